@@ -1,0 +1,46 @@
+//! Support for the scenario suites, which use only the public API of `harness`.
+
+use std::path::PathBuf;
+
+use harness::{Command, Scenario};
+
+/// Runs one `#[ignore]`d test of the calling suite in a runner of its own, so that a test which is
+/// meant to fail can be judged from outside. Its report is on stdout.
+///
+/// Its failure files go to `artifacts/` under [`Scenario::dir`]. Mark the inner test
+/// `#[ignore = "fails on purpose; another test runs it"]`.
+pub fn inner(s: &Scenario, test: &str) -> Command {
+    runner(s).args(["--exact", test])
+}
+
+/// A runner for all of the calling suite's `#[ignore]`d tests, to be narrowed with arguments.
+pub fn runner(s: &Scenario) -> Command {
+    let suite: PathBuf = std::env::current_exe().expect("a test knows its own binary");
+    let mut command = s.command(&suite).name("runner").arg("--ignored");
+    command =
+        command.env("HARNESS_ARTIFACTS", s.dir().join("artifacts")).env("RUST_BACKTRACE", "0");
+    let wanted = ["HARNESS_BACKEND", "HARNESS_TIME_SCALE", "CARGO_MANIFEST_DIR", "CARGO_PKG_NAME"];
+    for (name, value) in std::env::vars_os() {
+        if name.to_str().is_some_and(|name| wanted.contains(&name) || name.contains("_BIN_EXE_")) {
+            command = command.env(name, value);
+        }
+    }
+    command
+}
+
+/// Runs an inner test that must fail, and returns all that its runner printed.
+pub async fn failure_of(s: &Scenario, test: &str) -> harness::Result<String> {
+    let output = inner(s, test).output().await?;
+    assert!(
+        output.stdout().contains(" 0 passed; 1 failed;"),
+        "`{test}` did not fail:\n{}",
+        output.stdout()
+    );
+    Ok(output.stdout().into())
+}
+
+/// Whether the portable back end is in force, on which some claims are `Unproven`.
+pub fn is_portable() -> bool {
+    cfg!(target_os = "macos")
+        || std::env::var_os("HARNESS_BACKEND").is_some_and(|name| name == "portable")
+}

@@ -1,0 +1,54 @@
+//! Against the real redis-server.
+#![cfg(feature = "programs")]
+
+use harness::{Command, Port, Ready, Result, Scenario, Signal};
+
+fn daemon(s: &Scenario, port: Port) -> Command {
+    s.command("redis-server")
+        .args(["--daemonize", "yes", "--bind", "127.0.0.1", "--pidfile", "redis.pid"])
+        .args(["--appendonly", "yes", "--appendfsync", "always"])
+        .args(["--port", &port.to_string(), "--dir"])
+        .arg(s.dir())
+        .ready(Ready::port(port))
+}
+
+#[harness::e2e(requires = "redis-server", snapshot = "../../snapshots")]
+async fn data_survives_sigkill(s: Scenario) -> Result {
+    let port = s.port()?;
+    let mut redis = daemon(&s, port).start().await?;
+    let cli = s.command("redis-cli").args(["-p", &port.to_string()]);
+
+    cli.clone().args(["set", "k", "v"]).run().await?;
+    redis.restart(Signal::Kill).await?;
+
+    assert_eq!(cli.args(["get", "k"]).run().await?.stdout(), "v\n");
+    Ok(())
+}
+
+#[harness::e2e(requires = "redis-server")]
+async fn a_daemon_that_exits_0_on_a_taken_port_is_not_ready(s: Scenario) -> Result {
+    let port = s.port()?;
+    let _first = daemon(&s, port).start().await?;
+
+    let error = daemon(&s, port).start().await.unwrap_err().to_string();
+
+    assert!(
+        error.contains("exited with code 0") && error.contains("a process outside this command"),
+        "{error}"
+    );
+    Ok(())
+}
+
+#[harness::e2e(requires = "redis-server")]
+async fn stop_reaches_the_daemon_and_lets_it_shut_down(s: Scenario) -> Result {
+    let redis = daemon(&s, s.port()?).start().await?;
+    s.wait_for_json("redis.pid").await?;
+
+    assert!(redis.stop().await?.abandoned().is_empty());
+
+    assert!(
+        !s.dir().join("redis.pid").exists(),
+        "redis removes its PID file only in an orderly shutdown"
+    );
+    Ok(())
+}

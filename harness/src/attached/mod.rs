@@ -1,0 +1,1 @@
+//! A command that the subject must wait for.

@@ -1,0 +1,140 @@
+//! Turns a [`Command`] into exactly what its warden will execute, or says why it cannot run.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use super::Command;
+use crate::error::{Error, Result};
+use crate::files::{self, Stamp};
+use crate::runtime;
+use crate::warden::protocol::{Program, Word};
+
+const PASSED_ON: &[&str] = &[
+    "PATH",
+    "LLVM_PROFILE_FILE",
+    "GOCOVERDIR",
+    "NODE_V8_COVERAGE",
+    "COVERAGE_PROCESS_START",
+    "COVERAGE_FILE",
+    "RUST_BACKTRACE",
+    "RUST_LIB_BACKTRACE",
+    "LD_LIBRARY_PATH",
+    "LD_PRELOAD",
+    "CARGO",
+    "CARGO_HOME",
+    "RUSTUP_HOME",
+    "RUSTUP_TOOLCHAIN",
+];
+const PASSED_ON_PREFIXES: &[&str] =
+    &["GCOV_", "ASAN_", "LSAN_", "MSAN_", "TSAN_", "UBSAN_", "DYLD_"];
+
+type Variables = BTreeMap<OsString, OsString>;
+
+impl Command {
+    pub(super) async fn resolve(&self) -> Result<Program, Error> {
+        let refuse = |why: String| Error::unproven(format!("cannot run `{}`: {why}", self.name));
+        if !self.dir.is_dir() {
+            return Err(refuse(format!(
+                "its working directory {} does not exist",
+                self.dir.display()
+            )));
+        }
+        let env = self.variables();
+        let path = self.locate(&env).map_err(refuse)?;
+        let mut pinned = None;
+        if let Some(wanted) = &self.sha256 {
+            pinned = Stamp::of(&path);
+            let file = path.clone();
+            let digest =
+                runtime::core().spawn_blocking(move || files::sha256(File::open(file)?)).await;
+            let digest = digest.map_err(Into::into).flatten();
+            let digest = digest
+                .map_err(|error| refuse(format!("cannot read {}: {error}", path.display())))?;
+            if digest != *wanted {
+                let message = format!(
+                    "refused to run `{}`: {} is not the pinned executable",
+                    self.name,
+                    path.display()
+                );
+                return Err(Error::violated(message).note("pinned", wanted).note("found", digest));
+            }
+        }
+        Ok(Program {
+            path: path.into(),
+            arguments: std::iter::once(&self.program)
+                .chain(&self.arguments)
+                .map(Word::from)
+                .collect(),
+            env: env.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
+            dir: (&self.dir).into(),
+            pinned,
+            stop_signal: self.stop_signal.number(),
+        })
+    }
+
+    fn locate(&self, env: &Variables) -> Result<PathBuf, String> {
+        let path = env
+            .get(&OsString::from("PATH"))
+            .cloned()
+            .or_else(|| std::env::var_os("PATH"))
+            .unwrap_or_default();
+        let candidates = files::candidates(&self.program, &path, &self.dir);
+        if let Some(found) = candidates.iter().find(|file| files::is_executable(file)) {
+            return Ok(found.clone());
+        }
+        let is_path = self.program.as_encoded_bytes().contains(&b'/');
+        Err(match candidates.iter().find(|file| file.is_file()) {
+            Some(file) => format!("{} is not executable", file.display()),
+            None if is_path && candidates[0].is_dir() => {
+                format!("{} is a directory", candidates[0].display())
+            }
+            None if is_path => format!("there is no file {}", candidates[0].display()),
+            None => "there is no such program on PATH".into(),
+        })
+    }
+
+    fn variables(&self) -> Variables {
+        let passed_on = |name: &str| {
+            PASSED_ON.contains(&name)
+                || PASSED_ON_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+        };
+        let mut env: Variables =
+            std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(passed_on)).collect();
+        // These default to folders under the real home, which the command does not have.
+        for (name, folder) in [("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup")] {
+            let real = std::env::var_os("HOME").map(|home| Path::new(&home).join(folder));
+            if let Some(real) = real.filter(|real| real.is_dir()) {
+                env.entry(name.into()).or_insert(real.into());
+            }
+        }
+        // A relative profile would be written into the scratch folder, and removed with it.
+        if let Some(profile) = env.get_mut(&OsString::from("LLVM_PROFILE_FILE"))
+            && let Ok(absolute) = std::path::absolute(&profile)
+        {
+            *profile = absolute.into();
+        }
+        let (scratch, home) = (self.scenario.scratch(), self.scenario.home());
+        let own: [(&str, PathBuf); 10] = [
+            ("HOME", home.into()),
+            ("TMPDIR", scratch.tmp()),
+            ("XDG_CONFIG_HOME", home.join(".config")),
+            ("XDG_CACHE_HOME", home.join(".cache")),
+            ("XDG_DATA_HOME", home.join(".local/share")),
+            ("XDG_STATE_HOME", home.join(".local/state")),
+            ("XDG_RUNTIME_DIR", scratch.run()),
+            ("LANG", "C.UTF-8".into()),
+            ("LC_ALL", "C.UTF-8".into()),
+            ("TZ", "UTC".into()),
+        ];
+        env.extend(own.map(|(name, value)| (name.into(), value.into())));
+        for (name, value) in &self.env {
+            match value {
+                Some(value) => env.insert(name.clone(), value.clone()),
+                None => env.remove(name),
+            };
+        }
+        env
+    }
+}

@@ -1,0 +1,266 @@
+//! When a started command counts as ready.
+
+use std::fmt;
+use std::future::Future;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use super::capture::Cursor;
+use super::{Command, Launch};
+use crate::error::{Caller, Error, Result};
+use crate::files::Stamp;
+use crate::runtime::{self, BoxFuture};
+use crate::scenarios::{Pace, probe};
+use crate::settings::scaled;
+use crate::sys::{self, Backend, Listeners};
+
+/// The coarsest step in which common file systems keep time.
+const FILE_CLOCK_TICK: Duration = Duration::from_millis(20);
+
+/// A condition that [`Command::start`] waits for.
+#[derive(Clone)]
+#[must_use = "pass it to `Command::ready`"]
+pub struct Ready {
+    condition: Condition,
+    any_owner: bool,
+}
+
+#[derive(Clone)]
+enum Condition {
+    Port(u16),
+    Socket(PathBuf),
+    Line(String),
+    File(PathBuf),
+    Check(Arc<dyn Fn() -> BoxFuture<'static, Result<bool>> + Send + Sync>),
+}
+
+impl Ready {
+    fn new(condition: Condition) -> Self {
+        Self { condition, any_owner: false }
+    }
+
+    /// A process of the command's own tree listens on this TCP port.
+    ///
+    /// Another program's listener does not count, unless you add [`any_owner`](Self::any_owner).
+    pub fn port(port: impl Into<u16>) -> Self {
+        Self::new(Condition::Port(port.into()))
+    }
+
+    /// A process of the command's own tree listens on this Unix socket.
+    ///
+    /// A relative path is under [`Scenario::dir`](crate::Scenario::dir).
+    pub fn socket(path: impl AsRef<Path>) -> Self {
+        Self::new(Condition::Socket(path.as_ref().into()))
+    }
+
+    /// This start has written a whole line that contains `text`, to stdout or stderr.
+    pub fn line(text: impl Into<String>) -> Self {
+        Self::new(Condition::Line(text.into()))
+    }
+
+    /// This file has been created or changed since the command was started.
+    ///
+    /// A relative path is under [`Scenario::dir`](crate::Scenario::dir).
+    pub fn file(path: impl AsRef<Path>) -> Self {
+        Self::new(Condition::File(path.as_ref().into()))
+    }
+
+    /// `check` returns `Ok(true)`. It is repeated on `Ok(false)`; an `Err` fails the start.
+    pub fn when<F>(check: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<bool>> + Send + 'static,
+    {
+        Self::new(Condition::Check(Arc::new(move || Box::pin(check()))))
+    }
+
+    /// Counts a [`port`](Self::port) or [`socket`](Self::socket) as ready once it accepts a
+    /// connection, whoever listens: for a server in a container, whose listener is not in the tree.
+    pub fn any_owner(mut self) -> Self {
+        self.any_owner = true;
+        self
+    }
+}
+
+impl fmt::Debug for Ready {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.condition {
+            Condition::Port(port) => write!(f, "port {port}"),
+            Condition::Socket(path) => write!(f, "socket {}", path.display()),
+            Condition::Line(text) => write!(f, "line {text:?}"),
+            Condition::File(path) => write!(f, "file {}", path.display()),
+            Condition::Check(_) => write!(f, "its check"),
+        }
+    }
+}
+
+/// For each condition, how things stood before the start, which must not count as ready.
+pub(super) struct Baseline(Vec<Before>);
+
+#[derive(Clone, Copy, Default)]
+struct Before {
+    file: Option<Stamp>,
+    /// Someone was listening. Looked at only where a listener's owner cannot be told.
+    taken: bool,
+}
+
+impl Baseline {
+    pub(super) async fn take(command: &Command) -> Self {
+        let mut all = Vec::new();
+        for ready in &command.ready {
+            let mut before = Before::default();
+            match &ready.condition {
+                Condition::File(path) => {
+                    let path = command.scenario.dir().join(path);
+                    before.file = Stamp::of(&path);
+                    // A rewrite within the same tick would leave the stamp as it is.
+                    let changed = |file: std::fs::Metadata| {
+                        Duration::new(file.ctime() as u64, file.ctime_nsec() as u32)
+                    };
+                    let age = path.metadata().ok().and_then(|file| {
+                        SystemTime::UNIX_EPOCH.elapsed().ok()?.checked_sub(changed(file))
+                    });
+                    if let Some(rest) = age.and_then(|age| FILE_CLOCK_TICK.checked_sub(age)) {
+                        runtime::sleep(rest).await;
+                    }
+                }
+                Condition::Port(port) if Backend::get() == Backend::Portable => {
+                    before.taken = accepts(*port)
+                }
+                _ => {}
+            }
+            all.push(before);
+        }
+        Self(all)
+    }
+}
+
+/// Waits for every condition in turn.
+pub(super) async fn wait(launch: &Launch, baseline: Baseline, caller: Caller) -> Result<(), Error> {
+    let (scenario, label) = (&launch.command.scenario, launch.label());
+    for (ready, before) in launch.command.ready.iter().zip(baseline.0) {
+        let what = format!("{ready:?} of {label} to be ready");
+        let waited = scenario.bounded(&what, caller, until_ready(launch, ready, before)).await;
+        waited.map_err(|timeout| timeout.note("alive", launch.list_alive())).flatten().map_err(|failure| {
+            match ready.condition {
+                // Asked of the kernel's table, so that a stranger's listener gets no connection.
+                Condition::Port(port) if !ready.any_owner && (before.taken || Listeners::anyone_has_port(port)) => failure
+                    .note("listener", "a process outside this command has that port; if that is intended, use `any_owner()`"),
+                _ => failure,
+            }
+        })?;
+    }
+    let now = sys::now();
+    launch.moment("ready", now, now);
+    launch.event("ready");
+    // A bounded courtesy, so that whether it times out makes no difference.
+    runtime::timeout(scaled(Duration::from_secs(2)), until_idle(launch)).await;
+    Ok(())
+}
+
+async fn until_ready(launch: &Launch, ready: &Ready, before: Before) -> Result<(), Error> {
+    let scenario = &launch.command.scenario;
+    let failed = || launch.exit_failure(&format!(", before {ready:?} was ready"));
+    let has_ended = |state: &super::launch::State| {
+        state.over.is_some() || state.exit.is_some_and(|(status, _)| status != 0)
+    };
+    let (mut pace, mut cursors) = (Pace::up_to(Duration::from_millis(10)), [Cursor::default(); 2]);
+    loop {
+        let mut changes = launch.changes();
+        let file_changed = match &ready.condition {
+            Condition::File(path) => Some(scenario.watch_file(&scenario.dir().join(path))),
+            _ => None,
+        };
+        // Read before the look, so that a program which gets ready and then exits counts as ready.
+        let ended = has_ended(&launch.state());
+        let is_ready = match &ready.condition {
+            Condition::Port(port) => {
+                match Listeners::of(&launch.members()).filter(|_| !ready.any_owner) {
+                    Some(listeners) => listeners.has_port(*port),
+                    None => (ready.any_owner || !before.taken) && accepts(*port),
+                }
+            }
+            Condition::Socket(path) => {
+                has_socket(launch, &scenario.dir().join(path), ready.any_owner).await
+            }
+            Condition::Line(text) => {
+                let state = launch.state();
+                state
+                    .streams
+                    .iter()
+                    .zip(&mut cursors)
+                    .any(|(stream, cursor)| stream.next_line(text, cursor).is_some())
+            }
+            Condition::File(path) => {
+                Stamp::of(&scenario.dir().join(path)).is_some_and(|now| Some(now) != before.file)
+            }
+            Condition::Check(check) => tokio::select! {
+                biased;
+                () = launch.until(|state| (!ended && has_ended(state)).then_some(())) => return Err(failed()),
+                checked = probe(|| check()) => checked.map_err(|failure| {
+                    failure.0.context(&format!("while waiting for {} to be ready", launch.label()))
+                })?,
+            },
+        };
+        if is_ready {
+            return Ok(());
+        }
+        // A launcher that exits with 0 has handed over, to a container perhaps.
+        let handed_over =
+            ready.any_owner && launch.state().exit.is_some_and(|(status, _)| status == 0);
+        if ended && !handed_over {
+            return Err(failed());
+        }
+        let look_again = async {
+            match (&ready.condition, file_changed) {
+                (_, Some(file_changed)) => file_changed.await,
+                (Condition::Line(_), _) => drop(changes.changed().await),
+                _ => pace.pause().await,
+            }
+        };
+        tokio::select! {
+            () = look_again => {}
+            () = launch.until(|state| (!ended && has_ended(state)).then_some(())) => {}
+        }
+    }
+}
+
+fn accepts(port: u16) -> bool {
+    let addresses: [SocketAddr; 2] =
+        [(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()];
+    addresses
+        .iter()
+        .any(|address| TcpStream::connect_timeout(address, Duration::from_millis(100)).is_ok())
+}
+
+async fn has_socket(launch: &Launch, path: &Path, any_owner: bool) -> bool {
+    if !path.exists() {
+        return false;
+    }
+    let members = launch.members();
+    if !any_owner && Listeners::of(&members).is_some_and(|listeners| listeners.has_socket(path)) {
+        return true;
+    }
+    // The kernel's table misses a socket that was renamed, so ask the listener who it is.
+    let connected = runtime::core().spawn(tokio::net::UnixStream::connect(path.to_owned())).await;
+    let Ok(Ok(stream)) = connected else { return false };
+    any_owner
+        || sys::peer_pid(&stream)
+            .is_ok_and(|pid| launch.members().iter().any(|row| row.id.pid == pid))
+}
+
+/// Waits until the program sleeps, exits or has run for a while.
+///
+/// A daemon can be ready before its launcher has forked or exited. Without this wait, the next
+/// signal would reach the one or the other as the scheduler pleased.
+async fn until_idle(launch: &Launch) {
+    let Some(program) = launch.state().started.map(|started| started.program) else { return };
+    let row = || sys::inspect(program.pid).filter(|row| row.id == program);
+    let Some(first) = row().and_then(|row| row.busy) else { return };
+    let mut pace = Pace::up_to(Duration::from_millis(5));
+    while row().and_then(|row| row.busy).is_some_and(|ticks| ticks < first + 3) {
+        pace.pause().await;
+    }
+}

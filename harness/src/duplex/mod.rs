@@ -1,0 +1,1 @@
+//! A fake worker for the duplex channel protocol.

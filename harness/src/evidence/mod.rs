@@ -1,0 +1,99 @@
+//! The evidence of a test: one document, in a full and a stable form.
+
+mod placeholders;
+pub(crate) mod stable;
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
+
+pub(crate) use placeholders::Placeholders;
+
+use crate::sys::Backend;
+
+const SCHEMA: &str = "harness.evidence.v1";
+
+/// What a test did and what its fixtures saw, as [`Scenario::finish`](crate::Scenario::finish) returns it.
+///
+/// `Serialize` and `Display` give the stable form, which is the same for the same behaviour on any
+/// machine. Two values are equal when their stable forms are.
+#[derive(Clone)]
+pub struct Evidence(Arc<Forms>);
+
+struct Forms {
+    stable: Value,
+    full: Value,
+}
+
+impl Evidence {
+    /// Empty parts are left out, so that a part added later does not disturb a stored snapshot.
+    pub(crate) fn new(parts: [(&str, Value); 3], full: Value, placeholders: &Placeholders) -> Self {
+        let mut stable = json!({ "schema": SCHEMA });
+        let mut renderer = stable::Renderer::new(placeholders);
+        for (name, part) in parts {
+            let part = renderer.render(&part);
+            if part != json!([]) && part != json!({}) {
+                stable[name] = part;
+            }
+        }
+        // Another crate may have switched serde_json to keeping the order of insertion.
+        stable.sort_all_objects();
+        Self(Arc::new(Forms { stable, full }))
+    }
+
+    /// The stable form.
+    pub fn stable(&self) -> &Value {
+        &self.0.stable
+    }
+
+    /// The full form, with the timeline and the real PIDs, paths and ports.
+    pub fn full(&self) -> &Value {
+        &self.0.full
+    }
+}
+
+impl PartialEq for Evidence {
+    fn eq(&self, other: &Self) -> bool {
+        self.stable() == other.stable()
+    }
+}
+
+impl Serialize for Evidence {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.stable().serialize(serializer)
+    }
+}
+
+impl fmt::Display for Evidence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:#}", self.stable())
+    }
+}
+
+impl fmt::Debug for Evidence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// The start of a full document: which containment and observation were in force.
+pub(crate) fn full_heading(traced: bool) -> Value {
+    let containment = match Backend::get() {
+        Backend::Portable => "sampled",
+        Backend::Exact if crate::settings::in_process() => "commands-only",
+        Backend::Exact => "subreaper",
+    };
+    json!({
+        "schema": SCHEMA,
+        "form": "full",
+        "containment": containment,
+        "observation": if traced { "traced" } else { "sampled" },
+    })
+}
+
+/// The seconds from `began` to `time`, to the microsecond.
+pub(crate) fn seconds(began: u64, time: u64) -> f64 {
+    (time.saturating_sub(began) / 1000) as f64 / 1e6
+}

@@ -1,0 +1,113 @@
+//! End-to-end tests of programs that start other programs.
+#![allow(dead_code, unused_imports)]
+
+mod attached;
+mod body;
+mod command;
+mod deny;
+mod duplex;
+mod error;
+mod evidence;
+mod fault;
+mod files;
+mod port;
+mod processes;
+mod relay;
+mod report;
+mod role;
+mod rule;
+mod runner;
+mod runtime;
+mod scenarios;
+mod scratch;
+#[cfg(feature = "http")]
+mod service;
+mod settings;
+mod signal;
+mod snapshot;
+mod soak;
+mod stub;
+mod support;
+mod sys;
+mod tail;
+mod text;
+mod tmux;
+mod verdict;
+mod warden;
+mod worker;
+
+pub use attached::*;
+pub use command::{Command, Output, Process, Ready};
+pub use deny::*;
+pub use duplex::*;
+pub use error::{Error, Failure, Result};
+pub use evidence::Evidence;
+pub use fault::{Fault, FaultPlan, Gate};
+pub use harness_macros::e2e;
+pub use port::Port;
+pub use processes::*;
+pub use scenarios::{Attempt, Invariant, Observation, Scenario};
+/// Any JSON value. It is `serde_json`'s own type.
+pub use serde_json::Value;
+/// Builds a JSON value, for records, replies and messages. It is `serde_json`'s own macro.
+pub use serde_json::json;
+#[cfg(feature = "http")]
+pub use service::*;
+pub use signal::Signal;
+pub use soak::*;
+pub use stub::*;
+pub use tmux::*;
+pub use verdict::{Report, Verdict};
+pub use worker::*;
+
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::support::*;
+}
+
+/// The path of one of this package's binaries, as a `PathBuf`.
+///
+/// Cargo builds them only for integration tests, so it does not compile in a unit test. The binary
+/// is looked for at run time first, so this works from a nextest archive too. In the stable
+/// evidence, the path is `[bin:name]`.
+#[macro_export]
+macro_rules! bin {
+    ($name:literal) => {
+        $crate::__private::bin(
+            $name,
+            ::core::env!(
+                ::core::concat!("CARGO_BIN_EXE_", $name),
+                ::core::concat!(
+                    "no binary `",
+                    $name,
+                    "`: `bin!` needs an integration test of the package that has it"
+                ),
+            ),
+        )
+    };
+}
+
+/// The running test's [`Scenario`]. It is also an rstest fixture, for your own fixtures to take:
+/// `#[fixture] fn config(#[from(harness::scenario)] s: Scenario) -> PathBuf`.
+///
+/// # Panics
+///
+/// Outside a `#[harness::e2e]` test.
+#[track_caller]
+pub fn scenario() -> Scenario {
+    Scenario::current().expect("there is a scenario only inside a `#[harness::e2e]` test")
+}
+
+/// rstest finds a fixture through a type of the same name.
+#[doc(hidden)]
+#[allow(non_camel_case_types, missing_debug_implementations)]
+pub struct scenario {}
+
+#[doc(hidden)]
+impl scenario {
+    #[allow(clippy::should_implement_trait)]
+    #[track_caller]
+    pub fn default() -> Scenario {
+        scenario()
+    }
+}

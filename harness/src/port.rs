@@ -1,0 +1,100 @@
+//! TCP ports that no other test, in any process, is given at the same time.
+
+use std::fmt;
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::os::fd::AsRawFd;
+use std::panic::Location;
+
+use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, SockaddrIn};
+use rand::RngExt;
+
+use crate::error::{Error, Result};
+use crate::scenarios::Scenario;
+use crate::sys::Lease;
+
+/// A TCP port that is this test's until it ends, restarts included.
+///
+/// It lies outside the range that the kernel gives to outgoing connections, so none can take it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize)]
+pub struct Port(u16);
+
+impl Port {
+    /// The port's number.
+    pub fn number(self) -> u16 {
+        self.0
+    }
+
+    /// The port on `127.0.0.1`.
+    pub fn addr(self) -> SocketAddr {
+        (Ipv4Addr::LOCALHOST, self.0).into()
+    }
+}
+
+impl From<Port> for u16 {
+    fn from(port: Port) -> Self {
+        port.0
+    }
+}
+
+impl fmt::Display for Port {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl Scenario {
+    /// Leases a free TCP port. In the stable evidence, a test's ports are `[port-1]`, `[port-2]`...
+    #[track_caller]
+    pub fn port(&self) -> Result<Port, Error> {
+        let caller = Location::caller();
+        let (port, lease) = lease()
+            .map_err(|error| Error::fault(format!("cannot lease a port: {error}")).at(caller))?;
+        let number = self.keep_lease(lease);
+        self.placeholders().text(&port.to_string(), &format!("port-{number}"));
+        Ok(Port(port))
+    }
+}
+
+/// Numbers that evidence is likely to hold for other reasons, and must keep.
+fn is_common(port: u16) -> bool {
+    port.is_multiple_of(10)
+        || port.is_multiple_of(64)
+        || (port + 1).is_multiple_of(64)
+        || port.is_multiple_of(11_111)
+        || port % 1000 < 2
+        || port % 1000 == 999
+        || [11_211, 12_345, 15_672, 23_456, 27_017, 31_337].contains(&port)
+}
+
+fn lease() -> io::Result<(u16, Lease)> {
+    const LOWEST: u16 = 10_000;
+    const COUNT: u16 = u16::MAX - LOWEST;
+    let (low, high) = Lease::ephemeral_ports();
+    let outside = |port: &u16| !(low..=high).contains(port);
+    // Where the kernel's range has been widened over everything, a lease is still the best there is.
+    let crowded = low <= LOWEST + 1000 && high >= u16::MAX - 1000;
+    for _ in 0..COUNT {
+        let port = LOWEST + rand::rng().random_range(0..COUNT);
+        if is_common(port) || !(crowded || outside(&port)) {
+            continue;
+        }
+        match Lease::take(port).and_then(|lease| ensure_free(port).map(|()| lease)) {
+            Ok(lease) => return Ok((port, lease)),
+            Err(error) if error.kind() == io::ErrorKind::AddrInUse => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Err(io::Error::other("every port is taken"))
+}
+
+/// Binds without listening, so nothing can connect, and without `SO_REUSEADDR`, so a port that
+/// still has closing connections counts as taken.
+fn ensure_free(port: u16) -> io::Result<()> {
+    let probe = socket::socket(AddressFamily::Inet, SockType::Stream, SockFlag::empty(), None)?;
+    nix::fcntl::fcntl(&probe, nix::fcntl::FcntlArg::F_SETFD(nix::fcntl::FdFlag::FD_CLOEXEC))?;
+    Ok(socket::bind(
+        probe.as_raw_fd(),
+        &SockaddrIn::from(SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, port)),
+    )?)
+}

@@ -1,0 +1,85 @@
+//! The harness's own runtimes, so that a blocking body or a paused clock stalls neither deadlines
+//! nor fakes. Every future that the harness returns works on any executor.
+
+use std::any::Any;
+use std::future::{Future, poll_fn};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::{Pin, pin};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::task::Poll;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use tokio::io::unix::AsyncFd;
+use tokio::runtime::{Builder, Runtime};
+
+use crate::sys::Channel;
+
+pub(crate) type BoxFuture<'a, T = ()> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
+
+fn build(name: &str, workers: usize) -> Runtime {
+    let mut builder = Builder::new_multi_thread();
+    builder.worker_threads(workers).thread_name(name).on_thread_start(crate::snapshot::bind_thread);
+    builder
+        .enable_all()
+        .build()
+        .unwrap_or_else(|error| panic!("harness fault: cannot start a runtime: {error}"))
+}
+
+/// Drains output, keeps time and talks to the wardens. No code of the user's ever runs here.
+pub(crate) fn core() -> &'static Runtime {
+    static CORE: LazyLock<Runtime> = LazyLock::new(|| build("harness", 1));
+    &CORE
+}
+
+/// Runs the fakes and their handlers. It starts with the first of them.
+pub(crate) fn fakes() -> &'static Runtime {
+    static FAKES: LazyLock<Runtime> = LazyLock::new(|| build("harness-fake", 4));
+    &FAKES
+}
+
+/// Sleeps in real time, whichever runtime polls it.
+pub(crate) fn sleep(time: Duration) -> tokio::time::Sleep {
+    let _core = core().enter();
+    tokio::time::sleep(time)
+}
+
+/// The output of `future`, or `None` if `limit` passes first, in real time.
+pub(crate) async fn timeout<T>(limit: Duration, future: impl Future<Output = T>) -> Option<T> {
+    tokio::select! {
+        biased;
+        output = future => Some(output),
+        () = sleep(limit) => None,
+    }
+}
+
+/// The output of `future`, or the message of its panic.
+pub(crate) async fn catch<T>(future: impl Future<Output = T>) -> Result<T, String> {
+    let mut future = pin!(future);
+    poll_fn(|context| match catch_unwind(AssertUnwindSafe(|| future.as_mut().poll(context))) {
+        Ok(poll) => poll.map(Ok),
+        Err(payload) => Poll::Ready(Err(panic_message(&*payload))),
+    })
+    .await
+}
+
+pub(crate) fn panic_message(payload: &(dyn Any + Send)) -> String {
+    let text = payload.downcast_ref::<String>().map(String::as_str);
+    text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("a panic with no message").into()
+}
+
+/// Locks even after a panic, since the evidence of a failed test is the evidence most wanted.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The next message on `channel`, or `None` at its end. Dropping the future loses nothing.
+pub(crate) async fn receive<T: DeserializeOwned>(channel: &mut AsyncFd<Channel>) -> Option<T> {
+    loop {
+        let message = channel.get_mut().try_receive();
+        if message.is_some() || channel.get_ref().is_closed() {
+            return message;
+        }
+        channel.readable().await.ok()?.clear_ready();
+    }
+}

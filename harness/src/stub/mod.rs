@@ -1,0 +1,1 @@
+//! Fake executables that answer by rule.

@@ -1,0 +1,174 @@
+//! The private channel between two harness processes: length-prefixed JSON, with descriptors.
+
+use std::collections::VecDeque;
+use std::io::{self, IoSlice, IoSliceMut};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::net::UnixStream;
+use std::time::{Duration, Instant};
+
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, sendmsg};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+const MAX_FRAME: usize = 256 << 20;
+const MAX_FDS: usize = 4;
+
+/// One end of a channel. Sending blocks; receiving does not.
+#[derive(Debug)]
+pub(crate) struct Channel {
+    socket: UnixStream,
+    bytes: Vec<u8>,
+    consumed: usize,
+    fds: VecDeque<OwnedFd>,
+    closed: bool,
+}
+
+impl Channel {
+    pub(crate) fn new(socket: impl Into<OwnedFd>) -> Self {
+        let socket = UnixStream::from(socket.into());
+        Self { socket, bytes: Vec::new(), consumed: 0, fds: VecDeque::new(), closed: false }
+    }
+
+    /// A channel and the descriptor of its other end.
+    pub(crate) fn pair() -> io::Result<(Self, OwnedFd)> {
+        let (ours, theirs) = UnixStream::pair()?;
+        Ok((Self::new(ours), theirs.into()))
+    }
+
+    /// A second handle on this end, so that one thread can send while another receives.
+    pub(crate) fn try_clone(&self) -> io::Result<Self> {
+        self.socket.try_clone().map(Self::new)
+    }
+
+    /// Makes a send fail when the peer has not read for `limit`.
+    pub(crate) fn limit_sends(&self, limit: Duration) -> io::Result<()> {
+        self.socket.set_write_timeout(Some(limit))
+    }
+
+    pub(crate) fn send(&self, message: &impl Serialize) -> io::Result<()> {
+        self.send_with(message, &[])
+    }
+
+    /// Sends `message`; the peer collects `fds` with [`Self::take_fd`] once it has read it.
+    pub(crate) fn send_with(&self, message: &impl Serialize, fds: &[RawFd]) -> io::Result<()> {
+        let mut frame = vec![0; 4];
+        serde_json::to_writer(&mut frame, message)?;
+        let length = frame.len() - 4;
+        if length > MAX_FRAME {
+            return Err(io::Error::other("the message is larger than 256 MiB"));
+        }
+        frame[..4].copy_from_slice(&(length as u32).to_le_bytes());
+        let rights = [ControlMessage::ScmRights(fds)];
+        let mut sent = 0;
+        while sent < frame.len() {
+            let control = if sent == 0 && !fds.is_empty() { &rights[..] } else { &[] };
+            let rest = [IoSlice::new(&frame[sent..])];
+            match sendmsg::<()>(self.socket.as_raw_fd(), &rest, control, MsgFlags::empty(), None) {
+                Ok(count) => sent += count,
+                Err(Errno::EINTR) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(())
+    }
+
+    /// The next message, if a whole one has arrived. A broken or garbled channel counts as closed.
+    pub(crate) fn try_receive<T: DeserializeOwned>(&mut self) -> Option<T> {
+        loop {
+            let waiting = &self.bytes[self.consumed..];
+            if let Some((header, rest)) = waiting.split_first_chunk::<4>() {
+                let length = u32::from_le_bytes(*header) as usize;
+                self.closed |= length > MAX_FRAME;
+                if let Some(frame) = rest.get(..length) {
+                    let message = serde_json::from_slice(frame).ok();
+                    self.consumed += 4 + length;
+                    self.closed |= message.is_none();
+                    return message;
+                }
+            }
+            if self.closed || !self.fill() {
+                return None;
+            }
+        }
+    }
+
+    /// Waits for the next message; `None` once the channel is closed or `until` has passed.
+    pub(crate) fn receive<T: DeserializeOwned>(&mut self, until: Option<Instant>) -> Option<T> {
+        loop {
+            let message = self.try_receive();
+            if message.is_some() || self.closed || until.is_some_and(|at| Instant::now() >= at) {
+                return message;
+            }
+            wait_readable(&[self.as_fd()], until);
+        }
+    }
+
+    /// Whether a receive has met the end of the channel.
+    pub(crate) fn is_closed(&self) -> bool {
+        self.closed
+    }
+
+    /// The oldest descriptor that arrived and has not been taken.
+    pub(crate) fn take_fd(&mut self) -> Option<OwnedFd> {
+        self.fds.pop_front()
+    }
+
+    /// Reads once; false when there was nothing to read.
+    fn fill(&mut self) -> bool {
+        self.bytes.drain(..self.consumed);
+        self.consumed = 0;
+        let mut chunk = [0; 16 << 10];
+        let mut slices = [IoSliceMut::new(&mut chunk)];
+        let mut control = nix::cmsg_space!([RawFd; MAX_FDS]);
+        let fd = self.socket.as_raw_fd();
+        let count = match recvmsg::<()>(fd, &mut slices, Some(&mut control), MsgFlags::MSG_DONTWAIT)
+        {
+            Ok(received) => {
+                for message in received.cmsgs().into_iter().flatten() {
+                    let ControlMessageOwned::ScmRights(fds) = message else { continue };
+                    for fd in fds {
+                        // SAFETY: the kernel has just made this descriptor for us; nothing else owns it.
+                        let fd = unsafe { OwnedFd::from_raw_fd(fd) };
+                        let _ = fcntl(&fd, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC));
+                        self.fds.push_back(fd);
+                    }
+                }
+                received.bytes
+            }
+            Err(Errno::EAGAIN) => return false,
+            Err(Errno::EINTR) => return true,
+            Err(_) => 0,
+        };
+        self.closed = count == 0;
+        self.bytes.extend_from_slice(&chunk[..count]);
+        count > 0
+    }
+}
+
+impl AsFd for Channel {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
+    }
+}
+
+impl AsRawFd for Channel {
+    fn as_raw_fd(&self) -> RawFd {
+        self.socket.as_raw_fd()
+    }
+}
+
+/// Sleeps until one of `fds` can be read, a signal arrives or `until` passes.
+///
+/// Returns a mask with bit `n` set when `fds[n]` can be read.
+pub(crate) fn wait_readable(fds: &[BorrowedFd<'_>], until: Option<Instant>) -> u32 {
+    let timeout = until.map_or(PollTimeout::NONE, |at| {
+        let millis = at.saturating_duration_since(Instant::now()).as_micros().div_ceil(1000);
+        PollTimeout::try_from(millis).unwrap_or(PollTimeout::MAX)
+    });
+    let mut polled: Vec<_> = fds.iter().map(|fd| PollFd::new(*fd, PollFlags::POLLIN)).collect();
+    let _ = poll(&mut polled, timeout);
+    polled.iter().rev().fold(0, |mask, fd| mask << 1 | u32::from(fd.any().unwrap_or(true)))
+}

@@ -1,0 +1,166 @@
+//! Reads the process table from `/proc`, and signals by identity.
+//!
+//! `stat` and `cmdline` are parsed here: sweeps read them by the thousand in unoptimised builds,
+//! and procfs drops empty arguments and fails on ones that are not UTF-8.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::OnceLock;
+
+use nix::errno::Errno;
+
+use crate::sys::{Id, Pid, Proc, State};
+
+/// The row for `pid`, if there is such a process.
+pub(crate) fn inspect(pid: Pid) -> Option<Proc> {
+    let mut buffer = [0; 1024];
+    let length = File::open(format!("/proc/{pid}/stat")).ok()?.read(&mut buffer).ok()?;
+    parse_stat(pid, &buffer[..length])
+}
+
+fn parse_stat(pid: Pid, stat: &[u8]) -> Option<Proc> {
+    // The name may hold anything, parentheses included, but it ends within the first 80 bytes.
+    let head = &stat[..stat.len().min(80)];
+    let open = head.iter().position(|&byte| byte == b'(')?;
+    let close = head.iter().rposition(|&byte| byte == b')')?;
+    let mut numbers = [0_u64; 20];
+    let (state, rest) = stat.get(close + 2..)?.split_first()?;
+    let (mut field, mut at) = (0, 0);
+    while field < numbers.len() {
+        match *rest.get(at)? {
+            b' ' => field += 1,
+            digit @ b'0'..=b'9' => {
+                numbers[field] =
+                    numbers[field].wrapping_mul(10).wrapping_add(u64::from(digit - b'0'));
+            }
+            _ => {}
+        }
+        at += 1;
+    }
+    let threads = numbers[17] as u32;
+    Some(Proc {
+        id: Id { pid, start: numbers[19] },
+        parent: numbers[1] as Pid,
+        group: numbers[2] as Pid,
+        session: numbers[3] as Pid,
+        state: match state {
+            // A leader that has exited reads as a zombie while its other threads run on.
+            b'Z' | b'X' if threads <= 1 => State::Zombie,
+            b'T' | b't' => State::Stopped,
+            _ => State::Running,
+        },
+        threads,
+        busy: matches!(state, b'R' | b'D').then(|| numbers[11] + numbers[12]),
+        name: stat.get(open + 1..close)?.to_vec(),
+    })
+}
+
+/// The argument list, program name first. It is empty for a zombie, and briefly during `exec`.
+pub(crate) fn arguments(pid: Pid) -> Vec<OsString> {
+    let bytes = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    if bytes.is_empty() {
+        return Vec::new();
+    }
+    let bytes = bytes.strip_suffix(b"\0").unwrap_or(&bytes);
+    bytes.split(|&byte| byte == 0).map(|word| OsString::from_vec(word.to_vec())).collect()
+}
+
+fn numbered_entries(folder: &str) -> Vec<Pid> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}
+
+pub(in crate::sys) fn all_pids() -> Vec<Pid> {
+    numbered_entries("/proc")
+}
+
+/// The children of every thread of `pid`, zombies included.
+pub(in crate::sys) fn children(pid: Pid, threads: u32) -> Vec<Pid> {
+    static LISTED: OnceLock<bool> = OnceLock::new();
+    if !LISTED.get_or_init(|| Path::new("/proc/thread-self/children").exists()) {
+        let rows = all_pids().into_iter().filter_map(inspect);
+        return rows.filter(|row| row.parent == pid).map(|row| row.id.pid).collect();
+    }
+    let tasks =
+        if threads == 1 { vec![pid] } else { numbered_entries(&format!("/proc/{pid}/task")) };
+    let mut found = Vec::new();
+    for task in tasks {
+        let mut list = String::new();
+        // `take` spares the `stat` and `lseek` with which `File` guesses the size.
+        let _ = File::open(format!("/proc/{pid}/task/{task}/children"))
+            .and_then(|file| file.take(u64::MAX).read_to_string(&mut list));
+        found.extend(list.split_ascii_whitespace().filter_map(|pid| pid.parse::<Pid>().ok()));
+    }
+    found
+}
+
+/// The device and inode of the file that `pid` has open as `fd`.
+pub(in crate::sys) fn open_file(pid: Pid, fd: RawFd) -> Option<(u64, u64)> {
+    let file = fs::metadata(format!("/proc/{pid}/fd/{fd}")).ok()?;
+    Some((file.dev(), file.ino()))
+}
+
+/// Sends `signals` in order to exactly this process; false if it is gone or its PID was reused.
+pub(crate) fn signal(id: Id, signals: &[i32]) -> io::Result<bool> {
+    if id.pid <= 1 {
+        return Ok(false);
+    }
+    // SAFETY: `pidfd_open` takes no pointers.
+    let opened = Errno::result(unsafe { libc::syscall(libc::SYS_pidfd_open, id.pid, 0) });
+    // SAFETY: on success the result is a new descriptor that nothing else owns.
+    let pidfd = opened.ok().map(|fd| unsafe { OwnedFd::from_raw_fd(fd as RawFd) });
+    // Checked after opening: if the row matches now, the descriptor is that process for good.
+    // Where there are no pidfds (before Linux 5.3) a window of microseconds remains.
+    if inspect(id.pid).is_none_or(|row| row.id != id) {
+        return Ok(false);
+    }
+    for (index, &signal) in signals.iter().enumerate() {
+        let sent = match &pidfd {
+            // SAFETY: the descriptor is open, and a null `siginfo` is allowed.
+            Some(fd) => unsafe {
+                libc::syscall(libc::SYS_pidfd_send_signal, fd.as_raw_fd(), signal, 0_usize, 0)
+            },
+            // SAFETY: `kill` takes no pointers.
+            None => unsafe { libc::kill(id.pid, signal) }.into(),
+        };
+        match Errno::result(sent) {
+            Ok(_) => {}
+            Err(Errno::ESRCH) => return Ok(index > 0),
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(true)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::process::ExitStatusExt;
+    use std::process::{Command, Stdio};
+
+    use super::*;
+
+    #[test]
+    fn a_name_may_hold_parentheses_spaces_and_bad_utf8() {
+        let stat = b"7 (a) Z (\xff) S 3 4 5 0 -1 4194560 1 0 0 0 0 0 0 0 20 0 2 0 991 1 2\n";
+        let row = parse_stat(7, stat).unwrap();
+        assert_eq!(row.name, b"a) Z (\xff");
+        assert_eq!((row.parent, row.group, row.session, row.threads), (3, 4, 5, 2));
+        assert_eq!((row.id.start, row.state), (991, State::Running));
+    }
+
+    #[test]
+    fn a_process_with_the_same_pid_and_another_start_time_is_not_signalled() {
+        let mut bystander = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
+        let id = inspect(bystander.id() as Pid).unwrap().id;
+
+        assert!(!signal(Id { start: id.start - 1, ..id }, &[libc::SIGKILL]).unwrap());
+        assert!(signal(id, &[libc::SIGTERM]).unwrap());
+
+        assert_eq!(bystander.wait().unwrap().signal(), Some(libc::SIGTERM));
+    }
+}

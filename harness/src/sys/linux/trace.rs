@@ -1,0 +1,113 @@
+//! Follows every fork, exec and exit below a warden with ptrace.
+//!
+//! Written on libc because nix has no `PTRACE_LISTEN` and cannot pass on real-time signals.
+
+use std::collections::HashMap;
+use std::io;
+
+use nix::errno::Errno;
+
+use super::{arguments, inspect};
+use crate::sys::{Backend, Id, Pid};
+use crate::warden::protocol::{Traced, Word};
+
+/// The tracer's view of the processes it is attached to.
+#[derive(Debug, Default)]
+pub(crate) struct Tracer {
+    processes: HashMap<Pid, Id>,
+}
+
+fn request(request: libc::c_long, pid: Pid, data: usize) -> Result<(), Errno> {
+    // SAFETY: `data` is a plain number for every request here but `GETEVENTMSG`, whose caller
+    // passes the address of a live `c_ulong`.
+    Errno::result(unsafe { libc::syscall(libc::SYS_ptrace, request, pid, 0_usize, data) }).map(drop)
+}
+
+impl Tracer {
+    /// Attaches to a child that has not yet done anything, and so to all that it will start.
+    pub(crate) fn seize(&mut self, pid: Pid) -> io::Result<()> {
+        if Backend::get() == Backend::Portable {
+            return Err(io::Error::other("the portable back end has no ptrace"));
+        }
+        let options = libc::PTRACE_O_TRACEFORK
+            | libc::PTRACE_O_TRACEVFORK
+            | libc::PTRACE_O_TRACECLONE
+            | libc::PTRACE_O_TRACEEXEC
+            | libc::PTRACE_O_EXITKILL;
+        Ok(request(libc::PTRACE_SEIZE as _, pid, options as usize)?)
+    }
+
+    /// Digests one wait status and lets a stopped tracee go on.
+    pub(crate) fn step(&mut self, pid: Pid, status: i32, mut record: impl FnMut(Id, Traced)) {
+        if !libc::WIFSTOPPED(status) {
+            if let Some(id) = self.processes.remove(&pid) {
+                record(id, Traced::Exit { status });
+            }
+            return;
+        }
+        let (mut resume, mut deliver) = (libc::PTRACE_CONT, 0);
+        match (status >> 16, libc::WSTOPSIG(status)) {
+            (libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK | libc::PTRACE_EVENT_CLONE, _) => {
+                let mut child: libc::c_ulong = 0;
+                if request(libc::PTRACE_GETEVENTMSG as _, pid, &raw mut child as usize).is_ok() {
+                    self.meet(child as Pid, &mut record);
+                }
+            }
+            (libc::PTRACE_EVENT_EXEC, _) => {
+                if let Some(&id) = self.processes.get(&pid) {
+                    let executable =
+                        std::fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default();
+                    let arguments = arguments(pid).into_iter().map(Word::from).collect();
+                    record(
+                        id,
+                        Traced::Exec { executable: executable.into_os_string().into(), arguments },
+                    );
+                }
+            }
+            // A group stop: `LISTEN` keeps it stopped and still lets SIGCONT wake it.
+            (
+                libc::PTRACE_EVENT_STOP,
+                libc::SIGSTOP | libc::SIGTSTP | libc::SIGTTIN | libc::SIGTTOU,
+            ) => {
+                self.meet(pid, &mut record);
+                resume = libc::PTRACE_LISTEN;
+            }
+            // A new tracee's first stop, which may come before its parent's fork event.
+            (libc::PTRACE_EVENT_STOP, _) => self.meet(pid, &mut record),
+            (_, signal) => deliver = signal as usize,
+        }
+        // This fails only when the tracee was killed meanwhile, and then its exit follows.
+        let _ = request(resume as _, pid, deliver);
+    }
+
+    /// Records the fork of `pid` unless it is known, is a thread, or has come and gone already.
+    fn meet(&mut self, pid: Pid, record: &mut impl FnMut(Id, Traced)) {
+        if self.processes.contains_key(&pid) {
+            return;
+        }
+        // A signal 0 to (group, thread) finds the thread only if it leads its own group.
+        // SAFETY: `tgkill` takes no pointers, and signal 0 is never delivered.
+        let probe = Errno::result(unsafe { libc::syscall(libc::SYS_tgkill, pid, pid, 0) });
+        if probe == Err(Errno::ESRCH) {
+            return;
+        }
+        // A child that ran and exited before its parent's event lingers as a zombie that is no
+        // longer ours to wait for. One that was killed before its first stop still is.
+        let Some(row) = inspect(pid).filter(|row| row.is_alive() || has_status(pid)) else {
+            return;
+        };
+        // Only the body and command wardens are attached by hand, and they are not the subject.
+        if row.is_warden() && row.parent == std::process::id() as Pid && row.session == pid {
+            return;
+        }
+        self.processes.insert(pid, row.id);
+        record(row.id, Traced::Fork { parent: row.parent });
+    }
+}
+
+/// Whether a wait status of `pid` is there for us to collect. It is left in place.
+fn has_status(pid: Pid) -> bool {
+    use nix::sys::wait::{Id, WaitPidFlag as Flag, waitid};
+    let flags = Flag::WEXITED | Flag::WNOHANG | Flag::WNOWAIT | Flag::__WALL;
+    waitid(Id::Pid(nix::unistd::Pid::from_raw(pid)), flags) != Err(Errno::ECHILD)
+}

@@ -1,0 +1,91 @@
+//! macOS: no subreaper, `/proc` or ptrace, so only what the portable back end needs.
+
+mod table;
+
+use std::io;
+use std::net::{Ipv4Addr, UdpSocket};
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+
+use nix::sys::socket::{getsockopt, sockopt};
+
+use super::{Id, Pid, Proc};
+use crate::warden::protocol::Traced;
+pub(super) use table::{all_pids, children, open_file};
+pub(crate) use table::{arguments, inspect, signal};
+
+pub(super) const HAS_SUBREAPER: bool = false;
+pub(super) const WAIT_ALL: i32 = 0;
+
+/// Orphans go to launchd here; the portable back end finds them by sampling.
+pub(crate) fn adopt_orphans() -> io::Result<()> {
+    Ok(())
+}
+
+/// macOS has no parent-death signal.
+pub(crate) fn die_with_parent(_parent: Pid) {}
+
+/// A process cannot rename itself here; [`inspect`] knows a warden by its executable and session.
+pub(crate) fn set_name(_name: &str) {}
+
+/// A path that runs this binary.
+pub(crate) fn own_executable() -> io::Result<PathBuf> {
+    std::env::current_exe()
+}
+
+/// The process at the other end of a Unix socket, as the kernel recorded it.
+pub(crate) fn peer_pid(socket: &impl AsFd) -> io::Result<Pid> {
+    Ok(getsockopt(socket, sockopt::LocalPeerPid)?)
+}
+
+/// Never made: the portable back end cannot tell whose a listening socket is.
+#[derive(Debug)]
+pub(crate) enum Listeners {}
+
+impl Listeners {
+    pub(crate) fn of(_members: &[Proc]) -> Option<Self> {
+        None
+    }
+
+    pub(crate) fn has_port(&self, _port: u16) -> bool {
+        match *self {}
+    }
+
+    pub(crate) fn anyone_has_port(_port: u16) -> bool {
+        false
+    }
+
+    pub(crate) fn has_socket(&self, _path: &Path) -> bool {
+        match *self {}
+    }
+}
+
+/// A claim on a port number that ends with its process: a UDP socket on a companion number.
+#[derive(Debug)]
+pub(crate) struct Lease {
+    _socket: UdpSocket,
+}
+
+impl Lease {
+    /// Fails with `AddrInUse` while another holds the lease.
+    pub(crate) fn take(port: u16) -> io::Result<Self> {
+        Ok(Self { _socket: UdpSocket::bind((Ipv4Addr::LOCALHOST, port + 20_000))? })
+    }
+
+    /// The ports to keep clear of: the companions above 30,000, and the kernel's own range.
+    pub(crate) fn ephemeral_ports() -> (u16, u16) {
+        (29_000, u16::MAX)
+    }
+}
+
+/// Refuses to trace.
+#[derive(Debug, Default)]
+pub(crate) struct Tracer {}
+
+impl Tracer {
+    pub(crate) fn seize(&mut self, _pid: Pid) -> io::Result<()> {
+        Err(io::Error::other("macOS cannot follow forks with ptrace"))
+    }
+
+    pub(crate) fn step(&mut self, _pid: Pid, _status: i32, _record: impl FnMut(Id, Traced)) {}
+}

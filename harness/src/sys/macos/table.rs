@@ -1,0 +1,132 @@
+//! Reads the process table through libproc, and signals after checking identity.
+
+use std::ffi::OsString;
+use std::io;
+use std::mem::{MaybeUninit, size_of};
+use std::os::fd::RawFd;
+use std::os::unix::ffi::OsStringExt;
+use std::sync::OnceLock;
+
+use nix::errno::Errno;
+
+use crate::sys::{Id, Pid, Proc, State, WARDEN_NAME};
+
+/// The row for `pid`, if there is such a process.
+pub(crate) fn inspect(pid: Pid) -> Option<Proc> {
+    let mut info = MaybeUninit::<libc::proc_bsdinfo>::zeroed();
+    let size = size_of::<libc::proc_bsdinfo>() as i32;
+    // SAFETY: the buffer has the size passed with it. An `arg` of 1 includes zombies.
+    let filled = unsafe {
+        libc::proc_pidinfo(pid, libc::PROC_PIDTBSDINFO, 1, info.as_mut_ptr().cast(), size)
+    };
+    // SAFETY: the structure holds only integers, and was zeroed.
+    let info = (filled == size).then(|| unsafe { info.assume_init() })?;
+    // SAFETY: `getsid` takes no pointers.
+    let session = unsafe { libc::getsid(pid) };
+    let name = if session == pid && runs_this_binary(pid) {
+        WARDEN_NAME.into()
+    } else {
+        info.pbi_comm.iter().map(|&byte| byte as u8).take_while(|&byte| byte != 0).collect()
+    };
+    Some(Proc {
+        id: Id { pid, start: info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec },
+        parent: info.pbi_ppid as Pid,
+        group: info.pbi_pgid as Pid,
+        session,
+        state: match info.pbi_status {
+            libc::SZOMB => State::Zombie,
+            libc::SSTOP => State::Stopped,
+            _ => State::Running,
+        },
+        threads: 1,
+        busy: None,
+        name,
+    })
+}
+
+/// A warden leads a session and has the test binary as its program name; a relay has another.
+fn runs_this_binary(pid: Pid) -> bool {
+    static OURS: OnceLock<Option<OsString>> = OnceLock::new();
+    let ours = OURS.get_or_init(|| std::env::current_exe().ok().map(Into::into));
+    ours.is_some() && arguments(pid).first() == ours.as_ref()
+}
+
+/// The argument list, program name first. It is empty for a zombie.
+pub(crate) fn arguments(pid: Pid) -> Vec<OsString> {
+    let mut name = [libc::CTL_KERN, libc::KERN_PROCARGS2, pid];
+    let mut buffer = vec![0_u8; 1 << 20];
+    let mut length = buffer.len();
+    // SAFETY: the name has three parts, and the buffer has the length passed with it.
+    let failed = unsafe {
+        libc::sysctl(
+            name.as_mut_ptr(),
+            3,
+            buffer.as_mut_ptr().cast(),
+            &mut length,
+            std::ptr::null_mut(),
+            0,
+        )
+    };
+    let Some((count, rest)) = buffer[..length].split_first_chunk::<4>().filter(|_| failed == 0)
+    else {
+        return Vec::new();
+    };
+    // The count is followed by the executable's path, padding, and then the arguments.
+    let words = rest.split(|&byte| byte == 0).skip(1).skip_while(|word| word.is_empty());
+    let count = i32::from_ne_bytes(*count) as usize;
+    words.take(count).map(|word| OsString::from_vec(word.to_vec())).collect()
+}
+
+pub(in crate::sys) fn all_pids() -> Vec<Pid> {
+    // SAFETY: a null buffer asks only for the count.
+    let count = unsafe { libc::proc_listallpids(std::ptr::null_mut(), 0) };
+    let mut pids: Vec<Pid> = vec![0; count.max(0) as usize + 256];
+    let size = size_of_val(pids.as_slice()) as i32;
+    // SAFETY: the buffer has the size in bytes passed with it.
+    let count = unsafe { libc::proc_listallpids(pids.as_mut_ptr().cast(), size) };
+    pids.truncate(count.max(0) as usize);
+    pids
+}
+
+pub(in crate::sys) fn children(pid: Pid, _threads: u32) -> Vec<Pid> {
+    let rows = all_pids().into_iter().filter_map(inspect);
+    rows.filter(|row| row.parent == pid).map(|row| row.id.pid).collect()
+}
+
+/// The device and inode of the file that `pid` has open as `fd`.
+pub(in crate::sys) fn open_file(pid: Pid, fd: RawFd) -> Option<(u64, u64)> {
+    /// `struct vnode_fdinfo` of `<sys/proc_info.h>`.
+    #[repr(C)]
+    struct VnodeFdInfo {
+        file_info: [u64; 3],
+        vnode: libc::vnode_info,
+    }
+    const PROC_PIDFDVNODEINFO: i32 = 1;
+    let mut info = MaybeUninit::<VnodeFdInfo>::zeroed();
+    let size = size_of::<VnodeFdInfo>() as i32;
+    // SAFETY: the buffer has the size passed with it.
+    let filled = unsafe {
+        libc::proc_pidfdinfo(pid, fd, PROC_PIDFDVNODEINFO, info.as_mut_ptr().cast(), size)
+    };
+    // SAFETY: the structure holds only integers, and was zeroed.
+    let stat = (filled == size).then(|| unsafe { info.assume_init() })?.vnode.vi_stat;
+    Some((stat.vst_dev as i32 as u64, stat.vst_ino))
+}
+
+/// Sends `signals` in order to this process; false if it is gone or its PID was reused.
+///
+/// There is no handle on a process here, so a window of microseconds follows the check.
+pub(crate) fn signal(id: Id, signals: &[i32]) -> io::Result<bool> {
+    if id.pid <= 1 || inspect(id.pid).is_none_or(|row| row.id != id) {
+        return Ok(false);
+    }
+    for (index, &signal) in signals.iter().enumerate() {
+        // SAFETY: `kill` takes no pointers.
+        match Errno::result(unsafe { libc::kill(id.pid, signal) }) {
+            Ok(_) => {}
+            Err(Errno::ESRCH) => return Ok(index > 0),
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(true)
+}

@@ -1,0 +1,79 @@
+//! A warden's signal handling: a pipe that wakes its loop, and a flag that means "sweep".
+
+use std::io::{self, Read};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::SeqCst};
+
+use nix::errno::Errno;
+use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
+
+static WAKE: AtomicI32 = AtomicI32::new(-1);
+static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+
+extern "C" fn note(signal: libc::c_int) {
+    let errno = Errno::last_raw();
+    if signal != libc::SIGCHLD {
+        INTERRUPTED.store(true, SeqCst);
+    }
+    // SAFETY: `write` is async-signal-safe and reads one byte of a static. A full pipe is awake already.
+    unsafe { libc::write(WAKE.load(SeqCst), b"!".as_ptr().cast(), 1) };
+    Errno::set_raw(errno);
+}
+
+/// Readable after SIGCHLD, SIGTERM, SIGINT or SIGHUP. A process has at most one.
+#[derive(Debug)]
+pub(crate) struct Signals {
+    read: UnixStream,
+    _write: UnixStream,
+}
+
+impl Signals {
+    /// Installs the handlers, and ignores SIGPIPE so that a dead peer cannot kill us.
+    pub(crate) fn install() -> io::Result<Self> {
+        let (read, write) = UnixStream::pair()?;
+        read.set_nonblocking(true)?;
+        write.set_nonblocking(true)?;
+        WAKE.store(write.as_raw_fd(), SeqCst);
+        let noted = SigAction::new(SigHandler::Handler(note), SaFlags::SA_RESTART, SigSet::empty());
+        for signal in [Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP] {
+            // SAFETY: `note` touches only atomics and makes one async-signal-safe call.
+            unsafe { sigaction(signal, &noted) }?;
+        }
+        // SAFETY: ignoring a signal runs no code.
+        unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
+        SigSet::empty().thread_set_mask()?;
+        Ok(Self { read, _write: write })
+    }
+
+    /// Forgets the wake-ups so far. Call it before looking at what they were about.
+    pub(crate) fn clear(&self) {
+        while matches!((&self.read).read(&mut [0; 256]), Ok(256)) {}
+    }
+
+    /// Whether SIGTERM, SIGINT or SIGHUP has ever arrived.
+    pub(crate) fn interrupted(&self) -> bool {
+        INTERRUPTED.load(SeqCst)
+    }
+}
+
+impl AsFd for Signals {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.read.as_fd()
+    }
+}
+
+impl Drop for Signals {
+    fn drop(&mut self) {
+        WAKE.store(-1, SeqCst);
+    }
+}
+
+/// Gives every standard signal its default action, and unblocks them all.
+pub(crate) fn reset_signals() {
+    for signal in 1..32 {
+        // SAFETY: the default action runs no code of ours. SIGKILL and SIGSTOP refuse, harmlessly.
+        unsafe { libc::signal(signal, libc::SIG_DFL) };
+    }
+    let _ = SigSet::empty().thread_set_mask();
+}

@@ -1,0 +1,224 @@
+//! Which processes are under a warden, by either back end.
+//!
+//! The exact back end walks the kernel's lists of children, which the subreaper keeps complete.
+//! The portable one samples the process table, and claims a process that descends from a member,
+//! is in the warden's session, or inherited the warden's marker descriptor.
+
+use std::collections::{HashMap, HashSet};
+use std::io;
+use std::os::fd::{AsFd, RawFd};
+use std::os::unix::fs::MetadataExt;
+use std::sync::OnceLock;
+
+use serde::{Deserialize, Serialize};
+
+use super::{inherit_as, inspect, platform};
+
+pub(crate) type Pid = i32;
+
+/// The process name by which one warden knows another, and leaves that one's tree to it.
+pub(crate) const WARDEN_NAME: &str = "harness-warden";
+
+/// How processes are contained and observed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Backend {
+    Exact,
+    Portable,
+}
+
+impl Backend {
+    pub(crate) fn get() -> Self {
+        static BACKEND: OnceLock<Backend> = OnceLock::new();
+        *BACKEND.get_or_init(|| {
+            let forced = std::env::var_os("HARNESS_BACKEND").is_some_and(|name| name == "portable");
+            if platform::HAS_SUBREAPER && !forced { Self::Exact } else { Self::Portable }
+        })
+    }
+}
+
+/// A process, as opposed to a PID, which the kernel hands out again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Id {
+    pub(crate) pid: Pid,
+    /// When it started: clock ticks since boot on Linux, microseconds since 1970 on macOS.
+    pub(crate) start: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum State {
+    Running,
+    Stopped,
+    /// Every thread has exited, and the parent has not collected the status.
+    Zombie,
+}
+
+/// One row of the process table.
+#[derive(Clone, Debug)]
+pub(crate) struct Proc {
+    pub(crate) id: Id,
+    pub(crate) parent: Pid,
+    pub(crate) group: Pid,
+    pub(crate) session: Pid,
+    pub(crate) state: State,
+    pub(crate) threads: u32,
+    /// The hundredths of a second it has run for, if it is known to be at work rather than asleep.
+    pub(crate) busy: Option<u64>,
+    /// The kernel's short name, at most 15 bytes on Linux.
+    pub(crate) name: Vec<u8>,
+}
+
+impl Proc {
+    pub(crate) fn is_alive(&self) -> bool {
+        self.state != State::Zombie
+    }
+
+    pub(crate) fn is_warden(&self) -> bool {
+        self.name == WARDEN_NAME.as_bytes()
+    }
+}
+
+/// A nameless file that a warden's descendants inherit at a fixed descriptor number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Marker {
+    fd: RawFd,
+    device: u64,
+    inode: u64,
+}
+
+impl Marker {
+    pub(crate) const TEST: RawFd = 198;
+    pub(crate) const COMMAND: RawFd = 199;
+
+    fn plant(fd: RawFd) -> io::Result<Self> {
+        let file = tempfile::tempfile()?;
+        inherit_as(fd, file.as_fd())?;
+        let metadata = file.metadata()?;
+        Ok(Self { fd, device: metadata.dev(), inode: metadata.ino() })
+    }
+
+    fn is_held_by(self, pid: Pid) -> bool {
+        platform::open_file(pid, self.fd) == Some((self.device, self.inode))
+    }
+}
+
+/// A warden, as another process needs to know it to see its tree.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Root {
+    pub(crate) id: Id,
+    marker: Option<Marker>,
+}
+
+impl Root {
+    /// This process. On the portable back end, plants a marker at descriptor `marker`.
+    pub(crate) fn this_process(marker: RawFd) -> io::Result<Self> {
+        let me = inspect(std::process::id() as Pid)
+            .ok_or_else(|| io::Error::other("cannot read the process table; is /proc mounted?"))?;
+        let marker = (Backend::get() == Backend::Portable).then(|| Marker::plant(marker));
+        Ok(Self { id: me.id, marker: marker.transpose()? })
+    }
+
+    /// A warden that was killed. While it is an unreaped zombie, its session is still its own.
+    pub(crate) fn remains(pid: Pid) -> Vec<Proc> {
+        table().filter(|row| row.session == pid && row.is_alive()).collect()
+    }
+}
+
+fn table() -> impl Iterator<Item = Proc> {
+    platform::all_pids().into_iter().filter_map(inspect)
+}
+
+/// The processes under a [`Root`].
+#[derive(Debug)]
+pub(crate) struct Tree {
+    root: Root,
+    /// Members at the last sample, so that one which has since lost every sign stays a member.
+    known: HashSet<Id>,
+}
+
+impl Tree {
+    pub(crate) fn new(root: Root) -> Self {
+        Self { root, known: HashSet::new() }
+    }
+
+    pub(crate) fn root(&self) -> Root {
+        self.root
+    }
+
+    /// One look at the members, zombies included, parents before their children.
+    ///
+    /// A look races with forks and exits, so an empty one proves nothing.
+    pub(crate) fn members(&mut self) -> Vec<Proc> {
+        let root = inspect(self.root.id.pid).filter(|row| row.id == self.root.id);
+        let Some(root) = root else { return Vec::new() };
+        match Backend::get() {
+            Backend::Exact => walk(&root),
+            Backend::Portable => self.sample(),
+        }
+    }
+
+    /// The children of a process by the kernel's own list, which the portable back end lacks.
+    pub(crate) fn children(pid: Pid, threads: u32) -> Vec<Pid> {
+        match Backend::get() {
+            Backend::Exact => platform::children(pid, threads),
+            Backend::Portable => Vec::new(),
+        }
+    }
+
+    fn sample(&mut self) -> Vec<Proc> {
+        let Root { id: root, marker } = self.root;
+        let rows: Vec<Proc> =
+            table().filter(|row| row.id.start >= root.start && row.id != root).collect();
+        let claimed = |row: &&Proc| {
+            row.parent == root.pid
+                || row.session == root.pid
+                || self.known.contains(&row.id)
+                || marker.is_some_and(|marker| marker.is_held_by(row.id.pid))
+        };
+        let mut children: HashMap<Pid, Vec<&Proc>> = HashMap::new();
+        for row in &rows {
+            children.entry(row.parent).or_default().push(row);
+        }
+        let descend = |mut found: Vec<Proc>| {
+            let mut seen: HashSet<Pid> = found.iter().map(|row| row.id.pid).collect();
+            let mut next = 0;
+            while let Some(parent) = found.get(next).map(|row| row.id) {
+                let below = children.get(&parent.pid).into_iter().flatten();
+                let below =
+                    below.filter(|row| row.id.start >= parent.start && seen.insert(row.id.pid));
+                found.extend(below.map(|row| (*row).clone()));
+                next += 1;
+            }
+            found
+        };
+        let all = descend(rows.iter().filter(claimed).cloned().collect());
+        let pids: HashSet<Pid> = all.iter().map(|row| row.id.pid).collect();
+        self.known = all.iter().map(|row| row.id).collect();
+        // Descending again from the tops alone puts every parent before its children.
+        descend(all.into_iter().filter(|row| !pids.contains(&row.parent)).collect())
+    }
+}
+
+fn walk(root: &Proc) -> Vec<Proc> {
+    let mut found = vec![root.clone()];
+    let mut seen = HashSet::from([root.id.pid]);
+    let mut next = 0;
+    while let Some((parent, threads)) = found.get(next).map(|row| (row.id, row.threads)) {
+        next += 1;
+        let listed = platform::children(parent.pid, threads);
+        if listed.is_empty() {
+            continue;
+        }
+        // A listed PID may have been reused before we read it, so the row must name a member as
+        // its parent; and the parent's may have been reused before we read its list.
+        let rows: Vec<Proc> = listed.into_iter().filter_map(inspect).collect();
+        let parent_stands = next == 1 || inspect(parent.pid).is_some_and(|row| row.id == parent);
+        for row in rows {
+            let ours = row.parent == root.id.pid || (parent_stands && row.parent == parent.pid);
+            if ours && seen.insert(row.id.pid) {
+                found.push(row);
+            }
+        }
+    }
+    found.remove(0);
+    found
+}

@@ -1,0 +1,147 @@
+//! A command's warden: starts one program, and lives exactly as long as that program's tree.
+
+use std::collections::HashSet;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::time::{Duration, Instant};
+
+use super::keeper::{GRACE, Keeper};
+use super::protocol::{News, Program, Request, Seen};
+use crate::files::Stamp;
+use crate::settings::scaled;
+use crate::sys::{self, Channel, Id, Marker, Pid, Proc};
+
+/// How long a program's children may outlast it before they count as abandoned.
+const STRAGGLE: Duration = Duration::from_millis(200);
+
+struct Warden {
+    keeper: Keeper,
+    control: Channel,
+    program: Pid,
+    stop_signal: i32,
+    exit_told: bool,
+}
+
+/// Serves the command whose control socket and standard streams these are.
+pub(super) fn serve([control, stdin, stdout, stderr]: [OwnedFd; 4]) {
+    let mut control = Channel::new(control);
+    match start(&mut control, [stdin, stdout, stderr]) {
+        Ok((keeper, program, stop_signal)) => {
+            Warden { keeper, control, program, stop_signal, exit_told: false }.run();
+        }
+        Err(error) => refuse(&control, &error),
+    }
+}
+
+pub(super) fn refuse(control: &Channel, error: &io::Error) {
+    let _ =
+        control.send(&News::Refused { errno: error.raw_os_error(), message: error.to_string() });
+}
+
+fn start(
+    control: &mut Channel,
+    [stdin, stdout, stderr]: [OwnedFd; 3],
+) -> io::Result<(Keeper, Pid, i32)> {
+    let mut keeper = Keeper::new(Marker::COMMAND, false)?;
+    let program: Program = control.receive(None).ok_or(io::ErrorKind::UnexpectedEof)?;
+    let path = program.path.to_os();
+    if program.pinned.is_some() && program.pinned != Stamp::of(path.as_ref()) {
+        return Err(io::Error::other("the executable changed after its SHA-256 was checked"));
+    }
+    let mut command = std::process::Command::new(path);
+    let mut arguments = program.arguments.iter().map(|word| word.to_os());
+    command.arg0(arguments.next().unwrap_or_default()).args(arguments);
+    command.env_clear().envs(program.env.iter().map(|(name, value)| (name.to_os(), value.to_os())));
+    command.current_dir(program.dir.to_os()).stdin(stdin).stdout(stdout).stderr(stderr);
+    sys::prepare_child(&mut command);
+    let at = sys::now();
+    let pid = command.spawn()?.id() as Pid;
+    drop(command);
+    keeper.watch(pid);
+    let id = sys::inspect(pid).map_or(Id { pid, start: 0 }, |row| row.id);
+    let _ = control.send(&News::Started { root: keeper.root(), program: id, at });
+    Ok((keeper, pid, program.stop_signal))
+}
+
+impl Warden {
+    fn run(mut self) {
+        let survivors = loop {
+            if self.keeper.is_empty(None) {
+                break Vec::new();
+            }
+            self.tell_exit();
+            match self.control.try_receive() {
+                Some(Request::Signal(signal)) => {
+                    let leaders = self.leaders();
+                    let reached =
+                        leaders.iter().filter(|row| self.keeper.send(row, &[signal])).count();
+                    let _ = self.control.send(&News::Signalled { reached });
+                }
+                Some(Request::Stop { signal, grace }) => break self.stop(signal, grace),
+                None if !self.control.is_closed() && !self.keeper.interrupted() => {
+                    self.keeper.wait(&[self.control.as_fd()], None);
+                }
+                Some(Request::Sweep) | None => {
+                    break self.keeper.sweep(None, self.stop_signal, scaled(GRACE));
+                }
+            }
+        };
+        self.tell_exit();
+        let _ = self.control.send(&News::Over { ended: self.keeper.ended(), survivors });
+    }
+
+    fn tell_exit(&mut self) {
+        if let Some((status, at)) = self.keeper.status(self.program).filter(|_| !self.exit_told) {
+            self.exit_told = true;
+            let _ = self.control.send(&News::Exited { status, at });
+        }
+    }
+
+    /// The program while it lives, and after that the orphans it left.
+    fn leaders(&mut self) -> Vec<Proc> {
+        if self.keeper.status(self.program).is_none()
+            && let Some(program) = sys::inspect(self.program).filter(Proc::is_alive)
+        {
+            return vec![program];
+        }
+        let mut members = self.keeper.members(None);
+        members.retain(Proc::is_alive);
+        let pids: HashSet<Pid> = members.iter().map(|row| row.id.pid).collect();
+        members.retain(|row| !pids.contains(&row.parent));
+        members
+    }
+
+    /// Signals the leaders alone, so that what they fail to end can be told from what they ended.
+    fn stop(&mut self, signal: i32, grace: Duration) -> Vec<Seen> {
+        let mut deadline = Instant::now() + grace;
+        let mut leaders = self.leaders();
+        self.keeper.ask_to_end(&leaders, signal);
+        loop {
+            if self.keeper.is_empty(None) {
+                return Vec::new();
+            }
+            leaders.retain(|row| {
+                sys::inspect(row.id.pid).is_some_and(|now| now.id == row.id && now.is_alive())
+            });
+            if leaders.is_empty() {
+                break;
+            }
+            if self.keeper.interrupted() {
+                deadline = deadline.min(Instant::now() + scaled(GRACE));
+            }
+            if !self.keeper.pause(deadline) {
+                return self.keeper.sweep(None, libc::SIGKILL, Duration::ZERO);
+            }
+        }
+        if signal != libc::SIGKILL {
+            let settled = Instant::now() + scaled(STRAGGLE);
+            while !self.keeper.is_empty(None) && self.keeper.pause(settled) {}
+        }
+        let abandoned = Seen::all(&self.keeper.subjects(None));
+        if !abandoned.is_empty() {
+            let _ = self.control.send(&News::Abandoned(abandoned));
+        }
+        self.keeper.sweep(None, signal, grace.min(scaled(GRACE)))
+    }
+}

@@ -1,0 +1,392 @@
+//! A test's warden: owns the deadline, the scratch folder and the last sweep, and has the last
+//! word on the outcome.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+use super::keeper::{GRACE, Keeper};
+use super::protocol::{Brief, FromBody, Outcome, Seen, ToBody, ToRunner, Trace, Welcome, Word};
+use super::serial::Turn;
+use super::{Became, artifacts, command};
+use crate::error::Error;
+use crate::scratch::Scratch;
+use crate::settings::{self, scaled};
+use crate::sys::{self, Channel, Marker, Pid};
+use crate::{files, text};
+
+/// How long a process may outlast the body's cleanups before it is a leak.
+const SETTLE: Duration = Duration::from_millis(500);
+/// How long a body has to say what it was doing when its time ran out.
+const LAST_WORDS: Duration = Duration::from_millis(500);
+const MAX_FAILURES: usize = 50;
+const MAX_PANICS: usize = 20;
+
+struct Warden {
+    keeper: Keeper,
+    runner: Channel,
+    brief: Brief,
+    scratch: Scratch,
+    began: u64,
+    link: Channel,
+    /// `None` when the runner is the body.
+    body: Option<Pid>,
+    deadline: Instant,
+    entered: bool,
+    done: bool,
+    stopped: usize,
+    extra_folders: Vec<PathBuf>,
+    evidence: Option<Value>,
+    waits: Vec<String>,
+    outcome: Outcome,
+}
+
+/// Why the watch ended.
+enum End {
+    BodyGone,
+    TimedOut,
+    Interrupted,
+}
+
+pub(super) fn supervise(mut runner: Channel) -> Became {
+    let Some(brief) = runner.receive::<Brief>(None) else { return Became::Finished };
+    let (mut turn, mut scratch) = (None, None);
+    let (outcome, runner) = match begin(&mut runner, &brief, &mut turn, &mut scratch) {
+        Ok(Begun::Body(link, welcome)) => return Became::Body(link, welcome),
+        Ok(Begun::Warden { keeper, link, body, scratch, began }) => {
+            let mut warden = Warden {
+                deadline: Instant::now() + brief.timeout,
+                keeper,
+                runner,
+                brief,
+                scratch,
+                began,
+                link,
+                body,
+                entered: false,
+                done: false,
+                stopped: 0,
+                extra_folders: Vec::new(),
+                evidence: None,
+                waits: Vec::new(),
+                outcome: Outcome::default(),
+            };
+            match warden.watch() {
+                Ok(end) => warden.conclude(end),
+                Err(became) => return became,
+            }
+        }
+        Err(failure) => {
+            if let Some(scratch) = scratch {
+                let _ = scratch.remove();
+            }
+            (Outcome { failures: vec![failure], ..Outcome::default() }, runner)
+        }
+    };
+    if let Some(turn) = turn {
+        turn.end();
+    }
+    let _ = runner.send(&ToRunner::Outcome(outcome));
+    Became::Finished
+}
+
+enum Begun {
+    Body(Channel, Welcome),
+    Warden { keeper: Keeper, link: Channel, body: Option<Pid>, scratch: Scratch, began: u64 },
+}
+
+/// Takes the turn, makes the scratch folder and forks the body. What must be undone after a
+/// failure is left in `turn` and `made`.
+fn begin(
+    runner: &mut Channel,
+    brief: &Brief,
+    turn: &mut Option<Turn>,
+    made: &mut Option<Scratch>,
+) -> Result<Begun, Error> {
+    let fault = |what: &'static str| {
+        move |error: io::Error| Error::fault(format!("cannot {what}: {error}"))
+    };
+    let mut keeper =
+        Keeper::new(Marker::TEST, brief.trace).map_err(fault("start the test's warden"))?;
+    while let Some(key) = brief.serial.as_ref().filter(|_| turn.is_none()) {
+        *turn = Turn::try_take(key).map_err(fault("take the `serial` lock"))?;
+        if turn.is_none() {
+            keeper.wait(&[runner.as_fd()], Some(Instant::now() + Duration::from_millis(5)));
+        }
+        if keeper.interrupted() || runner_left(runner) {
+            return Err(Error::unproven("interrupted while waiting for its `serial` turn"));
+        }
+    }
+    let _ = files::remove_tree(brief.artifacts.to_os().as_ref());
+    let scratch = made.insert(Scratch::create()?).clone();
+    let _ = runner.send(&ToRunner::Scratch(scratch.root().into()));
+    let welcome = Welcome {
+        scratch: scratch.root().into(),
+        artifacts: brief.artifacts.clone(),
+        root: keeper.root(),
+        began: sys::now(),
+        traced: brief.trace,
+        env: brief.env.clone(),
+    };
+    let began = welcome.began;
+    let (link, body) = if brief.in_process {
+        let link =
+            Channel::new(runner.take_fd().ok_or_else(|| Error::fault("no link to the body"))?);
+        link.send(&ToBody::Welcome(welcome)).map_err(fault("reach the test"))?;
+        (link, None)
+    } else {
+        let (link, theirs) = Channel::pair().map_err(fault("make a link to the test"))?;
+        let Some(body) = keeper.fork().map_err(fault("start the test's process"))? else {
+            sys::reset_signals();
+            sys::die_with_parent(welcome.root.id.pid);
+            let _ =
+                nix::unistd::setpgid(nix::unistd::Pid::from_raw(0), nix::unistd::Pid::from_raw(0));
+            sys::set_name("harness-body");
+            return Ok(Begun::Body(Channel::new(theirs), welcome));
+        };
+        keeper.watch(body);
+        (link, Some(body))
+    };
+    // A body that is stopped or wedged must not hold us past the deadline.
+    let _ = link.limit_sends(scaled(Duration::from_secs(5)));
+    Ok(Begun::Warden { keeper, link, body, scratch, began })
+}
+
+/// The runner says nothing after the brief, so its link only ever closes.
+fn runner_left(runner: &mut Channel) -> bool {
+    runner.try_receive::<()>();
+    runner.is_closed()
+}
+
+impl Warden {
+    /// Serves the body until it is gone or its time is up. `Err` is the way out for a forked child.
+    fn watch(&mut self) -> Result<End, Became> {
+        loop {
+            self.keeper.reap();
+            let gone = self.body.is_some_and(|body| self.keeper.status(body).is_some());
+            let overdue =
+                |warden: &Self| warden.body.is_some() && !gone && Instant::now() >= warden.deadline;
+            while let Some(message) = self.link.try_receive() {
+                self.serve(message)?;
+                if overdue(self) || self.keeper.interrupted() {
+                    break;
+                }
+            }
+            if gone || (self.body.is_none() && (self.done || self.link.is_closed())) {
+                return Ok(End::BodyGone);
+            }
+            if self.keeper.interrupted() || runner_left(&mut self.runner) {
+                return Ok(End::Interrupted);
+            }
+            if overdue(self) {
+                return Ok(End::TimedOut);
+            }
+            let fds = [self.runner.as_fd(), self.link.as_fd()];
+            let open = if self.link.is_closed() { &fds[..1] } else { &fds[..] };
+            self.keeper.wait(open, self.body.map(|_| self.deadline));
+        }
+    }
+
+    fn serve(&mut self, message: FromBody) -> Result<(), Became> {
+        match message {
+            FromBody::Entered => self.entered = true,
+            FromBody::Event(event) => self.outcome.timeline.push(event),
+            FromBody::Failure(failure) => self.fail(failure),
+            FromBody::Panic(panic) if self.outcome.panics.len() < MAX_PANICS => {
+                self.outcome.panics.push(panic)
+            }
+            FromBody::Panic(_) => {}
+            FromBody::Launch => self.launch()?,
+            FromBody::Remove(folder) => self.extra_folders.push(folder.to_os().into()),
+            FromBody::Allow(time) => self.deadline = self.deadline.max(Instant::now() + time),
+            FromBody::Settle { allow_leaks, stopped } => {
+                self.stopped += stopped;
+                let failures = self.settle(allow_leaks);
+                let _ = self.link.send(&ToBody::Settled { failures });
+            }
+            FromBody::Trace { from } => {
+                self.keeper.reap();
+                let Trace { events, dropped } = &self.keeper.trace;
+                let events = events.get(from..).unwrap_or_default().to_vec();
+                let _ = self.link.send(&ToBody::Trace(Trace { events, dropped: *dropped }));
+            }
+            FromBody::Dossier { evidence, waits } => {
+                (self.evidence, self.waits) = (Some(evidence), waits)
+            }
+            FromBody::Done => self.done = true,
+        }
+        Ok(())
+    }
+
+    fn fail(&mut self, failure: Error) {
+        if self.outcome.failures.len() < MAX_FAILURES {
+            self.outcome.failures.push(failure);
+        }
+    }
+
+    fn launch(&mut self) -> Result<(), Became> {
+        let fds = [(); 4].map(|()| self.link.take_fd());
+        let [Some(control), Some(stdin), Some(stdout), Some(stderr)] = fds else { return Ok(()) };
+        match self.keeper.fork() {
+            Ok(None) => return Err(Became::Command([control, stdin, stdout, stderr])),
+            Ok(Some(_)) => {}
+            Err(error) => command::refuse(&Channel::new(control), &error),
+        }
+        Ok(())
+    }
+
+    /// Gives stragglers a moment, then names and ends whatever is still there.
+    fn settle(&mut self, allow_leaks: bool) -> Vec<Error> {
+        let mut failures = Vec::new();
+        if !allow_leaks {
+            let settled = Instant::now() + scaled(SETTLE);
+            while !self.keeper.is_empty(self.body) && self.keeper.pause(settled) {}
+            failures.extend(self.leaks(self.body));
+        }
+        failures.extend(survived(&self.keeper.sweep(self.body, libc::SIGTERM, scaled(GRACE))));
+        failures
+    }
+
+    fn leaks(&mut self, spare: Option<Pid>) -> Option<Error> {
+        // A process that keeps forking and exiting may show only as its zombies, and a look can
+        // miss it altogether. A warden with nothing under it is about to leave by itself.
+        let patience = Instant::now() + scaled(SETTLE);
+        let leaks = loop {
+            if self.keeper.is_empty(spare) {
+                return None;
+            }
+            let mut members = self.keeper.members(spare);
+            members.retain(|row| !row.is_warden() && (row.is_alive() || Some(row.parent) != spare));
+            if members.iter().any(|row| row.is_alive()) {
+                members.retain(|row| row.is_alive());
+                break members;
+            }
+            if !self.keeper.pause(patience) {
+                break members;
+            }
+        };
+        let count = text::count(leaks.len().max(1), "process");
+        let failure = Error::violated(format!("the test leaked {count}, still running at its end"))
+            .note("leaked", Seen::list(&Seen::all(&leaks)))
+            .note("help", "own it with `start()`, wait for it, or declare `allow_leaks`");
+        Some(failure)
+    }
+
+    /// Says why an unfinished body failed, before the sweep destroys the scene.
+    fn diagnose(&mut self, end: End) -> Option<Error> {
+        let status = self.body.and_then(|body| self.keeper.status(body)).map(|(status, _)| status);
+        let failure = match end {
+            End::Interrupted => Error::unproven("the test was interrupted"),
+            End::TimedOut => {
+                let failure = Error::unproven(format!(
+                    "timed out after {}",
+                    text::duration(self.brief.timeout)
+                ));
+                let alive = Seen::all(&self.keeper.subjects(self.body));
+                let waits = match self.hear_last_words() {
+                    false => "unknown: the test's process does not answer".into(),
+                    true if self.waits.is_empty() => {
+                        "nothing of the harness's: the test's own code".into()
+                    }
+                    true => self.waits.join("\n"),
+                };
+                let alive = if alive.is_empty() { "no process".into() } else { Seen::list(&alive) };
+                failure.note("waiting", waits).note("alive", alive)
+            }
+            End::BodyGone if self.done && status.is_none_or(|status| status == 0) => {
+                return self.leaks(None);
+            }
+            End::BodyGone => {
+                let how = status.map_or("left".into(), text::ending);
+                Error::unproven(match (self.entered, self.done) {
+                    (_, true) => format!("the test's process {how} after the test had ended"),
+                    (true, _) => {
+                        format!("the test's process {how} before the test reached its end")
+                    }
+                    (false, _) => format!("the test's process {how} without running the test"),
+                })
+            }
+        };
+        Some(failure)
+    }
+
+    fn hear_last_words(&mut self) -> bool {
+        self.evidence = None;
+        let until = Instant::now() + scaled(LAST_WORDS);
+        let _ = self.link.send(&ToBody::TimedOut);
+        while self.evidence.is_none() && !self.link.is_closed() && Instant::now() < until {
+            match self.link.try_receive() {
+                Some(FromBody::Launch | FromBody::Settle { .. }) => {}
+                Some(message) => drop(self.serve(message)),
+                None => self.keeper.wait(&[self.link.as_fd()], Some(until)),
+            }
+            self.keeper.reap();
+        }
+        self.evidence.is_some()
+    }
+
+    fn conclude(mut self, end: End) -> (Outcome, Channel) {
+        let failure = self.diagnose(end);
+        self.outcome.failures.extend(failure);
+        let body = self.body.filter(|&body| self.keeper.status(body).is_none());
+        if let Some(body) = body {
+            // First, and with no warning, so that it cannot react to the sweep.
+            sys::kill_child(body, libc::SIGKILL);
+            let until = Instant::now() + scaled(GRACE);
+            while !self.keeper.reap()
+                && self.keeper.status(body).is_none()
+                && self.keeper.pause(until)
+            {}
+        }
+        let survivors = self.keeper.sweep(None, libc::SIGTERM, scaled(GRACE));
+        self.outcome.failures.extend(survived(&survivors));
+        self.outcome.failures.sort_by_key(Error::time);
+        self.outcome.cleanup = Some(format!(
+            "{} ended, {} left",
+            text::count(self.stopped + self.keeper.ended(), "process"),
+            if survivors.is_empty() { "none".into() } else { survivors.len().to_string() },
+        ));
+        let keep = settings::keep();
+        if keep || !self.outcome.failures.is_empty() {
+            self.write_files();
+        }
+        if keep {
+            self.outcome.kept = Some(self.scratch.root().into());
+        } else if let Err(error) = self.scratch.remove() {
+            let folder = self.scratch.root().display();
+            self.outcome.failures.push(Error::unproven(format!("cannot remove {folder}: {error}")));
+        }
+        for folder in &self.extra_folders {
+            let _ = files::remove_tree(folder);
+        }
+        if self.outcome.failures.is_empty() {
+            self.outcome.timeline.clear();
+        }
+        (self.outcome, self.runner)
+    }
+
+    fn write_files(&mut self) {
+        let folder = PathBuf::from(self.brief.artifacts.to_os());
+        let trace = self.brief.trace.then_some((&self.keeper.trace, self.began));
+        let document =
+            artifacts::document(&self.brief.test, self.evidence.take(), &self.outcome, trace);
+        match artifacts::write(&folder, &document, &self.scratch.work()) {
+            Ok(()) => self.outcome.files = Some(Word::from(folder)),
+            Err(error) => self.outcome.failures.push(Error::fault(format!(
+                "cannot write the evidence to {}: {error}",
+                folder.display()
+            ))),
+        }
+    }
+}
+
+fn survived(survivors: &[Seen]) -> Option<Error> {
+    let count = text::count(survivors.len(), "process");
+    let failure = || {
+        Error::unproven(format!("{count} survived SIGKILL")).note("alive", Seen::list(survivors))
+    };
+    (!survivors.is_empty()).then(failure)
+}
