@@ -107,7 +107,10 @@ impl Options {
                 let count: LitInt = value("2")?.parse()?;
                 match count.base10_parse()? {
                     0 => {
-                        return Err(Error::new(count.span(), "`worker_threads` must be at least 1"));
+                        return Err(Error::new(
+                            count.span(),
+                            "`worker_threads` must be at least 1",
+                        ));
                     }
                     threads => self.worker_threads = Some((threads, meta.path.span())),
                 }

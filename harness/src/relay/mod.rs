@@ -1,4 +1,16 @@
 //! The test binary, posing as another program.
+//!
+//! [`install`] makes a fake executable. Each launch of it is a real process, the relay, which
+//! connects to the body and does only what it is told through its [`Relay`]. It keeps its own
+//! streams, so a relay that is killed or stopped cannot go on answering.
 
-/// If this process was started as a fake executable, plays it and never returns.
-pub(crate) fn run_if_posing() {}
+mod connection;
+mod links;
+mod posing;
+mod server;
+mod wire;
+
+pub(crate) use connection::{Broken, Child, Relay, Stream, Written};
+pub(crate) use links::Place;
+pub(crate) use posing::run_if_posing;
+pub(crate) use server::install;

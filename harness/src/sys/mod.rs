@@ -10,6 +10,7 @@ mod fork;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(target_os = "macos", path = "macos/mod.rs")]
 mod platform;
+mod posing;
 mod reactor;
 mod signals;
 mod start;
@@ -24,6 +25,7 @@ pub(crate) use platform::{
     Lease, Listeners, Tracer, adopt_orphans, arguments, die_with_parent, inspect, own_executable,
     peer_pid, set_name, signal,
 };
+pub(crate) use posing::{die_by, forward_signal};
 pub(crate) use reactor::readable;
 pub(crate) use signals::{Signals, reset_signals};
 pub(crate) use tree::{Backend, Id, Marker, Pid, Proc, Root, State, Tree, WARDEN_NAME};
