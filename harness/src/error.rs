@@ -23,8 +23,31 @@ const MAX_TEXT: usize = 8000;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Error(Box<Facts>);
 
+/// What kind of thing went wrong, for a test that expects an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A program is not there to be run.
+    NoSuchProgram,
+    /// A program exited unsuccessfully, or before it had done what was waited for.
+    Exited,
+    /// A wait reached its limit.
+    TimedOut,
+    /// No process fits the description.
+    NoSuchProcess,
+    /// Several processes fit a description that must fit one.
+    Ambiguous,
+    /// tmux has no such session.
+    NoSuchSession,
+    /// The harness will not do that, as with a PID that the test does not own.
+    Refused,
+    /// Anything else. A later release may give such an error a kind of its own.
+    Other,
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 struct Facts {
+    kind: ErrorKind,
     time: u64,
     verdict: Verdict,
     place: Option<String>,
@@ -35,7 +58,14 @@ struct Facts {
 impl Error {
     pub(crate) fn new(verdict: Verdict, message: impl AsRef<str>) -> Self {
         let message = text::excerpt(message.as_ref(), MAX_TEXT);
-        Self(Box::new(Facts { time: sys::now(), verdict, place: None, message, notes: Vec::new() }))
+        Self(Box::new(Facts {
+            kind: ErrorKind::Other,
+            time: sys::now(),
+            verdict,
+            place: None,
+            message,
+            notes: Vec::new(),
+        }))
     }
 
     /// The subject was seen to misbehave.
@@ -48,9 +78,19 @@ impl Error {
         Self::new(Verdict::Unproven, message)
     }
 
+    /// A wait reached its limit.
+    pub(crate) fn timed_out(message: impl AsRef<str>) -> Self {
+        Self::unproven(message).of_kind(ErrorKind::TimedOut)
+    }
+
     /// The harness, or the machine under it, let the test down.
     pub(crate) fn fault(message: impl AsRef<str>) -> Self {
         Self::unproven(format!("harness fault: {}", message.as_ref()))
+    }
+
+    pub(crate) fn of_kind(mut self, kind: ErrorKind) -> Self {
+        self.0.kind = kind;
+        self
     }
 
     /// Blames the test's line, unless one is blamed already.
@@ -89,6 +129,11 @@ impl Error {
 
     pub(crate) fn message(&self) -> &str {
         &self.0.message
+    }
+
+    /// What kind of thing went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
     }
 
     /// [`Verdict::Violated`] if the subject was seen to misbehave, and [`Verdict::Unproven`] if

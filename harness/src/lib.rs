@@ -40,7 +40,7 @@ pub use attached::*;
 pub use command::{Command, Output, Process, Ready};
 pub use deny::*;
 pub use duplex::*;
-pub use error::{Error, Failure, Result};
+pub use error::{Error, ErrorKind, Failure, Result};
 pub use evidence::Evidence;
 pub use fault::{Fault, FaultPlan, Gate};
 pub use harness_macros::e2e;

@@ -6,7 +6,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use super::Command;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::files::{self, Stamp};
 use crate::runtime;
 use crate::warden::protocol::{Program, Word};
@@ -42,7 +42,8 @@ impl Command {
             )));
         }
         let env = self.variables();
-        let path = self.locate(&env).map_err(refuse)?;
+        let path =
+            self.locate(&env).map_err(|why| refuse(why).of_kind(ErrorKind::NoSuchProgram))?;
         let mut pinned = None;
         if let Some(wanted) = &self.sha256 {
             pinned = Stamp::of(&path);
@@ -58,7 +59,10 @@ impl Command {
                     self.name,
                     path.display()
                 );
-                return Err(Error::violated(message).note("pinned", wanted).note("found", digest));
+                return Err(Error::violated(message)
+                    .note("pinned", wanted)
+                    .note("found", digest)
+                    .of_kind(ErrorKind::Refused));
             }
         }
         Ok(Program {

@@ -18,7 +18,7 @@ use tokio::sync::{oneshot, watch};
 
 use super::capture::Capture;
 use super::{Command, Entry, Output};
-use crate::error::{Caller, Error, Result};
+use crate::error::{Caller, Error, ErrorKind, Result};
 use crate::runtime::{self, lock};
 use crate::sys::{self, Channel, Id, Proc, Root, Tree};
 use crate::text;
@@ -366,6 +366,7 @@ impl Launch {
         };
         let after = text::duration(Duration::from_nanos(at.saturating_sub(started.at)));
         Error::violated(format!("{} {} after {after}{context}", self.label(), text::ending(status)))
+            .of_kind(ErrorKind::Exited)
     }
 
     /// Adds the command line and the end of each stream.

@@ -210,7 +210,7 @@ impl Command {
             let Some(output) = runtime::timeout(limit, launch.output_at_exit()).await else {
                 let failure =
                     format!("{} did not exit within {}", launch.label(), text::duration(limit));
-                let failure = Error::unproven(failure).note("alive", launch.list_alive());
+                let failure = Error::timed_out(failure).note("alive", launch.list_alive());
                 entry.set_status("timed out".into());
                 launch.sweep().await;
                 return Err(launch.explain(failure).at(caller));

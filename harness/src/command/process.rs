@@ -137,7 +137,7 @@ impl Process {
             let _waiting = launch.command.scenario.waiting(&format!("{label} to end"), caller);
             let limit = scaled(launch.command.timeout.unwrap_or(Duration::MAX));
             runtime::timeout(limit, start.end(&entry, caller)).await.unwrap_or_else(|| {
-                let failure = Error::unproven(format!(
+                let failure = Error::timed_out(format!(
                     "{label} did not end within {}",
                     text::duration(limit)
                 ));

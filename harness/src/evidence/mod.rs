@@ -12,6 +12,8 @@ use serde_json::{Value, json};
 pub(crate) use placeholders::Placeholders;
 
 use crate::sys::Backend;
+use crate::text;
+use crate::warden::protocol::{Trace, Traced};
 
 const SCHEMA: &str = "harness.evidence.v1";
 
@@ -41,6 +43,13 @@ impl Evidence {
         // Another crate may have switched serde_json to keeping the order of insertion.
         stable.sort_all_objects();
         Self(Arc::new(Forms { stable, full }))
+    }
+
+    /// This evidence with one more part in its full form.
+    pub(crate) fn with_full(&self, name: &str, part: Value) -> Self {
+        let mut full = self.full().clone();
+        full[name] = part;
+        Self(Arc::new(Forms { stable: self.stable().clone(), full }))
     }
 
     /// The stable form.
@@ -96,4 +105,25 @@ pub(crate) fn full_heading(traced: bool) -> Value {
 /// The seconds from `began` to `time`, to the microsecond.
 pub(crate) fn seconds(began: u64, time: u64) -> f64 {
     (time.saturating_sub(began) / 1000) as f64 / 1e6
+}
+
+/// The exact journal, as the full form has it.
+pub(crate) fn trace(trace: &Trace, began: u64) -> Value {
+    let events = trace.events.iter().map(|(at, id, event)| {
+            let mut entry = match event {
+                Traced::Fork { parent } => json!({ "event": "fork", "parent": parent }),
+                Traced::Exec { executable, arguments } => json!({
+                    "event": "exec",
+                    "executable": text::lossless(&executable.to_os()),
+                    "arguments": arguments.iter().map(|word| text::lossless(&word.to_os())).collect::<Vec<_>>(),
+                }),
+                Traced::Exit { status } => json!({ "event": "exit", "status": text::status(*status) }),
+            };
+            entry["at"] = seconds(began, *at).into();
+            entry["pid"] = id.pid.into();
+            entry["start"] = id.start.into();
+            entry
+        });
+
+    json!({ "events": events.collect::<Vec<_>>(), "dropped": trace.dropped })
 }

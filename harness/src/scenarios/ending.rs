@@ -49,7 +49,12 @@ impl Scenario {
     pub fn finish(&self) -> impl Future<Output = Result<Evidence, Error>> + Send + use<> {
         let (scenario, caller) = (self.clone(), Location::caller());
         async move {
-            let evidence = scenario.conclude().await;
+            let mut evidence = scenario.conclude().await;
+            if scenario.is_traced() {
+                let trace = scenario.trace_since(0).await.map_err(|failure| failure.at(caller))?;
+                evidence = evidence
+                    .with_full("trace", evidence::trace(&trace, scenario.shared.welcome.began));
+            }
             let first =
                 scenario.state().failures.iter().min_by_key(|failure| failure.time()).cloned();
             first.map_or(Ok(evidence), |failure| Err(failure.at(caller)))

@@ -208,7 +208,7 @@ impl Scenario {
     ) -> Result<T, Error> {
         let (_waiting, limit) = (self.waiting(what, caller), self.wait_limit());
         runtime::timeout(limit, future).await.ok_or_else(|| {
-            Error::unproven(format!("gave up waiting for {what} after {}", text::duration(limit)))
+            Error::timed_out(format!("gave up waiting for {what} after {}", text::duration(limit)))
                 .at(caller)
         })
     }

@@ -6,10 +6,10 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::protocol::{Outcome, Trace, Traced};
+use super::protocol::{Outcome, Trace};
 use crate::error::Error;
 use crate::verdict::Verdict;
-use crate::{evidence, files, text};
+use crate::{evidence, files};
 
 const MAX_ENTRIES: usize = 1000;
 const MAX_FILE: u64 = 4 << 20;
@@ -32,23 +32,7 @@ pub(super) fn document(
     document["cleanup"] = json!(outcome.cleanup);
     document["timeline"] = json!(outcome.timeline);
     if let Some((trace, began)) = trace {
-        let events = trace.events.iter().map(|(at, id, event)| {
-            let mut entry = match event {
-                Traced::Fork { parent } => json!({ "event": "fork", "parent": parent }),
-                Traced::Exec { executable, arguments } => json!({
-                    "event": "exec",
-                    "executable": text::lossless(&executable.to_os()),
-                    "arguments": arguments.iter().map(|word| text::lossless(&word.to_os())).collect::<Vec<_>>(),
-                }),
-                Traced::Exit { status } => json!({ "event": "exit", "status": text::status(*status) }),
-            };
-            entry["at"] = evidence::seconds(began, *at).into();
-            entry["pid"] = id.pid.into();
-            entry["start"] = id.start.into();
-            entry
-        });
-        document["trace"] =
-            json!({ "events": events.collect::<Vec<_>>(), "dropped": trace.dropped });
+        document["trace"] = evidence::trace(trace, began);
     }
     document
 }

@@ -22,14 +22,14 @@ use protocol::Welcome;
 /// What a process that began as a test's warden has become.
 enum Became {
     Finished,
-    Body(Channel, Welcome),
+    Body(Box<(Channel, Welcome)>),
     Command([std::os::fd::OwnedFd; 4]),
 }
 
 /// Plays the warden. Returns only in the forked body, with its link to the warden.
 pub(crate) fn run() -> (Channel, Welcome) {
     match take_stdin().map(test::supervise) {
-        Ok(Became::Body(link, welcome)) => return (link, welcome),
+        Ok(Became::Body(given)) => return *given,
         Ok(Became::Command(fds)) => command::serve(fds),
         Ok(Became::Finished) => {}
         Err(error) => eprintln!("harness: the warden has no link to its runner: {error}"),

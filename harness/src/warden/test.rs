@@ -55,7 +55,7 @@ pub(super) fn supervise(mut runner: Channel) -> Became {
     let Some(brief) = runner.receive::<Brief>(None) else { return Became::Finished };
     let (mut turn, mut scratch) = (None, None);
     let (outcome, runner) = match begin(&mut runner, &brief, &mut turn, &mut scratch) {
-        Ok(Begun::Body(link, welcome)) => return Became::Body(link, welcome),
+        Ok(Begun::Body(link, welcome)) => return Became::Body(Box::new((link, welcome))),
         Ok(Begun::Warden { keeper, link, body, scratch, began }) => {
             let mut warden = Warden {
                 deadline: Instant::now() + brief.timeout,
