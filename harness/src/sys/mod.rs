@@ -7,6 +7,7 @@ compile_error!("harness supports Linux and macOS only");
 mod bytes;
 mod channel;
 mod fork;
+pub(crate) mod inotify;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(target_os = "macos", path = "macos/mod.rs")]
 mod platform;

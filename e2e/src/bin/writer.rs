@@ -1,0 +1,5 @@
+//! Does one named thing to a path.
+
+fn main() -> std::io::Result<()> {
+    fixtures::writers::main()
+}
