@@ -44,3 +44,12 @@ pub fn is_portable() -> bool {
     cfg!(target_os = "macos")
         || std::env::var_os("HARNESS_BACKEND").is_some_and(|name| name == "portable")
 }
+
+#[cfg(test)]
+mod tests {
+    #[harness::e2e]
+    async fn the_attribute_works_in_a_library(s: harness::Scenario) -> harness::Result {
+        assert_eq!(s.command("echo").arg("lib").run().await?.stdout(), "lib\n");
+        Ok(())
+    }
+}

@@ -9,8 +9,11 @@ use crate::options::Options;
 const OUTER: &[&str] = &["ignore", "doc", "cfg", "allow", "warn", "deny", "forbid"];
 const SERIAL_TEST: &[&str] = &["serial", "parallel", "file_serial", "file_parallel"];
 
+/// The attribute's name without its crate. In `#[case::timeout(..)]`, the rest names the case.
 fn last_name(attribute: &Attribute) -> String {
-    attribute.path().segments.last().map(|segment| segment.ident.to_string()).unwrap_or_default()
+    let mut segments = attribute.path().segments.iter().map(|segment| segment.ident.to_string());
+    let first = segments.next().unwrap_or_default();
+    if first == "case" { first } else { segments.next_back().unwrap_or(first) }
 }
 
 /// Reports every mistake in one pass.
@@ -85,10 +88,8 @@ pub(crate) fn is_scenario(parameter: &PatType) -> bool {
 }
 
 pub(crate) fn uses_rstest(function: &ItemFn) -> bool {
-    let is_case = |attribute: &Attribute| {
-        attribute.path().segments.first().is_some_and(|first| first.ident == "case")
-    };
-    !parameters(function).all(is_scenario) || function.attrs.iter().any(is_case)
+    !parameters(function).all(is_scenario)
+        || function.attrs.iter().any(|attribute| last_name(attribute) == "case")
 }
 
 /// Whether rstest makes a module of cases out of the function, rather than one test.

@@ -112,3 +112,82 @@ pub(crate) fn file_name(text: &str) -> String {
     let digest = crate::files::sha256(text.as_bytes()).unwrap_or_default();
     format!("{}-{digest:.12}", &name[..name.floor_char_boundary(130)])
 }
+
+#[cfg(test)]
+mod tests {
+    use rand::rngs::StdRng;
+    use rand::seq::IndexedRandom;
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+
+    const PIECES: &[&str] = &[
+        "a",
+        "é",
+        " ",
+        "\t",
+        "\n",
+        "\r",
+        "'",
+        "\"",
+        "\\",
+        "$x",
+        "$(exit 1)",
+        "`",
+        "*",
+        "?",
+        "[a]",
+        "~",
+        "#",
+        "!",
+        "=",
+        ";",
+        "&",
+        "|",
+        "<",
+        ">",
+        "{a,b}",
+        "-",
+        "%",
+        "\x1b[2J",
+        "\u{9b}",
+        "\u{202e}",
+    ];
+
+    fn words(seed: u64) -> Vec<String> {
+        let mut rng = StdRng::seed_from_u64(seed);
+        let mut word =
+            || (0..rng.random_range(0..6)).map(|_| *PIECES.choose(&mut rng).unwrap()).collect();
+        (0..2000).map(|_| word()).collect()
+    }
+
+    #[test]
+    fn a_shell_reads_any_quoted_word_back_unchanged() {
+        let words = words(1);
+        let quoted: Vec<String> = words.iter().map(|word| quote(word)).collect();
+
+        let script = format!(r"printf '%s\0' {}", quoted.join(" "));
+        let printed =
+            std::process::Command::new("sh").args(["-c", &script]).output().unwrap().stdout;
+
+        assert_eq!(
+            String::from_utf8(printed).unwrap().split_terminator('\0').collect::<Vec<_>>(),
+            words
+        );
+    }
+
+    #[test]
+    fn printable_text_holds_nothing_that_a_terminal_acts_on() {
+        for word in words(2) {
+            assert!(!printable(&word).contains(['\x1b', '\r', '\u{9b}', '\u{202e}']), "{word:?}");
+        }
+    }
+
+    #[test]
+    fn different_argument_lists_read_differently() {
+        let mut lists = std::collections::HashMap::new();
+        for list in words(3).chunks(2) {
+            assert_eq!(*lists.entry(command_line(list)).or_insert(list.to_vec()), list);
+        }
+    }
+}

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use super::capture::Cursor;
+use super::launch::State;
 use super::{Command, Launch};
 use crate::error::{Caller, Error, Result};
 use crate::files::Stamp;
@@ -78,6 +79,8 @@ impl Ready {
 
     /// Counts a [`port`](Self::port) or [`socket`](Self::socket) as ready once it accepts a
     /// connection, whoever listens: for a server in a container, whose listener is not in the tree.
+    ///
+    /// With any condition, it also lets the wait go on after a launcher has exited with 0.
     pub fn any_owner(mut self) -> Self {
         self.any_owner = true;
         self
@@ -163,9 +166,12 @@ pub(super) async fn wait(launch: &Launch, baseline: Baseline, caller: Caller) ->
 async fn until_ready(launch: &Launch, ready: &Ready, before: Before) -> Result<(), Error> {
     let scenario = &launch.command.scenario;
     let failed = || launch.exit_failure(&format!(", before {ready:?} was ready"));
-    let has_ended = |state: &super::launch::State| {
-        state.over.is_some() || state.exit.is_some_and(|(status, _)| status != 0)
+    let has_ended = |state: &State| match state.exit {
+        Some((0, _)) if ready.any_owner => false,
+        Some((0, _)) | None => state.over.is_some(),
+        Some(_) => true,
     };
+    let end = || launch.until(|state| has_ended(state).then_some(()));
     let (mut pace, mut cursors) = (Pace::up_to(Duration::from_millis(10)), [Cursor::default(); 2]);
     loop {
         let mut changes = launch.changes();
@@ -198,7 +204,7 @@ async fn until_ready(launch: &Launch, ready: &Ready, before: Before) -> Result<(
             }
             Condition::Check(check) => tokio::select! {
                 biased;
-                () = launch.until(|state| (!ended && has_ended(state)).then_some(())) => return Err(failed()),
+                () = end() => return Err(failed()),
                 checked = probe(|| check()) => checked.map_err(|failure| {
                     failure.0.context(&format!("while waiting for {} to be ready", launch.label()))
                 })?,
@@ -207,10 +213,7 @@ async fn until_ready(launch: &Launch, ready: &Ready, before: Before) -> Result<(
         if is_ready {
             return Ok(());
         }
-        // A launcher that exits with 0 has handed over, to a container perhaps.
-        let handed_over =
-            ready.any_owner && launch.state().exit.is_some_and(|(status, _)| status == 0);
-        if ended && !handed_over {
+        if ended {
             return Err(failed());
         }
         let look_again = async {
@@ -222,7 +225,7 @@ async fn until_ready(launch: &Launch, ready: &Ready, before: Before) -> Result<(
         };
         tokio::select! {
             () = look_again => {}
-            () = launch.until(|state| (!ended && has_ended(state)).then_some(())) => {}
+            () = end() => {}
         }
     }
 }

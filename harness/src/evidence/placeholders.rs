@@ -121,3 +121,59 @@ impl Rule {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rand::rngs::StdRng;
+    use rand::seq::IndexedRandom;
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+
+    /// What one run on one machine handed out, by name.
+    fn run(rng: &mut StdRng) -> (Placeholders, Vec<(&'static str, String)>) {
+        let temp = ["/tmp", "/var/t é", "/x/21233"].choose(rng).unwrap();
+        let root = format!("{temp}/harness.{:08x}", rng.random::<u32>());
+        let port = rng.random_range(10_000..30_000);
+        let values = vec![
+            ("scratch", root.clone()),
+            ("dir", format!("{root}/work")),
+            ("port-1", port.to_string()),
+            ("port-2", (port + 1).to_string()),
+            ("nonce", format!("x{port}x{:x}", rng.random::<u64>())),
+        ];
+        let mut placeholders = Placeholders::default();
+        for (name, value) in &values {
+            match *name {
+                "dir" => placeholders.path(Path::new(value), name),
+                _ => placeholders.text(value, name),
+            }
+        }
+        (placeholders, values)
+    }
+
+    #[test]
+    fn any_text_made_of_handed_out_values_reads_the_same_in_every_run() {
+        let mut rng = StdRng::seed_from_u64(7);
+        for _ in 0..2000 {
+            let (placeholders, values) = run(&mut rng);
+            let (mut text, mut expected) = (String::new(), String::new());
+            for _ in 0..rng.random_range(0..6) {
+                let (name, value) = values.choose(&mut rng).unwrap();
+                let glue = [" ", ":", "/é ", "=", "'", " 7 -I", "\n"].choose(&mut rng).unwrap();
+                text += &format!("{glue}{value}");
+                expected += &format!("{glue}[{name}]");
+            }
+            assert_eq!(placeholders.apply(&text), expected);
+            assert_eq!(placeholders.apply(&expected), expected, "applying twice changes nothing");
+        }
+    }
+
+    #[test]
+    fn a_path_matches_only_as_a_whole() {
+        let mut placeholders = Placeholders::default();
+        placeholders.path(Path::new("/src"), "package");
+        let replaced = placeholders.apply("/src /src/a -I/src x=/src. /srcs lib/src");
+        assert_eq!(replaced, "[package] [package]/a -I[package] x=[package]. /srcs lib/src");
+    }
+}

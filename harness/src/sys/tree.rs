@@ -73,7 +73,7 @@ impl Proc {
     }
 
     pub(crate) fn is_warden(&self) -> bool {
-        self.name == WARDEN_NAME.as_bytes()
+        self.session == self.id.pid && self.name == WARDEN_NAME.as_bytes()
     }
 }
 
@@ -90,7 +90,7 @@ impl Marker {
     pub(crate) const COMMAND: RawFd = 199;
 
     fn plant(fd: RawFd) -> io::Result<Self> {
-        let file = tempfile::tempfile()?;
+        let file = tempfile::NamedTempFile::new()?.into_file();
         inherit_as(fd, file.as_fd())?;
         let metadata = file.metadata()?;
         Ok(Self { fd, device: metadata.dev(), inode: metadata.ino() })

@@ -69,6 +69,11 @@ impl Keeper {
         self.ended.len()
     }
 
+    pub(super) fn count_as_ended(&mut self, spare: Option<Pid>) {
+        let subjects = self.subjects(spare);
+        self.ended.extend(subjects.iter().map(|row| row.id));
+    }
+
     /// Forks. When tracing, the child does not return until the tracer is attached.
     pub(super) fn fork(&mut self) -> io::Result<Option<Pid>> {
         let Some(tracer) = &mut self.tracer else { return sys::fork() };

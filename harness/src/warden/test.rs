@@ -331,6 +331,10 @@ impl Warden {
     fn conclude(mut self, end: End) -> (Outcome, Channel) {
         let failure = self.diagnose(end);
         self.outcome.failures.extend(failure);
+        if !self.done {
+            // Counted now, since the commands' wardens begin to sweep as soon as the body is gone.
+            self.keeper.count_as_ended(self.body);
+        }
         let body = self.body.filter(|&body| self.keeper.status(body).is_none());
         if let Some(body) = body {
             // First, and with no warning, so that it cannot react to the sweep.

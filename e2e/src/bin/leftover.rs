@@ -1,0 +1,5 @@
+//! See [`fixtures::leftovers`].
+
+fn main() {
+    fixtures::leftovers::main();
+}

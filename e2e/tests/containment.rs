@@ -1,0 +1,334 @@
+//! Nothing outlives a test: every kind of leftover against every way of ending, seen from outside.
+
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use harness::{Command, Process, Ready, Result, Scenario, Signal};
+use nix::sys::signal::{self, killpg};
+use nix::unistd::Pid;
+use tokio::io::AsyncReadExt;
+use tokio::net::{UnixListener, UnixStream};
+
+/// Far less than the minute that a leftover lives. The benchmark has the real times.
+const PATIENCE: Duration = Duration::from_secs(20);
+
+fn variable(name: &str) -> String {
+    std::env::var(name).unwrap()
+}
+
+/// Starts a leftover behind the harness's back, and waits until it is in place.
+#[expect(clippy::zombie_processes, reason = "leaving it behind is the point")]
+fn plant(kind: &str) {
+    let mut command = std::process::Command::new(harness::bin!("leftover"));
+    let child = command.args([kind, &variable("WITNESS")]).stdout(Stdio::piped()).spawn().unwrap();
+    BufReader::new(child.stdout.unwrap()).read_line(&mut String::new()).unwrap();
+}
+
+fn block() -> ! {
+    loop {
+        std::thread::park();
+    }
+}
+
+fn overflow(depth: u64) -> u64 {
+    if std::hint::black_box(depth) == u64::MAX {
+        0
+    } else {
+        overflow(depth + 1) + std::hint::black_box([depth; 64])[9]
+    }
+}
+
+#[harness::e2e]
+#[ignore = "fails on purpose; another test runs it"]
+fn subject() {
+    plant(&variable("LEFTOVER"));
+    let no_core = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the pointer is to a live `rlimit`.
+    unsafe { libc::setrlimit(libc::RLIMIT_CORE, &no_core) };
+    match variable("ENDING").as_str() {
+        "pass" => {}
+        "panic" => panic!("on purpose"),
+        "exit" => std::process::exit(0),
+        "abort" => std::process::abort(),
+        "overflow" => drop(overflow(0)),
+        _ => block(),
+    }
+}
+
+#[harness::e2e(timeout = "2s")]
+#[ignore = "fails on purpose; another test runs it"]
+fn blocking_subject() {
+    plant(&variable("LEFTOVER"));
+    block();
+}
+
+/// What sees the leftovers from outside: a socket that they hold, and the folder that they use.
+struct Witness {
+    listener: UnixListener,
+    socket: PathBuf,
+    temp: PathBuf,
+}
+
+impl Witness {
+    fn new(s: &Scenario) -> Result<Self> {
+        let (socket, temp) = (s.socket_path("witness"), s.dir().join("t"));
+        std::fs::create_dir(&temp)?;
+        Ok(Self { listener: UnixListener::bind(&socket)?, socket, temp })
+    }
+
+    fn watch(&self, runner: Command) -> Command {
+        runner.env("WITNESS", &self.socket).env("TMPDIR", &self.temp).timeout(PATIENCE)
+    }
+
+    async fn leftover(&self) -> Result<UnixStream> {
+        let (mut leftover, _) = self.listener.accept().await?;
+        leftover.read_exact(&mut [0; "ready\n".len()]).await?;
+        Ok(leftover)
+    }
+}
+
+async fn gone(mut leftover: UnixStream) -> Result {
+    assert_eq!(tokio::time::timeout(PATIENCE, leftover.read(&mut [0])).await??, 0);
+    Ok(())
+}
+
+fn entries(folder: &Path) -> Vec<PathBuf> {
+    folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect()
+}
+
+fn signal_group(runner: &Process, signal: signal::Signal) -> Result {
+    Ok(killpg(Pid::from_raw(runner.pid() as i32), signal)?)
+}
+
+async fn cell(s: Scenario, leftover: &str, ending: &str) -> Result {
+    let witness = Witness::new(&s)?;
+    let bystander = s.command("cat").start().await?;
+    let inner = e2e::inner(&s, if ending == "timeout" { "blocking_subject" } else { "subject" });
+    let runner =
+        witness.watch(inner).env("LEFTOVER", leftover).env("ENDING", ending).start().await?;
+    let connection = witness.leftover().await?;
+
+    let began = Instant::now();
+    match ending {
+        "ctrl_c" => signal_group(&runner, signal::SIGINT)?,
+        "term_group" => signal_group(&runner, signal::SIGTERM)?,
+        "kill_group" => signal_group(&runner, signal::SIGKILL)?,
+        "kill_runner" => runner.signal(Signal::Kill).await?,
+        _ => {}
+    }
+    gone(connection).await?;
+    // This returns when the runner's whole tree, its warden included, is gone by itself.
+    let output = runner.wait().await?;
+
+    println!(
+        "clean after {} ms",
+        began.elapsed().as_millis().saturating_sub(if ending == "timeout" { 2000 } else { 0 })
+    );
+    assert_eq!(entries(&witness.temp), [] as [PathBuf; 0]);
+    let says = match (ending, leftover) {
+        ("pass", "files") => "test result: ok. 1 passed",
+        ("pass", _) => "the test leaked",
+        ("panic", _) => "on purpose",
+        ("timeout", _) => "timed out after",
+        ("exit", _) => "exited with code 0 before the test reached its end",
+        ("abort" | "overflow", _) => "was killed by SIGABRT before the test reached its end",
+        _ => "running 1 test",
+    };
+    assert!(output.stdout().contains(says), "{}", output.stdout());
+    assert_eq!(output.status().success(), (ending, leftover) == ("pass", "files"));
+    bystander.write_stdin("unharmed\n").await?;
+    bystander.wait_for_line("unharmed").await?;
+    Ok(())
+}
+
+#[harness::e2e]
+async fn matrix(
+    s: Scenario,
+    #[values("child", "grandchild", "orphan", "session", "daemon", "deaf", "stopped", "files")]
+    leftover: &str,
+    #[values(
+        "pass",
+        "panic",
+        "timeout",
+        "exit",
+        "abort",
+        "overflow",
+        "ctrl_c",
+        "term_group",
+        "kill_runner",
+        "kill_group"
+    )]
+    ending: &str,
+) -> Result {
+    cell(s, leftover, ending).await
+}
+
+mod exact {
+    use super::*;
+
+    /// The matrix's last row: a process that keeps forking into a new session and exiting.
+    #[harness::e2e]
+    async fn matrix_forker(
+        s: Scenario,
+        #[values(
+            "pass",
+            "panic",
+            "timeout",
+            "exit",
+            "abort",
+            "overflow",
+            "ctrl_c",
+            "term_group",
+            "kill_runner",
+            "kill_group"
+        )]
+        ending: &str,
+    ) -> Result {
+        cell(s, "forker", ending).await
+    }
+
+    #[harness::e2e]
+    #[ignore = "fails on purpose; another test runs it"]
+    async fn kills_its_warden(s: Scenario) -> Result {
+        plant("child");
+        s.command(harness::bin!("leftover"))
+            .args(["daemon", &variable("WITNESS")])
+            .ready(Ready::line("ready"))
+            .start()
+            .await?;
+        signal::kill(nix::unistd::getppid(), signal::SIGKILL)?;
+        block()
+    }
+
+    #[harness::e2e]
+    async fn a_killed_warden_fails_the_test_and_the_rest_is_ended(s: Scenario) -> Result {
+        let witness = Witness::new(&s)?;
+        let runner = witness.watch(e2e::inner(&s, "exact::kills_its_warden")).start().await?;
+        let (child, daemon) = (witness.leftover().await?, witness.leftover().await?);
+
+        gone(child).await?;
+        gone(daemon).await?;
+
+        let output = runner.wait().await?;
+        assert!(
+            output.stdout().contains("the test's warden was killed by SIGKILL"),
+            "{}",
+            output.stdout()
+        );
+        assert_eq!(entries(&witness.temp), [] as [PathBuf; 0]);
+        Ok(())
+    }
+
+    #[harness::e2e]
+    #[ignore = "fails on purpose; another test runs it"]
+    async fn ignores_a_killed_command_warden(s: Scenario) {
+        s.command("sh").args(["-c", "kill -9 $PPID; exec sleep 60"]).output().await.unwrap_err();
+    }
+
+    #[harness::e2e]
+    async fn a_command_that_kills_its_warden_fails_the_test(s: Scenario) -> Result {
+        let report = e2e::failure_of(&s, "exact::ignores_a_killed_command_warden").await?;
+        assert!(report.contains("the warden of `sh` was killed"), "{report}");
+        Ok(())
+    }
+}
+
+#[harness::e2e]
+#[ignore = "fails on purpose; another test runs it"]
+async fn owns_a_daemon(s: Scenario, #[values(1, 2)] _copy: u8) -> Result {
+    s.command(harness::bin!("leftover")).args(["daemon", &variable("WITNESS")]).start().await?;
+    block()
+}
+
+#[harness::e2e]
+async fn ctrl_c_stops_the_daemons_of_every_running_test(s: Scenario) -> Result {
+    use std::os::unix::process::ExitStatusExt;
+    let witness = Witness::new(&s)?;
+    let runner =
+        witness.watch(e2e::runner(&s)).args(["owns_a_daemon", "--test-threads=2"]).start().await?;
+    let (first, second) = (witness.leftover().await?, witness.leftover().await?);
+
+    signal_group(&runner, signal::SIGINT)?;
+
+    gone(first).await?;
+    gone(second).await?;
+    assert_eq!(runner.wait().await?.status().signal(), Some(Signal::Int.number()));
+    Ok(())
+}
+
+#[harness::e2e]
+async fn a_leak_is_named_by_its_command_line(s: Scenario) -> Result {
+    let witness = Witness::new(&s)?;
+    let inner =
+        witness.watch(e2e::inner(&s, "subject")).env("LEFTOVER", "daemon").env("ENDING", "pass");
+
+    let output = inner.output().await?;
+
+    let named = |line: &str| {
+        line.starts_with("  leaked ") && line.contains("leftover") && line.contains(" child ")
+    };
+    assert!(output.stdout().lines().any(named), "{}", output.stdout());
+    Ok(())
+}
+
+#[harness::e2e(allow_leaks)]
+async fn a_declared_leak_is_ended_without_failing(s: Scenario) -> Result {
+    let witness = Witness::new(&s)?;
+    s.command(harness::bin!("leftover")).arg("daemon").arg(&witness.socket).run().await?;
+    let daemon = witness.leftover().await?;
+
+    s.finish().await?;
+
+    gone(daemon).await
+}
+
+#[harness::e2e]
+async fn a_dropped_handle_is_reaped_before_the_result(s: Scenario) -> Result {
+    let pid = s.command("cat").start().await?.pid();
+
+    s.finish().await?;
+
+    assert_eq!(signal::kill(Pid::from_raw(pid as i32), None), Err(nix::errno::Errno::ESRCH));
+    Ok(())
+}
+
+#[harness::e2e]
+async fn a_process_gets_one_sigterm_though_two_wardens_are_above_it(s: Scenario) -> Result {
+    let log = s.dir().join("log");
+
+    e2e::inner(&s, "counts_sigterms").env("LOG", &log).output().await?;
+
+    assert_eq!(std::fs::read_to_string(log)?, "TERM\n");
+    Ok(())
+}
+
+#[harness::e2e]
+#[ignore = "fails on purpose; another test runs it"]
+async fn counts_sigterms(s: Scenario) -> Result {
+    let script = r#"mkfifo f; exec 3<>f; trap 'echo TERM >> "$0"' TERM; echo ready; while :; do read _ <&3; done"#;
+    s.command("sh")
+        .args(["-c", script, &variable("LOG")])
+        .ready(Ready::line("ready"))
+        .start()
+        .await?;
+    std::process::exit(0)
+}
+
+mod trials {
+    use super::*;
+
+    #[harness::e2e(timeout = "5m")]
+    async fn a_shell_that_keeps_starting_sleeps_leaves_none(s: Scenario) -> Result {
+        let script = "i=0; while [ $i -lt 50 ]; do sleep 30 & [ $i = 3 ] && echo going; i=$((i + 1)); done; wait";
+        for _ in 0..200 {
+            let shell =
+                s.command("sh").args(["-c", script]).stop_signal(Signal::Kill).start().await?;
+            shell.wait_for_line("going").await?;
+            // A survivor would be a leak, and fail this test.
+            assert!(!shell.stop().await?.abandoned().is_empty());
+        }
+        Ok(())
+    }
+}
