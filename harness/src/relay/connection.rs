@@ -4,7 +4,7 @@
 //! here loses nothing and garbles nothing. No wait here has a limit but the relay's life.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::future::Future;
 use std::os::fd::{AsFd, AsRawFd};
 use std::path::Path;
@@ -17,7 +17,7 @@ use nix::sys::socket::{Shutdown, shutdown};
 use tokio::net::UnixStream;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot, watch};
 
-use super::wire::{self, Frame, Hello, Inbox};
+use super::wire::{self, Frame, Hello, Inbox, Variables};
 use crate::runtime::{self, lock};
 use crate::scenarios::Pace;
 use crate::settings::scaled;
@@ -115,9 +115,10 @@ pub(crate) struct Child {
 }
 
 impl Child {
-    /// Its raw wait status, once the relay has reaped it; `None` if the relay ends first.
-    pub(crate) async fn wait(&self) -> Option<i32> {
-        *self.status.clone().wait_for(Option::is_some).await.ok()?
+    /// Its raw wait status, once the relay has reaped it.
+    pub(crate) async fn wait(&self) -> Result<i32, Broken> {
+        let status = self.status.clone().wait_for(Option::is_some).await.map(|status| *status);
+        status.ok().flatten().ok_or(Broken::Gone)
     }
 }
 
@@ -155,11 +156,9 @@ impl Relay {
         &self.0.hello.dir
     }
 
-    /// One of its variables.
-    pub(crate) fn env(&self, name: &OsStr) -> Option<&OsStr> {
-        let mut words = wire::split(&self.0.hello.env);
-        let mut pairs = std::iter::from_fn(|| words.next().zip(words.next()));
-        pairs.find(|(known, _)| *known == name).map(|(_, value)| value)
+    /// Its environment.
+    pub(crate) fn variables(&self) -> &Variables {
+        &self.0.hello.env
     }
 
     /// What one read of stdin gives, at most 64 KiB. It is empty at the end of stdin, or if stdin
@@ -400,7 +399,7 @@ impl Line {
             }
             wire::REAPED => {
                 let reaper = state.children.remove(&frame.number);
-                reaper.filter(|_| !frame.payload.is_empty()).map(|it| it.send(Some(frame.value())));
+                reaper.map(|reaper| reaper.send(Some(frame.value())));
                 return;
             }
             wire::DONE | wire::FAILED => {

@@ -14,3 +14,4 @@ pub(crate) use connection::{Broken, Child, Relay, Stream, Written};
 pub(crate) use links::Place;
 pub(crate) use posing::run_if_posing;
 pub(crate) use server::install;
+pub(crate) use wire::Variables;

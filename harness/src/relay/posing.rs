@@ -17,7 +17,7 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::links;
-use super::wire::{self, Frame, Hello, Inbox};
+use super::wire::{self, Frame, Hello, Inbox, Variables};
 use crate::runtime::lock;
 use crate::scratch::Scratch;
 use crate::sys;
@@ -60,7 +60,7 @@ fn pose(scratch: &Scratch, fake: &Path) -> io::Result<()> {
         fake: fake.into(),
         dir: std::env::current_dir().unwrap_or_default(),
         arguments: arguments.into_iter().skip(1).collect(),
-        env: wire::join(std::env::vars_os().flat_map(|(name, value)| [name, value])),
+        env: Variables::of_this_process(),
     };
     (&socket).write_all(&hello.encode())?;
     let body = Arc::new(Body { socket, sending: Mutex::new(()) });
@@ -193,6 +193,7 @@ impl Poser {
     fn spawn(&self, frame: &Frame) -> io::Result<()> {
         let (mut words, request) = (wire::split(&frame.payload), frame.number);
         let mut command = std::process::Command::new(words.next().unwrap_or_default());
+        sys::keep_children();
         let mut child = match command.args(words).spawn() {
             Ok(child) => child,
             Err(error) => {
@@ -203,9 +204,10 @@ impl Poser {
         let pid = child.id() as sys::Pid;
         let id = sys::inspect(pid).map_or(sys::Id { pid, start: 0 }, |row| row.id);
         self.body.answer(request, Ok(serde_json::to_vec(&id)?));
-        self.body.thread(move |body| match child.wait() {
-            Ok(status) => body.send(wire::REAPED, request, &status.into_raw().to_le_bytes()),
-            Err(_) => body.send(wire::REAPED, request, &[]),
+        self.body.thread(move |body| {
+            if let Ok(status) = child.wait() {
+                body.send(wire::REAPED, request, &status.into_raw().to_le_bytes());
+            }
         })
     }
 }

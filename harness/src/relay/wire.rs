@@ -3,6 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 const HEADER: usize = 9;
 /// The most bytes in one frame, and so in one write.
@@ -106,8 +107,28 @@ pub(super) struct Hello {
     pub(super) dir: PathBuf,
     /// Without the program's name.
     pub(super) arguments: Vec<OsString>,
-    /// Names and values by turns, as [`join`] has them. Few launches are asked for any.
-    pub(super) env: Vec<u8>,
+    pub(super) env: Variables,
+}
+
+/// A launch's environment: names and values by turns, left joined since few are ever asked for.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub(crate) struct Variables(Arc<[u8]>);
+
+impl Variables {
+    pub(super) fn of_this_process() -> Self {
+        Self(join(std::env::vars_os().flat_map(|(name, value)| [name, value])).into())
+    }
+
+    pub(crate) fn get(&self, name: &OsStr) -> Option<&OsStr> {
+        let mut words = split(&self.0);
+        let mut pairs = std::iter::from_fn(|| words.next().zip(words.next()));
+        pairs.find(|(known, _)| *known == name).map(|(_, value)| value)
+    }
+
+    /// How many bytes it holds.
+    pub(crate) fn size(&self) -> usize {
+        self.0.len()
+    }
 }
 
 impl Hello {
@@ -115,7 +136,7 @@ impl Hello {
         let arguments = self.arguments.iter().map(OsString::as_os_str);
         let mut payload =
             join([self.fake.as_os_str(), self.dir.as_os_str()].into_iter().chain(arguments));
-        payload.extend_from_slice(&self.env);
+        payload.extend_from_slice(&self.env.0);
         let mut frame = Vec::new();
         encode(&mut frame, HELLO, self.arguments.len() as u32, &payload);
         frame
@@ -128,7 +149,7 @@ impl Hello {
             fake: words[0].into(),
             dir: words[1].into(),
             arguments: words[2..].iter().map(OsString::from).collect(),
-            env: frame.payload[words.iter().map(|word| word.len() + 1).sum()..].to_vec(),
+            env: Variables(frame.payload[words.iter().map(|word| word.len() + 1).sum()..].into()),
         })
     }
 }

@@ -26,7 +26,7 @@ pub(crate) use platform::{
     Lease, Listeners, Tracer, adopt_orphans, arguments, die_with_parent, inspect, own_executable,
     peer_pid, set_name, signal,
 };
-pub(crate) use posing::{die_by, forward_signal};
+pub(crate) use posing::{die_by, forward_signal, keep_children};
 pub(crate) use reactor::readable;
 pub(crate) use signals::{Signals, reset_signals};
 pub(crate) use tree::{Backend, Id, Marker, Pid, Proc, Root, State, Tree, WARDEN_NAME};

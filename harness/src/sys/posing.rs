@@ -28,6 +28,12 @@ pub(crate) fn forward_signal(signal: i32, pipe: BorrowedFd<'_>) -> io::Result<()
     Ok(SigSet::from(signal).thread_unblock()?)
 }
 
+/// Undoes an inherited SIGCHLD that is ignored, under which no child's status can be had.
+pub(crate) fn keep_children() {
+    // SAFETY: the default action runs no code of ours.
+    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
+}
+
 /// Dies by `signal`, with no core file; or by SIGKILL, if `signal` does not end a process.
 pub(crate) fn die_by(signal: i32) -> ! {
     let none = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
