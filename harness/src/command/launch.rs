@@ -46,6 +46,8 @@ pub(super) struct State {
     pub(super) alive_at: u64,
     /// The wait status, and when it was collected.
     pub(super) exit: Option<(i32, u64)>,
+    /// The latest orphans that the warden had collected by then, each with the time.
+    pub(super) orphans: Vec<(sys::Pid, u64)>,
     pub(super) abandoned: Vec<Seen>,
     /// How many processes the warden had to end, or why the tree is not known to be empty.
     pub(super) over: Option<Result<usize, Error>>,
@@ -132,6 +134,7 @@ impl Launch {
             started: None,
             alive_at: 0,
             exit: None,
+            orphans: Vec::new(),
             abandoned: Vec::new(),
             over: None,
             doomed: false,
@@ -216,7 +219,8 @@ impl Launch {
                 let mut state = self.state();
                 (state.started, state.alive_at) = (Some(Started { root, program, at }), at);
             }
-            Some(News::Exited { status, at }) => {
+            Some(News::Exited { status, at, orphans }) => {
+                self.state().orphans = orphans;
                 self.drain(pipes);
                 let alive_at = self.state().alive_at;
                 self.moment("exit", alive_at, at);

@@ -26,7 +26,9 @@ const KEPT_LOGS: usize = 50;
 pub(crate) struct Commands {
     entries: Vec<Entry>,
     /// Every start whose tree may live, and the latest finished ones, each with its serial number.
-    launches: VecDeque<(usize, Arc<Launch>)>,
+    pub(super) launches: VecDeque<(usize, Arc<Launch>)>,
+    /// Whether a repeated check has ever run a command.
+    pub(super) probed: bool,
     launched: usize,
 }
 
@@ -60,7 +62,9 @@ impl Drop for Overlap {
 impl Entry {
     /// Begins the span, at the call rather than at the first poll.
     pub(super) fn open(mut command: Command) -> (Arc<Command>, Self) {
-        command.unlisted |= is_probing();
+        command.probe = is_probing();
+        command.unlisted |= command.probe;
+        command.scenario.commands().probed |= command.probe;
         let facts = Facts { span: (sys::now(), u64::MAX), ..Facts::default() };
         let command = Arc::new(command);
         (command.clone(), Self { command, facts: Arc::new(Mutex::new(facts)) })

@@ -3,6 +3,7 @@
 mod capture;
 mod environment;
 mod launch;
+mod launcher;
 mod ledger;
 mod output;
 mod process;
@@ -15,6 +16,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use launcher::Launcher;
 pub(crate) use ledger::{Commands, stop_all};
 pub use output::Output;
 pub use process::Process;
@@ -53,6 +55,8 @@ pub struct Command {
     grace: Option<Duration>,
     /// Kept out of the timeline, the named events and the stable evidence.
     unlisted: bool,
+    /// Run by a repeated check.
+    probe: bool,
 }
 
 impl Scenario {
@@ -76,6 +80,7 @@ impl Scenario {
             stop_signal: Signal::Term,
             grace: None,
             unlisted: false,
+            probe: false,
         }
     }
 }

@@ -13,7 +13,7 @@ use super::wire::{self, Hello, Inbox};
 use crate::error::{Caller, Error};
 use crate::runtime::{self, lock};
 use crate::scenarios::Scenario;
-use crate::sys::{self, Backend, Id, Pid, Proc, Tree};
+use crate::sys::{self, Backend, Id, Tree};
 use crate::text;
 
 /// More than any system allows for a process's arguments and environment.
@@ -115,7 +115,7 @@ async fn greet(scenario: Scenario, mut socket: UnixStream, arrived: u64) {
         return scenario.fail(Error::unproven(failure).note("help", "keep its file name"));
     };
     let failure = match peer {
-        Some(peer) if is_owned(&scenario, &peer) => {
+        Some(peer) if is_owned(&scenario, peer.id) => {
             return (fake.on_launch)(Relay::new(socket, peer.id, hello, arrived));
         }
         _ if super::connection::has_hung_up(&socket) => return,
@@ -135,26 +135,13 @@ fn find(path: &Path) -> Option<Fake> {
 }
 
 /// Whether `peer` is in the scenario's tree.
-fn is_owned(scenario: &Scenario, peer: &Proc) -> bool {
-    // With `HARNESS_IN_PROCESS`, the body is not below the warden.
-    let tops = [scenario.root().id.pid, std::process::id() as Pid];
-    let parent =
-        |row: &Proc| sys::inspect(row.parent).filter(|above| above.id.start <= row.id.start);
-    // An ancestor that exits during a climb breaks it, and has handed its children on by the next.
-    let climb = |_| {
-        let start = sys::inspect(peer.id.pid).filter(|row| row.id == peer.id);
-        let mut line = std::iter::successors(start, |row| {
-            (!tops.contains(&row.parent)).then(|| parent(row)).flatten()
-        });
-        line.by_ref().take(4096).any(|row| tops.contains(&row.parent))
-    };
-    tops.contains(&peer.parent)
-        || (0..3).any(climb)
-        || Tree::new(scenario.root()).members().iter().any(|row| row.id == peer.id)
+pub(crate) fn is_owned(scenario: &Scenario, peer: Id) -> bool {
+    scenario.lineage(peer).is_some()
+        || Tree::new(scenario.root()).members().iter().any(|row| row.id == peer)
 }
 
 /// The failure for a peer that [`is_owned`] does not claim.
-fn stranger(what: &str, peer: Id) -> Error {
+pub(crate) fn stranger(what: &str, peer: Id) -> Error {
     let pid = peer.pid;
     match Backend::get() {
         Backend::Exact => Error::violated(format!(

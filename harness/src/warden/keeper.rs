@@ -4,7 +4,7 @@
 //! the tree is empty, then SIGKILL repeated until `waitpid` says there are no children. A listing
 //! can miss a process, so on the exact back end only that answer proves a tree empty.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, RawFd};
 use std::time::{Duration, Instant};
@@ -23,12 +23,15 @@ const LOOK_EVERY: Duration = Duration::from_millis(10);
 const SAMPLE_EVERY: Duration = Duration::from_millis(100);
 const TRACE_EVENTS: usize = 200_000;
 const TRACE_BYTES: usize = 32 << 20;
+const KEPT_ORPHANS: usize = 256;
 
 pub(super) struct Keeper {
     signals: Signals,
     tree: Tree,
     /// Children whose status is wanted, with it and the time once they are reaped.
     watched: HashMap<Pid, Option<(i32, u64)>>,
+    /// The latest children that were reaped and not watched, each with the time.
+    pub(super) orphans: VecDeque<(Pid, u64)>,
     /// Every live process that a sweep or stop has met.
     ended: HashSet<Id>,
     tracer: Option<Tracer>,
@@ -49,6 +52,7 @@ impl Keeper {
             signals,
             tree: Tree::new(Root::this_process(marker)?),
             watched: HashMap::new(),
+            orphans: VecDeque::new(),
             ended: HashSet::new(),
             tracer: trace.then(Tracer::default),
             trace_bytes: 0,
@@ -137,6 +141,9 @@ impl Keeper {
                 && !libc::WIFSTOPPED(status)
             {
                 *slot = Some((status, sys::now()));
+            } else if !libc::WIFSTOPPED(status) {
+                self.orphans.drain(..self.orphans.len().saturating_sub(KEPT_ORPHANS - 1));
+                self.orphans.push_back((pid, sys::now()));
             }
         }
         let _ = nix::sys::signal::raise(nix::sys::signal::Signal::SIGCHLD);

@@ -189,6 +189,8 @@ pub(crate) enum News {
     Exited {
         status: i32,
         at: u64,
+        /// The latest other processes that the warden has collected, each with the time.
+        orphans: Vec<(crate::sys::Pid, u64)>,
     },
     Abandoned(Vec<Seen>),
     /// The last word. `survivors` is empty unless SIGKILL failed.

@@ -1,0 +1,91 @@
+//! Which command a process belongs to.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Launch;
+use crate::runtime;
+use crate::scenarios::{Pace, Scenario};
+use crate::sys::{self, Backend, Id, Pid, Proc, Root, Tree};
+
+/// One start of a command, found from a process in its tree.
+#[derive(Clone)]
+pub(crate) struct Launcher {
+    launch: Arc<Launch>,
+    pub(crate) program: Id,
+}
+
+impl Launcher {
+    /// `` `api` ``, or `` `api` (start 2) ``.
+    pub(crate) fn label(&self) -> String {
+        self.launch.label()
+    }
+
+    /// Whether it is one of the harness's own tools.
+    pub(crate) fn is_tool(&self) -> bool {
+        self.launch.command.unlisted && !self.launch.command.probe
+    }
+
+    /// Once the program's exit is known: whether it left one of `pids` for the warden to collect,
+    /// after the time `since`. Only the exact back end can say yes.
+    pub(crate) fn orphaned(&self, pids: &[Pid], since: u64) -> Option<bool> {
+        let state = self.launch.state();
+        let found = state.orphans.iter().any(|(pid, at)| *at >= since && pids.contains(pid));
+        (state.exit.is_some() || state.over.is_some()).then_some(found)
+    }
+}
+
+impl Scenario {
+    /// `process` and its ancestors, up to a child of the test's warden or of the body.
+    ///
+    /// `None` if it is gone, or descends from neither, as an orphan does on the portable back end.
+    pub(crate) fn lineage(&self, process: Id) -> Option<Vec<Proc>> {
+        // With `HARNESS_IN_PROCESS`, the body is not below the warden.
+        let tops = [self.root().id.pid, std::process::id() as Pid];
+        let parent = |row: &Proc| {
+            let above = (!tops.contains(&row.parent)).then(|| sys::inspect(row.parent))?;
+            above.filter(|above| above.id.start <= row.id.start)
+        };
+        // An ancestor that exits during a climb breaks it, and has handed its children on by the next.
+        (0..8).find_map(|_| {
+            let start = sys::inspect(process.pid).filter(|row| row.id == process);
+            let line: Vec<Proc> = std::iter::successors(start, parent).take(4096).collect();
+            tops.contains(&line.last()?.parent).then_some(line)
+        })
+    }
+
+    /// The command in whose tree `process` is.
+    pub(crate) async fn launcher_of(&self, process: Id) -> Option<Launcher> {
+        let find = |owns: &dyn Fn(Root) -> bool| {
+            let launches = self.commands().launches.clone();
+            launches.into_iter().find_map(|(_, launch)| {
+                let started = launch.state().started.filter(|started| owns(started.root))?;
+                Some(Launcher { launch, program: started.program })
+            })
+        };
+        let Some(top) = self.lineage(process).and_then(|mut line| line.pop()) else {
+            let has = |root| Tree::new(root).members().iter().any(|row| row.id == process);
+            return (Backend::get() == Backend::Portable).then(|| find(&has))?;
+        };
+        if !top.is_warden() || top.parent != self.root().id.pid {
+            return None;
+        }
+        // A program can be quicker than its warden's word that it has started.
+        let heard = async {
+            let mut pace = Pace::up_to(Duration::from_millis(10));
+            loop {
+                match find(&|root| root.id == top.id) {
+                    Some(launcher) => return launcher,
+                    None => pace.pause().await,
+                }
+            }
+        };
+        runtime::timeout(self.wait_limit(), heard).await
+    }
+
+    /// Whether `process` belongs to a command that a repeated check has run.
+    pub(crate) async fn is_from_probe(&self, process: Id) -> bool {
+        let probed = self.commands().probed;
+        probed && self.launcher_of(process).await.is_some_and(|it| it.launch.command.probe)
+    }
+}
