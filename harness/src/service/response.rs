@@ -1,0 +1,160 @@
+//! What a route answers with.
+
+use std::fmt;
+
+use hyper::body::Bytes;
+use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
+use serde_json::Value;
+
+use super::{Feed, RpcResult};
+
+/// An HTTP response, for [`Route::answer`](super::Route::answer) or for a handler to return.
+#[derive(Clone)]
+#[must_use = "a response does nothing until a route answers with it"]
+pub struct Response {
+    pub(super) status: u16,
+    pub(super) headers: HeaderMap,
+    pub(super) body: Body,
+    /// Why it cannot be sent.
+    mistake: Option<String>,
+}
+
+/// The body of a [`Response`]. It comes from text, bytes, a JSON [`Value`] or a [`Feed`], which
+/// also sets the `Content-Type` unless the response names one.
+#[derive(Clone)]
+pub struct Body {
+    pub(super) content: Content,
+    pub(super) media_type: &'static str,
+}
+
+#[derive(Clone)]
+pub(super) enum Content {
+    Whole(Bytes),
+    Fed(Feed),
+}
+
+/// The outcome of any kind of rule.
+#[derive(Clone)]
+pub(super) enum Answer {
+    Http(Response),
+    Rpc(RpcResult),
+    #[cfg(feature = "mcp")]
+    Tool(super::ToolResult),
+}
+
+impl Response {
+    /// A response with a status from 200 to 999.
+    pub fn new(status: u16, body: impl Into<Body>) -> Self {
+        let mistake = (!(200..1000).contains(&status))
+            .then(|| format!("{status} is not the status of a final response"));
+        Self { status, headers: HeaderMap::new(), body: body.into(), mistake }
+    }
+
+    /// Adds a header. One that HTTP does not allow fails the test, and so do `Content-Length` and
+    /// `Transfer-Encoding`, which the service sets.
+    pub fn header(mut self, name: &str, value: &str) -> Self {
+        match (HeaderName::try_from(name), HeaderValue::from_bytes(value.as_bytes())) {
+            (Ok(name @ (header::CONTENT_LENGTH | header::TRANSFER_ENCODING)), _) => {
+                self.mistake = Some(format!(
+                    "the service sets `{name}` itself; to cut a body short, use `Fault::Truncate`"
+                ));
+            }
+            (Ok(name), Ok(value)) => drop(self.headers.append(name, value)),
+            (Err(_), _) => self.mistake = Some(format!("{name:?} is not a header's name")),
+            (_, Err(_)) => {
+                self.mistake = Some(format!("the value of `{name}` has a control character"));
+            }
+        }
+        self
+    }
+
+    pub(super) fn unauthorized() -> Self {
+        Self::new(401, "this needs a bearer token\n").header("www-authenticate", "Bearer")
+    }
+}
+
+impl Answer {
+    /// Why it cannot be sent.
+    pub(super) fn mistake(&self) -> Option<&str> {
+        match self {
+            Self::Http(response) => response.mistake.as_deref(),
+            _ => None,
+        }
+    }
+
+    /// Its status and its error, as the journal has them.
+    pub(super) fn summary(&self) -> (u16, Option<Value>) {
+        match self {
+            Self::Http(response) => (response.status, None),
+            Self::Rpc(result) => (200, result.code().map(Value::from)),
+            #[cfg(feature = "mcp")]
+            Self::Tool(result) => (200, result.is_error().then_some(true.into())),
+        }
+    }
+}
+
+impl Body {
+    pub(super) fn whole(bytes: impl Into<Bytes>, media_type: &'static str) -> Self {
+        Self { content: Content::Whole(bytes.into()), media_type }
+    }
+}
+
+impl From<String> for Body {
+    fn from(text: String) -> Self {
+        Self::whole(text, "text/plain; charset=utf-8")
+    }
+}
+
+impl From<&str> for Body {
+    fn from(text: &str) -> Self {
+        text.to_owned().into()
+    }
+}
+
+impl From<&String> for Body {
+    fn from(text: &String) -> Self {
+        text.clone().into()
+    }
+}
+
+impl From<Vec<u8>> for Body {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self::whole(bytes, "application/octet-stream")
+    }
+}
+
+impl From<&[u8]> for Body {
+    fn from(bytes: &[u8]) -> Self {
+        bytes.to_vec().into()
+    }
+}
+
+impl<const N: usize> From<&[u8; N]> for Body {
+    fn from(bytes: &[u8; N]) -> Self {
+        bytes.to_vec().into()
+    }
+}
+
+impl From<Value> for Body {
+    fn from(value: Value) -> Self {
+        Self::whole(value.to_string(), "application/json")
+    }
+}
+
+impl From<&Feed> for Body {
+    fn from(feed: &Feed) -> Self {
+        Self { content: Content::Fed(feed.clone()), media_type: feed.media_type() }
+    }
+}
+
+impl fmt::Debug for Response {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Response").field("status", &self.status).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Body {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Body").field("media_type", &self.media_type).finish_non_exhaustive()
+    }
+}
