@@ -50,11 +50,11 @@ impl Exchange {
         request: hyper::Request<Incoming>,
     ) -> io::Result<hyper::Response<Outgoing>> {
         let (head, body) = request.into_parts();
-        let is_head = head.method == hyper::Method::HEAD;
+        let head = Arc::new(head);
         secrets::conceal_presented(&self.server.scenario, &head);
-        let outcome = self.receive(Arc::new(head), body).await;
+        let outcome = self.receive(head.clone(), body).await;
         let (response, fault) = outcome.ok_or(io::ErrorKind::ConnectionAborted)?;
-        outgoing::prepare(self, response, fault, is_head)
+        outgoing::prepare(self, response, fault, head)
     }
 
     async fn receive(&self, head: Arc<Parts>, body: Incoming) -> Outcome {
@@ -121,8 +121,9 @@ impl Exchange {
     }
 
     /// Reports a fault that met a call and could not spoil it, which would let a test pass wrongly.
-    pub(super) fn no_effect(&self, fault: &Fault, why: &str) {
-        let message = format!("the fault `{}` had no effect: {why}", fault.name());
+    pub(super) fn no_effect(&self, fault: &Fault, request: &Request, why: &str) {
+        let (fault, title) = (fault.name(), request.title());
+        let message = format!("the fault `{fault}` had no effect on `{title}`: {why}");
         self.server.find("unfired-fault", Error::unproven(message));
     }
 

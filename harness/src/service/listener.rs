@@ -21,6 +21,7 @@ use crate::error::{Caller, Error};
 use crate::port::Port;
 use crate::runtime::{self, lock};
 use crate::scenarios::Scenario;
+use crate::sys;
 
 const MAX_HEAD: usize = 64 << 10;
 const MAX_HEADERS: usize = 100;
@@ -44,7 +45,7 @@ pub(super) fn start(scenario: &Scenario, port: Port, caller: Caller) -> io::Resu
     socket.set_nonblocking(true)?;
     let _fakes = runtime::fakes().enter();
     let (server, connections) = Default::default();
-    let listener = Listener { socket: AsyncFd::new(socket)?, server, connections };
+    let listener = Listener { socket: sys::readable(socket)?, server, connections };
     let server = Arc::new(Server::new(scenario.clone(), port, caller, listener));
     server.listener.server.get_or_init(|| Arc::downgrade(&server));
     tokio::spawn(accept_for_ever(server.clone()));

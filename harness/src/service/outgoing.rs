@@ -2,16 +2,18 @@
 
 use std::io;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use hyper::StatusCode;
 use hyper::body::{Bytes, Frame, SizeHint};
 use hyper::header::{CONNECTION, CONTENT_TYPE, HeaderValue};
+use hyper::http::request::Parts;
+use hyper::{Method, StatusCode};
 
 use super::exchange::Exchange;
 use super::response::Content;
 use super::socket::Socket;
-use super::{Feed, Response};
+use super::{Feed, Request, Response};
 use crate::fault::Fault;
 use crate::text;
 
@@ -34,7 +36,7 @@ pub(super) fn prepare(
     exchange: &Exchange,
     response: Response,
     fault: Option<Fault>,
-    is_head: bool,
+    head: Arc<Parts>,
 ) -> io::Result<hyper::Response<Outgoing>> {
     let Response { status, mut headers, body, .. } = response;
     let (whole, feed) = match body.content {
@@ -47,17 +49,20 @@ pub(super) fn prepare(
     let socket = exchange.socket.clone();
     let mut body = Outgoing { whole, feed, padding: 0, allowance: None, socket };
     let hang_up = || Err(io::ErrorKind::ConnectionAborted.into());
+    let is_head = head.method == Method::HEAD;
+    let no_effect =
+        |fault, why: &str| exchange.no_effect(fault, &Request::new(head, Bytes::new(), None), why);
     match &fault {
         Some(fault @ (Fault::Truncate(_) | Fault::Pad(_)))
             if is_head || matches!(status, 204 | 304) =>
         {
-            exchange.no_effect(fault, "the response has no body");
+            no_effect(fault, "the response has no body");
         }
         Some(fault @ Fault::Truncate(bytes))
             if body.feed.is_none() && *bytes >= body.whole.len() =>
         {
             let size = text::count(body.whole.len(), "byte");
-            exchange.no_effect(fault, &format!("the body has only {size}"));
+            no_effect(fault, &format!("the body has only {size}"));
         }
         Some(Fault::Truncate(bytes)) => body.allowance = Some(*bytes),
         Some(Fault::Pad(bytes)) => body.padding = *bytes,

@@ -97,9 +97,13 @@ async fn serve_batch(exchange: &Exchange, batch: Vec<Request>) -> Outcome {
     let (mut messages, mut spoiler) = (Vec::new(), None::<Fault>);
     for request in batch {
         let id = request.call.as_ref().and_then(|call| call.id.clone());
-        let (answer, fault) = exchange.serve(request).await?;
+        let (answer, fault) = exchange.serve(request.clone()).await?;
         if let (Some(_), Some(second)) = (&spoiler, &fault) {
-            exchange.no_effect(second, "an earlier call of the batch has a fault of its own");
+            exchange.no_effect(
+                second,
+                &request,
+                "an earlier call of the batch has a fault of its own",
+            );
         }
         spoiler = spoiler.or(fault);
         match (answer, id) {

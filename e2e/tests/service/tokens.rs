@@ -1,0 +1,69 @@
+//! Bearer tokens.
+
+use harness::{Fault, Response, Result, Scenario};
+
+use crate::assert_has;
+use crate::client::{get, send};
+
+const TOKEN: &str = "right-4f1c9a7be2";
+const STALE: &str = "stale-77d0c3aa51";
+
+fn presenting(token: &str) -> String {
+    format!("Authorization: Bearer {token}")
+}
+
+#[harness::e2e(snapshot = "../../../snapshots")]
+async fn a_token_guards_chosen_routes(s: Scenario) -> Result {
+    let service = s.service().await?;
+    service.on("GET", "/card");
+    let ready = service.on("GET", "/ready").bearer(TOKEN).fault(Fault::refuse("starting"));
+    service.on("GET", "/ready").bearer("admin-0b5e6f").reply(200, "admin");
+    service.on("GET", "/{*any}").optional();
+    let ask = async |header: &str| send(&service, "GET /ready", &[header], "").await;
+
+    assert_eq!(get(&service, "/card").await?.status(), 200);
+    let refused = get(&service, "/ready").await?;
+    assert_eq!(
+        (refused.status(), refused.header("www-authenticate")),
+        (401, Some("Bearer".into()))
+    );
+    assert_eq!(ask(&presenting(STALE)).await?.status(), 401);
+    assert_eq!(ask(&format!("Authorization: Basic {TOKEN}")).await?.status(), 401);
+    assert_eq!(ask(&presenting(TOKEN)).await?.status(), 503);
+    assert_eq!(ask(&format!("authorization: bearer {TOKEN}")).await?.status(), 200);
+    assert_eq!(ask(&presenting("admin-0b5e6f")).await?.body(), "admin");
+
+    let statuses: Vec<_> =
+        ready.requests()?.iter().filter_map(|request| request.status()).collect();
+    assert_eq!((statuses, ready.runs()), (vec![401, 401, 401, 503, 200], 1));
+    Ok(())
+}
+
+#[harness::e2e]
+#[ignore = "fails on purpose; another test runs it"]
+async fn tokens_everywhere(s: Scenario) -> Result {
+    let service = s.service().await?;
+    service.on("POST", "/echo").bearer(TOKEN).handle(|request| async move {
+        let header = request.header("authorization").unwrap_or_default();
+        assert!(header.is_empty(), "saw {header} in {request:?}");
+        Ok(Response::new(200, ""))
+    });
+
+    send(&service, "POST /echo", &[&presenting(TOKEN)], TOKEN).await?;
+    send(&service, &format!("POST /other?key={TOKEN}"), &[&presenting(STALE)], STALE).await?;
+    s.command("sh").args(["-c", "echo \"$0\" >&2; exit 1", &presenting(TOKEN)]).run().await?;
+    Ok(())
+}
+
+#[harness::e2e]
+async fn a_token_is_in_no_report_and_no_evidence(s: Scenario) -> Result {
+    let report = e2e::failure_of(&s, "tokens::tokens_everywhere").await?;
+    let evidence = s.command("sh").args(["-c", "cat artifacts/*/*/evidence.json"]).run().await?;
+
+    assert_has(&report, &["saw Bearer [token]", "`POST /other?key=[token]`", "exited with code 1"]);
+    assert_has(evidence.stdout(), &["\"authorization\": \"[hidden]\"", "[token]"]);
+    for text in [&report, evidence.stdout()] {
+        assert!(!text.contains(TOKEN) && !text.contains(STALE), "{text}");
+    }
+    Ok(())
+}
