@@ -20,6 +20,7 @@ mod runner;
 mod runtime;
 mod scenarios;
 mod scratch;
+mod secret;
 #[cfg(feature = "http")]
 mod service;
 mod settings;

@@ -162,7 +162,8 @@ fn collect(mut warden: Child, mut link: Channel, mut output: Option<PipeReader>)
             shown.total()
         );
     }
-    print!("{}", String::from_utf8_lossy(shown.bytes()));
+    let secrets = outcome.as_ref().map_or(&[][..], |outcome| &outcome.secrets);
+    print!("{}", crate::secret::hide_these(secrets, &String::from_utf8_lossy(shown.bytes())));
     outcome.unwrap_or_else(|| {
         let how = status.map_or("vanished".into(), |status| text::ending(status.into_raw()));
         let failure = Error::unproven(format!("the test's warden {how}")).note(

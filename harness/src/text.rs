@@ -52,11 +52,13 @@ pub(crate) fn printable(text: &str) -> String {
     shown
 }
 
-/// At most `limit` characters of `text`, with an ellipsis if it was cut.
+/// At most `limit` characters of `text`, with an ellipsis if it was cut. Secrets are hidden first,
+/// so that the cut leaves no part of one.
 pub(crate) fn excerpt(text: &str, limit: usize) -> String {
+    let text = crate::secret::hide(text);
     match text.char_indices().nth(limit) {
         Some((cut, _)) => format!("{}…", &text[..cut]),
-        None => text.to_owned(),
+        None => text.into(),
     }
 }
 

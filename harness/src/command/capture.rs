@@ -73,7 +73,7 @@ impl Capture {
             );
             self.echo = None;
         }
-        let _ = io::stderr().write_all(shown.as_bytes());
+        let _ = io::stderr().write_all(crate::secret::hide(&shown).as_bytes());
     }
 
     /// The next whole line that contains `needle`, without its ending.

@@ -31,7 +31,11 @@ struct Forms {
 
 impl Evidence {
     /// Empty parts are left out, so that a part added later does not disturb a stored snapshot.
-    pub(crate) fn new(parts: [(&str, Value); 3], full: Value, placeholders: &Placeholders) -> Self {
+    pub(crate) fn new(
+        parts: [(&str, Value); 3],
+        mut full: Value,
+        placeholders: &Placeholders,
+    ) -> Self {
         let mut stable = json!({ "schema": SCHEMA });
         let mut renderer = stable::Renderer::new(placeholders);
         for (name, part) in parts {
@@ -42,6 +46,7 @@ impl Evidence {
         }
         // Another crate may have switched serde_json to keeping the order of insertion.
         stable.sort_all_objects();
+        crate::secret::hide_in(&mut full);
         Self(Arc::new(Forms { stable, full }))
     }
 

@@ -292,8 +292,7 @@ impl Ticket {
             Ok(Err(failure)) => format!("failed: {failure}"),
             Err(panic) => format!("panicked: {panic}"),
         };
-        let message =
-            format!("the handler for `{}` {}", self.request.title(), secrets::scrub(&what));
+        let message = format!("the handler for `{}` {what}", self.request.title());
         let caller = lock(&server.state).rules[rule].usage.caller();
         let finding = Error::violated(message).note("sent", self.request.excerpt(500));
         server.find("handler-failed", finding.at(caller));

@@ -8,7 +8,6 @@ use hyper::body::Bytes;
 use hyper::http::request::Parts;
 use serde_json::Value;
 
-use super::secrets;
 use crate::error::{Error, Result};
 use crate::runtime::lock;
 use crate::text;
@@ -172,7 +171,7 @@ impl Request {
                 format!("{} {}?{}", self.method(), decode(self.path()), decode(query))
             }
         };
-        text::excerpt(&secrets::scrub(&title), 300)
+        text::excerpt(&title, 300)
     }
 
     /// The start of the parameters or the body, fit to be shown.
@@ -183,7 +182,7 @@ impl Request {
             Some(_) if !self.truncated() => String::new(),
             _ => String::from_utf8_lossy(&self.body[..self.body.len().min(KEPT_BODY)]).into(),
         };
-        text::excerpt(&secrets::scrub(&if is_form { decode(&shown) } else { shown }), limit)
+        text::excerpt(&if is_form { decode(&shown) } else { shown }, limit)
     }
 }
 

@@ -61,7 +61,7 @@ impl<A: 'static> Route<A> {
     #[track_caller]
     pub fn bearer(&self, token: &str) -> Self {
         self.server.misuse(secrets::unusable(token));
-        secrets::conceal(&self.server.scenario, token);
+        self.server.scenario.conceal(token);
         self.edit(|rule| rule.token = Some(token.into()))
     }
 

@@ -87,7 +87,7 @@ impl Pattern {
         } else {
             return None;
         };
-        Some(format!("the path {:?} {why}", secrets::scrub(&self.text)))
+        Some(format!("the path {:?} {why}", self.text))
     }
 
     /// What the placeholders matched, if `path` matches.
@@ -115,12 +115,13 @@ impl Pattern {
 impl Rule {
     /// `POST /pay`, `rpc state.get` or `tool click`.
     pub(super) fn title(&self) -> String {
-        secrets::scrub(&match &self.target {
+        let title = match &self.target {
             Target::Http(method) => format!("{method} {}", self.path.text),
             Target::Rpc(method) => format!("rpc {method}"),
             #[cfg(feature = "mcp")]
             Target::Tool(tool) => format!("tool {}", tool.name),
-        })
+        };
+        text::excerpt(&title, 300)
     }
 
     /// The next work in its sequence.
@@ -172,7 +173,7 @@ impl Condition {
         let contrast = |what: String, sent: Option<String>| {
             format!("it wants {what}, and the request has {}", sent.as_deref().unwrap_or("none"))
         };
-        secrets::scrub(&match self {
+        match self {
             Self::Query(name, value) => {
                 contrast(format!("the query {name}={value}"), request.query(name))
             }
@@ -181,7 +182,7 @@ impl Condition {
                 request.header(name).map(|sent| secrets::header(name, sent)),
             ),
             Self::Json(part) => format!("it wants JSON that includes {part}"),
-        })
+        }
     }
 }
 
@@ -247,7 +248,7 @@ pub(super) fn unexpected(rules: &[Rule], request: &Request) -> Error {
     } else if !matches!(rule.target, Target::Http(_))
         && rule.path.captures(request.path()).is_none()
     {
-        lines.push(secrets::scrub(&format!("it is at {}, not {}", rule.path.text, request.path())));
+        lines.push(format!("it is at {}, not {}", rule.path.text, request.path()));
     }
     failure.note("nearest", lines.join("\n"))
 }

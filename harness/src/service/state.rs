@@ -8,10 +8,10 @@ use std::time::Duration;
 use serde_json::json;
 use tokio::sync::Notify;
 
+use super::Request;
 use super::journal::Journal;
 use super::listener::Listener;
 use super::rules::Rule;
-use super::{Request, secrets};
 use crate::error::{Caller, Error, Result, place};
 use crate::port::Port;
 use crate::runtime::{self, BoxFuture, lock};
@@ -118,7 +118,7 @@ impl Server {
         caller: Caller,
         look: impl FnMut() -> Option<T>,
     ) -> Result<T, Error> {
-        let waited = self.scenario.bounded(&secrets::scrub(what), caller, self.until(look)).await;
+        let waited = self.scenario.bounded(what, caller, self.until(look)).await;
         waited.map_err(|timeout| timeout.note("last seen", lock(&self.state).journal.latest()))
     }
 

@@ -75,6 +75,7 @@ pub(crate) struct Outcome {
     pub(crate) cleanup: Option<String>,
     pub(crate) files: Option<Word>,
     pub(crate) kept: Option<Word>,
+    pub(crate) secrets: Vec<String>,
 }
 
 /// One line of the timeline.
@@ -94,6 +95,8 @@ pub(crate) enum FromBody {
     Event(Event),
     Failure(Error),
     Panic(String),
+    /// Hide this token in the report and the evidence.
+    Secret(String),
     /// Fork a command's warden. Its control socket, stdin, stdout and stderr come with this.
     Launch,
     /// Remove this folder at the end.

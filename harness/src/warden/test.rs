@@ -16,7 +16,7 @@ use crate::error::Error;
 use crate::scratch::Scratch;
 use crate::settings::{self, scaled};
 use crate::sys::{self, Channel, Marker, Pid};
-use crate::{files, text};
+use crate::{files, secret, text};
 
 /// How long a process may outlast the body's cleanups before it is a leak.
 const SETTLE: Duration = Duration::from_millis(500);
@@ -199,6 +199,7 @@ impl Warden {
                 self.outcome.panics.push(panic)
             }
             FromBody::Panic(_) => {}
+            FromBody::Secret(token) => drop(secret::learn(&token)),
             FromBody::Launch => self.launch()?,
             FromBody::Remove(folder) => self.extra_folders.push(folder.to_os().into()),
             FromBody::Allow(time) => self.deadline = self.deadline.max(Instant::now() + time),
@@ -369,14 +370,16 @@ impl Warden {
         if self.outcome.failures.is_empty() {
             self.outcome.timeline.clear();
         }
+        self.outcome.secrets = secret::known();
         (self.outcome, self.runner)
     }
 
     fn write_files(&mut self) {
         let folder = PathBuf::from(self.brief.artifacts.to_os());
         let trace = self.brief.trace.then_some((&self.keeper.trace, self.began));
-        let document =
+        let mut document =
             artifacts::document(&self.brief.test, self.evidence.take(), &self.outcome, trace);
+        secret::hide_in(&mut document);
         match artifacts::write(&folder, &document, &self.scratch.work()) {
             Ok(()) => self.outcome.files = Some(Word::from(folder)),
             Err(error) => self.outcome.failures.push(Error::fault(format!(

@@ -85,7 +85,7 @@ impl Mcp {
     pub fn bearer(&self, token: &str) -> Self {
         let server = &self.service.server;
         server.misuse(secrets::unusable(token));
-        secrets::conceal(&server.scenario, token);
+        server.scenario.conceal(token);
         lock(&server.state).endpoints[self.index].token = Some(token.into());
         self.clone()
     }
@@ -166,7 +166,7 @@ fn protocol(
     response: Response,
 ) -> Response {
     if response.status >= 400 {
-        let event = format!("mcp {}: {}", secrets::scrub(&call.name), outline(&response));
+        let event = format!("mcp {}: {}", call.name, outline(&response));
         server.scenario.event("service", &event);
         return response;
     }
@@ -213,8 +213,8 @@ pub(super) async fn withdrawal(server: &Server, request: &Request) {
 /// `406 Not Acceptable: ...`.
 fn outline(response: &Response) -> String {
     let body = match &response.body.content {
-        Content::Whole(bytes) => secrets::scrub(&String::from_utf8_lossy(bytes)),
-        Content::Fed(_) => String::new(),
+        Content::Whole(bytes) => String::from_utf8_lossy(bytes),
+        Content::Fed(_) => "".into(),
     };
     format!("{} {}", response.status, text::excerpt(&body, 300))
 }
