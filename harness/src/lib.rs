@@ -21,6 +21,7 @@ mod runtime;
 mod scenarios;
 mod scratch;
 mod secret;
+mod secrets;
 #[cfg(feature = "http")]
 mod service;
 mod settings;
