@@ -1,0 +1,139 @@
+//! Measures every figure in `docs/speed.md`, each beside what it is compared with.
+//!
+//! Name parts to run only those: `tests`, `inside`, `matrix`, `build`.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+use std::{env, fs};
+
+use bench::{median, row};
+
+const HERE: &str = env!("CARGO_MANIFEST_DIR");
+const ROUNDS: usize = 5;
+
+fn main() {
+    let wanted: Vec<String> = env::args().skip(1).collect();
+    println!("| Work | harness | Compared with | Ratio | Aim |\n|---|---|---|---|---|");
+    for (name, part) in [
+        ("tests", per_test as fn()),
+        ("inside", inside),
+        ("matrix", matrix),
+        ("build", clean_build),
+    ] {
+        if wanted.is_empty() || wanted.iter().any(|part| part == name) {
+            part();
+        }
+    }
+}
+
+fn cargo(dir: impl AsRef<Path>, arguments: &str) -> Command {
+    let mut command = Command::new("cargo");
+    command.args(arguments.split(' ')).current_dir(dir);
+    command
+}
+
+fn run(command: &mut Command) -> (Duration, String) {
+    let began = Instant::now();
+    let output = command.output().expect("the program starts");
+    let (time, stdout) = (began.elapsed(), String::from_utf8_lossy(&output.stdout));
+    assert!(
+        output.status.success(),
+        "{command:?} failed:\n{stdout}{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    (time, stdout.into())
+}
+
+/// A suite's binary, to be run without cargo's start-up.
+fn suite(name: &str) -> Command {
+    let (_, messages) =
+        run(&mut cargo(HERE, &format!("test --no-run --message-format=json --test {name}")));
+    let messages =
+        messages.lines().filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok());
+    let built = messages
+        .into_iter()
+        .find(|message| message["target"]["name"] == name)
+        .expect("the suite is built");
+    let mut command = Command::new(built["executable"].as_str().expect("a path"));
+    command.current_dir(HERE);
+    command
+}
+
+/// The median time of each command. They take turns, so that a slow moment hits them all.
+fn race<const N: usize>(mut commands: [Command; N]) -> [Duration; N] {
+    let rounds: Vec<[Duration; N]> =
+        (0..ROUNDS).map(|_| commands.each_mut().map(|command| run(command).0)).collect();
+    std::array::from_fn(|index| median(rounds.iter().map(|round| round[index]).collect()))
+}
+
+fn per_test() {
+    let nextest = |name| {
+        let all = format!("nextest run --test {name}");
+        [cargo(HERE, &all), cargo(HERE, &format!("{all} --no-tests=pass no-such-test"))]
+    };
+    run(suite("snapshots").env("INSTA_UPDATE", "always"));
+    let ([all, none], [all_large, none_large]) = (nextest("plain"), nextest("plain_large"));
+    let [ours, snapshots, large, plain, forked] =
+        ["supervised", "snapshots", "supervised_large", "plain", "forked"].map(suite);
+    let [ours, snapshots, large, plain, forked, all, none, all_large, none_large] =
+        race([ours, snapshots, large, plain, forked, all, none, all_large, none_large])
+            .map(|time| time / 300);
+    row("a test that runs `true`", ours, "nextest", all - none, "at most 0.6");
+    row("the same", ours, "plain libtest", plain, "");
+    row("the same", ours, "rusty-fork", forked, "");
+    row("the same, with `snapshot`", snapshots, "nextest", all - none, "");
+    row("the same, in a 200 MB binary", large, "nextest", all_large - none_large, "");
+}
+
+fn inside() {
+    let (_, printed) = run(suite("inside").args(["--test-threads=1", "--show-output"]));
+    printed.lines().filter(|line| line.starts_with("| ")).for_each(|line| println!("{line}"));
+}
+
+fn matrix() {
+    let (_, printed) = run(&mut cargo(
+        Path::new(HERE).join(".."),
+        "test --test containment matrix -- --show-output",
+    ));
+    let millis = printed
+        .lines()
+        .filter_map(|line| line.strip_prefix("clean after ")?.strip_suffix(" ms")?.parse().ok());
+    let times: Vec<Duration> = millis.map(Duration::from_millis).collect();
+    let work = format!("the slowest of the {} containment cells", times.len());
+    row(
+        &work,
+        times.into_iter().max().expect("cells"),
+        "the promise",
+        Duration::from_secs(3),
+        "at most 1",
+    );
+}
+
+fn clean_build() {
+    let downstream = |name: &str, dependencies: &str, test: &str| -> PathBuf {
+        let dir = Path::new(HERE).join("target/downstream").join(name);
+        fs::create_dir_all(dir.join("tests")).expect("a folder");
+        let package = format!(
+            "[workspace]\n[package]\nname = \"{name}\"\nedition = \"2024\"\n[dev-dependencies]\n"
+        );
+        fs::write(dir.join("Cargo.toml"), package + dependencies).expect("a manifest");
+        fs::write(dir.join("tests/one.rs"), test).expect("a test");
+        run(&mut cargo(&dir, "fetch"));
+        dir
+    };
+    let ours = downstream(
+        "ours",
+        "harness = { path = \"../../../../../harness\" }",
+        "#[harness::e2e] async fn one() {}",
+    );
+    let others = "tokio = { version = \"1\", features = [\"macros\", \"rt-multi-thread\", \"process\", \"time\"] }\n\
+                  rstest = \"0\"\ninsta = \"1\"\nassert_cmd = \"2\"\ntempfile = \"3\"\nwiremock = \"0.6\"";
+    let theirs = downstream("theirs", others, "#[rstest::rstest] #[tokio::test] async fn one() {}");
+    let build = |dir: &PathBuf| {
+        let _ = fs::remove_dir_all(dir.join("target"));
+        run(cargo(dir, "test --no-run").env_remove("CARGO_TARGET_DIR")).0
+    };
+    let other = "tokio, rstest, insta, assert_cmd, tempfile, wiremock";
+    row("a clean build of a downstream test", build(&ours), other, build(&theirs), "at most 1.25");
+}

@@ -1,0 +1,4 @@
+//! What is measured from inside a test. Each test prints rows of the table.
+
+mod commands;
+mod trees;

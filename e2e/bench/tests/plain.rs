@@ -1,0 +1,3 @@
+//! 300 ordinary tests, for libtest and nextest.
+
+include!("shared/plain.rs");

@@ -1,0 +1,3 @@
+//! 300 supervised tests.
+
+include!("shared/supervised.rs");
