@@ -98,6 +98,12 @@ impl Error {
         self.at_place(place(caller))
     }
 
+    /// Blames the test's line in place of the harness's own, where the harness ran a tool.
+    pub(crate) fn blame(mut self, caller: Caller) -> Self {
+        self.0.place = Some(place(caller));
+        self
+    }
+
     pub(crate) fn at_place(mut self, place: String) -> Self {
         self.0.place.get_or_insert(place);
         self

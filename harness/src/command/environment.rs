@@ -33,6 +33,16 @@ const PASSED_ON_PREFIXES: &[&str] =
 type Variables = BTreeMap<OsString, OsString>;
 
 impl Command {
+    /// What to execute, for a fixture that runs the command in a terminal of its own.
+    pub(crate) async fn for_terminal(&self) -> Result<Program, Error> {
+        if self.stdin.is_some() || !self.ready.is_empty() {
+            return Err(Error::unproven("`stdin` and `ready` have no effect in a terminal")
+                .note("help", "type into the session, and wait for its text")
+                .of_kind(ErrorKind::Refused));
+        }
+        self.resolve().await
+    }
+
     pub(super) async fn resolve(&self) -> Result<Program, Error> {
         let refuse = |why: String| Error::unproven(format!("cannot run `{}`: {why}", self.name));
         if !self.dir.is_dir() {

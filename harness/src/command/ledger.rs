@@ -195,7 +195,9 @@ pub(crate) async fn stop_all(scenario: &Scenario) -> usize {
     let launches = scenario.commands().launches.clone();
     let mut ended = 0;
     for (_, launch) in launches.iter().rev() {
-        if launch.number == 0 || launch.state().over.is_some() {
+        // A fixture ends its own tool, in `quiesce`.
+        let is_tool = launch.command.unlisted && !launch.command.probe;
+        if launch.number == 0 || is_tool || launch.state().over.is_some() {
             continue;
         }
         let (signal, grace) =

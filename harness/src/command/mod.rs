@@ -231,8 +231,13 @@ impl Command {
         }
     }
 
+    /// What [`timeout`](Self::timeout) has set.
+    pub(crate) fn limit(&self) -> Option<Duration> {
+        self.timeout
+    }
+
     /// The command's name and arguments.
-    fn words(&self) -> Vec<String> {
+    pub(crate) fn words(&self) -> Vec<String> {
         let program = Path::new(&self.program).file_name().unwrap_or(&self.program);
         std::iter::once(program)
             .chain(self.arguments.iter().map(OsString::as_os_str))

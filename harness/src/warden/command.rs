@@ -116,6 +116,10 @@ impl Warden {
     /// Signals the leaders alone, so that what they fail to end can be told from what they ended.
     fn stop(&mut self, signal: i32, grace: Duration) -> Vec<Seen> {
         let mut deadline = Instant::now() + grace;
+        if sys::Backend::get() == sys::Backend::Portable {
+            // A young child in a session of its own is known only by its parent, who is about to go.
+            self.keeper.members(None);
+        }
         let mut leaders = self.leaders();
         self.keeper.ask_to_end(&leaders, signal);
         loop {
