@@ -261,6 +261,14 @@ impl Process {
         self.current.launch.state().started.map(|started| (started.root, started.program))
     }
 
+    /// Asks whether the latest start's tree is over: proven empty, or lost for the reason given.
+    pub(crate) fn tree_end(
+        &self,
+    ) -> impl Fn() -> Option<Result<usize, Error>> + Send + Sync + use<> {
+        let launch = self.current.launch.clone();
+        move || launch.state().over.clone()
+    }
+
     pub(crate) fn scenario(&self) -> &Scenario {
         &self.current.launch.command.scenario
     }

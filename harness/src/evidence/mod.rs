@@ -12,8 +12,6 @@ use serde_json::{Value, json};
 pub(crate) use placeholders::Placeholders;
 
 use crate::sys::Backend;
-use crate::text;
-use crate::warden::protocol::{Trace, Traced};
 
 const SCHEMA: &str = "harness.evidence.v1";
 
@@ -110,25 +108,4 @@ pub(crate) fn full_heading(traced: bool) -> Value {
 /// The seconds from `began` to `time`, to the microsecond.
 pub(crate) fn seconds(began: u64, time: u64) -> f64 {
     (time.saturating_sub(began) / 1000) as f64 / 1e6
-}
-
-/// The exact journal, as the full form has it.
-pub(crate) fn trace(trace: &Trace, began: u64) -> Value {
-    let events = trace.events.iter().map(|(at, id, event)| {
-            let mut entry = match event {
-                Traced::Fork { parent } => json!({ "event": "fork", "parent": parent }),
-                Traced::Exec { executable, arguments } => json!({
-                    "event": "exec",
-                    "executable": text::lossless(&executable.to_os()),
-                    "arguments": arguments.iter().map(|word| text::lossless(&word.to_os())).collect::<Vec<_>>(),
-                }),
-                Traced::Exit { status } => json!({ "event": "exit", "status": text::status(*status) }),
-            };
-            entry["at"] = seconds(began, *at).into();
-            entry["pid"] = id.pid.into();
-            entry["start"] = id.start.into();
-            entry
-        });
-
-    json!({ "events": events.collect::<Vec<_>>(), "dropped": trace.dropped })
 }

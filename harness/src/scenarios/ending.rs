@@ -51,9 +51,10 @@ impl Scenario {
         async move {
             let mut evidence = scenario.conclude().await;
             if scenario.is_traced() {
-                let trace = scenario.trace_since(0).await.map_err(|failure| failure.at(caller))?;
-                evidence = evidence
-                    .with_full("trace", evidence::trace(&trace, scenario.shared.welcome.began));
+                let trace = scenario.trace_since(&mut Default::default()).await;
+                let trace = trace.map_err(|failure| failure.at(caller))?;
+                evidence =
+                    evidence.with_full("trace", trace.to_json(scenario.shared.welcome.began));
             }
             let first =
                 scenario.state().failures.iter().min_by_key(|failure| failure.time()).cloned();

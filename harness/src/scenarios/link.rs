@@ -12,7 +12,8 @@ use super::Scenario;
 use crate::error::Error;
 use crate::runtime::{self, lock};
 use crate::sys::{self, Channel};
-use crate::warden::protocol::{FromBody, ToBody, Trace};
+use crate::warden::protocol::{FromBody, ToBody};
+use crate::warden::trace::{Cursor, Trace};
 
 pub(super) struct Link {
     channel: Mutex<Channel>,
@@ -42,12 +43,15 @@ impl Scenario {
         self.tell(&FromBody::Remove(folder.into()));
     }
 
-    /// The exact journal from the event with index `from` on. It is empty without `trace`.
-    pub(crate) async fn trace_since(&self, from: usize) -> Result<Trace, Error> {
-        match self.ask(&FromBody::Trace { from }).await? {
-            ToBody::Trace(trace) => Ok(trace),
-            _ => Err(Error::fault("the warden answered another question")),
-        }
+    /// The exact journal from `cursor` on, which moves to its end. It is empty without `trace`.
+    pub(crate) async fn trace_since(&self, cursor: &mut Cursor) -> Result<Trace, Error> {
+        let page_at = |from| async move {
+            match self.ask(&FromBody::Trace { from }).await? {
+                ToBody::Trace(page) => Ok(page),
+                _ => Err(Error::fault("the warden answered another question")),
+            }
+        };
+        Trace::read(cursor, page_at).await
     }
 
     pub(super) async fn ask(&self, question: &FromBody) -> Result<ToBody, Error> {

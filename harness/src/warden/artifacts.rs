@@ -6,7 +6,8 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::protocol::{Outcome, Trace};
+use super::protocol::Outcome;
+use super::trace::Trace;
 use crate::error::Error;
 use crate::verdict::Verdict;
 use crate::{evidence, files};
@@ -32,7 +33,7 @@ pub(super) fn document(
     document["cleanup"] = json!(outcome.cleanup);
     document["timeline"] = json!(outcome.timeline);
     if let Some((trace, began)) = trace {
-        document["trace"] = evidence::trace(trace, began);
+        document["trace"] = trace.to_json(began);
     }
     document
 }

@@ -9,7 +9,8 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd, RawFd};
 use std::time::{Duration, Instant};
 
-use super::protocol::{Seen, Trace, Traced};
+use super::protocol::Seen;
+use super::trace::Journal;
 use crate::settings::scaled;
 use crate::sys::{self, Backend, Id, Pid, Proc, Root, Signals, Tracer, Tree};
 
@@ -21,8 +22,6 @@ pub(crate) const KILL_LIMIT: Duration = Duration::from_secs(5);
 const LOOK_EVERY: Duration = Duration::from_millis(10);
 /// How often the portable back end samples a tree that it is not waiting for.
 const SAMPLE_EVERY: Duration = Duration::from_millis(100);
-const TRACE_EVENTS: usize = 200_000;
-const TRACE_BYTES: usize = 32 << 20;
 const KEPT_ORPHANS: usize = 256;
 
 pub(super) struct Keeper {
@@ -35,8 +34,7 @@ pub(super) struct Keeper {
     /// Every live process that a sweep or stop has met.
     ended: HashSet<Id>,
     tracer: Option<Tracer>,
-    trace_bytes: usize,
-    pub(super) trace: Trace,
+    pub(super) journal: Journal,
 }
 
 impl Keeper {
@@ -55,8 +53,7 @@ impl Keeper {
             orphans: VecDeque::new(),
             ended: HashSet::new(),
             tracer: trace.then(Tracer::default),
-            trace_bytes: 0,
-            trace: Trace::default(),
+            journal: Journal::default(),
         })
     }
 
@@ -91,8 +88,8 @@ impl Keeper {
             sys::kill_child(child, libc::SIGKILL);
             io::Error::other(format!(
                 "`trace` needs ptrace, which is refused here: {error}. The usual causes are a \
-                 debugger or strace on the test, kernel.yama.ptrace_scope above 1, and a \
-                 container's seccomp profile"
+                 debugger, strace or another traced test above this one, kernel.yama.ptrace_scope \
+                 above 1, and a container's seccomp profile"
             ))
         })?;
         Ok(Some(child))
@@ -152,17 +149,7 @@ impl Keeper {
 
     fn record(&mut self, pid: Pid, status: i32) {
         let Some(tracer) = &mut self.tracer else { return };
-        tracer.step(pid, status, |id, event| {
-            if let Traced::Exec { arguments, .. } = &event {
-                self.trace_bytes +=
-                    arguments.iter().map(|word| word.to_os().len() + 16).sum::<usize>();
-            }
-            if self.trace.events.len() < TRACE_EVENTS && self.trace_bytes <= TRACE_BYTES {
-                self.trace.events.push((sys::now(), id, event));
-            } else {
-                self.trace.dropped += 1;
-            }
-        });
+        tracer.step(pid, status, |id, event| self.journal.push(id, event));
     }
 
     /// The members, zombies included, other than `spare`.

@@ -9,6 +9,7 @@ mod keeper;
 pub(crate) mod protocol;
 mod serial;
 mod test;
+pub(crate) mod trace;
 
 use std::fs::File;
 use std::io;

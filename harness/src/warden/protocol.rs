@@ -108,7 +108,7 @@ pub(crate) enum FromBody {
         allow_leaks: bool,
         stopped: usize,
     },
-    /// The traced events from this index on; answered by [`ToBody::Trace`].
+    /// A page of the trace, from this byte on; answered by [`ToBody::Trace`].
     Trace {
         from: usize,
     },
@@ -128,25 +128,9 @@ pub(crate) enum ToBody {
     Settled {
         failures: Vec<Error>,
     },
-    Trace(Trace),
+    Trace(super::trace::Page),
     /// The deadline has passed: write the logs and send a [`FromBody::Dossier`].
     TimedOut,
-}
-
-/// A stretch of the exact journal.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Trace {
-    /// When, on the clock of [`sys::now`], who and what.
-    pub(crate) events: Vec<(u64, Id, Traced)>,
-    /// Events that came after the journal was full.
-    pub(crate) dropped: u64,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) enum Traced {
-    Fork { parent: Pid },
-    Exec { executable: Word, arguments: Vec<Word> },
-    Exit { status: i32 },
 }
 
 /// The first message to a command's warden: what to run.

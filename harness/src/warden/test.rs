@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 use super::keeper::{GRACE, Keeper};
-use super::protocol::{Brief, FromBody, Outcome, Seen, ToBody, ToRunner, Trace, Welcome, Word};
+use super::protocol::{Brief, FromBody, Outcome, Seen, ToBody, ToRunner, Welcome, Word};
 use super::serial::Turn;
 use super::{Became, artifacts, command};
 use crate::error::Error;
@@ -210,9 +210,7 @@ impl Warden {
             }
             FromBody::Trace { from } => {
                 self.keeper.reap();
-                let Trace { events, dropped } = &self.keeper.trace;
-                let events = events.get(from..).unwrap_or_default().to_vec();
-                let _ = self.link.send(&ToBody::Trace(Trace { events, dropped: *dropped }));
+                let _ = self.link.send(&ToBody::Trace(self.keeper.journal.page(from)));
             }
             FromBody::Dossier { evidence, waits } => {
                 (self.evidence, self.waits) = (Some(evidence), waits)
@@ -376,7 +374,7 @@ impl Warden {
 
     fn write_files(&mut self) {
         let folder = PathBuf::from(self.brief.artifacts.to_os());
-        let trace = self.brief.trace.then_some((&self.keeper.trace, self.began));
+        let trace = self.brief.trace.then_some((&self.keeper.journal.trace, self.began));
         let mut document =
             artifacts::document(&self.brief.test, self.evidence.take(), &self.outcome, trace);
         secret::hide_in(&mut document);

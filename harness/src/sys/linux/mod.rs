@@ -1,5 +1,6 @@
 //! Linux: a subreaper, `/proc`, pidfds and ptrace.
 
+pub(crate) mod identity;
 mod sockets;
 mod table;
 mod trace;

@@ -3,18 +3,23 @@
 //! Written on libc because nix has no `PTRACE_LISTEN` and cannot pass on real-time signals.
 
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::io;
+use std::os::unix::ffi::OsStringExt;
 
 use nix::errno::Errno;
 
-use super::{arguments, inspect};
+use super::{arguments, identity, inspect};
 use crate::sys::{Backend, Id, Pid};
-use crate::warden::protocol::{Traced, Word};
+use crate::warden::protocol::Word;
+use crate::warden::trace::Traced;
 
 /// The tracer's view of the processes it is attached to.
 #[derive(Debug, Default)]
 pub(crate) struct Tracer {
     processes: HashMap<Pid, Id>,
+    /// The body and the wardens of commands, which are followed but not recorded.
+    seized: HashMap<Pid, Id>,
 }
 
 fn request(request: libc::c_long, pid: Pid, data: usize) -> Result<(), Errno> {
@@ -34,12 +39,16 @@ impl Tracer {
             | libc::PTRACE_O_TRACECLONE
             | libc::PTRACE_O_TRACEEXEC
             | libc::PTRACE_O_EXITKILL;
-        Ok(request(libc::PTRACE_SEIZE as _, pid, options as usize)?)
+        request(libc::PTRACE_SEIZE as _, pid, options as usize)?;
+        let row = inspect(pid).ok_or_else(|| io::Error::other("cannot read /proc"))?;
+        self.seized.insert(pid, row.id);
+        Ok(())
     }
 
     /// Digests one wait status and lets a stopped tracee go on.
     pub(crate) fn step(&mut self, pid: Pid, status: i32, mut record: impl FnMut(Id, Traced)) {
         if !libc::WIFSTOPPED(status) {
+            self.seized.remove(&pid);
             if let Some(id) = self.processes.remove(&pid) {
                 record(id, Traced::Exit { status });
             }
@@ -55,13 +64,14 @@ impl Tracer {
             }
             (libc::PTRACE_EVENT_EXEC, _) => {
                 if let Some(&id) = self.processes.get(&pid) {
-                    let executable =
-                        std::fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default();
-                    let arguments = arguments(pid).into_iter().map(Word::from).collect();
-                    record(
-                        id,
-                        Traced::Exec { executable: executable.into_os_string().into(), arguments },
-                    );
+                    let name = inspect(pid).map(|row| row.name).unwrap_or_default();
+                    let event = Traced::Exec {
+                        name: OsString::from_vec(name).into(),
+                        executable: identity::executable(pid)
+                            .map(|(path, file)| (path.into(), file)),
+                        arguments: arguments(pid).into_iter().map(Word::from).collect(),
+                    };
+                    record(id, event);
                 }
             }
             // A group stop: `LISTEN` keeps it stopped and still lets SIGCONT wake it.
@@ -82,7 +92,7 @@ impl Tracer {
 
     /// Records the fork of `pid` unless it is known, is a thread, or has come and gone already.
     fn meet(&mut self, pid: Pid, record: &mut impl FnMut(Id, Traced)) {
-        if self.processes.contains_key(&pid) {
+        if self.processes.contains_key(&pid) || self.seized.contains_key(&pid) {
             return;
         }
         // A signal 0 to (group, thread) finds the thread only if it leads its own group.
@@ -96,12 +106,11 @@ impl Tracer {
         let Some(row) = inspect(pid).filter(|row| row.is_alive() || has_status(pid)) else {
             return;
         };
-        // Only the body and command wardens are attached by hand, and they are not the subject.
-        if row.is_warden() && row.parent == std::process::id() as Pid && row.session == pid {
-            return;
-        }
+        // The parent is unknown only if it was killed in mid-fork and the test's warden took over.
+        let known = self.processes.get(&row.parent).or(self.seized.get(&row.parent)).copied();
+        let parent = known.or_else(|| Some(inspect(row.parent)?.id));
         self.processes.insert(pid, row.id);
-        record(row.id, Traced::Fork { parent: row.parent });
+        record(row.id, Traced::Fork { parent: parent.unwrap_or(Id { pid: row.parent, start: 0 }) });
     }
 }
 

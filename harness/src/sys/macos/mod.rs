@@ -1,5 +1,6 @@
 //! macOS: no subreaper, `/proc` or ptrace, so only what the portable back end needs.
 
+pub(crate) mod identity;
 mod table;
 
 use std::io;
@@ -10,7 +11,7 @@ use std::path::{Path, PathBuf};
 use nix::sys::socket::{getsockopt, sockopt};
 
 use super::{Id, Pid, Proc};
-use crate::warden::protocol::Traced;
+use crate::warden::trace::Traced;
 pub(super) use table::{all_pids, children, open_file};
 pub(crate) use table::{arguments, inspect, signal};
 

@@ -1,0 +1,267 @@
+//! The test's one journal of processes, which every view filters. It only grows.
+//!
+//! Looks at the tree fill it, and under `trace` so do the tracer's events, which miss nothing.
+
+use std::collections::{HashMap, HashSet};
+use std::os::unix::ffi::OsStrExt;
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock};
+use std::time::{Duration, Instant};
+
+use super::program::Program;
+use crate::error::{Error, Result};
+use crate::runtime::lock;
+use crate::scenarios::Scenario;
+use crate::sys::{self, Backend, Id, Pid, Proc, Root, Tree};
+use crate::warden::trace::{Cursor, Traced};
+
+const SAMPLE_EVERY: Duration = Duration::from_millis(25);
+const MAX_RECORDS: usize = 250_000;
+const MAX_BYTES: usize = 128 << 20;
+/// How many changes of title or program looks keep for one process.
+const MAX_SIGHTINGS: usize = 16;
+
+/// One process.
+pub(super) struct Record {
+    pub(super) id: Id,
+    /// The nearest process that it is known to descend from, wardens and the body aside.
+    pub(super) parent: Option<Id>,
+    /// The nearest warden above it.
+    pub(super) keeper: Id,
+    /// The tracer saw its birth, so `parent` is certain.
+    pub(super) traced: bool,
+    pub(super) program: Arc<Program>,
+    /// Under `trace`, all that it executed; otherwise, what looks have caught it running.
+    pub(super) ran: Vec<Arc<Program>>,
+    pub(super) status: Option<i32>,
+    /// It has been found missing from the process table.
+    pub(super) gone: bool,
+}
+
+pub(super) struct Census {
+    pub(super) records: Vec<Record>,
+    /// The tracer's journal overflowed, so nothing since is exact.
+    pub(super) trace_overflowed: bool,
+    index: HashMap<Id, usize>,
+    latest: HashMap<Pid, Id>,
+    trees: HashMap<Id, Tree>,
+    test: Root,
+    /// What every warden runs, since each is a fork of the test's.
+    warden: Option<Program>,
+    traced: bool,
+    bytes: usize,
+    full: bool,
+}
+
+/// The census of the running test. The first call starts the sampling.
+pub(super) fn census(scenario: &Scenario) -> MutexGuard<'static, Census> {
+    static CENSUS: OnceLock<Mutex<Census>> = OnceLock::new();
+    lock(CENSUS.get_or_init(|| {
+        if !scenario.is_traced() {
+            let sampler = scenario.clone();
+            let thread = std::thread::Builder::new().name("harness-census".into());
+            if let Err(error) = thread.spawn(move || sample(&sampler)) {
+                scenario.fail(Error::fault(format!("cannot start a thread: {error}")));
+            }
+        }
+        Mutex::new(Census::new(scenario.root(), scenario.is_traced()))
+    }))
+}
+
+fn sample(scenario: &Scenario) {
+    let mut cost = Duration::ZERO;
+    loop {
+        // A large tree is sampled less often, so that this takes a tenth of one core at most.
+        std::thread::sleep(SAMPLE_EVERY.max(cost * 9));
+        let mut census = census(scenario);
+        let began = Instant::now();
+        census.trees.retain(|&root, _| row_of(root).is_some());
+        // Only a command's own marker tells the portable back end whose an orphan is.
+        let roots: Vec<Root> = match Backend::get() {
+            Backend::Exact => Vec::new(),
+            Backend::Portable => census.trees.values().map(Tree::root).collect(),
+        };
+        for root in roots.into_iter().filter(|root| root.id != scenario.root().id) {
+            census.look(root);
+        }
+        census.look(scenario.root());
+        cost = began.elapsed();
+    }
+}
+
+/// Brings the census up to date for the tree under `root`.
+pub(super) async fn refresh(scenario: &Scenario, root: Root) -> Result<(), Error> {
+    static READ: LazyLock<tokio::sync::Mutex<Cursor>> = LazyLock::new(Default::default);
+    if scenario.is_traced() {
+        let mut read = READ.lock().await;
+        let trace = scenario.trace_since(&mut read).await?;
+        let mut census = census(scenario);
+        census.trace_overflowed = trace.dropped > 0;
+        trace.events.into_iter().for_each(|(_, id, event)| census.hear(id, event));
+    }
+    let mut census = census(scenario);
+    census.look(root);
+    if census.full {
+        return Err(Error::unproven(format!(
+            "the journal of processes is full: it holds {MAX_RECORDS} of them, or {} MiB of arguments",
+            MAX_BYTES >> 20
+        )));
+    }
+    Ok(())
+}
+
+/// The row of exactly this process, if it is in the table.
+pub(super) fn row_of(id: Id) -> Option<Proc> {
+    sys::inspect(id.pid).filter(|row| row.id == id)
+}
+
+impl Census {
+    fn new(test: Root, traced: bool) -> Self {
+        Self {
+            records: Vec::new(),
+            trace_overflowed: false,
+            index: HashMap::new(),
+            latest: HashMap::new(),
+            trees: HashMap::new(),
+            warden: row_of(test.id).as_ref().and_then(Program::of),
+            test,
+            traced,
+            bytes: 0,
+            full: false,
+        }
+    }
+
+    pub(super) fn get(&self, id: Id) -> Option<&Record> {
+        self.index.get(&id).map(|&index| &self.records[index])
+    }
+
+    /// Whether this is the body or a warden. Any program can take a warden's name, so that alone
+    /// counts only for one that is too far into its exit to show anything else.
+    pub(super) fn is_plumbing(&self, row: &Proc, program: &Program) -> bool {
+        let leaving = program.arguments.is_empty() && row.parent == self.test.id.pid;
+        row.id.pid == std::process::id() as Pid
+            || (row.is_warden() && (leaving || self.warden.as_ref() == Some(program)))
+    }
+
+    /// Takes one look at the tree under `root`.
+    pub(super) fn look(&mut self, root: Root) {
+        let rows = self.trees.entry(root.id).or_insert_with(|| Tree::new(root)).members();
+        // For each PID, the parent and the keeper that its children get.
+        let mut above: HashMap<Pid, (Option<Id>, Id)> = HashMap::new();
+        for row in rows {
+            let (parent, keeper) = above.get(&row.parent).copied().unwrap_or((None, root.id));
+            let program = Program::of(&row).unwrap_or(Program::new(&row.name, None, Vec::new()));
+            if self.is_plumbing(&row, &program) {
+                let is_command = row.is_warden() && row.parent == self.test.id.pid;
+                above.insert(row.id.pid, (None, if is_command { row.id } else { keeper }));
+                continue;
+            }
+            // A session is only ever inherited, so an orphan descends from its session's leader.
+            let leader = self.latest.get(&row.session).filter(|leader| {
+                leader.pid != row.id.pid
+                    && leader.start <= row.id.start
+                    && self.get(**leader).is_some_and(|leader| leader.keeper == keeper)
+            });
+            let parent = parent.or(leader.copied());
+            if let Some(index) = self.enter(row.id, parent, keeper) {
+                self.update(index, keeper, program);
+            }
+            above.insert(row.id.pid, (Some(row.id), keeper));
+        }
+    }
+
+    fn enter(&mut self, id: Id, parent: Option<Id>, keeper: Id) -> Option<usize> {
+        if let Some(&index) = self.index.get(&id) {
+            return Some(index);
+        }
+        self.full |= self.records.len() >= MAX_RECORDS || self.bytes > MAX_BYTES;
+        if self.full {
+            return None;
+        }
+        let program = parent.and_then(|id| self.get(id)).map(|parent| parent.program.clone());
+        self.index.insert(id, self.records.len());
+        self.latest.insert(id.pid, id);
+        self.records.push(Record {
+            id,
+            parent,
+            keeper,
+            traced: false,
+            program: program.filter(|_| self.traced).unwrap_or_default(),
+            ran: Vec::new(),
+            status: None,
+            gone: false,
+        });
+        Some(self.records.len() - 1)
+    }
+
+    fn update(&mut self, index: usize, keeper: Id, program: Program) {
+        let record = &mut self.records[index];
+        if keeper != self.test.id {
+            record.keeper = keeper;
+        }
+        // A dying process shows less than it did, and what it did show is worth keeping.
+        let fading = program.arguments.is_empty()
+            || (program.executable.is_none() && program.arguments == record.program.arguments);
+        if *record.program == program || (fading && !record.program.arguments.is_empty()) {
+            return;
+        }
+        record.program = Arc::new(program);
+        if !self.traced && record.ran.len() < MAX_SIGHTINGS {
+            self.bytes += record.program.size();
+            record.ran.push(record.program.clone());
+        }
+    }
+
+    fn hear(&mut self, id: Id, event: Traced) {
+        let known = self.index.get(&id).copied();
+        match (event, known) {
+            (Traced::Fork { parent }, _) => {
+                let (parent, keeper) = match self.get(parent) {
+                    Some(record) => (Some(parent), record.keeper),
+                    None if parent.pid == std::process::id() as Pid => (None, self.test.id),
+                    None => (None, parent),
+                };
+                if let Some(index) = self.enter(id, parent, keeper) {
+                    let record = &mut self.records[index];
+                    (record.parent, record.traced) = (parent, true);
+                }
+            }
+            (Traced::Exec { name, executable, arguments }, Some(index)) => {
+                let program = Arc::new(Program::new(
+                    name.to_os().as_bytes(),
+                    executable.map(|(path, file)| (path.to_os().into(), file)),
+                    arguments.iter().map(|word| word.to_os()).collect(),
+                ));
+                self.records[index].ran.push(program.clone());
+                self.records[index].program = program;
+            }
+            (Traced::Exit { status }, Some(index)) => self.records[index].status = Some(status),
+            (_, None) => {}
+        }
+    }
+
+    /// The places in the journal of `top` and of all that is known to descend from it.
+    pub(super) fn family(&self, top: Id) -> Vec<usize> {
+        let mut children: HashMap<Id, Vec<usize>> = HashMap::new();
+        for (index, record) in self.records.iter().enumerate() {
+            if let Some(parent) = record.parent {
+                children.entry(parent).or_default().push(index);
+            }
+        }
+        let mut found: Vec<usize> = self.index.get(&top).copied().into_iter().collect();
+        let mut next = 0;
+        while let Some(&index) = found.get(next) {
+            found.extend(children.remove(&self.records[index].id).unwrap_or_default());
+            next += 1;
+        }
+        found.sort_unstable();
+        found.dedup();
+        found
+    }
+
+    /// What `id` is known to descend from, nearest first.
+    pub(super) fn ancestors(&self, id: Id) -> Vec<Id> {
+        let mut seen = HashSet::from([id]);
+        let line = std::iter::successors(Some(id), |&id| self.get(id)?.parent);
+        line.skip(1).take_while(|&id| seen.insert(id)).collect()
+    }
+}

@@ -1,0 +1,48 @@
+//! What tells one process, and the file that it runs, from every other.
+
+use std::ffi::{CStr, OsStr};
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+
+use crate::sys::{Id, Pid};
+
+/// macOS has no descriptor for a process.
+pub(crate) fn pidfd(_id: Id) -> Option<OwnedFd> {
+    None
+}
+
+/// Never called, since [`pidfd`] gives nothing to ask about.
+pub(crate) fn has_exited(_pidfd: &OwnedFd) -> bool {
+    false
+}
+
+/// The path of the file that `pid` runs, and the device and inode that are at that path now.
+pub(crate) fn executable(pid: Pid) -> Option<(PathBuf, (u64, u64))> {
+    let mut buffer = [0_u8; libc::PROC_PIDPATHINFO_MAXSIZE as usize];
+    // SAFETY: the buffer has the size passed with it.
+    let length =
+        unsafe { libc::proc_pidpath(pid, buffer.as_mut_ptr().cast(), buffer.len() as u32) };
+    let path = PathBuf::from(OsStr::from_bytes(buffer.get(..usize::try_from(length).ok()?)?));
+    let file = std::fs::metadata(&path).ok()?;
+    Some((path, (file.dev(), file.ino())))
+}
+
+/// The name of this boot.
+pub(crate) fn boot_id() -> Option<String> {
+    let mut buffer = [0_u8; 64];
+    let mut length = buffer.len();
+    // SAFETY: the name ends in a zero byte, and the buffer has the length passed with it.
+    let failed = unsafe {
+        libc::sysctlbyname(
+            c"kern.bootsessionuuid".as_ptr(),
+            buffer.as_mut_ptr().cast(),
+            &mut length,
+            std::ptr::null_mut(),
+            0,
+        )
+    };
+    let id = CStr::from_bytes_until_nul(&buffer).ok().filter(|_| failed == 0)?;
+    Some(id.to_string_lossy().into())
+}
