@@ -21,7 +21,6 @@ mod runtime;
 mod scenarios;
 mod scratch;
 mod secret;
-mod secrets;
 #[cfg(feature = "http")]
 mod service;
 mod settings;
