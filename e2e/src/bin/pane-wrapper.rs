@@ -1,0 +1,5 @@
+//! The wrapper in a tmux pane.
+
+fn main() -> std::io::Result<()> {
+    fixtures::panes::wrapper()
+}
