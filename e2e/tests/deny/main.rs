@@ -8,7 +8,7 @@ use std::os::unix::fs::symlink;
 use std::path::Path;
 
 use fixtures::writers::{Mapping, act};
-use harness::{Report, Result, Scenario, Verdict, json};
+use harness::{ErrorKind, Report, Result, Scenario, Verdict, json};
 
 async fn writer(s: &Scenario, action: &str, target: impl AsRef<Path>) -> Result {
     s.command(harness::bin!("writer")).arg(action).arg(target.as_ref()).run().await?;
@@ -262,7 +262,9 @@ async fn paths_that_cannot_be_watched_are_refused(s: Scenario) -> Result {
         ("nul\0", "NUL"),
         ("huge", "more than 256 MiB"),
     ] {
-        let error = s.deny_writes(path).unwrap_err().to_string();
+        let error = s.deny_writes(path).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Refused, "{error}");
+        let error = error.to_string();
         assert!(error.contains(why) && error.contains(file!()), "{path:?}: {error}");
     }
     for name in ["", ".", "..", "a/b", "a/", "/a"] {

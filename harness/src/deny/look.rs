@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+use super::refusal;
 use crate::error::{Error, Result};
 use crate::files;
 
@@ -69,7 +70,7 @@ impl Look {
             match &found {
                 Some(found) if found.is_symlink() => return Err(linked(parent, target)),
                 Some(found) if !found.is_dir() => {
-                    return Err(Error::unproven(format!("{} is not a folder", parent.display())));
+                    return Err(refusal(format!("{} is not a folder", parent.display())));
                 }
                 Some(_) => watch(parent, Met::Parent)?,
                 None => absent = absent.or(Some(parent)),
@@ -90,7 +91,7 @@ impl Look {
         watch: &mut impl FnMut(&Path, Met) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let too_large = |limit: String| {
-            Error::unproven(format!("it has more than {limit}"))
+            refusal(format!("it has more than {limit}"))
                 .note("help", "deny the parts of it that matter, each on its own")
         };
         let (mut pending, mut files, mut bytes) = (vec![target.to_owned()], Vec::new(), 0_u64);
@@ -207,5 +208,5 @@ fn linked(link: &Path, target: &Path) -> Error {
     let help = real.map_or("deny the path that it points to".into(), |real| {
         format!("deny the real path, {}", real.display())
     });
-    Error::unproven(format!("{} is a symbolic link", link.display())).note("help", help)
+    refusal(format!("{} is a symbolic link", link.display())).note("help", help)
 }

@@ -20,7 +20,7 @@ use std::{fmt, io};
 
 use serde_json::json;
 
-use crate::error::{Caller, Error, Result};
+use crate::error::{Caller, Error, ErrorKind, Result};
 use crate::runtime::{self, BoxFuture};
 use crate::scenarios::{Fixture, Scenario, Slot};
 use crate::sys::{self, Backend};
@@ -79,7 +79,7 @@ impl Scenario {
             Error::unproven(format!("cannot deny writes to {name:?}: {why}")).at(caller)
         };
         if Path::new(name).file_name().is_none_or(|file| file != name) {
-            return Err(refuse("it is not a plain file name".into()));
+            return Err(refuse("it is not a plain file name".into()).of_kind(ErrorKind::Refused));
         }
         let folder = tempfile::Builder::new()
             .prefix("target.")
@@ -118,7 +118,7 @@ impl DeniedTarget {
     pub fn render(&self, template: &str, placeholder: &str) -> Result<String, Error> {
         let caller = Location::caller();
         place::render(&self.path, template, placeholder).map_err(|why| {
-            Error::unproven(format!("cannot put the denied path into the template: {why}"))
+            refusal(format!("cannot put the denied path into the template: {why}"))
                 .note("template", text::excerpt(template, 300))
                 .at(caller)
         })
@@ -187,6 +187,10 @@ impl Fixture for Denial {
     fn so_far(&self) -> Report {
         self.report(None)
     }
+}
+
+fn refusal(why: impl AsRef<str>) -> Error {
+    Error::unproven(why).of_kind(ErrorKind::Refused)
 }
 
 /// Why there is no watcher, with the limit to raise. Two limits give the same `EMFILE`.

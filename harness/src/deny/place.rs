@@ -2,17 +2,19 @@
 
 use std::path::{Component, Path, PathBuf};
 
+use super::refusal;
 use crate::error::{Error, Result};
 
 /// The full path of the target, with no `.` and no trailing slash.
 pub(super) fn resolve(dir: &Path, given: &Path) -> Result<PathBuf, Error> {
     let mut names = given.as_os_str().as_encoded_bytes().rsplit(|&byte| byte == b'/');
     match names.find(|name| !name.is_empty()) {
-        None => Err(Error::unproven("its name is empty")),
-        Some(b".") => Err(Error::unproven("`.` is not a name")
+        None => Err(refusal("its name is empty")),
+        Some(b".") => Err(refusal("`.` is not a name")
             .note("help", "name the folder itself; the whole work folder is `s.dir()`")),
+        _ if given.as_os_str().as_encoded_bytes().contains(&0) => Err(refusal("it has a NUL byte")),
         _ if given.components().any(|part| part == Component::ParentDir) => {
-            Err(Error::unproven("it has `..` in it").note("help", "give the path without `..`"))
+            Err(refusal("it has `..` in it").note("help", "give the path without `..`"))
         }
         _ => Ok(dir.join(given).components().collect()),
     }
