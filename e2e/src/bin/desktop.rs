@@ -1,0 +1,5 @@
+//! See [`fixtures::desktop`].
+
+fn main() -> std::process::ExitCode {
+    fixtures::desktop::main()
+}
