@@ -98,10 +98,16 @@ fn report_panics(scenario: Scenario) {
         if thread.id() == test_thread {
             *lock(&PANICKED) = Some((place.clone(), sys::now()));
         }
-        let message = text::excerpt(&runtime::panic_message(info.payload()), 2000);
+        let whole = runtime::panic_message(info.payload());
+        let message = text::excerpt(&whole, 2000);
         let name = thread.name().unwrap_or("<unnamed>");
         scenario.tell(&FromBody::Panic(format!("thread '{name}' at {place}:\n{message}")));
-        usual(info);
+        match crate::secret::hide(&whole) {
+            hidden if hidden == whole => usual(info),
+            hidden => {
+                drop(writeln!(io::stderr(), "thread '{name}' panicked at {place}:\n{hidden}"))
+            }
+        }
     }));
 }
 

@@ -52,6 +52,20 @@ pub(crate) fn hide_these<'a>(tokens: &[String], text: &'a str) -> Cow<'a, str> {
     })
 }
 
+/// The same for a program's output, which need not be UTF-8.
+pub(crate) fn hide_bytes(bytes: &[u8]) -> Cow<'_, [u8]> {
+    let tokens = known();
+    if tokens.is_empty() {
+        return bytes.into();
+    }
+    let mut hidden = Vec::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        hidden.extend_from_slice(hide_these(&tokens, chunk.valid()).as_bytes());
+        hidden.extend_from_slice(chunk.invalid());
+    }
+    hidden.into()
+}
+
 /// Hides them in every string of a document.
 pub(crate) fn hide_in(document: &mut Value) {
     match document {

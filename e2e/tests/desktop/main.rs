@@ -113,18 +113,6 @@ async fn a_slow_frame_is_given_up(s: Scenario) -> Result {
 }
 
 #[harness::e2e]
-async fn an_11_mib_frame_arrives_whole(s: Scenario) -> Result {
-    let (driver, frame) = (Driver::start(&s).await?, b"eleven MiB\xff".repeat(1 << 20));
-    driver.desk().frame = frame.clone();
-
-    let output = driver.client(&["screenshot"]).run().await?;
-
-    assert_eq!(output.stdout(), format!("a frame of {} bytes\n", 11 << 20));
-    assert!(std::fs::read(s.dir().join("frame"))? == frame);
-    Ok(())
-}
-
-#[harness::e2e]
 async fn a_padded_segment_fails_its_digest(s: Scenario) -> Result {
     let driver = Driver::start(&s).await?;
     driver.files.fault(Fault::Pad(1).after(1));
@@ -244,4 +232,20 @@ async fn sigterm_reaches_a_runner_that_is_deploying(s: Scenario) -> Result {
         "runner: booting\nrunner: noticed SIGTERM\ndesktop: deploy failed: exit status: 143\n"
     );
     Ok(())
+}
+
+mod trials {
+    use super::*;
+
+    #[harness::e2e]
+    async fn an_11_mib_frame_arrives_whole(s: Scenario) -> Result {
+        let (driver, frame) = (Driver::start(&s).await?, b"eleven MiB\xff".repeat(1 << 20));
+        driver.desk().frame = frame.clone();
+
+        let output = driver.client(&["screenshot"]).run().await?;
+
+        assert_eq!(output.stdout(), format!("a frame of {} bytes\n", 11 << 20));
+        assert!(std::fs::read(s.dir().join("frame"))? == frame);
+        Ok(())
+    }
 }

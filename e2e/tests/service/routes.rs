@@ -260,6 +260,8 @@ async fn mistaken_rules(s: Scenario) -> Result {
     let feed = harness::Feed::new();
     feed.end();
     feed.send("late");
+    service.finish().await.held()?;
+    service.on("GET", "/x").fault(Fault::Crash);
     Ok(())
 }
 
@@ -274,6 +276,8 @@ async fn a_mistaken_rule_fails_the_test_at_its_line(s: Scenario) -> Result {
         "Truncate",
         "visible ASCII",
         "has ended",
+        "no new rule",
+        "no new fault",
     ];
     for mistake in mistakes {
         let line = report.lines().find(|line| line.contains(mistake));

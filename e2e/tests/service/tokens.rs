@@ -56,13 +56,18 @@ async fn tokens_everywhere(s: Scenario) -> Result {
 }
 
 #[harness::e2e]
-async fn a_token_is_in_no_report_and_no_evidence(s: Scenario) -> Result {
-    let report = e2e::failure_of(&s, "tokens::tokens_everywhere").await?;
-    let evidence = s.command("sh").args(["-c", "cat artifacts/*/*/evidence.json"]).run().await?;
+async fn a_token_is_in_no_report_and_no_evidence(
+    s: Scenario,
+    #[values("--show-output", "--nocapture")] mode: &str,
+) -> Result {
+    let run = e2e::inner(&s, "tokens::tokens_everywhere").arg(mode).output().await?;
+    let report = [run.stdout(), run.stderr()].concat();
+    let files = "cd artifacts/*/* && cat evidence.json logs/*";
+    let files = s.command("sh").args(["-c", files]).run().await?;
 
     assert_has(&report, &["saw Bearer [token]", "`POST /other?key=[token]`", "exited with code 1"]);
-    assert_has(evidence.stdout(), &["\"authorization\": \"[hidden]\"", "[token]"]);
-    for text in [&report, evidence.stdout()] {
+    assert_has(files.stdout(), &["\"authorization\": \"[hidden]\"", "Bearer [token]\n"]);
+    for text in [&report, files.stdout()] {
         assert!(!text.contains(TOKEN) && !text.contains(STALE), "{text}");
     }
     Ok(())

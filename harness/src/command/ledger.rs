@@ -181,7 +181,7 @@ impl Commands {
                 if stream.tail.total() > 0 {
                     files::write_private(
                         &folder.join(format!("{serial:03}-{name}.{extension}")),
-                        stream.tail.bytes(),
+                        &crate::secret::hide_bytes(stream.tail.bytes()),
                     )?;
                 }
             }

@@ -79,7 +79,9 @@ impl Journal {
         let entry = || Entry { request: request.capped(), rule: how.rule, at: how.at };
         if self.entries.len() < MAX_ENTRIES && self.bytes < MAX_BYTES {
             let headers = request.head.headers.values().map(|value| value.len()).sum::<usize>();
-            self.bytes += headers + request.size.min(KEPT_BODY);
+            let target =
+                request.head.uri.path_and_query().map_or(0, |target| target.as_str().len());
+            self.bytes += target + headers + request.size.min(KEPT_BODY);
             self.entries.push(entry());
         } else {
             self.missed.insert(how.rule);

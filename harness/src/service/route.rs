@@ -113,6 +113,7 @@ impl<A: 'static> Route<A> {
     #[track_caller]
     pub fn fault(&self, plan: impl Into<FaultPlan>) -> Self {
         let (plan, caller) = (plan.into(), Location::caller());
+        self.server.ensure_unjudged("fault");
         self.edit(|rule| rule.usage.arm(plan, caller))
     }
 
@@ -166,13 +167,8 @@ impl<A: 'static> Route<A> {
     ) -> Self {
         let (path, caller) = (Pattern::new(path), Location::caller());
         server.misuse(path.mistake());
+        server.ensure_unjudged("rule");
         let mut state = lock(&server.state);
-        if state.judged {
-            server.scenario.fail(
-                Error::unproven("the service has finished, so a new rule would never be judged")
-                    .at(caller),
-            );
-        }
         state.rules.push(Rule {
             target,
             path,

@@ -90,6 +90,13 @@ impl Server {
         }
     }
 
+    /// Fails the test if it adds a rule or a fault whose use nothing would check.
+    #[track_caller]
+    pub(super) fn ensure_unjudged(&self, what: &str) {
+        let judged = lock(&self.state).judged;
+        self.misuse(judged.then(|| format!("the service has finished, so it takes no new {what}")));
+    }
+
     pub(super) fn requests(
         &self,
         rule: Option<usize>,
