@@ -21,11 +21,6 @@ impl Launcher {
         self.launch.label()
     }
 
-    /// Whether it is one of the harness's own tools.
-    pub(crate) fn is_tool(&self) -> bool {
-        self.launch.command.unlisted && !self.launch.command.probe
-    }
-
     /// Once the program's exit is known: whether it left one of `pids` for the warden to collect,
     /// after the time `since`. Only the exact back end can say yes.
     pub(crate) fn orphaned(&self, pids: &[Pid], since: u64) -> Option<bool> {

@@ -379,7 +379,7 @@ impl Line {
             let buffer = inbox.buffer();
             buffer.reserve(wire::MAX_READ / 4);
             match self.socket.try_read_buf(buffer) {
-                Ok(1..) if buffer.len() <= 4 * wire::MAX_READ + wire::MAX_PAYLOAD => {}
+                Ok(1..) if buffer.len() <= wire::MAX_PAYLOAD => {}
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
                 _ => return,
             }

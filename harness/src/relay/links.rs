@@ -27,16 +27,6 @@ pub(crate) enum Place {
     OffPath,
 }
 
-impl Place {
-    /// The path of the scenario's `serial`th fake, below the scratch folder.
-    pub(super) fn path(self, name: &str, serial: usize) -> PathBuf {
-        match self {
-            Self::OnPath => Path::new(ON_PATH).join(name),
-            Self::OffPath => Path::new(OFF_PATH).join(serial.to_string()).join(name),
-        }
-    }
-}
-
 /// Where the body listens for relays.
 pub(super) fn socket(scratch: &Scratch) -> PathBuf {
     scratch.run().join(".relay")
@@ -55,9 +45,19 @@ pub(super) fn is_test_binary(path: &Path) -> bool {
 pub(super) struct Links {
     annex: Option<Scratch>,
     copy: Option<PathBuf>,
+    off_path: usize,
 }
 
 impl Links {
+    /// The path for a new fake, below the scratch folder.
+    pub(super) fn place(&mut self, name: &str, place: Place) -> PathBuf {
+        if place == Place::OnPath {
+            return Path::new(ON_PATH).join(name);
+        }
+        self.off_path += 1;
+        Path::new(OFF_PATH).join(self.off_path.to_string()).join(name)
+    }
+
     /// Makes the executable at `fake`, below the scratch folder, and returns its full path.
     pub(super) fn make(&mut self, scenario: &Scenario, fake: &Path) -> io::Result<PathBuf> {
         let path = scenario.scratch().root().join(fake);

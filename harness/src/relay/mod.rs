@@ -4,14 +4,16 @@
 //! connects to the body and does only what it is told through its [`Relay`]. It keeps its own
 //! streams, so a relay that is killed or stopped cannot go on answering.
 
+mod client;
 mod connection;
 mod links;
 mod posing;
 mod server;
 mod wire;
 
+pub(crate) use client::{BadRequest, MAX_REQUEST, read_request};
 pub(crate) use connection::{Broken, Child, Relay, Stream, Written};
 pub(crate) use links::Place;
 pub(crate) use posing::run_if_posing;
-pub(crate) use server::install;
+pub(crate) use server::{install, install_client, is_owned, stranger};
 pub(crate) use wire::Variables;

@@ -14,10 +14,11 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, mpsc};
 
 use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
-use super::links;
 use super::wire::{self, Frame, Hello, Inbox, Variables};
+use super::{client, links};
 use crate::runtime::lock;
 use crate::scratch::Scratch;
 use crate::sys;
@@ -50,18 +51,25 @@ pub(crate) fn run_if_posing() {
 }
 
 fn pose(scratch: &Scratch, fake: &Path) -> io::Result<()> {
-    let socket = connect(&links::socket(scratch))?;
     let mut arguments: Vec<_> = std::env::args_os().collect();
     if arguments.is_empty() {
         // Not every C library hands the arguments to constructors.
         arguments = sys::arguments(std::process::id() as sys::Pid);
     }
-    let hello = Hello {
-        fake: fake.into(),
-        dir: std::env::current_dir().unwrap_or_default(),
-        arguments: arguments.into_iter().skip(1).collect(),
-        env: Variables::of_this_process(),
+    let mut arguments = arguments.into_iter().skip(1);
+    let (socket, hello) = if fake.ends_with(client::NAME) {
+        let socket = arguments.next().unwrap_or_default().into();
+        (socket, Hello { arguments: arguments.collect(), ..Hello::default() })
+    } else {
+        let hello = Hello {
+            fake: fake.into(),
+            dir: std::env::current_dir().unwrap_or_default(),
+            arguments: arguments.collect(),
+            env: Variables::of_this_process(),
+        };
+        (links::socket(scratch), hello)
     };
+    let socket = connect(&socket)?;
     (&socket).write_all(&hello.encode())?;
     let body = Arc::new(Body { socket, sending: Mutex::new(()) });
     Poser { body, output: None, input: None, signals: None }.obey()
@@ -70,13 +78,10 @@ fn pose(scratch: &Scratch, fake: &Path) -> io::Result<()> {
 fn connect(path: &Path) -> io::Result<UnixStream> {
     // A standard stream that the launcher closed must not become one of our descriptors. This
     // stand-in is open the wrong way round, so using it fails as it would have.
-    for (stream, fd) in [io::stdin().as_fd(), io::stdout().as_fd(), io::stderr().as_fd()]
-        .into_iter()
-        .map(|fd| (fd.as_raw_fd(), nix::fcntl::fcntl(fd, nix::fcntl::FcntlArg::F_GETFD)))
-    {
-        if fd.is_err() {
-            let null = File::options().read(stream != 0).write(stream == 0).open("/dev/null")?;
-            std::mem::forget(null);
+    for stream in [io::stdin().as_fd(), io::stdout().as_fd(), io::stderr().as_fd()] {
+        if fcntl(stream, FcntlArg::F_GETFD).is_err() {
+            let is_input = stream.as_raw_fd() == 0;
+            std::mem::forget(File::options().read(!is_input).write(is_input).open("/dev/null")?);
         }
     }
     UnixStream::connect(path)

@@ -7,6 +7,7 @@ use std::sync::{Arc, LazyLock, Mutex};
 use tokio::io::AsyncReadExt;
 use tokio::net::{UnixListener, UnixStream};
 
+use super::client;
 use super::connection::Relay;
 use super::links::{self, Links, Place};
 use super::wire::{self, Hello, Inbox};
@@ -58,7 +59,7 @@ pub(crate) fn install(
     if Path::new(name).file_name().is_none_or(|file| file != name) || name.contains('\0') {
         return Err(refuse("its name must be a plain file name, such as `git`".into()));
     }
-    if name == sys::WARDEN_NAME {
+    if name == sys::WARDEN_NAME || name == client::NAME {
         return Err(refuse("the harness needs that name for itself".into()));
     }
     let mut fakes = lock(&FAKES);
@@ -69,14 +70,20 @@ pub(crate) fn install(
         tokio::spawn(accept(scenario.clone(), listener));
         fakes.listening = true;
     }
-    let serial = fakes.installed.iter().filter(|fake| fake.path.iter().count() > 2).count() + 1;
-    let path = place.path(name, serial);
+    let path = fakes.links.place(name, place);
     let executable = fakes.links.make(scenario, &path).map_err(|error| match error.kind() {
         io::ErrorKind::AlreadyExists => refuse("there is one of that name already".into()),
         _ => refuse(error.to_string()),
     })?;
     fakes.installed.push(Fake { path, caller, on_launch: Arc::new(on_launch) });
     Ok(executable)
+}
+
+/// Makes the executable of an attached command's client, in a folder of its own.
+pub(crate) fn install_client(scenario: &Scenario) -> io::Result<PathBuf> {
+    let links = &mut lock(&FAKES).links;
+    let path = links.place(client::NAME, Place::OffPath);
+    links.make(scenario, &path)
 }
 
 async fn accept(scenario: Scenario, listener: UnixListener) {

@@ -72,6 +72,10 @@ impl Inbox {
         &mut self.bytes
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.taken == self.bytes.len()
+    }
+
     pub(super) fn next(&mut self) -> Option<Frame> {
         let (&[kind, a, b, c, d, e, f, g, h], rest) =
             self.bytes[self.taken..].split_first_chunk::<HEADER>()?;

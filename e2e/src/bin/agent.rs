@@ -1,0 +1,5 @@
+//! See [`fixtures::agents`].
+
+fn main() -> std::process::ExitCode {
+    fixtures::agents::main()
+}
