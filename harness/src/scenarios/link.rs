@@ -65,8 +65,13 @@ impl Scenario {
         answer.await.map_err(|_| Error::unproven("the test's warden is gone"))
     }
 
-    pub(super) async fn listen_to_warden(self) {
+    /// The descriptor is taken at the call, since by the first poll the body may have used them up.
+    pub(super) fn listen_to_warden(self) -> impl Future<Output = ()> {
         let channel = lock(&self.shared.link.channel).try_clone();
+        self.listen(channel)
+    }
+
+    async fn listen(self, channel: io::Result<Channel>) {
         if let Ok(mut channel) = channel.and_then(sys::readable) {
             while let Some(message) = runtime::receive(&mut channel).await {
                 if let ToBody::TimedOut = message {
