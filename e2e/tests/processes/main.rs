@@ -3,6 +3,7 @@
 mod claims;
 mod exact;
 mod faults;
+mod reuse;
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;

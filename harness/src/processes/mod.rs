@@ -18,6 +18,7 @@ use std::time::{Duration, Instant};
 
 pub use claim::Claim;
 pub use owned::{OwnedProcess, ProcessState, Receipt};
+pub(crate) use retired::Remains;
 pub use select::Select;
 
 use crate::command::Process;
@@ -137,12 +138,14 @@ impl Processes {
         select: S,
     ) -> impl Future<Output = Result<Vec<OwnedProcess>, Error>> + Send + use<S> {
         let (view, select, caller) = (self.clone(), select.into(), Location::caller());
-        async move {
-            let matcher = select.resolve(&view.scenario).map_err(|failure| failure.at(caller))?;
-            let mut all = view.living().await.map_err(|failure| failure.at(caller))?;
-            all.retain(|process| matcher.test(&process.program) == Some(true));
-            Ok(all)
-        }
+        async move { view.matching(&select).await.map_err(|failure| failure.at(caller)) }
+    }
+
+    pub(crate) async fn matching(&self, select: &Select) -> Result<Vec<OwnedProcess>, Error> {
+        let matcher = select.resolve(&self.scenario)?;
+        let mut all = self.living().await?;
+        all.retain(|process| matcher.test(&process.program) == Some(true));
+        Ok(all)
     }
 
     /// Like [`find`](Self::find), but waits for a match, for at most 30 seconds.
@@ -153,15 +156,20 @@ impl Processes {
         &self,
         select: S,
     ) -> impl Future<Output = Result<OwnedProcess, Error>> + Send + use<S> {
-        let (view, select, caller) = (self.clone(), select.into(), Location::caller());
-        async move {
-            let (what, mut seen) = (format!("a process with {select} in {}", view.label), vec![]);
-            let search = view.search(&select, None, &mut seen);
-            let found = view.scenario.bounded(&what, caller, search).await;
-            found
-                .map_err(|timeout| timeout.note("alive", list(&seen)))?
-                .map_err(|failure| failure.at(caller))
-        }
+        self.clone().wait_for_at(select.into(), Location::caller())
+    }
+
+    pub(crate) async fn wait_for_at(
+        self,
+        select: Select,
+        caller: Caller,
+    ) -> Result<OwnedProcess, Error> {
+        let (what, mut seen) = (format!("a process with {select} in {}", self.label), vec![]);
+        let search = self.search(&select, None, &mut seen);
+        let found = self.scenario.bounded(&what, caller, search).await;
+        found
+            .map_err(|timeout| timeout.note("alive", list(&seen)))?
+            .map_err(|failure| failure.at(caller))
     }
 
     /// Looks for one match, `looks` times or without end, and leaves the last look in `seen`.

@@ -24,6 +24,7 @@ use crate::scenarios::Pace;
 use crate::signal::Signal;
 use crate::sys::{self, Id, State, identity};
 use crate::verdict::Findings;
+use crate::warden::protocol::Seen;
 use crate::{runtime, text};
 
 /// One process that the test owns: a PID, a start time and a boot, never a PID alone.
@@ -124,8 +125,8 @@ impl OwnedProcess {
         Self { select: Some(select.clone()), ..self.pinned() }
     }
 
-    pub(crate) fn id(&self) -> Id {
-        self.id
+    pub(crate) fn seen(&self) -> Seen {
+        Seen { id: self.id, command: self.program.line() }
     }
 
     /// Its PID, which another process may have once it is gone.
@@ -195,7 +196,7 @@ impl OwnedProcess {
         }
     }
 
-    pub(super) async fn exit(&self) {
+    pub(crate) async fn exit(&self) {
         let spare = if self.pin.is_none() { Pin::open(self.id) } else { None };
         let watched = self.pin.as_deref().or(spare.as_ref()).and_then(|pin| {
             let _core = runtime::core().enter();
@@ -281,7 +282,7 @@ impl OwnedProcess {
     }
 
     /// Its entry in the full evidence.
-    pub(crate) fn details(&self) -> Value {
+    pub(super) fn details(&self) -> Value {
         json!({
             "pid": self.id.pid,
             "start": self.id.start,
