@@ -130,7 +130,7 @@ async fn a_sound_soak_is_held_unless_the_back_end_samples(s: Scenario) -> Result
     };
     assert_eq!((report.verdict(), report.reasons()), expected, "{report}");
     assert_eq!(cases(&report), 3);
-    assert_eq!(report.details()["cases"][2]["after"]["host"]["id"]["pid"], app.pid());
+    assert_eq!(report.details()["cases"][2]["to"]["host"]["id"]["pid"], app.pid());
     Ok(())
 }
 
@@ -173,7 +173,7 @@ async fn a_crash_is_not_a_refusal(s: Scenario) -> Result {
 async fn a_helper_or_host_that_lives_through_the_restart_is_caught(s: Scenario) -> Result {
     let (mut app, client) = start(&s, &["helperless"], &[]).await?;
     let again = Client { driver: client.driver.clone(), app: client.app.clone() };
-    let _outsider = handles(&s, "helper").start().await?;
+    handles(&s, "helper").start().await?.processes().wait_for(Select::args(["helper"])).await?;
 
     let helper = soak(&hasty(&s), &mut app, 3).run(client).await;
     let host = hasty(&s).soak(&mut app, 3).host(Select::args(["helper"])).run(again).await;
@@ -260,7 +260,7 @@ async fn a_dropped_soak_fails_the_test_and_keeps_its_cases(s: Scenario) -> Resul
 
     assert!(report.contains("soak of `app`: 0 of 3 rounds ran"), "{report}");
     let evidence = s.wait_for_json("artifacts/soak/gives_up_in_mid_round/evidence.json").await?;
-    assert!(evidence["fixtures"][0]["cases"][0]["before"]["helpers"][0]["id"]["pid"].is_u64());
+    assert!(evidence["fixtures"][0]["cases"][0]["from"]["helpers"][0]["id"]["pid"].is_u64());
     Ok(())
 }
 

@@ -302,6 +302,28 @@ async fn without_trace_never_ran_is_never_held(s: Scenario) -> Result {
 mod trials {
     use super::*;
 
+    #[harness::e2e(timeout = "300s")]
+    async fn a_program_is_in_view_as_soon_as_it_has_started_and_a_warden_never_is(
+        s: Scenario,
+    ) -> Result {
+        let (all, mut started) = (s.processes(), Vec::new());
+        let watched = all.clone();
+        s.always("no warden is listed", move || {
+            let live = watched.live();
+            async { Ok(live.await?.iter().all(|process| process.name() != "harness-warden")) }
+        });
+
+        for _ in 0..300 {
+            let cat = s.command("cat").arg("-u").start().await?;
+            assert_eq!(pids(&all.find_all(Select::args(["-u"])).await?), [cat.pid()]);
+            started.push(cat.pid());
+            cat.stop().await?;
+        }
+
+        assert_eq!(pids(&all.journal().await?), started);
+        Ok(())
+    }
+
     #[harness::e2e]
     async fn two_thousand_processes_are_listed_without_a_descriptor_each(s: Scenario) -> Result {
         let app = resting(family(&s).args(["crowd", "2000"])).await?;

@@ -49,8 +49,9 @@ impl Evidence {
     }
 
     /// This evidence with one more part in its full form.
-    pub(crate) fn with_full(&self, name: &str, part: Value) -> Self {
+    pub(crate) fn with_full(&self, name: &str, mut part: Value) -> Self {
         let mut full = self.full().clone();
+        crate::secret::hide_in(&mut part);
         full[name] = part;
         Self(Arc::new(Forms { stable: self.stable().clone(), full }))
     }

@@ -8,9 +8,11 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
 use super::program::Program;
+use super::{FORK_TO_EXEC, LOOK_EVERY};
 use crate::error::{Error, Result};
 use crate::runtime::lock;
-use crate::scenarios::Scenario;
+use crate::scenarios::{Pace, Scenario};
+use crate::settings::scaled;
 use crate::sys::{self, Backend, Id, Pid, Proc, Root, Tree};
 use crate::warden::trace::{Cursor, Traced};
 
@@ -44,6 +46,8 @@ pub(super) struct Census {
     index: HashMap<Id, usize>,
     latest: HashMap<Pid, Id>,
     trees: HashMap<Id, Tree>,
+    /// Those that showed no arguments for so long that no look waits for them again.
+    always_blank: HashSet<Id>,
     test: Root,
     /// What every warden runs, since each is a fork of the test's.
     warden: Option<Program>,
@@ -98,9 +102,19 @@ pub(super) async fn refresh(scenario: &Scenario, root: Root) -> Result<(), Error
         census.trace_overflowed = trace.dropped > 0;
         trace.events.into_iter().for_each(|(_, id, event)| census.hear(id, event));
     }
-    let mut census = census(scenario);
-    census.look(root);
-    if census.full {
+    // A starter learns that `exec` has succeeded a moment before the new arguments are in place.
+    let mut blank = census(scenario).look(root);
+    if !blank.is_empty() {
+        let (mut pace, until) = (Pace::up_to(LOOK_EVERY), Instant::now() + scaled(FORK_TO_EXEC));
+        while !blank.is_empty() && Instant::now() < until {
+            pace.pause().await;
+            blank.retain(|&id| is_blank(id));
+        }
+        let mut census = census(scenario);
+        census.always_blank.extend(blank);
+        census.look(root);
+    }
+    if census(scenario).full {
         return Err(Error::unproven(format!(
             "the journal of processes is full: it holds {MAX_RECORDS} of them, or {} MiB of arguments",
             MAX_BYTES >> 20
@@ -114,6 +128,15 @@ pub(super) fn row_of(id: Id) -> Option<Proc> {
     sys::inspect(id.pid).filter(|row| row.id == id)
 }
 
+fn file(program: &Program) -> Option<(u64, u64)> {
+    program.executable.as_ref().map(|(_, file)| *file)
+}
+
+/// Whether a process is in the middle of `exec` or `exit`, where it shows no arguments.
+fn is_blank(id: Id) -> bool {
+    sys::arguments(id.pid).is_empty() && row_of(id).is_some_and(|row| row.is_alive())
+}
+
 impl Census {
     fn new(test: Root, traced: bool) -> Self {
         Self {
@@ -122,6 +145,7 @@ impl Census {
             index: HashMap::new(),
             latest: HashMap::new(),
             trees: HashMap::new(),
+            always_blank: HashSet::new(),
             warden: row_of(test.id).as_ref().and_then(Program::of),
             test,
             traced,
@@ -134,24 +158,34 @@ impl Census {
         self.index.get(&id).map(|&index| &self.records[index])
     }
 
-    /// Whether this is the body or a warden. Any program can take a warden's name, so that alone
-    /// counts only for one that is too far into its exit to show anything else.
+    /// Whether this is the body, a warden, or a warden's fork that has yet to execute its program.
+    ///
+    /// Any program can take a warden's name, so the rest must agree too, as far as it can be seen.
     pub(super) fn is_plumbing(&self, row: &Proc, program: &Program) -> bool {
-        let leaving = program.arguments.is_empty() && row.parent == self.test.id.pid;
-        row.id.pid == std::process::id() as Pid
-            || (row.is_warden() && (leaving || self.warden.as_ref() == Some(program)))
+        let agrees = |warden: &Program| {
+            let blank = program.arguments.is_empty() && row.threads <= 1;
+            program.name == warden.name
+                && (blank || program.arguments == warden.arguments)
+                && (program.executable.is_none() || file(program) == file(warden))
+        };
+        row.id.pid == std::process::id() as Pid || self.warden.as_ref().is_some_and(agrees)
     }
 
-    /// Takes one look at the tree under `root`.
-    pub(super) fn look(&mut self, root: Root) {
+    /// Takes one look at the tree under `root`, and returns those that it caught with no arguments.
+    pub(super) fn look(&mut self, root: Root) -> Vec<Id> {
+        let mut blank = Vec::new();
         let rows = self.trees.entry(root.id).or_insert_with(|| Tree::new(root)).members();
         // For each PID, the parent and the keeper that its children get.
         let mut above: HashMap<Pid, (Option<Id>, Id)> = HashMap::new();
         for row in rows {
             let (parent, keeper) = above.get(&row.parent).copied().unwrap_or((None, root.id));
             let program = Program::of(&row).unwrap_or(Program::new(&row.name, None, Vec::new()));
+            if program.arguments.is_empty() && row.is_alive() && row.threads <= 1 {
+                blank.extend((!self.always_blank.contains(&row.id)).then_some(row.id));
+            }
             if self.is_plumbing(&row, &program) {
-                let is_command = row.is_warden() && row.parent == self.test.id.pid;
+                let is_command =
+                    row.parent == self.test.id.pid && row.id.pid != std::process::id() as Pid;
                 above.insert(row.id.pid, (None, if is_command { row.id } else { keeper }));
                 continue;
             }
@@ -167,6 +201,7 @@ impl Census {
             }
             above.insert(row.id.pid, (Some(row.id), keeper));
         }
+        blank
     }
 
     fn enter(&mut self, id: Id, parent: Option<Id>, keeper: Id) -> Option<usize> {

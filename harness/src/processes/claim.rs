@@ -207,13 +207,10 @@ impl Processes {
             )
         };
         let (mut pace, mut alive) = (Pace::up_to(LOOK_EVERY), Vec::new());
-        // One look can miss a process, or catch it in the middle of `exec` with no arguments.
-        for left in (0..8).rev() {
+        // One look can miss a process whose siblings are being reaped.
+        for _ in 0..3 {
             alive = self.living().await.map_err(|failure| ("journal-full", failure))?;
-            let found = alive.iter().find(|process| process.id.pid == pid);
-            if let Some(process) =
-                found.filter(|one| left == 0 || !one.program.arguments.is_empty())
-            {
+            if let Some(process) = alive.iter().find(|process| process.id.pid == pid) {
                 let process = process.clone().pinned();
                 let row = row_of(process.id).filter(|row| row.is_alive()).ok_or_else(gone)?;
                 return Ok((process, row.group));

@@ -247,13 +247,14 @@ impl OwnedProcess {
 
     fn send(&self, signal: Signal) -> Result<(), Error> {
         let exited = || Error::violated("it has exited").of_kind(ErrorKind::NoSuchProcess);
-        let now = row_of(self.id).as_ref().and_then(Program::of);
+        let now = row_of(self.id).and_then(|row| Some((Program::of(&row)?, row.threads)));
         if !self.state().is_alive() {
             return Err(exited());
         }
-        let now = now.ok_or_else(|| Error::unproven("it is alive, but cannot be inspected"))?;
+        let (now, threads) =
+            now.ok_or_else(|| Error::unproven("it is alive, but cannot be inspected"))?;
         // A process whose first thread has exited shows no arguments, and has executed nothing.
-        if now.arguments != self.program.arguments && !now.arguments.is_empty() {
+        if now.arguments != self.program.arguments && !(now.arguments.is_empty() && threads > 1) {
             let failure = Error::violated("its arguments have changed since it was selected")
                 .note("now", now.line())
                 .note("help", "select it again");

@@ -37,10 +37,17 @@ impl Program {
 
     /// What `row` runs now; `None` if it has gone, so that these may be another's.
     pub(super) fn of(row: &Proc) -> Option<Self> {
-        let (arguments, executable) =
-            (sys::arguments(row.id.pid), sys::identity::executable(row.id.pid));
-        let after = sys::inspect(row.id.pid).filter(|after| after.id == row.id)?;
-        Some(Self::new(&after.name, executable, arguments))
+        let (mut name, mut tries) = (row.name.clone(), 1..3);
+        loop {
+            let (arguments, executable) =
+                (sys::arguments(row.id.pid), sys::identity::executable(row.id.pid));
+            let after = sys::inspect(row.id.pid).filter(|after| after.id == row.id)?;
+            // A new name means that an `exec` may have come between the readings.
+            if after.name == name || tries.next().is_none() {
+                return Some(Self::new(&after.name, executable, arguments));
+            }
+            name = after.name;
+        }
     }
 
     /// The arguments after the program's own name.

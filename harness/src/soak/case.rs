@@ -152,8 +152,8 @@ impl Case {
         codes.sort_unstable();
         codes.dedup();
         let fields = [
-            ("before", self.old.as_ref().map(|cast| cast.json(show))),
-            ("after", self.new.as_ref().map(|cast| cast.json(show))),
+            ("from", self.old.as_ref().map(|cast| cast.json(show))),
+            ("to", self.new.as_ref().map(|cast| cast.json(show))),
             ("stale", self.stale.as_ref().map(|tried| tried.json(full))),
             ("fresh", self.fresh.as_ref().map(|tried| tried.json(full))),
             ("bystanders", bystanders.map(|all| Value::Object(all.iter().map(named).collect()))),

@@ -8,7 +8,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStringExt;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 use std::sync::OnceLock;
 
@@ -62,12 +62,26 @@ fn parse_stat(pid: Pid, stat: &[u8]) -> Option<Proc> {
 
 /// The argument list, program name first. It is empty for a zombie, and briefly during `exec`.
 pub(crate) fn arguments(pid: Pid) -> Vec<OsString> {
-    let bytes = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    let bytes = read_at_once(&format!("/proc/{pid}/cmdline")).unwrap_or_default();
     if bytes.is_empty() {
         return Vec::new();
     }
     let bytes = bytes.strip_suffix(b"\0").unwrap_or(&bytes);
     bytes.split(|&byte| byte == 0).map(|word| OsString::from_vec(word.to_vec())).collect()
+}
+
+/// The whole file from a single `read`, since an `exec` or an exit can come between two.
+fn read_at_once(path: &str) -> io::Result<Vec<u8>> {
+    let (file, mut size) = (File::open(path)?, 4096);
+    loop {
+        let mut bytes = vec![0; size];
+        let length = file.read_at(&mut bytes, 0)?;
+        if length < size {
+            bytes.truncate(length);
+            return Ok(bytes);
+        }
+        size *= 16;
+    }
 }
 
 fn numbered_entries(folder: &str) -> Vec<Pid> {
