@@ -244,3 +244,24 @@ async fn a_panic_an_error_and_an_abandoned_stub_each_fail_the_test(s: Scenario) 
     assert!(report.contains("the test leaked 1 process"), "{report}");
     Ok(())
 }
+
+#[harness::e2e]
+async fn a_handler_that_blocks_for_ever_is_unproven(s: Scenario) -> Result {
+    let stub = s.within(std::time::Duration::from_millis(50)).stub("tool")?;
+    let (entered, mut has_entered) = tokio::sync::mpsc::unbounded_channel();
+    stub.on_any().handle(move |_| {
+        entered.send(()).unwrap();
+        async {
+            loop {
+                std::thread::park();
+            }
+        }
+    });
+    let tool = s.command("tool").start().await?;
+    has_entered.recv().await;
+
+    tool.stop().await?;
+
+    assert_eq!(stub.finish().await.reasons(), ["handler-hung"]);
+    Ok(())
+}

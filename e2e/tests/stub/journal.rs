@@ -106,3 +106,19 @@ async fn a_wait_for_calls_ends_with_them_or_says_what_it_saw(s: Scenario) -> Res
     assert!(error.to_string().contains("seen      2 calls"), "{error}");
     Ok(())
 }
+
+#[harness::e2e]
+async fn calls_from_a_repeated_check_stay_out_of_the_stable_evidence(s: Scenario) -> Result {
+    s.stub("status")?.on_any().exit(1).then().exit(1).then().exit(0);
+
+    s.eventually("it is up", || async {
+        Ok(sh(&s, "status a").output().await?.status().success())
+    })
+    .await?;
+    sh(&s, "status b").run().await?;
+
+    assert_eq!(s.stub_calls().len(), 4);
+    let listed = json!([{ "command": "status b", "dir": "[dir]", "status": "exit 0" }]);
+    assert_eq!(s.finish().await?.stable()["fixtures"][0]["calls"], listed);
+    Ok(())
+}

@@ -14,7 +14,7 @@ use crate::runtime;
 use crate::settings::scaled;
 use crate::sys::{self, Id};
 
-/// How long a connection may stay silent, unless the scenario's limit is shorter.
+/// How long a connection may stay silent, at most.
 const SILENCE: Duration = Duration::from_secs(5);
 
 type Finding = (&'static str, Error);
@@ -91,17 +91,21 @@ impl Shared {
             socket.set_nonblocking(true)?;
             tokio::net::UnixStream::from_std(socket)
         });
-        let limit = self.scenario.wait_limit().min(scaled(SILENCE));
+        let is_client = executable.map(|(_, inode)| inode == self.client_file.inode);
+        // The real client is never silent, only slow, so a short limit for waits spares it.
+        let limit =
+            if is_client == Some(true) { Duration::MAX } else { self.scenario.wait_limit() };
+        let limit = limit.min(scaled(SILENCE));
         let relay =
             relay::read_request(ours.map_err(fault)?, peer, limit).await.map_err(refusal)?;
         let violated = |code, message: &str| Err((code, Error::violated(message)));
-        match (relay.arguments(), executable) {
+        match (relay.arguments(), is_client) {
             _ if !lives || relay.is_gone() => Err(run::client_killed()),
             (_, None) => {
                 let message = format!("cannot tell which program process {pid} is");
                 Err(("foreign-peer", Error::unproven(message)))
             }
-            (_, Some((_, inode))) if inode != self.client_file.inode => violated(
+            (_, Some(false)) => violated(
                 "altered-client",
                 "another program than the attached command's client made its request",
             ),

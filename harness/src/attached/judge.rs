@@ -17,6 +17,8 @@ use crate::verdict::Report;
 
 /// How long a client that may have been launched, by a subject that did not wait, has to call.
 const ON_ITS_WAY: Duration = Duration::from_secs(1);
+/// How long a run that is called off has to end its child.
+const WIND_DOWN: Duration = Duration::from_secs(10);
 const LOOK_EVERY: Duration = Duration::from_millis(10);
 
 pub(super) struct Judge(pub(super) Arc<Shared>);
@@ -50,7 +52,7 @@ impl Shared {
     async fn call_off(&self) {
         self.change(|state| state.called_off = true);
         let idle = self.until(|state| (state.busy == 0).then_some(()));
-        runtime::timeout(self.scenario.wait_limit(), idle).await;
+        runtime::timeout(scaled(WIND_DOWN), idle).await;
     }
 
     async fn conclude(self: &Arc<Self>) {
@@ -150,7 +152,7 @@ impl Shared {
 
 impl Fixture for Judge {
     fn kind(&self) -> &'static str {
-        "attached-command"
+        "attached_command"
     }
 
     fn quiesce(&self) -> BoxFuture<'_> {

@@ -6,7 +6,11 @@ use std::time::Duration;
 use super::Launch;
 use crate::runtime;
 use crate::scenarios::{Pace, Scenario};
+use crate::settings::scaled;
 use crate::sys::{self, Backend, Id, Pid, Proc, Root, Tree};
+
+/// How long a warden's word that its program has started may take.
+const NEWS_LIMIT: Duration = Duration::from_secs(10);
 
 /// One start of a command, found from a process in its tree.
 #[derive(Clone)]
@@ -75,7 +79,7 @@ impl Scenario {
                 }
             }
         };
-        runtime::timeout(self.wait_limit(), heard).await
+        runtime::timeout(scaled(NEWS_LIMIT), heard).await
     }
 
     /// Whether `process` belongs to a command that a repeated check has run.

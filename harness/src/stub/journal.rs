@@ -55,6 +55,8 @@ pub(super) struct Facts {
     pub(super) call: StubCall,
     ended: Option<u64>,
     stdin_bytes: usize,
+    /// The rules have been consulted, so the fields below are final.
+    pub(super) matched: bool,
     pub(super) fault: Option<&'static str>,
     pub(super) unexpected: bool,
     /// How often such a call is made depends on timing, so the stable evidence leaves it out.
@@ -82,6 +84,7 @@ impl Journal {
             call: StubCall::new(&program.name, relay, state.variables.clone()),
             ended: None,
             stdin_bytes: 0,
+            matched: false,
             fault: None,
             unexpected: false,
             unlisted: false,
@@ -107,13 +110,11 @@ impl Journal {
         state.entries.iter().filter_map(call).collect()
     }
 
-    /// Waits for the tasks of `program`'s calls whose processes are gone, which may yet find fault.
+    /// Waits for the tasks of the `chosen` calls whose processes are gone, which may yet find fault.
     /// False if one is stuck in the test's own code.
-    pub(super) async fn settle(&self, program: &Program) -> bool {
+    pub(super) async fn settle(&self, chosen: impl Fn(&Entry) -> bool) -> bool {
         let mut served = self.served.subscribe();
-        let lags = |(entry, relay): &(Arc<Entry>, Relay)| {
-            entry.program.name == program.name && relay.is_gone()
-        };
+        let lags = |(entry, relay): &(Arc<Entry>, Relay)| chosen(entry) && relay.is_gone();
         let settled = async {
             while lock(&self.state).running.iter().any(lags) {
                 let _ = served.changed().await;
@@ -197,11 +198,15 @@ impl Entry {
 
 impl Fixture for Journal {
     fn kind(&self) -> &'static str {
-        "stub-calls"
+        "stub_calls"
     }
 
     fn judge(&self) -> BoxFuture<'_, Report> {
-        Box::pin(async { self.so_far() })
+        Box::pin(async {
+            // A handler that blocks is its own stub's finding.
+            self.settle(|entry| !entry.facts().matched).await;
+            self.so_far()
+        })
     }
 
     fn so_far(&self) -> Report {

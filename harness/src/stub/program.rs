@@ -123,7 +123,7 @@ impl Fixture for Program {
 
     fn judge(&self) -> BoxFuture<'_, Report> {
         Box::pin(async {
-            if !self.journal.settle(self).await {
+            if !self.journal.settle(|entry| entry.program.name == self.name).await {
                 let message = format!("a handler of `{}` blocks, and has not returned", self.name);
                 self.find("handler-hung", Error::unproven(message));
             }

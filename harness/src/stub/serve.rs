@@ -33,6 +33,7 @@ async fn serve(entry: &Arc<Entry>, relay: Relay) {
     let probed = scenario.is_from_probe(relay.peer()).await;
     {
         let mut facts = entry.facts();
+        facts.matched = true;
         facts.unexpected = turn.is_none();
         facts.unlisted = probed || turn.as_ref().is_some_and(|turn| turn.unlisted);
         facts.fault = turn.as_ref().and_then(|turn| turn.fault.as_ref().map(Fault::name));
