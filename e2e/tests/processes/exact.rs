@@ -4,7 +4,7 @@
 use harness::{Claim, ErrorKind, ProcessState, Ready, Result, Scenario, Select, Signal, Verdict};
 use nix::unistd::{Uid, geteuid, setresuid};
 
-use crate::{copy, family, pids, resting, shell};
+use crate::{copy, family, resting, shell};
 
 #[harness::e2e]
 async fn an_orphan_under_a_lazy_init_has_exited_at_once_and_is_a_zombie(s: Scenario) -> Result {
@@ -136,7 +136,8 @@ async fn an_orphan_belongs_to_the_family_of_its_session_s_leader(s: Scenario) ->
     let leader = app.processes().wait_for(Select::args(["rest", "leader"])).await?;
     let orphan = app.processes().wait_for(Select::args(["rest", "orphan"])).await?;
 
-    assert_eq!(pids(&leader.processes().live().await?), [leader.pid(), orphan.pid()]);
+    let live = leader.processes().live().await?;
+    assert!(live.len() == 2 && live.contains(&leader) && live.contains(&orphan), "{live:?}");
     Ok(())
 }
 

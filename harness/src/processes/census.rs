@@ -173,7 +173,7 @@ impl Census {
 
     /// Takes one look at the tree under `root`, and returns those that it caught with no arguments.
     pub(super) fn look(&mut self, root: Root) -> Vec<Id> {
-        let mut blank = Vec::new();
+        let (mut blank, mut sessions) = (Vec::new(), Vec::new());
         let rows = self.trees.entry(root.id).or_insert_with(|| Tree::new(root)).members();
         // For each PID, the parent and the keeper that its children get.
         let mut above: HashMap<Pid, (Option<Id>, Id)> = HashMap::new();
@@ -189,19 +189,27 @@ impl Census {
                 above.insert(row.id.pid, (None, if is_command { row.id } else { keeper }));
                 continue;
             }
-            // A session is only ever inherited, so an orphan descends from its session's leader.
-            let leader = self.latest.get(&row.session).filter(|leader| {
-                leader.pid != row.id.pid
-                    && leader.start <= row.id.start
-                    && self.get(**leader).is_some_and(|leader| leader.keeper == keeper)
-            });
-            let parent = parent.or(leader.copied());
             if let Some(index) = self.enter(row.id, parent, keeper) {
                 self.update(index, keeper, program);
+                sessions.push((index, row.session));
             }
             above.insert(row.id.pid, (Some(row.id), keeper));
         }
+        // Last, since a look can list an orphan before its leader.
+        sessions.into_iter().for_each(|(index, session)| self.attribute(index, session));
         blank
+    }
+
+    /// A session is only ever inherited, so an orphan descends from its session's leader.
+    fn attribute(&mut self, index: usize, session: Pid) {
+        let Record { id, parent: None, traced: false, keeper, .. } = self.records[index] else {
+            return;
+        };
+        self.records[index].parent = self.latest.get(&session).copied().filter(|&leader| {
+            leader != id
+                && leader.start <= id.start
+                && self.get(leader).is_some_and(|leader| leader.keeper == keeper)
+        });
     }
 
     fn enter(&mut self, id: Id, parent: Option<Id>, keeper: Id) -> Option<usize> {
