@@ -141,9 +141,12 @@ impl Server {
         if settled().is_some() {
             return;
         }
-        let limit = scaled(SETTLE_LIMIT).min(self.scenario.wait_limit());
+        let mut limit = scaled(SETTLE_LIMIT);
         if ending {
             self.scenario.allow(limit);
+        } else {
+            // Only `finish()` is the test's own wait, which `within` may shorten.
+            limit = limit.min(self.scenario.wait_limit());
         }
         if runtime::timeout(limit, self.until(settled)).await.is_some() {
             return;
