@@ -93,8 +93,8 @@ impl Shared {
         });
         let is_client = executable.map(|(_, inode)| inode == self.client_file.inode);
         // The real client is never silent, only slow, so a short limit for waits spares it.
-        let limit =
-            if is_client == Some(true) { Duration::MAX } else { self.scenario.wait_limit() };
+        let is_slow = is_client == Some(true) && pid as u32 != std::process::id();
+        let limit = if is_slow { Duration::MAX } else { self.scenario.wait_limit() };
         let limit = limit.min(scaled(SILENCE));
         let relay =
             relay::read_request(ours.map_err(fault)?, peer, limit).await.map_err(refusal)?;

@@ -45,7 +45,7 @@ impl Shared {
             (state.busy <= usize::from(running)).then_some(())
         })
         .await;
-        self.look();
+        self.look().await;
     }
 
     /// Ends a run in progress, and waits for its child to be reaped.

@@ -148,7 +148,7 @@ impl Attached {
         let (shared, caller) = (self.shared.clone(), Location::caller());
         async move {
             // Whatever is already so must be seen before the run can move on.
-            shared.look();
+            shared.look().await;
             let refusal = shared.change(|state| match state.child {
                 _ if shared.delay.is_some() => Some("it is not gated"),
                 _ if state.released => Some("it has been released already"),

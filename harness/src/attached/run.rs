@@ -10,13 +10,16 @@ use std::time::Duration;
 use super::state::{Shared, Step};
 use crate::command::{Launcher, Process};
 use crate::error::Error;
-use crate::relay::Relay;
+use crate::relay::{Relay, Stream};
 use crate::scenarios::Pace;
+use crate::settings::scaled;
 use crate::sys::{self, Id};
 use crate::{Signal, runtime, text};
 
 /// What the client exits with when the run did not reach its end.
 const FAILED: i32 = 125;
+/// How long a look waits for the client to show that it lives.
+const ANSWER: Duration = Duration::from_secs(2);
 
 pub(super) struct Run {
     pub(super) relay: Relay,
@@ -50,14 +53,14 @@ pub(super) async fn run(shared: &Shared, relay: Relay) {
     let run = Run { relay: relay.clone(), client, launcher, to_collect: below_program.collect() };
     shared.change(|state| state.run = Some(Arc::new(run)));
     shared.step(Step::Request, relay.arrived());
-    shared.look();
+    shared.look().await;
 
     let mut child = None;
     let interrupted = async {
         let mut pace = Pace::up_to(Duration::from_millis(25));
         while !shared.state().is_lost() && !shared.is_closing() && !relay.is_gone() {
             pace.pause().await;
-            shared.look();
+            shared.look().await;
         }
     };
     // Starting is not interrupted, so that the child is always ours to reap.
@@ -69,9 +72,9 @@ pub(super) async fn run(shared: &Shared, relay: Relay) {
         },
         Err(failure) => Err(("harness-fault", failure)),
     };
-    shared.look();
+    shared.look().await;
     match done {
-        Ok(true) => {
+        Ok(true) if !shared.state().is_lost() && !shared.is_closing() => {
             // On record before it can have any effect, so whatever follows from it is later.
             shared.step(Step::ClientExit, sys::now());
             return relay.exit(0);
@@ -138,17 +141,17 @@ async fn work(
     })?;
     shared.step(Step::Marker, before);
 
-    // A client with SIGKILL pending still looks alive, but it cannot answer.
-    if relay.close_stdin().done().await.is_err() {
-        relay.gone().await;
-        return Ok(false);
-    }
-    Ok(!shared.is_closing())
+    Ok(answers(relay).await)
+}
+
+/// Whether the client lives. One with SIGKILL pending still looks alive, but it cannot answer.
+async fn answers(client: &Relay) -> bool {
+    client.write(Stream::Stdout, &[]).await.is_ok()
 }
 
 impl Shared {
     /// Finds fault with a run in progress whose client or launcher is not where it should be.
-    pub(super) fn look(&self) {
+    pub(super) async fn look(&self) {
         let in_progress = || {
             let state = self.state();
             state.run.clone().filter(|_| !state.is_lost() && !state.has(Step::ClientExit))
@@ -162,7 +165,8 @@ impl Shared {
         });
         // A process hands its children on just before it counts as dead, so ask in that order.
         let exited = run.launcher.as_ref().filter(|launcher| !is_alive(launcher.program));
-        let killed = run.relay.is_gone();
+        // A client that is stopped does not answer either.
+        let killed = runtime::timeout(scaled(ANSWER), answers(&run.relay)).await == Some(false);
         // Only now is it known that all of that was seen before the run, or the test, was ended.
         if in_progress().is_none() || self.is_closing() {
             return;
