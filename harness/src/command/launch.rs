@@ -46,7 +46,7 @@ pub(super) struct State {
     pub(super) alive_at: u64,
     /// The wait status, and when it was collected.
     pub(super) exit: Option<(i32, u64)>,
-    /// The latest orphans that the warden had collected by then, each with the time.
+    /// The orphans that the warden had by then, each with a time when it had them.
     pub(super) orphans: Vec<(sys::Pid, u64)>,
     pub(super) abandoned: Vec<Seen>,
     /// How many processes the warden had to end, or why the tree is not known to be empty.

@@ -94,7 +94,7 @@ impl Warden {
     fn tell_exit(&mut self) {
         if let Some((status, at)) = self.keeper.status(self.program).filter(|_| !self.exit_told) {
             self.exit_told = true;
-            let orphans = self.keeper.orphans.iter().copied().collect();
+            let orphans = self.keeper.orphans();
             let _ = self.control.send(&News::Exited { status, at, orphans });
         }
     }

@@ -30,7 +30,7 @@ pub(super) struct Keeper {
     /// Children whose status is wanted, with it and the time once they are reaped.
     watched: HashMap<Pid, Option<(i32, u64)>>,
     /// The latest children that were reaped and not watched, each with the time.
-    pub(super) orphans: VecDeque<(Pid, u64)>,
+    orphans: VecDeque<(Pid, u64)>,
     /// Every live process that a sweep or stop has met.
     ended: HashSet<Id>,
     tracer: Option<Tracer>,
@@ -181,6 +181,12 @@ impl Keeper {
                     && self.children().iter().all(|&child| child == spare)
             }
         }
+    }
+
+    /// The orphans that were reaped lately, and those that are still to be, each with the time.
+    pub(super) fn orphans(&self) -> Vec<(Pid, u64)> {
+        let waiting = self.children().into_iter().map(|child| (child, sys::now()));
+        self.orphans.iter().copied().chain(waiting).collect()
     }
 
     fn children(&self) -> Vec<Pid> {

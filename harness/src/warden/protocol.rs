@@ -176,7 +176,7 @@ pub(crate) enum News {
     Exited {
         status: i32,
         at: u64,
-        /// The latest other processes that the warden has collected, each with the time.
+        /// The orphans that the warden has, or has lately reaped, each with a time when it had them.
         orphans: Vec<(crate::sys::Pid, u64)>,
     },
     Abandoned(Vec<Seen>),
