@@ -115,8 +115,7 @@ async fn all_that_a_dying_worker_wrote_is_read(s: Scenario) -> Result {
     let worker = scripted(&s, |worker| {
         worker.on("duplexChannelOpen").send([bind()]).send(vec![data("ws-1", "x"); 2000]).exit(0);
     });
-    let rig =
-        Rig::begin(&s, &worker, Directive::new(), |it| it.timeouts.drain = ms(30_000)).await?;
+    let rig = Rig::begin(&s, &worker, Directive::new(), |_| ()).await?;
 
     assert_eq!(rig.channel.wait().await?, Outcome::Ended(WorkerExited));
 

@@ -210,10 +210,14 @@ async fn a_worker_that_does_not_read_fills_the_queue(s: Scenario) -> Result {
         Rig::begin(&s, &worker, Directive::new(), |it| it.limits.max_queued_lines = 2).await?;
     rig.channel.wait_open().await?;
 
-    (0..3).for_each(|_| rig.channel.write("x"));
+    // The first is more than a pipe holds, so the rest stay in the queue.
+    for text in [&"x".repeat(500_000), "x", "x", "x"] {
+        rig.channel.write(text);
+        tokio::task::yield_now().await;
+    }
 
     let route = rig.channel.snapshot();
-    assert_eq!((route.pending_requests, route.failed_requests), (2, 1));
+    assert_eq!((route.pending_requests, route.failed_requests), (3, 1));
     let channel = rig.channel.clone();
     drop(rig);
     assert_eq!(channel.wait().await?, Outcome::Ended(WorkerExited));

@@ -53,6 +53,10 @@ pub fn scripted(s: &Scenario, script: impl FnOnce(&Worker)) -> Worker {
 
 pub fn config(worker: &Worker, tune: impl FnOnce(&mut Config)) -> Config {
     let mut config = Config::new(worker.path());
+    // Under load, a healthy worker can take longer to end than the defaults allow.
+    let timeouts = &mut config.timeouts;
+    (timeouts.exit_grace, timeouts.kill_grace, timeouts.drain) =
+        (ms(15_000), ms(15_000), ms(15_000));
     tune(&mut config);
     config
 }

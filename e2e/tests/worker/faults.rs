@@ -147,3 +147,52 @@ async fn a_fault_that_changed_nothing_proves_nothing(
     close(host);
     Ok(())
 }
+
+#[harness::e2e]
+async fn a_held_launch_reads_nothing(s: Scenario) -> Result {
+    let (worker, gate) = (s.worker(), Gate::new());
+    worker.on_launch().notify("ready", ()).fault(Fault::Hold(gate.clone()));
+    worker.on("work").reply(7);
+    let mut host = launch(&worker)?;
+    host.ask("work", json!(null))?;
+
+    worker.wait_for_launch().await?.notify("loading", ()).await?;
+    assert_eq!(host.receive()?["method"], "loading");
+    assert!(worker.calls().is_empty());
+    gate.open();
+
+    assert_eq!(host.receive()?["method"], "ready");
+    assert_eq!(host.receive()?["result"], 7);
+    close(host);
+    Ok(())
+}
+
+#[harness::e2e]
+fn a_delayed_reply_is_late(s: Scenario) -> Result {
+    let (worker, delay) = (s.worker(), Duration::from_millis(100));
+    worker.on("work").reply(7).fault(Fault::Delay(delay).after(1));
+    let mut host = launch(&worker)?;
+    result(&mut host, "work")?;
+    let asked = std::time::Instant::now();
+
+    assert_eq!(result(&mut host, "work")?, 7);
+
+    // A lower bound, which load cannot break.
+    assert!(asked.elapsed() >= delay);
+    close(host);
+    Ok(())
+}
+
+#[harness::e2e]
+async fn nothing_follows_a_refused_call(s: Scenario) -> Result {
+    let worker = s.worker();
+    worker.on("work").fault(Fault::refuse("no"));
+    worker.after("work").notify("done", ());
+    let mut host = launch(&worker)?;
+
+    assert_eq!(host.call("work")?["error"]["message"], "no");
+
+    close(host);
+    assert_eq!(worker.finish().await.reasons(), ["unused-rule"]);
+    Ok(())
+}

@@ -181,3 +181,17 @@ async fn a_host_with_the_wrong_framing_is_not_left_waiting(s: Scenario) -> Resul
     assert!(report.to_string().contains("begins with `{`, not with a header"), "{report}");
     Ok(())
 }
+
+#[harness::e2e(snapshot = "../../../snapshots")]
+fn the_transcript_leaves_out_what_is_long_or_deep(s: Scenario) -> Result {
+    let worker = s.worker();
+    echo(&worker);
+    let mut host = launch(&worker)?;
+
+    for params in [json!("x".repeat(20_000)), (0..90).fold(json!(1), |inner, _| json!([inner]))] {
+        host.ask("echo", params.clone())?;
+        assert!(host.receive()?["result"] == params);
+    }
+    close(host);
+    Ok(())
+}

@@ -12,6 +12,9 @@ pub use directive::{CloseMode, Directive, OpenMode};
 use crate::{Error, FaultPlan, Result, Scenario, Worker, WorkerRule};
 use routes::{METHODS, Routes};
 
+/// Room for a directive with more data than a host buffers by default.
+const FRAME_LIMIT: usize = 128 << 20;
+
 /// A fake worker for the duplex channel protocol of `docs/duplex-protocol.md`.
 ///
 /// It runs no command: each route follows the [`Directive`] in its open request. It ignores its
@@ -29,7 +32,7 @@ impl Scenario {
     /// stable evidence numbers the fields of those names.
     #[track_caller]
     pub fn duplex_worker(&self) -> Result<DuplexWorker, Error> {
-        let worker = self.worker();
+        let worker = self.worker().frame_limit(FRAME_LIMIT);
         if !worker.path().exists() {
             let failure = Error::unproven("there is no duplex worker, for want of its executable");
             return Err(failure.at(Location::caller()));

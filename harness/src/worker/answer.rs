@@ -1,10 +1,15 @@
 //! Carries out one rule's answer to one call: its fault, and then its steps.
 
+use std::future::{Future, poll_fn};
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::Poll;
+
 use serde_json::Value;
 
 use super::message::Kind;
 use super::outbox::Out;
-use super::rule::{Answer, Trigger};
+use super::rule::{Answer, Rule, Trigger};
 use super::{Frame, WorkerCall};
 use crate::error::{Error, ErrorKind};
 use crate::fault::Fault;
@@ -14,13 +19,34 @@ use crate::runtime::{self, lock};
 const REFUSED: i64 = -32000;
 pub(super) const INTERNAL_ERROR: (i64, &str) = (-32603, "Internal error");
 
-/// Runs `answers` in order, until one is cut short.
-pub(super) async fn run(call: WorkerCall, answers: Vec<Answer>) {
+/// Runs `first` and then the rules that follow it, until one is cut short. A rule counts as used
+/// only once its turn has come.
+pub(super) async fn run(call: WorkerCall, first: Option<Answer>, following: Vec<Arc<Rule>>) {
+    let answers = first.into_iter().chain(following.iter().filter_map(Rule::serve));
     for answer in answers {
-        if !meet_fault(&call, &answer).await || !take_steps(&call, &answer).await {
+        if !meet_fault(&call, &answer).await {
+            return;
+        }
+        // Reading begins only once the steps of a stalled launch have run up to their first wait.
+        let mut steps = pin!(take_steps(&call, &answer));
+        let first = first_poll(steps.as_mut()).await;
+        if matches!(answer.rule.trigger, Trigger::Launch) {
+            call.0.launch.stalled.send_replace(false);
+        }
+        let done = match first {
+            Poll::Ready(done) => done,
+            Poll::Pending => steps.await,
+        };
+        if !done || call.0.launch.state().outbox.is_closed() {
             return;
         }
     }
+}
+
+/// Runs `future` until it ends or has to wait.
+pub(super) async fn first_poll<F: Future>(mut future: Pin<&mut F>) -> Poll<F::Output> {
+    // Tokio's budget would make a wait out of something that is ready.
+    tokio::task::unconstrained(poll_fn(|context| Poll::Ready(future.as_mut().poll(context)))).await
 }
 
 /// Answers with an error, if the host is waiting for a reply.
@@ -40,6 +66,11 @@ async fn meet_fault(call: &WorkerCall, answer: &Answer) -> bool {
         launch.script.scenario.event(&launch.settings.name, &what);
     }
     match fault {
+        Fault::Delay(_) | Fault::Hold(_) if matches!(answer.rule.trigger, Trigger::Launch) => {
+            launch.stalled.send_replace(true);
+            fault.stall().await;
+            return true;
+        }
         Fault::Delay(_) | Fault::Hold(_) => {
             let mut leaving = launch.leaving.subscribe();
             return tokio::select! {

@@ -30,6 +30,8 @@ pub(super) struct Launch {
     pub(super) turn: tokio::sync::Mutex<()>,
     /// The worker is about to exit because its input has ended, so nothing waits for a fault.
     pub(super) leaving: watch::Sender<bool>,
+    /// A fault is stalling the launch, so nothing is read yet.
+    pub(super) stalled: watch::Sender<bool>,
     pub(super) ended: watch::Sender<bool>,
     state: Mutex<State>,
 }
@@ -85,6 +87,7 @@ impl Launch {
             env: relay.variables().clone(),
             turn: tokio::sync::Mutex::default(),
             leaving: watch::Sender::new(false),
+            stalled: watch::Sender::new(false),
             ended: watch::Sender::new(false),
             state: Mutex::new(state),
         }

@@ -119,7 +119,8 @@ impl Worker {
         self.rule(Trigger::After(Pattern::Value(pattern.into())))
     }
 
-    /// Adds a rule for the start of a process, before it reads anything.
+    /// Adds a rule for the start of a process, before it reads anything. A
+    /// [`Fault`](crate::Fault) that delays or holds it makes the worker slow to start.
     #[track_caller]
     pub fn on_launch(&self) -> WorkerRule {
         self.rule(Trigger::Launch)

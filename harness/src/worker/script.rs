@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::path::PathBuf;
-use std::sync::atomic::AtomicUsize;
+
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use super::launch::Launch;
 use super::message::{Kind, Message};
 use super::outbox::Outbox;
 use super::rule::{Answer, Rule, Trigger};
-use super::transcript::{BUDGET, Budget};
+use super::transcript::Budget;
 use super::{Framing, Protocol, WorkerCall};
 use crate::error::{Caller, Error, place};
 use crate::evidence::stable;
@@ -92,7 +92,7 @@ impl Script {
             findings: Findings::default(),
             judged: false,
         };
-        let budget = Budget(Arc::new(AtomicUsize::new(BUDGET)));
+        let budget = Budget::default();
         Self { scenario, caller, budget, changed: watch::Sender::new(()), state: Mutex::new(state) }
     }
 
@@ -186,11 +186,11 @@ impl Script {
         self.rules().iter().filter(|rule| is_for(&rule.trigger)).find_map(Rule::serve)
     }
 
-    /// The answers of all rules that follow `message`.
-    pub(super) fn serve_after(&self, message: &Message) -> Vec<Answer> {
+    /// The open rules that follow `message`.
+    pub(super) fn following(&self, message: &Message) -> Vec<Arc<Rule>> {
         let follows =
             |rule: &&Arc<Rule>| matches!(&rule.trigger, Trigger::After(it) if it.fits(message));
-        self.rules().iter().filter(follows).filter_map(Rule::serve).collect()
+        self.rules().iter().filter(follows).filter(|rule| rule.is_open()).cloned().collect()
     }
 
     pub(super) fn signals(&self) -> Vec<Signal> {

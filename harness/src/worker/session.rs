@@ -3,9 +3,7 @@
 //! Each answer runs here until it ends or first waits, and only then goes to a task of its own.
 //! So answers that do not wait keep the order of their messages under any load.
 
-use std::future::{Future, poll_fn};
 use std::sync::Arc;
-use std::task::Poll;
 
 use tokio::task::JoinSet;
 
@@ -14,7 +12,7 @@ use super::framing::{Decoded, Decoder};
 use super::launch::Launch;
 use super::message::{Flaw, Kind, MAX_DEPTH, Message};
 use super::outbox::{Out, Outbox};
-use super::rule::{Answer, Trigger};
+use super::rule::{Answer, Rule, Trigger};
 use super::script::Script;
 use super::transcript::Place;
 use super::{Frame, Protocol, WorkerCall};
@@ -89,12 +87,17 @@ impl Session {
                         self.signal(*signal).await;
                     }
                 }
-                input = relay.read(), if reading => self.input(&mut decoder, &input?).await,
+                input = Self::read(&launch, &relay), if reading => self.input(&mut decoder, &input?).await,
                 Some(_) = self.waiting.join_next() => {}
                 () = relay.gone() => break,
             }
         }
         Ok(())
+    }
+
+    async fn read(launch: &Launch, relay: &Relay) -> Result<Vec<u8>, Broken> {
+        let _ = launch.stalled.subscribe().wait_for(|stalled| !*stalled).await;
+        relay.read().await
     }
 
     fn is_reading(&self) -> bool {
@@ -145,7 +148,12 @@ impl Session {
         let _turn = launch.turn.lock().await;
         let Some(answer) = launch.script.serve(is_for) else { return false };
         let place = launch.state().transcript.event(place, name);
-        self.start(&WorkerCall::new(&launch, Message::event(name), place), vec![answer]).await;
+        self.start(
+            &WorkerCall::new(&launch, Message::event(name), place),
+            Some(answer),
+            Vec::new(),
+        )
+        .await;
         true
     }
 
@@ -198,17 +206,16 @@ impl Session {
                 Trigger::Message(pattern) => pattern.fits(message),
                 _ => false,
             });
-            if serving.is_none() && message.kind == Kind::Request {
-                return Vec::new();
-            }
-            serving.into_iter().chain(launch.script.serve_after(message)).collect()
+            let following = launch.script.following(message);
+            let follows_only = message.kind != Kind::Request && !following.is_empty();
+            (serving.is_some() || follows_only).then_some((serving, following))
         };
         match runtime::catch(choose).await {
-            Ok(answers) if answers.is_empty() => {
+            Ok(None) => {
                 launch.script.flag("unexpected-call", launch.script.unexpected(&call));
                 answer::reject(&call, (-32601, "Method not found"));
             }
-            Ok(answers) => self.start(&call, answers).await,
+            Ok(Some((serving, following))) => self.start(&call, serving, following).await,
             Err(panic) => {
                 let failure = format!("a rule's closure on {} panicked: {panic}", launch.label());
                 launch.script.flag("handler-failed", Error::violated(failure));
@@ -237,7 +244,7 @@ impl Session {
         let is_for =
             |it: &Trigger| matches!(it, Trigger::Invalid) && !matches!(flaw, Flaw::TooDeep);
         if let Some(answer) = launch.script.serve(is_for) {
-            return self.start(&call, vec![answer]).await;
+            return self.start(&call, Some(answer), Vec::new()).await;
         }
         launch.script.flag(code, failure.note("frame", text::excerpt(call.text(), 500)));
         if launch.settings.protocol == Protocol::JsonRpc {
@@ -245,11 +252,9 @@ impl Session {
         }
     }
 
-    async fn start(&mut self, call: &WorkerCall, answers: Vec<Answer>) {
-        let mut running = Box::pin(answer::run(call.clone(), answers));
-        // Tokio's budget would make a wait out of something that is ready.
-        let first = poll_fn(|context| Poll::Ready(running.as_mut().poll(context)));
-        if tokio::task::unconstrained(first).await.is_ready() {
+    async fn start(&mut self, call: &WorkerCall, first: Option<Answer>, following: Vec<Arc<Rule>>) {
+        let mut running = Box::pin(answer::run(call.clone(), first, following));
+        if answer::first_poll(running.as_mut()).await.is_ready() {
             return;
         }
         while self.waiting.try_join_next().is_some() {}

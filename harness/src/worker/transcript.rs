@@ -1,8 +1,8 @@
 //! What passed between one launch and its host, in bounded memory.
 //!
 //! What the worker sent is listed under the message that it answered, so the order in which the
-//! two directions happened to interleave does not show. Each limit counts something that does not
-//! depend on that order either.
+//! two directions happened to interleave does not show. Nor does it decide what the limits
+//! leave out, short of the budget for a whole worker.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,8 +17,10 @@ const MAX_ENTRIES: usize = 200;
 const MAX_SENT: usize = 50;
 const MAX_VALUE: usize = 16 << 10;
 const MAX_DEPTH: usize = 32;
-/// The bytes of values that the transcripts of one worker hold together.
-pub(super) const BUDGET: usize = 8 << 20;
+/// The bytes that the transcripts of one worker hold together.
+const BUDGET: usize = 8 << 20;
+/// What a message or a frame counts for, beyond its values.
+const OVERHEAD: usize = 128;
 
 /// Where a call's entry is.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,25 +43,33 @@ pub(super) struct Transcript {
     entries: BTreeMap<Place, Entry>,
     budget: Budget,
     received: usize,
+    received_omitted: usize,
     sent: usize,
 }
 
-#[derive(Clone)]
-pub(super) struct Budget(pub(super) Arc<AtomicUsize>);
+/// What the transcripts of one worker have spent.
+#[derive(Clone, Default)]
+pub(super) struct Budget(Arc<AtomicUsize>);
 
 impl Budget {
+    /// Returns whether anything was left.
+    fn spend(&self, bytes: usize) -> bool {
+        self.0.fetch_add(bytes, Relaxed) < BUDGET
+    }
+
     /// `value`, which came in a frame of `size` bytes, or a word for it if it is past a limit.
     pub(super) fn keep(&self, value: Value, size: usize) -> Value {
-        let spend = |left: usize| left.checked_sub(size);
-        let fits = size <= MAX_VALUE
-            && message::depth(&value) <= MAX_DEPTH
-            && self.0.fetch_update(Relaxed, Relaxed, spend).is_ok();
+        let fits = size <= MAX_VALUE && message::depth(&value) <= MAX_DEPTH;
+        if fits {
+            self.spend(size);
+        }
         if fits { value } else { "[omitted]".into() }
     }
 
     /// One send: its frames with their sizes, and the number of places at which it was cut.
     pub(super) fn describe(&self, frames: Vec<(Frame, usize)>, cuts: usize) -> Value {
         let count = frames.len();
+        self.spend(count.min(MAX_SENT) * OVERHEAD);
         let kept = frames.into_iter().take(MAX_SENT);
         let mut kept = kept.map(|(frame, size)| frame.describe(|value| self.keep(value, size)));
         let mut send = match count {
@@ -78,13 +88,14 @@ impl Budget {
 
 impl Transcript {
     pub(super) fn new(budget: Budget) -> Self {
-        Self { entries: BTreeMap::new(), budget, received: 0, sent: 0 }
+        Self { entries: BTreeMap::new(), budget, received: 0, received_omitted: 0, sent: 0 }
     }
 
     /// Adds a message from the host, and returns its place unless the transcript is full.
     pub(super) fn receive(&mut self, message: &Message) -> Option<Place> {
         self.received += 1;
-        if self.received > MAX_ENTRIES {
+        if self.received > MAX_ENTRIES || !self.budget.spend(OVERHEAD) {
+            self.received_omitted += 1;
             return None;
         }
         let keep = |value: Value| self.budget.keep(value, message.text.len());
@@ -129,7 +140,7 @@ impl Transcript {
             self.event(Place::Launch, "launch");
         }
         let entry = self.entries.get_mut(place?)?;
-        if entry.sent.len() >= MAX_SENT {
+        if entry.sent.len() >= MAX_SENT || !self.budget.spend(OVERHEAD) {
             entry.sent_omitted += 1;
             return None;
         }
@@ -161,8 +172,8 @@ impl Transcript {
         if !self.entries.is_empty() {
             stable["transcript"] = entries.collect();
         }
-        if self.received > MAX_ENTRIES {
-            stable["received_omitted"] = (self.received - MAX_ENTRIES).into();
+        if self.received_omitted > 0 {
+            stable["received_omitted"] = self.received_omitted.into();
         }
         stable
     }
