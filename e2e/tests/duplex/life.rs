@@ -1,12 +1,15 @@
 //! The worker process: its launch, handshake, stop and crash.
 
+use std::path::PathBuf;
+use std::time::Duration;
+
 use fixtures::duplex::EndReason::*;
 use fixtures::duplex::{CallError, Config, Error, ExitCause, Host, OpenRequest, Outcome, Status};
 use harness::{Directive, Fault, Gate, Result, Scenario, Value, json};
 use nix::errno::Errno;
 use nix::sys::signal::Signal::{SIGKILL, SIGTERM};
 use nix::sys::wait::{WaitStatus, waitpid};
-use nix::unistd::Pid;
+use nix::unistd::{Pid, getpgid};
 
 use crate::rig::{Clock, Rig, a, bind, config, data, ms, scripted};
 
@@ -125,20 +128,42 @@ async fn all_that_a_dying_worker_wrote_is_read(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e]
-async fn a_descendant_that_keeps_the_output_open_does_not_hide_the_exit(s: Scenario) -> Result {
+/// A host whose worker has a child that copies a FIFO to the worker's stdout, and that FIFO.
+async fn with_a_descendant(s: &Scenario, drain: Duration) -> Result<(Host, PathBuf)> {
     let (fake, fifo) = (s.duplex_worker()?, s.dir().join("fifo"));
     s.command("mkfifo").arg(&fifo).run().await?;
-    let mut config =
-        Config::new(s.write("wrapper", "#!/bin/sh\ncat \"$FIFO\" &\nexec \"$WORKER\"\n")?);
+    let mut config = config(fake.worker(), |it| it.timeouts.drain = drain);
+    config.program = s.write("wrapper", "#!/bin/sh\ncat \"$FIFO\" &\nexec \"$WORKER\"\n")?;
     config.env = vec![("FIFO".into(), fifo.clone().into()), ("WORKER".into(), fake.path().into())];
-    config.timeouts.drain = ms(10);
-    let host = Host::start(config).await?;
+    Ok((Host::start(config).await?, fifo))
+}
+
+#[harness::e2e]
+async fn a_descendant_that_keeps_the_output_open_does_not_hide_the_exit(s: Scenario) -> Result {
+    let (host, fifo) = with_a_descendant(&s, ms(10)).await?;
 
     let exit = host.stop().await;
 
     std::fs::write(fifo, "")?;
     assert_eq!(exit?.cause, ExitCause::Stopped);
+    Ok(())
+}
+
+#[harness::e2e]
+async fn output_that_is_read_after_the_exit_still_counts(s: Scenario) -> Result {
+    let (host, fifo) = with_a_descendant(&s, ms(30_000)).await?;
+    let pid = Pid::from_raw(host.pid().cast_signed());
+    let last_words = async {
+        s.eventually("the worker to be reaped", || async { Ok(getpgid(Some(pid)).is_err()) })
+            .await?;
+        std::fs::write(fifo, "{\"jsonrpc\":\"2.0\",\"method\":\"log\",\"params\":\"late\"}\n")?;
+        Result::<()>::Ok(())
+    };
+
+    let (exit, written) = tokio::join!(host.stop(), last_words);
+
+    written?;
+    assert_eq!((exit?.cause, &*host.snapshot().log), (ExitCause::Stopped, "\"late\"\n"));
     Ok(())
 }
 
