@@ -42,7 +42,7 @@ enum Broken {
     Hangs(Client),
     Panics(Client),
     /// Kills this process in the second round.
-    Kills(Client, harness::OwnedProcess, usize),
+    Kills(Client, Box<harness::OwnedProcess>, usize),
 }
 
 impl SoakDriver for Broken {
@@ -202,7 +202,7 @@ async fn a_lost_bystander_is_caught_in_its_round(s: Scenario) -> Result {
     let editor = s.command("cat").start().await?.processes().find("cat").await?;
 
     let soak = soak(&s, &mut app, 3).bystander("editor", "cat");
-    let report = soak.run(Broken::Kills(client, editor, 0)).await;
+    let report = soak.run(Broken::Kills(client, editor.into(), 0)).await;
 
     assert_eq!(ending(&report), (Verdict::Violated, vec!["bystander-lost"]), "{report}");
     assert!(report.to_string().contains("round 2: the bystander `editor` has exited"), "{report}");
