@@ -59,7 +59,7 @@ pub(super) fn supervise(mut runner: Channel) -> Became {
         Ok(Begun::Warden { keeper, link, body, scratch, began }) => {
             let mut warden = Warden {
                 deadline: Instant::now() + brief.timeout,
-                keeper,
+                keeper: *keeper,
                 runner,
                 brief,
                 scratch,
@@ -95,7 +95,7 @@ pub(super) fn supervise(mut runner: Channel) -> Became {
 
 enum Begun {
     Body(Channel, Welcome),
-    Warden { keeper: Keeper, link: Channel, body: Option<Pid>, scratch: Scratch, began: u64 },
+    Warden { keeper: Box<Keeper>, link: Channel, body: Option<Pid>, scratch: Scratch, began: u64 },
 }
 
 /// Takes the turn, makes the scratch folder and forks the body. What must be undone after a
@@ -152,7 +152,7 @@ fn begin(
     };
     // A body that is stopped or wedged must not hold us past the deadline.
     let _ = link.limit_sends(scaled(Duration::from_secs(5)));
-    Ok(Begun::Warden { keeper, link, body, scratch, began })
+    Ok(Begun::Warden { keeper: Box::new(keeper), link, body, scratch, began })
 }
 
 /// The runner says nothing after the brief, so its link only ever closes.
