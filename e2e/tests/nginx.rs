@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use harness::{
-    Action, Command, OwnedProcess, Port, Process, Ready, Result, Scenario, Signal, SoakDriver,
+    Command, OwnedProcess, Port, Process, Ready, Result, Scenario, Signal, SoakAction, SoakDriver,
     Value,
 };
 
@@ -160,18 +160,18 @@ impl SoakDriver for Browser {
         Ok(connection)
     }
 
-    async fn act(&mut self, _: &Process, mut connection: Connection) -> Result<Action> {
+    async fn act(&mut self, _: &Process, mut connection: Connection) -> Result<SoakAction> {
         use ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
         let before = self.actions()?;
         match connection.get("/?act") {
             Err(error) if matches!(error.kind(), BrokenPipe | ConnectionReset | UnexpectedEof) => {
-                return Ok(Action::Refused(error.to_string()));
+                return Ok(SoakAction::Refused(error.to_string()));
             }
             answer => answer?,
         };
         // nginx logs a request after it has answered.
         self.scenario.eventually("the log", || async { Ok(self.actions()? > before) }).await?;
-        Ok(Action::Done)
+        Ok(SoakAction::Done)
     }
 
     async fn state(&mut self, _: &Process) -> Result<Value> {

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use fixtures::handles::ask;
 use harness::{
-    Action, Command, Process, Ready, Report, Result, Scenario, Select, Signal, Soak, SoakDriver,
-    Value, Verdict,
+    Command, Process, Ready, Report, Result, Scenario, Select, Signal, Soak, SoakAction,
+    SoakDriver, Value, Verdict,
 };
 
 /// Talks to the `driver` process, and reads the state from the app itself.
@@ -22,11 +22,11 @@ impl SoakDriver for Client {
         Ok(ask(&self.driver, "observe")?)
     }
 
-    async fn act(&mut self, _: &Process, handle: String) -> Result<Action> {
+    async fn act(&mut self, _: &Process, handle: String) -> Result<SoakAction> {
         let answer = ask(&self.driver, &format!("press {handle}"))?;
         match answer.strip_prefix("refused ") {
-            Some(why) => Ok(Action::Refused(why.into())),
-            None if answer == "done" => Ok(Action::Done),
+            Some(why) => Ok(SoakAction::Refused(why.into())),
+            None if answer == "done" => Ok(SoakAction::Done),
             None => Err(answer.into()),
         }
     }
@@ -56,7 +56,7 @@ impl SoakDriver for Broken {
         client.observe(app).await
     }
 
-    async fn act(&mut self, app: &Process, handle: String) -> Result<Action> {
+    async fn act(&mut self, app: &Process, handle: String) -> Result<SoakAction> {
         match self {
             Self::Blind(client) => client.act(app, handle).await,
             Self::Hangs(_) => std::future::pending().await,

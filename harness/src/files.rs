@@ -19,10 +19,19 @@ pub(crate) struct Stamp {
 }
 
 impl Stamp {
+    /// Changes with anything about the file.
     pub(crate) fn of(path: &Path) -> Option<Self> {
+        Self::timed(path, |file| (file.ctime(), file.ctime_nsec()))
+    }
+
+    /// Changes with a write, but not with a new link, which every fake adds to the test binary.
+    pub(crate) fn of_contents(path: &Path) -> Option<Self> {
+        Self::timed(path, |file| (file.mtime(), file.mtime_nsec()))
+    }
+
+    fn timed(path: &Path, time: fn(&fs::Metadata) -> (i64, i64)) -> Option<Self> {
         let file = fs::metadata(path).ok()?;
-        let changed = (file.ctime(), file.ctime_nsec());
-        Some(Self { device: file.dev(), inode: file.ino(), size: file.len(), changed })
+        Some(Self { device: file.dev(), inode: file.ino(), size: file.len(), changed: time(&file) })
     }
 }
 

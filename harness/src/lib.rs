@@ -1,5 +1,36 @@
-//! End-to-end tests of programs that start other programs.
-#![allow(dead_code, unused_imports)]
+//! End-to-end tests of programs that start other programs: daemons, CLIs, supervisors, agent
+//! runners and plugin hosts.
+//!
+//! ```rust
+//! use harness::{Result, Scenario};
+//!
+//! #[harness::e2e]
+//! async fn the_release_names_its_commit(s: Scenario) -> Result {
+//!     s.stub("git")?.on(["rev-parse", "HEAD"]).stdout("abc123\n");
+//!     let release = s.write("release", "#!/bin/sh\necho released $(git rev-parse HEAD)\n")?;
+//!
+//!     let output = s.command(release).run().await?;
+//!
+//!     assert_eq!(output.stdout(), "released abc123\n");
+//!     Ok(())
+//! }
+//! ```
+//!
+//! - **Nothing outlives a test**, however it ends and however its processes try to get away.
+//! - **No pass without proof.** Every check ends in a [`Verdict`], and only `Held` passes.
+//! - **The same behaviour gives the same [`Evidence`]**, so it can be kept as a snapshot.
+//!
+//! Start with [`e2e`], then [`Scenario`], which has a method for each fixture. The repository's
+//! `docs/` folder has a page on each, and states the guarantees and their limits.
+//!
+//! | To | Use |
+//! |---|---|
+//! | run, start, signal and restart programs | [`Command`], [`Process`], [`Ready`], [`Port`], [`bin!`] |
+//! | prove what happened | [`Scenario::deny_writes`], [`Scenario::processes`], [`Scenario::attached_command`], [`Scenario::soak`] |
+//! | fake what the program talks to | [`Scenario::stub`], [`Scenario::worker`], `Scenario::service`, [`Fault`] |
+//! | drive a terminal | [`Scenario::tmux`] |
+//!
+//! The feature `http`, on by default, adds the fake service, and `mcp` adds MCP tools to it.
 
 mod attached;
 mod body;
@@ -37,29 +68,31 @@ mod verdict;
 mod warden;
 mod worker;
 
-pub use attached::*;
+pub use attached::{Attached, AttachedCommand};
 pub use command::{Command, Output, Process, Ready};
-pub use deny::*;
-pub use duplex::*;
+pub use deny::DeniedTarget;
+pub use duplex::{CloseMode, Directive, DuplexWorker, OpenMode};
 pub use error::{Error, ErrorKind, Failure, Result};
 pub use evidence::Evidence;
 pub use fault::{Fault, FaultPlan, Gate};
 pub use harness_macros::e2e;
 pub use port::Port;
-pub use processes::*;
+pub use processes::{Claim, OwnedProcess, ProcessState, Processes, Receipt, Select};
 pub use scenarios::{Attempt, Invariant, Observation, Scenario};
 /// Any JSON value. It is `serde_json`'s own type.
 pub use serde_json::Value;
 /// Builds a JSON value, for records, replies and messages. It is `serde_json`'s own macro.
 pub use serde_json::json;
 #[cfg(feature = "http")]
-pub use service::*;
+pub use service::{Body, Feed, Request, Response, Route, RpcResult, Service};
+#[cfg(feature = "mcp")]
+pub use service::{Mcp, ToolResult};
 pub use signal::Signal;
-pub use soak::*;
-pub use stub::*;
-pub use tmux::*;
+pub use soak::{Soak, SoakAction, SoakDriver};
+pub use stub::{Stub, StubCall, StubChild, StubProcess, StubRule};
+pub use tmux::{NewTmuxSession, Tmux, TmuxSession};
 pub use verdict::{Report, Verdict};
-pub use worker::*;
+pub use worker::{Frame, Framing, Protocol, Worker, WorkerCall, WorkerRule};
 
 #[doc(hidden)]
 pub mod __private {

@@ -1,19 +1,9 @@
 //! Long runs, in bounded memory.
 
+use fixtures::peak_memory;
 use harness::{Fault, Gate, Result, Scenario, json};
 
 use crate::{close, launch, result};
-
-/// The most memory that this process has had, in bytes.
-fn peak_memory() -> u64 {
-    // SAFETY: `rusage` is plain data, and `getrusage` writes only to it.
-    let usage = unsafe {
-        let mut usage: libc::rusage = std::mem::zeroed();
-        assert_eq!(libc::getrusage(libc::RUSAGE_SELF, &mut usage), 0);
-        usage
-    };
-    usage.ru_maxrss as u64 * if cfg!(target_os = "macos") { 1 } else { 1024 }
-}
 
 #[harness::e2e(timeout = "300s")]
 async fn a_hundred_thousand_frames_each_way_leave_a_bounded_transcript(s: Scenario) -> Result {

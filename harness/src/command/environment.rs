@@ -56,7 +56,7 @@ impl Command {
             self.locate(&env).map_err(|why| refuse(why).of_kind(ErrorKind::NoSuchProgram))?;
         let mut pinned = None;
         if let Some(wanted) = &self.sha256 {
-            pinned = Stamp::of(&path);
+            pinned = Stamp::of_contents(&path);
             let file = path.clone();
             let digest =
                 runtime::core().spawn_blocking(move || files::sha256(File::open(file)?)).await;

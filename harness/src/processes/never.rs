@@ -67,7 +67,7 @@ impl Processes {
             let mut findings = Findings::default();
             found.into_iter().for_each(|(code, failure)| findings.add(code, failure.at(caller)));
             let forms = [json!({ "select": select.stable() }), details];
-            check::keep(&view.scenario, "never-ran", findings, forms, caller).await
+            check::keep(&view.scenario, "never_ran", findings, forms, caller).await
         }
     }
 

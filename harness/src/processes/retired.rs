@@ -79,7 +79,7 @@ impl Processes {
                 "alive": remains.alive,
                 "lost": remains.lost,
             });
-            check::keep(&view.scenario, "all-retired", findings, [json!({}), details], caller).await
+            check::keep(&view.scenario, "all_retired", findings, [json!({}), details], caller).await
         }
     }
 

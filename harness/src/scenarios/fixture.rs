@@ -67,11 +67,6 @@ impl Slot {
         report
     }
 
-    /// Whether the report is final, so that whatever goes wrong now must fail the test directly.
-    pub(crate) fn is_judged(&self) -> bool {
-        self.0.report.initialized()
-    }
-
     pub(super) async fn quiesce(&self) {
         self.0.fixture.quiesce().await;
     }

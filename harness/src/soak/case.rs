@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::{Value, json};
 
-use super::Action;
+use super::SoakAction;
 use crate::error::{Caller, Error};
 use crate::evidence::stable;
 use crate::processes::Remains;
@@ -26,7 +26,7 @@ pub(super) struct Cast {
 /// One use of a handle.
 #[derive(Clone, Debug)]
 pub(super) struct Try {
-    pub(super) action: Action,
+    pub(super) action: SoakAction,
     /// The state before and after, as short text, if the two differ.
     pub(super) change: Option<[String; 2]>,
 }
@@ -78,12 +78,12 @@ impl Cast {
 
 impl Try {
     fn json(&self, full: bool) -> Value {
-        let done = self.action == Action::Done;
+        let done = self.action == SoakAction::Done;
         let mut entry = json!({
             "action": if done { "done" } else { "refused" },
             "state": if self.change.is_some() { "changed" } else { "unchanged" },
         });
-        if let (true, Action::Refused(why)) = (full, &self.action) {
+        if let (true, SoakAction::Refused(why)) = (full, &self.action) {
             entry["reason"] = why.as_str().into();
         }
         if let (true, Some(change)) = (full, &self.change) {
@@ -119,7 +119,7 @@ impl Case {
             }
         }
         if let Some(stale) = &self.stale {
-            if stale.action == Action::Done {
+            if stale.action == SoakAction::Done {
                 let failure = Error::violated("a handle from before the restart was accepted");
                 all.push(("stale-accepted", failure));
             }
@@ -181,12 +181,12 @@ impl Log {
             return Some(("unfinished", Error::unproven(message)));
         }
         let fresh = || self.cases.iter().filter_map(|case| case.fresh.as_ref());
-        let mut done = fresh().filter(|tried| tried.action == Action::Done).peekable();
+        let mut done = fresh().filter(|tried| tried.action == SoakAction::Done).peekable();
         if done.peek().is_none() {
             let failure =
                 Error::unproven("no fresh handle ever worked, so the refusals prove nothing");
             let last = match fresh().next_back().map(|tried| &tried.action) {
-                Some(Action::Refused(why)) => why.as_str(),
+                Some(SoakAction::Refused(why)) => why.as_str(),
                 _ => "",
             };
             return Some(("no-fresh-success", failure.note("refusal", last)));
@@ -261,8 +261,8 @@ mod tests {
             old_tree: Some(Remains { root_captured: true, ..Remains::default() }),
             survivors: Vec::new(),
             new: cast(round + 1),
-            stale: Some(Try { action: Action::Refused("stale".into()), change: None }),
-            fresh: Some(Try { action: Action::Done, change: change() }),
+            stale: Some(Try { action: SoakAction::Refused("stale".into()), change: None }),
+            fresh: Some(Try { action: SoakAction::Done, change: change() }),
             bystanders: Some(vec![Bystander { name: "db".into(), process: seen(5), alive: true }]),
         }
     }
@@ -289,7 +289,7 @@ mod tests {
             (|it| Some(it.survivors.push(seen(21).id)), Violated, "helper-not-new"),
             (|it| Some(it.new.as_mut()?.host = seen(20)), Violated, "host-not-new"),
             (|it| Some(it.new.as_mut()?.helpers[0] = seen(11)), Violated, "helper-not-new"),
-            (|it| Some(it.stale.as_mut()?.action = Action::Done), Violated, "stale-accepted"),
+            (|it| Some(it.stale.as_mut()?.action = SoakAction::Done), Violated, "stale-accepted"),
             (|it| Some(it.stale.as_mut()?.change = change()), Violated, "stale-changed-state"),
             (|it| Some(it.bystanders.as_mut()?[0].alive = false), Violated, "bystander-lost"),
             (|it| it.old.take().map(drop), Unproven, "unfinished"),
@@ -307,7 +307,8 @@ mod tests {
     #[test]
     #[allow(clippy::unit_arg)]
     fn one_fresh_action_must_work_and_show_in_the_state() {
-        let refuse = |it: &mut Case| Some(it.fresh.as_mut()?.action = Action::Refused("no".into()));
+        let refuse =
+            |it: &mut Case| Some(it.fresh.as_mut()?.action = SoakAction::Refused("no".into()));
         let blind = |it: &mut Case| Some(it.fresh.as_mut()?.change = None);
 
         assert_eq!((judge(1, refuse).0, judge(1, blind).0), (Held, Held));

@@ -30,7 +30,11 @@ pub trait SoakDriver {
     fn observe(&mut self, app: &Process) -> impl Future<Output = Result<Self::Handle>>;
 
     /// Tries to act through a handle. It is not told whether the handle is stale or fresh.
-    fn act(&mut self, app: &Process, handle: Self::Handle) -> impl Future<Output = Result<Action>>;
+    fn act(
+        &mut self,
+        app: &Process,
+        handle: Self::Handle,
+    ) -> impl Future<Output = Result<SoakAction>>;
 
     /// Reads something that an action changes and nothing else does, such as a count of dispatches.
     fn state(&mut self, app: &Process) -> impl Future<Output = Result<Value>>;
@@ -39,7 +43,7 @@ pub trait SoakDriver {
 /// What came of [`SoakDriver::act`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Action {
+pub enum SoakAction {
     /// The subject carried it out.
     Done,
     /// The subject turned it down, for this reason.

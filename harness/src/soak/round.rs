@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::case::{Bystander, Case, Cast, Finding, Try};
-use super::{Action, Soak, SoakDriver};
+use super::{Soak, SoakAction, SoakDriver};
 use crate::error::{Error, ErrorKind, Result};
 use crate::processes::{OwnedProcess, Select};
 use crate::runtime::{self, lock};
@@ -108,7 +108,7 @@ impl Soak<'_> {
         field: fn(&mut Case) -> &mut Option<Try>,
     ) -> Result<Value, Finding> {
         let action = match self.ask("act", driver.act(self.app, handle)).await? {
-            Action::Refused(why) => Action::Refused(text::excerpt(&why, 300)),
+            SoakAction::Refused(why) => SoakAction::Refused(text::excerpt(&why, 300)),
             done => done,
         };
         // An accepted handle is a finding even if the state can no longer be read.

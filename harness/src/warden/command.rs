@@ -46,7 +46,7 @@ fn start(
     let mut keeper = Keeper::new(Marker::COMMAND, false)?;
     let program: Program = control.receive(None).ok_or(io::ErrorKind::UnexpectedEof)?;
     let path = program.path.to_os();
-    if program.pinned.is_some() && program.pinned != Stamp::of(path.as_ref()) {
+    if program.pinned.is_some() && program.pinned != Stamp::of_contents(path.as_ref()) {
         return Err(io::Error::other("the executable changed after its SHA-256 was checked"));
     }
     let mut command = std::process::Command::new(path);

@@ -6,6 +6,7 @@
 mod artifacts;
 mod command;
 mod keeper;
+mod leaks;
 pub(crate) mod protocol;
 mod serial;
 mod test;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::error::Error;
-use crate::sys::{self, Id, Pid, Proc, Root};
+use crate::sys::{self, Id, Proc, Root};
 use crate::text;
 
 /// An `OsString` on the wire: text where it can be, since lists of numbers are slow to parse.

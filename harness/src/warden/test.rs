@@ -11,15 +11,13 @@ use serde_json::Value;
 use super::keeper::{GRACE, Keeper};
 use super::protocol::{Brief, FromBody, Outcome, Seen, ToBody, ToRunner, Welcome, Word};
 use super::serial::Turn;
-use super::{Became, artifacts, command};
+use super::{Became, artifacts, command, leaks};
 use crate::error::Error;
 use crate::scratch::Scratch;
 use crate::settings::{self, scaled};
 use crate::sys::{self, Channel, Marker, Pid};
 use crate::{files, secret, text};
 
-/// How long a process may outlast the body's cleanups before it is a leak.
-const SETTLE: Duration = Duration::from_millis(500);
 /// How long a body has to say what it was doing when its time ran out.
 const LAST_WORDS: Duration = Duration::from_millis(500);
 const MAX_FAILURES: usize = 50;
@@ -237,41 +235,11 @@ impl Warden {
         Ok(())
     }
 
-    /// Gives stragglers a moment, then names and ends whatever is still there.
+    /// Names what has leaked, and ends whatever is still there.
     fn settle(&mut self, allow_leaks: bool) -> Vec<Error> {
-        let mut failures = Vec::new();
-        if !allow_leaks {
-            let settled = Instant::now() + scaled(SETTLE);
-            while !self.keeper.is_empty(self.body) && self.keeper.pause(settled) {}
-            failures.extend(self.leaks(self.body));
-        }
-        failures.extend(survived(&self.keeper.sweep(self.body, libc::SIGTERM, scaled(GRACE))));
-        failures
-    }
-
-    fn leaks(&mut self, spare: Option<Pid>) -> Option<Error> {
-        // A process that keeps forking and exiting may show only as its zombies, and a look can
-        // miss it altogether. A warden with nothing under it is about to leave by itself.
-        let patience = Instant::now() + scaled(SETTLE);
-        let leaks = loop {
-            if self.keeper.is_empty(spare) {
-                return None;
-            }
-            let mut members = self.keeper.members(spare);
-            members.retain(|row| !row.is_warden() && (row.is_alive() || Some(row.parent) != spare));
-            if members.iter().any(|row| row.is_alive()) {
-                members.retain(|row| row.is_alive());
-                break members;
-            }
-            if !self.keeper.pause(patience) {
-                break members;
-            }
-        };
-        let count = text::count(leaks.len().max(1), "process");
-        let failure = Error::violated(format!("the test leaked {count}, still running at its end"))
-            .note("leaked", Seen::list(&Seen::all(&leaks)))
-            .note("help", "own it with `start()`, wait for it, or declare `allow_leaks`");
-        Some(failure)
+        let leak = if allow_leaks { None } else { leaks::find(&mut self.keeper, self.body) };
+        let survivors = self.keeper.sweep(self.body, libc::SIGTERM, scaled(GRACE));
+        leak.into_iter().chain(survived(&survivors)).collect()
     }
 
     /// Says why an unfinished body failed, before the sweep destroys the scene.
@@ -296,7 +264,7 @@ impl Warden {
                 failure.note("waiting", waits).note("alive", alive)
             }
             End::BodyGone if self.done && status.is_none_or(|status| status == 0) => {
-                return self.leaks(None);
+                return leaks::find(&mut self.keeper, None);
             }
             End::BodyGone => {
                 let how = status.map_or("left".into(), text::ending);

@@ -1,4 +1,5 @@
 //! What is measured from inside a test. Each test prints rows of the table.
 
 mod commands;
+mod fakes;
 mod trees;

@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 fn main() {
-    let root = Path::new("..");
+    let root = Path::new("../..");
     let mut pages = vec![root.join("README.md"), root.join("harness/src/lib.rs")];
     pages.extend(
         fs::read_dir(root.join("docs")).expect("docs/").map(|page| page.expect("a page").path()),
     );
     pages.sort();
-    println!("cargo::rerun-if-changed=../docs");
+    println!("cargo::rerun-if-changed=../../docs");
     let mut examples = String::new();
     for page in pages {
         println!("cargo::rerun-if-changed={}", page.display());
@@ -32,8 +32,14 @@ fn main() {
             for feature in tags.split(',').filter(|tag| ["programs", "mcp"].contains(tag)) {
                 writeln!(examples, "#[cfg(feature = \"{feature}\")]").expect("a string grows");
             }
-            writeln!(examples, "mod {name}_{number} {{\n{}\n}}", code.join("\n"))
-                .expect("a string grows");
+            // As in the suites, a module called `exact` needs the Linux back end.
+            let module = if tags.contains("exact") { "exact" } else { "example" };
+            writeln!(
+                examples,
+                "mod {name}_{number} {{ mod {module} {{\n{}\n}} }}",
+                code.join("\n")
+            )
+            .expect("a string grows");
         }
     }
     // Their evidence is not stored here: the suites have the snapshots.

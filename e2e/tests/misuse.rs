@@ -1,0 +1,6 @@
+//! Misuse of the attribute gives a compile error at the right place.
+
+#[test]
+fn misuse_is_explained() {
+    trybuild::TestCases::new().compile_fail("tests/misuse_cases/*.rs");
+}
