@@ -101,6 +101,9 @@ impl Scratch {
         if Self::around(&run.join("socket")).is_some_and(|short| short.root == run) {
             files::remove_tree(&run)?;
         }
-        files::remove_tree(&self.root)
+        // Most of them are empty, and then this is much the quickest way.
+        let folders = [self.work(), self.home(), self.tmp(), self.root.join("run")];
+        folders.iter().for_each(|folder| drop(std::fs::remove_dir(folder)));
+        std::fs::remove_dir(&self.root).or_else(|_| files::remove_tree(&self.root))
     }
 }

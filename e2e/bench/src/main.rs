@@ -10,7 +10,7 @@ use std::{env, fs};
 use bench::{median, row};
 
 const HERE: &str = env!("CARGO_MANIFEST_DIR");
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 7;
 
 fn main() {
     let wanted: Vec<String> = env::args().skip(1).collect();
@@ -47,8 +47,10 @@ fn run(command: &mut Command) -> (Duration, String) {
 
 /// A suite's binary, to be run without cargo's start-up.
 fn suite(name: &str) -> Command {
-    let (_, messages) =
-        run(&mut cargo(HERE, &format!("test --no-run --message-format=json --test {name}")));
+    let (_, messages) = run(&mut cargo(
+        HERE,
+        &format!("test --no-run --message-format=json-render-diagnostics --test {name}"),
+    ));
     let messages =
         messages.lines().filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok());
     let built = messages
@@ -74,14 +76,15 @@ fn per_test() {
     };
     run(suite("snapshots").env("INSTA_UPDATE", "always"));
     let ([all, none], [all_large, none_large]) = (nextest("plain"), nextest("plain_large"));
-    let [ours, snapshots, large, plain, forked] =
-        ["supervised", "snapshots", "supervised_large", "plain", "forked"].map(suite);
-    let [ours, snapshots, large, plain, forked, all, none, all_large, none_large] =
-        race([ours, snapshots, large, plain, forked, all, none, all_large, none_large])
+    let [ours, commanded, snapshots, large, plain, forked] =
+        ["supervised", "commanded", "snapshots", "supervised_large", "plain", "forked"].map(suite);
+    let [ours, commanded, snapshots, large, plain, forked, all, none, all_large, none_large] =
+        race([ours, commanded, snapshots, large, plain, forked, all, none, all_large, none_large])
             .map(|time| time / 300);
     row("a test that runs `true`", ours, "nextest", all - none, "at most 0.6");
     row("the same", ours, "plain libtest", plain, "");
     row("the same", ours, "rusty-fork", forked, "");
+    row("the same, async and through `s.command`", commanded, "nextest", all - none, "");
     row("the same, with `snapshot`", snapshots, "nextest", all - none, "");
     row("the same, in a 200 MB binary", large, "nextest", all_large - none_large, "");
 }

@@ -2,7 +2,7 @@
 
 bench::three_hundred! {
     #[harness::e2e(snapshot = "../target/snapshots")]
-    async fn runs_true(s: harness::Scenario) {
-        s.command("true").run().await.unwrap();
+    fn runs_true() {
+        assert!(std::process::Command::new("true").output().unwrap().status.success());
     }
 }

@@ -19,7 +19,7 @@ use crate::{command, text};
 /// How long a deferred cleanup may take, unless [`Scenario::within`] says otherwise.
 const CLEANUP_LIMIT: Duration = Duration::from_secs(10);
 /// What the warden allows for a step of the teardown, beyond the step's own limit.
-const STEP_LIMIT: Duration = Duration::from_secs(15);
+const STEP_LIMIT: Duration = Duration::from_secs(45);
 
 pub(super) struct Cleanup {
     future: BoxFuture<'static, Result>,

@@ -1,8 +1,10 @@
 //! Wakes waits on files. It only makes them prompt: each wait also looks again on a timer, so a
 //! lost event, or no watcher at all, costs time and nothing else.
 
+use std::collections::HashSet;
 use std::future::Future;
-use std::path::Path;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
@@ -16,11 +18,14 @@ use crate::runtime::{self, lock};
 const WATCHED_LOOK: Duration = Duration::from_millis(50);
 const UNWATCHED_LOOK: Duration = Duration::from_millis(5);
 
+/// The watcher, and the folders that it has been given, each with its inode.
+type Watching = (RecommendedWatcher, HashSet<(PathBuf, u64)>);
+
 /// One watcher a test, made for the first wait.
 #[derive(Default)]
 pub(super) struct Watcher {
     changes: watch::Sender<()>,
-    notify: OnceLock<Option<Mutex<RecommendedWatcher>>>,
+    notify: OnceLock<Option<Mutex<Watching>>>,
 }
 
 impl Scenario {
@@ -37,11 +42,16 @@ impl Scenario {
                     changes.send_replace(());
                 }
             });
-            watcher.ok().map(Mutex::new)
+            watcher.ok().map(|watcher| Mutex::new((watcher, HashSet::new())))
         });
-        let folder = path.ancestors().skip(1).find(|folder| folder.is_dir());
-        let watch = |(notify, folder): (_, &Path)| {
-            lock::<RecommendedWatcher>(notify).watch(folder, RecursiveMode::NonRecursive).is_ok()
+        let folder = path.ancestors().skip(1).find_map(|folder| {
+            Some((folder.to_owned(), folder.metadata().ok().filter(|found| found.is_dir())?.ino()))
+        });
+        let watch = |(notify, folder): (&Mutex<Watching>, (PathBuf, u64))| {
+            let (notify, watched) = &mut *lock(notify);
+            watched.contains(&folder)
+                || (notify.watch(&folder.0, RecursiveMode::NonRecursive).is_ok()
+                    && watched.insert(folder))
         };
         let look = if notify.as_ref().zip(folder).is_some_and(watch) {
             WATCHED_LOOK

@@ -1,14 +1,12 @@
 //! Forking, reaping and the process-wide state that may only change while there is one thread.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
-use std::os::unix::process::CommandExt;
-use std::process::Command;
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
 
 use nix::errno::Errno;
 
-use super::{Pid, die_with_parent, platform, reset_signals};
+use super::{Pid, platform};
 
 /// Forks, and returns the child's PID in the parent. Only a warden calls this: it has one thread.
 pub(crate) fn fork() -> io::Result<Option<Pid>> {
@@ -45,18 +43,14 @@ pub(crate) fn inherit_as(number: RawFd, fd: BorrowedFd<'_>) -> io::Result<()> {
     Ok(())
 }
 
-/// Gives the program default signal handling and its own group, and ties its life to ours.
-pub(crate) fn prepare_child(command: &mut Command) {
-    let parent = std::process::id() as Pid;
-    command.process_group(0);
-    // SAFETY: the closure makes only system calls, in the child of a single-threaded process.
-    unsafe {
-        command.pre_exec(move || {
-            reset_signals();
-            die_with_parent(parent);
-            Ok(())
-        });
-    }
+/// Everything about a program that a warden is to start.
+pub(crate) struct Spawn {
+    pub(crate) path: OsString,
+    /// The program's name, then its arguments.
+    pub(crate) arguments: Vec<OsString>,
+    pub(crate) env: Vec<(OsString, OsString)>,
+    pub(crate) dir: OsString,
+    pub(crate) streams: [OwnedFd; 3],
 }
 
 /// Signals a child that has not been reaped, whose PID therefore cannot have been reused.

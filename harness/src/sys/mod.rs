@@ -20,12 +20,12 @@ mod tree;
 pub(crate) use bytes::{find, read_into};
 pub(crate) use channel::{Channel, wait_readable};
 pub(crate) use fork::{
-    exit_now, fork, inherit_as, kill_child, prepare_child, reap_one, redirect, remove_env, set_env,
+    Spawn, exit_now, fork, inherit_as, kill_child, reap_one, redirect, remove_env, set_env,
 };
 pub(crate) use platform::identity;
 pub(crate) use platform::{
     Lease, Listeners, Tracer, adopt_orphans, arguments, die_with_parent, inspect, own_executable,
-    peer_pid, set_name, signal,
+    peer_pid, set_name, signal, spawn,
 };
 pub(crate) use posing::{die_by, forward_signal, keep_children};
 pub(crate) use reactor::readable;

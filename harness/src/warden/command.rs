@@ -3,14 +3,13 @@
 use std::collections::HashSet;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::process::CommandExt;
 use std::time::{Duration, Instant};
 
 use super::keeper::{GRACE, Keeper};
-use super::protocol::{News, Program, Request, Seen};
+use super::protocol::{News, Program, Request, Seen, Word};
 use crate::files::Stamp;
 use crate::settings::scaled;
-use crate::sys::{self, Channel, Id, Marker, Pid, Proc};
+use crate::sys::{self, Channel, Id, Marker, Pid, Proc, Spawn};
 
 /// How long a program's children may outlast it before they count as abandoned.
 const STRAGGLE: Duration = Duration::from_millis(200);
@@ -39,25 +38,21 @@ pub(super) fn refuse(control: &Channel, error: &io::Error) {
         control.send(&News::Refused { errno: error.raw_os_error(), message: error.to_string() });
 }
 
-fn start(
-    control: &mut Channel,
-    [stdin, stdout, stderr]: [OwnedFd; 3],
-) -> io::Result<(Keeper, Pid, i32)> {
+fn start(control: &mut Channel, streams: [OwnedFd; 3]) -> io::Result<(Keeper, Pid, i32)> {
     let mut keeper = Keeper::new(Marker::COMMAND, false)?;
     let program: Program = control.receive(None).ok_or(io::ErrorKind::UnexpectedEof)?;
     let path = program.path.to_os();
     if program.pinned.is_some() && program.pinned != Stamp::of_contents(path.as_ref()) {
         return Err(io::Error::other("the executable changed after its SHA-256 was checked"));
     }
-    let mut command = std::process::Command::new(path);
-    let mut arguments = program.arguments.iter().map(|word| word.to_os());
-    command.arg0(arguments.next().unwrap_or_default()).args(arguments);
-    command.env_clear().envs(program.env.iter().map(|(name, value)| (name.to_os(), value.to_os())));
-    command.current_dir(program.dir.to_os()).stdin(stdin).stdout(stdout).stderr(stderr);
-    sys::prepare_child(&mut command);
     let at = sys::now();
-    let pid = command.spawn()?.id() as Pid;
-    drop(command);
+    let pid = sys::spawn(Spawn {
+        path,
+        arguments: program.arguments.iter().map(Word::to_os).collect(),
+        env: program.env.iter().map(|(name, value)| (name.to_os(), value.to_os())).collect(),
+        dir: program.dir.to_os(),
+        streams,
+    })?;
     keeper.watch(pid);
     let id = sys::inspect(pid).map_or(Id { pid, start: 0 }, |row| row.id);
     let _ = control.send(&News::Started { root: keeper.root(), program: id, at });

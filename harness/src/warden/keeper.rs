@@ -16,12 +16,15 @@ use crate::sys::{self, Backend, Id, Pid, Proc, Root, Signals, Tracer, Tree};
 
 /// How long a process has between the polite signal and SIGKILL when a test ends.
 pub(crate) const GRACE: Duration = Duration::from_secs(1);
-/// How long SIGKILL may take before a process is given up as unkillable.
-pub(crate) const KILL_LIMIT: Duration = Duration::from_secs(5);
+/// How long SIGKILL may take before a process is given up as unkillable. On an overloaded
+/// machine, the kernel can take several seconds over an exit.
+pub(crate) const KILL_LIMIT: Duration = Duration::from_secs(20);
 /// How often to look for what no SIGCHLD announces.
 const LOOK_EVERY: Duration = Duration::from_millis(10);
 /// How often the portable back end samples a tree that it is not waiting for.
 const SAMPLE_EVERY: Duration = Duration::from_millis(100);
+/// A tracee's stops come in bursts, and each waits for us. Staying awake is cheaper than waking.
+const STAY_ALERT: Duration = Duration::from_millis(2);
 const KEPT_ORPHANS: usize = 256;
 
 pub(super) struct Keeper {
@@ -126,14 +129,22 @@ impl Keeper {
 
     /// Collects waiting statuses; true if there are no children at all.
     pub(super) fn reap(&mut self) -> bool {
+        let mut alert = None;
         // Bounded, so that a storm of exits cannot starve the deadline. Each leaves a wake-up.
         for _ in 0..4096 {
             let (pid, status) = match sys::reap_one() {
                 Ok(Some(reaped)) => reaped,
+                Ok(None) if alert.is_some_and(|until| Instant::now() < until) => {
+                    std::thread::yield_now();
+                    continue;
+                }
                 Ok(None) => return false,
                 Err(error) => return error == nix::errno::Errno::ECHILD,
             };
             self.record(pid, status);
+            if self.tracer.is_some() {
+                alert.get_or_insert_with(|| Instant::now() + STAY_ALERT);
+            }
             if let Some(slot @ None) = self.watched.get_mut(&pid)
                 && !libc::WIFSTOPPED(status)
             {

@@ -2,6 +2,7 @@
 
 pub(crate) mod identity;
 mod sockets;
+mod spawn;
 mod table;
 mod trace;
 
@@ -14,6 +15,7 @@ use nix::sys::signal::Signal;
 
 use super::Pid;
 pub(crate) use sockets::{Lease, Listeners, peer_pid};
+pub(crate) use spawn::spawn;
 pub(super) use table::{all_pids, children, open_file};
 pub(crate) use table::{arguments, inspect, signal};
 pub(crate) use trace::Tracer;

@@ -6,11 +6,12 @@ mod table;
 use std::io;
 use std::net::{Ipv4Addr, UdpSocket};
 use std::os::fd::AsFd;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 
 use nix::sys::socket::{getsockopt, sockopt};
 
-use super::{Id, Pid, Proc};
+use super::{Id, Pid, Proc, Spawn};
 use crate::warden::trace::Traced;
 pub(super) use table::{all_pids, children, open_file};
 pub(crate) use table::{arguments, inspect, signal};
@@ -21,6 +22,22 @@ pub(super) const WAIT_ALL: i32 = 0;
 /// Orphans go to launchd here; the portable back end finds them by sampling.
 pub(crate) fn adopt_orphans() -> io::Result<()> {
     Ok(())
+}
+
+/// Gives the program default signal handling and its own group.
+pub(crate) fn spawn(spawn: Spawn) -> io::Result<Pid> {
+    let ([stdin, stdout, stderr], mut arguments) = (spawn.streams, spawn.arguments.into_iter());
+    let mut command = std::process::Command::new(spawn.path);
+    command.arg0(arguments.next().unwrap_or_default()).args(arguments).env_clear().envs(spawn.env);
+    command.current_dir(spawn.dir).stdin(stdin).stdout(stdout).stderr(stderr).process_group(0);
+    // SAFETY: the closure makes only system calls, in the child of a single-threaded process.
+    unsafe {
+        command.pre_exec(|| {
+            super::reset_signals();
+            Ok(())
+        });
+    }
+    Ok(command.spawn()?.id() as Pid)
 }
 
 /// macOS has no parent-death signal.
