@@ -59,6 +59,7 @@ async fn each_reason_not_to_run_has_its_own_message(s: Scenario) -> Result {
     s.write("orphaned", "#!/no/such/interpreter\n")?;
     let cases = [
         (s.command("no-such-program"), "no such program on PATH"),
+        (s.command("make -j2"), "give arguments with `args`"),
         (s.command("./absent"), "there is no file"),
         (s.command("./plain"), "plain is not executable"),
         (s.command(s.home()), "is a directory"),
@@ -186,6 +187,18 @@ async fn a_split_line_matches_and_an_old_one_does_not(s: Scenario) -> Result {
     server.restart(Signal::Kill).await?;
     server.close_stdin();
     assert_says(&server.wait_for_line("on 1").await.unwrap_err(), "(start 2) exited with code 0");
+    Ok(())
+}
+
+#[harness::e2e]
+async fn a_signal_to_the_group_reaches_children_as_ctrl_c_does(s: Scenario) -> Result {
+    let script = "trap 'echo parent' INT; sh -c 'echo up; exec cat'; echo child ended with $?";
+    let shell = sh(&s, script).ready(Ready::line("up")).start().await?;
+    shell.processes().wait_for("cat").await?;
+
+    shell.signal_group(Signal::Int).await?;
+
+    assert_eq!(shell.wait().await?.stdout(), "up\nparent\nchild ended with 130\n");
     Ok(())
 }
 

@@ -203,23 +203,29 @@ mod exact {
     }
 
     #[harness::e2e]
-    async fn a_killed_warden_fails_the_test_and_the_rest_is_ended(s: Scenario) -> Result {
+    #[case::first_test(None)]
+    #[case::later_test(Some("exact::an_earlier_test"))]
+    async fn a_killed_warden_fails_the_test_and_the_rest_is_ended(
+        s: Scenario,
+        #[case] earlier: Option<&str>,
+    ) -> Result {
         let witness = Witness::new(&s)?;
-        let runner = witness.watch(e2e::inner(&s, "exact::kills_its_warden")).start().await?;
+        let inner = e2e::inner(&s, "exact::kills_its_warden").args(earlier).arg("--test-threads=1");
+        let runner = witness.watch(inner).start().await?;
         let (child, daemon) = (witness.leftover().await?, witness.leftover().await?);
 
         gone(child).await?;
         gone(daemon).await?;
 
         let output = runner.wait().await?;
-        assert!(
-            output.stdout().contains("the test's warden was killed by SIGKILL"),
-            "{}",
-            output.stdout()
-        );
+        assert!(output.stdout().contains("the test's warden was killed"), "{}", output.stdout());
         assert_eq!(entries(&witness.temp), [] as [PathBuf; 0]);
         Ok(())
     }
+
+    #[harness::e2e]
+    #[ignore = "runs first, so that the next test's warden is forked and not executed"]
+    fn an_earlier_test() {}
 
     #[harness::e2e]
     #[ignore = "fails on purpose; another test runs it"]
@@ -243,18 +249,23 @@ async fn owns_a_daemon(s: Scenario, #[values(1, 2)] _copy: u8) -> Result {
 }
 
 #[harness::e2e]
-async fn ctrl_c_stops_the_daemons_of_every_running_test(s: Scenario) -> Result {
+#[case::ctrl_c(signal::SIGINT)]
+#[case::sigkill(signal::SIGKILL)]
+async fn a_signal_to_the_runner_stops_the_daemons_of_every_running_test(
+    s: Scenario,
+    #[case] signal: signal::Signal,
+) -> Result {
     use std::os::unix::process::ExitStatusExt;
     let witness = Witness::new(&s)?;
     let runner =
         witness.watch(e2e::runner(&s)).args(["owns_a_daemon", "--test-threads=2"]).start().await?;
     let (first, second) = (witness.leftover().await?, witness.leftover().await?);
 
-    signal_group(&runner, signal::SIGINT)?;
+    signal_group(&runner, signal)?;
 
     gone(first).await?;
     gone(second).await?;
-    assert_eq!(runner.wait().await?.status().signal(), Some(Signal::Int.number()));
+    assert_eq!(runner.wait().await?.status().signal(), Some(signal as i32));
     Ok(())
 }
 

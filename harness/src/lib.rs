@@ -41,6 +41,7 @@ mod error;
 mod evidence;
 mod fault;
 mod files;
+mod nursery;
 mod port;
 mod processes;
 mod relay;

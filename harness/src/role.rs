@@ -8,9 +8,9 @@ use std::sync::Mutex;
 use crate::runtime::lock;
 use crate::sys::{self, Channel};
 use crate::warden::protocol::Welcome;
-use crate::{relay, warden};
+use crate::{nursery, relay, warden};
 
-/// Set by the runner for the warden alone, which removes it before starting anything.
+/// Set by the runner for a warden or a nursery alone, which removes it before starting anything.
 pub(crate) const WARDEN: &str = "__HARNESS_WARDEN";
 
 /// What a forked body carries through `main` and libtest to its test.
@@ -23,11 +23,12 @@ pub(crate) struct Body {
 static BODY: Mutex<Option<Body>> = Mutex::new(None);
 
 /// Returns only in a process that should go on to `main`: the runner, or a test's body.
-pub(crate) fn assume() {
-    if std::env::var_os(WARDEN).is_none() {
-        return relay::run_if_posing();
-    }
+pub(crate) fn assume(arguments: sys::Arguments) {
+    let Some(role) = std::env::var_os(WARDEN) else { return relay::run_if_posing() };
     sys::remove_env(WARDEN);
+    if role == nursery::ROLE {
+        nursery::serve(arguments);
+    }
     let (link, welcome) = warden::run();
     crate::body::adopt_environment(&welcome);
     *lock(&BODY) = Some(Body { link, welcome, stdout: mute_stdout().ok() });

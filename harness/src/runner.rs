@@ -3,14 +3,13 @@
 use std::fs::File;
 use std::io::{self, PipeReader, Write};
 use std::os::fd::{AsFd, AsRawFd};
-use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use crate::error::Error;
+use crate::nursery::Warden;
 use crate::scratch::Scratch;
 use crate::settings::{self, scaled};
 use crate::support::Test;
@@ -104,27 +103,14 @@ fn supervise(test: &'static Test) -> Result<Outcome, Error> {
     Ok(collect(warden, link, output))
 }
 
-fn spawn(test: &Test, capture: bool) -> io::Result<(Child, Channel, Option<PipeReader>)> {
+fn spawn(test: &Test, capture: bool) -> io::Result<(Warden, Channel, Option<PipeReader>)> {
     let (link, theirs) = Channel::pair()?;
-    let mut command = Command::new(sys::own_executable()?);
-    command.arg0(std::env::current_exe()?).env(role::WARDEN, "1").stdin(theirs);
-    command.arg(test.name()).args([
-        "--exact",
-        "--nocapture",
-        "--include-ignored",
-        "--test-threads=1",
-    ]);
-    let mut output = None;
-    if capture {
-        let (reader, writer) = io::pipe()?;
-        command.stdout(writer.try_clone()?).stderr(writer);
-        output = Some(reader);
-    }
-    Ok((command.spawn()?, link, output))
+    let (output, their_output) = capture.then(io::pipe).transpose()?.unzip();
+    Ok((Warden::start(test.name(), theirs, their_output)?, link, output))
 }
 
 /// Waits for the warden's last word, never for the end of its output, which a survivor could hold.
-fn collect(mut warden: Child, mut link: Channel, mut output: Option<PipeReader>) -> Outcome {
+fn collect(warden: Warden, mut link: Channel, mut output: Option<PipeReader>) -> Outcome {
     let mut shown = Tail::new(OUTPUT_LIMIT);
     let mut scratch = None;
     let outcome = loop {
@@ -144,7 +130,7 @@ fn collect(mut warden: Child, mut link: Channel, mut output: Option<PipeReader>)
     if outcome.is_none() {
         end_remains(&warden, scratch);
     }
-    let status = warden.wait();
+    warden.release();
     if let Some(pipe) = output {
         // A pipe holds at most sixteen of these reads, so this ends even if something still writes.
         for _ in 0..16 {
@@ -165,8 +151,7 @@ fn collect(mut warden: Child, mut link: Channel, mut output: Option<PipeReader>)
     let secrets = outcome.as_ref().map_or(&[][..], |outcome| &outcome.secrets);
     print!("{}", crate::secret::hide_these(secrets, &String::from_utf8_lossy(shown.bytes())));
     outcome.unwrap_or_else(|| {
-        let how = status.map_or("vanished".into(), |status| text::ending(status.into_raw()));
-        let failure = Error::unproven(format!("the test's warden {how}")).note(
+        let failure = Error::unproven("the test's warden was killed").note(
             "cleanup",
             "its session was ended; a process that had left the session may remain",
         );
@@ -175,10 +160,10 @@ fn collect(mut warden: Child, mut link: Channel, mut output: Option<PipeReader>)
 }
 
 /// Ends what a dead warden left in its session. It is not reaped yet, so that id is still its own.
-fn end_remains(warden: &Child, scratch: Option<Scratch>) {
+fn end_remains(warden: &Warden, scratch: Option<Scratch>) {
     let deadline = Instant::now() + scaled(warden::KILL_LIMIT);
     loop {
-        let remains = Root::remains(warden.id() as sys::Pid);
+        let remains = Root::remains(warden.pid());
         if remains.is_empty() || Instant::now() >= deadline {
             break;
         }

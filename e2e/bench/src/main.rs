@@ -90,8 +90,10 @@ fn per_test() {
 }
 
 fn inside() {
-    let (_, printed) = run(suite("inside").args(["--test-threads=1", "--show-output"]));
-    printed.lines().filter(|line| line.starts_with("| ")).for_each(|line| println!("{line}"));
+    for name in ["inside", "stub"] {
+        let (_, printed) = run(suite(name).args(["--test-threads=1", "--show-output"]));
+        printed.lines().filter(|line| line.starts_with("| ")).for_each(|line| println!("{line}"));
+    }
 }
 
 fn matrix() {

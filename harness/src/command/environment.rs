@@ -105,6 +105,9 @@ impl Command {
                 format!("{} is a directory", candidates[0].display())
             }
             None if is_path => format!("there is no file {}", candidates[0].display()),
+            None if self.program.as_encoded_bytes().contains(&b' ') => {
+                "there is no such program on PATH; no shell splits it, so give arguments with `args`".into()
+            }
             None => "there is no such program on PATH".into(),
         })
     }

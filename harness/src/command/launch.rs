@@ -289,7 +289,7 @@ impl Launch {
     }
 
     /// How many processes the signal reached.
-    pub(super) async fn signal(&self, signal: i32) -> usize {
+    pub(super) async fn signal(&self, signal: i32, group: bool) -> usize {
         let (signaller, reached) = oneshot::channel();
         {
             let mut state = self.state();
@@ -297,7 +297,7 @@ impl Launch {
                 return 0;
             }
             state.signallers.push_back(signaller);
-            self.request(&Request::Signal(signal));
+            self.request(&Request::Signal { signal, group });
         }
         reached.await.unwrap_or(0)
     }
@@ -308,6 +308,9 @@ impl Launch {
 
     /// Ends the whole tree. The warden bounds the wait.
     pub(super) async fn sweep(&self) {
+        if self.state().exit.is_none() {
+            self.event(&format!("given up, {}", self.command.stop_signal));
+        }
         self.request(&Request::Sweep);
         let _ = self.until(|state| state.over.clone()).await;
     }

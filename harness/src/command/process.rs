@@ -212,17 +212,34 @@ impl Process {
     /// It is an error if there is no process to receive it.
     #[track_caller]
     pub fn signal(&self, signal: Signal) -> impl Future<Output = Result<(), Error>> + Send + use<> {
-        let (launch, entry, caller) =
-            (self.current.launch.clone(), self.entry.clone(), Location::caller());
+        self.send(signal, false, Location::caller())
+    }
+
+    /// Sends a signal to the program's whole process group. With [`Signal::Int`], this is Ctrl-C.
+    #[track_caller]
+    pub fn signal_group(
+        &self,
+        signal: Signal,
+    ) -> impl Future<Output = Result<(), Error>> + Send + use<> {
+        self.send(signal, true, Location::caller())
+    }
+
+    fn send(
+        &self,
+        signal: Signal,
+        group: bool,
+        caller: Caller,
+    ) -> impl Future<Output = Result<(), Error>> + Send + use<> {
+        let (launch, entry) = (self.current.launch.clone(), self.entry.clone());
         async move {
-            launch.event(&signal.to_string());
-            if launch.signal(signal.number()).await == 0 {
+            let what = format!("{signal}{}", if group { " to the group" } else { "" });
+            launch.event(&what);
+            if launch.signal(signal.number(), group).await == 0 {
                 runtime::timeout(scaled(STOP_GRACE), launch.output_at_exit()).await;
-                return Err(launch
-                    .explain(launch.exit_failure(&format!(", before it could be sent {signal}")))
-                    .at(caller));
+                let failure = launch.exit_failure(&format!(", before it could be sent {signal}"));
+                return Err(launch.explain(failure).at(caller));
             }
-            entry.step(format!("signal {signal}"));
+            entry.step(format!("signal {what}"));
             Ok(())
         }
     }

@@ -144,13 +144,27 @@ impl Baseline {
 pub(super) async fn wait(launch: &Launch, baseline: Baseline, caller: Caller) -> Result<(), Error> {
     let (scenario, label) = (&launch.command.scenario, launch.label());
     for (ready, before) in launch.command.ready.iter().zip(baseline.0) {
-        let what = format!("{ready:?} of {label} to be ready");
+        let place = |path| scenario.dir().join(path).display().to_string();
+        let what = match &ready.condition {
+            Condition::Port(port) => format!("{label} to listen on port {port}"),
+            Condition::Socket(path) => format!("{label} to listen on {}", place(path)),
+            Condition::Line(text) => format!("{label} to print {text:?}"),
+            Condition::File(path) => format!("{label} to write {}", place(path)),
+            Condition::Check(_) => format!("{label} to pass its check"),
+        };
         let waited = scenario.bounded(&what, caller, until_ready(launch, ready, before)).await;
         waited.map_err(|timeout| timeout.note("alive", launch.list_alive())).flatten().map_err(|failure| {
             match ready.condition {
                 // Asked of the kernel's table, so that a stranger's listener gets no connection.
                 Condition::Port(port) if !ready.any_owner && (before.taken || Listeners::anyone_has_port(port)) => failure
                     .note("listener", "a process outside this command has that port; if that is intended, use `any_owner()`"),
+                Condition::Socket(ref path) | Condition::File(ref path) => {
+                    let fact = match scenario.dir().join(path).exists() {
+                        true => "exists, but not by the doing of this start",
+                        false => "does not exist",
+                    };
+                    failure.note("path", format!("{} {fact}", place(path)))
+                }
                 _ => failure,
             }
         })?;

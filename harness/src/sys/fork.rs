@@ -8,9 +8,9 @@ use nix::errno::Errno;
 
 use super::{Pid, platform};
 
-/// Forks, and returns the child's PID in the parent. Only a warden calls this: it has one thread.
+/// Forks, and returns the child's PID in the parent. Only a warden or a nursery calls this.
 pub(crate) fn fork() -> io::Result<Option<Pid>> {
-    // SAFETY: a warden runs before `main` and starts no thread, so the child inherits no held lock.
+    // SAFETY: both run before `main` and start no thread, so the child inherits no held lock.
     let pid = Errno::result(unsafe { libc::fork() })?;
     Ok((pid != 0).then_some(pid))
 }
@@ -58,6 +58,13 @@ pub(crate) fn kill_child(pid: Pid, signal: i32) {
     assert!(pid > 1, "{pid} is not the PID of a child");
     // SAFETY: `kill` takes no pointers.
     unsafe { libc::kill(pid, signal) };
+}
+
+/// Signals the process group that an unreaped child was started to lead.
+pub(crate) fn kill_group(leader: Pid, signal: i32) {
+    assert!(leader > 1, "{leader} is not the PID of a child");
+    // SAFETY: `killpg` takes no pointers.
+    unsafe { libc::killpg(leader, signal) };
 }
 
 /// One pending wait status; `Ok(None)` while children live, and an error once there are none.

@@ -20,7 +20,8 @@ mod tree;
 pub(crate) use bytes::{find, read_into};
 pub(crate) use channel::{Channel, wait_readable};
 pub(crate) use fork::{
-    Spawn, exit_now, fork, inherit_as, kill_child, reap_one, redirect, remove_env, set_env,
+    Spawn, exit_now, fork, inherit_as, kill_child, kill_group, reap_one, redirect, remove_env,
+    set_env,
 };
 pub(crate) use platform::identity;
 pub(crate) use platform::{
@@ -30,6 +31,7 @@ pub(crate) use platform::{
 pub(crate) use posing::{die_by, forward_signal, keep_children};
 pub(crate) use reactor::readable;
 pub(crate) use signals::{Signals, reset_signals};
+pub(crate) use start::{Arguments, at_exit};
 pub(crate) use tree::{Backend, Id, Marker, Pid, Proc, Root, State, Tree, WARDEN_NAME};
 
 /// Nanoseconds on a monotonic clock that every process on the machine shares.

@@ -3,11 +3,39 @@
 //! On Linux it has the first priority open to programs, so it runs before other crates'
 //! constructors can start a thread.
 
+use std::ffi::{CString, c_char, c_int};
+
 #[used]
 #[cfg_attr(target_os = "linux", unsafe(link_section = ".init_array.00101"))]
 #[cfg_attr(target_os = "macos", unsafe(link_section = "__DATA,__mod_init_func"))]
-static CONSTRUCTOR: extern "C" fn() = before_main;
+static CONSTRUCTOR: extern "C" fn(c_int, *mut *const c_char) = before_main;
 
-extern "C" fn before_main() {
-    crate::role::assume();
+extern "C" fn before_main(count: c_int, list: *mut *const c_char) {
+    crate::role::assume(Arguments { count, list });
+}
+
+/// The argument list that `main` will see.
+pub(crate) struct Arguments {
+    count: c_int,
+    list: *mut *const c_char,
+}
+
+impl Arguments {
+    /// Whether the C library hands the list to constructors. Elsewhere the fields mean nothing.
+    pub(crate) const CAN_CHANGE: bool = cfg!(any(target_env = "gnu", target_os = "macos"));
+
+    /// Replaces the argument after the program's name.
+    pub(crate) fn set_first(self, argument: String) {
+        assert!(Self::CAN_CHANGE && self.count > 1);
+        let argument = CString::new(argument).unwrap_or_default().into_raw();
+        // SAFETY: the list is writable and has this slot, no other thread exists to read it, and
+        // the string is never freed.
+        unsafe { *self.list.add(1) = argument };
+    }
+}
+
+/// Has `handler` run when this process exits in the ordinary way.
+pub(crate) fn at_exit(handler: extern "C" fn()) {
+    // SAFETY: `handler` is a safe function, and lives as long as the program.
+    unsafe { libc::atexit(handler) };
 }

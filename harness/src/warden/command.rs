@@ -67,10 +67,8 @@ impl Warden {
             }
             self.tell_exit();
             match self.control.try_receive() {
-                Some(Request::Signal(signal)) => {
-                    let leaders = self.leaders();
-                    let reached =
-                        leaders.iter().filter(|row| self.keeper.send(row, &[signal])).count();
+                Some(Request::Signal { signal, group }) => {
+                    let reached = self.signal(signal, group);
                     let _ = self.control.send(&News::Signalled { reached });
                 }
                 Some(Request::Stop { signal, grace }) => break self.stop(signal, grace),
@@ -92,6 +90,18 @@ impl Warden {
             let orphans = self.keeper.orphans();
             let _ = self.control.send(&News::Exited { status, at, orphans });
         }
+    }
+
+    /// How many processes, or groups, the signal reached.
+    fn signal(&mut self, signal: i32, group: bool) -> usize {
+        if group && self.keeper.status(self.program).is_none() {
+            // All at once, as a terminal does. The group's id is that of our unreaped child.
+            sys::kill_group(self.program, signal);
+            return 1;
+        }
+        let mut targets = if group { self.keeper.subjects(None) } else { self.leaders() };
+        targets.retain(|row| !group || row.group == self.program);
+        targets.iter().filter(|row| self.keeper.send(row, &[signal])).count()
     }
 
     /// The program while it lives, and after that the orphans it left.

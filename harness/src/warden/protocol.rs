@@ -150,8 +150,8 @@ pub(crate) struct Program {
 /// Body to a command's warden.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Request {
-    /// Answered by [`News::Signalled`].
-    Signal(i32),
+    /// Signal the program, or its whole process group; answered by [`News::Signalled`].
+    Signal { signal: i32, group: bool },
     /// Signal the program, give it `grace`, then end what it abandoned.
     Stop { signal: i32, grace: Duration },
     /// End the whole tree at once.
