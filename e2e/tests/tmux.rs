@@ -410,3 +410,22 @@ async fn starts_a_session(s: Scenario) -> Result {
     s.tmux().new_session("work", s.command("/bin/sh")).start().await?;
     Ok(())
 }
+
+#[harness::e2e(requires = "tmux")]
+#[ignore = "fails on purpose; another test runs it"]
+async fn fails_with_a_screen_that_it_never_read(s: Scenario) -> Result {
+    let script = "echo drawn-$((6 * 7)); exec cat";
+    let editor = s.tmux().new_session("editor", sh(&s, script)).start().await?;
+    editor.process().await?.processes().wait_for("cat").await?;
+    Err("its own failure".into())
+}
+
+#[harness::e2e(requires = "tmux")]
+async fn a_failed_test_shows_the_last_screen(s: Scenario) -> Result {
+    let output = e2e::inner(&s, "fails_with_a_screen_that_it_never_read").output().await?;
+
+    let printed = format!("{}{}", output.stdout(), output.stderr());
+    assert!(printed.contains("its own failure"), "{printed}");
+    assert!(printed.contains("[tmux editor] drawn-42"), "{printed}");
+    Ok(())
+}

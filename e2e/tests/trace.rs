@@ -186,6 +186,68 @@ mod exact {
     }
 
     #[harness::e2e(trace)]
+    #[case::real("/bin/rm -f x")]
+    #[case::stub("rm -f x")]
+    async fn a_bare_name_is_both_the_stub_and_the_real_program(
+        s: Scenario,
+        #[case] script: &str,
+    ) -> Result {
+        s.stub("rm")?.on_any().optional();
+        s.processes().never_ran(Select::executable("rm")).await.held()?;
+
+        shell(&s, script).run().await?;
+
+        assert_eq!(s.processes().never_ran(Select::executable("rm")).await.reasons(), ["ran"]);
+        Ok(())
+    }
+
+    #[harness::e2e(trace)]
+    async fn one_fake_is_not_taken_for_another(s: Scenario) -> Result {
+        let (ran, idle) = (s.stub("fake-cc")?, s.stub("fake-ld")?);
+        ran.on_any();
+
+        shell(&s, "fake-cc").run().await?;
+
+        s.processes().never_ran(Select::executable("fake-ld")).await.held()?;
+        s.processes().never_ran(Select::executable(idle.path())).await.held()?;
+        assert_eq!(
+            s.processes().never_ran(Select::executable(ran.path())).await.reasons(),
+            ["ran"]
+        );
+        Ok(())
+    }
+
+    #[harness::e2e(trace)]
+    async fn a_command_line_given_as_a_name_never_holds(s: Scenario) -> Result {
+        shell(&s, r#"rm -f x; cp "$0" 'a b'"#).run().await?;
+        let _app = s.command("./a b").arg("rest").ready(Ready::line("resting")).start().await?;
+
+        let report = s.processes().never_ran("rm -f").await;
+
+        assert_eq!(report.reasons(), ["invalid-selector"]);
+        assert!(report.to_string().contains(".and(Select::arg("), "{report}");
+        assert_eq!(s.processes().never_ran("a b").await.reasons(), ["ran"]);
+        s.processes().find("a b").await?;
+        Ok(())
+    }
+
+    #[harness::e2e(trace)]
+    #[ignore = "fails on purpose; another test runs it"]
+    async fn drops_a_report_unread(s: Scenario) -> Result {
+        shell(&s, "rm -f x").run().await?;
+        drop(s.processes().never_ran("rm").await);
+        Ok(())
+    }
+
+    #[harness::e2e]
+    async fn a_report_that_is_dropped_unread_is_judged(s: Scenario) -> Result {
+        let printed = e2e::failure_of(&s, "exact::drops_a_report_unread").await?;
+
+        assert!(printed.contains("a process with the name `rm` ran"), "{printed}");
+        Ok(())
+    }
+
+    #[harness::e2e(trace)]
     async fn scripts_and_replaced_programs_do_not_slip_past_never_ran(s: Scenario) -> Result {
         s.write("a-script-with-a-long-name", "#!/usr/bin/env sh\n")?;
         let script =

@@ -73,8 +73,11 @@ impl Usage {
                     text::count(served, "call")
                 ),
             };
-            let failure = Error::violated(message)
-                .note("help", "if that is fine, mark the rule `.optional()`");
+            let help = match findings.codes().any(|code| code.starts_with("unexpected-")) {
+                true => "an unexpected call may have been meant for this rule; see to that first",
+                false => "if that is fine, mark the rule `.optional()`",
+            };
+            let failure = Error::violated(message).note("help", help);
             findings.add("unused-rule", failure.at(self.caller));
         }
         for armed in self.faults.iter().filter(|armed| !armed.fired) {

@@ -1,6 +1,8 @@
 //! How a check ends, and the report that says why.
 
 use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -45,6 +47,10 @@ impl Findings {
         }
     }
 
+    pub(crate) fn codes(&self) -> impl Iterator<Item = &'static str> {
+        self.0.iter().map(|(code, _)| *code)
+    }
+
     pub(crate) fn errors(&self) -> impl Iterator<Item = &Error> {
         self.0.iter().map(|(_, error)| error)
     }
@@ -52,26 +58,39 @@ impl Findings {
     /// The report, with the fields that this fixture adds to each form of the evidence.
     pub(crate) fn report(mut self, stable: Value, details: Value) -> Report {
         self.0.sort_by_key(|(_, error)| error.time());
-        Report { findings: self, stable, details }
+        Report { findings: self, stable, details, read: Arc::default() }
     }
 }
 
 /// A fixture's verdict, with its reasons and observations.
 ///
 /// A test that takes a report with a fixture's `finish()` judges it itself: that is how it expects
-/// a violation. The harness requires every other fixture's verdict to be [`Verdict::Held`].
+/// a violation. The harness requires every other verdict to be [`Verdict::Held`], and that includes
+/// a report that the test took and had not looked at by its end.
 #[derive(Clone)]
-#[must_use = "the harness does not judge a report that the test has taken; check its verdict"]
+#[must_use = "check its verdict; a report that the test never looks at must be `Held`"]
 pub struct Report {
     pub(crate) findings: Findings,
     pub(crate) stable: Value,
     details: Value,
+    /// Whether this or a clone has been looked at.
+    read: Arc<AtomicBool>,
 }
 
 impl Report {
+    /// A copy for the test, which sets `read` when it is looked at. Looking at `self` does not.
+    pub(crate) fn for_test(&self, read: &Arc<AtomicBool>) -> Self {
+        Self { read: read.clone(), ..self.clone() }
+    }
+
+    fn look(&self) -> &Self {
+        self.read.store(true, SeqCst);
+        self
+    }
+
     /// How the check ended.
     pub fn verdict(&self) -> Verdict {
-        self.findings.verdict()
+        self.look().findings.verdict()
     }
 
     /// A short code for each kind of thing that went wrong, earliest first; empty when it held.
@@ -79,9 +98,9 @@ impl Report {
     /// Each fixture's page lists its codes. The report's `Display` form has the explanations.
     pub fn reasons(&self) -> Vec<&str> {
         let mut codes = Vec::new();
-        for (code, _) in &self.findings.0 {
-            if !codes.contains(code) {
-                codes.push(*code);
+        for code in self.look().findings.codes() {
+            if !codes.contains(&code) {
+                codes.push(code);
             }
         }
         codes
@@ -89,18 +108,18 @@ impl Report {
 
     /// What the fixture observed, as the full evidence has it.
     pub fn details(&self) -> &Value {
-        &self.details
+        &self.look().details
     }
 
     /// `Ok` if the verdict is [`Verdict::Held`], and otherwise the first finding.
     pub fn held(&self) -> Result<(), Error> {
-        self.findings.errors().next().cloned().map_or(Ok(()), Err)
+        self.look().findings.errors().next().cloned().map_or(Ok(()), Err)
     }
 }
 
 impl PartialEq for Report {
     fn eq(&self, other: &Self) -> bool {
-        self.details == other.details && self.to_string() == other.to_string()
+        self.details() == other.details() && self.to_string() == other.to_string()
     }
 }
 

@@ -310,3 +310,18 @@ async fn a_write_during_the_teardown_fails_the_test(s: Scenario) -> Result {
     }
     Ok(())
 }
+
+#[harness::e2e]
+async fn a_glob_is_refused_unless_a_file_has_that_name(s: Scenario) -> Result {
+    s.write("src/a.c", "")?;
+    s.write("why?/a.c", "")?;
+
+    for glob in ["src/*.c", "src/?.c", "*/a.c", "why?/*"] {
+        let error = s.deny_writes(glob).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Refused);
+        assert!(error.to_string().contains("globs are not expanded"), "{error}");
+    }
+
+    assert_untouched(&s.deny_writes("why?/absent")?.finish().await);
+    Ok(())
+}

@@ -285,3 +285,35 @@ async fn a_mistaken_rule_fails_the_test_at_its_line(s: Scenario) -> Result {
     }
     Ok(())
 }
+
+#[harness::e2e]
+async fn an_encoded_slash_is_reported_as_it_was_sent(s: Scenario) -> Result {
+    let service = s.service().await?;
+    service.on("GET", "/@me/pad");
+
+    get(&service, "/@me%2fpad").await?;
+
+    let report = service.finish().await.to_string();
+    assert_has(&report, &["`GET /@me%2fpad`", "`GET /@me/pad`", "does not separate segments"]);
+    assert!(!report.contains(".optional()"), "{report}");
+    Ok(())
+}
+
+#[harness::e2e]
+#[ignore = "fails on purpose; another test runs it"]
+async fn forgets_the_slash(s: Scenario) -> Result {
+    let service = s.service().await?;
+    service.on("get", "pad");
+    service.on("get", "unused");
+    get(&service, "/pad").await?;
+    Ok(())
+}
+
+#[harness::e2e]
+async fn a_path_without_its_slash_is_one_error(s: Scenario) -> Result {
+    let printed = e2e::failure_of(&s, "routes::forgets_the_slash").await?;
+
+    assert_has(&printed, &[r#"the path "pad" does not begin with `/`"#]);
+    assert!(!printed.contains("never used") && !printed.contains("did not expect"), "{printed}");
+    Ok(())
+}

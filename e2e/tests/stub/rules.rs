@@ -160,3 +160,29 @@ fn a_name_must_be_a_plain_file_name(s: Scenario) {
         assert!(error.contains("must be a plain file name"), "{name:?}: {error}");
     }
 }
+
+#[harness::e2e]
+async fn arguments_written_as_one_string_are_pointed_out(s: Scenario) -> Result {
+    let cc = s.stub("cc")?;
+    cc.on(["-c src/a.c -o a.o"]);
+
+    sh(&s, "cc -c src/a.c -o a.o").output().await?;
+
+    let report = cc.finish().await;
+    assert_eq!(report.reasons(), ["unexpected-call", "unused-rule"]);
+    let report = report.to_string();
+    assert!(report.contains("split on spaces") && !report.contains(".optional()"), "{report}");
+    Ok(())
+}
+
+#[harness::e2e]
+async fn looking_at_a_clone_takes_the_report(s: Scenario) -> Result {
+    let cc = s.stub("cc")?;
+    cc.on_any();
+    let report = cc.finish().await;
+
+    assert!(report.clone().to_string().contains(".optional()"));
+
+    drop((report, cc.finish().await));
+    Ok(())
+}

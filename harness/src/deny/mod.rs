@@ -57,12 +57,15 @@ impl Scenario {
     ///
     /// A relative `path` is under [`dir`](Self::dir). It may be absent, a file, or a folder with
     /// all below it. If its parents are absent too, creating one makes the verdict `Unproven`.
-    /// It may not be empty, end in `.`, or have `..` or a symbolic link anywhere in it.
+    /// It may not be empty, end in `.`, or have `..` or a symbolic link anywhere in it. Globs are
+    /// not expanded, so a part with `*` or `?` must exist under that very name.
     ///
     /// On macOS no change is at best `Unproven`.
     #[track_caller]
     pub fn deny_writes(&self, path: impl AsRef<Path>) -> Result<DeniedTarget, Error> {
-        self.deny(path.as_ref(), Location::caller())
+        let (given, caller) = (path.as_ref(), Location::caller());
+        place::ensure_literal(self.dir(), given).map_err(|why| cannot_deny(given, why, caller))?;
+        self.deny(given, caller)
     }
 
     /// Like [`deny_writes`](Self::deny_writes), for an absent file called `name` in a new folder
@@ -96,12 +99,14 @@ impl Scenario {
     fn deny(&self, given: &Path, caller: Caller) -> Result<DeniedTarget, Error> {
         self.ensure_unfinished(caller)?;
         let denial = place::resolve(self.dir(), given).and_then(|path| Denial::arm(self, path));
-        let denial = denial.map_err(|refusal| {
-            refusal.context(&format!("cannot deny writes to {given:?}")).at(caller)
-        })?;
+        let denial = denial.map_err(|why| cannot_deny(given, why, caller))?;
         let path = denial.log.target().into();
         Ok(DeniedTarget { path, slot: self.adopt(Arc::new(denial), caller) })
     }
+}
+
+fn cannot_deny(given: &Path, why: Error, caller: Caller) -> Error {
+    why.context(&format!("cannot deny writes to {given:?}")).at(caller)
 }
 
 impl DeniedTarget {

@@ -90,7 +90,10 @@ impl Processes {
                 }
             }
         }
-        Ok(history)
+        match matcher.doubt {
+            Some(why) if history.matches.is_empty() => Err(("invalid-selector", why)),
+            _ => Ok(history),
+        }
     }
 }
 

@@ -12,6 +12,7 @@ use super::program::Program;
 use crate::error::{Error, ErrorKind, Result};
 use crate::evidence::stable;
 use crate::scenarios::Scenario;
+use crate::scratch::Scratch;
 use crate::{files, text};
 
 /// Describes a process by what it runs. A `&str` converts into [`Select::name`].
@@ -36,8 +37,9 @@ impl Select {
 
     /// A process that runs this very file, by device and inode, whatever it was launched as.
     ///
-    /// A bare name is looked for on `PATH`, and another relative path is under
-    /// [`Scenario::dir`]. A script is refused, since the file that runs is its interpreter.
+    /// A bare name is looked for on `PATH`, and means both a stub and the real program behind it.
+    /// Another relative path is under [`Scenario::dir`]. Fakes are told apart by path.
+    /// A script is refused, since the file that runs is its interpreter.
     pub fn executable(path: impl AsRef<Path>) -> Self {
         Self(vec![Test::Executable(path.as_ref().into())])
     }
@@ -60,19 +62,38 @@ impl Select {
 
     /// Finds the files that this names.
     pub(super) fn resolve(&self, scenario: &Scenario) -> Result<Matcher, Error> {
-        let mut files = Vec::new();
+        let (mut files, mut doubt) = (Vec::new(), None);
         for test in &self.0 {
             match test {
-                Test::Executable(path) => files.push(locate(scenario, path)?),
+                Test::Executable(path) => {
+                    let search = std::env::var_os("PATH").unwrap_or_default();
+                    let first = locate(scenario, path, &search)
+                        .ok_or_else(|| refusal(path, "there is no such executable file"))?;
+                    let mut either = vec![identify(path, &first)?];
+                    let behind = locate(scenario, path, &scenario.original_path());
+                    match behind.filter(|real| *real != first).map(|real| identify(&real, &real)) {
+                        Some(Ok(real)) => either.push(real),
+                        Some(Err(failure)) => doubt = Some(failure),
+                        None => {}
+                    }
+                    files.push(either);
+                }
                 Test::Name(name) if name.is_empty() || name.as_encoded_bytes().contains(&b'/') => {
                     let failure = Error::unproven(format!("{name:?} is not a process's name"))
                         .note("help", "give a file name, or a path to `Select::executable`");
                     return Err(failure.of_kind(ErrorKind::Refused));
                 }
+                Test::Name(name) if name.to_string_lossy().contains(char::is_whitespace) => {
+                    let message = format!("{name:?} has whitespace, and a name has no arguments");
+                    let help = r#"write it as in `Select::name("rm").and(Select::arg("-f"))`"#;
+                    doubt = Some(
+                        Error::unproven(message).note("help", help).of_kind(ErrorKind::Refused),
+                    );
+                }
                 _ => {}
             }
         }
-        Ok(Matcher { select: self.clone(), files })
+        Ok(Matcher { select: self.clone(), files, doubt })
     }
 
     pub(super) fn stable(&self) -> Value {
@@ -88,18 +109,23 @@ impl Select {
     }
 }
 
-fn locate(scenario: &Scenario, path: &Path) -> Result<(PathBuf, (u64, u64)), Error> {
-    let refuse = |why: &str| {
-        Error::unproven(format!("cannot select by the executable {}: {why}", path.display()))
-            .of_kind(ErrorKind::Refused)
-    };
-    let search = std::env::var_os("PATH").unwrap_or_default();
-    let found = files::candidates(path.as_os_str(), &search, scenario.dir())
-        .into_iter()
-        .find(|file| files::is_executable(file))
-        .ok_or_else(|| refuse("there is no such executable file"))?;
+fn refusal(path: &Path, why: &str) -> Error {
+    Error::unproven(format!("cannot select by the executable {}: {why}", path.display()))
+        .of_kind(ErrorKind::Refused)
+}
+
+fn locate(scenario: &Scenario, path: &Path, search: &OsStr) -> Option<PathBuf> {
+    let candidates = files::candidates(path.as_os_str(), search, scenario.dir());
+    candidates.into_iter().find(|file| files::is_executable(file))
+}
+
+/// A real path, and the device and inode.
+type File = (PathBuf, (u64, u64));
+
+fn identify(given: &Path, found: &Path) -> Result<File, Error> {
+    let refuse = |why: &str| refusal(given, why);
     let mut start = [0; 2];
-    let _ = std::fs::File::open(&found).and_then(|mut file| file.read_exact(&mut start));
+    let _ = std::fs::File::open(found).and_then(|mut file| file.read_exact(&mut start));
     if &start == b"#!" {
         return Err(refuse("it is a script, so the file that runs is its interpreter")
             .note("help", "select it with `Select::name` or `Select::arg`"));
@@ -109,10 +135,31 @@ fn locate(scenario: &Scenario, path: &Path) -> Result<(PathBuf, (u64, u64)), Err
     Ok((real, (file.dev(), file.ino())))
 }
 
+/// Whether `path` is in one of the folders where a scenario keeps its fakes.
+fn is_fake(path: &Path) -> bool {
+    Scratch::around(path).is_some_and(|scratch| {
+        path.starts_with(scratch.bin()) || path.starts_with(scratch.root().join("fakes"))
+    })
+}
+
+/// Whether the file that ran is the one wanted; `None` if that cannot be told.
+fn is_same((path, file): &File, (wanted_path, wanted): &File) -> Option<bool> {
+    if path == wanted_path {
+        // Another file at the same path may be an earlier build of the same program.
+        return (file == wanted).then_some(true);
+    }
+    // All fakes are links to one file. A link that the subject makes is the fake of its name.
+    let is_namesake = || path.file_name() == wanted_path.file_name();
+    Some(file == wanted && !is_fake(path) && (!is_fake(wanted_path) || is_namesake()))
+}
+
 /// A [`Select`] whose files have been found.
 pub(super) struct Matcher {
     select: Select,
-    files: Vec<(PathBuf, (u64, u64))>,
+    /// For each executable, the files that it may mean.
+    files: Vec<Vec<File>>,
+    /// Why finding no match would prove nothing.
+    pub(super) doubt: Option<Error>,
 }
 
 impl Matcher {
@@ -126,10 +173,11 @@ impl Matcher {
             Test::Args(wanted) => arguments.map(|_| program.args() == wanted),
             Test::Arg(wanted) => arguments.map(|all| all.contains(wanted)),
         });
-        let files = self.files.iter().map(|(wanted_path, wanted)| {
-            let (path, file) = program.executable.as_ref()?;
-            // Another file at the same path may be an earlier build of the same program.
-            (file == wanted || path != wanted_path).then_some(file == wanted)
+        let files = self.files.iter().map(|either| {
+            let ran = program.executable.as_ref()?;
+            let answers: Vec<_> = either.iter().map(|wanted| is_same(ran, wanted)).collect();
+            let found = answers.contains(&Some(true));
+            (found || !answers.contains(&None)).then_some(found)
         });
         let answers: Vec<_> = words.chain(files).collect();
         if answers.contains(&Some(false)) {

@@ -41,30 +41,25 @@ struct Held {
     fixture: Arc<dyn Fixture>,
     caller: Caller,
     report: OnceCell<Report>,
-    taken: AtomicBool,
+    /// The test has taken the report and looked at it.
+    read: Arc<AtomicBool>,
 }
 
 impl Scenario {
     /// Keeps `fixture` until the end of the test, and has it judged then.
     pub(crate) fn adopt(&self, fixture: Arc<dyn Fixture>, caller: Caller) -> Slot {
         self.ensure_unfinished(caller).unwrap_or_else(|failure| self.fail(failure));
-        let slot = Slot(Arc::new(Held {
-            fixture,
-            caller,
-            report: OnceCell::new(),
-            taken: AtomicBool::new(false),
-        }));
+        let slot =
+            Slot(Arc::new(Held { fixture, caller, report: OnceCell::new(), read: Arc::default() }));
         self.state().fixtures.push(slot.clone());
         slot
     }
 }
 
 impl Slot {
-    /// Hands the report to the test, which judges it from then on. It is the same each time.
+    /// Hands the report to the test, which judges it if it looks at it. It is the same each time.
     pub(crate) async fn finish(self) -> Report {
-        let report = self.report().await.clone();
-        self.0.taken.store(true, SeqCst);
-        report
+        self.report().await.for_test(&self.0.read)
     }
 
     pub(super) async fn quiesce(&self) {
@@ -87,9 +82,9 @@ impl Slot {
         self.0.report.get().cloned().unwrap_or_else(|| self.0.fixture.so_far())
     }
 
-    /// The findings that fail the test: none, if the test has taken the report.
+    /// The findings that fail the test: none, if the test has looked at the report.
     pub(super) fn failures(&self, report: &Report) -> Vec<Error> {
-        let errors = report.findings.errors().filter(|_| !self.0.taken.load(SeqCst));
+        let errors = report.findings.errors().filter(|_| !self.0.read.load(SeqCst));
         errors.map(|error| error.clone().at(self.0.caller)).collect()
     }
 

@@ -165,8 +165,15 @@ impl<A: 'static> Route<A> {
         wrap: fn(A) -> Answer,
         default: A,
     ) -> Self {
-        let (path, caller) = (Pattern::new(path), Location::caller());
-        server.misuse(path.mistake());
+        let (mut path, mut usage) = (Pattern::new(path), Usage::new(Location::caller()));
+        if let Some(mistake) = path.mistake() {
+            server.misuse(Some(mistake));
+            // The test has failed. Do as it most likely meant, so that no echo buries the cause.
+            usage.optional = true;
+            if !path.text.starts_with('/') {
+                path = Pattern::new(&format!("/{}", path.text));
+            }
+        }
         server.ensure_unjudged("rule");
         let mut state = lock(&server.state);
         state.rules.push(Rule {
@@ -176,7 +183,7 @@ impl<A: 'static> Route<A> {
             token: None,
             name: None,
             unlisted: false,
-            usage: Usage::new(caller),
+            usage,
             steps: vec![Step { work: None, calls: 1 }],
             default: wrap(default),
             begun: 0,

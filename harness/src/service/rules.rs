@@ -79,7 +79,7 @@ impl Pattern {
     pub(super) fn mistake(&self) -> Option<String> {
         let (before_last, _) = self.text.rsplit_once('/').unwrap_or_default();
         let why = if !self.text.starts_with('/') {
-            "does not begin with `/`"
+            "does not begin with `/`; a rule takes the path alone, such as \"/users\""
         } else if self.text.contains('?') {
             "has a query; match that with `with_query`"
         } else if before_last.contains("/{*") {
@@ -228,8 +228,20 @@ pub(super) fn choose(rules: &[Rule], request: &Request) -> Choice {
 /// The failure for a request that no rule takes, with the nearest rule and how it differs.
 pub(super) fn unexpected(rules: &[Rule], request: &Request) -> Error {
     let title = request.title();
-    let failure = Error::violated(format!("the service did not expect `{title}`"))
+    let (path, decoded) = (request.path(), decode(request.path()));
+    // A token would not be recognised, and so not hidden, in its encoded form.
+    let has_token = crate::secret::hide(&decoded) != decoded;
+    let shown = match request.call {
+        None if !has_token => text::excerpt(&title.replacen(&decoded, path, 1), 300),
+        _ => title.clone(),
+    };
+    let mut failure = Error::violated(format!("the service did not expect `{shown}`"))
         .note("sent", request.excerpt(500));
+    if path.to_ascii_lowercase().contains("%2f") {
+        let hint =
+            "an encoded slash (`%2f`) does not separate segments; write it so in the rule too";
+        failure = failure.note("path", hint);
+    }
     let body = LazyCell::new(|| serde_json::from_slice(&request.body).ok());
     let aimed_at = rules.iter().filter(|rule| rule.is_aimed_at_by(request));
     let aimed_at = aimed_at.min_by_key(|rule| rule.unmet(request, &body).count());

@@ -95,17 +95,25 @@ impl Program {
         let line = call.line();
         let shown = |rule: &Rule| format!("{} ({})", rule.describe(&self.name), place(rule.caller));
         let described = rules.iter().map(|rule| (rule.describe(&self.name), rule));
-        let nearest = match (used_up, crate::rule::nearest(&format!("`{line}`"), described)) {
+        let joined = rules.iter().find(|rule| used_up.is_none() && rule.matches_once_split(call));
+        let alike = || Some(crate::rule::nearest(&format!("`{line}`"), described)?.1);
+        let help = match joined {
+            Some(_) => {
+                "that rule matches once its words are split on spaces; give each argument as a string of its own"
+            }
+            None => "if the call is right, add a rule for it",
+        };
+        let nearest = match (used_up, joined.or_else(alike)) {
             (Some(rule), _) => {
                 format!("{}, used up after {}", shown(rule), text::count(rule.served(), "call"))
             }
-            (None, Some((_, rule))) => shown(rule),
+            (None, Some(rule)) => shown(rule),
             (None, None) => format!("none: the stub `{}` has no rules", self.name),
         };
         Error::violated(format!("unexpected call `{line}`"))
             .note("nearest", nearest)
             .note("dir", text::lossless(call.dir().as_os_str()))
-            .note("help", "if the call is right, add a rule for it")
+            .note("help", help)
     }
 
     fn report(&self, findings: Findings, rules: &[Arc<Rule>]) -> Report {

@@ -3,6 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::future::Future;
+use std::os::unix::ffi::OsStrExt;
 use std::panic::Location;
 use std::sync::{Arc, Mutex};
 
@@ -163,6 +164,27 @@ impl Rule {
             Pattern::Exact(words) => call.args_os() == words,
             Pattern::Prefix(words) => call.args_os().starts_with(words),
             Pattern::Closure(_, matches) => matches(call),
+        }
+    }
+
+    /// Whether it misses `call` only because several arguments were written as one.
+    pub(super) fn matches_once_split(&self, call: &StubCall) -> bool {
+        let split = |words: &[OsString]| -> Vec<OsString> {
+            let parts = words.iter().flat_map(|word| word.as_bytes().split(|&byte| byte == b' '));
+            parts
+                .filter(|part| !part.is_empty())
+                .map(|part| OsStr::from_bytes(part).into())
+                .collect()
+        };
+        match &self.pattern {
+            Pattern::Exact(words) | Pattern::Prefix(words)
+                if !words.iter().any(|word| word.as_bytes().contains(&b' ')) =>
+            {
+                false
+            }
+            Pattern::Exact(words) => call.args_os() == split(words),
+            Pattern::Prefix(words) => call.args_os().starts_with(&split(words)),
+            Pattern::Closure(..) => false,
         }
     }
 

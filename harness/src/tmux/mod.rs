@@ -51,8 +51,18 @@ impl Scenario {
     /// with [`ErrorKind::NoSuchProgram`].
     #[track_caller]
     pub fn tmux(&self) -> Tmux {
-        let server = Arc::new(Server::new(self));
-        Tmux { slot: self.adopt(server.clone(), Location::caller()), server }
+        let (server, caller) = (Arc::new(Server::new(self)), Location::caller());
+        if self.ensure_unfinished(caller).is_ok() {
+            let server = server.clone();
+            // Cleanups are the last step at which the server is up and a client can be run.
+            self.within(2 * session::LAST_LOOK).defer(async move {
+                if server.scenario.has_failed() {
+                    session::capture_all(&server, caller).await;
+                }
+                Ok(())
+            });
+        }
+        Tmux { slot: self.adopt(server.clone(), caller), server }
     }
 }
 
@@ -99,8 +109,13 @@ impl Tmux {
     }
 
     /// Ends the server and all in its panes, and hands the report to the test to judge.
+    #[track_caller]
     pub fn finish(&self) -> impl Future<Output = Report> + Send + use<> {
-        self.slot.clone().finish()
+        let (Self { server, slot }, caller) = (self.clone(), Location::caller());
+        async move {
+            session::capture_all(&server, caller).await;
+            slot.finish().await
+        }
     }
 }
 

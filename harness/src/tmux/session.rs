@@ -21,7 +21,7 @@ use crate::sys::{self, Id};
 use crate::text;
 
 const LOOK_EVERY: Duration = Duration::from_millis(25);
-const LAST_LOOK: Duration = Duration::from_secs(5);
+pub(super) const LAST_LOOK: Duration = Duration::from_secs(5);
 const MAX_STEPS: usize = 10_000;
 const MAX_INPUT: usize = 1 << 20;
 /// How many keys go in one request: tmux takes 1,000 arguments, and 16 KiB.
@@ -75,6 +75,14 @@ impl Pane {
 
     fn code(&self) -> Option<i32> {
         self.started.as_ref()?.1.code()
+    }
+
+    /// Its latest capture, each line labelled with its name.
+    pub(super) fn last_screen(&self) -> String {
+        let screen = lock(&self.screen).clone().unwrap_or_else(|| "(never captured)".into());
+        let lines = ["last screen:"].into_iter().chain(screen.lines());
+        let shown: String = lines.map(|line| format!("[tmux {}] {line}\n", self.name)).collect();
+        text::printable(&crate::secret::hide(&shown))
     }
 
     /// Its entries in the stable and the full evidence.
@@ -341,6 +349,19 @@ impl TmuxSession {
             _ => {}
         }
     }
+}
+
+/// Captures every pane that is still there, as far as tmux answers in time.
+pub(super) async fn capture_all(server: &Arc<Server>, caller: Caller) {
+    if server.scenario.ensure_unfinished(caller).is_err() {
+        return;
+    }
+    let capture = async {
+        for pane in server.panes() {
+            let _ = TmuxSession::new(server.clone(), pane, None).look(&[], caller).await;
+        }
+    };
+    runtime::timeout(scaled(LAST_LOOK), capture).await;
 }
 
 impl fmt::Debug for TmuxSession {
