@@ -11,6 +11,7 @@ use harness::{Ready, Result, Scenario, Signal};
 
 use crate::{is_alive, sh};
 
+#[cfg(target_os = "linux")]
 const PASSED: &str = " 1 passed; 0 failed;";
 
 #[harness::e2e]

@@ -29,7 +29,6 @@ const WINDOW: usize = 256 << 10;
 const OVERHEAD: usize = 128;
 /// Signals past this many untaken ones merge, as they may in the kernel.
 const MAX_SIGNALS: usize = 1024;
-const KILL_LIMIT: Duration = Duration::from_secs(5);
 
 /// One of the relay's output streams.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -268,7 +267,7 @@ impl Relay {
                     pace.pause().await;
                 }
             };
-            runtime::timeout(scaled(KILL_LIMIT), dead).await;
+            runtime::timeout(scaled(crate::warden::KILL_LIMIT), dead).await;
         }
     }
 
