@@ -5,9 +5,9 @@ use std::io;
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::os::fd::AsRawFd;
 use std::panic::Location;
+use std::sync::LazyLock;
 
 use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, SockaddrIn};
-use rand::RngExt;
 
 use crate::error::{Error, Result};
 use crate::scenarios::Scenario;
@@ -69,13 +69,18 @@ fn is_common(port: u16) -> bool {
 
 fn lease() -> io::Result<(u16, Lease)> {
     const LOWEST: u16 = 10_000;
-    const COUNT: u16 = u16::MAX - LOWEST;
-    let (low, high) = Lease::ephemeral_ports();
+    const COUNT: u64 = (u16::MAX - LOWEST) as u64;
+    /// It shares no factor with `COUNT`, so the search meets each port once.
+    const STRIDE: u64 = 7919;
+    static EPHEMERAL: LazyLock<(u16, u16)> = LazyLock::new(Lease::ephemeral_ports);
+    let (low, high) = *EPHEMERAL;
     let outside = |port: &u16| !(low..=high).contains(port);
     // Where the kernel's range has been widened over everything, a lease is still the best there is.
     let crowded = low <= LOWEST + 1000 && high >= u16::MAX - 1000;
-    for _ in 0..COUNT {
-        let port = LOWEST + rand::rng().random_range(0..COUNT);
+    // The clock spreads tests over the range, so that a port is seldom handed out again soon.
+    let first = crate::sys::now();
+    for step in 0..COUNT {
+        let port = LOWEST + ((first + step * STRIDE) % COUNT) as u16;
         if is_common(port) || !(crowded || outside(&port)) {
             continue;
         }

@@ -30,6 +30,7 @@ impl Usage {
     }
 
     /// Where the test declared the rule.
+    #[cfg(feature = "http")]
     pub(crate) fn caller(&self) -> Caller {
         self.caller
     }

@@ -22,7 +22,22 @@ async fn run_true(s: Scenario) -> Result {
     Ok(())
 }
 
-/// Times each from the write that makes a shell act, so the shell's own part counts against us.
+/// When the process exits, as a thread that waits on its pidfd sees it.
+fn time_of_exit(pid: u32) -> std::thread::JoinHandle<Instant> {
+    // SAFETY: `pidfd_open` takes no pointers.
+    let fd = unsafe { libc::syscall(libc::SYS_pidfd_open, pid, 0) } as i32;
+    std::thread::spawn(move || {
+        // SAFETY: the one `pollfd` is live, and the descriptor is ours to close.
+        unsafe {
+            libc::poll(&mut libc::pollfd { fd, events: libc::POLLIN, revents: 0 }, 1, -1);
+            libc::close(fd);
+        }
+        Instant::now()
+    })
+}
+
+/// A line or a file is timed from the write that makes a shell produce it, so the shell's own part
+/// counts against us.
 #[harness::e2e(timeout = "5m")]
 async fn noticing(s: Scenario) -> Result {
     let script = r#"echo up; read _; case $0 in exit) exit;; line) echo done;; file) echo 1 > "$1";; esac; read _"#;
@@ -32,6 +47,7 @@ async fn noticing(s: Scenario) -> Result {
             let file = s.dir().join(format!("{what}-{round}"));
             let shell = s.command("sh").args(["-c", script, what]).arg(&file).start().await?;
             shell.wait_for_line("up").await?;
+            let exit = (what == "exit").then(|| time_of_exit(shell.pid()));
             let act = async {
                 // Spread over one period, as an event is with respect to a poller.
                 tokio::time::sleep(Duration::from_millis(1 + round / 2 % 25)).await;
@@ -53,6 +69,7 @@ async fn noticing(s: Scenario) -> Result {
                 Ok(Instant::now())
             };
             let (began, noticed) = tokio::try_join!(act, notice)?;
+            let began = exit.map_or(began, |exit| exit.join().unwrap());
             if round % 2 == 1 { &mut polled } else { &mut ours }.push(noticed - began);
             shell.stop().await?;
         }
