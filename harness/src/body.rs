@@ -123,6 +123,10 @@ fn judge(test: &Test, scenario: &Scenario, ended: Result<Ended, String>) {
             let wanted = expected.map(|expected| format!("a panic that contains {expected:?}"));
             let failure = Error::violated(message).note("expected", wanted.unwrap_or_default());
             match lock(&PANICKED).take() {
+                // A dependency's files have absolute paths. The report leads with the test's own.
+                Some((place, time)) if place.starts_with('/') && !place.starts_with(test.file) => {
+                    failure.note("panicked", place).seen_at(time)
+                }
                 Some((place, time)) => failure.at_place(place).seen_at(time),
                 None => failure,
             }

@@ -16,7 +16,7 @@ async fn flood(service: &Service, count: usize, path: impl Fn(usize) -> String) 
     Ok(String::from_utf8(answers)?.matches("HTTP/1.1 200 OK").count())
 }
 
-#[harness::e2e(timeout = "300s", snapshot = "../../../snapshots")]
+#[harness::e2e(timeout = "300s")]
 async fn a_route_serves_100_000_requests_with_a_bounded_journal(s: Scenario) -> Result {
     let service = s.service().await?;
     let (first, busy) = (service.on("GET", "/first"), service.on("GET", "/busy").reply(200, "ok"));
@@ -32,6 +32,12 @@ async fn a_route_serves_100_000_requests_with_a_bounded_journal(s: Scenario) -> 
     assert_has(&gap.to_string(), &["kept 10000 of 100002"]);
     let missed = service.wait_for_request("last", |request| request.path() == "/last").await;
     assert_has(&missed.unwrap_err().to_string(), &["the journal is full"]);
+    let lines = harness::json!([
+        { "request": "GET /first", "status": 200 },
+        { "request": "GET /busy", "status": 200 },
+        { "request": "GET /last", "status": 200 },
+    ]);
+    assert_eq!(s.finish().await?.stable()["fixtures"][0]["requests"], lines);
     Ok(())
 }
 
