@@ -319,7 +319,7 @@ async fn each_server_is_private_and_ignores_user_configuration_and_stubs(s: Scen
 async fn a_session_that_the_subject_made_can_be_driven(s: Scenario) -> Result {
     let tmux = s.tmux();
     tmux.new_session("first", s.command("cat")).start().await?;
-    let client = s.command("tmux").arg("-S").arg(tmux.socket());
+    let client = s.command("tmux").arg("-S").arg(tmux.socket_path());
     let agent = harness::bin!("pane-agent");
     client.args(["new-session", "-d", "-s", "its own"]).arg(agent).arg("x").run().await?;
 
@@ -334,7 +334,7 @@ async fn a_session_that_the_subject_made_can_be_driven(s: Scenario) -> Result {
 async fn the_end_of_the_test_ends_the_server_last_and_nothing_leaks(s: Scenario) -> Result {
     let tmux = s.tmux();
     let on_stop = r#"trap 'tmux -S "$1" has-session && : > saw-tmux; exit' TERM; echo up; read x"#;
-    sh(&s, on_stop).arg(tmux.socket()).ready(Ready::line("up")).start().await?;
+    sh(&s, on_stop).arg(tmux.socket_path()).ready(Ready::line("up")).start().await?;
     let stubborn = sh(&s, "trap '' HUP; sleep 600 & echo ready; wait");
     tmux.new_session("work", stubborn).start().await?.wait_for_text("ready").await?;
     let all = s.processes();

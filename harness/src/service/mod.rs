@@ -98,15 +98,15 @@ impl Service {
     }
 
     /// Refuses request bodies of more than `bytes`, in place of 16 MiB.
-    pub fn body_limit(&self, bytes: usize) -> &Self {
+    pub fn body_limit(&self, bytes: usize) -> Self {
         lock(&self.server.state).body_limit = bytes;
-        self
+        self.clone()
     }
 
     /// Sorts the requests in the stable evidence, for clients that race each other.
-    pub fn unordered(&self) -> &Self {
+    pub fn unordered(&self) -> Self {
         lock(&self.server.state).journal.unordered = true;
-        self
+        self.clone()
     }
 
     /// Every request so far, across routes and tools, in order of arrival.

@@ -76,7 +76,7 @@ impl Tmux {
     }
 
     /// The session with exactly this name, which a program may have made through the
-    /// [`socket`](Self::socket). If there is none, the error is [`ErrorKind::NoSuchSession`].
+    /// [`socket`](Self::socket_path). If there is none, the error is [`ErrorKind::NoSuchSession`].
     #[track_caller]
     pub fn session(
         &self,
@@ -104,7 +104,7 @@ impl Tmux {
     }
 
     /// The server's socket, for `tmux -S`. Nothing listens there until the first session starts.
-    pub fn socket(&self) -> &Path {
+    pub fn socket_path(&self) -> &Path {
         &self.server.socket
     }
 
@@ -167,7 +167,7 @@ impl NewTmuxSession {
 
 impl fmt::Debug for Tmux {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Tmux").field("socket", &self.socket()).finish_non_exhaustive()
+        f.debug_struct("Tmux").field("socket", &self.socket_path()).finish_non_exhaustive()
     }
 }
 
