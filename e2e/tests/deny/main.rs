@@ -193,6 +193,8 @@ async fn an_expected_violation_has_the_same_entry_however_much_was_written(s: Sc
 
     for _ in 0..300 {
         act("mkdir-rmdir", target.path())?;
+        // The kernel merges equal events, unless another comes between them.
+        act("mkdir-rmdir", &s.dir().join("sibling"))?;
     }
     act("create-delete", bystander.path())?;
 

@@ -81,7 +81,7 @@ impl Warden {
             }
         };
         self.tell_exit();
-        let _ = self.control.send(&News::Over { ended: self.keeper.ended(), survivors });
+        let _ = self.control.send(&News::Over { ended: self.keeper.ended(None), survivors });
     }
 
     fn tell_exit(&mut self) {

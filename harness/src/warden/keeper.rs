@@ -68,9 +68,9 @@ impl Keeper {
         self.signals.interrupted()
     }
 
-    /// How many processes were alive when they were told to end.
-    pub(super) fn ended(&self) -> usize {
-        self.ended.len()
+    /// How many processes were alive when they were told to end, not counting `spare`.
+    pub(super) fn ended(&self, spare: Option<Pid>) -> usize {
+        self.ended.iter().filter(|id| Some(id.pid) != spare).count()
     }
 
     pub(super) fn count_as_ended(&mut self, spare: Option<Pid>) {

@@ -317,7 +317,7 @@ impl Warden {
         self.outcome.failures.sort_by_key(Error::time);
         self.outcome.cleanup = Some(format!(
             "{} ended, {} left",
-            text::count(self.stopped + self.keeper.ended(), "process"),
+            text::count(self.stopped + self.keeper.ended(self.body), "process"),
             if survivors.is_empty() { "none".into() } else { survivors.len().to_string() },
         ));
         let keep = settings::keep();
