@@ -8,6 +8,7 @@ mod trace;
 
 use std::ffi::CString;
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use nix::sys::prctl;
@@ -45,5 +46,13 @@ pub(crate) fn set_name(name: &str) {
 
 /// A path that runs this very binary, even if the file has been rebuilt since.
 pub(crate) fn own_executable() -> io::Result<PathBuf> {
-    Ok("/proc/self/exe".into())
+    let (running, named) = (PathBuf::from("/proc/self/exe"), std::env::current_exe()?);
+    // Under valgrind or an emulator, the running file is that tool, and only the name is ours.
+    // After a rebuild the name ends in " (deleted)", and there is no such file.
+    let file = |path: &PathBuf| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+    Ok(if file(&named).is_some_and(|named| Some(named) != file(&running)) {
+        named
+    } else {
+        running
+    })
 }
