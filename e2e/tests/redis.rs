@@ -4,12 +4,18 @@
 use harness::{Command, Port, Ready, Result, Scenario, Signal};
 
 fn daemon(s: &Scenario, port: Port) -> Command {
+    let ping = s.command("redis-cli").args(["-p", &port.to_string(), "ping"]);
     s.command("redis-server")
         .args(["--daemonize", "yes", "--bind", "127.0.0.1", "--pidfile", "redis.pid"])
         .args(["--appendonly", "yes", "--appendfsync", "always"])
         .args(["--port", &port.to_string(), "--dir"])
         .arg(s.dir())
         .ready(Ready::port(port))
+        // Redis listens while it is still loading its data.
+        .ready(Ready::when(move || {
+            let ping = ping.clone().run();
+            async { Ok(ping.await?.stdout() == "PONG\n") }
+        }))
 }
 
 #[harness::e2e(requires = "redis-server", snapshot = "../../snapshots")]
