@@ -334,7 +334,12 @@ async fn a_session_that_the_subject_made_can_be_driven(s: Scenario) -> Result {
 async fn the_end_of_the_test_ends_the_server_last_and_nothing_leaks(s: Scenario) -> Result {
     let tmux = s.tmux();
     let on_stop = r#"trap 'tmux -S "$1" has-session && : > saw-tmux; exit' TERM; echo up; read x"#;
-    sh(&s, on_stop).arg(tmux.socket_path()).ready(Ready::line("up")).start().await?;
+    sh(&s, on_stop)
+        .grace(std::time::Duration::from_secs(30))
+        .arg(tmux.socket_path())
+        .ready(Ready::line("up"))
+        .start()
+        .await?;
     let stubborn = sh(&s, "trap '' HUP; sleep 600 & echo ready; wait");
     tmux.new_session("work", stubborn).start().await?.wait_for_text("ready").await?;
     let all = s.processes();
