@@ -79,11 +79,11 @@ impl Shared {
 
     async fn vet(&self, socket: &UnixStream) -> Result<Relay, Finding> {
         let pid = sys::peer_pid(socket).map_err(fault)?;
-        let peer = sys::inspect(pid).map_or(Id { pid, start: 0 }, |row| row.id);
+        let peer = Id::of(pid);
         let (owned, executable) =
             (relay::is_owned(&self.scenario, peer), sys::identity::executable(pid));
         // If it lives now, those two answers were about it.
-        let lives = run::is_alive(peer);
+        let lives = peer.is_alive();
         if lives && !owned {
             return Err(("foreign-peer", relay::stranger("the attached command", peer)));
         }

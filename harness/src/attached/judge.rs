@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::run::{self, Run};
+use super::run::Run;
 use super::state::{Shared, Step};
 use crate::error::Error;
 use crate::runtime::{self, BoxFuture};
@@ -120,13 +120,13 @@ impl Shared {
 
     /// Whether the client is gone, and was not left for a warden to collect.
     async fn was_collected(&self, run: &Run) -> bool {
-        let is_there = |id: &Id| sys::inspect(id.pid).is_some_and(|row| row.id == *id);
+        let is_there = |id: &Id| id.row().is_some();
         let pids: Vec<_> = run.to_collect.iter().map(|id| id.pid).collect();
         let look = || {
-            let lives = || run.launcher.as_ref().is_none_or(|it| run::is_alive(it.program));
+            let lives = || run.launcher.as_ref().is_none_or(|it| it.program.is_alive());
             // Each half of the proof needs the launcher's state on its own side of this look.
             let lived = lives();
-            let gone = !run.to_collect.iter().any(is_there) && !run::is_alive(run.client);
+            let gone = !run.to_collect.iter().any(is_there) && !run.client.is_alive();
             match &run.launcher {
                 Some(launcher) if !lived => {
                     launcher.orphaned(&pids, run.relay.arrived()).map(|left| gone && !left)

@@ -153,7 +153,7 @@ impl Attached {
                 _ if shared.delay.is_some() => Some("it is not gated"),
                 _ if state.released => Some("it has been released already"),
                 None => Some("it has not started; call `wait_for_start` first"),
-                Some(child) if state.is_lost() || !run::is_alive(child) => {
+                Some(child) if state.is_lost() || !child.is_alive() => {
                     Some("its child is no longer alive")
                 }
                 Some(_) => {

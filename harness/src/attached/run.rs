@@ -30,10 +30,6 @@ pub(super) struct Run {
     pub(super) to_collect: Vec<Id>,
 }
 
-pub(super) fn is_alive(process: Id) -> bool {
-    sys::inspect(process.pid).is_some_and(|row| row.id == process && row.is_alive())
-}
-
 pub(super) fn client_killed() -> (&'static str, Error) {
     ("client-killed", Error::violated("the attached command was killed before its work was done"))
 }
@@ -94,8 +90,7 @@ async fn start_child(shared: &Shared) -> Result<Process, Error> {
     let shell = shared.scenario.command("/bin/sh").args(["-c", "read line"]).current_dir("/");
     let shell = shell.name(&format!("{} child", shared.name)).stop_signal(Signal::Kill);
     let child = shell.unlisted().start().await?;
-    let pid = child.pid() as sys::Pid;
-    let id = sys::inspect(pid).map_or(Id { pid, start: 0 }, |row| row.id);
+    let id = Id::of(child.pid() as sys::Pid);
     shared.change(|state| state.child = Some(id));
     Ok(child)
 }
@@ -164,7 +159,7 @@ impl Shared {
             line.iter().any(|row| top.map_or(row.parent == body, |top| row.id == top))
         });
         // A process hands its children on just before it counts as dead, so ask in that order.
-        let exited = run.launcher.as_ref().filter(|launcher| !is_alive(launcher.program));
+        let exited = run.launcher.as_ref().filter(|launcher| !launcher.program.is_alive());
         // A client that is stopped does not answer either.
         let killed = runtime::timeout(scaled(ANSWER), answers(&run.relay)).await == Some(false);
         // Only now is it known that all of that was seen before the run, or the test, was ended.

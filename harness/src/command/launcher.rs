@@ -47,7 +47,7 @@ impl Scenario {
         };
         // An ancestor that exits during a climb breaks it, and has handed its children on by the next.
         (0..8).find_map(|_| {
-            let start = sys::inspect(process.pid).filter(|row| row.id == process);
+            let start = process.row();
             let line: Vec<Proc> = std::iter::successors(start, parent).take(4096).collect();
             tops.contains(&line.last()?.parent).then_some(line)
         })

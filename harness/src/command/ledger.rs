@@ -159,9 +159,7 @@ impl Commands {
             let mut state = launch.state();
             let program =
                 state.started.filter(|_| state.exit.is_none()).map(|started| started.program);
-            if program.is_some_and(|id| {
-                sys::inspect(id.pid).is_some_and(|row| row.id == id && row.is_alive())
-            }) {
+            if program.is_some_and(sys::Id::is_alive) {
                 state.alive_at = now;
             }
         }

@@ -274,10 +274,9 @@ async fn has_socket(launch: &Launch, path: &Path, any_owner: bool) -> bool {
 /// signal would reach the one or the other as the scheduler pleased.
 async fn until_idle(launch: &Launch) {
     let Some(program) = launch.state().started.map(|started| started.program) else { return };
-    let row = || sys::inspect(program.pid).filter(|row| row.id == program);
-    let Some(first) = row().and_then(|row| row.busy) else { return };
+    let Some(first) = program.row().and_then(|row| row.busy) else { return };
     let mut pace = Pace::up_to(Duration::from_millis(5));
-    while row().and_then(|row| row.busy).is_some_and(|ticks| ticks < first + 3) {
+    while program.row().and_then(|row| row.busy).is_some_and(|ticks| ticks < first + 3) {
         pace.pause().await;
     }
 }

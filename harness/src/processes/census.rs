@@ -78,7 +78,7 @@ fn sample(scenario: &Scenario) {
         std::thread::sleep(SAMPLE_EVERY.max(cost * 9));
         let mut census = census(scenario);
         let began = Instant::now();
-        census.trees.retain(|&root, _| row_of(root).is_some());
+        census.trees.retain(|&root, _| root.row().is_some());
         // Only a command's own marker tells the portable back end whose an orphan is.
         let roots: Vec<Root> = match Backend::get() {
             Backend::Exact => Vec::new(),
@@ -124,17 +124,13 @@ pub(super) async fn refresh(scenario: &Scenario, root: Root) -> Result<(), Error
 }
 
 /// The row of exactly this process, if it is in the table.
-pub(super) fn row_of(id: Id) -> Option<Proc> {
-    sys::inspect(id.pid).filter(|row| row.id == id)
-}
-
 fn file(program: &Program) -> Option<(u64, u64)> {
     program.executable.as_ref().map(|(_, file)| *file)
 }
 
 /// Whether a process is in the middle of `exec` or `exit`, where it shows no arguments.
 fn is_blank(id: Id) -> bool {
-    sys::arguments(id.pid).is_empty() && row_of(id).is_some_and(|row| row.is_alive())
+    sys::arguments(id.pid).is_empty() && id.row().is_some_and(|row| row.is_alive())
 }
 
 impl Census {
@@ -146,7 +142,7 @@ impl Census {
             latest: HashMap::new(),
             trees: HashMap::new(),
             always_blank: HashSet::new(),
-            warden: row_of(test.id).as_ref().and_then(Program::of),
+            warden: test.id.row().as_ref().and_then(Program::of),
             test,
             traced,
             bytes: 0,

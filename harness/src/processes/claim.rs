@@ -6,7 +6,6 @@ use std::panic::Location;
 
 use serde_json::{Value, json};
 
-use super::census::row_of;
 use super::select::Matcher;
 use super::{LOOK_EVERY, OwnedProcess, Processes, Select, check, list};
 use crate::error::{Error, ErrorKind, Result};
@@ -212,7 +211,7 @@ impl Processes {
             alive = self.living().await.map_err(|failure| ("journal-full", failure))?;
             if let Some(process) = alive.iter().find(|process| process.id.pid == pid) {
                 let process = process.clone().pinned();
-                let row = row_of(process.id).filter(|row| row.is_alive()).ok_or_else(gone)?;
+                let row = process.id.row().filter(|row| row.is_alive()).ok_or_else(gone)?;
                 return Ok((process, row.group));
             }
             let exists = || nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid), None);

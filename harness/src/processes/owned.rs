@@ -15,7 +15,7 @@ use nix::errno::Errno;
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::census::{Record, row_of};
+use super::census::Record;
 use super::program::Program;
 use super::{LOOK_EVERY, Processes, Scope, Select, check};
 use crate::error::{Caller, Error, ErrorKind, Result};
@@ -247,7 +247,7 @@ impl OwnedProcess {
 
     fn send(&self, signal: Signal) -> Result<(), Error> {
         let exited = || Error::violated("it has exited").of_kind(ErrorKind::NoSuchProcess);
-        let now = row_of(self.id).and_then(|row| Some((Program::of(&row)?, row.threads)));
+        let now = self.id.row().and_then(|row| Some((Program::of(&row)?, row.threads)));
         if !self.state().is_alive() {
             return Err(exited());
         }

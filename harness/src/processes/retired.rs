@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use super::census::{Census, census, row_of};
+use super::census::{Census, census};
 use super::program::Program;
 use super::{LISTED, LOOK_EVERY, OwnedProcess, Processes, Scope, check, list};
 use crate::error::{Caller, Error, Result};
@@ -114,7 +114,7 @@ impl Processes {
 
     pub(crate) async fn remains(&self) -> Remains {
         let mut remains = Remains {
-            root_captured: self.is_covered() && row_of(self.scenario.root().id).is_some(),
+            root_captured: self.is_covered() && self.scenario.root().id.row().is_some(),
             sampled: Backend::get() == Backend::Portable,
             ..Remains::default()
         };
@@ -158,7 +158,7 @@ impl Processes {
     fn strays(&self, census: &Census, top: Id) -> Option<Vec<String>> {
         let mut above = census.ancestors(top);
         above.extend(census.get(top).map(|record| record.keeper));
-        above.retain(|&id| row_of(id).is_some());
+        above.retain(|&id| id.row().is_some());
         let family = census.family(top);
         let mut strays = Vec::new();
         for row in live_children(&above.iter().map(|id| id.pid).collect::<Vec<_>>())? {

@@ -263,7 +263,7 @@ impl Relay {
         async move {
             let dead = async {
                 let mut pace = Pace::up_to(Duration::from_millis(10));
-                while sys::inspect(peer.pid).is_some_and(|row| row.id == peer && row.is_alive()) {
+                while peer.is_alive() {
                     pace.pause().await;
                 }
             };

@@ -206,8 +206,7 @@ impl Poser {
                 return Ok(());
             }
         };
-        let pid = child.id() as sys::Pid;
-        let id = sys::inspect(pid).map_or(sys::Id { pid, start: 0 }, |row| row.id);
+        let id = sys::Id::of(child.id() as sys::Pid);
         self.body.answer(request, Ok(serde_json::to_vec(&id)?));
         self.body.thread(move |body| {
             if let Ok(status) = child.wait() {

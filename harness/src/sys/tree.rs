@@ -44,6 +44,22 @@ pub(crate) struct Id {
     pub(crate) start: u64,
 }
 
+impl Id {
+    /// The process that has `pid` now. If none has, the identity matches no later process.
+    pub(crate) fn of(pid: Pid) -> Self {
+        inspect(pid).map_or(Self { pid, start: 0 }, |row| row.id)
+    }
+
+    /// Its row, until it is reaped.
+    pub(crate) fn row(self) -> Option<Proc> {
+        inspect(self.pid).filter(|row| row.id == self)
+    }
+
+    pub(crate) fn is_alive(self) -> bool {
+        self.row().is_some_and(|row| row.is_alive())
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum State {
     Running,
@@ -148,8 +164,7 @@ impl Tree {
     ///
     /// A look races with forks and exits, so an empty one proves nothing.
     pub(crate) fn members(&mut self) -> Vec<Proc> {
-        let root = inspect(self.root.id.pid).filter(|row| row.id == self.root.id);
-        let Some(root) = root else { return Vec::new() };
+        let Some(root) = self.root.id.row() else { return Vec::new() };
         match Backend::get() {
             Backend::Exact => walk(&root),
             Backend::Portable => self.sample(),
@@ -211,7 +226,7 @@ fn walk(root: &Proc) -> Vec<Proc> {
         // A listed PID may have been reused before we read it, so the row must name a member as
         // its parent; and the parent's may have been reused before we read its list.
         let rows: Vec<Proc> = listed.into_iter().filter_map(inspect).collect();
-        let parent_stands = next == 1 || inspect(parent.pid).is_some_and(|row| row.id == parent);
+        let parent_stands = next == 1 || parent.row().is_some();
         for row in rows {
             let ours = row.parent == root.id.pid || (parent_stands && row.parent == parent.pid);
             if ours && seen.insert(row.id.pid) {

@@ -85,7 +85,7 @@ impl Launcher {
     pub(super) async fn executed(&self, holder: Option<Id>) -> Option<Id> {
         let (holder, script) = (holder?, self.file("command").into_os_string());
         let mut pace = Pace::up_to(std::time::Duration::from_millis(5));
-        while sys::inspect(holder.pid).is_some_and(|row| row.id == holder && row.is_alive()) {
+        while holder.is_alive() {
             if let Some(pid) = self.number("command.pid") {
                 let row = sys::inspect(pid).filter(|row| row.parent == holder.pid)?;
                 // There are none for a moment during the exec.

@@ -186,11 +186,9 @@ impl Server {
         let mut names: Vec<String> = rows.iter().map(name_of).collect();
         names.dedup();
         let server = self.running().and_then(|running| running.process.started());
-        let sessions = match server.map(|(_, id)| sys::inspect(id.pid).filter(|row| row.id == id)) {
+        let sessions = match server {
             _ if !names.is_empty() => names.join(", "),
-            Some(row) if !row.as_ref().is_some_and(sys::Proc::is_alive) => {
-                "none; the server has ended".into()
-            }
+            Some((_, id)) if !id.is_alive() => "none; the server has ended".into(),
             _ => "none".into(),
         };
         Error::violated(format!("tmux has no session `{name}`"))

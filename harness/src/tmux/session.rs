@@ -17,7 +17,7 @@ use crate::processes::OwnedProcess;
 use crate::runtime::{self, lock};
 use crate::scenarios::{Pace, is_probing};
 use crate::settings::scaled;
-use crate::sys::{self, Id};
+use crate::sys::Id;
 use crate::text;
 
 const LOOK_EVERY: Duration = Duration::from_millis(25);
@@ -231,12 +231,11 @@ impl TmuxSession {
             let look = session.look(&[], caller).await?;
             let view = session.server.running().map(|running| running.process.processes());
             let mut pace = Pace::up_to(LOOK_EVERY);
-            let is_alive =
-                |id: &Id| sys::inspect(id.pid).is_some_and(|row| row.id == *id && row.is_alive());
+
             // One look at the tree can miss a process whose siblings are being reaped.
             let search = async {
                 while let Some((view, id)) =
-                    view.as_ref().zip(session.pane.program.filter(is_alive))
+                    view.as_ref().zip(session.pane.program.filter(|id| id.is_alive()))
                 {
                     let is_it =
                         |it: &OwnedProcess| (it.pid(), it.started()) == (id.pid as u32, id.start);

@@ -54,7 +54,7 @@ fn start(control: &mut Channel, streams: [OwnedFd; 3]) -> io::Result<(Keeper, Pi
         streams,
     })?;
     keeper.watch(pid);
-    let id = sys::inspect(pid).map_or(Id { pid, start: 0 }, |row| row.id);
+    let id = Id::of(pid);
     let _ = control.send(&News::Started { root: keeper.root(), program: id, at });
     Ok((keeper, pid, program.stop_signal))
 }
@@ -131,9 +131,7 @@ impl Warden {
             if self.keeper.is_empty(None) {
                 return Vec::new();
             }
-            leaders.retain(|row| {
-                sys::inspect(row.id.pid).is_some_and(|now| now.id == row.id && now.is_alive())
-            });
+            leaders.retain(|row| row.id.is_alive());
             if leaders.is_empty() {
                 break;
             }

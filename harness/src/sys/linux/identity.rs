@@ -8,7 +8,6 @@ use std::path::PathBuf;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
-use super::inspect;
 use crate::sys::{Backend, Id, Pid};
 
 /// A descriptor for exactly this process, which becomes readable when it exits.
@@ -21,7 +20,7 @@ pub(crate) fn pidfd(id: Id) -> Option<OwnedFd> {
     // SAFETY: the result is a new descriptor that nothing else owns.
     let fd = unsafe { OwnedFd::from_raw_fd(fd as RawFd) };
     // Checked after opening: if the row matches now, the descriptor is that process for good.
-    inspect(id.pid).is_some_and(|row| row.id == id).then_some(fd)
+    id.row().map(|_| fd)
 }
 
 /// Whether the process behind a [`pidfd`] has exited.
