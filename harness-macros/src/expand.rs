@@ -125,6 +125,9 @@ fn single(mut function: ItemFn, options: &Options, parent: Option<Ident>) -> Res
     let line = quote_spanned!(parent.as_ref().unwrap_or(name).span()=> ::core::line!());
     Ok(quote! {
         #[::core::prelude::v1::test]
+        // A future that is never awaited would pass with nothing checked. The user's own
+        // attributes come later, so that they can overrule this.
+        #[deny(unused_must_use)]
         #(#outer)*
         #visibility fn #name() {
             // It keeps its name, from which insta names the user's own snapshots.
