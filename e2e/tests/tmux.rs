@@ -426,11 +426,34 @@ async fn fails_with_a_screen_that_it_never_read(s: Scenario) -> Result {
 }
 
 #[harness::e2e(requires = "tmux")]
-async fn a_failed_test_shows_the_last_screen(s: Scenario) -> Result {
-    let output = e2e::inner(&s, "fails_with_a_screen_that_it_never_read").output().await?;
+#[ignore = "fails on purpose; another test runs it"]
+async fn fails_after_its_server_has_ended(s: Scenario) -> Result {
+    s.stub("tool")?.on_any();
+    let editor = s.tmux().new_session("editor", sh(&s, "echo drawn-$((6 * 7))")).start().await?;
+    Ok(editor.wait_for_text("drawn-42").await?)
+}
 
-    let printed = format!("{}{}", output.stdout(), output.stderr());
-    assert!(printed.contains("its own failure"), "{printed}");
+#[harness::e2e(requires = "tmux", timeout = "10s")]
+#[ignore = "fails on purpose; another test runs it"]
+async fn times_out_at_a_screen(s: Scenario) -> Result {
+    let script = "echo drawn-$((6 * 7)); exec cat";
+    let editor = s.tmux().new_session("editor", sh(&s, script)).start().await?;
+    editor.wait_for_text("drawn-42").await?;
+    std::future::pending().await
+}
+
+#[harness::e2e(requires = "tmux")]
+#[case::in_the_body("fails_with_a_screen_that_it_never_read", "its own failure")]
+#[case::in_a_verdict("fails_after_its_server_has_ended", "was never called")]
+#[case::by_timeout("times_out_at_a_screen", "timed out after")]
+async fn a_failed_test_shows_the_last_screen(
+    s: Scenario,
+    #[case] test: &str,
+    #[case] cause: &str,
+) -> Result {
+    let printed = e2e::failure_of(&s, test).await?;
+
+    assert!(printed.contains(cause), "{printed}");
     assert!(printed.contains("[tmux editor] drawn-42"), "{printed}");
     Ok(())
 }

@@ -239,9 +239,21 @@ mod exact {
         Ok(())
     }
 
+    #[harness::e2e(trace)]
+    #[ignore = "fails on purpose; another test runs it"]
+    async fn drops_a_late_report_unread(s: Scenario) -> Result {
+        shell(&s, "rm -f x").run().await?;
+        s.finish().await?;
+        drop(s.processes().never_ran("rm").await);
+        Ok(())
+    }
+
     #[harness::e2e]
-    async fn a_report_that_is_dropped_unread_is_judged(s: Scenario) -> Result {
-        let printed = e2e::failure_of(&s, "exact::drops_a_report_unread").await?;
+    async fn a_report_that_is_dropped_unread_is_judged(
+        s: Scenario,
+        #[values("drops_a_report_unread", "drops_a_late_report_unread")] test: &str,
+    ) -> Result {
+        let printed = e2e::failure_of(&s, &format!("exact::{test}")).await?;
 
         assert!(printed.contains("a process with the name `rm` ran"), "{printed}");
         Ok(())

@@ -69,10 +69,14 @@ pub(crate) fn run(test: &'static Test, link: Channel, welcome: Welcome) {
         },
     }
     let evidence = runtime::core().block_on(scenario.conclude());
+    scenario.judge_late_checks();
     if !scenario.has_failed()
         && let Err(mismatch) = snapshot::compare(test, &evidence)
     {
         scenario.fail(mismatch);
+    }
+    if scenario.has_failed() {
+        scenario.show_scene();
     }
     if scenario.has_failed() || crate::settings::keep() {
         scenario.hand_over(evidence.full().clone());

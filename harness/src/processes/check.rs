@@ -36,8 +36,7 @@ pub(super) async fn keep(
 ) -> Report {
     static KEPT: AtomicUsize = AtomicUsize::new(0);
     let report = findings.report(stable, details);
-    // After `Scenario::finish` the evidence is written, and a check is still worth making.
-    if is_probing() || scenario.ensure_unfinished(caller).is_err() {
+    if is_probing() {
         return report;
     }
     if KEPT.fetch_add(1, SeqCst) == MAX_CHECKS {
@@ -47,5 +46,11 @@ pub(super) async fn keep(
     if KEPT.load(SeqCst) > MAX_CHECKS {
         return report;
     }
-    scenario.adopt(Arc::new(Check(kind, report)), caller).finish().await
+    let check = Arc::new(Check(kind, report));
+    // After `Scenario::finish` the evidence is written, and a check is still worth making.
+    let slot = match scenario.ensure_unfinished(caller) {
+        Ok(()) => scenario.adopt(check, caller),
+        Err(_) => scenario.adopt_late(check, caller),
+    };
+    slot.finish().await
 }

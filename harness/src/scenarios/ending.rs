@@ -2,13 +2,14 @@
 //! no fixture is judged while anything could still write.
 
 use std::future::Future;
+use std::io::{self, Write};
 use std::panic::Location;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::Scenario;
+use super::{Scenario, Slot};
 use crate::error::{Caller, Error, Result};
 use crate::evidence::{self, Evidence};
 use crate::runtime::{self, BoxFuture};
@@ -165,7 +166,17 @@ impl Scenario {
     /// Answers a warden whose deadline has passed.
     pub(super) fn say_last_words(&self) {
         let evidence = self.shared.evidence.get().cloned().unwrap_or_else(|| self.gather());
+        self.show_scene();
         self.hand_over(evidence.full().clone());
+    }
+
+    /// Prints what the fixtures have to show of a failure.
+    pub(crate) fn show_scene(&self) {
+        let fixtures = self.state().fixtures.clone();
+        // With nothing to show, do not wait for a lock that a hung test may hold.
+        for scene in fixtures.iter().map(Slot::scene).filter(|scene| !scene.is_empty()) {
+            let _ = io::stderr().write_all(scene.as_bytes());
+        }
     }
 
     /// Writes the logs, and gives the warden the rest of what a failed test leaves behind.

@@ -31,6 +31,11 @@ pub(crate) trait Fixture: Send + Sync + 'static {
     /// What is known right now, for a test that has timed out: the findings that are already
     /// certain, and the details. It must not block.
     fn so_far(&self) -> Report;
+
+    /// Lines to print if the test fails or times out. It must not block.
+    fn scene(&self) -> String {
+        String::new()
+    }
 }
 
 /// A fixture's place in the scenario.
@@ -49,14 +54,31 @@ impl Scenario {
     /// Keeps `fixture` until the end of the test, and has it judged then.
     pub(crate) fn adopt(&self, fixture: Arc<dyn Fixture>, caller: Caller) -> Slot {
         self.ensure_unfinished(caller).unwrap_or_else(|failure| self.fail(failure));
-        let slot =
-            Slot(Arc::new(Held { fixture, caller, report: OnceCell::new(), read: Arc::default() }));
+        let slot = Slot::new(fixture, caller);
         self.state().fixtures.push(slot.clone());
         slot
+    }
+
+    /// Keeps a check that comes too late for the evidence, for [`Self::judge_late_checks`].
+    pub(crate) fn adopt_late(&self, check: Arc<dyn Fixture>, caller: Caller) -> Slot {
+        let slot = Slot::new(check, caller);
+        self.state().late_checks.push(slot.clone());
+        slot
+    }
+
+    /// Fails the test for the findings of each late check that it has not looked at.
+    pub(crate) fn judge_late_checks(&self) {
+        let checks = std::mem::take(&mut self.state().late_checks);
+        let failures = checks.iter().flat_map(|check| check.failures(&check.latest()));
+        failures.for_each(|failure| self.fail(failure));
     }
 }
 
 impl Slot {
+    fn new(fixture: Arc<dyn Fixture>, caller: Caller) -> Self {
+        Self(Arc::new(Held { fixture, caller, report: OnceCell::new(), read: Arc::default() }))
+    }
+
     /// Hands the report to the test, which judges it if it looks at it. It is the same each time.
     pub(crate) async fn finish(self) -> Report {
         self.report().await.for_test(&self.0.read)
@@ -64,6 +86,10 @@ impl Slot {
 
     pub(super) async fn quiesce(&self) {
         self.0.fixture.quiesce().await;
+    }
+
+    pub(super) fn scene(&self) -> String {
+        self.0.fixture.scene()
     }
 
     pub(super) async fn report(&self) -> &Report {

@@ -77,6 +77,7 @@ struct State {
     records: Map<String, Value>,
     failures: Vec<Error>,
     fixtures: Vec<Slot>,
+    late_checks: Vec<Slot>,
     invariants: Vec<Slot>,
     cleanups: Vec<ending::Cleanup>,
     leases: Vec<Lease>,

@@ -1,6 +1,5 @@
 //! The server's life, and the clients through which it is asked things.
 
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -229,11 +228,11 @@ impl Fixture for Server {
     }
 
     fn quiesce(&self) -> BoxFuture<'_> {
-        if self.scenario.has_failed() {
-            let screens: String = self.panes().iter().map(|pane| pane.last_screen()).collect();
-            let _ = io::stderr().write_all(screens.as_bytes());
-        }
         Box::pin(self.end())
+    }
+
+    fn scene(&self) -> String {
+        self.panes().iter().map(|pane| pane.last_screen()).collect()
     }
 
     fn judge(&self) -> BoxFuture<'_, Report> {
