@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::os::unix::process::ExitStatusExt;
+use std::task::Poll;
 use std::time::Duration;
 
 use harness::{Command, Error, ErrorKind, Port, Ready, Result, Scenario, Signal, Verdict};
@@ -150,14 +151,19 @@ async fn run_does_not_wait_for_a_pipe_that_a_grandchild_holds(s: Scenario) -> Re
 
 #[harness::e2e]
 async fn a_timeout_keeps_the_output_and_ends_the_tree(s: Scenario) -> Result {
-    let shell =
-        sh(&s, "sleep 30 & echo $! > pid; echo first line; wait").timeout(Duration::from_secs(1));
+    let script = "echo first line; sleep 600 & echo $! > pid; wait";
+    let mut run = std::pin::pin!(sh(&s, script).timeout(BRIEF).run());
+    // One poll launches it, and the limit is not looked at again until the tree is in place.
+    let first_poll = std::future::poll_fn(|context| Poll::Ready(run.as_mut().poll(context)));
+    assert!(first_poll.await.is_pending());
+    s.wait_for_json("pid").await?;
+    s.processes().wait_for("sleep").await?;
 
-    let error = shell.run().await.unwrap_err();
+    let error = run.await.unwrap_err();
 
     assert_eq!((error.kind(), error.verdict()), (ErrorKind::TimedOut, Verdict::Unproven));
     assert_says(&error, "stdout    first line");
-    assert_says(&error, "sleep 30 (pid");
+    assert_says(&error, "sleep 600 (pid");
     assert!(is_gone(&std::fs::read_to_string(s.dir().join("pid"))?));
     Ok(())
 }
@@ -228,6 +234,16 @@ async fn stop_reports_what_a_supervisor_abandons(s: Scenario) -> Result {
 
     assert!(matches!(&abandoned[..], [only] if only.contains("sleep 600")), "{abandoned:?}");
     assert!(careful.start().await?.stop().await?.abandoned().is_empty());
+    Ok(())
+}
+
+#[harness::e2e]
+async fn a_child_that_is_busy_for_good_is_still_abandoned(s: Scenario) -> Result {
+    let script = "sh -c 'echo up; while :; do :; done' spinner & wait";
+
+    let output = sh(&s, script).ready(Ready::line("up")).start().await?.stop().await?;
+
+    assert!(matches!(output.abandoned(), [only] if only.contains("spinner")), "{output:?}");
     Ok(())
 }
 

@@ -16,6 +16,8 @@ use crate::sys::{self, Id};
 
 /// How long a connection may stay silent, at most.
 const SILENCE: Duration = Duration::from_secs(5);
+/// How long the real client may wait for a core between connecting and speaking.
+const SLOW_CLIENT: Duration = Duration::from_secs(25);
 
 type Finding = (&'static str, Error);
 
@@ -94,8 +96,11 @@ impl Shared {
         let is_client = executable.map(|(_, inode)| inode == self.client_file.inode);
         // The real client is never silent, only slow, so a short limit for waits spares it.
         let is_slow = is_client == Some(true) && pid as u32 != std::process::id();
-        let limit = if is_slow { Duration::MAX } else { self.scenario.wait_limit() };
-        let limit = limit.min(scaled(SILENCE));
+        let limit = if is_slow {
+            scaled(SLOW_CLIENT)
+        } else {
+            self.scenario.wait_limit().min(scaled(SILENCE))
+        };
         let relay =
             relay::read_request(ours.map_err(fault)?, peer, limit).await.map_err(refusal)?;
         let violated = |code, message: &str| Err((code, Error::violated(message)));

@@ -6,12 +6,13 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use super::keeper::{GRACE, Keeper};
+use super::leaks;
 use super::protocol::{News, Program, Request, Seen, Word};
 use crate::files::Stamp;
 use crate::settings::scaled;
 use crate::sys::{self, Channel, Id, Marker, Pid, Proc, Spawn};
 
-/// How long a program's children may outlast it before they count as abandoned.
+/// How long a program's children may outlast it before they count as abandoned, given a core.
 const STRAGGLE: Duration = Duration::from_millis(200);
 
 struct Warden {
@@ -143,8 +144,7 @@ impl Warden {
             }
         }
         if signal != libc::SIGKILL {
-            let settled = Instant::now() + scaled(STRAGGLE);
-            while !self.keeper.is_empty(None) && self.keeper.pause(settled) {}
+            leaks::outwait(&mut self.keeper, None, STRAGGLE);
         }
         let abandoned = Seen::all(&self.keeper.subjects(None));
         if !abandoned.is_empty() {

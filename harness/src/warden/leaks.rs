@@ -21,9 +21,25 @@ const SHARE: u64 = 10;
 /// How many new processes show that something keeps forking, though no look may catch it alive.
 const FORKS: usize = 5;
 
+/// What has outstayed its moment.
+pub(super) struct Lingering {
+    members: Vec<Proc>,
+    /// Something is known to be alive, though a look may have missed it.
+    certain: bool,
+}
+
 /// Waits until nothing is left but the child `spare`, or says what has leaked.
 pub(super) fn find(keeper: &mut Keeper, spare: Option<Pid>) -> Option<Error> {
-    let settled = Instant::now() + scaled(SETTLE);
+    outwait(keeper, spare, SETTLE).map(|left| describe(&left.members, left.certain))
+}
+
+/// Waits until nothing is left but the child `spare`, or until what is left has had its `moment`.
+pub(super) fn outwait(
+    keeper: &mut Keeper,
+    spare: Option<Pid>,
+    moment: Duration,
+) -> Option<Lingering> {
+    let settled = Instant::now() + scaled(moment);
     let patience = settled + scaled(KILL_LIMIT);
     // For each straggler, how long it had run when it was first seen at work.
     let mut seen = HashMap::new();
@@ -43,7 +59,7 @@ pub(super) fn find(keeper: &mut Keeper, spare: Option<Pid>) -> Option<Error> {
         let alive = members.iter().any(Proc::is_alive);
         if forking || (alive && !starved) || !keeper.pause(patience) {
             members.retain(|row| row.is_alive() || !alive);
-            return Some(describe(&members, alive || forking));
+            return Some(Lingering { members, certain: alive || forking });
         }
     }
     None

@@ -18,8 +18,9 @@ use crate::settings::{self, scaled};
 use crate::sys::{self, Channel, Marker, Pid};
 use crate::{files, secret, text};
 
-/// How long a body has to say what it was doing when its time ran out.
-const LAST_WORDS: Duration = Duration::from_millis(500);
+/// How long a body has to say what it was doing when its time ran out. A thread of the harness's
+/// answers, so this is a wait for a core.
+const LAST_WORDS: Duration = Duration::from_secs(10);
 const MAX_FAILURES: usize = 50;
 const MAX_PANICS: usize = 20;
 
@@ -284,7 +285,15 @@ impl Warden {
         self.evidence = None;
         let until = Instant::now() + scaled(LAST_WORDS);
         let _ = self.link.send(&ToBody::TimedOut);
-        while self.evidence.is_none() && !self.link.is_closed() && Instant::now() < until {
+        let body = self.body.and_then(sys::inspect);
+        // Under `trace`, each fork and signal stops it for a moment.
+        if !self.brief.trace && body.is_some_and(|row| row.state == sys::State::Stopped) {
+            return false;
+        }
+        while self.evidence.is_none() && Instant::now() < until {
+            if self.link.is_closed() || self.keeper.interrupted() {
+                break;
+            }
             match self.link.try_receive() {
                 Some(FromBody::Launch | FromBody::Settle { .. }) => {}
                 Some(message) => drop(self.serve(message)),
