@@ -19,11 +19,17 @@ mod inner {
         Ok(())
     }
 
-    #[harness::e2e(timeout = "2s")]
+    #[harness::e2e(timeout = "5s")]
     #[ignore = "fails on purpose; another test runs it"]
     async fn times_out(s: Scenario) -> Result {
         s.command("cat").start().await?.wait_for_line("never").await?;
         Ok(())
+    }
+
+    #[harness::e2e(timeout = "5s")]
+    #[ignore = "fails on purpose; another test runs it"]
+    fn stops_itself() -> Result {
+        Ok(nix::sys::signal::raise(nix::sys::signal::SIGSTOP)?)
     }
 
     #[harness::e2e]
@@ -59,11 +65,13 @@ mod inner {
         unreachable!();
     }
 
-    #[harness::e2e(snapshot = "/no/such/folder")]
-    #[ignore = "fails on purpose; another test runs it"]
-    fn lacks_a_snapshot() {}
+    #[harness::e2e(snapshot)]
+    #[ignore = "needs variables; another test runs it"]
+    fn records_a_word(s: Scenario) {
+        s.record("word", std::env::var("WORD").unwrap());
+    }
 
-    #[harness::e2e(timeout = "2s")]
+    #[harness::e2e(timeout = "5s")]
     #[case::returns("return")]
     #[case::says_something_else("other")]
     #[case::aborts("abort")]
@@ -162,6 +170,7 @@ fn steady(printed: &str, s: &Scenario) -> String {
 #[case::other_panics("error_after_other_panics")]
 #[case::leak("leaks")]
 #[case::missing_tool("lacks_a_tool")]
+#[case::stopped("stops_itself")]
 async fn the_report_leads_with_the_first_cause(s: Scenario, #[case] test: &str) -> Result {
     let printed = e2e::failure_of(&s, &format!("inner::{test}")).await?;
     insta::with_settings!({ snapshot_path => "../../snapshots" }, {
@@ -171,14 +180,21 @@ async fn the_report_leads_with_the_first_cause(s: Scenario, #[case] test: &str) 
 }
 
 #[harness::e2e]
-async fn a_missing_snapshot_fails_and_says_how_to_review(s: Scenario) -> Result {
-    let output =
-        e2e::inner(&s, "inner::lacks_a_snapshot").env("INSTA_UPDATE", "no").output().await?;
-    assert!(
-        !output.status().success() && output.stdout().contains("`cargo insta review`"),
-        "{}",
-        output.stdout()
-    );
+async fn a_missing_snapshot_is_told_from_one_that_differs(s: Scenario) -> Result {
+    let inner = e2e::inner(&s, "inner::records_a_word").env("INSTA_WORKSPACE_ROOT", s.dir());
+    let run = |word, update| inner.clone().env("WORD", word).env("INSTA_UPDATE", update).output();
+
+    let missing = run("one", "no").await?;
+    assert!(run("one", "always").await?.status().success());
+    assert!(run("one", "no").await?.status().success());
+    let changed = run("two", "no").await?;
+
+    for (output, says) in [(missing, "has no snapshot yet"), (changed, "differs from its snapshot")]
+    {
+        let printed = output.stdout();
+        assert!(!output.status().success() && printed.contains(says), "{printed}");
+        assert!(printed.contains("`cargo insta review`"), "{printed}");
+    }
     Ok(())
 }
 
@@ -283,7 +299,7 @@ async fn in_process_runs_one_test_in_the_runner_itself(s: Scenario) -> Result {
 #[harness::e2e]
 async fn the_time_scale_stretches_deadlines_and_is_checked(s: Scenario) -> Result {
     let inner = e2e::inner(&s, "inner::times_out");
-    for (scale, says) in [("0.1", "timed out after 200ms"), ("fast", "must be a positive number")] {
+    for (scale, says) in [("0.1", "timed out after 500ms"), ("fast", "must be a positive number")] {
         let output = inner.clone().env("HARNESS_TIME_SCALE", scale).output().await?;
         assert!(output.stdout().contains(says), "{}", output.stdout());
     }

@@ -4,7 +4,10 @@
 //! case gets a suffix, bound on every thread that the harness starts.
 
 use std::panic::catch_unwind;
-use std::sync::{LazyLock, OnceLock};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, LazyLock, OnceLock};
+
+use insta::{Comparator, DefaultComparator, Snapshot};
 
 use crate::error::Error;
 use crate::evidence::Evidence;
@@ -60,6 +63,8 @@ pub(crate) fn compare(test: &Test, evidence: &Evidence) -> Result<(), Error> {
     // The case is in the module path already. The suffix keeps clear of the user's own snapshots.
     let mut settings = insta::Settings::clone_current();
     settings.set_snapshot_suffix("evidence");
+    let found = Found::default();
+    settings.set_comparator(Box::new(found.clone()));
     let (name, text) = (test.function.trim_start_matches("r#"), evidence.to_string());
     // insta prints the difference itself; its panic would only add a backtrace.
     std::panic::set_hook(Box::new(|_| {}));
@@ -70,7 +75,31 @@ pub(crate) fn compare(test: &Test, evidence: &Evidence) -> Result<(), Error> {
                 "cannot compare the evidence with its snapshot: {panic}"
             ));
         }
-        Error::violated("the evidence is new, or differs from its snapshot as shown above")
-            .note("help", "if it is right, accept it with `cargo insta review`")
+        let (what, help) = match found.0.load(SeqCst) {
+            true => ("the evidence differs from its snapshot, as shown above", "the change"),
+            false => ("the evidence, shown above, has no snapshot yet", "it"),
+        };
+        Error::violated(what)
+            .note("help", format!("if {help} is right, accept it with `cargo insta review`"))
     })
+}
+
+/// insta's own comparison, which it makes only if it has found a snapshot.
+#[derive(Clone, Default)]
+struct Found(Arc<AtomicBool>);
+
+impl Comparator for Found {
+    fn matches(&self, stored: &Snapshot, new: &Snapshot) -> bool {
+        self.0.store(true, SeqCst);
+        DefaultComparator.matches(stored, new)
+    }
+
+    fn matches_fully(&self, stored: &Snapshot, new: &Snapshot) -> bool {
+        self.0.store(true, SeqCst);
+        DefaultComparator.matches_fully(stored, new)
+    }
+
+    fn dyn_clone(&self) -> Box<dyn Comparator> {
+        Box::new(self.clone())
+    }
 }
