@@ -57,11 +57,31 @@ fn subject() {
     }
 }
 
-#[harness::e2e(timeout = "2s")]
+#[harness::e2e(timeout = "5s")]
 #[ignore = "fails on purpose; another test runs it"]
 fn blocking_subject() {
     plant(&variable("LEFTOVER"));
     block();
+}
+
+#[harness::e2e]
+#[ignore = "its name comes first, so that the next test is not its runner's first"]
+fn an_earlier_test() {}
+
+/// A runner executes its first test's warden, and has the later ones forked.
+#[derive(Clone, Copy)]
+enum Warden {
+    Executed,
+    Forked,
+}
+
+impl Warden {
+    fn inner(self, s: &Scenario, test: &str) -> Command {
+        match self {
+            Self::Executed => e2e::inner(s, test),
+            Self::Forked => e2e::inner(s, test).args(["an_earlier_test", "--test-threads=1"]),
+        }
+    }
 }
 
 /// What sees the leftovers from outside: a socket that they hold, and the folder that they use.
@@ -102,10 +122,10 @@ fn signal_group(runner: &Process, signal: signal::Signal) -> Result {
     Ok(killpg(Pid::from_raw(runner.pid() as i32), signal)?)
 }
 
-async fn cell(s: Scenario, leftover: &str, ending: &str) -> Result {
+async fn cell(s: Scenario, warden: Warden, leftover: &str, ending: &str) -> Result {
     let witness = Witness::new(&s)?;
     let bystander = s.command("cat").start().await?;
-    let inner = e2e::inner(&s, if ending == "timeout" { "blocking_subject" } else { "subject" });
+    let inner = warden.inner(&s, if ending == "timeout" { "blocking_subject" } else { "subject" });
     let runner =
         witness.watch(inner).env("LEFTOVER", leftover).env("ENDING", ending).start().await?;
     let connection = witness.leftover().await?;
@@ -124,17 +144,17 @@ async fn cell(s: Scenario, leftover: &str, ending: &str) -> Result {
 
     println!(
         "clean after {} ms",
-        began.elapsed().as_millis().saturating_sub(if ending == "timeout" { 2000 } else { 0 })
+        began.elapsed().as_millis().saturating_sub(if ending == "timeout" { 5000 } else { 0 })
     );
     assert_eq!(entries(&witness.temp), [] as [PathBuf; 0]);
     let says = match (ending, leftover) {
-        ("pass", "files") => "test result: ok. 1 passed",
+        ("pass", "files") => "test result: ok.",
         ("pass", _) => "the test leaked",
         ("panic", _) => "on purpose",
         ("timeout", _) => "timed out after",
         ("exit", _) => "exited with code 0 before the test reached its end",
         ("abort" | "overflow", _) => "was killed by SIGABRT before the test reached its end",
-        _ => "running 1 test",
+        _ => "running ",
     };
     assert!(output.stdout().contains(says), "{}", output.stdout());
     assert_eq!(output.status().success(), (ending, leftover) == ("pass", "files"));
@@ -143,51 +163,31 @@ async fn cell(s: Scenario, leftover: &str, ending: &str) -> Result {
     Ok(())
 }
 
-#[harness::e2e]
-async fn matrix(
-    s: Scenario,
-    #[values("child", "grandchild", "orphan", "session", "daemon", "deaf", "stopped", "files")]
-    leftover: &str,
-    #[values(
-        "pass",
-        "panic",
-        "timeout",
-        "exit",
-        "abort",
-        "overflow",
-        "ctrl_c",
-        "term_group",
-        "kill_runner",
-        "kill_group"
-    )]
-    ending: &str,
-) -> Result {
-    cell(s, leftover, ending).await
+/// Each of these leftovers against every ending.
+macro_rules! matrix {
+    ($name:ident, $warden:expr, $($leftover:literal),+) => {
+        #[harness::e2e]
+        async fn $name(
+            s: Scenario,
+            #[values($($leftover),+)] leftover: &str,
+            #[values(
+                "pass", "panic", "timeout", "exit", "abort", "overflow",
+                "ctrl_c", "term_group", "kill_runner", "kill_group"
+            )]
+            ending: &str,
+        ) -> Result {
+            cell(s, $warden, leftover, ending).await
+        }
+    };
 }
+
+matrix! { matrix, Warden::Executed, "child", "grandchild", "orphan", "session", "daemon", "deaf", "stopped", "files" }
 
 mod exact {
     use super::*;
 
-    /// The matrix's last row: a process that keeps forking into a new session and exiting.
-    #[harness::e2e]
-    async fn matrix_forker(
-        s: Scenario,
-        #[values(
-            "pass",
-            "panic",
-            "timeout",
-            "exit",
-            "abort",
-            "overflow",
-            "ctrl_c",
-            "term_group",
-            "kill_runner",
-            "kill_group"
-        )]
-        ending: &str,
-    ) -> Result {
-        cell(s, "forker", ending).await
-    }
+    // The last row: a process that keeps forking into a new session and exiting.
+    matrix! { matrix_forker, Warden::Executed, "forker" }
 
     #[harness::e2e]
     #[ignore = "fails on purpose; another test runs it"]
@@ -203,15 +203,14 @@ mod exact {
     }
 
     #[harness::e2e]
-    #[case::first_test(None)]
-    #[case::later_test(Some("exact::an_earlier_test"))]
+    #[case::first_test(Warden::Executed)]
+    #[case::later_test(Warden::Forked)]
     async fn a_killed_warden_fails_the_test_and_the_rest_is_ended(
         s: Scenario,
-        #[case] earlier: Option<&str>,
+        #[case] warden: Warden,
     ) -> Result {
         let witness = Witness::new(&s)?;
-        let inner = e2e::inner(&s, "exact::kills_its_warden").args(earlier).arg("--test-threads=1");
-        let runner = witness.watch(inner).start().await?;
+        let runner = witness.watch(warden.inner(&s, "exact::kills_its_warden")).start().await?;
         let (child, daemon) = (witness.leftover().await?, witness.leftover().await?);
 
         gone(child).await?;
@@ -222,10 +221,6 @@ mod exact {
         assert_eq!(entries(&witness.temp), [] as [PathBuf; 0]);
         Ok(())
     }
-
-    #[harness::e2e]
-    #[ignore = "runs first, so that the next test's warden is forked and not executed"]
-    fn an_earlier_test() {}
 
     #[harness::e2e]
     #[ignore = "fails on purpose; another test runs it"]
@@ -309,7 +304,12 @@ async fn a_dropped_handle_is_reaped_before_the_result(s: Scenario) -> Result {
 async fn a_process_gets_one_sigterm_though_two_wardens_are_above_it(s: Scenario) -> Result {
     let log = s.dir().join("log");
 
-    e2e::inner(&s, "counts_sigterms").env("LOG", &log).output().await?;
+    // The longer grace is for a trap that has to wait for a core.
+    e2e::inner(&s, "counts_sigterms")
+        .env("LOG", &log)
+        .env("HARNESS_TIME_SCALE", "5")
+        .output()
+        .await?;
 
     assert_eq!(std::fs::read_to_string(log)?, "TERM\n");
     Ok(())
@@ -329,6 +329,15 @@ async fn counts_sigterms(s: Scenario) -> Result {
 
 mod trials {
     use super::*;
+
+    mod exact {
+        use super::*;
+
+        matrix! {
+            matrix_of_later_tests, Warden::Forked,
+            "child", "grandchild", "orphan", "session", "daemon", "deaf", "stopped", "files", "forker"
+        }
+    }
 
     #[harness::e2e(timeout = "5m")]
     async fn a_shell_that_keeps_starting_sleeps_leaves_none(s: Scenario) -> Result {
