@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use bench::{median, row};
 use harness::{Process, Ready, Result, Scenario, Signal};
 
-const ROUNDS: usize = 7;
+const ROUNDS: usize = 11;
 
 fn script(size: usize) -> String {
     format!(
@@ -22,14 +22,10 @@ async fn tree(s: &Scenario, size: usize) -> Result<Process> {
 }
 
 async fn ours(s: &Scenario, size: usize) -> Result<Duration> {
-    let mut times = Vec::new();
-    for _ in 0..ROUNDS {
-        let tree = tree(s, size).await?;
-        let began = Instant::now();
-        tree.stop().await?;
-        times.push(began.elapsed());
-    }
-    Ok(median(times))
+    let tree = tree(s, size).await?;
+    let began = Instant::now();
+    tree.stop().await?;
+    Ok(began.elapsed())
 }
 
 #[expect(clippy::zombie_processes, reason = "the whole group is reaped with `waitpid`")]
@@ -52,8 +48,16 @@ fn bare(size: usize) -> Duration {
 async fn ending(s: Scenario) -> Result {
     // SAFETY: this `prctl` takes no pointers.
     unsafe { libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1) };
-    let (thousand, hundred) = (ours(&s, 1000).await?, ours(&s, 100).await?);
-    let bare = median((0..ROUNDS).map(|_| bare(1000)).collect());
+    // All five take turns, so that a slow moment hits them alike.
+    let mut rounds = Vec::new();
+    for _ in 0..ROUNDS {
+        let (thousand, hundred, plain) = (ours(&s, 1000).await?, ours(&s, 100).await?, bare(1000));
+        let bystanders = tree(&s, 1000).await?;
+        rounds.push([thousand, hundred, plain, ours(&s, 1000).await?, bare(1000)]);
+        bystanders.stop().await?;
+    }
+    let [thousand, hundred, bare, crowded, bare_crowded] =
+        std::array::from_fn(|index| median(rounds.iter().map(|round| round[index]).collect()));
     row(
         "ending a tree of 1,000 processes",
         thousand,
@@ -62,7 +66,13 @@ async fn ending(s: Scenario) -> Result {
         "at most 3",
     );
     row("the same", thousand, "ten trees of 100", hundred * 10, "about 1");
-    let _bystanders = tree(&s, 1000).await?;
-    row("the same, beside 1,000 bystanders", ours(&s, 1000).await?, "alone", thousand, "about 1");
+    row("the same, beside 1,000 bystanders", crowded, "alone", thousand, "about 1");
+    row(
+        "the same, beside 1,000 bystanders",
+        crowded,
+        "the bare kill beside them",
+        bare_crowded,
+        "at most 3",
+    );
     Ok(())
 }
