@@ -1,5 +1,7 @@
 //! What the rules of every fake have in common: a count, a queue of faults, and the duty to be used.
 
+use serde_json::Value;
+
 use crate::error::{Caller, Error};
 use crate::fault::{Fault, FaultPlan};
 use crate::text;
@@ -85,6 +87,23 @@ impl Usage {
             let message = format!("the fault `{}` on {rule} never fired", armed.plan.fault.name());
             findings.add("unfired-fault", Error::unproven(message).at(armed.caller));
         }
+    }
+}
+
+/// Whether `whole` equals `part`, but for fields of objects that `part` does not name.
+pub(crate) fn includes(whole: &Value, part: &Value) -> bool {
+    match (whole, part) {
+        (Value::Object(whole), Value::Object(part)) => {
+            part.iter().all(|(key, part)| whole.get(key).is_some_and(|whole| includes(whole, part)))
+        }
+        (Value::Array(whole), Value::Array(part)) => {
+            whole.len() == part.len()
+                && whole.iter().zip(part).all(|(whole, part)| includes(whole, part))
+        }
+        (Value::Number(a), Value::Number(b)) if a.is_f64() != b.is_f64() => {
+            a.as_f64() == b.as_f64()
+        }
+        _ => whole == part,
     }
 }
 

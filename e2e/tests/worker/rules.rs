@@ -82,6 +82,22 @@ fn rules_fit_by_part_of_a_message_or_by_closure(s: Scenario) -> Result {
 }
 
 #[harness::e2e]
+fn part_of_a_message_fits_inside_an_array_and_numbers_fit_by_value(s: Scenario) -> Result {
+    let worker = s.worker();
+    worker.on(json!({ "params": [{ "size": 1 }] })).reply("fits");
+    worker.on("put").reply("other");
+    let mut host = launch(&worker)?;
+
+    host.ask("put", json!([{ "size": 1.0, "name": "a" }]))?;
+    host.ask("put", json!([{ "size": 1 }, { "size": 2 }]))?;
+
+    assert_eq!(host.receive()?["result"], "fits");
+    assert_eq!(host.receive()?["result"], "other");
+    close(host);
+    Ok(())
+}
+
+#[harness::e2e]
 fn a_reply_keeps_the_type_of_its_id_and_a_notification_gets_none(s: Scenario) -> Result {
     let worker = s.worker();
     worker.on("ping");

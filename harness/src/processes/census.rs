@@ -123,7 +123,6 @@ pub(super) async fn refresh(scenario: &Scenario, root: Root) -> Result<(), Error
     Ok(())
 }
 
-/// The row of exactly this process, if it is in the table.
 fn file(program: &Program) -> Option<(u64, u64)> {
     program.executable.as_ref().map(|(_, file)| *file)
 }

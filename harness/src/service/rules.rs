@@ -9,7 +9,7 @@ use super::request::decode;
 use super::response::Answer;
 use super::{Request, secrets};
 use crate::error::{Error, Result, place};
-use crate::rule::{Usage, nearest};
+use crate::rule::{Usage, includes, nearest};
 use crate::runtime::BoxFuture;
 use crate::text;
 
@@ -183,23 +183,6 @@ impl Condition {
             ),
             Self::Json(part) => format!("it wants JSON that includes {part}"),
         }
-    }
-}
-
-/// Whether `whole` equals `part`, but for fields of objects that `part` does not name.
-fn includes(whole: &Value, part: &Value) -> bool {
-    match (whole, part) {
-        (Value::Object(whole), Value::Object(part)) => {
-            part.iter().all(|(key, part)| whole.get(key).is_some_and(|whole| includes(whole, part)))
-        }
-        (Value::Array(whole), Value::Array(part)) => {
-            whole.len() == part.len()
-                && whole.iter().zip(part).all(|(whole, part)| includes(whole, part))
-        }
-        (Value::Number(a), Value::Number(b)) if a.is_f64() != b.is_f64() => {
-            a.as_f64() == b.as_f64()
-        }
-        _ => whole == part,
     }
 }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use crate::rule::includes;
 use crate::text;
 
 /// How many arrays and objects may enclose a value.
@@ -159,7 +160,7 @@ impl Pattern {
         match self {
             _ if matches!(message.kind, Kind::Invalid | Kind::Event) => false,
             Self::Value(Value::String(name)) => message.name() == Some(name),
-            Self::Value(part) => contains(&message.value, part),
+            Self::Value(part) => includes(&message.value, part),
             Self::Closure(fits) => fits(&message.value),
         }
     }
@@ -170,15 +171,5 @@ impl Pattern {
             Self::Value(part) => text::excerpt(&part.to_string(), 200),
             Self::Closure(_) => "<closure>".into(),
         }
-    }
-}
-
-/// Whether `whole` has every field of `part`, at any depth. All else must be equal.
-fn contains(whole: &Value, part: &Value) -> bool {
-    match (whole, part) {
-        (Value::Object(whole), Value::Object(part)) => {
-            part.iter().all(|(key, part)| whole.get(key).is_some_and(|whole| contains(whole, part)))
-        }
-        _ => whole == part,
     }
 }

@@ -2,7 +2,6 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::path::PathBuf;
-
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
