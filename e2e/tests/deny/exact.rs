@@ -159,9 +159,24 @@ async fn all_targets_share_one_instance_and_give_their_watches_back(s: Scenario)
     Ok(())
 }
 
+/// Each runs in a user namespace of its own, so that no other process meets what it does there.
 #[cfg(feature = "programs")]
-mod limits {
-    use harness::{Result, Scenario};
+mod namespaced {
+    use super::*;
+
+    /// What an inner test printed under `unshare --user`, with these further arguments.
+    async fn unshared(s: &Scenario, arguments: &[&str], test: &str) -> Result<String> {
+        let output = s
+            .command("unshare")
+            .arg("--user")
+            .args(arguments)
+            .arg(std::env::current_exe()?)
+            .args(["--ignored", "--exact", &format!("exact::namespaced::{test}")])
+            .env("HARNESS_ARTIFACTS", s.dir())
+            .output()
+            .await?;
+        Ok(format!("{}{}", output.stdout(), output.stderr()))
+    }
 
     #[harness::e2e]
     #[ignore = "fails on purpose; another test runs it"]
@@ -170,23 +185,57 @@ mod limits {
         Ok(())
     }
 
-    /// The limit is lowered in a user namespace of the test's own, so no other process meets it.
     #[harness::e2e(requires = "unshare")]
     #[case::instances("instances")]
     #[case::watches("watches")]
     async fn running_out_names_the_limit(s: Scenario, #[case] what: &str) -> Result {
         let script = format!(r#"echo 0 > /proc/sys/user/max_inotify_{what} && exec "$@""#);
-        let output = s
-            .command("unshare")
-            .args(["--user", "--map-root-user", "sh", "-c", &script, "sh"])
-            .arg(std::env::current_exe()?)
-            .args(["--ignored", "--exact", "exact::limits::denies"])
-            .env("HARNESS_ARTIFACTS", s.dir())
-            .output()
-            .await?;
 
-        assert!(output.stdout().contains(" 0 passed; 1 failed;"), "{output:?}");
-        assert!(output.stdout().contains(&format!("(fs.inotify.max_user_{what})")), "{output:?}");
+        let printed =
+            unshared(&s, &["--map-root-user", "sh", "-c", &script, "sh"], "denies").await?;
+
+        assert!(printed.contains(" 0 passed; 1 failed;"), "{printed}");
+        assert!(printed.contains(&format!("(fs.inotify.max_user_{what})")), "{printed}");
+        Ok(())
+    }
+
+    #[harness::e2e]
+    #[ignore = "needs a namespace; another test runs it"]
+    async fn unmounts(s: Scenario) -> Result {
+        fs::create_dir(s.dir().join("disk"))?;
+        s.command("mount").args(["-t", "tmpfs", "none", "disk"]).run().await?;
+        let target = s.deny_writes("disk/secret")?;
+
+        s.command("umount").arg("disk").run().await?;
+
+        let report = target.finish().await;
+        assert_eq!(report.verdict(), Verdict::Unproven, "{report}");
+        assert!(report.reasons().contains(&"watch-lost"), "{report}");
+        Ok(())
+    }
+
+    #[harness::e2e]
+    #[ignore = "needs a namespace; another test runs it"]
+    async fn closes_the_parent(s: Scenario) -> Result {
+        let target = s.deny_writes(s.write("vault/key", "old")?)?;
+
+        fs::set_permissions(s.dir().join("vault"), fs::Permissions::from_mode(0o000))?;
+
+        assert_ends(&target.finish().await, Verdict::Unproven, "unreadable");
+        Ok(())
+    }
+
+    #[harness::e2e(requires = "unshare")]
+    #[case::unmounted(&["--map-root-user", "--mount"], "unmounts")]
+    #[case::unreadable(&["--map-user=1000"], "closes_the_parent")]
+    async fn a_target_that_goes_out_of_sight_is_unproven(
+        s: Scenario,
+        #[case] arguments: &[&str],
+        #[case] test: &str,
+    ) -> Result {
+        let printed = unshared(&s, arguments, test).await?;
+
+        assert!(printed.contains(" 1 passed;"), "{printed}");
         Ok(())
     }
 }
