@@ -45,6 +45,27 @@ pub fn is_portable() -> bool {
         || std::env::var_os("HARNESS_BACKEND").is_some_and(|name| name == "portable")
 }
 
+/// The state and name of a process, by the system's word and not the harness's; `None` if it is gone.
+///
+/// Linux is read directly, since a small image has no `ps`.
+pub fn process(pid: u32) -> Option<(char, String)> {
+    if cfg!(target_os = "linux") {
+        let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+        let (name, rest) = stat.split_once('(')?.1.rsplit_once(") ")?;
+        return Some((rest.chars().next()?, name.into()));
+    }
+    let mut ps = std::process::Command::new("ps");
+    let row = ps.args(["-o", "stat=,ucomm=", "-p", &pid.to_string()]).output().expect("`ps` runs");
+    let row = String::from_utf8_lossy(&row.stdout);
+    let (state, name) = row.trim().split_once(' ')?;
+    Some((state.chars().next()?, name.trim().into()))
+}
+
+/// Whether `pid` is a process that has not exited.
+pub fn is_alive(pid: u32) -> bool {
+    process(pid).is_some_and(|(state, _)| !matches!(state, 'Z' | 'X'))
+}
+
 #[cfg(test)]
 mod tests {
     #[harness::e2e]

@@ -159,14 +159,10 @@ mod exact {
         let attached = gated(&s).await?;
         let agent = agent(&s, "detach-and-stay", &attached).start().await?;
         attached.wait_for_start().await?;
-        let client = attached.client_pid().unwrap().to_string();
+        let client = attached.client_pid().unwrap();
 
         attached.release().await?;
-        s.eventually("the client has exited", || async {
-            let ps = s.command("ps").args(["-o", "stat=", "-p", &client]).output().await?;
-            Ok(ps.stdout().trim().is_empty() || ps.stdout().contains('Z'))
-        })
-        .await?;
+        s.eventually("the client has exited", || async { Ok(!e2e::is_alive(client)) }).await?;
         agent.close_stdin();
         assert!(agent.wait().await?.status().success());
 

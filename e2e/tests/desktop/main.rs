@@ -167,17 +167,12 @@ async fn a_detached_child_of_exec_ends_with_the_test(s: Scenario) -> Result {
     let driver = Driver::start(&s).await?;
     let steps = ["exec (nohup sleep 600 > /dev/null 2>&1 & echo $! > pid)"];
     driver.client(&steps).run().await?;
-    let pid = std::fs::read_to_string(driver.home.join("pid"))?;
-    let is_alive = || -> Result<bool> {
-        let state =
-            std::process::Command::new("ps").args(["-o", "stat=", "-p", pid.trim()]).output()?;
-        Ok(state.stdout.trim_ascii().first().is_some_and(|&state| state != b'Z'))
-    };
-    assert!(is_alive()?);
+    let pid = std::fs::read_to_string(driver.home.join("pid"))?.trim().parse()?;
+    assert!(e2e::is_alive(pid));
 
     s.finish().await?;
 
-    assert!(!is_alive()?);
+    assert!(!e2e::is_alive(pid));
     Ok(())
 }
 

@@ -19,9 +19,7 @@ async fn the_process_has_the_stubs_name(s: Scenario) -> Result {
     s.stub("my tööl")?.on_any().stdout("ready\n").handle(|_| pending());
     let tool = s.command("my tööl").ready(Ready::line("ready")).start().await?;
 
-    let ps = s.command("ps").args(["-o", "comm=", "-p", &tool.pid().to_string()]).run().await?;
-
-    assert!(ps.stdout().ends_with("my tööl\n"), "{}", ps.stdout());
+    assert_eq!(e2e::process(tool.pid()).unwrap().1, "my tööl");
     assert_eq!(s.stub_calls()[0].pid(), tool.pid());
     Ok(())
 }
