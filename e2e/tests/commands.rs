@@ -247,6 +247,24 @@ async fn a_child_that_is_busy_for_good_is_still_abandoned(s: Scenario) -> Result
     Ok(())
 }
 
+/// With no grace at all, a handler is in the place of one that a loaded machine has not yet run.
+#[harness::e2e]
+#[case::brief_work("[ $i -lt 1000 ]", None)]
+#[case::endless_work(":", Some(Signal::Kill.number()))]
+async fn a_handler_gets_some_time_on_a_core_however_short_the_grace(
+    s: Scenario,
+    #[case] condition: &str,
+    #[case] killed_by: Option<i32>,
+) -> Result {
+    let handler = format!("i=0; while {condition}; do i=$((i + 1)); done; exit 0");
+    let server = sh(&s, &format!("trap '{handler}' TERM; echo up; read _")).grace(Duration::ZERO);
+
+    let output = server.ready(Ready::line("up")).start().await?.stop().await?;
+
+    assert_eq!(output.status().signal(), killed_by);
+    Ok(())
+}
+
 #[harness::e2e]
 async fn the_chosen_signal_and_its_grace_come_before_sigkill(s: Scenario) -> Result {
     let script = "trap 'touch flushed; exit' INT; trap '' TERM; echo up; read _";

@@ -299,7 +299,8 @@ async fn a_watcher_that_cannot_be_made_is_an_error_that_names_the_limit(s: Scena
 async fn writes_the_secret_as_it_is_stopped(s: Scenario) -> Result {
     s.deny_writes(".env")?;
     let script = "trap ': > .env; rm .env; exit' TERM; echo up; read line";
-    s.command("sh").args(["-c", script]).ready(harness::Ready::line("up")).start().await?;
+    let server = s.command("sh").args(["-c", script]).grace(std::time::Duration::from_secs(30));
+    server.ready(harness::Ready::line("up")).start().await?;
     Ok(())
 }
 

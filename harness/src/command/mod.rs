@@ -168,6 +168,8 @@ impl Command {
     /// Sets how long a started program has to exit before SIGKILL.
     ///
     /// The default is 5 seconds for `stop` and `restart`, and 1 second at the end of the test.
+    /// A program that is still at work then may run for a tenth of a second more, however long it
+    /// must wait for a core (up to 20 seconds).
     pub fn grace(mut self, grace: Duration) -> Self {
         self.grace = Some(grace);
         self

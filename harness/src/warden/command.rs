@@ -128,6 +128,7 @@ impl Warden {
         }
         let mut leaders = self.leaders();
         self.keeper.ask_to_end(&leaders, signal);
+        let mut overdue = false;
         loop {
             if self.keeper.is_empty(None) {
                 return Vec::new();
@@ -139,8 +140,11 @@ impl Warden {
             if self.keeper.interrupted() {
                 deadline = deadline.min(Instant::now() + scaled(GRACE));
             }
-            if !self.keeper.pause(deadline) {
+            if overdue {
                 return self.keeper.sweep(None, libc::SIGKILL, Duration::ZERO);
+            } else if !self.keeper.pause(deadline) {
+                leaks::outwait(&mut self.keeper, None, Duration::ZERO);
+                overdue = true;
             }
         }
         if signal != libc::SIGKILL {

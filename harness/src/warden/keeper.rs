@@ -1,14 +1,16 @@
 //! What both kinds of warden do: adopt orphans, reap, and sweep.
 //!
 //! A sweep is one polite signal with SIGCONT for each process, a grace period that ends as soon as
-//! the tree is empty, then SIGKILL repeated until `waitpid` says there are no children. A listing
-//! can miss a process, so on the exact back end only that answer proves a tree empty.
+//! the tree is empty and stretches for a process that waits for a core, then SIGKILL repeated until
+//! `waitpid` says there are no children. A listing can miss a process, so on the exact back end
+//! only that answer proves a tree empty.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, RawFd};
 use std::time::{Duration, Instant};
 
+use super::leaks;
 use super::protocol::Seen;
 use super::trace::Journal;
 use crate::settings::scaled;
@@ -233,7 +235,10 @@ impl Keeper {
                 self.ask_newcomers(spare, signal, &mut asked);
                 look = Instant::now() + LOOK_EVERY;
             }
-            if signal == libc::SIGKILL || !self.pause(deadline) {
+            if signal == libc::SIGKILL {
+                return self.kill_all(spare);
+            } else if !self.pause(deadline) {
+                leaks::outwait(self, spare, Duration::ZERO);
                 return self.kill_all(spare);
             }
         }

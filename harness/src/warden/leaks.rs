@@ -1,6 +1,6 @@
-//! Tells a leak from a process that is on its way out.
+//! Tells a process that stays from one that is on its way out, for the leak check and for each grace.
 //!
-//! A straggler has a fixed moment to leave. After that it is a leak once it sleeps, has had its
+//! A straggler has a fixed moment to leave. After that it stays once it sleeps, has had its
 //! share of the processor, or keeps forking. So a loaded machine, on which a dying process can wait
 //! long for a core, makes the check slower and not wrong.
 
@@ -49,13 +49,15 @@ pub(super) fn outwait(
             continue;
         }
         let mut members = keeper.members(spare);
-        members.retain(|row| !row.is_warden() && (row.is_alive() || Some(row.parent) != spare));
+        members.retain(|row| row.is_alive() || Some(row.parent) != spare);
         let mut starved = false;
         for row in &members {
             let first: &mut Option<u64> = seen.entry(row.id).or_default();
             starved |= row.busy.is_some_and(|ticks| ticks < *first.get_or_insert(ticks) + SHARE);
         }
         let forking = seen.len() >= *at_first.get_or_insert(seen.len()) + FORKS;
+        // A starved warden may have yet to pass a signal down, but it is never itself left over.
+        members.retain(|row| !row.is_warden());
         let alive = members.iter().any(Proc::is_alive);
         if forking || (alive && !starved) || !keeper.pause(patience) {
             members.retain(|row| row.is_alive() || !alive);
