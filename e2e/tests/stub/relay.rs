@@ -206,7 +206,7 @@ async fn blocked(s: Scenario) -> Result {
         Ok(())
     });
     // The pipes' other ends belong to a shell that outlives this process.
-    let script = r#"trap '' TERM; mkfifo "$0"; exec 3<>"$0"; tool <&3 >&3; echo $? >"$1""#;
+    let script = r#"trap '' TERM; mkfifo "$0" "$0.in"; exec 3<>"$0" 4<>"$0.in"; tool <&4 >&3; echo $? >"$1""#;
     let (fifo, status) = (s.dir().join("fifo"), std::env::var("WHERE")?);
     let mut shell = std::process::Command::new("sh");
     let _shell = shell.args(["-c", script]).arg(&fifo).arg(status).stdin(Stdio::null()).spawn()?;
