@@ -17,6 +17,11 @@ fail() {
     exit 1
 }
 
+# The lines of a file that are neither empty nor comments.
+rows() {
+    sed -E '/^(#|$)/d' "$1"
+}
+
 # The first Rust example of a Markdown page.
 first_example() {
     awk '/^```rust/ && !done { inside = 1; next } inside && /^```/ { inside = 0; done = 1 } inside' "$1"
