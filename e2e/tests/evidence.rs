@@ -153,7 +153,6 @@ async fn harness_keep_keeps_the_scratch_folder_and_evidence_of_a_pass(s: Scenari
         .wait_for_json("artifacts/evidence/endings.leaves_files.case_1_passes/evidence.json")
         .await?;
     assert_eq!(evidence["verdict"], "held");
-    // Under a long TMPDIR the sockets' folder is elsewhere, and is kept too.
-    scratch.join("run").read_link().map_or(Ok(()), std::fs::remove_dir)?;
+    assert!(!scratch.join("run").is_symlink(), "an empty folder of sockets was kept elsewhere");
     Ok(())
 }

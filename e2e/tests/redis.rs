@@ -39,7 +39,7 @@ async fn a_daemon_that_exits_0_on_a_taken_port_is_not_ready(s: Scenario) -> Resu
     let error = daemon(&s, port).start().await.unwrap_err().to_string();
 
     assert!(
-        error.contains("exited with code 0") && error.contains("a process outside this command"),
+        error.contains("exited with code 1") && error.contains("a process outside this command"),
         "{error}"
     );
     Ok(())

@@ -6,8 +6,8 @@ use syn::parse::{ParseStream, Parser};
 use syn::spanned::Spanned;
 use syn::{Error, FnArg, Ident, ItemFn, Result, ReturnType, Token, parse_quote};
 
-use crate::function;
 use crate::options::Options;
+use crate::{function, statements};
 
 pub(crate) fn test(options: TokenStream, item: TokenStream) -> TokenStream {
     let mut function: ItemFn = match syn::parse2(item.clone()) {
@@ -26,6 +26,7 @@ pub(crate) fn test(options: TokenStream, item: TokenStream) -> TokenStream {
         function::validate(&function, &parsed)?;
         let mut function = function.clone();
         function::take_rstest(&mut function);
+        statements::mark(&mut function.block, &parsed.harness);
         if function::uses_rstest(&function) {
             Ok(through_rstest(function, &parsed, &options))
         } else {
@@ -92,8 +93,9 @@ fn through_rstest(mut function: ItemFn, options: &Options, raw: &TokenStream) ->
 
 fn single(mut function: ItemFn, options: &Options, parent: Option<Ident>) -> Result<TokenStream> {
     let (outer, should_panic) = function::split_attributes(&mut function)?;
-    let Options { harness, timeout_millis, requires, allow_leaks, trace, multi_thread, .. } =
-        options;
+    let Options {
+        harness, timeout_millis, requires, allow_leaks, strict, trace, multi_thread, ..
+    } = options;
     let private = quote!(#harness::__private);
     let visibility = std::mem::replace(&mut function.vis, syn::Visibility::Inherited);
     let name = &function.sig.ident;
@@ -149,6 +151,7 @@ fn single(mut function: ItemFn, options: &Options, parent: Option<Ident>) -> Res
                     snapshot_folder: #snapshot_folder,
                     serial: #serial,
                     allow_leaks: #allow_leaks,
+                    strict: #strict,
                     trace: #trace,
                     multi_thread: #multi_thread,
                     worker_threads: #worker_threads,

@@ -6,6 +6,7 @@
 mod expand;
 mod function;
 mod options;
+mod statements;
 
 use proc_macro::TokenStream;
 
@@ -21,6 +22,7 @@ use proc_macro::TokenStream;
 /// | `snapshot`, `snapshot = "folder"` | Compares the stable evidence through insta. The folder is relative to the test's file. |
 /// | `serial = "key"` | Tests with the same key take turns, across processes. |
 /// | `allow_leaks` | Processes still running at the end are ended without failing the test. |
+/// | `strict` | Also fails the test for what is merely suspect, such as a program that exits unasked, or a panic in another thread. |
 /// | `trace` | Follows every fork, exec and exit with ptrace. |
 /// | `flavor = "multi_thread"`, `worker_threads = 4` | The tokio runtime, as for `#[tokio::test]`. |
 /// | `crate = "path"` | Where `harness` is, if the dependency is renamed. |

@@ -133,6 +133,16 @@ impl Error {
         self
     }
 
+    pub(crate) fn has_note(&self, label: &str) -> bool {
+        self.0.notes.iter().any(|(known, _)| known == label)
+    }
+
+    /// The file and line that it blames.
+    pub(crate) fn blamed(&self) -> Option<(&str, u32)> {
+        let (file, line) = self.0.place.as_ref()?.rsplit_once(':')?;
+        Some((file, line.parse().ok()?))
+    }
+
     pub(crate) fn message(&self) -> &str {
         &self.0.message
     }
@@ -168,7 +178,7 @@ impl fmt::Display for Error {
         for (label, fact) in &self.0.notes {
             write_note(&mut out, label, fact);
         }
-        f.write_str(&out)
+        f.write_str(&crate::secret::hide(&out))
     }
 }
 

@@ -1,13 +1,20 @@
-//! File operations that several modules share: private writes, stubborn removal, digests, search.
+//! File operations that several modules share: private writes, digests, search.
 
 use std::ffi::OsStr;
-use std::fs::{self, DirBuilder, Permissions};
+use std::fs::{self, DirBuilder};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+
+use crate::settings::scaled;
+use crate::sys;
+
+/// How long a child that another thread has forked may hold our descriptors.
+pub(crate) const FORK_LIMIT: Duration = Duration::from_secs(5);
 
 /// Enough of a file's metadata to tell that it was replaced or rewritten.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,23 +60,21 @@ pub(crate) fn write_private(path: &Path, contents: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
-/// Removes a folder and all below it, read-only folders included. Links are not followed.
-pub(crate) fn remove_tree(path: &Path) -> io::Result<()> {
-    match fs::remove_dir_all(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-            let mut folders = vec![path.to_owned()];
-            while let Some(folder) = folders.pop() {
-                let _ = fs::set_permissions(&folder, Permissions::from_mode(0o700));
-                let entries = fs::read_dir(&folder).into_iter().flatten().flatten();
-                let below =
-                    entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-                folders.extend(below.map(|entry| entry.path()));
-            }
-            fs::remove_dir_all(path)
-        }
-        other => other,
+/// Waits until a file that this process has just written can be executed.
+///
+/// A child that another thread forked meanwhile has the file open for writing until it executes
+/// its own program, and for so long the kernel answers "Text file busy".
+pub(crate) fn await_executable(path: &Path) {
+    let Ok(file) = fs::File::open(path) else { return };
+    let deadline = Instant::now() + scaled(FORK_LIMIT);
+    while sys::is_open_for_writing(&file) && Instant::now() < deadline {
+        std::thread::sleep(Duration::from_micros(200));
     }
+}
+
+/// Whether a process of another user can get through every folder on the way to `folder`.
+pub(crate) fn is_open_to_others(folder: &Path) -> bool {
+    folder.ancestors().all(|it| it.metadata().is_ok_and(|it| it.mode() & 0o001 != 0))
 }
 
 /// The SHA-256 of all that `source` holds, in lower-case hexadecimal.

@@ -32,11 +32,15 @@
 //!
 //! The feature `http`, on by default, adds the fake service, and `mcp` adds MCP tools to it.
 
+mod artifacts;
 mod attached;
+mod backlog;
+mod backtrace;
 mod body;
 mod command;
 mod deny;
 mod duplex;
+mod echo;
 mod error;
 mod evidence;
 mod fault;
@@ -45,6 +49,7 @@ mod nursery;
 mod port;
 mod processes;
 mod relay;
+mod removal;
 mod report;
 mod role;
 mod rule;
@@ -63,7 +68,9 @@ mod stub;
 mod support;
 mod sys;
 mod tail;
+mod test_output;
 mod text;
+mod timeline;
 mod tmux;
 mod verdict;
 mod warden;

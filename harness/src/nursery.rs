@@ -41,19 +41,19 @@ impl Warden {
     pub(crate) fn start(
         test: String,
         link: OwnedFd,
-        output: Option<PipeWriter>,
+        output: Option<[PipeWriter; 2]>,
     ) -> io::Result<Self> {
         static STARTED_ONE: AtomicBool = AtomicBool::new(false);
         if Arguments::CAN_CHANGE && STARTED_ONE.swap(true, Ordering::SeqCst) {
             let [stdout, stderr] =
-                [1, 2].map(|ours| output.as_ref().map_or(ours, AsRawFd::as_raw_fd));
+                output.as_ref().map_or([1, 2], |pipes| pipes.each_ref().map(AsRawFd::as_raw_fd));
             if let Some(pid) = fork(&test, [link.as_raw_fd(), stdout, stderr])? {
                 return Ok(Self::Forked(pid));
             }
         }
         let mut command = this_binary("warden", &test, link)?;
-        if let Some(output) = output {
-            command.stdout(output.try_clone()?).stderr(output);
+        if let Some([stdout, stderr]) = output {
+            command.stdout(stdout).stderr(stderr);
         }
         command.spawn().map(Self::Executed)
     }
@@ -114,7 +114,7 @@ extern "C" fn close() {
 }
 
 /// Plays the nursery. Returns only in a forked warden, set up as if it had been executed.
-pub(crate) fn serve(arguments: Arguments) {
+pub(crate) fn serve(early: sys::BeforeMain, arguments: Arguments) {
     let mut released = Vec::new();
     let reap =
         |pid, how| waitpid(nix::unistd::Pid::from_raw(pid), how) != Ok(WaitStatus::StillAlive);
@@ -124,7 +124,7 @@ pub(crate) fn serve(arguments: Arguments) {
                 Order::Reap(pid) => released.push(pid),
                 Order::Fork(test) => {
                     let streams: Vec<OwnedFd> = std::iter::from_fn(|| orders.take_fd()).collect();
-                    let forked = if streams.len() == 3 { sys::fork().ok() } else { None };
+                    let forked = if streams.len() == 3 { sys::fork(early).ok() } else { None };
                     if forked == Some(None) {
                         if (0..)
                             .zip(&streams)

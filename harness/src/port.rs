@@ -1,19 +1,22 @@
-//! TCP ports that no other test, in any process, is given at the same time.
+//! Ports that no other test, in any process, is given at the same time.
 
 use std::fmt;
 use std::io;
-use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
-use std::os::fd::AsRawFd;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
+use std::os::fd::AsFd;
 use std::panic::Location;
 use std::sync::LazyLock;
+use std::time::Instant;
 
-use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, SockaddrIn};
+use tokio::net::TcpSocket;
 
 use crate::error::{Error, Result};
+use crate::files;
 use crate::scenarios::Scenario;
-use crate::sys::Lease;
+use crate::settings::scaled;
+use crate::sys::{self, Lease};
 
-/// A TCP port that is this test's until it ends, restarts included.
+/// A port that is this test's until it ends, restarts included.
 ///
 /// It lies outside the range that the kernel gives to outgoing connections, so none can take it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize)]
@@ -44,7 +47,9 @@ impl fmt::Display for Port {
 }
 
 impl Scenario {
-    /// Leases a free TCP port. In the stable evidence, a test's ports are `[port-1]`, `[port-2]`...
+    /// Leases a port that is free for TCP and UDP, on IPv4 and IPv6.
+    ///
+    /// In the stable evidence, a test's ports are `[port-1]`, `[port-2]`...
     #[track_caller]
     pub fn port(&self) -> Result<Port, Error> {
         let caller = Location::caller();
@@ -78,7 +83,7 @@ fn lease() -> io::Result<(u16, Lease)> {
     // Where the kernel's range has been widened over everything, a lease is still the best there is.
     let crowded = low <= LOWEST + 1000 && high >= u16::MAX - 1000;
     // The clock spreads tests over the range, so that a port is seldom handed out again soon.
-    let first = crate::sys::now();
+    let first = sys::now();
     for step in 0..COUNT {
         let port = LOWEST + ((first + step * STRIDE) % COUNT) as u16;
         if is_common(port) || !(crowded || outside(&port)) {
@@ -93,13 +98,24 @@ fn lease() -> io::Result<(u16, Lease)> {
     Err(io::Error::other("every port is taken"))
 }
 
-/// Binds without listening, so nothing can connect, and without `SO_REUSEADDR`, so a port that
+/// Binds the port for TCP and UDP, on IPv4 and IPv6.
+///
+/// It does not listen, so nothing can connect, and does without `SO_REUSEADDR`, so a port that
 /// still has closing connections counts as taken.
 fn ensure_free(port: u16) -> io::Result<()> {
-    let probe = socket::socket(AddressFamily::Inet, SockType::Stream, SockFlag::empty(), None)?;
-    nix::fcntl::fcntl(&probe, nix::fcntl::FcntlArg::F_SETFD(nix::fcntl::FdFlag::FD_CLOEXEC))?;
-    Ok(socket::bind(
-        probe.as_raw_fd(),
-        &SockaddrIn::from(SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, port)),
-    )?)
+    // A child that another thread forks meanwhile holds our probes until it executes its program.
+    // It holds this pipe for just as long.
+    let (released, held) = io::pipe()?;
+    let (v4, v6) = ((Ipv4Addr::UNSPECIFIED, port), (Ipv6Addr::UNSPECIFIED, port));
+    TcpSocket::new_v4()?.bind(v4.into())?;
+    UdpSocket::bind(v4)?;
+    let on_v6 = TcpSocket::new_v6().and_then(|probe| probe.bind(v6.into()));
+    match on_v6.and_then(|()| UdpSocket::bind(v6)) {
+        Err(error) if error.kind() == io::ErrorKind::AddrInUse => return Err(error),
+        // Any other error means that the machine has no IPv6.
+        other => drop(other),
+    }
+    drop(held);
+    sys::wait_readable(&[released.as_fd()], Some(Instant::now() + scaled(files::FORK_LIMIT)));
+    Ok(())
 }

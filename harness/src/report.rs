@@ -3,32 +3,46 @@
 use std::path::{Path, PathBuf};
 
 use crate::error::write_note;
+use crate::secret::Secrets;
 use crate::support::Test;
 use crate::text;
-use crate::warden::protocol::{Event, Outcome};
+use crate::timeline::Event;
+use crate::warden::protocol::Outcome;
 
-const SHOWN_EVENTS: usize = 12;
+const SHOWN_EVENTS: usize = 10;
+const SHOWN_ENDINGS: usize = 5;
 const SHOWN_FAILURES: usize = 10;
 
-pub(crate) fn render(test: &Test, outcome: &Outcome) -> String {
-    let mut out = String::new();
-    for (index, failure) in outcome.failures.iter().take(SHOWN_FAILURES).enumerate() {
-        let lead = if index == 0 { "" } else { "\nthen " };
-        out += &format!("{lead}{}", failure.clone().at_place(test.place()));
+pub(crate) fn render(test: &Test, outcome: &Outcome, secrets: &Secrets) -> String {
+    // A program that has ended is the likeliest cause of whatever failed afterwards.
+    let (mut failures, mut causes) = (Vec::from_iter(&outcome.failures), Vec::new());
+    for ending in outcome.endings.iter().take(SHOWN_ENDINGS) {
+        let same = failures.iter().position(|it| it.message().contains(ending.message()));
+        causes.push(same.map_or(ending, |index| failures.remove(index)));
     }
-    if let more @ 1.. = outcome.failures.len().saturating_sub(SHOWN_FAILURES) {
+    let more = failures.len().saturating_sub(SHOWN_FAILURES) + outcome.endings.len() - causes.len();
+    causes.extend(failures.into_iter().take(SHOWN_FAILURES));
+    let shown = causes.iter().map(|cause| (*cause).clone().at_place(test.place()).to_string());
+    let mut out = shown.collect::<Vec<_>>().join("\nthen ");
+    if more > 0 {
         out += &format!("\nthen {more} more, listed in evidence.json");
     }
+    let is_told = |text: &str| causes.iter().any(|cause| cause.message().contains(text));
     for panic in &outcome.panics {
         // A panic that became a failure has been shown already.
-        let message = panic.split_once('\n').map_or("", |(_, message)| message);
-        if !outcome.failures.iter().any(|failure| failure.message().contains(message)) {
+        if !is_told(panic.split_once('\n').map_or("", |(_, message)| message)) {
             write_note(&mut out, "panic", panic);
         }
     }
+    let quoted = |label: &str| {
+        causes.iter().any(|it| it.has_note("command") && it.message().contains(label))
+    };
+    let last_lines = outcome.last_lines.iter().filter(|(label, _)| !quoted(label));
+    write_note(&mut out, "output", &last_lines.map(|(_, lines)| &**lines).collect::<String>());
     write_note(&mut out, "timeline", &timeline(&outcome.timeline));
     write_note(&mut out, "cleanup", outcome.cleanup.as_deref().unwrap_or_default());
-    out += &where_to_look(test, outcome);
+    // A secret that is a plain word must not spoil the path or the command.
+    let mut out = secrets.hide(&out).into_owned() + &where_to_look(test, outcome);
     write_note(&mut out, "rerun", &rerun(test));
     out
 }
@@ -49,18 +63,25 @@ pub(crate) fn where_to_look(test: &Test, outcome: &Outcome) -> String {
     out
 }
 
+/// A line for each of the last few things that happened. A start shares its line with what came of it.
 fn timeline(events: &[Event]) -> String {
-    let shown = &events[events.len().saturating_sub(SHOWN_EVENTS)..];
-    let one_source = shown.iter().all(|event| event.source == shown[0].source);
-    let mut out = String::from(if shown.len() < events.len() { "…" } else { "" });
-    for (index, Event { at, source, what }) in shown.iter().enumerate() {
-        if !out.is_empty() {
-            out += if index > 0 && index % 6 == 0 { "\n" } else { " · " };
-        }
-        let source = if one_source { String::new() } else { format!("{source} ") };
-        out += &format!("{at:.3} {source}{}", text::excerpt(what, 60));
+    let runs =
+        events.chunk_by(|a, b| a.source == b.source && b.command.is_none() && a.command.is_some());
+    let lines = runs.map(|run| {
+        let Event { at, source, command, .. } = &run[0];
+        let whats: Vec<_> = run.iter().map(|event| text::excerpt(&event.what, 80)).collect();
+        let who = match command {
+            Some(line) if line.split(' ').next() == Some(source) => format!("`{line}`"),
+            Some(line) => format!("{source} `{line}`"),
+            None => source.clone(),
+        };
+        format!("{at:.3} {who}: {}", whats.join(", ")).replace('\n', "\\n")
+    });
+    let mut lines: Vec<String> = lines.collect();
+    if lines.len() > SHOWN_EVENTS {
+        lines.splice(..lines.len() - SHOWN_EVENTS, ["…".into()]);
     }
-    out
+    lines.join("\n")
 }
 
 fn rerun(test: &Test) -> String {

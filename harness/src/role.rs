@@ -5,6 +5,8 @@ use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Mutex;
 
+use nix::sys::stat::{Mode, umask};
+
 use crate::runtime::lock;
 use crate::sys::{self, Channel};
 use crate::warden::protocol::Welcome;
@@ -23,13 +25,16 @@ pub(crate) struct Body {
 static BODY: Mutex<Option<Body>> = Mutex::new(None);
 
 /// Returns only in a process that should go on to `main`: the runner, or a test's body.
-pub(crate) fn assume(arguments: sys::Arguments) {
+pub(crate) fn assume(early: sys::BeforeMain, arguments: sys::Arguments) {
     let Some(role) = std::env::var_os(WARDEN) else { return relay::run_if_posing() };
-    sys::remove_env(WARDEN);
+    sys::remove_env(early, WARDEN);
+    // Neither may differ from one developer's shell to the next.
+    sys::seal_inherited(early);
+    umask(Mode::S_IWGRP | Mode::S_IWOTH);
     if role == nursery::ROLE {
-        nursery::serve(arguments);
+        nursery::serve(early, arguments);
     }
-    let (link, welcome) = warden::run();
+    let (link, welcome) = warden::run(early);
     crate::body::adopt_environment(&welcome);
     *lock(&BODY) = Some(Body { link, welcome, stdout: mute_stdout().ok() });
 }

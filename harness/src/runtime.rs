@@ -2,6 +2,7 @@
 //! nor fakes. Every future that the harness returns works on any executor.
 
 use std::any::Any;
+use std::cell::Cell;
 use std::future::{Future, poll_fn};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::{Pin, pin};
@@ -9,17 +10,19 @@ use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::task::Poll;
 use std::time::Duration;
 
+use nix::sys::signal::{SigSet, Signal};
 use serde::de::DeserializeOwned;
 use tokio::io::unix::AsyncFd;
 use tokio::runtime::{Builder, Runtime};
+use tokio::task;
 
 use crate::sys::Channel;
 
 pub(crate) type BoxFuture<'a, T = ()> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
-fn build(name: &str, workers: usize) -> Runtime {
+fn build(name: &str, workers: usize, on_start: fn()) -> Runtime {
     let mut builder = Builder::new_multi_thread();
-    builder.worker_threads(workers).thread_name(name).on_thread_start(crate::snapshot::bind_thread);
+    builder.worker_threads(workers).thread_name(name).on_thread_start(on_start);
     builder
         .enable_all()
         .build()
@@ -28,13 +31,19 @@ fn build(name: &str, workers: usize) -> Runtime {
 
 /// Drains output, keeps time and talks to the wardens. No code of the user's ever runs here.
 pub(crate) fn core() -> &'static Runtime {
-    static CORE: LazyLock<Runtime> = LazyLock::new(|| build("harness", 1));
+    static CORE: LazyLock<Runtime> = LazyLock::new(|| build("harness", 1, block_sigpipe));
     &CORE
+}
+
+/// Lets this thread write to a closed pipe, even if the test has given SIGPIPE its default action.
+pub(crate) fn block_sigpipe() {
+    let _ = SigSet::from(Signal::SIGPIPE).thread_block();
 }
 
 /// Runs the fakes and their handlers. It starts with the first of them.
 pub(crate) fn fakes() -> &'static Runtime {
-    static FAKES: LazyLock<Runtime> = LazyLock::new(|| build("harness-fake", 4));
+    static FAKES: LazyLock<Runtime> =
+        LazyLock::new(|| build("harness-fake", 4, crate::snapshot::bind_thread));
     &FAKES
 }
 
@@ -56,11 +65,29 @@ pub(crate) async fn timeout<T>(limit: Duration, future: impl Future<Output = T>)
 /// The output of `future`, or the message of its panic.
 pub(crate) async fn catch<T>(future: impl Future<Output = T>) -> Result<T, String> {
     let mut future = pin!(future);
-    poll_fn(|context| match catch_unwind(AssertUnwindSafe(|| future.as_mut().poll(context))) {
+    poll_fn(|context| match catch_now(|| future.as_mut().poll(context)) {
         Ok(poll) => poll.map(Ok),
-        Err(payload) => Poll::Ready(Err(panic_message(&*payload))),
+        Err(message) => Poll::Ready(Err(message)),
     })
     .await
+}
+
+thread_local! {
+    /// While the harness stands ready to catch a panic on this thread: in which task, if any.
+    static CATCHING: Cell<Option<Option<task::Id>>> = const { Cell::new(None) };
+}
+
+/// What `work` returns, or the message of its panic.
+pub(crate) fn catch_now<T>(work: impl FnOnce() -> T) -> Result<T, String> {
+    let outer = CATCHING.replace(Some(task::try_id()));
+    let caught = catch_unwind(AssertUnwindSafe(work));
+    CATCHING.set(outer);
+    caught.map_err(|payload| panic_message(&*payload))
+}
+
+/// Whether a panic here and now would reach the harness, and not end some thread or task unseen.
+pub(crate) fn is_catching() -> bool {
+    CATCHING.get() == Some(task::try_id())
 }
 
 pub(crate) fn panic_message(payload: &(dyn Any + Send)) -> String {

@@ -3,8 +3,8 @@
 //! Its name counter restarts in each process and its settings belong to a thread, so each rstest
 //! case gets a suffix, bound on every thread that the harness starts.
 
+use std::collections::BTreeSet;
 use std::panic::catch_unwind;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use insta::{Comparator, DefaultComparator, Snapshot};
@@ -13,9 +13,13 @@ use crate::error::Error;
 use crate::evidence::Evidence;
 use crate::support::Test;
 use crate::warden::protocol::Word;
-use crate::{runtime, sys};
+use crate::{runtime, sys, text};
 
 static TEST: OnceLock<&'static Test> = OnceLock::new();
+static CASE: OnceLock<Option<(String, bool)>> = OnceLock::new();
+
+const EVIDENCE: &str = "evidence";
+const LONGEST_FILE_NAME: usize = 255;
 
 /// The variables that insta needs in the body.
 pub(crate) fn environment(test: &Test) -> Vec<(String, Word)> {
@@ -48,13 +52,48 @@ pub(crate) fn bind_thread() {
     if let Some(folder) = test.snapshot_folder {
         settings.set_snapshot_path(folder);
     }
-    if let Some(parent) = test.case_of {
-        let name = test.name();
-        let mut case: Vec<&str> = name.rsplit("::").take_while(|part| *part != parent).collect();
-        case.reverse();
-        settings.set_snapshot_suffix(crate::text::file_name(&case.join("__")));
+    if let Some((suffix, is_shortened)) = CASE.get_or_init(|| case_suffix(test)) {
+        settings.set_snapshot_suffix(suffix);
+        settings.set_prepend_module_to_snapshot(!is_shortened);
     }
     std::mem::forget(settings.bind_to_scope());
+}
+
+/// What tells a case's own snapshots from those of the others, and whether it must stand in for
+/// the module path too.
+fn case_suffix(test: &Test) -> Option<(String, bool)> {
+    let (parent, name) = (test.case_of?, test.name());
+    let mut case: Vec<&str> = name.rsplit("::").take_while(|part| *part != parent).collect();
+    case.reverse();
+    let suffix = text::file_name(&case.join("__"));
+    Some(match fits(test, parent, &suffix) {
+        true => (suffix, false),
+        false => (shortened(test), true),
+    })
+}
+
+/// Whether insta's usual file name can be made, or has been by an earlier run. It writes a pending
+/// snapshot under a longer name first.
+fn fits(test: &Test, name: &str, suffix: &str) -> bool {
+    let (start, end) = (test.module.replace("::", "__") + "__", format!("@{suffix}.snap"));
+    let is_stored = || {
+        let source = test.workspace()?.join(test.file);
+        let folder = source.with_file_name(test.snapshot_folder.unwrap_or("snapshots"));
+        let mut files =
+            folder.read_dir().ok()?.flatten().filter_map(|it| it.file_name().into_string().ok());
+        files.find(|file| {
+            let stored = file.strip_prefix(&start).and_then(|rest| rest.strip_suffix(&end));
+            stored.is_some_and(|stored| suffix != EVIDENCE || stored == name)
+        })
+    };
+    start.len() + name.len() + end.len() + ".new".len() <= LONGEST_FILE_NAME
+        || is_stored().is_some()
+}
+
+/// The start of the test's whole name, and a digest of it.
+fn shortened(test: &Test) -> String {
+    let whole = format!("{}::{}", test.module, test.function).replace("::", "__");
+    format!("{}-{}", &whole[..whole.floor_char_boundary(100)], text::digest(&whole))
 }
 
 /// Compares the stable evidence with its snapshot, if the test asked for one.
@@ -62,10 +101,13 @@ pub(crate) fn compare(test: &Test, evidence: &Evidence) -> Result<(), Error> {
     let Some(assert) = test.snapshot else { return Ok(()) };
     // The case is in the module path already. The suffix keeps clear of the user's own snapshots.
     let mut settings = insta::Settings::clone_current();
-    settings.set_snapshot_suffix("evidence");
-    let found = Found::default();
-    settings.set_comparator(Box::new(found.clone()));
+    settings.set_snapshot_suffix(EVIDENCE);
+    let comparison = Comparison { evidence: evidence.clone(), stored: Arc::default() };
+    settings.set_comparator(Box::new(comparison.clone()));
     let (name, text) = (test.function.trim_start_matches("r#"), evidence.to_string());
+    let fits = fits(test, name, EVIDENCE);
+    settings.set_prepend_module_to_snapshot(fits);
+    let name = &if fits { name.into() } else { shortened(test) };
     // insta prints the difference itself; its panic would only add a backtrace.
     std::panic::set_hook(Box::new(|_| {}));
     settings.bind(|| catch_unwind(|| assert(name, &text))).map_err(|payload| {
@@ -75,28 +117,55 @@ pub(crate) fn compare(test: &Test, evidence: &Evidence) -> Result<(), Error> {
                 "cannot compare the evidence with its snapshot: {panic}"
             ));
         }
-        let (what, help) = match found.0.load(SeqCst) {
-            true => ("the evidence differs from its snapshot, as shown above", "the change"),
-            false => ("the evidence, shown above, has no snapshot yet", "it"),
+        let (what, help) = match comparison.stored.get() {
+            Some(_) => ("the evidence differs from its snapshot, as shown above", "the change"),
+            None => ("the evidence, shown above, has no snapshot yet", "it"),
         };
+        let is_reordered =
+            comparison.stored.get().is_some_and(|stored| lines(stored) == lines(&text));
         Error::violated(what)
+            .note("hint", if is_reordered { REORDERED } else { "" })
             .note("help", format!("if {help} is right, accept it with `cargo insta review`"))
     })
 }
 
-/// insta's own comparison, which it makes only if it has found a snapshot.
-#[derive(Clone, Default)]
-struct Found(Arc<AtomicBool>);
+const REORDERED: &str = "only the order or the number of entries differs. If that is left to chance, call\n\
+    `s.unordered()`, or `unordered()` on one stub or service, or mark a polled rule `unlisted()`";
 
-impl Comparator for Found {
+/// The different lines of a document, less all that depends on their order.
+fn lines(document: &str) -> BTreeSet<String> {
+    let unnumbered = |line: &str| {
+        let pieces = line.trim_end_matches(',').split_inclusive(']');
+        let pieces = pieces.map(|piece| {
+            piece.strip_suffix(']').map_or(piece, |it| it.trim_end_matches(char::is_numeric))
+        });
+        pieces.collect()
+    };
+    document.lines().map(unnumbered).collect()
+}
+
+/// insta's own comparison, which it makes only if it has found a snapshot.
+#[derive(Clone)]
+struct Comparison {
+    evidence: Evidence,
+    stored: Arc<OnceLock<String>>,
+}
+
+impl Comparison {
+    fn matches_by_time(&self, stored: &Snapshot) -> bool {
+        let text = || stored.as_text().map(ToString::to_string).unwrap_or_default();
+        self.evidence.matches_by_time(self.stored.get_or_init(text))
+    }
+}
+
+impl Comparator for Comparison {
     fn matches(&self, stored: &Snapshot, new: &Snapshot) -> bool {
-        self.0.store(true, SeqCst);
-        DefaultComparator.matches(stored, new)
+        DefaultComparator.matches(stored, new) || self.matches_by_time(stored)
     }
 
     fn matches_fully(&self, stored: &Snapshot, new: &Snapshot) -> bool {
-        self.0.store(true, SeqCst);
         DefaultComparator.matches_fully(stored, new)
+            || (!DefaultComparator.matches(stored, new) && self.matches_by_time(stored))
     }
 
     fn dyn_clone(&self) -> Box<dyn Comparator> {

@@ -5,6 +5,7 @@ use std::fmt::Debug;
 use std::future::Future;
 use std::path::{Path, PathBuf};
 use std::pin::Pin;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
 pub use harness_macros::e2e_case;
@@ -12,7 +13,7 @@ pub use {insta, rstest};
 
 use crate::error::{Error, Failure};
 use crate::scenarios::Scenario;
-use crate::{body, role, runner};
+use crate::{backtrace, body, role, runner};
 
 /// How a test's own code ended.
 pub type Ended = Result<(), Error>;
@@ -45,6 +46,7 @@ pub struct Test {
     pub snapshot_folder: Option<&'static str>,
     pub serial: Option<&'static str>,
     pub allow_leaks: bool,
+    pub strict: bool,
     pub trace: bool,
     pub multi_thread: bool,
     pub worker_threads: Option<usize>,
@@ -71,6 +73,24 @@ impl Test {
         format!("{}:{}", self.file, self.line)
     }
 
+    /// Where the statement begins that the test's function has reached.
+    pub(crate) fn statement(&self) -> Option<String> {
+        let [first, _] = statement_lines();
+        (first > 0).then(|| format!("{}:{first}", self.file))
+    }
+
+    /// Adds that statement to a failure that arose elsewhere, as in a helper.
+    pub(crate) fn locate(&self, failure: Error) -> Error {
+        let (Some(statement), [first, last]) = (self.statement(), statement_lines()) else {
+            return failure;
+        };
+        match failure.blamed() {
+            None => failure.at_place(statement),
+            Some((file, line)) if file == self.file && (first..=last).contains(&line) => failure,
+            Some(_) => failure.note("from", statement),
+        }
+    }
+
     /// The package's folder. The run-time value is right even in a relocated archive.
     pub(crate) fn manifest_dir(&self) -> Option<PathBuf> {
         let same_package = std::env::var("CARGO_PKG_NAME").ok().as_deref() == self.package;
@@ -87,6 +107,20 @@ impl Test {
             .find(|folder| relative && folder.join(self.file).is_file())
             .map(Path::to_owned)
     }
+}
+
+/// The first and last lines of the statement that the test's function has reached.
+static STATEMENT: [AtomicU32; 2] = [const { AtomicU32::new(0) }; 2];
+
+/// Called before each statement of a test. Unlike a backtrace, it needs no debug information, and
+/// serves a test that hangs.
+pub fn at(first: u32, last: u32) {
+    STATEMENT[0].store(first, Relaxed);
+    STATEMENT[1].store(last, Relaxed);
+}
+
+fn statement_lines() -> [u32; 2] {
+    STATEMENT.each_ref().map(|line| line.load(Relaxed))
 }
 
 /// Runs a test: as its runner, or as its body when libtest has led the forked body back here.
@@ -121,7 +155,7 @@ impl<T: TestResult, E: Debug + 'static> TestResult for Result<T, E> {
 
 fn describe(error: &dyn Any, debug: &dyn Debug) -> Error {
     let ours = error.downcast_ref::<Failure>().map(|failure| &failure.0).or(error.downcast_ref());
-    ours.cloned().unwrap_or_else(|| Error::violated(format!("{debug:?}")))
+    ours.cloned().unwrap_or_else(|| Error::violated(backtrace::trim(&format!("{debug:?}"))))
 }
 
 /// Finds the binary for [`bin!`](crate::bin).

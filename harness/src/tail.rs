@@ -21,11 +21,30 @@ impl Tail {
         Self { buffer: Vec::new(), limit, total: 0 }
     }
 
-    /// Reads once from `fd`, and returns how many bytes came.
-    pub(crate) fn read(&mut self, fd: BorrowedFd<'_>) -> io::Result<usize> {
+    /// For a stream whose first `offset` bytes have gone by.
+    pub(crate) fn starting_at(offset: u64, limit: usize) -> Self {
+        Self { total: offset, ..Self::new(limit) }
+    }
+
+    pub(crate) fn limit(&self) -> usize {
+        self.limit
+    }
+
+    fn make_room(&mut self) {
         if self.buffer.len() / 2 >= self.limit {
             self.buffer.drain(..self.buffer.len() - self.limit);
         }
+    }
+
+    pub(crate) fn push(&mut self, bytes: &[u8]) {
+        self.make_room();
+        self.buffer.extend_from_slice(bytes);
+        self.total += bytes.len() as u64;
+    }
+
+    /// Reads once from `fd`, and returns how many bytes came.
+    pub(crate) fn read(&mut self, fd: BorrowedFd<'_>) -> io::Result<usize> {
+        self.make_room();
         let count = sys::read_into(fd, &mut self.buffer, CHUNK)?;
         self.total += count as u64;
         Ok(count)
@@ -47,6 +66,12 @@ impl Tail {
         let first = self.total - self.buffer.len() as u64;
         let offset = offset.clamp(first, self.total);
         (offset, &self.buffer[(offset - first) as usize..])
+    }
+
+    /// The same, up to the offset `end`.
+    pub(crate) fn between(&self, offset: u64, end: u64) -> (u64, &[u8]) {
+        let (offset, bytes) = self.since(offset);
+        (offset, &bytes[..bytes.len().min(end.saturating_sub(offset) as usize)])
     }
 
     /// How many bytes the stream has had.

@@ -4,6 +4,8 @@ use std::ffi::OsStr;
 use std::fmt::Write;
 use std::time::Duration;
 
+use console::AnsiCodeIterator;
+
 /// Text for any bytes, in which different bytes stay different: `\xNN` for those that are not UTF-8.
 pub(crate) fn lossless(raw: &OsStr) -> String {
     let mut text = String::new();
@@ -50,6 +52,28 @@ pub(crate) fn printable(text: &str) -> String {
         }
     }
     shown
+}
+
+/// The same, but colours stay, and so does the carriage return of a line's ending.
+pub(crate) fn printable_in_colour(text: &str) -> String {
+    let shown = |(piece, is_colour): (&str, bool)| match is_colour {
+        true => piece.to_owned(),
+        false => piece.split("\r\n").map(printable).collect::<Vec<_>>().join("\r\n"),
+    };
+    colours(text).map(shown).collect()
+}
+
+/// `text` without the sequences that only colour it.
+pub(crate) fn without_colour(text: &str) -> String {
+    colours(text).filter(|(_, is_colour)| !is_colour).map(|(piece, _)| piece).collect()
+}
+
+/// The pieces of `text`, each with whether it is a sequence that sets colour or weight.
+fn colours(text: &str) -> impl Iterator<Item = (&str, bool)> {
+    AnsiCodeIterator::new(text).map(|(piece, _)| {
+        let numbers = piece.strip_prefix("\x1b[").and_then(|rest| rest.strip_suffix('m'));
+        (piece, numbers.is_some_and(|it| it.bytes().all(|byte| b"0123456789;:".contains(&byte))))
+    })
 }
 
 /// At most `limit` characters of `text`, with an ellipsis if it was cut. Secrets are hidden first,
@@ -111,8 +135,12 @@ pub(crate) fn file_name(text: &str) -> String {
     if name.len() <= 150 {
         return name;
     }
-    let digest = crate::files::sha256(text.as_bytes()).unwrap_or_default();
-    format!("{}-{digest:.12}", &name[..name.floor_char_boundary(130)])
+    format!("{}-{}", &name[..name.floor_char_boundary(130)], digest(text))
+}
+
+/// Twelve characters that stand for `text`.
+pub(crate) fn digest(text: &str) -> String {
+    format!("{:.12}", crate::files::sha256(text.as_bytes()).unwrap_or_default())
 }
 
 #[cfg(test)]

@@ -58,7 +58,7 @@ impl Findings {
     /// The report, with the fields that this fixture adds to each form of the evidence.
     pub(crate) fn report(mut self, stable: Value, details: Value) -> Report {
         self.0.sort_by_key(|(_, error)| error.time());
-        Report { findings: self, stable, details, read: Arc::default() }
+        Report { findings: self, stable, details, read: Arc::default(), is_strict: false }
     }
 }
 
@@ -66,7 +66,8 @@ impl Findings {
 ///
 /// A test that takes a report with a fixture's `finish()` judges it itself: that is how it expects
 /// a violation. The harness requires every other verdict to be [`Verdict::Held`], and that includes
-/// a report that the test took and had not looked at by its end.
+/// a report that the test took and had not looked at by its end. Under `strict`, printing a report is
+/// not looking at it.
 #[derive(Clone)]
 #[must_use = "check its verdict; a report that the test never looks at must be `Held`"]
 pub struct Report {
@@ -75,12 +76,14 @@ pub struct Report {
     details: Value,
     /// Whether this or a clone has been looked at.
     read: Arc<AtomicBool>,
+    /// Printing it does not count as looking at it.
+    is_strict: bool,
 }
 
 impl Report {
     /// A copy for the test, which sets `read` when it is looked at. Looking at `self` does not.
-    pub(crate) fn for_test(&self, read: &Arc<AtomicBool>) -> Self {
-        Self { read: read.clone(), ..self.clone() }
+    pub(crate) fn for_test(&self, read: &Arc<AtomicBool>, is_strict: bool) -> Self {
+        Self { read: read.clone(), is_strict, ..self.clone() }
     }
 
     fn look(&self) -> &Self {
@@ -125,7 +128,7 @@ impl PartialEq for Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?}", self.verdict())?;
+        write!(f, "{:?}", if self.is_strict { self } else { self.look() }.findings.verdict())?;
         self.findings.0.iter().try_for_each(|(code, error)| write!(f, "\n[{code}] {error}"))
     }
 }

@@ -56,14 +56,13 @@ impl Shared {
     }
 
     async fn conclude(self: &Arc<Self>) {
-        let limit = self.scenario.wait_limit().saturating_add(self.delay.unwrap_or_default());
+        let limit = self.scenario.wait_limit().saturating_add(self.delay);
         if self.is_closing() {
             self.admit_waiting();
         } else {
             self.catch_up().await;
-            let is_gated = self.delay.is_none();
             let over = self
-                .until(|state| (state.busy == 0 || (is_gated && !state.released)).then_some(()));
+                .until(|state| (state.busy == 0 || (self.gated && !state.released)).then_some(()));
             let _waiting = self.scenario.waiting("the attached command to end", self.caller);
             runtime::timeout(limit, over).await;
         }
@@ -93,7 +92,7 @@ impl Shared {
             let message = format!("the attached command was detached, so {who} cannot collect it");
             self.find("detached", Error::unproven(message));
         } else if !exited {
-            let gated = self.delay.is_none() && !self.state().released;
+            let gated = self.gated && !self.state().released;
             let failure = Error::unproven("the attached command had not ended when it was judged");
             let help = if gated { "call `release()`" } else { "wait for the subject first" };
             self.find("unfinished", failure.note("help", help));
@@ -176,7 +175,7 @@ impl Fixture for Judge {
     fn so_far(&self) -> Report {
         let (shared, state) = (&self.0, self.0.state());
         let mut stable = json!({ "name": shared.name });
-        if shared.delay.is_none() {
+        if shared.gated {
             stable["gated"] = true.into();
         }
         if !state.steps.is_empty() {

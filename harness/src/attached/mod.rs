@@ -31,8 +31,8 @@ const MAX_DELAY: Duration = Duration::from_secs(600);
 #[must_use = "an attached command does nothing until `start`"]
 pub struct AttachedCommand {
     scenario: Scenario,
-    /// `None` when gated.
     delay: Option<Duration>,
+    gated: bool,
 }
 
 /// An attached command that is ready for its one run. It is judged even if this is dropped.
@@ -47,25 +47,27 @@ pub struct Attached {
 impl Scenario {
     /// Describes a command that proves that a subject waits for what it launches.
     pub fn attached_command(&self) -> AttachedCommand {
-        AttachedCommand { scenario: self.clone(), delay: Some(DELAY) }
+        AttachedCommand { scenario: self.clone(), delay: None, gated: false }
     }
 }
 
 impl AttachedCommand {
     /// Has the command's work take this long, in place of 100 ms. The most is 10 minutes.
+    ///
+    /// With [`gated`](Self::gated), the delay follows the release.
     pub fn delay(self, delay: Duration) -> Self {
         Self { delay: Some(delay), ..self }
     }
 
-    /// Has the command's work last until [`Attached::release`], in place of a delay.
+    /// Has the command's work last until [`Attached::release`], and then for any [`delay`](Self::delay).
     pub fn gated(self) -> Self {
-        Self { delay: None, ..self }
+        Self { gated: true, ..self }
     }
 
     /// Makes the command, and listens for its run.
     #[track_caller]
     pub fn start(self) -> impl Future<Output = Result<Attached, Error>> + Send + use<> {
-        let (Self { scenario, delay }, caller) = (self, Location::caller());
+        let (Self { scenario, delay, gated }, caller) = (self, Location::caller());
         async move {
             scenario.ensure_unfinished(caller)?;
             let refuse = |why: &dyn fmt::Display| {
@@ -75,7 +77,9 @@ impl AttachedCommand {
                 let why = format!("a delay of {} is over 10 minutes", text::duration(delay));
                 return Err(refuse(&why).of_kind(ErrorKind::Refused).note("help", "use `gated()`"));
             }
-            let shared = Shared::new(&scenario, delay, caller).map_err(|error| refuse(&error))?;
+            let delay = delay.unwrap_or(if gated { Duration::ZERO } else { DELAY });
+            let shared =
+                Shared::new(&scenario, delay, gated, caller).map_err(|error| refuse(&error))?;
             admit::listen(&shared).map_err(|error| refuse(&error))?;
             let slot = scenario.adopt(Arc::new(judge::Judge(shared.clone())), caller);
             // What the teardown does is not the subject's doing, so look once more before it.
@@ -150,7 +154,7 @@ impl Attached {
             // Whatever is already so must be seen before the run can move on.
             shared.look().await;
             let refusal = shared.change(|state| match state.child {
-                _ if shared.delay.is_some() => Some("it is not gated"),
+                _ if !shared.gated => Some("it is not gated"),
                 _ if state.released => Some("it has been released already"),
                 None => Some("it has not started; call `wait_for_start` first"),
                 Some(child) if state.is_lost() || !child.is_alive() => {

@@ -103,10 +103,8 @@ async fn work(
 ) -> Result<bool, (&'static str, Error)> {
     let mut alive_at = sys::now();
     let end_child = async {
-        match shared.delay {
-            Some(delay) => runtime::sleep(delay).await,
-            None => shared.until(|state| state.released.then_some(())).await,
-        }
+        shared.until(|state| (state.released || !shared.gated).then_some(())).await;
+        runtime::sleep(shared.delay).await;
         alive_at = sys::now();
         let _ = child.write_stdin("\n").await;
         std::future::pending().await

@@ -23,8 +23,9 @@ pub(super) struct Shared {
     /// `attached`, then `attached-2` and so on.
     pub(super) name: String,
     pub(super) caller: Caller,
-    /// `None` when gated.
-    pub(super) delay: Option<Duration>,
+    /// How long the work takes, after the release if it is gated.
+    pub(super) delay: Duration,
+    pub(super) gated: bool,
     pub(super) command: String,
     pub(super) sha256: String,
     pub(super) nonce: String,
@@ -107,7 +108,8 @@ impl State {
 impl Shared {
     pub(super) fn new(
         scenario: &Scenario,
-        delay: Option<Duration>,
+        delay: Duration,
+        gated: bool,
         caller: Caller,
     ) -> io::Result<Arc<Self>> {
         // A process runs one scenario.
@@ -149,6 +151,7 @@ impl Shared {
             name,
             caller,
             delay,
+            gated,
             command,
             sha256,
             nonce,

@@ -1,41 +1,48 @@
-//! One output stream of a program: its tail, the search for a line, and the labelled echo.
+//! One output stream of a program: its tail, its labelled echo, and what a report quotes of it.
 
-use std::io::{self, Write};
+use std::io;
 use std::os::fd::BorrowedFd;
 
+use super::crash::CrashText;
+use super::lines::{Line, Lines};
 use crate::tail::Tail;
-use crate::{sys, text};
+use crate::{backtrace, echo, text};
 
 /// How much of each stream is echoed into the test's own output. The logs have the rest.
 const ECHO_LIMIT: u64 = 64 << 10;
 const LONGEST_ECHOED_LINE: usize = 4096;
-const SHOWN_LINES: usize = 8;
 
 #[derive(Debug)]
-pub(super) struct Capture {
+pub(crate) struct Capture {
     pub(super) tail: Tail,
     /// No more will come, so a last line needs no line feed.
     pub(super) closed: bool,
-    /// The label, and how far the echo has got; `None` when it is off or spent.
-    echo: Option<(String, u64)>,
+    pub(super) lines: Lines,
+    crash: CrashText,
+    /// `None` when it is off or spent.
+    echo: Option<Echo>,
 }
 
-/// How far the search for one text has got in one stream.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Cursor {
-    /// No match that has not been returned begins before this.
-    searched: u64,
-    /// The text has been found at `searched`, and its line has no end before this.
-    line_so_far: u64,
+#[derive(Debug)]
+struct Echo {
+    label: String,
+    done: u64,
+    /// The current line was too long, and its start has been shown.
+    is_cut: bool,
 }
 
 impl Capture {
     pub(super) fn new(limit: usize, echo: Option<&str>) -> Self {
-        Self {
-            tail: Tail::new(limit),
-            closed: false,
-            echo: echo.map(|label| (text::printable(label), 0)),
-        }
+        let echo = echo.map(|label| Echo { label: text::printable(label), done: 0, is_cut: false });
+        let (lines, crash) = Default::default();
+        Self { tail: Tail::new(limit), closed: false, lines, crash, echo }
+    }
+
+    /// For a program whose output was a terminal's.
+    pub(crate) fn of_screen(text: &str) -> Self {
+        let mut capture = Self::new(text.len(), None);
+        capture.tail.push(text.as_bytes());
+        capture
     }
 
     /// Reads once; false when there is nothing more for now, or for good.
@@ -52,20 +59,24 @@ impl Capture {
 
     /// Copies whole lines to the test's stderr; and with `all`, an unfinished last line too.
     pub(super) fn echo(&mut self, all: bool) {
-        let Some((label, done)) = &mut self.echo else { return };
+        let Some(Echo { label, done, is_cut }) = &mut self.echo else { return };
         let (start, fresh) = self.tail.since(*done);
         *done = start;
         let mut shown = String::new();
         for line in fresh.split_inclusive(|&byte| byte == b'\n') {
-            if *done >= ECHO_LIMIT
-                || !(all || line.ends_with(b"\n") || line.len() > LONGEST_ECHOED_LINE)
-            {
+            let (is_whole, is_long) = (line.ends_with(b"\n"), line.len() > LONGEST_ECHOED_LINE);
+            if *done >= ECHO_LIMIT || !(all || is_whole || is_long) {
                 break;
             }
             *done += line.len() as u64;
-            let line = String::from_utf8_lossy(&line[..line.len().min(LONGEST_ECHOED_LINE)]);
-            shown +=
-                &format!("[{label}] {}\n", text::printable(line.trim_end_matches(['\r', '\n'])));
+            let was_cut = *is_cut;
+            *is_cut = !is_whole && (was_cut || is_long);
+            if !was_cut {
+                let line = String::from_utf8_lossy(&line[..line.len().min(LONGEST_ECHOED_LINE)]);
+                let line =
+                    text::printable(&text::without_colour(line.trim_end_matches(['\r', '\n'])));
+                shown += &format!("[{label}] {line}{}\n", if is_long { "…" } else { "" });
+            }
         }
         if *done >= ECHO_LIMIT {
             shown += &format!(
@@ -73,51 +84,62 @@ impl Capture {
             );
             self.echo = None;
         }
-        let _ = io::stderr().write_all(crate::secret::hide(&shown).as_bytes());
+        echo::write(&shown);
     }
 
-    /// The next whole line that contains `needle`, without its ending.
-    pub(super) fn next_line(&self, needle: &str, cursor: &mut Cursor) -> Option<String> {
-        let (start, fresh) = self.tail.since(cursor.searched);
-        let Some(found) = sys::find(fresh, needle.as_bytes()).filter(|_| !fresh.is_empty()) else {
-            cursor.searched = start + fresh.len().saturating_sub(needle.len()) as u64;
-            return None;
-        };
-        cursor.searched = start + found as u64;
-        let (from, rest) = self.tail.since(cursor.searched.max(cursor.line_so_far));
-        let ending = sys::find(rest, b"\n");
-        cursor.line_so_far = from + ending.unwrap_or(rest.len()) as u64;
-        if ending.is_none() && !self.closed {
-            return None;
-        }
-        let (first, held) = self.tail.since(0);
-        let before = &held[..(cursor.searched - first) as usize];
-        let begin = before.iter().rposition(|&byte| byte == b'\n').map_or(0, |feed| feed + 1);
-        let line = String::from_utf8_lossy(&held[begin..(cursor.line_so_far - first) as usize]);
-        cursor.searched = cursor.line_so_far + 1;
-        Some(line.trim_end_matches('\r').into())
+    /// The next whole line that contains `text`; see [`Lines::peek`].
+    pub(super) fn peek_line(&mut self, text: &str, cursor: &mut u64) -> Option<Line> {
+        self.lines.peek(&self.tail, self.closed, text, cursor)
     }
 
-    /// The last few lines, for a report: `(last 1 of 9 lines) cannot open data.db`.
-    pub(super) fn summary(&self) -> String {
+    /// What the stream has said of a crash so far.
+    pub(super) fn crash_text(&mut self) -> &CrashText {
+        self.crash.scan(&self.tail);
+        &self.crash
+    }
+
+    pub(crate) fn shows_crash(&mut self, status: i32) -> bool {
+        self.crash_text();
+        self.crash.shows_crash(&self.tail, status)
+    }
+
+    /// Keeps only what a log needs.
+    pub(super) fn shrink(&mut self, limit: usize) {
+        self.tail.shrink(limit);
+        self.lines = Lines::default();
+    }
+
+    /// Up to `count` last lines that are not those of a backtrace, and how many lines there are, if
+    /// that is known.
+    pub(super) fn last_lines(&self, count: usize) -> (Vec<String>, Option<usize>) {
         let bytes = self.tail.bytes();
         let recent = &bytes[bytes.len().saturating_sub(ECHO_LIMIT as usize)..];
-        let text = String::from_utf8_lossy(recent);
-        let lines: Vec<&str> = text.trim_end().lines().collect();
-        let shown: Vec<String> = lines
-            .iter()
-            .rev()
-            .take(SHOWN_LINES)
-            .rev()
-            .map(|line| text::excerpt(line, 300))
-            .collect();
-        let heading = if (recent.len() as u64) < self.tail.total() {
-            format!("(the end of {} bytes)\n", self.tail.total())
-        } else if shown.len() < lines.len() {
-            format!("(last {} of {} lines)\n", shown.len(), lines.len())
-        } else {
-            String::new()
-        };
-        heading + &shown.join("\n")
+        let is_cut = (recent.len() as u64) < self.tail.total();
+        let recent = crate::secret::hide_in_end(recent, is_cut);
+        let text = String::from_utf8_lossy(&recent);
+        let lines = text.trim_end().lines();
+        let last = lines.clone().rev().filter(|line| !backtrace::is_frame(line)).take(count);
+        let mut shown: Vec<String> = last.map(quote).collect();
+        shown.reverse();
+        (shown, (!is_cut).then(|| lines.count()))
     }
+
+    /// The last `count` lines for a report, after the message of any crash that they do not reach.
+    pub(crate) fn summary(&mut self, count: usize) -> String {
+        let (last, total) = self.last_lines(count);
+        let heading = match total {
+            None => Some(format!("(the end of {} bytes)", self.tail.total())),
+            Some(total) => {
+                (last.len() < total).then(|| format!("(last {} of {total} lines)", last.len()))
+            }
+        };
+        let messages = self.crash_text().messages().flatten().map(|line| quote(&line));
+        let mut shown: Vec<String> = messages.filter(|line| !last.contains(line)).collect();
+        shown.extend(heading.into_iter().chain(last));
+        shown.join("\n")
+    }
+}
+
+fn quote(line: &str) -> String {
+    text::excerpt(&text::without_colour(line), 300)
 }

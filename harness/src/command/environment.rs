@@ -1,15 +1,15 @@
 //! Turns a [`Command`] into exactly what its warden will execute, or says why it cannot run.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use super::Command;
+use super::{Command, Commands};
 use crate::error::{Error, ErrorKind, Result};
 use crate::files::{self, Stamp};
-use crate::runtime;
 use crate::warden::protocol::{Program, Word};
+use crate::{runtime, sys};
 
 const PASSED_ON: &[&str] = &[
     "PATH",
@@ -32,6 +32,24 @@ const PASSED_ON_PREFIXES: &[&str] =
 
 type Variables = BTreeMap<OsString, OsString>;
 
+/// Each `PATH` that the test has given a command, with the folder that it started in: the command's
+/// name, and the last time at which one is known to have had it.
+pub(super) type OwnPaths = BTreeMap<(OsString, PathBuf), (String, u64)>;
+
+impl Commands {
+    /// A command that has run since `time` with a `PATH` of its own, which does not lead to `fake`.
+    pub(crate) fn blind_to(&self, fake: &Path, time: u64) -> Option<&str> {
+        let (name, wanted) = (fake.file_name()?, Stamp::of_contents(fake));
+        let mut recent = self.own_paths.iter().filter(|(_, (_, until))| *until >= time);
+        let (_, (command, _)) = recent.find(|((path, dir), _)| {
+            let found =
+                files::candidates(name, path, dir).into_iter().find(|it| files::is_executable(it));
+            found.and_then(|found| Stamp::of_contents(&found)) != wanted
+        })?;
+        Some(command)
+    }
+}
+
 impl Command {
     /// What to execute, for a fixture that runs the command in a terminal of its own.
     pub(crate) async fn for_terminal(&self) -> Result<Program, Error> {
@@ -40,10 +58,11 @@ impl Command {
                 .note("help", "type into the session, and wait for its text")
                 .of_kind(ErrorKind::Refused));
         }
-        self.resolve().await
+        self.resolve(true).await
     }
 
-    pub(super) async fn resolve(&self) -> Result<Program, Error> {
+    /// `stays` is for a program that may run on while the test does other things.
+    pub(super) async fn resolve(&self, stays: bool) -> Result<Program, Error> {
         let refuse = |why: String| Error::unproven(format!("cannot run `{}`: {why}", self.name));
         if !self.dir.is_dir() {
             return Err(refuse(format!(
@@ -54,6 +73,14 @@ impl Command {
         let env = self.variables();
         let path =
             self.locate(&env).map_err(|why| refuse(why).of_kind(ErrorKind::NoSuchProgram))?;
+        if self.sets("PATH") {
+            let until = if stays { u64::MAX } else { sys::now() };
+            let search =
+                (env.get(OsStr::new("PATH")).cloned().unwrap_or_default(), self.dir.clone());
+            let own_paths = &mut self.scenario.commands().own_paths;
+            let (_, known) = own_paths.entry(search).or_insert((self.name.clone(), until));
+            *known = until.max(*known);
+        }
         let mut pinned = None;
         if let Some(wanted) = &self.sha256 {
             pinned = Stamp::of_contents(&path);
@@ -126,6 +153,12 @@ impl Command {
                 env.entry(name.into()).or_insert(real.into());
             }
         }
+        // `CARGO_HOME` is the user's, and `cargo install` would put programs there.
+        if self.words().iter().any(|word| word.contains("cargo") || word.contains("install")) {
+            env.insert("CARGO_INSTALL_ROOT".into(), self.scenario.home().join(".cargo").into());
+        }
+        // Without its summary, a report of gcc's UBSan cannot be told from a program's own message.
+        env.entry("UBSAN_OPTIONS".into()).or_insert("print_summary=1".into());
         // A relative profile would be written into the scratch folder, and removed with it.
         if let Some(profile) = env.get_mut(&OsString::from("LLVM_PROFILE_FILE"))
             && let Ok(absolute) = std::path::absolute(&profile)
@@ -135,7 +168,7 @@ impl Command {
         let (scratch, home) = (self.scenario.scratch(), self.scenario.home());
         let own: [(&str, PathBuf); 10] = [
             ("HOME", home.into()),
-            ("TMPDIR", scratch.tmp()),
+            ("GIT_CONFIG_NOSYSTEM", "1".into()),
             ("XDG_CONFIG_HOME", home.join(".config")),
             ("XDG_CACHE_HOME", home.join(".cache")),
             ("XDG_DATA_HOME", home.join(".local/share")),
@@ -146,6 +179,7 @@ impl Command {
             ("TZ", "UTC".into()),
         ];
         env.extend(own.map(|(name, value)| (name.into(), value.into())));
+        env.extend(scratch.variables().map(|(name, value)| (name.into(), value)));
         for (name, value) in &self.env {
             match value {
                 Some(value) => env.insert(name.clone(), value.clone()),

@@ -6,9 +6,9 @@
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::ops::Deref;
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::Duration;
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use tokio::io::AsyncWriteExt;
@@ -17,33 +17,38 @@ use tokio::net::unix::pipe;
 use tokio::sync::{oneshot, watch};
 
 use super::capture::Capture;
+use super::exits::{Emptied, Exits};
+use super::ledger::Input;
+use super::reading::{Read, Reading};
 use super::{Command, Entry, Output};
-use crate::error::{Caller, Error, ErrorKind, Result};
+use crate::error::{Caller, Error, Result};
 use crate::runtime::{self, lock};
 use crate::sys::{self, Channel, Id, Proc, Root, Tree};
 use crate::text;
 use crate::warden::protocol::{News, Program, Request, Seen};
 
-/// How much of a finished run's output stays in memory for the logs of a failure.
-const LOG_LIMIT: usize = 1 << 20;
-
 pub(crate) struct Launch {
     pub(super) command: Arc<Command>,
     /// Which start of a `Process` this is, from 1; 0 for `run` and `output`.
     pub(super) number: usize,
+    /// Which start of any command this is, from 1.
+    pub(super) serial: usize,
+    pub(super) caller: Caller,
+    pub(super) reading: Reading,
     state: Mutex<State>,
     changed: watch::Sender<()>,
     /// `None` once the tree is empty.
     control: Mutex<Option<Channel>>,
-    pub(super) stdin: tokio::sync::Mutex<Option<pipe::Sender>>,
+    pub(super) stdin: Arc<tokio::sync::Mutex<Option<pipe::Sender>>>,
 }
 
 pub(super) struct State {
     /// Stdout, then stderr.
     pub(super) streams: [Capture; 2],
     pub(super) started: Option<Started>,
-    /// The last time at which the program was known to be alive.
-    pub(super) alive_at: u64,
+    /// The stream that wrote last, and how often they have taken turns.
+    turn: (Option<usize>, u64),
+    pub(super) exits: Exits,
     /// The wait status, and when it was collected.
     pub(super) exit: Option<(i32, u64)>,
     /// The orphans that the warden had by then, each with a time when it had them.
@@ -63,6 +68,23 @@ pub(super) struct Started {
     pub(super) at: u64,
 }
 
+/// The test's hold on a start. Once that is dropped, nothing can ask for more output than a log has.
+pub(super) struct Hold(Arc<Launch>);
+
+impl Deref for Hold {
+    type Target = Arc<Launch>;
+
+    fn deref(&self) -> &Arc<Launch> {
+        &self.0
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        self.0.shrink_logs();
+    }
+}
+
 /// Ends a tree whose starter has stopped waiting for it.
 pub(super) struct SweepOnDrop<'a>(Option<&'a Launch>);
 
@@ -75,7 +97,7 @@ impl SweepOnDrop<'_> {
 impl Drop for SweepOnDrop<'_> {
     fn drop(&mut self) {
         if let Some(launch) = self.0 {
-            launch.request(&Request::Sweep);
+            launch.give_up();
         }
     }
 }
@@ -84,19 +106,24 @@ impl Launch {
     /// Starts the program, and returns once it has been executed.
     pub(super) async fn start(
         command: &Arc<Command>,
+        input: Input,
         entry: &Entry,
         number: usize,
         caller: Caller,
-    ) -> Result<Arc<Self>, Error> {
-        if !command.unlisted {
+    ) -> Result<Hold, Error> {
+        if command.is_listed() {
             command.scenario.ensure_unfinished(caller)?;
         }
         entry.list().map_err(|full| full.at(caller))?;
-        let program = command.resolve().await.map_err(|refusal| refusal.at(caller))?;
-        let launch = Self::spawn(command, &program, number).map_err(|error| {
+        if !command.is_tool {
+            command.scenario.prepare_for_command().await;
+        }
+        let program = command.resolve(number > 0).await.map_err(|refusal| refusal.at(caller))?;
+        let launch = Self::spawn(command, input, &program, number, caller).map_err(|error| {
             Error::fault(format!("cannot start `{}`: {error}", command.name)).at(caller)
         })?;
-        command.scenario.commands().add(&launch);
+        command.probe.iter().for_each(|probe| probe.note_command(&launch));
+        let launch = Hold(launch);
         let guard = launch.sweep_on_drop();
         let started = launch
             .until(|state| state.started.map(Ok).or_else(|| state.over.clone()?.err().map(Err)))
@@ -106,33 +133,36 @@ impl Launch {
         Ok(launch)
     }
 
-    fn spawn(command: &Arc<Command>, program: &Program, number: usize) -> io::Result<Arc<Self>> {
-        let _core = runtime::core().enter();
+    fn spawn(
+        command: &Arc<Command>,
+        input: Input,
+        program: &Program,
+        number: usize,
+        caller: Caller,
+    ) -> io::Result<Arc<Self>> {
+        let (_core, input_closed) = (runtime::core().enter(), input.is_some());
         let (control, their_control) = Channel::pair()?;
-        let (mut stdin, their_stdin) = if number == 0 && command.stdin.is_none() {
+        let (mut stdin, their_stdin) = if number == 0 && input.is_none() {
             (None, OwnedFd::from(File::open("/dev/null")?))
         } else {
             let (reader, writer) = io::pipe()?;
             (Some(pipe::Sender::from_owned_fd(writer.into())?), reader.into())
         };
         let ((stdout, their_stdout), (stderr, their_stderr)) = (output_pipe()?, output_pipe()?);
-        let news = sys::readable(control.try_clone()?)?;
-        let theirs = [their_control, their_stdin, their_stdout, their_stderr];
-        command.scenario.request_launch(theirs.each_ref().map(AsRawFd::as_raw_fd))?;
-        drop(theirs);
+        let news = sys::readable(control.share())?;
+        command.scenario.request_launch([their_control, their_stdin, their_stdout, their_stderr]);
         // If this fails the warden has given up, and its news says why.
         let _ = control.send(program);
-        if let Some((input, mut pipe)) =
-            command.stdin.clone().and_then(|input| Some((input, stdin.take()?)))
-        {
+        if let Some((input, mut pipe)) = input.and_then(|input| Some((input, stdin.take()?))) {
             // A program is free to leave its input unread.
             tokio::spawn(async move { pipe.write_all(&input).await });
         }
-        let echo = (!command.unlisted).then_some(command.name.as_str());
+        let echo = command.is_listed().then_some(command.name.as_str());
         let state = State {
             streams: [(); 2].map(|()| Capture::new(command.output_limit, echo)),
             started: None,
-            alive_at: 0,
+            turn: (None, 0),
+            exits: Exits::new(input_closed),
             exit: None,
             orphans: Vec::new(),
             abandoned: Vec::new(),
@@ -143,11 +173,15 @@ impl Launch {
         let launch = Arc::new(Self {
             command: command.clone(),
             number,
+            serial: command.scenario.commands().next_serial(),
+            caller,
+            reading: Reading::default(),
             state: Mutex::new(state),
             changed: watch::Sender::new(()),
             control: Mutex::new(Some(control)),
-            stdin: tokio::sync::Mutex::new(stdin),
+            stdin: Arc::new(stdin.into()),
         });
+        command.scenario.commands().live.insert(launch.serial, launch.clone());
         tokio::spawn(launch.clone().pump(news, [stdout, stderr]));
         Ok(launch)
     }
@@ -178,14 +212,29 @@ impl Launch {
             state.signallers.clear();
             state.over = Some(over);
         }
+        self.command.scenario.commands().retire(self.serial);
         self.changed.send_replace(());
         *self.stdin.lock().await = None;
     }
 
     /// Reads up to `rounds` times; true if there may be more.
     fn read(&self, index: usize, pipe: &AsyncFd<OwnedFd>, rounds: usize) -> bool {
-        let stream = &mut self.state().streams[index];
-        (0..rounds).all(|_| !stream.closed && stream.read(pipe.as_fd()))
+        let State { streams, turn: (last, turn), .. } = &mut *self.state();
+        let stream = &mut streams[index];
+        let before = stream.tail.total();
+        let more = (0..rounds).all(|_| {
+            let more = !stream.closed && stream.read(pipe.as_fd());
+            // Only stderr is scanned as it comes, which keeps a flood of data on stdout quick.
+            if index == 1 {
+                stream.crash_text();
+            }
+            more
+        });
+        if stream.tail.total() > before && last.replace(index) != Some(index) {
+            *turn += 1;
+            stream.lines.begin_turn(before, *turn);
+        }
+        more
     }
 
     /// Takes what the pipes hold now. It is bounded, since a grandchild may be writing still.
@@ -211,21 +260,32 @@ impl Launch {
         match message {
             Some(News::Started { root, program, at }) => {
                 self.moment("start", at, sys::now());
-                self.event(&if self.number > 1 {
-                    format!("start {}", self.number)
-                } else {
-                    "start".into()
-                });
-                let mut state = self.state();
-                (state.started, state.alive_at) = (Some(Started { root, program, at }), at);
+                if self.command.is_listed() {
+                    let Command { scenario, name, .. } = &*self.command;
+                    let what = if self.number > 1 {
+                        format!("start {}", self.number)
+                    } else {
+                        "start".into()
+                    };
+                    scenario.command_event(name, &what, self.command.line(100));
+                    scenario.commands().liveness.watch(self.serial, program, at);
+                }
+                self.state().started = Some(Started { root, program, at });
             }
-            Some(News::Exited { status, at, orphans }) => {
-                self.state().orphans = orphans;
+            Some(News::Exited { exit, orphans }) => {
                 self.drain(pipes);
-                let alive_at = self.state().alive_at;
-                self.moment("exit", alive_at, at);
-                self.event(&text::status(status).replace("SIG", "killed by SIG"));
-                self.state().exit = Some((status, at));
+                let alive_at = self.command.scenario.commands().liveness.forget(self.serial);
+                self.moment("exit", alive_at.unwrap_or(0), exit.at);
+                self.event(&text::status(exit.status).replace("SIG", "killed by SIG"));
+                self.state().exits.add(exit, true);
+                self.review_exits(None);
+                let mut state = self.state();
+                (state.orphans, state.exit) = (orphans, Some((exit.status, exit.at)));
+            }
+            Some(News::OrphanExited(exit)) => {
+                self.drain(pipes);
+                self.state().exits.add(exit, false);
+                self.review_exits(None);
             }
             Some(News::Signalled { reached }) => {
                 let signaller = self.state().signallers.pop_front();
@@ -235,7 +295,11 @@ impl Launch {
                 self.event(&format!("abandoned {}", text::count(abandoned.len(), "process")));
                 self.state().abandoned = abandoned;
             }
-            Some(News::Over { ended, survivors }) if survivors.is_empty() => {
+            Some(News::Over { ended, survivors, daemon, killed, stopped_with })
+                if survivors.is_empty() =>
+            {
+                self.drain(pipes);
+                self.review_exits(Some(Emptied { daemon, killed, stopped_with }));
                 return Some(Ok(ended));
             }
             Some(News::Over { survivors, .. }) => {
@@ -272,10 +336,10 @@ impl Launch {
     }
 
     /// Waits until `look` finds something.
-    pub(super) async fn until<T>(&self, mut look: impl FnMut(&State) -> Option<T>) -> T {
+    pub(super) async fn until<T>(&self, mut look: impl FnMut(&mut State) -> Option<T>) -> T {
         let mut changes = self.changes();
         loop {
-            if let Some(found) = look(&self.state()) {
+            if let Some(found) = look(&mut self.state()) {
                 return found;
             }
             let _ = changes.changed().await;
@@ -296,6 +360,9 @@ impl Launch {
             if state.over.is_some() {
                 return 0;
             }
+            state.exits.sent.push(signal);
+            state.exits.sent.sort_unstable();
+            state.exits.sent.dedup();
             state.signallers.push_back(signaller);
             self.request(&Request::Signal { signal, group });
         }
@@ -306,29 +373,67 @@ impl Launch {
         SweepOnDrop(Some(self))
     }
 
+    fn give_up(&self) {
+        self.state().exits.given_up = true;
+        self.request(&Request::Sweep);
+    }
+
     /// Ends the whole tree. The warden bounds the wait.
     pub(super) async fn sweep(&self) {
         if self.state().exit.is_none() {
             self.event(&format!("given up, {}", self.command.stop_signal));
         }
-        self.request(&Request::Sweep);
+        self.give_up();
         let _ = self.until(|state| state.over.clone()).await;
     }
 
     /// The output when the program itself has exited.
     pub(super) async fn output_at_exit(&self) -> Result<Output, Error> {
-        self.until(|state| state.output().map(Ok).or_else(|| state.over.clone()?.err().map(Err)))
-            .await
+        let lost = |state: &mut State| state.over.clone()?.err().map(Err);
+        self.until(|state| self.output(state).map(Ok).or_else(|| lost(state))).await
     }
 
     /// The output when the whole tree is gone.
     pub(super) async fn output_at_end(&self) -> Result<Output, Error> {
         self.until(|state| state.over.clone()).await?;
-        self.state().output().ok_or_else(|| Error::fault("a warden ended with no status"))
+        self.output(&self.state()).ok_or_else(|| Error::fault("a warden ended with no status"))
     }
 
-    pub(super) fn shrink_logs(&self) {
-        self.state().streams.iter_mut().for_each(|stream| stream.tail.shrink(LOG_LIMIT));
+    fn output(&self, state: &State) -> Option<Output> {
+        let (status, _) = state.exit.and(state.exits.status(self.number > 0))?;
+        let abandoned = state.abandoned.iter().map(|seen| seen.command.clone()).collect();
+        let streams = state.streams.each_ref().map(|stream| &stream.tail);
+        Some(Output::new(status, streams, abandoned, self.reading.clone()))
+    }
+
+    /// The test is being given `output`, and with it the ending. `strict` has it look at a bad one.
+    pub(super) fn hand_out(&self, output: &Output, caller: Caller) {
+        let (scenario, of_tree) = (&self.command.scenario, self.number > 0);
+        let by_test = self.state().exits.status(of_tree).is_some_and(|(_, by_test)| by_test);
+        if let Some(unclean) = self.take_exits(of_tree) {
+            scenario.require(&self.reading, Read::Ending, || unclean);
+        } else if !output.is_success() && !by_test && !self.command.is_tool {
+            scenario.require(&self.reading, Read::Anything, || {
+                let failure = self.exit_failure(", and the test never looked at its output");
+                let help = "under `strict`, check its `status()`, or use `run()`";
+                self.explain(failure).note("help", help).at(caller)
+            });
+        }
+        if output.is_cut() {
+            self.require_truncated(caller);
+        }
+    }
+
+    /// `strict` has a test that reads output which has lost its start ask whether it has.
+    pub(super) fn require_truncated(&self, caller: Caller) {
+        self.command.scenario.require(&self.reading, Read::Truncated, || {
+            let (label, limit) = (self.label(), self.command.output_limit);
+            Error::unproven(format!(
+                "the test read only the last {limit} bytes of what {label} wrote"
+            ))
+            .note("help", "under `strict`, raise its `output_limit`, or check `truncated()`")
+            .at(caller)
+        });
     }
 
     /// One look at the live processes of the tree.
@@ -350,13 +455,13 @@ impl Launch {
     }
 
     pub(super) fn event(&self, what: &str) {
-        if !self.command.unlisted {
+        if self.command.is_listed() {
             self.command.scenario.event(&self.command.name, what);
         }
     }
 
     pub(super) fn moment(&self, what: &str, earliest: u64, latest: u64) {
-        if !self.command.unlisted {
+        if self.command.is_listed() {
             self.command.scenario.moment(
                 &format!("{}.{what}", self.command.name),
                 earliest,
@@ -364,34 +469,17 @@ impl Launch {
             );
         }
     }
-
-    /// Says how and when the program ended, followed by `context`.
-    pub(super) fn exit_failure(&self, context: &str) -> Error {
-        let state = self.state();
-        let Some((started, (status, at))) = state.started.zip(state.exit) else {
-            return Error::unproven(format!("{} was lost{context}", self.label()));
-        };
-        let after = text::duration(Duration::from_nanos(at.saturating_sub(started.at)));
-        Error::violated(format!("{} {} after {after}{context}", self.label(), text::ending(status)))
-            .of_kind(ErrorKind::Exited)
-    }
-
-    /// Adds the command line and the end of each stream.
-    pub(super) fn explain(&self, failure: Error) -> Error {
-        let [stdout, stderr] = self.state().streams.each_ref().map(Capture::summary);
-        let line = text::excerpt(&text::command_line(&self.command.words()), 500);
-        failure.note("command", line).note("stdout", stdout).note("stderr", stderr)
-    }
 }
 
 impl State {
-    fn output(&self) -> Option<Output> {
-        let abandoned = self.abandoned.iter().map(|seen| seen.command.clone()).collect();
-        Some(Output::new(
-            self.exit?.0,
-            self.streams.each_ref().map(|stream| &stream.tail),
-            abandoned,
-        ))
+    /// The next whole line that contains `text`, on whichever stream had one first.
+    pub(super) fn next_line(&mut self, text: &str, cursors: &mut [u64; 2]) -> Option<String> {
+        let both = self.streams.iter_mut().zip(cursors);
+        let lines =
+            both.filter_map(|(stream, cursor)| Some((stream.peek_line(text, cursor)?, cursor)));
+        let (line, cursor) = lines.min_by_key(|(line, _)| line.turn)?;
+        *cursor = line.next;
+        Some(line.text)
     }
 }
 

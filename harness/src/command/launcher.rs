@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Launch;
 use crate::runtime;
-use crate::scenarios::{Pace, Scenario};
+use crate::scenarios::{Pace, Probing, Scenario};
 use crate::settings::scaled;
 use crate::sys::{self, Backend, Id, Pid, Proc, Root, Tree};
 
@@ -56,8 +56,8 @@ impl Scenario {
     /// The command in whose tree `process` is.
     pub(crate) async fn launcher_of(&self, process: Id) -> Option<Launcher> {
         let find = |owns: &dyn Fn(Root) -> bool| {
-            let launches = self.commands().launches.clone();
-            launches.into_iter().find_map(|(_, launch)| {
+            let launches: Vec<_> = self.commands().launches().cloned().collect();
+            launches.into_iter().find_map(|launch| {
                 let started = launch.state().started.filter(|started| owns(started.root))?;
                 Some(Launcher { launch, program: started.program })
             })
@@ -82,9 +82,13 @@ impl Scenario {
         runtime::timeout(scaled(NEWS_LIMIT), heard).await
     }
 
-    /// Whether `process` belongs to a command that a repeated check has run.
-    pub(crate) async fn is_from_probe(&self, process: Id) -> bool {
-        let probed = self.commands().probed;
-        probed && self.launcher_of(process).await.is_some_and(|it| it.launch.command.probe)
+    /// The repeated check that has started `process` or an ancestor of it, if one has.
+    pub(crate) async fn probe_behind(&self, process: Id) -> Option<Probing> {
+        if let Some(probing) = self.probe_that_spawned(process) {
+            return Some(probing);
+        } else if !self.commands().probed {
+            return None;
+        }
+        self.launcher_of(process).await?.launch.command.probe.clone()
     }
 }

@@ -1,21 +1,26 @@
 //! The scenario's account of its commands: for the evidence, the logs and the end of the test.
 
-use std::collections::VecDeque;
-use std::io;
-use std::path::Path;
+use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
-use super::{Command, Launch};
-use crate::error::{Error, Result};
+use super::endings::Endings;
+use super::environment::OwnPaths;
+use super::liveness::Liveness;
+use super::reading::Duty;
+use super::{Command, Launch, ready};
+use crate::error::{Error, Result, place};
 use crate::evidence::stable;
-use crate::runtime::lock;
-use crate::scenarios::{Scenario, is_probing};
+use crate::runtime::{self, lock};
+use crate::scenarios::Scenario;
 use crate::settings::scaled;
 use crate::warden::GRACE;
 use crate::warden::protocol::Request;
-use crate::{files, sys, text};
+use crate::{sys, text};
+
+/// What a program is given on its stdin. Only a start that may yet need it holds it.
+pub(super) type Input = Option<Arc<[u8]>>;
 
 const MAX_ENTRIES: usize = 100_000;
 const MAX_STEPS: usize = 10_000;
@@ -25,11 +30,19 @@ const KEPT_LOGS: usize = 50;
 #[derive(Default)]
 pub(crate) struct Commands {
     entries: Vec<Entry>,
-    /// Every start whose tree may live, and the latest finished ones, each with its serial number.
-    pub(super) launches: VecDeque<(usize, Arc<Launch>)>,
+    /// Every start whose tree may live, by its serial number.
+    pub(super) live: BTreeMap<usize, Arc<Launch>>,
+    /// The latest of the others.
+    finished: VecDeque<Arc<Launch>>,
+    launched: usize,
     /// Whether a repeated check has ever run a command.
     pub(super) probed: bool,
-    launched: usize,
+    pub(super) endings: Endings,
+    pub(super) liveness: Liveness,
+    pub(super) duties: Vec<Duty>,
+    pub(super) own_paths: OwnPaths,
+    /// The serial numbers of the starts whose logs are in the scratch folder.
+    pub(super) saved_logs: HashSet<usize>,
 }
 
 /// One `run`, `output` or `start` in the evidence.
@@ -61,18 +74,17 @@ impl Drop for Overlap {
 
 impl Entry {
     /// Begins the span, at the call rather than at the first poll.
-    pub(super) fn open(mut command: Command) -> (Arc<Command>, Self) {
-        command.probe = is_probing();
-        command.unlisted |= command.probe;
-        command.scenario.commands().probed |= command.probe;
+    pub(super) fn open(mut command: Command) -> (Arc<Command>, Input, Self) {
+        command.probe = command.scenario.probing().filter(|_| !command.is_tool);
+        command.scenario.commands().probed |= command.probe.is_some();
         let facts = Facts { span: (sys::now(), u64::MAX), ..Facts::default() };
-        let command = Arc::new(command);
-        (command.clone(), Self { command, facts: Arc::new(Mutex::new(facts)) })
+        let (input, command) = (command.stdin.take(), Arc::new(command));
+        (command.clone(), input, Self { command, facts: Arc::new(Mutex::new(facts)) })
     }
 
     /// Puts the entry in the evidence, once.
     pub(super) fn list(&self) -> Result<(), Error> {
-        if self.command.unlisted || std::mem::replace(&mut lock(&self.facts).listed, true) {
+        if !self.command.is_listed() || std::mem::replace(&mut lock(&self.facts).listed, true) {
             return Ok(());
         }
         let entries = &mut self.command.scenario.commands().entries;
@@ -95,7 +107,7 @@ impl Entry {
     pub(super) fn step(&self, step: String) {
         let steps = &mut lock(&self.facts).steps;
         match steps.len() {
-            _ if is_probing() => {}
+            _ if self.command.scenario.probing().is_some() => {}
             ..MAX_STEPS => steps.push(step),
             MAX_STEPS => steps.push("more".into()),
             _ => {}
@@ -130,19 +142,24 @@ impl Entry {
 }
 
 impl Commands {
-    pub(super) fn add(&mut self, launch: &Arc<Launch>) {
+    pub(super) fn next_serial(&mut self) -> usize {
         self.launched += 1;
-        self.launches.push_back((self.launched, launch.clone()));
-        if self.launches.len() > KEPT_LOGS {
+        self.launched
+    }
+
+    /// Moves a start whose tree is empty to the finished ones.
+    pub(super) fn retire(&mut self, serial: usize) {
+        self.liveness.forget(serial);
+        self.finished.extend(self.live.remove(&serial));
+        if self.finished.len() > KEPT_LOGS {
             // A probe's or a tool's output goes first, lest it crowd out the test's own.
-            let spent = |launch: &Launch| launch.state().over.is_some();
-            let unlisted = self
-                .launches
-                .iter()
-                .position(|(_, launch)| launch.command.unlisted && spent(launch));
-            let oldest = || self.launches.iter().position(|(_, launch)| spent(launch));
-            unlisted.or_else(oldest).map(|index| self.launches.remove(index));
+            let unlisted = self.finished.iter().position(|launch| !launch.command.is_listed());
+            self.finished.remove(unlisted.unwrap_or(0));
         }
+    }
+
+    pub(super) fn launches(&self) -> impl Iterator<Item = &Arc<Launch>> {
+        self.finished.iter().chain(self.live.values())
     }
 
     /// The commands in the stable and the full evidence.
@@ -153,57 +170,57 @@ impl Commands {
     }
 
     /// Notes which programs are alive at this moment.
-    pub(crate) fn note_who_lives(&self) {
-        let now = sys::now();
-        for (_, launch) in self.launches.iter().filter(|(_, launch)| !launch.command.unlisted) {
+    pub(crate) fn note_who_lives(&mut self) {
+        self.liveness.check();
+    }
+
+    /// From now on, a command's warden that dies was killed by the test's. Returns each of those
+    /// wardens, with how a leak's report names its command.
+    pub(crate) fn expect_sweep(&self) -> Vec<(sys::Pid, String)> {
+        let name = |launch: &Arc<Launch>| {
             let mut state = launch.state();
-            let program =
-                state.started.filter(|_| state.exit.is_none()).map(|started| started.program);
-            if program.is_some_and(sys::Id::is_alive) {
-                state.alive_at = now;
-            }
-        }
+            state.doomed = true;
+            let (label, line) = (launch.label(), launch.command.line(200));
+            Some((
+                state.started?.root.id.pid,
+                format!("{label} ({}): {line}", place(launch.caller)),
+            ))
+        };
+        self.live.values().filter_map(name).collect()
     }
+}
 
-    /// From now on, a command's warden that dies was killed by the test's.
-    pub(crate) fn expect_sweep(&self) {
-        self.launches.iter().for_each(|(_, launch)| launch.state().doomed = true);
-    }
-
-    /// Writes the kept output as `003-api.stderr`, numbered in the order of starting.
-    pub(crate) fn write_logs(&self, folder: &Path) -> io::Result<()> {
-        for (serial, launch) in &self.launches {
-            let name = text::file_name(&launch.command.name);
-            for (stream, extension) in launch.state().streams.iter_mut().zip(["stdout", "stderr"]) {
-                stream.echo(true);
-                if stream.tail.total() > 0 {
-                    files::write_private(
-                        &folder.join(format!("{serial:03}-{name}.{extension}")),
-                        &crate::secret::hide_bytes(stream.tail.bytes()),
-                    )?;
-                }
-            }
-        }
-        Ok(())
-    }
+fn live(scenario: &Scenario) -> Vec<Arc<Launch>> {
+    scenario.commands().live.values().cloned().collect()
 }
 
 /// Stops every `Process`, newest first, and returns how many processes that ended.
 pub(crate) async fn stop_all(scenario: &Scenario) -> usize {
-    let launches = scenario.commands().launches.clone();
     let mut ended = 0;
-    for (_, launch) in launches.iter().rev() {
-        // A fixture ends its own tool, in `quiesce`.
-        let is_tool = launch.command.unlisted && !launch.command.probe;
-        if launch.number == 0 || is_tool || launch.state().over.is_some() {
-            continue;
-        }
+    // A fixture ends its own tool, in `quiesce`.
+    for launch in live(scenario).iter().rev().filter(|it| it.number > 0 && !it.command.is_tool) {
         let (signal, grace) =
             (launch.command.stop_signal, scaled(launch.command.grace.unwrap_or(GRACE)));
-        scenario.allow(grace);
+        // Once for the program, and once for what outlives it.
+        scenario.allow(2 * grace);
+        ready::until_tree_rests(launch).await;
+        if launch.state().over.is_some() {
+            continue;
+        }
         launch.event(&format!("teardown {signal}"));
         launch.request(&Request::Stop { signal: signal.number(), grace });
         ended += launch.until(|state| state.over.clone()).await.unwrap_or(0);
     }
     ended
+}
+
+/// After the test's warden has swept, waits for each command's warden to have been heard out.
+pub(crate) async fn await_last_news(scenario: &Scenario) {
+    let launches = live(scenario);
+    let all = async {
+        for launch in &launches {
+            let _ = launch.until(|state| state.over.clone()).await;
+        }
+    };
+    runtime::timeout(scaled(5 * GRACE), all).await;
 }

@@ -1,12 +1,20 @@
 //! Describing a program to run, and running it to its exit.
 
 mod capture;
+mod crash;
+mod endings;
 mod environment;
+mod exits;
+mod first_seen;
 mod launch;
 mod launcher;
 mod ledger;
+mod lines;
+mod liveness;
+mod logs;
 mod output;
 mod process;
+mod reading;
 mod ready;
 
 use std::ffi::{OsStr, OsString};
@@ -16,18 +24,20 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use capture::Capture;
+pub(crate) use endings::{Ending, how_it_ended};
+pub(crate) use launch::Launch;
 pub(crate) use launcher::Launcher;
-pub(crate) use ledger::{Commands, stop_all};
+pub(crate) use ledger::{Commands, await_last_news, stop_all};
 pub use output::Output;
 pub use process::Process;
 pub use ready::Ready;
 
 use crate::error::{Caller, Error, Result};
-use crate::scenarios::Scenario;
+use crate::scenarios::{Probing, Scenario};
 use crate::settings::scaled;
 use crate::signal::Signal;
 use crate::{runtime, text};
-use launch::Launch;
 use ledger::Entry;
 
 const OUTPUT_LIMIT: usize = 8 << 20;
@@ -53,10 +63,11 @@ pub struct Command {
     output_limit: usize,
     stop_signal: Signal,
     grace: Option<Duration>,
-    /// Kept out of the timeline, the named events and the stable evidence.
-    unlisted: bool,
-    /// Run by a repeated check.
-    probe: bool,
+    may_crash: bool,
+    /// One of the harness's own tools, whose runs are not the test's behaviour.
+    is_tool: bool,
+    /// The repeated check that has run it.
+    probe: Option<Probing>,
 }
 
 impl Scenario {
@@ -79,8 +90,9 @@ impl Scenario {
             output_limit: OUTPUT_LIMIT,
             stop_signal: Signal::Term,
             grace: None,
-            unlisted: false,
-            probe: false,
+            may_crash: false,
+            is_tool: false,
+            probe: None,
         }
     }
 }
@@ -167,7 +179,8 @@ impl Command {
 
     /// Sets how long a started program has to exit before SIGKILL.
     ///
-    /// The default is 5 seconds for `stop` and `restart`, and 1 second at the end of the test.
+    /// The default is 5 seconds for `stop` and `restart`, and 1 second at the end of the test. What
+    /// outlives the program, such as a server behind a start script, gets the signal and as long again.
     /// A program that is still at work then may run for a tenth of a second more, however long it
     /// must wait for a core (up to 20 seconds).
     pub fn grace(mut self, grace: Duration) -> Self {
@@ -175,10 +188,50 @@ impl Command {
         self
     }
 
+    /// Lets the program, or a daemon that it leaves, crash without failing the test.
+    ///
+    /// A crash is an end by SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGSYS or SIGTRAP that the
+    /// test did not send, exit code 101 after a Rust panic, or an end with a sanitizer's report. A
+    /// test that [waits](Process::wait) for the crash needs no such declaration.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let plugin = s.command("./unreliable-plugin").may_crash().start().await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn may_crash(mut self) -> Self {
+        self.may_crash = true;
+        self
+    }
+
     /// For the harness's own tools, whose runs are not the test's behaviour.
     pub(crate) fn unlisted(mut self) -> Self {
-        self.unlisted = true;
+        self.is_tool = true;
         self
+    }
+
+    /// Whether it is in the timeline, the named events and the stable evidence.
+    fn is_listed(&self) -> bool {
+        !self.is_tool && self.probe.is_none()
+    }
+
+    pub(crate) fn is_allowed_to_crash(&self) -> bool {
+        self.may_crash
+    }
+
+    /// Whether the test has set or removed this variable.
+    fn sets(&self, name: &str) -> bool {
+        self.env.iter().any(|(known, _)| known == name)
+    }
+
+    /// The variables that the test has removed, or removed and then set.
+    pub(crate) fn removed(&self) -> impl Iterator<Item = &OsString> {
+        self.env.iter().filter(|(_, value)| value.is_none()).map(|(name, _)| name)
+    }
+
+    /// At most `limit` characters of the command line.
+    fn line(&self, limit: usize) -> String {
+        text::excerpt(&text::command_line(&self.words()), limit)
     }
 
     /// Runs the program to its exit, which must be successful.
@@ -201,7 +254,7 @@ impl Command {
         must_succeed: bool,
         caller: Caller,
     ) -> impl Future<Output = Result<Output, Error>> + Send {
-        let (command, entry) = Entry::open(self);
+        let (command, input, entry) = Entry::open(self);
         async move {
             let _overlap = entry.overlap();
             if !command.ready.is_empty() {
@@ -210,7 +263,7 @@ impl Command {
                 )
                 .at(caller));
             }
-            let launch = Launch::start(&command, &entry, 0, caller).await?;
+            let launch = Launch::start(&command, input, &entry, 0, caller).await?;
             let guard = launch.sweep_on_drop();
             let _waiting = command.scenario.waiting(&format!("{} to exit", launch.label()), caller);
             let limit = scaled(command.timeout.unwrap_or(Duration::MAX));
@@ -225,10 +278,10 @@ impl Command {
             guard.disarm();
             let output = output.map_err(|lost| lost.at(caller))?;
             entry.set_status(output.status_text());
-            if must_succeed && !output.status().success() {
+            if must_succeed && !output.is_success() {
                 return Err(launch.explain(launch.exit_failure("")).at(caller));
             }
-            launch.shrink_logs();
+            launch.hand_out(&output, caller);
             Ok(output)
         }
     }
@@ -250,6 +303,6 @@ impl Command {
 
 impl std::fmt::Debug for Command {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "Command({})", text::command_line(&self.words()))
+        write!(f, "Command({})", self.line(usize::MAX))
     }
 }

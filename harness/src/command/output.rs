@@ -6,6 +6,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::OnceLock;
 
+use super::reading::{Read, Reading};
 use crate::tail::Tail;
 use crate::text;
 
@@ -16,6 +17,7 @@ pub struct Output {
     stdout: Stream,
     stderr: Stream,
     abandoned: Vec<String>,
+    reading: Reading,
 }
 
 #[derive(Clone)]
@@ -45,37 +47,55 @@ impl Stream {
 }
 
 impl Output {
-    pub(super) fn new(status: i32, [stdout, stderr]: [&Tail; 2], abandoned: Vec<String>) -> Self {
-        Self { status, stdout: Stream::of(stdout), stderr: Stream::of(stderr), abandoned }
+    pub(super) fn new(
+        status: i32,
+        streams: [&Tail; 2],
+        abandoned: Vec<String>,
+        reading: Reading,
+    ) -> Self {
+        let [stdout, stderr] = streams.map(Stream::of);
+        Self { status, stdout, stderr, abandoned, reading }
     }
 
-    /// How the program itself ended. For a daemon, that is the process which launched it.
+    fn read<'a>(&self, stream: &'a Stream) -> &'a Stream {
+        self.reading.note(if stream.truncated { Read::CutText } else { Read::Anything });
+        stream
+    }
+
+    /// How the program itself ended. For a daemon, that is the process which launched it, unless
+    /// the daemon crashed: then it is the daemon's status.
     pub fn status(&self) -> ExitStatus {
+        self.reading.note(Read::Ending);
         ExitStatus::from_raw(self.status)
     }
 
     /// Stdout as text, with U+FFFD for anything that is not UTF-8.
     pub fn stdout(&self) -> &str {
-        self.stdout.text()
+        self.read(&self.stdout).text()
     }
 
     /// Stderr as text, with U+FFFD for anything that is not UTF-8.
     pub fn stderr(&self) -> &str {
-        self.stderr.text()
+        self.read(&self.stderr).text()
     }
 
     /// Stdout as it was written.
     pub fn stdout_bytes(&self) -> &[u8] {
-        &self.stdout.bytes
+        &self.read(&self.stdout).bytes
     }
 
     /// Stderr as it was written.
     pub fn stderr_bytes(&self) -> &[u8] {
-        &self.stderr.bytes
+        &self.read(&self.stderr).bytes
     }
 
     /// Whether either stream passed its [limit](crate::Command::output_limit), so that only its end is here.
     pub fn truncated(&self) -> bool {
+        self.reading.note(Read::Truncated);
+        self.is_cut()
+    }
+
+    pub(super) fn is_cut(&self) -> bool {
         self.stdout.truncated || self.stderr.truncated
     }
 
@@ -83,7 +103,12 @@ impl Output {
     ///
     /// The harness ended them. A supervisor that cleans up after itself leaves this empty.
     pub fn abandoned(&self) -> &[String] {
+        self.reading.note(Read::Ending);
         &self.abandoned
+    }
+
+    pub(super) fn is_success(&self) -> bool {
+        self.status == 0
     }
 
     pub(super) fn status_text(&self) -> String {
@@ -95,9 +120,9 @@ impl fmt::Debug for Output {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Output")
             .field("status", &self.status_text())
-            .field("stdout", &text::excerpt(self.stdout(), 2000))
-            .field("stderr", &text::excerpt(self.stderr(), 2000))
-            .field("truncated", &self.truncated())
+            .field("stdout", &text::excerpt(self.stdout.text(), 2000))
+            .field("stderr", &text::excerpt(self.stderr.text(), 2000))
+            .field("truncated", &self.is_cut())
             .field("abandoned", &self.abandoned)
             .finish()
     }

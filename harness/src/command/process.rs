@@ -7,8 +7,11 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::io::AsyncWriteExt;
+use tokio::task::JoinSet;
 
-use super::capture::Cursor;
+use super::launch::Hold;
+use super::ledger::Input;
+use super::reading::Read;
 use super::{Command, Entry, Launch, Output, ready};
 use crate::error::{Caller, Error, Result};
 use crate::runtime::{self, lock};
@@ -17,23 +20,26 @@ use crate::settings::scaled;
 use crate::signal::Signal;
 use crate::sys::{Id, Root};
 use crate::text;
-use crate::warden::protocol::Request;
+use crate::warden::protocol::{Request, Seen};
 
 const STOP_GRACE: Duration = Duration::from_secs(5);
 
 /// A started command, and every process that it starts in turn, daemons included.
 ///
-/// It runs until it is stopped or the test ends, even if this handle is dropped.
+/// It runs until it is stopped or the test ends, even if this handle is dropped. If it
+/// [crashes](Command::may_crash), the test fails, unless the test takes that ending: through
+/// [`wait`](Self::wait), [`stop`](Self::stop), or the error of another wait.
 pub struct Process {
     entry: Entry,
+    input: Input,
     current: Arc<Start>,
 }
 
 /// One start, with how far the test has got with it.
 struct Start {
-    launch: Arc<Launch>,
-    /// For each text waited for, where its search stands in stdout and in stderr.
-    cursors: Mutex<HashMap<String, [Cursor; 2]>>,
+    launch: Hold,
+    /// For each text waited for: where its search stands in each stream, and whether it was found.
+    cursors: Mutex<HashMap<String, ([u64; 2], bool)>>,
     /// Its end is in the evidence already.
     end_seen: Mutex<bool>,
 }
@@ -45,11 +51,11 @@ impl Command {
     /// seconds. A failed start leaves nothing running.
     #[track_caller]
     pub fn start(self) -> impl Future<Output = Result<Process, Error>> + Send {
-        let ((command, entry), caller) = (Entry::open(self), Location::caller());
+        let ((command, input, entry), caller) = (Entry::open(self), Location::caller());
         async move {
             let _overlap = entry.overlap();
-            let current = Start::begin(&command, &entry, 1, caller).await?;
-            Ok(Process { entry, current })
+            let current = Start::begin(&command, &input, &entry, 1, caller).await?;
+            Ok(Process { entry, input, current })
         }
     }
 }
@@ -57,12 +63,13 @@ impl Command {
 impl Start {
     async fn begin(
         command: &Arc<Command>,
+        input: &Input,
         entry: &Entry,
         number: usize,
         caller: Caller,
     ) -> Result<Arc<Self>, Error> {
         let baseline = ready::Baseline::take(command).await;
-        let launch = Launch::start(command, entry, number, caller).await?;
+        let launch = Launch::start(command, input.clone(), entry, number, caller).await?;
         entry.step("start".into());
         if !command.ready.is_empty() {
             let guard = launch.sweep_on_drop();
@@ -117,13 +124,35 @@ impl Process {
     }
 
     /// What the latest start has written to stdout so far, as text.
+    #[track_caller]
     pub fn stdout(&self) -> String {
-        String::from_utf8_lossy(self.current.launch.state().streams[0].tail.bytes()).into()
+        self.text(0, Location::caller())
     }
 
     /// What the latest start has written to stderr so far, as text.
+    #[track_caller]
     pub fn stderr(&self) -> String {
-        String::from_utf8_lossy(self.current.launch.state().streams[1].tail.bytes()).into()
+        self.text(1, Location::caller())
+    }
+
+    /// Whether either stream has passed its [limit](Command::output_limit), so that only its end is kept.
+    pub fn truncated(&self) -> bool {
+        let launch = &self.current.launch;
+        launch.reading.note(Read::Truncated);
+        launch.state().streams.iter().any(|stream| stream.tail.is_truncated())
+    }
+
+    fn text(&self, stream: usize, caller: Caller) -> String {
+        let launch = &self.current.launch;
+        let (text, is_cut) = {
+            let tail = &launch.state().streams[stream].tail;
+            (String::from_utf8_lossy(tail.bytes()).into(), tail.is_truncated())
+        };
+        if is_cut && !launch.reading.has(Read::CutText) {
+            launch.reading.note(Read::CutText);
+            launch.require_truncated(caller);
+        }
+        text
     }
 
     /// Waits until the whole tree is gone. An unsuccessful exit is no error.
@@ -136,20 +165,26 @@ impl Process {
             let (launch, label) = (&start.launch, start.launch.label());
             let _waiting = launch.command.scenario.waiting(&format!("{label} to end"), caller);
             let limit = scaled(launch.command.timeout.unwrap_or(Duration::MAX));
-            runtime::timeout(limit, start.end(&entry, caller)).await.unwrap_or_else(|| {
-                let failure = Error::timed_out(format!(
-                    "{label} did not end within {}",
-                    text::duration(limit)
-                ));
-                Err(launch.explain(failure.note("alive", launch.list_alive())).at(caller))
-            })
+            let ended = runtime::timeout(limit, start.end(&entry, caller)).await;
+            ended
+                .map(|ended| ended.inspect(|output| launch.hand_out(output, caller)))
+                .unwrap_or_else(|| {
+                    let failure = Error::timed_out(format!(
+                        "{label} did not end within {}",
+                        text::duration(limit)
+                    ));
+                    Err(launch.explain(failure.note("alive", launch.list_alive())).at(caller))
+                })
         }
     }
 
     /// Waits for a whole line that contains `text`, on stdout or stderr, and returns that line.
     ///
     /// The search covers the latest start from its beginning, so a line that has come already
-    /// counts. Waiting for the same text again waits for the next such line.
+    /// counts. Waiting for the same text again waits for the next such line, in order of arrival.
+    ///
+    /// A line also matches if it has the text once its escape sequences, such as colours, are left
+    /// out. It is then returned without them.
     #[track_caller]
     pub fn wait_for_line(
         &self,
@@ -160,17 +195,18 @@ impl Process {
             let launch = &start.launch;
             let search = launch.until(|state| {
                 let mut cursors = lock(&start.cursors);
-                let mut streams =
-                    state.streams.iter().zip(cursors.entry(text.clone()).or_default());
-                let line = streams.find_map(|(stream, cursor)| stream.next_line(&text, cursor));
+                let (cursors, was_found) = cursors.entry(text.clone()).or_default();
+                let line = state.next_line(&text, cursors);
+                *was_found |= line.is_some();
                 (line.is_some() || state.over.is_some()).then_some(line)
             });
             let what = format!("{} to print {text:?}", launch.label());
             let found = launch.command.scenario.bounded(&what, caller, search).await;
             let ended = || launch.exit_failure(&format!(", before it printed {text:?}"));
-            found
-                .and_then(|line| line.ok_or_else(ended))
-                .map_err(|failure| launch.explain(failure).at(caller))
+            found.and_then(|line| line.ok_or_else(ended)).map_err(|failure| {
+                let was_found = lock(&start.cursors).get(&text).is_some_and(|(_, found)| *found);
+                launch.explain_missing_line(launch.explain(failure), &text, was_found).at(caller)
+            })
         }
     }
 
@@ -184,10 +220,15 @@ impl Process {
             (self.current.launch.clone(), input.as_ref().to_vec(), Location::caller());
         async move {
             let write = async {
-                match &mut *launch.stdin.lock().await {
-                    Some(pipe) => pipe.write_all(&input).await.map_err(|error| error.to_string()),
-                    None => Err("its stdin is closed".into()),
-                }
+                let mut pipe = launch.stdin.clone().lock_owned().await;
+                let write = async move {
+                    let pipe = pipe.as_mut().ok_or("its stdin is closed")?;
+                    pipe.write_all(&input).await.map_err(|error| error.to_string())
+                };
+                // On the harness's thread, which SIGPIPE cannot kill. Dropping the set calls it off.
+                let mut task = JoinSet::new();
+                task.spawn_on(write, runtime::core().handle());
+                task.join_all().await.remove(0)
             };
             let what = format!("{} to read its stdin", launch.label());
             let written = launch.command.scenario.bounded(&what, caller, write).await;
@@ -202,6 +243,7 @@ impl Process {
     /// Gives the program the end of its input, after any write that is under way.
     pub fn close_stdin(&self) {
         let launch = self.current.launch.clone();
+        launch.state().exits.input_closed = true;
         if launch.stdin.try_lock().map(|mut pipe| *pipe = None).is_err() {
             runtime::core().spawn(async move { *launch.stdin.lock().await = None });
         }
@@ -252,12 +294,16 @@ impl Process {
     #[track_caller]
     pub fn stop(&self) -> impl Future<Output = Result<Output, Error>> + Send + use<> {
         let (start, entry, caller) = (self.current.clone(), self.entry.clone(), Location::caller());
-        async move { start.stop(&entry, "stop", start.launch.command.stop_signal, caller).await }
+        async move {
+            let stopped =
+                start.stop(&entry, "stop", start.launch.command.stop_signal, caller).await;
+            stopped.inspect(|output| start.launch.hand_out(output, caller))
+        }
     }
 
     /// Stops the whole tree with `signal`, starts the command again and waits until it is ready.
     ///
-    /// Returns the output of the start that it ended.
+    /// Returns the output of the start that it ended. If that had crashed, the test still fails.
     #[track_caller]
     pub fn restart(
         &mut self,
@@ -267,8 +313,12 @@ impl Process {
         async move {
             let output = self.current.stop(&self.entry, "restart", signal, caller).await?;
             let old = self.current.launch.clone();
-            self.current = Start::begin(&old.command, &self.entry, old.number + 1, caller).await?;
-            old.shrink_logs();
+            if output.is_cut() {
+                old.require_truncated(caller);
+            }
+            self.current =
+                Start::begin(&old.command, &self.input, &self.entry, old.number + 1, caller)
+                    .await?;
             Ok(output)
         }
     }
@@ -284,6 +334,16 @@ impl Process {
     ) -> impl Fn() -> Option<Result<usize, Error>> + Send + Sync + use<> {
         let launch = self.current.launch.clone();
         move || launch.state().over.clone()
+    }
+
+    /// Lets its tree finish what it is in the middle of.
+    pub(crate) async fn until_at_rest(&self) {
+        ready::until_tree_rests(&self.current.launch).await;
+    }
+
+    /// What outlived the program when it was stopped.
+    pub(crate) fn abandoned(&self) -> Vec<Seen> {
+        self.current.launch.state().abandoned.clone()
     }
 
     pub(crate) fn scenario(&self) -> &Scenario {

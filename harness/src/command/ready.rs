@@ -8,18 +8,20 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use super::capture::Cursor;
 use super::launch::State;
 use super::{Command, Launch};
 use crate::error::{Caller, Error, Result};
 use crate::files::Stamp;
 use crate::runtime::{self, BoxFuture};
-use crate::scenarios::{Pace, probe};
+use crate::scenarios::{Pace, Probe};
 use crate::settings::scaled;
-use crate::sys::{self, Backend, Listeners};
+use crate::sys::{self, Backend, Listeners, Proc, Work};
 
 /// The coarsest step in which common file systems keep time.
 const FILE_CLOCK_TICK: Duration = Duration::from_millis(20);
+/// The hundredths of a second for which a busy program is waited for, and the real time at most.
+const BRIEF_WORK: u64 = 3;
+const REST_LIMIT: Duration = Duration::from_secs(2);
 
 /// A condition that [`Command::start`] waits for.
 #[derive(Clone)]
@@ -58,6 +60,8 @@ impl Ready {
     }
 
     /// This start has written a whole line that contains `text`, to stdout or stderr.
+    ///
+    /// Colours and other escape sequences within the text do not stop it from matching.
     pub fn line(text: impl Into<String>) -> Self {
         Self::new(Condition::Line(text.into()))
     }
@@ -105,7 +109,7 @@ pub(super) struct Baseline(Vec<Before>);
 #[derive(Clone, Copy, Default)]
 struct Before {
     file: Option<Stamp>,
-    /// Someone was listening. Looked at only where a listener's owner cannot be told.
+    /// Someone was listening. It decides only where a listener's owner cannot be told.
     taken: bool,
 }
 
@@ -132,6 +136,7 @@ impl Baseline {
                 Condition::Port(port) if Backend::get() == Backend::Portable => {
                     before.taken = accepts(*port)
                 }
+                Condition::Port(port) => before.taken = Listeners::anyone_has_port(*port),
                 _ => {}
             }
             all.push(before);
@@ -152,12 +157,18 @@ pub(super) async fn wait(launch: &Launch, baseline: Baseline, caller: Caller) ->
             Condition::File(path) => format!("{label} to write {}", place(path)),
             Condition::Check(_) => format!("{label} to pass its check"),
         };
-        let waited = scenario.bounded(&what, caller, until_ready(launch, ready, before)).await;
-        waited.map_err(|timeout| timeout.note("alive", launch.list_alive())).flatten().map_err(|failure| {
+        let probe = Probe::new(scenario);
+        let waited =
+            scenario.bounded(&what, caller, until_ready(launch, ready, before, &probe)).await;
+        waited.map_err(|timeout| probe.explain(timeout.note("alive", launch.list_alive()))).flatten().map_err(|failure| {
             match ready.condition {
                 // Asked of the kernel's table, so that a stranger's listener gets no connection.
                 Condition::Port(port) if !ready.any_owner && (before.taken || Listeners::anyone_has_port(port)) => failure
                     .note("listener", "a process outside this command has that port; if that is intended, use `any_owner()`"),
+                Condition::Port(port) if Listeners::of(&launch.members()).is_some_and(|it| it.has_udp_port(port)) => {
+                    failure.note("hint", "it has bound that port for UDP, and `Ready::port` waits for a TCP listener")
+                }
+                Condition::Line(ref text) => launch.explain_missing_line(failure, text, false),
                 Condition::Socket(ref path) | Condition::File(ref path) => {
                     let fact = match scenario.dir().join(path).exists() {
                         true => "exists, but not by the doing of this start",
@@ -172,12 +183,19 @@ pub(super) async fn wait(launch: &Launch, baseline: Baseline, caller: Caller) ->
     let now = sys::now();
     launch.moment("ready", now, now);
     launch.event("ready");
-    // A bounded courtesy, so that whether it times out makes no difference.
-    runtime::timeout(scaled(Duration::from_secs(2)), until_idle(launch)).await;
+    // A daemon can be ready before its launcher has forked or exited. Without this wait, the next
+    // signal would reach the one or the other as the scheduler pleased.
+    let program = launch.state().started.map(|started| started.program);
+    until_at_rest(|| (Vec::from_iter(program.and_then(|it| it.row())), BRIEF_WORK)).await;
     Ok(())
 }
 
-async fn until_ready(launch: &Launch, ready: &Ready, before: Before) -> Result<(), Error> {
+async fn until_ready(
+    launch: &Launch,
+    ready: &Ready,
+    before: Before,
+    probe: &Probe,
+) -> Result<(), Error> {
     let scenario = &launch.command.scenario;
     let failed = || launch.exit_failure(&format!(", before {ready:?} was ready"));
     let has_ended = |state: &State| match state.exit {
@@ -186,7 +204,7 @@ async fn until_ready(launch: &Launch, ready: &Ready, before: Before) -> Result<(
         Some(_) => true,
     };
     let end = || launch.until(|state| has_ended(state).then_some(()));
-    let (mut pace, mut cursors) = (Pace::up_to(Duration::from_millis(10)), [Cursor::default(); 2]);
+    let (mut pace, mut cursors) = (Pace::up_to(Duration::from_millis(10)), [0; 2]);
     loop {
         let mut changes = launch.changes();
         let file_changed = match &ready.condition {
@@ -198,28 +216,21 @@ async fn until_ready(launch: &Launch, ready: &Ready, before: Before) -> Result<(
         let is_ready = match &ready.condition {
             Condition::Port(port) => {
                 match Listeners::of(&launch.members()).filter(|_| !ready.any_owner) {
-                    Some(listeners) => listeners.has_port(*port),
+                    Some(listeners) => listeners.has_port(*port, before.taken),
                     None => (ready.any_owner || !before.taken) && accepts(*port),
                 }
             }
             Condition::Socket(path) => {
                 has_socket(launch, &scenario.dir().join(path), ready.any_owner).await
             }
-            Condition::Line(text) => {
-                let state = launch.state();
-                state
-                    .streams
-                    .iter()
-                    .zip(&mut cursors)
-                    .any(|(stream, cursor)| stream.next_line(text, cursor).is_some())
-            }
+            Condition::Line(text) => launch.state().next_line(text, &mut cursors).is_some(),
             Condition::File(path) => {
                 Stamp::of(&scenario.dir().join(path)).is_some_and(|now| Some(now) != before.file)
             }
             Condition::Check(check) => tokio::select! {
                 biased;
                 () = end() => return Err(failed()),
-                checked = probe(|| check()) => checked.map_err(|failure| {
+                checked = probe.round(|| check()) => checked.map_err(|failure| {
                     failure.0.context(&format!("while waiting for {} to be ready", launch.label()))
                 })?,
             },
@@ -268,15 +279,27 @@ async fn has_socket(launch: &Launch, path: &Path, any_owner: bool) -> bool {
             .is_ok_and(|pid| launch.members().iter().any(|row| row.id.pid == pid))
 }
 
-/// Waits until the program sleeps, exits or has run for a while.
-///
-/// A daemon can be ready before its launcher has forked or exited. Without this wait, the next
-/// signal would reach the one or the other as the scheduler pleased.
-async fn until_idle(launch: &Launch) {
-    let Some(program) = launch.state().started.map(|started| started.program) else { return };
-    let Some(first) = program.row().and_then(|row| row.busy) else { return };
-    let mut pace = Pace::up_to(Duration::from_millis(5));
-    while program.row().and_then(|row| row.busy).is_some_and(|ticks| ticks < first + 3) {
-        pace.pause().await;
-    }
+/// Lets a tree finish what it is in the middle of, so that the end of the test does not forestall a
+/// crash that the test's last step has caused. A backtrace takes long to print, so that gets longer.
+pub(super) async fn until_tree_rests(launch: &Launch) {
+    until_at_rest(|| {
+        let is_crashing = !launch.state().streams[1].crash_text().is_empty();
+        (launch.members(), if is_crashing { 30 * BRIEF_WORK } else { BRIEF_WORK })
+    })
+    .await;
+}
+
+/// Waits until the processes that `look` gives are asleep or gone, or have run for the hundredths of
+/// a second that it gives. Reaching the limit is no error.
+async fn until_at_rest(look: impl Fn() -> (Vec<Proc>, u64)) {
+    let rest = async {
+        let (mut work, mut pace) = (Work::default(), Pace::up_to(Duration::from_millis(5)));
+        while let (members, ticks) = look()
+            && work.goes_on(&members, ticks)
+            && !work.keeps_forking()
+        {
+            pace.pause().await;
+        }
+    };
+    runtime::timeout(scaled(REST_LIMIT), rest).await;
 }

@@ -2,6 +2,7 @@
 
 mod placeholders;
 pub(crate) mod stable;
+mod value;
 
 use std::fmt;
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 pub(crate) use placeholders::Placeholders;
+pub(crate) use value::to_value;
 
 use crate::sys::Backend;
 
@@ -24,6 +26,8 @@ pub struct Evidence(Arc<Forms>);
 
 struct Forms {
     stable: Value,
+    /// The stable form with tied calls in order of time, if that differs.
+    by_time: Option<Value>,
     full: Value,
 }
 
@@ -33,19 +37,33 @@ impl Evidence {
         parts: [(&str, Value); 3],
         mut full: Value,
         placeholders: &Placeholders,
+        unordered: bool,
     ) -> Self {
-        let mut stable = json!({ "schema": SCHEMA });
-        let mut renderer = stable::Renderer::new(placeholders);
-        for (name, part) in parts {
-            let part = renderer.render(&part);
-            if part != json!([]) && part != json!({}) {
-                stable[name] = part;
+        let render = |renderer: &mut stable::Renderer<'_>| {
+            let mut stable = json!({ "schema": SCHEMA });
+            for (name, part) in &parts {
+                let part = renderer.render(part);
+                if part != json!([]) && part != json!({}) {
+                    stable[name] = part;
+                }
             }
-        }
-        // Another crate may have switched serde_json to keeping the order of insertion.
-        stable.sort_all_objects();
+            // Another crate may have switched serde_json to keeping the order of insertion.
+            stable.sort_all_objects();
+            stable
+        };
+        let mut renderer = stable::Renderer::new(placeholders, unordered);
+        let by_time = render(&mut renderer);
+        let (stable, by_time) = match renderer.roles(parts.iter().map(|(_, part)| part)) {
+            Some(roles) => (render(&mut renderer.with_roles(&roles)), Some(by_time)),
+            None => (by_time, None),
+        };
         crate::secret::hide_in(&mut full);
-        Self(Arc::new(Forms { stable, full }))
+        Self(Arc::new(Forms { stable, by_time, full }))
+    }
+
+    /// Whether `stored` is this evidence with tied calls in order of time, as older snapshots have it.
+    pub(crate) fn matches_by_time(&self, stored: &str) -> bool {
+        self.0.by_time.as_ref().is_some_and(|by_time| format!("{by_time:#}") == stored.trim_end())
     }
 
     /// This evidence with one more part in its full form.
@@ -53,7 +71,11 @@ impl Evidence {
         let mut full = self.full().clone();
         crate::secret::hide_in(&mut part);
         full[name] = part;
-        Self(Arc::new(Forms { stable: self.stable().clone(), full }))
+        Self(Arc::new(Forms {
+            stable: self.stable().clone(),
+            by_time: self.0.by_time.clone(),
+            full,
+        }))
     }
 
     /// The stable form.

@@ -1,16 +1,37 @@
 //! The values that vary from run to run, and the names that stand for them.
 
-use std::cmp::Reverse;
+use std::collections::HashSet;
 use std::path::Path;
 
-use crate::scratch::Scratch;
+use crate::scratch::{Scratch, folder};
 use crate::support::Test;
 use crate::text;
 
-#[derive(Clone, Debug, Default)]
+/// The values are in a trie, so that applying them costs the same however many there are.
+#[derive(Clone, Debug)]
 pub(crate) struct Placeholders {
-    rules: Vec<Rule>,
-    fields: Vec<String>,
+    nodes: Vec<Node>,
+    /// For each byte, whether some value begins with it.
+    starts: [bool; 256],
+    fields: HashSet<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Node {
+    next: Vec<(u8, usize)>,
+    rule: Option<Box<Rule>>,
+}
+
+impl Node {
+    fn after(&self, byte: u8) -> Option<usize> {
+        self.next.iter().find(|(known, _)| *known == byte).map(|(_, node)| *node)
+    }
+}
+
+impl Default for Placeholders {
+    fn default() -> Self {
+        Self { nodes: vec![Node::default()], starts: [false; 256], fields: HashSet::new() }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -34,7 +55,9 @@ impl Placeholders {
     /// The folders that every test has.
     pub(crate) fn of(test: &Test, scratch: &Scratch) -> Self {
         let mut all = Self::default();
-        all.text(&text::lossless(scratch.root().as_os_str()), "scratch");
+        for folder in [scratch.root(), scratch.side()] {
+            all.text(&text::lossless(folder.as_os_str()), "scratch");
+        }
         let folders = [
             (scratch.work(), "dir"),
             (scratch.home(), "home"),
@@ -56,49 +79,70 @@ impl Placeholders {
     /// `value` becomes `[name]` anywhere; or, if it is all digits, wherever it is a whole number.
     pub(crate) fn text(&mut self, value: &str, name: &str) {
         let is_number = value.bytes().all(|byte| byte.is_ascii_digit());
-        self.add(value, name, if is_number { Extent::Number } else { Extent::Anywhere });
+        let extent = if is_number { Extent::Number } else { Extent::Anywhere };
+        self.add(value, format!("[{name}]"), extent);
+    }
+
+    /// `value` becomes `replacement`, whatever stands beside it.
+    pub(crate) fn anywhere(&mut self, value: &str, replacement: &str) {
+        self.add(value, replacement.into(), Extent::Anywhere);
     }
 
     /// `path` becomes `[name]` wherever it is a whole path or the start of one.
     pub(crate) fn path(&mut self, path: &Path, name: &str) {
-        self.add(&text::lossless(path.as_os_str()), name, Extent::Path);
+        self.add(&text::lossless(path.as_os_str()), format!("[{name}]"), Extent::Path);
     }
 
     /// The values of JSON fields called `key` become numbered placeholders.
     pub(crate) fn field(&mut self, key: &str) {
-        self.fields.push(key.into());
+        self.fields.insert(key.into());
     }
 
     pub(super) fn has_field(&self, key: &str) -> bool {
-        self.fields.iter().any(|field| field == key)
+        self.fields.contains(key)
     }
 
     /// The first name given to a value stays.
-    fn add(&mut self, value: &str, name: &str, extent: Extent) {
-        if !value.is_empty() && !self.rules.iter().any(|rule| rule.value == value) {
-            self.rules.push(Rule { value: value.into(), placeholder: format!("[{name}]"), extent });
+    fn add(&mut self, value: &str, placeholder: String, extent: Extent) {
+        let Some(&first) = value.as_bytes().first() else { return };
+        self.starts[usize::from(first)] = true;
+        let mut at = 0;
+        for byte in value.bytes() {
+            at = self.nodes[at].after(byte).unwrap_or_else(|| {
+                let new = self.nodes.len();
+                self.nodes.push(Node::default());
+                self.nodes[at].next.push((byte, new));
+                new
+            });
         }
+        let rule = || Box::new(Rule { value: value.into(), placeholder, extent });
+        self.nodes[at].rule.get_or_insert_with(rule);
     }
 
     /// `text` with every value replaced. Of two that overlap, the earlier and then the longer wins.
     pub(crate) fn apply(&self, text: &str) -> String {
-        let mut matches = Vec::new();
-        for rule in &self.rules {
-            let starts = text.match_indices(&rule.value).map(|(start, _)| start);
-            matches.extend(
-                starts.filter(|&start| rule.stands_alone(text, start)).map(|start| (start, rule)),
-            );
-        }
-        matches.sort_by_key(|(start, rule)| (*start, Reverse(rule.value.len())));
-        let (mut out, mut done) = (String::new(), 0);
-        for (start, rule) in matches {
-            if start >= done {
-                out += &text[done..start];
+        let (bytes, mut out, mut done, mut at) = (text.as_bytes(), String::new(), 0, 0);
+        while at < bytes.len() {
+            if self.starts[bytes[at] as usize]
+                && let Some(rule) = self.longest_at(text, at)
+            {
+                out += &text[done..at];
                 out += &rule.placeholder;
-                done = start + rule.value.len();
+                at += rule.value.len();
+                done = at;
+            } else {
+                at += 1;
             }
         }
         out + &text[done..]
+    }
+
+    fn longest_at(&self, text: &str, start: usize) -> Option<&Rule> {
+        let path = text.as_bytes()[start..].iter().scan(&self.nodes[0], |node, &byte| {
+            *node = &self.nodes[node.after(byte)?];
+            Some(node.rule.as_deref())
+        });
+        path.flatten().filter(|rule| rule.stands_alone(text, start)).last()
     }
 }
 
@@ -115,7 +159,7 @@ impl Rule {
                 let word = &before[before.trim_end_matches(in_name).len()..];
                 (word.is_empty()
                     || word.starts_with('-')
-                    || Scratch::around(&Path::new(&self.value).join("_")).is_some())
+                    || Path::new(&self.value).ancestors().any(folder::has_our_name))
                     && !after.starts_with(in_name)
             }
         }

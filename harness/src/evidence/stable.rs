@@ -37,25 +37,125 @@ pub(crate) fn calls(calls: impl IntoIterator<Item = (u64, u64, Value)>) -> Value
     json!({ CALLS: calls.into_iter().collect::<Vec<_>>() })
 }
 
+/// What `value` is sorted by among others whose order means nothing.
+pub(crate) fn sort_key(value: &Value, placeholders: &Placeholders) -> String {
+    Renderer::new(placeholders, true).outline(value).text
+}
+
+/// A volatile value, after its kind.
+type Volatile = (String, String);
+
+/// A value without the numbers of its placeholders, which depend on the order being decided.
+struct Outline {
+    text: String,
+    /// What those placeholders stand for, in order.
+    volatiles: Vec<Volatile>,
+}
+
 pub(super) struct Renderer<'a> {
     placeholders: &'a Placeholders,
+    /// All calls count as overlapping, and ports are numbered like other volatile values.
+    unordered: bool,
     /// For each kind of numbered value, the number of each value so far.
     numbers: HashMap<String, HashMap<String, usize>>,
-    /// Leaves the numbers out, for a sort key that does not depend on the order being decided.
-    for_sorting: bool,
+    /// While making an outline: the volatile values that it has left out.
+    left_out: Option<Vec<Volatile>>,
+    /// Some overlapping calls differed only in their volatile values.
+    has_ties: bool,
+    /// To order such calls: for each volatile value, a digest of everywhere that it occurs.
+    roles: Option<&'a HashMap<Volatile, String>>,
 }
 
 impl<'a> Renderer<'a> {
-    pub(super) fn new(placeholders: &'a Placeholders) -> Self {
-        Self { placeholders, numbers: HashMap::new(), for_sorting: false }
+    pub(super) fn new(placeholders: &'a Placeholders, unordered: bool) -> Self {
+        let (numbers, left_out, has_ties, roles) = Default::default();
+        Self { placeholders, unordered, numbers, left_out, has_ties, roles }
+    }
+
+    /// If calls have tied, the roles with which to render the `parts` again.
+    ///
+    /// Two clients that do the same under different ids tie. Which came first is chance, so they are
+    /// told apart by what else each id was used for.
+    pub(super) fn roles<'v>(
+        &self,
+        parts: impl Iterator<Item = &'v Value>,
+    ) -> Option<HashMap<Volatile, String>> {
+        self.has_ties.then_some(())?;
+        let mut outlines = Vec::new();
+        parts.for_each(|part| self.outline_pieces(part, &mut outlines));
+        let mut roles: HashMap<Volatile, String> = HashMap::new();
+        // The second pass adds what each value's neighbours were used for.
+        for _ in 0..2 {
+            let mut uses: HashMap<&Volatile, Vec<(String, usize)>> = HashMap::new();
+            for Outline { text, volatiles } in &outlines {
+                let beside: Vec<_> = volatiles.iter().map(|it| roles.get(it)).collect();
+                let context = text::digest(&format!("{text}{beside:?}"));
+                for (place, volatile) in volatiles.iter().enumerate() {
+                    uses.entry(volatile).or_default().push((context.clone(), place));
+                }
+            }
+            uses.values_mut().for_each(|uses| uses.sort());
+            roles = uses
+                .into_iter()
+                .map(|(it, uses)| (it.clone(), text::digest(&format!("{uses:?}"))))
+                .collect();
+        }
+        Some(roles)
+    }
+
+    /// A new renderer like this one, which orders tied calls by `roles`.
+    pub(super) fn with_roles(&self, roles: &'a HashMap<Volatile, String>) -> Self {
+        Self { roles: Some(roles), ..Self::new(self.placeholders, self.unordered) }
+    }
+
+    /// Outlines each call in `value`, and each other piece that has no calls in it.
+    fn outline_pieces(&self, value: &Value, outlines: &mut Vec<Outline>) {
+        match value {
+            _ if !has_calls(value) => outlines.push(self.outline(value)),
+            Value::Object(fields) => match fields.get(CALLS).and_then(Value::as_array) {
+                Some(calls) => {
+                    calls.iter().for_each(|call| self.outline_pieces(&call[2], outlines))
+                }
+                None => fields.values().for_each(|field| self.outline_pieces(field, outlines)),
+            },
+            _ => value
+                .as_array()
+                .into_iter()
+                .flatten()
+                .for_each(|it| self.outline_pieces(it, outlines)),
+        }
+    }
+
+    fn outline(&self, value: &Value) -> Outline {
+        let mut renderer = Self::new(self.placeholders, self.unordered);
+        (renderer.left_out, renderer.roles) = (Some(Vec::new()), self.roles);
+        let text = renderer.render(value).to_string();
+        Outline { text, volatiles: renderer.left_out.unwrap_or_default() }
+    }
+
+    /// `text` with its placeholders.
+    fn text(&mut self, text: &str) -> String {
+        let applied = self.placeholders.apply(text);
+        if !self.unordered {
+            return applied;
+        }
+        let mut pieces = applied.split("[port-");
+        let mut renumbered = pieces.next().unwrap_or_default().to_owned();
+        for piece in pieces {
+            match piece.split_once(']').filter(|(number, _)| number.parse::<u16>().is_ok()) {
+                Some((number, rest)) => renumbered += &(self.number("port", number.into()) + rest),
+                None => renumbered += &format!("[port-{piece}"),
+            }
+        }
+        renumbered
     }
 
     pub(super) fn render(&mut self, value: &Value) -> Value {
         match value {
-            Value::String(text) => self.placeholders.apply(text).into(),
+            Value::String(text) => self.text(text).into(),
             Value::Number(number) if number.is_u64() => {
                 let digits = number.to_string();
-                let replaced = self.placeholders.apply(&digits);
+                let replaced = self.text(&digits);
                 if replaced == digits { value.clone() } else { replaced.into() }
             }
             Value::Array(items) => items.iter().map(|item| self.render(item)).collect(),
@@ -66,11 +166,10 @@ impl<'a> Renderer<'a> {
 
     fn object(&mut self, fields: &Map<String, Value>) -> Value {
         if let Some(pair) = fields.get(NUMBERED) {
-            return self.number(pair[0].as_str().unwrap_or_default(), &pair[1]);
+            return self.number(pair[0].as_str().unwrap_or_default(), pair[1].to_string()).into();
         }
         if let Some(Value::Array(words)) = fields.get(LINE) {
-            let words =
-                words.iter().map(|word| self.placeholders.apply(word.as_str().unwrap_or_default()));
+            let words = words.iter().map(|word| self.text(word.as_str().unwrap_or_default()));
             return words
                 .map(|word| text::display_word(&word))
                 .collect::<Vec<_>>()
@@ -81,12 +180,12 @@ impl<'a> Renderer<'a> {
             return self.calls(calls);
         }
         let mut sorted: Vec<_> =
-            fields.iter().map(|(key, value)| (self.placeholders.apply(key), value)).collect();
+            fields.iter().map(|(key, value)| (self.text(key), value)).collect();
         sorted.sort_by(|a, b| a.0.cmp(&b.0));
         let mut rendered = Map::new();
         for (mut key, value) in sorted {
             let value = if self.placeholders.has_field(&key) {
-                self.number(&key, value)
+                self.number(&key, value.to_string()).into()
             } else {
                 self.render(value)
             };
@@ -99,13 +198,14 @@ impl<'a> Renderer<'a> {
         rendered.into()
     }
 
-    fn number(&mut self, kind: &str, value: &Value) -> Value {
-        if self.for_sorting {
+    fn number(&mut self, kind: &str, value: String) -> String {
+        if let Some(left_out) = &mut self.left_out {
+            left_out.push((kind.into(), value));
             return kind.into();
         }
         let numbers = self.numbers.entry(kind.into()).or_default();
         let next = numbers.len() + 1;
-        format!("[{kind}-{}]", numbers.entry(value.to_string()).or_insert(next)).into()
+        format!("[{kind}-{}]", numbers.entry(value).or_insert(next))
     }
 
     fn calls(&mut self, calls: &[Value]) -> Value {
@@ -116,15 +216,43 @@ impl<'a> Renderer<'a> {
         let mut busy_until = 0;
         for call in by_time {
             match groups.last_mut() {
-                Some(group) if time(&call[0]) < busy_until => group.push(&call[2]),
+                Some(group) if self.unordered || time(&call[0]) < busy_until => {
+                    group.push(&call[2])
+                }
                 _ => groups.push(vec![&call[2]]),
             }
             busy_until = busy_until.max(time(&call[1]));
         }
-        let mut sorter = Renderer { for_sorting: true, ..Renderer::new(self.placeholders) };
-        for group in &mut groups {
-            group.sort_by_cached_key(|call| sorter.render(call).to_string());
+        let mut rendered = Vec::new();
+        for group in groups {
+            if let [only] = group[..] {
+                rendered.push(self.render(only));
+                continue;
+            }
+            let mut group: Vec<_> =
+                group.into_iter().map(|call| (self.outline(call), call)).collect();
+            group.sort_by(|a, b| a.0.text.cmp(&b.0.text));
+            for tied in group.chunk_by_mut(|a, b| a.0.text == b.0.text) {
+                self.has_ties |= tied.iter().any(|(it, _)| it.volatiles != tied[0].0.volatiles);
+                if let Some(roles) = self.roles {
+                    let number =
+                        |(kind, value): &Volatile| self.numbers.get(kind)?.get(value).copied();
+                    let rank = |it: &Volatile| (number(it).unwrap_or(usize::MAX), roles.get(it));
+                    tied.sort_by_cached_key(|(it, _)| {
+                        it.volatiles.iter().map(rank).collect::<Vec<_>>()
+                    });
+                }
+                rendered.extend(tied.iter().map(|(_, call)| self.render(call)));
+            }
         }
-        groups.into_iter().flatten().map(|call| self.render(call)).collect()
+        rendered.into()
+    }
+}
+
+fn has_calls(value: &Value) -> bool {
+    match value {
+        Value::Object(fields) => fields.contains_key(CALLS) || fields.values().any(has_calls),
+        Value::Array(items) => items.iter().any(has_calls),
+        _ => false,
     }
 }

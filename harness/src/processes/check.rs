@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use crate::error::{Caller, Error};
 use crate::runtime::BoxFuture;
-use crate::scenarios::{Fixture, Scenario, is_probing};
+use crate::scenarios::{Fixture, Scenario};
 use crate::verdict::{Findings, Report};
 
 const MAX_CHECKS: usize = 10_000;
@@ -36,7 +36,7 @@ pub(super) async fn keep(
 ) -> Report {
     static KEPT: AtomicUsize = AtomicUsize::new(0);
     let report = findings.report(stable, details);
-    if is_probing() {
+    if scenario.probing().is_some() {
         return report;
     }
     if KEPT.fetch_add(1, SeqCst) == MAX_CHECKS {

@@ -187,12 +187,17 @@ impl OwnedProcess {
     }
 
     /// Waits until it has exited, for at most 30 seconds. A zombie has exited.
+    ///
+    /// That takes its ending, so a crash of this process no longer fails the test.
     #[track_caller]
     pub fn wait_for_exit(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         let (process, caller) = (self.clone(), Location::caller());
         async move {
             let what = format!("{process} to exit");
-            process.view.scenario.bounded(&what, caller, process.exit()).await
+            let scenario = &process.view.scenario;
+            scenario.bounded(&what, caller, process.exit()).await?;
+            scenario.note_awaited(process.id.pid, process.parent.map(|parent| parent.pid));
+            Ok(())
         }
     }
 
@@ -260,6 +265,8 @@ impl OwnedProcess {
                 .note("help", "select it again");
             return Err(failure.of_kind(ErrorKind::NoSuchProcess));
         }
+        self.view.scenario.scratch().adopt_segments(|| vec![self.id]);
+        self.view.scenario.note_signal(self.id, signal.number());
         match sys::signal(self.id, &[signal.number()]) {
             Ok(true) => Ok(()),
             Ok(false) => Err(exited()),

@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 use super::program::Program;
 use crate::error::{Error, ErrorKind, Result};
 use crate::evidence::stable;
+use crate::relay::is_fake;
 use crate::scenarios::Scenario;
-use crate::scratch::Scratch;
 use crate::{files, text};
 
 /// Describes a process by what it runs. A `&str` converts into [`Select::name`].
@@ -133,13 +133,6 @@ fn identify(given: &Path, found: &Path) -> Result<File, Error> {
     let real = found.canonicalize().and_then(|real| Ok((real.metadata()?, real)));
     let (file, real) = real.map_err(|error| refuse(&error.to_string()))?;
     Ok((real, (file.dev(), file.ino())))
-}
-
-/// Whether `path` is in one of the folders where a scenario keeps its fakes.
-fn is_fake(path: &Path) -> bool {
-    Scratch::around(path).is_some_and(|scratch| {
-        path.starts_with(scratch.bin()) || path.starts_with(scratch.root().join("fakes"))
-    })
 }
 
 /// Whether the file that ran is the one wanted; `None` if that cannot be told.

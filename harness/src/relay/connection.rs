@@ -13,7 +13,8 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::socket::{Shutdown, shutdown};
+use nix::sys::socket::{self, Shutdown, shutdown};
+use tokio::io::Interest;
 use tokio::net::UnixStream;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot, watch};
 
@@ -363,7 +364,8 @@ impl Line {
             let bytes = std::mem::take(&mut lock(&self.state).outbox);
             let mut rest = &bytes[..];
             while !rest.is_empty() && self.socket.writable().await.is_ok() {
-                match self.socket.try_write(rest) {
+                let send = || Ok(socket::send(self.socket.as_raw_fd(), rest, sys::NO_SIGPIPE)?);
+                match self.socket.try_io(Interest::WRITABLE, send) {
                     Ok(count) => rest = &rest[count..],
                     Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
                     Err(_) => break,

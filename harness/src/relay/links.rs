@@ -1,22 +1,25 @@
 //! Where fake executables live, and how each comes to be the test binary.
 //!
-//! A fake is a hard link: a symbolic one would lose its name when resolved, and a fresh copy costs
-//! time and can meet `ETXTBSY`. Across file systems the hard link is made in an annex beside the
-//! test binary, which is named and laid out as a scratch folder is. Copying is the last resort.
+//! A fake is a hard link: a symbolic one would lose its name when resolved, and a copy costs time.
+//! Where the scratch folder cannot hold a link that runs, the fake is made in an annex, which is
+//! named and laid out as a scratch folder is. Copying is the last resort.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io;
-use std::os::unix::fs::{OpenOptionsExt, symlink};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use nix::fcntl::{AT_FDCWD, AtFlags};
 
 use crate::scenarios::Scenario;
-use crate::scratch::Scratch;
+use crate::scratch::folder::{self, Lock};
+use crate::scratch::{SPARE_TEMPS, Scratch};
 use crate::{files, sys};
 
 const ON_PATH: &str = "bin";
 const OFF_PATH: &str = "fakes";
+/// In each folder from which fakes may run: the body's socket, or a link to it.
+const SOCKET: &str = ".relay";
 
 /// How launchers find a fake.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,29 +30,84 @@ pub(crate) enum Place {
     OffPath,
 }
 
-/// Where the body listens for relays.
-pub(super) fn socket(scratch: &Scratch) -> PathBuf {
-    scratch.run().join(".relay")
+/// Where the body listens for the relays below `folder`.
+pub(super) fn socket(folder: &Path) -> PathBuf {
+    let socket = folder.join(SOCKET);
+    socket.read_link().unwrap_or(socket)
 }
 
-/// Whether this path below a scratch folder is that of a test binary built or unpacked there.
-pub(super) fn is_test_binary(path: &Path) -> bool {
-    let hash = path.file_name().and_then(|name| Some(name.to_str()?.rsplit_once('-')?.1));
-    hash.is_some_and(|hash| hash.len() == 16 && hash.bytes().all(|byte| byte.is_ascii_hexdigit()))
-        && !path.starts_with(ON_PATH)
-        && !path.starts_with(OFF_PATH)
+/// The nearest folder above `path` that is named as ours are, and the way from there.
+fn split(path: &Path) -> Option<(&Path, &Path)> {
+    let folder = path.ancestors().skip(1).find(|folder| folder::has_our_name(folder))?;
+    Some((folder, path.strip_prefix(folder).ok()?))
+}
+
+/// Whether `path` is in one of the folders where a scenario keeps its fakes.
+pub(crate) fn is_fake(path: &Path) -> bool {
+    split(path).is_some_and(|(_, below)| below.starts_with(ON_PATH) || below.starts_with(OFF_PATH))
+}
+
+/// If a program at `path` is a fake or a copy of one: its scenario's folder, and the way from there.
+///
+/// A user's folder can be named as ours are, and a test binary can be built in a scratch folder.
+pub(super) fn identify(path: &Path) -> Option<(&Path, &Path)> {
+    let (folder, below) = split(path)?;
+    let is_missing =
+        |file: io::Result<_>| file.is_err_and(|it| it.kind() == io::ErrorKind::NotFound);
+    let has_fakes = !is_missing(folder.join(SOCKET).symlink_metadata());
+    let is_ours = if is_fake(path) {
+        // Even when its test has gone, and has left only part of the folder.
+        let ours = [ON_PATH, OFF_PATH, "work", "home", "tmp", "run"];
+        let mut entries = fs::read_dir(folder).into_iter().flatten().flatten();
+        has_fakes
+            || folder::is_marked(folder)
+            || entries.all(|entry| ours.iter().any(|name| entry.file_name() == *name))
+    } else {
+        let hash = below.file_name().and_then(|name| Some(name.to_str()?.rsplit_once('-')?.1));
+        let is_hash =
+            |hash: &str| hash.len() == 16 && hash.bytes().all(|it| it.is_ascii_hexdigit());
+        (has_fakes || !folder.exists()) && !hash.is_some_and(is_hash)
+    };
+    is_ours.then_some((folder, below))
+}
+
+/// Lets relays find the socket that the body has just bound in the side folder.
+pub(super) fn publish_socket(scratch: &Scratch) -> io::Result<()> {
+    let socket = socket(scratch.side());
+    if scratch.root() != scratch.side() {
+        symlink(&socket, scratch.root().join(SOCKET))?;
+    }
+    admit_others(&socket, 0o666)
+}
+
+/// Under root, a subject may become another user, and must still reach the fakes. That opens only
+/// the way to them: the test's other folders stay closed.
+fn admit_others(path: &Path, mode: u32) -> io::Result<()> {
+    if nix::unistd::geteuid().is_root() {
+        fs::set_permissions(path, Permissions::from_mode(mode))?;
+    }
+    Ok(())
+}
+
+/// Makes the folders from `top` down to the one that will hold `fake`, and returns its full path.
+fn prepare(top: &Path, fake: &Path) -> io::Result<PathBuf> {
+    let path = top.join(fake);
+    path.parent().map_or(Ok(()), files::create_private_dir)?;
+    let mut folders = path.ancestors().skip(1).take_while(|folder| folder.starts_with(top));
+    folders.try_for_each(|folder| admit_others(folder, 0o711))?;
+    Ok(path)
 }
 
 /// Makes a scenario's fake executables.
 #[derive(Default)]
 pub(super) struct Links {
-    annex: Option<Scratch>,
+    annex: Option<(PathBuf, Lock)>,
     copy: Option<PathBuf>,
     off_path: usize,
 }
 
 impl Links {
-    /// The path for a new fake, below the scratch folder.
+    /// The path for a new fake, below the side folder.
     pub(super) fn place(&mut self, name: &str, place: Place) -> PathBuf {
         if place == Place::OnPath {
             return Path::new(ON_PATH).join(name);
@@ -58,55 +116,64 @@ impl Links {
         Path::new(OFF_PATH).join(self.off_path.to_string()).join(name)
     }
 
-    /// Makes the executable at `fake`, below the scratch folder, and returns its full path.
+    /// Makes the executable at `fake`, below the side folder, and returns its full path.
     pub(super) fn make(&mut self, scenario: &Scenario, fake: &Path) -> io::Result<PathBuf> {
-        let path = scenario.scratch().root().join(fake);
-        path.parent().map_or(Ok(()), files::create_private_dir)?;
+        let scratch = scenario.scratch();
+        let path = prepare(scratch.side(), fake)?;
         match link_self(&path) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => return Err(error),
-            Err(error) if self.copy.is_none() && error.kind() == io::ErrorKind::CrossesDevices => {
-                self.link_in_annex(scenario, fake, &path).or_else(|_| self.copy_to(&path))?
+            Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
+                let binary = std::env::current_exe()?;
+                let beside = binary.parent().unwrap_or(&binary);
+                self.make_in_annex(scenario, beside, fake).or_else(|_| self.copy_to(&path))?
             }
             Err(_) => self.copy_to(&path)?,
             Ok(()) => {}
         }
+        // A search of `PATH` would pass over it, and run the real program.
+        let mut temps = SPARE_TEMPS.iter();
+        while !files::is_executable(&path) {
+            let _ = fs::remove_file(&path);
+            let temp = temps.next().ok_or_else(|| {
+                io::Error::other("no temporary folder lets programs run; are they mounted noexec?")
+            })?;
+            self.annex = None;
+            let _ = self.make_in_annex(scenario, temp.as_ref(), fake);
+        }
+        if let Some(spare) = scratch.spare_bin().filter(|_| fake.starts_with(ON_PATH)) {
+            self.copy_to(&prepare(&spare, fake.file_name().unwrap_or_default().as_ref())?)?;
+        }
         Ok(path)
     }
 
-    fn link_in_annex(&mut self, scenario: &Scenario, fake: &Path, path: &Path) -> io::Result<()> {
-        let annex = match &self.annex {
+    /// Makes the fake in the annex, which is made in `parent` if there is none, and links to it.
+    fn make_in_annex(&mut self, scenario: &Scenario, parent: &Path, fake: &Path) -> io::Result<()> {
+        let side = scenario.scratch().side();
+        let (annex, _) = match &self.annex {
             Some(annex) => annex,
             None => {
-                let binary = std::env::current_exe()?;
-                let root = Scratch::fresh_folder(binary.parent().unwrap_or(&binary))?;
-                scenario.remove_at_end(&root);
-                let annex = Scratch::at(root);
-                symlink(scenario.scratch().run(), annex.run())?;
+                let (annex, lock) = folder::create(parent)?;
+                scenario.remove_at_end(&annex);
+                symlink(side.join(SOCKET), annex.join(SOCKET))?;
                 // A launcher that resolves the link must leave the same evidence as with no annex.
-                scenario.placeholders().path(annex.root(), "scratch");
-                scenario.placeholders().path(&annex.bin(), "stubs");
-                self.annex.insert(annex)
+                scenario.placeholders().path(&annex, "scratch");
+                scenario.placeholders().path(&annex.join(ON_PATH), "stubs");
+                self.annex.insert((annex, lock))
             }
         };
-        let link = annex.root().join(fake);
-        link.parent().map_or(Ok(()), files::create_private_dir)?;
-        link_self(&link)?;
-        symlink(link, path)
+        let target = prepare(annex, fake)?;
+        link_self(&target).or_else(|error| match annex.parent() {
+            Some(parent) if SPARE_TEMPS.iter().any(|temp| parent == *temp) => copy_self(&target),
+            _ => Err(error),
+        })?;
+        symlink(target, side.join(fake))
     }
 
     fn copy_to(&mut self, path: &Path) -> io::Result<()> {
-        if self.copy.as_ref().is_some_and(|copy| fs::hard_link(copy, path).is_ok()) {
-            return Ok(());
+        if self.copy.as_ref().is_none_or(|copy| fs::hard_link(copy, path).is_err()) {
+            copy_self(path)?;
+            self.copy = Some(path.into());
         }
-        let mut copy = File::options().write(true).create_new(true).mode(0o700).open(path)?;
-        io::copy(&mut File::open(sys::own_executable()?)?, &mut copy)?;
-        // A child that another thread has just forked holds the file open for writing, which
-        // would refuse a launch. It holds this lock for exactly as long.
-        if copy.lock().is_ok() {
-            drop(copy);
-            File::open(path)?.lock_shared()?;
-        }
-        self.copy = Some(path.into());
         Ok(())
     }
 }
@@ -114,5 +181,17 @@ impl Links {
 /// Links the binary that is running, never one that has been built in its place since.
 fn link_self(path: &Path) -> io::Result<()> {
     let binary = sys::own_executable()?;
+    if nix::unistd::geteuid().is_root() && binary.metadata()?.mode() & 0o001 == 0 {
+        // A link has the mode of the user's file, which is not ours to change.
+        return Err(io::ErrorKind::PermissionDenied.into());
+    }
     Ok(nix::unistd::linkat(AT_FDCWD, &binary, AT_FDCWD, path, AtFlags::AT_SYMLINK_FOLLOW)?)
+}
+
+fn copy_self(path: &Path) -> io::Result<()> {
+    let mut copy = File::options().write(true).create_new(true).mode(0o755).open(path)?;
+    io::copy(&mut File::open(sys::own_executable()?)?, &mut copy)?;
+    drop(copy);
+    files::await_executable(path);
+    Ok(())
 }

@@ -13,7 +13,7 @@ mod wire;
 
 pub(crate) use client::{BadRequest, MAX_REQUEST, read_request};
 pub(crate) use connection::{Broken, Child, Relay, Stream, Written};
-pub(crate) use links::Place;
+pub(crate) use links::{Place, is_fake};
 pub(crate) use posing::run_if_posing;
-pub(crate) use server::{install, install_client, is_owned, stranger};
+pub(crate) use server::{install, install_client, is_owned, obstruction, stranger};
 pub(crate) use wire::Variables;

@@ -15,12 +15,10 @@ use std::sync::{Arc, Mutex, mpsc};
 
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, fcntl};
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::wire::{self, Frame, Hello, Inbox, Variables};
 use super::{client, links};
 use crate::runtime::lock;
-use crate::scratch::Scratch;
 use crate::sys;
 
 /// The exit code of a relay whose test is gone or has hung up on it.
@@ -28,7 +26,7 @@ const ABANDONED: i32 = 125;
 
 /// If this process was started as a fake executable, plays it and never returns.
 ///
-/// The path alone decides, so that neither a cleared environment nor a missing scratch folder can
+/// Where it lies decides, so that neither a cleared environment nor a missing scratch folder can
 /// make a fake run the test suite.
 pub(crate) fn run_if_posing() {
     let Ok(mut path) = std::env::current_exe() else { return };
@@ -36,13 +34,10 @@ pub(crate) fn run_if_posing() {
     if path.is_symlink() {
         path = path.canonicalize().unwrap_or(path);
     }
-    let Some(scratch) = Scratch::around(&path) else { return };
-    let fake = path.strip_prefix(scratch.root()).unwrap_or(&path).as_os_str().as_bytes();
-    let fake = Path::new(OsStr::from_bytes(fake.strip_suffix(b" (deleted)").unwrap_or(fake)));
-    if links::is_test_binary(fake) {
-        return;
-    }
-    if let Err(error) = pose(&scratch, fake) {
+    let path = path.as_os_str().as_bytes();
+    let path = Path::new(OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path)));
+    let Some((folder, fake)) = links::identify(path) else { return };
+    if let Err(error) = pose(folder, fake) {
         let name = fake.file_name().unwrap_or_default().display();
         let message = format!("harness: `{name}` is a fake, and cannot reach its test: {error}\n");
         let _ = io::stderr().write_all(message.as_bytes());
@@ -50,7 +45,7 @@ pub(crate) fn run_if_posing() {
     sys::exit_now(ABANDONED)
 }
 
-fn pose(scratch: &Scratch, fake: &Path) -> io::Result<()> {
+fn pose(folder: &Path, fake: &Path) -> io::Result<()> {
     let mut arguments: Vec<_> = std::env::args_os().collect();
     if arguments.is_empty() {
         // Not every C library hands the arguments to constructors.
@@ -67,7 +62,7 @@ fn pose(scratch: &Scratch, fake: &Path) -> io::Result<()> {
             arguments: arguments.collect(),
             env: Variables::of_this_process(),
         };
-        (links::socket(scratch), hello)
+        (links::socket(folder), hello)
     };
     let socket = connect(&socket)?;
     (&socket).write_all(&hello.encode())?;
@@ -198,7 +193,8 @@ impl Poser {
     fn spawn(&self, frame: &Frame) -> io::Result<()> {
         let (mut words, request) = (wire::split(&frame.payload), frame.number);
         let mut command = std::process::Command::new(words.next().unwrap_or_default());
-        sys::keep_children();
+        // Were it inherited as ignored, no child's status could be had.
+        sys::default_action(libc::SIGCHLD);
         let mut child = match command.args(words).spawn() {
             Ok(child) => child,
             Err(error) => {
@@ -235,9 +231,7 @@ fn write(stream: BorrowedFd<'_>, mut bytes: &[u8]) -> io::Result<()> {
             Ok(count) => bytes = &bytes[count..],
             Err(Errno::EINTR) => {}
             // The launcher may have made the stream non-blocking, as Node does.
-            Err(Errno::EAGAIN) => {
-                let _ = poll(&mut [PollFd::new(stream, PollFlags::POLLOUT)], PollTimeout::NONE);
-            }
+            Err(Errno::EAGAIN) => drop(sys::is_writable(stream, true)),
             Err(error) => return Err(error.into()),
         }
     }

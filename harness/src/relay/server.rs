@@ -15,7 +15,7 @@ use crate::error::{Caller, Error};
 use crate::runtime::{self, lock};
 use crate::scenarios::Scenario;
 use crate::sys::{self, Backend, Id, Tree};
-use crate::text;
+use crate::{files, text};
 
 /// More than any system allows for a process's arguments and environment.
 const MAX_HELLO: usize = 16 << 20;
@@ -32,10 +32,24 @@ struct Fakes {
 
 #[derive(Clone)]
 struct Fake {
-    /// Below the scratch folder.
+    /// Below the side folder.
     path: PathBuf,
     caller: Caller,
     on_launch: Arc<dyn Fn(Relay) + Send + Sync>,
+}
+
+impl Fakes {
+    fn listen(&mut self, scenario: &Scenario) -> io::Result<()> {
+        if !self.listening {
+            let _fakes = runtime::fakes().enter();
+            let listener = UnixListener::bind(links::socket(scenario.scratch().side()))?;
+            links::publish_socket(scenario.scratch())?;
+            tokio::spawn(accept(scenario.clone(), listener));
+            scenario.track_spawns();
+            self.listening = true;
+        }
+        Ok(())
+    }
 }
 
 /// Makes a fake executable whose process name is `name`, and returns its path.
@@ -63,13 +77,9 @@ pub(crate) fn install(
         return Err(refuse("the harness needs that name for itself".into()));
     }
     let mut fakes = lock(&FAKES);
-    if !fakes.listening {
-        let _fakes = runtime::fakes().enter();
-        let listener = UnixListener::bind(links::socket(scenario.scratch()))
-            .map_err(|error| refuse(format!("cannot listen for its calls: {error}")))?;
-        tokio::spawn(accept(scenario.clone(), listener));
-        fakes.listening = true;
-    }
+    fakes
+        .listen(scenario)
+        .map_err(|error| refuse(format!("cannot listen for its calls: {error}")))?;
     let path = fakes.links.place(name, place);
     let executable = fakes.links.make(scenario, &path).map_err(|error| match error.kind() {
         io::ErrorKind::AlreadyExists => refuse("there is one of that name already".into()),
@@ -79,11 +89,21 @@ pub(crate) fn install(
     Ok(executable)
 }
 
+/// Why calls to the fake at `path` would no longer reach the test, if that is so.
+pub(crate) fn obstruction(scenario: &Scenario, path: &Path) -> Option<&'static str> {
+    if !files::is_executable(path) {
+        return Some("its executable was removed, or made unusable");
+    }
+    (!links::socket(scenario.scratch().side()).exists()).then_some("its socket was removed")
+}
+
 /// Makes the executable of an attached command's client, in a folder of its own.
 pub(crate) fn install_client(scenario: &Scenario) -> io::Result<PathBuf> {
-    let links = &mut lock(&FAKES).links;
-    let path = links.place(client::NAME, Place::OffPath);
-    links.make(scenario, &path)
+    let mut fakes = lock(&FAKES);
+    // It calls a socket of its own, but a copy of it knows itself for a fake by this one.
+    fakes.listen(scenario)?;
+    let path = fakes.links.place(client::NAME, Place::OffPath);
+    fakes.links.make(scenario, &path)
 }
 
 async fn accept(scenario: Scenario, listener: UnixListener) {

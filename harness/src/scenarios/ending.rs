@@ -2,20 +2,18 @@
 //! no fixture is judged while anything could still write.
 
 use std::future::Future;
-use std::io::{self, Write};
 use std::panic::Location;
-use std::path::PathBuf;
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{Scenario, Slot};
+use super::{Pace, Scenario};
 use crate::error::{Caller, Error, Result};
-use crate::evidence::{self, Evidence};
+use crate::evidence::{self, Evidence, stable};
 use crate::runtime::{self, BoxFuture};
 use crate::settings::scaled;
 use crate::warden::protocol::{FromBody, ToBody};
-use crate::{command, text};
+use crate::{command, echo, text};
 
 /// How long a deferred cleanup may take, unless [`Scenario::within`] says otherwise.
 const CLEANUP_LIMIT: Duration = Duration::from_secs(10);
@@ -26,6 +24,30 @@ pub(super) struct Cleanup {
     future: BoxFuture<'static, Result>,
     limit: Duration,
     caller: Caller,
+}
+
+/// A cleanup that is being awaited. If that is cut short, it goes back on the list.
+struct Running<'a>(&'a Scenario, Option<Cleanup>);
+
+impl Drop for Running<'_> {
+    fn drop(&mut self) {
+        let mut state = self.0.state();
+        state.cleaning -= 1;
+        state.cleanups.extend(self.1.take());
+    }
+}
+
+/// While one lives, the steps of the teardown have their own limits, in place of the test's deadline.
+pub(crate) struct Teardown(Scenario);
+
+impl Drop for Teardown {
+    fn drop(&mut self) {
+        let mut state = self.0.state();
+        state.teardowns -= 1;
+        if state.teardowns == 0 {
+            self.0.tell(&FromBody::Resume);
+        }
+    }
 }
 
 impl Scenario {
@@ -46,11 +68,20 @@ impl Scenario {
     ///
     /// Cleanups run, processes stop, leaks are looked for and fixtures are judged. The error is the
     /// first failure, which fails the test even if it is ignored. Nothing can be started afterwards.
+    /// If this future is dropped, the rest of that still happens before the test ends.
     #[track_caller]
     pub fn finish(&self) -> impl Future<Output = Result<Evidence, Error>> + Send + use<> {
         let (scenario, caller) = (self.clone(), Location::caller());
         async move {
-            let mut evidence = scenario.conclude().await;
+            let teardown = scenario.begin_teardown();
+            scenario.clean_up().await;
+            // In a task, so that no step is cut short if the test drops this future.
+            let concluding = scenario.clone();
+            let concluded = runtime::core().spawn(async move {
+                let _teardown = teardown;
+                concluding.conclude().await
+            });
+            let mut evidence = concluded.await.map_err(|error| Error::fault(error.to_string()))?;
             if scenario.is_traced() {
                 let trace = scenario.trace_since(&mut Default::default()).await;
                 let trace = trace.map_err(|failure| failure.at(caller))?;
@@ -64,27 +95,64 @@ impl Scenario {
     }
 
     pub(crate) fn has_cleanups(&self) -> bool {
-        !self.state().cleanups.is_empty()
+        let state = self.state();
+        !state.cleanups.is_empty() || state.cleaning > 0
     }
 
-    /// Tells the warden that a step of the teardown, with this limit, is about to begin.
+    pub(crate) fn begin_teardown(&self) -> Teardown {
+        if self.has_failed() {
+            self.quote_programs();
+        }
+        self.state().teardowns += 1;
+        Teardown(self.clone())
+    }
+
+    /// Gives the warden the programs' last lines, once: later ones would be those of their shutdown.
+    fn quote_programs(&self) {
+        if !std::mem::replace(&mut self.state().has_quoted, true) {
+            let lines = self.commands().last_lines();
+            self.tell(&FromBody::LastLines(lines));
+        }
+    }
+
+    /// Tells the warden that a step of the teardown, with this limit, is about to begin. Outside the
+    /// teardown, as in a fixture's own `finish()`, the test's deadline stands.
     pub(crate) fn allow(&self, limit: Duration) {
-        self.tell(&FromBody::Allow(limit.saturating_add(scaled(STEP_LIMIT))));
+        let state = self.state();
+        if state.teardowns > 0 {
+            self.tell(&FromBody::Allow(limit.saturating_add(scaled(STEP_LIMIT))));
+        }
+    }
+
+    /// Runs the cleanups, and waits for any that a `finish()` in another task is running.
+    pub(crate) async fn clean_up_wholly(&self) {
+        let mut pace = Pace::up_to(Duration::from_millis(10));
+        self.clean_up().await;
+        while self.has_cleanups() {
+            pace.pause().await;
+            self.clean_up().await;
+        }
     }
 
     /// Stops watching invariants, which the teardown would break, and runs the cleanups.
-    pub(crate) async fn clean_up(&self) {
-        let invariants = std::mem::take(&mut self.state().invariants);
+    async fn clean_up(&self) {
+        let invariants = self.state().invariants.clone();
         for invariant in invariants {
             let _ = invariant.report().await;
         }
         loop {
-            let Some(Cleanup { future, limit, caller }) = self.state().cleanups.pop() else {
-                return;
+            let mut running = {
+                let mut state = self.state();
+                state.cleaning += 1;
+                Running(self, state.cleanups.pop())
             };
+            let Some(Cleanup { future, limit, caller }) = &mut running.1 else { return };
+            let (limit, caller) = (*limit, *caller);
             self.allow(limit);
             let _waiting = self.waiting("a deferred cleanup", caller);
-            let failure = match runtime::timeout(limit, runtime::catch(future)).await {
+            let ended = runtime::timeout(limit, runtime::catch(future)).await;
+            running.1 = None;
+            let failure = match ended {
                 Some(Ok(Ok(()))) => continue,
                 Some(Ok(Err(failure))) => failure.0.context("a deferred cleanup failed"),
                 Some(Err(panic)) => {
@@ -111,21 +179,20 @@ impl Scenario {
                 fixture.quiesce().await;
             }
             self.allow(Duration::ZERO);
-            self.commands().expect_sweep();
-            match self
-                .ask(&FromBody::Settle { allow_leaks: self.shared.test.allow_leaks, stopped })
-                .await
-            {
+            let (allow_leaks, commands) = (self.allows_leaks(), self.commands().expect_sweep());
+            match self.ask(&FromBody::Settle { allow_leaks, stopped, commands }).await {
                 Ok(ToBody::Settled { failures }) => {
                     failures.into_iter().for_each(|failure| self.fail(failure))
                 }
                 Ok(_) => self.fail(Error::fault("the warden answered another question")),
                 Err(failure) => self.fail(failure),
             }
+            command::await_last_news(self).await;
             for fixture in &fixtures {
                 self.allow(Duration::ZERO);
                 let _ = fixture.report().await;
             }
+            self.judge_endings();
             self.gather()
         };
         self.shared.evidence.get_or_init(conclude).await.clone()
@@ -135,9 +202,14 @@ impl Scenario {
     fn gather(&self) -> Evidence {
         let (mut stable_fixtures, mut full_fixtures) = (Vec::new(), Vec::new());
         let fixtures = self.state().fixtures.clone();
+        // What a skipped test never got to, such as using a rule, is no fault.
+        let until = self.skipped_at().unwrap_or(u64::MAX);
         for fixture in fixtures {
             let report = fixture.latest();
-            fixture.failures(&report).into_iter().for_each(|failure| self.fail(failure));
+            let failures = fixture.failures(&report).into_iter();
+            failures
+                .filter(|failure| failure.time() < until)
+                .for_each(|failure| self.fail(failure));
             let (stable, full) = fixture.entries(&report);
             stable_fixtures.push(stable);
             full_fixtures.push(full);
@@ -147,20 +219,21 @@ impl Scenario {
         full["scratch"] = text::lossless(self.scratch().root().as_os_str()).into();
         full["commands"] = full_commands;
         full["fixtures"] = full_fixtures.into();
-        let records = {
-            let state = self.state();
-            full["timeline"] = json!(state.timeline);
-            full["timeline_dropped"] = state.events_dropped.into();
-            Value::Object(state.records.clone())
-        };
-        full["records"] = records.clone();
-        let parts = [
-            ("commands", stable_commands),
-            ("fixtures", stable_fixtures.into()),
-            ("records", records),
-        ];
         let placeholders = self.placeholders().clone();
-        Evidence::new(parts, full, &placeholders)
+        let state = self.state();
+        let unordered = state.unordered;
+        state.timeline.write_to(&mut full);
+        full["records"] = state.records.all();
+        let (records, fixtures) = match unordered {
+            true => (
+                state.records.sorted(|value| stable::sort_key(value, &placeholders)),
+                stable::calls(stable_fixtures.into_iter().map(|fixture| (0, u64::MAX, fixture))),
+            ),
+            false => (state.records.all(), stable_fixtures.into()),
+        };
+        drop(state);
+        let parts = [("commands", stable_commands), ("fixtures", fixtures), ("records", records)];
+        Evidence::new(parts, full, &placeholders, unordered)
     }
 
     /// Answers a warden whose deadline has passed.
@@ -173,18 +246,17 @@ impl Scenario {
     /// Prints what the fixtures have to show of a failure.
     pub(crate) fn show_scene(&self) {
         let fixtures = self.state().fixtures.clone();
-        // With nothing to show, do not wait for a lock that a hung test may hold.
-        for scene in fixtures.iter().map(Slot::scene).filter(|scene| !scene.is_empty()) {
-            let _ = io::stderr().write_all(scene.as_bytes());
-        }
+        fixtures.iter().for_each(|fixture| echo::write(&fixture.scene()));
     }
 
     /// Writes the logs, and gives the warden the rest of what a failed test leaves behind.
     pub(crate) fn hand_over(&self, evidence: Value) {
-        let folder = PathBuf::from(self.shared.welcome.artifacts.to_os());
         // If this fails, so will the warden's write to the same folder, which is reported.
-        let _ = self.commands().write_logs(&folder.join("logs"));
+        let folder = self.shared.welcome.artifacts.claim();
+        let _ = folder.and_then(|folder| self.commands().write_logs(&folder.join("logs")));
         let waits = self.state().waits.values().take(20).cloned().collect();
-        self.tell(&FromBody::Dossier { evidence, waits });
+        self.quote_programs();
+        let (place, timeline) = (self.shared.test.statement(), self.state().timeline.clone());
+        self.tell(&FromBody::Dossier { evidence, waits, place, timeline });
     }
 }

@@ -81,7 +81,8 @@ impl Slot {
 
     /// Hands the report to the test, which judges it if it looks at it. It is the same each time.
     pub(crate) async fn finish(self) -> Report {
-        self.report().await.for_test(&self.0.read)
+        let is_strict = Scenario::current().is_some_and(|scenario| scenario.is_strict());
+        self.report().await.for_test(&self.0.read, is_strict)
     }
 
     pub(super) async fn quiesce(&self) {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde_json::json;
 use tokio::sync::watch;
 
-use super::{Fixture, Scenario, Slot, probe};
+use super::{Fixture, Probe, Scenario, Slot};
 use crate::error::{Error, Result};
 use crate::runtime::{self, BoxFuture, lock};
 use crate::text;
@@ -80,9 +80,10 @@ impl std::fmt::Debug for Invariant {
 impl Watch {
     async fn repeat<F: Future<Output = Result<bool>>>(&self, check: &mut impl FnMut() -> F) {
         let (label, mut stop) = (&self.label, self.stop.subscribe());
+        let probe = Probe::new(&self.scenario);
         loop {
             let last = *stop.borrow_and_update();
-            let finding = match runtime::catch(probe(&mut *check)).await {
+            let finding = match runtime::catch(probe.round(&mut *check)).await {
                 Ok(Ok(true)) => None,
                 Ok(Ok(false)) => {
                     Some(("broken", Error::violated(format!("the invariant `{label}` was broken"))))
@@ -102,7 +103,7 @@ impl Watch {
             lock(&self.seen).1 += 1;
             if let Some((code, error)) = finding {
                 self.scenario.event(label, code);
-                return lock(&self.seen).0.add(code, error);
+                return lock(&self.seen).0.add(code, probe.explain(error));
             }
             if last {
                 return;

@@ -1,14 +1,14 @@
 //! The body's line to its warden.
 
 use std::collections::VecDeque;
-use std::io;
-use std::os::fd::RawFd;
+use std::os::fd::OwnedFd;
 use std::path::Path;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use tokio::sync::oneshot;
 
 use super::Scenario;
+use crate::backlog::Backlog;
 use crate::error::Error;
 use crate::runtime::{self, lock};
 use crate::sys::{self, Channel};
@@ -16,26 +16,43 @@ use crate::warden::protocol::{FromBody, ToBody};
 use crate::warden::trace::{Cursor, Trace};
 
 pub(super) struct Link {
-    channel: Mutex<Channel>,
+    channel: Arc<Backlog<Channel>>,
     /// Those who wait for an answer, in the order they asked; `None` once the warden is gone.
     askers: Mutex<Option<VecDeque<oneshot::Sender<ToBody>>>>,
 }
 
 impl Link {
     pub(super) fn new(channel: Channel) -> Self {
-        Self { channel: Mutex::new(channel), askers: Mutex::new(Some(VecDeque::new())) }
+        Self { channel: Backlog::new(channel), askers: Mutex::new(Some(VecDeque::new())) }
     }
 }
 
 impl Scenario {
     /// Sends a message that needs no answer. If the warden is gone, the runner reports that.
     pub(crate) fn tell(&self, message: &FromBody) {
-        let _ = lock(&self.shared.link.channel).send(message);
+        self.send(message, Vec::new());
     }
 
     /// Has the warden fork a command's warden, with this control socket and these streams.
-    pub(crate) fn request_launch(&self, fds: [RawFd; 4]) -> io::Result<()> {
-        lock(&self.shared.link.channel).send_with(&FromBody::Launch, &fds)
+    pub(crate) fn request_launch(&self, fds: [OwnedFd; 4]) {
+        self.send(&FromBody::Launch, fds.into());
+    }
+
+    /// It never waits, since the warden reads nothing while it sweeps.
+    fn send(&self, message: &FromBody, fds: Vec<OwnedFd>) {
+        let channel = &self.shared.link.channel;
+        let is_spare = matches!(message, FromBody::Event(_) | FromBody::Panic(_));
+        if let Some(bytes) =
+            Channel::encode(message).ok().filter(|_| !is_spare || !channel.is_full())
+        {
+            channel.push(bytes, fds);
+        }
+    }
+
+    /// Says that the test has reached its end, and waits until that has been sent.
+    pub(crate) fn sign_off(&self) {
+        self.tell(&FromBody::Done);
+        self.shared.link.channel.flush();
     }
 
     /// Has the warden remove a folder outside the scratch folder, however the test ends.
@@ -65,14 +82,9 @@ impl Scenario {
         answer.await.map_err(|_| Error::unproven("the test's warden is gone"))
     }
 
-    /// The descriptor is taken at the call, since by the first poll the body may have used them up.
-    pub(super) fn listen_to_warden(self) -> impl Future<Output = ()> {
-        let channel = lock(&self.shared.link.channel).try_clone();
-        self.listen(channel)
-    }
-
-    async fn listen(self, channel: io::Result<Channel>) {
-        if let Ok(mut channel) = channel.and_then(sys::readable) {
+    pub(super) async fn listen_to_warden(self) {
+        let channel = self.shared.link.channel.sink().share();
+        if let Ok(mut channel) = sys::readable(channel) {
             while let Some(message) = runtime::receive(&mut channel).await {
                 if let ToBody::TimedOut = message {
                     self.say_last_words();

@@ -5,6 +5,10 @@ mod fixture;
 mod invariant;
 mod link;
 mod order;
+mod probe;
+mod records;
+mod secrets;
+mod skip;
 mod waits;
 mod watcher;
 
@@ -18,27 +22,25 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
-use serde::Serialize;
-use serde_json::{Map, Value};
 use tokio::sync::OnceCell;
 
 pub(crate) use fixture::{Fixture, Slot};
 pub use invariant::Invariant;
+pub(crate) use probe::{Probe, Probing};
+pub(crate) use waits::Pace;
 pub use waits::{Attempt, Observation};
-pub(crate) use waits::{Pace, is_probing, probe};
 
 use crate::command::Commands;
 use crate::error::{Caller, Error, Result};
 use crate::evidence::{self, Evidence, Placeholders};
-use crate::runtime::{self, lock};
+use crate::runtime::{self, BoxFuture, lock};
 use crate::scratch::Scratch;
 use crate::support::Test;
 use crate::sys::{self, Channel, Lease, Root};
-use crate::text;
-use crate::warden::protocol::{Event, FromBody, Welcome};
+use crate::timeline::{Event, Timeline};
+use crate::warden::protocol::{FromBody, Welcome};
+use crate::{files, text};
 
-const MAX_EVENTS: usize = 10_000;
-const MAX_RECORDS: usize = 10_000;
 const MAX_FAILURES: usize = 50;
 /// The longest socket path that every supported system accepts.
 const MAX_SOCKET_PATH: usize = 103;
@@ -48,17 +50,23 @@ static CURRENT: OnceLock<Scenario> = OnceLock::new();
 /// Everything that one test owns: its folders, ports, processes, fixtures and evidence.
 ///
 /// A test gets it as a parameter. It is cheap to clone, and all clones are the same scenario.
-#[derive(Clone)]
 pub struct Scenario {
     shared: Arc<Shared>,
     /// Set by [`Self::within`].
     limit: Option<Duration>,
+    /// The repeated check that made this clone.
+    probe: Option<Probing>,
+}
+
+impl Clone for Scenario {
+    fn clone(&self) -> Self {
+        Self { shared: self.shared.clone(), limit: self.limit, probe: self.probing() }
+    }
 }
 
 struct Shared {
     test: &'static Test,
     welcome: Welcome,
-    scratch: Scratch,
     dir: PathBuf,
     home: PathBuf,
     link: link::Link,
@@ -66,20 +74,29 @@ struct Shared {
     placeholders: Mutex<Placeholders>,
     commands: Mutex<Commands>,
     watcher: watcher::Watcher,
+    spawned: Mutex<probe::Spawned>,
     evidence: OnceCell<Evidence>,
 }
 
 #[derive(Default)]
 struct State {
-    timeline: Vec<Event>,
-    events_dropped: usize,
+    timeline: Timeline,
     moments: order::Moments,
-    records: Map<String, Value>,
+    records: records::Records,
+    unordered: bool,
     failures: Vec<Error>,
     fixtures: Vec<Slot>,
     late_checks: Vec<Slot>,
     invariants: Vec<Slot>,
     cleanups: Vec<ending::Cleanup>,
+    /// How many cleanups are being awaited, and how many teardowns are under way.
+    cleaning: usize,
+    teardowns: usize,
+    /// The warden has the programs' last lines from before the teardown.
+    has_quoted: bool,
+    before_command: Option<Arc<dyn Fn() -> BoxFuture<'static> + Send + Sync>>,
+    /// When the test called `skip`.
+    skipped: Option<u64>,
     leases: Vec<Lease>,
     waits: BTreeMap<u64, String>,
     waits_begun: u64,
@@ -118,6 +135,9 @@ impl Scenario {
             if contents.starts_with(b"#!") {
                 std::fs::set_permissions(&path, std::fs::Permissions::from_mode(0o755))?;
             }
+            if contents.starts_with(b"\x7fELF") || files::is_executable(&path) {
+                files::await_executable(&path);
+            }
             std::io::Result::Ok(())
         };
         write().map_err(|error| {
@@ -145,30 +165,6 @@ impl Scenario {
         path
     }
 
-    /// Adds a value to the evidence, in both forms. A key's second value is stored as `key#2`.
-    #[track_caller]
-    pub fn record(&self, key: &str, value: impl Serialize) {
-        self.record_value(key, serde_json::to_value(value), Location::caller());
-    }
-
-    fn record_value(&self, key: &str, value: serde_json::Result<Value>, caller: Caller) {
-        let recorded = self.ensure_unfinished(caller).and_then(|()| {
-            let refuse =
-                |why: String| Error::unproven(format!("cannot record `{key}`: {why}")).at(caller);
-            let value = value.map_err(|error| refuse(error.to_string()))?;
-            let records = &mut self.state().records;
-            if records.len() >= MAX_RECORDS {
-                return Err(refuse(format!("a test has at most {MAX_RECORDS} records")));
-            }
-            let mut keys = std::iter::once(key.to_owned())
-                .chain((2..).map(|number| format!("{key}#{number}")));
-            let free = keys.find(|key| !records.contains_key(key)).unwrap_or_default();
-            records.insert(free, value);
-            Ok(())
-        });
-        recorded.unwrap_or_else(|failure| self.fail(failure));
-    }
-
     /// Replaces a volatile `value` of your own with `[name]` throughout the stable evidence.
     ///
     /// It also applies to what was gathered before the call. A value made of digits matches only
@@ -183,13 +179,22 @@ impl Scenario {
         self.placeholders().field(key);
     }
 
+    /// Says that the order of what this test does means nothing, as when it joins helpers that each
+    /// run several commands or lease ports.
+    ///
+    /// The stable evidence then sorts commands, fixtures, their calls and the values of a repeated
+    /// record by content, and numbers ports in order of appearance.
+    pub fn unordered(&self) {
+        self.state().unordered = true;
+    }
+
     /// This scenario with another limit for waits, in place of 30 seconds.
     ///
     /// The limit covers readiness, `eventually`, each `wait_for_*` and each deferred cleanup, for
     /// whatever is made through the returned value. The test's own timeout still applies.
     #[must_use = "the limit applies only to the scenario that is returned"]
     pub fn within(&self, limit: Duration) -> Self {
-        Self { shared: self.shared.clone(), limit: Some(limit) }
+        Self { limit: Some(limit), ..self.clone() }
     }
 
     /// Waits for a future in a test that is not `async`.
@@ -206,21 +211,22 @@ impl Scenario {
 /// What the rest of the harness needs from the scenario.
 impl Scenario {
     pub(crate) fn begin(test: &'static Test, link: Channel, welcome: Welcome) -> Self {
-        let scratch = Scratch::at(welcome.scratch.to_os().into());
+        let scratch = &welcome.scratch;
         let shared = Shared {
             test,
             dir: scratch.work(),
             home: scratch.home(),
             link: link::Link::new(link),
             state: Mutex::default(),
-            placeholders: Mutex::new(Placeholders::of(test, &scratch)),
+            placeholders: Mutex::new(Placeholders::of(test, scratch)),
             commands: Mutex::default(),
             watcher: watcher::Watcher::default(),
+            spawned: Mutex::default(),
             evidence: OnceCell::new(),
             welcome,
-            scratch,
         };
-        let scenario = CURRENT.get_or_init(|| Self { shared: Arc::new(shared), limit: None });
+        let scenario =
+            CURRENT.get_or_init(|| Self { shared: Arc::new(shared), limit: None, probe: None });
         scenario.tell(&FromBody::Entered);
         runtime::core().spawn(scenario.clone().listen_to_warden());
         scenario.clone()
@@ -244,12 +250,36 @@ impl Scenario {
     }
 
     pub(crate) fn scratch(&self) -> &Scratch {
-        &self.shared.scratch
+        &self.shared.welcome.scratch
     }
 
     /// The test's warden, above every process that the test owns.
     pub(crate) fn root(&self) -> Root {
         self.shared.welcome.root
+    }
+
+    pub(crate) fn is_strict(&self) -> bool {
+        self.shared.test.strict || crate::settings::strict()
+    }
+
+    pub(crate) fn allows_leaks(&self) -> bool {
+        self.shared.test.allow_leaks
+    }
+
+    /// Has `prepare` awaited before each of the test's commands starts. False if something else is.
+    pub(crate) fn before_each_command(
+        &self,
+        prepare: impl Fn() -> BoxFuture<'static> + Send + Sync + 'static,
+    ) -> bool {
+        let slot = &mut self.state().before_command;
+        slot.is_none() && slot.replace(Arc::new(prepare)).is_none()
+    }
+
+    pub(crate) async fn prepare_for_command(&self) {
+        let prepare = self.state().before_command.clone();
+        if let Some(prepare) = prepare {
+            prepare().await;
+        }
     }
 
     pub(crate) fn is_traced(&self) -> bool {
@@ -260,8 +290,10 @@ impl Scenario {
     pub(crate) fn original_path(&self) -> OsString {
         let path = std::env::var_os("PATH").unwrap_or_default();
         let bin = self.scratch().bin();
-        std::env::join_paths(std::env::split_paths(&path).filter(|folder| *folder != bin))
-            .unwrap_or(path)
+        std::env::join_paths(
+            std::env::split_paths(&path).filter(|folder| !folder.starts_with(&bin)),
+        )
+        .unwrap_or(path)
     }
 
     /// A time on the clock of [`sys::now`], as seconds since the test began.
@@ -278,25 +310,32 @@ impl Scenario {
 
     /// Adds a line to the timeline of the full evidence.
     pub(crate) fn event(&self, source: &str, what: &str) {
-        let mut state = self.state();
-        if state.timeline.len() >= MAX_EVENTS {
-            state.events_dropped += 1;
-            return;
-        }
-        let event = Event {
-            at: self.seconds(sys::now()),
-            source: source.into(),
-            what: text::excerpt(what, 300),
-        };
-        state.timeline.push(event.clone());
-        self.tell(&FromBody::Event(event));
+        self.tell(&FromBody::Event(self.add_event(source, what, None)));
+    }
+
+    /// The same for the start of a command, with its command line.
+    pub(crate) fn command_event(&self, source: &str, what: &str, command: String) {
+        self.tell(&FromBody::Event(self.add_event(source, what, Some(command))));
+    }
+
+    /// The same for one of thousands, which the warden gets only with the evidence of a failure.
+    pub(crate) fn bulk_event(&self, source: &str, what: &str) {
+        self.add_event(source, what, None);
+    }
+
+    fn add_event(&self, source: &str, what: &str, command: Option<String>) -> Event {
+        let (source, what) = (source.into(), text::excerpt(what, 300));
+        let timeline = &mut self.state().timeline;
+        let event = Event { at: self.seconds(sys::now()), source, what, command };
+        timeline.push(event.clone());
+        event
     }
 
     /// Fails the test, whatever its body returns. The same failure counts once.
     pub(crate) fn fail(&self, failure: Error) {
-        let failures = &mut self.state().failures;
         let same =
             |known: &Error| known.time() == failure.time() && known.message() == failure.message();
+        let failures = &mut self.state().failures;
         if failures.len() < MAX_FAILURES && !failures.iter().any(same) {
             failures.push(failure.clone());
             self.tell(&FromBody::Failure(failure));

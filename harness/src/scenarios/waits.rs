@@ -1,46 +1,21 @@
 //! Bounded waits, each known by name to a timeout's report.
 
-use std::cell::Cell;
 use std::fmt::Display;
-use std::future::{Future, poll_fn};
+use std::future::Future;
 use std::io::Read;
 use std::panic::Location;
 use std::path::Path;
-use std::pin::pin;
 use std::time::Duration;
 
 use serde_json::Value;
 
-use super::Scenario;
+use super::{Probe, Scenario};
 use crate::error::{Caller, Error, Result, place};
 use crate::settings::scaled;
 use crate::{runtime, text};
 
 const WAIT_LIMIT: Duration = Duration::from_secs(30);
 const MAX_JSON: u64 = 64 << 20;
-
-thread_local!(static PROBING: Cell<bool> = const { Cell::new(false) });
-
-/// Whether a repeated check is running. How often it repeats must not show in the evidence.
-pub(crate) fn is_probing() -> bool {
-    PROBING.get()
-}
-
-/// Runs one round of a repeated check.
-pub(crate) async fn probe<F: Future>(check: impl FnOnce() -> F) -> F::Output {
-    struct Restore(bool);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            PROBING.set(self.0);
-        }
-    }
-    let mut round = pin!(async { check().await });
-    poll_fn(|context| {
-        let _restore = Restore(PROBING.replace(true));
-        round.as_mut().poll(context)
-    })
-    .await
-}
 
 /// Pauses between looks, which start at a millisecond and grow to a ceiling.
 pub(crate) struct Pace {
@@ -121,7 +96,8 @@ impl Scenario {
     /// Repeats `check` until it says that the wait is over, for at most 30 seconds.
     ///
     /// `Ok(false)`, `Ok(None)` and [`Attempt::NotYet`] mean "not yet". An `Err` is fatal, and ends
-    /// the wait at once. Commands that the check runs stay out of the stable evidence.
+    /// the wait at once. Commands that the check runs, and the fakes that they call, stay out of
+    /// the stable evidence. If the wait gives up, its error shows the last of those commands.
     #[track_caller]
     pub fn eventually<C, F, O>(
         &self,
@@ -136,10 +112,11 @@ impl Scenario {
         let (scenario, label, caller) = (self.clone(), format!("`{label}`"), Location::caller());
         async move {
             let mut last = String::from("nothing: the first check never ended");
+            let probe = Probe::new(&scenario);
             let repeat = async {
                 let mut pace = Pace::up_to(Duration::from_millis(25));
                 loop {
-                    match probe(&mut check).await.map(O::into_attempt) {
+                    match probe.round(&mut check).await.map(O::into_attempt) {
                         Ok(Attempt::Done(output)) => return Ok(output),
                         Ok(Attempt::NotYet(seen)) => last = seen,
                         Err(failure) => {
@@ -150,7 +127,7 @@ impl Scenario {
                 }
             };
             let waited = scenario.bounded(&label, caller, repeat).await;
-            waited.map_err(|timeout| timeout.note("last seen", &last))?
+            waited.map_err(|timeout| probe.explain(timeout.note("last seen", &last)))?
         }
     }
 

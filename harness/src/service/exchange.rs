@@ -18,11 +18,11 @@ use super::{Request, Response, RpcResult, Server, rpc, secrets};
 use crate::error::{Error, Result};
 use crate::fault::Fault;
 use crate::runtime::{self, lock};
-use crate::scenarios::probe;
+use crate::scenarios::{Probing, Scenario};
 use crate::sys;
 
-/// How many requests of a service the timeline has, and how many of a route are named events.
-const IN_TIMELINE: usize = 100;
+/// How many requests the warden is told of one by one, and how many of a route are named events.
+const EARLY: usize = 100;
 const NAMED: usize = 1000;
 /// How many unexpected requests are worth explaining.
 const EXPLAINED: usize = 10;
@@ -41,7 +41,7 @@ pub(super) struct Exchange {
 struct Ticket {
     request: Request,
     line: Option<usize>,
-    in_timeline: bool,
+    is_early: bool,
 }
 
 impl Exchange {
@@ -136,7 +136,7 @@ impl Exchange {
     ) -> Ticket {
         let how = Reception { rule, treatment, at: sys::now() };
         let line = state.journal.add(&request, how, &state.rules);
-        Ticket { request, line, in_timeline: state.journal.total <= IN_TIMELINE }
+        Ticket { request, line, is_early: state.journal.total <= EARLY }
     }
 
     /// Finds the request's rule, meets its fault and does its work.
@@ -260,10 +260,8 @@ impl Ticket {
         unlisted: bool,
     ) -> Option<Answer> {
         let give_up = pin!(server.give_up.notified());
-        let work = runtime::catch(async {
-            let work = || handler(self.request.clone());
-            if unlisted { probe(work).await } else { work().await }
-        });
+        let work = runtime::catch(async { handler(self.request.clone()).await });
+        let work = server.scenario.on_behalf_of(unlisted.then(Probing::default), work);
         let ended = tokio::select! {
             biased;
             ended = work => Some(ended),
@@ -318,9 +316,8 @@ impl Ticket {
 
     /// Tells the timeline, and those who wait, how the request stands.
     fn announce(&self, server: &Server) {
-        if self.in_timeline {
-            server.scenario.event("service", &journal::outline(&self.request));
-        }
+        let event = if self.is_early { Scenario::event } else { Scenario::bulk_event };
+        event(&server.scenario, "service", &journal::outline(&self.request));
         server.changed.notify_waiters();
     }
 }

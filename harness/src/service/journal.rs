@@ -115,6 +115,11 @@ impl Journal {
         entries.map(|entry| entry.request.clone()).collect()
     }
 
+    /// The kept requests, less the first `skipped`.
+    pub(super) fn since(&self, skipped: usize) -> Vec<Request> {
+        self.entries[skipped..].iter().map(|entry| entry.request.clone()).collect()
+    }
+
     /// Fails if a request of that rule, or of any, was not kept.
     pub(super) fn ensure_whole(&self, rule: Option<usize>) -> Result<(), Error> {
         if self.missed.is_empty() || (rule.is_some() && !self.missed.contains(&rule)) {

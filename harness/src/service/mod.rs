@@ -129,12 +129,19 @@ impl Service {
         let (server, what) = (self.server.clone(), format!("the request `{label}`"));
         let caller = Location::caller();
         async move {
+            // Each request is looked at until it has had its answer, and then no more.
+            let (mut seen, mut open) = (0, Vec::new());
             let look = || {
-                let (kept, whole) = {
+                let (new, whole) = {
                     let journal = &lock(&server.state).journal;
-                    (journal.requests(None), journal.ensure_whole(None))
+                    (journal.since(seen), journal.ensure_whole(None))
                 };
-                let found = kept.into_iter().find(&mut wanted);
+                seen += new.len();
+                open.extend(new);
+                let found = std::mem::take(&mut open).into_iter().find(|request: &Request| {
+                    open.extend((!request.is_over()).then(|| request.clone()));
+                    wanted(request)
+                });
                 found.map(Ok).or_else(|| whole.err().map(|gap| Err(gap.at(caller))))
             };
             server.wait(&what, caller, look).await?

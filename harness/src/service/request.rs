@@ -51,6 +51,12 @@ pub(super) struct Progress {
 }
 
 impl Request {
+    /// Whether nothing more can become of it.
+    pub(super) fn is_over(&self) -> bool {
+        let progress = lock(&self.progress);
+        progress.status.is_some() || progress.cancelled || progress.fault == Some("crash")
+    }
+
     /// The HTTP method.
     pub fn method(&self) -> &str {
         self.head.method.as_str()

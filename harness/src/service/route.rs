@@ -43,7 +43,11 @@ impl<A: 'static> Route<A> {
     }
 
     /// Matches only requests that have this header.
+    ///
+    /// The value of a credential, such as `X-Api-Key`, is hidden in reports and the full evidence.
+    /// To hide it in the stable evidence too, pass it to [`Scenario::secret`](crate::Scenario::secret).
     pub fn with_header(&self, name: &str, value: &str) -> Self {
+        secrets::hide_wanted(&self.server.scenario, name, value);
         let condition = Condition::Header(name.to_ascii_lowercase(), value.into());
         self.edit(|rule| rule.conditions.push(condition))
     }
@@ -61,7 +65,7 @@ impl<A: 'static> Route<A> {
     #[track_caller]
     pub fn bearer(&self, token: &str) -> Self {
         self.server.misuse(secrets::unusable(token));
-        self.server.scenario.conceal(token);
+        secrets::conceal(&self.server.scenario, token);
         self.edit(|rule| rule.token = Some(token.into()))
     }
 

@@ -74,12 +74,17 @@ pub(super) async fn serve(exchange: &Exchange, mut request: Request) -> Outcome 
         return serve_batch(exchange, batch).await;
     }
     request.call = call(&message).map(Arc::new);
+    serve_call(exchange, request, 204).await
+}
+
+/// Serves one request. A notification gets the status `accepted`, and no body.
+pub(super) async fn serve_call(exchange: &Exchange, request: Request, accepted: u16) -> Outcome {
     let id = request.call.as_ref().and_then(|call| call.id.clone());
     let (answer, fault) = exchange.serve(request).await?;
     let response = match (answer, id) {
         (Answer::Http(response), _) => response,
         (Answer::Rpc(result), Some(id)) => Response::new(200, result.message(&id)),
-        _ => Response::new(204, ""),
+        _ => Response::new(accepted, ""),
     };
     Some((response, fault))
 }

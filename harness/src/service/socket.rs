@@ -11,10 +11,11 @@ use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::sys::socket::{self, MsgFlags, sockopt};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, Interest, ReadBuf};
 use tokio::net::TcpStream;
 
 use crate::runtime::{self, lock};
+use crate::sys;
 
 /// How long a client may go on sending after the service has said its last.
 const LINGER: Duration = Duration::from_secs(5);
@@ -34,6 +35,25 @@ pub(super) struct Wire {
     pub(super) echo: bool,
     /// Sent when hyper is done.
     pub(super) last_words: Vec<u8>,
+}
+
+impl Wire {
+    /// Tokio's own vectored write would raise SIGPIPE.
+    fn poll_send(
+        &self,
+        context: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let fd = self.stream.as_raw_fd();
+        let send = || Ok(socket::sendmsg::<()>(fd, slices, &[], sys::NO_SIGPIPE, None)?);
+        loop {
+            ready!(self.stream.poll_write_ready(context))?;
+            match self.stream.try_io(Interest::WRITABLE, send) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                sent => return Poll::Ready(sent),
+            }
+        }
+    }
 }
 
 impl Socket {
@@ -118,7 +138,7 @@ impl AsyncWrite for Socket {
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         let mut wire = self.wire();
-        let written = match Pin::new(&mut wire.stream).poll_write_vectored(context, slices) {
+        let written = match wire.poll_send(context, slices) {
             Poll::Pending if wire.closing => Err(io::ErrorKind::TimedOut.into()),
             polled => ready!(polled),
         };

@@ -12,12 +12,14 @@ use super::rule::{Rule, Turn};
 use crate::error::{Caller, Error, place};
 use crate::runtime::{self, BoxFuture, lock};
 use crate::scenarios::Fixture;
-use crate::text;
 use crate::verdict::{Findings, Report};
+use crate::{relay, sys, text};
 
 pub(super) struct Program {
     pub(super) name: String,
     caller: Caller,
+    /// When it was made.
+    made: u64,
     pub(super) journal: Arc<Journal>,
     /// How many calls have arrived.
     pub(super) calls: watch::Sender<usize>,
@@ -37,7 +39,7 @@ pub(super) struct State {
 impl Program {
     pub(super) fn new(name: &str, caller: Caller, journal: Arc<Journal>) -> Arc<Self> {
         let (calls, state) = (watch::Sender::new(0), Mutex::default());
-        Arc::new(Self { name: name.into(), caller, journal, calls, state })
+        Arc::new(Self { name: name.into(), caller, made: sys::now(), journal, calls, state })
     }
 
     pub(super) fn state(&self) -> MutexGuard<'_, State> {
@@ -116,6 +118,24 @@ impl Program {
             .note("help", help)
     }
 
+    /// Why a call may not have reached it. A `PATH` of the test's own matters only if it `forbids` one.
+    fn blind_spot(&self, forbids: bool) -> Option<Error> {
+        let (scenario, name) = (&self.journal.scenario, &self.name);
+        let path = scenario.scratch().bin().join(name);
+        if let Some(why) = relay::obstruction(scenario, &path) {
+            return Some(Error::unproven(format!(
+                "the stub `{name}` may have missed calls: {why}"
+            )));
+        }
+        let commands = scenario.commands();
+        let command = commands.blind_to(&path, self.made).filter(|_| forbids)?;
+        let failure = format!(
+            "the stub `{name}` may have missed calls: `{command}` was given a PATH that does not lead to it"
+        );
+        let help = "begin that PATH with the folder of `stub.path()`, or with the test's own PATH";
+        Some(Error::unproven(failure).note("help", help))
+    }
+
     fn report(&self, findings: Findings, rules: &[Arc<Rule>]) -> Report {
         let rule = |rule: &Arc<Rule>| json!({ "rule": rule.describe(&self.name), "served": rule.served() });
         let rules: Vec<_> = rules.iter().map(rule).collect();
@@ -142,6 +162,14 @@ impl Fixture for Program {
                 let failure = Error::violated(format!("the stub `{}` was never called", self.name));
                 let help = "a login shell, a new PATH or an absolute path gets past a stub";
                 findings.add("never-called", failure.note("help", help).at(self.caller));
+            }
+            let is_called = *self.calls.borrow() > 0;
+            let claims_silence =
+                !is_called && !rules.iter().any(|it| it.is_required() || it.serves_all());
+            if let Some(blind_spot) =
+                self.blind_spot(claims_silence || rules.iter().any(|it| it.forbids()))
+            {
+                findings.add("bypassed", blind_spot.at(self.caller));
             }
             rules.iter().for_each(|rule| rule.judge(&self.name, findings));
             self.report(findings.clone(), rules)

@@ -206,6 +206,16 @@ impl Rule {
         !usage.optional && usage.times != Some(0)
     }
 
+    pub(super) fn forbids(&self) -> bool {
+        lock(&self.state).usage.times == Some(0)
+    }
+
+    /// Whether no call can be unexpected beside it.
+    pub(super) fn serves_all(&self) -> bool {
+        matches!(&self.pattern, Pattern::Prefix(words) if words.is_empty())
+            && lock(&self.state).usage.times.is_none()
+    }
+
     pub(super) fn judge(&self, program: &str, findings: &mut Findings) {
         lock(&self.state).usage.judge(&self.describe(program), findings);
     }

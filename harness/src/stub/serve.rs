@@ -30,12 +30,12 @@ async fn serve(entry: &Arc<Entry>, relay: Relay) {
     scenario.event(&program.name, if arguments.is_empty() { "call" } else { &arguments });
     // Even a call that is killed at once counts, and may be unexpected.
     let turn = program.choose(&call).await;
-    let probed = scenario.is_from_probe(relay.peer()).await;
+    let probing = scenario.probe_behind(relay.peer()).await;
     {
         let mut facts = entry.facts();
         facts.matched = true;
         facts.unexpected = turn.is_none();
-        facts.unlisted = probed || turn.as_ref().is_some_and(|turn| turn.unlisted);
+        facts.unlisted = probing.is_some() || turn.as_ref().is_some_and(|turn| turn.unlisted);
         facts.fault = turn.as_ref().and_then(|turn| turn.fault.as_ref().map(Fault::name));
     }
     program.calls.send_modify(|calls| *calls += 1);
@@ -50,7 +50,7 @@ async fn serve(entry: &Arc<Entry>, relay: Relay) {
     tokio::select! {
         biased;
         () = relay.gone() => {}
-        () = answer => {}
+        () = scenario.on_behalf_of(probing, answer) => {}
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::io::{self, IoSlice, IoSliceMut};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
@@ -15,11 +16,13 @@ use serde::de::DeserializeOwned;
 
 const MAX_FRAME: usize = 256 << 20;
 const MAX_FDS: usize = 4;
+/// For every send, since a test may have given SIGPIPE its default action, which is to die.
+pub(crate) const NO_SIGPIPE: MsgFlags = MsgFlags::from_bits_retain(libc::MSG_NOSIGNAL);
 
 /// One end of a channel. Sending blocks; receiving does not.
 #[derive(Debug)]
 pub(crate) struct Channel {
-    socket: UnixStream,
+    socket: Arc<UnixStream>,
     bytes: Vec<u8>,
     consumed: usize,
     fds: VecDeque<OwnedFd>,
@@ -28,7 +31,10 @@ pub(crate) struct Channel {
 
 impl Channel {
     pub(crate) fn new(socket: impl Into<OwnedFd>) -> Self {
-        let socket = UnixStream::from(socket.into());
+        Self::on(Arc::new(UnixStream::from(socket.into())))
+    }
+
+    fn on(socket: Arc<UnixStream>) -> Self {
         Self { socket, bytes: Vec::new(), consumed: 0, fds: VecDeque::new(), closed: false }
     }
 
@@ -39,8 +45,8 @@ impl Channel {
     }
 
     /// A second handle on this end, so that one thread can send while another receives.
-    pub(crate) fn try_clone(&self) -> io::Result<Self> {
-        self.socket.try_clone().map(Self::new)
+    pub(crate) fn share(&self) -> Self {
+        Self::on(self.socket.clone())
     }
 
     /// Makes a send fail when the peer has not read for `limit`.
@@ -54,6 +60,20 @@ impl Channel {
 
     /// Sends `message`; the peer collects `fds` with [`Self::take_fd`] once it has read it.
     pub(crate) fn send_with(&self, message: &impl Serialize, fds: &[RawFd]) -> io::Result<()> {
+        let frame = Self::encode(message)?;
+        let mut sent = 0;
+        while sent < frame.len() {
+            match self.write(&frame[sent..], if sent == 0 { fds } else { &[] }, MsgFlags::empty()) {
+                Ok(count) => sent += count,
+                Err(Errno::EINTR) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(())
+    }
+
+    /// The bytes that carry `message`.
+    pub(crate) fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {
         let mut frame = vec![0; 4];
         serde_json::to_writer(&mut frame, message)?;
         let length = frame.len() - 4;
@@ -61,18 +81,18 @@ impl Channel {
             return Err(io::Error::other("the message is larger than 256 MiB"));
         }
         frame[..4].copy_from_slice(&(length as u32).to_le_bytes());
+        Ok(frame)
+    }
+
+    /// Sends as much of an [encoded](Self::encode) message as fits without waiting.
+    pub(crate) fn try_write(&self, bytes: &[u8], fds: &[RawFd]) -> io::Result<usize> {
+        Ok(self.write(bytes, fds, MsgFlags::MSG_DONTWAIT)?)
+    }
+
+    fn write(&self, bytes: &[u8], fds: &[RawFd], flags: MsgFlags) -> Result<usize, Errno> {
         let rights = [ControlMessage::ScmRights(fds)];
-        let mut sent = 0;
-        while sent < frame.len() {
-            let control = if sent == 0 && !fds.is_empty() { &rights[..] } else { &[] };
-            let rest = [IoSlice::new(&frame[sent..])];
-            match sendmsg::<()>(self.socket.as_raw_fd(), &rest, control, MsgFlags::empty(), None) {
-                Ok(count) => sent += count,
-                Err(Errno::EINTR) => {}
-                Err(error) => return Err(error.into()),
-            }
-        }
-        Ok(())
+        let control = if fds.is_empty() { &[] } else { &rights[..] };
+        sendmsg::<()>(self.as_raw_fd(), &[IoSlice::new(bytes)], control, flags | NO_SIGPIPE, None)
     }
 
     /// The next message, if a whole one has arrived. A broken or garbled channel counts as closed.
@@ -83,7 +103,10 @@ impl Channel {
                 let length = u32::from_le_bytes(*header) as usize;
                 self.closed |= length > MAX_FRAME;
                 if let Some(frame) = rest.get(..length) {
-                    let message = serde_json::from_slice(frame).ok();
+                    // Whatever nests in a message had its depth limited where it entered.
+                    let mut parser = serde_json::Deserializer::from_slice(frame);
+                    parser.disable_recursion_limit();
+                    let message = T::deserialize(&mut parser).ok();
                     self.consumed += 4 + length;
                     self.closed |= message.is_none();
                     return message;
@@ -171,4 +194,10 @@ pub(crate) fn wait_readable(fds: &[BorrowedFd<'_>], until: Option<Instant>) -> u
     let mut polled: Vec<_> = fds.iter().map(|fd| PollFd::new(*fd, PollFlags::POLLIN)).collect();
     let _ = poll(&mut polled, timeout);
     polled.iter().rev().fold(0, |mask, fd| mask << 1 | u32::from(fd.any().unwrap_or(true)))
+}
+
+/// Whether a write to `fd` would go ahead, at once or after a wait for as long as it takes.
+pub(crate) fn is_writable(fd: BorrowedFd<'_>, wait: bool) -> bool {
+    let timeout = if wait { PollTimeout::NONE } else { PollTimeout::ZERO };
+    poll(&mut [PollFd::new(fd, PollFlags::POLLOUT)], timeout) == Ok(1)
 }

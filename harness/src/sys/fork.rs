@@ -1,30 +1,56 @@
 //! Forking, reaping and the process-wide state that may only change while there is one thread.
 
-use std::ffi::{OsStr, OsString};
+use std::collections::BTreeMap;
+use std::ffi::{CString, OsString, c_char};
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::sync::atomic::{AtomicPtr, Ordering};
 
 use nix::errno::Errno;
 
-use super::{Pid, platform};
+use super::{BeforeMain, Marker, Pid, platform};
 
-/// Forks, and returns the child's PID in the parent. Only a warden or a nursery calls this.
-pub(crate) fn fork() -> io::Result<Option<Pid>> {
-    // SAFETY: both run before `main` and start no thread, so the child inherits no held lock.
+/// Forks, and returns the child's PID in the parent.
+pub(crate) fn fork(_: BeforeMain) -> io::Result<Option<Pid>> {
+    // SAFETY: there is one thread, so the child inherits no held lock.
     let pid = Errno::result(unsafe { libc::fork() })?;
     Ok((pid != 0).then_some(pid))
 }
 
-/// Sets a variable of this process, before `main` or in a process that runs a single test.
-pub(crate) fn set_env(name: &str, value: impl AsRef<OsStr>) {
-    // SAFETY: callers run before the test has begun, when no other thread reads the environment.
-    unsafe { std::env::set_var(name, value) }
+/// Sets variables of this process, and removes those that have no value.
+///
+/// `setenv` frees the list that another thread may be reading, as a plain `#[test]` can beside a
+/// test that runs in the runner's process. This puts a new list in its place, and frees neither.
+pub(crate) fn change_env(changes: impl IntoIterator<Item = (OsString, Option<OsString>)>) {
+    let mut all: BTreeMap<_, _> =
+        std::env::vars_os().map(|(name, value)| (name, Some(value))).collect();
+    all.extend(changes);
+    let entries = all.into_iter().filter_map(|(name, value)| {
+        CString::new([name.as_encoded_bytes(), value?.as_encoded_bytes()].join(&b'=')).ok()
+    });
+    let list: Vec<*mut c_char> =
+        entries.map(CString::into_raw).chain([std::ptr::null_mut()]).collect();
+    // SAFETY: `environ` is an aligned pointer that lives as long as the program, and both lists
+    // are terminated and stay valid, whichever of them a reader gets.
+    unsafe { AtomicPtr::from_ptr(platform::environ()) }
+        .store(list.leak().as_mut_ptr(), Ordering::Release);
 }
 
-/// Removes a variable of this process, before `main`.
-pub(crate) fn remove_env(name: &str) {
-    // SAFETY: before `main` there is one thread.
+/// Removes a variable of this process.
+pub(crate) fn remove_env(_: BeforeMain, name: &str) {
+    // SAFETY: there is one thread.
     unsafe { std::env::remove_var(name) }
+}
+
+/// Keeps the descriptors that this process inherited from the programs that it starts.
+pub(crate) fn seal_inherited(_: BeforeMain) {
+    let open = std::fs::read_dir(platform::OWN_DESCRIPTORS).into_iter().flatten().flatten();
+    for fd in open.filter_map(|entry| entry.file_name().to_str()?.parse::<RawFd>().ok()) {
+        if fd > 2 && ![Marker::TEST, Marker::COMMAND].contains(&fd) {
+            // SAFETY: this takes no pointers, and leaves the descriptor open.
+            unsafe { libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC) };
+        }
+    }
 }
 
 /// Points the standard stream numbered `stream` at `to`.
@@ -36,9 +62,9 @@ pub(crate) fn redirect(stream: RawFd, to: BorrowedFd<'_>) -> io::Result<()> {
 }
 
 /// Leaves a copy of `fd` open as `number`, for every descendant to inherit.
-pub(crate) fn inherit_as(number: RawFd, fd: BorrowedFd<'_>) -> io::Result<()> {
-    // SAFETY: a warden has a handful of descriptors, so `number` is free or an inherited marker,
-    // which no Rust value owns.
+pub(super) fn inherit_as(_: BeforeMain, number: RawFd, fd: BorrowedFd<'_>) -> io::Result<()> {
+    // SAFETY: before `main` only we have opened descriptors, and only a handful, so `number` is
+    // free or inherited, and no Rust value owns it.
     Errno::result(unsafe { libc::dup2(fd.as_raw_fd(), number) })?;
     Ok(())
 }

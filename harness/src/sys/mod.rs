@@ -16,23 +16,26 @@ mod reactor;
 mod signals;
 mod start;
 mod tree;
+mod work;
 
 pub(crate) use bytes::{find, read_into};
-pub(crate) use channel::{Channel, wait_readable};
+pub(crate) use channel::{Channel, NO_SIGPIPE, is_writable, wait_readable};
 pub(crate) use fork::{
-    Spawn, exit_now, fork, inherit_as, kill_child, kill_group, reap_one, redirect, remove_env,
-    set_env,
+    Spawn, change_env, exit_now, fork, kill_child, kill_group, reap_one, redirect, remove_env,
+    seal_inherited,
 };
 pub(crate) use platform::identity;
 pub(crate) use platform::{
-    Lease, Listeners, Tracer, adopt_orphans, arguments, die_with_parent, inspect, own_executable,
-    peer_pid, set_name, signal, spawn,
+    Lease, Listeners, SEARCH, Segment, Tracer, adopt_orphans, arguments, detach, die_with_parent,
+    inspect, is_open_for_writing, mount_of, open_file, own_executable, peer_pid, set_name, signal,
+    spawn, thread_children, thread_id,
 };
-pub(crate) use posing::{die_by, forward_signal, keep_children};
+pub(crate) use posing::{default_action, die_by, forward_signal};
 pub(crate) use reactor::readable;
 pub(crate) use signals::{Signals, reset_signals};
-pub(crate) use start::{Arguments, at_exit};
+pub(crate) use start::{Arguments, BeforeMain, at_exit};
 pub(crate) use tree::{Backend, Id, Marker, Pid, Proc, Root, State, Tree, WARDEN_NAME};
+pub(crate) use work::Work;
 
 /// Nanoseconds on a monotonic clock that every process on the machine shares.
 pub(crate) fn now() -> u64 {

@@ -1,4 +1,4 @@
-//! What a relay does with signals: passes them on, or dies by one.
+//! Passing signals on to a pipe, and dying by one.
 
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
@@ -28,10 +28,10 @@ pub(crate) fn forward_signal(signal: i32, pipe: BorrowedFd<'_>) -> io::Result<()
     Ok(SigSet::from(signal).thread_unblock()?)
 }
 
-/// Undoes an inherited SIGCHLD that is ignored, under which no child's status can be had.
-pub(crate) fn keep_children() {
+/// Gives `signal` its default action.
+pub(crate) fn default_action(signal: i32) {
     // SAFETY: the default action runs no code of ours.
-    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
+    unsafe { libc::signal(signal, libc::SIG_DFL) };
 }
 
 /// Dies by `signal`, with no core file; or by SIGKILL, if `signal` does not end a process.

@@ -10,10 +10,13 @@ use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction
 
 static WAKE: AtomicI32 = AtomicI32::new(-1);
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+static PARENT_ONLY: AtomicBool = AtomicBool::new(false);
 
-extern "C" fn note(signal: libc::c_int) {
+extern "C" fn note(signal: libc::c_int, info: *mut libc::siginfo_t, _: *mut libc::c_void) {
     let errno = Errno::last_raw();
-    if signal != libc::SIGCHLD {
+    // SAFETY: the kernel passes a valid `siginfo_t`, and `getppid` is async-signal-safe.
+    let from_parent = unsafe { (*info).si_pid() == libc::getppid() };
+    if signal != libc::SIGCHLD && (from_parent || !PARENT_ONLY.load(SeqCst)) {
         INTERRUPTED.store(true, SeqCst);
     }
     // SAFETY: `write` is async-signal-safe and reads one byte of a static. A full pipe is awake already.
@@ -21,7 +24,7 @@ extern "C" fn note(signal: libc::c_int) {
     Errno::set_raw(errno);
 }
 
-/// Readable after SIGCHLD, SIGTERM, SIGINT or SIGHUP. A process has at most one.
+/// Readable after SIGCHLD, SIGTERM or SIGINT. A process has at most one.
 #[derive(Debug)]
 pub(crate) struct Signals {
     read: UnixStream,
@@ -29,20 +32,23 @@ pub(crate) struct Signals {
 }
 
 impl Signals {
-    /// Installs the handlers, and ignores SIGPIPE so that a dead peer cannot kill us.
-    pub(crate) fn install() -> io::Result<Self> {
+    /// Installs the handlers and blocks every other signal, since a program may signal its parent,
+    /// as some do to say that they are ready. With `parent_only`, no one else can interrupt us.
+    pub(crate) fn install(parent_only: bool) -> io::Result<Self> {
+        PARENT_ONLY.store(parent_only, SeqCst);
         let (read, write) = UnixStream::pair()?;
         read.set_nonblocking(true)?;
         write.set_nonblocking(true)?;
         WAKE.store(write.as_raw_fd(), SeqCst);
-        let noted = SigAction::new(SigHandler::Handler(note), SaFlags::SA_RESTART, SigSet::empty());
-        for signal in [Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP] {
-            // SAFETY: `note` touches only atomics and makes one async-signal-safe call.
+        let noted =
+            SigAction::new(SigHandler::SigAction(note), SaFlags::SA_RESTART, SigSet::empty());
+        let mut blocked = SigSet::all();
+        for signal in [Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT] {
+            // SAFETY: `note` touches only atomics and makes only async-signal-safe calls.
             unsafe { sigaction(signal, &noted) }?;
+            blocked.remove(signal);
         }
-        // SAFETY: ignoring a signal runs no code.
-        unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
-        SigSet::empty().thread_set_mask()?;
+        blocked.thread_set_mask()?;
         Ok(Self { read, _write: write })
     }
 
@@ -51,7 +57,7 @@ impl Signals {
         while matches!((&self.read).read(&mut [0; 256]), Ok(256)) {}
     }
 
-    /// Whether SIGTERM, SIGINT or SIGHUP has ever arrived.
+    /// Whether SIGTERM or SIGINT has ever arrived from someone who may send it.
     pub(crate) fn interrupted(&self) -> bool {
         INTERRUPTED.load(SeqCst)
     }

@@ -4,6 +4,7 @@
 //! constructors can start a thread.
 
 use std::ffi::{CString, c_char, c_int};
+use std::marker::PhantomData;
 
 #[used]
 #[cfg_attr(target_os = "linux", unsafe(link_section = ".init_array.00101"))]
@@ -11,8 +12,14 @@ use std::ffi::{CString, c_char, c_int};
 static CONSTRUCTOR: extern "C" fn(c_int, *mut *const c_char) = before_main;
 
 extern "C" fn before_main(count: c_int, list: *mut *const c_char) {
-    crate::role::assume(Arguments { count, list });
+    crate::role::assume(BeforeMain(PhantomData), Arguments { count, list });
 }
+
+/// Proof that `main` has not begun, so that this is the only thread.
+///
+/// Only the constructor makes one, and no static or other thread can hold it.
+#[derive(Clone, Copy)]
+pub(crate) struct BeforeMain(PhantomData<*const ()>);
 
 /// The argument list that `main` will see.
 pub(crate) struct Arguments {

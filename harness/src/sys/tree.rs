@@ -12,7 +12,8 @@ use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
-use super::{inherit_as, inspect, platform};
+use super::fork::inherit_as;
+use super::{BeforeMain, inspect, platform};
 
 pub(crate) type Pid = i32;
 
@@ -105,9 +106,9 @@ impl Marker {
     pub(crate) const TEST: RawFd = 198;
     pub(crate) const COMMAND: RawFd = 199;
 
-    fn plant(fd: RawFd) -> io::Result<Self> {
+    fn plant(early: BeforeMain, fd: RawFd) -> io::Result<Self> {
         let file = tempfile::NamedTempFile::new()?.into_file();
-        inherit_as(fd, file.as_fd())?;
+        inherit_as(early, fd, file.as_fd())?;
         let metadata = file.metadata()?;
         Ok(Self { fd, device: metadata.dev(), inode: metadata.ino() })
     }
@@ -126,10 +127,10 @@ pub(crate) struct Root {
 
 impl Root {
     /// This process. On the portable back end, plants a marker at descriptor `marker`.
-    pub(crate) fn this_process(marker: RawFd) -> io::Result<Self> {
+    pub(crate) fn this_process(early: BeforeMain, marker: RawFd) -> io::Result<Self> {
         let me = inspect(std::process::id() as Pid)
             .ok_or_else(|| io::Error::other("cannot read the process table; is /proc mounted?"))?;
-        let marker = (Backend::get() == Backend::Portable).then(|| Marker::plant(marker));
+        let marker = (Backend::get() == Backend::Portable).then(|| Marker::plant(early, marker));
         Ok(Self { id: me.id, marker: marker.transpose()? })
     }
 

@@ -51,7 +51,9 @@ impl Launcher {
             script.extend(b" || exit\n");
         };
         line("cd", vec![program.dir.to_os()]);
-        let inherited = inherited.iter().map(|(name, _)| name.to_os());
+        // tmux and the shell add some of their own, which the command may have removed.
+        let inherited =
+            inherited.iter().map(|(name, _)| name.to_os()).chain(command.removed().cloned());
         line("unset OLDPWD", inherited.filter(|name| is_shell_name(name)).collect());
         for (name, value) in &program.env {
             let name = name.to_os();
@@ -86,7 +88,7 @@ impl Launcher {
         let (holder, script) = (holder?, self.file("command").into_os_string());
         let mut pace = Pace::up_to(std::time::Duration::from_millis(5));
         while holder.is_alive() {
-            if let Some(pid) = self.number("command.pid") {
+            if let Some(pid) = self.pid() {
                 let row = sys::inspect(pid).filter(|row| row.parent == holder.pid)?;
                 // There are none for a moment during the exec.
                 let arguments = sys::arguments(pid);
@@ -97,6 +99,11 @@ impl Launcher {
             pace.pause().await;
         }
         None
+    }
+
+    /// The command's PID, once its script has begun.
+    pub(super) fn pid(&self) -> Option<i32> {
+        self.number("command.pid")
     }
 
     /// The command's exit code as a shell gives it, once it has exited.

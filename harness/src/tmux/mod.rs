@@ -5,6 +5,7 @@
 //! hexadecimal, a name encoded, and a session is addressed by its pane's number.
 
 mod launcher;
+mod pane;
 mod server;
 mod session;
 mod words;
@@ -22,8 +23,8 @@ use crate::error::{Caller, Error, ErrorKind, Result};
 use crate::scenarios::{Scenario, Slot};
 use crate::verdict::Report;
 use launcher::Launcher;
+use pane::{Pane, Started};
 use server::Server;
-use session::Pane;
 
 /// A private tmux server, which starts with its first session and ends with the test.
 ///
@@ -47,11 +48,15 @@ pub struct NewTmuxSession {
 impl Scenario {
     /// A new private server of the real tmux (3.3 or later), with no user configuration.
     ///
+    /// A program that runs plain `tmux` reaches the test's first such server.
+    ///
     /// Give the test `requires = "tmux"`. Otherwise, where there is none, starting a session fails
     /// with [`ErrorKind::NoSuchProgram`].
     #[track_caller]
     pub fn tmux(&self) -> Tmux {
-        let (server, caller) = (Arc::new(Server::new(self)), Location::caller());
+        let (server, caller) =
+            (Arc::new(Server::new(self, Location::caller())), Location::caller());
+        server.become_default();
         if self.ensure_unfinished(caller).is_ok() {
             let server = server.clone();
             // Cleanups are the last step at which the server is up and a client can be run.
@@ -62,7 +67,7 @@ impl Scenario {
                 Ok(())
             });
         }
-        Tmux { slot: self.adopt(server.clone(), caller), server }
+        Tmux { slot: self.adopt(Arc::new(server.clone()), caller), server }
     }
 }
 
@@ -103,7 +108,8 @@ impl Tmux {
         }
     }
 
-    /// The server's socket, for `tmux -S`. Nothing listens there until the first session starts.
+    /// The server's socket, for `tmux -S`. It listens from the first session on, and for the test's
+    /// first server also from the next command on.
     pub fn socket_path(&self) -> &Path {
         &self.server.socket
     }
@@ -158,7 +164,8 @@ impl NewTmuxSession {
         let executed = launcher.executed(server.child(row.pid));
         let what = format!("the tmux session `{name}` to execute its command");
         let program = server.scenario.bounded(&what, caller, executed).await?;
-        let started = (command.words(), launcher);
+        let may_crash = command.is_allowed_to_crash();
+        let started = Started { words: command.words(), launcher, may_crash, caller };
         let pane = server.keep(Pane::new(&name, row.number, program, Some(started)));
         server.scenario.event(&name, "start");
         Ok(TmuxSession::new(server, pane, command.limit()))

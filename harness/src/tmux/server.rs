@@ -6,14 +6,15 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use serde_json::json;
 
-use super::refusal;
-use super::session::Pane;
+use super::pane::Pane;
+use super::{TmuxSession, refusal};
 use crate::command::{Command, Process, Ready};
 use crate::error::{Caller, Error, ErrorKind, Result};
 use crate::runtime::{BoxFuture, lock};
 use crate::scenarios::{Fixture, Scenario};
 use crate::sys::{self, Id, Pid};
 use crate::verdict::{Findings, Report};
+use crate::warden::protocol::Seen;
 use crate::{files, text};
 
 /// Fixes what would differ between machines, and keeps the last screen of a command that exits.
@@ -44,6 +45,7 @@ pub(super) type Answer = std::result::Result<String, String>;
 pub(super) struct Server {
     pub(super) scenario: Scenario,
     pub(super) socket: PathBuf,
+    caller: Caller,
     folder: PathBuf,
     scripts: AtomicUsize,
     running: OnceLock<Running>,
@@ -67,18 +69,35 @@ impl Row {
 }
 
 impl Server {
-    pub(super) fn new(scenario: &Scenario) -> Self {
+    pub(super) fn new(scenario: &Scenario, caller: Caller) -> Self {
         static SERVERS: AtomicUsize = AtomicUsize::new(0);
         let name = format!("harness-tmux-{}", SERVERS.fetch_add(1, SeqCst) + 1);
         Self {
             scenario: scenario.clone(),
             socket: scenario.socket_path(&name),
+            caller,
             folder: scenario.scratch().root().join(name),
             scripts: AtomicUsize::new(0),
             running: OnceLock::new(),
             ended: tokio::sync::Mutex::new(false),
             panes: Mutex::default(),
             findings: Mutex::default(),
+        }
+    }
+
+    /// Makes the test's first server the one that plain `tmux` finds through `TMUX_TMPDIR`.
+    pub(super) fn become_default(self: &Arc<Self>) {
+        let server = self.clone();
+        // Otherwise a command's first `tmux new-session` would start a server of its own.
+        let start = move || -> BoxFuture<'static> {
+            let server = server.clone();
+            Box::pin(async move { drop(server.start(server.caller).await) })
+        };
+        if self.scenario.before_each_command(start) {
+            let folder =
+                self.scenario.scratch().side().join(format!("tmux-{}", nix::unistd::getuid()));
+            let link = || std::os::unix::fs::symlink(&self.socket, folder.join("default"));
+            let _ = files::create_private_dir(&folder).and_then(|()| link());
         }
     }
 
@@ -206,9 +225,20 @@ impl Server {
     }
 
     /// The server hangs up on its panes as it goes, and its warden ends whatever outlives that.
-    async fn end(&self) {
+    async fn end(self: &Arc<Self>) {
         let mut ended = self.ended.lock().await;
         let Some(running) = self.running().filter(|_| !*ended) else { return *ended = true };
+        running.process.until_at_rest().await;
+        let panes = self.panes();
+        for pane in &panes {
+            TmuxSession::new(self.clone(), pane.clone(), None).note_ending(self.caller).await;
+            pane.is_interrupted.store(true, SeqCst);
+            // From here on its crash would be seen as that of an orphan of the server's.
+            let is_excused = pane.started.as_ref().is_some_and(|started| started.may_crash);
+            if let Some(program) = pane.program.filter(|it| is_excused && it.is_alive()) {
+                self.scenario.note_awaited(program.pid, None);
+            }
+        }
         let failure = match running.process.stop().await {
             Ok(output) if output.status().success() => None,
             Ok(output) => Some(
@@ -218,11 +248,19 @@ impl Server {
             Err(failure) => Some(failure),
         };
         failure.into_iter().for_each(|failure| lock(&self.findings).add("server-lost", failure));
+        let mut leaks = running.process.abandoned();
+        leaks.retain(|leak| panes.iter().all(|pane| pane.program != Some(leak.id)));
+        if self.scenario.is_strict() && !self.scenario.allows_leaks() && !leaks.is_empty() {
+            let count = text::count(leaks.len(), "process");
+            let failure =
+                Error::violated(format!("a tmux pane leaked {count}, which outlived its terminal"));
+            self.scenario.fail(failure.note("leaked", Seen::list(&leaks)).at(self.caller));
+        }
         *ended = true;
     }
 }
 
-impl Fixture for Server {
+impl Fixture for Arc<Server> {
     fn kind(&self) -> &'static str {
         "tmux"
     }
@@ -244,6 +282,10 @@ impl Fixture for Server {
 
     fn so_far(&self) -> Report {
         let mut panes = self.panes();
+        for pane in panes.iter().filter(|pane| pane.has_news()) {
+            let screen = lock(&pane.screen).clone().unwrap_or_default();
+            pane.note_ending(&self.scenario, &screen);
+        }
         // Sessions that are started together come up in any order.
         panes.sort_by(|a, b| a.name.cmp(&b.name));
         let (stable, full): (Vec<_>, Vec<_>) = panes.iter().map(|pane| pane.forms()).unzip();

@@ -3,21 +3,18 @@
 use std::fmt;
 use std::future::Future;
 use std::panic::Location;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use serde_json::{Value, json};
-
-use super::launcher::Launcher;
+use super::pane::Pane;
 use super::server::{Server, failed};
 use super::{refusal, words};
 use crate::error::{Caller, Error, ErrorKind, Result};
-use crate::evidence::stable;
 use crate::processes::OwnedProcess;
 use crate::runtime::{self, lock};
-use crate::scenarios::{Pace, is_probing};
+use crate::scenarios::Pace;
 use crate::settings::scaled;
-use crate::sys::Id;
 use crate::text;
 
 const LOOK_EVERY: Duration = Duration::from_millis(25);
@@ -39,20 +36,6 @@ pub struct TmuxSession {
     limit: Option<Duration>,
 }
 
-pub(super) struct Pane {
-    pub(super) name: String,
-    pub(super) number: u32,
-    /// `None` if it was gone before it could be identified.
-    program: Option<Id>,
-    /// The command line and its scripts, unless another program made the session.
-    started: Option<(Vec<String>, Launcher)>,
-    steps: Mutex<Vec<String>>,
-    /// The latest capture, for the full evidence.
-    screen: Mutex<Option<String>>,
-    /// Held while one call's input is sent, so that another's does not come in between.
-    keyboard: tokio::sync::Mutex<()>,
-}
-
 /// One capture.
 struct Look {
     /// The command has exited, so the text is final.
@@ -60,47 +43,6 @@ struct Look {
     /// The exit code that tmux knows, where the command is the first process of its pane.
     code: Option<i32>,
     text: String,
-}
-
-impl Pane {
-    pub(super) fn new(
-        name: &str,
-        number: u32,
-        program: Option<Id>,
-        started: Option<(Vec<String>, Launcher)>,
-    ) -> Self {
-        let (steps, screen, keyboard) = Default::default();
-        Self { name: name.into(), number, program, started, steps, screen, keyboard }
-    }
-
-    fn code(&self) -> Option<i32> {
-        self.started.as_ref()?.1.code()
-    }
-
-    /// Its latest capture, each line labelled with its name.
-    pub(super) fn last_screen(&self) -> String {
-        let screen = lock(&self.screen).clone().unwrap_or_else(|| "(never captured)".into());
-        let lines = ["last screen:"].into_iter().chain(screen.lines());
-        let shown: String = lines.map(|line| format!("[tmux {}] {line}\n", self.name)).collect();
-        text::printable(&crate::secret::hide(&shown))
-    }
-
-    /// Its entries in the stable and the full evidence.
-    pub(super) fn forms(&self) -> (Value, Value) {
-        let mut common = json!({ "name": self.name });
-        let steps = lock(&self.steps);
-        if !steps.is_empty() {
-            common["steps"] = json!(*steps);
-        }
-        let mut full = common.clone();
-        full["pid"] = json!(self.program.map(|id| id.pid));
-        full["screen"] = json!(*lock(&self.screen));
-        if let Some((words, _)) = &self.started {
-            common["command"] = stable::line(words.clone());
-            full["command"] = json!(words);
-        }
-        (common, full)
-    }
 }
 
 impl TmuxSession {
@@ -146,6 +88,9 @@ impl TmuxSession {
             let look = self.look(&[], caller).await?;
             if look.is_over {
                 return Err(self.exited("before it could be typed into", &look).at(caller));
+            }
+            if keys.iter().any(|key| ["C-c", "C-d", "C-\\", "03", "04"].contains(&key.as_str())) {
+                self.pane.is_interrupted.store(true, SeqCst);
             }
             for batch in keys.chunks(BATCH) {
                 let keys = batch.iter().map(String::as_str);
@@ -216,6 +161,7 @@ impl TmuxSession {
             let code = session.pane.code().or(look.code);
             let unknown = || session.exited("and tmux does not say how", &look).at(caller);
             let code = code.ok_or_else(unknown)?;
+            session.pane.take_ending(&session.server.scenario);
             session.step(format!("exit {code}"));
             Ok(code)
         }
@@ -259,6 +205,8 @@ impl TmuxSession {
     pub fn kill(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         let (session, caller) = (self.clone(), Location::caller());
         async move {
+            session.pane.is_interrupted.fetch_or(session.pane.code().is_none(), SeqCst);
+            session.note_ending(caller).await;
             session.ask("kill-session", &[], caller).await?;
             session.step("kill".into());
             Ok(())
@@ -292,6 +240,16 @@ impl TmuxSession {
                 runtime::timeout(scaled(LAST_LOOK), self.look(&[], caller)).await;
                 Err(timeout.note("screen", lock(&self.pane.screen).as_deref().unwrap_or_default()))
             }
+        }
+    }
+
+    /// If the command has exited, hands its ending to the scenario, with all that it showed.
+    pub(super) async fn note_ending(&self, caller: Caller) {
+        if self.pane.has_news() {
+            let last =
+                runtime::timeout(scaled(LAST_LOOK), self.until("exit", |_| false, caller)).await;
+            let text = last.and_then(Result::ok).map(|look| tidy(&look.text));
+            self.pane.note_ending(&self.server.scenario, &text.unwrap_or_default());
         }
     }
 
@@ -331,13 +289,14 @@ impl TmuxSession {
         let code = self.pane.code().or(look.code);
         let how = code.map_or(String::new(), |code| format!(" with code {code}"));
         let name = &self.pane.name;
+        self.pane.take_ending(&self.server.scenario);
         Error::violated(format!("the command of the tmux session `{name}` exited{how}, {context}"))
             .note("screen", last_lines(&look.text))
             .of_kind(ErrorKind::Exited)
     }
 
     fn step(&self, step: String) {
-        if is_probing() {
+        if self.server.scenario.probing().is_some() {
             return;
         }
         self.server.scenario.event(&self.pane.name, &step);

@@ -1,16 +1,17 @@
 //! A command's warden: starts one program, and lives exactly as long as that program's tree.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
 
-use super::keeper::{GRACE, Keeper};
+use super::keeper::{ALIKE, GRACE, Keeper};
 use super::leaks;
-use super::protocol::{News, Program, Request, Seen, Word};
+use super::protocol::{Exit, News, Program, Request, Seen, Word};
 use crate::files::Stamp;
+use crate::scratch::Scratch;
 use crate::settings::scaled;
-use crate::sys::{self, Channel, Id, Marker, Pid, Proc, Spawn};
+use crate::sys::{self, BeforeMain, Channel, Id, Marker, Pid, Proc, Spawn};
 
 /// How long a program's children may outlast it before they count as abandoned, given a core.
 const STRAGGLE: Duration = Duration::from_millis(200);
@@ -21,14 +22,24 @@ struct Warden {
     program: Pid,
     stop_signal: i32,
     exit_told: bool,
+    /// The signal with which we have begun to end the tree.
+    stopping: Option<i32>,
+    /// For each status, how many orphans have ended with it.
+    alike: HashMap<i32, usize>,
+    /// The last orphan to exit.
+    daemon: Option<Exit>,
 }
 
 /// Serves the command whose control socket and standard streams these are.
-pub(super) fn serve([control, stdin, stdout, stderr]: [OwnedFd; 4]) {
+pub(super) fn serve(early: BeforeMain, fds: [OwnedFd; 4], scratch: Scratch) {
+    let [control, stdin, stdout, stderr] = fds;
     let mut control = Channel::new(control);
-    match start(&mut control, [stdin, stdout, stderr]) {
-        Ok((keeper, program, stop_signal)) => {
-            Warden { keeper, control, program, stop_signal, exit_told: false }.run();
+    match start(early, &mut control, [stdin, stdout, stderr]) {
+        Ok((mut keeper, program, stop_signal)) => {
+            keeper.scratch = Some(scratch);
+            let (exit_told, stopping, alike, daemon) = Default::default();
+            Warden { keeper, control, program, stop_signal, exit_told, stopping, alike, daemon }
+                .run();
         }
         Err(error) => refuse(&control, &error),
     }
@@ -39,8 +50,12 @@ pub(super) fn refuse(control: &Channel, error: &io::Error) {
         control.send(&News::Refused { errno: error.raw_os_error(), message: error.to_string() });
 }
 
-fn start(control: &mut Channel, streams: [OwnedFd; 3]) -> io::Result<(Keeper, Pid, i32)> {
-    let mut keeper = Keeper::new(Marker::COMMAND, false)?;
+fn start(
+    early: BeforeMain,
+    control: &mut Channel,
+    streams: [OwnedFd; 3],
+) -> io::Result<(Keeper, Pid, i32)> {
+    let mut keeper = Keeper::new(early, Marker::COMMAND, false)?;
     let program: Program = control.receive(None).ok_or(io::ErrorKind::UnexpectedEof)?;
     let path = program.path.to_os();
     if program.pinned.is_some() && program.pinned != Stamp::of_contents(path.as_ref()) {
@@ -66,7 +81,7 @@ impl Warden {
             if self.keeper.is_empty(None) {
                 break Vec::new();
             }
-            self.tell_exit();
+            self.tell_exits();
             match self.control.try_receive() {
                 Some(Request::Signal { signal, group }) => {
                     let reached = self.signal(signal, group);
@@ -77,24 +92,39 @@ impl Warden {
                     self.keeper.wait(&[self.control.as_fd()], None);
                 }
                 Some(Request::Sweep) | None => {
+                    self.stopping = Some(self.stop_signal);
                     break self.keeper.sweep(None, self.stop_signal, scaled(GRACE));
                 }
             }
         };
-        self.tell_exit();
-        let _ = self.control.send(&News::Over { ended: self.keeper.ended(None), survivors });
+        self.tell_exits();
+        let (ended, killed) = (self.keeper.ended(None), self.keeper.lost_patience);
+        let program = self.keeper.status(self.program);
+        let daemon = self.daemon.filter(|daemon| program.is_some_and(|(_, at)| at <= daemon.at));
+        let stopped_with = self.stopping;
+        let _ = self.control.send(&News::Over { ended, survivors, daemon, killed, stopped_with });
     }
 
-    fn tell_exit(&mut self) {
+    fn tell_exits(&mut self) {
+        let stopped_with = self.stopping;
         if let Some((status, at)) = self.keeper.status(self.program).filter(|_| !self.exit_told) {
             self.exit_told = true;
-            let orphans = self.keeper.orphans();
-            let _ = self.control.send(&News::Exited { status, at, orphans });
+            let exit = Exit { pid: self.program, status, at, stopped_with };
+            let _ = self.control.send(&News::Exited { exit, orphans: self.keeper.orphans() });
+        }
+        for (pid, status, at) in std::mem::take(&mut self.keeper.exits) {
+            let exit = *self.daemon.insert(Exit { pid, status, at, stopped_with });
+            let alike = self.alike.entry(status).or_default();
+            *alike += 1;
+            if status != 0 && *alike <= ALIKE {
+                let _ = self.control.send(&News::OrphanExited(exit));
+            }
         }
     }
 
     /// How many processes, or groups, the signal reached.
     fn signal(&mut self, signal: i32, group: bool) -> usize {
+        self.keeper.adopt_segments();
         if group && self.keeper.status(self.program).is_none() {
             // All at once, as a terminal does. The group's id is that of our unreaped child.
             sys::kill_group(self.program, signal);
@@ -121,11 +151,13 @@ impl Warden {
 
     /// Signals the leaders alone, so that what they fail to end can be told from what they ended.
     fn stop(&mut self, signal: i32, grace: Duration) -> Vec<Seen> {
+        self.stopping = Some(signal);
         let mut deadline = Instant::now() + grace;
         if sys::Backend::get() == sys::Backend::Portable {
             // A young child in a session of its own is known only by its parent, who is about to go.
             self.keeper.members(None);
         }
+        self.keeper.adopt_segments();
         let mut leaders = self.leaders();
         self.keeper.ask_to_end(&leaders, signal);
         let mut overdue = false;
@@ -141,6 +173,7 @@ impl Warden {
                 deadline = deadline.min(Instant::now() + scaled(GRACE));
             }
             if overdue {
+                self.keeper.lost_patience = signal != libc::SIGKILL;
                 return self.keeper.sweep(None, libc::SIGKILL, Duration::ZERO);
             } else if !self.keeper.pause(deadline) {
                 leaks::outwait(&mut self.keeper, None, Duration::ZERO);
@@ -154,6 +187,7 @@ impl Warden {
         if !abandoned.is_empty() {
             let _ = self.control.send(&News::Abandoned(abandoned));
         }
-        self.keeper.sweep(None, signal, grace.min(scaled(GRACE)))
+        // The real server may be among them, behind a script that did not pass the signal on.
+        self.keeper.sweep(None, signal, grace)
     }
 }

@@ -13,8 +13,9 @@ use std::time::{Duration, Instant};
 use super::leaks;
 use super::protocol::Seen;
 use super::trace::Journal;
+use crate::scratch::Scratch;
 use crate::settings::scaled;
-use crate::sys::{self, Backend, Id, Pid, Proc, Root, Signals, Tracer, Tree};
+use crate::sys::{self, Backend, BeforeMain, Id, Marker, Pid, Proc, Root, Signals, Tracer, Tree};
 
 /// How long a process has between the polite signal and SIGKILL when a test ends.
 pub(crate) const GRACE: Duration = Duration::from_secs(1);
@@ -28,8 +29,13 @@ const SAMPLE_EVERY: Duration = Duration::from_millis(100);
 /// A tracee's stops come in bursts, and each waits for us. Staying awake is cheaper than waking.
 const STAY_ALERT: Duration = Duration::from_millis(2);
 const KEPT_ORPHANS: usize = 256;
+/// How many orphans that end with the same status are worth telling of.
+pub(super) const ALIKE: usize = 4;
 
 pub(super) struct Keeper {
+    early: BeforeMain,
+    /// The test's folders, once there are any.
+    pub(super) scratch: Option<Scratch>,
     signals: Signals,
     tree: Tree,
     /// Children whose status is wanted, with it and the time once they are reaped.
@@ -38,25 +44,36 @@ pub(super) struct Keeper {
     orphans: VecDeque<(Pid, u64)>,
     /// Every live process that a sweep or stop has met.
     ended: HashSet<Id>,
+    /// The orphans that have exited since these were last taken, each with its status and the time.
+    pub(super) exits: Vec<(Pid, i32, u64)>,
+    keeps_exits: bool,
+    /// A grace period has run out on a process.
+    pub(super) lost_patience: bool,
     tracer: Option<Tracer>,
     pub(super) journal: Journal,
 }
 
 impl Keeper {
     /// Turns this process into a warden: a session of its own, and the parent of all orphans.
-    pub(super) fn new(marker: RawFd, trace: bool) -> io::Result<Self> {
-        let signals = Signals::install()?;
+    pub(super) fn new(early: BeforeMain, marker: RawFd, trace: bool) -> io::Result<Self> {
+        // To its program, a command's warden is an ordinary parent, which it may signal.
+        let signals = Signals::install(marker == Marker::COMMAND)?;
         nix::unistd::setsid()?;
         sys::set_name(sys::WARDEN_NAME);
         if Backend::get() == Backend::Exact {
             sys::adopt_orphans()?;
         }
         Ok(Self {
+            early,
+            scratch: None,
             signals,
-            tree: Tree::new(Root::this_process(marker)?),
+            tree: Tree::new(Root::this_process(early, marker)?),
             watched: HashMap::new(),
             orphans: VecDeque::new(),
             ended: HashSet::new(),
+            exits: Vec::new(),
+            keeps_exits: marker == Marker::COMMAND,
+            lost_patience: false,
             tracer: trace.then(Tracer::default),
             journal: Journal::default(),
         })
@@ -82,9 +99,9 @@ impl Keeper {
 
     /// Forks. When tracing, the child does not return until the tracer is attached.
     pub(super) fn fork(&mut self) -> io::Result<Option<Pid>> {
-        let Some(tracer) = &mut self.tracer else { return sys::fork() };
+        let Some(tracer) = &mut self.tracer else { return sys::fork(self.early) };
         let (mut held, release) = io::pipe()?;
-        let Some(child) = sys::fork()? else {
+        let Some(child) = sys::fork(self.early)? else {
             drop(release);
             io::copy(&mut held, &mut io::sink())?;
             return Ok(None);
@@ -154,10 +171,24 @@ impl Keeper {
             } else if !libc::WIFSTOPPED(status) {
                 self.orphans.drain(..self.orphans.len().saturating_sub(KEPT_ORPHANS - 1));
                 self.orphans.push_back((pid, sys::now()));
+                self.keep_exit(pid, status);
             }
         }
         let _ = nix::sys::signal::raise(nix::sys::signal::Signal::SIGCHLD);
         false
+    }
+
+    /// Keeps the latest exit, and the first few of each unsuccessful status.
+    fn keep_exit(&mut self, pid: Pid, status: i32) {
+        if !self.keeps_exits {
+            return;
+        }
+        if let Some((&(_, latest, _), earlier)) = self.exits.split_last()
+            && (latest == 0 || earlier.iter().filter(|exit| exit.1 == latest).count() >= ALIKE)
+        {
+            self.exits.pop();
+        }
+        self.exits.push((pid, status, sys::now()));
     }
 
     fn record(&mut self, pid: Pid, status: i32) {
@@ -206,6 +237,13 @@ impl Keeper {
         Tree::children(self.root().id.pid, 1)
     }
 
+    /// Has the members' shared memory removed with the test's folders. Call it before a signal.
+    pub(super) fn adopt_segments(&mut self) {
+        if let Some(scratch) = &self.scratch {
+            scratch.adopt_segments(|| self.tree.members().iter().map(|row| row.id).collect());
+        }
+    }
+
     /// Sends `signal` and SIGCONT to each of `rows`, and counts them as ended by us.
     pub(super) fn ask_to_end(&mut self, rows: &[Proc], signal: i32) {
         for row in rows {
@@ -227,7 +265,11 @@ impl Keeper {
 
     /// Ends everything but the child `spare`, and returns what even SIGKILL did not end.
     pub(super) fn sweep(&mut self, spare: Option<Pid>, signal: i32, grace: Duration) -> Vec<Seen> {
-        let deadline = Instant::now() + grace;
+        if self.is_empty(spare) {
+            return Vec::new();
+        }
+        self.adopt_segments();
+        let mut deadline = Instant::now() + grace;
         let mut asked = HashSet::new();
         let mut look = Instant::now();
         while !self.is_empty(spare) {
@@ -235,10 +277,13 @@ impl Keeper {
                 self.ask_newcomers(spare, signal, &mut asked);
                 look = Instant::now() + LOOK_EVERY;
             }
+            if self.interrupted() {
+                deadline = deadline.min(Instant::now() + scaled(GRACE));
+            }
             if signal == libc::SIGKILL {
                 return self.kill_all(spare);
             } else if !self.pause(deadline) {
-                leaks::outwait(self, spare, Duration::ZERO);
+                self.lost_patience |= leaks::outwait(self, spare, Duration::ZERO).is_some();
                 return self.kill_all(spare);
             }
         }

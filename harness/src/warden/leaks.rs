@@ -4,22 +4,19 @@
 //! share of the processor, or keeps forking. So a loaded machine, on which a dying process can wait
 //! long for a core, makes the check slower and not wrong.
 
-use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use super::keeper::{KILL_LIMIT, Keeper};
 use super::protocol::Seen;
 use crate::error::Error;
 use crate::settings::scaled;
-use crate::sys::{Pid, Proc};
+use crate::sys::{self, Pid, Proc, Work};
 use crate::text;
 
 /// How long a process may outlast the body's cleanups.
 const SETTLE: Duration = Duration::from_millis(500);
 /// The hundredths of a second that one may then still run for.
 const SHARE: u64 = 10;
-/// How many new processes show that something keeps forking, though no look may catch it alive.
-const FORKS: usize = 5;
 
 /// What has outstayed its moment.
 pub(super) struct Lingering {
@@ -29,8 +26,14 @@ pub(super) struct Lingering {
 }
 
 /// Waits until nothing is left but the child `spare`, or says what has leaked.
-pub(super) fn find(keeper: &mut Keeper, spare: Option<Pid>) -> Option<Error> {
-    outwait(keeper, spare, SETTLE).map(|left| describe(&left.members, left.certain))
+///
+/// `commands` has the warden of each command, and how to name that command.
+pub(super) fn find(
+    keeper: &mut Keeper,
+    spare: Option<Pid>,
+    commands: &[(Pid, String)],
+) -> Option<Error> {
+    outwait(keeper, spare, SETTLE).map(|left| describe(&left.members, left.certain, commands))
 }
 
 /// Waits until nothing is left but the child `spare`, or until what is left has had its `moment`.
@@ -41,21 +44,14 @@ pub(super) fn outwait(
 ) -> Option<Lingering> {
     let settled = Instant::now() + scaled(moment);
     let patience = settled + scaled(KILL_LIMIT);
-    // For each straggler, how long it had run when it was first seen at work.
-    let mut seen = HashMap::new();
-    let mut at_first = None;
+    let mut work = Work::default();
     while !keeper.is_empty(spare) {
         if keeper.pause(settled) {
             continue;
         }
         let mut members = keeper.members(spare);
         members.retain(|row| row.is_alive() || Some(row.parent) != spare);
-        let mut starved = false;
-        for row in &members {
-            let first: &mut Option<u64> = seen.entry(row.id).or_default();
-            starved |= row.busy.is_some_and(|ticks| ticks < *first.get_or_insert(ticks) + SHARE);
-        }
-        let forking = seen.len() >= *at_first.get_or_insert(seen.len()) + FORKS;
+        let (starved, forking) = (work.goes_on(&members, SHARE), work.keeps_forking());
         // A starved warden may have yet to pass a signal down, but it is never itself left over.
         members.retain(|row| !row.is_warden());
         let alive = members.iter().any(Proc::is_alive);
@@ -67,14 +63,30 @@ pub(super) fn outwait(
     None
 }
 
-fn describe(leaks: &[Proc], certain: bool) -> Error {
+fn describe(leaks: &[Proc], certain: bool, commands: &[(Pid, String)]) -> Error {
     if !certain {
         return Error::unproven(
             "something that the test started has not ended, and cannot be named",
         );
     }
     let count = text::count(leaks.len().max(1), "process");
+    let mut origins: Vec<_> = leaks.iter().take(50).map(|leak| origin(leak, commands)).collect();
+    origins.sort_unstable();
+    origins.dedup();
     Error::violated(format!("the test leaked {count}, still running at its end"))
         .note("leaked", Seen::list(&Seen::all(leaks)))
+        .note("left by", origins.join("\n"))
         .note("help", "own it with `start()`, wait for it, or declare `allow_leaks`")
+}
+
+/// The command that a process descends from. With no subreaper, only its session may show that.
+fn origin<'a>(leak: &Proc, commands: &'a [(Pid, String)]) -> &'a str {
+    let line = std::iter::successors(Some(leak.clone()), |row| sys::inspect(row.parent)).take(4096);
+    let mut wardens = line.flat_map(|row| [row.parent, row.session]);
+    let command = wardens.find_map(|pid| commands.iter().find(|(warden, _)| *warden == pid));
+    match (command, sys::Backend::get()) {
+        (Some((_, name)), _) => name,
+        (None, sys::Backend::Exact) => "the test's own code, not through `s.command`",
+        (None, sys::Backend::Portable) => "something that sampling cannot trace",
+    }
 }

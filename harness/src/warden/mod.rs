@@ -3,8 +3,9 @@
 //! The runner starts one warden a test. That warden forks the body, and a further warden for each
 //! command, so that each command owns exactly its own tree. All of this happens before `main`.
 
-mod artifacts;
+mod account;
 mod command;
+mod deadline;
 mod keeper;
 mod leaks;
 pub(crate) mod protocol;
@@ -18,21 +19,22 @@ use std::os::fd::AsFd;
 
 pub(crate) use keeper::{GRACE, KILL_LIMIT};
 
-use crate::sys::{self, Channel};
+use crate::scratch::Scratch;
+use crate::sys::{self, BeforeMain, Channel};
 use protocol::Welcome;
 
 /// What a process that began as a test's warden has become.
 enum Became {
     Finished,
     Body(Box<(Channel, Welcome)>),
-    Command([std::os::fd::OwnedFd; 4]),
+    Command([std::os::fd::OwnedFd; 4], Scratch),
 }
 
 /// Plays the warden. Returns only in the forked body, with its link to the warden.
-pub(crate) fn run() -> (Channel, Welcome) {
-    match take_stdin().map(test::supervise) {
+pub(crate) fn run(early: BeforeMain) -> (Channel, Welcome) {
+    match take_stdin().map(|runner| test::supervise(early, runner)) {
         Ok(Became::Body(given)) => return *given,
-        Ok(Became::Command(fds)) => command::serve(fds),
+        Ok(Became::Command(fds, scratch)) => command::serve(early, fds, scratch),
         Ok(Became::Finished) => {}
         Err(error) => eprintln!("harness: the warden has no link to its runner: {error}"),
     }

@@ -1,15 +1,19 @@
 //! What the runner, the wardens and the body say to each other.
 
-use std::ffi::OsString;
-use std::os::unix::ffi::OsStringExt;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::Path;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::artifacts::Artifacts;
 use crate::error::Error;
-use crate::sys::{self, Id, Proc, Root};
+use crate::scratch::Scratch;
+use crate::sys::{self, Id, Pid, Proc, Root};
 use crate::text;
+use crate::timeline::{Event, Timeline};
 
 /// An `OsString` on the wire: text where it can be, since lists of numbers are slow to parse.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -25,11 +29,15 @@ impl<T: Into<OsString>> From<T> for Word {
 }
 
 impl Word {
-    pub(crate) fn to_os(&self) -> OsString {
+    pub(crate) fn as_path(&self) -> &Path {
         match self {
-            Self::Text(text) => text.into(),
-            Self::Bytes(bytes) => OsString::from_vec(bytes.clone()),
+            Self::Text(text) => text.as_ref(),
+            Self::Bytes(bytes) => OsStr::from_bytes(bytes).as_ref(),
         }
+    }
+
+    pub(crate) fn to_os(&self) -> OsString {
+        self.as_path().into()
     }
 }
 
@@ -42,7 +50,7 @@ pub(crate) struct Brief {
     pub(crate) serial: Option<String>,
     pub(crate) trace: bool,
     pub(crate) in_process: bool,
-    pub(crate) artifacts: Word,
+    pub(crate) artifacts: Artifacts,
     /// Variables for the body, besides `PATH` and `TMPDIR`.
     pub(crate) env: Vec<(String, Word)>,
 }
@@ -50,8 +58,8 @@ pub(crate) struct Brief {
 /// What a body needs from its warden in order to begin.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Welcome {
-    pub(crate) scratch: Word,
-    pub(crate) artifacts: Word,
+    pub(crate) scratch: Scratch,
+    pub(crate) artifacts: Artifacts,
     pub(crate) root: Root,
     pub(crate) began: u64,
     pub(crate) traced: bool,
@@ -62,30 +70,39 @@ pub(crate) struct Welcome {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum ToRunner {
     /// So that the runner can remove it if the warden is killed.
-    Scratch(Word),
-    Outcome(Outcome),
+    Scratch(Scratch),
+    /// Another folder of the test's, likewise.
+    Folder(Word),
+    /// Hide this in the test's output and its report.
+    Secret(String),
+    Outcome(Box<Outcome>),
 }
 
-/// How a test ended. It passed if there are no failures.
+/// How a test ended. It passed, or was skipped, if there are no failures.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Outcome {
     pub(crate) failures: Vec<Error>,
+    /// The started programs that ended unasked, whether or not that is a failure.
+    pub(crate) endings: Vec<Error>,
     pub(crate) panics: Vec<String>,
+    /// What the programs had last printed when the test failed.
+    pub(crate) last_lines: Vec<(String, String)>,
+    /// The events that led up to the first failure.
     pub(crate) timeline: Vec<Event>,
     pub(crate) cleanup: Option<String>,
     pub(crate) files: Option<Word>,
     pub(crate) kept: Option<Word>,
-    pub(crate) secrets: Vec<String>,
+    pub(crate) skipped: Option<String>,
 }
 
-/// One line of the timeline.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Event {
-    /// Seconds since the test began.
-    pub(crate) at: f64,
-    pub(crate) source: String,
-    pub(crate) what: String,
+impl From<Error> for Outcome {
+    fn from(failure: Error) -> Self {
+        Self { failures: vec![failure], ..Self::default() }
+    }
 }
+
+/// Which start of which command, and which process of its tree.
+pub(crate) type EndingKey = (usize, Pid);
 
 /// Body to warden.
 #[derive(Debug, Serialize, Deserialize)]
@@ -95,18 +112,35 @@ pub(crate) enum FromBody {
     Event(Event),
     Failure(Error),
     Panic(String),
-    /// Hide this token in the report and the evidence.
+    /// Hide this in the report, the evidence and the test's output.
     Secret(String),
+    /// Answered by [`ToBody::Pong`], once all that came before has been dealt with.
+    Ping,
+    /// A started program has ended unasked.
+    Ended(EndingKey, Error),
+    /// The test has seen that ending. If it was a success, it is of no more interest.
+    Taken {
+        key: EndingKey,
+        was_success: bool,
+    },
+    /// For each program that a report should quote: its name in messages, and its last lines.
+    LastLines(Vec<(String, String)>),
+    /// The test has called `skip`, and may.
+    Skipped(String),
     /// Fork a command's warden. Its control socket, stdin, stdout and stderr come with this.
     Launch,
     /// Remove this folder at the end.
     Remove(Word),
     /// Allow at least this long from now, for a step of the teardown.
     Allow(Duration),
+    /// The teardown is over, and the test's own code goes on under its own deadline.
+    Resume,
     /// End whatever is still alive; answered by [`ToBody::Settled`].
     Settle {
         allow_leaks: bool,
         stopped: usize,
+        /// The warden of each command whose tree may live, and how to name that command.
+        commands: Vec<(Pid, String)>,
     },
     /// A page of the trace, from this byte on; answered by [`ToBody::Trace`].
     Trace {
@@ -116,6 +150,10 @@ pub(crate) enum FromBody {
     Dossier {
         evidence: Value,
         waits: Vec<String>,
+        /// The statement that the test had reached.
+        place: Option<String>,
+        /// It has events that were too many to send one by one.
+        timeline: Timeline,
     },
     /// The test reached its end. Nothing else is a pass.
     Done,
@@ -125,6 +163,7 @@ pub(crate) enum FromBody {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum ToBody {
     Welcome(Welcome),
+    Pong,
     Settled {
         failures: Vec<Error>,
     },
@@ -174,17 +213,36 @@ pub(crate) enum News {
         reached: usize,
     },
     Exited {
-        status: i32,
-        at: u64,
+        exit: Exit,
         /// The orphans that the warden has, or has lately reaped, each with a time when it had them.
-        orphans: Vec<(crate::sys::Pid, u64)>,
+        orphans: Vec<(Pid, u64)>,
     },
+    /// An orphan has ended unsuccessfully. Of those that end alike, only the first few are told.
+    OrphanExited(Exit),
     Abandoned(Vec<Seen>),
     /// The last word. `survivors` is empty unless SIGKILL failed.
     Over {
         ended: usize,
         survivors: Vec<Seen>,
+        /// The last orphan to exit, if it outlived the program.
+        daemon: Option<Exit>,
+        /// A grace period ran out, and SIGKILL followed.
+        killed: bool,
+        /// The signal with which the warden ended the tree, unless that ended by itself.
+        stopped_with: Option<i32>,
     },
+}
+
+/// How a process of a command's tree ended.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Exit {
+    pub(crate) pid: Pid,
+    /// The raw wait status.
+    pub(crate) status: i32,
+    /// When it was collected.
+    pub(crate) at: u64,
+    /// The signal with which its warden had begun to end the tree.
+    pub(crate) stopped_with: Option<i32>,
 }
 
 /// A process as a report names it.

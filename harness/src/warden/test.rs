@@ -6,23 +6,22 @@ use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use serde_json::Value;
-
+use super::account::Account;
+use super::deadline::Deadline;
 use super::keeper::{GRACE, Keeper};
 use super::protocol::{Brief, FromBody, Outcome, Seen, ToBody, ToRunner, Welcome, Word};
 use super::serial::Turn;
-use super::{Became, artifacts, command, leaks};
+use super::{Became, command, leaks};
 use crate::error::Error;
-use crate::scratch::Scratch;
+use crate::scratch::folder::Lock;
+use crate::scratch::{self, Scratch};
 use crate::settings::{self, scaled};
-use crate::sys::{self, Channel, Marker, Pid};
-use crate::{files, secret, text};
+use crate::sys::{self, BeforeMain, Channel, Marker, Pid};
+use crate::{artifacts, secret, text};
 
 /// How long a body has to say what it was doing when its time ran out. A thread of the harness's
 /// answers, so this is a wait for a core.
 const LAST_WORDS: Duration = Duration::from_secs(10);
-const MAX_FAILURES: usize = 50;
-const MAX_PANICS: usize = 20;
 
 struct Warden {
     keeper: Keeper,
@@ -33,14 +32,12 @@ struct Warden {
     link: Channel,
     /// `None` when the runner is the body.
     body: Option<Pid>,
-    deadline: Instant,
+    deadline: Deadline,
     entered: bool,
     done: bool,
     stopped: usize,
     extra_folders: Vec<PathBuf>,
-    evidence: Option<Value>,
-    waits: Vec<String>,
-    outcome: Outcome,
+    account: Account,
 }
 
 /// Why the watch ended.
@@ -50,14 +47,14 @@ enum End {
     Interrupted,
 }
 
-pub(super) fn supervise(mut runner: Channel) -> Became {
+pub(super) fn supervise(early: BeforeMain, mut runner: Channel) -> Became {
     let Some(brief) = runner.receive::<Brief>(None) else { return Became::Finished };
     let (mut turn, mut scratch) = (None, None);
-    let (outcome, runner) = match begin(&mut runner, &brief, &mut turn, &mut scratch) {
+    let (outcome, runner) = match begin(early, &mut runner, &brief, &mut turn, &mut scratch) {
         Ok(Begun::Body(link, welcome)) => return Became::Body(Box::new((link, welcome))),
         Ok(Begun::Warden { keeper, link, body, scratch, began }) => {
             let mut warden = Warden {
-                deadline: Instant::now() + brief.timeout,
+                deadline: Deadline::new(brief.timeout, sys::peer_pid(&runner).ok()),
                 keeper: *keeper,
                 runner,
                 brief,
@@ -69,9 +66,7 @@ pub(super) fn supervise(mut runner: Channel) -> Became {
                 done: false,
                 stopped: 0,
                 extra_folders: Vec::new(),
-                evidence: None,
-                waits: Vec::new(),
-                outcome: Outcome::default(),
+                account: Account::default(),
             };
             match warden.watch() {
                 Ok(end) => warden.conclude(end),
@@ -79,16 +74,16 @@ pub(super) fn supervise(mut runner: Channel) -> Became {
             }
         }
         Err(failure) => {
-            if let Some(scratch) = scratch {
-                let _ = scratch.remove();
+            if let Some((scratch, _)) = scratch {
+                scratch.remove();
             }
-            (Outcome { failures: vec![failure], ..Outcome::default() }, runner)
+            (failure.into(), runner)
         }
     };
     if let Some(turn) = turn {
         turn.end();
     }
-    let _ = runner.send(&ToRunner::Outcome(outcome));
+    let _ = runner.send(&ToRunner::Outcome(Box::new(outcome)));
     Became::Finished
 }
 
@@ -100,16 +95,17 @@ enum Begun {
 /// Takes the turn, makes the scratch folder and forks the body. What must be undone after a
 /// failure is left in `turn` and `made`.
 fn begin(
+    early: BeforeMain,
     runner: &mut Channel,
     brief: &Brief,
     turn: &mut Option<Turn>,
-    made: &mut Option<Scratch>,
+    made: &mut Option<(Scratch, Vec<Lock>)>,
 ) -> Result<Begun, Error> {
     let fault = |what: &'static str| {
         move |error: io::Error| Error::fault(format!("cannot {what}: {error}"))
     };
     let mut keeper =
-        Keeper::new(Marker::TEST, brief.trace).map_err(fault("start the test's warden"))?;
+        Keeper::new(early, Marker::TEST, brief.trace).map_err(fault("start the test's warden"))?;
     while let Some(key) = brief.serial.as_ref().filter(|_| turn.is_none()) {
         *turn = Turn::try_take(key).map_err(fault("take the `serial` lock"))?;
         if turn.is_none() {
@@ -119,11 +115,12 @@ fn begin(
             return Err(Error::unproven("interrupted while waiting for its `serial` turn"));
         }
     }
-    let _ = files::remove_tree(brief.artifacts.to_os().as_ref());
-    let scratch = made.insert(Scratch::create()?).clone();
-    let _ = runner.send(&ToRunner::Scratch(scratch.root().into()));
+    brief.artifacts.clear();
+    let scratch = made.insert(Scratch::create()?).0.clone();
+    keeper.scratch = Some(scratch.clone());
+    let _ = runner.send(&ToRunner::Scratch(scratch.clone()));
     let welcome = Welcome {
-        scratch: scratch.root().into(),
+        scratch: scratch.clone(),
         artifacts: brief.artifacts.clone(),
         root: keeper.root(),
         began: sys::now(),
@@ -167,7 +164,7 @@ impl Warden {
             self.keeper.reap();
             let gone = self.body.is_some_and(|body| self.keeper.status(body).is_some());
             let overdue =
-                |warden: &Self| warden.body.is_some() && !gone && Instant::now() >= warden.deadline;
+                |warden: &mut Self| warden.body.is_some() && !gone && warden.deadline.has_passed();
             while let Some(message) = self.link.try_receive() {
                 self.serve(message)?;
                 if overdue(self) || self.keeper.interrupted() {
@@ -185,51 +182,63 @@ impl Warden {
             }
             let fds = [self.runner.as_fd(), self.link.as_fd()];
             let open = if self.link.is_closed() { &fds[..1] } else { &fds[..] };
-            self.keeper.wait(open, self.body.map(|_| self.deadline));
+            self.keeper.wait(open, self.body.map(|_| self.deadline.next_check()));
         }
     }
 
     fn serve(&mut self, message: FromBody) -> Result<(), Became> {
         match message {
             FromBody::Entered => self.entered = true,
-            FromBody::Event(event) => self.outcome.timeline.push(event),
-            FromBody::Failure(failure) => self.fail(failure),
-            FromBody::Panic(panic) if self.outcome.panics.len() < MAX_PANICS => {
-                self.outcome.panics.push(panic)
+            FromBody::Event(event) => self.account.timeline.push(event),
+            FromBody::Failure(failure) => self.account.fail(failure),
+            FromBody::Panic(panic) => self.account.add_panic(panic),
+            FromBody::Secret(token) => {
+                // A runner that is the body knows it, and reads nothing until the test has ended.
+                if secret::learn(&token) && self.body.is_some() {
+                    let _ = self.runner.send(&ToRunner::Secret(token));
+                }
             }
-            FromBody::Panic(_) => {}
-            FromBody::Secret(token) => drop(secret::learn(&token)),
+            FromBody::Ping => drop(self.link.send(&ToBody::Pong)),
+            FromBody::Ended(key, ending) => drop(self.account.endings.insert(key, ending)),
+            FromBody::Taken { key, was_success } => self.account.take_ending(key, was_success),
+            FromBody::LastLines(lines) => self.account.outcome.last_lines = lines,
+            FromBody::Skipped(reason) => self.account.outcome.skipped = Some(reason),
             FromBody::Launch => self.launch()?,
-            FromBody::Remove(folder) => self.extra_folders.push(folder.to_os().into()),
-            FromBody::Allow(time) => self.deadline = self.deadline.max(Instant::now() + time),
-            FromBody::Settle { allow_leaks, stopped } => {
+            FromBody::Remove(folder) => {
+                self.extra_folders.push(folder.to_os().into());
+                let _ = self.runner.send(&ToRunner::Folder(folder));
+            }
+            FromBody::Allow(time) => self.deadline.allow(time),
+            FromBody::Resume => self.deadline.resume(),
+            FromBody::Settle { allow_leaks, stopped, commands } => {
                 self.stopped += stopped;
-                let failures = self.settle(allow_leaks);
+                let failures = self.settle(allow_leaks, &commands);
                 let _ = self.link.send(&ToBody::Settled { failures });
             }
             FromBody::Trace { from } => {
                 self.keeper.reap();
                 let _ = self.link.send(&ToBody::Trace(self.keeper.journal.page(from)));
             }
-            FromBody::Dossier { evidence, waits } => {
-                (self.evidence, self.waits) = (Some(evidence), waits)
+            FromBody::Dossier { evidence, waits, place, timeline } => {
+                let account = &mut self.account;
+                (account.evidence, account.waits) = (Some(evidence), waits);
+                (account.place, account.timeline) = (place, timeline);
             }
             FromBody::Done => self.done = true,
         }
         Ok(())
     }
 
-    fn fail(&mut self, failure: Error) {
-        if self.outcome.failures.len() < MAX_FAILURES {
-            self.outcome.failures.push(failure);
-        }
-    }
-
     fn launch(&mut self) -> Result<(), Became> {
         let fds = [(); 4].map(|()| self.link.take_fd());
         let [Some(control), Some(stdin), Some(stdout), Some(stderr)] = fds else { return Ok(()) };
         match self.keeper.fork() {
-            Ok(None) => return Err(Became::Command([control, stdin, stdout, stderr])),
+            Ok(None) => {
+                return Err(Became::Command(
+                    [control, stdin, stdout, stderr],
+                    self.scratch.clone(),
+                ));
+            }
             Ok(Some(_)) => {}
             Err(error) => command::refuse(&Channel::new(control), &error),
         }
@@ -237,8 +246,9 @@ impl Warden {
     }
 
     /// Names what has leaked, and ends whatever is still there.
-    fn settle(&mut self, allow_leaks: bool) -> Vec<Error> {
-        let leak = if allow_leaks { None } else { leaks::find(&mut self.keeper, self.body) };
+    fn settle(&mut self, allow_leaks: bool, commands: &[(Pid, String)]) -> Vec<Error> {
+        let leak =
+            if allow_leaks { None } else { leaks::find(&mut self.keeper, self.body, commands) };
         let survivors = self.keeper.sweep(self.body, libc::SIGTERM, scaled(GRACE));
         leak.into_iter().chain(survived(&survivors)).collect()
     }
@@ -256,16 +266,17 @@ impl Warden {
                 let alive = Seen::all(&self.keeper.subjects(self.body));
                 let waits = match self.hear_last_words() {
                     false => "unknown: the test's process does not answer".into(),
-                    true if self.waits.is_empty() => {
+                    true if self.account.waits.is_empty() => {
                         "nothing of the harness's: the test's own code".into()
                     }
-                    true => self.waits.join("\n"),
+                    true => self.account.waits.join("\n"),
                 };
                 let alive = if alive.is_empty() { "no process".into() } else { Seen::list(&alive) };
-                failure.note("waiting", waits).note("alive", alive)
+                let failure = failure.note("waiting", waits).note("alive", alive);
+                self.account.place.take().into_iter().fold(failure, Error::at_place)
             }
             End::BodyGone if self.done && status.is_none_or(|status| status == 0) => {
-                return leaks::find(&mut self.keeper, None);
+                return leaks::find(&mut self.keeper, None, &[]);
             }
             End::BodyGone => {
                 let how = status.map_or("left".into(), text::ending);
@@ -282,7 +293,7 @@ impl Warden {
     }
 
     fn hear_last_words(&mut self) -> bool {
-        self.evidence = None;
+        self.account.evidence = None;
         let until = Instant::now() + scaled(LAST_WORDS);
         let _ = self.link.send(&ToBody::TimedOut);
         let body = self.body.and_then(sys::inspect);
@@ -290,7 +301,7 @@ impl Warden {
         if !self.brief.trace && body.is_some_and(|row| row.state == sys::State::Stopped) {
             return false;
         }
-        while self.evidence.is_none() && Instant::now() < until {
+        while self.account.evidence.is_none() && Instant::now() < until {
             if self.link.is_closed() || self.keeper.interrupted() {
                 break;
             }
@@ -301,12 +312,12 @@ impl Warden {
             }
             self.keeper.reap();
         }
-        self.evidence.is_some()
+        self.account.evidence.is_some()
     }
 
     fn conclude(mut self, end: End) -> (Outcome, Channel) {
         let failure = self.diagnose(end);
-        self.outcome.failures.extend(failure);
+        self.account.outcome.failures.extend(failure);
         if !self.done {
             // Counted now, since the commands' wardens begin to sweep as soon as the body is gone.
             self.keeper.count_as_ended(self.body);
@@ -322,44 +333,45 @@ impl Warden {
             {}
         }
         let survivors = self.keeper.sweep(None, libc::SIGTERM, scaled(GRACE));
-        self.outcome.failures.extend(survived(&survivors));
-        self.outcome.failures.sort_by_key(Error::time);
-        self.outcome.cleanup = Some(format!(
+        self.account.outcome.failures.extend(survived(&survivors));
+        self.account.sum_up(self.began);
+        self.account.outcome.cleanup = Some(format!(
             "{} ended, {} left",
             text::count(self.stopped + self.keeper.ended(self.body), "process"),
             if survivors.is_empty() { "none".into() } else { survivors.len().to_string() },
         ));
         let keep = settings::keep();
-        if keep || !self.outcome.failures.is_empty() {
+        if keep || !self.account.outcome.failures.is_empty() {
             self.write_files();
         }
         if keep {
-            self.outcome.kept = Some(self.scratch.root().into());
-        } else if let Err(error) = self.scratch.remove() {
-            let folder = self.scratch.root().display();
-            self.outcome.failures.push(Error::unproven(format!("cannot remove {folder}: {error}")));
+            self.account.outcome.kept = Some(self.scratch.root().into());
+            self.scratch.keep();
+        } else {
+            self.account.outcome.failures.extend(self.scratch.remove());
         }
-        for folder in &self.extra_folders {
-            let _ = files::remove_tree(folder);
-        }
-        if self.outcome.failures.is_empty() {
-            self.outcome.timeline.clear();
-        }
-        self.outcome.secrets = secret::known();
-        (self.outcome, self.runner)
+        self.account
+            .outcome
+            .failures
+            .extend(self.extra_folders.iter().flat_map(|it| scratch::remove(it)));
+        (self.account.outcome, self.runner)
     }
 
     fn write_files(&mut self) {
-        let folder = PathBuf::from(self.brief.artifacts.to_os());
         let trace = self.brief.trace.then_some((&self.keeper.journal.trace, self.began));
-        let mut document =
-            artifacts::document(&self.brief.test, self.evidence.take(), &self.outcome, trace);
+        let mut document = artifacts::document(
+            &self.brief.test,
+            self.account.evidence.take(),
+            &self.account.outcome,
+            trace,
+        );
+        self.account.timeline.write_to(&mut document);
         secret::hide_in(&mut document);
-        match artifacts::write(&folder, &document, &self.scratch.work()) {
-            Ok(()) => self.outcome.files = Some(Word::from(folder)),
-            Err(error) => self.outcome.failures.push(Error::fault(format!(
+        match self.brief.artifacts.write(&document, &self.scratch) {
+            Ok(folder) => self.account.outcome.files = Some(Word::from(folder)),
+            Err(error) => self.account.outcome.failures.push(Error::fault(format!(
                 "cannot write the evidence to {}: {error}",
-                folder.display()
+                self.brief.artifacts.usual_folder().display()
             ))),
         }
     }

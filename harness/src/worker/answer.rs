@@ -107,18 +107,20 @@ async fn take_steps(call: &WorkerCall, answer: &Answer) -> bool {
     }
     for step in &answer.steps {
         let handler = || format!("the handler for {}", rule.label(&launch.settings.name));
-        let failure = match runtime::catch(async { step(call.clone()).await }).await {
-            Ok(Ok(())) => continue,
-            // A host may end its worker at any moment.
-            Ok(Err(failure))
-                if failure.0.kind() == ErrorKind::Exited
-                    && failure.0.message() == launch.cut_off().message() =>
-            {
-                return false;
-            }
-            Ok(Err(failure)) => failure.0.context(&format!("{} failed", handler())),
-            Err(panic) => Error::violated(format!("{} panicked: {panic}", handler())),
-        };
+        let work = runtime::catch(async { step(call.clone()).await });
+        let failure =
+            match launch.script.scenario.on_behalf_of(launch.probing.get().cloned(), work).await {
+                Ok(Ok(())) => continue,
+                // A host may end its worker at any moment.
+                Ok(Err(failure))
+                    if failure.0.kind() == ErrorKind::Exited
+                        && failure.0.message() == launch.cut_off().message() =>
+                {
+                    return false;
+                }
+                Ok(Err(failure)) => failure.0.context(&format!("{} failed", handler())),
+                Err(panic) => Error::violated(format!("{} panicked: {panic}", handler())),
+            };
         let failure = failure.note("message", crate::text::excerpt(call.text(), 500));
         launch.script.flag("handler-failed", failure.at(rule.caller));
         lock(&call.0.progress).bend = None;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use serde_json::{Value, json};
 use tokio::sync::{oneshot, watch};
@@ -14,6 +14,7 @@ use crate::error::{Caller, Error, ErrorKind};
 use crate::evidence::stable;
 use crate::relay::{Relay, Variables};
 use crate::runtime::lock;
+use crate::scenarios::Probing;
 use crate::sys::Id;
 use crate::text;
 
@@ -33,6 +34,8 @@ pub(super) struct Launch {
     /// A fault is stalling the launch, so nothing is read yet.
     pub(super) stalled: watch::Sender<bool>,
     pub(super) ended: watch::Sender<bool>,
+    /// The repeated check that has started it, which keeps it out of the stable evidence.
+    pub(super) probing: OnceLock<Probing>,
     state: Mutex<State>,
 }
 
@@ -89,6 +92,7 @@ impl Launch {
             leaving: watch::Sender::new(false),
             stalled: watch::Sender::new(false),
             ended: watch::Sender::new(false),
+            probing: OnceLock::new(),
             state: Mutex::new(state),
         }
     }

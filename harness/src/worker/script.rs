@@ -170,9 +170,8 @@ impl Script {
             let now = sys::now();
             self.scenario.moment(&format!("{worker}.received.{name}"), now, now);
         }
-        if call.0.place.is_some() {
-            self.scenario.event(worker, &format!("got {}", call.0.message.label()));
-        }
+        let event = if call.0.place.is_some() { Scenario::event } else { Scenario::bulk_event };
+        event(&self.scenario, worker, &format!("got {}", call.0.message.label()));
         call
     }
 
@@ -236,7 +235,12 @@ impl Script {
             }
         }
         let kept = state.launches.iter().take_while(|launch| launch.number <= MAX_LAUNCHES);
-        let (launches, details): (Vec<_>, Vec<_>) = kept.map(|launch| launch.entries()).unzip();
+        let (mut launches, mut details) = (Vec::new(), Vec::new());
+        for launch in kept {
+            let (stable, full) = launch.entries();
+            launches.extend(launch.probing.get().is_none().then_some(stable));
+            details.push(full);
+        }
         let mut entry = json!({ "name": name });
         if !launches.is_empty() {
             entry["launches"] = stable::calls(launches);

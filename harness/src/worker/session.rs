@@ -47,6 +47,9 @@ pub(super) fn begin(script: &Arc<Script>, relay: Relay) {
                 () = relay.gone() => {}
             }
         });
+        if let Some(probing) = launch.script.scenario.probe_behind(launch.process).await {
+            launch.probing.get_or_init(|| probing);
+        }
         let _ = session.serve().await;
         session.relay.gone().await;
         let _ = writing.await;

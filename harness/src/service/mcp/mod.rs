@@ -85,7 +85,7 @@ impl Mcp {
     pub fn bearer(&self, token: &str) -> Self {
         let server = &self.service.server;
         server.misuse(secrets::unusable(token));
-        server.scenario.conceal(token);
+        secrets::conceal(&server.scenario, token);
         lock(&server.state).endpoints[self.index].token = Some(token.into());
         self.clone()
     }
@@ -119,6 +119,13 @@ pub(super) async fn serve(exchange: &Exchange, endpoint: usize, mut request: Req
             if is_tool_call { request } else { Request::new(request.head, Bytes::new(), None) };
         return exchange.turn_away(shown, "unauthorized", Response::unauthorized());
     }
+    let call = match call {
+        Some(call) if !is_protocol(&call) => {
+            request.call = Some(Arc::new(call));
+            return rpc::serve_call(exchange, request, 202).await;
+        }
+        other => other,
+    };
     let tools = tool::listings(&lock(&server.state).rules, request.path());
     let (response, is_valid_call) = sdk::ask(&request, &tools, ToolResult::default()).await;
     if let Some(call) = call {
@@ -144,6 +151,25 @@ pub(super) async fn serve(exchange: &Exchange, endpoint: usize, mut request: Req
         return Some((response, None));
     }
     Some((response, fault))
+}
+
+/// Whether a message is one that any client may send, whatever the server offers: the handshake, a
+/// notification, or a probe for what else there is.
+fn is_protocol(call: &Call) -> bool {
+    const ANYWHERE: [&str; 10] = [
+        "initialize",
+        "server/discover",
+        "ping",
+        "logging/setLevel",
+        "subscriptions/listen",
+        "tools/list",
+        "prompts/list",
+        "resources/list",
+        "resources/templates/list",
+        "tasks/list",
+    ];
+    ANYWHERE.contains(&call.name.as_str())
+        || (call.id.is_none() && call.name.starts_with("notifications/"))
 }
 
 fn tool_call(call: Call) -> Call {

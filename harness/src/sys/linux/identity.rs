@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 
 use crate::sys::{Backend, Id, Pid};
 
@@ -31,6 +32,30 @@ pub(crate) fn has_exited(pidfd: &OwnedFd) -> bool {
             Err(Errno::EINTR) => {}
             ready => return ready == Ok(1),
         }
+    }
+}
+
+/// Tells which of many processes have exited, at a cost that does not grow with their number.
+pub(crate) struct ExitQueue(Epoll);
+
+impl ExitQueue {
+    pub(crate) fn new() -> Option<Self> {
+        Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC).ok().map(Self)
+    }
+
+    /// Has the exit behind a [`pidfd`] show as `key`, once. False if that cannot be done.
+    pub(crate) fn add(&self, pidfd: &OwnedFd, key: usize) -> bool {
+        let event = EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLONESHOT, key as u64);
+        self.0.add(pidfd, event).is_ok()
+    }
+
+    /// The keys of all that have exited since the last call.
+    pub(crate) fn take(&self) -> Vec<usize> {
+        let (mut keys, mut events) = (Vec::new(), [EpollEvent::empty(); 16]);
+        while let Ok(count @ 1..) = self.0.wait(&mut events, PollTimeout::ZERO) {
+            keys.extend(events[..count].iter().map(|event| event.data() as usize));
+        }
+        keys
     }
 }
 

@@ -1,12 +1,14 @@
 //! Linux: a subreaper, `/proc`, pidfds and ptrace.
 
+mod files;
 pub(crate) mod identity;
+mod segments;
 mod sockets;
 mod spawn;
 mod table;
 mod trace;
 
-use std::ffi::CString;
+use std::ffi::{CString, c_char};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
@@ -15,18 +17,34 @@ use nix::sys::prctl;
 use nix::sys::signal::Signal;
 
 use super::Pid;
+pub(crate) use files::{SEARCH, detach, is_open_for_writing, mount_of};
+pub(crate) use segments::Segment;
 pub(crate) use sockets::{Lease, Listeners, peer_pid};
 pub(crate) use spawn::spawn;
-pub(super) use table::{all_pids, children, open_file};
-pub(crate) use table::{arguments, inspect, signal};
+pub(super) use table::{all_pids, children};
+pub(crate) use table::{arguments, inspect, open_file, signal, thread_children, thread_id};
 pub(crate) use trace::Tracer;
 
 pub(super) const HAS_SUBREAPER: bool = true;
 pub(super) const WAIT_ALL: i32 = libc::__WALL;
+pub(super) const OWN_DESCRIPTORS: &str = "/proc/self/fd";
+
+/// Where the C library keeps the list of variables.
+pub(super) fn environ() -> *mut *mut *mut c_char {
+    unsafe extern "C" {
+        static mut environ: *mut *mut c_char;
+    }
+    &raw mut environ
+}
 
 /// Makes this process the parent of every orphan below it.
 pub(crate) fn adopt_orphans() -> io::Result<()> {
-    Ok(prctl::set_child_subreaper(true)?)
+    prctl::set_child_subreaper(true).map_err(|error| {
+        io::Error::other(format!(
+            "this system lets no process adopt orphans ({error}), as under qemu-user; \
+             HARNESS_BACKEND=portable does without"
+        ))
+    })
 }
 
 /// Asks for SIGKILL when `parent` dies, and exits if it already has.

@@ -2,22 +2,26 @@
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
-use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader};
+use std::fmt::Display;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, UnixAddr, sockopt};
 use procfs::process::{FDTarget, Process};
 
-use crate::sys::{Backend, Pid, Proc};
+use crate::sys::{self, Backend, Pid, Proc};
 
 /// The sockets that a set of processes hold. Looking makes no connection that a server could see.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Listeners {
     holders: HashMap<u64, Pid>,
+    /// One process in each network namespace, since each has tables of its own.
+    networks: HashMap<PathBuf, Pid>,
+    /// Those that hide their descriptors: another user's, or a setuid or non-dumpable program.
+    hidden: Vec<Pid>,
 }
 
 impl Listeners {
@@ -26,26 +30,47 @@ impl Listeners {
         if Backend::get() == Backend::Portable {
             return None;
         }
-        let mut holders = HashMap::new();
+        let mut all = Self::default();
         for pid in members.iter().map(|member| member.id.pid) {
+            // It takes the same permission as the descriptors, which procfs would skip in silence.
+            let network = match fs::read_link(format!("/proc/{pid}/ns/net")) {
+                Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                    all.hidden.push(pid);
+                    continue;
+                }
+                network => network.unwrap_or_default(),
+            };
             let Ok(fds) = Process::new(pid).and_then(|process| process.fd()) else { continue };
             for fd in fds.flatten() {
                 if let FDTarget::Socket(inode) = fd.target {
-                    holders.insert(inode, pid);
+                    all.holders.insert(inode, pid);
+                    all.networks.entry(network.clone()).or_insert(pid);
                 }
             }
         }
-        Some(Self { holders })
+        Some(all)
     }
 
-    /// Whether one of them listens on this TCP port.
-    pub(crate) fn has_port(&self, port: u16) -> bool {
-        !self.holders.is_empty() && any_listener(port, |inode| self.holders.contains_key(&inode))
+    /// Whether one of them listens on this TCP port. For one that hides its descriptors, any
+    /// listener counts, unless the port `was_taken` before the command started.
+    pub(crate) fn has_port(&self, port: u16, was_taken: bool) -> bool {
+        let is_open = |pid| !bound(pid, TCP, port).is_empty();
+        self.holds(TCP, port) || (!was_taken && self.hidden.iter().take(4).any(is_open))
+    }
+
+    /// Whether one of them has bound this UDP port.
+    pub(crate) fn has_udp_port(&self, port: u16) -> bool {
+        self.holds(UDP, port)
+    }
+
+    fn holds(&self, protocol: Protocol, port: u16) -> bool {
+        let mut sockets = self.networks.values().flat_map(|pid| bound(pid, protocol, port));
+        sockets.any(|inode| self.holders.contains_key(&inode))
     }
 
     /// Whether any process at all listens on this TCP port.
     pub(crate) fn anyone_has_port(port: u16) -> bool {
-        any_listener(port, |_| true)
+        !bound("self", TCP, port).is_empty()
     }
 
     /// Whether one of them listens on the Unix socket that is now at `path`.
@@ -61,19 +86,31 @@ impl Listeners {
     }
 }
 
-fn any_listener(port: u16, counts: impl Fn(u64) -> bool) -> bool {
-    let suffix = format!(":{port:04X}");
-    ["/proc/net/tcp", "/proc/net/tcp6"].iter().flat_map(File::open).any(|table| {
-        // Listeners come first. Reading on would walk every connection on the machine.
-        for row in BufReader::new(table).lines().map_while(Result::ok).skip(1) {
-            let fields: Vec<&str> = row.split_ascii_whitespace().take(10).collect();
-            let [_, local, _, "0A", _, _, _, _, _, inode] = fields[..] else { break };
-            if local.ends_with(&suffix) && inode.parse().is_ok_and(&counts) {
-                return true;
-            }
+/// The name of a table, and the state in it of a socket that waits for clients.
+type Protocol = (&'static str, &'static str);
+const TCP: Protocol = ("tcp", "0A");
+const UDP: Protocol = ("udp", "07");
+
+/// The inodes of the sockets that wait on `port`, in the network that `process` is in.
+fn bound(process: impl Display, (name, state): Protocol, port: u16) -> Vec<u64> {
+    let tables = ["", "6"].map(|version| fs::read(format!("/proc/{process}/net/{name}{version}")));
+    tables.iter().flatten().flat_map(|table| waiting(table, state, port)).collect()
+}
+
+/// It goes through the whole table, since not every kernel lists the listeners first.
+fn waiting(mut table: &[u8], state: &str, port: u16) -> Vec<u64> {
+    let (local, mut inodes) = (format!(":{port:04X} "), Vec::new());
+    while let Some(found) = sys::find(table, local.as_bytes()) {
+        table = &table[found + local.len()..];
+        let row = String::from_utf8_lossy(&table[..sys::find(table, b"\n").unwrap_or(table.len())]);
+        if let [_, its_state, _, _, _, _, _, inode, ..] =
+            row.split_ascii_whitespace().collect::<Vec<_>>()[..]
+            && its_state == state
+        {
+            inodes.extend(inode.parse::<u64>());
         }
-        false
-    })
+    }
+    inodes
 }
 
 fn parse_listener(row: &[u8]) -> Option<(u64, &OsStr)> {
@@ -113,5 +150,18 @@ impl Lease {
             fs::read_to_string("/proc/sys/net/ipv4/ip_local_port_range").unwrap_or_default();
         let mut ends = range.split_ascii_whitespace().filter_map(|end| end.parse().ok());
         ends.next().zip(ends.next()).unwrap_or((32768, 60999))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_listener_is_found_after_a_connection() {
+        let table = "  sl  local_address rem_address   st tx_queue rx_queue tr tm->when retrnsmt   uid  timeout inode
+   0: 0100007F:1F90 0100007F:C350 01 00000000:00000000 00:00000000 00000000     0        0 11 1
+   1: 0100007F:C350 0100007F:1F90 01 00000000:00000000 00:00000000 00000000     0        0 12 1
+   2: 00000000:1F90 00000000:0000 0A 00000000:00000000 00:00000000 00000000     0        0 13 1
+";
+        assert_eq!(super::waiting(table.as_bytes(), super::TCP.1, 8080), [13]);
     }
 }

@@ -102,19 +102,25 @@ pub(in crate::sys) fn children(pid: Pid, threads: u32) -> Vec<Pid> {
     }
     let tasks =
         if threads == 1 { vec![pid] } else { numbered_entries(&format!("/proc/{pid}/task")) };
-    let mut found = Vec::new();
-    for task in tasks {
-        let mut list = String::new();
-        // `take` spares the `stat` and `lseek` with which `File` guesses the size.
-        let _ = File::open(format!("/proc/{pid}/task/{task}/children"))
-            .and_then(|file| file.take(u64::MAX).read_to_string(&mut list));
-        found.extend(list.split_ascii_whitespace().filter_map(|pid| pid.parse::<Pid>().ok()));
-    }
-    found
+    tasks.into_iter().flat_map(|task| thread_children(pid, task)).collect()
+}
+
+/// The children that one thread of `pid` has started.
+pub(crate) fn thread_children(pid: Pid, thread: Pid) -> Vec<Pid> {
+    let mut list = String::new();
+    // `take` spares the `stat` and `lseek` with which `File` guesses the size.
+    let _ = File::open(format!("/proc/{pid}/task/{thread}/children"))
+        .and_then(|file| file.take(u64::MAX).read_to_string(&mut list));
+    list.split_ascii_whitespace().filter_map(|pid| pid.parse().ok()).collect()
+}
+
+/// The calling thread, as [`thread_children`] takes it.
+pub(crate) fn thread_id() -> Pid {
+    nix::unistd::gettid().as_raw()
 }
 
 /// The device and inode of the file that `pid` has open as `fd`.
-pub(in crate::sys) fn open_file(pid: Pid, fd: RawFd) -> Option<(u64, u64)> {
+pub(crate) fn open_file(pid: Pid, fd: RawFd) -> Option<(u64, u64)> {
     let file = fs::metadata(format!("/proc/{pid}/fd/{fd}")).ok()?;
     Some((file.dev(), file.ino()))
 }

@@ -22,10 +22,26 @@ pub(crate) struct Tracer {
     seized: HashMap<Pid, Id>,
 }
 
-fn request(request: libc::c_long, pid: Pid, data: usize) -> Result<(), Errno> {
-    // SAFETY: `data` is a plain number for every request here but `GETEVENTMSG`, whose caller
-    // passes the address of a live `c_ulong`.
-    Errno::result(unsafe { libc::syscall(libc::SYS_ptrace, request, pid, 0_usize, data) }).map(drop)
+/// The requests whose data is a plain number.
+#[derive(Clone, Copy)]
+enum Request {
+    Seize = libc::PTRACE_SEIZE as isize,
+    Continue = libc::PTRACE_CONT as isize,
+    Listen = libc::PTRACE_LISTEN as isize,
+}
+
+fn request(request: Request, pid: Pid, data: usize) -> Result<(), Errno> {
+    // SAFETY: none of these requests takes a pointer.
+    let result = unsafe { libc::syscall(libc::SYS_ptrace, request as isize, pid, 0_usize, data) };
+    Errno::result(result).map(drop)
+}
+
+/// The child that a tracee has just made.
+fn new_child(pid: Pid) -> Result<Pid, Errno> {
+    let (request, mut child): (_, libc::c_ulong) = (libc::PTRACE_GETEVENTMSG as isize, 0);
+    // SAFETY: the request writes one `c_ulong`, and `child` outlives the call.
+    let result = unsafe { libc::syscall(libc::SYS_ptrace, request, pid, 0_usize, &raw mut child) };
+    Errno::result(result).map(|_| child as Pid)
 }
 
 impl Tracer {
@@ -39,7 +55,7 @@ impl Tracer {
             | libc::PTRACE_O_TRACECLONE
             | libc::PTRACE_O_TRACEEXEC
             | libc::PTRACE_O_EXITKILL;
-        request(libc::PTRACE_SEIZE as _, pid, options as usize)?;
+        request(Request::Seize, pid, options as usize)?;
         let row = inspect(pid).ok_or_else(|| io::Error::other("cannot read /proc"))?;
         self.seized.insert(pid, row.id);
         Ok(())
@@ -54,12 +70,11 @@ impl Tracer {
             }
             return;
         }
-        let (mut resume, mut deliver) = (libc::PTRACE_CONT, 0);
+        let (mut resume, mut deliver) = (Request::Continue, 0);
         match (status >> 16, libc::WSTOPSIG(status)) {
             (libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK | libc::PTRACE_EVENT_CLONE, _) => {
-                let mut child: libc::c_ulong = 0;
-                if request(libc::PTRACE_GETEVENTMSG as _, pid, &raw mut child as usize).is_ok() {
-                    self.meet(child as Pid, &mut record);
+                if let Ok(child) = new_child(pid) {
+                    self.meet(child, &mut record);
                 }
             }
             (libc::PTRACE_EVENT_EXEC, _) => {
@@ -80,14 +95,14 @@ impl Tracer {
                 libc::SIGSTOP | libc::SIGTSTP | libc::SIGTTIN | libc::SIGTTOU,
             ) => {
                 self.meet(pid, &mut record);
-                resume = libc::PTRACE_LISTEN;
+                resume = Request::Listen;
             }
             // A new tracee's first stop, which may come before its parent's fork event.
             (libc::PTRACE_EVENT_STOP, _) => self.meet(pid, &mut record),
             (_, signal) => deliver = signal as usize,
         }
         // This fails only when the tracee was killed meanwhile, and then its exit follows.
-        let _ = request(resume as _, pid, deliver);
+        let _ = request(resume, pid, deliver);
     }
 
     /// Records the fork of `pid` unless it is known, is a thread, or has come and gone already.

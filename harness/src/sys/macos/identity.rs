@@ -18,6 +18,23 @@ pub(crate) fn has_exited(_pidfd: &OwnedFd) -> bool {
     false
 }
 
+/// Never made, since [`pidfd`] gives nothing to put in it.
+pub(crate) enum ExitQueue {}
+
+impl ExitQueue {
+    pub(crate) fn new() -> Option<Self> {
+        None
+    }
+
+    pub(crate) fn add(&self, _pidfd: &OwnedFd, _key: usize) -> bool {
+        match *self {}
+    }
+
+    pub(crate) fn take(&self) -> Vec<usize> {
+        match *self {}
+    }
+}
+
 /// The path of the file that `pid` runs, and the device and inode that are at that path now.
 pub(crate) fn executable(pid: Pid) -> Option<(PathBuf, (u64, u64))> {
     let mut buffer = [0_u8; libc::PROC_PIDPATHINFO_MAXSIZE as usize];

@@ -1,5 +1,6 @@
 //! macOS: no subreaper, `/proc` or ptrace, so only what the portable back end needs.
 
+mod files;
 pub(crate) mod identity;
 mod table;
 
@@ -13,11 +14,33 @@ use nix::sys::socket::{getsockopt, sockopt};
 
 use super::{Id, Pid, Proc, Spawn};
 use crate::warden::trace::Traced;
-pub(super) use table::{all_pids, children, open_file};
-pub(crate) use table::{arguments, inspect, signal};
+pub(crate) use files::{SEARCH, detach, is_open_for_writing, mount_of};
+pub(super) use table::{all_pids, children};
+pub(crate) use table::{arguments, inspect, open_file, signal};
 
 pub(super) const HAS_SUBREAPER: bool = false;
 pub(super) const WAIT_ALL: i32 = 0;
+pub(super) const OWN_DESCRIPTORS: &str = "/dev/fd";
+
+/// Where the C library keeps the list of variables.
+pub(super) fn environ() -> *mut *mut *mut std::ffi::c_char {
+    // SAFETY: this takes no arguments, and only returns an address.
+    unsafe { libc::_NSGetEnviron() }
+}
+
+/// Never found: there is no table of System V shared memory to read here.
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Segment {
+    pub(crate) number: u64,
+}
+
+impl Segment {
+    pub(crate) fn made_by(_members: impl FnOnce() -> Vec<Id>) -> Vec<Self> {
+        Vec::new()
+    }
+
+    pub(crate) fn remove(self) {}
+}
 
 /// Orphans go to launchd here; the portable back end finds them by sampling.
 pub(crate) fn adopt_orphans() -> io::Result<()> {
@@ -38,6 +61,15 @@ pub(crate) fn spawn(spawn: Spawn) -> io::Result<Pid> {
         });
     }
     Ok(command.spawn()?.id() as Pid)
+}
+
+/// macOS does not say which thread started a child.
+pub(crate) fn thread_children(_pid: Pid, _thread: Pid) -> Vec<Pid> {
+    Vec::new()
+}
+
+pub(crate) fn thread_id() -> Pid {
+    0
 }
 
 /// macOS has no parent-death signal.
@@ -65,7 +97,11 @@ impl Listeners {
         None
     }
 
-    pub(crate) fn has_port(&self, _port: u16) -> bool {
+    pub(crate) fn has_port(&self, _port: u16, _was_taken: bool) -> bool {
+        match *self {}
+    }
+
+    pub(crate) fn has_udp_port(&self, _port: u16) -> bool {
         match *self {}
     }
 

@@ -94,7 +94,7 @@ pub(in crate::sys) fn children(pid: Pid, _threads: u32) -> Vec<Pid> {
 }
 
 /// The device and inode of the file that `pid` has open as `fd`.
-pub(in crate::sys) fn open_file(pid: Pid, fd: RawFd) -> Option<(u64, u64)> {
+pub(crate) fn open_file(pid: Pid, fd: RawFd) -> Option<(u64, u64)> {
     /// `struct vnode_fdinfo` of `<sys/proc_info.h>`.
     #[repr(C)]
     struct VnodeFdInfo {

@@ -1,0 +1,54 @@
+//! System V shared memory, which outlives the process that made it.
+
+use std::time::SystemTime;
+
+use nix::time::{ClockId, clock_gettime};
+use procfs::{Current, SharedMemorySegments};
+use serde::{Deserialize, Serialize};
+
+use crate::sys::{Id, Pid};
+
+/// One segment, with enough to tell it from a later one of the same number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Segment {
+    pub(crate) number: u64,
+    creator: Pid,
+    /// When it was made, or its mode was last set, in seconds since 1970.
+    changed: u64,
+}
+
+impl Segment {
+    /// Every segment, each with whether a process has it attached.
+    fn all() -> impl Iterator<Item = (Self, bool)> {
+        let all = SharedMemorySegments::current().into_iter().flat_map(|all| all.0);
+        all.map(|row| {
+            (Self { number: row.shmid, creator: row.cpid, changed: row.ctime }, row.nattch > 0)
+        })
+    }
+
+    /// The segments that `members` made. They are asked for only if there is a segment at all.
+    pub(crate) fn made_by(members: impl FnOnce() -> Vec<Id>) -> Vec<Self> {
+        let members = std::cell::LazyCell::new(members);
+        let made = |segment: &Self| {
+            members.iter().any(|id| id.pid == segment.creator && segment.is_younger_than(*id))
+        };
+        Self::all().map(|(segment, _)| segment).filter(made).collect()
+    }
+
+    /// An older one was made by an earlier process with the same PID.
+    fn is_younger_than(&self, process: Id) -> bool {
+        let up = clock_gettime(ClockId::CLOCK_BOOTTIME).map(std::time::Duration::from);
+        let (Ok(now), Ok(up)) = (SystemTime::UNIX_EPOCH.elapsed(), up) else { return false };
+        let since_boot = process.start as f64 / procfs::ticks_per_second() as f64;
+        // The segment's clock counts whole seconds, and lags by up to a tick.
+        self.changed >= ((now - up).as_secs_f64() + since_boot - 0.02) as u64
+    }
+
+    /// Removes it, unless it is gone, has been replaced or is in use.
+    pub(crate) fn remove(self) {
+        if Self::all().any(|row| row == (self, false)) {
+            // SAFETY: `IPC_RMID` reads no buffer.
+            unsafe { libc::shmctl(self.number as i32, libc::IPC_RMID, std::ptr::null_mut()) };
+        }
+    }
+}
