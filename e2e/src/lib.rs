@@ -15,8 +15,20 @@ pub fn inner(s: &Scenario, test: &str) -> Command {
 
 /// A runner for all of the calling suite's `#[ignore]`d tests, to be narrowed with arguments.
 pub fn runner(s: &Scenario) -> Command {
-    let suite: PathBuf = std::env::current_exe().expect("a test knows its own binary");
-    let mut command = s.command(&suite).name("runner").arg("--ignored");
+    as_runner(s, s.command(suite()))
+}
+
+/// Like [`inner`], but through a `wrapper` that takes the program to run as its next argument.
+pub fn inner_under(s: &Scenario, wrapper: Command, test: &str) -> Command {
+    as_runner(s, wrapper.arg(suite())).args(["--exact", test])
+}
+
+fn suite() -> PathBuf {
+    std::env::current_exe().expect("a test knows its own binary")
+}
+
+fn as_runner(s: &Scenario, command: Command) -> Command {
+    let mut command = command.name("runner").arg("--ignored");
     command =
         command.env("HARNESS_ARTIFACTS", s.dir().join("artifacts")).env("RUST_BACKTRACE", "0");
     let wanted = ["HARNESS_BACKEND", "HARNESS_TIME_SCALE", "CARGO_MANIFEST_DIR", "CARGO_PKG_NAME"];

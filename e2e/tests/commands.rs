@@ -381,29 +381,33 @@ async fn a_closure_decides_readiness_and_its_probes_leave_no_evidence(s: Scenari
 
 #[harness::e2e]
 #[ignore = "needs variables; another test runs it"]
-async fn restarts_on_a_leased_port(s: Scenario) -> Result {
+async fn leases_many_ports(s: Scenario) -> Result {
     let port = s.port()?;
-    let mut server = kv(&s, port).start().await?;
-    server.restart(Signal::Kill).await?;
-    std::fs::create_dir(format!("{}/{port}", std::env::var("PORTS")?))?;
-    // Each keeps its lease until all have one.
-    s.wait_for_json(format!("{}/go", std::env::var("PORTS")?)).await?;
+    kv(&s, port).start().await?.restart(Signal::Kill).await?;
+    // Nothing is bound to these, so only their leases keep another test off them.
+    let ports: Vec<Port> = (0..100).map(|_| s.port()).collect::<Result<_, _>>()?;
+    println!("leased {}", harness::json!(ports));
+    s.wait_for_json(std::env::var("GO")?).await?;
     Ok(())
 }
 
+/// Of 1,600 ports drawn blindly from about 23,000, some 50 would be drawn twice.
 #[harness::e2e]
 async fn no_port_is_leased_twice_across_processes(s: Scenario) -> Result {
-    let ports = s.dir().join("ports");
-    std::fs::create_dir(&ports)?;
-    let inner = e2e::inner(&s, "restarts_on_a_leased_port").env("PORTS", &ports);
-    let mut runners = Vec::new();
-    for _ in 0..32 {
+    let inner =
+        e2e::inner(&s, "leases_many_ports").arg("--nocapture").env("GO", s.dir().join("go"));
+    let (mut runners, mut ports) = (Vec::new(), std::collections::HashSet::<u16>::new());
+    for _ in 0..16 {
         runners.push(inner.clone().start().await?);
     }
 
-    s.eventually("32 different ports", || async { Ok(ports.read_dir()?.count() == 32) }).await?;
+    for runner in &runners {
+        let line = runner.wait_for_line("leased ").await?;
+        ports.extend(serde_json::from_str::<Vec<u16>>(line.rsplit(' ').next().unwrap())?);
+    }
 
-    s.write("ports/go", "true")?;
+    assert_eq!(ports.len(), 1600);
+    s.write("go", "true")?;
     for runner in runners {
         assert!(runner.wait().await?.status().success());
     }

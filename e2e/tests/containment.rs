@@ -1,6 +1,7 @@
 //! Nothing outlives a test: every kind of leftover against every way of ending, seen from outside.
 
 use std::io::{BufRead, BufReader};
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::{Duration, Instant};
@@ -52,6 +53,7 @@ fn subject() {
         "panic" => panic!("on purpose"),
         "exit" => std::process::exit(0),
         "abort" => std::process::abort(),
+        "kill_body" => signal::raise(signal::SIGKILL).unwrap(),
         "overflow" => drop(overflow(0)),
         _ => block(),
     }
@@ -154,9 +156,17 @@ async fn cell(s: Scenario, warden: Warden, leftover: &str, ending: &str) -> Resu
         ("timeout", _) => "timed out after",
         ("exit", _) => "exited with code 0 before the test reached its end",
         ("abort" | "overflow", _) => "was killed by SIGABRT before the test reached its end",
-        _ => "running ",
+        ("kill_body", _) => "was killed by SIGKILL before the test reached its end",
+        _ => "",
     };
     assert!(output.stdout().contains(says), "{}", output.stdout());
+    let runners_signal = match ending {
+        "ctrl_c" => Some(libc::SIGINT),
+        "term_group" => Some(libc::SIGTERM),
+        "kill_group" | "kill_runner" => Some(libc::SIGKILL),
+        _ => None,
+    };
+    assert_eq!(output.status().signal(), runners_signal);
     assert_eq!(output.status().success(), (ending, leftover) == ("pass", "files"));
     bystander.write_stdin("unharmed\n").await?;
     bystander.wait_for_line("unharmed").await?;
@@ -171,7 +181,7 @@ macro_rules! matrix {
             s: Scenario,
             #[values($($leftover),+)] leftover: &str,
             #[values(
-                "pass", "panic", "timeout", "exit", "abort", "overflow",
+                "pass", "panic", "timeout", "exit", "abort", "overflow", "kill_body",
                 "ctrl_c", "term_group", "kill_runner", "kill_group"
             )]
             ending: &str,
@@ -250,7 +260,6 @@ async fn a_signal_to_the_runner_stops_the_daemons_of_every_running_test(
     s: Scenario,
     #[case] signal: signal::Signal,
 ) -> Result {
-    use std::os::unix::process::ExitStatusExt;
     let witness = Witness::new(&s)?;
     let runner =
         witness.watch(e2e::runner(&s)).args(["owns_a_daemon", "--test-threads=2"]).start().await?;
@@ -328,6 +337,9 @@ async fn counts_sigterms(s: Scenario) -> Result {
 }
 
 mod trials {
+    use std::io::{ErrorKind, Read};
+    use std::os::unix::fs::OpenOptionsExt;
+
     use super::*;
 
     mod exact {
@@ -341,13 +353,22 @@ mod trials {
 
     #[harness::e2e(timeout = "5m")]
     async fn a_shell_that_keeps_starting_sleeps_leaves_none(s: Scenario) -> Result {
-        let script = "i=0; while [ $i -lt 50 ]; do sleep 30 & [ $i = 3 ] && echo going; i=$((i + 1)); done; wait";
+        let script = "exec 3> witness; i=0
+            while [ $i -lt 50 ]; do sleep 30 & [ $i = 3 ] && echo going; i=$((i + 1)); done; wait";
+        // Every sleep holds this pipe, so the kernel says whether one is left, not the harness.
+        let pipe = s.dir().join("witness");
+        nix::unistd::mkfifo(&pipe, nix::sys::stat::Mode::S_IRWXU)?;
+        let mut witness =
+            std::fs::File::options().read(true).custom_flags(libc::O_NONBLOCK).open(pipe)?;
         for _ in 0..200 {
             let shell =
                 s.command("sh").args(["-c", script]).stop_signal(Signal::Kill).start().await?;
             shell.wait_for_line("going").await?;
-            // A survivor would be a leak, and fail this test.
+            assert_eq!(witness.read(&mut [0]).unwrap_err().kind(), ErrorKind::WouldBlock);
+
             assert!(!shell.stop().await?.abandoned().is_empty());
+
+            assert_eq!(witness.read(&mut [0])?, 0);
         }
         Ok(())
     }

@@ -190,3 +190,23 @@ async fn an_unknown_tool_a_bad_call_and_a_panic_are_each_a_finding(s: Scenario) 
     }
     Ok(())
 }
+
+#[harness::e2e]
+async fn a_method_that_was_never_offered_is_unexpected(
+    s: Scenario,
+    #[values("resources/read", "tool/call")] method: &str,
+) -> Result {
+    let service = s.service().await?;
+    let mcp = service.mcp("/mcp");
+    for probe in ["ping", "resources/list", "prompts/list", "resources/templates/list"] {
+        post(&mcp, message(probe, json!({}))).send().await?;
+    }
+    assert!(service.requests()?.is_empty());
+
+    let refused = answer(post(&mcp, message(method, json!({ "uri": "file:///a" })))).await?;
+
+    assert_eq!(refused["error"]["code"], -32601);
+    assert_eq!(service.requests()?[0].name(), Some(method));
+    assert_eq!(service.finish().await.reasons(), ["unexpected-request"]);
+    Ok(())
+}

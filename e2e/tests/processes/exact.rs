@@ -2,7 +2,6 @@
 #![cfg(target_os = "linux")]
 
 use harness::{Claim, ErrorKind, ProcessState, Ready, Result, Scenario, Select, Signal, Verdict};
-use nix::unistd::{Uid, geteuid, setresuid};
 
 use crate::{copy, family, resting, shell};
 
@@ -78,14 +77,16 @@ async fn a_program_with_a_warden_s_name_cannot_hide(s: Scenario) -> Result {
     Ok(())
 }
 
+#[cfg(feature = "programs")]
 #[harness::e2e]
 async fn a_process_that_may_not_be_signalled_is_alive(s: Scenario) -> Result {
+    use nix::unistd::{Uid, geteuid, setresuid};
+
     let app = resting(family(&s).arg("rest")).await?;
     let process = app.processes().find("family").await?;
     let (root, nobody) = (Uid::from_raw(0), Uid::from_raw(65_534));
-    // Only root can become a user whom the kernel refuses.
     if !geteuid().is_root() || setresuid(nobody, nobody, root).is_err() {
-        return Ok(());
+        s.skip("only root can become a user whom the kernel refuses");
     }
 
     let (sent, state) = (process.signal(Signal::Kill).await, process.state());

@@ -54,8 +54,7 @@ mod exact {
         let unshare = s.command("unshare").args(["-Urpf", "--mount-proc", "--kill-child"]);
         let allowed = unshare.clone().args(["test", "-w", "/proc/sys/kernel/ns_last_pid"]);
         if !allowed.output().await?.status().success() {
-            eprintln!("skipped: this machine gives no PID namespace to an unprivileged user");
-            return Ok(());
+            s.skip("this machine gives no PID namespace to an unprivileged user");
         }
 
         let inner = unshare.arg(std::env::current_exe()?).env(PRIVATE, "1");

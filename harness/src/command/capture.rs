@@ -109,7 +109,7 @@ impl Capture {
         self.lines = Lines::default();
     }
 
-    /// Up to `count` last lines that are not those of a backtrace, and how many lines there are, if
+    /// Up to `count` last lines that are neither empty nor a backtrace's, and how many lines there are, if
     /// that is known.
     pub(super) fn last_lines(&self, count: usize) -> (Vec<String>, Option<usize>) {
         let bytes = self.tail.bytes();
@@ -118,7 +118,11 @@ impl Capture {
         let recent = crate::secret::hide_in_end(recent, is_cut);
         let text = String::from_utf8_lossy(&recent);
         let lines = text.trim_end().lines();
-        let last = lines.clone().rev().filter(|line| !backtrace::is_frame(line)).take(count);
+        let last = lines
+            .clone()
+            .rev()
+            .filter(|line| !line.trim().is_empty() && !backtrace::is_frame(line))
+            .take(count);
         let mut shown: Vec<String> = last.map(quote).collect();
         shown.reverse();
         (shown, (!is_cut).then(|| lines.count()))
@@ -129,9 +133,8 @@ impl Capture {
         let (last, total) = self.last_lines(count);
         let heading = match total {
             None => Some(format!("(the end of {} bytes)", self.tail.total())),
-            Some(total) => {
-                (last.len() < total).then(|| format!("(last {} of {total} lines)", last.len()))
-            }
+            Some(total) => (last.len() == count && count < total)
+                .then(|| format!("(last {} of {total} lines)", last.len())),
         };
         let messages = self.crash_text().messages().flatten().map(|line| quote(&line));
         let mut shown: Vec<String> = messages.filter(|line| !last.contains(line)).collect();

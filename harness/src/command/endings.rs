@@ -62,6 +62,8 @@ pub(crate) struct Ending<'a> {
     pub(crate) may_crash: bool,
     /// Nothing but a crash is of interest, as with a helper whose program lives on.
     pub(crate) only_crash: bool,
+    /// The test began by waiting for it, as with `run`.
+    pub(crate) is_awaited: bool,
     pub(crate) taken: &'a Arc<AtomicBool>,
 }
 
@@ -120,7 +122,7 @@ impl Endings {
         Nature {
             is_crash,
             by_test,
-            is_unasked: !is_asked && (is_crash || !ending.only_crash),
+            is_unasked: !is_asked && !ending.is_awaited && (is_crash || !ending.only_crash),
             is_unclean: is_asked && !is_crash && !ending.only_crash && (ending.killed || is_error),
         }
     }

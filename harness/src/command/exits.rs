@@ -70,6 +70,11 @@ impl Exits {
 }
 
 impl Launch {
+    /// Whether the test is shown the ending of the whole tree, and not only that of the program.
+    pub(super) fn shows_tree(&self) -> bool {
+        self.number > 0 && !self.command.is_tool
+    }
+
     /// Hands the exits so far to the scenario. More output, or the tree's end, can change what one is.
     pub(super) fn review_exits(&self, emptied: Option<Emptied>) {
         let (all, sent, input_closed, given_up) = {
@@ -100,7 +105,8 @@ impl Launch {
                 input_closed,
                 killed: last.is_some_and(|it| it.killed),
                 may_crash: command.may_crash,
-                only_crash: !is_ending || self.number == 0 || command.is_tool || given_up,
+                only_crash: !is_ending || !self.shows_tree() || given_up,
+                is_awaited: is_program && self.number == 0,
                 taken: &taken,
             };
             let describe = |context: &str| {
@@ -108,7 +114,7 @@ impl Launch {
             };
             let nature = command.scenario.note_ending(&ending, describe);
             self.state().exits.all[index].nature = nature;
-            if nature.is_unasked && (self.number > 0 || !is_program) {
+            if nature.is_unasked {
                 self.save_logs();
             }
         }
@@ -116,10 +122,10 @@ impl Launch {
 
     /// The test has been shown how the tree ended, or only how the program did. Returns what it
     /// must still check under `strict`.
-    pub(super) fn take_exits(&self, of_tree: bool) -> Option<Error> {
+    pub(super) fn take_exits(&self) -> Option<Error> {
         let all = self.state().exits.all.clone();
         let mut unclean = None;
-        for known in all.iter().filter(|known| of_tree || known.is_program) {
+        for known in all.iter().filter(|known| self.shows_tree() || known.is_program) {
             let failure =
                 self.command.scenario.take_ending((self.serial, known.exit.pid), &known.taken);
             unclean = unclean.or(failure.filter(|_| known.nature.is_unclean));
@@ -134,13 +140,13 @@ impl Launch {
             let exits = &self.state().exits;
             let failed = exits.program().filter(|program| program.exit.status != 0);
             let daemon = exits.all.iter().find(|known| known.nature.is_unasked);
-            let of_tree = exits.crash().or(failed).or(daemon).filter(|_| self.number > 0);
+            let of_tree = exits.crash().or(failed).or(daemon).filter(|_| self.shows_tree());
             of_tree.or(exits.program()).cloned()
         };
         let Some(Known { exit, is_program, .. }) = known else {
             return Error::unproven(format!("{} was lost{context}", self.label()));
         };
-        self.take_exits(self.number > 0);
+        self.take_exits();
         self.describe(exit, is_program, context)
     }
 
@@ -153,9 +159,12 @@ impl Launch {
             text::duration(Duration::from_nanos(exit.at.saturating_sub(began.unwrap_or(0))));
         let who = match is_program {
             true => self.label(),
+            false if self.command.is_tool => {
+                format!("a process under {} (pid {})", self.label(), exit.pid)
+            }
             false => format!("a process that {} left (pid {})", self.label(), exit.pid),
         };
-        let launcher = program.filter(|_| !is_program).map(text::ending);
+        let launcher = program.filter(|_| !is_program && !self.command.is_tool).map(text::ending);
         Error::violated(format!("{who} {} after {after}{context}", how_it_ended(exit.status)))
             .note("launcher", launcher.unwrap_or_default())
             .of_kind(ErrorKind::Exited)

@@ -400,7 +400,7 @@ impl Launch {
     }
 
     fn output(&self, state: &State) -> Option<Output> {
-        let (status, _) = state.exit.and(state.exits.status(self.number > 0))?;
+        let (status, _) = state.exit.and(state.exits.status(self.shows_tree()))?;
         let abandoned = state.abandoned.iter().map(|seen| seen.command.clone()).collect();
         let streams = state.streams.each_ref().map(|stream| &stream.tail);
         Some(Output::new(status, streams, abandoned, self.reading.clone()))
@@ -408,9 +408,10 @@ impl Launch {
 
     /// The test is being given `output`, and with it the ending. `strict` has it look at a bad one.
     pub(super) fn hand_out(&self, output: &Output, caller: Caller) {
-        let (scenario, of_tree) = (&self.command.scenario, self.number > 0);
-        let by_test = self.state().exits.status(of_tree).is_some_and(|(_, by_test)| by_test);
-        if let Some(unclean) = self.take_exits(of_tree) {
+        let scenario = &self.command.scenario;
+        let by_test =
+            self.state().exits.status(self.shows_tree()).is_some_and(|(_, by_test)| by_test);
+        if let Some(unclean) = self.take_exits() {
             scenario.require(&self.reading, Read::Ending, || unclean);
         } else if !output.is_success() && !by_test && !self.command.is_tool {
             scenario.require(&self.reading, Read::Anything, || {

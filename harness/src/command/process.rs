@@ -51,7 +51,15 @@ impl Command {
     /// seconds. A failed start leaves nothing running.
     #[track_caller]
     pub fn start(self) -> impl Future<Output = Result<Process, Error>> + Send {
-        let ((command, input, entry), caller) = (Entry::open(self), Location::caller());
+        self.start_for(Location::caller())
+    }
+
+    /// The same for a fixture's own tool, on behalf of this line of the test.
+    pub(crate) fn start_for(
+        self,
+        caller: Caller,
+    ) -> impl Future<Output = Result<Process, Error>> + Send {
+        let (command, input, entry) = Entry::open(self);
         async move {
             let _overlap = entry.overlap();
             let current = Start::begin(&command, &input, &entry, 1, caller).await?;

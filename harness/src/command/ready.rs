@@ -283,7 +283,7 @@ async fn has_socket(launch: &Launch, path: &Path, any_owner: bool) -> bool {
 /// crash that the test's last step has caused. A backtrace takes long to print, so that gets longer.
 pub(super) async fn until_tree_rests(launch: &Launch) {
     until_at_rest(|| {
-        let is_crashing = !launch.state().streams[1].crash_text().is_empty();
+        let is_crashing = launch.state().streams.iter_mut().any(|it| !it.crash_text().is_empty());
         (launch.members(), if is_crashing { 30 * BRIEF_WORK } else { BRIEF_WORK })
     })
     .await;

@@ -98,6 +98,7 @@ impl Pane {
             killed: false,
             may_crash: started.may_crash,
             only_crash: is_interrupted,
+            is_awaited: false,
             taken: &self.taken,
         };
         scenario.note_ending(&ending, |context| {

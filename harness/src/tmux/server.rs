@@ -117,8 +117,7 @@ impl Server {
         // `-D` keeps it in the foreground, so that its exit status is known.
         let command = self.scenario.command(&program).unlisted().args(["-D", "-u", "-f"]);
         let command = command.arg(configuration).arg("-S").arg(&self.socket);
-        let process = command.ready(Ready::socket(&self.socket)).start().await;
-        let process = process.map_err(|failure| failure.blame(caller))?;
+        let process = command.ready(Ready::socket(&self.socket)).start_for(caller).await?;
         Ok(self.running.get_or_init(|| Running { program, process }))
     }
 

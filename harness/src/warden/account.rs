@@ -42,7 +42,9 @@ impl Account {
     }
 
     pub(super) fn take_ending(&mut self, key: EndingKey, was_success: bool) {
-        self.taken.extend(self.endings.remove(&key).filter(|_| !was_success));
+        let ending = self.endings.remove(&key).filter(|_| !was_success);
+        self.taken
+            .extend(ending.map(|it| it.note("seen", "by the test, which may have expected it")));
         self.taken.drain(..self.taken.len().saturating_sub(MAX_TAKEN));
     }
 

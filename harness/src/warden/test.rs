@@ -341,7 +341,8 @@ impl Warden {
             if survivors.is_empty() { "none".into() } else { survivors.len().to_string() },
         ));
         let keep = settings::keep();
-        if keep || !self.account.outcome.failures.is_empty() {
+        let has_failed = !self.account.outcome.failures.is_empty();
+        if keep || has_failed {
             self.write_files();
         }
         if keep {
@@ -354,6 +355,10 @@ impl Warden {
             .outcome
             .failures
             .extend(self.extra_folders.iter().flat_map(|it| scratch::remove(it)));
+        if !has_failed && !self.account.outcome.failures.is_empty() {
+            self.account.sum_up(self.began);
+            self.write_files();
+        }
         (self.account.outcome, self.runner)
     }
 

@@ -1,0 +1,5 @@
+//! See [`fixtures::crashers`].
+
+fn main() {
+    fixtures::crashers::main();
+}
