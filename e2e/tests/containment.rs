@@ -176,7 +176,7 @@ async fn cell(s: Scenario, warden: Warden, leftover: &str, ending: &str) -> Resu
 /// Each of these leftovers against every ending.
 macro_rules! matrix {
     ($name:ident, $warden:expr, $($leftover:literal),+) => {
-        #[harness::e2e]
+        #[harness::e2e(strict)]
         async fn $name(
             s: Scenario,
             #[values($($leftover),+)] leftover: &str,
@@ -212,7 +212,7 @@ mod exact {
         block()
     }
 
-    #[harness::e2e]
+    #[harness::e2e(strict)]
     #[case::first_test(Warden::Executed)]
     #[case::later_test(Warden::Forked)]
     async fn a_killed_warden_fails_the_test_and_the_rest_is_ended(
@@ -238,7 +238,7 @@ mod exact {
         s.command("sh").args(["-c", "kill -9 $PPID; exec sleep 60"]).output().await.unwrap_err();
     }
 
-    #[harness::e2e]
+    #[harness::e2e(strict)]
     async fn a_command_that_kills_its_warden_fails_the_test(s: Scenario) -> Result {
         let report = e2e::failure_of(&s, "exact::ignores_a_killed_command_warden").await?;
         assert!(report.contains("the warden of `sh` was killed"), "{report}");
@@ -253,7 +253,7 @@ async fn owns_a_daemon(s: Scenario, #[values(1, 2)] _copy: u8) -> Result {
     block()
 }
 
-#[harness::e2e]
+#[harness::e2e(strict)]
 #[case::ctrl_c(signal::SIGINT)]
 #[case::sigkill(signal::SIGKILL)]
 async fn a_signal_to_the_runner_stops_the_daemons_of_every_running_test(
@@ -273,7 +273,7 @@ async fn a_signal_to_the_runner_stops_the_daemons_of_every_running_test(
     Ok(())
 }
 
-#[harness::e2e]
+#[harness::e2e(strict)]
 async fn a_leak_is_named_by_its_command_line(s: Scenario) -> Result {
     let witness = Witness::new(&s)?;
     let inner =
@@ -288,7 +288,7 @@ async fn a_leak_is_named_by_its_command_line(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(allow_leaks)]
+#[harness::e2e(strict, allow_leaks)]
 async fn a_declared_leak_is_ended_without_failing(s: Scenario) -> Result {
     let witness = Witness::new(&s)?;
     s.command(harness::bin!("leftover")).arg("daemon").arg(&witness.socket).run().await?;
@@ -299,7 +299,7 @@ async fn a_declared_leak_is_ended_without_failing(s: Scenario) -> Result {
     gone(daemon).await
 }
 
-#[harness::e2e]
+#[harness::e2e(strict)]
 async fn a_dropped_handle_is_reaped_before_the_result(s: Scenario) -> Result {
     let pid = s.command("cat").start().await?.pid();
 
@@ -351,7 +351,7 @@ mod trials {
         }
     }
 
-    #[harness::e2e(timeout = "5m")]
+    #[harness::e2e(strict, timeout = "5m")]
     async fn a_shell_that_keeps_starting_sleeps_leaves_none(s: Scenario) -> Result {
         let script = "exec 3> witness; i=0
             while [ $i -lt 50 ]; do sleep 30 & [ $i = 3 ] && echo going; i=$((i + 1)); done; wait";

@@ -163,7 +163,7 @@ fn steady(printed: &str, s: &Scenario) -> String {
     out + rest
 }
 
-#[harness::e2e]
+#[harness::e2e(strict)]
 #[case::restart("restart_fails")]
 #[case::timeout("times_out")]
 #[case::cleanups("assertion_then_cleanups")]
@@ -179,7 +179,7 @@ async fn the_report_leads_with_the_first_cause(s: Scenario, #[case] test: &str) 
     Ok(())
 }
 
-#[harness::e2e]
+#[harness::e2e(strict)]
 async fn a_missing_snapshot_is_told_from_one_that_differs(s: Scenario) -> Result {
     let inner = e2e::inner(&s, "inner::records_a_word").env("INSTA_WORKSPACE_ROOT", s.dir());
     let run = |word, update| inner.clone().env("WORD", word).env("INSTA_UPDATE", update).output();
@@ -198,7 +198,7 @@ async fn a_missing_snapshot_is_told_from_one_that_differs(s: Scenario) -> Result
     Ok(())
 }
 
-#[harness::e2e]
+#[harness::e2e(strict)]
 async fn only_a_matching_panic_with_a_clean_end_satisfies_should_panic(s: Scenario) -> Result {
     let output = e2e::runner(&s).args(["inner::should_panic", "--test-threads=5"]).output().await?;
 
@@ -215,7 +215,7 @@ async fn only_a_matching_panic_with_a_clean_end_satisfies_should_panic(s: Scenar
     Ok(())
 }
 
-#[harness::e2e]
+#[harness::e2e(strict)]
 async fn only_the_failing_tests_output_is_shown_and_it_is_labelled(s: Scenario) -> Result {
     let output = e2e::runner(&s).args(["inner::noisy", "--test-threads=2"]).output().await?;
 
@@ -232,7 +232,7 @@ async fn only_the_failing_tests_output_is_shown_and_it_is_labelled(s: Scenario) 
     Ok(())
 }
 
-#[harness::e2e]
+#[harness::e2e(strict)]
 async fn nocapture_streams_while_the_test_runs(s: Scenario) -> Result {
     let inner = e2e::inner(&s, "inner::talks_then_waits").arg("--nocapture");
     let runner = inner.env("GO", s.dir().join("go")).start().await?;
@@ -245,7 +245,7 @@ async fn nocapture_streams_while_the_test_runs(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e]
+#[harness::e2e(strict)]
 async fn listing_and_filtering_work_as_usual(s: Scenario) -> Result {
     let listed = e2e::runner(&s).args(["--list", "noisy"]).run().await?;
     assert!(listed.stdout().starts_with(
@@ -257,7 +257,7 @@ async fn listing_and_filtering_work_as_usual(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e]
+#[harness::e2e(strict)]
 async fn skipping_for_a_missing_tool_is_opt_in_and_visible(s: Scenario) -> Result {
     let output =
         e2e::inner(&s, "inner::lacks_a_tool").env("HARNESS_SKIP_MISSING", "1").run().await?;
@@ -265,14 +265,14 @@ async fn skipping_for_a_missing_tool_is_opt_in_and_visible(s: Scenario) -> Resul
     Ok(())
 }
 
-#[harness::e2e]
+#[harness::e2e(strict)]
 async fn statics_are_per_test(s: Scenario) -> Result {
     let output = e2e::runner(&s).args(["has_its_own_static", "--test-threads=1"]).run().await?;
     assert!(output.stdout().contains("2 passed"));
     Ok(())
 }
 
-#[harness::e2e]
+#[harness::e2e(strict)]
 async fn serial_tests_take_turns_across_runners(s: Scenario) -> Result {
     let runner =
         e2e::runner(&s).args(["takes_turns", "--test-threads=4"]).env("TURN", s.dir().join("turn"));
@@ -281,7 +281,7 @@ async fn serial_tests_take_turns_across_runners(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e]
+#[harness::e2e(strict)]
 async fn in_process_runs_one_test_in_the_runner_itself(s: Scenario) -> Result {
     let runner = e2e::runner(&s).args(["says_where_it_runs", "--nocapture", "--test-threads=1"]);
     let runner = runner.env("HARNESS_IN_PROCESS", "1").start().await?;
@@ -296,7 +296,7 @@ async fn in_process_runs_one_test_in_the_runner_itself(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e]
+#[harness::e2e(strict)]
 async fn the_time_scale_stretches_deadlines_and_is_checked(s: Scenario) -> Result {
     let inner = e2e::inner(&s, "inner::times_out");
     for (scale, says) in [("0.1", "timed out after 500ms"), ("fast", "must be a positive number")] {
@@ -306,7 +306,7 @@ async fn the_time_scale_stretches_deadlines_and_is_checked(s: Scenario) -> Resul
     Ok(())
 }
 
-#[harness::e2e]
+#[harness::e2e(strict)]
 async fn an_unusable_temp_folder_is_a_clear_error(s: Scenario) -> Result {
     let output =
         e2e::inner(&s, "inner::leaks").env("TMPDIR", s.dir().join("absent")).output().await?;

@@ -1,6 +1,6 @@
 //! Measures every figure in `docs/speed.md`, each beside what it is compared with.
 //!
-//! Name parts to run only those: `tests`, `inside`, `matrix`, `build`.
+//! Name parts to run only those: `tests`, `inside`, `growth`, `matrix`, `build`.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -18,6 +18,7 @@ fn main() {
     for (name, part) in [
         ("tests", per_test as fn()),
         ("inside", inside),
+        ("growth", growth),
         ("matrix", matrix),
         ("build", clean_build),
     ] {
@@ -93,6 +94,46 @@ fn inside() {
     for name in ["inside", "stub"] {
         let (_, printed) = run(suite(name).args(["--test-threads=1", "--show-output"]));
         printed.lines().filter(|line| line.starts_with("| ")).for_each(|line| println!("{line}"));
+    }
+}
+
+/// The processor time of all the children that have been waited for, with their own.
+fn childrens_time() -> Duration {
+    // SAFETY: the structure holds only integers, and `getrusage` fills it in.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage);
+        usage
+    };
+    let time = |it: libc::timeval| Duration::new(it.tv_sec as u64, it.tv_usec as u32 * 1000);
+    time(usage.ru_utime) + time(usage.ru_stime)
+}
+
+fn growth() {
+    let mut test = suite("growth");
+    test.arg("--nocapture");
+    for (kind, size, what) in [
+        ("record", 1000, "records with one key"),
+        ("redact", 1000, "redactions, each with a record"),
+        ("stdin", 100, "commands with 1 MiB of stdin"),
+        ("output", 10, "finished starts with 10 MB of output"),
+        ("live", 50, "live processes"),
+        ("lines", 1000, "waits for different lines"),
+        ("ports", 1000, "leased ports"),
+    ] {
+        let mut measure = |size: usize| {
+            let before = childrens_time();
+            let (_, printed) = run(test.env("KIND", kind).env("SIZE", size.to_string()));
+            let peak =
+                printed.lines().find_map(|line| line.split_once("peak ")?.1.parse::<u64>().ok());
+            (childrens_time() - before, peak.expect("a peak") >> 20)
+        };
+        let rounds: Vec<_> = (0..5).map(|_| [measure(size), measure(10 * size)]).collect();
+        let [usual, large] =
+            [0, 1].map(|index| median(rounds.iter().map(|it| it[index].0).collect()));
+        let [(_, usual_peak), (_, large_peak)] = rounds[0];
+        let work = format!("CPU time for {} {what} (peak memory {large_peak} MiB)", 10 * size);
+        row(&work, large, &format!("{size} ({usual_peak} MiB)"), usual, "at most 12");
     }
 }
 

@@ -4,7 +4,7 @@ use harness::{Result, Scenario};
 
 use crate::{instant, sh};
 
-#[harness::e2e]
+#[harness::e2e(strict)]
 #[case::as_the_whole_program(r#"eval "exec $0""#)]
 #[case::in_the_background_and_waited_for(r#"eval "$0" & wait"#)]
 #[case::in_a_pipeline_with_no_environment(r#"env -i /bin/sh -c "$0" | cat"#)]
@@ -16,7 +16,7 @@ async fn a_shell(s: Scenario, #[case] script: &str) -> Result {
     Ok(attached.finish().await.held()?)
 }
 
-#[harness::e2e]
+#[harness::e2e(strict)]
 fn library_code(s: Scenario) -> Result {
     let attached = s.block_on(instant(&s))?;
 
@@ -35,7 +35,7 @@ async fn judged_at_the_end(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e]
+#[harness::e2e(strict)]
 async fn a_path_with_spaces_and_quotes(s: Scenario) -> Result {
     let awkward = s.write("it's $a \"tëst\"/.keep", "")?.with_file_name("");
 
@@ -52,7 +52,7 @@ mod programs {
     use super::*;
     use crate::{expect, gated};
 
-    #[harness::e2e(requires = ["node", "python3"])]
+    #[harness::e2e(strict, requires = ["node", "python3"])]
     #[case::node("node", "-e", "require('child_process').exec(process.argv[1])")]
     #[case::python(
         "python3",
@@ -72,7 +72,7 @@ mod programs {
         Ok(attached.finish().await.held()?)
     }
 
-    #[harness::e2e(requires = ["node", "python3"])]
+    #[harness::e2e(strict, requires = ["node", "python3"])]
     #[case::node(
         "node",
         "-e",

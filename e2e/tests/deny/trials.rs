@@ -36,7 +36,7 @@ fn prepare(parent: &Path, target: Target) -> Result<(PathBuf, PathBuf)> {
 mod exact {
     use super::*;
 
-    #[harness::e2e(timeout = "300s")]
+    #[harness::e2e(strict, timeout = "300s")]
     fn no_change_is_ever_held(s: Scenario) -> Result {
         use Verdict::{Unproven, Violated};
         let kinds = [
@@ -78,7 +78,7 @@ mod exact {
         Ok(())
     }
 
-    #[harness::e2e(timeout = "300s")]
+    #[harness::e2e(strict, timeout = "300s")]
     fn a_file_made_and_removed_just_before_the_end_is_always_seen(s: Scenario) -> Result {
         for _ in 0..TRIALS {
             let denial = s.deny_writes("secret")?;
@@ -90,7 +90,7 @@ mod exact {
         Ok(())
     }
 
-    #[harness::e2e(timeout = "300s")]
+    #[harness::e2e(strict, timeout = "300s")]
     fn reads_and_busy_siblings_never_raise_an_alarm(s: Scenario) -> Result {
         s.write("file", "old")?;
         s.write("folder/deep/file", "old")?;

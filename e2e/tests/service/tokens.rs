@@ -12,7 +12,7 @@ fn presenting(token: &str) -> String {
     format!("Authorization: Bearer {token}")
 }
 
-#[harness::e2e(snapshot = "../../../snapshots")]
+#[harness::e2e(strict, snapshot = "../../../snapshots")]
 async fn a_token_guards_chosen_routes(s: Scenario) -> Result {
     let service = s.service().await?;
     service.on("GET", "/card");
@@ -55,7 +55,7 @@ async fn tokens_everywhere(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e]
+#[harness::e2e(strict)]
 async fn a_token_is_in_no_report_and_no_evidence(
     s: Scenario,
     #[values("--show-output", "--nocapture")] mode: &str,

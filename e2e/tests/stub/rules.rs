@@ -5,7 +5,7 @@ use harness::{Result, Scenario, Verdict};
 
 use crate::sh;
 
-#[harness::e2e(snapshot = "../../../snapshots")]
+#[harness::e2e(strict, snapshot = "../../../snapshots")]
 async fn a_rule_answers_with_output_and_an_exit_code(s: Scenario) -> Result {
     s.stub("git")?.on(["rev-parse", "HEAD"]).stdout("abc123\n");
     s.stub("git")?.on(["push"]).stdout(b"\xff\0").stderr("rejected\n").exit(3);
@@ -18,7 +18,7 @@ async fn a_rule_answers_with_output_and_an_exit_code(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e]
+#[harness::e2e(strict)]
 async fn the_first_matching_rule_that_is_still_open_serves(s: Scenario) -> Result {
     let git = s.stub("git")?;
     git.on([""; 0]).stdout("none ");
@@ -34,7 +34,7 @@ async fn the_first_matching_rule_that_is_still_open_serves(s: Scenario) -> Resul
     Ok(())
 }
 
-#[harness::e2e]
+#[harness::e2e(strict)]
 async fn the_last_answer_of_a_sequence_repeats(s: Scenario) -> Result {
     s.stub("probe")?.on_any().stdout("a").exit(1).then().exit(2).then().stdout("c");
 
@@ -44,7 +44,7 @@ async fn the_last_answer_of_a_sequence_repeats(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e]
+#[harness::e2e(strict)]
 async fn a_count_holds_under_parallel_calls(s: Scenario) -> Result {
     let lock = s.stub("lock")?;
     lock.on_any().times(3).stdout("won\n");
@@ -66,7 +66,7 @@ async fn swallowed(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e]
+#[harness::e2e(strict)]
 async fn an_unexpected_call_fails_the_test_even_behind_or_true(s: Scenario) -> Result {
     let report = failure_of(&s, "rules::swallowed").await?;
 
@@ -78,7 +78,7 @@ async fn an_unexpected_call_fails_the_test_even_behind_or_true(s: Scenario) -> R
     Ok(())
 }
 
-#[harness::e2e(snapshot = "../../../snapshots")]
+#[harness::e2e(strict, snapshot = "../../../snapshots")]
 async fn a_call_past_the_count_is_unexpected(s: Scenario) -> Result {
     let git = s.stub("git")?;
     git.on(["push"]).times(1);
@@ -144,7 +144,7 @@ async fn late(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e]
+#[harness::e2e(strict)]
 async fn what_goes_wrong_after_finish_fails_the_test(s: Scenario) -> Result {
     let report = failure_of(&s, "rules::late").await?;
 
@@ -153,7 +153,7 @@ async fn what_goes_wrong_after_finish_fails_the_test(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e]
+#[harness::e2e(strict)]
 fn a_name_must_be_a_plain_file_name(s: Scenario) {
     for name in ["", ".", "..", "/usr/bin/git", "../git", "git/", "a\0b"] {
         let error = s.stub(name).unwrap_err().to_string();

@@ -118,7 +118,10 @@ impl Endings {
             || stopped_with.is_some()
             || ENDING_SIGNALS.iter().any(was_sent)
             || (status == 0 && (ending.input_closed || may_be_named));
-        let is_error = libc::WIFEXITED(status) && status != 0 && !by_test;
+        let is_error = libc::WIFEXITED(status)
+            && status != 0
+            && !by_test
+            && stopped_with != Some(libc::SIGKILL);
         Nature {
             is_crash,
             by_test,

@@ -310,25 +310,28 @@ impl Scenario {
 
     /// Adds a line to the timeline of the full evidence.
     pub(crate) fn event(&self, source: &str, what: &str) {
-        self.tell(&FromBody::Event(self.add_event(source, what, None)));
+        self.publish(self.new_event(source, what));
     }
 
     /// The same for the start of a command, with its command line.
     pub(crate) fn command_event(&self, source: &str, what: &str, command: String) {
-        self.tell(&FromBody::Event(self.add_event(source, what, Some(command))));
+        self.publish(Event { command: Some(command), ..self.new_event(source, what) });
     }
 
     /// The same for one of thousands, which the warden gets only with the evidence of a failure.
     pub(crate) fn bulk_event(&self, source: &str, what: &str) {
-        self.add_event(source, what, None);
+        let event = self.new_event(source, what);
+        self.state().timeline.push_bulk(event);
     }
 
-    fn add_event(&self, source: &str, what: &str, command: Option<String>) -> Event {
-        let (source, what) = (source.into(), text::excerpt(what, 300));
-        let timeline = &mut self.state().timeline;
-        let event = Event { at: self.seconds(sys::now()), source, what, command };
-        timeline.push(event.clone());
-        event
+    fn new_event(&self, source: &str, what: &str) -> Event {
+        let (at, what) = (self.seconds(sys::now()), text::excerpt(what, 300));
+        Event { at, source: source.into(), what, command: None }
+    }
+
+    fn publish(&self, event: Event) {
+        self.state().timeline.push(event.clone());
+        self.tell(&FromBody::Event(event));
     }
 
     /// Fails the test, whatever its body returns. The same failure counts once.

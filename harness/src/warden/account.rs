@@ -58,7 +58,7 @@ impl Account {
         outcome.endings.extend(self.taken.iter().cloned());
         // A teardown that follows the first failure says nothing of its cause.
         let failed = evidence::seconds(began, first.time());
-        let events = self.timeline.events();
+        let events = self.timeline.events().into_iter();
         let events: Vec<_> =
             events.take_while(|it| it.at < failed || !it.what.starts_with("teardown ")).collect();
         let recent = &events[events.len().saturating_sub(RECENT_EVENTS)..];
