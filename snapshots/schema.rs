@@ -69,7 +69,7 @@ async fn ends_badly(s: Scenario, #[values(false, true)] crashes: bool) -> Result
 
 #[harness::e2e(strict)]
 async fn the_full_form_follows_the_schema(s: Scenario) -> Result {
-    e2e::runner(&s).arg("ends_badly").output().await?;
+    assert!(!e2e::runner(&s).arg("ends_badly").output().await?.status().success());
 
     let folders: Vec<_> = s.dir().join("artifacts/schema").read_dir()?.collect::<Result<_, _>>()?;
 
