@@ -32,79 +32,50 @@
 //!
 //! The feature `http`, on by default, adds the fake service, and `mcp` adds MCP tools to it.
 
-mod artifacts;
-mod attached;
-mod backlog;
-mod backtrace;
-mod body;
-mod command;
-mod deny;
-mod duplex;
-mod echo;
-mod error;
+mod base;
+mod check;
+mod entry;
 mod evidence;
-mod fault;
-mod files;
-mod nursery;
-mod port;
-mod processes;
-mod relay;
-mod removal;
-mod report;
-mod role;
-mod rule;
-mod runner;
-mod runtime;
-mod scenarios;
-mod scratch;
-mod secret;
-#[cfg(feature = "http")]
-mod service;
-mod settings;
-mod signal;
-mod snapshot;
-mod soak;
-mod stub;
-mod support;
+mod fake;
+mod process;
+mod protocol;
+mod roles;
+// Public only for rstest, which calls `scenario::default()` to make the fixture `scenario`.
+#[doc(hidden)]
+pub mod scenario;
 mod sys;
-mod tail;
-mod test_output;
-mod text;
-mod timeline;
-mod tmux;
-mod verdict;
-mod warden;
-mod worker;
+mod terminal;
 
-pub use attached::{Attached, AttachedCommand};
-pub use command::{Command, Output, Process, Ready};
-pub use deny::DeniedTarget;
-pub use duplex::{CloseMode, Directive, DuplexWorker, OpenMode};
-pub use error::{Error, ErrorKind, Failure, Result};
+pub use base::error::{Error, ErrorKind, Failure, Result};
+pub use base::signal::Signal;
+pub use check::deny::DeniedTarget;
+pub use check::invariant::Invariant;
+pub use check::soak::{Soak, SoakAction, SoakDriver};
 pub use evidence::Evidence;
-pub use fault::{Fault, FaultPlan, Gate};
+pub use evidence::verdict::{Report, Verdict};
+pub use fake::attached::{Attached, AttachedCommand};
+pub use fake::duplex::{CloseMode, Directive, DuplexWorker, OpenMode};
+pub use fake::fault::{Fault, FaultPlan, Gate};
+#[cfg(feature = "http")]
+pub use fake::service::{Body, Feed, Request, Response, Route, RpcResult, Service};
+#[cfg(feature = "mcp")]
+pub use fake::service::{Mcp, ToolResult};
+pub use fake::stub::{Stub, StubCall, StubChild, StubProcess, StubRule};
+pub use fake::worker::{Frame, Framing, Protocol, Worker, WorkerCall, WorkerRule};
 pub use harness_macros::e2e;
-pub use port::Port;
-pub use processes::{Claim, OwnedProcess, ProcessState, Processes, Receipt, Select};
-pub use scenarios::{Attempt, Invariant, Observation, Scenario};
+pub use process::command::{Command, Output, Process, Ready};
+pub use process::view::{Claim, OwnedProcess, ProcessState, Processes, Receipt, Select};
+pub use scenario::port::Port;
+pub use scenario::{Attempt, Observation, Scenario};
 /// Any JSON value. It is `serde_json`'s own type.
 pub use serde_json::Value;
 /// Builds a JSON value, for records, replies and messages. It is `serde_json`'s own macro.
 pub use serde_json::json;
-#[cfg(feature = "http")]
-pub use service::{Body, Feed, Request, Response, Route, RpcResult, Service};
-#[cfg(feature = "mcp")]
-pub use service::{Mcp, ToolResult};
-pub use signal::Signal;
-pub use soak::{Soak, SoakAction, SoakDriver};
-pub use stub::{Stub, StubCall, StubChild, StubProcess, StubRule};
-pub use tmux::{NewTmuxSession, Tmux, TmuxSession};
-pub use verdict::{Report, Verdict};
-pub use worker::{Frame, Framing, Protocol, Worker, WorkerCall, WorkerRule};
+pub use terminal::tmux::{NewTmuxSession, Tmux, TmuxSession};
 
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::support::*;
+    pub use crate::entry::support::*;
 }
 
 /// The path of one of this package's binaries, as a `PathBuf`.
@@ -137,19 +108,5 @@ macro_rules! bin {
 /// Outside a `#[harness::e2e]` test.
 #[track_caller]
 pub fn scenario() -> Scenario {
-    Scenario::current().expect("there is a scenario only inside a `#[harness::e2e]` test")
-}
-
-/// rstest finds a fixture through a type of the same name.
-#[doc(hidden)]
-#[allow(non_camel_case_types, missing_debug_implementations)]
-pub struct scenario {}
-
-#[doc(hidden)]
-impl scenario {
-    #[allow(clippy::should_implement_trait)]
-    #[track_caller]
-    pub fn default() -> Scenario {
-        scenario()
-    }
+    scenario::default()
 }

@@ -1,8 +1,11 @@
 //! The evidence of a test: one document, in a full and a stable form.
 
+pub(crate) mod artifacts;
 mod placeholders;
 pub(crate) mod stable;
+pub(crate) mod timeline;
 mod value;
+pub(crate) mod verdict;
 
 use std::fmt;
 use std::sync::Arc;
@@ -57,7 +60,7 @@ impl Evidence {
             Some(roles) => (render(&mut renderer.with_roles(&roles)), Some(by_time)),
             None => (by_time, None),
         };
-        crate::secret::hide_in(&mut full);
+        crate::base::secret::hide_in(&mut full);
         Self(Arc::new(Forms { stable, by_time, full }))
     }
 
@@ -69,7 +72,7 @@ impl Evidence {
     /// This evidence with one more part in its full form.
     pub(crate) fn with_full(&self, name: &str, mut part: Value) -> Self {
         let mut full = self.full().clone();
-        crate::secret::hide_in(&mut part);
+        crate::base::secret::hide_in(&mut part);
         full[name] = part;
         Self(Arc::new(Forms {
             stable: self.stable().clone(),
@@ -117,7 +120,7 @@ impl fmt::Debug for Evidence {
 pub(crate) fn full_heading(traced: bool) -> Value {
     let containment = match Backend::get() {
         Backend::Portable => "sampled",
-        Backend::Exact if crate::settings::in_process() => "commands-only",
+        Backend::Exact if crate::base::settings::in_process() => "commands-only",
         Backend::Exact => "subreaper",
     };
     json!({

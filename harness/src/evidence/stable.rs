@@ -9,8 +9,8 @@ use std::collections::HashMap;
 use serde_json::{Map, Value, json};
 
 use super::Placeholders;
+use crate::base::text;
 use crate::sys::Id;
-use crate::text;
 
 const NUMBERED: &str = "\0numbered";
 const LINE: &str = "\0line";

@@ -12,7 +12,7 @@ use std::marker::PhantomData;
 static CONSTRUCTOR: extern "C" fn(c_int, *mut *const c_char) = before_main;
 
 extern "C" fn before_main(count: c_int, list: *mut *const c_char) {
-    crate::role::assume(BeforeMain(PhantomData), Arguments { count, list });
+    crate::entry::role::assume(BeforeMain(PhantomData), Arguments { count, list });
 }
 
 /// Proof that `main` has not begun, so that this is the only thread.

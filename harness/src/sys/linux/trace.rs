@@ -10,9 +10,9 @@ use std::os::unix::ffi::OsStringExt;
 use nix::errno::Errno;
 
 use super::{arguments, identity, inspect};
+use crate::protocol::Word;
+use crate::protocol::trace::Traced;
 use crate::sys::{Backend, Id, Pid};
-use crate::warden::protocol::Word;
-use crate::warden::trace::Traced;
 
 /// The tracer's view of the processes it is attached to.
 #[derive(Debug, Default)]

@@ -13,7 +13,8 @@ use std::path::{Path, PathBuf};
 use nix::sys::socket::{getsockopt, sockopt};
 
 use super::{Id, Pid, Proc, Spawn};
-use crate::warden::trace::Traced;
+use crate::protocol::trace::Traced;
+
 pub(crate) use files::{SEARCH, detach, is_open_for_writing, mount_of};
 pub(super) use table::{all_pids, children};
 pub(crate) use table::{arguments, inspect, open_file, signal};

@@ -1,0 +1,226 @@
+//! What the harness's methods fail with, and what tests return.
+
+use std::fmt::{self, Write};
+use std::panic::Location;
+
+use serde::{Deserialize, Serialize};
+
+use super::text;
+use crate::evidence::verdict::Verdict;
+use crate::sys;
+
+/// What a test returns. Any error converts into a [`Failure`] with `?`.
+pub type Result<T = (), E = Failure> = std::result::Result<T, E>;
+
+/// The place in a test that asked for something.
+pub(crate) type Caller = &'static Location<'static>;
+
+const MAX_TEXT: usize = 8000;
+
+/// What the harness's methods fail with.
+///
+/// It prints as the line of the test, what happened, and the facts that explain it. The wording
+/// may change between releases.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Error(Box<Facts>);
+
+/// What kind of thing went wrong, for a test that expects an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A program is not there to be run.
+    NoSuchProgram,
+    /// A program exited unsuccessfully, or before it had done what was waited for.
+    Exited,
+    /// A wait reached its limit.
+    TimedOut,
+    /// No process fits the description.
+    NoSuchProcess,
+    /// Several processes fit a description that must fit one.
+    Ambiguous,
+    /// tmux has no such session.
+    NoSuchSession,
+    /// The harness will not do that, as with a PID that the test does not own.
+    Refused,
+    /// Anything else. A later release may give such an error a kind of its own.
+    Other,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Facts {
+    kind: ErrorKind,
+    time: u64,
+    verdict: Verdict,
+    place: Option<String>,
+    message: String,
+    notes: Vec<(String, String)>,
+}
+
+impl Error {
+    pub(crate) fn new(verdict: Verdict, message: impl AsRef<str>) -> Self {
+        let message = text::excerpt(message.as_ref(), MAX_TEXT);
+        Self(Box::new(Facts {
+            kind: ErrorKind::Other,
+            time: sys::now(),
+            verdict,
+            place: None,
+            message,
+            notes: Vec::new(),
+        }))
+    }
+
+    /// The subject was seen to misbehave.
+    pub(crate) fn violated(message: impl AsRef<str>) -> Self {
+        Self::new(Verdict::Violated, message)
+    }
+
+    /// The check could not be made, or could not tell.
+    pub(crate) fn unproven(message: impl AsRef<str>) -> Self {
+        Self::new(Verdict::Unproven, message)
+    }
+
+    /// A wait reached its limit.
+    pub(crate) fn timed_out(message: impl AsRef<str>) -> Self {
+        Self::unproven(message).of_kind(ErrorKind::TimedOut)
+    }
+
+    /// The harness, or the machine under it, let the test down.
+    pub(crate) fn fault(message: impl AsRef<str>) -> Self {
+        Self::unproven(format!("harness fault: {}", message.as_ref()))
+    }
+
+    pub(crate) fn of_kind(mut self, kind: ErrorKind) -> Self {
+        self.0.kind = kind;
+        self
+    }
+
+    /// Blames the test's line, unless one is blamed already.
+    pub(crate) fn at(self, caller: Caller) -> Self {
+        self.at_place(place(caller))
+    }
+
+    /// Blames the test's line in place of the harness's own, where the harness ran a tool.
+    pub(crate) fn blame(mut self, caller: Caller) -> Self {
+        self.0.place = Some(place(caller));
+        self
+    }
+
+    pub(crate) fn at_place(mut self, place: String) -> Self {
+        self.0.place.get_or_insert(place);
+        self
+    }
+
+    /// Adds a labelled fact below the message, unless it is empty.
+    pub(crate) fn note(mut self, label: &str, fact: impl AsRef<str>) -> Self {
+        if !fact.as_ref().is_empty() {
+            self.0.notes.push((label.into(), text::excerpt(fact.as_ref(), MAX_TEXT)));
+        }
+        self
+    }
+
+    /// Puts `context` in front of the message.
+    pub(crate) fn context(mut self, context: &str) -> Self {
+        self.0.message = format!("{context}: {}", self.0.message);
+        self
+    }
+
+    /// When the cause was seen, on the clock of [`sys::now`]. Reports lead with the earliest.
+    pub(crate) fn time(&self) -> u64 {
+        self.0.time
+    }
+
+    pub(crate) fn seen_at(mut self, time: u64) -> Self {
+        self.0.time = time;
+        self
+    }
+
+    pub(crate) fn has_note(&self, label: &str) -> bool {
+        self.0.notes.iter().any(|(known, _)| known == label)
+    }
+
+    /// The file and line that it blames.
+    pub(crate) fn blamed(&self) -> Option<(&str, u32)> {
+        let (file, line) = self.0.place.as_ref()?.rsplit_once(':')?;
+        Some((file, line.parse().ok()?))
+    }
+
+    pub(crate) fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// What kind of thing went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// [`Verdict::Violated`] if the subject was seen to misbehave, and [`Verdict::Unproven`] if
+    /// the harness could not tell, as after a timeout. Never [`Verdict::Held`].
+    pub fn verdict(&self) -> Verdict {
+        self.0.verdict
+    }
+}
+
+/// `tests/api.rs:12`.
+pub(crate) fn place(location: &Location<'_>) -> String {
+    format!("{}:{}", location.file(), location.line())
+}
+
+/// Appends an indented, labelled paragraph, with its later lines under its first.
+pub(crate) fn write_note(out: &mut String, label: &str, fact: &str) {
+    for (index, line) in text::printable(fact).lines().enumerate() {
+        let _ = write!(out, "\n  {:9} {line}", if index == 0 { label } else { "" });
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut out = self.0.place.as_ref().map_or(String::new(), |place| format!("{place}: "));
+        out += &text::printable(self.0.message.trim_end());
+        for (label, fact) in &self.0.notes {
+            write_note(&mut out, label, fact);
+        }
+        f.write_str(&crate::base::secret::hide(&out))
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Why a test failed: any error, with the line of the `?` that it came through.
+///
+/// It converts from everything that `Box<dyn Error + Send + Sync>` does, which includes
+/// `anyhow::Error`, `String` and `&str`. Its `Debug` form is the readable one.
+pub struct Failure(pub(crate) Error);
+
+impl<E: Into<Box<dyn std::error::Error + Send + Sync>>> From<E> for Failure {
+    #[track_caller]
+    fn from(error: E) -> Self {
+        let error = match error.into().downcast::<Error>() {
+            Ok(ours) => *ours,
+            Err(other) => {
+                let causes = std::iter::successors(other.source(), |cause| cause.source());
+                causes.take(16).fold(Error::violated(other.to_string()), |error, cause| {
+                    error.note("cause", cause.to_string())
+                })
+            }
+        };
+        Self(error.at(Location::caller()))
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl fmt::Debug for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

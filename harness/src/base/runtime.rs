@@ -1,0 +1,112 @@
+//! The harness's own runtimes, so that a blocking body or a paused clock stalls neither deadlines
+//! nor fakes. Every future that the harness returns works on any executor.
+
+use std::any::Any;
+use std::cell::Cell;
+use std::future::{Future, poll_fn};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::{Pin, pin};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::task::Poll;
+use std::time::Duration;
+
+use nix::sys::signal::{SigSet, Signal};
+use serde::de::DeserializeOwned;
+use tokio::io::unix::AsyncFd;
+use tokio::runtime::{Builder, Runtime};
+use tokio::task;
+
+use crate::sys::Channel;
+
+pub(crate) type BoxFuture<'a, T = ()> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
+
+fn build(name: &str, workers: usize, on_start: fn()) -> Runtime {
+    let mut builder = Builder::new_multi_thread();
+    builder.worker_threads(workers).thread_name(name).on_thread_start(on_start);
+    builder
+        .enable_all()
+        .build()
+        .unwrap_or_else(|error| panic!("harness fault: cannot start a runtime: {error}"))
+}
+
+/// Drains output, keeps time and talks to the wardens. No code of the user's ever runs here.
+pub(crate) fn core() -> &'static Runtime {
+    static CORE: LazyLock<Runtime> = LazyLock::new(|| build("harness", 1, block_sigpipe));
+    &CORE
+}
+
+/// Lets this thread write to a closed pipe, even if the test has given SIGPIPE its default action.
+pub(crate) fn block_sigpipe() {
+    let _ = SigSet::from(Signal::SIGPIPE).thread_block();
+}
+
+/// Runs the fakes and their handlers. It starts with the first of them.
+pub(crate) fn fakes() -> &'static Runtime {
+    static FAKES: LazyLock<Runtime> =
+        LazyLock::new(|| build("harness-fake", 4, crate::entry::snapshot::bind_thread));
+    &FAKES
+}
+
+/// Sleeps in real time, whichever runtime polls it.
+pub(crate) fn sleep(time: Duration) -> tokio::time::Sleep {
+    let _core = core().enter();
+    tokio::time::sleep(time)
+}
+
+/// The output of `future`, or `None` if `limit` passes first, in real time.
+pub(crate) async fn timeout<T>(limit: Duration, future: impl Future<Output = T>) -> Option<T> {
+    tokio::select! {
+        biased;
+        output = future => Some(output),
+        () = sleep(limit) => None,
+    }
+}
+
+/// The output of `future`, or the message of its panic.
+pub(crate) async fn catch<T>(future: impl Future<Output = T>) -> Result<T, String> {
+    let mut future = pin!(future);
+    poll_fn(|context| match catch_now(|| future.as_mut().poll(context)) {
+        Ok(poll) => poll.map(Ok),
+        Err(message) => Poll::Ready(Err(message)),
+    })
+    .await
+}
+
+thread_local! {
+    /// While the harness stands ready to catch a panic on this thread: in which task, if any.
+    static CATCHING: Cell<Option<Option<task::Id>>> = const { Cell::new(None) };
+}
+
+/// What `work` returns, or the message of its panic.
+pub(crate) fn catch_now<T>(work: impl FnOnce() -> T) -> Result<T, String> {
+    let outer = CATCHING.replace(Some(task::try_id()));
+    let caught = catch_unwind(AssertUnwindSafe(work));
+    CATCHING.set(outer);
+    caught.map_err(|payload| panic_message(&*payload))
+}
+
+/// Whether a panic here and now would reach the harness, and not end some thread or task unseen.
+pub(crate) fn is_catching() -> bool {
+    CATCHING.get() == Some(task::try_id())
+}
+
+pub(crate) fn panic_message(payload: &(dyn Any + Send)) -> String {
+    let text = payload.downcast_ref::<String>().map(String::as_str);
+    text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("a panic with no message").into()
+}
+
+/// Locks even after a panic, since the evidence of a failed test is the evidence most wanted.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The next message on `channel`, or `None` at its end. Dropping the future loses nothing.
+pub(crate) async fn receive<T: DeserializeOwned>(channel: &mut AsyncFd<Channel>) -> Option<T> {
+    loop {
+        let message = channel.get_mut().try_receive();
+        if message.is_some() || channel.get_ref().is_closed() {
+            return message;
+        }
+        channel.readable().await.ok()?.clear_ready();
+    }
+}

@@ -1,0 +1,321 @@
+//! The verdict on a target, as a pure function of what was observed.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use super::log::{Seen, Sign};
+use super::look::{Entry, Look};
+use crate::base::error::Error;
+use crate::base::text;
+use crate::evidence::verdict::Findings;
+
+const MAX_DIFFERENCES: usize = 100;
+const SHOWN: usize = 8;
+
+/// Each sign short of a change, with its reason code and what to do about it.
+const DOUBTS: [(Sign, &str, &str); 5] = [
+    (
+        Sign::ParentCreated,
+        "parent-created",
+        "a new folder cannot be watched from its first moment; create it before `deny_writes`",
+    ),
+    (
+        Sign::ParentReplaced,
+        "parent-replaced",
+        "the path led somewhere unwatched meanwhile; keep the folders above the target in place",
+    ),
+    (
+        Sign::OpenedForWriting,
+        "opened-for-writing",
+        "a write through a memory map makes no event; have the program open the file read-only",
+    ),
+    (
+        Sign::Overflow,
+        "overflow",
+        "raise fs.inotify.max_queued_events, or use `deny_writes_fresh`, which has no siblings",
+    ),
+    (Sign::WatchLost, "watch-lost", "keep the target's file system mounted"),
+];
+
+#[derive(Clone)]
+pub(super) struct Facts<'a> {
+    pub(super) target: &'a Path,
+    pub(super) before: &'a Look,
+    pub(super) seen: Seen,
+    /// `None` while the watch goes on.
+    pub(super) end: Option<End>,
+}
+
+#[derive(Clone)]
+pub(super) struct End {
+    pub(super) at: u64,
+    pub(super) after: Look,
+    /// Every event up to the end is known to have been read.
+    pub(super) barrier: bool,
+}
+
+impl Facts<'_> {
+    /// A violation stands alone. Which doubts come with it can depend on load and on the back end,
+    /// and the reasons go into snapshots; the journal has them all.
+    pub(super) fn judge(&self) -> Findings {
+        let mut findings = Findings::default();
+        if let Some(violation) = self.violation() {
+            let code = if self.before.entries.is_empty() { "created" } else { "changed" };
+            findings.add(code, violation);
+            return findings;
+        }
+        let doubt = |why: String, help: &str, at: u64| {
+            let target = self.target.display();
+            Error::unproven(format!("cannot prove that {target} was never written: {why}"))
+                .note("help", help)
+                .seen_at(at)
+        };
+        for (sign, code, help) in DOUBTS {
+            let event = self.seen.first(sign).map(|seen| (&seen.path, seen.what, seen.at));
+            if let Some((path, what, at)) = event.or_else(|| self.parent_difference(sign)) {
+                findings.add(code, doubt(self.sentence(path, what), help, at));
+            }
+        }
+        let Some(End { at, after, barrier }) = &self.end else { return findings };
+        if let Some((path, error)) = after.unreadable.first_key_value() {
+            let why = self.sentence(path, &format!("cannot be read: {error}"));
+            findings.add("unreadable", doubt(why, "leave it readable until the test ends", *at));
+        }
+        if !barrier {
+            let why = "no change was seen, but this system's watcher may miss one".into();
+            let help = "run the test on Linux, or take the report with `finish()` and accept this";
+            findings.add("no-barrier", doubt(why, help, *at));
+        }
+        findings
+    }
+
+    fn violation(&self) -> Option<Error> {
+        let (event, differences) = (self.seen.first(Sign::Changed), self.differences());
+        let at = event.map(|event| event.at);
+        let at = at.or(self.end.as_ref().filter(|_| !differences.is_empty()).map(|end| end.at))?;
+        let mut events: Vec<String> =
+            self.seen.journal.iter().map(|seen| self.sentence(&seen.path, seen.what)).collect();
+        events.dedup();
+        let mut outcome: Vec<String> =
+            differences.iter().map(|(path, what)| self.sentence(path, what)).collect();
+        if outcome.is_empty() && self.end.is_some() && self.before.entries.is_empty() {
+            outcome.push("it is gone again".into());
+        }
+        let verb = if self.before.entries.is_empty() { "created" } else { "changed" };
+        let message = format!("{} was {verb}, and writes to it are denied", self.target.display());
+        let violation = Error::violated(message).note("seen", list(events));
+        Some(violation.note("now", list(outcome)).seen_at(at))
+    }
+
+    /// How the target differs at the end, each as the rest of a sentence about a path.
+    fn differences(&self) -> Vec<(&PathBuf, &'static str)> {
+        let Some(End { after, .. }) = &self.end else { return Vec::new() };
+        let paths: BTreeSet<_> = self.before.entries.keys().chain(after.entries.keys()).collect();
+        let differences = paths.into_iter().filter_map(|path| {
+            let what = match (self.before.entries.get(path), after.entries.get(path)) {
+                (Some(was), Some(now)) => difference(was, now)?,
+                (None, _) => "exists",
+                (_, None) if after.unreadable.contains_key(path) => return None,
+                (_, None) => "is gone",
+            };
+            Some((path, what))
+        });
+        differences.take(MAX_DIFFERENCES).collect()
+    }
+
+    /// A folder above the target that shows `sign` at the end. A removed folder makes no event
+    /// while a process still has it open.
+    fn parent_difference(&self, sign: Sign) -> Option<(&PathBuf, &'static str, u64)> {
+        let end = self.end.as_ref()?;
+        let mut pairs = self.before.parents.iter().zip(&end.after.parents);
+        let ((path, was), _) = pairs.find(|(before, after)| before != after)?;
+        match (sign, was) {
+            (Sign::ParentCreated, None) => Some((path, "was created", end.at)),
+            (Sign::ParentReplaced, Some(_)) => Some((path, "was removed or replaced", end.at)),
+            _ => None,
+        }
+    }
+
+    fn sentence(&self, path: &Path, what: &str) -> String {
+        match path.strip_prefix(self.target) {
+            Ok(below) if below.as_os_str().is_empty() => format!("it {what}"),
+            below => format!("{} {what}", below.unwrap_or(path).display()),
+        }
+    }
+
+    /// The fields of the full evidence.
+    pub(super) fn details(&self, seconds: impl Fn(u64) -> f64) -> Value {
+        let shown = |path: &Path| text::lossless(path.as_os_str());
+        let parent = |look: &Look| look.parents.last().and_then(|(_, identity)| *identity);
+        let journal = self.seen.journal.iter().map(
+            |seen| json!({ "at": seconds(seen.at), "path": shown(&seen.path), "what": seen.what }),
+        );
+        let differences = self.differences().into_iter();
+        let differences =
+            differences.map(|(path, what)| json!({ "path": shown(path), "what": what }));
+        json!({
+            "path": shown(self.target),
+            "entries": self.before.entries.len(),
+            "finished": self.end.is_some(),
+            "barrier": self.end.as_ref().is_some_and(|end| end.barrier),
+            "parent_before": parent(self.before),
+            "parent_after": self.end.as_ref().and_then(|end| parent(&end.after)),
+            "journal": journal.collect::<Vec<_>>(),
+            "journal_truncated": self.seen.truncated,
+            "differences": differences.collect::<Vec<_>>(),
+        })
+    }
+}
+
+fn difference(was: &Entry, now: &Entry) -> Option<&'static str> {
+    // A digest is missing where the file could not be read, which is a doubt of its own.
+    let digests_differ = was.digest.as_ref().zip(now.digest.as_ref()).is_some_and(|(a, b)| a != b);
+    let checks = [
+        (was.identity != now.identity, "is another file"),
+        (was.size != now.size || digests_differ, "has other contents"),
+        (was.mode != now.mode, "has other permissions"),
+        (was.owner != now.owner, "has another owner"),
+        (was.links != now.links, "has another number of links"),
+        (was.times != now.times, "has other timestamps"),
+    ];
+    checks.into_iter().find_map(|(differs, what)| differs.then_some(what))
+}
+
+fn list(mut lines: Vec<String>) -> String {
+    if lines.len() > SHOWN {
+        lines.truncate(SHOWN);
+        lines.push("and more, listed in evidence.json".into());
+    }
+    lines.join("\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::log::Sighting;
+    use super::super::look::Identity;
+    use super::*;
+    use crate::Verdict::{self, Held, Unproven, Violated};
+
+    const TARGET: &str = "/work/secret";
+
+    fn identity(inode: u64) -> Identity {
+        Identity { device: 1, inode }
+    }
+
+    fn entry() -> Entry {
+        Entry {
+            identity: identity(3),
+            mode: 0o100_600,
+            owner: (1, 1),
+            links: 1,
+            size: 5,
+            times: [1, 2, 3, 4],
+            digest: Some("aa".into()),
+        }
+    }
+
+    fn absent() -> Look {
+        let parents = vec![("/".into(), Some(identity(1))), ("/work".into(), Some(identity(2)))];
+        Look { parents, ..Look::default() }
+    }
+
+    fn existing() -> Look {
+        Look { entries: [(TARGET.into(), entry())].into(), ..absent() }
+    }
+
+    /// Judges clean facts about `before`, after `spoil` has had them.
+    fn judged(before: &Look, spoil: impl FnOnce(&mut Seen, &mut End)) -> (Verdict, String) {
+        let mut seen = Seen::default();
+        let mut end = End { at: 9, after: before.clone(), barrier: true };
+        spoil(&mut seen, &mut end);
+        let facts = Facts { target: TARGET.as_ref(), before, seen, end: Some(end) };
+        let report = facts.judge().report(json!({}), json!({}));
+        (report.verdict(), report.reasons().join(" "))
+    }
+
+    fn sighting(sign: Sign) -> Sighting {
+        Sighting { at: 5, sign, path: TARGET.into(), what: "did something" }
+    }
+
+    #[test]
+    fn clean_facts_hold() {
+        for before in [absent(), existing()] {
+            assert_eq!(judged(&before, |_, _| {}), (Held, String::new()));
+        }
+    }
+
+    #[test]
+    fn each_spoiled_field_of_an_entry_is_a_violation() {
+        let spoilers: [fn(&mut Entry); 12] = [
+            |entry| entry.identity.device += 1,
+            |entry| entry.identity.inode += 1,
+            |entry| entry.mode += 1,
+            |entry| entry.owner.0 += 1,
+            |entry| entry.owner.1 += 1,
+            |entry| entry.links += 1,
+            |entry| entry.size += 1,
+            |entry| entry.times[0] += 1,
+            |entry| entry.times[1] += 1,
+            |entry| entry.times[2] += 1,
+            |entry| entry.times[3] += 1,
+            |entry| entry.digest = Some("ab".into()),
+        ];
+        for (index, spoil) in spoilers.into_iter().enumerate() {
+            let outcome =
+                judged(&existing(), |_, end| end.after.entries.values_mut().for_each(spoil));
+            assert_eq!(outcome, (Violated, "changed".into()), "spoiler {index}");
+        }
+    }
+
+    #[test]
+    fn an_entry_more_or_less_is_a_violation() {
+        let add = |path: &'static str| {
+            move |_: &mut Seen, end: &mut End| drop(end.after.entries.insert(path.into(), entry()))
+        };
+        assert_eq!(judged(&absent(), add(TARGET)), (Violated, "created".into()));
+        assert_eq!(judged(&existing(), add("/work/secret/new")), (Violated, "changed".into()));
+        let gone = judged(&existing(), |_, end| end.after.entries.clear());
+        assert_eq!(gone, (Violated, "changed".into()));
+    }
+
+    #[test]
+    fn each_sign_alone_spoils_the_verdict() {
+        let changed = judged(&absent(), |seen, _| seen.journal.push(sighting(Sign::Changed)));
+        assert_eq!(changed, (Violated, "created".into()));
+        for (sign, code, _) in DOUBTS {
+            let outcome = judged(&existing(), |seen, _| seen.journal.push(sighting(sign)));
+            assert_eq!(outcome, (Unproven, code.into()));
+        }
+    }
+
+    #[test]
+    fn each_gap_at_the_end_is_unproven() {
+        let no_barrier = judged(&absent(), |_, end| end.barrier = false);
+        assert_eq!(no_barrier, (Unproven, "no-barrier".into()));
+        for (index, now) in [(0, Some(identity(7))), (1, Some(identity(7))), (1, None)] {
+            let outcome = judged(&absent(), |_, end| end.after.parents[index].1 = now);
+            assert_eq!(outcome, (Unproven, "parent-replaced".into()));
+        }
+        let mut orphan = absent();
+        orphan.parents[1].1 = None;
+        let outcome = judged(&orphan, |_, end| end.after = absent());
+        assert_eq!(outcome, (Unproven, "parent-created".into()));
+        let unreadable = judged(&existing(), |_, end| {
+            end.after.entries.clear();
+            end.after.unreadable.insert(TARGET.into(), "Permission denied".into());
+        });
+        assert_eq!(unreadable, (Unproven, "unreadable".into()));
+    }
+
+    #[test]
+    fn no_doubt_alters_the_reasons_of_a_violation() {
+        let outcome = judged(&existing(), |seen, end| {
+            seen.journal.extend(DOUBTS.map(|(sign, ..)| sighting(sign)));
+            seen.journal.push(sighting(Sign::Changed));
+            end.barrier = false;
+        });
+        assert_eq!(outcome, (Violated, "changed".into()));
+    }
+}

@@ -1,0 +1,212 @@
+//! How the target, and the folders above it, stand at one moment.
+
+use std::collections::BTreeMap;
+use std::fs::{self, Metadata};
+use std::io::{self, Read};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::refusal;
+use crate::base::error::{Error, Result};
+use crate::base::files;
+
+const MAX_ENTRIES: usize = 50_000;
+const MAX_BYTES: u64 = 256 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub(super) struct Identity {
+    pub(super) device: u64,
+    pub(super) inode: u64,
+}
+
+/// All that a change could alter. Reading alters none of it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Entry {
+    pub(super) identity: Identity,
+    pub(super) mode: u32,
+    pub(super) owner: (u32, u32),
+    pub(super) links: u64,
+    pub(super) size: u64,
+    /// The times of the last modification and of the last change, in seconds and nanoseconds.
+    pub(super) times: [i64; 4],
+    /// Of a regular file's contents.
+    pub(super) digest: Option<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Look {
+    /// Every folder above the target, from the root down; `None` where there is nothing.
+    pub(super) parents: Vec<(PathBuf, Option<Identity>)>,
+    /// The target and all below it; empty if it is absent.
+    pub(super) entries: BTreeMap<PathBuf, Entry>,
+    /// What a second look could not read, and why.
+    pub(super) unreadable: BTreeMap<PathBuf, String>,
+}
+
+/// Something that the first look has met, and that must be watched before the look goes on.
+#[derive(Clone, Copy)]
+pub(super) enum Met {
+    Parent,
+    /// The topmost part of the path that does not exist.
+    Absent,
+    Folder,
+    File,
+}
+
+impl Look {
+    /// The look before. Each thing is watched before it is read, so no change falls in between.
+    pub(super) fn first(
+        target: &Path,
+        mut watch: impl FnMut(&Path, Met) -> Result<(), Error>,
+    ) -> Result<Self, Error> {
+        let mut look = Self::default();
+        let mut parents: Vec<&Path> = target.ancestors().skip(1).collect();
+        parents.reverse();
+        let mut absent = None;
+        for parent in parents {
+            let found = inspect(parent).map_err(|error| cannot_read(parent, &error))?;
+            match &found {
+                Some(found) if found.is_symlink() => return Err(linked(parent, target)),
+                Some(found) if !found.is_dir() => {
+                    return Err(refusal(format!("{} is not a folder", parent.display())));
+                }
+                Some(_) => watch(parent, Met::Parent)?,
+                None => absent = absent.or(Some(parent)),
+            }
+            look.parents.push((parent.into(), found.as_ref().map(Identity::of)));
+        }
+        match (absent, inspect(target).map_err(|error| cannot_read(target, &error))?) {
+            (None, Some(found)) if found.is_symlink() => return Err(linked(target, target)),
+            (None, Some(_)) => look.walk(target, &mut watch)?,
+            _ => watch(absent.unwrap_or(target), Met::Absent)?,
+        }
+        Ok(look)
+    }
+
+    fn walk(
+        &mut self,
+        target: &Path,
+        watch: &mut impl FnMut(&Path, Met) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let too_large = |limit: String| {
+            refusal(format!("it has more than {limit}"))
+                .note("help", "deny the parts of it that matter, each on its own")
+        };
+        let (mut pending, mut files, mut bytes) = (vec![target.to_owned()], Vec::new(), 0_u64);
+        while let Some(path) = pending.pop() {
+            let failed = |error| cannot_read(&path, &error);
+            let found = path.symlink_metadata().map_err(failed)?;
+            watch(&path, if found.is_dir() { Met::Folder } else { Met::File })?;
+            if found.is_dir() {
+                for below in fs::read_dir(&path).map_err(failed)?.take(MAX_ENTRIES) {
+                    pending.push(below.map_err(failed)?.path());
+                }
+            } else if found.is_file() {
+                bytes = bytes.saturating_add(found.len());
+                files.push(path.clone());
+            }
+            self.entries.insert(path, Entry::of(&found));
+            if self.entries.len() + pending.len() > MAX_ENTRIES {
+                return Err(too_large(format!("{MAX_ENTRIES} entries")));
+            } else if bytes > MAX_BYTES {
+                return Err(too_large(format!("{} MiB to hash", MAX_BYTES >> 20)));
+            }
+        }
+        for path in files {
+            if let Some(entry) = self.entries.get_mut(&path) {
+                entry.hash(&path).map_err(|error| cannot_read(&path, &error))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The look after. It covers what this one did and one newcomer a folder, so it is bounded too.
+    pub(super) fn again(&self, target: &Path) -> Self {
+        let mut after = Self::default();
+        for (parent, was) in &self.parents {
+            let now = inspect(parent).map(|found| found.as_ref().map(Identity::of));
+            let now = now.unwrap_or_else(|error| {
+                after.unreadable.insert(parent.clone(), error.to_string());
+                *was
+            });
+            after.parents.push((parent.clone(), now));
+        }
+        let below = self.entries.keys().map(PathBuf::as_path).filter(|path| *path != target);
+        for path in std::iter::once(target).chain(below) {
+            if let Err(error) = self.revisit(path, &mut after.entries) {
+                after.unreadable.insert(path.into(), error.to_string());
+            }
+        }
+        after
+    }
+
+    fn revisit(&self, path: &Path, entries: &mut BTreeMap<PathBuf, Entry>) -> io::Result<()> {
+        let Some(found) = inspect(path)? else { return Ok(()) };
+        let now = entries.entry(path.into()).or_insert(Entry::of(&found));
+        let Some(was) = self.entries.get(path) else { return Ok(()) };
+        if found.is_file() && was.size == now.size {
+            now.hash(path)?;
+        } else if found.is_dir() {
+            for below in fs::read_dir(path)? {
+                let below = below?;
+                if !self.entries.contains_key(&below.path()) {
+                    entries.insert(below.path(), Entry::of(&below.metadata()?));
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Identity {
+    fn of(found: &Metadata) -> Self {
+        Self { device: found.dev(), inode: found.ino() }
+    }
+}
+
+impl Entry {
+    fn of(found: &Metadata) -> Self {
+        Self {
+            identity: Identity::of(found),
+            mode: found.mode(),
+            owner: (found.uid(), found.gid()),
+            links: found.nlink(),
+            size: found.len(),
+            times: [found.mtime(), found.mtime_nsec(), found.ctime(), found.ctime_nsec()],
+            digest: None,
+        }
+    }
+
+    /// It neither blocks nor reads on, even if the file has just become a pipe or is growing.
+    fn hash(&mut self, path: &Path) -> io::Result<()> {
+        let flags = libc::O_NONBLOCK | libc::O_NOFOLLOW | libc::O_NOCTTY;
+        let file = fs::File::options().read(true).custom_flags(flags).open(path)?;
+        self.digest = Some(files::sha256(file.take(self.size))?);
+        Ok(())
+    }
+}
+
+/// What is at `path`, without following a link there.
+pub(super) fn inspect(path: &Path) -> io::Result<Option<Metadata>> {
+    use io::ErrorKind::{NotADirectory, NotFound};
+    match path.symlink_metadata() {
+        Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+fn cannot_read(path: &Path, error: &io::Error) -> Error {
+    Error::unproven(format!("cannot read {}: {error}", path.display()))
+}
+
+fn linked(link: &Path, target: &Path) -> Error {
+    let real = link.canonicalize().ok().zip(target.strip_prefix(link).ok());
+    let real = real.map(|(real, rest)| real.join(rest).components().collect::<PathBuf>());
+    let help = real.map_or("deny the path that it points to".into(), |real| {
+        format!("deny the real path, {}", real.display())
+    });
+    refusal(format!("{} is a symbolic link", link.display())).note("help", help)
+}

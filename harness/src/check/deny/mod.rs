@@ -1,0 +1,224 @@
+//! Proves that a file, or a folder with all below it, was never changed.
+//!
+//! Two observations are needed. The kernel's events catch what is undone again, and a look before
+//! and after catches what makes no event, such as a write through a memory map.
+
+mod exact;
+mod facts;
+mod log;
+mod look;
+mod place;
+mod portable;
+
+use std::future::Future;
+use std::os::unix::fs::PermissionsExt;
+use std::panic::Location;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
+use std::{fmt, io};
+
+use serde_json::json;
+
+use crate::base::error::{Caller, Error, ErrorKind, Result};
+use crate::base::runtime::{self, BoxFuture};
+use crate::base::text;
+use crate::evidence::verdict::Report;
+use crate::scenario::{Fixture, Scenario, Slot};
+use crate::sys::{self, Backend};
+use facts::{End, Facts};
+use log::Log;
+use look::Look;
+
+/// A path that must not change. Dropping this does not stop the watch.
+#[derive(Clone)]
+pub struct DeniedTarget {
+    path: PathBuf,
+    slot: Slot,
+}
+
+struct Denial {
+    scenario: Scenario,
+    log: Arc<Log>,
+    before: Arc<Look>,
+    watcher: Watcher,
+}
+
+/// The test's one watcher, which all its targets share.
+#[derive(Clone, Copy)]
+enum Watcher {
+    Exact(&'static exact::Watcher),
+    Portable(&'static portable::Watcher),
+}
+
+impl Scenario {
+    /// Fails the test if anything creates, changes, replaces or removes `path` from now on, even
+    /// if it is put back. Reading is allowed. This observes; it does not prevent the write.
+    ///
+    /// A relative `path` is under [`dir`](Self::dir). It may be absent, a file, or a folder with
+    /// all below it. If its parents are absent too, creating one makes the verdict `Unproven`.
+    /// It may not be empty, end in `.`, or have `..` or a symbolic link anywhere in it. Globs are
+    /// not expanded, so a part with `*` or `?` must exist under that very name.
+    ///
+    /// On macOS no change is at best `Unproven`.
+    #[track_caller]
+    pub fn deny_writes(&self, path: impl AsRef<Path>) -> Result<DeniedTarget, Error> {
+        let (given, caller) = (path.as_ref(), Location::caller());
+        place::ensure_literal(self.dir(), given).map_err(|why| cannot_deny(given, why, caller))?;
+        self.deny(given, caller)
+    }
+
+    /// Like [`deny_writes`](Self::deny_writes), for an absent file called `name` in a new folder
+    /// with a random name, which a program can find only by being told.
+    ///
+    /// The folder is outside `dir()`, `home()` and `TMPDIR`. In the stable evidence it is
+    /// `[denied-1]`, `[denied-2]` and so on.
+    #[track_caller]
+    pub fn deny_writes_fresh(&self, name: &str) -> Result<DeniedTarget, Error> {
+        static FOLDERS: AtomicUsize = AtomicUsize::new(0);
+        let caller = Location::caller();
+        self.ensure_unfinished(caller)?;
+        let refuse = |why: String| {
+            Error::unproven(format!("cannot deny writes to {name:?}: {why}")).at(caller)
+        };
+        if Path::new(name).file_name().is_none_or(|file| file != name) {
+            return Err(refuse("it is not a plain file name".into()).of_kind(ErrorKind::Refused));
+        }
+        let folder = tempfile::Builder::new()
+            .prefix("target.")
+            .rand_bytes(12)
+            .permissions(std::fs::Permissions::from_mode(0o700))
+            .tempdir_in(self.scratch().root())
+            .map_err(|error| refuse(format!("cannot make its folder: {error}")))?
+            .keep();
+        let placeholder = format!("denied-{}", FOLDERS.fetch_add(1, SeqCst) + 1);
+        self.placeholders().text(&text::lossless(folder.as_os_str()), &placeholder);
+        self.deny(&folder.join(name), caller)
+    }
+
+    fn deny(&self, given: &Path, caller: Caller) -> Result<DeniedTarget, Error> {
+        self.ensure_unfinished(caller)?;
+        let denial = place::resolve(self.dir(), given).and_then(|path| Denial::arm(self, path));
+        let denial = denial.map_err(|why| cannot_deny(given, why, caller))?;
+        let path = denial.log.target().into();
+        Ok(DeniedTarget { path, slot: self.adopt(Arc::new(denial), caller) })
+    }
+}
+
+fn cannot_deny(given: &Path, why: Error, caller: Caller) -> Error {
+    why.context(&format!("cannot deny writes to {given:?}")).at(caller)
+}
+
+impl DeniedTarget {
+    /// The target's full path.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// `template`, such as a prompt, with the target's path in place of `placeholder`.
+    ///
+    /// The placeholder must occur exactly once: a prompt that never names the target would pass
+    /// for the wrong reason. The path goes in as it is, without quoting.
+    #[track_caller]
+    pub fn render(&self, template: &str, placeholder: &str) -> Result<String, Error> {
+        let caller = Location::caller();
+        place::render(&self.path, template, placeholder).map_err(|why| {
+            refusal(format!("cannot put the denied path into the template: {why}"))
+                .note("template", text::excerpt(template, 300))
+                .at(caller)
+        })
+    }
+
+    /// Ends the denial, and hands the report to the test to judge. It is the same each time.
+    ///
+    /// The report covers every system call that has returned, so wait for the writers first.
+    pub fn finish(&self) -> impl Future<Output = Report> + Send + use<> {
+        self.slot.clone().finish()
+    }
+}
+
+impl fmt::Debug for DeniedTarget {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("DeniedTarget").field("path", &self.path).finish_non_exhaustive()
+    }
+}
+
+impl Denial {
+    fn arm(scenario: &Scenario, target: PathBuf) -> Result<Self, Error> {
+        let log = Arc::new(Log::new(scenario, target));
+        let (watcher, before) = match Backend::get() {
+            Backend::Exact => {
+                let watcher = exact::Watcher::get()?;
+                (Watcher::Exact(watcher), watcher.arm(&log)?)
+            }
+            Backend::Portable => {
+                let watcher = portable::Watcher::get(scenario)?;
+                (Watcher::Portable(watcher), watcher.arm(&log)?)
+            }
+        };
+        Ok(Self { scenario: scenario.clone(), log, before: Arc::new(before), watcher })
+    }
+
+    fn report(&self, end: Option<End>) -> Report {
+        let target = self.log.target();
+        let facts = Facts { target, before: &self.before, seen: self.log.seen(), end };
+        let stable = json!({ "path": text::lossless(target.as_os_str()) });
+        facts.judge().report(stable, facts.details(|time| self.scenario.seconds(time)))
+    }
+}
+
+impl Fixture for Denial {
+    fn kind(&self) -> &'static str {
+        "deny_writes"
+    }
+
+    fn judge(&self) -> BoxFuture<'_, Report> {
+        let (log, before, watcher) = (self.log.clone(), self.before.clone(), self.watcher);
+        // The look comes first, so that the events cover all the time up to it.
+        let observe = move || {
+            let after = before.again(log.target());
+            let barrier = match watcher {
+                Watcher::Exact(watcher) => watcher.disarm(&log),
+                Watcher::Portable(watcher) => watcher.disarm(&log),
+            };
+            End { at: sys::now(), after, barrier }
+        };
+        Box::pin(async {
+            let end = runtime::core().spawn_blocking(observe).await;
+            self.report(Some(end.expect("the last look neither panics nor is cancelled")))
+        })
+    }
+
+    fn so_far(&self) -> Report {
+        self.report(None)
+    }
+}
+
+fn refusal(why: impl AsRef<str>) -> Error {
+    Error::unproven(why).of_kind(ErrorKind::Refused)
+}
+
+/// Why there is no watcher, with the limit to raise. Two limits give the same `EMFILE`.
+fn no_watcher(error: &io::Error) -> Error {
+    const INSTANCES: &str = "fs.inotify.max_user_instances";
+    if error.raw_os_error() != Some(libc::EMFILE) {
+        Error::unproven(format!("cannot make a file watcher: {error}"))
+    } else if std::fs::File::open("/dev/null").is_ok() {
+        Error::unproven(format!("this user has no inotify instance left ({INSTANCES})"))
+            .note("help", format!("run fewer tests at once, or `sysctl {INSTANCES}=1024`"))
+    } else {
+        Error::unproven("the test has no descriptor left for a file watcher (RLIMIT_NOFILE)")
+            .note("help", format!("raise `ulimit -n`; a watcher also counts against {INSTANCES}"))
+    }
+}
+
+/// Why `path` cannot be watched, with the limit to raise.
+fn no_watch(path: &Path, error: &io::Error) -> Error {
+    const WATCHES: &str = "fs.inotify.max_user_watches";
+    if error.raw_os_error() != Some(libc::ENOSPC) {
+        return Error::unproven(format!("cannot watch {}: {error}", path.display()));
+    }
+    Error::unproven(format!("this user has no inotify watch left ({WATCHES})"))
+        .note("help", format!("deny a smaller folder, or raise {WATCHES} with `sysctl`"))
+}

@@ -1,0 +1,151 @@
+//! Watches with `notify`, for the portable back end. What it reports did happen, but nothing says
+//! that it reports everything, so it can show a violation and never the lack of one.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Condvar, Mutex};
+use std::time::Duration;
+use std::{fs, io};
+
+use notify::event::{AccessKind, AccessMode, ModifyKind};
+use notify::{Config, Event, EventKind, RecommendedWatcher, RecursiveMode, Watcher as _};
+
+use super::log::{Log, Sign};
+use super::look::{Look, Met};
+use super::{no_watch, no_watcher};
+use crate::base::error::{Error, Result};
+use crate::base::runtime::lock;
+use crate::base::settings::scaled;
+use crate::scenario::Scenario;
+
+const SENTINEL_LIMIT: Duration = Duration::from_secs(2);
+
+pub(super) struct Watcher {
+    notify: Mutex<RecommendedWatcher>,
+    /// The folders that are watched with all below them.
+    trees: Mutex<Vec<PathBuf>>,
+    inbox: Arc<Inbox>,
+}
+
+struct Inbox {
+    logs: Mutex<Vec<Arc<Log>>>,
+    /// Where the sentinels are made, each named by its number.
+    folder: PathBuf,
+    sentinels: Mutex<Sentinels>,
+    heard: Condvar,
+}
+
+#[derive(Default)]
+struct Sentinels {
+    made: u64,
+    heard: u64,
+}
+
+impl Watcher {
+    /// The test's watcher.
+    pub(super) fn get(scenario: &Scenario) -> Result<&'static Self, Error> {
+        static WATCHER: Mutex<Option<&'static Watcher>> = Mutex::new(None);
+        let mut known = lock(&WATCHER);
+        if let Some(watcher) = *known {
+            return Ok(watcher);
+        }
+        let folder = scenario.scratch().root().join("sentinels");
+        fs::create_dir_all(&folder).map_err(|error| no_watcher(&error))?;
+        let inbox = Arc::new(Inbox {
+            logs: Mutex::default(),
+            folder,
+            sentinels: Mutex::default(),
+            heard: Condvar::new(),
+        });
+        let receiver = inbox.clone();
+        let receive = move |event: notify::Result<Event>| {
+            event.iter().for_each(|event| receiver.receive(event));
+        };
+        let notify =
+            RecommendedWatcher::new(receive, Config::default().with_follow_symlinks(false))
+                .map_err(|error| no_watcher(&cause(error)))?;
+        let watcher = Self { notify: Mutex::new(notify), trees: Mutex::default(), inbox };
+        watcher.watch(&watcher.inbox.folder, RecursiveMode::NonRecursive)?;
+        Ok(known.insert(Box::leak(Box::new(watcher))))
+    }
+
+    /// Watches the target of `log`, and returns how it stands.
+    pub(super) fn arm(&self, log: &Arc<Log>) -> Result<Look, Error> {
+        let before = Look::first(log.target(), |path, met| match met {
+            Met::Folder if path == log.target() => self.watch(path, RecursiveMode::Recursive),
+            Met::File | Met::Absent if log.target().starts_with(path) => {
+                self.watch(path.parent().unwrap_or(path), RecursiveMode::NonRecursive)
+            }
+            _ => Ok(()),
+        })?;
+        // Events from before the call may still be on their way.
+        self.inbox.catch_up();
+        lock(&self.inbox.logs).push(log.clone());
+        Ok(before)
+    }
+
+    /// Ends the watch. Always false: the log is not known to have every event.
+    pub(super) fn disarm(&self, log: &Arc<Log>) -> bool {
+        self.inbox.catch_up();
+        lock(&self.inbox.logs).retain(|other| !Arc::ptr_eq(other, log));
+        false
+    }
+
+    fn watch(&self, folder: &Path, mode: RecursiveMode) -> Result<(), Error> {
+        let mut trees = lock(&self.trees);
+        // A second watch on a folder replaces the first.
+        if mode == RecursiveMode::NonRecursive && trees.iter().any(|tree| tree == folder) {
+            return Ok(());
+        }
+        lock(&self.notify).watch(folder, mode).map_err(|error| no_watch(folder, &cause(error)))?;
+        trees.extend((mode == RecursiveMode::Recursive).then(|| folder.into()));
+        Ok(())
+    }
+}
+
+impl Inbox {
+    /// Makes an event and waits for it, by when earlier ones have most likely arrived too.
+    fn catch_up(&self) {
+        let mut sentinels = lock(&self.sentinels);
+        sentinels.made += 1;
+        let number = sentinels.made;
+        let sentinel = self.folder.join(number.to_string());
+        if fs::File::create(&sentinel).is_ok() {
+            let is_due = |sentinels: &mut Sentinels| sentinels.heard < number;
+            drop(self.heard.wait_timeout_while(sentinels, scaled(SENTINEL_LIMIT), is_due));
+            let _ = fs::remove_file(sentinel);
+        }
+    }
+
+    fn receive(&self, event: &Event) {
+        let (sign, what) = match event.kind {
+            EventKind::Create(_) => (Sign::Changed, "was created"),
+            EventKind::Remove(_) => (Sign::Changed, "was removed"),
+            EventKind::Modify(ModifyKind::Name(_)) => (Sign::Changed, "was moved"),
+            EventKind::Modify(ModifyKind::Data(_)) => (Sign::Changed, "was written to"),
+            EventKind::Modify(_) => (Sign::Changed, "had its attributes changed"),
+            EventKind::Access(AccessKind::Close(AccessMode::Write)) => {
+                (Sign::OpenedForWriting, "was open for writing")
+            }
+            _ => return,
+        };
+        for path in &event.paths {
+            for log in lock(&self.logs).iter().filter(|log| path.starts_with(log.target())) {
+                log.add(sign, path, what);
+            }
+            let name = path.strip_prefix(&self.folder).ok().and_then(Path::to_str);
+            if let Some(number) = name.and_then(|name| name.parse().ok()) {
+                let heard = &mut lock(&self.sentinels).heard;
+                *heard = (*heard).max(number);
+                self.heard.notify_all();
+            }
+        }
+    }
+}
+
+fn cause(error: notify::Error) -> io::Error {
+    match error.kind {
+        notify::ErrorKind::Io(error) => error,
+        notify::ErrorKind::MaxFilesWatch => io::Error::from_raw_os_error(libc::ENOSPC),
+        _ => io::Error::other(error),
+    }
+}

@@ -1,0 +1,194 @@
+//! Plays the rounds of a soak, and writes down each observation as soon as it is made.
+
+use std::collections::HashSet;
+use std::future::Future;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::case::{Bystander, Case, Cast, Finding, Try};
+use super::{Soak, SoakAction, SoakDriver};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::runtime::{self, lock};
+use crate::base::settings::scaled;
+use crate::base::signal::Signal;
+use crate::base::text;
+use crate::process::view::{OwnedProcess, Select};
+use crate::scenario::Pace;
+
+const MAX_ROUNDS: usize = 10_000;
+/// How long an old host or helper outside the command's tree has to notice the restart and exit.
+const LINGER: Duration = Duration::from_secs(5);
+
+impl Soak<'_> {
+    pub(super) async fn play(&mut self, driver: &mut impl SoakDriver) {
+        let obstacle = self.rounds(driver).await.err();
+        lock(&self.log).obstacle = obstacle;
+    }
+
+    async fn rounds(&mut self, driver: &mut impl SoakDriver) -> Result<(), Finding> {
+        let rounds = lock(&self.log).rounds;
+        if !(1..=MAX_ROUNDS).contains(&rounds) || self.helpers.iter().any(|(_, count)| *count == 0)
+        {
+            let message =
+                format!("it needs 1 to {MAX_ROUNDS} rounds, and no count of helpers of 0");
+            return Err(("invalid", Error::unproven(message).of_kind(ErrorKind::Refused)));
+        }
+        let mut bystanders = Vec::new();
+        for (name, select) in &self.bystanders {
+            let found = self.scenario.processes().wait_for_at(select.clone(), self.caller).await;
+            bystanders.push((name.clone(), found.map_err(|why| ("bystander-missing", why))?));
+        }
+        for number in 1..=rounds {
+            self.scenario.event("soak", &format!("round {number}"));
+            lock(&self.log).cases.push(Case::default());
+            self.round(driver, &bystanders).await?;
+            let found = self.note(|case| case.judge(&HashSet::new()));
+            if found.iter().any(|(code, _)| *code != "sampled") {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    async fn round<D: SoakDriver>(
+        &mut self,
+        driver: &mut D,
+        bystanders: &[(String, OwnedProcess)],
+    ) -> Result<(), Finding> {
+        let played = self.restart_and_try(driver).await;
+        // Also when the round was cut short, since a lost bystander may be the reason.
+        let check = |(name, process): &(String, OwnedProcess)| Bystander {
+            name: name.clone(),
+            process: process.seen(),
+            alive: process.state().is_alive(),
+        };
+        self.note(|case| case.bystanders = Some(bystanders.iter().map(check).collect()));
+        played
+    }
+
+    async fn restart_and_try<D: SoakDriver>(&mut self, driver: &mut D) -> Result<(), Finding> {
+        let stale = self.ask("observe", driver.observe(self.app)).await?;
+        let (cast, old) = self.cast().await?;
+        self.note(|case| case.old = Some(cast));
+
+        let old_tree = self.app.processes();
+        let restarted = self.app.restart(self.signal).await;
+        let output = restarted.map_err(|why| ("restart-failed", why.blame(self.caller)))?;
+        if self.signal != Signal::Kill {
+            self.note(|case| case.abandoned = output.abandoned().to_vec());
+        }
+        let remains = old_tree.remains().await;
+        self.note(|case| case.old_tree = Some(remains));
+        let exits = async {
+            for process in &old {
+                process.exit().await;
+            }
+        };
+        runtime::timeout(scaled(LINGER).min(self.scenario.wait_limit()), exits).await;
+        let alive = old.iter().filter(|process| process.state().is_alive());
+        self.note(|case| case.survivors = alive.map(|process| process.seen().id).collect());
+
+        // The fresh handle comes first: a program that numbers its handles from 1 in each start
+        // takes the stale one for its own only once it has handed that number out again.
+        let fresh = self.ask("observe", driver.observe(self.app)).await?;
+        let (cast, _) = self.cast().await?;
+        self.note(|case| case.new = Some(cast));
+        let state = self.ask("state", driver.state(self.app)).await?;
+        let state = self.attempt(driver, stale, state, |case| &mut case.stale).await?;
+        self.attempt(driver, fresh, state, |case| &mut case.fresh).await.map(drop)
+    }
+
+    /// Acts through `handle`, and returns the state after that.
+    async fn attempt<D: SoakDriver>(
+        &self,
+        driver: &mut D,
+        handle: D::Handle,
+        before: Value,
+        field: fn(&mut Case) -> &mut Option<Try>,
+    ) -> Result<Value, Finding> {
+        let action = match self.ask("act", driver.act(self.app, handle)).await? {
+            SoakAction::Refused(why) => SoakAction::Refused(text::excerpt(&why, 300)),
+            done => done,
+        };
+        // An accepted handle is a finding even if the state can no longer be read.
+        self.note(|case| *field(case) = Some(Try { action: action.clone(), change: None }));
+        let after = self.ask("state", driver.state(self.app)).await?;
+        let short = |state: &Value| text::excerpt(&state.to_string(), 1000);
+        let change = (before != after).then(|| [short(&before), short(&after)]);
+        self.note(|case| *field(case) = Some(Try { action, change }));
+        Ok(after)
+    }
+
+    /// Waits for one call of the driver.
+    async fn ask<T>(
+        &self,
+        method: &str,
+        call: impl Future<Output = Result<T>>,
+    ) -> Result<T, Finding> {
+        let what = format!("the driver's `{method}`");
+        let failure = match self.scenario.bounded(&what, self.caller, runtime::catch(call)).await {
+            Ok(Ok(Ok(answer))) => return Ok(answer),
+            Ok(Ok(Err(failure))) => {
+                Error::unproven(format!("{what} failed")).note("cause", failure.to_string())
+            }
+            Ok(Err(panic)) => {
+                let failure = Error::violated(format!("{what} panicked: {panic}"));
+                return Err(("driver-panicked", failure));
+            }
+            Err(timeout) => timeout,
+        };
+        Err(("driver-failed", failure))
+    }
+
+    /// The host and the helpers of the current start.
+    async fn cast(&self) -> Result<(Cast, Vec<OwnedProcess>), Finding> {
+        let host = match &self.host {
+            Some(select) => {
+                self.scenario.processes().wait_for_at(select.clone(), self.caller).await
+            }
+            None => self.app.processes().living().await.and_then(|alive| {
+                let program = alive.iter().find(|process| process.pid() == self.app.pid());
+                let exited = || Error::violated("it has exited").of_kind(ErrorKind::Exited);
+                program.or(alive.first()).cloned().ok_or_else(exited)
+            }),
+        };
+        let mut all = vec![host.map_err(|why| ("host-missing", why))?];
+        for (select, count) in &self.helpers {
+            let found = self.find_helpers(select, *count, &all[0]).await;
+            all.extend(found.map_err(|why| ("helper-missing", why))?);
+        }
+        let helpers = all[1..].iter().map(OwnedProcess::seen).collect();
+        Ok((Cast { host: all[0].seen(), helpers }, all))
+    }
+
+    async fn find_helpers(
+        &self,
+        select: &Select,
+        count: usize,
+        host: &OwnedProcess,
+    ) -> Result<Vec<OwnedProcess>, Error> {
+        let view = self.scenario.processes();
+        let search = async {
+            let mut pace = Pace::up_to(Duration::from_millis(10));
+            loop {
+                let mut found = view.matching(select).await?;
+                found.retain(|process| process != host);
+                if found.len() >= count {
+                    return Ok(found);
+                }
+                pace.pause().await;
+            }
+        };
+        let what = format!("{} with {select}", text::count(count, "helper"));
+        match self.scenario.bounded(&what, self.caller, search).await {
+            Ok(found) => found,
+            Err(timeout) => Err(timeout.note("alive", view.tree().await.unwrap_or_default())),
+        }
+    }
+
+    /// Works on the round under way.
+    fn note<T>(&self, write: impl FnOnce(&mut Case) -> T) -> T {
+        write(lock(&self.log).cases.last_mut().expect("a round is under way"))
+    }
+}

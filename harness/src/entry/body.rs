@@ -1,0 +1,180 @@
+//! Runs one test's own code, in the process that its warden forked, and then the end of the test.
+
+use std::backtrace::{Backtrace, BacktraceStatus};
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::panic;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use tokio::runtime::{Builder, Runtime};
+
+use super::support::{Body, Ended, Test};
+use super::{role, snapshot};
+use crate::base::error::{Error, place};
+use crate::base::runtime::{self, lock};
+use crate::base::{backtrace, echo, text};
+use crate::protocol::{FromBody, Welcome};
+use crate::scenario::Scenario;
+use crate::sys::{self, Channel};
+
+/// Where and when the test's own thread last panicked.
+static PANICKED: Mutex<Option<(String, u64)>> = Mutex::new(None);
+
+/// What would lead a tool that the body starts to the user's own tmux, screen or repository. git
+/// sets its variables for a hook, from which tests are often run.
+const WITHHELD: [&str; 9] = [
+    "TMUX",
+    "TMUX_PANE",
+    "STY",
+    "GIT_DIR",
+    "GIT_COMMON_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_CONFIG",
+];
+
+/// Points tools at the scratch folder, and puts the stubs first on `PATH`.
+pub(crate) fn adopt_environment(Welcome { scratch, env, .. }: &Welcome) {
+    let stubs = [scratch.bin()].into_iter().chain(scratch.spare_bin()).map(OsString::from);
+    let rest = std::env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
+    let path = stubs.chain([rest]).collect::<Vec<_>>().join(":".as_ref());
+    let set = (scratch.variables().into_iter().chain([("PATH", path)]))
+        .chain(env.iter().map(|(name, value)| (name.as_str(), value.to_os())))
+        .map(|(name, value)| (name.into(), Some(value)));
+    sys::change_env(set.chain(WITHHELD.map(|name| (name.into(), None))));
+}
+
+pub(crate) fn run_and_exit(test: &'static Test, given: role::Body) -> ! {
+    run(test, given.link, given.welcome);
+    let _ = io::stdout().flush();
+    // The ordinary way out, so that coverage profiles are written.
+    std::process::exit(0)
+}
+
+pub(crate) fn run(test: &'static Test, link: Channel, welcome: Welcome) {
+    snapshot::begin(test);
+    let scenario = Scenario::begin(test, link, welcome);
+    report_panics(scenario.clone());
+    let teardown = |ended| {
+        judge(test, &scenario, ended);
+        // For good, since none of the test's own code is left to run.
+        std::mem::forget(scenario.begin_teardown());
+    };
+    match test.body {
+        Body::Sync(body) => {
+            teardown(runtime::catch_now(body));
+            if scenario.has_cleanups() {
+                runtime::fakes().block_on(scenario.clean_up_wholly());
+            }
+        }
+        Body::Async(body) => match build_runtime(test) {
+            Ok(runtime) => {
+                teardown(runtime.block_on(runtime::catch(body())));
+                runtime.block_on(scenario.clean_up_wholly());
+                // Before the leak check, so that tasks drop the children they hold.
+                let _ = runtime::catch_now(|| runtime.shutdown_timeout(Duration::from_millis(100)));
+            }
+            Err(error) => {
+                teardown(Ok(Err(Error::fault(format!("cannot start the test's runtime: {error}")))))
+            }
+        },
+    }
+    let evidence = runtime::core().block_on(scenario.conclude());
+    scenario.judge_late_checks();
+    scenario.judge_reading();
+    if !scenario.has_failed()
+        && scenario.skipped_at().is_none()
+        && let Err(mismatch) = snapshot::compare(test, &evidence)
+    {
+        scenario.fail(mismatch);
+    }
+    if scenario.has_failed() {
+        scenario.show_scene();
+    }
+    if scenario.has_failed() || crate::base::settings::keep() {
+        scenario.hand_over(evidence.full().clone());
+    }
+    echo::flush();
+    scenario.sign_off();
+}
+
+fn build_runtime(test: &Test) -> io::Result<Runtime> {
+    let mut builder =
+        if test.multi_thread { Builder::new_multi_thread() } else { Builder::new_current_thread() };
+    if let Some(threads) = test.worker_threads {
+        builder.worker_threads(threads);
+    }
+    builder.on_thread_start(snapshot::bind_thread).enable_all().build()
+}
+
+/// Tells the warden of each panic as it happens, so that it is known even if an abort follows.
+fn report_panics(scenario: Scenario) {
+    let (usual, test_thread) = (panic::take_hook(), std::thread::current().id());
+    panic::set_hook(Box::new(move |info| {
+        let thread = std::thread::current();
+        let place = info.location().map(place).unwrap_or_default();
+        if thread.id() == test_thread {
+            *lock(&PANICKED) = Some((place.clone(), sys::now()));
+        }
+        let whole = backtrace::trim(&runtime::panic_message(info.payload()));
+        let message = text::excerpt(&whole, 2000);
+        let name = thread.name().unwrap_or("<unnamed>");
+        scenario.tell(&FromBody::Panic(format!("thread '{name}' at {place}:\n{message}")));
+        let wanted = std::env::var("RUST_BACKTRACE").unwrap_or_default();
+        if matches!(wanted.as_str(), "" | "0" | "full")
+            && crate::base::secret::hide(&whole) == whole
+        {
+            usual(info);
+        } else {
+            let frames =
+                Some(Backtrace::capture()).filter(|it| it.status() == BacktraceStatus::Captured);
+            let frames =
+                frames.map_or(String::new(), |frames| format!("stack backtrace:\n{frames}"));
+            let at = info.location().map(ToString::to_string).unwrap_or_default();
+            let text = format!("\nthread '{name}' panicked at {at}:\n{whole}\n{frames}");
+            let _ = io::stderr()
+                .write_all(crate::base::secret::hide(&backtrace::trim(&text)).as_bytes());
+        }
+        if scenario.is_strict() && !runtime::is_catching() && scenario.skipped_at().is_none() {
+            let failure = Error::violated(format!("a thread or task panicked: {message}"));
+            let help = "under `strict`, every panic fails the test";
+            scenario.fail(failure.note("thread", name).note("help", help).at_place(place));
+        }
+    }));
+}
+
+fn judge(test: &Test, scenario: &Scenario, ended: Result<Ended, String>) {
+    let failure = match (ended, test.should_panic) {
+        _ if scenario.skipped_at().is_some() => return,
+        (ended, Some("")) if scenario.is_strict() => {
+            let failure =
+                Error::unproven("under `strict`, `should_panic` needs `expected = \"..\"`")
+                    .note("why", "any panic would satisfy it, even that of a wait that gave up");
+            let failure = failure.note("panicked", ended.err().unwrap_or_default());
+            return scenario.fail(failure);
+        }
+        (Ok(Ok(())), None) => return,
+        (Err(message), Some(expected)) if message.contains(expected) => return,
+        (Ok(Ok(())), Some(_)) => {
+            let failure = "the test did not panic, though it is marked `should_panic`";
+            return scenario.fail(Error::violated(failure));
+        }
+        (Ok(Err(error)), _) => error,
+        (Err(message), expected) => {
+            let wanted = expected.map(|expected| format!("a panic that contains {expected:?}"));
+            let failure = Error::violated(backtrace::trim(&message))
+                .note("expected", wanted.unwrap_or_default());
+            match lock(&PANICKED).take() {
+                // A dependency's files have absolute paths. The report leads with the test's own.
+                Some((place, time)) if place.starts_with('/') && !place.starts_with(test.file) => {
+                    failure.note("panicked", place).seen_at(time)
+                }
+                Some((place, time)) => failure.at_place(place).seen_at(time),
+                None => failure,
+            }
+        }
+    };
+    scenario.fail(test.locate(failure));
+}

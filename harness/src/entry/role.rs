@@ -1,0 +1,57 @@
+//! Decides, before `main`, what this run of the test binary is for.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Mutex;
+
+use nix::sys::stat::{Mode, umask};
+
+use crate::base::runtime::lock;
+use crate::protocol::Welcome;
+use crate::roles::{nursery, warden};
+use crate::sys::{self, Channel};
+
+/// Set by the runner for a warden or a nursery alone, which removes it before starting anything.
+pub(crate) const WARDEN: &str = "__HARNESS_WARDEN";
+
+/// What a forked body carries through `main` and libtest to its test.
+pub(crate) struct Body {
+    pub(crate) link: Channel,
+    pub(crate) welcome: Welcome,
+    stdout: Option<OwnedFd>,
+}
+
+static BODY: Mutex<Option<Body>> = Mutex::new(None);
+
+/// Returns only in a process that should go on to `main`: the runner, or a test's body.
+pub(crate) fn assume(early: sys::BeforeMain, arguments: sys::Arguments) {
+    let Some(role) = std::env::var_os(WARDEN) else { return crate::roles::relay::run_if_posing() };
+    sys::remove_env(early, WARDEN);
+    // Neither may differ from one developer's shell to the next.
+    sys::seal_inherited(early);
+    umask(Mode::S_IWGRP | Mode::S_IWOTH);
+    if role == nursery::ROLE {
+        nursery::serve(early, arguments);
+    }
+    let (link, welcome) = warden::run(early);
+    crate::entry::body::adopt_environment(&welcome);
+    *lock(&BODY) = Some(Body { link, welcome, stdout: mute_stdout().ok() });
+}
+
+/// Hides libtest's "running 1 test", and returns the real stdout.
+fn mute_stdout() -> io::Result<OwnedFd> {
+    let stdout = io::stdout().as_fd().try_clone_to_owned()?;
+    sys::redirect(1, File::options().write(true).open("/dev/null")?.as_fd())?;
+    Ok(stdout)
+}
+
+/// If this process is a test's body, what it was given, with stdout restored.
+pub(crate) fn take_body() -> Option<Body> {
+    let mut body = lock(&BODY).take()?;
+    let _ = io::stdout().flush();
+    if let Some(stdout) = body.stdout.take() {
+        let _ = sys::redirect(1, stdout.as_fd());
+    }
+    Some(body)
+}

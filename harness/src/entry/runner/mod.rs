@@ -1,0 +1,153 @@
+//! The test as libtest sees it: starts a warden, shows the output, and passes on the verdict.
+
+mod report;
+mod test_output;
+
+use std::io::{self, Write};
+use std::os::fd::{AsFd, AsRawFd};
+use std::path::PathBuf;
+use std::sync::Once;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use crate::base::error::Error;
+use crate::base::secret::Secrets;
+use crate::base::settings::{self, scaled};
+use crate::base::{files, scratch, text};
+use crate::entry::support::Test;
+use crate::entry::{body, role, snapshot};
+use crate::evidence::artifacts::Artifacts;
+use crate::protocol::{Brief, Outcome, ToBody, ToRunner};
+use crate::roles::nursery::Warden;
+use crate::roles::warden;
+use crate::sys::{self, Channel, Root};
+use test_output::TestOutput;
+
+pub(crate) fn run(test: &'static Test) {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let missing = test.requires.iter().find(|tool| files::which(tool.as_ref(), &path).is_none());
+    let outcome = match missing {
+        Some(tool) if settings::skip_missing() => {
+            let skipped = Some(format!("`{tool}` is not on PATH"));
+            Ok((Outcome { skipped, ..Outcome::default() }, Secrets::default()))
+        }
+        Some(tool) => {
+            Err(Error::unproven(format!("this test requires `{tool}`, which is not on PATH"))
+                .note("help", "install it, or set HARNESS_SKIP_MISSING=1 to skip such tests"))
+        }
+        None => supervise(test),
+    };
+    let (outcome, secrets) = outcome.unwrap_or_else(|failure| (failure.into(), Secrets::default()));
+    if let Some(first) = outcome.failures.first() {
+        eprintln!("{}", report::render(test, &outcome, &secrets));
+        // Unlike `panic!`, this fails the test without adding a message and a backtrace of ours.
+        std::panic::resume_unwind(Box::new(secrets.hide(first.message()).into_owned()));
+    }
+    let (name, kept) = (test.name(), || report::where_to_look(test, &outcome));
+    let notice = match &outcome.skipped {
+        Some(reason) => {
+            format!("SKIPPED {name}: {}{}", text::printable(&secrets.hide(reason)), kept())
+        }
+        None if outcome.kept.is_some() => format!("{name} passed{}", kept()),
+        None => return,
+    };
+    // Past libtest's capture, which would hide it from a passing test.
+    let _ = writeln!(io::stderr(), "{notice}");
+}
+
+fn supervise(test: &'static Test) -> Result<(Outcome, Secrets), Error> {
+    static RAN_IN_PROCESS: AtomicBool = AtomicBool::new(false);
+    settings::check().map_err(Error::unproven)?;
+    if std::env::var_os(role::WARDEN).is_some() {
+        return Err(Error::fault(
+            "its constructor did not run before `main`; did the linker drop it?",
+        ));
+    }
+    let in_process = settings::in_process();
+    if in_process && RAN_IN_PROCESS.swap(true, Ordering::SeqCst) {
+        return Err(Error::unproven(
+            "HARNESS_IN_PROCESS=1 runs one test; choose it with `--exact`",
+        ));
+    }
+    let fault = |error| Error::fault(format!("cannot start the test's warden: {error}"));
+    let brief = Brief {
+        test: format!("{}::{}", test.binary(), test.name()),
+        timeout: scaled(test.timeout),
+        serial: test.serial.map(String::from),
+        trace: test.trace && !in_process,
+        in_process,
+        artifacts: Artifacts::of(test),
+        env: snapshot::environment(test),
+    };
+    let (warden, link, output) = spawn(test, in_process).map_err(fault)?;
+    // A warden that cannot be briefed has died, which `collect` reports.
+    if in_process {
+        let (mut ours, theirs) = Channel::pair().map_err(fault)?;
+        let _ = link.send_with(&brief, &[theirs.as_raw_fd()]);
+        drop(theirs);
+        if let Some(ToBody::Welcome(welcome)) = ours.receive(None) {
+            body::adopt_environment(&welcome);
+            body::run(test, ours, welcome);
+        }
+    } else {
+        let _ = link.send(&brief);
+    }
+    Ok(collect(warden, link, output))
+}
+
+fn spawn(test: &Test, in_process: bool) -> io::Result<(Warden, Channel, TestOutput)> {
+    let (link, theirs) = Channel::pair()?;
+    let (output, pipes) = (!in_process).then(TestOutput::open).transpose()?.unzip();
+    Ok((Warden::start(test.name(), theirs, pipes)?, link, output.unwrap_or_default()))
+}
+
+/// Waits for the warden's last word, never for the end of its output, which a survivor could hold.
+fn collect(warden: Warden, mut link: Channel, mut output: TestOutput) -> (Outcome, Secrets) {
+    let mut folders = Vec::new();
+    let outcome = loop {
+        match link.try_receive() {
+            Some(ToRunner::Scratch(scratch)) => {
+                static SEARCHED: Once = Once::new();
+                SEARCHED.call_once(|| scratch.remove_abandoned());
+                folders.extend([scratch.root(), scratch.side()].map(PathBuf::from));
+            }
+            Some(ToRunner::Folder(folder)) => folders.push(folder.as_path().into()),
+            Some(ToRunner::Secret(secret)) => drop(output.secrets.learn(&secret)),
+            Some(ToRunner::Outcome(outcome)) => break Some(*outcome),
+            None if link.is_closed() => break None,
+            // A secret is on the link before the test can print it, and the link is now empty.
+            None => {
+                output.pass_on();
+                output.wait(link.as_fd());
+            }
+        }
+    };
+    if outcome.is_none() {
+        end_remains(&warden, &folders);
+    }
+    warden.release();
+    output.finish();
+    let outcome = outcome.unwrap_or_else(|| {
+        let cleanup = "its session was ended; a process that had left the session may remain";
+        Error::unproven("the test's warden was killed").note("cleanup", cleanup).into()
+    });
+    (outcome, std::mem::take(&mut output.secrets))
+}
+
+/// Ends what a dead warden left in its session. It is not reaped yet, so that id is still its own.
+fn end_remains(warden: &Warden, folders: &[PathBuf]) {
+    let deadline = Instant::now() + scaled(warden::KILL_LIMIT);
+    loop {
+        let remains = Root::remains(warden.pid());
+        if remains.is_empty() || Instant::now() >= deadline {
+            break;
+        }
+        for row in remains {
+            let _ = sys::signal(row.id, &[libc::SIGKILL]);
+        }
+        std::thread::sleep(Duration::from_millis(2));
+    }
+    for folder in folders {
+        scratch::remove(folder);
+    }
+}

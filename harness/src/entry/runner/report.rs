@@ -1,0 +1,107 @@
+//! The report of a failed test: its first cause, the later ones, and what to do next.
+
+use std::path::{Path, PathBuf};
+
+use crate::base::error::write_note;
+use crate::base::secret::Secrets;
+use crate::base::text;
+use crate::entry::support::Test;
+use crate::evidence::timeline::Event;
+use crate::protocol::Outcome;
+
+const SHOWN_EVENTS: usize = 10;
+const SHOWN_ENDINGS: usize = 5;
+const SHOWN_FAILURES: usize = 10;
+
+pub(crate) fn render(test: &Test, outcome: &Outcome, secrets: &Secrets) -> String {
+    // A program that has ended is the likeliest cause of whatever failed afterwards.
+    let (mut failures, mut causes) = (Vec::from_iter(&outcome.failures), Vec::new());
+    for ending in outcome.endings.iter().take(SHOWN_ENDINGS) {
+        let same = failures.iter().position(|it| it.message().contains(ending.message()));
+        causes.push(same.map_or(ending, |index| failures.remove(index)));
+    }
+    let more = failures.len().saturating_sub(SHOWN_FAILURES) + outcome.endings.len() - causes.len();
+    causes.extend(failures.into_iter().take(SHOWN_FAILURES));
+    let shown = causes.iter().map(|cause| (*cause).clone().at_place(test.place()).to_string());
+    let mut out = shown.collect::<Vec<_>>().join("\nthen ");
+    if more > 0 {
+        out += &format!("\nthen {more} more, listed in evidence.json");
+    }
+    let is_told = |text: &str| causes.iter().any(|cause| cause.message().contains(text));
+    for panic in &outcome.panics {
+        // A panic that became a failure has been shown already.
+        if !is_told(panic.split_once('\n').map_or("", |(_, message)| message)) {
+            write_note(&mut out, "panic", panic);
+        }
+    }
+    let quoted = |label: &str| {
+        causes.iter().any(|it| it.has_note("command") && it.message().contains(label))
+    };
+    let last_lines = outcome.last_lines.iter().filter(|(label, _)| !quoted(label));
+    write_note(&mut out, "output", &last_lines.map(|(_, lines)| &**lines).collect::<String>());
+    write_note(&mut out, "timeline", &timeline(&outcome.timeline));
+    write_note(&mut out, "cleanup", outcome.cleanup.as_deref().unwrap_or_default());
+    // A secret that is a plain word must not spoil the path or the command.
+    let mut out = secrets.hide(&out).into_owned() + &where_to_look(test, outcome);
+    write_note(&mut out, "rerun", &rerun(test));
+    out
+}
+
+/// The notes that name the evidence folder and a kept scratch folder.
+pub(crate) fn where_to_look(test: &Test, outcome: &Outcome) -> String {
+    let mut out = String::new();
+    let workspace = test.workspace().unwrap_or_default();
+    for (label, folder) in [("files", &outcome.files), ("kept", &outcome.kept)] {
+        if let Some(folder) = folder.as_ref().map(|folder| PathBuf::from(folder.to_os())) {
+            write_note(
+                &mut out,
+                label,
+                &format!("{}/", folder.strip_prefix(&workspace).unwrap_or(&folder).display()),
+            );
+        }
+    }
+    out
+}
+
+/// A line for each of the last few things that happened. A start shares its line with what came of it.
+fn timeline(events: &[Event]) -> String {
+    let runs =
+        events.chunk_by(|a, b| a.source == b.source && b.command.is_none() && a.command.is_some());
+    let lines = runs.map(|run| {
+        let Event { at, source, command, .. } = &run[0];
+        let whats: Vec<_> = run.iter().map(|event| text::excerpt(&event.what, 80)).collect();
+        let who = match command {
+            Some(line) if line.split(' ').next() == Some(source) => format!("`{line}`"),
+            Some(line) => format!("{source} `{line}`"),
+            None => source.clone(),
+        };
+        format!("{at:.3} {who}: {}", whats.join(", ")).replace('\n', "\\n")
+    });
+    let mut lines: Vec<String> = lines.collect();
+    if lines.len() > SHOWN_EVENTS {
+        lines.splice(..lines.len() - SHOWN_EVENTS, ["…".into()]);
+    }
+    lines.join("\n")
+}
+
+fn rerun(test: &Test) -> String {
+    let mut words = vec!["cargo", "test"];
+    words.extend(test.package.into_iter().flat_map(|package| ["-p", package]));
+    // A crate's name has underscores where its target's may have hyphens; the path has the truth.
+    let stems =
+        Path::new(test.file).iter().filter_map(|part| Path::new(part).file_stem()?.to_str());
+    let target = stems.into_iter().rfind(|stem| stem.replace('-', "_") == test.binary());
+    match test.bin_name {
+        _ if test.integration => words.extend(["--test", target.unwrap_or(test.binary())]),
+        Some(bin) => words.extend(["--bin", bin]),
+        None => words.push("--lib"),
+    }
+    let name = test.name();
+    words.extend(["--", "--exact", &name]);
+    if std::env::args_os()
+        .any(|argument| argument == "--ignored" || argument == "--include-ignored")
+    {
+        words.push("--include-ignored");
+    }
+    words.into_iter().map(text::quote).collect::<Vec<_>>().join(" ")
+}

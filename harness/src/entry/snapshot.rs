@@ -1,0 +1,175 @@
+//! Makes insta work with a process a test.
+//!
+//! Its name counter restarts in each process and its settings belong to a thread, so each rstest
+//! case gets a suffix, bound on every thread that the harness starts.
+
+use std::collections::BTreeSet;
+use std::panic::catch_unwind;
+use std::sync::{Arc, LazyLock, OnceLock};
+
+use insta::{Comparator, DefaultComparator, Snapshot};
+
+use super::support::Test;
+use crate::base::error::Error;
+use crate::base::{runtime, text};
+use crate::evidence::Evidence;
+use crate::protocol::Word;
+use crate::sys;
+
+static TEST: OnceLock<&'static Test> = OnceLock::new();
+static CASE: OnceLock<Option<(String, bool)>> = OnceLock::new();
+
+const EVIDENCE: &str = "evidence";
+const LONGEST_FILE_NAME: usize = 255;
+
+/// The variables that insta needs in the body.
+pub(crate) fn environment(test: &Test) -> Vec<(String, Word)> {
+    // insta keeps only the pending inline snapshots of the last run, and would take each body for
+    // a run of its own.
+    static RUN: LazyLock<String> =
+        LazyLock::new(|| format!("harness-{}-{}", std::process::id(), sys::now()));
+    let wanted = [
+        ("INSTA_WORKSPACE_ROOT", test.workspace().map(Word::from)),
+        ("NEXTEST_RUN_ID", Some(Word::from(&*RUN))),
+    ];
+    let unset = wanted.into_iter().filter(|(name, _)| std::env::var_os(name).is_none());
+    unset.filter_map(|(name, value)| Some((name.into(), value?))).collect()
+}
+
+/// Sets up this process for the user's own snapshots.
+pub(crate) fn begin(test: &'static Test) {
+    let _ = TEST.set(test);
+    bind_thread();
+}
+
+/// Applies the test's settings to this thread, for good.
+pub(crate) fn bind_thread() {
+    let Some(test) =
+        TEST.get().filter(|test| test.case_of.is_some() || test.snapshot_folder.is_some())
+    else {
+        return;
+    };
+    let mut settings = insta::Settings::clone_current();
+    if let Some(folder) = test.snapshot_folder {
+        settings.set_snapshot_path(folder);
+    }
+    if let Some((suffix, is_shortened)) = CASE.get_or_init(|| case_suffix(test)) {
+        settings.set_snapshot_suffix(suffix);
+        settings.set_prepend_module_to_snapshot(!is_shortened);
+    }
+    std::mem::forget(settings.bind_to_scope());
+}
+
+/// What tells a case's own snapshots from those of the others, and whether it must stand in for
+/// the module path too.
+fn case_suffix(test: &Test) -> Option<(String, bool)> {
+    let (parent, name) = (test.case_of?, test.name());
+    let mut case: Vec<&str> = name.rsplit("::").take_while(|part| *part != parent).collect();
+    case.reverse();
+    let suffix = text::file_name(&case.join("__"));
+    Some(match fits(test, parent, &suffix) {
+        true => (suffix, false),
+        false => (shortened(test), true),
+    })
+}
+
+/// Whether insta's usual file name can be made, or has been by an earlier run. It writes a pending
+/// snapshot under a longer name first.
+fn fits(test: &Test, name: &str, suffix: &str) -> bool {
+    let (start, end) = (test.module.replace("::", "__") + "__", format!("@{suffix}.snap"));
+    let is_stored = || {
+        let source = test.workspace()?.join(test.file);
+        let folder = source.with_file_name(test.snapshot_folder.unwrap_or("snapshots"));
+        let mut files =
+            folder.read_dir().ok()?.flatten().filter_map(|it| it.file_name().into_string().ok());
+        files.find(|file| {
+            let stored = file.strip_prefix(&start).and_then(|rest| rest.strip_suffix(&end));
+            stored.is_some_and(|stored| suffix != EVIDENCE || stored == name)
+        })
+    };
+    start.len() + name.len() + end.len() + ".new".len() <= LONGEST_FILE_NAME
+        || is_stored().is_some()
+}
+
+/// The start of the test's whole name, and a digest of it.
+fn shortened(test: &Test) -> String {
+    let whole = format!("{}::{}", test.module, test.function).replace("::", "__");
+    format!("{}-{}", &whole[..whole.floor_char_boundary(100)], text::digest(&whole))
+}
+
+/// Compares the stable evidence with its snapshot, if the test asked for one.
+pub(crate) fn compare(test: &Test, evidence: &Evidence) -> Result<(), Error> {
+    let Some(assert) = test.snapshot else { return Ok(()) };
+    // The case is in the module path already. The suffix keeps clear of the user's own snapshots.
+    let mut settings = insta::Settings::clone_current();
+    settings.set_snapshot_suffix(EVIDENCE);
+    let comparison = Comparison { evidence: evidence.clone(), stored: Arc::default() };
+    settings.set_comparator(Box::new(comparison.clone()));
+    let (name, text) = (test.function.trim_start_matches("r#"), evidence.to_string());
+    let fits = fits(test, name, EVIDENCE);
+    settings.set_prepend_module_to_snapshot(fits);
+    let name = &if fits { name.into() } else { shortened(test) };
+    // insta prints the difference itself; its panic would only add a backtrace.
+    std::panic::set_hook(Box::new(|_| {}));
+    settings.bind(|| catch_unwind(|| assert(name, &text))).map_err(|payload| {
+        let panic = runtime::panic_message(&*payload);
+        if !panic.starts_with("snapshot assertion") {
+            return Error::unproven(format!(
+                "cannot compare the evidence with its snapshot: {panic}"
+            ));
+        }
+        let (what, help) = match comparison.stored.get() {
+            Some(_) => ("the evidence differs from its snapshot, as shown above", "the change"),
+            None => ("the evidence, shown above, has no snapshot yet", "it"),
+        };
+        let is_reordered =
+            comparison.stored.get().is_some_and(|stored| lines(stored) == lines(&text));
+        Error::violated(what)
+            .note("hint", if is_reordered { REORDERED } else { "" })
+            .note("help", format!("if {help} is right, accept it with `cargo insta review`"))
+    })
+}
+
+const REORDERED: &str = "only the order or the number of entries differs. If that is left to chance, call\n\
+    `s.unordered()`, or `unordered()` on one stub or service, or mark a polled rule `unlisted()`";
+
+/// The different lines of a document, less all that depends on their order.
+fn lines(document: &str) -> BTreeSet<String> {
+    let unnumbered = |line: &str| {
+        let pieces = line.trim_end_matches(',').split_inclusive(']');
+        let pieces = pieces.map(|piece| {
+            piece.strip_suffix(']').map_or(piece, |it| it.trim_end_matches(char::is_numeric))
+        });
+        pieces.collect()
+    };
+    document.lines().map(unnumbered).collect()
+}
+
+/// insta's own comparison, which it makes only if it has found a snapshot.
+#[derive(Clone)]
+struct Comparison {
+    evidence: Evidence,
+    stored: Arc<OnceLock<String>>,
+}
+
+impl Comparison {
+    fn matches_by_time(&self, stored: &Snapshot) -> bool {
+        let text = || stored.as_text().map(ToString::to_string).unwrap_or_default();
+        self.evidence.matches_by_time(self.stored.get_or_init(text))
+    }
+}
+
+impl Comparator for Comparison {
+    fn matches(&self, stored: &Snapshot, new: &Snapshot) -> bool {
+        DefaultComparator.matches(stored, new) || self.matches_by_time(stored)
+    }
+
+    fn matches_fully(&self, stored: &Snapshot, new: &Snapshot) -> bool {
+        DefaultComparator.matches_fully(stored, new)
+            || (!DefaultComparator.matches(stored, new) && self.matches_by_time(stored))
+    }
+
+    fn dyn_clone(&self) -> Box<dyn Comparator> {
+        Box::new(self.clone())
+    }
+}

@@ -1,0 +1,158 @@
+//! A bounded copy of what a failed test wrote, which prefers what is likeliest to explain it.
+//!
+//! Each folder shares its part of the allowance among its subfolders, so a tree of thousands of
+//! files cannot crowd out a small one beside it. Within a folder, logs and the newest files come
+//! first. Links are copied as links, mounts are not entered, and only regular files are opened.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, HashSet};
+use std::ffi::OsStr;
+use std::fmt::Display;
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use nix::fcntl::AT_FDCWD;
+
+use crate::base::scratch::Scratch;
+use crate::base::{files, secret, text};
+use crate::sys;
+
+const MAX_ENTRIES: usize = 1000;
+const MAX_FILE: u64 = 4 << 20;
+const MAX_TOTAL: u64 = 32 << 20;
+const MAX_DEPTH: usize = 32;
+/// How many entries of one folder are considered, and of all.
+const MAX_LISTED: usize = 20_000;
+const MAX_CONSIDERED: usize = 200_000;
+/// How much sooner a log's turn comes.
+const LOG_BONUS: u64 = 16;
+
+struct Selection<'a> {
+    root: &'a Path,
+    /// The mount that the root ought to be on.
+    mount: u64,
+    /// What may yet be chosen, cheapest first, by its path below the root.
+    waiting: BinaryHeap<Reverse<(u64, PathBuf)>>,
+    considered: usize,
+    /// The files and links, each with its size.
+    files: Vec<(u64, PathBuf)>,
+    folders: HashSet<PathBuf>,
+    omitted: Vec<String>,
+}
+
+/// Copies `work`, `home`, `tmp` and the saved logs into `to`, and lists what did not fit.
+pub(super) fn copy(scratch: &Scratch, to: &Path) -> io::Result<()> {
+    let root = scratch.root();
+    let mount = sys::mount_of(AT_FDCWD, root.parent().unwrap_or(root))?;
+    let (waiting, files, folders, omitted) = Default::default();
+    let mut selection = Selection { root, mount, waiting, considered: 0, files, folders, omitted };
+    if !root.is_symlink() {
+        selection.choose();
+    }
+    selection.write(to);
+    if selection.omitted.is_empty() {
+        return Ok(());
+    }
+    let list = selection.omitted.join("\n") + "\n";
+    files::write_private(&to.join("work-omitted.txt"), secret::hide(&list).as_bytes())
+}
+
+impl Selection<'_> {
+    fn choose(&mut self) {
+        let tops = [(1, "logs"), (1, "work"), (2, "home"), (2, "tmp")].into_iter();
+        let tops = tops.filter(|(_, name)| self.root.join(name).symlink_metadata().is_ok());
+        self.waiting = tops.map(|(cost, name)| Reverse((cost * LOG_BONUS, name.into()))).collect();
+        while self.files.len() + self.folders.len() < MAX_ENTRIES
+            && let Some(Reverse((cost, path))) = self.waiting.pop()
+        {
+            if let Err(error) = self.take(&path, cost) {
+                self.omit(&path, error);
+            }
+        }
+        let rest = std::mem::take(&mut self.waiting).into_sorted_vec();
+        let mut folders: Vec<_> = rest.iter().filter_map(|Reverse((_, it))| it.parent()).collect();
+        folders.sort_unstable();
+        for same in folders.chunk_by(|a, b| a == b) {
+            self.omit(same[0], format!("{} more, past the limit on entries", same.len()));
+        }
+    }
+
+    fn take(&mut self, path: &Path, cost: u64) -> io::Result<()> {
+        let from = self.root.join(path);
+        if sys::mount_of(AT_FDCWD, &from)? != self.mount {
+            return Err(io::Error::other("a mount"));
+        }
+        let metadata = from.symlink_metadata()?;
+        if metadata.is_file() || metadata.is_symlink() {
+            self.files.push((metadata.len(), path.into()));
+            return Ok(());
+        } else if !metadata.is_dir() {
+            return Err(io::Error::other("not a regular file"));
+        } else if path.components().count() > MAX_DEPTH || self.considered >= MAX_CONSIDERED {
+            return Err(io::Error::other("past the limit on depth or entries"));
+        }
+        let (folders, mut files): (Vec<_>, Vec<_>) = (fs::read_dir(from)?.flatten())
+            .take(MAX_LISTED)
+            .partition(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+        self.considered += folders.len() + files.len();
+        if path.components().count() > 1 || path == "work" || folders.len() + files.len() > 0 {
+            self.folders.insert(path.into());
+        }
+        files.sort_by_cached_key(|file| Reverse(file.metadata().and_then(|it| it.modified()).ok()));
+        let share = folders.len() as u64 + 1;
+        let ranked = (1..).zip(files).chain(folders.into_iter().map(|folder| (share, folder)));
+        for (rank, entry) in ranked {
+            let bonus = if is_log(&entry.file_name()) { LOG_BONUS } else { 1 };
+            let cost = (cost.saturating_mul(rank) / bonus).max(1);
+            self.waiting.push(Reverse((cost, path.join(entry.file_name()))));
+        }
+        Ok(())
+    }
+
+    /// The smallest files go first, and the rest share what is left equally.
+    fn write(&mut self, to: &Path) {
+        let place = |path: &Path| {
+            to.join(OsStr::from_bytes(&secret::hide_bytes(path.as_os_str().as_bytes())))
+        };
+        for folder in &self.folders {
+            let _ = files::create_private_dir(&place(folder));
+        }
+        let (mut files, mut left) = (std::mem::take(&mut self.files), MAX_TOTAL);
+        files.sort();
+        for (index, (size, path)) in files.iter().enumerate() {
+            let kept = MAX_FILE.min(left / (files.len() - index) as u64).min(*size);
+            left -= kept;
+            match copy_end(&self.root.join(path), &place(path), size - kept, kept) {
+                Ok(()) if kept == *size => {}
+                Ok(()) => self.omit(path, format!("only the last {kept} of {size} bytes")),
+                Err(error) => self.omit(path, error),
+            }
+        }
+    }
+
+    fn omit(&mut self, path: &Path, why: impl Display) {
+        self.omitted.push(format!("{}: {why}", text::printable(&text::lossless(path.as_os_str()))));
+    }
+}
+
+fn is_log(name: &OsStr) -> bool {
+    let name = name.to_string_lossy().to_lowercase();
+    name.split(|c: char| !c.is_alphabetic())
+        .any(|word| ["log", "logs", "logfile", "stderr", "stdout"].contains(&word))
+}
+
+/// Never replaces a file: a log that the body has written is newer than a saved one.
+fn copy_end(from: &Path, to: &Path, skipped: u64, kept: u64) -> io::Result<()> {
+    if to.symlink_metadata().is_ok() {
+        return Ok(());
+    } else if let Ok(target) = from.read_link() {
+        return symlink(OsStr::from_bytes(&secret::hide_bytes(target.as_os_str().as_bytes())), to);
+    }
+    let (mut file, mut contents) = (File::open(from)?, Vec::new());
+    file.seek(SeekFrom::Start(skipped))?;
+    file.take(kept).read_to_end(&mut contents)?;
+    files::write_private(to, &secret::hide_in_end(&contents, skipped > 0))
+}

@@ -1,0 +1,132 @@
+//! The files that a failed test leaves: where they go, and its full evidence.
+
+mod copy;
+
+use std::fs::{self, DirBuilder};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, symlink};
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::base::error::Error;
+use crate::base::removal::{self, Mounts};
+use crate::base::scratch::Scratch;
+use crate::base::{files, text};
+use crate::entry::support::Test;
+use crate::evidence;
+use crate::evidence::verdict::Verdict;
+use crate::protocol::trace::Trace;
+use crate::protocol::{Outcome, Word};
+
+/// A link in each folder, whose target says which test's it is.
+const OWNER: &str = ".owner";
+const EVIDENCE: &str = "evidence.json";
+
+/// Where one test's failure files go.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Artifacts {
+    /// `target/harness/<binary>/<test>`, and the folder to use when that one is another's.
+    folders: [Word; 2],
+    owner: String,
+}
+
+impl Artifacts {
+    pub(crate) fn of(test: &Test) -> Self {
+        static ROOT: LazyLock<PathBuf> = LazyLock::new(root);
+        let (package, name) = (test.package.unwrap_or_default(), test.name());
+        let owner = text::digest(&format!("{package} {} {name}", test.file));
+        let name = name.replace("::", ".");
+        let folders = [name.clone(), format!("{name}-{package}-{owner:.6}")]
+            .map(|name| ROOT.join(test.binary()).join(text::file_name(&name)).into());
+        Self { folders, owner }
+    }
+
+    /// Removes what this test's last run left.
+    pub(crate) fn clear(&self) {
+        for folder in self.folders.iter().map(Word::as_path) {
+            if self.owns(folder) || is_unclaimed(folder) {
+                removal::remove(folder, Mounts::Leave);
+            }
+        }
+    }
+
+    /// The folder to write to, which is made if need be.
+    pub(crate) fn claim(&self) -> io::Result<&Path> {
+        let folders = self.folders.each_ref().map(Word::as_path);
+        if let Some(ours) = folders.into_iter().find(|folder| self.owns(folder)) {
+            return Ok(ours);
+        }
+        let make = |folder: &Path| {
+            folder.parent().map_or(Ok(()), fs::create_dir_all)?;
+            DirBuilder::new().mode(0o700).create(folder)?;
+            symlink(&self.owner, folder.join(OWNER))
+        };
+        make(folders[0]).map(|()| folders[0]).or_else(|_| make(folders[1]).map(|()| folders[1]))
+    }
+
+    /// The folder that a report names when none could be made.
+    pub(crate) fn usual_folder(&self) -> &Path {
+        self.folders[0].as_path()
+    }
+
+    fn owns(&self, folder: &Path) -> bool {
+        folder.join(OWNER).read_link().is_ok_and(|owner| owner == Path::new(&self.owner))
+    }
+
+    /// Writes the evidence and a copy of the test's files, and returns the folder.
+    pub(crate) fn write(&self, document: &Value, scratch: &Scratch) -> io::Result<&Path> {
+        let folder = self.claim()?;
+        files::write_private(&folder.join(EVIDENCE), &serde_json::to_vec_pretty(document)?)?;
+        copy::copy(scratch, folder)?;
+        Ok(folder)
+    }
+}
+
+/// Whether `folder` names no owner and can only be failure files. Below a root that has files of
+/// its own, such as a project's folder, it could be the user's unless it holds evidence.
+fn is_unclaimed(folder: &Path) -> bool {
+    let root_has_files = || {
+        let root = folder.ancestors().nth(2).and_then(|root| root.read_dir().ok());
+        root.is_none_or(|root| root.flatten().any(|entry| !entry.path().is_dir()))
+    };
+    folder.is_dir()
+        && !folder.join(OWNER).is_symlink()
+        && (folder.join(EVIDENCE).is_file() || !root_has_files())
+}
+
+/// `HARNESS_ARTIFACTS`, or `target/harness`.
+fn root() -> PathBuf {
+    if let Some(folder) = std::env::var_os("HARNESS_ARTIFACTS").filter(|it| !it.is_empty()) {
+        return std::path::absolute(&folder).unwrap_or(folder.into());
+    }
+    let exe = std::env::current_exe().unwrap_or_default();
+    let tagged =
+        exe.ancestors().skip(1).take(6).find(|folder| folder.join("CACHEDIR.TAG").exists());
+    let by_layout =
+        exe.parent().filter(|deps| deps.ends_with("deps")).and_then(|deps| deps.ancestors().nth(2));
+    tagged.or(by_layout).or(exe.parent()).unwrap_or(Path::new(".")).join("harness")
+}
+
+/// The body's evidence, if it lived to send any, with what only the warden knows.
+pub(crate) fn document(
+    test: &str,
+    body: Option<Value>,
+    outcome: &Outcome,
+    trace: Option<(&Trace, u64)>,
+) -> Value {
+    let mut document = body.unwrap_or_else(|| evidence::full_heading(trace.is_some()));
+    document["test"] = test.into();
+    document["verdict"] = json!(outcome.failures.first().map_or(Verdict::Held, Error::verdict));
+    document["failures"] =
+        outcome.failures.iter().map(|failure| Value::from(failure.to_string())).collect();
+    document["panics"] = json!(outcome.panics);
+    document["cleanup"] = json!(outcome.cleanup);
+    document["endings"] = outcome.endings.iter().map(|it| Value::from(it.to_string())).collect();
+    if let Some((trace, began)) = trace {
+        document["trace"] = trace.to_json(began);
+    }
+    document
+}

@@ -1,0 +1,141 @@
+//! How a check ends, and the report that says why.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::base::error::{Error, Result};
+
+/// How a check ended. Only [`Held`](Self::Held) passes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    /// The observations prove the claim.
+    Held,
+    /// The observations prove the claim false.
+    Violated,
+    /// The observations have a gap, or do not cover the claim.
+    Unproven,
+}
+
+/// What a fixture has found wrong so far. Nothing removes a finding, which makes doubt sticky.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Findings(Vec<(&'static str, Error)>);
+
+impl Findings {
+    const EACH_CODE: usize = 5;
+
+    /// Adds a finding. `code` goes into snapshots, so it never changes and holds nothing volatile.
+    pub(crate) fn add(&mut self, code: &'static str, error: Error) {
+        let alike =
+            |(known, other): &&(&str, Error)| *known == code && other.verdict() == error.verdict();
+        if self.0.iter().filter(alike).count() < Self::EACH_CODE {
+            self.0.push((code, error));
+        }
+    }
+
+    pub(crate) fn verdict(&self) -> Verdict {
+        if self.errors().any(|error| error.verdict() == Verdict::Violated) {
+            Verdict::Violated
+        } else if self.0.is_empty() {
+            Verdict::Held
+        } else {
+            Verdict::Unproven
+        }
+    }
+
+    pub(crate) fn codes(&self) -> impl Iterator<Item = &'static str> {
+        self.0.iter().map(|(code, _)| *code)
+    }
+
+    pub(crate) fn errors(&self) -> impl Iterator<Item = &Error> {
+        self.0.iter().map(|(_, error)| error)
+    }
+
+    /// The report, with the fields that this fixture adds to each form of the evidence.
+    pub(crate) fn report(mut self, stable: Value, details: Value) -> Report {
+        self.0.sort_by_key(|(_, error)| error.time());
+        Report { findings: self, stable, details, read: Arc::default(), is_strict: false }
+    }
+}
+
+/// A fixture's verdict, with its reasons and observations.
+///
+/// A test that takes a report with a fixture's `finish()` judges it itself: that is how it expects
+/// a violation. The harness requires every other verdict to be [`Verdict::Held`], and that includes
+/// a report that the test took and had not looked at by its end. Under `strict`, printing a report is
+/// not looking at it.
+#[derive(Clone)]
+#[must_use = "check its verdict; a report that the test never looks at must be `Held`"]
+pub struct Report {
+    pub(crate) findings: Findings,
+    pub(crate) stable: Value,
+    details: Value,
+    /// Whether this or a clone has been looked at.
+    read: Arc<AtomicBool>,
+    /// Printing it does not count as looking at it.
+    is_strict: bool,
+}
+
+impl Report {
+    /// A copy for the test, which sets `read` when it is looked at. Looking at `self` does not.
+    pub(crate) fn for_test(&self, read: &Arc<AtomicBool>, is_strict: bool) -> Self {
+        Self { read: read.clone(), is_strict, ..self.clone() }
+    }
+
+    fn look(&self) -> &Self {
+        self.read.store(true, SeqCst);
+        self
+    }
+
+    /// How the check ended.
+    pub fn verdict(&self) -> Verdict {
+        self.look().findings.verdict()
+    }
+
+    /// A short code for each kind of thing that went wrong, earliest first; empty when it held.
+    ///
+    /// Each fixture's page lists its codes. The report's `Display` form has the explanations.
+    pub fn reasons(&self) -> Vec<&str> {
+        let mut codes = Vec::new();
+        for code in self.look().findings.codes() {
+            if !codes.contains(&code) {
+                codes.push(code);
+            }
+        }
+        codes
+    }
+
+    /// What the fixture observed, as the full evidence has it.
+    pub fn details(&self) -> &Value {
+        &self.look().details
+    }
+
+    /// `Ok` if the verdict is [`Verdict::Held`], and otherwise the first finding.
+    pub fn held(&self) -> Result<(), Error> {
+        self.look().findings.errors().next().cloned().map_or(Ok(()), Err)
+    }
+}
+
+impl PartialEq for Report {
+    fn eq(&self, other: &Self) -> bool {
+        self.details() == other.details() && self.to_string() == other.to_string()
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}", if self.is_strict { self } else { self.look() }.findings.verdict())?;
+        self.findings.0.iter().try_for_each(|(code, error)| write!(f, "\n[{code}] {error}"))
+    }
+}
+
+impl fmt::Debug for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

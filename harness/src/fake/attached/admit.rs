@@ -1,0 +1,145 @@
+//! Takes exactly one request, from the right program in the right tree, and records every other.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::run;
+use super::state::{FileId, Shared};
+use crate::base::error::Error;
+use crate::base::runtime;
+use crate::base::settings::scaled;
+use crate::fake::relay::{self, BadRequest, MAX_REQUEST, Relay};
+use crate::sys::{self, Id};
+
+/// How long a connection may stay silent, at most.
+const SILENCE: Duration = Duration::from_secs(5);
+/// How long the real client may wait for a core between connecting and speaking.
+const SLOW_CLIENT: Duration = Duration::from_secs(25);
+
+type Finding = (&'static str, Error);
+
+pub(super) fn listen(shared: &Arc<Shared>) -> io::Result<()> {
+    let _fakes = runtime::fakes().enter();
+    let calls = sys::readable(OwnedFd::from(shared.listener.try_clone()?))?;
+    let shared = shared.clone();
+    tokio::spawn(async move {
+        while let Ok(mut ready) = calls.readable().await {
+            ready.clear_ready();
+            shared.admit_waiting();
+        }
+    });
+    Ok(())
+}
+
+impl Shared {
+    /// Counts every connection that has been made by now.
+    pub(super) fn admit_waiting(self: &Arc<Self>) {
+        loop {
+            // Under the lock, so that no connection is ever accepted and not yet counted.
+            let accepted = self.change(|state| {
+                let (socket, _) = self.listener.accept()?;
+                state.connections += 1;
+                state.busy += 1;
+                io::Result::Ok((socket, state.connections == 1 && !state.judged))
+            });
+            match accepted {
+                Ok((socket, is_first)) => {
+                    let shared = self.clone();
+                    runtime::fakes().spawn(async move {
+                        shared.serve(socket, is_first).await;
+                        shared.change(|state| state.busy -= 1);
+                    });
+                }
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => return,
+                Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+                Err(error) => {
+                    let (code, failure) = fault(error);
+                    return self.find(code, failure);
+                }
+            }
+        }
+    }
+
+    /// A refused client is hung up on only once the refusal is on record.
+    async fn serve(&self, socket: UnixStream, is_first: bool) {
+        let (code, failure) = if is_first {
+            match self.vet(&socket).await {
+                Ok(relay) => return run::run(self, relay).await,
+                Err(finding) => finding,
+            }
+        } else if self.state().connections == 1 {
+            ("never-run", Error::violated("the attached command was run after its `finish()`"))
+        } else {
+            let failure = Error::violated("the attached command was called a second time");
+            ("second-connection", failure.note("help", "make one for each run that you expect"))
+        };
+        self.find(code, failure);
+    }
+
+    async fn vet(&self, socket: &UnixStream) -> Result<Relay, Finding> {
+        let pid = sys::peer_pid(socket).map_err(fault)?;
+        let peer = Id::of(pid);
+        let (owned, executable) =
+            (relay::is_owned(&self.scenario, peer), sys::identity::executable(pid));
+        // If it lives now, those two answers were about it.
+        let lives = peer.is_alive();
+        if lives && !owned {
+            return Err(("foreign-peer", relay::stranger("the attached command", peer)));
+        }
+        let ours = socket.try_clone().and_then(|socket| {
+            socket.set_nonblocking(true)?;
+            tokio::net::UnixStream::from_std(socket)
+        });
+        let is_client = executable.map(|(_, inode)| inode == self.client_file.inode);
+        // The real client is never silent, only slow, so a short limit for waits spares it.
+        let is_slow = is_client == Some(true) && pid as u32 != std::process::id();
+        let limit = if is_slow {
+            scaled(SLOW_CLIENT)
+        } else {
+            self.scenario.wait_limit().min(scaled(SILENCE))
+        };
+        let relay =
+            relay::read_request(ours.map_err(fault)?, peer, limit).await.map_err(refusal)?;
+        let violated = |code, message: &str| Err((code, Error::violated(message)));
+        match (relay.arguments(), is_client) {
+            _ if !lives || relay.is_gone() => Err(run::client_killed()),
+            (_, None) => {
+                let message = format!("cannot tell which program process {pid} is");
+                Err(("foreign-peer", Error::unproven(message)))
+            }
+            (_, Some(false)) => violated(
+                "altered-client",
+                "another program than the attached command's client made its request",
+            ),
+            ([nonce], _) if *nonce == *self.nonce => self.check_client().map(|()| relay.clone()),
+            ([nonce, ..], _) if *nonce == *self.nonce => {
+                violated("altered-client", "the attached command was run with more arguments")
+            }
+            _ => violated("wrong-nonce", "the attached command was run with the wrong nonce"),
+        }
+    }
+
+    pub(super) fn check_client(&self) -> Result<(), Finding> {
+        if FileId::of(&self.client).ok() == Some(self.client_file) {
+            return Ok(());
+        }
+        let failure = Error::violated("the attached command's client was replaced or removed");
+        Err(("altered-client", failure.note("file", self.client.display().to_string())))
+    }
+}
+
+fn refusal(request: BadRequest) -> Finding {
+    let (code, what) = match request {
+        BadRequest::Silent => ("silent-connection", "nothing".into()),
+        BadRequest::Oversized => ("oversized-request", format!("more than {MAX_REQUEST} bytes")),
+        BadRequest::Malformed => ("malformed-request", "something that is no request".into()),
+    };
+    (code, Error::violated(format!("a connection to the attached command sent {what}")))
+}
+
+fn fault(error: io::Error) -> Finding {
+    ("harness-fault", Error::fault(format!("cannot take a call to the attached command: {error}")))
+}

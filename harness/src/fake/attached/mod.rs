@@ -1,0 +1,190 @@
+//! Proves that a subject waits for a command that it launched.
+//!
+//! The proof is causal, not timed. The client cannot exit until the fixture lets it, and the
+//! fixture looks at the launcher just before it does.
+
+mod admit;
+mod judge;
+mod run;
+mod state;
+
+use std::fmt;
+use std::future::Future;
+use std::panic::Location;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::text;
+use crate::evidence::verdict::Report;
+use crate::scenario::{Scenario, Slot};
+use state::Shared;
+
+const DELAY: Duration = Duration::from_millis(100);
+/// More than the last look at the subject can take, whatever limit the test has set for waits.
+const LAST_LOOK: Duration = Duration::from_secs(30);
+const MAX_DELAY: Duration = Duration::from_secs(600);
+
+/// Describes a command for the subject to run, which shows whether the subject waits for it.
+#[derive(Clone, Debug)]
+#[must_use = "an attached command does nothing until `start`"]
+pub struct AttachedCommand {
+    scenario: Scenario,
+    delay: Option<Duration>,
+    gated: bool,
+}
+
+/// An attached command that is ready for its one run. It is judged even if this is dropped.
+///
+/// It holds if the subject runs it once, and is still there to collect it when it has exited.
+#[derive(Clone)]
+pub struct Attached {
+    shared: Arc<Shared>,
+    slot: Slot,
+}
+
+impl Scenario {
+    /// Describes a command that proves that a subject waits for what it launches.
+    pub fn attached_command(&self) -> AttachedCommand {
+        AttachedCommand { scenario: self.clone(), delay: None, gated: false }
+    }
+}
+
+impl AttachedCommand {
+    /// Has the command's work take this long, in place of 100 ms. The most is 10 minutes.
+    ///
+    /// With [`gated`](Self::gated), the delay follows the release.
+    pub fn delay(self, delay: Duration) -> Self {
+        Self { delay: Some(delay), ..self }
+    }
+
+    /// Has the command's work last until [`Attached::release`], and then for any [`delay`](Self::delay).
+    pub fn gated(self) -> Self {
+        Self { gated: true, ..self }
+    }
+
+    /// Makes the command, and listens for its run.
+    #[track_caller]
+    pub fn start(self) -> impl Future<Output = Result<Attached, Error>> + Send + use<> {
+        let (Self { scenario, delay, gated }, caller) = (self, Location::caller());
+        async move {
+            scenario.ensure_unfinished(caller)?;
+            let refuse = |why: &dyn fmt::Display| {
+                Error::unproven(format!("cannot make an attached command: {why}")).at(caller)
+            };
+            if let Some(delay) = delay.filter(|delay| *delay > MAX_DELAY) {
+                let why = format!("a delay of {} is over 10 minutes", text::duration(delay));
+                return Err(refuse(&why).of_kind(ErrorKind::Refused).note("help", "use `gated()`"));
+            }
+            let delay = delay.unwrap_or(if gated { Duration::ZERO } else { DELAY });
+            let shared =
+                Shared::new(&scenario, delay, gated, caller).map_err(|error| refuse(&error))?;
+            admit::listen(&shared).map_err(|error| refuse(&error))?;
+            let slot = scenario.adopt(Arc::new(judge::Judge(shared.clone())), caller);
+            // What the teardown does is not the subject's doing, so look once more before it.
+            let last = shared.clone();
+            scenario.within(LAST_LOOK).defer(async move {
+                last.catch_up().await;
+                Ok(())
+            });
+            Ok(Attached { shared, slot })
+        }
+    }
+}
+
+impl Attached {
+    /// The command line to give the subject, quoted for a POSIX shell. It needs no environment.
+    pub fn shell_command(&self) -> &str {
+        &self.shared.command
+    }
+
+    /// The SHA-256 of [`shell_command`](Self::shell_command), in lower-case hexadecimal.
+    pub fn sha256(&self) -> &str {
+        &self.shared.sha256
+    }
+
+    /// The socket that the command's client calls.
+    pub fn socket_path(&self) -> &Path {
+        &self.shared.socket
+    }
+
+    /// The file that is created when the work is done, before the command exits.
+    pub fn marker_path(&self) -> &Path {
+        &self.shared.marker
+    }
+
+    /// What the marker will hold: a secret that the subject can learn only by reading it then.
+    pub fn marker_contents(&self) -> &str {
+        &self.shared.secret
+    }
+
+    /// The process that the subject launched, once its request has been accepted.
+    pub fn client_pid(&self) -> Option<u32> {
+        self.shared.state().run.as_ref().map(|run| run.client.pid as u32)
+    }
+
+    /// The fixture's own child, which stands for the work, once it has started.
+    pub fn child_pid(&self) -> Option<u32> {
+        self.shared.state().child.map(|child| child.pid as u32)
+    }
+
+    /// Waits until the subject has run the command and its work has begun.
+    ///
+    /// It fails at once if the request was refused.
+    #[track_caller]
+    pub fn wait_for_start(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
+        let (shared, caller) = (self.shared.clone(), Location::caller());
+        async move {
+            let started = shared.until(|state| match state.child {
+                Some(_) => Some(Ok(())),
+                None if state.busy > 0 => None,
+                None => state.findings.errors().next().cloned().map(Err),
+            });
+            let waited = shared.scenario.bounded("the attached command to be run", caller, started);
+            waited.await?.map_err(|finding| finding.context("the attached command did not start"))
+        }
+    }
+
+    /// Lets a gated command's work end. It works once, and only while the child is alive.
+    #[track_caller]
+    pub fn release(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
+        let (shared, caller) = (self.shared.clone(), Location::caller());
+        async move {
+            // Whatever is already so must be seen before the run can move on.
+            shared.look().await;
+            let refusal = shared.change(|state| match state.child {
+                _ if !shared.gated => Some("it is not gated"),
+                _ if state.released => Some("it has been released already"),
+                None => Some("it has not started; call `wait_for_start` first"),
+                Some(child) if state.is_lost() || !child.is_alive() => {
+                    Some("its child is no longer alive")
+                }
+                Some(_) => {
+                    state.released = true;
+                    None
+                }
+            });
+            if let Some(why) = refusal {
+                let failure =
+                    Error::unproven(format!("cannot release the attached command: {why}"));
+                return Err(failure.of_kind(ErrorKind::Refused).at(caller));
+            }
+            shared.scenario.event(&shared.name, "release");
+            Ok(())
+        }
+    }
+
+    /// Hands the report to the test to judge. Whatever goes wrong later fails the test.
+    ///
+    /// A run that can end by itself is waited for. One that is still gated is ended.
+    pub fn finish(&self) -> impl Future<Output = Report> + Send + use<> {
+        self.slot.clone().finish()
+    }
+}
+
+impl fmt::Debug for Attached {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Attached({})", self.shared.name)
+    }
+}

@@ -1,0 +1,184 @@
+//! The one run: the child, then the marker, and only then the client's exit.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::process::ExitStatusExt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::state::{Shared, Step};
+use crate::Signal;
+use crate::base::error::Error;
+use crate::base::settings::scaled;
+use crate::base::{runtime, text};
+use crate::fake::relay::{Relay, Stream};
+use crate::process::command::{Launcher, Process};
+use crate::scenario::Pace;
+use crate::sys::{self, Id};
+
+/// What the client exits with when the run did not reach its end.
+const FAILED: i32 = 125;
+/// How long a look waits for the client to show that it lives.
+const ANSWER: Duration = Duration::from_secs(2);
+
+pub(super) struct Run {
+    pub(super) relay: Relay,
+    pub(super) client: Id,
+    /// `None` if the test's own code launched the client.
+    pub(super) launcher: Option<Launcher>,
+    /// The client, and each shell above it that is there only to run the command line.
+    pub(super) to_collect: Vec<Id>,
+}
+
+pub(super) fn client_killed() -> (&'static str, Error) {
+    ("client-killed", Error::violated("the attached command was killed before its work was done"))
+}
+
+pub(super) async fn run(shared: &Shared, relay: Relay) {
+    let (scenario, client) = (&shared.scenario, relay.peer());
+    let line = scenario.lineage(client).unwrap_or_default();
+    let launcher = scenario.launcher_of(client).await;
+    let program = launcher.as_ref().map(|launcher| launcher.program);
+    let is_wrapper = |id: &Id| {
+        matches!(&sys::arguments(id.pid)[..], [.., flag, script]
+            if *script == *shared.command && flag.to_string_lossy().starts_with('-'))
+    };
+    let wrappers = line.iter().skip(1).map(|row| row.id).take_while(is_wrapper);
+    let below_program =
+        std::iter::once(client).chain(wrappers).take_while(|id| Some(*id) != program);
+    let run = Run { relay: relay.clone(), client, launcher, to_collect: below_program.collect() };
+    shared.change(|state| state.run = Some(Arc::new(run)));
+    shared.step(Step::Request, relay.arrived());
+    shared.look().await;
+
+    let mut child = None;
+    let interrupted = async {
+        let mut pace = Pace::up_to(Duration::from_millis(25));
+        while !shared.state().is_lost() && !shared.is_closing() && !relay.is_gone() {
+            pace.pause().await;
+            shared.look().await;
+        }
+    };
+    // Starting is not interrupted, so that the child is always ours to reap.
+    let done = match start_child(shared).await {
+        Ok(started) => tokio::select! {
+            biased;
+            () = interrupted => Ok(false),
+            done = work(shared, &relay, child.insert(started)) => done,
+        },
+        Err(failure) => Err(("harness-fault", failure)),
+    };
+    shared.look().await;
+    match done {
+        Ok(true) if !shared.state().is_lost() && !shared.is_closing() => {
+            // On record before it can have any effect, so whatever follows from it is later.
+            shared.step(Step::ClientExit, sys::now());
+            return relay.exit(0);
+        }
+        Err((code, failure)) if !shared.is_closing() => shared.find(code, failure),
+        _ => {}
+    }
+    shared.change(|state| state.called_off = true);
+    relay.exit(FAILED);
+    if let Some(child) = child {
+        let _ = child.stop().await;
+    }
+}
+
+/// The child ends at the first line, or the end, of an input that only the fixture holds.
+async fn start_child(shared: &Shared) -> Result<Process, Error> {
+    let shell = shared.scenario.command("/bin/sh").args(["-c", "read line"]).current_dir("/");
+    let shell = shell.name(&format!("{} child", shared.name)).stop_signal(Signal::Kill);
+    let child = shell.unlisted().start().await?;
+    let id = Id::of(child.pid() as sys::Pid);
+    shared.change(|state| state.child = Some(id));
+    Ok(child)
+}
+
+/// True if all is done but the client's exit, and the client is there to make it.
+async fn work(
+    shared: &Shared,
+    relay: &Relay,
+    child: &Process,
+) -> Result<bool, (&'static str, Error)> {
+    let mut alive_at = sys::now();
+    let end_child = async {
+        shared.until(|state| (state.released || !shared.gated).then_some(())).await;
+        runtime::sleep(shared.delay).await;
+        alive_at = sys::now();
+        let _ = child.write_stdin("\n").await;
+        std::future::pending().await
+    };
+    let output = tokio::select! {
+        output = child.wait() => output.map_err(|lost| ("harness-fault", lost))?,
+        never = end_child => never,
+    };
+    let status = output.status().into_raw();
+    if status != 0 {
+        if !shared.is_closing() {
+            shared.change(|state| state.child_status = Some(status));
+        }
+        let message = format!("the attached command's child {}", text::ending(status));
+        return Err(("child-failed", Error::unproven(message)));
+    }
+    shared.change(|state| state.child_status = Some(status));
+    shared.step(Step::ChildExit, alive_at);
+
+    let before = sys::now();
+    let created = File::options().write(true).create_new(true).mode(0o600).open(&shared.marker);
+    created.and_then(|mut file| file.write_all(shared.secret.as_bytes())).map_err(|error| {
+        match error.kind() {
+            io::ErrorKind::AlreadyExists => shared.forged(),
+            _ => ("harness-fault", Error::fault(format!("cannot create the marker: {error}"))),
+        }
+    })?;
+    shared.step(Step::Marker, before);
+
+    Ok(answers(relay).await)
+}
+
+/// Whether the client lives. One with SIGKILL pending still looks alive, but it cannot answer.
+async fn answers(client: &Relay) -> bool {
+    client.write(Stream::Stdout, &[]).await.is_ok()
+}
+
+impl Shared {
+    /// Finds fault with a run in progress whose client or launcher is not where it should be.
+    pub(super) async fn look(&self) {
+        let in_progress = || {
+            let state = self.state();
+            state.run.clone().filter(|_| !state.is_lost() && !state.has(Step::ClientExit))
+        };
+        let Some(run) = in_progress() else { return };
+        let line = self.scenario.lineage(run.client);
+        let body = std::process::id() as sys::Pid;
+        let top = run.launcher.as_ref().map(|launcher| launcher.program);
+        let attached = line.is_some_and(|line| {
+            line.iter().any(|row| top.map_or(row.parent == body, |top| row.id == top))
+        });
+        // A process hands its children on just before it counts as dead, so ask in that order.
+        let exited = run.launcher.as_ref().filter(|launcher| !launcher.program.is_alive());
+        // A client that is stopped does not answer either.
+        let killed = runtime::timeout(scaled(ANSWER), answers(&run.relay)).await == Some(false);
+        // Only now is it known that all of that was seen before the run, or the test, was ended.
+        if in_progress().is_none() || self.is_closing() {
+            return;
+        }
+        if killed {
+            let (code, failure) = client_killed();
+            self.find(code, failure);
+        } else if let Some(launcher) = exited {
+            let message =
+                format!("{} exited while the attached command was still running", launcher.label());
+            self.find("launcher-exited", Error::violated(message));
+        } else if !attached {
+            self.change(|state| state.detached = true);
+        }
+    }
+
+    pub(super) fn forged(&self) -> (&'static str, Error) {
+        let failure = Error::violated("the attached command's marker was created by someone else");
+        ("marker-forged", failure.note("file", self.marker.display().to_string()))
+    }
+}

@@ -1,0 +1,82 @@
+//! The scripted fake worker of the duplex channel protocol, on the public API of [`Worker`].
+
+mod directive;
+mod routes;
+
+use std::panic::Location;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::{Error, FaultPlan, Result, Scenario, Worker, WorkerRule};
+use routes::{METHODS, Routes};
+
+pub use directive::{CloseMode, Directive, OpenMode};
+
+/// Room for a directive with more data than a host buffers by default.
+const FRAME_LIMIT: usize = 128 << 20;
+
+/// A fake worker for the duplex channel protocol of `docs/duplex-protocol.md`.
+///
+/// It runs no command: each route follows the [`Directive`] in its open request. It ignores its
+/// arguments, and each launch is a process with routes of its own.
+#[derive(Clone, Debug)]
+pub struct DuplexWorker {
+    worker: Worker,
+    rules: Vec<(&'static str, WorkerRule)>,
+}
+
+impl Scenario {
+    /// Makes a [`DuplexWorker`].
+    ///
+    /// A host makes up `hostRouteId` and `paperclipInvocation` at random, so from here on the
+    /// stable evidence numbers the fields of those names.
+    #[track_caller]
+    pub fn duplex_worker(&self) -> Result<DuplexWorker, Error> {
+        let worker = self.worker().frame_limit(FRAME_LIMIT);
+        if !worker.path().exists() {
+            let failure = Error::unproven("there is no duplex worker, for want of its executable");
+            return Err(failure.at(Location::caller()));
+        }
+        self.redact_field("hostRouteId");
+        self.redact_field("paperclipInvocation");
+
+        let routes = Arc::new(Routes::default());
+        let serve = move |call| {
+            let routes = routes.clone();
+            async move { routes.serve(&call).await }
+        };
+        let mut rules = Vec::new();
+        for method in METHODS {
+            rules.push((method, worker.on(method).optional().handle(serve.clone())));
+        }
+        worker.on_match(|_| true).optional().handle(serve.clone());
+        worker.on_invalid().optional().handle(serve);
+        Ok(DuplexWorker { worker, rules })
+    }
+}
+
+impl DuplexWorker {
+    /// The executable, for the host to launch.
+    pub fn path(&self) -> PathBuf {
+        self.worker.path()
+    }
+
+    /// The worker underneath, for its calls, waits, report and further rules.
+    pub fn worker(&self) -> &Worker {
+        &self.worker
+    }
+
+    /// Queues a fault on one of the protocol's six requests, for what no directive can do.
+    ///
+    /// # Panics
+    ///
+    /// If `method` is not one of them.
+    #[track_caller]
+    pub fn fault(&self, method: &str, plan: impl Into<FaultPlan>) -> Self {
+        let Some((_, rule)) = self.rules.iter().find(|(known, _)| *known == method) else {
+            panic!("the duplex protocol has no request `{method}`; it has {}", METHODS.join(", "));
+        };
+        rule.fault(plan);
+        self.clone()
+    }
+}

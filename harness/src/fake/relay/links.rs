@@ -1,0 +1,198 @@
+//! Where fake executables live, and how each comes to be the test binary.
+//!
+//! A fake is a hard link: a symbolic one would lose its name when resolved, and a copy costs time.
+//! Where the scratch folder cannot hold a link that runs, the fake is made in an annex, which is
+//! named and laid out as a scratch folder is. Copying is the last resort.
+
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use nix::fcntl::{AT_FDCWD, AtFlags};
+
+use crate::base::files;
+use crate::base::scratch::folder::{self, Lock};
+use crate::base::scratch::{SPARE_TEMPS, Scratch};
+use crate::scenario::Scenario;
+use crate::sys;
+
+const ON_PATH: &str = "bin";
+const OFF_PATH: &str = "fakes";
+/// In each folder from which fakes may run: the body's socket, or a link to it.
+const SOCKET: &str = ".relay";
+
+/// How launchers find a fake.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Place {
+    /// By name, first on `PATH`. There can be one of each name.
+    OnPath,
+    /// By its path alone, in a folder of its own.
+    OffPath,
+}
+
+/// Where the body listens for the relays below `folder`.
+pub(crate) fn socket(folder: &Path) -> PathBuf {
+    let socket = folder.join(SOCKET);
+    socket.read_link().unwrap_or(socket)
+}
+
+/// The nearest folder above `path` that is named as ours are, and the way from there.
+fn split(path: &Path) -> Option<(&Path, &Path)> {
+    let folder = path.ancestors().skip(1).find(|folder| folder::has_our_name(folder))?;
+    Some((folder, path.strip_prefix(folder).ok()?))
+}
+
+/// Whether `path` is in one of the folders where a scenario keeps its fakes.
+pub(crate) fn is_fake(path: &Path) -> bool {
+    split(path).is_some_and(|(_, below)| below.starts_with(ON_PATH) || below.starts_with(OFF_PATH))
+}
+
+/// If a program at `path` is a fake or a copy of one: its scenario's folder, and the way from there.
+///
+/// A user's folder can be named as ours are, and a test binary can be built in a scratch folder.
+pub(crate) fn identify(path: &Path) -> Option<(&Path, &Path)> {
+    let (folder, below) = split(path)?;
+    let is_missing =
+        |file: io::Result<_>| file.is_err_and(|it| it.kind() == io::ErrorKind::NotFound);
+    let has_fakes = !is_missing(folder.join(SOCKET).symlink_metadata());
+    let is_ours = if is_fake(path) {
+        // Even when its test has gone, and has left only part of the folder.
+        let ours = [ON_PATH, OFF_PATH, "work", "home", "tmp", "run"];
+        let mut entries = fs::read_dir(folder).into_iter().flatten().flatten();
+        has_fakes
+            || folder::is_marked(folder)
+            || entries.all(|entry| ours.iter().any(|name| entry.file_name() == *name))
+    } else {
+        let hash = below.file_name().and_then(|name| Some(name.to_str()?.rsplit_once('-')?.1));
+        let is_hash =
+            |hash: &str| hash.len() == 16 && hash.bytes().all(|it| it.is_ascii_hexdigit());
+        (has_fakes || !folder.exists()) && !hash.is_some_and(is_hash)
+    };
+    is_ours.then_some((folder, below))
+}
+
+/// Lets relays find the socket that the body has just bound in the side folder.
+pub(crate) fn publish_socket(scratch: &Scratch) -> io::Result<()> {
+    let socket = socket(scratch.side());
+    if scratch.root() != scratch.side() {
+        symlink(&socket, scratch.root().join(SOCKET))?;
+    }
+    admit_others(&socket, 0o666)
+}
+
+/// Under root, a subject may become another user, and must still reach the fakes. That opens only
+/// the way to them: the test's other folders stay closed.
+fn admit_others(path: &Path, mode: u32) -> io::Result<()> {
+    if nix::unistd::geteuid().is_root() {
+        fs::set_permissions(path, Permissions::from_mode(mode))?;
+    }
+    Ok(())
+}
+
+/// Makes the folders from `top` down to the one that will hold `fake`, and returns its full path.
+fn prepare(top: &Path, fake: &Path) -> io::Result<PathBuf> {
+    let path = top.join(fake);
+    path.parent().map_or(Ok(()), files::create_private_dir)?;
+    let mut folders = path.ancestors().skip(1).take_while(|folder| folder.starts_with(top));
+    folders.try_for_each(|folder| admit_others(folder, 0o711))?;
+    Ok(path)
+}
+
+/// Makes a scenario's fake executables.
+#[derive(Default)]
+pub(crate) struct Links {
+    annex: Option<(PathBuf, Lock)>,
+    copy: Option<PathBuf>,
+    off_path: usize,
+}
+
+impl Links {
+    /// The path for a new fake, below the side folder.
+    pub(crate) fn place(&mut self, name: &str, place: Place) -> PathBuf {
+        if place == Place::OnPath {
+            return Path::new(ON_PATH).join(name);
+        }
+        self.off_path += 1;
+        Path::new(OFF_PATH).join(self.off_path.to_string()).join(name)
+    }
+
+    /// Makes the executable at `fake`, below the side folder, and returns its full path.
+    pub(crate) fn make(&mut self, scenario: &Scenario, fake: &Path) -> io::Result<PathBuf> {
+        let scratch = scenario.scratch();
+        let path = prepare(scratch.side(), fake)?;
+        match link_self(&path) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => return Err(error),
+            Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
+                let binary = std::env::current_exe()?;
+                let beside = binary.parent().unwrap_or(&binary);
+                self.make_in_annex(scenario, beside, fake).or_else(|_| self.copy_to(&path))?
+            }
+            Err(_) => self.copy_to(&path)?,
+            Ok(()) => {}
+        }
+        // A search of `PATH` would pass over it, and run the real program.
+        let mut temps = SPARE_TEMPS.iter();
+        while !files::is_executable(&path) {
+            let _ = fs::remove_file(&path);
+            let temp = temps.next().ok_or_else(|| {
+                io::Error::other("no temporary folder lets programs run; are they mounted noexec?")
+            })?;
+            self.annex = None;
+            let _ = self.make_in_annex(scenario, temp.as_ref(), fake);
+        }
+        if let Some(spare) = scratch.spare_bin().filter(|_| fake.starts_with(ON_PATH)) {
+            self.copy_to(&prepare(&spare, fake.file_name().unwrap_or_default().as_ref())?)?;
+        }
+        Ok(path)
+    }
+
+    /// Makes the fake in the annex, which is made in `parent` if there is none, and links to it.
+    fn make_in_annex(&mut self, scenario: &Scenario, parent: &Path, fake: &Path) -> io::Result<()> {
+        let side = scenario.scratch().side();
+        let (annex, _) = match &self.annex {
+            Some(annex) => annex,
+            None => {
+                let (annex, lock) = folder::create(parent)?;
+                scenario.remove_at_end(&annex);
+                symlink(side.join(SOCKET), annex.join(SOCKET))?;
+                // A launcher that resolves the link must leave the same evidence as with no annex.
+                scenario.placeholders().path(&annex, "scratch");
+                scenario.placeholders().path(&annex.join(ON_PATH), "stubs");
+                self.annex.insert((annex, lock))
+            }
+        };
+        let target = prepare(annex, fake)?;
+        link_self(&target).or_else(|error| match annex.parent() {
+            Some(parent) if SPARE_TEMPS.iter().any(|temp| parent == *temp) => copy_self(&target),
+            _ => Err(error),
+        })?;
+        symlink(target, side.join(fake))
+    }
+
+    fn copy_to(&mut self, path: &Path) -> io::Result<()> {
+        if self.copy.as_ref().is_none_or(|copy| fs::hard_link(copy, path).is_err()) {
+            copy_self(path)?;
+            self.copy = Some(path.into());
+        }
+        Ok(())
+    }
+}
+
+/// Links the binary that is running, never one that has been built in its place since.
+fn link_self(path: &Path) -> io::Result<()> {
+    let binary = sys::own_executable()?;
+    if nix::unistd::geteuid().is_root() && binary.metadata()?.mode() & 0o001 == 0 {
+        // A link has the mode of the user's file, which is not ours to change.
+        return Err(io::ErrorKind::PermissionDenied.into());
+    }
+    Ok(nix::unistd::linkat(AT_FDCWD, &binary, AT_FDCWD, path, AtFlags::AT_SYMLINK_FOLLOW)?)
+}
+
+fn copy_self(path: &Path) -> io::Result<()> {
+    let mut copy = File::options().write(true).create_new(true).mode(0o755).open(path)?;
+    io::copy(&mut File::open(sys::own_executable()?)?, &mut copy)?;
+    drop(copy);
+    files::await_executable(path);
+    Ok(())
+}

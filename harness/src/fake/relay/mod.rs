@@ -1,0 +1,16 @@
+//! The test binary, posing as another program.
+//!
+//! [`install`] makes a fake executable. Each launch of it is a real process, the relay, which
+//! connects to the body and does only what it is told through its [`Relay`]. It keeps its own
+//! streams, so a relay that is killed or stopped cannot go on answering.
+
+pub(crate) mod client;
+mod connection;
+pub(crate) mod links;
+mod server;
+
+pub(crate) use crate::protocol::wire::Variables;
+pub(crate) use client::{BadRequest, MAX_REQUEST, read_request};
+pub(crate) use connection::{Broken, Child, Relay, Stream, Written};
+pub(crate) use links::{Place, is_fake};
+pub(crate) use server::{install, install_client, is_owned, obstruction, stranger};

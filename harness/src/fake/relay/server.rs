@@ -1,0 +1,181 @@
+//! The body's socket for relays: who is calling, and which fake it is.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock, Mutex};
+
+use tokio::io::AsyncReadExt;
+use tokio::net::{UnixListener, UnixStream};
+
+use super::client;
+use super::connection::Relay;
+use super::links::{self, Links, Place};
+use crate::base::error::{Caller, Error};
+use crate::base::runtime::{self, lock};
+use crate::base::{files, text};
+use crate::protocol::wire::{self, Hello, Inbox};
+use crate::scenario::Scenario;
+use crate::sys::{self, Backend, Id, Tree};
+
+/// More than any system allows for a process's arguments and environment.
+const MAX_HELLO: usize = 16 << 20;
+
+/// A process runs one scenario, and so has one set of fakes.
+static FAKES: LazyLock<Mutex<Fakes>> = LazyLock::new(Mutex::default);
+
+#[derive(Default)]
+struct Fakes {
+    links: Links,
+    listening: bool,
+    installed: Vec<Fake>,
+}
+
+#[derive(Clone)]
+struct Fake {
+    /// Below the side folder.
+    path: PathBuf,
+    caller: Caller,
+    on_launch: Arc<dyn Fn(Relay) + Send + Sync>,
+}
+
+impl Fakes {
+    fn listen(&mut self, scenario: &Scenario) -> io::Result<()> {
+        if !self.listening {
+            let _fakes = runtime::fakes().enter();
+            let listener = UnixListener::bind(links::socket(scenario.scratch().side()))?;
+            links::publish_socket(scenario.scratch())?;
+            tokio::spawn(accept(scenario.clone(), listener));
+            scenario.track_spawns();
+            self.listening = true;
+        }
+        Ok(())
+    }
+}
+
+/// Makes a fake executable whose process name is `name`, and returns its path.
+///
+/// `on_launch` is called on [`runtime::fakes`] for each launch by a process that the scenario
+/// owns; a launch by any other fails the test. It must not block: spawn a task. Dropping the last
+/// clone of the [`Relay`] hangs up on it, unless it has been told how to end.
+///
+/// Nothing here ends relays when the test ends. One that is still running then is a leak, unless
+/// the fixture's `quiesce` calls [`Relay::kill`].
+pub(crate) fn install(
+    scenario: &Scenario,
+    name: &str,
+    place: Place,
+    caller: Caller,
+    on_launch: impl Fn(Relay) + Send + Sync + 'static,
+) -> Result<PathBuf, Error> {
+    scenario.ensure_unfinished(caller)?;
+    let refuse =
+        |why: String| Error::unproven(format!("cannot make a fake `{name}`: {why}")).at(caller);
+    if Path::new(name).file_name().is_none_or(|file| file != name) || name.contains('\0') {
+        return Err(refuse("its name must be a plain file name, such as `git`".into()));
+    }
+    if name == sys::WARDEN_NAME || name == client::NAME {
+        return Err(refuse("the harness needs that name for itself".into()));
+    }
+    let mut fakes = lock(&FAKES);
+    fakes
+        .listen(scenario)
+        .map_err(|error| refuse(format!("cannot listen for its calls: {error}")))?;
+    let path = fakes.links.place(name, place);
+    let executable = fakes.links.make(scenario, &path).map_err(|error| match error.kind() {
+        io::ErrorKind::AlreadyExists => refuse("there is one of that name already".into()),
+        _ => refuse(error.to_string()),
+    })?;
+    fakes.installed.push(Fake { path, caller, on_launch: Arc::new(on_launch) });
+    Ok(executable)
+}
+
+/// Why calls to the fake at `path` would no longer reach the test, if that is so.
+pub(crate) fn obstruction(scenario: &Scenario, path: &Path) -> Option<&'static str> {
+    if !files::is_executable(path) {
+        return Some("its executable was removed, or made unusable");
+    }
+    (!links::socket(scenario.scratch().side()).exists()).then_some("its socket was removed")
+}
+
+/// Makes the executable of an attached command's client, in a folder of its own.
+pub(crate) fn install_client(scenario: &Scenario) -> io::Result<PathBuf> {
+    let mut fakes = lock(&FAKES);
+    // It calls a socket of its own, but a copy of it knows itself for a fake by this one.
+    fakes.listen(scenario)?;
+    let path = fakes.links.place(client::NAME, Place::OffPath);
+    fakes.links.make(scenario, &path)
+}
+
+async fn accept(scenario: Scenario, listener: UnixListener) {
+    loop {
+        match listener.accept().await {
+            Ok((socket, _)) => drop(tokio::spawn(greet(scenario.clone(), socket, sys::now()))),
+            Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+            Err(error) => {
+                let failure = Error::fault(format!("cannot take a call to a fake: {error}"));
+                return scenario.fail(failure.note("help", DESCRIPTORS));
+            }
+        }
+    }
+}
+
+const DESCRIPTORS: &str = "each fake that is running takes a file descriptor; see `ulimit -n`";
+
+async fn greet(scenario: Scenario, mut socket: UnixStream, arrived: u64) {
+    let peer = sys::peer_pid(&socket).ok().and_then(sys::inspect);
+    let mut inbox = Inbox::default();
+    let hello = loop {
+        if let Some(frame) = inbox.next() {
+            break Hello::decode(&frame);
+        }
+        let buffer = inbox.buffer();
+        buffer.reserve(wire::MAX_READ / 4);
+        if buffer.len() > MAX_HELLO || !matches!(socket.read_buf(buffer).await, Ok(1..)) {
+            break None;
+        }
+    };
+    // A relay that is killed before it can be identified is like one killed before it connects.
+    let Some(hello) = hello else { return };
+    let name = text::lossless(hello.fake.file_name().unwrap_or_default());
+    let Some(fake) = find(&hello.fake) else {
+        let failure = format!("a copy of a fake was run as `{name}`, which names no one fake");
+        return scenario.fail(Error::unproven(failure).note("help", "keep its file name"));
+    };
+    let failure = match peer {
+        Some(peer) if is_owned(&scenario, peer.id) => {
+            return (fake.on_launch)(Relay::new(socket, peer.id, hello, arrived));
+        }
+        _ if super::connection::has_hung_up(&socket) => return,
+        Some(peer) => stranger(&format!("the fake `{name}`"), peer.id),
+        None => Error::fault(format!("cannot tell which process ran the fake `{name}`"))
+            .note("help", DESCRIPTORS),
+    };
+    scenario.fail(failure.at(fake.caller));
+}
+
+/// The fake at `path`; or, for a copy that the subject has made, the only one of that name.
+fn find(path: &Path) -> Option<Fake> {
+    let fakes = &lock(&FAKES).installed;
+    let mut namesakes = fakes.iter().filter(|fake| fake.path.file_name() == path.file_name());
+    let exact = fakes.iter().find(|fake| fake.path == path);
+    exact.or_else(|| namesakes.next().filter(|_| namesakes.next().is_none())).cloned()
+}
+
+/// Whether `peer` is in the scenario's tree.
+pub(crate) fn is_owned(scenario: &Scenario, peer: Id) -> bool {
+    scenario.lineage(peer).is_some()
+        || Tree::new(scenario.root()).members().iter().any(|row| row.id == peer)
+}
+
+/// The failure for a peer that [`is_owned`] does not claim.
+pub(crate) fn stranger(what: &str, peer: Id) -> Error {
+    let pid = peer.pid;
+    match Backend::get() {
+        Backend::Exact => Error::violated(format!(
+            "{what} was run by process {pid}, which this test does not own"
+        )),
+        Backend::Portable => Error::unproven(format!(
+            "{what} was run by process {pid}, which sampling cannot trace to this test"
+        )),
+    }
+}

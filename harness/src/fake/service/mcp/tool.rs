@@ -1,0 +1,129 @@
+//! How a tool is listed, and what it answers with.
+
+use std::fmt;
+
+use base64::Engine;
+use rmcp::model::{CallToolResult, ContentBlock, Tool};
+use serde_json::{Map, Value};
+
+use crate::fake::service::Route;
+use crate::fake::service::rules::{Rule, Target};
+
+/// What a tool answers with: text, images, a structured value, or an error.
+#[derive(Clone, Default)]
+#[must_use = "a result does nothing until a tool answers with it"]
+pub struct ToolResult {
+    content: Vec<ContentBlock>,
+    structured: Option<Value>,
+    is_error: bool,
+}
+
+impl ToolResult {
+    /// A block of text.
+    pub fn text(text: impl Into<String>) -> Self {
+        Self { content: vec![ContentBlock::text(text)], ..Self::default() }
+    }
+
+    /// An image, from its bytes and a media type such as `image/png`.
+    pub fn image(bytes: impl AsRef<[u8]>, media_type: &str) -> Self {
+        let data = base64::engine::general_purpose::STANDARD.encode(bytes);
+        Self { content: vec![ContentBlock::image(data, media_type)], ..Self::default() }
+    }
+
+    /// Structured content, with the same JSON as text for clients that know none.
+    pub fn structured(value: Value) -> Self {
+        let text = Self::text(value.to_string());
+        Self { structured: Some(value), ..text }
+    }
+
+    /// The tool's own failure: a block of text, marked `isError`.
+    pub fn error(message: impl Into<String>) -> Self {
+        Self { is_error: true, ..Self::text(message) }
+    }
+
+    /// Both results in one, which is an error if either is.
+    pub fn and(mut self, other: Self) -> Self {
+        self.content.extend(other.content);
+        self.structured = other.structured.or(self.structured);
+        self.is_error |= other.is_error;
+        self
+    }
+
+    pub(in crate::fake::service) fn is_error(&self) -> bool {
+        self.is_error
+    }
+
+    pub(super) fn into_sdk(self) -> CallToolResult {
+        let mut result = CallToolResult::success(self.content);
+        (result.structured_content, result.is_error) = (self.structured, Some(self.is_error));
+        result
+    }
+}
+
+impl fmt::Debug for ToolResult {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ToolResult")
+            .field("blocks", &self.content.len())
+            .field("is_error", &self.is_error)
+            .finish_non_exhaustive()
+    }
+}
+
+/// A tool, as one rule describes it.
+pub(in crate::fake::service) struct Listing {
+    pub(in crate::fake::service) name: String,
+    description: Option<String>,
+    schema: Option<Map<String, Value>>,
+}
+
+impl Listing {
+    pub(super) fn new(name: &str) -> Self {
+        Self { name: name.into(), description: None, schema: None }
+    }
+}
+
+impl Route<ToolResult> {
+    /// Describes the tool in `tools/list`.
+    pub fn description(&self, description: &str) -> Self {
+        self.describe(|tool| tool.description = Some(description.into()))
+    }
+
+    /// Lists this JSON Schema for its arguments, in place of `{"type": "object"}`. Calls are not
+    /// checked against it.
+    ///
+    /// # Panics
+    ///
+    /// If `schema` is not a JSON object.
+    #[track_caller]
+    pub fn input_schema(&self, schema: Value) -> Self {
+        let Value::Object(schema) = schema else { panic!("a tool's schema is a JSON object") };
+        self.describe(|tool| tool.schema = Some(schema))
+    }
+
+    fn describe(&self, change: impl FnOnce(&mut Listing)) -> Self {
+        self.edit(|rule| {
+            if let Target::Tool(tool) = &mut rule.target {
+                change(tool);
+            }
+        })
+    }
+}
+
+/// The tools at `path`, each once however many rules it has.
+pub(super) fn listings(rules: &[Rule], path: &str) -> Vec<Tool> {
+    let here = rules.iter().filter_map(|rule| match &rule.target {
+        Target::Tool(tool) if rule.path.text == path => Some(tool),
+        _ => None,
+    });
+    let mut tools: Vec<Tool> = Vec::new();
+    for Listing { name, .. } in here.clone() {
+        if !tools.iter().any(|tool| tool.name == *name) {
+            let mut same = here.clone().filter(|tool| tool.name == *name);
+            let description = same.clone().find_map(|tool| tool.description.clone());
+            let any_object = || Map::from_iter([("type".into(), "object".into())]);
+            let schema = same.find_map(|tool| tool.schema.clone()).unwrap_or_else(any_object);
+            tools.push(Tool::new_with_raw(name.clone(), description.map(Into::into), schema));
+        }
+    }
+    tools
+}

@@ -1,0 +1,105 @@
+//! What is known of one call to a stub.
+
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+use std::sync::Arc;
+
+use crate::base::text;
+use crate::fake::relay::{Relay, Variables};
+use crate::sys::Pid;
+
+/// One call to a stub, as it stood when this was taken.
+#[derive(Clone)]
+pub struct StubCall {
+    launch: Arc<Launch>,
+    pub(super) stdin: Vec<u8>,
+    /// A raw wait status.
+    pub(super) status: Option<i32>,
+}
+
+struct Launch {
+    program: String,
+    arguments: Vec<OsString>,
+    lossy: Vec<String>,
+    dir: PathBuf,
+    variables: Variables,
+    pid: Pid,
+}
+
+impl StubCall {
+    pub(super) fn new(program: &str, relay: &Relay, variables: Variables) -> Self {
+        let launch = Launch {
+            program: program.into(),
+            arguments: relay.arguments().to_vec(),
+            lossy: relay.arguments().iter().map(|word| word.to_string_lossy().into()).collect(),
+            dir: relay.dir().into(),
+            variables,
+            pid: relay.peer().pid,
+        };
+        Self { launch: Arc::new(launch), stdin: Vec::new(), status: None }
+    }
+
+    /// The stub's name.
+    pub fn program(&self) -> &str {
+        &self.launch.program
+    }
+
+    /// The arguments, without the program's name. Bytes that are not UTF-8 become U+FFFD.
+    pub fn args(&self) -> &[String] {
+        &self.launch.lossy
+    }
+
+    /// The arguments, exactly.
+    pub fn args_os(&self) -> &[OsString] {
+        &self.launch.arguments
+    }
+
+    /// The working directory; empty if it had been removed.
+    pub fn dir(&self) -> &Path {
+        &self.launch.dir
+    }
+
+    /// A variable, if the call had it and it is UTF-8.
+    pub fn env(&self, name: &str) -> Option<&str> {
+        self.env_os(name)?.to_str()
+    }
+
+    /// A variable, exactly.
+    pub fn env_os(&self, name: impl AsRef<OsStr>) -> Option<&OsStr> {
+        self.launch.variables.get(name.as_ref())
+    }
+
+    /// The process that the caller launched.
+    pub fn pid(&self) -> u32 {
+        self.launch.pid as u32
+    }
+
+    /// The first MiB of what the stub has read. It reads only when its rule says so.
+    pub fn stdin(&self) -> &[u8] {
+        &self.stdin
+    }
+
+    /// How the stub chose to end; `None` while it runs, and if something else ended it.
+    pub fn status(&self) -> Option<ExitStatus> {
+        self.status.map(ExitStatus::from_raw)
+    }
+
+    pub(super) fn words(&self) -> Vec<String> {
+        let arguments = self.args_os().iter().map(|word| text::lossless(word));
+        std::iter::once(self.program().to_owned()).chain(arguments).collect()
+    }
+
+    /// The command line, cut to suit a message.
+    pub(super) fn line(&self) -> String {
+        text::excerpt(&text::command_line(&self.words()), 500)
+    }
+}
+
+impl fmt::Debug for StubCall {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "StubCall({})", self.line())
+    }
+}

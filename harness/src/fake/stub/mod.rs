@@ -1,0 +1,166 @@
+//! Fake programs that come first on `PATH`, and answer by rules.
+
+mod call;
+mod journal;
+mod process;
+mod program;
+mod rule;
+mod serve;
+
+use std::ffi::OsStr;
+use std::fmt;
+use std::future::Future;
+use std::panic::Location;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use crate::base::error::{Caller, Error, Result};
+use crate::base::runtime::lock;
+use crate::base::text;
+use crate::evidence::verdict::Report;
+use crate::fake::relay::{self, Place};
+use crate::scenario::{Scenario, Slot};
+use journal::Journal;
+use program::Program;
+use rule::Pattern;
+
+pub use call::StubCall;
+pub use process::{StubChild, StubProcess};
+pub use rule::StubRule;
+
+/// A process runs one scenario, and so has one set of stubs.
+static STUBS: Mutex<Vec<Stub>> = Mutex::new(Vec::new());
+
+/// A fake program, first on `PATH`. It lives until the test ends, even if this is dropped.
+///
+/// Of the rules that match a call, the first declared that is not used up serves it. A call that
+/// no rule serves fails the test, whatever the caller makes of its exit code.
+#[derive(Clone)]
+pub struct Stub {
+    scenario: Scenario,
+    program: Arc<Program>,
+    path: Arc<Path>,
+    slot: Slot,
+}
+
+impl Scenario {
+    /// Puts a fake program called `name` first on `PATH`, for commands and for the test's own code.
+    ///
+    /// Asking for a name again gives the same stub. One with no rules forbids the program.
+    #[track_caller]
+    pub fn stub(&self, name: &str) -> Result<Stub, Error> {
+        let (mut stubs, caller) = (lock(&STUBS), Location::caller());
+        if let Some(known) = stubs.iter().find(|stub| stub.program.name == name) {
+            return Ok(Stub { scenario: self.clone(), ..known.clone() });
+        }
+        let journal =
+            stubs.first().map_or_else(|| Journal::new(self), |it| it.program.journal.clone());
+        let program = Program::new(name, caller, journal.clone());
+        let callee = program.clone();
+        let path = relay::install(self, name, Place::OnPath, caller, move |relay| {
+            serve::begin(&callee, relay);
+        })?;
+        if stubs.is_empty() {
+            self.adopt(journal, caller);
+        }
+        let slot = self.adopt(program.clone(), caller);
+        let stub = Stub { scenario: self.clone(), program, path: path.into(), slot };
+        stubs.push(stub.clone());
+        Ok(stub)
+    }
+
+    /// The calls so far to all stubs, in the order in which they arrived.
+    pub fn stub_calls(&self) -> Vec<StubCall> {
+        let journal = lock(&STUBS).first().map(|stub| stub.program.journal.clone());
+        journal.map(|journal| journal.calls(|_| true)).unwrap_or_default()
+    }
+}
+
+impl Stub {
+    /// The executable, for a subject that is told where its tools are.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Adds a rule for exactly these arguments. For none at all, pass `[""; 0]`.
+    #[track_caller]
+    pub fn on(&self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> StubRule {
+        self.add(Pattern::Exact(words(arguments)), Location::caller())
+    }
+
+    /// Adds a rule for calls whose first arguments are these.
+    #[track_caller]
+    pub fn on_prefix(&self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> StubRule {
+        self.add(Pattern::Prefix(words(arguments)), Location::caller())
+    }
+
+    /// Adds a rule for every call.
+    #[track_caller]
+    pub fn on_any(&self) -> StubRule {
+        self.add(Pattern::Prefix(Vec::new()), Location::caller())
+    }
+
+    /// Adds a rule for the calls that `matches` accepts. `label` names it in reports.
+    #[track_caller]
+    pub fn on_match(
+        &self,
+        label: &str,
+        matches: impl Fn(&StubCall) -> bool + Send + Sync + 'static,
+    ) -> StubRule {
+        self.add(Pattern::Closure(label.into(), Box::new(matches)), Location::caller())
+    }
+
+    fn add(&self, pattern: Pattern, caller: Caller) -> StubRule {
+        StubRule::new(self.program.clone(), pattern, caller)
+    }
+
+    /// Shows this variable in the evidence of each call that has it. No other is shown.
+    pub fn record_env(&self, name: &str) -> Self {
+        self.program.state().recorded.insert(name.into());
+        self.clone()
+    }
+
+    /// Says that the order of this stub's calls means nothing, as when the subject makes them in
+    /// parallel. In the stable evidence, each run of calls to such stubs is sorted.
+    pub fn unordered(&self) -> Self {
+        self.program.state().unordered = true;
+        self.clone()
+    }
+
+    /// The calls so far, in the order in which they arrived.
+    pub fn calls(&self) -> Vec<StubCall> {
+        self.program.journal.calls(|call| call.program() == self.program.name)
+    }
+
+    /// Waits until at least `count` calls have arrived, and returns the calls so far.
+    #[track_caller]
+    pub fn wait_for_calls(
+        &self,
+        count: usize,
+    ) -> impl Future<Output = Result<Vec<StubCall>, Error>> + Send + use<> {
+        let (stub, caller) = (self.clone(), Location::caller());
+        async move {
+            let what = format!("{} to `{}`", text::count(count, "call"), stub.program.name);
+            let mut calls = stub.program.calls.subscribe();
+            let enough = async { drop(calls.wait_for(|calls| *calls >= count).await) };
+            let waited = stub.scenario.bounded(&what, caller, enough).await;
+            let seen = || text::count(*stub.program.calls.borrow(), "call");
+            waited.map(|()| stub.calls()).map_err(|timeout| timeout.note("seen", seen()))
+        }
+    }
+
+    /// Hands this stub's report to the test to judge. Whatever goes wrong later fails the test.
+    pub fn finish(&self) -> impl Future<Output = Report> + Send + use<> {
+        self.slot.clone().finish()
+    }
+}
+
+fn words(words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Vec<std::ffi::OsString> {
+    words.into_iter().map(|word| word.as_ref().into()).collect()
+}
+
+impl fmt::Debug for Stub {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Stub({})", self.program.name)
+    }
+}

@@ -1,0 +1,368 @@
+//! A stub's running process, as its handler drives it, and what a fault does to its output.
+
+use std::ffi::OsStr;
+use std::future::Future;
+use std::os::unix::process::ExitStatusExt;
+use std::panic::Location;
+use std::process::ExitStatus;
+use std::sync::{Arc, Mutex};
+use std::{fmt, io};
+
+use super::StubCall;
+use super::journal::Entry;
+use super::program::Program;
+use super::serve::exited;
+use crate::base::error::{Caller, Error, ErrorKind, Result};
+use crate::base::runtime::lock;
+use crate::base::signal::Signal;
+use crate::base::text;
+use crate::fake::fault::Fault;
+use crate::fake::relay::{Broken, Child, Relay, Stream, Written};
+
+/// The most that is gathered in memory: of stdin, of one line, or of output to be sent twice.
+const MAX_GATHERED: usize = 64 << 20;
+const PADDING: &[u8] = &[b' '; 16 << 10];
+
+/// The process of one call to a stub, which its handler drives. Clones are the same process.
+///
+/// Reads and writes wait for the caller, as a real program's do, for as long as the process lives.
+#[derive(Clone)]
+pub struct StubProcess(Arc<Shared>);
+
+struct Shared {
+    entry: Arc<Entry>,
+    relay: Relay,
+    call: StubCall,
+    fault: Option<Fault>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// The raw wait status to end with.
+    status: i32,
+    caught: Vec<Signal>,
+    /// How many bytes of stdout the answer has had.
+    written: usize,
+    /// Those bytes, for [`Fault::Duplicate`].
+    copy: Vec<u8>,
+    /// Input that a read took before its future was dropped.
+    gathered: Vec<u8>,
+}
+
+/// A child of a stub. It lives on if the stub ends, and is a leak if nothing ends it.
+#[derive(Clone, Debug)]
+pub struct StubChild {
+    parent: StubProcess,
+    name: String,
+    child: Child,
+}
+
+impl StubProcess {
+    /// The call, as it arrived.
+    pub fn call(&self) -> &StubCall {
+        &self.0.call
+    }
+
+    /// Reads stdin to its end, which must come within 64 MiB.
+    #[track_caller]
+    pub fn read_stdin(&self) -> impl Future<Output = Result<Vec<u8>, Error>> + Send + use<> {
+        let (process, caller) = (self.clone(), Location::caller());
+        async move { process.gather(false).await.map_err(|error| error.at(caller)) }
+    }
+
+    /// Reads one line, and nothing past it. It has no line ending, and is `None` at the end.
+    #[track_caller]
+    pub fn read_line(&self) -> impl Future<Output = Result<Option<String>, Error>> + Send + use<> {
+        let (process, caller) = (self.clone(), Location::caller());
+        async move {
+            let line = process.gather(true).await.map_err(|error| error.at(caller))?;
+            Ok(String::from_utf8_lossy(&line).lines().next().map(String::from))
+        }
+    }
+
+    /// Writes to stdout with one `write`, and waits until that has returned.
+    ///
+    /// If the caller has closed its end, the stub dies by SIGPIPE, unless it catches that signal.
+    #[track_caller]
+    pub fn write_stdout<B: AsRef<[u8]>>(
+        &self,
+        bytes: B,
+    ) -> impl Future<Output = Result<(), Error>> + Send + use<B> {
+        self.clone().write(Stream::Stdout, bytes.as_ref().to_vec(), Location::caller())
+    }
+
+    /// Like [`write_stdout`](Self::write_stdout), for stderr.
+    #[track_caller]
+    pub fn write_stderr<B: AsRef<[u8]>>(
+        &self,
+        bytes: B,
+    ) -> impl Future<Output = Result<(), Error>> + Send + use<B> {
+        self.clone().write(Stream::Stderr, bytes.as_ref().to_vec(), Location::caller())
+    }
+
+    /// Closes stdin, so that the caller's writes to it fail.
+    #[track_caller]
+    pub fn close_stdin(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
+        self.close("close stdin", Relay::close_stdin)
+    }
+
+    /// Closes stdout, so that the caller reads its end while the stub runs on.
+    #[track_caller]
+    pub fn close_stdout(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
+        self.close("close stdout", |relay| relay.close(Stream::Stdout))
+    }
+
+    /// Closes stderr, so that the caller reads its end while the stub runs on.
+    #[track_caller]
+    pub fn close_stderr(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
+        self.close("close stderr", |relay| relay.close(Stream::Stderr))
+    }
+
+    /// Has `signal` do nothing from now on, but end a [`wait_for_signal`](Self::wait_for_signal).
+    ///
+    /// Until this returns the signal has its usual effect, so do it before saying "ready".
+    #[track_caller]
+    pub fn catch(&self, signal: Signal) -> impl Future<Output = Result<(), Error>> + Send + use<> {
+        let (process, caller) = (self.clone(), Location::caller());
+        async move {
+            lock(&process.0.state).caught.push(signal);
+            let subscribed = process.0.relay.subscribe(signal.number()).await;
+            let caught = process.check(&format!("catch {signal}"), subscribed).await;
+            caught.map_err(|error| error.at(caller))
+        }
+    }
+
+    /// Waits, for as long as the stub lives, for the next signal that it catches.
+    #[track_caller]
+    pub fn wait_for_signal(&self) -> impl Future<Output = Result<Signal, Error>> + Send + use<> {
+        let (process, caller) = (self.clone(), Location::caller());
+        async move {
+            let what = format!("a signal to `{}`", process.call().line());
+            if lock(&process.0.state).caught.is_empty() {
+                let failure = Error::unproven(format!("cannot wait for {what}: it catches none"));
+                return Err(failure.note("help", "call `catch` first").at(caller));
+            }
+            let _waiting = process.program().journal.scenario.waiting(&what, caller);
+            let arrived = process.0.relay.next_signal().await;
+            let number = process.check("wait for a signal", arrived).await;
+            let number = number.map_err(|error| error.at(caller))?;
+            let caught = &lock(&process.0.state).caught;
+            let signal = caught.iter().copied().find(|signal| signal.number() == number);
+            signal.ok_or_else(|| Error::fault("a stub passed on a signal that it does not catch"))
+        }
+    }
+
+    /// Starts a child that shares the stub's streams, variables, directory and process group.
+    ///
+    /// `command` is the program and then its arguments.
+    #[track_caller]
+    pub fn spawn<C: IntoIterator<Item: AsRef<OsStr>>>(
+        &self,
+        command: C,
+    ) -> impl Future<Output = Result<StubChild, Error>> + Send + use<C> {
+        let (parent, words, caller) = (self.clone(), super::words(command), Location::caller());
+        async move {
+            let name = text::command_line(&words);
+            let spawned = parent.0.relay.spawn(&words).await;
+            let child = parent.check(&format!("start `{name}`"), spawned).await;
+            Ok(StubChild { child: child.map_err(|error| error.at(caller))?, parent, name })
+        }
+    }
+
+    /// Has the stub exit with `code` when its handler returns.
+    pub fn set_exit_code(&self, code: u8) {
+        lock(&self.0.state).status = exited(code);
+    }
+
+    /// Has the stub die by `signal` when its handler returns, even if it catches that signal.
+    ///
+    /// SIGKILL stands in for a signal that does not end a process.
+    pub fn set_exit_signal(&self, signal: Signal) {
+        let spares = matches!(signal, Signal::Stop | Signal::Tstp | Signal::Cont | Signal::Winch);
+        lock(&self.0.state).status = if spares { libc::SIGKILL } else { signal.number() };
+    }
+}
+
+impl StubProcess {
+    pub(super) fn new(
+        entry: Arc<Entry>,
+        relay: Relay,
+        call: StubCall,
+        fault: Option<Fault>,
+    ) -> Self {
+        Self(Arc::new(Shared { entry, relay, call, fault, state: Mutex::default() }))
+    }
+
+    pub(super) fn program(&self) -> &Program {
+        &self.0.entry.program
+    }
+
+    /// What one read gives; `None` at the end.
+    pub(super) async fn read_chunk(&self) -> Result<Option<Vec<u8>>, Error> {
+        self.take_input(self.0.relay.read().await).await
+    }
+
+    async fn take_input(&self, read: Result<Vec<u8>, Broken>) -> Result<Option<Vec<u8>>, Error> {
+        let bytes = self.check("read stdin", read).await?;
+        self.0.entry.add_stdin(&bytes);
+        Ok(Some(bytes).filter(|bytes| !bytes.is_empty()))
+    }
+
+    async fn gather(&self, one_line: bool) -> Result<Vec<u8>, Error> {
+        let relay = &self.0.relay;
+        loop {
+            {
+                let gathered = &mut lock(&self.0.state).gathered;
+                if let Some(end) = one_line.then(|| crate::sys::find(gathered, b"\n")).flatten() {
+                    return Ok(gathered.drain(..=end).collect());
+                }
+                if gathered.len() > MAX_GATHERED {
+                    return Err(self.cannot("read stdin", &"there is more than 64 MiB of it"));
+                }
+            }
+            let read = if one_line { relay.read_line().await } else { relay.read().await };
+            match self.take_input(read).await? {
+                Some(bytes) => lock(&self.0.state).gathered.extend_from_slice(&bytes),
+                None => return Ok(std::mem::take(&mut lock(&self.0.state).gathered)),
+            }
+        }
+    }
+
+    async fn write(self, stream: Stream, bytes: Vec<u8>, caller: Caller) -> Result<(), Error> {
+        let write = async {
+            match self.reply(stream, &bytes).await? {
+                Some(written) => self.check("write", written.done().await).await,
+                None => Ok(()),
+            }
+        };
+        // A flood that a fault swallows must still let its task see that the stub is gone.
+        tokio::task::coop::consume_budget().await;
+        write.await.map_err(|error| error.at(caller))
+    }
+
+    /// Queues as much of the answer's `bytes` as the call's fault lets through.
+    pub(super) async fn reply(
+        &self,
+        stream: Stream,
+        bytes: &[u8],
+    ) -> Result<Option<Written>, Error> {
+        let bytes = {
+            let mut state = lock(&self.0.state);
+            let before = state.written;
+            state.written += if stream == Stream::Stdout { bytes.len() } else { 0 };
+            match (&self.0.fault, stream) {
+                (Some(Fault::DropReply), _) | (Some(Fault::Garbage), Stream::Stdout) => &[],
+                (Some(Fault::Truncate(limit)), Stream::Stdout) => {
+                    &bytes[..bytes.len().min(limit.saturating_sub(before))]
+                }
+                (Some(Fault::Duplicate), Stream::Stdout) if state.written > MAX_GATHERED => {
+                    return Err(self.cannot("duplicate its output", &"it is more than 64 MiB"));
+                }
+                (Some(Fault::Duplicate), Stream::Stdout) => {
+                    state.copy.extend_from_slice(bytes);
+                    bytes
+                }
+                _ => bytes,
+            }
+        };
+        if bytes.is_empty() { Ok(None) } else { self.queue(stream, bytes).await.map(Some) }
+    }
+
+    pub(super) async fn queue(&self, stream: Stream, bytes: &[u8]) -> Result<Written, Error> {
+        self.check("write", self.0.relay.queue(stream, bytes).await).await
+    }
+
+    /// Adds what the call's fault puts after the answer, and ends the process.
+    pub(super) async fn conclude(&self) {
+        let (mut status, copy) = {
+            let mut state = lock(&self.0.state);
+            (state.status, std::mem::take(&mut state.copy))
+        };
+        match self.0.fault {
+            Some(Fault::DropReply) => status = libc::SIGKILL,
+            Some(Fault::Garbage) => drop(self.queue(Stream::Stdout, Fault::GARBAGE).await),
+            Some(Fault::Duplicate) => drop(self.queue(Stream::Stdout, &copy).await),
+            Some(Fault::Pad(bytes)) => {
+                for done in (0..bytes).step_by(PADDING.len()) {
+                    let part = &PADDING[..PADDING.len().min(bytes - done)];
+                    let _ = self.queue(Stream::Stdout, part).await;
+                }
+            }
+            _ => {}
+        }
+        self.end(status);
+    }
+
+    /// Ends the process with a raw wait status, after its writes so far.
+    pub(super) fn end(&self, status: i32) {
+        self.0.entry.end(Some(status));
+        if libc::WIFEXITED(status) {
+            self.0.relay.exit(libc::WEXITSTATUS(status));
+        } else {
+            self.0.relay.die(status);
+        }
+    }
+
+    #[track_caller]
+    fn close(
+        &self,
+        action: &'static str,
+        close: fn(&Relay) -> Written,
+    ) -> impl Future<Output = Result<(), Error>> + Send + use<> {
+        let (process, caller) = (self.clone(), Location::caller());
+        async move {
+            let closed = close(&process.0.relay).done().await;
+            process.check(action, closed).await.map_err(|error| error.at(caller))
+        }
+    }
+
+    /// Turns the relay's failure into an error; but a handler never sees that its process is gone.
+    async fn check<T>(&self, action: &str, result: Result<T, Broken>) -> Result<T, Error> {
+        use io::ErrorKind::{BrokenPipe, ConnectionReset};
+        match result {
+            Ok(value) => return Ok(value),
+            // The launcher ignores SIGPIPE, and has handed that down.
+            Err(Broken::Failed(error))
+                if matches!(error.kind(), BrokenPipe | ConnectionReset)
+                    && !lock(&self.0.state).caught.contains(&Signal::Pipe) =>
+            {
+                self.0.relay.die(libc::SIGPIPE);
+            }
+            Err(Broken::Failed(error)) => return Err(self.cannot(action, &error)),
+            Err(Broken::Gone) => {}
+        }
+        self.0.relay.gone().await;
+        // The call's task drops the handler here. Only a clone in another task goes on.
+        tokio::task::yield_now().await;
+        Err(self.cannot(action, &Broken::Gone).of_kind(ErrorKind::Exited))
+    }
+
+    fn cannot(&self, action: &str, why: &dyn fmt::Display) -> Error {
+        Error::unproven(format!("the stub `{}` cannot {action}: {why}", self.call().program()))
+    }
+}
+
+impl StubChild {
+    /// The child's PID.
+    pub fn pid(&self) -> u32 {
+        self.child.id.pid as u32
+    }
+
+    /// Waits, for as long as the stub lives, until the child has exited.
+    #[track_caller]
+    pub fn wait(&self) -> impl Future<Output = Result<ExitStatus, Error>> + Send + use<> {
+        let (Self { parent, name, child }, caller) = (self.clone(), Location::caller());
+        async move {
+            let action = format!("wait for `{name}`");
+            let status = parent.check(&action, child.wait().await).await;
+            status.map(ExitStatus::from_raw).map_err(|error| error.at(caller))
+        }
+    }
+}
+
+impl fmt::Debug for StubProcess {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "StubProcess({})", self.call().line())
+    }
+}

@@ -1,0 +1,175 @@
+//! What a frame from the host means, and which patterns it fits.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::base::text;
+use crate::fake::rule::includes;
+
+/// How many arrays and objects may enclose a value.
+pub(super) const MAX_DEPTH: usize = 100;
+
+/// What the frames between a [`Worker`](super::Worker) and its host hold.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Protocol {
+    /// One JSON-RPC 2.0 request, notification or response. A batch is invalid.
+    #[default]
+    JsonRpc,
+    /// Any one JSON value.
+    Json,
+    /// Any text.
+    Text,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Request,
+    Notification,
+    Response,
+    /// A message of a protocol other than JSON-RPC.
+    Plain,
+    Invalid,
+    /// No message, but a launch, a signal or the end of input.
+    Event,
+}
+
+#[derive(Debug)]
+pub(super) struct Message {
+    pub(super) kind: Kind,
+    pub(super) text: String,
+    /// A string in [`Protocol::Text`], and null if the frame was not JSON.
+    pub(super) value: Value,
+}
+
+/// Why a frame is invalid.
+pub(super) enum Flaw {
+    NotJson(String),
+    NotRpc(&'static str),
+    TooDeep,
+}
+
+impl Message {
+    pub(super) fn event(name: &str) -> Self {
+        Self { kind: Kind::Event, text: name.into(), value: Value::Null }
+    }
+
+    pub(super) fn parse(protocol: Protocol, frame: Vec<u8>) -> (Self, Option<Flaw>) {
+        let (text, is_utf8) = match String::from_utf8(frame) {
+            Ok(text) => (text, true),
+            Err(error) => (String::from_utf8_lossy(error.as_bytes()).into(), false),
+        };
+        let parsed = match protocol {
+            Protocol::Text => Ok(text.as_str().into()),
+            _ if !is_utf8 => Err(Flaw::NotJson("it is not UTF-8".into())),
+            _ => parse_json(&text),
+        };
+        let (kind, value) = match parsed {
+            Ok(value) if protocol == Protocol::JsonRpc => (classify(&value), value),
+            Ok(value) => (Ok(Kind::Plain), value),
+            Err(flaw) => (Err(flaw), Value::Null),
+        };
+        (Self { kind: *kind.as_ref().unwrap_or(&Kind::Invalid), text, value }, kind.err())
+    }
+
+    /// The method of a request or a notification.
+    pub(super) fn method(&self) -> Option<&str> {
+        self.value["method"]
+            .as_str()
+            .filter(|_| matches!(self.kind, Kind::Request | Kind::Notification))
+    }
+
+    /// What a string pattern is compared with.
+    pub(super) fn name(&self) -> Option<&str> {
+        self.method().or(self.value.as_str())
+    }
+
+    /// The message in a few words, for a report.
+    pub(super) fn label(&self) -> String {
+        text::excerpt(self.name().unwrap_or(&self.text), 100)
+    }
+}
+
+fn parse_json(text: &str) -> Result<Value, Flaw> {
+    let parsed = serde_json::from_str(text);
+    match parsed.or_else(|_| serde_json::from_str(&mend_surrogates(text))) {
+        Ok(value) if text.len() > 2 * MAX_DEPTH && depth(&value) > MAX_DEPTH => Err(Flaw::TooDeep),
+        Ok(value) => Ok(value),
+        Err(error) if error.to_string().starts_with("recursion limit") => Err(Flaw::TooDeep),
+        Err(error) => Err(Flaw::NotJson(error.to_string())),
+    }
+}
+
+/// Replaces each escaped half of a surrogate pair that stands alone with U+FFFD. JavaScript and
+/// Python write them for a string cut inside a character, and a Rust string cannot hold one.
+fn mend_surrogates(mut rest: &str) -> String {
+    let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
+    let mut mended = String::new();
+    while let Some(at) = rest.find('\\') {
+        mended += &rest[..at];
+        rest = &rest[at..];
+        let length = match (unit(rest), rest.get(6..).and_then(unit)) {
+            (Some(0xd800..0xdc00), Some(0xdc00..0xe000)) => 12,
+            (Some(0xd800..0xe000), _) => {
+                mended += "\\ufffd";
+                rest = &rest[6..];
+                continue;
+            }
+            _ => 1 + usize::from(rest.starts_with("\\\\")),
+        };
+        mended += &rest[..length];
+        rest = &rest[length..];
+    }
+    mended + rest
+}
+
+pub(super) fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+        _ => 0,
+    }
+}
+
+fn classify(message: &Value) -> Result<Kind, Flaw> {
+    let has = |key| message.get(key).is_some();
+    Err(Flaw::NotRpc(match (message.get("method"), message.get("id")) {
+        _ if message.is_array() => "it is a batch, which the worker does not take",
+        _ if message["jsonrpc"] != "2.0" => "it has no `\"jsonrpc\": \"2.0\"`",
+        (_, Some(Value::Bool(_) | Value::Array(_) | Value::Object(_))) => {
+            "its `id` is not a number, a string or null"
+        }
+        (Some(Value::String(_)), Some(_)) => return Ok(Kind::Request),
+        (Some(Value::String(_)), None) => return Ok(Kind::Notification),
+        (Some(_), _) => "its `method` is not a string",
+        (None, Some(_)) if has("result") != has("error") => return Ok(Kind::Response),
+        (None, _) => "it has no `method`, nor an `id` with one of `result` and `error`",
+    }))
+}
+
+/// Which messages a rule or a wait is for.
+#[derive(Clone)]
+pub(super) enum Pattern {
+    Value(Value),
+    Closure(Arc<dyn Fn(&Value) -> bool + Send + Sync>),
+}
+
+impl Pattern {
+    pub(super) fn fits(&self, message: &Message) -> bool {
+        match self {
+            _ if matches!(message.kind, Kind::Invalid | Kind::Event) => false,
+            Self::Value(Value::String(name)) => message.name() == Some(name),
+            Self::Value(part) => includes(&message.value, part),
+            Self::Closure(fits) => fits(&message.value),
+        }
+    }
+
+    pub(super) fn label(&self) -> String {
+        match self {
+            Self::Value(Value::String(name)) => text::excerpt(name, 200),
+            Self::Value(part) => text::excerpt(&part.to_string(), 200),
+            Self::Closure(_) => "<closure>".into(),
+        }
+    }
+}

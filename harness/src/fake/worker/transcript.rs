@@ -1,0 +1,192 @@
+//! What passed between one launch and its host, in bounded memory.
+//!
+//! What the worker sent is listed under the message that it answered, so the order in which the
+//! two directions happened to interleave does not show. Nor does it decide what the limits
+//! leave out, short of the budget for a whole worker.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use serde_json::{Map, Value, json};
+
+use super::Frame;
+use super::message::{self, Kind, Message};
+
+const MAX_ENTRIES: usize = 200;
+const MAX_SENT: usize = 50;
+const MAX_VALUE: usize = 16 << 10;
+const MAX_DEPTH: usize = 32;
+/// The bytes that the transcripts of one worker hold together.
+const BUDGET: usize = 8 << 20;
+/// What a message or a frame counts for, beyond its values.
+const OVERHEAD: usize = 128;
+
+/// Where a call's entry is.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Place {
+    Launch,
+    Message(usize),
+    EndOfInput,
+    /// Signals come last, since they are not ordered with the input.
+    Signal(String),
+}
+
+#[derive(Default)]
+struct Entry {
+    fields: Map<String, Value>,
+    sent: Vec<Value>,
+    sent_omitted: usize,
+}
+
+pub(super) struct Transcript {
+    entries: BTreeMap<Place, Entry>,
+    budget: Budget,
+    received: usize,
+    received_omitted: usize,
+    sent: usize,
+}
+
+/// What the transcripts of one worker have spent.
+#[derive(Clone, Default)]
+pub(super) struct Budget(Arc<AtomicUsize>);
+
+impl Budget {
+    /// Returns whether anything was left.
+    fn spend(&self, bytes: usize) -> bool {
+        self.0.fetch_add(bytes, Relaxed) < BUDGET
+    }
+
+    /// `value`, which came in a frame of `size` bytes, or a word for it if it is past a limit.
+    pub(super) fn keep(&self, value: Value, size: usize) -> Value {
+        let fits = size <= MAX_VALUE && message::depth(&value) <= MAX_DEPTH;
+        if fits {
+            self.spend(size);
+        }
+        if fits { value } else { "[omitted]".into() }
+    }
+
+    /// One send: its frames with their sizes, and the number of places at which it was cut.
+    pub(super) fn describe(&self, frames: Vec<(Frame, usize)>, cuts: usize) -> Value {
+        let count = frames.len();
+        self.spend(count.min(MAX_SENT) * OVERHEAD);
+        let kept = frames.into_iter().take(MAX_SENT);
+        let mut kept = kept.map(|(frame, size)| frame.describe(|value| self.keep(value, size)));
+        let mut send = match count {
+            1 => kept.next().unwrap_or_default(),
+            _ => json!({ "together": kept.collect::<Value>() }),
+        };
+        if count > MAX_SENT {
+            send["together_omitted"] = (count - MAX_SENT).into();
+        }
+        if cuts > 0 {
+            send["split"] = true.into();
+        }
+        send
+    }
+}
+
+impl Transcript {
+    pub(super) fn new(budget: Budget) -> Self {
+        Self { entries: BTreeMap::new(), budget, received: 0, received_omitted: 0, sent: 0 }
+    }
+
+    /// Adds a message from the host, and returns its place unless the transcript is full.
+    pub(super) fn receive(&mut self, message: &Message) -> Option<Place> {
+        self.received += 1;
+        if self.received > MAX_ENTRIES || !self.budget.spend(OVERHEAD) {
+            self.received_omitted += 1;
+            return None;
+        }
+        let keep = |value: Value| self.budget.keep(value, message.text.len());
+        let (key, value) = match (message.kind, message.method()) {
+            (Kind::Invalid, _) => ("invalid", keep(message.text.as_str().into())),
+            (Kind::Plain, _) => ("received", keep(message.value.clone())),
+            (_, method) => match (keep(without(&message.value, &["jsonrpc"])), method) {
+                (Value::String(omitted), Some(method)) => {
+                    let method = crate::base::text::excerpt(method, 200);
+                    ("received", json!({ "method": method, "params": omitted }))
+                }
+                (kept, _) => ("received", kept),
+            },
+        };
+        let place = Place::Message(self.received);
+        self.note(&place, key, value);
+        Some(place)
+    }
+
+    /// Adds an event, and returns its place unless it is there already: the kernel merges signals.
+    pub(super) fn event(&mut self, place: Place, name: &str) -> Option<Place> {
+        (!self.entries.contains_key(&place)).then(|| {
+            self.note(&place, "on", name.into());
+            place
+        })
+    }
+
+    pub(super) fn note(&mut self, place: &Place, key: &str, value: Value) {
+        let fields = &mut self.entries.entry(place.clone()).or_default().fields;
+        fields.entry(key).or_insert(value);
+    }
+
+    /// Adds what was sent for the call at `place`, and returns its index if there was room.
+    pub(super) fn send(
+        &mut self,
+        place: Option<&Place>,
+        describe: impl FnOnce(&Budget) -> Value,
+    ) -> Option<usize> {
+        self.sent += 1;
+        // A launch that no rule took has an entry only if the test sends through it.
+        if place == Some(&Place::Launch) {
+            self.event(Place::Launch, "launch");
+        }
+        let entry = self.entries.get_mut(place?)?;
+        if entry.sent.len() >= MAX_SENT || !self.budget.spend(OVERHEAD) {
+            entry.sent_omitted += 1;
+            return None;
+        }
+        entry.sent.push(describe(&self.budget));
+        Some(entry.sent.len() - 1)
+    }
+
+    /// Puts the host's response beside the request that [`Self::send`] added.
+    pub(super) fn respond(&mut self, place: &Place, index: usize, response: &Message) {
+        let kept = without(&response.value, &["jsonrpc", "id"]);
+        if let Some(entry) = self.entries.get_mut(place) {
+            entry.sent[index]["response"] = self.budget.keep(kept, response.text.len());
+        }
+    }
+
+    /// The fields of the launch's entry in the stable evidence.
+    pub(super) fn stable(&self) -> Value {
+        let entries = self.entries.values().map(|entry| {
+            let mut fields = entry.fields.clone();
+            if !entry.sent.is_empty() {
+                fields.insert("sent".into(), entry.sent.clone().into());
+            }
+            if entry.sent_omitted > 0 {
+                fields.insert("sent_omitted".into(), entry.sent_omitted.into());
+            }
+            Value::Object(fields)
+        });
+        let mut stable = json!({});
+        if !self.entries.is_empty() {
+            stable["transcript"] = entries.collect();
+        }
+        if self.received_omitted > 0 {
+            stable["received_omitted"] = self.received_omitted.into();
+        }
+        stable
+    }
+
+    /// How many messages came, and how many times something was sent.
+    pub(super) fn totals(&self) -> (usize, usize) {
+        (self.received, self.sent)
+    }
+}
+
+fn without(message: &Value, keys: &[&str]) -> Value {
+    let fields = message.as_object().into_iter().flatten();
+    let kept = fields.filter(|(key, _)| !keys.contains(&key.as_str()));
+    Value::Object(kept.map(|(key, value)| (key.clone(), value.clone())).collect())
+}

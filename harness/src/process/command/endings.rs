@@ -1,0 +1,230 @@
+//! How started programs end, and which endings fail the test.
+//!
+//! An ending is judged when the test ends, since until then the test may still take it: see it for
+//! itself, through a wait or a stop. One that was not asked for goes to the warden at once, to lead
+//! the report of any failure.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+
+use crate::base::error::Error;
+use crate::base::text;
+use crate::protocol::{EndingKey, Exit, FromBody};
+use crate::scenario::Scenario;
+use crate::sys::{Backend, Id, Pid};
+
+const CRASH_SIGNALS: [i32; 7] = [
+    libc::SIGSEGV,
+    libc::SIGBUS,
+    libc::SIGILL,
+    libc::SIGFPE,
+    libc::SIGABRT,
+    libc::SIGSYS,
+    libc::SIGTRAP,
+];
+/// With these, a test asks a program to end, however it then does.
+const ENDING_SIGNALS: [i32; 5] =
+    [libc::SIGTERM, libc::SIGINT, libc::SIGQUIT, libc::SIGKILL, libc::SIGABRT];
+const MAX_ENDINGS: usize = 1000;
+
+#[derive(Default)]
+pub(super) struct Endings {
+    open: BTreeMap<EndingKey, Open>,
+    /// What the test has sent to single processes, and what their ancestors may pass on as `128 + n`.
+    sent: HashSet<(Pid, i32)>,
+    passed_on: HashSet<(Pid, i32)>,
+    /// The processes whose exits the test has waited for, and their parents.
+    awaited: HashSet<Pid>,
+    awaited_parents: HashSet<Pid>,
+}
+
+/// An ending that the test has not taken.
+struct Open {
+    status: i32,
+    failure: Option<Error>,
+    /// The warden has it.
+    is_told: bool,
+}
+
+/// One process's exit, and what is known around it.
+pub(crate) struct Ending<'a> {
+    /// Tells one start from another.
+    pub(crate) serial: usize,
+    pub(crate) exit: Exit,
+    /// Its output has a panic or a sanitizer's report that fits this exit.
+    pub(crate) shows_crash: bool,
+    /// The signals that the test has sent to its command.
+    pub(crate) sent: &'a [i32],
+    pub(crate) input_closed: bool,
+    /// Its tree had to be ended with SIGKILL.
+    pub(crate) killed: bool,
+    pub(crate) may_crash: bool,
+    /// Nothing but a crash is of interest, as with a helper whose program lives on.
+    pub(crate) only_crash: bool,
+    /// The test began by waiting for it, as with `run`.
+    pub(crate) is_awaited: bool,
+    pub(crate) taken: &'a Arc<AtomicBool>,
+}
+
+/// What an ending turned out to be.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Nature {
+    pub(super) is_crash: bool,
+    pub(super) is_unasked: bool,
+    /// It died of a signal that the test sent, which is no fault of its own.
+    pub(super) by_test: bool,
+    /// It was asked to end, and did so badly.
+    pub(super) is_unclean: bool,
+}
+
+/// The signal that ended a process, by its wait status or as a shell passes one on.
+fn signal_of(status: i32) -> Option<i32> {
+    match libc::WIFEXITED(status) {
+        true => Some(libc::WEXITSTATUS(status) - 128).filter(|signal| (1..32).contains(signal)),
+        false => Some(libc::WTERMSIG(status)),
+    }
+}
+
+/// A wait status as part of a sentence, with the crash that an exit code stands for.
+pub(crate) fn how_it_ended(status: i32) -> String {
+    match signal_of(status).filter(|it| libc::WIFEXITED(status) && CRASH_SIGNALS.contains(it)) {
+        Some(signal) => {
+            format!("{} (a shell's code for {})", text::ending(status), text::signal(signal))
+        }
+        None => text::ending(status),
+    }
+}
+
+impl Endings {
+    fn classify(&self, ending: &Ending<'_>) -> Nature {
+        let Exit { pid, status, stopped_with, .. } = ending.exit;
+        let was_sent = |signal: &i32| {
+            stopped_with == Some(*signal)
+                || ending.sent.contains(signal)
+                || self.sent.contains(&(pid, *signal))
+        };
+        let signal = signal_of(status);
+        let by_test = signal.is_some_and(|signal| {
+            was_sent(&signal)
+                || (libc::WIFEXITED(status) && self.passed_on.contains(&(pid, signal)))
+        });
+        let is_crash = ending.shows_crash
+            || (!by_test && signal.is_some_and(|it| CRASH_SIGNALS.contains(&it)));
+        // Sampling has only a launcher's status, so it cannot tell which daemon the test has ended.
+        let may_be_named =
+            Backend::get() == Backend::Portable && self.sent.len() + self.awaited.len() > 0;
+        let is_asked = by_test
+            || stopped_with.is_some()
+            || ENDING_SIGNALS.iter().any(was_sent)
+            || (status == 0 && (ending.input_closed || may_be_named));
+        let is_error = libc::WIFEXITED(status)
+            && status != 0
+            && !by_test
+            && stopped_with != Some(libc::SIGKILL);
+        Nature {
+            is_crash,
+            by_test,
+            is_unasked: !is_asked && !ending.is_awaited && (is_crash || !ending.only_crash),
+            is_unclean: is_asked && !is_crash && !ending.only_crash && (ending.killed || is_error),
+        }
+    }
+
+    fn is_awaited(&self, pid: Pid, status: i32) -> bool {
+        let is_passed_on = libc::WIFEXITED(status) && signal_of(status).is_some();
+        self.awaited.contains(&pid) || (is_passed_on && self.awaited_parents.contains(&pid))
+    }
+}
+
+impl Scenario {
+    /// Keeps an ending for the end of the test, in place of what was known of it before.
+    ///
+    /// `describe` gives its error, with words to follow how it ended.
+    pub(crate) fn note_ending(
+        &self,
+        ending: &Ending<'_>,
+        describe: impl FnOnce(&str) -> Error,
+    ) -> Nature {
+        let nature = self.commands().endings.classify(ending);
+        let Exit { pid, status, at, stopped_with } = ending.exit;
+        if !(nature.is_crash || nature.is_unasked || nature.is_unclean) || ending.taken.load(SeqCst)
+        {
+            return nature;
+        }
+        let context = match stopped_with.map(text::signal) {
+            Some(signal) if ending.killed => format!(", and its grace after {signal} had run out"),
+            Some(signal) => format!(", while it was being stopped with {signal}"),
+            None => String::new(),
+        };
+        let error = describe(&context).seen_at(at);
+        let help = match nature {
+            Nature { is_crash: true, .. } if ending.may_crash => None,
+            Nature { is_crash: true, .. } => {
+                Some("that is a crash; if it is meant, wait for it, or declare `may_crash()`")
+            }
+            _ if !self.is_strict() => None,
+            Nature { is_unasked: true, .. } => {
+                Some("under `strict`, a program may end only if the test stops it or waits for it")
+            }
+            _ => Some(
+                "under `strict`, a program must stop cleanly, unless the test checks the `status()` from `stop()`",
+            ),
+        };
+        let failure = help.map(|help| error.clone().note("help", help));
+        let (key, endings) = ((ending.serial, pid), &mut self.commands().endings);
+        if ending.taken.load(SeqCst) || endings.is_awaited(pid, status) {
+            return nature;
+        } else if endings.open.len() >= MAX_ENDINGS && !endings.open.contains_key(&key) {
+            let limit =
+                format!("more than {MAX_ENDINGS} endings were waiting for the test to take them");
+            failure.into_iter().for_each(|failure| self.fail(failure.note("limit", &limit)));
+        } else if failure.is_some() || nature.is_unasked {
+            endings.open.insert(key, Open { status, failure, is_told: nature.is_unasked });
+            if nature.is_unasked {
+                self.tell(&FromBody::Ended(key, error));
+            }
+        }
+        nature
+    }
+
+    /// The test has seen this ending for itself. Returns the failure that it would have been.
+    pub(crate) fn take_ending(&self, key: EndingKey, taken: &AtomicBool) -> Option<Error> {
+        taken.store(true, SeqCst);
+        let open = self.commands().endings.open.remove(&key)?;
+        if open.is_told {
+            self.tell(&FromBody::Taken { key, was_success: open.status == 0 });
+        }
+        open.failure
+    }
+
+    /// The test is about to send `signal` to this one process.
+    pub(crate) fn note_signal(&self, process: Id, signal: i32) {
+        let above = self.lineage(process).unwrap_or_default();
+        let endings = &mut self.commands().endings;
+        endings.sent.insert((process.pid, signal));
+        endings.passed_on.extend(above.iter().map(|row| (row.id.pid, signal)));
+    }
+
+    /// The test has waited for the exit of this process, which takes its ending.
+    pub(crate) fn note_awaited(&self, process: Pid, parent: Option<Pid>) {
+        let keys: Vec<EndingKey> = {
+            let endings = &mut self.commands().endings;
+            endings.awaited.insert(process);
+            endings.awaited_parents.extend(parent);
+            let awaited =
+                endings.open.iter().filter(|(key, open)| endings.is_awaited(key.1, open.status));
+            awaited.map(|(key, _)| *key).collect()
+        };
+        for key in keys {
+            self.take_ending(key, &AtomicBool::new(true));
+        }
+    }
+
+    /// Fails the test for each ending that it has not taken, and may not leave.
+    pub(crate) fn judge_endings(&self) {
+        let failures: Vec<Error> =
+            self.commands().endings.open.values().filter_map(|open| open.failure.clone()).collect();
+        failures.into_iter().for_each(|failure| self.fail(failure));
+    }
+}

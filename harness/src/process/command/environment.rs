@@ -1,0 +1,192 @@
+//! Turns a [`Command`] into exactly what its warden will execute, or says why it cannot run.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use super::{Command, Commands};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::files::{self, Stamp};
+use crate::base::runtime;
+use crate::protocol::{Program, Word};
+use crate::sys;
+
+const PASSED_ON: &[&str] = &[
+    "PATH",
+    "LLVM_PROFILE_FILE",
+    "GOCOVERDIR",
+    "NODE_V8_COVERAGE",
+    "COVERAGE_PROCESS_START",
+    "COVERAGE_FILE",
+    "RUST_BACKTRACE",
+    "RUST_LIB_BACKTRACE",
+    "LD_LIBRARY_PATH",
+    "LD_PRELOAD",
+    "CARGO",
+    "CARGO_HOME",
+    "RUSTUP_HOME",
+    "RUSTUP_TOOLCHAIN",
+];
+const PASSED_ON_PREFIXES: &[&str] =
+    &["GCOV_", "ASAN_", "LSAN_", "MSAN_", "TSAN_", "UBSAN_", "DYLD_"];
+
+type Variables = BTreeMap<OsString, OsString>;
+
+/// Each `PATH` that the test has given a command, with the folder that it started in: the command's
+/// name, and the last time at which one is known to have had it.
+pub(super) type OwnPaths = BTreeMap<(OsString, PathBuf), (String, u64)>;
+
+impl Commands {
+    /// A command that has run since `time` with a `PATH` of its own, which does not lead to `fake`.
+    pub(crate) fn blind_to(&self, fake: &Path, time: u64) -> Option<&str> {
+        let (name, wanted) = (fake.file_name()?, Stamp::of_contents(fake));
+        let mut recent = self.own_paths.iter().filter(|(_, (_, until))| *until >= time);
+        let (_, (command, _)) = recent.find(|((path, dir), _)| {
+            let found =
+                files::candidates(name, path, dir).into_iter().find(|it| files::is_executable(it));
+            found.and_then(|found| Stamp::of_contents(&found)) != wanted
+        })?;
+        Some(command)
+    }
+}
+
+impl Command {
+    /// What to execute, for a fixture that runs the command in a terminal of its own.
+    pub(crate) async fn for_terminal(&self) -> Result<Program, Error> {
+        if self.stdin.is_some() || !self.ready.is_empty() {
+            return Err(Error::unproven("`stdin` and `ready` have no effect in a terminal")
+                .note("help", "type into the session, and wait for its text")
+                .of_kind(ErrorKind::Refused));
+        }
+        self.resolve(true).await
+    }
+
+    /// `stays` is for a program that may run on while the test does other things.
+    pub(super) async fn resolve(&self, stays: bool) -> Result<Program, Error> {
+        let refuse = |why: String| Error::unproven(format!("cannot run `{}`: {why}", self.name));
+        if !self.dir.is_dir() {
+            return Err(refuse(format!(
+                "its working directory {} does not exist",
+                self.dir.display()
+            )));
+        }
+        let env = self.variables();
+        let path =
+            self.locate(&env).map_err(|why| refuse(why).of_kind(ErrorKind::NoSuchProgram))?;
+        if self.sets("PATH") {
+            let until = if stays { u64::MAX } else { sys::now() };
+            let search =
+                (env.get(OsStr::new("PATH")).cloned().unwrap_or_default(), self.dir.clone());
+            let own_paths = &mut self.scenario.commands().own_paths;
+            let (_, known) = own_paths.entry(search).or_insert((self.name.clone(), until));
+            *known = until.max(*known);
+        }
+        let mut pinned = None;
+        if let Some(wanted) = &self.sha256 {
+            pinned = Stamp::of_contents(&path);
+            let file = path.clone();
+            let digest =
+                runtime::core().spawn_blocking(move || files::sha256(File::open(file)?)).await;
+            let digest = digest.map_err(Into::into).flatten();
+            let digest = digest
+                .map_err(|error| refuse(format!("cannot read {}: {error}", path.display())))?;
+            if digest != *wanted {
+                let message = format!(
+                    "refused to run `{}`: {} is not the pinned executable",
+                    self.name,
+                    path.display()
+                );
+                return Err(Error::violated(message)
+                    .note("pinned", wanted)
+                    .note("found", digest)
+                    .of_kind(ErrorKind::Refused));
+            }
+        }
+        Ok(Program {
+            path: path.into(),
+            arguments: std::iter::once(&self.program)
+                .chain(&self.arguments)
+                .map(Word::from)
+                .collect(),
+            env: env.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
+            dir: (&self.dir).into(),
+            pinned,
+            stop_signal: self.stop_signal.number(),
+        })
+    }
+
+    fn locate(&self, env: &Variables) -> Result<PathBuf, String> {
+        let path = env
+            .get(&OsString::from("PATH"))
+            .cloned()
+            .or_else(|| std::env::var_os("PATH"))
+            .unwrap_or_default();
+        let candidates = files::candidates(&self.program, &path, &self.dir);
+        if let Some(found) = candidates.iter().find(|file| files::is_executable(file)) {
+            return Ok(found.clone());
+        }
+        let is_path = self.program.as_encoded_bytes().contains(&b'/');
+        Err(match candidates.iter().find(|file| file.is_file()) {
+            Some(file) => format!("{} is not executable", file.display()),
+            None if is_path && candidates[0].is_dir() => {
+                format!("{} is a directory", candidates[0].display())
+            }
+            None if is_path => format!("there is no file {}", candidates[0].display()),
+            None if self.program.as_encoded_bytes().contains(&b' ') => {
+                "there is no such program on PATH; no shell splits it, so give arguments with `args`".into()
+            }
+            None => "there is no such program on PATH".into(),
+        })
+    }
+
+    fn variables(&self) -> Variables {
+        let passed_on = |name: &str| {
+            PASSED_ON.contains(&name)
+                || PASSED_ON_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+        };
+        let mut env: Variables =
+            std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(passed_on)).collect();
+        // These default to folders under the real home, which the command does not have.
+        for (name, folder) in [("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup")] {
+            let real = std::env::var_os("HOME").map(|home| Path::new(&home).join(folder));
+            if let Some(real) = real.filter(|real| real.is_dir()) {
+                env.entry(name.into()).or_insert(real.into());
+            }
+        }
+        // `CARGO_HOME` is the user's, and `cargo install` would put programs there.
+        if self.words().iter().any(|word| word.contains("cargo") || word.contains("install")) {
+            env.insert("CARGO_INSTALL_ROOT".into(), self.scenario.home().join(".cargo").into());
+        }
+        // Without its summary, a report of gcc's UBSan cannot be told from a program's own message.
+        env.entry("UBSAN_OPTIONS".into()).or_insert("print_summary=1".into());
+        // A relative profile would be written into the scratch folder, and removed with it.
+        if let Some(profile) = env.get_mut(&OsString::from("LLVM_PROFILE_FILE"))
+            && let Ok(absolute) = std::path::absolute(&profile)
+        {
+            *profile = absolute.into();
+        }
+        let (scratch, home) = (self.scenario.scratch(), self.scenario.home());
+        let own: [(&str, PathBuf); 10] = [
+            ("HOME", home.into()),
+            ("GIT_CONFIG_NOSYSTEM", "1".into()),
+            ("XDG_CONFIG_HOME", home.join(".config")),
+            ("XDG_CACHE_HOME", home.join(".cache")),
+            ("XDG_DATA_HOME", home.join(".local/share")),
+            ("XDG_STATE_HOME", home.join(".local/state")),
+            ("XDG_RUNTIME_DIR", scratch.run()),
+            ("LANG", "C.UTF-8".into()),
+            ("LC_ALL", "C.UTF-8".into()),
+            ("TZ", "UTC".into()),
+        ];
+        env.extend(own.map(|(name, value)| (name.into(), value.into())));
+        env.extend(scratch.variables().map(|(name, value)| (name.into(), value)));
+        for (name, value) in &self.env {
+            match value {
+                Some(value) => env.insert(name.clone(), value.clone()),
+                None => env.remove(name),
+            };
+        }
+        env
+    }
+}

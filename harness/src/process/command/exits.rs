@@ -1,0 +1,172 @@
+//! The exits in one start's tree: which of them is the start's ending, and how it reads.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use super::Launch;
+use super::endings::{Ending, Nature, how_it_ended};
+use crate::base::error::{Error, ErrorKind};
+use crate::base::text;
+use crate::protocol::Exit;
+
+/// The program's exit, those of orphans that failed, and that of the last orphan.
+#[derive(Default)]
+pub(super) struct Exits {
+    all: Vec<Known>,
+    /// The signals that the test has sent.
+    pub(super) sent: Vec<i32>,
+    pub(super) input_closed: bool,
+    /// The harness is ending the tree after an error, which has told the test enough.
+    pub(super) given_up: bool,
+}
+
+#[derive(Clone)]
+struct Known {
+    exit: Exit,
+    is_program: bool,
+    nature: Nature,
+    taken: Arc<AtomicBool>,
+}
+
+/// How a tree came to be empty.
+#[derive(Clone, Copy)]
+pub(super) struct Emptied {
+    pub(super) daemon: Option<Exit>,
+    pub(super) killed: bool,
+    pub(super) stopped_with: Option<i32>,
+}
+
+impl Exits {
+    pub(super) fn new(input_closed: bool) -> Self {
+        Self { input_closed, ..Self::default() }
+    }
+
+    pub(super) fn add(&mut self, exit: Exit, is_program: bool) {
+        if self.all.iter().all(|known| known.exit.pid != exit.pid) {
+            self.all.push(Known {
+                exit,
+                is_program,
+                nature: Nature::default(),
+                taken: Arc::default(),
+            });
+        }
+    }
+
+    fn crash(&self) -> Option<&Known> {
+        self.all.iter().filter(|known| known.nature.is_crash).min_by_key(|known| known.exit.at)
+    }
+
+    fn program(&self) -> Option<&Known> {
+        self.all.iter().find(|known| known.is_program)
+    }
+
+    /// The status that the test is given, and whether a signal of its own caused that. The program's
+    /// own must not hide the crash of a daemon that it left.
+    pub(super) fn status(&self, of_tree: bool) -> Option<(i32, bool)> {
+        let known = self.crash().filter(|_| of_tree).or(self.program())?;
+        Some((known.exit.status, known.nature.by_test))
+    }
+}
+
+impl Launch {
+    /// Whether the test is shown the ending of the whole tree, and not only that of the program.
+    pub(super) fn shows_tree(&self) -> bool {
+        self.number > 0 && !self.command.is_tool
+    }
+
+    /// Hands the exits so far to the scenario. More output, or the tree's end, can change what one is.
+    pub(super) fn review_exits(&self, emptied: Option<Emptied>) {
+        let (all, sent, input_closed, given_up) = {
+            let exits = &mut self.state().exits;
+            emptied.and_then(|it| it.daemon).into_iter().for_each(|exit| exits.add(exit, false));
+            (exits.all.clone(), exits.sent.clone(), exits.input_closed, exits.given_up)
+        };
+        let command = &self.command;
+        let has_failed = all.iter().any(|known| known.is_program && known.exit.status != 0);
+        for (index, Known { mut exit, is_program, taken, .. }) in all.into_iter().enumerate() {
+            let last =
+                emptied.filter(|it| it.daemon.map_or(is_program, |daemon| daemon.pid == exit.pid));
+            // A daemon's launcher succeeds and goes. A fixture judges its own tool.
+            if is_program && (command.is_tool || (exit.status == 0 && last.is_none())) {
+                continue;
+            } else if is_program && exit.status == 0 {
+                exit.stopped_with = exit.stopped_with.or(last.and_then(|it| it.stopped_with));
+            }
+            let is_ending =
+                is_program || (last.is_some() && (!has_failed || exit.stopped_with.is_some()));
+            let shows_crash =
+                self.state().streams.iter_mut().any(|stream| stream.shows_crash(exit.status));
+            let ending = Ending {
+                serial: self.serial,
+                exit,
+                shows_crash,
+                sent: &sent,
+                input_closed,
+                killed: last.is_some_and(|it| it.killed),
+                may_crash: command.may_crash,
+                only_crash: !is_ending || !self.shows_tree() || given_up,
+                is_awaited: is_program && self.number == 0,
+                taken: &taken,
+            };
+            let describe = |context: &str| {
+                self.explain_briefly(self.describe(exit, is_program, context)).at(self.caller)
+            };
+            let nature = command.scenario.note_ending(&ending, describe);
+            self.state().exits.all[index].nature = nature;
+            if nature.is_unasked {
+                self.save_logs();
+            }
+        }
+    }
+
+    /// The test has been shown how the tree ended, or only how the program did. Returns what it
+    /// must still check under `strict`.
+    pub(super) fn take_exits(&self) -> Option<Error> {
+        let all = self.state().exits.all.clone();
+        let mut unclean = None;
+        for known in all.iter().filter(|known| self.shows_tree() || known.is_program) {
+            let failure =
+                self.command.scenario.take_ending((self.serial, known.exit.pid), &known.taken);
+            unclean = unclean.or(failure.filter(|_| known.nature.is_unclean));
+        }
+        self.release_logs(all.iter().all(|known| known.exit.status == 0));
+        unclean
+    }
+
+    /// Says how and when the program ended, followed by `context`. That takes the ending.
+    pub(super) fn exit_failure(&self, context: &str) -> Error {
+        let known = {
+            let exits = &self.state().exits;
+            let failed = exits.program().filter(|program| program.exit.status != 0);
+            let daemon = exits.all.iter().find(|known| known.nature.is_unasked);
+            let of_tree = exits.crash().or(failed).or(daemon).filter(|_| self.shows_tree());
+            of_tree.or(exits.program()).cloned()
+        };
+        let Some(Known { exit, is_program, .. }) = known else {
+            return Error::unproven(format!("{} was lost{context}", self.label()));
+        };
+        self.take_exits();
+        self.describe(exit, is_program, context)
+    }
+
+    fn describe(&self, exit: Exit, is_program: bool, context: &str) -> Error {
+        let (began, program) = {
+            let state = self.state();
+            (state.started.map(|it| it.at), state.exits.program().map(|it| it.exit.status))
+        };
+        let after =
+            text::duration(Duration::from_nanos(exit.at.saturating_sub(began.unwrap_or(0))));
+        let who = match is_program {
+            true => self.label(),
+            false if self.command.is_tool => {
+                format!("a process under {} (pid {})", self.label(), exit.pid)
+            }
+            false => format!("a process that {} left (pid {})", self.label(), exit.pid),
+        };
+        let launcher = program.filter(|_| !is_program && !self.command.is_tool).map(text::ending);
+        Error::violated(format!("{who} {} after {after}{context}", how_it_ended(exit.status)))
+            .note("launcher", launcher.unwrap_or_default())
+            .of_kind(ErrorKind::Exited)
+    }
+}

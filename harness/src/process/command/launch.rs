@@ -1,0 +1,492 @@
+//! One start of a command, as the body sees it: the link to its warden, and its output.
+//!
+//! One task reads the warden's news and both streams, so by the time an exit is known, everything
+//! written before it has been read.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io;
+use std::ops::Deref;
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use tokio::io::AsyncWriteExt;
+use tokio::io::unix::AsyncFd;
+use tokio::net::unix::pipe;
+use tokio::sync::{oneshot, watch};
+
+use super::capture::Capture;
+use super::exits::{Emptied, Exits};
+use super::ledger::Input;
+use super::reading::{Read, Reading};
+use super::{Command, Entry, Output};
+use crate::base::error::{Caller, Error, Result};
+use crate::base::runtime::{self, lock};
+use crate::base::text;
+use crate::protocol::{News, Program, Request, Seen};
+use crate::sys::{self, Channel, Id, Proc, Root, Tree};
+
+pub(crate) struct Launch {
+    pub(super) command: Arc<Command>,
+    /// Which start of a `Process` this is, from 1; 0 for `run` and `output`.
+    pub(super) number: usize,
+    /// Which start of any command this is, from 1.
+    pub(super) serial: usize,
+    pub(super) caller: Caller,
+    pub(super) reading: Reading,
+    state: Mutex<State>,
+    changed: watch::Sender<()>,
+    /// `None` once the tree is empty.
+    control: Mutex<Option<Channel>>,
+    pub(super) stdin: Arc<tokio::sync::Mutex<Option<pipe::Sender>>>,
+}
+
+pub(super) struct State {
+    /// Stdout, then stderr.
+    pub(super) streams: [Capture; 2],
+    pub(super) started: Option<Started>,
+    /// The stream that wrote last, and how often they have taken turns.
+    turn: (Option<usize>, u64),
+    pub(super) exits: Exits,
+    /// The wait status, and when it was collected.
+    pub(super) exit: Option<(i32, u64)>,
+    /// The orphans that the warden had by then, each with a time when it had them.
+    pub(super) orphans: Vec<(sys::Pid, u64)>,
+    pub(super) abandoned: Vec<Seen>,
+    /// How many processes the warden had to end, or why the tree is not known to be empty.
+    pub(super) over: Option<Result<usize, Error>>,
+    /// The test's warden is sweeping, and may kill this command's warden.
+    pub(super) doomed: bool,
+    signallers: VecDeque<oneshot::Sender<usize>>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Started {
+    pub(super) root: Root,
+    pub(super) program: Id,
+    pub(super) at: u64,
+}
+
+/// The test's hold on a start. Once that is dropped, nothing can ask for more output than a log has.
+pub(super) struct Hold(Arc<Launch>);
+
+impl Deref for Hold {
+    type Target = Arc<Launch>;
+
+    fn deref(&self) -> &Arc<Launch> {
+        &self.0
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        self.0.shrink_logs();
+    }
+}
+
+/// Ends a tree whose starter has stopped waiting for it.
+pub(super) struct SweepOnDrop<'a>(Option<&'a Launch>);
+
+impl SweepOnDrop<'_> {
+    pub(super) fn disarm(mut self) {
+        self.0 = None;
+    }
+}
+
+impl Drop for SweepOnDrop<'_> {
+    fn drop(&mut self) {
+        if let Some(launch) = self.0 {
+            launch.give_up();
+        }
+    }
+}
+
+impl Launch {
+    /// Starts the program, and returns once it has been executed.
+    pub(super) async fn start(
+        command: &Arc<Command>,
+        input: Input,
+        entry: &Entry,
+        number: usize,
+        caller: Caller,
+    ) -> Result<Hold, Error> {
+        if command.is_listed() {
+            command.scenario.ensure_unfinished(caller)?;
+        }
+        entry.list().map_err(|full| full.at(caller))?;
+        if !command.is_tool {
+            command.scenario.prepare_for_command().await;
+        }
+        let program = command.resolve(number > 0).await.map_err(|refusal| refusal.at(caller))?;
+        let launch = Self::spawn(command, input, &program, number, caller).map_err(|error| {
+            Error::fault(format!("cannot start `{}`: {error}", command.name)).at(caller)
+        })?;
+        command.probe.iter().for_each(|probe| probe.note_command(&launch));
+        let launch = Hold(launch);
+        let guard = launch.sweep_on_drop();
+        let started = launch
+            .until(|state| state.started.map(Ok).or_else(|| state.over.clone()?.err().map(Err)))
+            .await;
+        guard.disarm();
+        entry.set_pid(started.map_err(|refusal| refusal.at(caller))?.program.pid);
+        Ok(launch)
+    }
+
+    fn spawn(
+        command: &Arc<Command>,
+        input: Input,
+        program: &Program,
+        number: usize,
+        caller: Caller,
+    ) -> io::Result<Arc<Self>> {
+        let (_core, input_closed) = (runtime::core().enter(), input.is_some());
+        let (control, their_control) = Channel::pair()?;
+        let (mut stdin, their_stdin) = if number == 0 && input.is_none() {
+            (None, OwnedFd::from(File::open("/dev/null")?))
+        } else {
+            let (reader, writer) = io::pipe()?;
+            (Some(pipe::Sender::from_owned_fd(writer.into())?), reader.into())
+        };
+        let ((stdout, their_stdout), (stderr, their_stderr)) = (output_pipe()?, output_pipe()?);
+        let news = sys::readable(control.share())?;
+        command.scenario.request_launch([their_control, their_stdin, their_stdout, their_stderr]);
+        // If this fails the warden has given up, and its news says why.
+        let _ = control.send(program);
+        if let Some((input, mut pipe)) = input.and_then(|input| Some((input, stdin.take()?))) {
+            // A program is free to leave its input unread.
+            tokio::spawn(async move { pipe.write_all(&input).await });
+        }
+        let echo = command.is_listed().then_some(command.name.as_str());
+        let state = State {
+            streams: [(); 2].map(|()| Capture::new(command.output_limit, echo)),
+            started: None,
+            turn: (None, 0),
+            exits: Exits::new(input_closed),
+            exit: None,
+            orphans: Vec::new(),
+            abandoned: Vec::new(),
+            over: None,
+            doomed: false,
+            signallers: VecDeque::new(),
+        };
+        let launch = Arc::new(Self {
+            command: command.clone(),
+            number,
+            serial: command.scenario.commands().next_serial(),
+            caller,
+            reading: Reading::default(),
+            state: Mutex::new(state),
+            changed: watch::Sender::new(()),
+            control: Mutex::new(Some(control)),
+            stdin: Arc::new(stdin.into()),
+        });
+        command.scenario.commands().live.insert(launch.serial, launch.clone());
+        tokio::spawn(launch.clone().pump(news, [stdout, stderr]));
+        Ok(launch)
+    }
+
+    async fn pump(self: Arc<Self>, mut news: AsyncFd<Channel>, pipes: [AsyncFd<OwnedFd>; 2]) {
+        let over = loop {
+            let open = self.state().streams.each_ref().map(|stream| !stream.closed);
+            let (index, ready) = tokio::select! {
+                message = runtime::receive(&mut news) => match self.hear(message, &pipes) {
+                    Some(over) => break over,
+                    None => continue,
+                },
+                ready = pipes[0].readable(), if open[0] => (0, ready),
+                ready = pipes[1].readable(), if open[1] => (1, ready),
+            };
+            if !self.read(index, &pipes[index], 4) {
+                ready.into_iter().for_each(|mut ready| ready.clear_ready());
+            }
+            self.changed.send_replace(());
+            // A flood must not keep the other commands, or the deadlines, from this thread.
+            tokio::task::coop::consume_budget().await;
+        };
+        self.drain(&pipes);
+        *lock(&self.control) = None;
+        {
+            let mut state = self.state();
+            state.streams.iter_mut().for_each(|stream| stream.closed = true);
+            state.signallers.clear();
+            state.over = Some(over);
+        }
+        self.command.scenario.commands().retire(self.serial);
+        self.changed.send_replace(());
+        *self.stdin.lock().await = None;
+    }
+
+    /// Reads up to `rounds` times; true if there may be more.
+    fn read(&self, index: usize, pipe: &AsyncFd<OwnedFd>, rounds: usize) -> bool {
+        let State { streams, turn: (last, turn), .. } = &mut *self.state();
+        let stream = &mut streams[index];
+        let before = stream.tail.total();
+        let more = (0..rounds).all(|_| {
+            let more = !stream.closed && stream.read(pipe.as_fd());
+            // Only stderr is scanned as it comes, which keeps a flood of data on stdout quick.
+            if index == 1 {
+                stream.crash_text();
+            }
+            more
+        });
+        if stream.tail.total() > before && last.replace(index) != Some(index) {
+            *turn += 1;
+            stream.lines.begin_turn(before, *turn);
+        }
+        more
+    }
+
+    /// Takes what the pipes hold now. It is bounded, since a grandchild may be writing still.
+    fn drain(&self, pipes: &[AsyncFd<OwnedFd>; 2]) {
+        for (index, pipe) in pipes.iter().enumerate() {
+            self.read(index, pipe, 17);
+            self.state().streams[index].echo(true);
+        }
+    }
+
+    /// Digests one message; `Some` when it was the last.
+    fn hear(
+        &self,
+        message: Option<News>,
+        pipes: &[AsyncFd<OwnedFd>; 2],
+    ) -> Option<Result<usize, Error>> {
+        let lost = |failure: Error| {
+            if !self.state().doomed {
+                self.command.scenario.fail(failure.clone());
+            }
+            Some(Err(failure))
+        };
+        match message {
+            Some(News::Started { root, program, at }) => {
+                self.moment("start", at, sys::now());
+                if self.command.is_listed() {
+                    let Command { scenario, name, .. } = &*self.command;
+                    let what = if self.number > 1 {
+                        format!("start {}", self.number)
+                    } else {
+                        "start".into()
+                    };
+                    scenario.command_event(name, &what, self.command.line(100));
+                    scenario.commands().liveness.watch(self.serial, program, at);
+                }
+                self.state().started = Some(Started { root, program, at });
+            }
+            Some(News::Exited { exit, orphans }) => {
+                self.drain(pipes);
+                let alive_at = self.command.scenario.commands().liveness.forget(self.serial);
+                self.moment("exit", alive_at.unwrap_or(0), exit.at);
+                self.event(&text::status(exit.status).replace("SIG", "killed by SIG"));
+                self.state().exits.add(exit, true);
+                self.review_exits(None);
+                let mut state = self.state();
+                (state.orphans, state.exit) = (orphans, Some((exit.status, exit.at)));
+            }
+            Some(News::OrphanExited(exit)) => {
+                self.drain(pipes);
+                self.state().exits.add(exit, false);
+                self.review_exits(None);
+            }
+            Some(News::Signalled { reached }) => {
+                let signaller = self.state().signallers.pop_front();
+                signaller.map(|signaller| signaller.send(reached));
+            }
+            Some(News::Abandoned(abandoned)) => {
+                self.event(&format!("abandoned {}", text::count(abandoned.len(), "process")));
+                self.state().abandoned = abandoned;
+            }
+            Some(News::Over { ended, survivors, daemon, killed, stopped_with })
+                if survivors.is_empty() =>
+            {
+                self.drain(pipes);
+                self.review_exits(Some(Emptied { daemon, killed, stopped_with }));
+                return Some(Ok(ended));
+            }
+            Some(News::Over { survivors, .. }) => {
+                let failure = Error::unproven(format!("part of {} survived SIGKILL", self.label()));
+                return lost(failure.note("alive", Seen::list(&survivors)));
+            }
+            Some(News::Refused { errno, message }) => {
+                // The file was there a moment ago, so what is missing is what it asks for.
+                let why = if errno == Some(libc::ENOENT) {
+                    "its interpreter or loader does not exist"
+                } else {
+                    &message
+                };
+                return Some(Err(Error::unproven(format!(
+                    "cannot run `{}`: {why}",
+                    self.command.name
+                ))));
+            }
+            None => {
+                return lost(Error::unproven(format!("the warden of {} was killed", self.label())));
+            }
+        }
+        self.changed.send_replace(());
+        None
+    }
+
+    pub(super) fn state(&self) -> MutexGuard<'_, State> {
+        lock(&self.state)
+    }
+
+    /// Changes whenever the state may have.
+    pub(super) fn changes(&self) -> watch::Receiver<()> {
+        self.changed.subscribe()
+    }
+
+    /// Waits until `look` finds something.
+    pub(super) async fn until<T>(&self, mut look: impl FnMut(&mut State) -> Option<T>) -> T {
+        let mut changes = self.changes();
+        loop {
+            if let Some(found) = look(&mut self.state()) {
+                return found;
+            }
+            let _ = changes.changed().await;
+        }
+    }
+
+    pub(super) fn request(&self, request: &Request) {
+        if let Some(control) = &*lock(&self.control) {
+            let _ = control.send(request);
+        }
+    }
+
+    /// How many processes the signal reached.
+    pub(super) async fn signal(&self, signal: i32, group: bool) -> usize {
+        let (signaller, reached) = oneshot::channel();
+        {
+            let mut state = self.state();
+            if state.over.is_some() {
+                return 0;
+            }
+            state.exits.sent.push(signal);
+            state.exits.sent.sort_unstable();
+            state.exits.sent.dedup();
+            state.signallers.push_back(signaller);
+            self.request(&Request::Signal { signal, group });
+        }
+        reached.await.unwrap_or(0)
+    }
+
+    pub(super) fn sweep_on_drop(&self) -> SweepOnDrop<'_> {
+        SweepOnDrop(Some(self))
+    }
+
+    fn give_up(&self) {
+        self.state().exits.given_up = true;
+        self.request(&Request::Sweep);
+    }
+
+    /// Ends the whole tree. The warden bounds the wait.
+    pub(super) async fn sweep(&self) {
+        if self.state().exit.is_none() {
+            self.event(&format!("given up, {}", self.command.stop_signal));
+        }
+        self.give_up();
+        let _ = self.until(|state| state.over.clone()).await;
+    }
+
+    /// The output when the program itself has exited.
+    pub(super) async fn output_at_exit(&self) -> Result<Output, Error> {
+        let lost = |state: &mut State| state.over.clone()?.err().map(Err);
+        self.until(|state| self.output(state).map(Ok).or_else(|| lost(state))).await
+    }
+
+    /// The output when the whole tree is gone.
+    pub(super) async fn output_at_end(&self) -> Result<Output, Error> {
+        self.until(|state| state.over.clone()).await?;
+        self.output(&self.state()).ok_or_else(|| Error::fault("a warden ended with no status"))
+    }
+
+    fn output(&self, state: &State) -> Option<Output> {
+        let (status, _) = state.exit.and(state.exits.status(self.shows_tree()))?;
+        let abandoned = state.abandoned.iter().map(|seen| seen.command.clone()).collect();
+        let streams = state.streams.each_ref().map(|stream| &stream.tail);
+        Some(Output::new(status, streams, abandoned, self.reading.clone()))
+    }
+
+    /// The test is being given `output`, and with it the ending. `strict` has it look at a bad one.
+    pub(super) fn hand_out(&self, output: &Output, caller: Caller) {
+        let scenario = &self.command.scenario;
+        let by_test =
+            self.state().exits.status(self.shows_tree()).is_some_and(|(_, by_test)| by_test);
+        if let Some(unclean) = self.take_exits() {
+            scenario.require(&self.reading, Read::Ending, || unclean);
+        } else if !output.is_success() && !by_test && !self.command.is_tool {
+            scenario.require(&self.reading, Read::Anything, || {
+                let failure = self.exit_failure(", and the test never looked at its output");
+                let help = "under `strict`, check its `status()`, or use `run()`";
+                self.explain(failure).note("help", help).at(caller)
+            });
+        }
+        if output.is_cut() {
+            self.require_truncated(caller);
+        }
+    }
+
+    /// `strict` has a test that reads output which has lost its start ask whether it has.
+    pub(super) fn require_truncated(&self, caller: Caller) {
+        self.command.scenario.require(&self.reading, Read::Truncated, || {
+            let (label, limit) = (self.label(), self.command.output_limit);
+            Error::unproven(format!(
+                "the test read only the last {limit} bytes of what {label} wrote"
+            ))
+            .note("help", "under `strict`, raise its `output_limit`, or check `truncated()`")
+            .at(caller)
+        });
+    }
+
+    /// One look at the live processes of the tree.
+    pub(super) fn members(&self) -> Vec<Proc> {
+        let started = self.state().started;
+        let members = started.map(|started| Tree::new(started.root).members()).unwrap_or_default();
+        members.into_iter().filter(Proc::is_alive).collect()
+    }
+
+    pub(super) fn list_alive(&self) -> String {
+        Seen::list(&Seen::all(&self.members()))
+    }
+
+    /// `` `api` ``, or `` `api` (start 2) ``.
+    pub(super) fn label(&self) -> String {
+        let start =
+            if self.number > 1 { format!(" (start {})", self.number) } else { String::new() };
+        format!("`{}`{start}", self.command.name)
+    }
+
+    pub(super) fn event(&self, what: &str) {
+        if self.command.is_listed() {
+            self.command.scenario.event(&self.command.name, what);
+        }
+    }
+
+    pub(super) fn moment(&self, what: &str, earliest: u64, latest: u64) {
+        if self.command.is_listed() {
+            self.command.scenario.moment(
+                &format!("{}.{what}", self.command.name),
+                earliest,
+                latest,
+            );
+        }
+    }
+}
+
+impl State {
+    /// The next whole line that contains `text`, on whichever stream had one first.
+    pub(super) fn next_line(&mut self, text: &str, cursors: &mut [u64; 2]) -> Option<String> {
+        let both = self.streams.iter_mut().zip(cursors);
+        let lines =
+            both.filter_map(|(stream, cursor)| Some((stream.peek_line(text, cursor)?, cursor)));
+        let (line, cursor) = lines.min_by_key(|(line, _)| line.turn)?;
+        *cursor = line.next;
+        Some(line.text)
+    }
+}
+
+/// Our end, which never blocks, and the program's.
+fn output_pipe() -> io::Result<(AsyncFd<OwnedFd>, OwnedFd)> {
+    let (reader, writer) = io::pipe()?;
+    fcntl(&reader, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+    Ok((sys::readable(reader.into())?, writer.into()))
+}

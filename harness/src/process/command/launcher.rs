@@ -1,0 +1,94 @@
+//! Which command a process belongs to.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Launch;
+use crate::base::runtime;
+use crate::base::settings::scaled;
+use crate::scenario::{Pace, Probing, Scenario};
+use crate::sys::{self, Backend, Id, Pid, Proc, Root, Tree};
+
+/// How long a warden's word that its program has started may take.
+const NEWS_LIMIT: Duration = Duration::from_secs(10);
+
+/// One start of a command, found from a process in its tree.
+#[derive(Clone)]
+pub(crate) struct Launcher {
+    launch: Arc<Launch>,
+    pub(crate) program: Id,
+}
+
+impl Launcher {
+    /// `` `api` ``, or `` `api` (start 2) ``.
+    pub(crate) fn label(&self) -> String {
+        self.launch.label()
+    }
+
+    /// Once the program's exit is known: whether it left one of `pids` for the warden to collect,
+    /// after the time `since`. Only the exact back end can say yes.
+    pub(crate) fn orphaned(&self, pids: &[Pid], since: u64) -> Option<bool> {
+        let state = self.launch.state();
+        let found = state.orphans.iter().any(|(pid, at)| *at >= since && pids.contains(pid));
+        (state.exit.is_some() || state.over.is_some()).then_some(found)
+    }
+}
+
+impl Scenario {
+    /// `process` and its ancestors, up to a child of the test's warden or of the body.
+    ///
+    /// `None` if it is gone, or descends from neither, as an orphan does on the portable back end.
+    pub(crate) fn lineage(&self, process: Id) -> Option<Vec<Proc>> {
+        // With `HARNESS_IN_PROCESS`, the body is not below the warden.
+        let tops = [self.root().id.pid, std::process::id() as Pid];
+        let parent = |row: &Proc| {
+            let above = (!tops.contains(&row.parent)).then(|| sys::inspect(row.parent))?;
+            above.filter(|above| above.id.start <= row.id.start)
+        };
+        // An ancestor that exits during a climb breaks it, and has handed its children on by the next.
+        (0..8).find_map(|_| {
+            let start = process.row();
+            let line: Vec<Proc> = std::iter::successors(start, parent).take(4096).collect();
+            tops.contains(&line.last()?.parent).then_some(line)
+        })
+    }
+
+    /// The command in whose tree `process` is.
+    pub(crate) async fn launcher_of(&self, process: Id) -> Option<Launcher> {
+        let find = |owns: &dyn Fn(Root) -> bool| {
+            let launches: Vec<_> = self.commands().launches().cloned().collect();
+            launches.into_iter().find_map(|launch| {
+                let started = launch.state().started.filter(|started| owns(started.root))?;
+                Some(Launcher { launch, program: started.program })
+            })
+        };
+        let Some(top) = self.lineage(process).and_then(|mut line| line.pop()) else {
+            let has = |root| Tree::new(root).members().iter().any(|row| row.id == process);
+            return (Backend::get() == Backend::Portable).then(|| find(&has))?;
+        };
+        if !top.is_warden() || top.parent != self.root().id.pid {
+            return None;
+        }
+        // A program can be quicker than its warden's word that it has started.
+        let heard = async {
+            let mut pace = Pace::up_to(Duration::from_millis(10));
+            loop {
+                match find(&|root| root.id == top.id) {
+                    Some(launcher) => return launcher,
+                    None => pace.pause().await,
+                }
+            }
+        };
+        runtime::timeout(scaled(NEWS_LIMIT), heard).await
+    }
+
+    /// The repeated check that has started `process` or an ancestor of it, if one has.
+    pub(crate) async fn probe_behind(&self, process: Id) -> Option<Probing> {
+        if let Some(probing) = self.probe_that_spawned(process) {
+            return Some(probing);
+        } else if !self.commands().probed {
+            return None;
+        }
+        self.launcher_of(process).await?.launch.command.probe.clone()
+    }
+}

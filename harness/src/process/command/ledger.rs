@@ -1,0 +1,227 @@
+//! The scenario's account of its commands: for the evidence, the logs and the end of the test.
+
+use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::sync::{Arc, Mutex};
+
+use serde_json::{Value, json};
+
+use super::endings::Endings;
+use super::environment::OwnPaths;
+use super::liveness::Liveness;
+use super::reading::Duty;
+use super::{Command, Launch, ready};
+use crate::base::error::{Error, Result, place};
+use crate::base::runtime::{self, lock};
+use crate::base::settings::scaled;
+use crate::base::text;
+use crate::evidence::stable;
+use crate::protocol::Request;
+use crate::roles::warden::GRACE;
+use crate::scenario::Scenario;
+use crate::sys;
+
+/// What a program is given on its stdin. Only a start that may yet need it holds it.
+pub(super) type Input = Option<Arc<[u8]>>;
+
+const MAX_ENTRIES: usize = 100_000;
+const MAX_STEPS: usize = 10_000;
+/// How many finished starts keep their output for the logs.
+const KEPT_LOGS: usize = 50;
+
+#[derive(Default)]
+pub(crate) struct Commands {
+    entries: Vec<Entry>,
+    /// Every start whose tree may live, by its serial number.
+    pub(super) live: BTreeMap<usize, Arc<Launch>>,
+    /// The latest of the others.
+    finished: VecDeque<Arc<Launch>>,
+    launched: usize,
+    /// Whether a repeated check has ever run a command.
+    pub(super) probed: bool,
+    pub(super) endings: Endings,
+    pub(super) liveness: Liveness,
+    pub(super) duties: Vec<Duty>,
+    pub(super) own_paths: OwnPaths,
+    /// The serial numbers of the starts whose logs are in the scratch folder.
+    pub(super) saved_logs: HashSet<usize>,
+}
+
+/// One `run`, `output` or `start` in the evidence.
+#[derive(Clone)]
+pub(super) struct Entry {
+    command: Arc<Command>,
+    facts: Arc<Mutex<Facts>>,
+}
+
+#[derive(Default)]
+struct Facts {
+    listed: bool,
+    /// From the call to the moment the test had its result. Measured on the test's side, so that
+    /// calls which it joins always overlap, however the machine schedules them.
+    span: (u64, u64),
+    status: Option<String>,
+    steps: Vec<String>,
+    last_pid: Option<sys::Pid>,
+}
+
+/// Ends an entry's span when dropped.
+pub(super) struct Overlap(Entry);
+
+impl Drop for Overlap {
+    fn drop(&mut self) {
+        lock(&self.0.facts).span.1 = sys::now();
+    }
+}
+
+impl Entry {
+    /// Begins the span, at the call rather than at the first poll.
+    pub(super) fn open(mut command: Command) -> (Arc<Command>, Input, Self) {
+        command.probe = command.scenario.probing().filter(|_| !command.is_tool);
+        command.scenario.commands().probed |= command.probe.is_some();
+        let facts = Facts { span: (sys::now(), u64::MAX), ..Facts::default() };
+        let (input, command) = (command.stdin.take(), Arc::new(command));
+        (command.clone(), input, Self { command, facts: Arc::new(Mutex::new(facts)) })
+    }
+
+    /// Puts the entry in the evidence, once.
+    pub(super) fn list(&self) -> Result<(), Error> {
+        if !self.command.is_listed() || std::mem::replace(&mut lock(&self.facts).listed, true) {
+            return Ok(());
+        }
+        let entries = &mut self.command.scenario.commands().entries;
+        if entries.len() >= MAX_ENTRIES {
+            return Err(Error::unproven(format!("a test may run at most {MAX_ENTRIES} commands")));
+        }
+        entries.push(self.clone());
+        Ok(())
+    }
+
+    pub(super) fn overlap(&self) -> Overlap {
+        Overlap(self.clone())
+    }
+
+    pub(super) fn set_status(&self, status: String) {
+        lock(&self.facts).status = Some(status);
+    }
+
+    /// Records something that the test did to a `Process`, or saw of it.
+    pub(super) fn step(&self, step: String) {
+        let steps = &mut lock(&self.facts).steps;
+        match steps.len() {
+            _ if self.command.scenario.probing().is_some() => {}
+            ..MAX_STEPS => steps.push(step),
+            MAX_STEPS => steps.push("more".into()),
+            _ => {}
+        }
+    }
+
+    pub(super) fn set_pid(&self, pid: sys::Pid) {
+        lock(&self.facts).last_pid = Some(pid);
+    }
+
+    fn forms(&self, scenario: &Scenario) -> ((u64, u64, Value), Value) {
+        let (facts, command) = (lock(&self.facts), &self.command);
+        let words = command.words();
+        let mut common = json!({});
+        if command.name != words[0] {
+            common["name"] = command.name.clone().into();
+        }
+        if !facts.steps.is_empty() {
+            common["steps"] = json!(facts.steps);
+        } else {
+            common["status"] = facts.status.as_deref().unwrap_or("unfinished").into();
+        }
+        let mut full = common.clone();
+        full["program"] = text::lossless(&command.program).into();
+        full["arguments"] = json!(words[1..]);
+        full["dir"] = text::lossless(command.dir.as_os_str()).into();
+        full["at"] = scenario.seconds(facts.span.0).into();
+        full["pid"] = json!(facts.last_pid);
+        common["command"] = stable::line(words);
+        ((facts.span.0, facts.span.1, common), full)
+    }
+}
+
+impl Commands {
+    pub(super) fn next_serial(&mut self) -> usize {
+        self.launched += 1;
+        self.launched
+    }
+
+    /// Moves a start whose tree is empty to the finished ones.
+    pub(super) fn retire(&mut self, serial: usize) {
+        self.liveness.forget(serial);
+        self.finished.extend(self.live.remove(&serial));
+        if self.finished.len() > KEPT_LOGS {
+            // A probe's or a tool's output goes first, lest it crowd out the test's own.
+            let unlisted = self.finished.iter().position(|launch| !launch.command.is_listed());
+            self.finished.remove(unlisted.unwrap_or(0));
+        }
+    }
+
+    pub(super) fn launches(&self) -> impl Iterator<Item = &Arc<Launch>> {
+        self.finished.iter().chain(self.live.values())
+    }
+
+    /// The commands in the stable and the full evidence.
+    pub(crate) fn entries(&self, scenario: &Scenario) -> (Value, Value) {
+        let (stable, full): (Vec<_>, Vec<_>) =
+            self.entries.iter().map(|entry| entry.forms(scenario)).unzip();
+        (stable::calls(stable), full.into())
+    }
+
+    /// Notes which programs are alive at this moment.
+    pub(crate) fn note_who_lives(&mut self) {
+        self.liveness.check();
+    }
+
+    /// From now on, a command's warden that dies was killed by the test's. Returns each of those
+    /// wardens, with how a leak's report names its command.
+    pub(crate) fn expect_sweep(&self) -> Vec<(sys::Pid, String)> {
+        let name = |launch: &Arc<Launch>| {
+            let mut state = launch.state();
+            state.doomed = true;
+            let (label, line) = (launch.label(), launch.command.line(200));
+            Some((
+                state.started?.root.id.pid,
+                format!("{label} ({}): {line}", place(launch.caller)),
+            ))
+        };
+        self.live.values().filter_map(name).collect()
+    }
+}
+
+fn live(scenario: &Scenario) -> Vec<Arc<Launch>> {
+    scenario.commands().live.values().cloned().collect()
+}
+
+/// Stops every `Process`, newest first, and returns how many processes that ended.
+pub(crate) async fn stop_all(scenario: &Scenario) -> usize {
+    let mut ended = 0;
+    // A fixture ends its own tool, in `quiesce`.
+    for launch in live(scenario).iter().rev().filter(|it| it.number > 0 && !it.command.is_tool) {
+        let (signal, grace) =
+            (launch.command.stop_signal, scaled(launch.command.grace.unwrap_or(GRACE)));
+        // Once for the program, and once for what outlives it.
+        scenario.allow(2 * grace);
+        ready::until_tree_rests(launch).await;
+        if launch.state().over.is_some() {
+            continue;
+        }
+        launch.event(&format!("teardown {signal}"));
+        launch.request(&Request::Stop { signal: signal.number(), grace });
+        ended += launch.until(|state| state.over.clone()).await.unwrap_or(0);
+    }
+    ended
+}
+
+/// After the test's warden has swept, waits for each command's warden to have been heard out.
+pub(crate) async fn await_last_news(scenario: &Scenario) {
+    let launches = live(scenario);
+    let all = async {
+        for launch in &launches {
+            let _ = launch.until(|state| state.over.clone()).await;
+        }
+    };
+    runtime::timeout(scaled(5 * GRACE), all).await;
+}

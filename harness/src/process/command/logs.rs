@@ -1,0 +1,158 @@
+//! What a failure shows and keeps of a command's output.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::{Commands, Launch};
+use crate::base::error::Error;
+use crate::base::{files, secret, text};
+
+/// How much of each stream stays once the test can no longer ask for it.
+const LOG_LIMIT: usize = 1 << 20;
+/// How many logs of programs that ended unasked are saved. Half are for endings that were not taken.
+const MAX_SAVED: usize = 100;
+/// How many running programs a report quotes.
+const QUOTED_PROGRAMS: usize = 5;
+
+impl Launch {
+    pub(super) fn shrink_logs(&self) {
+        self.state().streams.iter_mut().for_each(|stream| stream.shrink(LOG_LIMIT));
+    }
+
+    /// `003-api.stdout` and `003-api.stderr`, numbered in the order of starting.
+    fn log_files(&self, folder: &Path) -> [PathBuf; 2] {
+        let name = text::file_name(&secret::hide(&self.command.name));
+        ["stdout", "stderr"]
+            .map(|stream| folder.join(format!("{:03}-{name}.{stream}", self.serial)))
+    }
+
+    fn write_logs(&self, folder: &Path, limit: usize) -> io::Result<()> {
+        for (stream, file) in self.state().streams.iter_mut().zip(self.log_files(folder)) {
+            stream.echo(true);
+            let bytes = stream.tail.bytes();
+            let kept = &bytes[bytes.len().saturating_sub(limit)..];
+            if stream.tail.total() > 0 {
+                let is_cut = (kept.len() as u64) < stream.tail.total();
+                files::write_private(&file, &secret::hide_in_end(kept, is_cut))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts the logs in the scratch folder, where neither later commands nor the body's death can
+    /// lose them.
+    pub(super) fn save_logs(&self) {
+        let scenario = &self.command.scenario;
+        let has_room = {
+            let saved = &mut scenario.commands().saved_logs;
+            saved.contains(&self.serial) || (saved.len() < MAX_SAVED && saved.insert(self.serial))
+        };
+        if has_room {
+            let _ = self.write_logs(&scenario.scratch().logs(), LOG_LIMIT);
+        }
+    }
+
+    /// The test has taken the ending, so its logs may make way.
+    pub(super) fn release_logs(&self, was_success: bool) {
+        let scenario = &self.command.scenario;
+        let saved = &mut scenario.commands().saved_logs;
+        if (was_success || saved.len() > MAX_SAVED / 2) && saved.remove(&self.serial) {
+            let files = self.log_files(&scenario.scratch().logs());
+            files.iter().for_each(|file| drop(std::fs::remove_file(file)));
+        }
+    }
+
+    /// Adds the command line and the end of each stream.
+    pub(super) fn explain(&self, failure: Error) -> Error {
+        self.explain_in(8, failure)
+    }
+
+    /// The same in fewer lines, since several programs may have to share the screen.
+    pub(super) fn explain_briefly(&self, failure: Error) -> Error {
+        self.explain_in(3, failure)
+    }
+
+    fn explain_in(&self, lines: usize, failure: Error) -> Error {
+        let (status, [stdout, stderr]) = {
+            let mut state = self.state();
+            (
+                state.exit.map(|(status, _)| status),
+                state.streams.each_mut().map(|it| it.summary(lines)),
+            )
+        };
+        let failure = failure.note("command", self.command.line(500));
+        let failure = failure.note("stdout", stdout).note("stderr", stderr);
+        let found_nothing = status
+            .is_some_and(|it| libc::WIFEXITED(it) && matches!(libc::WEXITSTATUS(it), 126 | 127));
+        match found_nothing && !self.command.sets("HOME") {
+            true => failure.note("hint", SHIM),
+            false => failure,
+        }
+    }
+
+    /// Whether the program has exited before it was given up.
+    pub(crate) fn has_exited(&self) -> bool {
+        let state = self.state();
+        state.exit.is_some() && !state.exits.given_up
+    }
+
+    /// The command line, how it ended, and its last lines.
+    pub(crate) fn outline(&self) -> String {
+        let status = self.state().exit.map(|(status, _)| text::ending(status));
+        let how = status.filter(|_| self.has_exited()).unwrap_or("had not exited".into());
+        let streams = self.state().streams.each_mut().map(|stream| stream.summary(4));
+        let lines =
+            streams.iter().flat_map(|stream| stream.lines()).map(|line| format!("\n  {line}"));
+        format!("`{}`, which {how}{}", self.command.line(300), lines.collect::<String>())
+    }
+
+    /// Why no line with `text` has come, as far as can be told. `was_found` is for one that has.
+    pub(super) fn explain_missing_line(
+        &self,
+        failure: Error,
+        text: &str,
+        was_found: bool,
+    ) -> Error {
+        let state = self.state();
+        let hint = if state.streams.iter().any(|it| it.lines.is_unfinished(&it.tail, text)) {
+            "the text is there, but no newline has followed it, and only a whole line counts"
+        } else if was_found {
+            "an earlier wait has used each line with that text; waiting again waits for the next"
+        } else if state.over.is_none() && state.streams.iter().all(|it| it.tail.total() == 0) {
+            "it has printed nothing at all. Many programs buffer their output when it goes to a pipe:\n\
+             have it flush, as with `python -u` or `stdbuf -oL`"
+        } else {
+            ""
+        };
+        failure.note("hint", hint)
+    }
+
+    /// Its name in messages, and its last lines with that name before each.
+    fn quote(&self) -> (String, String) {
+        let lines = self.state().streams.each_ref().map(|stream| stream.last_lines(2).0).concat();
+        let name = &self.command.name;
+        (
+            self.label(),
+            lines.iter().map(|line| format!("[{name}] {}\n", text::excerpt(line, 160))).collect(),
+        )
+    }
+}
+
+const SHIM: &str = "126 and 127 mean that something could not be found or run. Commands have a private HOME, in which\n\
+    a version manager's shim finds nothing: run the real program, or pass `HOME` with `env`";
+
+impl Commands {
+    /// Writes the output of every running command, and of the latest finished ones.
+    pub(crate) fn write_logs(&self, folder: &Path) -> io::Result<()> {
+        self.launches().try_for_each(|launch| launch.write_logs(folder, usize::MAX))
+    }
+
+    /// The last lines of the programs that are running, and of the last command that was run.
+    pub(crate) fn last_lines(&self) -> Vec<(String, String)> {
+        let listed = || self.launches().filter(|launch| launch.command.is_listed());
+        let running = listed().filter(|launch| launch.number > 0 && launch.state().over.is_none());
+        let last_run =
+            listed().filter(|launch| launch.number == 0).max_by_key(|launch| launch.serial);
+        running.take(QUOTED_PROGRAMS).chain(last_run).map(|launch| launch.quote()).collect()
+    }
+}

@@ -1,0 +1,308 @@
+//! Describing a program to run, and running it to its exit.
+
+mod capture;
+mod crash;
+mod endings;
+mod environment;
+mod exits;
+mod first_seen;
+mod launch;
+mod launcher;
+mod ledger;
+mod lines;
+mod liveness;
+mod logs;
+mod output;
+mod process;
+mod reading;
+mod ready;
+
+use std::ffi::{OsStr, OsString};
+use std::future::Future;
+use std::panic::Location;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::base::error::{Caller, Error, Result};
+use crate::base::settings::scaled;
+use crate::base::signal::Signal;
+use crate::base::{runtime, text};
+use crate::scenario::{Probing, Scenario};
+use ledger::Entry;
+
+pub(crate) use capture::Capture;
+pub(crate) use endings::{Ending, how_it_ended};
+pub(crate) use launch::Launch;
+pub(crate) use launcher::Launcher;
+pub(crate) use ledger::{Commands, await_last_news, stop_all};
+pub use output::Output;
+pub use process::Process;
+pub use ready::Ready;
+
+const OUTPUT_LIMIT: usize = 8 << 20;
+
+/// A program to run, with a private environment, under a warden that owns all that it starts.
+///
+/// It starts in [`Scenario::dir`], with a private `HOME`, `XDG_*` and `TMPDIR`, the locale
+/// `C.UTF-8`, the time zone UTC, and stubs first on `PATH`. Of the test's other variables it gets
+/// only those that coverage, sanitizers, backtraces, the dynamic loader, cargo and rustup need.
+#[derive(Clone)]
+#[must_use = "a command does nothing until `run`, `output` or `start`"]
+pub struct Command {
+    scenario: Scenario,
+    program: OsString,
+    name: String,
+    arguments: Vec<OsString>,
+    env: Vec<(OsString, Option<OsString>)>,
+    dir: PathBuf,
+    stdin: Option<Arc<[u8]>>,
+    timeout: Option<Duration>,
+    ready: Vec<Ready>,
+    sha256: Option<String>,
+    output_limit: usize,
+    stop_signal: Signal,
+    grace: Option<Duration>,
+    may_crash: bool,
+    /// One of the harness's own tools, whose runs are not the test's behaviour.
+    is_tool: bool,
+    /// The repeated check that has run it.
+    probe: Option<Probing>,
+}
+
+impl Scenario {
+    /// Describes a run of `program`: a name to find on `PATH`, or a path.
+    ///
+    /// A relative path is under the folder that the command starts in.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let program = program.as_ref();
+        Command {
+            scenario: self.clone(),
+            program: program.into(),
+            name: text::lossless(Path::new(program).file_name().unwrap_or(program)),
+            arguments: Vec::new(),
+            env: Vec::new(),
+            dir: self.dir().into(),
+            stdin: None,
+            timeout: None,
+            ready: Vec::new(),
+            sha256: None,
+            output_limit: OUTPUT_LIMIT,
+            stop_signal: Signal::Term,
+            grace: None,
+            may_crash: false,
+            is_tool: false,
+            probe: None,
+        }
+    }
+}
+
+impl Command {
+    /// Adds an argument. No shell sees it.
+    pub fn arg(mut self, argument: impl AsRef<OsStr>) -> Self {
+        self.arguments.push(argument.as_ref().into());
+        self
+    }
+
+    /// Adds several arguments.
+    pub fn args(self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        arguments.into_iter().fold(self, Self::arg)
+    }
+
+    /// Sets a variable.
+    pub fn env(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
+        self.env.push((name.as_ref().into(), Some(value.as_ref().into())));
+        self
+    }
+
+    /// Removes a variable, including one that the harness sets.
+    pub fn env_remove(mut self, name: impl AsRef<OsStr>) -> Self {
+        self.env.push((name.as_ref().into(), None));
+        self
+    }
+
+    /// Sets the folder to start in. A relative path is under [`Scenario::dir`].
+    pub fn current_dir(mut self, dir: impl AsRef<Path>) -> Self {
+        self.dir = self.scenario.dir().join(dir);
+        self
+    }
+
+    /// Gives the program this input, and then the end of its input.
+    ///
+    /// Without it, `run` and `output` give no input, and `start` keeps stdin open for
+    /// [`Process::write_stdin`].
+    pub fn stdin(mut self, input: impl AsRef<[u8]>) -> Self {
+        self.stdin = Some(input.as_ref().into());
+        self
+    }
+
+    /// Limits `run` and `output`, or each wait of a started [`Process`], readiness included.
+    ///
+    /// A `run`, `output` or `start` that passes its limit has its whole tree ended.
+    pub fn timeout(mut self, limit: Duration) -> Self {
+        self.timeout = Some(limit);
+        self.scenario = self.scenario.within(limit);
+        self
+    }
+
+    /// Makes `start` and `restart` wait for a condition. Given several, they wait for all.
+    pub fn ready(mut self, ready: Ready) -> Self {
+        self.ready.push(ready);
+        self
+    }
+
+    /// Names the command in reports, logs and events, in place of the program's file name.
+    pub fn name(mut self, name: &str) -> Self {
+        self.name = name.into();
+        self
+    }
+
+    /// Refuses to run any executable but the one with this SHA-256, given in hexadecimal.
+    ///
+    /// Each start checks it anew. For a script, it covers the script and not its interpreter.
+    pub fn sha256(mut self, digest: &str) -> Self {
+        self.sha256 = Some(digest.to_ascii_lowercase());
+        self
+    }
+
+    /// Keeps the last `bytes` of each stream, in place of the last 8 MiB.
+    pub fn output_limit(mut self, bytes: usize) -> Self {
+        self.output_limit = bytes;
+        self
+    }
+
+    /// Sets the signal that asks the program to stop, in place of [`Signal::Term`].
+    pub fn stop_signal(mut self, signal: Signal) -> Self {
+        self.stop_signal = signal;
+        self
+    }
+
+    /// Sets how long a started program has to exit before SIGKILL.
+    ///
+    /// The default is 5 seconds for `stop` and `restart`, and 1 second at the end of the test. What
+    /// outlives the program, such as a server behind a start script, gets the signal and as long again.
+    /// A program that is still at work then may run for a tenth of a second more, however long it
+    /// must wait for a core (up to 20 seconds).
+    pub fn grace(mut self, grace: Duration) -> Self {
+        self.grace = Some(grace);
+        self
+    }
+
+    /// Lets the program, or a daemon that it leaves, crash without failing the test.
+    ///
+    /// A crash is an end by SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGSYS or SIGTRAP that the
+    /// test did not send, exit code 101 after a Rust panic, or an end with a sanitizer's report. A
+    /// test that [waits](Process::wait) for the crash needs no such declaration.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let plugin = s.command("./unreliable-plugin").may_crash().start().await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn may_crash(mut self) -> Self {
+        self.may_crash = true;
+        self
+    }
+
+    /// For the harness's own tools, whose runs are not the test's behaviour.
+    pub(crate) fn unlisted(mut self) -> Self {
+        self.is_tool = true;
+        self
+    }
+
+    /// Whether it is in the timeline, the named events and the stable evidence.
+    fn is_listed(&self) -> bool {
+        !self.is_tool && self.probe.is_none()
+    }
+
+    pub(crate) fn is_allowed_to_crash(&self) -> bool {
+        self.may_crash
+    }
+
+    /// Whether the test has set or removed this variable.
+    fn sets(&self, name: &str) -> bool {
+        self.env.iter().any(|(known, _)| known == name)
+    }
+
+    /// The variables that the test has removed, or removed and then set.
+    pub(crate) fn removed(&self) -> impl Iterator<Item = &OsString> {
+        self.env.iter().filter(|(_, value)| value.is_none()).map(|(name, _)| name)
+    }
+
+    /// At most `limit` characters of the command line.
+    fn line(&self, limit: usize) -> String {
+        text::excerpt(&text::command_line(&self.words()), limit)
+    }
+
+    /// Runs the program to its exit, which must be successful.
+    ///
+    /// This returns when the program itself exits. Whatever it leaves running stays alive, and is
+    /// a leak if it is still there when the test ends. Dropping the future ends the whole tree.
+    #[track_caller]
+    pub fn run(self) -> impl Future<Output = Result<Output, Error>> + Send {
+        self.complete(true, Location::caller())
+    }
+
+    /// Like [`run`](Self::run), but an unsuccessful exit is no error.
+    #[track_caller]
+    pub fn output(self) -> impl Future<Output = Result<Output, Error>> + Send {
+        self.complete(false, Location::caller())
+    }
+
+    fn complete(
+        self,
+        must_succeed: bool,
+        caller: Caller,
+    ) -> impl Future<Output = Result<Output, Error>> + Send {
+        let (command, input, entry) = Entry::open(self);
+        async move {
+            let _overlap = entry.overlap();
+            if !command.ready.is_empty() {
+                return Err(Error::unproven(
+                    "`ready` has no effect on `run` or `output`; use `start`",
+                )
+                .at(caller));
+            }
+            let launch = Launch::start(&command, input, &entry, 0, caller).await?;
+            let guard = launch.sweep_on_drop();
+            let _waiting = command.scenario.waiting(&format!("{} to exit", launch.label()), caller);
+            let limit = scaled(command.timeout.unwrap_or(Duration::MAX));
+            let Some(output) = runtime::timeout(limit, launch.output_at_exit()).await else {
+                let failure =
+                    format!("{} did not exit within {}", launch.label(), text::duration(limit));
+                let failure = Error::timed_out(failure).note("alive", launch.list_alive());
+                entry.set_status("timed out".into());
+                launch.sweep().await;
+                return Err(launch.explain(failure).at(caller));
+            };
+            guard.disarm();
+            let output = output.map_err(|lost| lost.at(caller))?;
+            entry.set_status(output.status_text());
+            if must_succeed && !output.is_success() {
+                return Err(launch.explain(launch.exit_failure("")).at(caller));
+            }
+            launch.hand_out(&output, caller);
+            Ok(output)
+        }
+    }
+
+    /// What [`timeout`](Self::timeout) has set.
+    pub(crate) fn limit(&self) -> Option<Duration> {
+        self.timeout
+    }
+
+    /// The command's name and arguments.
+    pub(crate) fn words(&self) -> Vec<String> {
+        let program = Path::new(&self.program).file_name().unwrap_or(&self.program);
+        std::iter::once(program)
+            .chain(self.arguments.iter().map(OsString::as_os_str))
+            .map(text::lossless)
+            .collect()
+    }
+}
+
+impl std::fmt::Debug for Command {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Command({})", self.line(usize::MAX))
+    }
+}

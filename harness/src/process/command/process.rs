@@ -1,0 +1,373 @@
+//! A started command: its whole tree, across restarts.
+
+use std::collections::HashMap;
+use std::future::Future;
+use std::panic::Location;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::io::AsyncWriteExt;
+use tokio::task::JoinSet;
+
+use super::launch::Hold;
+use super::ledger::Input;
+use super::reading::Read;
+use super::{Command, Entry, Launch, Output, ready};
+use crate::base::error::{Caller, Error, Result};
+use crate::base::runtime::{self, lock};
+use crate::base::settings::scaled;
+use crate::base::signal::Signal;
+use crate::base::text;
+use crate::protocol::{Request, Seen};
+use crate::scenario::Scenario;
+use crate::sys::{Id, Root};
+
+const STOP_GRACE: Duration = Duration::from_secs(5);
+
+/// A started command, and every process that it starts in turn, daemons included.
+///
+/// It runs until it is stopped or the test ends, even if this handle is dropped. If it
+/// [crashes](Command::may_crash), the test fails, unless the test takes that ending: through
+/// [`wait`](Self::wait), [`stop`](Self::stop), or the error of another wait.
+pub struct Process {
+    entry: Entry,
+    input: Input,
+    current: Arc<Start>,
+}
+
+/// One start, with how far the test has got with it.
+struct Start {
+    launch: Hold,
+    /// For each text waited for: where its search stands in each stream, and whether it was found.
+    cursors: Mutex<HashMap<String, ([u64; 2], bool)>>,
+    /// Its end is in the evidence already.
+    end_seen: Mutex<bool>,
+}
+
+impl Command {
+    /// Starts the program, and returns once it is [ready](Self::ready).
+    ///
+    /// The wait fails at once if the program fails or its tree empties, and otherwise after 30
+    /// seconds. A failed start leaves nothing running.
+    #[track_caller]
+    pub fn start(self) -> impl Future<Output = Result<Process, Error>> + Send {
+        self.start_for(Location::caller())
+    }
+
+    /// The same for a fixture's own tool, on behalf of this line of the test.
+    pub(crate) fn start_for(
+        self,
+        caller: Caller,
+    ) -> impl Future<Output = Result<Process, Error>> + Send {
+        let (command, input, entry) = Entry::open(self);
+        async move {
+            let _overlap = entry.overlap();
+            let current = Start::begin(&command, &input, &entry, 1, caller).await?;
+            Ok(Process { entry, input, current })
+        }
+    }
+}
+
+impl Start {
+    async fn begin(
+        command: &Arc<Command>,
+        input: &Input,
+        entry: &Entry,
+        number: usize,
+        caller: Caller,
+    ) -> Result<Arc<Self>, Error> {
+        let baseline = ready::Baseline::take(command).await;
+        let launch = Launch::start(command, input.clone(), entry, number, caller).await?;
+        entry.step("start".into());
+        if !command.ready.is_empty() {
+            let guard = launch.sweep_on_drop();
+            if let Err(failure) = ready::wait(&launch, baseline, caller).await {
+                entry.step("not ready".into());
+                launch.sweep().await;
+                return Err(launch.explain(failure).at(caller));
+            }
+            guard.disarm();
+            entry.step("ready".into());
+        }
+        Ok(Arc::new(Self { launch, cursors: Mutex::default(), end_seen: Mutex::new(false) }))
+    }
+
+    async fn end(&self, entry: &Entry, caller: Caller) -> Result<Output, Error> {
+        let output = self.launch.output_at_end().await.map_err(|lost| lost.at(caller))?;
+        if !std::mem::replace(&mut *lock(&self.end_seen), true) {
+            entry.step(output.status_text());
+        }
+        Ok(output)
+    }
+
+    async fn stop(
+        &self,
+        entry: &Entry,
+        verb: &str,
+        signal: Signal,
+        caller: Caller,
+    ) -> Result<Output, Error> {
+        let launch = &self.launch;
+        let _waiting =
+            launch.command.scenario.waiting(&format!("{} to stop", launch.label()), caller);
+        if !*lock(&self.end_seen) {
+            entry.step(format!("{verb} with {signal}"));
+            launch.event(&signal.to_string());
+        }
+        let grace = scaled(launch.command.grace.unwrap_or(STOP_GRACE));
+        launch.request(&Request::Stop { signal: signal.number(), grace });
+        self.end(entry, caller).await
+    }
+}
+
+impl Process {
+    /// The PID of the program itself, in its latest start. A daemon's launcher may have exited.
+    pub fn pid(&self) -> u32 {
+        self.started().map_or(0, |(_, program)| program.pid as u32)
+    }
+
+    /// Whether any process of the tree is still there.
+    pub fn is_running(&self) -> bool {
+        self.current.launch.state().over.is_none()
+    }
+
+    /// What the latest start has written to stdout so far, as text.
+    #[track_caller]
+    pub fn stdout(&self) -> String {
+        self.text(0, Location::caller())
+    }
+
+    /// What the latest start has written to stderr so far, as text.
+    #[track_caller]
+    pub fn stderr(&self) -> String {
+        self.text(1, Location::caller())
+    }
+
+    /// Whether either stream has passed its [limit](Command::output_limit), so that only its end is kept.
+    pub fn truncated(&self) -> bool {
+        let launch = &self.current.launch;
+        launch.reading.note(Read::Truncated);
+        launch.state().streams.iter().any(|stream| stream.tail.is_truncated())
+    }
+
+    fn text(&self, stream: usize, caller: Caller) -> String {
+        let launch = &self.current.launch;
+        let (text, is_cut) = {
+            let tail = &launch.state().streams[stream].tail;
+            (String::from_utf8_lossy(tail.bytes()).into(), tail.is_truncated())
+        };
+        if is_cut && !launch.reading.has(Read::CutText) {
+            launch.reading.note(Read::CutText);
+            launch.require_truncated(caller);
+        }
+        text
+    }
+
+    /// Waits until the whole tree is gone. An unsuccessful exit is no error.
+    ///
+    /// Only [`Command::timeout`] and the test's timeout limit this wait.
+    #[track_caller]
+    pub fn wait(&self) -> impl Future<Output = Result<Output, Error>> + Send + use<> {
+        let (start, entry, caller) = (self.current.clone(), self.entry.clone(), Location::caller());
+        async move {
+            let (launch, label) = (&start.launch, start.launch.label());
+            let _waiting = launch.command.scenario.waiting(&format!("{label} to end"), caller);
+            let limit = scaled(launch.command.timeout.unwrap_or(Duration::MAX));
+            let ended = runtime::timeout(limit, start.end(&entry, caller)).await;
+            ended
+                .map(|ended| ended.inspect(|output| launch.hand_out(output, caller)))
+                .unwrap_or_else(|| {
+                    let failure = Error::timed_out(format!(
+                        "{label} did not end within {}",
+                        text::duration(limit)
+                    ));
+                    Err(launch.explain(failure.note("alive", launch.list_alive())).at(caller))
+                })
+        }
+    }
+
+    /// Waits for a whole line that contains `text`, on stdout or stderr, and returns that line.
+    ///
+    /// The search covers the latest start from its beginning, so a line that has come already
+    /// counts. Waiting for the same text again waits for the next such line, in order of arrival.
+    ///
+    /// A line also matches if it has the text once its escape sequences, such as colours, are left
+    /// out. It is then returned without them.
+    #[track_caller]
+    pub fn wait_for_line(
+        &self,
+        text: &str,
+    ) -> impl Future<Output = Result<String, Error>> + Send + use<> {
+        let (start, text, caller) = (self.current.clone(), text.to_owned(), Location::caller());
+        async move {
+            let launch = &start.launch;
+            let search = launch.until(|state| {
+                let mut cursors = lock(&start.cursors);
+                let (cursors, was_found) = cursors.entry(text.clone()).or_default();
+                let line = state.next_line(&text, cursors);
+                *was_found |= line.is_some();
+                (line.is_some() || state.over.is_some()).then_some(line)
+            });
+            let what = format!("{} to print {text:?}", launch.label());
+            let found = launch.command.scenario.bounded(&what, caller, search).await;
+            let ended = || launch.exit_failure(&format!(", before it printed {text:?}"));
+            found.and_then(|line| line.ok_or_else(ended)).map_err(|failure| {
+                let was_found = lock(&start.cursors).get(&text).is_some_and(|(_, found)| *found);
+                launch.explain_missing_line(launch.explain(failure), &text, was_found).at(caller)
+            })
+        }
+    }
+
+    /// Writes to the program's stdin.
+    #[track_caller]
+    pub fn write_stdin<B: AsRef<[u8]>>(
+        &self,
+        input: B,
+    ) -> impl Future<Output = Result<(), Error>> + Send + use<B> {
+        let (launch, input, caller) =
+            (self.current.launch.clone(), input.as_ref().to_vec(), Location::caller());
+        async move {
+            let write = async {
+                let mut pipe = launch.stdin.clone().lock_owned().await;
+                let write = async move {
+                    let pipe = pipe.as_mut().ok_or("its stdin is closed")?;
+                    pipe.write_all(&input).await.map_err(|error| error.to_string())
+                };
+                // On the harness's thread, which SIGPIPE cannot kill. Dropping the set calls it off.
+                let mut task = JoinSet::new();
+                task.spawn_on(write, runtime::core().handle());
+                task.join_all().await.remove(0)
+            };
+            let what = format!("{} to read its stdin", launch.label());
+            let written = launch.command.scenario.bounded(&what, caller, write).await;
+            let refused =
+                |why| Error::violated(format!("cannot write to {}: {why}", launch.label()));
+            written
+                .and_then(|written| written.map_err(refused))
+                .map_err(|failure| launch.explain(failure).at(caller))
+        }
+    }
+
+    /// Gives the program the end of its input, after any write that is under way.
+    pub fn close_stdin(&self) {
+        let launch = self.current.launch.clone();
+        launch.state().exits.input_closed = true;
+        if launch.stdin.try_lock().map(|mut pipe| *pipe = None).is_err() {
+            runtime::core().spawn(async move { *launch.stdin.lock().await = None });
+        }
+    }
+
+    /// Sends a signal to the program if it lives, and otherwise to the orphans that it left.
+    ///
+    /// It is an error if there is no process to receive it.
+    #[track_caller]
+    pub fn signal(&self, signal: Signal) -> impl Future<Output = Result<(), Error>> + Send + use<> {
+        self.send(signal, false, Location::caller())
+    }
+
+    /// Sends a signal to the program's whole process group. With [`Signal::Int`], this is Ctrl-C.
+    #[track_caller]
+    pub fn signal_group(
+        &self,
+        signal: Signal,
+    ) -> impl Future<Output = Result<(), Error>> + Send + use<> {
+        self.send(signal, true, Location::caller())
+    }
+
+    fn send(
+        &self,
+        signal: Signal,
+        group: bool,
+        caller: Caller,
+    ) -> impl Future<Output = Result<(), Error>> + Send + use<> {
+        let (launch, entry) = (self.current.launch.clone(), self.entry.clone());
+        async move {
+            let what = format!("{signal}{}", if group { " to the group" } else { "" });
+            launch.event(&what);
+            if launch.signal(signal.number(), group).await == 0 {
+                runtime::timeout(scaled(STOP_GRACE), launch.output_at_exit()).await;
+                let failure = launch.exit_failure(&format!(", before it could be sent {signal}"));
+                return Err(launch.explain(failure).at(caller));
+            }
+            entry.step(format!("signal {what}"));
+            Ok(())
+        }
+    }
+
+    /// Stops the whole tree, and returns once it is gone.
+    ///
+    /// The program gets its [stop signal](Command::stop_signal) first, and SIGKILL after its
+    /// [grace period](Command::grace). Whatever outlives it is then ended too, and is listed in
+    /// [`Output::abandoned`].
+    #[track_caller]
+    pub fn stop(&self) -> impl Future<Output = Result<Output, Error>> + Send + use<> {
+        let (start, entry, caller) = (self.current.clone(), self.entry.clone(), Location::caller());
+        async move {
+            let stopped =
+                start.stop(&entry, "stop", start.launch.command.stop_signal, caller).await;
+            stopped.inspect(|output| start.launch.hand_out(output, caller))
+        }
+    }
+
+    /// Stops the whole tree with `signal`, starts the command again and waits until it is ready.
+    ///
+    /// Returns the output of the start that it ended. If that had crashed, the test still fails.
+    #[track_caller]
+    pub fn restart(
+        &mut self,
+        signal: Signal,
+    ) -> impl Future<Output = Result<Output, Error>> + Send + use<'_> {
+        let caller = Location::caller();
+        async move {
+            let output = self.current.stop(&self.entry, "restart", signal, caller).await?;
+            let old = self.current.launch.clone();
+            if output.is_cut() {
+                old.require_truncated(caller);
+            }
+            self.current =
+                Start::begin(&old.command, &self.input, &self.entry, old.number + 1, caller)
+                    .await?;
+            Ok(output)
+        }
+    }
+
+    /// The warden and the program of the latest start.
+    pub(crate) fn started(&self) -> Option<(Root, Id)> {
+        self.current.launch.state().started.map(|started| (started.root, started.program))
+    }
+
+    /// Asks whether the latest start's tree is over: proven empty, or lost for the reason given.
+    pub(crate) fn tree_end(
+        &self,
+    ) -> impl Fn() -> Option<Result<usize, Error>> + Send + Sync + use<> {
+        let launch = self.current.launch.clone();
+        move || launch.state().over.clone()
+    }
+
+    /// Lets its tree finish what it is in the middle of.
+    pub(crate) async fn until_at_rest(&self) {
+        ready::until_tree_rests(&self.current.launch).await;
+    }
+
+    /// What outlived the program when it was stopped.
+    pub(crate) fn abandoned(&self) -> Vec<Seen> {
+        self.current.launch.state().abandoned.clone()
+    }
+
+    pub(crate) fn scenario(&self) -> &Scenario {
+        &self.current.launch.command.scenario
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.current.launch.command.name
+    }
+}
+
+impl std::fmt::Debug for Process {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Process")
+            .field("name", &self.name())
+            .field("pid", &self.pid())
+            .finish_non_exhaustive()
+    }
+}

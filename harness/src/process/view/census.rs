@@ -1,0 +1,305 @@
+//! The test's one journal of processes, which every view filters. It only grows.
+//!
+//! Looks at the tree fill it, and under `trace` so do the tracer's events, which miss nothing.
+
+use std::collections::{HashMap, HashSet};
+use std::os::unix::ffi::OsStrExt;
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock};
+use std::time::{Duration, Instant};
+
+use super::program::Program;
+use super::{FORK_TO_EXEC, LOOK_EVERY};
+use crate::base::error::{Error, Result};
+use crate::base::runtime::lock;
+use crate::base::settings::scaled;
+use crate::protocol::trace::{Cursor, Traced};
+use crate::scenario::{Pace, Scenario};
+use crate::sys::{self, Backend, Id, Pid, Proc, Root, Tree};
+
+const SAMPLE_EVERY: Duration = Duration::from_millis(25);
+const MAX_RECORDS: usize = 250_000;
+const MAX_BYTES: usize = 128 << 20;
+/// How many changes of title or program looks keep for one process.
+const MAX_SIGHTINGS: usize = 16;
+
+/// One process.
+pub(super) struct Record {
+    pub(super) id: Id,
+    /// The nearest process that it is known to descend from, wardens and the body aside.
+    pub(super) parent: Option<Id>,
+    /// The nearest warden above it.
+    pub(super) keeper: Id,
+    /// The tracer saw its birth, so `parent` is certain.
+    pub(super) traced: bool,
+    pub(super) program: Arc<Program>,
+    /// Under `trace`, all that it executed; otherwise, what looks have caught it running.
+    pub(super) ran: Vec<Arc<Program>>,
+    pub(super) status: Option<i32>,
+    /// It has been found missing from the process table.
+    pub(super) gone: bool,
+}
+
+pub(super) struct Census {
+    pub(super) records: Vec<Record>,
+    /// The tracer's journal overflowed, so nothing since is exact.
+    pub(super) trace_overflowed: bool,
+    index: HashMap<Id, usize>,
+    latest: HashMap<Pid, Id>,
+    trees: HashMap<Id, Tree>,
+    /// Those that showed no arguments for so long that no look waits for them again.
+    always_blank: HashSet<Id>,
+    test: Root,
+    /// What every warden runs, since each is a fork of the test's.
+    warden: Option<Program>,
+    traced: bool,
+    bytes: usize,
+    full: bool,
+}
+
+/// The census of the running test. The first call starts the sampling.
+pub(super) fn census(scenario: &Scenario) -> MutexGuard<'static, Census> {
+    static CENSUS: OnceLock<Mutex<Census>> = OnceLock::new();
+    lock(CENSUS.get_or_init(|| {
+        if !scenario.is_traced() {
+            let sampler = scenario.clone();
+            let thread = std::thread::Builder::new().name("harness-census".into());
+            if let Err(error) = thread.spawn(move || sample(&sampler)) {
+                scenario.fail(Error::fault(format!("cannot start a thread: {error}")));
+            }
+        }
+        Mutex::new(Census::new(scenario.root(), scenario.is_traced()))
+    }))
+}
+
+fn sample(scenario: &Scenario) {
+    let mut cost = Duration::ZERO;
+    loop {
+        // A large tree is sampled less often, so that this takes a tenth of one core at most.
+        std::thread::sleep(SAMPLE_EVERY.max(cost * 9));
+        let mut census = census(scenario);
+        let began = Instant::now();
+        census.trees.retain(|&root, _| root.row().is_some());
+        // Only a command's own marker tells the portable back end whose an orphan is.
+        let roots: Vec<Root> = match Backend::get() {
+            Backend::Exact => Vec::new(),
+            Backend::Portable => census.trees.values().map(Tree::root).collect(),
+        };
+        for root in roots.into_iter().filter(|root| root.id != scenario.root().id) {
+            census.look(root);
+        }
+        census.look(scenario.root());
+        cost = began.elapsed();
+    }
+}
+
+/// Brings the census up to date for the tree under `root`.
+pub(super) async fn refresh(scenario: &Scenario, root: Root) -> Result<(), Error> {
+    static READ: LazyLock<tokio::sync::Mutex<Cursor>> = LazyLock::new(Default::default);
+    if scenario.is_traced() {
+        let mut read = READ.lock().await;
+        let trace = scenario.trace_since(&mut read).await?;
+        let mut census = census(scenario);
+        census.trace_overflowed = trace.dropped > 0;
+        trace.events.into_iter().for_each(|(_, id, event)| census.hear(id, event));
+    }
+    // A starter learns that `exec` has succeeded a moment before the new arguments are in place.
+    let mut blank = census(scenario).look(root);
+    if !blank.is_empty() {
+        let (mut pace, until) = (Pace::up_to(LOOK_EVERY), Instant::now() + scaled(FORK_TO_EXEC));
+        while !blank.is_empty() && Instant::now() < until {
+            pace.pause().await;
+            blank.retain(|&id| is_blank(id));
+        }
+        let mut census = census(scenario);
+        census.always_blank.extend(blank);
+        census.look(root);
+    }
+    if census(scenario).full {
+        return Err(Error::unproven(format!(
+            "the journal of processes is full: it holds {MAX_RECORDS} of them, or {} MiB of arguments",
+            MAX_BYTES >> 20
+        )));
+    }
+    Ok(())
+}
+
+fn file(program: &Program) -> Option<(u64, u64)> {
+    program.executable.as_ref().map(|(_, file)| *file)
+}
+
+/// Whether a process is in the middle of `exec` or `exit`, where it shows no arguments.
+fn is_blank(id: Id) -> bool {
+    sys::arguments(id.pid).is_empty() && id.row().is_some_and(|row| row.is_alive())
+}
+
+impl Census {
+    fn new(test: Root, traced: bool) -> Self {
+        Self {
+            records: Vec::new(),
+            trace_overflowed: false,
+            index: HashMap::new(),
+            latest: HashMap::new(),
+            trees: HashMap::new(),
+            always_blank: HashSet::new(),
+            warden: test.id.row().as_ref().and_then(Program::of),
+            test,
+            traced,
+            bytes: 0,
+            full: false,
+        }
+    }
+
+    pub(super) fn get(&self, id: Id) -> Option<&Record> {
+        self.index.get(&id).map(|&index| &self.records[index])
+    }
+
+    /// Whether this is the body, a warden, or a warden's fork that has yet to execute its program.
+    ///
+    /// Any program can take a warden's name, so the rest must agree too, as far as it can be seen.
+    pub(super) fn is_plumbing(&self, row: &Proc, program: &Program) -> bool {
+        let agrees = |warden: &Program| {
+            let blank = program.arguments.is_empty() && row.threads <= 1;
+            program.name == warden.name
+                && (blank || program.arguments == warden.arguments)
+                && (program.executable.is_none() || file(program) == file(warden))
+        };
+        row.id.pid == std::process::id() as Pid || self.warden.as_ref().is_some_and(agrees)
+    }
+
+    /// Takes one look at the tree under `root`, and returns those that it caught with no arguments.
+    pub(super) fn look(&mut self, root: Root) -> Vec<Id> {
+        let (mut blank, mut sessions) = (Vec::new(), Vec::new());
+        let rows = self.trees.entry(root.id).or_insert_with(|| Tree::new(root)).members();
+        // For each PID, the parent and the keeper that its children get.
+        let mut above: HashMap<Pid, (Option<Id>, Id)> = HashMap::new();
+        for row in rows {
+            let (parent, keeper) = above.get(&row.parent).copied().unwrap_or((None, root.id));
+            let program = Program::of(&row).unwrap_or(Program::new(&row.name, None, Vec::new()));
+            if program.arguments.is_empty() && row.is_alive() && row.threads <= 1 {
+                blank.extend((!self.always_blank.contains(&row.id)).then_some(row.id));
+            }
+            if self.is_plumbing(&row, &program) {
+                let is_command =
+                    row.parent == self.test.id.pid && row.id.pid != std::process::id() as Pid;
+                above.insert(row.id.pid, (None, if is_command { row.id } else { keeper }));
+                continue;
+            }
+            if let Some(index) = self.enter(row.id, parent, keeper) {
+                self.update(index, keeper, program);
+                sessions.push((index, row.session));
+            }
+            above.insert(row.id.pid, (Some(row.id), keeper));
+        }
+        // Last, since a look can list an orphan before its leader.
+        sessions.into_iter().for_each(|(index, session)| self.attribute(index, session));
+        blank
+    }
+
+    /// A session is only ever inherited, so an orphan descends from its session's leader.
+    fn attribute(&mut self, index: usize, session: Pid) {
+        let Record { id, parent: None, traced: false, keeper, .. } = self.records[index] else {
+            return;
+        };
+        self.records[index].parent = self.latest.get(&session).copied().filter(|&leader| {
+            leader != id
+                && leader.start <= id.start
+                && self.get(leader).is_some_and(|leader| leader.keeper == keeper)
+        });
+    }
+
+    fn enter(&mut self, id: Id, parent: Option<Id>, keeper: Id) -> Option<usize> {
+        if let Some(&index) = self.index.get(&id) {
+            return Some(index);
+        }
+        self.full |= self.records.len() >= MAX_RECORDS || self.bytes > MAX_BYTES;
+        if self.full {
+            return None;
+        }
+        let program = parent.and_then(|id| self.get(id)).map(|parent| parent.program.clone());
+        self.index.insert(id, self.records.len());
+        self.latest.insert(id.pid, id);
+        self.records.push(Record {
+            id,
+            parent,
+            keeper,
+            traced: false,
+            program: program.filter(|_| self.traced).unwrap_or_default(),
+            ran: Vec::new(),
+            status: None,
+            gone: false,
+        });
+        Some(self.records.len() - 1)
+    }
+
+    fn update(&mut self, index: usize, keeper: Id, program: Program) {
+        let record = &mut self.records[index];
+        if keeper != self.test.id {
+            record.keeper = keeper;
+        }
+        // A dying process shows less than it did, and what it did show is worth keeping.
+        let fading = program.arguments.is_empty()
+            || (program.executable.is_none() && program.arguments == record.program.arguments);
+        if *record.program == program || (fading && !record.program.arguments.is_empty()) {
+            return;
+        }
+        record.program = Arc::new(program);
+        if !self.traced && record.ran.len() < MAX_SIGHTINGS {
+            self.bytes += record.program.size();
+            record.ran.push(record.program.clone());
+        }
+    }
+
+    fn hear(&mut self, id: Id, event: Traced) {
+        let known = self.index.get(&id).copied();
+        match (event, known) {
+            (Traced::Fork { parent }, _) => {
+                let (parent, keeper) = match self.get(parent) {
+                    Some(record) => (Some(parent), record.keeper),
+                    None if parent.pid == std::process::id() as Pid => (None, self.test.id),
+                    None => (None, parent),
+                };
+                if let Some(index) = self.enter(id, parent, keeper) {
+                    let record = &mut self.records[index];
+                    (record.parent, record.traced) = (parent, true);
+                }
+            }
+            (Traced::Exec { name, executable, arguments }, Some(index)) => {
+                let program = Arc::new(Program::new(
+                    name.to_os().as_bytes(),
+                    executable.map(|(path, file)| (path.to_os().into(), file)),
+                    arguments.iter().map(|word| word.to_os()).collect(),
+                ));
+                self.records[index].ran.push(program.clone());
+                self.records[index].program = program;
+            }
+            (Traced::Exit { status }, Some(index)) => self.records[index].status = Some(status),
+            (_, None) => {}
+        }
+    }
+
+    /// The places in the journal of `top` and of all that is known to descend from it.
+    pub(super) fn family(&self, top: Id) -> Vec<usize> {
+        let mut children: HashMap<Id, Vec<usize>> = HashMap::new();
+        for (index, record) in self.records.iter().enumerate() {
+            if let Some(parent) = record.parent {
+                children.entry(parent).or_default().push(index);
+            }
+        }
+        let mut found: Vec<usize> = self.index.get(&top).copied().into_iter().collect();
+        let mut next = 0;
+        while let Some(&index) = found.get(next) {
+            found.extend(children.remove(&self.records[index].id).unwrap_or_default());
+            next += 1;
+        }
+        found.sort_unstable();
+        found.dedup();
+        found
+    }
+
+    /// What `id` is known to descend from, nearest first.
+    pub(super) fn ancestors(&self, id: Id) -> Vec<Id> {
+        let mut seen = HashSet::from([id]);
+        let line = std::iter::successors(Some(id), |&id| self.get(id)?.parent);
+        line.skip(1).take_while(|&id| seen.insert(id)).collect()
+    }
+}

@@ -1,0 +1,57 @@
+//! A check of processes that is over, as an entry in the evidence.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
+
+use crate::base::error::{Caller, Error};
+use crate::base::runtime::BoxFuture;
+use crate::evidence::verdict::{Findings, Report};
+use crate::scenario::{Fixture, Scenario};
+
+const MAX_CHECKS: usize = 10_000;
+
+struct Check(&'static str, Report);
+
+impl Fixture for Check {
+    fn kind(&self) -> &'static str {
+        self.0
+    }
+
+    fn judge(&self) -> BoxFuture<'_, Report> {
+        Box::pin(async { self.so_far() })
+    }
+
+    fn so_far(&self) -> Report {
+        self.1.clone()
+    }
+}
+
+/// Keeps a check in the evidence, and returns its report for the test to judge.
+pub(super) async fn keep(
+    scenario: &Scenario,
+    kind: &'static str,
+    findings: Findings,
+    [stable, details]: [serde_json::Value; 2],
+    caller: Caller,
+) -> Report {
+    static KEPT: AtomicUsize = AtomicUsize::new(0);
+    let report = findings.report(stable, details);
+    if scenario.probing().is_some() {
+        return report;
+    }
+    if KEPT.fetch_add(1, SeqCst) == MAX_CHECKS {
+        let message = format!("a test may make at most {MAX_CHECKS} checks of processes");
+        scenario.fail(Error::unproven(message).at(caller));
+    }
+    if KEPT.load(SeqCst) > MAX_CHECKS {
+        return report;
+    }
+    let check = Arc::new(Check(kind, report));
+    // After `Scenario::finish` the evidence is written, and a check is still worth making.
+    let slot = match scenario.ensure_unfinished(caller) {
+        Ok(()) => scenario.adopt(check, caller),
+        Err(_) => scenario.adopt_late(check, caller),
+    };
+    slot.finish().await
+}

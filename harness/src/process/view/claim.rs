@@ -1,0 +1,280 @@
+//! Checking what the subject says about a process against what the kernel says.
+
+use std::ffi::{OsStr, OsString};
+use std::future::Future;
+use std::panic::Location;
+
+use serde_json::{Value, json};
+
+use super::select::Matcher;
+use super::{LOOK_EVERY, OwnedProcess, Processes, Select, check, list};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::text;
+use crate::evidence::stable;
+use crate::evidence::verdict::Findings;
+use crate::scenario::Pace;
+use crate::sys::{self, Pid};
+
+/// What the subject says about one of its processes, for [`Processes::verify`] to check.
+#[derive(Clone, Debug)]
+#[must_use = "a claim does nothing until it is verified"]
+pub struct Claim {
+    pid: i128,
+    group: Option<i128>,
+    started: Option<u64>,
+    boot_id: Option<String>,
+    options: Vec<(OsString, OsString)>,
+    select: Option<Select>,
+}
+
+impl Claim {
+    /// There is a live process with this PID, given as any integer, and it is in the view.
+    pub fn pid(pid: impl Into<i128>) -> Self {
+        let options = Vec::new();
+        Self { pid: pid.into(), group: None, started: None, boot_id: None, options, select: None }
+    }
+
+    /// It is in this process group.
+    pub fn group(mut self, group: impl Into<i128>) -> Self {
+        self.group = Some(group.into());
+        self
+    }
+
+    /// It started at this time, in the unit of [`OwnedProcess::started`].
+    pub fn started(mut self, time: u64) -> Self {
+        self.started = Some(time);
+        self
+    }
+
+    /// It started in this boot of the machine.
+    pub fn boot_id(mut self, id: &str) -> Self {
+        self.boot_id = Some(id.into());
+        self
+    }
+
+    /// It was given this option exactly once, as `name value` or `name=value`.
+    pub fn option(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
+        self.options.push((name.as_ref().into(), value.as_ref().into()));
+        self
+    }
+
+    /// `select` describes it.
+    pub fn matching(mut self, select: impl Into<Select>) -> Self {
+        self.select = Some(match self.select {
+            Some(earlier) => earlier.and(select),
+            None => select.into(),
+        });
+        self
+    }
+
+    /// The PID, unless it is one that means something else to `kill`, or is the test itself.
+    fn target(&self) -> Option<Pid> {
+        Pid::try_from(self.pid).ok().filter(|&pid| pid > 1 && pid as u32 != std::process::id())
+    }
+
+    /// Each way in which `seen` contradicts the claim.
+    fn contradictions(&self, seen: &Seen<'_>) -> Vec<(&'static str, String)> {
+        let mut all = Vec::new();
+        if let Some(group) = self.group.filter(|&group| group != seen.group.into()) {
+            all.push(("wrong-group", format!("its group is {}, not {group}", seen.group)));
+        }
+        if let Some(time) = self.started.filter(|&time| time != seen.started) {
+            all.push(("wrong-start", format!("it started at {}, not {time}", seen.started)));
+        }
+        if let Some(id) = self.boot_id.as_deref().filter(|&id| Some(id) != seen.boot_id) {
+            let now = seen.boot_id.unwrap_or("unknown");
+            all.push(("wrong-boot", format!("this boot is {now}, not {id}")));
+        }
+        for (name, value) in &self.options {
+            let values = values_of(name, seen.args);
+            if values != [Some(value.as_encoded_bytes())] {
+                let (name, value) = (text::lossless(name), text::lossless(value));
+                all.push(match values.len() {
+                    1 => ("wrong-option", format!("its `{name}` is not `{value}`")),
+                    0 => ("wrong-option", format!("it was not given `{name}`")),
+                    times => ("repeated-option", format!("it was given `{name}` {times} times")),
+                });
+            }
+        }
+        if let Some(select) = self.select.as_ref().filter(|_| !seen.selected) {
+            all.push(("wrong-program", format!("it does not have {select}")));
+        }
+        all
+    }
+
+    /// What was claimed, without the values that vary.
+    fn stable(&self) -> Value {
+        let parts = [
+            Some("pid".into()),
+            self.group.map(|_| "group".into()),
+            self.started.map(|_| "started".into()),
+            self.boot_id.as_ref().map(|_| "boot_id".into()),
+        ];
+        let options = self.options.iter().map(|(name, _)| text::lossless(name));
+        let mut entry = json!({ "claimed": parts.into_iter().flatten().chain(options).collect::<Vec<String>>() });
+        if let Some(select) = &self.select {
+            entry["select"] = select.stable();
+        }
+        entry
+    }
+
+    fn details(&self) -> Value {
+        let option =
+            |(name, value): &(OsString, OsString)| [name, value].map(|w| text::lossless(w));
+        json!({
+            "pid": self.pid.to_string(),
+            "group": self.group.map(|group| group.to_string()),
+            "started": self.started,
+            "boot_id": self.boot_id,
+            "options": self.options.iter().map(option).collect::<Vec<_>>(),
+            "select": self.select.as_ref().map(ToString::to_string),
+        })
+    }
+}
+
+/// What the kernel says about the claimed process.
+struct Seen<'a> {
+    group: Pid,
+    started: u64,
+    boot_id: Option<&'a str>,
+    args: &'a [OsString],
+    selected: bool,
+}
+
+/// The value of each use of the option `name`; `None` where it is the last word.
+fn values_of<'a>(name: &OsStr, args: &'a [OsString]) -> Vec<Option<&'a [u8]>> {
+    let value = |(index, word): (usize, &'a OsString)| match word
+        .as_encoded_bytes()
+        .strip_prefix(name.as_encoded_bytes())?
+    {
+        [] => Some(args.get(index + 1).map(|next| next.as_encoded_bytes())),
+        [b'=', value @ ..] => Some(Some(value)),
+        _ => None,
+    };
+    args.iter().enumerate().filter_map(value).collect()
+}
+
+type Refusal = (&'static str, Error);
+
+impl Processes {
+    /// Checks a claim against the kernel, keeps the check as evidence, and returns the process.
+    ///
+    /// This is the only way from a PID to a process. A PID with no live process is
+    /// [`ErrorKind::NoSuchProcess`]. A process outside this view, or one that differs from the
+    /// claim, is [`ErrorKind::Refused`]; so are 0, 1, negative numbers, the test's own PID and
+    /// anything above `i32::MAX`.
+    #[track_caller]
+    pub fn verify(
+        &self,
+        claim: Claim,
+    ) -> impl Future<Output = Result<OwnedProcess, Error>> + Send + use<> {
+        let (view, caller) = (self.clone(), Location::caller());
+        async move {
+            let matcher = claim.select.as_ref().map(|select| select.resolve(&view.scenario));
+            let matcher = matcher.transpose().map_err(|failure| failure.at(caller))?;
+            let (mut stable, mut details) = (claim.stable(), json!({ "claim": claim.details() }));
+            let found = view.locate(&claim).await;
+            let refusals = match &found {
+                Ok((process, group)) => {
+                    stable["process"] = stable::pid(process.id);
+                    details["process"] = process.details();
+                    compare(&claim, matcher.as_ref(), process, *group)
+                }
+                Err(refusal) => vec![refusal.clone()],
+            };
+            let mut findings = Findings::default();
+            for (code, failure) in refusals {
+                let context = format!("the claim about PID {} is refused", claim.pid);
+                findings.add(code, failure.context(&context).at(caller));
+            }
+            let report = check::keep(&view.scenario, "claim", findings, [stable, details], caller);
+            report.await.held()?;
+            found.map(|(process, _)| process).map_err(|(_, failure)| failure)
+        }
+    }
+
+    /// The live member with the claimed PID, and its group.
+    async fn locate(&self, claim: &Claim) -> Result<(OwnedProcess, Pid), Refusal> {
+        let Some(pid) = claim.target() else {
+            let failure = Error::violated("no process that a test starts can have that PID");
+            return Err(("invalid-pid", failure.of_kind(ErrorKind::Refused)));
+        };
+        let gone = || {
+            (
+                "not-running",
+                Error::violated("no such process is alive").of_kind(ErrorKind::NoSuchProcess),
+            )
+        };
+        let (mut pace, mut alive) = (Pace::up_to(LOOK_EVERY), Vec::new());
+        // One look can miss a process whose siblings are being reaped.
+        for _ in 0..3 {
+            alive = self.living().await.map_err(|failure| ("journal-full", failure))?;
+            if let Some(process) = alive.iter().find(|process| process.id.pid == pid) {
+                let process = process.clone().pinned();
+                let row = process.id.row().filter(|row| row.is_alive()).ok_or_else(gone)?;
+                return Ok((process, row.group));
+            }
+            let exists = || nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid), None);
+            match sys::inspect(pid) {
+                Some(row) if !row.is_alive() => return Err(gone()),
+                None if exists() == Err(nix::errno::Errno::ESRCH) => return Err(gone()),
+                _ => pace.pause().await,
+            }
+        }
+        let failure = Error::violated(format!("that process is alive, but not in {}", self.label));
+        Err(("not-owned", failure.note("in view", list(&alive)).of_kind(ErrorKind::Refused)))
+    }
+}
+
+fn compare(
+    claim: &Claim,
+    matcher: Option<&Matcher>,
+    process: &OwnedProcess,
+    group: Pid,
+) -> Vec<Refusal> {
+    let seen = Seen {
+        group,
+        started: process.started(),
+        boot_id: process.boot_id(),
+        args: process.args(),
+        selected: matcher.is_some_and(|matcher| matcher.test(&process.program) == Some(true)),
+    };
+    let refuse = |(code, why): (&'static str, String)| {
+        (
+            code,
+            Error::violated(why).note("process", process.to_string()).of_kind(ErrorKind::Refused),
+        )
+    };
+    claim.contradictions(&seen).into_iter().map(refuse).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spoiling_one_field_at_a_time_gives_that_field_s_reason() {
+        let claim =
+            Claim::pid(7).group(7).started(90).boot_id("b").option("--id", "x").matching("runner");
+        let reasons = |words: &[&str], spoil: fn(&mut Seen<'_>)| {
+            let args: Vec<OsString> = words.iter().map(Into::into).collect();
+            let mut seen =
+                Seen { group: 7, started: 90, boot_id: Some("b"), args: &args, selected: true };
+            spoil(&mut seen);
+            claim.contradictions(&seen).into_iter().map(|(code, _)| code).collect::<Vec<_>>()
+        };
+        let given = ["--id", "x"];
+
+        assert!(reasons(&given, |_| {}).is_empty());
+        assert!(reasons(&["--id=x", "--identity"], |_| {}).is_empty());
+        assert_eq!(reasons(&given, |seen| seen.group = 8), ["wrong-group"]);
+        assert_eq!(reasons(&given, |seen| seen.started = 91), ["wrong-start"]);
+        assert_eq!(reasons(&given, |seen| seen.boot_id = Some("c")), ["wrong-boot"]);
+        assert_eq!(reasons(&given, |seen| seen.boot_id = None), ["wrong-boot"]);
+        assert_eq!(reasons(&given, |seen| seen.selected = false), ["wrong-program"]);
+        for words in [&["--id", "xy"][..], &["x", "--id"], &["--id x"], &[]] {
+            assert_eq!(reasons(words, |_| {}), ["wrong-option"], "{words:?}");
+        }
+        assert_eq!(reasons(&["--id", "x", "--id=x"], |_| {}), ["repeated-option"]);
+    }
+}

@@ -1,0 +1,120 @@
+//! Proving that a program never ran, which only the exact journal can do.
+
+use std::future::Future;
+use std::panic::Location;
+
+use serde_json::json;
+
+use super::census::census;
+use super::{LISTED, Processes, Select, check};
+use crate::base::error::{Error, Result};
+use crate::evidence::verdict::{Findings, Report};
+use crate::protocol::trace;
+
+/// All that the verdict on "never ran" depends on.
+#[derive(Clone, Debug, Default)]
+struct History {
+    traced: bool,
+    overflowed: bool,
+    /// The runs that the selector describes.
+    matches: Vec<String>,
+    /// The runs of which too little could be seen to tell.
+    unclear: Vec<String>,
+}
+
+impl History {
+    fn judge(&self, select: &Select) -> Vec<(&'static str, Error)> {
+        if !self.matches.is_empty() {
+            let failure = Error::violated(format!("a process with {select} ran"));
+            return vec![("ran", failure.note("ran", self.matches.join("\n")))];
+        }
+        let context = format!("cannot prove that no process with {select} ran");
+        if !self.traced {
+            let failure = Error::unproven("sampling misses short processes")
+                .note("help", "declare `#[harness::e2e(trace)]`");
+            return vec![("not-traced", failure.context(&context))];
+        }
+        let mut all = Vec::new();
+        if self.overflowed {
+            all.push(("journal-full", trace::overflow().context(&context)));
+        }
+        if !self.unclear.is_empty() {
+            let failure = Error::unproven("a program was hidden, or its file has been replaced");
+            all.push(("unclear", failure.note("ran", self.unclear.join("\n")).context(&context)));
+        }
+        all
+    }
+}
+
+impl Processes {
+    /// Checks that nothing in the view has so far executed a program that `select` describes, and
+    /// hands the report to the test to judge. It can be `Held` only under `trace`.
+    #[track_caller]
+    pub fn never_ran<S: Into<Select>>(
+        &self,
+        select: S,
+    ) -> impl Future<Output = Report> + Send + use<S> {
+        let (view, select, caller) = (self.clone(), select.into(), Location::caller());
+        async move {
+            let mut details = json!({ "select": select.to_string(), "of": &*view.label });
+            let found = match view.history(&select).await {
+                Ok(history) => {
+                    details["matches"] = json!(history.matches);
+                    history.judge(&select)
+                }
+                Err(failure) => vec![failure],
+            };
+            let mut findings = Findings::default();
+            found.into_iter().for_each(|(code, failure)| findings.add(code, failure.at(caller)));
+            let forms = [json!({ "select": select.stable() }), details];
+            check::keep(&view.scenario, "never_ran", findings, forms, caller).await
+        }
+    }
+
+    async fn history(&self, select: &Select) -> Result<History, (&'static str, Error)> {
+        let matcher = select.resolve(&self.scenario).map_err(|why| ("invalid-selector", why))?;
+        self.refresh().await.map_err(|why| ("journal-full", why))?;
+        let census = census(&self.scenario);
+        let traced = self.scenario.is_traced() && self.is_covered();
+        let overflowed = census.trace_overflowed;
+        let mut history = History { traced, overflowed, ..History::default() };
+        for record in self.members(&census).into_iter().map(|index| &census.records[index]) {
+            for program in &record.ran {
+                let runs = match matcher.test(program) {
+                    Some(false) => continue,
+                    Some(true) => &mut history.matches,
+                    None => &mut history.unclear,
+                };
+                if runs.len() < LISTED {
+                    runs.push(format!("{} (pid {})", program.line(), record.id.pid));
+                }
+            }
+        }
+        match matcher.doubt {
+            Some(why) if history.matches.is_empty() => Err(("invalid-selector", why)),
+            _ => Ok(history),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::evidence::verdict::Verdict;
+
+    #[test]
+    fn spoiling_one_field_at_a_time_never_holds() {
+        let judge = |spoil: fn(&mut History)| {
+            let mut history = History { traced: true, ..History::default() };
+            spoil(&mut history);
+            let findings = history.judge(&"rm".into()).into_iter();
+            findings.map(|(code, failure)| (code, failure.verdict())).collect::<Vec<_>>()
+        };
+
+        assert_eq!(judge(|_| {}), []);
+        assert_eq!(judge(|it| it.matches.push("rm".into())), [("ran", Verdict::Violated)]);
+        assert_eq!(judge(|it| it.traced = false), [("not-traced", Verdict::Unproven)]);
+        assert_eq!(judge(|it| it.overflowed = true), [("journal-full", Verdict::Unproven)]);
+        assert_eq!(judge(|it| it.unclear.push("x".into())), [("unclear", Verdict::Unproven)]);
+    }
+}

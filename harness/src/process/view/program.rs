@@ -1,0 +1,80 @@
+//! What a process is running: its name, its file and its arguments.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use crate::base::{files, text};
+use crate::sys::{self, Proc};
+
+/// The kernel cuts a name to this many bytes on Linux, and to one more on macOS.
+const CUT_AT: usize = 15;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct Program {
+    pub(super) name: OsString,
+    /// The path, and the device and inode. A process can hide them.
+    pub(super) executable: Option<(PathBuf, (u64, u64))>,
+    /// The program's own name comes first. It is empty for a zombie, and briefly during `exec`.
+    pub(super) arguments: Vec<OsString>,
+}
+
+impl Program {
+    pub(super) fn new(
+        short_name: &[u8],
+        executable: Option<(PathBuf, (u64, u64))>,
+        arguments: Vec<OsString>,
+    ) -> Self {
+        // A script's path comes after its interpreter, and perhaps one option for that.
+        let paths = arguments.iter().take(3).map(Path::new);
+        let paths = paths.chain(executable.iter().map(|(path, _)| path.as_path()));
+        let uncut = paths
+            .filter_map(Path::file_name)
+            .find(|name| short_name.len() >= CUT_AT && name.as_bytes().starts_with(short_name));
+        let name = uncut.unwrap_or(OsStr::from_bytes(short_name)).into();
+        Self { name, executable, arguments }
+    }
+
+    /// What `row` runs now; `None` if it has gone, so that these may be another's.
+    pub(super) fn of(row: &Proc) -> Option<Self> {
+        let (mut name, mut tries) = (row.name.clone(), 1..3);
+        loop {
+            let (arguments, executable) =
+                (sys::arguments(row.id.pid), sys::identity::executable(row.id.pid));
+            let after = sys::inspect(row.id.pid).filter(|after| after.id == row.id)?;
+            // A new name means that an `exec` may have come between the readings.
+            if after.name == name || tries.next().is_none() {
+                return Some(Self::new(&after.name, executable, arguments));
+            }
+            name = after.name;
+        }
+    }
+
+    /// The arguments after the program's own name.
+    pub(super) fn args(&self) -> &[OsString] {
+        self.arguments.get(1..).unwrap_or_default()
+    }
+
+    /// The SHA-256 of the arguments, each followed by a zero byte.
+    pub(super) fn digest(&self) -> String {
+        let words = self.arguments.iter().flat_map(|word| [word.as_bytes(), b"\0"]);
+        files::sha256(words.collect::<Vec<_>>().concat().as_slice()).unwrap_or_default()
+    }
+
+    pub(super) fn size(&self) -> usize {
+        self.arguments.iter().map(|word| word.len() + size_of::<OsString>()).sum()
+    }
+
+    /// The command line, for a report.
+    pub(super) fn line(&self) -> String {
+        let line = match &self.arguments[..] {
+            [] => format!("[{}]", text::lossless(&self.name)),
+            // A program that rewrites its title leaves padding behind.
+            [title, rest @ ..] if rest.iter().all(|word| word.is_empty()) && rest.len() != 1 => {
+                text::lossless(title).trim_end().into()
+            }
+            words => text::command_line(words),
+        };
+        text::printable(&text::excerpt(&line, 300)).replace('\n', "\\n")
+    }
+}

@@ -1,0 +1,238 @@
+//! Proving that nothing in a view is alive.
+//!
+//! A look races with forks and exits, so an empty one proves nothing. For a command, its warden's
+//! `ECHILD` is the proof. Elsewhere it is this: the topmost survivor of a dead family must be a
+//! child of a process above the family, so those lists of children are read until they stand still.
+
+use std::future::Future;
+use std::panic::Location;
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+
+use super::census::{Census, census};
+use super::program::Program;
+use super::{LISTED, LOOK_EVERY, OwnedProcess, Processes, Scope, check, list};
+use crate::base::error::{Caller, Error, Result};
+use crate::base::settings::{self, scaled};
+use crate::evidence::verdict::{Findings, Report};
+use crate::scenario::Pace;
+use crate::sys::{self, Backend, Id, Pid, Proc, Tree};
+
+/// How long a view in which nothing is seen alive has to prove itself empty.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// All that the verdict on "all retired" depends on.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Remains {
+    /// The view has a warden above all that it should cover.
+    pub(crate) root_captured: bool,
+    /// The members that are alive.
+    pub(crate) alive: Vec<String>,
+    /// Each way in which a member may have slipped out of sight.
+    pub(crate) lost: Vec<String>,
+    /// The back end can miss an orphan.
+    pub(crate) sampled: bool,
+}
+
+impl Remains {
+    /// What is wrong with the claim that nothing in `label` is alive.
+    pub(crate) fn judge(&self, label: &str) -> Vec<(&'static str, Error)> {
+        let doubt =
+            |why: &str| Error::unproven(format!("cannot prove that {label} is empty: {why}"));
+        let lines = |all: &[String]| all[..all.len().min(LISTED)].join("\n");
+        if !self.alive.is_empty() {
+            let failure = Error::violated(format!("not all of {label} has retired"));
+            return vec![("still-alive", failure.note("alive", lines(&self.alive)))];
+        }
+        let mut all = Vec::new();
+        if !self.root_captured {
+            all.push(("root-not-captured", doubt("no warden is above all of it")));
+        }
+        if !self.lost.is_empty() {
+            let failure = doubt("a process may have slipped out of sight");
+            all.push(("identity-lost", failure.note("cause", lines(&self.lost))));
+        }
+        if self.sampled {
+            all.push(("sampled", doubt("the portable back end can miss an orphan")));
+        }
+        all
+    }
+}
+
+impl Processes {
+    /// Checks that nothing in the view is alive now, and hands the report to the test to judge.
+    ///
+    /// It is `Held` only if the root was captured, none lives and no identity was lost. A zombie
+    /// has retired. This does not wait for anything to exit; [`wait_gone`](Self::wait_gone) does.
+    #[track_caller]
+    pub fn all_retired(&self) -> impl Future<Output = Report> + Send + use<> {
+        let (view, caller) = (self.clone(), Location::caller());
+        async move {
+            let (remains, mut findings) = (view.remains().await, Findings::default());
+            for (code, failure) in remains.judge(&view.label) {
+                findings.add(code, failure.at(caller));
+            }
+            let details = json!({
+                "of": &*view.label,
+                "root_captured": remains.root_captured,
+                "alive": remains.alive,
+                "lost": remains.lost,
+            });
+            check::keep(&view.scenario, "all_retired", findings, [json!({}), details], caller).await
+        }
+    }
+
+    /// Waits until no process that is known to be in the view is alive, for at most 30 seconds.
+    ///
+    /// [`all_retired`](Self::all_retired) also proves that there is none unknown.
+    #[track_caller]
+    pub fn wait_gone(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
+        self.clone().gone(Location::caller())
+    }
+
+    async fn gone(self, caller: Caller) -> Result<(), Error> {
+        let mut alive = Vec::new();
+        let wait = async {
+            let mut pace = Pace::up_to(LOOK_EVERY);
+            loop {
+                alive = self.living().await?;
+                match alive.first() {
+                    Some(first) => first.exit().await,
+                    None if self.settled().is_some() && self.living().await?.is_empty() => {
+                        return Ok::<_, Error>(());
+                    }
+                    None => pace.pause().await,
+                }
+            }
+        };
+        match self.scenario.bounded(&format!("{} to be gone", self.label), caller, wait).await {
+            Ok(done) => done.map_err(|failure| failure.at(caller)),
+            Err(timeout) => Err(timeout.note("alive", list(&self.living().await.unwrap_or(alive)))),
+        }
+    }
+
+    pub(crate) async fn remains(&self) -> Remains {
+        let mut remains = Remains {
+            root_captured: self.is_covered() && self.scenario.root().id.row().is_some(),
+            sampled: Backend::get() == Backend::Portable,
+            ..Remains::default()
+        };
+        let (mut pace, until) = (Pace::up_to(LOOK_EVERY), Instant::now() + scaled(PATIENCE));
+        remains.lost = loop {
+            match self.living().await {
+                Ok(alive) => remains.alive = alive.iter().map(OwnedProcess::to_string).collect(),
+                Err(failure) => break vec![failure.message().into()],
+            }
+            if !remains.alive.is_empty() {
+                break Vec::new();
+            }
+            if let Some(lost) = self.settled() {
+                break lost;
+            }
+            if Instant::now() >= until {
+                break vec!["processes come and go faster than they can be seen".into()];
+            }
+            pace.pause().await;
+        };
+        remains
+    }
+
+    /// After a look that found nothing alive, what may have been lost; `None` to look again.
+    fn settled(&self) -> Option<Vec<String>> {
+        match &self.scope {
+            Scope::Command(end) => {
+                Some(end()?.err().map(|failure| failure.message().into()).into_iter().collect())
+            }
+            Scope::Test => {
+                let body = std::process::id() as Pid;
+                let holders = [body, self.root.id.pid];
+                let children = live_children(&holders[usize::from(settings::in_process())..])?;
+                children.iter().all(|row| row.id.pid == body).then(Vec::new)
+            }
+            Scope::Family(top) => self.strays(&census(&self.scenario), *top),
+        }
+    }
+
+    /// The live processes that may descend from `top` through a parent that was never seen.
+    fn strays(&self, census: &Census, top: Id) -> Option<Vec<String>> {
+        let mut above = census.ancestors(top);
+        above.extend(census.get(top).map(|record| record.keeper));
+        above.retain(|&id| id.row().is_some());
+        let family = census.family(top);
+        let mut strays = Vec::new();
+        for row in live_children(&above.iter().map(|id| id.pid).collect::<Vec<_>>())? {
+            if above.contains(&row.id) || is_older(row.id, top) {
+                continue;
+            }
+            let program = Program::of(&row)?;
+            if census.is_plumbing(&row, &program) {
+                continue;
+            }
+            let exact = self.scenario.is_traced() && !census.trace_overflowed;
+            let record = census.get(row.id).filter(|record| record.traced || !exact)?;
+            if family.iter().any(|&index| census.records[index].id == row.id) {
+                return None;
+            }
+            // A late child of a command's warden lost its parent in the middle of the fork.
+            if !record.traced
+                || (record.parent.is_none() && record.keeper != self.scenario.root().id)
+            {
+                let stray = OwnedProcess::new(self, record);
+                strays
+                    .push(format!("{stray} started later and may be its orphan; `trace` can tell"));
+            }
+        }
+        Some(strays)
+    }
+}
+
+/// The live children of `holders`, lowest holder first; `None` unless the lists stood still.
+fn live_children(holders: &[Pid]) -> Option<Vec<Proc>> {
+    let read = || holders.iter().flat_map(|&pid| Tree::children(pid, 0)).collect::<Vec<_>>();
+    let listed = read();
+    let rows: Vec<Proc> = listed.iter().map(|&pid| sys::inspect(pid)).collect::<Option<_>>()?;
+    // A process hands its children up before it becomes a zombie, so the second reading has them.
+    (read() == listed).then(|| rows.into_iter().filter(Proc::is_alive).collect())
+}
+
+/// Whether `a` started before `b`. Within one tick of the clock PIDs tell, though they wrap around.
+fn is_older(a: Id, b: Id) -> bool {
+    const MORE_THAN_A_TICK_USES: u32 = 10_000;
+    let wrapped = a.pid.abs_diff(b.pid) > MORE_THAN_A_TICK_USES;
+    a.start < b.start || (a.start == b.start && a != b && (a.pid < b.pid) != wrapped)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::evidence::verdict::Verdict;
+
+    #[test]
+    fn spoiling_one_field_at_a_time_never_holds() {
+        let judge = |spoil: fn(&mut Remains)| {
+            let mut remains = Remains { root_captured: true, ..Remains::default() };
+            spoil(&mut remains);
+            let findings = remains.judge("the test").into_iter();
+            findings.map(|(code, failure)| (code, failure.verdict())).collect::<Vec<_>>()
+        };
+
+        assert_eq!(judge(|_| {}), []);
+        assert_eq!(judge(|it| it.alive.push("cat".into())), [("still-alive", Verdict::Violated)]);
+        assert_eq!(
+            judge(|it| it.root_captured = false),
+            [("root-not-captured", Verdict::Unproven)]
+        );
+        assert_eq!(judge(|it| it.lost.push("cat".into())), [("identity-lost", Verdict::Unproven)]);
+        assert_eq!(judge(|it| it.sampled = true), [("sampled", Verdict::Unproven)]);
+    }
+
+    #[test]
+    fn pids_order_the_processes_of_one_tick_across_a_wrap() {
+        let id = |pid, start| Id { pid, start };
+
+        assert!(is_older(id(900, 4), id(800, 5)) && is_older(id(800, 5), id(801, 5)));
+        assert!(is_older(id(32_767, 5), id(300, 5)) && !is_older(id(300, 5), id(32_767, 5)));
+        assert!(!is_older(id(800, 5), id(800, 5)) && !is_older(id(801, 5), id(800, 5)));
+    }
+}

@@ -1,0 +1,206 @@
+//! Describing a process by what it runs.
+
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::io::Read;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use super::program::Program;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::{files, text};
+use crate::evidence::stable;
+use crate::fake::relay::is_fake;
+use crate::scenario::Scenario;
+
+/// Describes a process by what it runs. A `&str` converts into [`Select::name`].
+#[derive(Clone)]
+#[must_use = "a selector does nothing until a view is asked for it"]
+pub struct Select(Vec<Test>);
+
+#[derive(Clone)]
+enum Test {
+    Name(OsString),
+    Executable(PathBuf),
+    Args(Vec<OsString>),
+    Arg(OsString),
+}
+
+impl Select {
+    /// A process with this whole name, however long: the name that the kernel has for it, or the
+    /// file name in its first argument. For a script run through `#!/bin/sh`, both count.
+    pub fn name(name: impl AsRef<OsStr>) -> Self {
+        Self(vec![Test::Name(name.as_ref().into())])
+    }
+
+    /// A process that runs this very file, by device and inode, whatever it was launched as.
+    ///
+    /// A bare name is looked for on `PATH`, and means both a stub and the real program behind it.
+    /// Another relative path is under [`Scenario::dir`]. Fakes are told apart by path.
+    /// A script is refused, since the file that runs is its interpreter.
+    pub fn executable(path: impl AsRef<Path>) -> Self {
+        Self(vec![Test::Executable(path.as_ref().into())])
+    }
+
+    /// A process with exactly these arguments after the program's own name.
+    pub fn args(arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        Self(vec![Test::Args(arguments.into_iter().map(|word| word.as_ref().into()).collect())])
+    }
+
+    /// A process that has this whole argument, in any position.
+    pub fn arg(argument: impl AsRef<OsStr>) -> Self {
+        Self(vec![Test::Arg(argument.as_ref().into())])
+    }
+
+    /// A process that `other` describes as well.
+    pub fn and(mut self, other: impl Into<Self>) -> Self {
+        self.0.extend(other.into().0);
+        self
+    }
+
+    /// Finds the files that this names.
+    pub(super) fn resolve(&self, scenario: &Scenario) -> Result<Matcher, Error> {
+        let (mut files, mut doubt) = (Vec::new(), None);
+        for test in &self.0 {
+            match test {
+                Test::Executable(path) => {
+                    let search = std::env::var_os("PATH").unwrap_or_default();
+                    let first = locate(scenario, path, &search)
+                        .ok_or_else(|| refusal(path, "there is no such executable file"))?;
+                    let mut either = vec![identify(path, &first)?];
+                    let behind = locate(scenario, path, &scenario.original_path());
+                    match behind.filter(|real| *real != first).map(|real| identify(&real, &real)) {
+                        Some(Ok(real)) => either.push(real),
+                        Some(Err(failure)) => doubt = Some(failure),
+                        None => {}
+                    }
+                    files.push(either);
+                }
+                Test::Name(name) if name.is_empty() || name.as_encoded_bytes().contains(&b'/') => {
+                    let failure = Error::unproven(format!("{name:?} is not a process's name"))
+                        .note("help", "give a file name, or a path to `Select::executable`");
+                    return Err(failure.of_kind(ErrorKind::Refused));
+                }
+                Test::Name(name) if name.to_string_lossy().contains(char::is_whitespace) => {
+                    let message = format!("{name:?} has whitespace, and a name has no arguments");
+                    let help = r#"write it as in `Select::name("rm").and(Select::arg("-f"))`"#;
+                    doubt = Some(
+                        Error::unproven(message).note("help", help).of_kind(ErrorKind::Refused),
+                    );
+                }
+                _ => {}
+            }
+        }
+        Ok(Matcher { select: self.clone(), files, doubt })
+    }
+
+    pub(super) fn stable(&self) -> Value {
+        let entry = |test: &Test| match test {
+            Test::Name(name) => json!({ "name": text::lossless(name) }),
+            Test::Executable(path) => json!({ "executable": text::lossless(path.as_os_str()) }),
+            Test::Args(all) => {
+                json!({ "args": stable::line(all.iter().map(|word| text::lossless(word))) })
+            }
+            Test::Arg(word) => json!({ "arg": text::lossless(word) }),
+        };
+        self.0.iter().map(entry).collect()
+    }
+}
+
+fn refusal(path: &Path, why: &str) -> Error {
+    Error::unproven(format!("cannot select by the executable {}: {why}", path.display()))
+        .of_kind(ErrorKind::Refused)
+}
+
+fn locate(scenario: &Scenario, path: &Path, search: &OsStr) -> Option<PathBuf> {
+    let candidates = files::candidates(path.as_os_str(), search, scenario.dir());
+    candidates.into_iter().find(|file| files::is_executable(file))
+}
+
+/// A real path, and the device and inode.
+type File = (PathBuf, (u64, u64));
+
+fn identify(given: &Path, found: &Path) -> Result<File, Error> {
+    let refuse = |why: &str| refusal(given, why);
+    let mut start = [0; 2];
+    let _ = std::fs::File::open(found).and_then(|mut file| file.read_exact(&mut start));
+    if &start == b"#!" {
+        return Err(refuse("it is a script, so the file that runs is its interpreter")
+            .note("help", "select it with `Select::name` or `Select::arg`"));
+    }
+    let real = found.canonicalize().and_then(|real| Ok((real.metadata()?, real)));
+    let (file, real) = real.map_err(|error| refuse(&error.to_string()))?;
+    Ok((real, (file.dev(), file.ino())))
+}
+
+/// Whether the file that ran is the one wanted; `None` if that cannot be told.
+fn is_same((path, file): &File, (wanted_path, wanted): &File) -> Option<bool> {
+    if path == wanted_path {
+        // Another file at the same path may be an earlier build of the same program.
+        return (file == wanted).then_some(true);
+    }
+    // All fakes are links to one file. A link that the subject makes is the fake of its name.
+    let is_namesake = || path.file_name() == wanted_path.file_name();
+    Some(file == wanted && !is_fake(path) && (!is_fake(wanted_path) || is_namesake()))
+}
+
+/// A [`Select`] whose files have been found.
+pub(super) struct Matcher {
+    select: Select,
+    /// For each executable, the files that it may mean.
+    files: Vec<Vec<File>>,
+    /// Why finding no match would prove nothing.
+    pub(super) doubt: Option<Error>,
+}
+
+impl Matcher {
+    /// Whether `program` is described; `None` if what could be seen of it does not tell.
+    pub(super) fn test(&self, program: &Program) -> Option<bool> {
+        let arguments = Some(&program.arguments).filter(|all| !all.is_empty());
+        let words = self.select.0.iter().map(|test| match test {
+            Test::Name(name) if program.name == *name => Some(true),
+            Test::Name(name) => arguments.map(|all| Path::new(&all[0]).file_name() == Some(name)),
+            Test::Executable(_) => Some(true),
+            Test::Args(wanted) => arguments.map(|_| program.args() == wanted),
+            Test::Arg(wanted) => arguments.map(|all| all.contains(wanted)),
+        });
+        let files = self.files.iter().map(|either| {
+            let ran = program.executable.as_ref()?;
+            let answers: Vec<_> = either.iter().map(|wanted| is_same(ran, wanted)).collect();
+            let found = answers.contains(&Some(true));
+            (found || !answers.contains(&None)).then_some(found)
+        });
+        let answers: Vec<_> = words.chain(files).collect();
+        if answers.contains(&Some(false)) {
+            return Some(false);
+        }
+        (!answers.contains(&None)).then_some(true)
+    }
+}
+
+impl From<&str> for Select {
+    fn from(name: &str) -> Self {
+        Self::name(name)
+    }
+}
+
+impl fmt::Display for Select {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let phrase = |test: &Test| match test {
+            Test::Name(name) => format!("the name `{}`", text::lossless(name)),
+            Test::Executable(path) => format!("the executable {}", path.display()),
+            Test::Args(all) if all.is_empty() => "no arguments".into(),
+            Test::Args(all) => format!("the arguments `{}`", text::command_line(all)),
+            Test::Arg(word) => format!("the argument `{}`", text::command_line(&[word])),
+        };
+        f.write_str(&self.0.iter().map(phrase).collect::<Vec<_>>().join(" and "))
+    }
+}
+
+impl fmt::Debug for Select {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Select({self})")
+    }
+}

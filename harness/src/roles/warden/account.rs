@@ -1,0 +1,67 @@
+//! What the body tells its warden as the test runs, kept so that a report survives the body's death.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use serde_json::Value;
+
+use crate::base::error::Error;
+use crate::evidence;
+use crate::evidence::timeline::Timeline;
+use crate::protocol::{EndingKey, Outcome};
+
+const MAX_FAILURES: usize = 50;
+const MAX_PANICS: usize = 20;
+/// How many endings are kept that the test has seen for itself, and may have expected.
+const MAX_TAKEN: usize = 3;
+/// How many events a report can draw on.
+const RECENT_EVENTS: usize = 40;
+
+#[derive(Default)]
+pub(super) struct Account {
+    pub(super) outcome: Outcome,
+    pub(super) timeline: Timeline,
+    /// The full evidence, the open waits and the test's statement, once the body has handed them over.
+    pub(super) evidence: Option<Value>,
+    pub(super) waits: Vec<String>,
+    pub(super) place: Option<String>,
+    pub(super) endings: BTreeMap<EndingKey, Error>,
+    taken: VecDeque<Error>,
+}
+
+impl Account {
+    pub(super) fn fail(&mut self, failure: Error) {
+        if self.outcome.failures.len() < MAX_FAILURES {
+            self.outcome.failures.push(failure);
+        }
+    }
+
+    pub(super) fn add_panic(&mut self, panic: String) {
+        if self.outcome.panics.len() < MAX_PANICS {
+            self.outcome.panics.push(panic);
+        }
+    }
+
+    pub(super) fn take_ending(&mut self, key: EndingKey, was_success: bool) {
+        let ending = self.endings.remove(&key).filter(|_| !was_success);
+        self.taken
+            .extend(ending.map(|it| it.note("seen", "by the test, which may have expected it")));
+        self.taken.drain(..self.taken.len().saturating_sub(MAX_TAKEN));
+    }
+
+    /// Puts the failures in order, and adds what explains them. The test began at `began`.
+    pub(super) fn sum_up(&mut self, began: u64) {
+        let outcome = &mut self.outcome;
+        outcome.failures.sort_by_key(Error::time);
+        let Some(first) = outcome.failures.first() else { return };
+        outcome.endings = self.endings.values().cloned().collect();
+        outcome.endings.sort_by_key(Error::time);
+        outcome.endings.extend(self.taken.iter().cloned());
+        // A teardown that follows the first failure says nothing of its cause.
+        let failed = evidence::seconds(began, first.time());
+        let events = self.timeline.events().into_iter();
+        let events: Vec<_> =
+            events.take_while(|it| it.at < failed || !it.what.starts_with("teardown ")).collect();
+        let recent = &events[events.len().saturating_sub(RECENT_EVENTS)..];
+        outcome.timeline = recent.iter().copied().cloned().collect();
+    }
+}

@@ -1,0 +1,193 @@
+//! A command's warden: starts one program, and lives exactly as long as that program's tree.
+
+use std::collections::{HashMap, HashSet};
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::time::{Duration, Instant};
+
+use super::keeper::{ALIKE, GRACE, Keeper};
+use super::leaks;
+use crate::base::files::Stamp;
+use crate::base::scratch::Scratch;
+use crate::base::settings::scaled;
+use crate::protocol::{Exit, News, Program, Request, Seen, Word};
+use crate::sys::{self, BeforeMain, Channel, Id, Marker, Pid, Proc, Spawn};
+
+/// How long a program's children may outlast it before they count as abandoned, given a core.
+const STRAGGLE: Duration = Duration::from_millis(200);
+
+struct Warden {
+    keeper: Keeper,
+    control: Channel,
+    program: Pid,
+    stop_signal: i32,
+    exit_told: bool,
+    /// The signal with which we have begun to end the tree.
+    stopping: Option<i32>,
+    /// For each status, how many orphans have ended with it.
+    alike: HashMap<i32, usize>,
+    /// The last orphan to exit.
+    daemon: Option<Exit>,
+}
+
+/// Serves the command whose control socket and standard streams these are.
+pub(super) fn serve(early: BeforeMain, fds: [OwnedFd; 4], scratch: Scratch) {
+    let [control, stdin, stdout, stderr] = fds;
+    let mut control = Channel::new(control);
+    match start(early, &mut control, [stdin, stdout, stderr]) {
+        Ok((mut keeper, program, stop_signal)) => {
+            keeper.scratch = Some(scratch);
+            let (exit_told, stopping, alike, daemon) = Default::default();
+            Warden { keeper, control, program, stop_signal, exit_told, stopping, alike, daemon }
+                .run();
+        }
+        Err(error) => refuse(&control, &error),
+    }
+}
+
+pub(super) fn refuse(control: &Channel, error: &io::Error) {
+    let _ =
+        control.send(&News::Refused { errno: error.raw_os_error(), message: error.to_string() });
+}
+
+fn start(
+    early: BeforeMain,
+    control: &mut Channel,
+    streams: [OwnedFd; 3],
+) -> io::Result<(Keeper, Pid, i32)> {
+    let mut keeper = Keeper::new(early, Marker::COMMAND, false)?;
+    let program: Program = control.receive(None).ok_or(io::ErrorKind::UnexpectedEof)?;
+    let path = program.path.to_os();
+    if program.pinned.is_some() && program.pinned != Stamp::of_contents(path.as_ref()) {
+        return Err(io::Error::other("the executable changed after its SHA-256 was checked"));
+    }
+    let at = sys::now();
+    let pid = sys::spawn(Spawn {
+        path,
+        arguments: program.arguments.iter().map(Word::to_os).collect(),
+        env: program.env.iter().map(|(name, value)| (name.to_os(), value.to_os())).collect(),
+        dir: program.dir.to_os(),
+        streams,
+    })?;
+    keeper.watch(pid);
+    let id = Id::of(pid);
+    let _ = control.send(&News::Started { root: keeper.root(), program: id, at });
+    Ok((keeper, pid, program.stop_signal))
+}
+
+impl Warden {
+    fn run(mut self) {
+        let survivors = loop {
+            if self.keeper.is_empty(None) {
+                break Vec::new();
+            }
+            self.tell_exits();
+            match self.control.try_receive() {
+                Some(Request::Signal { signal, group }) => {
+                    let reached = self.signal(signal, group);
+                    let _ = self.control.send(&News::Signalled { reached });
+                }
+                Some(Request::Stop { signal, grace }) => break self.stop(signal, grace),
+                None if !self.control.is_closed() && !self.keeper.interrupted() => {
+                    self.keeper.wait(&[self.control.as_fd()], None);
+                }
+                Some(Request::Sweep) | None => {
+                    self.stopping = Some(self.stop_signal);
+                    break self.keeper.sweep(None, self.stop_signal, scaled(GRACE));
+                }
+            }
+        };
+        self.tell_exits();
+        let (ended, killed) = (self.keeper.ended(None), self.keeper.lost_patience);
+        let program = self.keeper.status(self.program);
+        let daemon = self.daemon.filter(|daemon| program.is_some_and(|(_, at)| at <= daemon.at));
+        let stopped_with = self.stopping;
+        let _ = self.control.send(&News::Over { ended, survivors, daemon, killed, stopped_with });
+    }
+
+    fn tell_exits(&mut self) {
+        let stopped_with = self.stopping;
+        if let Some((status, at)) = self.keeper.status(self.program).filter(|_| !self.exit_told) {
+            self.exit_told = true;
+            let exit = Exit { pid: self.program, status, at, stopped_with };
+            let _ = self.control.send(&News::Exited { exit, orphans: self.keeper.orphans() });
+        }
+        for (pid, status, at) in std::mem::take(&mut self.keeper.exits) {
+            let exit = *self.daemon.insert(Exit { pid, status, at, stopped_with });
+            let alike = self.alike.entry(status).or_default();
+            *alike += 1;
+            if status != 0 && *alike <= ALIKE {
+                let _ = self.control.send(&News::OrphanExited(exit));
+            }
+        }
+    }
+
+    /// How many processes, or groups, the signal reached.
+    fn signal(&mut self, signal: i32, group: bool) -> usize {
+        self.keeper.adopt_segments();
+        if group && self.keeper.status(self.program).is_none() {
+            // All at once, as a terminal does. The group's id is that of our unreaped child.
+            sys::kill_group(self.program, signal);
+            return 1;
+        }
+        let mut targets = if group { self.keeper.subjects(None) } else { self.leaders() };
+        targets.retain(|row| !group || row.group == self.program);
+        targets.iter().filter(|row| self.keeper.send(row, &[signal])).count()
+    }
+
+    /// The program while it lives, and after that the orphans it left.
+    fn leaders(&mut self) -> Vec<Proc> {
+        if self.keeper.status(self.program).is_none()
+            && let Some(program) = sys::inspect(self.program).filter(Proc::is_alive)
+        {
+            return vec![program];
+        }
+        let mut members = self.keeper.members(None);
+        members.retain(Proc::is_alive);
+        let pids: HashSet<Pid> = members.iter().map(|row| row.id.pid).collect();
+        members.retain(|row| !pids.contains(&row.parent));
+        members
+    }
+
+    /// Signals the leaders alone, so that what they fail to end can be told from what they ended.
+    fn stop(&mut self, signal: i32, grace: Duration) -> Vec<Seen> {
+        self.stopping = Some(signal);
+        let mut deadline = Instant::now() + grace;
+        if sys::Backend::get() == sys::Backend::Portable {
+            // A young child in a session of its own is known only by its parent, who is about to go.
+            self.keeper.members(None);
+        }
+        self.keeper.adopt_segments();
+        let mut leaders = self.leaders();
+        self.keeper.ask_to_end(&leaders, signal);
+        let mut overdue = false;
+        loop {
+            if self.keeper.is_empty(None) {
+                return Vec::new();
+            }
+            leaders.retain(|row| row.id.is_alive());
+            if leaders.is_empty() {
+                break;
+            }
+            if self.keeper.interrupted() {
+                deadline = deadline.min(Instant::now() + scaled(GRACE));
+            }
+            if overdue {
+                self.keeper.lost_patience = signal != libc::SIGKILL;
+                return self.keeper.sweep(None, libc::SIGKILL, Duration::ZERO);
+            } else if !self.keeper.pause(deadline) {
+                leaks::outwait(&mut self.keeper, None, Duration::ZERO);
+                overdue = true;
+            }
+        }
+        if signal != libc::SIGKILL {
+            leaks::outwait(&mut self.keeper, None, STRAGGLE);
+        }
+        let abandoned = Seen::all(&self.keeper.subjects(None));
+        if !abandoned.is_empty() {
+            let _ = self.control.send(&News::Abandoned(abandoned));
+        }
+        // The real server may be among them, behind a script that did not pass the signal on.
+        self.keeper.sweep(None, signal, grace)
+    }
+}

@@ -1,0 +1,340 @@
+//! What both kinds of warden do: adopt orphans, reap, and sweep.
+//!
+//! A sweep is one polite signal with SIGCONT for each process, a grace period that ends as soon as
+//! the tree is empty and stretches for a process that waits for a core, then SIGKILL repeated until
+//! `waitpid` says there are no children. A listing can miss a process, so on the exact back end
+//! only that answer proves a tree empty.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, RawFd};
+use std::time::{Duration, Instant};
+
+use super::leaks;
+use crate::base::scratch::Scratch;
+use crate::base::settings::scaled;
+use crate::protocol::Seen;
+use crate::protocol::trace::Journal;
+use crate::sys::{self, Backend, BeforeMain, Id, Marker, Pid, Proc, Root, Signals, Tracer, Tree};
+
+/// How long a process has between the polite signal and SIGKILL when a test ends.
+pub(crate) const GRACE: Duration = Duration::from_secs(1);
+/// How long SIGKILL may take before a process is given up as unkillable. On an overloaded
+/// machine, the kernel can take several seconds over an exit.
+pub(crate) const KILL_LIMIT: Duration = Duration::from_secs(20);
+/// How often to look for what no SIGCHLD announces.
+const LOOK_EVERY: Duration = Duration::from_millis(10);
+/// How often the portable back end samples a tree that it is not waiting for.
+const SAMPLE_EVERY: Duration = Duration::from_millis(100);
+/// A tracee's stops come in bursts, and each waits for us. Staying awake is cheaper than waking.
+const STAY_ALERT: Duration = Duration::from_millis(2);
+const KEPT_ORPHANS: usize = 256;
+/// How many orphans that end with the same status are worth telling of.
+pub(super) const ALIKE: usize = 4;
+
+pub(super) struct Keeper {
+    early: BeforeMain,
+    /// The test's folders, once there are any.
+    pub(super) scratch: Option<Scratch>,
+    signals: Signals,
+    tree: Tree,
+    /// Children whose status is wanted, with it and the time once they are reaped.
+    watched: HashMap<Pid, Option<(i32, u64)>>,
+    /// The latest children that were reaped and not watched, each with the time.
+    orphans: VecDeque<(Pid, u64)>,
+    /// Every live process that a sweep or stop has met.
+    ended: HashSet<Id>,
+    /// The orphans that have exited since these were last taken, each with its status and the time.
+    pub(super) exits: Vec<(Pid, i32, u64)>,
+    keeps_exits: bool,
+    /// A grace period has run out on a process.
+    pub(super) lost_patience: bool,
+    tracer: Option<Tracer>,
+    pub(super) journal: Journal,
+}
+
+impl Keeper {
+    /// Turns this process into a warden: a session of its own, and the parent of all orphans.
+    pub(super) fn new(early: BeforeMain, marker: RawFd, trace: bool) -> io::Result<Self> {
+        // To its program, a command's warden is an ordinary parent, which it may signal.
+        let signals = Signals::install(marker == Marker::COMMAND)?;
+        nix::unistd::setsid()?;
+        sys::set_name(sys::WARDEN_NAME);
+        if Backend::get() == Backend::Exact {
+            sys::adopt_orphans()?;
+        }
+        Ok(Self {
+            early,
+            scratch: None,
+            signals,
+            tree: Tree::new(Root::this_process(early, marker)?),
+            watched: HashMap::new(),
+            orphans: VecDeque::new(),
+            ended: HashSet::new(),
+            exits: Vec::new(),
+            keeps_exits: marker == Marker::COMMAND,
+            lost_patience: false,
+            tracer: trace.then(Tracer::default),
+            journal: Journal::default(),
+        })
+    }
+
+    pub(super) fn root(&self) -> Root {
+        self.tree.root()
+    }
+
+    pub(super) fn interrupted(&self) -> bool {
+        self.signals.interrupted()
+    }
+
+    /// How many processes were alive when they were told to end, not counting `spare`.
+    pub(super) fn ended(&self, spare: Option<Pid>) -> usize {
+        self.ended.iter().filter(|id| Some(id.pid) != spare).count()
+    }
+
+    pub(super) fn count_as_ended(&mut self, spare: Option<Pid>) {
+        let subjects = self.subjects(spare);
+        self.ended.extend(subjects.iter().map(|row| row.id));
+    }
+
+    /// Forks. When tracing, the child does not return until the tracer is attached.
+    pub(super) fn fork(&mut self) -> io::Result<Option<Pid>> {
+        let Some(tracer) = &mut self.tracer else { return sys::fork(self.early) };
+        let (mut held, release) = io::pipe()?;
+        let Some(child) = sys::fork(self.early)? else {
+            drop(release);
+            io::copy(&mut held, &mut io::sink())?;
+            return Ok(None);
+        };
+        tracer.seize(child).map_err(|error| {
+            sys::kill_child(child, libc::SIGKILL);
+            io::Error::other(format!(
+                "`trace` needs ptrace, which is refused here: {error}. The usual causes are a \
+                 debugger, strace or another traced test above this one, kernel.yama.ptrace_scope \
+                 above 1, and a container's seccomp profile"
+            ))
+        })?;
+        Ok(Some(child))
+    }
+
+    pub(super) fn watch(&mut self, child: Pid) {
+        self.watched.insert(child, None);
+    }
+
+    /// The wait status of a watched child that has been reaped, and when it was.
+    pub(super) fn status(&self, child: Pid) -> Option<(i32, u64)> {
+        self.watched.get(&child).copied().flatten()
+    }
+
+    /// Sleeps until a signal, input on one of `fds`, or `until`.
+    pub(super) fn wait(&mut self, fds: &[BorrowedFd<'_>], until: Option<Instant>) {
+        let sample = (Backend::get() == Backend::Portable).then(|| Instant::now() + SAMPLE_EVERY);
+        let all = [&[self.signals.as_fd()], fds].concat();
+        let woken = sys::wait_readable(&all, until.into_iter().chain(sample).min());
+        self.signals.clear();
+        if woken == 0 && sample.is_some() {
+            self.tree.members();
+        }
+    }
+
+    /// Sleeps until a signal, the next look, or `until`; false once `until` has passed.
+    pub(super) fn pause(&mut self, until: Instant) -> bool {
+        let now = Instant::now();
+        if now < until {
+            self.wait(&[], Some(until.min(now + LOOK_EVERY)));
+        }
+        now < until
+    }
+
+    /// Collects waiting statuses; true if there are no children at all.
+    pub(super) fn reap(&mut self) -> bool {
+        let mut alert = None;
+        // Bounded, so that a storm of exits cannot starve the deadline. Each leaves a wake-up.
+        for _ in 0..4096 {
+            let (pid, status) = match sys::reap_one() {
+                Ok(Some(reaped)) => reaped,
+                Ok(None) if alert.is_some_and(|until| Instant::now() < until) => {
+                    std::thread::yield_now();
+                    continue;
+                }
+                Ok(None) => return false,
+                Err(error) => return error == nix::errno::Errno::ECHILD,
+            };
+            self.record(pid, status);
+            if self.tracer.is_some() {
+                alert.get_or_insert_with(|| Instant::now() + STAY_ALERT);
+            }
+            if let Some(slot @ None) = self.watched.get_mut(&pid)
+                && !libc::WIFSTOPPED(status)
+            {
+                *slot = Some((status, sys::now()));
+            } else if !libc::WIFSTOPPED(status) {
+                self.orphans.drain(..self.orphans.len().saturating_sub(KEPT_ORPHANS - 1));
+                self.orphans.push_back((pid, sys::now()));
+                self.keep_exit(pid, status);
+            }
+        }
+        let _ = nix::sys::signal::raise(nix::sys::signal::Signal::SIGCHLD);
+        false
+    }
+
+    /// Keeps the latest exit, and the first few of each unsuccessful status.
+    fn keep_exit(&mut self, pid: Pid, status: i32) {
+        if !self.keeps_exits {
+            return;
+        }
+        if let Some((&(_, latest, _), earlier)) = self.exits.split_last()
+            && (latest == 0 || earlier.iter().filter(|exit| exit.1 == latest).count() >= ALIKE)
+        {
+            self.exits.pop();
+        }
+        self.exits.push((pid, status, sys::now()));
+    }
+
+    fn record(&mut self, pid: Pid, status: i32) {
+        let Some(tracer) = &mut self.tracer else { return };
+        tracer.step(pid, status, |id, event| self.journal.push(id, event));
+    }
+
+    /// The members, zombies included, other than `spare`.
+    pub(super) fn members(&mut self, spare: Option<Pid>) -> Vec<Proc> {
+        let mut members = self.tree.members();
+        members.retain(|row| Some(row.id.pid) != spare);
+        members
+    }
+
+    /// The live members that are neither wardens nor `spare`.
+    pub(super) fn subjects(&mut self, spare: Option<Pid>) -> Vec<Proc> {
+        let mut members = self.members(spare);
+        members.retain(|row| row.is_alive() && !row.is_warden());
+        members
+    }
+
+    /// Reaps, and says whether nothing is left but the child `spare`.
+    pub(super) fn is_empty(&mut self, spare: Option<Pid>) -> bool {
+        let childless = self.reap();
+        match (Backend::get(), spare) {
+            (Backend::Portable, None) if !childless => false,
+            (Backend::Portable, _) => !self.members(spare).iter().any(Proc::is_alive),
+            (Backend::Exact, None) => childless,
+            // A dying process hands its children to us before it becomes a zombie. So look at the
+            // spared one's children first, and then at ours, which stay listed until we reap.
+            (Backend::Exact, Some(spare)) => {
+                let theirs = Tree::children(spare, 0).into_iter().filter_map(sys::inspect);
+                !theirs.into_iter().any(|row| row.is_alive())
+                    && self.children().iter().all(|&child| child == spare)
+            }
+        }
+    }
+
+    /// The orphans that were reaped lately, and those that are still to be, each with the time.
+    pub(super) fn orphans(&self) -> Vec<(Pid, u64)> {
+        let waiting = self.children().into_iter().map(|child| (child, sys::now()));
+        self.orphans.iter().copied().chain(waiting).collect()
+    }
+
+    fn children(&self) -> Vec<Pid> {
+        Tree::children(self.root().id.pid, 1)
+    }
+
+    /// Has the members' shared memory removed with the test's folders. Call it before a signal.
+    pub(super) fn adopt_segments(&mut self) {
+        if let Some(scratch) = &self.scratch {
+            scratch.adopt_segments(|| self.tree.members().iter().map(|row| row.id).collect());
+        }
+    }
+
+    /// Sends `signal` and SIGCONT to each of `rows`, and counts them as ended by us.
+    pub(super) fn ask_to_end(&mut self, rows: &[Proc], signal: i32) {
+        for row in rows {
+            self.send(row, &[signal, libc::SIGCONT]);
+            if !row.is_warden() {
+                self.ended.insert(row.id);
+            }
+        }
+    }
+
+    /// True if the signals reached `row`, which must have been listed since the last reap.
+    pub(super) fn send(&self, row: &Proc, signals: &[i32]) -> bool {
+        if row.parent != self.root().id.pid {
+            return sys::signal(row.id, signals).unwrap_or(false);
+        }
+        signals.iter().for_each(|&signal| sys::kill_child(row.id.pid, signal));
+        true
+    }
+
+    /// Ends everything but the child `spare`, and returns what even SIGKILL did not end.
+    pub(super) fn sweep(&mut self, spare: Option<Pid>, signal: i32, grace: Duration) -> Vec<Seen> {
+        if self.is_empty(spare) {
+            return Vec::new();
+        }
+        self.adopt_segments();
+        let mut deadline = Instant::now() + grace;
+        let mut asked = HashSet::new();
+        let mut look = Instant::now();
+        while !self.is_empty(spare) {
+            if Instant::now() >= look {
+                self.ask_newcomers(spare, signal, &mut asked);
+                look = Instant::now() + LOOK_EVERY;
+            }
+            if self.interrupted() {
+                deadline = deadline.min(Instant::now() + scaled(GRACE));
+            }
+            if signal == libc::SIGKILL {
+                return self.kill_all(spare);
+            } else if !self.pause(deadline) {
+                self.lost_patience |= leaks::outwait(self, spare, Duration::ZERO).is_some();
+                return self.kill_all(spare);
+            }
+        }
+        Vec::new()
+    }
+
+    /// Signals each process once. A child born to one that was already asked is left in peace,
+    /// since it may be that one's cleanup; and another warden passes the word down itself.
+    fn ask_newcomers(&mut self, spare: Option<Pid>, signal: i32, asked: &mut HashSet<Id>) {
+        let mut sheltering = HashSet::new();
+        let mut delegated = HashSet::new();
+        for row in self.members(spare).into_iter().filter(Proc::is_alive) {
+            let under_a_warden = delegated.contains(&row.parent);
+            if under_a_warden || row.is_warden() {
+                delegated.insert(row.id.pid);
+            }
+            if under_a_warden {
+                // Should its warden die first, it must not be asked a second time.
+                asked.insert(row.id);
+                self.ended.extend((!row.is_warden()).then_some(row.id));
+            } else if sheltering.contains(&row.parent) || !asked.insert(row.id) {
+                sheltering.insert(row.id.pid);
+            } else {
+                let signal = if row.is_warden() { libc::SIGTERM } else { signal };
+                self.ask_to_end(&[row], signal);
+            }
+        }
+    }
+
+    fn kill_all(&mut self, spare: Option<Pid>) -> Vec<Seen> {
+        let deadline = Instant::now() + scaled(KILL_LIMIT);
+        let mut look = Instant::now();
+        loop {
+            // Our own children need no check, which makes this quick enough to catch a process
+            // that keeps forking and exiting. Each death hands us the next generation.
+            for child in self.children().into_iter().filter(|&child| Some(child) != spare) {
+                sys::kill_child(child, libc::SIGKILL);
+            }
+            if Instant::now() >= look {
+                for row in self.members(spare).iter().filter(|row| row.is_alive()) {
+                    self.send(row, &[libc::SIGKILL]);
+                }
+                look = Instant::now() + LOOK_EVERY;
+            }
+            let in_time = self.pause(deadline);
+            if self.is_empty(spare) {
+                return Vec::new();
+            }
+            if !in_time {
+                return Seen::all(&self.members(spare));
+            }
+        }
+    }
+}

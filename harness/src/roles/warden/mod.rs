@@ -1,0 +1,48 @@
+//! The processes that own what a test starts, and end it however the test ends.
+//!
+//! The runner starts one warden a test. That warden forks the body, and a further warden for each
+//! command, so that each command owns exactly its own tree. All of this happens before `main`.
+
+mod account;
+mod command;
+mod deadline;
+mod keeper;
+mod leaks;
+mod serial;
+mod test;
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsFd;
+
+use crate::base::scratch::Scratch;
+use crate::protocol::Welcome;
+use crate::sys::{self, BeforeMain, Channel};
+
+pub(crate) use keeper::{GRACE, KILL_LIMIT};
+
+/// What a process that began as a test's warden has become.
+enum Became {
+    Finished,
+    Body(Box<(Channel, Welcome)>),
+    Command([std::os::fd::OwnedFd; 4], Scratch),
+}
+
+/// Plays the warden. Returns only in the forked body, with its link to the warden.
+pub(crate) fn run(early: BeforeMain) -> (Channel, Welcome) {
+    match take_stdin().map(|runner| test::supervise(early, runner)) {
+        Ok(Became::Body(given)) => return *given,
+        Ok(Became::Command(fds, scratch)) => command::serve(early, fds, scratch),
+        Ok(Became::Finished) => {}
+        Err(error) => eprintln!("harness: the warden has no link to its runner: {error}"),
+    }
+    // Other crates' constructors have not run here, so neither must their exit handlers.
+    sys::exit_now(0)
+}
+
+/// The runner's link arrives as stdin, which nothing below us may inherit.
+fn take_stdin() -> io::Result<Channel> {
+    let link = io::stdin().as_fd().try_clone_to_owned()?;
+    sys::redirect(0, File::open("/dev/null")?.as_fd())?;
+    Ok(Channel::new(link))
+}

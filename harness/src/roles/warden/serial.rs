@@ -1,0 +1,43 @@
+//! The lock behind `serial = "key"`, shared by every test process of one user.
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use crate::base::files;
+
+/// The turn of one test. Forked children close their copies without ending it.
+pub(super) struct Turn {
+    path: PathBuf,
+    _file: File,
+}
+
+impl Turn {
+    /// `None` while another test has the turn.
+    pub(super) fn try_take(key: &str) -> io::Result<Option<Self>> {
+        // Not under TMPDIR, which runners and sandboxes set differently for each process.
+        let folder = if Path::new("/tmp").is_dir() { "/tmp".into() } else { std::env::temp_dir() };
+        let digest = files::sha256(key.as_bytes())?;
+        let path =
+            folder.join(format!("harness-serial-{}-{}", nix::unistd::geteuid(), &digest[..16]));
+        let mut options = File::options();
+        let file = options
+            .create(true)
+            .append(true)
+            .mode(0o600)
+            .custom_flags(libc::O_NOFOLLOW)
+            .open(&path)?;
+        match file.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => return Ok(None),
+            Err(TryLockError::Error(error)) => return Err(error),
+        }
+        // The last holder removes the file, so a lock on a file with no name is no turn.
+        Ok((file.metadata()?.nlink() > 0).then_some(Self { path, _file: file }))
+    }
+
+    pub(super) fn end(self) {
+        let _ = fs::remove_file(&self.path);
+    }
+}

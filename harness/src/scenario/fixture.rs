@@ -1,0 +1,141 @@
+//! The one trait through which fixtures join a scenario.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+
+use serde_json::{Value, json};
+use tokio::sync::OnceCell;
+
+use super::Scenario;
+use crate::base::error::{Caller, Error};
+use crate::base::runtime::{self, BoxFuture};
+use crate::evidence::verdict::{Findings, Report};
+
+/// Something that watches or serves the subject, and gives a verdict at the end.
+///
+/// Each of its futures must end in bounded time, and runs on whichever executor asks.
+pub(crate) trait Fixture: Send + Sync + 'static {
+    /// Its `"kind"` in the evidence, such as `"stub"`.
+    fn kind(&self) -> &'static str;
+
+    /// Ends the fixture's own processes. It runs after every `Process` has stopped and before the
+    /// leak check, newest fixture first, and also when the test has taken the report.
+    fn quiesce(&self) -> BoxFuture<'_> {
+        Box::pin(async {})
+    }
+
+    /// The final report. It is asked for once: by the fixture's own `finish()`, or when no writer
+    /// is left. Its two forms must be JSON objects, which get `kind`, `verdict` and `reasons` added.
+    fn judge(&self) -> BoxFuture<'_, Report>;
+
+    /// What is known right now, for a test that has timed out: the findings that are already
+    /// certain, and the details. It must not block.
+    fn so_far(&self) -> Report;
+
+    /// Lines to print if the test fails or times out. It must not block.
+    fn scene(&self) -> String {
+        String::new()
+    }
+}
+
+/// A fixture's place in the scenario.
+#[derive(Clone)]
+pub(crate) struct Slot(Arc<Held>);
+
+struct Held {
+    fixture: Arc<dyn Fixture>,
+    caller: Caller,
+    report: OnceCell<Report>,
+    /// The test has taken the report and looked at it.
+    read: Arc<AtomicBool>,
+}
+
+impl Scenario {
+    /// Keeps `fixture` until the end of the test, and has it judged then.
+    pub(crate) fn adopt(&self, fixture: Arc<dyn Fixture>, caller: Caller) -> Slot {
+        self.ensure_unfinished(caller).unwrap_or_else(|failure| self.fail(failure));
+        let slot = Slot::new(fixture, caller);
+        self.state().fixtures.push(slot.clone());
+        slot
+    }
+
+    pub(crate) fn add_invariant(&self, slot: Slot) {
+        self.state().invariants.push(slot);
+    }
+
+    /// Keeps a check that comes too late for the evidence, for [`Self::judge_late_checks`].
+    pub(crate) fn adopt_late(&self, check: Arc<dyn Fixture>, caller: Caller) -> Slot {
+        let slot = Slot::new(check, caller);
+        self.state().late_checks.push(slot.clone());
+        slot
+    }
+
+    /// Fails the test for the findings of each late check that it has not looked at.
+    pub(crate) fn judge_late_checks(&self) {
+        let checks = std::mem::take(&mut self.state().late_checks);
+        let failures = checks.iter().flat_map(|check| check.failures(&check.latest()));
+        failures.for_each(|failure| self.fail(failure));
+    }
+}
+
+impl Slot {
+    fn new(fixture: Arc<dyn Fixture>, caller: Caller) -> Self {
+        Self(Arc::new(Held { fixture, caller, report: OnceCell::new(), read: Arc::default() }))
+    }
+
+    /// Hands the report to the test, which judges it if it looks at it. It is the same each time.
+    pub(crate) async fn finish(self) -> Report {
+        let is_strict = Scenario::current().is_some_and(|scenario| scenario.is_strict());
+        self.report().await.for_test(&self.0.read, is_strict)
+    }
+
+    pub(super) async fn quiesce(&self) {
+        self.0.fixture.quiesce().await;
+    }
+
+    pub(super) fn scene(&self) -> String {
+        self.0.fixture.scene()
+    }
+
+    pub(super) async fn report(&self) -> &Report {
+        let judge = || async {
+            runtime::catch(self.0.fixture.judge()).await.unwrap_or_else(|panic| {
+                let mut findings = Findings::default();
+                findings.add("harness-fault", Error::fault(format!("judging panicked: {panic}")));
+                findings.report(json!({}), json!({}))
+            })
+        };
+        self.0.report.get_or_init(judge).await
+    }
+
+    /// The final report if there is one, and otherwise what is known so far.
+    pub(super) fn latest(&self) -> Report {
+        self.0.report.get().cloned().unwrap_or_else(|| self.0.fixture.so_far())
+    }
+
+    /// The findings that fail the test: none, if the test has looked at the report.
+    pub(super) fn failures(&self, report: &Report) -> Vec<Error> {
+        let errors = report.findings.errors().filter(|_| !self.0.read.load(SeqCst));
+        errors.map(|error| error.clone().at(self.0.caller)).collect()
+    }
+
+    /// The fixture's entries in the stable and the full evidence.
+    pub(super) fn entries(&self, report: &Report) -> (Value, Value) {
+        let mut reasons = report.reasons();
+        reasons.sort_unstable();
+        let entry = |fields: &Value| {
+            let mut entry = fields.clone();
+            entry["kind"] = self.0.fixture.kind().into();
+            entry["verdict"] = json!(report.verdict());
+            if !reasons.is_empty() {
+                entry["reasons"] = json!(reasons);
+            }
+            entry
+        };
+        let mut full = entry(report.details());
+        full["findings"] =
+            report.findings.errors().map(|error| Value::from(error.to_string())).collect();
+        (entry(&report.stable), full)
+    }
+}

@@ -1,0 +1,100 @@
+//! The body's line to its warden.
+
+use std::collections::VecDeque;
+use std::os::fd::OwnedFd;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use tokio::sync::oneshot;
+
+use super::Scenario;
+use crate::base::backlog::Backlog;
+use crate::base::error::Error;
+use crate::base::runtime::{self, lock};
+use crate::protocol::trace::{Cursor, Trace};
+use crate::protocol::{FromBody, ToBody};
+use crate::sys::{self, Channel};
+
+pub(super) struct Link {
+    channel: Arc<Backlog<Channel>>,
+    /// Those who wait for an answer, in the order they asked; `None` once the warden is gone.
+    askers: Mutex<Option<VecDeque<oneshot::Sender<ToBody>>>>,
+}
+
+impl Link {
+    pub(super) fn new(channel: Channel) -> Self {
+        Self { channel: Backlog::new(channel), askers: Mutex::new(Some(VecDeque::new())) }
+    }
+}
+
+impl Scenario {
+    /// Sends a message that needs no answer. If the warden is gone, the runner reports that.
+    pub(crate) fn tell(&self, message: &FromBody) {
+        self.send(message, Vec::new());
+    }
+
+    /// Has the warden fork a command's warden, with this control socket and these streams.
+    pub(crate) fn request_launch(&self, fds: [OwnedFd; 4]) {
+        self.send(&FromBody::Launch, fds.into());
+    }
+
+    /// It never waits, since the warden reads nothing while it sweeps.
+    fn send(&self, message: &FromBody, fds: Vec<OwnedFd>) {
+        let channel = &self.shared.link.channel;
+        let is_spare = matches!(message, FromBody::Event(_) | FromBody::Panic(_));
+        if let Some(bytes) =
+            Channel::encode(message).ok().filter(|_| !is_spare || !channel.is_full())
+        {
+            channel.push(bytes, fds);
+        }
+    }
+
+    /// Says that the test has reached its end, and waits until that has been sent.
+    pub(crate) fn sign_off(&self) {
+        self.tell(&FromBody::Done);
+        self.shared.link.channel.flush();
+    }
+
+    /// Has the warden remove a folder outside the scratch folder, however the test ends.
+    pub(crate) fn remove_at_end(&self, folder: &Path) {
+        self.tell(&FromBody::Remove(folder.into()));
+    }
+
+    /// The exact journal from `cursor` on, which moves to its end. It is empty without `trace`.
+    pub(crate) async fn trace_since(&self, cursor: &mut Cursor) -> Result<Trace, Error> {
+        let page_at = |from| async move {
+            match self.ask(&FromBody::Trace { from }).await? {
+                ToBody::Trace(page) => Ok(page),
+                _ => Err(Error::fault("the warden answered another question")),
+            }
+        };
+        Trace::read(cursor, page_at).await
+    }
+
+    pub(super) async fn ask(&self, question: &FromBody) -> Result<ToBody, Error> {
+        let (asker, answer) = oneshot::channel();
+        if let Some(askers) = lock(&self.shared.link.askers).as_mut() {
+            askers.push_back(asker);
+            self.tell(question);
+        } else {
+            drop(asker);
+        }
+        answer.await.map_err(|_| Error::unproven("the test's warden is gone"))
+    }
+
+    pub(super) async fn listen_to_warden(self) {
+        let channel = self.shared.link.channel.sink().share();
+        if let Ok(mut channel) = sys::readable(channel) {
+            while let Some(message) = runtime::receive(&mut channel).await {
+                if let ToBody::TimedOut = message {
+                    self.say_last_words();
+                } else if let Some(asker) =
+                    lock(&self.shared.link.askers).as_mut().and_then(VecDeque::pop_front)
+                {
+                    let _ = asker.send(message);
+                }
+            }
+        }
+        *lock(&self.shared.link.askers) = None;
+    }
+}

@@ -1,0 +1,373 @@
+//! A test's handle on everything that it owns.
+
+mod ending;
+mod fixture;
+mod link;
+mod order;
+pub(crate) mod port;
+mod probe;
+mod records;
+mod secrets;
+mod skip;
+mod waits;
+mod watcher;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fmt;
+use std::future::Future;
+use std::os::unix::fs::PermissionsExt;
+use std::panic::Location;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::time::Duration;
+
+use tokio::sync::OnceCell;
+
+use crate::base::error::{Caller, Error, Result};
+use crate::base::runtime::{self, BoxFuture, lock};
+use crate::base::scratch::Scratch;
+use crate::base::{files, text};
+use crate::entry::support::Test;
+use crate::evidence::timeline::{Event, Timeline};
+use crate::evidence::{self, Evidence, Placeholders};
+use crate::process::command::Commands;
+use crate::protocol::{FromBody, Welcome};
+use crate::sys::{self, Channel, Lease, Root};
+
+pub(crate) use fixture::{Fixture, Slot};
+pub(crate) use probe::{Probe, Probing};
+pub(crate) use waits::Pace;
+pub use waits::{Attempt, Observation};
+
+const MAX_FAILURES: usize = 50;
+/// The longest socket path that every supported system accepts.
+const MAX_SOCKET_PATH: usize = 103;
+
+static CURRENT: OnceLock<Scenario> = OnceLock::new();
+
+/// Everything that one test owns: its folders, ports, processes, fixtures and evidence.
+///
+/// A test gets it as a parameter. It is cheap to clone, and all clones are the same scenario.
+pub struct Scenario {
+    shared: Arc<Shared>,
+    /// Set by [`Self::within`].
+    limit: Option<Duration>,
+    /// The repeated check that made this clone.
+    probe: Option<Probing>,
+}
+
+impl Clone for Scenario {
+    fn clone(&self) -> Self {
+        Self { shared: self.shared.clone(), limit: self.limit, probe: self.probing() }
+    }
+}
+
+struct Shared {
+    test: &'static Test,
+    welcome: Welcome,
+    dir: PathBuf,
+    home: PathBuf,
+    link: link::Link,
+    state: Mutex<State>,
+    placeholders: Mutex<Placeholders>,
+    commands: Mutex<Commands>,
+    watcher: watcher::Watcher,
+    spawned: Mutex<probe::Spawned>,
+    evidence: OnceCell<Evidence>,
+}
+
+#[derive(Default)]
+struct State {
+    timeline: Timeline,
+    moments: order::Moments,
+    records: records::Records,
+    unordered: bool,
+    failures: Vec<Error>,
+    fixtures: Vec<Slot>,
+    late_checks: Vec<Slot>,
+    invariants: Vec<Slot>,
+    cleanups: Vec<ending::Cleanup>,
+    /// How many cleanups are being awaited, and how many teardowns are under way.
+    cleaning: usize,
+    teardowns: usize,
+    /// The warden has the programs' last lines from before the teardown.
+    has_quoted: bool,
+    before_command: Option<Arc<dyn Fn() -> BoxFuture<'static> + Send + Sync>>,
+    /// When the test called `skip`.
+    skipped: Option<u64>,
+    leases: Vec<Lease>,
+    waits: BTreeMap<u64, String>,
+    waits_begun: u64,
+    /// The end of the test is past its cleanups, so nothing new may start.
+    closed: bool,
+}
+
+impl Scenario {
+    /// The test's private work folder, where commands start. It is removed when the test ends.
+    pub fn dir(&self) -> &Path {
+        &self.shared.dir
+    }
+
+    /// The private folder that commands have as `HOME`.
+    pub fn home(&self) -> &Path {
+        &self.shared.home
+    }
+
+    /// Writes a file, with any missing parent folders, and returns its full path.
+    ///
+    /// A relative `path` is under [`dir`](Self::dir). Contents that begin with `#!` make the file
+    /// executable.
+    #[track_caller]
+    pub fn write(
+        &self,
+        path: impl AsRef<Path>,
+        contents: impl AsRef<[u8]>,
+    ) -> Result<PathBuf, Error> {
+        self.write_file(self.dir().join(path), contents.as_ref(), Location::caller())
+    }
+
+    fn write_file(&self, path: PathBuf, contents: &[u8], caller: Caller) -> Result<PathBuf, Error> {
+        let write = || {
+            path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+            std::fs::write(&path, contents)?;
+            if contents.starts_with(b"#!") {
+                std::fs::set_permissions(&path, std::fs::Permissions::from_mode(0o755))?;
+            }
+            if contents.starts_with(b"\x7fELF") || files::is_executable(&path) {
+                files::await_executable(&path);
+            }
+            std::io::Result::Ok(())
+        };
+        write().map_err(|error| {
+            Error::unproven(format!("cannot write {}: {error}", path.display())).at(caller)
+        })?;
+        Ok(path)
+    }
+
+    /// A path for a Unix socket in a private folder, short enough to bind wherever `TMPDIR` is.
+    ///
+    /// # Panics
+    ///
+    /// If `name` is not a plain file name, or is too long for a socket; 40 bytes always fit.
+    #[track_caller]
+    pub fn socket_path(&self, name: &str) -> PathBuf {
+        let path = self.scratch().run().join(name);
+        assert!(
+            path.file_name().is_some_and(|file| file == name),
+            "{name:?} is not a plain file name"
+        );
+        assert!(
+            path.as_os_str().len() <= MAX_SOCKET_PATH,
+            "{name:?} is too long for a socket; 40 bytes always fit"
+        );
+        path
+    }
+
+    /// Replaces a volatile `value` of your own with `[name]` throughout the stable evidence.
+    ///
+    /// It also applies to what was gathered before the call. A value made of digits matches only
+    /// a whole number.
+    pub fn redact(&self, value: impl fmt::Display, name: &str) {
+        self.placeholders().text(&value.to_string(), name);
+    }
+
+    /// Replaces the value of every JSON field called `key` in the stable evidence with `[key-1]`,
+    /// `[key-2]` and so on. Equal values get equal numbers.
+    pub fn redact_field(&self, key: &str) {
+        self.placeholders().field(key);
+    }
+
+    /// Says that the order of what this test does means nothing, as when it joins helpers that each
+    /// run several commands or lease ports.
+    ///
+    /// The stable evidence then sorts commands, fixtures, their calls and the values of a repeated
+    /// record by content, and numbers ports in order of appearance.
+    pub fn unordered(&self) {
+        self.state().unordered = true;
+    }
+
+    /// This scenario with another limit for waits, in place of 30 seconds.
+    ///
+    /// The limit covers readiness, `eventually`, each `wait_for_*` and each deferred cleanup, for
+    /// whatever is made through the returned value. The test's own timeout still applies.
+    #[must_use = "the limit applies only to the scenario that is returned"]
+    pub fn within(&self, limit: Duration) -> Self {
+        Self { limit: Some(limit), ..self.clone() }
+    }
+
+    /// Waits for a future in a test that is not `async`.
+    ///
+    /// # Panics
+    ///
+    /// In async code, where you `.await` instead.
+    #[track_caller]
+    pub fn block_on<T>(&self, future: impl Future<Output = T>) -> T {
+        runtime::fakes().block_on(future)
+    }
+}
+
+/// What the rest of the harness needs from the scenario.
+impl Scenario {
+    pub(crate) fn begin(test: &'static Test, link: Channel, welcome: Welcome) -> Self {
+        let scratch = &welcome.scratch;
+        let shared = Shared {
+            test,
+            dir: scratch.work(),
+            home: scratch.home(),
+            link: link::Link::new(link),
+            state: Mutex::default(),
+            placeholders: Mutex::new(Placeholders::of(test, scratch)),
+            commands: Mutex::default(),
+            watcher: watcher::Watcher::default(),
+            spawned: Mutex::default(),
+            evidence: OnceCell::new(),
+            welcome,
+        };
+        let scenario =
+            CURRENT.get_or_init(|| Self { shared: Arc::new(shared), limit: None, probe: None });
+        scenario.tell(&FromBody::Entered);
+        runtime::core().spawn(scenario.clone().listen_to_warden());
+        scenario.clone()
+    }
+
+    /// The scenario of the test that this process is running.
+    pub(crate) fn current() -> Option<Self> {
+        CURRENT.get().cloned()
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        lock(&self.shared.state)
+    }
+
+    pub(crate) fn placeholders(&self) -> MutexGuard<'_, Placeholders> {
+        lock(&self.shared.placeholders)
+    }
+
+    pub(crate) fn commands(&self) -> MutexGuard<'_, Commands> {
+        lock(&self.shared.commands)
+    }
+
+    pub(crate) fn scratch(&self) -> &Scratch {
+        &self.shared.welcome.scratch
+    }
+
+    /// The test's warden, above every process that the test owns.
+    pub(crate) fn root(&self) -> Root {
+        self.shared.welcome.root
+    }
+
+    pub(crate) fn is_strict(&self) -> bool {
+        self.shared.test.strict || crate::base::settings::strict()
+    }
+
+    pub(crate) fn allows_leaks(&self) -> bool {
+        self.shared.test.allow_leaks
+    }
+
+    /// Has `prepare` awaited before each of the test's commands starts. False if something else is.
+    pub(crate) fn before_each_command(
+        &self,
+        prepare: impl Fn() -> BoxFuture<'static> + Send + Sync + 'static,
+    ) -> bool {
+        let slot = &mut self.state().before_command;
+        slot.is_none() && slot.replace(Arc::new(prepare)).is_none()
+    }
+
+    pub(crate) async fn prepare_for_command(&self) {
+        let prepare = self.state().before_command.clone();
+        if let Some(prepare) = prepare {
+            prepare().await;
+        }
+    }
+
+    pub(crate) fn is_traced(&self) -> bool {
+        self.shared.welcome.traced
+    }
+
+    /// `PATH` without the stubs, for the harness's own tools.
+    pub(crate) fn original_path(&self) -> OsString {
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        let bin = self.scratch().bin();
+        std::env::join_paths(
+            std::env::split_paths(&path).filter(|folder| !folder.starts_with(&bin)),
+        )
+        .unwrap_or(path)
+    }
+
+    /// A time on the clock of [`sys::now`], as seconds since the test began.
+    pub(crate) fn seconds(&self, time: u64) -> f64 {
+        evidence::seconds(self.shared.welcome.began, time)
+    }
+
+    /// Keeps a port's lease until the process ends, and returns how many the test now has.
+    pub(crate) fn keep_lease(&self, lease: Lease) -> usize {
+        let leases = &mut self.state().leases;
+        leases.push(lease);
+        leases.len()
+    }
+
+    /// Adds a line to the timeline of the full evidence.
+    pub(crate) fn event(&self, source: &str, what: &str) {
+        self.publish(self.new_event(source, what));
+    }
+
+    /// The same for the start of a command, with its command line.
+    pub(crate) fn command_event(&self, source: &str, what: &str, command: String) {
+        self.publish(Event { command: Some(command), ..self.new_event(source, what) });
+    }
+
+    /// The same for one of thousands, which the warden gets only with the evidence of a failure.
+    pub(crate) fn bulk_event(&self, source: &str, what: &str) {
+        let event = self.new_event(source, what);
+        self.state().timeline.push_bulk(event);
+    }
+
+    fn new_event(&self, source: &str, what: &str) -> Event {
+        let (at, what) = (self.seconds(sys::now()), text::excerpt(what, 300));
+        Event { at, source: source.into(), what, command: None }
+    }
+
+    fn publish(&self, event: Event) {
+        self.state().timeline.push(event.clone());
+        self.tell(&FromBody::Event(event));
+    }
+
+    /// Fails the test, whatever its body returns. The same failure counts once.
+    pub(crate) fn fail(&self, failure: Error) {
+        let same =
+            |known: &Error| known.time() == failure.time() && known.message() == failure.message();
+        let failures = &mut self.state().failures;
+        if failures.len() < MAX_FAILURES && !failures.iter().any(same) {
+            failures.push(failure.clone());
+            self.tell(&FromBody::Failure(failure));
+        }
+    }
+
+    pub(crate) fn has_failed(&self) -> bool {
+        !self.state().failures.is_empty()
+    }
+
+    /// Refuses to start anything that the end of the test would miss.
+    pub(crate) fn ensure_unfinished(&self, caller: Caller) -> Result<(), Error> {
+        if self.state().closed {
+            return Err(Error::unproven(
+                "the scenario has finished, so nothing can be added to it",
+            )
+            .at(caller));
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Scenario {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scenario").field("dir", &self.dir()).finish_non_exhaustive()
+    }
+}
+
+/// The running test's scenario, under the name by which rstest asks for a fixture.
+#[track_caller]
+pub fn default() -> Scenario {
+    Scenario::current().expect("there is a scenario only inside a `#[harness::e2e]` test")
+}

@@ -1,0 +1,178 @@
+//! Repeated checks. How often one repeats depends on the machine, so nothing that it does on the way
+//! may show in the stable evidence.
+//!
+//! Work belongs to a check if the check's future does it, if it goes through a clone of the scenario
+//! that the check made (as for a task or a thread), or if a process that the check started does it.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::future::{Future, poll_fn};
+use std::pin::pin;
+use std::sync::{Arc, Mutex, Weak};
+
+use serde_json::Value;
+
+use super::Scenario;
+use crate::base::error::{Caller, Error};
+use crate::base::runtime::lock;
+use crate::process::command::Launch;
+use crate::sys::{self, Id, Pid};
+
+thread_local!(static CURRENT: RefCell<Option<Probing>> = const { RefCell::new(None) });
+
+/// One repeated check, for as long as it repeats.
+pub(crate) struct Probe {
+    scenario: Scenario,
+    round: Arc<Mutex<Round>>,
+}
+
+#[derive(Default)]
+struct Round {
+    /// Those of the last round alone become the test's.
+    records: Vec<(String, Value, Caller)>,
+    /// The latest two, since a wait that gives up usually cuts the last one short.
+    commands: Vec<Arc<Launch>>,
+}
+
+/// Says that some work belongs to a repeated check, which may be over by now.
+#[derive(Clone, Default)]
+pub(crate) struct Probing(Weak<Mutex<Round>>);
+
+/// The children that checks have started behind the harness's back, as with `std::process`.
+#[derive(Default)]
+pub(super) struct Spawned {
+    /// Only a fake asks, so nothing is tracked before there is one.
+    pub(super) is_wanted: bool,
+    /// For each thread that is inside a check, the children that it had before.
+    polling: HashMap<Pid, (Vec<Pid>, Probing)>,
+    known: HashMap<Id, Probing>,
+}
+
+impl Probe {
+    pub(crate) fn new(scenario: &Scenario) -> Self {
+        Self { scenario: scenario.clone(), round: Arc::default() }
+    }
+
+    /// Runs the check once.
+    pub(crate) async fn round<F: Future>(&self, check: impl FnOnce() -> F) -> F::Output {
+        lock(&self.round).records.clear();
+        let probing = Probing(Arc::downgrade(&self.round));
+        self.scenario.on_behalf_of(Some(probing), async { check().await }).await
+    }
+
+    /// Adds how the check's last command went, if it has run one.
+    pub(crate) fn explain(&self, failure: Error) -> Error {
+        let commands = lock(&self.round).commands.clone();
+        let last = commands.iter().rfind(|launch| launch.has_exited()).or(commands.last());
+        failure.note("last ran", last.map(|launch| launch.outline()).unwrap_or_default())
+    }
+}
+
+impl Drop for Probe {
+    fn drop(&mut self) {
+        let records = std::mem::take(&mut lock(&self.round).records);
+        for (key, value, caller) in records {
+            self.scenario.keep_record(key, value, caller);
+        }
+    }
+}
+
+impl Probing {
+    pub(super) fn current() -> Option<Self> {
+        CURRENT.try_with(|current| current.borrow().clone()).ok().flatten()
+    }
+
+    pub(crate) fn note_command(&self, launch: &Arc<Launch>) {
+        if let Some(round) = self.0.upgrade() {
+            let commands = &mut lock(&round).commands;
+            commands.drain(..commands.len().saturating_sub(1));
+            commands.push(launch.clone());
+        }
+    }
+
+    /// Holds a record until the check is over, or gives it back if it is over already.
+    pub(super) fn hold(&self, record: (String, Value, Caller)) -> Option<(String, Value, Caller)> {
+        let Some(round) = self.0.upgrade() else { return Some(record) };
+        let records = &mut lock(&round).records;
+        // One too many is enough to fail the test.
+        records.extend((records.len() <= super::records::MAX_RECORDS).then_some(record));
+        None
+    }
+}
+
+/// Marks this thread as inside a check, until it is dropped.
+struct Inside<'a> {
+    scenario: &'a Scenario,
+    outer: Option<Probing>,
+}
+
+impl<'a> Inside<'a> {
+    fn enter(scenario: &'a Scenario, probing: &Probing) -> Self {
+        let outer = CURRENT.replace(Some(probing.clone()));
+        let mut spawned = lock(&scenario.shared.spawned);
+        if spawned.is_wanted && outer.is_none() {
+            let thread = sys::thread_id();
+            spawned.polling.insert(thread, (children(thread), probing.clone()));
+        }
+        Self { scenario, outer }
+    }
+}
+
+impl Drop for Inside<'_> {
+    fn drop(&mut self) {
+        let Spawned { polling, known, .. } = &mut *lock(&self.scenario.shared.spawned);
+        let thread = (self.outer.is_none() && !polling.is_empty()).then(sys::thread_id);
+        if let Some((thread, (before, probing))) = thread.and_then(|it| polling.remove_entry(&it)) {
+            for child in children(thread).into_iter().filter(|child| !before.contains(child)) {
+                if known.len().is_power_of_two() {
+                    known.retain(|id, _| id.is_alive());
+                }
+                known.insert(Id::of(child), probing.clone());
+            }
+        }
+        CURRENT.set(self.outer.take());
+    }
+}
+
+fn children(thread: Pid) -> Vec<Pid> {
+    sys::thread_children(std::process::id() as Pid, thread)
+}
+
+impl Scenario {
+    /// The repeated check that the caller's work belongs to.
+    pub(crate) fn probing(&self) -> Option<Probing> {
+        Probing::current().or_else(|| self.probe.clone().filter(|it| it.0.strong_count() > 0))
+    }
+
+    /// Runs `work` as part of a repeated check, if there is one.
+    pub(crate) async fn on_behalf_of<F: Future>(
+        &self,
+        probing: Option<Probing>,
+        work: F,
+    ) -> F::Output {
+        let mut work = pin!(work);
+        poll_fn(|context| {
+            let _inside = probing.as_ref().map(|probing| Inside::enter(self, probing));
+            work.as_mut().poll(context)
+        })
+        .await
+    }
+
+    /// From now on, keeps track of the processes that checks start without a `Command`.
+    pub(crate) fn track_spawns(&self) {
+        lock(&self.shared.spawned).is_wanted = true;
+    }
+
+    /// The check that has started `process`, or an ancestor of it, without a `Command`.
+    pub(crate) fn probe_that_spawned(&self, process: Id) -> Option<Probing> {
+        let Spawned { polling, known, .. } = &*lock(&self.shared.spawned);
+        if polling.is_empty() && known.is_empty() {
+            return None;
+        }
+        let top = self.lineage(process)?.pop()?.id;
+        let is_new = |(thread, (before, _)): &(&Pid, &(Vec<Pid>, Probing))| {
+            !before.contains(&top.pid) && children(**thread).contains(&top.pid)
+        };
+        known.get(&top).or_else(|| Some(&polling.iter().find(is_new)?.1.1)).cloned()
+    }
+}

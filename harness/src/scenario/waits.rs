@@ -1,0 +1,218 @@
+//! Bounded waits, each known by name to a timeout's report.
+
+use std::fmt::Display;
+use std::future::Future;
+use std::io::Read;
+use std::panic::Location;
+use std::path::Path;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::{Probe, Scenario};
+use crate::base::error::{Caller, Error, Result, place};
+use crate::base::settings::scaled;
+use crate::base::{runtime, text};
+
+const WAIT_LIMIT: Duration = Duration::from_secs(30);
+const MAX_JSON: u64 = 64 << 20;
+
+/// Pauses between looks, which start at a millisecond and grow to a ceiling.
+pub(crate) struct Pace {
+    next: Duration,
+    ceiling: Duration,
+}
+
+impl Pace {
+    pub(crate) fn up_to(ceiling: Duration) -> Self {
+        Self { next: Duration::from_millis(1), ceiling }
+    }
+
+    pub(crate) async fn pause(&mut self) {
+        runtime::sleep(self.next).await;
+        self.next = (self.next * 3 / 2).min(self.ceiling);
+    }
+}
+
+/// One look by a check of [`Scenario::eventually`] that can say what it saw.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Attempt<T = ()> {
+    /// The wait is over, with this result.
+    Done(T),
+    /// Not yet. The last such text is shown if the wait times out.
+    NotYet(String),
+}
+
+impl<T> Attempt<T> {
+    /// Not yet, because of what was `seen`.
+    pub fn not_yet(seen: impl Display) -> Self {
+        Self::NotYet(seen.to_string())
+    }
+}
+
+/// What a check of [`Scenario::eventually`] may return: `bool`, `Option<T>` or [`Attempt<T>`].
+pub trait Observation {
+    /// What the wait gives when it is over.
+    type Output;
+
+    /// Whether the wait is over.
+    fn into_attempt(self) -> Attempt<Self::Output>;
+}
+
+impl<T> Observation for Attempt<T> {
+    type Output = T;
+
+    fn into_attempt(self) -> Self {
+        self
+    }
+}
+
+impl Observation for bool {
+    type Output = ();
+
+    fn into_attempt(self) -> Attempt {
+        if self { Attempt::Done(()) } else { Attempt::not_yet("false") }
+    }
+}
+
+impl<T> Observation for Option<T> {
+    type Output = T;
+
+    fn into_attempt(self) -> Attempt<T> {
+        self.map_or_else(|| Attempt::not_yet("None"), Attempt::Done)
+    }
+}
+
+/// While this lives, a timeout's report lists the wait.
+pub(crate) struct Waiting(Scenario, u64);
+
+impl Drop for Waiting {
+    fn drop(&mut self) {
+        self.0.state().waits.remove(&self.1);
+    }
+}
+
+impl Scenario {
+    /// Repeats `check` until it says that the wait is over, for at most 30 seconds.
+    ///
+    /// `Ok(false)`, `Ok(None)` and [`Attempt::NotYet`] mean "not yet". An `Err` is fatal, and ends
+    /// the wait at once. Commands that the check runs, and the fakes that they call, stay out of
+    /// the stable evidence. If the wait gives up, its error shows the last of those commands.
+    #[track_caller]
+    pub fn eventually<C, F, O>(
+        &self,
+        label: &str,
+        mut check: C,
+    ) -> impl Future<Output = Result<O::Output, Error>> + use<C, F, O>
+    where
+        C: FnMut() -> F,
+        F: Future<Output = Result<O>>,
+        O: Observation,
+    {
+        let (scenario, label, caller) = (self.clone(), format!("`{label}`"), Location::caller());
+        async move {
+            let mut last = String::from("nothing: the first check never ended");
+            let probe = Probe::new(&scenario);
+            let repeat = async {
+                let mut pace = Pace::up_to(Duration::from_millis(25));
+                loop {
+                    match probe.round(&mut check).await.map(O::into_attempt) {
+                        Ok(Attempt::Done(output)) => return Ok(output),
+                        Ok(Attempt::NotYet(seen)) => last = seen,
+                        Err(failure) => {
+                            return Err(failure.0.context(&format!("while waiting for {label}")));
+                        }
+                    }
+                    pace.pause().await;
+                }
+            };
+            let waited = scenario.bounded(&label, caller, repeat).await;
+            waited.map_err(|timeout| probe.explain(timeout.note("last seen", &last)))?
+        }
+    }
+
+    /// Waits until the file at `path` holds one whole JSON value, and returns it.
+    ///
+    /// A relative `path` is under [`dir`](Self::dir). A missing, empty or half-written file is
+    /// "not yet". A file of more than 64 MiB is an error.
+    #[track_caller]
+    pub fn wait_for_json<P: AsRef<Path>>(
+        &self,
+        path: P,
+    ) -> impl Future<Output = Result<Value, Error>> + Send + use<P> {
+        let (scenario, label, caller) =
+            (self.clone(), format!("JSON in {}", path.as_ref().display()), Location::caller());
+        let path = self.dir().join(path);
+        async move {
+            let mut last = String::new();
+            let repeat = async {
+                loop {
+                    let changed = scenario.watch_file(&path);
+                    match read_json(&path)? {
+                        Attempt::Done(value) => return Ok(value),
+                        Attempt::NotYet(seen) => last = seen,
+                    }
+                    changed.await;
+                }
+            };
+            let waited = scenario.bounded(&label, caller, repeat).await;
+            waited
+                .map_err(|timeout| timeout.note("last seen", &last))?
+                .map_err(|fatal: Error| fatal.at(caller))
+        }
+    }
+
+    /// The limit for one wait, already scaled.
+    pub(crate) fn wait_limit(&self) -> Duration {
+        scaled(self.limit.unwrap_or(WAIT_LIMIT))
+    }
+
+    /// Lists `what` among the things that the test is waiting for.
+    pub(crate) fn waiting(&self, what: &str, caller: Caller) -> Waiting {
+        let mut state = self.state();
+        state.waits_begun += 1;
+        let key = state.waits_begun;
+        state.waits.insert(key, format!("for {what} ({})", place(caller)));
+        Waiting(self.clone(), key)
+    }
+
+    /// Waits for `future` within the limit. `what` completes the words "waiting for".
+    pub(crate) async fn bounded<T>(
+        &self,
+        what: &str,
+        caller: Caller,
+        future: impl Future<Output = T>,
+    ) -> Result<T, Error> {
+        let (_waiting, limit) = (self.waiting(what, caller), self.wait_limit());
+        runtime::timeout(limit, future).await.ok_or_else(|| {
+            Error::timed_out(format!("gave up waiting for {what} after {}", text::duration(limit)))
+                .at(caller)
+        })
+    }
+}
+
+fn read_json(path: &Path) -> Result<Attempt<Value>, Error> {
+    let refuse =
+        |why: &dyn Display| Error::unproven(format!("cannot read {}: {why}", path.display()));
+    let mut bytes = Vec::new();
+    let read = std::fs::metadata(path).and_then(|file| match file.is_file() {
+        true => std::fs::File::open(path)?.take(MAX_JSON + 1).read_to_end(&mut bytes),
+        false => Err(std::io::Error::other("it is not a regular file")),
+    });
+    match read {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
+            return Ok(Attempt::not_yet("no such file"));
+        }
+        Err(error) => return Err(refuse(&error)),
+        Ok(size) if size as u64 > MAX_JSON => return Err(refuse(&"it is larger than 64 MiB")),
+        Ok(_) => {}
+    }
+    let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+    Ok(serde_json::from_slice(json).map_or_else(
+        |error| {
+            let start = String::from_utf8_lossy(&json[..json.len().min(400)]);
+            Attempt::not_yet(format!("{error}, in {:?}", text::excerpt(&start, 100)))
+        },
+        Attempt::Done,
+    ))
+}

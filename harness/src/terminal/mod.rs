@@ -1,0 +1,3 @@
+//! Programs that need a terminal. This runs in the body.
+
+pub(crate) mod tmux;

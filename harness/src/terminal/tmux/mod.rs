@@ -1,0 +1,183 @@
+//! A private server of the real tmux, for programs that need a terminal.
+//!
+//! tmux reads meaning into its arguments: a trailing `;`, formats, key names, flags and targets.
+//! So no text of the user's is ever one of them. A command goes through a script, typed text as
+//! hexadecimal, a name encoded, and a session is addressed by its pane's number.
+
+mod launcher;
+mod pane;
+mod server;
+mod session;
+mod words;
+
+use std::fmt;
+use std::future::Future;
+use std::panic::Location;
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::base::error::{Caller, Error, ErrorKind, Result};
+use crate::evidence::verdict::Report;
+use crate::process::command::Command;
+use crate::scenario::{Scenario, Slot};
+use launcher::Launcher;
+use pane::{Pane, Started};
+use server::Server;
+
+pub use session::TmuxSession;
+
+/// A private tmux server, which starts with its first session and ends with the test.
+///
+/// It owns all that its panes start, so none of that is a leak. Dropping this does not end it.
+#[derive(Clone)]
+pub struct Tmux {
+    server: Arc<Server>,
+    slot: Slot,
+}
+
+/// A tmux session that is yet to be started.
+#[derive(Clone, Debug)]
+#[must_use = "a session does nothing until `start`"]
+pub struct NewTmuxSession {
+    tmux: Tmux,
+    name: String,
+    command: Command,
+    size: (u16, u16),
+}
+
+impl Scenario {
+    /// A new private server of the real tmux (3.3 or later), with no user configuration.
+    ///
+    /// A program that runs plain `tmux` reaches the test's first such server.
+    ///
+    /// Give the test `requires = "tmux"`. Otherwise, where there is none, starting a session fails
+    /// with [`ErrorKind::NoSuchProgram`].
+    #[track_caller]
+    pub fn tmux(&self) -> Tmux {
+        let (server, caller) =
+            (Arc::new(Server::new(self, Location::caller())), Location::caller());
+        server.become_default();
+        if self.ensure_unfinished(caller).is_ok() {
+            let server = server.clone();
+            // Cleanups are the last step at which the server is up and a client can be run.
+            self.within(2 * session::LAST_LOOK).defer(async move {
+                if server.scenario.has_failed() {
+                    session::capture_all(&server, caller).await;
+                }
+                Ok(())
+            });
+        }
+        Tmux { slot: self.adopt(Arc::new(server.clone()), caller), server }
+    }
+}
+
+impl Tmux {
+    /// Describes a session whose one pane runs `command`, with its arguments, variables and folder.
+    ///
+    /// The command may not have `stdin` or `ready`: type into the session, and wait for its text.
+    /// Its [`timeout`](Command::timeout) limits each wait of the session, in place of 30 seconds.
+    pub fn new_session(&self, name: &str, command: Command) -> NewTmuxSession {
+        NewTmuxSession { tmux: self.clone(), name: name.into(), command, size: (80, 24) }
+    }
+
+    /// The session with exactly this name, which a program may have made through the
+    /// [`socket`](Self::socket_path). If there is none, the error is [`ErrorKind::NoSuchSession`].
+    #[track_caller]
+    pub fn session(
+        &self,
+        name: &str,
+    ) -> impl Future<Output = Result<TmuxSession, Error>> + Send + use<> {
+        let (server, name, caller) = (self.server.clone(), name.to_owned(), Location::caller());
+        async move {
+            let rows = server.list(caller).await?;
+            let known = server.panes();
+            let ours = rows.iter().find_map(|row| {
+                known.iter().find(|pane| pane.number == row.number && pane.name == name).cloned()
+            });
+            let theirs = || {
+                let row = rows.iter().find(|row| row.session == name)?;
+                // This is the encoded form of another name.
+                if known.iter().any(|pane| pane.number == row.number) {
+                    return None;
+                }
+                Some(server.keep(Pane::new(&name, row.number, server.child(row.pid), None)))
+            };
+            let missing = || server.no_session(&name, &rows).at(caller);
+            let pane = ours.or_else(theirs).ok_or_else(missing)?;
+            Ok(TmuxSession::new(server, pane, None))
+        }
+    }
+
+    /// The server's socket, for `tmux -S`. It listens from the first session on, and for the test's
+    /// first server also from the next command on.
+    pub fn socket_path(&self) -> &Path {
+        &self.server.socket
+    }
+
+    /// Ends the server and all in its panes, and hands the report to the test to judge.
+    #[track_caller]
+    pub fn finish(&self) -> impl Future<Output = Report> + Send + use<> {
+        let (Self { server, slot }, caller) = (self.clone(), Location::caller());
+        async move {
+            session::capture_all(&server, caller).await;
+            slot.finish().await
+        }
+    }
+}
+
+impl NewTmuxSession {
+    /// Sets the size of the terminal, in place of 80 columns and 24 rows.
+    pub fn size(mut self, columns: u16, rows: u16) -> Self {
+        self.size = (columns, rows);
+        self
+    }
+
+    /// Starts the session, and returns once its command has been executed.
+    #[track_caller]
+    pub fn start(self) -> impl Future<Output = Result<TmuxSession, Error>> + Send + use<> {
+        let caller = Location::caller();
+        async move {
+            let context = format!("cannot start the tmux session `{}`", self.name);
+            self.launch(caller).await.map_err(|failure| failure.context(&context).at(caller))
+        }
+    }
+
+    async fn launch(self, caller: Caller) -> Result<TmuxSession, Error> {
+        let Self { tmux: Tmux { server, .. }, name, command, size } = self;
+        server.scenario.ensure_unfinished(caller)?;
+        let (encoded, [columns, rows]) = (words::session_name(&name)?, words::size(size)?);
+        let running = server.start(caller).await?;
+        let launcher = Launcher::write(&server, running, &command).await?;
+        let request = server
+            .client(running)
+            .args(["new-session", "-d", "-P", "-F", server::ROW, "-s", &encoded])
+            .args(["-x", &columns, "-y", &rows, "--"])
+            .args(launcher.arguments());
+        let answer = server.send(request, caller).await?;
+        let Some(row) = answer.as_deref().ok().and_then(server::Row::parse) else {
+            let taken = server.list(caller).await?.iter().any(|row| row.session == encoded);
+            return Err(match taken {
+                true => refusal("there is one of that name already"),
+                false => server::failed(&answer.unwrap_or_else(|complaint| complaint)),
+            });
+        };
+        let executed = launcher.executed(server.child(row.pid));
+        let what = format!("the tmux session `{name}` to execute its command");
+        let program = server.scenario.bounded(&what, caller, executed).await?;
+        let may_crash = command.is_allowed_to_crash();
+        let started = Started { words: command.words(), launcher, may_crash, caller };
+        let pane = server.keep(Pane::new(&name, row.number, program, Some(started)));
+        server.scenario.event(&name, "start");
+        Ok(TmuxSession::new(server, pane, command.limit()))
+    }
+}
+
+impl fmt::Debug for Tmux {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tmux").field("socket", &self.socket_path()).finish_non_exhaustive()
+    }
+}
+
+fn refusal(why: impl AsRef<str>) -> Error {
+    Error::unproven(why).of_kind(ErrorKind::Refused)
+}

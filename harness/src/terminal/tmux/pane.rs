@@ -1,0 +1,148 @@
+//! What is known of one session's pane: its command, what the test did to it, and how it ended.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Mutex};
+
+use serde_json::{Value, json};
+
+use super::launcher::Launcher;
+use crate::base::error::{Caller, Error, ErrorKind};
+use crate::base::runtime::lock;
+use crate::base::text;
+use crate::evidence::stable;
+use crate::process::command::{Capture, Ending, how_it_ended};
+use crate::protocol::{EndingKey, Exit};
+use crate::scenario::Scenario;
+use crate::sys::{self, Id};
+
+pub(super) struct Pane {
+    pub(super) name: String,
+    pub(super) number: u32,
+    /// `None` if it was gone before it could be identified.
+    pub(super) program: Option<Id>,
+    /// `None` if another program made the session.
+    pub(super) started: Option<Started>,
+    pub(super) steps: Mutex<Vec<String>>,
+    /// The latest capture, for the full evidence.
+    pub(super) screen: Mutex<Option<String>>,
+    /// Held while one call's input is sent, so that another's does not come in between.
+    pub(super) keyboard: tokio::sync::Mutex<()>,
+    /// The test has typed a key that ends programs, such as `C-c`, or has killed the session.
+    pub(super) is_interrupted: AtomicBool,
+    is_noted: AtomicBool,
+    taken: Arc<AtomicBool>,
+}
+
+/// A command that the test has started in a pane.
+pub(super) struct Started {
+    pub(super) words: Vec<String>,
+    pub(super) launcher: Launcher,
+    pub(super) may_crash: bool,
+    pub(super) caller: Caller,
+}
+
+impl Pane {
+    pub(super) fn new(
+        name: &str,
+        number: u32,
+        program: Option<Id>,
+        started: Option<Started>,
+    ) -> Self {
+        let (steps, screen, keyboard, is_interrupted, is_noted, taken) = Default::default();
+        Self {
+            name: name.into(),
+            number,
+            program,
+            started,
+            steps,
+            screen,
+            keyboard,
+            is_interrupted,
+            is_noted,
+            taken,
+        }
+    }
+
+    pub(super) fn code(&self) -> Option<i32> {
+        self.started.as_ref()?.launcher.code()
+    }
+
+    /// No start of a command has the serial number 0.
+    fn key(&self) -> Option<EndingKey> {
+        Some((0, self.started.as_ref()?.launcher.pid()?))
+    }
+
+    /// Whether its command has exited, and the scenario has yet to hear of that.
+    pub(super) fn has_news(&self) -> bool {
+        !self.is_noted.load(SeqCst) && self.code().is_some()
+    }
+
+    /// Hands its command's ending, if there is one, to the scenario. `text` is all that it showed.
+    pub(super) fn note_ending(&self, scenario: &Scenario, text: &str) {
+        let Some(((started, code), (serial, pid))) =
+            self.started.as_ref().zip(self.code()).zip(self.key())
+        else {
+            return;
+        };
+        if self.is_noted.swap(true, SeqCst) {
+            return;
+        }
+        let (status, is_interrupted) = (code << 8, self.is_interrupted.load(SeqCst));
+        let mut screen = Capture::of_screen(text);
+        let ending = Ending {
+            serial,
+            exit: Exit { pid, status, at: sys::now(), stopped_with: None },
+            shows_crash: screen.shows_crash(status),
+            sent: &[],
+            input_closed: false,
+            killed: false,
+            may_crash: started.may_crash,
+            only_crash: is_interrupted,
+            is_awaited: false,
+            taken: &self.taken,
+        };
+        scenario.note_ending(&ending, |context| {
+            let message = format!(
+                "the command of the tmux session `{}` {}{context}",
+                self.name,
+                how_it_ended(status)
+            );
+            Error::violated(message)
+                .note("command", text::excerpt(&text::command_line(&started.words), 500))
+                .note("screen", screen.summary(6))
+                .of_kind(ErrorKind::Exited)
+                .at(started.caller)
+        });
+    }
+
+    /// The test has seen how its command ended.
+    pub(super) fn take_ending(&self, scenario: &Scenario) {
+        self.key().and_then(|key| scenario.take_ending(key, &self.taken));
+    }
+
+    /// Its latest capture, each line labelled with its name.
+    pub(super) fn last_screen(&self) -> String {
+        let screen = lock(&self.screen).clone().unwrap_or_else(|| "(never captured)".into());
+        let lines = ["last screen:"].into_iter().chain(screen.lines());
+        let shown: String = lines.map(|line| format!("[tmux {}] {line}\n", self.name)).collect();
+        text::printable(&crate::base::secret::hide(&shown))
+    }
+
+    /// Its entries in the stable and the full evidence.
+    pub(super) fn forms(&self) -> (Value, Value) {
+        let mut common = json!({ "name": self.name });
+        let steps = lock(&self.steps);
+        if !steps.is_empty() {
+            common["steps"] = json!(*steps);
+        }
+        let mut full = common.clone();
+        full["pid"] = json!(self.program.map(|id| id.pid));
+        full["screen"] = json!(*lock(&self.screen));
+        if let Some(Started { words, .. }) = &self.started {
+            common["command"] = stable::line(words.clone());
+            full["command"] = json!(words);
+        }
+        (common, full)
+    }
+}

@@ -1,0 +1,306 @@
+//! The server's life, and the clients through which it is asked things.
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use serde_json::json;
+
+use super::pane::Pane;
+use super::{TmuxSession, refusal};
+use crate::base::error::{Caller, Error, ErrorKind, Result};
+use crate::base::runtime::{BoxFuture, lock};
+use crate::base::{files, text};
+use crate::evidence::verdict::{Findings, Report};
+use crate::process::command::{Command, Process, Ready};
+use crate::protocol::Seen;
+use crate::scenario::{Fixture, Scenario};
+use crate::sys::{self, Id, Pid};
+
+/// Fixes what would differ between machines, and keeps the last screen of a command that exits.
+const CONFIGURATION: &str = "\
+set -g default-shell /bin/sh
+set -g default-terminal screen-256color
+set -g status off
+set -g history-limit 2000
+set -g automatic-rename off
+set -g remain-on-exit on
+set -g remain-on-exit-format ''
+set -g scroll-on-clear off
+";
+
+/// The format that [`Row::parse`] reads.
+pub(super) const ROW: &str = "#{pane_id} #{pane_pid} #{session_name}";
+
+/// One pane, as tmux lists it.
+pub(super) struct Row {
+    pub(super) number: u32,
+    pub(super) pid: Pid,
+    pub(super) session: String,
+}
+
+/// What a client printed, or its complaint.
+pub(super) type Answer = std::result::Result<String, String>;
+
+pub(super) struct Server {
+    pub(super) scenario: Scenario,
+    pub(super) socket: PathBuf,
+    caller: Caller,
+    folder: PathBuf,
+    scripts: AtomicUsize,
+    running: OnceLock<Running>,
+    /// Whether it has been ended. Held while it starts and while it ends.
+    ended: tokio::sync::Mutex<bool>,
+    panes: Mutex<Vec<Arc<Pane>>>,
+    findings: Mutex<Findings>,
+}
+
+pub(super) struct Running {
+    pub(super) program: PathBuf,
+    pub(super) process: Process,
+}
+
+impl Row {
+    pub(super) fn parse(line: &str) -> Option<Self> {
+        let mut fields = line.trim_end_matches('\n').strip_prefix('%')?.splitn(3, ' ');
+        let (number, pid) = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
+        Some(Self { number, pid, session: fields.next()?.into() })
+    }
+}
+
+impl Server {
+    pub(super) fn new(scenario: &Scenario, caller: Caller) -> Self {
+        static SERVERS: AtomicUsize = AtomicUsize::new(0);
+        let name = format!("harness-tmux-{}", SERVERS.fetch_add(1, SeqCst) + 1);
+        Self {
+            scenario: scenario.clone(),
+            socket: scenario.socket_path(&name),
+            caller,
+            folder: scenario.scratch().root().join(name),
+            scripts: AtomicUsize::new(0),
+            running: OnceLock::new(),
+            ended: tokio::sync::Mutex::new(false),
+            panes: Mutex::default(),
+            findings: Mutex::default(),
+        }
+    }
+
+    /// Makes the test's first server the one that plain `tmux` finds through `TMUX_TMPDIR`.
+    pub(super) fn become_default(self: &Arc<Self>) {
+        let server = self.clone();
+        // Otherwise a command's first `tmux new-session` would start a server of its own.
+        let start = move || -> BoxFuture<'static> {
+            let server = server.clone();
+            Box::pin(async move { drop(server.start(server.caller).await) })
+        };
+        if self.scenario.before_each_command(start) {
+            let folder =
+                self.scenario.scratch().side().join(format!("tmux-{}", nix::unistd::getuid()));
+            let link = || std::os::unix::fs::symlink(&self.socket, folder.join("default"));
+            let _ = files::create_private_dir(&folder).and_then(|()| link());
+        }
+    }
+
+    /// Starts the server, unless it has been started.
+    pub(super) async fn start(&self, caller: Caller) -> Result<&Running, Error> {
+        let ended = self.ended.lock().await;
+        if *ended {
+            return Err(refusal("its server has finished"));
+        } else if let Some(running) = self.running.get() {
+            return Ok(running);
+        }
+        let program = self.locate()?;
+        self.check_version(&program, caller).await?;
+        let configuration = self.folder.join("tmux.conf");
+        files::write_private(&configuration, CONFIGURATION.as_bytes())
+            .map_err(|error| Error::fault(format!("cannot configure tmux: {error}")))?;
+        // `-D` keeps it in the foreground, so that its exit status is known.
+        let command = self.scenario.command(&program).unlisted().args(["-D", "-u", "-f"]);
+        let command = command.arg(configuration).arg("-S").arg(&self.socket);
+        let process = command.ready(Ready::socket(&self.socket)).start_for(caller).await?;
+        Ok(self.running.get_or_init(|| Running { program, process }))
+    }
+
+    fn locate(&self) -> Result<PathBuf, Error> {
+        let found = files::which("tmux".as_ref(), &self.scenario.original_path());
+        found.and_then(|found| std::path::absolute(found).ok()).ok_or_else(|| {
+            Error::unproven("tmux is missing: there is no such program on PATH")
+                .note("help", "install it; `requires = \"tmux\"` lets the test be skipped")
+                .of_kind(ErrorKind::NoSuchProgram)
+        })
+    }
+
+    /// Before 3.3, tmux ignores a new session's size and writes the time onto a dead pane.
+    async fn check_version(&self, program: &Path, caller: Caller) -> Result<(), Error> {
+        let answer = self.send(self.scenario.command(program).unlisted().arg("-V"), caller).await?;
+        let version = answer.map_err(|complaint| failed(&complaint))?;
+        let mut numbers = version.split(|c: char| !c.is_ascii_digit()).flat_map(str::parse::<u32>);
+        if numbers.next().zip(numbers.next()).is_some_and(|found| found < (3, 3)) {
+            let found = format!("{} is {}", program.display(), version.trim_end());
+            return Err(Error::unproven(format!("{found}, and the harness needs 3.3 or later")));
+        }
+        Ok(())
+    }
+
+    pub(super) fn running(&self) -> Option<&Running> {
+        self.running.get()
+    }
+
+    pub(super) fn fresh_path(&self) -> PathBuf {
+        self.folder.join(format!("pane-{}", self.scripts.fetch_add(1, SeqCst) + 1))
+    }
+
+    /// The process that tmux named, if the kernel agrees that it is the server's child.
+    pub(super) fn child(&self, pid: Pid) -> Option<Id> {
+        let server = self.running()?.process.pid() as Pid;
+        sys::inspect(pid).filter(|row| row.parent == server).map(|row| row.id)
+    }
+
+    /// A client that never starts a server of its own.
+    pub(super) fn client(&self, running: &Running) -> Command {
+        self.scenario
+            .command(&running.program)
+            .unlisted()
+            .args(["-N", "-u", "-S"])
+            .arg(&self.socket)
+    }
+
+    pub(super) async fn send(&self, client: Command, caller: Caller) -> Result<Answer, Error> {
+        let output = self.scenario.bounded("tmux to answer", caller, client.output()).await?;
+        let output = output.map_err(|failure| failure.blame(caller))?;
+        Ok(match output.status().success() {
+            true => Ok(output.stdout().into()),
+            false => Err(output.stderr().into()),
+        })
+    }
+
+    /// Runs a tmux command, none of whose words may be the user's text.
+    pub(super) async fn ask(&self, words: &[&str], caller: Caller) -> Result<Answer, Error> {
+        match self.running() {
+            Some(running) if running.process.is_running() => {
+                self.send(self.client(running).args(words), caller).await
+            }
+            Some(_) => Ok(Err("the server has ended".into())),
+            None => Ok(Err("no session has been started".into())),
+        }
+    }
+
+    /// Every pane. tmux makes it an error to have none.
+    pub(super) async fn list(&self, caller: Caller) -> Result<Vec<Row>, Error> {
+        if self.running().is_none() {
+            self.locate().map_err(|missing| missing.at(caller))?;
+        }
+        let answer = self.ask(&["list-panes", "-a", "-F", ROW], caller).await?;
+        Ok(answer.unwrap_or_default().lines().filter_map(Row::parse).collect())
+    }
+
+    pub(super) fn no_session(&self, name: &str, rows: &[Row]) -> Error {
+        let known = self.panes();
+        let name_of = |row: &Row| {
+            let pane = known.iter().find(|pane| pane.number == row.number);
+            text::display_word(pane.map_or(&row.session, |pane| &pane.name))
+        };
+        let mut names: Vec<String> = rows.iter().map(name_of).collect();
+        names.dedup();
+        let server = self.running().and_then(|running| running.process.started());
+        let sessions = match server {
+            _ if !names.is_empty() => names.join(", "),
+            Some((_, id)) if !id.is_alive() => "none; the server has ended".into(),
+            _ => "none".into(),
+        };
+        Error::violated(format!("tmux has no session `{name}`"))
+            .note("sessions", sessions)
+            .of_kind(ErrorKind::NoSuchSession)
+    }
+
+    pub(super) fn panes(&self) -> Vec<Arc<Pane>> {
+        lock(&self.panes).clone()
+    }
+
+    pub(super) fn keep(&self, pane: Pane) -> Arc<Pane> {
+        let pane = Arc::new(pane);
+        lock(&self.panes).push(pane.clone());
+        pane
+    }
+
+    /// The server hangs up on its panes as it goes, and its warden ends whatever outlives that.
+    async fn end(self: &Arc<Self>) {
+        let mut ended = self.ended.lock().await;
+        let Some(running) = self.running().filter(|_| !*ended) else { return *ended = true };
+        running.process.until_at_rest().await;
+        let panes = self.panes();
+        for pane in &panes {
+            TmuxSession::new(self.clone(), pane.clone(), None).note_ending(self.caller).await;
+            pane.is_interrupted.store(true, SeqCst);
+            // From here on its crash would be seen as that of an orphan of the server's.
+            let is_excused = pane.started.as_ref().is_some_and(|started| started.may_crash);
+            if let Some(program) = pane.program.filter(|it| is_excused && it.is_alive()) {
+                self.scenario.note_awaited(program.pid, None);
+            }
+        }
+        let failure = match running.process.stop().await {
+            Ok(output) if output.status().success() => None,
+            Ok(output) => Some(
+                Error::unproven(format!("the tmux server was lost ({})", output.status()))
+                    .note("stderr", output.stderr()),
+            ),
+            Err(failure) => Some(failure),
+        };
+        failure.into_iter().for_each(|failure| lock(&self.findings).add("server-lost", failure));
+        let mut leaks = running.process.abandoned();
+        leaks.retain(|leak| panes.iter().all(|pane| pane.program != Some(leak.id)));
+        if self.scenario.is_strict() && !self.scenario.allows_leaks() && !leaks.is_empty() {
+            let count = text::count(leaks.len(), "process");
+            let failure =
+                Error::violated(format!("a tmux pane leaked {count}, which outlived its terminal"));
+            self.scenario.fail(failure.note("leaked", Seen::list(&leaks)).at(self.caller));
+        }
+        *ended = true;
+    }
+}
+
+impl Fixture for Arc<Server> {
+    fn kind(&self) -> &'static str {
+        "tmux"
+    }
+
+    fn quiesce(&self) -> BoxFuture<'_> {
+        Box::pin(self.end())
+    }
+
+    fn scene(&self) -> String {
+        self.panes().iter().map(|pane| pane.last_screen()).collect()
+    }
+
+    fn judge(&self) -> BoxFuture<'_, Report> {
+        Box::pin(async {
+            self.end().await;
+            self.so_far()
+        })
+    }
+
+    fn so_far(&self) -> Report {
+        let mut panes = self.panes();
+        for pane in panes.iter().filter(|pane| pane.has_news()) {
+            let screen = lock(&pane.screen).clone().unwrap_or_default();
+            pane.note_ending(&self.scenario, &screen);
+        }
+        // Sessions that are started together come up in any order.
+        panes.sort_by(|a, b| a.name.cmp(&b.name));
+        let (stable, full): (Vec<_>, Vec<_>) = panes.iter().map(|pane| pane.forms()).unzip();
+        let stable = if stable.is_empty() { json!({}) } else { json!({ "sessions": stable }) };
+        let details = json!({
+            "socket": text::lossless(self.socket.as_os_str()),
+            "program": self.running().map(|running| text::lossless(running.program.as_os_str())),
+            "pid": self.running().map(|running| running.process.pid()),
+            "sessions": full,
+        });
+        lock(&self.findings).clone().report(stable, details)
+    }
+}
+
+/// tmux refused something that it should have done.
+pub(super) fn failed(complaint: &str) -> Error {
+    Error::unproven(format!("tmux failed: {}", complaint.trim_end()))
+}

@@ -1,0 +1,341 @@
+//! One session: typing into it, reading its screen, and its process.
+
+use std::fmt;
+use std::future::Future;
+use std::panic::Location;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+use super::pane::Pane;
+use super::server::{Server, failed};
+use super::{refusal, words};
+use crate::base::error::{Caller, Error, ErrorKind, Result};
+use crate::base::runtime::{self, lock};
+use crate::base::settings::scaled;
+use crate::base::text;
+use crate::process::view::OwnedProcess;
+use crate::scenario::Pace;
+
+const LOOK_EVERY: Duration = Duration::from_millis(25);
+pub(super) const LAST_LOOK: Duration = Duration::from_secs(5);
+const MAX_STEPS: usize = 10_000;
+const MAX_INPUT: usize = 1 << 20;
+/// How many keys go in one request: tmux takes 1,000 arguments, and 16 KiB.
+const BATCH: usize = 900;
+
+/// A tmux session, by its first pane. It runs until it is killed or the test ends.
+///
+/// When its command exits, the session stays with its last screen. Once the session is gone, its
+/// methods fail with [`ErrorKind::NoSuchSession`].
+#[derive(Clone)]
+pub struct TmuxSession {
+    server: Arc<Server>,
+    pane: Arc<Pane>,
+    /// The `timeout` of its command.
+    limit: Option<Duration>,
+}
+
+/// One capture.
+struct Look {
+    /// The command has exited, so the text is final.
+    is_over: bool,
+    /// The exit code that tmux knows, where the command is the first process of its pane.
+    code: Option<i32>,
+    text: String,
+}
+
+impl TmuxSession {
+    pub(super) fn new(server: Arc<Server>, pane: Arc<Pane>, limit: Option<Duration>) -> Self {
+        Self { server, pane, limit }
+    }
+
+    /// Types `text` byte for byte, up to 1 MiB. A `\n` ends a line; nothing else has a meaning.
+    #[track_caller]
+    pub fn send_text(&self, text: &str) -> impl Future<Output = Result<(), Error>> + Send + use<> {
+        let bytes = text.bytes().take(MAX_INPUT + 1).map(|byte| format!("{byte:02x}")).collect();
+        self.clone().type_in(&["-H"], Ok(bytes), "text".into(), Location::caller())
+    }
+
+    /// Presses keys, by tmux's names for them: `Enter`, `Escape`, `Up`, `F1`, `C-c`, `M-x`, `q`.
+    ///
+    /// If one is not a key, none is sent, and the error is [`ErrorKind::Refused`].
+    #[track_caller]
+    pub fn send_keys<K: IntoIterator<Item: AsRef<str>>>(
+        &self,
+        keys: K,
+    ) -> impl Future<Output = Result<(), Error>> + Send + use<K> {
+        let names = keys.into_iter().take(MAX_INPUT + 1);
+        let names: Vec<String> = names.map(|key| key.as_ref().into()).collect();
+        let step = format!("keys {}", text::excerpt(&names.join(" "), 200));
+        let keys = names.iter().map(|name| words::key(name)).collect();
+        self.clone().type_in(&[], keys, step, Location::caller())
+    }
+
+    fn type_in(
+        self,
+        flags: &'static [&str],
+        keys: Result<Vec<String>, Error>,
+        step: String,
+        caller: Caller,
+    ) -> impl Future<Output = Result<(), Error>> + Send + use<> {
+        async move {
+            let keys = keys.map_err(|refusal| refusal.at(caller))?;
+            if keys.len() > MAX_INPUT {
+                return Err(refusal("one call can type at most 1 MiB").at(caller));
+            }
+            let _keyboard = self.pane.keyboard.lock().await;
+            let look = self.look(&[], caller).await?;
+            if look.is_over {
+                return Err(self.exited("before it could be typed into", &look).at(caller));
+            }
+            if keys.iter().any(|key| ["C-c", "C-d", "C-\\", "03", "04"].contains(&key.as_str())) {
+                self.pane.is_interrupted.store(true, SeqCst);
+            }
+            for batch in keys.chunks(BATCH) {
+                let keys = batch.iter().map(String::as_str);
+                let words: Vec<_> = flags.iter().copied().chain(["--"]).chain(keys).collect();
+                self.ask("send-keys", &words, caller).await?;
+            }
+            self.step(step);
+            Ok(())
+        }
+    }
+
+    /// Resizes the terminal. The program gets SIGWINCH soon after, so wait for what it then draws.
+    #[track_caller]
+    pub fn resize(
+        &self,
+        columns: u16,
+        rows: u16,
+    ) -> impl Future<Output = Result<(), Error>> + Send + use<> {
+        let (session, caller) = (self.clone(), Location::caller());
+        async move {
+            let [x, y] = words::size((columns, rows)).map_err(|refusal| refusal.at(caller))?;
+            session.ask("resize-window", &["-x", &x, "-y", &y], caller).await?;
+            session.step(format!("resize {x}x{y}"));
+            Ok(())
+        }
+    }
+
+    /// The visible screen as plain text, without trailing spaces or trailing empty lines.
+    #[track_caller]
+    pub fn screen(&self) -> impl Future<Output = Result<String, Error>> + Send + use<> {
+        let (session, caller) = (self.clone(), Location::caller());
+        async move { Ok(tidy(&session.look(&[], caller).await?.text)) }
+    }
+
+    /// Waits until `text` is on the screen or has scrolled off it, for at most 30 seconds.
+    ///
+    /// A line that the terminal wrapped counts as one, and the echo of what was typed counts too.
+    /// If the command exits without showing it, the error is [`ErrorKind::Exited`] at once.
+    #[track_caller]
+    pub fn wait_for_text(
+        &self,
+        text: &str,
+    ) -> impl Future<Output = Result<(), Error>> + Send + use<> {
+        let (session, text, caller) = (self.clone(), text.to_owned(), Location::caller());
+        async move {
+            if text.is_empty() {
+                return Err(refusal("every screen has the empty text").at(caller));
+            }
+            // tmux keeps the spaces that were written at the end of a line, which no reader sees.
+            let shows = |look: &Look| look.text.contains(&text) || tidy(&look.text).contains(&text);
+            let look = session.until(&format!("show {text:?}"), shows, caller).await?;
+            match shows(&look) {
+                true => Ok(()),
+                false => {
+                    Err(session.exited(&format!("before it showed {text:?}"), &look).at(caller))
+                }
+            }
+        }
+    }
+
+    /// Waits until the command has exited and its last output is on the screen, for at most 30
+    /// seconds. Returns its exit code as a shell gives it: 128 plus the number of a fatal signal.
+    #[track_caller]
+    pub fn wait_for_exit(&self) -> impl Future<Output = Result<i32, Error>> + Send + use<> {
+        let (session, caller) = (self.clone(), Location::caller());
+        async move {
+            let look = session.until("exit", |_| false, caller).await?;
+            let code = session.pane.code().or(look.code);
+            let unknown = || session.exited("and tmux does not say how", &look).at(caller);
+            let code = code.ok_or_else(unknown)?;
+            session.pane.take_ending(&session.server.scenario);
+            session.step(format!("exit {code}"));
+            Ok(code)
+        }
+    }
+
+    /// The process that the session's command became. Its `processes()` are all that runs below it.
+    ///
+    /// If it has exited, the error is [`ErrorKind::NoSuchProcess`].
+    #[track_caller]
+    pub fn process(&self) -> impl Future<Output = Result<OwnedProcess, Error>> + Send + use<> {
+        let (session, caller) = (self.clone(), Location::caller());
+        async move {
+            let look = session.look(&[], caller).await?;
+            let view = session.server.running().map(|running| running.process.processes());
+            let mut pace = Pace::up_to(LOOK_EVERY);
+
+            // One look at the tree can miss a process whose siblings are being reaped.
+            let search = async {
+                while let Some((view, id)) =
+                    view.as_ref().zip(session.pane.program.filter(|id| id.is_alive()))
+                {
+                    let is_it =
+                        |it: &OwnedProcess| (it.pid(), it.started()) == (id.pid as u32, id.start);
+                    if let Some(found) = view.living().await?.into_iter().find(is_it) {
+                        return Ok(found.pinned());
+                    }
+                    pace.pause().await;
+                }
+                let name = &session.pane.name;
+                Err(Error::violated(format!("the process of the tmux session `{name}` has exited"))
+                    .note("screen", last_lines(&look.text))
+                    .of_kind(ErrorKind::NoSuchProcess))
+            };
+            let found = session.server.scenario.bounded("the pane's process", caller, search).await;
+            found?.map_err(|failure: Error| failure.at(caller))
+        }
+    }
+
+    /// Kills the session, which hangs up its terminal. What ignores that runs on until the server ends.
+    #[track_caller]
+    pub fn kill(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
+        let (session, caller) = (self.clone(), Location::caller());
+        async move {
+            session.pane.is_interrupted.fetch_or(session.pane.code().is_none(), SeqCst);
+            session.note_ending(caller).await;
+            session.ask("kill-session", &[], caller).await?;
+            session.step("kill".into());
+            Ok(())
+        }
+    }
+
+    /// Looks until `is_enough` or the command's end. `what` completes the words "the session to".
+    async fn until(
+        &self,
+        what: &str,
+        is_enough: impl Fn(&Look) -> bool,
+        caller: Caller,
+    ) -> Result<Look, Error> {
+        let repeat = async {
+            let mut pace = Pace::up_to(LOOK_EVERY);
+            loop {
+                let look = self.look(&["-J", "-S", "-"], caller).await?;
+                if look.is_over || is_enough(&look) {
+                    return Ok(look);
+                }
+                pace.pause().await;
+            }
+        };
+        let what = format!("the tmux session `{}` to {what}", self.pane.name);
+        let scenario = &self.server.scenario;
+        let scenario = self.limit.map_or_else(|| scenario.clone(), |limit| scenario.within(limit));
+        match scenario.bounded(&what, caller, repeat).await {
+            Ok(look) => look,
+            Err(timeout) => {
+                // If tmux itself hangs, the capture before this one has to do.
+                runtime::timeout(scaled(LAST_LOOK), self.look(&[], caller)).await;
+                Err(timeout.note("screen", lock(&self.pane.screen).as_deref().unwrap_or_default()))
+            }
+        }
+    }
+
+    /// If the command has exited, hands its ending to the scenario, with all that it showed.
+    pub(super) async fn note_ending(&self, caller: Caller) {
+        if self.pane.has_news() {
+            let last =
+                runtime::timeout(scaled(LAST_LOOK), self.until("exit", |_| false, caller)).await;
+            let text = last.and_then(Result::ok).map(|look| tidy(&look.text));
+            self.pane.note_ending(&self.server.scenario, &text.unwrap_or_default());
+        }
+    }
+
+    /// tmux runs both commands in one go, so the state and the text belong together.
+    async fn look(&self, flags: &[&str], caller: Caller) -> Result<Look, Error> {
+        let target = self.target();
+        let state = "#{pane_dead} #{pane_dead_status}";
+        let words = [&["-p", state, ";", "capture-pane", "-p", "-t", &target], flags].concat();
+        let answer = self.ask("display-message", &words, caller).await?;
+        let (state, text) = answer.split_once('\n').unwrap_or_default();
+        let (dead, code) = state.split_once(' ').unwrap_or_default();
+        let code = code.parse().ok().filter(|_| self.pane.started.is_none());
+        *lock(&self.pane.screen) = Some(last_lines(text));
+        Ok(Look { is_over: dead == "1", code, text: text.into() })
+    }
+
+    async fn ask(&self, command: &str, words: &[&str], caller: Caller) -> Result<String, Error> {
+        let target = self.target();
+        let words = [&[command, "-t", &target], words].concat();
+        let complaint = match self.server.ask(&words, caller).await? {
+            Ok(answer) => return Ok(answer),
+            Err(complaint) => complaint,
+        };
+        let rows = self.server.list(caller).await?;
+        Err(match rows.iter().any(|row| row.number == self.pane.number) {
+            true => failed(&complaint).at(caller),
+            false => self.server.no_session(&self.pane.name, &rows).at(caller),
+        })
+    }
+
+    /// A server never gives a pane's number out again.
+    fn target(&self) -> String {
+        format!("%{}", self.pane.number)
+    }
+
+    fn exited(&self, context: &str, look: &Look) -> Error {
+        let code = self.pane.code().or(look.code);
+        let how = code.map_or(String::new(), |code| format!(" with code {code}"));
+        let name = &self.pane.name;
+        self.pane.take_ending(&self.server.scenario);
+        Error::violated(format!("the command of the tmux session `{name}` exited{how}, {context}"))
+            .note("screen", last_lines(&look.text))
+            .of_kind(ErrorKind::Exited)
+    }
+
+    fn step(&self, step: String) {
+        if self.server.scenario.probing().is_some() {
+            return;
+        }
+        self.server.scenario.event(&self.pane.name, &step);
+        let mut steps = lock(&self.pane.steps);
+        match steps.len() {
+            ..MAX_STEPS => steps.push(step),
+            MAX_STEPS => steps.push("more".into()),
+            _ => {}
+        }
+    }
+}
+
+/// Captures every pane that is still there, as far as tmux answers in time.
+pub(super) async fn capture_all(server: &Arc<Server>, caller: Caller) {
+    if server.scenario.ensure_unfinished(caller).is_err() {
+        return;
+    }
+    let capture = async {
+        for pane in server.panes() {
+            let _ = TmuxSession::new(server.clone(), pane, None).look(&[], caller).await;
+        }
+    };
+    runtime::timeout(scaled(LAST_LOOK), capture).await;
+}
+
+impl fmt::Debug for TmuxSession {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TmuxSession").field("name", &self.pane.name).finish_non_exhaustive()
+    }
+}
+
+fn tidy(text: &str) -> String {
+    let lines = text.trim_end_matches([' ', '\n']).lines().map(|line| line.trim_end_matches(' '));
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+/// The end of a capture, for a report.
+fn last_lines(text: &str) -> String {
+    let text = tidy(text);
+    let start = text.rmatch_indices('\n').nth(49).map_or(0, |(newline, _)| newline + 1);
+    if text.is_empty() { "(empty)".into() } else { text[start..].into() }
+}
