@@ -80,6 +80,8 @@ pub(super) async fn run(shared: &Shared, relay: Relay) {
         _ => {}
     }
     shared.change(|state| state.called_off = true);
+    let run = shared.state().run.clone().filter(|_| shared.is_closing());
+    run.iter().flat_map(|run| &run.launcher).for_each(Launcher::excuse_exit);
     relay.exit(FAILED);
     if let Some(child) = child {
         let _ = child.stop().await;

@@ -25,6 +25,11 @@ impl Launcher {
         self.launch.label()
     }
 
+    /// Says that the teardown is about to give it a reason to exit, so only a crash is its own doing.
+    pub(crate) fn excuse_exit(&self) {
+        self.launch.state().exits.given_up = true;
+    }
+
     /// Once the program's exit is known: whether it left one of `pids` for the warden to collect,
     /// after the time `since`. Only the exact back end can say yes.
     pub(crate) fn orphaned(&self, pids: &[Pid], since: u64) -> Option<bool> {
