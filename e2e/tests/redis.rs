@@ -38,10 +38,9 @@ async fn a_daemon_that_exits_0_on_a_taken_port_is_not_ready(s: Scenario) -> Resu
 
     let error = daemon(&s, port).start().await.unwrap_err().to_string();
 
-    assert!(
-        error.contains("exited with code 1") && error.contains("a process outside this command"),
-        "{error}"
-    );
+    // The portable back end has only the status of the process that launched the daemon.
+    let ending = if e2e::is_portable() { "exited with code 0" } else { "exited with code 1" };
+    assert!(error.contains(ending) && error.contains("a process outside this command"), "{error}");
     Ok(())
 }
 
