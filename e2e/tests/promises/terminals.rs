@@ -24,7 +24,7 @@ async fn plain_tmux_reaches_the_tests_first_server(s: Scenario) -> Result {
 #[harness::e2e(strict, requires = "tmux")]
 async fn with_no_server_plain_tmux_still_has_a_private_socket(s: Scenario) -> Result {
     let socket =
-        sh(&s, "tmux new-session -d cat && tmux display -p '#{socket_path}' && tmux kill-server");
+        sh(&s, "tmux new-session -d cat - && tmux display -p '#{socket_path}' && tmux kill-server");
     s.record("socket", socket.run().await?.stdout());
     assert_says(&s.finish().await?.stable()["records"]["socket"], "[scratch]/tmux-");
     Ok(())
