@@ -46,13 +46,13 @@ pub mod scenario;
 mod sys;
 mod terminal;
 
-pub use base::error::{Error, ErrorKind, Failure, Result};
+pub use base::error::{Error, ErrorKind, Failure, Result, Verdict};
 pub use base::signal::Signal;
 pub use check::deny::DeniedTarget;
 pub use check::invariant::Invariant;
 pub use check::soak::{Soak, SoakAction, SoakDriver};
 pub use evidence::Evidence;
-pub use evidence::verdict::{Report, Verdict};
+pub use evidence::report::Report;
 pub use fake::attached::{Attached, AttachedCommand};
 pub use fake::duplex::{CloseMode, Directive, DuplexWorker, OpenMode};
 pub use fake::fault::{Fault, FaultPlan, Gate};

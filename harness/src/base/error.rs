@@ -6,7 +6,6 @@ use std::panic::Location;
 use serde::{Deserialize, Serialize};
 
 use super::text;
-use crate::evidence::verdict::Verdict;
 use crate::sys;
 
 /// What a test returns. Any error converts into a [`Failure`] with `?`.
@@ -16,6 +15,18 @@ pub type Result<T = (), E = Failure> = std::result::Result<T, E>;
 pub(crate) type Caller = &'static Location<'static>;
 
 const MAX_TEXT: usize = 8000;
+
+/// How a check ended. Only [`Held`](Self::Held) passes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    /// The observations prove the claim.
+    Held,
+    /// The observations prove the claim false.
+    Violated,
+    /// The observations have a gap, or do not cover the claim.
+    Unproven,
+}
 
 /// What the harness's methods fail with.
 ///

@@ -107,3 +107,18 @@ pub(crate) fn candidates(program: &OsStr, path: &OsStr, dir: &Path) -> Vec<PathB
 pub(crate) fn which(program: &OsStr, path: &OsStr) -> Option<PathBuf> {
     candidates(program, path, Path::new("")).into_iter().find(|file| is_executable(file))
 }
+
+/// `text` as one short, portable file name.
+pub(crate) fn file_name(text: &str) -> String {
+    let safe = |c: char| if c.is_alphanumeric() || "_-.".contains(c) { c } else { '_' };
+    let name: String = text.chars().map(safe).collect();
+    if name.len() <= 150 {
+        return name;
+    }
+    format!("{}-{}", &name[..name.floor_char_boundary(130)], digest(text))
+}
+
+/// Twelve characters that stand for `text`.
+pub(crate) fn digest(text: &str) -> String {
+    format!("{:.12}", sha256(text.as_bytes()).unwrap_or_default())
+}

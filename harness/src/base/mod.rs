@@ -12,4 +12,5 @@ pub(crate) mod secret;
 pub(crate) mod settings;
 pub(crate) mod signal;
 pub(crate) mod tail;
+pub(crate) mod test;
 pub(crate) mod text;

@@ -6,7 +6,7 @@ use std::cell::Cell;
 use std::future::{Future, poll_fn};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::{Pin, pin};
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::task::Poll;
 use std::time::Duration;
 
@@ -40,10 +40,14 @@ pub(crate) fn block_sigpipe() {
     let _ = SigSet::from(Signal::SIGPIPE).thread_block();
 }
 
+/// Called on each thread of [`fakes`], since the user's code runs there.
+pub(crate) static PREPARE_THREAD: OnceLock<fn()> = OnceLock::new();
+
 /// Runs the fakes and their handlers. It starts with the first of them.
 pub(crate) fn fakes() -> &'static Runtime {
-    static FAKES: LazyLock<Runtime> =
-        LazyLock::new(|| build("harness-fake", 4, crate::entry::snapshot::bind_thread));
+    static FAKES: LazyLock<Runtime> = LazyLock::new(|| {
+        build("harness-fake", 4, || PREPARE_THREAD.get().into_iter().for_each(|hook| hook()))
+    });
     &FAKES
 }
 

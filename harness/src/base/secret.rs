@@ -9,13 +9,10 @@ use std::sync::Mutex;
 use serde_json::Value;
 
 use super::runtime::lock;
-use super::text;
 
 const HIDDEN: &str = "[token]";
 /// Where text has been cut, this much of a secret is recognised beside the cut.
 const SHORTEST_PART: usize = 4;
-/// A shorter line of a secret, such as a lone brace, could be anything.
-const SHORTEST_LINE: usize = 8;
 
 static KNOWN: Mutex<Secrets> = Mutex::new(Secrets(Vec::new()));
 
@@ -119,21 +116,6 @@ impl Secrets {
             _ => {}
         }
     }
-}
-
-/// `secret` as it is, as quoting and escaping write it, and line by line, since logs label each.
-pub(crate) fn spellings(secret: &str) -> Vec<String> {
-    let unquoted = |quoted: String| quoted[1..quoted.len() - 1].to_owned();
-    let mut all = vec![
-        secret.to_owned(),
-        unquoted(format!("{secret:?}")),
-        unquoted(Value::from(secret).to_string()),
-        secret.replace('\'', r"'\''"),
-        text::printable(secret),
-    ];
-    let lines = secret.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_LINE);
-    all.extend(lines.map(str::to_owned));
-    all
 }
 
 /// Adds to this process's list, and says whether that was news.

@@ -128,21 +128,6 @@ pub(crate) fn ending(raw: i32) -> String {
     }
 }
 
-/// `text` as one short, portable file name.
-pub(crate) fn file_name(text: &str) -> String {
-    let safe = |c: char| if c.is_alphanumeric() || "_-.".contains(c) { c } else { '_' };
-    let name: String = text.chars().map(safe).collect();
-    if name.len() <= 150 {
-        return name;
-    }
-    format!("{}-{}", &name[..name.floor_char_boundary(130)], digest(text))
-}
-
-/// Twelve characters that stand for `text`.
-pub(crate) fn digest(text: &str) -> String {
-    format!("{:.12}", crate::base::files::sha256(text.as_bytes()).unwrap_or_default())
-}
-
 #[cfg(test)]
 mod tests {
     use rand::rngs::StdRng;

@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use crate::base::error::{Error, Result};
 use crate::base::runtime::{self, BoxFuture, lock};
 use crate::base::text;
-use crate::evidence::verdict::{Findings, Report};
+use crate::evidence::report::{Findings, Report};
 use crate::scenario::{Fixture, Probe, Scenario, Slot};
 
 const PERIOD: Duration = Duration::from_millis(10);

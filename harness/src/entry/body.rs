@@ -9,11 +9,12 @@ use std::time::Duration;
 
 use tokio::runtime::{Builder, Runtime};
 
-use super::support::{Body, Ended, Test};
-use super::{role, snapshot};
+use super::snapshot;
 use crate::base::error::{Error, place};
 use crate::base::runtime::{self, lock};
+use crate::base::test::{Body, Ended, Test};
 use crate::base::{backtrace, echo, text};
+use crate::process::command;
 use crate::protocol::{FromBody, Welcome};
 use crate::scenario::Scenario;
 use crate::sys::{self, Channel};
@@ -46,8 +47,8 @@ pub(crate) fn adopt_environment(Welcome { scratch, env, .. }: &Welcome) {
     sys::change_env(set.chain(WITHHELD.map(|name| (name.into(), None))));
 }
 
-pub(crate) fn run_and_exit(test: &'static Test, given: role::Body) -> ! {
-    run(test, given.link, given.welcome);
+pub(crate) fn run_and_exit(test: &'static Test, link: Channel, welcome: Welcome) -> ! {
+    run(test, link, welcome);
     let _ = io::stdout().flush();
     // The ordinary way out, so that coverage profiles are written.
     std::process::exit(0)
@@ -55,7 +56,7 @@ pub(crate) fn run_and_exit(test: &'static Test, given: role::Body) -> ! {
 
 pub(crate) fn run(test: &'static Test, link: Channel, welcome: Welcome) {
     snapshot::begin(test);
-    let scenario = Scenario::begin(test, link, welcome);
+    let scenario = Scenario::begin(test, link, welcome, &command::Hooks);
     report_panics(scenario.clone());
     let teardown = |ended| {
         judge(test, &scenario, ended);

@@ -8,12 +8,9 @@ use std::sync::Mutex;
 use nix::sys::stat::{Mode, umask};
 
 use crate::base::runtime::lock;
-use crate::protocol::Welcome;
+use crate::protocol::{self, Welcome};
 use crate::roles::{nursery, warden};
 use crate::sys::{self, Channel};
-
-/// Set by the runner for a warden or a nursery alone, which removes it before starting anything.
-pub(crate) const WARDEN: &str = "__HARNESS_WARDEN";
 
 /// What a forked body carries through `main` and libtest to its test.
 pub(crate) struct Body {
@@ -24,14 +21,18 @@ pub(crate) struct Body {
 
 static BODY: Mutex<Option<Body>> = Mutex::new(None);
 
+sys::constructor!(assume);
+
 /// Returns only in a process that should go on to `main`: the runner, or a test's body.
-pub(crate) fn assume(early: sys::BeforeMain, arguments: sys::Arguments) {
-    let Some(role) = std::env::var_os(WARDEN) else { return crate::roles::relay::run_if_posing() };
-    sys::remove_env(early, WARDEN);
+fn assume(early: sys::BeforeMain, arguments: sys::Arguments) {
+    let Some(role) = std::env::var_os(protocol::ROLE) else {
+        return crate::roles::relay::run_if_posing();
+    };
+    sys::remove_env(early, protocol::ROLE);
     // Neither may differ from one developer's shell to the next.
     sys::seal_inherited(early);
     umask(Mode::S_IWGRP | Mode::S_IWOTH);
-    if role == nursery::ROLE {
+    if role == protocol::NURSERY {
         nursery::serve(early, arguments);
     }
     let (link, welcome) = warden::run(early);

@@ -9,12 +9,11 @@ use std::sync::{Arc, LazyLock, OnceLock};
 
 use insta::{Comparator, DefaultComparator, Snapshot};
 
-use super::support::Test;
 use crate::base::error::Error;
-use crate::base::{runtime, text};
+use crate::base::test::Test;
+use crate::base::{files, runtime};
 use crate::evidence::Evidence;
-use crate::protocol::Word;
-use crate::sys;
+use crate::sys::{self, Word};
 
 static TEST: OnceLock<&'static Test> = OnceLock::new();
 static CASE: OnceLock<Option<(String, bool)>> = OnceLock::new();
@@ -39,6 +38,7 @@ pub(crate) fn environment(test: &Test) -> Vec<(String, Word)> {
 /// Sets up this process for the user's own snapshots.
 pub(crate) fn begin(test: &'static Test) {
     let _ = TEST.set(test);
+    let _ = runtime::PREPARE_THREAD.set(bind_thread);
     bind_thread();
 }
 
@@ -66,7 +66,7 @@ fn case_suffix(test: &Test) -> Option<(String, bool)> {
     let (parent, name) = (test.case_of?, test.name());
     let mut case: Vec<&str> = name.rsplit("::").take_while(|part| *part != parent).collect();
     case.reverse();
-    let suffix = text::file_name(&case.join("__"));
+    let suffix = files::file_name(&case.join("__"));
     Some(match fits(test, parent, &suffix) {
         true => (suffix, false),
         false => (shortened(test), true),
@@ -94,7 +94,7 @@ fn fits(test: &Test, name: &str, suffix: &str) -> bool {
 /// The start of the test's whole name, and a digest of it.
 fn shortened(test: &Test) -> String {
     let whole = format!("{}::{}", test.module, test.function).replace("::", "__");
-    format!("{}-{}", &whole[..whole.floor_char_boundary(100)], text::digest(&whole))
+    format!("{}-{}", &whole[..whole.floor_char_boundary(100)], files::digest(&whole))
 }
 
 /// Compares the stable evidence with its snapshot, if the test asked for one.

@@ -2,10 +2,10 @@
 
 pub(crate) mod artifacts;
 mod placeholders;
+pub(crate) mod report;
 pub(crate) mod stable;
 pub(crate) mod timeline;
 mod value;
-pub(crate) mod verdict;
 
 use std::fmt;
 use std::sync::Arc;

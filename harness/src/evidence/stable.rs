@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use serde_json::{Map, Value, json};
 
 use super::Placeholders;
-use crate::base::text;
+use crate::base::{files, text};
 use crate::sys::Id;
 
 const NUMBERED: &str = "\0numbered";
@@ -89,7 +89,7 @@ impl<'a> Renderer<'a> {
             let mut uses: HashMap<&Volatile, Vec<(String, usize)>> = HashMap::new();
             for Outline { text, volatiles } in &outlines {
                 let beside: Vec<_> = volatiles.iter().map(|it| roles.get(it)).collect();
-                let context = text::digest(&format!("{text}{beside:?}"));
+                let context = files::digest(&format!("{text}{beside:?}"));
                 for (place, volatile) in volatiles.iter().enumerate() {
                     uses.entry(volatile).or_default().push((context.clone(), place));
                 }
@@ -97,7 +97,7 @@ impl<'a> Renderer<'a> {
             uses.values_mut().for_each(|uses| uses.sort());
             roles = uses
                 .into_iter()
-                .map(|(it, uses)| (it.clone(), text::digest(&format!("{uses:?}"))))
+                .map(|(it, uses)| (it.clone(), files::digest(&format!("{uses:?}"))))
                 .collect();
         }
         Some(roles)

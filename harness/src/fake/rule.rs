@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::fault::{Fault, FaultPlan};
 use crate::base::error::{Caller, Error};
 use crate::base::text;
-use crate::evidence::verdict::Findings;
+use crate::evidence::report::Findings;
 
 /// How one rule has been used, and how it ought to be.
 #[derive(Debug)]

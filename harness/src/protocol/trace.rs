@@ -6,11 +6,10 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Word;
 use crate::base::error::Error;
 use crate::base::text;
 use crate::evidence;
-use crate::sys::{self, Id};
+use crate::sys::{self, Id, Traced, Word};
 
 const MAX_EVENTS: usize = 200_000;
 const MAX_BYTES: usize = 32 << 20;
@@ -18,23 +17,6 @@ const PAGE: usize = 16 << 10;
 
 /// When, on the clock of [`sys::now`], who and what.
 pub(crate) type Event = (u64, Id, Traced);
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) enum Traced {
-    Fork {
-        parent: Id,
-    },
-    Exec {
-        /// The kernel's short name.
-        name: Word,
-        /// The path, and the device and inode, unless the process hides them.
-        executable: Option<(Word, (u64, u64))>,
-        arguments: Vec<Word>,
-    },
-    Exit {
-        status: i32,
-    },
-}
 
 /// A stretch of the journal.
 #[derive(Clone, Debug, Default)]

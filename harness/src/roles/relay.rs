@@ -17,7 +17,7 @@ use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, fcntl};
 
 use crate::base::runtime::lock;
-use crate::fake::relay::{client, links};
+use crate::protocol::fake_paths;
 use crate::protocol::wire::{self, Frame, Hello, Inbox, Variables};
 use crate::sys;
 
@@ -36,7 +36,7 @@ pub(crate) fn run_if_posing() {
     }
     let path = path.as_os_str().as_bytes();
     let path = Path::new(OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path)));
-    let Some((folder, fake)) = links::identify(path) else { return };
+    let Some((folder, fake)) = fake_paths::identify(path) else { return };
     if let Err(error) = pose(folder, fake) {
         let name = fake.file_name().unwrap_or_default().display();
         let message = format!("harness: `{name}` is a fake, and cannot reach its test: {error}\n");
@@ -52,7 +52,7 @@ fn pose(folder: &Path, fake: &Path) -> io::Result<()> {
         arguments = sys::arguments(std::process::id() as sys::Pid);
     }
     let mut arguments = arguments.into_iter().skip(1);
-    let (socket, hello) = if fake.ends_with(client::NAME) {
+    let (socket, hello) = if fake.ends_with(fake_paths::CLIENT) {
         let socket = arguments.next().unwrap_or_default().into();
         (socket, Hello { arguments: arguments.collect(), ..Hello::default() })
     } else {
@@ -62,7 +62,7 @@ fn pose(folder: &Path, fake: &Path) -> io::Result<()> {
             arguments: arguments.collect(),
             env: Variables::of_this_process(),
         };
-        (links::socket(folder), hello)
+        (fake_paths::socket(folder), hello)
     };
     let socket = connect(&socket)?;
     (&socket).write_all(&hello.encode())?;

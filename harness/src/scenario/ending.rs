@@ -13,7 +13,6 @@ use crate::base::runtime::{self, BoxFuture};
 use crate::base::settings::scaled;
 use crate::base::{echo, text};
 use crate::evidence::{self, Evidence, stable};
-use crate::process::command;
 use crate::protocol::{FromBody, ToBody};
 
 /// How long a deferred cleanup may take, unless [`Scenario::within`] says otherwise.
@@ -111,7 +110,7 @@ impl Scenario {
     /// Gives the warden the programs' last lines, once: later ones would be those of their shutdown.
     fn quote_programs(&self) {
         if !std::mem::replace(&mut self.state().has_quoted, true) {
-            let lines = self.commands().last_lines();
+            let lines = self.shared.commands.last_lines(self);
             self.tell(&FromBody::LastLines(lines));
         }
     }
@@ -173,14 +172,15 @@ impl Scenario {
         let conclude = || async {
             self.clean_up().await;
             self.state().closed = true;
-            let stopped = command::stop_all(self).await;
+            let stopped = self.shared.commands.stop_all(self).await;
             let fixtures = self.state().fixtures.clone();
             for fixture in fixtures.iter().rev() {
                 self.allow(Duration::ZERO);
                 fixture.quiesce().await;
             }
             self.allow(Duration::ZERO);
-            let (allow_leaks, commands) = (self.allows_leaks(), self.commands().expect_sweep());
+            let (allow_leaks, commands) =
+                (self.allows_leaks(), self.shared.commands.before_sweep(self));
             match self.ask(&FromBody::Settle { allow_leaks, stopped, commands }).await {
                 Ok(ToBody::Settled { failures }) => {
                     failures.into_iter().for_each(|failure| self.fail(failure))
@@ -188,12 +188,12 @@ impl Scenario {
                 Ok(_) => self.fail(Error::fault("the warden answered another question")),
                 Err(failure) => self.fail(failure),
             }
-            command::await_last_news(self).await;
+            self.shared.commands.after_sweep(self).await;
             for fixture in &fixtures {
                 self.allow(Duration::ZERO);
                 let _ = fixture.report().await;
             }
-            self.judge_endings();
+            self.shared.commands.judge_endings(self);
             self.gather()
         };
         self.shared.evidence.get_or_init(conclude).await.clone()
@@ -215,7 +215,7 @@ impl Scenario {
             stable_fixtures.push(stable);
             full_fixtures.push(full);
         }
-        let (stable_commands, full_commands) = self.commands().entries(self);
+        let (stable_commands, full_commands) = self.shared.commands.entries(self);
         let mut full = evidence::full_heading(self.is_traced());
         full["scratch"] = text::lossless(self.scratch().root().as_os_str()).into();
         full["commands"] = full_commands;
@@ -254,7 +254,8 @@ impl Scenario {
     pub(crate) fn hand_over(&self, evidence: Value) {
         // If this fails, so will the warden's write to the same folder, which is reported.
         let folder = self.shared.welcome.artifacts.claim();
-        let _ = folder.and_then(|folder| self.commands().write_logs(&folder.join("logs")));
+        let _ =
+            folder.and_then(|folder| self.shared.commands.write_logs(self, &folder.join("logs")));
         let waits = self.state().waits.values().take(20).cloned().collect();
         self.quote_programs();
         let (place, timeline) = (self.shared.test.statement(), self.state().timeline.clone());

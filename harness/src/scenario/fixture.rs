@@ -10,7 +10,7 @@ use tokio::sync::OnceCell;
 use super::Scenario;
 use crate::base::error::{Caller, Error};
 use crate::base::runtime::{self, BoxFuture};
-use crate::evidence::verdict::{Findings, Report};
+use crate::evidence::report::{Findings, Report};
 
 /// Something that watches or serves the subject, and gives a verdict at the end.
 ///

@@ -1,6 +1,7 @@
 //! A test's handle on everything that it owns.
 
 mod ending;
+mod extensions;
 mod fixture;
 mod link;
 mod order;
@@ -27,16 +28,16 @@ use tokio::sync::OnceCell;
 use crate::base::error::{Caller, Error, Result};
 use crate::base::runtime::{self, BoxFuture, lock};
 use crate::base::scratch::Scratch;
+use crate::base::test::Test;
 use crate::base::{files, text};
-use crate::entry::support::Test;
 use crate::evidence::timeline::{Event, Timeline};
 use crate::evidence::{self, Evidence, Placeholders};
-use crate::process::command::Commands;
 use crate::protocol::{FromBody, Welcome};
 use crate::sys::{self, Channel, Lease, Root};
 
+pub(crate) use extensions::CommandHooks;
 pub(crate) use fixture::{Fixture, Slot};
-pub(crate) use probe::{Probe, Probing};
+pub(crate) use probe::{Probe, ProbedCommand, Probing};
 pub(crate) use waits::Pace;
 pub use waits::{Attempt, Observation};
 
@@ -71,7 +72,8 @@ struct Shared {
     link: link::Link,
     state: Mutex<State>,
     placeholders: Mutex<Placeholders>,
-    commands: Mutex<Commands>,
+    commands: &'static dyn CommandHooks,
+    extensions: extensions::Extensions,
     watcher: watcher::Watcher,
     spawned: Mutex<probe::Spawned>,
     evidence: OnceCell<Evidence>,
@@ -209,7 +211,12 @@ impl Scenario {
 
 /// What the rest of the harness needs from the scenario.
 impl Scenario {
-    pub(crate) fn begin(test: &'static Test, link: Channel, welcome: Welcome) -> Self {
+    pub(crate) fn begin(
+        test: &'static Test,
+        link: Channel,
+        welcome: Welcome,
+        commands: &'static dyn CommandHooks,
+    ) -> Self {
         let scratch = &welcome.scratch;
         let shared = Shared {
             test,
@@ -218,7 +225,8 @@ impl Scenario {
             link: link::Link::new(link),
             state: Mutex::default(),
             placeholders: Mutex::new(Placeholders::of(test, scratch)),
-            commands: Mutex::default(),
+            commands,
+            extensions: Default::default(),
             watcher: watcher::Watcher::default(),
             spawned: Mutex::default(),
             evidence: OnceCell::new(),
@@ -242,10 +250,6 @@ impl Scenario {
 
     pub(crate) fn placeholders(&self) -> MutexGuard<'_, Placeholders> {
         lock(&self.shared.placeholders)
-    }
-
-    pub(crate) fn commands(&self) -> MutexGuard<'_, Commands> {
-        lock(&self.shared.commands)
     }
 
     pub(crate) fn scratch(&self) -> &Scratch {

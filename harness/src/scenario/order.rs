@@ -80,7 +80,7 @@ impl Scenario {
     /// Names an event that happened between two times on the clock of [`sys::now`].
     pub(crate) fn moment(&self, name: &str, earliest: u64, latest: u64) {
         // A program seen alive now exits after this event, which is what lets the two be ordered.
-        self.commands().note_who_lives();
+        self.shared.commands.note_running(self);
         let moments = &mut self.state().moments;
         if moments.count < MAX_MOMENTS {
             moments.count += 1;

@@ -15,8 +15,7 @@ use serde_json::Value;
 use super::Scenario;
 use crate::base::error::{Caller, Error};
 use crate::base::runtime::lock;
-use crate::process::command::Launch;
-use crate::sys::{self, Id, Pid};
+use crate::sys::{self, Id, Pid, Proc};
 
 thread_local!(static CURRENT: RefCell<Option<Probing>> = const { RefCell::new(None) });
 
@@ -31,7 +30,16 @@ struct Round {
     /// Those of the last round alone become the test's.
     records: Vec<(String, Value, Caller)>,
     /// The latest two, since a wait that gives up usually cuts the last one short.
-    commands: Vec<Arc<Launch>>,
+    commands: Vec<Arc<dyn ProbedCommand>>,
+}
+
+/// A command that a check has run, for the report of a wait that gives up.
+pub(crate) trait ProbedCommand: Send + Sync {
+    /// Whether the program has exited before it was given up.
+    fn has_exited(&self) -> bool;
+
+    /// The command line, how it ended, and its last lines.
+    fn outline(&self) -> String;
 }
 
 /// Says that some work belongs to a repeated check, which may be over by now.
@@ -63,8 +71,8 @@ impl Probe {
     /// Adds how the check's last command went, if it has run one.
     pub(crate) fn explain(&self, failure: Error) -> Error {
         let commands = lock(&self.round).commands.clone();
-        let last = commands.iter().rfind(|launch| launch.has_exited()).or(commands.last());
-        failure.note("last ran", last.map(|launch| launch.outline()).unwrap_or_default())
+        let last = commands.iter().rfind(|command| command.has_exited()).or(commands.last());
+        failure.note("last ran", last.map(|command| command.outline()).unwrap_or_default())
     }
 }
 
@@ -82,11 +90,11 @@ impl Probing {
         CURRENT.try_with(|current| current.borrow().clone()).ok().flatten()
     }
 
-    pub(crate) fn note_command(&self, launch: &Arc<Launch>) {
+    pub(crate) fn note_command(&self, command: Arc<dyn ProbedCommand>) {
         if let Some(round) = self.0.upgrade() {
             let commands = &mut lock(&round).commands;
             commands.drain(..commands.len().saturating_sub(1));
-            commands.push(launch.clone());
+            commands.push(command);
         }
     }
 
@@ -161,6 +169,24 @@ impl Scenario {
     /// From now on, keeps track of the processes that checks start without a `Command`.
     pub(crate) fn track_spawns(&self) {
         lock(&self.shared.spawned).is_wanted = true;
+    }
+
+    /// `process` and its ancestors, up to a child of the test's warden or of the body.
+    ///
+    /// `None` if it is gone, or descends from neither, as an orphan does on the portable back end.
+    pub(crate) fn lineage(&self, process: Id) -> Option<Vec<Proc>> {
+        // With `HARNESS_IN_PROCESS`, the body is not below the warden.
+        let tops = [self.root().id.pid, std::process::id() as Pid];
+        let parent = |row: &Proc| {
+            let above = (!tops.contains(&row.parent)).then(|| sys::inspect(row.parent))?;
+            above.filter(|above| above.id.start <= row.id.start)
+        };
+        // An ancestor that exits during a climb breaks it, and has handed its children on by the next.
+        (0..8).find_map(|_| {
+            let start = process.row();
+            let line: Vec<Proc> = std::iter::successors(start, parent).take(4096).collect();
+            tops.contains(&line.last()?.parent).then_some(line)
+        })
     }
 
     /// The check that has started `process`, or an ancestor of it, without a `Command`.

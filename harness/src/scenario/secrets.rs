@@ -2,9 +2,14 @@
 
 use std::fmt::Display;
 
+use serde_json::Value;
+
 use super::Scenario;
-use crate::base::{runtime, secret};
+use crate::base::{runtime, secret, text};
 use crate::protocol::FromBody;
+
+/// A shorter line of a secret, such as a lone brace, could be anything.
+const SHORTEST_LINE: usize = 8;
 
 impl Scenario {
     /// Has `value` read `[token]` in everything that the harness writes: reports, the test's
@@ -23,7 +28,7 @@ impl Scenario {
     /// ```
     pub fn secret(&self, value: impl Display) {
         let value = value.to_string();
-        for spelling in secret::spellings(&value) {
+        for spelling in spellings(&value) {
             self.placeholders().anywhere(&spelling, "[token]");
         }
         self.hide_in_reports(&value);
@@ -32,7 +37,7 @@ impl Scenario {
 
     /// Hides `value` in everything but the stable evidence.
     pub(crate) fn hide_in_reports(&self, value: &str) {
-        for spelling in secret::spellings(value).into_iter().filter(|it| secret::learn(it)) {
+        for spelling in spellings(value).into_iter().filter(|it| secret::learn(it)) {
             self.tell(&FromBody::Secret(spelling));
         }
     }
@@ -43,4 +48,19 @@ impl Scenario {
         runtime::core().spawn(async move { done.send(scenario.ask(&FromBody::Ping).await) });
         let _ = wait.recv();
     }
+}
+
+/// `secret` as it is, as quoting and escaping write it, and line by line, since logs label each.
+fn spellings(secret: &str) -> Vec<String> {
+    let unquoted = |quoted: String| quoted[1..quoted.len() - 1].to_owned();
+    let mut all = vec![
+        secret.to_owned(),
+        unquoted(format!("{secret:?}")),
+        unquoted(Value::from(secret).to_string()),
+        secret.replace('\'', r"'\''"),
+        text::printable(secret),
+    ];
+    let lines = secret.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_LINE);
+    all.extend(lines.map(str::to_owned));
+    all
 }

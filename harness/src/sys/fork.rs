@@ -93,6 +93,19 @@ pub(crate) fn kill_group(leader: Pid, signal: i32) {
     unsafe { libc::killpg(leader, signal) };
 }
 
+/// Whether some process has this PID, even one that we may not inspect.
+pub(crate) fn pid_exists(pid: Pid) -> bool {
+    nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid), None) != Err(Errno::ESRCH)
+}
+
+pub(crate) fn lead_new_session() -> io::Result<()> {
+    Ok(nix::unistd::setsid().map(drop)?)
+}
+
+pub(crate) fn lead_new_group() {
+    let _ = nix::unistd::setpgid(nix::unistd::Pid::from_raw(0), nix::unistd::Pid::from_raw(0));
+}
+
 /// One pending wait status; `Ok(None)` while children live, and an error once there are none.
 pub(crate) fn reap_one() -> Result<Option<(Pid, i32)>, Errno> {
     let mut status = 0;

@@ -8,6 +8,7 @@ mod bytes;
 mod channel;
 mod fork;
 pub(crate) mod inotify;
+mod os_text;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(target_os = "macos", path = "macos/mod.rs")]
 mod platform;
@@ -15,15 +16,17 @@ mod posing;
 mod reactor;
 mod signals;
 mod start;
+mod traced;
 mod tree;
 mod work;
 
 pub(crate) use bytes::{find, read_into};
 pub(crate) use channel::{Channel, NO_SIGPIPE, is_writable, wait_readable};
 pub(crate) use fork::{
-    Spawn, change_env, exit_now, fork, kill_child, kill_group, reap_one, redirect, remove_env,
-    seal_inherited,
+    Spawn, change_env, exit_now, fork, kill_child, kill_group, lead_new_group, lead_new_session,
+    pid_exists, reap_one, redirect, remove_env, seal_inherited,
 };
+pub(crate) use os_text::Word;
 pub(crate) use platform::identity;
 pub(crate) use platform::{
     Lease, Listeners, SEARCH, Segment, Tracer, adopt_orphans, arguments, detach, die_with_parent,
@@ -33,7 +36,8 @@ pub(crate) use platform::{
 pub(crate) use posing::{default_action, die_by, forward_signal};
 pub(crate) use reactor::readable;
 pub(crate) use signals::{Signals, reset_signals};
-pub(crate) use start::{Arguments, BeforeMain, at_exit};
+pub(crate) use start::{Arguments, BeforeMain, at_exit, constructor, enter};
+pub(crate) use traced::Traced;
 pub(crate) use tree::{Backend, Id, Marker, Pid, Proc, Root, State, Tree, WARDEN_NAME};
 pub(crate) use work::Work;
 

@@ -1,9 +1,10 @@
 //! A warden's signal handling: a pipe that wakes its loop, and a flag that means "sweep".
 
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
-use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicI32};
 
 use nix::errno::Errno;
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
@@ -28,7 +29,7 @@ extern "C" fn note(signal: libc::c_int, info: *mut libc::siginfo_t, _: *mut libc
 #[derive(Debug)]
 pub(crate) struct Signals {
     read: UnixStream,
-    _write: UnixStream,
+    write: UnixStream,
 }
 
 impl Signals {
@@ -49,12 +50,17 @@ impl Signals {
             blocked.remove(signal);
         }
         blocked.thread_set_mask()?;
-        Ok(Self { read, _write: write })
+        Ok(Self { read, write })
     }
 
     /// Forgets the wake-ups so far. Call it before looking at what they were about.
     pub(crate) fn clear(&self) {
         while matches!((&self.read).read(&mut [0; 256]), Ok(256)) {}
+    }
+
+    /// Makes it readable, as a signal would.
+    pub(crate) fn wake(&self) {
+        let _ = (&self.write).write(b"!");
     }
 
     /// Whether SIGTERM or SIGINT has ever arrived from someone who may send it.

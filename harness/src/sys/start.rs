@@ -6,13 +6,32 @@
 use std::ffi::{CString, c_char, c_int};
 use std::marker::PhantomData;
 
-#[used]
-#[cfg_attr(target_os = "linux", unsafe(link_section = ".init_array.00101"))]
-#[cfg_attr(target_os = "macos", unsafe(link_section = "__DATA,__mod_init_func"))]
-static CONSTRUCTOR: extern "C" fn(c_int, *mut *const c_char) = before_main;
+/// Has `$run(BeforeMain, Arguments)` called before `main`. Use it once in the crate.
+macro_rules! constructor {
+    ($run:path) => {
+        #[allow(unsafe_code)]
+        const _: () = {
+            use std::ffi::{c_char, c_int};
 
-extern "C" fn before_main(count: c_int, list: *mut *const c_char) {
-    crate::entry::role::assume(BeforeMain(PhantomData), Arguments { count, list });
+            #[used]
+            #[cfg_attr(target_os = "linux", unsafe(link_section = ".init_array.00101"))]
+            #[cfg_attr(target_os = "macos", unsafe(link_section = "__DATA,__mod_init_func"))]
+            static CONSTRUCTOR: extern "C" fn(c_int, *mut *const c_char) = before_main;
+
+            extern "C" fn before_main(count: c_int, list: *mut *const c_char) {
+                // SAFETY: this is the constructor, and these are its arguments.
+                unsafe { $crate::sys::enter(count, list, $run) }
+            }
+        };
+    };
+}
+pub(crate) use constructor;
+
+/// # Safety
+///
+/// Only a [`constructor`] may call it, with the arguments that it was given.
+pub(crate) unsafe fn enter(count: c_int, list: *mut *const c_char, run: fn(BeforeMain, Arguments)) {
+    run(BeforeMain(PhantomData), Arguments { count, list });
 }
 
 /// Proof that `main` has not begun, so that this is the only thread.

@@ -13,8 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::error::Error;
 use crate::base::files;
 use crate::base::removal::{self, Mounts};
-use crate::protocol::Word;
-use crate::sys::{Id, Segment};
+use crate::sys::{Id, Segment, Word};
 use folder::Lock;
 
 /// Where a test's folders go when `TMPDIR` will not do.

@@ -19,6 +19,7 @@ use super::look::{self, Look, Met};
 use super::{no_watch, no_watcher};
 use crate::base::error::{Error, Result};
 use crate::base::runtime::lock;
+use crate::scenario::Scenario;
 use crate::sys;
 use crate::sys::inotify::{Inotify, Notice};
 
@@ -102,22 +103,22 @@ impl Role {
 
 impl Watcher {
     /// The test's watcher. It is never closed, since that blocks for longer than a short test takes.
-    pub(super) fn get() -> Result<&'static Self, Error> {
-        static WATCHER: Mutex<Option<&'static Watcher>> = Mutex::new(None);
-        let mut known = lock(&WATCHER);
-        if let Some(watcher) = *known {
-            return Ok(watcher);
+    pub(super) fn get(scenario: &Scenario) -> Result<Arc<Self>, Error> {
+        let mut known = lock(scenario.extension::<Mutex<Option<Arc<Self>>>>());
+        if let Some(watcher) = &*known {
+            return Ok(watcher.clone());
         }
         let inotify = Inotify::new().map_err(|error| no_watcher(&error))?;
-        let watcher: &Self = Box::leak(Box::new(Self { inotify, state: Mutex::default() }));
+        let watcher = Arc::new(Self { inotify, state: Mutex::default() });
+        let reader = watcher.clone();
         let keep_reading = move || {
-            while !watcher.caught_up().broken {
-                sys::wait_readable(&[watcher.inotify.as_fd()], None);
+            while !reader.caught_up().broken {
+                sys::wait_readable(&[reader.inotify.as_fd()], None);
             }
         };
         let spawned = std::thread::Builder::new().name("harness-deny".into()).spawn(keep_reading);
         spawned.map_err(|error| Error::fault(format!("cannot start a thread: {error}")))?;
-        Ok(known.insert(watcher))
+        Ok(known.insert(watcher).clone())
     }
 
     /// Watches the target of `log`, and returns how it stands.

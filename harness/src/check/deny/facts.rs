@@ -9,7 +9,7 @@ use super::log::{Seen, Sign};
 use super::look::{Entry, Look};
 use crate::base::error::Error;
 use crate::base::text;
-use crate::evidence::verdict::Findings;
+use crate::evidence::report::Findings;
 
 const MAX_DIFFERENCES: usize = 100;
 const SHOWN: usize = 8;

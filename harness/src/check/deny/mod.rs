@@ -15,8 +15,6 @@ use std::os::unix::fs::PermissionsExt;
 use std::panic::Location;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::SeqCst;
 use std::{fmt, io};
 
 use serde_json::json;
@@ -24,7 +22,7 @@ use serde_json::json;
 use crate::base::error::{Caller, Error, ErrorKind, Result};
 use crate::base::runtime::{self, BoxFuture};
 use crate::base::text;
-use crate::evidence::verdict::Report;
+use crate::evidence::report::Report;
 use crate::scenario::{Fixture, Scenario, Slot};
 use crate::sys::{self, Backend};
 use facts::{End, Facts};
@@ -46,10 +44,10 @@ struct Denial {
 }
 
 /// The test's one watcher, which all its targets share.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 enum Watcher {
-    Exact(&'static exact::Watcher),
-    Portable(&'static portable::Watcher),
+    Exact(Arc<exact::Watcher>),
+    Portable(Arc<portable::Watcher>),
 }
 
 impl Scenario {
@@ -76,7 +74,6 @@ impl Scenario {
     /// `[denied-1]`, `[denied-2]` and so on.
     #[track_caller]
     pub fn deny_writes_fresh(&self, name: &str) -> Result<DeniedTarget, Error> {
-        static FOLDERS: AtomicUsize = AtomicUsize::new(0);
         let caller = Location::caller();
         self.ensure_unfinished(caller)?;
         let refuse = |why: String| {
@@ -92,7 +89,7 @@ impl Scenario {
             .tempdir_in(self.scratch().root())
             .map_err(|error| refuse(format!("cannot make its folder: {error}")))?
             .keep();
-        let placeholder = format!("denied-{}", FOLDERS.fetch_add(1, SeqCst) + 1);
+        let placeholder = format!("denied-{}", self.next_number("denied"));
         self.placeholders().text(&text::lossless(folder.as_os_str()), &placeholder);
         self.deny(&folder.join(name), caller)
     }
@@ -149,12 +146,12 @@ impl Denial {
         let log = Arc::new(Log::new(scenario, target));
         let (watcher, before) = match Backend::get() {
             Backend::Exact => {
-                let watcher = exact::Watcher::get()?;
-                (Watcher::Exact(watcher), watcher.arm(&log)?)
+                let watcher = exact::Watcher::get(scenario)?;
+                (Watcher::Exact(watcher.clone()), watcher.arm(&log)?)
             }
             Backend::Portable => {
                 let watcher = portable::Watcher::get(scenario)?;
-                (Watcher::Portable(watcher), watcher.arm(&log)?)
+                (Watcher::Portable(watcher.clone()), watcher.arm(&log)?)
             }
         };
         Ok(Self { scenario: scenario.clone(), log, before: Arc::new(before), watcher })
@@ -174,7 +171,7 @@ impl Fixture for Denial {
     }
 
     fn judge(&self) -> BoxFuture<'_, Report> {
-        let (log, before, watcher) = (self.log.clone(), self.before.clone(), self.watcher);
+        let (log, before, watcher) = (self.log.clone(), self.before.clone(), self.watcher.clone());
         // The look comes first, so that the events cover all the time up to it.
         let observe = move || {
             let after = before.again(log.target());

@@ -42,11 +42,10 @@ struct Sentinels {
 
 impl Watcher {
     /// The test's watcher.
-    pub(super) fn get(scenario: &Scenario) -> Result<&'static Self, Error> {
-        static WATCHER: Mutex<Option<&'static Watcher>> = Mutex::new(None);
-        let mut known = lock(&WATCHER);
-        if let Some(watcher) = *known {
-            return Ok(watcher);
+    pub(super) fn get(scenario: &Scenario) -> Result<Arc<Self>, Error> {
+        let mut known = lock(scenario.extension::<Mutex<Option<Arc<Self>>>>());
+        if let Some(watcher) = &*known {
+            return Ok(watcher.clone());
         }
         let folder = scenario.scratch().root().join("sentinels");
         fs::create_dir_all(&folder).map_err(|error| no_watcher(&error))?;
@@ -65,7 +64,7 @@ impl Watcher {
                 .map_err(|error| no_watcher(&cause(error)))?;
         let watcher = Self { notify: Mutex::new(notify), trees: Mutex::default(), inbox };
         watcher.watch(&watcher.inbox.folder, RecursiveMode::NonRecursive)?;
-        Ok(known.insert(Box::leak(Box::new(watcher))))
+        Ok(known.insert(Arc::new(watcher)).clone())
     }
 
     /// Watches the target of `log`, and returns how it stands.

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::SoakAction;
 use crate::base::error::{Caller, Error};
 use crate::base::text;
+use crate::evidence::report::{Findings, Report};
 use crate::evidence::stable;
-use crate::evidence::verdict::{Findings, Report};
 use crate::process::view::Remains;
 use crate::protocol::Seen;
 use crate::sys::Id;
@@ -242,7 +242,7 @@ impl Log {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::evidence::verdict::Verdict::{self, Held, Unproven, Violated};
+    use crate::base::error::Verdict::{self, Held, Unproven, Violated};
 
     fn seen(pid: i32) -> Seen {
         Seen { id: Id { pid, start: 1 }, command: "app".into() }

@@ -13,7 +13,7 @@ use serde_json::Value;
 use crate::base::error::{Caller, Result};
 use crate::base::runtime::{BoxFuture, lock};
 use crate::base::signal::Signal;
-use crate::evidence::verdict::Report;
+use crate::evidence::report::Report;
 use crate::process::command::Process;
 use crate::process::view::Select;
 use crate::scenario::{Fixture, Scenario, Slot};

@@ -2,6 +2,7 @@
 
 mod report;
 mod test_output;
+mod warden;
 
 use std::io::{self, Write};
 use std::os::fd::{AsFd, AsRawFd};
@@ -13,15 +14,14 @@ use std::time::{Duration, Instant};
 use crate::base::error::Error;
 use crate::base::secret::Secrets;
 use crate::base::settings::{self, scaled};
+use crate::base::test::Test;
 use crate::base::{files, scratch, text};
-use crate::entry::support::Test;
-use crate::entry::{body, role, snapshot};
+use crate::entry::{body, snapshot};
 use crate::evidence::artifacts::Artifacts;
-use crate::protocol::{Brief, Outcome, ToBody, ToRunner};
-use crate::roles::nursery::Warden;
-use crate::roles::warden;
+use crate::protocol::{self, Brief, Outcome, ToBody, ToRunner};
 use crate::sys::{self, Channel, Root};
 use test_output::TestOutput;
+use warden::Warden;
 
 pub(crate) fn run(test: &'static Test) {
     let path = std::env::var_os("PATH").unwrap_or_default();
@@ -58,7 +58,7 @@ pub(crate) fn run(test: &'static Test) {
 fn supervise(test: &'static Test) -> Result<(Outcome, Secrets), Error> {
     static RAN_IN_PROCESS: AtomicBool = AtomicBool::new(false);
     settings::check().map_err(Error::unproven)?;
-    if std::env::var_os(role::WARDEN).is_some() {
+    if std::env::var_os(protocol::ROLE).is_some() {
         return Err(Error::fault(
             "its constructor did not run before `main`; did the linker drop it?",
         ));
@@ -136,7 +136,7 @@ fn collect(warden: Warden, mut link: Channel, mut output: TestOutput) -> (Outcom
 
 /// Ends what a dead warden left in its session. It is not reaped yet, so that id is still its own.
 fn end_remains(warden: &Warden, folders: &[PathBuf]) {
-    let deadline = Instant::now() + scaled(warden::KILL_LIMIT);
+    let deadline = Instant::now() + scaled(protocol::KILL_LIMIT);
     loop {
         let remains = Root::remains(warden.pid());
         if remains.is_empty() || Instant::now() >= deadline {

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use crate::base::error::write_note;
 use crate::base::secret::Secrets;
+use crate::base::test::Test;
 use crate::base::text;
-use crate::entry::support::Test;
 use crate::evidence::timeline::Event;
 use crate::protocol::Outcome;
 

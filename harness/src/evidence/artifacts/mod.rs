@@ -9,17 +9,13 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::base::error::Error;
+use crate::base::files;
 use crate::base::removal::{self, Mounts};
 use crate::base::scratch::Scratch;
-use crate::base::{files, text};
-use crate::entry::support::Test;
-use crate::evidence;
-use crate::evidence::verdict::Verdict;
-use crate::protocol::trace::Trace;
-use crate::protocol::{Outcome, Word};
+use crate::base::test::Test;
+use crate::sys::Word;
 
 /// A link in each folder, whose target says which test's it is.
 const OWNER: &str = ".owner";
@@ -37,10 +33,10 @@ impl Artifacts {
     pub(crate) fn of(test: &Test) -> Self {
         static ROOT: LazyLock<PathBuf> = LazyLock::new(root);
         let (package, name) = (test.package.unwrap_or_default(), test.name());
-        let owner = text::digest(&format!("{package} {} {name}", test.file));
+        let owner = files::digest(&format!("{package} {} {name}", test.file));
         let name = name.replace("::", ".");
         let folders = [name.clone(), format!("{name}-{package}-{owner:.6}")]
-            .map(|name| ROOT.join(test.binary()).join(text::file_name(&name)).into());
+            .map(|name| ROOT.join(test.binary()).join(files::file_name(&name)).into());
         Self { folders, owner }
     }
 
@@ -108,25 +104,4 @@ fn root() -> PathBuf {
     let by_layout =
         exe.parent().filter(|deps| deps.ends_with("deps")).and_then(|deps| deps.ancestors().nth(2));
     tagged.or(by_layout).or(exe.parent()).unwrap_or(Path::new(".")).join("harness")
-}
-
-/// The body's evidence, if it lived to send any, with what only the warden knows.
-pub(crate) fn document(
-    test: &str,
-    body: Option<Value>,
-    outcome: &Outcome,
-    trace: Option<(&Trace, u64)>,
-) -> Value {
-    let mut document = body.unwrap_or_else(|| evidence::full_heading(trace.is_some()));
-    document["test"] = test.into();
-    document["verdict"] = json!(outcome.failures.first().map_or(Verdict::Held, Error::verdict));
-    document["failures"] =
-        outcome.failures.iter().map(|failure| Value::from(failure.to_string())).collect();
-    document["panics"] = json!(outcome.panics);
-    document["cleanup"] = json!(outcome.cleanup);
-    document["endings"] = outcome.endings.iter().map(|it| Value::from(it.to_string())).collect();
-    if let Some((trace, began)) = trace {
-        document["trace"] = trace.to_json(began);
-    }
-    document
 }

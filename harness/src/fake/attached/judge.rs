@@ -11,7 +11,7 @@ use crate::base::error::Error;
 use crate::base::runtime::{self, BoxFuture};
 use crate::base::settings::scaled;
 use crate::base::text;
-use crate::evidence::verdict::Report;
+use crate::evidence::report::Report;
 use crate::scenario::{Fixture, Pace};
 use crate::sys::{self, Id, Tree};
 

@@ -17,7 +17,7 @@ use std::time::Duration;
 
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::text;
-use crate::evidence::verdict::Report;
+use crate::evidence::report::Report;
 use crate::scenario::{Scenario, Slot};
 use state::Shared;
 

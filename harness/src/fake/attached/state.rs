@@ -4,8 +4,6 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -15,7 +13,7 @@ use super::run::Run;
 use crate::base::error::{Caller, Error};
 use crate::base::runtime::lock;
 use crate::base::{files, text};
-use crate::evidence::verdict::Findings;
+use crate::evidence::report::Findings;
 use crate::fake::relay;
 use crate::scenario::Scenario;
 use crate::sys::{self, Id};
@@ -114,12 +112,7 @@ impl Shared {
         gated: bool,
         caller: Caller,
     ) -> io::Result<Arc<Self>> {
-        // A process runs one scenario.
-        static MADE: AtomicUsize = AtomicUsize::new(0);
-        let name = match MADE.fetch_add(1, SeqCst) + 1 {
-            1 => "attached".into(),
-            number => format!("attached-{number}"),
-        };
+        let name = scenario.next_name("attached");
         let [nonce, secret] = [(); 2].map(|()| text::hex(&rand::random::<[u8; 16]>()));
         let client = relay::install_client(scenario)?;
         let socket = scenario.scratch().run().join(format!(".{name}"));

@@ -13,8 +13,6 @@ use crate::base::runtime;
 use crate::protocol::wire::{Hello, Inbox};
 use crate::sys::{self, Id};
 
-/// The file name by which a relay knows that it is a client.
-pub(crate) const NAME: &str = "harness-client";
 pub(crate) const MAX_REQUEST: usize = 1024;
 
 /// Why a connection brought no request.

@@ -268,7 +268,7 @@ impl Relay {
                     pace.pause().await;
                 }
             };
-            runtime::timeout(scaled(crate::roles::warden::KILL_LIMIT), dead).await;
+            runtime::timeout(scaled(crate::protocol::KILL_LIMIT), dead).await;
         }
     }
 

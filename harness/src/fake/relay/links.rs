@@ -14,13 +14,9 @@ use nix::fcntl::{AT_FDCWD, AtFlags};
 use crate::base::files;
 use crate::base::scratch::folder::{self, Lock};
 use crate::base::scratch::{SPARE_TEMPS, Scratch};
+use crate::protocol::fake_paths::{OFF_PATH, ON_PATH, SOCKET, socket};
 use crate::scenario::Scenario;
 use crate::sys;
-
-const ON_PATH: &str = "bin";
-const OFF_PATH: &str = "fakes";
-/// In each folder from which fakes may run: the body's socket, or a link to it.
-const SOCKET: &str = ".relay";
 
 /// How launchers find a fake.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,49 +27,8 @@ pub(crate) enum Place {
     OffPath,
 }
 
-/// Where the body listens for the relays below `folder`.
-pub(crate) fn socket(folder: &Path) -> PathBuf {
-    let socket = folder.join(SOCKET);
-    socket.read_link().unwrap_or(socket)
-}
-
-/// The nearest folder above `path` that is named as ours are, and the way from there.
-fn split(path: &Path) -> Option<(&Path, &Path)> {
-    let folder = path.ancestors().skip(1).find(|folder| folder::has_our_name(folder))?;
-    Some((folder, path.strip_prefix(folder).ok()?))
-}
-
-/// Whether `path` is in one of the folders where a scenario keeps its fakes.
-pub(crate) fn is_fake(path: &Path) -> bool {
-    split(path).is_some_and(|(_, below)| below.starts_with(ON_PATH) || below.starts_with(OFF_PATH))
-}
-
-/// If a program at `path` is a fake or a copy of one: its scenario's folder, and the way from there.
-///
-/// A user's folder can be named as ours are, and a test binary can be built in a scratch folder.
-pub(crate) fn identify(path: &Path) -> Option<(&Path, &Path)> {
-    let (folder, below) = split(path)?;
-    let is_missing =
-        |file: io::Result<_>| file.is_err_and(|it| it.kind() == io::ErrorKind::NotFound);
-    let has_fakes = !is_missing(folder.join(SOCKET).symlink_metadata());
-    let is_ours = if is_fake(path) {
-        // Even when its test has gone, and has left only part of the folder.
-        let ours = [ON_PATH, OFF_PATH, "work", "home", "tmp", "run"];
-        let mut entries = fs::read_dir(folder).into_iter().flatten().flatten();
-        has_fakes
-            || folder::is_marked(folder)
-            || entries.all(|entry| ours.iter().any(|name| entry.file_name() == *name))
-    } else {
-        let hash = below.file_name().and_then(|name| Some(name.to_str()?.rsplit_once('-')?.1));
-        let is_hash =
-            |hash: &str| hash.len() == 16 && hash.bytes().all(|it| it.is_ascii_hexdigit());
-        (has_fakes || !folder.exists()) && !hash.is_some_and(is_hash)
-    };
-    is_ours.then_some((folder, below))
-}
-
 /// Lets relays find the socket that the body has just bound in the side folder.
-pub(crate) fn publish_socket(scratch: &Scratch) -> io::Result<()> {
+pub(super) fn publish_socket(scratch: &Scratch) -> io::Result<()> {
     let socket = socket(scratch.side());
     if scratch.root() != scratch.side() {
         symlink(&socket, scratch.root().join(SOCKET))?;
@@ -101,7 +56,7 @@ fn prepare(top: &Path, fake: &Path) -> io::Result<PathBuf> {
 
 /// Makes a scenario's fake executables.
 #[derive(Default)]
-pub(crate) struct Links {
+pub(super) struct Links {
     annex: Option<(PathBuf, Lock)>,
     copy: Option<PathBuf>,
     off_path: usize,
@@ -109,7 +64,7 @@ pub(crate) struct Links {
 
 impl Links {
     /// The path for a new fake, below the side folder.
-    pub(crate) fn place(&mut self, name: &str, place: Place) -> PathBuf {
+    pub(super) fn place(&mut self, name: &str, place: Place) -> PathBuf {
         if place == Place::OnPath {
             return Path::new(ON_PATH).join(name);
         }
@@ -118,7 +73,7 @@ impl Links {
     }
 
     /// Makes the executable at `fake`, below the side folder, and returns its full path.
-    pub(crate) fn make(&mut self, scenario: &Scenario, fake: &Path) -> io::Result<PathBuf> {
+    pub(super) fn make(&mut self, scenario: &Scenario, fake: &Path) -> io::Result<PathBuf> {
         let scratch = scenario.scratch();
         let path = prepare(scratch.side(), fake)?;
         match link_self(&path) {

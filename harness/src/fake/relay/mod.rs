@@ -4,13 +4,13 @@
 //! connects to the body and does only what it is told through its [`Relay`]. It keeps its own
 //! streams, so a relay that is killed or stopped cannot go on answering.
 
-pub(crate) mod client;
+mod client;
 mod connection;
-pub(crate) mod links;
+mod links;
 mod server;
 
 pub(crate) use crate::protocol::wire::Variables;
 pub(crate) use client::{BadRequest, MAX_REQUEST, read_request};
 pub(crate) use connection::{Broken, Child, Relay, Stream, Written};
-pub(crate) use links::{Place, is_fake};
+pub(crate) use links::Place;
 pub(crate) use server::{install, install_client, is_owned, obstruction, stranger};

@@ -2,26 +2,23 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, MutexGuard};
 
 use tokio::io::AsyncReadExt;
 use tokio::net::{UnixListener, UnixStream};
 
-use super::client;
 use super::connection::Relay;
 use super::links::{self, Links, Place};
 use crate::base::error::{Caller, Error};
 use crate::base::runtime::{self, lock};
 use crate::base::{files, text};
+use crate::protocol::fake_paths;
 use crate::protocol::wire::{self, Hello, Inbox};
 use crate::scenario::Scenario;
 use crate::sys::{self, Backend, Id, Tree};
 
 /// More than any system allows for a process's arguments and environment.
 const MAX_HELLO: usize = 16 << 20;
-
-/// A process runs one scenario, and so has one set of fakes.
-static FAKES: LazyLock<Mutex<Fakes>> = LazyLock::new(Mutex::default);
 
 #[derive(Default)]
 struct Fakes {
@@ -39,10 +36,14 @@ struct Fake {
 }
 
 impl Fakes {
+    fn of(scenario: &Scenario) -> MutexGuard<'_, Self> {
+        lock(scenario.extension())
+    }
+
     fn listen(&mut self, scenario: &Scenario) -> io::Result<()> {
         if !self.listening {
             let _fakes = runtime::fakes().enter();
-            let listener = UnixListener::bind(links::socket(scenario.scratch().side()))?;
+            let listener = UnixListener::bind(fake_paths::socket(scenario.scratch().side()))?;
             links::publish_socket(scenario.scratch())?;
             tokio::spawn(accept(scenario.clone(), listener));
             scenario.track_spawns();
@@ -73,10 +74,10 @@ pub(crate) fn install(
     if Path::new(name).file_name().is_none_or(|file| file != name) || name.contains('\0') {
         return Err(refuse("its name must be a plain file name, such as `git`".into()));
     }
-    if name == sys::WARDEN_NAME || name == client::NAME {
+    if name == sys::WARDEN_NAME || name == fake_paths::CLIENT {
         return Err(refuse("the harness needs that name for itself".into()));
     }
-    let mut fakes = lock(&FAKES);
+    let mut fakes = Fakes::of(scenario);
     fakes
         .listen(scenario)
         .map_err(|error| refuse(format!("cannot listen for its calls: {error}")))?;
@@ -94,15 +95,15 @@ pub(crate) fn obstruction(scenario: &Scenario, path: &Path) -> Option<&'static s
     if !files::is_executable(path) {
         return Some("its executable was removed, or made unusable");
     }
-    (!links::socket(scenario.scratch().side()).exists()).then_some("its socket was removed")
+    (!fake_paths::socket(scenario.scratch().side()).exists()).then_some("its socket was removed")
 }
 
 /// Makes the executable of an attached command's client, in a folder of its own.
 pub(crate) fn install_client(scenario: &Scenario) -> io::Result<PathBuf> {
-    let mut fakes = lock(&FAKES);
+    let mut fakes = Fakes::of(scenario);
     // It calls a socket of its own, but a copy of it knows itself for a fake by this one.
     fakes.listen(scenario)?;
-    let path = fakes.links.place(client::NAME, Place::OffPath);
+    let path = fakes.links.place(fake_paths::CLIENT, Place::OffPath);
     fakes.links.make(scenario, &path)
 }
 
@@ -137,7 +138,7 @@ async fn greet(scenario: Scenario, mut socket: UnixStream, arrived: u64) {
     // A relay that is killed before it can be identified is like one killed before it connects.
     let Some(hello) = hello else { return };
     let name = text::lossless(hello.fake.file_name().unwrap_or_default());
-    let Some(fake) = find(&hello.fake) else {
+    let Some(fake) = find(&scenario, &hello.fake) else {
         let failure = format!("a copy of a fake was run as `{name}`, which names no one fake");
         return scenario.fail(Error::unproven(failure).note("help", "keep its file name"));
     };
@@ -154,8 +155,8 @@ async fn greet(scenario: Scenario, mut socket: UnixStream, arrived: u64) {
 }
 
 /// The fake at `path`; or, for a copy that the subject has made, the only one of that name.
-fn find(path: &Path) -> Option<Fake> {
-    let fakes = &lock(&FAKES).installed;
+fn find(scenario: &Scenario, path: &Path) -> Option<Fake> {
+    let fakes = &Fakes::of(scenario).installed;
     let mut namesakes = fakes.iter().filter(|fake| fake.path.file_name() == path.file_name());
     let exact = fakes.iter().find(|fake| fake.path == path);
     exact.or_else(|| namesakes.next().filter(|_| namesakes.next().is_none())).cloned()

@@ -26,7 +26,7 @@ use std::sync::Arc;
 
 use crate::base::error::{Error, Result};
 use crate::base::runtime::lock;
-use crate::evidence::verdict::Report;
+use crate::evidence::report::Report;
 use crate::scenario::port::Port;
 use crate::scenario::{Scenario, Slot};
 use response::Answer;

@@ -1,7 +1,7 @@
 //! Bearer tokens, and the other credentials that a request may carry.
 
 use std::collections::HashSet;
-use std::sync::{LazyLock, Mutex};
+use std::sync::Mutex;
 
 use hyper::header::AUTHORIZATION;
 use hyper::http::request::Parts;
@@ -12,6 +12,10 @@ use crate::scenario::Scenario;
 /// A shorter value could be any word, and hiding it everywhere would garble the report.
 const SHORTEST: usize = 8;
 const MAX_PRESENTED: usize = 100;
+
+/// The credentials that clients have sent. Bearer tokens are apart, since they alone reach the stable evidence.
+#[derive(Default)]
+struct Presented(Mutex<[HashSet<String>; 2]>);
 
 /// Conceals a token that the test has declared, in the stable evidence too.
 pub(super) fn conceal(scenario: &Scenario, token: &str) {
@@ -30,12 +34,11 @@ pub(super) fn hide_wanted(scenario: &Scenario, name: &str, value: &str) {
 
 /// Hides the credentials that a request presents, since a wrong one may be right somewhere else.
 pub(super) fn conceal_presented(scenario: &Scenario, head: &Parts) {
-    /// Bearer tokens are counted apart, since they alone reach the stable evidence.
-    static PRESENTED: LazyLock<Mutex<[HashSet<String>; 2]>> = LazyLock::new(Mutex::default);
     for (name, value) in head.headers.iter().filter(|(name, _)| is_credential(name.as_str())) {
         let Ok(value) = value.to_str() else { continue };
         let token = bearer(head).filter(|token| name == AUTHORIZATION && token.len() >= SHORTEST);
-        let presented = &mut lock(&PRESENTED)[usize::from(token.is_some())];
+        let presented =
+            &mut lock(&scenario.extension::<Presented>().0)[usize::from(token.is_some())];
         if presented.len() >= MAX_PRESENTED || !presented.insert(format!("{name}: {value}")) {
             continue;
         }

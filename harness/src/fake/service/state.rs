@@ -16,7 +16,7 @@ use crate::base::error::{Caller, Error, Result, place};
 use crate::base::runtime::{self, BoxFuture, lock};
 use crate::base::settings::scaled;
 use crate::base::text;
-use crate::evidence::verdict::{Findings, Report};
+use crate::evidence::report::{Findings, Report};
 use crate::scenario::port::Port;
 use crate::scenario::{Fixture, Scenario};
 use crate::sys;

@@ -17,7 +17,7 @@ use std::sync::{Arc, Mutex};
 use crate::base::error::{Caller, Error, Result};
 use crate::base::runtime::lock;
 use crate::base::text;
-use crate::evidence::verdict::Report;
+use crate::evidence::report::Report;
 use crate::fake::relay::{self, Place};
 use crate::scenario::{Scenario, Slot};
 use journal::Journal;
@@ -27,9 +27,6 @@ use rule::Pattern;
 pub use call::StubCall;
 pub use process::{StubChild, StubProcess};
 pub use rule::StubRule;
-
-/// A process runs one scenario, and so has one set of stubs.
-static STUBS: Mutex<Vec<Stub>> = Mutex::new(Vec::new());
 
 /// A fake program, first on `PATH`. It lives until the test ends, even if this is dropped.
 ///
@@ -49,7 +46,7 @@ impl Scenario {
     /// Asking for a name again gives the same stub. One with no rules forbids the program.
     #[track_caller]
     pub fn stub(&self, name: &str) -> Result<Stub, Error> {
-        let (mut stubs, caller) = (lock(&STUBS), Location::caller());
+        let (mut stubs, caller) = (lock(self.extension::<Mutex<Vec<Stub>>>()), Location::caller());
         if let Some(known) = stubs.iter().find(|stub| stub.program.name == name) {
             return Ok(Stub { scenario: self.clone(), ..known.clone() });
         }
@@ -71,7 +68,9 @@ impl Scenario {
 
     /// The calls so far to all stubs, in the order in which they arrived.
     pub fn stub_calls(&self) -> Vec<StubCall> {
-        let journal = lock(&STUBS).first().map(|stub| stub.program.journal.clone());
+        let journal = lock(self.extension::<Mutex<Vec<Stub>>>())
+            .first()
+            .map(|stub| stub.program.journal.clone());
         journal.map(|journal| journal.calls(|_| true)).unwrap_or_default()
     }
 }

@@ -12,7 +12,7 @@ use super::rule::{Rule, Turn};
 use crate::base::error::{Caller, Error, place};
 use crate::base::runtime::{self, BoxFuture, lock};
 use crate::base::text;
-use crate::evidence::verdict::{Findings, Report};
+use crate::evidence::report::{Findings, Report};
 use crate::fake::relay;
 use crate::scenario::Fixture;
 use crate::sys;

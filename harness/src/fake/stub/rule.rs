@@ -12,7 +12,7 @@ use super::{StubCall, StubProcess};
 use crate::base::error::{Caller, Result};
 use crate::base::runtime::{BoxFuture, lock};
 use crate::base::text;
-use crate::evidence::verdict::Findings;
+use crate::evidence::report::Findings;
 use crate::fake::fault::{Fault, FaultPlan};
 use crate::fake::rule::Usage;
 

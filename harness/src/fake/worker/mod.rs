@@ -17,15 +17,13 @@ use std::future::Future;
 use std::panic::Location;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
 
 use serde_json::Value;
 
 use crate::base::error::{Caller, Error, Result};
 use crate::base::runtime::lock;
 use crate::base::signal::Signal;
-use crate::evidence::verdict::Report;
+use crate::evidence::report::Report;
 use crate::fake::relay::{self, Place};
 use crate::scenario::{Scenario, Slot};
 use message::{Message, Pattern};
@@ -55,13 +53,7 @@ impl Scenario {
     /// The first is called `worker`, the second `worker-2`, and so on.
     #[track_caller]
     pub fn worker(&self) -> Worker {
-        // A process runs one scenario.
-        static MADE: AtomicUsize = AtomicUsize::new(0);
-        let name = match MADE.fetch_add(1, Relaxed) {
-            0 => "worker".into(),
-            earlier => format!("worker-{}", earlier + 1),
-        };
-        let caller = Location::caller();
+        let (name, caller) = (self.next_name("worker"), Location::caller());
         let script = Arc::new(Script::new(self.clone(), name.clone(), caller));
         let worker = Worker { slot: self.adopt(script.clone(), caller), script };
         worker.install(&name, Place::OffPath, caller);

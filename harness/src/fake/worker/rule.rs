@@ -13,7 +13,7 @@ use super::{Frame, WorkerCall};
 use crate::base::error::{Caller, Result};
 use crate::base::runtime::{BoxFuture, lock};
 use crate::base::signal::Signal;
-use crate::evidence::verdict::Findings;
+use crate::evidence::report::Findings;
 use crate::fake::fault::{Fault, FaultPlan};
 use crate::fake::rule::Usage;
 

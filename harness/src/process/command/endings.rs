@@ -131,6 +131,11 @@ impl Endings {
         }
     }
 
+    /// The failure for each ending that the test has not taken, and may not leave.
+    pub(super) fn failures(&self) -> Vec<Error> {
+        self.open.values().filter_map(|open| open.failure.clone()).collect()
+    }
+
     fn is_awaited(&self, pid: Pid, status: i32) -> bool {
         let is_passed_on = libc::WIFEXITED(status) && signal_of(status).is_some();
         self.awaited.contains(&pid) || (is_passed_on && self.awaited_parents.contains(&pid))
@@ -219,12 +224,5 @@ impl Scenario {
         for key in keys {
             self.take_ending(key, &AtomicBool::new(true));
         }
-    }
-
-    /// Fails the test for each ending that it has not taken, and may not leave.
-    pub(crate) fn judge_endings(&self) {
-        let failures: Vec<Error> =
-            self.commands().endings.open.values().filter_map(|open| open.failure.clone()).collect();
-        failures.into_iter().for_each(|failure| self.fail(failure));
     }
 }

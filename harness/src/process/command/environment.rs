@@ -9,8 +9,8 @@ use super::{Command, Commands};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files::{self, Stamp};
 use crate::base::runtime;
-use crate::protocol::{Program, Word};
-use crate::sys;
+use crate::protocol::Program;
+use crate::sys::{self, Word};
 
 const PASSED_ON: &[&str] = &[
     "PATH",

@@ -122,7 +122,7 @@ impl Launch {
         let launch = Self::spawn(command, input, &program, number, caller).map_err(|error| {
             Error::fault(format!("cannot start `{}`: {error}", command.name)).at(caller)
         })?;
-        command.probe.iter().for_each(|probe| probe.note_command(&launch));
+        command.probe.iter().for_each(|probe| probe.note_command(launch.clone()));
         let launch = Hold(launch);
         let guard = launch.sweep_on_drop();
         let started = launch

@@ -7,7 +7,7 @@ use super::Launch;
 use crate::base::runtime;
 use crate::base::settings::scaled;
 use crate::scenario::{Pace, Probing, Scenario};
-use crate::sys::{self, Backend, Id, Pid, Proc, Root, Tree};
+use crate::sys::{Backend, Id, Pid, Root, Tree};
 
 /// How long a warden's word that its program has started may take.
 const NEWS_LIMIT: Duration = Duration::from_secs(10);
@@ -40,24 +40,6 @@ impl Launcher {
 }
 
 impl Scenario {
-    /// `process` and its ancestors, up to a child of the test's warden or of the body.
-    ///
-    /// `None` if it is gone, or descends from neither, as an orphan does on the portable back end.
-    pub(crate) fn lineage(&self, process: Id) -> Option<Vec<Proc>> {
-        // With `HARNESS_IN_PROCESS`, the body is not below the warden.
-        let tops = [self.root().id.pid, std::process::id() as Pid];
-        let parent = |row: &Proc| {
-            let above = (!tops.contains(&row.parent)).then(|| sys::inspect(row.parent))?;
-            above.filter(|above| above.id.start <= row.id.start)
-        };
-        // An ancestor that exits during a climb breaks it, and has handed its children on by the next.
-        (0..8).find_map(|_| {
-            let start = process.row();
-            let line: Vec<Proc> = std::iter::successors(start, parent).take(4096).collect();
-            tops.contains(&line.last()?.parent).then_some(line)
-        })
-    }
-
     /// The command in whose tree `process` is.
     pub(crate) async fn launcher_of(&self, process: Id) -> Option<Launcher> {
         let find = |owns: &dyn Fn(Root) -> bool| {

@@ -1,7 +1,9 @@
 //! The scenario's account of its commands: for the evidence, the logs and the end of the test.
 
 use std::collections::{BTreeMap, HashSet, VecDeque};
-use std::sync::{Arc, Mutex};
+use std::io;
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde_json::{Value, json};
 
@@ -11,13 +13,12 @@ use super::liveness::Liveness;
 use super::reading::Duty;
 use super::{Command, Launch, ready};
 use crate::base::error::{Error, Result, place};
-use crate::base::runtime::{self, lock};
+use crate::base::runtime::{self, BoxFuture, lock};
 use crate::base::settings::scaled;
 use crate::base::text;
 use crate::evidence::stable;
-use crate::protocol::Request;
-use crate::roles::warden::GRACE;
-use crate::scenario::Scenario;
+use crate::protocol::{GRACE, Request};
+use crate::scenario::{CommandHooks, Scenario};
 use crate::sys;
 
 /// What a program is given on its stdin. Only a start that may yet need it holds it.
@@ -162,32 +163,11 @@ impl Commands {
     pub(super) fn launches(&self) -> impl Iterator<Item = &Arc<Launch>> {
         self.finished.iter().chain(self.live.values())
     }
+}
 
-    /// The commands in the stable and the full evidence.
-    pub(crate) fn entries(&self, scenario: &Scenario) -> (Value, Value) {
-        let (stable, full): (Vec<_>, Vec<_>) =
-            self.entries.iter().map(|entry| entry.forms(scenario)).unzip();
-        (stable::calls(stable), full.into())
-    }
-
-    /// Notes which programs are alive at this moment.
-    pub(crate) fn note_who_lives(&mut self) {
-        self.liveness.check();
-    }
-
-    /// From now on, a command's warden that dies was killed by the test's. Returns each of those
-    /// wardens, with how a leak's report names its command.
-    pub(crate) fn expect_sweep(&self) -> Vec<(sys::Pid, String)> {
-        let name = |launch: &Arc<Launch>| {
-            let mut state = launch.state();
-            state.doomed = true;
-            let (label, line) = (launch.label(), launch.command.line(200));
-            Some((
-                state.started?.root.id.pid,
-                format!("{label} ({}): {line}", place(launch.caller)),
-            ))
-        };
-        self.live.values().filter_map(name).collect()
+impl Scenario {
+    pub(crate) fn commands(&self) -> MutexGuard<'_, Commands> {
+        lock(self.extension())
     }
 }
 
@@ -195,33 +175,71 @@ fn live(scenario: &Scenario) -> Vec<Arc<Launch>> {
     scenario.commands().live.values().cloned().collect()
 }
 
-/// Stops every `Process`, newest first, and returns how many processes that ended.
-pub(crate) async fn stop_all(scenario: &Scenario) -> usize {
-    let mut ended = 0;
-    // A fixture ends its own tool, in `quiesce`.
-    for launch in live(scenario).iter().rev().filter(|it| it.number > 0 && !it.command.is_tool) {
-        let (signal, grace) =
-            (launch.command.stop_signal, scaled(launch.command.grace.unwrap_or(GRACE)));
-        // Once for the program, and once for what outlives it.
-        scenario.allow(2 * grace);
-        ready::until_tree_rests(launch).await;
-        if launch.state().over.is_some() {
-            continue;
-        }
-        launch.event(&format!("teardown {signal}"));
-        launch.request(&Request::Stop { signal: signal.number(), grace });
-        ended += launch.until(|state| state.over.clone()).await.unwrap_or(0);
-    }
-    ended
-}
+/// Joins the commands to their scenario.
+pub(crate) struct Hooks;
 
-/// After the test's warden has swept, waits for each command's warden to have been heard out.
-pub(crate) async fn await_last_news(scenario: &Scenario) {
-    let launches = live(scenario);
-    let all = async {
-        for launch in &launches {
-            let _ = launch.until(|state| state.over.clone()).await;
-        }
-    };
-    runtime::timeout(scaled(5 * GRACE), all).await;
+impl CommandHooks for Hooks {
+    fn note_running(&self, scenario: &Scenario) {
+        scenario.commands().liveness.check();
+    }
+
+    fn last_lines(&self, scenario: &Scenario) -> Vec<(String, String)> {
+        scenario.commands().last_lines()
+    }
+
+    fn stop_all<'a>(&self, scenario: &'a Scenario) -> BoxFuture<'a, usize> {
+        Box::pin(async move {
+            let (mut ended, launches) = (0, live(scenario));
+            // A fixture ends its own tool, in `quiesce`.
+            for launch in launches.iter().rev().filter(|it| it.number > 0 && !it.command.is_tool) {
+                let (signal, grace) =
+                    (launch.command.stop_signal, scaled(launch.command.grace.unwrap_or(GRACE)));
+                // Once for the program, and once for what outlives it.
+                scenario.allow(2 * grace);
+                ready::until_tree_rests(launch).await;
+                if launch.state().over.is_some() {
+                    continue;
+                }
+                launch.event(&format!("teardown {signal}"));
+                launch.request(&Request::Stop { signal: signal.number(), grace });
+                ended += launch.until(|state| state.over.clone()).await.unwrap_or(0);
+            }
+            ended
+        })
+    }
+
+    fn before_sweep(&self, scenario: &Scenario) -> Vec<(sys::Pid, String)> {
+        let name = |launch: &Arc<Launch>| {
+            let mut state = launch.state();
+            state.doomed = true;
+            let (label, line) = (launch.label(), launch.command.line(200));
+            let name = format!("{label} ({}): {line}", place(launch.caller));
+            Some((state.started?.root.id.pid, name))
+        };
+        live(scenario).iter().filter_map(name).collect()
+    }
+
+    fn after_sweep<'a>(&self, scenario: &'a Scenario) -> BoxFuture<'a> {
+        let all = async {
+            for launch in live(scenario) {
+                let _ = launch.until(|state| state.over.clone()).await;
+            }
+        };
+        Box::pin(async { _ = runtime::timeout(scaled(5 * GRACE), all).await })
+    }
+
+    fn judge_endings(&self, scenario: &Scenario) {
+        let failures = scenario.commands().endings.failures();
+        failures.into_iter().for_each(|failure| scenario.fail(failure));
+    }
+
+    fn entries(&self, scenario: &Scenario) -> (Value, Value) {
+        let (stable, full): (Vec<_>, Vec<_>) =
+            scenario.commands().entries.iter().map(|entry| entry.forms(scenario)).unzip();
+        (stable::calls(stable), full.into())
+    }
+
+    fn write_logs(&self, scenario: &Scenario, folder: &Path) -> io::Result<()> {
+        scenario.commands().launches().try_for_each(|launch| launch.write_logs(folder, usize::MAX))
+    }
 }

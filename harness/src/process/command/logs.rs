@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::{Commands, Launch};
 use crate::base::error::Error;
 use crate::base::{files, secret, text};
+use crate::scenario::ProbedCommand;
 
 /// How much of each stream stays once the test can no longer ask for it.
 const LOG_LIMIT: usize = 1 << 20;
@@ -21,12 +22,12 @@ impl Launch {
 
     /// `003-api.stdout` and `003-api.stderr`, numbered in the order of starting.
     fn log_files(&self, folder: &Path) -> [PathBuf; 2] {
-        let name = text::file_name(&secret::hide(&self.command.name));
+        let name = files::file_name(&secret::hide(&self.command.name));
         ["stdout", "stderr"]
             .map(|stream| folder.join(format!("{:03}-{name}.{stream}", self.serial)))
     }
 
-    fn write_logs(&self, folder: &Path, limit: usize) -> io::Result<()> {
+    pub(super) fn write_logs(&self, folder: &Path, limit: usize) -> io::Result<()> {
         for (stream, file) in self.state().streams.iter_mut().zip(self.log_files(folder)) {
             stream.echo(true);
             let bytes = stream.tail.bytes();
@@ -90,22 +91,6 @@ impl Launch {
         }
     }
 
-    /// Whether the program has exited before it was given up.
-    pub(crate) fn has_exited(&self) -> bool {
-        let state = self.state();
-        state.exit.is_some() && !state.exits.given_up
-    }
-
-    /// The command line, how it ended, and its last lines.
-    pub(crate) fn outline(&self) -> String {
-        let status = self.state().exit.map(|(status, _)| text::ending(status));
-        let how = status.filter(|_| self.has_exited()).unwrap_or("had not exited".into());
-        let streams = self.state().streams.each_mut().map(|stream| stream.summary(4));
-        let lines =
-            streams.iter().flat_map(|stream| stream.lines()).map(|line| format!("\n  {line}"));
-        format!("`{}`, which {how}{}", self.command.line(300), lines.collect::<String>())
-    }
-
     /// Why no line with `text` has come, as far as can be told. `was_found` is for one that has.
     pub(super) fn explain_missing_line(
         &self,
@@ -138,15 +123,26 @@ impl Launch {
     }
 }
 
+impl ProbedCommand for Launch {
+    fn has_exited(&self) -> bool {
+        let state = self.state();
+        state.exit.is_some() && !state.exits.given_up
+    }
+
+    fn outline(&self) -> String {
+        let status = self.state().exit.map(|(status, _)| text::ending(status));
+        let how = status.filter(|_| self.has_exited()).unwrap_or("had not exited".into());
+        let streams = self.state().streams.each_mut().map(|stream| stream.summary(4));
+        let lines =
+            streams.iter().flat_map(|stream| stream.lines()).map(|line| format!("\n  {line}"));
+        format!("`{}`, which {how}{}", self.command.line(300), lines.collect::<String>())
+    }
+}
+
 const SHIM: &str = "126 and 127 mean that something could not be found or run. Commands have a private HOME, in which\n\
     a version manager's shim finds nothing: run the real program, or pass `HOME` with `env`";
 
 impl Commands {
-    /// Writes the output of every running command, and of the latest finished ones.
-    pub(crate) fn write_logs(&self, folder: &Path) -> io::Result<()> {
-        self.launches().try_for_each(|launch| launch.write_logs(folder, usize::MAX))
-    }
-
     /// The last lines of the programs that are running, and of the last command that was run.
     pub(crate) fn last_lines(&self) -> Vec<(String, String)> {
         let listed = || self.launches().filter(|launch| launch.command.is_listed());

@@ -29,13 +29,13 @@ use crate::base::settings::scaled;
 use crate::base::signal::Signal;
 use crate::base::{runtime, text};
 use crate::scenario::{Probing, Scenario};
+use launch::Launch;
 use ledger::Entry;
 
 pub(crate) use capture::Capture;
 pub(crate) use endings::{Ending, how_it_ended};
-pub(crate) use launch::Launch;
 pub(crate) use launcher::Launcher;
-pub(crate) use ledger::{Commands, await_last_news, stop_all};
+pub(crate) use ledger::{Commands, Hooks};
 pub use output::Output;
 pub use process::Process;
 pub use ready::Ready;

@@ -4,7 +4,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::os::unix::ffi::OsStrExt;
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
 use super::program::Program;
@@ -12,9 +12,9 @@ use super::{FORK_TO_EXEC, LOOK_EVERY};
 use crate::base::error::{Error, Result};
 use crate::base::runtime::lock;
 use crate::base::settings::scaled;
-use crate::protocol::trace::{Cursor, Traced};
+use crate::protocol::trace::Cursor;
 use crate::scenario::{Pace, Scenario};
-use crate::sys::{self, Backend, Id, Pid, Proc, Root, Tree};
+use crate::sys::{self, Backend, Id, Pid, Proc, Root, Traced, Tree};
 
 const SAMPLE_EVERY: Duration = Duration::from_millis(25);
 const MAX_RECORDS: usize = 250_000;
@@ -57,9 +57,8 @@ pub(super) struct Census {
 }
 
 /// The census of the running test. The first call starts the sampling.
-pub(super) fn census(scenario: &Scenario) -> MutexGuard<'static, Census> {
-    static CENSUS: OnceLock<Mutex<Census>> = OnceLock::new();
-    lock(CENSUS.get_or_init(|| {
+pub(super) fn census(scenario: &Scenario) -> MutexGuard<'_, Census> {
+    lock(scenario.extension::<OnceLock<Mutex<Census>>>().get_or_init(|| {
         if !scenario.is_traced() {
             let sampler = scenario.clone();
             let thread = std::thread::Builder::new().name("harness-census".into());
@@ -94,9 +93,8 @@ fn sample(scenario: &Scenario) {
 
 /// Brings the census up to date for the tree under `root`.
 pub(super) async fn refresh(scenario: &Scenario, root: Root) -> Result<(), Error> {
-    static READ: LazyLock<tokio::sync::Mutex<Cursor>> = LazyLock::new(Default::default);
     if scenario.is_traced() {
-        let mut read = READ.lock().await;
+        let mut read = scenario.extension::<tokio::sync::Mutex<Cursor>>().lock().await;
         let trace = scenario.trace_since(&mut read).await?;
         let mut census = census(scenario);
         census.trace_overflowed = trace.dropped > 0;

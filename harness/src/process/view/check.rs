@@ -1,12 +1,10 @@
 //! A check of processes that is over, as an entry in the evidence.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::SeqCst;
 
 use crate::base::error::{Caller, Error};
 use crate::base::runtime::BoxFuture;
-use crate::evidence::verdict::{Findings, Report};
+use crate::evidence::report::{Findings, Report};
 use crate::scenario::{Fixture, Scenario};
 
 const MAX_CHECKS: usize = 10_000;
@@ -35,16 +33,16 @@ pub(super) async fn keep(
     [stable, details]: [serde_json::Value; 2],
     caller: Caller,
 ) -> Report {
-    static KEPT: AtomicUsize = AtomicUsize::new(0);
     let report = findings.report(stable, details);
     if scenario.probing().is_some() {
         return report;
     }
-    if KEPT.fetch_add(1, SeqCst) == MAX_CHECKS {
+    let number = scenario.next_number("check");
+    if number == MAX_CHECKS + 1 {
         let message = format!("a test may make at most {MAX_CHECKS} checks of processes");
         scenario.fail(Error::unproven(message).at(caller));
     }
-    if KEPT.load(SeqCst) > MAX_CHECKS {
+    if number > MAX_CHECKS {
         return report;
     }
     let check = Arc::new(Check(kind, report));

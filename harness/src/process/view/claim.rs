@@ -10,8 +10,8 @@ use super::select::Matcher;
 use super::{LOOK_EVERY, OwnedProcess, Processes, Select, check, list};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::text;
+use crate::evidence::report::Findings;
 use crate::evidence::stable;
-use crate::evidence::verdict::Findings;
 use crate::scenario::Pace;
 use crate::sys::{self, Pid};
 
@@ -214,10 +214,9 @@ impl Processes {
                 let row = process.id.row().filter(|row| row.is_alive()).ok_or_else(gone)?;
                 return Ok((process, row.group));
             }
-            let exists = || nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid), None);
             match sys::inspect(pid) {
                 Some(row) if !row.is_alive() => return Err(gone()),
-                None if exists() == Err(nix::errno::Errno::ESRCH) => return Err(gone()),
+                None if !sys::pid_exists(pid) => return Err(gone()),
                 _ => pace.pause().await,
             }
         }

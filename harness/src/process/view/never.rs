@@ -8,7 +8,7 @@ use serde_json::json;
 use super::census::census;
 use super::{LISTED, Processes, Select, check};
 use crate::base::error::{Error, Result};
-use crate::evidence::verdict::{Findings, Report};
+use crate::evidence::report::{Findings, Report};
 use crate::protocol::trace;
 
 /// All that the verdict on "never ran" depends on.
@@ -100,7 +100,7 @@ impl Processes {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::evidence::verdict::Verdict;
+    use crate::base::error::Verdict;
 
     #[test]
     fn spoiling_one_field_at_a_time_never_holds() {

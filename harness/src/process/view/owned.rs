@@ -11,7 +11,6 @@ use std::path::Path;
 use std::process::ExitStatus;
 use std::sync::{Arc, LazyLock};
 
-use nix::errno::Errno;
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
@@ -21,8 +20,8 @@ use super::{LOOK_EVERY, Processes, Scope, Select, check};
 use crate::base::error::{Caller, Error, ErrorKind, Result};
 use crate::base::signal::Signal;
 use crate::base::{runtime, text};
+use crate::evidence::report::Findings;
 use crate::evidence::stable;
-use crate::evidence::verdict::Findings;
 use crate::protocol::Seen;
 use crate::scenario::Pace;
 use crate::sys::{self, Id, State, identity};
@@ -83,11 +82,9 @@ pub(super) fn state_of(id: Id) -> ProcessState {
         Some((true, State::Zombie)) => ProcessState::Zombie,
         Some((false, _)) => ProcessState::Gone,
         // A row can be unreadable, as when `/proc` hides other users or descriptors run out.
-        None => match nix::sys::signal::kill(nix::unistd::Pid::from_raw(id.pid), None) {
-            Err(Errno::ESRCH) => ProcessState::Gone,
-            _ if sys::inspect(id.pid).is_some_and(|row| row.id != id) => ProcessState::Gone,
-            _ => ProcessState::Running,
-        },
+        None if !sys::pid_exists(id.pid) => ProcessState::Gone,
+        None if sys::inspect(id.pid).is_some_and(|row| row.id != id) => ProcessState::Gone,
+        None => ProcessState::Running,
     }
 }
 

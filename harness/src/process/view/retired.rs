@@ -15,7 +15,7 @@ use super::program::Program;
 use super::{LISTED, LOOK_EVERY, OwnedProcess, Processes, Scope, check, list};
 use crate::base::error::{Caller, Error, Result};
 use crate::base::settings::{self, scaled};
-use crate::evidence::verdict::{Findings, Report};
+use crate::evidence::report::{Findings, Report};
 use crate::scenario::Pace;
 use crate::sys::{self, Backend, Id, Pid, Proc, Tree};
 
@@ -206,7 +206,7 @@ fn is_older(a: Id, b: Id) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::evidence::verdict::Verdict;
+    use crate::base::error::Verdict;
 
     #[test]
     fn spoiling_one_field_at_a_time_never_holds() {

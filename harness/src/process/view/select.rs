@@ -12,7 +12,7 @@ use super::program::Program;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::{files, text};
 use crate::evidence::stable;
-use crate::fake::relay::is_fake;
+use crate::protocol::fake_paths::is_fake;
 use crate::scenario::Scenario;
 
 /// Describes a process by what it runs. A `&str` converts into [`Select::name`].

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::base::error::Error;
+use crate::base::error::{Error, Verdict};
 use crate::evidence;
 use crate::evidence::timeline::Timeline;
+use crate::protocol::trace::Trace;
 use crate::protocol::{EndingKey, Outcome};
 
 const MAX_FAILURES: usize = 50;
@@ -64,4 +65,25 @@ impl Account {
         let recent = &events[events.len().saturating_sub(RECENT_EVENTS)..];
         outcome.timeline = recent.iter().copied().cloned().collect();
     }
+}
+
+/// The body's evidence, if it lived to send any, with what only the warden knows.
+pub(super) fn document(
+    test: &str,
+    body: Option<Value>,
+    outcome: &Outcome,
+    trace: Option<(&Trace, u64)>,
+) -> Value {
+    let mut document = body.unwrap_or_else(|| evidence::full_heading(trace.is_some()));
+    document["test"] = test.into();
+    document["verdict"] = json!(outcome.failures.first().map_or(Verdict::Held, Error::verdict));
+    document["failures"] =
+        outcome.failures.iter().map(|failure| Value::from(failure.to_string())).collect();
+    document["panics"] = json!(outcome.panics);
+    document["cleanup"] = json!(outcome.cleanup);
+    document["endings"] = outcome.endings.iter().map(|it| Value::from(it.to_string())).collect();
+    if let Some((trace, began)) = trace {
+        document["trace"] = trace.to_json(began);
+    }
+    document
 }

@@ -5,13 +5,13 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
 
-use super::keeper::{ALIKE, GRACE, Keeper};
+use super::keeper::{ALIKE, Keeper};
 use super::leaks;
 use crate::base::files::Stamp;
 use crate::base::scratch::Scratch;
 use crate::base::settings::scaled;
-use crate::protocol::{Exit, News, Program, Request, Seen, Word};
-use crate::sys::{self, BeforeMain, Channel, Id, Marker, Pid, Proc, Spawn};
+use crate::protocol::{Exit, GRACE, News, Program, Request, Seen};
+use crate::sys::{self, BeforeMain, Channel, Id, Marker, Pid, Proc, Spawn, Word};
 
 /// How long a program's children may outlast it before they count as abandoned, given a core.
 const STRAGGLE: Duration = Duration::from_millis(200);

@@ -13,15 +13,10 @@ use std::time::{Duration, Instant};
 use super::leaks;
 use crate::base::scratch::Scratch;
 use crate::base::settings::scaled;
-use crate::protocol::Seen;
 use crate::protocol::trace::Journal;
+use crate::protocol::{GRACE, KILL_LIMIT, Seen};
 use crate::sys::{self, Backend, BeforeMain, Id, Marker, Pid, Proc, Root, Signals, Tracer, Tree};
 
-/// How long a process has between the polite signal and SIGKILL when a test ends.
-pub(crate) const GRACE: Duration = Duration::from_secs(1);
-/// How long SIGKILL may take before a process is given up as unkillable. On an overloaded
-/// machine, the kernel can take several seconds over an exit.
-pub(crate) const KILL_LIMIT: Duration = Duration::from_secs(20);
 /// How often to look for what no SIGCHLD announces.
 const LOOK_EVERY: Duration = Duration::from_millis(10);
 /// How often the portable back end samples a tree that it is not waiting for.
@@ -58,7 +53,7 @@ impl Keeper {
     pub(super) fn new(early: BeforeMain, marker: RawFd, trace: bool) -> io::Result<Self> {
         // To its program, a command's warden is an ordinary parent, which it may signal.
         let signals = Signals::install(marker == Marker::COMMAND)?;
-        nix::unistd::setsid()?;
+        sys::lead_new_session()?;
         sys::set_name(sys::WARDEN_NAME);
         if Backend::get() == Backend::Exact {
             sys::adopt_orphans()?;
@@ -174,7 +169,7 @@ impl Keeper {
                 self.keep_exit(pid, status);
             }
         }
-        let _ = nix::sys::signal::raise(nix::sys::signal::Signal::SIGCHLD);
+        self.signals.wake();
         false
     }
 

@@ -6,11 +6,11 @@
 
 use std::time::{Duration, Instant};
 
-use super::keeper::{KILL_LIMIT, Keeper};
+use super::keeper::Keeper;
 use crate::base::error::Error;
 use crate::base::settings::scaled;
 use crate::base::text;
-use crate::protocol::Seen;
+use crate::protocol::{KILL_LIMIT, Seen};
 use crate::sys::{self, Pid, Proc, Work};
 
 /// How long a process may outlast the body's cleanups.

@@ -19,8 +19,6 @@ use crate::base::scratch::Scratch;
 use crate::protocol::Welcome;
 use crate::sys::{self, BeforeMain, Channel};
 
-pub(crate) use keeper::{GRACE, KILL_LIMIT};
-
 /// What a process that began as a test's warden has become.
 enum Became {
     Finished,

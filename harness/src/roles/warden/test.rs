@@ -6,9 +6,9 @@ use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use super::account::Account;
+use super::account::{self, Account};
 use super::deadline::Deadline;
-use super::keeper::{GRACE, Keeper};
+use super::keeper::Keeper;
 use super::serial::Turn;
 use super::{Became, command, leaks};
 use crate::base::error::Error;
@@ -16,9 +16,8 @@ use crate::base::scratch::folder::Lock;
 use crate::base::scratch::{self, Scratch};
 use crate::base::settings::{self, scaled};
 use crate::base::{secret, text};
-use crate::evidence::artifacts;
-use crate::protocol::{Brief, FromBody, Outcome, Seen, ToBody, ToRunner, Welcome, Word};
-use crate::sys::{self, BeforeMain, Channel, Marker, Pid};
+use crate::protocol::{Brief, FromBody, GRACE, Outcome, Seen, ToBody, ToRunner, Welcome};
+use crate::sys::{self, BeforeMain, Channel, Marker, Pid, Word};
 
 /// How long a body has to say what it was doing when its time ran out. A thread of the harness's
 /// answers, so this is a wait for a core.
@@ -139,8 +138,7 @@ fn begin(
         let Some(body) = keeper.fork().map_err(fault("start the test's process"))? else {
             sys::reset_signals();
             sys::die_with_parent(welcome.root.id.pid);
-            let _ =
-                nix::unistd::setpgid(nix::unistd::Pid::from_raw(0), nix::unistd::Pid::from_raw(0));
+            sys::lead_new_group();
             sys::set_name("harness-body");
             return Ok(Begun::Body(Channel::new(theirs), welcome));
         };
@@ -365,7 +363,7 @@ impl Warden {
 
     fn write_files(&mut self) {
         let trace = self.brief.trace.then_some((&self.keeper.journal.trace, self.began));
-        let mut document = artifacts::document(
+        let mut document = account::document(
             &self.brief.test,
             self.account.evidence.take(),
             &self.account.outcome,

@@ -10,9 +10,7 @@ use std::os::unix::ffi::OsStringExt;
 use nix::errno::Errno;
 
 use super::{arguments, identity, inspect};
-use crate::protocol::Word;
-use crate::protocol::trace::Traced;
-use crate::sys::{Backend, Id, Pid};
+use crate::sys::{Backend, Id, Pid, Traced, Word};
 
 /// The tracer's view of the processes it is attached to.
 #[derive(Debug, Default)]

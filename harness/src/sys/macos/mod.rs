@@ -12,8 +12,7 @@ use std::path::{Path, PathBuf};
 
 use nix::sys::socket::{getsockopt, sockopt};
 
-use super::{Id, Pid, Proc, Spawn};
-use crate::protocol::trace::Traced;
+use super::{Id, Pid, Proc, Spawn, Traced};
 
 pub(crate) use files::{SEARCH, detach, is_open_for_writing, mount_of};
 pub(super) use table::{all_pids, children};

@@ -17,7 +17,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::base::error::{Caller, Error, ErrorKind, Result};
-use crate::evidence::verdict::Report;
+use crate::evidence::report::Report;
 use crate::process::command::Command;
 use crate::scenario::{Scenario, Slot};
 use launcher::Launcher;

@@ -1,7 +1,6 @@
 //! The server's life, and the clients through which it is asked things.
 
 use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -12,7 +11,7 @@ use super::{TmuxSession, refusal};
 use crate::base::error::{Caller, Error, ErrorKind, Result};
 use crate::base::runtime::{BoxFuture, lock};
 use crate::base::{files, text};
-use crate::evidence::verdict::{Findings, Report};
+use crate::evidence::report::{Findings, Report};
 use crate::process::command::{Command, Process, Ready};
 use crate::protocol::Seen;
 use crate::scenario::{Fixture, Scenario};
@@ -48,7 +47,6 @@ pub(super) struct Server {
     pub(super) socket: PathBuf,
     caller: Caller,
     folder: PathBuf,
-    scripts: AtomicUsize,
     running: OnceLock<Running>,
     /// Whether it has been ended. Held while it starts and while it ends.
     ended: tokio::sync::Mutex<bool>,
@@ -71,14 +69,12 @@ impl Row {
 
 impl Server {
     pub(super) fn new(scenario: &Scenario, caller: Caller) -> Self {
-        static SERVERS: AtomicUsize = AtomicUsize::new(0);
-        let name = format!("harness-tmux-{}", SERVERS.fetch_add(1, SeqCst) + 1);
+        let name = format!("harness-tmux-{}", scenario.next_number("tmux"));
         Self {
             scenario: scenario.clone(),
             socket: scenario.socket_path(&name),
             caller,
             folder: scenario.scratch().root().join(name),
-            scripts: AtomicUsize::new(0),
             running: OnceLock::new(),
             ended: tokio::sync::Mutex::new(false),
             panes: Mutex::default(),
@@ -148,7 +144,7 @@ impl Server {
     }
 
     pub(super) fn fresh_path(&self) -> PathBuf {
-        self.folder.join(format!("pane-{}", self.scripts.fetch_add(1, SeqCst) + 1))
+        self.folder.join(format!("pane-{}", self.scenario.next_number("pane")))
     }
 
     /// The process that tmux named, if the kernel agrees that it is the server's child.

@@ -5,22 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::base::error::{Error, Result};
-
-/// How a check ended. Only [`Held`](Self::Held) passes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Verdict {
-    /// The observations prove the claim.
-    Held,
-    /// The observations prove the claim false.
-    Violated,
-    /// The observations have a gap, or do not cover the claim.
-    Unproven,
-}
+use crate::base::error::{Error, Result, Verdict};
 
 /// What a fixture has found wrong so far. Nothing removes a finding, which makes doubt sticky.
 #[derive(Clone, Debug, Default)]

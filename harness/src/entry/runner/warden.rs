@@ -1,0 +1,100 @@
+//! Starts a test's warden.
+//!
+//! The first is this binary, executed again. Loading a large binary is the slowest part of a test,
+//! so a runner that goes on to more tests has the rest forked by a nursery.
+
+use std::io::{self, PipeWriter};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crate::base::runtime::lock;
+use crate::protocol::{self, Order};
+use crate::sys::{self, Arguments, Channel, Pid};
+
+static NURSERY: Mutex<Option<(Child, Channel)>> = Mutex::new(None);
+
+/// A test's warden, whose PID stays its own until it is [released](Self::release).
+pub(crate) enum Warden {
+    Executed(Child),
+    Forked(Pid),
+}
+
+impl Warden {
+    /// Starts the warden of `test`, with `link` as its stdin. Without `output` it shares ours.
+    pub(crate) fn start(
+        test: String,
+        link: OwnedFd,
+        output: Option<[PipeWriter; 2]>,
+    ) -> io::Result<Self> {
+        static STARTED_ONE: AtomicBool = AtomicBool::new(false);
+        if Arguments::CAN_CHANGE && STARTED_ONE.swap(true, Ordering::SeqCst) {
+            let [stdout, stderr] =
+                output.as_ref().map_or([1, 2], |pipes| pipes.each_ref().map(AsRawFd::as_raw_fd));
+            if let Some(pid) = fork(&test, [link.as_raw_fd(), stdout, stderr])? {
+                return Ok(Self::Forked(pid));
+            }
+        }
+        let mut command = this_binary("warden", &test, link)?;
+        if let Some([stdout, stderr]) = output {
+            command.stdout(stdout).stderr(stderr);
+        }
+        command.spawn().map(Self::Executed)
+    }
+
+    pub(crate) fn pid(&self) -> Pid {
+        match self {
+            Self::Executed(child) => child.id() as Pid,
+            Self::Forked(pid) => *pid,
+        }
+    }
+
+    /// Has a warden that has said its last word reaped.
+    pub(crate) fn release(self) {
+        match self {
+            Self::Executed(mut child) => drop(child.wait()),
+            Self::Forked(pid) => {
+                drop(lock(&NURSERY).as_ref().map(|(_, orders)| orders.send(&Order::Reap(pid))))
+            }
+        }
+    }
+}
+
+/// The arguments make libtest run `test` alone, once the body has returned to `main`.
+fn this_binary(role: &str, test: &str, link: OwnedFd) -> io::Result<Command> {
+    let mut command = Command::new(sys::own_executable()?);
+    command.arg0(std::env::current_exe()?).env(protocol::ROLE, role).stdin(link);
+    command.args([test, "--exact", "--nocapture", "--include-ignored", "--test-threads=1"]);
+    Ok(command)
+}
+
+/// `None` if the nursery has died, or cannot fork.
+fn fork(test: &str, streams: [i32; 3]) -> io::Result<Option<Pid>> {
+    let mut nursery = lock(&NURSERY);
+    let (_, orders) = match &mut *nursery {
+        Some(started) => started,
+        none => {
+            let (orders, theirs) = Channel::pair()?;
+            let child = this_binary(protocol::NURSERY, "(a test)", theirs)?
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .spawn()?;
+            sys::at_exit(close);
+            none.insert((child, orders))
+        }
+    };
+    let sent = orders.send_with(&Order::Fork(test.into()), &streams);
+    Ok(sent.ok().and_then(|()| orders.receive(None).flatten()))
+}
+
+/// Lets the runner outlast its nursery.
+extern "C" fn close() {
+    if let Some((mut child, orders)) =
+        NURSERY.try_lock().ok().and_then(|mut nursery| nursery.take())
+    {
+        drop(orders);
+        let _ = child.wait();
+    }
+}

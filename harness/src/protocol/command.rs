@@ -1,0 +1,81 @@
+//! What a command's warden and the body say to each other.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::process::Seen;
+use crate::sys::{Id, Pid, Root, Word};
+
+/// The first message to a command's warden: what to run.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Program {
+    pub(crate) path: Word,
+    /// The program's name, then its arguments.
+    pub(crate) arguments: Vec<Word>,
+    pub(crate) env: Vec<(Word, Word)>,
+    pub(crate) dir: Word,
+    /// The file as it was when its digest was checked.
+    pub(crate) pinned: Option<crate::base::files::Stamp>,
+    /// How to end it when the body is not there to ask.
+    pub(crate) stop_signal: i32,
+}
+
+/// Body to a command's warden.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Request {
+    /// Signal the program, or its whole process group; answered by [`News::Signalled`].
+    Signal { signal: i32, group: bool },
+    /// Signal the program, give it `grace`, then end what it abandoned.
+    Stop { signal: i32, grace: Duration },
+    /// End the whole tree at once.
+    Sweep,
+}
+
+/// A command's warden to the body. Times are on the clock of [`sys::now`].
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum News {
+    Started {
+        root: Root,
+        program: Id,
+        at: u64,
+    },
+    Refused {
+        errno: Option<i32>,
+        message: String,
+    },
+    Signalled {
+        reached: usize,
+    },
+    Exited {
+        exit: Exit,
+        /// The orphans that the warden has, or has lately reaped, each with a time when it had them.
+        orphans: Vec<(Pid, u64)>,
+    },
+    /// An orphan has ended unsuccessfully. Of those that end alike, only the first few are told.
+    OrphanExited(Exit),
+    Abandoned(Vec<Seen>),
+    /// The last word. `survivors` is empty unless SIGKILL failed.
+    Over {
+        ended: usize,
+        survivors: Vec<Seen>,
+        /// The last orphan to exit, if it outlived the program.
+        daemon: Option<Exit>,
+        /// A grace period ran out, and SIGKILL followed.
+        killed: bool,
+        /// The signal with which the warden ended the tree, unless that ended by itself.
+        stopped_with: Option<i32>,
+    },
+}
+
+/// How a process of a command's tree ended.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Exit {
+    pub(crate) pid: Pid,
+    /// The raw wait status.
+    pub(crate) status: i32,
+    /// When it was collected.
+    pub(crate) at: u64,
+    /// The signal with which its warden had begun to end the tree.
+    pub(crate) stopped_with: Option<i32>,
+}

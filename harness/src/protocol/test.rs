@@ -1,0 +1,144 @@
+//! What a test's warden says to the runner and to the body, and they to it.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::trace;
+use crate::base::error::Error;
+use crate::base::scratch::Scratch;
+use crate::evidence::artifacts::Artifacts;
+use crate::evidence::timeline::{Event, Timeline};
+use crate::sys::{Pid, Root, Word};
+
+/// Runner to warden: the test to supervise. With `in_process`, the body's link comes with it.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Brief {
+    /// The name with its binary, for the evidence.
+    pub(crate) test: String,
+    pub(crate) timeout: Duration,
+    pub(crate) serial: Option<String>,
+    pub(crate) trace: bool,
+    pub(crate) in_process: bool,
+    pub(crate) artifacts: Artifacts,
+    /// Variables for the body, besides `PATH` and `TMPDIR`.
+    pub(crate) env: Vec<(String, Word)>,
+}
+
+/// What a body needs from its warden in order to begin.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Welcome {
+    pub(crate) scratch: Scratch,
+    pub(crate) artifacts: Artifacts,
+    pub(crate) root: Root,
+    pub(crate) began: u64,
+    pub(crate) traced: bool,
+    pub(crate) env: Vec<(String, Word)>,
+}
+
+/// Warden to runner.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum ToRunner {
+    /// So that the runner can remove it if the warden is killed.
+    Scratch(Scratch),
+    /// Another folder of the test's, likewise.
+    Folder(Word),
+    /// Hide this in the test's output and its report.
+    Secret(String),
+    Outcome(Box<Outcome>),
+}
+
+/// How a test ended. It passed, or was skipped, if there are no failures.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Outcome {
+    pub(crate) failures: Vec<Error>,
+    /// The started programs that ended unasked, whether or not that is a failure.
+    pub(crate) endings: Vec<Error>,
+    pub(crate) panics: Vec<String>,
+    /// What the programs had last printed when the test failed.
+    pub(crate) last_lines: Vec<(String, String)>,
+    /// The events that led up to the first failure.
+    pub(crate) timeline: Vec<Event>,
+    pub(crate) cleanup: Option<String>,
+    pub(crate) files: Option<Word>,
+    pub(crate) kept: Option<Word>,
+    pub(crate) skipped: Option<String>,
+}
+
+impl From<Error> for Outcome {
+    fn from(failure: Error) -> Self {
+        Self { failures: vec![failure], ..Self::default() }
+    }
+}
+
+/// Which start of which command, and which process of its tree.
+pub(crate) type EndingKey = (usize, Pid);
+
+/// Body to warden.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum FromBody {
+    /// libtest found the test.
+    Entered,
+    Event(Event),
+    Failure(Error),
+    Panic(String),
+    /// Hide this in the report, the evidence and the test's output.
+    Secret(String),
+    /// Answered by [`ToBody::Pong`], once all that came before has been dealt with.
+    Ping,
+    /// A started program has ended unasked.
+    Ended(EndingKey, Error),
+    /// The test has seen that ending. If it was a success, it is of no more interest.
+    Taken {
+        key: EndingKey,
+        was_success: bool,
+    },
+    /// For each program that a report should quote: its name in messages, and its last lines.
+    LastLines(Vec<(String, String)>),
+    /// The test has called `skip`, and may.
+    Skipped(String),
+    /// Fork a command's warden. Its control socket, stdin, stdout and stderr come with this.
+    Launch,
+    /// Remove this folder at the end.
+    Remove(Word),
+    /// Allow at least this long from now, for a step of the teardown.
+    Allow(Duration),
+    /// The teardown is over, and the test's own code goes on under its own deadline.
+    Resume,
+    /// End whatever is still alive; answered by [`ToBody::Settled`].
+    Settle {
+        allow_leaks: bool,
+        stopped: usize,
+        /// The warden of each command whose tree may live, and how to name that command.
+        commands: Vec<(Pid, String)>,
+    },
+    /// A page of the trace, from this byte on; answered by [`ToBody::Trace`].
+    Trace {
+        from: usize,
+    },
+    /// The full evidence so far, and what the test is waiting for.
+    Dossier {
+        evidence: Value,
+        waits: Vec<String>,
+        /// The statement that the test had reached.
+        place: Option<String>,
+        /// It has events that were too many to send one by one.
+        timeline: Timeline,
+    },
+    /// The test reached its end. Nothing else is a pass.
+    Done,
+}
+
+/// Warden to body.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum ToBody {
+    Welcome(Welcome),
+    Pong,
+    Settled {
+        failures: Vec<Error>,
+    },
+    Trace(trace::Page),
+    /// The deadline has passed: write the logs and send a [`FromBody::Dossier`].
+    TimedOut,
+}

@@ -1,0 +1,33 @@
+//! Paths and arguments in the messages between our processes.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+/// An `OsString` on the wire: text where it can be, since lists of numbers are slow to parse.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Word {
+    Text(String),
+    Bytes(Vec<u8>),
+}
+
+impl<T: Into<OsString>> From<T> for Word {
+    fn from(word: T) -> Self {
+        word.into().into_string().map_or_else(|raw| Self::Bytes(raw.into_vec()), Self::Text)
+    }
+}
+
+impl Word {
+    pub(crate) fn as_path(&self) -> &Path {
+        match self {
+            Self::Text(text) => text.as_ref(),
+            Self::Bytes(bytes) => OsStr::from_bytes(bytes).as_ref(),
+        }
+    }
+
+    pub(crate) fn to_os(&self) -> OsString {
+        self.as_path().into()
+    }
+}

@@ -1,0 +1,23 @@
+//! What a tracer reports.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Id, Word};
+
+/// One thing that a traced process did.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Traced {
+    Fork {
+        parent: Id,
+    },
+    Exec {
+        /// The kernel's short name.
+        name: Word,
+        /// The path, and the device and inode, unless the process hides them.
+        executable: Option<(Word, (u64, u64))>,
+        arguments: Vec<Word>,
+    },
+    Exit {
+        status: i32,
+    },
+}
