@@ -55,7 +55,7 @@ pub use evidence::Evidence;
 pub use evidence::report::Report;
 pub use fake::attached::{Attached, AttachedCommand};
 pub use fake::duplex::{CloseMode, Directive, DuplexWorker, OpenMode};
-pub use fake::fault::{Fault, FaultPlan, Gate};
+pub use fake::engine::{Fault, FaultPlan, Gate};
 #[cfg(feature = "http")]
 pub use fake::service::{Body, Feed, Request, Response, Route, RpcResult, Service};
 #[cfg(feature = "mcp")]

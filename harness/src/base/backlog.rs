@@ -9,7 +9,8 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::sync::{Arc, Mutex};
 
-use super::runtime::{self, lock};
+use super::mutex::lock;
+use super::runtime;
 use crate::sys::{self, Channel};
 
 /// Past this, what may be dropped is dropped.

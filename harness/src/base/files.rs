@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::settings::scaled;
-use crate::sys;
+use crate::sys::{self, FileId};
 
 /// How long a child that another thread has forked may hold our descriptors.
 pub(crate) const FORK_LIMIT: Duration = Duration::from_secs(5);
@@ -19,8 +19,7 @@ pub(crate) const FORK_LIMIT: Duration = Duration::from_secs(5);
 /// Enough of a file's metadata to tell that it was replaced or rewritten.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Stamp {
-    device: u64,
-    inode: u64,
+    pub(crate) file: FileId,
     size: u64,
     changed: (i64, i64),
 }
@@ -38,7 +37,7 @@ impl Stamp {
 
     fn timed(path: &Path, time: fn(&fs::Metadata) -> (i64, i64)) -> Option<Self> {
         let file = fs::metadata(path).ok()?;
-        Some(Self { device: file.dev(), inode: file.ino(), size: file.len(), changed: time(&file) })
+        Some(Self { file: FileId::of(&file), size: file.len(), changed: time(&file) })
     }
 }
 

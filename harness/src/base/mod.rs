@@ -2,9 +2,11 @@
 
 pub(crate) mod backlog;
 pub(crate) mod backtrace;
+pub(crate) mod bounded;
 pub(crate) mod echo;
 pub(crate) mod error;
 pub(crate) mod files;
+pub(crate) mod mutex;
 pub(crate) mod removal;
 pub(crate) mod runtime;
 pub(crate) mod scratch;
@@ -14,3 +16,4 @@ pub(crate) mod signal;
 pub(crate) mod tail;
 pub(crate) mod test;
 pub(crate) mod text;
+pub(crate) mod wait;

@@ -6,7 +6,7 @@ use std::cell::Cell;
 use std::future::{Future, poll_fn};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::{Pin, pin};
-use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{LazyLock, OnceLock};
 use std::task::Poll;
 use std::time::Duration;
 
@@ -16,6 +16,7 @@ use tokio::io::unix::AsyncFd;
 use tokio::runtime::{Builder, Runtime};
 use tokio::task;
 
+use super::error::{Error, Failure};
 use crate::sys::Channel;
 
 pub(crate) type BoxFuture<'a, T = ()> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
@@ -76,6 +77,17 @@ pub(crate) async fn catch<T>(future: impl Future<Output = T>) -> Result<T, Strin
     .await
 }
 
+/// Runs the test's own `code`, and turns its error or panic into an error that names it as `what`.
+pub(crate) async fn run_user_code<T>(
+    what: impl FnOnce() -> String,
+    code: impl Future<Output = Result<T, Failure>>,
+) -> Result<T, Error> {
+    match catch(code).await {
+        Ok(ended) => ended.map_err(|failure| failure.0.context(&format!("{} failed", what()))),
+        Err(panic) => Err(Error::violated(format!("{} panicked: {panic}", what()))),
+    }
+}
+
 thread_local! {
     /// While the harness stands ready to catch a panic on this thread: in which task, if any.
     static CATCHING: Cell<Option<Option<task::Id>>> = const { Cell::new(None) };
@@ -97,11 +109,6 @@ pub(crate) fn is_catching() -> bool {
 pub(crate) fn panic_message(payload: &(dyn Any + Send)) -> String {
     let text = payload.downcast_ref::<String>().map(String::as_str);
     text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("a panic with no message").into()
-}
-
-/// Locks even after a panic, since the evidence of a failed test is the evidence most wanted.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// The next message on `channel`, or `None` at its end. Dropping the future loses nothing.

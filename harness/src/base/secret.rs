@@ -8,7 +8,7 @@ use std::sync::Mutex;
 
 use serde_json::Value;
 
-use super::runtime::lock;
+use super::mutex::lock;
 
 const HIDDEN: &str = "[token]";
 /// Where text has been cut, this much of a secret is recognised beside the cut.

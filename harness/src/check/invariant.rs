@@ -6,11 +6,12 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde_json::json;
-use tokio::sync::watch;
 
 use crate::base::error::{Error, Result};
-use crate::base::runtime::{self, BoxFuture, lock};
+use crate::base::mutex::lock;
+use crate::base::runtime::{self, BoxFuture};
 use crate::base::text;
+use crate::base::wait::Watched;
 use crate::evidence::report::{Findings, Report};
 use crate::scenario::{Fixture, Probe, Scenario, Slot};
 
@@ -23,8 +24,8 @@ pub struct Invariant(Slot);
 struct Watch {
     label: String,
     scenario: Scenario,
-    stop: watch::Sender<bool>,
-    ended: watch::Sender<bool>,
+    stop: Watched<bool>,
+    ended: Watched<bool>,
     /// The findings, and how many checks have ended.
     seen: Mutex<(Findings, u64)>,
 }
@@ -43,8 +44,8 @@ impl Scenario {
         let watch = Arc::new(Watch {
             label: label.into(),
             scenario: self.clone(),
-            stop: watch::Sender::new(false),
-            ended: watch::Sender::new(false),
+            stop: Watched::default(),
+            ended: Watched::default(),
             seen: Mutex::default(),
         });
         let slot = self.adopt(watch.clone(), Location::caller());
@@ -52,13 +53,13 @@ impl Scenario {
         let watcher = watch.clone();
         let spawned = std::thread::Builder::new().name("harness-always".into()).spawn(move || {
             runtime::fakes().block_on(watcher.repeat(&mut check));
-            watcher.ended.send_replace(true);
+            watcher.ended.set(true);
         });
         if let Err(error) = spawned {
             lock(&watch.seen)
                 .0
                 .add("harness-fault", Error::fault(format!("cannot start a thread: {error}")));
-            watch.ended.send_replace(true);
+            watch.ended.set(true);
         }
         Invariant(slot)
     }
@@ -79,10 +80,9 @@ impl std::fmt::Debug for Invariant {
 
 impl Watch {
     async fn repeat<F: Future<Output = Result<bool>>>(&self, check: &mut impl FnMut() -> F) {
-        let (label, mut stop) = (&self.label, self.stop.subscribe());
-        let probe = Probe::new(&self.scenario);
+        let (label, probe) = (&self.label, Probe::new(&self.scenario));
         loop {
-            let last = *stop.borrow_and_update();
+            let last = *self.stop.lock();
             let finding = match runtime::catch(probe.round(&mut *check)).await {
                 Ok(Ok(true)) => None,
                 Ok(Ok(false)) => {
@@ -108,7 +108,7 @@ impl Watch {
             if last {
                 return;
             }
-            runtime::timeout(PERIOD, stop.changed()).await;
+            runtime::timeout(PERIOD, self.stop.until_it_is(true)).await;
         }
     }
 }
@@ -120,10 +120,10 @@ impl Fixture for Watch {
 
     fn judge(&self) -> BoxFuture<'_, Report> {
         Box::pin(async {
-            self.stop.send_replace(true);
-            let (limit, mut ended) = (self.scenario.wait_limit(), self.ended.subscribe());
+            self.stop.set(true);
+            let limit = self.scenario.wait_limit();
             self.scenario.allow(limit);
-            if runtime::timeout(limit, ended.wait_for(|ended| *ended)).await.is_none() {
+            if runtime::timeout(limit, self.ended.until_it_is(true)).await.is_none() {
                 let message = format!(
                     "a check of `{}` did not end within {}",
                     self.label,

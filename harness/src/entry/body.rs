@@ -11,9 +11,9 @@ use tokio::runtime::{Builder, Runtime};
 
 use super::snapshot;
 use crate::base::error::{Error, place};
-use crate::base::runtime::{self, lock};
+use crate::base::mutex::lock;
 use crate::base::test::{Body, Ended, Test};
-use crate::base::{backtrace, echo, text};
+use crate::base::{backtrace, echo, runtime, text};
 use crate::process::command;
 use crate::protocol::{FromBody, Welcome};
 use crate::scenario::Scenario;

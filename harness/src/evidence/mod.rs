@@ -1,10 +1,10 @@
 //! The evidence of a test: one document, in a full and a stable form.
 
 pub(crate) mod artifacts;
+pub(crate) mod events;
 mod placeholders;
 pub(crate) mod report;
 pub(crate) mod stable;
-pub(crate) mod timeline;
 mod value;
 
 use std::fmt;
@@ -13,6 +13,7 @@ use std::sync::Arc;
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
+pub(crate) use events::seconds;
 pub(crate) use placeholders::Placeholders;
 pub(crate) use value::to_value;
 
@@ -129,9 +130,4 @@ pub(crate) fn full_heading(traced: bool) -> Value {
         "containment": containment,
         "observation": if traced { "traced" } else { "sampled" },
     })
-}
-
-/// The seconds from `began` to `time`, to the microsecond.
-pub(crate) fn seconds(began: u64, time: u64) -> f64 {
-    (time.saturating_sub(began) / 1000) as f64 / 1e6
 }

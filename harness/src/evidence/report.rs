@@ -9,6 +9,9 @@ use serde_json::Value;
 
 use crate::base::error::{Error, Result, Verdict};
 
+/// A reason code, and what it stands for.
+pub(crate) type Finding = (&'static str, Error);
+
 /// What a fixture has found wrong so far. Nothing removes a finding, which makes doubt sticky.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Findings(Vec<(&'static str, Error)>);
@@ -33,6 +36,10 @@ impl Findings {
         } else {
             Verdict::Unproven
         }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     pub(crate) fn codes(&self) -> impl Iterator<Item = &'static str> {

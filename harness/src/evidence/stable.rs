@@ -9,6 +9,7 @@ use std::collections::HashMap;
 use serde_json::{Map, Value, json};
 
 use super::Placeholders;
+use crate::base::bounded::{Bounded, Keep};
 use crate::base::{files, text};
 use crate::sys::Id;
 
@@ -35,6 +36,35 @@ pub(crate) fn line(words: impl IntoIterator<Item = String>) -> Value {
 /// a list in order of time, in which calls that overlapped are sorted by their content.
 pub(crate) fn calls(calls: impl IntoIterator<Item = (u64, u64, Value)>) -> Value {
     json!({ CALLS: calls.into_iter().collect::<Vec<_>>() })
+}
+
+/// Values whose order means nothing. They become a list that is sorted by their content.
+pub(crate) fn unordered(values: impl IntoIterator<Item = Value>) -> Value {
+    calls(values.into_iter().map(|value| (0, u64::MAX, value)))
+}
+
+/// What a test did to a program: the first 10,000 things, and then `more`.
+pub(crate) struct Steps(Bounded<String>);
+
+impl Default for Steps {
+    fn default() -> Self {
+        Self(Bounded::of(Keep::First, 10_000))
+    }
+}
+
+impl Steps {
+    pub(crate) fn push(&mut self, step: String) {
+        self.0.push(step, 0);
+    }
+
+    /// Puts them into `entry`, and says whether there were any.
+    pub(crate) fn write_to(&self, entry: &mut Value) -> bool {
+        let more = (self.0.dropped() > 0).then_some("more");
+        if self.0.total() > 0 {
+            entry["steps"] = self.0.iter().map(String::as_str).chain(more).collect();
+        }
+        self.0.total() > 0
+    }
 }
 
 /// What `value` is sorted by among others whose order means nothing.

@@ -1,10 +1,10 @@
 //! What the subject talks to. This runs in the body.
 
+mod accept;
 pub(crate) mod attached;
 pub(crate) mod duplex;
-pub(crate) mod fault;
+pub(crate) mod engine;
 pub(crate) mod relay;
-pub(crate) mod rule;
 #[cfg(feature = "http")]
 pub(crate) mod service;
 pub(crate) mod stub;

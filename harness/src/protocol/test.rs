@@ -9,7 +9,7 @@ use super::trace;
 use crate::base::error::Error;
 use crate::base::scratch::Scratch;
 use crate::evidence::artifacts::Artifacts;
-use crate::evidence::timeline::{Event, Timeline};
+use crate::evidence::events::{Event, Timeline};
 use crate::sys::{Pid, Root, Word};
 
 /// Runner to warden: the test to supervise. With `in_process`, the body's link comes with it.
@@ -60,6 +60,8 @@ pub(crate) struct Outcome {
     pub(crate) last_lines: Vec<(String, String)>,
     /// The events that led up to the first failure.
     pub(crate) timeline: Vec<Event>,
+    /// When the test began, on the clock of its events.
+    pub(crate) began: u64,
     pub(crate) cleanup: Option<String>,
     pub(crate) files: Option<Word>,
     pub(crate) kept: Option<Word>,

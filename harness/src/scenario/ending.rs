@@ -7,10 +7,11 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{Pace, Scenario};
+use super::Scenario;
 use crate::base::error::{Caller, Error, Result};
 use crate::base::runtime::{self, BoxFuture};
 use crate::base::settings::scaled;
+use crate::base::wait::{FAST, poll_until};
 use crate::base::{echo, text};
 use crate::evidence::{self, Evidence, stable};
 use crate::protocol::{FromBody, ToBody};
@@ -126,12 +127,11 @@ impl Scenario {
 
     /// Runs the cleanups, and waits for any that a `finish()` in another task is running.
     pub(crate) async fn clean_up_wholly(&self) {
-        let mut pace = Pace::up_to(Duration::from_millis(10));
-        self.clean_up().await;
-        while self.has_cleanups() {
-            pace.pause().await;
+        poll_until!(FAST, {
             self.clean_up().await;
-        }
+            (!self.has_cleanups()).then_some(())
+        })
+        .await;
     }
 
     /// Stops watching invariants, which the teardown would break, and runs the cleanups.
@@ -150,14 +150,12 @@ impl Scenario {
             let (limit, caller) = (*limit, *caller);
             self.allow(limit);
             let _waiting = self.waiting("a deferred cleanup", caller);
-            let ended = runtime::timeout(limit, runtime::catch(future)).await;
+            let cleanup = runtime::run_user_code(|| "a deferred cleanup".into(), future);
+            let ended = runtime::timeout(limit, cleanup).await;
             running.1 = None;
             let failure = match ended {
-                Some(Ok(Ok(()))) => continue,
-                Some(Ok(Err(failure))) => failure.0.context("a deferred cleanup failed"),
-                Some(Err(panic)) => {
-                    Error::violated(format!("a deferred cleanup panicked: {panic}"))
-                }
+                Some(Ok(())) => continue,
+                Some(Err(failure)) => failure,
                 None => Error::unproven(format!(
                     "a deferred cleanup did not end within {}",
                     text::duration(limit)
@@ -223,12 +221,12 @@ impl Scenario {
         let placeholders = self.placeholders().clone();
         let state = self.state();
         let unordered = state.unordered;
-        state.timeline.write_to(&mut full);
+        state.events.timeline().write_to(&mut full, self.shared.welcome.began);
         full["records"] = state.records.all();
         let (records, fixtures) = match unordered {
             true => (
                 state.records.sorted(|value| stable::sort_key(value, &placeholders)),
-                stable::calls(stable_fixtures.into_iter().map(|fixture| (0, u64::MAX, fixture))),
+                stable::unordered(stable_fixtures),
             ),
             false => (state.records.all(), stable_fixtures.into()),
         };
@@ -258,7 +256,7 @@ impl Scenario {
             folder.and_then(|folder| self.shared.commands.write_logs(self, &folder.join("logs")));
         let waits = self.state().waits.values().take(20).cloned().collect();
         self.quote_programs();
-        let (place, timeline) = (self.shared.test.statement(), self.state().timeline.clone());
+        let (place, timeline) = (self.shared.test.statement(), self.state().events.timeline());
         self.tell(&FromBody::Dossier { evidence, waits, place, timeline });
     }
 }

@@ -8,6 +8,7 @@ mod order;
 pub(crate) mod port;
 mod probe;
 mod records;
+mod reporter;
 mod secrets;
 mod skip;
 mod waits;
@@ -26,19 +27,20 @@ use std::time::Duration;
 use tokio::sync::OnceCell;
 
 use crate::base::error::{Caller, Error, Result};
-use crate::base::runtime::{self, BoxFuture, lock};
+use crate::base::files;
+use crate::base::mutex::lock;
+use crate::base::runtime::{self, BoxFuture};
 use crate::base::scratch::Scratch;
 use crate::base::test::Test;
-use crate::base::{files, text};
-use crate::evidence::timeline::{Event, Timeline};
+use crate::evidence::events::EventLog;
 use crate::evidence::{self, Evidence, Placeholders};
 use crate::protocol::{FromBody, Welcome};
-use crate::sys::{self, Channel, Lease, Root};
+use crate::sys::{Channel, Lease, Root};
 
 pub(crate) use extensions::CommandHooks;
 pub(crate) use fixture::{Fixture, Slot};
 pub(crate) use probe::{Probe, ProbedCommand, Probing};
-pub(crate) use waits::Pace;
+pub(crate) use reporter::Reporter;
 pub use waits::{Attempt, Observation};
 
 const MAX_FAILURES: usize = 50;
@@ -74,15 +76,13 @@ struct Shared {
     placeholders: Mutex<Placeholders>,
     commands: &'static dyn CommandHooks,
     extensions: extensions::Extensions,
-    watcher: watcher::Watcher,
     spawned: Mutex<probe::Spawned>,
     evidence: OnceCell<Evidence>,
 }
 
 #[derive(Default)]
 struct State {
-    timeline: Timeline,
-    moments: order::Moments,
+    events: EventLog,
     records: records::Records,
     unordered: bool,
     failures: Vec<Error>,
@@ -227,7 +227,6 @@ impl Scenario {
             placeholders: Mutex::new(Placeholders::of(test, scratch)),
             commands,
             extensions: Default::default(),
-            watcher: watcher::Watcher::default(),
             spawned: Mutex::default(),
             evidence: OnceCell::new(),
             welcome,
@@ -311,32 +310,6 @@ impl Scenario {
         leases.len()
     }
 
-    /// Adds a line to the timeline of the full evidence.
-    pub(crate) fn event(&self, source: &str, what: &str) {
-        self.publish(self.new_event(source, what));
-    }
-
-    /// The same for the start of a command, with its command line.
-    pub(crate) fn command_event(&self, source: &str, what: &str, command: String) {
-        self.publish(Event { command: Some(command), ..self.new_event(source, what) });
-    }
-
-    /// The same for one of thousands, which the warden gets only with the evidence of a failure.
-    pub(crate) fn bulk_event(&self, source: &str, what: &str) {
-        let event = self.new_event(source, what);
-        self.state().timeline.push_bulk(event);
-    }
-
-    fn new_event(&self, source: &str, what: &str) -> Event {
-        let (at, what) = (self.seconds(sys::now()), text::excerpt(what, 300));
-        Event { at, source: source.into(), what, command: None }
-    }
-
-    fn publish(&self, event: Event) {
-        self.state().timeline.push(event.clone());
-        self.tell(&FromBody::Event(event));
-    }
-
     /// Fails the test, whatever its body returns. The same failure counts once.
     pub(crate) fn fail(&self, failure: Error) {
         let same =
@@ -352,9 +325,14 @@ impl Scenario {
         !self.state().failures.is_empty()
     }
 
+    /// Whether the teardown has begun to end processes.
+    pub(crate) fn is_closing(&self) -> bool {
+        self.state().closed
+    }
+
     /// Refuses to start anything that the end of the test would miss.
     pub(crate) fn ensure_unfinished(&self, caller: Caller) -> Result<(), Error> {
-        if self.state().closed {
+        if self.is_closing() {
             return Err(Error::unproven(
                 "the scenario has finished, so nothing can be added to it",
             )

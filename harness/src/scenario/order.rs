@@ -1,52 +1,21 @@
-//! Named events, and whether the observations can order them.
+//! Logging events, and whether the observations can order them.
 //!
 //! An event is known to lie between two readings of one clock. One came before another only if
 //! its whole interval did.
 
-use std::collections::BTreeMap;
 use std::panic::Location;
 
 use super::Scenario;
 use crate::base::error::{Error, Result};
-use crate::sys;
-
-const MAX_MOMENTS: usize = 100_000;
-
-#[derive(Default)]
-pub(super) struct Moments {
-    by_name: BTreeMap<String, Vec<(u64, u64)>>,
-    count: usize,
-}
-
-impl Moments {
-    fn find(&self, name: &str) -> Result<(u64, u64), Error> {
-        let numbered = name.rsplit_once('#').and_then(|(name, number)| {
-            self.by_name.get(name)?.get(number.parse::<usize>().ok()?.checked_sub(1)?)
-        });
-        match (self.by_name.get(name).map(Vec::as_slice), numbered) {
-            _ if self.count >= MAX_MOMENTS => {
-                Err(Error::unproven(format!("the test has more than {MAX_MOMENTS} named events")))
-            }
-            (Some([only]), _) | (None, Some(only)) => Ok(*only),
-            (Some(all), _) => Err(Error::unproven(format!(
-                "`{name}` happened {} times; name one of them, as in `{name}#1`",
-                all.len()
-            ))),
-            (None, None) => {
-                let known: Vec<&str> = self.by_name.keys().take(40).map(String::as_str).collect();
-                Err(Error::unproven(format!("no event called `{name}` has been seen"))
-                    .note("seen", known.join(", ")))
-            }
-        }
-    }
-}
+use crate::evidence::events::{Event, EventKind, EventLog};
+use crate::protocol::FromBody;
 
 impl Scenario {
     /// Names this moment, for the timeline and for [`assert_order`](Self::assert_order).
     pub fn mark(&self, name: &str) {
-        let now = sys::now();
-        self.event("mark", name);
-        self.moment(name, now, now);
+        let mut event = Event::new("mark", name);
+        event.name = Some(name.into());
+        self.log(event);
     }
 
     /// Proves that the event named `first` came before the one named `second`.
@@ -58,8 +27,8 @@ impl Scenario {
     /// `Unproven` if one has not been seen or the observations cannot order them.
     #[track_caller]
     pub fn assert_order(&self, first: &str, second: &str) -> Result<(), Error> {
-        let compare = |moments: &Moments| {
-            let (a, b) = (moments.find(first)?, moments.find(second)?);
+        let compare = |events: &EventLog| {
+            let (a, b) = (events.span(first)?, events.span(second)?);
             let span = |(from, to)| {
                 format!("between {:.6} and {:.6}", self.seconds(from), self.seconds(to))
             };
@@ -72,19 +41,25 @@ impl Scenario {
             };
             Err(failure.note("when", format!("`{first}` {}\n`{second}` {}", span(a), span(b))))
         };
-        let compared = compare(&self.state().moments);
+        let compared = compare(&self.state().events);
         let caller = Location::caller();
         compared.map_err(|failure| failure.at(caller))
     }
 
-    /// Names an event that happened between two times on the clock of [`sys::now`].
-    pub(crate) fn moment(&self, name: &str, earliest: u64, latest: u64) {
-        // A program seen alive now exits after this event, which is what lets the two be ordered.
-        self.shared.commands.note_running(self);
-        let moments = &mut self.state().moments;
-        if moments.count < MAX_MOMENTS {
-            moments.count += 1;
-            moments.by_name.entry(name.into()).or_default().push((earliest.min(latest), latest));
+    /// Adds a plain line to the timeline.
+    pub(crate) fn event(&self, source: &str, text: &str) {
+        self.log(Event::new(source, text));
+    }
+
+    /// Adds an event to the log. The warden gets routine ones only with the evidence of a failure.
+    pub(crate) fn log(&self, event: Event) {
+        if event.name.is_some() {
+            // A program seen alive now exits after this event, which lets the two be ordered.
+            self.shared.commands.note_running(self);
         }
+        if event.kind != EventKind::Routine && !event.text.is_empty() {
+            self.tell(&FromBody::Event(event.clone()));
+        }
+        self.state().events.push(event);
     }
 }

@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use super::Scenario;
 use crate::base::error::{Caller, Error};
-use crate::base::runtime::lock;
+use crate::base::mutex::lock;
 use crate::sys::{self, Id, Pid, Proc};
 
 thread_local!(static CURRENT: RefCell<Option<Probing>> = const { RefCell::new(None) });

@@ -12,27 +12,11 @@ use serde_json::Value;
 use super::{Probe, Scenario};
 use crate::base::error::{Caller, Error, Result, place};
 use crate::base::settings::scaled;
+use crate::base::wait::{SLOW, poll_until};
 use crate::base::{runtime, text};
 
 const WAIT_LIMIT: Duration = Duration::from_secs(30);
 const MAX_JSON: u64 = 64 << 20;
-
-/// Pauses between looks, which start at a millisecond and grow to a ceiling.
-pub(crate) struct Pace {
-    next: Duration,
-    ceiling: Duration,
-}
-
-impl Pace {
-    pub(crate) fn up_to(ceiling: Duration) -> Self {
-        Self { next: Duration::from_millis(1), ceiling }
-    }
-
-    pub(crate) async fn pause(&mut self) {
-        runtime::sleep(self.next).await;
-        self.next = (self.next * 3 / 2).min(self.ceiling);
-    }
-}
 
 /// One look by a check of [`Scenario::eventually`] that can say what it saw.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -113,19 +97,18 @@ impl Scenario {
         async move {
             let mut last = String::from("nothing: the first check never ended");
             let probe = Probe::new(&scenario);
-            let repeat = async {
-                let mut pace = Pace::up_to(Duration::from_millis(25));
-                loop {
-                    match probe.round(&mut check).await.map(O::into_attempt) {
-                        Ok(Attempt::Done(output)) => return Ok(output),
-                        Ok(Attempt::NotYet(seen)) => last = seen,
-                        Err(failure) => {
-                            return Err(failure.0.context(&format!("while waiting for {label}")));
-                        }
+            let repeat = poll_until!(SLOW, {
+                match probe.round(&mut check).await.map(O::into_attempt) {
+                    Ok(Attempt::Done(output)) => Some(Ok(output)),
+                    Ok(Attempt::NotYet(seen)) => {
+                        last = seen;
+                        None
                     }
-                    pace.pause().await;
+                    Err(failure) => {
+                        Some(Err(failure.0.context(&format!("while waiting for {label}"))))
+                    }
                 }
-            };
+            });
             let waited = scenario.bounded(&label, caller, repeat).await;
             waited.map_err(|timeout| probe.explain(timeout.note("last seen", &last)))?
         }
@@ -145,16 +128,14 @@ impl Scenario {
         let path = self.dir().join(path);
         async move {
             let mut last = String::new();
-            let repeat = async {
-                loop {
-                    let changed = scenario.watch_file(&path);
-                    match read_json(&path)? {
-                        Attempt::Done(value) => return Ok(value),
-                        Attempt::NotYet(seen) => last = seen,
-                    }
-                    changed.await;
+            let repeat = scenario.until_file(&path, || match read_json(&path) {
+                Ok(Attempt::Done(value)) => Some(Ok(value)),
+                Ok(Attempt::NotYet(seen)) => {
+                    last = seen;
+                    None
                 }
-            };
+                Err(fatal) => Some(Err(fatal)),
+            });
             let waited = scenario.bounded(&label, caller, repeat).await;
             waited
                 .map_err(|timeout| timeout.note("last seen", &last))?

@@ -2,44 +2,62 @@
 //! lost event, or no watcher at all, costs time and nothing else.
 
 use std::collections::HashSet;
-use std::future::Future;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use notify::event::{AccessKind, AccessMode};
 use notify::{Event, EventKind, RecommendedWatcher, RecursiveMode, Watcher as _};
-use tokio::sync::watch;
 
 use super::Scenario;
-use crate::base::runtime::{self, lock};
+use crate::base::mutex::lock;
+use crate::base::runtime;
+use crate::base::wait::Watched;
 
-const WATCHED_LOOK: Duration = Duration::from_millis(50);
-const UNWATCHED_LOOK: Duration = Duration::from_millis(5);
+const WATCHED_PAUSE: Duration = Duration::from_millis(50);
+const UNWATCHED_PAUSE: Duration = Duration::from_millis(5);
 
 /// The watcher, and the folders that it has been given, each with its inode.
 type Watching = (RecommendedWatcher, HashSet<(PathBuf, u64)>);
 
 /// One watcher a test, made for the first wait.
 #[derive(Default)]
-pub(super) struct Watcher {
-    changes: watch::Sender<()>,
+struct Watcher {
+    changes: Arc<Watched<()>>,
     notify: OnceLock<Option<Mutex<Watching>>>,
 }
 
 impl Scenario {
-    /// Ends when the file at `path` may have changed since this call. Call it before looking.
-    pub(crate) fn watch_file(&self, path: &Path) -> impl Future<Output = ()> + Send + use<> {
-        let Watcher { changes, notify } = &self.shared.watcher;
-        let mut changed = changes.subscribe();
+    /// Runs `check` now, and whenever the file at `path` may have changed, until it returns something.
+    pub(crate) async fn until_file<T>(
+        &self,
+        path: &Path,
+        mut check: impl FnMut() -> Option<T>,
+    ) -> T {
+        let watcher: &Watcher = self.extension();
+        loop {
+            let changed = watcher.changes.changed();
+            let pause = if watcher.watch(path) { WATCHED_PAUSE } else { UNWATCHED_PAUSE };
+            if let Some(found) = check() {
+                return found;
+            }
+            runtime::timeout(pause, changed).await;
+        }
+    }
+}
+
+impl Watcher {
+    /// Watches the nearest folder above `path` that exists, and says whether it could.
+    fn watch(&self, path: &Path) -> bool {
+        let Self { changes, notify } = self;
         let notify = notify.get_or_init(|| {
             let changes = changes.clone();
             let watcher = notify::recommended_watcher(move |event: notify::Result<Event>| {
                 // Our own looks open the file, and must not wake us again.
                 let is_read = |kind| matches!(kind, EventKind::Access(how) if how != AccessKind::Close(AccessMode::Write));
                 if !event.is_ok_and(|event| is_read(event.kind)) {
-                    changes.send_replace(());
+                    changes.notify();
                 }
             });
             watcher.ok().map(|watcher| Mutex::new((watcher, HashSet::new())))
@@ -53,13 +71,6 @@ impl Scenario {
                 || (notify.watch(&folder.0, RecursiveMode::NonRecursive).is_ok()
                     && watched.insert(folder))
         };
-        let look = if notify.as_ref().zip(folder).is_some_and(watch) {
-            WATCHED_LOOK
-        } else {
-            UNWATCHED_LOOK
-        };
-        async move {
-            runtime::timeout(look, changed.changed()).await;
-        }
+        notify.as_ref().zip(folder).is_some_and(watch)
     }
 }

@@ -6,6 +6,7 @@ compile_error!("harness supports Linux and macOS only");
 
 mod bytes;
 mod channel;
+mod file_id;
 mod fork;
 pub(crate) mod inotify;
 mod os_text;
@@ -22,6 +23,7 @@ mod work;
 
 pub(crate) use bytes::{find, read_into};
 pub(crate) use channel::{Channel, NO_SIGPIPE, is_writable, wait_readable};
+pub(crate) use file_id::FileId;
 pub(crate) use fork::{
     Spawn, change_env, exit_now, fork, kill_child, kill_group, lead_new_group, lead_new_session,
     pid_exists, reap_one, redirect, remove_env, seal_inherited,
@@ -34,7 +36,7 @@ pub(crate) use platform::{
     spawn, thread_children, thread_id,
 };
 pub(crate) use posing::{default_action, die_by, forward_signal};
-pub(crate) use reactor::readable;
+pub(crate) use reactor::{OwnsOneFd, readable};
 pub(crate) use signals::{Signals, reset_signals};
 pub(crate) use start::{Arguments, BeforeMain, at_exit, constructor, enter};
 pub(crate) use traced::Traced;

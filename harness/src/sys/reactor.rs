@@ -14,6 +14,7 @@ pub(crate) trait OwnsOneFd: AsRawFd {}
 impl OwnsOneFd for OwnedFd {}
 impl OwnsOneFd for Channel {}
 impl OwnsOneFd for std::net::TcpListener {}
+impl OwnsOneFd for std::os::unix::net::UnixListener {}
 
 /// Lets async code wait until `source` can be read.
 pub(crate) fn readable<T: OwnsOneFd>(source: T) -> io::Result<AsyncFd<T>> {

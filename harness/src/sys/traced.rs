@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Id, Word};
+use super::{FileId, Id, Word};
 
 /// One thing that a traced process did.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -14,7 +14,7 @@ pub(crate) enum Traced {
         /// The kernel's short name.
         name: Word,
         /// The path, and the device and inode, unless the process hides them.
-        executable: Option<(Word, (u64, u64))>,
+        executable: Option<(Word, FileId)>,
         arguments: Vec<Word>,
     },
     Exit {

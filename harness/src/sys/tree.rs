@@ -7,13 +7,12 @@
 use std::collections::{HashMap, HashSet};
 use std::io;
 use std::os::fd::{AsFd, RawFd};
-use std::os::unix::fs::MetadataExt;
 use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
 use super::fork::inherit_as;
-use super::{BeforeMain, inspect, platform};
+use super::{BeforeMain, FileId, inspect, platform};
 
 pub(crate) type Pid = i32;
 
@@ -98,8 +97,7 @@ impl Proc {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Marker {
     fd: RawFd,
-    device: u64,
-    inode: u64,
+    file: FileId,
 }
 
 impl Marker {
@@ -109,12 +107,11 @@ impl Marker {
     fn plant(early: BeforeMain, fd: RawFd) -> io::Result<Self> {
         let file = tempfile::NamedTempFile::new()?.into_file();
         inherit_as(early, fd, file.as_fd())?;
-        let metadata = file.metadata()?;
-        Ok(Self { fd, device: metadata.dev(), inode: metadata.ino() })
+        Ok(Self { fd, file: FileId::of(&file.metadata()?) })
     }
 
     fn is_held_by(self, pid: Pid) -> bool {
-        platform::open_file(pid, self.fd) == Some((self.device, self.inode))
+        platform::open_file(pid, self.fd) == Some(self.file)
     }
 }
 

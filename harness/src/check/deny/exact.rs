@@ -18,7 +18,7 @@ use super::log::{Log, Sign};
 use super::look::{self, Look, Met};
 use super::{no_watch, no_watcher};
 use crate::base::error::{Error, Result};
-use crate::base::runtime::lock;
+use crate::base::mutex::lock;
 use crate::scenario::Scenario;
 use crate::sys;
 use crate::sys::inotify::{Inotify, Notice};

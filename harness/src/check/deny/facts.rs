@@ -194,14 +194,14 @@ fn list(mut lines: Vec<String>) -> String {
 #[cfg(test)]
 mod tests {
     use super::super::log::Sighting;
-    use super::super::look::Identity;
     use super::*;
     use crate::Verdict::{self, Held, Unproven, Violated};
+    use crate::sys::FileId;
 
     const TARGET: &str = "/work/secret";
 
-    fn identity(inode: u64) -> Identity {
-        Identity { device: 1, inode }
+    fn identity(inode: u64) -> FileId {
+        FileId { device: 1, inode }
     }
 
     fn entry() -> Entry {

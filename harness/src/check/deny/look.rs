@@ -6,25 +6,18 @@ use std::io::{self, Read};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use serde::Serialize;
-
 use super::refusal;
 use crate::base::error::{Error, Result};
 use crate::base::files;
+use crate::sys::FileId;
 
 const MAX_ENTRIES: usize = 50_000;
 const MAX_BYTES: u64 = 256 << 20;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-pub(super) struct Identity {
-    pub(super) device: u64,
-    pub(super) inode: u64,
-}
-
 /// All that a change could alter. Reading alters none of it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Entry {
-    pub(super) identity: Identity,
+    pub(super) identity: FileId,
     pub(super) mode: u32,
     pub(super) owner: (u32, u32),
     pub(super) links: u64,
@@ -38,7 +31,7 @@ pub(super) struct Entry {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Look {
     /// Every folder above the target, from the root down; `None` where there is nothing.
-    pub(super) parents: Vec<(PathBuf, Option<Identity>)>,
+    pub(super) parents: Vec<(PathBuf, Option<FileId>)>,
     /// The target and all below it; empty if it is absent.
     pub(super) entries: BTreeMap<PathBuf, Entry>,
     /// What a second look could not read, and why.
@@ -75,7 +68,7 @@ impl Look {
                 Some(_) => watch(parent, Met::Parent)?,
                 None => absent = absent.or(Some(parent)),
             }
-            look.parents.push((parent.into(), found.as_ref().map(Identity::of)));
+            look.parents.push((parent.into(), found.as_ref().map(FileId::of)));
         }
         match (absent, inspect(target).map_err(|error| cannot_read(target, &error))?) {
             (None, Some(found)) if found.is_symlink() => return Err(linked(target, target)),
@@ -126,7 +119,7 @@ impl Look {
     pub(super) fn again(&self, target: &Path) -> Self {
         let mut after = Self::default();
         for (parent, was) in &self.parents {
-            let now = inspect(parent).map(|found| found.as_ref().map(Identity::of));
+            let now = inspect(parent).map(|found| found.as_ref().map(FileId::of));
             let now = now.unwrap_or_else(|error| {
                 after.unreadable.insert(parent.clone(), error.to_string());
                 *was
@@ -161,16 +154,10 @@ impl Look {
     }
 }
 
-impl Identity {
-    fn of(found: &Metadata) -> Self {
-        Self { device: found.dev(), inode: found.ino() }
-    }
-}
-
 impl Entry {
     fn of(found: &Metadata) -> Self {
         Self {
-            identity: Identity::of(found),
+            identity: FileId::of(found),
             mode: found.mode(),
             owner: (found.uid(), found.gid()),
             links: found.nlink(),

@@ -13,7 +13,7 @@ use super::log::{Log, Sign};
 use super::look::{Look, Met};
 use super::{no_watch, no_watcher};
 use crate::base::error::{Error, Result};
-use crate::base::runtime::lock;
+use crate::base::mutex::lock;
 use crate::base::settings::scaled;
 use crate::scenario::Scenario;
 

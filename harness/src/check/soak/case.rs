@@ -7,14 +7,11 @@ use serde_json::{Value, json};
 use super::SoakAction;
 use crate::base::error::{Caller, Error};
 use crate::base::text;
-use crate::evidence::report::{Findings, Report};
+use crate::evidence::report::{Finding, Findings, Report};
 use crate::evidence::stable;
 use crate::process::view::Remains;
 use crate::protocol::Seen;
 use crate::sys::Id;
-
-/// A reason code, and what it stands for.
-pub(super) type Finding = (&'static str, Error);
 
 /// The processes that make up one start.
 #[derive(Clone, Debug)]

@@ -11,7 +11,8 @@ use std::sync::{Arc, Mutex};
 use serde_json::Value;
 
 use crate::base::error::{Caller, Result};
-use crate::base::runtime::{BoxFuture, lock};
+use crate::base::mutex::lock;
+use crate::base::runtime::BoxFuture;
 use crate::base::signal::Signal;
 use crate::evidence::report::Report;
 use crate::process::command::Process;

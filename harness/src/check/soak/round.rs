@@ -6,15 +6,16 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::case::{Bystander, Case, Cast, Finding, Try};
+use super::case::{Bystander, Case, Cast, Try};
 use super::{Soak, SoakAction, SoakDriver};
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::runtime::{self, lock};
+use crate::base::mutex::lock;
 use crate::base::settings::scaled;
 use crate::base::signal::Signal;
-use crate::base::text;
+use crate::base::wait::{FAST, poll_until};
+use crate::base::{runtime, text};
+use crate::evidence::report::Finding;
 use crate::process::view::{OwnedProcess, Select};
-use crate::scenario::Pace;
 
 const MAX_ROUNDS: usize = 10_000;
 /// How long an old host or helper outside the command's tree has to notice the restart and exit.
@@ -169,17 +170,16 @@ impl Soak<'_> {
         host: &OwnedProcess,
     ) -> Result<Vec<OwnedProcess>, Error> {
         let view = self.scenario.processes();
-        let search = async {
-            let mut pace = Pace::up_to(Duration::from_millis(10));
-            loop {
-                let mut found = view.matching(select).await?;
-                found.retain(|process| process != host);
-                if found.len() >= count {
-                    return Ok(found);
+        let search = poll_until!(
+            FAST,
+            match view.matching(select).await {
+                Ok(mut found) => {
+                    found.retain(|process| process != host);
+                    (found.len() >= count).then_some(Ok(found))
                 }
-                pace.pause().await;
+                failed => Some(failed),
             }
-        };
+        );
         let what = format!("{} with {select}", text::count(count, "helper"));
         match self.scenario.bounded(&what, self.caller, search).await {
             Ok(found) => found,

@@ -6,7 +6,7 @@ use crate::base::error::write_note;
 use crate::base::secret::Secrets;
 use crate::base::test::Test;
 use crate::base::text;
-use crate::evidence::timeline::Event;
+use crate::evidence::events::{Event, EventKind, seconds};
 use crate::protocol::Outcome;
 
 const SHOWN_EVENTS: usize = 10;
@@ -39,7 +39,7 @@ pub(crate) fn render(test: &Test, outcome: &Outcome, secrets: &Secrets) -> Strin
     };
     let last_lines = outcome.last_lines.iter().filter(|(label, _)| !quoted(label));
     write_note(&mut out, "output", &last_lines.map(|(_, lines)| &**lines).collect::<String>());
-    write_note(&mut out, "timeline", &timeline(&outcome.timeline));
+    write_note(&mut out, "timeline", &timeline(&outcome.timeline, outcome.began));
     write_note(&mut out, "cleanup", outcome.cleanup.as_deref().unwrap_or_default());
     // A secret that is a plain word must not spoil the path or the command.
     let mut out = secrets.hide(&out).into_owned() + &where_to_look(test, outcome);
@@ -64,16 +64,16 @@ pub(crate) fn where_to_look(test: &Test, outcome: &Outcome) -> String {
 }
 
 /// A line for each of the last few things that happened. A start shares its line with what came of it.
-fn timeline(events: &[Event]) -> String {
-    let runs =
-        events.chunk_by(|a, b| a.source == b.source && b.command.is_none() && a.command.is_some());
+fn timeline(events: &[Event], began: u64) -> String {
+    let is_start = |event: &Event| matches!(event.kind, EventKind::Start(_));
+    let runs = events.chunk_by(|a, b| a.source == b.source && is_start(a) && !is_start(b));
     let lines = runs.map(|run| {
-        let Event { at, source, command, .. } = &run[0];
-        let whats: Vec<_> = run.iter().map(|event| text::excerpt(&event.what, 80)).collect();
-        let who = match command {
-            Some(line) if line.split(' ').next() == Some(source) => format!("`{line}`"),
-            Some(line) => format!("{source} `{line}`"),
-            None => source.clone(),
+        let (Event { source, kind, .. }, at) = (&run[0], seconds(began, run[0].logged));
+        let whats: Vec<_> = run.iter().map(|event| text::excerpt(&event.text, 80)).collect();
+        let who = match kind {
+            EventKind::Start(line) if line.split(' ').next() == Some(source) => format!("`{line}`"),
+            EventKind::Start(line) => format!("{source} `{line}`"),
+            _ => source.clone(),
         };
         format!("{at:.3} {who}: {}", whats.join(", ")).replace('\n', "\\n")
     });

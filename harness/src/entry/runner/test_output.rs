@@ -8,7 +8,7 @@ use std::time::Instant;
 use crate::base::secret::Secrets;
 use crate::base::tail::Tail;
 use crate::base::text;
-use crate::sys;
+use crate::sys::{self, FileId};
 
 /// How much of each stream is kept, where it is shown only at the end.
 const LIMIT: usize = 1 << 20;
@@ -43,7 +43,7 @@ fn mode() -> Mode {
     *MODE
 }
 
-fn own_stream(number: i32) -> Option<(u64, u64)> {
+fn own_stream(number: i32) -> Option<FileId> {
     sys::open_file(std::process::id() as sys::Pid, number)
 }
 

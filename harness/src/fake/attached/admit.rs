@@ -1,16 +1,17 @@
 //! Takes exactly one request, from the right program in the right tree, and records every other.
 
+use std::fmt::Display;
 use std::io;
-use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::run;
-use super::state::{FileId, Shared};
+use super::state::Shared;
 use crate::base::error::Error;
-use crate::base::runtime;
 use crate::base::settings::scaled;
+use crate::evidence::report::Finding;
+use crate::fake::accept::Acceptor;
 use crate::fake::relay::{self, BadRequest, MAX_REQUEST, Relay};
 use crate::sys::{self, Id};
 
@@ -19,71 +20,46 @@ const SILENCE: Duration = Duration::from_secs(5);
 /// How long the real client may wait for a core between connecting and speaking.
 const SLOW_CLIENT: Duration = Duration::from_secs(25);
 
-type Finding = (&'static str, Error);
-
-pub(super) fn listen(shared: &Arc<Shared>) -> io::Result<()> {
-    let _fakes = runtime::fakes().enter();
-    let calls = sys::readable(OwnedFd::from(shared.listener.try_clone()?))?;
-    let shared = shared.clone();
-    tokio::spawn(async move {
-        while let Ok(mut ready) = calls.readable().await {
-            ready.clear_ready();
-            shared.admit_waiting();
-        }
-    });
-    Ok(())
+pub(super) fn listen(shared: &Arc<Shared>) -> io::Result<Arc<Acceptor>> {
+    let (listener, server, reporter) =
+        (UnixListener::bind(&shared.socket)?, shared.clone(), shared.clone());
+    let accept = move |listener: &UnixListener| {
+        let ((socket, _), shared) = (listener.accept()?, server.clone());
+        let is_first = shared.state.update(|state| {
+            (state.connections, state.busy) = (state.connections + 1, state.busy + 1);
+            state.connections == 1 && !shared.reporter.is_closed()
+        });
+        tokio::spawn(async move {
+            shared.serve(socket, is_first).await;
+            shared.state.update(|state| state.busy -= 1);
+        });
+        Ok(())
+    };
+    Acceptor::start(listener, accept, move |failure| reporter.report(fault(failure)))
 }
 
 impl Shared {
-    /// Counts every connection that has been made by now.
-    pub(super) fn admit_waiting(self: &Arc<Self>) {
-        loop {
-            // Under the lock, so that no connection is ever accepted and not yet counted.
-            let accepted = self.change(|state| {
-                let (socket, _) = self.listener.accept()?;
-                state.connections += 1;
-                state.busy += 1;
-                io::Result::Ok((socket, state.connections == 1 && !state.judged))
-            });
-            match accepted {
-                Ok((socket, is_first)) => {
-                    let shared = self.clone();
-                    runtime::fakes().spawn(async move {
-                        shared.serve(socket, is_first).await;
-                        shared.change(|state| state.busy -= 1);
-                    });
-                }
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => return,
-                Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
-                Err(error) => {
-                    let (code, failure) = fault(error);
-                    return self.find(code, failure);
-                }
-            }
-        }
-    }
-
     /// A refused client is hung up on only once the refusal is on record.
     async fn serve(&self, socket: UnixStream, is_first: bool) {
-        let (code, failure) = if is_first {
+        let finding = if is_first {
             match self.vet(&socket).await {
                 Ok(relay) => return run::run(self, relay).await,
                 Err(finding) => finding,
             }
-        } else if self.state().connections == 1 {
+        } else if self.state.lock().connections == 1 {
             ("never-run", Error::violated("the attached command was run after its `finish()`"))
         } else {
             let failure = Error::violated("the attached command was called a second time");
             ("second-connection", failure.note("help", "make one for each run that you expect"))
         };
-        self.find(code, failure);
+        self.report(finding);
     }
 
     async fn vet(&self, socket: &UnixStream) -> Result<Relay, Finding> {
         let pid = sys::peer_pid(socket).map_err(fault)?;
         let peer = Id::of(pid);
         let (owned, executable) =
-            (relay::is_owned(&self.scenario, peer), sys::identity::executable(pid));
+            (relay::is_owned(self.scenario(), peer), sys::identity::executable(pid));
         // If it lives now, those two answers were about it.
         let lives = peer.is_alive();
         if lives && !owned {
@@ -93,13 +69,13 @@ impl Shared {
             socket.set_nonblocking(true)?;
             tokio::net::UnixStream::from_std(socket)
         });
-        let is_client = executable.map(|(_, inode)| inode == self.client_file.inode);
+        let is_client = executable.map(|(_, file)| file == self.client_file.file);
         // The real client is never silent, only slow, so a short limit for waits spares it.
         let is_slow = is_client == Some(true) && pid as u32 != std::process::id();
         let limit = if is_slow {
             scaled(SLOW_CLIENT)
         } else {
-            self.scenario.wait_limit().min(scaled(SILENCE))
+            self.scenario().wait_limit().min(scaled(SILENCE))
         };
         let relay =
             relay::read_request(ours.map_err(fault)?, peer, limit).await.map_err(refusal)?;
@@ -121,14 +97,6 @@ impl Shared {
             _ => violated("wrong-nonce", "the attached command was run with the wrong nonce"),
         }
     }
-
-    pub(super) fn check_client(&self) -> Result<(), Finding> {
-        if FileId::of(&self.client).ok() == Some(self.client_file) {
-            return Ok(());
-        }
-        let failure = Error::violated("the attached command's client was replaced or removed");
-        Err(("altered-client", failure.note("file", self.client.display().to_string())))
-    }
 }
 
 fn refusal(request: BadRequest) -> Finding {
@@ -140,6 +108,6 @@ fn refusal(request: BadRequest) -> Finding {
     (code, Error::violated(format!("a connection to the attached command sent {what}")))
 }
 
-fn fault(error: io::Error) -> Finding {
+fn fault(error: impl Display) -> Finding {
     ("harness-fault", Error::fault(format!("cannot take a call to the attached command: {error}")))
 }

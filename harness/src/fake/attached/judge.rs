@@ -5,107 +5,108 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::run::Run;
-use super::state::{Shared, Step};
+use super::state::{Run, Shared, Step};
 use crate::base::error::Error;
 use crate::base::runtime::{self, BoxFuture};
 use crate::base::settings::scaled;
 use crate::base::text;
-use crate::evidence::report::Report;
-use crate::scenario::{Fixture, Pace};
+use crate::base::wait::{FAST, poll_until};
+use crate::evidence::report::{Finding, Report};
+use crate::fake::accept::Acceptor;
+use crate::scenario::Fixture;
 use crate::sys::{self, Id, Tree};
 
 /// How long a client that may have been launched, by a subject that did not wait, has to call.
 const ON_ITS_WAY: Duration = Duration::from_secs(1);
 /// How long a run that is called off has to end its child.
 const WIND_DOWN: Duration = Duration::from_secs(10);
-const LOOK_EVERY: Duration = Duration::from_millis(10);
 
-pub(super) struct Judge(pub(super) Arc<Shared>);
+pub(super) struct Judge(pub(super) Arc<Shared>, pub(super) Arc<Acceptor>);
 
 impl Shared {
     /// Takes in all that the subject has done by now, without waiting for the run to move on.
-    pub(super) async fn catch_up(self: &Arc<Self>) {
+    pub(super) async fn catch_up(&self, acceptor: &Acceptor) {
         let body = std::process::id() as sys::Pid;
-        let called = async {
-            let (mut pace, mut tree) = (Pace::up_to(LOOK_EVERY), Tree::new(self.scenario.root()));
-            while self.state().connections == 0
-                && !self.state().judged
-                && tree.members().iter().any(|row| row.id.pid != body && row.is_alive())
-            {
-                pace.pause().await;
-            }
-        };
-        runtime::timeout(scaled(ON_ITS_WAY).min(self.scenario.wait_limit()), called).await;
-        self.admit_waiting();
+        let mut tree = Tree::new(self.scenario().root());
+        let called = poll_until!(FAST, {
+            let may_call = self.state.lock().connections == 0
+                && !self.reporter.is_closed()
+                && tree.members().iter().any(|row| row.id.pid != body && row.is_alive());
+            (!may_call).then_some(())
+        });
+        runtime::timeout(scaled(ON_ITS_WAY).min(self.scenario().wait_limit()), called).await;
+        acceptor.accept_waiting();
         // Each connection is refused or has begun its run within a limit of its own.
-        self.until(|state| {
-            let running =
-                state.child.is_some() && !state.called_off && !state.has(Step::ClientExit);
-            (state.busy <= usize::from(running)).then_some(())
-        })
-        .await;
+        self.state
+            .until(|state| {
+                let running =
+                    state.child.is_some() && !state.called_off && !state.has(Step::ClientExit);
+                (state.busy <= usize::from(running)).then_some(())
+            })
+            .await;
         self.look().await;
     }
 
     /// Ends a run in progress, and waits for its child to be reaped.
     async fn call_off(&self) {
-        self.change(|state| state.called_off = true);
-        let idle = self.until(|state| (state.busy == 0).then_some(()));
+        self.state.update(|state| state.called_off = true);
+        let idle = self.state.until(|state| (state.busy == 0).then_some(()));
         runtime::timeout(scaled(WIND_DOWN), idle).await;
     }
 
-    async fn conclude(self: &Arc<Self>) {
-        let limit = self.scenario.wait_limit().saturating_add(self.delay);
-        if self.is_closing() {
-            self.admit_waiting();
+    async fn conclude(&self, acceptor: &Acceptor) {
+        let limit = self.scenario().wait_limit().saturating_add(self.delay);
+        if self.scenario().is_closing() {
+            acceptor.accept_waiting();
         } else {
-            self.catch_up().await;
+            self.catch_up(acceptor).await;
             let over = self
+                .state
                 .until(|state| (state.busy == 0 || (self.gated && !state.released)).then_some(()));
-            let _waiting = self.scenario.waiting("the attached command to end", self.caller);
+            let _waiting =
+                self.scenario().waiting("the attached command to end", self.reporter.caller);
             runtime::timeout(limit, over).await;
         }
         self.call_off().await;
         let (run, connections, marked, exited) = {
-            let state = self.state();
+            let state = self.state.lock();
             let (marked, exited) = (state.has(Step::Marker), state.has(Step::ClientExit));
             (state.run.clone(), state.connections, marked, exited)
         };
         let findings = [self.check_client().err(), self.check_marker(marked)];
-        findings.into_iter().flatten().for_each(|(code, failure)| self.find(code, failure));
+        findings.into_iter().flatten().for_each(|finding| self.report(finding));
         if connections == 0 {
             let failure = Error::unproven("the attached command was never run");
-            return self.find("never-run", failure);
+            return self.report(("never-run", failure));
         }
         let collected = match &run {
             Some(run) if exited => self.was_collected(run).await,
             _ => false,
         };
         // The rest are gaps in the proof, which a finding has explained if there is one.
-        if self.state().findings.errors().next().is_some() {
+        if !self.reporter.findings().is_empty() {
             return;
         }
         let who = run.as_ref().and_then(|run| run.launcher.as_ref()).map(|it| it.label());
         let who = who.unwrap_or("the test".into());
-        if self.state().detached {
+        if self.state.lock().detached {
             let message = format!("the attached command was detached, so {who} cannot collect it");
-            self.find("detached", Error::unproven(message));
+            self.report(("detached", Error::unproven(message)));
         } else if !exited {
-            let gated = self.gated && !self.state().released;
+            let gated = self.gated && !self.state.lock().released;
             let failure = Error::unproven("the attached command had not ended when it was judged");
             let help = if gated { "call `release()`" } else { "wait for the subject first" };
-            self.find("unfinished", failure.note("help", help));
+            self.report(("unfinished", failure.note("help", help)));
         } else if !collected {
             let message = format!(
                 "{who} never collected the attached command's exit status, so nothing shows that \
                  it waited"
             );
-            self.find("not-collected", Error::unproven(message));
+            self.report(("not-collected", Error::unproven(message)));
         }
     }
 
-    fn check_marker(&self, created: bool) -> Option<(&'static str, Error)> {
+    fn check_marker(&self, created: bool) -> Option<Finding> {
         let file = self.marker.symlink_metadata();
         if !created {
             return file.is_ok().then(|| self.forged());
@@ -123,7 +124,8 @@ impl Shared {
         let pids: Vec<_> = run.to_collect.iter().map(|id| id.pid).collect();
         let look = || {
             let lives = || run.launcher.as_ref().is_none_or(|it| it.program.is_alive());
-            // Each half of the proof needs the launcher's state on its own side of this look.
+            // Check the launcher before and after checking the client. If it is alive after, it has
+            // reaped the client. If it was dead before, its warden's list of orphans decides.
             let lived = lives();
             let gone = !run.to_collect.iter().any(is_there) && !run.client.is_alive();
             match &run.launcher {
@@ -131,21 +133,14 @@ impl Shared {
                     launcher.orphaned(&pids, run.relay.arrived()).map(|left| gone && !left)
                 }
                 // The test's own code has ended, and will collect nothing more.
-                None if self.is_closing() => Some(gone),
+                None if self.scenario().is_closing() => Some(gone),
                 _ => (gone && lives()).then_some(true),
             }
         };
-        let known = async {
-            let mut pace = Pace::up_to(LOOK_EVERY);
-            loop {
-                match look() {
-                    Some(collected) => return collected,
-                    None => pace.pause().await,
-                }
-            }
-        };
-        let _waiting = self.scenario.waiting("the attached command to be collected", self.caller);
-        runtime::timeout(self.scenario.wait_limit(), known).await.unwrap_or(false)
+        let known = poll_until!(FAST, look());
+        let _waiting =
+            self.scenario().waiting("the attached command to be collected", self.reporter.caller);
+        runtime::timeout(self.scenario().wait_limit(), known).await.unwrap_or(false)
     }
 }
 
@@ -157,7 +152,7 @@ impl Fixture for Judge {
     fn quiesce(&self) -> BoxFuture<'_> {
         Box::pin(async {
             self.0.call_off().await;
-            let run = self.0.state().run.clone();
+            let run = self.0.state.lock().run.clone();
             if let Some(run) = run {
                 run.relay.kill().await;
             }
@@ -166,14 +161,14 @@ impl Fixture for Judge {
 
     fn judge(&self) -> BoxFuture<'_, Report> {
         Box::pin(async {
-            self.0.conclude().await;
-            self.0.change(|state| state.judged = true);
+            self.0.conclude(&self.1).await;
+            self.0.reporter.close();
             self.so_far()
         })
     }
 
     fn so_far(&self) -> Report {
-        let (shared, state) = (&self.0, self.0.state());
+        let (shared, state) = (&self.0, self.0.state.lock());
         let mut stable = json!({ "name": shared.name });
         if shared.gated {
             stable["gated"] = true.into();
@@ -185,13 +180,13 @@ impl Fixture for Judge {
             stable["child"] = text::status(status).into();
         }
         let mut details = stable.clone();
-        let time = |(step, at): &(Step, u64)| (step.name(), shared.scenario.seconds(*at));
+        let time = |(step, at): &(Step, u64)| (step.name(), shared.scenario().seconds(*at));
         details["times"] = state.steps.iter().map(time).collect::<Value>();
         details["command"] = shared.command.clone().into();
         details["sha256"] = shared.sha256.clone().into();
         details["connections"] = state.connections.into();
         details["client_pid"] = json!(state.run.as_ref().map(|run| run.client.pid));
         details["child_pid"] = json!(state.child.map(|child| child.pid));
-        state.findings.clone().report(stable, details)
+        shared.reporter.findings().report(stable, details)
     }
 }

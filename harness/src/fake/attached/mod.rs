@@ -80,12 +80,13 @@ impl AttachedCommand {
             let delay = delay.unwrap_or(if gated { Duration::ZERO } else { DELAY });
             let shared =
                 Shared::new(&scenario, delay, gated, caller).map_err(|error| refuse(&error))?;
-            admit::listen(&shared).map_err(|error| refuse(&error))?;
-            let slot = scenario.adopt(Arc::new(judge::Judge(shared.clone())), caller);
+            let acceptor = admit::listen(&shared).map_err(|error| refuse(&error))?;
+            let slot =
+                scenario.adopt(Arc::new(judge::Judge(shared.clone(), acceptor.clone())), caller);
             // What the teardown does is not the subject's doing, so look once more before it.
             let last = shared.clone();
             scenario.within(LAST_LOOK).defer(async move {
-                last.catch_up().await;
+                last.catch_up(&acceptor).await;
                 Ok(())
             });
             Ok(Attached { shared, slot })
@@ -121,12 +122,12 @@ impl Attached {
 
     /// The process that the subject launched, once its request has been accepted.
     pub fn client_pid(&self) -> Option<u32> {
-        self.shared.state().run.as_ref().map(|run| run.client.pid as u32)
+        self.shared.state.lock().run.as_ref().map(|run| run.client.pid as u32)
     }
 
     /// The fixture's own child, which stands for the work, once it has started.
     pub fn child_pid(&self) -> Option<u32> {
-        self.shared.state().child.map(|child| child.pid as u32)
+        self.shared.state.lock().child.map(|child| child.pid as u32)
     }
 
     /// Waits until the subject has run the command and its work has begun.
@@ -136,12 +137,13 @@ impl Attached {
     pub fn wait_for_start(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         let (shared, caller) = (self.shared.clone(), Location::caller());
         async move {
-            let started = shared.until(|state| match state.child {
+            let started = shared.state.until(|state| match state.child {
                 Some(_) => Some(Ok(())),
                 None if state.busy > 0 => None,
-                None => state.findings.errors().next().cloned().map(Err),
+                None => shared.reporter.findings().errors().next().cloned().map(Err),
             });
-            let waited = shared.scenario.bounded("the attached command to be run", caller, started);
+            let waited =
+                shared.scenario().bounded("the attached command to be run", caller, started);
             waited.await?.map_err(|finding| finding.context("the attached command did not start"))
         }
     }
@@ -153,7 +155,7 @@ impl Attached {
         async move {
             // Whatever is already so must be seen before the run can move on.
             shared.look().await;
-            let refusal = shared.change(|state| match state.child {
+            let refusal = shared.state.update(|state| match state.child {
                 _ if !shared.gated => Some("it is not gated"),
                 _ if state.released => Some("it has been released already"),
                 None => Some("it has not started; call `wait_for_start` first"),
@@ -170,7 +172,7 @@ impl Attached {
                     Error::unproven(format!("cannot release the attached command: {why}"));
                 return Err(failure.of_kind(ErrorKind::Refused).at(caller));
             }
-            shared.scenario.event(&shared.name, "release");
+            shared.scenario().event(&shared.name, "release");
             Ok(())
         }
     }

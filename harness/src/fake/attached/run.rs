@@ -7,14 +7,15 @@ use std::os::unix::process::ExitStatusExt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::state::{Shared, Step};
+use super::state::{Run, Shared, Step};
 use crate::Signal;
 use crate::base::error::Error;
 use crate::base::settings::scaled;
+use crate::base::wait::{SLOW, poll_until};
 use crate::base::{runtime, text};
+use crate::evidence::report::Finding;
 use crate::fake::relay::{Relay, Stream};
 use crate::process::command::{Launcher, Process};
-use crate::scenario::Pace;
 use crate::sys::{self, Id};
 
 /// What the client exits with when the run did not reach its end.
@@ -22,21 +23,12 @@ const FAILED: i32 = 125;
 /// How long a look waits for the client to show that it lives.
 const ANSWER: Duration = Duration::from_secs(2);
 
-pub(super) struct Run {
-    pub(super) relay: Relay,
-    pub(super) client: Id,
-    /// `None` if the test's own code launched the client.
-    pub(super) launcher: Option<Launcher>,
-    /// The client, and each shell above it that is there only to run the command line.
-    pub(super) to_collect: Vec<Id>,
-}
-
-pub(super) fn client_killed() -> (&'static str, Error) {
+pub(super) fn client_killed() -> Finding {
     ("client-killed", Error::violated("the attached command was killed before its work was done"))
 }
 
 pub(super) async fn run(shared: &Shared, relay: Relay) {
-    let (scenario, client) = (&shared.scenario, relay.peer());
+    let (scenario, client) = (shared.scenario(), relay.peer());
     let line = scenario.lineage(client).unwrap_or_default();
     let launcher = scenario.launcher_of(client).await;
     let program = launcher.as_ref().map(|launcher| launcher.program);
@@ -48,18 +40,16 @@ pub(super) async fn run(shared: &Shared, relay: Relay) {
     let below_program =
         std::iter::once(client).chain(wrappers).take_while(|id| Some(*id) != program);
     let run = Run { relay: relay.clone(), client, launcher, to_collect: below_program.collect() };
-    shared.change(|state| state.run = Some(Arc::new(run)));
+    shared.state.update(|state| state.run = Some(Arc::new(run)));
     shared.step(Step::Request, relay.arrived());
     shared.look().await;
 
     let mut child = None;
-    let interrupted = async {
-        let mut pace = Pace::up_to(Duration::from_millis(25));
-        while !shared.state().is_lost() && !shared.is_closing() && !relay.is_gone() {
-            pace.pause().await;
-            shared.look().await;
-        }
-    };
+    let interrupted = poll_until!(SLOW, {
+        shared.look().await;
+        (shared.state.lock().is_lost() || shared.scenario().is_closing() || relay.is_gone())
+            .then_some(())
+    });
     // Starting is not interrupted, so that the child is always ours to reap.
     let done = match start_child(shared).await {
         Ok(started) => tokio::select! {
@@ -71,16 +61,16 @@ pub(super) async fn run(shared: &Shared, relay: Relay) {
     };
     shared.look().await;
     match done {
-        Ok(true) if !shared.state().is_lost() && !shared.is_closing() => {
+        Ok(true) if !shared.state.lock().is_lost() && !shared.scenario().is_closing() => {
             // On record before it can have any effect, so whatever follows from it is later.
             shared.step(Step::ClientExit, sys::now());
             return relay.exit(0);
         }
-        Err((code, failure)) if !shared.is_closing() => shared.find(code, failure),
+        Err(finding) if !shared.scenario().is_closing() => shared.report(finding),
         _ => {}
     }
-    shared.change(|state| state.called_off = true);
-    let run = shared.state().run.clone().filter(|_| shared.is_closing());
+    shared.state.update(|state| state.called_off = true);
+    let run = shared.state.lock().run.clone().filter(|_| shared.scenario().is_closing());
     run.iter().flat_map(|run| &run.launcher).for_each(Launcher::excuse_exit);
     relay.exit(FAILED);
     if let Some(child) = child {
@@ -90,23 +80,19 @@ pub(super) async fn run(shared: &Shared, relay: Relay) {
 
 /// The child ends at the first line, or the end, of an input that only the fixture holds.
 async fn start_child(shared: &Shared) -> Result<Process, Error> {
-    let shell = shared.scenario.command("/bin/sh").args(["-c", "read line"]).current_dir("/");
+    let shell = shared.scenario().command("/bin/sh").args(["-c", "read line"]).current_dir("/");
     let shell = shell.name(&format!("{} child", shared.name)).stop_signal(Signal::Kill);
     let child = shell.unlisted().start().await?;
     let id = Id::of(child.pid() as sys::Pid);
-    shared.change(|state| state.child = Some(id));
+    shared.state.update(|state| state.child = Some(id));
     Ok(child)
 }
 
 /// True if all is done but the client's exit, and the client is there to make it.
-async fn work(
-    shared: &Shared,
-    relay: &Relay,
-    child: &Process,
-) -> Result<bool, (&'static str, Error)> {
+async fn work(shared: &Shared, relay: &Relay, child: &Process) -> Result<bool, Finding> {
     let mut alive_at = sys::now();
     let end_child = async {
-        shared.until(|state| (state.released || !shared.gated).then_some(())).await;
+        shared.state.until(|state| (state.released || !shared.gated).then_some(())).await;
         runtime::sleep(shared.delay).await;
         alive_at = sys::now();
         let _ = child.write_stdin("\n").await;
@@ -118,13 +104,13 @@ async fn work(
     };
     let status = output.status().into_raw();
     if status != 0 {
-        if !shared.is_closing() {
-            shared.change(|state| state.child_status = Some(status));
+        if !shared.scenario().is_closing() {
+            shared.state.update(|state| state.child_status = Some(status));
         }
         let message = format!("the attached command's child {}", text::ending(status));
         return Err(("child-failed", Error::unproven(message)));
     }
-    shared.change(|state| state.child_status = Some(status));
+    shared.state.update(|state| state.child_status = Some(status));
     shared.step(Step::ChildExit, alive_at);
 
     let before = sys::now();
@@ -149,11 +135,11 @@ impl Shared {
     /// Finds fault with a run in progress whose client or launcher is not where it should be.
     pub(super) async fn look(&self) {
         let in_progress = || {
-            let state = self.state();
+            let state = self.state.lock();
             state.run.clone().filter(|_| !state.is_lost() && !state.has(Step::ClientExit))
         };
         let Some(run) = in_progress() else { return };
-        let line = self.scenario.lineage(run.client);
+        let line = self.scenario().lineage(run.client);
         let body = std::process::id() as sys::Pid;
         let top = run.launcher.as_ref().map(|launcher| launcher.program);
         let attached = line.is_some_and(|line| {
@@ -164,22 +150,21 @@ impl Shared {
         // A client that is stopped does not answer either.
         let killed = runtime::timeout(scaled(ANSWER), answers(&run.relay)).await == Some(false);
         // Only now is it known that all of that was seen before the run, or the test, was ended.
-        if in_progress().is_none() || self.is_closing() {
+        if in_progress().is_none() || self.scenario().is_closing() {
             return;
         }
         if killed {
-            let (code, failure) = client_killed();
-            self.find(code, failure);
+            self.report(client_killed());
         } else if let Some(launcher) = exited {
             let message =
                 format!("{} exited while the attached command was still running", launcher.label());
-            self.find("launcher-exited", Error::violated(message));
+            self.report(("launcher-exited", Error::violated(message)));
         } else if !attached {
-            self.change(|state| state.detached = true);
+            self.state.update(|state| state.detached = true);
         }
     }
 
-    pub(super) fn forged(&self) -> (&'static str, Error) {
+    pub(super) fn forged(&self) -> Finding {
         let failure = Error::violated("the attached command's marker was created by someone else");
         ("marker-forged", failure.note("file", self.marker.display().to_string()))
     }

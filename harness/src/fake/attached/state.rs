@@ -1,28 +1,25 @@
 //! What an attached command is made of, and what has happened to it.
 
 use std::io;
-use std::os::unix::fs::MetadataExt;
-use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::watch;
-
-use super::run::Run;
 use crate::base::error::{Caller, Error};
-use crate::base::runtime::lock;
-use crate::base::{files, text};
-use crate::evidence::report::Findings;
-use crate::fake::relay;
-use crate::scenario::Scenario;
-use crate::sys::{self, Id};
+use crate::base::files::{self, Stamp};
+use crate::base::text;
+use crate::base::wait::Watched;
+use crate::evidence::events::Event;
+use crate::evidence::report::Finding;
+use crate::fake::relay::{self, Relay};
+use crate::process::command::Launcher;
+use crate::scenario::{Reporter, Scenario};
+use crate::sys::Id;
 
 pub(super) struct Shared {
-    pub(super) scenario: Scenario,
+    pub(super) reporter: Reporter,
     /// `attached`, then `attached-2` and so on.
     pub(super) name: String,
-    pub(super) caller: Caller,
     /// How long the work takes, after the release if it is gated.
     pub(super) delay: Duration,
     pub(super) gated: bool,
@@ -31,27 +28,19 @@ pub(super) struct Shared {
     pub(super) nonce: String,
     pub(super) secret: String,
     pub(super) client: PathBuf,
-    pub(super) client_file: FileId,
+    pub(super) client_file: Stamp,
     pub(super) marker: PathBuf,
     pub(super) socket: PathBuf,
-    pub(super) listener: UnixListener,
-    state: Mutex<State>,
-    changed: watch::Sender<()>,
+    pub(super) state: Watched<State>,
 }
 
-/// Tells that a file was replaced or rewritten. Other tests' links to it change its ctime.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct FileId {
-    pub(super) inode: (u64, u64),
-    contents: (u64, i64, i64),
-}
-
-impl FileId {
-    pub(super) fn of(path: &Path) -> io::Result<Self> {
-        let file = path.metadata()?;
-        let contents = (file.len(), file.mtime(), file.mtime_nsec());
-        Ok(Self { inode: (file.dev(), file.ino()), contents })
-    }
+pub(super) struct Run {
+    pub(super) relay: Relay,
+    pub(super) client: Id,
+    /// `None` if the test's own code launched the client.
+    pub(super) launcher: Option<Launcher>,
+    /// The client, and each shell above it that is there only to run the command line.
+    pub(super) to_collect: Vec<Id>,
 }
 
 #[derive(Default)]
@@ -69,9 +58,7 @@ pub(super) struct State {
     /// The run is to end where it stands, through no fault of the subject's.
     pub(super) called_off: bool,
     pub(super) steps: Vec<(Step, u64)>,
-    pub(super) findings: Findings,
     codes: Vec<&'static str>,
-    pub(super) judged: bool,
 }
 
 /// The steps of a whole run, in their order.
@@ -116,8 +103,6 @@ impl Shared {
         let [nonce, secret] = [(); 2].map(|()| text::hex(&rand::random::<[u8; 16]>()));
         let client = relay::install_client(scenario)?;
         let socket = scenario.scratch().run().join(format!(".{name}"));
-        let listener = UnixListener::bind(&socket)?;
-        listener.set_nonblocking(true)?;
         let word = |path: &Path| {
             let not_text = || io::Error::other("TMPDIR is not UTF-8");
             path.to_str().map(text::quote).ok_or_else(not_text)
@@ -139,12 +124,10 @@ impl Shared {
             }
         }
         Ok(Arc::new(Self {
-            scenario: scenario.clone(),
-            client_file: FileId::of(&client)?,
-            state: Mutex::default(),
-            changed: watch::Sender::new(()),
+            reporter: Reporter::new(scenario, caller),
+            client_file: Stamp::of_contents(&client).ok_or(io::ErrorKind::NotFound)?,
+            state: Watched::default(),
             name,
-            caller,
             delay,
             gated,
             command,
@@ -154,60 +137,40 @@ impl Shared {
             client,
             marker,
             socket,
-            listener,
         }))
     }
 
-    pub(super) fn state(&self) -> MutexGuard<'_, State> {
-        lock(&self.state)
+    pub(super) fn scenario(&self) -> &Scenario {
+        &self.reporter.scenario
     }
 
-    pub(super) fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
-        let result = change(&mut self.state());
-        self.changed.send_replace(());
-        result
-    }
-
-    /// Waits until `look` finds something.
-    pub(super) async fn until<T>(&self, mut look: impl FnMut(&State) -> Option<T>) -> T {
-        let mut changes = self.changed.subscribe();
-        loop {
-            if let Some(found) = look(&self.state()) {
-                return found;
-            }
-            let _ = changes.changed().await;
-        }
-    }
-
-    /// Whether the teardown has begun to end processes.
-    pub(super) fn is_closing(&self) -> bool {
-        self.scenario.ensure_unfinished(self.caller).is_err()
-    }
-
-    /// Adds a finding, unless it is known; or, once the report is final, fails the test.
-    pub(super) fn find(&self, code: &'static str, failure: Error) {
-        let failure = failure.at(self.caller);
-        let (judged, known) = self.change(|state| {
-            let known = state.codes.contains(&code);
-            if !known && !state.judged {
+    /// Reports a finding, unless it is in the report already.
+    pub(super) fn report(&self, (code, failure): Finding) {
+        self.state.update(|state| {
+            let is_new = !state.codes.contains(&code);
+            if is_new {
                 state.codes.push(code);
-                state.findings.add(code, failure.clone());
+                self.scenario().event(&self.name, code);
             }
-            (state.judged, known)
+            if is_new || self.reporter.is_closed() {
+                self.reporter.add(code, failure);
+            }
         });
-        if !known {
-            self.scenario.event(&self.name, code);
-        }
-        if judged {
-            self.scenario.fail(failure);
-        }
     }
 
-    /// Records a step, which began no sooner than `since`, and names it as an event.
+    pub(super) fn check_client(&self) -> Result<(), Finding> {
+        if Stamp::of_contents(&self.client) == Some(self.client_file) {
+            return Ok(());
+        }
+        let failure = Error::violated("the attached command's client was replaced or removed");
+        Err(("altered-client", failure.note("file", self.client.display().to_string())))
+    }
+
+    /// Records a step, which began no sooner than `since`, and logs it as a named event.
     pub(super) fn step(&self, step: Step, since: u64) {
-        let now = sys::now();
-        self.scenario.moment(&format!("{}.{}", self.name, step.name()), since, now);
-        self.scenario.event(&self.name, step.name());
-        self.change(|state| state.steps.push((step, now)));
+        let event = Event::new(&self.name, step.name()).named(step.name()).since(since);
+        let now = event.logged;
+        self.scenario().log(event);
+        self.state.update(|state| state.steps.push((step, now)));
     }
 }

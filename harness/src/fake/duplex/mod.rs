@@ -7,7 +7,7 @@ use std::panic::Location;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::{Error, FaultPlan, Result, Scenario, Worker, WorkerRule};
+use crate::{Error, FaultPlan, Report, Result, Scenario, Worker, WorkerRule};
 use routes::{METHODS, Routes};
 
 pub use directive::{CloseMode, Directive, OpenMode};
@@ -49,7 +49,7 @@ impl Scenario {
         for method in METHODS {
             rules.push((method, worker.on(method).optional().handle(serve.clone())));
         }
-        worker.on_match(|_| true).optional().handle(serve.clone());
+        worker.on_any().optional().handle(serve.clone());
         worker.on_invalid().optional().handle(serve);
         Ok(DuplexWorker { worker, rules })
     }
@@ -61,9 +61,16 @@ impl DuplexWorker {
         self.worker.path()
     }
 
-    /// The worker underneath, for its calls, waits, report and further rules.
+    /// The worker underneath, for its calls and waits, and for `after` and `on_signal` rules.
+    ///
+    /// A rule from `on` would never be used, since the protocol's own rules take every message.
     pub fn worker(&self) -> &Worker {
         &self.worker
+    }
+
+    /// Hands the report to the test to judge, as [`Worker::finish`] does.
+    pub fn finish(&self) -> impl Future<Output = Report> + Send + use<> {
+        self.worker.finish()
     }
 
     /// Queues a fault on one of the protocol's six requests, for what no directive can do.

@@ -8,20 +8,20 @@ use std::ffi::OsString;
 use std::future::Future;
 use std::os::fd::{AsFd, AsRawFd};
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::Duration;
+use std::sync::{Arc, MutexGuard};
 use std::{fmt, io};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{self, Shutdown, shutdown};
 use tokio::io::Interest;
 use tokio::net::UnixStream;
-use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot, watch};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot};
 
-use crate::base::runtime::{self, lock};
+use crate::base::runtime;
 use crate::base::settings::scaled;
+use crate::base::wait::{FAST, Watched, poll_until};
+use crate::protocol::KILL_LIMIT;
 use crate::protocol::wire::{self, Frame, Hello, Inbox, Variables};
-use crate::scenario::Pace;
 use crate::sys::{self, Id};
 
 /// How many bytes may be on their way to the relay's streams. One larger write goes alone.
@@ -69,12 +69,11 @@ struct Handle {
 
 struct Line {
     socket: UnixStream,
-    state: Mutex<State>,
+    state: Watched<State>,
     window: Arc<Semaphore>,
     unsent: Notify,
-    /// Input, a signal or the end has come.
-    news: watch::Sender<()>,
-    gone: watch::Sender<bool>,
+    /// It is apart from the state, so that those who wait for it are not woken by each read.
+    gone: Watched<bool>,
 }
 
 type Answer = Result<Vec<u8>, Broken>;
@@ -84,7 +83,8 @@ struct State {
     outbox: Vec<u8>,
     requests: u32,
     askers: BTreeMap<u32, (oneshot::Sender<Answer>, Option<OwnedSemaphorePermit>)>,
-    children: BTreeMap<u32, watch::Sender<Option<i32>>>,
+    /// The wait status of each child that has ended, by the request that started it.
+    reaped: BTreeMap<u32, i32>,
     /// What a read has brought, until it is taken; and whether one is under way.
     input: Option<Vec<u8>>,
     reading: bool,
@@ -108,29 +108,20 @@ impl Written {
 }
 
 /// A child of the relay. It lives on if the relay ends.
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Child {
     pub(crate) id: Id,
-    status: watch::Receiver<Option<i32>>,
-}
-
-impl Child {
-    /// Its raw wait status, once the relay has reaped it.
-    pub(crate) async fn wait(&self) -> Result<i32, Broken> {
-        let status = self.status.clone().wait_for(Option::is_some).await.map(|status| *status);
-        status.ok().flatten().ok_or(Broken::Gone)
-    }
+    request: u32,
 }
 
 impl Relay {
     pub(super) fn new(socket: UnixStream, peer: Id, hello: Hello, arrived: u64) -> Self {
         let line = Arc::new(Line {
             socket,
-            state: Mutex::default(),
+            state: Watched::default(),
             window: Arc::new(Semaphore::new(WINDOW)),
             unsent: Notify::new(),
-            news: watch::Sender::new(()),
-            gone: watch::Sender::new(false),
+            gone: Watched::default(),
         });
         runtime::fakes().spawn(line.clone().pump());
         Self(Arc::new(Handle { line, peer, hello, arrived }))
@@ -229,15 +220,17 @@ impl Relay {
         if words.iter().any(|word| word.as_encoded_bytes().contains(&0)) {
             return Err(Broken::Failed(io::Error::other("an argument holds a NUL byte")));
         }
-        let (reaper, status) = watch::channel(None);
-        let asked = {
+        let (request, asked) = {
             let mut state = self.state();
-            let (request, open) = (state.requests, !state.gone);
-            state.children.extend(open.then_some((request, reaper)));
-            self.ask(&mut state, wire::SPAWN, &wire::join(words), None)
+            (state.requests, self.ask(&mut state, wire::SPAWN, &wire::join(words), None))
         };
         let id = serde_json::from_slice(&asked.answer().await?).map_err(|_| Broken::Gone)?;
-        Ok(Child { id, status })
+        Ok(Child { id, request })
+    }
+
+    /// The raw wait status of a child, once the relay has reaped it.
+    pub(crate) async fn wait_for(&self, child: Child) -> Result<i32, Broken> {
+        self.0.line.until(|state| state.reaped.get(&child.request).copied()).await
     }
 
     /// Exits with `code`, after the writes so far.
@@ -262,19 +255,14 @@ impl Relay {
         let peer = self.peer();
         let _ = sys::signal(peer, &[libc::SIGKILL]);
         async move {
-            let dead = async {
-                let mut pace = Pace::up_to(Duration::from_millis(10));
-                while peer.is_alive() {
-                    pace.pause().await;
-                }
-            };
-            runtime::timeout(scaled(crate::protocol::KILL_LIMIT), dead).await;
+            let dead = poll_until!(FAST, (!peer.is_alive()).then_some(()));
+            runtime::timeout(scaled(KILL_LIMIT), dead).await;
         }
     }
 
     /// Waits until the relay has ended, for whatever reason. Only its parent learns the status.
     pub(crate) async fn gone(&self) {
-        let _ = self.0.line.gone.subscribe().wait_for(|gone| *gone).await;
+        self.0.line.gone.until_it_is(true).await;
     }
 
     /// Asks the kernel, so it is true by the time that the relay's parent has seen it end.
@@ -283,7 +271,7 @@ impl Relay {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        lock(&self.0.line.state)
+        self.0.line.state.lock()
     }
 
     fn ask(
@@ -306,7 +294,7 @@ impl Relay {
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        if !lock(&self.line.state).told_to_end {
+        if !self.line.state.lock().told_to_end {
             let _ = shutdown(self.line.socket.as_raw_fd(), Shutdown::Both);
         }
     }
@@ -326,19 +314,10 @@ impl Line {
         }
     }
 
-    async fn until<T>(&self, mut look: impl FnMut(&mut State) -> Option<T>) -> Result<T, Broken> {
-        let mut news = self.news.subscribe();
-        loop {
-            {
-                let mut state = lock(&self.state);
-                match look(&mut state) {
-                    Some(found) => return Ok(found),
-                    None if state.gone => return Err(Broken::Gone),
-                    None => {}
-                }
-            }
-            let _ = news.changed().await;
-        }
+    async fn until<T>(&self, mut check: impl FnMut(&mut State) -> Option<T>) -> Result<T, Broken> {
+        self.state
+            .until(|state| check(state).map(Ok).or(state.gone.then_some(Err(Broken::Gone))))
+            .await
     }
 
     async fn pump(self: Arc<Self>) {
@@ -346,22 +325,19 @@ impl Line {
             () = self.speak() => {}
             () = self.listen() => {}
         }
-        {
-            let mut state = lock(&self.state);
+        self.state.update(|state| {
             (state.gone, state.outbox) = (true, Vec::new());
             state.askers.clear();
-            state.children.clear();
-        }
+        });
         self.window.close();
-        self.news.send_replace(());
-        self.gone.send_replace(true);
+        self.gone.set(true);
     }
 
     /// Never ends, so that all that the relay said before it went is heard.
     async fn speak(&self) {
         loop {
             self.unsent.notified().await;
-            let bytes = std::mem::take(&mut lock(&self.state).outbox);
+            let bytes = std::mem::take(&mut self.state.lock().outbox);
             let mut rest = &bytes[..];
             while !rest.is_empty() && self.socket.writable().await.is_ok() {
                 let send = || Ok(socket::send(self.socket.as_raw_fd(), rest, sys::NO_SIGPIPE)?);
@@ -392,29 +368,24 @@ impl Line {
     }
 
     fn hear(&self, frame: Frame) {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         match frame.kind {
             wire::INPUT => (state.input, state.reading) = (Some(frame.payload), false),
             wire::SIGNAL if state.signals.len() < MAX_SIGNALS => {
                 state.signals.push_back(frame.number as i32);
             }
-            wire::REAPED => {
-                let reaper = state.children.remove(&frame.number);
-                reaper.map(|reaper| reaper.send(Some(frame.value())));
-                return;
-            }
+            wire::REAPED => drop(state.reaped.insert(frame.number, frame.value())),
             wire::DONE | wire::FAILED => {
                 let Some((asker, _room)) = state.askers.remove(&frame.number) else { return };
                 let _ = asker.send(if frame.kind == wire::DONE {
                     Ok(frame.payload)
                 } else {
-                    state.children.remove(&frame.number);
                     Err(Broken::Failed(io::Error::from_raw_os_error(frame.value())))
                 });
                 return;
             }
             _ => return,
         }
-        self.news.send_replace(());
+        self.state.notify();
     }
 }

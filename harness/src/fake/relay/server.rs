@@ -1,17 +1,19 @@
 //! The body's socket for relays: who is calling, and which fake it is.
 
 use std::io;
+use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, MutexGuard};
 
 use tokio::io::AsyncReadExt;
-use tokio::net::{UnixListener, UnixStream};
+use tokio::net::UnixStream;
 
-use super::connection::Relay;
+use super::connection::{Relay, has_hung_up};
 use super::links::{self, Links, Place};
 use crate::base::error::{Caller, Error};
-use crate::base::runtime::{self, lock};
+use crate::base::mutex::lock;
 use crate::base::{files, text};
+use crate::fake::accept::Acceptor;
 use crate::protocol::fake_paths;
 use crate::protocol::wire::{self, Hello, Inbox};
 use crate::scenario::Scenario;
@@ -42,10 +44,18 @@ impl Fakes {
 
     fn listen(&mut self, scenario: &Scenario) -> io::Result<()> {
         if !self.listening {
-            let _fakes = runtime::fakes().enter();
             let listener = UnixListener::bind(fake_paths::socket(scenario.scratch().side()))?;
             links::publish_socket(scenario.scratch())?;
-            tokio::spawn(accept(scenario.clone(), listener));
+            let (greeter, reporter) = (scenario.clone(), scenario.clone());
+            let accept = move |listener: &UnixListener| {
+                let (socket, _) = listener.accept()?;
+                socket.set_nonblocking(true)?;
+                tokio::spawn(greet(greeter.clone(), UnixStream::from_std(socket)?, sys::now()));
+                Ok(())
+            };
+            Acceptor::start(listener, accept, move |failure| {
+                reporter.fail(failure.context("a fake"))
+            })?;
             scenario.track_spawns();
             self.listening = true;
         }
@@ -107,19 +117,6 @@ pub(crate) fn install_client(scenario: &Scenario) -> io::Result<PathBuf> {
     fakes.links.make(scenario, &path)
 }
 
-async fn accept(scenario: Scenario, listener: UnixListener) {
-    loop {
-        match listener.accept().await {
-            Ok((socket, _)) => drop(tokio::spawn(greet(scenario.clone(), socket, sys::now()))),
-            Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
-            Err(error) => {
-                let failure = Error::fault(format!("cannot take a call to a fake: {error}"));
-                return scenario.fail(failure.note("help", DESCRIPTORS));
-            }
-        }
-    }
-}
-
 const DESCRIPTORS: &str = "each fake that is running takes a file descriptor; see `ulimit -n`";
 
 async fn greet(scenario: Scenario, mut socket: UnixStream, arrived: u64) {
@@ -146,7 +143,7 @@ async fn greet(scenario: Scenario, mut socket: UnixStream, arrived: u64) {
         Some(peer) if is_owned(&scenario, peer.id) => {
             return (fake.on_launch)(Relay::new(socket, peer.id, hello, arrived));
         }
-        _ if super::connection::has_hung_up(&socket) => return,
+        _ if has_hung_up(&socket) => return,
         Some(peer) => stranger(&format!("the fake `{name}`"), peer.id),
         None => Error::fault(format!("cannot tell which process ran the fake `{name}`"))
             .note("help", DESCRIPTORS),

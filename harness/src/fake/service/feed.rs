@@ -8,7 +8,7 @@ use std::task::{Context, Poll, Waker};
 use hyper::body::Bytes;
 
 use crate::base::error::Error;
-use crate::base::runtime::lock;
+use crate::base::mutex::lock;
 use crate::scenario::Scenario;
 
 const MAX_BYTES: usize = 256 << 20;

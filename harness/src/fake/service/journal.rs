@@ -4,18 +4,22 @@
 //! which stands where the first came and has the answer of the last.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex};
 
 use hyper::body::Bytes;
 use serde_json::{Map, Value, json};
 
-use super::request::{KEPT_BODY, Progress, decode, form_pairs};
-use super::rules::{Condition, Rule};
-use super::{Request, secrets};
+use super::matcher::{Condition, RouteMatcher};
+use super::request::{KEPT_BODY, Progress, Request, decode, form_pairs};
+use super::secrets;
+use crate::base::bounded::Keep;
 use crate::base::error::{Error, Result};
-use crate::base::runtime::lock;
+use crate::base::mutex::lock;
 use crate::base::text;
 use crate::evidence::stable;
+use crate::fake::engine::{self, Journal, Rule};
 use crate::scenario::Scenario;
+use crate::sys;
 
 const MAX_ENTRIES: usize = 10_000;
 const MAX_BYTES: usize = 64 << 20;
@@ -23,23 +27,25 @@ const MAX_LINES: usize = 1000;
 /// How many requests the full evidence lists.
 const SHOWN: usize = 500;
 
+pub(super) struct RequestJournal {
+    pub(super) requests: Journal<Entry>,
+    summary: Mutex<Summary>,
+}
+
+/// What is known of all requests, even those that came when the journal was full.
 #[derive(Default)]
-pub(super) struct Journal {
-    pub(super) unordered: bool,
-    /// How many requests have come.
-    pub(super) total: usize,
-    entries: Vec<Entry>,
-    bytes: usize,
-    /// The rules of the requests that came when the journal was full.
+struct Summary {
+    /// The rules of the requests that were not kept.
     missed: BTreeSet<Option<usize>>,
     lines: Vec<Line>,
     line_of: HashMap<Likeness, usize>,
     too_many_lines: bool,
 }
 
-struct Entry {
-    request: Request,
-    rule: Option<usize>,
+#[derive(Clone)]
+pub(super) struct Entry {
+    pub(super) request: Request,
+    rule: Option<Arc<Rule<RouteMatcher>>>,
     at: u64,
 }
 
@@ -59,100 +65,98 @@ struct Likeness {
     content: Bytes,
 }
 
-/// How a request was received.
-pub(super) struct Reception {
-    pub(super) rule: Option<usize>,
-    /// The name of its fault, or of its refusal; or empty.
-    pub(super) treatment: &'static str,
-    pub(super) at: u64,
-}
-
-impl Journal {
-    /// Enters a request, and returns its line in the stable form if it has one.
-    pub(super) fn add(
-        &mut self,
-        request: &Request,
-        how: Reception,
-        rules: &[Rule],
-    ) -> Option<usize> {
-        self.total += 1;
-        let entry = || Entry { request: request.capped(), rule: how.rule, at: how.at };
-        if self.entries.len() < MAX_ENTRIES && self.bytes < MAX_BYTES {
-            let headers = request.head.headers.values().map(|value| value.len()).sum::<usize>();
-            let target =
-                request.head.uri.path_and_query().map_or(0, |target| target.as_str().len());
-            self.bytes += target + headers + request.size.min(KEPT_BODY);
-            self.entries.push(entry());
-        } else {
-            self.missed.insert(how.rule);
+impl RequestJournal {
+    pub(super) fn new() -> Self {
+        Self {
+            requests: Journal::new(Keep::First, MAX_ENTRIES, MAX_BYTES),
+            summary: Mutex::default(),
         }
-        let rule = how.rule.map(|index| &rules[index]);
-        if self.too_many_lines || rule.is_some_and(|rule| rule.unlisted) {
+    }
+
+    /// Enters a request, and returns its line in the stable form if it has one. `treatment` is the
+    /// name of its fault or of its refusal, or empty.
+    pub(super) fn add(
+        &self,
+        request: &Request,
+        rule: Option<&Arc<Rule<RouteMatcher>>>,
+        treatment: &'static str,
+    ) -> Option<usize> {
+        let (mut summary, at) = (lock(&self.summary), sys::now());
+        let entry = Entry { request: request.capped(), rule: rule.cloned(), at };
+        let headers = request.head.headers.values().map(|value| value.len()).sum::<usize>();
+        let target = request.head.uri.path_and_query().map_or(0, |target| target.as_str().len());
+        if !self.requests.push(entry.clone(), target + headers + request.size.min(KEPT_BODY)) {
+            summary.missed.insert(entry.rule_index());
+        }
+        let counts = rule.map(|rule| rule.usage.counts());
+        if summary.too_many_lines || counts.as_ref().is_some_and(|counts| counts.unlisted) {
             return None;
         }
-        let counted = rule.filter(|rule| rule.usage.times.is_some());
-        let number = counted.map_or(0, |rule| rule.usage.served());
-        let likeness = Likeness::of(request, (how.rule, how.treatment, number));
-        if let Some(&line) = self.line_of.get(&likeness) {
-            return Some(line);
+        let number =
+            counts.filter(|counts| counts.times.is_some()).map_or(0, |counts| counts.served);
+        let (likeness, next) =
+            (Likeness::of(request, (entry.rule_index(), treatment, number)), summary.lines.len());
+        let line = *summary.line_of.entry(likeness).or_insert(next);
+        if line == next {
+            summary.too_many_lines = next >= MAX_LINES;
+            // When a client gives up on a delay is a race with its next request.
+            let ended = if matches!(treatment, "delay" | "crash") { at } else { u64::MAX };
+            summary.lines.push(Line { first: entry, ended, answer: None });
         }
-        self.too_many_lines = self.lines.len() >= MAX_LINES;
-        self.line_of.insert(likeness, self.lines.len());
-        // When a client gives up on a delay is a race with its next request.
-        let ended = if matches!(how.treatment, "delay" | "crash") { how.at } else { u64::MAX };
-        self.lines.push(Line { first: entry(), ended, answer: None });
-        Some(self.lines.len() - 1)
+        Some(line)
     }
 
-    pub(super) fn answered(&mut self, line: usize, answer: (u16, Option<Value>), at: u64) {
-        let line = &mut self.lines[line];
-        (line.ended, line.answer) = (line.ended.min(at), Some(answer));
+    pub(super) fn answered(&self, line: usize, answer: (u16, Option<Value>)) {
+        let line = &mut lock(&self.summary).lines[line];
+        (line.ended, line.answer) = (line.ended.min(sys::now()), Some(answer));
     }
 
-    /// The kept requests of one rule, or of all.
-    pub(super) fn requests(&self, rule: Option<usize>) -> Vec<Request> {
-        let entries = self.entries.iter().filter(|entry| rule.is_none() || entry.rule == rule);
-        entries.map(|entry| entry.request.clone()).collect()
-    }
-
-    /// The kept requests, less the first `skipped`.
-    pub(super) fn since(&self, skipped: usize) -> Vec<Request> {
-        self.entries[skipped..].iter().map(|entry| entry.request.clone()).collect()
-    }
-
-    /// Fails if a request of that rule, or of any, was not kept.
-    pub(super) fn ensure_whole(&self, rule: Option<usize>) -> Result<(), Error> {
-        if self.missed.is_empty() || (rule.is_some() && !self.missed.contains(&rule)) {
-            return Ok(());
+    /// The requests of one rule, or of all. It fails if one of them was not kept.
+    pub(super) fn requests(&self, rule: Option<usize>) -> Result<Vec<Request>, Error> {
+        let summary = lock(&self.summary);
+        if rule.is_none() || summary.missed.contains(&rule) {
+            self.requests.ensure_whole()?;
         }
-        let (kept, total) = (self.entries.len(), self.total);
-        Err(Error::unproven(format!("the journal is full, and kept {kept} of {total} requests"))
-            .note("limit", "10,000 requests or 64 MiB")
-            .note("help", "count with `Route::runs`, or look at each request in a handler"))
+        let entries = self.requests.all().into_iter();
+        Ok(entries
+            .filter(|it| rule.is_none() || it.rule_index() == rule)
+            .map(|it| it.request)
+            .collect())
     }
 
-    /// The latest requests, one a line, for a wait that gave up.
-    pub(super) fn latest(&self) -> String {
-        let latest = &self.entries[self.entries.len().saturating_sub(8)..];
-        let lines: Vec<_> = latest.iter().map(|entry| outline(&entry.request)).collect();
-        if lines.is_empty() { "no request".into() } else { lines.join("\n") }
-    }
-
-    pub(super) fn stable(&self, rules: &[Rule]) -> Value {
-        if self.lines.is_empty() {
+    pub(super) fn stable(&self, unordered: bool) -> Value {
+        let summary = lock(&self.summary);
+        if summary.lines.is_empty() {
             return json!({});
-        } else if self.too_many_lines {
+        } else if summary.too_many_lines {
             return json!({ "requests": "[too many]" });
         }
-        let lines = self.lines.iter().map(|line| {
-            let span = if self.unordered { (0, u64::MAX) } else { (line.first.at, line.ended) };
-            (span.0, span.1, line.stable(rules))
+        let lines = summary.lines.iter().map(|line| {
+            let span = if unordered { (0, u64::MAX) } else { (line.first.at, line.ended) };
+            (span.0, span.1, line.stable())
         });
         json!({ "requests": stable::calls(lines) })
     }
 
     pub(super) fn full(&self, scenario: &Scenario) -> Value {
-        self.entries.iter().take(SHOWN).map(|entry| entry.full(scenario)).collect()
+        self.requests
+            .calls
+            .lock()
+            .kept
+            .iter()
+            .take(SHOWN)
+            .map(|entry| entry.full(scenario))
+            .collect()
+    }
+}
+
+impl engine::Call for Entry {
+    fn is_matched(&self) -> bool {
+        true
+    }
+
+    fn outline(&self) -> String {
+        outline(&self.request)
     }
 }
 
@@ -188,7 +192,7 @@ impl Likeness {
 }
 
 impl Line {
-    fn stable(&self, rules: &[Rule]) -> Value {
+    fn stable(&self) -> Value {
         let request = &self.first.request;
         let mut line = json!({});
         let mut set = |name: &str, value: Value| {
@@ -198,7 +202,8 @@ impl Line {
         };
         set("request", format!("{} {}", request.method(), decode(request.path())).into());
         set("query", fields(request.query_pairs()));
-        let conditions = self.first.rule.iter().flat_map(|&index| &rules[index].conditions);
+        let matcher = self.first.rule.as_ref().map(|rule| rule.matcher());
+        let conditions = matcher.iter().flat_map(|matcher| &matcher.conditions);
         let headers = conditions.filter_map(|condition| match condition {
             Condition::Header(name, value) => Some((name.clone(), secrets::header(name, value))),
             _ => None,
@@ -254,6 +259,10 @@ fn fields(pairs: impl Iterator<Item = (String, String)>) -> Value {
 }
 
 impl Entry {
+    fn rule_index(&self) -> Option<usize> {
+        self.rule.as_ref().map(|rule| rule.index)
+    }
+
     fn full(&self, scenario: &Scenario) -> Value {
         let (request, progress) = (&self.request, lock(&self.request.progress).clone());
         let headers = request.head.headers.iter().map(|(name, value)| {
@@ -265,7 +274,7 @@ impl Entry {
             "request": request.title(),
             "body": request.excerpt(2000),
             "bytes": request.size,
-            "rule": self.rule,
+            "rule": self.rule_index(),
             "status": progress.status,
             "error": progress.error,
             "fault": progress.fault,

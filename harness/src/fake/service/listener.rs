@@ -1,157 +1,141 @@
-//! Accepts connections, gives each a task, and closes them when the test ends.
+//! Gives each connection a task, closes them when the test ends, and judges the service.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::io;
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpListener;
 use std::pin::pin;
-use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper_util::rt::TokioIo;
 use nix::sys::socket::{Backlog, listen};
-use tokio::io::unix::AsyncFd;
 use tokio::sync::oneshot;
 
-use super::Server;
-use super::exchange::Exchange;
+use super::connection::converse;
+use super::server::Server;
 use super::socket::Socket;
-use crate::base::error::{Caller, Error};
-use crate::base::runtime::{self, lock};
-use crate::scenario::Scenario;
-use crate::scenario::port::Port;
-use crate::sys;
+use crate::base::error::Error;
+use crate::base::mutex::lock;
+use crate::base::runtime::{self, BoxFuture};
+use crate::base::settings::scaled;
+use crate::evidence::report::Report;
+use crate::fake::accept::Acceptor;
+use crate::fake::engine::Task;
+use crate::scenario::Fixture;
 
-const MAX_HEAD: usize = 64 << 10;
-const MAX_HEADERS: usize = 100;
+/// How long a report waits for handlers that are running.
+const SETTLE_LIMIT: Duration = Duration::from_secs(5);
+
+/// Each open connection, by its number. It closes when it is sent a task, which it holds till then.
+type Connections = Arc<Mutex<HashMap<u64, oneshot::Sender<Task>>>>;
 
 pub(super) struct Listener {
-    socket: AsyncFd<TcpListener>,
-    server: OnceLock<Weak<Server>>,
-    connections: Mutex<Connections>,
-}
-
-#[derive(Default)]
-struct Connections {
-    accepted: u64,
-    /// By number, from 1. Dropping the sender tells the connection to close.
-    open: BTreeMap<u64, Option<oneshot::Sender<()>>>,
-}
-
-pub(super) fn start(scenario: &Scenario, port: Port, caller: Caller) -> io::Result<Arc<Server>> {
-    let socket = TcpListener::bind(port.addr())?;
-    listen(&socket, Backlog::MAXCONN)?;
-    socket.set_nonblocking(true)?;
-    let _fakes = runtime::fakes().enter();
-    let (server, connections) = Default::default();
-    let listener = Listener { socket: sys::readable(socket)?, server, connections };
-    let server = Arc::new(Server::new(scenario.clone(), port, caller, listener));
-    server.listener.server.get_or_init(|| Arc::downgrade(&server));
-    tokio::spawn(accept_for_ever(server.clone()));
-    Ok(server)
-}
-
-async fn accept_for_ever(server: Arc<Server>) {
-    while let Ok(mut ready) = server.listener.socket.readable().await {
-        if server.listener.accept_waiting() {
-            ready.clear_ready();
-        } else {
-            runtime::sleep(Duration::from_millis(20)).await;
-        }
-    }
+    server: Arc<Server>,
+    acceptor: Arc<Acceptor>,
+    connections: Connections,
 }
 
 impl Listener {
-    /// Accepts every connection that is waiting, and says whether it could.
-    fn accept_waiting(&self) -> bool {
-        let Some(server) = self.server.get().and_then(Weak::upgrade) else { return true };
-        let _fakes = runtime::fakes().enter();
-        loop {
-            // Held from the accept on, so that a connection is always either waiting or listed.
-            let mut connections = lock(&self.connections);
-            match self.socket.get_ref().accept().and_then(|(stream, _)| prepare(stream)) {
-                Ok(socket) => {
-                    connections.accepted += 1;
-                    let (number, (close, closing)) = (connections.accepted, oneshot::channel());
-                    connections.open.insert(number, Some(close));
-                    tokio::spawn(attend(server.clone(), socket, number, closing));
-                }
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => return true,
-                Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
-                Err(error) => {
-                    let failure =
-                        Error::unproven(format!("the service cannot accept a connection: {error}"))
-                            .note("open", format!("{} connections", connections.open.len()))
-                            .note("help", "each takes a file descriptor; see `ulimit -n`");
-                    drop(connections);
-                    server.find("service-overwhelmed", failure);
-                    return false;
-                }
+    pub(super) fn start(server: &Arc<Server>) -> io::Result<Self> {
+        let socket = TcpListener::bind(server.port.addr())?;
+        listen(&socket, Backlog::MAXCONN)?;
+        let (connections, reporter) = (Connections::default(), server.engine.reporter.clone());
+        let (shared, open, mut number) = (server.clone(), connections.clone(), 0);
+        let accept = move |listener: &TcpListener| {
+            let (stream, _) = listener.accept()?;
+            stream.set_nonblocking(true)?;
+            // It fails on some systems if the client has gone already.
+            let _ = stream.set_nodelay(true);
+            let (socket, (close, closing)) =
+                (tokio::net::TcpStream::from_std(stream)?, oneshot::channel());
+            number += 1;
+            lock(&open).insert(number, close);
+            tokio::spawn(attend(
+                shared.clone(),
+                Socket::new(socket),
+                closing,
+                (open.clone(), number),
+            ));
+            Ok(())
+        };
+        let report = move |failure: Error| {
+            reporter.add("service-overwhelmed", failure.context("the service"))
+        };
+        Ok(Self {
+            server: server.clone(),
+            acceptor: Acceptor::start(socket, accept, report)?,
+            connections,
+        })
+    }
+
+    /// Lets running handlers end. When the test is ending, it first takes in all that clients have
+    /// sent, so that a request is judged even if its client did not wait for the answer.
+    async fn settle(&self) {
+        let (engine, mut limit) = (&self.server.engine, scaled(SETTLE_LIMIT));
+        if engine.scenario().is_closing() {
+            self.acceptor.accept_waiting();
+            for (_, close) in std::mem::take(&mut *lock(&self.connections)) {
+                let _ = close.send(engine.tasks.begin(None, None));
             }
+        } else {
+            // Only `finish()` is the test's own wait, which `within` may shorten.
+            limit = limit.min(engine.scenario().wait_limit());
+        }
+        if !engine
+            .settle(
+                limit,
+                "service-overwhelmed",
+                "the service was still receiving after the test ended",
+            )
+            .await
+        {
+            self.server.give_up.notify();
         }
     }
-
-    /// Has every connection so far serve what it has received, and close. Returns the last's number.
-    pub(super) fn close_connections(&self) -> u64 {
-        self.accept_waiting();
-        let mut connections = lock(&self.connections);
-        connections.open.values_mut().for_each(|close| *close = None);
-        connections.accepted
-    }
-
-    /// Whether every connection up to this number has ended.
-    pub(super) fn has_closed(&self, number: u64) -> bool {
-        lock(&self.connections).open.keys().next().is_none_or(|&oldest| oldest > number)
-    }
 }
 
-fn prepare(stream: TcpStream) -> io::Result<Socket> {
-    stream.set_nonblocking(true)?;
-    // It fails on some systems if the client has gone already.
-    let _ = stream.set_nodelay(true);
-    tokio::net::TcpStream::from_std(stream).map(Socket::new)
-}
-
-async fn attend(server: Arc<Server>, socket: Socket, number: u64, closing: oneshot::Receiver<()>) {
+async fn attend(
+    server: Arc<Server>,
+    socket: Socket,
+    mut closing: oneshot::Receiver<Task>,
+    (open, number): (Connections, u64),
+) {
     let mut served = pin!(runtime::catch(converse(server.clone(), socket.clone())));
-    let served = tokio::select! {
+    let (served, _task) = tokio::select! {
         biased;
-        _ = closing => {
+        task = &mut closing => {
             socket.wire().closing = true;
-            served.await
+            (served.await, task.ok())
         }
-        served = &mut served => served,
+        served = &mut served => (served, None),
     };
     if let Err(panic) = served {
-        server.find("harness-fault", Error::fault(format!("the service panicked: {panic}")));
+        server
+            .engine
+            .reporter
+            .add("harness-fault", Error::fault(format!("the service panicked: {panic}")));
     }
-    lock(&server.listener.connections).open.remove(&number);
-    server.changed.notify_waiters();
+    lock(&open).remove(&number);
 }
 
-async fn converse(server: Arc<Server>, socket: Socket) {
-    let exchange = Exchange { server, socket: socket.clone() };
-    let service = service_fn(|request| Box::pin(exchange.respond(request)));
-    // With half-closing allowed, hyper does not drop a request whose client has gone.
-    let ended = http1::Builder::new()
-        .half_close(true)
-        .auto_date_header(false)
-        .max_header_size(MAX_HEAD)
-        .serve_connection(TokioIo::new(socket.clone()), service)
-        .await;
-    match ended {
-        Err(error) if error.is_parse_too_large() => {
-            let failure = Error::unproven("the service refused a request whose head is too large")
-                .note("limit", format!("{} KiB, and {MAX_HEADERS} headers", MAX_HEAD >> 10));
-            exchange.server.find("oversized-request", failure);
-        }
-        Err(error) if error.is_parse() => {
-            let failure = Error::violated(format!("the service got a malformed request: {error}"))
-                .note("help", "it speaks HTTP/1.0 and 1.1, without TLS");
-            exchange.server.find("malformed-request", failure);
-        }
-        _ => {}
+impl Fixture for Listener {
+    fn kind(&self) -> &'static str {
+        "service"
     }
-    socket.part().await;
+
+    fn quiesce(&self) -> BoxFuture<'_> {
+        Box::pin(self.settle())
+    }
+
+    fn judge(&self) -> BoxFuture<'_, Report> {
+        Box::pin(async {
+            self.settle().await;
+            let findings = self.server.engine.close();
+            *lock(&self.server.admission) = 0;
+            self.server.report(findings)
+        })
+    }
+
+    fn so_far(&self) -> Report {
+        self.server.report(self.server.engine.reporter.findings())
+    }
 }

@@ -1,12 +1,16 @@
 //! A fake HTTP service that misbehaves on request.
 //!
-//! A request comes through `listener` and `socket` to `exchange`, which has `state` pick its rule
-//! and enter it in the `journal`, does the work, and has `outgoing` send the answer or spoil it.
+//! A request comes through `listener` and `connection` to `exchange`, which finds its rule, enters
+//! it in the `journal` and does the work. `outgoing` then sends the answer, or damages it.
 
+mod connection;
+#[cfg(feature = "mcp")]
+mod endpoints;
 mod exchange;
 mod feed;
 mod journal;
 mod listener;
+mod matcher;
 #[cfg(feature = "mcp")]
 mod mcp;
 mod outgoing;
@@ -14,32 +18,36 @@ mod request;
 mod response;
 mod route;
 mod rpc;
-mod rules;
 mod secrets;
+mod server;
 mod socket;
-mod state;
+#[cfg(feature = "mcp")]
+mod tool;
 
 use std::fmt;
 use std::future::Future;
 use std::panic::Location;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 
 use crate::base::error::{Error, Result};
-use crate::base::runtime::lock;
 use crate::evidence::report::Report;
 use crate::scenario::port::Port;
 use crate::scenario::{Scenario, Slot};
+use journal::Entry;
+use listener::Listener;
+use matcher::{Pattern, Target};
 use response::Answer;
-use rules::Target;
-use state::Server;
+use server::Server;
 
 pub use feed::Feed;
 #[cfg(feature = "mcp")]
-pub use mcp::{Mcp, ToolResult};
+pub use mcp::Mcp;
 pub use request::Request;
-pub use response::{Body, Response};
+pub use response::{Body, Response, RpcResult};
 pub use route::Route;
-pub use rpc::RpcResult;
+#[cfg(feature = "mcp")]
+pub use tool::ToolResult;
 
 /// A fake HTTP/1.1 service on a loopback port. It serves until the test ends, even if this handle
 /// is dropped, and clones are the same service.
@@ -60,10 +68,11 @@ impl Scenario {
         async move {
             scenario.ensure_unfinished(caller)?;
             let port = port?;
-            let server = listener::start(&scenario, port, caller).map_err(|error| {
+            let server = Arc::new(Server::new(&scenario, port, caller));
+            let listener = Listener::start(&server).map_err(|error| {
                 Error::fault(format!("cannot serve on {}: {error}", port.addr())).at(caller)
             })?;
-            Ok(Service { slot: scenario.adopt(server.clone(), caller), server })
+            Ok(Service { slot: scenario.adopt(Arc::new(listener), caller), server })
         }
     }
 }
@@ -71,7 +80,7 @@ impl Scenario {
 impl Service {
     /// `http://127.0.0.1:<port>`, with no slash at the end.
     pub fn url(&self) -> String {
-        format!("http://{}", self.server.port.addr())
+        self.server.url()
     }
 
     /// The port, which is leased like any other of the test's.
@@ -89,6 +98,35 @@ impl Service {
         Route::declare(&self.server, target, path, Answer::Http, Response::new(200, ""))
     }
 
+    /// Expects requests with any method and path. JSON-RPC and tool calls need rules of their own.
+    #[track_caller]
+    pub fn on_any(&self) -> Route {
+        self.on("*", "/{*path}")
+    }
+
+    /// Expects the requests that `matches` accepts, of those that [`on_any`](Self::on_any) would
+    /// take. `label` names the rule in reports.
+    #[track_caller]
+    pub fn on_match(
+        &self,
+        label: &str,
+        matches: impl Fn(&Request) -> bool + Send + Sync + 'static,
+    ) -> Route {
+        // It takes nothing until it has its closure.
+        let route = self.on("", "/{*path}");
+        route.edit(|matcher| {
+            matcher.target = Target::Http("*".into());
+            matcher.predicate = Some((label.into(), Arc::new(matches)));
+        })
+    }
+
+    /// The MCP server at `path`, such as `/mcp`, which takes every request for that path.
+    #[cfg(feature = "mcp")]
+    #[track_caller]
+    pub fn mcp(&self, path: &str) -> Mcp {
+        Mcp::new(&self.server, path)
+    }
+
     /// Expects JSON-RPC 2.0 calls of `method`, posted to `path` singly or in batches. Unless told
     /// otherwise, the result is `null`.
     #[track_caller]
@@ -99,13 +137,13 @@ impl Service {
 
     /// Refuses request bodies of more than `bytes`, in place of 16 MiB.
     pub fn body_limit(&self, bytes: usize) -> Self {
-        lock(&self.server.state).body_limit = bytes;
+        self.server.body_limit.store(bytes, SeqCst);
         self.clone()
     }
 
     /// Sorts the requests in the stable evidence, for clients that race each other.
     pub fn unordered(&self) -> Self {
-        lock(&self.server.state).journal.unordered = true;
+        self.server.engine.unordered.store(true, SeqCst);
         self.clone()
     }
 
@@ -114,7 +152,55 @@ impl Service {
     /// It is an error if the journal is full and has missed some; [`Route::runs`] still counts.
     #[track_caller]
     pub fn requests(&self) -> Result<Vec<Request>, Error> {
-        self.server.requests(None, Location::caller())
+        let caller = Location::caller();
+        self.server.journal.requests(None).map_err(|full| full.at(caller))
+    }
+
+    /// The same as [`requests`](Self::requests), under the name that stubs and workers use. If the
+    /// journal is full, asking fails the test.
+    #[track_caller]
+    pub fn calls(&self) -> Vec<Request> {
+        self.requests().map_err(|full| self.server.scenario().fail(full)).unwrap_or_default()
+    }
+
+    /// Waits until at least `count` requests have come, and returns the requests so far.
+    #[track_caller]
+    pub fn wait_for_calls(
+        &self,
+        count: usize,
+    ) -> impl Future<Output = Result<Vec<Request>, Error>> + Send + use<> {
+        let (server, caller) = (self.server.clone(), Location::caller());
+        async move {
+            server.engine.wait_for_calls(server.scenario(), count, caller).await?;
+            server.journal.requests(None).map_err(|full| full.at(caller))
+        }
+    }
+
+    /// Waits for a request with this method and path, written as for [`on`](Self::on), and returns it.
+    ///
+    /// One that has come already counts. Waiting for the same again waits for the next.
+    #[track_caller]
+    pub fn wait_for_call(
+        &self,
+        method: &str,
+        path: &str,
+    ) -> impl Future<Output = Result<Request, Error>> + Send + use<> {
+        let (server, caller) = (self.server.clone(), Location::caller());
+        let (method, path) = (method.to_ascii_uppercase(), Pattern::new(path));
+        async move {
+            path.mistake().map_or(Ok(()), |mistake| Err(Error::unproven(mistake).at(caller)))?;
+            let what = format!("the request `{method} {}`", path.text);
+            let fits = |Entry { request, .. }: &Entry| {
+                ["*", request.method()].contains(&&*method)
+                    && path.captures(request.path()).is_some()
+            };
+            Ok(server
+                .journal
+                .requests
+                .wait_for(server.scenario(), (&what, &what), fits, caller)
+                .await?
+                .request)
+        }
     }
 
     /// Waits for a request that is `wanted`, and returns the first. One that has come already counts.
@@ -129,22 +215,28 @@ impl Service {
         let (server, what) = (self.server.clone(), format!("the request `{label}`"));
         let caller = Location::caller();
         async move {
-            // Each request is looked at until it has had its answer, and then no more.
-            let (mut seen, mut open) = (0, Vec::new());
-            let look = || {
-                let (new, whole) = {
-                    let journal = &lock(&server.state).journal;
-                    (journal.since(seen), journal.ensure_whole(None))
-                };
-                seen += new.len();
-                open.extend(new);
-                let found = std::mem::take(&mut open).into_iter().find(|request: &Request| {
-                    open.extend((!request.is_over()).then(|| request.clone()));
-                    wanted(request)
-                });
-                found.map(Ok).or_else(|| whole.err().map(|gap| Err(gap.at(caller))))
+            // Each request is checked until it has had its answer, and then no more.
+            let (journal, mut seen, mut open) = (&server.journal.requests, 0, Vec::new());
+            let search = async {
+                loop {
+                    let (changed, whole) = (journal.calls.changed(), journal.ensure_whole());
+                    for (position, entry) in journal.calls.lock().kept.since(seen) {
+                        seen = position + 1;
+                        open.push(entry.request.clone());
+                    }
+                    let found = std::mem::take(&mut open).into_iter().find(|request: &Request| {
+                        open.extend((!request.is_over()).then(|| request.clone()));
+                        wanted(request)
+                    });
+                    match (found, whole) {
+                        (Some(request), _) => return Ok(request),
+                        (None, Err(full)) => return Err(full.at(caller)),
+                        (None, Ok(())) => changed.await,
+                    }
+                }
             };
-            server.wait(&what, caller, look).await?
+            let waited = server.scenario().bounded(&what, caller, search).await;
+            waited.map_err(|timeout| timeout.note("last seen", journal.recent().join("\n")))?
         }
     }
 

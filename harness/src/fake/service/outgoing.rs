@@ -10,12 +10,11 @@ use hyper::header::{CONNECTION, CONTENT_TYPE, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::{Method, StatusCode};
 
-use super::exchange::Exchange;
-use super::response::Content;
+use super::feed::Feed;
+use super::request::Request;
+use super::response::{Content, Response};
 use super::socket::Socket;
-use super::{Feed, Request, Response};
-use crate::base::text;
-use crate::fake::fault::Fault;
+use crate::fake::engine::{ArmedFault, Fault};
 
 /// Spaces, so that padded JSON or text still parses and only its size and digest change.
 static PADDING: [u8; 16 << 10] = [b' '; 16 << 10];
@@ -33,9 +32,9 @@ pub(super) struct Outgoing {
 
 /// The response for hyper to send. An error makes it close the connection with none.
 pub(super) fn prepare(
-    exchange: &Exchange,
+    socket: &Socket,
     response: Response,
-    fault: Option<Fault>,
+    fault: Option<Arc<ArmedFault>>,
     head: Arc<Parts>,
 ) -> io::Result<hyper::Response<Outgoing>> {
     let Response { status, mut headers, body, .. } = response;
@@ -46,32 +45,30 @@ pub(super) fn prepare(
     if feed.is_some() || !whole.is_empty() {
         headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static(body.media_type));
     }
-    let socket = exchange.socket.clone();
-    let mut body = Outgoing { whole, feed, padding: 0, allowance: None, socket };
+    let mut body = Outgoing { whole, feed, padding: 0, allowance: None, socket: socket.clone() };
     let hang_up = || Err(io::ErrorKind::ConnectionAborted.into());
-    let is_head = head.method == Method::HEAD;
-    let no_effect =
-        |fault, why: &str| exchange.no_effect(fault, &Request::new(head, Bytes::new(), None), why);
-    match &fault {
-        Some(fault @ (Fault::Truncate(_) | Fault::Pad(_)))
-            if is_head || matches!(status, 204 | 304) =>
-        {
-            no_effect(fault, "the response has no body");
+    let has_body = head.method != Method::HEAD && !matches!(status, 204 | 304);
+    let has_effect = |armed: &Arc<ArmedFault>| {
+        let title = Request::new(head, Bytes::new(), None).title();
+        match armed.fault {
+            Fault::Truncate(_) | Fault::Pad(_) if !has_body => {
+                armed.report_no_effect(&title, "the response has no body");
+                false
+            }
+            Fault::Truncate(_) if body.feed.is_none() => armed.changes(body.whole.len(), &title),
+            // There is always a head, and a stream that is cut always lacks its last chunk.
+            _ => armed.changes(usize::MAX, &title),
         }
-        Some(fault @ Fault::Truncate(bytes))
-            if body.feed.is_none() && *bytes >= body.whole.len() =>
-        {
-            let size = text::count(body.whole.len(), "byte");
-            no_effect(fault, &format!("the body has only {size}"));
-        }
+    };
+    match fault.filter(has_effect).as_ref().map(|armed| &armed.fault) {
         Some(Fault::Truncate(bytes)) => body.allowance = Some(*bytes),
         Some(Fault::Pad(bytes)) => body.padding = *bytes,
         Some(Fault::Duplicate) => {
             headers.insert(CONNECTION, HeaderValue::from_static("close"));
-            exchange.socket.wire().echo = true;
+            socket.wire().echo = true;
         }
         Some(Fault::Garbage) => {
-            exchange.socket.wire().last_words = Fault::GARBAGE.into();
+            socket.wire().last_words = Fault::GARBAGE.into();
             return hang_up();
         }
         Some(Fault::DropReply) => return hang_up(),

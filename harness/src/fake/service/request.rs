@@ -9,7 +9,7 @@ use hyper::http::request::Parts;
 use serde_json::Value;
 
 use crate::base::error::{Error, Result};
-use crate::base::runtime::lock;
+use crate::base::mutex::lock;
 use crate::base::text;
 
 /// How much of a body the journal keeps.

@@ -4,9 +4,10 @@ use std::fmt;
 
 use hyper::body::Bytes;
 use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{Feed, RpcResult};
+use super::feed::Feed;
+use crate::fake::engine::jsonrpc;
 
 /// An HTTP response, for [`Route::answer`](super::Route::answer) or for a handler to return.
 #[derive(Clone)]
@@ -33,13 +34,47 @@ pub(super) enum Content {
     Fed(Feed),
 }
 
+/// What a JSON-RPC method answers with: a result or an error.
+#[derive(Clone, Debug)]
+#[must_use = "a result does nothing until a route answers with it"]
+pub struct RpcResult(Result<Value, Value>);
+
+impl RpcResult {
+    /// A result.
+    pub fn ok(result: impl Into<Value>) -> Self {
+        Self(Ok(result.into()))
+    }
+
+    /// An error.
+    pub fn error(code: i64, message: &str) -> Self {
+        Self(Err(jsonrpc::error(code, message)))
+    }
+
+    /// An error with a `data` field.
+    pub fn error_with_data(code: i64, message: &str, data: Value) -> Self {
+        Self(Err(json!({ "code": code, "message": message, "data": data })))
+    }
+
+    pub(super) fn code(&self) -> Option<i64> {
+        self.0.as_ref().err()?["code"].as_i64()
+    }
+
+    /// The whole response to the call with this id.
+    pub(super) fn message(self, id: &Value) -> Value {
+        let (field, value) = self.0.map_or_else(|error| ("error", error), |ok| ("result", ok));
+        let mut message = json!({ "jsonrpc": "2.0", "id": id });
+        message[field] = value;
+        message
+    }
+}
+
 /// The outcome of any kind of rule.
 #[derive(Clone)]
 pub(super) enum Answer {
     Http(Response),
     Rpc(RpcResult),
     #[cfg(feature = "mcp")]
-    Tool(super::ToolResult),
+    Tool(super::tool::ToolResult),
 }
 
 impl Response {

@@ -7,14 +7,13 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::response::Answer;
-use super::rules::{Condition, Pattern, Rule, Step, Target, Work};
-use super::{Body, Request, Response, Server, secrets};
+use super::matcher::{Condition, Pattern, RouteMatcher, Target, Work};
+use super::request::Request;
+use super::response::{Answer, Body, Response, RpcResult};
+use super::secrets;
+use super::server::Server;
 use crate::base::error::{Error, Result};
-use crate::base::runtime::lock;
-use crate::base::text;
-use crate::fake::fault::FaultPlan;
-use crate::fake::rule::Usage;
+use crate::fake::engine::{Rule, rule_methods};
 
 /// A rule of a [`Service`](super::Service), which answers with an `A`: a plain route, a JSON-RPC
 /// method or a tool.
@@ -24,7 +23,7 @@ use crate::fake::rule::Usage;
 /// declared that is still open serves it.
 pub struct Route<A = Response> {
     server: Arc<Server>,
-    index: usize,
+    rule: Arc<Rule<RouteMatcher>>,
     wrap: fn(A) -> Answer,
 }
 
@@ -36,10 +35,24 @@ impl Route {
     }
 }
 
+impl Route<RpcResult> {
+    /// Answers with this result.
+    #[track_caller]
+    pub fn result(&self, result: impl Into<Value>) -> Self {
+        self.answer(RpcResult::ok(result))
+    }
+
+    /// Answers with this error.
+    #[track_caller]
+    pub fn error(&self, code: i64, message: &str) -> Self {
+        self.answer(RpcResult::error(code, message))
+    }
+}
+
 impl<A: 'static> Route<A> {
     /// Matches only requests that have this query parameter, once decoded.
     pub fn with_query(&self, name: &str, value: &str) -> Self {
-        self.edit(|rule| rule.conditions.push(Condition::Query(name.into(), value.into())))
+        self.edit(|matcher| matcher.conditions.push(Condition::Query(name.into(), value.into())))
     }
 
     /// Matches only requests that have this header.
@@ -47,15 +60,15 @@ impl<A: 'static> Route<A> {
     /// The value of a credential, such as `X-Api-Key`, is hidden in reports and the full evidence.
     /// To hide it in the stable evidence too, pass it to [`Scenario::secret`](crate::Scenario::secret).
     pub fn with_header(&self, name: &str, value: &str) -> Self {
-        secrets::hide_wanted(&self.server.scenario, name, value);
+        secrets::hide_wanted(self.server.scenario(), name, value);
         let condition = Condition::Header(name.to_ascii_lowercase(), value.into());
-        self.edit(|rule| rule.conditions.push(condition))
+        self.edit(|matcher| matcher.conditions.push(condition))
     }
 
     /// Matches only requests whose JSON body, parameters or arguments include `part`: objects may
     /// have more fields, at any depth, and all else must be equal.
     pub fn with_json(&self, part: Value) -> Self {
-        self.edit(|rule| rule.conditions.push(Condition::Json(part)))
+        self.edit(|matcher| matcher.conditions.push(Condition::Json(part)))
     }
 
     /// Refuses with a 401 unless the request has `Authorization: Bearer <token>`.
@@ -65,8 +78,8 @@ impl<A: 'static> Route<A> {
     #[track_caller]
     pub fn bearer(&self, token: &str) -> Self {
         self.server.misuse(secrets::unusable(token));
-        secrets::conceal(&self.server.scenario, token);
-        self.edit(|rule| rule.token = Some(token.into()))
+        secrets::conceal(self.server.scenario(), token);
+        self.edit(|matcher| matcher.token = Some(token.into()))
     }
 
     /// Answers with this.
@@ -93,72 +106,15 @@ impl<A: 'static> Route<A> {
         })))
     }
 
-    /// Begins the next answer of a sequence. Each is given once, and the last for ever.
-    pub fn then(&self) -> Self {
-        self.edit(|rule| rule.steps.push(Step { work: None, calls: 1 }))
-    }
-
-    /// Gives the latest answer of a sequence to `calls` calls, before the next one's turn.
-    pub fn repeat(&self, calls: usize) -> Self {
-        self.edit(|rule| rule.steps.last_mut().into_iter().for_each(|step| step.calls = calls))
-    }
-
-    /// Serves exactly `calls` calls, faulted ones included. More go to a later rule or are unexpected.
-    pub fn times(&self, calls: usize) -> Self {
-        self.edit(|rule| rule.usage.times = Some(calls))
-    }
-
-    /// Lets the rule go unused.
-    pub fn optional(&self) -> Self {
-        self.edit(|rule| rule.usage.optional = true)
-    }
-
-    /// Arms a fault for the next call, behind any that are armed already.
-    #[track_caller]
-    pub fn fault(&self, plan: impl Into<FaultPlan>) -> Self {
-        let (plan, caller) = (plan.into(), Location::caller());
-        self.server.ensure_unjudged("fault");
-        self.edit(|rule| rule.usage.arm(plan, caller))
-    }
-
-    /// Gives it the events `name.request` and `name.done`, for
-    /// [`assert_order`](crate::Scenario::assert_order).
-    pub fn name(&self, name: &str) -> Self {
-        self.edit(|rule| rule.name = Some(name.into()))
-    }
-
-    /// Keeps its requests, and the commands that its handler runs, out of the stable evidence: for
-    /// heartbeats, and for polls that differ each time.
-    pub fn unlisted(&self) -> Self {
-        self.edit(|rule| rule.unlisted = true)
-    }
+    rule_methods!(A);
 
     /// The requests that it has taken or refused, in order of arrival.
     ///
     /// It is an error if the journal is full and has missed some of them.
     #[track_caller]
     pub fn requests(&self) -> Result<Vec<Request>, Error> {
-        self.server.requests(Some(self.index), Location::caller())
-    }
-
-    /// How often its work has been done, whether or not the answer reached the client.
-    pub fn runs(&self) -> usize {
-        lock(&self.server.state).rules[self.index].runs
-    }
-
-    /// Waits until its work has been done at least `runs` times.
-    #[track_caller]
-    pub fn wait_for_runs(
-        &self,
-        runs: usize,
-    ) -> impl Future<Output = Result<(), Error>> + Send + use<A> {
-        let (route, caller) = (self.clone(), Location::caller());
-        async move {
-            let what = format!("{} of `{}`", text::count(runs, "run"), route.title());
-            let look = || (route.runs() >= runs).then_some(());
-            let waited = route.server.wait(&what, caller, look).await;
-            waited.map_err(|timeout| timeout.note("runs", route.runs().to_string()))
-        }
+        let caller = Location::caller();
+        self.server.journal.requests(Some(self.rule.index)).map_err(|full| full.at(caller))
     }
 
     #[track_caller]
@@ -169,63 +125,43 @@ impl<A: 'static> Route<A> {
         wrap: fn(A) -> Answer,
         default: A,
     ) -> Self {
-        let (mut path, mut usage) = (Pattern::new(path), Usage::new(Location::caller()));
-        if let Some(mistake) = path.mistake() {
-            server.misuse(Some(mistake));
-            // The test has failed. Do as it most likely meant, so that no echo buries the cause.
-            usage.optional = true;
-            if !path.text.starts_with('/') {
-                path = Pattern::new(&format!("/{}", path.text));
-            }
-        }
-        server.ensure_unjudged("rule");
-        let mut state = lock(&server.state);
-        state.rules.push(Rule {
-            target,
-            path,
-            conditions: Vec::new(),
-            token: None,
-            name: None,
-            unlisted: false,
-            usage,
-            steps: vec![Step { work: None, calls: 1 }],
-            default: wrap(default),
-            begun: 0,
-            runs: 0,
-        });
-        Self { server: server.clone(), index: state.rules.len() - 1, wrap }
+        let mistake = Pattern::new(path).mistake();
+        // After a mistake the test has failed. Do as it most likely meant, so that no echo buries the cause.
+        let path = Pattern::new(&format!("/{}", path.strip_prefix('/').unwrap_or(path)));
+        let (conditions, predicate, token) = Default::default();
+        let matcher =
+            RouteMatcher { target, path, conditions, predicate, token, default: wrap(default) };
+        let rule = server.engine.add(matcher, server.scenario(), Location::caller());
+        rule.usage.counts().optional = mistake.is_some();
+        server.misuse(mistake);
+        Self { server: server.clone(), rule, wrap }
     }
 
-    pub(super) fn edit(&self, change: impl FnOnce(&mut Rule)) -> Self {
-        change(&mut lock(&self.server.state).rules[self.index]);
+    pub(super) fn edit(&self, change: impl FnOnce(&mut RouteMatcher)) -> Self {
+        self.rule.edit_matcher(change);
         self.clone()
     }
 
     #[track_caller]
     fn set_work(&self, work: Work) -> Self {
-        let mut replaced = None;
-        self.edit(|rule| replaced = rule.steps.last_mut().and_then(|step| step.work.replace(work)));
-        self.server.misuse(replaced.map(|_| {
-            format!("`{}` has an answer already; for a sequence, put `then` between", self.title())
+        self.server.misuse(self.rule.edit_answer(|answer| answer.replace(work)).map(|_| {
+            format!(
+                "{} has an answer already; for a sequence, put `then` between",
+                self.rule.describe()
+            )
         }));
         self.clone()
     }
 }
 
-impl<A> Route<A> {
-    fn title(&self) -> String {
-        lock(&self.server.state).rules[self.index].title()
-    }
-}
-
 impl<A> Clone for Route<A> {
     fn clone(&self) -> Self {
-        Self { server: self.server.clone(), index: self.index, wrap: self.wrap }
+        Self { server: self.server.clone(), rule: self.rule.clone(), wrap: self.wrap }
     }
 }
 
 impl<A> fmt::Debug for Route<A> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Route({})", self.title())
+        write!(f, "Route({})", self.rule.matcher().title())
     }
 }

@@ -3,65 +3,16 @@
 use std::sync::Arc;
 
 use hyper::http::request::Parts;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::exchange::{Exchange, Outcome};
-use super::request::Call;
-use super::response::Answer;
-use super::{Request, Response, Route};
-use crate::fake::fault::Fault;
-
-/// What a JSON-RPC method answers with: a result or an error.
-#[derive(Clone, Debug)]
-#[must_use = "a result does nothing until a route answers with it"]
-pub struct RpcResult(Result<Value, Value>);
-
-impl RpcResult {
-    /// A result.
-    pub fn ok(result: impl Into<Value>) -> Self {
-        Self(Ok(result.into()))
-    }
-
-    /// An error.
-    pub fn error(code: i64, message: &str) -> Self {
-        Self(Err(json!({ "code": code, "message": message })))
-    }
-
-    /// An error with a `data` field.
-    pub fn error_with_data(code: i64, message: &str, data: Value) -> Self {
-        Self(Err(json!({ "code": code, "message": message, "data": data })))
-    }
-
-    pub(super) fn code(&self) -> Option<i64> {
-        self.0.as_ref().err()?["code"].as_i64()
-    }
-
-    /// The whole response to the call with this id.
-    pub(super) fn message(self, id: &Value) -> Value {
-        let (field, value) = self.0.map_or_else(|error| ("error", error), |ok| ("result", ok));
-        let mut message = json!({ "jsonrpc": "2.0", "id": id });
-        message[field] = value;
-        message
-    }
-}
-
-impl Route<RpcResult> {
-    /// Answers with this result.
-    #[track_caller]
-    pub fn result(&self, result: impl Into<Value>) -> Self {
-        self.answer(RpcResult::ok(result))
-    }
-
-    /// Answers with this error.
-    #[track_caller]
-    pub fn error(&self, code: i64, message: &str) -> Self {
-        self.answer(RpcResult::error(code, message))
-    }
-}
+use super::request::{Call, Request};
+use super::response::{Answer, Response};
+use crate::fake::engine::jsonrpc;
 
 /// The call that `message` makes, if it is a JSON-RPC 2.0 request or notification.
 pub(super) fn call(message: &Value) -> Option<Call> {
-    let name = message["method"].as_str().filter(|_| message["jsonrpc"] == "2.0")?.into();
+    let name = jsonrpc::classify(message).ok().and(message["method"].as_str())?.into();
     let (id, params) = (message.get("id").cloned(), message["params"].clone());
     Some(Call { is_tool: false, name, id, params })
 }
@@ -99,14 +50,13 @@ fn split(head: &Arc<Parts>, batch: &[Value]) -> Option<Vec<Request>> {
 /// Serves the calls in turn. They share one response, so one that is answered in plain HTTP, such
 /// as with a 401, is the last.
 async fn serve_batch(exchange: &Exchange, batch: Vec<Request>) -> Outcome {
-    let (mut messages, mut spoiler) = (Vec::new(), None::<Fault>);
+    let (mut messages, mut spoiler) = (Vec::new(), None);
     for request in batch {
         let id = request.call.as_ref().and_then(|call| call.id.clone());
         let (answer, fault) = exchange.serve(request.clone()).await?;
         if let (Some(_), Some(second)) = (&spoiler, &fault) {
-            exchange.no_effect(
-                second,
-                &request,
+            second.report_no_effect(
+                &request.title(),
                 "an earlier call of the batch has a fault of its own",
             );
         }

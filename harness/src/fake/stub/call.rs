@@ -103,3 +103,7 @@ impl fmt::Debug for StubCall {
         write!(f, "StubCall({})", self.line())
     }
 }
+
+pub(super) fn words(words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Vec<OsString> {
+    words.into_iter().map(|word| word.as_ref().into()).collect()
+}

@@ -3,22 +3,26 @@
 //! A call lasts from its arrival until its stub is told how to end, which is before the caller can
 //! see that end. So calls that were made one after another never seem to overlap.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde_json::{Map, Value, json};
-use tokio::sync::watch;
 
-use super::StubCall;
-use super::program::Program;
-use crate::base::error::Error;
-use crate::base::runtime::{self, BoxFuture, lock};
+use super::call::StubCall;
+use crate::base::bounded::Keep;
+use crate::base::error::{Caller, Error};
+use crate::base::mutex::lock;
+use crate::base::runtime::BoxFuture;
 use crate::base::text;
-use crate::evidence::report::{Findings, Report};
+use crate::evidence::report::Report;
 use crate::evidence::stable;
+use crate::fake::engine::{Call, Journal, Tasks};
 use crate::fake::relay::{Relay, Variables};
-use crate::scenario::{Fixture, Scenario};
+use crate::scenario::{Fixture, Reporter, Scenario};
 use crate::sys;
 
 const MAX_CALLS: usize = 100_000;
@@ -28,147 +32,139 @@ const KEPT_STDIN: usize = 1 << 20;
 /// Longer input shows in the evidence as its length.
 const SHOWN_STDIN: usize = 64 << 10;
 
-pub(super) struct Journal {
-    pub(super) scenario: Scenario,
-    state: Mutex<State>,
-    /// A call's task has ended.
-    served: watch::Sender<()>,
-}
-
-#[derive(Default)]
-struct State {
-    entries: Vec<Arc<Entry>>,
+pub(super) struct StubJournal {
+    pub(super) calls: Journal<Arc<Invocation>>,
+    /// The calls that have yet to be given to their stub's rules.
+    pub(super) unmatched: Tasks,
+    reporter: Reporter,
     /// The calls whose tasks have not ended.
-    running: Vec<(Arc<Entry>, Relay)>,
+    running: Mutex<Vec<(Arc<Invocation>, Relay)>>,
     /// The last call's, which the next one most likely shares.
-    variables: Variables,
-    bytes: usize,
-    findings: Findings,
+    variables: Mutex<Variables>,
 }
 
-pub(super) struct Entry {
-    pub(super) program: Arc<Program>,
+/// How one stub's calls show in the evidence.
+pub(super) struct Appearance {
+    /// The variables that are shown.
+    pub(super) recorded: Mutex<BTreeSet<String>>,
+    pub(super) unordered: Arc<AtomicBool>,
+}
+
+/// One call in the journal.
+pub(super) struct Invocation {
+    appearance: Arc<Appearance>,
     began: u64,
-    facts: Mutex<Facts>,
+    progress: Mutex<Progress>,
 }
 
-pub(super) struct Facts {
+pub(super) struct Progress {
     pub(super) call: StubCall,
     ended: Option<u64>,
     stdin_bytes: usize,
-    /// The rules have been consulted, so the fields below are final.
-    pub(super) matched: bool,
+    /// What the rules made of it, once they have had it.
+    pub(super) treatment: Option<Treatment>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Treatment {
     pub(super) fault: Option<&'static str>,
     pub(super) unexpected: bool,
     /// How often such a call is made depends on timing, so the stable evidence leaves it out.
     pub(super) unlisted: bool,
 }
 
-impl Journal {
-    pub(super) fn new(scenario: &Scenario) -> Arc<Self> {
-        let served = watch::Sender::new(());
-        Arc::new(Self { scenario: scenario.clone(), state: Mutex::default(), served })
+impl StubJournal {
+    pub(super) fn new(scenario: &Scenario, caller: Caller) -> Arc<Self> {
+        let (unmatched, running, variables) = Default::default();
+        let (calls, reporter) =
+            (Journal::new(Keep::First, MAX_CALLS, MAX_BYTES), Reporter::new(scenario, caller));
+        Arc::new(Self { calls, unmatched, reporter, running, variables })
     }
 
-    pub(super) fn open(&self, program: &Arc<Program>, relay: &Relay) -> Arc<Entry> {
-        let mut state = lock(&self.state);
-        // The caller may have killed a call and made this one before that call's task has heard.
-        for (entry, _) in state.running.iter().filter(|(_, relay)| relay.is_gone()) {
-            entry.end(None);
+    pub(super) fn open(
+        &self,
+        program: &str,
+        appearance: &Arc<Appearance>,
+        relay: &Relay,
+    ) -> Arc<Invocation> {
+        let (mut running, mut variables) = (lock(&self.running), lock(&self.variables));
+        // The caller may have killed a call and made this one before that call's task has noticed.
+        for (call, _) in running.iter().filter(|(_, relay)| relay.is_gone()) {
+            call.end(None);
         }
         let mut bytes = 2 * relay.arguments().iter().map(|word| word.len() + 32).sum::<usize>();
-        if state.variables != *relay.variables() {
-            state.variables = relay.variables().clone();
-            bytes += state.variables.size();
+        if *variables != *relay.variables() {
+            *variables = relay.variables().clone();
+            bytes += variables.size();
         }
-        let facts = Facts {
-            call: StubCall::new(&program.name, relay, state.variables.clone()),
-            ended: None,
-            stdin_bytes: 0,
-            matched: false,
-            fault: None,
-            unexpected: false,
-            unlisted: false,
-        };
-        let entry =
-            Arc::new(Entry { program: program.clone(), began: sys::now(), facts: facts.into() });
-        if state.has_room(bytes) {
-            state.entries.push(entry.clone());
+        let call = StubCall::new(program, relay, variables.clone());
+        let progress = Mutex::new(Progress { call, ended: None, stdin_bytes: 0, treatment: None });
+        let call =
+            Arc::new(Invocation { appearance: appearance.clone(), began: sys::now(), progress });
+        if !self.calls.push(call.clone(), bytes) {
+            self.report_full();
         }
-        state.running.push((entry.clone(), relay.clone()));
-        entry
+        running.push((call.clone(), relay.clone()));
+        call
     }
 
-    pub(super) fn close(&self, entry: &Arc<Entry>) {
-        entry.end(None);
-        lock(&self.state).running.retain(|(running, _)| !Arc::ptr_eq(running, entry));
-        self.served.send_replace(());
+    pub(super) fn close(&self, call: &Arc<Invocation>) {
+        call.end(None);
+        lock(&self.running).retain(|(running, _)| !Arc::ptr_eq(running, call));
     }
 
-    pub(super) fn calls(&self, wanted: impl Fn(&StubCall) -> bool) -> Vec<StubCall> {
-        let state = lock(&self.state);
-        let call = |entry: &Arc<Entry>| Some(&entry.facts().call).filter(|it| wanted(it)).cloned();
-        state.entries.iter().filter_map(call).collect()
+    pub(super) fn all(&self) -> impl Iterator<Item = StubCall> + use<> {
+        self.calls.all().into_iter().map(|call| call.progress().call.clone())
     }
 
-    /// Waits for the tasks of the `chosen` calls whose processes are gone, which may yet find fault.
-    /// False if one is stuck in the test's own code.
-    pub(super) async fn settle(&self, chosen: impl Fn(&Entry) -> bool) -> bool {
-        let mut served = self.served.subscribe();
-        let lags = |(entry, relay): &(Arc<Entry>, Relay)| chosen(entry) && relay.is_gone();
-        let settled = async {
-            while lock(&self.state).running.iter().any(lags) {
-                let _ = served.changed().await;
-            }
-        };
-        let limit = self.scenario.wait_limit();
-        self.scenario.allow(limit);
-        runtime::timeout(limit, settled).await.is_some()
+    pub(super) fn add_stdin(&self, call: &Invocation, bytes: &[u8]) {
+        let room = KEPT_STDIN - call.progress().call.stdin.len();
+        let kept = &bytes[..bytes.len().min(room)];
+        call.progress().stdin_bytes += bytes.len();
+        let has_room = self.calls.calls.lock().kept.reserve(kept.len());
+        if has_room {
+            call.progress().call.stdin.extend_from_slice(kept)
+        } else {
+            self.report_full()
+        }
+    }
+
+    fn report_full(&self) {
+        if self.reporter.findings().is_empty() {
+            let kept = text::count(self.calls.all().len(), "call");
+            let limit = format!("it holds {MAX_CALLS}, or {} MiB", MAX_BYTES >> 20);
+            let message = format!("the journal of stub calls is full after {kept}; {limit}");
+            self.reporter.add("journal-full", Error::unproven(message));
+        }
     }
 }
 
-impl State {
-    fn has_room(&mut self, bytes: usize) -> bool {
-        self.bytes = self.bytes.saturating_add(bytes);
-        let room = self.bytes <= MAX_BYTES && self.entries.len() < MAX_CALLS;
-        if !room && self.findings.errors().next().is_none() {
-            let message = format!(
-                "the journal of stub calls is full after {}; it holds {MAX_CALLS}, or {} MiB",
-                text::count(self.entries.len(), "call"),
-                MAX_BYTES >> 20
-            );
-            self.findings.add("journal-full", Error::unproven(message));
-        }
-        room
+impl Call for Arc<Invocation> {
+    fn is_matched(&self) -> bool {
+        self.progress().treatment.is_some()
+    }
+
+    fn outline(&self) -> String {
+        self.progress().call.line()
     }
 }
 
-impl Entry {
-    pub(super) fn facts(&self) -> MutexGuard<'_, Facts> {
-        lock(&self.facts)
+impl Invocation {
+    pub(super) fn progress(&self) -> MutexGuard<'_, Progress> {
+        lock(&self.progress)
     }
 
     /// Ends the call, unless it has ended: with the status that the stub chose, if it did.
     pub(super) fn end(&self, status: Option<i32>) {
-        let mut facts = self.facts();
-        if facts.ended.is_none() {
-            (facts.ended, facts.call.status) = (Some(sys::now()), status);
-        }
-    }
-
-    pub(super) fn add_stdin(&self, bytes: &[u8]) {
-        let mut journal = lock(&self.program.journal.state);
-        let mut facts = self.facts();
-        let kept = &bytes[..bytes.len().min(KEPT_STDIN - facts.call.stdin.len())];
-        facts.stdin_bytes += bytes.len();
-        if journal.has_room(kept.len()) {
-            facts.call.stdin.extend_from_slice(kept);
+        let mut progress = self.progress();
+        if progress.ended.is_none() {
+            (progress.ended, progress.call.status) = (Some(sys::now()), status);
         }
     }
 
     /// What both forms of the evidence say of the call, but for its command line.
-    fn describe(&self, facts: &Facts) -> Value {
-        let call = &facts.call;
+    fn describe(&self, progress: &Progress) -> Value {
+        let call = &progress.call;
         let status = call.status.map_or("unfinished".into(), text::status);
         let mut fields = json!({ "status": status });
         if !call.dir().as_os_str().is_empty() {
@@ -176,69 +172,68 @@ impl Entry {
         }
         let variable =
             |name: &String| Some((name.clone(), text::lossless(call.env_os(name)?).into()));
-        let env: Map<_, _> = self.program.state().recorded.iter().filter_map(variable).collect();
+        let env: Map<_, _> = lock(&self.appearance.recorded).iter().filter_map(variable).collect();
         if !env.is_empty() {
             fields["env"] = env.into();
         }
-        match facts.stdin_bytes {
+        match progress.stdin_bytes {
             0 => {}
             1..=SHOWN_STDIN => {
                 fields["stdin"] = text::lossless(OsStr::from_bytes(&call.stdin)).into()
             }
             bytes => fields["stdin"] = text::count(bytes, "byte").into(),
         }
-        if let Some(fault) = facts.fault {
+        let Treatment { fault, unexpected, .. } = progress.treatment.unwrap_or_default();
+        if let Some(fault) = fault {
             fields["fault"] = fault.into();
         }
-        if facts.unexpected {
+        if unexpected {
             fields["unexpected"] = true.into();
         }
         fields
     }
 }
 
-impl Fixture for Journal {
+impl Fixture for StubJournal {
     fn kind(&self) -> &'static str {
         "stub_calls"
     }
 
     fn judge(&self) -> BoxFuture<'_, Report> {
         Box::pin(async {
-            // A handler that blocks is its own stub's finding.
-            self.settle(|entry| !entry.facts().matched).await;
+            let limit = self.reporter.scenario.wait_limit();
+            self.reporter.scenario.allow(limit);
+            // A closure that blocks is its own stub's finding.
+            let _ = self.unmatched.settle(limit).await;
             self.so_far()
         })
     }
 
     fn so_far(&self) -> Report {
-        let (entries, findings) = {
-            let state = lock(&self.state);
-            (state.entries.clone(), state.findings.clone())
-        };
         let (mut listed, mut full): (Vec<(u64, u64, Value)>, _) = (Vec::new(), Vec::new());
         let mut after_unordered = false;
-        for entry in entries {
-            let facts = entry.facts();
-            let (mut fields, words) = (entry.describe(&facts), facts.call.words());
+        for entry in self.calls.all() {
+            let progress = entry.progress();
+            let (mut fields, words) = (entry.describe(&progress), progress.call.words());
             let mut details = fields.clone();
-            details["program"] = facts.call.program().into();
+            details["program"] = progress.call.program().into();
             details["arguments"] = json!(words[1..]);
-            details["pid"] = facts.call.pid().into();
-            details["at"] = self.scenario.seconds(entry.began).into();
+            details["pid"] = progress.call.pid().into();
+            details["at"] = self.reporter.scenario.seconds(entry.began).into();
             full.push(details);
-            if facts.unlisted {
+            if progress.treatment.is_some_and(|it| it.unlisted) {
                 continue;
             }
-            let unordered = entry.program.state().unordered;
+            let unordered = entry.appearance.unordered.load(SeqCst);
             if let Some(last) = listed.last_mut().filter(|_| unordered && after_unordered) {
                 last.1 = last.1.max(entry.began + 1);
             }
             after_unordered = unordered;
             fields["command"] = stable::line(words);
-            listed.push((entry.began, facts.ended.unwrap_or(u64::MAX), fields));
+            listed.push((entry.began, progress.ended.unwrap_or(u64::MAX), fields));
         }
         let stable =
             if listed.is_empty() { json!({}) } else { json!({ "calls": stable::calls(listed) }) };
-        findings.report(stable, json!({ "calls": full }))
+        self.reporter.findings().report(stable, json!({ "calls": full }))
     }
 }

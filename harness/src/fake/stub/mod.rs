@@ -12,15 +12,17 @@ use std::fmt;
 use std::future::Future;
 use std::panic::Location;
 use std::path::Path;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 
 use crate::base::error::{Caller, Error, Result};
-use crate::base::runtime::lock;
-use crate::base::text;
+use crate::base::mutex::lock;
 use crate::evidence::report::Report;
+use crate::fake::engine::Matcher;
 use crate::fake::relay::{self, Place};
 use crate::scenario::{Scenario, Slot};
-use journal::Journal;
+use call::words;
+use journal::{Invocation, StubJournal};
 use program::Program;
 use rule::Pattern;
 
@@ -50,9 +52,10 @@ impl Scenario {
         if let Some(known) = stubs.iter().find(|stub| stub.program.name == name) {
             return Ok(Stub { scenario: self.clone(), ..known.clone() });
         }
-        let journal =
-            stubs.first().map_or_else(|| Journal::new(self), |it| it.program.journal.clone());
-        let program = Program::new(name, caller, journal.clone());
+        let journal = stubs
+            .first()
+            .map_or_else(|| StubJournal::new(self, caller), |it| it.program.journal.clone());
+        let program = Program::new(self, name, caller, journal.clone());
         let callee = program.clone();
         let path = relay::install(self, name, Place::OnPath, caller, move |relay| {
             serve::begin(&callee, relay);
@@ -71,7 +74,7 @@ impl Scenario {
         let journal = lock(self.extension::<Mutex<Vec<Stub>>>())
             .first()
             .map(|stub| stub.program.journal.clone());
-        journal.map(|journal| journal.calls(|_| true)).unwrap_or_default()
+        journal.map(|journal| journal.all().collect()).unwrap_or_default()
     }
 }
 
@@ -106,29 +109,29 @@ impl Stub {
         label: &str,
         matches: impl Fn(&StubCall) -> bool + Send + Sync + 'static,
     ) -> StubRule {
-        self.add(Pattern::Closure(label.into(), Box::new(matches)), Location::caller())
+        self.add(Pattern::Closure(label.into(), Arc::new(matches)), Location::caller())
     }
 
     fn add(&self, pattern: Pattern, caller: Caller) -> StubRule {
-        StubRule::new(self.program.clone(), pattern, caller)
+        StubRule { rule: self.program.engine.add(pattern, &self.scenario, caller) }
     }
 
     /// Shows this variable in the evidence of each call that has it. No other is shown.
     pub fn record_env(&self, name: &str) -> Self {
-        self.program.state().recorded.insert(name.into());
+        lock(&self.program.appearance.recorded).insert(name.into());
         self.clone()
     }
 
     /// Says that the order of this stub's calls means nothing, as when the subject makes them in
     /// parallel. In the stable evidence, each run of calls to such stubs is sorted.
     pub fn unordered(&self) -> Self {
-        self.program.state().unordered = true;
+        self.program.engine.unordered.store(true, SeqCst);
         self.clone()
     }
 
     /// The calls so far, in the order in which they arrived.
     pub fn calls(&self) -> Vec<StubCall> {
-        self.program.journal.calls(|call| call.program() == self.program.name)
+        self.program.journal.all().filter(|call| call.program() == self.program.name).collect()
     }
 
     /// Waits until at least `count` calls have arrived, and returns the calls so far.
@@ -139,12 +142,31 @@ impl Stub {
     ) -> impl Future<Output = Result<Vec<StubCall>, Error>> + Send + use<> {
         let (stub, caller) = (self.clone(), Location::caller());
         async move {
-            let what = format!("{} to `{}`", text::count(count, "call"), stub.program.name);
-            let mut calls = stub.program.calls.subscribe();
-            let enough = async { drop(calls.wait_for(|calls| *calls >= count).await) };
-            let waited = stub.scenario.bounded(&what, caller, enough).await;
-            let seen = || text::count(*stub.program.calls.borrow(), "call");
-            waited.map(|()| stub.calls()).map_err(|timeout| timeout.note("seen", seen()))
+            stub.program.engine.wait_for_calls(&stub.scenario, count, caller).await?;
+            Ok(stub.calls())
+        }
+    }
+
+    /// Waits for a call with exactly these arguments, and returns it.
+    ///
+    /// One that has come already counts. Waiting for the same arguments again waits for the next.
+    #[track_caller]
+    pub fn wait_for_call<A: IntoIterator<Item: AsRef<OsStr>>>(
+        &self,
+        arguments: A,
+    ) -> impl Future<Output = Result<StubCall, Error>> + Send + use<A> {
+        let (Self { scenario, program, .. }, caller) = (self.clone(), Location::caller());
+        let words = words(arguments);
+        async move {
+            let (key, pattern) = (format!("{}{words:?}", program.name), Pattern::Exact(words));
+            let what = format!("the call {}", pattern.describe(&program.name));
+            let fits = |entry: &Arc<Invocation>| {
+                let call = &entry.progress().call;
+                call.program() == program.name && pattern.matches(call)
+            };
+            let entry =
+                program.journal.calls.wait_for(&scenario, (&what, &key), fits, caller).await?;
+            Ok(entry.progress().call.clone())
         }
     }
 
@@ -152,10 +174,6 @@ impl Stub {
     pub fn finish(&self) -> impl Future<Output = Report> + Send + use<> {
         self.slot.clone().finish()
     }
-}
-
-fn words(words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Vec<std::ffi::OsString> {
-    words.into_iter().map(|word| word.as_ref().into()).collect()
 }
 
 impl fmt::Debug for Stub {

@@ -8,16 +8,15 @@ use std::process::ExitStatus;
 use std::sync::{Arc, Mutex};
 use std::{fmt, io};
 
-use super::StubCall;
-use super::journal::Entry;
-use super::program::Program;
-use super::serve::exited;
+use super::call::{StubCall, words};
+use super::journal::{Invocation, StubJournal};
 use crate::base::error::{Caller, Error, ErrorKind, Result};
-use crate::base::runtime::lock;
+use crate::base::mutex::lock;
 use crate::base::signal::Signal;
 use crate::base::text;
-use crate::fake::fault::Fault;
+use crate::fake::engine::{ArmedFault, Fault};
 use crate::fake::relay::{Broken, Child, Relay, Stream, Written};
+use crate::scenario::Scenario;
 
 /// The most that is gathered in memory: of stdin, of one line, or of output to be sent twice.
 const MAX_GATHERED: usize = 64 << 20;
@@ -27,13 +26,14 @@ const PADDING: &[u8] = &[b' '; 16 << 10];
 ///
 /// Reads and writes wait for the caller, as a real program's do, for as long as the process lives.
 #[derive(Clone)]
-pub struct StubProcess(Arc<Shared>);
+pub struct StubProcess(Arc<Running>);
 
-struct Shared {
-    entry: Arc<Entry>,
+struct Running {
+    scenario: Scenario,
+    journal: Arc<StubJournal>,
+    entry: Arc<Invocation>,
     relay: Relay,
     call: StubCall,
-    fault: Option<Fault>,
     state: Mutex<State>,
 }
 
@@ -41,6 +41,8 @@ struct Shared {
 struct State {
     /// The raw wait status to end with.
     status: i32,
+    /// What is to happen to the reply, until the call ends.
+    fault: Option<Arc<ArmedFault>>,
     caught: Vec<Signal>,
     /// How many bytes of stdout the answer has had.
     written: usize,
@@ -143,7 +145,7 @@ impl StubProcess {
                 let failure = Error::unproven(format!("cannot wait for {what}: it catches none"));
                 return Err(failure.note("help", "call `catch` first").at(caller));
             }
-            let _waiting = process.program().journal.scenario.waiting(&what, caller);
+            let _waiting = process.0.scenario.waiting(&what, caller);
             let arrived = process.0.relay.next_signal().await;
             let number = process.check("wait for a signal", arrived).await;
             let number = number.map_err(|error| error.at(caller))?;
@@ -161,7 +163,7 @@ impl StubProcess {
         &self,
         command: C,
     ) -> impl Future<Output = Result<StubChild, Error>> + Send + use<C> {
-        let (parent, words, caller) = (self.clone(), super::words(command), Location::caller());
+        let (parent, words, caller) = (self.clone(), words(command), Location::caller());
         async move {
             let name = text::command_line(&words);
             let spawned = parent.0.relay.spawn(&words).await;
@@ -186,16 +188,18 @@ impl StubProcess {
 
 impl StubProcess {
     pub(super) fn new(
-        entry: Arc<Entry>,
+        scenario: Scenario,
+        journal: Arc<StubJournal>,
+        entry: Arc<Invocation>,
         relay: Relay,
-        call: StubCall,
-        fault: Option<Fault>,
     ) -> Self {
-        Self(Arc::new(Shared { entry, relay, call, fault, state: Mutex::default() }))
+        let call = entry.progress().call.clone();
+        Self(Arc::new(Running { scenario, journal, entry, relay, call, state: Mutex::default() }))
     }
 
-    pub(super) fn program(&self) -> &Program {
-        &self.0.entry.program
+    /// Sets the fault that the reply will meet, and returns the one before.
+    pub(super) fn swap_fault(&self, fault: Option<Arc<ArmedFault>>) -> Option<Arc<ArmedFault>> {
+        std::mem::replace(&mut lock(&self.0.state).fault, fault)
     }
 
     /// What one read gives; `None` at the end.
@@ -205,7 +209,7 @@ impl StubProcess {
 
     async fn take_input(&self, read: Result<Vec<u8>, Broken>) -> Result<Option<Vec<u8>>, Error> {
         let bytes = self.check("read stdin", read).await?;
-        self.0.entry.add_stdin(&bytes);
+        self.0.journal.add_stdin(&self.0.entry, &bytes);
         Ok(Some(bytes).filter(|bytes| !bytes.is_empty()))
     }
 
@@ -251,7 +255,8 @@ impl StubProcess {
             let mut state = lock(&self.0.state);
             let before = state.written;
             state.written += if stream == Stream::Stdout { bytes.len() } else { 0 };
-            match (&self.0.fault, stream) {
+            let armed = state.fault.clone();
+            let passed = match (armed.as_ref().map(|it| &it.fault), stream) {
                 (Some(Fault::DropReply), _) | (Some(Fault::Garbage), Stream::Stdout) => &[],
                 (Some(Fault::Truncate(limit)), Stream::Stdout) => {
                     &bytes[..bytes.len().min(limit.saturating_sub(before))]
@@ -264,7 +269,9 @@ impl StubProcess {
                     bytes
                 }
                 _ => bytes,
-            }
+            };
+            armed.filter(|_| passed.len() < bytes.len()).inspect(|armed| armed.settle());
+            passed
         };
         if bytes.is_empty() { Ok(None) } else { self.queue(stream, bytes).await.map(Some) }
     }
@@ -275,11 +282,12 @@ impl StubProcess {
 
     /// Adds what the call's fault puts after the answer, and ends the process.
     pub(super) async fn conclude(&self) {
-        let (mut status, copy) = {
+        let (mut status, copy, written, armed) = {
             let mut state = lock(&self.0.state);
-            (state.status, std::mem::take(&mut state.copy))
+            (state.status, std::mem::take(&mut state.copy), state.written, state.fault.clone())
         };
-        match self.0.fault {
+        match armed.filter(|it| it.changes(written, &self.call().line())).map(|it| it.fault.clone())
+        {
             Some(Fault::DropReply) => status = libc::SIGKILL,
             Some(Fault::Garbage) => drop(self.queue(Stream::Stdout, Fault::GARBAGE).await),
             Some(Fault::Duplicate) => drop(self.queue(Stream::Stdout, &copy).await),
@@ -355,7 +363,7 @@ impl StubChild {
         let (Self { parent, name, child }, caller) = (self.clone(), Location::caller());
         async move {
             let action = format!("wait for `{name}`");
-            let status = parent.check(&action, child.wait().await).await;
+            let status = parent.check(&action, parent.0.relay.wait_for(child).await).await;
             status.map(ExitStatus::from_raw).map_err(|error| error.at(caller))
         }
     }
@@ -365,4 +373,9 @@ impl fmt::Debug for StubProcess {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "StubProcess({})", self.call().line())
     }
+}
+
+/// The raw wait status for an exit code.
+pub(super) fn exited(code: u8) -> i32 {
+    i32::from(code) << 8
 }

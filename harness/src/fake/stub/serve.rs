@@ -2,83 +2,88 @@
 
 use std::sync::Arc;
 
-use super::StubProcess;
-use super::journal::Entry;
+use super::journal::Treatment;
+use super::process::{StubProcess, exited};
 use super::program::Program;
-use super::rule::{Answer, Turn};
-use crate::base::error::{Error, Result};
+use super::rule::{Answer, Pattern};
+use crate::base::error::Result;
 use crate::base::{runtime, text};
-use crate::fake::fault::Fault;
+use crate::evidence::events::Event;
+use crate::fake::engine::{Action, Engine, Served};
 use crate::fake::relay::{Relay, Stream};
-use crate::sys;
+use crate::scenario::Probing;
 
 /// The exit code of a call that has failed the test.
 const FAILED: u8 = 125;
 
 pub(super) fn begin(program: &Arc<Program>, relay: Relay) {
-    let entry = program.journal.open(program, &relay);
+    let (program, journal) = (program.clone(), program.journal.clone());
+    let entry = journal.open(&program.name, &program.appearance, &relay);
+    let (task, matching) = (
+        program.engine.tasks.begin(Some(&relay), None),
+        journal.unmatched.begin(Some(&relay), None),
+    );
     runtime::fakes().spawn(async move {
-        serve(&entry, relay).await;
-        entry.program.journal.close(&entry);
+        let (engine, scenario) = (&program.engine, program.engine.scenario());
+        let process = StubProcess::new(scenario.clone(), journal.clone(), entry.clone(), relay.clone());
+        let arguments = text::command_line(process.call().args_os());
+        let event = Event::new(&program.name, if arguments.is_empty() { "call" } else { &arguments });
+        scenario.log(event.named("call").since(relay.arrived()));
+        // Even a call that is killed at once counts, and may be unexpected.
+        let served = program.choose(process.call());
+        let next = served.as_ref().filter(|it| it.action.does_work()).map(|it| it.rule.next_answer());
+        let probing = scenario.probe_behind(relay.peer()).await;
+        entry.progress().treatment = Some(Treatment {
+            fault: served.as_ref().and_then(|it| it.fault),
+            unexpected: served.is_none(),
+            unlisted: probing.is_some() || served.as_ref().is_some_and(|it| it.rule.usage.counts().unlisted),
+        });
+        drop(matching);
+        engine.calls.update(|calls| *calls += 1);
+        journal.calls.calls.notify();
+        tokio::select! {
+            biased;
+            () = relay.gone() => {}
+            () = answer(engine, &process, served, next.unwrap_or_default(), (Some(&relay), probing)) => {}
+        }
+        process.swap_fault(None);
+        journal.close(&entry);
+        drop(task);
     });
 }
 
-async fn serve(entry: &Arc<Entry>, relay: Relay) {
-    let (program, call) = (&entry.program, entry.facts().call.clone());
-    let scenario = &program.journal.scenario;
-    scenario.moment(&format!("{}.call", program.name), relay.arrived(), sys::now());
-    let arguments = text::command_line(call.args_os());
-    scenario.event(&program.name, if arguments.is_empty() { "call" } else { &arguments });
-    // Even a call that is killed at once counts, and may be unexpected.
-    let turn = program.choose(&call).await;
-    let probing = scenario.probe_behind(relay.peer()).await;
-    {
-        let mut facts = entry.facts();
-        facts.matched = true;
-        facts.unexpected = turn.is_none();
-        facts.unlisted = probing.is_some() || turn.as_ref().is_some_and(|turn| turn.unlisted);
-        facts.fault = turn.as_ref().and_then(|turn| turn.fault.as_ref().map(Fault::name));
-    }
-    program.calls.send_modify(|calls| *calls += 1);
-    let fault = turn.as_ref().and_then(|turn| turn.fault.clone());
-    let process = StubProcess::new(entry.clone(), relay.clone(), call, fault);
-    let answer = async {
-        match turn {
-            Some(turn) => take_turn(&process, turn).await,
-            None => give_up(&process, "no rule serves").await,
-        }
+async fn answer(
+    engine: &Engine<Pattern>,
+    process: &StubProcess,
+    served: Option<Served<Pattern>>,
+    answer: Answer,
+    context: (Option<&Relay>, Option<Probing>),
+) {
+    let Some(Served { rule, action, .. }) = served else {
+        return give_up(process, "no rule serves").await;
     };
-    tokio::select! {
-        biased;
-        () = relay.gone() => {}
-        () = scenario.on_behalf_of(probing, answer) => {}
-    }
-}
-
-async fn take_turn(process: &StubProcess, Turn { answer, fault, .. }: Turn) {
-    match &fault {
-        Some(Fault::Crash) => return process.end(libc::SIGKILL),
-        Some(Fault::Refuse(message)) => {
+    match action {
+        Action::Crash => return process.end(libc::SIGKILL),
+        Action::Refuse(message) => {
             let line = format!("{}\n", message.trim_end_matches('\n'));
             let _ = process.queue(Stream::Stderr, line.as_bytes()).await;
             return process.end(exited(1));
         }
-        Some(fault) => fault.stall().await,
-        None => {}
+        Action::Stall(stall) => stall.wait().await,
+        Action::Work(fault) => drop(process.swap_fault(fault)),
     }
-    process.set_exit_code(answer.code);
-    let caller = answer.handler.as_ref().map(|(_, caller)| *caller);
-    let context = || format!("the handler of `{}`", process.call().line());
-    let failure = match runtime::catch(work(process, answer)).await {
-        Ok(Ok(())) => return process.conclude().await,
-        Ok(Err(failure)) => failure.0.context(&format!("{} failed", context())),
-        Err(panic) => Error::violated(format!("{} panicked: {panic}", context())),
-    };
-    process.program().find("handler-failed", caller.into_iter().fold(failure, Error::at));
+    let caller = answer.handler.as_ref().map_or(rule.usage.caller, |(_, caller)| caller);
+    let name = || format!("the handler of `{}`", process.call().line());
+    let ended = engine.run_handler(&rule, context, name, work(process, answer)).await;
+    rule.usage.count_run();
+    let Err(failure) = ended else { return process.conclude().await };
+    engine.reporter.add("handler-failed", failure.at(caller));
+    process.swap_fault(None).inspect(|fault| fault.settle());
     give_up(process, "the test's handler failed on").await;
 }
 
 async fn work(process: &StubProcess, answer: Answer) -> Result {
+    process.set_exit_code(answer.code);
     while answer.read_stdin && process.read_chunk().await?.is_some() {}
     // Fixed output is not waited for, so that a caller which leaves as soon as it has read it
     // cannot get in before the exit.
@@ -94,9 +99,4 @@ async fn give_up(process: &StubProcess, why: &str) {
     let message = format!("harness: {why} `{}`\n", text::printable(&process.call().line()));
     let _ = process.queue(Stream::Stderr, message.as_bytes()).await;
     process.end(exited(FAILED));
-}
-
-/// The raw wait status for an exit code.
-pub(super) fn exited(code: u8) -> i32 {
-    i32::from(code) << 8
 }

@@ -1,37 +1,43 @@
 //! Carries out one rule's answer to one call: its fault, and then its steps.
 
-use std::future::{Future, poll_fn};
+use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::Poll;
 
 use serde_json::Value;
 
+use super::call::WorkerCall;
+use super::frame::Frame;
 use super::message::Kind;
 use super::outbox::Out;
-use super::rule::{Answer, Rule, Trigger};
-use super::{Frame, WorkerCall};
-use crate::base::error::{Error, ErrorKind};
-use crate::base::runtime::{self, lock};
-use crate::fake::fault::Fault;
-
-/// JSON-RPC's first code for an error of the server's own.
-const REFUSED: i64 = -32000;
-pub(super) const INTERNAL_ERROR: (i64, &str) = (-32603, "Internal error");
+use super::rule::{Step, Trigger};
+use super::script::Script;
+use crate::base::error::{ErrorKind, Result};
+use crate::base::mutex::lock;
+use crate::base::text;
+use crate::fake::engine::{Action, Rule, Served, jsonrpc};
+use crate::scenario::Probing;
 
 /// Runs `first` and then the rules that follow it, until one is cut short. A rule counts as used
 /// only once its turn has come.
-pub(super) async fn run(call: WorkerCall, first: Option<Answer>, following: Vec<Arc<Rule>>) {
-    let answers = first.into_iter().chain(following.iter().filter_map(Rule::serve));
-    for answer in answers {
-        if !meet_fault(&call, &answer).await {
+pub(super) async fn run(
+    script: Arc<Script>,
+    call: WorkerCall,
+    first: Option<Served<Trigger>>,
+    following: Vec<Arc<Rule<Trigger>>>,
+) {
+    for served in first.into_iter().chain(following.iter().filter_map(Rule::serve)) {
+        let steps = served.action.does_work().then(|| served.rule.next_answer());
+        let is_launch = matches!(*served.rule.matcher(), Trigger::Launch);
+        if !meet_fault(&call, &served, is_launch).await {
             return;
         }
         // Reading begins only once the steps of a stalled launch have run up to their first wait.
-        let mut steps = pin!(take_steps(&call, &answer));
+        let mut steps = pin!(take_steps(&script, &call, served, steps.unwrap_or_default()));
         let first = first_poll(steps.as_mut()).await;
-        if matches!(answer.rule.trigger, Trigger::Launch) {
-            call.0.launch.stalled.send_replace(false);
+        if is_launch {
+            call.0.launch.stalled.set(false);
         }
         let done = match first {
             Poll::Ready(done) => done,
@@ -51,83 +57,99 @@ pub(super) async fn first_poll<F: Future>(mut future: Pin<&mut F>) -> Poll<F::Ou
 
 /// Answers with an error, if the host is waiting for a reply.
 pub(super) fn reject(call: &WorkerCall, (code, message): (i64, &str)) {
-    if call.0.message.kind == Kind::Request && !lock(&call.0.progress).replied {
+    if call.0.message.is_request() && !lock(&call.0.progress).replied {
         call.0.write(vec![Frame::error(code, message)], Vec::new(), None);
     }
 }
 
 /// Returns whether the work is to be done.
-async fn meet_fault(call: &WorkerCall, answer: &Answer) -> bool {
-    let Some(fault) = &answer.fault else { return true };
+async fn meet_fault(call: &WorkerCall, served: &Served<Trigger>, is_launch: bool) -> bool {
     let launch = &call.0.launch;
-    if let Some(place) = &call.0.place {
-        launch.state().transcript.note(place, "fault", fault.name().into());
-        let what = format!("fault {} on {}", fault.name(), call.0.message.label());
-        launch.script.scenario.event(&launch.settings.name, &what);
+    if let Some((fault, place)) = served.fault.zip(call.0.place.as_ref()) {
+        launch.state().transcript.note(place, "fault", fault.into());
+        launch.event(&format!("fault {fault} on {}", call.0.message.label()));
     }
-    match fault {
-        Fault::Delay(_) | Fault::Hold(_) if matches!(answer.rule.trigger, Trigger::Launch) => {
-            launch.stalled.send_replace(true);
-            fault.stall().await;
-            return true;
-        }
-        Fault::Delay(_) | Fault::Hold(_) => {
-            let mut leaving = launch.leaving.subscribe();
-            return tokio::select! {
+    match &served.action {
+        Action::Work(_) => {}
+        Action::Stall(stall) => {
+            if is_launch {
+                launch.stalled.set(true);
+            }
+            tokio::select! {
                 biased;
-                () = fault.stall() => true,
-                _ = leaving.wait_for(|leaving| *leaving) => false,
-            };
+                () = stall.wait() => {}
+                () = launch.leaving.until_it_is(true), if !is_launch => return false,
+            }
         }
-        Fault::Refuse(message) if call.0.message.kind == Kind::Event => {
+        Action::Refuse(message) if call.0.message.kind == Kind::Event => {
             drop(call.stderr(&format!("{message}\n")));
             call.exit(1);
         }
-        Fault::Refuse(message) => drop(call.error(REFUSED, message)),
-        Fault::Crash => launch.state().outbox.add(Out::Crash),
-        Fault::DropReply
-        | Fault::Truncate(_)
-        | Fault::Pad(_)
-        | Fault::Duplicate
-        | Fault::Garbage => {
-            lock(&call.0.progress).bend = Some((fault.clone(), answer.rule.caller));
-            return true;
-        }
+        Action::Refuse(message) => drop(call.error(jsonrpc::REFUSED, message)),
+        Action::Crash => launch.state().outbox.add(Out::Crash),
     }
-    false
+    served.action.does_work()
+}
+
+/// Lets go of the fault of an answer that is cancelled, so that it can be judged.
+struct Answering<'a>(&'a WorkerCall);
+
+impl Drop for Answering<'_> {
+    fn drop(&mut self) {
+        lock(&self.0.0.progress).answering = None;
+    }
 }
 
 /// Returns whether all of them were taken.
-async fn take_steps(call: &WorkerCall, answer: &Answer) -> bool {
-    let (launch, rule) = (&call.0.launch, &answer.rule);
-    let serves_request =
-        call.0.message.kind == Kind::Request && matches!(rule.trigger, Trigger::Message(_));
-    if answer.steps.is_empty() && serves_request {
-        drop(call.reply(Value::Null));
-    }
-    for step in &answer.steps {
-        let handler = || format!("the handler for {}", rule.label(&launch.settings.name));
-        let work = runtime::catch(async { step(call.clone()).await });
-        let failure =
-            match launch.script.scenario.on_behalf_of(launch.probing.get().cloned(), work).await {
-                Ok(Ok(())) => continue,
+async fn take_steps(
+    script: &Script,
+    call: &WorkerCall,
+    served: Served<Trigger>,
+    steps: Vec<Step>,
+) -> bool {
+    let (launch, Served { rule, action, .. }) = (&call.0.launch, served);
+    lock(&call.0.progress).answering = Some((rule.usage.clone(), action.reply_fault()));
+    let _answering = Answering(call);
+    let work = async {
+        if steps.is_empty()
+            && call.0.message.is_request()
+            && matches!(*rule.matcher(), Trigger::Message(_))
+        {
+            drop(call.reply(Value::Null));
+        }
+        for step in steps {
+            match step(call.clone()).await {
                 // A host may end its worker at any moment.
-                Ok(Err(failure))
+                Err(failure)
                     if failure.0.kind() == ErrorKind::Exited
                         && failure.0.message() == launch.cut_off().message() =>
                 {
-                    return false;
+                    return Ok(false);
                 }
-                Ok(Err(failure)) => failure.0.context(&format!("{} failed", handler())),
-                Err(panic) => Error::violated(format!("{} panicked: {panic}", handler())),
-            };
-        let failure = failure.note("message", crate::base::text::excerpt(call.text(), 500));
-        launch.script.flag("handler-failed", failure.at(rule.caller));
-        lock(&call.0.progress).bend = None;
-        reject(call, INTERNAL_ERROR);
-        return false;
+                ended => ended?,
+            }
+        }
+        Result::Ok(true)
+    };
+    let (relay, unlisted) = (launch.state().relay.clone(), rule.usage.counts().unlisted);
+    let probing = launch.probing.get().cloned().or(unlisted.then(Probing::default));
+    let name = || format!("the handler for {}", rule.describe());
+    let ended = script.engine.run_handler(&rule, (relay.as_ref(), probing), name, work).await;
+    let unsent = lock(&call.0.progress).answering.take_if(|_| !matches!(ended, Ok(false)));
+    let fault = unsent.inspect(|(usage, _)| usage.count_run()).and_then(|(_, fault)| fault);
+    match ended {
+        Ok(done) => {
+            fault.inspect(|it| {
+                it.report_no_effect(&call.0.message.label(), "the rule sent no reply")
+            });
+            done
+        }
+        Err(failure) => {
+            let failure = failure.note("message", text::excerpt(call.text(), 500));
+            launch.reporter.add("handler-failed", failure.at(rule.usage.caller));
+            fault.inspect(|it| it.settle());
+            reject(call, jsonrpc::INTERNAL_ERROR);
+            false
+        }
     }
-    let unused = lock(&call.0.progress).bend.take();
-    call.0.misfire(unused, "the rule sent no reply");
-    true
 }

@@ -1,8 +1,9 @@
 //! One thing that happened to a launch, and the means to answer it.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::future::Future;
+use std::os::unix::ffi::OsStrExt;
 use std::panic::Location;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
@@ -11,14 +12,15 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
-use super::Frame;
+use super::frame::Frame;
 use super::launch::{Launch, Pending};
 use super::message::{Kind, Message};
 use super::outbox::Out;
 use super::transcript::{Budget, Place};
 use crate::base::error::{Caller, Error, Result};
-use crate::base::runtime::lock;
-use crate::fake::fault::Fault;
+use crate::base::mutex::lock;
+use crate::base::text;
+use crate::fake::engine::{self, ArmedFault, Usage};
 use crate::fake::relay::Stream;
 
 /// Long enough for a host that is reading to see each piece of a split frame on its own.
@@ -44,8 +46,8 @@ pub(super) struct Call {
 
 #[derive(Default)]
 pub(super) struct Progress {
-    /// A fault that is waiting for the frame that it bends, with the line of its rule.
-    pub(super) bend: Option<(Fault, Caller)>,
+    /// The rule whose answer has yet to send its reply, and the fault that the reply will meet.
+    pub(super) answering: Option<(Arc<Usage>, Option<Arc<ArmedFault>>)>,
     pub(super) replied: bool,
     /// Its answer has run up to the first wait.
     pub(super) begun: bool,
@@ -93,6 +95,11 @@ impl WorkerCall {
         &self.0.launch.args
     }
 
+    /// The arguments of the process, exactly.
+    pub fn args_os(&self) -> &[OsString] {
+        &self.0.launch.args_os
+    }
+
     /// The working directory of the process.
     pub fn dir(&self) -> &Path {
         &self.0.launch.dir
@@ -100,7 +107,12 @@ impl WorkerCall {
 
     /// A variable, if the process had it and it is UTF-8.
     pub fn env(&self, name: &str) -> Option<&str> {
-        self.0.launch.env.get(OsStr::new(name))?.to_str()
+        self.env_os(name)?.to_str()
+    }
+
+    /// A variable of the process, exactly.
+    pub fn env_os(&self, name: impl AsRef<OsStr>) -> Option<&OsStr> {
+        self.0.launch.env.get(name.as_ref())
     }
 
     /// Sends [`Frame::reply`].
@@ -157,8 +169,18 @@ impl WorkerCall {
     /// Writes to stderr.
     #[track_caller]
     pub fn stderr(&self, text: &str) -> impl Future<Output = Result<(), Error>> + Send + use<> {
-        let describe = |budget: &Budget| json!({ "stderr": budget.keep(text.into(), text.len()) });
-        let items = vec![Out::Write(Stream::Stderr, text.into())];
+        self.stderr_bytes(text.as_bytes())
+    }
+
+    /// Writes bytes to stderr, which need not be UTF-8.
+    #[track_caller]
+    pub fn stderr_bytes(
+        &self,
+        bytes: &[u8],
+    ) -> impl Future<Output = Result<(), Error>> + Send + use<> {
+        let shown = || text::lossless(OsStr::from_bytes(bytes)).into();
+        let describe = |budget: &Budget| json!({ "stderr": budget.keep(shown(), bytes.len()) });
+        let items = vec![Out::Write(Stream::Stderr, bytes.into())];
         self.sent(self.0.add(items, describe, None), Location::caller())
     }
 
@@ -174,7 +196,8 @@ impl WorkerCall {
     }
 
     /// Keeps the worker silent for `time` after what it has sent so far. What it sends later
-    /// follows in order, for whichever message. To let other replies overtake, use a [`Fault`].
+    /// follows in order, for whichever message. To let other replies overtake, use a
+    /// [`Fault`](crate::Fault).
     pub fn pause(&self, time: Duration) {
         self.0.launch.state().outbox.add(Out::Pause(time));
     }
@@ -211,7 +234,7 @@ impl WorkerCall {
         self.0.write(vec![Frame::request(id, method.into(), params)], vec![], Some((id, pending)));
         let what = format!("the host of {} to answer `{method}`", launch.label());
         async move {
-            let response = launch.script.scenario.bounded(&what, caller, response).await?;
+            let response = launch.reporter.scenario.bounded(&what, caller, response).await?;
             response.map_err(|_| launch.cut_off().at(caller))
         }
     }
@@ -280,25 +303,21 @@ impl Call {
     }
 
     fn encode(&self, frame: &Frame, body: Vec<u8>, out: &mut Vec<u8>) {
-        let bend = {
+        let answering = {
             let mut progress = lock(&self.progress);
-            let awaits_reply = self.message.kind == Kind::Request && !progress.replied;
+            let awaits_reply = self.message.is_request() && !progress.replied;
             progress.replied |= frame.is_reply();
-            progress.bend.take_if(|_| frame.is_reply() || !awaits_reply)
+            progress.answering.take_if(|_| frame.is_reply() || !awaits_reply)
         };
-        let fault = bend.as_ref().map(|(fault, _)| fault);
-        if let Err(why) = frame.encode(body, self.launch.settings.framing, fault, out) {
-            self.misfire(bend, &why);
-        }
-    }
-
-    /// Reports a fault that was served and changed nothing.
-    pub(super) fn misfire(&self, bend: Option<(Fault, Caller)>, why: &str) {
-        if let Some((fault, caller)) = bend {
-            let (fault, message) = (fault.name(), self.message.label());
-            let failure = format!("the fault `{fault}` on `{message}` changed nothing: {why}");
-            self.launch.script.flag("unfired-fault", Error::unproven(failure).at(caller));
-        }
+        // Counted before the host can have the reply.
+        let fault = answering.inspect(|(usage, _)| usage.count_run()).and_then(|(_, fault)| fault);
+        let label = fault.as_ref().map(|_| self.message.label());
+        frame.encode(
+            body,
+            self.launch.settings.framing,
+            fault.as_deref().zip(label.as_deref()),
+            out,
+        );
     }
 
     fn add(
@@ -322,9 +341,19 @@ impl Call {
     }
 }
 
+impl engine::Call for WorkerCall {
+    fn is_matched(&self) -> bool {
+        lock(&self.0.progress).begun
+    }
+
+    fn outline(&self) -> String {
+        text::excerpt(self.text(), 200)
+    }
+}
+
 impl fmt::Debug for WorkerCall {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let text = crate::base::text::excerpt(&self.0.message.text, 200);
-        write!(f, "WorkerCall(launch {}: {})", self.launch(), crate::base::text::printable(&text))
+        let shown = text::excerpt(&self.0.message.text, 200);
+        write!(f, "WorkerCall(launch {}: {})", self.launch(), text::printable(&shown))
     }
 }

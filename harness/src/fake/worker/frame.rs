@@ -2,10 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::message::{Kind, Message};
-use super::{Framing, Protocol};
+use super::framing::Framing;
+use super::message::{Kind, Message, Protocol};
 use crate::base::text;
-use crate::fake::fault::Fault;
+use crate::fake::engine::jsonrpc::{self, error};
+use crate::fake::engine::{ArmedFault, Fault};
 
 /// The most that [`Fault::Pad`] may add.
 const MAX_PAD: usize = 256 << 20;
@@ -72,18 +73,14 @@ impl Frame {
 
     /// The frame's body as an answer to `to`, or `None` if it is a reply that nothing asked for.
     pub(super) fn body(&self, protocol: Protocol, to: &Message) -> Option<Vec<u8>> {
-        const RPC: &str = r#""jsonrpc":"2.0""#;
-        let reply = |key: &str, value: &Value| {
-            let id = match to.kind {
-                Kind::Request | Kind::Invalid => &to.value["id"],
-                _ => return None,
-            };
-            Some(format!(r#"{{{RPC},"id":{id},"{key}":{value}}}"#))
+        let reply = |outcome: Result<&Value, &Value>| {
+            let is_asked = to.is_request() || to.kind == Kind::Invalid;
+            is_asked.then(|| jsonrpc::response(&to.value["id"], outcome))
         };
         let text = match (&self.0, protocol) {
-            (Content::Reply(result), Protocol::JsonRpc) => reply("result", result)?,
+            (Content::Reply(result), Protocol::JsonRpc) => reply(Ok(result))?,
             (Content::Error(code, message), Protocol::JsonRpc) => {
-                reply("error", &error(*code, message))?
+                reply(Err(&error(*code, message)))?
             }
             (Content::Reply(Value::String(text)) | Content::Error(_, text), Protocol::Text)
             | (Content::Text(text), _) => text.clone(),
@@ -91,52 +88,42 @@ impl Frame {
             (Content::Error(code, message), _) => {
                 json!({ "error": error(*code, message) }).to_string()
             }
-            (Content::Call(id, method, params), _) => {
-                let id = id.map_or(String::new(), |id| format!(r#","id":{id}"#));
-                let params =
-                    if params.is_null() { String::new() } else { format!(r#","params":{params}"#) };
-                format!(r#"{{{RPC}{id},"method":{}{params}}}"#, json!(method))
-            }
+            (Content::Call(id, method, params), _) => jsonrpc::call(*id, method, params),
             (Content::Raw(bytes), _) => return Some(bytes.clone()),
         };
         Some(text.into_bytes())
     }
 
-    /// Appends `body`, framed and bent by `fault`. The error says why the fault changed nothing.
+    /// Appends `body`, framed, and damaged by `fault`. `call` is what it answers.
     pub(super) fn encode(
         &self,
-        mut body: Vec<u8>,
+        body: Vec<u8>,
         framing: Framing,
-        fault: Option<&Fault>,
+        fault: Option<(&ArmedFault, &str)>,
         out: &mut Vec<u8>,
-    ) -> Result<(), String> {
+    ) {
         let put = |body: &[u8], out: &mut Vec<u8>| match self.0 {
             Content::Raw(_) => out.extend_from_slice(body),
             _ => framing.encode(body, out),
         };
         let start = out.len();
-        match fault {
-            Some(Fault::DropReply) => {}
-            Some(Fault::Duplicate) => (0..2).for_each(|_| put(&body, out)),
-            Some(Fault::Garbage) => framing.encode(Fault::GARBAGE.trim_ascii_end(), out),
-            Some(&Fault::Pad(bytes)) if bytes > MAX_PAD => {
-                put(&body, out);
-                return Err("a worker pads by at most 256 MiB".into());
+        put(&body, out);
+        let Some((armed, call)) = fault.filter(|(it, call)| it.changes(out.len() - start, call))
+        else {
+            return;
+        };
+        let mut framed = out.split_off(start);
+        match armed.fault {
+            Fault::Duplicate => framed.extend_from_within(..),
+            Fault::Truncate(bytes) => framed.truncate(bytes),
+            Fault::Pad(bytes) if bytes > MAX_PAD => {
+                armed.report_no_effect(call, "a worker pads by at most 256 MiB")
             }
-            Some(&Fault::Pad(bytes)) => {
-                body.append(&mut vec![b' '; bytes]);
-                put(&body, out);
-            }
-            Some(&Fault::Truncate(bytes)) => {
-                put(&body, out);
-                if out.len() - start <= bytes {
-                    return Err(format!("the reply has only {} bytes", out.len() - start));
-                }
-                out.truncate(start + bytes);
-            }
-            _ => put(&body, out),
+            Fault::Pad(bytes) => return put(&[body, vec![b' '; bytes]].concat(), out),
+            Fault::Garbage => return framing.encode(Fault::GARBAGE.trim_ascii_end(), out),
+            _ => return,
         }
-        Ok(())
+        out.append(&mut framed);
     }
 
     /// The frame as a transcript has it. `keep` bounds each of its values.
@@ -159,8 +146,4 @@ impl Frame {
             }
         }
     }
-}
-
-fn error(code: i64, message: &str) -> Value {
-    json!({ "code": code, "message": message })
 }

@@ -1,39 +1,49 @@
 //! One process of a worker, as the rest of the fixture sees it. It outlasts the process.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use serde_json::{Value, json};
-use tokio::sync::{oneshot, watch};
+use tokio::sync::oneshot;
 
+use super::framing::Framing;
+use super::message::Protocol;
 use super::outbox::Outbox;
-use super::script::{Script, Settings};
-use super::transcript::{Place, Transcript};
+use super::transcript::{Budget, Place, Transcript};
 use crate::base::error::{Caller, Error, ErrorKind};
-use crate::base::runtime::lock;
+use crate::base::mutex::lock;
 use crate::base::text;
+use crate::base::wait::Watched;
 use crate::evidence::stable;
 use crate::fake::relay::{Relay, Variables};
-use crate::scenario::Probing;
+use crate::scenario::{Probing, Reporter};
 use crate::sys::Id;
 
+/// What a launch keeps for its whole life.
+#[derive(Clone)]
+pub(super) struct Settings {
+    pub(super) name: String,
+    pub(super) protocol: Protocol,
+    pub(super) framing: Framing,
+    pub(super) frame_limit: usize,
+}
+
 pub(super) struct Launch {
-    pub(super) script: Arc<Script>,
+    pub(super) reporter: Arc<Reporter>,
     pub(super) settings: Settings,
     /// From 1, in the order of arrival.
     pub(super) number: usize,
     pub(super) process: Id,
     pub(super) args: Vec<String>,
+    pub(super) args_os: Vec<OsString>,
     pub(super) dir: PathBuf,
     pub(super) env: Variables,
-    /// Held while an answer runs up to its first wait, so that no report shows half of that.
-    pub(super) turn: tokio::sync::Mutex<()>,
     /// The worker is about to exit because its input has ended, so nothing waits for a fault.
-    pub(super) leaving: watch::Sender<bool>,
+    pub(super) leaving: Watched<bool>,
     /// A fault is stalling the launch, so nothing is read yet.
-    pub(super) stalled: watch::Sender<bool>,
-    pub(super) ended: watch::Sender<bool>,
+    pub(super) stalled: Watched<bool>,
     /// The repeated check that has started it, which keeps it out of the stable evidence.
     pub(super) probing: OnceLock<Probing>,
     state: Mutex<State>,
@@ -64,7 +74,8 @@ pub(super) struct Pending {
 
 impl Launch {
     pub(super) fn new(
-        script: Arc<Script>,
+        reporter: Arc<Reporter>,
+        budget: Budget,
         settings: Settings,
         (number, arrived): (usize, u64),
         relay: &Relay,
@@ -73,7 +84,7 @@ impl Launch {
         let state = State {
             relay: Some(relay.clone()),
             outbox,
-            transcript: Transcript::new(script.budget.clone()),
+            transcript: Transcript::new(budget),
             reading: true,
             input_ended: false,
             requests_sent: 0,
@@ -81,17 +92,16 @@ impl Launch {
             span: (arrived, u64::MAX),
         };
         Self {
-            script,
+            reporter,
             settings,
             number,
             process: relay.peer(),
             args: relay.arguments().iter().map(|word| text::lossless(word)).collect(),
+            args_os: relay.arguments().into(),
             dir: relay.dir().into(),
             env: relay.variables().clone(),
-            turn: tokio::sync::Mutex::default(),
-            leaving: watch::Sender::new(false),
-            stalled: watch::Sender::new(false),
-            ended: watch::Sender::new(false),
+            leaving: Watched::default(),
+            stalled: Watched::default(),
             probing: OnceLock::new(),
             state: Mutex::new(state),
         }
@@ -109,27 +119,24 @@ impl Launch {
         }
     }
 
-    /// Whether the process is gone, by the kernel's word.
-    pub(super) fn is_gone(&self) -> bool {
-        self.state().relay.as_ref().is_none_or(Relay::is_gone)
-    }
-
     /// Whether the process is gone, or has been told to go.
     pub(super) fn is_over(&self) -> bool {
-        self.is_gone() || self.state().outbox.is_closed()
+        let state = self.state();
+        state.outbox.is_closed() || state.relay.as_ref().is_none_or(Relay::is_gone)
     }
 
-    /// A failure for each request that awaits the host's response and has not been reported.
-    pub(super) fn unanswered(&self) -> Vec<Error> {
-        let failure = |Pending { method, caller, .. }: &mut Pending| {
-            let failure = format!("the host never answered `{method}` from {}", self.label());
-            Some(Error::violated(failure).at(caller.take()?))
-        };
-        self.state().pending.values_mut().filter_map(failure).collect()
+    /// Reports each request that awaits the host's response, unless it has been reported.
+    pub(super) fn report_unanswered(&self) {
+        for Pending { method, caller, .. } in self.state().pending.values_mut() {
+            if let Some(caller) = caller.take() {
+                let failure = format!("the host never answered `{method}` from {}", self.label());
+                self.reporter.add("unanswered-request", Error::violated(failure).at(caller));
+            }
+        }
     }
 
-    pub(super) async fn end(&self) {
-        let _ = self.ended.subscribe().wait_for(|ended| *ended).await;
+    pub(super) fn event(&self, text: &str) {
+        self.reporter.scenario.event(&self.settings.name, text);
     }
 
     /// What a send or a request fails with once the host is out of reach.
@@ -138,11 +145,11 @@ impl Launch {
             .of_kind(ErrorKind::Exited)
     }
 
-    /// Its entry in the stable evidence, with its span, and its entry in the full evidence.
-    pub(super) fn entries(&self) -> ((u64, u64, Value), Value) {
+    /// Its entry in the stable evidence, if it has one, with its span; and its full entry.
+    pub(super) fn entries(&self, unordered: bool) -> (Option<(u64, u64, Value)>, Value) {
         let state = self.state();
-        let mut entry = state.transcript.stable();
-        let mut full = entry.clone();
+        let mut entry = state.transcript.stable(unordered);
+        let mut full = state.transcript.stable(false);
         if !self.args.is_empty() {
             entry["args"] = stable::line(self.args.clone());
         }
@@ -151,13 +158,15 @@ impl Launch {
             ("pid", json!(self.process.pid)),
             ("args", json!(self.args)),
             ("dir", json!(text::lossless(self.dir.as_os_str()))),
-            ("started", json!(self.script.scenario.seconds(state.span.0))),
+            ("started", json!(self.reporter.scenario.seconds(state.span.0))),
             ("messages_received", json!(received)),
             ("sends", json!(sent)),
             ("input_ended", json!(state.input_ended)),
             ("running", json!(state.relay.is_some())),
         ];
         facts.into_iter().for_each(|(key, value)| full[key] = value);
-        ((state.span.0, state.span.1, entry), full)
+        let (began, ended) = if unordered { (0, u64::MAX) } else { state.span };
+        let is_listed = self.probing.get().is_none() && !state.transcript.is_unlisted();
+        (is_listed.then_some((began, ended, entry)), full)
     }
 }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::base::text;
-use crate::fake::rule::includes;
+use crate::fake::engine::includes;
+use crate::fake::engine::jsonrpc::{self, RpcKind};
 
 /// How many arrays and objects may enclose a value.
 pub(super) const MAX_DEPTH: usize = 100;
@@ -25,9 +26,7 @@ pub enum Protocol {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
-    Request,
-    Notification,
-    Response,
+    Rpc(RpcKind),
     /// A message of a protocol other than JSON-RPC.
     Plain,
     Invalid,
@@ -66,18 +65,27 @@ impl Message {
             _ => parse_json(&text),
         };
         let (kind, value) = match parsed {
-            Ok(value) if protocol == Protocol::JsonRpc => (classify(&value), value),
+            Ok(value) if protocol == Protocol::JsonRpc && value.is_array() => {
+                (Err(Flaw::NotRpc("it is a batch, which the worker does not take")), value)
+            }
+            Ok(value) if protocol == Protocol::JsonRpc => {
+                (jsonrpc::classify(&value).map(Kind::Rpc).map_err(Flaw::NotRpc), value)
+            }
             Ok(value) => (Ok(Kind::Plain), value),
             Err(flaw) => (Err(flaw), Value::Null),
         };
         (Self { kind: *kind.as_ref().unwrap_or(&Kind::Invalid), text, value }, kind.err())
     }
 
+    pub(super) fn is_request(&self) -> bool {
+        self.kind == Kind::Rpc(RpcKind::Request)
+    }
+
     /// The method of a request or a notification.
     pub(super) fn method(&self) -> Option<&str> {
         self.value["method"]
             .as_str()
-            .filter(|_| matches!(self.kind, Kind::Request | Kind::Notification))
+            .filter(|_| matches!(self.kind, Kind::Rpc(RpcKind::Request | RpcKind::Notification)))
     }
 
     /// What a string pattern is compared with.
@@ -130,22 +138,6 @@ pub(super) fn depth(value: &Value) -> usize {
         Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
         _ => 0,
     }
-}
-
-fn classify(message: &Value) -> Result<Kind, Flaw> {
-    let has = |key| message.get(key).is_some();
-    Err(Flaw::NotRpc(match (message.get("method"), message.get("id")) {
-        _ if message.is_array() => "it is a batch, which the worker does not take",
-        _ if message["jsonrpc"] != "2.0" => "it has no `\"jsonrpc\": \"2.0\"`",
-        (_, Some(Value::Bool(_) | Value::Array(_) | Value::Object(_))) => {
-            "its `id` is not a number, a string or null"
-        }
-        (Some(Value::String(_)), Some(_)) => return Ok(Kind::Request),
-        (Some(Value::String(_)), None) => return Ok(Kind::Notification),
-        (Some(_), _) => "its `method` is not a string",
-        (None, Some(_)) if has("result") != has("error") => return Ok(Kind::Response),
-        (None, _) => "it has no `method`, nor an `id` with one of `result` and `error`",
-    }))
 }
 
 /// Which messages a rule or a wait is for.

@@ -17,18 +17,19 @@ use std::future::Future;
 use std::panic::Location;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 
 use serde_json::Value;
 
 use crate::base::error::{Caller, Error, Result};
-use crate::base::runtime::lock;
 use crate::base::signal::Signal;
 use crate::evidence::report::Report;
 use crate::fake::relay::{self, Place};
 use crate::scenario::{Scenario, Slot};
+use launch::Settings;
 use message::{Message, Pattern};
-use rule::{Rule, Trigger};
-use script::{MAX_CALLS, Script, Settings, State};
+use rule::Trigger;
+use script::Script;
 
 pub use call::WorkerCall;
 pub use frame::Frame;
@@ -54,7 +55,7 @@ impl Scenario {
     #[track_caller]
     pub fn worker(&self) -> Worker {
         let (name, caller) = (self.next_name("worker"), Location::caller());
-        let script = Arc::new(Script::new(self.clone(), name.clone(), caller));
+        let script = Arc::new(Script::new(self, &name, caller));
         let worker = Worker { slot: self.adopt(script.clone(), caller), script };
         worker.install(&name, Place::OffPath, caller);
         worker
@@ -64,13 +65,14 @@ impl Scenario {
 impl Worker {
     /// The executable, for the host to launch with any arguments and any environment.
     pub fn path(&self) -> PathBuf {
-        self.script.state().path.clone()
+        self.script.launches.lock().path.clone()
     }
 
     /// Renames the worker and its process, and puts it first on `PATH` under that name.
     #[track_caller]
     pub fn name(&self, name: &str) -> Self {
         self.install(name, Place::OnPath, Location::caller());
+        self.script.engine.rename(name);
         self.set(|settings| settings.name = name.into())
     }
 
@@ -97,6 +99,12 @@ impl Worker {
     #[track_caller]
     pub fn on(&self, pattern: impl Into<Value>) -> WorkerRule {
         self.rule(Trigger::Message(Pattern::Value(pattern.into())))
+    }
+
+    /// Adds a rule for every message that the protocol allows.
+    #[track_caller]
+    pub fn on_any(&self) -> WorkerRule {
+        self.on_match(|_| true)
     }
 
     /// Adds a rule for each [message](WorkerCall::message) for which `fits` is true.
@@ -138,19 +146,26 @@ impl Worker {
         self.rule(Trigger::Signal(signal))
     }
 
+    /// Says that the order of its launches and messages means nothing, as when a host sends several
+    /// requests at once. The stable evidence then sorts them.
+    pub fn unordered(&self) -> Self {
+        self.script.engine.unordered.store(true, SeqCst);
+        self.clone()
+    }
+
     /// Waits for a launch that no earlier wait has returned. One that has happened already counts.
     #[track_caller]
     pub fn wait_for_launch(
         &self,
     ) -> impl Future<Output = Result<WorkerCall, Error>> + Send + use<> {
-        self.wait("be launched".into(), Location::caller(), |state| {
-            let launch = state.arrivals.pop_front()?;
-            Some(WorkerCall::new(
-                &launch,
-                Message::event("launch"),
-                Some(transcript::Place::Launch),
-            ))
-        })
+        let (script, caller) = (self.script.clone(), Location::caller());
+        async move {
+            let what = format!("`{}` to be launched", script.name());
+            let arrival = script.launches.until(|launches| launches.arrivals.pop_front());
+            let launch = script.engine.scenario().bounded(&what, caller, arrival).await;
+            let launch = launch.map_err(|timeout| script.explain(timeout))?;
+            Ok(WorkerCall::new(&launch, Message::event("launch"), Some(transcript::Place::Launch)))
+        }
     }
 
     /// Waits for a message that fits `pattern`, as in [`on`](Self::on), and for its answer to begin.
@@ -161,24 +176,31 @@ impl Worker {
         &self,
         pattern: P,
     ) -> impl Future<Output = Result<WorkerCall, Error>> + Send + use<P> {
-        let pattern: Value = pattern.into();
-        let (key, pattern) = (pattern.to_string(), Pattern::Value(pattern));
-        let what = format!("receive `{}`", pattern.label());
-        self.wait(
-            what,
-            Location::caller(),
-            move |State { calls, calls_dropped, cursors, .. }| {
-                let cursor = cursors.entry(key.clone()).or_default();
-                *cursor = (*cursor).max(*calls_dropped);
-                let unseen = calls.range(*cursor - *calls_dropped..);
-                *cursor += unseen.take_while(|call| !pattern.fits(&call.0.message)).count();
-                let call = calls.get(*cursor - *calls_dropped)?;
-                lock(&call.0.progress).begun.then(|| {
-                    *cursor += 1;
-                    call.clone()
-                })
-            },
-        )
+        let (script, pattern, caller) = (self.script.clone(), pattern.into(), Location::caller());
+        async move {
+            let (key, pattern) = (pattern.to_string(), Pattern::Value(pattern));
+            let what = format!("`{}` to receive `{}`", script.name(), pattern.label());
+            let fits = |call: &WorkerCall| pattern.fits(&call.0.message);
+            let call =
+                script.journal.wait_for(script.engine.scenario(), (&what, &key), fits, caller);
+            call.await.map_err(|timeout| script.explain(timeout))
+        }
+    }
+
+    /// Waits until at least `count` messages have come, and returns the [`calls`](Self::calls) so far.
+    #[track_caller]
+    pub fn wait_for_calls(
+        &self,
+        count: usize,
+    ) -> impl Future<Output = Result<Vec<WorkerCall>, Error>> + Send + use<> {
+        let (script, caller) = (self.script.clone(), Location::caller());
+        async move {
+            let waited =
+                script.engine.wait_for_calls(script.engine.scenario(), count, caller).await;
+            waited.map_err(|timeout| script.explain(timeout))?;
+            script.journal.ensure_whole().map_err(|full| full.at(caller))?;
+            Ok(script.journal.all())
+        }
     }
 
     /// The messages received so far, over all launches, without responses to the worker's requests.
@@ -186,16 +208,12 @@ impl Worker {
     /// The last 10,000 are kept, or 32 MiB. If there were more, asking fails the test.
     #[track_caller]
     pub fn calls(&self) -> Vec<WorkerCall> {
-        let state = self.script.state();
-        let (calls, dropped) = (state.calls.iter().cloned().collect(), state.calls_dropped);
-        let name = state.settings.name.clone();
-        drop(state);
-        if dropped > 0 {
-            let failure = Error::unproven(format!(
-                "`{name}` keeps its last {MAX_CALLS} calls or 32 MiB, and has let {dropped} go"
-            ));
-            let failure = failure.note("help", "count or check them in a handler");
-            self.script.scenario.fail(failure.at(Location::caller()));
+        let calls = self.script.journal.all();
+        if let Err(full) = self.script.journal.ensure_whole() {
+            self.script
+                .engine
+                .scenario()
+                .fail(full.context(&format!("`{}`", self.script.name())).at(Location::caller()));
         }
         calls
     }
@@ -207,60 +225,26 @@ impl Worker {
     }
 
     fn install(&self, name: &str, place: Place, caller: Caller) {
-        let (script, scenario) = (self.script.clone(), &self.script.scenario);
+        let (script, scenario) = (self.script.clone(), self.script.engine.scenario());
         let serve = move |relay| session::begin(&script, relay);
         match relay::install(scenario, name, place, caller, serve) {
             Ok(path) => {
                 scenario.placeholders().path(&path, name);
-                self.script.state().path = path;
+                self.script.launches.lock().path = path;
             }
             Err(failure) => scenario.fail(failure),
         }
     }
 
     fn set(&self, change: impl FnOnce(&mut Settings)) -> Self {
-        change(&mut self.script.state().settings);
+        change(&mut self.script.launches.lock().settings);
         self.clone()
     }
 
     #[track_caller]
     fn rule(&self, trigger: Trigger) -> WorkerRule {
-        let rule = Rule::new(trigger, Location::caller());
-        let rules = &mut self.script.state().rules;
-        *rules = rules.iter().cloned().chain([rule.clone()]).collect();
-        WorkerRule(rule)
-    }
-
-    /// Waits until `look` finds a call. `what` completes the words "for the worker to".
-    fn wait<L>(
-        &self,
-        what: String,
-        caller: Caller,
-        mut look: L,
-    ) -> impl Future<Output = Result<WorkerCall, Error>> + Send + use<L>
-    where
-        L: FnMut(&mut State) -> Option<WorkerCall> + Send,
-    {
-        let script = self.script.clone();
-        async move {
-            let what = format!("`{}` to {what}", script.state().settings.name);
-            let mut changed = script.changed.subscribe();
-            let search = async {
-                loop {
-                    if let Some(call) = look(&mut script.state()) {
-                        return call;
-                    }
-                    let _ = changed.changed().await;
-                }
-            };
-            script.scenario.bounded(&what, caller, search).await.map_err(|timeout| {
-                let state = script.state();
-                match state.was_launched() {
-                    true => timeout.note("received", state.recent().join("\n")),
-                    false => timeout.note("received", "nothing: it was never launched"),
-                }
-            })
-        }
+        let engine = &self.script.engine;
+        WorkerRule { rule: engine.add(trigger, engine.scenario(), Location::caller()) }
     }
 }
 

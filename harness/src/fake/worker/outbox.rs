@@ -4,11 +4,13 @@
 //! Memory is bounded by [`Outbox::room`], which senders and the reader wait for afterwards.
 
 use std::future::Future;
+use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{mpsc, watch};
+use tokio::sync::mpsc;
 
 use crate::base::runtime;
+use crate::base::wait::Watched;
 use crate::fake::relay::{Broken, Relay, Stream, Written};
 
 /// How far the worker may be ahead of a host that is not reading.
@@ -33,17 +35,27 @@ impl Out {
 pub(super) struct Outbox {
     queue: mpsc::UnboundedSender<Out>,
     added: u64,
-    taken: watch::Receiver<u64>,
+    /// How much of that has been taken; `None` once the process can take no more.
+    taken: Arc<Watched<Option<u64>>>,
     /// The process has been told to end, or has.
     closed: bool,
 }
 
 impl Outbox {
-    /// The outbox, and the future that empties it into `relay`.
+    /// The outbox, and the future that empties it into `relay` until that is gone.
     pub(super) fn new(relay: Relay) -> (Self, impl Future<Output = Result<(), Broken>>) {
         let (queue, items) = mpsc::unbounded_channel();
-        let (progress, taken) = watch::channel(0);
-        (Self { queue, added: 0, taken, closed: false }, write(relay, items, progress))
+        let taken = Arc::new(Watched::new(Some(0)));
+        let outbox = Self { queue, added: 0, taken: taken.clone(), closed: false };
+        let writing = async move {
+            let written = tokio::select! {
+                written = write(&relay, items, &taken) => written,
+                () = relay.gone() => Ok(()),
+            };
+            taken.update(|taken| *taken = None);
+            written
+        };
+        (outbox, writing)
     }
 
     pub(super) fn is_closed(&self) -> bool {
@@ -64,19 +76,19 @@ impl Outbox {
 
     /// Waits until the backlog of this moment is within bounds; `false` if the process ends first.
     pub(super) fn room(&self) -> impl Future<Output = bool> + Send + use<> {
-        let needed = self.added.saturating_sub(BACKLOG);
-        let taken = (*self.taken.borrow() < needed).then(|| self.taken.clone());
-        async move {
-            let Some(mut taken) = taken else { return true };
-            taken.wait_for(|taken| *taken >= needed).await.is_ok()
-        }
+        let (needed, taken) = (self.added.saturating_sub(BACKLOG), self.taken.clone());
+        let has_room = move |taken: &mut Option<u64>| {
+            taken.map_or(Some(false), |it| (it >= needed).then_some(true))
+        };
+        let had_room = needed == 0 || has_room(&mut taken.lock()) == Some(true);
+        async move { had_room || taken.until(has_room).await }
     }
 }
 
 async fn write(
-    relay: Relay,
+    relay: &Relay,
     mut items: mpsc::UnboundedReceiver<Out>,
-    progress: watch::Sender<u64>,
+    progress: &Watched<Option<u64>>,
 ) -> Result<(), Broken> {
     let mut last: Option<Written> = None;
     while let Some(item) = items.recv().await {
@@ -93,7 +105,7 @@ async fn write(
             Out::Exit(code) => relay.exit(code.into()),
             Out::Crash => relay.die(libc::SIGKILL),
         }
-        progress.send_modify(|taken| *taken += cost);
+        progress.update(|taken| *taken = taken.map(|it| it + cost));
     }
     Ok(())
 }

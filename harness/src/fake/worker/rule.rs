@@ -3,20 +3,20 @@
 use std::fmt;
 use std::future::Future;
 use std::panic::Location;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
 
+use super::call::WorkerCall;
+use super::frame::Frame;
 use super::message::Pattern;
-use super::{Frame, WorkerCall};
-use crate::base::error::{Caller, Result};
-use crate::base::runtime::{BoxFuture, lock};
+use crate::base::error::Result;
+use crate::base::runtime::BoxFuture;
 use crate::base::signal::Signal;
-use crate::evidence::report::Findings;
-use crate::fake::fault::{Fault, FaultPlan};
-use crate::fake::rule::Usage;
+use crate::fake::engine::{Matcher, Rule, rule_methods};
 
+#[derive(Clone)]
 pub(super) enum Trigger {
     Message(Pattern),
     After(Pattern),
@@ -33,50 +33,15 @@ pub(super) type Step = Arc<dyn Fn(WorkerCall) -> BoxFuture<'static, Result> + Se
 /// It is in force from the moment it is made, for every launch. A rule with no steps answers a
 /// JSON-RPC request with a null result, and otherwise does nothing.
 #[derive(Clone)]
-pub struct WorkerRule(pub(super) Arc<Rule>);
-
-pub(super) struct Rule {
-    pub(super) trigger: Trigger,
-    pub(super) caller: Caller,
-    state: Mutex<State>,
+pub struct WorkerRule {
+    pub(super) rule: Arc<Rule<Trigger>>,
 }
 
-struct State {
-    usage: Usage,
-    /// Never empty.
-    answers: Vec<Vec<Step>>,
-}
+impl Matcher for Trigger {
+    type Answer = Vec<Step>;
 
-/// One use of a rule.
-pub(super) struct Answer {
-    pub(super) rule: Arc<Rule>,
-    pub(super) steps: Vec<Step>,
-    pub(super) fault: Option<Fault>,
-}
-
-impl Rule {
-    pub(super) fn new(trigger: Trigger, caller: Caller) -> Arc<Self> {
-        let state = State { usage: Usage::new(caller), answers: vec![Vec::new()] };
-        Arc::new(Self { trigger, caller, state: Mutex::new(state) })
-    }
-
-    /// Counts a call and gives its answer, unless the rule is used up.
-    pub(super) fn serve(self: &Arc<Self>) -> Option<Answer> {
-        let State { usage, answers } = &mut *lock(&self.state);
-        usage.is_open().then(|| Answer {
-            rule: self.clone(),
-            steps: answers[usage.served().min(answers.len() - 1)].clone(),
-            fault: usage.serve(),
-        })
-    }
-
-    pub(super) fn is_open(&self) -> bool {
-        lock(&self.state).usage.is_open()
-    }
-
-    /// Completes the words "the rule for".
-    pub(super) fn label(&self, worker: &str) -> String {
-        match &self.trigger {
+    fn describe(&self, worker: &str) -> String {
+        match self {
             Trigger::Message(pattern) => format!("`{}` on `{worker}`", pattern.label()),
             Trigger::After(pattern) => format!("what follows `{}` on `{worker}`", pattern.label()),
             Trigger::Launch => format!("the launch of `{worker}`"),
@@ -84,10 +49,6 @@ impl Rule {
             Trigger::EndOfInput => format!("the end of input on `{worker}`"),
             Trigger::Signal(signal) => format!("{signal} on `{worker}`"),
         }
-    }
-
-    pub(super) fn judge(&self, worker: &str, findings: &mut Findings) {
-        lock(&self.state).usage.judge(&self.label(worker), findings);
     }
 }
 
@@ -137,9 +98,14 @@ impl WorkerRule {
 
     /// Writes to stderr.
     pub fn stderr(&self, text: &str) -> Self {
-        let text = text.to_owned();
+        self.stderr_bytes(text.as_bytes())
+    }
+
+    /// Writes bytes to stderr, which need not be UTF-8.
+    pub fn stderr_bytes(&self, bytes: &[u8]) -> Self {
+        let bytes = bytes.to_vec();
         self.handle(move |call| {
-            let sent = call.stderr(&text);
+            let sent = call.stderr_bytes(&bytes);
             async move { Ok(sent.await?) }
         })
     }
@@ -169,42 +135,15 @@ impl WorkerRule {
         F: Future<Output = Result> + Send + 'static,
     {
         let step: Step = Arc::new(move |call| Box::pin(handler(call)));
-        self.change(|State { answers, .. }| {
-            let last = answers.len() - 1;
-            answers[last].push(step);
-        })
-    }
-
-    /// Begins the answer to the next call. The last answer repeats.
-    pub fn then(&self) -> Self {
-        self.change(|state| state.answers.push(Vec::new()))
-    }
-
-    /// Serves exactly `calls` calls, over all launches.
-    pub fn times(&self, calls: usize) -> Self {
-        self.change(|state| state.usage.times = Some(calls))
-    }
-
-    /// Lets the rule go unused, or serve fewer calls than [`times`](Self::times) says.
-    pub fn optional(&self) -> Self {
-        self.change(|state| state.usage.optional = true)
-    }
-
-    /// Queues a fault behind those already armed. It may be called in the middle of a test.
-    #[track_caller]
-    pub fn fault(&self, plan: impl Into<FaultPlan>) -> Self {
-        let (plan, caller) = (plan.into(), Location::caller());
-        self.change(|state| state.usage.arm(plan, caller))
-    }
-
-    fn change(&self, change: impl FnOnce(&mut State)) -> Self {
-        change(&mut lock(&self.0.state));
+        self.rule.edit_answer(|steps| steps.push(step));
         self.clone()
     }
+
+    rule_methods!();
 }
 
 impl fmt::Debug for WorkerRule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("WorkerRule").field("for", &self.0.label("worker")).finish_non_exhaustive()
+        f.debug_struct("WorkerRule").field("for", &self.rule.describe()).finish_non_exhaustive()
     }
 }

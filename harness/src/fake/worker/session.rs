@@ -7,25 +7,29 @@ use std::sync::Arc;
 
 use tokio::task::JoinSet;
 
-use super::answer::{self, INTERNAL_ERROR};
+use super::answer;
+use super::call::WorkerCall;
+use super::frame::Frame;
 use super::framing::{Decoded, Decoder};
 use super::launch::Launch;
-use super::message::{Flaw, Kind, MAX_DEPTH, Message};
+use super::message::{Flaw, Kind, MAX_DEPTH, Message, Protocol};
 use super::outbox::{Out, Outbox};
-use super::rule::{Answer, Rule, Trigger};
+use super::rule::Trigger;
 use super::script::Script;
 use super::transcript::Place;
-use super::{Frame, Protocol, WorkerCall};
 use crate::base::error::Error;
-use crate::base::runtime::{self, lock};
+use crate::base::mutex::lock;
 use crate::base::signal::Signal;
-use crate::base::text;
+use crate::base::{runtime, text};
+use crate::fake::engine::jsonrpc::{self, RpcKind};
+use crate::fake::engine::{Choice, Rule, Served};
 use crate::fake::relay::{Broken, Relay};
 
 /// How many answers may be waiting at once.
 const MAX_WAITING: usize = 10_000;
 
 struct Session {
+    script: Arc<Script>,
     launch: Arc<Launch>,
     relay: Relay,
     waiting: JoinSet<()>,
@@ -34,32 +38,32 @@ struct Session {
 pub(super) fn begin(script: &Arc<Script>, relay: Relay) {
     let (outbox, writing) = Outbox::new(relay.clone());
     let launch = script.admit(&relay, outbox);
-    let mut session = Session { launch: launch.clone(), relay, waiting: JoinSet::new() };
+    let task = script.engine.tasks.begin(Some(&relay), None);
+    let mut session =
+        Session { script: script.clone(), launch: launch.clone(), relay, waiting: JoinSet::new() };
     runtime::fakes().spawn(async move {
         let (relay, writer) = (session.relay.clone(), launch.clone());
         let writing = tokio::spawn(async move {
-            tokio::select! {
-                Err(Broken::Failed(error)) = writing => {
-                    let failure = format!("{} cannot send a frame: {error}", writer.label());
-                    writer.script.flag("frame-too-large", Error::unproven(failure));
-                    relay.kill().await;
-                }
-                () = relay.gone() => {}
+            if let Err(Broken::Failed(error)) = writing.await {
+                let failure = format!("{} cannot send a frame: {error}", writer.label());
+                writer.reporter.add("frame-too-large", Error::unproven(failure));
+                relay.kill().await;
             }
         });
-        if let Some(probing) = launch.script.scenario.probe_behind(launch.process).await {
+        if let Some(probing) = launch.reporter.scenario.probe_behind(launch.process).await {
             launch.probing.get_or_init(|| probing);
         }
         let _ = session.serve().await;
         session.relay.gone().await;
         let _ = writing.await;
-        drop(session);
+        session.waiting.shutdown().await;
         {
             let mut state = launch.state();
             state.relay = None;
             state.outbox.close();
         }
-        launch.script.dismiss(&launch);
+        session.script.dismiss(&launch);
+        drop(task);
     });
 }
 
@@ -67,18 +71,22 @@ impl Session {
     /// Returns once there is nothing more to do for the process.
     async fn serve(&mut self) -> Result<(), Broken> {
         let (launch, relay) = (self.launch.clone(), self.relay.clone());
-        let signals = launch.script.signals();
+        let signal = |rule: &Arc<Rule<Trigger>>| match *rule.matcher() {
+            Trigger::Signal(signal) => Some(signal),
+            _ => None,
+        };
+        let signals: Vec<Signal> = self.script.engine.rules().iter().filter_map(signal).collect();
         for signal in &signals {
             if let Err(Broken::Failed(error)) = relay.subscribe(signal.number()).await {
                 let failure = format!("{} cannot handle {signal}: {error}", launch.label());
-                launch.script.scenario.fail(Error::unproven(failure).at(launch.script.caller));
+                launch.reporter.scenario.fail(Error::unproven(failure).at(launch.reporter.caller));
             }
         }
         self.event("launch", Place::Launch, |it| matches!(it, Trigger::Launch)).await;
-        launch.script.announce(&launch);
+        self.script.announce(&launch);
         let mut decoder = Decoder::new(launch.settings.framing, launch.settings.frame_limit);
         while !launch.state().outbox.is_closed() {
-            let (reading, leaving) = (self.is_reading(), *launch.leaving.borrow());
+            let (reading, leaving) = (self.is_reading(), *launch.leaving.lock());
             if leaving && self.waiting.is_empty() {
                 launch.state().outbox.add(Out::Exit(0));
                 break;
@@ -99,7 +107,7 @@ impl Session {
     }
 
     async fn read(launch: &Launch, relay: &Relay) -> Result<Vec<u8>, Broken> {
-        let _ = launch.stalled.subscribe().wait_for(|stalled| !*stalled).await;
+        launch.stalled.until_it_is(false).await;
         relay.read().await
     }
 
@@ -131,16 +139,16 @@ impl Session {
             state.input_ended = true;
             state.pending.values_mut().for_each(|pending| pending.asker = None);
         }
-        self.launch.script.scenario.event(&self.launch.settings.name, "end of input");
+        self.launch.event("end of input");
         let is_for = |it: &Trigger| matches!(it, Trigger::EndOfInput);
         if !self.event("end of input", Place::EndOfInput, is_for).await {
-            self.launch.leaving.send_replace(true);
+            self.launch.leaving.set(true);
         }
     }
 
     async fn signal(&mut self, signal: Signal) {
         let name = signal.to_string();
-        self.launch.script.scenario.event(&self.launch.settings.name, &name);
+        self.launch.event(&name);
         let is_for = |it: &Trigger| matches!(it, Trigger::Signal(known) if *known == signal);
         self.event(&name, Place::Signal(name.clone()), is_for).await;
     }
@@ -148,9 +156,15 @@ impl Session {
     /// Returns whether a rule took the event.
     async fn event(&mut self, name: &str, place: Place, is_for: impl Fn(&Trigger) -> bool) -> bool {
         let launch = self.launch.clone();
-        let _turn = launch.turn.lock().await;
-        let Some(answer) = launch.script.serve(is_for) else { return false };
-        let place = launch.state().transcript.event(place, name);
+        let _task = self.script.engine.tasks.begin(None, None);
+        let Choice::Served(answer) = self.script.engine.choose(String::new, |_, it| is_for(it))
+        else {
+            return false;
+        };
+        let place = match answer.rule.usage.counts().unlisted {
+            true => launch.state().transcript.skip(),
+            false => launch.state().transcript.event(place, name),
+        };
         self.start(
             &WorkerCall::new(&launch, Message::event(name), place),
             Some(answer),
@@ -164,8 +178,8 @@ impl Session {
         let launch = self.launch.clone();
         let room = launch.state().outbox.room();
         room.await;
-        let _turn = launch.turn.lock().await;
-        let (script, protocol) = (&launch.script, launch.settings.protocol);
+        let _task = self.script.engine.tasks.begin(None, None);
+        let protocol = launch.settings.protocol;
         match decoded {
             Decoded::Frame(frame)
                 if protocol != Protocol::Text && frame.trim_ascii().is_empty() => {}
@@ -178,11 +192,11 @@ impl Session {
                 let (worker, limit) = (launch.label(), launch.settings.frame_limit);
                 let failure = format!("{worker} skipped a frame of more than {limit} bytes");
                 let help = "if the host is right to send it, raise the worker's `frame_limit`";
-                script.flag("frame-too-large", Error::unproven(failure).note("help", help));
+                launch.reporter.add("frame-too-large", Error::unproven(failure).note("help", help));
             }
             Decoded::Broken(why) => {
                 let failure = format!("{} cannot find the next frame: {why}", launch.label());
-                script.flag("invalid-frame", Error::violated(failure));
+                launch.reporter.add("invalid-frame", Error::violated(failure));
                 launch.state().outbox.add(Out::Exit(1));
             }
         }
@@ -191,7 +205,8 @@ impl Session {
     /// Hands a response to the request that is waiting for it, if there is one.
     fn is_awaited(&self, message: &Message) -> bool {
         let mut state = self.launch.state();
-        let id = message.value["id"].as_u64().filter(|_| message.kind == Kind::Response);
+        let id =
+            message.value["id"].as_u64().filter(|_| message.kind == Kind::Rpc(RpcKind::Response));
         let Some(pending) = id.and_then(|id| state.pending.remove(&id)) else { return false };
         if let Some((place, index)) = &pending.entry {
             state.transcript.respond(place, *index, message);
@@ -201,62 +216,79 @@ impl Session {
     }
 
     async fn message(&mut self, message: Message) {
-        let launch = self.launch.clone();
-        let call = launch.script.receive(&launch, message);
-        let message = &call.0.message;
-        let choose = async {
-            let serving = launch.script.serve(|trigger| match trigger {
-                Trigger::Message(pattern) => pattern.fits(message),
-                _ => false,
-            });
-            let following = launch.script.following(message);
-            let follows_only = message.kind != Kind::Request && !following.is_empty();
-            (serving.is_some() || follows_only).then_some((serving, following))
+        let (script, launch) = (self.script.clone(), self.launch.clone());
+        let fits =
+            |_: &_, trigger: &Trigger| matches!(trigger, Trigger::Message(it) if it.fits(&message));
+        let choice = script.engine.choose(|| message.label(), fits);
+        let follows = |rule: &&Arc<Rule<Trigger>>| {
+            matches!(&*rule.matcher(), Trigger::After(it) if it.fits(&message))
+                && rule.usage.counts().is_open()
         };
-        match runtime::catch(choose).await {
-            Ok(None) => {
-                launch.script.flag("unexpected-call", launch.script.unexpected(&call));
-                answer::reject(&call, (-32601, "Method not found"));
+        let following: Vec<_> = script.engine.rules().iter().filter(follows).cloned().collect();
+        let taker = match &choice {
+            Choice::Served(served) => Some(&served.rule),
+            Choice::Unexpected(_) => following.first().filter(|_| !message.is_request()),
+            Choice::Failed => None,
+        };
+        let unlisted = taker.map(|rule| rule.usage.counts().unlisted);
+        let call = script.receive(&launch, message, unlisted == Some(true));
+        match choice {
+            Choice::Served(served) => self.start(&call, Some(served), following).await,
+            Choice::Unexpected(_) if unlisted.is_some() => self.start(&call, None, following).await,
+            Choice::Unexpected(_) => {
+                launch.reporter.add("unexpected-call", script.unexpected(&call));
+                answer::reject(&call, jsonrpc::METHOD_NOT_FOUND);
             }
-            Ok(Some((serving, following))) => self.start(&call, serving, following).await,
-            Err(panic) => {
-                let failure = format!("a rule's closure on {} panicked: {panic}", launch.label());
-                launch.script.flag("handler-failed", Error::violated(failure));
-                answer::reject(&call, INTERNAL_ERROR);
-            }
+            Choice::Failed => answer::reject(&call, jsonrpc::INTERNAL_ERROR),
         }
+        self.publish(&call);
+    }
+
+    /// Lets waits have a call whose answer has begun.
+    fn publish(&self, call: &WorkerCall) {
         lock(&call.0.progress).begun = true;
-        launch.script.changed.send_replace(());
+        self.script.engine.calls.update(|calls| *calls += 1);
+        self.script.journal.calls.notify();
     }
 
     async fn invalid(&mut self, message: Message, flaw: Flaw) {
-        let launch = self.launch.clone();
-        let call = launch.script.receive(&launch, message);
+        let (script, launch) = (self.script.clone(), self.launch.clone());
         let invalid = |why: &str| {
             let failure = format!("{} received an invalid frame: {why}", launch.label());
             ("invalid-frame", Error::violated(failure))
         };
         let ((code, failure), reply) = match &flaw {
-            Flaw::NotJson(why) => (invalid(why), Frame::error(-32700, "Parse error")),
-            Flaw::NotRpc(why) => (invalid(why), Frame::error(-32600, "Invalid Request")),
+            Flaw::NotJson(why) => (invalid(why), jsonrpc::PARSE_ERROR),
+            Flaw::NotRpc(why) => (invalid(why), jsonrpc::INVALID_REQUEST),
             Flaw::TooDeep => {
                 let failure = format!("{} takes JSON at most {MAX_DEPTH} deep", launch.label());
-                (("frame-too-deep", Error::unproven(failure)), Frame::error(-32700, "Parse error"))
+                (("frame-too-deep", Error::unproven(failure)), jsonrpc::PARSE_ERROR)
             }
         };
-        let is_for =
-            |it: &Trigger| matches!(it, Trigger::Invalid) && !matches!(flaw, Flaw::TooDeep);
-        if let Some(answer) = launch.script.serve(is_for) {
-            return self.start(&call, Some(answer), Vec::new()).await;
+        let fits =
+            |_: &_, it: &Trigger| matches!(it, Trigger::Invalid) && !matches!(flaw, Flaw::TooDeep);
+        let choice = script.engine.choose(String::new, fits);
+        let unlisted = matches!(&choice, Choice::Served(it) if it.rule.usage.counts().unlisted);
+        let call = script.receive(&launch, message, unlisted);
+        if let Choice::Served(served) = choice {
+            self.start(&call, Some(served), Vec::new()).await;
+        } else {
+            launch.reporter.add(code, failure.note("frame", text::excerpt(call.text(), 500)));
+            if launch.settings.protocol == Protocol::JsonRpc {
+                call.0.write(vec![Frame::error(reply.0, reply.1)], Vec::new(), None);
+            }
         }
-        launch.script.flag(code, failure.note("frame", text::excerpt(call.text(), 500)));
-        if launch.settings.protocol == Protocol::JsonRpc {
-            call.0.write(vec![reply], Vec::new(), None);
-        }
+        self.publish(&call);
     }
 
-    async fn start(&mut self, call: &WorkerCall, first: Option<Answer>, following: Vec<Arc<Rule>>) {
-        let mut running = Box::pin(answer::run(call.clone(), first, following));
+    async fn start(
+        &mut self,
+        call: &WorkerCall,
+        first: Option<Served<Trigger>>,
+        following: Vec<Arc<Rule<Trigger>>>,
+    ) {
+        let mut running =
+            Box::pin(answer::run(self.script.clone(), call.clone(), first, following));
         if answer::first_poll(running.as_mut()).await.is_ready() {
             return;
         }
@@ -266,7 +298,7 @@ impl Session {
             return;
         }
         let failure = format!("{} has more than {MAX_WAITING} calls waiting", self.launch.label());
-        self.launch.script.flag("too-many-calls", Error::unproven(failure));
+        self.launch.reporter.add("too-many-calls", Error::unproven(failure));
         self.launch.state().outbox.add(Out::Exit(1));
     }
 }

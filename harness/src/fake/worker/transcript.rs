@@ -11,8 +11,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use serde_json::{Map, Value, json};
 
-use super::Frame;
+use super::frame::Frame;
 use super::message::{self, Kind, Message};
+use crate::evidence::stable;
 
 const MAX_ENTRIES: usize = 200;
 const MAX_SENT: usize = 50;
@@ -44,6 +45,8 @@ pub(super) struct Transcript {
     entries: BTreeMap<Place, Entry>,
     budget: Budget,
     received: usize,
+    /// How many messages and events an `unlisted` rule has taken.
+    unlisted: usize,
     received_omitted: usize,
     sent: usize,
 }
@@ -89,7 +92,25 @@ impl Budget {
 
 impl Transcript {
     pub(super) fn new(budget: Budget) -> Self {
-        Self { entries: BTreeMap::new(), budget, received: 0, received_omitted: 0, sent: 0 }
+        Self {
+            entries: BTreeMap::new(),
+            budget,
+            received: 0,
+            unlisted: 0,
+            received_omitted: 0,
+            sent: 0,
+        }
+    }
+
+    /// Counts a message or an event that is to be left out.
+    pub(super) fn skip(&mut self) -> Option<Place> {
+        self.unlisted += 1;
+        None
+    }
+
+    /// Whether all that has happened is left out, so that the launch should be too.
+    pub(super) fn is_unlisted(&self) -> bool {
+        self.unlisted > 0 && self.entries.is_empty()
     }
 
     /// Adds a message from the host, and returns its place unless the transcript is full.
@@ -158,7 +179,7 @@ impl Transcript {
     }
 
     /// The fields of the launch's entry in the stable evidence.
-    pub(super) fn stable(&self) -> Value {
+    pub(super) fn stable(&self, unordered: bool) -> Value {
         let entries = self.entries.values().map(|entry| {
             let mut fields = entry.fields.clone();
             if !entry.sent.is_empty() {
@@ -169,19 +190,20 @@ impl Transcript {
             }
             Value::Object(fields)
         });
-        let mut stable = json!({});
+        let mut fields = json!({});
         if !self.entries.is_empty() {
-            stable["transcript"] = entries.collect();
+            fields["transcript"] =
+                if unordered { stable::unordered(entries) } else { entries.collect() };
         }
         if self.received_omitted > 0 {
-            stable["received_omitted"] = self.received_omitted.into();
+            fields["received_omitted"] = self.received_omitted.into();
         }
-        stable
+        fields
     }
 
     /// How many messages came, and how many times something was sent.
     pub(super) fn totals(&self) -> (usize, usize) {
-        (self.received, self.sent)
+        (self.received + self.unlisted, self.sent)
     }
 }
 

@@ -14,7 +14,7 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use tokio::io::AsyncWriteExt;
 use tokio::io::unix::AsyncFd;
 use tokio::net::unix::pipe;
-use tokio::sync::{oneshot, watch};
+use tokio::sync::oneshot;
 
 use super::capture::Capture;
 use super::exits::{Emptied, Exits};
@@ -22,8 +22,10 @@ use super::ledger::Input;
 use super::reading::{Read, Reading};
 use super::{Command, Entry, Output};
 use crate::base::error::{Caller, Error, Result};
-use crate::base::runtime::{self, lock};
-use crate::base::text;
+use crate::base::mutex::lock;
+use crate::base::wait::Watched;
+use crate::base::{runtime, text};
+use crate::evidence::events::{Event, EventKind};
 use crate::protocol::{News, Program, Request, Seen};
 use crate::sys::{self, Channel, Id, Proc, Root, Tree};
 
@@ -35,8 +37,7 @@ pub(crate) struct Launch {
     pub(super) serial: usize,
     pub(super) caller: Caller,
     pub(super) reading: Reading,
-    state: Mutex<State>,
-    changed: watch::Sender<()>,
+    state: Watched<State>,
     /// `None` once the tree is empty.
     control: Mutex<Option<Channel>>,
     pub(super) stdin: Arc<tokio::sync::Mutex<Option<pipe::Sender>>>,
@@ -176,8 +177,7 @@ impl Launch {
             serial: command.scenario.commands().next_serial(),
             caller,
             reading: Reading::default(),
-            state: Mutex::new(state),
-            changed: watch::Sender::new(()),
+            state: Watched::new(state),
             control: Mutex::new(Some(control)),
             stdin: Arc::new(stdin.into()),
         });
@@ -200,7 +200,7 @@ impl Launch {
             if !self.read(index, &pipes[index], 4) {
                 ready.into_iter().for_each(|mut ready| ready.clear_ready());
             }
-            self.changed.send_replace(());
+            self.state.notify();
             // A flood must not keep the other commands, or the deadlines, from this thread.
             tokio::task::coop::consume_budget().await;
         };
@@ -213,7 +213,7 @@ impl Launch {
             state.over = Some(over);
         }
         self.command.scenario.commands().retire(self.serial);
-        self.changed.send_replace(());
+        self.state.notify();
         *self.stdin.lock().await = None;
     }
 
@@ -259,24 +259,22 @@ impl Launch {
         };
         match message {
             Some(News::Started { root, program, at }) => {
-                self.moment("start", at, sys::now());
                 if self.command.is_listed() {
-                    let Command { scenario, name, .. } = &*self.command;
-                    let what = if self.number > 1 {
-                        format!("start {}", self.number)
-                    } else {
-                        "start".into()
-                    };
-                    scenario.command_event(name, &what, self.command.line(100));
-                    scenario.commands().liveness.watch(self.serial, program, at);
+                    let number =
+                        if self.number > 1 { format!(" {}", self.number) } else { "".into() };
+                    let kind = EventKind::Start(self.command.line(100));
+                    self.log(&format!("start{number}"), |it| {
+                        it.of_kind(kind).named("start").since(at)
+                    });
+                    self.command.scenario.commands().liveness.watch(self.serial, program, at);
                 }
                 self.state().started = Some(Started { root, program, at });
             }
             Some(News::Exited { exit, orphans }) => {
                 self.drain(pipes);
                 let alive_at = self.command.scenario.commands().liveness.forget(self.serial);
-                self.moment("exit", alive_at.unwrap_or(0), exit.at);
-                self.event(&text::status(exit.status).replace("SIG", "killed by SIG"));
+                let status = text::status(exit.status).replace("SIG", "killed by SIG");
+                self.log(&status, |it| it.named("exit").between(alive_at.unwrap_or(0), exit.at));
                 self.state().exits.add(exit, true);
                 self.review_exits(None);
                 let mut state = self.state();
@@ -322,28 +320,17 @@ impl Launch {
                 return lost(Error::unproven(format!("the warden of {} was killed", self.label())));
             }
         }
-        self.changed.send_replace(());
+        self.state.notify();
         None
     }
 
     pub(super) fn state(&self) -> MutexGuard<'_, State> {
-        lock(&self.state)
+        self.state.lock()
     }
 
-    /// Changes whenever the state may have.
-    pub(super) fn changes(&self) -> watch::Receiver<()> {
-        self.changed.subscribe()
-    }
-
-    /// Waits until `look` finds something.
-    pub(super) async fn until<T>(&self, mut look: impl FnMut(&mut State) -> Option<T>) -> T {
-        let mut changes = self.changes();
-        loop {
-            if let Some(found) = look(&mut self.state()) {
-                return found;
-            }
-            let _ = changes.changed().await;
-        }
+    /// Waits until `check` finds something.
+    pub(super) async fn until<T>(&self, check: impl FnMut(&mut State) -> Option<T>) -> T {
+        self.state.until(check).await
     }
 
     pub(super) fn request(&self, request: &Request) {
@@ -455,19 +442,14 @@ impl Launch {
         format!("`{}`{start}", self.command.name)
     }
 
-    pub(super) fn event(&self, what: &str) {
-        if self.command.is_listed() {
-            self.command.scenario.event(&self.command.name, what);
-        }
+    pub(super) fn event(&self, text: &str) {
+        self.log(text, |event| event);
     }
 
-    pub(super) fn moment(&self, what: &str, earliest: u64, latest: u64) {
+    /// Logs an event of this start, once `finish` has added what it knows.
+    pub(super) fn log(&self, text: &str, finish: impl FnOnce(Event) -> Event) {
         if self.command.is_listed() {
-            self.command.scenario.moment(
-                &format!("{}.{what}", self.command.name),
-                earliest,
-                latest,
-            );
+            self.command.scenario.log(finish(Event::new(&self.command.name, text)));
         }
     }
 }

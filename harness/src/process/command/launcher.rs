@@ -6,7 +6,8 @@ use std::time::Duration;
 use super::Launch;
 use crate::base::runtime;
 use crate::base::settings::scaled;
-use crate::scenario::{Pace, Probing, Scenario};
+use crate::base::wait::{FAST, poll_until};
+use crate::scenario::{Probing, Scenario};
 use crate::sys::{Backend, Id, Pid, Root, Tree};
 
 /// How long a warden's word that its program has started may take.
@@ -57,16 +58,8 @@ impl Scenario {
             return None;
         }
         // A program can be quicker than its warden's word that it has started.
-        let heard = async {
-            let mut pace = Pace::up_to(Duration::from_millis(10));
-            loop {
-                match find(&|root| root.id == top.id) {
-                    Some(launcher) => return launcher,
-                    None => pace.pause().await,
-                }
-            }
-        };
-        runtime::timeout(scaled(NEWS_LIMIT), heard).await
+        let started = poll_until!(FAST, find(&|root| root.id == top.id));
+        runtime::timeout(scaled(NEWS_LIMIT), started).await
     }
 
     /// The repeated check that has started `process` or an ancestor of it, if one has.

@@ -13,10 +13,12 @@ use super::liveness::Liveness;
 use super::reading::Duty;
 use super::{Command, Launch, ready};
 use crate::base::error::{Error, Result, place};
-use crate::base::runtime::{self, BoxFuture, lock};
+use crate::base::mutex::lock;
+use crate::base::runtime::{self, BoxFuture};
 use crate::base::settings::scaled;
 use crate::base::text;
-use crate::evidence::stable;
+use crate::evidence::events::EventKind;
+use crate::evidence::stable::{self, Steps};
 use crate::protocol::{GRACE, Request};
 use crate::scenario::{CommandHooks, Scenario};
 use crate::sys;
@@ -25,7 +27,6 @@ use crate::sys;
 pub(super) type Input = Option<Arc<[u8]>>;
 
 const MAX_ENTRIES: usize = 100_000;
-const MAX_STEPS: usize = 10_000;
 /// How many finished starts keep their output for the logs.
 const KEPT_LOGS: usize = 50;
 
@@ -61,7 +62,7 @@ struct Facts {
     /// calls which it joins always overlap, however the machine schedules them.
     span: (u64, u64),
     status: Option<String>,
-    steps: Vec<String>,
+    steps: Steps,
     last_pid: Option<sys::Pid>,
 }
 
@@ -107,12 +108,8 @@ impl Entry {
 
     /// Records something that the test did to a `Process`, or saw of it.
     pub(super) fn step(&self, step: String) {
-        let steps = &mut lock(&self.facts).steps;
-        match steps.len() {
-            _ if self.command.scenario.probing().is_some() => {}
-            ..MAX_STEPS => steps.push(step),
-            MAX_STEPS => steps.push("more".into()),
-            _ => {}
+        if self.command.scenario.probing().is_none() {
+            lock(&self.facts).steps.push(step);
         }
     }
 
@@ -127,9 +124,7 @@ impl Entry {
         if command.name != words[0] {
             common["name"] = command.name.clone().into();
         }
-        if !facts.steps.is_empty() {
-            common["steps"] = json!(facts.steps);
-        } else {
+        if !facts.steps.write_to(&mut common) {
             common["status"] = facts.status.as_deref().unwrap_or("unfinished").into();
         }
         let mut full = common.clone();
@@ -200,7 +195,7 @@ impl CommandHooks for Hooks {
                 if launch.state().over.is_some() {
                     continue;
                 }
-                launch.event(&format!("teardown {signal}"));
+                launch.log(&format!("teardown {signal}"), |it| it.of_kind(EventKind::Teardown));
                 launch.request(&Request::Stop { signal: signal.number(), grace });
                 ended += launch.until(|state| state.over.clone()).await.unwrap_or(0);
             }

@@ -14,10 +14,10 @@ use super::ledger::Input;
 use super::reading::Read;
 use super::{Command, Entry, Launch, Output, ready};
 use crate::base::error::{Caller, Error, Result};
-use crate::base::runtime::{self, lock};
+use crate::base::mutex::lock;
 use crate::base::settings::scaled;
 use crate::base::signal::Signal;
-use crate::base::text;
+use crate::base::{runtime, text};
 use crate::protocol::{Request, Seen};
 use crate::scenario::Scenario;
 use crate::sys::{Id, Root};
@@ -134,13 +134,25 @@ impl Process {
     /// What the latest start has written to stdout so far, as text.
     #[track_caller]
     pub fn stdout(&self) -> String {
-        self.text(0, Location::caller())
+        String::from_utf8_lossy(&self.stdout_bytes()).into()
     }
 
     /// What the latest start has written to stderr so far, as text.
     #[track_caller]
     pub fn stderr(&self) -> String {
-        self.text(1, Location::caller())
+        String::from_utf8_lossy(&self.stderr_bytes()).into()
+    }
+
+    /// What the latest start has written to stdout so far, exactly.
+    #[track_caller]
+    pub fn stdout_bytes(&self) -> Vec<u8> {
+        self.bytes(0, Location::caller())
+    }
+
+    /// What the latest start has written to stderr so far, exactly.
+    #[track_caller]
+    pub fn stderr_bytes(&self) -> Vec<u8> {
+        self.bytes(1, Location::caller())
     }
 
     /// Whether either stream has passed its [limit](Command::output_limit), so that only its end is kept.
@@ -150,17 +162,17 @@ impl Process {
         launch.state().streams.iter().any(|stream| stream.tail.is_truncated())
     }
 
-    fn text(&self, stream: usize, caller: Caller) -> String {
+    fn bytes(&self, stream: usize, caller: Caller) -> Vec<u8> {
         let launch = &self.current.launch;
-        let (text, is_cut) = {
+        let (bytes, is_cut) = {
             let tail = &launch.state().streams[stream].tail;
-            (String::from_utf8_lossy(tail.bytes()).into(), tail.is_truncated())
+            (tail.bytes().to_vec(), tail.is_truncated())
         };
         if is_cut && !launch.reading.has(Read::CutText) {
             launch.reading.note(Read::CutText);
             launch.require_truncated(caller);
         }
-        text
+        bytes
     }
 
     /// Waits until the whole tree is gone. An unsuccessful exit is no error.

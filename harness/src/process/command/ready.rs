@@ -14,7 +14,8 @@ use crate::base::error::{Caller, Error, Result};
 use crate::base::files::Stamp;
 use crate::base::runtime::{self, BoxFuture};
 use crate::base::settings::scaled;
-use crate::scenario::{Pace, Probe};
+use crate::base::wait::{FAST, poll_until};
+use crate::scenario::Probe;
 use crate::sys::{self, Backend, Listeners, Proc, Work};
 
 /// The coarsest step in which common file systems keep time.
@@ -113,6 +114,12 @@ struct Before {
     taken: bool,
 }
 
+impl Before {
+    fn differs_from(self, path: &Path) -> bool {
+        Stamp::of(path).is_some_and(|now| Some(now) != self.file)
+    }
+}
+
 impl Baseline {
     pub(super) async fn take(command: &Command) -> Self {
         let mut all = Vec::new();
@@ -180,9 +187,7 @@ pub(super) async fn wait(launch: &Launch, baseline: Baseline, caller: Caller) ->
             }
         })?;
     }
-    let now = sys::now();
-    launch.moment("ready", now, now);
-    launch.event("ready");
+    launch.log("ready", |event| event.named("ready"));
     // A daemon can be ready before its launcher has forked or exited. Without this wait, the next
     // signal would reach the one or the other as the scheduler pleased.
     let program = launch.state().started.map(|started| started.program);
@@ -196,63 +201,59 @@ async fn until_ready(
     before: Before,
     probe: &Probe,
 ) -> Result<(), Error> {
-    let scenario = &launch.command.scenario;
-    let failed = || launch.exit_failure(&format!(", before {ready:?} was ready"));
-    let has_ended = |state: &State| match state.exit {
+    let has_ended = |state: &mut State| match state.exit {
         Some((0, _)) if ready.any_owner => false,
         Some((0, _)) | None => state.over.is_some(),
         Some(_) => true,
     };
-    let end = || launch.until(|state| has_ended(state).then_some(()));
-    let (mut pace, mut cursors) = (Pace::up_to(Duration::from_millis(10)), [0; 2]);
-    loop {
-        let mut changes = launch.changes();
-        let file_changed = match &ready.condition {
-            Condition::File(path) => Some(scenario.watch_file(&scenario.dir().join(path))),
-            _ => None,
-        };
-        // Read before the look, so that a program which gets ready and then exits counts as ready.
-        let ended = has_ended(&launch.state());
-        let is_ready = match &ready.condition {
-            Condition::Port(port) => {
-                match Listeners::of(&launch.members()).filter(|_| !ready.any_owner) {
-                    Some(listeners) => listeners.has_port(*port, before.taken),
-                    None => (ready.any_owner || !before.taken) && accepts(*port),
-                }
+    let check = || is_ready(launch, ready, before, probe);
+    let wait = async {
+        match &ready.condition {
+            Condition::Line(text) => {
+                let mut cursors = [0; 2];
+                launch.until(|state| state.next_line(text, &mut cursors).map(|_| Ok(()))).await
             }
-            Condition::Socket(path) => {
-                has_socket(launch, &scenario.dir().join(path), ready.any_owner).await
-            }
-            Condition::Line(text) => launch.state().next_line(text, &mut cursors).is_some(),
             Condition::File(path) => {
-                Stamp::of(&scenario.dir().join(path)).is_some_and(|now| Some(now) != before.file)
+                let path = launch.command.scenario.dir().join(path);
+                let changed = || before.differs_from(&path).then_some(Ok(()));
+                launch.command.scenario.until_file(&path, changed).await
             }
-            Condition::Check(check) => tokio::select! {
-                biased;
-                () = end() => return Err(failed()),
-                checked = probe.round(|| check()) => checked.map_err(|failure| {
-                    failure.0.context(&format!("while waiting for {} to be ready", launch.label()))
-                })?,
-            },
-        };
-        if is_ready {
-            return Ok(());
+            _ => poll_until!(FAST, check().await.map(|it| it.then_some(())).transpose()).await,
         }
-        if ended {
-            return Err(failed());
-        }
-        let look_again = async {
-            match (&ready.condition, file_changed) {
-                (_, Some(file_changed)) => file_changed.await,
-                (Condition::Line(_), _) => drop(changes.changed().await),
-                _ => pace.pause().await,
-            }
-        };
-        tokio::select! {
-            () = look_again => {}
-            () = end() => {}
-        }
+    };
+    tokio::select! {
+        biased;
+        () = launch.until(|state| has_ended(state).then_some(())) => {}
+        waited = wait => return waited,
     }
+    // A program that got ready and then exited counts as ready.
+    if matches!(ready.condition, Condition::Check(_)) || !check().await? {
+        return Err(launch.exit_failure(&format!(", before {ready:?} was ready")));
+    }
+    Ok(())
+}
+
+async fn is_ready(
+    launch: &Launch,
+    ready: &Ready,
+    before: Before,
+    probe: &Probe,
+) -> Result<bool, Error> {
+    let dir = launch.command.scenario.dir();
+    Ok(match &ready.condition {
+        Condition::Port(port) => {
+            match Listeners::of(&launch.members()).filter(|_| !ready.any_owner) {
+                Some(listeners) => listeners.has_port(*port, before.taken),
+                None => (ready.any_owner || !before.taken) && accepts(*port),
+            }
+        }
+        Condition::Socket(path) => has_socket(launch, &dir.join(path), ready.any_owner).await,
+        Condition::Line(text) => launch.state().next_line(text, &mut [0; 2]).is_some(),
+        Condition::File(path) => before.differs_from(&dir.join(path)),
+        Condition::Check(check) => probe.round(|| check()).await.map_err(|failure| {
+            failure.0.context(&format!("while waiting for {} to be ready", launch.label()))
+        })?,
+    })
 }
 
 fn accepts(port: u16) -> bool {
@@ -292,14 +293,10 @@ pub(super) async fn until_tree_rests(launch: &Launch) {
 /// Waits until the processes that `look` gives are asleep or gone, or have run for the hundredths of
 /// a second that it gives. Reaching the limit is no error.
 async fn until_at_rest(look: impl Fn() -> (Vec<Proc>, u64)) {
-    let rest = async {
-        let (mut work, mut pace) = (Work::default(), Pace::up_to(Duration::from_millis(5)));
-        while let (members, ticks) = look()
-            && work.goes_on(&members, ticks)
-            && !work.keeps_forking()
-        {
-            pace.pause().await;
-        }
-    };
+    let mut work = Work::default();
+    let rest = poll_until!(FAST / 2, {
+        let (members, ticks) = look();
+        (!work.goes_on(&members, ticks) || work.keeps_forking()).then_some(())
+    });
     runtime::timeout(scaled(REST_LIMIT), rest).await;
 }

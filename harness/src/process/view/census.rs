@@ -7,14 +7,16 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
+use super::FORK_TO_EXEC;
 use super::program::Program;
-use super::{FORK_TO_EXEC, LOOK_EVERY};
 use crate::base::error::{Error, Result};
-use crate::base::runtime::lock;
+use crate::base::mutex::lock;
+use crate::base::runtime;
 use crate::base::settings::scaled;
+use crate::base::wait::{FAST, poll_until};
 use crate::protocol::trace::Cursor;
-use crate::scenario::{Pace, Scenario};
-use crate::sys::{self, Backend, Id, Pid, Proc, Root, Traced, Tree};
+use crate::scenario::Scenario;
+use crate::sys::{self, Backend, FileId, Id, Pid, Proc, Root, Traced, Tree};
 
 const SAMPLE_EVERY: Duration = Duration::from_millis(25);
 const MAX_RECORDS: usize = 250_000;
@@ -103,11 +105,11 @@ pub(super) async fn refresh(scenario: &Scenario, root: Root) -> Result<(), Error
     // A starter learns that `exec` has succeeded a moment before the new arguments are in place.
     let mut blank = census(scenario).look(root);
     if !blank.is_empty() {
-        let (mut pace, until) = (Pace::up_to(LOOK_EVERY), Instant::now() + scaled(FORK_TO_EXEC));
-        while !blank.is_empty() && Instant::now() < until {
-            pace.pause().await;
+        let filled = poll_until!(FAST, {
             blank.retain(|&id| is_blank(id));
-        }
+            blank.is_empty().then_some(())
+        });
+        runtime::timeout(scaled(FORK_TO_EXEC), filled).await;
         let mut census = census(scenario);
         census.always_blank.extend(blank);
         census.look(root);
@@ -121,7 +123,7 @@ pub(super) async fn refresh(scenario: &Scenario, root: Root) -> Result<(), Error
     Ok(())
 }
 
-fn file(program: &Program) -> Option<(u64, u64)> {
+fn file(program: &Program) -> Option<FileId> {
     program.executable.as_ref().map(|(_, file)| *file)
 }
 

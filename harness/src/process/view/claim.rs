@@ -7,12 +7,12 @@ use std::panic::Location;
 use serde_json::{Value, json};
 
 use super::select::Matcher;
-use super::{LOOK_EVERY, OwnedProcess, Processes, Select, check, list};
+use super::{OwnedProcess, Processes, Select, check, list};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::text;
+use crate::base::wait::{FAST, poll_until};
 use crate::evidence::report::Findings;
 use crate::evidence::stable;
-use crate::scenario::Pace;
 use crate::sys::{self, Pid};
 
 /// What the subject says about one of its processes, for [`Processes::verify`] to check.
@@ -205,23 +205,27 @@ impl Processes {
                 Error::violated("no such process is alive").of_kind(ErrorKind::NoSuchProcess),
             )
         };
-        let (mut pace, mut alive) = (Pace::up_to(LOOK_EVERY), Vec::new());
-        // One look can miss a process whose siblings are being reaped.
-        for _ in 0..3 {
-            alive = self.living().await.map_err(|failure| ("journal-full", failure))?;
+        // One scan can miss a process whose siblings are being reaped.
+        let mut retries = 1..3;
+        poll_until!(FAST, {
+            let alive = match self.living().await {
+                Ok(alive) => alive,
+                Err(failure) => return Some(Err(("journal-full", failure))),
+            };
             if let Some(process) = alive.iter().find(|process| process.id.pid == pid) {
                 let process = process.clone().pinned();
-                let row = process.id.row().filter(|row| row.is_alive()).ok_or_else(gone)?;
-                return Ok((process, row.group));
+                let row = process.id.row().filter(|row| row.is_alive());
+                return Some(row.map(|row| (process, row.group)).ok_or_else(gone));
+            } else if sys::inspect(pid).map_or_else(|| !sys::pid_exists(pid), |row| !row.is_alive())
+            {
+                return Some(Err(gone()));
             }
-            match sys::inspect(pid) {
-                Some(row) if !row.is_alive() => return Err(gone()),
-                None if !sys::pid_exists(pid) => return Err(gone()),
-                _ => pace.pause().await,
-            }
-        }
-        let failure = Error::violated(format!("that process is alive, but not in {}", self.label));
-        Err(("not-owned", failure.note("in view", list(&alive)).of_kind(ErrorKind::Refused)))
+            let failure =
+                Error::violated(format!("that process is alive, but not in {}", self.label));
+            let failure = failure.note("in view", list(&alive)).of_kind(ErrorKind::Refused);
+            retries.next().is_none().then_some(Err(("not-owned", failure)))
+        })
+        .await
     }
 }
 

@@ -19,8 +19,9 @@ use std::time::{Duration, Instant};
 use crate::base::error::{Caller, Error, ErrorKind, Result};
 use crate::base::settings::scaled;
 use crate::base::text;
+use crate::base::wait::{FAST, poll_until};
 use crate::process::command::Process;
-use crate::scenario::{Pace, Scenario};
+use crate::scenario::Scenario;
 use crate::sys::{Id, Root};
 use census::{Census, census};
 
@@ -29,8 +30,6 @@ pub use owned::{OwnedProcess, ProcessState, Receipt};
 pub(crate) use retired::Remains;
 pub use select::Select;
 
-/// The longest pause between two looks for a process.
-const LOOK_EVERY: Duration = Duration::from_millis(10);
 /// How long a child may look like its parent, between its `fork` and its `exec`.
 const FORK_TO_EXEC: Duration = Duration::from_secs(1);
 /// At most this many processes are named in one report.
@@ -180,34 +179,38 @@ impl Processes {
         seen: &mut Vec<OwnedProcess>,
     ) -> Result<OwnedProcess, Error> {
         let matcher = select.resolve(&self.scenario)?;
-        let (mut pace, mut twins_since) = (Pace::up_to(LOOK_EVERY), None);
-        loop {
-            let ended = matches!(&self.scope, Scope::Command(end) if end().is_some());
-            *seen = self.living().await?;
-            let described = |one: &&OwnedProcess| matcher.test(&one.program) == Some(true);
-            let found: Vec<OwnedProcess> = seen.iter().filter(described).cloned().collect();
-            match &found[..] {
-                [only] => return Ok(only.clone().selected(select)),
-                [] if ended || looks == Some(1) => {
-                    let message = format!("no process in {} has {select}", self.label);
-                    let failure = Error::violated(message).note("alive", list(seen));
-                    return Err(failure.of_kind(ErrorKind::NoSuchProcess));
+        let mut twins_since = None;
+        poll_until!(FAST, {
+            let scan = async {
+                let ended = matches!(&self.scope, Scope::Command(end) if end().is_some());
+                *seen = self.living().await?;
+                let described = |one: &&OwnedProcess| matcher.test(&one.program) == Some(true);
+                let found: Vec<OwnedProcess> = seen.iter().filter(described).cloned().collect();
+                match &found[..] {
+                    [only] => return Ok(Some(only.clone().selected(select))),
+                    [] if ended || looks == Some(1) => {
+                        let message = format!("no process in {} has {select}", self.label);
+                        let failure = Error::violated(message).note("alive", list(seen));
+                        return Err(failure.of_kind(ErrorKind::NoSuchProcess));
+                    }
+                    [] => (looks, twins_since) = (looks.map(|left| left - 1), None),
+                    _ if may_be_forks(&found)
+                        && twins_since.get_or_insert_with(Instant::now).elapsed()
+                            < scaled(FORK_TO_EXEC) => {}
+                    _ => {
+                        let count = text::count(found.len(), "process");
+                        let failure =
+                            Error::unproven(format!("{count} in {} have {select}", self.label))
+                                .note("matches", list(&found))
+                                .note("help", "narrow the selector with `and`, or use `find_all`");
+                        return Err(failure.of_kind(ErrorKind::Ambiguous));
+                    }
                 }
-                [] => (looks, twins_since) = (looks.map(|left| left - 1), None),
-                _ if may_be_forks(&found)
-                    && twins_since.get_or_insert_with(Instant::now).elapsed()
-                        < scaled(FORK_TO_EXEC) => {}
-                _ => {
-                    let count = text::count(found.len(), "process");
-                    let failure =
-                        Error::unproven(format!("{count} in {} have {select}", self.label))
-                            .note("matches", list(&found))
-                            .note("help", "narrow the selector with `and`, or use `find_all`");
-                    return Err(failure.of_kind(ErrorKind::Ambiguous));
-                }
-            }
-            pace.pause().await;
-        }
+                Ok(None)
+            };
+            scan.await.transpose()
+        })
+        .await
     }
 
     /// Whether a warden is above all that belongs in view, which none is for an in-process body.

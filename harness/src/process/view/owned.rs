@@ -16,14 +16,15 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::census::Record;
 use super::program::Program;
-use super::{LOOK_EVERY, Processes, Scope, Select, check};
+use super::{Processes, Scope, Select, check};
 use crate::base::error::{Caller, Error, ErrorKind, Result};
 use crate::base::signal::Signal;
+use crate::base::wait::{FAST, poll_until};
 use crate::base::{runtime, text};
+use crate::evidence::events::Event;
 use crate::evidence::report::Findings;
 use crate::evidence::stable;
 use crate::protocol::Seen;
-use crate::scenario::Pace;
 use crate::sys::{self, Id, State, identity};
 
 /// One process that the test owns: a PID, a start time and a boot, never a PID alone.
@@ -211,10 +212,7 @@ impl OwnedProcess {
     }
 
     async fn reach(&self, wanted: impl Fn(ProcessState) -> bool) {
-        let mut pace = Pace::up_to(LOOK_EVERY);
-        while !wanted(self.state()) {
-            pace.pause().await;
-        }
+        poll_until!(FAST, wanted(self.state()).then_some(())).await;
     }
 
     /// Sends one signal, once, to this process alone, and keeps a receipt in the evidence.
@@ -275,8 +273,8 @@ impl OwnedProcess {
 
     async fn note(&self, signal: Signal, before: u64, caller: Caller) {
         let (scenario, name) = (&self.view.scenario, text::lossless(self.name()));
-        scenario.moment(&format!("{name}.{signal}"), before, sys::now());
-        scenario.event(&name, &format!("{signal} to pid {}", self.id.pid));
+        let event = Event::new(&name, &format!("{signal} to pid {}", self.id.pid));
+        scenario.log(event.named(&signal.to_string()).since(before));
         let mut stable = json!({ "signal": signal.to_string(), "process": stable::pid(self.id) });
         if let Some(select) = &self.select {
             stable["select"] = select.stable();

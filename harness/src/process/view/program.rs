@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use crate::base::{files, text};
-use crate::sys::{self, Proc};
+use crate::sys::{self, FileId, Proc};
 
 /// The kernel cuts a name to this many bytes on Linux, and to one more on macOS.
 const CUT_AT: usize = 15;
@@ -14,7 +14,7 @@ const CUT_AT: usize = 15;
 pub(super) struct Program {
     pub(super) name: OsString,
     /// The path, and the device and inode. A process can hide them.
-    pub(super) executable: Option<(PathBuf, (u64, u64))>,
+    pub(super) executable: Option<(PathBuf, FileId)>,
     /// The program's own name comes first. It is empty for a zombie, and briefly during `exec`.
     pub(super) arguments: Vec<OsString>,
 }
@@ -22,7 +22,7 @@ pub(super) struct Program {
 impl Program {
     pub(super) fn new(
         short_name: &[u8],
-        executable: Option<(PathBuf, (u64, u64))>,
+        executable: Option<(PathBuf, FileId)>,
         arguments: Vec<OsString>,
     ) -> Self {
         // A script's path comes after its interpreter, and perhaps one option for that.

@@ -12,11 +12,11 @@ use serde_json::json;
 
 use super::census::{Census, census};
 use super::program::Program;
-use super::{LISTED, LOOK_EVERY, OwnedProcess, Processes, Scope, check, list};
+use super::{LISTED, OwnedProcess, Processes, Scope, check, list};
 use crate::base::error::{Caller, Error, Result};
 use crate::base::settings::{self, scaled};
+use crate::base::wait::{FAST, poll_until};
 use crate::evidence::report::{Findings, Report};
-use crate::scenario::Pace;
 use crate::sys::{self, Backend, Id, Pid, Proc, Tree};
 
 /// How long a view in which nothing is seen alive has to prove itself empty.
@@ -93,19 +93,17 @@ impl Processes {
 
     async fn gone(self, caller: Caller) -> Result<(), Error> {
         let mut alive = Vec::new();
-        let wait = async {
-            let mut pace = Pace::up_to(LOOK_EVERY);
-            loop {
+        let wait = poll_until!(FAST, {
+            let scan = async {
                 alive = self.living().await?;
-                match alive.first() {
-                    Some(first) => first.exit().await,
-                    None if self.settled().is_some() && self.living().await?.is_empty() => {
-                        return Ok::<_, Error>(());
-                    }
-                    None => pace.pause().await,
+                for process in &alive {
+                    process.exit().await;
                 }
-            }
-        };
+                let is_empty = self.settled().is_some() && self.living().await?.is_empty();
+                Ok::<_, Error>(is_empty.then_some(()))
+            };
+            scan.await.transpose()
+        });
         match self.scenario.bounded(&format!("{} to be gone", self.label), caller, wait).await {
             Ok(done) => done.map_err(|failure| failure.at(caller)),
             Err(timeout) => Err(timeout.note("alive", list(&self.living().await.unwrap_or(alive)))),
@@ -118,23 +116,19 @@ impl Processes {
             sampled: Backend::get() == Backend::Portable,
             ..Remains::default()
         };
-        let (mut pace, until) = (Pace::up_to(LOOK_EVERY), Instant::now() + scaled(PATIENCE));
-        remains.lost = loop {
+        let until = Instant::now() + scaled(PATIENCE);
+        remains.lost = poll_until!(FAST, {
             match self.living().await {
                 Ok(alive) => remains.alive = alive.iter().map(OwnedProcess::to_string).collect(),
-                Err(failure) => break vec![failure.message().into()],
+                Err(failure) => return Some(vec![failure.message().into()]),
             }
-            if !remains.alive.is_empty() {
-                break Vec::new();
+            let too_fast = || vec!["processes come and go faster than they can be seen".into()];
+            match remains.alive.is_empty() {
+                true => self.settled().or_else(|| (Instant::now() >= until).then(too_fast)),
+                false => Some(Vec::new()),
             }
-            if let Some(lost) = self.settled() {
-                break lost;
-            }
-            if Instant::now() >= until {
-                break vec!["processes come and go faster than they can be seen".into()];
-            }
-            pace.pause().await;
-        };
+        })
+        .await;
         remains
     }
 

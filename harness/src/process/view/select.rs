@@ -3,7 +3,6 @@
 use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::io::Read;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
@@ -14,6 +13,7 @@ use crate::base::{files, text};
 use crate::evidence::stable;
 use crate::protocol::fake_paths::is_fake;
 use crate::scenario::Scenario;
+use crate::sys::FileId;
 
 /// Describes a process by what it runs. A `&str` converts into [`Select::name`].
 #[derive(Clone)]
@@ -120,7 +120,7 @@ fn locate(scenario: &Scenario, path: &Path, search: &OsStr) -> Option<PathBuf> {
 }
 
 /// A real path, and the device and inode.
-type File = (PathBuf, (u64, u64));
+type File = (PathBuf, FileId);
 
 fn identify(given: &Path, found: &Path) -> Result<File, Error> {
     let refuse = |why: &str| refusal(given, why);
@@ -132,7 +132,7 @@ fn identify(given: &Path, found: &Path) -> Result<File, Error> {
     }
     let real = found.canonicalize().and_then(|real| Ok((real.metadata()?, real)));
     let (file, real) = real.map_err(|error| refuse(&error.to_string()))?;
-    Ok((real, (file.dev(), file.ino())))
+    Ok((real, FileId::of(&file)))
 }
 
 /// Whether the file that ran is the one wanted; `None` if that cannot be told.

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::base::error::{Error, Verdict};
 use crate::evidence;
-use crate::evidence::timeline::Timeline;
+use crate::evidence::events::{EventKind, EventLog};
 use crate::protocol::trace::Trace;
 use crate::protocol::{EndingKey, Outcome};
 
@@ -20,7 +20,7 @@ const RECENT_EVENTS: usize = 40;
 #[derive(Default)]
 pub(super) struct Account {
     pub(super) outcome: Outcome,
-    pub(super) timeline: Timeline,
+    pub(super) events: EventLog,
     /// The full evidence, the open waits and the test's statement, once the body has handed them over.
     pub(super) evidence: Option<Value>,
     pub(super) waits: Vec<String>,
@@ -58,12 +58,13 @@ impl Account {
         outcome.endings.sort_by_key(Error::time);
         outcome.endings.extend(self.taken.iter().cloned());
         // A teardown that follows the first failure says nothing of its cause.
-        let failed = evidence::seconds(began, first.time());
-        let events = self.timeline.events().into_iter();
-        let events: Vec<_> =
-            events.take_while(|it| it.at < failed || !it.what.starts_with("teardown ")).collect();
-        let recent = &events[events.len().saturating_sub(RECENT_EVENTS)..];
-        outcome.timeline = recent.iter().copied().cloned().collect();
+        let mut events = self.events.timeline().events;
+        let teardown = events
+            .iter()
+            .position(|it| it.logged >= first.time() && it.kind == EventKind::Teardown);
+        events.truncate(teardown.unwrap_or(usize::MAX));
+        outcome.timeline = events.split_off(events.len().saturating_sub(RECENT_EVENTS));
+        outcome.began = began;
     }
 }
 

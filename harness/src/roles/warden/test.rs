@@ -188,7 +188,7 @@ impl Warden {
     fn serve(&mut self, message: FromBody) -> Result<(), Became> {
         match message {
             FromBody::Entered => self.entered = true,
-            FromBody::Event(event) => self.account.timeline.push(event),
+            FromBody::Event(event) => self.account.events.push(event),
             FromBody::Failure(failure) => self.account.fail(failure),
             FromBody::Panic(panic) => self.account.add_panic(panic),
             FromBody::Secret(token) => {
@@ -221,7 +221,7 @@ impl Warden {
             FromBody::Dossier { evidence, waits, place, timeline } => {
                 let account = &mut self.account;
                 (account.evidence, account.waits) = (Some(evidence), waits);
-                (account.place, account.timeline) = (place, timeline);
+                (account.place, account.events) = (place, timeline.into());
             }
             FromBody::Done => self.done = true,
         }
@@ -369,7 +369,7 @@ impl Warden {
             &self.account.outcome,
             trace,
         );
-        self.account.timeline.write_to(&mut document);
+        self.account.events.timeline().write_to(&mut document, self.began);
         secret::hide_in(&mut document);
         match self.brief.artifacts.write(&document, &self.scratch) {
             Ok(folder) => self.account.outcome.files = Some(Word::from(folder)),

@@ -2,14 +2,13 @@
 
 use std::fs;
 use std::os::fd::{AsFd, FromRawFd, OwnedFd, RawFd};
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 
-use crate::sys::{Backend, Id, Pid};
+use crate::sys::{Backend, FileId, Id, Pid};
 
 /// A descriptor for exactly this process, which becomes readable when it exits.
 pub(crate) fn pidfd(id: Id) -> Option<OwnedFd> {
@@ -60,10 +59,10 @@ impl ExitQueue {
 }
 
 /// The path, and the device and inode, of the file that `pid` runs, if it lets us see them.
-pub(crate) fn executable(pid: Pid) -> Option<(PathBuf, (u64, u64))> {
+pub(crate) fn executable(pid: Pid) -> Option<(PathBuf, FileId)> {
     let link = format!("/proc/{pid}/exe");
-    let file = fs::metadata(&link).ok()?;
-    Some((fs::read_link(&link).ok()?, (file.dev(), file.ino())))
+    let file = FileId::at(&link)?;
+    Some((fs::read_link(&link).ok()?, file))
 }
 
 /// What start times count from.

@@ -10,13 +10,13 @@ mod trace;
 
 use std::ffi::{CString, c_char};
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use nix::sys::prctl;
 use nix::sys::signal::Signal;
 
-use super::Pid;
+use super::{FileId, Pid};
+
 pub(crate) use files::{SEARCH, detach, is_open_for_writing, mount_of};
 pub(crate) use segments::Segment;
 pub(crate) use sockets::{Lease, Listeners, peer_pid};
@@ -67,10 +67,6 @@ pub(crate) fn own_executable() -> io::Result<PathBuf> {
     let (running, named) = (PathBuf::from("/proc/self/exe"), std::env::current_exe()?);
     // Under valgrind or an emulator, the running file is that tool, and only the name is ours.
     // After a rebuild the name ends in " (deleted)", and there is no such file.
-    let file = |path: &PathBuf| path.metadata().ok().map(|file| (file.dev(), file.ino()));
-    Ok(if file(&named).is_some_and(|named| Some(named) != file(&running)) {
-        named
-    } else {
-        running
-    })
+    let is_another = FileId::at(&named).is_some_and(|named| Some(named) != FileId::at(&running));
+    Ok(if is_another { named } else { running })
 }

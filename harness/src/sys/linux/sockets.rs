@@ -5,14 +5,13 @@ use std::ffi::OsStr;
 use std::fmt::Display;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, UnixAddr, sockopt};
 use procfs::process::{FDTarget, Process};
 
-use crate::sys::{self, Backend, Pid, Proc};
+use crate::sys::{self, Backend, FileId, Pid, Proc};
 
 /// The sockets that a set of processes hold. Looking makes no connection that a server could see.
 #[derive(Debug, Default)]
@@ -75,13 +74,12 @@ impl Listeners {
 
     /// Whether one of them listens on the Unix socket that is now at `path`.
     pub(crate) fn has_socket(&self, path: &Path) -> bool {
-        let identity = |path: &Path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
-        let Some(wanted) = identity(path) else { return false };
+        let Some(wanted) = FileId::at(path) else { return false };
         let table = fs::read("/proc/net/unix").unwrap_or_default();
         table.split(|&byte| byte == b'\n').filter_map(parse_listener).any(|(inode, bound)| {
             // The table has the path as it was given, perhaps relative to the holder's directory.
             let resolve = |pid| Path::new(&format!("/proc/{pid}/cwd")).join(bound);
-            self.holders.get(&inode).is_some_and(|pid| identity(&resolve(pid)) == Some(wanted))
+            self.holders.get(&inode).is_some_and(|pid| FileId::at(resolve(pid)) == Some(wanted))
         })
     }
 }

@@ -8,13 +8,13 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStringExt;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::OnceLock;
 
 use nix::errno::Errno;
 
-use crate::sys::{Id, Pid, Proc, State};
+use crate::sys::{FileId, Id, Pid, Proc, State};
 
 /// The row for `pid`, if there is such a process.
 pub(crate) fn inspect(pid: Pid) -> Option<Proc> {
@@ -120,9 +120,8 @@ pub(crate) fn thread_id() -> Pid {
 }
 
 /// The device and inode of the file that `pid` has open as `fd`.
-pub(crate) fn open_file(pid: Pid, fd: RawFd) -> Option<(u64, u64)> {
-    let file = fs::metadata(format!("/proc/{pid}/fd/{fd}")).ok()?;
-    Some((file.dev(), file.ino()))
+pub(crate) fn open_file(pid: Pid, fd: RawFd) -> Option<FileId> {
+    FileId::at(format!("/proc/{pid}/fd/{fd}"))
 }
 
 /// Sends `signals` in order to exactly this process; false if it is gone or its PID was reused.

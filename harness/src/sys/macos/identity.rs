@@ -3,10 +3,9 @@
 use std::ffi::{CStr, OsStr};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-use crate::sys::{Id, Pid};
+use crate::sys::{FileId, Id, Pid};
 
 /// macOS has no descriptor for a process.
 pub(crate) fn pidfd(_id: Id) -> Option<OwnedFd> {
@@ -36,14 +35,13 @@ impl ExitQueue {
 }
 
 /// The path of the file that `pid` runs, and the device and inode that are at that path now.
-pub(crate) fn executable(pid: Pid) -> Option<(PathBuf, (u64, u64))> {
+pub(crate) fn executable(pid: Pid) -> Option<(PathBuf, FileId)> {
     let mut buffer = [0_u8; libc::PROC_PIDPATHINFO_MAXSIZE as usize];
     // SAFETY: the buffer has the size passed with it.
     let length =
         unsafe { libc::proc_pidpath(pid, buffer.as_mut_ptr().cast(), buffer.len() as u32) };
     let path = PathBuf::from(OsStr::from_bytes(buffer.get(..usize::try_from(length).ok()?)?));
-    let file = std::fs::metadata(&path).ok()?;
-    Some((path, (file.dev(), file.ino())))
+    FileId::at(&path).map(|file| (path, file))
 }
 
 /// The name of this boot.

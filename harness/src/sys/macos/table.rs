@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 
 use nix::errno::Errno;
 
-use crate::sys::{Id, Pid, Proc, State, WARDEN_NAME};
+use crate::sys::{FileId, Id, Pid, Proc, State, WARDEN_NAME};
 
 /// The row for `pid`, if there is such a process.
 pub(crate) fn inspect(pid: Pid) -> Option<Proc> {
@@ -94,7 +94,7 @@ pub(in crate::sys) fn children(pid: Pid, _threads: u32) -> Vec<Pid> {
 }
 
 /// The device and inode of the file that `pid` has open as `fd`.
-pub(crate) fn open_file(pid: Pid, fd: RawFd) -> Option<(u64, u64)> {
+pub(crate) fn open_file(pid: Pid, fd: RawFd) -> Option<FileId> {
     /// `struct vnode_fdinfo` of `<sys/proc_info.h>`.
     #[repr(C)]
     struct VnodeFdInfo {
@@ -110,7 +110,7 @@ pub(crate) fn open_file(pid: Pid, fd: RawFd) -> Option<(u64, u64)> {
     };
     // SAFETY: the structure holds only integers, and was zeroed.
     let stat = (filled == size).then(|| unsafe { info.assume_init() })?.vnode.vi_stat;
-    Some((stat.vst_dev as i32 as u64, stat.vst_ino))
+    Some(FileId { device: stat.vst_dev as i32 as u64, inode: stat.vst_ino })
 }
 
 /// Sends `signals` in order to this process; false if it is gone or its PID was reused.

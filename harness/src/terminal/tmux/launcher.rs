@@ -7,12 +7,11 @@
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
-use super::refusal;
-use super::server::{Running, Server};
+use super::words::refusal;
 use crate::base::error::{Error, Result};
+use crate::base::wait::{FAST, poll_until};
 use crate::base::{files, text};
 use crate::process::command::Command;
-use crate::scenario::Pace;
 use crate::sys::{self, Id};
 
 /// Its arguments are tmux and the socket. The traps keep it alive through `C-c`, and unlike ignored
@@ -31,19 +30,16 @@ done
 "#;
 
 pub(super) struct Launcher {
-    holder: PathBuf,
-    tmux: PathBuf,
-    socket: PathBuf,
+    pub(super) holder: PathBuf,
+    pub(super) tmux: PathBuf,
+    pub(super) socket: PathBuf,
 }
 
 impl Launcher {
-    pub(super) async fn write(
-        server: &Server,
-        running: &Running,
-        command: &Command,
-    ) -> Result<Self, Error> {
+    /// Writes the scripts for `command`. `client` has the variables that the server hands down.
+    pub(super) async fn write(self, command: &Command, client: &Command) -> Result<Self, Error> {
         let program = command.for_terminal().await?;
-        let inherited = server.client(running).for_terminal().await?.env;
+        let inherited = client.for_terminal().await?.env;
         let mut script = b"exec 2>&3 3>&-\necho $$ > \"$0.pid\"\n".to_vec();
         let mut line = |start: &str, words: Vec<OsString>| {
             script.extend(start.as_bytes());
@@ -67,15 +63,10 @@ impl Launcher {
         if script.contains(&0) {
             return Err(refusal("an argument or a variable has a NUL byte"));
         }
-        let launcher = Self {
-            holder: server.fresh_path(),
-            tmux: running.program.clone(),
-            socket: server.socket.clone(),
-        };
-        files::write_private(&launcher.holder, HOLDER.as_bytes())
-            .and_then(|()| files::write_private(&launcher.file("command"), &script))
+        files::write_private(&self.holder, HOLDER.as_bytes())
+            .and_then(|()| files::write_private(&self.file("command"), &script))
             .map_err(|error| Error::fault(format!("cannot write a pane's script: {error}")))?;
-        Ok(launcher)
+        Ok(self)
     }
 
     /// What the pane runs. Given several words, tmux executes them as they are.
@@ -86,19 +77,15 @@ impl Launcher {
     /// Waits until the command has replaced its script, and returns it unless it has exited.
     pub(super) async fn executed(&self, holder: Option<Id>) -> Option<Id> {
         let (holder, script) = (holder?, self.file("command").into_os_string());
-        let mut pace = Pace::up_to(std::time::Duration::from_millis(5));
-        while holder.is_alive() {
-            if let Some(pid) = self.pid() {
-                let row = sys::inspect(pid).filter(|row| row.parent == holder.pid)?;
-                // There are none for a moment during the exec.
-                let arguments = sys::arguments(pid);
-                if !arguments.is_empty() && !arguments.contains(&script) {
-                    return Some(row.id);
-                }
-            }
-            pace.pause().await;
-        }
-        None
+        poll_until!(FAST / 2, {
+            let Some(pid) = self.pid() else { return (!holder.is_alive()).then_some(None) };
+            let row = sys::inspect(pid).filter(|row| row.parent == holder.pid && holder.is_alive());
+            // There are none for a moment during the exec.
+            let arguments = sys::arguments(pid);
+            (row.is_none() || !(arguments.is_empty() || arguments.contains(&script)))
+                .then(|| row.map(|row| row.id))
+        })
+        .await
     }
 
     /// The command's PID, once its script has begun.

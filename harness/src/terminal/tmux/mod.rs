@@ -4,6 +4,7 @@
 //! So no text of the user's is ever one of them. A command goes through a script, typed text as
 //! hexadecimal, a name encoded, and a session is addressed by its pane's number.
 
+mod ending;
 mod launcher;
 mod pane;
 mod server;
@@ -16,13 +17,14 @@ use std::panic::Location;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::base::error::{Caller, Error, ErrorKind, Result};
+use crate::base::error::{Caller, Error, Result};
 use crate::evidence::report::Report;
 use crate::process::command::Command;
 use crate::scenario::{Scenario, Slot};
 use launcher::Launcher;
 use pane::{Pane, Started};
 use server::Server;
+use words::refusal;
 
 pub use session::TmuxSession;
 
@@ -51,7 +53,7 @@ impl Scenario {
     /// A program that runs plain `tmux` reaches the test's first such server.
     ///
     /// Give the test `requires = "tmux"`. Otherwise, where there is none, starting a session fails
-    /// with [`ErrorKind::NoSuchProgram`].
+    /// with [`ErrorKind::NoSuchProgram`](crate::ErrorKind::NoSuchProgram).
     #[track_caller]
     pub fn tmux(&self) -> Tmux {
         let (server, caller) =
@@ -81,7 +83,7 @@ impl Tmux {
     }
 
     /// The session with exactly this name, which a program may have made through the
-    /// [`socket`](Self::socket_path). If there is none, the error is [`ErrorKind::NoSuchSession`].
+    /// [`socket`](Self::socket_path). If there is none, the error is [`NoSuchSession`](crate::ErrorKind::NoSuchSession).
     #[track_caller]
     pub fn session(
         &self,
@@ -147,7 +149,12 @@ impl NewTmuxSession {
         server.scenario.ensure_unfinished(caller)?;
         let (encoded, [columns, rows]) = (words::session_name(&name)?, words::size(size)?);
         let running = server.start(caller).await?;
-        let launcher = Launcher::write(&server, running, &command).await?;
+        let launcher = Launcher {
+            holder: server.fresh_path(),
+            tmux: running.program.clone(),
+            socket: server.socket.clone(),
+        };
+        let launcher = launcher.write(&command, &server.client(running)).await?;
         let request = server
             .client(running)
             .args(["new-session", "-d", "-P", "-F", server::ROW, "-s", &encoded])
@@ -176,8 +183,4 @@ impl fmt::Debug for Tmux {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Tmux").field("socket", &self.socket_path()).finish_non_exhaustive()
     }
-}
-
-fn refusal(why: impl AsRef<str>) -> Error {
-    Error::unproven(why).of_kind(ErrorKind::Refused)
 }

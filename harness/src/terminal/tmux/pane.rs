@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::launcher::Launcher;
 use crate::base::error::{Caller, Error, ErrorKind};
-use crate::base::runtime::lock;
+use crate::base::mutex::lock;
 use crate::base::text;
 use crate::evidence::stable;
 use crate::process::command::{Capture, Ending, how_it_ended};
@@ -23,7 +23,7 @@ pub(super) struct Pane {
     pub(super) program: Option<Id>,
     /// `None` if another program made the session.
     pub(super) started: Option<Started>,
-    pub(super) steps: Mutex<Vec<String>>,
+    pub(super) steps: Mutex<stable::Steps>,
     /// The latest capture, for the full evidence.
     pub(super) screen: Mutex<Option<String>>,
     /// Held while one call's input is sent, so that another's does not come in between.
@@ -132,10 +132,7 @@ impl Pane {
     /// Its entries in the stable and the full evidence.
     pub(super) fn forms(&self) -> (Value, Value) {
         let mut common = json!({ "name": self.name });
-        let steps = lock(&self.steps);
-        if !steps.is_empty() {
-            common["steps"] = json!(*steps);
-        }
+        lock(&self.steps).write_to(&mut common);
         let mut full = common.clone();
         full["pid"] = json!(self.program.map(|id| id.pid));
         full["screen"] = json!(*lock(&self.screen));

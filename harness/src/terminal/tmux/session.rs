@@ -9,17 +9,15 @@ use std::time::Duration;
 
 use super::pane::Pane;
 use super::server::{Server, failed};
-use super::{refusal, words};
+use super::words::{self, refusal};
 use crate::base::error::{Caller, Error, ErrorKind, Result};
-use crate::base::runtime::{self, lock};
+use crate::base::mutex::lock;
 use crate::base::settings::scaled;
-use crate::base::text;
+use crate::base::wait::{SLOW, poll_until};
+use crate::base::{runtime, text};
 use crate::process::view::OwnedProcess;
-use crate::scenario::Pace;
 
-const LOOK_EVERY: Duration = Duration::from_millis(25);
 pub(super) const LAST_LOOK: Duration = Duration::from_secs(5);
-const MAX_STEPS: usize = 10_000;
 const MAX_INPUT: usize = 1 << 20;
 /// How many keys go in one request: tmux takes 1,000 arguments, and 16 KiB.
 const BATCH: usize = 900;
@@ -176,25 +174,22 @@ impl TmuxSession {
         async move {
             let look = session.look(&[], caller).await?;
             let view = session.server.running().map(|running| running.process.processes());
-            let mut pace = Pace::up_to(LOOK_EVERY);
-
-            // One look at the tree can miss a process whose siblings are being reaped.
-            let search = async {
-                while let Some((view, id)) =
-                    view.as_ref().zip(session.pane.program.filter(|id| id.is_alive()))
-                {
-                    let is_it =
-                        |it: &OwnedProcess| (it.pid(), it.started()) == (id.pid as u32, id.start);
-                    if let Some(found) = view.living().await?.into_iter().find(is_it) {
-                        return Ok(found.pinned());
-                    }
-                    pace.pause().await;
-                }
-                let name = &session.pane.name;
-                Err(Error::violated(format!("the process of the tmux session `{name}` has exited"))
-                    .note("screen", last_lines(&look.text))
-                    .of_kind(ErrorKind::NoSuchProcess))
-            };
+            // One scan of the tree can miss a process whose siblings are being reaped.
+            let search = poll_until!(SLOW, {
+                let program = session.pane.program.filter(|id| id.is_alive());
+                let Some((view, id)) = view.as_ref().zip(program) else {
+                    let message = format!(
+                        "the process of the tmux session `{}` has exited",
+                        session.pane.name
+                    );
+                    let failure = Error::violated(message).note("screen", last_lines(&look.text));
+                    return Some(Err(failure.of_kind(ErrorKind::NoSuchProcess)));
+                };
+                let is_it =
+                    |it: &OwnedProcess| (it.pid(), it.started()) == (id.pid as u32, id.start);
+                let found = view.living().await.map(|alive| alive.into_iter().find(is_it));
+                found.map(|found| found.map(OwnedProcess::pinned)).transpose()
+            });
             let found = session.server.scenario.bounded("the pane's process", caller, search).await;
             found?.map_err(|failure: Error| failure.at(caller))
         }
@@ -220,16 +215,10 @@ impl TmuxSession {
         is_enough: impl Fn(&Look) -> bool,
         caller: Caller,
     ) -> Result<Look, Error> {
-        let repeat = async {
-            let mut pace = Pace::up_to(LOOK_EVERY);
-            loop {
-                let look = self.look(&["-J", "-S", "-"], caller).await?;
-                if look.is_over || is_enough(&look) {
-                    return Ok(look);
-                }
-                pace.pause().await;
-            }
-        };
+        let repeat = poll_until!(SLOW, {
+            let look = self.look(&["-J", "-S", "-"], caller).await;
+            look.map(|look| (look.is_over || is_enough(&look)).then_some(look)).transpose()
+        });
         let what = format!("the tmux session `{}` to {what}", self.pane.name);
         let scenario = &self.server.scenario;
         let scenario = self.limit.map_or_else(|| scenario.clone(), |limit| scenario.within(limit));
@@ -300,18 +289,13 @@ impl TmuxSession {
             return;
         }
         self.server.scenario.event(&self.pane.name, &step);
-        let mut steps = lock(&self.pane.steps);
-        match steps.len() {
-            ..MAX_STEPS => steps.push(step),
-            MAX_STEPS => steps.push("more".into()),
-            _ => {}
-        }
+        lock(&self.pane.steps).push(step);
     }
 }
 
 /// Captures every pane that is still there, as far as tmux answers in time.
 pub(super) async fn capture_all(server: &Arc<Server>, caller: Caller) {
-    if server.scenario.ensure_unfinished(caller).is_err() {
+    if server.scenario.is_closing() {
         return;
     }
     let capture = async {

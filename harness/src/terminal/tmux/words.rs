@@ -1,7 +1,6 @@
 //! Names, keys and sizes, as arguments in which tmux finds nothing more than was meant.
 
-use super::refusal;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 
 const MAX_NAME: usize = 200;
 const MAX_SIDE: u16 = 1000;
@@ -54,4 +53,8 @@ pub(super) fn key(name: &str) -> Result<String, Error> {
             .note("help", "to type text, use `send_text`"));
     }
     Ok(name.replace(';', r"\;"))
+}
+
+pub(super) fn refusal(why: impl AsRef<str>) -> Error {
+    Error::unproven(why).of_kind(ErrorKind::Refused)
 }

@@ -4,91 +4,94 @@
 //! So it sees a tool call twice: to vet it before the work, and to word the answer afterwards.
 
 mod sdk;
-mod tool;
 
-use std::collections::VecDeque;
 use std::fmt;
 use std::sync::Arc;
 
 use hyper::body::Bytes;
-use serde_json::{Value, json};
+use rmcp::model::Tool;
+use serde_json::{Map, Value};
 
 use crate::base::error::Error;
-use crate::base::runtime::lock;
 use crate::base::text;
-use crate::fake::fault::Fault;
+use crate::fake::engine::Fault;
+use crate::fake::service::endpoints::SESSION;
 use crate::fake::service::exchange::{Exchange, Outcome};
-use crate::fake::service::request::Call;
-use crate::fake::service::response::{Answer, Content};
-use crate::fake::service::rules::Target;
-use crate::fake::service::{Body, Request, Response, Route, Server, Service, rpc, secrets};
-use crate::sys;
+use crate::fake::service::matcher::Target;
+use crate::fake::service::request::{Call, Request};
+use crate::fake::service::response::{Answer, Body, Content, Response};
+use crate::fake::service::route::Route;
+use crate::fake::service::server::Server;
+use crate::fake::service::tool::{Listing, ToolResult};
+use crate::fake::service::{rpc, secrets};
 
-pub(super) use tool::Listing;
-pub use tool::ToolResult;
-
-const SESSION: &str = "mcp-session-id";
-const MAX_WITHDRAWALS: usize = 1000;
-
-/// An MCP server at one path of a [`Service`]. Clones are the same server.
+/// An MCP server at one path of a [`Service`](crate::Service). Clones are the same server.
 #[derive(Clone)]
 pub struct Mcp {
-    service: Service,
+    server: Arc<Server>,
     path: String,
     index: usize,
 }
 
-#[derive(Default)]
-pub(super) struct Endpoint {
-    path: String,
-    token: Option<String>,
-    sessions: u64,
-    withdrawals: VecDeque<Withdrawal>,
-}
-
-/// A client's notice that it no longer wants a call.
-struct Withdrawal {
-    session: Option<String>,
-    id: Value,
-    at: u64,
-}
-
-impl Service {
-    /// The MCP server at `path`, such as `/mcp`, which takes every request for that path.
-    #[track_caller]
-    pub fn mcp(&self, path: &str) -> Mcp {
-        let is_plain = path.starts_with('/') && !path.contains(['?', '{']);
-        self.server.misuse((!is_plain).then(|| format!("{path:?} is not a plain path like /mcp")));
-        let endpoints = &mut lock(&self.server.state).endpoints;
-        let index = endpoints.iter().position(|known| known.path == path).unwrap_or_else(|| {
-            endpoints.push(Endpoint { path: path.into(), ..Endpoint::default() });
-            endpoints.len() - 1
-        });
-        Mcp { service: self.clone(), path: path.into(), index }
-    }
-}
-
 impl Mcp {
+    #[track_caller]
+    pub(super) fn new(server: &Arc<Server>, path: &str) -> Self {
+        let is_plain = path.starts_with('/') && !path.contains(['?', '{']);
+        server.misuse((!is_plain).then(|| format!("{path:?} is not a plain path like /mcp")));
+        Self {
+            server: server.clone(),
+            path: path.into(),
+            index: server.endpoints.find_or_add(path),
+        }
+    }
+
     /// The address to give a client.
     pub fn url(&self) -> String {
-        self.service.url() + &self.path
+        self.server.url() + &self.path
     }
 
     /// Offers a tool, and expects calls of it. Unless told otherwise, its result has no content.
     #[track_caller]
     pub fn on(&self, tool: &str) -> Route<ToolResult> {
-        let (server, target) = (&self.service.server, Target::Tool(Listing::new(tool)));
+        let (server, target) = (&self.server, Target::Tool(Listing::new(tool)));
         Route::declare(server, target, &self.path, Answer::Tool, ToolResult::default())
     }
 
     /// Refuses every request without this bearer token, the handshake included, with a 401.
     #[track_caller]
     pub fn bearer(&self, token: &str) -> Self {
-        let server = &self.service.server;
+        let server = &self.server;
         server.misuse(secrets::unusable(token));
-        secrets::conceal(&server.scenario, token);
-        lock(&server.state).endpoints[self.index].token = Some(token.into());
+        secrets::conceal(server.scenario(), token);
+        server.endpoints.0.lock()[self.index].token = Some(token.into());
         self.clone()
+    }
+}
+
+impl Route<ToolResult> {
+    /// Describes the tool in `tools/list`.
+    pub fn description(&self, description: &str) -> Self {
+        self.describe(|tool| tool.description = Some(description.into()))
+    }
+
+    /// Lists this JSON Schema for its arguments, in place of `{"type": "object"}`. Calls are not
+    /// checked against it.
+    ///
+    /// # Panics
+    ///
+    /// If `schema` is not a JSON object.
+    #[track_caller]
+    pub fn input_schema(&self, schema: Value) -> Self {
+        let Value::Object(schema) = schema else { panic!("a tool's schema is a JSON object") };
+        self.describe(|tool| tool.schema = Some(schema))
+    }
+
+    fn describe(&self, change: impl FnOnce(&mut Listing)) -> Self {
+        self.edit(|matcher| {
+            if let Target::Tool(tool) = &mut matcher.target {
+                change(tool);
+            }
+        })
     }
 }
 
@@ -96,10 +99,6 @@ impl fmt::Debug for Mcp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Mcp").field("url", &self.url()).finish_non_exhaustive()
     }
-}
-
-pub(super) fn endpoint_at(server: &Server, path: &str) -> Option<usize> {
-    lock(&server.state).endpoints.iter().position(|endpoint| endpoint.path == path)
 }
 
 pub(super) async fn serve(exchange: &Exchange, endpoint: usize, mut request: Request) -> Outcome {
@@ -113,7 +112,7 @@ pub(super) async fn serve(exchange: &Exchange, endpoint: usize, mut request: Req
         }
         other => other,
     };
-    let token = lock(&server.state).endpoints[endpoint].token.clone();
+    let token = server.endpoints.0.lock()[endpoint].token.clone();
     if token.is_some_and(|token| secrets::bearer(&request.head) != Some(&token)) {
         // What a client says in its handshake differs from one to the next.
         let shown =
@@ -127,7 +126,7 @@ pub(super) async fn serve(exchange: &Exchange, endpoint: usize, mut request: Req
         }
         other => other,
     };
-    let tools = tool::listings(&lock(&server.state).rules, request.path());
+    let tools = listings(server, request.path());
     let (response, is_valid_call) = sdk::ask(&request, &tools, ToolResult::default()).await;
     if let Some(call) = call {
         return Some((protocol(server, endpoint, &request, call, response), None));
@@ -136,7 +135,7 @@ pub(super) async fn serve(exchange: &Exchange, endpoint: usize, mut request: Req
     } else if !is_valid_call {
         let message = format!("the service got `{}`, which is not valid MCP", request.title());
         let failure = Error::violated(message).note("sent", request.excerpt(500));
-        server.find("malformed-request", failure.note("answer", outline(&response)));
+        server.engine.reporter.add("malformed-request", failure.note("answer", outline(&response)));
         return exchange.turn_away(request, "malformed", response);
     }
     let id = request.call.as_ref().and_then(|call| call.id.clone()).unwrap_or_default();
@@ -146,7 +145,9 @@ pub(super) async fn serve(exchange: &Exchange, endpoint: usize, mut request: Req
         Answer::Rpc(error) => Response::new(200, error.message(&id)),
         Answer::Tool(result) => sdk::ask(&request, &tools, result).await.0,
     };
-    if let (Some(Fault::Duplicate), Content::Whole(message)) = (&fault, &response.body.content) {
+    if let (Some(Fault::Duplicate), Content::Whole(message)) =
+        (fault.as_ref().map(|it| &it.fault), &response.body.content)
+    {
         let event = [b"event: message\ndata: ", &message[..], b"\n\n"].concat();
         response = Response::new(200, Body::whole(event.repeat(2), "text/event-stream"));
         return Some((response, None));
@@ -194,47 +195,22 @@ fn protocol(
 ) -> Response {
     if response.status >= 400 {
         let event = format!("mcp {}: {}", call.name, outline(&response));
-        server.scenario.event("service", &event);
+        server.scenario().event("service", &event);
         return response;
     }
-    let endpoint = &mut lock(&server.state).endpoints[endpoint];
     match call.name.as_str() {
         // A session holds no state. It only tells whose call a cancellation means.
         "initialize" => {
-            endpoint.sessions += 1;
-            return response.header(SESSION, &format!("session-{}", endpoint.sessions));
+            let sessions = &mut server.endpoints.0.lock()[endpoint].sessions;
+            *sessions += 1;
+            return response.header(SESSION, &format!("session-{sessions}"));
         }
         "notifications/cancelled" => {
-            if endpoint.withdrawals.len() >= MAX_WITHDRAWALS {
-                endpoint.withdrawals.pop_front();
-            }
-            let session = request.header(SESSION).map(str::to_owned);
-            let id = json!(call.params["requestId"]);
-            endpoint.withdrawals.push_back(Withdrawal { session, id, at: sys::now() });
-            server.changed.notify_waiters();
+            server.endpoints.cancel(endpoint, request, call.params["requestId"].clone())
         }
         _ => {}
     }
     response
-}
-
-/// Ends when the client of a tool call sends notice that it no longer wants it.
-pub(super) async fn withdrawal(server: &Server, request: &Request) {
-    let began = sys::now();
-    let id = request.call.as_ref().filter(|call| call.is_tool).and_then(|call| call.id.as_ref());
-    let (Some(id), Some(endpoint)) = (id, endpoint_at(server, request.path())) else {
-        return std::future::pending().await;
-    };
-    // A notice may overtake its call. Outside a session, an earlier one may be another client's.
-    let means_this = |notice: &Withdrawal| {
-        (notice.session.as_deref(), &notice.id) == (request.header(SESSION), id)
-            && (notice.session.is_some() || notice.at >= began)
-    };
-    let look = || {
-        let withdrawals = &mut lock(&server.state).endpoints[endpoint].withdrawals;
-        withdrawals.remove(withdrawals.iter().position(means_this)?).map(drop)
-    };
-    server.until(look).await;
 }
 
 /// `406 Not Acceptable: ...`.
@@ -244,4 +220,24 @@ fn outline(response: &Response) -> String {
         Content::Fed(_) => "".into(),
     };
     format!("{} {}", response.status, text::excerpt(&body, 300))
+}
+
+/// The tools at `path`, each once however many rules it has.
+fn listings(server: &Server, path: &str) -> Vec<Tool> {
+    let rules: Vec<_> = server.engine.rules().iter().map(|rule| rule.matcher()).collect();
+    let here = rules.iter().filter_map(|rule| match &rule.target {
+        Target::Tool(tool) if rule.path.text == path => Some(tool),
+        _ => None,
+    });
+    let mut tools: Vec<Tool> = Vec::new();
+    for Listing { name, .. } in here.clone() {
+        if !tools.iter().any(|tool| tool.name == *name) {
+            let mut same = here.clone().filter(|tool| tool.name == *name);
+            let description = same.clone().find_map(|tool| tool.description.clone());
+            let any_object = || Map::from_iter([("type".into(), "object".into())]);
+            let schema = same.find_map(|tool| tool.schema.clone()).unwrap_or_else(any_object);
+            tools.push(Tool::new_with_raw(name.clone(), description.map(Into::into), schema));
+        }
+    }
+    tools
 }

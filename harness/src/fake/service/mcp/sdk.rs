@@ -16,9 +16,10 @@ use rmcp::transport::streamable_http_server::session::never::NeverSessionManager
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 
-use super::ToolResult;
-use crate::base::runtime::lock;
-use crate::fake::service::{Request, Response};
+use crate::base::mutex::lock;
+use crate::fake::service::request::Request;
+use crate::fake::service::response::Response;
+use crate::fake::service::tool::ToolResult;
 
 #[derive(Clone)]
 struct Tools {

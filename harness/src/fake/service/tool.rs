@@ -3,11 +3,8 @@
 use std::fmt;
 
 use base64::Engine;
-use rmcp::model::{CallToolResult, ContentBlock, Tool};
+use rmcp::model::{CallToolResult, ContentBlock};
 use serde_json::{Map, Value};
-
-use crate::fake::service::Route;
-use crate::fake::service::rules::{Rule, Target};
 
 /// What a tool answers with: text, images, a structured value, or an error.
 #[derive(Clone, Default)]
@@ -49,7 +46,7 @@ impl ToolResult {
         self
     }
 
-    pub(in crate::fake::service) fn is_error(&self) -> bool {
+    pub(super) fn is_error(&self) -> bool {
         self.is_error
     }
 
@@ -70,60 +67,15 @@ impl fmt::Debug for ToolResult {
 }
 
 /// A tool, as one rule describes it.
-pub(in crate::fake::service) struct Listing {
-    pub(in crate::fake::service) name: String,
-    description: Option<String>,
-    schema: Option<Map<String, Value>>,
+#[derive(Clone)]
+pub(super) struct Listing {
+    pub(super) name: String,
+    pub(super) description: Option<String>,
+    pub(super) schema: Option<Map<String, Value>>,
 }
 
 impl Listing {
     pub(super) fn new(name: &str) -> Self {
         Self { name: name.into(), description: None, schema: None }
     }
-}
-
-impl Route<ToolResult> {
-    /// Describes the tool in `tools/list`.
-    pub fn description(&self, description: &str) -> Self {
-        self.describe(|tool| tool.description = Some(description.into()))
-    }
-
-    /// Lists this JSON Schema for its arguments, in place of `{"type": "object"}`. Calls are not
-    /// checked against it.
-    ///
-    /// # Panics
-    ///
-    /// If `schema` is not a JSON object.
-    #[track_caller]
-    pub fn input_schema(&self, schema: Value) -> Self {
-        let Value::Object(schema) = schema else { panic!("a tool's schema is a JSON object") };
-        self.describe(|tool| tool.schema = Some(schema))
-    }
-
-    fn describe(&self, change: impl FnOnce(&mut Listing)) -> Self {
-        self.edit(|rule| {
-            if let Target::Tool(tool) = &mut rule.target {
-                change(tool);
-            }
-        })
-    }
-}
-
-/// The tools at `path`, each once however many rules it has.
-pub(super) fn listings(rules: &[Rule], path: &str) -> Vec<Tool> {
-    let here = rules.iter().filter_map(|rule| match &rule.target {
-        Target::Tool(tool) if rule.path.text == path => Some(tool),
-        _ => None,
-    });
-    let mut tools: Vec<Tool> = Vec::new();
-    for Listing { name, .. } in here.clone() {
-        if !tools.iter().any(|tool| tool.name == *name) {
-            let mut same = here.clone().filter(|tool| tool.name == *name);
-            let description = same.clone().find_map(|tool| tool.description.clone());
-            let any_object = || Map::from_iter([("type".into(), "object".into())]);
-            let schema = same.find_map(|tool| tool.schema.clone()).unwrap_or_else(any_object);
-            tools.push(Tool::new_with_raw(name.clone(), description.map(Into::into), schema));
-        }
-    }
-    tools
 }

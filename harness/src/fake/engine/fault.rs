@@ -5,9 +5,8 @@ use std::panic::Location;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::watch;
-
 use crate::base::error::{Error, Result};
+use crate::base::wait::Watched;
 use crate::scenario::Scenario;
 
 /// A way for a stub, a worker or a service to misbehave. Each fake's page says how it looks there.
@@ -75,24 +74,15 @@ impl Fault {
             Self::Crash => "crash",
         }
     }
-
-    /// Waits out a delay or a gate. Any other fault returns at once.
-    pub(crate) async fn stall(&self) {
-        match self {
-            Self::Delay(time) => crate::base::runtime::sleep(*time).await,
-            Self::Hold(gate) => gate.pass().await,
-            _ => {}
-        }
-    }
 }
 
 /// A [`Fault`] with the calls that it applies to.
 #[derive(Clone, Debug)]
 #[must_use = "pass it to a rule's `fault`"]
 pub struct FaultPlan {
-    pub(crate) fault: Fault,
-    pub(crate) skip: usize,
-    pub(crate) calls: usize,
+    pub(super) fault: Fault,
+    pub(super) skip: usize,
+    pub(super) calls: usize,
 }
 
 impl FaultPlan {
@@ -120,7 +110,7 @@ impl From<Fault> for FaultPlan {
 
 /// Holds calls until the test opens it. Clones are the same gate.
 #[derive(Clone, Debug, Default)]
-pub struct Gate(Arc<watch::Sender<GateState>>);
+pub struct Gate(Arc<Watched<GateState>>);
 
 #[derive(Debug, Default)]
 struct GateState {
@@ -136,7 +126,7 @@ impl Gate {
 
     /// Lets every held call go on, and every later one.
     pub fn open(&self) {
-        self.0.send_modify(|state| state.open = true);
+        self.0.update(|state| state.open = true);
     }
 
     /// Waits until a call has come to the gate.
@@ -146,15 +136,14 @@ impl Gate {
         async move {
             let scenario = Scenario::current()
                 .ok_or_else(|| Error::unproven("a gate works only in a `#[harness::e2e]` test"))?;
-            let mut state = gate.0.subscribe();
-            let reached = async { drop(state.wait_for(|state| state.reached).await) };
+            let reached = gate.0.until(|state| state.reached.then_some(()));
             scenario.bounded("a call to reach the gate", caller, reached).await
         }
     }
 
     /// Comes to the gate, and waits until it is open: for a handler that pauses midway.
     pub async fn pass(&self) {
-        self.0.send_modify(|state| state.reached = true);
-        let _ = self.0.subscribe().wait_for(|state| state.open).await;
+        self.0.update(|state| state.reached = true);
+        self.0.until(|state| state.open.then_some(())).await;
     }
 }

@@ -5,50 +5,43 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::request::decode;
+use super::request::{Request, decode};
 use super::response::Answer;
-use super::{Request, secrets};
+use super::secrets;
 use crate::base::error::{Error, Result, place};
 use crate::base::runtime::BoxFuture;
 use crate::base::text;
-use crate::fake::rule::{Usage, includes, nearest};
+use crate::fake::engine::{Choice, Engine, Matcher, Rule, includes};
 
 pub(super) type Handler = Arc<dyn Fn(Request) -> BoxFuture<'static, Result<Answer>> + Send + Sync>;
 
-pub(super) struct Rule {
+pub(super) type Predicate = Arc<dyn Fn(&Request) -> bool + Send + Sync>;
+
+#[derive(Clone)]
+pub(super) struct RouteMatcher {
     pub(super) target: Target,
     pub(super) path: Pattern,
     pub(super) conditions: Vec<Condition>,
+    /// A closure of the test's, with its label.
+    pub(super) predicate: Option<(String, Predicate)>,
     pub(super) token: Option<String>,
-    pub(super) name: Option<String>,
-    pub(super) unlisted: bool,
-    pub(super) usage: Usage,
-    /// Never empty.
-    pub(super) steps: Vec<Step>,
-    /// The work of a step that names none.
+    /// For an answer that the test has not described.
     pub(super) default: Answer,
-    /// How often its work has begun, and how often that has ended.
-    pub(super) begun: usize,
-    pub(super) runs: usize,
 }
 
+#[derive(Clone)]
 pub(super) enum Target {
     Http(String),
     Rpc(String),
     #[cfg(feature = "mcp")]
-    Tool(super::mcp::Listing),
+    Tool(super::tool::Listing),
 }
 
+#[derive(Clone)]
 pub(super) enum Condition {
     Query(String, String),
     Header(String, String),
     Json(Value),
-}
-
-/// One answer in a sequence.
-pub(super) struct Step {
-    pub(super) work: Option<Work>,
-    pub(super) calls: usize,
 }
 
 #[derive(Clone)]
@@ -57,14 +50,8 @@ pub(super) enum Work {
     Handler(Handler),
 }
 
-/// What the rules make of a request.
-pub(super) enum Choice {
-    Serve(usize),
-    Unauthorized(usize),
-    Unexpected,
-}
-
 /// A path, in which `{name}` and `{*name}` stand for segments.
+#[derive(Clone)]
 pub(super) struct Pattern {
     pub(super) text: String,
     is_literal: bool,
@@ -112,29 +99,27 @@ impl Pattern {
     }
 }
 
-impl Rule {
+impl Matcher for RouteMatcher {
+    type Answer = Option<Work>;
+
+    fn describe(&self, _: &str) -> String {
+        format!("`{}`", self.title())
+    }
+}
+
+impl RouteMatcher {
     /// `POST /pay`, `rpc state.get` or `tool click`.
     pub(super) fn title(&self) -> String {
         let title = match &self.target {
+            _ if self.predicate.is_some() => {
+                self.predicate.iter().map(|(label, _)| &**label).collect()
+            }
             Target::Http(method) => format!("{method} {}", self.path.text),
             Target::Rpc(method) => format!("rpc {method}"),
             #[cfg(feature = "mcp")]
             Target::Tool(tool) => format!("tool {}", tool.name),
         };
         text::excerpt(&title, 300)
-    }
-
-    /// The next work in its sequence.
-    pub(super) fn begin_work(&mut self) -> Work {
-        let mut before = self.begun;
-        self.begun += 1;
-        let step = self.steps.iter().find(|step| {
-            let is_due = before < step.calls;
-            before = before.saturating_sub(step.calls);
-            is_due
-        });
-        let work = step.or(self.steps.last()).and_then(|step| step.work.clone());
-        work.unwrap_or_else(|| Work::Fixed(self.default.clone()))
     }
 
     fn is_aimed_at_by(&self, request: &Request) -> bool {
@@ -186,30 +171,33 @@ impl Condition {
     }
 }
 
-/// The first open rule that matches. Past one that refuses the token, only a guarded rule can serve.
-pub(super) fn choose(rules: &[Rule], request: &Request) -> Choice {
+/// The first open rule that matches. Past one that refuses the token, which is returned too, only
+/// a guarded rule can serve.
+pub(super) fn choose(
+    engine: &Engine<RouteMatcher>,
+    request: &Request,
+) -> (Choice<RouteMatcher>, Option<Arc<Rule<RouteMatcher>>>) {
     let body = LazyCell::new(|| serde_json::from_slice(&request.body).ok());
-    let mut refused = None;
-    for (index, rule) in rules.iter().enumerate() {
-        if !rule.usage.is_open()
-            || !rule.is_aimed_at_by(request)
-            || rule.unmet(request, &body).next().is_some()
-        {
-            continue;
-        }
-        match rule.token.as_deref() {
-            None if refused.is_some() => {}
-            Some(token) if secrets::bearer(&request.head) != Some(token) => {
-                refused.get_or_insert(index);
+    let mut refuser = None;
+    let fits = |rule: &Arc<Rule<_>>, matcher: &RouteMatcher| {
+        let matches = matcher.is_aimed_at_by(request)
+            && rule.usage.counts().is_open()
+            && matcher.unmet(request, &body).next().is_none()
+            && matcher.predicate.iter().all(|(_, accepts)| accepts(request));
+        match matcher.token.as_deref() {
+            None => matches && refuser.is_none(),
+            Some(token) if matches && secrets::bearer(&request.head) != Some(token) => {
+                refuser.get_or_insert_with(|| rule.clone());
+                false
             }
-            _ => return Choice::Serve(index),
+            Some(_) => matches,
         }
-    }
-    refused.map_or(Choice::Unexpected, Choice::Unauthorized)
+    };
+    (engine.choose(|| request.title(), fits), refuser)
 }
 
 /// The failure for a request that no rule takes, with the nearest rule and how it differs.
-pub(super) fn unexpected(rules: &[Rule], request: &Request) -> Error {
+pub(super) fn unexpected(engine: &Engine<RouteMatcher>, request: &Request) -> Error {
     let title = request.title();
     let (path, decoded) = (request.path(), decode(request.path()));
     // A token would not be recognised, and so not hidden, in its encoded form.
@@ -226,24 +214,24 @@ pub(super) fn unexpected(rules: &[Rule], request: &Request) -> Error {
         failure = failure.note("path", hint);
     }
     let body = LazyCell::new(|| serde_json::from_slice(&request.body).ok());
-    let aimed_at = rules.iter().filter(|rule| rule.is_aimed_at_by(request));
-    let aimed_at = aimed_at.min_by_key(|rule| rule.unmet(request, &body).count());
+    let rules = engine.rules();
+    let aimed_at = rules.iter().filter(|rule| rule.matcher().is_aimed_at_by(request));
+    let aimed_at = aimed_at.min_by_key(|rule| rule.matcher().unmet(request, &body).count());
     let without_query = title.split('?').next().unwrap_or_default();
-    let alike = || nearest(without_query, rules.iter().map(|rule| (rule.title(), rule)));
-    let Some(rule) = aimed_at.or_else(|| Some(alike()?.1)) else {
+    let alike = || engine.nearest(without_query, |matcher| Some(matcher.title()));
+    let Some(rule) = aimed_at.cloned().or_else(alike) else {
         return failure.note("help", "the service has no rules; declare one with `on`");
     };
-    let mut lines = vec![format!("`{}` ({})", rule.title(), place(rule.usage.caller()))];
+    let (matcher, counts) = (rule.matcher(), rule.usage.counts());
+    let mut lines = vec![format!("`{}` ({})", matcher.title(), place(rule.usage.caller))];
     if aimed_at.is_some() {
-        lines.extend(rule.unmet(request, &body).map(|condition| condition.contrast(request)));
-        if !rule.usage.is_open() {
-            let calls = text::count(rule.usage.served(), "call");
+        lines.extend(matcher.unmet(request, &body).map(|condition| condition.contrast(request)));
+        if !counts.is_open() {
+            let calls = text::count(counts.served, "call");
             lines.push(format!("it has served the {calls} that `times` allows"));
         }
-    } else if !matches!(rule.target, Target::Http(_))
-        && rule.path.captures(request.path()).is_none()
-    {
-        lines.push(format!("it is at {}, not {}", rule.path.text, request.path()));
+    } else if !matches!(matcher.target, Target::Http(_)) && matcher.path.captures(path).is_none() {
+        lines.push(format!("it is at {}, not {path}", matcher.path.text));
     }
     failure.note("nearest", lines.join("\n"))
 }

@@ -1,0 +1,63 @@
+//! The accept loop of every fake that listens on a socket.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::sync::{Arc, Mutex};
+
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+
+use crate::base::error::Error;
+use crate::base::mutex::lock;
+use crate::base::runtime;
+use crate::base::wait::{SLOW, poll_until};
+use crate::sys;
+
+pub(super) struct Acceptor {
+    /// Accepts one connection and hands it over. It is locked meanwhile, so that none is in between.
+    accept: Mutex<Box<dyn FnMut() -> io::Result<()> + Send>>,
+    report: Box<dyn Fn(Error) + Send + Sync>,
+}
+
+impl Acceptor {
+    /// Calls `accept` within [`runtime::fakes`] whenever a connection may be waiting. It must not
+    /// block. Its errors go to `report`, and it is tried again.
+    pub(super) fn start<L: sys::OwnsOneFd + AsFd + Send + Sync + 'static>(
+        listener: L,
+        mut accept: impl FnMut(&L) -> io::Result<()> + Send + 'static,
+        report: impl Fn(Error) + Send + Sync + 'static,
+    ) -> io::Result<Arc<Self>> {
+        let _fakes = runtime::fakes().enter();
+        fcntl(&listener, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+        let listener = Arc::new(sys::readable(listener)?);
+        let shared = listener.clone();
+        let accept = Mutex::new(Box::new(move || accept(shared.get_ref())) as _);
+        let acceptor = Arc::new(Self { accept, report: Box::new(report) });
+        let accepting = acceptor.clone();
+        tokio::spawn(async move {
+            while let Ok(mut ready) = listener.readable().await {
+                poll_until!(SLOW, accepting.accept_waiting().then_some(())).await;
+                ready.clear_ready();
+            }
+        });
+        Ok(acceptor)
+    }
+
+    /// Accepts every connection that has been made by now, and says whether it could.
+    pub(super) fn accept_waiting(&self) -> bool {
+        let _fakes = runtime::fakes().enter();
+        loop {
+            match lock(&self.accept)() {
+                Ok(()) => {}
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => return true,
+                Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+                Err(error) => {
+                    let failure = Error::unproven(format!("cannot accept a connection: {error}"));
+                    (self.report)(
+                        failure.note("help", "each takes a file descriptor; see `ulimit -n`"),
+                    );
+                    return false;
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! JSON-RPC 2.0 messages, whatever carries them.
+
+use serde_json::{Value, json};
+
+pub(crate) const PARSE_ERROR: (i64, &str) = (-32700, "Parse error");
+pub(crate) const INVALID_REQUEST: (i64, &str) = (-32600, "Invalid Request");
+pub(crate) const METHOD_NOT_FOUND: (i64, &str) = (-32601, "Method not found");
+#[cfg(feature = "http")]
+pub(crate) const INVALID_PARAMS: (i64, &str) = (-32602, "Invalid params");
+pub(crate) const INTERNAL_ERROR: (i64, &str) = (-32603, "Internal error");
+/// The first code for an error of the server's own.
+pub(crate) const REFUSED: i64 = -32000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum RpcKind {
+    Request,
+    Notification,
+    Response,
+}
+
+/// What kind of message this is, or why it is none.
+pub(crate) fn classify(message: &Value) -> Result<RpcKind, &'static str> {
+    let has = |key| message.get(key).is_some();
+    Err(match (message.get("method"), message.get("id")) {
+        _ if message["jsonrpc"] != "2.0" => "it has no `\"jsonrpc\": \"2.0\"`",
+        (_, Some(Value::Bool(_) | Value::Array(_) | Value::Object(_))) => {
+            "its `id` is not a number, a string or null"
+        }
+        (Some(Value::String(_)), Some(_)) => return Ok(RpcKind::Request),
+        (Some(Value::String(_)), None) => return Ok(RpcKind::Notification),
+        (Some(_), _) => "its `method` is not a string",
+        (None, Some(_)) if has("result") != has("error") => return Ok(RpcKind::Response),
+        (None, _) => "it has no `method`, nor an `id` with one of `result` and `error`",
+    })
+}
+
+/// The value of a response's `error`.
+pub(crate) fn error(code: i64, message: &str) -> Value {
+    json!({ "code": code, "message": message })
+}
+
+/// The response to the request `id`, with a result or an error.
+pub(crate) fn response(id: &Value, outcome: Result<&Value, &Value>) -> String {
+    let (field, value) = outcome.map_or_else(|error| ("error", error), |result| ("result", result));
+    format!(r#"{{"jsonrpc":"2.0","id":{id},"{field}":{value}}}"#)
+}
+
+/// A request, or without an `id` a notification. Null `params` are left out.
+pub(crate) fn call(id: Option<u64>, method: &str, params: &Value) -> String {
+    let id = id.map_or(String::new(), |id| format!(r#","id":{id}"#));
+    let params = if params.is_null() { String::new() } else { format!(r#","params":{params}"#) };
+    format!(r#"{{"jsonrpc":"2.0"{id},"method":{}{params}}}"#, json!(method))
+}

@@ -1,0 +1,22 @@
+//! What the stub, the worker and the service share: rules, faults, handlers and journals.
+//!
+//! Each fake adds a [`Matcher`], its own wording, and the transport that carries its calls.
+
+mod action;
+mod fault;
+mod journal;
+pub(crate) mod jsonrpc;
+mod matching;
+mod rule;
+mod rules;
+mod tasks;
+mod usage;
+
+pub(crate) use action::{Action, ArmedFault, Stall};
+pub use fault::{Fault, FaultPlan, Gate};
+pub(crate) use journal::{Call, Journal};
+pub(crate) use matching::includes;
+pub(crate) use rule::{Matcher, Rule, Served, rule_methods};
+pub(crate) use rules::{Choice, Engine};
+pub(crate) use tasks::{Task, Tasks};
+pub(crate) use usage::Usage;

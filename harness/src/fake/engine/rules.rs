@@ -1,0 +1,167 @@
+//! One fake's rules, handlers and findings.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use super::matching::edits;
+use super::rule::{Matcher, Owner, Rule, Served};
+use super::tasks::Tasks;
+use crate::base::error::{Caller, Error, Result};
+use crate::base::mutex::lock;
+use crate::base::wait::Watched;
+use crate::base::{runtime, text};
+use crate::evidence::report::Findings;
+use crate::fake::relay::Relay;
+use crate::scenario::{Probing, Reporter, Scenario};
+
+pub(crate) struct Engine<M: Matcher> {
+    pub(crate) reporter: Arc<Reporter>,
+    pub(crate) tasks: Tasks,
+    /// How many calls have arrived and been given to the rules.
+    pub(crate) calls: Watched<usize>,
+    /// The order of its calls means nothing.
+    pub(crate) unordered: Arc<AtomicBool>,
+    owner: Arc<Owner>,
+    rules: Mutex<Arc<Vec<Arc<Rule<M>>>>>,
+}
+
+/// What the rules make of a call.
+pub(crate) enum Choice<M: Matcher> {
+    Served(Served<M>),
+    /// No rule takes it, though this one would have if it were not used up.
+    Unexpected(Option<Arc<Rule<M>>>),
+    /// A closure of the test's panicked, which has been reported.
+    Failed,
+}
+
+impl<M: Matcher> Engine<M> {
+    pub(crate) fn new(scenario: &Scenario, kind: &'static str, name: &str, caller: Caller) -> Self {
+        let reporter = Arc::new(Reporter::new(scenario, caller));
+        let owner =
+            Arc::new(Owner { reporter: reporter.clone(), kind, name: Mutex::new(name.into()) });
+        let (tasks, calls, unordered, rules) = Default::default();
+        Self { reporter, tasks, calls, unordered, owner, rules }
+    }
+
+    pub(crate) fn scenario(&self) -> &Scenario {
+        &self.reporter.scenario
+    }
+
+    pub(crate) fn rename(&self, name: &str) {
+        *lock(&self.owner.name) = name.into();
+    }
+
+    pub(crate) fn is_unordered(&self) -> bool {
+        self.unordered.load(SeqCst)
+    }
+
+    pub(crate) fn add(&self, matcher: M, scenario: &Scenario, caller: Caller) -> Arc<Rule<M>> {
+        let mut rules = lock(&self.rules);
+        let rule = Arc::new(Rule::new(&self.owner, rules.len(), matcher, scenario, caller));
+        Arc::make_mut(&mut rules).push(rule.clone());
+        rule
+    }
+
+    pub(crate) fn rules(&self) -> Arc<Vec<Arc<Rule<M>>>> {
+        lock(&self.rules).clone()
+    }
+
+    /// Gives a call to the first rule that `fits` it and is not used up.
+    pub(crate) fn choose(
+        &self,
+        call: impl FnOnce() -> String,
+        mut fits: impl FnMut(&Arc<Rule<M>>, &M) -> bool,
+    ) -> Choice<M> {
+        let mut used_up = None;
+        for rule in self.rules().iter() {
+            match runtime::catch_now(|| fits(rule, &rule.matcher())) {
+                Ok(false) => {}
+                Ok(true) => match rule.serve() {
+                    Some(served) => return Choice::Served(served),
+                    None => used_up = Some(rule.clone()),
+                },
+                Err(panic) => {
+                    let failure = format!("a rule's closure panicked on `{}`: {panic}", call());
+                    self.reporter
+                        .add("handler-failed", Error::violated(failure).at(rule.usage.caller));
+                    return Choice::Failed;
+                }
+            }
+        }
+        Choice::Unexpected(used_up)
+    }
+
+    /// Of the rules that have a `label`, the first of those with the fewest edits from `call`.
+    pub(crate) fn nearest(
+        &self,
+        call: &str,
+        label: impl Fn(&M) -> Option<String>,
+    ) -> Option<Arc<Rule<M>>> {
+        let rules = self.rules();
+        let distances =
+            rules.iter().filter_map(|rule| Some((edits(call, &label(&rule.matcher())?), rule)));
+        distances.min_by_key(|(distance, _)| *distance).map(|(_, rule)| rule.clone())
+    }
+
+    /// Runs a rule's handler for `relay`, if any, and as part of a repeated check, if any.
+    ///
+    /// An error or a panic comes back worded for `handler-failed`, with `name` as its subject.
+    pub(crate) async fn run_handler<T>(
+        &self,
+        rule: &Arc<Rule<M>>,
+        (relay, probing): (Option<&Relay>, Option<Probing>),
+        name: impl FnOnce() -> String,
+        handler: impl Future<Output = Result<T>>,
+    ) -> Result<T, Error> {
+        let hung = rule.clone();
+        let describe = move || {
+            Error::unproven(format!("the handler for {} did not end", hung.describe()))
+                .at(hung.usage.caller)
+        };
+        let _task = self.tasks.begin(relay, Some(Box::new(describe)));
+        self.scenario().on_behalf_of(probing, runtime::run_user_code(name, handler)).await
+    }
+
+    /// Waits for running handlers, and reports those that hang. If other work hangs, the finding is
+    /// `otherwise`, with `code`. Returns whether all has ended.
+    pub(crate) async fn settle(
+        &self,
+        limit: Duration,
+        code: &'static str,
+        otherwise: &str,
+    ) -> bool {
+        self.scenario().allow(limit);
+        let Err(hung) = self.tasks.settle(limit).await else { return true };
+        let waited = text::duration(limit);
+        if hung.is_empty() {
+            self.reporter.add(code, Error::unproven(otherwise).note("waited", &waited));
+        }
+        for handler in hung {
+            let help = "for a call that is never answered, use `Fault::Hold`";
+            self.reporter.add("handler-hung", handler.note("waited", &waited).note("help", help));
+        }
+        false
+    }
+
+    /// Judges the use of each rule, and returns the final findings.
+    pub(crate) fn close(&self) -> Findings {
+        self.rules().iter().for_each(|rule| rule.usage.judge(&rule.describe()));
+        self.reporter.close();
+        self.reporter.findings()
+    }
+
+    /// Waits until `count` calls have arrived, within the limit of `scenario`.
+    pub(crate) async fn wait_for_calls(
+        &self,
+        scenario: &Scenario,
+        count: usize,
+        caller: Caller,
+    ) -> Result<(), Error> {
+        let what = format!("{} to {}", text::count(count, "call"), self.owner.title());
+        let enough = self.calls.until(|calls| (*calls >= count).then_some(()));
+        let waited = scenario.bounded(&what, caller, enough).await;
+        waited.map_err(|timeout| timeout.note("seen", text::count(*self.calls.lock(), "call")))
+    }
+}

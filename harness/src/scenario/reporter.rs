@@ -1,0 +1,42 @@
+//! Where a fixture reports what it finds wrong.
+
+use std::sync::Mutex;
+
+use super::Scenario;
+use crate::base::error::{Caller, Error};
+use crate::base::mutex::lock;
+use crate::evidence::report::Findings;
+
+/// It gathers findings for the fixture's report. Once that is final, a finding fails the test.
+pub(crate) struct Reporter {
+    pub(crate) scenario: Scenario,
+    /// Where the test made the fixture.
+    pub(crate) caller: Caller,
+    /// The findings, and whether they are final.
+    state: Mutex<(Findings, bool)>,
+}
+
+impl Reporter {
+    pub(crate) fn new(scenario: &Scenario, caller: Caller) -> Self {
+        Self { scenario: scenario.clone(), caller, state: Mutex::default() }
+    }
+
+    pub(crate) fn add(&self, code: &'static str, failure: Error) {
+        match &mut *lock(&self.state) {
+            (findings, false) => findings.add(code, failure.at(self.caller)),
+            (_, true) => self.scenario.fail(failure.at(self.caller)),
+        }
+    }
+
+    pub(crate) fn findings(&self) -> Findings {
+        lock(&self.state).0.clone()
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        lock(&self.state).1
+    }
+
+    pub(crate) fn close(&self) {
+        lock(&self.state).1 = true;
+    }
+}

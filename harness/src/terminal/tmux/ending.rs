@@ -1,0 +1,93 @@
+//! The end of a server, and its verdict.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+
+use serde_json::json;
+
+use super::server::Server;
+use super::session::TmuxSession;
+use crate::base::error::Error;
+use crate::base::mutex::lock;
+use crate::base::runtime::BoxFuture;
+use crate::base::text;
+use crate::evidence::report::Report;
+use crate::protocol::Seen;
+use crate::scenario::Fixture;
+
+impl Server {
+    /// The server hangs up on its panes as it goes, and its warden ends whatever outlives that.
+    async fn end(self: &Arc<Self>) {
+        let mut ended = self.ended.lock().await;
+        let Some(running) = self.running().filter(|_| !*ended) else { return *ended = true };
+        running.process.until_at_rest().await;
+        let panes = self.panes();
+        for pane in &panes {
+            TmuxSession::new(self.clone(), pane.clone(), None).note_ending(self.caller).await;
+            pane.is_interrupted.store(true, SeqCst);
+            // From here on its crash would be seen as that of an orphan of the server's.
+            let is_excused = pane.started.as_ref().is_some_and(|started| started.may_crash);
+            if let Some(program) = pane.program.filter(|it| is_excused && it.is_alive()) {
+                self.scenario.note_awaited(program.pid, None);
+            }
+        }
+        let failure = match running.process.stop().await {
+            Ok(output) if output.status().success() => None,
+            Ok(output) => Some(
+                Error::unproven(format!("the tmux server was lost ({})", output.status()))
+                    .note("stderr", output.stderr()),
+            ),
+            Err(failure) => Some(failure),
+        };
+        failure.into_iter().for_each(|failure| lock(&self.findings).add("server-lost", failure));
+        let mut leaks = running.process.abandoned();
+        leaks.retain(|leak| panes.iter().all(|pane| pane.program != Some(leak.id)));
+        if self.scenario.is_strict() && !self.scenario.allows_leaks() && !leaks.is_empty() {
+            let count = text::count(leaks.len(), "process");
+            let failure =
+                Error::violated(format!("a tmux pane leaked {count}, which outlived its terminal"));
+            self.scenario.fail(failure.note("leaked", Seen::list(&leaks)).at(self.caller));
+        }
+        *ended = true;
+    }
+}
+
+impl Fixture for Arc<Server> {
+    fn kind(&self) -> &'static str {
+        "tmux"
+    }
+
+    fn quiesce(&self) -> BoxFuture<'_> {
+        Box::pin(self.end())
+    }
+
+    fn scene(&self) -> String {
+        self.panes().iter().map(|pane| pane.last_screen()).collect()
+    }
+
+    fn judge(&self) -> BoxFuture<'_, Report> {
+        Box::pin(async {
+            self.end().await;
+            self.so_far()
+        })
+    }
+
+    fn so_far(&self) -> Report {
+        let mut panes = self.panes();
+        for pane in panes.iter().filter(|pane| pane.has_news()) {
+            let screen = lock(&pane.screen).clone().unwrap_or_default();
+            pane.note_ending(&self.scenario, &screen);
+        }
+        // Sessions that are started together come up in any order.
+        panes.sort_by(|a, b| a.name.cmp(&b.name));
+        let (stable, full): (Vec<_>, Vec<_>) = panes.iter().map(|pane| pane.forms()).unzip();
+        let stable = if stable.is_empty() { json!({}) } else { json!({ "sessions": stable }) };
+        let details = json!({
+            "socket": text::lossless(self.socket.as_os_str()),
+            "program": self.running().map(|running| text::lossless(running.program.as_os_str())),
+            "pid": self.running().map(|running| running.process.pid()),
+            "sessions": full,
+        });
+        lock(&self.findings).clone().report(stable, details)
+    }
+}
