@@ -46,13 +46,11 @@ pub mod scenario;
 mod sys;
 mod terminal;
 
-pub use base::error::{Error, ErrorKind, Failure, Result, Verdict};
-pub use base::signal::Signal;
+pub use base::{Error, ErrorKind, Failure, Result, Signal, Verdict};
 pub use check::deny::DeniedTarget;
 pub use check::invariant::Invariant;
 pub use check::soak::{Soak, SoakAction, SoakDriver};
-pub use evidence::Evidence;
-pub use evidence::report::Report;
+pub use evidence::{Evidence, Report};
 pub use fake::attached::{Attached, AttachedCommand};
 pub use fake::duplex::{CloseMode, Directive, DuplexWorker, OpenMode};
 pub use fake::engine::{Fault, FaultPlan, Gate};

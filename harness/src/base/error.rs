@@ -5,6 +5,7 @@ use std::panic::Location;
 
 use serde::{Deserialize, Serialize};
 
+use super::debug::debug;
 use super::text;
 use crate::sys;
 
@@ -13,6 +14,23 @@ pub type Result<T = (), E = Failure> = std::result::Result<T, E>;
 
 /// The place in a test that asked for something.
 pub(crate) type Caller = &'static Location<'static>;
+
+/// The line that called the `#[track_caller]` function which calls this.
+#[track_caller]
+pub(crate) fn caller() -> Caller {
+    Location::caller()
+}
+
+/// Lets a `Result` name the test's line, as [`Error::at`] does.
+pub(crate) trait At {
+    fn at(self, caller: Caller) -> Self;
+}
+
+impl<T> At for Result<T, Error> {
+    fn at(self, caller: Caller) -> Self {
+        self.map_err(|error| error.at(caller))
+    }
+}
 
 const MAX_TEXT: usize = 8000;
 
@@ -194,11 +212,7 @@ impl fmt::Display for Error {
     }
 }
 
-impl fmt::Debug for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
+debug!(Error, |it| "{}", it);
 
 impl std::error::Error for Error {}
 
@@ -230,8 +244,4 @@ impl fmt::Display for Failure {
     }
 }
 
-impl fmt::Debug for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
+debug!(Failure, |it| "{}", it);

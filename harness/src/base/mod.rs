@@ -1,19 +1,36 @@
 //! What every process of the harness may use. Nothing here knows of a scenario or starts a process.
 
-pub(crate) mod backlog;
+mod backlog;
 pub(crate) mod backtrace;
-pub(crate) mod bounded;
+mod bounded;
+mod debug;
 pub(crate) mod echo;
-pub(crate) mod error;
+mod error;
 pub(crate) mod files;
-pub(crate) mod mutex;
+mod mutex;
 pub(crate) mod removal;
 pub(crate) mod runtime;
 pub(crate) mod scratch;
 pub(crate) mod secret;
 pub(crate) mod settings;
-pub(crate) mod signal;
-pub(crate) mod tail;
+mod signal;
+mod tail;
 pub(crate) mod test;
 pub(crate) mod text;
-pub(crate) mod wait;
+mod wait;
+
+pub(crate) use backlog::Backlog;
+pub(crate) use bounded::{Bounded, Keep};
+pub(crate) use debug::debug;
+pub(crate) use error::{At, Caller, caller, place, write_note};
+pub use error::{Error, ErrorKind, Failure, Result, Verdict};
+pub(crate) use files::Stamp;
+pub(crate) use mutex::lock;
+pub(crate) use runtime::BoxFuture;
+pub(crate) use scratch::Scratch;
+pub(crate) use secret::Secrets;
+pub(crate) use settings::scaled;
+pub use signal::Signal;
+pub(crate) use tail::Tail;
+pub(crate) use test::Test;
+pub(crate) use wait::{FAST, SLOW, Watched, poll_until};

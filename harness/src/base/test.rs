@@ -1,6 +1,5 @@
 //! A test, as the attribute describes it, and the statement that it has reached.
 
-use std::future::Future;
 use std::path::{Path, PathBuf};
 use std::pin::Pin;
 use std::sync::atomic::AtomicU32;

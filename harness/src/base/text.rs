@@ -136,43 +136,15 @@ mod tests {
 
     use super::*;
 
-    const PIECES: &[&str] = &[
-        "a",
-        "é",
-        " ",
-        "\t",
-        "\n",
-        "\r",
-        "'",
-        "\"",
-        "\\",
-        "$x",
-        "$(exit 1)",
-        "`",
-        "*",
-        "?",
-        "[a]",
-        "~",
-        "#",
-        "!",
-        "=",
-        ";",
-        "&",
-        "|",
-        "<",
-        ">",
-        "{a,b}",
-        "-",
-        "%",
-        "\x1b[2J",
-        "\u{9b}",
-        "\u{202e}",
-    ];
+    /// Divided by dots.
+    const PIECES: &str = "a·é· ·\t·\n·\r·'·\"·\\·$x·$(exit 1)·`·*·?·[a]·~·#·!·=·;·&·|·<·>·\
+        {a,b}·-·%·\x1b[2J·\u{9b}·\u{202e}";
 
     fn words(seed: u64) -> Vec<String> {
         let mut rng = StdRng::seed_from_u64(seed);
+        let pieces: Vec<&str> = PIECES.split('·').collect();
         let mut word =
-            || (0..rng.random_range(0..6)).map(|_| *PIECES.choose(&mut rng).unwrap()).collect();
+            || (0..rng.random_range(0..6)).map(|_| *pieces.choose(&mut rng).unwrap()).collect();
         (0..2000).map(|_| word()).collect()
     }
 

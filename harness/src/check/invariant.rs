@@ -1,19 +1,15 @@
 //! An invariant, checked over and over on a thread of its own.
 
-use std::future::Future;
-use std::panic::Location;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use serde_json::json;
 
-use crate::base::error::{Error, Result};
-use crate::base::mutex::lock;
-use crate::base::runtime::{self, BoxFuture};
-use crate::base::text;
-use crate::base::wait::Watched;
-use crate::evidence::report::{Findings, Report};
-use crate::scenario::{Fixture, Probe, Scenario, Slot};
+use crate::base::{BoxFuture, Error, Result, Watched, caller, debug, runtime, text};
+use crate::evidence::Report;
+use crate::scenario::{Fixture, Probe, Reporter, Scenario, Slot};
 
 const PERIOD: Duration = Duration::from_millis(10);
 
@@ -23,11 +19,11 @@ pub struct Invariant(Slot);
 
 struct Watch {
     label: String,
-    scenario: Scenario,
+    reporter: Reporter,
     stop: Watched<bool>,
     ended: Watched<bool>,
-    /// The findings, and how many checks have ended.
-    seen: Mutex<(Findings, u64)>,
+    /// How many checks have ended.
+    checks: AtomicU64,
 }
 
 impl Scenario {
@@ -43,12 +39,12 @@ impl Scenario {
     {
         let watch = Arc::new(Watch {
             label: label.into(),
-            scenario: self.clone(),
+            reporter: Reporter::new(self, caller()),
             stop: Watched::default(),
             ended: Watched::default(),
-            seen: Mutex::default(),
+            checks: AtomicU64::new(0),
         });
-        let slot = self.adopt(watch.clone(), Location::caller());
+        let slot = self.adopt(watch.clone(), caller());
         self.add_invariant(slot.clone());
         let watcher = watch.clone();
         let spawned = std::thread::Builder::new().name("harness-always".into()).spawn(move || {
@@ -56,8 +52,8 @@ impl Scenario {
             watcher.ended.set(true);
         });
         if let Err(error) = spawned {
-            lock(&watch.seen)
-                .0
+            watch
+                .reporter
                 .add("harness-fault", Error::fault(format!("cannot start a thread: {error}")));
             watch.ended.set(true);
         }
@@ -72,38 +68,33 @@ impl Invariant {
     }
 }
 
-impl std::fmt::Debug for Invariant {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Invariant").finish_non_exhaustive()
-    }
-}
+debug!(Invariant, |_it| []);
 
 impl Watch {
     async fn repeat<F: Future<Output = Result<bool>>>(&self, check: &mut impl FnMut() -> F) {
-        let (label, probe) = (&self.label, Probe::new(&self.scenario));
+        let (label, probe) = (&self.label, Probe::new(&self.reporter.scenario));
         loop {
             let last = *self.stop.lock();
+            let broken = |why: &str| {
+                Some((
+                    "broken",
+                    Error::violated(format!("the invariant `{label}` was broken{why}")),
+                ))
+            };
             let finding = match runtime::catch(probe.round(&mut *check)).await {
                 Ok(Ok(true)) => None,
-                Ok(Ok(false)) => {
-                    Some(("broken", Error::violated(format!("the invariant `{label}` was broken"))))
-                }
-                Err(panic) => Some((
-                    "broken",
-                    Error::violated(format!("the invariant `{label}` was broken: {panic}")),
-                )),
-                Ok(Err(failure)) => {
-                    let message = format!("the invariant `{label}` could not be checked");
-                    Some((
-                        "check-failed",
-                        Error::unproven(message).note("cause", failure.to_string()),
-                    ))
+                Ok(Ok(false)) => broken(""),
+                Err(panic) => broken(&format!(": {panic}")),
+                Ok(Err(cause)) => {
+                    let failure =
+                        Error::unproven(format!("the invariant `{label}` could not be checked"));
+                    Some(("check-failed", failure.note("cause", cause.to_string())))
                 }
             };
-            lock(&self.seen).1 += 1;
+            self.checks.fetch_add(1, SeqCst);
             if let Some((code, error)) = finding {
-                self.scenario.event(label, code);
-                return lock(&self.seen).0.add(code, probe.explain(error));
+                self.reporter.scenario.event(label, code);
+                return self.reporter.add(code, probe.explain(error));
             }
             if last {
                 return;
@@ -121,23 +112,22 @@ impl Fixture for Watch {
     fn judge(&self) -> BoxFuture<'_, Report> {
         Box::pin(async {
             self.stop.set(true);
-            let limit = self.scenario.wait_limit();
-            self.scenario.allow(limit);
+            let limit = self.reporter.scenario.wait_limit();
+            self.reporter.scenario.allow(limit);
             if runtime::timeout(limit, self.ended.until_it_is(true)).await.is_none() {
                 let message = format!(
                     "a check of `{}` did not end within {}",
                     self.label,
                     text::duration(limit)
                 );
-                lock(&self.seen).0.add("check-hung", Error::unproven(message));
+                self.reporter.add("check-hung", Error::unproven(message));
             }
             self.so_far()
         })
     }
 
     fn so_far(&self) -> Report {
-        let (findings, checks) = lock(&self.seen).clone();
-        findings
-            .report(json!({ "name": self.label }), json!({ "name": self.label, "checks": checks }))
+        let details = json!({ "name": self.label, "checks": self.checks.load(SeqCst) });
+        self.reporter.findings().report(json!({ "name": self.label }), details)
     }
 }

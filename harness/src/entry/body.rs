@@ -10,10 +10,8 @@ use std::time::Duration;
 use tokio::runtime::{Builder, Runtime};
 
 use super::snapshot;
-use crate::base::error::{Error, place};
-use crate::base::mutex::lock;
-use crate::base::test::{Body, Ended, Test};
-use crate::base::{backtrace, echo, runtime, text};
+use crate::base::test::{Body, Ended};
+use crate::base::{Error, Test, backtrace, echo, lock, place, runtime, text};
 use crate::process::command;
 use crate::protocol::{FromBody, Welcome};
 use crate::scenario::Scenario;

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 
 use nix::sys::stat::{Mode, umask};
 
-use crate::base::mutex::lock;
+use crate::base::lock;
 use crate::protocol::{self, Welcome};
 use crate::roles::{nursery, warden};
 use crate::sys::{self, Channel};

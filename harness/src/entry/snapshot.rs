@@ -9,9 +9,7 @@ use std::sync::{Arc, LazyLock, OnceLock};
 
 use insta::{Comparator, DefaultComparator, Snapshot};
 
-use crate::base::error::Error;
-use crate::base::test::Test;
-use crate::base::{files, runtime};
+use crate::base::{Error, Test, files, runtime};
 use crate::evidence::Evidence;
 use crate::sys::{self, Word};
 

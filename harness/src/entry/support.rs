@@ -5,8 +5,7 @@ use std::fmt::Debug;
 use std::path::PathBuf;
 
 use super::{body, role, runner};
-use crate::base::backtrace;
-use crate::base::error::{Error, Failure};
+use crate::base::{Error, Failure, backtrace};
 use crate::scenario::Scenario;
 
 pub use harness_macros::e2e_case;

@@ -8,9 +8,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::base::bounded::{Bounded, Keep};
-use crate::base::error::Error;
-use crate::base::text;
+use crate::base::{Bounded, Error, Keep, text};
 use crate::sys;
 
 const MAX_NAMED: usize = 100_000;

@@ -1,9 +1,9 @@
 //! The evidence of a test: one document, in a full and a stable form.
 
-pub(crate) mod artifacts;
-pub(crate) mod events;
+mod artifacts;
+mod events;
 mod placeholders;
-pub(crate) mod report;
+mod report;
 pub(crate) mod stable;
 mod value;
 
@@ -13,11 +13,15 @@ use std::sync::Arc;
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
-pub(crate) use events::seconds;
-pub(crate) use placeholders::Placeholders;
-pub(crate) use value::to_value;
-
+use crate::base::debug;
 use crate::sys::Backend;
+
+pub(crate) use artifacts::Artifacts;
+pub(crate) use events::{Event, EventKind, EventLog, Timeline, seconds};
+pub(crate) use placeholders::Placeholders;
+pub use report::Report;
+pub(crate) use report::{Finding, Findings};
+pub(crate) use value::to_value;
 
 const SCHEMA: &str = "harness.evidence.v1";
 
@@ -111,11 +115,7 @@ impl fmt::Display for Evidence {
     }
 }
 
-impl fmt::Debug for Evidence {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
+debug!(Evidence, |it| "{}", it);
 
 /// The start of a full document: which containment and observation were in force.
 pub(crate) fn full_heading(traced: bool) -> Value {

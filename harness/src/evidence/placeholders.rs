@@ -3,9 +3,8 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use crate::base::scratch::{Scratch, folder};
-use crate::base::test::Test;
-use crate::base::text;
+use crate::base::scratch::folder;
+use crate::base::{Scratch, Test, text};
 
 /// The values are in a trie, so that applying them costs the same however many there are.
 #[derive(Clone, Debug)]

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use serde_json::Value;
 
-use crate::base::error::{Error, Result, Verdict};
+use crate::base::{Error, Result, Verdict, debug};
 
 /// A reason code, and what it stands for.
 pub(crate) type Finding = (&'static str, Error);
@@ -128,8 +128,4 @@ impl fmt::Display for Report {
     }
 }
 
-impl fmt::Debug for Report {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
+debug!(Report, |it| "{}", it);

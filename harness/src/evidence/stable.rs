@@ -9,8 +9,7 @@ use std::collections::HashMap;
 use serde_json::{Map, Value, json};
 
 use super::Placeholders;
-use crate::base::bounded::{Bounded, Keep};
-use crate::base::{files, text};
+use crate::base::{Bounded, Keep, files, text};
 use crate::sys::Id;
 
 const NUMBERED: &str = "\0numbered";

@@ -6,10 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 
-use crate::base::error::Error;
-use crate::base::mutex::lock;
-use crate::base::runtime;
-use crate::base::wait::{SLOW, poll_until};
+use crate::base::{Error, SLOW, lock, poll_until, runtime};
 use crate::sys;
 
 pub(super) struct Acceptor {

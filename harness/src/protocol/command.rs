@@ -16,7 +16,7 @@ pub(crate) struct Program {
     pub(crate) env: Vec<(Word, Word)>,
     pub(crate) dir: Word,
     /// The file as it was when its digest was checked.
-    pub(crate) pinned: Option<crate::base::files::Stamp>,
+    pub(crate) pinned: Option<crate::base::Stamp>,
     /// How to end it when the body is not there to ask.
     pub(crate) stop_signal: i32,
 }

@@ -11,11 +11,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::sys::Pid;
+
 pub(crate) use command::{Exit, News, Program, Request};
 pub(crate) use process::Seen;
 pub(crate) use test::{Brief, EndingKey, FromBody, Outcome, ToBody, ToRunner, Welcome};
-
-use crate::sys::Pid;
 
 /// The variable with which the runner starts a warden or a nursery. They remove it at once.
 pub(crate) const ROLE: &str = "__HARNESS_WARDEN";

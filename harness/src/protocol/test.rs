@@ -6,10 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::trace;
-use crate::base::error::Error;
-use crate::base::scratch::Scratch;
-use crate::evidence::artifacts::Artifacts;
-use crate::evidence::events::{Event, Timeline};
+use crate::base::{Error, Scratch};
+use crate::evidence::{Artifacts, Event, Timeline};
 use crate::sys::{Pid, Root, Word};
 
 /// Runner to warden: the test to supervise. With `in_process`, the body's link comes with it.

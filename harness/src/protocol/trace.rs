@@ -6,8 +6,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::base::error::Error;
-use crate::base::text;
+use crate::base::{Error, text};
 use crate::evidence;
 use crate::sys::{self, Id, Traced, Word};
 

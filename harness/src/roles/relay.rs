@@ -16,7 +16,7 @@ use std::sync::{Arc, Mutex, mpsc};
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, fcntl};
 
-use crate::base::mutex::lock;
+use crate::base::lock;
 use crate::protocol::fake_paths;
 use crate::protocol::wire::{self, Frame, Hello, Inbox, Variables};
 use crate::sys;

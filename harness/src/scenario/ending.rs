@@ -1,18 +1,14 @@
 //! The end of a test: cleanups, stops, the leak check, verdicts, evidence. In that order, so that
 //! no fixture is judged while anything could still write.
 
-use std::future::Future;
-use std::panic::Location;
 use std::time::Duration;
 
 use serde_json::Value;
 
 use super::Scenario;
-use crate::base::error::{Caller, Error, Result};
-use crate::base::runtime::{self, BoxFuture};
-use crate::base::settings::scaled;
-use crate::base::wait::{FAST, poll_until};
-use crate::base::{echo, text};
+use crate::base::{
+    At, BoxFuture, Caller, Error, FAST, Result, caller, echo, poll_until, runtime, scaled, text,
+};
 use crate::evidence::{self, Evidence, stable};
 use crate::protocol::{FromBody, ToBody};
 
@@ -59,7 +55,7 @@ impl Scenario {
     /// after a timeout or a crash.
     #[track_caller]
     pub fn defer(&self, cleanup: impl Future<Output = Result> + Send + 'static) {
-        let caller = Location::caller();
+        let caller = caller();
         self.ensure_unfinished(caller).unwrap_or_else(|failure| self.fail(failure));
         let limit = scaled(self.limit.unwrap_or(CLEANUP_LIMIT));
         self.state().cleanups.push(Cleanup { future: Box::pin(cleanup), limit, caller });
@@ -72,7 +68,7 @@ impl Scenario {
     /// If this future is dropped, the rest of that still happens before the test ends.
     #[track_caller]
     pub fn finish(&self) -> impl Future<Output = Result<Evidence, Error>> + Send + use<> {
-        let (scenario, caller) = (self.clone(), Location::caller());
+        let (scenario, caller) = (self.clone(), caller());
         async move {
             let teardown = scenario.begin_teardown();
             scenario.clean_up().await;
@@ -85,7 +81,7 @@ impl Scenario {
             let mut evidence = concluded.await.map_err(|error| Error::fault(error.to_string()))?;
             if scenario.is_traced() {
                 let trace = scenario.trace_since(&mut Default::default()).await;
-                let trace = trace.map_err(|failure| failure.at(caller))?;
+                let trace = trace.at(caller)?;
                 evidence =
                     evidence.with_full("trace", trace.to_json(scenario.shared.welcome.began));
             }

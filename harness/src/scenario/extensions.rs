@@ -9,8 +9,7 @@ use std::sync::{Mutex, OnceLock};
 use serde_json::Value;
 
 use super::Scenario;
-use crate::base::mutex::lock;
-use crate::base::runtime::BoxFuture;
+use crate::base::{BoxFuture, lock};
 use crate::sys::Pid;
 
 /// One value of each type. It is a list that only grows, so that it can lend them without a lock.

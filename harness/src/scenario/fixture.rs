@@ -8,9 +8,8 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use super::Scenario;
-use crate::base::error::{Caller, Error};
-use crate::base::runtime::{self, BoxFuture};
-use crate::evidence::report::{Findings, Report};
+use crate::base::{BoxFuture, Caller, Error, runtime};
+use crate::evidence::{Findings, Report};
 
 /// Something that watches or serves the subject, and gives a verdict at the end.
 ///
@@ -27,7 +26,9 @@ pub(crate) trait Fixture: Send + Sync + 'static {
 
     /// The final report. It is asked for once: by the fixture's own `finish()`, or when no writer
     /// is left. Its two forms must be JSON objects, which get `kind`, `verdict` and `reasons` added.
-    fn judge(&self) -> BoxFuture<'_, Report>;
+    fn judge(&self) -> BoxFuture<'_, Report> {
+        Box::pin(async { self.so_far() })
+    }
 
     /// What is known right now, for a test that has timed out: the findings that are already
     /// certain, and the details. It must not block.

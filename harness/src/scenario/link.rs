@@ -8,10 +8,7 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::oneshot;
 
 use super::Scenario;
-use crate::base::backlog::Backlog;
-use crate::base::error::Error;
-use crate::base::mutex::lock;
-use crate::base::runtime;
+use crate::base::{Backlog, Error, lock, runtime};
 use crate::protocol::trace::{Cursor, Trace};
 use crate::protocol::{FromBody, ToBody};
 use crate::sys::{self, Channel};

@@ -17,23 +17,17 @@ mod watcher;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fmt;
-use std::future::Future;
 use std::os::unix::fs::PermissionsExt;
-use std::panic::Location;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
 use tokio::sync::OnceCell;
 
-use crate::base::error::{Caller, Error, Result};
-use crate::base::files;
-use crate::base::mutex::lock;
-use crate::base::runtime::{self, BoxFuture};
-use crate::base::scratch::Scratch;
-use crate::base::test::Test;
-use crate::evidence::events::EventLog;
-use crate::evidence::{self, Evidence, Placeholders};
+use crate::base::{
+    BoxFuture, Caller, Error, Result, Scratch, Test, caller, debug, files, lock, runtime,
+};
+use crate::evidence::{self, EventLog, Evidence, Placeholders};
 use crate::protocol::{FromBody, Welcome};
 use crate::sys::{Channel, Lease, Root};
 
@@ -126,7 +120,7 @@ impl Scenario {
         path: impl AsRef<Path>,
         contents: impl AsRef<[u8]>,
     ) -> Result<PathBuf, Error> {
-        self.write_file(self.dir().join(path), contents.as_ref(), Location::caller())
+        self.write_file(self.dir().join(path), contents.as_ref(), caller())
     }
 
     fn write_file(&self, path: PathBuf, contents: &[u8], caller: Caller) -> Result<PathBuf, Error> {
@@ -342,11 +336,7 @@ impl Scenario {
     }
 }
 
-impl fmt::Debug for Scenario {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Scenario").field("dir", &self.dir()).finish_non_exhaustive()
-    }
-}
+debug!(Scenario, |it| [("dir", it.dir())]);
 
 /// The running test's scenario, under the name by which rstest asks for a fixture.
 #[track_caller]

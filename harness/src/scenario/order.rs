@@ -3,11 +3,9 @@
 //! An event is known to lie between two readings of one clock. One came before another only if
 //! its whole interval did.
 
-use std::panic::Location;
-
 use super::Scenario;
-use crate::base::error::{Error, Result};
-use crate::evidence::events::{Event, EventKind, EventLog};
+use crate::base::{At, Error, Result, caller};
+use crate::evidence::{Event, EventKind, EventLog};
 use crate::protocol::FromBody;
 
 impl Scenario {
@@ -42,8 +40,8 @@ impl Scenario {
             Err(failure.note("when", format!("`{first}` {}\n`{second}` {}", span(a), span(b))))
         };
         let compared = compare(&self.state().events);
-        let caller = Location::caller();
-        compared.map_err(|failure| failure.at(caller))
+        let caller = caller();
+        compared.at(caller)
     }
 
     /// Adds a plain line to the timeline.

@@ -2,7 +2,6 @@
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::os::fd::AsFd;
-use std::panic::Location;
 use std::sync::LazyLock;
 use std::time::Instant;
 use std::{fmt, io};
@@ -10,9 +9,7 @@ use std::{fmt, io};
 use tokio::net::TcpSocket;
 
 use super::Scenario;
-use crate::base::error::{Error, Result};
-use crate::base::files;
-use crate::base::settings::scaled;
+use crate::base::{Error, Result, caller, files, scaled};
 use crate::sys::{self, Lease};
 
 /// A port that is this test's until it ends, restarts included.
@@ -51,7 +48,7 @@ impl Scenario {
     /// In the stable evidence, a test's ports are `[port-1]`, `[port-2]`...
     #[track_caller]
     pub fn port(&self) -> Result<Port, Error> {
-        let caller = Location::caller();
+        let caller = caller();
         let (port, lease) = lease()
             .map_err(|error| Error::fault(format!("cannot lease a port: {error}")).at(caller))?;
         let number = self.keep_lease(lease);

@@ -6,15 +6,14 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::future::{Future, poll_fn};
+use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::{Arc, Mutex, Weak};
 
 use serde_json::Value;
 
 use super::Scenario;
-use crate::base::error::{Caller, Error};
-use crate::base::mutex::lock;
+use crate::base::{Caller, Error, lock};
 use crate::sys::{self, Id, Pid, Proc};
 
 thread_local!(static CURRENT: RefCell<Option<Probing>> = const { RefCell::new(None) });

@@ -1,13 +1,12 @@
 //! The values that a test adds to its evidence.
 
 use std::collections::HashMap;
-use std::panic::Location;
 
 use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::Scenario;
-use crate::base::error::{Caller, Error};
+use crate::base::{Caller, Error, caller};
 use crate::evidence;
 
 pub(super) const MAX_RECORDS: usize = 10_000;
@@ -53,8 +52,8 @@ impl Scenario {
     #[track_caller]
     pub fn record(&self, key: &str, value: impl Serialize) {
         match evidence::to_value(&value) {
-            Ok(value) => self.keep_record(key.into(), value, Location::caller()),
-            Err(error) => self.fail(refusal(key, &error.to_string()).at(Location::caller())),
+            Ok(value) => self.keep_record(key.into(), value, caller()),
+            Err(error) => self.fail(refusal(key, &error.to_string()).at(caller())),
         }
     }
 

@@ -3,9 +3,8 @@
 use std::sync::Mutex;
 
 use super::Scenario;
-use crate::base::error::{Caller, Error};
-use crate::base::mutex::lock;
-use crate::evidence::report::Findings;
+use crate::base::{Caller, Error, lock};
+use crate::evidence::Findings;
 
 /// It gathers findings for the fixture's report. Once that is final, a finding fails the test.
 pub(crate) struct Reporter {

@@ -1,11 +1,9 @@
 //! Ending a test that finds, once it runs, that it cannot.
 
 use std::fmt::Display;
-use std::panic::Location;
 
 use super::Scenario;
-use crate::base::error::Error;
-use crate::base::{settings, text};
+use crate::base::{Error, caller, settings, text};
 use crate::protocol::FromBody;
 use crate::sys;
 
@@ -32,7 +30,7 @@ impl Scenario {
         } else {
             let failure = Error::unproven(format!("this test cannot run here: {reason}"));
             let failure = failure.note("help", "set HARNESS_SKIP_MISSING=1 to skip such tests");
-            self.fail(failure.at(Location::caller()));
+            self.fail(failure.at(caller()));
         }
         self.state().skipped.get_or_insert(sys::now());
         std::panic::resume_unwind(Box::new(format!("skipped: {reason}")))

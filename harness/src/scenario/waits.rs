@@ -1,19 +1,16 @@
 //! Bounded waits, each known by name to a timeout's report.
 
 use std::fmt::Display;
-use std::future::Future;
 use std::io::Read;
-use std::panic::Location;
 use std::path::Path;
 use std::time::Duration;
 
 use serde_json::Value;
 
 use super::{Probe, Scenario};
-use crate::base::error::{Caller, Error, Result, place};
-use crate::base::settings::scaled;
-use crate::base::wait::{SLOW, poll_until};
-use crate::base::{runtime, text};
+use crate::base::{
+    At, Caller, Error, Result, SLOW, caller, place, poll_until, runtime, scaled, text,
+};
 
 const WAIT_LIMIT: Duration = Duration::from_secs(30);
 const MAX_JSON: u64 = 64 << 20;
@@ -93,7 +90,7 @@ impl Scenario {
         F: Future<Output = Result<O>>,
         O: Observation,
     {
-        let (scenario, label, caller) = (self.clone(), format!("`{label}`"), Location::caller());
+        let (scenario, label, caller) = (self.clone(), format!("`{label}`"), caller());
         async move {
             let mut last = String::from("nothing: the first check never ended");
             let probe = Probe::new(&scenario);
@@ -124,7 +121,7 @@ impl Scenario {
         path: P,
     ) -> impl Future<Output = Result<Value, Error>> + Send + use<P> {
         let (scenario, label, caller) =
-            (self.clone(), format!("JSON in {}", path.as_ref().display()), Location::caller());
+            (self.clone(), format!("JSON in {}", path.as_ref().display()), caller());
         let path = self.dir().join(path);
         async move {
             let mut last = String::new();
@@ -137,9 +134,7 @@ impl Scenario {
                 Err(fatal) => Some(Err(fatal)),
             });
             let waited = scenario.bounded(&label, caller, repeat).await;
-            waited
-                .map_err(|timeout| timeout.note("last seen", &last))?
-                .map_err(|fatal: Error| fatal.at(caller))
+            waited.map_err(|timeout| timeout.note("last seen", &last))?.at(caller)
         }
     }
 

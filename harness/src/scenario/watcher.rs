@@ -11,9 +11,7 @@ use notify::event::{AccessKind, AccessMode};
 use notify::{Event, EventKind, RecommendedWatcher, RecursiveMode, Watcher as _};
 
 use super::Scenario;
-use crate::base::mutex::lock;
-use crate::base::runtime;
-use crate::base::wait::Watched;
+use crate::base::{Watched, lock, runtime};
 
 const WATCHED_PAUSE: Duration = Duration::from_millis(50);
 const UNWATCHED_PAUSE: Duration = Duration::from_millis(5);

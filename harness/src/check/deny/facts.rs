@@ -7,9 +7,8 @@ use serde_json::{Value, json};
 
 use super::log::{Seen, Sign};
 use super::look::{Entry, Look};
-use crate::base::error::Error;
-use crate::base::text;
-use crate::evidence::report::Findings;
+use crate::base::{Error, text};
+use crate::evidence::Findings;
 
 const MAX_DIFFERENCES: usize = 100;
 const SHOWN: usize = 8;

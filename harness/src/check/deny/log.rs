@@ -3,8 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use crate::base::mutex::lock;
-use crate::base::text;
+use crate::base::{lock, text};
 use crate::scenario::Scenario;
 use crate::sys;
 

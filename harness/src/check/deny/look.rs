@@ -7,8 +7,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use super::refusal;
-use crate::base::error::{Error, Result};
-use crate::base::files;
+use crate::base::{Error, Result, files};
 use crate::sys::FileId;
 
 const MAX_ENTRIES: usize = 50_000;

@@ -10,19 +10,15 @@ mod look;
 mod place;
 mod portable;
 
-use std::future::Future;
+use std::io;
 use std::os::unix::fs::PermissionsExt;
-use std::panic::Location;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{fmt, io};
 
 use serde_json::json;
 
-use crate::base::error::{Caller, Error, ErrorKind, Result};
-use crate::base::runtime::{self, BoxFuture};
-use crate::base::text;
-use crate::evidence::report::Report;
+use crate::base::{BoxFuture, Caller, Error, ErrorKind, Result, caller, debug, runtime, text};
+use crate::evidence::Report;
 use crate::scenario::{Fixture, Scenario, Slot};
 use crate::sys::{self, Backend};
 use facts::{End, Facts};
@@ -62,7 +58,7 @@ impl Scenario {
     /// On macOS no change is at best `Unproven`.
     #[track_caller]
     pub fn deny_writes(&self, path: impl AsRef<Path>) -> Result<DeniedTarget, Error> {
-        let (given, caller) = (path.as_ref(), Location::caller());
+        let (given, caller) = (path.as_ref(), caller());
         place::ensure_literal(self.dir(), given).map_err(|why| cannot_deny(given, why, caller))?;
         self.deny(given, caller)
     }
@@ -74,7 +70,7 @@ impl Scenario {
     /// `[denied-1]`, `[denied-2]` and so on.
     #[track_caller]
     pub fn deny_writes_fresh(&self, name: &str) -> Result<DeniedTarget, Error> {
-        let caller = Location::caller();
+        let caller = caller();
         self.ensure_unfinished(caller)?;
         let refuse = |why: String| {
             Error::unproven(format!("cannot deny writes to {name:?}: {why}")).at(caller)
@@ -119,7 +115,7 @@ impl DeniedTarget {
     /// for the wrong reason. The path goes in as it is, without quoting.
     #[track_caller]
     pub fn render(&self, template: &str, placeholder: &str) -> Result<String, Error> {
-        let caller = Location::caller();
+        let caller = caller();
         place::render(&self.path, template, placeholder).map_err(|why| {
             refusal(format!("cannot put the denied path into the template: {why}"))
                 .note("template", text::excerpt(template, 300))
@@ -135,11 +131,7 @@ impl DeniedTarget {
     }
 }
 
-impl fmt::Debug for DeniedTarget {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("DeniedTarget").field("path", &self.path).finish_non_exhaustive()
-    }
-}
+debug!(DeniedTarget, |it| [("path", it.path)]);
 
 impl Denial {
     fn arm(scenario: &Scenario, target: PathBuf) -> Result<Self, Error> {

@@ -3,7 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 
 use super::refusal;
-use crate::base::error::{Error, Result};
+use crate::base::{Error, Result};
 
 /// The full path of the target, with no `.` and no trailing slash.
 pub(super) fn resolve(dir: &Path, given: &Path) -> Result<PathBuf, Error> {

@@ -12,9 +12,7 @@ use notify::{Config, Event, EventKind, RecommendedWatcher, RecursiveMode, Watche
 use super::log::{Log, Sign};
 use super::look::{Look, Met};
 use super::{no_watch, no_watcher};
-use crate::base::error::{Error, Result};
-use crate::base::mutex::lock;
-use crate::base::settings::scaled;
+use crate::base::{Error, Result, lock, scaled};
 use crate::scenario::Scenario;
 
 const SENTINEL_LIMIT: Duration = Duration::from_secs(2);

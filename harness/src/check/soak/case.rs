@@ -5,10 +5,8 @@ use std::collections::HashSet;
 use serde_json::{Value, json};
 
 use super::SoakAction;
-use crate::base::error::{Caller, Error};
-use crate::base::text;
-use crate::evidence::report::{Finding, Findings, Report};
-use crate::evidence::stable;
+use crate::base::{Caller, Error, text};
+use crate::evidence::{Finding, Findings, Report, stable};
 use crate::process::view::Remains;
 use crate::protocol::Seen;
 use crate::sys::Id;

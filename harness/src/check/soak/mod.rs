@@ -3,18 +3,12 @@
 mod case;
 mod round;
 
-use std::fmt;
-use std::future::Future;
-use std::panic::Location;
 use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
 
-use crate::base::error::{Caller, Result};
-use crate::base::mutex::lock;
-use crate::base::runtime::BoxFuture;
-use crate::base::signal::Signal;
-use crate::evidence::report::Report;
+use crate::base::{Caller, Result, Signal, caller, debug, lock};
+use crate::evidence::Report;
 use crate::process::command::Process;
 use crate::process::view::Select;
 use crate::scenario::{Fixture, Scenario, Slot};
@@ -73,8 +67,7 @@ impl Scenario {
     /// stale handle was refused and changed nothing, and that the bystanders were left alone.
     #[track_caller]
     pub fn soak<'a>(&self, app: &'a mut Process, rounds: usize) -> Soak<'a> {
-        let (log, caller) =
-            (Arc::new(Mutex::new(Log::new(app.name(), rounds))), Location::caller());
+        let (log, caller) = (Arc::new(Mutex::new(Log::new(app.name(), rounds))), caller());
         Soak {
             scenario: self.clone(),
             app,
@@ -125,21 +118,13 @@ impl Soak<'_> {
     }
 }
 
-impl fmt::Debug for Soak<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Soak").field("app", &self.app).finish_non_exhaustive()
-    }
-}
+debug!(Soak<'a>, |it| [("app", it.app)]);
 
 struct Judge(Arc<Mutex<Log>>, Caller);
 
 impl Fixture for Judge {
     fn kind(&self) -> &'static str {
         "soak"
-    }
-
-    fn judge(&self) -> BoxFuture<'_, Report> {
-        Box::pin(async { self.so_far() })
     }
 
     fn so_far(&self) -> Report {

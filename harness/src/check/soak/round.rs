@@ -1,20 +1,16 @@
 //! Plays the rounds of a soak, and writes down each observation as soon as it is made.
 
 use std::collections::HashSet;
-use std::future::Future;
 use std::time::Duration;
 
 use serde_json::Value;
 
 use super::case::{Bystander, Case, Cast, Try};
 use super::{Soak, SoakAction, SoakDriver};
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::mutex::lock;
-use crate::base::settings::scaled;
-use crate::base::signal::Signal;
-use crate::base::wait::{FAST, poll_until};
-use crate::base::{runtime, text};
-use crate::evidence::report::Finding;
+use crate::base::{
+    Error, ErrorKind, FAST, Result, Signal, lock, poll_until, runtime, scaled, text,
+};
+use crate::evidence::Finding;
 use crate::process::view::{OwnedProcess, Select};
 
 const MAX_ROUNDS: usize = 10_000;

@@ -11,13 +11,9 @@ use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use crate::base::error::Error;
-use crate::base::secret::Secrets;
-use crate::base::settings::{self, scaled};
-use crate::base::test::Test;
-use crate::base::{files, scratch, text};
+use crate::base::{Error, Secrets, Test, files, scaled, scratch, settings, text};
 use crate::entry::{body, snapshot};
-use crate::evidence::artifacts::Artifacts;
+use crate::evidence::Artifacts;
 use crate::protocol::{self, Brief, Outcome, ToBody, ToRunner};
 use crate::sys::{self, Channel, Root};
 use test_output::TestOutput;

@@ -2,11 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::base::error::write_note;
-use crate::base::secret::Secrets;
-use crate::base::test::Test;
-use crate::base::text;
-use crate::evidence::events::{Event, EventKind, seconds};
+use crate::base::{Secrets, Test, text, write_note};
+use crate::evidence::{Event, EventKind, seconds};
 use crate::protocol::Outcome;
 
 const SHOWN_EVENTS: usize = 10;

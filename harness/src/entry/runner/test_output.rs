@@ -5,9 +5,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::LazyLock;
 use std::time::Instant;
 
-use crate::base::secret::Secrets;
-use crate::base::tail::Tail;
-use crate::base::text;
+use crate::base::{Secrets, Tail, text};
 use crate::sys::{self, FileId};
 
 /// How much of each stream is kept, where it is shown only at the end.

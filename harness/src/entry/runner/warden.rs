@@ -10,7 +10,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::base::mutex::lock;
+use crate::base::lock;
 use crate::protocol::{self, Order};
 use crate::sys::{self, Arguments, Channel, Pid};
 

@@ -16,8 +16,7 @@ use std::path::{Path, PathBuf};
 
 use nix::fcntl::AT_FDCWD;
 
-use crate::base::scratch::Scratch;
-use crate::base::{files, secret, text};
+use crate::base::{Scratch, files, secret, text};
 use crate::sys;
 
 const MAX_ENTRIES: usize = 1000;

@@ -11,10 +11,8 @@ use std::sync::LazyLock;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::base::files;
 use crate::base::removal::{self, Mounts};
-use crate::base::scratch::Scratch;
-use crate::base::test::Test;
+use crate::base::{Scratch, Test, files};
 use crate::sys::Word;
 
 /// A link in each folder, whose target says which test's it is.

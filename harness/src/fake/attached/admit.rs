@@ -8,9 +8,8 @@ use std::time::Duration;
 
 use super::run;
 use super::state::Shared;
-use crate::base::error::Error;
-use crate::base::settings::scaled;
-use crate::evidence::report::Finding;
+use crate::base::{Error, scaled};
+use crate::evidence::Finding;
 use crate::fake::accept::Acceptor;
 use crate::fake::relay::{self, BadRequest, MAX_REQUEST, Relay};
 use crate::sys::{self, Id};

@@ -6,12 +6,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::state::{Run, Shared, Step};
-use crate::base::error::Error;
-use crate::base::runtime::{self, BoxFuture};
-use crate::base::settings::scaled;
-use crate::base::text;
-use crate::base::wait::{FAST, poll_until};
-use crate::evidence::report::{Finding, Report};
+use crate::base::{BoxFuture, Error, FAST, poll_until, runtime, scaled, text};
+use crate::evidence::{Finding, Report};
 use crate::fake::accept::Acceptor;
 use crate::scenario::Fixture;
 use crate::sys::{self, Id, Tree};

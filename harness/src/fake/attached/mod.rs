@@ -9,15 +9,12 @@ mod run;
 mod state;
 
 use std::fmt;
-use std::future::Future;
-use std::panic::Location;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::text;
-use crate::evidence::report::Report;
+use crate::base::{Error, ErrorKind, Result, caller, debug, text};
+use crate::evidence::Report;
 use crate::scenario::{Scenario, Slot};
 use state::Shared;
 
@@ -67,7 +64,7 @@ impl AttachedCommand {
     /// Makes the command, and listens for its run.
     #[track_caller]
     pub fn start(self) -> impl Future<Output = Result<Attached, Error>> + Send + use<> {
-        let (Self { scenario, delay, gated }, caller) = (self, Location::caller());
+        let (Self { scenario, delay, gated }, caller) = (self, caller());
         async move {
             scenario.ensure_unfinished(caller)?;
             let refuse = |why: &dyn fmt::Display| {
@@ -135,7 +132,7 @@ impl Attached {
     /// It fails at once if the request was refused.
     #[track_caller]
     pub fn wait_for_start(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
-        let (shared, caller) = (self.shared.clone(), Location::caller());
+        let (shared, caller) = (self.shared.clone(), caller());
         async move {
             let started = shared.state.until(|state| match state.child {
                 Some(_) => Some(Ok(())),
@@ -151,7 +148,7 @@ impl Attached {
     /// Lets a gated command's work end. It works once, and only while the child is alive.
     #[track_caller]
     pub fn release(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
-        let (shared, caller) = (self.shared.clone(), Location::caller());
+        let (shared, caller) = (self.shared.clone(), caller());
         async move {
             // Whatever is already so must be seen before the run can move on.
             shared.look().await;
@@ -185,8 +182,4 @@ impl Attached {
     }
 }
 
-impl fmt::Debug for Attached {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Attached({})", self.shared.name)
-    }
-}
+debug!(Attached, |it| "Attached({})", it.shared.name);

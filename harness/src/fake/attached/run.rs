@@ -9,11 +9,8 @@ use std::time::Duration;
 
 use super::state::{Run, Shared, Step};
 use crate::Signal;
-use crate::base::error::Error;
-use crate::base::settings::scaled;
-use crate::base::wait::{SLOW, poll_until};
-use crate::base::{runtime, text};
-use crate::evidence::report::Finding;
+use crate::base::{Error, SLOW, poll_until, runtime, scaled, text};
+use crate::evidence::Finding;
 use crate::fake::relay::{Relay, Stream};
 use crate::process::command::{Launcher, Process};
 use crate::sys::{self, Id};

@@ -5,12 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::base::error::{Caller, Error};
-use crate::base::files::{self, Stamp};
-use crate::base::text;
-use crate::base::wait::Watched;
-use crate::evidence::events::Event;
-use crate::evidence::report::Finding;
+use crate::base::{Caller, Error, Stamp, Watched, files, text};
+use crate::evidence::{Event, Finding};
 use crate::fake::relay::{self, Relay};
 use crate::process::command::Launcher;
 use crate::scenario::{Reporter, Scenario};

@@ -3,10 +3,10 @@
 mod directive;
 mod routes;
 
-use std::panic::Location;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use crate::base::caller;
 use crate::{Error, FaultPlan, Report, Result, Scenario, Worker, WorkerRule};
 use routes::{METHODS, Routes};
 
@@ -35,7 +35,7 @@ impl Scenario {
         let worker = self.worker().frame_limit(FRAME_LIMIT);
         if !worker.path().exists() {
             let failure = Error::unproven("there is no duplex worker, for want of its executable");
-            return Err(failure.at(Location::caller()));
+            return Err(failure.at(caller()));
         }
         self.redact_field("hostRouteId");
         self.redact_field("paperclipInvocation");

@@ -6,8 +6,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use super::fault::{Fault, Gate};
-use crate::base::error::{Caller, Error};
-use crate::base::{runtime, text};
+use crate::base::{Caller, Error, runtime, text};
 use crate::scenario::Reporter;
 
 pub(crate) enum Action {

@@ -1,12 +1,9 @@
 //! The ways in which a fake can be told to misbehave.
 
-use std::future::Future;
-use std::panic::Location;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::base::error::{Error, Result};
-use crate::base::wait::Watched;
+use crate::base::{Error, Result, Watched, caller};
 use crate::scenario::Scenario;
 
 /// A way for a stub, a worker or a service to misbehave. Each fake's page says how it looks there.
@@ -132,7 +129,7 @@ impl Gate {
     /// Waits until a call has come to the gate.
     #[track_caller]
     pub fn wait_for_call(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
-        let (gate, caller) = (self.clone(), Location::caller());
+        let (gate, caller) = (self.clone(), caller());
         async move {
             let scenario = Scenario::current()
                 .ok_or_else(|| Error::unproven("a gate works only in a `#[harness::e2e]` test"))?;

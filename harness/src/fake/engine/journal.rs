@@ -2,9 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::base::bounded::{Bounded, Keep};
-use crate::base::error::{Caller, Error};
-use crate::base::wait::Watched;
+use crate::base::{Bounded, Caller, Error, Keep, Watched};
 use crate::scenario::Scenario;
 
 /// How many calls the error of a wait shows.

@@ -7,9 +7,7 @@ use std::sync::{Arc, Mutex};
 use super::action::Action;
 use super::fault::FaultPlan;
 use super::usage::Usage;
-use crate::base::error::{Caller, Error};
-use crate::base::mutex::lock;
-use crate::base::text;
+use crate::base::{Caller, Error, lock, text};
 use crate::scenario::{Reporter, Scenario};
 
 /// The part of a rule that differs from one kind of fake to the next.
@@ -175,7 +173,7 @@ macro_rules! rule_methods {
         /// Fewer fail the test (`unused-rule`). Later ones go to other rules, or are unexpected.
         #[track_caller]
         pub fn times(&self, calls: usize) -> Self {
-            self.rule.times(calls, std::panic::Location::caller());
+            self.rule.times(calls, $crate::base::caller());
             self.clone()
         }
 
@@ -190,7 +188,7 @@ macro_rules! rule_methods {
         /// One that never fires, or changes nothing, fails the test (`unfired-fault`).
         #[track_caller]
         pub fn fault(&self, plan: impl Into<$crate::FaultPlan>) -> Self {
-            self.rule.fault(plan.into(), std::panic::Location::caller());
+            self.rule.fault(plan.into(), $crate::base::caller());
             self.clone()
         }
 
@@ -218,7 +216,7 @@ macro_rules! rule_methods {
             &self,
             runs: usize,
         ) -> impl Future<Output = Result<(), $crate::Error>> + Send + use<$($generic)?> {
-            self.rule.clone().wait_for_runs(runs, std::panic::Location::caller())
+            self.rule.clone().wait_for_runs(runs, $crate::base::caller())
         }
     };
 }

@@ -8,11 +8,8 @@ use std::time::Duration;
 use super::matching::edits;
 use super::rule::{Matcher, Owner, Rule, Served};
 use super::tasks::Tasks;
-use crate::base::error::{Caller, Error, Result};
-use crate::base::mutex::lock;
-use crate::base::wait::Watched;
-use crate::base::{runtime, text};
-use crate::evidence::report::Findings;
+use crate::base::{Caller, Error, Result, Watched, lock, runtime, text};
+use crate::evidence::Findings;
 use crate::fake::relay::Relay;
 use crate::scenario::{Probing, Reporter, Scenario};
 

@@ -4,9 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::base::error::Error;
-use crate::base::runtime;
-use crate::base::wait::Watched;
+use crate::base::{Error, Watched, runtime};
 use crate::fake::relay::Relay;
 
 /// Words the finding for a handler that is still running.

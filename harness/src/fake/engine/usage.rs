@@ -4,10 +4,8 @@ use std::sync::{Arc, MutexGuard};
 
 use super::action::{Action, ArmedFault};
 use super::fault::FaultPlan;
-use crate::base::error::{Caller, Error};
-use crate::base::text;
-use crate::base::wait::Watched;
-use crate::evidence::events::Event;
+use crate::base::{Caller, Error, Watched, text};
+use crate::evidence::Event;
 use crate::scenario::Reporter;
 
 /// How many calls of a named rule are named events.

@@ -5,7 +5,6 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ffi::OsString;
-use std::future::Future;
 use std::os::fd::{AsFd, AsRawFd};
 use std::path::Path;
 use std::sync::{Arc, MutexGuard};
@@ -17,9 +16,7 @@ use tokio::io::Interest;
 use tokio::net::UnixStream;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot};
 
-use crate::base::runtime;
-use crate::base::settings::scaled;
-use crate::base::wait::{FAST, Watched, poll_until};
+use crate::base::{FAST, Watched, poll_until, runtime, scaled};
 use crate::protocol::KILL_LIMIT;
 use crate::protocol::wire::{self, Frame, Hello, Inbox, Variables};
 use crate::sys::{self, Id};

@@ -11,9 +11,9 @@ use std::path::{Path, PathBuf};
 
 use nix::fcntl::{AT_FDCWD, AtFlags};
 
-use crate::base::files;
+use crate::base::scratch::SPARE_TEMPS;
 use crate::base::scratch::folder::{self, Lock};
-use crate::base::scratch::{SPARE_TEMPS, Scratch};
+use crate::base::{Scratch, files};
 use crate::protocol::fake_paths::{OFF_PATH, ON_PATH, SOCKET, socket};
 use crate::scenario::Scenario;
 use crate::sys;

@@ -10,9 +10,7 @@ use tokio::net::UnixStream;
 
 use super::connection::{Relay, has_hung_up};
 use super::links::{self, Links, Place};
-use crate::base::error::{Caller, Error};
-use crate::base::mutex::lock;
-use crate::base::{files, text};
+use crate::base::{Caller, Error, files, lock, text};
 use crate::fake::accept::Acceptor;
 use crate::protocol::fake_paths;
 use crate::protocol::wire::{self, Hello, Inbox};

@@ -20,7 +20,7 @@ use super::response::{Answer, Response};
 use super::server::Server;
 use super::socket::Socket;
 use super::{rpc, secrets};
-use crate::base::error::Error;
+use crate::base::Error;
 
 const MAX_HEAD: usize = 64 << 10;
 const MAX_HEADERS: usize = 100;

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use serde_json::Value;
 
 use super::request::Request;
-use crate::base::wait::Watched;
+use crate::base::Watched;
 use crate::sys;
 
 pub(super) const SESSION: &str = "mcp-session-id";

@@ -11,9 +11,8 @@ use super::request::Request;
 use super::response::{Answer, Response, RpcResult};
 use super::server::Server;
 use super::socket::Socket;
-use crate::base::error::{Error, Failure, Result};
-use crate::base::mutex::lock;
-use crate::evidence::events::{Event, EventKind};
+use crate::base::{Error, Failure, Result, lock};
+use crate::evidence::{Event, EventKind};
 use crate::fake::engine::{Action, ArmedFault, Choice, Rule, Served, Stall, Task, jsonrpc};
 use crate::scenario::Probing;
 

@@ -1,14 +1,12 @@
 //! A body that the test releases chunk by chunk.
 
 use std::fmt;
-use std::panic::Location;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
 
 use hyper::body::Bytes;
 
-use crate::base::error::Error;
-use crate::base::mutex::lock;
+use crate::base::{Error, caller, lock};
 use crate::scenario::Scenario;
 
 const MAX_BYTES: usize = 256 << 20;
@@ -96,7 +94,7 @@ impl Feed {
 fn refuse(why: &str) {
     if let Some(scenario) = Scenario::current() {
         let failure = Error::unproven(format!("cannot send to the feed: {why}"));
-        scenario.fail(failure.at(Location::caller()));
+        scenario.fail(failure.at(caller()));
     }
 }
 

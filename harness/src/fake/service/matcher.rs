@@ -8,9 +8,7 @@ use serde_json::Value;
 use super::request::{Request, decode};
 use super::response::Answer;
 use super::secrets;
-use crate::base::error::{Error, Result, place};
-use crate::base::runtime::BoxFuture;
-use crate::base::text;
+use crate::base::{BoxFuture, Error, Result, place, text};
 use crate::fake::engine::{Choice, Engine, Matcher, Rule, includes};
 
 pub(super) type Handler = Arc<dyn Fn(Request) -> BoxFuture<'static, Result<Answer>> + Send + Sync>;

@@ -24,14 +24,11 @@ mod socket;
 #[cfg(feature = "mcp")]
 mod tool;
 
-use std::fmt;
-use std::future::Future;
-use std::panic::Location;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
-use crate::base::error::{Error, Result};
-use crate::evidence::report::Report;
+use crate::base::{At, Error, Result, caller, debug};
+use crate::evidence::Report;
 use crate::scenario::port::Port;
 use crate::scenario::{Scenario, Slot};
 use journal::Entry;
@@ -64,7 +61,7 @@ impl Scenario {
     /// Starts a fake HTTP service with no routes yet.
     #[track_caller]
     pub fn service(&self) -> impl Future<Output = Result<Service, Error>> + Send + use<> {
-        let (scenario, port, caller) = (self.clone(), self.port(), Location::caller());
+        let (scenario, port, caller) = (self.clone(), self.port(), caller());
         async move {
             scenario.ensure_unfinished(caller)?;
             let port = port?;
@@ -152,8 +149,8 @@ impl Service {
     /// It is an error if the journal is full and has missed some; [`Route::runs`] still counts.
     #[track_caller]
     pub fn requests(&self) -> Result<Vec<Request>, Error> {
-        let caller = Location::caller();
-        self.server.journal.requests(None).map_err(|full| full.at(caller))
+        let caller = caller();
+        self.server.journal.requests(None).at(caller)
     }
 
     /// The same as [`requests`](Self::requests), under the name that stubs and workers use. If the
@@ -169,10 +166,10 @@ impl Service {
         &self,
         count: usize,
     ) -> impl Future<Output = Result<Vec<Request>, Error>> + Send + use<> {
-        let (server, caller) = (self.server.clone(), Location::caller());
+        let (server, caller) = (self.server.clone(), caller());
         async move {
             server.engine.wait_for_calls(server.scenario(), count, caller).await?;
-            server.journal.requests(None).map_err(|full| full.at(caller))
+            server.journal.requests(None).at(caller)
         }
     }
 
@@ -185,7 +182,7 @@ impl Service {
         method: &str,
         path: &str,
     ) -> impl Future<Output = Result<Request, Error>> + Send + use<> {
-        let (server, caller) = (self.server.clone(), Location::caller());
+        let (server, caller) = (self.server.clone(), caller());
         let (method, path) = (method.to_ascii_uppercase(), Pattern::new(path));
         async move {
             path.mistake().map_or(Ok(()), |mistake| Err(Error::unproven(mistake).at(caller)))?;
@@ -213,7 +210,7 @@ impl Service {
         mut wanted: F,
     ) -> impl Future<Output = Result<Request, Error>> + Send + use<F> {
         let (server, what) = (self.server.clone(), format!("the request `{label}`"));
-        let caller = Location::caller();
+        let caller = caller();
         async move {
             // Each request is checked until it has had its answer, and then no more.
             let (journal, mut seen, mut open) = (&server.journal.requests, 0, Vec::new());
@@ -248,8 +245,4 @@ impl Service {
     }
 }
 
-impl fmt::Debug for Service {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Service").field("url", &self.url()).finish_non_exhaustive()
-    }
-}
+debug!(Service, |it| [("url", it.url())]);

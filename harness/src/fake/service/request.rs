@@ -1,16 +1,12 @@
 //! A request, as handlers and the journal have it.
 
-use std::fmt;
-use std::panic::Location;
 use std::sync::{Arc, Mutex};
 
 use hyper::body::Bytes;
 use hyper::http::request::Parts;
 use serde_json::Value;
 
-use crate::base::error::{Error, Result};
-use crate::base::mutex::lock;
-use crate::base::text;
+use crate::base::{Error, Result, caller, debug, lock, text};
 
 /// How much of a body the journal keeps.
 pub(super) const KEPT_BODY: usize = 64 << 10;
@@ -106,7 +102,7 @@ impl Request {
                     .note("body", self.excerpt(300))
             }
         };
-        Err(failure.at(Location::caller()))
+        Err(failure.at(caller()))
     }
 
     /// Whether this is the journal's copy of a longer body. Its [`params`](Self::params) are `null`.
@@ -198,16 +194,12 @@ impl Call {
     }
 }
 
-impl fmt::Debug for Request {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Request")
-            .field("to", &self.title())
-            .field("body", &self.excerpt(300))
-            .field("status", &self.status())
-            .field("fault", &self.fault())
-            .finish_non_exhaustive()
-    }
-}
+debug!(Request, |it| [
+    ("to", it.title()),
+    ("body", it.excerpt(300)),
+    ("status", it.status()),
+    ("fault", it.fault())
+]);
 
 /// The decoded fields of a query or a form.
 pub(super) fn form_pairs(form: &str) -> impl Iterator<Item = (String, String)> {

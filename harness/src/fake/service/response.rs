@@ -1,12 +1,11 @@
 //! What a route answers with.
 
-use std::fmt;
-
 use hyper::body::Bytes;
 use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use serde_json::{Value, json};
 
 use super::feed::Feed;
+use crate::base::debug;
 use crate::fake::engine::jsonrpc;
 
 /// An HTTP response, for [`Route::answer`](super::Route::answer) or for a handler to return.
@@ -134,45 +133,25 @@ impl Body {
     }
 }
 
-impl From<String> for Body {
-    fn from(text: String) -> Self {
-        Self::whole(text, "text/plain; charset=utf-8")
-    }
+macro_rules! bodies {
+    ($($media_type:literal: $($kind:ty => $bytes:expr),*;)*) => {$($(
+        impl From<$kind> for Body {
+            fn from(body: $kind) -> Self {
+                Self::whole($bytes(body), $media_type)
+            }
+        }
+    )*)*};
 }
 
-impl From<&str> for Body {
-    fn from(text: &str) -> Self {
-        text.to_owned().into()
-    }
-}
-
-impl From<&String> for Body {
-    fn from(text: &String) -> Self {
-        text.clone().into()
-    }
-}
-
-impl From<Vec<u8>> for Body {
-    fn from(bytes: Vec<u8>) -> Self {
-        Self::whole(bytes, "application/octet-stream")
-    }
-}
-
-impl From<&[u8]> for Body {
-    fn from(bytes: &[u8]) -> Self {
-        bytes.to_vec().into()
-    }
+bodies! {
+    "text/plain; charset=utf-8": String => Bytes::from, &str => String::from, &String => String::from;
+    "application/octet-stream": Vec<u8> => Bytes::from, &[u8] => Vec::from;
+    "application/json": Value => |value: Value| value.to_string();
 }
 
 impl<const N: usize> From<&[u8; N]> for Body {
     fn from(bytes: &[u8; N]) -> Self {
         bytes.to_vec().into()
-    }
-}
-
-impl From<Value> for Body {
-    fn from(value: Value) -> Self {
-        Self::whole(value.to_string(), "application/json")
     }
 }
 
@@ -182,14 +161,6 @@ impl From<&Feed> for Body {
     }
 }
 
-impl fmt::Debug for Response {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Response").field("status", &self.status).finish_non_exhaustive()
-    }
-}
+debug!(Response, |it| [("status", it.status)]);
 
-impl fmt::Debug for Body {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Body").field("media_type", &self.media_type).finish_non_exhaustive()
-    }
-}
+debug!(Body, |it| [("media_type", it.media_type)]);

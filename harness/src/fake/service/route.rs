@@ -1,8 +1,5 @@
 //! The test's handle on one rule.
 
-use std::fmt;
-use std::future::Future;
-use std::panic::Location;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -12,7 +9,7 @@ use super::request::Request;
 use super::response::{Answer, Body, Response, RpcResult};
 use super::secrets;
 use super::server::Server;
-use crate::base::error::{Error, Result};
+use crate::base::{At, Error, Result, caller, debug};
 use crate::fake::engine::{Rule, rule_methods};
 
 /// A rule of a [`Service`](super::Service), which answers with an `A`: a plain route, a JSON-RPC
@@ -113,8 +110,8 @@ impl<A: 'static> Route<A> {
     /// It is an error if the journal is full and has missed some of them.
     #[track_caller]
     pub fn requests(&self) -> Result<Vec<Request>, Error> {
-        let caller = Location::caller();
-        self.server.journal.requests(Some(self.rule.index)).map_err(|full| full.at(caller))
+        let caller = caller();
+        self.server.journal.requests(Some(self.rule.index)).at(caller)
     }
 
     #[track_caller]
@@ -131,7 +128,7 @@ impl<A: 'static> Route<A> {
         let (conditions, predicate, token) = Default::default();
         let matcher =
             RouteMatcher { target, path, conditions, predicate, token, default: wrap(default) };
-        let rule = server.engine.add(matcher, server.scenario(), Location::caller());
+        let rule = server.engine.add(matcher, server.scenario(), caller());
         rule.usage.counts().optional = mistake.is_some();
         server.misuse(mistake);
         Self { server: server.clone(), rule, wrap }
@@ -160,8 +157,4 @@ impl<A> Clone for Route<A> {
     }
 }
 
-impl<A> fmt::Debug for Route<A> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Route({})", self.rule.matcher().title())
-    }
-}
+debug!(Route<A>, |it| "Route({})", it.rule.matcher().title());

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use hyper::header::AUTHORIZATION;
 use hyper::http::request::Parts;
 
-use crate::base::mutex::lock;
+use crate::base::lock;
 use crate::scenario::Scenario;
 
 /// A shorter value could be any word, and hiding it everywhere would garble the report.

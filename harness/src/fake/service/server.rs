@@ -1,6 +1,5 @@
 //! What all the connections of a service share.
 
-use std::panic::Location;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
 
@@ -8,9 +7,8 @@ use serde_json::json;
 
 use super::journal::RequestJournal;
 use super::matcher::RouteMatcher;
-use crate::base::error::{Caller, Error, place};
-use crate::base::wait::Watched;
-use crate::evidence::report::{Findings, Report};
+use crate::base::{Caller, Error, Watched, caller, place};
+use crate::evidence::{Findings, Report};
 use crate::fake::engine::Engine;
 use crate::scenario::Scenario;
 use crate::scenario::port::Port;
@@ -57,7 +55,7 @@ impl Server {
     #[track_caller]
     pub(super) fn misuse(&self, mistake: Option<String>) {
         if let Some(mistake) = mistake {
-            self.scenario().fail(Error::unproven(mistake).at(Location::caller()));
+            self.scenario().fail(Error::unproven(mistake).at(caller()));
         }
     }
 

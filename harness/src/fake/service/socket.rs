@@ -14,8 +14,7 @@ use nix::sys::socket::{self, MsgFlags, sockopt};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, Interest, ReadBuf};
 use tokio::net::TcpStream;
 
-use crate::base::mutex::lock;
-use crate::base::runtime;
+use crate::base::{lock, runtime};
 use crate::sys;
 
 /// How long a client may go on sending after the service has said its last.

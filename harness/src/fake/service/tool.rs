@@ -1,10 +1,10 @@
 //! How a tool is listed, and what it answers with.
 
-use std::fmt;
-
 use base64::Engine;
 use rmcp::model::{CallToolResult, ContentBlock};
 use serde_json::{Map, Value};
+
+use crate::base::debug;
 
 /// What a tool answers with: text, images, a structured value, or an error.
 #[derive(Clone, Default)]
@@ -57,14 +57,7 @@ impl ToolResult {
     }
 }
 
-impl fmt::Debug for ToolResult {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ToolResult")
-            .field("blocks", &self.content.len())
-            .field("is_error", &self.is_error)
-            .finish_non_exhaustive()
-    }
-}
+debug!(ToolResult, |it| [("blocks", it.content.len()), ("is_error", it.is_error)]);
 
 /// A tool, as one rule describes it.
 #[derive(Clone)]

@@ -1,13 +1,12 @@
 //! What is known of one call to a stub.
 
 use std::ffi::{OsStr, OsString};
-use std::fmt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::sync::Arc;
 
-use crate::base::text;
+use crate::base::{debug, text};
 use crate::fake::relay::{Relay, Variables};
 use crate::sys::Pid;
 
@@ -98,11 +97,7 @@ impl StubCall {
     }
 }
 
-impl fmt::Debug for StubCall {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "StubCall({})", self.line())
-    }
-}
+debug!(StubCall, |it| "StubCall({})", it.line());
 
 pub(super) fn words(words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Vec<OsString> {
     words.into_iter().map(|word| word.as_ref().into()).collect()

@@ -13,13 +13,8 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use serde_json::{Map, Value, json};
 
 use super::call::StubCall;
-use crate::base::bounded::Keep;
-use crate::base::error::{Caller, Error};
-use crate::base::mutex::lock;
-use crate::base::runtime::BoxFuture;
-use crate::base::text;
-use crate::evidence::report::Report;
-use crate::evidence::stable;
+use crate::base::{BoxFuture, Caller, Error, Keep, lock, text};
+use crate::evidence::{Report, stable};
 use crate::fake::engine::{Call, Journal, Tasks};
 use crate::fake::relay::{Relay, Variables};
 use crate::scenario::{Fixture, Reporter, Scenario};

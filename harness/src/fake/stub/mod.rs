@@ -8,16 +8,12 @@ mod rule;
 mod serve;
 
 use std::ffi::OsStr;
-use std::fmt;
-use std::future::Future;
-use std::panic::Location;
 use std::path::Path;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 
-use crate::base::error::{Caller, Error, Result};
-use crate::base::mutex::lock;
-use crate::evidence::report::Report;
+use crate::base::{Caller, Error, Result, caller, debug, lock};
+use crate::evidence::Report;
 use crate::fake::engine::Matcher;
 use crate::fake::relay::{self, Place};
 use crate::scenario::{Scenario, Slot};
@@ -48,7 +44,7 @@ impl Scenario {
     /// Asking for a name again gives the same stub. One with no rules forbids the program.
     #[track_caller]
     pub fn stub(&self, name: &str) -> Result<Stub, Error> {
-        let (mut stubs, caller) = (lock(self.extension::<Mutex<Vec<Stub>>>()), Location::caller());
+        let (mut stubs, caller) = (lock(self.extension::<Mutex<Vec<Stub>>>()), caller());
         if let Some(known) = stubs.iter().find(|stub| stub.program.name == name) {
             return Ok(Stub { scenario: self.clone(), ..known.clone() });
         }
@@ -87,19 +83,19 @@ impl Stub {
     /// Adds a rule for exactly these arguments. For none at all, pass `[""; 0]`.
     #[track_caller]
     pub fn on(&self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> StubRule {
-        self.add(Pattern::Exact(words(arguments)), Location::caller())
+        self.add(Pattern::Exact(words(arguments)), caller())
     }
 
     /// Adds a rule for calls whose first arguments are these.
     #[track_caller]
     pub fn on_prefix(&self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> StubRule {
-        self.add(Pattern::Prefix(words(arguments)), Location::caller())
+        self.add(Pattern::Prefix(words(arguments)), caller())
     }
 
     /// Adds a rule for every call.
     #[track_caller]
     pub fn on_any(&self) -> StubRule {
-        self.add(Pattern::Prefix(Vec::new()), Location::caller())
+        self.add(Pattern::Prefix(Vec::new()), caller())
     }
 
     /// Adds a rule for the calls that `matches` accepts. `label` names it in reports.
@@ -109,7 +105,7 @@ impl Stub {
         label: &str,
         matches: impl Fn(&StubCall) -> bool + Send + Sync + 'static,
     ) -> StubRule {
-        self.add(Pattern::Closure(label.into(), Arc::new(matches)), Location::caller())
+        self.add(Pattern::Closure(label.into(), Arc::new(matches)), caller())
     }
 
     fn add(&self, pattern: Pattern, caller: Caller) -> StubRule {
@@ -140,7 +136,7 @@ impl Stub {
         &self,
         count: usize,
     ) -> impl Future<Output = Result<Vec<StubCall>, Error>> + Send + use<> {
-        let (stub, caller) = (self.clone(), Location::caller());
+        let (stub, caller) = (self.clone(), caller());
         async move {
             stub.program.engine.wait_for_calls(&stub.scenario, count, caller).await?;
             Ok(stub.calls())
@@ -155,7 +151,7 @@ impl Stub {
         &self,
         arguments: A,
     ) -> impl Future<Output = Result<StubCall, Error>> + Send + use<A> {
-        let (Self { scenario, program, .. }, caller) = (self.clone(), Location::caller());
+        let (Self { scenario, program, .. }, caller) = (self.clone(), caller());
         let words = words(arguments);
         async move {
             let (key, pattern) = (format!("{}{words:?}", program.name), Pattern::Exact(words));
@@ -176,8 +172,4 @@ impl Stub {
     }
 }
 
-impl fmt::Debug for Stub {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Stub({})", self.program.name)
-    }
-}
+debug!(Stub, |it| "Stub({})", it.program.name);

@@ -1,19 +1,14 @@
 //! A stub's running process, as its handler drives it, and what a fault does to its output.
 
 use std::ffi::OsStr;
-use std::future::Future;
 use std::os::unix::process::ExitStatusExt;
-use std::panic::Location;
 use std::process::ExitStatus;
 use std::sync::{Arc, Mutex};
 use std::{fmt, io};
 
 use super::call::{StubCall, words};
 use super::journal::{Invocation, StubJournal};
-use crate::base::error::{Caller, Error, ErrorKind, Result};
-use crate::base::mutex::lock;
-use crate::base::signal::Signal;
-use crate::base::text;
+use crate::base::{At, Caller, Error, ErrorKind, Result, Signal, caller, debug, lock, text};
 use crate::fake::engine::{ArmedFault, Fault};
 use crate::fake::relay::{Broken, Child, Relay, Stream, Written};
 use crate::scenario::Scenario;
@@ -69,16 +64,16 @@ impl StubProcess {
     /// Reads stdin to its end, which must come within 64 MiB.
     #[track_caller]
     pub fn read_stdin(&self) -> impl Future<Output = Result<Vec<u8>, Error>> + Send + use<> {
-        let (process, caller) = (self.clone(), Location::caller());
-        async move { process.gather(false).await.map_err(|error| error.at(caller)) }
+        let (process, caller) = (self.clone(), caller());
+        async move { process.gather(false).await.at(caller) }
     }
 
     /// Reads one line, and nothing past it. It has no line ending, and is `None` at the end.
     #[track_caller]
     pub fn read_line(&self) -> impl Future<Output = Result<Option<String>, Error>> + Send + use<> {
-        let (process, caller) = (self.clone(), Location::caller());
+        let (process, caller) = (self.clone(), caller());
         async move {
-            let line = process.gather(true).await.map_err(|error| error.at(caller))?;
+            let line = process.gather(true).await.at(caller)?;
             Ok(String::from_utf8_lossy(&line).lines().next().map(String::from))
         }
     }
@@ -91,7 +86,7 @@ impl StubProcess {
         &self,
         bytes: B,
     ) -> impl Future<Output = Result<(), Error>> + Send + use<B> {
-        self.clone().write(Stream::Stdout, bytes.as_ref().to_vec(), Location::caller())
+        self.clone().write(Stream::Stdout, bytes.as_ref().to_vec(), caller())
     }
 
     /// Like [`write_stdout`](Self::write_stdout), for stderr.
@@ -100,7 +95,7 @@ impl StubProcess {
         &self,
         bytes: B,
     ) -> impl Future<Output = Result<(), Error>> + Send + use<B> {
-        self.clone().write(Stream::Stderr, bytes.as_ref().to_vec(), Location::caller())
+        self.clone().write(Stream::Stderr, bytes.as_ref().to_vec(), caller())
     }
 
     /// Closes stdin, so that the caller's writes to it fail.
@@ -126,19 +121,19 @@ impl StubProcess {
     /// Until this returns the signal has its usual effect, so do it before saying "ready".
     #[track_caller]
     pub fn catch(&self, signal: Signal) -> impl Future<Output = Result<(), Error>> + Send + use<> {
-        let (process, caller) = (self.clone(), Location::caller());
+        let (process, caller) = (self.clone(), caller());
         async move {
             lock(&process.0.state).caught.push(signal);
             let subscribed = process.0.relay.subscribe(signal.number()).await;
             let caught = process.check(&format!("catch {signal}"), subscribed).await;
-            caught.map_err(|error| error.at(caller))
+            caught.at(caller)
         }
     }
 
     /// Waits, for as long as the stub lives, for the next signal that it catches.
     #[track_caller]
     pub fn wait_for_signal(&self) -> impl Future<Output = Result<Signal, Error>> + Send + use<> {
-        let (process, caller) = (self.clone(), Location::caller());
+        let (process, caller) = (self.clone(), caller());
         async move {
             let what = format!("a signal to `{}`", process.call().line());
             if lock(&process.0.state).caught.is_empty() {
@@ -148,7 +143,7 @@ impl StubProcess {
             let _waiting = process.0.scenario.waiting(&what, caller);
             let arrived = process.0.relay.next_signal().await;
             let number = process.check("wait for a signal", arrived).await;
-            let number = number.map_err(|error| error.at(caller))?;
+            let number = number.at(caller)?;
             let caught = &lock(&process.0.state).caught;
             let signal = caught.iter().copied().find(|signal| signal.number() == number);
             signal.ok_or_else(|| Error::fault("a stub passed on a signal that it does not catch"))
@@ -163,12 +158,12 @@ impl StubProcess {
         &self,
         command: C,
     ) -> impl Future<Output = Result<StubChild, Error>> + Send + use<C> {
-        let (parent, words, caller) = (self.clone(), words(command), Location::caller());
+        let (parent, words, caller) = (self.clone(), words(command), caller());
         async move {
             let name = text::command_line(&words);
             let spawned = parent.0.relay.spawn(&words).await;
             let child = parent.check(&format!("start `{name}`"), spawned).await;
-            Ok(StubChild { child: child.map_err(|error| error.at(caller))?, parent, name })
+            Ok(StubChild { child: child.at(caller)?, parent, name })
         }
     }
 
@@ -242,7 +237,7 @@ impl StubProcess {
         };
         // A flood that a fault swallows must still let its task see that the stub is gone.
         tokio::task::coop::consume_budget().await;
-        write.await.map_err(|error| error.at(caller))
+        write.await.at(caller)
     }
 
     /// Queues as much of the answer's `bytes` as the call's fault lets through.
@@ -318,10 +313,10 @@ impl StubProcess {
         action: &'static str,
         close: fn(&Relay) -> Written,
     ) -> impl Future<Output = Result<(), Error>> + Send + use<> {
-        let (process, caller) = (self.clone(), Location::caller());
+        let (process, caller) = (self.clone(), caller());
         async move {
             let closed = close(&process.0.relay).done().await;
-            process.check(action, closed).await.map_err(|error| error.at(caller))
+            process.check(action, closed).await.at(caller)
         }
     }
 
@@ -360,20 +355,16 @@ impl StubChild {
     /// Waits, for as long as the stub lives, until the child has exited.
     #[track_caller]
     pub fn wait(&self) -> impl Future<Output = Result<ExitStatus, Error>> + Send + use<> {
-        let (Self { parent, name, child }, caller) = (self.clone(), Location::caller());
+        let (Self { parent, name, child }, caller) = (self.clone(), caller());
         async move {
             let action = format!("wait for `{name}`");
             let status = parent.check(&action, parent.0.relay.wait_for(child).await).await;
-            status.map(ExitStatus::from_raw).map_err(|error| error.at(caller))
+            status.map(ExitStatus::from_raw).at(caller)
         }
     }
 }
 
-impl fmt::Debug for StubProcess {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "StubProcess({})", self.call().line())
-    }
-}
+debug!(StubProcess, |it| "StubProcess({})", it.call().line());
 
 /// The raw wait status for an exit code.
 pub(super) fn exited(code: u8) -> i32 {

@@ -1,17 +1,12 @@
 //! Which calls a rule serves, and with what.
 
 use std::ffi::{OsStr, OsString};
-use std::fmt;
-use std::future::Future;
 use std::os::unix::ffi::OsStrExt;
-use std::panic::Location;
 use std::sync::Arc;
 
 use super::call::StubCall;
 use super::process::StubProcess;
-use crate::base::error::{Caller, Result};
-use crate::base::runtime::BoxFuture;
-use crate::base::text;
+use crate::base::{BoxFuture, Caller, Result, caller, debug, text};
 use crate::fake::engine::{Matcher, Rule, rule_methods};
 
 /// A rule of a [`Stub`](super::Stub). It is in force already, so it works as a plain statement.
@@ -82,18 +77,14 @@ impl StubRule {
         F: Future<Output = Result> + Send + 'static,
     {
         let handler: Arc<Handler> = Arc::new(move |process| Box::pin(handler(process)));
-        let caller = Location::caller();
+        let caller = caller();
         self.change(|answer| answer.handler = Some((handler, caller)))
     }
 
     rule_methods!();
 }
 
-impl fmt::Debug for StubRule {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "StubRule({})", self.rule.describe())
-    }
-}
+debug!(StubRule, |it| "StubRule({})", it.rule.describe());
 
 impl Pattern {
     pub(super) fn matches(&self, call: &StubCall) -> bool {

@@ -13,9 +13,7 @@ use super::message::Kind;
 use super::outbox::Out;
 use super::rule::{Step, Trigger};
 use super::script::Script;
-use crate::base::error::{ErrorKind, Result};
-use crate::base::mutex::lock;
-use crate::base::text;
+use crate::base::{ErrorKind, Result, lock, text};
 use crate::fake::engine::{Action, Rule, Served, jsonrpc};
 use crate::scenario::Probing;
 

@@ -2,9 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fmt;
-use std::future::Future;
 use std::os::unix::ffi::OsStrExt;
-use std::panic::Location;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -17,9 +15,7 @@ use super::launch::{Launch, Pending};
 use super::message::{Kind, Message};
 use super::outbox::Out;
 use super::transcript::{Budget, Place};
-use crate::base::error::{Caller, Error, Result};
-use crate::base::mutex::lock;
-use crate::base::text;
+use crate::base::{Caller, Error, Result, caller, lock, text};
 use crate::fake::engine::{self, ArmedFault, Usage};
 use crate::fake::relay::Stream;
 
@@ -121,7 +117,7 @@ impl WorkerCall {
         &self,
         value: V,
     ) -> impl Future<Output = Result<(), Error>> + Send + use<V> {
-        self.write(vec![Frame::reply(value)], Vec::new(), Location::caller())
+        self.write(vec![Frame::reply(value)], Vec::new(), caller())
     }
 
     /// Sends [`Frame::error`].
@@ -131,7 +127,7 @@ impl WorkerCall {
         code: i64,
         message: &str,
     ) -> impl Future<Output = Result<(), Error>> + Send + use<> {
-        self.write(vec![Frame::error(code, message)], Vec::new(), Location::caller())
+        self.write(vec![Frame::error(code, message)], Vec::new(), caller())
     }
 
     /// Sends [`Frame::notification`].
@@ -141,7 +137,7 @@ impl WorkerCall {
         method: &str,
         params: V,
     ) -> impl Future<Output = Result<(), Error>> + Send + use<V> {
-        self.write(vec![Frame::notification(method, params)], Vec::new(), Location::caller())
+        self.write(vec![Frame::notification(method, params)], Vec::new(), caller())
     }
 
     /// Sends these frames in one write.
@@ -150,7 +146,7 @@ impl WorkerCall {
         &self,
         frames: I,
     ) -> impl Future<Output = Result<(), Error>> + Send + use<I> {
-        self.write(frames.into_iter().collect(), Vec::new(), Location::caller())
+        self.write(frames.into_iter().collect(), Vec::new(), caller())
     }
 
     /// Sends one frame in several writes, 5 ms apart, with nothing else between them.
@@ -163,7 +159,7 @@ impl WorkerCall {
         frame: Frame,
         cuts: I,
     ) -> impl Future<Output = Result<(), Error>> + Send + use<I> {
-        self.write(vec![frame], cuts.into_iter().collect(), Location::caller())
+        self.write(vec![frame], cuts.into_iter().collect(), caller())
     }
 
     /// Writes to stderr.
@@ -181,7 +177,7 @@ impl WorkerCall {
         let shown = || text::lossless(OsStr::from_bytes(bytes)).into();
         let describe = |budget: &Budget| json!({ "stderr": budget.keep(shown(), bytes.len()) });
         let items = vec![Out::Write(Stream::Stderr, bytes.into())];
-        self.sent(self.0.add(items, describe, None), Location::caller())
+        self.sent(self.0.add(items, describe, None), caller())
     }
 
     /// Sends a JSON-RPC request to the host, and gives the whole response, with its `result` or
@@ -192,7 +188,7 @@ impl WorkerCall {
         method: &str,
         params: V,
     ) -> impl Future<Output = Result<Value, Error>> + Send + use<V> {
-        self.request_at(method, params.into(), Location::caller())
+        self.request_at(method, params.into(), caller())
     }
 
     /// Keeps the worker silent for `time` after what it has sent so far. What it sends later

@@ -12,18 +12,14 @@ mod script;
 mod session;
 mod transcript;
 
-use std::fmt;
-use std::future::Future;
-use std::panic::Location;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use serde_json::Value;
 
-use crate::base::error::{Caller, Error, Result};
-use crate::base::signal::Signal;
-use crate::evidence::report::Report;
+use crate::base::{At, Caller, Error, Result, Signal, caller, debug};
+use crate::evidence::Report;
 use crate::fake::relay::{self, Place};
 use crate::scenario::{Scenario, Slot};
 use launch::Settings;
@@ -54,7 +50,7 @@ impl Scenario {
     /// The first is called `worker`, the second `worker-2`, and so on.
     #[track_caller]
     pub fn worker(&self) -> Worker {
-        let (name, caller) = (self.next_name("worker"), Location::caller());
+        let (name, caller) = (self.next_name("worker"), caller());
         let script = Arc::new(Script::new(self, &name, caller));
         let worker = Worker { slot: self.adopt(script.clone(), caller), script };
         worker.install(&name, Place::OffPath, caller);
@@ -71,7 +67,7 @@ impl Worker {
     /// Renames the worker and its process, and puts it first on `PATH` under that name.
     #[track_caller]
     pub fn name(&self, name: &str) -> Self {
-        self.install(name, Place::OnPath, Location::caller());
+        self.install(name, Place::OnPath, caller());
         self.script.engine.rename(name);
         self.set(|settings| settings.name = name.into())
     }
@@ -158,7 +154,7 @@ impl Worker {
     pub fn wait_for_launch(
         &self,
     ) -> impl Future<Output = Result<WorkerCall, Error>> + Send + use<> {
-        let (script, caller) = (self.script.clone(), Location::caller());
+        let (script, caller) = (self.script.clone(), caller());
         async move {
             let what = format!("`{}` to be launched", script.name());
             let arrival = script.launches.until(|launches| launches.arrivals.pop_front());
@@ -176,7 +172,7 @@ impl Worker {
         &self,
         pattern: P,
     ) -> impl Future<Output = Result<WorkerCall, Error>> + Send + use<P> {
-        let (script, pattern, caller) = (self.script.clone(), pattern.into(), Location::caller());
+        let (script, pattern, caller) = (self.script.clone(), pattern.into(), caller());
         async move {
             let (key, pattern) = (pattern.to_string(), Pattern::Value(pattern));
             let what = format!("`{}` to receive `{}`", script.name(), pattern.label());
@@ -193,12 +189,12 @@ impl Worker {
         &self,
         count: usize,
     ) -> impl Future<Output = Result<Vec<WorkerCall>, Error>> + Send + use<> {
-        let (script, caller) = (self.script.clone(), Location::caller());
+        let (script, caller) = (self.script.clone(), caller());
         async move {
             let waited =
                 script.engine.wait_for_calls(script.engine.scenario(), count, caller).await;
             waited.map_err(|timeout| script.explain(timeout))?;
-            script.journal.ensure_whole().map_err(|full| full.at(caller))?;
+            script.journal.ensure_whole().at(caller)?;
             Ok(script.journal.all())
         }
     }
@@ -213,7 +209,7 @@ impl Worker {
             self.script
                 .engine
                 .scenario()
-                .fail(full.context(&format!("`{}`", self.script.name())).at(Location::caller()));
+                .fail(full.context(&format!("`{}`", self.script.name())).at(caller()));
         }
         calls
     }
@@ -244,12 +240,8 @@ impl Worker {
     #[track_caller]
     fn rule(&self, trigger: Trigger) -> WorkerRule {
         let engine = &self.script.engine;
-        WorkerRule { rule: engine.add(trigger, engine.scenario(), Location::caller()) }
+        WorkerRule { rule: engine.add(trigger, engine.scenario(), caller()) }
     }
 }
 
-impl fmt::Debug for Worker {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Worker").field("path", &self.path()).finish_non_exhaustive()
-    }
-}
+debug!(Worker, |it| [("path", it.path())]);

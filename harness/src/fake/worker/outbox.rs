@@ -3,14 +3,12 @@
 //! Adding to it never waits, so a handler runs on without letting a later message overtake it.
 //! Memory is bounded by [`Outbox::room`], which senders and the reader wait for afterwards.
 
-use std::future::Future;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::mpsc;
 
-use crate::base::runtime;
-use crate::base::wait::Watched;
+use crate::base::{Watched, runtime};
 use crate::fake::relay::{Broken, Relay, Stream, Written};
 
 /// How far the worker may be ahead of a host that is not reading.

@@ -1,8 +1,5 @@
 //! Rules: what sets one off, and the steps with which it answers.
 
-use std::fmt;
-use std::future::Future;
-use std::panic::Location;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,9 +8,7 @@ use serde_json::Value;
 use super::call::WorkerCall;
 use super::frame::Frame;
 use super::message::Pattern;
-use crate::base::error::Result;
-use crate::base::runtime::BoxFuture;
-use crate::base::signal::Signal;
+use crate::base::{BoxFuture, Error, Result, Signal, caller, debug};
 use crate::fake::engine::{Matcher, Rule, rule_methods};
 
 #[derive(Clone)]
@@ -71,29 +66,20 @@ impl WorkerRule {
     /// Sends a JSON-RPC request to the host, and waits for its response.
     #[track_caller]
     pub fn request(&self, method: &str, params: impl Into<Value>) -> Self {
-        let (method, params, caller) = (method.to_owned(), params.into(), Location::caller());
-        self.handle(move |call| {
-            let response = call.request_at(&method, params.clone(), caller);
-            async move { Ok(response.await.map(drop)?) }
-        })
+        let (method, params, caller) = (method.to_owned(), params.into(), caller());
+        self.step(move |call| call.request_at(&method, params.clone(), caller))
     }
 
     /// Sends these frames in one write.
     pub fn send(&self, frames: impl IntoIterator<Item = Frame>) -> Self {
         let frames: Vec<Frame> = frames.into_iter().collect();
-        self.handle(move |call| {
-            let sent = call.send(frames.clone());
-            async move { Ok(sent.await?) }
-        })
+        self.step(move |call| call.send(frames.clone()))
     }
 
     /// Sends one frame in several writes, as [`WorkerCall::send_split`] does.
     pub fn send_split(&self, frame: Frame, cuts: impl IntoIterator<Item = usize>) -> Self {
         let cuts: Vec<usize> = cuts.into_iter().collect();
-        self.handle(move |call| {
-            let sent = call.send_split(frame.clone(), cuts.clone());
-            async move { Ok(sent.await?) }
-        })
+        self.step(move |call| call.send_split(frame.clone(), cuts.clone()))
     }
 
     /// Writes to stderr.
@@ -104,10 +90,7 @@ impl WorkerRule {
     /// Writes bytes to stderr, which need not be UTF-8.
     pub fn stderr_bytes(&self, bytes: &[u8]) -> Self {
         let bytes = bytes.to_vec();
-        self.handle(move |call| {
-            let sent = call.stderr_bytes(&bytes);
-            async move { Ok(sent.await?) }
-        })
+        self.step(move |call| call.stderr_bytes(&bytes))
     }
 
     /// Keeps the worker silent for a time, as [`WorkerCall::pause`] does.
@@ -140,10 +123,16 @@ impl WorkerRule {
     }
 
     rule_methods!();
-}
 
-impl fmt::Debug for WorkerRule {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("WorkerRule").field("for", &self.rule.describe()).finish_non_exhaustive()
+    fn step<T, F>(&self, send: impl Fn(WorkerCall) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<T, Error>> + Send + 'static,
+    {
+        self.handle(move |call| {
+            let sent = send(call);
+            async move { Ok(sent.await.map(drop)?) }
+        })
     }
 }
+
+debug!(WorkerRule, |it| [("for", it.rule.describe())]);

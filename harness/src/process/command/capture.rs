@@ -5,8 +5,7 @@ use std::os::fd::BorrowedFd;
 
 use super::crash::CrashText;
 use super::lines::{Line, Lines};
-use crate::base::tail::Tail;
-use crate::base::{backtrace, echo, text};
+use crate::base::{Tail, backtrace, echo, text};
 
 /// How much of each stream is echoed into the test's own output. The logs have the rest.
 const ECHO_LIMIT: u64 = 64 << 10;

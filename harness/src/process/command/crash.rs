@@ -1,7 +1,7 @@
 //! What a program's output says of a crash: a panic's message, or a sanitizer's report.
 
 use super::lines::line_start;
-use crate::base::tail::Tail;
+use crate::base::Tail;
 use crate::sys;
 
 /// The exit code of a Rust program that panicked.

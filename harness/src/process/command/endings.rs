@@ -9,8 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
-use crate::base::error::Error;
-use crate::base::text;
+use crate::base::{Error, text};
 use crate::protocol::{EndingKey, Exit, FromBody};
 use crate::scenario::Scenario;
 use crate::sys::{Backend, Id, Pid};

@@ -6,9 +6,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use super::{Command, Commands};
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::files::{self, Stamp};
-use crate::base::runtime;
+use crate::base::{Error, ErrorKind, Result, Stamp, files, runtime};
 use crate::protocol::Program;
 use crate::sys::{self, Word};
 

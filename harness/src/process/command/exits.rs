@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use super::Launch;
 use super::endings::{Ending, Nature, how_it_ended};
-use crate::base::error::{Error, ErrorKind};
-use crate::base::text;
+use crate::base::{Error, ErrorKind, text};
 use crate::protocol::Exit;
 
 /// The program's exit, those of orphans that failed, and that of the last orphan.

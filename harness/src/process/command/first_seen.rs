@@ -4,7 +4,7 @@
 //! lines would read the stream thousands of times. Once that has cost more than indexing would, this
 //! notes where each run of a few bytes first occurs. No text can begin before all its runs have.
 
-use crate::base::tail::Tail;
+use crate::base::Tail;
 
 /// The lengths of the runs. A text uses the longest that it has.
 const RUNS: [usize; 3] = [8, 6, 4];

@@ -21,11 +21,8 @@ use super::exits::{Emptied, Exits};
 use super::ledger::Input;
 use super::reading::{Read, Reading};
 use super::{Command, Entry, Output};
-use crate::base::error::{Caller, Error, Result};
-use crate::base::mutex::lock;
-use crate::base::wait::Watched;
-use crate::base::{runtime, text};
-use crate::evidence::events::{Event, EventKind};
+use crate::base::{At, Caller, Error, Result, Watched, lock, runtime, text};
+use crate::evidence::{Event, EventKind};
 use crate::protocol::{News, Program, Request, Seen};
 use crate::sys::{self, Channel, Id, Proc, Root, Tree};
 
@@ -115,11 +112,11 @@ impl Launch {
         if command.is_listed() {
             command.scenario.ensure_unfinished(caller)?;
         }
-        entry.list().map_err(|full| full.at(caller))?;
+        entry.list().at(caller)?;
         if !command.is_tool {
             command.scenario.prepare_for_command().await;
         }
-        let program = command.resolve(number > 0).await.map_err(|refusal| refusal.at(caller))?;
+        let program = command.resolve(number > 0).await.at(caller)?;
         let launch = Self::spawn(command, input, &program, number, caller).map_err(|error| {
             Error::fault(format!("cannot start `{}`: {error}", command.name)).at(caller)
         })?;
@@ -130,7 +127,7 @@ impl Launch {
             .until(|state| state.started.map(Ok).or_else(|| state.over.clone()?.err().map(Err)))
             .await;
         guard.disarm();
-        entry.set_pid(started.map_err(|refusal| refusal.at(caller))?.program.pid);
+        entry.set_pid(started.at(caller)?.program.pid);
         Ok(launch)
     }
 

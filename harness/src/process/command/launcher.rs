@@ -4,9 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Launch;
-use crate::base::runtime;
-use crate::base::settings::scaled;
-use crate::base::wait::{FAST, poll_until};
+use crate::base::{FAST, poll_until, runtime, scaled};
 use crate::scenario::{Probing, Scenario};
 use crate::sys::{Backend, Id, Pid, Root, Tree};
 

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::first_seen::FirstSeen;
-use crate::base::tail::Tail;
+use crate::base::Tail;
 use crate::sys;
 
 const ESCAPE: &[u8] = b"\x1b";

@@ -4,8 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::{Commands, Launch};
-use crate::base::error::Error;
-use crate::base::{files, secret, text};
+use crate::base::{Error, files, secret, text};
 use crate::scenario::ProbedCommand;
 
 /// How much of each stream stays once the test can no longer ask for it.

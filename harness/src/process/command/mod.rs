@@ -18,16 +18,11 @@ mod reading;
 mod ready;
 
 use std::ffi::{OsStr, OsString};
-use std::future::Future;
-use std::panic::Location;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::base::error::{Caller, Error, Result};
-use crate::base::settings::scaled;
-use crate::base::signal::Signal;
-use crate::base::{runtime, text};
+use crate::base::{At, Caller, Error, Result, Signal, caller, debug, runtime, scaled, text};
 use crate::scenario::{Probing, Scenario};
 use launch::Launch;
 use ledger::Entry;
@@ -240,13 +235,13 @@ impl Command {
     /// a leak if it is still there when the test ends. Dropping the future ends the whole tree.
     #[track_caller]
     pub fn run(self) -> impl Future<Output = Result<Output, Error>> + Send {
-        self.complete(true, Location::caller())
+        self.complete(true, caller())
     }
 
     /// Like [`run`](Self::run), but an unsuccessful exit is no error.
     #[track_caller]
     pub fn output(self) -> impl Future<Output = Result<Output, Error>> + Send {
-        self.complete(false, Location::caller())
+        self.complete(false, caller())
     }
 
     fn complete(
@@ -276,7 +271,7 @@ impl Command {
                 return Err(launch.explain(failure).at(caller));
             };
             guard.disarm();
-            let output = output.map_err(|lost| lost.at(caller))?;
+            let output = output.at(caller)?;
             entry.set_status(output.status_text());
             if must_succeed && !output.is_success() {
                 return Err(launch.explain(launch.exit_failure("")).at(caller));
@@ -301,8 +296,4 @@ impl Command {
     }
 }
 
-impl std::fmt::Debug for Command {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "Command({})", self.line(usize::MAX))
-    }
-}
+debug!(Command, |it| "Command({})", it.line(usize::MAX));

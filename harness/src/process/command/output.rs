@@ -7,8 +7,7 @@ use std::process::ExitStatus;
 use std::sync::OnceLock;
 
 use super::reading::{Read, Reading};
-use crate::base::tail::Tail;
-use crate::base::text;
+use crate::base::{Tail, text};
 
 /// What a program wrote, and how it ended.
 #[derive(Clone)]

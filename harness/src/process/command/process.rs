@@ -1,8 +1,6 @@
 //! A started command: its whole tree, across restarts.
 
 use std::collections::HashMap;
-use std::future::Future;
-use std::panic::Location;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -13,11 +11,7 @@ use super::launch::Hold;
 use super::ledger::Input;
 use super::reading::Read;
 use super::{Command, Entry, Launch, Output, ready};
-use crate::base::error::{Caller, Error, Result};
-use crate::base::mutex::lock;
-use crate::base::settings::scaled;
-use crate::base::signal::Signal;
-use crate::base::{runtime, text};
+use crate::base::{At, Caller, Error, Result, Signal, caller, debug, lock, runtime, scaled, text};
 use crate::protocol::{Request, Seen};
 use crate::scenario::Scenario;
 use crate::sys::{Id, Root};
@@ -51,7 +45,7 @@ impl Command {
     /// seconds. A failed start leaves nothing running.
     #[track_caller]
     pub fn start(self) -> impl Future<Output = Result<Process, Error>> + Send {
-        self.start_for(Location::caller())
+        self.start_for(caller())
     }
 
     /// The same for a fixture's own tool, on behalf of this line of the test.
@@ -93,7 +87,7 @@ impl Start {
     }
 
     async fn end(&self, entry: &Entry, caller: Caller) -> Result<Output, Error> {
-        let output = self.launch.output_at_end().await.map_err(|lost| lost.at(caller))?;
+        let output = self.launch.output_at_end().await.at(caller)?;
         if !std::mem::replace(&mut *lock(&self.end_seen), true) {
             entry.step(output.status_text());
         }
@@ -146,13 +140,13 @@ impl Process {
     /// What the latest start has written to stdout so far, exactly.
     #[track_caller]
     pub fn stdout_bytes(&self) -> Vec<u8> {
-        self.bytes(0, Location::caller())
+        self.bytes(0, caller())
     }
 
     /// What the latest start has written to stderr so far, exactly.
     #[track_caller]
     pub fn stderr_bytes(&self) -> Vec<u8> {
-        self.bytes(1, Location::caller())
+        self.bytes(1, caller())
     }
 
     /// Whether either stream has passed its [limit](Command::output_limit), so that only its end is kept.
@@ -180,7 +174,7 @@ impl Process {
     /// Only [`Command::timeout`] and the test's timeout limit this wait.
     #[track_caller]
     pub fn wait(&self) -> impl Future<Output = Result<Output, Error>> + Send + use<> {
-        let (start, entry, caller) = (self.current.clone(), self.entry.clone(), Location::caller());
+        let (start, entry, caller) = (self.current.clone(), self.entry.clone(), caller());
         async move {
             let (launch, label) = (&start.launch, start.launch.label());
             let _waiting = launch.command.scenario.waiting(&format!("{label} to end"), caller);
@@ -210,7 +204,7 @@ impl Process {
         &self,
         text: &str,
     ) -> impl Future<Output = Result<String, Error>> + Send + use<> {
-        let (start, text, caller) = (self.current.clone(), text.to_owned(), Location::caller());
+        let (start, text, caller) = (self.current.clone(), text.to_owned(), caller());
         async move {
             let launch = &start.launch;
             let search = launch.until(|state| {
@@ -237,7 +231,7 @@ impl Process {
         input: B,
     ) -> impl Future<Output = Result<(), Error>> + Send + use<B> {
         let (launch, input, caller) =
-            (self.current.launch.clone(), input.as_ref().to_vec(), Location::caller());
+            (self.current.launch.clone(), input.as_ref().to_vec(), caller());
         async move {
             let write = async {
                 let mut pipe = launch.stdin.clone().lock_owned().await;
@@ -274,7 +268,7 @@ impl Process {
     /// It is an error if there is no process to receive it.
     #[track_caller]
     pub fn signal(&self, signal: Signal) -> impl Future<Output = Result<(), Error>> + Send + use<> {
-        self.send(signal, false, Location::caller())
+        self.send(signal, false, caller())
     }
 
     /// Sends a signal to the program's whole process group. With [`Signal::Int`], this is Ctrl-C.
@@ -283,7 +277,7 @@ impl Process {
         &self,
         signal: Signal,
     ) -> impl Future<Output = Result<(), Error>> + Send + use<> {
-        self.send(signal, true, Location::caller())
+        self.send(signal, true, caller())
     }
 
     fn send(
@@ -313,7 +307,7 @@ impl Process {
     /// [`Output::abandoned`].
     #[track_caller]
     pub fn stop(&self) -> impl Future<Output = Result<Output, Error>> + Send + use<> {
-        let (start, entry, caller) = (self.current.clone(), self.entry.clone(), Location::caller());
+        let (start, entry, caller) = (self.current.clone(), self.entry.clone(), caller());
         async move {
             let stopped =
                 start.stop(&entry, "stop", start.launch.command.stop_signal, caller).await;
@@ -329,7 +323,7 @@ impl Process {
         &mut self,
         signal: Signal,
     ) -> impl Future<Output = Result<Output, Error>> + Send + use<'_> {
-        let caller = Location::caller();
+        let caller = caller();
         async move {
             let output = self.current.stop(&self.entry, "restart", signal, caller).await?;
             let old = self.current.launch.clone();
@@ -375,11 +369,4 @@ impl Process {
     }
 }
 
-impl std::fmt::Debug for Process {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Process")
-            .field("name", &self.name())
-            .field("pid", &self.pid())
-            .finish_non_exhaustive()
-    }
-}
+debug!(Process, |it| [("name", it.name()), ("pid", it.pid())]);

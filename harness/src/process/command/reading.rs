@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::SeqCst;
 
-use crate::base::error::Error;
+use crate::base::Error;
 use crate::scenario::Scenario;
 
 const MAX_DUTIES: usize = 10_000;

@@ -1,7 +1,6 @@
 //! When a started command counts as ready.
 
 use std::fmt;
-use std::future::Future;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -10,11 +9,7 @@ use std::time::{Duration, SystemTime};
 
 use super::launch::State;
 use super::{Command, Launch};
-use crate::base::error::{Caller, Error, Result};
-use crate::base::files::Stamp;
-use crate::base::runtime::{self, BoxFuture};
-use crate::base::settings::scaled;
-use crate::base::wait::{FAST, poll_until};
+use crate::base::{BoxFuture, Caller, Error, FAST, Result, Stamp, poll_until, runtime, scaled};
 use crate::scenario::Probe;
 use crate::sys::{self, Backend, Listeners, Proc, Work};
 

@@ -9,11 +9,7 @@ use std::time::{Duration, Instant};
 
 use super::FORK_TO_EXEC;
 use super::program::Program;
-use crate::base::error::{Error, Result};
-use crate::base::mutex::lock;
-use crate::base::runtime;
-use crate::base::settings::scaled;
-use crate::base::wait::{FAST, poll_until};
+use crate::base::{Error, FAST, Result, lock, poll_until, runtime, scaled};
 use crate::protocol::trace::Cursor;
 use crate::scenario::Scenario;
 use crate::sys::{self, Backend, FileId, Id, Pid, Proc, Root, Traced, Tree};

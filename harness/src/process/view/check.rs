@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::base::error::{Caller, Error};
-use crate::base::runtime::BoxFuture;
-use crate::evidence::report::{Findings, Report};
+use crate::base::{Caller, Error};
+use crate::evidence::{Findings, Report};
 use crate::scenario::{Fixture, Scenario};
 
 const MAX_CHECKS: usize = 10_000;
@@ -14,10 +13,6 @@ struct Check(&'static str, Report);
 impl Fixture for Check {
     fn kind(&self) -> &'static str {
         self.0
-    }
-
-    fn judge(&self) -> BoxFuture<'_, Report> {
-        Box::pin(async { self.so_far() })
     }
 
     fn so_far(&self) -> Report {

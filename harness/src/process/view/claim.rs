@@ -1,18 +1,13 @@
 //! Checking what the subject says about a process against what the kernel says.
 
 use std::ffi::{OsStr, OsString};
-use std::future::Future;
-use std::panic::Location;
 
 use serde_json::{Value, json};
 
 use super::select::Matcher;
 use super::{OwnedProcess, Processes, Select, check, list};
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::text;
-use crate::base::wait::{FAST, poll_until};
-use crate::evidence::report::Findings;
-use crate::evidence::stable;
+use crate::base::{At, Error, ErrorKind, FAST, Result, caller, poll_until, text};
+use crate::evidence::{Findings, stable};
 use crate::sys::{self, Pid};
 
 /// What the subject says about one of its processes, for [`Processes::verify`] to check.
@@ -168,10 +163,10 @@ impl Processes {
         &self,
         claim: Claim,
     ) -> impl Future<Output = Result<OwnedProcess, Error>> + Send + use<> {
-        let (view, caller) = (self.clone(), Location::caller());
+        let (view, caller) = (self.clone(), caller());
         async move {
             let matcher = claim.select.as_ref().map(|select| select.resolve(&view.scenario));
-            let matcher = matcher.transpose().map_err(|failure| failure.at(caller))?;
+            let matcher = matcher.transpose().at(caller)?;
             let (mut stable, mut details) = (claim.stable(), json!({ "claim": claim.details() }));
             let found = view.locate(&claim).await;
             let refusals = match &found {

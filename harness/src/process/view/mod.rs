@@ -10,16 +10,12 @@ mod retired;
 mod select;
 
 use std::collections::{HashMap, HashSet};
-use std::fmt;
-use std::future::Future;
-use std::panic::Location;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::base::error::{Caller, Error, ErrorKind, Result};
-use crate::base::settings::scaled;
-use crate::base::text;
-use crate::base::wait::{FAST, poll_until};
+use crate::base::{
+    At, Caller, Error, ErrorKind, FAST, Result, caller, debug, poll_until, scaled, text,
+};
 use crate::process::command::Process;
 use crate::scenario::Scenario;
 use crate::sys::{Id, Root};
@@ -83,8 +79,8 @@ impl Processes {
     /// The processes that are running or stopped now, in the order they were first seen.
     #[track_caller]
     pub fn live(&self) -> impl Future<Output = Result<Vec<OwnedProcess>, Error>> + Send + use<> {
-        let (view, caller) = (self.clone(), Location::caller());
-        async move { view.living().await.map_err(|failure| failure.at(caller)) }
+        let (view, caller) = (self.clone(), caller());
+        async move { view.living().await.at(caller) }
     }
 
     /// Every process seen so far, dead ones included, in the order they were first seen.
@@ -93,9 +89,9 @@ impl Processes {
     /// and misses most short processes, so it never shows that something did not run.
     #[track_caller]
     pub fn journal(&self) -> impl Future<Output = Result<Vec<OwnedProcess>, Error>> + Send + use<> {
-        let (view, caller) = (self.clone(), Location::caller());
+        let (view, caller) = (self.clone(), caller());
         async move {
-            view.refresh().await.map_err(|failure| failure.at(caller))?;
+            view.refresh().await.at(caller)?;
             let census = census(&view.scenario);
             if census.trace_overflowed {
                 return Err(crate::protocol::trace::overflow().at(caller));
@@ -108,8 +104,8 @@ impl Processes {
     /// The processes that are there now, zombies included, one a line and each under its parent.
     #[track_caller]
     pub fn tree(&self) -> impl Future<Output = Result<String, Error>> + Send + use<> {
-        let (view, caller) = (self.clone(), Location::caller());
-        async move { Ok(draw(&view.present().await.map_err(|failure| failure.at(caller))?)) }
+        let (view, caller) = (self.clone(), caller());
+        async move { Ok(draw(&view.present().await.at(caller)?)) }
     }
 
     /// The one live process that `select` describes, at any depth.
@@ -121,12 +117,12 @@ impl Processes {
         &self,
         select: S,
     ) -> impl Future<Output = Result<OwnedProcess, Error>> + Send + use<S> {
-        let (view, select, caller) = (self.clone(), select.into(), Location::caller());
+        let (view, select, caller) = (self.clone(), select.into(), caller());
         async move {
             let mut seen = Vec::new();
             // One look can miss a process whose siblings are being reaped.
             let found = view.search(&select, Some(3), &mut seen).await;
-            found.map_err(|failure| failure.at(caller))
+            found.at(caller)
         }
     }
 
@@ -136,8 +132,8 @@ impl Processes {
         &self,
         select: S,
     ) -> impl Future<Output = Result<Vec<OwnedProcess>, Error>> + Send + use<S> {
-        let (view, select, caller) = (self.clone(), select.into(), Location::caller());
-        async move { view.matching(&select).await.map_err(|failure| failure.at(caller)) }
+        let (view, select, caller) = (self.clone(), select.into(), caller());
+        async move { view.matching(&select).await.at(caller) }
     }
 
     pub(crate) async fn matching(&self, select: &Select) -> Result<Vec<OwnedProcess>, Error> {
@@ -155,7 +151,7 @@ impl Processes {
         &self,
         select: S,
     ) -> impl Future<Output = Result<OwnedProcess, Error>> + Send + use<S> {
-        self.clone().wait_for_at(select.into(), Location::caller())
+        self.clone().wait_for_at(select.into(), caller())
     }
 
     pub(crate) async fn wait_for_at(
@@ -166,9 +162,7 @@ impl Processes {
         let (what, mut seen) = (format!("a process with {select} in {}", self.label), vec![]);
         let search = self.search(&select, None, &mut seen);
         let found = self.scenario.bounded(&what, caller, search).await;
-        found
-            .map_err(|timeout| timeout.note("alive", list(&seen)))?
-            .map_err(|failure| failure.at(caller))
+        found.map_err(|timeout| timeout.note("alive", list(&seen)))?.at(caller)
     }
 
     /// Looks for one match, `looks` times or without end, and leaves the last look in `seen`.
@@ -300,8 +294,4 @@ fn draw(present: &[(OwnedProcess, ProcessState)]) -> String {
     out
 }
 
-impl fmt::Debug for Processes {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Processes({})", self.label)
-    }
-}
+debug!(Processes, |it| "Processes({})", it.label);

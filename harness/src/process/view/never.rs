@@ -1,14 +1,11 @@
 //! Proving that a program never ran, which only the exact journal can do.
 
-use std::future::Future;
-use std::panic::Location;
-
 use serde_json::json;
 
 use super::census::census;
 use super::{LISTED, Processes, Select, check};
-use crate::base::error::{Error, Result};
-use crate::evidence::report::{Findings, Report};
+use crate::base::{Error, Result, caller};
+use crate::evidence::{Findings, Report};
 use crate::protocol::trace;
 
 /// All that the verdict on "never ran" depends on.
@@ -54,7 +51,7 @@ impl Processes {
         &self,
         select: S,
     ) -> impl Future<Output = Report> + Send + use<S> {
-        let (view, select, caller) = (self.clone(), select.into(), Location::caller());
+        let (view, select, caller) = (self.clone(), select.into(), caller());
         async move {
             let mut details = json!({ "select": select.to_string(), "of": &*view.label });
             let found = match view.history(&select).await {

@@ -2,11 +2,9 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fmt;
-use std::future::Future;
 use std::hash::{Hash, Hasher};
 use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
-use std::panic::Location;
 use std::path::Path;
 use std::process::ExitStatus;
 use std::sync::{Arc, LazyLock};
@@ -17,13 +15,10 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use super::census::Record;
 use super::program::Program;
 use super::{Processes, Scope, Select, check};
-use crate::base::error::{Caller, Error, ErrorKind, Result};
-use crate::base::signal::Signal;
-use crate::base::wait::{FAST, poll_until};
-use crate::base::{runtime, text};
-use crate::evidence::events::Event;
-use crate::evidence::report::Findings;
-use crate::evidence::stable;
+use crate::base::{
+    Caller, Error, ErrorKind, FAST, Result, Signal, caller, debug, poll_until, runtime, text,
+};
+use crate::evidence::{Event, Findings, stable};
 use crate::protocol::Seen;
 use crate::sys::{self, Id, State, identity};
 
@@ -189,7 +184,7 @@ impl OwnedProcess {
     /// That takes its ending, so a crash of this process no longer fails the test.
     #[track_caller]
     pub fn wait_for_exit(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
-        let (process, caller) = (self.clone(), Location::caller());
+        let (process, caller) = (self.clone(), caller());
         async move {
             let what = format!("{process} to exit");
             let scenario = &process.view.scenario;
@@ -225,7 +220,7 @@ impl OwnedProcess {
         &self,
         signal: Signal,
     ) -> impl Future<Output = Result<Receipt, Error>> + Send + use<> {
-        let (process, caller) = (self.clone(), Location::caller());
+        let (process, caller) = (self.clone(), caller());
         async move {
             let before = sys::now();
             let context = format!("cannot send {signal} to {process}");
@@ -316,8 +311,4 @@ impl fmt::Display for OwnedProcess {
     }
 }
 
-impl fmt::Debug for OwnedProcess {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
+debug!(OwnedProcess, |it| "{}", it);

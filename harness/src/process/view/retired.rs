@@ -4,8 +4,6 @@
 //! `ECHILD` is the proof. Elsewhere it is this: the topmost survivor of a dead family must be a
 //! child of a process above the family, so those lists of children are read until they stand still.
 
-use std::future::Future;
-use std::panic::Location;
 use std::time::{Duration, Instant};
 
 use serde_json::json;
@@ -13,10 +11,8 @@ use serde_json::json;
 use super::census::{Census, census};
 use super::program::Program;
 use super::{LISTED, OwnedProcess, Processes, Scope, check, list};
-use crate::base::error::{Caller, Error, Result};
-use crate::base::settings::{self, scaled};
-use crate::base::wait::{FAST, poll_until};
-use crate::evidence::report::{Findings, Report};
+use crate::base::{At, Caller, Error, FAST, Result, caller, poll_until, scaled, settings};
+use crate::evidence::{Findings, Report};
 use crate::sys::{self, Backend, Id, Pid, Proc, Tree};
 
 /// How long a view in which nothing is seen alive has to prove itself empty.
@@ -67,7 +63,7 @@ impl Processes {
     /// has retired. This does not wait for anything to exit; [`wait_gone`](Self::wait_gone) does.
     #[track_caller]
     pub fn all_retired(&self) -> impl Future<Output = Report> + Send + use<> {
-        let (view, caller) = (self.clone(), Location::caller());
+        let (view, caller) = (self.clone(), caller());
         async move {
             let (remains, mut findings) = (view.remains().await, Findings::default());
             for (code, failure) in remains.judge(&view.label) {
@@ -88,7 +84,7 @@ impl Processes {
     /// [`all_retired`](Self::all_retired) also proves that there is none unknown.
     #[track_caller]
     pub fn wait_gone(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
-        self.clone().gone(Location::caller())
+        self.clone().gone(caller())
     }
 
     async fn gone(self, caller: Caller) -> Result<(), Error> {
@@ -105,7 +101,7 @@ impl Processes {
             scan.await.transpose()
         });
         match self.scenario.bounded(&format!("{} to be gone", self.label), caller, wait).await {
-            Ok(done) => done.map_err(|failure| failure.at(caller)),
+            Ok(done) => done.at(caller),
             Err(timeout) => Err(timeout.note("alive", list(&self.living().await.unwrap_or(alive)))),
         }
     }

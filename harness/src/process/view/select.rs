@@ -8,8 +8,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::program::Program;
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::{files, text};
+use crate::base::{Error, ErrorKind, Result, debug, files, text};
 use crate::evidence::stable;
 use crate::protocol::fake_paths::is_fake;
 use crate::scenario::Scenario;
@@ -199,8 +198,4 @@ impl fmt::Display for Select {
     }
 }
 
-impl fmt::Debug for Select {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Select({self})")
-    }
-}
+debug!(Select, |it| "Select({})", it);

@@ -1,12 +1,12 @@
 //! What the body tells its warden as the test runs, kept so that a report survives the body's death.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use crate::base::error::{Error, Verdict};
-use crate::evidence;
-use crate::evidence::events::{EventKind, EventLog};
+use crate::base::{Error, Verdict};
+use crate::evidence::{self, EventKind, EventLog};
 use crate::protocol::trace::Trace;
 use crate::protocol::{EndingKey, Outcome};
 
@@ -21,6 +21,12 @@ const RECENT_EVENTS: usize = 40;
 pub(super) struct Account {
     pub(super) outcome: Outcome,
     pub(super) events: EventLog,
+    /// The body has reached the test, and its end.
+    pub(super) entered: bool,
+    pub(super) done: bool,
+    /// How many processes the body's own teardown has ended.
+    pub(super) stopped: usize,
+    pub(super) extra_folders: Vec<PathBuf>,
     /// The full evidence, the open waits and the test's statement, once the body has handed them over.
     pub(super) evidence: Option<Value>,
     pub(super) waits: Vec<String>,

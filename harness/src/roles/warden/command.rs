@@ -7,9 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::keeper::{ALIKE, Keeper};
 use super::leaks;
-use crate::base::files::Stamp;
-use crate::base::scratch::Scratch;
-use crate::base::settings::scaled;
+use crate::base::{Scratch, Stamp, scaled};
 use crate::protocol::{Exit, GRACE, News, Program, Request, Seen};
 use crate::sys::{self, BeforeMain, Channel, Id, Marker, Pid, Proc, Spawn, Word};
 

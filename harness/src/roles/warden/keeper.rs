@@ -11,8 +11,7 @@ use std::os::fd::{AsFd, BorrowedFd, RawFd};
 use std::time::{Duration, Instant};
 
 use super::leaks;
-use crate::base::scratch::Scratch;
-use crate::base::settings::scaled;
+use crate::base::{Scratch, scaled};
 use crate::protocol::trace::Journal;
 use crate::protocol::{GRACE, KILL_LIMIT, Seen};
 use crate::sys::{self, Backend, BeforeMain, Id, Marker, Pid, Proc, Root, Signals, Tracer, Tree};

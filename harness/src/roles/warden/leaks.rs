@@ -7,9 +7,7 @@
 use std::time::{Duration, Instant};
 
 use super::keeper::Keeper;
-use crate::base::error::Error;
-use crate::base::settings::scaled;
-use crate::base::text;
+use crate::base::{Error, scaled, text};
 use crate::protocol::{KILL_LIMIT, Seen};
 use crate::sys::{self, Pid, Proc, Work};
 

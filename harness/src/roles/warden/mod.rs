@@ -15,7 +15,7 @@ use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
 
-use crate::base::scratch::Scratch;
+use crate::base::Scratch;
 use crate::protocol::Welcome;
 use crate::sys::{self, BeforeMain, Channel};
 

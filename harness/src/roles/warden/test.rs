@@ -2,8 +2,8 @@
 //! word on the outcome.
 
 use std::io;
+use std::ops::ControlFlow;
 use std::os::fd::AsFd;
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use super::account::{self, Account};
@@ -11,11 +11,8 @@ use super::deadline::Deadline;
 use super::keeper::Keeper;
 use super::serial::Turn;
 use super::{Became, command, leaks};
-use crate::base::error::Error;
 use crate::base::scratch::folder::Lock;
-use crate::base::scratch::{self, Scratch};
-use crate::base::settings::{self, scaled};
-use crate::base::{secret, text};
+use crate::base::{Error, Scratch, scaled, scratch, secret, settings, text};
 use crate::protocol::{Brief, FromBody, GRACE, Outcome, Seen, ToBody, ToRunner, Welcome};
 use crate::sys::{self, BeforeMain, Channel, Marker, Pid, Word};
 
@@ -23,9 +20,9 @@ use crate::sys::{self, BeforeMain, Channel, Marker, Pid, Word};
 /// answers, so this is a wait for a core.
 const LAST_WORDS: Duration = Duration::from_secs(10);
 
-struct Warden {
+struct Warden<'a> {
     keeper: Keeper,
-    runner: Channel,
+    runner: &'a mut Channel,
     brief: Brief,
     scratch: Scratch,
     began: u64,
@@ -33,10 +30,6 @@ struct Warden {
     /// `None` when the runner is the body.
     body: Option<Pid>,
     deadline: Deadline,
-    entered: bool,
-    done: bool,
-    stopped: usize,
-    extra_folders: Vec<PathBuf>,
     account: Account,
 }
 
@@ -50,57 +43,28 @@ enum End {
 pub(super) fn supervise(early: BeforeMain, mut runner: Channel) -> Became {
     let Some(brief) = runner.receive::<Brief>(None) else { return Became::Finished };
     let (mut turn, mut scratch) = (None, None);
-    let (outcome, runner) = match begin(early, &mut runner, &brief, &mut turn, &mut scratch) {
-        Ok(Begun::Body(link, welcome)) => return Became::Body(Box::new((link, welcome))),
-        Ok(Begun::Warden { keeper, link, body, scratch, began }) => {
-            let mut warden = Warden {
-                deadline: Deadline::new(brief.timeout, sys::peer_pid(&runner).ok()),
-                keeper: *keeper,
-                runner,
-                brief,
-                scratch,
-                began,
-                link,
-                body,
-                entered: false,
-                done: false,
-                stopped: 0,
-                extra_folders: Vec::new(),
-                account: Account::default(),
-            };
-            match warden.watch() {
-                Ok(end) => warden.conclude(end),
-                Err(became) => return became,
-            }
-        }
+    let outcome = match run(early, &mut runner, brief, &mut turn, &mut scratch) {
+        Ok(ControlFlow::Break(became)) => return became,
+        Ok(ControlFlow::Continue(outcome)) => outcome,
         Err(failure) => {
-            if let Some((scratch, _)) = scratch {
-                scratch.remove();
-            }
-            (failure.into(), runner)
+            scratch.inspect(|(scratch, _)| drop(scratch.remove()));
+            failure.into()
         }
     };
-    if let Some(turn) = turn {
-        turn.end();
-    }
+    turn.into_iter().for_each(Turn::end);
     let _ = runner.send(&ToRunner::Outcome(Box::new(outcome)));
     Became::Finished
 }
 
-enum Begun {
-    Body(Channel, Welcome),
-    Warden { keeper: Box<Keeper>, link: Channel, body: Option<Pid>, scratch: Scratch, began: u64 },
-}
-
-/// Takes the turn, makes the scratch folder and forks the body. What must be undone after a
-/// failure is left in `turn` and `made`.
-fn begin(
+/// Takes the turn, makes the scratch folder, forks the body and sees the test to its end. What must
+/// be undone after a failure is left in `turn` and `made`. `Break` is the way out for a forked child.
+fn run(
     early: BeforeMain,
     runner: &mut Channel,
-    brief: &Brief,
+    brief: Brief,
     turn: &mut Option<Turn>,
     made: &mut Option<(Scratch, Vec<Lock>)>,
-) -> Result<Begun, Error> {
+) -> Result<ControlFlow<Became, Outcome>, Error> {
     let fault = |what: &'static str| {
         move |error: io::Error| Error::fault(format!("cannot {what}: {error}"))
     };
@@ -140,14 +104,20 @@ fn begin(
             sys::die_with_parent(welcome.root.id.pid);
             sys::lead_new_group();
             sys::set_name("harness-body");
-            return Ok(Begun::Body(Channel::new(theirs), welcome));
+            return Ok(ControlFlow::Break(Became::Body(Box::new((Channel::new(theirs), welcome)))));
         };
         keeper.watch(body);
         (link, Some(body))
     };
     // A body that is stopped or wedged must not hold us past the deadline.
     let _ = link.limit_sends(scaled(Duration::from_secs(5)));
-    Ok(Begun::Warden { keeper: Box::new(keeper), link, body, scratch, began })
+    let (deadline, account) =
+        (Deadline::new(brief.timeout, sys::peer_pid(runner).ok()), Account::default());
+    let mut warden =
+        Warden { keeper, runner, brief, scratch, began, link, body, deadline, account };
+    Ok(warden
+        .watch()
+        .map_or_else(ControlFlow::Break, |end| ControlFlow::Continue(warden.conclude(end))))
 }
 
 /// The runner says nothing after the brief, so its link only ever closes.
@@ -156,7 +126,7 @@ fn runner_left(runner: &mut Channel) -> bool {
     runner.is_closed()
 }
 
-impl Warden {
+impl Warden<'_> {
     /// Serves the body until it is gone or its time is up. `Err` is the way out for a forked child.
     fn watch(&mut self) -> Result<End, Became> {
         loop {
@@ -170,10 +140,10 @@ impl Warden {
                     break;
                 }
             }
-            if gone || (self.body.is_none() && (self.done || self.link.is_closed())) {
+            if gone || (self.body.is_none() && (self.account.done || self.link.is_closed())) {
                 return Ok(End::BodyGone);
             }
-            if self.keeper.interrupted() || runner_left(&mut self.runner) {
+            if self.keeper.interrupted() || runner_left(self.runner) {
                 return Ok(End::Interrupted);
             }
             if overdue(self) {
@@ -187,7 +157,7 @@ impl Warden {
 
     fn serve(&mut self, message: FromBody) -> Result<(), Became> {
         match message {
-            FromBody::Entered => self.entered = true,
+            FromBody::Entered => self.account.entered = true,
             FromBody::Event(event) => self.account.events.push(event),
             FromBody::Failure(failure) => self.account.fail(failure),
             FromBody::Panic(panic) => self.account.add_panic(panic),
@@ -204,13 +174,13 @@ impl Warden {
             FromBody::Skipped(reason) => self.account.outcome.skipped = Some(reason),
             FromBody::Launch => self.launch()?,
             FromBody::Remove(folder) => {
-                self.extra_folders.push(folder.to_os().into());
+                self.account.extra_folders.push(folder.to_os().into());
                 let _ = self.runner.send(&ToRunner::Folder(folder));
             }
             FromBody::Allow(time) => self.deadline.allow(time),
             FromBody::Resume => self.deadline.resume(),
             FromBody::Settle { allow_leaks, stopped, commands } => {
-                self.stopped += stopped;
+                self.account.stopped += stopped;
                 let failures = self.settle(allow_leaks, &commands);
                 let _ = self.link.send(&ToBody::Settled { failures });
             }
@@ -223,7 +193,7 @@ impl Warden {
                 (account.evidence, account.waits) = (Some(evidence), waits);
                 (account.place, account.events) = (place, timeline.into());
             }
-            FromBody::Done => self.done = true,
+            FromBody::Done => self.account.done = true,
         }
         Ok(())
     }
@@ -274,12 +244,12 @@ impl Warden {
                 let failure = failure.note("waiting", waits).note("alive", alive);
                 self.account.place.take().into_iter().fold(failure, Error::at_place)
             }
-            End::BodyGone if self.done && status.is_none_or(|status| status == 0) => {
+            End::BodyGone if self.account.done && status.is_none_or(|status| status == 0) => {
                 return leaks::find(&mut self.keeper, None, &[]);
             }
             End::BodyGone => {
                 let how = status.map_or("left".into(), text::ending);
-                Error::unproven(match (self.entered, self.done) {
+                Error::unproven(match (self.account.entered, self.account.done) {
                     (_, true) => format!("the test's process {how} after the test had ended"),
                     (true, _) => {
                         format!("the test's process {how} before the test reached its end")
@@ -314,10 +284,10 @@ impl Warden {
         self.account.evidence.is_some()
     }
 
-    fn conclude(mut self, end: End) -> (Outcome, Channel) {
+    fn conclude(mut self, end: End) -> Outcome {
         let failure = self.diagnose(end);
         self.account.outcome.failures.extend(failure);
-        if !self.done {
+        if !self.account.done {
             // Counted now, since the commands' wardens begin to sweep as soon as the body is gone.
             self.keeper.count_as_ended(self.body);
         }
@@ -336,7 +306,7 @@ impl Warden {
         self.account.sum_up(self.began);
         self.account.outcome.cleanup = Some(format!(
             "{} ended, {} left",
-            text::count(self.stopped + self.keeper.ended(self.body), "process"),
+            text::count(self.account.stopped + self.keeper.ended(self.body), "process"),
             if survivors.is_empty() { "none".into() } else { survivors.len().to_string() },
         ));
         let keep = settings::keep();
@@ -350,15 +320,13 @@ impl Warden {
         } else {
             self.account.outcome.failures.extend(self.scratch.remove());
         }
-        self.account
-            .outcome
-            .failures
-            .extend(self.extra_folders.iter().flat_map(|it| scratch::remove(it)));
+        let Account { outcome, extra_folders, .. } = &mut self.account;
+        outcome.failures.extend(extra_folders.iter().flat_map(|it| scratch::remove(it)));
         if !has_failed && !self.account.outcome.failures.is_empty() {
             self.account.sum_up(self.began);
             self.write_files();
         }
-        (self.account.outcome, self.runner)
+        self.account.outcome
     }
 
     fn write_files(&mut self) {

@@ -7,11 +7,8 @@ use serde_json::json;
 
 use super::server::Server;
 use super::session::TmuxSession;
-use crate::base::error::Error;
-use crate::base::mutex::lock;
-use crate::base::runtime::BoxFuture;
-use crate::base::text;
-use crate::evidence::report::Report;
+use crate::base::{BoxFuture, Error, lock, text};
+use crate::evidence::Report;
 use crate::protocol::Seen;
 use crate::scenario::Fixture;
 

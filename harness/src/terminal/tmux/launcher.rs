@@ -8,9 +8,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
 use super::words::refusal;
-use crate::base::error::{Error, Result};
-use crate::base::wait::{FAST, poll_until};
-use crate::base::{files, text};
+use crate::base::{Error, FAST, Result, files, poll_until, text};
 use crate::process::command::Command;
 use crate::sys::{self, Id};
 

@@ -11,14 +11,11 @@ mod server;
 mod session;
 mod words;
 
-use std::fmt;
-use std::future::Future;
-use std::panic::Location;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::base::error::{Caller, Error, Result};
-use crate::evidence::report::Report;
+use crate::base::{Caller, Error, Result, caller, debug};
+use crate::evidence::Report;
 use crate::process::command::Command;
 use crate::scenario::{Scenario, Slot};
 use launcher::Launcher;
@@ -56,8 +53,7 @@ impl Scenario {
     /// with [`ErrorKind::NoSuchProgram`](crate::ErrorKind::NoSuchProgram).
     #[track_caller]
     pub fn tmux(&self) -> Tmux {
-        let (server, caller) =
-            (Arc::new(Server::new(self, Location::caller())), Location::caller());
+        let (server, caller) = (Arc::new(Server::new(self, caller())), caller());
         server.become_default();
         if self.ensure_unfinished(caller).is_ok() {
             let server = server.clone();
@@ -89,7 +85,7 @@ impl Tmux {
         &self,
         name: &str,
     ) -> impl Future<Output = Result<TmuxSession, Error>> + Send + use<> {
-        let (server, name, caller) = (self.server.clone(), name.to_owned(), Location::caller());
+        let (server, name, caller) = (self.server.clone(), name.to_owned(), caller());
         async move {
             let rows = server.list(caller).await?;
             let known = server.panes();
@@ -119,7 +115,7 @@ impl Tmux {
     /// Ends the server and all in its panes, and hands the report to the test to judge.
     #[track_caller]
     pub fn finish(&self) -> impl Future<Output = Report> + Send + use<> {
-        let (Self { server, slot }, caller) = (self.clone(), Location::caller());
+        let (Self { server, slot }, caller) = (self.clone(), caller());
         async move {
             session::capture_all(&server, caller).await;
             slot.finish().await
@@ -137,7 +133,7 @@ impl NewTmuxSession {
     /// Starts the session, and returns once its command has been executed.
     #[track_caller]
     pub fn start(self) -> impl Future<Output = Result<TmuxSession, Error>> + Send + use<> {
-        let caller = Location::caller();
+        let caller = caller();
         async move {
             let context = format!("cannot start the tmux session `{}`", self.name);
             self.launch(caller).await.map_err(|failure| failure.context(&context).at(caller))
@@ -179,8 +175,4 @@ impl NewTmuxSession {
     }
 }
 
-impl fmt::Debug for Tmux {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Tmux").field("socket", &self.socket_path()).finish_non_exhaustive()
-    }
-}
+debug!(Tmux, |it| [("socket", it.socket_path())]);

@@ -7,9 +7,7 @@ use std::sync::{Arc, Mutex};
 use serde_json::{Value, json};
 
 use super::launcher::Launcher;
-use crate::base::error::{Caller, Error, ErrorKind};
-use crate::base::mutex::lock;
-use crate::base::text;
+use crate::base::{Caller, Error, ErrorKind, lock, text};
 use crate::evidence::stable;
 use crate::process::command::{Capture, Ending, how_it_ended};
 use crate::protocol::{EndingKey, Exit};

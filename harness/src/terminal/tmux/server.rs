@@ -5,11 +5,8 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use super::pane::Pane;
 use super::words::refusal;
-use crate::base::error::{Caller, Error, ErrorKind, Result};
-use crate::base::mutex::lock;
-use crate::base::runtime::BoxFuture;
-use crate::base::{files, text};
-use crate::evidence::report::Findings;
+use crate::base::{At, BoxFuture, Caller, Error, ErrorKind, Result, files, lock, text};
+use crate::evidence::Findings;
 use crate::process::command::{Command, Process, Ready};
 use crate::scenario::Scenario;
 use crate::sys::{self, Id, Pid};
@@ -182,7 +179,7 @@ impl Server {
     /// Every pane. tmux makes it an error to have none.
     pub(super) async fn list(&self, caller: Caller) -> Result<Vec<Row>, Error> {
         if self.running().is_none() {
-            self.locate().map_err(|missing| missing.at(caller))?;
+            self.locate().at(caller)?;
         }
         let answer = self.ask(&["list-panes", "-a", "-F", ROW], caller).await?;
         Ok(answer.unwrap_or_default().lines().filter_map(Row::parse).collect())

@@ -1,8 +1,5 @@
 //! One session: typing into it, reading its screen, and its process.
 
-use std::fmt;
-use std::future::Future;
-use std::panic::Location;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
@@ -10,11 +7,10 @@ use std::time::Duration;
 use super::pane::Pane;
 use super::server::{Server, failed};
 use super::words::{self, refusal};
-use crate::base::error::{Caller, Error, ErrorKind, Result};
-use crate::base::mutex::lock;
-use crate::base::settings::scaled;
-use crate::base::wait::{SLOW, poll_until};
-use crate::base::{runtime, text};
+use crate::base::{
+    At, Caller, Error, ErrorKind, Result, SLOW, caller, debug, lock, poll_until, runtime, scaled,
+    text,
+};
 use crate::process::view::OwnedProcess;
 
 pub(super) const LAST_LOOK: Duration = Duration::from_secs(5);
@@ -52,7 +48,7 @@ impl TmuxSession {
     #[track_caller]
     pub fn send_text(&self, text: &str) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         let bytes = text.bytes().take(MAX_INPUT + 1).map(|byte| format!("{byte:02x}")).collect();
-        self.clone().type_in(&["-H"], Ok(bytes), "text".into(), Location::caller())
+        self.clone().type_in(&["-H"], Ok(bytes), "text".into(), caller())
     }
 
     /// Presses keys, by tmux's names for them: `Enter`, `Escape`, `Up`, `F1`, `C-c`, `M-x`, `q`.
@@ -67,7 +63,7 @@ impl TmuxSession {
         let names: Vec<String> = names.map(|key| key.as_ref().into()).collect();
         let step = format!("keys {}", text::excerpt(&names.join(" "), 200));
         let keys = names.iter().map(|name| words::key(name)).collect();
-        self.clone().type_in(&[], keys, step, Location::caller())
+        self.clone().type_in(&[], keys, step, caller())
     }
 
     fn type_in(
@@ -78,7 +74,7 @@ impl TmuxSession {
         caller: Caller,
     ) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         async move {
-            let keys = keys.map_err(|refusal| refusal.at(caller))?;
+            let keys = keys.at(caller)?;
             if keys.len() > MAX_INPUT {
                 return Err(refusal("one call can type at most 1 MiB").at(caller));
             }
@@ -107,9 +103,9 @@ impl TmuxSession {
         columns: u16,
         rows: u16,
     ) -> impl Future<Output = Result<(), Error>> + Send + use<> {
-        let (session, caller) = (self.clone(), Location::caller());
+        let (session, caller) = (self.clone(), caller());
         async move {
-            let [x, y] = words::size((columns, rows)).map_err(|refusal| refusal.at(caller))?;
+            let [x, y] = words::size((columns, rows)).at(caller)?;
             session.ask("resize-window", &["-x", &x, "-y", &y], caller).await?;
             session.step(format!("resize {x}x{y}"));
             Ok(())
@@ -119,7 +115,7 @@ impl TmuxSession {
     /// The visible screen as plain text, without trailing spaces or trailing empty lines.
     #[track_caller]
     pub fn screen(&self) -> impl Future<Output = Result<String, Error>> + Send + use<> {
-        let (session, caller) = (self.clone(), Location::caller());
+        let (session, caller) = (self.clone(), caller());
         async move { Ok(tidy(&session.look(&[], caller).await?.text)) }
     }
 
@@ -132,7 +128,7 @@ impl TmuxSession {
         &self,
         text: &str,
     ) -> impl Future<Output = Result<(), Error>> + Send + use<> {
-        let (session, text, caller) = (self.clone(), text.to_owned(), Location::caller());
+        let (session, text, caller) = (self.clone(), text.to_owned(), caller());
         async move {
             if text.is_empty() {
                 return Err(refusal("every screen has the empty text").at(caller));
@@ -153,7 +149,7 @@ impl TmuxSession {
     /// seconds. Returns its exit code as a shell gives it: 128 plus the number of a fatal signal.
     #[track_caller]
     pub fn wait_for_exit(&self) -> impl Future<Output = Result<i32, Error>> + Send + use<> {
-        let (session, caller) = (self.clone(), Location::caller());
+        let (session, caller) = (self.clone(), caller());
         async move {
             let look = session.until("exit", |_| false, caller).await?;
             let code = session.pane.code().or(look.code);
@@ -170,7 +166,7 @@ impl TmuxSession {
     /// If it has exited, the error is [`ErrorKind::NoSuchProcess`].
     #[track_caller]
     pub fn process(&self) -> impl Future<Output = Result<OwnedProcess, Error>> + Send + use<> {
-        let (session, caller) = (self.clone(), Location::caller());
+        let (session, caller) = (self.clone(), caller());
         async move {
             let look = session.look(&[], caller).await?;
             let view = session.server.running().map(|running| running.process.processes());
@@ -191,14 +187,14 @@ impl TmuxSession {
                 found.map(|found| found.map(OwnedProcess::pinned)).transpose()
             });
             let found = session.server.scenario.bounded("the pane's process", caller, search).await;
-            found?.map_err(|failure: Error| failure.at(caller))
+            found?.at(caller)
         }
     }
 
     /// Kills the session, which hangs up its terminal. What ignores that runs on until the server ends.
     #[track_caller]
     pub fn kill(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
-        let (session, caller) = (self.clone(), Location::caller());
+        let (session, caller) = (self.clone(), caller());
         async move {
             session.pane.is_interrupted.fetch_or(session.pane.code().is_none(), SeqCst);
             session.note_ending(caller).await;
@@ -306,11 +302,7 @@ pub(super) async fn capture_all(server: &Arc<Server>, caller: Caller) {
     runtime::timeout(scaled(LAST_LOOK), capture).await;
 }
 
-impl fmt::Debug for TmuxSession {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("TmuxSession").field("name", &self.pane.name).finish_non_exhaustive()
-    }
-}
+debug!(TmuxSession, |it| [("name", it.pane.name)]);
 
 fn tidy(text: &str) -> String {
     let lines = text.trim_end_matches([' ', '\n']).lines().map(|line| line.trim_end_matches(' '));

@@ -1,6 +1,6 @@
 //! Names, keys and sizes, as arguments in which tmux finds nothing more than was meant.
 
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::{Error, ErrorKind, Result};
 
 const MAX_NAME: usize = 200;
 const MAX_SIDE: u16 = 1000;

@@ -5,15 +5,13 @@
 
 mod sdk;
 
-use std::fmt;
 use std::sync::Arc;
 
 use hyper::body::Bytes;
 use rmcp::model::Tool;
 use serde_json::{Map, Value};
 
-use crate::base::error::Error;
-use crate::base::text;
+use crate::base::{Error, debug, text};
 use crate::fake::engine::Fault;
 use crate::fake::service::endpoints::SESSION;
 use crate::fake::service::exchange::{Exchange, Outcome};
@@ -95,11 +93,7 @@ impl Route<ToolResult> {
     }
 }
 
-impl fmt::Debug for Mcp {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Mcp").field("url", &self.url()).finish_non_exhaustive()
-    }
-}
+debug!(Mcp, |it| [("url", it.url())]);
 
 pub(super) async fn serve(exchange: &Exchange, endpoint: usize, mut request: Request) -> Outcome {
     let server = &exchange.server;

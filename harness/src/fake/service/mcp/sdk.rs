@@ -16,7 +16,7 @@ use rmcp::transport::streamable_http_server::session::never::NeverSessionManager
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 
-use crate::base::mutex::lock;
+use crate::base::lock;
 use crate::fake::service::request::Request;
 use crate::fake::service::response::Response;
 use crate::fake::service::tool::ToolResult;
