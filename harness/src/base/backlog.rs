@@ -72,8 +72,7 @@ impl<S: Sink> Backlog<S> {
         queue.items.push_back((bytes, fds));
         if !queue.has_thread && !self.write_what_fits(&mut queue) {
             let backlog = self.clone();
-            let thread = std::thread::Builder::new().name("harness-backlog".into());
-            let spawned = thread.spawn(move || {
+            let spawned = runtime::spawn_thread("backlog", move || {
                 runtime::block_sigpipe();
                 backlog.flush();
             });

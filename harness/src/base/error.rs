@@ -88,14 +88,8 @@ struct Facts {
 impl Error {
     pub(crate) fn new(verdict: Verdict, message: impl AsRef<str>) -> Self {
         let message = text::excerpt(message.as_ref(), MAX_TEXT);
-        Self(Box::new(Facts {
-            kind: ErrorKind::Other,
-            time: sys::now(),
-            verdict,
-            place: None,
-            message,
-            notes: Vec::new(),
-        }))
+        let (kind, time) = (ErrorKind::Other, sys::now());
+        Self(Box::new(Facts { kind, time, verdict, place: None, message, notes: Vec::new() }))
     }
 
     /// The subject was seen to misbehave.

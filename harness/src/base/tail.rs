@@ -9,7 +9,7 @@ use crate::sys;
 const CHUNK: usize = 64 << 10;
 
 /// The last `limit` bytes of a stream. It holds up to twice that, so that it seldom moves them.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Tail {
     buffer: Vec<u8>,
     limit: usize,

@@ -1,8 +1,7 @@
 //! An invariant, checked over and over on a thread of its own.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 use serde_json::json;
@@ -47,14 +46,12 @@ impl Scenario {
         let slot = self.adopt(watch.clone(), caller());
         self.add_invariant(slot.clone());
         let watcher = watch.clone();
-        let spawned = std::thread::Builder::new().name("harness-always".into()).spawn(move || {
+        let spawned = runtime::spawn_thread("always", move || {
             runtime::fakes().block_on(watcher.repeat(&mut check));
             watcher.ended.set(true);
         });
         if let Err(error) = spawned {
-            watch
-                .reporter
-                .add("harness-fault", Error::fault(format!("cannot start a thread: {error}")));
+            watch.reporter.add("harness-fault", error);
             watch.ended.set(true);
         }
         Invariant(slot)

@@ -12,14 +12,8 @@ use crate::protocol::{self, Welcome};
 use crate::roles::{nursery, warden};
 use crate::sys::{self, Channel};
 
-/// What a forked body carries through `main` and libtest to its test.
-pub(crate) struct Body {
-    pub(crate) link: Channel,
-    pub(crate) welcome: Welcome,
-    stdout: Option<OwnedFd>,
-}
-
-static BODY: Mutex<Option<Body>> = Mutex::new(None);
+/// What a forked body carries through `main` and libtest to its test, and its real stdout.
+static BODY: Mutex<Option<(Channel, Welcome, Option<OwnedFd>)>> = Mutex::new(None);
 
 sys::constructor!(assume);
 
@@ -37,7 +31,7 @@ fn assume(early: sys::BeforeMain, arguments: sys::Arguments) {
     }
     let (link, welcome) = warden::run(early);
     crate::entry::body::adopt_environment(&welcome);
-    *lock(&BODY) = Some(Body { link, welcome, stdout: mute_stdout().ok() });
+    *lock(&BODY) = Some((link, welcome, mute_stdout().ok()));
 }
 
 /// Hides libtest's "running 1 test", and returns the real stdout.
@@ -48,11 +42,9 @@ fn mute_stdout() -> io::Result<OwnedFd> {
 }
 
 /// If this process is a test's body, what it was given, with stdout restored.
-pub(crate) fn take_body() -> Option<Body> {
-    let mut body = lock(&BODY).take()?;
+pub(crate) fn take_body() -> Option<(Channel, Welcome)> {
+    let (link, welcome, stdout) = lock(&BODY).take()?;
     let _ = io::stdout().flush();
-    if let Some(stdout) = body.stdout.take() {
-        let _ = sys::redirect(1, stdout.as_fd());
-    }
-    Some(body)
+    stdout.inspect(|stdout| drop(sys::redirect(1, stdout.as_fd())));
+    Some((link, welcome))
 }

@@ -16,7 +16,7 @@ pub use crate::base::test::{Body, Ended, Test, at};
 /// Runs a test: as its runner, or as its body when libtest has led the forked body back here.
 pub fn run(test: &'static Test) {
     match role::take_body() {
-        Some(given) => body::run_and_exit(test, given.link, given.welcome),
+        Some((link, welcome)) => body::run_and_exit(test, link, welcome),
         None => runner::run(test),
     }
 }

@@ -32,6 +32,7 @@ const SCHEMA: &str = "harness.evidence.v1";
 #[derive(Clone)]
 pub struct Evidence(Arc<Forms>);
 
+#[derive(Clone)]
 struct Forms {
     stable: Value,
     /// The stable form with tied calls in order of time, if that differs.
@@ -75,15 +76,10 @@ impl Evidence {
     }
 
     /// This evidence with one more part in its full form.
-    pub(crate) fn with_full(&self, name: &str, mut part: Value) -> Self {
-        let mut full = self.full().clone();
+    pub(crate) fn with_full(mut self, name: &str, mut part: Value) -> Self {
         crate::base::secret::hide_in(&mut part);
-        full[name] = part;
-        Self(Arc::new(Forms {
-            stable: self.stable().clone(),
-            by_time: self.0.by_time.clone(),
-            full,
-        }))
+        Arc::make_mut(&mut self.0).full[name] = part;
+        self
     }
 
     /// The stable form.

@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::Scenario;
 use crate::base::{
-    At, BoxFuture, Caller, Error, FAST, Result, caller, echo, poll_until, runtime, scaled, text,
+    At, BoxFuture, Caller, Error, FAST, OnDrop, Result, caller, echo, poll_until, runtime, scaled,
+    text,
 };
 use crate::evidence::{self, Evidence, stable};
 use crate::protocol::{FromBody, ToBody};
@@ -31,19 +32,6 @@ impl Drop for Running<'_> {
         let mut state = self.0.state();
         state.cleaning -= 1;
         state.cleanups.extend(self.1.take());
-    }
-}
-
-/// While one lives, the steps of the teardown have their own limits, in place of the test's deadline.
-pub(crate) struct Teardown(Scenario);
-
-impl Drop for Teardown {
-    fn drop(&mut self) {
-        let mut state = self.0.state();
-        state.teardowns -= 1;
-        if state.teardowns == 0 {
-            self.0.tell(&FromBody::Resume);
-        }
     }
 }
 
@@ -96,12 +84,20 @@ impl Scenario {
         !state.cleanups.is_empty() || state.cleaning > 0
     }
 
-    pub(crate) fn begin_teardown(&self) -> Teardown {
+    /// Until the result is dropped, each step of the teardown has its own limit, in place of the test's.
+    pub(crate) fn begin_teardown(&self) -> OnDrop {
         if self.has_failed() {
             self.quote_programs();
         }
         self.state().teardowns += 1;
-        Teardown(self.clone())
+        let scenario = self.clone();
+        OnDrop::new(move || {
+            let mut state = scenario.state();
+            state.teardowns -= 1;
+            if state.teardowns == 0 {
+                scenario.tell(&FromBody::Resume);
+            }
+        })
     }
 
     /// Gives the warden the programs' last lines, once: later ones would be those of their shutdown.

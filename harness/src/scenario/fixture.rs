@@ -1,8 +1,7 @@
 //! The one trait through which fixtures join a scenario.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
@@ -65,10 +64,11 @@ impl Scenario {
         self.state().invariants.push(slot);
     }
 
-    /// Keeps a check that comes too late for the evidence, for [`Self::judge_late_checks`].
-    pub(crate) fn adopt_late(&self, check: Arc<dyn Fixture>, caller: Caller) -> Slot {
-        let slot = Slot::new(check, caller);
-        self.state().late_checks.push(slot.clone());
+    /// The same for a check that is over. After [`Self::finish`] it is too late for the evidence,
+    /// but still counts, through [`Self::judge_late_checks`].
+    pub(crate) fn adopt_check(&self, check: Arc<dyn Fixture>, caller: Caller) -> Slot {
+        let (slot, mut state) = (Slot::new(check, caller), self.state());
+        if state.closed { &mut state.late_checks } else { &mut state.fixtures }.push(slot.clone());
         slot
     }
 

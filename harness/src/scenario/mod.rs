@@ -29,7 +29,7 @@ use crate::base::{
 };
 use crate::evidence::{self, EventLog, Evidence, Placeholders};
 use crate::protocol::{FromBody, Welcome};
-use crate::sys::{Channel, Lease, Root};
+use crate::sys::{Channel, Root};
 
 pub(crate) use extensions::CommandHooks;
 pub(crate) use fixture::{Fixture, Slot};
@@ -70,7 +70,6 @@ struct Shared {
     placeholders: Mutex<Placeholders>,
     commands: &'static dyn CommandHooks,
     extensions: extensions::Extensions,
-    spawned: Mutex<probe::Spawned>,
     evidence: OnceCell<Evidence>,
 }
 
@@ -92,9 +91,7 @@ struct State {
     before_command: Option<Arc<dyn Fn() -> BoxFuture<'static> + Send + Sync>>,
     /// When the test called `skip`.
     skipped: Option<u64>,
-    leases: Vec<Lease>,
-    waits: BTreeMap<u64, String>,
-    waits_begun: u64,
+    waits: BTreeMap<usize, String>,
     /// The end of the test is past its cleanups, so nothing new may start.
     closed: bool,
 }
@@ -120,10 +117,7 @@ impl Scenario {
         path: impl AsRef<Path>,
         contents: impl AsRef<[u8]>,
     ) -> Result<PathBuf, Error> {
-        self.write_file(self.dir().join(path), contents.as_ref(), caller())
-    }
-
-    fn write_file(&self, path: PathBuf, contents: &[u8], caller: Caller) -> Result<PathBuf, Error> {
+        let (path, contents, caller) = (self.dir().join(path), contents.as_ref(), caller());
         let write = || {
             path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
             std::fs::write(&path, contents)?;
@@ -221,7 +215,6 @@ impl Scenario {
             placeholders: Mutex::new(Placeholders::of(test, scratch)),
             commands,
             extensions: Default::default(),
-            spawned: Mutex::default(),
             evidence: OnceCell::new(),
             welcome,
         };
@@ -295,13 +288,6 @@ impl Scenario {
     /// A time on the clock of [`sys::now`], as seconds since the test began.
     pub(crate) fn seconds(&self, time: u64) -> f64 {
         evidence::seconds(self.shared.welcome.began, time)
-    }
-
-    /// Keeps a port's lease until the process ends, and returns how many the test now has.
-    pub(crate) fn keep_lease(&self, lease: Lease) -> usize {
-        let leases = &mut self.state().leases;
-        leases.push(lease);
-        leases.len()
     }
 
     /// Fails the test, whatever its body returns. The same failure counts once.

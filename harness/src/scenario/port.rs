@@ -2,14 +2,14 @@
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::os::fd::AsFd;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex};
 use std::time::Instant;
 use std::{fmt, io};
 
 use tokio::net::TcpSocket;
 
 use super::Scenario;
-use crate::base::{Error, Result, caller, files, scaled};
+use crate::base::{Error, Result, caller, files, lock, scaled};
 use crate::sys::{self, Lease};
 
 /// A port that is this test's until it ends, restarts included.
@@ -51,8 +51,8 @@ impl Scenario {
         let caller = caller();
         let (port, lease) = lease()
             .map_err(|error| Error::fault(format!("cannot lease a port: {error}")).at(caller))?;
-        let number = self.keep_lease(lease);
-        self.placeholders().text(&port.to_string(), &format!("port-{number}"));
+        lock(self.extension::<Mutex<Vec<Lease>>>()).push(lease);
+        self.placeholders().text(&port.to_string(), &format!("port-{}", self.next_number("port")));
         Ok(Port(port))
     }
 }

@@ -47,9 +47,9 @@ pub(crate) struct Probing(Weak<Mutex<Round>>);
 
 /// The children that checks have started behind the harness's back, as with `std::process`.
 #[derive(Default)]
-pub(super) struct Spawned {
+struct Spawned {
     /// Only a fake asks, so nothing is tracked before there is one.
-    pub(super) is_wanted: bool,
+    is_wanted: bool,
     /// For each thread that is inside a check, the children that it had before.
     polling: HashMap<Pid, (Vec<Pid>, Probing)>,
     known: HashMap<Id, Probing>,
@@ -116,7 +116,7 @@ struct Inside<'a> {
 impl<'a> Inside<'a> {
     fn enter(scenario: &'a Scenario, probing: &Probing) -> Self {
         let outer = CURRENT.replace(Some(probing.clone()));
-        let mut spawned = lock(&scenario.shared.spawned);
+        let mut spawned = lock(scenario.extension::<Mutex<Spawned>>());
         if spawned.is_wanted && outer.is_none() {
             let thread = sys::thread_id();
             spawned.polling.insert(thread, (children(thread), probing.clone()));
@@ -127,7 +127,8 @@ impl<'a> Inside<'a> {
 
 impl Drop for Inside<'_> {
     fn drop(&mut self) {
-        let Spawned { polling, known, .. } = &mut *lock(&self.scenario.shared.spawned);
+        let Spawned { polling, known, .. } =
+            &mut *lock(self.scenario.extension::<Mutex<Spawned>>());
         let thread = (self.outer.is_none() && !polling.is_empty()).then(sys::thread_id);
         if let Some((thread, (before, probing))) = thread.and_then(|it| polling.remove_entry(&it)) {
             for child in children(thread).into_iter().filter(|child| !before.contains(child)) {
@@ -167,7 +168,7 @@ impl Scenario {
 
     /// From now on, keeps track of the processes that checks start without a `Command`.
     pub(crate) fn track_spawns(&self) {
-        lock(&self.shared.spawned).is_wanted = true;
+        lock(self.extension::<Mutex<Spawned>>()).is_wanted = true;
     }
 
     /// `process` and its ancestors, up to a child of the test's warden or of the body.
@@ -190,7 +191,7 @@ impl Scenario {
 
     /// The check that has started `process`, or an ancestor of it, without a `Command`.
     pub(crate) fn probe_that_spawned(&self, process: Id) -> Option<Probing> {
-        let Spawned { polling, known, .. } = &*lock(&self.shared.spawned);
+        let Spawned { polling, known, .. } = &*lock(self.extension::<Mutex<Spawned>>());
         if polling.is_empty() && known.is_empty() {
             return None;
         }

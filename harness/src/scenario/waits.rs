@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::{Probe, Scenario};
 use crate::base::{
-    At, Caller, Error, Result, SLOW, caller, place, poll_until, runtime, scaled, text,
+    At, Caller, Error, OnDrop, Result, SLOW, caller, place, poll_until, runtime, scaled, text,
 };
 
 const WAIT_LIMIT: Duration = Duration::from_secs(30);
@@ -61,15 +61,6 @@ impl<T> Observation for Option<T> {
 
     fn into_attempt(self) -> Attempt<T> {
         self.map_or_else(|| Attempt::not_yet("None"), Attempt::Done)
-    }
-}
-
-/// While this lives, a timeout's report lists the wait.
-pub(crate) struct Waiting(Scenario, u64);
-
-impl Drop for Waiting {
-    fn drop(&mut self) {
-        self.0.state().waits.remove(&self.1);
     }
 }
 
@@ -143,13 +134,11 @@ impl Scenario {
         scaled(self.limit.unwrap_or(WAIT_LIMIT))
     }
 
-    /// Lists `what` among the things that the test is waiting for.
-    pub(crate) fn waiting(&self, what: &str, caller: Caller) -> Waiting {
-        let mut state = self.state();
-        state.waits_begun += 1;
-        let key = state.waits_begun;
-        state.waits.insert(key, format!("for {what} ({})", place(caller)));
-        Waiting(self.clone(), key)
+    /// Has a timeout's report list `what` among the test's waits, until the result is dropped.
+    pub(crate) fn waiting(&self, what: &str, caller: Caller) -> OnDrop {
+        let (scenario, key) = (self.clone(), self.next_number("wait"));
+        self.state().waits.insert(key, format!("for {what} ({})", place(caller)));
+        OnDrop::new(move || drop(scenario.state().waits.remove(&key)))
     }
 
     /// Waits for `future` within the limit. `what` completes the words "waiting for".

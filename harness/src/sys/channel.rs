@@ -196,6 +196,22 @@ pub(crate) fn wait_readable(fds: &[BorrowedFd<'_>], until: Option<Instant>) -> u
     polled.iter().rev().fold(0, |mask, fd| mask << 1 | u32::from(fd.any().unwrap_or(true)))
 }
 
+/// Whether a read of `fd` would go ahead at once.
+pub(crate) fn is_readable(fd: BorrowedFd<'_>) -> bool {
+    poll_now(fd).is_some_and(|events| !events.is_empty())
+}
+
+/// Whether the other end of a socket has closed.
+pub(crate) fn has_hung_up(socket: &impl AsFd) -> bool {
+    poll_now(socket.as_fd()).is_some_and(|events| events.contains(PollFlags::POLLHUP))
+}
+
+fn poll_now(fd: BorrowedFd<'_>) -> Option<PollFlags> {
+    let mut polled = [PollFd::new(fd, PollFlags::POLLIN)];
+    while poll(&mut polled, PollTimeout::ZERO) == Err(Errno::EINTR) {}
+    polled[0].revents()
+}
+
 /// Whether a write to `fd` would go ahead, at once or after a wait for as long as it takes.
 pub(crate) fn is_writable(fd: BorrowedFd<'_>, wait: bool) -> bool {
     let timeout = if wait { PollTimeout::NONE } else { PollTimeout::ZERO };

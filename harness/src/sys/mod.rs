@@ -22,7 +22,9 @@ mod tree;
 mod work;
 
 pub(crate) use bytes::{find, read_into};
-pub(crate) use channel::{Channel, NO_SIGPIPE, is_writable, wait_readable};
+pub(crate) use channel::{
+    Channel, NO_SIGPIPE, has_hung_up, is_readable, is_writable, wait_readable,
+};
 pub(crate) use file_id::FileId;
 pub(crate) use fork::{
     Spawn, change_env, exit_now, fork, kill_child, kill_group, lead_new_group, lead_new_session,

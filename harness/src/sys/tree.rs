@@ -37,7 +37,7 @@ impl Backend {
 }
 
 /// A process, as opposed to a PID, which the kernel hands out again.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Id {
     pub(crate) pid: Pid,
     /// When it started: clock ticks since boot on Linux, microseconds since 1970 on macOS.

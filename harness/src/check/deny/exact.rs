@@ -16,13 +16,12 @@ use nix::unistd::{AccessFlags, access};
 
 use super::log::{Log, Sign};
 use super::look::{self, Look, Met};
-use super::{no_watch, no_watcher};
-use crate::base::{Error, Result, lock};
-use crate::scenario::Scenario;
+use super::{Watcher, no_watch, no_watcher};
+use crate::base::{Error, Result, lock, runtime};
 use crate::sys;
 use crate::sys::inotify::{Inotify, Notice};
 
-pub(super) struct Watcher {
+pub(super) struct InotifyWatcher {
     inotify: Inotify,
     /// Held from reading the queue until its events are logged, or the barrier could pass them.
     state: Mutex<State>,
@@ -100,13 +99,9 @@ impl Role {
     }
 }
 
-impl Watcher {
-    /// The test's watcher. It is never closed, since that blocks for longer than a short test takes.
-    pub(super) fn get(scenario: &Scenario) -> Result<Arc<Self>, Error> {
-        let mut known = lock(scenario.extension::<Mutex<Option<Arc<Self>>>>());
-        if let Some(watcher) = &*known {
-            return Ok(watcher.clone());
-        }
+impl InotifyWatcher {
+    /// It is never closed, since that blocks for longer than a short test takes.
+    pub(super) fn start() -> Result<Arc<Self>, Error> {
         let inotify = Inotify::new().map_err(|error| no_watcher(&error))?;
         let watcher = Arc::new(Self { inotify, state: Mutex::default() });
         let reader = watcher.clone();
@@ -115,42 +110,7 @@ impl Watcher {
                 sys::wait_readable(&[reader.inotify.as_fd()], None);
             }
         };
-        let spawned = std::thread::Builder::new().name("harness-deny".into()).spawn(keep_reading);
-        spawned.map_err(|error| Error::fault(format!("cannot start a thread: {error}")))?;
-        Ok(known.insert(watcher).clone())
-    }
-
-    /// Watches the target of `log`, and returns how it stands.
-    pub(super) fn arm(&self, log: &Arc<Log>) -> Result<Look, Error> {
-        lock(&self.state).watches.retain(|&watch, interests| {
-            if interests.is_empty() {
-                self.inotify.unwatch(watch);
-            }
-            !interests.is_empty()
-        });
-        let watch = |path: &Path, met| {
-            let watched = match met {
-                Met::Parent => self.watch_parent(log, path),
-                Met::Absent => self.watch_absent(log, path),
-                Met::Folder => self.watch(log, Role::Folder, path),
-                Met::File => self.watch(log, Role::File, path),
-            };
-            watched.map_err(|error| no_watch(path, &error))
-        };
-        Look::first(log.target(), watch).inspect_err(|_| lock(&self.state).release(log))
-    }
-
-    /// Ends the watch. True if the log has every event up to this call.
-    ///
-    /// Its watches go at their next event or the next arming. Removing them just before the
-    /// process exits would double the time that the exit takes.
-    pub(super) fn disarm(&self, log: &Arc<Log>) -> bool {
-        let mut state = self.caught_up();
-        state.release(log);
-        if state.broken {
-            log.add(Sign::WatchLost, log.target(), "has events that could not be read");
-        }
-        !state.broken
+        runtime::spawn_thread("deny", keep_reading).map(|()| watcher)
     }
 
     fn watch_parent(&self, log: &Arc<Log>, path: &Path) -> io::Result<()> {
@@ -219,6 +179,38 @@ impl Watcher {
             state.watches.remove(&notice.watch);
             self.inotify.unwatch(notice.watch);
         }
+    }
+}
+
+impl Watcher for InotifyWatcher {
+    fn arm(&self, log: &Arc<Log>) -> Result<Look, Error> {
+        lock(&self.state).watches.retain(|&watch, interests| {
+            if interests.is_empty() {
+                self.inotify.unwatch(watch);
+            }
+            !interests.is_empty()
+        });
+        let watch = |path: &Path, met| {
+            let watched = match met {
+                Met::Parent => self.watch_parent(log, path),
+                Met::Absent => self.watch_absent(log, path),
+                Met::Folder => self.watch(log, Role::Folder, path),
+                Met::File => self.watch(log, Role::File, path),
+            };
+            watched.map_err(|error| no_watch(path, &error))
+        };
+        Look::first(log.target(), watch).inspect_err(|_| lock(&self.state).release(log))
+    }
+
+    /// Its watches go at their next event or the next arming. Removing them just before the
+    /// process exits would double the time that the exit takes.
+    fn disarm(&self, log: &Arc<Log>) -> bool {
+        let mut state = self.caught_up();
+        state.release(log);
+        if state.broken {
+            log.add(Sign::WatchLost, log.target(), "has events that could not be read");
+        }
+        !state.broken
     }
 }
 

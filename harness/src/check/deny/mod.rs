@@ -13,11 +13,13 @@ mod portable;
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use serde_json::json;
 
-use crate::base::{BoxFuture, Caller, Error, ErrorKind, Result, caller, debug, runtime, text};
+use crate::base::{
+    BoxFuture, Caller, Error, ErrorKind, Result, caller, debug, lock, runtime, text,
+};
 use crate::evidence::Report;
 use crate::scenario::{Fixture, Scenario, Slot};
 use crate::sys::{self, Backend};
@@ -36,14 +38,16 @@ struct Denial {
     scenario: Scenario,
     log: Arc<Log>,
     before: Arc<Look>,
-    watcher: Watcher,
+    watcher: Arc<dyn Watcher>,
 }
 
 /// The test's one watcher, which all its targets share.
-#[derive(Clone)]
-enum Watcher {
-    Exact(Arc<exact::Watcher>),
-    Portable(Arc<portable::Watcher>),
+trait Watcher: Send + Sync {
+    /// Watches the target of `log`, and returns how it stands.
+    fn arm(&self, log: &Arc<Log>) -> Result<Look, Error>;
+
+    /// Ends the watch. True if the log is known to have every event up to this call.
+    fn disarm(&self, log: &Arc<Log>) -> bool;
 }
 
 impl Scenario {
@@ -136,16 +140,13 @@ debug!(DeniedTarget, |it| [("path", it.path)]);
 impl Denial {
     fn arm(scenario: &Scenario, target: PathBuf) -> Result<Self, Error> {
         let log = Arc::new(Log::new(scenario, target));
-        let (watcher, before) = match Backend::get() {
-            Backend::Exact => {
-                let watcher = exact::Watcher::get(scenario)?;
-                (Watcher::Exact(watcher.clone()), watcher.arm(&log)?)
-            }
-            Backend::Portable => {
-                let watcher = portable::Watcher::get(scenario)?;
-                (Watcher::Portable(watcher.clone()), watcher.arm(&log)?)
-            }
+        let mut known = lock(scenario.extension::<Mutex<Option<Arc<dyn Watcher>>>>());
+        let watcher: Arc<dyn Watcher> = match (known.clone(), Backend::get()) {
+            (Some(watcher), _) => watcher,
+            (None, Backend::Exact) => exact::InotifyWatcher::start()?,
+            (None, Backend::Portable) => portable::NotifyWatcher::start(scenario)?,
         };
+        let before = known.insert(watcher.clone()).arm(&log)?;
         Ok(Self { scenario: scenario.clone(), log, before: Arc::new(before), watcher })
     }
 
@@ -167,10 +168,7 @@ impl Fixture for Denial {
         // The look comes first, so that the events cover all the time up to it.
         let observe = move || {
             let after = before.again(log.target());
-            let barrier = match watcher {
-                Watcher::Exact(watcher) => watcher.disarm(&log),
-                Watcher::Portable(watcher) => watcher.disarm(&log),
-            };
+            let barrier = watcher.disarm(&log);
             End { at: sys::now(), after, barrier }
         };
         Box::pin(async {

@@ -11,19 +11,20 @@ use notify::{Config, Event, EventKind, RecommendedWatcher, RecursiveMode, Watche
 
 use super::log::{Log, Sign};
 use super::look::{Look, Met};
-use super::{no_watch, no_watcher};
+use super::{Watcher, no_watch, no_watcher};
 use crate::base::{Error, Result, lock, scaled};
 use crate::scenario::Scenario;
 
 const SENTINEL_LIMIT: Duration = Duration::from_secs(2);
 
-pub(super) struct Watcher {
+pub(super) struct NotifyWatcher {
     notify: Mutex<RecommendedWatcher>,
     /// The folders that are watched with all below them.
     trees: Mutex<Vec<PathBuf>>,
     inbox: Arc<Inbox>,
 }
 
+#[derive(Default)]
 struct Inbox {
     logs: Mutex<Vec<Arc<Log>>>,
     /// Where the sentinels are made, each named by its number.
@@ -38,21 +39,11 @@ struct Sentinels {
     heard: u64,
 }
 
-impl Watcher {
-    /// The test's watcher.
-    pub(super) fn get(scenario: &Scenario) -> Result<Arc<Self>, Error> {
-        let mut known = lock(scenario.extension::<Mutex<Option<Arc<Self>>>>());
-        if let Some(watcher) = &*known {
-            return Ok(watcher.clone());
-        }
+impl NotifyWatcher {
+    pub(super) fn start(scenario: &Scenario) -> Result<Arc<Self>, Error> {
         let folder = scenario.scratch().root().join("sentinels");
         fs::create_dir_all(&folder).map_err(|error| no_watcher(&error))?;
-        let inbox = Arc::new(Inbox {
-            logs: Mutex::default(),
-            folder,
-            sentinels: Mutex::default(),
-            heard: Condvar::new(),
-        });
+        let inbox = Arc::new(Inbox { folder, ..Inbox::default() });
         let receiver = inbox.clone();
         let receive = move |event: notify::Result<Event>| {
             event.iter().for_each(|event| receiver.receive(event));
@@ -62,11 +53,23 @@ impl Watcher {
                 .map_err(|error| no_watcher(&cause(error)))?;
         let watcher = Self { notify: Mutex::new(notify), trees: Mutex::default(), inbox };
         watcher.watch(&watcher.inbox.folder, RecursiveMode::NonRecursive)?;
-        Ok(known.insert(Arc::new(watcher)).clone())
+        Ok(Arc::new(watcher))
     }
 
-    /// Watches the target of `log`, and returns how it stands.
-    pub(super) fn arm(&self, log: &Arc<Log>) -> Result<Look, Error> {
+    fn watch(&self, folder: &Path, mode: RecursiveMode) -> Result<(), Error> {
+        let mut trees = lock(&self.trees);
+        // A second watch on a folder replaces the first.
+        if mode == RecursiveMode::NonRecursive && trees.iter().any(|tree| tree == folder) {
+            return Ok(());
+        }
+        lock(&self.notify).watch(folder, mode).map_err(|error| no_watch(folder, &cause(error)))?;
+        trees.extend((mode == RecursiveMode::Recursive).then(|| folder.into()));
+        Ok(())
+    }
+}
+
+impl Watcher for NotifyWatcher {
+    fn arm(&self, log: &Arc<Log>) -> Result<Look, Error> {
         let before = Look::first(log.target(), |path, met| match met {
             Met::Folder if path == log.target() => self.watch(path, RecursiveMode::Recursive),
             Met::File | Met::Absent if log.target().starts_with(path) => {
@@ -80,22 +83,10 @@ impl Watcher {
         Ok(before)
     }
 
-    /// Ends the watch. Always false: the log is not known to have every event.
-    pub(super) fn disarm(&self, log: &Arc<Log>) -> bool {
+    fn disarm(&self, log: &Arc<Log>) -> bool {
         self.inbox.catch_up();
         lock(&self.inbox.logs).retain(|other| !Arc::ptr_eq(other, log));
         false
-    }
-
-    fn watch(&self, folder: &Path, mode: RecursiveMode) -> Result<(), Error> {
-        let mut trees = lock(&self.trees);
-        // A second watch on a folder replaces the first.
-        if mode == RecursiveMode::NonRecursive && trees.iter().any(|tree| tree == folder) {
-            return Ok(());
-        }
-        lock(&self.notify).watch(folder, mode).map_err(|error| no_watch(folder, &cause(error)))?;
-        trees.extend((mode == RecursiveMode::Recursive).then(|| folder.into()));
-        Ok(())
     }
 }
 

@@ -3,7 +3,6 @@
 use std::io::{self, IsTerminal, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::LazyLock;
-use std::time::Instant;
 
 use crate::base::{Secrets, Tail, text};
 use crate::sys::{self, FileId};
@@ -97,7 +96,7 @@ impl TestOutput {
     pub(crate) fn pass_on(&mut self) {
         let mut signal = [0];
         if let Some((signals, _)) = &mut self.ended
-            && has_input(signals)
+            && sys::is_readable(signals.as_fd())
             && signals.read_exact(&mut signal).is_ok()
         {
             self.finish();
@@ -127,15 +126,14 @@ impl Drop for TestOutput {
     }
 }
 
-fn has_input(pipe: &PipeReader) -> bool {
-    sys::wait_readable(&[pipe.as_fd()], Some(Instant::now())) != 0
-}
-
 impl Stream {
     /// Reads once, if that needs no wait, and says whether anything came.
     fn read(&mut self) -> bool {
-        let read =
-            self.pipe.as_ref().filter(|pipe| has_input(pipe)).map(|it| self.tail.read(it.as_fd()));
+        let read = self
+            .pipe
+            .as_ref()
+            .filter(|pipe| sys::is_readable(pipe.as_fd()))
+            .map(|it| self.tail.read(it.as_fd()));
         self.pipe.take_if(|_| matches!(read, Some(Ok(0))));
         matches!(read, Some(Ok(1..)))
     }

@@ -79,7 +79,7 @@ impl Shared {
         let relay =
             relay::read_request(ours.map_err(fault)?, peer, limit).await.map_err(refusal)?;
         let violated = |code, message: &str| Err((code, Error::violated(message)));
-        match (relay.arguments(), is_client) {
+        match (&relay.hello().arguments[..], is_client) {
             _ if !lives || relay.is_gone() => Err(run::client_killed()),
             (_, None) => {
                 let message = format!("cannot tell which program process {pid} is");

@@ -18,5 +18,5 @@ pub(crate) use journal::{Call, Journal};
 pub(crate) use matching::includes;
 pub(crate) use rule::{Matcher, Rule, Served, rule_methods};
 pub(crate) use rules::{Choice, Engine};
-pub(crate) use tasks::{Task, Tasks};
+pub(crate) use tasks::Tasks;
 pub(crate) use usage::Usage;

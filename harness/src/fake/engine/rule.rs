@@ -1,7 +1,6 @@
 //! One rule: which calls it is for, and its sequence of answers.
 
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
 use super::action::Action;

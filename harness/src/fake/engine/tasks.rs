@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::base::{Error, Watched, runtime};
+use crate::base::{Error, OnDrop, Watched, runtime};
 use crate::fake::relay::Relay;
 
 /// Words the finding for a handler that is still running.
@@ -19,23 +19,17 @@ struct Running {
     tasks: BTreeMap<u64, (Option<Relay>, Option<Describe>)>,
 }
 
-/// One piece of work, which lasts until this is dropped.
-pub(crate) struct Task(Tasks, u64);
-
-impl Drop for Task {
-    fn drop(&mut self) {
-        self.0.0.update(|running| running.tasks.remove(&self.1));
-    }
-}
-
 impl Tasks {
+    /// Begins a piece of work, which lasts until the result is dropped.
+    ///
     /// Work for a `relay` may go on as long as that process lives, so only then is it waited for.
-    pub(crate) fn begin(&self, relay: Option<&Relay>, handler: Option<Describe>) -> Task {
+    pub(crate) fn begin(&self, relay: Option<&Relay>, handler: Option<Describe>) -> OnDrop {
         let mut running = self.0.lock();
         running.begun += 1;
         let number = running.begun;
         running.tasks.insert(number, (relay.cloned(), handler));
-        Task(self.clone(), number)
+        let tasks = self.0.clone();
+        OnDrop::new(move || drop(tasks.update(|running| running.tasks.remove(&number))))
     }
 
     /// Waits for the work that has begun and is due to end. If some does not end within `limit`,

@@ -10,7 +10,7 @@ use tokio::net::UnixStream;
 
 use super::connection::Relay;
 use crate::base::runtime;
-use crate::protocol::wire::{Hello, Inbox};
+use crate::protocol::wire::{self, Hello, Inbox};
 use crate::sys::{self, Id};
 
 pub(crate) const MAX_REQUEST: usize = 1024;
@@ -22,6 +22,25 @@ pub(crate) enum BadRequest {
     Malformed,
 }
 
+/// Reads the first frame that a relay sends, of at most `limit` bytes. `None` if it hangs up first.
+pub(super) async fn read_hello(
+    socket: &mut UnixStream,
+    inbox: &mut Inbox,
+    limit: usize,
+) -> Option<Result<Hello, BadRequest>> {
+    loop {
+        inbox.buffer().reserve(wire::MAX_READ / 4);
+        socket.read_buf(inbox.buffer()).await.ok().filter(|count| *count > 0)?;
+        if inbox.buffer().len() > limit {
+            return Some(Err(BadRequest::Oversized));
+        } else if let Some(frame) = inbox.next() {
+            return Some(
+                Hello::decode(&frame).filter(|_| inbox.is_empty()).ok_or(BadRequest::Malformed),
+            );
+        }
+    }
+}
+
 /// Reads the request of `peer`, which has `limit` in which to make it.
 pub(crate) async fn read_request(
     mut socket: UnixStream,
@@ -29,20 +48,7 @@ pub(crate) async fn read_request(
     limit: Duration,
 ) -> Result<Relay, BadRequest> {
     let (mut inbox, arrived) = (Inbox::default(), sys::now());
-    let read = async {
-        let mut chunk = [0; MAX_REQUEST + 1];
-        while let Ok(count @ 1..) = socket.read(&mut chunk).await {
-            inbox.buffer().extend_from_slice(&chunk[..count]);
-            if inbox.buffer().len() > MAX_REQUEST {
-                return Some(Err(BadRequest::Oversized));
-            }
-            if let Some(frame) = inbox.next() {
-                let hello = Hello::decode(&frame).filter(|_| inbox.is_empty());
-                return Some(hello.ok_or(BadRequest::Malformed));
-            }
-        }
-        None
-    };
+    let read = read_hello(&mut socket, &mut inbox, MAX_REQUEST);
     match runtime::timeout(limit, read).await.flatten() {
         Some(hello) => Ok(Relay::new(socket, peer, hello?, arrived)),
         None if inbox.is_empty() => Err(BadRequest::Silent),

@@ -5,12 +5,10 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ffi::OsString;
-use std::os::fd::{AsFd, AsRawFd};
-use std::path::Path;
+use std::os::fd::AsRawFd;
 use std::sync::{Arc, MutexGuard};
 use std::{fmt, io};
 
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{self, Shutdown, shutdown};
 use tokio::io::Interest;
 use tokio::net::UnixStream;
@@ -18,7 +16,7 @@ use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot};
 
 use crate::base::{FAST, Watched, poll_until, runtime, scaled};
 use crate::protocol::KILL_LIMIT;
-use crate::protocol::wire::{self, Frame, Hello, Inbox, Variables};
+use crate::protocol::wire::{self, Frame, Hello, Inbox};
 use crate::sys::{self, Id};
 
 /// How many bytes may be on their way to the relay's streams. One larger write goes alone.
@@ -60,7 +58,7 @@ pub(crate) struct Relay(Arc<Handle>);
 struct Handle {
     line: Arc<Line>,
     peer: Id,
-    hello: Hello,
+    hello: Arc<Hello>,
     arrived: u64,
 }
 
@@ -121,7 +119,7 @@ impl Relay {
             gone: Watched::default(),
         });
         runtime::fakes().spawn(line.clone().pump());
-        Self(Arc::new(Handle { line, peer, hello, arrived }))
+        Self(Arc::new(Handle { line, peer, hello: hello.into(), arrived }))
     }
 
     /// The relay's process, as the kernel names it.
@@ -134,19 +132,9 @@ impl Relay {
         self.0.arrived
     }
 
-    /// Its arguments, without the program's name.
-    pub(crate) fn arguments(&self) -> &[OsString] {
-        &self.0.hello.arguments
-    }
-
-    /// Its working directory; empty if that has been removed.
-    pub(crate) fn dir(&self) -> &Path {
-        &self.0.hello.dir
-    }
-
-    /// Its environment.
-    pub(crate) fn variables(&self) -> &Variables {
-        &self.0.hello.env
+    /// What it has said of itself.
+    pub(crate) fn hello(&self) -> &Arc<Hello> {
+        &self.0.hello
     }
 
     /// What one read of stdin gives, at most 64 KiB. It is empty at the end of stdin, or if stdin
@@ -264,7 +252,7 @@ impl Relay {
 
     /// Asks the kernel, so it is true by the time that the relay's parent has seen it end.
     pub(crate) fn is_gone(&self) -> bool {
-        has_hung_up(&self.0.line.socket)
+        sys::has_hung_up(&self.0.line.socket)
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -295,12 +283,6 @@ impl Drop for Handle {
             let _ = shutdown(self.line.socket.as_raw_fd(), Shutdown::Both);
         }
     }
-}
-
-pub(super) fn has_hung_up(socket: &impl AsFd) -> bool {
-    let mut polled = [PollFd::new(socket.as_fd(), PollFlags::POLLIN)];
-    let _ = poll(&mut polled, PollTimeout::ZERO);
-    polled[0].revents().is_some_and(|events| events.contains(PollFlags::POLLHUP))
 }
 
 impl Line {

@@ -27,6 +27,16 @@ pub(crate) enum Place {
     OffPath,
 }
 
+impl Place {
+    /// The path for a new fake, below the side folder.
+    pub(super) fn path(self, scenario: &Scenario, name: &str) -> PathBuf {
+        match self {
+            Self::OnPath => Path::new(ON_PATH).join(name),
+            Self::OffPath => format!("{OFF_PATH}/{}/{name}", scenario.next_number("fake")).into(),
+        }
+    }
+}
+
 /// Lets relays find the socket that the body has just bound in the side folder.
 pub(super) fn publish_socket(scratch: &Scratch) -> io::Result<()> {
     let socket = socket(scratch.side());
@@ -59,19 +69,9 @@ fn prepare(top: &Path, fake: &Path) -> io::Result<PathBuf> {
 pub(super) struct Links {
     annex: Option<(PathBuf, Lock)>,
     copy: Option<PathBuf>,
-    off_path: usize,
 }
 
 impl Links {
-    /// The path for a new fake, below the side folder.
-    pub(super) fn place(&mut self, name: &str, place: Place) -> PathBuf {
-        if place == Place::OnPath {
-            return Path::new(ON_PATH).join(name);
-        }
-        self.off_path += 1;
-        Path::new(OFF_PATH).join(self.off_path.to_string()).join(name)
-    }
-
     /// Makes the executable at `fake`, below the side folder, and returns its full path.
     pub(super) fn make(&mut self, scenario: &Scenario, fake: &Path) -> io::Result<PathBuf> {
         let scratch = scenario.scratch();

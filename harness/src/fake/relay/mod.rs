@@ -9,7 +9,7 @@ mod connection;
 mod links;
 mod server;
 
-pub(crate) use crate::protocol::wire::Variables;
+pub(crate) use crate::protocol::wire::{Hello, Variables};
 pub(crate) use client::{BadRequest, MAX_REQUEST, read_request};
 pub(crate) use connection::{Broken, Child, Relay, Stream, Written};
 pub(crate) use links::Place;

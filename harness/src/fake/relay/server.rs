@@ -5,15 +5,15 @@ use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, MutexGuard};
 
-use tokio::io::AsyncReadExt;
 use tokio::net::UnixStream;
 
-use super::connection::{Relay, has_hung_up};
+use super::client::read_hello;
+use super::connection::Relay;
 use super::links::{self, Links, Place};
 use crate::base::{Caller, Error, files, lock, text};
 use crate::fake::accept::Acceptor;
 use crate::protocol::fake_paths;
-use crate::protocol::wire::{self, Hello, Inbox};
+use crate::protocol::wire::Inbox;
 use crate::scenario::Scenario;
 use crate::sys::{self, Backend, Id, Tree};
 
@@ -89,7 +89,7 @@ pub(crate) fn install(
     fakes
         .listen(scenario)
         .map_err(|error| refuse(format!("cannot listen for its calls: {error}")))?;
-    let path = fakes.links.place(name, place);
+    let path = place.path(scenario, name);
     let executable = fakes.links.make(scenario, &path).map_err(|error| match error.kind() {
         io::ErrorKind::AlreadyExists => refuse("there is one of that name already".into()),
         _ => refuse(error.to_string()),
@@ -111,7 +111,7 @@ pub(crate) fn install_client(scenario: &Scenario) -> io::Result<PathBuf> {
     let mut fakes = Fakes::of(scenario);
     // It calls a socket of its own, but a copy of it knows itself for a fake by this one.
     fakes.listen(scenario)?;
-    let path = fakes.links.place(fake_paths::CLIENT, Place::OffPath);
+    let path = Place::OffPath.path(scenario, fake_paths::CLIENT);
     fakes.links.make(scenario, &path)
 }
 
@@ -119,19 +119,9 @@ const DESCRIPTORS: &str = "each fake that is running takes a file descriptor; se
 
 async fn greet(scenario: Scenario, mut socket: UnixStream, arrived: u64) {
     let peer = sys::peer_pid(&socket).ok().and_then(sys::inspect);
-    let mut inbox = Inbox::default();
-    let hello = loop {
-        if let Some(frame) = inbox.next() {
-            break Hello::decode(&frame);
-        }
-        let buffer = inbox.buffer();
-        buffer.reserve(wire::MAX_READ / 4);
-        if buffer.len() > MAX_HELLO || !matches!(socket.read_buf(buffer).await, Ok(1..)) {
-            break None;
-        }
-    };
+    let hello = read_hello(&mut socket, &mut Inbox::default(), MAX_HELLO).await;
     // A relay that is killed before it can be identified is like one killed before it connects.
-    let Some(hello) = hello else { return };
+    let Some(Ok(hello)) = hello else { return };
     let name = text::lossless(hello.fake.file_name().unwrap_or_default());
     let Some(fake) = find(&scenario, &hello.fake) else {
         let failure = format!("a copy of a fake was run as `{name}`, which names no one fake");
@@ -141,7 +131,7 @@ async fn greet(scenario: Scenario, mut socket: UnixStream, arrived: u64) {
         Some(peer) if is_owned(&scenario, peer.id) => {
             return (fake.on_launch)(Relay::new(socket, peer.id, hello, arrived));
         }
-        _ if has_hung_up(&socket) => return,
+        _ if sys::has_hung_up(&socket) => return,
         Some(peer) => stranger(&format!("the fake `{name}`"), peer.id),
         None => Error::fault(format!("cannot tell which process ran the fake `{name}`"))
             .note("help", DESCRIPTORS),

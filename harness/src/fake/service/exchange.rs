@@ -11,9 +11,9 @@ use super::request::Request;
 use super::response::{Answer, Response, RpcResult};
 use super::server::Server;
 use super::socket::Socket;
-use crate::base::{Error, Failure, Result, lock};
+use crate::base::{Error, Failure, OnDrop, Result, lock};
 use crate::evidence::{Event, EventKind};
-use crate::fake::engine::{Action, ArmedFault, Choice, Rule, Served, Stall, Task, jsonrpc};
+use crate::fake::engine::{Action, ArmedFault, Choice, Rule, Served, Stall, jsonrpc};
 use crate::scenario::Probing;
 
 /// How many requests the warden is told of one by one.
@@ -168,7 +168,7 @@ impl Ticket {
         server: Arc<Server>,
         rule: RouteRule,
         handler: Handler,
-        _task: Task,
+        _task: OnDrop,
     ) -> Option<Answer> {
         let give_up = server.give_up.changed();
         // Whatever a handler fails with, the service has seen a request that it could not serve.

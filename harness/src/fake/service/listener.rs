@@ -13,17 +13,16 @@ use tokio::sync::oneshot;
 use super::connection::converse;
 use super::server::Server;
 use super::socket::Socket;
-use crate::base::{BoxFuture, Error, lock, runtime, scaled};
+use crate::base::{BoxFuture, Error, OnDrop, lock, runtime, scaled};
 use crate::evidence::Report;
 use crate::fake::accept::Acceptor;
-use crate::fake::engine::Task;
 use crate::scenario::Fixture;
 
 /// How long a report waits for handlers that are running.
 const SETTLE_LIMIT: Duration = Duration::from_secs(5);
 
 /// Each open connection, by its number. It closes when it is sent a task, which it holds till then.
-type Connections = Arc<Mutex<HashMap<u64, oneshot::Sender<Task>>>>;
+type Connections = Arc<Mutex<HashMap<u64, oneshot::Sender<OnDrop>>>>;
 
 pub(super) struct Listener {
     server: Arc<Server>,
@@ -93,7 +92,7 @@ impl Listener {
 async fn attend(
     server: Arc<Server>,
     socket: Socket,
-    mut closing: oneshot::Receiver<Task>,
+    mut closing: oneshot::Receiver<OnDrop>,
     (open, number): (Connections, u64),
 ) {
     let mut served = pin!(runtime::catch(converse(server.clone(), socket.clone())));

@@ -32,9 +32,14 @@ impl StubCall {
     pub(super) fn new(program: &str, relay: &Relay, variables: Variables) -> Self {
         let launch = Launch {
             program: program.into(),
-            arguments: relay.arguments().to_vec(),
-            lossy: relay.arguments().iter().map(|word| word.to_string_lossy().into()).collect(),
-            dir: relay.dir().into(),
+            arguments: relay.hello().arguments.to_vec(),
+            lossy: relay
+                .hello()
+                .arguments
+                .iter()
+                .map(|word| word.to_string_lossy().into())
+                .collect(),
+            dir: relay.hello().dir.clone(),
             variables,
             pid: relay.peer().pid,
         };

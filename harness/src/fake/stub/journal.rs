@@ -6,8 +6,7 @@
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde_json::{Map, Value, json};
@@ -87,9 +86,10 @@ impl StubJournal {
         for (call, _) in running.iter().filter(|(_, relay)| relay.is_gone()) {
             call.end(None);
         }
-        let mut bytes = 2 * relay.arguments().iter().map(|word| word.len() + 32).sum::<usize>();
-        if *variables != *relay.variables() {
-            *variables = relay.variables().clone();
+        let mut bytes =
+            2 * relay.hello().arguments.iter().map(|word| word.len() + 32).sum::<usize>();
+        if *variables != relay.hello().env {
+            *variables = relay.hello().env.clone();
             bytes += variables.size();
         }
         let call = StubCall::new(program, relay, variables.clone());

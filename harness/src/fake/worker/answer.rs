@@ -13,7 +13,7 @@ use super::message::Kind;
 use super::outbox::Out;
 use super::rule::{Step, Trigger};
 use super::script::Script;
-use crate::base::{ErrorKind, Result, lock, text};
+use crate::base::{ErrorKind, OnDrop, Result, lock, text};
 use crate::fake::engine::{Action, Rule, Served, jsonrpc};
 use crate::scenario::Probing;
 
@@ -89,15 +89,6 @@ async fn meet_fault(call: &WorkerCall, served: &Served<Trigger>, is_launch: bool
     served.action.does_work()
 }
 
-/// Lets go of the fault of an answer that is cancelled, so that it can be judged.
-struct Answering<'a>(&'a WorkerCall);
-
-impl Drop for Answering<'_> {
-    fn drop(&mut self) {
-        lock(&self.0.0.progress).answering = None;
-    }
-}
-
 /// Returns whether all of them were taken.
 async fn take_steps(
     script: &Script,
@@ -107,7 +98,9 @@ async fn take_steps(
 ) -> bool {
     let (launch, Served { rule, action, .. }) = (&call.0.launch, served);
     lock(&call.0.progress).answering = Some((rule.usage.clone(), action.reply_fault()));
-    let _answering = Answering(call);
+    // An answer that is cancelled lets go of its fault, so that the fault can be judged.
+    let cancelled = call.clone();
+    let _guard = OnDrop::new(move || lock(&cancelled.0.progress).answering = None);
     let work = async {
         if steps.is_empty()
             && call.0.message.is_request()

@@ -1,7 +1,6 @@
 //! One thing that happened to a launch, and the means to answer it.
 
 use std::ffi::{OsStr, OsString};
-use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
@@ -15,7 +14,7 @@ use super::launch::{Launch, Pending};
 use super::message::{Kind, Message};
 use super::outbox::Out;
 use super::transcript::{Budget, Place};
-use crate::base::{Caller, Error, Result, caller, lock, text};
+use crate::base::{Caller, Error, Result, caller, debug, lock, text};
 use crate::fake::engine::{self, ArmedFault, Usage};
 use crate::fake::relay::Stream;
 
@@ -93,12 +92,12 @@ impl WorkerCall {
 
     /// The arguments of the process, exactly.
     pub fn args_os(&self) -> &[OsString] {
-        &self.0.launch.args_os
+        &self.0.launch.hello.arguments
     }
 
     /// The working directory of the process.
     pub fn dir(&self) -> &Path {
-        &self.0.launch.dir
+        &self.0.launch.hello.dir
     }
 
     /// A variable, if the process had it and it is UTF-8.
@@ -108,7 +107,7 @@ impl WorkerCall {
 
     /// A variable of the process, exactly.
     pub fn env_os(&self, name: impl AsRef<OsStr>) -> Option<&OsStr> {
-        self.0.launch.env.get(name.as_ref())
+        self.0.launch.hello.env.get(name.as_ref())
     }
 
     /// Sends [`Frame::reply`].
@@ -221,12 +220,8 @@ impl WorkerCall {
             state.requests_sent += 1;
             state.requests_sent
         };
-        let pending = Pending {
-            method: method.into(),
-            caller: Some(caller),
-            entry: None,
-            asker: Some(asker),
-        };
+        let (caller_line, asker) = (Some(caller), Some(asker));
+        let pending = Pending { method: method.into(), caller: caller_line, entry: None, asker };
         self.0.write(vec![Frame::request(id, method.into(), params)], vec![], Some((id, pending)));
         let what = format!("the host of {} to answer `{method}`", launch.label());
         async move {
@@ -347,9 +342,9 @@ impl engine::Call for WorkerCall {
     }
 }
 
-impl fmt::Debug for WorkerCall {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let shown = text::excerpt(&self.0.message.text, 200);
-        write!(f, "WorkerCall(launch {}: {})", self.launch(), text::printable(&shown))
-    }
-}
+debug!(
+    WorkerCall,
+    |it| "WorkerCall(launch {}: {})",
+    it.launch(),
+    text::printable(&text::excerpt(&it.0.message.text, 200))
+);

@@ -1,8 +1,6 @@
 //! One process of a worker, as the rest of the fixture sees it. It outlasts the process.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use serde_json::{Value, json};
@@ -14,7 +12,7 @@ use super::outbox::Outbox;
 use super::transcript::{Budget, Place, Transcript};
 use crate::base::{Caller, Error, ErrorKind, Watched, lock, text};
 use crate::evidence::stable;
-use crate::fake::relay::{Relay, Variables};
+use crate::fake::relay::{Hello, Relay};
 use crate::scenario::{Probing, Reporter};
 use crate::sys::Id;
 
@@ -34,9 +32,7 @@ pub(super) struct Launch {
     pub(super) number: usize,
     pub(super) process: Id,
     pub(super) args: Vec<String>,
-    pub(super) args_os: Vec<OsString>,
-    pub(super) dir: PathBuf,
-    pub(super) env: Variables,
+    pub(super) hello: Arc<Hello>,
     /// The worker is about to exit because its input has ended, so nothing waits for a fault.
     pub(super) leaving: Watched<bool>,
     /// A fault is stalling the launch, so nothing is read yet.
@@ -78,30 +74,15 @@ impl Launch {
         relay: &Relay,
         outbox: Outbox,
     ) -> Self {
-        let state = State {
-            relay: Some(relay.clone()),
-            outbox,
-            transcript: Transcript::new(budget),
-            reading: true,
-            input_ended: false,
-            requests_sent: 0,
-            pending: BTreeMap::new(),
-            span: (arrived, u64::MAX),
-        };
-        Self {
-            reporter,
-            settings,
-            number,
-            process: relay.peer(),
-            args: relay.arguments().iter().map(|word| text::lossless(word)).collect(),
-            args_os: relay.arguments().into(),
-            dir: relay.dir().into(),
-            env: relay.variables().clone(),
-            leaving: Watched::default(),
-            stalled: Watched::default(),
-            probing: OnceLock::new(),
-            state: Mutex::new(state),
-        }
+        let (transcript, span) = (Transcript::new(budget), (arrived, u64::MAX));
+        let (relay, process, hello) = (Some(relay.clone()), relay.peer(), relay.hello().clone());
+        let (reading, input_ended, requests_sent, pending) = (true, false, 0, BTreeMap::new());
+        let state =
+            State { relay, outbox, transcript, reading, input_ended, requests_sent, pending, span }
+                .into();
+        let args = hello.arguments.iter().map(|word| text::lossless(word)).collect();
+        let (leaving, stalled, probing) = Default::default();
+        Self { reporter, settings, number, process, args, hello, leaving, stalled, probing, state }
     }
 
     pub(super) fn state(&self) -> MutexGuard<'_, State> {
@@ -154,7 +135,7 @@ impl Launch {
         let facts = [
             ("pid", json!(self.process.pid)),
             ("args", json!(self.args)),
-            ("dir", json!(text::lossless(self.dir.as_os_str()))),
+            ("dir", json!(text::lossless(self.hello.dir.as_os_str()))),
             ("started", json!(self.reporter.scenario.seconds(state.span.0))),
             ("messages_received", json!(received)),
             ("sends", json!(sent)),

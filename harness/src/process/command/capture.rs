@@ -11,7 +11,7 @@ use crate::base::{Tail, backtrace, echo, text};
 const ECHO_LIMIT: u64 = 64 << 10;
 const LONGEST_ECHOED_LINE: usize = 4096;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Capture {
     pub(super) tail: Tail,
     /// No more will come, so a last line needs no line feed.
@@ -33,8 +33,7 @@ struct Echo {
 impl Capture {
     pub(super) fn new(limit: usize, echo: Option<&str>) -> Self {
         let echo = echo.map(|label| Echo { label: text::printable(label), done: 0, is_cut: false });
-        let (lines, crash) = Default::default();
-        Self { tail: Tail::new(limit), closed: false, lines, crash, echo }
+        Self { tail: Tail::new(limit), echo, ..Self::default() }
     }
 
     /// For a program whose output was a terminal's.

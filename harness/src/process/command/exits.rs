@@ -37,18 +37,10 @@ pub(super) struct Emptied {
 }
 
 impl Exits {
-    pub(super) fn new(input_closed: bool) -> Self {
-        Self { input_closed, ..Self::default() }
-    }
-
     pub(super) fn add(&mut self, exit: Exit, is_program: bool) {
         if self.all.iter().all(|known| known.exit.pid != exit.pid) {
-            self.all.push(Known {
-                exit,
-                is_program,
-                nature: Nature::default(),
-                taken: Arc::default(),
-            });
+            let (nature, taken) = Default::default();
+            self.all.push(Known { exit, is_program, nature, taken });
         }
     }
 

@@ -21,7 +21,7 @@ use super::exits::{Emptied, Exits};
 use super::ledger::Input;
 use super::reading::{Read, Reading};
 use super::{Command, Entry, Output};
-use crate::base::{At, Caller, Error, Result, Watched, lock, runtime, text};
+use crate::base::{At, Caller, Error, OnDrop, Result, Watched, lock, runtime, text};
 use crate::evidence::{Event, EventKind};
 use crate::protocol::{News, Program, Request, Seen};
 use crate::sys::{self, Channel, Id, Proc, Root, Tree};
@@ -40,6 +40,7 @@ pub(crate) struct Launch {
     pub(super) stdin: Arc<tokio::sync::Mutex<Option<pipe::Sender>>>,
 }
 
+#[derive(Default)]
 pub(super) struct State {
     /// Stdout, then stderr.
     pub(super) streams: [Capture; 2],
@@ -83,23 +84,6 @@ impl Drop for Hold {
     }
 }
 
-/// Ends a tree whose starter has stopped waiting for it.
-pub(super) struct SweepOnDrop<'a>(Option<&'a Launch>);
-
-impl SweepOnDrop<'_> {
-    pub(super) fn disarm(mut self) {
-        self.0 = None;
-    }
-}
-
-impl Drop for SweepOnDrop<'_> {
-    fn drop(&mut self) {
-        if let Some(launch) = self.0 {
-            launch.give_up();
-        }
-    }
-}
-
 impl Launch {
     /// Starts the program, and returns once it has been executed.
     pub(super) async fn start(
@@ -126,7 +110,7 @@ impl Launch {
         let started = launch
             .until(|state| state.started.map(Ok).or_else(|| state.over.clone()?.err().map(Err)))
             .await;
-        guard.disarm();
+        guard.cancel();
         entry.set_pid(started.at(caller)?.program.pid);
         Ok(launch)
     }
@@ -156,22 +140,13 @@ impl Launch {
             tokio::spawn(async move { pipe.write_all(&input).await });
         }
         let echo = command.is_listed().then_some(command.name.as_str());
-        let state = State {
-            streams: [(); 2].map(|()| Capture::new(command.output_limit, echo)),
-            started: None,
-            turn: (None, 0),
-            exits: Exits::new(input_closed),
-            exit: None,
-            orphans: Vec::new(),
-            abandoned: Vec::new(),
-            over: None,
-            doomed: false,
-            signallers: VecDeque::new(),
-        };
+        let streams = [(); 2].map(|()| Capture::new(command.output_limit, echo));
+        let mut state = State { streams, ..State::default() };
+        state.exits.input_closed = input_closed;
         let launch = Arc::new(Self {
             command: command.clone(),
             number,
-            serial: command.scenario.commands().next_serial(),
+            serial: command.scenario.next_number("start"),
             caller,
             reading: Reading::default(),
             state: Watched::new(state),
@@ -353,8 +328,10 @@ impl Launch {
         reached.await.unwrap_or(0)
     }
 
-    pub(super) fn sweep_on_drop(&self) -> SweepOnDrop<'_> {
-        SweepOnDrop(Some(self))
+    /// Ends the tree if its starter stops waiting for it.
+    pub(super) fn sweep_on_drop(self: &Arc<Self>) -> OnDrop {
+        let launch = self.clone();
+        OnDrop::new(move || launch.give_up())
     }
 
     fn give_up(&self) {

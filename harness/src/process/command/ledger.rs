@@ -12,7 +12,7 @@ use super::environment::OwnPaths;
 use super::liveness::Liveness;
 use super::reading::Duty;
 use super::{Command, Launch, ready};
-use crate::base::{BoxFuture, Error, Result, lock, place, runtime, scaled, text};
+use crate::base::{BoxFuture, Error, OnDrop, Result, lock, place, runtime, scaled, text};
 use crate::evidence::EventKind;
 use crate::evidence::stable::{self, Steps};
 use crate::protocol::{GRACE, Request};
@@ -33,7 +33,6 @@ pub(crate) struct Commands {
     pub(super) live: BTreeMap<usize, Arc<Launch>>,
     /// The latest of the others.
     finished: VecDeque<Arc<Launch>>,
-    launched: usize,
     /// Whether a repeated check has ever run a command.
     pub(super) probed: bool,
     pub(super) endings: Endings,
@@ -62,15 +61,6 @@ struct Facts {
     last_pid: Option<sys::Pid>,
 }
 
-/// Ends an entry's span when dropped.
-pub(super) struct Overlap(Entry);
-
-impl Drop for Overlap {
-    fn drop(&mut self) {
-        lock(&self.0.facts).span.1 = sys::now();
-    }
-}
-
 impl Entry {
     /// Begins the span, at the call rather than at the first poll.
     pub(super) fn open(mut command: Command) -> (Arc<Command>, Input, Self) {
@@ -94,8 +84,10 @@ impl Entry {
         Ok(())
     }
 
-    pub(super) fn overlap(&self) -> Overlap {
-        Overlap(self.clone())
+    /// Ends the span when the result is dropped.
+    pub(super) fn overlap(&self) -> OnDrop {
+        let facts = self.facts.clone();
+        OnDrop::new(move || lock(&facts).span.1 = sys::now())
     }
 
     pub(super) fn set_status(&self, status: String) {
@@ -135,11 +127,6 @@ impl Entry {
 }
 
 impl Commands {
-    pub(super) fn next_serial(&mut self) -> usize {
-        self.launched += 1;
-        self.launched
-    }
-
     /// Moves a start whose tree is empty to the finished ones.
     pub(super) fn retire(&mut self, serial: usize) {
         self.liveness.forget(serial);

@@ -270,7 +270,7 @@ impl Command {
                 launch.sweep().await;
                 return Err(launch.explain(failure).at(caller));
             };
-            guard.disarm();
+            guard.cancel();
             let output = output.at(caller)?;
             entry.set_status(output.status_text());
             if must_succeed && !output.is_success() {

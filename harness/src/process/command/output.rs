@@ -1,6 +1,5 @@
 //! What a program wrote, and how it ended.
 
-use std::borrow::Cow;
 use std::fmt;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
@@ -24,24 +23,19 @@ struct Stream {
     bytes: Vec<u8>,
     truncated: bool,
     /// The bytes as text, if they are not UTF-8 as they stand.
-    repaired: OnceLock<Option<String>>,
+    repaired: OnceLock<String>,
 }
 
 impl Stream {
     fn of(tail: &Tail) -> Self {
-        Self {
-            bytes: tail.bytes().to_vec(),
-            truncated: tail.is_truncated(),
-            repaired: OnceLock::new(),
-        }
+        let (bytes, truncated) = (tail.bytes().to_vec(), tail.is_truncated());
+        Self { bytes, truncated, repaired: OnceLock::new() }
     }
 
     fn text(&self) -> &str {
-        let repaired = self.repaired.get_or_init(|| match String::from_utf8_lossy(&self.bytes) {
-            Cow::Owned(repaired) => Some(repaired),
-            Cow::Borrowed(_) => None,
-        });
-        repaired.as_deref().unwrap_or_else(|| str::from_utf8(&self.bytes).unwrap_or_default())
+        let repair =
+            |_| &**self.repaired.get_or_init(|| String::from_utf8_lossy(&self.bytes).into());
+        str::from_utf8(&self.bytes).unwrap_or_else(repair)
     }
 }
 

@@ -80,7 +80,7 @@ impl Start {
                 launch.sweep().await;
                 return Err(launch.explain(failure).at(caller));
             }
-            guard.disarm();
+            guard.cancel();
             entry.step("ready".into());
         }
         Ok(Arc::new(Self { launch, cursors: Mutex::default(), end_seen: Mutex::new(false) }))

@@ -1,8 +1,7 @@
 //! What the test has read of a command's output, and what `strict` requires it to.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU8;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicU8, Ordering::SeqCst};
 
 use crate::base::Error;
 use crate::scenario::Scenario;

@@ -21,6 +21,7 @@ const MAX_BYTES: usize = 128 << 20;
 const MAX_SIGHTINGS: usize = 16;
 
 /// One process.
+#[derive(Default)]
 pub(super) struct Record {
     pub(super) id: Id,
     /// The nearest process that it is known to descend from, wardens and the body aside.
@@ -37,6 +38,7 @@ pub(super) struct Record {
     pub(super) gone: bool,
 }
 
+#[derive(Default)]
 pub(super) struct Census {
     pub(super) records: Vec<Record>,
     /// The tracer's journal overflowed, so nothing since is exact.
@@ -46,7 +48,8 @@ pub(super) struct Census {
     trees: HashMap<Id, Tree>,
     /// Those that showed no arguments for so long that no look waits for them again.
     always_blank: HashSet<Id>,
-    test: Root,
+    /// The test's warden.
+    test: Id,
     /// What every warden runs, since each is a fork of the test's.
     warden: Option<Program>,
     traced: bool,
@@ -57,14 +60,14 @@ pub(super) struct Census {
 /// The census of the running test. The first call starts the sampling.
 pub(super) fn census(scenario: &Scenario) -> MutexGuard<'_, Census> {
     lock(scenario.extension::<OnceLock<Mutex<Census>>>().get_or_init(|| {
+        let sampler = scenario.clone();
         if !scenario.is_traced() {
-            let sampler = scenario.clone();
-            let thread = std::thread::Builder::new().name("harness-census".into());
-            if let Err(error) = thread.spawn(move || sample(&sampler)) {
-                scenario.fail(Error::fault(format!("cannot start a thread: {error}")));
-            }
+            runtime::spawn_thread("census", move || sample(&sampler))
+                .unwrap_or_else(|it| scenario.fail(it));
         }
-        Mutex::new(Census::new(scenario.root(), scenario.is_traced()))
+        let (test, traced) = (scenario.root().id, scenario.is_traced());
+        let warden = test.row().as_ref().and_then(Program::of);
+        Mutex::new(Census { test, warden, traced, ..Census::default() })
     }))
 }
 
@@ -129,22 +132,6 @@ fn is_blank(id: Id) -> bool {
 }
 
 impl Census {
-    fn new(test: Root, traced: bool) -> Self {
-        Self {
-            records: Vec::new(),
-            trace_overflowed: false,
-            index: HashMap::new(),
-            latest: HashMap::new(),
-            trees: HashMap::new(),
-            always_blank: HashSet::new(),
-            warden: test.id.row().as_ref().and_then(Program::of),
-            test,
-            traced,
-            bytes: 0,
-            full: false,
-        }
-    }
-
     pub(super) fn get(&self, id: Id) -> Option<&Record> {
         self.index.get(&id).map(|&index| &self.records[index])
     }
@@ -176,7 +163,7 @@ impl Census {
             }
             if self.is_plumbing(&row, &program) {
                 let is_command =
-                    row.parent == self.test.id.pid && row.id.pid != std::process::id() as Pid;
+                    row.parent == self.test.pid && row.id.pid != std::process::id() as Pid;
                 above.insert(row.id.pid, (None, if is_command { row.id } else { keeper }));
                 continue;
             }
@@ -214,22 +201,14 @@ impl Census {
         let program = parent.and_then(|id| self.get(id)).map(|parent| parent.program.clone());
         self.index.insert(id, self.records.len());
         self.latest.insert(id.pid, id);
-        self.records.push(Record {
-            id,
-            parent,
-            keeper,
-            traced: false,
-            program: program.filter(|_| self.traced).unwrap_or_default(),
-            ran: Vec::new(),
-            status: None,
-            gone: false,
-        });
+        let program = program.filter(|_| self.traced).unwrap_or_default();
+        self.records.push(Record { id, parent, keeper, program, ..Record::default() });
         Some(self.records.len() - 1)
     }
 
     fn update(&mut self, index: usize, keeper: Id, program: Program) {
         let record = &mut self.records[index];
-        if keeper != self.test.id {
+        if keeper != self.test {
             record.keeper = keeper;
         }
         // A dying process shows less than it did, and what it did show is worth keeping.
@@ -251,7 +230,7 @@ impl Census {
             (Traced::Fork { parent }, _) => {
                 let (parent, keeper) = match self.get(parent) {
                     Some(record) => (Some(parent), record.keeper),
-                    None if parent.pid == std::process::id() as Pid => (None, self.test.id),
+                    None if parent.pid == std::process::id() as Pid => (None, self.test),
                     None => (None, parent),
                 };
                 if let Some(index) = self.enter(id, parent, keeper) {

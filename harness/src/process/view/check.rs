@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::base::{Caller, Error};
-use crate::evidence::{Findings, Report};
+use crate::evidence::{Finding, Findings, Report};
 use crate::scenario::{Fixture, Scenario};
 
 const MAX_CHECKS: usize = 10_000;
@@ -24,10 +24,12 @@ impl Fixture for Check {
 pub(super) async fn keep(
     scenario: &Scenario,
     kind: &'static str,
-    findings: Findings,
+    found: Vec<Finding>,
     [stable, details]: [serde_json::Value; 2],
     caller: Caller,
 ) -> Report {
+    let mut findings = Findings::default();
+    found.into_iter().for_each(|(code, failure)| findings.add(code, failure.at(caller)));
     let report = findings.report(stable, details);
     if scenario.probing().is_some() {
         return report;
@@ -40,11 +42,6 @@ pub(super) async fn keep(
     if number > MAX_CHECKS {
         return report;
     }
-    let check = Arc::new(Check(kind, report));
-    // After `Scenario::finish` the evidence is written, and a check is still worth making.
-    let slot = match scenario.ensure_unfinished(caller) {
-        Ok(()) => scenario.adopt(check, caller),
-        Err(_) => scenario.adopt_late(check, caller),
-    };
+    let slot = scenario.adopt_check(Arc::new(Check(kind, report)), caller);
     slot.finish().await
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::select::Matcher;
 use super::{OwnedProcess, Processes, Select, check, list};
 use crate::base::{At, Error, ErrorKind, FAST, Result, caller, poll_until, text};
-use crate::evidence::{Findings, stable};
+use crate::evidence::{Finding, stable};
 use crate::sys::{self, Pid};
 
 /// What the subject says about one of its processes, for [`Processes::verify`] to check.
@@ -149,8 +149,6 @@ fn values_of<'a>(name: &OsStr, args: &'a [OsString]) -> Vec<Option<&'a [u8]>> {
     args.iter().enumerate().filter_map(value).collect()
 }
 
-type Refusal = (&'static str, Error);
-
 impl Processes {
     /// Checks a claim against the kernel, keeps the check as evidence, and returns the process.
     ///
@@ -177,11 +175,9 @@ impl Processes {
                 }
                 Err(refusal) => vec![refusal.clone()],
             };
-            let mut findings = Findings::default();
-            for (code, failure) in refusals {
-                let context = format!("the claim about PID {} is refused", claim.pid);
-                findings.add(code, failure.context(&context).at(caller));
-            }
+            let context = format!("the claim about PID {} is refused", claim.pid);
+            let findings =
+                refusals.into_iter().map(|(code, it)| (code, it.context(&context))).collect();
             let report = check::keep(&view.scenario, "claim", findings, [stable, details], caller);
             report.await.held()?;
             found.map(|(process, _)| process).map_err(|(_, failure)| failure)
@@ -189,7 +185,7 @@ impl Processes {
     }
 
     /// The live member with the claimed PID, and its group.
-    async fn locate(&self, claim: &Claim) -> Result<(OwnedProcess, Pid), Refusal> {
+    async fn locate(&self, claim: &Claim) -> Result<(OwnedProcess, Pid), Finding> {
         let Some(pid) = claim.target() else {
             let failure = Error::violated("no process that a test starts can have that PID");
             return Err(("invalid-pid", failure.of_kind(ErrorKind::Refused)));
@@ -229,7 +225,7 @@ fn compare(
     matcher: Option<&Matcher>,
     process: &OwnedProcess,
     group: Pid,
-) -> Vec<Refusal> {
+) -> Vec<Finding> {
     let seen = Seen {
         group,
         started: process.started(),
@@ -237,12 +233,9 @@ fn compare(
         args: process.args(),
         selected: matcher.is_some_and(|matcher| matcher.test(&process.program) == Some(true)),
     };
-    let refuse = |(code, why): (&'static str, String)| {
-        (
-            code,
-            Error::violated(why).note("process", process.to_string()).of_kind(ErrorKind::Refused),
-        )
-    };
+    let refusal =
+        |why| Error::violated(why).note("process", process.to_string()).of_kind(ErrorKind::Refused);
+    let refuse = |(code, why)| (code, refusal(why));
     claim.contradictions(&seen).into_iter().map(refuse).collect()
 }
 

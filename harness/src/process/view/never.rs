@@ -5,7 +5,7 @@ use serde_json::json;
 use super::census::census;
 use super::{LISTED, Processes, Select, check};
 use crate::base::{Error, Result, caller};
-use crate::evidence::{Findings, Report};
+use crate::evidence::{Finding, Report};
 use crate::protocol::trace;
 
 /// All that the verdict on "never ran" depends on.
@@ -20,7 +20,7 @@ struct History {
 }
 
 impl History {
-    fn judge(&self, select: &Select) -> Vec<(&'static str, Error)> {
+    fn judge(&self, select: &Select) -> Vec<Finding> {
         if !self.matches.is_empty() {
             let failure = Error::violated(format!("a process with {select} ran"));
             return vec![("ran", failure.note("ran", self.matches.join("\n")))];
@@ -61,14 +61,12 @@ impl Processes {
                 }
                 Err(failure) => vec![failure],
             };
-            let mut findings = Findings::default();
-            found.into_iter().for_each(|(code, failure)| findings.add(code, failure.at(caller)));
             let forms = [json!({ "select": select.stable() }), details];
-            check::keep(&view.scenario, "never_ran", findings, forms, caller).await
+            check::keep(&view.scenario, "never_ran", found, forms, caller).await
         }
     }
 
-    async fn history(&self, select: &Select) -> Result<History, (&'static str, Error)> {
+    async fn history(&self, select: &Select) -> Result<History, Finding> {
         let matcher = select.resolve(&self.scenario).map_err(|why| ("invalid-selector", why))?;
         self.refresh().await.map_err(|why| ("journal-full", why))?;
         let census = census(&self.scenario);

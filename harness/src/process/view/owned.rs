@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::hash::{Hash, Hasher};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::ExitStatus;
@@ -18,7 +18,7 @@ use super::{Processes, Scope, Select, check};
 use crate::base::{
     Caller, Error, ErrorKind, FAST, Result, Signal, caller, debug, poll_until, runtime, text,
 };
-use crate::evidence::{Event, Findings, stable};
+use crate::evidence::{Event, stable};
 use crate::protocol::Seen;
 use crate::sys::{self, Id, State, identity};
 
@@ -165,7 +165,7 @@ impl OwnedProcess {
 
     /// What has become of it by now.
     pub fn state(&self) -> ProcessState {
-        let exited = self.pin.as_ref().is_some_and(|pin| identity::has_exited(&pin.fd));
+        let exited = self.pin.as_ref().is_some_and(|pin| sys::is_readable(pin.fd.as_fd()));
         match state_of(self.id) {
             // Its PID was reused within one tick of the clock.
             state if exited && state.is_alive() => ProcessState::Gone,
@@ -275,8 +275,7 @@ impl OwnedProcess {
             stable["select"] = select.stable();
         }
         let details = json!({ "signal": signal.to_string(), "process": self.details() });
-        let _ =
-            check::keep(scenario, "signal", Findings::default(), [stable, details], caller).await;
+        let _ = check::keep(scenario, "signal", Vec::new(), [stable, details], caller).await;
     }
 
     /// Its entry in the full evidence.

@@ -12,7 +12,7 @@ use super::census::{Census, census};
 use super::program::Program;
 use super::{LISTED, OwnedProcess, Processes, Scope, check, list};
 use crate::base::{At, Caller, Error, FAST, Result, caller, poll_until, scaled, settings};
-use crate::evidence::{Findings, Report};
+use crate::evidence::{Finding, Report};
 use crate::sys::{self, Backend, Id, Pid, Proc, Tree};
 
 /// How long a view in which nothing is seen alive has to prove itself empty.
@@ -33,7 +33,7 @@ pub(crate) struct Remains {
 
 impl Remains {
     /// What is wrong with the claim that nothing in `label` is alive.
-    pub(crate) fn judge(&self, label: &str) -> Vec<(&'static str, Error)> {
+    pub(crate) fn judge(&self, label: &str) -> Vec<Finding> {
         let doubt =
             |why: &str| Error::unproven(format!("cannot prove that {label} is empty: {why}"));
         let lines = |all: &[String]| all[..all.len().min(LISTED)].join("\n");
@@ -65,10 +65,8 @@ impl Processes {
     pub fn all_retired(&self) -> impl Future<Output = Report> + Send + use<> {
         let (view, caller) = (self.clone(), caller());
         async move {
-            let (remains, mut findings) = (view.remains().await, Findings::default());
-            for (code, failure) in remains.judge(&view.label) {
-                findings.add(code, failure.at(caller));
-            }
+            let remains = view.remains().await;
+            let findings = remains.judge(&view.label);
             let details = json!({
                 "of": &*view.label,
                 "root_captured": remains.root_captured,

@@ -1,37 +1,26 @@
 //! What tells one process, and the file that it runs, from every other.
 
 use std::fs;
-use std::os::fd::{AsFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 use std::path::PathBuf;
 
 use nix::errno::Errno;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::poll::PollTimeout;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 
 use crate::sys::{Backend, FileId, Id, Pid};
 
 /// A descriptor for exactly this process, which becomes readable when it exits.
 pub(crate) fn pidfd(id: Id) -> Option<OwnedFd> {
-    if Backend::get() == Backend::Portable {
-        return None;
-    }
-    // SAFETY: `pidfd_open` takes no pointers.
-    let fd = Errno::result(unsafe { libc::syscall(libc::SYS_pidfd_open, id.pid, 0) }).ok()?;
-    // SAFETY: the result is a new descriptor that nothing else owns.
-    let fd = unsafe { OwnedFd::from_raw_fd(fd as RawFd) };
     // Checked after opening: if the row matches now, the descriptor is that process for good.
-    id.row().map(|_| fd)
+    open_pidfd(id.pid).filter(|_| Backend::get() == Backend::Exact && id.row().is_some())
 }
 
-/// Whether the process behind a [`pidfd`] has exited.
-pub(crate) fn has_exited(pidfd: &OwnedFd) -> bool {
-    let mut fds = [PollFd::new(pidfd.as_fd(), PollFlags::POLLIN)];
-    loop {
-        match poll(&mut fds, PollTimeout::ZERO) {
-            Err(Errno::EINTR) => {}
-            ready => return ready == Ok(1),
-        }
-    }
+pub(super) fn open_pidfd(pid: Pid) -> Option<OwnedFd> {
+    // SAFETY: `pidfd_open` takes no pointers.
+    let fd = Errno::result(unsafe { libc::syscall(libc::SYS_pidfd_open, pid, 0) }).ok()?;
+    // SAFETY: the result is a new descriptor that nothing else owns.
+    Some(unsafe { OwnedFd::from_raw_fd(fd as RawFd) })
 }
 
 /// Tells which of many processes have exited, at a cost that does not grow with their number.

@@ -6,7 +6,7 @@
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
@@ -14,6 +14,7 @@ use std::sync::OnceLock;
 
 use nix::errno::Errno;
 
+use super::identity::open_pidfd;
 use crate::sys::{FileId, Id, Pid, Proc, State};
 
 /// The row for `pid`, if there is such a process.
@@ -129,10 +130,7 @@ pub(crate) fn signal(id: Id, signals: &[i32]) -> io::Result<bool> {
     if id.pid <= 1 {
         return Ok(false);
     }
-    // SAFETY: `pidfd_open` takes no pointers.
-    let opened = Errno::result(unsafe { libc::syscall(libc::SYS_pidfd_open, id.pid, 0) });
-    // SAFETY: on success the result is a new descriptor that nothing else owns.
-    let pidfd = opened.ok().map(|fd| unsafe { OwnedFd::from_raw_fd(fd as RawFd) });
+    let pidfd = open_pidfd(id.pid);
     // Checked after opening: if the row matches now, the descriptor is that process for good.
     // Where there are no pidfds (before Linux 5.3) a window of microseconds remains.
     if inspect(id.pid).is_none_or(|row| row.id != id) {

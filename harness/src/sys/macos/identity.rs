@@ -12,11 +12,6 @@ pub(crate) fn pidfd(_id: Id) -> Option<OwnedFd> {
     None
 }
 
-/// Never called, since [`pidfd`] gives nothing to ask about.
-pub(crate) fn has_exited(_pidfd: &OwnedFd) -> bool {
-    false
-}
-
 /// Never made, since [`pidfd`] gives nothing to put in it.
 pub(crate) enum ExitQueue {}
 

@@ -19,7 +19,7 @@ use crate::evidence::Report;
 use crate::process::command::Command;
 use crate::scenario::{Scenario, Slot};
 use launcher::Launcher;
-use pane::{Pane, Started};
+use pane::Started;
 use server::Server;
 use words::refusal;
 
@@ -98,7 +98,7 @@ impl Tmux {
                 if known.iter().any(|pane| pane.number == row.number) {
                     return None;
                 }
-                Some(server.keep(Pane::new(&name, row.number, server.child(row.pid), None)))
+                Some(server.keep(&name, row.number, server.child(row.pid), None))
             };
             let missing = || server.no_session(&name, &rows).at(caller);
             let pane = ours.or_else(theirs).ok_or_else(missing)?;
@@ -169,7 +169,7 @@ impl NewTmuxSession {
         let program = server.scenario.bounded(&what, caller, executed).await?;
         let may_crash = command.is_allowed_to_crash();
         let started = Started { words: command.words(), launcher, may_crash, caller };
-        let pane = server.keep(Pane::new(&name, row.number, program, Some(started)));
+        let pane = server.keep(&name, row.number, program, Some(started));
         server.scenario.event(&name, "start");
         Ok(TmuxSession::new(server, pane, command.limit()))
     }

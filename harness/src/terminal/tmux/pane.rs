@@ -1,7 +1,6 @@
 //! What is known of one session's pane: its command, what the test did to it, and how it ended.
 
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
@@ -14,6 +13,7 @@ use crate::protocol::{EndingKey, Exit};
 use crate::scenario::Scenario;
 use crate::sys::{self, Id};
 
+#[derive(Default)]
 pub(super) struct Pane {
     pub(super) name: String,
     pub(super) number: u32,
@@ -28,8 +28,8 @@ pub(super) struct Pane {
     pub(super) keyboard: tokio::sync::Mutex<()>,
     /// The test has typed a key that ends programs, such as `C-c`, or has killed the session.
     pub(super) is_interrupted: AtomicBool,
-    is_noted: AtomicBool,
-    taken: Arc<AtomicBool>,
+    pub(super) is_noted: AtomicBool,
+    pub(super) taken: Arc<AtomicBool>,
 }
 
 /// A command that the test has started in a pane.
@@ -41,27 +41,6 @@ pub(super) struct Started {
 }
 
 impl Pane {
-    pub(super) fn new(
-        name: &str,
-        number: u32,
-        program: Option<Id>,
-        started: Option<Started>,
-    ) -> Self {
-        let (steps, screen, keyboard, is_interrupted, is_noted, taken) = Default::default();
-        Self {
-            name: name.into(),
-            number,
-            program,
-            started,
-            steps,
-            screen,
-            keyboard,
-            is_interrupted,
-            is_noted,
-            taken,
-        }
-    }
-
     pub(super) fn code(&self) -> Option<i32> {
         self.started.as_ref()?.launcher.code()
     }

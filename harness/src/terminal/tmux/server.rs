@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use super::pane::Pane;
+use super::pane::{Pane, Started};
 use super::words::refusal;
 use crate::base::{At, BoxFuture, Caller, Error, ErrorKind, Result, files, lock, text};
 use crate::evidence::Findings;
@@ -208,8 +208,15 @@ impl Server {
         lock(&self.panes).clone()
     }
 
-    pub(super) fn keep(&self, pane: Pane) -> Arc<Pane> {
-        let pane = Arc::new(pane);
+    pub(super) fn keep(
+        &self,
+        name: &str,
+        number: u32,
+        program: Option<Id>,
+        started: Option<Started>,
+    ) -> Arc<Pane> {
+        let pane =
+            Arc::new(Pane { name: name.into(), number, program, started, ..Pane::default() });
         lock(&self.panes).push(pane.clone());
         pane
     }

@@ -1,12 +1,8 @@
 //! Has rmcp answer one request, with no state of its own.
 
-use std::convert::Infallible;
-use std::future::poll_fn;
-use std::pin::Pin;
 use std::sync::{Arc, Mutex};
-use std::task::{Context, Poll};
 
-use hyper::body::{Body as _, Bytes, Frame};
+use http_body_util::{BodyExt, Full};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult,
     PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
@@ -38,13 +34,10 @@ pub(super) async fn ask(request: &Request, tools: &[Tool], result: ToolResult) -
         .with_max_request_body_bytes(usize::MAX);
     let sessions = Arc::new(NeverSessionManager::default());
     let sdk = StreamableHttpService::new(move || Ok(tools.clone()), sessions, config);
-    let body = Whole(Some(request.body.clone()));
+    let body = Full::new(request.body.clone());
     let asked = hyper::Request::from_parts((*request.head).clone(), body);
-    let (head, mut body) = sdk.handle(asked).await.into_parts();
-    let mut bytes = Vec::new();
-    while let Some(Ok(frame)) = poll_fn(|context| Pin::new(&mut body).poll_frame(context)).await {
-        bytes.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
-    }
+    let (head, body) = sdk.handle(asked).await.into_parts();
+    let bytes = body.collect().await.map_or(Vec::new(), |body| body.to_bytes().into());
     let mut response = Response::new(head.status.as_u16(), bytes);
     response.headers = head.headers;
     let called = lock(&result).is_none();
@@ -75,20 +68,5 @@ impl ServerHandler for Tools {
         _: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         Ok(lock(&self.result).take().unwrap_or_default().into_sdk().into())
-    }
-}
-
-/// A body that has been read already.
-struct Whole(Option<Bytes>);
-
-impl hyper::body::Body for Whole {
-    type Data = Bytes;
-    type Error = Infallible;
-
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        _: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
-        Poll::Ready(self.0.take().map(|bytes| Ok(Frame::data(bytes))))
     }
 }
