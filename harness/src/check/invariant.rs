@@ -112,11 +112,8 @@ impl Fixture for Watch {
             let limit = self.reporter.scenario.wait_limit();
             self.reporter.scenario.allow(limit);
             if runtime::timeout(limit, self.ended.until_it_is(true)).await.is_none() {
-                let message = format!(
-                    "a check of `{}` did not end within {}",
-                    self.label,
-                    text::duration(limit)
-                );
+                let (label, limit) = (&self.label, text::duration(limit));
+                let message = format!("a check of `{label}` did not end within {limit}");
                 self.reporter.add("check-hung", Error::unproven(message));
             }
             self.so_far()

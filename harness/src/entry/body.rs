@@ -35,12 +35,12 @@ const WITHHELD: [&str; 9] = [
 ];
 
 /// Points tools at the scratch folder, and puts the stubs first on `PATH`.
-pub(crate) fn adopt_environment(Welcome { scratch, env, .. }: &Welcome) {
+pub(crate) fn adopt_environment(Welcome { scratch, brief, .. }: &Welcome) {
     let stubs = [scratch.bin()].into_iter().chain(scratch.spare_bin()).map(OsString::from);
     let rest = std::env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
     let path = stubs.chain([rest]).collect::<Vec<_>>().join(":".as_ref());
     let set = (scratch.variables().into_iter().chain([("PATH", path)]))
-        .chain(env.iter().map(|(name, value)| (name.as_str(), value.to_os())))
+        .chain(brief.env.iter().map(|(name, value)| (name.as_str(), value.to_os())))
         .map(|(name, value)| (name.into(), Some(value)));
     sys::change_env(set.chain(WITHHELD.map(|name| (name.into(), None))));
 }

@@ -35,37 +35,40 @@ pub(crate) enum Request {
 /// A command's warden to the body. Times are on the clock of [`sys::now`].
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum News {
-    Started {
-        root: Root,
-        program: Id,
-        at: u64,
-    },
-    Refused {
-        errno: Option<i32>,
-        message: String,
-    },
-    Signalled {
-        reached: usize,
-    },
-    Exited {
-        exit: Exit,
-        /// The orphans that the warden has, or has lately reaped, each with a time when it had them.
-        orphans: Vec<(Pid, u64)>,
-    },
-    /// An orphan has ended unsuccessfully. Of those that end alike, only the first few are told.
+    Started(Started),
+    /// The program could not be started, with this `errno` and message.
+    Refused(Option<i32>, String),
+    /// How many processes, or groups, the signal reached.
+    Signalled(usize),
+    /// With the orphans that the warden has, or has lately reaped, each with a time when it had them.
+    Exited(Exit, Vec<(Pid, u64)>),
+    /// An orphan has ended unsuccessfully. Of those that end alike, only the first few are sent.
     OrphanExited(Exit),
     Abandoned(Vec<Seen>),
-    /// The last word. `survivors` is empty unless SIGKILL failed.
-    Over {
-        ended: usize,
-        survivors: Vec<Seen>,
-        /// The last orphan to exit, if it outlived the program.
-        daemon: Option<Exit>,
-        /// A grace period ran out, and SIGKILL followed.
-        killed: bool,
-        /// The signal with which the warden ended the tree, unless that ended by itself.
-        stopped_with: Option<i32>,
-    },
+    /// The last message: the tree is empty.
+    Over(Emptied),
+    /// The last message: SIGKILL has not ended these.
+    Survived(Vec<Seen>),
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Started {
+    pub(crate) root: Root,
+    pub(crate) program: Id,
+    pub(crate) at: u64,
+}
+
+/// How a tree came to be empty.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Emptied {
+    /// How many processes the warden had to end.
+    pub(crate) ended: usize,
+    /// The last orphan to exit, if it outlived the program.
+    pub(crate) daemon: Option<Exit>,
+    /// A grace period ran out, and SIGKILL followed.
+    pub(crate) killed: bool,
+    /// The signal with which the warden ended the tree, unless that ended by itself.
+    pub(crate) stopped_with: Option<i32>,
 }
 
 /// How a process of a command's tree ended.

@@ -13,9 +13,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::sys::Pid;
 
-pub(crate) use command::{Exit, News, Program, Request};
+pub(crate) use command::{Emptied, Exit, News, Program, Request, Started};
 pub(crate) use process::Seen;
-pub(crate) use test::{Brief, EndingKey, FromBody, Outcome, ToBody, ToRunner, Welcome};
+pub(crate) use test::{Brief, EndingKey, FromBody, Handover, Outcome, ToBody, ToRunner, Welcome};
 
 /// The variable with which the runner starts a warden or a nursery. They remove it at once.
 pub(crate) const ROLE: &str = "__HARNESS_WARDEN";

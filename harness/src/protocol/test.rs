@@ -11,7 +11,7 @@ use crate::evidence::{Artifacts, Event, Timeline};
 use crate::sys::{Pid, Root, Word};
 
 /// Runner to warden: the test to supervise. With `in_process`, the body's link comes with it.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Brief {
     /// The name with its binary, for the evidence.
     pub(crate) test: String,
@@ -27,12 +27,10 @@ pub(crate) struct Brief {
 /// What a body needs from its warden in order to begin.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Welcome {
+    pub(crate) brief: Brief,
     pub(crate) scratch: Scratch,
-    pub(crate) artifacts: Artifacts,
     pub(crate) root: Root,
     pub(crate) began: u64,
-    pub(crate) traced: bool,
-    pub(crate) env: Vec<(String, Word)>,
 }
 
 /// Warden to runner.
@@ -89,11 +87,8 @@ pub(crate) enum FromBody {
     Ping,
     /// A started program has ended unasked.
     Ended(EndingKey, Error),
-    /// The test has seen that ending. If it was a success, it is of no more interest.
-    Taken {
-        key: EndingKey,
-        was_success: bool,
-    },
+    /// The test has seen that ending. If it was a success, as the flag says, it is of no more interest.
+    Taken(EndingKey, bool),
     /// For each program that a report should quote: its name in messages, and its last lines.
     LastLines(Vec<(String, String)>),
     /// The test has called `skip`, and may.
@@ -114,31 +109,29 @@ pub(crate) enum FromBody {
         commands: Vec<(Pid, String)>,
     },
     /// A page of the trace, from this byte on; answered by [`ToBody::Trace`].
-    Trace {
-        from: usize,
-    },
-    /// The full evidence so far, and what the test is waiting for.
-    Dossier {
-        evidence: Value,
-        waits: Vec<String>,
-        /// The statement that the test had reached.
-        place: Option<String>,
-        /// It has events that were too many to send one by one.
-        timeline: Timeline,
-    },
+    Trace(usize),
+    /// The timeline has the routine events, which were too many to send one by one.
+    Handover(Box<Handover>, Timeline),
     /// The test reached its end. Nothing else is a pass.
     Done,
+}
+
+/// What the body of a failed test leaves for the report and the failure files.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Handover {
+    pub(crate) evidence: Value,
+    /// What the test was waiting for, and the statement that it had reached.
+    pub(crate) waits: Vec<String>,
+    pub(crate) place: Option<String>,
 }
 
 /// Warden to body.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum ToBody {
-    Welcome(Welcome),
+    Welcome(Box<Welcome>),
     Pong,
-    Settled {
-        failures: Vec<Error>,
-    },
+    Settled(Vec<Error>),
     Trace(trace::Page),
-    /// The deadline has passed: write the logs and send a [`FromBody::Dossier`].
+    /// The deadline has passed: write the logs and send a [`FromBody::Handover`].
     TimedOut,
 }

@@ -11,7 +11,7 @@ use crate::base::{
     text,
 };
 use crate::evidence::{self, Evidence, stable};
-use crate::protocol::{FromBody, ToBody};
+use crate::protocol::{FromBody, Handover, ToBody};
 
 /// How long a deferred cleanup may take, unless [`Scenario::within`] says otherwise.
 const CLEANUP_LIMIT: Duration = Duration::from_secs(10);
@@ -145,13 +145,11 @@ impl Scenario {
             let cleanup = runtime::run_user_code(|| "a deferred cleanup".into(), future);
             let ended = runtime::timeout(limit, cleanup).await;
             running.1 = None;
+            let waited = text::duration(limit);
             let failure = match ended {
                 Some(Ok(())) => continue,
                 Some(Err(failure)) => failure,
-                None => Error::unproven(format!(
-                    "a deferred cleanup did not end within {}",
-                    text::duration(limit)
-                )),
+                None => Error::unproven(format!("a deferred cleanup did not end within {waited}")),
             };
             self.fail(failure.at(caller));
         }
@@ -172,7 +170,7 @@ impl Scenario {
             let (allow_leaks, commands) =
                 (self.allows_leaks(), self.shared.commands.before_sweep(self));
             match self.ask(&FromBody::Settle { allow_leaks, stopped, commands }).await {
-                Ok(ToBody::Settled { failures }) => {
+                Ok(ToBody::Settled(failures)) => {
                     failures.into_iter().for_each(|failure| self.fail(failure))
                 }
                 Ok(_) => self.fail(Error::fault("the warden answered another question")),
@@ -243,12 +241,12 @@ impl Scenario {
     /// Writes the logs, and gives the warden the rest of what a failed test leaves behind.
     pub(crate) fn hand_over(&self, evidence: Value) {
         // If this fails, so will the warden's write to the same folder, which is reported.
-        let folder = self.shared.welcome.artifacts.claim();
+        let folder = self.shared.welcome.brief.artifacts.claim();
         let _ =
             folder.and_then(|folder| self.shared.commands.write_logs(self, &folder.join("logs")));
         let waits = self.state().waits.values().take(20).cloned().collect();
         self.quote_programs();
         let (place, timeline) = (self.shared.test.statement(), self.state().events.timeline());
-        self.tell(&FromBody::Dossier { evidence, waits, place, timeline });
+        self.tell(&FromBody::Handover(Box::new(Handover { evidence, waits, place }), timeline));
     }
 }

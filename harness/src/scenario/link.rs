@@ -61,7 +61,7 @@ impl Scenario {
     /// The exact journal from `cursor` on, which moves to its end. It is empty without `trace`.
     pub(crate) async fn trace_since(&self, cursor: &mut Cursor) -> Result<Trace, Error> {
         let page_at = |from| async move {
-            match self.ask(&FromBody::Trace { from }).await? {
+            match self.ask(&FromBody::Trace(from)).await? {
                 ToBody::Trace(page) => Ok(page),
                 _ => Err(Error::fault("the warden answered another question")),
             }

@@ -143,12 +143,10 @@ impl Scenario {
     #[track_caller]
     pub fn socket_path(&self, name: &str) -> PathBuf {
         let path = self.scratch().run().join(name);
+        let (is_plain, length) = (path.file_name() == Some(name.as_ref()), path.as_os_str().len());
+        assert!(is_plain, "{name:?} is not a plain file name");
         assert!(
-            path.file_name().is_some_and(|file| file == name),
-            "{name:?} is not a plain file name"
-        );
-        assert!(
-            path.as_os_str().len() <= MAX_SOCKET_PATH,
+            length <= MAX_SOCKET_PATH,
             "{name:?} is too long for a socket; 40 bytes always fit"
         );
         path
@@ -272,17 +270,15 @@ impl Scenario {
     }
 
     pub(crate) fn is_traced(&self) -> bool {
-        self.shared.welcome.traced
+        self.shared.welcome.brief.trace
     }
 
     /// `PATH` without the stubs, for the harness's own tools.
     pub(crate) fn original_path(&self) -> OsString {
         let path = std::env::var_os("PATH").unwrap_or_default();
         let bin = self.scratch().bin();
-        std::env::join_paths(
-            std::env::split_paths(&path).filter(|folder| !folder.starts_with(&bin)),
-        )
-        .unwrap_or(path)
+        let folders = std::env::split_paths(&path).filter(|folder| !folder.starts_with(&bin));
+        std::env::join_paths(folders).unwrap_or(path)
     }
 
     /// A time on the clock of [`sys::now`], as seconds since the test began.
@@ -312,13 +308,9 @@ impl Scenario {
 
     /// Refuses to start anything that the end of the test would miss.
     pub(crate) fn ensure_unfinished(&self, caller: Caller) -> Result<(), Error> {
-        if self.is_closing() {
-            return Err(Error::unproven(
-                "the scenario has finished, so nothing can be added to it",
-            )
-            .at(caller));
-        }
-        Ok(())
+        let refusal =
+            || Error::unproven("the scenario has finished, so nothing can be added to it");
+        if self.is_closing() { Err(refusal().at(caller)) } else { Ok(()) }
     }
 }
 

@@ -13,7 +13,7 @@ use std::sync::{Arc, Mutex, Weak};
 use serde_json::Value;
 
 use super::Scenario;
-use crate::base::{Caller, Error, lock};
+use crate::base::{Caller, Error, OnDrop, lock};
 use crate::sys::{self, Id, Pid, Proc};
 
 thread_local!(static CURRENT: RefCell<Option<Probing>> = const { RefCell::new(None) });
@@ -107,29 +107,15 @@ impl Probing {
     }
 }
 
-/// Marks this thread as inside a check, until it is dropped.
-struct Inside<'a> {
-    scenario: &'a Scenario,
-    outer: Option<Probing>,
-}
-
-impl<'a> Inside<'a> {
-    fn enter(scenario: &'a Scenario, probing: &Probing) -> Self {
-        let outer = CURRENT.replace(Some(probing.clone()));
-        let mut spawned = lock(scenario.extension::<Mutex<Spawned>>());
-        if spawned.is_wanted && outer.is_none() {
-            let thread = sys::thread_id();
-            spawned.polling.insert(thread, (children(thread), probing.clone()));
-        }
-        Self { scenario, outer }
-    }
-}
-
-impl Drop for Inside<'_> {
-    fn drop(&mut self) {
-        let Spawned { polling, known, .. } =
-            &mut *lock(self.scenario.extension::<Mutex<Spawned>>());
-        let thread = (self.outer.is_none() && !polling.is_empty()).then(sys::thread_id);
+/// Marks this thread as inside a check, until the result is dropped.
+fn enter(scenario: &Scenario, probing: &Probing) -> OnDrop {
+    let (scenario, outer) = (scenario.clone(), CURRENT.replace(Some(probing.clone())));
+    let mut spawned = lock(scenario.extension::<Mutex<Spawned>>());
+    let thread = (spawned.is_wanted && outer.is_none()).then(sys::thread_id);
+    spawned.polling.extend(thread.map(|thread| (thread, (children(thread), probing.clone()))));
+    drop(spawned);
+    OnDrop::new(move || {
+        let Spawned { polling, known, .. } = &mut *lock(scenario.extension::<Mutex<Spawned>>());
         if let Some((thread, (before, probing))) = thread.and_then(|it| polling.remove_entry(&it)) {
             for child in children(thread).into_iter().filter(|child| !before.contains(child)) {
                 if known.len().is_power_of_two() {
@@ -138,8 +124,8 @@ impl Drop for Inside<'_> {
                 known.insert(Id::of(child), probing.clone());
             }
         }
-        CURRENT.set(self.outer.take());
-    }
+        CURRENT.set(outer);
+    })
 }
 
 fn children(thread: Pid) -> Vec<Pid> {
@@ -160,7 +146,7 @@ impl Scenario {
     ) -> F::Output {
         let mut work = pin!(work);
         poll_fn(|context| {
-            let _inside = probing.as_ref().map(|probing| Inside::enter(self, probing));
+            let _inside = probing.as_ref().map(|probing| enter(self, probing));
             work.as_mut().poll(context)
         })
         .await

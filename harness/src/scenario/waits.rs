@@ -29,6 +29,15 @@ impl<T> Attempt<T> {
     pub fn not_yet(seen: impl Display) -> Self {
         Self::NotYet(seen.to_string())
     }
+
+    /// Its result, if it has one. Otherwise what was seen goes into `last`.
+    fn done(self, last: &mut String) -> Option<T> {
+        match self {
+            Self::Done(output) => return Some(output),
+            Self::NotYet(seen) => *last = seen,
+        }
+        None
+    }
 }
 
 /// What a check of [`Scenario::eventually`] may return: `bool`, `Option<T>` or [`Attempt<T>`].
@@ -86,19 +95,13 @@ impl Scenario {
             let mut last = String::from("nothing: the first check never ended");
             let probe = Probe::new(&scenario);
             let repeat = poll_until!(SLOW, {
-                match probe.round(&mut check).await.map(O::into_attempt) {
-                    Ok(Attempt::Done(output)) => Some(Ok(output)),
-                    Ok(Attempt::NotYet(seen)) => {
-                        last = seen;
-                        None
-                    }
-                    Err(failure) => {
-                        Some(Err(failure.0.context(&format!("while waiting for {label}"))))
-                    }
-                }
+                let attempt = probe.round(&mut check).await;
+                attempt.map(|it| it.into_attempt().done(&mut last)).transpose()
             });
             let waited = scenario.bounded(&label, caller, repeat).await;
-            waited.map_err(|timeout| probe.explain(timeout.note("last seen", &last)))?
+            waited
+                .map_err(|timeout| probe.explain(timeout.note("last seen", &last)))?
+                .map_err(|fatal| fatal.0.context(&format!("while waiting for {label}")))
         }
     }
 
@@ -116,14 +119,8 @@ impl Scenario {
         let path = self.dir().join(path);
         async move {
             let mut last = String::new();
-            let repeat = scenario.until_file(&path, || match read_json(&path) {
-                Ok(Attempt::Done(value)) => Some(Ok(value)),
-                Ok(Attempt::NotYet(seen)) => {
-                    last = seen;
-                    None
-                }
-                Err(fatal) => Some(Err(fatal)),
-            });
+            let read = || read_json(&path).map(|it| it.done(&mut last)).transpose();
+            let repeat = scenario.until_file(&path, read);
             let waited = scenario.bounded(&label, caller, repeat).await;
             waited.map_err(|timeout| timeout.note("last seen", &last))?.at(caller)
         }

@@ -83,7 +83,7 @@ fn supervise(test: &'static Test) -> Result<(Outcome, Secrets), Error> {
         drop(theirs);
         if let Some(ToBody::Welcome(welcome)) = ours.receive(None) {
             body::adopt_environment(&welcome);
-            body::run(test, ours, welcome);
+            body::run(test, ours, *welcome);
         }
     } else {
         let _ = link.send(&brief);

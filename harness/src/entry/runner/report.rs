@@ -50,11 +50,8 @@ pub(crate) fn where_to_look(test: &Test, outcome: &Outcome) -> String {
     let workspace = test.workspace().unwrap_or_default();
     for (label, folder) in [("files", &outcome.files), ("kept", &outcome.kept)] {
         if let Some(folder) = folder.as_ref().map(|folder| PathBuf::from(folder.to_os())) {
-            write_note(
-                &mut out,
-                label,
-                &format!("{}/", folder.strip_prefix(&workspace).unwrap_or(&folder).display()),
-            );
+            let shown = folder.strip_prefix(&workspace).unwrap_or(&folder).display();
+            write_note(&mut out, label, &format!("{shown}/"));
         }
     }
     out
@@ -95,9 +92,7 @@ fn rerun(test: &Test) -> String {
     }
     let name = test.name();
     words.extend(["--", "--exact", &name]);
-    if std::env::args_os()
-        .any(|argument| argument == "--ignored" || argument == "--include-ignored")
-    {
+    if std::env::args_os().any(|it| it == "--ignored" || it == "--include-ignored") {
         words.push("--include-ignored");
     }
     words.into_iter().map(text::quote).collect::<Vec<_>>().join(" ")

@@ -150,10 +150,7 @@ impl Stream {
         let mut shown = text::printable_in_colour(&String::from_utf8_lossy(&hidden));
         if is_cut {
             let (kept, total) = (bytes.len(), self.tail.total());
-            shown.insert_str(
-                0,
-                &format!("[harness: only the last {kept} of {total} bytes of output]\n"),
-            );
+            shown = format!("[harness: only the last {kept} of {total} bytes of output]\n{shown}");
         }
         let _ = match (mode(), self.is_stderr) {
             (Mode::Captured, _) => return print!("{shown}"),

@@ -67,22 +67,16 @@ impl Owner {
 
 impl<M: Matcher> Rule<M> {
     pub(super) fn new(
-        owner: &Arc<Owner>,
+        owner: Arc<Owner>,
         index: usize,
         matcher: M,
-        scenario: &Scenario,
-        caller: Caller,
+        s: Scenario,
+        at: Caller,
     ) -> Self {
-        owner.ensure_open("rule", caller);
-        Self {
-            index,
-            usage: Arc::new(Usage::new(caller, owner.reporter.clone())),
-            scenario: scenario.clone(),
-            owner: owner.clone(),
-            matcher: Mutex::new(Arc::new(matcher)),
-            answers: Mutex::new(vec![(M::Answer::default(), 1)]),
-            answered: AtomicUsize::new(0),
-        }
+        owner.ensure_open("rule", at);
+        let (usage, answered) = (Usage::new(at, owner.reporter.clone()).into(), 0.into());
+        let (matcher, answers) = (Arc::new(matcher).into(), vec![(Default::default(), 1)].into());
+        Self { index, usage, scenario: s, owner, matcher, answers, answered }
     }
 
     pub(crate) fn matcher(&self) -> Arc<M> {

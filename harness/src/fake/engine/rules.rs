@@ -55,7 +55,8 @@ impl<M: Matcher> Engine<M> {
 
     pub(crate) fn add(&self, matcher: M, scenario: &Scenario, caller: Caller) -> Arc<Rule<M>> {
         let mut rules = lock(&self.rules);
-        let rule = Arc::new(Rule::new(&self.owner, rules.len(), matcher, scenario, caller));
+        let rule =
+            Arc::new(Rule::new(self.owner.clone(), rules.len(), matcher, scenario.clone(), caller));
         Arc::make_mut(&mut rules).push(rule.clone());
         rule
     }

@@ -125,8 +125,7 @@ impl StubProcess {
         async move {
             lock(&process.0.state).caught.push(signal);
             let subscribed = process.0.relay.subscribe(signal.number()).await;
-            let caught = process.check(&format!("catch {signal}"), subscribed).await;
-            caught.at(caller)
+            process.check(&format!("catch {signal}"), subscribed).await.at(caller)
         }
     }
 
@@ -142,8 +141,7 @@ impl StubProcess {
             }
             let _waiting = process.0.scenario.waiting(&what, caller);
             let arrived = process.0.relay.next_signal().await;
-            let number = process.check("wait for a signal", arrived).await;
-            let number = number.at(caller)?;
+            let number = process.check("wait for a signal", arrived).await.at(caller)?;
             let caught = &lock(&process.0.state).caught;
             let signal = caught.iter().copied().find(|signal| signal.number() == number);
             signal.ok_or_else(|| Error::fault("a stub passed on a signal that it does not catch"))

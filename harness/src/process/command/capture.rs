@@ -4,7 +4,7 @@ use std::io;
 use std::os::fd::BorrowedFd;
 
 use super::crash::CrashText;
-use super::lines::{Line, Lines};
+use super::lines::Lines;
 use crate::base::{Tail, backtrace, echo, text};
 
 /// How much of each stream is echoed into the test's own output. The logs have the rest.
@@ -83,11 +83,6 @@ impl Capture {
             self.echo = None;
         }
         echo::write(&shown);
-    }
-
-    /// The next whole line that contains `text`; see [`Lines::peek`].
-    pub(super) fn peek_line(&mut self, text: &str, cursor: &mut u64) -> Option<Line> {
-        self.lines.peek(&self.tail, self.closed, text, cursor)
     }
 
     /// What the stream has said of a crash so far.

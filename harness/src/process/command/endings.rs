@@ -196,7 +196,7 @@ impl Scenario {
         taken.store(true, SeqCst);
         let open = self.commands().endings.open.remove(&key)?;
         if open.is_told {
-            self.tell(&FromBody::Taken { key, was_success: open.status == 0 });
+            self.tell(&FromBody::Taken(key, open.status == 0));
         }
         open.failure
     }

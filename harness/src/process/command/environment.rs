@@ -10,24 +10,11 @@ use crate::base::{Error, ErrorKind, Result, Stamp, files, runtime};
 use crate::protocol::Program;
 use crate::sys::{self, Word};
 
-const PASSED_ON: &[&str] = &[
-    "PATH",
-    "LLVM_PROFILE_FILE",
-    "GOCOVERDIR",
-    "NODE_V8_COVERAGE",
-    "COVERAGE_PROCESS_START",
-    "COVERAGE_FILE",
-    "RUST_BACKTRACE",
-    "RUST_LIB_BACKTRACE",
-    "LD_LIBRARY_PATH",
-    "LD_PRELOAD",
-    "CARGO",
-    "CARGO_HOME",
-    "RUSTUP_HOME",
-    "RUSTUP_TOOLCHAIN",
-];
-const PASSED_ON_PREFIXES: &[&str] =
-    &["GCOV_", "ASAN_", "LSAN_", "MSAN_", "TSAN_", "UBSAN_", "DYLD_"];
+/// The variables that a command gets from the test. A name that ends in `_` stands for all that
+/// begin with it.
+const PASSED_ON: &str = "PATH RUST_BACKTRACE RUST_LIB_BACKTRACE CARGO CARGO_HOME RUSTUP_HOME RUSTUP_TOOLCHAIN \
+    LLVM_PROFILE_FILE GCOV_ GOCOVERDIR NODE_V8_COVERAGE COVERAGE_PROCESS_START COVERAGE_FILE \
+    ASAN_ LSAN_ MSAN_ TSAN_ UBSAN_ LD_LIBRARY_PATH LD_PRELOAD DYLD_";
 
 type Variables = BTreeMap<OsString, OsString>;
 
@@ -64,10 +51,8 @@ impl Command {
     pub(super) async fn resolve(&self, stays: bool) -> Result<Program, Error> {
         let refuse = |why: String| Error::unproven(format!("cannot run `{}`: {why}", self.name));
         if !self.dir.is_dir() {
-            return Err(refuse(format!(
-                "its working directory {} does not exist",
-                self.dir.display()
-            )));
+            let dir = self.dir.display();
+            return Err(refuse(format!("its working directory {dir} does not exist")));
         }
         let env = self.variables();
         let path =
@@ -90,12 +75,9 @@ impl Command {
             let digest = digest
                 .map_err(|error| refuse(format!("cannot read {}: {error}", path.display())))?;
             if digest != *wanted {
-                let message = format!(
-                    "refused to run `{}`: {} is not the pinned executable",
-                    self.name,
-                    path.display()
-                );
-                return Err(Error::violated(message)
+                let why = format!("{} is not the pinned executable", path.display());
+                let failure = Error::violated(format!("refused to run `{}`: {why}", self.name));
+                return Err(failure
                     .note("pinned", wanted)
                     .note("found", digest)
                     .of_kind(ErrorKind::Refused));
@@ -115,11 +97,8 @@ impl Command {
     }
 
     fn locate(&self, env: &Variables) -> Result<PathBuf, String> {
-        let path = env
-            .get(&OsString::from("PATH"))
-            .cloned()
-            .or_else(|| std::env::var_os("PATH"))
-            .unwrap_or_default();
+        let path = env.get(OsStr::new("PATH")).cloned().or_else(|| std::env::var_os("PATH"));
+        let path = path.unwrap_or_default();
         let candidates = files::candidates(&self.program, &path, &self.dir);
         if let Some(found) = candidates.iter().find(|file| files::is_executable(file)) {
             return Ok(found.clone());
@@ -140,8 +119,7 @@ impl Command {
 
     fn variables(&self) -> Variables {
         let passed_on = |name: &str| {
-            PASSED_ON.contains(&name)
-                || PASSED_ON_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+            PASSED_ON.split(' ').any(|it| name == it || (it.ends_with('_') && name.starts_with(it)))
         };
         let mut env: Variables =
             std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(passed_on)).collect();

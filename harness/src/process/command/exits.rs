@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::Launch;
 use super::endings::{Ending, Nature, how_it_ended};
 use crate::base::{Error, ErrorKind, text};
-use crate::protocol::Exit;
+use crate::protocol::{Emptied, Exit};
 
 /// The program's exit, those of orphans that failed, and that of the last orphan.
 #[derive(Default)]
@@ -26,14 +26,6 @@ struct Known {
     is_program: bool,
     nature: Nature,
     taken: Arc<AtomicBool>,
-}
-
-/// How a tree came to be empty.
-#[derive(Clone, Copy)]
-pub(super) struct Emptied {
-    pub(super) daemon: Option<Exit>,
-    pub(super) killed: bool,
-    pub(super) stopped_with: Option<i32>,
 }
 
 impl Exits {
@@ -101,7 +93,8 @@ impl Launch {
                 taken: &taken,
             };
             let describe = |context: &str| {
-                self.explain_briefly(self.describe(exit, is_program, context)).at(self.caller)
+                // Briefly, since several programs may have to share the screen.
+                self.explain_in(3, self.describe(exit, is_program, context)).at(self.caller)
             };
             let nature = command.scenario.note_ending(&ending, describe);
             self.state().exits.all[index].nature = nature;

@@ -9,6 +9,7 @@ use std::io;
 use std::ops::Deref;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use tokio::io::AsyncWriteExt;
@@ -17,14 +18,14 @@ use tokio::net::unix::pipe;
 use tokio::sync::oneshot;
 
 use super::capture::Capture;
-use super::exits::{Emptied, Exits};
+use super::exits::Exits;
 use super::ledger::Input;
 use super::reading::{Read, Reading};
 use super::{Command, Entry, Output};
 use crate::base::{At, Caller, Error, OnDrop, Result, Watched, lock, runtime, text};
 use crate::evidence::{Event, EventKind};
-use crate::protocol::{News, Program, Request, Seen};
-use crate::sys::{self, Channel, Id, Proc, Root, Tree};
+use crate::protocol::{News, Program, Request, Seen, Started};
+use crate::sys::{self, Channel, Proc, Tree};
 
 pub(crate) struct Launch {
     pub(super) command: Arc<Command>,
@@ -58,13 +59,6 @@ pub(super) struct State {
     /// The test's warden is sweeping, and may kill this command's warden.
     pub(super) doomed: bool,
     signallers: VecDeque<oneshot::Sender<usize>>,
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Started {
-    pub(super) root: Root,
-    pub(super) program: Id,
-    pub(super) at: u64,
 }
 
 /// The test's hold on a start. Once that is dropped, nothing can ask for more output than a log has.
@@ -230,7 +224,7 @@ impl Launch {
             Some(Err(failure))
         };
         match message {
-            Some(News::Started { root, program, at }) => {
+            Some(News::Started(started @ Started { program, at, .. })) => {
                 if self.command.is_listed() {
                     let number =
                         if self.number > 1 { format!(" {}", self.number) } else { "".into() };
@@ -240,9 +234,9 @@ impl Launch {
                     });
                     self.command.scenario.commands().liveness.watch(self.serial, program, at);
                 }
-                self.state().started = Some(Started { root, program, at });
+                self.state().started = Some(started);
             }
-            Some(News::Exited { exit, orphans }) => {
+            Some(News::Exited(exit, orphans)) => {
                 self.drain(pipes);
                 let alive_at = self.command.scenario.commands().liveness.forget(self.serial);
                 let status = text::status(exit.status).replace("SIG", "killed by SIG");
@@ -257,7 +251,7 @@ impl Launch {
                 self.state().exits.add(exit, false);
                 self.review_exits(None);
             }
-            Some(News::Signalled { reached }) => {
+            Some(News::Signalled(reached)) => {
                 let signaller = self.state().signallers.pop_front();
                 signaller.map(|signaller| signaller.send(reached));
             }
@@ -265,28 +259,22 @@ impl Launch {
                 self.event(&format!("abandoned {}", text::count(abandoned.len(), "process")));
                 self.state().abandoned = abandoned;
             }
-            Some(News::Over { ended, survivors, daemon, killed, stopped_with })
-                if survivors.is_empty() =>
-            {
+            Some(News::Over(emptied)) => {
                 self.drain(pipes);
-                self.review_exits(Some(Emptied { daemon, killed, stopped_with }));
-                return Some(Ok(ended));
+                self.review_exits(Some(emptied));
+                return Some(Ok(emptied.ended));
             }
-            Some(News::Over { survivors, .. }) => {
+            Some(News::Survived(survivors)) => {
                 let failure = Error::unproven(format!("part of {} survived SIGKILL", self.label()));
                 return lost(failure.note("alive", Seen::list(&survivors)));
             }
-            Some(News::Refused { errno, message }) => {
+            Some(News::Refused(errno, mut why)) => {
                 // The file was there a moment ago, so what is missing is what it asks for.
-                let why = if errno == Some(libc::ENOENT) {
-                    "its interpreter or loader does not exist"
-                } else {
-                    &message
-                };
-                return Some(Err(Error::unproven(format!(
-                    "cannot run `{}`: {why}",
-                    self.command.name
-                ))));
+                if errno == Some(libc::ENOENT) {
+                    why = "its interpreter or loader does not exist".into();
+                }
+                let name = &self.command.name;
+                return Some(Err(Error::unproven(format!("cannot run `{name}`: {why}"))));
             }
             None => {
                 return lost(Error::unproven(format!("the warden of {} was killed", self.label())));
@@ -409,6 +397,12 @@ impl Launch {
         Seen::list(&Seen::all(&self.members()))
     }
 
+    /// Says that it did not do `what` in time.
+    pub(super) fn overdue(&self, what: &str, limit: Duration) -> Error {
+        let message = format!("{} did not {what} within {}", self.label(), text::duration(limit));
+        Error::timed_out(message).note("alive", self.list_alive())
+    }
+
     /// `` `api` ``, or `` `api` (start 2) ``.
     pub(super) fn label(&self) -> String {
         let start =
@@ -431,9 +425,9 @@ impl Launch {
 impl State {
     /// The next whole line that contains `text`, on whichever stream had one first.
     pub(super) fn next_line(&mut self, text: &str, cursors: &mut [u64; 2]) -> Option<String> {
-        let both = self.streams.iter_mut().zip(cursors);
-        let lines =
-            both.filter_map(|(stream, cursor)| Some((stream.peek_line(text, cursor)?, cursor)));
+        let lines = self.streams.iter_mut().zip(cursors).filter_map(|(stream, cursor)| {
+            Some((stream.lines.peek(&stream.tail, stream.closed, text, cursor)?, cursor))
+        });
         let (line, cursor) = lines.min_by_key(|(line, _)| line.turn)?;
         *cursor = line.next;
         Some(line.text)

@@ -67,19 +67,10 @@ impl Launch {
         self.explain_in(8, failure)
     }
 
-    /// The same in fewer lines, since several programs may have to share the screen.
-    pub(super) fn explain_briefly(&self, failure: Error) -> Error {
-        self.explain_in(3, failure)
-    }
-
-    fn explain_in(&self, lines: usize, failure: Error) -> Error {
-        let (status, [stdout, stderr]) = {
-            let mut state = self.state();
-            (
-                state.exit.map(|(status, _)| status),
-                state.streams.each_mut().map(|it| it.summary(lines)),
-            )
-        };
+    /// The same with this many lines of each stream.
+    pub(super) fn explain_in(&self, lines: usize, failure: Error) -> Error {
+        let status = self.state().exit.map(|(status, _)| status);
+        let [stdout, stderr] = self.state().streams.each_mut().map(|it| it.summary(lines));
         let failure = failure.note("command", self.command.line(500));
         let failure = failure.note("stdout", stdout).note("stderr", stderr);
         let found_nothing = status
@@ -114,11 +105,9 @@ impl Launch {
     /// Its name in messages, and its last lines with that name before each.
     fn quote(&self) -> (String, String) {
         let lines = self.state().streams.each_ref().map(|stream| stream.last_lines(2).0).concat();
-        let name = &self.command.name;
-        (
-            self.label(),
-            lines.iter().map(|line| format!("[{name}] {}\n", text::excerpt(line, 160))).collect(),
-        )
+        let quote =
+            |line: &String| format!("[{}] {}\n", self.command.name, text::excerpt(line, 160));
+        (self.label(), lines.iter().map(quote).collect())
     }
 }
 

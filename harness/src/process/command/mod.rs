@@ -52,13 +52,13 @@ pub struct Command {
     env: Vec<(OsString, Option<OsString>)>,
     dir: PathBuf,
     stdin: Option<Arc<[u8]>>,
-    timeout: Option<Duration>,
+    pub(crate) timeout: Option<Duration>,
     ready: Vec<Ready>,
     sha256: Option<String>,
     output_limit: usize,
     stop_signal: Signal,
     grace: Option<Duration>,
-    may_crash: bool,
+    pub(crate) may_crash: bool,
     /// One of the harness's own tools, whose runs are not the test's behaviour.
     is_tool: bool,
     /// The repeated check that has run it.
@@ -210,10 +210,6 @@ impl Command {
         !self.is_tool && self.probe.is_none()
     }
 
-    pub(crate) fn is_allowed_to_crash(&self) -> bool {
-        self.may_crash
-    }
-
     /// Whether the test has set or removed this variable.
     fn sets(&self, name: &str) -> bool {
         self.env.iter().any(|(known, _)| known == name)
@@ -253,19 +249,15 @@ impl Command {
         async move {
             let _overlap = entry.overlap();
             if !command.ready.is_empty() {
-                return Err(Error::unproven(
-                    "`ready` has no effect on `run` or `output`; use `start`",
-                )
-                .at(caller));
+                let misuse = "`ready` has no effect on `run` or `output`; use `start`";
+                return Err(Error::unproven(misuse).at(caller));
             }
             let launch = Launch::start(&command, input, &entry, 0, caller).await?;
             let guard = launch.sweep_on_drop();
             let _waiting = command.scenario.waiting(&format!("{} to exit", launch.label()), caller);
             let limit = scaled(command.timeout.unwrap_or(Duration::MAX));
             let Some(output) = runtime::timeout(limit, launch.output_at_exit()).await else {
-                let failure =
-                    format!("{} did not exit within {}", launch.label(), text::duration(limit));
-                let failure = Error::timed_out(failure).note("alive", launch.list_alive());
+                let failure = launch.overdue("exit", limit);
                 entry.set_status("timed out".into());
                 launch.sweep().await;
                 return Err(launch.explain(failure).at(caller));
@@ -279,11 +271,6 @@ impl Command {
             launch.hand_out(&output, caller);
             Ok(output)
         }
-    }
-
-    /// What [`timeout`](Self::timeout) has set.
-    pub(crate) fn limit(&self) -> Option<Duration> {
-        self.timeout
     }
 
     /// The command's name and arguments.

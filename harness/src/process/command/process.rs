@@ -11,7 +11,7 @@ use super::launch::Hold;
 use super::ledger::Input;
 use super::reading::Read;
 use super::{Command, Entry, Launch, Output, ready};
-use crate::base::{At, Caller, Error, Result, Signal, caller, debug, lock, runtime, scaled, text};
+use crate::base::{At, Caller, Error, Result, Signal, caller, debug, lock, runtime, scaled};
 use crate::protocol::{Request, Seen};
 use crate::scenario::Scenario;
 use crate::sys::{Id, Root};
@@ -179,16 +179,10 @@ impl Process {
             let (launch, label) = (&start.launch, start.launch.label());
             let _waiting = launch.command.scenario.waiting(&format!("{label} to end"), caller);
             let limit = scaled(launch.command.timeout.unwrap_or(Duration::MAX));
-            let ended = runtime::timeout(limit, start.end(&entry, caller)).await;
-            ended
-                .map(|ended| ended.inspect(|output| launch.hand_out(output, caller)))
-                .unwrap_or_else(|| {
-                    let failure = Error::timed_out(format!(
-                        "{label} did not end within {}",
-                        text::duration(limit)
-                    ));
-                    Err(launch.explain(failure.note("alive", launch.list_alive())).at(caller))
-                })
+            let Some(ended) = runtime::timeout(limit, start.end(&entry, caller)).await else {
+                return Err(launch.explain(launch.overdue("end", limit)).at(caller));
+            };
+            ended.inspect(|output| launch.hand_out(output, caller))
         }
     }
 

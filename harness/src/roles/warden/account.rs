@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::base::{Error, Verdict};
 use crate::evidence::{self, EventKind, EventLog};
 use crate::protocol::trace::Trace;
-use crate::protocol::{EndingKey, Outcome};
+use crate::protocol::{EndingKey, Handover, Outcome};
 
 const MAX_FAILURES: usize = 50;
 const MAX_PANICS: usize = 20;
@@ -27,10 +27,7 @@ pub(super) struct Account {
     /// How many processes the body's own teardown has ended.
     pub(super) stopped: usize,
     pub(super) extra_folders: Vec<PathBuf>,
-    /// The full evidence, the open waits and the test's statement, once the body has handed them over.
-    pub(super) evidence: Option<Value>,
-    pub(super) waits: Vec<String>,
-    pub(super) place: Option<String>,
+    pub(super) handover: Option<Box<Handover>>,
     pub(super) endings: BTreeMap<EndingKey, Error>,
     taken: VecDeque<Error>,
 }
@@ -72,25 +69,22 @@ impl Account {
         outcome.timeline = events.split_off(events.len().saturating_sub(RECENT_EVENTS));
         outcome.began = began;
     }
-}
 
-/// The body's evidence, if it lived to send any, with what only the warden knows.
-pub(super) fn document(
-    test: &str,
-    body: Option<Value>,
-    outcome: &Outcome,
-    trace: Option<(&Trace, u64)>,
-) -> Value {
-    let mut document = body.unwrap_or_else(|| evidence::full_heading(trace.is_some()));
-    document["test"] = test.into();
-    document["verdict"] = json!(outcome.failures.first().map_or(Verdict::Held, Error::verdict));
-    document["failures"] =
-        outcome.failures.iter().map(|failure| Value::from(failure.to_string())).collect();
-    document["panics"] = json!(outcome.panics);
-    document["cleanup"] = json!(outcome.cleanup);
-    document["endings"] = outcome.endings.iter().map(|it| Value::from(it.to_string())).collect();
-    if let Some((trace, began)) = trace {
-        document["trace"] = trace.to_json(began);
+    /// The body's evidence, if it lived to send any, with what only the warden knows.
+    pub(super) fn document(&mut self, test: &str, trace: Option<(&Trace, u64)>) -> Value {
+        let (outcome, body) = (&self.outcome, self.handover.take().map(|it| it.evidence));
+        let mut document = body.unwrap_or_else(|| evidence::full_heading(trace.is_some()));
+        document["test"] = test.into();
+        document["verdict"] = json!(outcome.failures.first().map_or(Verdict::Held, Error::verdict));
+        document["failures"] =
+            outcome.failures.iter().map(|failure| Value::from(failure.to_string())).collect();
+        document["panics"] = json!(outcome.panics);
+        document["cleanup"] = json!(outcome.cleanup);
+        document["endings"] =
+            outcome.endings.iter().map(|it| Value::from(it.to_string())).collect();
+        if let Some((trace, began)) = trace {
+            document["trace"] = trace.to_json(began);
+        }
+        document
     }
-    document
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use super::keeper::{ALIKE, Keeper};
 use super::leaks;
 use crate::base::{Scratch, Stamp, scaled};
-use crate::protocol::{Exit, GRACE, News, Program, Request, Seen};
+use crate::protocol::{Emptied, Exit, GRACE, News, Program, Request, Seen, Started};
 use crate::sys::{self, BeforeMain, Channel, Id, Marker, Pid, Proc, Spawn, Word};
 
 /// How long a program's children may outlast it before they count as abandoned, given a core.
@@ -44,8 +44,7 @@ pub(super) fn serve(early: BeforeMain, fds: [OwnedFd; 4], scratch: Scratch) {
 }
 
 pub(super) fn refuse(control: &Channel, error: &io::Error) {
-    let _ =
-        control.send(&News::Refused { errno: error.raw_os_error(), message: error.to_string() });
+    let _ = control.send(&News::Refused(error.raw_os_error(), error.to_string()));
 }
 
 fn start(
@@ -69,7 +68,7 @@ fn start(
     })?;
     keeper.watch(pid);
     let id = Id::of(pid);
-    let _ = control.send(&News::Started { root: keeper.root(), program: id, at });
+    let _ = control.send(&News::Started(Started { root: keeper.root(), program: id, at }));
     Ok((keeper, pid, program.stop_signal))
 }
 
@@ -83,7 +82,7 @@ impl Warden {
             match self.control.try_receive() {
                 Some(Request::Signal { signal, group }) => {
                     let reached = self.signal(signal, group);
-                    let _ = self.control.send(&News::Signalled { reached });
+                    let _ = self.control.send(&News::Signalled(reached));
                 }
                 Some(Request::Stop { signal, grace }) => break self.stop(signal, grace),
                 None if !self.control.is_closed() && !self.keeper.interrupted() => {
@@ -99,8 +98,9 @@ impl Warden {
         let (ended, killed) = (self.keeper.ended(None), self.keeper.lost_patience);
         let program = self.keeper.status(self.program);
         let daemon = self.daemon.filter(|daemon| program.is_some_and(|(_, at)| at <= daemon.at));
-        let stopped_with = self.stopping;
-        let _ = self.control.send(&News::Over { ended, survivors, daemon, killed, stopped_with });
+        let over = News::Over(Emptied { ended, daemon, killed, stopped_with: self.stopping });
+        let _ =
+            self.control.send(&if survivors.is_empty() { over } else { News::Survived(survivors) });
     }
 
     fn tell_exits(&mut self) {
@@ -108,7 +108,7 @@ impl Warden {
         if let Some((status, at)) = self.keeper.status(self.program).filter(|_| !self.exit_told) {
             self.exit_told = true;
             let exit = Exit { pid: self.program, status, at, stopped_with };
-            let _ = self.control.send(&News::Exited { exit, orphans: self.keeper.orphans() });
+            let _ = self.control.send(&News::Exited(exit, self.keeper.orphans()));
         }
         for (pid, status, at) in std::mem::take(&mut self.keeper.exits) {
             let exit = *self.daemon.insert(Exit { pid, status, at, stopped_with });

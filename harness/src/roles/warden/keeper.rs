@@ -5,13 +5,13 @@
 //! `waitpid` says there are no children. A listing can miss a process, so on the exact back end
 //! only that answer proves a tree empty.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, RawFd};
 use std::time::{Duration, Instant};
 
 use super::leaks;
-use crate::base::{Scratch, scaled};
+use crate::base::{Bounded, Keep, Scratch, scaled};
 use crate::protocol::trace::Journal;
 use crate::protocol::{GRACE, KILL_LIMIT, Seen};
 use crate::sys::{self, Backend, BeforeMain, Id, Marker, Pid, Proc, Root, Signals, Tracer, Tree};
@@ -35,7 +35,7 @@ pub(super) struct Keeper {
     /// Children whose status is wanted, with it and the time once they are reaped.
     watched: HashMap<Pid, Option<(i32, u64)>>,
     /// The latest children that were reaped and not watched, each with the time.
-    orphans: VecDeque<(Pid, u64)>,
+    orphans: Bounded<(Pid, u64)>,
     /// Every live process that a sweep or stop has met.
     ended: HashSet<Id>,
     /// The orphans that have exited since these were last taken, each with its status and the time.
@@ -63,7 +63,7 @@ impl Keeper {
             signals,
             tree: Tree::new(Root::this_process(early, marker)?),
             watched: HashMap::new(),
-            orphans: VecDeque::new(),
+            orphans: Bounded::of(Keep::Last, KEPT_ORPHANS),
             ended: HashSet::new(),
             exits: Vec::new(),
             keeps_exits: marker == Marker::COMMAND,
@@ -163,8 +163,7 @@ impl Keeper {
             {
                 *slot = Some((status, sys::now()));
             } else if !libc::WIFSTOPPED(status) {
-                self.orphans.drain(..self.orphans.len().saturating_sub(KEPT_ORPHANS - 1));
-                self.orphans.push_back((pid, sys::now()));
+                self.orphans.push((pid, sys::now()), 0);
                 self.keep_exit(pid, status);
             }
         }

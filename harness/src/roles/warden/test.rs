@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
-use super::account::{self, Account};
+use super::account::Account;
 use super::deadline::Deadline;
 use super::keeper::Keeper;
 use super::serial::Turn;
@@ -83,19 +83,12 @@ fn run(
     let scratch = made.insert(Scratch::create()?).0.clone();
     keeper.scratch = Some(scratch.clone());
     let _ = runner.send(&ToRunner::Scratch(scratch.clone()));
-    let welcome = Welcome {
-        scratch: scratch.clone(),
-        artifacts: brief.artifacts.clone(),
-        root: keeper.root(),
-        began: sys::now(),
-        traced: brief.trace,
-        env: brief.env.clone(),
-    };
-    let began = welcome.began;
+    let (root, began) = (keeper.root(), sys::now());
+    let welcome = Welcome { brief: brief.clone(), scratch: scratch.clone(), root, began };
     let (link, body) = if brief.in_process {
         let link =
             Channel::new(runner.take_fd().ok_or_else(|| Error::fault("no link to the body"))?);
-        link.send(&ToBody::Welcome(welcome)).map_err(fault("reach the test"))?;
+        link.send(&ToBody::Welcome(welcome.into())).map_err(fault("reach the test"))?;
         (link, None)
     } else {
         let (link, theirs) = Channel::pair().map_err(fault("make a link to the test"))?;
@@ -169,7 +162,7 @@ impl Warden<'_> {
             }
             FromBody::Ping => drop(self.link.send(&ToBody::Pong)),
             FromBody::Ended(key, ending) => drop(self.account.endings.insert(key, ending)),
-            FromBody::Taken { key, was_success } => self.account.take_ending(key, was_success),
+            FromBody::Taken(key, was_success) => self.account.take_ending(key, was_success),
             FromBody::LastLines(lines) => self.account.outcome.last_lines = lines,
             FromBody::Skipped(reason) => self.account.outcome.skipped = Some(reason),
             FromBody::Launch => self.launch()?,
@@ -182,16 +175,14 @@ impl Warden<'_> {
             FromBody::Settle { allow_leaks, stopped, commands } => {
                 self.account.stopped += stopped;
                 let failures = self.settle(allow_leaks, &commands);
-                let _ = self.link.send(&ToBody::Settled { failures });
+                let _ = self.link.send(&ToBody::Settled(failures));
             }
-            FromBody::Trace { from } => {
+            FromBody::Trace(from) => {
                 self.keeper.reap();
                 let _ = self.link.send(&ToBody::Trace(self.keeper.journal.page(from)));
             }
-            FromBody::Dossier { evidence, waits, place, timeline } => {
-                let account = &mut self.account;
-                (account.evidence, account.waits) = (Some(evidence), waits);
-                (account.place, account.events) = (place, timeline.into());
+            FromBody::Handover(handover, timeline) => {
+                (self.account.handover, self.account.events) = (Some(handover), timeline.into());
             }
             FromBody::Done => self.account.done = true,
         }
@@ -201,13 +192,9 @@ impl Warden<'_> {
     fn launch(&mut self) -> Result<(), Became> {
         let fds = [(); 4].map(|()| self.link.take_fd());
         let [Some(control), Some(stdin), Some(stdout), Some(stderr)] = fds else { return Ok(()) };
+        let scratch = self.scratch.clone();
         match self.keeper.fork() {
-            Ok(None) => {
-                return Err(Became::Command(
-                    [control, stdin, stdout, stderr],
-                    self.scratch.clone(),
-                ));
-            }
+            Ok(None) => return Err(Became::Command([control, stdin, stdout, stderr], scratch)),
             Ok(Some(_)) => {}
             Err(error) => command::refuse(&Channel::new(control), &error),
         }
@@ -228,21 +215,19 @@ impl Warden<'_> {
         let failure = match end {
             End::Interrupted => Error::unproven("the test was interrupted"),
             End::TimedOut => {
-                let failure = Error::unproven(format!(
-                    "timed out after {}",
-                    text::duration(self.brief.timeout)
-                ));
+                let timeout = text::duration(self.brief.timeout);
+                let failure = Error::unproven(format!("timed out after {timeout}"));
                 let alive = Seen::all(&self.keeper.subjects(self.body));
-                let waits = match self.hear_last_words() {
-                    false => "unknown: the test's process does not answer".into(),
-                    true if self.account.waits.is_empty() => {
-                        "nothing of the harness's: the test's own code".into()
-                    }
-                    true => self.account.waits.join("\n"),
+                self.request_handover();
+                let handover = self.account.handover.as_ref();
+                let waits = match handover.map(|it| &it.waits[..]) {
+                    None => "unknown: the test's process does not answer".into(),
+                    Some([]) => "nothing of the harness's: the test's own code".into(),
+                    Some(waits) => waits.join("\n"),
                 };
                 let alive = if alive.is_empty() { "no process".into() } else { Seen::list(&alive) };
                 let failure = failure.note("waiting", waits).note("alive", alive);
-                self.account.place.take().into_iter().fold(failure, Error::at_place)
+                handover.and_then(|it| it.place.clone()).into_iter().fold(failure, Error::at_place)
             }
             End::BodyGone if self.account.done && status.is_none_or(|status| status == 0) => {
                 return leaks::find(&mut self.keeper, None, &[]);
@@ -261,16 +246,16 @@ impl Warden<'_> {
         Some(failure)
     }
 
-    fn hear_last_words(&mut self) -> bool {
-        self.account.evidence = None;
+    fn request_handover(&mut self) {
+        self.account.handover = None;
         let until = Instant::now() + scaled(LAST_WORDS);
         let _ = self.link.send(&ToBody::TimedOut);
         let body = self.body.and_then(sys::inspect);
         // Under `trace`, each fork and signal stops it for a moment.
         if !self.brief.trace && body.is_some_and(|row| row.state == sys::State::Stopped) {
-            return false;
+            return;
         }
-        while self.account.evidence.is_none() && Instant::now() < until {
+        while self.account.handover.is_none() && Instant::now() < until {
             if self.link.is_closed() || self.keeper.interrupted() {
                 break;
             }
@@ -281,7 +266,6 @@ impl Warden<'_> {
             }
             self.keeper.reap();
         }
-        self.account.evidence.is_some()
     }
 
     fn conclude(mut self, end: End) -> Outcome {
@@ -331,12 +315,7 @@ impl Warden<'_> {
 
     fn write_files(&mut self) {
         let trace = self.brief.trace.then_some((&self.keeper.journal.trace, self.began));
-        let mut document = account::document(
-            &self.brief.test,
-            self.account.evidence.take(),
-            &self.account.outcome,
-            trace,
-        );
+        let mut document = self.account.document(&self.brief.test, trace);
         self.account.events.timeline().write_to(&mut document, self.began);
         secret::hide_in(&mut document);
         match self.brief.artifacts.write(&document, &self.scratch) {

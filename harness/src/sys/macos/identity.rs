@@ -43,16 +43,9 @@ pub(crate) fn executable(pid: Pid) -> Option<(PathBuf, FileId)> {
 pub(crate) fn boot_id() -> Option<String> {
     let mut buffer = [0_u8; 64];
     let mut length = buffer.len();
+    let (name, old, new) = (c"kern.bootsessionuuid", buffer.as_mut_ptr(), std::ptr::null_mut());
     // SAFETY: the name ends in a zero byte, and the buffer has the length passed with it.
-    let failed = unsafe {
-        libc::sysctlbyname(
-            c"kern.bootsessionuuid".as_ptr(),
-            buffer.as_mut_ptr().cast(),
-            &mut length,
-            std::ptr::null_mut(),
-            0,
-        )
-    };
+    let failed = unsafe { libc::sysctlbyname(name.as_ptr(), old.cast(), &mut length, new, 0) };
     let id = CStr::from_bytes_until_nul(&buffer).ok().filter(|_| failed == 0)?;
     Some(id.to_string_lossy().into())
 }

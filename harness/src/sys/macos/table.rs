@@ -56,17 +56,9 @@ pub(crate) fn arguments(pid: Pid) -> Vec<OsString> {
     let mut name = [libc::CTL_KERN, libc::KERN_PROCARGS2, pid];
     let mut buffer = vec![0_u8; 1 << 20];
     let mut length = buffer.len();
+    let (old, new) = (buffer.as_mut_ptr().cast(), std::ptr::null_mut());
     // SAFETY: the name has three parts, and the buffer has the length passed with it.
-    let failed = unsafe {
-        libc::sysctl(
-            name.as_mut_ptr(),
-            3,
-            buffer.as_mut_ptr().cast(),
-            &mut length,
-            std::ptr::null_mut(),
-            0,
-        )
-    };
+    let failed = unsafe { libc::sysctl(name.as_mut_ptr(), 3, old, &mut length, new, 0) };
     let Some((count, rest)) = buffer[..length].split_first_chunk::<4>().filter(|_| failed == 0)
     else {
         return Vec::new();

@@ -167,11 +167,11 @@ impl NewTmuxSession {
         let executed = launcher.executed(server.child(row.pid));
         let what = format!("the tmux session `{name}` to execute its command");
         let program = server.scenario.bounded(&what, caller, executed).await?;
-        let may_crash = command.is_allowed_to_crash();
+        let may_crash = command.may_crash;
         let started = Started { words: command.words(), launcher, may_crash, caller };
         let pane = server.keep(&name, row.number, program, Some(started));
         server.scenario.event(&name, "start");
-        Ok(TmuxSession::new(server, pane, command.limit()))
+        Ok(TmuxSession::new(server, pane, command.timeout))
     }
 }
 
