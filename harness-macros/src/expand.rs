@@ -108,9 +108,9 @@ fn single(mut function: ItemFn, options: &Options, parent: Option<Ident>) -> Res
     let body = match function.sig.asyncness {
         Some(_) => {
             let awaited = quote_spanned!(returned=> #call.await);
-            quote!(#private::Body::Async(|| ::std::boxed::Box::pin(async { #private::TestResult::ended(#awaited) })))
+            quote!(#private::TestBody::Async(|| ::std::boxed::Box::pin(async { #private::TestResult::ended(#awaited) })))
         }
-        None => quote!(#private::Body::Sync(|| #private::TestResult::ended(#call))),
+        None => quote!(#private::TestBody::Sync(|| #private::TestResult::ended(#call))),
     };
     let snapshot = options
         .snapshot

@@ -51,7 +51,7 @@ pub enum Verdict {
 /// It prints as the line of the test, what happened, and the facts that explain it. The wording
 /// may change between releases.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Error(Box<Facts>);
+pub struct Error(Box<ErrorData>);
 
 /// What kind of thing went wrong, for a test that expects an [`Error`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -76,7 +76,7 @@ pub enum ErrorKind {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-struct Facts {
+struct ErrorData {
     kind: ErrorKind,
     time: u64,
     verdict: Verdict,
@@ -89,7 +89,7 @@ impl Error {
     pub(crate) fn new(verdict: Verdict, message: impl AsRef<str>) -> Self {
         let message = text::excerpt(message.as_ref(), MAX_TEXT);
         let (kind, time) = (ErrorKind::Other, sys::now());
-        Self(Box::new(Facts { kind, time, verdict, place: None, message, notes: Vec::new() }))
+        Self(Box::new(ErrorData { kind, time, verdict, place: None, message, notes: Vec::new() }))
     }
 
     /// The subject was seen to misbehave.
@@ -108,7 +108,7 @@ impl Error {
     }
 
     /// The harness, or the machine under it, let the test down.
-    pub(crate) fn fault(message: impl AsRef<str>) -> Self {
+    pub(crate) fn internal(message: impl AsRef<str>) -> Self {
         Self::unproven(format!("harness fault: {}", message.as_ref()))
     }
 

@@ -55,7 +55,7 @@ pub(crate) fn fakes() -> &'static Runtime {
 /// Starts a thread of the harness's own.
 pub(crate) fn spawn_thread(name: &str, work: impl FnOnce() + Send + 'static) -> Result<(), Error> {
     let spawned = std::thread::Builder::new().name(format!("harness-{name}")).spawn(work);
-    spawned.map(drop).map_err(|error| Error::fault(format!("cannot start a thread: {error}")))
+    spawned.map(drop).map_err(|error| Error::internal(format!("cannot start a thread: {error}")))
 }
 
 /// Sleeps in real time, whichever runtime polls it.

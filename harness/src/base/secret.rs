@@ -21,7 +21,7 @@ static KNOWN: Mutex<Secrets> = Mutex::new(Secrets(Vec::new()));
 pub(crate) struct Secrets(Vec<String>);
 
 impl Secrets {
-    /// Adds one, and says whether that was news.
+    /// Adds one, and says whether it was new.
     pub(crate) fn learn(&mut self, secret: &str) -> bool {
         let is_new = !secret.is_empty() && !self.0.iter().any(|known| known == secret);
         if is_new {
@@ -118,7 +118,7 @@ impl Secrets {
     }
 }
 
-/// Adds to this process's list, and says whether that was news.
+/// Adds to this process's list, and says whether it was new.
 pub(crate) fn learn(secret: &str) -> bool {
     lock(&KNOWN).learn(secret)
 }

@@ -11,7 +11,7 @@ use super::error::Error;
 pub type Ended = Result<(), Error>;
 
 /// A test's own code.
-pub enum Body {
+pub enum TestBody {
     /// A plain function.
     Sync(fn() -> Ended),
     /// An async function.
@@ -44,7 +44,7 @@ pub struct Test {
     pub worker_threads: Option<usize>,
     /// What the panic's message must contain, if a panic is expected.
     pub should_panic: Option<&'static str>,
-    pub body: Body,
+    pub body: TestBody,
 }
 
 impl Test {
@@ -90,7 +90,7 @@ impl Test {
         now.map(PathBuf::from).or(self.manifest_dir.map(PathBuf::from))
     }
 
-    /// The workspace's folder, which `file!()` is relative to. It spares a `cargo metadata`.
+    /// The workspace's folder, which `file!()` is relative to. It saves a `cargo metadata`.
     pub(crate) fn workspace(&self) -> Option<PathBuf> {
         let manifest_dir = self.manifest_dir()?;
         let relative = Path::new(self.file).is_relative();

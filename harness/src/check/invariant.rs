@@ -110,7 +110,7 @@ impl Fixture for Watch {
         Box::pin(async {
             self.stop.set(true);
             let limit = self.reporter.scenario.wait_limit();
-            self.reporter.scenario.allow(limit);
+            self.reporter.scenario.extend_deadline(limit);
             if runtime::timeout(limit, self.ended.until_it_is(true)).await.is_none() {
                 let (label, limit) = (&self.label, text::duration(limit));
                 let message = format!("a check of `{label}` did not end within {limit}");

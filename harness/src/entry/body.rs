@@ -10,10 +10,10 @@ use std::time::Duration;
 use tokio::runtime::{Builder, Runtime};
 
 use super::snapshot;
-use crate::base::test::{Body, Ended};
+use crate::base::test::{Ended, TestBody};
 use crate::base::{Error, Test, backtrace, echo, lock, place, runtime, text};
 use crate::process::command;
-use crate::protocol::{FromBody, Welcome};
+use crate::protocol::{FromBody, Setup};
 use crate::scenario::Scenario;
 use crate::sys::{self, Channel};
 
@@ -35,26 +35,26 @@ const WITHHELD: [&str; 9] = [
 ];
 
 /// Points tools at the scratch folder, and puts the stubs first on `PATH`.
-pub(crate) fn adopt_environment(Welcome { scratch, brief, .. }: &Welcome) {
-    let stubs = [scratch.bin()].into_iter().chain(scratch.spare_bin()).map(OsString::from);
+pub(crate) fn adopt_environment(Setup { scratch, spec, .. }: &Setup) {
+    let stubs = [scratch.bin()].into_iter().chain(scratch.fallback_bin()).map(OsString::from);
     let rest = std::env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
     let path = stubs.chain([rest]).collect::<Vec<_>>().join(":".as_ref());
     let set = (scratch.variables().into_iter().chain([("PATH", path)]))
-        .chain(brief.env.iter().map(|(name, value)| (name.as_str(), value.to_os())))
+        .chain(spec.env.iter().map(|(name, value)| (name.as_str(), value.to_os())))
         .map(|(name, value)| (name.into(), Some(value)));
     sys::change_env(set.chain(WITHHELD.map(|name| (name.into(), None))));
 }
 
-pub(crate) fn run_and_exit(test: &'static Test, link: Channel, welcome: Welcome) -> ! {
-    run(test, link, welcome);
+pub(crate) fn run_and_exit(test: &'static Test, link: Channel, setup: Setup) -> ! {
+    run(test, link, setup);
     let _ = io::stdout().flush();
     // The ordinary way out, so that coverage profiles are written.
     std::process::exit(0)
 }
 
-pub(crate) fn run(test: &'static Test, link: Channel, welcome: Welcome) {
+pub(crate) fn run(test: &'static Test, link: Channel, setup: Setup) {
     snapshot::begin(test);
-    let scenario = Scenario::begin(test, link, welcome, &command::Hooks);
+    let scenario = Scenario::begin(test, link, setup, &command::Hooks);
     report_panics(scenario.clone());
     let teardown = |ended| {
         judge(test, &scenario, ended);
@@ -62,22 +62,22 @@ pub(crate) fn run(test: &'static Test, link: Channel, welcome: Welcome) {
         std::mem::forget(scenario.begin_teardown());
     };
     match test.body {
-        Body::Sync(body) => {
+        TestBody::Sync(body) => {
             teardown(runtime::catch_now(body));
             if scenario.has_cleanups() {
                 runtime::fakes().block_on(scenario.clean_up_wholly());
             }
         }
-        Body::Async(body) => match build_runtime(test) {
+        TestBody::Async(body) => match build_runtime(test) {
             Ok(runtime) => {
                 teardown(runtime.block_on(runtime::catch(body())));
                 runtime.block_on(scenario.clean_up_wholly());
                 // Before the leak check, so that tasks drop the children they hold.
                 let _ = runtime::catch_now(|| runtime.shutdown_timeout(Duration::from_millis(100)));
             }
-            Err(error) => {
-                teardown(Ok(Err(Error::fault(format!("cannot start the test's runtime: {error}")))))
-            }
+            Err(error) => teardown(Ok(Err(Error::internal(format!(
+                "cannot start the test's runtime: {error}"
+            ))))),
         },
     }
     let evidence = runtime::core().block_on(scenario.conclude());
@@ -90,13 +90,13 @@ pub(crate) fn run(test: &'static Test, link: Channel, welcome: Welcome) {
         scenario.fail(mismatch);
     }
     if scenario.has_failed() {
-        scenario.show_scene();
+        scenario.print_diagnostics();
     }
     if scenario.has_failed() || crate::base::settings::keep() {
         scenario.hand_over(evidence.full().clone());
     }
     echo::flush();
-    scenario.sign_off();
+    scenario.send_done();
 }
 
 fn build_runtime(test: &Test) -> io::Result<Runtime> {
@@ -120,7 +120,7 @@ fn report_panics(scenario: Scenario) {
         let whole = backtrace::trim(&runtime::panic_message(info.payload()));
         let message = text::excerpt(&whole, 2000);
         let name = thread.name().unwrap_or("<unnamed>");
-        scenario.tell(&FromBody::Panic(format!("thread '{name}' at {place}:\n{message}")));
+        scenario.send(&FromBody::Panic(format!("thread '{name}' at {place}:\n{message}")));
         let wanted = std::env::var("RUST_BACKTRACE").unwrap_or_default();
         if matches!(wanted.as_str(), "" | "0" | "full")
             && crate::base::secret::hide(&whole) == whole

@@ -8,30 +8,30 @@ use std::sync::Mutex;
 use nix::sys::stat::{Mode, umask};
 
 use crate::base::lock;
-use crate::protocol::{self, Welcome};
-use crate::roles::{nursery, warden};
+use crate::protocol::{self, Setup};
+use crate::roles::{fork_server, warden};
 use crate::sys::{self, Channel};
 
 /// What a forked body carries through `main` and libtest to its test, and its real stdout.
-static BODY: Mutex<Option<(Channel, Welcome, Option<OwnedFd>)>> = Mutex::new(None);
+static BODY: Mutex<Option<(Channel, Setup, Option<OwnedFd>)>> = Mutex::new(None);
 
 sys::constructor!(assume);
 
 /// Returns only in a process that should go on to `main`: the runner, or a test's body.
 fn assume(early: sys::BeforeMain, arguments: sys::Arguments) {
     let Some(role) = std::env::var_os(protocol::ROLE) else {
-        return crate::roles::relay::run_if_posing();
+        return crate::roles::relay::run_if_fake();
     };
     sys::remove_env(early, protocol::ROLE);
     // Neither may differ from one developer's shell to the next.
     sys::seal_inherited(early);
     umask(Mode::S_IWGRP | Mode::S_IWOTH);
-    if role == protocol::NURSERY {
-        nursery::serve(early, arguments);
+    if role == protocol::FORK_SERVER {
+        fork_server::serve(early, arguments);
     }
-    let (link, welcome) = warden::run(early);
-    crate::entry::body::adopt_environment(&welcome);
-    *lock(&BODY) = Some((link, welcome, mute_stdout().ok()));
+    let (link, setup) = warden::run(early);
+    crate::entry::body::adopt_environment(&setup);
+    *lock(&BODY) = Some((link, setup, mute_stdout().ok()));
 }
 
 /// Hides libtest's "running 1 test", and returns the real stdout.
@@ -42,9 +42,9 @@ fn mute_stdout() -> io::Result<OwnedFd> {
 }
 
 /// If this process is a test's body, what it was given, with stdout restored.
-pub(crate) fn take_body() -> Option<(Channel, Welcome)> {
-    let (link, welcome, stdout) = lock(&BODY).take()?;
+pub(crate) fn take_body() -> Option<(Channel, Setup)> {
+    let (link, setup, stdout) = lock(&BODY).take()?;
     let _ = io::stdout().flush();
     stdout.inspect(|stdout| drop(sys::redirect(1, stdout.as_fd())));
-    Some((link, welcome))
+    Some((link, setup))
 }

@@ -11,7 +11,7 @@ use insta::{Comparator, DefaultComparator, Snapshot};
 
 use crate::base::{Error, Test, files, runtime};
 use crate::evidence::Evidence;
-use crate::sys::{self, Word};
+use crate::sys::{self, OsText};
 
 static TEST: OnceLock<&'static Test> = OnceLock::new();
 static CASE: OnceLock<Option<(String, bool)>> = OnceLock::new();
@@ -20,14 +20,14 @@ const EVIDENCE: &str = "evidence";
 const LONGEST_FILE_NAME: usize = 255;
 
 /// The variables that insta needs in the body.
-pub(crate) fn environment(test: &Test) -> Vec<(String, Word)> {
+pub(crate) fn environment(test: &Test) -> Vec<(String, OsText)> {
     // insta keeps only the pending inline snapshots of the last run, and would take each body for
     // a run of its own.
     static RUN: LazyLock<String> =
         LazyLock::new(|| format!("harness-{}-{}", std::process::id(), sys::now()));
     let wanted = [
-        ("INSTA_WORKSPACE_ROOT", test.workspace().map(Word::from)),
-        ("NEXTEST_RUN_ID", Some(Word::from(&*RUN))),
+        ("INSTA_WORKSPACE_ROOT", test.workspace().map(OsText::from)),
+        ("NEXTEST_RUN_ID", Some(OsText::from(&*RUN))),
     ];
     let unset = wanted.into_iter().filter(|(name, _)| std::env::var_os(name).is_none());
     unset.filter_map(|(name, value)| Some((name.into(), value?))).collect()

@@ -11,12 +11,12 @@ use crate::scenario::Scenario;
 pub use harness_macros::e2e_case;
 pub use {insta, rstest};
 
-pub use crate::base::test::{Body, Ended, Test, at};
+pub use crate::base::test::{Ended, Test, TestBody, at};
 
 /// Runs a test: as its runner, or as its body when libtest has led the forked body back here.
 pub fn run(test: &'static Test) {
     match role::take_body() {
-        Some((link, welcome)) => body::run_and_exit(test, link, welcome),
+        Some((link, setup)) => body::run_and_exit(test, link, setup),
         None => runner::run(test),
     }
 }

@@ -18,7 +18,7 @@ pub(crate) struct Placeholders {
 #[derive(Clone, Debug, Default)]
 struct Node {
     next: Vec<(u8, usize)>,
-    rule: Option<Box<Rule>>,
+    rule: Option<Box<Replacement>>,
 }
 
 impl Node {
@@ -34,7 +34,7 @@ impl Default for Placeholders {
 }
 
 #[derive(Clone, Debug)]
-struct Rule {
+struct Replacement {
     value: String,
     placeholder: String,
     extent: Extent,
@@ -114,7 +114,7 @@ impl Placeholders {
                 new
             });
         }
-        let rule = || Box::new(Rule { value: value.into(), placeholder, extent });
+        let rule = || Box::new(Replacement { value: value.into(), placeholder, extent });
         self.nodes[at].rule.get_or_insert_with(rule);
     }
 
@@ -136,7 +136,7 @@ impl Placeholders {
         out + &text[done..]
     }
 
-    fn longest_at(&self, text: &str, start: usize) -> Option<&Rule> {
+    fn longest_at(&self, text: &str, start: usize) -> Option<&Replacement> {
         let path = text.as_bytes()[start..].iter().scan(&self.nodes[0], |node, &byte| {
             *node = &self.nodes[node.after(byte)?];
             Some(node.rule.as_deref())
@@ -145,7 +145,7 @@ impl Placeholders {
     }
 }
 
-impl Rule {
+impl Replacement {
     fn stands_alone(&self, text: &str, start: usize) -> bool {
         let (before, after) = (&text[..start], &text[start + self.value.len()..]);
         let digit = |c: char| c.is_ascii_digit();

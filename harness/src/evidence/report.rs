@@ -60,34 +60,34 @@ impl Findings {
 ///
 /// A test that takes a report with a fixture's `finish()` judges it itself: that is how it expects
 /// a violation. The harness requires every other verdict to be [`Verdict::Held`], and that includes
-/// a report that the test took and had not looked at by its end. Under `strict`, printing a report is
-/// not looking at it.
+/// a report that the test took and had not read by its end. Under `strict`, printing a report does
+/// not count as reading it.
 #[derive(Clone)]
 #[must_use = "check its verdict; a report that the test never looks at must be `Held`"]
 pub struct Report {
     pub(crate) findings: Findings,
     pub(crate) stable: Value,
     details: Value,
-    /// Whether this or a clone has been looked at.
+    /// Whether this or a clone has been read.
     read: Arc<AtomicBool>,
-    /// Printing it does not count as looking at it.
+    /// Printing it does not count as reading it.
     is_strict: bool,
 }
 
 impl Report {
-    /// A copy for the test, which sets `read` when it is looked at. Looking at `self` does not.
+    /// A copy for the test, which sets `read` when it is read. Reading `self` does not.
     pub(crate) fn for_test(&self, read: &Arc<AtomicBool>, is_strict: bool) -> Self {
         Self { read: read.clone(), is_strict, ..self.clone() }
     }
 
-    fn look(&self) -> &Self {
+    fn mark_read(&self) -> &Self {
         self.read.store(true, SeqCst);
         self
     }
 
     /// How the check ended.
     pub fn verdict(&self) -> Verdict {
-        self.look().findings.verdict()
+        self.mark_read().findings.verdict()
     }
 
     /// A short code for each kind of thing that went wrong, earliest first; empty when it held.
@@ -95,7 +95,7 @@ impl Report {
     /// Each fixture's page lists its codes. The report's `Display` form has the explanations.
     pub fn reasons(&self) -> Vec<&str> {
         let mut codes = Vec::new();
-        for code in self.look().findings.codes() {
+        for code in self.mark_read().findings.codes() {
             if !codes.contains(&code) {
                 codes.push(code);
             }
@@ -105,12 +105,12 @@ impl Report {
 
     /// What the fixture observed, as the full evidence has it.
     pub fn details(&self) -> &Value {
-        &self.look().details
+        &self.mark_read().details
     }
 
     /// `Ok` if the verdict is [`Verdict::Held`], and otherwise the first finding.
     pub fn held(&self) -> Result<(), Error> {
-        self.look().findings.errors().next().cloned().map_or(Ok(()), Err)
+        self.mark_read().findings.errors().next().cloned().map_or(Ok(()), Err)
     }
 }
 
@@ -122,7 +122,7 @@ impl PartialEq for Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?}", if self.is_strict { self } else { self.look() }.findings.verdict())?;
+        write!(f, "{:?}", if self.is_strict { self } else { self.mark_read() }.findings.verdict())?;
         self.findings.0.iter().try_for_each(|(code, error)| write!(f, "\n[{code}] {error}"))
     }
 }

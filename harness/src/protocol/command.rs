@@ -4,17 +4,17 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::process::Seen;
-use crate::sys::{Id, Pid, Root, Word};
+use super::process::ProcessLabel;
+use crate::sys::{Id, OsText, Pid, Root};
 
 /// The first message to a command's warden: what to run.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Program {
-    pub(crate) path: Word,
+pub(crate) struct ProgramSpec {
+    pub(crate) path: OsText,
     /// The program's name, then its arguments.
-    pub(crate) arguments: Vec<Word>,
-    pub(crate) env: Vec<(Word, Word)>,
-    pub(crate) dir: Word,
+    pub(crate) arguments: Vec<OsText>,
+    pub(crate) env: Vec<(OsText, OsText)>,
+    pub(crate) dir: OsText,
     /// The file as it was when its digest was checked.
     pub(crate) pinned: Option<crate::base::Stamp>,
     /// How to end it when the body is not there to ask.
@@ -23,8 +23,8 @@ pub(crate) struct Program {
 
 /// Body to a command's warden.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) enum Request {
-    /// Signal the program, or its whole process group; answered by [`News::Signalled`].
+pub(crate) enum ToCommand {
+    /// Signal the program, or its whole process group; answered by [`FromCommand::Signalled`].
     Signal { signal: i32, group: bool },
     /// Signal the program, give it `grace`, then end what it abandoned.
     Stop { signal: i32, grace: Duration },
@@ -34,7 +34,7 @@ pub(crate) enum Request {
 
 /// A command's warden to the body. Times are on the clock of [`sys::now`].
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) enum News {
+pub(crate) enum FromCommand {
     Started(Started),
     /// The program could not be started, with this `errno` and message.
     Refused(Option<i32>, String),
@@ -44,11 +44,11 @@ pub(crate) enum News {
     Exited(Exit, Vec<(Pid, u64)>),
     /// An orphan has ended unsuccessfully. Of those that end alike, only the first few are sent.
     OrphanExited(Exit),
-    Abandoned(Vec<Seen>),
+    Abandoned(Vec<ProcessLabel>),
     /// The last message: the tree is empty.
     Over(Emptied),
     /// The last message: SIGKILL has not ended these.
-    Survived(Vec<Seen>),
+    Survived(Vec<ProcessLabel>),
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -13,14 +13,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::sys::Pid;
 
-pub(crate) use command::{Emptied, Exit, News, Program, Request, Started};
-pub(crate) use process::Seen;
-pub(crate) use test::{Brief, EndingKey, FromBody, Handover, Outcome, ToBody, ToRunner, Welcome};
+pub(crate) use command::{Emptied, Exit, FromCommand, ProgramSpec, Started, ToCommand};
+pub(crate) use process::ProcessLabel;
+pub(crate) use test::{EndingKey, FromBody, Handover, Outcome, Setup, TestSpec, ToBody, ToRunner};
 
-/// The variable with which the runner starts a warden or a nursery. They remove it at once.
+/// The variable with which the runner starts a warden or a fork server. They remove it at once.
 pub(crate) const ROLE: &str = "__HARNESS_WARDEN";
-/// The value of [`ROLE`] for a nursery.
-pub(crate) const NURSERY: &str = "nursery";
+/// The value of [`ROLE`] for a fork server.
+pub(crate) const FORK_SERVER: &str = "fork-server";
 
 /// How long a process has between the polite signal and SIGKILL when a test ends.
 pub(crate) const GRACE: Duration = Duration::from_secs(1);
@@ -28,9 +28,9 @@ pub(crate) const GRACE: Duration = Duration::from_secs(1);
 /// machine, the kernel can take several seconds over an exit.
 pub(crate) const KILL_LIMIT: Duration = Duration::from_secs(20);
 
-/// Runner to nursery.
+/// Runner to fork server.
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Order {
+pub(crate) enum ToForkServer {
     /// Fork the warden of this test, whose standard streams come with this. Answered by its PID.
     Fork(String),
     Reap(Pid),

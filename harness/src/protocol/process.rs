@@ -7,12 +7,12 @@ use crate::sys::{self, Id, Proc};
 
 /// A process as a report names it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Seen {
+pub(crate) struct ProcessLabel {
     pub(crate) id: Id,
     pub(crate) command: String,
 }
 
-impl Seen {
+impl ProcessLabel {
     /// At most this many processes are named in one list.
     const LISTED: usize = 50;
 

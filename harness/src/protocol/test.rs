@@ -8,11 +8,11 @@ use serde_json::Value;
 use super::trace;
 use crate::base::{Error, Scratch};
 use crate::evidence::{Artifacts, Event, Timeline};
-use crate::sys::{Pid, Root, Word};
+use crate::sys::{OsText, Pid, Root};
 
 /// Runner to warden: the test to supervise. With `in_process`, the body's link comes with it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Brief {
+pub(crate) struct TestSpec {
     /// The name with its binary, for the evidence.
     pub(crate) test: String,
     pub(crate) timeout: Duration,
@@ -21,13 +21,13 @@ pub(crate) struct Brief {
     pub(crate) in_process: bool,
     pub(crate) artifacts: Artifacts,
     /// Variables for the body, besides `PATH` and `TMPDIR`.
-    pub(crate) env: Vec<(String, Word)>,
+    pub(crate) env: Vec<(String, OsText)>,
 }
 
 /// What a body needs from its warden in order to begin.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Welcome {
-    pub(crate) brief: Brief,
+pub(crate) struct Setup {
+    pub(crate) spec: TestSpec,
     pub(crate) scratch: Scratch,
     pub(crate) root: Root,
     pub(crate) began: u64,
@@ -39,7 +39,7 @@ pub(crate) enum ToRunner {
     /// So that the runner can remove it if the warden is killed.
     Scratch(Scratch),
     /// Another folder of the test's, likewise.
-    Folder(Word),
+    Folder(OsText),
     /// Hide this in the test's output and its report.
     Secret(String),
     Outcome(Box<Outcome>),
@@ -59,8 +59,8 @@ pub(crate) struct Outcome {
     /// When the test began, on the clock of its events.
     pub(crate) began: u64,
     pub(crate) cleanup: Option<String>,
-    pub(crate) files: Option<Word>,
-    pub(crate) kept: Option<Word>,
+    pub(crate) files: Option<OsText>,
+    pub(crate) kept: Option<OsText>,
     pub(crate) skipped: Option<String>,
 }
 
@@ -96,9 +96,9 @@ pub(crate) enum FromBody {
     /// Fork a command's warden. Its control socket, stdin, stdout and stderr come with this.
     Launch,
     /// Remove this folder at the end.
-    Remove(Word),
+    Remove(OsText),
     /// Allow at least this long from now, for a step of the teardown.
-    Allow(Duration),
+    ExtendDeadline(Duration),
     /// The teardown is over, and the test's own code goes on under its own deadline.
     Resume,
     /// End whatever is still alive; answered by [`ToBody::Settled`].
@@ -128,7 +128,7 @@ pub(crate) struct Handover {
 /// Warden to body.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum ToBody {
-    Welcome(Box<Welcome>),
+    Setup(Box<Setup>),
     Pong,
     Settled(Vec<Error>),
     Trace(trace::Page),

@@ -8,26 +8,26 @@ use serde_json::{Value, json};
 
 use crate::base::{Error, text};
 use crate::evidence;
-use crate::sys::{self, Id, Traced, Word};
+use crate::sys::{self, Id, OsText, Traced};
 
 const MAX_EVENTS: usize = 200_000;
 const MAX_BYTES: usize = 32 << 20;
 const PAGE: usize = 16 << 10;
 
 /// When, on the clock of [`sys::now`], who and what.
-pub(crate) type Event = (u64, Id, Traced);
+pub(crate) type TraceEvent = (u64, Id, Traced);
 
 /// A stretch of the journal.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Trace {
-    pub(crate) events: Vec<Event>,
+    pub(crate) events: Vec<TraceEvent>,
     /// Events that came after the journal was full.
     pub(crate) dropped: u64,
 }
 
 /// The whole journal, as the warden has it.
 #[derive(Debug, Default)]
-pub(crate) struct Journal {
+pub(crate) struct TraceJournal {
     pub(crate) trace: Trace,
     bytes: usize,
     /// The first `encoded` events, one line of JSON each.
@@ -51,7 +51,7 @@ pub(crate) struct Cursor {
     events: usize,
 }
 
-impl Journal {
+impl TraceJournal {
     pub(crate) fn push(&mut self, id: Id, event: Traced) {
         if let Traced::Exec { arguments, .. } = &event {
             self.bytes += arguments.iter().map(|word| word.to_os().len() + 16).sum::<usize>();
@@ -94,7 +94,7 @@ impl Trace {
                 partial += piece;
                 if piece.ends_with('\n') {
                     trace.events.push(serde_json::from_str(&partial).map_err(|error| {
-                        Error::fault(format!("the trace cannot be read: {error}"))
+                        Error::internal(format!("the trace cannot be read: {error}"))
                     })?);
                     at = Cursor { bytes: at.bytes + partial.len(), events: at.events + 1 };
                     partial.clear();
@@ -107,7 +107,7 @@ impl Trace {
 
     /// The trace in the full evidence of a test that began at `began`.
     pub(crate) fn to_json(&self, began: u64) -> Value {
-        let shown = |word: &Word| text::lossless(&word.to_os());
+        let shown = |word: &OsText| text::lossless(&word.to_os());
         let events = self.events.iter().map(|(at, id, event)| {
             let mut entry = match event {
                 Traced::Fork { parent } => json!({ "event": "fork", "parent": parent.pid }),

@@ -2,6 +2,6 @@
 //!
 //! There is no async runtime here, and a warden has exactly one thread, so that it may fork.
 
-pub(crate) mod nursery;
+pub(crate) mod fork_server;
 pub(crate) mod relay;
 pub(crate) mod warden;

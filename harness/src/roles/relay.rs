@@ -24,11 +24,11 @@ use crate::sys;
 /// The exit code of a relay whose test is gone or has hung up on it.
 const ABANDONED: i32 = 125;
 
-/// If this process was started as a fake executable, plays it and never returns.
+/// If this process was started as a fake executable, acts as it and never returns.
 ///
 /// Where it lies decides, so that neither a cleared environment nor a missing scratch folder can
 /// make a fake run the test suite.
-pub(crate) fn run_if_posing() {
+pub(crate) fn run_if_fake() {
     let Ok(mut path) = std::env::current_exe() else { return };
     // Linux has resolved it already, and macOS has not.
     if path.is_symlink() {
@@ -37,7 +37,7 @@ pub(crate) fn run_if_posing() {
     let path = path.as_os_str().as_bytes();
     let path = Path::new(OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path)));
     let Some((folder, fake)) = fake_paths::identify(path) else { return };
-    if let Err(error) = pose(folder, fake) {
+    if let Err(error) = serve(folder, fake) {
         let name = fake.file_name().unwrap_or_default().display();
         let message = format!("harness: `{name}` is a fake, and cannot reach its test: {error}\n");
         let _ = io::stderr().write_all(message.as_bytes());
@@ -45,7 +45,7 @@ pub(crate) fn run_if_posing() {
     sys::exit_now(ABANDONED)
 }
 
-fn pose(folder: &Path, fake: &Path) -> io::Result<()> {
+fn serve(folder: &Path, fake: &Path) -> io::Result<()> {
     let mut arguments: Vec<_> = std::env::args_os().collect();
     if arguments.is_empty() {
         // Not every C library hands the arguments to constructors.
@@ -66,8 +66,8 @@ fn pose(folder: &Path, fake: &Path) -> io::Result<()> {
     };
     let socket = connect(&socket)?;
     (&socket).write_all(&hello.encode())?;
-    let body = Arc::new(Body { socket, sending: Mutex::new(()) });
-    Poser { body, output: None, input: None, signals: None }.obey()
+    let body = Arc::new(Connection { socket, sending: Mutex::new(()) });
+    Relay { body, output: None, input: None, signals: None }.obey()
 }
 
 fn connect(path: &Path) -> io::Result<UnixStream> {
@@ -82,12 +82,12 @@ fn connect(path: &Path) -> io::Result<UnixStream> {
     UnixStream::connect(path)
 }
 
-struct Body {
+struct Connection {
     socket: UnixStream,
     sending: Mutex<()>,
 }
 
-impl Body {
+impl Connection {
     fn send(&self, kind: u8, number: u32, payload: &[u8]) {
         let mut frame = Vec::with_capacity(payload.len() + 16);
         wire::encode(&mut frame, kind, number, payload);
@@ -123,15 +123,15 @@ impl Body {
     }
 }
 
-struct Poser {
-    body: Arc<Body>,
+struct Relay {
+    body: Arc<Connection>,
     output: Option<mpsc::Sender<Frame>>,
-    /// With the pipe whose end calls off a read.
+    /// With the pipe whose end cancels a read.
     input: Option<(mpsc::Sender<Frame>, Option<PipeWriter>)>,
     signals: Option<PipeWriter>,
 }
 
-impl Poser {
+impl Relay {
     fn obey(&mut self) -> io::Result<()> {
         let mut inbox = Inbox::default();
         loop {
@@ -155,8 +155,8 @@ impl Poser {
             wire::SPAWN => self.spawn(&frame)?,
             wire::READ | wire::READ_LINE | wire::CLOSE_STDIN => {
                 if self.input.is_none() {
-                    let (called_off, caller) = io::pipe()?;
-                    let queue = self.body.queue(move |body, it| input(body, &it, &called_off))?;
+                    let (cancelled, caller) = io::pipe()?;
+                    let queue = self.body.queue(move |body, it| input(body, &it, &cancelled))?;
                     self.input = Some((queue, Some(caller)));
                 }
                 if let Some((queue, caller)) = &mut self.input {
@@ -212,7 +212,7 @@ impl Poser {
     }
 }
 
-fn output(body: &Body, frame: Frame) {
+fn output(body: &Connection, frame: Frame) {
     let done = match frame.kind {
         wire::WRITE_STDOUT => write(io::stdout().as_fd(), &frame.payload),
         wire::WRITE_STDERR => write(io::stderr().as_fd(), &frame.payload),
@@ -243,7 +243,7 @@ fn close(stream: i32) -> io::Result<()> {
     sys::redirect(stream, File::open("/dev/null")?.as_fd())
 }
 
-fn input(body: &Body, frame: &Frame, called_off: &PipeReader) {
+fn input(body: &Connection, frame: &Frame, cancelled: &PipeReader) {
     if frame.kind == wire::CLOSE_STDIN {
         return body.answer(frame.number, close(0).map(|()| Vec::new()));
     }
@@ -252,7 +252,7 @@ fn input(body: &Body, frame: &Frame, called_off: &PipeReader) {
     let by_line = frame.kind == wire::READ_LINE;
     let mut bytes = Vec::new();
     loop {
-        match sys::wait_readable(&[stdin.as_fd(), called_off.as_fd()], None) {
+        match sys::wait_readable(&[stdin.as_fd(), cancelled.as_fd()], None) {
             0 => continue,
             1 => {}
             _ => break,

@@ -25,9 +25,9 @@ pub(super) struct Cleanup {
 }
 
 /// A cleanup that is being awaited. If that is cut short, it goes back on the list.
-struct Running<'a>(&'a Scenario, Option<Cleanup>);
+struct RunningCleanup<'a>(&'a Scenario, Option<Cleanup>);
 
-impl Drop for Running<'_> {
+impl Drop for RunningCleanup<'_> {
     fn drop(&mut self) {
         let mut state = self.0.state();
         state.cleaning -= 1;
@@ -66,12 +66,12 @@ impl Scenario {
                 let _teardown = teardown;
                 concluding.conclude().await
             });
-            let mut evidence = concluded.await.map_err(|error| Error::fault(error.to_string()))?;
+            let mut evidence =
+                concluded.await.map_err(|error| Error::internal(error.to_string()))?;
             if scenario.is_traced() {
                 let trace = scenario.trace_since(&mut Default::default()).await;
                 let trace = trace.at(caller)?;
-                evidence =
-                    evidence.with_full("trace", trace.to_json(scenario.shared.welcome.began));
+                evidence = evidence.with_full("trace", trace.to_json(scenario.shared.setup.began));
             }
             let first =
                 scenario.state().failures.iter().min_by_key(|failure| failure.time()).cloned();
@@ -95,7 +95,7 @@ impl Scenario {
             let mut state = scenario.state();
             state.teardowns -= 1;
             if state.teardowns == 0 {
-                scenario.tell(&FromBody::Resume);
+                scenario.send(&FromBody::Resume);
             }
         })
     }
@@ -104,16 +104,16 @@ impl Scenario {
     fn quote_programs(&self) {
         if !std::mem::replace(&mut self.state().has_quoted, true) {
             let lines = self.shared.commands.last_lines(self);
-            self.tell(&FromBody::LastLines(lines));
+            self.send(&FromBody::LastLines(lines));
         }
     }
 
     /// Tells the warden that a step of the teardown, with this limit, is about to begin. Outside the
     /// teardown, as in a fixture's own `finish()`, the test's deadline stands.
-    pub(crate) fn allow(&self, limit: Duration) {
+    pub(crate) fn extend_deadline(&self, limit: Duration) {
         let state = self.state();
         if state.teardowns > 0 {
-            self.tell(&FromBody::Allow(limit.saturating_add(scaled(STEP_LIMIT))));
+            self.send(&FromBody::ExtendDeadline(limit.saturating_add(scaled(STEP_LIMIT))));
         }
     }
 
@@ -136,11 +136,11 @@ impl Scenario {
             let mut running = {
                 let mut state = self.state();
                 state.cleaning += 1;
-                Running(self, state.cleanups.pop())
+                RunningCleanup(self, state.cleanups.pop())
             };
             let Some(Cleanup { future, limit, caller }) = &mut running.1 else { return };
             let (limit, caller) = (*limit, *caller);
-            self.allow(limit);
+            self.extend_deadline(limit);
             let _waiting = self.waiting("a deferred cleanup", caller);
             let cleanup = runtime::run_user_code(|| "a deferred cleanup".into(), future);
             let ended = runtime::timeout(limit, cleanup).await;
@@ -163,22 +163,22 @@ impl Scenario {
             let stopped = self.shared.commands.stop_all(self).await;
             let fixtures = self.state().fixtures.clone();
             for fixture in fixtures.iter().rev() {
-                self.allow(Duration::ZERO);
+                self.extend_deadline(Duration::ZERO);
                 fixture.quiesce().await;
             }
-            self.allow(Duration::ZERO);
+            self.extend_deadline(Duration::ZERO);
             let (allow_leaks, commands) =
                 (self.allows_leaks(), self.shared.commands.before_sweep(self));
             match self.ask(&FromBody::Settle { allow_leaks, stopped, commands }).await {
                 Ok(ToBody::Settled(failures)) => {
                     failures.into_iter().for_each(|failure| self.fail(failure))
                 }
-                Ok(_) => self.fail(Error::fault("the warden answered another question")),
+                Ok(_) => self.fail(Error::internal("the warden answered another question")),
                 Err(failure) => self.fail(failure),
             }
             self.shared.commands.after_sweep(self).await;
             for fixture in &fixtures {
-                self.allow(Duration::ZERO);
+                self.extend_deadline(Duration::ZERO);
                 let _ = fixture.report().await;
             }
             self.shared.commands.judge_endings(self);
@@ -211,7 +211,7 @@ impl Scenario {
         let placeholders = self.placeholders().clone();
         let state = self.state();
         let unordered = state.unordered;
-        state.events.timeline().write_to(&mut full, self.shared.welcome.began);
+        state.events.timeline().write_to(&mut full, self.shared.setup.began);
         full["records"] = state.records.all();
         let (records, fixtures) = match unordered {
             true => (
@@ -226,27 +226,27 @@ impl Scenario {
     }
 
     /// Answers a warden whose deadline has passed.
-    pub(super) fn say_last_words(&self) {
+    pub(super) fn hand_over_late(&self) {
         let evidence = self.shared.evidence.get().cloned().unwrap_or_else(|| self.gather());
-        self.show_scene();
+        self.print_diagnostics();
         self.hand_over(evidence.full().clone());
     }
 
     /// Prints what the fixtures have to show of a failure.
-    pub(crate) fn show_scene(&self) {
+    pub(crate) fn print_diagnostics(&self) {
         let fixtures = self.state().fixtures.clone();
-        fixtures.iter().for_each(|fixture| echo::write(&fixture.scene()));
+        fixtures.iter().for_each(|fixture| echo::write(&fixture.diagnostics()));
     }
 
     /// Writes the logs, and gives the warden the rest of what a failed test leaves behind.
     pub(crate) fn hand_over(&self, evidence: Value) {
         // If this fails, so will the warden's write to the same folder, which is reported.
-        let folder = self.shared.welcome.brief.artifacts.claim();
+        let folder = self.shared.setup.spec.artifacts.claim();
         let _ =
             folder.and_then(|folder| self.shared.commands.write_logs(self, &folder.join("logs")));
         let waits = self.state().waits.values().take(20).cloned().collect();
         self.quote_programs();
         let (place, timeline) = (self.shared.test.statement(), self.state().events.timeline());
-        self.tell(&FromBody::Handover(Box::new(Handover { evidence, waits, place }), timeline));
+        self.send(&FromBody::Handover(Box::new(Handover { evidence, waits, place }), timeline));
     }
 }

@@ -34,7 +34,7 @@ pub(crate) trait Fixture: Send + Sync + 'static {
     fn so_far(&self) -> Report;
 
     /// Lines to print if the test fails or times out. It must not block.
-    fn scene(&self) -> String {
+    fn diagnostics(&self) -> String {
         String::new()
     }
 }
@@ -47,7 +47,7 @@ struct Held {
     fixture: Arc<dyn Fixture>,
     caller: Caller,
     report: OnceCell<Report>,
-    /// The test has taken the report and looked at it.
+    /// The test has taken the report and read it.
     read: Arc<AtomicBool>,
 }
 
@@ -72,7 +72,7 @@ impl Scenario {
         slot
     }
 
-    /// Fails the test for the findings of each late check that it has not looked at.
+    /// Fails the test for the findings of each late check that it has not read.
     pub(crate) fn judge_late_checks(&self) {
         let checks = std::mem::take(&mut self.state().late_checks);
         let failures = checks.iter().flat_map(|check| check.failures(&check.latest()));
@@ -85,7 +85,7 @@ impl Slot {
         Self(Arc::new(Held { fixture, caller, report: OnceCell::new(), read: Arc::default() }))
     }
 
-    /// Hands the report to the test, which judges it if it looks at it. It is the same each time.
+    /// Hands the report to the test, which judges it if it reads it. It is the same each time.
     pub(crate) async fn finish(self) -> Report {
         let is_strict = Scenario::current().is_some_and(|scenario| scenario.is_strict());
         self.report().await.for_test(&self.0.read, is_strict)
@@ -95,15 +95,16 @@ impl Slot {
         self.0.fixture.quiesce().await;
     }
 
-    pub(super) fn scene(&self) -> String {
-        self.0.fixture.scene()
+    pub(super) fn diagnostics(&self) -> String {
+        self.0.fixture.diagnostics()
     }
 
     pub(super) async fn report(&self) -> &Report {
         let judge = || async {
             runtime::catch(self.0.fixture.judge()).await.unwrap_or_else(|panic| {
                 let mut findings = Findings::default();
-                findings.add("harness-fault", Error::fault(format!("judging panicked: {panic}")));
+                findings
+                    .add("harness-fault", Error::internal(format!("judging panicked: {panic}")));
                 findings.report(json!({}), json!({}))
             })
         };
@@ -115,7 +116,7 @@ impl Slot {
         self.0.report.get().cloned().unwrap_or_else(|| self.0.fixture.so_far())
     }
 
-    /// The findings that fail the test: none, if the test has looked at the report.
+    /// The findings that fail the test: none, if the test has read the report.
     pub(super) fn failures(&self, report: &Report) -> Vec<Error> {
         let errors = report.findings.errors().filter(|_| !self.0.read.load(SeqCst));
         errors.map(|error| error.clone().at(self.0.caller)).collect()

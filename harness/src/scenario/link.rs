@@ -27,35 +27,35 @@ impl Link {
 
 impl Scenario {
     /// Sends a message that needs no answer. If the warden is gone, the runner reports that.
-    pub(crate) fn tell(&self, message: &FromBody) {
-        self.send(message, Vec::new());
+    pub(crate) fn send(&self, message: &FromBody) {
+        self.send_with(message, Vec::new());
     }
 
     /// Has the warden fork a command's warden, with this control socket and these streams.
     pub(crate) fn request_launch(&self, fds: [OwnedFd; 4]) {
-        self.send(&FromBody::Launch, fds.into());
+        self.send_with(&FromBody::Launch, fds.into());
     }
 
     /// It never waits, since the warden reads nothing while it sweeps.
-    fn send(&self, message: &FromBody, fds: Vec<OwnedFd>) {
+    fn send_with(&self, message: &FromBody, fds: Vec<OwnedFd>) {
         let channel = &self.shared.link.channel;
-        let is_spare = matches!(message, FromBody::Event(_) | FromBody::Panic(_));
+        let is_droppable = matches!(message, FromBody::Event(_) | FromBody::Panic(_));
         if let Some(bytes) =
-            Channel::encode(message).ok().filter(|_| !is_spare || !channel.is_full())
+            Channel::encode(message).ok().filter(|_| !is_droppable || !channel.is_full())
         {
             channel.push(bytes, fds);
         }
     }
 
     /// Says that the test has reached its end, and waits until that has been sent.
-    pub(crate) fn sign_off(&self) {
-        self.tell(&FromBody::Done);
+    pub(crate) fn send_done(&self) {
+        self.send(&FromBody::Done);
         self.shared.link.channel.flush();
     }
 
     /// Has the warden remove a folder outside the scratch folder, however the test ends.
     pub(crate) fn remove_at_end(&self, folder: &Path) {
-        self.tell(&FromBody::Remove(folder.into()));
+        self.send(&FromBody::Remove(folder.into()));
     }
 
     /// The exact journal from `cursor` on, which moves to its end. It is empty without `trace`.
@@ -63,7 +63,7 @@ impl Scenario {
         let page_at = |from| async move {
             match self.ask(&FromBody::Trace(from)).await? {
                 ToBody::Trace(page) => Ok(page),
-                _ => Err(Error::fault("the warden answered another question")),
+                _ => Err(Error::internal("the warden answered another question")),
             }
         };
         Trace::read(cursor, page_at).await
@@ -73,7 +73,7 @@ impl Scenario {
         let (asker, answer) = oneshot::channel();
         if let Some(askers) = lock(&self.shared.link.askers).as_mut() {
             askers.push_back(asker);
-            self.tell(question);
+            self.send(question);
         } else {
             drop(asker);
         }
@@ -85,7 +85,7 @@ impl Scenario {
         if let Ok(mut channel) = sys::readable(channel) {
             while let Some(message) = runtime::receive(&mut channel).await {
                 if let ToBody::TimedOut = message {
-                    self.say_last_words();
+                    self.hand_over_late();
                 } else if let Some(asker) =
                     lock(&self.shared.link.askers).as_mut().and_then(VecDeque::pop_front)
                 {

@@ -28,7 +28,7 @@ use crate::base::{
     BoxFuture, Caller, Error, Result, Scratch, Test, caller, debug, files, lock, runtime,
 };
 use crate::evidence::{self, EventLog, Evidence, Placeholders};
-use crate::protocol::{FromBody, Welcome};
+use crate::protocol::{FromBody, Setup};
 use crate::sys::{Channel, Root};
 
 pub(crate) use extensions::CommandHooks;
@@ -47,7 +47,7 @@ static CURRENT: OnceLock<Scenario> = OnceLock::new();
 ///
 /// A test gets it as a parameter. It is cheap to clone, and all clones are the same scenario.
 pub struct Scenario {
-    shared: Arc<Shared>,
+    shared: Arc<ScenarioCore>,
     /// Set by [`Self::within`].
     limit: Option<Duration>,
     /// The repeated check that made this clone.
@@ -60,13 +60,13 @@ impl Clone for Scenario {
     }
 }
 
-struct Shared {
+struct ScenarioCore {
     test: &'static Test,
-    welcome: Welcome,
+    setup: Setup,
     dir: PathBuf,
     home: PathBuf,
     link: link::Link,
-    state: Mutex<State>,
+    state: Mutex<ScenarioState>,
     placeholders: Mutex<Placeholders>,
     commands: &'static dyn CommandHooks,
     extensions: extensions::Extensions,
@@ -74,7 +74,7 @@ struct Shared {
 }
 
 #[derive(Default)]
-struct State {
+struct ScenarioState {
     events: EventLog,
     records: records::Records,
     unordered: bool,
@@ -200,11 +200,11 @@ impl Scenario {
     pub(crate) fn begin(
         test: &'static Test,
         link: Channel,
-        welcome: Welcome,
+        setup: Setup,
         commands: &'static dyn CommandHooks,
     ) -> Self {
-        let scratch = &welcome.scratch;
-        let shared = Shared {
+        let scratch = &setup.scratch;
+        let shared = ScenarioCore {
             test,
             dir: scratch.work(),
             home: scratch.home(),
@@ -214,11 +214,11 @@ impl Scenario {
             commands,
             extensions: Default::default(),
             evidence: OnceCell::new(),
-            welcome,
+            setup,
         };
         let scenario =
             CURRENT.get_or_init(|| Self { shared: Arc::new(shared), limit: None, probe: None });
-        scenario.tell(&FromBody::Entered);
+        scenario.send(&FromBody::Entered);
         runtime::core().spawn(scenario.clone().listen_to_warden());
         scenario.clone()
     }
@@ -228,7 +228,7 @@ impl Scenario {
         CURRENT.get().cloned()
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, ScenarioState> {
         lock(&self.shared.state)
     }
 
@@ -237,12 +237,12 @@ impl Scenario {
     }
 
     pub(crate) fn scratch(&self) -> &Scratch {
-        &self.shared.welcome.scratch
+        &self.shared.setup.scratch
     }
 
     /// The test's warden, above every process that the test owns.
     pub(crate) fn root(&self) -> Root {
-        self.shared.welcome.root
+        self.shared.setup.root
     }
 
     pub(crate) fn is_strict(&self) -> bool {
@@ -270,7 +270,7 @@ impl Scenario {
     }
 
     pub(crate) fn is_traced(&self) -> bool {
-        self.shared.welcome.brief.trace
+        self.shared.setup.spec.trace
     }
 
     /// `PATH` without the stubs, for the harness's own tools.
@@ -283,7 +283,7 @@ impl Scenario {
 
     /// A time on the clock of [`sys::now`], as seconds since the test began.
     pub(crate) fn seconds(&self, time: u64) -> f64 {
-        evidence::seconds(self.shared.welcome.began, time)
+        evidence::seconds(self.shared.setup.began, time)
     }
 
     /// Fails the test, whatever its body returns. The same failure counts once.
@@ -293,7 +293,7 @@ impl Scenario {
         let failures = &mut self.state().failures;
         if failures.len() < MAX_FAILURES && !failures.iter().any(same) {
             failures.push(failure.clone());
-            self.tell(&FromBody::Failure(failure));
+            self.send(&FromBody::Failure(failure));
         }
     }
 

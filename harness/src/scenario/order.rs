@@ -9,7 +9,7 @@ use crate::evidence::{Event, EventKind, EventLog};
 use crate::protocol::FromBody;
 
 impl Scenario {
-    /// Names this moment, for the timeline and for [`assert_order`](Self::assert_order).
+    /// Logs a named event now, for the timeline and for [`assert_order`](Self::assert_order).
     pub fn mark(&self, name: &str) {
         let mut event = Event::new("mark", name);
         event.name = Some(name.into());
@@ -56,7 +56,7 @@ impl Scenario {
             self.shared.commands.note_running(self);
         }
         if event.kind != EventKind::Routine && !event.text.is_empty() {
-            self.tell(&FromBody::Event(event.clone()));
+            self.send(&FromBody::Event(event.clone()));
         }
         self.state().events.push(event);
     }

@@ -50,7 +50,7 @@ impl Scenario {
     pub fn port(&self) -> Result<Port, Error> {
         let caller = caller();
         let (port, lease) = lease()
-            .map_err(|error| Error::fault(format!("cannot lease a port: {error}")).at(caller))?;
+            .map_err(|error| Error::internal(format!("cannot lease a port: {error}")).at(caller))?;
         lock(self.extension::<Mutex<Vec<Lease>>>()).push(lease);
         self.placeholders().text(&port.to_string(), &format!("port-{}", self.next_number("port")));
         Ok(Port(port))

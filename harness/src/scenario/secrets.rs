@@ -38,7 +38,7 @@ impl Scenario {
     /// Hides `value` in everything but the stable evidence.
     pub(crate) fn hide_in_reports(&self, value: &str) {
         for spelling in spellings(value).into_iter().filter(|it| secret::learn(it)) {
-            self.tell(&FromBody::Secret(spelling));
+            self.send(&FromBody::Secret(spelling));
         }
     }
 

@@ -26,7 +26,7 @@ impl Scenario {
     pub fn skip(&self, reason: impl Display) -> ! {
         let reason = text::excerpt(&reason.to_string(), 500);
         if settings::skip_missing() {
-            self.tell(&FromBody::Skipped(reason.clone()));
+            self.send(&FromBody::Skipped(reason.clone()));
         } else {
             let failure = Error::unproven(format!("this test cannot run here: {reason}"));
             let failure = failure.note("help", "set HARNESS_SKIP_MISSING=1 to skip such tests");

@@ -15,7 +15,7 @@ use crate::base::{
 const WAIT_LIMIT: Duration = Duration::from_secs(30);
 const MAX_JSON: u64 = 64 << 20;
 
-/// One look by a check of [`Scenario::eventually`] that can say what it saw.
+/// One round of a check of [`Scenario::eventually`] that can say what it saw.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Attempt<T = ()> {
     /// The wait is over, with this result.

@@ -1,4 +1,4 @@
-//! Wakes waits on files. It only makes them prompt: each wait also looks again on a timer, so a
+//! Wakes waits on files. It only makes them prompt: each wait also checks again on a timer, so a
 //! lost event, or no watcher at all, costs time and nothing else.
 
 use std::collections::HashSet;
@@ -21,7 +21,7 @@ type Watching = (RecommendedWatcher, HashSet<(PathBuf, u64)>);
 
 /// One watcher a test, made for the first wait.
 #[derive(Default)]
-struct Watcher {
+struct FileWaker {
     changes: Arc<Watched<()>>,
     notify: OnceLock<Option<Mutex<Watching>>>,
 }
@@ -33,7 +33,7 @@ impl Scenario {
         path: &Path,
         mut check: impl FnMut() -> Option<T>,
     ) -> T {
-        let watcher: &Watcher = self.extension();
+        let watcher: &FileWaker = self.extension();
         loop {
             let changed = watcher.changes.changed();
             let pause = if watcher.watch(path) { WATCHED_PAUSE } else { UNWATCHED_PAUSE };
@@ -45,14 +45,14 @@ impl Scenario {
     }
 }
 
-impl Watcher {
+impl FileWaker {
     /// Watches the nearest folder above `path` that exists, and says whether it could.
     fn watch(&self, path: &Path) -> bool {
         let Self { changes, notify } = self;
         let notify = notify.get_or_init(|| {
             let changes = changes.clone();
             let watcher = notify::recommended_watcher(move |event: notify::Result<Event>| {
-                // Our own looks open the file, and must not wake us again.
+                // Our own checks open the file, and must not wake us again.
                 let is_read = |kind| matches!(kind, EventKind::Access(how) if how != AccessKind::Close(AccessMode::Write));
                 if !event.is_ok_and(|event| is_read(event.kind)) {
                     changes.notify();

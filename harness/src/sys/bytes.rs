@@ -22,9 +22,9 @@ pub(crate) fn read_into(
     limit: usize,
 ) -> io::Result<usize> {
     buffer.reserve(limit);
-    let spare = buffer.spare_capacity_mut().as_mut_ptr();
-    // SAFETY: `reserve` left room for `limit` bytes at `spare`.
-    let count = unsafe { libc::read(fd.as_raw_fd(), spare.cast(), limit) };
+    let unused = buffer.spare_capacity_mut().as_mut_ptr();
+    // SAFETY: `reserve` left room for `limit` bytes at `unused`.
+    let count = unsafe { libc::read(fd.as_raw_fd(), unused.cast(), limit) };
     let count = usize::try_from(count).map_err(|_| io::Error::last_os_error())?;
     // SAFETY: the kernel initialised `count` bytes, at most `limit`, after the old end.
     unsafe { buffer.set_len(buffer.len() + count) };

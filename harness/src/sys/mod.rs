@@ -4,36 +4,36 @@
 #[cfg(not(any(target_os = "linux", target_os = "macos")))]
 compile_error!("harness supports Linux and macOS only");
 
+mod activity;
 mod bytes;
 mod channel;
 mod file_id;
 mod fork;
+mod forward;
 pub(crate) mod inotify;
 mod os_text;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(target_os = "macos", path = "macos/mod.rs")]
 mod platform;
-mod posing;
 mod reactor;
 mod signals;
 mod start;
 mod traced;
 mod tree;
-mod work;
 
+pub(crate) use activity::*;
 pub(crate) use bytes::*;
 pub(crate) use channel::*;
 pub(crate) use file_id::*;
 pub(crate) use fork::*;
+pub(crate) use forward::*;
 pub(crate) use os_text::*;
 pub(crate) use platform::*;
-pub(crate) use posing::*;
 pub(crate) use reactor::*;
 pub(crate) use signals::*;
 pub(crate) use start::*;
 pub(crate) use traced::*;
 pub(crate) use tree::*;
-pub(crate) use work::*;
 
 /// Nanoseconds on a monotonic clock that every process on the machine shares.
 pub(crate) fn now() -> u64 {

@@ -8,18 +8,18 @@ use serde::{Deserialize, Serialize};
 
 /// An `OsString` on the wire: text where it can be, since lists of numbers are slow to parse.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) enum Word {
+pub(crate) enum OsText {
     Text(String),
     Bytes(Vec<u8>),
 }
 
-impl<T: Into<OsString>> From<T> for Word {
+impl<T: Into<OsString>> From<T> for OsText {
     fn from(word: T) -> Self {
         word.into().into_string().map_or_else(|raw| Self::Bytes(raw.into_vec()), Self::Text)
     }
 }
 
-impl Word {
+impl OsText {
     pub(crate) fn as_path(&self) -> &Path {
         match self {
             Self::Text(text) => text.as_ref(),

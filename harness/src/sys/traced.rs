@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{FileId, Id, Word};
+use super::{FileId, Id, OsText};
 
 /// One thing that a traced process did.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -12,10 +12,10 @@ pub(crate) enum Traced {
     },
     Exec {
         /// The kernel's short name.
-        name: Word,
+        name: OsText,
         /// The path, and the device and inode, unless the process hides them.
-        executable: Option<(Word, FileId)>,
-        arguments: Vec<Word>,
+        executable: Option<(OsText, FileId)>,
+        arguments: Vec<OsText>,
     },
     Exit {
         status: i32,

@@ -61,7 +61,7 @@ impl Id {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum State {
+pub(crate) enum RunState {
     Running,
     Stopped,
     /// Every thread has exited, and the parent has not collected the status.
@@ -75,9 +75,9 @@ pub(crate) struct Proc {
     pub(crate) parent: Pid,
     pub(crate) group: Pid,
     pub(crate) session: Pid,
-    pub(crate) state: State,
+    pub(crate) state: RunState,
     pub(crate) threads: u32,
-    /// The hundredths of a second it has run for, if it is known to be at work rather than asleep.
+    /// Its CPU time in 10 ms ticks, if it is known to be runnable rather than asleep.
     pub(crate) busy: Option<u64>,
     /// The kernel's short name, at most 15 bytes on Linux.
     pub(crate) name: Vec<u8>,
@@ -85,7 +85,7 @@ pub(crate) struct Proc {
 
 impl Proc {
     pub(crate) fn is_alive(&self) -> bool {
-        self.state != State::Zombie
+        self.state != RunState::Zombie
     }
 
     pub(crate) fn is_warden(&self) -> bool {
@@ -158,9 +158,9 @@ impl Tree {
         self.root
     }
 
-    /// One look at the members, zombies included, parents before their children.
+    /// One scan of the members, zombies included, parents before their children.
     ///
-    /// A look races with forks and exits, so an empty one proves nothing.
+    /// A scan races with forks and exits, so an empty one proves nothing.
     pub(crate) fn members(&mut self) -> Vec<Proc> {
         let Some(root) = self.root.id.row() else { return Vec::new() };
         match Backend::get() {

@@ -13,11 +13,11 @@ use serde::{Deserialize, Serialize};
 use crate::base::error::Error;
 use crate::base::files;
 use crate::base::removal::{self, Mounts};
-use crate::sys::{Id, Segment, Word};
+use crate::sys::{Id, OsText, Segment};
 use folder::Lock;
 
 /// Where a test's folders go when `TMPDIR` will not do.
-pub(crate) const SPARE_TEMPS: [&str; 2] = ["/tmp", "/var/tmp"];
+pub(crate) const FALLBACK_TEMPS: [&str; 2] = ["/tmp", "/var/tmp"];
 /// What tools look for in the folders above their own, and then read or change.
 const PROJECT_FILES: [&str; 8] =
     [".git", ".hg", ".jj", ".svn", "Cargo.toml", "package.json", "pyproject.toml", "go.mod"];
@@ -27,30 +27,30 @@ const SEGMENTS: &str = "segments";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Scratch {
-    root: Word,
+    root: OsText,
     /// Holds the sockets and the fakes. It is `root`, unless they would not work there.
-    side: Word,
+    side: OsText,
 }
 
 impl Scratch {
     /// Makes the folders. They count as abandoned once the locks are dropped.
     pub(crate) fn create() -> Result<(Self, Vec<Lock>), Error> {
         let temp = std::env::temp_dir();
-        let fault = |error| {
-            Error::fault(format!("cannot make a scratch folder in {}: {error}", temp.display()))
+        let internal = |error| {
+            Error::internal(format!("cannot make a scratch folder in {}: {error}", temp.display()))
                 .note("help", "free some space there, or point TMPDIR somewhere else")
         };
         // Canonical, so that programs report the very paths that were handed to them.
-        let parent = temp.canonicalize().map_err(fault)?;
-        let elsewhere = is_in_project(&parent).then(|| create_spare(|it| !is_in_project(it)));
+        let parent = temp.canonicalize().map_err(internal)?;
+        let elsewhere = is_in_project(&parent).then(|| create_in_fallback(|it| !is_in_project(it)));
         let (root, lock) =
-            elsewhere.flatten().map_or_else(|| folder::create(&parent), Ok).map_err(fault)?;
-        let side = (!suits_sockets_and_fakes(&root)).then(|| create_spare(|_| true));
+            elsewhere.flatten().map_or_else(|| folder::create(&parent), Ok).map_err(internal)?;
+        let side = (!suits_sockets_and_fakes(&root)).then(|| create_in_fallback(|_| true));
         let (side, side_lock) = side.flatten().unzip();
         let scratch = Self { side: side.as_ref().unwrap_or(&root).into(), root: root.into() };
         scratch.furnish().map_err(|error| {
             scratch.remove();
-            fault(error)
+            internal(error)
         })?;
         Ok((scratch, side_lock.into_iter().chain([lock]).collect()))
     }
@@ -101,7 +101,7 @@ impl Scratch {
 
     /// Second on `PATH`, where a subject that gives up root could not follow the links in
     /// [`bin`](Self::bin) to a test binary on another file system. It holds copies.
-    pub(crate) fn spare_bin(&self) -> Option<PathBuf> {
+    pub(crate) fn fallback_bin(&self) -> Option<PathBuf> {
         let binary = nix::unistd::geteuid().is_root().then(std::env::current_exe)?.ok()?;
         let is_linkable = binary.metadata().ok()?.dev() == self.side().metadata().ok()?.dev();
         (!is_linkable && !files::is_open_to_others(binary.parent()?))
@@ -188,7 +188,7 @@ fn suits_sockets_and_fakes(root: &Path) -> bool {
             || root.parent().is_some_and(files::is_open_to_others))
 }
 
-fn create_spare(suits: impl Fn(&Path) -> bool) -> Option<(PathBuf, Lock)> {
-    let temps = SPARE_TEMPS.iter().filter_map(|temp| Path::new(temp).canonicalize().ok());
+fn create_in_fallback(suits: impl Fn(&Path) -> bool) -> Option<(PathBuf, Lock)> {
+    let temps = FALLBACK_TEMPS.iter().filter_map(|temp| Path::new(temp).canonicalize().ok());
     temps.filter(|temp| suits(temp)).find_map(|temp| folder::create(&temp).ok())
 }

@@ -14,8 +14,8 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use nix::unistd::{AccessFlags, access};
 
-use super::log::{Log, Sign};
-use super::look::{self, Look, Met};
+use super::log::{Sign, TargetLog};
+use super::scan::{self, Met, Scan};
 use super::{Watcher, no_watch, no_watcher};
 use crate::base::{Error, Result, lock, runtime};
 use crate::sys;
@@ -24,11 +24,11 @@ use crate::sys::inotify::{Inotify, Notice};
 pub(super) struct InotifyWatcher {
     inotify: Inotify,
     /// Held from reading the queue until its events are logged, or the barrier could pass them.
-    state: Mutex<State>,
+    state: Mutex<Watches>,
 }
 
 #[derive(Default)]
-struct State {
+struct Watches {
     watches: HashMap<i32, Vec<Interest>>,
     /// The queue could not be read, so nothing is seen any more.
     broken: bool,
@@ -36,7 +36,7 @@ struct State {
 
 /// Why one target needs one watch.
 struct Interest {
-    log: Arc<Log>,
+    log: Arc<TargetLog>,
     role: Role,
     path: PathBuf,
 }
@@ -113,7 +113,7 @@ impl InotifyWatcher {
         runtime::spawn_thread("deny", keep_reading).map(|()| watcher)
     }
 
-    fn watch_parent(&self, log: &Arc<Log>, path: &Path) -> io::Result<()> {
+    fn watch_parent(&self, log: &Arc<TargetLog>, path: &Path) -> io::Result<()> {
         let Some(holder) = path.parent() else { return Ok(()) };
         let is_refusal = |error: &io::Error| error.kind() == io::ErrorKind::PermissionDenied;
         match self.watch(log, Role::Parent, path) {
@@ -128,17 +128,17 @@ impl InotifyWatcher {
         }
     }
 
-    fn watch_absent(&self, log: &Arc<Log>, path: &Path) -> io::Result<()> {
+    fn watch_absent(&self, log: &Arc<TargetLog>, path: &Path) -> io::Result<()> {
         self.watch(log, Role::Absent, path)?;
-        // It may have appeared between the look and the watch.
-        if look::inspect(path)?.is_some() {
+        // It may have appeared between the scan and the watch.
+        if scan::inspect(path)?.is_some() {
             let sign = if path == log.target() { Sign::Changed } else { Sign::ParentCreated };
             log.add(sign, path, "was created");
         }
         Ok(())
     }
 
-    fn watch(&self, log: &Arc<Log>, role: Role, path: &Path) -> io::Result<()> {
+    fn watch(&self, log: &Arc<TargetLog>, role: Role, path: &Path) -> io::Result<()> {
         let watched = match role {
             Role::ClosedParent | Role::Absent => path.parent().unwrap_or(path),
             _ => path,
@@ -154,7 +154,7 @@ impl InotifyWatcher {
     }
 
     /// The state, with all that was queued at the call logged.
-    fn caught_up(&self) -> MutexGuard<'_, State> {
+    fn caught_up(&self) -> MutexGuard<'_, Watches> {
         let mut state = lock(&self.state);
         match self.inotify.take_queued() {
             Ok(notices) => notices.iter().for_each(|notice| self.deliver(&mut state, notice)),
@@ -163,7 +163,7 @@ impl InotifyWatcher {
         state
     }
 
-    fn deliver(&self, state: &mut State, notice: &Notice) {
+    fn deliver(&self, state: &mut Watches, notice: &Notice) {
         if notice.mask & Notice::OVERFLOW != 0 {
             let logs = state.watches.values().flatten().map(|interest| &interest.log);
             for log in logs.filter(|log| !log.has(Sign::Overflow)) {
@@ -173,7 +173,7 @@ impl InotifyWatcher {
         }
         let Some(interests) = state.watches.get_mut(&notice.watch) else { return };
         // A flood on a target that has failed already must not fill the queue for the others.
-        interests.retain(|interest| !(interest.hear(notice) && interest.log.is_settled()));
+        interests.retain(|interest| !(interest.log_notice(notice) && interest.log.is_settled()));
         let is_last = notice.mask & (Notice::DELETE_SELF | Notice::UNMOUNT | Notice::IGNORED) != 0;
         if is_last || interests.is_empty() {
             state.watches.remove(&notice.watch);
@@ -183,7 +183,7 @@ impl InotifyWatcher {
 }
 
 impl Watcher for InotifyWatcher {
-    fn arm(&self, log: &Arc<Log>) -> Result<Look, Error> {
+    fn arm(&self, log: &Arc<TargetLog>) -> Result<Scan, Error> {
         lock(&self.state).watches.retain(|&watch, interests| {
             if interests.is_empty() {
                 self.inotify.unwatch(watch);
@@ -199,12 +199,12 @@ impl Watcher for InotifyWatcher {
             };
             watched.map_err(|error| no_watch(path, &error))
         };
-        Look::first(log.target(), watch).inspect_err(|_| lock(&self.state).release(log))
+        Scan::first(log.target(), watch).inspect_err(|_| lock(&self.state).release(log))
     }
 
     /// Its watches go at their next event or the next arming. Removing them just before the
     /// process exits would double the time that the exit takes.
-    fn disarm(&self, log: &Arc<Log>) -> bool {
+    fn disarm(&self, log: &Arc<TargetLog>) -> bool {
         let mut state = self.caught_up();
         state.release(log);
         if state.broken {
@@ -214,8 +214,8 @@ impl Watcher for InotifyWatcher {
     }
 }
 
-impl State {
-    fn release(&mut self, log: &Arc<Log>) {
+impl Watches {
+    fn release(&mut self, log: &Arc<TargetLog>) {
         for interests in self.watches.values_mut() {
             interests.retain(|interest| !Arc::ptr_eq(&interest.log, log));
         }
@@ -224,7 +224,7 @@ impl State {
 
 impl Interest {
     /// Logs the event if it concerns the target, and says whether it did.
-    fn hear(&self, notice: &Notice) -> bool {
+    fn log_notice(&self, notice: &Notice) -> bool {
         let Self { log, role, path } = self;
         if notice.mask & (Notice::UNMOUNT | Notice::IGNORED) != 0 {
             log.add(Sign::WatchLost, path, "is no longer watched");

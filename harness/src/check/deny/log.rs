@@ -21,7 +21,7 @@ pub(super) enum Sign {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Sighting {
+pub(super) struct FileEvent {
     pub(super) at: u64,
     pub(super) sign: Sign,
     pub(super) path: PathBuf,
@@ -30,25 +30,25 @@ pub(super) struct Sighting {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Seen {
+pub(super) struct Observed {
     /// The first events, and beyond the limit still the first of each sign.
-    pub(super) journal: Vec<Sighting>,
+    pub(super) journal: Vec<FileEvent>,
     pub(super) truncated: bool,
 }
 
-impl Seen {
-    pub(super) fn first(&self, sign: Sign) -> Option<&Sighting> {
-        self.journal.iter().find(|sighting| sighting.sign == sign)
+impl Observed {
+    pub(super) fn first(&self, sign: Sign) -> Option<&FileEvent> {
+        self.journal.iter().find(|event| event.sign == sign)
     }
 }
 
-pub(super) struct Log {
+pub(super) struct TargetLog {
     scenario: Scenario,
     target: PathBuf,
-    seen: Mutex<Seen>,
+    seen: Mutex<Observed>,
 }
 
-impl Log {
+impl TargetLog {
     pub(super) fn new(scenario: &Scenario, target: PathBuf) -> Self {
         Self { scenario: scenario.clone(), target, seen: Mutex::default() }
     }
@@ -57,7 +57,7 @@ impl Log {
         &self.target
     }
 
-    pub(super) fn seen(&self) -> Seen {
+    pub(super) fn seen(&self) -> Observed {
         lock(&self.seen).clone()
     }
 
@@ -75,7 +75,7 @@ impl Log {
         let mut seen = lock(&self.seen);
         let is_first = seen.first(sign).is_none();
         if is_first || seen.journal.len() < MAX_JOURNAL {
-            seen.journal.push(Sighting { at: sys::now(), sign, path: path.into(), what });
+            seen.journal.push(FileEvent { at: sys::now(), sign, path: path.into(), what });
         } else {
             seen.truncated = true;
         }

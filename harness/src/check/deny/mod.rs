@@ -1,14 +1,14 @@
 //! Proves that a file, or a folder with all below it, was never changed.
 //!
-//! Two observations are needed. The kernel's events catch what is undone again, and a look before
+//! Two observations are needed. The kernel's events catch what is undone again, and a scan before
 //! and after catches what makes no event, such as a write through a memory map.
 
 mod exact;
-mod facts;
 mod log;
-mod look;
-mod place;
+mod path;
 mod portable;
+mod scan;
+mod verdict;
 
 use std::io;
 use std::os::unix::fs::PermissionsExt;
@@ -23,9 +23,9 @@ use crate::base::{
 use crate::evidence::Report;
 use crate::scenario::{Fixture, Scenario, Slot};
 use crate::sys::{self, Backend};
-use facts::{End, Facts};
-use log::Log;
-use look::Look;
+use log::TargetLog;
+use scan::Scan;
+use verdict::{End, Observations};
 
 /// A path that must not change. Dropping this does not stop the watch.
 #[derive(Clone)]
@@ -36,18 +36,18 @@ pub struct DeniedTarget {
 
 struct Denial {
     scenario: Scenario,
-    log: Arc<Log>,
-    before: Arc<Look>,
+    log: Arc<TargetLog>,
+    before: Arc<Scan>,
     watcher: Arc<dyn Watcher>,
 }
 
 /// The test's one watcher, which all its targets share.
 trait Watcher: Send + Sync {
     /// Watches the target of `log`, and returns how it stands.
-    fn arm(&self, log: &Arc<Log>) -> Result<Look, Error>;
+    fn arm(&self, log: &Arc<TargetLog>) -> Result<Scan, Error>;
 
     /// Ends the watch. True if the log is known to have every event up to this call.
-    fn disarm(&self, log: &Arc<Log>) -> bool;
+    fn disarm(&self, log: &Arc<TargetLog>) -> bool;
 }
 
 impl Scenario {
@@ -63,7 +63,7 @@ impl Scenario {
     #[track_caller]
     pub fn deny_writes(&self, path: impl AsRef<Path>) -> Result<DeniedTarget, Error> {
         let (given, caller) = (path.as_ref(), caller());
-        place::ensure_literal(self.dir(), given).map_err(|why| cannot_deny(given, why, caller))?;
+        path::ensure_literal(self.dir(), given).map_err(|why| cannot_deny(given, why, caller))?;
         self.deny(given, caller)
     }
 
@@ -96,7 +96,7 @@ impl Scenario {
 
     fn deny(&self, given: &Path, caller: Caller) -> Result<DeniedTarget, Error> {
         self.ensure_unfinished(caller)?;
-        let denial = place::resolve(self.dir(), given).and_then(|path| Denial::arm(self, path));
+        let denial = path::resolve(self.dir(), given).and_then(|path| Denial::arm(self, path));
         let denial = denial.map_err(|why| cannot_deny(given, why, caller))?;
         let path = denial.log.target().into();
         Ok(DeniedTarget { path, slot: self.adopt(Arc::new(denial), caller) })
@@ -120,7 +120,7 @@ impl DeniedTarget {
     #[track_caller]
     pub fn render(&self, template: &str, placeholder: &str) -> Result<String, Error> {
         let caller = caller();
-        place::render(&self.path, template, placeholder).map_err(|why| {
+        path::render(&self.path, template, placeholder).map_err(|why| {
             refusal(format!("cannot put the denied path into the template: {why}"))
                 .note("template", text::excerpt(template, 300))
                 .at(caller)
@@ -139,7 +139,7 @@ debug!(DeniedTarget, |it| [("path", it.path)]);
 
 impl Denial {
     fn arm(scenario: &Scenario, target: PathBuf) -> Result<Self, Error> {
-        let log = Arc::new(Log::new(scenario, target));
+        let log = Arc::new(TargetLog::new(scenario, target));
         let mut known = lock(scenario.extension::<Mutex<Option<Arc<dyn Watcher>>>>());
         let watcher: Arc<dyn Watcher> = match (known.clone(), Backend::get()) {
             (Some(watcher), _) => watcher,
@@ -152,9 +152,12 @@ impl Denial {
 
     fn report(&self, end: Option<End>) -> Report {
         let target = self.log.target();
-        let facts = Facts { target, before: &self.before, seen: self.log.seen(), end };
+        let observations =
+            Observations { target, before: &self.before, seen: self.log.seen(), end };
         let stable = json!({ "path": text::lossless(target.as_os_str()) });
-        facts.judge().report(stable, facts.details(|time| self.scenario.seconds(time)))
+        observations
+            .judge()
+            .report(stable, observations.details(|time| self.scenario.seconds(time)))
     }
 }
 
@@ -165,7 +168,7 @@ impl Fixture for Denial {
 
     fn judge(&self) -> BoxFuture<'_, Report> {
         let (log, before, watcher) = (self.log.clone(), self.before.clone(), self.watcher.clone());
-        // The look comes first, so that the events cover all the time up to it.
+        // The scan comes first, so that the events cover all the time up to it.
         let observe = move || {
             let after = before.again(log.target());
             let barrier = watcher.disarm(&log);
@@ -173,7 +176,7 @@ impl Fixture for Denial {
         };
         Box::pin(async {
             let end = runtime::core().spawn_blocking(observe).await;
-            self.report(Some(end.expect("the last look neither panics nor is cancelled")))
+            self.report(Some(end.expect("the last scan neither panics nor is cancelled")))
         })
     }
 

@@ -9,8 +9,8 @@ use std::{fs, io};
 use notify::event::{AccessKind, AccessMode, ModifyKind};
 use notify::{Config, Event, EventKind, RecommendedWatcher, RecursiveMode, Watcher as _};
 
-use super::log::{Log, Sign};
-use super::look::{Look, Met};
+use super::log::{Sign, TargetLog};
+use super::scan::{Met, Scan};
 use super::{Watcher, no_watch, no_watcher};
 use crate::base::{Error, Result, lock, scaled};
 use crate::scenario::Scenario;
@@ -21,29 +21,29 @@ pub(super) struct NotifyWatcher {
     notify: Mutex<RecommendedWatcher>,
     /// The folders that are watched with all below them.
     trees: Mutex<Vec<PathBuf>>,
-    inbox: Arc<Inbox>,
+    inbox: Arc<Receiver>,
 }
 
 #[derive(Default)]
-struct Inbox {
-    logs: Mutex<Vec<Arc<Log>>>,
+struct Receiver {
+    logs: Mutex<Vec<Arc<TargetLog>>>,
     /// Where the sentinels are made, each named by its number.
     folder: PathBuf,
     sentinels: Mutex<Sentinels>,
-    heard: Condvar,
+    arrived: Condvar,
 }
 
 #[derive(Default)]
 struct Sentinels {
     made: u64,
-    heard: u64,
+    arrived: u64,
 }
 
 impl NotifyWatcher {
     pub(super) fn start(scenario: &Scenario) -> Result<Arc<Self>, Error> {
         let folder = scenario.scratch().root().join("sentinels");
         fs::create_dir_all(&folder).map_err(|error| no_watcher(&error))?;
-        let inbox = Arc::new(Inbox { folder, ..Inbox::default() });
+        let inbox = Arc::new(Receiver { folder, ..Receiver::default() });
         let receiver = inbox.clone();
         let receive = move |event: notify::Result<Event>| {
             event.iter().for_each(|event| receiver.receive(event));
@@ -69,8 +69,8 @@ impl NotifyWatcher {
 }
 
 impl Watcher for NotifyWatcher {
-    fn arm(&self, log: &Arc<Log>) -> Result<Look, Error> {
-        let before = Look::first(log.target(), |path, met| match met {
+    fn arm(&self, log: &Arc<TargetLog>) -> Result<Scan, Error> {
+        let before = Scan::first(log.target(), |path, met| match met {
             Met::Folder if path == log.target() => self.watch(path, RecursiveMode::Recursive),
             Met::File | Met::Absent if log.target().starts_with(path) => {
                 self.watch(path.parent().unwrap_or(path), RecursiveMode::NonRecursive)
@@ -83,14 +83,14 @@ impl Watcher for NotifyWatcher {
         Ok(before)
     }
 
-    fn disarm(&self, log: &Arc<Log>) -> bool {
+    fn disarm(&self, log: &Arc<TargetLog>) -> bool {
         self.inbox.catch_up();
         lock(&self.inbox.logs).retain(|other| !Arc::ptr_eq(other, log));
         false
     }
 }
 
-impl Inbox {
+impl Receiver {
     /// Makes an event and waits for it, by when earlier ones have most likely arrived too.
     fn catch_up(&self) {
         let mut sentinels = lock(&self.sentinels);
@@ -98,8 +98,8 @@ impl Inbox {
         let number = sentinels.made;
         let sentinel = self.folder.join(number.to_string());
         if fs::File::create(&sentinel).is_ok() {
-            let is_due = |sentinels: &mut Sentinels| sentinels.heard < number;
-            drop(self.heard.wait_timeout_while(sentinels, scaled(SENTINEL_LIMIT), is_due));
+            let is_due = |sentinels: &mut Sentinels| sentinels.arrived < number;
+            drop(self.arrived.wait_timeout_while(sentinels, scaled(SENTINEL_LIMIT), is_due));
             let _ = fs::remove_file(sentinel);
         }
     }
@@ -122,9 +122,9 @@ impl Inbox {
             }
             let name = path.strip_prefix(&self.folder).ok().and_then(Path::to_str);
             if let Some(number) = name.and_then(|name| name.parse().ok()) {
-                let heard = &mut lock(&self.sentinels).heard;
-                *heard = (*heard).max(number);
-                self.heard.notify_all();
+                let arrived = &mut lock(&self.sentinels).arrived;
+                *arrived = (*arrived).max(number);
+                self.arrived.notify_all();
             }
         }
     }

@@ -8,14 +8,14 @@ use super::SoakAction;
 use crate::base::{Caller, Error, text};
 use crate::evidence::{Finding, Findings, Report, stable};
 use crate::process::view::Remains;
-use crate::protocol::Seen;
+use crate::protocol::ProcessLabel;
 use crate::sys::Id;
 
 /// The processes that make up one start.
 #[derive(Clone, Debug)]
-pub(super) struct Cast {
-    pub(super) host: Seen,
-    pub(super) helpers: Vec<Seen>,
+pub(super) struct ProcessSet {
+    pub(super) host: ProcessLabel,
+    pub(super) helpers: Vec<ProcessLabel>,
 }
 
 /// One use of a handle.
@@ -29,27 +29,27 @@ pub(super) struct Try {
 #[derive(Clone, Debug)]
 pub(super) struct Bystander {
     pub(super) name: String,
-    pub(super) process: Seen,
+    pub(super) process: ProcessLabel,
     pub(super) alive: bool,
 }
 
 /// One round. Its fields are filled in order, so a round that was cut short keeps what it had.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Case {
-    pub(super) old: Option<Cast>,
+    pub(super) old: Option<ProcessSet>,
     /// What the program left for the harness to end, when it had the chance to clean up.
     pub(super) abandoned: Vec<String>,
     pub(super) old_tree: Option<Remains>,
     /// The old host and helpers that are alive after the restart.
     pub(super) survivors: Vec<Id>,
-    pub(super) new: Option<Cast>,
+    pub(super) new: Option<ProcessSet>,
     pub(super) stale: Option<Try>,
     pub(super) fresh: Option<Try>,
     pub(super) bystanders: Option<Vec<Bystander>>,
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Log {
+pub(super) struct SoakLog {
     name: String,
     pub(super) rounds: usize,
     pub(super) cases: Vec<Case>,
@@ -57,12 +57,12 @@ pub(super) struct Log {
     pub(super) obstacle: Option<Finding>,
 }
 
-impl Cast {
-    pub(super) fn all(&self) -> impl Iterator<Item = &Seen> {
+impl ProcessSet {
+    pub(super) fn all(&self) -> impl Iterator<Item = &ProcessLabel> {
         std::iter::once(&self.host).chain(&self.helpers)
     }
 
-    fn json(&self, show: fn(&Seen) -> Value) -> Value {
+    fn json(&self, show: fn(&ProcessLabel) -> Value) -> Value {
         let mut entry = json!({ "host": show(&self.host) });
         if !self.helpers.is_empty() {
             entry["helpers"] = self.helpers.iter().map(show).collect();
@@ -100,17 +100,21 @@ impl Case {
         if let Some(old) = &self.old {
             let known = |id: Id| earlier.contains(&id) || old.all().any(|seen| seen.id == id);
             let lingering = old.all().filter(|seen| self.survivors.contains(&seen.id));
-            let reused = self.new.iter().flat_map(Cast::all).filter(|seen| known(seen.id));
-            let mut told = HashSet::new();
-            for seen in lingering.chain(reused).filter(|seen| told.insert(seen.id)) {
-                let is_host = self.new.iter().chain([old]).any(|cast| cast.host.id == seen.id);
+            let reused = self.new.iter().flat_map(ProcessSet::all).filter(|seen| known(seen.id));
+            let mut reported = HashSet::new();
+            for seen in lingering.chain(reused).filter(|seen| reported.insert(seen.id)) {
+                let is_host =
+                    self.new.iter().chain([old]).any(|processes| processes.host.id == seen.id);
                 let (code, role) = if is_host {
                     ("host-not-new", "the host")
                 } else {
                     ("helper-not-new", "a helper")
                 };
                 let failure = Error::violated(format!("{role} lived through the restart"));
-                all.push((code, failure.note("process", Seen::list(std::slice::from_ref(seen)))));
+                all.push((
+                    code,
+                    failure.note("process", ProcessLabel::list(std::slice::from_ref(seen))),
+                ));
             }
         }
         if let Some(stale) = &self.stale {
@@ -126,7 +130,7 @@ impl Case {
         }
         for lost in self.bystanders.iter().flatten().filter(|bystander| !bystander.alive) {
             let failure = Error::violated(format!("the bystander `{}` has exited", lost.name));
-            let process = Seen::list(std::slice::from_ref(&lost.process));
+            let process = ProcessLabel::list(std::slice::from_ref(&lost.process));
             all.push(("bystander-lost", failure.note("process", process)));
         }
         all
@@ -138,7 +142,7 @@ impl Case {
     }
 
     fn json(&self, number: usize, findings: &[Finding], full: bool) -> Value {
-        let show: fn(&Seen) -> Value =
+        let show: fn(&ProcessLabel) -> Value =
             if full { |seen| json!(seen) } else { |seen| stable::pid(seen.id) };
         let mut entry = json!({ "round": number });
         let bystanders = self.bystanders.as_ref().filter(|all| !all.is_empty());
@@ -147,8 +151,8 @@ impl Case {
         codes.sort_unstable();
         codes.dedup();
         let fields = [
-            ("from", self.old.as_ref().map(|cast| cast.json(show))),
-            ("to", self.new.as_ref().map(|cast| cast.json(show))),
+            ("from", self.old.as_ref().map(|processes| processes.json(show))),
+            ("to", self.new.as_ref().map(|processes| processes.json(show))),
             ("stale", self.stale.as_ref().map(|tried| tried.json(full))),
             ("fresh", self.fresh.as_ref().map(|tried| tried.json(full))),
             ("bystanders", bystanders.map(|all| Value::Object(all.iter().map(named).collect()))),
@@ -163,7 +167,7 @@ impl Case {
     }
 }
 
-impl Log {
+impl SoakLog {
     pub(super) fn new(name: &str, rounds: usize) -> Self {
         Self { name: name.into(), rounds, cases: Vec::new(), obstacle: None }
     }
@@ -208,7 +212,9 @@ impl Log {
             let mut found = case.judge(&earlier);
             // It is the back end's doubt and not the round's, so the soak has it once.
             sampled = found.extract_if(.., |(code, _)| *code == "sampled").next().or(sampled);
-            earlier.extend(case.old.iter().chain(&case.new).flat_map(Cast::all).map(|one| one.id));
+            earlier.extend(
+                case.old.iter().chain(&case.new).flat_map(ProcessSet::all).map(|one| one.id),
+            );
             stable.push(case.json(number, &found, false));
             full.push(case.json(number, &found, true));
             in_order &= found.is_empty();
@@ -237,10 +243,10 @@ impl Log {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::base::error::Verdict::{self, Held, Unproven, Violated};
+    use crate::base::Verdict::{self, Held, Unproven, Violated};
 
-    fn seen(pid: i32) -> Seen {
-        Seen { id: Id { pid, start: 1 }, command: "app".into() }
+    fn seen(pid: i32) -> ProcessLabel {
+        ProcessLabel { id: Id { pid, start: 1 }, command: "app".into() }
     }
 
     fn change() -> Option<[String; 2]> {
@@ -248,31 +254,32 @@ mod tests {
     }
 
     fn case(round: i32) -> Case {
-        let cast =
-            |start| Some(Cast { host: seen(10 * start), helpers: vec![seen(10 * start + 1)] });
+        let processes = |start| {
+            Some(ProcessSet { host: seen(10 * start), helpers: vec![seen(10 * start + 1)] })
+        };
         Case {
-            old: cast(round),
+            old: processes(round),
             abandoned: Vec::new(),
             old_tree: Some(Remains { root_captured: true, ..Remains::default() }),
             survivors: Vec::new(),
-            new: cast(round + 1),
+            new: processes(round + 1),
             stale: Some(Try { action: SoakAction::Refused("stale".into()), change: None }),
             fresh: Some(Try { action: SoakAction::Done, change: change() }),
             bystanders: Some(vec![Bystander { name: "db".into(), process: seen(5), alive: true }]),
         }
     }
 
-    /// Judges two rounds, after spoiling the last `count` of them.
-    fn judge(count: usize, spoil: fn(&mut Case) -> Option<()>) -> (Verdict, String) {
-        let mut log = Log { cases: vec![case(1), case(2)], ..Log::new("app", 2) };
-        log.cases.iter_mut().rev().take(count).for_each(|case| spoil(case).unwrap());
+    /// Judges two rounds, after changing the last `count` of them.
+    fn judge(count: usize, mutate: fn(&mut Case) -> Option<()>) -> (Verdict, String) {
+        let mut log = SoakLog { cases: vec![case(1), case(2)], ..SoakLog::new("app", 2) };
+        log.cases.iter_mut().rev().take(count).for_each(|case| mutate(case).unwrap());
         let report = log.report(std::panic::Location::caller());
         (report.verdict(), report.reasons().join(" "))
     }
 
     #[test]
     #[allow(clippy::unit_arg)]
-    fn spoiling_one_field_at_a_time_gives_that_field_s_reason() {
+    fn changing_one_field_at_a_time_gives_that_field_s_reason() {
         type Row = (fn(&mut Case) -> Option<()>, Verdict, &'static str);
         let rows: [Row; 18] = [
             (|_| Some(()), Held, ""),
@@ -294,8 +301,8 @@ mod tests {
             (|it| it.fresh.take().map(drop), Unproven, "unfinished"),
             (|it| it.bystanders.take().map(drop), Unproven, "unfinished"),
         ];
-        for (spoil, verdict, reason) in rows {
-            assert_eq!(judge(1, spoil), (verdict, reason.into()));
+        for (mutate, verdict, reason) in rows {
+            assert_eq!(judge(1, mutate), (verdict, reason.into()));
         }
     }
 

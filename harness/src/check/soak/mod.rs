@@ -12,7 +12,7 @@ use crate::evidence::Report;
 use crate::process::command::Process;
 use crate::process::view::Select;
 use crate::scenario::{Fixture, Scenario, Slot};
-use case::Log;
+use case::SoakLog;
 
 /// How a [`Soak`] gets handles from the subject and uses them. Write its methods as `async fn`.
 ///
@@ -54,7 +54,7 @@ pub struct Soak<'a> {
     host: Option<Select>,
     helpers: Vec<(Select, usize)>,
     bystanders: Vec<(String, Select)>,
-    log: Arc<Mutex<Log>>,
+    log: Arc<Mutex<SoakLog>>,
     slot: Slot,
     caller: Caller,
 }
@@ -67,7 +67,7 @@ impl Scenario {
     /// stale handle was refused and changed nothing, and that the bystanders were left alone.
     #[track_caller]
     pub fn soak<'a>(&self, app: &'a mut Process, rounds: usize) -> Soak<'a> {
-        let (log, caller) = (Arc::new(Mutex::new(Log::new(app.name(), rounds))), caller());
+        let (log, caller) = (Arc::new(Mutex::new(SoakLog::new(app.name(), rounds))), caller());
         Soak {
             scenario: self.clone(),
             app,
@@ -75,7 +75,7 @@ impl Scenario {
             host: None,
             helpers: Vec::new(),
             bystanders: Vec::new(),
-            slot: self.adopt(Arc::new(Judge(log.clone(), caller)), caller),
+            slot: self.adopt(Arc::new(SoakFixture(log.clone(), caller)), caller),
             log,
             caller,
         }
@@ -120,9 +120,9 @@ impl Soak<'_> {
 
 debug!(Soak<'a>, |it| [("app", it.app)]);
 
-struct Judge(Arc<Mutex<Log>>, Caller);
+struct SoakFixture(Arc<Mutex<SoakLog>>, Caller);
 
-impl Fixture for Judge {
+impl Fixture for SoakFixture {
     fn kind(&self) -> &'static str {
         "soak"
     }

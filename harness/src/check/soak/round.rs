@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::case::{Bystander, Case, Cast, Try};
+use super::case::{Bystander, Case, ProcessSet, Try};
 use super::{Soak, SoakAction, SoakDriver};
 use crate::base::{
     Error, ErrorKind, FAST, Result, Signal, lock, poll_until, runtime, scaled, text,
@@ -66,8 +66,8 @@ impl Soak<'_> {
 
     async fn restart_and_try<D: SoakDriver>(&mut self, driver: &mut D) -> Result<(), Finding> {
         let stale = self.ask("observe", driver.observe(self.app)).await?;
-        let (cast, old) = self.cast().await?;
-        self.note(|case| case.old = Some(cast));
+        let (processes, old) = self.processes().await?;
+        self.note(|case| case.old = Some(processes));
 
         let old_tree = self.app.processes();
         let restarted = self.app.restart(self.signal).await;
@@ -89,8 +89,8 @@ impl Soak<'_> {
         // The fresh handle comes first: a program that numbers its handles from 1 in each start
         // takes the stale one for its own only once it has handed that number out again.
         let fresh = self.ask("observe", driver.observe(self.app)).await?;
-        let (cast, _) = self.cast().await?;
-        self.note(|case| case.new = Some(cast));
+        let (processes, _) = self.processes().await?;
+        self.note(|case| case.new = Some(processes));
         let state = self.ask("state", driver.state(self.app)).await?;
         let state = self.attempt(driver, stale, state, |case| &mut case.stale).await?;
         self.attempt(driver, fresh, state, |case| &mut case.fresh).await.map(drop)
@@ -139,7 +139,7 @@ impl Soak<'_> {
     }
 
     /// The host and the helpers of the current start.
-    async fn cast(&self) -> Result<(Cast, Vec<OwnedProcess>), Finding> {
+    async fn processes(&self) -> Result<(ProcessSet, Vec<OwnedProcess>), Finding> {
         let host = match &self.host {
             Some(select) => {
                 self.scenario.processes().wait_for_at(select.clone(), self.caller).await
@@ -156,7 +156,7 @@ impl Soak<'_> {
             all.extend(found.map_err(|why| ("helper-missing", why))?);
         }
         let helpers = all[1..].iter().map(OwnedProcess::seen).collect();
-        Ok((Cast { host: all[0].seen(), helpers }, all))
+        Ok((ProcessSet { host: all[0].seen(), helpers }, all))
     }
 
     async fn find_helpers(

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use crate::base::{Error, Secrets, Test, files, scaled, scratch, settings, text};
 use crate::entry::{body, snapshot};
 use crate::evidence::Artifacts;
-use crate::protocol::{self, Brief, Outcome, ToBody, ToRunner};
+use crate::protocol::{self, Outcome, TestSpec, ToBody, ToRunner};
 use crate::sys::{self, Channel, Root};
 use test_output::TestOutput;
 use warden::Warden;
@@ -39,7 +39,7 @@ pub(crate) fn run(test: &'static Test) {
         // Unlike `panic!`, this fails the test without adding a message and a backtrace of ours.
         std::panic::resume_unwind(Box::new(secrets.hide(first.message()).into_owned()));
     }
-    let (name, kept) = (test.name(), || report::where_to_look(test, &outcome));
+    let (name, kept) = (test.name(), || report::file_notes(test, &outcome));
     let notice = match &outcome.skipped {
         Some(reason) => {
             format!("SKIPPED {name}: {}{}", text::printable(&secrets.hide(reason)), kept())
@@ -55,7 +55,7 @@ fn supervise(test: &'static Test) -> Result<(Outcome, Secrets), Error> {
     static RAN_IN_PROCESS: AtomicBool = AtomicBool::new(false);
     settings::check().map_err(Error::unproven)?;
     if std::env::var_os(protocol::ROLE).is_some() {
-        return Err(Error::fault(
+        return Err(Error::internal(
             "its constructor did not run before `main`; did the linker drop it?",
         ));
     }
@@ -65,8 +65,8 @@ fn supervise(test: &'static Test) -> Result<(Outcome, Secrets), Error> {
             "HARNESS_IN_PROCESS=1 runs one test; choose it with `--exact`",
         ));
     }
-    let fault = |error| Error::fault(format!("cannot start the test's warden: {error}"));
-    let brief = Brief {
+    let internal = |error| Error::internal(format!("cannot start the test's warden: {error}"));
+    let spec = TestSpec {
         test: format!("{}::{}", test.binary(), test.name()),
         timeout: scaled(test.timeout),
         serial: test.serial.map(String::from),
@@ -75,18 +75,18 @@ fn supervise(test: &'static Test) -> Result<(Outcome, Secrets), Error> {
         artifacts: Artifacts::of(test),
         env: snapshot::environment(test),
     };
-    let (warden, link, output) = spawn(test, in_process).map_err(fault)?;
-    // A warden that cannot be briefed has died, which `collect` reports.
+    let (warden, link, output) = spawn(test, in_process).map_err(internal)?;
+    // A warden that cannot be sent its test has died, which `collect` reports.
     if in_process {
-        let (mut ours, theirs) = Channel::pair().map_err(fault)?;
-        let _ = link.send_with(&brief, &[theirs.as_raw_fd()]);
+        let (mut ours, theirs) = Channel::pair().map_err(internal)?;
+        let _ = link.send_with(&spec, &[theirs.as_raw_fd()]);
         drop(theirs);
-        if let Some(ToBody::Welcome(welcome)) = ours.receive(None) {
-            body::adopt_environment(&welcome);
-            body::run(test, ours, *welcome);
+        if let Some(ToBody::Setup(setup)) = ours.receive(None) {
+            body::adopt_environment(&setup);
+            body::run(test, ours, *setup);
         }
     } else {
-        let _ = link.send(&brief);
+        let _ = link.send(&spec);
     }
     Ok(collect(warden, link, output))
 }
@@ -97,7 +97,7 @@ fn spawn(test: &Test, in_process: bool) -> io::Result<(Warden, Channel, TestOutp
     Ok((Warden::start(test.name(), theirs, pipes)?, link, output.unwrap_or_default()))
 }
 
-/// Waits for the warden's last word, never for the end of its output, which a survivor could hold.
+/// Waits for the warden's outcome, never for the end of its output, which a survivor could hold.
 fn collect(warden: Warden, mut link: Channel, mut output: TestOutput) -> (Outcome, Secrets) {
     let mut folders = Vec::new();
     let outcome = loop {

@@ -24,10 +24,10 @@ pub(crate) fn render(test: &Test, outcome: &Outcome, secrets: &Secrets) -> Strin
     if more > 0 {
         out += &format!("\nthen {more} more, listed in evidence.json");
     }
-    let is_told = |text: &str| causes.iter().any(|cause| cause.message().contains(text));
+    let is_shown = |text: &str| causes.iter().any(|cause| cause.message().contains(text));
     for panic in &outcome.panics {
         // A panic that became a failure has been shown already.
-        if !is_told(panic.split_once('\n').map_or("", |(_, message)| message)) {
+        if !is_shown(panic.split_once('\n').map_or("", |(_, message)| message)) {
             write_note(&mut out, "panic", panic);
         }
     }
@@ -38,14 +38,14 @@ pub(crate) fn render(test: &Test, outcome: &Outcome, secrets: &Secrets) -> Strin
     write_note(&mut out, "output", &last_lines.map(|(_, lines)| &**lines).collect::<String>());
     write_note(&mut out, "timeline", &timeline(&outcome.timeline, outcome.began));
     write_note(&mut out, "cleanup", outcome.cleanup.as_deref().unwrap_or_default());
-    // A secret that is a plain word must not spoil the path or the command.
-    let mut out = secrets.hide(&out).into_owned() + &where_to_look(test, outcome);
+    // A secret that is a plain word must not garble the path or the command.
+    let mut out = secrets.hide(&out).into_owned() + &file_notes(test, outcome);
     write_note(&mut out, "rerun", &rerun(test));
     out
 }
 
 /// The notes that name the evidence folder and a kept scratch folder.
-pub(crate) fn where_to_look(test: &Test, outcome: &Outcome) -> String {
+pub(crate) fn file_notes(test: &Test, outcome: &Outcome) -> String {
     let mut out = String::new();
     let workspace = test.workspace().unwrap_or_default();
     for (label, folder) in [("files", &outcome.files), ("kept", &outcome.kept)] {

@@ -46,13 +46,13 @@ fn own_stream(number: i32) -> Option<FileId> {
 
 #[derive(Default)]
 pub(crate) struct TestOutput {
-    streams: Vec<Stream>,
+    streams: Vec<OutputStream>,
     /// Where output is held, this brings the signal with which nextest ends a test.
     ended: Option<(PipeReader, PipeWriter)>,
     pub(crate) secrets: Secrets,
 }
 
-struct Stream {
+struct OutputStream {
     pipe: Option<PipeReader>,
     is_stderr: bool,
     tail: Tail,
@@ -67,7 +67,8 @@ impl TestOutput {
         let mut output = Self::default();
         let mut add = |is_stderr| {
             let (pipe, writer) = io::pipe()?;
-            let stream = Stream { pipe: Some(pipe), is_stderr, tail: Tail::new(LIMIT), shown: 0 };
+            let stream =
+                OutputStream { pipe: Some(pipe), is_stderr, tail: Tail::new(LIMIT), shown: 0 };
             output.streams.push(stream);
             io::Result::Ok(writer)
         };
@@ -126,7 +127,7 @@ impl Drop for TestOutput {
     }
 }
 
-impl Stream {
+impl OutputStream {
     /// Reads once, if that needs no wait, and says whether anything came.
     fn read(&mut self) -> bool {
         let read = self

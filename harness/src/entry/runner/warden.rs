@@ -1,7 +1,7 @@
 //! Starts a test's warden.
 //!
 //! The first is this binary, executed again. Loading a large binary is the slowest part of a test,
-//! so a runner that goes on to more tests has the rest forked by a nursery.
+//! so a runner that goes on to more tests has the rest forked by a fork server.
 
 use std::io::{self, PipeWriter};
 use std::os::fd::{AsRawFd, OwnedFd};
@@ -11,10 +11,10 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::base::lock;
-use crate::protocol::{self, Order};
+use crate::protocol::{self, ToForkServer};
 use crate::sys::{self, Arguments, Channel, Pid};
 
-static NURSERY: Mutex<Option<(Child, Channel)>> = Mutex::new(None);
+static FORK_SERVER: Mutex<Option<(Child, Channel)>> = Mutex::new(None);
 
 /// A test's warden, whose PID stays its own until it is [released](Self::release).
 pub(crate) enum Warden {
@@ -51,13 +51,15 @@ impl Warden {
         }
     }
 
-    /// Has a warden that has said its last word reaped.
+    /// Has a warden that has sent its outcome reaped.
     pub(crate) fn release(self) {
         match self {
             Self::Executed(mut child) => drop(child.wait()),
-            Self::Forked(pid) => {
-                drop(lock(&NURSERY).as_ref().map(|(_, orders)| orders.send(&Order::Reap(pid))))
-            }
+            Self::Forked(pid) => drop(
+                lock(&FORK_SERVER)
+                    .as_ref()
+                    .map(|(_, orders)| orders.send(&ToForkServer::Reap(pid))),
+            ),
         }
     }
 }
@@ -70,14 +72,14 @@ fn this_binary(role: &str, test: &str, link: OwnedFd) -> io::Result<Command> {
     Ok(command)
 }
 
-/// `None` if the nursery has died, or cannot fork.
+/// `None` if the fork server has died, or cannot fork.
 fn fork(test: &str, streams: [i32; 3]) -> io::Result<Option<Pid>> {
-    let mut nursery = lock(&NURSERY);
-    let (_, orders) = match &mut *nursery {
+    let mut fork_server = lock(&FORK_SERVER);
+    let (_, orders) = match &mut *fork_server {
         Some(started) => started,
         none => {
             let (orders, theirs) = Channel::pair()?;
-            let child = this_binary(protocol::NURSERY, "(a test)", theirs)?
+            let child = this_binary(protocol::FORK_SERVER, "(a test)", theirs)?
                 .stdout(Stdio::null())
                 .stderr(Stdio::null())
                 .spawn()?;
@@ -85,14 +87,14 @@ fn fork(test: &str, streams: [i32; 3]) -> io::Result<Option<Pid>> {
             none.insert((child, orders))
         }
     };
-    let sent = orders.send_with(&Order::Fork(test.into()), &streams);
+    let sent = orders.send_with(&ToForkServer::Fork(test.into()), &streams);
     Ok(sent.ok().and_then(|()| orders.receive(None).flatten()))
 }
 
-/// Lets the runner outlast its nursery.
+/// Lets the runner outlast its fork server.
 extern "C" fn close() {
     if let Some((mut child, orders)) =
-        NURSERY.try_lock().ok().and_then(|mut nursery| nursery.take())
+        FORK_SERVER.try_lock().ok().and_then(|mut fork_server| fork_server.take())
     {
         drop(orders);
         let _ = child.wait();

@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use crate::base::removal::{self, Mounts};
 use crate::base::{Scratch, Test, files};
-use crate::sys::Word;
+use crate::sys::OsText;
 
 /// A link in each folder, whose target says which test's it is.
 const OWNER: &str = ".owner";
@@ -23,7 +23,7 @@ const EVIDENCE: &str = "evidence.json";
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Artifacts {
     /// `target/harness/<binary>/<test>`, and the folder to use when that one is another's.
-    folders: [Word; 2],
+    folders: [OsText; 2],
     owner: String,
 }
 
@@ -40,7 +40,7 @@ impl Artifacts {
 
     /// Removes what this test's last run left.
     pub(crate) fn clear(&self) {
-        for folder in self.folders.iter().map(Word::as_path) {
+        for folder in self.folders.iter().map(OsText::as_path) {
             if self.owns(folder) || is_unclaimed(folder) {
                 removal::remove(folder, Mounts::Leave);
             }
@@ -49,7 +49,7 @@ impl Artifacts {
 
     /// The folder to write to, which is made if need be.
     pub(crate) fn claim(&self) -> io::Result<&Path> {
-        let folders = self.folders.each_ref().map(Word::as_path);
+        let folders = self.folders.each_ref().map(OsText::as_path);
         if let Some(ours) = folders.into_iter().find(|folder| self.owns(folder)) {
             return Ok(ours);
         }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::run;
-use super::state::Shared;
+use super::state::AttachedCore;
 use crate::base::{Error, scaled};
 use crate::evidence::Finding;
 use crate::fake::accept::Acceptor;
@@ -19,7 +19,7 @@ const SILENCE: Duration = Duration::from_secs(5);
 /// How long the real client may wait for a core between connecting and speaking.
 const SLOW_CLIENT: Duration = Duration::from_secs(25);
 
-pub(super) fn listen(shared: &Arc<Shared>) -> io::Result<Arc<Acceptor>> {
+pub(super) fn listen(shared: &Arc<AttachedCore>) -> io::Result<Arc<Acceptor>> {
     let (listener, server, reporter) =
         (UnixListener::bind(&shared.socket)?, shared.clone(), shared.clone());
     let accept = move |listener: &UnixListener| {
@@ -34,10 +34,10 @@ pub(super) fn listen(shared: &Arc<Shared>) -> io::Result<Arc<Acceptor>> {
         });
         Ok(())
     };
-    Acceptor::start(listener, accept, move |failure| reporter.report(fault(failure)))
+    Acceptor::start(listener, accept, move |failure| reporter.report(internal(failure)))
 }
 
-impl Shared {
+impl AttachedCore {
     /// A refused client is hung up on only once the refusal is on record.
     async fn serve(&self, socket: UnixStream, is_first: bool) {
         let finding = if is_first {
@@ -55,21 +55,21 @@ impl Shared {
     }
 
     async fn vet(&self, socket: &UnixStream) -> Result<Relay, Finding> {
-        let pid = sys::peer_pid(socket).map_err(fault)?;
+        let pid = sys::peer_pid(socket).map_err(internal)?;
         let peer = Id::of(pid);
         let (owned, executable) =
             (relay::is_owned(self.scenario(), peer), sys::identity::executable(pid));
         // If it lives now, those two answers were about it.
         let lives = peer.is_alive();
         if lives && !owned {
-            return Err(("foreign-peer", relay::stranger("the attached command", peer)));
+            return Err(("foreign-peer", relay::foreign_peer("the attached command", peer)));
         }
         let ours = socket.try_clone().and_then(|socket| {
             socket.set_nonblocking(true)?;
             tokio::net::UnixStream::from_std(socket)
         });
         let is_client = executable.map(|(_, file)| file == self.client_file.file);
-        // The real client is never silent, only slow, so a short limit for waits spares it.
+        // The real client is never silent, only slow, so a short limit for waits does not apply to it.
         let is_slow = is_client == Some(true) && pid as u32 != std::process::id();
         let limit = if is_slow {
             scaled(SLOW_CLIENT)
@@ -77,7 +77,7 @@ impl Shared {
             self.scenario().wait_limit().min(scaled(SILENCE))
         };
         let relay =
-            relay::read_request(ours.map_err(fault)?, peer, limit).await.map_err(refusal)?;
+            relay::read_request(ours.map_err(internal)?, peer, limit).await.map_err(refusal)?;
         let violated = |code, message: &str| Err((code, Error::violated(message)));
         match (&relay.hello().arguments[..], is_client) {
             _ if !lives || relay.is_gone() => Err(run::client_killed()),
@@ -107,6 +107,9 @@ fn refusal(request: BadRequest) -> Finding {
     (code, Error::violated(format!("a connection to the attached command sent {what}")))
 }
 
-fn fault(error: impl Display) -> Finding {
-    ("harness-fault", Error::fault(format!("cannot take a call to the attached command: {error}")))
+fn internal(error: impl Display) -> Finding {
+    (
+        "harness-fault",
+        Error::internal(format!("cannot take a call to the attached command: {error}")),
+    )
 }

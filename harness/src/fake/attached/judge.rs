@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::state::{Run, Shared, Step};
+use super::state::{AttachedCore, Run, Step};
 use crate::base::{BoxFuture, Error, FAST, poll_until, runtime, scaled, text};
 use crate::evidence::{Finding, Report};
 use crate::fake::accept::Acceptor;
@@ -14,12 +14,12 @@ use crate::sys::{self, Id, Tree};
 
 /// How long a client that may have been launched, by a subject that did not wait, has to call.
 const ON_ITS_WAY: Duration = Duration::from_secs(1);
-/// How long a run that is called off has to end its child.
+/// How long a run that is cancelled has to end its child.
 const WIND_DOWN: Duration = Duration::from_secs(10);
 
-pub(super) struct Judge(pub(super) Arc<Shared>, pub(super) Arc<Acceptor>);
+pub(super) struct AttachedFixture(pub(super) Arc<AttachedCore>, pub(super) Arc<Acceptor>);
 
-impl Shared {
+impl AttachedCore {
     /// Takes in all that the subject has done by now, without waiting for the run to move on.
     pub(super) async fn catch_up(&self, acceptor: &Acceptor) {
         let body = std::process::id() as sys::Pid;
@@ -36,16 +36,16 @@ impl Shared {
         self.state
             .until(|state| {
                 let running =
-                    state.child.is_some() && !state.called_off && !state.has(Step::ClientExit);
+                    state.child.is_some() && !state.cancelled && !state.has(Step::ClientExit);
                 (state.busy <= usize::from(running)).then_some(())
             })
             .await;
-        self.look().await;
+        self.check_run().await;
     }
 
     /// Ends a run in progress, and waits for its child to be reaped.
-    async fn call_off(&self) {
-        self.state.update(|state| state.called_off = true);
+    async fn cancel(&self) {
+        self.state.update(|state| state.cancelled = true);
         let idle = self.state.until(|state| (state.busy == 0).then_some(()));
         runtime::timeout(scaled(WIND_DOWN), idle).await;
     }
@@ -63,7 +63,7 @@ impl Shared {
                 self.scenario().waiting("the attached command to end", self.reporter.caller);
             runtime::timeout(limit, over).await;
         }
-        self.call_off().await;
+        self.cancel().await;
         let (run, connections, marked, exited) = {
             let state = self.state.lock();
             let (marked, exited) = (state.has(Step::Marker), state.has(Step::ClientExit));
@@ -118,7 +118,7 @@ impl Shared {
     async fn was_collected(&self, run: &Run) -> bool {
         let is_there = |id: &Id| id.row().is_some();
         let pids: Vec<_> = run.to_collect.iter().map(|id| id.pid).collect();
-        let look = || {
+        let check_run = || {
             let lives = || run.launcher.as_ref().is_none_or(|it| it.program.is_alive());
             // Check the launcher before and after checking the client. If it is alive after, it has
             // reaped the client. If it was dead before, its warden's list of orphans decides.
@@ -133,21 +133,21 @@ impl Shared {
                 _ => (gone && lives()).then_some(true),
             }
         };
-        let known = poll_until!(FAST, look());
+        let known = poll_until!(FAST, check_run());
         let _waiting =
             self.scenario().waiting("the attached command to be collected", self.reporter.caller);
         runtime::timeout(self.scenario().wait_limit(), known).await.unwrap_or(false)
     }
 }
 
-impl Fixture for Judge {
+impl Fixture for AttachedFixture {
     fn kind(&self) -> &'static str {
         "attached_command"
     }
 
     fn quiesce(&self) -> BoxFuture<'_> {
         Box::pin(async {
-            self.0.call_off().await;
+            self.0.cancel().await;
             let run = self.0.state.lock().run.clone();
             if let Some(run) = run {
                 run.relay.kill().await;

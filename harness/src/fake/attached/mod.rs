@@ -1,7 +1,7 @@
 //! Proves that a subject waits for a command that it launched.
 //!
 //! The proof is causal, not timed. The client cannot exit until the fixture lets it, and the
-//! fixture looks at the launcher just before it does.
+//! fixture checks the launcher just before it does.
 
 mod admit;
 mod judge;
@@ -16,11 +16,11 @@ use std::time::Duration;
 use crate::base::{Error, ErrorKind, Result, caller, debug, text};
 use crate::evidence::Report;
 use crate::scenario::{Scenario, Slot};
-use state::Shared;
+use state::AttachedCore;
 
 const DELAY: Duration = Duration::from_millis(100);
-/// More than the last look at the subject can take, whatever limit the test has set for waits.
-const LAST_LOOK: Duration = Duration::from_secs(30);
+/// More than the last check of the subject can take, whatever limit the test has set for waits.
+const LAST_CHECK_LIMIT: Duration = Duration::from_secs(30);
 const MAX_DELAY: Duration = Duration::from_secs(600);
 
 /// Describes a command for the subject to run, which shows whether the subject waits for it.
@@ -37,7 +37,7 @@ pub struct AttachedCommand {
 /// It holds if the subject runs it once, and is still there to collect it when it has exited.
 #[derive(Clone)]
 pub struct Attached {
-    shared: Arc<Shared>,
+    shared: Arc<AttachedCore>,
     slot: Slot,
 }
 
@@ -75,14 +75,14 @@ impl AttachedCommand {
                 return Err(refuse(&why).of_kind(ErrorKind::Refused).note("help", "use `gated()`"));
             }
             let delay = delay.unwrap_or(if gated { Duration::ZERO } else { DELAY });
-            let shared =
-                Shared::new(&scenario, delay, gated, caller).map_err(|error| refuse(&error))?;
+            let shared = AttachedCore::new(&scenario, delay, gated, caller)
+                .map_err(|error| refuse(&error))?;
             let acceptor = admit::listen(&shared).map_err(|error| refuse(&error))?;
-            let slot =
-                scenario.adopt(Arc::new(judge::Judge(shared.clone(), acceptor.clone())), caller);
-            // What the teardown does is not the subject's doing, so look once more before it.
+            let slot = scenario
+                .adopt(Arc::new(judge::AttachedFixture(shared.clone(), acceptor.clone())), caller);
+            // What the teardown does is not the subject's doing, so check once more before it.
             let last = shared.clone();
-            scenario.within(LAST_LOOK).defer(async move {
+            scenario.within(LAST_CHECK_LIMIT).defer(async move {
                 last.catch_up(&acceptor).await;
                 Ok(())
             });
@@ -151,7 +151,7 @@ impl Attached {
         let (shared, caller) = (self.shared.clone(), caller());
         async move {
             // Whatever is already so must be seen before the run can move on.
-            shared.look().await;
+            shared.check_run().await;
             let refusal = shared.state.update(|state| match state.child {
                 _ if !shared.gated => Some("it is not gated"),
                 _ if state.released => Some("it has been released already"),

@@ -7,27 +7,27 @@ use std::os::unix::process::ExitStatusExt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::state::{Run, Shared, Step};
+use super::state::{AttachedCore, Run, Step};
 use crate::Signal;
 use crate::base::{Error, SLOW, poll_until, runtime, scaled, text};
 use crate::evidence::Finding;
 use crate::fake::relay::{Relay, Stream};
-use crate::process::command::{Launcher, Process};
+use crate::process::command::{OwningCommand, Process};
 use crate::sys::{self, Id};
 
 /// What the client exits with when the run did not reach its end.
 const FAILED: i32 = 125;
-/// How long a look waits for the client to show that it lives.
+/// How long a check waits for the client to show that it lives.
 const ANSWER: Duration = Duration::from_secs(2);
 
 pub(super) fn client_killed() -> Finding {
     ("client-killed", Error::violated("the attached command was killed before its work was done"))
 }
 
-pub(super) async fn run(shared: &Shared, relay: Relay) {
+pub(super) async fn run(shared: &AttachedCore, relay: Relay) {
     let (scenario, client) = (shared.scenario(), relay.peer());
     let line = scenario.lineage(client).unwrap_or_default();
-    let launcher = scenario.launcher_of(client).await;
+    let launcher = scenario.command_of(client).await;
     let program = launcher.as_ref().map(|launcher| launcher.program);
     let is_wrapper = |id: &Id| {
         matches!(&sys::arguments(id.pid)[..], [.., flag, script]
@@ -39,11 +39,11 @@ pub(super) async fn run(shared: &Shared, relay: Relay) {
     let run = Run { relay: relay.clone(), client, launcher, to_collect: below_program.collect() };
     shared.state.update(|state| state.run = Some(Arc::new(run)));
     shared.step(Step::Request, relay.arrived());
-    shared.look().await;
+    shared.check_run().await;
 
     let mut child = None;
     let interrupted = poll_until!(SLOW, {
-        shared.look().await;
+        shared.check_run().await;
         (shared.state.lock().is_lost() || shared.scenario().is_closing() || relay.is_gone())
             .then_some(())
     });
@@ -56,7 +56,7 @@ pub(super) async fn run(shared: &Shared, relay: Relay) {
         },
         Err(failure) => Err(("harness-fault", failure)),
     };
-    shared.look().await;
+    shared.check_run().await;
     match done {
         Ok(true) if !shared.state.lock().is_lost() && !shared.scenario().is_closing() => {
             // On record before it can have any effect, so whatever follows from it is later.
@@ -66,9 +66,9 @@ pub(super) async fn run(shared: &Shared, relay: Relay) {
         Err(finding) if !shared.scenario().is_closing() => shared.report(finding),
         _ => {}
     }
-    shared.state.update(|state| state.called_off = true);
+    shared.state.update(|state| state.cancelled = true);
     let run = shared.state.lock().run.clone().filter(|_| shared.scenario().is_closing());
-    run.iter().flat_map(|run| &run.launcher).for_each(Launcher::excuse_exit);
+    run.iter().flat_map(|run| &run.launcher).for_each(OwningCommand::excuse_exit);
     relay.exit(FAILED);
     if let Some(child) = child {
         let _ = child.stop().await;
@@ -76,7 +76,7 @@ pub(super) async fn run(shared: &Shared, relay: Relay) {
 }
 
 /// The child ends at the first line, or the end, of an input that only the fixture holds.
-async fn start_child(shared: &Shared) -> Result<Process, Error> {
+async fn start_child(shared: &AttachedCore) -> Result<Process, Error> {
     let shell = shared.scenario().command("/bin/sh").args(["-c", "read line"]).current_dir("/");
     let shell = shell.name(&format!("{} child", shared.name)).stop_signal(Signal::Kill);
     let child = shell.unlisted().start().await?;
@@ -86,7 +86,7 @@ async fn start_child(shared: &Shared) -> Result<Process, Error> {
 }
 
 /// True if all is done but the client's exit, and the client is there to make it.
-async fn work(shared: &Shared, relay: &Relay, child: &Process) -> Result<bool, Finding> {
+async fn work(shared: &AttachedCore, relay: &Relay, child: &Process) -> Result<bool, Finding> {
     let mut alive_at = sys::now();
     let end_child = async {
         shared.state.until(|state| (state.released || !shared.gated).then_some(())).await;
@@ -115,7 +115,7 @@ async fn work(shared: &Shared, relay: &Relay, child: &Process) -> Result<bool, F
     created.and_then(|mut file| file.write_all(shared.secret.as_bytes())).map_err(|error| {
         match error.kind() {
             io::ErrorKind::AlreadyExists => shared.forged(),
-            _ => ("harness-fault", Error::fault(format!("cannot create the marker: {error}"))),
+            _ => ("harness-fault", Error::internal(format!("cannot create the marker: {error}"))),
         }
     })?;
     shared.step(Step::Marker, before);
@@ -128,9 +128,9 @@ async fn answers(client: &Relay) -> bool {
     client.write(Stream::Stdout, &[]).await.is_ok()
 }
 
-impl Shared {
-    /// Finds fault with a run in progress whose client or launcher is not where it should be.
-    pub(super) async fn look(&self) {
+impl AttachedCore {
+    /// Reports a run in progress whose client or launcher is not where it should be.
+    pub(super) async fn check_run(&self) {
         let in_progress = || {
             let state = self.state.lock();
             state.run.clone().filter(|_| !state.is_lost() && !state.has(Step::ClientExit))

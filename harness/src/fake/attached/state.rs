@@ -8,11 +8,11 @@ use std::time::Duration;
 use crate::base::{Caller, Error, Stamp, Watched, files, text};
 use crate::evidence::{Event, Finding};
 use crate::fake::relay::{self, Relay};
-use crate::process::command::Launcher;
+use crate::process::command::OwningCommand;
 use crate::scenario::{Reporter, Scenario};
 use crate::sys::Id;
 
-pub(super) struct Shared {
+pub(super) struct AttachedCore {
     pub(super) reporter: Reporter,
     /// `attached`, then `attached-2` and so on.
     pub(super) name: String,
@@ -27,20 +27,20 @@ pub(super) struct Shared {
     pub(super) client_file: Stamp,
     pub(super) marker: PathBuf,
     pub(super) socket: PathBuf,
-    pub(super) state: Watched<State>,
+    pub(super) state: Watched<RunProgress>,
 }
 
 pub(super) struct Run {
     pub(super) relay: Relay,
     pub(super) client: Id,
     /// `None` if the test's own code launched the client.
-    pub(super) launcher: Option<Launcher>,
+    pub(super) launcher: Option<OwningCommand>,
     /// The client, and each shell above it that is there only to run the command line.
     pub(super) to_collect: Vec<Id>,
 }
 
 #[derive(Default)]
-pub(super) struct State {
+pub(super) struct RunProgress {
     pub(super) connections: usize,
     /// How many connections are being read or served.
     pub(super) busy: usize,
@@ -52,7 +52,7 @@ pub(super) struct State {
     /// The client was seen with no line of parents up to its launcher.
     pub(super) detached: bool,
     /// The run is to end where it stands, through no fault of the subject's.
-    pub(super) called_off: bool,
+    pub(super) cancelled: bool,
     pub(super) steps: Vec<(Step, u64)>,
     codes: Vec<&'static str>,
 }
@@ -77,18 +77,18 @@ impl Step {
     }
 }
 
-impl State {
+impl RunProgress {
     pub(super) fn has(&self, step: Step) -> bool {
         self.steps.iter().any(|(done, _)| *done == step)
     }
 
     /// Whether the run can no longer reach its end.
     pub(super) fn is_lost(&self) -> bool {
-        self.called_off || self.codes.contains(&"client-killed")
+        self.cancelled || self.codes.contains(&"client-killed")
     }
 }
 
-impl Shared {
+impl AttachedCore {
     pub(super) fn new(
         scenario: &Scenario,
         delay: Duration,

@@ -137,7 +137,7 @@ impl From<Directive> for String {
 }
 
 /// A directive as the worker reads it, from a host in any language.
-pub(super) struct Script {
+pub(super) struct RouteScript {
     pub(super) mode: OpenMode,
     pub(super) close_mode: CloseMode,
     pub(super) worker_id: Value,
@@ -149,7 +149,7 @@ pub(super) struct Script {
     pub(super) exit: Option<Value>,
 }
 
-impl Script {
+impl RouteScript {
     /// Whatever is not a JSON object in a string is the empty directive.
     pub(super) fn read(lease_id: &Value) -> Self {
         let directive: Value =

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use super::directive::Script;
+use super::directive::RouteScript;
 use super::{CloseMode, OpenMode};
 use crate::{Frame, Result, Value, WorkerCall, json};
 
@@ -19,7 +19,7 @@ pub(super) const METHODS: [&str; 6] = ["initialize", OPEN, WRITE, STOP, CLOSE, "
 const PAUSE: Duration = Duration::from_millis(20);
 
 #[derive(Clone)]
-struct Route {
+struct OpenRoute {
     id: Value,
     worker_id: Value,
     mode: OpenMode,
@@ -29,7 +29,7 @@ struct Route {
 
 /// The routes of each launch, oldest first.
 #[derive(Default)]
-pub(super) struct Routes(Mutex<HashMap<usize, Vec<Route>>>);
+pub(super) struct Routes(Mutex<HashMap<usize, Vec<OpenRoute>>>);
 
 impl Routes {
     pub(super) async fn serve(&self, call: &WorkerCall) -> Result {
@@ -57,11 +57,11 @@ impl Routes {
     }
 
     async fn open(&self, call: &WorkerCall) -> Result {
-        let Script { mode, close_mode, worker_id, echo, batch, data, exit } =
-            Script::read(&call.params()["providerLeaseId"]);
+        let RouteScript { mode, close_mode, worker_id, echo, batch, data, exit } =
+            RouteScript::read(&call.params()["providerLeaseId"]);
         let reply = Frame::reply(json!({ "workerSessionId": worker_id }));
         let id = call.params()["hostRouteId"].clone();
-        let route = Route { id, worker_id, mode, close_mode, echo };
+        let route = OpenRoute { id, worker_id, mode, close_mode, echo };
         self.of(call, |routes| match routes.iter_mut().find(|known| known.id == route.id) {
             Some(known) => *known = route,
             None => routes.push(route),
@@ -90,8 +90,8 @@ impl Routes {
     async fn write(&self, call: &WorkerCall) -> Result {
         let (worker_id, data) = (&call.params()["workerSessionId"], &call.params()["data"]);
         match self.of(call, |all| all.iter().find(|route| route.worker_id == *worker_id).cloned()) {
-            Some(Route { mode: OpenMode::NoWriteReply, .. }) => return Ok(()),
-            Some(Route { echo: true, .. }) => {
+            Some(OpenRoute { mode: OpenMode::NoWriteReply, .. }) => return Ok(()),
+            Some(OpenRoute { echo: true, .. }) => {
                 let chunk = data
                     .as_str()
                     .map_or_else(|| format!("echo:{data}"), |data| format!("echo:{data}"));
@@ -113,7 +113,7 @@ impl Routes {
         Ok(())
     }
 
-    fn of<T>(&self, call: &WorkerCall, work: impl FnOnce(&mut Vec<Route>) -> T) -> T {
+    fn of<T>(&self, call: &WorkerCall, work: impl FnOnce(&mut Vec<OpenRoute>) -> T) -> T {
         let mut launches = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         work(launches.entry(call.launch()).or_default())
     }

@@ -3,20 +3,20 @@
 //! Each fake adds a [`Matcher`], its own wording, and the transport that carries its calls.
 
 mod action;
+mod dispatch;
 mod fault;
 mod journal;
 pub(crate) mod jsonrpc;
 mod matching;
 mod rule;
-mod rules;
 mod tasks;
 mod usage;
 
 pub(crate) use action::{Action, ArmedFault, Stall};
+pub(crate) use dispatch::{Choice, Engine};
 pub use fault::{Fault, FaultPlan, Gate};
 pub(crate) use journal::{Call, Journal};
 pub(crate) use matching::includes;
 pub(crate) use rule::{Matcher, Rule, Served, rule_methods};
-pub(crate) use rules::{Choice, Engine};
 pub(crate) use tasks::Tasks;
 pub(crate) use usage::Usage;

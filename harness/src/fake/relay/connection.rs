@@ -56,40 +56,40 @@ impl fmt::Display for Broken {
 pub(crate) struct Relay(Arc<Handle>);
 
 struct Handle {
-    line: Arc<Line>,
+    connection: Arc<Connection>,
     peer: Id,
     hello: Arc<Hello>,
     arrived: u64,
 }
 
-struct Line {
+struct Connection {
     socket: UnixStream,
-    state: Watched<State>,
+    state: Watched<ConnectionState>,
     window: Arc<Semaphore>,
     unsent: Notify,
     /// It is apart from the state, so that those who wait for it are not woken by each read.
     gone: Watched<bool>,
 }
 
-type Answer = Result<Vec<u8>, Broken>;
+type Reply = Result<Vec<u8>, Broken>;
 
 #[derive(Default)]
-struct State {
+struct ConnectionState {
     outbox: Vec<u8>,
     requests: u32,
-    askers: BTreeMap<u32, (oneshot::Sender<Answer>, Option<OwnedSemaphorePermit>)>,
+    askers: BTreeMap<u32, (oneshot::Sender<Reply>, Option<OwnedSemaphorePermit>)>,
     /// The wait status of each child that has ended, by the request that started it.
     reaped: BTreeMap<u32, i32>,
     /// What a read has brought, until it is taken; and whether one is under way.
     input: Option<Vec<u8>>,
     reading: bool,
     signals: VecDeque<i32>,
-    told_to_end: bool,
+    asked_to_end: bool,
     gone: bool,
 }
 
 /// A request that is on its way. It is carried out even if this is dropped.
-pub(crate) struct Written(oneshot::Receiver<Answer>);
+pub(crate) struct Written(oneshot::Receiver<Reply>);
 
 impl Written {
     /// Waits until the relay's system call has returned.
@@ -97,7 +97,7 @@ impl Written {
         self.answer().await.map(drop)
     }
 
-    async fn answer(self) -> Answer {
+    async fn answer(self) -> Reply {
         self.0.await.unwrap_or(Err(Broken::Gone))
     }
 }
@@ -111,15 +111,15 @@ pub(crate) struct Child {
 
 impl Relay {
     pub(super) fn new(socket: UnixStream, peer: Id, hello: Hello, arrived: u64) -> Self {
-        let line = Arc::new(Line {
+        let connection = Arc::new(Connection {
             socket,
             state: Watched::default(),
             window: Arc::new(Semaphore::new(WINDOW)),
             unsent: Notify::new(),
             gone: Watched::default(),
         });
-        runtime::fakes().spawn(line.clone().pump());
-        Self(Arc::new(Handle { line, peer, hello: hello.into(), arrived }))
+        runtime::fakes().spawn(connection.clone().pump());
+        Self(Arc::new(Handle { connection, peer, hello: hello.into(), arrived }))
     }
 
     /// The relay's process, as the kernel names it.
@@ -149,15 +149,16 @@ impl Relay {
     }
 
     async fn input(&self, kind: u8) -> Result<Vec<u8>, Broken> {
-        let line = &self.0.line;
-        line.until(|state| {
-            let input = state.input.take();
-            if input.is_none() && !std::mem::replace(&mut state.reading, true) {
-                line.send(state, kind, wire::MAX_READ as u32, &[]);
-            }
-            input
-        })
-        .await
+        let connection = &self.0.connection;
+        connection
+            .until(|state| {
+                let input = state.input.take();
+                if input.is_none() && !std::mem::replace(&mut state.reading, true) {
+                    connection.send(state, kind, wire::MAX_READ as u32, &[]);
+                }
+                input
+            })
+            .await
     }
 
     /// Writes `bytes` with one `write`, and waits until that has returned.
@@ -172,7 +173,7 @@ impl Relay {
             return Err(Broken::Failed(io::Error::other("one write holds at most 256 MiB")));
         }
         let cost = (bytes.len() + OVERHEAD).min(WINDOW) as u32;
-        let room = self.0.line.window.clone().acquire_many_owned(cost).await;
+        let room = self.0.connection.window.clone().acquire_many_owned(cost).await;
         let room = room.map_err(|_| Broken::Gone)?;
         let kind = if stream == Stream::Stdout { wire::WRITE_STDOUT } else { wire::WRITE_STDERR };
         Ok(self.ask(&mut self.state(), kind, bytes, Some(room)))
@@ -197,7 +198,7 @@ impl Relay {
 
     /// The oldest subscribed signal that has arrived and has not been taken.
     pub(crate) async fn next_signal(&self) -> Result<i32, Broken> {
-        self.0.line.until(|state| state.signals.pop_front()).await
+        self.0.connection.until(|state| state.signals.pop_front()).await
     }
 
     /// Starts `words[0]` as a child of the relay, with its streams, variables, directory and group.
@@ -215,7 +216,7 @@ impl Relay {
 
     /// The raw wait status of a child, once the relay has reaped it.
     pub(crate) async fn wait_for(&self, child: Child) -> Result<i32, Broken> {
-        self.0.line.until(|state| state.reaped.get(&child.request).copied()).await
+        self.0.connection.until(|state| state.reaped.get(&child.request).copied()).await
     }
 
     /// Exits with `code`, after the writes so far.
@@ -230,8 +231,8 @@ impl Relay {
 
     fn end(&self, kind: u8, number: i32) {
         let mut state = self.state();
-        state.told_to_end = true;
-        self.0.line.send(&mut state, kind, number as u32, &[]);
+        state.asked_to_end = true;
+        self.0.connection.send(&mut state, kind, number as u32, &[]);
     }
 
     /// Sends SIGKILL now, which also ends a relay that is stopped or blocked. The future waits, for
@@ -247,21 +248,21 @@ impl Relay {
 
     /// Waits until the relay has ended, for whatever reason. Only its parent learns the status.
     pub(crate) async fn gone(&self) {
-        self.0.line.gone.until_it_is(true).await;
+        self.0.connection.gone.until_it_is(true).await;
     }
 
     /// Asks the kernel, so it is true by the time that the relay's parent has seen it end.
     pub(crate) fn is_gone(&self) -> bool {
-        sys::has_hung_up(&self.0.line.socket)
+        sys::has_hung_up(&self.0.connection.socket)
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.0.line.state.lock()
+    fn state(&self) -> MutexGuard<'_, ConnectionState> {
+        self.0.connection.state.lock()
     }
 
     fn ask(
         &self,
-        state: &mut State,
+        state: &mut ConnectionState,
         kind: u8,
         payload: &[u8],
         room: Option<OwnedSemaphorePermit>,
@@ -271,7 +272,7 @@ impl Relay {
         state.requests = request.wrapping_add(1);
         if !state.gone {
             state.askers.insert(request, (asker, room));
-            self.0.line.send(state, kind, request, payload);
+            self.0.connection.send(state, kind, request, payload);
         }
         Written(answer)
     }
@@ -279,21 +280,24 @@ impl Relay {
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        if !self.line.state.lock().told_to_end {
-            let _ = shutdown(self.line.socket.as_raw_fd(), Shutdown::Both);
+        if !self.connection.state.lock().asked_to_end {
+            let _ = shutdown(self.connection.socket.as_raw_fd(), Shutdown::Both);
         }
     }
 }
 
-impl Line {
-    fn send(&self, state: &mut State, kind: u8, number: u32, payload: &[u8]) {
+impl Connection {
+    fn send(&self, state: &mut ConnectionState, kind: u8, number: u32, payload: &[u8]) {
         if !state.gone {
             wire::encode(&mut state.outbox, kind, number, payload);
             self.unsent.notify_one();
         }
     }
 
-    async fn until<T>(&self, mut check: impl FnMut(&mut State) -> Option<T>) -> Result<T, Broken> {
+    async fn until<T>(
+        &self,
+        mut check: impl FnMut(&mut ConnectionState) -> Option<T>,
+    ) -> Result<T, Broken> {
         self.state
             .until(|state| check(state).map(Ok).or(state.gone.then_some(Err(Broken::Gone))))
             .await
@@ -301,7 +305,7 @@ impl Line {
 
     async fn pump(self: Arc<Self>) {
         tokio::select! {
-            () = self.speak() => {}
+            () = self.send_all() => {}
             () = self.listen() => {}
         }
         self.state.update(|state| {
@@ -312,8 +316,8 @@ impl Line {
         self.gone.set(true);
     }
 
-    /// Never ends, so that all that the relay said before it went is heard.
-    async fn speak(&self) {
+    /// Never ends, so that all that the relay said before it went is read.
+    async fn send_all(&self) {
         loop {
             self.unsent.notified().await;
             let bytes = std::mem::take(&mut self.state.lock().outbox);
@@ -340,13 +344,13 @@ impl Line {
                 _ => return,
             }
             while let Some(frame) = inbox.next() {
-                self.hear(frame);
+                self.handle_frame(frame);
             }
             tokio::task::coop::consume_budget().await;
         }
     }
 
-    fn hear(&self, frame: Frame) {
+    fn handle_frame(&self, frame: Frame) {
         let mut state = self.state.lock();
         match frame.kind {
             wire::INPUT => (state.input, state.reading) = (Some(frame.payload), false),

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use nix::fcntl::{AT_FDCWD, AtFlags};
 
-use crate::base::scratch::SPARE_TEMPS;
+use crate::base::scratch::FALLBACK_TEMPS;
 use crate::base::scratch::folder::{self, Lock};
 use crate::base::{Scratch, files};
 use crate::protocol::fake_paths::{OFF_PATH, ON_PATH, SOCKET, socket};
@@ -20,14 +20,14 @@ use crate::sys;
 
 /// How launchers find a fake.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Place {
+pub(crate) enum Visibility {
     /// By name, first on `PATH`. There can be one of each name.
     OnPath,
     /// By its path alone, in a folder of its own.
     OffPath,
 }
 
-impl Place {
+impl Visibility {
     /// The path for a new fake, below the side folder.
     pub(super) fn path(self, scenario: &Scenario, name: &str) -> PathBuf {
         match self {
@@ -87,7 +87,7 @@ impl Links {
             Ok(()) => {}
         }
         // A search of `PATH` would pass over it, and run the real program.
-        let mut temps = SPARE_TEMPS.iter();
+        let mut temps = FALLBACK_TEMPS.iter();
         while !files::is_executable(&path) {
             let _ = fs::remove_file(&path);
             let temp = temps.next().ok_or_else(|| {
@@ -96,8 +96,8 @@ impl Links {
             self.annex = None;
             let _ = self.make_in_annex(scenario, temp.as_ref(), fake);
         }
-        if let Some(spare) = scratch.spare_bin().filter(|_| fake.starts_with(ON_PATH)) {
-            self.copy_to(&prepare(&spare, fake.file_name().unwrap_or_default().as_ref())?)?;
+        if let Some(fallback) = scratch.fallback_bin().filter(|_| fake.starts_with(ON_PATH)) {
+            self.copy_to(&prepare(&fallback, fake.file_name().unwrap_or_default().as_ref())?)?;
         }
         Ok(path)
     }
@@ -119,7 +119,7 @@ impl Links {
         };
         let target = prepare(annex, fake)?;
         link_self(&target).or_else(|error| match annex.parent() {
-            Some(parent) if SPARE_TEMPS.iter().any(|temp| parent == *temp) => copy_self(&target),
+            Some(parent) if FALLBACK_TEMPS.iter().any(|temp| parent == *temp) => copy_self(&target),
             _ => Err(error),
         })?;
         symlink(target, side.join(fake))

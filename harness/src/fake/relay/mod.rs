@@ -1,4 +1,4 @@
-//! The test binary, posing as another program.
+//! The body's side of fake executables. `roles/relay.rs` is the other side.
 //!
 //! [`install`] makes a fake executable. Each launch of it is a real process, the relay, which
 //! connects to the body and does only what it is told through its [`Relay`]. It keeps its own
@@ -12,5 +12,5 @@ mod server;
 pub(crate) use crate::protocol::wire::{Hello, Variables};
 pub(crate) use client::{BadRequest, MAX_REQUEST, read_request};
 pub(crate) use connection::{Broken, Child, Relay, Stream, Written};
-pub(crate) use links::Place;
-pub(crate) use server::{install, install_client, is_owned, obstruction, stranger};
+pub(crate) use links::Visibility;
+pub(crate) use server::{foreign_peer, install, install_client, is_owned, obstruction};

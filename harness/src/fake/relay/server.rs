@@ -9,7 +9,7 @@ use tokio::net::UnixStream;
 
 use super::client::read_hello;
 use super::connection::Relay;
-use super::links::{self, Links, Place};
+use super::links::{self, Links, Visibility};
 use crate::base::{Caller, Error, files, lock, text};
 use crate::fake::accept::Acceptor;
 use crate::protocol::fake_paths;
@@ -72,7 +72,7 @@ impl Fakes {
 pub(crate) fn install(
     scenario: &Scenario,
     name: &str,
-    place: Place,
+    visibility: Visibility,
     caller: Caller,
     on_launch: impl Fn(Relay) + Send + Sync + 'static,
 ) -> Result<PathBuf, Error> {
@@ -89,7 +89,7 @@ pub(crate) fn install(
     fakes
         .listen(scenario)
         .map_err(|error| refuse(format!("cannot listen for its calls: {error}")))?;
-    let path = place.path(scenario, name);
+    let path = visibility.path(scenario, name);
     let executable = fakes.links.make(scenario, &path).map_err(|error| match error.kind() {
         io::ErrorKind::AlreadyExists => refuse("there is one of that name already".into()),
         _ => refuse(error.to_string()),
@@ -111,7 +111,7 @@ pub(crate) fn install_client(scenario: &Scenario) -> io::Result<PathBuf> {
     let mut fakes = Fakes::of(scenario);
     // It calls a socket of its own, but a copy of it knows itself for a fake by this one.
     fakes.listen(scenario)?;
-    let path = Place::OffPath.path(scenario, fake_paths::CLIENT);
+    let path = Visibility::OffPath.path(scenario, fake_paths::CLIENT);
     fakes.links.make(scenario, &path)
 }
 
@@ -132,8 +132,8 @@ async fn greet(scenario: Scenario, mut socket: UnixStream, arrived: u64) {
             return (fake.on_launch)(Relay::new(socket, peer.id, hello, arrived));
         }
         _ if sys::has_hung_up(&socket) => return,
-        Some(peer) => stranger(&format!("the fake `{name}`"), peer.id),
-        None => Error::fault(format!("cannot tell which process ran the fake `{name}`"))
+        Some(peer) => foreign_peer(&format!("the fake `{name}`"), peer.id),
+        None => Error::internal(format!("cannot tell which process ran the fake `{name}`"))
             .note("help", DESCRIPTORS),
     };
     scenario.fail(failure.at(fake.caller));
@@ -154,7 +154,7 @@ pub(crate) fn is_owned(scenario: &Scenario, peer: Id) -> bool {
 }
 
 /// The failure for a peer that [`is_owned`] does not claim.
-pub(crate) fn stranger(what: &str, peer: Id) -> Error {
+pub(crate) fn foreign_peer(what: &str, peer: Id) -> Error {
     let pid = peer.pid;
     match Backend::get() {
         Backend::Exact => Error::violated(format!(

@@ -12,7 +12,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 
-use super::exchange::{Exchange, Outcome};
+use super::exchange::{Delivery, Exchange};
 use super::matcher::{RouteMatcher, Target};
 use super::outgoing::{self, Outgoing};
 use super::request::Request;
@@ -64,7 +64,7 @@ impl Exchange {
         outgoing::prepare(&self.socket, response, fault, head)
     }
 
-    async fn receive(&self, head: Arc<Parts>, body: Incoming) -> Outcome {
+    async fn receive(&self, head: Arc<Parts>, body: Incoming) -> Delivery {
         let limit = self.server.body_limit.load(SeqCst);
         let takes_rpc = |matcher: Arc<RouteMatcher>| {
             matches!(matcher.target, Target::Rpc(_))
@@ -90,7 +90,7 @@ impl Exchange {
         }
     }
 
-    fn oversized(&self, request: Request, limit: usize) -> Outcome {
+    fn oversized(&self, request: Request, limit: usize) -> Delivery {
         let message = format!("the body of `{}` has more than {limit} bytes", request.title());
         let response = Response::new(413, format!("{message}\n")).header("connection", "close");
         let failure = Error::unproven(format!("the service refused a request: {message}"))
@@ -100,7 +100,7 @@ impl Exchange {
     }
 
     /// A body that breaks the protocol is a finding. One that its client gave up on is no request.
-    fn broken(&self, request: Request, error: &hyper::Error) -> Outcome {
+    fn broken(&self, request: Request, error: &hyper::Error) -> Delivery {
         let cause = std::error::Error::source(error).and_then(|cause| cause.downcast_ref());
         let invalid = |cause: &&io::Error| {
             matches!(cause.kind(), io::ErrorKind::InvalidInput | io::ErrorKind::InvalidData)

@@ -16,13 +16,13 @@ use crate::evidence::{Event, EventKind};
 use crate::fake::engine::{Action, ArmedFault, Choice, Rule, Served, Stall, jsonrpc};
 use crate::scenario::Probing;
 
-/// How many requests the warden is told of one by one.
+/// How many requests are sent to the warden one by one.
 const EARLY: usize = 100;
 /// How many unexpected requests are worth explaining.
 const EXPLAINED: usize = 10;
 
-/// What to send, and the fault that spoils it; or `None`, to hang up.
-pub(super) type Outcome<T = Response> = Option<(T, Option<Arc<ArmedFault>>)>;
+/// What to send, and the fault that damages it; or `None`, to hang up.
+pub(super) type Delivery<T = Response> = Option<(T, Option<Arc<ArmedFault>>)>;
 
 type RouteRule = Arc<Rule<RouteMatcher>>;
 
@@ -47,7 +47,7 @@ impl Exchange {
         request: Request,
         why: &'static str,
         response: Response,
-    ) -> Outcome {
+    ) -> Delivery {
         self.enter(request, None, why).close(&self.server, None, (response.status, None));
         Some((response, None))
     }
@@ -62,7 +62,7 @@ impl Exchange {
     }
 
     /// Finds the request's rule, meets its fault and does its work.
-    pub(super) async fn serve(&self, request: Request) -> Outcome<Answer> {
+    pub(super) async fn serve(&self, request: Request) -> Delivery<Answer> {
         let server = &self.server;
         let (ticket, Served { rule, action, .. }) = match self.admit(request) {
             Ok(admitted) => admitted,

@@ -25,7 +25,7 @@ const MAX_LINES: usize = 1000;
 const SHOWN: usize = 500;
 
 pub(super) struct RequestJournal {
-    pub(super) requests: Journal<Entry>,
+    pub(super) requests: Journal<RequestEntry>,
     summary: Mutex<Summary>,
 }
 
@@ -40,14 +40,14 @@ struct Summary {
 }
 
 #[derive(Clone)]
-pub(super) struct Entry {
+pub(super) struct RequestEntry {
     pub(super) request: Request,
     rule: Option<Arc<Rule<RouteMatcher>>>,
     at: u64,
 }
 
 struct Line {
-    first: Entry,
+    first: RequestEntry,
     /// When the first had its answer.
     ended: u64,
     answer: Option<(u16, Option<Value>)>,
@@ -79,7 +79,7 @@ impl RequestJournal {
         treatment: &'static str,
     ) -> Option<usize> {
         let (mut summary, at) = (lock(&self.summary), sys::now());
-        let entry = Entry { request: request.capped(), rule: rule.cloned(), at };
+        let entry = RequestEntry { request: request.capped(), rule: rule.cloned(), at };
         let headers = request.head.headers.values().map(|value| value.len()).sum::<usize>();
         let target = request.head.uri.path_and_query().map_or(0, |target| target.as_str().len());
         if !self.requests.push(entry.clone(), target + headers + request.size.min(KEPT_BODY)) {
@@ -147,7 +147,7 @@ impl RequestJournal {
     }
 }
 
-impl engine::Call for Entry {
+impl engine::Call for RequestEntry {
     fn is_matched(&self) -> bool {
         true
     }
@@ -255,7 +255,7 @@ fn fields(pairs: impl Iterator<Item = (String, String)>) -> Value {
     fields.into()
 }
 
-impl Entry {
+impl RequestEntry {
     fn rule_index(&self) -> Option<usize> {
         self.rule.as_ref().map(|rule| rule.index)
     }

@@ -108,7 +108,7 @@ async fn attend(
         server
             .engine
             .reporter
-            .add("harness-fault", Error::fault(format!("the service panicked: {panic}")));
+            .add("harness-fault", Error::internal(format!("the service panicked: {panic}")));
     }
     lock(&open).remove(&number);
 }

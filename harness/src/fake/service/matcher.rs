@@ -18,7 +18,7 @@ pub(super) type Predicate = Arc<dyn Fn(&Request) -> bool + Send + Sync>;
 #[derive(Clone)]
 pub(super) struct RouteMatcher {
     pub(super) target: Target,
-    pub(super) path: Pattern,
+    pub(super) path: PathPattern,
     pub(super) conditions: Vec<Condition>,
     /// A closure of the test's, with its label.
     pub(super) predicate: Option<(String, Predicate)>,
@@ -50,12 +50,12 @@ pub(super) enum Work {
 
 /// A path, in which `{name}` and `{*name}` stand for segments.
 #[derive(Clone)]
-pub(super) struct Pattern {
+pub(super) struct PathPattern {
     pub(super) text: String,
     is_literal: bool,
 }
 
-impl Pattern {
+impl PathPattern {
     pub(super) fn new(text: &str) -> Self {
         Self { text: text.into(), is_literal: !text.contains(['{', '%']) }
     }

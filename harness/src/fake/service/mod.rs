@@ -31,9 +31,9 @@ use crate::base::{At, Error, Result, caller, debug};
 use crate::evidence::Report;
 use crate::scenario::port::Port;
 use crate::scenario::{Scenario, Slot};
-use journal::Entry;
+use journal::RequestEntry;
 use listener::Listener;
-use matcher::{Pattern, Target};
+use matcher::{PathPattern, Target};
 use response::Answer;
 use server::Server;
 
@@ -67,7 +67,7 @@ impl Scenario {
             let port = port?;
             let server = Arc::new(Server::new(&scenario, port, caller));
             let listener = Listener::start(&server).map_err(|error| {
-                Error::fault(format!("cannot serve on {}: {error}", port.addr())).at(caller)
+                Error::internal(format!("cannot serve on {}: {error}", port.addr())).at(caller)
             })?;
             Ok(Service { slot: scenario.adopt(Arc::new(listener), caller), server })
         }
@@ -183,11 +183,11 @@ impl Service {
         path: &str,
     ) -> impl Future<Output = Result<Request, Error>> + Send + use<> {
         let (server, caller) = (self.server.clone(), caller());
-        let (method, path) = (method.to_ascii_uppercase(), Pattern::new(path));
+        let (method, path) = (method.to_ascii_uppercase(), PathPattern::new(path));
         async move {
             path.mistake().map_or(Ok(()), |mistake| Err(Error::unproven(mistake).at(caller)))?;
             let what = format!("the request `{method} {}`", path.text);
-            let fits = |Entry { request, .. }: &Entry| {
+            let fits = |RequestEntry { request, .. }: &RequestEntry| {
                 ["*", request.method()].contains(&&*method)
                     && path.captures(request.path()).is_some()
             };
@@ -202,7 +202,7 @@ impl Service {
 
     /// Waits for a request that is `wanted`, and returns the first. One that has come already counts.
     ///
-    /// A request is looked at again as it progresses, so this can wait for its answer too.
+    /// A request is checked again as it progresses, so this can wait for its answer too.
     #[track_caller]
     pub fn wait_for_request<F: FnMut(&Request) -> bool + Send>(
         &self,

@@ -1,4 +1,4 @@
-//! Puts a response on the wire, spoiled as its fault says.
+//! Puts a response on the wire, damaged as its fault says.
 
 use std::io;
 use std::pin::Pin;
@@ -68,7 +68,7 @@ pub(super) fn prepare(
             socket.wire().echo = true;
         }
         Some(Fault::Garbage) => {
-            socket.wire().last_words = Fault::GARBAGE.into();
+            socket.wire().trailer = Fault::GARBAGE.into();
             return hang_up();
         }
         Some(Fault::DropReply) => return hang_up(),

@@ -21,13 +21,13 @@ pub struct Request {
     pub(super) body: Bytes,
     /// The length of the body as it was sent.
     pub(super) size: usize,
-    pub(super) call: Option<Arc<Call>>,
+    pub(super) call: Option<Arc<RpcCall>>,
     pub(super) captures: Vec<(String, String)>,
     pub(super) progress: Arc<Mutex<Progress>>,
 }
 
 /// What a JSON-RPC message asks for.
-pub(super) struct Call {
+pub(super) struct RpcCall {
     pub(super) is_tool: bool,
     pub(super) name: String,
     /// A notification has none.
@@ -142,7 +142,7 @@ impl Request {
 }
 
 impl Request {
-    pub(super) fn new(head: Arc<Parts>, body: Bytes, call: Option<Call>) -> Self {
+    pub(super) fn new(head: Arc<Parts>, body: Bytes, call: Option<RpcCall>) -> Self {
         let (size, call) = (body.len(), call.map(Arc::new));
         Self { head, body, size, call, captures: Vec::new(), progress: Arc::default() }
     }
@@ -154,7 +154,7 @@ impl Request {
             copy.body = Bytes::copy_from_slice(&self.body[..KEPT_BODY]);
             copy.call = self.call.as_ref().map(|call| {
                 let name = text::excerpt(&call.name, 1000);
-                Arc::new(Call { is_tool: call.is_tool, name, id: None, params: Value::Null })
+                Arc::new(RpcCall { is_tool: call.is_tool, name, id: None, params: Value::Null })
             });
         }
         copy
@@ -188,7 +188,7 @@ impl Request {
     }
 }
 
-impl Call {
+impl RpcCall {
     pub(super) fn kind(&self) -> &'static str {
         if self.is_tool { "tool" } else { "rpc" }
     }

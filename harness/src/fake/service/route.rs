@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::matcher::{Condition, Pattern, RouteMatcher, Target, Work};
+use super::matcher::{Condition, PathPattern, RouteMatcher, Target, Work};
 use super::request::Request;
 use super::response::{Answer, Body, Response, RpcResult};
 use super::secrets;
@@ -122,9 +122,9 @@ impl<A: 'static> Route<A> {
         wrap: fn(A) -> Answer,
         default: A,
     ) -> Self {
-        let mistake = Pattern::new(path).mistake();
+        let mistake = PathPattern::new(path).mistake();
         // After a mistake the test has failed. Do as it most likely meant, so that no echo buries the cause.
-        let path = Pattern::new(&format!("/{}", path.strip_prefix('/').unwrap_or(path)));
+        let path = PathPattern::new(&format!("/{}", path.strip_prefix('/').unwrap_or(path)));
         let (conditions, predicate, token) = Default::default();
         let matcher =
             RouteMatcher { target, path, conditions, predicate, token, default: wrap(default) };

@@ -31,10 +31,10 @@ pub(super) struct Wire {
     pub(super) cut: bool,
     /// The connection ends with a reset.
     pub(super) reset: bool,
-    /// What hyper writes is added to `last_words`.
+    /// What hyper writes is added to `trailer`.
     pub(super) echo: bool,
     /// Sent when hyper is done.
-    pub(super) last_words: Vec<u8>,
+    pub(super) trailer: Vec<u8>,
 }
 
 impl Wire {
@@ -59,7 +59,7 @@ impl Wire {
 impl Socket {
     pub(super) fn new(stream: TcpStream) -> Self {
         let (closing, cut, reset, echo) = Default::default();
-        let wire = Wire { stream, closing, cut, reset, echo, last_words: Vec::new() };
+        let wire = Wire { stream, closing, cut, reset, echo, trailer: Vec::new() };
         Self(Arc::new(Mutex::new(wire)))
     }
 
@@ -82,7 +82,7 @@ impl Socket {
     /// Ends the connection. Unless that is a reset, what the client still sends is read away,
     /// since closing on unread bytes would destroy an answer that it has yet to read.
     pub(super) async fn part(mut self) {
-        let last_words = {
+        let trailer = {
             let mut wire = self.wire();
             if wire.reset {
                 let at_once = libc::linger { l_onoff: 1, l_linger: 0 };
@@ -90,9 +90,9 @@ impl Socket {
                 return;
             }
             wire.echo = false;
-            std::mem::take(&mut wire.last_words)
+            std::mem::take(&mut wire.trailer)
         };
-        let _ = self.write_all(&last_words).await;
+        let _ = self.write_all(&trailer).await;
         let _ = socket::shutdown(self.wire().stream.as_raw_fd(), socket::Shutdown::Write);
         let mut waste = vec![0; 16 << 10];
         let drain = async { while let Ok(1..) = self.read(&mut waste).await {} };
@@ -110,7 +110,7 @@ impl AsyncRead for Socket {
         if !wire.closing {
             return Pin::new(&mut wire.stream).poll_read(context, buffer);
         }
-        // The kernel is asked, since the runtime may not have heard yet of what has arrived.
+        // The kernel is asked, since the runtime may not know yet what has arrived.
         let fd = wire.stream.as_raw_fd();
         Poll::Ready(match socket::recv(fd, buffer.initialize_unfilled(), MsgFlags::empty()) {
             Ok(count) => {
@@ -143,7 +143,7 @@ impl AsyncWrite for Socket {
             polled => ready!(polled),
         };
         if let (true, Ok(count)) = (wire.echo, &written) {
-            wire.last_words.extend(slices.iter().flat_map(|slice| slice.iter()).take(*count));
+            wire.trailer.extend(slices.iter().flat_map(|slice| slice.iter()).take(*count));
         }
         Poll::Ready(written)
     }

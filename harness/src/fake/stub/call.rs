@@ -13,13 +13,13 @@ use crate::sys::Pid;
 /// One call to a stub, as it stood when this was taken.
 #[derive(Clone)]
 pub struct StubCall {
-    launch: Arc<Launch>,
+    launch: Arc<CallInfo>,
     pub(super) stdin: Vec<u8>,
     /// A raw wait status.
     pub(super) status: Option<i32>,
 }
 
-struct Launch {
+struct CallInfo {
     program: String,
     arguments: Vec<OsString>,
     lossy: Vec<String>,
@@ -30,7 +30,7 @@ struct Launch {
 
 impl StubCall {
     pub(super) fn new(program: &str, relay: &Relay, variables: Variables) -> Self {
-        let launch = Launch {
+        let launch = CallInfo {
             program: program.into(),
             arguments: relay.hello().arguments.to_vec(),
             lossy: relay

@@ -197,7 +197,7 @@ impl Fixture for StubJournal {
     fn judge(&self) -> BoxFuture<'_, Report> {
         Box::pin(async {
             let limit = self.reporter.scenario.wait_limit();
-            self.reporter.scenario.allow(limit);
+            self.reporter.scenario.extend_deadline(limit);
             // A closure that blocks is its own stub's finding.
             let _ = self.unmatched.settle(limit).await;
             self.so_far()

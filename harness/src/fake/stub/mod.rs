@@ -15,12 +15,12 @@ use std::sync::{Arc, Mutex};
 use crate::base::{Caller, Error, Result, caller, debug, lock};
 use crate::evidence::Report;
 use crate::fake::engine::Matcher;
-use crate::fake::relay::{self, Place};
+use crate::fake::relay::{self, Visibility};
 use crate::scenario::{Scenario, Slot};
 use call::words;
 use journal::{Invocation, StubJournal};
-use program::Program;
-use rule::Pattern;
+use program::StubProgram;
+use rule::ArgsPattern;
 
 pub use call::StubCall;
 pub use process::{StubChild, StubProcess};
@@ -33,7 +33,7 @@ pub use rule::StubRule;
 #[derive(Clone)]
 pub struct Stub {
     scenario: Scenario,
-    program: Arc<Program>,
+    program: Arc<StubProgram>,
     path: Arc<Path>,
     slot: Slot,
 }
@@ -51,9 +51,9 @@ impl Scenario {
         let journal = stubs
             .first()
             .map_or_else(|| StubJournal::new(self, caller), |it| it.program.journal.clone());
-        let program = Program::new(self, name, caller, journal.clone());
+        let program = StubProgram::new(self, name, caller, journal.clone());
         let callee = program.clone();
-        let path = relay::install(self, name, Place::OnPath, caller, move |relay| {
+        let path = relay::install(self, name, Visibility::OnPath, caller, move |relay| {
             serve::begin(&callee, relay);
         })?;
         if stubs.is_empty() {
@@ -83,19 +83,19 @@ impl Stub {
     /// Adds a rule for exactly these arguments. For none at all, pass `[""; 0]`.
     #[track_caller]
     pub fn on(&self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> StubRule {
-        self.add(Pattern::Exact(words(arguments)), caller())
+        self.add(ArgsPattern::Exact(words(arguments)), caller())
     }
 
     /// Adds a rule for calls whose first arguments are these.
     #[track_caller]
     pub fn on_prefix(&self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> StubRule {
-        self.add(Pattern::Prefix(words(arguments)), caller())
+        self.add(ArgsPattern::Prefix(words(arguments)), caller())
     }
 
     /// Adds a rule for every call.
     #[track_caller]
     pub fn on_any(&self) -> StubRule {
-        self.add(Pattern::Prefix(Vec::new()), caller())
+        self.add(ArgsPattern::Prefix(Vec::new()), caller())
     }
 
     /// Adds a rule for the calls that `matches` accepts. `label` names it in reports.
@@ -105,10 +105,10 @@ impl Stub {
         label: &str,
         matches: impl Fn(&StubCall) -> bool + Send + Sync + 'static,
     ) -> StubRule {
-        self.add(Pattern::Closure(label.into(), Arc::new(matches)), caller())
+        self.add(ArgsPattern::Closure(label.into(), Arc::new(matches)), caller())
     }
 
-    fn add(&self, pattern: Pattern, caller: Caller) -> StubRule {
+    fn add(&self, pattern: ArgsPattern, caller: Caller) -> StubRule {
         StubRule { rule: self.program.engine.add(pattern, &self.scenario, caller) }
     }
 
@@ -154,7 +154,7 @@ impl Stub {
         let (Self { scenario, program, .. }, caller) = (self.clone(), caller());
         let words = words(arguments);
         async move {
-            let (key, pattern) = (format!("{}{words:?}", program.name), Pattern::Exact(words));
+            let (key, pattern) = (format!("{}{words:?}", program.name), ArgsPattern::Exact(words));
             let what = format!("the call {}", pattern.describe(&program.name));
             let fits = |entry: &Arc<Invocation>| {
                 let call = &entry.progress().call;

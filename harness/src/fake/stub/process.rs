@@ -21,19 +21,19 @@ const PADDING: &[u8] = &[b' '; 16 << 10];
 ///
 /// Reads and writes wait for the caller, as a real program's do, for as long as the process lives.
 #[derive(Clone)]
-pub struct StubProcess(Arc<Running>);
+pub struct StubProcess(Arc<StubCore>);
 
-struct Running {
+struct StubCore {
     scenario: Scenario,
     journal: Arc<StubJournal>,
     entry: Arc<Invocation>,
     relay: Relay,
     call: StubCall,
-    state: Mutex<State>,
+    state: Mutex<CallState>,
 }
 
 #[derive(Default)]
-struct State {
+struct CallState {
     /// The raw wait status to end with.
     status: i32,
     /// What is to happen to the reply, until the call ends.
@@ -144,7 +144,8 @@ impl StubProcess {
             let number = process.check("wait for a signal", arrived).await.at(caller)?;
             let caught = &lock(&process.0.state).caught;
             let signal = caught.iter().copied().find(|signal| signal.number() == number);
-            signal.ok_or_else(|| Error::fault("a stub passed on a signal that it does not catch"))
+            signal
+                .ok_or_else(|| Error::internal("a stub passed on a signal that it does not catch"))
         }
     }
 
@@ -187,7 +188,7 @@ impl StubProcess {
         relay: Relay,
     ) -> Self {
         let call = entry.progress().call.clone();
-        Self(Arc::new(Running { scenario, journal, entry, relay, call, state: Mutex::default() }))
+        Self(Arc::new(StubCore { scenario, journal, entry, relay, call, state: Mutex::default() }))
     }
 
     /// Sets the fault that the reply will meet, and returns the one before.

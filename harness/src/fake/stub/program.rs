@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::call::StubCall;
 use super::journal::{Appearance, StubJournal};
-use super::rule::Pattern;
+use super::rule::ArgsPattern;
 use crate::base::{BoxFuture, Caller, Error, place, text};
 use crate::evidence::{Findings, Report};
 use crate::fake::engine::{Choice, Engine, Matcher, Rule, Served};
@@ -14,16 +14,16 @@ use crate::fake::relay;
 use crate::scenario::{Fixture, Scenario};
 use crate::sys;
 
-pub(super) struct Program {
+pub(super) struct StubProgram {
     pub(super) name: String,
-    pub(super) engine: Engine<Pattern>,
+    pub(super) engine: Engine<ArgsPattern>,
     pub(super) journal: Arc<StubJournal>,
     pub(super) appearance: Arc<Appearance>,
     /// When it was made.
     made: u64,
 }
 
-impl Program {
+impl StubProgram {
     pub(super) fn new(
         scenario: &Scenario,
         name: &str,
@@ -43,7 +43,7 @@ impl Program {
     }
 
     /// The rule that serves `call`. If there is none, that has been reported.
-    pub(super) fn choose(&self, call: &StubCall) -> Option<Served<Pattern>> {
+    pub(super) fn choose(&self, call: &StubCall) -> Option<Served<ArgsPattern>> {
         match self.engine.choose(|| call.line(), |_, pattern| pattern.matches(call)) {
             Choice::Served(served) => return Some(served),
             Choice::Unexpected(used_up) => {
@@ -54,7 +54,7 @@ impl Program {
         None
     }
 
-    fn unexpected(&self, call: &StubCall, used_up: Option<Arc<Rule<Pattern>>>) -> Error {
+    fn unexpected(&self, call: &StubCall, used_up: Option<Arc<Rule<ArgsPattern>>>) -> Error {
         let (line, rules) = (call.line(), self.engine.rules());
         let shown = |rule: &Rule<_>| format!("{} ({})", rule.describe(), place(rule.usage.caller));
         let joined =
@@ -108,7 +108,7 @@ impl Program {
     }
 }
 
-impl Fixture for Program {
+impl Fixture for StubProgram {
     fn kind(&self) -> &'static str {
         "stub"
     }
@@ -124,7 +124,7 @@ impl Fixture for Program {
                 is_required |= counts.required() > 0;
                 forbids |= counts.times == Some(0);
                 serves_all |= counts.times.is_none()
-                    && matches!(&*rule.matcher(), Pattern::Prefix(words) if words.is_empty());
+                    && matches!(&*rule.matcher(), ArgsPattern::Prefix(words) if words.is_empty());
             }
             let is_called = *engine.calls.lock() > 0;
             if is_required && !is_called {

@@ -15,11 +15,11 @@ use crate::fake::engine::{Matcher, Rule, rule_methods};
 /// and fails the test if it serves none.
 #[derive(Clone)]
 pub struct StubRule {
-    pub(super) rule: Arc<Rule<Pattern>>,
+    pub(super) rule: Arc<Rule<ArgsPattern>>,
 }
 
 #[derive(Clone)]
-pub(super) enum Pattern {
+pub(super) enum ArgsPattern {
     Exact(Vec<OsString>),
     Prefix(Vec<OsString>),
     Closure(String, Arc<dyn Fn(&StubCall) -> bool + Send + Sync>),
@@ -29,7 +29,7 @@ type Handler = dyn Fn(StubProcess) -> BoxFuture<'static, Result> + Send + Sync;
 
 /// Carried out in the order of its fields.
 #[derive(Clone, Default)]
-pub(super) struct Answer {
+pub(super) struct StubAnswer {
     pub(super) read_stdin: bool,
     pub(super) stdout: Arc<Vec<u8>>,
     pub(super) stderr: Arc<Vec<u8>>,
@@ -38,7 +38,7 @@ pub(super) struct Answer {
 }
 
 impl StubRule {
-    fn change(&self, change: impl FnOnce(&mut Answer)) -> Self {
+    fn change(&self, change: impl FnOnce(&mut StubAnswer)) -> Self {
         self.rule.edit_answer(change);
         self.clone()
     }
@@ -86,12 +86,12 @@ impl StubRule {
 
 debug!(StubRule, |it| "StubRule({})", it.rule.describe());
 
-impl Pattern {
+impl ArgsPattern {
     pub(super) fn matches(&self, call: &StubCall) -> bool {
         match self {
-            Pattern::Exact(words) => call.args_os() == words,
-            Pattern::Prefix(words) => call.args_os().starts_with(words),
-            Pattern::Closure(_, matches) => matches(call),
+            ArgsPattern::Exact(words) => call.args_os() == words,
+            ArgsPattern::Prefix(words) => call.args_os().starts_with(words),
+            ArgsPattern::Closure(_, matches) => matches(call),
         }
     }
 
@@ -105,20 +105,20 @@ impl Pattern {
                 .collect()
         };
         match self {
-            Pattern::Exact(words) | Pattern::Prefix(words)
+            ArgsPattern::Exact(words) | ArgsPattern::Prefix(words)
                 if !words.iter().any(|word| word.as_bytes().contains(&b' ')) =>
             {
                 false
             }
-            Pattern::Exact(words) => call.args_os() == split(words),
-            Pattern::Prefix(words) => call.args_os().starts_with(&split(words)),
-            Pattern::Closure(..) => false,
+            ArgsPattern::Exact(words) => call.args_os() == split(words),
+            ArgsPattern::Prefix(words) => call.args_os().starts_with(&split(words)),
+            ArgsPattern::Closure(..) => false,
         }
     }
 }
 
-impl Matcher for Pattern {
-    type Answer = Answer;
+impl Matcher for ArgsPattern {
+    type Answer = StubAnswer;
 
     /// `` `git push` ``, `` `git push …` `` or `` `git` matching "a forced push" ``.
     fn describe(&self, program: &str) -> String {
@@ -128,9 +128,9 @@ impl Matcher for Pattern {
             text::excerpt(&text::command_line(&words), 500)
         };
         match self {
-            Pattern::Exact(words) => format!("`{}`", line(words)),
-            Pattern::Prefix(words) => format!("`{} …`", line(words)),
-            Pattern::Closure(label, _) => format!("`{program}` matching {label:?}"),
+            ArgsPattern::Exact(words) => format!("`{}`", line(words)),
+            ArgsPattern::Prefix(words) => format!("`{} …`", line(words)),
+            ArgsPattern::Closure(label, _) => format!("`{program}` matching {label:?}"),
         }
     }
 }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::journal::Treatment;
 use super::process::{StubProcess, exited};
-use super::program::Program;
-use super::rule::{Answer, Pattern};
+use super::program::StubProgram;
+use super::rule::{ArgsPattern, StubAnswer};
 use crate::base::{Result, runtime, text};
 use crate::evidence::Event;
 use crate::fake::engine::{Action, Engine, Served};
@@ -15,7 +15,7 @@ use crate::scenario::Probing;
 /// The exit code of a call that has failed the test.
 const FAILED: u8 = 125;
 
-pub(super) fn begin(program: &Arc<Program>, relay: Relay) {
+pub(super) fn begin(program: &Arc<StubProgram>, relay: Relay) {
     let (program, journal) = (program.clone(), program.journal.clone());
     let entry = journal.open(&program.name, &program.appearance, &relay);
     let (task, matching) = (
@@ -52,10 +52,10 @@ pub(super) fn begin(program: &Arc<Program>, relay: Relay) {
 }
 
 async fn answer(
-    engine: &Engine<Pattern>,
+    engine: &Engine<ArgsPattern>,
     process: &StubProcess,
-    served: Option<Served<Pattern>>,
-    answer: Answer,
+    served: Option<Served<ArgsPattern>>,
+    answer: StubAnswer,
     context: (Option<&Relay>, Option<Probing>),
 ) {
     let Some(Served { rule, action, .. }) = served else {
@@ -81,7 +81,7 @@ async fn answer(
     give_up(process, "the test's handler failed on").await;
 }
 
-async fn work(process: &StubProcess, answer: Answer) -> Result {
+async fn work(process: &StubProcess, answer: StubAnswer) -> Result {
     process.set_exit_code(answer.code);
     while answer.read_stdin && process.read_chunk().await?.is_some() {}
     // Fixed output is not waited for, so that a caller which leaves as soon as it has read it

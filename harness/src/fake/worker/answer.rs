@@ -63,8 +63,8 @@ pub(super) fn reject(call: &WorkerCall, (code, message): (i64, &str)) {
 /// Returns whether the work is to be done.
 async fn meet_fault(call: &WorkerCall, served: &Served<Trigger>, is_launch: bool) -> bool {
     let launch = &call.0.launch;
-    if let Some((fault, place)) = served.fault.zip(call.0.place.as_ref()) {
-        launch.state().transcript.note(place, "fault", fault.into());
+    if let Some((fault, position)) = served.fault.zip(call.0.position.as_ref()) {
+        launch.state().transcript.note(position, "fault", fault.into());
         launch.event(&format!("fault {fault} on {}", call.0.message.label()));
     }
     match &served.action {

@@ -10,10 +10,10 @@ use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
 use super::frame::Frame;
-use super::launch::{Launch, Pending};
+use super::launch::{Pending, WorkerLaunch};
 use super::message::{Kind, Message};
 use super::outbox::Out;
-use super::transcript::{Budget, Place};
+use super::transcript::{Budget, Position};
 use crate::base::{Caller, Error, Result, caller, debug, lock, text};
 use crate::fake::engine::{self, ArmedFault, Usage};
 use crate::fake::relay::Stream;
@@ -29,18 +29,18 @@ const SENDS_A_TURN: usize = 1000;
 /// the output when it is called; its future waits only while the host is 4 MiB behind, and fails
 /// if the process has ended.
 #[derive(Clone)]
-pub struct WorkerCall(pub(super) Arc<Call>);
+pub struct WorkerCall(pub(super) Arc<CallData>);
 
-pub(super) struct Call {
-    pub(super) launch: Arc<Launch>,
+pub(super) struct CallData {
+    pub(super) launch: Arc<WorkerLaunch>,
     pub(super) message: Message,
     /// `None` if the transcript is full.
-    pub(super) place: Option<Place>,
-    pub(super) progress: Mutex<Progress>,
+    pub(super) position: Option<Position>,
+    pub(super) progress: Mutex<CallProgress>,
 }
 
 #[derive(Default)]
-pub(super) struct Progress {
+pub(super) struct CallProgress {
     /// The rule whose answer has yet to send its reply, and the fault that the reply will meet.
     pub(super) answering: Option<(Arc<Usage>, Option<Arc<ArmedFault>>)>,
     pub(super) replied: bool,
@@ -50,8 +50,17 @@ pub(super) struct Progress {
 }
 
 impl WorkerCall {
-    pub(super) fn new(launch: &Arc<Launch>, message: Message, place: Option<Place>) -> Self {
-        Self(Arc::new(Call { launch: launch.clone(), message, place, progress: Mutex::default() }))
+    pub(super) fn new(
+        launch: &Arc<WorkerLaunch>,
+        message: Message,
+        position: Option<Position>,
+    ) -> Self {
+        Self(Arc::new(CallData {
+            launch: launch.clone(),
+            message,
+            position,
+            progress: Mutex::default(),
+        }))
     }
 
     /// The whole message: a string in [`Protocol::Text`](super::Protocol::Text), and null if there
@@ -258,7 +267,7 @@ impl WorkerCall {
     }
 }
 
-impl Call {
+impl CallData {
     /// Queues `frames` as one write, cut at `cuts`. Returns whether the process can still write.
     pub(super) fn write(
         &self,
@@ -321,9 +330,9 @@ impl Call {
         if state.outbox.is_closed() {
             return false;
         }
-        let index = state.transcript.send(self.place.as_ref(), describe);
+        let index = state.transcript.send(self.position.as_ref(), describe);
         if let Some((id, mut pending)) = request {
-            pending.entry = self.place.clone().zip(index);
+            pending.entry = self.position.clone().zip(index);
             pending.asker.take_if(|_| state.input_ended);
             state.pending.insert(id, pending);
         }

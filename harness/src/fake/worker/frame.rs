@@ -1,4 +1,4 @@
-//! What a worker can write, and how a fault bends it.
+//! What a worker can write, and how a fault damages it.
 
 use serde_json::{Value, json};
 

@@ -36,7 +36,7 @@ pub(super) enum Decoded {
     Broken(String),
 }
 
-enum State {
+enum DecoderState {
     /// In a line, or in a header block.
     Start,
     /// So many bytes of a body are still to come.
@@ -49,38 +49,39 @@ enum State {
 pub(super) struct Decoder {
     framing: Framing,
     limit: usize,
-    state: State,
+    state: DecoderState,
     held: Vec<u8>,
 }
 
 impl Decoder {
     pub(super) fn new(framing: Framing, limit: usize) -> Self {
-        Self { framing, limit, state: State::Start, held: Vec::new() }
+        Self { framing, limit, state: DecoderState::Start, held: Vec::new() }
     }
 
     /// Takes bytes from the front of `input` until they complete something, or run out.
     pub(super) fn next(&mut self, input: &mut &[u8]) -> Option<Decoded> {
         while !input.is_empty() {
             let decoded = match self.state {
-                State::Start if self.framing == Framing::Newline => self.line(input),
-                State::Start => self.header(input),
-                State::Body(left) => {
+                DecoderState::Start if self.framing == Framing::Newline => self.line(input),
+                DecoderState::Start => self.header(input),
+                DecoderState::Body(left) => {
                     let part = take(input, left);
                     self.held.extend_from_slice(part);
                     self.expect_body(left - part.len())
                 }
-                State::SkipLine => {
+                DecoderState::SkipLine => {
                     if take_line(input).ends_with(b"\n") {
-                        self.state = State::Start;
+                        self.state = DecoderState::Start;
                     }
                     None
                 }
-                State::SkipBody(left) => {
+                DecoderState::SkipBody(left) => {
                     let left = left - take(input, left).len();
-                    self.state = if left == 0 { State::Start } else { State::SkipBody(left) };
+                    self.state =
+                        if left == 0 { DecoderState::Start } else { DecoderState::SkipBody(left) };
                     None
                 }
-                State::Broken => return None,
+                DecoderState::Broken => return None,
             };
             if decoded.is_some() {
                 return decoded;
@@ -92,14 +93,14 @@ impl Decoder {
     /// What the end of the stream completes: a last line needs no line end.
     pub(super) fn end(&mut self) -> Option<Decoded> {
         match self.state {
-            State::Start if self.held.is_empty() => None,
-            State::Start if self.framing == Framing::Newline => self.line(&mut &b"\n"[..]),
-            State::Start => self.broken("the input ended inside the headers".into()),
-            State::Body(left) => {
+            DecoderState::Start if self.held.is_empty() => None,
+            DecoderState::Start if self.framing == Framing::Newline => self.line(&mut &b"\n"[..]),
+            DecoderState::Start => self.broken("the input ended inside the headers".into()),
+            DecoderState::Body(left) => {
                 let short = crate::base::text::count(left, "byte");
                 self.broken(format!("the input ended {short} short of the Content-Length"))
             }
-            State::SkipLine | State::SkipBody(_) | State::Broken => None,
+            DecoderState::SkipLine | DecoderState::SkipBody(_) | DecoderState::Broken => None,
         }
     }
 
@@ -110,7 +111,7 @@ impl Decoder {
         let size = self.held.len() - usize::from(self.held.ends_with(b"\r"));
         if size > self.limit {
             self.held = Vec::new();
-            self.state = if whole { State::Start } else { State::SkipLine };
+            self.state = if whole { DecoderState::Start } else { DecoderState::SkipLine };
             return Some(Decoded::TooLarge);
         }
         whole.then(|| {
@@ -139,7 +140,7 @@ impl Decoder {
         match content_length(&String::from_utf8_lossy(&std::mem::take(&mut self.held))) {
             Err(why) => self.broken(why),
             Ok(length) if length > self.limit => {
-                self.state = State::SkipBody(length);
+                self.state = DecoderState::SkipBody(length);
                 Some(Decoded::TooLarge)
             }
             Ok(length) => self.expect_body(length),
@@ -147,12 +148,12 @@ impl Decoder {
     }
 
     fn expect_body(&mut self, left: usize) -> Option<Decoded> {
-        self.state = if left == 0 { State::Start } else { State::Body(left) };
+        self.state = if left == 0 { DecoderState::Start } else { DecoderState::Body(left) };
         (left == 0).then(|| Decoded::Frame(std::mem::take(&mut self.held)))
     }
 
     fn broken(&mut self, why: String) -> Option<Decoded> {
-        self.state = State::Broken;
+        self.state = DecoderState::Broken;
         Some(Decoded::Broken(why))
     }
 }

@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 use super::framing::Framing;
 use super::message::Protocol;
 use super::outbox::Outbox;
-use super::transcript::{Budget, Place, Transcript};
+use super::transcript::{Budget, Position, Transcript};
 use crate::base::{Caller, Error, ErrorKind, Watched, lock, text};
 use crate::evidence::stable;
 use crate::fake::relay::{Hello, Relay};
@@ -25,7 +25,7 @@ pub(super) struct Settings {
     pub(super) frame_limit: usize,
 }
 
-pub(super) struct Launch {
+pub(super) struct WorkerLaunch {
     pub(super) reporter: Arc<Reporter>,
     pub(super) settings: Settings,
     /// From 1, in the order of arrival.
@@ -39,10 +39,10 @@ pub(super) struct Launch {
     pub(super) stalled: Watched<bool>,
     /// The repeated check that has started it, which keeps it out of the stable evidence.
     pub(super) probing: OnceLock<Probing>,
-    state: Mutex<State>,
+    state: Mutex<WorkerState>,
 }
 
-pub(super) struct State {
+pub(super) struct WorkerState {
     /// Dropped when the process ends, since it holds a descriptor.
     pub(super) relay: Option<Relay>,
     pub(super) outbox: Outbox,
@@ -60,12 +60,12 @@ pub(super) struct Pending {
     pub(super) method: String,
     /// `None` once the lack of a response has been reported.
     pub(super) caller: Option<Caller>,
-    pub(super) entry: Option<(Place, usize)>,
+    pub(super) entry: Option<(Position, usize)>,
     /// `None` once no response can come.
     pub(super) asker: Option<oneshot::Sender<Value>>,
 }
 
-impl Launch {
+impl WorkerLaunch {
     pub(super) fn new(
         reporter: Arc<Reporter>,
         budget: Budget,
@@ -77,15 +77,23 @@ impl Launch {
         let (transcript, span) = (Transcript::new(budget), (arrived, u64::MAX));
         let (relay, process, hello) = (Some(relay.clone()), relay.peer(), relay.hello().clone());
         let (reading, input_ended, requests_sent, pending) = (true, false, 0, BTreeMap::new());
-        let state =
-            State { relay, outbox, transcript, reading, input_ended, requests_sent, pending, span }
-                .into();
+        let state = WorkerState {
+            relay,
+            outbox,
+            transcript,
+            reading,
+            input_ended,
+            requests_sent,
+            pending,
+            span,
+        }
+        .into();
         let args = hello.arguments.iter().map(|word| text::lossless(word)).collect();
         let (leaving, stalled, probing) = Default::default();
         Self { reporter, settings, number, process, args, hello, leaving, stalled, probing, state }
     }
 
-    pub(super) fn state(&self) -> MutexGuard<'_, State> {
+    pub(super) fn state(&self) -> MutexGuard<'_, WorkerState> {
         lock(&self.state)
     }
 

@@ -142,12 +142,12 @@ pub(super) fn depth(value: &Value) -> usize {
 
 /// Which messages a rule or a wait is for.
 #[derive(Clone)]
-pub(super) enum Pattern {
+pub(super) enum MessagePattern {
     Value(Value),
     Closure(Arc<dyn Fn(&Value) -> bool + Send + Sync>),
 }
 
-impl Pattern {
+impl MessagePattern {
     pub(super) fn fits(&self, message: &Message) -> bool {
         match self {
             _ if matches!(message.kind, Kind::Invalid | Kind::Event) => false,

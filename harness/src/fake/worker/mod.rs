@@ -20,10 +20,10 @@ use serde_json::Value;
 
 use crate::base::{At, Caller, Error, Result, Signal, caller, debug};
 use crate::evidence::Report;
-use crate::fake::relay::{self, Place};
+use crate::fake::relay::{self, Visibility};
 use crate::scenario::{Scenario, Slot};
 use launch::Settings;
-use message::{Message, Pattern};
+use message::{Message, MessagePattern};
 use rule::Trigger;
 use script::Script;
 
@@ -53,7 +53,7 @@ impl Scenario {
         let (name, caller) = (self.next_name("worker"), caller());
         let script = Arc::new(Script::new(self, &name, caller));
         let worker = Worker { slot: self.adopt(script.clone(), caller), script };
-        worker.install(&name, Place::OffPath, caller);
+        worker.install(&name, Visibility::OffPath, caller);
         worker
     }
 }
@@ -67,7 +67,7 @@ impl Worker {
     /// Renames the worker and its process, and puts it first on `PATH` under that name.
     #[track_caller]
     pub fn name(&self, name: &str) -> Self {
-        self.install(name, Place::OnPath, caller());
+        self.install(name, Visibility::OnPath, caller());
         self.script.engine.rename(name);
         self.set(|settings| settings.name = name.into())
     }
@@ -94,7 +94,7 @@ impl Worker {
     /// message that has all its fields, at any depth.
     #[track_caller]
     pub fn on(&self, pattern: impl Into<Value>) -> WorkerRule {
-        self.rule(Trigger::Message(Pattern::Value(pattern.into())))
+        self.rule(Trigger::Message(MessagePattern::Value(pattern.into())))
     }
 
     /// Adds a rule for every message that the protocol allows.
@@ -106,14 +106,14 @@ impl Worker {
     /// Adds a rule for each [message](WorkerCall::message) for which `fits` is true.
     #[track_caller]
     pub fn on_match(&self, fits: impl Fn(&Value) -> bool + Send + Sync + 'static) -> WorkerRule {
-        self.rule(Trigger::Message(Pattern::Closure(Arc::new(fits))))
+        self.rule(Trigger::Message(MessagePattern::Closure(Arc::new(fits))))
     }
 
     /// Adds steps that follow each message that fits `pattern`, once the rule that serves it is
     /// done. All such rules run. A request still needs a rule from [`on`](Self::on).
     #[track_caller]
     pub fn after(&self, pattern: impl Into<Value>) -> WorkerRule {
-        self.rule(Trigger::After(Pattern::Value(pattern.into())))
+        self.rule(Trigger::After(MessagePattern::Value(pattern.into())))
     }
 
     /// Adds a rule for the start of a process, before it reads anything. A
@@ -160,7 +160,11 @@ impl Worker {
             let arrival = script.launches.until(|launches| launches.arrivals.pop_front());
             let launch = script.engine.scenario().bounded(&what, caller, arrival).await;
             let launch = launch.map_err(|timeout| script.explain(timeout))?;
-            Ok(WorkerCall::new(&launch, Message::event("launch"), Some(transcript::Place::Launch)))
+            Ok(WorkerCall::new(
+                &launch,
+                Message::event("launch"),
+                Some(transcript::Position::Launch),
+            ))
         }
     }
 
@@ -174,7 +178,7 @@ impl Worker {
     ) -> impl Future<Output = Result<WorkerCall, Error>> + Send + use<P> {
         let (script, pattern, caller) = (self.script.clone(), pattern.into(), caller());
         async move {
-            let (key, pattern) = (pattern.to_string(), Pattern::Value(pattern));
+            let (key, pattern) = (pattern.to_string(), MessagePattern::Value(pattern));
             let what = format!("`{}` to receive `{}`", script.name(), pattern.label());
             let fits = |call: &WorkerCall| pattern.fits(&call.0.message);
             let call =
@@ -220,10 +224,10 @@ impl Worker {
         self.slot.clone().finish()
     }
 
-    fn install(&self, name: &str, place: Place, caller: Caller) {
+    fn install(&self, name: &str, visibility: Visibility, caller: Caller) {
         let (script, scenario) = (self.script.clone(), self.script.engine.scenario());
         let serve = move |relay| session::begin(&script, relay);
-        match relay::install(scenario, name, place, caller, serve) {
+        match relay::install(scenario, name, visibility, caller, serve) {
             Ok(path) => {
                 scenario.placeholders().path(&path, name);
                 self.script.launches.lock().path = path;

@@ -7,14 +7,14 @@ use serde_json::Value;
 
 use super::call::WorkerCall;
 use super::frame::Frame;
-use super::message::Pattern;
+use super::message::MessagePattern;
 use crate::base::{BoxFuture, Error, Result, Signal, caller, debug};
 use crate::fake::engine::{Matcher, Rule, rule_methods};
 
 #[derive(Clone)]
 pub(super) enum Trigger {
-    Message(Pattern),
-    After(Pattern),
+    Message(MessagePattern),
+    After(MessagePattern),
     Launch,
     Invalid,
     EndOfInput,

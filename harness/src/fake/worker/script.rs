@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::call::WorkerCall;
-use super::launch::{Launch, Settings};
+use super::launch::{Settings, WorkerLaunch};
 use super::message::{Kind, Message};
 use super::outbox::Outbox;
 use super::rule::Trigger;
@@ -43,10 +43,10 @@ pub(super) struct Launches {
     pub(super) settings: Settings,
     pub(super) path: PathBuf,
     /// The first launches, and all that are running.
-    kept: Vec<Arc<Launch>>,
+    kept: Vec<Arc<WorkerLaunch>>,
     pub(super) total: usize,
     /// The launches that no wait has taken yet.
-    pub(super) arrivals: VecDeque<Arc<Launch>>,
+    pub(super) arrivals: VecDeque<Arc<WorkerLaunch>>,
     /// How many messages of each name have come.
     named: HashMap<String, usize>,
 }
@@ -67,7 +67,7 @@ impl Script {
         self.launches.lock().settings.name.clone()
     }
 
-    pub(super) fn admit(&self, relay: &Relay, outbox: Outbox) -> Arc<Launch> {
+    pub(super) fn admit(&self, relay: &Relay, outbox: Outbox) -> Arc<WorkerLaunch> {
         let (mut launches, now) = (self.launches.lock(), sys::now());
         // The kernel is asked, since this process may not have noticed an end that the host has.
         for earlier in &launches.kept {
@@ -78,8 +78,14 @@ impl Script {
         launches.total += 1;
         let (reporter, settings) = (self.engine.reporter.clone(), launches.settings.clone());
         let arrival = (launches.total, now);
-        let launch =
-            Arc::new(Launch::new(reporter, self.budget.clone(), settings, arrival, relay, outbox));
+        let launch = Arc::new(WorkerLaunch::new(
+            reporter,
+            self.budget.clone(),
+            settings,
+            arrival,
+            relay,
+            outbox,
+        ));
         launches.kept.push(launch.clone());
         drop(launches);
         let event = Event::new(&launch.settings.name, &format!("launch {}", launch.number));
@@ -88,14 +94,14 @@ impl Script {
     }
 
     /// Lets a wait have a launch that is ready for signals and has sent its greeting.
-    pub(super) fn announce(&self, launch: &Arc<Launch>) {
+    pub(super) fn announce(&self, launch: &Arc<WorkerLaunch>) {
         self.launches.update(|Launches { arrivals, .. }| {
             arrivals.extend((arrivals.len() < MAX_LAUNCHES).then(|| launch.clone()));
         });
     }
 
-    /// Closes the account of a launch whose process has ended.
-    pub(super) fn dismiss(&self, launch: &Arc<Launch>) {
+    /// Judges what is left open by a launch whose process has ended.
+    pub(super) fn dismiss(&self, launch: &Arc<WorkerLaunch>) {
         launch.report_unanswered();
         launch.state().pending.clear();
         if launch.number > MAX_LAUNCHES {
@@ -107,22 +113,22 @@ impl Script {
     /// Journals a message. The transcript leaves it out if it is `unlisted`.
     pub(super) fn receive(
         &self,
-        launch: &Arc<Launch>,
+        launch: &Arc<WorkerLaunch>,
         message: Message,
         unlisted: bool,
     ) -> WorkerCall {
-        let place = match unlisted {
+        let position = match unlisted {
             true => launch.state().transcript.skip(),
             false => launch.state().transcript.receive(&message),
         };
-        let kind = if place.is_some() { EventKind::Plain } else { EventKind::Routine };
+        let kind = if position.is_some() { EventKind::Plain } else { EventKind::Routine };
         let mut event =
             Event::new(&launch.settings.name, &format!("got {}", message.label())).of_kind(kind);
         if let Some(name) = message.name().filter(|name| self.launches.lock().take_name(name)) {
             event = event.named(&format!("received.{name}"));
         }
         self.engine.scenario().log(event);
-        let call = WorkerCall::new(launch, message, place);
+        let call = WorkerCall::new(launch, message, position);
         self.journal.push(call.clone(), call.text().len());
         call
     }

@@ -11,12 +11,12 @@ use super::answer;
 use super::call::WorkerCall;
 use super::frame::Frame;
 use super::framing::{Decoded, Decoder};
-use super::launch::Launch;
+use super::launch::WorkerLaunch;
 use super::message::{Flaw, Kind, MAX_DEPTH, Message, Protocol};
 use super::outbox::{Out, Outbox};
 use super::rule::Trigger;
 use super::script::Script;
-use super::transcript::Place;
+use super::transcript::Position;
 use crate::base::{Error, Signal, lock, runtime, text};
 use crate::fake::engine::jsonrpc::{self, RpcKind};
 use crate::fake::engine::{Choice, Rule, Served};
@@ -27,7 +27,7 @@ const MAX_WAITING: usize = 10_000;
 
 struct Session {
     script: Arc<Script>,
-    launch: Arc<Launch>,
+    launch: Arc<WorkerLaunch>,
     relay: Relay,
     waiting: JoinSet<()>,
 }
@@ -79,7 +79,7 @@ impl Session {
                 launch.reporter.scenario.fail(Error::unproven(failure).at(launch.reporter.caller));
             }
         }
-        self.event("launch", Place::Launch, |it| matches!(it, Trigger::Launch)).await;
+        self.event("launch", Position::Launch, |it| matches!(it, Trigger::Launch)).await;
         self.script.announce(&launch);
         let mut decoder = Decoder::new(launch.settings.framing, launch.settings.frame_limit);
         while !launch.state().outbox.is_closed() {
@@ -103,7 +103,7 @@ impl Session {
         Ok(())
     }
 
-    async fn read(launch: &Launch, relay: &Relay) -> Result<Vec<u8>, Broken> {
+    async fn read(launch: &WorkerLaunch, relay: &Relay) -> Result<Vec<u8>, Broken> {
         launch.stalled.until_it_is(false).await;
         relay.read().await
     }
@@ -138,7 +138,7 @@ impl Session {
         }
         self.launch.event("end of input");
         let is_for = |it: &Trigger| matches!(it, Trigger::EndOfInput);
-        if !self.event("end of input", Place::EndOfInput, is_for).await {
+        if !self.event("end of input", Position::EndOfInput, is_for).await {
             self.launch.leaving.set(true);
         }
     }
@@ -147,23 +147,28 @@ impl Session {
         let name = signal.to_string();
         self.launch.event(&name);
         let is_for = |it: &Trigger| matches!(it, Trigger::Signal(known) if *known == signal);
-        self.event(&name, Place::Signal(name.clone()), is_for).await;
+        self.event(&name, Position::Signal(name.clone()), is_for).await;
     }
 
     /// Returns whether a rule took the event.
-    async fn event(&mut self, name: &str, place: Place, is_for: impl Fn(&Trigger) -> bool) -> bool {
+    async fn event(
+        &mut self,
+        name: &str,
+        position: Position,
+        is_for: impl Fn(&Trigger) -> bool,
+    ) -> bool {
         let launch = self.launch.clone();
         let _task = self.script.engine.tasks.begin(None, None);
         let Choice::Served(answer) = self.script.engine.choose(String::new, |_, it| is_for(it))
         else {
             return false;
         };
-        let place = match answer.rule.usage.counts().unlisted {
+        let position = match answer.rule.usage.counts().unlisted {
             true => launch.state().transcript.skip(),
-            false => launch.state().transcript.event(place, name),
+            false => launch.state().transcript.event(position, name),
         };
         self.start(
-            &WorkerCall::new(&launch, Message::event(name), place),
+            &WorkerCall::new(&launch, Message::event(name), position),
             Some(answer),
             Vec::new(),
         )
@@ -205,8 +210,8 @@ impl Session {
         let id =
             message.value["id"].as_u64().filter(|_| message.kind == Kind::Rpc(RpcKind::Response));
         let Some(pending) = id.and_then(|id| state.pending.remove(&id)) else { return false };
-        if let Some((place, index)) = &pending.entry {
-            state.transcript.respond(place, *index, message);
+        if let Some((position, index)) = &pending.entry {
+            state.transcript.respond(position, *index, message);
         }
         let _ = pending.asker.map(|asker| asker.send(message.value.clone()));
         true

@@ -25,7 +25,7 @@ const OVERHEAD: usize = 128;
 
 /// Where a call's entry is.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Place {
+pub(super) enum Position {
     Launch,
     Message(usize),
     EndOfInput,
@@ -34,14 +34,14 @@ pub(super) enum Place {
 }
 
 #[derive(Default)]
-struct Entry {
+struct TranscriptEntry {
     fields: Map<String, Value>,
     sent: Vec<Value>,
     sent_omitted: usize,
 }
 
 pub(super) struct Transcript {
-    entries: BTreeMap<Place, Entry>,
+    entries: BTreeMap<Position, TranscriptEntry>,
     budget: Budget,
     received: usize,
     /// How many messages and events an `unlisted` rule has taken.
@@ -102,7 +102,7 @@ impl Transcript {
     }
 
     /// Counts a message or an event that is to be left out.
-    pub(super) fn skip(&mut self) -> Option<Place> {
+    pub(super) fn skip(&mut self) -> Option<Position> {
         self.unlisted += 1;
         None
     }
@@ -113,7 +113,7 @@ impl Transcript {
     }
 
     /// Adds a message from the host, and returns its place unless the transcript is full.
-    pub(super) fn receive(&mut self, message: &Message) -> Option<Place> {
+    pub(super) fn receive(&mut self, message: &Message) -> Option<Position> {
         self.received += 1;
         if self.received > MAX_ENTRIES || !self.budget.spend(OVERHEAD) {
             self.received_omitted += 1;
@@ -131,36 +131,36 @@ impl Transcript {
                 (kept, _) => ("received", kept),
             },
         };
-        let place = Place::Message(self.received);
-        self.note(&place, key, value);
-        Some(place)
+        let position = Position::Message(self.received);
+        self.note(&position, key, value);
+        Some(position)
     }
 
     /// Adds an event, and returns its place unless it is there already: the kernel merges signals.
-    pub(super) fn event(&mut self, place: Place, name: &str) -> Option<Place> {
-        (!self.entries.contains_key(&place)).then(|| {
-            self.note(&place, "on", name.into());
-            place
+    pub(super) fn event(&mut self, position: Position, name: &str) -> Option<Position> {
+        (!self.entries.contains_key(&position)).then(|| {
+            self.note(&position, "on", name.into());
+            position
         })
     }
 
-    pub(super) fn note(&mut self, place: &Place, key: &str, value: Value) {
-        let fields = &mut self.entries.entry(place.clone()).or_default().fields;
+    pub(super) fn note(&mut self, position: &Position, key: &str, value: Value) {
+        let fields = &mut self.entries.entry(position.clone()).or_default().fields;
         fields.entry(key).or_insert(value);
     }
 
-    /// Adds what was sent for the call at `place`, and returns its index if there was room.
+    /// Adds what was sent for the call at `position`, and returns its index if there was room.
     pub(super) fn send(
         &mut self,
-        place: Option<&Place>,
+        position: Option<&Position>,
         describe: impl FnOnce(&Budget) -> Value,
     ) -> Option<usize> {
         self.sent += 1;
         // A launch that no rule took has an entry only if the test sends through it.
-        if place == Some(&Place::Launch) {
-            self.event(Place::Launch, "launch");
+        if position == Some(&Position::Launch) {
+            self.event(Position::Launch, "launch");
         }
-        let entry = self.entries.get_mut(place?)?;
+        let entry = self.entries.get_mut(position?)?;
         if entry.sent.len() >= MAX_SENT || !self.budget.spend(OVERHEAD) {
             entry.sent_omitted += 1;
             return None;
@@ -170,9 +170,9 @@ impl Transcript {
     }
 
     /// Puts the host's response beside the request that [`Self::send`] added.
-    pub(super) fn respond(&mut self, place: &Place, index: usize, response: &Message) {
+    pub(super) fn respond(&mut self, position: &Position, index: usize, response: &Message) {
         let kept = without(&response.value, &["jsonrpc", "id"]);
-        if let Some(entry) = self.entries.get_mut(place) {
+        if let Some(entry) = self.entries.get_mut(position) {
             entry.sent[index]["response"] = self.budget.keep(kept, response.text.len());
         }
     }

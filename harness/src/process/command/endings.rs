@@ -43,7 +43,7 @@ struct Open {
     status: i32,
     failure: Option<Error>,
     /// The warden has it.
-    is_told: bool,
+    is_sent: bool,
 }
 
 /// One process's exit, and what is known around it.
@@ -183,9 +183,9 @@ impl Scenario {
                 format!("more than {MAX_ENDINGS} endings were waiting for the test to take them");
             failure.into_iter().for_each(|failure| self.fail(failure.note("limit", &limit)));
         } else if failure.is_some() || nature.is_unasked {
-            endings.open.insert(key, Open { status, failure, is_told: nature.is_unasked });
+            endings.open.insert(key, Open { status, failure, is_sent: nature.is_unasked });
             if nature.is_unasked {
-                self.tell(&FromBody::Ended(key, error));
+                self.send(&FromBody::Ended(key, error));
             }
         }
         nature
@@ -195,8 +195,8 @@ impl Scenario {
     pub(crate) fn take_ending(&self, key: EndingKey, taken: &AtomicBool) -> Option<Error> {
         taken.store(true, SeqCst);
         let open = self.commands().endings.open.remove(&key)?;
-        if open.is_told {
-            self.tell(&FromBody::Taken(key, open.status == 0));
+        if open.is_sent {
+            self.send(&FromBody::Taken(key, open.status == 0));
         }
         open.failure
     }

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use super::{Command, Commands};
 use crate::base::{Error, ErrorKind, Result, Stamp, files, runtime};
-use crate::protocol::Program;
-use crate::sys::{self, Word};
+use crate::protocol::ProgramSpec;
+use crate::sys::{self, OsText};
 
 /// The variables that a command gets from the test. A name that ends in `_` stands for all that
 /// begin with it.
@@ -38,7 +38,7 @@ impl Commands {
 
 impl Command {
     /// What to execute, for a fixture that runs the command in a terminal of its own.
-    pub(crate) async fn for_terminal(&self) -> Result<Program, Error> {
+    pub(crate) async fn for_terminal(&self) -> Result<ProgramSpec, Error> {
         if self.stdin.is_some() || !self.ready.is_empty() {
             return Err(Error::unproven("`stdin` and `ready` have no effect in a terminal")
                 .note("help", "type into the session, and wait for its text")
@@ -48,7 +48,7 @@ impl Command {
     }
 
     /// `stays` is for a program that may run on while the test does other things.
-    pub(super) async fn resolve(&self, stays: bool) -> Result<Program, Error> {
+    pub(super) async fn resolve(&self, stays: bool) -> Result<ProgramSpec, Error> {
         let refuse = |why: String| Error::unproven(format!("cannot run `{}`: {why}", self.name));
         if !self.dir.is_dir() {
             let dir = self.dir.display();
@@ -83,11 +83,11 @@ impl Command {
                     .of_kind(ErrorKind::Refused));
             }
         }
-        Ok(Program {
+        Ok(ProgramSpec {
             path: path.into(),
             arguments: std::iter::once(&self.program)
                 .chain(&self.arguments)
-                .map(Word::from)
+                .map(OsText::from)
                 .collect(),
             env: env.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
             dir: (&self.dir).into(),

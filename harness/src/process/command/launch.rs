@@ -1,6 +1,6 @@
 //! One start of a command, as the body sees it: the link to its warden, and its output.
 //!
-//! One task reads the warden's news and both streams, so by the time an exit is known, everything
+//! One task reads the warden's messages and both streams, so by the time an exit is known, everything
 //! written before it has been read.
 
 use std::collections::VecDeque;
@@ -19,12 +19,12 @@ use tokio::sync::oneshot;
 
 use super::capture::Capture;
 use super::exits::Exits;
-use super::ledger::Input;
+use super::history::Input;
 use super::reading::{Read, Reading};
-use super::{Command, Entry, Output};
+use super::{Command, CommandEntry, Output};
 use crate::base::{At, Caller, Error, OnDrop, Result, Watched, lock, runtime, text};
 use crate::evidence::{Event, EventKind};
-use crate::protocol::{News, Program, Request, Seen, Started};
+use crate::protocol::{FromCommand, ProcessLabel, ProgramSpec, Started, ToCommand};
 use crate::sys::{self, Channel, Proc, Tree};
 
 pub(crate) struct Launch {
@@ -35,14 +35,14 @@ pub(crate) struct Launch {
     pub(super) serial: usize,
     pub(super) caller: Caller,
     pub(super) reading: Reading,
-    state: Watched<State>,
+    state: Watched<LaunchState>,
     /// `None` once the tree is empty.
     control: Mutex<Option<Channel>>,
     pub(super) stdin: Arc<tokio::sync::Mutex<Option<pipe::Sender>>>,
 }
 
 #[derive(Default)]
-pub(super) struct State {
+pub(super) struct LaunchState {
     /// Stdout, then stderr.
     pub(super) streams: [Capture; 2],
     pub(super) started: Option<Started>,
@@ -53,11 +53,11 @@ pub(super) struct State {
     pub(super) exit: Option<(i32, u64)>,
     /// The orphans that the warden had by then, each with a time when it had them.
     pub(super) orphans: Vec<(sys::Pid, u64)>,
-    pub(super) abandoned: Vec<Seen>,
+    pub(super) abandoned: Vec<ProcessLabel>,
     /// How many processes the warden had to end, or why the tree is not known to be empty.
     pub(super) over: Option<Result<usize, Error>>,
     /// The test's warden is sweeping, and may kill this command's warden.
-    pub(super) doomed: bool,
+    pub(super) is_being_swept: bool,
     signallers: VecDeque<oneshot::Sender<usize>>,
 }
 
@@ -83,7 +83,7 @@ impl Launch {
     pub(super) async fn start(
         command: &Arc<Command>,
         input: Input,
-        entry: &Entry,
+        entry: &CommandEntry,
         number: usize,
         caller: Caller,
     ) -> Result<Hold, Error> {
@@ -96,7 +96,7 @@ impl Launch {
         }
         let program = command.resolve(number > 0).await.at(caller)?;
         let launch = Self::spawn(command, input, &program, number, caller).map_err(|error| {
-            Error::fault(format!("cannot start `{}`: {error}", command.name)).at(caller)
+            Error::internal(format!("cannot start `{}`: {error}", command.name)).at(caller)
         })?;
         command.probe.iter().for_each(|probe| probe.note_command(launch.clone()));
         let launch = Hold(launch);
@@ -112,7 +112,7 @@ impl Launch {
     fn spawn(
         command: &Arc<Command>,
         input: Input,
-        program: &Program,
+        program: &ProgramSpec,
         number: usize,
         caller: Caller,
     ) -> io::Result<Arc<Self>> {
@@ -125,9 +125,9 @@ impl Launch {
             (Some(pipe::Sender::from_owned_fd(writer.into())?), reader.into())
         };
         let ((stdout, their_stdout), (stderr, their_stderr)) = (output_pipe()?, output_pipe()?);
-        let news = sys::readable(control.share())?;
+        let messages = sys::readable(control.share())?;
         command.scenario.request_launch([their_control, their_stdin, their_stdout, their_stderr]);
-        // If this fails the warden has given up, and its news says why.
+        // If this fails the warden has given up, and its next message says why.
         let _ = control.send(program);
         if let Some((input, mut pipe)) = input.and_then(|input| Some((input, stdin.take()?))) {
             // A program is free to leave its input unread.
@@ -135,7 +135,7 @@ impl Launch {
         }
         let echo = command.is_listed().then_some(command.name.as_str());
         let streams = [(); 2].map(|()| Capture::new(command.output_limit, echo));
-        let mut state = State { streams, ..State::default() };
+        let mut state = LaunchState { streams, ..LaunchState::default() };
         state.exits.input_closed = input_closed;
         let launch = Arc::new(Self {
             command: command.clone(),
@@ -148,15 +148,15 @@ impl Launch {
             stdin: Arc::new(stdin.into()),
         });
         command.scenario.commands().live.insert(launch.serial, launch.clone());
-        tokio::spawn(launch.clone().pump(news, [stdout, stderr]));
+        tokio::spawn(launch.clone().pump(messages, [stdout, stderr]));
         Ok(launch)
     }
 
-    async fn pump(self: Arc<Self>, mut news: AsyncFd<Channel>, pipes: [AsyncFd<OwnedFd>; 2]) {
+    async fn pump(self: Arc<Self>, mut messages: AsyncFd<Channel>, pipes: [AsyncFd<OwnedFd>; 2]) {
         let over = loop {
             let open = self.state().streams.each_ref().map(|stream| !stream.closed);
             let (index, ready) = tokio::select! {
-                message = runtime::receive(&mut news) => match self.hear(message, &pipes) {
+                message = runtime::receive(&mut messages) => match self.handle_message(message, &pipes) {
                     Some(over) => break over,
                     None => continue,
                 },
@@ -185,7 +185,7 @@ impl Launch {
 
     /// Reads up to `rounds` times; true if there may be more.
     fn read(&self, index: usize, pipe: &AsyncFd<OwnedFd>, rounds: usize) -> bool {
-        let State { streams, turn: (last, turn), .. } = &mut *self.state();
+        let LaunchState { streams, turn: (last, turn), .. } = &mut *self.state();
         let stream = &mut streams[index];
         let before = stream.tail.total();
         let more = (0..rounds).all(|_| {
@@ -211,20 +211,20 @@ impl Launch {
         }
     }
 
-    /// Digests one message; `Some` when it was the last.
-    fn hear(
+    /// Handles one message; `Some` when it was the last.
+    fn handle_message(
         &self,
-        message: Option<News>,
+        message: Option<FromCommand>,
         pipes: &[AsyncFd<OwnedFd>; 2],
     ) -> Option<Result<usize, Error>> {
         let lost = |failure: Error| {
-            if !self.state().doomed {
+            if !self.state().is_being_swept {
                 self.command.scenario.fail(failure.clone());
             }
             Some(Err(failure))
         };
         match message {
-            Some(News::Started(started @ Started { program, at, .. })) => {
+            Some(FromCommand::Started(started @ Started { program, at, .. })) => {
                 if self.command.is_listed() {
                     let number =
                         if self.number > 1 { format!(" {}", self.number) } else { "".into() };
@@ -236,7 +236,7 @@ impl Launch {
                 }
                 self.state().started = Some(started);
             }
-            Some(News::Exited(exit, orphans)) => {
+            Some(FromCommand::Exited(exit, orphans)) => {
                 self.drain(pipes);
                 let alive_at = self.command.scenario.commands().liveness.forget(self.serial);
                 let status = text::status(exit.status).replace("SIG", "killed by SIG");
@@ -246,29 +246,29 @@ impl Launch {
                 let mut state = self.state();
                 (state.orphans, state.exit) = (orphans, Some((exit.status, exit.at)));
             }
-            Some(News::OrphanExited(exit)) => {
+            Some(FromCommand::OrphanExited(exit)) => {
                 self.drain(pipes);
                 self.state().exits.add(exit, false);
                 self.review_exits(None);
             }
-            Some(News::Signalled(reached)) => {
+            Some(FromCommand::Signalled(reached)) => {
                 let signaller = self.state().signallers.pop_front();
                 signaller.map(|signaller| signaller.send(reached));
             }
-            Some(News::Abandoned(abandoned)) => {
+            Some(FromCommand::Abandoned(abandoned)) => {
                 self.event(&format!("abandoned {}", text::count(abandoned.len(), "process")));
                 self.state().abandoned = abandoned;
             }
-            Some(News::Over(emptied)) => {
+            Some(FromCommand::Over(emptied)) => {
                 self.drain(pipes);
                 self.review_exits(Some(emptied));
                 return Some(Ok(emptied.ended));
             }
-            Some(News::Survived(survivors)) => {
+            Some(FromCommand::Survived(survivors)) => {
                 let failure = Error::unproven(format!("part of {} survived SIGKILL", self.label()));
-                return lost(failure.note("alive", Seen::list(&survivors)));
+                return lost(failure.note("alive", ProcessLabel::list(&survivors)));
             }
-            Some(News::Refused(errno, mut why)) => {
+            Some(FromCommand::Refused(errno, mut why)) => {
                 // The file was there a moment ago, so what is missing is what it asks for.
                 if errno == Some(libc::ENOENT) {
                     why = "its interpreter or loader does not exist".into();
@@ -284,16 +284,16 @@ impl Launch {
         None
     }
 
-    pub(super) fn state(&self) -> MutexGuard<'_, State> {
+    pub(super) fn state(&self) -> MutexGuard<'_, LaunchState> {
         self.state.lock()
     }
 
     /// Waits until `check` finds something.
-    pub(super) async fn until<T>(&self, check: impl FnMut(&mut State) -> Option<T>) -> T {
+    pub(super) async fn until<T>(&self, check: impl FnMut(&mut LaunchState) -> Option<T>) -> T {
         self.state.until(check).await
     }
 
-    pub(super) fn request(&self, request: &Request) {
+    pub(super) fn request(&self, request: &ToCommand) {
         if let Some(control) = &*lock(&self.control) {
             let _ = control.send(request);
         }
@@ -311,7 +311,7 @@ impl Launch {
             state.exits.sent.sort_unstable();
             state.exits.sent.dedup();
             state.signallers.push_back(signaller);
-            self.request(&Request::Signal { signal, group });
+            self.request(&ToCommand::Signal { signal, group });
         }
         reached.await.unwrap_or(0)
     }
@@ -324,7 +324,7 @@ impl Launch {
 
     fn give_up(&self) {
         self.state().exits.given_up = true;
-        self.request(&Request::Sweep);
+        self.request(&ToCommand::Sweep);
     }
 
     /// Ends the whole tree. The warden bounds the wait.
@@ -338,24 +338,24 @@ impl Launch {
 
     /// The output when the program itself has exited.
     pub(super) async fn output_at_exit(&self) -> Result<Output, Error> {
-        let lost = |state: &mut State| state.over.clone()?.err().map(Err);
+        let lost = |state: &mut LaunchState| state.over.clone()?.err().map(Err);
         self.until(|state| self.output(state).map(Ok).or_else(|| lost(state))).await
     }
 
     /// The output when the whole tree is gone.
     pub(super) async fn output_at_end(&self) -> Result<Output, Error> {
         self.until(|state| state.over.clone()).await?;
-        self.output(&self.state()).ok_or_else(|| Error::fault("a warden ended with no status"))
+        self.output(&self.state()).ok_or_else(|| Error::internal("a warden ended with no status"))
     }
 
-    fn output(&self, state: &State) -> Option<Output> {
+    fn output(&self, state: &LaunchState) -> Option<Output> {
         let (status, _) = state.exit.and(state.exits.status(self.shows_tree()))?;
         let abandoned = state.abandoned.iter().map(|seen| seen.command.clone()).collect();
         let streams = state.streams.each_ref().map(|stream| &stream.tail);
         Some(Output::new(status, streams, abandoned, self.reading.clone()))
     }
 
-    /// The test is being given `output`, and with it the ending. `strict` has it look at a bad one.
+    /// The test is being given `output`, and with it the ending. `strict` has it read a bad one.
     pub(super) fn hand_out(&self, output: &Output, caller: Caller) {
         let scenario = &self.command.scenario;
         let by_test =
@@ -386,7 +386,7 @@ impl Launch {
         });
     }
 
-    /// One look at the live processes of the tree.
+    /// One scan of the live processes of the tree.
     pub(super) fn members(&self) -> Vec<Proc> {
         let started = self.state().started;
         let members = started.map(|started| Tree::new(started.root).members()).unwrap_or_default();
@@ -394,7 +394,7 @@ impl Launch {
     }
 
     pub(super) fn list_alive(&self) -> String {
-        Seen::list(&Seen::all(&self.members()))
+        ProcessLabel::list(&ProcessLabel::all(&self.members()))
     }
 
     /// Says that it did not do `what` in time.
@@ -422,7 +422,7 @@ impl Launch {
     }
 }
 
-impl State {
+impl LaunchState {
     /// The next whole line that contains `text`, on whichever stream had one first.
     pub(super) fn next_line(&mut self, text: &str, cursors: &mut [u64; 2]) -> Option<String> {
         let lines = self.streams.iter_mut().zip(cursors).filter_map(|(stream, cursor)| {

@@ -1,7 +1,7 @@
 //! When each running program was last known to be alive, which is what orders its exit.
 //!
 //! A few are looked up one by one. Past that, the kernel keeps a queue of their exits, and one empty
-//! look at it shows that all the rest live.
+//! read of it shows that all the rest live.
 
 use std::collections::HashMap;
 use std::os::fd::OwnedFd;

@@ -6,13 +6,13 @@ mod endings;
 mod environment;
 mod exits;
 mod first_seen;
+mod history;
 mod launch;
-mod launcher;
-mod ledger;
 mod lines;
 mod liveness;
 mod logs;
 mod output;
+mod owner;
 mod process;
 mod reading;
 mod ready;
@@ -24,14 +24,14 @@ use std::time::Duration;
 
 use crate::base::{At, Caller, Error, Result, Signal, caller, debug, runtime, scaled, text};
 use crate::scenario::{Probing, Scenario};
+use history::CommandEntry;
 use launch::Launch;
-use ledger::Entry;
 
 pub(crate) use capture::Capture;
 pub(crate) use endings::{Ending, how_it_ended};
-pub(crate) use launcher::Launcher;
-pub(crate) use ledger::{Commands, Hooks};
+pub(crate) use history::{Commands, Hooks};
 pub use output::Output;
+pub(crate) use owner::OwningCommand;
 pub use process::Process;
 pub use ready::Ready;
 
@@ -245,7 +245,7 @@ impl Command {
         must_succeed: bool,
         caller: Caller,
     ) -> impl Future<Output = Result<Output, Error>> + Send {
-        let (command, input, entry) = Entry::open(self);
+        let (command, input, entry) = CommandEntry::open(self);
         async move {
             let _overlap = entry.overlap();
             if !command.ready.is_empty() {

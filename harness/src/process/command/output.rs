@@ -12,21 +12,21 @@ use crate::base::{Tail, text};
 #[derive(Clone)]
 pub struct Output {
     status: i32,
-    stdout: Stream,
-    stderr: Stream,
+    stdout: Captured,
+    stderr: Captured,
     abandoned: Vec<String>,
     reading: Reading,
 }
 
 #[derive(Clone)]
-struct Stream {
+struct Captured {
     bytes: Vec<u8>,
     truncated: bool,
     /// The bytes as text, if they are not UTF-8 as they stand.
     repaired: OnceLock<String>,
 }
 
-impl Stream {
+impl Captured {
     fn of(tail: &Tail) -> Self {
         let (bytes, truncated) = (tail.bytes().to_vec(), tail.is_truncated());
         Self { bytes, truncated, repaired: OnceLock::new() }
@@ -46,11 +46,11 @@ impl Output {
         abandoned: Vec<String>,
         reading: Reading,
     ) -> Self {
-        let [stdout, stderr] = streams.map(Stream::of);
+        let [stdout, stderr] = streams.map(Captured::of);
         Self { status, stdout, stderr, abandoned, reading }
     }
 
-    fn read<'a>(&self, stream: &'a Stream) -> &'a Stream {
+    fn read<'a>(&self, stream: &'a Captured) -> &'a Captured {
         self.reading.note(if stream.truncated { Read::CutText } else { Read::Anything });
         stream
     }

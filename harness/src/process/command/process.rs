@@ -7,12 +7,12 @@ use std::time::Duration;
 use tokio::io::AsyncWriteExt;
 use tokio::task::JoinSet;
 
+use super::history::Input;
 use super::launch::Hold;
-use super::ledger::Input;
 use super::reading::Read;
-use super::{Command, Entry, Launch, Output, ready};
+use super::{Command, CommandEntry, Launch, Output, ready};
 use crate::base::{At, Caller, Error, Result, Signal, caller, debug, lock, runtime, scaled};
-use crate::protocol::{Request, Seen};
+use crate::protocol::{ProcessLabel, ToCommand};
 use crate::scenario::Scenario;
 use crate::sys::{Id, Root};
 
@@ -24,7 +24,7 @@ const STOP_GRACE: Duration = Duration::from_secs(5);
 /// [crashes](Command::may_crash), the test fails, unless the test takes that ending: through
 /// [`wait`](Self::wait), [`stop`](Self::stop), or the error of another wait.
 pub struct Process {
-    entry: Entry,
+    entry: CommandEntry,
     input: Input,
     current: Arc<Start>,
 }
@@ -53,7 +53,7 @@ impl Command {
         self,
         caller: Caller,
     ) -> impl Future<Output = Result<Process, Error>> + Send {
-        let (command, input, entry) = Entry::open(self);
+        let (command, input, entry) = CommandEntry::open(self);
         async move {
             let _overlap = entry.overlap();
             let current = Start::begin(&command, &input, &entry, 1, caller).await?;
@@ -66,7 +66,7 @@ impl Start {
     async fn begin(
         command: &Arc<Command>,
         input: &Input,
-        entry: &Entry,
+        entry: &CommandEntry,
         number: usize,
         caller: Caller,
     ) -> Result<Arc<Self>, Error> {
@@ -86,7 +86,7 @@ impl Start {
         Ok(Arc::new(Self { launch, cursors: Mutex::default(), end_seen: Mutex::new(false) }))
     }
 
-    async fn end(&self, entry: &Entry, caller: Caller) -> Result<Output, Error> {
+    async fn end(&self, entry: &CommandEntry, caller: Caller) -> Result<Output, Error> {
         let output = self.launch.output_at_end().await.at(caller)?;
         if !std::mem::replace(&mut *lock(&self.end_seen), true) {
             entry.step(output.status_text());
@@ -96,7 +96,7 @@ impl Start {
 
     async fn stop(
         &self,
-        entry: &Entry,
+        entry: &CommandEntry,
         verb: &str,
         signal: Signal,
         caller: Caller,
@@ -109,7 +109,7 @@ impl Start {
             launch.event(&signal.to_string());
         }
         let grace = scaled(launch.command.grace.unwrap_or(STOP_GRACE));
-        launch.request(&Request::Stop { signal: signal.number(), grace });
+        launch.request(&ToCommand::Stop { signal: signal.number(), grace });
         self.end(entry, caller).await
     }
 }
@@ -350,7 +350,7 @@ impl Process {
     }
 
     /// What outlived the program when it was stopped.
-    pub(crate) fn abandoned(&self) -> Vec<Seen> {
+    pub(crate) fn abandoned(&self) -> Vec<ProcessLabel> {
         self.current.launch.state().abandoned.clone()
     }
 

@@ -7,15 +7,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use super::launch::State;
+use super::launch::LaunchState;
 use super::{Command, Launch};
 use crate::base::{BoxFuture, Caller, Error, FAST, Result, Stamp, poll_until, runtime, scaled};
 use crate::scenario::Probe;
-use crate::sys::{self, Backend, Listeners, Proc, Work};
+use crate::sys::{self, Activity, Backend, Listeners, Proc};
 
 /// The coarsest step in which common file systems keep time.
 const FILE_CLOCK_TICK: Duration = Duration::from_millis(20);
-/// The hundredths of a second for which a busy program is waited for, and the real time at most.
+/// The CPU time, in 10 ms ticks, that a busy program is given to come to rest; and the real time.
 const BRIEF_WORK: u64 = 3;
 const REST_LIMIT: Duration = Duration::from_secs(2);
 
@@ -196,7 +196,7 @@ async fn until_ready(
     before: Before,
     probe: &Probe,
 ) -> Result<(), Error> {
-    let has_ended = |state: &mut State| match state.exit {
+    let has_ended = |state: &mut LaunchState| match state.exit {
         Some((0, _)) if ready.any_owner => false,
         Some((0, _)) | None => state.over.is_some(),
         Some(_) => true,
@@ -285,12 +285,12 @@ pub(super) async fn until_tree_rests(launch: &Launch) {
     .await;
 }
 
-/// Waits until the processes that `look` gives are asleep or gone, or have run for the hundredths of
-/// a second that it gives. Reaching the limit is no error.
-async fn until_at_rest(look: impl Fn() -> (Vec<Proc>, u64)) {
-    let mut work = Work::default();
+/// Waits until the processes that `scan` gives are asleep or gone, or have used the CPU time that it
+/// gives, in 10 ms ticks. Reaching the limit is no error.
+async fn until_at_rest(scan: impl Fn() -> (Vec<Proc>, u64)) {
+    let mut work = Activity::default();
     let rest = poll_until!(FAST / 2, {
-        let (members, ticks) = look();
+        let (members, ticks) = scan();
         (!work.goes_on(&members, ticks) || work.keeps_forking()).then_some(())
     });
     runtime::timeout(scaled(REST_LIMIT), rest).await;

@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 
 use serde_json::{Value, json};
 
-use super::select::Matcher;
+use super::select::ResolvedSelect;
 use super::{OwnedProcess, Processes, Select, check, list};
 use crate::base::{At, Error, ErrorKind, FAST, Result, caller, poll_until, text};
 use crate::evidence::{Finding, stable};
@@ -68,7 +68,7 @@ impl Claim {
     }
 
     /// Each way in which `seen` contradicts the claim.
-    fn contradictions(&self, seen: &Seen<'_>) -> Vec<(&'static str, String)> {
+    fn contradictions(&self, seen: &Actual<'_>) -> Vec<(&'static str, String)> {
         let mut all = Vec::new();
         if let Some(group) = self.group.filter(|&group| group != seen.group.into()) {
             all.push(("wrong-group", format!("its group is {}, not {group}", seen.group)));
@@ -128,7 +128,7 @@ impl Claim {
 }
 
 /// What the kernel says about the claimed process.
-struct Seen<'a> {
+struct Actual<'a> {
     group: Pid,
     started: u64,
     boot_id: Option<&'a str>,
@@ -222,11 +222,11 @@ impl Processes {
 
 fn compare(
     claim: &Claim,
-    matcher: Option<&Matcher>,
+    matcher: Option<&ResolvedSelect>,
     process: &OwnedProcess,
     group: Pid,
 ) -> Vec<Finding> {
-    let seen = Seen {
+    let seen = Actual {
         group,
         started: process.started(),
         boot_id: process.boot_id(),
@@ -244,14 +244,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn spoiling_one_field_at_a_time_gives_that_field_s_reason() {
+    fn changing_one_field_at_a_time_gives_that_field_s_reason() {
         let claim =
             Claim::pid(7).group(7).started(90).boot_id("b").option("--id", "x").matching("runner");
-        let reasons = |words: &[&str], spoil: fn(&mut Seen<'_>)| {
+        let reasons = |words: &[&str], mutate: fn(&mut Actual<'_>)| {
             let args: Vec<OsString> = words.iter().map(Into::into).collect();
             let mut seen =
-                Seen { group: 7, started: 90, boot_id: Some("b"), args: &args, selected: true };
-            spoil(&mut seen);
+                Actual { group: 7, started: 90, boot_id: Some("b"), args: &args, selected: true };
+            mutate(&mut seen);
             claim.contradictions(&seen).into_iter().map(|(code, _)| code).collect::<Vec<_>>()
         };
         let given = ["--id", "x"];

@@ -1,11 +1,11 @@
 //! Views of the processes that a test owns: listing, selecting, and waiting for them.
 
-mod census;
 mod check;
 mod claim;
+mod image;
+mod journal;
 mod never;
 mod owned;
-mod program;
 mod retired;
 mod select;
 
@@ -19,7 +19,7 @@ use crate::base::{
 use crate::process::command::Process;
 use crate::scenario::Scenario;
 use crate::sys::{Id, Root};
-use census::{Census, census};
+use journal::{ProcessJournal, journal};
 
 pub use claim::Claim;
 pub use owned::{OwnedProcess, ProcessState, Receipt};
@@ -47,7 +47,7 @@ pub struct Processes {
 #[derive(Clone)]
 enum Scope {
     Test,
-    /// One start of a command, with its warden's last word once there is one.
+    /// One start of a command, with its warden's last message once there is one.
     Command(Arc<dyn Fn() -> Option<Result<usize, Error>> + Send + Sync>),
     Family(Id),
 }
@@ -72,7 +72,7 @@ impl Process {
 
 impl Processes {
     fn new(scenario: &Scenario, root: Root, scope: Scope, label: String) -> Self {
-        census(scenario).look(root);
+        journal(scenario).scan(root);
         Self { scenario: scenario.clone(), root, scope, label: label.into() }
     }
 
@@ -92,11 +92,11 @@ impl Processes {
         let (view, caller) = (self.clone(), caller());
         async move {
             view.refresh().await.at(caller)?;
-            let census = census(&view.scenario);
-            if census.trace_overflowed {
+            let journal = journal(&view.scenario);
+            if journal.trace_overflowed {
                 return Err(crate::protocol::trace::overflow().at(caller));
             }
-            let records = view.members(&census).into_iter().map(|index| &census.records[index]);
+            let records = view.members(&journal).into_iter().map(|index| &journal.records[index]);
             Ok(records.map(|record| OwnedProcess::new(&view, record)).collect())
         }
     }
@@ -120,7 +120,7 @@ impl Processes {
         let (view, select, caller) = (self.clone(), select.into(), caller());
         async move {
             let mut seen = Vec::new();
-            // One look can miss a process whose siblings are being reaped.
+            // One scan can miss a process whose siblings are being reaped.
             let found = view.search(&select, Some(3), &mut seen).await;
             found.at(caller)
         }
@@ -165,11 +165,11 @@ impl Processes {
         found.map_err(|timeout| timeout.note("alive", list(&seen)))?.at(caller)
     }
 
-    /// Looks for one match, `looks` times or without end, and leaves the last look in `seen`.
+    /// Searches for one match, `scans` times or without end, and leaves the last scan in `seen`.
     async fn search(
         &self,
         select: &Select,
-        mut looks: Option<usize>,
+        mut scans: Option<usize>,
         seen: &mut Vec<OwnedProcess>,
     ) -> Result<OwnedProcess, Error> {
         let matcher = select.resolve(&self.scenario)?;
@@ -182,12 +182,12 @@ impl Processes {
                 let found: Vec<OwnedProcess> = seen.iter().filter(described).cloned().collect();
                 match &found[..] {
                     [only] => return Ok(Some(only.clone().selected(select))),
-                    [] if ended || looks == Some(1) => {
+                    [] if ended || scans == Some(1) => {
                         let message = format!("no process in {} has {select}", self.label);
                         let failure = Error::violated(message).note("alive", list(seen));
                         return Err(failure.of_kind(ErrorKind::NoSuchProcess));
                     }
-                    [] => (looks, twins_since) = (looks.map(|left| left - 1), None),
+                    [] => (scans, twins_since) = (scans.map(|left| left - 1), None),
                     _ if may_be_forks(&found)
                         && twins_since.get_or_insert_with(Instant::now).elapsed()
                             < scaled(FORK_TO_EXEC) => {}
@@ -213,28 +213,28 @@ impl Processes {
     }
 
     async fn refresh(&self) -> Result<(), Error> {
-        census::refresh(&self.scenario, self.root).await
+        journal::refresh(&self.scenario, self.root).await
     }
 
     /// The places in the journal of all that is in view.
-    fn members(&self, census: &Census) -> Vec<usize> {
-        let all = 0..census.records.len();
+    fn members(&self, journal: &ProcessJournal) -> Vec<usize> {
+        let all = 0..journal.records.len();
         match self.scope {
             Scope::Test => all.collect(),
             Scope::Command(_) => {
-                all.filter(|&index| census.records[index].keeper == self.root.id).collect()
+                all.filter(|&index| journal.records[index].warden == self.root.id).collect()
             }
-            Scope::Family(top) => census.family(top),
+            Scope::Family(top) => journal.family(top),
         }
     }
 
     /// The members that are in the process table, each with its state.
     async fn present(&self) -> Result<Vec<(OwnedProcess, ProcessState)>, Error> {
         self.refresh().await?;
-        let mut census = census(&self.scenario);
+        let mut journal = journal(&self.scenario);
         let mut present = Vec::new();
-        for index in self.members(&census) {
-            let record = &mut census.records[index];
+        for index in self.members(&journal) {
+            let record = &mut journal.records[index];
             if !record.gone {
                 match owned::state_of(record.id) {
                     ProcessState::Gone => record.gone = true,

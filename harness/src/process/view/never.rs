@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::census::census;
+use super::journal::journal;
 use super::{LISTED, Processes, Select, check};
 use crate::base::{Error, Result, caller};
 use crate::evidence::{Finding, Report};
@@ -69,11 +69,11 @@ impl Processes {
     async fn history(&self, select: &Select) -> Result<History, Finding> {
         let matcher = select.resolve(&self.scenario).map_err(|why| ("invalid-selector", why))?;
         self.refresh().await.map_err(|why| ("journal-full", why))?;
-        let census = census(&self.scenario);
+        let journal = journal(&self.scenario);
         let traced = self.scenario.is_traced() && self.is_covered();
-        let overflowed = census.trace_overflowed;
+        let overflowed = journal.trace_overflowed;
         let mut history = History { traced, overflowed, ..History::default() };
-        for record in self.members(&census).into_iter().map(|index| &census.records[index]) {
+        for record in self.members(&journal).into_iter().map(|index| &journal.records[index]) {
             for program in &record.ran {
                 let runs = match matcher.test(program) {
                     Some(false) => continue,
@@ -95,13 +95,13 @@ impl Processes {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::base::error::Verdict;
+    use crate::base::Verdict;
 
     #[test]
-    fn spoiling_one_field_at_a_time_never_holds() {
-        let judge = |spoil: fn(&mut History)| {
+    fn changing_one_field_at_a_time_never_holds() {
+        let judge = |mutate: fn(&mut History)| {
             let mut history = History { traced: true, ..History::default() };
-            spoil(&mut history);
+            mutate(&mut history);
             let findings = history.judge(&"rm".into()).into_iter();
             findings.map(|(code, failure)| (code, failure.verdict())).collect::<Vec<_>>()
         };

@@ -12,15 +12,15 @@ use std::sync::{Arc, LazyLock};
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::census::Record;
-use super::program::Program;
+use super::image::Image;
+use super::journal::Record;
 use super::{Processes, Scope, Select, check};
 use crate::base::{
     Caller, Error, ErrorKind, FAST, Result, Signal, caller, debug, poll_until, runtime, text,
 };
 use crate::evidence::{Event, stable};
-use crate::protocol::Seen;
-use crate::sys::{self, Id, State, identity};
+use crate::protocol::ProcessLabel;
+use crate::sys::{self, Id, RunState, identity};
 
 /// One process that the test owns: a PID, a start time and a boot, never a PID alone.
 ///
@@ -31,7 +31,7 @@ pub struct OwnedProcess {
     view: Processes,
     pub(super) id: Id,
     pub(super) parent: Option<Id>,
-    pub(super) program: Arc<Program>,
+    pub(super) program: Arc<Image>,
     status: Option<i32>,
     select: Option<Select>,
     pin: Option<Arc<Pin>>,
@@ -73,9 +73,9 @@ impl ProcessState {
 
 pub(super) fn state_of(id: Id) -> ProcessState {
     match sys::inspect(id.pid).map(|row| (row.id == id, row.state)) {
-        Some((true, State::Running)) => ProcessState::Running,
-        Some((true, State::Stopped)) => ProcessState::Stopped,
-        Some((true, State::Zombie)) => ProcessState::Zombie,
+        Some((true, RunState::Running)) => ProcessState::Running,
+        Some((true, RunState::Stopped)) => ProcessState::Stopped,
+        Some((true, RunState::Zombie)) => ProcessState::Zombie,
         Some((false, _)) => ProcessState::Gone,
         // A row can be unreadable, as when `/proc` hides other users or descriptors run out.
         None if !sys::pid_exists(id.pid) => ProcessState::Gone,
@@ -118,8 +118,8 @@ impl OwnedProcess {
         Self { select: Some(select.clone()), ..self.pinned() }
     }
 
-    pub(crate) fn seen(&self) -> Seen {
-        Seen { id: self.id, command: self.program.line() }
+    pub(crate) fn seen(&self) -> ProcessLabel {
+        ProcessLabel { id: self.id, command: self.program.line() }
     }
 
     /// Its PID, which another process may have once it is gone.
@@ -195,8 +195,8 @@ impl OwnedProcess {
     }
 
     pub(crate) async fn exit(&self) {
-        let spare = if self.pin.is_none() { Pin::open(self.id) } else { None };
-        let watched = self.pin.as_deref().or(spare.as_ref()).and_then(|pin| {
+        let temporary = if self.pin.is_none() { Pin::open(self.id) } else { None };
+        let watched = self.pin.as_deref().or(temporary.as_ref()).and_then(|pin| {
             let _core = runtime::core().enter();
             sys::readable(pin.fd.try_clone().ok()?).ok()
         });
@@ -242,7 +242,7 @@ impl OwnedProcess {
 
     fn send(&self, signal: Signal) -> Result<(), Error> {
         let exited = || Error::violated("it has exited").of_kind(ErrorKind::NoSuchProcess);
-        let now = self.id.row().and_then(|row| Some((Program::of(&row)?, row.threads)));
+        let now = self.id.row().and_then(|row| Some((Image::of(&row)?, row.threads)));
         if !self.state().is_alive() {
             return Err(exited());
         }

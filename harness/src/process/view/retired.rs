@@ -1,6 +1,6 @@
 //! Proving that nothing in a view is alive.
 //!
-//! A look races with forks and exits, so an empty one proves nothing. For a command, its warden's
+//! A scan races with forks and exits, so an empty one proves nothing. For a command, its warden's
 //! `ECHILD` is the proof. Elsewhere it is this: the topmost survivor of a dead family must be a
 //! child of a process above the family, so those lists of children are read until they stand still.
 
@@ -8,15 +8,15 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use super::census::{Census, census};
-use super::program::Program;
+use super::image::Image;
+use super::journal::{ProcessJournal, journal};
 use super::{LISTED, OwnedProcess, Processes, Scope, check, list};
 use crate::base::{At, Caller, Error, FAST, Result, caller, poll_until, scaled, settings};
 use crate::evidence::{Finding, Report};
 use crate::sys::{self, Backend, Id, Pid, Proc, Tree};
 
 /// How long a view in which nothing is seen alive has to prove itself empty.
-const PATIENCE: Duration = Duration::from_secs(5);
+const PROOF_LIMIT: Duration = Duration::from_secs(5);
 
 /// All that the verdict on "all retired" depends on.
 #[derive(Clone, Debug, Default)]
@@ -59,8 +59,8 @@ impl Remains {
 impl Processes {
     /// Checks that nothing in the view is alive now, and hands the report to the test to judge.
     ///
-    /// It is `Held` only if the root was captured, none lives and no identity was lost. A zombie
-    /// has retired. This does not wait for anything to exit; [`wait_gone`](Self::wait_gone) does.
+    /// It is `Held` if every process has exited (zombies count), and none can have been missed.
+    /// This does not wait for anything to exit; [`wait_gone`](Self::wait_gone) does.
     #[track_caller]
     pub fn all_retired(&self) -> impl Future<Output = Report> + Send + use<> {
         let (view, caller) = (self.clone(), caller());
@@ -110,7 +110,7 @@ impl Processes {
             sampled: Backend::get() == Backend::Portable,
             ..Remains::default()
         };
-        let until = Instant::now() + scaled(PATIENCE);
+        let until = Instant::now() + scaled(PROOF_LIMIT);
         remains.lost = poll_until!(FAST, {
             match self.living().await {
                 Ok(alive) => remains.alive = alive.iter().map(OwnedProcess::to_string).collect(),
@@ -126,7 +126,7 @@ impl Processes {
         remains
     }
 
-    /// After a look that found nothing alive, what may have been lost; `None` to look again.
+    /// After a scan that found nothing alive, what may have been lost; `None` to scan again.
     fn settled(&self) -> Option<Vec<String>> {
         match &self.scope {
             Scope::Command(end) => {
@@ -138,33 +138,33 @@ impl Processes {
                 let children = live_children(&holders[usize::from(settings::in_process())..])?;
                 children.iter().all(|row| row.id.pid == body).then(Vec::new)
             }
-            Scope::Family(top) => self.strays(&census(&self.scenario), *top),
+            Scope::Family(top) => self.strays(&journal(&self.scenario), *top),
         }
     }
 
     /// The live processes that may descend from `top` through a parent that was never seen.
-    fn strays(&self, census: &Census, top: Id) -> Option<Vec<String>> {
-        let mut above = census.ancestors(top);
-        above.extend(census.get(top).map(|record| record.keeper));
+    fn strays(&self, journal: &ProcessJournal, top: Id) -> Option<Vec<String>> {
+        let mut above = journal.ancestors(top);
+        above.extend(journal.get(top).map(|record| record.warden));
         above.retain(|&id| id.row().is_some());
-        let family = census.family(top);
+        let family = journal.family(top);
         let mut strays = Vec::new();
         for row in live_children(&above.iter().map(|id| id.pid).collect::<Vec<_>>())? {
             if above.contains(&row.id) || is_older(row.id, top) {
                 continue;
             }
-            let program = Program::of(&row)?;
-            if census.is_plumbing(&row, &program) {
+            let program = Image::of(&row)?;
+            if journal.is_plumbing(&row, &program) {
                 continue;
             }
-            let exact = self.scenario.is_traced() && !census.trace_overflowed;
-            let record = census.get(row.id).filter(|record| record.traced || !exact)?;
-            if family.iter().any(|&index| census.records[index].id == row.id) {
+            let exact = self.scenario.is_traced() && !journal.trace_overflowed;
+            let record = journal.get(row.id).filter(|record| record.traced || !exact)?;
+            if family.iter().any(|&index| journal.records[index].id == row.id) {
                 return None;
             }
             // A late child of a command's warden lost its parent in the middle of the fork.
             if !record.traced
-                || (record.parent.is_none() && record.keeper != self.scenario.root().id)
+                || (record.parent.is_none() && record.warden != self.scenario.root().id)
             {
                 let stray = OwnedProcess::new(self, record);
                 strays
@@ -194,13 +194,13 @@ fn is_older(a: Id, b: Id) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::base::error::Verdict;
+    use crate::base::Verdict;
 
     #[test]
-    fn spoiling_one_field_at_a_time_never_holds() {
-        let judge = |spoil: fn(&mut Remains)| {
+    fn changing_one_field_at_a_time_never_holds() {
+        let judge = |mutate: fn(&mut Remains)| {
             let mut remains = Remains { root_captured: true, ..Remains::default() };
-            spoil(&mut remains);
+            mutate(&mut remains);
             let findings = remains.judge("the test").into_iter();
             findings.map(|(code, failure)| (code, failure.verdict())).collect::<Vec<_>>()
         };

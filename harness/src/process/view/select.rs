@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::program::Program;
+use super::image::Image;
 use crate::base::{Error, ErrorKind, Result, debug, files, text};
 use crate::evidence::stable;
 use crate::protocol::fake_paths::is_fake;
@@ -17,10 +17,10 @@ use crate::sys::FileId;
 /// Describes a process by what it runs. A `&str` converts into [`Select::name`].
 #[derive(Clone)]
 #[must_use = "a selector does nothing until a view is asked for it"]
-pub struct Select(Vec<Test>);
+pub struct Select(Vec<Criterion>);
 
 #[derive(Clone)]
-enum Test {
+enum Criterion {
     Name(OsString),
     Executable(PathBuf),
     Args(Vec<OsString>),
@@ -31,7 +31,7 @@ impl Select {
     /// A process with this whole name, however long: the name that the kernel has for it, or the
     /// file name in its first argument. For a script run through `#!/bin/sh`, both count.
     pub fn name(name: impl AsRef<OsStr>) -> Self {
-        Self(vec![Test::Name(name.as_ref().into())])
+        Self(vec![Criterion::Name(name.as_ref().into())])
     }
 
     /// A process that runs this very file, by device and inode, whatever it was launched as.
@@ -40,17 +40,19 @@ impl Select {
     /// Another relative path is under [`Scenario::dir`]. Fakes are told apart by path.
     /// A script is refused, since the file that runs is its interpreter.
     pub fn executable(path: impl AsRef<Path>) -> Self {
-        Self(vec![Test::Executable(path.as_ref().into())])
+        Self(vec![Criterion::Executable(path.as_ref().into())])
     }
 
     /// A process with exactly these arguments after the program's own name.
     pub fn args(arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
-        Self(vec![Test::Args(arguments.into_iter().map(|word| word.as_ref().into()).collect())])
+        Self(vec![Criterion::Args(
+            arguments.into_iter().map(|word| word.as_ref().into()).collect(),
+        )])
     }
 
     /// A process that has this whole argument, in any position.
     pub fn arg(argument: impl AsRef<OsStr>) -> Self {
-        Self(vec![Test::Arg(argument.as_ref().into())])
+        Self(vec![Criterion::Arg(argument.as_ref().into())])
     }
 
     /// A process that `other` describes as well.
@@ -60,11 +62,11 @@ impl Select {
     }
 
     /// Finds the files that this names.
-    pub(super) fn resolve(&self, scenario: &Scenario) -> Result<Matcher, Error> {
+    pub(super) fn resolve(&self, scenario: &Scenario) -> Result<ResolvedSelect, Error> {
         let (mut files, mut doubt) = (Vec::new(), None);
         for test in &self.0 {
             match test {
-                Test::Executable(path) => {
+                Criterion::Executable(path) => {
                     let search = std::env::var_os("PATH").unwrap_or_default();
                     let first = locate(scenario, path, &search)
                         .ok_or_else(|| refusal(path, "there is no such executable file"))?;
@@ -77,12 +79,14 @@ impl Select {
                     }
                     files.push(either);
                 }
-                Test::Name(name) if name.is_empty() || name.as_encoded_bytes().contains(&b'/') => {
+                Criterion::Name(name)
+                    if name.is_empty() || name.as_encoded_bytes().contains(&b'/') =>
+                {
                     let failure = Error::unproven(format!("{name:?} is not a process's name"))
                         .note("help", "give a file name, or a path to `Select::executable`");
                     return Err(failure.of_kind(ErrorKind::Refused));
                 }
-                Test::Name(name) if name.to_string_lossy().contains(char::is_whitespace) => {
+                Criterion::Name(name) if name.to_string_lossy().contains(char::is_whitespace) => {
                     let message = format!("{name:?} has whitespace, and a name has no arguments");
                     let help = r#"write it as in `Select::name("rm").and(Select::arg("-f"))`"#;
                     doubt = Some(
@@ -92,17 +96,19 @@ impl Select {
                 _ => {}
             }
         }
-        Ok(Matcher { select: self.clone(), files, doubt })
+        Ok(ResolvedSelect { select: self.clone(), files, doubt })
     }
 
     pub(super) fn stable(&self) -> Value {
-        let entry = |test: &Test| match test {
-            Test::Name(name) => json!({ "name": text::lossless(name) }),
-            Test::Executable(path) => json!({ "executable": text::lossless(path.as_os_str()) }),
-            Test::Args(all) => {
+        let entry = |test: &Criterion| match test {
+            Criterion::Name(name) => json!({ "name": text::lossless(name) }),
+            Criterion::Executable(path) => {
+                json!({ "executable": text::lossless(path.as_os_str()) })
+            }
+            Criterion::Args(all) => {
                 json!({ "args": stable::line(all.iter().map(|word| text::lossless(word))) })
             }
-            Test::Arg(word) => json!({ "arg": text::lossless(word) }),
+            Criterion::Arg(word) => json!({ "arg": text::lossless(word) }),
         };
         self.0.iter().map(entry).collect()
     }
@@ -146,7 +152,7 @@ fn is_same((path, file): &File, (wanted_path, wanted): &File) -> Option<bool> {
 }
 
 /// A [`Select`] whose files have been found.
-pub(super) struct Matcher {
+pub(super) struct ResolvedSelect {
     select: Select,
     /// For each executable, the files that it may mean.
     files: Vec<Vec<File>>,
@@ -154,16 +160,18 @@ pub(super) struct Matcher {
     pub(super) doubt: Option<Error>,
 }
 
-impl Matcher {
+impl ResolvedSelect {
     /// Whether `program` is described; `None` if what could be seen of it does not tell.
-    pub(super) fn test(&self, program: &Program) -> Option<bool> {
+    pub(super) fn test(&self, program: &Image) -> Option<bool> {
         let arguments = Some(&program.arguments).filter(|all| !all.is_empty());
         let words = self.select.0.iter().map(|test| match test {
-            Test::Name(name) if program.name == *name => Some(true),
-            Test::Name(name) => arguments.map(|all| Path::new(&all[0]).file_name() == Some(name)),
-            Test::Executable(_) => Some(true),
-            Test::Args(wanted) => arguments.map(|_| program.args() == wanted),
-            Test::Arg(wanted) => arguments.map(|all| all.contains(wanted)),
+            Criterion::Name(name) if program.name == *name => Some(true),
+            Criterion::Name(name) => {
+                arguments.map(|all| Path::new(&all[0]).file_name() == Some(name))
+            }
+            Criterion::Executable(_) => Some(true),
+            Criterion::Args(wanted) => arguments.map(|_| program.args() == wanted),
+            Criterion::Arg(wanted) => arguments.map(|all| all.contains(wanted)),
         });
         let files = self.files.iter().map(|either| {
             let ran = program.executable.as_ref()?;
@@ -187,12 +195,12 @@ impl From<&str> for Select {
 
 impl fmt::Display for Select {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let phrase = |test: &Test| match test {
-            Test::Name(name) => format!("the name `{}`", text::lossless(name)),
-            Test::Executable(path) => format!("the executable {}", path.display()),
-            Test::Args(all) if all.is_empty() => "no arguments".into(),
-            Test::Args(all) => format!("the arguments `{}`", text::command_line(all)),
-            Test::Arg(word) => format!("the argument `{}`", text::command_line(&[word])),
+        let phrase = |test: &Criterion| match test {
+            Criterion::Name(name) => format!("the name `{}`", text::lossless(name)),
+            Criterion::Executable(path) => format!("the executable {}", path.display()),
+            Criterion::Args(all) if all.is_empty() => "no arguments".into(),
+            Criterion::Args(all) => format!("the arguments `{}`", text::command_line(all)),
+            Criterion::Arg(word) => format!("the argument `{}`", text::command_line(&[word])),
         };
         f.write_str(&self.0.iter().map(phrase).collect::<Vec<_>>().join(" and "))
     }

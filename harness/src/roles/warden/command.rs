@@ -5,21 +5,23 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
 
-use super::keeper::{ALIKE, Keeper};
 use super::leaks;
+use super::reaper::{ALIKE, Reaper};
 use crate::base::{Scratch, Stamp, scaled};
-use crate::protocol::{Emptied, Exit, GRACE, News, Program, Request, Seen, Started};
-use crate::sys::{self, BeforeMain, Channel, Id, Marker, Pid, Proc, Spawn, Word};
+use crate::protocol::{
+    Emptied, Exit, FromCommand, GRACE, ProcessLabel, ProgramSpec, Started, ToCommand,
+};
+use crate::sys::{self, BeforeMain, Channel, Id, Marker, OsText, Pid, Proc, Spawn};
 
 /// How long a program's children may outlast it before they count as abandoned, given a core.
-const STRAGGLE: Duration = Duration::from_millis(200);
+const ABANDON_GRACE: Duration = Duration::from_millis(200);
 
-struct Warden {
-    keeper: Keeper,
+struct CommandWarden {
+    reaper: Reaper,
     control: Channel,
     program: Pid,
     stop_signal: i32,
-    exit_told: bool,
+    exit_sent: bool,
     /// The signal with which we have begun to end the tree.
     stopping: Option<i32>,
     /// For each status, how many orphans have ended with it.
@@ -33,27 +35,36 @@ pub(super) fn serve(early: BeforeMain, fds: [OwnedFd; 4], scratch: Scratch) {
     let [control, stdin, stdout, stderr] = fds;
     let mut control = Channel::new(control);
     match start(early, &mut control, [stdin, stdout, stderr]) {
-        Ok((mut keeper, program, stop_signal)) => {
-            keeper.scratch = Some(scratch);
-            let (exit_told, stopping, alike, daemon) = Default::default();
-            Warden { keeper, control, program, stop_signal, exit_told, stopping, alike, daemon }
-                .run();
+        Ok((mut reaper, program, stop_signal)) => {
+            reaper.scratch = Some(scratch);
+            let (exit_sent, stopping, alike, daemon) = Default::default();
+            CommandWarden {
+                reaper,
+                control,
+                program,
+                stop_signal,
+                exit_sent,
+                stopping,
+                alike,
+                daemon,
+            }
+            .run();
         }
         Err(error) => refuse(&control, &error),
     }
 }
 
 pub(super) fn refuse(control: &Channel, error: &io::Error) {
-    let _ = control.send(&News::Refused(error.raw_os_error(), error.to_string()));
+    let _ = control.send(&FromCommand::Refused(error.raw_os_error(), error.to_string()));
 }
 
 fn start(
     early: BeforeMain,
     control: &mut Channel,
     streams: [OwnedFd; 3],
-) -> io::Result<(Keeper, Pid, i32)> {
-    let mut keeper = Keeper::new(early, Marker::COMMAND, false)?;
-    let program: Program = control.receive(None).ok_or(io::ErrorKind::UnexpectedEof)?;
+) -> io::Result<(Reaper, Pid, i32)> {
+    let mut reaper = Reaper::new(early, Marker::COMMAND, false)?;
+    let program: ProgramSpec = control.receive(None).ok_or(io::ErrorKind::UnexpectedEof)?;
     let path = program.path.to_os();
     if program.pinned.is_some() && program.pinned != Stamp::of_contents(path.as_ref()) {
         return Err(io::Error::other("the executable changed after its SHA-256 was checked"));
@@ -61,86 +72,90 @@ fn start(
     let at = sys::now();
     let pid = sys::spawn(Spawn {
         path,
-        arguments: program.arguments.iter().map(Word::to_os).collect(),
+        arguments: program.arguments.iter().map(OsText::to_os).collect(),
         env: program.env.iter().map(|(name, value)| (name.to_os(), value.to_os())).collect(),
         dir: program.dir.to_os(),
         streams,
     })?;
-    keeper.watch(pid);
+    reaper.watch(pid);
     let id = Id::of(pid);
-    let _ = control.send(&News::Started(Started { root: keeper.root(), program: id, at }));
-    Ok((keeper, pid, program.stop_signal))
+    let _ = control.send(&FromCommand::Started(Started { root: reaper.root(), program: id, at }));
+    Ok((reaper, pid, program.stop_signal))
 }
 
-impl Warden {
+impl CommandWarden {
     fn run(mut self) {
         let survivors = loop {
-            if self.keeper.is_empty(None) {
+            if self.reaper.is_empty(None) {
                 break Vec::new();
             }
-            self.tell_exits();
+            self.send_exits();
             match self.control.try_receive() {
-                Some(Request::Signal { signal, group }) => {
+                Some(ToCommand::Signal { signal, group }) => {
                     let reached = self.signal(signal, group);
-                    let _ = self.control.send(&News::Signalled(reached));
+                    let _ = self.control.send(&FromCommand::Signalled(reached));
                 }
-                Some(Request::Stop { signal, grace }) => break self.stop(signal, grace),
-                None if !self.control.is_closed() && !self.keeper.interrupted() => {
-                    self.keeper.wait(&[self.control.as_fd()], None);
+                Some(ToCommand::Stop { signal, grace }) => break self.stop(signal, grace),
+                None if !self.control.is_closed() && !self.reaper.interrupted() => {
+                    self.reaper.wait(&[self.control.as_fd()], None);
                 }
-                Some(Request::Sweep) | None => {
+                Some(ToCommand::Sweep) | None => {
                     self.stopping = Some(self.stop_signal);
-                    break self.keeper.sweep(None, self.stop_signal, scaled(GRACE));
+                    break self.reaper.sweep(None, self.stop_signal, scaled(GRACE));
                 }
             }
         };
-        self.tell_exits();
-        let (ended, killed) = (self.keeper.ended(None), self.keeper.lost_patience);
-        let program = self.keeper.status(self.program);
+        self.send_exits();
+        let (ended, killed) = (self.reaper.ended(None), self.reaper.grace_expired);
+        let program = self.reaper.status(self.program);
         let daemon = self.daemon.filter(|daemon| program.is_some_and(|(_, at)| at <= daemon.at));
-        let over = News::Over(Emptied { ended, daemon, killed, stopped_with: self.stopping });
-        let _ =
-            self.control.send(&if survivors.is_empty() { over } else { News::Survived(survivors) });
+        let over =
+            FromCommand::Over(Emptied { ended, daemon, killed, stopped_with: self.stopping });
+        let _ = self.control.send(&if survivors.is_empty() {
+            over
+        } else {
+            FromCommand::Survived(survivors)
+        });
     }
 
-    fn tell_exits(&mut self) {
+    fn send_exits(&mut self) {
         let stopped_with = self.stopping;
-        if let Some((status, at)) = self.keeper.status(self.program).filter(|_| !self.exit_told) {
-            self.exit_told = true;
+        if let Some((status, at)) = self.reaper.status(self.program).filter(|_| !self.exit_sent) {
+            self.exit_sent = true;
             let exit = Exit { pid: self.program, status, at, stopped_with };
-            let _ = self.control.send(&News::Exited(exit, self.keeper.orphans()));
+            let _ = self.control.send(&FromCommand::Exited(exit, self.reaper.orphans()));
         }
-        for (pid, status, at) in std::mem::take(&mut self.keeper.exits) {
+        for (pid, status, at) in std::mem::take(&mut self.reaper.exits) {
             let exit = *self.daemon.insert(Exit { pid, status, at, stopped_with });
             let alike = self.alike.entry(status).or_default();
             *alike += 1;
             if status != 0 && *alike <= ALIKE {
-                let _ = self.control.send(&News::OrphanExited(exit));
+                let _ = self.control.send(&FromCommand::OrphanExited(exit));
             }
         }
     }
 
     /// How many processes, or groups, the signal reached.
     fn signal(&mut self, signal: i32, group: bool) -> usize {
-        self.keeper.adopt_segments();
-        if group && self.keeper.status(self.program).is_none() {
+        self.reaper.adopt_segments();
+        if group && self.reaper.status(self.program).is_none() {
             // All at once, as a terminal does. The group's id is that of our unreaped child.
             sys::kill_group(self.program, signal);
             return 1;
         }
-        let mut targets = if group { self.keeper.subjects(None) } else { self.leaders() };
+        let mut targets = if group { self.reaper.subjects(None) } else { self.leaders() };
         targets.retain(|row| !group || row.group == self.program);
-        targets.iter().filter(|row| self.keeper.send(row, &[signal])).count()
+        targets.iter().filter(|row| self.reaper.send(row, &[signal])).count()
     }
 
     /// The program while it lives, and after that the orphans it left.
     fn leaders(&mut self) -> Vec<Proc> {
-        if self.keeper.status(self.program).is_none()
+        if self.reaper.status(self.program).is_none()
             && let Some(program) = sys::inspect(self.program).filter(Proc::is_alive)
         {
             return vec![program];
         }
-        let mut members = self.keeper.members(None);
+        let mut members = self.reaper.members(None);
         members.retain(Proc::is_alive);
         let pids: HashSet<Pid> = members.iter().map(|row| row.id.pid).collect();
         members.retain(|row| !pids.contains(&row.parent));
@@ -148,44 +163,44 @@ impl Warden {
     }
 
     /// Signals the leaders alone, so that what they fail to end can be told from what they ended.
-    fn stop(&mut self, signal: i32, grace: Duration) -> Vec<Seen> {
+    fn stop(&mut self, signal: i32, grace: Duration) -> Vec<ProcessLabel> {
         self.stopping = Some(signal);
         let mut deadline = Instant::now() + grace;
         if sys::Backend::get() == sys::Backend::Portable {
             // A young child in a session of its own is known only by its parent, who is about to go.
-            self.keeper.members(None);
+            self.reaper.members(None);
         }
-        self.keeper.adopt_segments();
+        self.reaper.adopt_segments();
         let mut leaders = self.leaders();
-        self.keeper.ask_to_end(&leaders, signal);
+        self.reaper.ask_to_end(&leaders, signal);
         let mut overdue = false;
         loop {
-            if self.keeper.is_empty(None) {
+            if self.reaper.is_empty(None) {
                 return Vec::new();
             }
             leaders.retain(|row| row.id.is_alive());
             if leaders.is_empty() {
                 break;
             }
-            if self.keeper.interrupted() {
+            if self.reaper.interrupted() {
                 deadline = deadline.min(Instant::now() + scaled(GRACE));
             }
             if overdue {
-                self.keeper.lost_patience = signal != libc::SIGKILL;
-                return self.keeper.sweep(None, libc::SIGKILL, Duration::ZERO);
-            } else if !self.keeper.pause(deadline) {
-                leaks::outwait(&mut self.keeper, None, Duration::ZERO);
+                self.reaper.grace_expired = signal != libc::SIGKILL;
+                return self.reaper.sweep(None, libc::SIGKILL, Duration::ZERO);
+            } else if !self.reaper.pause(deadline) {
+                leaks::wait_until_empty(&mut self.reaper, None, Duration::ZERO);
                 overdue = true;
             }
         }
         if signal != libc::SIGKILL {
-            leaks::outwait(&mut self.keeper, None, STRAGGLE);
+            leaks::wait_until_empty(&mut self.reaper, None, ABANDON_GRACE);
         }
-        let abandoned = Seen::all(&self.keeper.subjects(None));
+        let abandoned = ProcessLabel::all(&self.reaper.subjects(None));
         if !abandoned.is_empty() {
-            let _ = self.control.send(&News::Abandoned(abandoned));
+            let _ = self.control.send(&FromCommand::Abandoned(abandoned));
         }
         // The real server may be among them, behind a script that did not pass the signal on.
-        self.keeper.sweep(None, signal, grace)
+        self.reaper.sweep(None, signal, grace)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::sys::{self, Pid, State};
+use crate::sys::{self, Pid, RunState};
 
 /// How often to see whether the runner is stopped.
 const CHECK_EVERY: Duration = Duration::from_millis(100);
@@ -22,7 +22,7 @@ impl Deadline {
     }
 
     /// Allows at least `time` from now, for a step of the teardown.
-    pub(super) fn allow(&mut self, time: Duration) {
+    pub(super) fn extend(&mut self, time: Duration) {
         let now = Instant::now();
         let (_, until) = self.teardown.get_or_insert((now, now));
         *until = (*until).max(now + time);
@@ -37,7 +37,8 @@ impl Deadline {
     pub(super) fn has_passed(&mut self) -> bool {
         let now = Instant::now();
         if now >= self.next_check() {
-            if self.runner.and_then(sys::inspect).is_some_and(|row| row.state == State::Stopped) {
+            if self.runner.and_then(sys::inspect).is_some_and(|row| row.state == RunState::Stopped)
+            {
                 let lost = now - self.checked;
                 self.own += lost;
                 self.teardown.iter_mut().for_each(|(_, until)| *until += lost);

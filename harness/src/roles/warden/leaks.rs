@@ -1,59 +1,60 @@
-//! Tells a process that stays from one that is on its way out, for the leak check and for each grace.
+//! Tells a process that stays from one that is exiting, for the leak check and each grace period.
 //!
-//! A straggler has a fixed moment to leave. After that it stays once it sleeps, has had its
-//! share of the processor, or keeps forking. So a loaded machine, on which a dying process can wait
-//! long for a core, makes the check slower and not wrong.
+//! After the grace period, a process counts as staying once it sleeps, has used some more CPU time,
+//! or keeps forking. So a loaded machine, on which an exiting process can wait long for a core,
+//! makes the check slower but not wrong.
 
 use std::time::{Duration, Instant};
 
-use super::keeper::Keeper;
+use super::reaper::Reaper;
 use crate::base::{Error, scaled, text};
-use crate::protocol::{KILL_LIMIT, Seen};
-use crate::sys::{self, Pid, Proc, Work};
+use crate::protocol::{KILL_LIMIT, ProcessLabel};
+use crate::sys::{self, Activity, Pid, Proc};
 
 /// How long a process may outlast the body's cleanups.
 const SETTLE: Duration = Duration::from_millis(500);
-/// The hundredths of a second that one may then still run for.
-const SHARE: u64 = 10;
+/// The CPU time, in 10 ms ticks, that a process may use after the grace period.
+const EXTRA_CPU_TICKS: u64 = 10;
 
-/// What has outstayed its moment.
+/// The processes that are still alive after a grace period.
 pub(super) struct Lingering {
     members: Vec<Proc>,
-    /// Something is known to be alive, though a look may have missed it.
+    /// Something is known to be alive, though a scan may have missed it.
     certain: bool,
 }
 
-/// Waits until nothing is left but the child `spare`, or says what has leaked.
+/// Waits until nothing is left but the child `except`, or says what has leaked.
 ///
 /// `commands` has the warden of each command, and how to name that command.
 pub(super) fn find(
-    keeper: &mut Keeper,
-    spare: Option<Pid>,
+    reaper: &mut Reaper,
+    except: Option<Pid>,
     commands: &[(Pid, String)],
 ) -> Option<Error> {
-    outwait(keeper, spare, SETTLE).map(|left| describe(&left.members, left.certain, commands))
+    wait_until_empty(reaper, except, SETTLE)
+        .map(|left| describe(&left.members, left.certain, commands))
 }
 
-/// Waits until nothing is left but the child `spare`, or until what is left has had its `moment`.
-pub(super) fn outwait(
-    keeper: &mut Keeper,
-    spare: Option<Pid>,
-    moment: Duration,
+/// Waits until nothing is left but the child `except`, or returns what is alive after `grace`.
+pub(super) fn wait_until_empty(
+    reaper: &mut Reaper,
+    except: Option<Pid>,
+    grace: Duration,
 ) -> Option<Lingering> {
-    let settled = Instant::now() + scaled(moment);
-    let patience = settled + scaled(KILL_LIMIT);
-    let mut work = Work::default();
-    while !keeper.is_empty(spare) {
-        if keeper.pause(settled) {
+    let settled = Instant::now() + scaled(grace);
+    let give_up_at = settled + scaled(KILL_LIMIT);
+    let mut work = Activity::default();
+    while !reaper.is_empty(except) {
+        if reaper.pause(settled) {
             continue;
         }
-        let mut members = keeper.members(spare);
-        members.retain(|row| row.is_alive() || Some(row.parent) != spare);
-        let (starved, forking) = (work.goes_on(&members, SHARE), work.keeps_forking());
+        let mut members = reaper.members(except);
+        members.retain(|row| row.is_alive() || Some(row.parent) != except);
+        let (starved, forking) = (work.goes_on(&members, EXTRA_CPU_TICKS), work.keeps_forking());
         // A starved warden may have yet to pass a signal down, but it is never itself left over.
         members.retain(|row| !row.is_warden());
         let alive = members.iter().any(Proc::is_alive);
-        if forking || (alive && !starved) || !keeper.pause(patience) {
+        if forking || (alive && !starved) || !reaper.pause(give_up_at) {
             members.retain(|row| row.is_alive() || !alive);
             return Some(Lingering { members, certain: alive || forking });
         }
@@ -72,7 +73,7 @@ fn describe(leaks: &[Proc], certain: bool, commands: &[(Pid, String)]) -> Error 
     origins.sort_unstable();
     origins.dedup();
     Error::violated(format!("the test leaked {count}, still running at its end"))
-        .note("leaked", Seen::list(&Seen::all(leaks)))
+        .note("leaked", ProcessLabel::list(&ProcessLabel::all(leaks)))
         .note("left by", origins.join("\n"))
         .note("help", "own it with `start()`, wait for it, or declare `allow_leaks`")
 }

@@ -3,11 +3,11 @@
 //! The runner starts one warden a test. That warden forks the body, and a further warden for each
 //! command, so that each command owns exactly its own tree. All of this happens before `main`.
 
-mod account;
 mod command;
 mod deadline;
-mod keeper;
 mod leaks;
+mod reaper;
+mod record;
 mod serial;
 mod test;
 
@@ -16,18 +16,18 @@ use std::io;
 use std::os::fd::AsFd;
 
 use crate::base::Scratch;
-use crate::protocol::Welcome;
+use crate::protocol::Setup;
 use crate::sys::{self, BeforeMain, Channel};
 
 /// What a process that began as a test's warden has become.
 enum Became {
     Finished,
-    Body(Box<(Channel, Welcome)>),
+    Body(Box<(Channel, Setup)>),
     Command([std::os::fd::OwnedFd; 4], Scratch),
 }
 
-/// Plays the warden. Returns only in the forked body, with its link to the warden.
-pub(crate) fn run(early: BeforeMain) -> (Channel, Welcome) {
+/// Acts as the warden. Returns only in the forked body, with its link to the warden.
+pub(crate) fn run(early: BeforeMain) -> (Channel, Setup) {
     match take_stdin().map(|runner| test::supervise(early, runner)) {
         Ok(Became::Body(given)) => return *given,
         Ok(Became::Command(fds, scratch)) => command::serve(early, fds, scratch),

@@ -15,7 +15,7 @@ use std::sync::OnceLock;
 use nix::errno::Errno;
 
 use super::identity::open_pidfd;
-use crate::sys::{FileId, Id, Pid, Proc, State};
+use crate::sys::{FileId, Id, Pid, Proc, RunState};
 
 /// The row for `pid`, if there is such a process.
 pub(crate) fn inspect(pid: Pid) -> Option<Proc> {
@@ -51,9 +51,9 @@ fn parse_stat(pid: Pid, stat: &[u8]) -> Option<Proc> {
         session: numbers[3] as Pid,
         state: match state {
             // A leader that has exited reads as a zombie while its other threads run on.
-            b'Z' | b'X' if threads <= 1 => State::Zombie,
-            b'T' | b't' => State::Stopped,
-            _ => State::Running,
+            b'Z' | b'X' if threads <= 1 => RunState::Zombie,
+            b'T' | b't' => RunState::Stopped,
+            _ => RunState::Running,
         },
         threads,
         busy: matches!(state, b'R' | b'D').then(|| numbers[11] + numbers[12]),
@@ -109,7 +109,7 @@ pub(in crate::sys) fn children(pid: Pid, threads: u32) -> Vec<Pid> {
 /// The children that one thread of `pid` has started.
 pub(crate) fn thread_children(pid: Pid, thread: Pid) -> Vec<Pid> {
     let mut list = String::new();
-    // `take` spares the `stat` and `lseek` with which `File` guesses the size.
+    // `take` avoids the `stat` and `lseek` with which `File` guesses the size.
     let _ = File::open(format!("/proc/{pid}/task/{thread}/children"))
         .and_then(|file| file.take(u64::MAX).read_to_string(&mut list));
     list.split_ascii_whitespace().filter_map(|pid| pid.parse().ok()).collect()
@@ -167,7 +167,7 @@ mod tests {
         let row = parse_stat(7, stat).unwrap();
         assert_eq!(row.name, b"a) Z (\xff");
         assert_eq!((row.parent, row.group, row.session, row.threads), (3, 4, 5, 2));
-        assert_eq!((row.id.start, row.state), (991, State::Running));
+        assert_eq!((row.id.start, row.state), (991, RunState::Running));
     }
 
     #[test]

@@ -10,7 +10,7 @@ use std::os::unix::ffi::OsStringExt;
 use nix::errno::Errno;
 
 use super::{arguments, identity, inspect};
-use crate::sys::{Backend, Id, Pid, Traced, Word};
+use crate::sys::{Backend, Id, OsText, Pid, Traced};
 
 /// The tracer's view of the processes it is attached to.
 #[derive(Debug, Default)]
@@ -82,7 +82,7 @@ impl Tracer {
                         name: OsString::from_vec(name).into(),
                         executable: identity::executable(pid)
                             .map(|(path, file)| (path.into(), file)),
-                        arguments: arguments(pid).into_iter().map(Word::from).collect(),
+                        arguments: arguments(pid).into_iter().map(OsText::from).collect(),
                     };
                     record(id, event);
                 }

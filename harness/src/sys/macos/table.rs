@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 
 use nix::errno::Errno;
 
-use crate::sys::{FileId, Id, Pid, Proc, State, WARDEN_NAME};
+use crate::sys::{FileId, Id, Pid, Proc, RunState, WARDEN_NAME};
 
 /// The row for `pid`, if there is such a process.
 pub(crate) fn inspect(pid: Pid) -> Option<Proc> {
@@ -34,9 +34,9 @@ pub(crate) fn inspect(pid: Pid) -> Option<Proc> {
         group: info.pbi_pgid as Pid,
         session,
         state: match info.pbi_status {
-            libc::SZOMB => State::Zombie,
-            libc::SSTOP => State::Stopped,
-            _ => State::Running,
+            libc::SZOMB => RunState::Zombie,
+            libc::SSTOP => RunState::Stopped,
+            _ => RunState::Running,
         },
         threads: 1,
         busy: None,

@@ -5,14 +5,14 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use serde_json::json;
 
-use super::server::Server;
+use super::server::TmuxServer;
 use super::session::TmuxSession;
 use crate::base::{BoxFuture, Error, lock, text};
 use crate::evidence::Report;
-use crate::protocol::Seen;
+use crate::protocol::ProcessLabel;
 use crate::scenario::Fixture;
 
-impl Server {
+impl TmuxServer {
     /// The server hangs up on its panes as it goes, and its warden ends whatever outlives that.
     async fn end(self: &Arc<Self>) {
         let mut ended = self.ended.lock().await;
@@ -43,13 +43,13 @@ impl Server {
             let count = text::count(leaks.len(), "process");
             let failure =
                 Error::violated(format!("a tmux pane leaked {count}, which outlived its terminal"));
-            self.scenario.fail(failure.note("leaked", Seen::list(&leaks)).at(self.caller));
+            self.scenario.fail(failure.note("leaked", ProcessLabel::list(&leaks)).at(self.caller));
         }
         *ended = true;
     }
 }
 
-impl Fixture for Arc<Server> {
+impl Fixture for Arc<TmuxServer> {
     fn kind(&self) -> &'static str {
         "tmux"
     }
@@ -58,7 +58,7 @@ impl Fixture for Arc<Server> {
         Box::pin(self.end())
     }
 
-    fn scene(&self) -> String {
+    fn diagnostics(&self) -> String {
         self.panes().iter().map(|pane| pane.last_screen()).collect()
     }
 
@@ -71,7 +71,7 @@ impl Fixture for Arc<Server> {
 
     fn so_far(&self) -> Report {
         let mut panes = self.panes();
-        for pane in panes.iter().filter(|pane| pane.has_news()) {
+        for pane in panes.iter().filter(|pane| pane.has_unreported_exit()) {
             let screen = lock(&pane.screen).clone().unwrap_or_default();
             pane.note_ending(&self.scenario, &screen);
         }

@@ -5,8 +5,8 @@
 //! hexadecimal, a name encoded, and a session is addressed by its pane's number.
 
 mod ending;
-mod launcher;
 mod pane;
+mod scripts;
 mod server;
 mod session;
 mod words;
@@ -18,9 +18,9 @@ use crate::base::{Caller, Error, Result, caller, debug};
 use crate::evidence::Report;
 use crate::process::command::Command;
 use crate::scenario::{Scenario, Slot};
-use launcher::Launcher;
-use pane::Started;
-use server::Server;
+use pane::PaneCommand;
+use scripts::PaneScripts;
+use server::TmuxServer;
 use words::refusal;
 
 pub use session::TmuxSession;
@@ -30,7 +30,7 @@ pub use session::TmuxSession;
 /// It owns all that its panes start, so none of that is a leak. Dropping this does not end it.
 #[derive(Clone)]
 pub struct Tmux {
-    server: Arc<Server>,
+    server: Arc<TmuxServer>,
     slot: Slot,
 }
 
@@ -53,12 +53,12 @@ impl Scenario {
     /// with [`ErrorKind::NoSuchProgram`](crate::ErrorKind::NoSuchProgram).
     #[track_caller]
     pub fn tmux(&self) -> Tmux {
-        let (server, caller) = (Arc::new(Server::new(self, caller())), caller());
+        let (server, caller) = (Arc::new(TmuxServer::new(self, caller())), caller());
         server.become_default();
         if self.ensure_unfinished(caller).is_ok() {
             let server = server.clone();
             // Cleanups are the last step at which the server is up and a client can be run.
-            self.within(2 * session::LAST_LOOK).defer(async move {
+            self.within(2 * session::CAPTURE_LIMIT).defer(async move {
                 if server.scenario.has_failed() {
                     session::capture_all(&server, caller).await;
                 }
@@ -145,17 +145,17 @@ impl NewTmuxSession {
         server.scenario.ensure_unfinished(caller)?;
         let (encoded, [columns, rows]) = (words::session_name(&name)?, words::size(size)?);
         let running = server.start(caller).await?;
-        let launcher = Launcher {
+        let scripts = PaneScripts {
             holder: server.fresh_path(),
             tmux: running.program.clone(),
             socket: server.socket.clone(),
         };
-        let launcher = launcher.write(&command, &server.client(running)).await?;
+        let scripts = scripts.write(&command, &server.client(running)).await?;
         let request = server
             .client(running)
             .args(["new-session", "-d", "-P", "-F", server::ROW, "-s", &encoded])
             .args(["-x", &columns, "-y", &rows, "--"])
-            .args(launcher.arguments());
+            .args(scripts.arguments());
         let answer = server.send(request, caller).await?;
         let Some(row) = answer.as_deref().ok().and_then(server::Row::parse) else {
             let taken = server.list(caller).await?.iter().any(|row| row.session == encoded);
@@ -164,11 +164,11 @@ impl NewTmuxSession {
                 false => server::failed(&answer.unwrap_or_else(|complaint| complaint)),
             });
         };
-        let executed = launcher.executed(server.child(row.pid));
+        let executed = scripts.executed(server.child(row.pid));
         let what = format!("the tmux session `{name}` to execute its command");
         let program = server.scenario.bounded(&what, caller, executed).await?;
         let may_crash = command.may_crash;
-        let started = Started { words: command.words(), launcher, may_crash, caller };
+        let started = PaneCommand { words: command.words(), scripts, may_crash, caller };
         let pane = server.keep(&name, row.number, program, Some(started));
         server.scenario.event(&name, "start");
         Ok(TmuxSession::new(server, pane, command.timeout))

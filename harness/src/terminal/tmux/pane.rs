@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
-use super::launcher::Launcher;
+use super::scripts::PaneScripts;
 use crate::base::{Caller, Error, ErrorKind, lock, text};
 use crate::evidence::stable;
 use crate::process::command::{Capture, Ending, how_it_ended};
@@ -20,7 +20,7 @@ pub(super) struct Pane {
     /// `None` if it was gone before it could be identified.
     pub(super) program: Option<Id>,
     /// `None` if another program made the session.
-    pub(super) started: Option<Started>,
+    pub(super) started: Option<PaneCommand>,
     pub(super) steps: Mutex<stable::Steps>,
     /// The latest capture, for the full evidence.
     pub(super) screen: Mutex<Option<String>>,
@@ -33,25 +33,25 @@ pub(super) struct Pane {
 }
 
 /// A command that the test has started in a pane.
-pub(super) struct Started {
+pub(super) struct PaneCommand {
     pub(super) words: Vec<String>,
-    pub(super) launcher: Launcher,
+    pub(super) scripts: PaneScripts,
     pub(super) may_crash: bool,
     pub(super) caller: Caller,
 }
 
 impl Pane {
     pub(super) fn code(&self) -> Option<i32> {
-        self.started.as_ref()?.launcher.code()
+        self.started.as_ref()?.scripts.code()
     }
 
     /// No start of a command has the serial number 0.
     fn key(&self) -> Option<EndingKey> {
-        Some((0, self.started.as_ref()?.launcher.pid()?))
+        Some((0, self.started.as_ref()?.scripts.pid()?))
     }
 
-    /// Whether its command has exited, and the scenario has yet to hear of that.
-    pub(super) fn has_news(&self) -> bool {
+    /// Whether its command has exited, and the scenario does not know yet.
+    pub(super) fn has_unreported_exit(&self) -> bool {
         !self.is_noted.load(SeqCst) && self.code().is_some()
     }
 
@@ -113,7 +113,7 @@ impl Pane {
         let mut full = common.clone();
         full["pid"] = json!(self.program.map(|id| id.pid));
         full["screen"] = json!(*lock(&self.screen));
-        if let Some(Started { words, .. }) = &self.started {
+        if let Some(PaneCommand { words, .. }) = &self.started {
             common["command"] = stable::line(words.clone());
             full["command"] = json!(words);
         }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use super::pane::{Pane, Started};
+use super::pane::{Pane, PaneCommand};
 use super::words::refusal;
 use crate::base::{At, BoxFuture, Caller, Error, ErrorKind, Result, files, lock, text};
 use crate::evidence::Findings;
@@ -34,21 +34,21 @@ pub(super) struct Row {
 }
 
 /// What a client printed, or its complaint.
-pub(super) type Answer = std::result::Result<String, String>;
+pub(super) type ClientOutput = std::result::Result<String, String>;
 
-pub(super) struct Server {
+pub(super) struct TmuxServer {
     pub(super) scenario: Scenario,
     pub(super) socket: PathBuf,
     pub(super) caller: Caller,
     folder: PathBuf,
-    running: OnceLock<Running>,
+    running: OnceLock<ServerProcess>,
     /// Whether it has been ended. Held while it starts and while it ends.
     pub(super) ended: tokio::sync::Mutex<bool>,
     panes: Mutex<Vec<Arc<Pane>>>,
     pub(super) findings: Mutex<Findings>,
 }
 
-pub(super) struct Running {
+pub(super) struct ServerProcess {
     pub(super) program: PathBuf,
     pub(super) process: Process,
 }
@@ -61,7 +61,7 @@ impl Row {
     }
 }
 
-impl Server {
+impl TmuxServer {
     pub(super) fn new(scenario: &Scenario, caller: Caller) -> Self {
         let name = format!("harness-tmux-{}", scenario.next_number("tmux"));
         Self {
@@ -93,7 +93,7 @@ impl Server {
     }
 
     /// Starts the server, unless it has been started.
-    pub(super) async fn start(&self, caller: Caller) -> Result<&Running, Error> {
+    pub(super) async fn start(&self, caller: Caller) -> Result<&ServerProcess, Error> {
         let ended = self.ended.lock().await;
         if *ended {
             return Err(refusal("its server has finished"));
@@ -104,12 +104,12 @@ impl Server {
         self.check_version(&program, caller).await?;
         let configuration = self.folder.join("tmux.conf");
         files::write_private(&configuration, CONFIGURATION.as_bytes())
-            .map_err(|error| Error::fault(format!("cannot configure tmux: {error}")))?;
+            .map_err(|error| Error::internal(format!("cannot configure tmux: {error}")))?;
         // `-D` keeps it in the foreground, so that its exit status is known.
         let command = self.scenario.command(&program).unlisted().args(["-D", "-u", "-f"]);
         let command = command.arg(configuration).arg("-S").arg(&self.socket);
         let process = command.ready(Ready::socket(&self.socket)).start_for(caller).await?;
-        Ok(self.running.get_or_init(|| Running { program, process }))
+        Ok(self.running.get_or_init(|| ServerProcess { program, process }))
     }
 
     fn locate(&self) -> Result<PathBuf, Error> {
@@ -133,7 +133,7 @@ impl Server {
         Ok(())
     }
 
-    pub(super) fn running(&self) -> Option<&Running> {
+    pub(super) fn running(&self) -> Option<&ServerProcess> {
         self.running.get()
     }
 
@@ -148,7 +148,7 @@ impl Server {
     }
 
     /// A client that never starts a server of its own.
-    pub(super) fn client(&self, running: &Running) -> Command {
+    pub(super) fn client(&self, running: &ServerProcess) -> Command {
         self.scenario
             .command(&running.program)
             .unlisted()
@@ -156,7 +156,11 @@ impl Server {
             .arg(&self.socket)
     }
 
-    pub(super) async fn send(&self, client: Command, caller: Caller) -> Result<Answer, Error> {
+    pub(super) async fn send(
+        &self,
+        client: Command,
+        caller: Caller,
+    ) -> Result<ClientOutput, Error> {
         let output = self.scenario.bounded("tmux to answer", caller, client.output()).await?;
         let output = output.map_err(|failure| failure.blame(caller))?;
         Ok(match output.status().success() {
@@ -166,7 +170,7 @@ impl Server {
     }
 
     /// Runs a tmux command, none of whose words may be the user's text.
-    pub(super) async fn ask(&self, words: &[&str], caller: Caller) -> Result<Answer, Error> {
+    pub(super) async fn ask(&self, words: &[&str], caller: Caller) -> Result<ClientOutput, Error> {
         match self.running() {
             Some(running) if running.process.is_running() => {
                 self.send(self.client(running).args(words), caller).await
@@ -213,7 +217,7 @@ impl Server {
         name: &str,
         number: u32,
         program: Option<Id>,
-        started: Option<Started>,
+        started: Option<PaneCommand>,
     ) -> Arc<Pane> {
         let pane =
             Arc::new(Pane { name: name.into(), number, program, started, ..Pane::default() });

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use super::pane::Pane;
-use super::server::{Server, failed};
+use super::server::{TmuxServer, failed};
 use super::words::{self, refusal};
 use crate::base::{
     At, Caller, Error, ErrorKind, Result, SLOW, caller, debug, lock, poll_until, runtime, scaled,
@@ -13,7 +13,7 @@ use crate::base::{
 };
 use crate::process::view::OwnedProcess;
 
-pub(super) const LAST_LOOK: Duration = Duration::from_secs(5);
+pub(super) const CAPTURE_LIMIT: Duration = Duration::from_secs(5);
 const MAX_INPUT: usize = 1 << 20;
 /// How many keys go in one request: tmux takes 1,000 arguments, and 16 KiB.
 const BATCH: usize = 900;
@@ -24,14 +24,14 @@ const BATCH: usize = 900;
 /// methods fail with [`ErrorKind::NoSuchSession`].
 #[derive(Clone)]
 pub struct TmuxSession {
-    server: Arc<Server>,
+    server: Arc<TmuxServer>,
     pane: Arc<Pane>,
     /// The `timeout` of its command.
     limit: Option<Duration>,
 }
 
 /// One capture.
-struct Look {
+struct ScreenCapture {
     /// The command has exited, so the text is final.
     is_over: bool,
     /// The exit code that tmux knows, where the command is the first process of its pane.
@@ -40,7 +40,7 @@ struct Look {
 }
 
 impl TmuxSession {
-    pub(super) fn new(server: Arc<Server>, pane: Arc<Pane>, limit: Option<Duration>) -> Self {
+    pub(super) fn new(server: Arc<TmuxServer>, pane: Arc<Pane>, limit: Option<Duration>) -> Self {
         Self { server, pane, limit }
     }
 
@@ -79,9 +79,9 @@ impl TmuxSession {
                 return Err(refusal("one call can type at most 1 MiB").at(caller));
             }
             let _keyboard = self.pane.keyboard.lock().await;
-            let look = self.look(&[], caller).await?;
-            if look.is_over {
-                return Err(self.exited("before it could be typed into", &look).at(caller));
+            let capture = self.capture(&[], caller).await?;
+            if capture.is_over {
+                return Err(self.exited("before it could be typed into", &capture).at(caller));
             }
             if keys.iter().any(|key| ["C-c", "C-d", "C-\\", "03", "04"].contains(&key.as_str())) {
                 self.pane.is_interrupted.store(true, SeqCst);
@@ -116,7 +116,7 @@ impl TmuxSession {
     #[track_caller]
     pub fn screen(&self) -> impl Future<Output = Result<String, Error>> + Send + use<> {
         let (session, caller) = (self.clone(), caller());
-        async move { Ok(tidy(&session.look(&[], caller).await?.text)) }
+        async move { Ok(tidy(&session.capture(&[], caller).await?.text)) }
     }
 
     /// Waits until `text` is on the screen or has scrolled off it, for at most 30 seconds.
@@ -134,12 +134,14 @@ impl TmuxSession {
                 return Err(refusal("every screen has the empty text").at(caller));
             }
             // tmux keeps the spaces that were written at the end of a line, which no reader sees.
-            let shows = |look: &Look| look.text.contains(&text) || tidy(&look.text).contains(&text);
-            let look = session.until(&format!("show {text:?}"), shows, caller).await?;
-            match shows(&look) {
+            let shows = |capture: &ScreenCapture| {
+                capture.text.contains(&text) || tidy(&capture.text).contains(&text)
+            };
+            let capture = session.until(&format!("show {text:?}"), shows, caller).await?;
+            match shows(&capture) {
                 true => Ok(()),
                 false => {
-                    Err(session.exited(&format!("before it showed {text:?}"), &look).at(caller))
+                    Err(session.exited(&format!("before it showed {text:?}"), &capture).at(caller))
                 }
             }
         }
@@ -151,9 +153,9 @@ impl TmuxSession {
     pub fn wait_for_exit(&self) -> impl Future<Output = Result<i32, Error>> + Send + use<> {
         let (session, caller) = (self.clone(), caller());
         async move {
-            let look = session.until("exit", |_| false, caller).await?;
-            let code = session.pane.code().or(look.code);
-            let unknown = || session.exited("and tmux does not say how", &look).at(caller);
+            let capture = session.until("exit", |_| false, caller).await?;
+            let code = session.pane.code().or(capture.code);
+            let unknown = || session.exited("and tmux does not say how", &capture).at(caller);
             let code = code.ok_or_else(unknown)?;
             session.pane.take_ending(&session.server.scenario);
             session.step(format!("exit {code}"));
@@ -168,7 +170,7 @@ impl TmuxSession {
     pub fn process(&self) -> impl Future<Output = Result<OwnedProcess, Error>> + Send + use<> {
         let (session, caller) = (self.clone(), caller());
         async move {
-            let look = session.look(&[], caller).await?;
+            let capture = session.capture(&[], caller).await?;
             let view = session.server.running().map(|running| running.process.processes());
             // One scan of the tree can miss a process whose siblings are being reaped.
             let search = poll_until!(SLOW, {
@@ -178,7 +180,8 @@ impl TmuxSession {
                         "the process of the tmux session `{}` has exited",
                         session.pane.name
                     );
-                    let failure = Error::violated(message).note("screen", last_lines(&look.text));
+                    let failure =
+                        Error::violated(message).note("screen", last_lines(&capture.text));
                     return Some(Err(failure.of_kind(ErrorKind::NoSuchProcess)));
                 };
                 let is_it =
@@ -204,25 +207,27 @@ impl TmuxSession {
         }
     }
 
-    /// Looks until `is_enough` or the command's end. `what` completes the words "the session to".
+    /// Captures until `is_enough` or the command's end. `what` completes the words "the session to".
     async fn until(
         &self,
         what: &str,
-        is_enough: impl Fn(&Look) -> bool,
+        is_enough: impl Fn(&ScreenCapture) -> bool,
         caller: Caller,
-    ) -> Result<Look, Error> {
+    ) -> Result<ScreenCapture, Error> {
         let repeat = poll_until!(SLOW, {
-            let look = self.look(&["-J", "-S", "-"], caller).await;
-            look.map(|look| (look.is_over || is_enough(&look)).then_some(look)).transpose()
+            let capture = self.capture(&["-J", "-S", "-"], caller).await;
+            capture
+                .map(|capture| (capture.is_over || is_enough(&capture)).then_some(capture))
+                .transpose()
         });
         let what = format!("the tmux session `{}` to {what}", self.pane.name);
         let scenario = &self.server.scenario;
         let scenario = self.limit.map_or_else(|| scenario.clone(), |limit| scenario.within(limit));
         match scenario.bounded(&what, caller, repeat).await {
-            Ok(look) => look,
+            Ok(capture) => capture,
             Err(timeout) => {
                 // If tmux itself hangs, the capture before this one has to do.
-                runtime::timeout(scaled(LAST_LOOK), self.look(&[], caller)).await;
+                runtime::timeout(scaled(CAPTURE_LIMIT), self.capture(&[], caller)).await;
                 Err(timeout.note("screen", lock(&self.pane.screen).as_deref().unwrap_or_default()))
             }
         }
@@ -230,16 +235,17 @@ impl TmuxSession {
 
     /// If the command has exited, hands its ending to the scenario, with all that it showed.
     pub(super) async fn note_ending(&self, caller: Caller) {
-        if self.pane.has_news() {
+        if self.pane.has_unreported_exit() {
             let last =
-                runtime::timeout(scaled(LAST_LOOK), self.until("exit", |_| false, caller)).await;
-            let text = last.and_then(Result::ok).map(|look| tidy(&look.text));
+                runtime::timeout(scaled(CAPTURE_LIMIT), self.until("exit", |_| false, caller))
+                    .await;
+            let text = last.and_then(Result::ok).map(|capture| tidy(&capture.text));
             self.pane.note_ending(&self.server.scenario, &text.unwrap_or_default());
         }
     }
 
     /// tmux runs both commands in one go, so the state and the text belong together.
-    async fn look(&self, flags: &[&str], caller: Caller) -> Result<Look, Error> {
+    async fn capture(&self, flags: &[&str], caller: Caller) -> Result<ScreenCapture, Error> {
         let target = self.target();
         let state = "#{pane_dead} #{pane_dead_status}";
         let words = [&["-p", state, ";", "capture-pane", "-p", "-t", &target], flags].concat();
@@ -248,7 +254,7 @@ impl TmuxSession {
         let (dead, code) = state.split_once(' ').unwrap_or_default();
         let code = code.parse().ok().filter(|_| self.pane.started.is_none());
         *lock(&self.pane.screen) = Some(last_lines(text));
-        Ok(Look { is_over: dead == "1", code, text: text.into() })
+        Ok(ScreenCapture { is_over: dead == "1", code, text: text.into() })
     }
 
     async fn ask(&self, command: &str, words: &[&str], caller: Caller) -> Result<String, Error> {
@@ -270,13 +276,13 @@ impl TmuxSession {
         format!("%{}", self.pane.number)
     }
 
-    fn exited(&self, context: &str, look: &Look) -> Error {
-        let code = self.pane.code().or(look.code);
+    fn exited(&self, context: &str, capture: &ScreenCapture) -> Error {
+        let code = self.pane.code().or(capture.code);
         let how = code.map_or(String::new(), |code| format!(" with code {code}"));
         let name = &self.pane.name;
         self.pane.take_ending(&self.server.scenario);
         Error::violated(format!("the command of the tmux session `{name}` exited{how}, {context}"))
-            .note("screen", last_lines(&look.text))
+            .note("screen", last_lines(&capture.text))
             .of_kind(ErrorKind::Exited)
     }
 
@@ -290,16 +296,16 @@ impl TmuxSession {
 }
 
 /// Captures every pane that is still there, as far as tmux answers in time.
-pub(super) async fn capture_all(server: &Arc<Server>, caller: Caller) {
+pub(super) async fn capture_all(server: &Arc<TmuxServer>, caller: Caller) {
     if server.scenario.is_closing() {
         return;
     }
     let capture = async {
         for pane in server.panes() {
-            let _ = TmuxSession::new(server.clone(), pane, None).look(&[], caller).await;
+            let _ = TmuxSession::new(server.clone(), pane, None).capture(&[], caller).await;
         }
     };
-    runtime::timeout(scaled(LAST_LOOK), capture).await;
+    runtime::timeout(scaled(CAPTURE_LIMIT), capture).await;
 }
 
 debug!(TmuxSession, |it| [("name", it.pane.name)]);

@@ -1,6 +1,6 @@
 //! Tools for clients of the Model Context Protocol, over streamable HTTP.
 //!
-//! rmcp speaks the protocol, but would cancel a tool whose client leaves and cannot spoil a reply.
+//! rmcp speaks the protocol, but would cancel a tool whose client leaves and cannot damage a reply.
 //! So it sees a tool call twice: to vet it before the work, and to word the answer afterwards.
 
 mod sdk;
@@ -14,9 +14,9 @@ use serde_json::{Map, Value};
 use crate::base::{Error, debug, text};
 use crate::fake::engine::Fault;
 use crate::fake::service::endpoints::SESSION;
-use crate::fake::service::exchange::{Exchange, Outcome};
+use crate::fake::service::exchange::{Delivery, Exchange};
 use crate::fake::service::matcher::Target;
-use crate::fake::service::request::{Call, Request};
+use crate::fake::service::request::{Request, RpcCall};
 use crate::fake::service::response::{Answer, Body, Content, Response};
 use crate::fake::service::route::Route;
 use crate::fake::service::server::Server;
@@ -95,7 +95,7 @@ impl Route<ToolResult> {
 
 debug!(Mcp, |it| [("url", it.url())]);
 
-pub(super) async fn serve(exchange: &Exchange, endpoint: usize, mut request: Request) -> Outcome {
+pub(super) async fn serve(exchange: &Exchange, endpoint: usize, mut request: Request) -> Delivery {
     let server = &exchange.server;
     let call = serde_json::from_slice(&request.body).ok().and_then(|message| rpc::call(&message));
     let is_tool_call = call.as_ref().is_some_and(|call| call.name == "tools/call");
@@ -151,7 +151,7 @@ pub(super) async fn serve(exchange: &Exchange, endpoint: usize, mut request: Req
 
 /// Whether a message is one that any client may send, whatever the server offers: the handshake, a
 /// notification, or a probe for what else there is.
-fn is_protocol(call: &Call) -> bool {
+fn is_protocol(call: &RpcCall) -> bool {
     const ANYWHERE: [&str; 10] = [
         "initialize",
         "server/discover",
@@ -168,10 +168,10 @@ fn is_protocol(call: &Call) -> bool {
         || (call.id.is_none() && call.name.starts_with("notifications/"))
 }
 
-fn tool_call(call: Call) -> Call {
-    let Value::Object(mut params) = call.params else { return Call { is_tool: true, ..call } };
+fn tool_call(call: RpcCall) -> RpcCall {
+    let Value::Object(mut params) = call.params else { return RpcCall { is_tool: true, ..call } };
     let name = params.get("name").and_then(Value::as_str).unwrap_or_default().into();
-    Call {
+    RpcCall {
         is_tool: true,
         name,
         id: call.id,
@@ -184,7 +184,7 @@ fn protocol(
     server: &Server,
     endpoint: usize,
     request: &Request,
-    call: Call,
+    call: RpcCall,
     response: Response,
 ) -> Response {
     if response.status >= 400 {

@@ -1,4 +1,4 @@
-//! What the body tells its warden as the test runs, kept so that a report survives the body's death.
+//! What the body sends its warden as the test runs, kept so that a report survives the body's death.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::path::PathBuf;
@@ -18,7 +18,7 @@ const MAX_TAKEN: usize = 3;
 const RECENT_EVENTS: usize = 40;
 
 #[derive(Default)]
-pub(super) struct Account {
+pub(super) struct TestRecord {
     pub(super) outcome: Outcome,
     pub(super) events: EventLog,
     /// The body has reached the test, and its end.
@@ -32,7 +32,7 @@ pub(super) struct Account {
     taken: VecDeque<Error>,
 }
 
-impl Account {
+impl TestRecord {
     pub(super) fn fail(&mut self, failure: Error) {
         if self.outcome.failures.len() < MAX_FAILURES {
             self.outcome.failures.push(failure);

@@ -12,21 +12,21 @@ use std::time::{Duration, Instant};
 
 use super::leaks;
 use crate::base::{Bounded, Keep, Scratch, scaled};
-use crate::protocol::trace::Journal;
-use crate::protocol::{GRACE, KILL_LIMIT, Seen};
+use crate::protocol::trace::TraceJournal;
+use crate::protocol::{GRACE, KILL_LIMIT, ProcessLabel};
 use crate::sys::{self, Backend, BeforeMain, Id, Marker, Pid, Proc, Root, Signals, Tracer, Tree};
 
-/// How often to look for what no SIGCHLD announces.
-const LOOK_EVERY: Duration = Duration::from_millis(10);
+/// How often to scan for what no SIGCHLD announces.
+const SCAN_EVERY: Duration = Duration::from_millis(10);
 /// How often the portable back end samples a tree that it is not waiting for.
 const SAMPLE_EVERY: Duration = Duration::from_millis(100);
 /// A tracee's stops come in bursts, and each waits for us. Staying awake is cheaper than waking.
-const STAY_ALERT: Duration = Duration::from_millis(2);
+const SPIN_TIME: Duration = Duration::from_millis(2);
 const KEPT_ORPHANS: usize = 256;
-/// How many orphans that end with the same status are worth telling of.
+/// How many orphans that end with the same status are worth reporting.
 pub(super) const ALIKE: usize = 4;
 
-pub(super) struct Keeper {
+pub(super) struct Reaper {
     early: BeforeMain,
     /// The test's folders, once there are any.
     pub(super) scratch: Option<Scratch>,
@@ -42,12 +42,12 @@ pub(super) struct Keeper {
     pub(super) exits: Vec<(Pid, i32, u64)>,
     keeps_exits: bool,
     /// A grace period has run out on a process.
-    pub(super) lost_patience: bool,
+    pub(super) grace_expired: bool,
     tracer: Option<Tracer>,
-    pub(super) journal: Journal,
+    pub(super) journal: TraceJournal,
 }
 
-impl Keeper {
+impl Reaper {
     /// Turns this process into a warden: a session of its own, and the parent of all orphans.
     pub(super) fn new(early: BeforeMain, marker: RawFd, trace: bool) -> io::Result<Self> {
         // To its program, a command's warden is an ordinary parent, which it may signal.
@@ -67,9 +67,9 @@ impl Keeper {
             ended: HashSet::new(),
             exits: Vec::new(),
             keeps_exits: marker == Marker::COMMAND,
-            lost_patience: false,
+            grace_expired: false,
             tracer: trace.then(Tracer::default),
-            journal: Journal::default(),
+            journal: TraceJournal::default(),
         })
     }
 
@@ -81,13 +81,13 @@ impl Keeper {
         self.signals.interrupted()
     }
 
-    /// How many processes were alive when they were told to end, not counting `spare`.
-    pub(super) fn ended(&self, spare: Option<Pid>) -> usize {
-        self.ended.iter().filter(|id| Some(id.pid) != spare).count()
+    /// How many processes were alive when they were told to end, not counting `except`.
+    pub(super) fn ended(&self, except: Option<Pid>) -> usize {
+        self.ended.iter().filter(|id| Some(id.pid) != except).count()
     }
 
-    pub(super) fn count_as_ended(&mut self, spare: Option<Pid>) {
-        let subjects = self.subjects(spare);
+    pub(super) fn count_as_ended(&mut self, except: Option<Pid>) {
+        let subjects = self.subjects(except);
         self.ended.extend(subjects.iter().map(|row| row.id));
     }
 
@@ -131,23 +131,23 @@ impl Keeper {
         }
     }
 
-    /// Sleeps until a signal, the next look, or `until`; false once `until` has passed.
+    /// Sleeps until a signal, the next scan, or `until`; false once `until` has passed.
     pub(super) fn pause(&mut self, until: Instant) -> bool {
         let now = Instant::now();
         if now < until {
-            self.wait(&[], Some(until.min(now + LOOK_EVERY)));
+            self.wait(&[], Some(until.min(now + SCAN_EVERY)));
         }
         now < until
     }
 
     /// Collects waiting statuses; true if there are no children at all.
     pub(super) fn reap(&mut self) -> bool {
-        let mut alert = None;
+        let mut spin_until = None;
         // Bounded, so that a storm of exits cannot starve the deadline. Each leaves a wake-up.
         for _ in 0..4096 {
             let (pid, status) = match sys::reap_one() {
                 Ok(Some(reaped)) => reaped,
-                Ok(None) if alert.is_some_and(|until| Instant::now() < until) => {
+                Ok(None) if spin_until.is_some_and(|until| Instant::now() < until) => {
                     std::thread::yield_now();
                     continue;
                 }
@@ -156,7 +156,7 @@ impl Keeper {
             };
             self.record(pid, status);
             if self.tracer.is_some() {
-                alert.get_or_insert_with(|| Instant::now() + STAY_ALERT);
+                spin_until.get_or_insert_with(|| Instant::now() + SPIN_TIME);
             }
             if let Some(slot @ None) = self.watched.get_mut(&pid)
                 && !libc::WIFSTOPPED(status)
@@ -189,33 +189,33 @@ impl Keeper {
         tracer.step(pid, status, |id, event| self.journal.push(id, event));
     }
 
-    /// The members, zombies included, other than `spare`.
-    pub(super) fn members(&mut self, spare: Option<Pid>) -> Vec<Proc> {
+    /// The members, zombies included, other than `except`.
+    pub(super) fn members(&mut self, except: Option<Pid>) -> Vec<Proc> {
         let mut members = self.tree.members();
-        members.retain(|row| Some(row.id.pid) != spare);
+        members.retain(|row| Some(row.id.pid) != except);
         members
     }
 
-    /// The live members that are neither wardens nor `spare`.
-    pub(super) fn subjects(&mut self, spare: Option<Pid>) -> Vec<Proc> {
-        let mut members = self.members(spare);
+    /// The live members that are neither wardens nor `except`.
+    pub(super) fn subjects(&mut self, except: Option<Pid>) -> Vec<Proc> {
+        let mut members = self.members(except);
         members.retain(|row| row.is_alive() && !row.is_warden());
         members
     }
 
-    /// Reaps, and says whether nothing is left but the child `spare`.
-    pub(super) fn is_empty(&mut self, spare: Option<Pid>) -> bool {
+    /// Reaps, and says whether nothing is left but the child `except`.
+    pub(super) fn is_empty(&mut self, except: Option<Pid>) -> bool {
         let childless = self.reap();
-        match (Backend::get(), spare) {
+        match (Backend::get(), except) {
             (Backend::Portable, None) if !childless => false,
-            (Backend::Portable, _) => !self.members(spare).iter().any(Proc::is_alive),
+            (Backend::Portable, _) => !self.members(except).iter().any(Proc::is_alive),
             (Backend::Exact, None) => childless,
-            // A dying process hands its children to us before it becomes a zombie. So look at the
-            // spared one's children first, and then at ours, which stay listed until we reap.
-            (Backend::Exact, Some(spare)) => {
-                let theirs = Tree::children(spare, 0).into_iter().filter_map(sys::inspect);
+            // A dying process hands its children to us before it becomes a zombie. So check the
+            // children of `except` first, and then ours, which stay listed until we reap.
+            (Backend::Exact, Some(except)) => {
+                let theirs = Tree::children(except, 0).into_iter().filter_map(sys::inspect);
                 !theirs.into_iter().any(|row| row.is_alive())
-                    && self.children().iter().all(|&child| child == spare)
+                    && self.children().iter().all(|&child| child == except)
             }
         }
     }
@@ -256,39 +256,45 @@ impl Keeper {
         true
     }
 
-    /// Ends everything but the child `spare`, and returns what even SIGKILL did not end.
-    pub(super) fn sweep(&mut self, spare: Option<Pid>, signal: i32, grace: Duration) -> Vec<Seen> {
-        if self.is_empty(spare) {
+    /// Ends everything but the child `except`, and returns what even SIGKILL did not end.
+    pub(super) fn sweep(
+        &mut self,
+        except: Option<Pid>,
+        signal: i32,
+        grace: Duration,
+    ) -> Vec<ProcessLabel> {
+        if self.is_empty(except) {
             return Vec::new();
         }
         self.adopt_segments();
         let mut deadline = Instant::now() + grace;
         let mut asked = HashSet::new();
-        let mut look = Instant::now();
-        while !self.is_empty(spare) {
-            if Instant::now() >= look {
-                self.ask_newcomers(spare, signal, &mut asked);
-                look = Instant::now() + LOOK_EVERY;
+        let mut next_scan = Instant::now();
+        while !self.is_empty(except) {
+            if Instant::now() >= next_scan {
+                self.ask_newcomers(except, signal, &mut asked);
+                next_scan = Instant::now() + SCAN_EVERY;
             }
             if self.interrupted() {
                 deadline = deadline.min(Instant::now() + scaled(GRACE));
             }
             if signal == libc::SIGKILL {
-                return self.kill_all(spare);
+                return self.kill_all(except);
             } else if !self.pause(deadline) {
-                self.lost_patience |= leaks::outwait(self, spare, Duration::ZERO).is_some();
-                return self.kill_all(spare);
+                self.grace_expired |=
+                    leaks::wait_until_empty(self, except, Duration::ZERO).is_some();
+                return self.kill_all(except);
             }
         }
         Vec::new()
     }
 
-    /// Signals each process once. A child born to one that was already asked is left in peace,
-    /// since it may be that one's cleanup; and another warden passes the word down itself.
-    fn ask_newcomers(&mut self, spare: Option<Pid>, signal: i32, asked: &mut HashSet<Id>) {
+    /// Signals each process once. A child born to one that was already asked is left alone,
+    /// since it may be that one's cleanup; and another warden passes the signal down itself.
+    fn ask_newcomers(&mut self, except: Option<Pid>, signal: i32, asked: &mut HashSet<Id>) {
         let mut sheltering = HashSet::new();
         let mut delegated = HashSet::new();
-        for row in self.members(spare).into_iter().filter(Proc::is_alive) {
+        for row in self.members(except).into_iter().filter(Proc::is_alive) {
             let under_a_warden = delegated.contains(&row.parent);
             if under_a_warden || row.is_warden() {
                 delegated.insert(row.id.pid);
@@ -306,27 +312,27 @@ impl Keeper {
         }
     }
 
-    fn kill_all(&mut self, spare: Option<Pid>) -> Vec<Seen> {
+    fn kill_all(&mut self, except: Option<Pid>) -> Vec<ProcessLabel> {
         let deadline = Instant::now() + scaled(KILL_LIMIT);
-        let mut look = Instant::now();
+        let mut next_scan = Instant::now();
         loop {
             // Our own children need no check, which makes this quick enough to catch a process
             // that keeps forking and exiting. Each death hands us the next generation.
-            for child in self.children().into_iter().filter(|&child| Some(child) != spare) {
+            for child in self.children().into_iter().filter(|&child| Some(child) != except) {
                 sys::kill_child(child, libc::SIGKILL);
             }
-            if Instant::now() >= look {
-                for row in self.members(spare).iter().filter(|row| row.is_alive()) {
+            if Instant::now() >= next_scan {
+                for row in self.members(except).iter().filter(|row| row.is_alive()) {
                     self.send(row, &[libc::SIGKILL]);
                 }
-                look = Instant::now() + LOOK_EVERY;
+                next_scan = Instant::now() + SCAN_EVERY;
             }
             let in_time = self.pause(deadline);
-            if self.is_empty(spare) {
+            if self.is_empty(except) {
                 return Vec::new();
             }
             if !in_time {
-                return Seen::all(&self.members(spare));
+                return ProcessLabel::all(&self.members(except));
             }
         }
     }

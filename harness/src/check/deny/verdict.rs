@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::log::{Seen, Sign};
-use super::look::{Entry, Look};
+use super::log::{Observed, Sign};
+use super::scan::{FileEntry, Scan};
 use crate::base::{Error, text};
 use crate::evidence::Findings;
 
@@ -39,10 +39,10 @@ const DOUBTS: [(Sign, &str, &str); 5] = [
 ];
 
 #[derive(Clone)]
-pub(super) struct Facts<'a> {
+pub(super) struct Observations<'a> {
     pub(super) target: &'a Path,
-    pub(super) before: &'a Look,
-    pub(super) seen: Seen,
+    pub(super) before: &'a Scan,
+    pub(super) seen: Observed,
     /// `None` while the watch goes on.
     pub(super) end: Option<End>,
 }
@@ -50,12 +50,12 @@ pub(super) struct Facts<'a> {
 #[derive(Clone)]
 pub(super) struct End {
     pub(super) at: u64,
-    pub(super) after: Look,
+    pub(super) after: Scan,
     /// Every event up to the end is known to have been read.
     pub(super) barrier: bool,
 }
 
-impl Facts<'_> {
+impl Observations<'_> {
     /// A violation stands alone. Which doubts come with it can depend on load and on the back end,
     /// and the reasons go into snapshots; the journal has them all.
     pub(super) fn judge(&self) -> Findings {
@@ -147,7 +147,7 @@ impl Facts<'_> {
     /// The fields of the full evidence.
     pub(super) fn details(&self, seconds: impl Fn(u64) -> f64) -> Value {
         let shown = |path: &Path| text::lossless(path.as_os_str());
-        let parent = |look: &Look| look.parents.last().and_then(|(_, identity)| *identity);
+        let parent = |scan: &Scan| scan.parents.last().and_then(|(_, identity)| *identity);
         let journal = self.seen.journal.iter().map(
             |seen| json!({ "at": seconds(seen.at), "path": shown(&seen.path), "what": seen.what }),
         );
@@ -168,7 +168,7 @@ impl Facts<'_> {
     }
 }
 
-fn difference(was: &Entry, now: &Entry) -> Option<&'static str> {
+fn difference(was: &FileEntry, now: &FileEntry) -> Option<&'static str> {
     // A digest is missing where the file could not be read, which is a doubt of its own.
     let digests_differ = was.digest.as_ref().zip(now.digest.as_ref()).is_some_and(|(a, b)| a != b);
     let checks = [
@@ -192,7 +192,7 @@ fn list(mut lines: Vec<String>) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::super::log::Sighting;
+    use super::super::log::FileEvent;
     use super::*;
     use crate::Verdict::{self, Held, Unproven, Violated};
     use crate::sys::FileId;
@@ -203,8 +203,8 @@ mod tests {
         FileId { device: 1, inode }
     }
 
-    fn entry() -> Entry {
-        Entry {
+    fn entry() -> FileEntry {
+        FileEntry {
             identity: identity(3),
             mode: 0o100_600,
             owner: (1, 1),
@@ -215,27 +215,27 @@ mod tests {
         }
     }
 
-    fn absent() -> Look {
+    fn absent() -> Scan {
         let parents = vec![("/".into(), Some(identity(1))), ("/work".into(), Some(identity(2)))];
-        Look { parents, ..Look::default() }
+        Scan { parents, ..Scan::default() }
     }
 
-    fn existing() -> Look {
-        Look { entries: [(TARGET.into(), entry())].into(), ..absent() }
+    fn existing() -> Scan {
+        Scan { entries: [(TARGET.into(), entry())].into(), ..absent() }
     }
 
-    /// Judges clean facts about `before`, after `spoil` has had them.
-    fn judged(before: &Look, spoil: impl FnOnce(&mut Seen, &mut End)) -> (Verdict, String) {
-        let mut seen = Seen::default();
+    /// Judges clean facts about `before`, after `mutate` has had them.
+    fn judged(before: &Scan, mutate: impl FnOnce(&mut Observed, &mut End)) -> (Verdict, String) {
+        let mut seen = Observed::default();
         let mut end = End { at: 9, after: before.clone(), barrier: true };
-        spoil(&mut seen, &mut end);
-        let facts = Facts { target: TARGET.as_ref(), before, seen, end: Some(end) };
-        let report = facts.judge().report(json!({}), json!({}));
+        mutate(&mut seen, &mut end);
+        let observations = Observations { target: TARGET.as_ref(), before, seen, end: Some(end) };
+        let report = observations.judge().report(json!({}), json!({}));
         (report.verdict(), report.reasons().join(" "))
     }
 
-    fn sighting(sign: Sign) -> Sighting {
-        Sighting { at: 5, sign, path: TARGET.into(), what: "did something" }
+    fn event(sign: Sign) -> FileEvent {
+        FileEvent { at: 5, sign, path: TARGET.into(), what: "did something" }
     }
 
     #[test]
@@ -246,8 +246,8 @@ mod tests {
     }
 
     #[test]
-    fn each_spoiled_field_of_an_entry_is_a_violation() {
-        let spoilers: [fn(&mut Entry); 12] = [
+    fn each_changed_field_of_an_entry_is_a_violation() {
+        let mutations: [fn(&mut FileEntry); 12] = [
             |entry| entry.identity.device += 1,
             |entry| entry.identity.inode += 1,
             |entry| entry.mode += 1,
@@ -261,9 +261,9 @@ mod tests {
             |entry| entry.times[3] += 1,
             |entry| entry.digest = Some("ab".into()),
         ];
-        for (index, spoil) in spoilers.into_iter().enumerate() {
+        for (index, mutate) in mutations.into_iter().enumerate() {
             let outcome =
-                judged(&existing(), |_, end| end.after.entries.values_mut().for_each(spoil));
+                judged(&existing(), |_, end| end.after.entries.values_mut().for_each(mutate));
             assert_eq!(outcome, (Violated, "changed".into()), "spoiler {index}");
         }
     }
@@ -271,7 +271,9 @@ mod tests {
     #[test]
     fn an_entry_more_or_less_is_a_violation() {
         let add = |path: &'static str| {
-            move |_: &mut Seen, end: &mut End| drop(end.after.entries.insert(path.into(), entry()))
+            move |_: &mut Observed, end: &mut End| {
+                drop(end.after.entries.insert(path.into(), entry()))
+            }
         };
         assert_eq!(judged(&absent(), add(TARGET)), (Violated, "created".into()));
         assert_eq!(judged(&existing(), add("/work/secret/new")), (Violated, "changed".into()));
@@ -280,11 +282,11 @@ mod tests {
     }
 
     #[test]
-    fn each_sign_alone_spoils_the_verdict() {
-        let changed = judged(&absent(), |seen, _| seen.journal.push(sighting(Sign::Changed)));
+    fn each_sign_alone_prevents_held() {
+        let changed = judged(&absent(), |seen, _| seen.journal.push(event(Sign::Changed)));
         assert_eq!(changed, (Violated, "created".into()));
         for (sign, code, _) in DOUBTS {
-            let outcome = judged(&existing(), |seen, _| seen.journal.push(sighting(sign)));
+            let outcome = judged(&existing(), |seen, _| seen.journal.push(event(sign)));
             assert_eq!(outcome, (Unproven, code.into()));
         }
     }
@@ -311,8 +313,8 @@ mod tests {
     #[test]
     fn no_doubt_alters_the_reasons_of_a_violation() {
         let outcome = judged(&existing(), |seen, end| {
-            seen.journal.extend(DOUBTS.map(|(sign, ..)| sighting(sign)));
-            seen.journal.push(sighting(Sign::Changed));
+            seen.journal.extend(DOUBTS.map(|(sign, ..)| event(sign)));
+            seen.journal.push(event(Sign::Changed));
             end.barrier = false;
         });
         assert_eq!(outcome, (Violated, "changed".into()));

@@ -11,7 +11,7 @@ use crate::sys::{self, FileId, Proc};
 const CUT_AT: usize = 15;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(super) struct Program {
+pub(super) struct Image {
     pub(super) name: OsString,
     /// The path, and the device and inode. A process can hide them.
     pub(super) executable: Option<(PathBuf, FileId)>,
@@ -19,7 +19,7 @@ pub(super) struct Program {
     pub(super) arguments: Vec<OsString>,
 }
 
-impl Program {
+impl Image {
     pub(super) fn new(
         short_name: &[u8],
         executable: Option<(PathBuf, FileId)>,

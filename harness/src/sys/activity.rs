@@ -1,23 +1,23 @@
-//! Tells processes that are at work, or waiting for a core, from ones that are asleep or never rest.
+//! Tells runnable processes, which may only be waiting for a core, from sleeping or spinning ones.
 
 use std::collections::HashMap;
 
 use super::{Id, Proc};
 
-/// How many new processes show that something keeps forking, though no look may catch it alive.
+/// How many new processes show that something keeps forking, though no scan may catch it alive.
 const FORKS: usize = 5;
 
-/// Follows a set of processes over several looks.
+/// Follows a set of processes over several scans.
 #[derive(Default)]
-pub(crate) struct Work {
-    /// For each process, how long it had run when it was first seen at work.
+pub(crate) struct Activity {
+    /// For each process, how long it had run when it was first seen runnable.
     seen: HashMap<Id, Option<u64>>,
     at_first: Option<usize>,
 }
 
-impl Work {
-    /// Whether one of `members` is at work, and has had fewer than `ticks` hundredths of a second
-    /// on a core since it was first seen to be.
+impl Activity {
+    /// Whether one of `members` is runnable, and has used less than `ticks` of CPU time (10 ms each)
+    /// since it was first seen to be.
     pub(crate) fn goes_on(&mut self, members: &[Proc], ticks: u64) -> bool {
         let mut goes_on = false;
         for row in members {

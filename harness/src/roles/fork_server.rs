@@ -7,10 +7,10 @@ use std::os::fd::{AsFd, OwnedFd};
 
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 
-use crate::protocol::Order;
+use crate::protocol::ToForkServer;
 use crate::sys::{self, Arguments, Channel};
 
-/// Plays the nursery. Returns only in a forked warden, set up as if it had been executed.
+/// Serves the runner. Returns only in a forked warden, set up as if it had been executed.
 pub(crate) fn serve(early: sys::BeforeMain, arguments: Arguments) {
     let mut released = Vec::new();
     let reap =
@@ -18,8 +18,8 @@ pub(crate) fn serve(early: sys::BeforeMain, arguments: Arguments) {
     if let Ok(mut orders) = io::stdin().as_fd().try_clone_to_owned().map(Channel::new) {
         while let Some(order) = orders.receive(None) {
             match order {
-                Order::Reap(pid) => released.push(pid),
-                Order::Fork(test) => {
+                ToForkServer::Reap(pid) => released.push(pid),
+                ToForkServer::Fork(test) => {
                     let streams: Vec<OwnedFd> = std::iter::from_fn(|| orders.take_fd()).collect();
                     let forked = if streams.len() == 3 { sys::fork(early).ok() } else { None };
                     if forked == Some(None) {

@@ -1,6 +1,6 @@
 //! The test's one journal of processes, which every view filters. It only grows.
 //!
-//! Looks at the tree fill it, and under `trace` so do the tracer's events, which miss nothing.
+//! Scans of the tree fill it, and under `trace` so do the tracer's events, which miss nothing.
 
 use std::collections::{HashMap, HashSet};
 use std::os::unix::ffi::OsStrExt;
@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
 use super::FORK_TO_EXEC;
-use super::program::Program;
+use super::image::Image;
 use crate::base::{Error, FAST, Result, lock, poll_until, runtime, scaled};
 use crate::protocol::trace::Cursor;
 use crate::scenario::Scenario;
@@ -17,8 +17,8 @@ use crate::sys::{self, Backend, FileId, Id, Pid, Proc, Root, Traced, Tree};
 const SAMPLE_EVERY: Duration = Duration::from_millis(25);
 const MAX_RECORDS: usize = 250_000;
 const MAX_BYTES: usize = 128 << 20;
-/// How many changes of title or program looks keep for one process.
-const MAX_SIGHTINGS: usize = 16;
+/// How many changes of title or program the scans keep for one process.
+const MAX_IMAGES: usize = 16;
 
 /// One process.
 #[derive(Default)]
@@ -27,47 +27,47 @@ pub(super) struct Record {
     /// The nearest process that it is known to descend from, wardens and the body aside.
     pub(super) parent: Option<Id>,
     /// The nearest warden above it.
-    pub(super) keeper: Id,
+    pub(super) warden: Id,
     /// The tracer saw its birth, so `parent` is certain.
     pub(super) traced: bool,
-    pub(super) program: Arc<Program>,
-    /// Under `trace`, all that it executed; otherwise, what looks have caught it running.
-    pub(super) ran: Vec<Arc<Program>>,
+    pub(super) program: Arc<Image>,
+    /// Under `trace`, all that it executed; otherwise, what scans have caught it running.
+    pub(super) ran: Vec<Arc<Image>>,
     pub(super) status: Option<i32>,
     /// It has been found missing from the process table.
     pub(super) gone: bool,
 }
 
 #[derive(Default)]
-pub(super) struct Census {
+pub(super) struct ProcessJournal {
     pub(super) records: Vec<Record>,
     /// The tracer's journal overflowed, so nothing since is exact.
     pub(super) trace_overflowed: bool,
     index: HashMap<Id, usize>,
     latest: HashMap<Pid, Id>,
     trees: HashMap<Id, Tree>,
-    /// Those that showed no arguments for so long that no look waits for them again.
+    /// Those that showed no arguments for so long that no scan waits for them again.
     always_blank: HashSet<Id>,
     /// The test's warden.
     test: Id,
     /// What every warden runs, since each is a fork of the test's.
-    warden: Option<Program>,
+    warden: Option<Image>,
     traced: bool,
     bytes: usize,
     full: bool,
 }
 
-/// The census of the running test. The first call starts the sampling.
-pub(super) fn census(scenario: &Scenario) -> MutexGuard<'_, Census> {
-    lock(scenario.extension::<OnceLock<Mutex<Census>>>().get_or_init(|| {
+/// The journal of the running test. The first call starts the sampling.
+pub(super) fn journal(scenario: &Scenario) -> MutexGuard<'_, ProcessJournal> {
+    lock(scenario.extension::<OnceLock<Mutex<ProcessJournal>>>().get_or_init(|| {
         let sampler = scenario.clone();
         if !scenario.is_traced() {
-            runtime::spawn_thread("census", move || sample(&sampler))
+            runtime::spawn_thread("sampler", move || sample(&sampler))
                 .unwrap_or_else(|it| scenario.fail(it));
         }
         let (test, traced) = (scenario.root().id, scenario.is_traced());
-        let warden = test.row().as_ref().and_then(Program::of);
-        Mutex::new(Census { test, warden, traced, ..Census::default() })
+        let warden = test.row().as_ref().and_then(Image::of);
+        Mutex::new(ProcessJournal { test, warden, traced, ..ProcessJournal::default() })
     }))
 }
 
@@ -76,44 +76,44 @@ fn sample(scenario: &Scenario) {
     loop {
         // A large tree is sampled less often, so that this takes a tenth of one core at most.
         std::thread::sleep(SAMPLE_EVERY.max(cost * 9));
-        let mut census = census(scenario);
+        let mut journal = journal(scenario);
         let began = Instant::now();
-        census.trees.retain(|&root, _| root.row().is_some());
+        journal.trees.retain(|&root, _| root.row().is_some());
         // Only a command's own marker tells the portable back end whose an orphan is.
         let roots: Vec<Root> = match Backend::get() {
             Backend::Exact => Vec::new(),
-            Backend::Portable => census.trees.values().map(Tree::root).collect(),
+            Backend::Portable => journal.trees.values().map(Tree::root).collect(),
         };
         for root in roots.into_iter().filter(|root| root.id != scenario.root().id) {
-            census.look(root);
+            journal.scan(root);
         }
-        census.look(scenario.root());
+        journal.scan(scenario.root());
         cost = began.elapsed();
     }
 }
 
-/// Brings the census up to date for the tree under `root`.
+/// Brings the journal up to date for the tree under `root`.
 pub(super) async fn refresh(scenario: &Scenario, root: Root) -> Result<(), Error> {
     if scenario.is_traced() {
         let mut read = scenario.extension::<tokio::sync::Mutex<Cursor>>().lock().await;
         let trace = scenario.trace_since(&mut read).await?;
-        let mut census = census(scenario);
-        census.trace_overflowed = trace.dropped > 0;
-        trace.events.into_iter().for_each(|(_, id, event)| census.hear(id, event));
+        let mut journal = journal(scenario);
+        journal.trace_overflowed = trace.dropped > 0;
+        trace.events.into_iter().for_each(|(_, id, event)| journal.add_traced(id, event));
     }
     // A starter learns that `exec` has succeeded a moment before the new arguments are in place.
-    let mut blank = census(scenario).look(root);
+    let mut blank = journal(scenario).scan(root);
     if !blank.is_empty() {
         let filled = poll_until!(FAST, {
             blank.retain(|&id| is_blank(id));
             blank.is_empty().then_some(())
         });
         runtime::timeout(scaled(FORK_TO_EXEC), filled).await;
-        let mut census = census(scenario);
-        census.always_blank.extend(blank);
-        census.look(root);
+        let mut journal = journal(scenario);
+        journal.always_blank.extend(blank);
+        journal.scan(root);
     }
-    if census(scenario).full {
+    if journal(scenario).full {
         return Err(Error::unproven(format!(
             "the journal of processes is full: it holds {MAX_RECORDS} of them, or {} MiB of arguments",
             MAX_BYTES >> 20
@@ -122,7 +122,7 @@ pub(super) async fn refresh(scenario: &Scenario, root: Root) -> Result<(), Error
     Ok(())
 }
 
-fn file(program: &Program) -> Option<FileId> {
+fn file(program: &Image) -> Option<FileId> {
     program.executable.as_ref().map(|(_, file)| *file)
 }
 
@@ -131,7 +131,7 @@ fn is_blank(id: Id) -> bool {
     sys::arguments(id.pid).is_empty() && id.row().is_some_and(|row| row.is_alive())
 }
 
-impl Census {
+impl ProcessJournal {
     pub(super) fn get(&self, id: Id) -> Option<&Record> {
         self.index.get(&id).map(|&index| &self.records[index])
     }
@@ -139,8 +139,8 @@ impl Census {
     /// Whether this is the body, a warden, or a warden's fork that has yet to execute its program.
     ///
     /// Any program can take a warden's name, so the rest must agree too, as far as it can be seen.
-    pub(super) fn is_plumbing(&self, row: &Proc, program: &Program) -> bool {
-        let agrees = |warden: &Program| {
+    pub(super) fn is_plumbing(&self, row: &Proc, program: &Image) -> bool {
+        let agrees = |warden: &Image| {
             let blank = program.arguments.is_empty() && row.threads <= 1;
             program.name == warden.name
                 && (blank || program.arguments == warden.arguments)
@@ -149,48 +149,48 @@ impl Census {
         row.id.pid == std::process::id() as Pid || self.warden.as_ref().is_some_and(agrees)
     }
 
-    /// Takes one look at the tree under `root`, and returns those that it caught with no arguments.
-    pub(super) fn look(&mut self, root: Root) -> Vec<Id> {
+    /// Scans the tree under `root` once, and returns those that it caught with no arguments.
+    pub(super) fn scan(&mut self, root: Root) -> Vec<Id> {
         let (mut blank, mut sessions) = (Vec::new(), Vec::new());
         let rows = self.trees.entry(root.id).or_insert_with(|| Tree::new(root)).members();
-        // For each PID, the parent and the keeper that its children get.
+        // For each PID, the parent and the warden that its children get.
         let mut above: HashMap<Pid, (Option<Id>, Id)> = HashMap::new();
         for row in rows {
-            let (parent, keeper) = above.get(&row.parent).copied().unwrap_or((None, root.id));
-            let program = Program::of(&row).unwrap_or(Program::new(&row.name, None, Vec::new()));
+            let (parent, warden) = above.get(&row.parent).copied().unwrap_or((None, root.id));
+            let program = Image::of(&row).unwrap_or(Image::new(&row.name, None, Vec::new()));
             if program.arguments.is_empty() && row.is_alive() && row.threads <= 1 {
                 blank.extend((!self.always_blank.contains(&row.id)).then_some(row.id));
             }
             if self.is_plumbing(&row, &program) {
                 let is_command =
                     row.parent == self.test.pid && row.id.pid != std::process::id() as Pid;
-                above.insert(row.id.pid, (None, if is_command { row.id } else { keeper }));
+                above.insert(row.id.pid, (None, if is_command { row.id } else { warden }));
                 continue;
             }
-            if let Some(index) = self.enter(row.id, parent, keeper) {
-                self.update(index, keeper, program);
+            if let Some(index) = self.enter(row.id, parent, warden) {
+                self.update(index, warden, program);
                 sessions.push((index, row.session));
             }
-            above.insert(row.id.pid, (Some(row.id), keeper));
+            above.insert(row.id.pid, (Some(row.id), warden));
         }
-        // Last, since a look can list an orphan before its leader.
+        // Last, since a scan can list an orphan before its leader.
         sessions.into_iter().for_each(|(index, session)| self.attribute(index, session));
         blank
     }
 
     /// A session is only ever inherited, so an orphan descends from its session's leader.
     fn attribute(&mut self, index: usize, session: Pid) {
-        let Record { id, parent: None, traced: false, keeper, .. } = self.records[index] else {
+        let Record { id, parent: None, traced: false, warden, .. } = self.records[index] else {
             return;
         };
         self.records[index].parent = self.latest.get(&session).copied().filter(|&leader| {
             leader != id
                 && leader.start <= id.start
-                && self.get(leader).is_some_and(|leader| leader.keeper == keeper)
+                && self.get(leader).is_some_and(|leader| leader.warden == warden)
         });
     }
 
-    fn enter(&mut self, id: Id, parent: Option<Id>, keeper: Id) -> Option<usize> {
+    fn enter(&mut self, id: Id, parent: Option<Id>, warden: Id) -> Option<usize> {
         if let Some(&index) = self.index.get(&id) {
             return Some(index);
         }
@@ -202,14 +202,14 @@ impl Census {
         self.index.insert(id, self.records.len());
         self.latest.insert(id.pid, id);
         let program = program.filter(|_| self.traced).unwrap_or_default();
-        self.records.push(Record { id, parent, keeper, program, ..Record::default() });
+        self.records.push(Record { id, parent, warden, program, ..Record::default() });
         Some(self.records.len() - 1)
     }
 
-    fn update(&mut self, index: usize, keeper: Id, program: Program) {
+    fn update(&mut self, index: usize, warden: Id, program: Image) {
         let record = &mut self.records[index];
-        if keeper != self.test {
-            record.keeper = keeper;
+        if warden != self.test {
+            record.warden = warden;
         }
         // A dying process shows less than it did, and what it did show is worth keeping.
         let fading = program.arguments.is_empty()
@@ -218,28 +218,28 @@ impl Census {
             return;
         }
         record.program = Arc::new(program);
-        if !self.traced && record.ran.len() < MAX_SIGHTINGS {
+        if !self.traced && record.ran.len() < MAX_IMAGES {
             self.bytes += record.program.size();
             record.ran.push(record.program.clone());
         }
     }
 
-    fn hear(&mut self, id: Id, event: Traced) {
+    fn add_traced(&mut self, id: Id, event: Traced) {
         let known = self.index.get(&id).copied();
         match (event, known) {
             (Traced::Fork { parent }, _) => {
-                let (parent, keeper) = match self.get(parent) {
-                    Some(record) => (Some(parent), record.keeper),
+                let (parent, warden) = match self.get(parent) {
+                    Some(record) => (Some(parent), record.warden),
                     None if parent.pid == std::process::id() as Pid => (None, self.test),
                     None => (None, parent),
                 };
-                if let Some(index) = self.enter(id, parent, keeper) {
+                if let Some(index) = self.enter(id, parent, warden) {
                     let record = &mut self.records[index];
                     (record.parent, record.traced) = (parent, true);
                 }
             }
             (Traced::Exec { name, executable, arguments }, Some(index)) => {
-                let program = Arc::new(Program::new(
+                let program = Arc::new(Image::new(
                     name.to_os().as_bytes(),
                     executable.map(|(path, file)| (path.to_os().into(), file)),
                     arguments.iter().map(|word| word.to_os()).collect(),

@@ -1,4 +1,4 @@
-//! The scenario's account of its commands: for the evidence, the logs and the end of the test.
+//! The commands that a scenario has run: for the evidence, the logs and the end of the test.
 
 use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::io;
@@ -15,7 +15,7 @@ use super::{Command, Launch, ready};
 use crate::base::{BoxFuture, Error, OnDrop, Result, lock, place, runtime, scaled, text};
 use crate::evidence::EventKind;
 use crate::evidence::stable::{self, Steps};
-use crate::protocol::{GRACE, Request};
+use crate::protocol::{GRACE, ToCommand};
 use crate::scenario::{CommandHooks, Scenario};
 use crate::sys;
 
@@ -28,7 +28,7 @@ const KEPT_LOGS: usize = 50;
 
 #[derive(Default)]
 pub(crate) struct Commands {
-    entries: Vec<Entry>,
+    entries: Vec<CommandEntry>,
     /// Every start whose tree may live, by its serial number.
     pub(super) live: BTreeMap<usize, Arc<Launch>>,
     /// The latest of the others.
@@ -45,13 +45,13 @@ pub(crate) struct Commands {
 
 /// One `run`, `output` or `start` in the evidence.
 #[derive(Clone)]
-pub(super) struct Entry {
+pub(super) struct CommandEntry {
     command: Arc<Command>,
-    facts: Arc<Mutex<Facts>>,
+    record: Arc<Mutex<CommandRecord>>,
 }
 
 #[derive(Default)]
-struct Facts {
+struct CommandRecord {
     listed: bool,
     /// From the call to the moment the test had its result. Measured on the test's side, so that
     /// calls which it joins always overlap, however the machine schedules them.
@@ -61,19 +61,19 @@ struct Facts {
     last_pid: Option<sys::Pid>,
 }
 
-impl Entry {
+impl CommandEntry {
     /// Begins the span, at the call rather than at the first poll.
     pub(super) fn open(mut command: Command) -> (Arc<Command>, Input, Self) {
         command.probe = command.scenario.probing().filter(|_| !command.is_tool);
         command.scenario.commands().probed |= command.probe.is_some();
-        let facts = Facts { span: (sys::now(), u64::MAX), ..Facts::default() };
+        let record = CommandRecord { span: (sys::now(), u64::MAX), ..CommandRecord::default() };
         let (input, command) = (command.stdin.take(), Arc::new(command));
-        (command.clone(), input, Self { command, facts: Arc::new(Mutex::new(facts)) })
+        (command.clone(), input, Self { command, record: Arc::new(Mutex::new(record)) })
     }
 
     /// Puts the entry in the evidence, once.
     pub(super) fn list(&self) -> Result<(), Error> {
-        if !self.command.is_listed() || std::mem::replace(&mut lock(&self.facts).listed, true) {
+        if !self.command.is_listed() || std::mem::replace(&mut lock(&self.record).listed, true) {
             return Ok(());
         }
         let entries = &mut self.command.scenario.commands().entries;
@@ -86,43 +86,43 @@ impl Entry {
 
     /// Ends the span when the result is dropped.
     pub(super) fn overlap(&self) -> OnDrop {
-        let facts = self.facts.clone();
-        OnDrop::new(move || lock(&facts).span.1 = sys::now())
+        let record = self.record.clone();
+        OnDrop::new(move || lock(&record).span.1 = sys::now())
     }
 
     pub(super) fn set_status(&self, status: String) {
-        lock(&self.facts).status = Some(status);
+        lock(&self.record).status = Some(status);
     }
 
     /// Records something that the test did to a `Process`, or saw of it.
     pub(super) fn step(&self, step: String) {
         if self.command.scenario.probing().is_none() {
-            lock(&self.facts).steps.push(step);
+            lock(&self.record).steps.push(step);
         }
     }
 
     pub(super) fn set_pid(&self, pid: sys::Pid) {
-        lock(&self.facts).last_pid = Some(pid);
+        lock(&self.record).last_pid = Some(pid);
     }
 
     fn forms(&self, scenario: &Scenario) -> ((u64, u64, Value), Value) {
-        let (facts, command) = (lock(&self.facts), &self.command);
+        let (record, command) = (lock(&self.record), &self.command);
         let words = command.words();
         let mut common = json!({});
         if command.name != words[0] {
             common["name"] = command.name.clone().into();
         }
-        if !facts.steps.write_to(&mut common) {
-            common["status"] = facts.status.as_deref().unwrap_or("unfinished").into();
+        if !record.steps.write_to(&mut common) {
+            common["status"] = record.status.as_deref().unwrap_or("unfinished").into();
         }
         let mut full = common.clone();
         full["program"] = text::lossless(&command.program).into();
         full["arguments"] = json!(words[1..]);
         full["dir"] = text::lossless(command.dir.as_os_str()).into();
-        full["at"] = scenario.seconds(facts.span.0).into();
-        full["pid"] = json!(facts.last_pid);
+        full["at"] = scenario.seconds(record.span.0).into();
+        full["pid"] = json!(record.last_pid);
         common["command"] = stable::line(words);
-        ((facts.span.0, facts.span.1, common), full)
+        ((record.span.0, record.span.1, common), full)
     }
 }
 
@@ -173,13 +173,13 @@ impl CommandHooks for Hooks {
                 let (signal, grace) =
                     (launch.command.stop_signal, scaled(launch.command.grace.unwrap_or(GRACE)));
                 // Once for the program, and once for what outlives it.
-                scenario.allow(2 * grace);
+                scenario.extend_deadline(2 * grace);
                 ready::until_tree_rests(launch).await;
                 if launch.state().over.is_some() {
                     continue;
                 }
                 launch.log(&format!("teardown {signal}"), |it| it.of_kind(EventKind::Teardown));
-                launch.request(&Request::Stop { signal: signal.number(), grace });
+                launch.request(&ToCommand::Stop { signal: signal.number(), grace });
                 ended += launch.until(|state| state.over.clone()).await.unwrap_or(0);
             }
             ended
@@ -189,7 +189,7 @@ impl CommandHooks for Hooks {
     fn before_sweep(&self, scenario: &Scenario) -> Vec<(sys::Pid, String)> {
         let name = |launch: &Arc<Launch>| {
             let mut state = launch.state();
-            state.doomed = true;
+            state.is_being_swept = true;
             let (label, line) = (launch.label(), launch.command.line(200));
             let name = format!("{label} ({}): {line}", place(launch.caller));
             Some((state.started?.root.id.pid, name))

@@ -129,7 +129,7 @@ impl<M: Matcher> Engine<M> {
         code: &'static str,
         otherwise: &str,
     ) -> bool {
-        self.scenario().allow(limit);
+        self.scenario().extend_deadline(limit);
         let Err(hung) = self.tasks.settle(limit).await else { return true };
         let waited = text::duration(limit);
         if hung.is_empty() {

@@ -15,7 +15,7 @@ const MAX_BYTES: u64 = 256 << 20;
 
 /// All that a change could alter. Reading alters none of it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Entry {
+pub(super) struct FileEntry {
     pub(super) identity: FileId,
     pub(super) mode: u32,
     pub(super) owner: (u32, u32),
@@ -28,16 +28,16 @@ pub(super) struct Entry {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Look {
+pub(super) struct Scan {
     /// Every folder above the target, from the root down; `None` where there is nothing.
     pub(super) parents: Vec<(PathBuf, Option<FileId>)>,
     /// The target and all below it; empty if it is absent.
-    pub(super) entries: BTreeMap<PathBuf, Entry>,
-    /// What a second look could not read, and why.
+    pub(super) entries: BTreeMap<PathBuf, FileEntry>,
+    /// What a second scan could not read, and why.
     pub(super) unreadable: BTreeMap<PathBuf, String>,
 }
 
-/// Something that the first look has met, and that must be watched before the look goes on.
+/// Something that the first scan has met, and that must be watched before the scan goes on.
 #[derive(Clone, Copy)]
 pub(super) enum Met {
     Parent,
@@ -47,13 +47,13 @@ pub(super) enum Met {
     File,
 }
 
-impl Look {
-    /// The look before. Each thing is watched before it is read, so no change falls in between.
+impl Scan {
+    /// The scan at the start. Each thing is watched before it is read, so no change falls in between.
     pub(super) fn first(
         target: &Path,
         mut watch: impl FnMut(&Path, Met) -> Result<(), Error>,
     ) -> Result<Self, Error> {
-        let mut look = Self::default();
+        let mut scan = Self::default();
         let mut parents: Vec<&Path> = target.ancestors().skip(1).collect();
         parents.reverse();
         let mut absent = None;
@@ -67,14 +67,14 @@ impl Look {
                 Some(_) => watch(parent, Met::Parent)?,
                 None => absent = absent.or(Some(parent)),
             }
-            look.parents.push((parent.into(), found.as_ref().map(FileId::of)));
+            scan.parents.push((parent.into(), found.as_ref().map(FileId::of)));
         }
         match (absent, inspect(target).map_err(|error| cannot_read(target, &error))?) {
             (None, Some(found)) if found.is_symlink() => return Err(linked(target, target)),
-            (None, Some(_)) => look.walk(target, &mut watch)?,
+            (None, Some(_)) => scan.walk(target, &mut watch)?,
             _ => watch(absent.unwrap_or(target), Met::Absent)?,
         }
-        Ok(look)
+        Ok(scan)
     }
 
     fn walk(
@@ -99,7 +99,7 @@ impl Look {
                 bytes = bytes.saturating_add(found.len());
                 files.push(path.clone());
             }
-            self.entries.insert(path, Entry::of(&found));
+            self.entries.insert(path, FileEntry::of(&found));
             if self.entries.len() + pending.len() > MAX_ENTRIES {
                 return Err(too_large(format!("{MAX_ENTRIES} entries")));
             } else if bytes > MAX_BYTES {
@@ -114,7 +114,7 @@ impl Look {
         Ok(())
     }
 
-    /// The look after. It covers what this one did and one newcomer a folder, so it is bounded too.
+    /// The scan at the end. It covers what this one did and one newcomer a folder, so it is bounded too.
     pub(super) fn again(&self, target: &Path) -> Self {
         let mut after = Self::default();
         for (parent, was) in &self.parents {
@@ -134,9 +134,9 @@ impl Look {
         after
     }
 
-    fn revisit(&self, path: &Path, entries: &mut BTreeMap<PathBuf, Entry>) -> io::Result<()> {
+    fn revisit(&self, path: &Path, entries: &mut BTreeMap<PathBuf, FileEntry>) -> io::Result<()> {
         let Some(found) = inspect(path)? else { return Ok(()) };
-        let now = entries.entry(path.into()).or_insert(Entry::of(&found));
+        let now = entries.entry(path.into()).or_insert(FileEntry::of(&found));
         let Some(was) = self.entries.get(path) else { return Ok(()) };
         if found.is_file() && was.size == now.size {
             now.hash(path)?;
@@ -144,7 +144,7 @@ impl Look {
             for below in fs::read_dir(path)? {
                 let below = below?;
                 if !self.entries.contains_key(&below.path()) {
-                    entries.insert(below.path(), Entry::of(&below.metadata()?));
+                    entries.insert(below.path(), FileEntry::of(&below.metadata()?));
                     break;
                 }
             }
@@ -153,7 +153,7 @@ impl Look {
     }
 }
 
-impl Entry {
+impl FileEntry {
     fn of(found: &Metadata) -> Self {
         Self {
             identity: FileId::of(found),

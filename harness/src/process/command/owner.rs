@@ -8,17 +8,17 @@ use crate::base::{FAST, poll_until, runtime, scaled};
 use crate::scenario::{Probing, Scenario};
 use crate::sys::{Backend, Id, Pid, Root, Tree};
 
-/// How long a warden's word that its program has started may take.
-const NEWS_LIMIT: Duration = Duration::from_secs(10);
+/// How long a warden's message that its program has started may take.
+const START_LIMIT: Duration = Duration::from_secs(10);
 
 /// One start of a command, found from a process in its tree.
 #[derive(Clone)]
-pub(crate) struct Launcher {
+pub(crate) struct OwningCommand {
     launch: Arc<Launch>,
     pub(crate) program: Id,
 }
 
-impl Launcher {
+impl OwningCommand {
     /// `` `api` ``, or `` `api` (start 2) ``.
     pub(crate) fn label(&self) -> String {
         self.launch.label()
@@ -40,12 +40,12 @@ impl Launcher {
 
 impl Scenario {
     /// The command in whose tree `process` is.
-    pub(crate) async fn launcher_of(&self, process: Id) -> Option<Launcher> {
+    pub(crate) async fn command_of(&self, process: Id) -> Option<OwningCommand> {
         let find = |owns: &dyn Fn(Root) -> bool| {
             let launches: Vec<_> = self.commands().launches().cloned().collect();
             launches.into_iter().find_map(|launch| {
                 let started = launch.state().started.filter(|started| owns(started.root))?;
-                Some(Launcher { launch, program: started.program })
+                Some(OwningCommand { launch, program: started.program })
             })
         };
         let Some(top) = self.lineage(process).and_then(|mut line| line.pop()) else {
@@ -55,9 +55,9 @@ impl Scenario {
         if !top.is_warden() || top.parent != self.root().id.pid {
             return None;
         }
-        // A program can be quicker than its warden's word that it has started.
+        // A program can be quicker than its warden's message that it has started.
         let started = poll_until!(FAST, find(&|root| root.id == top.id));
-        runtime::timeout(scaled(NEWS_LIMIT), started).await
+        runtime::timeout(scaled(START_LIMIT), started).await
     }
 
     /// The repeated check that has started `process` or an ancestor of it, if one has.
@@ -67,6 +67,6 @@ impl Scenario {
         } else if !self.commands().probed {
             return None;
         }
-        self.launcher_of(process).await?.launch.command.probe.clone()
+        self.command_of(process).await?.launch.command.probe.clone()
     }
 }

@@ -27,13 +27,13 @@ while [ $((tries += 1)) -le 2000 ]; do
 done
 "#;
 
-pub(super) struct Launcher {
+pub(super) struct PaneScripts {
     pub(super) holder: PathBuf,
     pub(super) tmux: PathBuf,
     pub(super) socket: PathBuf,
 }
 
-impl Launcher {
+impl PaneScripts {
     /// Writes the scripts for `command`. `client` has the variables that the server hands down.
     pub(super) async fn write(self, command: &Command, client: &Command) -> Result<Self, Error> {
         let program = command.for_terminal().await?;
@@ -63,7 +63,7 @@ impl Launcher {
         }
         files::write_private(&self.holder, HOLDER.as_bytes())
             .and_then(|()| files::write_private(&self.file("command"), &script))
-            .map_err(|error| Error::fault(format!("cannot write a pane's script: {error}")))?;
+            .map_err(|error| Error::internal(format!("cannot write a pane's script: {error}")))?;
         Ok(self)
     }
 
