@@ -4,8 +4,8 @@ use std::future::Future;
 use std::sync::Arc;
 
 use harness::{
-    Evidence, FaultPlan, Process, Protocol, Report, Response, Result, Route, Scenario, Service,
-    Stub, StubRule, Worker, WorkerRule,
+    Error, Evidence, FaultPlan, Process, Protocol, Report, Response, Result, Route, Scenario,
+    Service, Stub, StubRule, Worker, WorkerRule,
 };
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -86,6 +86,49 @@ impl Fake {
         })
     }
 
+    #[track_caller]
+    pub fn on_any(&self) -> Rule {
+        Rule(match &self.inner {
+            Any::Stub(stub) => Any::Stub(stub.on_any()),
+            Any::Worker(worker) => Any::Worker(worker.on_any()),
+            Any::Service(service) => Any::Service(service.on_any()),
+        })
+    }
+
+    /// Adds a rule for the words that `fits` accepts.
+    #[track_caller]
+    pub fn on_match(&self, fits: fn(&str) -> bool) -> Rule {
+        Rule(match &self.inner {
+            Any::Stub(stub) => Any::Stub(stub.on_match("some", move |it| fits(&it.args()[0]))),
+            Any::Worker(worker) => {
+                Any::Worker(worker.on_match(move |it| it.as_str().is_some_and(fits)))
+            }
+            Any::Service(service) => {
+                Any::Service(service.on_match("some", move |it| fits(&it.path()[1..])))
+            }
+        })
+    }
+
+    pub fn unordered(&self) {
+        each!(&self.inner, fake => drop(fake.unordered()));
+    }
+
+    /// Returns how many calls there have been by then.
+    pub async fn wait_for_calls(&self, count: usize) -> Result<usize, Error> {
+        each!(&self.inner, fake => Ok(fake.wait_for_calls(count).await?.len()))
+    }
+
+    /// Returns the word of the call that the wait gave.
+    pub async fn wait_for_call(&self, word: &str) -> Result<String, Error> {
+        Ok(match &self.inner {
+            Any::Stub(stub) => stub.wait_for_call([word]).await?.args().concat(),
+            Any::Worker(worker) => worker.wait_for_call(word).await?.text().into(),
+            Any::Service(service) => {
+                service.wait_for_call("GET", &format!("/{word}")).await?.path()[1..].into()
+            }
+        })
+    }
+
     pub async fn finish(&self) -> Report {
         each!(&self.inner, fake => fake.finish().await)
     }
@@ -146,12 +189,8 @@ impl Fake {
     }
 
     /// Asks for all the calls so far.
-    pub fn history(&self) -> Result<usize> {
-        Ok(match &self.inner {
-            Any::Stub(stub) => stub.calls().len(),
-            Any::Worker(worker) => worker.calls().len(),
-            Any::Service(service) => service.requests()?.len(),
-        })
+    pub fn history(&self) -> usize {
+        each!(&self.inner, fake => fake.calls().len())
     }
 
     /// The calls that the stable evidence lists, in its order.
@@ -207,8 +246,19 @@ impl Rule {
     setters! {
         then();
         times(calls: usize);
+        repeat(calls: usize);
         optional();
+        unlisted();
+        name(name: &str);
         fault(plan: impl Into<FaultPlan>);
+    }
+
+    pub fn runs(&self) -> usize {
+        each!(&self.0, rule => rule.runs())
+    }
+
+    pub async fn wait_for_runs(&self, runs: usize) -> Result<(), Error> {
+        each!(&self.0, rule => rule.wait_for_runs(runs).await)
     }
 
     pub fn answer(&self, text: &str) -> Self {

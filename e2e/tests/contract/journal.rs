@@ -16,8 +16,42 @@ async fn calls_are_listed_in_order(
         fake.call(word).await?;
     }
 
-    assert_eq!(fake.history()?, 3);
+    assert_eq!(fake.history(), 3);
     assert_eq!(fake.listed(&s.finish().await?), ["b", "c", "a"]);
+    Ok(())
+}
+
+#[harness::e2e(strict)]
+async fn an_unordered_fake_sorts_its_calls(
+    s: Scenario,
+    #[values(Kind::Stub, Kind::Worker, Kind::Service)] kind: Kind,
+) -> Result {
+    let fake = Fake::new(&s, kind).await?;
+    fake.unordered();
+    fake.on_any();
+
+    for word in ["b", "c", "a"] {
+        fake.call(word).await?;
+    }
+
+    assert_eq!(fake.listed(&s.finish().await?), ["a", "b", "c"]);
+    Ok(())
+}
+
+#[harness::e2e(strict)]
+async fn an_unlisted_rule_serves_and_leaves_no_line(
+    s: Scenario,
+    #[values(Kind::Stub, Kind::Worker, Kind::Service)] kind: Kind,
+) -> Result {
+    let fake = Fake::new(&s, kind).await?;
+    fake.on("beat").answer("alive").unlisted();
+    fake.on("work");
+
+    assert_eq!(fake.calls_of("beat", 2).await?, ["alive", "alive"]);
+    fake.call("work").await?;
+
+    assert_eq!(fake.history(), 3);
+    assert_eq!(fake.listed(&s.finish().await?), ["work"]);
     Ok(())
 }
 
@@ -51,9 +85,11 @@ mod trials {
     #[ignore = "fails on purpose; another test runs it"]
     async fn reads_a_full_journal(s: Scenario) -> Result {
         let fake = inner_fake(&s).await?;
-        let (_rule, _count) = fake.flood().await?;
+        let (rule, count) = fake.flood().await?;
         println!("then it said {}", fake.call("bulk").await?);
-        fake.history().map(drop)
+        println!("{} not counted", count + 1 - rule.runs());
+        println!("{} listed", fake.history());
+        Ok(())
     }
 
     #[harness::e2e(strict, timeout = "4m")]
@@ -65,10 +101,7 @@ mod trials {
         let report = failure_of(&s, "journal::trials::reads_a_full_journal", kind).await?;
 
         assert!(report.contains("then it said ok"), "{report}");
-        assert!(
-            report.contains("10000") && !report.contains("timed out") || report.contains("is full"),
-            "{report}"
-        );
+        assert!(report.contains("\n0 not counted") && report.contains("is full"), "{report}");
         Ok(())
     }
 }

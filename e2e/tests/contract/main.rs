@@ -5,6 +5,7 @@ mod faults;
 mod handlers;
 mod journal;
 mod rules;
+mod waits;
 
 use harness::{Result, Scenario, Verdict};
 

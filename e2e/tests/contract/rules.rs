@@ -164,3 +164,82 @@ async fn finishing_a_fake_leaves_the_timeout_in_force(
     assert!(report.contains("timed out after"), "{report}");
     Ok(())
 }
+
+#[harness::e2e(strict)]
+async fn an_answer_can_be_repeated(
+    s: Scenario,
+    #[values(Kind::Stub, Kind::Worker, Kind::Service)] kind: Kind,
+) -> Result {
+    let fake = Fake::new(&s, kind).await?;
+    fake.on("work").answer("1").repeat(2).then().answer("2").then().answer("3");
+
+    assert_eq!(fake.calls_of("work", 5).await?, ["1", "1", "2", "3", "3"]);
+    Ok(())
+}
+
+#[harness::e2e(strict)]
+async fn a_closure_picks_some_calls_and_a_catch_all_takes_the_rest(
+    s: Scenario,
+    #[values(Kind::Stub, Kind::Worker, Kind::Service)] kind: Kind,
+) -> Result {
+    let fake = Fake::new(&s, kind).await?;
+    fake.on_match(|word| word.len() == 3).answer("short");
+    fake.on_any().answer("other");
+
+    assert_eq!([fake.call("run").await?, fake.call("work").await?], ["short", "other"]);
+    Ok(())
+}
+
+#[harness::e2e(strict)]
+async fn a_closure_that_panics_is_a_violation(
+    s: Scenario,
+    #[values(Kind::Stub, Kind::Worker, Kind::Service)] kind: Kind,
+) -> Result {
+    let fake = Fake::new(&s, kind).await?;
+    fake.on_match(|word| panic!("what is {word}?")).optional();
+
+    fake.call("work").await?;
+
+    let report = finding(&fake, Verdict::Violated, "handler-failed").await;
+    assert!(report.contains("what is work?"), "{report}");
+    Ok(())
+}
+
+#[harness::e2e(strict)]
+async fn runs_count_the_work_and_not_the_calls(
+    s: Scenario,
+    #[values(Kind::Stub, Kind::Worker, Kind::Service)] kind: Kind,
+) -> Result {
+    let fake = Fake::new(&s, kind).await?;
+    let work = fake.on("work").answer("ok").fault(Fault::refuse("no")).fault(Fault::DropReply);
+
+    let mut runs = Vec::new();
+    for _ in 0..3 {
+        fake.call("work").await?;
+        runs.push(work.runs());
+    }
+
+    assert_eq!(runs, [0, 1, 2]);
+    Ok(())
+}
+
+#[harness::e2e(strict)]
+async fn a_named_rule_has_events(
+    s: Scenario,
+    #[values(Kind::Stub, Kind::Worker, Kind::Service)] kind: Kind,
+) -> Result {
+    let fake = Fake::new(&s, kind).await?;
+    fake.on("work").answer("ok").name("job");
+
+    s.mark("before");
+    fake.call("work").await?;
+    s.mark("after");
+
+    for [first, second] in
+        [["before", "job.request"], ["job.request", "job.done"], ["job.done", "after"]]
+    {
+        s.assert_order(first, second)?;
+        assert_eq!(s.assert_order(second, first).unwrap_err().verdict(), Verdict::Violated);
+    }
+    Ok(())
+}

@@ -229,3 +229,13 @@ fn dropping_the_runtime_kills_the_worker(s: Scenario) -> Result {
     );
     Ok(())
 }
+
+#[harness::e2e(strict)]
+async fn the_test_can_take_its_report(s: Scenario) -> Result {
+    let fake = s.duplex_worker()?.fault("duplexChannelOpen", harness::Fault::Crash);
+
+    let report = fake.finish().await;
+
+    assert_eq!(report.reasons(), ["unfired-fault"]);
+    Ok(())
+}

@@ -75,3 +75,17 @@ mod trials {
         Ok(())
     }
 }
+
+#[harness::e2e(strict)]
+fn both_ends_of_a_long_test_can_be_ordered(s: Scenario) -> Result {
+    s.mark("first");
+    (0..110_000).for_each(|_| s.mark("tick"));
+    s.mark("last");
+
+    s.assert_order("first", "last")?;
+    s.assert_order("tick#2", "tick#110000")?;
+    let dropped = s.assert_order("tick#55000", "last").unwrap_err();
+    assert_eq!(dropped.verdict(), harness::Verdict::Unproven);
+    assert!(dropped.to_string().contains("not among the named events that are kept"), "{dropped}");
+    Ok(())
+}

@@ -109,3 +109,35 @@ async fn a_paused_clock_does_not_stall_the_worker(s: Scenario) -> Result {
     close(host);
     Ok(())
 }
+
+#[harness::e2e(strict)]
+async fn bytes_that_are_not_utf8_pass_both_ways(s: Scenario) -> Result {
+    use std::os::unix::ffi::OsStrExt;
+    let odd = std::ffi::OsStr::from_bytes(b"a\xff");
+    let worker = s.worker().protocol(harness::Protocol::Text);
+    worker.on("go").stderr_bytes(b"\xfe").send([harness::Frame::raw(b"\xfd\n".to_vec())]);
+    let process = s.command(worker.path()).arg(odd).env("ODD", odd).stdin("go\n").start().await?;
+
+    let call = worker.wait_for_call("go").await?;
+    let output = process.wait().await?;
+
+    assert_eq!((call.args_os(), call.env_os("ODD")), (&[odd.to_owned()][..], Some(odd)));
+    assert_eq!((call.message(), call.env_os("ABSENT")), (&"go".into(), None));
+    assert_eq!(
+        (process.stdout_bytes(), process.stderr_bytes()),
+        (b"\xfd\n".into(), b"\xfe".into())
+    );
+    assert_eq!(output.stderr_bytes(), b"\xfe");
+    Ok(())
+}
+
+#[harness::e2e(strict)]
+async fn a_rule_can_take_invalid_frames(s: Scenario) -> Result {
+    let worker = s.worker();
+    worker.on_invalid().send([harness::Frame::text("pardon?")]);
+
+    let output = s.command(worker.path()).stdin("{oops\n").run().await?;
+
+    assert_eq!(output.stdout(), "pardon?\n");
+    Ok(())
+}
