@@ -107,6 +107,11 @@ impl Error {
         Self::unproven(message).of_kind(ErrorKind::TimedOut)
     }
 
+    /// The test asked for something that the harness will not do.
+    pub(crate) fn refused(message: impl AsRef<str>) -> Self {
+        Self::unproven(message).of_kind(ErrorKind::Refused)
+    }
+
     /// The harness, or the machine under it, let the test down.
     pub(crate) fn internal(message: impl AsRef<str>) -> Self {
         Self::unproven(format!("harness fault: {}", message.as_ref()))

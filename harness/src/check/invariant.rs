@@ -73,10 +73,8 @@ impl Watch {
         loop {
             let last = *self.stop.lock();
             let broken = |why: &str| {
-                Some((
-                    "broken",
-                    Error::violated(format!("the invariant `{label}` was broken{why}")),
-                ))
+                let failure = Error::violated(format!("the invariant `{label}` was broken{why}"));
+                Some(("broken", failure))
             };
             let finding = match runtime::catch(probe.round(&mut *check)).await {
                 Ok(Ok(true)) => None,

@@ -1,5 +1,7 @@
 //! How a process is named in messages and reports.
 
+use std::ffi::OsString;
+
 use serde::{Deserialize, Serialize};
 
 use crate::base::text;
@@ -17,17 +19,21 @@ impl ProcessLabel {
     const LISTED: usize = 50;
 
     pub(crate) fn of(row: &Proc) -> Self {
-        let mut arguments = sys::arguments(row.id.pid);
-        // A program that rewrites its title leaves padding behind.
-        while arguments.last().is_some_and(|last| last.is_empty()) {
-            arguments.pop();
-        }
-        let command = match &arguments[..] {
-            [] => format!("[{}]", String::from_utf8_lossy(&row.name)),
-            [title] => title.to_string_lossy().trim_end().to_owned(),
-            _ => text::command_line(&arguments),
+        let (name, arguments) = (String::from_utf8_lossy(&row.name), sys::arguments(row.id.pid));
+        Self { id: row.id, command: Self::command(&name, &arguments) }
+    }
+
+    /// The command line of a process that has this kernel name and these arguments.
+    pub(crate) fn command(name: &str, arguments: &[OsString]) -> String {
+        let line = match arguments {
+            [] => format!("[{name}]"),
+            // A program that rewrites its title leaves padding behind.
+            [title, rest @ ..] if rest.iter().all(|word| word.is_empty()) && rest.len() != 1 => {
+                text::lossless(title).trim_end().into()
+            }
+            words => text::command_line(words),
         };
-        Self { id: row.id, command: text::excerpt(&command, 300) }
+        text::printable(&text::excerpt(&line, 300)).replace('\n', "\\n")
     }
 
     pub(crate) fn all<'a>(rows: impl IntoIterator<Item = &'a Proc>) -> Vec<Self> {
@@ -36,7 +42,10 @@ impl ProcessLabel {
 
     /// One process a line.
     pub(crate) fn list(all: &[Self]) -> String {
-        let lines = all.iter().map(|seen| format!("{} (pid {})", seen.command, seen.id.pid));
-        lines.collect::<Vec<_>>().join("\n")
+        all.iter().map(Self::line).collect::<Vec<_>>().join("\n")
+    }
+
+    pub(crate) fn line(&self) -> String {
+        format!("{} (pid {})", self.command, self.id.pid)
     }
 }

@@ -8,7 +8,6 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -19,7 +18,7 @@ use super::scan::{self, Met, Scan};
 use super::{Watcher, no_watch, no_watcher};
 use crate::base::{Error, Result, lock, runtime};
 use crate::sys;
-use crate::sys::inotify::{Inotify, Notice};
+use crate::sys::inotify::{Inotify, Notice, Watch};
 
 pub(super) struct InotifyWatcher {
     inotify: Inotify,
@@ -29,7 +28,7 @@ pub(super) struct InotifyWatcher {
 
 #[derive(Default)]
 struct Watches {
-    watches: HashMap<i32, Vec<Interest>>,
+    watches: HashMap<Watch, Vec<Interest>>,
     /// The queue could not be read, so nothing is seen any more.
     broken: bool,
 }
@@ -107,7 +106,7 @@ impl InotifyWatcher {
         let reader = watcher.clone();
         let keep_reading = move || {
             while !reader.caught_up().broken {
-                sys::wait_readable(&[reader.inotify.as_fd()], None);
+                sys::wait_readable(&[reader.inotify.fd()], None);
             }
         };
         runtime::spawn_thread("deny", keep_reading).map(|()| watcher)

@@ -121,7 +121,7 @@ impl DeniedTarget {
     pub fn render(&self, template: &str, placeholder: &str) -> Result<String, Error> {
         let caller = caller();
         path::render(&self.path, template, placeholder).map_err(|why| {
-            refusal(format!("cannot put the denied path into the template: {why}"))
+            Error::refused(format!("cannot put the denied path into the template: {why}"))
                 .note("template", text::excerpt(template, 300))
                 .at(caller)
         })
@@ -155,9 +155,8 @@ impl Denial {
         let observations =
             Observations { target, before: &self.before, seen: self.log.seen(), end };
         let stable = json!({ "path": text::lossless(target.as_os_str()) });
-        observations
-            .judge()
-            .report(stable, observations.details(|time| self.scenario.seconds(time)))
+        let details = observations.details(|time| self.scenario.seconds(time));
+        observations.judge().report(stable, details)
     }
 }
 
@@ -183,10 +182,6 @@ impl Fixture for Denial {
     fn so_far(&self) -> Report {
         self.report(None)
     }
-}
-
-fn refusal(why: impl AsRef<str>) -> Error {
-    Error::unproven(why).of_kind(ErrorKind::Refused)
 }
 
 /// Why there is no watcher, with the limit to raise. Two limits give the same `EMFILE`.

@@ -2,19 +2,20 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use super::refusal;
 use crate::base::{Error, Result};
 
 /// The full path of the target, with no `.` and no trailing slash.
 pub(super) fn resolve(dir: &Path, given: &Path) -> Result<PathBuf, Error> {
     let mut names = given.as_os_str().as_encoded_bytes().rsplit(|&byte| byte == b'/');
     match names.find(|name| !name.is_empty()) {
-        None => Err(refusal("its name is empty")),
-        Some(b".") => Err(refusal("`.` is not a name")
+        None => Err(Error::refused("its name is empty")),
+        Some(b".") => Err(Error::refused("`.` is not a name")
             .note("help", "name the folder itself; the whole work folder is `s.dir()`")),
-        _ if given.as_os_str().as_encoded_bytes().contains(&0) => Err(refusal("it has a NUL byte")),
+        _ if given.as_os_str().as_encoded_bytes().contains(&0) => {
+            Err(Error::refused("it has a NUL byte"))
+        }
         _ if given.components().any(|part| part == Component::ParentDir) => {
-            Err(refusal("it has `..` in it").note("help", "give the path without `..`"))
+            Err(Error::refused("it has `..` in it").note("help", "give the path without `..`"))
         }
         _ => Ok(dir.join(given).components().collect()),
     }
@@ -27,7 +28,7 @@ pub(super) fn ensure_literal(dir: &Path, given: &Path) -> Result<(), Error> {
         name.iter().any(|byte| b"*?".contains(byte)) && dir.join(part).symlink_metadata().is_err()
     };
     if given.ancestors().any(is_glob) {
-        return Err(refusal("there is no such path, and globs are not expanded")
+        return Err(Error::refused("there is no such path, and globs are not expanded")
             .note("help", "deny the folder, which covers all below it"));
     }
     Ok(())

@@ -6,7 +6,6 @@ use std::io::{self, Read};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use super::refusal;
 use crate::base::{Error, Result, files};
 use crate::sys::FileId;
 
@@ -62,7 +61,7 @@ impl Scan {
             match &found {
                 Some(found) if found.is_symlink() => return Err(linked(parent, target)),
                 Some(found) if !found.is_dir() => {
-                    return Err(refusal(format!("{} is not a folder", parent.display())));
+                    return Err(Error::refused(format!("{} is not a folder", parent.display())));
                 }
                 Some(_) => watch(parent, Met::Parent)?,
                 None => absent = absent.or(Some(parent)),
@@ -83,7 +82,7 @@ impl Scan {
         watch: &mut impl FnMut(&Path, Met) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let too_large = |limit: String| {
-            refusal(format!("it has more than {limit}"))
+            Error::refused(format!("it has more than {limit}"))
                 .note("help", "deny the parts of it that matter, each on its own")
         };
         let (mut pending, mut files, mut bytes) = (vec![target.to_owned()], Vec::new(), 0_u64);
@@ -194,5 +193,5 @@ fn linked(link: &Path, target: &Path) -> Error {
     let help = real.map_or("deny the path that it points to".into(), |real| {
         format!("deny the real path, {}", real.display())
     });
-    refusal(format!("{} is a symbolic link", link.display())).note("help", help)
+    Error::refused(format!("{} is a symbolic link", link.display())).note("help", help)
 }

@@ -103,18 +103,13 @@ impl Case {
             let reused = self.new.iter().flat_map(ProcessSet::all).filter(|seen| known(seen.id));
             let mut reported = HashSet::new();
             for seen in lingering.chain(reused).filter(|seen| reported.insert(seen.id)) {
-                let is_host =
-                    self.new.iter().chain([old]).any(|processes| processes.host.id == seen.id);
-                let (code, role) = if is_host {
-                    ("host-not-new", "the host")
-                } else {
-                    ("helper-not-new", "a helper")
-                };
+                let (code, role) =
+                    match self.new.iter().chain([old]).any(|it| it.host.id == seen.id) {
+                        true => ("host-not-new", "the host"),
+                        false => ("helper-not-new", "a helper"),
+                    };
                 let failure = Error::violated(format!("{role} lived through the restart"));
-                all.push((
-                    code,
-                    failure.note("process", ProcessLabel::list(std::slice::from_ref(seen))),
-                ));
+                all.push((code, failure.note("process", seen.line())));
             }
         }
         if let Some(stale) = &self.stale {
@@ -130,8 +125,7 @@ impl Case {
         }
         for lost in self.bystanders.iter().flatten().filter(|bystander| !bystander.alive) {
             let failure = Error::violated(format!("the bystander `{}` has exited", lost.name));
-            let process = ProcessLabel::list(std::slice::from_ref(&lost.process));
-            all.push(("bystander-lost", failure.note("process", process)));
+            all.push(("bystander-lost", failure.note("process", lost.process.line())));
         }
         all
     }
@@ -159,9 +153,7 @@ impl Case {
             ("reasons", (!codes.is_empty()).then(|| json!(codes))),
         ];
         for (name, value) in fields {
-            if let Some(value) = value {
-                entry[name] = value;
-            }
+            value.into_iter().for_each(|value| entry[name] = value);
         }
         entry
     }
@@ -191,11 +183,10 @@ impl SoakLog {
             return Some(("no-fresh-success", failure.note("refusal", last)));
         }
         done.all(|tried| tried.change.is_none()).then(|| {
-            let failure = Error::unproven(
-                "no fresh action changed the state that the driver reads",
-            )
-            .note("help", "have `state` read what an action changes, or it cannot see a stale one");
-            ("state-blind", failure)
+            let failure =
+                Error::unproven("no fresh action changed the state that the driver reads");
+            let help = "have `state` read what an action changes, or it cannot see a stale one";
+            ("state-blind", failure.note("help", help))
         })
     }
 
@@ -212,9 +203,8 @@ impl SoakLog {
             let mut found = case.judge(&earlier);
             // It is the back end's doubt and not the round's, so the soak has it once.
             sampled = found.extract_if(.., |(code, _)| *code == "sampled").next().or(sampled);
-            earlier.extend(
-                case.old.iter().chain(&case.new).flat_map(ProcessSet::all).map(|one| one.id),
-            );
+            let sets = case.old.iter().chain(&case.new);
+            earlier.extend(sets.flat_map(ProcessSet::all).map(|one| one.id));
             stable.push(case.json(number, &found, false));
             full.push(case.json(number, &found, true));
             in_order &= found.is_empty();

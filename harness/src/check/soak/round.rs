@@ -29,7 +29,7 @@ impl Soak<'_> {
         {
             let message =
                 format!("it needs 1 to {MAX_ROUNDS} rounds, and no count of helpers of 0");
-            return Err(("invalid", Error::unproven(message).of_kind(ErrorKind::Refused)));
+            return Err(("invalid", Error::refused(message)));
         }
         let mut bystanders = Vec::new();
         for (name, select) in &self.bystanders {

@@ -108,8 +108,6 @@ fn refusal(request: BadRequest) -> Finding {
 }
 
 fn internal(error: impl Display) -> Finding {
-    (
-        "harness-fault",
-        Error::internal(format!("cannot take a call to the attached command: {error}")),
-    )
+    let message = format!("cannot take a call to the attached command: {error}");
+    ("harness-fault", Error::internal(message))
 }

@@ -165,9 +165,8 @@ impl Attached {
                 }
             });
             if let Some(why) = refusal {
-                let failure =
-                    Error::unproven(format!("cannot release the attached command: {why}"));
-                return Err(failure.of_kind(ErrorKind::Refused).at(caller));
+                let message = format!("cannot release the attached command: {why}");
+                return Err(Error::refused(message).at(caller));
             }
             shared.scenario().event(&shared.name, "release");
             Ok(())

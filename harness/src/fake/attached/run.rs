@@ -8,8 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::state::{AttachedCore, Run, Step};
-use crate::Signal;
-use crate::base::{Error, SLOW, poll_until, runtime, scaled, text};
+use crate::base::{Error, SLOW, Signal, poll_until, runtime, scaled, text};
 use crate::evidence::Finding;
 use crate::fake::relay::{Relay, Stream};
 use crate::process::command::{OwningCommand, Process};

@@ -6,8 +6,11 @@ mod routes;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::base::caller;
-use crate::{Error, FaultPlan, Report, Result, Scenario, Worker, WorkerRule};
+use crate::base::{Error, Result, caller};
+use crate::evidence::Report;
+use crate::fake::engine::FaultPlan;
+use crate::fake::worker::{Worker, WorkerRule};
+use crate::scenario::Scenario;
 use routes::{METHODS, Routes};
 
 pub use directive::{CloseMode, Directive, OpenMode};

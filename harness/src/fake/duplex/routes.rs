@@ -4,9 +4,12 @@ use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use serde_json::{Value, json};
+
 use super::directive::RouteScript;
 use super::{CloseMode, OpenMode};
-use crate::{Frame, Result, Value, WorkerCall, json};
+use crate::base::Result;
+use crate::fake::worker::{Frame, WorkerCall};
 
 const OPEN: &str = "duplexChannelOpen";
 const WRITE: &str = "duplexChannelWrite";

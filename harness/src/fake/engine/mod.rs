@@ -12,7 +12,9 @@ mod rule;
 mod tasks;
 mod usage;
 
-pub(crate) use action::{Action, ArmedFault, Stall};
+#[cfg(feature = "http")]
+pub(crate) use action::Stall;
+pub(crate) use action::{Action, ArmedFault};
 pub(crate) use dispatch::{Choice, Engine};
 pub use fault::{Fault, FaultPlan, Gate};
 pub(crate) use journal::{Call, Journal};

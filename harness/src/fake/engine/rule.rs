@@ -27,6 +27,7 @@ pub(super) struct Owner {
 
 pub(crate) struct Rule<M: Matcher> {
     /// Its place among the fake's rules.
+    #[cfg_attr(not(feature = "http"), expect(dead_code))]
     pub(crate) index: usize,
     pub(crate) usage: Arc<Usage>,
     /// The handle that it was declared through, which has the limit for its waits.

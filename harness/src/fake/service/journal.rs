@@ -64,10 +64,8 @@ struct Likeness {
 
 impl RequestJournal {
     pub(super) fn new() -> Self {
-        Self {
-            requests: Journal::new(Keep::First, MAX_ENTRIES, MAX_BYTES),
-            summary: Mutex::default(),
-        }
+        let requests = Journal::new(Keep::First, MAX_ENTRIES, MAX_BYTES);
+        Self { requests, summary: Mutex::default() }
     }
 
     /// Enters a request, and returns its line in the stable form if it has one. `treatment` is the
@@ -115,10 +113,8 @@ impl RequestJournal {
             self.requests.ensure_whole()?;
         }
         let entries = self.requests.all().into_iter();
-        Ok(entries
-            .filter(|it| rule.is_none() || it.rule_index() == rule)
-            .map(|it| it.request)
-            .collect())
+        let wanted = entries.filter(|it| rule.is_none() || it.rule_index() == rule);
+        Ok(wanted.map(|it| it.request).collect())
     }
 
     pub(super) fn stable(&self, unordered: bool) -> Value {
@@ -136,14 +132,8 @@ impl RequestJournal {
     }
 
     pub(super) fn full(&self, scenario: &Scenario) -> Value {
-        self.requests
-            .calls
-            .lock()
-            .kept
-            .iter()
-            .take(SHOWN)
-            .map(|entry| entry.full(scenario))
-            .collect()
+        let calls = self.requests.calls.lock();
+        calls.kept.iter().take(SHOWN).map(|entry| entry.full(scenario)).collect()
     }
 }
 

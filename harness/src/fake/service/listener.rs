@@ -45,22 +45,15 @@ impl Listener {
                 (tokio::net::TcpStream::from_std(stream)?, oneshot::channel());
             number += 1;
             lock(&open).insert(number, close);
-            tokio::spawn(attend(
-                shared.clone(),
-                Socket::new(socket),
-                closing,
-                (open.clone(), number),
-            ));
+            let entry = (open.clone(), number);
+            tokio::spawn(attend(shared.clone(), Socket::new(socket), closing, entry));
             Ok(())
         };
         let report = move |failure: Error| {
             reporter.add("service-overwhelmed", failure.context("the service"))
         };
-        Ok(Self {
-            server: server.clone(),
-            acceptor: Acceptor::start(socket, accept, report)?,
-            connections,
-        })
+        let acceptor = Acceptor::start(socket, accept, report)?;
+        Ok(Self { server: server.clone(), acceptor, connections })
     }
 
     /// Lets running handlers end. When the test is ending, it first takes in all that clients have
@@ -76,14 +69,8 @@ impl Listener {
             // Only `finish()` is the test's own wait, which `within` may shorten.
             limit = limit.min(engine.scenario().wait_limit());
         }
-        if !engine
-            .settle(
-                limit,
-                "service-overwhelmed",
-                "the service was still receiving after the test ended",
-            )
-            .await
-        {
+        let otherwise = "the service was still receiving after the test ended";
+        if !engine.settle(limit, "service-overwhelmed", otherwise).await {
             self.server.give_up.notify();
         }
     }

@@ -191,12 +191,8 @@ impl Service {
                 ["*", request.method()].contains(&&*method)
                     && path.captures(request.path()).is_some()
             };
-            Ok(server
-                .journal
-                .requests
-                .wait_for(server.scenario(), (&what, &what), fits, caller)
-                .await?
-                .request)
+            let journal = &server.journal.requests;
+            Ok(journal.wait_for(server.scenario(), (&what, &what), fits, caller).await?.request)
         }
     }
 

@@ -31,15 +31,9 @@ impl StubProgram {
         journal: Arc<StubJournal>,
     ) -> Arc<Self> {
         let engine = Engine::new(scenario, "stub", name, caller);
-        let appearance =
-            Appearance { recorded: Default::default(), unordered: engine.unordered.clone() };
-        Arc::new(Self {
-            name: name.into(),
-            engine,
-            journal,
-            appearance: appearance.into(),
-            made: sys::now(),
-        })
+        let (recorded, unordered) = (Default::default(), engine.unordered.clone());
+        let appearance = Arc::new(Appearance { recorded, unordered });
+        Arc::new(Self { name: name.into(), engine, journal, appearance, made: sys::now() })
     }
 
     /// The rule that serves `call`. If there is none, that has been reported.

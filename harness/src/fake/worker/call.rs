@@ -55,12 +55,8 @@ impl WorkerCall {
         message: Message,
         position: Option<Position>,
     ) -> Self {
-        Self(Arc::new(CallData {
-            launch: launch.clone(),
-            message,
-            position,
-            progress: Mutex::default(),
-        }))
+        let (launch, progress) = (launch.clone(), Mutex::default());
+        Self(Arc::new(CallData { launch, message, position, progress }))
     }
 
     /// The whole message: a string in [`Protocol::Text`](super::Protocol::Text), and null if there
@@ -292,10 +288,8 @@ impl CallData {
         cuts.dedup();
         let mut items = Vec::new();
         for &cut in cuts.iter().rev() {
-            items.extend([
-                Out::Write(Stream::Stdout, bytes.split_off(cut)),
-                Out::Pause(SPLIT_PAUSE),
-            ]);
+            items.push(Out::Write(Stream::Stdout, bytes.split_off(cut)));
+            items.push(Out::Pause(SPLIT_PAUSE));
         }
         items.extend((!bytes.is_empty()).then_some(Out::Write(Stream::Stdout, bytes)));
         items.reverse();
@@ -312,12 +306,8 @@ impl CallData {
         // Counted before the host can have the reply.
         let fault = answering.inspect(|(usage, _)| usage.count_run()).and_then(|(_, fault)| fault);
         let label = fault.as_ref().map(|_| self.message.label());
-        frame.encode(
-            body,
-            self.launch.settings.framing,
-            fault.as_deref().zip(label.as_deref()),
-            out,
-        );
+        let fault = fault.as_deref().zip(label.as_deref());
+        frame.encode(body, self.launch.settings.framing, fault, out);
     }
 
     fn add(
@@ -351,9 +341,7 @@ impl engine::Call for WorkerCall {
     }
 }
 
-debug!(
-    WorkerCall,
-    |it| "WorkerCall(launch {}: {})",
-    it.launch(),
-    text::printable(&text::excerpt(&it.0.message.text, 200))
-);
+debug!(WorkerCall, |it| [
+    ("launch", it.launch()),
+    ("text", text::excerpt(&it.0.message.text, 200))
+]);

@@ -74,20 +74,17 @@ impl WorkerLaunch {
         relay: &Relay,
         outbox: Outbox,
     ) -> Self {
-        let (transcript, span) = (Transcript::new(budget), (arrived, u64::MAX));
-        let (relay, process, hello) = (Some(relay.clone()), relay.peer(), relay.hello().clone());
-        let (reading, input_ended, requests_sent, pending) = (true, false, 0, BTreeMap::new());
-        let state = WorkerState {
-            relay,
+        let (process, hello) = (relay.peer(), relay.hello().clone());
+        let state = Mutex::new(WorkerState {
+            relay: Some(relay.clone()),
             outbox,
-            transcript,
-            reading,
-            input_ended,
-            requests_sent,
-            pending,
-            span,
-        }
-        .into();
+            transcript: Transcript::new(budget),
+            reading: true,
+            input_ended: false,
+            requests_sent: 0,
+            pending: BTreeMap::new(),
+            span: (arrived, u64::MAX),
+        });
         let args = hello.arguments.iter().map(|word| text::lossless(word)).collect();
         let (leaving, stalled, probing) = Default::default();
         Self { reporter, settings, number, process, args, hello, leaving, stalled, probing, state }

@@ -26,6 +26,7 @@ use launch::Settings;
 use message::{Message, MessagePattern};
 use rule::Trigger;
 use script::Script;
+use transcript::Position;
 
 pub use call::WorkerCall;
 pub use frame::Frame;
@@ -160,11 +161,7 @@ impl Worker {
             let arrival = script.launches.until(|launches| launches.arrivals.pop_front());
             let launch = script.engine.scenario().bounded(&what, caller, arrival).await;
             let launch = launch.map_err(|timeout| script.explain(timeout))?;
-            Ok(WorkerCall::new(
-                &launch,
-                Message::event("launch"),
-                Some(transcript::Position::Launch),
-            ))
+            Ok(WorkerCall::new(&launch, Message::event("launch"), Some(Position::Launch)))
         }
     }
 
@@ -210,10 +207,8 @@ impl Worker {
     pub fn calls(&self) -> Vec<WorkerCall> {
         let calls = self.script.journal.all();
         if let Err(full) = self.script.journal.ensure_whole() {
-            self.script
-                .engine
-                .scenario()
-                .fail(full.context(&format!("`{}`", self.script.name())).at(caller()));
+            let failure = full.context(&format!("`{}`", self.script.name()));
+            self.script.engine.scenario().fail(failure.at(caller()));
         }
         calls
     }

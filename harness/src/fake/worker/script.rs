@@ -77,15 +77,9 @@ impl Script {
         }
         launches.total += 1;
         let (reporter, settings) = (self.engine.reporter.clone(), launches.settings.clone());
-        let arrival = (launches.total, now);
-        let launch = Arc::new(WorkerLaunch::new(
-            reporter,
-            self.budget.clone(),
-            settings,
-            arrival,
-            relay,
-            outbox,
-        ));
+        let (budget, arrival) = (self.budget.clone(), (launches.total, now));
+        let launch =
+            Arc::new(WorkerLaunch::new(reporter, budget, settings, arrival, relay, outbox));
         launches.kept.push(launch.clone());
         drop(launches);
         let event = Event::new(&launch.settings.name, &format!("launch {}", launch.number));
@@ -160,10 +154,8 @@ impl Script {
 
     /// Adds to the error of a wait that the worker was never launched, if that is so.
     pub(super) fn explain(&self, timeout: Error) -> Error {
-        timeout.note(
-            "received",
-            if self.launches.lock().total == 0 { "nothing: it was never launched" } else { "" },
-        )
+        let was_launched = self.launches.lock().total > 0;
+        timeout.note("received", if was_launched { "" } else { "nothing: it was never launched" })
     }
 
     fn report(&self, findings: Findings) -> Report {

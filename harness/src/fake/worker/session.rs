@@ -167,12 +167,8 @@ impl Session {
             true => launch.state().transcript.skip(),
             false => launch.state().transcript.event(position, name),
         };
-        self.start(
-            &WorkerCall::new(&launch, Message::event(name), position),
-            Some(answer),
-            Vec::new(),
-        )
-        .await;
+        let call = WorkerCall::new(&launch, Message::event(name), position);
+        self.start(&call, Some(answer), Vec::new()).await;
         true
     }
 

@@ -40,6 +40,7 @@ struct TranscriptEntry {
     sent_omitted: usize,
 }
 
+#[derive(Default)]
 pub(super) struct Transcript {
     entries: BTreeMap<Position, TranscriptEntry>,
     budget: Budget,
@@ -91,14 +92,7 @@ impl Budget {
 
 impl Transcript {
     pub(super) fn new(budget: Budget) -> Self {
-        Self {
-            entries: BTreeMap::new(),
-            budget,
-            received: 0,
-            unlisted: 0,
-            received_omitted: 0,
-            sent: 0,
-        }
+        Self { budget, ..Self::default() }
     }
 
     /// Counts a message or an event that is to be left out.

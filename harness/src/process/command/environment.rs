@@ -40,9 +40,8 @@ impl Command {
     /// What to execute, for a fixture that runs the command in a terminal of its own.
     pub(crate) async fn for_terminal(&self) -> Result<ProgramSpec, Error> {
         if self.stdin.is_some() || !self.ready.is_empty() {
-            return Err(Error::unproven("`stdin` and `ready` have no effect in a terminal")
-                .note("help", "type into the session, and wait for its text")
-                .of_kind(ErrorKind::Refused));
+            return Err(Error::refused("`stdin` and `ready` have no effect in a terminal")
+                .note("help", "type into the session, and wait for its text"));
         }
         self.resolve(true).await
     }

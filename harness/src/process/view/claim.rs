@@ -191,10 +191,8 @@ impl Processes {
             return Err(("invalid-pid", failure.of_kind(ErrorKind::Refused)));
         };
         let gone = || {
-            (
-                "not-running",
-                Error::violated("no such process is alive").of_kind(ErrorKind::NoSuchProcess),
-            )
+            let failure = Error::violated("no such process is alive");
+            ("not-running", failure.of_kind(ErrorKind::NoSuchProcess))
         };
         // One scan can miss a process whose siblings are being reaped.
         let mut retries = 1..3;

@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use crate::base::{files, text};
+use crate::protocol::ProcessLabel;
 use crate::sys::{self, FileId, Proc};
 
 /// The kernel cuts a name to this many bytes on Linux, and to one more on macOS.
@@ -67,14 +68,6 @@ impl Image {
 
     /// The command line, for a report.
     pub(super) fn line(&self) -> String {
-        let line = match &self.arguments[..] {
-            [] => format!("[{}]", text::lossless(&self.name)),
-            // A program that rewrites its title leaves padding behind.
-            [title, rest @ ..] if rest.iter().all(|word| word.is_empty()) && rest.len() != 1 => {
-                text::lossless(title).trim_end().into()
-            }
-            words => text::command_line(words),
-        };
-        text::printable(&text::excerpt(&line, 300)).replace('\n', "\\n")
+        ProcessLabel::command(&text::lossless(&self.name), &self.arguments)
     }
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::image::Image;
-use crate::base::{Error, ErrorKind, Result, debug, files, text};
+use crate::base::{Error, Result, debug, files, text};
 use crate::evidence::stable;
 use crate::protocol::fake_paths::is_fake;
 use crate::scenario::Scenario;
@@ -82,16 +82,13 @@ impl Select {
                 Criterion::Name(name)
                     if name.is_empty() || name.as_encoded_bytes().contains(&b'/') =>
                 {
-                    let failure = Error::unproven(format!("{name:?} is not a process's name"))
-                        .note("help", "give a file name, or a path to `Select::executable`");
-                    return Err(failure.of_kind(ErrorKind::Refused));
+                    return Err(Error::refused(format!("{name:?} is not a process's name"))
+                        .note("help", "give a file name, or a path to `Select::executable`"));
                 }
                 Criterion::Name(name) if name.to_string_lossy().contains(char::is_whitespace) => {
                     let message = format!("{name:?} has whitespace, and a name has no arguments");
                     let help = r#"write it as in `Select::name("rm").and(Select::arg("-f"))`"#;
-                    doubt = Some(
-                        Error::unproven(message).note("help", help).of_kind(ErrorKind::Refused),
-                    );
+                    doubt = Some(Error::refused(message).note("help", help));
                 }
                 _ => {}
             }
@@ -102,9 +99,7 @@ impl Select {
     pub(super) fn stable(&self) -> Value {
         let entry = |test: &Criterion| match test {
             Criterion::Name(name) => json!({ "name": text::lossless(name) }),
-            Criterion::Executable(path) => {
-                json!({ "executable": text::lossless(path.as_os_str()) })
-            }
+            Criterion::Executable(path) => json!({ "executable": text::lossless(path.as_ref()) }),
             Criterion::Args(all) => {
                 json!({ "args": stable::line(all.iter().map(|word| text::lossless(word))) })
             }
@@ -115,8 +110,7 @@ impl Select {
 }
 
 fn refusal(path: &Path, why: &str) -> Error {
-    Error::unproven(format!("cannot select by the executable {}: {why}", path.display()))
-        .of_kind(ErrorKind::Refused)
+    Error::refused(format!("cannot select by the executable {}: {why}", path.display()))
 }
 
 fn locate(scenario: &Scenario, path: &Path, search: &OsStr) -> Option<PathBuf> {

@@ -21,9 +21,14 @@ struct CommandWarden {
     control: Channel,
     program: Pid,
     stop_signal: i32,
-    exit_sent: bool,
+    exits: SentExits,
     /// The signal with which we have begun to end the tree.
     stopping: Option<i32>,
+}
+
+#[derive(Default)]
+struct SentExits {
+    program: bool,
     /// For each status, how many orphans have ended with it.
     alike: HashMap<i32, usize>,
     /// The last orphan to exit.
@@ -37,18 +42,8 @@ pub(super) fn serve(early: BeforeMain, fds: [OwnedFd; 4], scratch: Scratch) {
     match start(early, &mut control, [stdin, stdout, stderr]) {
         Ok((mut reaper, program, stop_signal)) => {
             reaper.scratch = Some(scratch);
-            let (exit_sent, stopping, alike, daemon) = Default::default();
-            CommandWarden {
-                reaper,
-                control,
-                program,
-                stop_signal,
-                exit_sent,
-                stopping,
-                alike,
-                daemon,
-            }
-            .run();
+            let (exits, stopping) = Default::default();
+            CommandWarden { reaper, control, program, stop_signal, exits, stopping }.run();
         }
         Err(error) => refuse(&control, &error),
     }
@@ -108,26 +103,26 @@ impl CommandWarden {
         self.send_exits();
         let (ended, killed) = (self.reaper.ended(None), self.reaper.grace_expired);
         let program = self.reaper.status(self.program);
-        let daemon = self.daemon.filter(|daemon| program.is_some_and(|(_, at)| at <= daemon.at));
-        let over =
-            FromCommand::Over(Emptied { ended, daemon, killed, stopped_with: self.stopping });
-        let _ = self.control.send(&if survivors.is_empty() {
-            over
-        } else {
-            FromCommand::Survived(survivors)
+        let daemon = self.exits.daemon.filter(|it| program.is_some_and(|(_, at)| at <= it.at));
+        let _ = self.control.send(&match survivors.is_empty() {
+            true => {
+                FromCommand::Over(Emptied { ended, daemon, killed, stopped_with: self.stopping })
+            }
+            false => FromCommand::Survived(survivors),
         });
     }
 
     fn send_exits(&mut self) {
         let stopped_with = self.stopping;
-        if let Some((status, at)) = self.reaper.status(self.program).filter(|_| !self.exit_sent) {
-            self.exit_sent = true;
+        if let Some((status, at)) = self.reaper.status(self.program)
+            && !std::mem::replace(&mut self.exits.program, true)
+        {
             let exit = Exit { pid: self.program, status, at, stopped_with };
             let _ = self.control.send(&FromCommand::Exited(exit, self.reaper.orphans()));
         }
         for (pid, status, at) in std::mem::take(&mut self.reaper.exits) {
-            let exit = *self.daemon.insert(Exit { pid, status, at, stopped_with });
-            let alike = self.alike.entry(status).or_default();
+            let exit = *self.exits.daemon.insert(Exit { pid, status, at, stopped_with });
+            let alike = self.exits.alike.entry(status).or_default();
             *alike += 1;
             if status != 0 && *alike <= ALIKE {
                 let _ = self.control.send(&FromCommand::OrphanExited(exit));

@@ -2,6 +2,7 @@
 
 mod files;
 pub(crate) mod identity;
+pub(super) mod inotify;
 mod table;
 
 use std::io;

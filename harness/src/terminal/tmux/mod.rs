@@ -21,7 +21,6 @@ use crate::scenario::{Scenario, Slot};
 use pane::PaneCommand;
 use scripts::PaneScripts;
 use server::TmuxServer;
-use words::refusal;
 
 pub use session::TmuxSession;
 
@@ -160,7 +159,7 @@ impl NewTmuxSession {
         let Some(row) = answer.as_deref().ok().and_then(server::Row::parse) else {
             let taken = server.list(caller).await?.iter().any(|row| row.session == encoded);
             return Err(match taken {
-                true => refusal("there is one of that name already"),
+                true => Error::refused("there is one of that name already"),
                 false => server::failed(&answer.unwrap_or_else(|complaint| complaint)),
             });
         };

@@ -7,7 +7,6 @@
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
-use super::words::refusal;
 use crate::base::{Error, FAST, Result, files, poll_until, text};
 use crate::process::command::Command;
 use crate::sys::{self, Id};
@@ -52,14 +51,16 @@ impl PaneScripts {
         for (name, value) in &program.env {
             let name = name.to_os();
             if !is_shell_name(&name) {
-                return Err(refusal(format!("a pane cannot be given a variable called {name:?}")));
+                return Err(Error::refused(format!(
+                    "a pane cannot be given a variable called {name:?}"
+                )));
             }
             line("export", vec![[name, value.to_os()].join(OsStr::new("="))]);
         }
         let arguments = program.arguments.iter().skip(1).map(|word| word.to_os());
         line("exec", std::iter::once(program.path.to_os()).chain(arguments).collect());
         if script.contains(&0) {
-            return Err(refusal("an argument or a variable has a NUL byte"));
+            return Err(Error::refused("an argument or a variable has a NUL byte"));
         }
         files::write_private(&self.holder, HOLDER.as_bytes())
             .and_then(|()| files::write_private(&self.file("command"), &script))

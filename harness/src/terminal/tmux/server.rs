@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::pane::{Pane, PaneCommand};
-use super::words::refusal;
 use crate::base::{At, BoxFuture, Caller, Error, ErrorKind, Result, files, lock, text};
 use crate::evidence::Findings;
 use crate::process::command::{Command, Process, Ready};
@@ -96,7 +95,7 @@ impl TmuxServer {
     pub(super) async fn start(&self, caller: Caller) -> Result<&ServerProcess, Error> {
         let ended = self.ended.lock().await;
         if *ended {
-            return Err(refusal("its server has finished"));
+            return Err(Error::refused("its server has finished"));
         } else if let Some(running) = self.running.get() {
             return Ok(running);
         }
@@ -149,11 +148,8 @@ impl TmuxServer {
 
     /// A client that never starts a server of its own.
     pub(super) fn client(&self, running: &ServerProcess) -> Command {
-        self.scenario
-            .command(&running.program)
-            .unlisted()
-            .args(["-N", "-u", "-S"])
-            .arg(&self.socket)
+        let client = self.scenario.command(&running.program).unlisted();
+        client.args(["-N", "-u", "-S"]).arg(&self.socket)
     }
 
     pub(super) async fn send(

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::pane::Pane;
 use super::server::{TmuxServer, failed};
-use super::words::{self, refusal};
+use super::words;
 use crate::base::{
     At, Caller, Error, ErrorKind, Result, SLOW, caller, debug, lock, poll_until, runtime, scaled,
     text,
@@ -76,7 +76,7 @@ impl TmuxSession {
         async move {
             let keys = keys.at(caller)?;
             if keys.len() > MAX_INPUT {
-                return Err(refusal("one call can type at most 1 MiB").at(caller));
+                return Err(Error::refused("one call can type at most 1 MiB").at(caller));
             }
             let _keyboard = self.pane.keyboard.lock().await;
             let capture = self.capture(&[], caller).await?;
@@ -131,19 +131,15 @@ impl TmuxSession {
         let (session, text, caller) = (self.clone(), text.to_owned(), caller());
         async move {
             if text.is_empty() {
-                return Err(refusal("every screen has the empty text").at(caller));
+                return Err(Error::refused("every screen has the empty text").at(caller));
             }
             // tmux keeps the spaces that were written at the end of a line, which no reader sees.
             let shows = |capture: &ScreenCapture| {
                 capture.text.contains(&text) || tidy(&capture.text).contains(&text)
             };
             let capture = session.until(&format!("show {text:?}"), shows, caller).await?;
-            match shows(&capture) {
-                true => Ok(()),
-                false => {
-                    Err(session.exited(&format!("before it showed {text:?}"), &capture).at(caller))
-                }
-            }
+            let exited = || session.exited(&format!("before it showed {text:?}"), &capture);
+            if shows(&capture) { Ok(()) } else { Err(exited().at(caller)) }
         }
     }
 
@@ -176,10 +172,8 @@ impl TmuxSession {
             let search = poll_until!(SLOW, {
                 let program = session.pane.program.filter(|id| id.is_alive());
                 let Some((view, id)) = view.as_ref().zip(program) else {
-                    let message = format!(
-                        "the process of the tmux session `{}` has exited",
-                        session.pane.name
-                    );
+                    let name = &session.pane.name;
+                    let message = format!("the process of the tmux session `{name}` has exited");
                     let failure =
                         Error::violated(message).note("screen", last_lines(&capture.text));
                     return Some(Err(failure.of_kind(ErrorKind::NoSuchProcess)));
@@ -216,9 +210,7 @@ impl TmuxSession {
     ) -> Result<ScreenCapture, Error> {
         let repeat = poll_until!(SLOW, {
             let capture = self.capture(&["-J", "-S", "-"], caller).await;
-            capture
-                .map(|capture| (capture.is_over || is_enough(&capture)).then_some(capture))
-                .transpose()
+            capture.map(|it| (it.is_over || is_enough(&it)).then_some(it)).transpose()
         });
         let what = format!("the tmux session `{}` to {what}", self.pane.name);
         let scenario = &self.server.scenario;
@@ -236,9 +228,8 @@ impl TmuxSession {
     /// If the command has exited, hands its ending to the scenario, with all that it showed.
     pub(super) async fn note_ending(&self, caller: Caller) {
         if self.pane.has_unreported_exit() {
-            let last =
-                runtime::timeout(scaled(CAPTURE_LIMIT), self.until("exit", |_| false, caller))
-                    .await;
+            let exit = self.until("exit", |_| false, caller);
+            let last = runtime::timeout(scaled(CAPTURE_LIMIT), exit).await;
             let text = last.and_then(Result::ok).map(|capture| tidy(&capture.text));
             self.pane.note_ending(&self.server.scenario, &text.unwrap_or_default());
         }

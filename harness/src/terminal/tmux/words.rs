@@ -1,6 +1,6 @@
 //! Names, keys and sizes, as arguments in which tmux finds nothing more than was meant.
 
-use crate::base::{Error, ErrorKind, Result};
+use crate::base::{Error, Result};
 
 const MAX_NAME: usize = 200;
 const MAX_SIDE: u16 = 1000;
@@ -13,7 +13,7 @@ const PLAIN: &str = "Enter Escape Tab Space BSpace";
 /// The name that tmux has for a session: `%XX` for all but letters, digits, `_` and `-`.
 pub(super) fn session_name(name: &str) -> Result<String, Error> {
     if name.is_empty() || name.len() > MAX_NAME {
-        return Err(refusal(format!("a session's name must have 1 to {MAX_NAME} bytes")));
+        return Err(Error::refused(format!("a session's name must have 1 to {MAX_NAME} bytes")));
     }
     let encode = |byte: u8| match byte.is_ascii_alphanumeric() || b"_-".contains(&byte) {
         true => char::from(byte).to_string(),
@@ -24,7 +24,9 @@ pub(super) fn session_name(name: &str) -> Result<String, Error> {
 
 pub(super) fn size((columns, rows): (u16, u16)) -> Result<[String; 2], Error> {
     if [columns, rows].iter().any(|side| !(2..=MAX_SIDE).contains(side)) {
-        return Err(refusal(format!("each side of {columns}x{rows} must be 2 to {MAX_SIDE}")));
+        return Err(Error::refused(format!(
+            "each side of {columns}x{rows} must be 2 to {MAX_SIDE}"
+        )));
     }
     Ok([columns.to_string(), rows.to_string()])
 }
@@ -48,13 +50,9 @@ pub(super) fn key(name: &str) -> Result<String, Error> {
     };
     if !is_key {
         let keys = format!("{PLAIN} BTab {SPECIAL}\nor one ASCII character; as in C-c, M-x, S-Up");
-        return Err(refusal(format!("{name:?} is not a key that a terminal can send"))
+        return Err(Error::refused(format!("{name:?} is not a key that a terminal can send"))
             .note("keys", keys)
             .note("help", "to type text, use `send_text`"));
     }
     Ok(name.replace(';', r"\;"))
-}
-
-pub(super) fn refusal(why: impl AsRef<str>) -> Error {
-    Error::unproven(why).of_kind(ErrorKind::Refused)
 }

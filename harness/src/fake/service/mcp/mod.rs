@@ -36,11 +36,8 @@ impl Mcp {
     pub(super) fn new(server: &Arc<Server>, path: &str) -> Self {
         let is_plain = path.starts_with('/') && !path.contains(['?', '{']);
         server.misuse((!is_plain).then(|| format!("{path:?} is not a plain path like /mcp")));
-        Self {
-            server: server.clone(),
-            path: path.into(),
-            index: server.endpoints.find_or_add(path),
-        }
+        let index = server.endpoints.find_or_add(path);
+        Self { server: server.clone(), path: path.into(), index }
     }
 
     /// The address to give a client.

@@ -1,0 +1,51 @@
+//! An inotify instance, with a barrier.
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::path::Path;
+
+use nix::errno::Errno;
+pub(crate) use nix::sys::inotify::WatchDescriptor as Watch;
+use nix::sys::inotify::{self, AddWatchFlags, InitFlags};
+
+use crate::sys::inotify::Notice;
+
+/// An instance, with its queue of events. Closing one blocks for milliseconds.
+pub(crate) struct Inotify(inotify::Inotify);
+
+impl Inotify {
+    pub(crate) fn new() -> io::Result<Self> {
+        Ok(Self(inotify::Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK)?))
+    }
+
+    /// Adds `mask` to what is reported for the inode at `path`. A link is not followed.
+    pub(crate) fn watch(&self, path: &Path, mask: u32) -> io::Result<Watch> {
+        let mask = AddWatchFlags::from_bits_retain(mask | libc::IN_MASK_ADD | libc::IN_DONT_FOLLOW);
+        Ok(self.0.add_watch(path, mask)?)
+    }
+
+    pub(crate) fn unwatch(&self, watch: Watch) {
+        let _ = self.0.rm_watch(watch);
+    }
+
+    /// Takes at least all that is queued now, which covers every system call that has returned.
+    ///
+    /// It asks for the size first, since under a flood, reading until the queue is empty never ends.
+    pub(crate) fn take_queued(&self) -> io::Result<Vec<Notice>> {
+        let (fd, mut size, mut events) = (self.fd().as_raw_fd(), 0 as libc::c_int, Vec::new());
+        // SAFETY: FIONREAD writes one `int` through the pointer, which is valid for that.
+        Errno::result(unsafe { libc::ioctl(fd, libc::FIONREAD, &raw mut size) })?;
+        while events.len() * size_of::<libc::inotify_event>() < size as usize {
+            match self.0.read_events() {
+                Err(Errno::EAGAIN) => break,
+                read => events.extend(read?),
+            }
+        }
+        let events = events.into_iter();
+        Ok(events.map(|it| Notice { watch: it.wd, mask: it.mask.bits(), name: it.name }).collect())
+    }
+
+    pub(crate) fn fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}

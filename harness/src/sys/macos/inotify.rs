@@ -1,0 +1,31 @@
+//! macOS has no inotify, so no instance can be made.
+
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::path::Path;
+
+use crate::sys::inotify::Notice;
+
+pub(crate) type Watch = i32;
+
+pub(crate) enum Inotify {}
+
+impl Inotify {
+    pub(crate) fn new() -> io::Result<Self> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub(crate) fn watch(&self, _path: &Path, _mask: u32) -> io::Result<Watch> {
+        match *self {}
+    }
+
+    pub(crate) fn unwatch(&self, _watch: Watch) {}
+
+    pub(crate) fn take_queued(&self) -> io::Result<Vec<Notice>> {
+        match *self {}
+    }
+
+    pub(crate) fn fd(&self) -> BorrowedFd<'_> {
+        match *self {}
+    }
+}
