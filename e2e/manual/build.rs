@@ -1,45 +1,61 @@
-//! Gathers the Rust examples of the README, the docs and the crate's front page into one test file,
-//! so that each is compiled and run as written.
+//! Gathers the Rust examples of the README, the manual and the API docs into one test file, so that
+//! each is compiled and run as written. rustdoc only compiles them.
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+fn files(path: &Path) -> Vec<PathBuf> {
+    let Ok(entries) = fs::read_dir(path) else { return vec![path.into()] };
+    entries.flat_map(|entry| files(&entry.expect("an entry").path())).collect()
+}
+
+/// The Markdown in a page, or in the doc comments of a source file.
+fn markdown<'a>(file: &Path, text: &'a str) -> Vec<&'a str> {
+    if file.extension().is_some_and(|it| it != "rs") {
+        return text.lines().collect();
+    }
+    let comment = |line: &'a str| line.strip_prefix("///").or(line.strip_prefix("//!"));
+    let comments = text.lines().filter_map(|line| comment(line.trim_start()));
+    comments.map(|line| line.strip_prefix(' ').unwrap_or(line)).collect()
+}
+
+/// Shows a line that rustdoc hides, and makes a test of the function that wraps a method's example.
+fn reveal(line: &str) -> String {
+    match line.strip_prefix("# ") {
+        Some(head) if head.contains("fn example(") => format!("#[harness::e2e] {head}"),
+        hidden => hidden.unwrap_or(line).into(),
+    }
+}
+
 fn main() {
-    let root = Path::new("../..");
-    let mut pages = vec![root.join("README.md"), root.join("harness/src/lib.rs")];
-    pages.extend(
-        fs::read_dir(root.join("docs")).expect("docs/").map(|page| page.expect("a page").path()),
-    );
+    let mut pages = Vec::new();
+    for source in ["../../README.md", "../../docs", "../../harness/src"] {
+        println!("cargo::rerun-if-changed={source}");
+        pages.extend(files(Path::new(source)));
+    }
     pages.sort();
-    println!("cargo::rerun-if-changed=../../docs");
     let mut examples = String::new();
     for page in pages {
-        println!("cargo::rerun-if-changed={}", page.display());
-        let name = page
-            .file_stem()
-            .expect("a name")
-            .to_string_lossy()
-            .to_lowercase()
-            .replace(['-', '.'], "_");
+        let name = page.with_extension("").to_string_lossy().to_lowercase();
+        let name = name.replace("../", "").replace("harness/", "").replace(['-', '.', '/'], "_");
         let text = fs::read_to_string(&page).expect("a readable page");
-        let mut lines = text
-            .lines()
-            .map(|line| line.strip_prefix("//! ").or(line.strip_prefix("//!")).unwrap_or(line));
+        let mut lines = markdown(&page, &text).into_iter();
         for number in 1.. {
-            let Some(tags) = lines.find_map(|line| line.strip_prefix("```rust")) else { break };
-            let code: Vec<&str> = lines.by_ref().take_while(|line| *line != "```").collect();
+            let Some(tags) = lines.find_map(|line| line.strip_prefix("```")) else { break };
+            let code: Vec<_> =
+                lines.by_ref().take_while(|line| *line != "```").map(reveal).collect();
+            if !tags.is_empty() && !tags.starts_with("rust") {
+                continue;
+            }
             for feature in tags.split(',').filter(|tag| ["programs", "mcp"].contains(tag)) {
                 writeln!(examples, "#[cfg(feature = \"{feature}\")]").expect("a string grows");
             }
             // As in the suites, a module called `exact` needs the Linux back end.
             let module = if tags.contains("exact") { "exact" } else { "example" };
-            writeln!(
-                examples,
-                "mod {name}_{number} {{ mod {module} {{\n{}\n}} }}",
-                code.join("\n")
-            )
-            .expect("a string grows");
+            let code = code.join("\n");
+            writeln!(examples, "mod {name}_{number} {{ mod {module} {{\n{code}\n}} }}")
+                .expect("a string grows");
         }
     }
     // Their evidence is not stored here: the suites have the snapshots.

@@ -1,3 +1,3 @@
-//! Every Rust example of the README and the docs, as `build.rs` gathered them.
+//! Every Rust example of the README, the manual and the API docs, as `build.rs` gathered them.
 
 include!(concat!(env!("OUT_DIR"), "/examples.rs"));

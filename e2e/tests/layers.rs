@@ -92,7 +92,7 @@ fn graph(folder: &Path) -> BTreeMap<String, BTreeSet<String>> {
 #[test]
 fn a_layer_imports_only_earlier_layers() {
     let mut graph = graph(&source(""));
-    graph.remove("lib");
+    graph.retain(|part, _| !["lib", "manual"].contains(&part.as_str()));
     assert_eq!(graph.len(), LAYERS.len(), "{:?}", graph.keys());
 
     for (index, layer) in LAYERS.iter().enumerate() {

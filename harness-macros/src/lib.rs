@@ -5,6 +5,7 @@
 
 mod expand;
 mod function;
+mod manual;
 mod options;
 mod statements;
 
@@ -15,17 +16,12 @@ use proc_macro::TokenStream;
 /// The function may be `async`, may take a `Scenario` and rstest's parameters, and may return
 /// `()` or a `Result`. Put this attribute first, and leave out `#[test]` and `#[rstest]`.
 ///
-/// | Option | Meaning |
-/// |---|---|
-/// | `timeout = "60s"` | The test's deadline, in `ms`, `s`, `m` or `h`. |
-/// | `requires = "tool"`, `requires = ["a", "b"]` | Programs that must be on `PATH`. |
-/// | `snapshot`, `snapshot = "folder"` | Compares the stable evidence through insta. The folder is relative to the test's file. |
-/// | `serial = "key"` | Tests with the same key take turns, across processes. |
-/// | `allow_leaks` | Processes still running at the end are ended without failing the test. |
-/// | `strict` | Also fails the test for what is merely suspect, such as a program that exits unasked, or a panic in another thread. |
-/// | `trace` | Follows every fork, exec and exit with ptrace. |
-/// | `flavor = "multi_thread"`, `worker_threads = 4` | The tokio runtime, as for `#[tokio::test]`. |
-/// | `crate = "path"` | Where `harness` is, if the dependency is renamed. |
+/// ```text
+/// #[harness::e2e(strict, snapshot, timeout = "2m", requires = "git")]
+/// ```
+///
+/// The other options are `serial`, `allow_leaks`, `trace`, `flavor`, `worker_threads` and `crate`.
+/// [Writing tests](../harness/manual/tests/index.html#options) explains each.
 #[proc_macro_attribute]
 pub fn e2e(options: TokenStream, item: TokenStream) -> TokenStream {
     expand::test(options.into(), item.into()).into()
@@ -35,4 +31,10 @@ pub fn e2e(options: TokenStream, item: TokenStream) -> TokenStream {
 #[proc_macro_attribute]
 pub fn e2e_case(options: TokenStream, item: TokenStream) -> TokenStream {
     expand::case(options.into(), item.into()).into()
+}
+
+#[doc(hidden)]
+#[proc_macro]
+pub fn manual_page(name: TokenStream) -> TokenStream {
+    manual::page(name.into()).unwrap_or_else(syn::Error::into_compile_error).into()
 }

@@ -16,27 +16,77 @@
 //! }
 //! ```
 //!
-//! - **Nothing outlives a test**, however it ends and however its processes try to get away.
-//! - **No pass without proof.** Every check ends in a [`Verdict`], and only `Held` passes.
-//! - **The same behaviour gives the same [`Evidence`]**, so it can be kept as a snapshot.
+//! Put that in `tests/release.rs`, and run `cargo test`. The harness makes three promises, whose
+//! [guarantees and limits](manual::guarantees) are spelled out in the [manual]:
 //!
-//! Start with [`e2e`], then [`Scenario`], which has a method for each fixture. The repository's
-//! `docs/` folder has a page on each, and states the guarantees and their limits.
+//! - **Nothing outlives a test.** Each test runs in a process of its own, with private folders.
+//!   However it ends, every process that it started is ended too.
+//! - **No pass without proof.** A crash, a leaked process, an unexpected call or an unused rule
+//!   fails the test, even if the test forgot to look.
+//! - **The same behaviour gives the same evidence**, so a test can keep it as a snapshot.
+//!
+//! # Write a test
+//!
+//! Mark a function with [`e2e`], and give it a [`Scenario`]. Everything else begins with one of the
+//! scenario's methods, and the examples in these docs call it `s`. Read
+//! [Writing tests](manual::tests) first, or [Migrating](manual::migrating) if you have tests already.
 //!
 //! | To | Use |
 //! |---|---|
-//! | run, start, signal and restart programs | [`Command`], [`Process`], [`Ready`], [`Port`], [`bin!`] |
-//! | prove what happened | [`Scenario::deny_writes`], [`Scenario::processes`], [`Scenario::attached_command`], [`Scenario::soak`] |
-//! | fake what the program talks to | [`Scenario::stub`], [`Scenario::worker`], `Scenario::service`, [`Fault`] |
-//! | drive a terminal | [`Scenario::tmux`] |
+//! | return errors with `?` | [`Result`], [`Failure`] |
+//! | expect an error | [`Error`], [`ErrorKind`] |
+//! | wait until something is true | [`Scenario::eventually`], [`Attempt`], [`Observation`] |
+//! | write JSON | [`json!`], [`Value`] |
 //!
-//! The feature `http`, on by default, adds the fake service, and `mcp` adds MCP tools to it.
+//! # Run programs
+//!
+//! [`Scenario::command`] describes the program under test, which these docs call the *subject*.
+//!
+//! | To | Use |
+//! |---|---|
+//! | run it to its exit | [`Command`], [`Output`], [`bin!`] |
+//! | start, signal and restart a server | [`Process`], [`Ready`], [`Port`], [`Signal`] |
+//! | find or signal its descendants | [`Processes`], [`Select`], [`OwnedProcess`], [`ProcessState`], [`Claim`], [`Receipt`] |
+//! | give it a terminal | [`Tmux`], [`NewTmuxSession`], [`TmuxSession`] |
+//!
+//! # Fake what it talks to
+//!
+//! The fakes answer by [rules](manual::rules), which work alike on all of them.
+//!
+//! | To fake | Use |
+//! |---|---|
+//! | an executable, such as `git` | [`Stub`], [`StubRule`], [`StubCall`], [`StubProcess`], [`StubChild`] |
+//! | a peer on stdin and stdout, such as a language server | [`Worker`], [`WorkerRule`], [`WorkerCall`], [`Frame`], [`Framing`], [`Protocol`] |
+//! | a worker of the duplex channel protocol | [`DuplexWorker`], [`Directive`], [`OpenMode`], [`CloseMode`] |
+#![cfg_attr(
+    feature = "http",
+    doc = "| an HTTP service (feature `http`, on by default) | [`Service`], [`Route`], [`Request`], \
+           [`Response`], [`Body`], [`Feed`], [`RpcResult`] |"
+)]
+#![cfg_attr(feature = "mcp", doc = "| MCP tools (feature `mcp`) | [`Mcp`], [`ToolResult`] |")]
+//! | a refusal, a delay, a lost reply or a crash in any of them | [`Fault`], [`FaultPlan`], [`Gate`] |
+//!
+//! # Prove what happened
+//!
+//! Each check ends in a [`Report`] with a [`Verdict`], and only `Held` passes. The test's
+//! [`Evidence`] gathers them, and `#[harness::e2e(snapshot)]` compares it through `cargo insta`.
+//!
+//! | To prove that | Use |
+//! |---|---|
+//! | a file was never written | [`DeniedTarget`] |
+//! | a condition stayed true | [`Invariant`] |
+//! | one event came before another | [`Scenario::assert_order`] |
+//! | a program never ran | [tracing](manual::trace) |
+//! | the subject waits for what it launches | [`Attached`], [`AttachedCommand`] |
+//! | no handle survives a restart | [`Soak`], [`SoakDriver`], [`SoakAction`] |
 
 mod base;
 mod check;
 mod entry;
 mod evidence;
 mod fake;
+#[cfg(doc)]
+pub mod manual;
 mod process;
 mod protocol;
 mod roles;

@@ -13,6 +13,21 @@ use crate::scenario::{Fixture, Probe, Reporter, Scenario, Slot};
 const PERIOD: Duration = Duration::from_millis(10);
 
 /// An invariant that [`Scenario::always`] is watching. Dropping this does not stop the watch.
+///
+/// ```
+/// # async fn example(s: harness::Scenario) -> harness::Result {
+/// let invariant = s.always("never true", || async { Ok(false) });
+/// assert_eq!(invariant.finish().await.reasons(), ["broken"]);
+/// # Ok(()) }
+/// ```
+///
+/// # Reason codes
+///
+/// | Code | Verdict | When |
+/// |---|---|---|
+/// | `broken` | `Violated` | The check returned `Ok(false)`, or panicked. |
+/// | `check-failed` | `Unproven` | The check returned `Err`. |
+/// | `check-hung` | `Unproven` | The check did not return. |
 #[derive(Clone)]
 pub struct Invariant(Slot);
 
@@ -26,11 +41,19 @@ struct Watch {
 }
 
 impl Scenario {
-    /// Checks an invariant in the background: at once, every 10 ms, and once more when the body ends.
+    /// Checks an invariant in the background: at once, every 10 ms, and once more when the test's
+    /// function ends. [`Invariant`] has its reason codes.
     ///
-    /// `Ok(false)` or a panic is `Violated`, and an `Err` is `Unproven`; either fails the test.
     /// This samples, so it can miss a breach between two checks. To prove that a file was never
-    /// written, use `deny_writes`.
+    /// written, use [`deny_writes`](Self::deny_writes).
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let lock = s.dir().join("stale.lock");
+    /// s.always("no stale lock", move || std::future::ready(Ok(!lock.exists())));
+    /// s.command("touch").arg("data").run().await?;
+    /// # Ok(()) }
+    /// ```
     #[track_caller]
     pub fn always<F>(&self, label: &str, mut check: impl FnMut() -> F + Send + 'static) -> Invariant
     where

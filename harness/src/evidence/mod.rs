@@ -25,10 +25,9 @@ pub(crate) use value::to_value;
 
 const SCHEMA: &str = "harness.evidence.v1";
 
-/// What a test did and what its fixtures saw, as [`Scenario::finish`](crate::Scenario::finish) returns it.
-///
-/// `Serialize` and `Display` give the stable form, which is the same for the same behaviour on any
-/// machine. Two values are equal when their stable forms are.
+/// The evidence of a test, as [`Scenario::finish`](crate::Scenario::finish) returns it. Two values
+/// are equal when their stable forms are.
+#[cfg_attr(doc, doc = harness_macros::manual_page!("evidence"))]
 #[derive(Clone)]
 pub struct Evidence(Arc<Forms>);
 

@@ -62,6 +62,17 @@ impl Findings {
 /// a violation. The harness requires every other verdict to be [`Verdict::Held`], and that includes
 /// a report that the test took and had not read by its end. Under `strict`, printing a report does
 /// not count as reading it.
+///
+/// ```
+/// # async fn example(s: harness::Scenario) -> harness::Result {
+/// let git = s.stub("git")?;
+/// s.command("sh").args(["-c", "git push || true"]).run().await?;
+///
+/// let report = git.finish().await;
+/// assert_eq!(report.verdict(), harness::Verdict::Violated);
+/// assert_eq!(report.reasons(), ["unexpected-call"]);
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 #[must_use = "check its verdict; a report that the test never looks at must be `Held`"]
 pub struct Report {
@@ -92,7 +103,8 @@ impl Report {
 
     /// A short code for each kind of thing that went wrong, earliest first; empty when it held.
     ///
-    /// Each fixture's page lists its codes. The report's `Display` form has the explanations.
+    /// Each fixture's type lists its codes, as [`Stub`](crate::Stub#reason-codes) does.
+    /// The report's `Display` form has the explanations.
     pub fn reasons(&self) -> Vec<&str> {
         let mut codes = Vec::new();
         for code in self.mark_read().findings.codes() {

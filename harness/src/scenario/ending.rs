@@ -41,6 +41,17 @@ impl Scenario {
     /// Cleanups run newest first, while every [`Process`](crate::Process) is still up, and each
     /// has 10 seconds. One that fails does not stop the rest, and fails the test. They do not run
     /// after a timeout or a crash.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let server = s.command("cat").start().await?;
+    /// s.defer(async move {
+    ///     server.write_stdin("goodbye\n").await?;
+    ///     server.wait_for_line("goodbye").await?;
+    ///     Ok(())
+    /// });
+    /// # Ok(()) }
+    /// ```
     #[track_caller]
     pub fn defer(&self, cleanup: impl Future<Output = Result> + Send + 'static) {
         let caller = caller();
@@ -54,6 +65,14 @@ impl Scenario {
     /// Cleanups run, processes stop, leaks are looked for and fixtures are judged. The error is the
     /// first failure, which fails the test even if it is ignored. Nothing can be started afterwards.
     /// If this future is dropped, the rest of that still happens before the test ends.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// s.command("true").run().await?;
+    /// let evidence = s.finish().await?;
+    /// assert_eq!(evidence.stable()["commands"][0]["status"], "exit 0");
+    /// # Ok(()) }
+    /// ```
     #[track_caller]
     pub fn finish(&self) -> impl Future<Output = Result<Evidence, Error>> + Send + use<> {
         let (scenario, caller) = (self.clone(), caller());

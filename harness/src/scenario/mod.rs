@@ -46,6 +46,20 @@ static CURRENT: OnceLock<Scenario> = OnceLock::new();
 /// Everything that one test owns: its folders, ports, processes, fixtures and evidence.
 ///
 /// A test gets it as a parameter. It is cheap to clone, and all clones are the same scenario.
+///
+/// [Writing tests](crate::manual::tests) explains waits, verdicts and what happens when a test ends.
+///
+/// ```rust
+/// use harness::{Result, Scenario};
+///
+/// #[harness::e2e]
+/// async fn sort_orders_a_file(s: Scenario) -> Result {
+///     s.write("fruit", "pear\napple\n")?;
+///     let sorted = s.command("sort").arg("fruit").run().await?;
+///     assert_eq!(sorted.stdout(), "apple\npear\n");
+///     Ok(())
+/// }
+/// ```
 pub struct Scenario {
     shared: Arc<ScenarioCore>,
     /// Set by [`Self::within`].
@@ -98,11 +112,26 @@ struct ScenarioState {
 
 impl Scenario {
     /// The test's private work folder, where commands start. It is removed when the test ends.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// s.command("touch").arg("made").run().await?;
+    /// assert!(s.dir().join("made").exists());
+    /// # Ok(()) }
+    /// ```
     pub fn dir(&self) -> &Path {
         &self.shared.dir
     }
 
     /// The private folder that commands have as `HOME`.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// s.write(s.home().join(".toolrc"), "colour=off")?;
+    /// let output = s.command("sh").args(["-c", "cat ~/.toolrc"]).run().await?;
+    /// assert_eq!(output.stdout(), "colour=off");
+    /// # Ok(()) }
+    /// ```
     pub fn home(&self) -> &Path {
         &self.shared.home
     }
@@ -111,6 +140,13 @@ impl Scenario {
     ///
     /// A relative `path` is under [`dir`](Self::dir). Contents that begin with `#!` make the file
     /// executable.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let script = s.write("bin/greet", "#!/bin/sh\necho hello\n")?;
+    /// assert_eq!(s.command(script).run().await?.stdout(), "hello\n");
+    /// # Ok(()) }
+    /// ```
     #[track_caller]
     pub fn write(
         &self,
@@ -140,6 +176,14 @@ impl Scenario {
     /// # Panics
     ///
     /// If `name` is not a plain file name, or is too long for a socket; 40 bytes always fit.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let path = s.socket_path("api.sock");
+    /// let _listener = std::os::unix::net::UnixListener::bind(&path)?;
+    /// std::os::unix::net::UnixStream::connect(&path)?;
+    /// # Ok(()) }
+    /// ```
     #[track_caller]
     pub fn socket_path(&self, name: &str) -> PathBuf {
         let path = self.scratch().run().join(name);
@@ -156,12 +200,28 @@ impl Scenario {
     ///
     /// It also applies to what was gathered before the call. A value made of digits matches only
     /// a whole number.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// s.record("said", "queued job-8f3a");
+    /// s.redact("job-8f3a", "job");
+    /// assert_eq!(s.finish().await?.stable()["records"]["said"], "queued [job]");
+    /// # Ok(()) }
+    /// ```
     pub fn redact(&self, value: impl fmt::Display, name: &str) {
         self.placeholders().text(&value.to_string(), name);
     }
 
     /// Replaces the value of every JSON field called `key` in the stable evidence with `[key-1]`,
     /// `[key-2]` and so on. Equal values get equal numbers.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// s.redact_field("id");
+    /// s.record("reply", harness::json!({ "id": 52114 }));
+    /// assert_eq!(s.finish().await?.stable()["records"]["reply"]["id"], "[id-1]");
+    /// # Ok(()) }
+    /// ```
     pub fn redact_field(&self, key: &str) {
         self.placeholders().field(key);
     }
@@ -171,6 +231,15 @@ impl Scenario {
     ///
     /// The stable evidence then sorts commands, fixtures, their calls and the values of a repeated
     /// record by content, and numbers ports in order of appearance.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// s.unordered();
+    /// s.command("true").run().await?;
+    /// s.command("echo").run().await?;
+    /// assert_eq!(s.finish().await?.stable()["commands"][0]["command"], "echo");
+    /// # Ok(()) }
+    /// ```
     pub fn unordered(&self) {
         self.state().unordered = true;
     }
@@ -179,6 +248,14 @@ impl Scenario {
     ///
     /// The limit covers readiness, `eventually`, each `wait_for_*` and each deferred cleanup, for
     /// whatever is made through the returned value. The test's own timeout still applies.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let brief = s.within(std::time::Duration::from_millis(50));
+    /// let waited = brief.wait_for_json("never-written.json").await;
+    /// assert_eq!(waited.unwrap_err().kind(), harness::ErrorKind::TimedOut);
+    /// # Ok(()) }
+    /// ```
     #[must_use = "the limit applies only to the scenario that is returned"]
     pub fn within(&self, limit: Duration) -> Self {
         Self { limit: Some(limit), ..self.clone() }
@@ -189,6 +266,13 @@ impl Scenario {
     /// # Panics
     ///
     /// In async code, where you `.await` instead.
+    ///
+    /// ```
+    /// # fn example(s: harness::Scenario) -> harness::Result {
+    /// let output = s.block_on(s.command("echo").arg("hi").run())?;
+    /// assert_eq!(output.stdout(), "hi\n");
+    /// # Ok(()) }
+    /// ```
     #[track_caller]
     pub fn block_on<T>(&self, future: impl Future<Output = T>) -> T {
         runtime::fakes().block_on(future)

@@ -18,11 +18,19 @@ impl Scenario {
 
     /// Proves that the event named `first` came before the one named `second`.
     ///
-    /// Events are marks, a command's `name.start`, `name.ready` and `name.exit`, and those that a
-    /// fixture's page lists. Choose among repeats with a number: `api.start#2`.
-    ///
-    /// The error's [verdict](Error::verdict) is `Violated` if they came the other way round, and
+    /// [Order of events](crate::manual::tests#order-of-events) lists the names and the limits. The
+    /// error's [verdict](Error::verdict) is `Violated` if they came the other way round, and
     /// `Unproven` if one has not been seen or the observations cannot order them.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// s.command("true").name("migrate").run().await?;
+    /// s.mark("migrated");
+    /// s.command("cat").name("api").start().await?;
+    /// s.assert_order("migrate.exit", "api.start")?;
+    /// s.assert_order("migrated", "api.start")?;
+    /// # Ok(()) }
+    /// ```
     #[track_caller]
     pub fn assert_order(&self, first: &str, second: &str) -> Result<(), Error> {
         let compare = |events: &EventLog| {

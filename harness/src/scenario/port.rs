@@ -46,6 +46,16 @@ impl Scenario {
     /// Leases a port that is free for TCP and UDP, on IPv4 and IPv6.
     ///
     /// In the stable evidence, a test's ports are `[port-1]`, `[port-2]`...
+    ///
+    /// See [Ports](crate::Command#ports) for what a lease promises.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let port = s.port()?;
+    /// let listener = std::net::TcpListener::bind(port.addr())?;
+    /// assert_eq!(listener.local_addr()?.port(), port.number());
+    /// # Ok(()) }
+    /// ```
     #[track_caller]
     pub fn port(&self) -> Result<Port, Error> {
         let caller = caller();

@@ -49,6 +49,14 @@ impl Scenario {
     /// A number that JSON lacks is stored as `"NaN"`, `"inf"` or `"-inf"`. Inside a repeated check,
     /// only the records of the last round stay. A test fails if it makes more than 10,000 records,
     /// or one that is nested more than 256 deep.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let listing = s.command("printf").arg("a\nb\n").run().await?;
+    /// s.record("files", listing.stdout().lines().collect::<Vec<_>>());
+    /// assert_eq!(s.finish().await?.stable()["records"]["files"], harness::json!(["a", "b"]));
+    /// # Ok(()) }
+    /// ```
     #[track_caller]
     pub fn record(&self, key: &str, value: impl Serialize) {
         match evidence::to_value(&value) {

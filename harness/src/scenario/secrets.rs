@@ -20,11 +20,11 @@ impl Scenario {
     /// in base64. An [`Output`](crate::Output) still has the real text.
     ///
     /// ```
-    /// # fn example(s: harness::Scenario) -> harness::Command {
-    /// let key = "sk-4f9a1c77";
-    /// s.secret(key);
-    /// s.command("deploy").args(["--key", key]) // `deploy --key [token]` in the evidence
-    /// # }
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// s.secret("sk-4f9a1c77");
+    /// s.command("echo").arg("sk-4f9a1c77").run().await?;
+    /// assert_eq!(s.finish().await?.stable()["commands"][0]["command"], "echo [token]");
+    /// # Ok(()) }
     /// ```
     pub fn secret(&self, value: impl Display) {
         let value = value.to_string();

@@ -15,7 +15,7 @@ impl Scenario {
     /// processes are stopped. What had gone wrong before the call still fails the test, but an
     /// unused rule does not, and no snapshot is compared.
     ///
-    /// ```
+    /// ```no_run
     /// # fn example(s: harness::Scenario) {
     /// if !std::path::Path::new("/dev/kvm").exists() {
     ///     s.skip("this machine has no KVM");

@@ -79,6 +79,15 @@ impl Scenario {
     /// `Ok(false)`, `Ok(None)` and [`Attempt::NotYet`] mean "not yet". An `Err` is fatal, and ends
     /// the wait at once. Commands that the check runs, and the fakes that they call, stay out of
     /// the stable evidence. If the wait gives up, its error shows the last of those commands.
+    /// That error has the kind [`TimedOut`](crate::ErrorKind::TimedOut); [`within`](Self::within)
+    /// sets another limit.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// s.command("sh").args(["-c", "touch done; exec cat"]).start().await?;
+    /// s.eventually("the job is done", || async { Ok(s.dir().join("done").exists()) }).await?;
+    /// # Ok(()) }
+    /// ```
     #[track_caller]
     pub fn eventually<C, F, O>(
         &self,
@@ -109,6 +118,15 @@ impl Scenario {
     ///
     /// A relative `path` is under [`dir`](Self::dir). A missing, empty or half-written file is
     /// "not yet". A file of more than 64 MiB is an error.
+    ///
+    /// It gives up as [`eventually`](Self::eventually) does.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// s.command("sh").args(["-c", r#"echo '{"rows": 3}' > status.json; exec cat"#]).start().await?;
+    /// assert_eq!(s.wait_for_json("status.json").await?["rows"], 3);
+    /// # Ok(()) }
+    /// ```
     #[track_caller]
     pub fn wait_for_json<P: AsRef<Path>>(
         &self,

@@ -28,6 +28,7 @@ use scan::Scan;
 use verdict::{End, Observations};
 
 /// A path that must not change. Dropping this does not stop the watch.
+#[cfg_attr(doc, doc = harness_macros::manual_page!("deny-writes"))]
 #[derive(Clone)]
 pub struct DeniedTarget {
     path: PathBuf,
@@ -55,11 +56,15 @@ impl Scenario {
     /// if it is put back. Reading is allowed. This observes; it does not prevent the write.
     ///
     /// A relative `path` is under [`dir`](Self::dir). It may be absent, a file, or a folder with
-    /// all below it. If its parents are absent too, creating one makes the verdict `Unproven`.
-    /// It may not be empty, end in `.`, or have `..` or a symbolic link anywhere in it. Globs are
-    /// not expanded, so a part with `*` or `?` must exist under that very name.
+    /// all below it. [`DeniedTarget`] has the paths that are refused, the reason codes and the limits.
     ///
-    /// On macOS no change is at best `Unproven`.
+    /// ```rust,exact
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// s.write("config", "debug=off")?;
+    /// s.deny_writes("config")?;
+    /// s.command("cat").arg("config").run().await?;
+    /// # Ok(()) }
+    /// ```
     #[track_caller]
     pub fn deny_writes(&self, path: impl AsRef<Path>) -> Result<DeniedTarget, Error> {
         let (given, caller) = (path.as_ref(), caller());
@@ -72,6 +77,14 @@ impl Scenario {
     ///
     /// The folder is outside `dir()`, `home()` and `TMPDIR`. In the stable evidence it is
     /// `[denied-1]`, `[denied-2]` and so on.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let target = s.deny_writes_fresh("proof.txt")?;
+    /// s.command("touch").arg(target.path()).run().await?;
+    /// assert_eq!(target.finish().await.reasons(), ["created"]);
+    /// # Ok(()) }
+    /// ```
     #[track_caller]
     pub fn deny_writes_fresh(&self, name: &str) -> Result<DeniedTarget, Error> {
         let caller = caller();

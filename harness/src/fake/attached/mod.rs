@@ -33,8 +33,7 @@ pub struct AttachedCommand {
 }
 
 /// An attached command that is ready for its one run. It is judged even if this is dropped.
-///
-/// It holds if the subject runs it once, and is still there to collect it when it has exited.
+#[cfg_attr(doc, doc = harness_macros::manual_page!("attached-command"))]
 #[derive(Clone)]
 pub struct Attached {
     shared: Arc<AttachedCore>,
@@ -43,6 +42,15 @@ pub struct Attached {
 
 impl Scenario {
     /// Describes a command that proves that a subject waits for what it launches.
+    ///
+    /// [`Attached`] has the reason codes and the limits.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let attached = s.attached_command().start().await?;
+    /// s.command("sh").args(["-c", r#"eval "$0"; echo waited"#, attached.shell_command()]).run().await?;
+    /// # Ok(()) }
+    /// ```
     pub fn attached_command(&self) -> AttachedCommand {
         AttachedCommand { scenario: self.clone(), delay: None, gated: false }
     }

@@ -18,10 +18,8 @@ pub use directive::{CloseMode, Directive, OpenMode};
 /// Room for a directive with more data than a host buffers by default.
 const FRAME_LIMIT: usize = 128 << 20;
 
-/// A fake worker for the duplex channel protocol of `docs/duplex-protocol.md`.
-///
-/// It runs no command: each route follows the [`Directive`] in its open request. It ignores its
-/// arguments, and each launch is a process with routes of its own.
+/// A fake worker for the duplex channel protocol. Each launch has routes of its own.
+#[cfg_attr(doc, doc = harness_macros::manual_page!("duplex-worker"))]
 #[derive(Clone, Debug)]
 pub struct DuplexWorker {
     worker: Worker,
@@ -33,6 +31,15 @@ impl Scenario {
     ///
     /// A host makes up `hostRouteId` and `paperclipInvocation` at random, so from here on the
     /// stable evidence numbers the fields of those names.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let fake = s.duplex_worker()?;
+    /// let hello = r#"{"jsonrpc":"2.0","id":1,"method":"initialize"}"#;
+    /// let output = s.command(fake.path()).stdin(format!("{hello}\n")).run().await?;
+    /// assert!(output.stdout().contains("duplexChannelOpen"));
+    /// # Ok(()) }
+    /// ```
     #[track_caller]
     pub fn duplex_worker(&self) -> Result<DuplexWorker, Error> {
         let worker = self.worker().frame_limit(FRAME_LIMIT);

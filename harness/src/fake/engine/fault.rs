@@ -6,10 +6,8 @@ use std::time::Duration;
 use crate::base::{Error, Result, Watched, caller};
 use crate::scenario::Scenario;
 
-/// A way for a stub, a worker or a service to misbehave. Each fake's page says how it looks there.
-///
-/// A fault applies to one call unless you add [`times`](Self::times) or [`always`](Self::always).
-/// Several on one rule queue in order, and one that never fires fails the test.
+/// A way for a stub, a worker or a service to misbehave.
+#[cfg_attr(doc, doc = harness_macros::manual_page!("faults"))]
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Fault {
@@ -106,6 +104,19 @@ impl From<Fault> for FaultPlan {
 }
 
 /// Holds calls until the test opens it. Clones are the same gate.
+///
+/// ```
+/// # async fn example(s: harness::Scenario) -> harness::Result {
+/// let gate = harness::Gate::new();
+/// s.stub("git")?.on(["push"]).fault(harness::Fault::Hold(gate.clone()));
+/// let push = s.command("git").arg("push").start().await?;
+///
+/// gate.wait_for_call().await?;
+/// assert!(push.is_running());
+/// gate.open();
+/// assert!(push.wait().await?.status().success());
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct Gate(Arc<Watched<GateState>>);
 

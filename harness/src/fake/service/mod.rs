@@ -46,11 +46,8 @@ pub use route::Route;
 #[cfg(feature = "mcp")]
 pub use tool::ToolResult;
 
-/// A fake HTTP/1.1 service on a loopback port. It serves until the test ends, even if this handle
-/// is dropped, and clones are the same service.
-///
-/// A request that no rule expects, a rule that is never used, a fault that never fires and a
-/// handler that fails each fail the test.
+/// A fake HTTP service. Clones are the same service, and it lives on if they are dropped.
+#[cfg_attr(doc, doc = harness_macros::manual_page!("service"))]
 #[derive(Clone)]
 pub struct Service {
     server: Arc<Server>,
@@ -59,6 +56,17 @@ pub struct Service {
 
 impl Scenario {
     /// Starts a fake HTTP service with no routes yet.
+    ///
+    /// [`Service`] has the reason codes and the limits.
+    ///
+    /// ```rust,programs
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let service = s.service().await?;
+    /// service.on("GET", "/health").reply(200, "ok");
+    /// let output = s.command("curl").arg(service.url() + "/health").run().await?;
+    /// assert_eq!(output.stdout(), "ok");
+    /// # Ok(()) }
+    /// ```
     #[track_caller]
     pub fn service(&self) -> impl Future<Output = Result<Service, Error>> + Send + use<> {
         let (scenario, port, caller) = (self.clone(), self.port(), caller());

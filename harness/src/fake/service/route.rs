@@ -18,6 +18,8 @@ use crate::fake::engine::{Rule, rule_methods};
 /// It is in force from the moment it is declared, so it works as a plain statement. Keep it to ask
 /// what it served, or to arm a fault later. Among the rules that match a request, the first
 /// declared that is still open serves it.
+///
+/// [Rules](crate::manual::rules) has an example, and the reason codes.
 pub struct Route<A = Response> {
     server: Arc<Server>,
     rule: Arc<Rule<RouteMatcher>>,

@@ -27,9 +27,7 @@ pub use process::{StubChild, StubProcess};
 pub use rule::StubRule;
 
 /// A fake program, first on `PATH`. It lives until the test ends, even if this is dropped.
-///
-/// Of the rules that match a call, the first declared that is not used up serves it. A call that
-/// no rule serves fails the test, whatever the caller makes of its exit code.
+#[cfg_attr(doc, doc = harness_macros::manual_page!("stubs"))]
 #[derive(Clone)]
 pub struct Stub {
     scenario: Scenario,
@@ -42,6 +40,16 @@ impl Scenario {
     /// Puts a fake program called `name` first on `PATH`, for commands and for the test's own code.
     ///
     /// Asking for a name again gives the same stub. One with no rules forbids the program.
+    ///
+    /// [`Stub`] has the reason codes and the limits.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// s.stub("git")?.on(["rev-parse", "HEAD"]).stdout("abc123\n");
+    /// let output = s.command("sh").args(["-c", "git rev-parse HEAD"]).run().await?;
+    /// assert_eq!(output.stdout(), "abc123\n");
+    /// # Ok(()) }
+    /// ```
     #[track_caller]
     pub fn stub(&self, name: &str) -> Result<Stub, Error> {
         let (mut stubs, caller) = (lock(self.extension::<Mutex<Vec<Stub>>>()), caller());

@@ -34,11 +34,9 @@ pub use framing::Framing;
 pub use message::Protocol;
 pub use rule::WorkerRule;
 
-/// A fake executable that talks to its host over stdin and stdout, as its rules say.
-///
-/// Each launch of [`path`](Self::path) is a real process. It speaks JSON-RPC 2.0, one message a
-/// line, unless told otherwise before the launch, and exits with 0 at the end of its input. Clones
-/// are the same worker, and it lives on if they are dropped.
+/// A fake executable for a host to launch. Clones are the same worker, and it lives on if they are
+/// dropped.
+#[cfg_attr(doc, doc = harness_macros::manual_page!("worker"))]
 #[derive(Clone)]
 pub struct Worker {
     script: Arc<Script>,
@@ -49,6 +47,16 @@ impl Scenario {
     /// Makes a [`Worker`] with no rules. If its executable cannot be made, the test fails.
     ///
     /// The first is called `worker`, the second `worker-2`, and so on.
+    ///
+    /// [`Worker`] has the reason codes and the limits.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let worker = s.worker().protocol(harness::Protocol::Text);
+    /// worker.on("PING").reply("PONG");
+    /// assert_eq!(s.command(worker.path()).stdin("PING\n").run().await?.stdout(), "PONG\n");
+    /// # Ok(()) }
+    /// ```
     #[track_caller]
     pub fn worker(&self) -> Worker {
         let (name, caller) = (self.next_name("worker"), caller());

@@ -27,6 +27,8 @@ pub(super) type Step = Arc<dyn Fn(WorkerCall) -> BoxFuture<'static, Result> + Se
 ///
 /// It is in force from the moment it is made, for every launch. A rule with no steps answers a
 /// JSON-RPC request with a null result, and otherwise does nothing.
+///
+/// [Rules](crate::manual::rules) has an example, and the reason codes.
 #[derive(Clone)]
 pub struct WorkerRule {
     pub(super) rule: Arc<Rule<Trigger>>,
@@ -113,6 +115,17 @@ impl WorkerRule {
     ///
     /// Handlers start in the order of their messages, and the next starts when one ends or first
     /// waits. A request to which it sends no reply stays unanswered.
+    ///
+    /// A handler returns a [`Result`], whose error can be of any type. So end it with `Ok(..?)`, or
+    /// with `?;` and `Ok(())`: a bare `call.reply(..).await` has another error type.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let worker = s.worker().protocol(harness::Protocol::Text);
+    /// worker.on_any().handle(|call| async move { Ok(call.reply(call.text().to_uppercase()).await?) });
+    /// assert_eq!(s.command(worker.path()).stdin("hi\n").run().await?.stdout(), "HI\n");
+    /// # Ok(()) }
+    /// ```
     pub fn handle<F>(&self, handler: impl Fn(WorkerCall) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result> + Send + 'static,

@@ -37,11 +37,8 @@ pub use ready::Ready;
 
 const OUTPUT_LIMIT: usize = 8 << 20;
 
-/// A program to run, with a private environment, under a warden that owns all that it starts.
-///
-/// It starts in [`Scenario::dir`], with a private `HOME`, `XDG_*` and `TMPDIR`, the locale
-/// `C.UTF-8`, the time zone UTC, and stubs first on `PATH`. Of the test's other variables it gets
-/// only those that coverage, sanitizers, backtraces, the dynamic loader, cargo and rustup need.
+/// A program to run, with a private environment, as [`Scenario::command`] describes it.
+#[cfg_attr(doc, doc = harness_macros::manual_page!("commands"))]
 #[derive(Clone)]
 #[must_use = "a command does nothing until `run`, `output` or `start`"]
 pub struct Command {
@@ -69,6 +66,15 @@ impl Scenario {
     /// Describes a run of `program`: a name to find on `PATH`, or a path.
     ///
     /// A relative path is under the folder that the command starts in.
+    ///
+    /// [`Command`] has the environment that it gets, the errors and the limits.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let output = s.command("echo").arg("hello").run().await?;
+    /// assert_eq!(output.stdout(), "hello\n");
+    /// # Ok(()) }
+    /// ```
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let program = program.as_ref();
         Command {
@@ -100,11 +106,25 @@ impl Command {
     }
 
     /// Adds several arguments.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let output = s.command("printf").args(["%s|", "two words", "$HOME"]).run().await?;
+    /// assert_eq!(output.stdout(), "two words|$HOME|");
+    /// # Ok(()) }
+    /// ```
     pub fn args(self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
         arguments.into_iter().fold(self, Self::arg)
     }
 
-    /// Sets a variable.
+    /// Sets a variable. A command inherits [few of the test's own](Command#the-environment).
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let output = s.command("sh").args(["-c", "echo $MODE"]).env("MODE", "fast").run().await?;
+    /// assert_eq!(output.stdout(), "fast\n");
+    /// # Ok(()) }
+    /// ```
     pub fn env(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
         self.env.push((name.as_ref().into(), Some(value.as_ref().into())));
         self
@@ -117,6 +137,13 @@ impl Command {
     }
 
     /// Sets the folder to start in. A relative path is under [`Scenario::dir`].
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// s.write("project/notes", "")?;
+    /// assert_eq!(s.command("ls").current_dir("project").run().await?.stdout(), "notes\n");
+    /// # Ok(()) }
+    /// ```
     pub fn current_dir(mut self, dir: impl AsRef<Path>) -> Self {
         self.dir = self.scenario.dir().join(dir);
         self
@@ -126,6 +153,12 @@ impl Command {
     ///
     /// Without it, `run` and `output` give no input, and `start` keeps stdin open for
     /// [`Process::write_stdin`].
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// assert_eq!(s.command("sort").stdin("b\na\n").run().await?.stdout(), "a\nb\n");
+    /// # Ok(()) }
+    /// ```
     pub fn stdin(mut self, input: impl AsRef<[u8]>) -> Self {
         self.stdin = Some(input.as_ref().into());
         self
@@ -134,6 +167,13 @@ impl Command {
     /// Limits `run` and `output`, or each wait of a started [`Process`], readiness included.
     ///
     /// A `run`, `output` or `start` that passes its limit has its whole tree ended.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let slow = s.command("sleep").arg("600").timeout(std::time::Duration::from_millis(50));
+    /// assert_eq!(slow.run().await.unwrap_err().kind(), harness::ErrorKind::TimedOut);
+    /// # Ok(()) }
+    /// ```
     pub fn timeout(mut self, limit: Duration) -> Self {
         self.timeout = Some(limit);
         self.scenario = self.scenario.within(limit);
@@ -141,6 +181,14 @@ impl Command {
     }
 
     /// Makes `start` and `restart` wait for a condition. Given several, they wait for all.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let server = s.command("sh").args(["-c", "echo listening; exec cat"]);
+    /// let server = server.ready(harness::Ready::line("listening")).start().await?;
+    /// assert_eq!(server.stdout(), "listening\n");
+    /// # Ok(()) }
+    /// ```
     pub fn ready(mut self, ready: Ready) -> Self {
         self.ready.push(ready);
         self
@@ -155,12 +203,27 @@ impl Command {
     /// Refuses to run any executable but the one with this SHA-256, given in hexadecimal.
     ///
     /// Each start checks it anew. For a script, it covers the script and not its interpreter.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let refused = s.command("true").sha256(&"0".repeat(64)).run().await;
+    /// assert_eq!(refused.unwrap_err().kind(), harness::ErrorKind::Refused);
+    /// # Ok(()) }
+    /// ```
     pub fn sha256(mut self, digest: &str) -> Self {
         self.sha256 = Some(digest.to_ascii_lowercase());
         self
     }
 
     /// Keeps the last `bytes` of each stream, in place of the last 8 MiB.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let output = s.command("printf").arg("0123456789").output_limit(4).run().await?;
+    /// assert!(output.truncated());
+    /// assert_eq!(output.stdout(), "6789");
+    /// # Ok(()) }
+    /// ```
     pub fn output_limit(mut self, bytes: usize) -> Self {
         self.output_limit = bytes;
         self
@@ -174,24 +237,31 @@ impl Command {
 
     /// Sets how long a started program has to exit before SIGKILL.
     ///
-    /// The default is 5 seconds for `stop` and `restart`, and 1 second at the end of the test. What
-    /// outlives the program, such as a server behind a start script, gets the signal and as long again.
-    /// A program that is still at work then may run for a tenth of a second more, however long it
-    /// must wait for a core (up to 20 seconds).
+    /// The default is 5 seconds for `stop` and `restart`, and 1 second at the end of the test.
+    /// [Stopping](Command#stopping) has the whole sequence.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// # use std::os::unix::process::ExitStatusExt;
+    /// let deaf = s.command("sh").args(["-c", "trap '' TERM; echo up; exec cat"]);
+    /// let deaf = deaf.ready(harness::Ready::line("up")).grace(std::time::Duration::from_millis(50));
+    /// let output = deaf.start().await?.stop().await?;
+    /// assert_eq!(output.status().signal(), Some(harness::Signal::Kill.number()));
+    /// # Ok(()) }
+    /// ```
     pub fn grace(mut self, grace: Duration) -> Self {
         self.grace = Some(grace);
         self
     }
 
-    /// Lets the program, or a daemon that it leaves, crash without failing the test.
+    /// Lets the program, or a daemon that it leaves, [crash](Command#crashes) without failing the test.
     ///
-    /// A crash is an end by SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGSYS or SIGTRAP that the
-    /// test did not send, exit code 101 after a Rust panic, or an end with a sanitizer's report. A
-    /// test that [waits](Process::wait) for the crash needs no such declaration.
+    /// A test that [waits](Process::wait) for the crash does not need this.
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {
-    /// let plugin = s.command("./unreliable-plugin").may_crash().start().await?;
+    /// let plugin = s.command("sh").args(["-c", "ulimit -c 0; kill -SEGV $$"]).may_crash().start().await?;
+    /// s.eventually("the plugin is gone", || async { Ok(!plugin.is_running()) }).await?;
     /// # Ok(()) }
     /// ```
     pub fn may_crash(mut self) -> Self {
@@ -229,12 +299,29 @@ impl Command {
     ///
     /// This returns when the program itself exits. Whatever it leaves running stays alive, and is
     /// a leak if it is still there when the test ends. Dropping the future ends the whole tree.
+    ///
+    /// An unsuccessful exit is an error of the kind [`Exited`](crate::ErrorKind::Exited), which shows
+    /// the program's last lines. [Errors](Command#errors) has the other kinds.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// assert_eq!(s.command("echo").arg("hi").run().await?.stdout(), "hi\n");
+    /// assert_eq!(s.command("false").run().await.unwrap_err().kind(), harness::ErrorKind::Exited);
+    /// # Ok(()) }
+    /// ```
     #[track_caller]
     pub fn run(self) -> impl Future<Output = Result<Output, Error>> + Send {
         self.complete(true, caller())
     }
 
     /// Like [`run`](Self::run), but an unsuccessful exit is no error.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let output = s.command("sh").args(["-c", "echo no such user >&2; exit 3"]).output().await?;
+    /// assert_eq!((output.status().code(), output.stderr()), (Some(3), "no such user\n"));
+    /// # Ok(()) }
+    /// ```
     #[track_caller]
     pub fn output(self) -> impl Future<Output = Result<Output, Error>> + Send {
         self.complete(false, caller())

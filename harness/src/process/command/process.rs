@@ -21,8 +21,18 @@ const STOP_GRACE: Duration = Duration::from_secs(5);
 /// A started command, and every process that it starts in turn, daemons included.
 ///
 /// It runs until it is stopped or the test ends, even if this handle is dropped. If it
-/// [crashes](Command::may_crash), the test fails, unless the test takes that ending: through
-/// [`wait`](Self::wait), [`stop`](Self::stop), or the error of another wait.
+/// [crashes](Command#crashes), the test fails, unless the test receives that ending from
+/// [`wait`](Self::wait), [`stop`](Self::stop), or the error of another wait. Its methods fail
+/// with the [same kinds of error](Command#errors) as a command's.
+///
+/// ```
+/// # async fn example(s: harness::Scenario) -> harness::Result {
+/// let echo = s.command("cat").start().await?;
+/// echo.write_stdin("ping\n").await?;
+/// echo.wait_for_line("ping").await?;
+/// assert_eq!(echo.stop().await?.stdout(), "ping\n");
+/// # Ok(()) }
+/// ```
 pub struct Process {
     entry: CommandEntry,
     input: Input,
@@ -41,8 +51,15 @@ struct Start {
 impl Command {
     /// Starts the program, and returns once it is [ready](Self::ready).
     ///
-    /// The wait fails at once if the program fails or its tree empties, and otherwise after 30
-    /// seconds. A failed start leaves nothing running.
+    /// The wait fails at once if the program fails or all its processes exit, and otherwise after 30
+    /// seconds. A failed start leaves nothing running. [Errors](Command#errors) has the kinds.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let server = s.command("cat").name("server").start().await?;
+    /// assert!(server.is_running());
+    /// # Ok(()) }
+    /// ```
     #[track_caller]
     pub fn start(self) -> impl Future<Output = Result<Process, Error>> + Send {
         self.start_for(caller())
@@ -126,6 +143,16 @@ impl Process {
     }
 
     /// What the latest start has written to stdout so far, as text.
+    ///
+    /// It keeps the last 8 MiB, or the command's [limit](Command::output_limit).
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let job = s.command("sh").args(["-c", "echo one; echo two; exec cat"]).start().await?;
+    /// job.wait_for_line("two").await?;
+    /// assert_eq!(job.stdout(), "one\ntwo\n");
+    /// # Ok(()) }
+    /// ```
     #[track_caller]
     pub fn stdout(&self) -> String {
         String::from_utf8_lossy(&self.stdout_bytes()).into()
@@ -172,6 +199,13 @@ impl Process {
     /// Waits until the whole tree is gone. An unsuccessful exit is no error.
     ///
     /// Only [`Command::timeout`] and the test's timeout limit this wait.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let job = s.command("sh").args(["-c", "exit 3"]).start().await?;
+    /// assert_eq!(job.wait().await?.status().code(), Some(3));
+    /// # Ok(()) }
+    /// ```
     #[track_caller]
     pub fn wait(&self) -> impl Future<Output = Result<Output, Error>> + Send + use<> {
         let (start, entry, caller) = (self.current.clone(), self.entry.clone(), caller());
@@ -193,6 +227,17 @@ impl Process {
     ///
     /// A line also matches if it has the text once its escape sequences, such as colours, are left
     /// out. It is then returned without them.
+    ///
+    /// The wait fails with [`Exited`](crate::ErrorKind::Exited) if the whole tree ends first, and with
+    /// [`TimedOut`](crate::ErrorKind::TimedOut) after 30 seconds or the [`Command::timeout`].
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let job = s.command("sh").args(["-c", "echo step 1; echo step 2; exec cat"]).start().await?;
+    /// assert_eq!(job.wait_for_line("step").await?, "step 1");
+    /// assert_eq!(job.wait_for_line("step").await?, "step 2");
+    /// # Ok(()) }
+    /// ```
     #[track_caller]
     pub fn wait_for_line(
         &self,
@@ -219,6 +264,16 @@ impl Process {
     }
 
     /// Writes to the program's stdin.
+    ///
+    /// It is an error if stdin is closed, or if the program has not made room for it all in 30 seconds.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let shell = s.command("sh").start().await?;
+    /// shell.write_stdin("echo sum $((2 + 3))\n").await?;
+    /// assert_eq!(shell.wait_for_line("sum").await?, "sum 5");
+    /// # Ok(()) }
+    /// ```
     #[track_caller]
     pub fn write_stdin<B: AsRef<[u8]>>(
         &self,
@@ -249,6 +304,15 @@ impl Process {
     }
 
     /// Gives the program the end of its input, after any write that is under way.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let sort = s.command("sort").start().await?;
+    /// sort.write_stdin("b\na\n").await?;
+    /// sort.close_stdin();
+    /// assert_eq!(sort.wait().await?.stdout(), "a\nb\n");
+    /// # Ok(()) }
+    /// ```
     pub fn close_stdin(&self) {
         let launch = self.current.launch.clone();
         launch.state().exits.input_closed = true;
@@ -259,13 +323,32 @@ impl Process {
 
     /// Sends a signal to the program if it lives, and otherwise to the orphans that it left.
     ///
-    /// It is an error if there is no process to receive it.
+    /// With no process to receive it, the error's kind is [`Exited`](crate::ErrorKind::Exited).
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let script = "trap 'echo reloaded' HUP; echo up; while :; do sleep 1 & wait; done";
+    /// let server = s.command("sh").args(["-c", script]).ready(harness::Ready::line("up")).start().await?;
+    /// server.signal(harness::Signal::Hup).await?;
+    /// server.wait_for_line("reloaded").await?;
+    /// # Ok(()) }
+    /// ```
     #[track_caller]
     pub fn signal(&self, signal: Signal) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         self.send(signal, false, caller())
     }
 
     /// Sends a signal to the program's whole process group. With [`Signal::Int`], this is Ctrl-C.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let pipeline = s.command("sh").args(["-c", "cat | cat"]).start().await?;
+    /// pipeline.write_stdin("flowing\n").await?;
+    /// pipeline.wait_for_line("flowing").await?;
+    /// pipeline.signal_group(harness::Signal::Int).await?;
+    /// assert!(!pipeline.wait().await?.status().success());
+    /// # Ok(()) }
+    /// ```
     #[track_caller]
     pub fn signal_group(
         &self,
@@ -299,6 +382,14 @@ impl Process {
     /// The program gets its [stop signal](Command::stop_signal) first, and SIGKILL after its
     /// [grace period](Command::grace). Whatever outlives it is then ended too, and is listed in
     /// [`Output::abandoned`].
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let server = s.command("cat").start().await?;
+    /// assert!(server.stop().await?.abandoned().is_empty());
+    /// assert!(!server.is_running());
+    /// # Ok(()) }
+    /// ```
     #[track_caller]
     pub fn stop(&self) -> impl Future<Output = Result<Output, Error>> + Send + use<> {
         let (start, entry, caller) = (self.current.clone(), self.entry.clone(), caller());
@@ -312,6 +403,17 @@ impl Process {
     /// Stops the whole tree with `signal`, starts the command again and waits until it is ready.
     ///
     /// Returns the output of the start that it ended. If that had crashed, the test still fails.
+    ///
+    /// The new start can fail as [`Command::start`] can.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let server = s.command("sh").args(["-c", "echo >> starts; echo up $(wc -l < starts); exec cat"]);
+    /// let mut server = server.ready(harness::Ready::line("up")).start().await?;
+    /// server.restart(harness::Signal::Kill).await?;
+    /// assert_eq!(server.stdout(), "up 2\n");
+    /// # Ok(()) }
+    /// ```
     #[track_caller]
     pub fn restart(
         &mut self,

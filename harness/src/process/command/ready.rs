@@ -20,6 +20,18 @@ const BRIEF_WORK: u64 = 3;
 const REST_LIMIT: Duration = Duration::from_secs(2);
 
 /// A condition that [`Command::start`] waits for.
+///
+/// [Readiness](Command#readiness) says how the wait can fail.
+///
+/// ```
+/// # async fn example(s: harness::Scenario) -> harness::Result {
+/// use harness::Ready;
+///
+/// let server = s.command("sh").args(["-c", "touch server.pid; echo listening; exec cat"]);
+/// server.ready(Ready::file("server.pid")).ready(Ready::line("listening")).start().await?;
+/// assert!(s.dir().join("server.pid").exists());
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 #[must_use = "pass it to `Command::ready`"]
 pub struct Ready {

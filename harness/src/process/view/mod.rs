@@ -31,9 +31,8 @@ const FORK_TO_EXEC: Duration = Duration::from_secs(1);
 /// At most this many processes are named in one report.
 const LISTED: usize = 50;
 
-/// A view of processes that the test owns: all of them, one command's, or one process's family.
-///
-/// The harness's wardens and the test's own process are in no view. It is cheap to clone.
+/// A view of processes that the test owns. It is cheap to clone.
+#[cfg_attr(doc, doc = harness_macros::manual_page!("processes"))]
 #[derive(Clone)]
 pub struct Processes {
     scenario: Scenario,
@@ -56,6 +55,16 @@ impl Scenario {
     /// A view of every process that the test owns, at any depth, daemons included.
     ///
     /// Without `trace`, the journal begins with the test's first view.
+    ///
+    /// [`Processes`] has the reason codes and the limits.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// s.command("sh").args(["-c", "tail -f /dev/null & wait"]).start().await?;
+    /// let tail = s.processes().wait_for("tail").await?;
+    /// assert_eq!(tail.args(), ["-f", "/dev/null"]);
+    /// # Ok(()) }
+    /// ```
     pub fn processes(&self) -> Processes {
         Processes::new(self, self.root(), Scope::Test, "the test".into())
     }

@@ -24,9 +24,8 @@ use server::TmuxServer;
 
 pub use session::TmuxSession;
 
-/// A private tmux server, which starts with its first session and ends with the test.
-///
-/// It owns all that its panes start, so none of that is a leak. Dropping this does not end it.
+/// A private tmux server. It lives until the test ends, even if this is dropped.
+#[cfg_attr(doc, doc = harness_macros::manual_page!("tmux"))]
 #[derive(Clone)]
 pub struct Tmux {
     server: Arc<TmuxServer>,
@@ -50,6 +49,13 @@ impl Scenario {
     ///
     /// Give the test `requires = "tmux"`. Otherwise, where there is none, starting a session fails
     /// with [`ErrorKind::NoSuchProgram`](crate::ErrorKind::NoSuchProgram).
+    ///
+    /// ```rust,programs
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let session = s.tmux().new_session("work", s.command("sh").env("PS1", "ready> ")).start().await?;
+    /// session.wait_for_text("ready>").await?;
+    /// # Ok(()) }
+    /// ```
     #[track_caller]
     pub fn tmux(&self) -> Tmux {
         let (server, caller) = (Arc::new(TmuxServer::new(self, caller())), caller());

@@ -24,6 +24,7 @@ use crate::fake::service::tool::{Listing, ToolResult};
 use crate::fake::service::{rpc, secrets};
 
 /// An MCP server at one path of a [`Service`](crate::Service). Clones are the same server.
+#[cfg_attr(doc, doc = harness_macros::manual_page!("mcp"))]
 #[derive(Clone)]
 pub struct Mcp {
     server: Arc<Server>,

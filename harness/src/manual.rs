@@ -1,0 +1,67 @@
+//! The manual. This module exists only in the API docs.
+//!
+//! A page about one type is shown on that type, and the other pages are modules here.
+
+// Each name is that of a file in `docs/`, which is how `manual_page!` finds the target of a link.
+
+#[cfg(feature = "mcp")]
+#[doc(no_inline)]
+pub use crate::Mcp as mcp;
+#[cfg(feature = "http")]
+#[doc(no_inline)]
+pub use crate::Service as service;
+#[doc(no_inline)]
+pub use crate::{
+    Attached as attached_command, Command as commands, DeniedTarget as deny_writes,
+    DuplexWorker as duplex_worker, Evidence as evidence, Fault as faults, Processes as processes,
+    Soak as soak, Stub as stubs, Tmux as tmux, Worker as worker,
+};
+
+/// Writing tests: the attribute, waits, verdicts, and the end of a test.
+#[doc = harness_macros::manual_page!("tests")]
+pub mod tests {}
+
+/// The rules that stubs, workers and services share.
+#[doc = harness_macros::manual_page!("rules")]
+pub mod rules {}
+
+/// Exact tracing of every fork, exec and exit.
+#[doc = harness_macros::manual_page!("trace")]
+pub mod trace {}
+
+/// What is promised, on which platform, and what is not.
+#[doc = harness_macros::manual_page!("guarantees")]
+pub mod guarantees {}
+
+/// Installing, and working with nextest, coverage and debuggers.
+#[doc = harness_macros::manual_page!("tools")]
+pub mod tools {}
+
+/// Moving from `#[tokio::test]` and assert_cmd.
+#[doc = harness_macros::manual_page!("migrating")]
+pub mod migrating {}
+
+/// What the harness costs, and how that was measured.
+#[doc = harness_macros::manual_page!("speed")]
+pub mod speed {}
+
+/// The protocol that the duplex worker speaks.
+#[doc = harness_macros::manual_page!("duplex-protocol")]
+pub mod duplex_protocol {}
+
+/// A fake HTTP service, which needs the feature `http`.
+#[cfg(not(feature = "http"))]
+#[doc = harness_macros::manual_page!("service")]
+pub mod service {}
+
+/// Fake MCP tools, which need the feature `mcp`.
+#[cfg(not(feature = "mcp"))]
+#[doc = harness_macros::manual_page!("mcp")]
+pub mod mcp {}
+
+/// The JSON Schema of the evidence.
+///
+/// ```json
+#[doc = include_str!("../docs/evidence.schema.json")]
+/// ```
+pub mod evidence_schema {}
