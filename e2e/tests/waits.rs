@@ -20,6 +20,23 @@ async fn eventually_returns_what_the_check_found(s: Scenario) -> Result {
 }
 
 #[harness::e2e(strict)]
+async fn a_check_can_return_a_type_of_the_tests_own(s: Scenario) -> Result {
+    struct Depth(usize);
+    impl harness::Observation for Depth {
+        type Output = ();
+
+        fn into_attempt(self) -> Attempt {
+            if self.0 == 0 { Attempt::Done(()) } else { Attempt::not_yet(self.0) }
+        }
+    }
+
+    let left = AtomicUsize::new(2);
+    s.eventually("an empty queue", || async { Ok(Depth(left.fetch_sub(1, SeqCst) - 1)) }).await?;
+    assert_eq!(left.load(SeqCst), 0);
+    Ok(())
+}
+
+#[harness::e2e(strict)]
 async fn a_timeout_shows_the_last_observation(s: Scenario) {
     let wait = s
         .within(BRIEF)

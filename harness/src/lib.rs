@@ -113,8 +113,9 @@ pub use fake::worker::{Frame, Framing, Protocol, Worker, WorkerCall, WorkerRule}
 pub use harness_macros::e2e;
 pub use process::command::{Command, Output, Process, Ready};
 pub use process::view::{Claim, OwnedProcess, ProcessState, Processes, Receipt, Select};
+pub use scenario::Scenario;
 pub use scenario::port::Port;
-pub use scenario::{Attempt, Observation, Scenario};
+pub use scenario::waits::{Attempt, Observation};
 /// Any JSON value. It is `serde_json`'s own type.
 pub use serde_json::Value;
 /// Builds a JSON value, for records, replies and messages. It is `serde_json`'s own macro.

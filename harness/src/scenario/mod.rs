@@ -11,7 +11,7 @@ mod records;
 mod reporter;
 mod secrets;
 mod skip;
-mod waits;
+pub(crate) mod waits;
 mod watcher;
 
 use std::collections::BTreeMap;
@@ -35,7 +35,6 @@ pub(crate) use extensions::CommandHooks;
 pub(crate) use fixture::{Fixture, Slot};
 pub(crate) use probe::{Probe, ProbedCommand, Probing};
 pub(crate) use reporter::Reporter;
-pub use waits::{Attempt, Observation};
 
 const MAX_FAILURES: usize = 50;
 /// The longest socket path that every supported system accepts.

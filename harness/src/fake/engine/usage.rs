@@ -93,9 +93,8 @@ impl Usage {
     /// Reports too few calls, and faults that never fired. `rule` reads like `` `git push` ``.
     pub(super) fn judge(&self, rule: &str) {
         let counts = self.counts();
-        if let (served, required) = (counts.served, counts.required())
-            && served < required
-        {
+        let (served, required) = (counts.served, counts.required());
+        if served < required {
             let message = match served {
                 0 => format!("the rule for {rule} was never used"),
                 _ => format!(
