@@ -85,7 +85,8 @@ mod check;
 mod entry;
 mod evidence;
 mod fake;
-#[cfg(doc)]
+// Its examples need features that may be off. `e2e/manual` runs them.
+#[cfg(all(doc, not(doctest)))]
 pub mod manual;
 mod process;
 mod protocol;
