@@ -103,11 +103,12 @@ impl Case {
             let reused = self.new.iter().flat_map(ProcessSet::all).filter(|seen| known(seen.id));
             let mut reported = HashSet::new();
             for seen in lingering.chain(reused).filter(|seen| reported.insert(seen.id)) {
-                let (code, role) =
-                    match self.new.iter().chain([old]).any(|it| it.host.id == seen.id) {
-                        true => ("host-not-new", "the host"),
-                        false => ("helper-not-new", "a helper"),
-                    };
+                let is_host = self.new.iter().chain([old]).any(|it| it.host.id == seen.id);
+                let (code, role) = if is_host {
+                    ("host-not-new", "the host")
+                } else {
+                    ("helper-not-new", "a helper")
+                };
                 let failure = Error::violated(format!("{role} lived through the restart"));
                 all.push((code, failure.note("process", seen.line())));
             }
@@ -153,7 +154,9 @@ impl Case {
             ("reasons", (!codes.is_empty()).then(|| json!(codes))),
         ];
         for (name, value) in fields {
-            value.into_iter().for_each(|value| entry[name] = value);
+            if let Some(value) = value {
+                entry[name] = value;
+            }
         }
         entry
     }

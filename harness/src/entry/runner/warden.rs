@@ -55,9 +55,11 @@ impl Warden {
     pub(crate) fn release(self) {
         match self {
             Self::Executed(mut child) => drop(child.wait()),
-            Self::Forked(pid) => {
-                let _ = lock(&FORK_SERVER).as_ref().map(|it| it.1.send(&ToForkServer::Reap(pid)));
-            }
+            Self::Forked(pid) => drop(
+                lock(&FORK_SERVER)
+                    .as_ref()
+                    .map(|(_, orders)| orders.send(&ToForkServer::Reap(pid))),
+            ),
         }
     }
 }

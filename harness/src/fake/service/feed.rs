@@ -6,7 +6,7 @@ use std::task::{Context, Poll, Waker};
 
 use hyper::body::Bytes;
 
-use crate::base::{Error, caller, debug, lock};
+use crate::base::{Error, caller, lock};
 use crate::scenario::Scenario;
 
 const MAX_BYTES: usize = 256 << 20;
@@ -98,4 +98,12 @@ fn refuse(why: &str) {
     }
 }
 
-debug!(Feed, |it| [("chunks", lock(&it.released).chunks.len())]);
+impl fmt::Debug for Feed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let released = lock(&self.released);
+        f.debug_struct("Feed")
+            .field("chunks", &released.chunks.len())
+            .field("ended", &released.ended)
+            .finish_non_exhaustive()
+    }
+}

@@ -341,7 +341,9 @@ impl engine::Call for WorkerCall {
     }
 }
 
-debug!(WorkerCall, |it| [
-    ("launch", it.launch()),
-    ("text", text::excerpt(&it.0.message.text, 200))
-]);
+debug!(
+    WorkerCall,
+    |it| "WorkerCall(launch {}: {})",
+    it.launch(),
+    text::printable(&text::excerpt(&it.0.message.text, 200))
+);

@@ -104,11 +104,12 @@ impl CommandWarden {
         let (ended, killed) = (self.reaper.ended(None), self.reaper.grace_expired);
         let program = self.reaper.status(self.program);
         let daemon = self.exits.daemon.filter(|it| program.is_some_and(|(_, at)| at <= it.at));
-        let _ = self.control.send(&match survivors.is_empty() {
-            true => {
-                FromCommand::Over(Emptied { ended, daemon, killed, stopped_with: self.stopping })
-            }
-            false => FromCommand::Survived(survivors),
+        let over =
+            FromCommand::Over(Emptied { ended, daemon, killed, stopped_with: self.stopping });
+        let _ = self.control.send(&if survivors.is_empty() {
+            over
+        } else {
+            FromCommand::Survived(survivors)
         });
     }
 
