@@ -51,6 +51,18 @@ pub async fn failure_of(s: &Scenario, test: &str) -> harness::Result<String> {
     Ok(output.stdout().into())
 }
 
+/// Runs a script with `sh`. Further arguments are `$1` and on.
+pub fn sh(s: &Scenario, script: &str) -> Command {
+    s.command("sh").args(["-c", script, "sh"])
+}
+
+/// Fails unless `text` has `part` in it.
+#[track_caller]
+pub fn assert_says(text: impl ToString, part: &str) {
+    let text = text.to_string();
+    assert!(text.contains(part), "{part:?} is not in:\n{text}");
+}
+
 /// Whether the portable back end is in force, on which some claims are `Unproven`.
 pub fn is_portable() -> bool {
     cfg!(target_os = "macos")

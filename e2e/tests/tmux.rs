@@ -6,6 +6,7 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
+use e2e::sh;
 use harness::{Command, ErrorKind, Ready, Result, Scenario, Select, Signal, TmuxSession, Verdict};
 
 /// Text that tmux, or a shell, would act on.
@@ -27,10 +28,6 @@ const AWKWARD: [&str; 16] = [
     "{",
     "two\nlines",
 ];
-
-fn sh(s: &Scenario, script: &str) -> Command {
-    s.command("sh").args(["-c", script, "sh"])
-}
 
 /// A session that saves the next `count` bytes that it is sent, exactly, as `typed`.
 async fn recorder(s: &Scenario, count: usize) -> Result<TmuxSession> {
@@ -455,5 +452,18 @@ async fn a_failed_test_shows_the_last_screen(
 
     assert!(printed.contains(cause), "{printed}");
     assert!(printed.contains("[tmux editor] drawn-42"), "{printed}");
+    Ok(())
+}
+
+#[harness::e2e(requires = "tmux")]
+async fn a_screen_is_waited_for_by_a_check(s: Scenario) -> Result {
+    let meter = sh(&s, r"printf '10%%\r99%%'; read key");
+    let session = s.tmux().new_session("meter", meter).start().await?;
+
+    assert_eq!(session.wait_for_screen(|screen| screen.starts_with("99")).await?, "99%");
+    session.send_keys(["Enter"]).await?;
+    let error = session.wait_for_screen(|screen| screen.starts_with("10")).await.unwrap_err();
+
+    assert_eq!(error.kind(), ErrorKind::Exited);
     Ok(())
 }

@@ -94,7 +94,15 @@ fn through_rstest(mut function: ItemFn, options: &Options, raw: &TokenStream) ->
 fn single(mut function: ItemFn, options: &Options, parent: Option<Ident>) -> Result<TokenStream> {
     let (outer, should_panic) = function::split_attributes(&mut function)?;
     let Options {
-        harness, timeout_millis, requires, allow_leaks, strict, trace, multi_thread, ..
+        harness,
+        timeout_millis,
+        requires,
+        allow_leaks,
+        record_output,
+        strict,
+        trace,
+        multi_thread,
+        ..
     } = options;
     let private = quote!(#harness::__private);
     let visibility = std::mem::replace(&mut function.vis, syn::Visibility::Inherited);
@@ -151,6 +159,7 @@ fn single(mut function: ItemFn, options: &Options, parent: Option<Ident>) -> Res
                     snapshot_folder: #snapshot_folder,
                     serial: #serial,
                     allow_leaks: #allow_leaks,
+                    record_output: #record_output,
                     strict: #strict,
                     trace: #trace,
                     multi_thread: #multi_thread,

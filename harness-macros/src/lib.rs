@@ -20,8 +20,8 @@ use proc_macro::TokenStream;
 /// #[harness::e2e(strict, snapshot, timeout = "2m", requires = "git")]
 /// ```
 ///
-/// The other options are `serial`, `allow_leaks`, `trace`, `flavor`, `worker_threads` and `crate`.
-/// [Writing tests](../harness/manual/tests/index.html#options) explains each.
+/// The other options are `record_output`, `serial`, `allow_leaks`, `trace`, `flavor`,
+/// `worker_threads` and `crate`. [Writing tests](../harness/manual/tests/index.html#options) explains each.
 #[proc_macro_attribute]
 pub fn e2e(options: TokenStream, item: TokenStream) -> TokenStream {
     expand::test(options.into(), item.into()).into()

@@ -7,7 +7,7 @@ use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
 use syn::{Error, LitInt, LitStr, Path, Result, Token};
 
-const KNOWN: &str = "`timeout`, `requires`, `snapshot`, `serial`, `allow_leaks`, `strict`, `trace`, `flavor`, `worker_threads` and `crate`";
+const KNOWN: &str = "`timeout`, `requires`, `snapshot`, `record_output`, `serial`, `allow_leaks`, `strict`, `trace`, `flavor`, `worker_threads` and `crate`";
 
 pub(crate) struct Options {
     pub(crate) timeout_millis: u64,
@@ -16,6 +16,7 @@ pub(crate) struct Options {
     pub(crate) snapshot_folder: Option<LitStr>,
     pub(crate) serial: Option<LitStr>,
     pub(crate) allow_leaks: bool,
+    pub(crate) record_output: bool,
     pub(crate) strict: bool,
     pub(crate) trace: bool,
     pub(crate) multi_thread: bool,
@@ -34,6 +35,7 @@ impl Options {
             snapshot_folder: None,
             serial: None,
             allow_leaks: false,
+            record_output: false,
             strict: false,
             trace: false,
             multi_thread: false,
@@ -68,10 +70,11 @@ impl Options {
         };
         let text = |example| value(example)?.parse().and_then(not_empty);
         match name {
-            "allow_leaks" | "strict" | "trace" if has_value => {
+            "allow_leaks" | "record_output" | "strict" | "trace" if has_value => {
                 return Err(meta.error(format!("`{name}` takes no value")));
             }
             "allow_leaks" => self.allow_leaks = true,
+            "record_output" => self.record_output = true,
             "strict" => self.strict = true,
             "trace" => self.trace = true,
             "timeout" => self.timeout_millis = millis(&text("\"30s\"")?)?,

@@ -36,6 +36,7 @@
 //! | return errors with `?` | [`Result`], [`Failure`] |
 //! | expect an error | [`Error`], [`ErrorKind`] |
 //! | wait until something is true | [`Scenario::eventually`], [`Attempt`], [`Observation`] |
+//! | write a test that is not `async` | [`Blocking`] |
 //! | write JSON | [`json!`], [`Value`] |
 //!
 //! # Run programs
@@ -45,9 +46,12 @@
 //! | To | Use |
 //! |---|---|
 //! | run it to its exit | [`Command`], [`Output`], [`bin!`] |
+//! | snapshot its output and its files | [Command-line programs](manual::cli), [`files`] |
+//! | wait for what it prints | [`Process::expect`], [`regex`], [`Pattern`], [`Captures`] |
 //! | start, signal and restart a server | [`Process`], [`Ready`], [`Port`], [`Signal`] |
 //! | find or signal its descendants | [`Processes`], [`Select`], [`OwnedProcess`], [`ProcessState`], [`Claim`], [`Receipt`] |
-//! | give it a terminal | [`Tmux`], [`NewTmuxSession`], [`TmuxSession`] |
+//! | give it a terminal | [`terminal`] |
+//! | give it a tmux server | [`Tmux`], [`NewTmuxSession`], [`TmuxSession`] |
 //!
 //! # Fake what it talks to
 //!
@@ -95,9 +99,11 @@ mod roles;
 #[doc(hidden)]
 pub mod scenario;
 mod sys;
-mod terminal;
+pub mod terminal;
 
-pub use base::{Error, ErrorKind, Failure, Result, Signal, Verdict};
+pub use base::{
+    Blocking, Captures, Error, ErrorKind, Failure, Pattern, Result, Signal, Verdict, regex,
+};
 pub use check::deny::DeniedTarget;
 pub use check::invariant::Invariant;
 pub use check::soak::{Soak, SoakAction, SoakDriver};
@@ -122,6 +128,11 @@ pub use serde_json::Value;
 /// Builds a JSON value, for records, replies and messages. It is `serde_json`'s own macro.
 pub use serde_json::json;
 pub use terminal::tmux::{NewTmuxSession, Tmux, TmuxSession};
+
+/// What [`Scenario::tree`] returns. [Command-line programs](manual::cli#files) shows how they read.
+pub mod files {
+    pub use crate::scenario::files::{Changes, Tree};
+}
 
 #[doc(hidden)]
 pub mod __private {

@@ -16,6 +16,7 @@ mod terminals;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use e2e::assert_says;
 use harness::{Command, Process, Ready, Result, Scenario};
 
 /// The limit of a wait that is meant to time out.
@@ -65,12 +66,6 @@ async fn verdict(runner: Command, wanted: &str) -> Result<String> {
 fn report(printed: &str) -> String {
     let lines = printed.lines().skip_while(|line| !line.starts_with("e2e/"));
     lines.take_while(|line| *line != "failures:").collect::<Vec<_>>().join("\n")
-}
-
-#[track_caller]
-fn assert_says(text: impl ToString, part: &str) {
-    let text = text.to_string();
-    assert!(text.contains(part), "{part:?} is not in:\n{text}");
 }
 
 /// Where an inner test's failure files are.

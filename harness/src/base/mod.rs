@@ -2,6 +2,7 @@
 
 mod backlog;
 pub(crate) mod backtrace;
+mod blocking;
 mod bounded;
 mod debug;
 pub(crate) mod echo;
@@ -9,6 +10,7 @@ mod error;
 pub(crate) mod files;
 mod mutex;
 mod on_drop;
+mod pattern;
 pub(crate) mod removal;
 pub(crate) mod runtime;
 pub(crate) mod scratch;
@@ -21,6 +23,7 @@ pub(crate) mod text;
 mod wait;
 
 pub(crate) use backlog::Backlog;
+pub use blocking::Blocking;
 pub(crate) use bounded::{Bounded, Keep};
 pub(crate) use debug::debug;
 pub(crate) use error::{At, Caller, caller, place, write_note};
@@ -28,6 +31,7 @@ pub use error::{Error, ErrorKind, Failure, Result, Verdict};
 pub(crate) use files::Stamp;
 pub(crate) use mutex::lock;
 pub(crate) use on_drop::OnDrop;
+pub use pattern::{Captures, Pattern, regex};
 pub(crate) use runtime::BoxFuture;
 pub(crate) use scratch::Scratch;
 pub(crate) use secret::Secrets;

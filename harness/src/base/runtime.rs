@@ -21,6 +21,8 @@ use crate::sys::Channel;
 
 pub(crate) type BoxFuture<'a, T = ()> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
+const FAKES_THREAD: &str = "harness-fake";
+
 fn build(name: &str, workers: usize, on_start: fn()) -> Runtime {
     let mut builder = Builder::new_multi_thread();
     builder.worker_threads(workers).thread_name(name).on_thread_start(on_start);
@@ -47,9 +49,13 @@ pub(crate) static PREPARE_THREAD: OnceLock<fn()> = OnceLock::new();
 /// Runs the fakes and their handlers. It starts with the first of them.
 pub(crate) fn fakes() -> &'static Runtime {
     static FAKES: LazyLock<Runtime> = LazyLock::new(|| {
-        build("harness-fake", 4, || PREPARE_THREAD.get().into_iter().for_each(|hook| hook()))
+        build(FAKES_THREAD, 4, || PREPARE_THREAD.get().into_iter().for_each(|hook| hook()))
     });
     &FAKES
+}
+
+pub(super) fn is_fakes_thread() -> bool {
+    std::thread::current().name() == Some(FAKES_THREAD)
 }
 
 /// Starts a thread of the harness's own.

@@ -38,6 +38,7 @@ pub struct Test {
     pub snapshot_folder: Option<&'static str>,
     pub serial: Option<&'static str>,
     pub allow_leaks: bool,
+    pub record_output: bool,
     pub strict: bool,
     pub trace: bool,
     pub multi_thread: bool,

@@ -8,12 +8,29 @@ use console::AnsiCodeIterator;
 
 /// Text for any bytes, in which different bytes stay different: `\xNN` for those that are not UTF-8.
 pub(crate) fn lossless(raw: &OsStr) -> String {
+    lossless_bytes(raw.as_encoded_bytes())
+}
+
+fn lossless_bytes(raw: &[u8]) -> String {
     let mut text = String::new();
-    for chunk in raw.as_encoded_bytes().utf8_chunks() {
+    for chunk in raw.utf8_chunks() {
         text.push_str(chunk.valid());
         for byte in chunk.invalid() {
             let _ = write!(text, "\\x{byte:02x}");
         }
+    }
+    text
+}
+
+/// A stream or a file as whole lines, with a remark for a missing end, and for a start that `is_cut`.
+pub(crate) fn whole_lines(bytes: &[u8], is_cut: bool) -> String {
+    let mut text = lossless_bytes(bytes);
+    if is_cut {
+        // A part of a line may have a part of a value that varies, or of a secret.
+        text.replace_range(..text.find('\n').unwrap_or(text.len()), "\\ the start is missing");
+    }
+    if !text.is_empty() && !text.ends_with('\n') {
+        text += "\n\\ no newline at the end\n";
     }
     text
 }
@@ -84,6 +101,12 @@ pub(crate) fn excerpt(text: &str, limit: usize) -> String {
         Some((cut, _)) => format!("{}…", &text[..cut]),
         None => text.into(),
     }
+}
+
+/// The last 50 lines of a screen, for a report.
+pub(crate) fn end_of_screen(screen: &str) -> String {
+    let start = screen.rmatch_indices('\n').nth(49).map_or(0, |(newline, _)| newline + 1);
+    if screen.is_empty() { "(empty)".into() } else { screen[start..].into() }
 }
 
 /// `1 process`, `2 processes`.

@@ -1,10 +1,14 @@
 //! The values that vary from run to run, and the names that stand for them.
 
 use std::collections::HashSet;
+use std::ops::Range;
 use std::path::Path;
 
 use crate::base::scratch::folder;
-use crate::base::{Scratch, Test, text};
+use crate::base::{Pattern, Scratch, Test, text};
+
+/// How a digest in a tree of files begins. No pattern for ids of the subject's may hide a change in it.
+pub(crate) const DIGEST: &str = "[sha256:";
 
 /// The values are in a trie, so that applying them costs the same however many there are.
 #[derive(Clone, Debug)]
@@ -13,6 +17,9 @@ pub(crate) struct Placeholders {
     /// For each byte, whether some value begins with it.
     starts: [bool; 256],
     fields: HashSet<String>,
+    patterns: Vec<(Pattern, String)>,
+    /// Every placeholder.
+    names: HashSet<String>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -29,7 +36,8 @@ impl Node {
 
 impl Default for Placeholders {
     fn default() -> Self {
-        Self { nodes: vec![Node::default()], starts: [false; 256], fields: HashSet::new() }
+        let (fields, patterns, names) = Default::default();
+        Self { nodes: vec![Node::default()], starts: [false; 256], fields, patterns, names }
     }
 }
 
@@ -92,6 +100,12 @@ impl Placeholders {
         self.add(&text::lossless(path.as_os_str()), format!("[{name}]"), Extent::Path);
     }
 
+    /// Each match of `pattern` becomes `[name]`.
+    pub(crate) fn pattern(&mut self, pattern: Pattern, name: &str) {
+        self.names.insert(format!("[{name}]"));
+        self.patterns.push((pattern, format!("[{name}]")));
+    }
+
     /// The values of JSON fields called `key` become numbered placeholders.
     pub(crate) fn field(&mut self, key: &str) {
         self.fields.insert(key.into());
@@ -105,6 +119,7 @@ impl Placeholders {
     fn add(&mut self, value: &str, placeholder: String, extent: Extent) {
         let Some(&first) = value.as_bytes().first() else { return };
         self.starts[usize::from(first)] = true;
+        self.names.insert(placeholder.clone());
         let mut at = 0;
         for byte in value.bytes() {
             at = self.nodes[at].after(byte).unwrap_or_else(|| {
@@ -118,8 +133,55 @@ impl Placeholders {
         self.nodes[at].rule.get_or_insert_with(rule);
     }
 
-    /// `text` with every value replaced. Of two that overlap, the earlier and then the longer wins.
+    /// `text` with every value replaced, and then the matches of each pattern in turn.
     pub(crate) fn apply(&self, text: &str) -> String {
+        let patterns = self.patterns.iter();
+        patterns.fold(self.replace_values(text), |text, (pattern, placeholder)| {
+            self.replace_matches(&text, pattern, placeholder)
+        })
+    }
+
+    /// A match may contain placeholders, but never a part of one, as `\d+` would of `[port-1]`.
+    fn replace_matches(&self, text: &str, pattern: &Pattern, placeholder: &str) -> String {
+        let spans = self.placeholders_in(text);
+        let around = |offset: usize| {
+            spans.get(spans.partition_point(|it| it.end <= offset)).filter(|it| it.start < offset)
+        };
+        let (mut out, mut done, mut at) = (String::new(), 0, 0);
+        while at < text.len()
+            && let Some(mut found) = pattern.find(text, at)
+        {
+            if let Some(span) = around(found.start) {
+                at = span.end;
+                continue;
+            } else if let Some(span) = around(found.end) {
+                let shorter = pattern.find(&text[..span.start], found.start);
+                found = shorter
+                    .filter(|it| around(it.start).or(around(it.end)).is_none())
+                    .unwrap_or(span.start..span.start);
+            }
+            if found.is_empty() {
+                at = text.ceil_char_boundary(found.end + 1);
+            } else {
+                out += &text[done..found.start];
+                out += placeholder;
+                (done, at) = (found.end, found.end);
+            }
+        }
+        out + &text[done..]
+    }
+
+    fn placeholders_in(&self, text: &str) -> Vec<Range<usize>> {
+        let span = |(start, _)| {
+            let end = start + 1 + text.get(start + 1..)?.find(['[', ']'])? + 1;
+            let name = &text[start..end];
+            (self.names.contains(name) || name.starts_with(DIGEST)).then_some(start..end)
+        };
+        text.match_indices('[').filter_map(span).collect()
+    }
+
+    /// Of two values that overlap, the earlier and then the longer wins.
+    fn replace_values(&self, text: &str) -> String {
         let (bytes, mut out, mut done, mut at) = (text.as_bytes(), String::new(), 0, 0);
         while at < bytes.len() {
             if self.starts[bytes[at] as usize]
@@ -209,6 +271,21 @@ mod tests {
             }
             assert_eq!(placeholders.apply(&text), expected);
             assert_eq!(placeholders.apply(&expected), expected, "applying twice changes nothing");
+        }
+    }
+
+    #[test]
+    fn a_pattern_takes_a_placeholder_whole_or_not_at_all() {
+        for (source, expected) in [
+            (r"\d+", "took [x] at [port-1] é [x]"),
+            (r"at \S+", "took 12 [x] é 3"),
+            (r"at .{0,3}", "took 12 [x][port-1] é 3"),
+            (r"\b", "took 12 at [port-1] é 3"),
+        ] {
+            let mut placeholders = Placeholders::default();
+            placeholders.pattern(crate::base::regex(source), "x");
+            placeholders.text("21233", "port-1");
+            assert_eq!(placeholders.apply("took 12 at 21233 é 3"), expected, "{source}");
         }
     }
 

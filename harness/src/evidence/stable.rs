@@ -9,11 +9,12 @@ use std::collections::HashMap;
 use serde_json::{Map, Value, json};
 
 use super::Placeholders;
-use crate::base::{Bounded, Keep, files, text};
+use crate::base::{Bounded, Keep, files, secret, text};
 use crate::sys::Id;
 
 const NUMBERED: &str = "\0numbered";
 const LINE: &str = "\0line";
+const LINES: &str = "\0lines";
 const CALLS: &str = "\0calls";
 
 /// A process, which becomes `[pid-1]`, `[pid-2]`... in order of appearance.
@@ -29,6 +30,16 @@ pub(crate) fn numbered(kind: &str, value: Value) -> Value {
 /// An argument list, which becomes one line, quoted where a word needs it.
 pub(crate) fn line(words: impl IntoIterator<Item = String>) -> Value {
     json!({ LINE: words.into_iter().collect::<Vec<_>>() })
+}
+
+/// Text, which becomes a list of its lines. A value that spans lines is replaced first.
+pub(crate) fn lines(text: &str) -> Value {
+    json!({ LINES: text })
+}
+
+/// `text` as it would read in the stable form.
+pub(crate) fn normalize(text: &str, placeholders: &Placeholders, unordered: bool) -> String {
+    secret::hide(&Renderer::new(placeholders, unordered).text(text)).into()
 }
 
 /// Calls, each with the times at which it began and ended (`u64::MAX` if it has not). They become
@@ -204,6 +215,9 @@ impl<'a> Renderer<'a> {
                 .collect::<Vec<_>>()
                 .join(" ")
                 .into();
+        }
+        if let Some(Value::String(whole)) = fields.get(LINES) {
+            return text::printable(&secret::hide(&self.text(whole))).lines().collect();
         }
         if let Some(Value::Array(calls)) = fields.get(CALLS) {
             return self.calls(calls);

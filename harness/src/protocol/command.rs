@@ -19,6 +19,7 @@ pub(crate) struct ProgramSpec {
     pub(crate) pinned: Option<crate::base::Stamp>,
     /// How to end it when the body is not there to ask.
     pub(crate) stop_signal: i32,
+    pub(crate) takes_terminal: bool,
 }
 
 /// Body to a command's warden.

@@ -108,6 +108,11 @@ impl Scenario {
         if self.has_failed() {
             self.quote_programs();
         }
+        self.pause_deadline()
+    }
+
+    /// Until the result is dropped, the test's deadline stands still, and [`Self::extend_deadline`] applies.
+    pub(crate) fn pause_deadline(&self) -> OnDrop {
         self.state().teardowns += 1;
         let scenario = self.clone();
         OnDrop::new(move || {
@@ -251,8 +256,9 @@ impl Scenario {
         self.hand_over(evidence.full().clone());
     }
 
-    /// Prints what the fixtures have to show of a failure.
+    /// Prints what the terminals and the fixtures have to show of a failure.
     pub(crate) fn print_diagnostics(&self) {
+        echo::write(&self.shared.commands.screens(self));
         let fixtures = self.state().fixtures.clone();
         fixtures.iter().for_each(|fixture| echo::write(&fixture.diagnostics()));
     }

@@ -53,6 +53,9 @@ pub(crate) trait CommandHooks: Sync {
     /// For each program that a report should quote: its name in messages, and its last lines.
     fn last_lines(&self, scenario: &Scenario) -> Vec<(String, String)>;
 
+    /// The screens of the latest terminals, as lines to print.
+    fn screens(&self, scenario: &Scenario) -> String;
+
     /// Stops every `Process`, newest first, and returns how many processes that ended.
     fn stop_all<'a>(&self, scenario: &'a Scenario) -> BoxFuture<'a, usize>;
 

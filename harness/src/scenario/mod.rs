@@ -2,13 +2,16 @@
 
 mod ending;
 mod extensions;
+pub(crate) mod files;
 mod fixture;
 mod link;
 mod order;
 pub(crate) mod port;
 mod probe;
 mod records;
+mod redactions;
 mod reporter;
+pub(crate) mod rest;
 mod secrets;
 mod skip;
 pub(crate) mod waits;
@@ -16,16 +19,15 @@ mod watcher;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::fmt;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
 use tokio::sync::OnceCell;
 
 use crate::base::{
-    BoxFuture, Caller, Error, Result, Scratch, Test, caller, debug, files, lock, runtime,
+    Blocking, BoxFuture, Caller, Error, Result, Scratch, Test, debug, lock, runtime,
 };
 use crate::evidence::{self, EventLog, Evidence, Placeholders};
 use crate::protocol::{FromBody, Setup};
@@ -83,6 +85,7 @@ struct ScenarioCore {
     placeholders: Mutex<Placeholders>,
     commands: &'static dyn CommandHooks,
     extensions: extensions::Extensions,
+    actions: AtomicU64,
     evidence: OnceCell<Evidence>,
 }
 
@@ -135,41 +138,6 @@ impl Scenario {
         &self.shared.home
     }
 
-    /// Writes a file, with any missing parent folders, and returns its full path.
-    ///
-    /// A relative `path` is under [`dir`](Self::dir). Contents that begin with `#!` make the file
-    /// executable.
-    ///
-    /// ```
-    /// # async fn example(s: harness::Scenario) -> harness::Result {
-    /// let script = s.write("bin/greet", "#!/bin/sh\necho hello\n")?;
-    /// assert_eq!(s.command(script).run().await?.stdout(), "hello\n");
-    /// # Ok(()) }
-    /// ```
-    #[track_caller]
-    pub fn write(
-        &self,
-        path: impl AsRef<Path>,
-        contents: impl AsRef<[u8]>,
-    ) -> Result<PathBuf, Error> {
-        let (path, contents, caller) = (self.dir().join(path), contents.as_ref(), caller());
-        let write = || {
-            path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
-            std::fs::write(&path, contents)?;
-            if contents.starts_with(b"#!") {
-                std::fs::set_permissions(&path, std::fs::Permissions::from_mode(0o755))?;
-            }
-            if contents.starts_with(b"\x7fELF") || files::is_executable(&path) {
-                files::await_executable(&path);
-            }
-            std::io::Result::Ok(())
-        };
-        write().map_err(|error| {
-            Error::unproven(format!("cannot write {}: {error}", path.display())).at(caller)
-        })?;
-        Ok(path)
-    }
-
     /// A path for a Unix socket in a private folder, short enough to bind wherever `TMPDIR` is.
     ///
     /// # Panics
@@ -193,36 +161,6 @@ impl Scenario {
             "{name:?} is too long for a socket; 40 bytes always fit"
         );
         path
-    }
-
-    /// Replaces a volatile `value` of your own with `[name]` throughout the stable evidence.
-    ///
-    /// It also applies to what was gathered before the call. A value made of digits matches only
-    /// a whole number.
-    ///
-    /// ```
-    /// # async fn example(s: harness::Scenario) -> harness::Result {
-    /// s.record("said", "queued job-8f3a");
-    /// s.redact("job-8f3a", "job");
-    /// assert_eq!(s.finish().await?.stable()["records"]["said"], "queued [job]");
-    /// # Ok(()) }
-    /// ```
-    pub fn redact(&self, value: impl fmt::Display, name: &str) {
-        self.placeholders().text(&value.to_string(), name);
-    }
-
-    /// Replaces the value of every JSON field called `key` in the stable evidence with `[key-1]`,
-    /// `[key-2]` and so on. Equal values get equal numbers.
-    ///
-    /// ```
-    /// # async fn example(s: harness::Scenario) -> harness::Result {
-    /// s.redact_field("id");
-    /// s.record("reply", harness::json!({ "id": 52114 }));
-    /// assert_eq!(s.finish().await?.stable()["records"]["reply"]["id"], "[id-1]");
-    /// # Ok(()) }
-    /// ```
-    pub fn redact_field(&self, key: &str) {
-        self.placeholders().field(key);
     }
 
     /// Says that the order of what this test does means nothing, as when it joins helpers that each
@@ -260,11 +198,7 @@ impl Scenario {
         Self { limit: Some(limit), ..self.clone() }
     }
 
-    /// Waits for a future in a test that is not `async`.
-    ///
-    /// # Panics
-    ///
-    /// In async code, where you `.await` instead.
+    /// Waits for a future without `.await`, as [`Blocking::blocking`] does.
     ///
     /// ```
     /// # fn example(s: harness::Scenario) -> harness::Result {
@@ -272,9 +206,8 @@ impl Scenario {
     /// assert_eq!(output.stdout(), "hi\n");
     /// # Ok(()) }
     /// ```
-    #[track_caller]
     pub fn block_on<T>(&self, future: impl Future<Output = T>) -> T {
-        runtime::fakes().block_on(future)
+        future.blocking()
     }
 }
 
@@ -296,6 +229,7 @@ impl Scenario {
             placeholders: Mutex::new(Placeholders::of(test, scratch)),
             commands,
             extensions: Default::default(),
+            actions: AtomicU64::new(0),
             evidence: OnceCell::new(),
             setup,
         };
@@ -330,6 +264,25 @@ impl Scenario {
 
     pub(crate) fn is_strict(&self) -> bool {
         self.shared.test.strict || crate::base::settings::strict()
+    }
+
+    pub(crate) fn records_output(&self) -> bool {
+        self.shared.test.record_output
+    }
+
+    /// The test is doing something that a running program may answer.
+    pub(crate) fn note_action(&self) {
+        self.shared.actions.fetch_add(1, SeqCst);
+    }
+
+    /// How often it has.
+    pub(crate) fn actions(&self) -> u64 {
+        self.shared.actions.load(SeqCst)
+    }
+
+    /// The folder of the test's package.
+    pub(crate) fn package_dir(&self) -> PathBuf {
+        self.shared.test.manifest_dir().unwrap_or_default()
     }
 
     pub(crate) fn allows_leaks(&self) -> bool {

@@ -1,19 +1,17 @@
 //! Bounded waits, each known by name to a timeout's report.
 
 use std::fmt::Display;
-use std::io::Read;
 use std::path::Path;
 use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{Probe, Scenario};
+use super::{Probe, Scenario, files};
 use crate::base::{
     At, Caller, Error, OnDrop, Result, SLOW, caller, place, poll_until, runtime, scaled, text,
 };
 
 const WAIT_LIMIT: Duration = Duration::from_secs(30);
-const MAX_JSON: u64 = 64 << 20;
 
 /// One round of a check of [`Scenario::eventually`] that can say what it saw.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -172,21 +170,12 @@ impl Scenario {
 }
 
 fn read_json(path: &Path) -> Result<Attempt<Value>, Error> {
-    let refuse =
-        |why: &dyn Display| Error::unproven(format!("cannot read {}: {why}", path.display()));
-    let mut bytes = Vec::new();
-    let read = std::fs::metadata(path).and_then(|file| match file.is_file() {
-        true => std::fs::File::open(path)?.take(MAX_JSON + 1).read_to_end(&mut bytes),
-        false => Err(std::io::Error::other("it is not a regular file")),
-    });
-    match read {
+    let bytes = match files::read_bytes(path) {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
             return Ok(Attempt::not_yet("no such file"));
         }
-        Err(error) => return Err(refuse(&error)),
-        Ok(size) if size as u64 > MAX_JSON => return Err(refuse(&"it is larger than 64 MiB")),
-        Ok(_) => {}
-    }
+        read => read.map_err(|error| files::cannot("read", path, error))?,
+    };
     let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
     Ok(serde_json::from_slice(json).map_or_else(
         |error| {

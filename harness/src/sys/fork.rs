@@ -77,6 +77,8 @@ pub(crate) struct Spawn {
     pub(crate) env: Vec<(OsString, OsString)>,
     pub(crate) dir: OsString,
     pub(crate) streams: [OwnedFd; 3],
+    /// Stdout is a terminal, which is to control a session that the program leads.
+    pub(crate) takes_terminal: bool,
 }
 
 /// Signals a child that has not been reaped, whose PID therefore cannot have been reused.

@@ -1,9 +1,6 @@
 //! System calls and platform differences. No other module has `unsafe` code or a platform `cfg`.
 #![allow(unsafe_code)]
 
-#[cfg(not(any(target_os = "linux", target_os = "macos")))]
-compile_error!("harness supports Linux and macOS only");
-
 mod activity;
 mod bytes;
 mod channel;
@@ -15,6 +12,7 @@ mod os_text;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(target_os = "macos", path = "macos/mod.rs")]
 mod platform;
+mod pty;
 mod reactor;
 mod signals;
 mod start;
@@ -29,6 +27,7 @@ pub(crate) use fork::*;
 pub(crate) use forward::*;
 pub(crate) use os_text::*;
 pub(crate) use platform::*;
+pub(crate) use pty::*;
 pub(crate) use reactor::*;
 pub(crate) use signals::*;
 pub(crate) use start::*;

@@ -31,14 +31,14 @@ struct Echo {
 }
 
 impl Capture {
-    pub(super) fn new(limit: usize, echo: Option<&str>) -> Self {
+    pub(super) fn new(limit: usize, echo: Option<&str>, closed: bool) -> Self {
         let echo = echo.map(|label| Echo { label: text::printable(label), done: 0, is_cut: false });
-        Self { tail: Tail::new(limit), echo, ..Self::default() }
+        Self { tail: Tail::new(limit), echo, closed, ..Self::default() }
     }
 
     /// For a program whose output was a terminal's.
     pub(crate) fn of_screen(text: &str) -> Self {
-        let mut capture = Self::new(text.len(), None);
+        let mut capture = Self::new(text.len(), None, false);
         capture.tail.push(text.as_bytes());
         capture
     }

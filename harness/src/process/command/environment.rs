@@ -1,4 +1,4 @@
-//! Turns a [`Command`] into exactly what its warden will execute, or says why it cannot run.
+//! A command's variables, and exactly what its warden will execute, or why it cannot run.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -37,11 +37,79 @@ impl Commands {
 }
 
 impl Command {
+    /// Sets a variable. A command inherits [few of the test's own](Command#the-environment).
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let output = s.command("sh").args(["-c", "echo $MODE"]).env("MODE", "fast").run().await?;
+    /// assert_eq!(output.stdout(), "fast\n");
+    /// # Ok(()) }
+    /// ```
+    pub fn env(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
+        self.env.push((name.as_ref().into(), Some(value.as_ref().into())));
+        self
+    }
+
+    /// Sets several variables.
+    pub fn envs(
+        self,
+        variables: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
+    ) -> Self {
+        variables.into_iter().fold(self, |command, (name, value)| command.env(name, value))
+    }
+
+    /// Passes on those of these variables that the test itself has, such as `SSL_CERT_FILE`.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let echo = s.command("sh").args(["-c", "printf %s $CARGO_PKG_NAME"]);
+    /// let output = echo.pass_env(["CARGO_PKG_NAME"]).run().await?;
+    /// assert_eq!(output.stdout(), env!("CARGO_PKG_NAME"));
+    /// # Ok(()) }
+    /// ```
+    pub fn pass_env(self, names: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.envs(names.into_iter().filter_map(|name| std::env::var_os(&name).map(|it| (name, it))))
+    }
+
+    /// Removes a variable, including one that the harness sets.
+    pub fn env_remove(mut self, name: impl AsRef<OsStr>) -> Self {
+        self.env.push((name.as_ref().into(), None));
+        self
+    }
+
+    /// Removes every variable: those set so far, and the harness's own.
+    ///
+    /// That includes the private `HOME` and `TMPDIR`, so the program may fall back on the real ones.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// assert_eq!(s.command("env").env_clear().env("A", "1").run().await?.stdout(), "A=1\n");
+    /// # Ok(()) }
+    /// ```
+    pub fn env_clear(mut self) -> Self {
+        (self.env, self.env_cleared) = (Vec::new(), true);
+        self
+    }
+
+    /// Whether the test has set or removed this variable.
+    pub(super) fn sets(&self, name: &str) -> bool {
+        self.env_cleared || self.env.iter().any(|(known, _)| known == name)
+    }
+
+    /// The variables that the test has removed, or removed and then set.
+    pub(crate) fn removed(&self) -> impl Iterator<Item = &OsString> {
+        self.env.iter().filter(|(_, value)| value.is_none()).map(|(name, _)| name)
+    }
+
     /// What to execute, for a fixture that runs the command in a terminal of its own.
     pub(crate) async fn for_terminal(&self) -> Result<ProgramSpec, Error> {
         if self.stdin.is_some() || !self.ready.is_empty() {
             return Err(Error::refused("`stdin` and `ready` have no effect in a terminal")
                 .note("help", "type into the session, and wait for its text"));
+        }
+        if self.records_output && !self.scenario.records_output() {
+            return Err(Error::refused("`record_output` has no effect in a tmux session")
+                .note("help", "record its `screen()`"));
         }
         self.resolve(true).await
     }
@@ -49,7 +117,9 @@ impl Command {
     /// `stays` is for a program that may run on while the test does other things.
     pub(super) async fn resolve(&self, stays: bool) -> Result<ProgramSpec, Error> {
         let refuse = |why: String| Error::unproven(format!("cannot run `{}`: {why}", self.name));
-        if !self.dir.is_dir() {
+        if let Some(refusal) = &self.refusal {
+            return Err(refusal.clone());
+        } else if !self.dir.is_dir() {
             let dir = self.dir.display();
             return Err(refuse(format!("its working directory {dir} does not exist")));
         }
@@ -91,7 +161,8 @@ impl Command {
             env: env.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
             dir: (&self.dir).into(),
             pinned,
-            stop_signal: self.stop_signal.number(),
+            stop_signal: self.signal_to_stop().number(),
+            takes_terminal: self.terminal.is_some(),
         })
     }
 
@@ -156,6 +227,10 @@ impl Command {
         ];
         env.extend(own.map(|(name, value)| (name.into(), value.into())));
         env.extend(scratch.variables().map(|(name, value)| (name.into(), value)));
+        env.extend(self.terminal.as_ref().map(|_| ("TERM".into(), "xterm-256color".into())));
+        if self.env_cleared {
+            env.clear();
+        }
         for (name, value) in &self.env {
             match value {
                 Some(value) => env.insert(name.clone(), value.clone()),

@@ -14,7 +14,7 @@ use crate::protocol::{Emptied, Exit};
 pub(super) struct Exits {
     all: Vec<Known>,
     /// The signals that the test has sent.
-    pub(super) sent: Vec<i32>,
+    sent: Vec<i32>,
     pub(super) input_closed: bool,
     /// The harness is ending the tree after an error, which has told the test enough.
     pub(super) given_up: bool,
@@ -33,6 +33,12 @@ impl Exits {
         if self.all.iter().all(|known| known.exit.pid != exit.pid) {
             let (nature, taken) = Default::default();
             self.all.push(Known { exit, is_program, nature, taken });
+        }
+    }
+
+    pub(super) fn note_sent(&mut self, signal: i32) {
+        if !self.sent.contains(&signal) {
+            self.sent.push(signal);
         }
     }
 

@@ -11,16 +11,14 @@ use super::endings::Endings;
 use super::environment::OwnPaths;
 use super::liveness::Liveness;
 use super::reading::Duty;
-use super::{Command, Launch, ready};
+use super::recorded::Recorded;
+use super::{Command, Input, Launch, ready};
 use crate::base::{BoxFuture, Error, OnDrop, Result, lock, place, runtime, scaled, text};
 use crate::evidence::EventKind;
 use crate::evidence::stable::{self, Steps};
 use crate::protocol::{GRACE, ToCommand};
 use crate::scenario::{CommandHooks, Scenario};
 use crate::sys;
-
-/// What a program is given on its stdin. Only a start that may yet need it holds it.
-pub(super) type Input = Option<Arc<[u8]>>;
 
 const MAX_ENTRIES: usize = 100_000;
 /// How many finished starts keep their output for the logs.
@@ -41,6 +39,7 @@ pub(crate) struct Commands {
     pub(super) own_paths: OwnPaths,
     /// The serial numbers of the starts whose logs are in the scratch folder.
     pub(super) saved_logs: HashSet<usize>,
+    pub(super) recorded_bytes: usize,
 }
 
 /// One `run`, `output` or `start` in the evidence.
@@ -58,6 +57,7 @@ struct CommandRecord {
     span: (u64, u64),
     status: Option<String>,
     steps: Steps,
+    output: Recorded,
     last_pid: Option<sys::Pid>,
 }
 
@@ -101,6 +101,10 @@ impl CommandEntry {
         }
     }
 
+    pub(super) fn add_output(&self, stream: &'static str, text: &str) {
+        lock(&self.record).output.add(stream, text);
+    }
+
     pub(super) fn set_pid(&self, pid: sys::Pid) {
         lock(&self.record).last_pid = Some(pid);
     }
@@ -115,7 +119,11 @@ impl CommandEntry {
         if !record.steps.write_to(&mut common) {
             common["status"] = record.status.as_deref().unwrap_or("unfinished").into();
         }
+        if let Some((columns, rows)) = command.terminal.as_ref().map(|it| it.size) {
+            common["terminal"] = format!("{columns}x{rows}").into();
+        }
         let mut full = common.clone();
+        record.output.write_to(&mut common, &mut full);
         full["program"] = text::lossless(&command.program).into();
         full["arguments"] = json!(words[1..]);
         full["dir"] = text::lossless(command.dir.as_os_str()).into();
@@ -165,16 +173,31 @@ impl CommandHooks for Hooks {
         scenario.commands().last_lines()
     }
 
+    fn screens(&self, scenario: &Scenario) -> String {
+        scenario.commands().screens()
+    }
+
     fn stop_all<'a>(&self, scenario: &'a Scenario) -> BoxFuture<'a, usize> {
         Box::pin(async move {
             let (mut ended, launches) = (0, live(scenario));
             // A fixture ends its own tool, in `quiesce`.
             for launch in launches.iter().rev().filter(|it| it.number > 0 && !it.command.is_tool) {
-                let (signal, grace) =
-                    (launch.command.stop_signal, scaled(launch.command.grace.unwrap_or(GRACE)));
+                let (signal, grace) = (
+                    launch.command.signal_to_stop(),
+                    scaled(launch.command.grace.unwrap_or(GRACE)),
+                );
                 // Once for the program, and once for what outlives it.
                 scenario.extend_deadline(2 * grace);
                 ready::until_tree_rests(launch).await;
+                if launch.command.terminal.is_some() {
+                    launch.read_now();
+                    let mut state = launch.state();
+                    state.tty.iter_mut().for_each(|tty| tty.freeze());
+                    // It was no daemon's launcher, so what it has left is a leak.
+                    if state.started.is_some_and(|started| !started.program.is_alive()) {
+                        continue;
+                    }
+                }
                 if launch.state().over.is_some() {
                     continue;
                 }

@@ -4,24 +4,22 @@
 //! written before it has been read.
 
 use std::collections::VecDeque;
-use std::fs::File;
 use std::io;
 use std::ops::Deref;
-use std::os::fd::{AsFd, OwnedFd};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use nix::fcntl::{FcntlArg, OFlag, fcntl};
-use tokio::io::AsyncWriteExt;
 use tokio::io::unix::AsyncFd;
 use tokio::net::unix::pipe;
 use tokio::sync::oneshot;
 
 use super::capture::Capture;
 use super::exits::Exits;
-use super::history::Input;
 use super::reading::{Read, Reading};
-use super::{Command, CommandEntry, Output};
+use super::streams::{self, Readers, Streams};
+use super::transcript::Transcript;
+use super::tty::Tty;
+use super::{Command, CommandEntry, Input, Output};
 use crate::base::{At, Caller, Error, OnDrop, Result, Watched, lock, runtime, text};
 use crate::evidence::{Event, EventKind};
 use crate::protocol::{FromCommand, ProcessLabel, ProgramSpec, Started, ToCommand};
@@ -29,13 +27,16 @@ use crate::sys::{self, Channel, Proc, Tree};
 
 pub(crate) struct Launch {
     pub(super) command: Arc<Command>,
+    pub(super) entry: CommandEntry,
     /// Which start of a `Process` this is, from 1; 0 for `run` and `output`.
     pub(super) number: usize,
     /// Which start of any command this is, from 1.
     pub(super) serial: usize,
     pub(super) caller: Caller,
     pub(super) reading: Reading,
-    state: Watched<LaunchState>,
+    /// Its stdin is its terminal.
+    pub(super) is_typed_into: bool,
+    pub(super) state: Watched<LaunchState>,
     /// `None` once the tree is empty.
     control: Mutex<Option<Channel>>,
     pub(super) stdin: Arc<tokio::sync::Mutex<Option<pipe::Sender>>>,
@@ -45,9 +46,13 @@ pub(crate) struct Launch {
 pub(super) struct LaunchState {
     /// Stdout, then stderr.
     pub(super) streams: [Capture; 2],
+    /// Until the tree is empty.
+    pub(super) readers: Readers,
+    pub(super) transcript: Transcript,
+    pub(super) tty: Option<Tty>,
     pub(super) started: Option<Started>,
     /// The stream that wrote last, and how often they have taken turns.
-    turn: (Option<usize>, u64),
+    pub(super) turn: (Option<usize>, u64),
     pub(super) exits: Exits,
     /// The wait status, and when it was collected.
     pub(super) exit: Option<(i32, u64)>,
@@ -95,9 +100,9 @@ impl Launch {
             command.scenario.prepare_for_command().await;
         }
         let program = command.resolve(number > 0).await.at(caller)?;
-        let launch = Self::spawn(command, input, &program, number, caller).map_err(|error| {
-            Error::internal(format!("cannot start `{}`: {error}", command.name)).at(caller)
-        })?;
+        let streams = Streams::open(command, input, number > 0).at(caller)?;
+        let launch = Self::spawn(command, entry, streams, &program, number, caller);
+        let launch = launch.map_err(|error| command.cannot_start(&error).at(caller))?;
         command.probe.iter().for_each(|probe| probe.note_command(launch.clone()));
         let launch = Hold(launch);
         let guard = launch.sweep_on_drop();
@@ -111,70 +116,76 @@ impl Launch {
 
     fn spawn(
         command: &Arc<Command>,
-        input: Input,
+        entry: &CommandEntry,
+        Streams {
+            theirs: [their_stdin, their_stdout, their_stderr],
+            stdin,
+            readers,
+            tty,
+            is_given,
+        }: Streams,
         program: &ProgramSpec,
         number: usize,
         caller: Caller,
     ) -> io::Result<Arc<Self>> {
-        let (_core, input_closed) = (runtime::core().enter(), input.is_some());
+        let _core = runtime::core().enter();
         let (control, their_control) = Channel::pair()?;
-        let (mut stdin, their_stdin) = if number == 0 && input.is_none() {
-            (None, OwnedFd::from(File::open("/dev/null")?))
-        } else {
-            let (reader, writer) = io::pipe()?;
-            (Some(pipe::Sender::from_owned_fd(writer.into())?), reader.into())
-        };
-        let ((stdout, their_stdout), (stderr, their_stderr)) = (output_pipe()?, output_pipe()?);
         let messages = sys::readable(control.share())?;
         command.scenario.request_launch([their_control, their_stdin, their_stdout, their_stderr]);
         // If this fails the warden has given up, and its next message says why.
         let _ = control.send(program);
-        if let Some((input, mut pipe)) = input.and_then(|input| Some((input, stdin.take()?))) {
-            // A program is free to leave its input unread.
-            tokio::spawn(async move { pipe.write_all(&input).await });
-        }
-        let echo = command.is_listed().then_some(command.name.as_str());
-        let streams = [(); 2].map(|()| Capture::new(command.output_limit, echo));
-        let mut state = LaunchState { streams, ..LaunchState::default() };
-        state.exits.input_closed = input_closed;
+        // A terminal's output is for the screen, which a failure shows.
+        let echo = (command.is_listed() && tty.is_none()).then_some(command.name.as_str());
+        let streams =
+            readers.each_ref().map(|it| Capture::new(command.output_limit, echo, it.is_none()));
+        let is_typed_into = tty.is_some() && !is_given;
+        let mut state =
+            LaunchState { streams, readers: readers.clone(), tty, ..LaunchState::default() };
+        state.exits.input_closed = is_given;
         let launch = Arc::new(Self {
             command: command.clone(),
+            entry: entry.clone(),
             number,
             serial: command.scenario.next_number("start"),
             caller,
             reading: Reading::default(),
+            is_typed_into,
             state: Watched::new(state),
             control: Mutex::new(Some(control)),
             stdin: Arc::new(stdin.into()),
         });
         command.scenario.commands().live.insert(launch.serial, launch.clone());
-        tokio::spawn(launch.clone().pump(messages, [stdout, stderr]));
+        tokio::spawn(launch.clone().pump(messages, readers));
         Ok(launch)
     }
 
-    async fn pump(self: Arc<Self>, mut messages: AsyncFd<Channel>, pipes: [AsyncFd<OwnedFd>; 2]) {
+    async fn pump(self: Arc<Self>, mut messages: AsyncFd<Channel>, readers: Readers) {
         let over = loop {
             let open = self.state().streams.each_ref().map(|stream| !stream.closed);
             let (index, ready) = tokio::select! {
-                message = runtime::receive(&mut messages) => match self.handle_message(message, &pipes) {
+                message = runtime::receive(&mut messages) => match self.handle_message(message) {
                     Some(over) => break over,
                     None => continue,
                 },
-                ready = pipes[0].readable(), if open[0] => (0, ready),
-                ready = pipes[1].readable(), if open[1] => (1, ready),
+                ready = streams::readable(&readers[0]), if open[0] => (0, ready),
+                ready = streams::readable(&readers[1]), if open[1] => (1, ready),
             };
-            if !self.read(index, &pipes[index], 4) {
+            if !self.read(index, 4) {
                 ready.into_iter().for_each(|mut ready| ready.clear_ready());
             }
-            self.state.notify();
             // A flood must not keep the other commands, or the deadlines, from this thread.
             tokio::task::coop::consume_budget().await;
         };
-        self.drain(&pipes);
+        self.drain();
         *lock(&self.control) = None;
+        if self.number > 0 {
+            self.record_output();
+        }
         {
             let mut state = self.state();
             state.streams.iter_mut().for_each(|stream| stream.closed = true);
+            state.readers = Readers::default();
+            state.tty.iter_mut().for_each(Tty::close);
             state.signallers.clear();
             state.over = Some(over);
         }
@@ -183,40 +194,14 @@ impl Launch {
         *self.stdin.lock().await = None;
     }
 
-    /// Reads up to `rounds` times; true if there may be more.
-    fn read(&self, index: usize, pipe: &AsyncFd<OwnedFd>, rounds: usize) -> bool {
-        let LaunchState { streams, turn: (last, turn), .. } = &mut *self.state();
-        let stream = &mut streams[index];
-        let before = stream.tail.total();
-        let more = (0..rounds).all(|_| {
-            let more = !stream.closed && stream.read(pipe.as_fd());
-            // Only stderr is scanned as it comes, which keeps a flood of data on stdout quick.
-            if index == 1 {
-                stream.crash_text();
-            }
-            more
-        });
-        if stream.tail.total() > before && last.replace(index) != Some(index) {
-            *turn += 1;
-            stream.lines.begin_turn(before, *turn);
-        }
-        more
-    }
-
-    /// Takes what the pipes hold now. It is bounded, since a grandchild may be writing still.
-    fn drain(&self, pipes: &[AsyncFd<OwnedFd>; 2]) {
-        for (index, pipe) in pipes.iter().enumerate() {
-            self.read(index, pipe, 17);
-            self.state().streams[index].echo(true);
-        }
+    /// Takes all that was written before an exit, unfinished lines included.
+    fn drain(&self) {
+        self.read_now();
+        self.state().streams.iter_mut().for_each(|stream| stream.echo(true));
     }
 
     /// Handles one message; `Some` when it was the last.
-    fn handle_message(
-        &self,
-        message: Option<FromCommand>,
-        pipes: &[AsyncFd<OwnedFd>; 2],
-    ) -> Option<Result<usize, Error>> {
+    fn handle_message(&self, message: Option<FromCommand>) -> Option<Result<usize, Error>> {
         let lost = |failure: Error| {
             if !self.state().is_being_swept {
                 self.command.scenario.fail(failure.clone());
@@ -237,7 +222,10 @@ impl Launch {
                 self.state().started = Some(started);
             }
             Some(FromCommand::Exited(exit, orphans)) => {
-                self.drain(pipes);
+                self.drain();
+                if self.number == 0 {
+                    self.record_output();
+                }
                 let alive_at = self.command.scenario.commands().liveness.forget(self.serial);
                 let status = text::status(exit.status).replace("SIG", "killed by SIG");
                 self.log(&status, |it| it.named("exit").between(alive_at.unwrap_or(0), exit.at));
@@ -247,7 +235,7 @@ impl Launch {
                 (state.orphans, state.exit) = (orphans, Some((exit.status, exit.at)));
             }
             Some(FromCommand::OrphanExited(exit)) => {
-                self.drain(pipes);
+                self.drain();
                 self.state().exits.add(exit, false);
                 self.review_exits(None);
             }
@@ -260,7 +248,7 @@ impl Launch {
                 self.state().abandoned = abandoned;
             }
             Some(FromCommand::Over(emptied)) => {
-                self.drain(pipes);
+                self.drain();
                 self.review_exits(Some(emptied));
                 return Some(Ok(emptied.ended));
             }
@@ -307,9 +295,7 @@ impl Launch {
             if state.over.is_some() {
                 return 0;
             }
-            state.exits.sent.push(signal);
-            state.exits.sent.sort_unstable();
-            state.exits.sent.dedup();
+            state.exits.note_sent(signal);
             state.signallers.push_back(signaller);
             self.request(&ToCommand::Signal { signal, group });
         }
@@ -330,7 +316,7 @@ impl Launch {
     /// Ends the whole tree. The warden bounds the wait.
     pub(super) async fn sweep(&self) {
         if self.state().exit.is_none() {
-            self.event(&format!("given up, {}", self.command.stop_signal));
+            self.event(&format!("given up, {}", self.command.signal_to_stop()));
         }
         self.give_up();
         let _ = self.until(|state| state.over.clone()).await;
@@ -352,7 +338,8 @@ impl Launch {
         let (status, _) = state.exit.and(state.exits.status(self.shows_tree()))?;
         let abandoned = state.abandoned.iter().map(|seen| seen.command.clone()).collect();
         let streams = state.streams.each_ref().map(|stream| &stream.tail);
-        Some(Output::new(status, streams, abandoned, self.reading.clone()))
+        let screen = state.tty.as_ref().map(Tty::all_text);
+        Some(Output::new(status, streams, screen, abandoned, self.reading.clone()))
     }
 
     /// The test is being given `output`, and with it the ending. `strict` has it read a bad one.
@@ -432,11 +419,4 @@ impl LaunchState {
         *cursor = line.next;
         Some(line.text)
     }
-}
-
-/// Our end, which never blocks, and the program's.
-fn output_pipe() -> io::Result<(AsyncFd<OwnedFd>, OwnedFd)> {
-    let (reader, writer) = io::pipe()?;
-    fcntl(&reader, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
-    Ok((sys::readable(reader.into())?, writer.into()))
 }

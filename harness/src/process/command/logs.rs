@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::{Commands, Launch};
+use super::{Capture, Commands, Launch};
 use crate::base::{Error, files, secret, text};
 use crate::scenario::ProbedCommand;
 
@@ -16,7 +16,9 @@ const QUOTED_PROGRAMS: usize = 5;
 
 impl Launch {
     pub(super) fn shrink_logs(&self) {
-        self.state().streams.iter_mut().for_each(|stream| stream.shrink(LOG_LIMIT));
+        let mut state = self.state();
+        state.streams.iter_mut().for_each(|stream| stream.shrink(LOG_LIMIT));
+        state.transcript = Default::default();
     }
 
     /// `003-api.stdout` and `003-api.stderr`, numbered in the order of starting.
@@ -62,7 +64,7 @@ impl Launch {
         }
     }
 
-    /// Adds the command line and the end of each stream.
+    /// Adds the command line and the end of each stream, or the screen.
     pub(super) fn explain(&self, failure: Error) -> Error {
         self.explain_in(8, failure)
     }
@@ -72,7 +74,10 @@ impl Launch {
         let status = self.state().exit.map(|(status, _)| status);
         let [stdout, stderr] = self.state().streams.each_mut().map(|it| it.summary(lines));
         let failure = failure.note("command", self.command.line(500));
-        let failure = failure.note("stdout", stdout).note("stderr", stderr);
+        let failure = match self.screen_note() {
+            screen if screen.is_empty() => failure.note("stdout", stdout).note("stderr", stderr),
+            screen => failure.note("screen", screen),
+        };
         let found_nothing = status
             .is_some_and(|it| libc::WIFEXITED(it) && matches!(libc::WEXITSTATUS(it), 126 | 127));
         match found_nothing && !self.command.sets("HOME") {
@@ -88,23 +93,37 @@ impl Launch {
         text: &str,
         was_found: bool,
     ) -> Error {
-        let state = self.state();
-        let hint = if state.streams.iter().any(|it| it.lines.is_unfinished(&it.tail, text)) {
-            "the text is there, but no newline has followed it, and only a whole line counts"
+        let is_unfinished =
+            self.state().streams.iter().any(|it| it.lines.is_unfinished(&it.tail, text));
+        let hint = if is_unfinished {
+            "the text is there, but no newline has followed it, and only a whole line counts;\n\
+             `expect` and `Ready::output` need none"
         } else if was_found {
             "an earlier wait has used each line with that text; waiting again waits for the next"
-        } else if state.over.is_none() && state.streams.iter().all(|it| it.tail.total() == 0) {
-            "it has printed nothing at all. Many programs buffer their output when it goes to a pipe:\n\
-             have it flush, as with `python -u` or `stdbuf -oL`"
         } else {
-            ""
+            self.silence_hint()
         };
         failure.note("hint", hint)
     }
 
+    pub(super) fn silence_hint(&self) -> &'static str {
+        let state = self.state();
+        let is_silent = state.streams.iter().all(|it| it.tail.total() == 0);
+        match is_silent && state.over.is_none() && state.tty.is_none() {
+            true => {
+                "it has printed nothing at all. Many programs buffer their output when it goes to a pipe:\n\
+                 have it flush, as with `python -u` or `stdbuf -oL`"
+            }
+            false => "",
+        }
+    }
+
     /// Its name in messages, and its last lines with that name before each.
     fn quote(&self) -> (String, String) {
-        let lines = self.state().streams.each_ref().map(|stream| stream.last_lines(2).0).concat();
+        let screen =
+            self.state().tty.as_ref().map(|tty| Capture::of_screen(&tty.screen()).last_lines(2).0);
+        let streams = || self.state().streams.each_ref().map(|it| it.last_lines(2).0).concat();
+        let lines = screen.unwrap_or_else(streams);
         let quote =
             |line: &String| format!("[{}] {}\n", self.command.name, text::excerpt(line, 160));
         (self.label(), lines.iter().map(quote).collect())
@@ -131,6 +150,23 @@ const SHIM: &str = "126 and 127 mean that something could not be found or run. C
     a version manager's shim finds nothing: run the real program, or pass `HOME` with `env`";
 
 impl Commands {
+    /// The screens of the latest terminals, with its command's name before each line.
+    pub(super) fn screens(&self) -> String {
+        let mut all: Vec<_> = self.launches().filter(|it| it.command.terminal.is_some()).collect();
+        all.sort_by_key(|launch| launch.serial);
+        let labelled = |launch: &&std::sync::Arc<Launch>| {
+            let screen = launch.state().tty.as_ref().map(|tty| tty.screen()).unwrap_or_default();
+            let (name, screen) = (&launch.command.name, secret::hide(&screen));
+            screen.lines().map(|line| format!("[screen {name}] {line}\n")).collect::<String>()
+        };
+        text::printable(
+            &all[all.len().saturating_sub(QUOTED_PROGRAMS)..]
+                .iter()
+                .map(labelled)
+                .collect::<String>(),
+        )
+    }
+
     /// The last lines of the programs that are running, and of the last command that was run.
     pub(crate) fn last_lines(&self) -> Vec<(String, String)> {
         let listed = || self.launches().filter(|launch| launch.command.is_listed());

@@ -1,30 +1,40 @@
 //! Describing a program to run, and running it to its exit.
 
 mod capture;
+mod cargo;
 mod crash;
 mod endings;
 mod environment;
 mod exits;
+mod expect;
 mod first_seen;
+mod from_std;
 mod history;
+mod input;
 mod launch;
 mod lines;
 mod liveness;
 mod logs;
 mod output;
 mod owner;
+mod plain;
 mod process;
 mod reading;
 mod ready;
+mod recorded;
+mod streams;
+mod transcript;
+#[cfg_attr(not(feature = "terminal"), allow(dead_code))]
+pub(crate) mod tty;
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
 use crate::base::{At, Caller, Error, Result, Signal, caller, debug, runtime, scaled, text};
 use crate::scenario::{Probing, Scenario};
 use history::CommandEntry;
+use input::Input;
 use launch::Launch;
 
 pub(crate) use capture::Capture;
@@ -33,6 +43,8 @@ pub(crate) use history::{Commands, Hooks};
 pub use output::Output;
 pub(crate) use owner::OwningCommand;
 pub use process::Process;
+#[cfg(feature = "terminal")]
+pub(crate) use process::Until;
 pub use ready::Ready;
 
 const OUTPUT_LIMIT: usize = 8 << 20;
@@ -47,13 +59,19 @@ pub struct Command {
     name: String,
     arguments: Vec<OsString>,
     env: Vec<(OsString, Option<OsString>)>,
+    env_cleared: bool,
     dir: PathBuf,
-    stdin: Option<Arc<[u8]>>,
+    stdin: Input,
+    merges_stderr: bool,
+    records_output: bool,
+    terminal: Option<tty::TerminalSpec>,
+    /// Why it must not be run.
+    refusal: Option<Error>,
     pub(crate) timeout: Option<Duration>,
     ready: Vec<Ready>,
     sha256: Option<String>,
     output_limit: usize,
-    stop_signal: Signal,
+    stop_signal: Option<Signal>,
     grace: Option<Duration>,
     pub(crate) may_crash: bool,
     /// One of the harness's own tools, whose runs are not the test's behaviour.
@@ -84,12 +102,17 @@ impl Scenario {
             arguments: Vec::new(),
             env: Vec::new(),
             dir: self.dir().into(),
+            env_cleared: false,
             stdin: None,
+            merges_stderr: false,
+            records_output: self.records_output(),
+            terminal: None,
+            refusal: None,
             timeout: None,
             ready: Vec::new(),
             sha256: None,
             output_limit: OUTPUT_LIMIT,
-            stop_signal: Signal::Term,
+            stop_signal: None,
             grace: None,
             may_crash: false,
             is_tool: false,
@@ -117,25 +140,6 @@ impl Command {
         arguments.into_iter().fold(self, Self::arg)
     }
 
-    /// Sets a variable. A command inherits [few of the test's own](Command#the-environment).
-    ///
-    /// ```
-    /// # async fn example(s: harness::Scenario) -> harness::Result {
-    /// let output = s.command("sh").args(["-c", "echo $MODE"]).env("MODE", "fast").run().await?;
-    /// assert_eq!(output.stdout(), "fast\n");
-    /// # Ok(()) }
-    /// ```
-    pub fn env(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
-        self.env.push((name.as_ref().into(), Some(value.as_ref().into())));
-        self
-    }
-
-    /// Removes a variable, including one that the harness sets.
-    pub fn env_remove(mut self, name: impl AsRef<OsStr>) -> Self {
-        self.env.push((name.as_ref().into(), None));
-        self
-    }
-
     /// Sets the folder to start in. A relative path is under [`Scenario::dir`].
     ///
     /// ```
@@ -146,21 +150,6 @@ impl Command {
     /// ```
     pub fn current_dir(mut self, dir: impl AsRef<Path>) -> Self {
         self.dir = self.scenario.dir().join(dir);
-        self
-    }
-
-    /// Gives the program this input, and then the end of its input.
-    ///
-    /// Without it, `run` and `output` give no input, and `start` keeps stdin open for
-    /// [`Process::write_stdin`].
-    ///
-    /// ```
-    /// # async fn example(s: harness::Scenario) -> harness::Result {
-    /// assert_eq!(s.command("sort").stdin("b\na\n").run().await?.stdout(), "a\nb\n");
-    /// # Ok(()) }
-    /// ```
-    pub fn stdin(mut self, input: impl AsRef<[u8]>) -> Self {
-        self.stdin = Some(input.as_ref().into());
         self
     }
 
@@ -229,9 +218,39 @@ impl Command {
         self
     }
 
-    /// Sets the signal that asks the program to stop, in place of [`Signal::Term`].
+    /// Sends stderr to the same pipe as stdout, as `2>&1` does, which keeps their exact order.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let script = s.command("sh").args(["-c", "echo a; echo b >&2; echo c"]);
+    /// assert_eq!(script.merge_stderr().run().await?.stdout(), "a\nb\nc\n");
+    /// # Ok(()) }
+    /// ```
+    pub fn merge_stderr(mut self) -> Self {
+        self.merges_stderr = true;
+        self
+    }
+
+    /// Puts the lines of stdout and stderr into this command's entry in the evidence, so that the
+    /// snapshot changes when they do. `#[harness::e2e(record_output)]` does that for every command.
+    ///
+    /// The test fails if a recorded stream has more than 1 MiB, or all together more than 16 MiB.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// s.command("pwd").record_output().run().await?;
+    /// assert_eq!(s.finish().await?.stable()["commands"][0]["stdout"], harness::json!(["[dir]"]));
+    /// # Ok(()) }
+    /// ```
+    pub fn record_output(mut self) -> Self {
+        self.records_output = true;
+        self
+    }
+
+    /// Sets the signal that asks the program to stop, in place of [`Signal::Term`], or of
+    /// [`Signal::Hup`] in a terminal.
     pub fn stop_signal(mut self, signal: Signal) -> Self {
-        self.stop_signal = signal;
+        self.stop_signal = Some(signal);
         self
     }
 
@@ -280,14 +299,9 @@ impl Command {
         !self.is_tool && self.probe.is_none()
     }
 
-    /// Whether the test has set or removed this variable.
-    fn sets(&self, name: &str) -> bool {
-        self.env.iter().any(|(known, _)| known == name)
-    }
-
-    /// The variables that the test has removed, or removed and then set.
-    pub(crate) fn removed(&self) -> impl Iterator<Item = &OsString> {
-        self.env.iter().filter(|(_, value)| value.is_none()).map(|(name, _)| name)
+    /// An interactive shell ignores SIGTERM. What ends one is that its terminal hangs up.
+    fn signal_to_stop(&self) -> Signal {
+        self.stop_signal.unwrap_or(if self.terminal.is_some() { Signal::Hup } else { Signal::Term })
     }
 
     /// At most `limit` characters of the command line.
@@ -338,6 +352,9 @@ impl Command {
             if !command.ready.is_empty() {
                 let misuse = "`ready` has no effect on `run` or `output`; use `start`";
                 return Err(Error::unproven(misuse).at(caller));
+            }
+            if command.is_listed() {
+                command.scenario.note_action();
             }
             let launch = Launch::start(&command, input, &entry, 0, caller).await?;
             let guard = launch.sweep_on_drop();

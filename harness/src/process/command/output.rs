@@ -7,13 +7,37 @@ use std::sync::OnceLock;
 
 use super::reading::{Read, Reading};
 use crate::base::{Tail, text};
+use crate::scenario::Scenario;
+
+const STDOUT: &str = "----- stdout -----";
+const STDERR: &str = "----- stderr -----";
+const SCREEN: &str = "----- screen -----";
+const END: &str = "----- end -----";
 
 /// What a program wrote, and how it ended.
+///
+/// It displays as its status and both streams, with the evidence's placeholders, which is made for
+/// [snapshots](crate::manual::cli#output). It converts into a `std::process::Output`.
+///
+/// ```
+/// # async fn example(s: harness::Scenario) -> harness::Result {
+/// let output = s.command("sh").args(["-c", "pwd; echo no config >&2; exit 2"]).output().await?;
+/// insta::assert_snapshot!(output, @r"
+/// status: exit 2
+/// ----- stdout -----
+/// [dir]
+/// ----- stderr -----
+/// no config
+/// ");
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Output {
     status: i32,
     stdout: Captured,
     stderr: Captured,
+    /// What its terminal showed, if it had one.
+    screen: Option<String>,
     abandoned: Vec<String>,
     reading: Reading,
 }
@@ -43,11 +67,12 @@ impl Output {
     pub(super) fn new(
         status: i32,
         streams: [&Tail; 2],
+        screen: Option<String>,
         abandoned: Vec<String>,
         reading: Reading,
     ) -> Self {
         let [stdout, stderr] = streams.map(Captured::of);
-        Self { status, stdout, stderr, abandoned, reading }
+        Self { status, stdout, stderr, screen, abandoned, reading }
     }
 
     fn read<'a>(&self, stream: &'a Captured) -> &'a Captured {
@@ -106,6 +131,41 @@ impl Output {
 
     pub(super) fn status_text(&self) -> String {
         text::status(self.status)
+    }
+}
+
+impl fmt::Display for Output {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // It shows the ending, and where a start is missing.
+        self.reading.note(Read::Ending);
+        self.reading.note(Read::Truncated);
+        let lines = |stream: &Captured| text::whole_lines(&stream.bytes, stream.truncated);
+        let sections = match &self.screen {
+            Some(screen) => vec![(SCREEN, screen.clone())],
+            None => vec![(STDOUT, lines(&self.stdout)), (STDERR, lines(&self.stderr))],
+        };
+        let mut shown = format!("status: {}\n", self.status_text());
+        for (heading, text) in sections {
+            shown.extend([heading, "\n"]);
+            for line in text::printable(&Scenario::normalize_current(&text)).lines() {
+                let is_heading =
+                    [STDOUT, STDERR, SCREEN, END].contains(&line.trim_start_matches('\\'));
+                shown.extend([if is_heading { "\\" } else { "" }, line, "\n"]);
+            }
+        }
+        f.write_str(&shown)?;
+        // insta ignores space at the end of a snapshot.
+        if shown.trim_end().len() + 1 < shown.len() { writeln!(f, "{END}") } else { Ok(()) }
+    }
+}
+
+impl From<Output> for std::process::Output {
+    fn from(output: Output) -> Self {
+        Self {
+            status: output.status(),
+            stdout: output.stdout_bytes().into(),
+            stderr: output.stderr_bytes().into(),
+        }
     }
 }
 

@@ -4,10 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use tokio::io::AsyncWriteExt;
-use tokio::task::JoinSet;
-
-use super::history::Input;
+use super::input::Input;
 use super::launch::Hold;
 use super::reading::Read;
 use super::{Command, CommandEntry, Launch, Output, ready};
@@ -34,14 +31,20 @@ const STOP_GRACE: Duration = Duration::from_secs(5);
 /// # Ok(()) }
 /// ```
 pub struct Process {
-    entry: CommandEntry,
     input: Input,
-    current: Arc<Start>,
+    pub(super) current: Arc<Start>,
+}
+
+/// What a wait for a start's end waits for.
+#[derive(Clone, Copy)]
+pub(crate) enum Until {
+    TreeIsGone,
+    ProgramExits,
 }
 
 /// One start, with how far the test has got with it.
-struct Start {
-    launch: Hold,
+pub(super) struct Start {
+    pub(super) launch: Hold,
     /// For each text waited for: where its search stands in each stream, and whether it was found.
     cursors: Mutex<HashMap<String, ([u64; 2], bool)>>,
     /// Its end is in the evidence already.
@@ -74,7 +77,7 @@ impl Command {
         async move {
             let _overlap = entry.overlap();
             let current = Start::begin(&command, &input, &entry, 1, caller).await?;
-            Ok(Process { entry, input, current })
+            Ok(Process { input, current })
         }
     }
 }
@@ -103,31 +106,29 @@ impl Start {
         Ok(Arc::new(Self { launch, cursors: Mutex::default(), end_seen: Mutex::new(false) }))
     }
 
-    async fn end(&self, entry: &CommandEntry, caller: Caller) -> Result<Output, Error> {
-        let output = self.launch.output_at_end().await.at(caller)?;
+    async fn end(&self, until: Until, caller: Caller) -> Result<Output, Error> {
+        let output = match until {
+            Until::TreeIsGone => self.launch.output_at_end().await,
+            Until::ProgramExits => self.launch.output_at_exit().await,
+        };
+        let output = output.at(caller)?;
         if !std::mem::replace(&mut *lock(&self.end_seen), true) {
-            entry.step(output.status_text());
+            self.launch.entry.step(output.status_text());
         }
         Ok(output)
     }
 
-    async fn stop(
-        &self,
-        entry: &CommandEntry,
-        verb: &str,
-        signal: Signal,
-        caller: Caller,
-    ) -> Result<Output, Error> {
+    async fn stop(&self, verb: &str, signal: Signal, caller: Caller) -> Result<Output, Error> {
         let launch = &self.launch;
         let _waiting =
             launch.command.scenario.waiting(&format!("{} to stop", launch.label()), caller);
         if !*lock(&self.end_seen) {
-            entry.step(format!("{verb} with {signal}"));
+            launch.entry.step(format!("{verb} with {signal}"));
             launch.event(&signal.to_string());
         }
         let grace = scaled(launch.command.grace.unwrap_or(STOP_GRACE));
         launch.request(&ToCommand::Stop { signal: signal.number(), grace });
-        self.end(entry, caller).await
+        self.end(Until::TreeIsGone, caller).await
     }
 }
 
@@ -208,12 +209,20 @@ impl Process {
     /// ```
     #[track_caller]
     pub fn wait(&self) -> impl Future<Output = Result<Output, Error>> + Send + use<> {
-        let (start, entry, caller) = (self.current.clone(), self.entry.clone(), caller());
+        self.wait_for(Until::TreeIsGone, caller())
+    }
+
+    pub(crate) fn wait_for(
+        &self,
+        until: Until,
+        caller: Caller,
+    ) -> impl Future<Output = Result<Output, Error>> + Send + use<> {
+        let start = self.current.clone();
         async move {
             let (launch, label) = (&start.launch, start.launch.label());
             let _waiting = launch.command.scenario.waiting(&format!("{label} to end"), caller);
             let limit = scaled(launch.command.timeout.unwrap_or(Duration::MAX));
-            let Some(ended) = runtime::timeout(limit, start.end(&entry, caller)).await else {
+            let Some(ended) = runtime::timeout(limit, start.end(until, caller)).await else {
                 return Err(launch.explain(launch.overdue("end", limit)).at(caller));
             };
             ended.inspect(|output| launch.hand_out(output, caller))
@@ -224,6 +233,9 @@ impl Process {
     ///
     /// The search covers the latest start from its beginning, so a line that has come already
     /// counts. Waiting for the same text again waits for the next such line, in order of arrival.
+    ///
+    /// So after an action, an old line can satisfy the first wait for a text. To wait for new output,
+    /// for a prompt or for a pattern, use [`expect`](Self::expect).
     ///
     /// A line also matches if it has the text once its escape sequences, such as colours, are left
     /// out. It is then returned without them.
@@ -260,64 +272,6 @@ impl Process {
                 let was_found = lock(&start.cursors).get(&text).is_some_and(|(_, found)| *found);
                 launch.explain_missing_line(launch.explain(failure), &text, was_found).at(caller)
             })
-        }
-    }
-
-    /// Writes to the program's stdin.
-    ///
-    /// It is an error if stdin is closed, or if the program has not made room for it all in 30 seconds.
-    ///
-    /// ```
-    /// # async fn example(s: harness::Scenario) -> harness::Result {
-    /// let shell = s.command("sh").start().await?;
-    /// shell.write_stdin("echo sum $((2 + 3))\n").await?;
-    /// assert_eq!(shell.wait_for_line("sum").await?, "sum 5");
-    /// # Ok(()) }
-    /// ```
-    #[track_caller]
-    pub fn write_stdin<B: AsRef<[u8]>>(
-        &self,
-        input: B,
-    ) -> impl Future<Output = Result<(), Error>> + Send + use<B> {
-        let (launch, input, caller) =
-            (self.current.launch.clone(), input.as_ref().to_vec(), caller());
-        async move {
-            let write = async {
-                let mut pipe = launch.stdin.clone().lock_owned().await;
-                let write = async move {
-                    let pipe = pipe.as_mut().ok_or("its stdin is closed")?;
-                    pipe.write_all(&input).await.map_err(|error| error.to_string())
-                };
-                // On the harness's thread, which SIGPIPE cannot kill. Dropping the set calls it off.
-                let mut task = JoinSet::new();
-                task.spawn_on(write, runtime::core().handle());
-                task.join_all().await.remove(0)
-            };
-            let what = format!("{} to read its stdin", launch.label());
-            let written = launch.command.scenario.bounded(&what, caller, write).await;
-            let refused =
-                |why| Error::violated(format!("cannot write to {}: {why}", launch.label()));
-            written
-                .and_then(|written| written.map_err(refused))
-                .map_err(|failure| launch.explain(failure).at(caller))
-        }
-    }
-
-    /// Gives the program the end of its input, after any write that is under way.
-    ///
-    /// ```
-    /// # async fn example(s: harness::Scenario) -> harness::Result {
-    /// let sort = s.command("sort").start().await?;
-    /// sort.write_stdin("b\na\n").await?;
-    /// sort.close_stdin();
-    /// assert_eq!(sort.wait().await?.stdout(), "a\nb\n");
-    /// # Ok(()) }
-    /// ```
-    pub fn close_stdin(&self) {
-        let launch = self.current.launch.clone();
-        launch.state().exits.input_closed = true;
-        if launch.stdin.try_lock().map(|mut pipe| *pipe = None).is_err() {
-            runtime::core().spawn(async move { *launch.stdin.lock().await = None });
         }
     }
 
@@ -363,16 +317,17 @@ impl Process {
         group: bool,
         caller: Caller,
     ) -> impl Future<Output = Result<(), Error>> + Send + use<> {
-        let (launch, entry) = (self.current.launch.clone(), self.entry.clone());
+        let launch = self.launch();
         async move {
             let what = format!("{signal}{}", if group { " to the group" } else { "" });
             launch.event(&what);
+            launch.command.scenario.note_action();
             if launch.signal(signal.number(), group).await == 0 {
                 runtime::timeout(scaled(STOP_GRACE), launch.output_at_exit()).await;
                 let failure = launch.exit_failure(&format!(", before it could be sent {signal}"));
                 return Err(launch.explain(failure).at(caller));
             }
-            entry.step(format!("signal {what}"));
+            launch.entry.step(format!("signal {what}"));
             Ok(())
         }
     }
@@ -392,10 +347,9 @@ impl Process {
     /// ```
     #[track_caller]
     pub fn stop(&self) -> impl Future<Output = Result<Output, Error>> + Send + use<> {
-        let (start, entry, caller) = (self.current.clone(), self.entry.clone(), caller());
+        let (start, caller) = (self.current.clone(), caller());
         async move {
-            let stopped =
-                start.stop(&entry, "stop", start.launch.command.stop_signal, caller).await;
+            let stopped = start.stop("stop", start.launch.command.signal_to_stop(), caller).await;
             stopped.inspect(|output| start.launch.hand_out(output, caller))
         }
     }
@@ -421,16 +375,20 @@ impl Process {
     ) -> impl Future<Output = Result<Output, Error>> + Send + use<'_> {
         let caller = caller();
         async move {
-            let output = self.current.stop(&self.entry, "restart", signal, caller).await?;
+            let output = self.current.stop("restart", signal, caller).await?;
             let old = self.current.launch.clone();
             if output.is_cut() {
                 old.require_truncated(caller);
             }
             self.current =
-                Start::begin(&old.command, &self.input, &self.entry, old.number + 1, caller)
-                    .await?;
+                Start::begin(&old.command, &self.input, &old.entry, old.number + 1, caller).await?;
             Ok(output)
         }
+    }
+
+    /// The latest start.
+    pub(super) fn launch(&self) -> Arc<Launch> {
+        self.current.launch.clone()
     }
 
     /// The warden and the program of the latest start.

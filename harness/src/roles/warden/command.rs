@@ -71,6 +71,7 @@ fn start(
         env: program.env.iter().map(|(name, value)| (name.to_os(), value.to_os())).collect(),
         dir: program.dir.to_os(),
         streams,
+        takes_terminal: program.takes_terminal,
     })?;
     reaper.watch(pid);
     let id = Id::of(pid);

@@ -1,13 +1,14 @@
 //! An inotify instance, with a barrier.
 
-use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::path::Path;
+use std::{fs, io};
 
 use nix::errno::Errno;
 pub(crate) use nix::sys::inotify::WatchDescriptor as Watch;
 use nix::sys::inotify::{self, AddWatchFlags, InitFlags};
 
+use crate::sys::Pid;
 use crate::sys::inotify::Notice;
 
 /// An instance, with its queue of events. Closing one blocks for milliseconds.
@@ -45,7 +46,40 @@ impl Inotify {
         Ok(events.map(|it| Notice { watch: it.wd, mask: it.mask.bits(), name: it.name }).collect())
     }
 
+    /// The events for which any of `pids` watches the inode at `path`.
+    ///
+    /// The kernel lists watches by numbers that differ from `stat`'s on btrfs and overlayfs, so this
+    /// instance, which must have no other watch, makes one to learn them.
+    pub(crate) fn watched_by(&self, pids: &[Pid], path: &Path) -> io::Result<u32> {
+        let watch = self.0.add_watch(path, AddWatchFlags::IN_DELETE_SELF)?;
+        let ours = watches(&format!("/proc/self/fdinfo/{}", self.fd().as_raw_fd()));
+        self.unwatch(watch);
+        let mut mask = 0;
+        for pid in pids {
+            for fd in fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten() {
+                if fd.path().read_link().is_ok_and(|it| it.as_os_str() == "anon_inode:inotify") {
+                    let theirs =
+                        watches(&format!("/proc/{pid}/fdinfo/{}", fd.file_name().display()));
+                    let same =
+                        theirs.iter().filter(|(inode, _)| ours.iter().any(|it| it.0 == *inode));
+                    mask = same.fold(mask, |all, (_, events)| all | events);
+                }
+            }
+        }
+        Ok(mask)
+    }
+
     pub(crate) fn fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
     }
+}
+
+/// The inode and the mask in each line such as `inotify wd:1 ino:2a sdev:800001 mask:fc6 ..`.
+fn watches(fdinfo: &str) -> Vec<(String, u32)> {
+    let watch = |line: &str| {
+        let (inode, rest) =
+            line.strip_prefix("inotify ")?.split_once(' ')?.1.split_once(" mask:")?;
+        Some((inode.into(), u32::from_str_radix(rest.split(' ').next()?, 16).ok()?))
+    };
+    fs::read_to_string(fdinfo).unwrap_or_default().lines().filter_map(watch).collect()
 }

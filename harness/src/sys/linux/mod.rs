@@ -19,14 +19,19 @@ use nix::sys::signal::Signal;
 use super::{FileId, Pid};
 
 pub(crate) use files::{SEARCH, detach, is_open_for_writing, mount_of};
+pub(super) use nix::pty::ptsname_r;
 pub(crate) use segments::Segment;
 pub(crate) use sockets::{Lease, Listeners, peer_pid};
 pub(crate) use spawn::spawn;
 pub(super) use table::{all_pids, children};
-pub(crate) use table::{arguments, inspect, open_file, signal, thread_children, thread_id};
+pub(crate) use table::{
+    arguments, inspect, open_file, signal, sleeps, thread_children, thread_id, with_threads,
+};
 pub(crate) use trace::Tracer;
 
 pub(super) const HAS_SUBREAPER: bool = true;
+/// Of typed input, while the kernel edits it.
+pub(super) const LONGEST_LINE: usize = 4095;
 pub(super) const WAIT_ALL: i32 = libc::__WALL;
 pub(super) const OWN_DESCRIPTORS: &str = "/proc/self/fd";
 

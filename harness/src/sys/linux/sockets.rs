@@ -53,23 +53,28 @@ impl Listeners {
     /// Whether one of them listens on this TCP port. For one that hides its descriptors, any
     /// listener counts, unless the port `was_taken` before the command started.
     pub(crate) fn has_port(&self, port: u16, was_taken: bool) -> bool {
-        let is_open = |pid| !bound(pid, TCP, port).is_empty();
-        self.holds(TCP, port) || (!was_taken && self.hidden.iter().take(4).any(is_open))
+        self.holds(TCP, port, was_taken)
     }
 
-    /// Whether one of them has bound this UDP port.
-    pub(crate) fn has_udp_port(&self, port: u16) -> bool {
-        self.holds(UDP, port)
+    /// The same for a bound UDP port.
+    pub(crate) fn has_udp_port(&self, port: u16, was_taken: bool) -> bool {
+        self.holds(UDP, port, was_taken)
     }
 
-    fn holds(&self, protocol: Protocol, port: u16) -> bool {
+    fn holds(&self, protocol: Protocol, port: u16, was_taken: bool) -> bool {
+        let is_open = |pid| !bound(pid, protocol, port).is_empty();
         let mut sockets = self.networks.values().flat_map(|pid| bound(pid, protocol, port));
         sockets.any(|inode| self.holders.contains_key(&inode))
+            || (!was_taken && self.hidden.iter().take(4).any(is_open))
     }
 
     /// Whether any process at all listens on this TCP port.
     pub(crate) fn anyone_has_port(port: u16) -> bool {
         !bound("self", TCP, port).is_empty()
+    }
+
+    pub(crate) fn anyone_has_udp_port(port: u16) -> bool {
+        !bound("self", UDP, port).is_empty()
     }
 
     /// Whether one of them listens on the Unix socket that is now at `path`.

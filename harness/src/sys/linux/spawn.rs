@@ -9,7 +9,7 @@ use std::os::fd::{AsRawFd, RawFd};
 use nix::errno::Errno;
 use nix::sys::signal::{SigSet, SigmaskHow};
 
-use crate::sys::{Pid, Spawn, die_with_parent, exit_now, reset_signals};
+use crate::sys::{Pid, Spawn, die_with_parent, exit_now, reset_signals, take_terminal};
 
 /// What the child reads, and where it leaves its error. It shares our memory until it executes.
 struct Child {
@@ -18,6 +18,7 @@ struct Child {
     arguments: *const *const c_char,
     env: *const *const c_char,
     streams: [RawFd; 3],
+    takes_terminal: bool,
     parent: Pid,
     errno: c_int,
 }
@@ -41,6 +42,7 @@ pub(crate) fn spawn(spawn: Spawn) -> io::Result<Pid> {
         arguments: argument_pointers.as_ptr(),
         env: env_pointers.as_ptr(),
         streams: spawn.streams.each_ref().map(AsRawFd::as_raw_fd),
+        takes_terminal: spawn.takes_terminal,
         parent: std::process::id() as Pid,
         errno: 0,
     };
@@ -72,7 +74,9 @@ extern "C" fn execute(child: *mut c_void) -> c_int {
     unsafe {
         let redirected =
             (0..3).all(|stream| libc::dup2(child.streams[stream], stream as RawFd) >= 0);
-        if redirected && libc::setpgid(0, 0) == 0 && libc::chdir(child.dir.as_ptr()) == 0 {
+        let leads =
+            || if child.takes_terminal { take_terminal(1) } else { libc::setpgid(0, 0) == 0 };
+        if redirected && leads() && libc::chdir(child.dir.as_ptr()) == 0 {
             reset_signals();
             libc::execve(child.path.as_ptr(), child.arguments, child.env);
         }

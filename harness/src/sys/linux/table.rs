@@ -106,6 +106,20 @@ pub(in crate::sys) fn children(pid: Pid, threads: u32) -> Vec<Pid> {
     tasks.into_iter().flat_map(|task| thread_children(pid, task)).collect()
 }
 
+/// `row`, busy if any of its threads is. As listed, only its first thread counts.
+pub(crate) fn with_threads(mut row: Proc) -> Proc {
+    if row.threads > 1 && row.busy.is_none() {
+        let threads = numbered_entries(&format!("/proc/{}/task", row.id.pid));
+        row.busy = threads.into_iter().find_map(|thread| inspect(thread)?.busy);
+    }
+    row
+}
+
+/// How often the first thread of `pid` has gone to sleep.
+pub(crate) fn sleeps(pid: Pid) -> Option<u64> {
+    procfs::process::Process::new(pid).ok()?.status().ok()?.voluntary_ctxt_switches
+}
+
 /// The children that one thread of `pid` has started.
 pub(crate) fn thread_children(pid: Pid, thread: Pid) -> Vec<Pid> {
     let mut list = String::new();

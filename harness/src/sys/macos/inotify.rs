@@ -25,6 +25,10 @@ impl Inotify {
         match *self {}
     }
 
+    pub(crate) fn watched_by(&self, _pids: &[crate::sys::Pid], _path: &Path) -> io::Result<u32> {
+        match *self {}
+    }
+
     pub(crate) fn fd(&self) -> BorrowedFd<'_> {
         match *self {}
     }

@@ -7,7 +7,7 @@ mod table;
 
 use std::io;
 use std::net::{Ipv4Addr, UdpSocket};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 
@@ -20,6 +20,8 @@ pub(super) use table::{all_pids, children};
 pub(crate) use table::{arguments, inspect, open_file, signal};
 
 pub(super) const HAS_SUBREAPER: bool = false;
+/// Of typed input, while the kernel edits it.
+pub(super) const LONGEST_LINE: usize = 1023;
 pub(super) const WAIT_ALL: i32 = 0;
 pub(super) const OWN_DESCRIPTORS: &str = "/dev/fd";
 
@@ -53,20 +55,43 @@ pub(crate) fn spawn(spawn: Spawn) -> io::Result<Pid> {
     let ([stdin, stdout, stderr], mut arguments) = (spawn.streams, spawn.arguments.into_iter());
     let mut command = std::process::Command::new(spawn.path);
     command.arg0(arguments.next().unwrap_or_default()).args(arguments).env_clear().envs(spawn.env);
-    command.current_dir(spawn.dir).stdin(stdin).stdout(stdout).stderr(stderr).process_group(0);
+    command.current_dir(spawn.dir).stdin(stdin).stdout(stdout).stderr(stderr);
+    let takes_terminal = spawn.takes_terminal;
     // SAFETY: the closure makes only system calls, in the child of a single-threaded process.
     unsafe {
-        command.pre_exec(|| {
+        command.pre_exec(move || {
             super::reset_signals();
-            Ok(())
+            let leads =
+                if takes_terminal { super::take_terminal(1) } else { libc::setpgid(0, 0) == 0 };
+            if leads { Ok(()) } else { Err(io::Error::last_os_error()) }
         });
     }
     Ok(command.spawn()?.id() as Pid)
 }
 
+/// The path of a pseudo-terminal's other end.
+pub(super) fn ptsname_r(master: &nix::pty::PtyMaster) -> io::Result<String> {
+    let mut name = [0_u8; 128];
+    // SAFETY: TIOCPTYGNAME writes at most 128 bytes through the pointer.
+    let asked =
+        unsafe { libc::ioctl(master.as_raw_fd(), libc::TIOCPTYGNAME.into(), name.as_mut_ptr()) };
+    nix::errno::Errno::result(asked)?;
+    let name = std::ffi::CStr::from_bytes_until_nul(&name).map_err(io::Error::other)?;
+    Ok(name.to_string_lossy().into())
+}
+
 /// macOS does not say which thread started a child.
 pub(crate) fn thread_children(_pid: Pid, _thread: Pid) -> Vec<Pid> {
     Vec::new()
+}
+
+/// A row does not tell one thread from another here.
+pub(crate) fn with_threads(row: Proc) -> Proc {
+    row
+}
+
+pub(crate) fn sleeps(_pid: Pid) -> Option<u64> {
+    None
 }
 
 pub(crate) fn thread_id() -> Pid {
@@ -102,11 +127,15 @@ impl Listeners {
         match *self {}
     }
 
-    pub(crate) fn has_udp_port(&self, _port: u16) -> bool {
+    pub(crate) fn has_udp_port(&self, _port: u16, _was_taken: bool) -> bool {
         match *self {}
     }
 
     pub(crate) fn anyone_has_port(_port: u16) -> bool {
+        false
+    }
+
+    pub(crate) fn anyone_has_udp_port(_port: u16) -> bool {
         false
     }
 

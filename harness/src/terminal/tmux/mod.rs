@@ -80,7 +80,12 @@ impl Tmux {
     /// The command may not have `stdin` or `ready`: type into the session, and wait for its text.
     /// Its [`timeout`](Command::timeout) limits each wait of the session, in place of 30 seconds.
     pub fn new_session(&self, name: &str, command: Command) -> NewTmuxSession {
-        NewTmuxSession { tmux: self.clone(), name: name.into(), command, size: (80, 24) }
+        NewTmuxSession {
+            tmux: self.clone(),
+            name: name.into(),
+            command,
+            size: crate::terminal::sight::DEFAULT_SIZE,
+        }
     }
 
     /// The session with exactly this name, which a program may have made through the

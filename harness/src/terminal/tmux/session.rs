@@ -12,9 +12,12 @@ use crate::base::{
     text,
 };
 use crate::process::view::OwnedProcess;
+use crate::terminal::keys;
+use crate::terminal::sight::{self, tidy};
 
 pub(super) const CAPTURE_LIMIT: Duration = Duration::from_secs(5);
-const MAX_INPUT: usize = 1 << 20;
+/// The flags that capture the history too, with wrapped lines joined.
+const HISTORY: &[&str] = &["-J", "-S", "-"];
 /// How many keys go in one request: tmux takes 1,000 arguments, and 16 KiB.
 const BATCH: usize = 900;
 
@@ -47,8 +50,9 @@ impl TmuxSession {
     /// Types `text` byte for byte, up to 1 MiB. A `\n` ends a line; nothing else has a meaning.
     #[track_caller]
     pub fn send_text(&self, text: &str) -> impl Future<Output = Result<(), Error>> + Send + use<> {
-        let bytes = text.bytes().take(MAX_INPUT + 1).map(|byte| format!("{byte:02x}")).collect();
-        self.clone().type_in(&["-H"], Ok(bytes), "text".into(), caller())
+        let bytes = || text.bytes().map(|byte| format!("{byte:02x}")).collect();
+        let typed = keys::check_length(text.len()).map(|()| (bytes(), "text".into()));
+        self.clone().type_in(&["-H"], typed, caller())
     }
 
     /// Presses keys, by tmux's names for them: `Enter`, `Escape`, `Up`, `F1`, `C-c`, `M-x`, `q`.
@@ -59,25 +63,20 @@ impl TmuxSession {
         &self,
         keys: K,
     ) -> impl Future<Output = Result<(), Error>> + Send + use<K> {
-        let names = keys.into_iter().take(MAX_INPUT + 1);
-        let names: Vec<String> = names.map(|key| key.as_ref().into()).collect();
-        let step = format!("keys {}", text::excerpt(&names.join(" "), 200));
-        let keys = names.iter().map(|name| words::key(name)).collect();
-        self.clone().type_in(&[], keys, step, caller())
+        let typed =
+            keys::parse_all(keys).map(|(keys, step)| (keys.iter().map(words::key).collect(), step));
+        self.clone().type_in(&[], typed, caller())
     }
 
+    /// `typed` has the arguments, and the step for the evidence.
     fn type_in(
         self,
         flags: &'static [&str],
-        keys: Result<Vec<String>, Error>,
-        step: String,
+        typed: Result<(Vec<String>, String), Error>,
         caller: Caller,
     ) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         async move {
-            let keys = keys.at(caller)?;
-            if keys.len() > MAX_INPUT {
-                return Err(Error::refused("one call can type at most 1 MiB").at(caller));
-            }
+            let (keys, step) = typed.at(caller)?;
             let _keyboard = self.pane.keyboard.lock().await;
             let capture = self.capture(&[], caller).await?;
             if capture.is_over {
@@ -130,16 +129,32 @@ impl TmuxSession {
     ) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         let (session, text, caller) = (self.clone(), text.to_owned(), caller());
         async move {
-            if text.is_empty() {
-                return Err(Error::refused("every screen has the empty text").at(caller));
-            }
-            // tmux keeps the spaces that were written at the end of a line, which no reader sees.
-            let shows = |capture: &ScreenCapture| {
-                capture.text.contains(&text) || tidy(&capture.text).contains(&text)
-            };
-            let capture = session.until(&format!("show {text:?}"), shows, caller).await?;
+            let shows = sight::shows(&text).at(caller)?;
+            let what = format!("show {text:?}");
+            let capture = session.until(&what, HISTORY, |it| shows(&it.text), caller).await?;
             let exited = || session.exited(&format!("before it showed {text:?}"), &capture);
-            if shows(&capture) { Ok(()) } else { Err(exited().at(caller)) }
+            if shows(&capture.text) { Ok(()) } else { Err(exited().at(caller)) }
+        }
+    }
+
+    /// Waits until the [`screen`](Self::screen) passes `check`, and returns it. It fails as
+    /// [`wait_for_text`](Self::wait_for_text) does.
+    #[track_caller]
+    pub fn wait_for_screen<C: FnMut(&str) -> bool>(
+        &self,
+        mut check: C,
+    ) -> impl Future<Output = Result<String, Error>> + use<C> {
+        let (session, caller) = (self.clone(), caller());
+        async move {
+            let mut passed = None;
+            let passes = |capture: &ScreenCapture| {
+                passed = Some(tidy(&capture.text)).filter(|screen| check(screen));
+                passed.is_some()
+            };
+            let capture = session.until(sight::PASS_THE_CHECK, &[], passes, caller).await?;
+            passed.ok_or_else(|| {
+                session.exited("before its screen passed the check", &capture).at(caller)
+            })
         }
     }
 
@@ -149,7 +164,7 @@ impl TmuxSession {
     pub fn wait_for_exit(&self) -> impl Future<Output = Result<i32, Error>> + Send + use<> {
         let (session, caller) = (self.clone(), caller());
         async move {
-            let capture = session.until("exit", |_| false, caller).await?;
+            let capture = session.until("exit", HISTORY, |_| false, caller).await?;
             let code = session.pane.code().or(capture.code);
             let unknown = || session.exited("and tmux does not say how", &capture).at(caller);
             let code = code.ok_or_else(unknown)?;
@@ -205,12 +220,13 @@ impl TmuxSession {
     async fn until(
         &self,
         what: &str,
-        is_enough: impl Fn(&ScreenCapture) -> bool,
+        flags: &[&str],
+        mut is_enough: impl FnMut(&ScreenCapture) -> bool,
         caller: Caller,
     ) -> Result<ScreenCapture, Error> {
         let repeat = poll_until!(SLOW, {
-            let capture = self.capture(&["-J", "-S", "-"], caller).await;
-            capture.map(|it| (it.is_over || is_enough(&it)).then_some(it)).transpose()
+            let capture = self.capture(flags, caller).await;
+            capture.map(|it| (is_enough(&it) || it.is_over).then_some(it)).transpose()
         });
         let what = format!("the tmux session `{}` to {what}", self.pane.name);
         let scenario = &self.server.scenario;
@@ -228,7 +244,7 @@ impl TmuxSession {
     /// If the command has exited, hands its ending to the scenario, with all that it showed.
     pub(super) async fn note_ending(&self, caller: Caller) {
         if self.pane.has_unreported_exit() {
-            let exit = self.until("exit", |_| false, caller);
+            let exit = self.until("exit", HISTORY, |_| false, caller);
             let last = runtime::timeout(scaled(CAPTURE_LIMIT), exit).await;
             let text = last.and_then(Result::ok).map(|capture| tidy(&capture.text));
             self.pane.note_ending(&self.server.scenario, &text.unwrap_or_default());
@@ -301,14 +317,7 @@ pub(super) async fn capture_all(server: &Arc<TmuxServer>, caller: Caller) {
 
 debug!(TmuxSession, |it| [("name", it.pane.name)]);
 
-fn tidy(text: &str) -> String {
-    let lines = text.trim_end_matches([' ', '\n']).lines().map(|line| line.trim_end_matches(' '));
-    lines.collect::<Vec<_>>().join("\n")
-}
-
 /// The end of a capture, for a report.
-fn last_lines(text: &str) -> String {
-    let text = tidy(text);
-    let start = text.rmatch_indices('\n').nth(49).map_or(0, |(newline, _)| newline + 1);
-    if text.is_empty() { "(empty)".into() } else { text[start..].into() }
+fn last_lines(capture: &str) -> String {
+    text::end_of_screen(&tidy(capture))
 }

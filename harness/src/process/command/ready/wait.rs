@@ -1,118 +1,26 @@
-//! When a started command counts as ready.
+//! Waits for the conditions of a start.
 
-use std::fmt;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream};
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream, UdpSocket};
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use super::launch::LaunchState;
-use super::{Command, Launch};
-use crate::base::{BoxFuture, Caller, Error, FAST, Result, Stamp, poll_until, runtime, scaled};
+use super::{Condition, Ready, watching};
+use crate::base::{Caller, Error, FAST, Result, Stamp, poll_until, runtime};
+use crate::process::command::launch::LaunchState;
+use crate::process::command::plain::Plain;
+use crate::process::command::transcript::Found;
+use crate::process::command::{Command, Launch, expect};
 use crate::scenario::Probe;
-use crate::sys::{self, Activity, Backend, Listeners, Proc};
+use crate::scenario::rest::{BRIEF_WORK, until_at_rest};
+use crate::sys::{self, Backend, Listeners};
 
 /// The coarsest step in which common file systems keep time.
 const FILE_CLOCK_TICK: Duration = Duration::from_millis(20);
-/// The CPU time, in 10 ms ticks, that a busy program is given to come to rest; and the real time.
-const BRIEF_WORK: u64 = 3;
-const REST_LIMIT: Duration = Duration::from_secs(2);
-
-/// A condition that [`Command::start`] waits for.
-///
-/// [Readiness](Command#readiness) says how the wait can fail.
-///
-/// ```
-/// # async fn example(s: harness::Scenario) -> harness::Result {
-/// use harness::Ready;
-///
-/// let server = s.command("sh").args(["-c", "touch server.pid; echo listening; exec cat"]);
-/// server.ready(Ready::file("server.pid")).ready(Ready::line("listening")).start().await?;
-/// assert!(s.dir().join("server.pid").exists());
-/// # Ok(()) }
-/// ```
-#[derive(Clone)]
-#[must_use = "pass it to `Command::ready`"]
-pub struct Ready {
-    condition: Condition,
-    any_owner: bool,
-}
-
-#[derive(Clone)]
-enum Condition {
-    Port(u16),
-    Socket(PathBuf),
-    Line(String),
-    File(PathBuf),
-    Check(Arc<dyn Fn() -> BoxFuture<'static, Result<bool>> + Send + Sync>),
-}
-
-impl Ready {
-    fn new(condition: Condition) -> Self {
-        Self { condition, any_owner: false }
-    }
-
-    /// A process of the command's own tree listens on this TCP port.
-    ///
-    /// Another program's listener does not count, unless you add [`any_owner`](Self::any_owner).
-    pub fn port(port: impl Into<u16>) -> Self {
-        Self::new(Condition::Port(port.into()))
-    }
-
-    /// A process of the command's own tree listens on this Unix socket.
-    ///
-    /// A relative path is under [`Scenario::dir`](crate::Scenario::dir).
-    pub fn socket(path: impl AsRef<Path>) -> Self {
-        Self::new(Condition::Socket(path.as_ref().into()))
-    }
-
-    /// This start has written a whole line that contains `text`, to stdout or stderr.
-    ///
-    /// Colours and other escape sequences within the text do not stop it from matching.
-    pub fn line(text: impl Into<String>) -> Self {
-        Self::new(Condition::Line(text.into()))
-    }
-
-    /// This file has been created or changed since the command was started.
-    ///
-    /// A relative path is under [`Scenario::dir`](crate::Scenario::dir).
-    pub fn file(path: impl AsRef<Path>) -> Self {
-        Self::new(Condition::File(path.as_ref().into()))
-    }
-
-    /// `check` returns `Ok(true)`. It is repeated on `Ok(false)`; an `Err` fails the start.
-    pub fn when<F>(check: impl Fn() -> F + Send + Sync + 'static) -> Self
-    where
-        F: Future<Output = Result<bool>> + Send + 'static,
-    {
-        Self::new(Condition::Check(Arc::new(move || Box::pin(check()))))
-    }
-
-    /// Counts a [`port`](Self::port) or [`socket`](Self::socket) as ready once it accepts a
-    /// connection, whoever listens: for a server in a container, whose listener is not in the tree.
-    ///
-    /// With any condition, it also lets the wait go on after a launcher has exited with 0.
-    pub fn any_owner(mut self) -> Self {
-        self.any_owner = true;
-        self
-    }
-}
-
-impl fmt::Debug for Ready {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.condition {
-            Condition::Port(port) => write!(f, "port {port}"),
-            Condition::Socket(path) => write!(f, "socket {}", path.display()),
-            Condition::Line(text) => write!(f, "line {text:?}"),
-            Condition::File(path) => write!(f, "file {}", path.display()),
-            Condition::Check(_) => write!(f, "its check"),
-        }
-    }
-}
 
 /// For each condition, how things stood before the start, which must not count as ready.
-pub(super) struct Baseline(Vec<Before>);
+pub(crate) struct Baseline(Vec<Before>);
 
 #[derive(Clone, Copy, Default)]
 struct Before {
@@ -128,7 +36,7 @@ impl Before {
 }
 
 impl Baseline {
-    pub(super) async fn take(command: &Command) -> Self {
+    pub(crate) async fn take(command: &Command) -> Self {
         let mut all = Vec::new();
         for ready in &command.ready {
             let mut before = Before::default();
@@ -151,6 +59,7 @@ impl Baseline {
                     before.taken = accepts(*port)
                 }
                 Condition::Port(port) => before.taken = Listeners::anyone_has_port(*port),
+                Condition::Udp(port) => before.taken = anyone_has_udp_port(*port),
                 _ => {}
             }
             all.push(before);
@@ -160,8 +69,9 @@ impl Baseline {
 }
 
 /// Waits for every condition in turn.
-pub(super) async fn wait(launch: &Launch, baseline: Baseline, caller: Caller) -> Result<(), Error> {
+pub(crate) async fn wait(launch: &Launch, baseline: Baseline, caller: Caller) -> Result<(), Error> {
     let (scenario, label) = (&launch.command.scenario, launch.label());
+    let mut matches = Vec::new();
     for (ready, before) in launch.command.ready.iter().zip(baseline.0) {
         let place = |path| scenario.dir().join(path).display().to_string();
         let what = match &ready.condition {
@@ -169,18 +79,27 @@ pub(super) async fn wait(launch: &Launch, baseline: Baseline, caller: Caller) ->
             Condition::Socket(path) => format!("{label} to listen on {}", place(path)),
             Condition::Line(text) => format!("{label} to print {text:?}"),
             Condition::File(path) => format!("{label} to write {}", place(path)),
+            Condition::Udp(port) => format!("{label} to bind UDP port {port}"),
+            Condition::Output(pattern) => format!("{label} to print {pattern:?}"),
+            Condition::Watching(path) => format!("{label} to watch {}", place(path)),
             Condition::Check(_) => format!("{label} to pass its check"),
         };
         let probe = Probe::new(scenario);
         let waited =
             scenario.bounded(&what, caller, until_ready(launch, ready, before, &probe)).await;
-        waited.map_err(|timeout| probe.explain(timeout.note("alive", launch.list_alive()))).flatten().map_err(|failure| {
+        let found = waited.map_err(|timeout| probe.explain(timeout.note("alive", launch.list_alive()))).flatten().map_err(|failure| {
             match ready.condition {
                 // Asked of the kernel's table, so that a stranger's listener gets no connection.
                 Condition::Port(port) if !ready.any_owner && (before.taken || Listeners::anyone_has_port(port)) => failure
                     .note("listener", "a process outside this command has that port; if that is intended, use `any_owner()`"),
-                Condition::Port(port) if Listeners::of(&launch.members()).is_some_and(|it| it.has_udp_port(port)) => {
-                    failure.note("hint", "it has bound that port for UDP, and `Ready::port` waits for a TCP listener")
+                Condition::Port(port) if Listeners::of(&launch.members()).is_some_and(|it| it.has_udp_port(port, true)) => {
+                    failure.note("hint", "it has bound that port for UDP, and `Ready::port` waits for a TCP listener; use `Ready::udp`")
+                }
+                Condition::Udp(_) if before.taken && !ready.any_owner => failure
+                    .note("listener", "a process outside this command has that port; if that is intended, use `any_owner()`"),
+                Condition::Output(_) => failure.note("hint", launch.silence_hint()),
+                Condition::Watching(_) if failure.kind() == crate::base::ErrorKind::TimedOut => {
+                    failure.note("hint", "only inotify can be seen, and not a program that polls or uses fanotify")
                 }
                 Condition::Line(ref text) => launch.explain_missing_line(failure, text, false),
                 Condition::Socket(ref path) | Condition::File(ref path) => {
@@ -193,7 +112,11 @@ pub(super) async fn wait(launch: &Launch, baseline: Baseline, caller: Caller) ->
                 _ => failure,
             }
         })?;
+        matches.extend(found);
     }
+    // Only now, since the conditions may be given in any order.
+    let actions = scenario.actions();
+    matches.iter().for_each(|found| launch.state().transcript().pass(found, actions));
     launch.log("ready", |event| event.named("ready"));
     // A daemon can be ready before its launcher has forked or exited. Without this wait, the next
     // signal would reach the one or the other as the scheduler pleased.
@@ -202,7 +125,26 @@ pub(super) async fn wait(launch: &Launch, baseline: Baseline, caller: Caller) ->
     Ok(())
 }
 
+/// Returns the output that made it ready, if any did.
 async fn until_ready(
+    launch: &Launch,
+    ready: &Ready,
+    before: Before,
+    probe: &Probe,
+) -> Result<Option<Found>, Error> {
+    until_met(launch, ready, before, probe).await?;
+    let (pattern, is_line) = match &ready.condition {
+        Condition::Output(pattern) => (expect::for_plain_text(pattern.clone())?, false),
+        Condition::Line(text) => (Plain::of(text).into(), true),
+        _ => return Ok(None),
+    };
+    let mut state = launch.state();
+    let transcript = state.transcript();
+    let found = transcript.search(&pattern, &mut [0; 2]);
+    Ok(found.map(|found| if is_line { transcript.to_end_of_line(found) } else { found }))
+}
+
+async fn until_met(
     launch: &Launch,
     ready: &Ready,
     before: Before,
@@ -219,6 +161,14 @@ async fn until_ready(
             Condition::Line(text) => {
                 let mut cursors = [0; 2];
                 launch.until(|state| state.next_line(text, &mut cursors).map(|_| Ok(()))).await
+            }
+            Condition::Output(pattern) => {
+                let pattern = expect::for_plain_text(pattern.clone())?;
+                let found = launch.until_match(&pattern, |_, _| ()).await;
+                found.ok_or_else(|| launch.exit_failure(&format!(", before {ready:?} was ready")))
+            }
+            Condition::Watching(path) => {
+                watching::until_watched(launch, &launch.command.scenario.dir().join(path)).await
             }
             Condition::File(path) => {
                 let path = launch.command.scenario.dir().join(path);
@@ -254,6 +204,17 @@ async fn is_ready(
                 None => (ready.any_owner || !before.taken) && accepts(*port),
             }
         }
+        Condition::Udp(port) => match Listeners::of(&launch.members()).filter(|_| !ready.any_owner)
+        {
+            Some(listeners) => listeners.has_udp_port(*port, before.taken),
+            None => (ready.any_owner || !before.taken) && anyone_has_udp_port(*port),
+        },
+        Condition::Output(pattern) => {
+            let pattern = expect::for_plain_text(pattern.clone())?;
+            launch.state().transcript().search(&pattern, &mut [0; 2]).is_some()
+        }
+        // Asked only of a tree that has ended.
+        Condition::Watching(_) => false,
         Condition::Socket(path) => has_socket(launch, &dir.join(path), ready.any_owner).await,
         Condition::Line(text) => launch.state().next_line(text, &mut [0; 2]).is_some(),
         Condition::File(path) => before.differs_from(&dir.join(path)),
@@ -269,6 +230,25 @@ fn accepts(port: u16) -> bool {
     addresses
         .iter()
         .any(|address| TcpStream::connect_timeout(address, Duration::from_millis(100)).is_ok())
+}
+
+/// Without the kernel's table, an empty datagram shows it: one to a closed port is refused.
+fn anyone_has_udp_port(port: u16) -> bool {
+    let is_open = |host: IpAddr| {
+        let socket = UdpSocket::bind((host, 0))?;
+        socket.connect((host, port))?;
+        socket.set_read_timeout(Some(Duration::from_millis(20)))?;
+        socket.send(&[])?;
+        io::Result::Ok(
+            !socket.recv(&mut [0]).is_err_and(|it| it.kind() == io::ErrorKind::ConnectionRefused),
+        )
+    };
+    match Backend::get() {
+        Backend::Exact => Listeners::anyone_has_udp_port(port),
+        Backend::Portable => [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]
+            .into_iter()
+            .any(|host| is_open(host).unwrap_or(false)),
+    }
 }
 
 async fn has_socket(launch: &Launch, path: &Path, any_owner: bool) -> bool {
@@ -289,21 +269,10 @@ async fn has_socket(launch: &Launch, path: &Path, any_owner: bool) -> bool {
 
 /// Lets a tree finish what it is in the middle of, so that the end of the test does not forestall a
 /// crash that the test's last step has caused. A backtrace takes long to print, so that gets longer.
-pub(super) async fn until_tree_rests(launch: &Launch) {
+pub(crate) async fn until_tree_rests(launch: &Launch) {
     until_at_rest(|| {
         let is_crashing = launch.state().streams.iter_mut().any(|it| !it.crash_text().is_empty());
         (launch.members(), if is_crashing { 30 * BRIEF_WORK } else { BRIEF_WORK })
     })
     .await;
-}
-
-/// Waits until the processes that `scan` gives are asleep or gone, or have used the CPU time that it
-/// gives, in 10 ms ticks. Reaching the limit is no error.
-async fn until_at_rest(scan: impl Fn() -> (Vec<Proc>, u64)) {
-    let mut work = Activity::default();
-    let rest = poll_until!(FAST / 2, {
-        let (members, ticks) = scan();
-        (!work.goes_on(&members, ticks) || work.keeps_forking()).then_some(())
-    });
-    runtime::timeout(scaled(REST_LIMIT), rest).await;
 }

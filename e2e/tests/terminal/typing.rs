@@ -1,0 +1,151 @@
+//! What a program receives.
+
+use e2e::{assert_says, sh};
+use harness::{ErrorKind, Result, Scenario, regex};
+
+use crate::start;
+
+#[harness::e2e]
+async fn the_program_leads_a_session_whose_terminal_it_is(s: Scenario) -> Result {
+    let script =
+        r#"[ -t 0 ] && [ -t 1 ] && [ -t 2 ] && echo "$TERM $(stty size)" > /dev/tty; read line"#;
+    let terminal = sh(&s, script).terminal().size(100, 30).start().await?;
+
+    terminal.expect("xterm-256color 30 100\n").await?;
+
+    let pid = nix::unistd::Pid::from_raw(terminal.process().pid() as i32);
+    assert_eq!(nix::unistd::getsid(Some(pid))?, pid);
+    Ok(())
+}
+
+#[harness::e2e]
+async fn with_piped_stdin_the_terminal_is_still_there(s: Scenario) -> Result {
+    let script =
+        r#"read data; printf 'Use %s? ' "$data"; read answer < /dev/tty; echo "got $answer""#;
+    let terminal = sh(&s, script).stdin("piped\n").terminal().start().await?;
+
+    terminal.expect("Use piped?").await?;
+    terminal.send_text("yes\n").await?;
+
+    terminal.expect("got yes").await?;
+    assert_says(terminal.process().write_stdin("x").await.unwrap_err(), "its stdin is closed");
+    Ok(())
+}
+
+#[harness::e2e]
+async fn a_password_is_hidden_even_if_the_prompt_comes_before_the_echo_goes(s: Scenario) -> Result {
+    for _ in 0..20 {
+        let terminal =
+            start(&s, r#"printf Password:; stty -echo; read word; echo " ${#word}""#).await?;
+        terminal.expect("Password:").await?;
+        terminal.send_text("hunter2\n").await?;
+        terminal.wait().await?;
+
+        assert_eq!(terminal.screen(), "Password: 7");
+    }
+    Ok(())
+}
+
+#[harness::e2e]
+async fn a_password_that_is_echoed_is_seen_even_if_it_is_a_secret_and_wraps(s: Scenario) -> Result {
+    s.secret("hunter2");
+    let terminal = sh(&s, "printf Password:; read word").terminal().size(12, 5).start().await?;
+    terminal.expect("Password:").await?;
+    terminal.send_text("hunter2\n").await?;
+    terminal.wait().await?;
+
+    assert!(terminal.screen().contains("hunter2"));
+    assert_eq!(terminal.screen().to_string(), "Password:[token]");
+    Ok(())
+}
+
+#[harness::e2e]
+async fn the_echo_is_no_answer(s: Scenario) -> Result {
+    let (silent, answering) =
+        (start(&s, "read a; read b").await?, start(&s, "read a; read b; echo $b").await?);
+    for terminal in [&silent, &answering] {
+        terminal.send_text("ping\n").await?;
+        terminal.send_keys(["p", "o", "n", "g", "Enter"]).await?;
+    }
+
+    assert_eq!(answering.expect("pong\n").await?.before(), "\n\n");
+    let error = silent.expect(regex("p.ng")).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Exited);
+    assert_says(error, "screen    ping\n            pong");
+    Ok(())
+}
+
+#[harness::e2e]
+#[case::plain("", "Enter Escape Tab BTab Space BSpace q ;", "\r\x1b\t\x1b[Z \x7fq;")]
+#[case::modified("", "C-c C-Space C-] M-x M-C-a M-Enter", "\x03\0\x1d\x1bx\x1b\x01\x1b\r")]
+#[case::cursor("", "Up Left Home S-Up C-M-Right", "\x1b[A\x1b[D\x1b[H\x1b[1;2A\x1b[1;7C")]
+#[case::application(r"\033[?1h", "Up End C-Up", "\x1bOA\x1bOF\x1b[1;5A")]
+#[case::function(
+    "",
+    "F1 S-F4 F5 F12 Delete C-PageUp",
+    "\x1bOP\x1b[1;2S\x1b[15~\x1b[24~\x1b[3~\x1b[5;5~"
+)]
+async fn keys_arrive_as_from_an_xterm(
+    s: Scenario,
+    #[case] mode: &str,
+    #[case] keys: &str,
+    #[case] bytes: &str,
+) -> Result {
+    let script =
+        format!("stty raw -echo; printf '{mode}go'; dd bs=1 count={} of=typed", bytes.len());
+    let terminal = start(&s, &script).await?;
+    terminal.expect("go").await?;
+
+    terminal.send_keys(keys.split(' ')).await?;
+
+    terminal.wait().await?;
+    assert_eq!(s.read("typed")?, bytes);
+    Ok(())
+}
+
+#[harness::e2e]
+#[case::cursor_position(r"\033[3;7H\033[6n", "\x1b[3;7R")]
+#[case::device_attributes(r"\033[c", "\x1b[?6c")]
+#[case::status(r"\033[5n", "\x1b[0n")]
+#[case::size(r"\033[18t", "\x1b[8;24;80t")]
+#[case::background(r"\033]11;?\007", "\x1b]11;rgb:0000/0000/0000\x07")]
+#[case::in_a_frame(r"\033[?2026h\033[6n", "\x1b[1;1R")]
+async fn queries_are_answered(s: Scenario, #[case] query: &str, #[case] answer: &str) -> Result {
+    let script =
+        format!("stty raw -echo; printf '{query}'; dd bs=1 count={} of=answer", answer.len());
+
+    start(&s, &script).await?.wait().await?;
+
+    assert_eq!(s.read("answer")?, answer);
+    Ok(())
+}
+
+#[harness::e2e]
+async fn a_long_paste_arrives_whole(s: Scenario) -> Result {
+    let (terminal, text) = (start(&s, "cat > pasted").await?, "a line, é\n".repeat(10_000));
+
+    terminal.process().write_stdin(&text).await?;
+    terminal.process().close_stdin();
+
+    terminal.wait().await?;
+    assert!(s.read("pasted")? == text);
+    Ok(())
+}
+
+#[harness::e2e]
+async fn what_cannot_be_typed_is_refused(s: Scenario) -> Result {
+    let terminal = start(&s, "read line").await?;
+
+    let refusals = [
+        terminal.send_keys(["a", "Return"]).await,
+        terminal.send_keys(["C-Enter"]).await,
+        terminal.send_text(&"x".repeat(5000)).await,
+        terminal.send_text(&"x\n".repeat(1 << 20)).await,
+        terminal.resize(1, 24).await,
+        s.command("cat").terminal().size(80, 1001).start().await.map(drop),
+    ];
+
+    assert_eq!(refusals.map(|it| it.unwrap_err().kind()), [ErrorKind::Refused; 6]);
+    assert_eq!(terminal.screen(), "");
+    Ok(())
+}

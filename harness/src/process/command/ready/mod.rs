@@ -1,0 +1,148 @@
+//! When a started command counts as ready.
+
+mod wait;
+mod watching;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::base::{BoxFuture, Pattern, Result};
+
+pub(super) use wait::{Baseline, until_tree_rests, wait};
+
+/// A condition that [`Command::start`](crate::Command::start) waits for.
+///
+/// [Readiness](crate::Command#readiness) says how the wait can fail.
+///
+/// ```
+/// # async fn example(s: harness::Scenario) -> harness::Result {
+/// use harness::Ready;
+///
+/// let server = s.command("sh").args(["-c", "touch server.pid; echo listening; exec cat"]);
+/// server.ready(Ready::file("server.pid")).ready(Ready::line("listening")).start().await?;
+/// assert!(s.dir().join("server.pid").exists());
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+#[must_use = "pass it to `Command::ready`"]
+pub struct Ready {
+    condition: Condition,
+    any_owner: bool,
+}
+
+#[derive(Clone)]
+enum Condition {
+    Port(u16),
+    Udp(u16),
+    Socket(PathBuf),
+    Line(String),
+    Output(Pattern),
+    File(PathBuf),
+    Watching(PathBuf),
+    Check(Arc<dyn Fn() -> BoxFuture<'static, Result<bool>> + Send + Sync>),
+}
+
+impl Ready {
+    fn new(condition: Condition) -> Self {
+        Self { condition, any_owner: false }
+    }
+
+    /// A process of the command's own tree listens on this TCP port.
+    ///
+    /// Another program's listener does not count, unless you add [`any_owner`](Self::any_owner).
+    pub fn port(port: impl Into<u16>) -> Self {
+        Self::new(Condition::Port(port.into()))
+    }
+
+    /// A process of the command's own tree has bound this UDP port.
+    pub fn udp(port: impl Into<u16>) -> Self {
+        Self::new(Condition::Udp(port.into()))
+    }
+
+    /// A process of the command's own tree listens on this Unix socket.
+    ///
+    /// A relative path is under [`Scenario::dir`](crate::Scenario::dir).
+    pub fn socket(path: impl AsRef<Path>) -> Self {
+        Self::new(Condition::Socket(path.as_ref().into()))
+    }
+
+    /// This start has written a whole line that contains `text`, to stdout or stderr.
+    ///
+    /// Colours and other escape sequences within the text do not stop it from matching.
+    pub fn line(text: impl Into<String>) -> Self {
+        Self::new(Condition::Line(text.into()))
+    }
+
+    /// This start has written something that matches, as [`Process::expect`](crate::Process::expect)
+    /// finds it: a prompt needs no newline. The first `expect` goes on from there.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let repl = s.command("sh").args(["-c", "printf '> '; exec cat"]);
+    /// repl.ready(harness::Ready::output("> ")).start().await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn output(pattern: impl Into<Pattern>) -> Self {
+        Self::new(Condition::Output(pattern.into()))
+    }
+
+    /// A process of the command's own tree has an inotify watch that covers this path, so that it will
+    /// hear of the test's next change. Name the file that you will change, or the folder that holds it.
+    ///
+    /// A relative path is under [`Scenario::dir`](crate::Scenario::dir). On macOS the start fails,
+    /// since watches cannot be seen there.
+    ///
+    /// ```rust,exact
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// s.write("log", "")?;
+    /// let tail = s.command("tail").args(["-f", "log"]).ready(harness::Ready::watching("log")).start().await?;
+    /// s.write("log", "first entry\n")?;
+    /// tail.expect("first entry").await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn watching(path: impl AsRef<Path>) -> Self {
+        Self::new(Condition::Watching(path.as_ref().into()))
+    }
+
+    /// This file has been created or changed since the command was started.
+    ///
+    /// A relative path is under [`Scenario::dir`](crate::Scenario::dir).
+    pub fn file(path: impl AsRef<Path>) -> Self {
+        Self::new(Condition::File(path.as_ref().into()))
+    }
+
+    /// `check` returns `Ok(true)`. It is repeated on `Ok(false)`; an `Err` fails the start.
+    pub fn when<F>(check: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<bool>> + Send + 'static,
+    {
+        Self::new(Condition::Check(Arc::new(move || Box::pin(check()))))
+    }
+
+    /// Counts a [`port`](Self::port) or [`socket`](Self::socket) as ready once it accepts a
+    /// connection, whoever listens: for a server in a container, whose listener is not in the tree.
+    ///
+    /// A [`udp`](Self::udp) port is then ready once anyone has bound it.
+    ///
+    /// With any condition, it also lets the wait go on after a launcher has exited with 0.
+    pub fn any_owner(mut self) -> Self {
+        self.any_owner = true;
+        self
+    }
+}
+
+impl fmt::Debug for Ready {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.condition {
+            Condition::Port(port) => write!(f, "port {port}"),
+            Condition::Socket(path) => write!(f, "socket {}", path.display()),
+            Condition::Line(text) => write!(f, "line {text:?}"),
+            Condition::File(path) => write!(f, "file {}", path.display()),
+            Condition::Udp(port) => write!(f, "UDP port {port}"),
+            Condition::Output(pattern) => write!(f, "output {pattern:?}"),
+            Condition::Watching(path) => write!(f, "a watch on {}", path.display()),
+            Condition::Check(_) => write!(f, "its check"),
+        }
+    }
+}

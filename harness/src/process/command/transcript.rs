@@ -1,0 +1,156 @@
+//! Both streams of a start, with the one cursor of `expect`.
+//!
+//! Two pipes do not say which was written first. They are read in rounds, each pipe once, and a read
+//! empties its pipe. So text is known to be older than a match only if it came at least two rounds
+//! before, and the other stream's text from the rounds beside a match is of doubtful age. That stays
+//! readable, so that a test can expect two lines in the order in which they were written, but only
+//! until the test next acts, so that it cannot pass for the answer.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use super::launch::LaunchState;
+use super::plain::Plain;
+use crate::base::{Captures, Pattern, Tail};
+
+/// The oldest of more rounds count as one, which only adds to what is of doubtful age.
+const MAX_ROUNDS: usize = 100_000;
+/// How much unread text is held at least, and how much read text, for a failure to look into.
+const LEAST_HELD: u64 = 1 << 20;
+const READ_HELD: u64 = 16 << 10;
+
+/// An offset in stdout and one in stderr.
+pub(super) type Offsets = [u64; 2];
+
+#[derive(Default)]
+pub(super) struct Transcript {
+    /// Where the raw streams ended after each round that is not in `plain` yet. Nothing is converted
+    /// until a test asks, so that a flood of output costs nothing here.
+    raw_rounds: VecDeque<Offsets>,
+    /// Where they ended after the last round, and whether that read nothing.
+    last_round: (Offsets, bool),
+    converted: Offsets,
+    pub(super) plain: [Plain; 2],
+    /// Where the plain text ended after each round.
+    rounds: VecDeque<Offsets>,
+    pub(super) cursor: Offsets,
+    /// Where the text of doubtful age ends, and how often the test had acted by then.
+    doubtful: Option<(Offsets, u64)>,
+    /// Whether the cursor has passed over such text, and whether unread text has been dropped.
+    pub(super) has_skipped_doubtful: bool,
+    pub(super) has_lost: bool,
+}
+
+/// A match, in one of the streams.
+pub(super) struct Found {
+    stream: usize,
+    range: Range<u64>,
+    round: usize,
+}
+
+fn push(rounds: &mut VecDeque<Offsets>, ends: Offsets) {
+    rounds.drain(..rounds.len().saturating_sub(MAX_ROUNDS));
+    rounds.push_back(ends);
+}
+
+impl LaunchState {
+    /// The transcript, with all that has been read.
+    pub(super) fn transcript(&mut self) -> &mut Transcript {
+        self.transcript.catch_up(self.streams.each_ref().map(|stream| &stream.tail));
+        &mut self.transcript
+    }
+}
+
+impl Transcript {
+    pub(super) fn end_round(&mut self, ends: Offsets) {
+        let round = (ends, ends == self.last_round.0);
+        if std::mem::replace(&mut self.last_round, round) != round {
+            push(&mut self.raw_rounds, ends);
+        }
+    }
+
+    fn catch_up(&mut self, raw: [&Tail; 2]) {
+        while let Some(ends) = self.raw_rounds.pop_front() {
+            for (index, plain) in self.plain.iter_mut().enumerate() {
+                let from = std::mem::replace(&mut self.converted[index], ends[index]);
+                if from < ends[index] {
+                    let (start, bytes) = raw[index].between(from, ends[index]);
+                    self.has_lost |= start > from;
+                    plain.feed(bytes);
+                }
+            }
+            push(&mut self.rounds, self.plain.each_ref().map(Plain::end));
+        }
+        for ((plain, cursor), raw) in self.plain.iter_mut().zip(self.cursor).zip(raw) {
+            // Twice the limit, as the raw stream holds, so that nothing goes before it is searched.
+            let held = LEAST_HELD.saturating_add((raw.limit() as u64).saturating_mul(2));
+            plain.forget_before(
+                cursor.saturating_sub(READ_HELD).max(plain.end().saturating_sub(held)),
+            );
+            self.has_lost |= plain.start() > cursor;
+        }
+    }
+
+    /// Moves the cursor past text of doubtful age, if the test has acted since it came.
+    pub(super) fn settle_doubt(&mut self, actions: u64) {
+        if let Some((ends, _)) = self.doubtful.take_if(|(_, then)| *then != actions) {
+            self.has_skipped_doubtful |= (0..2).any(|index| self.cursor[index] < ends[index]);
+            self.advance(ends);
+        }
+    }
+
+    /// The earliest match after the cursor. `searched` lets a later call resume where this one ended.
+    pub(super) fn search(&self, pattern: &Pattern, searched: &mut Offsets) -> Option<Found> {
+        let in_stream = |stream: usize| {
+            let resumed = searched[stream].saturating_sub(pattern.reach() as u64);
+            let plain = &self.plain[stream];
+            let Some(range) = plain.find(pattern, self.cursor[stream].max(resumed)) else {
+                searched[stream] = plain.end();
+                return None;
+            };
+            Some(Found { stream, round: self.round_of(stream, range.end), range })
+        };
+        (0..2).filter_map(in_stream).min_by_key(|found| found.round)
+    }
+
+    fn round_of(&self, stream: usize, end: u64) -> usize {
+        self.rounds.partition_point(|ends| ends[stream] < end)
+    }
+
+    /// Whether nothing follows the match yet.
+    pub(super) fn is_at_end(&self, found: &Found) -> bool {
+        found.range.end == self.plain[found.stream].end()
+    }
+
+    /// Takes in the rest of the match's line.
+    pub(super) fn to_end_of_line(&self, mut found: Found) -> Found {
+        let plain = &self.plain[found.stream];
+        let feed = plain.find(&"\n".into(), found.range.end.saturating_sub(1));
+        found.range.end = feed.map_or(plain.end(), |feed| feed.end);
+        found
+    }
+
+    pub(super) fn captures(&self, pattern: &Pattern, found: &Found) -> Captures {
+        self.plain[found.stream].captures(pattern, self.cursor[found.stream], &found.range)
+    }
+
+    /// Moves the cursor past the match, and past all that is known to be older.
+    pub(super) fn pass(&mut self, Found { stream, range, .. }: &Found, actions: u64) {
+        let round = self.round_of(*stream, range.end);
+        let mut older = round.checked_sub(2).map_or([0; 2], |round| self.rounds[round]);
+        let mut doubtful =
+            self.rounds.get(round + 1).or(self.rounds.back()).copied().unwrap_or_default();
+        (older[*stream], doubtful[*stream]) = (range.end, range.end);
+        self.advance(older);
+        self.doubtful = Some((doubtful, actions));
+    }
+
+    pub(super) fn skip_all(&mut self) {
+        self.advance(self.plain.each_ref().map(Plain::end));
+        (self.doubtful, self.has_skipped_doubtful, self.has_lost) = Default::default();
+    }
+
+    fn advance(&mut self, to: Offsets) {
+        self.cursor = [0, 1].map(|index| self.cursor[index].max(to[index]));
+    }
+}

@@ -1,0 +1,26 @@
+//! Letting processes finish what they are in the middle of. Reaching a limit here is no error.
+
+use std::time::Duration;
+
+use crate::base::{FAST, poll_until, runtime, scaled};
+use crate::sys::{self, Activity, Proc};
+
+/// The CPU time, in 10 ms ticks, that a busy program is given to come to rest; and the real time.
+pub(crate) const BRIEF_WORK: u64 = 3;
+const REST_LIMIT: Duration = Duration::from_secs(2);
+
+/// Waits until the processes that `scan` gives are asleep or gone, or have used the CPU time that it
+/// gives, in 10 ms ticks.
+pub(crate) async fn until_at_rest(scan: impl Fn() -> (Vec<Proc>, u64)) {
+    let mut work = Activity::default();
+    let rest = poll_until!(FAST / 2, {
+        let (members, ticks) = scan();
+        (!work.goes_on(&members, ticks) || work.keeps_forking()).then_some(())
+    });
+    runtime::timeout(scaled(REST_LIMIT), rest).await;
+}
+
+/// The same for brief work on any of their threads, such as the rest of a line or of a screen.
+pub(crate) async fn until_threads_rest(members: impl Fn() -> Vec<Proc>) {
+    until_at_rest(|| (members().into_iter().map(sys::with_threads).collect(), BRIEF_WORK)).await;
+}
