@@ -2,4 +2,5 @@
 
 mod commands;
 mod fakes;
+mod terminals;
 mod trees;

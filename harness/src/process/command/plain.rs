@@ -99,10 +99,10 @@ impl Plain {
         )
     }
 
-    /// Drops what is before `offset`, once that is the larger part.
+    /// Drops what is before `offset`, once that is worth moving the rest.
     pub(super) fn forget_before(&mut self, offset: u64) {
         let index = self.index(offset);
-        if index > self.out.text.len() / 2 {
+        if index > self.out.text.len() / 3 {
             self.out.text.drain(..index);
             self.start += index as u64;
         }

@@ -70,6 +70,15 @@ impl Transcript {
     }
 
     fn catch_up(&mut self, raw: [&Tail; 2]) {
+        if self.raw_rounds.is_empty() {
+            return;
+        }
+        // First, so that what is new is searched before any of it goes.
+        for ((plain, cursor), raw) in self.plain.iter_mut().zip(self.cursor).zip(raw) {
+            let oldest_unread = plain.end().saturating_sub(LEAST_HELD.max(raw.limit() as u64));
+            plain.forget_before(cursor.saturating_sub(READ_HELD).max(oldest_unread));
+            self.has_lost |= plain.start() > cursor;
+        }
         while let Some(ends) = self.raw_rounds.pop_front() {
             for (index, plain) in self.plain.iter_mut().enumerate() {
                 let from = std::mem::replace(&mut self.converted[index], ends[index]);
@@ -80,14 +89,6 @@ impl Transcript {
                 }
             }
             push(&mut self.rounds, self.plain.each_ref().map(Plain::end));
-        }
-        for ((plain, cursor), raw) in self.plain.iter_mut().zip(self.cursor).zip(raw) {
-            // Twice the limit, as the raw stream holds, so that nothing goes before it is searched.
-            let held = LEAST_HELD.saturating_add((raw.limit() as u64).saturating_mul(2));
-            plain.forget_before(
-                cursor.saturating_sub(READ_HELD).max(plain.end().saturating_sub(held)),
-            );
-            self.has_lost |= plain.start() > cursor;
         }
     }
 
