@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
 use e2e::sh;
-use harness::{Command, ErrorKind, Ready, Result, Scenario, Select, Signal, TmuxSession, Verdict};
+use harness::{ErrorKind, Ready, Result, Scenario, Select, Signal, TmuxSession, Verdict};
 
 /// Text that tmux, or a shell, would act on.
 const AWKWARD: [&str; 16] = [

@@ -47,10 +47,10 @@
 //! |---|---|
 //! | run it to its exit | [`Command`], [`Output`], [`bin!`] |
 //! | snapshot its output and its files | [Command-line programs](manual::cli), [`files`] |
-//! | wait for what it prints | [`Process::expect`], [`regex`], [`Pattern`], [`Captures`] |
+//! | wait for what it prints | [`Process::expect`], [`regex()`], [`Pattern`], [`Captures`] |
 //! | start, signal and restart a server | [`Process`], [`Ready`], [`Port`], [`Signal`] |
 //! | find or signal its descendants | [`Processes`], [`Select`], [`OwnedProcess`], [`ProcessState`], [`Claim`], [`Receipt`] |
-//! | give it a terminal | [`terminal`] |
+//! | give it a terminal | [Terminals](manual::terminal), [`terminal`] |
 //! | give it a tmux server | [`Tmux`], [`NewTmuxSession`], [`TmuxSession`] |
 //!
 //! # Fake what it talks to

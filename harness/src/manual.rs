@@ -10,6 +10,9 @@ pub use crate::Mcp as mcp;
 #[cfg(feature = "http")]
 #[doc(no_inline)]
 pub use crate::Service as service;
+#[cfg(feature = "terminal")]
+#[doc(no_inline)]
+pub use crate::terminal::Terminal as terminal;
 #[doc(no_inline)]
 pub use crate::{
     Attached as attached_command, Command as commands, DeniedTarget as deny_writes,
@@ -20,6 +23,10 @@ pub use crate::{
 /// Writing tests: the attribute, waits, verdicts, and the end of a test.
 #[doc = harness_macros::manual_page!("tests")]
 pub mod tests {}
+
+/// Command-line programs: snapshots of their output and their files.
+#[doc = harness_macros::manual_page!("cli")]
+pub mod cli {}
 
 /// The rules that stubs, workers and services share.
 #[doc = harness_macros::manual_page!("rules")]
@@ -37,7 +44,7 @@ pub mod guarantees {}
 #[doc = harness_macros::manual_page!("tools")]
 pub mod tools {}
 
-/// Moving from `#[tokio::test]` and assert_cmd.
+/// Moving from `#[tokio::test]`, assert_cmd, assert_fs, insta-cmd and expectrl.
 #[doc = harness_macros::manual_page!("migrating")]
 pub mod migrating {}
 
@@ -53,6 +60,11 @@ pub mod duplex_protocol {}
 #[cfg(not(feature = "http"))]
 #[doc = harness_macros::manual_page!("service")]
 pub mod service {}
+
+/// A pseudo-terminal, which needs the feature `terminal`.
+#[cfg(not(feature = "terminal"))]
+#[doc = harness_macros::manual_page!("terminal")]
+pub mod terminal {}
 
 /// Fake MCP tools, which need the feature `mcp`.
 #[cfg(not(feature = "mcp"))]

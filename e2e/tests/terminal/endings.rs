@@ -21,6 +21,14 @@ async fn ctrl_c_and_ctrl_d_are_endings_that_the_test_asked_for(s: Scenario) -> R
 }
 
 #[harness::e2e(strict)]
+async fn a_helper_that_the_hangup_ends_is_no_fault_of_the_program(s: Scenario) -> Result {
+    let terminal = start(&s, "sleep 600 &").await?;
+
+    assert!(terminal.wait().await?.status().success());
+    Ok(())
+}
+
+#[harness::e2e(strict)]
 async fn an_interactive_shell_is_hung_up_on_at_the_end(s: Scenario) -> Result {
     let shell = s.command("sh").env("PS1", "ready> ").terminal().start().await?;
 

@@ -11,7 +11,7 @@ use crate::sys;
 /// How far back a search resumes for a regular expression, once more text has come.
 const LONGEST_MATCH: usize = 64 << 10;
 
-/// Text to look for: a string, which stands for itself, or a [`regex`].
+/// Text to look for: a string, which stands for itself, or a [`regex()`].
 #[derive(Clone)]
 pub struct Pattern(Kind);
 
@@ -135,7 +135,7 @@ impl fmt::Debug for Pattern {
 }
 
 /// What [`expect`](crate::Process::expect) found: `[0]` is the whole match, and `[1]` or `["name"]`
-/// a group of a [`regex`]. Indexing panics if there is no such group, or if it took no part.
+/// a group of a [`regex()`]. Indexing panics if there is no such group, or if it took no part.
 ///
 /// ```
 /// # async fn example(s: harness::Scenario) -> harness::Result {

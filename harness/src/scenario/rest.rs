@@ -11,7 +11,7 @@ const REST_LIMIT: Duration = Duration::from_secs(2);
 
 /// Waits until the processes that `scan` gives are asleep or gone, or have used the CPU time that it
 /// gives, in 10 ms ticks.
-pub(crate) async fn until_at_rest(scan: impl Fn() -> (Vec<Proc>, u64)) {
+pub(crate) async fn until_at_rest(mut scan: impl FnMut() -> (Vec<Proc>, u64)) {
     let mut work = Activity::default();
     let rest = poll_until!(FAST / 2, {
         let (members, ticks) = scan();
@@ -21,6 +21,14 @@ pub(crate) async fn until_at_rest(scan: impl Fn() -> (Vec<Proc>, u64)) {
 }
 
 /// The same for brief work on any of their threads, such as the rest of a line or of a screen.
-pub(crate) async fn until_threads_rest(members: impl Fn() -> Vec<Proc>) {
-    until_at_rest(|| (members().into_iter().map(sys::with_threads).collect(), BRIEF_WORK)).await;
+/// Returns whether all were asleep in the end.
+pub(crate) async fn until_threads_rest(mut members: impl FnMut() -> Vec<Proc>) -> bool {
+    let mut is_asleep = false;
+    until_at_rest(|| {
+        let members = Vec::from_iter(members().into_iter().map(sys::with_threads));
+        is_asleep = members.iter().all(|row| row.busy.is_none());
+        (members, BRIEF_WORK)
+    })
+    .await;
+    is_asleep
 }

@@ -53,17 +53,16 @@ impl Pty {
         Ok(())
     }
 
-    /// Types as much as there is room for, which may be nothing.
+    /// Types as much as there is room for, which may be nothing. A program that was waiting for it
+    /// is awake when this returns.
     pub(crate) fn write(&self, bytes: &[u8]) -> io::Result<usize> {
-        match (&self.master).write(bytes) {
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(0),
-            written => written,
-        }
-    }
-
-    /// Linux hands typed bytes over in the background. Asking for input waits until it has.
-    pub(crate) fn deliver_input(&self) {
+        let written = match (&self.master).write(bytes) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(0),
+            written => written?,
+        };
+        // Linux hands the bytes over in the background. Asking for input waits until it has.
         let _ = poll(&mut [PollFd::new(self.slave.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO);
+        Ok(written)
     }
 
     /// Whether the kernel echoes what is typed, and the longest line that it takes, if it edits lines.

@@ -28,10 +28,12 @@ impl Scenario {
     /// needs. It has 15 minutes, which do not count towards the test's timeout. In the stable
     /// evidence the path is `[bin:name]`, and the build does not appear.
     ///
-    /// ```ignore
+    /// ```no_run
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
     /// let server = s.cargo_build(["--package", "server"]).await?;
     /// let demo = s.cargo_build(["--example", "demo", "--features", "tls"]).await?;
-    /// s.command(demo).run().await?;
+    /// s.command(demo).arg(server).run().await?;
+    /// # Ok(()) }
     /// ```
     #[track_caller]
     pub fn cargo_build<A: IntoIterator<Item: AsRef<str>>>(

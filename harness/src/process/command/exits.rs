@@ -61,7 +61,7 @@ impl Exits {
 impl Launch {
     /// Whether the test is shown the ending of the whole tree, and not only that of the program.
     pub(super) fn shows_tree(&self) -> bool {
-        self.number > 0 && !self.command.is_tool
+        self.number > 0 && !self.command.is_tool && self.command.terminal.is_none()
     }
 
     /// Hands the exits so far to the scenario. More output, or the tree's end, can change what one is.
@@ -77,13 +77,16 @@ impl Launch {
             let last =
                 emptied.filter(|it| it.daemon.map_or(is_program, |daemon| daemon.pid == exit.pid));
             // A daemon's launcher succeeds and goes. A fixture judges its own tool.
-            if is_program && (command.is_tool || (exit.status == 0 && last.is_none())) {
+            let may_be_launcher = exit.status == 0 && command.terminal.is_none();
+            if is_program && (command.is_tool || (may_be_launcher && last.is_none())) {
                 continue;
-            } else if is_program && exit.status == 0 {
+            } else if is_program && may_be_launcher {
                 exit.stopped_with = exit.stopped_with.or(last.and_then(|it| it.stopped_with));
             }
-            let is_ending =
+            let ends_tree =
                 is_program || (last.is_some() && (!has_failed || exit.stopped_with.is_some()));
+            let is_ending =
+                (ends_tree && self.shows_tree()) || (is_program && command.terminal.is_some());
             let shows_crash =
                 self.state().streams.iter_mut().any(|stream| stream.shows_crash(exit.status));
             let ending = Ending {
@@ -94,7 +97,7 @@ impl Launch {
                 input_closed,
                 killed: last.is_some_and(|it| it.killed),
                 may_crash: command.may_crash,
-                only_crash: !is_ending || !self.shows_tree() || given_up,
+                only_crash: !is_ending || given_up,
                 is_awaited: is_program && self.number == 0,
                 taken: &taken,
             };

@@ -11,6 +11,8 @@ use crate::scenario::rest;
 /// How much of the unread text a failure shows.
 const SHOWN_LINES: usize = 20;
 const SHOWN_BYTES: usize = 4000;
+/// How often a program may turn out not to have finished writing.
+const MAX_WAKINGS: usize = 8;
 
 impl Process {
     /// Waits until new output, on stdout or stderr, matches a text or a [`regex`](crate::regex).
@@ -121,8 +123,20 @@ impl Launch {
 
     /// Lets the tree finish what it is in the middle of writing, and reads that.
     pub(super) async fn until_written(&self) {
-        rest::until_threads_rest(|| self.members()).await;
-        self.read_now();
+        let total = || self.state().streams.each_ref().map(|stream| stream.tail.total());
+        // It also sleeps while its pipe is full, or until its terminal has answered a query.
+        for _ in 0..MAX_WAKINGS {
+            let mut before = [0; 2];
+            let scan = || {
+                before = total();
+                self.members()
+            };
+            let is_asleep = rest::until_threads_rest(scan).await;
+            self.read_now();
+            if !is_asleep || total() == before {
+                return;
+            }
+        }
     }
 
     /// Adds the text after the cursor, and why it may lack a match.

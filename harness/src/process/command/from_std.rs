@@ -20,7 +20,7 @@ const LOST: [&str; 4] = ["uid: Some", "gid: Some", "groups: Some", "chroot: Some
 /// Outside a `#[harness::e2e]` test.
 ///
 /// ```
-/// # async fn example(s: harness::Scenario) -> harness::Result {
+/// # async fn example(_s: harness::Scenario) -> harness::Result {
 /// let mut echo = std::process::Command::new("echo");
 /// let output = harness::Command::from(echo.arg("hi")).run().await?;
 /// assert_eq!(std::process::Output::from(output).stdout, b"hi\n");

@@ -118,7 +118,7 @@ impl Launch {
         let typing = async {
             let _keyboard = self.stdin.lock().await;
             for stroke in strokes {
-                self.until_idle().await;
+                self.until_written().await;
                 let bytes = stroke();
                 self.prepare_for(&bytes)?;
                 let mut rest = &bytes[..];
@@ -136,12 +136,6 @@ impl Launch {
         typed.map_err(|failure| self.explain(failure).at(caller))?;
         self.step(step);
         Ok(())
-    }
-
-    /// Lets the program take what was typed, and finish writing its answer.
-    async fn until_idle(&self) {
-        self.state().tty.iter().flat_map(|tty| &tty.pty).for_each(Pty::deliver_input);
-        self.until_written().await;
     }
 
     fn prepare_for(&self, typed: &[u8]) -> Result<(), Error> {
@@ -214,7 +208,7 @@ impl Attachment {
 
     pub(crate) async fn resize(self, size: (u16, u16), caller: Caller) -> Result<(), Error> {
         // It may be about to install its handler, and what it has drawn is for the old size.
-        self.0.until_idle().await;
+        self.0.until_written().await;
         self.0.command.scenario.note_action();
         self.0.state().tty.iter().for_each(|tty| lock(&tty.emulator).resize(size));
         self.0.with_pty(|pty| pty.resize(size)).map_err(|it| self.0.explain(it)).at(caller)?;
@@ -238,7 +232,6 @@ impl Attachment {
     ) -> Result<T, Error> {
         let launch = &self.0;
         let repeat = async {
-            launch.until_idle().await;
             loop {
                 let (changed, is_over) = (launch.state.changed(), launch.state().over.is_some());
                 if let Some(first) = check() {
