@@ -53,7 +53,7 @@ impl Plain {
             return out.text.push_str(text);
         }
         let parser = self.parser.get_or_insert_default();
-        parser.advance(out, bytes);
+        for_parser(bytes).into_iter().for_each(|part| parser.advance(out, part));
         parser.advance(out, self.endless.after(bytes));
         out.is_parsing = !(bytes.ends_with(b"\n") && !has(ESCAPE) && !out.is_parsing);
     }
@@ -137,6 +137,12 @@ impl vte::Perform for Text {
             _ => self.text.push(control.into()),
         }
     }
+}
+
+/// The rest of a character that the last read began, and then all else. Given both at once, the
+/// parser can drop the character that follows.
+pub(super) fn for_parser(bytes: &[u8]) -> [&[u8]; 2] {
+    bytes.split_at(bytes.iter().take(3).take_while(|&&byte| byte & 0xc0 == 0x80).count()).into()
 }
 
 /// A parser keeps all of a sequence such as a title until it ends, so one that does not is cut off.

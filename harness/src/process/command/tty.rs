@@ -4,7 +4,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex, Weak};
 
-use super::plain::EndlessSequence;
+use super::plain::{EndlessSequence, for_parser};
 use super::{Command, Launch, Process};
 use crate::base::{At, Caller, Error, FAST, Result, lock, poll_until, text};
 use crate::sys::Pty;
@@ -70,7 +70,7 @@ impl Tty {
 
     pub(super) fn show(&mut self, output: &[u8]) {
         let mut emulator = lock(&self.emulator);
-        let answer = emulator.feed(output);
+        let answer = for_parser(output).map(|part| emulator.feed(part)).concat();
         emulator.feed(self.endless.after(output));
         // A program that reads none of its input loses the answers for which there is no room.
         if !answer.is_empty() {
