@@ -2,8 +2,12 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 repo=$PWD
-# Debian keeps nginx there.
-export PATH="$PATH:/usr/sbin"
+
+# Debian keeps nginx and PostgreSQL off a user's PATH. Call it again once they have been installed.
+find_programs() {
+    export PATH="$PATH:/usr/sbin$(printf ':%s' /usr/lib/postgresql/*/bin)"
+}
+find_programs
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT

@@ -11,15 +11,17 @@ const LAYERS: [&str; 11] = [
 ];
 
 /// Folders whose parts import each other in no cycle.
-const ACYCLIC: [&str; 8] = [
+const ACYCLIC: [&str; 10] = [
     "fake",
     "fake/attached",
     "fake/engine",
+    "fake/proxy",
     "fake/service",
     "fake/stub",
     "fake/worker",
     "check",
     "terminal/tmux",
+    "entry/shared",
 ];
 
 fn source(path: &str) -> PathBuf {

@@ -57,3 +57,37 @@ async fn stop_reaches_the_daemon_and_lets_it_shut_down(s: Scenario) -> Result {
     );
     Ok(())
 }
+
+#[harness::e2e(strict, requires = "redis-server", snapshot = "../../snapshots")]
+async fn a_replica_catches_up_after_its_link_was_cut(s: Scenario) -> Result {
+    let (first, second) = (s.port()?, s.port()?);
+    let link = s.proxy(first).await?;
+    let server = |name: &str, port: Port| {
+        let log = format!("{name}.log");
+        let redis = s.command("redis-server").name(name).args([
+            "--bind",
+            "127.0.0.1",
+            "--port",
+            &port.to_string(),
+        ]);
+        let redis =
+            redis.args(["--save", "", "--repl-diskless-sync-delay", "0", "--logfile", &log]);
+        redis.log_file(log).deny_output("BUG REPORT").ready(Ready::line("Ready to accept"))
+    };
+    let cli = |port: Port| s.command("redis-cli").args(["-p", &port.to_string()]);
+    server("primary", first).start().await?;
+    let replica =
+        server("replica", second).args(["--replicaof", "127.0.0.1", &link.port().to_string()]);
+    let replica = replica.start().await?;
+    replica.expect("sync: Finished with success").await?;
+
+    link.cut().await?;
+    replica.expect("Connection with master lost").await?;
+    cli(first).args(["set", "k", "v"]).run().await?;
+    assert_eq!(cli(second).args(["get", "k"]).run().await?.stdout(), "\n");
+    link.heal().await?;
+
+    replica.expect("Successful partial resynchronization").await?;
+    let has_it = || async { Ok(cli(second).args(["get", "k"]).run().await?.stdout() == "v\n") };
+    Ok(s.eventually("the replica has the key", has_it).await?)
+}

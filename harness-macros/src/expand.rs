@@ -93,6 +93,51 @@ fn through_rstest(mut function: ItemFn, options: &Options, raw: &TokenStream) ->
 
 fn single(mut function: ItemFn, options: &Options, parent: Option<Ident>) -> Result<TokenStream> {
     let (outer, should_panic) = function::split_attributes(&mut function)?;
+    let harness = &options.harness;
+    let private = quote!(#harness::__private);
+    let visibility = std::mem::replace(&mut function.vis, syn::Visibility::Inherited);
+    let (name, call) = (&function.sig.ident, call(&function, options));
+    let body = match function.sig.asyncness {
+        Some(_) => {
+            quote!(#private::TestBody::Async(|| ::std::boxed::Box::pin(async { #private::TestResult::ended(#call) })))
+        }
+        None => quote!(#private::TestBody::Sync(|| #private::TestResult::ended(#call))),
+    };
+    let test = describe(name, options, parent, should_panic, &body);
+    Ok(quote! {
+        #[::core::prelude::v1::test]
+        // A future that is never awaited would pass with nothing checked. The user's own
+        // attributes come later, so that they can overrule this.
+        #[deny(unused_must_use)]
+        #(#outer)*
+        #visibility fn #name() {
+            // It keeps its name, from which insta names the user's own snapshots.
+            #function
+            #private::run(&const { #test });
+        }
+    })
+}
+
+/// Calls the user's function, and awaits it if it is `async`. An error in its type shows there.
+pub(crate) fn call(function: &ItemFn, Options { harness, .. }: &Options) -> TokenStream {
+    let name = &function.sig.ident;
+    let arguments = function.sig.inputs.iter().map(|_| quote!(#harness::scenario()));
+    let returned = match &function.sig.output {
+        ReturnType::Type(_, ty) => ty.span(),
+        ReturnType::Default => name.span(),
+    };
+    let awaited = function.sig.asyncness.map(|_| quote_spanned!(returned=> .await));
+    quote_spanned!(returned=> #name(#(#arguments),*) #awaited)
+}
+
+/// The `Test` that describes the function `name`.
+pub(crate) fn describe(
+    name: &Ident,
+    options: &Options,
+    parent: Option<Ident>,
+    should_panic: Option<String>,
+    body: &TokenStream,
+) -> TokenStream {
     let Options {
         harness,
         timeout_millis,
@@ -105,21 +150,6 @@ fn single(mut function: ItemFn, options: &Options, parent: Option<Ident>) -> Res
         ..
     } = options;
     let private = quote!(#harness::__private);
-    let visibility = std::mem::replace(&mut function.vis, syn::Visibility::Inherited);
-    let name = &function.sig.ident;
-    let arguments = function.sig.inputs.iter().map(|_| quote!(#harness::scenario()));
-    let returned = match &function.sig.output {
-        ReturnType::Type(_, ty) => ty.span(),
-        ReturnType::Default => name.span(),
-    };
-    let call = quote_spanned!(returned=> #name(#(#arguments),*));
-    let body = match function.sig.asyncness {
-        Some(_) => {
-            let awaited = quote_spanned!(returned=> #call.await);
-            quote!(#private::TestBody::Async(|| ::std::boxed::Box::pin(async { #private::TestResult::ended(#awaited) })))
-        }
-        None => quote!(#private::TestBody::Sync(|| #private::TestResult::ended(#call))),
-    };
     let snapshot = options
         .snapshot
         .then(|| quote!(|name, text| #private::insta::assert_snapshot!(name, text, "evidence")));
@@ -133,43 +163,32 @@ fn single(mut function: ItemFn, options: &Options, parent: Option<Ident>) -> Res
     ];
     let function_name = name.to_string();
     let line = quote_spanned!(parent.as_ref().unwrap_or(name).span()=> ::core::line!());
-    Ok(quote! {
-        #[::core::prelude::v1::test]
-        // A future that is never awaited would pass with nothing checked. The user's own
-        // attributes come later, so that they can overrule this.
-        #[deny(unused_must_use)]
-        #(#outer)*
-        #visibility fn #name() {
-            // It keeps its name, from which insta names the user's own snapshots.
-            #function
-            #private::run(&const {
-                #private::Test {
-                    module: ::core::module_path!(),
-                    function: #function_name,
-                    case_of: #case_of,
-                    file: ::core::file!(),
-                    line: #line,
-                    package: ::core::option_env!("CARGO_PKG_NAME"),
-                    manifest_dir: ::core::option_env!("CARGO_MANIFEST_DIR"),
-                    bin_name: ::core::option_env!("CARGO_BIN_NAME"),
-                    integration: ::core::option_env!("CARGO_TARGET_TMPDIR").is_some(),
-                    timeout: ::core::time::Duration::from_millis(#timeout_millis),
-                    requires: &[#(#requires),*],
-                    snapshot: #snapshot,
-                    snapshot_folder: #snapshot_folder,
-                    serial: #serial,
-                    allow_leaks: #allow_leaks,
-                    record_output: #record_output,
-                    strict: #strict,
-                    trace: #trace,
-                    multi_thread: #multi_thread,
-                    worker_threads: #worker_threads,
-                    should_panic: #should_panic,
-                    body: #body,
-                }
-            });
+    quote! {
+        #private::Test {
+            module: ::core::module_path!(),
+            function: #function_name,
+            case_of: #case_of,
+            file: ::core::file!(),
+            line: #line,
+            package: ::core::option_env!("CARGO_PKG_NAME"),
+            manifest_dir: ::core::option_env!("CARGO_MANIFEST_DIR"),
+            bin_name: ::core::option_env!("CARGO_BIN_NAME"),
+            integration: ::core::option_env!("CARGO_TARGET_TMPDIR").is_some(),
+            timeout: ::core::time::Duration::from_millis(#timeout_millis),
+            requires: &[#(#requires),*],
+            snapshot: #snapshot,
+            snapshot_folder: #snapshot_folder,
+            serial: #serial,
+            allow_leaks: #allow_leaks,
+            record_output: #record_output,
+            strict: #strict,
+            trace: #trace,
+            multi_thread: #multi_thread,
+            worker_threads: #worker_threads,
+            should_panic: #should_panic,
+            body: #body,
         }
-    })
+    }
 }
 
 fn optional(value: Option<impl ToTokens>) -> TokenStream {

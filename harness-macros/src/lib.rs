@@ -1,12 +1,13 @@
-//! The `#[harness::e2e]` attribute. Use it through the `harness` crate.
+//! The `#[harness::e2e]` and `#[harness::shared]` attributes. Use them through the `harness` crate.
 //!
-//! It parses, validates, and expands into a thin call. A test with rstest parameters expands in
+//! Each parses, validates, and expands into a thin call. A test with rstest parameters expands in
 //! two steps: [`e2e`] hands the function to rstest, which puts [`e2e_case`] on each case it makes.
 
 mod expand;
 mod function;
 mod manual;
 mod options;
+mod shared;
 mod statements;
 
 use proc_macro::TokenStream;
@@ -25,6 +26,24 @@ use proc_macro::TokenStream;
 #[proc_macro_attribute]
 pub fn e2e(options: TokenStream, item: TokenStream) -> TokenStream {
     expand::test(options.into(), item.into()).into()
+}
+
+/// Makes a function a set-up that runs once for a whole run, and hands its value to each test that calls it.
+///
+/// The function takes a `Scenario` of its own, may be `async`, and returns a `Result` of any value
+/// that serde can write and read. A test calls it with its own scenario, as in `database(&s).await?`.
+/// What the set-up has started stays up until the run ends.
+///
+/// ```text
+/// #[harness::shared(timeout = "2m", requires = "postgres")]
+/// async fn database(s: Scenario) -> Result<Port>
+/// ```
+///
+/// The other options are `strict`, `allow_leaks`, `flavor`, `worker_threads` and `crate`.
+/// [Shared set-ups](../harness/manual/shared/index.html) has an example and the rules.
+#[proc_macro_attribute]
+pub fn shared(options: TokenStream, item: TokenStream) -> TokenStream {
+    shared::expand(options.into(), item.into()).into()
 }
 
 #[doc(hidden)]

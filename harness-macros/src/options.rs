@@ -8,6 +8,8 @@ use syn::spanned::Spanned;
 use syn::{Error, LitInt, LitStr, Path, Result, Token};
 
 const KNOWN: &str = "`timeout`, `requires`, `snapshot`, `record_output`, `serial`, `allow_leaks`, `strict`, `trace`, `flavor`, `worker_threads` and `crate`";
+const SHARED: &str =
+    "`timeout`, `requires`, `allow_leaks`, `strict`, `flavor`, `worker_threads` and `crate`";
 
 pub(crate) struct Options {
     pub(crate) timeout_millis: u64,
@@ -28,6 +30,11 @@ pub(crate) struct Options {
 
 impl Options {
     pub(crate) fn parse(tokens: TokenStream) -> Result<Self> {
+        Self::parse_for(tokens, false)
+    }
+
+    /// A shared set-up has only some of a test's options.
+    pub(crate) fn parse_for(tokens: TokenStream, is_shared: bool) -> Result<Self> {
         let mut options = Self {
             timeout_millis: 60_000,
             requires: Vec::new(),
@@ -48,6 +55,8 @@ impl Options {
             let name = meta.path.get_ident().map(ToString::to_string).unwrap_or_default();
             if seen.contains(&name) {
                 return Err(meta.error(format!("`{name}` is given twice")));
+            } else if is_shared && !SHARED.contains(&format!("`{name}`")) {
+                return Err(meta.error(format!("unknown option; a set-up's options are {SHARED}")));
             }
             options.set(&name, &meta)?;
             seen.push(name);

@@ -49,6 +49,10 @@
 //! | snapshot its output and its files | [Command-line programs](manual::cli), [`files`] |
 //! | wait for what it prints | [`Process::expect`], [`regex()`], [`Pattern`], [`Captures`] |
 //! | start, signal and restart a server | [`Process`], [`Ready`], [`Port`], [`Signal`] |
+//! | pause it, or measure it | [`Process::pause`], [`Usage`] |
+//! | forbid lines in its log | [Logs](manual::logs) |
+//! | share one server among all tests | [`shared`], [Shared set-ups](manual::shared) |
+//! | break its connections | [Proxies](manual::proxy), [Partitions](manual::partition), [`proxy`] |
 //! | find or signal its descendants | [`Processes`], [`Select`], [`OwnedProcess`], [`ProcessState`], [`Claim`], [`Receipt`] |
 //! | give it a terminal | [Terminals](manual::terminal), [`terminal`] |
 //! | give it a tmux server | [`Tmux`], [`NewTmuxSession`], [`TmuxSession`] |
@@ -117,8 +121,8 @@ pub use fake::service::{Body, Feed, Request, Response, Route, RpcResult, Service
 pub use fake::service::{Mcp, ToolResult};
 pub use fake::stub::{Stub, StubCall, StubChild, StubProcess, StubRule};
 pub use fake::worker::{Frame, Framing, Protocol, Worker, WorkerCall, WorkerRule};
-pub use harness_macros::e2e;
-pub use process::command::{Command, Output, Process, Ready};
+pub use harness_macros::{e2e, shared};
+pub use process::command::{Command, Output, Process, Ready, Usage};
 pub use process::view::{Claim, OwnedProcess, ProcessState, Processes, Receipt, Select};
 pub use scenario::Scenario;
 pub use scenario::port::Port;
@@ -132,6 +136,11 @@ pub use terminal::tmux::{NewTmuxSession, Tmux, TmuxSession};
 /// What [`Scenario::tree`] returns. [Command-line programs](manual::cli#files) shows how they read.
 pub mod files {
     pub use crate::scenario::files::{Changes, Tree};
+}
+
+/// What [`Scenario::proxy`] and [`Scenario::partition`] return.
+pub mod proxy {
+    pub use crate::fake::proxy::{Partition, Proxy};
 }
 
 #[doc(hidden)]

@@ -10,6 +10,8 @@ pub use crate::Mcp as mcp;
 #[cfg(feature = "http")]
 #[doc(no_inline)]
 pub use crate::Service as service;
+#[doc(no_inline)]
+pub use crate::proxy::{Partition as partition, Proxy as proxy};
 #[cfg(feature = "terminal")]
 #[doc(no_inline)]
 pub use crate::terminal::Terminal as terminal;
@@ -27,6 +29,14 @@ pub mod tests {}
 /// Command-line programs: snapshots of their output and their files.
 #[doc = harness_macros::manual_page!("cli")]
 pub mod cli {}
+
+/// Logs: lines that a program must not print, and log files.
+#[doc = harness_macros::manual_page!("logs")]
+pub mod logs {}
+
+/// Shared set-ups: one server, or one template, for a whole run.
+#[doc = harness_macros::manual_page!("shared")]
+pub mod shared {}
 
 /// The rules that stubs, workers and services share.
 #[doc = harness_macros::manual_page!("rules")]

@@ -1,6 +1,6 @@
 //! Measures every figure in `docs/speed.md`, each beside what it is compared with.
 //!
-//! Name parts to run only those: `tests`, `inside`, `growth`, `matrix`, `build`.
+//! Name parts to run only those: `tests`, `inside`, `shared`, `growth`, `matrix`, `build`.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -18,6 +18,7 @@ fn main() {
     for (name, part) in [
         ("tests", per_test as fn()),
         ("inside", inside),
+        ("shared", shared),
         ("growth", growth),
         ("matrix", matrix),
         ("build", clean_build),
@@ -95,6 +96,22 @@ fn inside() {
         let (_, printed) = run(suite(name).args(["--test-threads=1", "--show-output"]));
         printed.lines().filter(|line| line.starts_with("| ")).for_each(|line| println!("{line}"));
     }
+}
+
+fn shared() {
+    let [shared, copied, own] = race(["shared", "copied", "own"].map(|server| {
+        let mut tests = suite("databases");
+        tests.env("SERVER", server);
+        tests
+    }));
+    row(
+        "20 tests on one shared PostgreSQL",
+        shared,
+        "`initdb` and a server each",
+        own,
+        "at most 0.2",
+    );
+    row("the same", shared, "a shared template and a server each", copied, "");
 }
 
 /// The processor time of all the children that have been waited for, with their own.

@@ -71,6 +71,12 @@ pub(crate) fn await_executable(path: &Path) {
     }
 }
 
+/// Where processes meet that know nothing of each other. It is not `TMPDIR`, which runners and
+/// sandboxes set differently for each.
+pub(crate) fn common_temp() -> PathBuf {
+    if Path::new("/tmp").is_dir() { "/tmp".into() } else { std::env::temp_dir() }
+}
+
 /// Whether a process of another user can get through every folder on the way to `folder`.
 pub(crate) fn is_open_to_others(folder: &Path) -> bool {
     folder.ancestors().all(|it| it.metadata().is_ok_and(|it| it.mode() & 0o001 != 0))

@@ -64,6 +64,14 @@ impl Pattern {
         if let Kind::Text(text) = &self.0 { Some(text) } else { None }
     }
 
+    /// The string, or the regular expression as it was written.
+    pub(crate) fn source(&self) -> &str {
+        match &self.0 {
+            Kind::Text(text) => text,
+            Kind::Regex(regex) => regex.as_str(),
+        }
+    }
+
     /// How far before the end of searched text a match can begin that later text completes.
     pub(crate) fn reach(&self) -> usize {
         self.literal().map_or(LONGEST_MATCH, str::len)
@@ -76,6 +84,13 @@ impl Pattern {
                 .map(|at| from + at..from + at + wanted.len()),
             Kind::Regex(regex) => regex.find_at(text, from).map(|found| found.range()),
         }
+    }
+
+    /// False only if none of the `lines`, taken alone, has a match.
+    pub(crate) fn may_match_one_of(&self, lines: &str) -> bool {
+        let sees_ends =
+            |regex: &Regex| [r"\A", r"\z", "(?"].iter().any(|it| regex.as_str().contains(it));
+        matches!(&self.0, Kind::Regex(regex) if sees_ends(regex)) || self.find(lines, 0).is_some()
     }
 
     /// The groups of a match that [`find`](Self::find) gave, and the text between `from` and it.

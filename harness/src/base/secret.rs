@@ -123,6 +123,11 @@ pub(crate) fn learn(secret: &str) -> bool {
     lock(&KNOWN).learn(secret)
 }
 
+/// This process's list.
+pub(crate) fn all() -> Vec<String> {
+    lock(&KNOWN).0.clone()
+}
+
 /// `text` without any secret that this process knows.
 pub(crate) fn hide(text: &str) -> Cow<'_, str> {
     lock(&KNOWN).hide(text)

@@ -67,7 +67,7 @@ impl Scenario {
             checks: AtomicU64::new(0),
         });
         let slot = self.adopt(watch.clone(), caller());
-        self.add_invariant(slot.clone());
+        self.judge_before_teardown(slot.clone());
         let watcher = watch.clone();
         let spawned = runtime::spawn_thread("always", move || {
             runtime::fakes().block_on(watcher.repeat(&mut check));

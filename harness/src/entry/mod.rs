@@ -3,5 +3,6 @@
 pub(crate) mod body;
 pub(crate) mod role;
 pub(crate) mod runner;
+pub(crate) mod shared;
 pub(crate) mod snapshot;
 pub(crate) mod support;

@@ -3,11 +3,14 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
-use std::sync::Mutex;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::sync::{Mutex, OnceLock};
 
 use nix::sys::stat::{Mode, umask};
 
-use crate::base::lock;
+use crate::base::{Test, lock};
+use crate::protocol::shared::Charge;
 use crate::protocol::{self, Setup};
 use crate::roles::{fork_server, warden};
 use crate::sys::{self, Channel};
@@ -15,9 +18,14 @@ use crate::sys::{self, Channel};
 /// What a forked body carries through `main` and libtest to its test, and its real stdout.
 static BODY: Mutex<Option<(Channel, Setup, Option<OwnedFd>)>> = Mutex::new(None);
 
+/// What a keeper carries there.
+static KEEPER: Mutex<Option<Charge>> = Mutex::new(None);
+/// The test to which libtest has led this process, if it runs only one.
+static ENTERED: OnceLock<&'static Test> = OnceLock::new();
+
 sys::constructor!(assume);
 
-/// Returns only in a process that should go on to `main`: the runner, or a test's body.
+/// Returns only in a process that should go on to `main`: the runner, a body or a keeper.
 fn assume(early: sys::BeforeMain, arguments: sys::Arguments) {
     let Some(role) = std::env::var_os(protocol::ROLE) else {
         return crate::roles::relay::run_if_fake();
@@ -28,6 +36,14 @@ fn assume(early: sys::BeforeMain, arguments: sys::Arguments) {
     umask(Mode::S_IWGRP | Mode::S_IWOTH);
     if role == protocol::FORK_SERVER {
         fork_server::serve(early, arguments);
+    } else if let Some(charge) = role.to_str().and_then(|it| it.strip_prefix(protocol::KEEPER)) {
+        // Out of reach of the signals that end one test's process group.
+        let (Ok(charge), Ok(())) = (serde_json::from_str(charge), sys::lead_new_session()) else {
+            sys::exit_now(1)
+        };
+        sys::set_name("harness-keeper");
+        *lock(&KEEPER) = Some(charge);
+        return;
     }
     let (link, setup) = warden::run(early);
     crate::entry::body::adopt_environment(&setup);
@@ -47,4 +63,26 @@ pub(crate) fn take_body() -> Option<(Channel, Setup)> {
     let _ = io::stdout().flush();
     stdout.inspect(|stdout| drop(sys::redirect(1, stdout.as_fd())));
     Some((link, setup))
+}
+
+/// If this process is a keeper, what it is to keep.
+pub(crate) fn take_charge() -> Option<Charge> {
+    lock(&KEEPER).take()
+}
+
+pub(crate) fn enter(test: &'static Test) {
+    let _ = ENTERED.set(test);
+}
+
+/// The test by which this body was reached. For a shared set-up, it is the first that asked for one.
+pub(crate) fn entered_test() -> &'static Test {
+    ENTERED.get().expect("there is a scenario only in a body")
+}
+
+/// The arguments make libtest run `test` alone, once a body or a keeper has returned to `main`.
+pub(crate) fn this_binary(role: &str, test: &str, link: OwnedFd) -> io::Result<Command> {
+    let mut command = Command::new(sys::own_executable()?);
+    command.arg0(std::env::current_exe()?).env(protocol::ROLE, role).stdin(link);
+    command.args([test, "--exact", "--nocapture", "--include-ignored", "--test-threads=1"]);
+    Ok(command)
 }

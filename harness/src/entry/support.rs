@@ -4,21 +4,65 @@ use std::any::Any;
 use std::fmt::Debug;
 use std::path::PathBuf;
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::shared::{client, host, keeper};
 use super::{body, role, runner};
-use crate::base::{Error, Failure, backtrace};
+use crate::base::{Error, Failure, backtrace, caller};
 use crate::scenario::Scenario;
+use crate::sys;
 
 pub use harness_macros::e2e_case;
 pub use {insta, rstest};
 
 pub use crate::base::test::{Ended, Test, TestBody, at};
 
-/// Runs a test: as its runner, or as its body when libtest has led the forked body back here.
+/// Runs a test as its runner, unless libtest has led a process with another role back here.
 pub fn run(test: &'static Test) {
-    match role::take_body() {
-        Some((link, setup)) => body::run_and_exit(test, link, setup),
-        None => runner::run(test),
+    if let Some((link, setup)) = role::take_body() {
+        role::enter(test);
+        let own = setup.spec.set_up.map_or(test, |set_up| sys::at_distance(test, set_up));
+        body::run_and_exit(own, link, setup)
+    } else if let Some(charge) = role::take_charge() {
+        keeper::run_and_exit(test, charge)
     }
+    runner::run(test);
+}
+
+/// What a shared set-up may return.
+#[diagnostic::on_unimplemented(
+    message = "a `#[harness::shared]` set-up cannot return `{Self}`",
+    label = "return `harness::Result<T>`, or any `Result<T, E>` where `E: Debug`"
+)]
+pub trait SetUpResult {
+    /// What each test gets.
+    type Value;
+
+    /// Turns an error into a failure of the set-up.
+    fn value(self) -> Result<Self::Value, Error>;
+}
+
+impl<T, E: Debug + 'static> SetUpResult for Result<T, E> {
+    type Value = T;
+
+    fn value(self) -> Result<T, Error> {
+        self.map_err(|error| describe(&error, &error))
+    }
+}
+
+/// The rest of a set-up's body, after its function.
+pub async fn serve(name: &'static str, returned: impl SetUpResult<Value: Serialize>) -> Ended {
+    host::serve(crate::scenario(), name, returned.value()?).await
+}
+
+/// A test's call of a set-up.
+#[track_caller]
+pub fn shared<T: DeserializeOwned>(
+    scenario: &Scenario,
+    set_up: &'static Test,
+) -> impl Future<Output = Result<T, Error>> + Send + use<T> {
+    client::value(scenario.clone(), set_up, caller())
 }
 
 /// What a test may return.
@@ -61,7 +105,7 @@ pub fn bin(name: &str, built: &str) -> PathBuf {
     let path =
         announced.chain(moved_with_us).find(|path| path.is_file()).unwrap_or_else(|| built.into());
     if let Some(scenario) = Scenario::current() {
-        scenario.placeholders().path(&path, &format!("bin:{name}"));
+        scenario.note_binary(&path, name);
     }
     path
 }

@@ -18,7 +18,7 @@ use crate::sys::Backend;
 
 pub(crate) use artifacts::Artifacts;
 pub(crate) use events::{Event, EventKind, EventLog, Timeline, seconds};
-pub(crate) use placeholders::{DIGEST, Placeholders};
+pub(crate) use placeholders::{DIGEST, Placeholders, Replacement};
 pub use report::Report;
 pub(crate) use report::{Finding, Findings};
 pub(crate) use value::to_value;

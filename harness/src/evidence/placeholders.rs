@@ -4,6 +4,8 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::path::Path;
 
+use serde::{Deserialize, Serialize};
+
 use crate::base::scratch::folder;
 use crate::base::{Pattern, Scratch, Test, text};
 
@@ -41,15 +43,15 @@ impl Default for Placeholders {
     }
 }
 
-#[derive(Clone, Debug)]
-struct Replacement {
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Replacement {
     value: String,
     placeholder: String,
     extent: Extent,
 }
 
 /// What may stand next to a value for it to match.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 enum Extent {
     Anywhere,
     /// A whole run of digits.
@@ -100,6 +102,12 @@ impl Placeholders {
         self.add(&text::lossless(path.as_os_str()), format!("[{name}]"), Extent::Path);
     }
 
+    /// The path `alias` reads as `path` does now.
+    pub(crate) fn alias(&mut self, alias: &Path, path: &Path) {
+        let [alias, path] = [alias, path].map(|it| text::lossless(it.as_os_str()));
+        self.add(&alias, self.replace_values(&path), Extent::Path);
+    }
+
     /// Each match of `pattern` becomes `[name]`.
     pub(crate) fn pattern(&mut self, pattern: Pattern, name: &str) {
         self.names.insert(format!("[{name}]"));
@@ -109,6 +117,26 @@ impl Placeholders {
     /// The values of JSON fields called `key` become numbered placeholders.
     pub(crate) fn field(&mut self, key: &str) {
         self.fields.insert(key.into());
+    }
+
+    /// The values of a shared set-up, for the tests that use it: its `[dir]` becomes `[name:dir]`.
+    pub(crate) fn export(&self, name: &str) -> Vec<Replacement> {
+        let rules = self.nodes.iter().filter_map(|node| node.rule.as_deref().cloned());
+        let rename = |mut rule: Replacement| {
+            let is_own = rule.placeholder != "[token]";
+            if is_own && rule.placeholder.starts_with('[') && !rule.placeholder.contains(':') {
+                rule.placeholder.insert_str(1, &format!("{name}:"));
+            }
+            rule
+        };
+        let is_everyones = |rule: &Replacement| {
+            ["[package]", "[workspace]"].iter().any(|it| rule.placeholder.starts_with(it))
+        };
+        rules.filter(|rule| !is_everyones(rule)).map(rename).collect()
+    }
+
+    pub(crate) fn import(&mut self, rules: Vec<Replacement>) {
+        rules.into_iter().for_each(|rule| self.add(&rule.value, rule.placeholder, rule.extent));
     }
 
     pub(super) fn has_field(&self, key: &str) -> bool {

@@ -4,6 +4,7 @@ mod accept;
 pub(crate) mod attached;
 pub(crate) mod duplex;
 pub(crate) mod engine;
+pub(crate) mod proxy;
 pub(crate) mod relay;
 #[cfg(feature = "http")]
 pub(crate) mod service;

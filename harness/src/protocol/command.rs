@@ -1,11 +1,14 @@
 //! What a command's warden and the body say to each other.
 
+use std::io;
+use std::os::fd::OwnedFd;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::process::ProcessLabel;
-use crate::sys::{Id, OsText, Pid, Root};
+use crate::base::Stamp;
+use crate::sys::{self, Id, OsText, Pid, Root, Spawn, User};
 
 /// The first message to a command's warden: what to run.
 #[derive(Debug, Serialize, Deserialize)]
@@ -16,10 +19,30 @@ pub(crate) struct ProgramSpec {
     pub(crate) env: Vec<(OsText, OsText)>,
     pub(crate) dir: OsText,
     /// The file as it was when its digest was checked.
-    pub(crate) pinned: Option<crate::base::Stamp>,
+    pub(crate) pinned: Option<Stamp>,
     /// How to end it when the body is not there to ask.
     pub(crate) stop_signal: i32,
     pub(crate) takes_terminal: bool,
+    pub(crate) user: Option<User>,
+}
+
+impl ProgramSpec {
+    /// Starts it as a child of this process, which must be a warden.
+    pub(crate) fn spawn(&self, streams: [OwnedFd; 3]) -> io::Result<Pid> {
+        let path = self.path.to_os();
+        if self.pinned.is_some() && self.pinned != Stamp::of_contents(path.as_ref()) {
+            return Err(io::Error::other("the executable changed after its SHA-256 was checked"));
+        }
+        sys::spawn(Spawn {
+            path,
+            arguments: self.arguments.iter().map(OsText::to_os).collect(),
+            env: self.env.iter().map(|(name, value)| (name.to_os(), value.to_os())).collect(),
+            dir: self.dir.to_os(),
+            streams,
+            takes_terminal: self.takes_terminal,
+            user: self.user,
+        })
+    }
 }
 
 /// Body to a command's warden.

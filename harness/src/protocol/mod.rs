@@ -3,6 +3,7 @@
 mod command;
 pub(crate) mod fake_paths;
 mod process;
+pub(crate) mod shared;
 mod test;
 pub(crate) mod trace;
 pub(crate) mod wire;
@@ -15,12 +16,17 @@ use crate::sys::Pid;
 
 pub(crate) use command::{Emptied, Exit, FromCommand, ProgramSpec, Started, ToCommand};
 pub(crate) use process::ProcessLabel;
-pub(crate) use test::{EndingKey, FromBody, Handover, Outcome, Setup, TestSpec, ToBody, ToRunner};
+pub(crate) use test::{
+    DeferredCommand, EndingKey, FromBody, Handover, Outcome, Setup, TestSpec, ToBody, ToRunner,
+};
 
 /// The variable with which the runner starts a warden or a fork server. They remove it at once.
 pub(crate) const ROLE: &str = "__HARNESS_WARDEN";
 /// The value of [`ROLE`] for a fork server.
 pub(crate) const FORK_SERVER: &str = "fork-server";
+
+/// How that value begins for a keeper. Its [`shared::Charge`] follows, as JSON.
+pub(crate) const KEEPER: &str = "keeper ";
 
 /// How long a process has between the polite signal and SIGKILL when a test ends.
 pub(crate) const GRACE: Duration = Duration::from_secs(1);

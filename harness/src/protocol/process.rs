@@ -12,6 +12,7 @@ use crate::sys::{self, Id, Proc};
 pub(crate) struct ProcessLabel {
     pub(crate) id: Id,
     pub(crate) command: String,
+    pub(crate) is_paused: bool,
 }
 
 impl ProcessLabel {
@@ -20,7 +21,8 @@ impl ProcessLabel {
 
     pub(crate) fn of(row: &Proc) -> Self {
         let (name, arguments) = (String::from_utf8_lossy(&row.name), sys::arguments(row.id.pid));
-        Self { id: row.id, command: Self::command(&name, &arguments) }
+        let is_paused = row.state == sys::RunState::Stopped;
+        Self { id: row.id, command: Self::command(&name, &arguments), is_paused }
     }
 
     /// The command line of a process that has this kernel name and these arguments.
@@ -46,6 +48,7 @@ impl ProcessLabel {
     }
 
     pub(crate) fn line(&self) -> String {
-        format!("{} (pid {})", self.command, self.id.pid)
+        let state = if self.is_paused { ", paused" } else { "" };
+        format!("{} (pid {}{state})", self.command, self.id.pid)
     }
 }

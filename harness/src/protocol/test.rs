@@ -5,7 +5,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::trace;
+use super::shared::{Errand, Offset};
+use super::{ProgramSpec, trace};
 use crate::base::{Error, Scratch};
 use crate::evidence::{Artifacts, Event, Timeline};
 use crate::sys::{OsText, Pid, Root};
@@ -19,6 +20,8 @@ pub(crate) struct TestSpec {
     pub(crate) serial: Option<String>,
     pub(crate) trace: bool,
     pub(crate) in_process: bool,
+    /// The shared set-up that the body is to run, in place of the test.
+    pub(crate) set_up: Option<Offset>,
     pub(crate) artifacts: Artifacts,
     /// Variables for the body, besides `PATH` and `TMPDIR`.
     pub(crate) env: Vec<(String, OsText)>,
@@ -42,6 +45,7 @@ pub(crate) enum ToRunner {
     Folder(OsText),
     /// Hide this in the test's output and its report.
     Secret(String),
+    Errand(Errand),
     Outcome(Box<Outcome>),
 }
 
@@ -97,6 +101,10 @@ pub(crate) enum FromBody {
     Launch,
     /// Remove this folder at the end.
     Remove(OsText),
+    /// For the runner. A descriptor comes with this.
+    Errand(Errand),
+    /// Run this at the end, once all else has ended.
+    Defer(Box<DeferredCommand>),
     /// Allow at least this long from now, for a step of the teardown.
     ExtendDeadline(Duration),
     /// The teardown is over, and the test's own code goes on under its own deadline.
@@ -114,6 +122,16 @@ pub(crate) enum FromBody {
     Handover(Box<Handover>, Timeline),
     /// The test reached its end. Nothing else is a pass.
     Done,
+}
+
+/// A cleanup that needs no body.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct DeferredCommand {
+    pub(crate) program: ProgramSpec,
+    pub(crate) limit: Duration,
+    /// For a report: its command line, and where the test deferred it.
+    pub(crate) line: String,
+    pub(crate) place: String,
 }
 
 /// What the body of a failed test leaves for the report and the failure files.

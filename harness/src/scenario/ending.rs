@@ -6,60 +6,14 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::Scenario;
-use crate::base::{
-    At, BoxFuture, Caller, Error, FAST, OnDrop, Result, caller, echo, poll_until, runtime, scaled,
-    text,
-};
+use crate::base::{At, Error, OnDrop, Result, caller, echo, runtime, scaled, text};
 use crate::evidence::{self, Evidence, stable};
 use crate::protocol::{FromBody, Handover, ToBody};
 
-/// How long a deferred cleanup may take, unless [`Scenario::within`] says otherwise.
-const CLEANUP_LIMIT: Duration = Duration::from_secs(10);
 /// What the warden allows for a step of the teardown, beyond the step's own limit.
 const STEP_LIMIT: Duration = Duration::from_secs(45);
 
-pub(super) struct Cleanup {
-    future: BoxFuture<'static, Result>,
-    limit: Duration,
-    caller: Caller,
-}
-
-/// A cleanup that is being awaited. If that is cut short, it goes back on the list.
-struct RunningCleanup<'a>(&'a Scenario, Option<Cleanup>);
-
-impl Drop for RunningCleanup<'_> {
-    fn drop(&mut self) {
-        let mut state = self.0.state();
-        state.cleaning -= 1;
-        state.cleanups.extend(self.1.take());
-    }
-}
-
 impl Scenario {
-    /// Runs `cleanup` when the test ends, whether it returned, erred or panicked.
-    ///
-    /// Cleanups run newest first, while every [`Process`](crate::Process) is still up, and each
-    /// has 10 seconds. One that fails does not stop the rest, and fails the test. They do not run
-    /// after a timeout or a crash.
-    ///
-    /// ```
-    /// # async fn example(s: harness::Scenario) -> harness::Result {
-    /// let server = s.command("cat").start().await?;
-    /// s.defer(async move {
-    ///     server.write_stdin("goodbye\n").await?;
-    ///     server.wait_for_line("goodbye").await?;
-    ///     Ok(())
-    /// });
-    /// # Ok(()) }
-    /// ```
-    #[track_caller]
-    pub fn defer(&self, cleanup: impl Future<Output = Result> + Send + 'static) {
-        let caller = caller();
-        self.ensure_unfinished(caller).unwrap_or_else(|failure| self.fail(failure));
-        let limit = scaled(self.limit.unwrap_or(CLEANUP_LIMIT));
-        self.state().cleanups.push(Cleanup { future: Box::pin(cleanup), limit, caller });
-    }
-
     /// Ends the test early, and returns its evidence: the same each time.
     ///
     /// Cleanups run, processes stop, leaks are looked for and fixtures are judged. The error is the
@@ -96,11 +50,6 @@ impl Scenario {
                 scenario.state().failures.iter().min_by_key(|failure| failure.time()).cloned();
             first.map_or(Ok(evidence), |failure| Err(failure.at(caller)))
         }
-    }
-
-    pub(crate) fn has_cleanups(&self) -> bool {
-        let state = self.state();
-        !state.cleanups.is_empty() || state.cleaning > 0
     }
 
     /// Until the result is dropped, each step of the teardown has its own limit, in place of the test's.
@@ -141,50 +90,13 @@ impl Scenario {
         }
     }
 
-    /// Runs the cleanups, and waits for any that a `finish()` in another task is running.
-    pub(crate) async fn clean_up_wholly(&self) {
-        poll_until!(FAST, {
-            self.clean_up().await;
-            (!self.has_cleanups()).then_some(())
-        })
-        .await;
-    }
-
-    /// Stops watching invariants, which the teardown would break, and runs the cleanups.
-    async fn clean_up(&self) {
-        let invariants = self.state().invariants.clone();
-        for invariant in invariants {
-            let _ = invariant.report().await;
-        }
-        loop {
-            let mut running = {
-                let mut state = self.state();
-                state.cleaning += 1;
-                RunningCleanup(self, state.cleanups.pop())
-            };
-            let Some(Cleanup { future, limit, caller }) = &mut running.1 else { return };
-            let (limit, caller) = (*limit, *caller);
-            self.extend_deadline(limit);
-            let _waiting = self.waiting("a deferred cleanup", caller);
-            let cleanup = runtime::run_user_code(|| "a deferred cleanup".into(), future);
-            let ended = runtime::timeout(limit, cleanup).await;
-            running.1 = None;
-            let waited = text::duration(limit);
-            let failure = match ended {
-                Some(Ok(())) => continue,
-                Some(Err(failure)) => failure,
-                None => Error::unproven(format!("a deferred cleanup did not end within {waited}")),
-            };
-            self.fail(failure.at(caller));
-        }
-    }
-
     /// Goes through the whole end of the test, once.
     pub(crate) async fn conclude(&self) -> Evidence {
         let conclude = || async {
             self.clean_up().await;
             self.state().closed = true;
-            let stopped = self.shared.commands.stop_all(self).await;
+            self.stop_processes().await;
+            let stopped = self.state().stopped;
             let fixtures = self.state().fixtures.clone();
             for fixture in fixtures.iter().rev() {
                 self.extend_deadline(Duration::ZERO);

@@ -60,8 +60,9 @@ impl Scenario {
         slot
     }
 
-    pub(crate) fn add_invariant(&self, slot: Slot) {
-        self.state().invariants.push(slot);
+    /// Has a fixture judged when the test's function ends, since what the teardown does must not count.
+    pub(crate) fn judge_before_teardown(&self, slot: Slot) {
+        self.state().early_checks.push(slot);
     }
 
     /// The same for a check that is over. After [`Self::finish`] it is too late for the evidence,
@@ -70,6 +71,12 @@ impl Scenario {
         let (slot, mut state) = (Slot::new(check, caller), self.state());
         if state.closed { &mut state.late_checks } else { &mut state.fixtures }.push(slot.clone());
         slot
+    }
+
+    /// Whether a fixture has a finding by now that will fail the test.
+    pub(crate) fn has_findings(&self) -> bool {
+        let fixtures = self.state().fixtures.clone();
+        fixtures.iter().any(|fixture| !fixture.failures(&fixture.latest()).is_empty())
     }
 
     /// Fails the test for the findings of each late check that it has not read.

@@ -37,7 +37,7 @@ impl Scenario {
     }
 
     /// It never waits, since the warden reads nothing while it sweeps.
-    fn send_with(&self, message: &FromBody, fds: Vec<OwnedFd>) {
+    pub(crate) fn send_with(&self, message: &FromBody, fds: Vec<OwnedFd>) {
         let channel = &self.shared.link.channel;
         let is_droppable = matches!(message, FromBody::Event(_) | FromBody::Panic(_));
         if let Some(bytes) =
@@ -51,6 +51,13 @@ impl Scenario {
     pub(crate) fn send_done(&self) {
         self.send(&FromBody::Done);
         self.shared.link.channel.flush();
+    }
+
+    /// Blocks until the warden has dealt with all that was sent.
+    pub(crate) fn await_warden(&self) {
+        let (scenario, (done, wait)) = (self.clone(), std::sync::mpsc::channel());
+        runtime::core().spawn(async move { done.send(scenario.ask(&FromBody::Ping).await) });
+        let _ = wait.recv();
     }
 
     /// Has the warden remove a folder outside the scratch folder, however the test ends.

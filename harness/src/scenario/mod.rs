@@ -1,5 +1,6 @@
 //! A test's handle on everything that it owns.
 
+mod cleanups;
 mod ending;
 mod extensions;
 pub(crate) mod files;
@@ -97,8 +98,12 @@ struct ScenarioState {
     failures: Vec<Error>,
     fixtures: Vec<Slot>,
     late_checks: Vec<Slot>,
-    invariants: Vec<Slot>,
-    cleanups: Vec<ending::Cleanup>,
+    early_checks: Vec<Slot>,
+    cleanups: Vec<cleanups::Cleanup>,
+    after_stop: Vec<cleanups::Cleanup>,
+    /// Whether the teardown has begun to end processes, and how many it has ended.
+    is_stopping: bool,
+    stopped: usize,
     /// How many cleanups are being awaited, and how many teardowns are under way.
     cleaning: usize,
     teardowns: usize,
@@ -266,6 +271,15 @@ impl Scenario {
         self.shared.test.strict || crate::base::settings::strict()
     }
 
+    /// Whether it is a shared set-up's, and not a test's.
+    pub(crate) fn is_shared(&self) -> bool {
+        self.shared.setup.spec.set_up.is_some()
+    }
+
+    pub(crate) fn is_in_process(&self) -> bool {
+        self.shared.setup.spec.in_process
+    }
+
     pub(crate) fn records_output(&self) -> bool {
         self.shared.test.record_output
     }
@@ -339,14 +353,14 @@ impl Scenario {
 
     /// Whether the teardown has begun to end processes.
     pub(crate) fn is_closing(&self) -> bool {
-        self.state().closed
+        self.state().is_stopping
     }
 
     /// Refuses to start anything that the end of the test would miss.
     pub(crate) fn ensure_unfinished(&self, caller: Caller) -> Result<(), Error> {
         let refusal =
             || Error::unproven("the scenario has finished, so nothing can be added to it");
-        if self.is_closing() { Err(refusal().at(caller)) } else { Ok(()) }
+        if self.state().closed { Err(refusal().at(caller)) } else { Ok(()) }
     }
 }
 

@@ -15,7 +15,9 @@ use crate::sys::{self, Lease};
 /// A port that is this test's until it ends, restarts included.
 ///
 /// It lies outside the range that the kernel gives to outgoing connections, so none can take it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
 pub struct Port(u16);
 
 impl Port {

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use serde_json::Value;
 
 use super::Scenario;
-use crate::base::{runtime, secret, text};
+use crate::base::{secret, text};
 use crate::protocol::FromBody;
 
 /// A shorter line of a secret, such as a lone brace, could be anything.
@@ -32,21 +32,20 @@ impl Scenario {
             self.placeholders().anywhere(&spelling, "[token]");
         }
         self.hide_in_reports(&value);
-        self.await_secrets();
+        // The runner must have it before the test may print it.
+        self.await_warden();
     }
 
     /// Hides `value` in everything but the stable evidence.
     pub(crate) fn hide_in_reports(&self, value: &str) {
-        for spelling in spellings(value).into_iter().filter(|it| secret::learn(it)) {
-            self.send(&FromBody::Secret(spelling));
-        }
+        spellings(value).into_iter().for_each(|spelling| self.hide_spelling(spelling));
     }
 
-    /// Blocks until the runner has been sent every secret, so that the test may print them.
-    pub(crate) fn await_secrets(&self) {
-        let (scenario, (done, wait)) = (self.clone(), std::sync::mpsc::channel());
-        runtime::core().spawn(async move { done.send(scenario.ask(&FromBody::Ping).await) });
-        let _ = wait.recv();
+    /// The same for one way to write a secret.
+    pub(crate) fn hide_spelling(&self, spelling: String) {
+        if secret::learn(&spelling) {
+            self.send(&FromBody::Secret(spelling));
+        }
     }
 }
 

@@ -187,13 +187,17 @@ impl AsRawFd for Channel {
 ///
 /// Returns a mask with bit `n` set when `fds[n]` can be read.
 pub(crate) fn wait_readable(fds: &[BorrowedFd<'_>], until: Option<Instant>) -> u32 {
-    let timeout = until.map_or(PollTimeout::NONE, |at| {
+    let mut polled: Vec<_> = fds.iter().map(|fd| PollFd::new(*fd, PollFlags::POLLIN)).collect();
+    let _ = poll(&mut polled, timeout_until(until));
+    polled.iter().rev().fold(0, |mask, fd| mask << 1 | u32::from(fd.any().unwrap_or(true)))
+}
+
+/// The limit of a `poll` that is to end at `until`, and not before.
+pub(crate) fn timeout_until(until: Option<Instant>) -> PollTimeout {
+    until.map_or(PollTimeout::NONE, |at| {
         let millis = at.saturating_duration_since(Instant::now()).as_micros().div_ceil(1000);
         PollTimeout::try_from(millis).unwrap_or(PollTimeout::MAX)
-    });
-    let mut polled: Vec<_> = fds.iter().map(|fd| PollFd::new(*fd, PollFlags::POLLIN)).collect();
-    let _ = poll(&mut polled, timeout);
-    polled.iter().rev().fold(0, |mask, fd| mask << 1 | u32::from(fd.any().unwrap_or(true)))
+    })
 }
 
 /// Whether a read of `fd` would go ahead at once.

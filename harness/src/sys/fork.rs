@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 
 use nix::errno::Errno;
 
-use super::{BeforeMain, Marker, Pid, platform};
+use super::{BeforeMain, Marker, Pid, User, platform};
 
 /// Forks, and returns the child's PID in the parent.
 pub(crate) fn fork(_: BeforeMain) -> io::Result<Option<Pid>> {
@@ -79,6 +79,7 @@ pub(crate) struct Spawn {
     pub(crate) streams: [OwnedFd; 3],
     /// Stdout is a terminal, which is to control a session that the program leads.
     pub(crate) takes_terminal: bool,
+    pub(crate) user: Option<User>,
 }
 
 /// Signals a child that has not been reaped, whose PID therefore cannot have been reused.

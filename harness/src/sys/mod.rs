@@ -18,6 +18,8 @@ mod signals;
 mod start;
 mod traced;
 mod tree;
+mod usage;
+mod user;
 
 pub(crate) use activity::*;
 pub(crate) use bytes::*;
@@ -33,6 +35,8 @@ pub(crate) use signals::*;
 pub(crate) use start::*;
 pub(crate) use traced::*;
 pub(crate) use tree::*;
+pub(crate) use usage::*;
+pub(crate) use user::*;
 
 /// Nanoseconds on a monotonic clock that every process on the machine shares.
 pub(crate) fn now() -> u64 {

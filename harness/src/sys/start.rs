@@ -65,3 +65,18 @@ pub(crate) fn at_exit(handler: extern "C" fn()) {
     // SAFETY: `handler` is a safe function, and lives as long as the program.
     unsafe { libc::atexit(handler) };
 }
+
+/// How far the static `to` lies from the static `from`. That is the same in every process that runs
+/// this binary, though their addresses are not.
+pub(crate) fn distance<T>(from: &'static T, to: &'static T) -> isize {
+    let [from, to] = [from, to].map(|it| std::ptr::from_ref(it).expose_provenance());
+    to.wrapping_sub(from) as isize
+}
+
+/// The static at that [`distance`] from `from`. Only our own processes, which all run this binary,
+/// may have supplied the number.
+pub(crate) fn at_distance<T>(from: &'static T, distance: isize) -> &'static T {
+    let address = std::ptr::from_ref(from).addr().wrapping_add_signed(distance);
+    // SAFETY: a process of this binary has found a `&'static T` at that distance from the same static.
+    unsafe { &*std::ptr::with_exposed_provenance(address) }
+}

@@ -2,5 +2,6 @@
 
 mod commands;
 mod fakes;
+mod proxies;
 mod terminals;
 mod trees;

@@ -1,11 +1,12 @@
 //! A test's private folders, which its warden makes and removes.
 
 pub(crate) mod folder;
+pub(crate) mod owner;
 
 use std::ffi::OsString;
 use std::fs::{self, DirBuilder};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -13,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::error::Error;
 use crate::base::files;
 use crate::base::removal::{self, Mounts};
-use crate::sys::{Id, OsText, Segment};
+use crate::sys::{Id, OsText, Segment, User};
 use folder::Lock;
 
 /// Where a test's folders go when `TMPDIR` will not do.
@@ -57,11 +58,23 @@ impl Scratch {
 
     fn furnish(&self) -> io::Result<()> {
         let private = |folder| DirBuilder::new().mode(0o700).create(folder);
-        [self.work(), self.home(), self.tmp(), self.run()].into_iter().try_for_each(private)?;
+        self.private().into_iter().try_for_each(private)?;
         if self.side() != self.root() {
             symlink(self.run(), self.root().join("run"))?;
         }
         Ok(())
+    }
+
+    /// The folders that are the subject's.
+    pub(crate) fn private(&self) -> [PathBuf; 4] {
+        [self.work(), self.home(), self.tmp(), self.run()]
+    }
+
+    /// Makes those `user`'s. Others may then pass through the folder above, and see nothing there.
+    pub(crate) fn give_to(&self, user: User) -> io::Result<()> {
+        self.private().iter().try_for_each(|folder| owner::give(folder, user))?;
+        let open = |folder| fs::set_permissions(folder, fs::Permissions::from_mode(0o711));
+        [self.root(), self.side()].into_iter().try_for_each(open)
     }
 
     pub(crate) fn root(&self) -> &Path {

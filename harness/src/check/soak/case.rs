@@ -239,7 +239,7 @@ mod tests {
     use crate::base::Verdict::{self, Held, Unproven, Violated};
 
     fn seen(pid: i32) -> ProcessLabel {
-        ProcessLabel { id: Id { pid, start: 1 }, command: "app".into() }
+        ProcessLabel { id: Id { pid, start: 1 }, command: "app".into(), is_paused: false }
     }
 
     fn change() -> Option<[String; 2]> {

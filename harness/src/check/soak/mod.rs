@@ -85,7 +85,7 @@ impl Scenario {
     /// ```
     #[track_caller]
     pub fn soak<'a>(&self, app: &'a mut Process, rounds: usize) -> Soak<'a> {
-        let (log, caller) = (Arc::new(Mutex::new(SoakLog::new(app.name(), rounds))), caller());
+        let (log, caller) = (Arc::new(Mutex::new(SoakLog::new(&app.name(), rounds))), caller());
         Soak {
             scenario: self.clone(),
             app,

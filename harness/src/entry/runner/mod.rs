@@ -1,6 +1,6 @@
 //! The test as libtest sees it: starts a warden, shows the output, and passes on the verdict.
 
-mod report;
+pub(super) mod report;
 mod test_output;
 mod warden;
 
@@ -12,26 +12,19 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use crate::base::{Error, Secrets, Test, files, scaled, scratch, settings, text};
-use crate::entry::{body, snapshot};
+use crate::entry::shared::run::{Run, remember_environment};
+use crate::entry::{body, role, snapshot};
 use crate::evidence::Artifacts;
+use crate::protocol::shared::Errand;
 use crate::protocol::{self, Outcome, TestSpec, ToBody, ToRunner};
 use crate::sys::{self, Channel, Root};
 use test_output::TestOutput;
-use warden::Warden;
+pub(super) use warden::Warden;
 
 pub(crate) fn run(test: &'static Test) {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let missing = test.requires.iter().find(|tool| files::which(tool.as_ref(), &path).is_none());
-    let outcome = match missing {
-        Some(tool) if settings::skip_missing() => {
-            let skipped = Some(format!("`{tool}` is not on PATH"));
-            Ok((Outcome { skipped, ..Outcome::default() }, Secrets::default()))
-        }
-        Some(tool) => {
-            Err(Error::unproven(format!("this test requires `{tool}`, which is not on PATH"))
-                .note("help", "install it, or set HARNESS_SKIP_MISSING=1 to skip such tests"))
-        }
-        None => supervise(test),
+    let outcome = match check_tools(test) {
+        Ok(()) => supervise(test),
+        Err(outcome) => Ok((*outcome, Secrets::default())),
     };
     let (outcome, secrets) = outcome.unwrap_or_else(|failure| (failure.into(), Secrets::default()));
     if let Some(first) = outcome.failures.first() {
@@ -51,6 +44,32 @@ pub(crate) fn run(test: &'static Test) {
     let _ = writeln!(io::stderr(), "{notice}");
 }
 
+/// The outcome of a test that requires a program which is missing.
+pub(super) fn check_tools(test: &Test) -> Result<(), Box<Outcome>> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let missing = test.requires.iter().find(|tool| files::which(tool.as_ref(), &path).is_none());
+    let Some(tool) = missing else { return Ok(()) };
+    Err(Box::new(match settings::skip_missing() {
+        true => Outcome { skipped: Some(format!("`{tool}` is not on PATH")), ..Outcome::default() },
+        false => Error::unproven(format!("this test requires `{tool}`, which is not on PATH"))
+            .note("help", "install it, or set HARNESS_SKIP_MISSING=1 to skip such tests")
+            .into(),
+    }))
+}
+
+pub(super) fn spec(test: &Test, in_process: bool) -> TestSpec {
+    TestSpec {
+        test: format!("{}::{}", test.binary(), test.name()),
+        timeout: scaled(test.timeout),
+        serial: test.serial.map(String::from),
+        trace: test.trace && !in_process,
+        in_process,
+        set_up: None,
+        artifacts: Artifacts::of(test),
+        env: snapshot::environment(test),
+    }
+}
+
 fn supervise(test: &'static Test) -> Result<(Outcome, Secrets), Error> {
     static RAN_IN_PROCESS: AtomicBool = AtomicBool::new(false);
     settings::check().map_err(Error::unproven)?;
@@ -66,15 +85,7 @@ fn supervise(test: &'static Test) -> Result<(Outcome, Secrets), Error> {
         ));
     }
     let internal = |error| Error::internal(format!("cannot start the test's warden: {error}"));
-    let spec = TestSpec {
-        test: format!("{}::{}", test.binary(), test.name()),
-        timeout: scaled(test.timeout),
-        serial: test.serial.map(String::from),
-        trace: test.trace && !in_process,
-        in_process,
-        artifacts: Artifacts::of(test),
-        env: snapshot::environment(test),
-    };
+    let spec = spec(test, in_process);
     let (warden, link, output) = spawn(test, in_process).map_err(internal)?;
     // A warden that cannot be sent its test has died, which `collect` reports.
     if in_process {
@@ -82,13 +93,15 @@ fn supervise(test: &'static Test) -> Result<(Outcome, Secrets), Error> {
         let _ = link.send_with(&spec, &[theirs.as_raw_fd()]);
         drop(theirs);
         if let Some(ToBody::Setup(setup)) = ours.receive(None) {
+            role::enter(test);
+            remember_environment();
             body::adopt_environment(&setup);
             body::run(test, ours, *setup);
         }
     } else {
         let _ = link.send(&spec);
     }
-    Ok(collect(warden, link, output))
+    Ok(collect(test, warden, link, output))
 }
 
 fn spawn(test: &Test, in_process: bool) -> io::Result<(Warden, Channel, TestOutput)> {
@@ -98,8 +111,13 @@ fn spawn(test: &Test, in_process: bool) -> io::Result<(Warden, Channel, TestOutp
 }
 
 /// Waits for the warden's outcome, never for the end of its output, which a survivor could hold.
-fn collect(warden: Warden, mut link: Channel, mut output: TestOutput) -> (Outcome, Secrets) {
-    let mut folders = Vec::new();
+fn collect(
+    test: &'static Test,
+    warden: Warden,
+    mut link: Channel,
+    mut output: TestOutput,
+) -> (Outcome, Secrets) {
+    let (mut folders, mut set_ups) = (Vec::new(), Vec::new());
     let outcome = loop {
         match link.try_receive() {
             Some(ToRunner::Scratch(scratch)) => {
@@ -109,6 +127,11 @@ fn collect(warden: Warden, mut link: Channel, mut output: TestOutput) -> (Outcom
             }
             Some(ToRunner::Folder(folder)) => folders.push(folder.as_path().into()),
             Some(ToRunner::Secret(secret)) => drop(output.secrets.learn(&secret)),
+            Some(ToRunner::Errand(errand)) => {
+                if let (Errand::Need(set_up), Some(channel)) = (errand, link.take_fd()) {
+                    set_ups.extend(Run::of_runner().introduce(test, None, set_up, channel));
+                }
+            }
             Some(ToRunner::Outcome(outcome)) => break Some(*outcome),
             None if link.is_closed() => break None,
             // A secret is on the link before the test can print it, and the link is now empty.
@@ -118,16 +141,21 @@ fn collect(warden: Warden, mut link: Channel, mut output: TestOutput) -> (Outcom
             }
         }
     };
+    let outcome = release(warden, outcome, &folders);
+    output.finish();
+    (outcome, std::mem::take(&mut output.secrets))
+}
+
+/// Has a warden reaped. If it was killed before it had an outcome, this cleans up in its place.
+pub(super) fn release(warden: Warden, outcome: Option<Outcome>, folders: &[PathBuf]) -> Outcome {
     if outcome.is_none() {
-        end_remains(&warden, &folders);
+        end_remains(&warden, folders);
     }
     warden.release();
-    output.finish();
-    let outcome = outcome.unwrap_or_else(|| {
+    outcome.unwrap_or_else(|| {
         let cleanup = "its session was ended; a process that had left the session may remain";
         Error::unproven("the test's warden was killed").note("cleanup", cleanup).into()
-    });
-    (outcome, std::mem::take(&mut output.secrets))
+    })
 }
 
 /// Ends what a dead warden left in its session. It is not reaped yet, so that id is still its own.

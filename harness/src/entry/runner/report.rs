@@ -11,6 +11,13 @@ const SHOWN_ENDINGS: usize = 5;
 const SHOWN_FAILURES: usize = 10;
 
 pub(crate) fn render(test: &Test, outcome: &Outcome, secrets: &Secrets) -> String {
+    let mut out = render_causes(test, outcome, secrets);
+    write_note(&mut out, "rerun", &rerun(test));
+    out
+}
+
+/// All but how to run it again.
+pub(crate) fn render_causes(test: &Test, outcome: &Outcome, secrets: &Secrets) -> String {
     // A program that has ended is the likeliest cause of whatever failed afterwards.
     let (mut failures, mut causes) = (Vec::from_iter(&outcome.failures), Vec::new());
     for ending in outcome.endings.iter().take(SHOWN_ENDINGS) {
@@ -39,9 +46,7 @@ pub(crate) fn render(test: &Test, outcome: &Outcome, secrets: &Secrets) -> Strin
     write_note(&mut out, "timeline", &timeline(&outcome.timeline, outcome.began));
     write_note(&mut out, "cleanup", outcome.cleanup.as_deref().unwrap_or_default());
     // A secret that is a plain word must not garble the path or the command.
-    let mut out = secrets.hide(&out).into_owned() + &file_notes(test, outcome);
-    write_note(&mut out, "rerun", &rerun(test));
-    out
+    secrets.hide(&out).into_owned() + &file_notes(test, outcome)
 }
 
 /// The notes that name the evidence folder and a kept scratch folder.

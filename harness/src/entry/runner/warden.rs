@@ -5,12 +5,12 @@
 
 use std::io::{self, PipeWriter};
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::base::lock;
+use crate::entry::role::this_binary;
 use crate::protocol::{self, ToForkServer};
 use crate::sys::{self, Arguments, Channel, Pid};
 
@@ -62,14 +62,6 @@ impl Warden {
             ),
         }
     }
-}
-
-/// The arguments make libtest run `test` alone, once the body has returned to `main`.
-fn this_binary(role: &str, test: &str, link: OwnedFd) -> io::Result<Command> {
-    let mut command = Command::new(sys::own_executable()?);
-    command.arg0(std::env::current_exe()?).env(protocol::ROLE, role).stdin(link);
-    command.args([test, "--exact", "--nocapture", "--include-ignored", "--test-threads=1"]);
-    Ok(command)
 }
 
 /// `None` if the fork server has died, or cannot fork.

@@ -21,14 +21,14 @@ struct Presented(Mutex<[HashSet<String>; 2]>);
 pub(super) fn conceal(scenario: &Scenario, token: &str) {
     scenario.placeholders().text(token, "token");
     scenario.hide_in_reports(token);
-    scenario.await_secrets();
+    scenario.await_warden();
 }
 
 /// Hides the value that a rule wants of a header, if that header is a credential.
 pub(super) fn hide_wanted(scenario: &Scenario, name: &str, value: &str) {
     if is_credential(&name.to_ascii_lowercase()) {
         hide_header(scenario, name, value, |value| value.len() >= SHORTEST);
-        scenario.await_secrets();
+        scenario.await_warden();
     }
 }
 

@@ -55,6 +55,11 @@ impl Capture {
         !self.closed
     }
 
+    pub(super) fn push(&mut self, bytes: &[u8]) {
+        self.tail.push(bytes);
+        self.echo(false);
+    }
+
     /// Copies whole lines to the test's stderr; and with `all`, an unfinished last line too.
     pub(super) fn echo(&mut self, all: bool) {
         let Some(Echo { label, done, is_cut }) = &mut self.echo else { return };

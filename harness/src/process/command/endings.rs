@@ -166,6 +166,11 @@ impl Scenario {
             Nature { is_crash: true, .. } => {
                 Some("that is a crash; if it is meant, wait for it, or declare `may_crash()`")
             }
+            Nature { is_unasked: true, .. }
+                if self.is_shared() && status != 0 && !ending.may_crash =>
+            {
+                Some("tests rely on a shared set-up's programs, so none may fail by itself")
+            }
             _ if !self.is_strict() => None,
             Nature { is_unasked: true, .. } => {
                 Some("under `strict`, a program may end only if the test stops it or waits for it")
@@ -189,6 +194,11 @@ impl Scenario {
             }
         }
         nature
+    }
+
+    /// Whether a program has ended in a way that will fail the test, unless it is taken.
+    pub(crate) fn has_bad_ending(&self) -> bool {
+        self.commands().endings.open.values().any(|open| open.failure.is_some())
     }
 
     /// The test has seen this ending for itself. Returns the failure that it would have been.

@@ -111,6 +111,11 @@ impl Command {
             return Err(Error::refused("`record_output` has no effect in a tmux session")
                 .note("help", "record its `screen()`"));
         }
+        if self.needs_pipes() || self.is_unprivileged {
+            let what =
+                "`deny_output`, `log_file` and `unprivileged` have no effect in a tmux session";
+            return Err(Error::refused(what).note("help", "use `terminal()`"));
+        }
         self.resolve(true).await
     }
 
@@ -124,7 +129,7 @@ impl Command {
             return Err(refuse(format!("its working directory {dir} does not exist")));
         }
         let env = self.variables();
-        let path =
+        let mut path =
             self.locate(&env).map_err(|why| refuse(why).of_kind(ErrorKind::NoSuchProgram))?;
         if self.sets("PATH") {
             let until = if stays { u64::MAX } else { sys::now() };
@@ -133,6 +138,15 @@ impl Command {
             let own_paths = &mut self.scenario.commands().own_paths;
             let (_, known) = own_paths.entry(search).or_insert((self.name.clone(), until));
             *known = until.max(*known);
+        }
+        let mut arguments =
+            Vec::from_iter(std::iter::once(&self.program).chain(&self.arguments).cloned());
+        let mut env = Vec::from_iter(env);
+        if let Some(user) = self.user {
+            let words = arguments.iter_mut().skip(1).chain(env.iter_mut().map(|(_, value)| value));
+            self.admit(user, &mut path, words).map_err(|error| {
+                refuse(format!("cannot give the test's files to the user `nobody`: {error}"))
+            })?;
         }
         let mut pinned = None;
         if let Some(wanted) = &self.sha256 {
@@ -154,15 +168,13 @@ impl Command {
         }
         Ok(ProgramSpec {
             path: path.into(),
-            arguments: std::iter::once(&self.program)
-                .chain(&self.arguments)
-                .map(OsText::from)
-                .collect(),
+            arguments: arguments.iter().map(OsText::from).collect(),
             env: env.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
             dir: (&self.dir).into(),
             pinned,
             stop_signal: self.signal_to_stop().number(),
             takes_terminal: self.terminal.is_some(),
+            user: self.user,
         })
     }
 
@@ -228,6 +240,13 @@ impl Command {
         env.extend(own.map(|(name, value)| (name.into(), value.into())));
         env.extend(scratch.variables().map(|(name, value)| (name.into(), value)));
         env.extend(self.terminal.as_ref().map(|_| ("TERM".into(), "xterm-256color".into())));
+        // Or git would not let root into a repository that an unprivileged command may write to.
+        if self.scenario.has_given_folders() {
+            let trust = [("COUNT", "1"), ("KEY_0", "safe.directory"), ("VALUE_0", "*")];
+            env.extend(
+                trust.map(|(name, value)| (format!("GIT_CONFIG_{name}").into(), value.into())),
+            );
+        }
         if self.env_cleared {
             env.clear();
         }

@@ -41,7 +41,7 @@ impl Process {
         &self,
         pattern: P,
     ) -> impl Future<Output = Result<Captures, Error>> + Send + use<P> {
-        let (start, pattern, caller) = (self.current.clone(), pattern.into(), caller());
+        let (start, pattern, caller) = (self.current(), pattern.into(), caller());
         async move { start.launch.expect(pattern, caller).await }
     }
 
@@ -90,6 +90,7 @@ impl Launch {
         let ended = || self.exit_failure(&format!(", before it printed {pattern:?}"));
         found.and_then(|found| found.ok_or_else(ended)).map_err(|failure| {
             let failure = failure.note("command", self.command.line(500));
+            let failure = failure.note("log file", self.unread_log_files());
             self.explain_unread(failure, &pattern).at(caller)
         })
     }

@@ -12,11 +12,11 @@ use super::environment::OwnPaths;
 use super::liveness::Liveness;
 use super::reading::Duty;
 use super::recorded::Recorded;
-use super::{Command, Input, Launch, ready};
+use super::{Command, Input, Launch, Process, ready};
 use crate::base::{BoxFuture, Error, OnDrop, Result, lock, place, runtime, scaled, text};
 use crate::evidence::EventKind;
 use crate::evidence::stable::{self, Steps};
-use crate::protocol::{GRACE, ToCommand};
+use crate::protocol::GRACE;
 use crate::scenario::{CommandHooks, Scenario};
 use crate::sys;
 
@@ -47,6 +47,8 @@ pub(crate) struct Commands {
 pub(super) struct CommandEntry {
     command: Arc<Command>,
     record: Arc<Mutex<CommandRecord>>,
+    /// Tells a `Process` from the others, whichever command it has by now.
+    pub(super) process: usize,
 }
 
 #[derive(Default)]
@@ -68,7 +70,15 @@ impl CommandEntry {
         command.scenario.commands().probed |= command.probe.is_some();
         let record = CommandRecord { span: (sys::now(), u64::MAX), ..CommandRecord::default() };
         let (input, command) = (command.stdin.take(), Arc::new(command));
-        (command.clone(), input, Self { command, record: Arc::new(Mutex::new(record)) })
+        let (record, process) =
+            (Arc::new(Mutex::new(record)), command.scenario.next_number("entry"));
+        (command.clone(), input, Self { command, record, process })
+    }
+
+    /// Opens the entry of a command that takes this one's place.
+    pub(super) fn succeed_with(&self, command: Command) -> (Arc<Command>, Input, Self) {
+        let (command, input, entry) = Self::open(command);
+        (command, input, Self { process: self.process, ..entry })
     }
 
     /// Puts the entry in the evidence, once.
@@ -155,6 +165,19 @@ impl Scenario {
     pub(crate) fn commands(&self) -> MutexGuard<'_, Commands> {
         lock(self.extension())
     }
+
+    /// Lets the started programs finish what they are in the middle of, and takes in all that they
+    /// have printed, and each exit, by then.
+    pub(crate) async fn catch_up_with_programs(&self) {
+        for launch in live(self).iter().filter(|launch| launch.number > 0) {
+            ready::until_tree_rests(launch).await;
+            // A warden reaps between two requests, and says what it found before it answers.
+            for _ in 0..2 {
+                launch.signal(0, false).await;
+            }
+            launch.read_now();
+        }
+    }
 }
 
 fn live(scenario: &Scenario) -> Vec<Arc<Launch>> {
@@ -163,6 +186,22 @@ fn live(scenario: &Scenario) -> Vec<Arc<Launch>> {
 
 /// Joins the commands to their scenario.
 pub(crate) struct Hooks;
+
+impl Process {
+    /// One scan of its live processes, even in the middle of a restart. `None` for the moment in
+    /// which a program may be running whose warden has not said so yet.
+    pub(crate) fn members(&self) -> Option<Vec<sys::Proc>> {
+        let launch = self.launch();
+        let mut starts = live(&launch.command.scenario);
+        starts.retain(|it| it.entry.process == launch.entry.process);
+        let is_known = starts.iter().all(|it| it.state().started.is_some());
+        is_known.then(|| starts.iter().flat_map(|it| it.members()).collect())
+    }
+
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        self.launch().entry.process == other.launch().entry.process
+    }
+}
 
 impl CommandHooks for Hooks {
     fn note_running(&self, scenario: &Scenario) {
@@ -202,7 +241,7 @@ impl CommandHooks for Hooks {
                     continue;
                 }
                 launch.log(&format!("teardown {signal}"), |it| it.of_kind(EventKind::Teardown));
-                launch.request(&ToCommand::Stop { signal: signal.number(), grace });
+                launch.stop(signal, grace);
                 ended += launch.until(|state| state.over.clone()).await.unwrap_or(0);
             }
             ended

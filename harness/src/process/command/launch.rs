@@ -6,6 +6,7 @@
 use std::collections::VecDeque;
 use std::io;
 use std::ops::Deref;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -15,12 +16,15 @@ use tokio::sync::oneshot;
 
 use super::capture::Capture;
 use super::exits::Exits;
-use super::reading::{Read, Reading};
+use super::guard::Guard;
+use super::lines::WholeLines;
+use super::log_file::LogFile;
+use super::reading::Reading;
 use super::streams::{self, Readers, Streams};
 use super::transcript::Transcript;
 use super::tty::Tty;
-use super::{Command, CommandEntry, Input, Output};
-use crate::base::{At, Caller, Error, OnDrop, Result, Watched, lock, runtime, text};
+use super::{Command, CommandEntry, Input};
+use crate::base::{At, Caller, Error, FAST, OnDrop, Result, Watched, lock, runtime, text};
 use crate::evidence::{Event, EventKind};
 use crate::protocol::{FromCommand, ProcessLabel, ProgramSpec, Started, ToCommand};
 use crate::sys::{self, Channel, Proc, Tree};
@@ -36,6 +40,7 @@ pub(crate) struct Launch {
     pub(super) reading: Reading,
     /// Its stdin is its terminal.
     pub(super) is_typed_into: bool,
+    pub(super) is_paused: AtomicBool,
     pub(super) state: Watched<LaunchState>,
     /// `None` once the tree is empty.
     control: Mutex<Option<Channel>>,
@@ -46,8 +51,16 @@ pub(crate) struct Launch {
 pub(super) struct LaunchState {
     /// Stdout, then stderr.
     pub(super) streams: [Capture; 2],
-    /// Until the tree is empty.
+    /// Each until its end, or until the tree is empty.
     pub(super) readers: Readers,
+    /// The program's stderr goes where its stdout does.
+    pub(super) is_merged: bool,
+    pub(super) log_files: Vec<LogFile>,
+    /// For a stderr that shares its stream with those.
+    pub(super) stderr_lines: WholeLines,
+    /// What a report says of the log files, once they are closed.
+    pub(super) unread_log_files: String,
+    pub(super) guard: Guard,
     pub(super) transcript: Transcript,
     pub(super) tty: Option<Tty>,
     pub(super) started: Option<Started>,
@@ -129,6 +142,7 @@ impl Launch {
         caller: Caller,
     ) -> io::Result<Arc<Self>> {
         let _core = runtime::core().enter();
+        let log_files = Vec::from_iter(command.log_files.iter().map(|path| LogFile::new(path)));
         let (control, their_control) = Channel::pair()?;
         let messages = sys::readable(control.share())?;
         command.scenario.request_launch([their_control, their_stdin, their_stdout, their_stderr]);
@@ -136,11 +150,14 @@ impl Launch {
         let _ = control.send(program);
         // A terminal's output is for the screen, which a failure shows.
         let echo = (command.is_listed() && tty.is_none()).then_some(command.name.as_str());
-        let streams =
-            readers.each_ref().map(|it| Capture::new(command.output_limit, echo, it.is_none()));
-        let is_typed_into = tty.is_some() && !is_given;
+        let is_merged = readers[1].is_none();
+        let streams = [false, is_merged && log_files.is_empty()]
+            .map(|closed| Capture::new(command.output_limit, echo, closed));
+        let (is_typed_into, guard) =
+            (tty.is_some() && !is_given, Guard::new(&command.output_rules));
         let mut state =
-            LaunchState { streams, readers: readers.clone(), tty, ..LaunchState::default() };
+            LaunchState { streams, is_merged, log_files, guard, tty, ..LaunchState::default() };
+        state.readers = readers.clone();
         state.exits.input_closed = is_given;
         let launch = Arc::new(Self {
             command: command.clone(),
@@ -150,6 +167,7 @@ impl Launch {
             caller,
             reading: Reading::default(),
             is_typed_into,
+            is_paused: AtomicBool::new(false),
             state: Watched::new(state),
             control: Mutex::new(Some(control)),
             stdin: Arc::new(stdin.into()),
@@ -160,8 +178,9 @@ impl Launch {
     }
 
     async fn pump(self: Arc<Self>, mut messages: AsyncFd<Channel>, readers: Readers) {
+        let (has_logs, mut pause) = (!self.command.log_files.is_empty(), Duration::ZERO);
         let over = loop {
-            let open = self.state().streams.each_ref().map(|stream| !stream.closed);
+            let open = self.state().readers.each_ref().map(Option::is_some);
             let (index, ready) = tokio::select! {
                 message = runtime::receive(&mut messages) => match self.handle_message(message) {
                     Some(over) => break over,
@@ -169,14 +188,18 @@ impl Launch {
                 },
                 ready = streams::readable(&readers[0]), if open[0] => (0, ready),
                 ready = streams::readable(&readers[1]), if open[1] => (1, ready),
+                () = async { runtime::sleep(pause).await }, if has_logs => (1, None),
             };
-            if !self.read(index, 4) {
+            let more = self.read(index, if has_logs { 16 } else { 4 });
+            pause = if more { Duration::ZERO } else { FAST };
+            if !more {
                 ready.into_iter().for_each(|mut ready| ready.clear_ready());
             }
             // A flood must not keep the other commands, or the deadlines, from this thread.
             tokio::task::coop::consume_budget().await;
         };
         self.drain();
+        self.read_last();
         *lock(&self.control) = None;
         if self.number > 0 {
             self.record_output();
@@ -260,6 +283,8 @@ impl Launch {
                 // The file was there a moment ago, so what is missing is what it asks for.
                 if errno == Some(libc::ENOENT) {
                     why = "its interpreter or loader does not exist".into();
+                } else if self.command.user.is_some() {
+                    why += ", as the user `nobody`";
                 }
                 let name = &self.command.name;
                 return Some(Err(Error::unproven(format!("cannot run `{name}`: {why}"))));
@@ -322,57 +347,6 @@ impl Launch {
         let _ = self.until(|state| state.over.clone()).await;
     }
 
-    /// The output when the program itself has exited.
-    pub(super) async fn output_at_exit(&self) -> Result<Output, Error> {
-        let lost = |state: &mut LaunchState| state.over.clone()?.err().map(Err);
-        self.until(|state| self.output(state).map(Ok).or_else(|| lost(state))).await
-    }
-
-    /// The output when the whole tree is gone.
-    pub(super) async fn output_at_end(&self) -> Result<Output, Error> {
-        self.until(|state| state.over.clone()).await?;
-        self.output(&self.state()).ok_or_else(|| Error::internal("a warden ended with no status"))
-    }
-
-    fn output(&self, state: &LaunchState) -> Option<Output> {
-        let (status, _) = state.exit.and(state.exits.status(self.shows_tree()))?;
-        let abandoned = state.abandoned.iter().map(|seen| seen.command.clone()).collect();
-        let streams = state.streams.each_ref().map(|stream| &stream.tail);
-        let screen = state.tty.as_ref().map(Tty::all_text);
-        Some(Output::new(status, streams, screen, abandoned, self.reading.clone()))
-    }
-
-    /// The test is being given `output`, and with it the ending. `strict` has it read a bad one.
-    pub(super) fn hand_out(&self, output: &Output, caller: Caller) {
-        let scenario = &self.command.scenario;
-        let by_test =
-            self.state().exits.status(self.shows_tree()).is_some_and(|(_, by_test)| by_test);
-        if let Some(unclean) = self.take_exits() {
-            scenario.require(&self.reading, Read::Ending, || unclean);
-        } else if !output.is_success() && !by_test && !self.command.is_tool {
-            scenario.require(&self.reading, Read::Anything, || {
-                let failure = self.exit_failure(", and the test never looked at its output");
-                let help = "under `strict`, check its `status()`, or use `run()`";
-                self.explain(failure).note("help", help).at(caller)
-            });
-        }
-        if output.is_cut() {
-            self.require_truncated(caller);
-        }
-    }
-
-    /// `strict` has a test that reads output which has lost its start ask whether it has.
-    pub(super) fn require_truncated(&self, caller: Caller) {
-        self.command.scenario.require(&self.reading, Read::Truncated, || {
-            let (label, limit) = (self.label(), self.command.output_limit);
-            Error::unproven(format!(
-                "the test read only the last {limit} bytes of what {label} wrote"
-            ))
-            .note("help", "under `strict`, raise its `output_limit`, or check `truncated()`")
-            .at(caller)
-        });
-    }
-
     /// One scan of the live processes of the tree.
     pub(super) fn members(&self) -> Vec<Proc> {
         let started = self.state().started;
@@ -390,11 +364,11 @@ impl Launch {
         Error::timed_out(message).note("alive", self.list_alive())
     }
 
-    /// `` `api` ``, or `` `api` (start 2) ``.
+    /// `` `api` ``, or `` `api` (start 2) (paused) ``.
     pub(super) fn label(&self) -> String {
         let start =
             if self.number > 1 { format!(" (start {})", self.number) } else { String::new() };
-        format!("`{}`{start}", self.command.name)
+        format!("`{}`{start}{}", self.command.name, if self.is_paused() { " (paused)" } else { "" })
     }
 
     pub(super) fn event(&self, text: &str) {

@@ -10,6 +10,8 @@ const ESCAPE: &[u8] = b"\x1b";
 /// No UTF-8 text has this byte.
 const PADDING: u8 = 0xff;
 const MAX_TURNS: usize = 100_000;
+const LONGEST_LINE: usize = 1 << 20;
+const OVERLAP: usize = 64 << 10;
 
 #[derive(Debug, Default)]
 pub(super) struct Lines {
@@ -102,12 +104,33 @@ impl Lines {
     }
 }
 
+/// Holds back the unfinished last line of a stream.
+#[derive(Debug, Default)]
+pub(super) struct WholeLines(Vec<u8>);
+
+impl WholeLines {
+    /// The lines that `bytes` finish. At the stream's end, or past a limit, a line is finished as it is.
+    pub(super) fn after(&mut self, bytes: &[u8], is_last: bool) -> Vec<u8> {
+        let whole = sys::find(bytes, b"\n").map(|_| self.0.len() + line_start(bytes));
+        self.0.extend_from_slice(bytes);
+        if is_last || (whole.is_none() && self.0.len() > LONGEST_LINE) {
+            let mut lines = std::mem::take(&mut self.0);
+            // The next part begins with this one's end, so that no text is lost in the cut.
+            self.0.extend_from_slice(if is_last { &[] } else { &lines[lines.len() - OVERLAP..] });
+            lines.extend(lines.last().is_some_and(|&last| last != b'\n').then_some(b'\n'));
+            return lines;
+        }
+        let rest = self.0.split_off(whole.unwrap_or(0));
+        std::mem::replace(&mut self.0, rest)
+    }
+}
+
 /// Where the last line of `bytes` begins.
 pub(super) fn line_start(bytes: &[u8]) -> usize {
     bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |feed| feed + 1)
 }
 
-fn strip(line: &[u8]) -> Vec<u8> {
+pub(super) fn strip(line: &[u8]) -> Vec<u8> {
     let mut shown = Vec::with_capacity(line.len());
     for chunk in line.utf8_chunks() {
         shown.extend_from_slice(console::strip_ansi_codes(chunk.valid()).as_bytes());

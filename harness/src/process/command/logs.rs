@@ -74,6 +74,7 @@ impl Launch {
         let status = self.state().exit.map(|(status, _)| status);
         let [stdout, stderr] = self.state().streams.each_mut().map(|it| it.summary(lines));
         let failure = failure.note("command", self.command.line(500));
+        let failure = failure.note("log file", self.unread_log_files());
         let failure = match self.screen_note() {
             screen if screen.is_empty() => failure.note("stdout", stdout).note("stderr", stderr),
             screen => failure.note("screen", screen),
@@ -109,7 +110,12 @@ impl Launch {
     pub(super) fn silence_hint(&self) -> &'static str {
         let state = self.state();
         let is_silent = state.streams.iter().all(|it| it.tail.total() == 0);
-        match is_silent && state.over.is_none() && state.tty.is_none() {
+        match is_silent
+            && state.log_files.is_empty()
+            && state.over.is_none()
+            && state.tty.is_none()
+            && !self.is_paused()
+        {
             true => {
                 "it has printed nothing at all. Many programs buffer their output when it goes to a pipe:\n\
                  have it flush, as with `python -u` or `stdbuf -oL`"
@@ -123,7 +129,8 @@ impl Launch {
         let screen =
             self.state().tty.as_ref().map(|tty| Capture::of_screen(&tty.screen()).last_lines(2).0);
         let streams = || self.state().streams.each_ref().map(|it| it.last_lines(2).0).concat();
-        let lines = screen.unwrap_or_else(streams);
+        let mut lines = screen.unwrap_or_else(streams);
+        lines.extend(self.is_paused().then(|| "(paused)".into()));
         let quote =
             |line: &String| format!("[{}] {}\n", self.command.name, text::excerpt(line, 160));
         (self.label(), lines.iter().map(quote).collect())
@@ -171,8 +178,15 @@ impl Commands {
     pub(crate) fn last_lines(&self) -> Vec<(String, String)> {
         let listed = || self.launches().filter(|launch| launch.command.is_listed());
         let running = listed().filter(|launch| launch.number > 0 && launch.state().over.is_none());
+        let mut running = Vec::from_iter(running);
+        running.sort_by_key(|launch| !launch.is_paused());
         let last_run =
             listed().filter(|launch| launch.number == 0).max_by_key(|launch| launch.serial);
-        running.take(QUOTED_PROGRAMS).chain(last_run).map(|launch| launch.quote()).collect()
+        running
+            .into_iter()
+            .take(QUOTED_PROGRAMS)
+            .chain(last_run)
+            .map(|launch| launch.quote())
+            .collect()
     }
 }

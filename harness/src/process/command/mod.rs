@@ -2,18 +2,22 @@
 
 mod capture;
 mod cargo;
+mod control;
 mod crash;
+mod deferred;
 mod endings;
 mod environment;
 mod exits;
 mod expect;
 mod first_seen;
 mod from_std;
+mod guard;
 mod history;
 mod input;
 mod launch;
 mod lines;
 mod liveness;
+mod log_file;
 mod logs;
 mod output;
 mod owner;
@@ -22,10 +26,13 @@ mod process;
 mod reading;
 mod ready;
 mod recorded;
+mod results;
 mod streams;
 mod transcript;
 #[cfg_attr(not(feature = "terminal"), allow(dead_code))]
 pub(crate) mod tty;
+mod unprivileged;
+mod usage;
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -33,6 +40,7 @@ use std::time::Duration;
 
 use crate::base::{At, Caller, Error, Result, Signal, caller, debug, runtime, scaled, text};
 use crate::scenario::{Probing, Scenario};
+use crate::sys::User;
 use history::CommandEntry;
 use input::Input;
 use launch::Launch;
@@ -46,6 +54,7 @@ pub use process::Process;
 #[cfg(feature = "terminal")]
 pub(crate) use process::Until;
 pub use ready::Ready;
+pub use usage::Usage;
 
 const OUTPUT_LIMIT: usize = 8 << 20;
 
@@ -64,7 +73,12 @@ pub struct Command {
     stdin: Input,
     merges_stderr: bool,
     records_output: bool,
+    output_rules: guard::OutputRules,
+    log_files: Vec<PathBuf>,
     terminal: Option<tty::TerminalSpec>,
+    /// Whom it runs as, if not as we do.
+    user: Option<User>,
+    is_unprivileged: bool,
     /// Why it must not be run.
     refusal: Option<Error>,
     pub(crate) timeout: Option<Duration>,
@@ -106,7 +120,11 @@ impl Scenario {
             stdin: None,
             merges_stderr: false,
             records_output: self.records_output(),
+            output_rules: Default::default(),
+            log_files: Vec::new(),
             terminal: None,
+            user: None,
+            is_unprivileged: false,
             refusal: None,
             timeout: None,
             ready: Vec::new(),
@@ -297,6 +315,13 @@ impl Command {
     /// Whether it is in the timeline, the named events and the stable evidence.
     fn is_listed(&self) -> bool {
         !self.is_tool && self.probe.is_none()
+    }
+
+    /// Whether the test has asked for something that takes reading its output.
+    fn needs_pipes(&self) -> bool {
+        let is_recorded = self.records_output && !self.scenario.records_output();
+        is_recorded
+            || !(self.ready.is_empty() && self.output_rules.is_empty() && self.log_files.is_empty())
     }
 
     /// An interactive shell ignores SIGTERM. What ends one is that its terminal hangs up.

@@ -9,11 +9,11 @@ use super::launch::Hold;
 use super::reading::Read;
 use super::{Command, CommandEntry, Launch, Output, ready};
 use crate::base::{At, Caller, Error, Result, Signal, caller, debug, lock, runtime, scaled};
-use crate::protocol::{ProcessLabel, ToCommand};
+use crate::protocol::ProcessLabel;
 use crate::scenario::Scenario;
 use crate::sys::{Id, Root};
 
-const STOP_GRACE: Duration = Duration::from_secs(5);
+pub(super) const STOP_GRACE: Duration = Duration::from_secs(5);
 
 /// A started command, and every process that it starts in turn, daemons included.
 ///
@@ -21,6 +21,8 @@ const STOP_GRACE: Duration = Duration::from_secs(5);
 /// [crashes](Command#crashes), the test fails, unless the test receives that ending from
 /// [`wait`](Self::wait), [`stop`](Self::stop), or the error of another wait. Its methods fail
 /// with the [same kinds of error](Command#errors) as a command's.
+///
+/// All clones are the same process, and follow it through restarts.
 ///
 /// ```
 /// # async fn example(s: harness::Scenario) -> harness::Result {
@@ -30,9 +32,14 @@ const STOP_GRACE: Duration = Duration::from_secs(5);
 /// assert_eq!(echo.stop().await?.stdout(), "ping\n");
 /// # Ok(()) }
 /// ```
-pub struct Process {
-    input: Input,
-    pub(super) current: Arc<Start>,
+#[derive(Clone)]
+pub struct Process(Arc<Starts>);
+
+struct Starts {
+    /// With the input for the next.
+    latest: Mutex<(Arc<Start>, Input)>,
+    /// Held throughout a restart.
+    turn: tokio::sync::Mutex<()>,
 }
 
 /// What a wait for a start's end waits for.
@@ -77,7 +84,8 @@ impl Command {
         async move {
             let _overlap = entry.overlap();
             let current = Start::begin(&command, &input, &entry, 1, caller).await?;
-            Ok(Process { input, current })
+            let latest = Mutex::new((current, input));
+            Ok(Process(Arc::new(Starts { latest, turn: Default::default() })))
         }
     }
 }
@@ -127,7 +135,7 @@ impl Start {
             launch.event(&signal.to_string());
         }
         let grace = scaled(launch.command.grace.unwrap_or(STOP_GRACE));
-        launch.request(&ToCommand::Stop { signal: signal.number(), grace });
+        launch.stop(signal, grace);
         self.end(Until::TreeIsGone, caller).await
     }
 }
@@ -140,7 +148,7 @@ impl Process {
 
     /// Whether any process of the tree is still there.
     pub fn is_running(&self) -> bool {
-        self.current.launch.state().over.is_none()
+        self.launch().state().over.is_none()
     }
 
     /// What the latest start has written to stdout so far, as text.
@@ -179,13 +187,13 @@ impl Process {
 
     /// Whether either stream has passed its [limit](Command::output_limit), so that only its end is kept.
     pub fn truncated(&self) -> bool {
-        let launch = &self.current.launch;
+        let launch = self.launch();
         launch.reading.note(Read::Truncated);
         launch.state().streams.iter().any(|stream| stream.tail.is_truncated())
     }
 
     fn bytes(&self, stream: usize, caller: Caller) -> Vec<u8> {
-        let launch = &self.current.launch;
+        let launch = self.launch();
         let (bytes, is_cut) = {
             let tail = &launch.state().streams[stream].tail;
             (tail.bytes().to_vec(), tail.is_truncated())
@@ -217,7 +225,7 @@ impl Process {
         until: Until,
         caller: Caller,
     ) -> impl Future<Output = Result<Output, Error>> + Send + use<> {
-        let start = self.current.clone();
+        let start = self.current();
         async move {
             let (launch, label) = (&start.launch, start.launch.label());
             let _waiting = launch.command.scenario.waiting(&format!("{label} to end"), caller);
@@ -255,7 +263,7 @@ impl Process {
         &self,
         text: &str,
     ) -> impl Future<Output = Result<String, Error>> + Send + use<> {
-        let (start, text, caller) = (self.current.clone(), text.to_owned(), caller());
+        let (start, text, caller) = (self.current(), text.to_owned(), caller());
         async move {
             let launch = &start.launch;
             let search = launch.until(|state| {
@@ -275,63 +283,6 @@ impl Process {
         }
     }
 
-    /// Sends a signal to the program if it lives, and otherwise to the orphans that it left.
-    ///
-    /// With no process to receive it, the error's kind is [`Exited`](crate::ErrorKind::Exited).
-    ///
-    /// ```
-    /// # async fn example(s: harness::Scenario) -> harness::Result {
-    /// let script = "trap 'echo reloaded' HUP; echo up; while :; do sleep 1 & wait; done";
-    /// let server = s.command("sh").args(["-c", script]).ready(harness::Ready::line("up")).start().await?;
-    /// server.signal(harness::Signal::Hup).await?;
-    /// server.wait_for_line("reloaded").await?;
-    /// # Ok(()) }
-    /// ```
-    #[track_caller]
-    pub fn signal(&self, signal: Signal) -> impl Future<Output = Result<(), Error>> + Send + use<> {
-        self.send(signal, false, caller())
-    }
-
-    /// Sends a signal to the program's whole process group. With [`Signal::Int`], this is Ctrl-C.
-    ///
-    /// ```
-    /// # async fn example(s: harness::Scenario) -> harness::Result {
-    /// let pipeline = s.command("sh").args(["-c", "cat | cat"]).start().await?;
-    /// pipeline.write_stdin("flowing\n").await?;
-    /// pipeline.wait_for_line("flowing").await?;
-    /// pipeline.signal_group(harness::Signal::Int).await?;
-    /// assert!(!pipeline.wait().await?.status().success());
-    /// # Ok(()) }
-    /// ```
-    #[track_caller]
-    pub fn signal_group(
-        &self,
-        signal: Signal,
-    ) -> impl Future<Output = Result<(), Error>> + Send + use<> {
-        self.send(signal, true, caller())
-    }
-
-    fn send(
-        &self,
-        signal: Signal,
-        group: bool,
-        caller: Caller,
-    ) -> impl Future<Output = Result<(), Error>> + Send + use<> {
-        let launch = self.launch();
-        async move {
-            let what = format!("{signal}{}", if group { " to the group" } else { "" });
-            launch.event(&what);
-            launch.command.scenario.note_action();
-            if launch.signal(signal.number(), group).await == 0 {
-                runtime::timeout(scaled(STOP_GRACE), launch.output_at_exit()).await;
-                let failure = launch.exit_failure(&format!(", before it could be sent {signal}"));
-                return Err(launch.explain(failure).at(caller));
-            }
-            launch.entry.step(format!("signal {what}"));
-            Ok(())
-        }
-    }
-
     /// Stops the whole tree, and returns once it is gone.
     ///
     /// The program gets its [stop signal](Command::stop_signal) first, and SIGKILL after its
@@ -347,7 +298,7 @@ impl Process {
     /// ```
     #[track_caller]
     pub fn stop(&self) -> impl Future<Output = Result<Output, Error>> + Send + use<> {
-        let (start, caller) = (self.current.clone(), caller());
+        let (start, caller) = (self.current(), caller());
         async move {
             let stopped = start.stop("stop", start.launch.command.signal_to_stop(), caller).await;
             stopped.inspect(|output| start.launch.hand_out(output, caller))
@@ -373,53 +324,110 @@ impl Process {
         &mut self,
         signal: Signal,
     ) -> impl Future<Output = Result<Output, Error>> + Send + use<'_> {
-        let caller = caller();
-        async move {
-            let output = self.current.stop("restart", signal, caller).await?;
-            let old = self.current.launch.clone();
-            if output.is_cut() {
-                old.require_truncated(caller);
-            }
-            self.current =
-                Start::begin(&old.command, &self.input, &old.entry, old.number + 1, caller).await?;
-            Ok(output)
+        self.replace(signal, None, caller())
+    }
+
+    /// Like [`restart`](Self::restart), but from now on the process is `command`, as in an upgrade.
+    ///
+    /// `command` has its own arguments, readiness and other settings. What the old one
+    /// [denied](Command::deny_output) stays denied, and its [log files](Command::log_file) are
+    /// followed on unless the new one names any. A terminal's program cannot be replaced.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let version = |number| s.command("sh").args(["-c", "echo version $0; exec cat", number]);
+    /// let mut server = version("1").start().await?;
+    /// server.restart_with(harness::Signal::Term, version("2")).await?;
+    /// server.expect("version 2").await?;
+    /// # Ok(()) }
+    /// ```
+    #[track_caller]
+    pub fn restart_with(
+        &mut self,
+        signal: Signal,
+        command: Command,
+    ) -> impl Future<Output = Result<Output, Error>> + Send + use<'_> {
+        self.replace(signal, Some(command), caller())
+    }
+
+    async fn replace(
+        &self,
+        signal: Signal,
+        new: Option<Command>,
+        caller: Caller,
+    ) -> Result<Output, Error> {
+        let _turn = self.0.turn.lock().await;
+        let (start, input) = lock(&self.0.latest).clone();
+        let old = &start.launch;
+        if old.command.terminal.is_some() {
+            return Err(Error::refused(
+                "a terminal's program cannot be restarted; start another terminal",
+            )
+            .at(caller));
         }
+        let output = start.stop("restart", signal, caller).await?;
+        if output.is_cut() {
+            old.require_truncated(caller);
+        }
+        let (command, input, entry) = match new {
+            None => (old.command.clone(), input, old.entry.clone()),
+            Some(mut new) => {
+                old.command.output_rules.pass_to(&mut new.output_rules);
+                if new.log_files.is_empty() {
+                    new.log_files.clone_from(&old.command.log_files);
+                }
+                old.entry.succeed_with(new)
+            }
+        };
+        let _overlap = (!Arc::ptr_eq(&command, &old.command)).then(|| entry.overlap());
+        let next = Start::begin(&command, &input, &entry, old.number + 1, caller).await?;
+        *lock(&self.0.latest) = (next, input);
+        Ok(output)
+    }
+
+    pub(super) fn current(&self) -> Arc<Start> {
+        lock(&self.0.latest).0.clone()
     }
 
     /// The latest start.
     pub(super) fn launch(&self) -> Arc<Launch> {
-        self.current.launch.clone()
+        self.current().launch.clone()
+    }
+
+    /// Waits for the end of any restart, and keeps the next one waiting until the result is dropped.
+    pub(super) async fn between_restarts(&self) -> tokio::sync::MutexGuard<'_, ()> {
+        self.0.turn.lock().await
     }
 
     /// The warden and the program of the latest start.
     pub(crate) fn started(&self) -> Option<(Root, Id)> {
-        self.current.launch.state().started.map(|started| (started.root, started.program))
+        self.launch().state().started.map(|started| (started.root, started.program))
     }
 
     /// Asks whether the latest start's tree is over: proven empty, or lost for the reason given.
     pub(crate) fn tree_end(
         &self,
     ) -> impl Fn() -> Option<Result<usize, Error>> + Send + Sync + use<> {
-        let launch = self.current.launch.clone();
+        let launch = self.launch();
         move || launch.state().over.clone()
     }
 
     /// Lets its tree finish what it is in the middle of.
     pub(crate) async fn until_at_rest(&self) {
-        ready::until_tree_rests(&self.current.launch).await;
+        ready::until_tree_rests(&self.launch()).await;
     }
 
     /// What outlived the program when it was stopped.
     pub(crate) fn abandoned(&self) -> Vec<ProcessLabel> {
-        self.current.launch.state().abandoned.clone()
+        self.launch().state().abandoned.clone()
     }
 
-    pub(crate) fn scenario(&self) -> &Scenario {
-        &self.current.launch.command.scenario
+    pub(crate) fn scenario(&self) -> Scenario {
+        self.launch().command.scenario.clone()
     }
 
-    pub(crate) fn name(&self) -> &str {
-        &self.current.launch.command.name
+    pub(crate) fn name(&self) -> String {
+        self.launch().command.name.clone()
     }
 }
 

@@ -12,6 +12,7 @@ use tokio::net::unix::pipe;
 
 use super::input::{self, Input, Stdin};
 use super::launch::LaunchState;
+use super::log_file::LogFile;
 use super::tty::Tty;
 use super::{Command, Launch};
 use crate::base::{Error, Result, runtime};
@@ -62,6 +63,7 @@ impl Streams {
             true => (None, their_stdout.try_clone()?),
             false => output_pipe().map(|(ours, theirs)| (Some(ours), theirs))?,
         };
+        let is_piped = file.is_none() && (is_given || stays);
         let (stdin, their_stdin) = match (file, input) {
             (Some(file), _) => (None, file.into()),
             (None, Some(Stdin::Bytes(bytes))) => {
@@ -74,6 +76,13 @@ impl Streams {
             _ if stays => input_pipe().map(|(ours, theirs)| (Some(ours), theirs))?,
             _ => (None, File::open("/dev/null")?.into()),
         };
+        // A program that opens `/dev/stderr` or its terminal opens these anew, which takes their owner.
+        if let Some(user) = command.user {
+            let own_stdin = is_piped.then_some(&their_stdin);
+            for end in [&their_stdout, &their_stderr].into_iter().chain(own_stdin) {
+                let _ = std::os::unix::fs::fchown(end, Some(user.uid), None);
+            }
+        }
         let register = |fd| sys::readable(fd).map(Arc::new);
         let readers = [Some(register(stdout)?), stderr.map(register).transpose()?];
         Ok(Self {
@@ -104,45 +113,98 @@ pub(super) async fn readable(reader: &Reader) -> Option<AsyncFdReadyGuard<'_, Ow
 impl Launch {
     /// Takes what the streams hold now, on any thread. It is bounded, since a writer may go on.
     pub(super) fn read_now(&self) {
-        self.read(0, READS_TO_EMPTY);
+        let logged: usize = self.state().log_files.iter().map(LogFile::reads_left).sum();
+        self.read(0, READS_TO_EMPTY + logged);
+    }
+
+    /// Takes the unfinished last lines, once nothing is left to finish them.
+    pub(super) fn read_last(&self) {
+        {
+            let state = &mut *self.state();
+            let mut rest = state.stderr_lines.after(&[], true);
+            rest.extend(state.log_files.iter_mut().flat_map(LogFile::rest));
+            state.add_to_stderr(&rest);
+            state.end_round();
+            (0..2).for_each(|stream| state.guard.feed(stream, &[], true));
+        }
+        self.close_log_files();
+        self.report_denied();
     }
 
     /// Reads both streams in turn, `first` first, up to `rounds` times; true if there may be more.
     pub(super) fn read(&self, first: usize, rounds: usize) -> bool {
-        self.state.update(|state| {
+        let more = self.state.update(|state| {
             (0..rounds).all(|_| {
-                let more = state.read(first) | state.read(1 - first);
+                let more = state.read(first) | state.read(1 - first) | state.read_log_files();
                 if self.number > 0 {
-                    state.transcript.end_round(state.streams.each_ref().map(|it| it.tail.total()));
+                    state.end_round();
                 }
                 more
             })
-        })
+        });
+        self.report_denied();
+        more
     }
 }
 
 impl LaunchState {
+    fn end_round(&mut self) {
+        self.transcript.end_round(self.streams.each_ref().map(|it| it.tail.total()));
+    }
+
     /// Reads one stream once; true if there may be more.
     fn read(&mut self, index: usize) -> bool {
+        let Some(reader) = &self.readers[index] else { return false };
+        if index == 1 && !self.log_files.is_empty() {
+            // By whole lines, so that no line of a log comes in the middle of one.
+            let mut bytes = Vec::new();
+            let read = sys::read_into(reader.as_fd(), &mut bytes, 64 << 10);
+            let is_waiting = read.as_ref().is_err_and(|it| it.kind() == io::ErrorKind::WouldBlock);
+            self.readers[1].take_if(|_| bytes.is_empty() && !is_waiting);
+            let lines = self.stderr_lines.after(&bytes, false);
+            self.add_to_stderr(&lines);
+            return !bytes.is_empty();
+        }
         let stream = &mut self.streams[index];
-        let Some(reader) = self.readers[index].as_ref().filter(|_| !stream.closed) else {
-            return false;
-        };
         let before = stream.tail.total();
         let more = stream.read(reader.as_fd());
+        if stream.closed {
+            self.readers[index] = None;
+        }
+        self.take_in(index, before);
+        more
+    }
+
+    /// Reads each once; true if there may be more.
+    fn read_log_files(&mut self) -> bool {
+        let read: Vec<Vec<u8>> = self.log_files.iter_mut().filter_map(LogFile::read).collect();
+        read.iter().for_each(|lines| self.add_to_stderr(lines));
+        !read.is_empty()
+    }
+
+    fn add_to_stderr(&mut self, lines: &[u8]) {
+        let before = self.streams[1].tail.total();
+        self.streams[1].push(lines);
+        self.take_in(1, before);
+    }
+
+    /// Deals with what a stream has had since the offset `before`.
+    fn take_in(&mut self, index: usize, before: u64) {
+        let stream = &mut self.streams[index];
         if stream.tail.total() == before {
-            return more;
+            return;
         }
         // Only where stderr goes is scanned as it comes, which keeps a flood of data on stdout quick.
-        if index == 1 || self.readers[1].is_none() {
+        if index == 1 || self.is_merged {
             stream.crash_text();
         }
-        self.tty.iter_mut().for_each(|tty| tty.show(stream.tail.since(before).1));
+        let fresh = stream.tail.since(before).1;
+        self.guard.feed(index, fresh, false);
+        self.tty.iter_mut().filter(|_| index == 0).for_each(|tty| tty.show(fresh));
         let (last, turn) = &mut self.turn;
         if last.replace(index) != Some(index) {
             *turn += 1;
             stream.lines.begin_turn(before, *turn);
         }
-        more
     }
 }

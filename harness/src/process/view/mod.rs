@@ -75,7 +75,7 @@ impl Process {
     pub fn processes(&self) -> Processes {
         let (root, _) = self.started().expect("a `Process` exists only once it has started");
         let scope = Scope::Command(Arc::new(self.tree_end()));
-        Processes::new(self.scenario(), root, scope, format!("the tree of `{}`", self.name()))
+        Processes::new(&self.scenario(), root, scope, format!("the tree of `{}`", self.name()))
     }
 }
 

@@ -119,7 +119,7 @@ impl OwnedProcess {
     }
 
     pub(crate) fn seen(&self) -> ProcessLabel {
-        ProcessLabel { id: self.id, command: self.program.line() }
+        ProcessLabel { id: self.id, command: self.program.line(), is_paused: false }
     }
 
     /// Its PID, which another process may have once it is gone.

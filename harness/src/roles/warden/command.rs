@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 
 use super::leaks;
 use super::reaper::{ALIKE, Reaper};
-use crate::base::{Scratch, Stamp, scaled};
+use crate::base::{Scratch, scaled};
 use crate::protocol::{
     Emptied, Exit, FromCommand, GRACE, ProcessLabel, ProgramSpec, Started, ToCommand,
 };
-use crate::sys::{self, BeforeMain, Channel, Id, Marker, OsText, Pid, Proc, Spawn};
+use crate::sys::{self, BeforeMain, Channel, Id, Marker, Pid, Proc};
 
 /// How long a program's children may outlast it before they count as abandoned, given a core.
 const ABANDON_GRACE: Duration = Duration::from_millis(200);
@@ -60,19 +60,8 @@ fn start(
 ) -> io::Result<(Reaper, Pid, i32)> {
     let mut reaper = Reaper::new(early, Marker::COMMAND, false)?;
     let program: ProgramSpec = control.receive(None).ok_or(io::ErrorKind::UnexpectedEof)?;
-    let path = program.path.to_os();
-    if program.pinned.is_some() && program.pinned != Stamp::of_contents(path.as_ref()) {
-        return Err(io::Error::other("the executable changed after its SHA-256 was checked"));
-    }
     let at = sys::now();
-    let pid = sys::spawn(Spawn {
-        path,
-        arguments: program.arguments.iter().map(OsText::to_os).collect(),
-        env: program.env.iter().map(|(name, value)| (name.to_os(), value.to_os())).collect(),
-        dir: program.dir.to_os(),
-        streams,
-        takes_terminal: program.takes_terminal,
-    })?;
+    let pid = program.spawn(streams)?;
     reaper.watch(pid);
     let id = Id::of(pid);
     let _ = control.send(&FromCommand::Started(Started { root: reaper.root(), program: id, at }));

@@ -5,6 +5,7 @@
 
 mod command;
 mod deadline;
+mod deferred;
 mod leaks;
 mod reaper;
 mod record;

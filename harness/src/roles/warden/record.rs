@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::base::{Error, Verdict};
 use crate::evidence::{self, EventKind, EventLog};
 use crate::protocol::trace::Trace;
-use crate::protocol::{EndingKey, Handover, Outcome};
+use crate::protocol::{DeferredCommand, EndingKey, Handover, Outcome};
 
 const MAX_FAILURES: usize = 50;
 const MAX_PANICS: usize = 20;
@@ -27,6 +27,7 @@ pub(super) struct TestRecord {
     /// How many processes the body's own teardown has ended.
     pub(super) stopped: usize,
     pub(super) extra_folders: Vec<PathBuf>,
+    pub(super) deferred: Vec<DeferredCommand>,
     pub(super) handover: Option<Box<Handover>>,
     pub(super) endings: BTreeMap<EndingKey, Error>,
     taken: VecDeque<Error>,

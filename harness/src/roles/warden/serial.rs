@@ -3,7 +3,7 @@
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use crate::base::files;
 
@@ -16,8 +16,7 @@ pub(super) struct Turn {
 impl Turn {
     /// `None` while another test has the turn.
     pub(super) fn try_take(key: &str) -> io::Result<Option<Self>> {
-        // Not under TMPDIR, which runners and sandboxes set differently for each process.
-        let folder = if Path::new("/tmp").is_dir() { "/tmp".into() } else { std::env::temp_dir() };
+        let folder = files::common_temp();
         let digest = files::sha256(key.as_bytes())?;
         let path =
             folder.join(format!("harness-serial-{}-{}", nix::unistd::geteuid(), &digest[..16]));

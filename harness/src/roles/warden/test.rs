@@ -3,14 +3,14 @@
 
 use std::io;
 use std::ops::ControlFlow;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::time::{Duration, Instant};
 
 use super::deadline::Deadline;
 use super::reaper::Reaper;
 use super::record::TestRecord;
 use super::serial::Turn;
-use super::{Became, command, leaks};
+use super::{Became, command, deferred, leaks};
 use crate::base::scratch::folder::Lock;
 use crate::base::{Error, Scratch, scaled, scratch, secret, settings, text};
 use crate::protocol::{FromBody, GRACE, Outcome, ProcessLabel, Setup, TestSpec, ToBody, ToRunner};
@@ -170,6 +170,13 @@ impl TestWarden<'_> {
                 self.record.extra_folders.push(folder.to_os().into());
                 let _ = self.runner.send(&ToRunner::Folder(folder));
             }
+            FromBody::Errand(errand) => {
+                if let Some(channel) = self.link.take_fd() {
+                    let _ =
+                        self.runner.send_with(&ToRunner::Errand(errand), &[channel.as_raw_fd()]);
+                }
+            }
+            FromBody::Defer(command) => self.record.deferred.push(*command),
             FromBody::ExtendDeadline(time) => self.deadline.extend(time),
             FromBody::Resume => self.deadline.resume(),
             FromBody::Settle { allow_leaks, stopped, commands } => {
@@ -261,7 +268,7 @@ impl TestWarden<'_> {
                 break;
             }
             match self.link.try_receive() {
-                Some(FromBody::Launch | FromBody::Settle { .. }) => {}
+                Some(FromBody::Launch | FromBody::Errand(_) | FromBody::Settle { .. }) => {}
                 Some(message) => drop(self.serve(message)),
                 None => self.reaper.wait(&[self.link.as_fd()], Some(until)),
             }
@@ -288,6 +295,9 @@ impl TestWarden<'_> {
         }
         let survivors = self.reaper.sweep(None, libc::SIGTERM, scaled(GRACE));
         self.record.outcome.failures.extend(survived(&survivors));
+        while let Some(command) = self.record.deferred.pop() {
+            self.record.outcome.failures.extend(deferred::run(&mut self.reaper, command));
+        }
         self.record.sum_up(self.began);
         self.record.outcome.cleanup = Some(format!(
             "{} ended, {} left",

@@ -30,7 +30,9 @@ impl Scenario {
     #[track_caller]
     pub fn copy(&self, from: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<PathBuf, Error> {
         self.note_action();
-        copy(&self.package_dir().join(from), self.dir().join(to)).at(caller())
+        let copy = copy(&self.package_dir().join(from), self.dir().join(to)).at(caller())?;
+        self.give_file(&copy).map_err(|error| cannot("write", &copy, error)).at(caller())?;
+        Ok(copy)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod changes;
 mod copy;
+mod owner;
 mod tree;
 mod walk;
 
@@ -47,7 +48,7 @@ impl Scenario {
             if contents.starts_with(b"\x7fELF") || files::is_executable(&path) {
                 files::await_executable(&path);
             }
-            io::Result::Ok(())
+            self.give_file(&path)
         };
         write().map_err(|error| cannot("write", &path, error).at(caller))?;
         Ok(path)

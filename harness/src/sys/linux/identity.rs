@@ -8,6 +8,7 @@ use nix::errno::Errno;
 use nix::poll::PollTimeout;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 
+use super::user::look_into;
 use crate::sys::{Backend, FileId, Id, Pid};
 
 /// A descriptor for exactly this process, which becomes readable when it exits.
@@ -50,8 +51,8 @@ impl ExitQueue {
 /// The path, and the device and inode, of the file that `pid` runs, if it lets us see them.
 pub(crate) fn executable(pid: Pid) -> Option<(PathBuf, FileId)> {
     let link = format!("/proc/{pid}/exe");
-    let file = FileId::at(&link)?;
-    Some((fs::read_link(&link).ok()?, file))
+    let look = || fs::metadata(&link).and_then(|it| Ok((fs::read_link(&link)?, FileId::of(&it))));
+    look_into(pid, look).ok()
 }
 
 /// What start times count from.

@@ -1,13 +1,15 @@
 //! An inotify instance, with a barrier.
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use nix::errno::Errno;
 pub(crate) use nix::sys::inotify::WatchDescriptor as Watch;
 use nix::sys::inotify::{self, AddWatchFlags, InitFlags};
 
+use super::table::descriptors;
+use super::user::look_into;
 use crate::sys::Pid;
 use crate::sys::inotify::Notice;
 
@@ -54,24 +56,20 @@ impl Inotify {
         let watch = self.0.add_watch(path, AddWatchFlags::IN_DELETE_SELF)?;
         let ours = watches(&format!("/proc/self/fdinfo/{}", self.fd().as_raw_fd()));
         self.unwatch(watch);
-        let mut mask = 0;
-        for pid in pids {
-            for fd in fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten() {
-                if fd.path().read_link().is_ok_and(|it| it.as_os_str() == "anon_inode:inotify") {
-                    let theirs =
-                        watches(&format!("/proc/{pid}/fdinfo/{}", fd.file_name().display()));
-                    let same =
-                        theirs.iter().filter(|(inode, _)| ours.iter().any(|it| it.0 == *inode));
-                    mask = same.fold(mask, |all, (_, events)| all | events);
-                }
-            }
-        }
-        Ok(mask)
+        let same = |(inode, _): &(String, u32)| ours.iter().any(|it| it.0 == *inode);
+        let theirs = pids.iter().flat_map(|&pid| look_into(pid, || watches_of(pid))).flatten();
+        Ok(theirs.filter(same).fold(0, |all, (_, events)| all | events))
     }
 
     pub(crate) fn fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
     }
+}
+
+fn watches_of(pid: Pid) -> io::Result<Vec<(String, u32)>> {
+    let is_instance = |(_, target): &(_, PathBuf)| target.as_os_str() == "anon_inode:inotify";
+    let instances = descriptors(pid)?.into_iter().filter(is_instance);
+    Ok(instances.flat_map(|(fd, _)| watches(&format!("/proc/{pid}/fdinfo/{fd}"))).collect())
 }
 
 /// The inode and the mask in each line such as `inotify wd:1 ino:2a sdev:800001 mask:fc6 ..`.

@@ -8,9 +8,12 @@ mod sockets;
 mod spawn;
 mod table;
 mod trace;
+mod user;
 
 use std::ffi::{CString, c_char};
+use std::fs::File;
 use std::io;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
 use nix::sys::prctl;
@@ -21,11 +24,12 @@ use super::{FileId, Pid};
 pub(crate) use files::{SEARCH, detach, is_open_for_writing, mount_of};
 pub(super) use nix::pty::ptsname_r;
 pub(crate) use segments::Segment;
-pub(crate) use sockets::{Lease, Listeners, peer_pid};
+pub(crate) use sockets::{Lease, Listeners, TcpTable, peer_pid};
 pub(crate) use spawn::spawn;
 pub(super) use table::{all_pids, children};
 pub(crate) use table::{
-    arguments, inspect, open_file, signal, sleeps, thread_children, thread_id, with_threads,
+    arguments, inspect, is_stopped, open_file, resources, signal, sleeps, thread_children,
+    thread_id, with_threads,
 };
 pub(crate) use trace::Tracer;
 
@@ -66,6 +70,13 @@ pub(crate) fn set_name(name: &str) {
     if let Ok(name) = CString::new(name) {
         let _ = prctl::set_name(&name);
     }
+}
+
+/// Opens what another process has as its stderr, so that we can still write there once it has gone.
+pub(crate) fn stderr_of(pid: Pid) -> Option<File> {
+    let mut options = File::options();
+    options.append(true).custom_flags(libc::O_NOCTTY | libc::O_NONBLOCK);
+    options.open(format!("/proc/{pid}/fd/2")).ok()
 }
 
 /// A path that runs this very binary, even if the file has been rebuilt since.

@@ -1,18 +1,21 @@
 //! System V shared memory, which outlives the process that made it.
 
+use std::ptr::null_mut;
 use std::time::SystemTime;
 
 use nix::time::{ClockId, clock_gettime};
 use procfs::{Current, SharedMemorySegments};
 use serde::{Deserialize, Serialize};
 
-use crate::sys::{Id, Pid};
+use super::user::as_user;
+use crate::sys::{Id, Pid, User};
 
 /// One segment, with enough to tell it from a later one of the same number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Segment {
     pub(crate) number: u64,
     creator: Pid,
+    owner: User,
     /// When it was made, or its mode was last set, in seconds since 1970.
     changed: u64,
 }
@@ -22,7 +25,9 @@ impl Segment {
     fn all() -> impl Iterator<Item = (Self, bool)> {
         let all = SharedMemorySegments::current().into_iter().flat_map(|all| all.0);
         all.map(|row| {
-            (Self { number: row.shmid, creator: row.cpid, changed: row.ctime }, row.nattch > 0)
+            let owner = User { uid: row.uid.into(), gid: row.gid.into() };
+            let (number, creator, changed) = (row.shmid, row.cpid, row.ctime);
+            (Self { number, creator, owner, changed }, row.nattch > 0)
         })
     }
 
@@ -46,9 +51,10 @@ impl Segment {
 
     /// Removes it, unless it is gone, has been replaced or is in use.
     pub(crate) fn remove(self) {
-        if Self::all().any(|row| row == (self, false)) {
-            // SAFETY: `IPC_RMID` reads no buffer.
-            unsafe { libc::shmctl(self.number as i32, libc::IPC_RMID, std::ptr::null_mut()) };
+        // SAFETY: `IPC_RMID` reads no buffer.
+        let remove = || unsafe { libc::shmctl(self.number as i32, libc::IPC_RMID, null_mut()) };
+        if Self::all().any(|row| row == (self, false)) && remove() != 0 {
+            as_user(self.owner, remove);
         }
     }
 }

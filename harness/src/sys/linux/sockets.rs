@@ -9,8 +9,9 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, UnixAddr, sockopt};
-use procfs::process::{FDTarget, Process};
 
+use super::table::descriptors;
+use super::user::look_into;
 use crate::sys::{self, Backend, FileId, Pid, Proc};
 
 /// The sockets that a set of processes hold. Looking makes no connection that a server could see.
@@ -31,23 +32,29 @@ impl Listeners {
         }
         let mut all = Self::default();
         for pid in members.iter().map(|member| member.id.pid) {
-            // It takes the same permission as the descriptors, which procfs would skip in silence.
-            let network = match fs::read_link(format!("/proc/{pid}/ns/net")) {
+            let look = || Ok((fs::read_link(format!("/proc/{pid}/ns/net"))?, descriptors(pid)?));
+            match look_into(pid, look) {
+                Ok((network, fds)) => {
+                    for inode in fds.iter().filter_map(|(_, target)| socket_inode(target)) {
+                        all.holders.insert(inode, pid);
+                        all.networks.entry(network.clone()).or_insert(pid);
+                    }
+                }
+                // A process that is exiting is closed to us too, but has no command line any more.
                 Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-                    all.hidden.push(pid);
-                    continue;
+                    all.hidden.extend((!sys::arguments(pid).is_empty()).then_some(pid));
                 }
-                network => network.unwrap_or_default(),
-            };
-            let Ok(fds) = Process::new(pid).and_then(|process| process.fd()) else { continue };
-            for fd in fds.flatten() {
-                if let FDTarget::Socket(inode) = fd.target {
-                    all.holders.insert(inode, pid);
-                    all.networks.entry(network.clone()).or_insert(pid);
-                }
+                Err(_) => {}
             }
         }
         Some(all)
+    }
+
+    /// Whether one of them holds any of the sockets with these inodes; `None` if one that hides
+    /// its descriptors may.
+    pub(crate) fn has_any(&self, inodes: &[u64]) -> Option<bool> {
+        let is_held = inodes.iter().any(|inode| self.holders.contains_key(inode));
+        (is_held || self.hidden.is_empty()).then_some(is_held)
     }
 
     /// Whether one of them listens on this TCP port. For one that hides its descriptors, any
@@ -89,6 +96,28 @@ impl Listeners {
     }
 }
 
+fn socket_inode(target: &Path) -> Option<u64> {
+    target.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()
+}
+
+/// The TCP sockets of our own network, at one moment.
+pub(crate) struct TcpTable(Vec<u8>);
+
+impl TcpTable {
+    pub(crate) fn read() -> Self {
+        Self(tables("self", TCP.0))
+    }
+
+    /// The inodes of the sockets on the port `local`, and connected to `remote` if that is given.
+    /// One that its process has closed has none.
+    pub(crate) fn sockets(&self, local: u16, remote: Option<u16>) -> Vec<u64> {
+        let remote = remote.map(|port| format!(":{port:04X}")).unwrap_or_default();
+        let mut inodes = on_port(&self.0, local, |peer, _| peer.ends_with(&remote));
+        inodes.retain(|&inode| inode != 0);
+        inodes
+    }
+}
+
 /// The name of a table, and the state in it of a socket that waits for clients.
 type Protocol = (&'static str, &'static str);
 const TCP: Protocol = ("tcp", "0A");
@@ -96,19 +125,26 @@ const UDP: Protocol = ("udp", "07");
 
 /// The inodes of the sockets that wait on `port`, in the network that `process` is in.
 fn bound(process: impl Display, (name, state): Protocol, port: u16) -> Vec<u64> {
-    let tables = ["", "6"].map(|version| fs::read(format!("/proc/{process}/net/{name}{version}")));
-    tables.iter().flatten().flat_map(|table| waiting(table, state, port)).collect()
+    on_port(&tables(process, name), port, |_, its_state| its_state == state)
 }
 
-/// It goes through the whole table, since not every kernel lists the listeners first.
-fn waiting(mut table: &[u8], state: &str, port: u16) -> Vec<u64> {
+fn tables(process: impl Display, name: &str) -> Vec<u8> {
+    let read = |version| fs::read(format!("/proc/{process}/net/{name}{version}"));
+    ["", "6"].map(|version| read(version).unwrap_or_default()).concat()
+}
+
+/// The inodes of the sockets on `port` that are `wanted`, by their peer and their state. It goes
+/// through the whole table, since not every kernel lists the listeners first.
+fn on_port(mut table: &[u8], port: u16, wanted: impl Fn(&str, &str) -> bool) -> Vec<u64> {
     let (local, mut inodes) = (format!(":{port:04X} "), Vec::new());
     while let Some(found) = sys::find(table, local.as_bytes()) {
         table = &table[found + local.len()..];
         let row = String::from_utf8_lossy(&table[..sys::find(table, b"\n").unwrap_or(table.len())]);
-        if let [_, its_state, _, _, _, _, _, inode, ..] =
+        // After a peer's port, the next field is no address.
+        if let [peer, state, _, _, _, _, _, inode, ..] =
             row.split_ascii_whitespace().collect::<Vec<_>>()[..]
-            && its_state == state
+            && peer.contains(':')
+            && wanted(peer, state)
         {
             inodes.extend(inode.parse::<u64>());
         }
@@ -165,6 +201,8 @@ mod tests {
    1: 0100007F:C350 0100007F:1F90 01 00000000:00000000 00:00000000 00000000     0        0 12 1
    2: 00000000:1F90 00000000:0000 0A 00000000:00000000 00:00000000 00000000     0        0 13 1
 ";
-        assert_eq!(super::waiting(table.as_bytes(), super::TCP.1, 8080), [13]);
+        assert_eq!(super::on_port(table.as_bytes(), 8080, |_, state| state == super::TCP.1), [13]);
+        assert_eq!(super::TcpTable(table.into()).sockets(8080, None), [11, 13]);
+        assert_eq!(super::TcpTable(table.into()).sockets(50_000, Some(8080)), [12]);
     }
 }

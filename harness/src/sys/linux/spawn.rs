@@ -9,7 +9,8 @@ use std::os::fd::{AsRawFd, RawFd};
 use nix::errno::Errno;
 use nix::sys::signal::{SigSet, SigmaskHow};
 
-use crate::sys::{Pid, Spawn, die_with_parent, exit_now, reset_signals, take_terminal};
+use super::user::become_user;
+use crate::sys::{Pid, Spawn, User, die_with_parent, exit_now, reset_signals, take_terminal};
 
 /// What the child reads, and where it leaves its error. It shares our memory until it executes.
 struct Child {
@@ -19,6 +20,7 @@ struct Child {
     env: *const *const c_char,
     streams: [RawFd; 3],
     takes_terminal: bool,
+    user: Option<User>,
     parent: Pid,
     errno: c_int,
 }
@@ -43,6 +45,7 @@ pub(crate) fn spawn(spawn: Spawn) -> io::Result<Pid> {
         env: env_pointers.as_ptr(),
         streams: spawn.streams.each_ref().map(AsRawFd::as_raw_fd),
         takes_terminal: spawn.takes_terminal,
+        user: spawn.user,
         parent: std::process::id() as Pid,
         errno: 0,
     };
@@ -56,6 +59,10 @@ pub(crate) fn spawn(spawn: Spawn) -> io::Result<Pid> {
     let pid =
         Errno::result(unsafe { libc::clone(execute, top.cast(), flags, (&raw mut child).cast()) });
     mask.thread_set_mask()?;
+    if child.user.is_some() {
+        // The child's change of user has marked the memory that it shared with us.
+        let _ = nix::sys::prctl::set_dumpable(true);
+    }
     match (pid?, child.errno) {
         (pid, 0) => Ok(pid),
         (pid, errno) => {
@@ -68,7 +75,6 @@ pub(crate) fn spawn(spawn: Spawn) -> io::Result<Pid> {
 extern "C" fn execute(child: *mut c_void) -> c_int {
     // SAFETY: `spawn` passes its `Child`, and is suspended while we use it.
     let child = unsafe { &mut *child.cast::<Child>() };
-    die_with_parent(child.parent);
     // SAFETY: the strings and lists are terminated, and live in the suspended parent. The streams
     // are above 2, since a warden's own standard streams stay open.
     unsafe {
@@ -76,7 +82,10 @@ extern "C" fn execute(child: *mut c_void) -> c_int {
             (0..3).all(|stream| libc::dup2(child.streams[stream], stream as RawFd) >= 0);
         let leads =
             || if child.takes_terminal { take_terminal(1) } else { libc::setpgid(0, 0) == 0 };
-        if redirected && leads() && libc::chdir(child.dir.as_ptr()) == 0 {
+        let has_moved = || libc::chdir(child.dir.as_ptr()) == 0;
+        if redirected && leads() && has_moved() && child.user.is_none_or(become_user) {
+            // Only now, since a change of user clears it.
+            die_with_parent(child.parent);
             reset_signals();
             libc::execve(child.path.as_ptr(), child.arguments, child.env);
         }

@@ -9,13 +9,15 @@ use std::io::{self, Read};
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use nix::errno::Errno;
 
 use super::identity::open_pidfd;
-use crate::sys::{FileId, Id, Pid, Proc, RunState};
+use super::user::look_into;
+use crate::sys::{FileId, Id, Pid, Proc, Resources, RunState};
 
 /// The row for `pid`, if there is such a process.
 pub(crate) fn inspect(pid: Pid) -> Option<Proc> {
@@ -115,6 +117,34 @@ pub(crate) fn with_threads(mut row: Proc) -> Proc {
     row
 }
 
+/// Whether no thread of `row` runs on. Its first can have exited, or have stopped before the others.
+pub(crate) fn is_stopped(row: &Proc) -> bool {
+    let threads = numbered_entries(&format!("/proc/{}/task", row.id.pid));
+    threads.into_iter().all(|thread| {
+        let stat = procfs::process::Process::new(thread).and_then(|it| it.stat());
+        !stat.is_ok_and(|stat| !"TtZX".contains(stat.state))
+    })
+}
+
+/// What `pid` uses. Once it has been reaped, the error's kind is `NotFound`.
+pub(crate) fn resources(pid: Pid) -> io::Result<Resources> {
+    let descriptors =
+        look_into(pid, || fs::read_dir(format!("/proc/{pid}/fd")).map(Iterator::count));
+    let process = procfs::process::Process::new(pid);
+    let (stat, memory) = process
+        .and_then(|it| Ok((it.stat()?, it.statm()?)))
+        .map_err(|_| io::ErrorKind::NotFound)?;
+    let time = |ticks: u64| Duration::from_millis(ticks * 1000 / procfs::ticks_per_second());
+    Ok(Resources {
+        memory: memory.resident * procfs::page_size(),
+        // From the moment that it begins to exit, only root may look.
+        descriptors: if stat.vsize == 0 { descriptors.unwrap_or(0) } else { descriptors? },
+        threads: stat.num_threads as usize,
+        cpu: time(stat.utime + stat.stime),
+        reaped_cpu: time((stat.cutime + stat.cstime) as u64),
+    })
+}
+
 /// How often the first thread of `pid` has gone to sleep.
 pub(crate) fn sleeps(pid: Pid) -> Option<u64> {
     procfs::process::Process::new(pid).ok()?.status().ok()?.voluntary_ctxt_switches
@@ -132,6 +162,19 @@ pub(crate) fn thread_children(pid: Pid, thread: Pid) -> Vec<Pid> {
 /// The calling thread, as [`thread_children`] takes it.
 pub(crate) fn thread_id() -> Pid {
     nix::unistd::gettid().as_raw()
+}
+
+/// Each descriptor of `pid`, with what it leads to. It is an error if they are hidden from us.
+pub(super) fn descriptors(pid: Pid) -> io::Result<Vec<(RawFd, PathBuf)>> {
+    let mut all = Vec::new();
+    for entry in fs::read_dir(format!("/proc/{pid}/fd"))?.flatten() {
+        let number = entry.file_name().to_str().and_then(|name| name.parse().ok());
+        match entry.path().read_link() {
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return Err(error),
+            target => all.extend(number.zip(target.ok())),
+        }
+    }
+    Ok(all)
 }
 
 /// The device and inode of the file that `pid` has open as `fd`.

@@ -17,7 +17,7 @@ use super::{Id, Pid, Proc, Spawn, Traced};
 
 pub(crate) use files::{SEARCH, detach, is_open_for_writing, mount_of};
 pub(super) use table::{all_pids, children};
-pub(crate) use table::{arguments, inspect, open_file, signal};
+pub(crate) use table::{arguments, inspect, open_file, resources, signal};
 
 pub(super) const HAS_SUBREAPER: bool = false;
 /// Of typed input, while the kernel edits it.
@@ -56,6 +56,9 @@ pub(crate) fn spawn(spawn: Spawn) -> io::Result<Pid> {
     let mut command = std::process::Command::new(spawn.path);
     command.arg0(arguments.next().unwrap_or_default()).args(arguments).env_clear().envs(spawn.env);
     command.current_dir(spawn.dir).stdin(stdin).stdout(stdout).stderr(stderr);
+    if let Some(user) = spawn.user {
+        command.gid(user.gid).uid(user.uid);
+    }
     let takes_terminal = spawn.takes_terminal;
     // SAFETY: the closure makes only system calls, in the child of a single-threaded process.
     unsafe {
@@ -90,6 +93,10 @@ pub(crate) fn with_threads(row: Proc) -> Proc {
     row
 }
 
+pub(crate) fn is_stopped(row: &Proc) -> bool {
+    row.state != super::RunState::Running
+}
+
 pub(crate) fn sleeps(_pid: Pid) -> Option<u64> {
     None
 }
@@ -103,6 +110,11 @@ pub(crate) fn die_with_parent(_parent: Pid) {}
 
 /// A process cannot rename itself here; [`inspect`] knows a warden by its executable and session.
 pub(crate) fn set_name(_name: &str) {}
+
+/// No process can open another's descriptors here.
+pub(crate) fn stderr_of(_pid: Pid) -> Option<std::fs::File> {
+    None
+}
 
 /// A path that runs this binary.
 pub(crate) fn own_executable() -> io::Result<PathBuf> {
@@ -123,6 +135,10 @@ impl Listeners {
         None
     }
 
+    pub(crate) fn has_any(&self, _inodes: &[u64]) -> Option<bool> {
+        match *self {}
+    }
+
     pub(crate) fn has_port(&self, _port: u16, _was_taken: bool) -> bool {
         match *self {}
     }
@@ -141,6 +157,19 @@ impl Listeners {
 
     pub(crate) fn has_socket(&self, _path: &Path) -> bool {
         match *self {}
+    }
+}
+
+/// Always empty: there is no such table to read here.
+pub(crate) struct TcpTable;
+
+impl TcpTable {
+    pub(crate) fn read() -> Self {
+        Self
+    }
+
+    pub(crate) fn sockets(&self, _local: u16, _remote: Option<u16>) -> Vec<u64> {
+        Vec::new()
     }
 }
 

@@ -6,10 +6,11 @@ use std::mem::{MaybeUninit, size_of};
 use std::os::fd::RawFd;
 use std::os::unix::ffi::OsStringExt;
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use nix::errno::Errno;
 
-use crate::sys::{FileId, Id, Pid, Proc, RunState, WARDEN_NAME};
+use crate::sys::{FileId, Id, Pid, Proc, Resources, RunState, WARDEN_NAME};
 
 /// The row for `pid`, if there is such a process.
 pub(crate) fn inspect(pid: Pid) -> Option<Proc> {
@@ -83,6 +84,42 @@ pub(in crate::sys) fn all_pids() -> Vec<Pid> {
 pub(in crate::sys) fn children(pid: Pid, _threads: u32) -> Vec<Pid> {
     let rows = all_pids().into_iter().filter_map(inspect);
     rows.filter(|row| row.parent == pid).map(|row| row.id.pid).collect()
+}
+
+/// What `pid` uses. Once it has exited, the error's kind is `NotFound`.
+pub(crate) fn resources(pid: Pid) -> io::Result<Resources> {
+    unsafe extern "C" {
+        fn mach_timebase_info(ratio: *mut [u32; 2]) -> i32;
+    }
+    let mut task = MaybeUninit::<libc::proc_taskinfo>::zeroed();
+    let mut used = MaybeUninit::<libc::rusage_info_v2>::zeroed();
+    let (size, mut ratio) = (size_of::<libc::proc_taskinfo>() as i32, [1, 1]);
+    // SAFETY: each buffer has the size that is passed with it or that its flavour stands for, and
+    // the structures hold only integers. A null buffer asks for the size of the table.
+    let (task, used, listed) = unsafe {
+        mach_timebase_info(&mut ratio);
+        libc::proc_pid_rusage(pid, libc::RUSAGE_INFO_V2, used.as_mut_ptr().cast());
+        if libc::proc_pidinfo(pid, libc::PROC_PIDTASKINFO, 0, task.as_mut_ptr().cast(), size)
+            != size
+        {
+            let error = io::Error::last_os_error();
+            let is_gone = error.raw_os_error() == Some(libc::ESRCH);
+            return Err(if is_gone { io::ErrorKind::NotFound.into() } else { error });
+        }
+        let room = libc::proc_pidinfo(pid, libc::PROC_PIDLISTFDS, 0, std::ptr::null_mut(), 0);
+        let mut table = vec![0_u64; room.max(0) as usize / size_of::<u64>() + 1];
+        let listed =
+            libc::proc_pidinfo(pid, libc::PROC_PIDLISTFDS, 0, table.as_mut_ptr().cast(), room);
+        (task.assume_init(), used.assume_init(), listed)
+    };
+    let time = |ticks: u64| Duration::from_nanos(ticks) * ratio[0] / ratio[1];
+    Ok(Resources {
+        memory: task.pti_resident_size,
+        descriptors: listed.max(0) as usize / size_of::<libc::proc_fdinfo>(),
+        threads: task.pti_threadnum as usize,
+        cpu: time(used.ri_user_time + used.ri_system_time),
+        reaped_cpu: time(used.ri_child_user_time + used.ri_child_system_time),
+    })
 }
 
 /// The device and inode of the file that `pid` has open as `fd`.

@@ -1,0 +1,206 @@
+//! Denied lines, and log files.
+
+use e2e::{assert_says, sh};
+use harness::{ErrorKind, Ready, Result, Scenario, Signal, regex};
+
+use crate::{BRIEF, case, fails};
+
+#[harness::e2e]
+#[ignore = "fails on purpose; another test runs it"]
+async fn guards_a_server(s: Scenario) -> Result {
+    let server =
+        sh(&s, &case()).log_file("app.log").deny_output("PANIC").deny_output(regex(r"^E\d+ "));
+    s.write("app.log", "PANIC from an older run\n")?;
+    let server = server.allow_output("drill").output_limit(4096).ready(Ready::line("up"));
+    server.start().await?.restart(Signal::Term).await?;
+    Ok(())
+}
+
+#[harness::e2e(strict)]
+#[case::stdout("echo PANIC: a", "PANIC: a")]
+#[case::stderr("echo PANIC: a >&2", "PANIC: a")]
+#[case::regex("echo; echo E42 a", "E42 a")]
+#[case::coloured(r"printf '\033[31mE4\033[1m2 a\n'", "E42 a")]
+#[case::not_text(r"printf '\377 PANIC: a\n'", "\u{fffd} PANIC: a")]
+#[case::beside_an_allowed_line("printf 'PANIC drill\nPANIC: a\n'", "PANIC: a")]
+#[case::in_an_earlier_start("[ -e ran ] || echo PANIC: a; : > ran", "PANIC: a")]
+#[case::in_the_last_shutdown(
+    "[ -e ran ] && trap 'printf PAN; printf IC:a; exit' TERM; : > ran",
+    "PANIC:a"
+)]
+#[case::before_a_flood("echo PANIC: a; dd if=/dev/zero bs=65536 count=256", "PANIC: a")]
+#[case::across_the_cut_of_a_long_line(
+    "dd if=/dev/zero bs=1048574 count=1 | tr '\\0' x; echo PANIC: a",
+    "xPANIC: a"
+)]
+#[case::logged("echo PANIC: a >> app.log", "PANIC: a")]
+#[case::logged_without_a_newline("printf PANIC:a >> app.log", "PANIC:a")]
+#[case::logged_and_rotated_twice(
+    "mv app.log app.log.2; echo PANIC: a > app.log; mv app.log app.log.1; : > app.log",
+    "PANIC: a"
+)]
+#[case::logged_and_copied_away(
+    ": > app.log; echo PANIC: a >> app.log; cp app.log app.log.1; : > app.log",
+    "PANIC: a"
+)]
+#[case::logged_to_a_renamed_file(
+    "exec 3>> app.log; mv app.log old; : > app.log; echo PANIC: a >&3",
+    "PANIC: a"
+)]
+async fn a_denied_line_fails_the_test(
+    s: Scenario,
+    #[case] script: &str,
+    #[case] line: &str,
+) -> Result {
+    let script = format!("{script}; echo up; while read _; do :; done");
+
+    let report = fails(&s, "logs::guards_a_server", &script).await?;
+
+    assert_says(&report, "which is denied\n  line ");
+    assert_says(&report, &format!("{line}\n  command"));
+    Ok(())
+}
+
+#[harness::e2e(strict)]
+async fn allowed_lines_and_older_ones_pass(s: Scenario) -> Result {
+    let script = "echo PANIC drill | tee -a app.log; echo not E42 here; echo up; exec cat";
+    crate::told(&s, e2e::inner(&s, "logs::guards_a_server"), script).run().await?;
+    Ok(())
+}
+
+#[harness::e2e(strict)]
+#[case::removed("rm -f app.log; mkdir -p app.log", "it is not a regular file|directory")]
+#[case::compressed(": > app.log.1.gz; echo x >> app.log.1.gz", "app.log.1.gz is compressed")]
+async fn a_log_that_cannot_be_judged_is_no_pass(
+    s: Scenario,
+    #[case] script: &str,
+    #[case] why: &str,
+) -> Result {
+    let report =
+        fails(&s, "logs::guards_a_server", &format!("{script}; echo up; exec cat")).await?;
+
+    assert_says(&report, "`deny_output` cannot judge the log of `sh`");
+    assert!(why.split('|').any(|why| report.contains(why)), "{report}");
+    Ok(())
+}
+
+#[harness::e2e]
+#[ignore = "fails on purpose; another test runs it"]
+async fn guards_a_run(s: Scenario) -> Result {
+    let tool = sh(&s, "echo PANIC: a").deny_output("PANIC");
+    match case().as_str() {
+        "misspelt" => drop(s.command("true").deny_output("PANIC").log_file("ap.log").run().await?),
+        "upgraded" => drop(
+            s.command("cat")
+                .deny_output("PANIC")
+                .start()
+                .await?
+                .restart_with(
+                    Signal::Term,
+                    sh(&s, "echo PANIC: a; exec cat").ready(Ready::line("a")),
+                )
+                .await?,
+        ),
+        "terminal" => drop(tool.terminal().start().await?.wait().await?),
+        _ => drop(tool.run().await?),
+    }
+    Ok(())
+}
+
+#[harness::e2e(strict)]
+#[case("run", "line      PANIC: a")]
+#[case("terminal", "line      PANIC: a")]
+#[case("upgraded", "`sh` (start 2) printed")]
+#[case("misspelt", "it never appeared")]
+async fn every_way_to_run_is_guarded(
+    s: Scenario,
+    #[case] case: &str,
+    #[case] says: &str,
+) -> Result {
+    assert_says(fails(&s, "logs::guards_a_run", case).await?, says);
+    Ok(())
+}
+
+#[harness::e2e(strict)]
+async fn a_pattern_that_could_never_fail_is_refused(s: Scenario) {
+    let tool = || s.command("true");
+    for command in [
+        tool().deny_output("a\nb"),
+        tool().deny_output(regex(r"a\n")),
+        tool().deny_output("a").allow_output(""),
+    ] {
+        assert_eq!(command.run().await.unwrap_err().kind(), ErrorKind::Refused);
+    }
+}
+
+#[harness::e2e(strict)]
+async fn a_log_is_followed_from_its_late_start_through_rotations(s: Scenario) -> Result {
+    let shell = s.command("sh").log_file("logs/app.log").start().await?;
+    let steps = [
+        "mkdir logs; echo one > logs/app.log",
+        "mv logs/app.log logs/app.log.1; echo two > logs/app.log",
+        ": > logs/app.log; echo three, which is longer >> logs/app.log",
+        "printf 'fo' >&2; echo between >> logs/app.log",
+        "echo ur >&2",
+    ];
+    for (step, line) in steps.into_iter().zip(["one", "two", "three", "between", "four"]) {
+        shell.write_stdin(format!("{step}\n")).await?;
+        shell.expect(line).await?;
+    }
+
+    assert_eq!(shell.stderr(), "one\ntwo\nthree, which is longer\nbetween\nfour\n");
+    Ok(())
+}
+
+#[harness::e2e(strict)]
+async fn an_earlier_starts_lines_do_not_make_the_next_ready(s: Scenario) -> Result {
+    let server =
+        sh(&s, "[ -e app.log ] || echo up > app.log; touch app.log; exec cat").log_file("app.log");
+    server.clone().ready(Ready::line("up")).start().await?.stop().await?;
+
+    let error = server.ready(Ready::line("up")).timeout(BRIEF).start().await.unwrap_err();
+
+    assert_eq!(error.kind(), ErrorKind::TimedOut);
+    Ok(())
+}
+
+#[harness::e2e(strict)]
+async fn a_missing_log_is_named_when_a_wait_gives_up(s: Scenario) {
+    let server = s.command("cat").log_file("app.log").ready(Ready::line("up")).timeout(BRIEF);
+    assert_says(server.start().await.unwrap_err(), "app.log does not exist");
+}
+
+#[harness::e2e(strict, snapshot = "../../../snapshots")]
+async fn a_log_is_recorded_as_stderr(s: Scenario) -> Result {
+    let tool = sh(&s, "echo out; echo err >&2; pwd > tool.log").merge_stderr();
+    tool.log_file("tool.log").record_output().run().await?;
+    Ok(())
+}
+
+mod exact {
+    use super::*;
+
+    #[harness::e2e(strict)]
+    async fn a_log_that_is_written_anew_with_the_same_lines_counts(s: Scenario) -> Result {
+        let server = sh(&s, "echo up > app.log; exec cat").log_file("app.log");
+        let mut server = server.ready(Ready::line("up")).start().await?;
+        server.restart(Signal::Term).await?;
+        assert_eq!(server.stderr(), "up\n");
+        Ok(())
+    }
+}
+
+mod trials {
+    use super::*;
+
+    #[harness::e2e(strict, timeout = "5m")]
+    async fn a_denied_line_outlasts_a_gigabyte(s: Scenario) -> Result {
+        let flood =
+            "[ -e ran ] || { echo PANIC: a; dd if=/dev/zero bs=65536 count=16384; }; : > ran";
+        let report =
+            fails(&s, "logs::guards_a_server", &format!("{flood}; echo up; exec cat")).await?;
+        assert_says(&report, "line      PANIC: a");
+        assert!(!report.contains("gave up"), "{report}");
+        Ok(())
+    }
+}

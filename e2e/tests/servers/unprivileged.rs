@@ -1,0 +1,122 @@
+//! Unprivileged commands. Each test holds as root and as any other user.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
+
+use e2e::sh;
+use harness::{Ready, Result, Scenario};
+
+use crate::{outside, told};
+
+fn is_root() -> bool {
+    nix::unistd::geteuid().is_root()
+}
+
+#[harness::e2e(strict, snapshot = "../../../snapshots")]
+async fn it_has_the_tests_folders_and_stubs_but_no_privilege(s: Scenario) -> Result {
+    s.stub("git")?.on(["version"]).stdout("2.0\n");
+    s.write("before/file", "")?;
+    let shell = s.command("sh").arg("-e").unprivileged().record_output().start().await?;
+    s.write("after/file", "")?;
+    s.copy("Cargo.toml", "copied/")?;
+
+    let script = "
+        [ $(id -u) != 0 ]; for group in $(id -G); do [ $group != 0 ]; done
+        for file in before/file after/file after/new copied/Cargo.toml ~/a $TMPDIR/a $XDG_RUNTIME_DIR/a; do : >> $file; done
+        chmod 0 before/file; if cat before/file 2> /dev/null; then exit 1; fi
+        git version > /dev/stdout
+    ";
+    shell.write_stdin(script).await?;
+    shell.close_stdin();
+
+    assert!(shell.wait().await?.status().success());
+    Ok(())
+}
+
+#[harness::e2e(strict)]
+async fn the_folders_stay_closed_and_what_is_outside_is_not_given_away(s: Scenario) -> Result {
+    s.write("foreign/linked", "")?;
+    s.write("foreign/hard", "")?;
+    let runner = told(&s, e2e::inner(&s, "unprivileged::links_to_the_outside"), "");
+    // As root, the inner test's own folder must not be below this one's, which is closed.
+    runner.env("TMPDIR", "/tmp").run().await?;
+
+    for path in ["foreign", "foreign/linked", "foreign/hard"] {
+        assert_eq!(s.dir().join(path).metadata()?.uid(), nix::unistd::geteuid().as_raw());
+    }
+    Ok(())
+}
+
+#[harness::e2e]
+#[ignore = "needs variables; another test runs it"]
+async fn links_to_the_outside(s: Scenario) -> Result {
+    symlink(outside("foreign"), s.dir().join("folder"))?;
+    symlink(outside("foreign/linked"), s.dir().join("file"))?;
+    // The two can be on different file systems.
+    let _ = fs::hard_link(outside("foreign/hard"), s.dir().join("hard"));
+    s.command("true").unprivileged().run().await?;
+    s.write("file", "through the link")?;
+
+    let mode = |path: &std::path::Path| path.metadata().map(|it| it.mode() & 0o077);
+    assert_eq!((mode(s.dir())?, mode(s.home())?), (0, 0));
+    assert_eq!(mode(s.dir().parent().ok_or("no parent")?)? & 0o066, 0);
+    Ok(())
+}
+
+#[harness::e2e]
+#[ignore = "needs variables; another test runs it"]
+async fn runs_a_binary_from_a_closed_home(s: Scenario) -> Result {
+    let (peer, ports) = (harness::bin!("peer"), [s.port()?, s.port()?]);
+    assert!(peer.starts_with(outside("")));
+    let direct = s.command(&peer).arg(ports[0].to_string());
+    let handed = sh(&s, r#"echo "$1"; exec "$1" $2"#).arg(&peer).arg(ports[1].to_string());
+
+    let direct = direct.unprivileged().ready(Ready::port(ports[0])).start().await?;
+    let handed = handed.unprivileged().ready(Ready::port(ports[1])).start().await?;
+
+    assert_eq!(s.normalize(handed.wait_for_line("peer").await?), "[bin:peer]");
+    assert!(direct.usage().await?.descriptors() >= 4);
+    direct.pause().await?;
+    if !e2e::is_portable() {
+        s.partition([&direct], [&handed]).await?.finish().await.reasons();
+    }
+    Ok(())
+}
+
+#[harness::e2e(strict)]
+#[case::linked(0o755)]
+#[case::copied(0o700)]
+async fn a_binary_under_a_closed_home_runs(s: Scenario, #[case] mode: u32) -> Result {
+    let peer = s.copy(harness::bin!("peer"), "target/peer")?;
+    fs::set_permissions(&peer, Permissions::from_mode(mode))?;
+    // Root in a container may not look into other users' processes.
+    let container =
+        s.command("setpriv").args(["--bounding-set", "-sys_ptrace,-sys_admin,-dac_read_search"]);
+    let test = "unprivileged::runs_a_binary_from_a_closed_home";
+    let runner = match cfg!(feature = "programs") && is_root() {
+        true => e2e::inner_under(&s, container, test),
+        false => e2e::inner(&s, test),
+    };
+
+    told(&s, runner, "").env("TMPDIR", "/tmp").env("NEXTEST_BIN_EXE_peer", &peer).run().await?;
+
+    assert_eq!((peer.metadata()?.mode() & 0o777, peer.metadata()?.nlink()), (mode, 1));
+    Ok(())
+}
+
+#[harness::e2e(strict)]
+async fn it_owns_its_terminal(s: Scenario) -> Result {
+    let shell = sh(&s, "echo hello > $(/usr/bin/tty)").unprivileged().terminal().start().await?;
+    shell.expect("hello").await?;
+    assert!(shell.wait().await?.status().success());
+    Ok(())
+}
+
+#[cfg(feature = "programs")]
+#[harness::e2e(strict, requires = "git")]
+async fn git_trusts_a_repository_from_either_user(s: Scenario) -> Result {
+    s.command("git").args(["init", "--quiet"]).run().await?;
+    s.command("git").arg("status").unprivileged().run().await?;
+    s.command("git").arg("status").run().await?;
+    Ok(())
+}

@@ -1,0 +1,76 @@
+//! The code that `#[harness::shared]` generates.
+
+use proc_macro2::TokenStream;
+use quote::{quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::{Error, FnArg, ItemFn, Result, ReturnType};
+
+use crate::options::Options;
+use crate::{expand, function, statements};
+
+pub(crate) fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
+    let expand = || set_up(syn::parse2(item.clone())?, &Options::parse_for(options, true)?);
+    // The item stays, so that editors still understand it.
+    expand().unwrap_or_else(|error| {
+        let error = error.into_compile_error();
+        quote!(#error #[allow(unused)] #item)
+    })
+}
+
+fn set_up(mut function: ItemFn, options: &Options) -> Result<TokenStream> {
+    let (harness, signature) = (&options.harness, function.sig.clone());
+    let is_scenario =
+        |input: &FnArg| matches!(input, FnArg::Typed(it) if function::is_scenario(it));
+    if signature.inputs.len() > 1
+        || !signature.inputs.iter().all(is_scenario)
+        || !signature.generics.params.is_empty()
+    {
+        let why = "a set-up runs once for all tests, so it takes only its own `Scenario`, by value";
+        return Err(Error::new_spanned(&signature, why));
+    }
+    let ReturnType::Type(_, returned) = &signature.output else {
+        return Err(Error::new_spanned(
+            &signature,
+            "a set-up returns a `Result` of the value for its tests",
+        ));
+    };
+    function::validate(&function, options)?;
+    let (outer, None) = function::split_attributes(&mut function)? else {
+        return Err(Error::new_spanned(
+            &signature.ident,
+            "a set-up that panics has no value to hand out",
+        ));
+    };
+    statements::mark(&mut function.block, harness);
+    let (name, private) = (&signature.ident, quote!(#harness::__private));
+    let visibility = std::mem::replace(&mut function.vis, syn::Visibility::Inherited);
+    let (call, label) = (expand::call(&function, options), name.to_string());
+    let serve = quote_spanned!(returned.span()=> #private::serve(#label, #call));
+    let ask = quote_spanned!(returned.span()=> #private::shared(scenario, &SET_UP));
+    let value = quote_spanned!(returned.span()=> <#returned as #private::SetUpResult>::Value);
+    let result = quote!(::core::result::Result<#value, #harness::Error>);
+    let (body, output, ask) = match signature.asyncness {
+        Some(_) => (
+            quote!(#private::TestBody::Async(|| ::std::boxed::Box::pin(async { #serve.await }))),
+            quote!(impl ::core::future::Future<Output = #result> + ::core::marker::Send + use<>),
+            ask,
+        ),
+        None => (
+            quote!(#private::TestBody::Sync(|| #harness::Blocking::blocking(#serve))),
+            result,
+            quote!(#harness::Blocking::blocking(#ask)),
+        ),
+    };
+    let test = expand::describe(name, options, None, None, &body);
+    let scenario = quote_spanned!(returned.span()=> scenario);
+    Ok(quote! {
+        #[track_caller]
+        #[deny(unused_must_use)]
+        #(#outer)*
+        #visibility fn #name(#scenario: &#harness::Scenario) -> #output {
+            #function
+            static SET_UP: #private::Test = #test;
+            #ask
+        }
+    })
+}

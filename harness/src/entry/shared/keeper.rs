@@ -1,0 +1,321 @@
+//! The process that runs one shared set-up for as long as the run lasts, and answers for it.
+
+use std::io::{self, PipeReader, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixListener;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use super::run::{self, Run};
+use crate::base::{Error, Secrets, Tail, Test, scaled, text};
+use crate::entry::runner::{self, Warden, report};
+use crate::protocol::shared::{Answer, Charge, CheckYourself, Errand, Farewell, Offer, ToKeeper};
+use crate::protocol::{Outcome, TestSpec, ToRunner};
+use crate::sys::{self, Channel};
+
+/// How often to see whether the run's owner is alive.
+const CHECK_EVERY: Duration = Duration::from_millis(50);
+/// How long the teardown may take once nobody waits for it. The warden's sweep takes a second more.
+const UNATTENDED_LIMIT: Duration = Duration::from_millis(1500);
+/// How much of the end of the set-up's output a test is shown.
+const SHOWN_OUTPUT: usize = 16 << 10;
+
+struct Keeper {
+    /// The one that libtest is running.
+    test: &'static Test,
+    set_up: &'static Test,
+    run: Run,
+    peers: Vec<Peer>,
+    /// Until the set-up has ended.
+    warden: Option<(Warden, Channel)>,
+    folders: Vec<PathBuf>,
+    /// Keep the set-ups that this one uses from ending before it.
+    needs: Vec<Channel>,
+    /// From when the set-up has its value until it is to end.
+    body: Option<Channel>,
+    was_up: bool,
+    /// The body is checking itself.
+    is_checking: bool,
+    pipe: Option<PipeReader>,
+    output: Tail,
+    has_shown_output: bool,
+    secrets: Secrets,
+    /// Once the set-up has ended: what every test is told, and what the run is if none hears of it.
+    ending: Option<(Answer, Farewell)>,
+    /// Once the owner has gone: until when the teardown may last.
+    unattended: Option<Instant>,
+    is_interrupted: bool,
+}
+
+struct Peer {
+    channel: Channel,
+    is_test: bool,
+    /// It is the runner of a test that is not over yet.
+    is_user: bool,
+    wants_farewell: bool,
+    /// How many of its checks wait for the body's next one, and for the one under way.
+    checks: [usize; 2],
+}
+
+pub(crate) fn run_and_exit(test: &'static Test, charge: Charge) -> ! {
+    let (set_up, run) = (sys::at_distance(test, charge.set_up), Run { owner: charge.owner });
+    let mut keeper = Keeper {
+        test,
+        set_up,
+        run,
+        peers: Vec::new(),
+        warden: None,
+        folders: Vec::new(),
+        needs: Vec::new(),
+        body: None,
+        was_up: false,
+        is_checking: false,
+        pipe: None,
+        output: Tail::new(SHOWN_OUTPUT),
+        has_shown_output: false,
+        secrets: Secrets::default(),
+        ending: None,
+        unattended: None,
+        is_interrupted: false,
+    };
+    // nextest does not wait for us, and has no way to hear of a failure after the last test.
+    let is_nextest = run.owner.row().is_some_and(|row| sys::find(&row.name, b"nextest").is_some());
+    let console = is_nextest.then(|| sys::stderr_of(run.owner.pid)).flatten();
+    if let Err(outcome) = keeper.start(&charge) {
+        keeper.conclude(*outcome);
+    }
+    let _ = keeper.serve();
+    run.leave(Some(&run::key(set_up)));
+    let farewell = keeper.ending.map(|(_, farewell)| farewell).unwrap_or_default();
+    for peer in keeper.peers.iter().filter(|peer| peer.wants_farewell) {
+        let _ = peer.channel.send(&farewell);
+    }
+    console.inspect(|mut console| drop(console.write_all(farewell.text.as_bytes())));
+    // The ordinary way out, so that coverage profiles are written.
+    std::process::exit(0)
+}
+
+impl Keeper {
+    fn start(&mut self, charge: &Charge) -> Result<(), Box<Outcome>> {
+        runner::check_tools(self.set_up)?;
+        let mut start = || {
+            let ((link, theirs), (pipe, writer)) = (Channel::pair()?, io::pipe()?);
+            let warden =
+                Warden::start(self.test.name(), theirs, Some([writer.try_clone()?, writer]))?;
+            let _ = link.send(&TestSpec {
+                set_up: Some(charge.set_up),
+                ..runner::spec(self.set_up, false)
+            });
+            (self.warden, self.pipe) = (Some((warden, link)), Some(pipe));
+            io::Result::Ok(())
+        };
+        start().map_err(|error| {
+            Box::new(Error::internal(format!("cannot start its warden: {error}")).into())
+        })
+    }
+
+    /// Returns when the run is over, and the set-up has ended.
+    fn serve(&mut self) -> io::Result<()> {
+        let listener = UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
+        listener.set_nonblocking(true)?;
+        let (signals, writer) = io::pipe()?;
+        [libc::SIGTERM, libc::SIGINT]
+            .into_iter()
+            .try_for_each(|it| sys::forward_signal(it, writer.as_fd()))?;
+        loop {
+            // First, so that all which the tests have said by then is heard below.
+            if sys::is_readable(signals.as_fd()) || !self.run.owner.is_alive() {
+                self.unattended.get_or_insert(Instant::now() + scaled(UNATTENDED_LIMIT));
+            }
+            while let Ok((peer, _)) = listener.accept() {
+                peer.set_nonblocking(false)?;
+                self.admit(Channel::new(peer), false);
+            }
+            self.hear_peers();
+            self.read_output();
+            self.hear_warden();
+            self.hear_body();
+            if self.unattended.is_some() || self.peers.iter().any(|peer| peer.wants_farewell) {
+                self.hear_peers();
+                if self.wind_up() {
+                    return Ok(());
+                }
+            }
+            let channels = self.peers.iter().map(|peer| &peer.channel);
+            let channels = channels.chain(&self.body).chain(self.warden.as_ref().map(|it| &it.1));
+            let fds = channels.map(AsFd::as_fd).chain(self.pipe.as_ref().map(AsFd::as_fd));
+            let fds = Vec::from_iter(fds.chain([listener.as_fd()]));
+            sys::wait_readable(&fds, Some(Instant::now() + CHECK_EVERY));
+        }
+    }
+
+    fn admit(&mut self, channel: Channel, is_test: bool) {
+        // A test that is stopped must not hold up the others.
+        let _ = channel.limit_sends(scaled(Duration::from_secs(5)));
+        self.ending.iter().filter(|_| is_test).for_each(|(answer, _)| drop(channel.send(answer)));
+        self.peers.push(Peer {
+            channel,
+            is_test,
+            is_user: false,
+            wants_farewell: false,
+            checks: [0; 2],
+        });
+    }
+
+    fn hear_peers(&mut self) {
+        let mut index = 0;
+        while let Some(peer) = self.peers.get_mut(index) {
+            match peer.channel.try_receive() {
+                Some(ToKeeper::Introduce) => {
+                    peer.is_user = true;
+                    peer.channel
+                        .take_fd()
+                        .into_iter()
+                        .for_each(|fd| self.admit(Channel::new(fd), true));
+                }
+                Some(ToKeeper::Check) => peer.checks[0] += 1,
+                Some(ToKeeper::Heard) => {
+                    self.ending.iter_mut().for_each(|it| it.1 = Farewell::default())
+                }
+                Some(ToKeeper::End) => peer.wants_farewell = true,
+                None => index += 1,
+            }
+        }
+        self.peers.retain(|peer| !peer.channel.is_closed());
+    }
+
+    fn read_output(&mut self) {
+        // A pipe holds at most sixteen of these reads.
+        for _ in 0..16 {
+            let Some(pipe) = self.pipe.as_ref().filter(|it| sys::is_readable(it.as_fd())) else {
+                return;
+            };
+            if let Ok(0) = self.output.read(pipe.as_fd()) {
+                self.pipe = None;
+            }
+        }
+    }
+
+    fn shown_output(&mut self) -> String {
+        self.read_output();
+        let hidden = self.secrets.hide_in_end(self.output.bytes(), self.output.is_truncated());
+        let lines = text::whole_lines(&hidden, self.output.is_truncated());
+        lines
+            .lines()
+            .map(|line| format!("[{}] {}\n", self.set_up.function, text::printable(line)))
+            .collect()
+    }
+
+    fn hear_warden(&mut self) {
+        let outcome = loop {
+            let Some((_, link)) = &mut self.warden else { return };
+            match link.try_receive() {
+                Some(ToRunner::Scratch(it)) => {
+                    self.folders.extend([it.root(), it.side()].map(PathBuf::from))
+                }
+                Some(ToRunner::Folder(folder)) => self.folders.push(folder.as_path().into()),
+                Some(ToRunner::Secret(secret)) => drop(self.secrets.learn(&secret)),
+                Some(ToRunner::Errand(Errand::Serve)) => {
+                    (self.body, self.was_up) = (link.take_fd().map(Channel::new), true);
+                }
+                Some(ToRunner::Errand(Errand::Need(other))) => {
+                    let (run, asker) = (self.run, Some(self.set_up));
+                    self.needs.extend(
+                        link.take_fd().and_then(|fd| run.introduce(self.test, asker, other, fd)),
+                    );
+                }
+                Some(ToRunner::Outcome(outcome)) => break Some(*outcome),
+                None if link.is_closed() => break None,
+                None => return,
+            }
+        };
+        if let Some((warden, _)) = self.warden.take() {
+            self.conclude(runner::release(warden, outcome, &self.folders));
+        }
+    }
+
+    /// Passes on the body's answers. A test's check is answered only by one that began after it.
+    fn hear_body(&mut self) {
+        if let Some(offer) = self.body.as_mut().and_then(Channel::try_receive::<Offer>) {
+            offer.secrets.iter().for_each(|secret| _ = self.secrets.learn(secret));
+            let is_first = !std::mem::replace(&mut self.has_shown_output, true);
+            let mut output = if is_first { self.shown_output() } else { String::new() };
+            for peer in &mut self.peers {
+                for _ in 0..std::mem::take(&mut peer.checks[1]) {
+                    let _ = peer
+                        .channel
+                        .send(&Answer::Sound(offer.clone().into(), std::mem::take(&mut output)));
+                }
+            }
+            self.is_checking = false;
+        }
+        self.body.take_if(|body| body.is_closed());
+        if let Some(body) = &self.body
+            && !self.is_checking
+            && self.peers.iter().any(|peer| peer.checks[0] > 0)
+        {
+            self.peers.iter_mut().for_each(|peer| peer.checks = [0, peer.checks[0]]);
+            self.is_checking = body.send(&CheckYourself).is_ok();
+        }
+    }
+
+    /// Takes the next step towards the end, and says whether that was the last.
+    fn wind_up(&mut self) -> bool {
+        let is_late = self.unattended.is_some_and(|until| Instant::now() >= until);
+        // The set-ups that use this one end first.
+        let is_used = self.peers.iter().any(|peer| peer.is_user) && !is_late;
+        let Some((warden, _)) = &self.warden else { return !is_used };
+        if !is_used {
+            self.body = None;
+        }
+        if (is_late || !(self.was_up || is_used))
+            && !std::mem::replace(&mut self.is_interrupted, true)
+        {
+            sys::kill_child(warden.pid(), libc::SIGTERM);
+        }
+        false
+    }
+
+    fn conclude(&mut self, mut outcome: Outcome) {
+        let name = self.set_up.function;
+        let Some((verdict, time)) = outcome.failures.first().map(|it| (it.verdict(), it.time()))
+        else {
+            let notes = report::file_notes(self.set_up, &outcome);
+            let text = outcome
+                .kept
+                .as_ref()
+                .map(|_| format!("the shared set-up `{name}` has ended{notes}\n"));
+            let ended =
+                || Answer::Failed(run::unusable(self.set_up, "it has ended"), String::new());
+            let skipped =
+                outcome.skipped.map(|why| Answer::Skipped(self.secrets.hide(&why).into()));
+            return self.announce(
+                skipped.unwrap_or_else(ended),
+                Farewell { text: text.unwrap_or_default(), has_failed: false },
+            );
+        };
+        if self.is_interrupted {
+            let why = "the runner does not wait for a teardown, so one that takes over 1.5 seconds is cut short";
+            outcome.failures[0] = outcome.failures[0].clone().note("why", why);
+        }
+        let report =
+            report::render_causes(self.set_up, &outcome, &self.secrets).replace('\n', "\n  ");
+        let output = self.shown_output();
+        let when = if self.was_up { " after it was up" } else { "" };
+        let failure =
+            Error::new(verdict, format!("the shared set-up `{name}` failed{when}:\n  {report}"));
+        // One that was still starting when the run ended has done nothing wrong.
+        let has_failed = self.was_up || !self.is_interrupted;
+        let text = if has_failed { format!("\n{output}error: {failure}\n") } else { String::new() };
+        self.announce(Answer::Failed(failure.seen_at(time), output), Farewell { text, has_failed });
+    }
+
+    fn announce(&mut self, answer: Answer, farewell: Farewell) {
+        self.peers
+            .iter()
+            .filter(|peer| peer.is_test)
+            .for_each(|peer| drop(peer.channel.send(&answer)));
+        self.needs.clear();
+        (self.body, self.ending) = (None, Some((answer, farewell)));
+    }
+}

@@ -1,0 +1,72 @@
+//! What a shared set-up's keeper says to its body and to the tests that use it, and they to it.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::base::{Error, Scratch};
+use crate::evidence::Replacement;
+use crate::sys::Id;
+
+/// Where a set-up's description lies in the test binary, from that of the test which libtest runs.
+pub(crate) type Offset = isize;
+
+/// What a keeper is started for.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Charge {
+    pub(crate) set_up: Offset,
+    /// The process whose end is that of the run.
+    pub(crate) owner: Id,
+}
+
+/// What a body wants of its runner, with one end of a channel.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Errand {
+    /// Hand the channel to this set-up's keeper.
+    Need(Offset),
+    /// The set-up has its value, and answers on the channel. Its runner is its keeper.
+    Serve,
+}
+
+/// To a keeper.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum ToKeeper {
+    /// The channel of a test that uses the set-up comes with this.
+    Introduce,
+    /// Is it sound, as of now? Answered by an [`Answer`].
+    Check,
+    /// The test has taken the set-up's failure for its own.
+    Heard,
+    /// The run is over. Answered by a [`Farewell`].
+    End,
+}
+
+/// A keeper to its set-up's body, which answers with an [`Offer`], or ends.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct CheckYourself;
+
+/// A keeper to a test. Once the set-up has ended, it says so unasked, and says nothing more.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Answer {
+    /// With what the set-up has printed, for the first test to get this.
+    Sound(Box<Offer>, String),
+    /// With the end of what it has printed.
+    Failed(Error, String),
+    Skipped(String),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Offer {
+    pub(crate) value: Value,
+    pub(crate) scratch: Scratch,
+    pub(crate) placeholders: Vec<Replacement>,
+    pub(crate) secrets: Vec<String>,
+    /// What its programs have last printed.
+    pub(crate) last_lines: String,
+}
+
+/// What the run has yet to show of a set-up that has ended.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Farewell {
+    pub(crate) text: String,
+    pub(crate) has_failed: bool,
+}

@@ -1,0 +1,58 @@
+//! Whose the test's files are, once it has run a command as another user.
+
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::Mutex;
+
+use crate::base::scratch::owner;
+use crate::base::{Scratch, files, lock};
+use crate::scenario::Scenario;
+use crate::sys::{self, User};
+
+#[derive(Default)]
+struct Ownership {
+    user: Option<User>,
+    /// Those of the shared set-ups that the test uses.
+    borrowed: Vec<Scratch>,
+}
+
+impl Scenario {
+    /// Gives `user` all that root has made in the test's folders so far.
+    pub(crate) fn give_folders(&self, user: User) -> io::Result<()> {
+        let ownership = &mut *lock(self.extension::<Mutex<Ownership>>());
+        if let Some(above) =
+            self.scratch().root().parent().filter(|it| !files::is_open_to_others(it))
+        {
+            return Err(io::Error::other(format!(
+                "TMPDIR ({}) is closed to other users; point it at a folder such as /tmp",
+                above.display()
+            )));
+        }
+        ownership.user = Some(user);
+        ownership.borrowed.iter().chain([self.scratch()]).try_for_each(|it| it.give_to(user))
+    }
+
+    pub(crate) fn has_given_folders(&self) -> bool {
+        lock(self.extension::<Mutex<Ownership>>()).user.is_some()
+    }
+
+    /// Has the test's unprivileged commands given these folders too.
+    pub(crate) fn borrow_folders(&self, scratch: Scratch) {
+        lock(self.extension::<Mutex<Ownership>>()).borrowed.push(scratch);
+    }
+
+    /// Gives what the test has just made at `path`, with its new parents, to the owner of its folders.
+    pub(super) fn give_file(&self, path: &Path) -> io::Result<()> {
+        let Some(user) = lock(self.extension::<Mutex<Ownership>>()).user else { return Ok(()) };
+        let (path, ours) = (path.canonicalize()?, self.scratch().private());
+        let Some(folder) = ours.iter().find(|folder| path.starts_with(folder)) else {
+            return Ok(());
+        };
+        let mount = |path: &Path| sys::mount_of(nix::fcntl::AT_FDCWD, path).ok();
+        let is_new =
+            |it: &&Path| it.starts_with(folder) && it.metadata().is_ok_and(|it| it.uid() == 0);
+        let top = path.ancestors().take_while(is_new).last().unwrap_or(&path);
+        if mount(top) == mount(folder) { owner::give(top, user) } else { Ok(()) }
+    }
+}
