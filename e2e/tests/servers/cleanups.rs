@@ -11,7 +11,7 @@ async fn cleanups_run_before_and_after_the_stop_newest_first(s: Scenario) -> Res
     sh(&s, script).ready(Ready::line("up")).start().await?;
     let note = |word| {
         let append = sh(&s, "echo $1 >> order").arg(word);
-        async { Ok(drop(append.run().await?)) }
+        async { Ok(append.run().await.map(drop)?) }
     };
     s.defer_after_stop(note("last"));
     s.defer(note("before"));

@@ -293,6 +293,31 @@ async fn a_missing_tool_fails_its_tests_or_skips_them(s: Scenario) -> Result {
 mod exact {
     use super::*;
 
+    #[harness::shared]
+    fn guarded(s: Scenario) -> Result<PathBuf> {
+        s.always("true", || async { Ok(true) });
+        Ok(s.deny_writes("template")?.path().into())
+    }
+
+    #[harness::e2e]
+    #[ignore = "needs variables; another test runs it"]
+    fn may_write_to_it(s: Scenario) -> Result {
+        let template = guarded(&s)?;
+        Ok(if case() == "writes" { std::fs::write(template, "") } else { Ok(()) }?)
+    }
+
+    #[harness::e2e(strict)]
+    async fn its_own_checks_count(s: Scenario) -> Result {
+        let runner = |case| told(&s, e2e::inner(&s, "shared::exact::may_write_to_it"), case);
+        runner("").run().await?;
+
+        let output = runner("writes").output().await?;
+
+        assert_eq!(output.status().code(), Some(101));
+        assert_says(output, "the shared set-up `guarded` failed after it was up");
+        Ok(())
+    }
+
     #[harness::e2e(strict)]
     #[case::at_its_end("")]
     #[case::when_it_is_killed("kill -KILL $$")]

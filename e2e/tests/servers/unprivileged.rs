@@ -20,12 +20,12 @@ async fn it_has_the_tests_folders_and_stubs_but_no_privilege(s: Scenario) -> Res
     s.write("after/file", "")?;
     s.copy("Cargo.toml", "copied/")?;
 
-    let script = "
+    let script = r#"
         [ $(id -u) != 0 ]; for group in $(id -G); do [ $group != 0 ]; done
-        for file in before/file after/file after/new copied/Cargo.toml ~/a $TMPDIR/a $XDG_RUNTIME_DIR/a; do : >> $file; done
+        for file in before/file after/file after/new copied/Cargo.toml ~/a "$TMPDIR/a" "$XDG_RUNTIME_DIR/a"; do : >> "$file"; done
         chmod 0 before/file; if cat before/file 2> /dev/null; then exit 1; fi
         git version > /dev/stdout
-    ";
+    "#;
     shell.write_stdin(script).await?;
     shell.close_stdin();
 

@@ -10,6 +10,11 @@ pub(crate) type Watch = i32;
 
 pub(crate) enum Inotify {}
 
+/// As on Linux, where callers choose the thread that closes one.
+impl Drop for Inotify {
+    fn drop(&mut self) {}
+}
+
 impl Inotify {
     pub(crate) fn new() -> io::Result<Self> {
         Err(io::ErrorKind::Unsupported.into())
