@@ -12,8 +12,10 @@ find_programs
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
+# So that a check which another has called shows the time of the whole run.
+export CI_BEGAN=${CI_BEGAN:-$(date +%s)}
 step() {
-    printf '\n== %s (%ss)\n' "$1" "$SECONDS"
+    printf '\n== %s (%ss)\n' "$1" "$(($(date +%s) - CI_BEGAN))"
 }
 
 fail() {

@@ -23,7 +23,7 @@ async fn cleanups_run_before_and_after_the_stop_newest_first(s: Scenario) -> Res
     Ok(())
 }
 
-#[harness::e2e(timeout = "3s")]
+#[harness::e2e(timeout = "20s")]
 #[ignore = "fails on purpose; another test runs it"]
 fn ends_somehow(s: Scenario) -> Result {
     let append = |script| sh(&s, script).arg(outside("order"));
@@ -59,7 +59,8 @@ async fn deferred_commands_run_however_the_test_ends(
     #[case] case: &str,
     #[case] says: &str,
 ) -> Result {
-    let output = told(&s, e2e::inner(&s, "cleanups::ends_somehow"), case).output().await?;
+    let runner = told(&s, e2e::inner(&s, "cleanups::ends_somehow"), case);
+    let output = runner.envs(crate::hurried(case == "hangs")).output().await?;
 
     assert_eq!(output.status().success(), case == "passes");
     assert_says(output.stdout(), says);

@@ -177,8 +177,45 @@ async fn a_log_is_recorded_as_stderr(s: Scenario) -> Result {
     Ok(())
 }
 
+#[harness::e2e]
+#[ignore = "fails on purpose; another test runs it"]
+async fn destroys_its_log(s: Scenario) -> Result {
+    let shell = s.command("sh").log_file("app.log").deny_output("PANIC").start().await?;
+    shell.write_stdin("echo up >> app.log\n").await?;
+    shell.expect("up").await?;
+    shell.write_stdin(format!("{}; echo fine >> app.log\n", case())).await?;
+    Ok(shell.expect("fine").await.map(drop)?)
+}
+
+/// The line itself is found only if a look happens to fall on it.
+async fn assert_no_pass(s: &Scenario, script: &str) -> Result {
+    let report = fails(s, "logs::destroys_its_log", script).await?;
+    assert!(
+        report.contains("lines may have been lost") || report.contains("is denied"),
+        "{report}"
+    );
+    Ok(())
+}
+
+#[harness::e2e(strict)]
+async fn emptying_a_log_hides_nothing(s: Scenario) -> Result {
+    assert_no_pass(&s, "echo PANIC >> app.log; : > app.log").await
+}
+
+#[harness::e2e(strict)]
+async fn rotations_that_keep_every_line_pass(s: Scenario) -> Result {
+    let script = "for n in 1 2 3 4 5 6 7 8; do mv app.log app.log.$n; echo $n > app.log; done; cp app.log app.log.9; : > app.log";
+    crate::told(&s, e2e::inner(&s, "logs::destroys_its_log"), script).run().await?;
+    Ok(())
+}
+
 mod exact {
     use super::*;
+
+    #[harness::e2e(strict)]
+    async fn removing_a_log_hides_nothing(s: Scenario) -> Result {
+        assert_no_pass(&s, "rm app.log; echo PANIC > app.log; rm app.log").await
+    }
 
     #[harness::e2e(strict)]
     async fn a_log_that_is_written_anew_with_the_same_lines_counts(s: Scenario) -> Result {

@@ -35,6 +35,11 @@ fn told(s: &Scenario, runner: Command, case: &str) -> Command {
     runner.env("CASE", case).env("OUTSIDE", s.dir())
 }
 
+/// Shortens the limits of an inner run that is meant to reach one.
+fn hurried(is_meant: bool) -> Option<(&'static str, &'static str)> {
+    is_meant.then_some(("HARNESS_TIME_SCALE", "0.15"))
+}
+
 /// The report of an inner test that must fail in this case.
 async fn fails(s: &Scenario, test: &str, case: &str) -> Result<String> {
     let output = told(s, e2e::inner(s, test), case).output().await?;

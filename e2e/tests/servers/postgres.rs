@@ -113,6 +113,8 @@ async fn a_replica_takes_over_with_what_had_reached_it(s: Scenario) -> Result {
 
     link.blackhole().await?;
     sql(&s, first, "insert into orders values ('lost')").await?;
+    let sent = "select sent_lsn >= pg_current_wal_lsn() from pg_stat_replication";
+    s.eventually("it has been sent", || async { Ok(sql(&s, first, sent).await? == "t") }).await?;
     primary.signal(Signal::Kill).await?;
     primary.wait().await?;
     assert_eq!(sql(&s, second, "select pg_promote()").await?, "t");

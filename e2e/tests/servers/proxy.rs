@@ -271,11 +271,22 @@ fn a_stream_survives_any_run_of_faults_that_lose_nothing(s: Scenario) -> Result 
     Ok(())
 }
 
+#[harness::e2e(strict)]
+fn holding_up_a_close_counts_once_it_is_healed(s: Scenario) -> Result {
+    let rig = Rig::new(&s)?;
+    let (client, server) = rig.pair()?;
+    rig.link.blackhole().blocking()?;
+    drop(client);
+    rig.link.heal().blocking()?;
+    assert_eq!(rest(&server)?, b"");
+    Ok(())
+}
+
 #[harness::e2e]
 #[ignore = "fails on purpose; another test runs it"]
 fn has_a_fault_that_only_the_teardown_touches(s: Scenario) -> Result {
     let rig = Rig::new(&s)?;
-    let (mut client, server) = rig.pair()?;
+    let ((mut client, server), _dropped) = (rig.pair()?, rig.pair()?);
     rig.link.blackhole().blocking()?;
     s.defer(async move { Ok(client.write_all(b"goodbye").map(|()| drop(server))?) });
     Ok(())

@@ -67,7 +67,7 @@ async fn its_fakes_answer_every_test(s: Scenario) -> Result {
 }
 
 /// Its program is a shell that runs what the tests write to a FIFO.
-#[harness::shared(timeout = "3s")]
+#[harness::shared(timeout = "20s")]
 async fn server(s: Scenario) -> Result<PathBuf> {
     writeln!(
         File::options().create(true).append(true).open(outside("runs"))?,
@@ -84,6 +84,9 @@ async fn server(s: Scenario) -> Result<PathBuf> {
 #[harness::shared]
 async fn front(s: Scenario) -> Result<PathBuf> {
     s.defer_command(sh(&s, r#"echo front >> "$1""#).arg(outside("ended")))?;
+    if case() == "slow=1" {
+        s.defer(std::future::pending());
+    }
     Ok(server(&s).await?)
 }
 
@@ -107,7 +110,7 @@ mod inner {
     use super::*;
 
     /// Its limit is shorter than the wait for a set-up that times out.
-    #[harness::e2e(timeout = "2s")]
+    #[harness::e2e(timeout = "15s")]
     #[ignore = "needs variables; another test runs it"]
     async fn uses(s: Scenario, #[values(1, 2, 3, 4)] number: u8) -> Result {
         let orders = if number < 3 { server(&s).await } else { front(&s).await };
@@ -201,7 +204,8 @@ async fn if_it_fails_each_test_has_its_report_and_it_is_not_run_again(
     #[case] case: &str,
     #[case] says: &str,
 ) -> Result {
-    let output = run(&s, case, &["uses"]).arg("--test-threads=2").output().await?;
+    let runner = run(&s, case, &["uses"]).arg("--test-threads=2");
+    let output = runner.envs(crate::hurried(case == "exec cat")).output().await?;
 
     assert_says(output.stdout(), " 0 passed; 4 failed");
     let reports: Vec<_> = output.stdout().split("---- shared::inner::").skip(1).collect();
@@ -215,7 +219,7 @@ async fn if_it_fails_each_test_has_its_report_and_it_is_not_run_again(
 
 #[harness::e2e(strict)]
 #[case::crash("ulimit -c 0; kill -SEGV $$", "SIGSEGV")]
-#[case::error("exit 3", "exited with code 3")]
+#[case::exit("exit 0", "exited with code 0")]
 #[case::denied_line("echo PANIC: no space", "PANIC: no space")]
 async fn its_failure_reaches_the_test_that_is_using_it_and_all_later_ones(
     s: Scenario,
@@ -333,6 +337,15 @@ mod exact {
         assert_eq!(output.stdout().matches(" 1 passed").count(), 4);
         assert_says(output.stderr(), "line      PANIC: cannot flush");
         assert!(!has_run_folder(nextest.pid()));
+        assert_runs(&s, 1)
+    }
+
+    #[harness::e2e(strict)]
+    async fn a_teardown_that_nobody_waits_for_is_cut_short(s: Scenario) -> Result {
+        let output = like_nextest(&s, "slow=1", "")?.start().await?.wait().await?;
+
+        assert_says(output.stderr(), "the teardown of the shared set-up `front` was cut short");
+        assert!(output.status().success() && !output.stderr().contains("failed"), "{output}");
         assert_runs(&s, 1)
     }
 

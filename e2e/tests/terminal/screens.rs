@@ -128,3 +128,15 @@ async fn the_evidence_has_the_steps_and_the_screen(s: Scenario) -> Result {
     ");
     Ok(())
 }
+
+#[harness::e2e]
+async fn the_screen_has_the_answer_to_the_last_key(s: Scenario) -> Result {
+    let script = r"stty -echo; echo up; while read _; do i=0; while [ $((i += 1)) -lt 500 ]; do :; done; printf '\r%s' $((n += 1)); done";
+    let counter = sh(&s, script).terminal().start().await?;
+    counter.expect("up").await?;
+    for count in 1..=20 {
+        counter.send_keys(["Enter"]).await?;
+        assert_eq!(counter.screen(), format!("up\n{count}").as_str());
+    }
+    Ok(())
+}

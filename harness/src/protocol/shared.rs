@@ -52,6 +52,8 @@ pub(crate) enum Answer {
     /// With the end of what it has printed.
     Failed(Error, String),
     Skipped(String),
+    /// The run is over, and nothing was found wrong.
+    Ended,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -40,6 +40,7 @@ struct Heard {
     offer: Option<Box<Offer>>,
     failure: Option<Error>,
     skipped: Option<String>,
+    has_ended: bool,
     /// The test's last check has been answered, so what happens later is not its concern.
     is_over: bool,
 }
@@ -63,7 +64,8 @@ pub(crate) async fn value<T: DeserializeOwned>(
         scenario
             .skip(format_args!("the shared set-up `{}` was skipped: {reason}", set_up.function));
     }
-    heard.failure.clone().map_or(Ok(()), Err)?;
+    let ended = heard.has_ended.then(|| run::unusable(set_up, "the run is over").at(caller));
+    heard.failure.clone().or(ended).map_or(Ok(()), Err)?;
     let value = heard.offer.as_ref().map(|offer| offer.value.clone()).unwrap_or_default();
     drop(heard);
     // The test may print them from now on.
@@ -121,6 +123,7 @@ impl Client {
                 Some(Answer::Skipped(reason)) => {
                     return self.state.update(|it| it.skipped = Some(reason));
                 }
+                Some(Answer::Ended) => return self.state.update(|it| it.has_ended = true),
                 None => return self.fail(run::unusable(self.set_up, run::KILLED), ""),
             }
         }
@@ -160,8 +163,8 @@ impl Client {
             heard.asked
         });
         let answer = self.state.until(|heard| {
-            (heard.answered >= number || heard.failure.is_some() || heard.skipped.is_some())
-                .then_some(())
+            let is_gone = heard.has_ended || heard.failure.is_some() || heard.skipped.is_some();
+            (is_gone || heard.answered >= number).then_some(())
         });
         if runtime::timeout(limit, answer).await.is_none() {
             let why = format!("it has not answered in {}", text::duration(limit));

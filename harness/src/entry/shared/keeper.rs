@@ -15,8 +15,10 @@ use crate::sys::{self, Channel};
 
 /// How often to see whether the run's owner is alive.
 const CHECK_EVERY: Duration = Duration::from_millis(50);
-/// How long the teardown may take once nobody waits for it. The warden's sweep takes a second more.
-const UNATTENDED_LIMIT: Duration = Duration::from_millis(1500);
+/// Once nobody waits for the teardown: by when it begins, even if the set-up is still in use, and by
+/// when it must be over. The warden's sweep takes up to a second more.
+const UNATTENDED_START: Duration = Duration::from_millis(1200);
+const UNATTENDED_LIMIT: Duration = Duration::from_millis(1700);
 /// How much of the end of the set-up's output a test is shown.
 const SHOWN_OUTPUT: usize = 16 << 10;
 
@@ -42,7 +44,7 @@ struct Keeper {
     secrets: Secrets,
     /// Once the set-up has ended: what every test is told, and what the run is if none hears of it.
     ending: Option<(Answer, Farewell)>,
-    /// Once the owner has gone: until when the teardown may last.
+    /// When the owner was found to have gone.
     unattended: Option<Instant>,
     is_interrupted: bool,
 }
@@ -125,7 +127,7 @@ impl Keeper {
         loop {
             // First, so that all which the tests have said by then is heard below.
             if sys::is_readable(signals.as_fd()) || !self.run.owner.is_alive() {
-                self.unattended.get_or_insert(Instant::now() + scaled(UNATTENDED_LIMIT));
+                self.unattended.get_or_insert_with(Instant::now);
             }
             while let Ok((peer, _)) = listener.accept() {
                 peer.set_nonblocking(false)?;
@@ -261,9 +263,10 @@ impl Keeper {
 
     /// Takes the next step towards the end, and says whether that was the last.
     fn wind_up(&mut self) -> bool {
-        let is_late = self.unattended.is_some_and(|until| Instant::now() >= until);
+        let is_past = |limit| self.unattended.is_some_and(|since| since.elapsed() >= scaled(limit));
+        let (must_begin, is_late) = (is_past(UNATTENDED_START), is_past(UNATTENDED_LIMIT));
         // The set-ups that use this one end first.
-        let is_used = self.peers.iter().any(|peer| peer.is_user) && !is_late;
+        let is_used = self.peers.iter().any(|peer| peer.is_user) && !must_begin;
         let Some((warden, _)) = &self.warden else { return !is_used };
         if !is_used {
             self.body = None;
@@ -276,7 +279,7 @@ impl Keeper {
         false
     }
 
-    fn conclude(&mut self, mut outcome: Outcome) {
+    fn conclude(&mut self, outcome: Outcome) {
         let name = self.set_up.function;
         let Some((verdict, time)) = outcome.failures.first().map(|it| (it.verdict(), it.time()))
         else {
@@ -285,18 +288,22 @@ impl Keeper {
                 .kept
                 .as_ref()
                 .map(|_| format!("the shared set-up `{name}` has ended{notes}\n"));
-            let ended =
-                || Answer::Failed(run::unusable(self.set_up, "it has ended"), String::new());
             let skipped =
                 outcome.skipped.map(|why| Answer::Skipped(self.secrets.hide(&why).into()));
             return self.announce(
-                skipped.unwrap_or_else(ended),
+                skipped.unwrap_or(Answer::Ended),
                 Farewell { text: text.unwrap_or_default(), has_failed: false },
             );
         };
-        if self.is_interrupted {
-            let why = "the runner does not wait for a teardown, so one that takes over 1.5 seconds is cut short";
-            outcome.failures[0] = outcome.failures[0].clone().note("why", why);
+        if self.is_interrupted && outcome.failures.len() == 1 && outcome.endings.is_empty() {
+            // One that was still starting has no teardown to speak of.
+            let text = self.was_up.then(|| {
+                format!("warning: the teardown of the shared set-up `{name}` was cut short, so it is unchecked\n")
+            });
+            return self.announce(
+                Answer::Ended,
+                Farewell { text: text.unwrap_or_default(), has_failed: false },
+            );
         }
         let report =
             report::render_causes(self.set_up, &outcome, &self.secrets).replace('\n', "\n  ");
@@ -304,10 +311,8 @@ impl Keeper {
         let when = if self.was_up { " after it was up" } else { "" };
         let failure =
             Error::new(verdict, format!("the shared set-up `{name}` failed{when}:\n  {report}"));
-        // One that was still starting when the run ended has done nothing wrong.
-        let has_failed = self.was_up || !self.is_interrupted;
-        let text = if has_failed { format!("\n{output}error: {failure}\n") } else { String::new() };
-        self.announce(Answer::Failed(failure.seen_at(time), output), Farewell { text, has_failed });
+        let farewell = Farewell { text: format!("\n{output}error: {failure}\n"), has_failed: true };
+        self.announce(Answer::Failed(failure.seen_at(time), output), farewell);
     }
 
     fn announce(&mut self, answer: Answer, farewell: Farewell) {

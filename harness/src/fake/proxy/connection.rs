@@ -103,7 +103,10 @@ impl Connection {
                 fired.set();
                 self.lanes[direction].sever(self.ends[1 - direction].as_ref());
             } else if let Some(fired) = &faults.silence {
-                (is_calling || self.lanes[direction].has_traffic()).then(|| fired.set());
+                let lane = &self.lanes[direction];
+                if is_calling || lane.has_traffic() {
+                    fired.hold(is_calling || lane.has_bytes());
+                }
             } else if is_calling {
                 self.call(target, now).inspect_err(|_| self.reset(now))?;
             } else if self.dial == Dial::Answered {
@@ -138,7 +141,9 @@ impl Connection {
             match *crossing {
                 Crossing::Across => {
                     is_parted = true;
-                    (is_new || self.lanes.iter().any(Lane::has_traffic)).then(|| sides.fired.set());
+                    if is_new || self.lanes.iter().any(Lane::has_traffic) {
+                        sides.fired.hold(is_new || sent || answered);
+                    }
                 }
                 // A server that began to listen now would get a connection that was never judged.
                 Crossing::NoServer => is_refused |= is_new,

@@ -1,7 +1,7 @@
 //! The faults that are in force in one direction, and whether each has touched any traffic.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicU8, Ordering::SeqCst};
 use std::time::Duration;
 
 /// Directions are indices, and so are the ends that they lead away from.
@@ -9,15 +9,28 @@ pub(super) const TO_SERVER: usize = 0;
 pub(super) const TO_CLIENT: usize = 1;
 
 #[derive(Clone, Default)]
-pub(super) struct Fired(Arc<AtomicBool>);
+pub(super) struct Fired(Arc<AtomicU8>);
+
+const MET_AN_END: u8 = 1;
+const FIRED: u8 = 2;
 
 impl Fired {
     pub(super) fn set(&self) {
-        self.0.store(true, SeqCst);
+        self.0.store(FIRED, SeqCst);
+    }
+
+    /// It has held up bytes, or only the end of a stream. That may be no more than the test's function
+    /// dropping its sockets, so it counts once the test has gone on to [heal](Self::heal) the fault.
+    pub(super) fn hold(&self, has_bytes: bool) {
+        self.0.fetch_max(if has_bytes { FIRED } else { MET_AN_END }, SeqCst);
+    }
+
+    pub(super) fn heal(&self) {
+        let _ = self.0.compare_exchange(MET_AN_END, FIRED, SeqCst, SeqCst);
     }
 
     pub(super) fn get(&self) -> bool {
-        self.0.load(SeqCst)
+        self.0.load(SeqCst) == FIRED
     }
 }
 
@@ -73,7 +86,10 @@ impl Change {
             Self::Delay(time) => faults.delay = Some((time, fired)),
             Self::Throttle(rate) => faults.rate = Some((rate, fired)),
             Self::CutAfter(bytes) => faults.cut_after = Some((bytes, fired)),
-            Self::Heal => *faults = Faults::default(),
+            Self::Heal => {
+                let Faults { silence, delay, .. } = std::mem::take(faults);
+                silence.into_iter().chain(delay.map(|it| it.1)).for_each(|fired| fired.heal());
+            }
         }
     }
 }

@@ -98,7 +98,7 @@ impl Lane {
         while self.has_traffic() {
             let arrived = self.chunks.front().map(|it| it.0).or(self.end.map(|it| it.0));
             if let Some((delay, fired)) = &faults.delay {
-                fired.set();
+                fired.hold(self.has_bytes());
                 if let Some(due) = arrived.map(|at| at + *delay).filter(|due| *due > now) {
                     return Halt::Until(due);
                 }

@@ -214,7 +214,14 @@ impl Fixture for Link {
                     "the fault `{step}` on `{}` touched no traffic",
                     self.name
                 ));
-                let help = "have the client use the proxy's `port()`, and wait for the fault's effect before `heal()`";
+                let help = match step.starts_with("cut_after") {
+                    true => {
+                        "no connection carried that many bytes in one direction after the fault was set"
+                    }
+                    false => {
+                        "have the client use the proxy's `port()`, and wait for the fault's effect before `heal()`"
+                    }
+                };
                 self.reporter.add("unfired-fault", failure.note("help", help).at(caller));
             }
             self.reporter.close();

@@ -136,6 +136,7 @@ impl Switch {
     }
 
     pub(super) fn remove_partition(&mut self, sides: &Arc<Sides>) {
+        sides.fired.heal();
         self.partitions.retain(|known| !Arc::ptr_eq(known, sides));
         for connection in &mut self.connections {
             connection.crossings.retain(|(known, _)| !Arc::ptr_eq(known, sides));

@@ -166,11 +166,9 @@ impl Scenario {
             Nature { is_crash: true, .. } => {
                 Some("that is a crash; if it is meant, wait for it, or declare `may_crash()`")
             }
-            Nature { is_unasked: true, .. }
-                if self.is_shared() && status != 0 && !ending.may_crash =>
-            {
-                Some("tests rely on a shared set-up's programs, so none may fail by itself")
-            }
+            Nature { is_unasked: true, .. } if self.is_shared() && !ending.may_crash => Some(
+                "tests rely on a shared set-up's programs, so none may end unless it waits for that",
+            ),
             _ if !self.is_strict() => None,
             Nature { is_unasked: true, .. } => {
                 Some("under `strict`, a program may end only if the test stops it or waits for it")

@@ -101,13 +101,9 @@ impl Guard {
         Self { rules: rules.clone(), ..Self::default() }
     }
 
-    pub(super) fn is_on(&self) -> bool {
-        !self.rules.is_empty()
-    }
-
     /// Takes in what is new on a stream.
     pub(super) fn feed(&mut self, stream: usize, bytes: &[u8], is_last: bool) {
-        if self.is_on() {
+        if !self.rules.is_empty() {
             let lines = self.streams[stream].after(bytes, is_last);
             self.judge(&lines);
         }

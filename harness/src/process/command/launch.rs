@@ -6,6 +6,7 @@
 use std::collections::VecDeque;
 use std::io;
 use std::ops::Deref;
+use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
@@ -142,7 +143,8 @@ impl Launch {
         caller: Caller,
     ) -> io::Result<Arc<Self>> {
         let _core = runtime::core().enter();
-        let log_files = Vec::from_iter(command.log_files.iter().map(|path| LogFile::new(path)));
+        let follow = |path: &PathBuf| LogFile::new(path, !command.output_rules.is_empty());
+        let log_files = Vec::from_iter(command.log_files.iter().map(follow));
         let (control, their_control) = Channel::pair()?;
         let messages = sys::readable(control.share())?;
         command.scenario.request_launch([their_control, their_stdin, their_stdout, their_stderr]);

@@ -1,16 +1,14 @@
 //! Follows a log file by its name: one that appears late, is renamed, or is emptied in place.
 
-use std::collections::HashMap;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
-use super::guard::Guard;
 use super::lines::WholeLines;
+use super::rotations::Rotations;
 use super::{Command, Launch, input};
-use crate::base::{Error, regex};
+use crate::base::Error;
 use crate::sys::FileId;
 use crate::sys::inotify::{Inotify, Notice};
 
@@ -19,7 +17,6 @@ const CHUNK: usize = 64 << 10;
 const REMEMBERED: usize = 256;
 /// How many renamed files are followed, since a program writes to one until it reopens its log.
 const MAX_OPEN: usize = 4;
-const COMPRESSED: [&str; 5] = ["gz", "bz2", "xz", "zst", "zip"];
 
 impl Command {
     /// Has the lines that each start adds to this file count as its stderr: for readiness, waits,
@@ -44,8 +41,8 @@ pub(super) struct LogFile {
     path: PathBuf,
     /// Oldest first.
     open: Vec<OpenLog>,
-    /// The rotated files from before the start, with their lengths and times then.
-    rotated: HashMap<FileId, (u64, SystemTime)>,
+    /// Only a guard needs these.
+    rotations: Option<Rotations>,
     /// Why it could not be read, until it has been.
     error: Option<io::Error>,
 }
@@ -58,14 +55,16 @@ struct OpenLog {
     lines: WholeLines,
     /// Until something new has been read: shows a rewrite of the very same bytes.
     writes: Option<Inotify>,
+    /// This start has added to it since it was last emptied.
+    has_grown: bool,
 }
 
 impl LogFile {
     /// Call it before the program starts, since what the file has by now is left out.
-    pub(super) fn new(path: &Path) -> Self {
-        let rotated = rotated(path).into_iter().map(|(_, id, state)| (id, state)).collect();
-        let mut log = Self { path: path.into(), open: Vec::new(), rotated, error: None };
+    pub(super) fn new(path: &Path, is_guarded: bool) -> Self {
+        let mut log = Self { path: path.into(), open: Vec::new(), rotations: None, error: None };
         log.reopen();
+        log.rotations = is_guarded.then(|| Rotations::new(path));
         log.error = log.open.iter_mut().try_for_each(|open| open.skip(path)).err().or(log.error);
         log
     }
@@ -79,8 +78,17 @@ impl LogFile {
         });
         match opened {
             Ok((file, id)) if self.open.iter().all(|open| open.id != id) => {
-                let (offset, before_offset, lines, writes) = Default::default();
-                self.open.push(OpenLog { file, id, offset, before_offset, lines, writes });
+                let (offset, before_offset, lines, writes, has_grown) = Default::default();
+                self.open.push(OpenLog {
+                    file,
+                    id,
+                    offset,
+                    before_offset,
+                    lines,
+                    writes,
+                    has_grown,
+                });
+                self.rotations.iter_mut().for_each(Rotations::follow);
                 self.error = None;
             }
             Err(error) if error.kind() != io::ErrorKind::NotFound => self.error = Some(error),
@@ -90,11 +98,12 @@ impl LogFile {
 
     /// Reads once; `None` if there is nothing new, and otherwise the lines that are whole now.
     pub(super) fn read(&mut self) -> Option<Vec<u8>> {
+        self.rotations.iter_mut().for_each(|rotations| rotations.look(&self.path));
         // First, so that an old file has all its lines by the time that the new one is read.
         if FileId::at(&self.path).is_none_or(|id| self.open.iter().all(|open| open.id != id)) {
             self.reopen();
         }
-        match self.open.iter_mut().find_map(|open| open.read().transpose()) {
+        match self.open.iter_mut().find_map(|open| open.read(&mut self.rotations).transpose()) {
             Some(read) => read.map_err(|error| self.error = Some(error)).ok(),
             None => {
                 (self.open.len() > MAX_OPEN).then(|| self.open.remove(0).lines.after(&[], true))
@@ -113,26 +122,6 @@ impl LogFile {
     pub(super) fn rest(&mut self) -> Vec<u8> {
         self.open.iter_mut().flat_map(|open| open.lines.after(&[], true)).collect()
     }
-
-    /// Shows the guard the rotated files, which can have come and gone between two reads.
-    fn judge_rotated(&self, guard: &mut Guard) -> io::Result<()> {
-        for (path, id, state) in rotated(&self.path) {
-            let before = self.rotated.get(&id);
-            if before == Some(&state) || self.open.iter().any(|open| open.id == id) {
-                continue;
-            } else if path.extension().is_some_and(|it| COMPRESSED.iter().any(|known| it == *known))
-            {
-                return Err(io::Error::other(format!("{} is compressed", path.display())));
-            }
-            let (mut file, mut lines) = (File::open(&path)?.take(state.0), WholeLines::default());
-            let mut chunk = vec![0; CHUNK];
-            while let count @ 1.. = file.read(&mut chunk)? {
-                guard.judge(&lines.after(&chunk[..count], false));
-            }
-            guard.judge(&lines.after(&[], true));
-        }
-        Ok(())
-    }
 }
 
 impl OpenLog {
@@ -146,7 +135,7 @@ impl OpenLog {
         self.file.read_exact_at(&mut self.before_offset, start)
     }
 
-    fn read(&mut self) -> io::Result<Option<Vec<u8>>> {
+    fn read(&mut self, rotations: &mut Option<Rotations>) -> io::Result<Option<Vec<u8>>> {
         // A write is announced once it is done, so one that was only an addition shows below.
         let was_written =
             self.writes.iter().flat_map(Inotify::take_queued).any(|it| !it.is_empty());
@@ -154,32 +143,17 @@ impl OpenLog {
         let count = self.file.read_at(&mut bytes, self.offset - known as u64)?;
         let read = &bytes[..count];
         if !read.starts_with(&self.before_offset) || (was_written && count == known) {
-            (self.offset, self.before_offset, self.writes) = Default::default();
+            rotations.iter_mut().for_each(|it| it.gaps += isize::from(self.has_grown));
+            (self.offset, self.before_offset, self.writes, self.has_grown) = Default::default();
             return Ok(Some(self.lines.after(&[], true)));
         } else if count == known {
             return Ok(None);
         }
         self.offset += (count - known) as u64;
+        self.has_grown = true;
         (self.before_offset, self.writes) = (read[count.saturating_sub(REMEMBERED)..].into(), None);
         Ok(Some(self.lines.after(&read[known..], false)))
     }
-}
-
-/// The files beside `app.log` that are named as `app.log.1`, `app.1.log` or `app-2030-01-01.log` is,
-/// each with its length and the time of its last write.
-fn rotated(path: &Path) -> Vec<(PathBuf, FileId, (u64, SystemTime))> {
-    let [name, stem, extension] = [path.file_name(), path.file_stem(), path.extension()]
-        .map(|part| ::regex::escape(&part.unwrap_or_default().to_string_lossy()));
-    let pattern =
-        regex(format!(r"^({name}[._-](old|\d)|{stem}(\.\d+|[._-]r?\d{{4}}.*)\.{extension}\b)"));
-    let entries = path.parent().and_then(|folder| folder.read_dir().ok()).into_iter().flatten();
-    let is_rotated =
-        |entry: &std::fs::DirEntry| pattern.find(&entry.file_name().to_string_lossy(), 0).is_some();
-    let describe = |entry: std::fs::DirEntry| {
-        let file = entry.metadata().ok().filter(|it| it.is_file())?;
-        Some((entry.path(), FileId::of(&file), (file.len(), file.modified().ok()?)))
-    };
-    entries.flatten().filter(is_rotated).filter_map(describe).collect()
 }
 
 impl Launch {
@@ -193,9 +167,15 @@ impl Launch {
         };
         for mut log in logs {
             let missing = log.open.is_empty().then(|| io::Error::other("it never appeared"));
-            let rotated = guard.is_on().then(|| log.judge_rotated(&mut guard).err()).flatten();
+            let followed = Vec::from_iter(log.open.iter().map(|open| open.id));
+            let rotated = log
+                .rotations
+                .take()
+                .and_then(|it| it.judge(&log.path, &followed, &mut guard).err());
             let error = log.error.take().or(missing).or(rotated);
-            if let Some(why) = error.filter(|_| guard.is_on() && self.state().started.is_some()) {
+            if let Some(why) = error
+                .filter(|_| !self.command.output_rules.is_empty() && self.state().started.is_some())
+            {
                 let (label, path) = (self.label(), log.path.display());
                 let failure = Error::unproven(format!(
                     "`deny_output` cannot judge the log of {label}: {why}"

@@ -27,6 +27,7 @@ mod reading;
 mod ready;
 mod recorded;
 mod results;
+mod rotations;
 mod streams;
 mod transcript;
 #[cfg_attr(not(feature = "terminal"), allow(dead_code))]

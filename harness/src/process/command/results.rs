@@ -37,7 +37,7 @@ impl Launch {
         } else if !output.is_success() && !by_test && !self.command.is_tool {
             scenario.require(&self.reading, Read::Anything, || {
                 let failure = self.exit_failure(", and the test never looked at its output");
-                let help = "under `strict`, check its `status()`, or use `run()`";
+                let help = "under `strict`, check its `status()`, as `run()` does";
                 self.explain(failure).note("help", help).at(caller)
             });
         }

@@ -216,9 +216,9 @@ impl Attachment {
         Ok(())
     }
 
-    /// Puts all that the program has written by now on the screen.
-    pub(crate) fn read_now(&self) {
-        self.0.read_now();
+    /// Lets the program finish what it is drawing, such as its answer to the last key.
+    pub(crate) async fn until_drawn(&self) {
+        self.0.until_written().await;
     }
 
     /// Repeats `check` after any output, until it finds something. `what` completes "the program to".

@@ -7,7 +7,7 @@ mod style;
 use std::sync::{Arc, Mutex};
 
 use super::{keys, sight};
-use crate::base::{At, Captures, Error, Pattern, Result, caller, debug, lock};
+use crate::base::{At, Blocking, Captures, Error, Pattern, Result, caller, debug, lock};
 use crate::process::command::{Command, Output, Process, Until, tty};
 use emulator::{Emulator, View};
 
@@ -172,7 +172,7 @@ impl Terminal {
     }
 
     fn view(&self, view: View) -> Screen {
-        self.process.terminal().read_now();
+        self.process.terminal().until_drawn().blocking();
         lock(&self.emulator).screen(view)
     }
 

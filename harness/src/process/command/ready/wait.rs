@@ -165,7 +165,8 @@ async fn until_met(
             Condition::Output(pattern) => {
                 let pattern = expect::for_plain_text(pattern.clone())?;
                 let found = launch.until_match(&pattern, |_, _| ()).await;
-                found.ok_or_else(|| launch.exit_failure(&format!(", before {ready:?} was ready")))
+                found
+                    .ok_or_else(|| launch.exit_failure(&format!(", before it printed {pattern:?}")))
             }
             Condition::Watching(path) => {
                 watching::until_watched(launch, &launch.command.scenario.dir().join(path)).await
@@ -185,7 +186,10 @@ async fn until_met(
     }
     // A program that got ready and then exited counts as ready.
     if matches!(ready.condition, Condition::Check(_)) || !check().await? {
-        return Err(launch.exit_failure(&format!(", before {ready:?} was ready")));
+        return Err(launch.exit_failure(&match &ready.condition {
+            Condition::Output(pattern) => format!(", before it printed {pattern:?}"),
+            _ => format!(", before {ready:?} was ready"),
+        }));
     }
     Ok(())
 }
