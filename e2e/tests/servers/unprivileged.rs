@@ -4,13 +4,9 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 
 use e2e::sh;
-use harness::{Ready, Result, Scenario};
+use harness::{Command, Ready, Result, Scenario};
 
 use crate::{outside, told};
-
-fn is_root() -> bool {
-    nix::unistd::geteuid().is_root()
-}
 
 #[harness::e2e(strict, snapshot = "../../../snapshots")]
 async fn it_has_the_tests_folders_and_stubs_but_no_privilege(s: Scenario) -> Result {
@@ -78,8 +74,24 @@ async fn runs_a_binary_from_a_closed_home(s: Scenario) -> Result {
     assert!(direct.usage().await?.descriptors() >= 4);
     direct.pause().await?;
     if !e2e::is_portable() {
-        s.partition([&direct], [&handed]).await?.finish().await.reasons();
+        let link = s.proxy(ports[0]).await?;
+        let split = s.partition([&direct], [&handed]).await?;
+        handed.write_stdin(format!("dial {}\n", link.port())).await?;
+        handed.expect("dialled").await?;
+        split.finish().await.held()?;
     }
+    Ok(())
+}
+
+/// Runs that test with a binary of this mode, through a `wrapper`.
+async fn from_a_closed_home(s: &Scenario, wrapper: Command, mode: u32) -> Result {
+    let peer = s.copy(harness::bin!("peer"), "target/peer")?;
+    fs::set_permissions(&peer, Permissions::from_mode(mode))?;
+    let runner = e2e::inner_under(s, wrapper, "unprivileged::runs_a_binary_from_a_closed_home");
+
+    told(s, runner, "").env("TMPDIR", "/tmp").env("NEXTEST_BIN_EXE_peer", &peer).run().await?;
+
+    assert_eq!((peer.metadata()?.mode() & 0o777, peer.metadata()?.nlink()), (mode, 1));
     Ok(())
 }
 
@@ -87,21 +99,17 @@ async fn runs_a_binary_from_a_closed_home(s: Scenario) -> Result {
 #[case::linked(0o755)]
 #[case::copied(0o700)]
 async fn a_binary_under_a_closed_home_runs(s: Scenario, #[case] mode: u32) -> Result {
-    let peer = s.copy(harness::bin!("peer"), "target/peer")?;
-    fs::set_permissions(&peer, Permissions::from_mode(mode))?;
-    // Root in a container may not look into other users' processes.
-    let container =
-        s.command("setpriv").args(["--bounding-set", "-sys_ptrace,-sys_admin,-dac_read_search"]);
-    let test = "unprivileged::runs_a_binary_from_a_closed_home";
-    let runner = match cfg!(feature = "programs") && is_root() {
-        true => e2e::inner_under(&s, container, test),
-        false => e2e::inner(&s, test),
-    };
+    from_a_closed_home(&s, s.command("env"), mode).await
+}
 
-    told(&s, runner, "").env("TMPDIR", "/tmp").env("NEXTEST_BIN_EXE_peer", &peer).run().await?;
-
-    assert_eq!((peer.metadata()?.mode() & 0o777, peer.metadata()?.nlink()), (mode, 1));
-    Ok(())
+#[cfg(feature = "programs")]
+#[harness::e2e(strict, requires = "setpriv")]
+async fn it_can_be_inspected_with_the_rights_of_root_in_a_container(s: Scenario) -> Result {
+    if !nix::unistd::geteuid().is_root() {
+        s.skip("it needs root");
+    }
+    let fewer = ["--bounding-set", "-sys_ptrace,-sys_admin,-dac_read_search"];
+    from_a_closed_home(&s, s.command("setpriv").args(fewer), 0o755).await
 }
 
 #[harness::e2e(strict)]
