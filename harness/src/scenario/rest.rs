@@ -8,6 +8,8 @@ use crate::sys::{self, Activity, Proc};
 /// The CPU time, in 10 ms ticks, that a busy program is given to come to rest; and the real time.
 pub(crate) const BRIEF_WORK: u64 = 3;
 const REST_LIMIT: Duration = Duration::from_secs(2);
+/// How often to look again at once, for two scans in a row that agree.
+const MAX_SCANS: usize = 8;
 
 /// Waits until the processes that `scan` gives are asleep or gone, or have used the CPU time that it
 /// gives, in 10 ms ticks.
@@ -25,7 +27,18 @@ pub(crate) async fn until_at_rest(mut scan: impl FnMut() -> (Vec<Proc>, u64)) {
 pub(crate) async fn until_threads_rest(mut members: impl FnMut() -> Vec<Proc>) -> bool {
     let mut is_asleep = false;
     until_at_rest(|| {
-        let members = Vec::from_iter(members().into_iter().map(sys::with_threads));
+        let mut scan = || Vec::from_iter(members().into_iter().map(sys::with_threads));
+        let mut members = scan();
+        // A parent can be seen asleep, waiting for a child that the same scan has missed.
+        for _ in 0..MAX_SCANS {
+            if members.iter().any(|row| row.busy.is_some()) {
+                break;
+            }
+            let before = std::mem::replace(&mut members, scan());
+            if before.iter().map(|row| row.id).eq(members.iter().map(|row| row.id)) {
+                break;
+            }
+        }
         is_asleep = members.iter().all(|row| row.busy.is_none());
         (members, BRIEF_WORK)
     })
