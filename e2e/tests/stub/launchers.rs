@@ -81,6 +81,22 @@ mod programs {
         Ok(())
     }
 
+    /// Python closes every descriptor, so the portable back end knows the orphan only by its session.
+    #[harness::e2e(strict, requires = "python3")]
+    async fn an_orphan_whose_launcher_has_gone(s: Scenario) -> Result {
+        s.stub("git")?.on(["gc"]).stdout("collected\n");
+        let script = "import subprocess as p; \
+                      p.Popen('read go; git gc', shell=True)";
+        let launcher = s.command("python3").args(["-c", script]).start().await?;
+        let pid = launcher.pid();
+        s.eventually("python is gone", || async { Ok(!e2e::is_alive(pid)) }).await?;
+
+        launcher.write_stdin("go\n").await?;
+
+        launcher.expect("collected").await?;
+        Ok(())
+    }
+
     #[harness::e2e(strict, requires = "git")]
     async fn a_stub_shadows_the_real_git(s: Scenario) -> Result {
         assert!(sh(&s, "git --version").run().await?.stdout().starts_with("git version "));

@@ -191,7 +191,10 @@ impl Tree {
         for row in &rows {
             children.entry(row.parent).or_default().push(row);
         }
-        let descend = |mut found: Vec<Proc>| {
+        // Only its descendants are in a session that a member leads, as a command's warden does.
+        let mut kin = children.clone();
+        rows.iter().for_each(|row| kin.entry(row.session).or_default().push(row));
+        let descend = |children: &HashMap<Pid, Vec<&Proc>>, mut found: Vec<Proc>| {
             let mut seen: HashSet<Pid> = found.iter().map(|row| row.id.pid).collect();
             let mut next = 0;
             while let Some(parent) = found.get(next).map(|row| row.id) {
@@ -203,11 +206,11 @@ impl Tree {
             }
             found
         };
-        let all = descend(rows.iter().filter(claimed).cloned().collect());
+        let all = descend(&kin, rows.iter().filter(claimed).cloned().collect());
         let pids: HashSet<Pid> = all.iter().map(|row| row.id.pid).collect();
         self.known = all.iter().map(|row| row.id).collect();
         // Descending again from the tops alone puts every parent before its children.
-        descend(all.into_iter().filter(|row| !pids.contains(&row.parent)).collect())
+        descend(&children, all.into_iter().filter(|row| !pids.contains(&row.parent)).collect())
     }
 }
 
