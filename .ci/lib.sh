@@ -23,6 +23,11 @@ fail() {
     exit 1
 }
 
+# Installs a cargo tool that this machine lacks.
+cargo_tool() {
+    command -v "$1" > /dev/null || cargo install --quiet --locked --debug "$1"
+}
+
 # The lines of a file that are neither empty nor comments.
 rows() {
     sed -E '/^(#|$)/d' "$1"

@@ -48,8 +48,8 @@ fn main() {
             if !tags.is_empty() && !tags.starts_with("rust") {
                 continue;
             }
-            for feature in tags.split(',').filter(|tag| ["programs", "mcp"].contains(tag)) {
-                writeln!(examples, "#[cfg(feature = \"{feature}\")]").expect("a string grows");
+            if tags.contains("programs") {
+                examples += "#[cfg(feature = \"programs\")]\n";
             }
             // As in the suites, a module called `exact` needs the Linux back end.
             let module = if tags.contains("exact") { "exact" } else { "example" };

@@ -1,5 +1,4 @@
 //! The pieces together: a client of a remote desktop, against a fake driver and a stubbed runner.
-#![cfg(feature = "mcp")]
 
 mod driver;
 

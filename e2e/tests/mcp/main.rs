@@ -1,5 +1,4 @@
 //! The fake service's MCP tools, through reqwest and through the official TypeScript SDK.
-#![cfg(feature = "mcp")]
 
 #[cfg(feature = "programs")]
 mod typescript;
