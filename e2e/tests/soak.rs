@@ -288,6 +288,7 @@ mod exact {
         Ok(())
     }
 
+    #[cfg(feature = "slow")]
     mod trials {
         use super::*;
 

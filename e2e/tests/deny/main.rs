@@ -1,6 +1,7 @@
 //! Denied targets: what holds on both back ends.
 
 mod exact;
+#[cfg(feature = "slow")]
 mod trials;
 
 use std::fs;

@@ -10,6 +10,7 @@ mod routes;
 mod rpc;
 mod streams;
 mod tokens;
+#[cfg(feature = "slow")]
 mod trials;
 
 use harness::{Service, Verdict};

@@ -6,6 +6,7 @@ mod journal;
 mod launchers;
 mod relay;
 mod rules;
+#[cfg(feature = "slow")]
 mod trials;
 
 use e2e::is_alive;

@@ -5,6 +5,7 @@ mod faults;
 mod framing;
 mod processes;
 mod rules;
+#[cfg(feature = "slow")]
 mod trials;
 
 use std::io;
