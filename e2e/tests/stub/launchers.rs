@@ -93,7 +93,7 @@ mod programs {
 
         launcher.write_stdin("go\n").await?;
 
-        launcher.expect("collected").await?;
+        assert_eq!(launcher.wait().await?.stdout(), "collected\n");
         Ok(())
     }
 
