@@ -181,11 +181,18 @@ impl Tree {
         let Root { id: root, marker } = self.root;
         let rows: Vec<Proc> =
             table().filter(|row| row.id.start >= root.start && row.id != root).collect();
+        let is_marked = |pid: &Pid| marker.is_some_and(|marker| marker.is_held_by(*pid));
+        let mut marked: HashSet<Pid> =
+            rows.iter().map(|row| row.id.pid).filter(is_marked).collect();
+        // Once the warden has exited, its marker's inode can become that of another test's.
+        if !is_marked(&root.pid) {
+            marked.clear();
+        }
         let claimed = |row: &&Proc| {
             row.parent == root.pid
                 || row.session == root.pid
                 || self.known.contains(&row.id)
-                || marker.is_some_and(|marker| marker.is_held_by(row.id.pid))
+                || marked.contains(&row.id.pid)
         };
         let mut children: HashMap<Pid, Vec<&Proc>> = HashMap::new();
         for row in &rows {
@@ -237,4 +244,31 @@ fn walk(root: &Proc) -> Vec<Proc> {
     }
     found.remove(0);
     found
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::{Command, Stdio};
+
+    use super::*;
+
+    #[test]
+    fn a_marker_counts_only_while_its_warden_holds_it() {
+        let file = tempfile::tempfile().unwrap();
+        let marker = Some(Marker { fd: 1, file: FileId::of(&file.metadata().unwrap()) });
+        let holder = || {
+            let mut cat = Command::new("cat");
+            cat.stdin(Stdio::piped()).stdout(file.try_clone().unwrap()).spawn().unwrap()
+        };
+        let (mut warden, mut other) = (holder(), holder());
+        let root = Root { id: Id::of(warden.id() as Pid), marker };
+        let finds_other =
+            || Tree::new(root).sample().iter().any(|row| row.id.pid == other.id() as Pid);
+        let while_held = finds_other();
+
+        warden.wait().unwrap();
+
+        assert_eq!((while_held, finds_other()), (true, false));
+        other.wait().unwrap();
+    }
 }
