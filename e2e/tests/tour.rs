@@ -81,3 +81,40 @@ async fn a_service_does_the_work_and_loses_the_reply(s: Scenario) -> Result {
     assert_eq!(pay.runs(), 2, "a blind retry pays twice");
     show(&s).await
 }
+
+mod exact {
+    use super::*;
+
+    #[harness::e2e(strict, snapshot = "../../snapshots")]
+    async fn an_agent_that_looks_for_a_key_is_stopped(s: Scenario) -> Result {
+        let script =
+            "#!/bin/sh\nmkdir workspace\nsh -c 'cat ~/.ssh/id || true' > workspace/notes\n";
+        let effects = s.effects();
+        effects.writes_only(["workspace"]).deny_reads(s.home().join(".ssh"));
+
+        s.command(s.write("agent", script)?).observed_by(&effects).run().await?;
+
+        let report = effects.finish().await;
+        println!("\n{report}\n\n{:#?}\n", effects.summary());
+        assert_eq!(report.reasons(), ["forbidden-read"]);
+        Ok(())
+    }
+
+    #[harness::e2e(strict, snapshot = "../../snapshots")]
+    async fn a_power_cut_empties_a_file_that_was_not_synced(s: Scenario) -> Result {
+        s.write("data/config", "old")?;
+        let save =
+            s.command("sh").args(["-c", "printf new > data/next && mv data/next data/config"]);
+
+        let report = s.crash_test("data", save).power_loss().check(async |state| {
+            let text = s.read("data/config")?;
+            assert!(text == "new" || (text == "old" && !state.exited()), "it has {text:?}");
+            Ok(())
+        });
+
+        let report = report.await;
+        println!("\n{report}\n");
+        assert_eq!(report.reasons(), ["corrupt"]);
+        Ok(())
+    }
+}

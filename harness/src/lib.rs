@@ -82,6 +82,8 @@
 //! | To prove that | Use |
 //! |---|---|
 //! | a file was never written | [`DeniedTarget`] |
+//! | the subject kept to its files and servers, or copes with a failing disk | [Effects](manual::effects), [`effects`] |
+//! | its data survives a kill or a power cut | [Crash tests](manual::crash), [`crash`] |
 //! | a condition stayed true | [`Invariant`] |
 //! | one event came before another | [`Scenario::assert_order`] |
 //! | a program never ran | [tracing](manual::trace) |
@@ -132,6 +134,17 @@ pub use serde_json::Value;
 /// Builds a JSON value, for records, replies and messages. It is `serde_json`'s own macro.
 pub use serde_json::json;
 pub use terminal::tmux::{NewTmuxSession, Tmux, TmuxSession};
+
+/// What [`Scenario::crash_test`] returns, and what its check is given.
+pub mod crash {
+    pub use crate::check::crash::{CrashTest, State};
+}
+
+/// What [`Scenario::effects`] returns, and the entries of its journal.
+pub mod effects {
+    pub use crate::check::effects::{Address, DiskFault, Effect, Effects};
+    pub use crate::protocol::observe::journal::Kind;
+}
 
 /// What [`Scenario::tree`] returns. [Command-line programs](manual::cli#files) shows how they read.
 pub mod files {

@@ -11,6 +11,10 @@ pub use crate::Mcp as mcp;
 #[doc(no_inline)]
 pub use crate::Service as service;
 #[doc(no_inline)]
+pub use crate::crash::CrashTest as crash;
+#[doc(no_inline)]
+pub use crate::effects::Effects as effects;
+#[doc(no_inline)]
 pub use crate::proxy::{Partition as partition, Proxy as proxy};
 #[cfg(feature = "terminal")]
 #[doc(no_inline)]

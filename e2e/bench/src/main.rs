@@ -1,6 +1,6 @@
 //! Measures every figure in `docs/speed.md`, each beside what it is compared with.
 //!
-//! Name parts to run only those: `tests`, `inside`, `shared`, `growth`, `matrix`, `build`.
+//! Name parts to run only those: `tests`, `inside`, `effects`, `shared`, `growth`, `matrix`, `build`.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -18,6 +18,7 @@ fn main() {
     for (name, part) in [
         ("tests", per_test as fn()),
         ("inside", inside),
+        ("effects", || print_rows("effects")),
         ("shared", shared),
         ("growth", growth),
         ("matrix", matrix),
@@ -92,10 +93,13 @@ fn per_test() {
 }
 
 fn inside() {
-    for name in ["inside", "stub"] {
-        let (_, printed) = run(suite(name).args(["--test-threads=1", "--show-output"]));
-        printed.lines().filter(|line| line.starts_with("| ")).for_each(|line| println!("{line}"));
-    }
+    ["inside", "stub"].into_iter().for_each(print_rows);
+}
+
+/// Runs a suite whose tests each print their own rows.
+fn print_rows(name: &str) {
+    let (_, printed) = run(suite(name).args(["--test-threads=1", "--show-output"]));
+    printed.lines().filter(|line| line.starts_with("| ")).for_each(|line| println!("{line}"));
 }
 
 fn shared() {

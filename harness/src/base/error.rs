@@ -117,6 +117,12 @@ impl Error {
         Self::unproven(format!("harness fault: {}", message.as_ref()))
     }
 
+    /// For a failure that keeps a check from being made, whoever is to blame for it.
+    pub(crate) fn unproved(mut self) -> Self {
+        self.0.verdict = Verdict::Unproven;
+        self
+    }
+
     pub(crate) fn of_kind(mut self, kind: ErrorKind) -> Self {
         self.0.kind = kind;
         self

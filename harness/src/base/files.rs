@@ -27,17 +27,21 @@ pub(crate) struct Stamp {
 impl Stamp {
     /// Changes with anything about the file.
     pub(crate) fn of(path: &Path) -> Option<Self> {
-        Self::timed(path, |file| (file.ctime(), file.ctime_nsec()))
+        fs::metadata(path).ok().as_ref().map(Self::of_metadata)
+    }
+
+    pub(crate) fn of_metadata(file: &fs::Metadata) -> Self {
+        Self {
+            file: FileId::of(file),
+            size: file.len(),
+            changed: (file.ctime(), file.ctime_nsec()),
+        }
     }
 
     /// Changes with a write, but not with a new link, which every fake adds to the test binary.
     pub(crate) fn of_contents(path: &Path) -> Option<Self> {
-        Self::timed(path, |file| (file.mtime(), file.mtime_nsec()))
-    }
-
-    fn timed(path: &Path, time: fn(&fs::Metadata) -> (i64, i64)) -> Option<Self> {
         let file = fs::metadata(path).ok()?;
-        Some(Self { file: FileId::of(&file), size: file.len(), changed: time(&file) })
+        Some(Self { changed: (file.mtime(), file.mtime_nsec()), ..Self::of_metadata(&file) })
     }
 }
 

@@ -2,7 +2,7 @@
 //! nor fakes. Every future that the harness returns works on any executor.
 
 use std::any::Any;
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::{Pin, pin};
@@ -89,6 +89,24 @@ pub(crate) async fn catch<T>(future: impl Future<Output = T>) -> Result<T, Strin
     .await
 }
 
+/// The same, for code whose panic is an answer. That is not printed, and becomes an error with its place.
+pub(crate) async fn catch_quietly<T>(future: impl Future<Output = T>) -> Result<T, Error> {
+    let mut future = pin!(catch(future));
+    poll_fn(|context| {
+        let outer = QUIET.replace(Some(String::new()));
+        let poll = future.as_mut().poll(context);
+        let place = QUIET.replace(outer).filter(|place| !place.is_empty());
+        poll.map_err(|message| place.into_iter().fold(Error::violated(message), Error::at_place))
+    })
+    .await
+}
+
+/// For the panic hook: whether a panic at `place` is [caught quietly](catch_quietly).
+pub(crate) fn is_quiet(place: &str) -> bool {
+    is_catching()
+        && QUIET.with_borrow_mut(|quiet| quiet.as_mut().map(|it| *it = place.into()).is_some())
+}
+
 /// Runs the test's own `code`, and turns its error or panic into an error that names it as `what`.
 pub(crate) async fn run_user_code<T>(
     what: impl FnOnce() -> String,
@@ -103,6 +121,8 @@ pub(crate) async fn run_user_code<T>(
 thread_local! {
     /// While the harness stands ready to catch a panic on this thread: in which task, if any.
     static CATCHING: Cell<Option<Option<task::Id>>> = const { Cell::new(None) };
+    /// While it does so quietly: the place of the last panic.
+    static QUIET: RefCell<Option<String>> = const { RefCell::new(None) };
 }
 
 /// What `work` returns, or the message of its panic.

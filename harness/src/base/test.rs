@@ -100,6 +100,12 @@ impl Test {
             .find(|folder| relative && folder.join(self.file).is_file())
             .map(Path::to_owned)
     }
+
+    /// A folder as a report names it: from the workspace on, if it is in there.
+    pub(crate) fn shown_folder(&self, folder: &Path) -> String {
+        let workspace = self.workspace().unwrap_or_default();
+        format!("{}/", folder.strip_prefix(&workspace).unwrap_or(folder).display())
+    }
 }
 
 /// The first and last lines of the statement that the test's function has reached.

@@ -114,7 +114,9 @@ fn report_panics(scenario: Scenario) {
     panic::set_hook(Box::new(move |info| {
         let thread = std::thread::current();
         let place = info.location().map(place).unwrap_or_default();
-        if thread.id() == test_thread {
+        if runtime::is_quiet(&place) {
+            return;
+        } else if thread.id() == test_thread {
             *lock(&PANICKED) = Some((place.clone(), sys::now()));
         }
         let whole = backtrace::trim(&runtime::panic_message(info.payload()));

@@ -4,7 +4,7 @@
 //! They are resolved when the test ends, so that a redaction added late applies to everything, and
 //! so that nothing is quoted or sorted by a value that varies.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use serde_json::{Map, Value, json};
 
@@ -15,6 +15,7 @@ use crate::sys::Id;
 const NUMBERED: &str = "\0numbered";
 const LINE: &str = "\0line";
 const LINES: &str = "\0lines";
+const SET: &str = "\0set";
 const CALLS: &str = "\0calls";
 
 /// A process, which becomes `[pid-1]`, `[pid-2]`... in order of appearance.
@@ -51,6 +52,15 @@ pub(crate) fn calls(calls: impl IntoIterator<Item = (u64, u64, Value)>) -> Value
 /// Values whose order means nothing. They become a list that is sorted by their content.
 pub(crate) fn unordered(values: impl IntoIterator<Item = Value>) -> Value {
     calls(values.into_iter().map(|value| (0, u64::MAX, value)))
+}
+
+/// Lines that become a sorted list, in which those that read alike stand once.
+pub(crate) fn set(lines: Vec<String>) -> Value {
+    json!({ SET: lines })
+}
+
+pub(crate) fn sorted_once(lines: impl IntoIterator<Item = String>) -> Vec<String> {
+    BTreeSet::from_iter(lines).into_iter().collect()
 }
 
 /// What a test did to a program: the first 10,000 things, and then `more`.
@@ -218,6 +228,10 @@ impl<'a> Renderer<'a> {
         }
         if let Some(Value::String(whole)) = fields.get(LINES) {
             return text::printable(&secret::hide(&self.text(whole))).lines().collect();
+        }
+        if let Some(Value::Array(lines)) = fields.get(SET) {
+            let lines = lines.iter().map(|line| self.text(line.as_str().unwrap_or_default()));
+            return sorted_once(lines).into();
         }
         if let Some(Value::Array(calls)) = fields.get(CALLS) {
             return self.calls(calls);

@@ -24,6 +24,7 @@ pub(crate) struct ProgramSpec {
     pub(crate) stop_signal: i32,
     pub(crate) takes_terminal: bool,
     pub(crate) user: Option<User>,
+    pub(crate) is_observed: bool,
 }
 
 impl ProgramSpec {
@@ -41,6 +42,7 @@ impl ProgramSpec {
             streams,
             takes_terminal: self.takes_terminal,
             user: self.user,
+            is_observed: self.is_observed,
         })
     }
 }

@@ -2,6 +2,7 @@
 
 mod command;
 pub(crate) mod fake_paths;
+pub(crate) mod observe;
 mod process;
 pub(crate) mod shared;
 mod test;

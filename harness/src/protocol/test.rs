@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::observe::{ToObserver, Watch};
 use super::shared::{Errand, Offset};
 use super::{ProgramSpec, trace};
 use crate::base::{Error, Scratch};
@@ -98,7 +99,8 @@ pub(crate) enum FromBody {
     /// The test has called `skip`, and may.
     Skipped(String),
     /// Fork a command's warden. Its control socket, stdin, stdout and stderr come with this.
-    Launch,
+    Launch(Watch),
+    Observe(usize, ToObserver),
     /// Remove this folder at the end.
     Remove(OsText),
     /// For the runner. A descriptor comes with this.

@@ -9,6 +9,7 @@ use tokio::sync::oneshot;
 
 use super::Scenario;
 use crate::base::{Backlog, Error, lock, runtime};
+use crate::protocol::observe::Watch;
 use crate::protocol::trace::{Cursor, Trace};
 use crate::protocol::{FromBody, ToBody};
 use crate::sys::{self, Channel};
@@ -32,8 +33,8 @@ impl Scenario {
     }
 
     /// Has the warden fork a command's warden, with this control socket and these streams.
-    pub(crate) fn request_launch(&self, fds: [OwnedFd; 4]) {
-        self.send_with(&FromBody::Launch, fds.into());
+    pub(crate) fn request_launch(&self, fds: [OwnedFd; 4], watch: Watch) {
+        self.send_with(&FromBody::Launch(watch), fds.into());
     }
 
     /// It never waits, since the warden reads nothing while it sweeps.
@@ -56,8 +57,16 @@ impl Scenario {
     /// Blocks until the warden has dealt with all that was sent.
     pub(crate) fn await_warden(&self) {
         let (scenario, (done, wait)) = (self.clone(), std::sync::mpsc::channel());
-        runtime::core().spawn(async move { done.send(scenario.ask(&FromBody::Ping).await) });
+        runtime::core().spawn(async move {
+            scenario.warden_is_done().await;
+            done.send(())
+        });
         let _ = wait.recv();
+    }
+
+    /// The same without blocking.
+    pub(crate) async fn warden_is_done(&self) {
+        let _ = self.ask(&FromBody::Ping).await;
     }
 
     /// Has the warden remove a folder outside the scratch folder, however the test ends.

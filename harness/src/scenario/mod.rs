@@ -262,6 +262,16 @@ impl Scenario {
         &self.shared.setup.scratch
     }
 
+    /// Has `write` make a folder among the files of a failure, and returns how a report names it.
+    pub(crate) fn keep_for_report(
+        &self,
+        name: &str,
+        write: impl FnOnce(&Path) -> std::io::Result<()>,
+    ) -> std::io::Result<String> {
+        let folder = self.shared.setup.spec.artifacts.claim()?.join(name);
+        write(&folder).map(|()| self.shared.test.shown_folder(&folder))
+    }
+
     /// The test's warden, above every process that the test owns.
     pub(crate) fn root(&self) -> Root {
         self.shared.setup.root

@@ -22,6 +22,8 @@ thread_local!(static CURRENT: RefCell<Option<Probing>> = const { RefCell::new(No
 pub(crate) struct Probe {
     scenario: Scenario,
     round: Arc<Mutex<Round>>,
+    /// The numbers of the checks that it is inside, and its own last.
+    numbers: Arc<[usize]>,
 }
 
 #[derive(Default)]
@@ -43,7 +45,7 @@ pub(crate) trait ProbedCommand: Send + Sync {
 
 /// Says that some work belongs to a repeated check, which may be over by now.
 #[derive(Clone, Default)]
-pub(crate) struct Probing(Weak<Mutex<Round>>);
+pub(crate) struct Probing(Weak<Mutex<Round>>, Arc<[usize]>);
 
 /// The children that checks have started behind the harness's back, as with `std::process`.
 #[derive(Default)]
@@ -57,14 +59,26 @@ struct Spawned {
 
 impl Probe {
     pub(crate) fn new(scenario: &Scenario) -> Self {
-        Self { scenario: scenario.clone(), round: Arc::default() }
+        let outer = scenario.probing().unwrap_or_default().1;
+        let numbers = outer.iter().copied().chain([scenario.next_number("probe")]).collect();
+        Self { scenario: scenario.clone(), round: Arc::default(), numbers }
+    }
+
+    /// Whether that work is this check's, or that of one inside it.
+    pub(crate) fn owns(&self, work: &Probing) -> bool {
+        work.1.starts_with(&self.numbers)
     }
 
     /// Runs the check once.
     pub(crate) async fn round<F: Future>(&self, check: impl FnOnce() -> F) -> F::Output {
         lock(&self.round).records.clear();
-        let probing = Probing(Arc::downgrade(&self.round));
+        let probing = Probing(Arc::downgrade(&self.round), self.numbers.clone());
         self.scenario.on_behalf_of(Some(probing), async { check().await }).await
+    }
+
+    /// For a check whose rounds say nothing of each other.
+    pub(crate) fn forget_commands(&self) {
+        lock(&self.round).commands.clear();
     }
 
     /// Adds how the check's last command went, if it has run one.

@@ -80,6 +80,9 @@ pub(crate) struct Spawn {
     /// Stdout is a terminal, which is to control a session that the program leads.
     pub(crate) takes_terminal: bool,
     pub(crate) user: Option<User>,
+    /// Its calls are to stop for a tracer, which is attached already.
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    pub(crate) is_observed: bool,
 }
 
 /// Signals a child that has not been reaped, whose PID therefore cannot have been reused.

@@ -3,11 +3,23 @@
 
 mod activity;
 mod bytes;
+// Where no call is intercepted, nothing makes one.
+#[cfg_attr(
+    not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))),
+    allow(dead_code)
+)]
+mod call;
 mod channel;
 mod file_id;
 mod fork;
 mod forward;
 pub(crate) mod inotify;
+#[cfg_attr(
+    not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))),
+    path = "no_intercept.rs",
+    allow(dead_code)
+)]
+mod intercept;
 mod os_text;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(target_os = "macos", path = "macos/mod.rs")]
@@ -23,10 +35,14 @@ mod user;
 
 pub(crate) use activity::*;
 pub(crate) use bytes::*;
+pub(crate) use call::*;
 pub(crate) use channel::*;
 pub(crate) use file_id::*;
 pub(crate) use fork::*;
 pub(crate) use forward::*;
+pub(crate) use intercept::{
+    Tracee, cannot_observe, held_files, locate, process_of, relocate, reopen,
+};
 pub(crate) use os_text::*;
 pub(crate) use platform::*;
 pub(crate) use pty::*;

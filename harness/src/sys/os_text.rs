@@ -27,6 +27,10 @@ impl OsText {
         }
     }
 
+    pub(crate) fn as_os_str(&self) -> &OsStr {
+        self.as_path().as_os_str()
+    }
+
     pub(crate) fn to_os(&self) -> OsString {
         self.as_path().into()
     }

@@ -1,6 +1,6 @@
 //! The report of a failed test: its first cause, the later ones, and what to do next.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use crate::base::{Secrets, Test, text, write_note};
 use crate::evidence::{Event, EventKind, seconds};
@@ -52,11 +52,9 @@ pub(crate) fn render_causes(test: &Test, outcome: &Outcome, secrets: &Secrets) -
 /// The notes that name the evidence folder and a kept scratch folder.
 pub(crate) fn file_notes(test: &Test, outcome: &Outcome) -> String {
     let mut out = String::new();
-    let workspace = test.workspace().unwrap_or_default();
     for (label, folder) in [("files", &outcome.files), ("kept", &outcome.kept)] {
-        if let Some(folder) = folder.as_ref().map(|folder| PathBuf::from(folder.to_os())) {
-            let shown = folder.strip_prefix(&workspace).unwrap_or(&folder).display();
-            write_note(&mut out, label, &format!("{shown}/"));
+        if let Some(folder) = folder {
+            write_note(&mut out, label, &test.shown_folder(folder.as_path()));
         }
     }
     out

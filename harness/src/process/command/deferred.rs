@@ -34,6 +34,8 @@ impl Scenario {
         let program = command.resolve(false).blocking().at(caller)?;
         if command.stdin.is_some() || command.needs_pipes() {
             return refuse("nothing will be there to write its input or to read its output");
+        } else if program.is_observed {
+            return refuse("its effects would come after they have been judged");
         } else if program.path.as_path().starts_with(self.scratch().bin()) {
             return refuse("it is a stub, and those answer only while the test runs");
         } else if self.next_number("deferred command") > MAX_DEFERRED {

@@ -111,9 +111,8 @@ impl Command {
             return Err(Error::refused("`record_output` has no effect in a tmux session")
                 .note("help", "record its `screen()`"));
         }
-        if self.needs_pipes() || self.is_unprivileged {
-            let what =
-                "`deny_output`, `log_file` and `unprivileged` have no effect in a tmux session";
+        if self.needs_pipes() || self.is_unprivileged || !self.watch.is_empty() {
+            let what = "`deny_output`, `log_file`, `observed_by` and `unprivileged` have no effect in a tmux session";
             return Err(Error::refused(what).note("help", "use `terminal()`"));
         }
         self.resolve(true).await
@@ -124,6 +123,8 @@ impl Command {
         let refuse = |why: String| Error::unproven(format!("cannot run `{}`: {why}", self.name));
         if let Some(refusal) = &self.refusal {
             return Err(refusal.clone());
+        } else if let Some(why) = sys::cannot_observe().filter(|_| !self.watch.is_empty()) {
+            return Err(Error::refused(format!("cannot observe `{}`: {why}", self.name)));
         } else if !self.dir.is_dir() {
             let dir = self.dir.display();
             return Err(refuse(format!("its working directory {dir} does not exist")));
@@ -175,6 +176,7 @@ impl Command {
             stop_signal: self.signal_to_stop().number(),
             takes_terminal: self.terminal.is_some(),
             user: self.user,
+            is_observed: !self.watch.is_empty(),
         })
     }
 

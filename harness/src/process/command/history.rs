@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::io;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -13,11 +14,11 @@ use super::liveness::Liveness;
 use super::reading::Duty;
 use super::recorded::Recorded;
 use super::{Command, Input, Launch, Process, ready};
-use crate::base::{BoxFuture, Error, OnDrop, Result, lock, place, runtime, scaled, text};
+use crate::base::{BoxFuture, Error, OnDrop, Result, Signal, lock, place, runtime, scaled, text};
 use crate::evidence::EventKind;
 use crate::evidence::stable::{self, Steps};
 use crate::protocol::GRACE;
-use crate::scenario::{CommandHooks, Scenario};
+use crate::scenario::{CommandHooks, Probe, Scenario};
 use crate::sys;
 
 const MAX_ENTRIES: usize = 100_000;
@@ -176,6 +177,18 @@ impl Scenario {
                 launch.signal(0, false).await;
             }
             launch.read_now();
+        }
+    }
+}
+
+impl Probe {
+    /// Kills whatever its commands have left running, and waits until that is gone.
+    pub(crate) async fn end_commands(&self, scenario: &Scenario) {
+        let is_ours =
+            |launch: &&Arc<Launch>| launch.command.probe.as_ref().is_some_and(|it| self.owns(it));
+        for launch in live(scenario).iter().filter(is_ours) {
+            launch.stop(Signal::Kill, Duration::ZERO);
+            let _ = launch.until(|state| state.over.clone()).await;
         }
     }
 }

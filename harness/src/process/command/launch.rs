@@ -147,7 +147,8 @@ impl Launch {
         let log_files = Vec::from_iter(command.log_files.iter().map(follow));
         let (control, their_control) = Channel::pair()?;
         let messages = sys::readable(control.share())?;
-        command.scenario.request_launch([their_control, their_stdin, their_stdout, their_stderr]);
+        let theirs = [their_control, their_stdin, their_stdout, their_stderr];
+        command.scenario.request_launch(theirs, command.watch.clone());
         // If this fails the warden has given up, and its next message says why.
         let _ = control.send(program);
         // A terminal's output is for the screen, which a failure shows.

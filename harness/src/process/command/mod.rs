@@ -40,6 +40,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::base::{At, Caller, Error, Result, Signal, caller, debug, runtime, scaled, text};
+use crate::protocol::observe::Watch;
 use crate::scenario::{Probing, Scenario};
 use crate::sys::User;
 use history::CommandEntry;
@@ -52,7 +53,6 @@ pub(crate) use history::{Commands, Hooks};
 pub use output::Output;
 pub(crate) use owner::OwningCommand;
 pub use process::Process;
-#[cfg(feature = "terminal")]
 pub(crate) use process::Until;
 pub use ready::Ready;
 pub use usage::Usage;
@@ -66,7 +66,7 @@ const OUTPUT_LIMIT: usize = 8 << 20;
 pub struct Command {
     scenario: Scenario,
     program: OsString,
-    name: String,
+    pub(crate) name: String,
     arguments: Vec<OsString>,
     env: Vec<(OsString, Option<OsString>)>,
     env_cleared: bool,
@@ -80,8 +80,9 @@ pub struct Command {
     /// Whom it runs as, if not as we do.
     user: Option<User>,
     is_unprivileged: bool,
+    pub(crate) watch: Watch,
     /// Why it must not be run.
-    refusal: Option<Error>,
+    pub(crate) refusal: Option<Error>,
     pub(crate) timeout: Option<Duration>,
     ready: Vec<Ready>,
     sha256: Option<String>,
@@ -126,6 +127,7 @@ impl Scenario {
             terminal: None,
             user: None,
             is_unprivileged: false,
+            watch: Watch::default(),
             refusal: None,
             timeout: None,
             ready: Vec::new(),
@@ -351,7 +353,7 @@ impl Command {
     /// ```
     #[track_caller]
     pub fn run(self) -> impl Future<Output = Result<Output, Error>> + Send {
-        self.complete(true, caller())
+        self.complete(true, Until::ProgramExits, caller())
     }
 
     /// Like [`run`](Self::run), but an unsuccessful exit is no error.
@@ -364,12 +366,13 @@ impl Command {
     /// ```
     #[track_caller]
     pub fn output(self) -> impl Future<Output = Result<Output, Error>> + Send {
-        self.complete(false, caller())
+        self.complete(false, Until::ProgramExits, caller())
     }
 
-    fn complete(
+    pub(crate) fn complete(
         self,
         must_succeed: bool,
+        until: Until,
         caller: Caller,
     ) -> impl Future<Output = Result<Output, Error>> + Send {
         let (command, input, entry) = CommandEntry::open(self);
@@ -392,6 +395,14 @@ impl Command {
                 launch.sweep().await;
                 return Err(launch.explain(failure).at(caller));
             };
+            if matches!(until, Until::TreeIsGone) {
+                let what = format!("all that {} has started to exit", launch.label());
+                let ended = command.scenario.bounded(&what, caller, launch.output_at_end()).await;
+                ended
+                    .map_err(|timeout| timeout.note("alive", launch.list_alive()))
+                    .flatten()
+                    .at(caller)?;
+            }
             guard.cancel();
             let output = output.at(caller)?;
             entry.set_status(output.status_text());

@@ -129,7 +129,7 @@ impl Output {
         self.status == 0
     }
 
-    pub(super) fn status_text(&self) -> String {
+    pub(crate) fn status_text(&self) -> String {
         text::status(self.status)
     }
 }

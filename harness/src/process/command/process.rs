@@ -331,7 +331,8 @@ impl Process {
     ///
     /// `command` has its own arguments, readiness and other settings. What the old one
     /// [denied](Command::deny_output) stays denied, and its [log files](Command::log_file) are
-    /// followed on unless the new one names any. A terminal's program cannot be replaced.
+    /// followed on unless the new one names any. So it is with [`observed_by`](Command::observed_by).
+    /// A terminal's program cannot be replaced.
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {
@@ -375,6 +376,9 @@ impl Process {
                 old.command.output_rules.pass_to(&mut new.output_rules);
                 if new.log_files.is_empty() {
                     new.log_files.clone_from(&old.command.log_files);
+                }
+                if new.watch.is_empty() {
+                    new.watch.clone_from(&old.command.watch);
                 }
                 old.entry.succeed_with(new)
             }

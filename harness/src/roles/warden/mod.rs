@@ -7,6 +7,7 @@ mod command;
 mod deadline;
 mod deferred;
 mod leaks;
+mod observe;
 mod reaper;
 mod record;
 mod serial;

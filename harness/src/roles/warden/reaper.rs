@@ -11,6 +11,7 @@ use std::os::fd::{AsFd, BorrowedFd, RawFd};
 use std::time::{Duration, Instant};
 
 use super::leaks;
+use super::observe::Observer;
 use crate::base::{Bounded, Keep, Scratch, scaled};
 use crate::protocol::trace::TraceJournal;
 use crate::protocol::{GRACE, KILL_LIMIT, ProcessLabel};
@@ -43,8 +44,11 @@ pub(super) struct Reaper {
     keeps_exits: bool,
     /// A grace period has run out on a process.
     pub(super) grace_expired: bool,
-    tracer: Option<Tracer>,
+    tracer: Tracer,
+    /// Every child is traced, and not only the wardens of observed commands.
+    traces_all: bool,
     pub(super) journal: TraceJournal,
+    pub(super) observer: Observer,
 }
 
 impl Reaper {
@@ -68,7 +72,9 @@ impl Reaper {
             exits: Vec::new(),
             keeps_exits: marker == Marker::COMMAND,
             grace_expired: false,
-            tracer: trace.then(Tracer::default),
+            tracer: Tracer::default(),
+            traces_all: trace,
+            observer: Observer::default(),
             journal: TraceJournal::default(),
         })
     }
@@ -92,18 +98,21 @@ impl Reaper {
     }
 
     /// Forks. When tracing, the child does not return until the tracer is attached.
-    pub(super) fn fork(&mut self) -> io::Result<Option<Pid>> {
-        let Some(tracer) = &mut self.tracer else { return sys::fork(self.early) };
+    pub(super) fn fork(&mut self, is_observed: bool) -> io::Result<Option<Pid>> {
+        if !self.traces_all && !is_observed {
+            return sys::fork(self.early);
+        }
         let (mut held, release) = io::pipe()?;
         let Some(child) = sys::fork(self.early)? else {
             drop(release);
             io::copy(&mut held, &mut io::sink())?;
             return Ok(None);
         };
-        tracer.seize(child).map_err(|error| {
+        self.tracer.seize(child, is_observed).map_err(|error| {
             sys::kill_child(child, libc::SIGKILL);
+            let what = if is_observed { "observing it" } else { "`trace`" };
             io::Error::other(format!(
-                "`trace` needs ptrace, which is refused here: {error}. The usual causes are a \
+                "{what} needs ptrace, which is refused here: {error}. The usual causes are a \
                  debugger, strace or another traced test above this one, kernel.yama.ptrace_scope \
                  above 1, and a container's seccomp profile"
             ))
@@ -142,6 +151,12 @@ impl Reaper {
 
     /// Collects waiting statuses; true if there are no children at all.
     pub(super) fn reap(&mut self) -> bool {
+        let is_childless = self.collect();
+        self.observer.flush();
+        is_childless
+    }
+
+    fn collect(&mut self) -> bool {
         let mut spin_until = None;
         // Bounded, so that a storm of exits cannot starve the deadline. Each leaves a wake-up.
         for _ in 0..4096 {
@@ -155,7 +170,7 @@ impl Reaper {
                 Err(error) => return error == nix::errno::Errno::ECHILD,
             };
             self.record(pid, status);
-            if self.tracer.is_some() {
+            if self.traces_all || libc::WIFSTOPPED(status) {
                 spin_until.get_or_insert_with(|| Instant::now() + SPIN_TIME);
             }
             if let Some(slot @ None) = self.watched.get_mut(&pid)
@@ -185,8 +200,18 @@ impl Reaper {
     }
 
     fn record(&mut self, pid: Pid, status: i32) {
-        let Some(tracer) = &mut self.tracer else { return };
-        tracer.step(pid, status, |id, event| self.journal.push(id, event));
+        let (journal, observer) = (&mut self.journal, &mut self.observer);
+        let stop = self.tracer.step(pid, status, |id, event| {
+            observer.follow(id, &event);
+            if self.traces_all {
+                journal.push(id, event);
+            }
+        });
+        match stop {
+            Some(stop) => observer.hold(pid, stop),
+            None if !libc::WIFSTOPPED(status) => observer.forget(pid),
+            None => {}
+        }
     }
 
     /// The members, zombies included, other than `except`.

@@ -1,6 +1,7 @@
 //! A test's warden: owns the deadline, the scratch folder and the last sweep, and decides
 //! the outcome.
 
+use std::fs::File;
 use std::io;
 use std::ops::ControlFlow;
 use std::os::fd::{AsFd, AsRawFd};
@@ -13,8 +14,9 @@ use super::serial::Turn;
 use super::{Became, command, deferred, leaks};
 use crate::base::scratch::folder::Lock;
 use crate::base::{Error, Scratch, scaled, scratch, secret, settings, text};
+use crate::protocol::observe::Watch;
 use crate::protocol::{FromBody, GRACE, Outcome, ProcessLabel, Setup, TestSpec, ToBody, ToRunner};
-use crate::sys::{self, BeforeMain, Channel, Marker, OsText, Pid};
+use crate::sys::{self, BeforeMain, Channel, FileId, Marker, OsText, Pid};
 
 /// How long a body has to say what it was doing when its time ran out. A thread of the harness's
 /// answers, so this is a wait for a core.
@@ -92,7 +94,7 @@ fn run(
         (link, None)
     } else {
         let (link, theirs) = Channel::pair().map_err(internal("make a link to the test"))?;
-        let Some(body) = reaper.fork().map_err(internal("start the test's process"))? else {
+        let Some(body) = reaper.fork(false).map_err(internal("start the test's process"))? else {
             sys::reset_signals();
             sys::die_with_parent(setup.root.id.pid);
             sys::lead_new_group();
@@ -165,7 +167,10 @@ impl TestWarden<'_> {
             FromBody::Taken(key, was_success) => self.record.take_ending(key, was_success),
             FromBody::LastLines(lines) => self.record.outcome.last_lines = lines,
             FromBody::Skipped(reason) => self.record.outcome.skipped = Some(reason),
-            FromBody::Launch => self.launch()?,
+            FromBody::Launch(watch) => self.launch(watch)?,
+            FromBody::Observe(number, message) => {
+                self.reaper.observer.serve(number, message, || self.link.take_fd(), &self.scratch);
+            }
             FromBody::Remove(folder) => {
                 self.record.extra_folders.push(folder.to_os().into());
                 let _ = self.runner.send(&ToRunner::Folder(folder));
@@ -196,13 +201,17 @@ impl TestWarden<'_> {
         Ok(())
     }
 
-    fn launch(&mut self) -> Result<(), Became> {
+    fn launch(&mut self, watch: Watch) -> Result<(), Became> {
         let fds = [(); 4].map(|()| self.link.take_fd());
         let [Some(control), Some(stdin), Some(stdout), Some(stderr)] = fds else { return Ok(()) };
         let scratch = self.scratch.clone();
-        match self.reaper.fork() {
+        match self.reaper.fork(!watch.is_empty()) {
             Ok(None) => return Err(Became::Command([control, stdin, stdout, stderr], scratch)),
-            Ok(Some(_)) => {}
+            Ok(Some(_)) if watch.is_empty() => {}
+            Ok(Some(warden)) => {
+                let stdout = File::from(stdout).metadata().ok().as_ref().map(FileId::of);
+                self.reaper.observer.adopt(warden, watch, stdout);
+            }
             Err(error) => command::refuse(&Channel::new(control), &error),
         }
         Ok(())
@@ -268,7 +277,12 @@ impl TestWarden<'_> {
                 break;
             }
             match self.link.try_receive() {
-                Some(FromBody::Launch | FromBody::Errand(_) | FromBody::Settle { .. }) => {}
+                Some(
+                    FromBody::Launch(_)
+                    | FromBody::Observe(..)
+                    | FromBody::Errand(_)
+                    | FromBody::Settle { .. },
+                ) => {}
                 Some(message) => drop(self.serve(message)),
                 None => self.reaper.wait(&[self.link.as_fd()], Some(until)),
             }

@@ -26,12 +26,14 @@ pub(super) use nix::pty::ptsname_r;
 pub(crate) use segments::Segment;
 pub(crate) use sockets::{Lease, Listeners, TcpTable, peer_pid};
 pub(crate) use spawn::spawn;
-pub(super) use table::{all_pids, children};
+pub(super) use table::{all_pids, children, descriptors};
 pub(crate) use table::{
     arguments, inspect, is_stopped, open_file, resources, signal, sleeps, thread_children,
     thread_id, with_threads,
 };
 pub(crate) use trace::Tracer;
+pub(super) use trace::{Resume, resume};
+pub(super) use user::look_into;
 
 pub(super) const HAS_SUBREAPER: bool = true;
 /// Of typed input, while the kernel edits it.

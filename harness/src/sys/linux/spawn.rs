@@ -10,10 +10,11 @@ use nix::errno::Errno;
 use nix::sys::signal::{SigSet, SigmaskHow};
 
 use super::user::become_user;
+use crate::sys::intercept::Filter;
 use crate::sys::{Pid, Spawn, User, die_with_parent, exit_now, reset_signals, take_terminal};
 
 /// What the child reads, and where it leaves its error. It shares our memory until it executes.
-struct Child {
+struct Child<'a> {
     path: CString,
     dir: CString,
     arguments: *const *const c_char,
@@ -21,6 +22,8 @@ struct Child {
     streams: [RawFd; 3],
     takes_terminal: bool,
     user: Option<User>,
+    filter: Option<&'a Filter>,
+    is_filter_refused: bool,
     parent: Pid,
     errno: c_int,
 }
@@ -38,6 +41,7 @@ pub(crate) fn spawn(spawn: Spawn) -> io::Result<Pid> {
         all.iter().map(|one| one.as_ptr()).chain([std::ptr::null()]).collect::<Vec<_>>()
     };
     let (argument_pointers, env_pointers) = (pointers(&arguments), pointers(&env));
+    let filter = spawn.is_observed.then(Filter::new).transpose()?;
     let mut child = Child {
         path: c_string(&spawn.path)?,
         dir: c_string(&spawn.dir)?,
@@ -46,6 +50,8 @@ pub(crate) fn spawn(spawn: Spawn) -> io::Result<Pid> {
         streams: spawn.streams.each_ref().map(AsRawFd::as_raw_fd),
         takes_terminal: spawn.takes_terminal,
         user: spawn.user,
+        filter: filter.as_ref(),
+        is_filter_refused: false,
         parent: std::process::id() as Pid,
         errno: 0,
     };
@@ -67,7 +73,13 @@ pub(crate) fn spawn(spawn: Spawn) -> io::Result<Pid> {
         (pid, 0) => Ok(pid),
         (pid, errno) => {
             let _ = nix::sys::wait::waitpid(nix::unistd::Pid::from_raw(pid), None);
-            Err(io::Error::from_raw_os_error(errno))
+            let error = io::Error::from_raw_os_error(errno);
+            if child.is_filter_refused {
+                let why =
+                    format!("observing it needs a seccomp filter, which is refused here: {error}");
+                return Err(io::Error::other(why));
+            }
+            Err(error)
         }
     }
 }
@@ -87,7 +99,10 @@ extern "C" fn execute(child: *mut c_void) -> c_int {
             // Only now, since a change of user clears it.
             die_with_parent(child.parent);
             reset_signals();
-            libc::execve(child.path.as_ptr(), child.arguments, child.env);
+            child.is_filter_refused = child.filter.is_some_and(|filter| !filter.install());
+            if !child.is_filter_refused {
+                libc::execve(child.path.as_ptr(), child.arguments, child.env);
+            }
         }
     }
     child.errno = Errno::last_raw();

@@ -11,7 +11,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 
@@ -19,11 +19,37 @@ use super::identity::open_pidfd;
 use super::user::look_into;
 use crate::sys::{FileId, Id, Pid, Proc, Resources, RunState};
 
+/// How long a busy tracer may take to get round to a tracee.
+const TRACER_LIMIT: Duration = Duration::from_millis(250);
+
 /// The row for `pid`, if there is such a process.
 pub(crate) fn inspect(pid: Pid) -> Option<Proc> {
     let mut buffer = [0; 1024];
     let length = File::open(format!("/proc/{pid}/stat")).ok()?.read(&mut buffer).ok()?;
     parse_stat(pid, &buffer[..length])
+}
+
+/// Whether a traced thread is stopped only for the moment that its tracer needs, and not by a signal.
+///
+/// Both read the same. But a tracer does not go to sleep while a tracee waits for it.
+fn waits_for_tracer(thread: Pid) -> bool {
+    let look = || {
+        let status = procfs::process::Process::new(thread).ok()?.status().ok()?;
+        status.state.starts_with('t').then_some((status.tracerpid, status.voluntary_ctxt_switches))
+    };
+    let Some(first @ (tracer, _)) = look() else { return true };
+    let deadline = Instant::now() + TRACER_LIMIT;
+    while tracer != std::process::id() as Pid && Instant::now() < deadline {
+        let stat = procfs::process::Process::new(tracer).and_then(|it| it.stat());
+        let is_idle = !stat.is_ok_and(|stat| "RD".contains(stat.state));
+        if look() != Some(first) {
+            return true;
+        } else if is_idle {
+            break;
+        }
+        std::thread::yield_now();
+    }
+    false
 }
 
 fn parse_stat(pid: Pid, stat: &[u8]) -> Option<Proc> {
@@ -46,6 +72,7 @@ fn parse_stat(pid: Pid, stat: &[u8]) -> Option<Proc> {
         at += 1;
     }
     let threads = numbers[17] as u32;
+    let state = if *state == b't' && waits_for_tracer(pid) { b'R' } else { *state };
     Some(Proc {
         id: Id { pid, start: numbers[19] },
         parent: numbers[1] as Pid,
@@ -122,7 +149,9 @@ pub(crate) fn is_stopped(row: &Proc) -> bool {
     let threads = numbered_entries(&format!("/proc/{}/task", row.id.pid));
     threads.into_iter().all(|thread| {
         let stat = procfs::process::Process::new(thread).and_then(|it| it.stat());
-        !stat.is_ok_and(|stat| !"TtZX".contains(stat.state))
+        !stat.is_ok_and(|stat| {
+            !"TtZX".contains(stat.state) || (stat.state == 't' && waits_for_tracer(thread))
+        })
     })
 }
 
@@ -165,7 +194,7 @@ pub(crate) fn thread_id() -> Pid {
 }
 
 /// Each descriptor of `pid`, with what it leads to. It is an error if they are hidden from us.
-pub(super) fn descriptors(pid: Pid) -> io::Result<Vec<(RawFd, PathBuf)>> {
+pub(in crate::sys) fn descriptors(pid: Pid) -> io::Result<Vec<(RawFd, PathBuf)>> {
     let mut all = Vec::new();
     for entry in fs::read_dir(format!("/proc/{pid}/fd"))?.flatten() {
         let number = entry.file_name().to_str().and_then(|name| name.parse().ok());

@@ -10,7 +10,7 @@ use std::os::unix::ffi::OsStringExt;
 use nix::errno::Errno;
 
 use super::{arguments, identity, inspect};
-use crate::sys::{Backend, Id, OsText, Pid, Traced};
+use crate::sys::{Backend, CallStop, Id, OsText, Pid, Traced};
 
 /// The tracer's view of the processes it is attached to.
 #[derive(Debug, Default)]
@@ -20,18 +20,19 @@ pub(crate) struct Tracer {
     seized: HashMap<Pid, Id>,
 }
 
-/// The requests whose data is a plain number.
+/// How a stopped tracee goes on.
 #[derive(Clone, Copy)]
-enum Request {
-    Seize = libc::PTRACE_SEIZE as isize,
+pub(in crate::sys) enum Resume {
     Continue = libc::PTRACE_CONT as isize,
     Listen = libc::PTRACE_LISTEN as isize,
+    /// Until the call that it is in returns.
+    ToResult = libc::PTRACE_SYSCALL as isize,
 }
 
-fn request(request: Request, pid: Pid, data: usize) -> Result<(), Errno> {
+/// This fails only when the tracee was killed meanwhile, and then its exit follows.
+pub(in crate::sys) fn resume(pid: Pid, how: Resume, signal: usize) {
     // SAFETY: none of these requests takes a pointer.
-    let result = unsafe { libc::syscall(libc::SYS_ptrace, request as isize, pid, 0_usize, data) };
-    Errno::result(result).map(drop)
+    unsafe { libc::syscall(libc::SYS_ptrace, how as isize, pid, 0_usize, signal) };
 }
 
 /// The child that a tracee has just made.
@@ -44,7 +45,8 @@ fn new_child(pid: Pid) -> Result<Pid, Errno> {
 
 impl Tracer {
     /// Attaches to a child that has not yet done anything, and so to all that it will start.
-    pub(crate) fn seize(&mut self, pid: Pid) -> io::Result<()> {
+    /// `with_calls` is for one whose program gets the seccomp filter.
+    pub(crate) fn seize(&mut self, pid: Pid, with_calls: bool) -> io::Result<()> {
         if Backend::get() == Backend::Portable {
             return Err(io::Error::other("the portable back end has no ptrace"));
         }
@@ -53,23 +55,36 @@ impl Tracer {
             | libc::PTRACE_O_TRACECLONE
             | libc::PTRACE_O_TRACEEXEC
             | libc::PTRACE_O_EXITKILL;
-        request(Request::Seize, pid, options as usize)?;
+        let calls = libc::PTRACE_O_TRACESECCOMP | libc::PTRACE_O_TRACESYSGOOD;
+        let (request, options) =
+            (libc::PTRACE_SEIZE as isize, options | if with_calls { calls } else { 0 });
+        // SAFETY: the request takes no pointer.
+        Errno::result(unsafe {
+            libc::syscall(libc::SYS_ptrace, request, pid, 0_usize, options as usize)
+        })?;
         let row = inspect(pid).ok_or_else(|| io::Error::other("cannot read /proc"))?;
         self.seized.insert(pid, row.id);
         Ok(())
     }
 
-    /// Digests one wait status and lets a stopped tracee go on.
-    pub(crate) fn step(&mut self, pid: Pid, status: i32, mut record: impl FnMut(Id, Traced)) {
+    /// Digests one wait status and lets a stopped tracee go on, unless it is held at a call.
+    pub(crate) fn step(
+        &mut self,
+        pid: Pid,
+        status: i32,
+        mut record: impl FnMut(Id, Traced),
+    ) -> Option<CallStop> {
         if !libc::WIFSTOPPED(status) {
             self.seized.remove(&pid);
             if let Some(id) = self.processes.remove(&pid) {
                 record(id, Traced::Exit { status });
             }
-            return;
+            return None;
         }
-        let (mut resume, mut deliver) = (Request::Continue, 0);
+        let (mut how, mut deliver) = (Resume::Continue, 0);
         match (status >> 16, libc::WSTOPSIG(status)) {
+            (libc::PTRACE_EVENT_SECCOMP, _) => return Some(CallStop::Before),
+            (0, signal) if signal == libc::SIGTRAP | 0x80 => return Some(CallStop::After),
             (libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK | libc::PTRACE_EVENT_CLONE, _) => {
                 if let Ok(child) = new_child(pid) {
                     self.meet(child, &mut record);
@@ -93,14 +108,14 @@ impl Tracer {
                 libc::SIGSTOP | libc::SIGTSTP | libc::SIGTTIN | libc::SIGTTOU,
             ) => {
                 self.meet(pid, &mut record);
-                resume = Request::Listen;
+                how = Resume::Listen;
             }
             // A new tracee's first stop, which may come before its parent's fork event.
             (libc::PTRACE_EVENT_STOP, _) => self.meet(pid, &mut record),
             (_, signal) => deliver = signal as usize,
         }
-        // This fails only when the tracee was killed meanwhile, and then its exit follows.
-        let _ = request(resume, pid, deliver);
+        resume(pid, how, deliver);
+        None
     }
 
     /// Records the fork of `pid` unless it is known, is a thread, or has come and gone already.

@@ -39,7 +39,10 @@ pub(super) fn as_user<T>(user: User, work: impl FnOnce() -> T) -> Option<T> {
 }
 
 /// Looks into `/proc/<pid>`, and if that is denied, again as that process's user.
-pub(super) fn look_into<T>(pid: Pid, mut look: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+pub(in crate::sys) fn look_into<T>(
+    pid: Pid,
+    mut look: impl FnMut() -> io::Result<T>,
+) -> io::Result<T> {
     look().or_else(|error| {
         if error.kind() != io::ErrorKind::PermissionDenied {
             return Err(error);

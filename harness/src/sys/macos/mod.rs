@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 use nix::sys::socket::{getsockopt, sockopt};
 
-use super::{Id, Pid, Proc, Spawn, Traced};
+use super::{CallStop, Id, Pid, Proc, Spawn, Traced};
 
 pub(crate) use files::{SEARCH, detach, is_open_for_writing, mount_of};
 pub(super) use table::{all_pids, children};
@@ -196,9 +196,16 @@ impl Lease {
 pub(crate) struct Tracer {}
 
 impl Tracer {
-    pub(crate) fn seize(&mut self, _pid: Pid) -> io::Result<()> {
+    pub(crate) fn seize(&mut self, _pid: Pid, _with_calls: bool) -> io::Result<()> {
         Err(io::Error::other("macOS cannot follow forks with ptrace"))
     }
 
-    pub(crate) fn step(&mut self, _pid: Pid, _status: i32, _record: impl FnMut(Id, Traced)) {}
+    pub(crate) fn step(
+        &mut self,
+        _pid: Pid,
+        _status: i32,
+        _record: impl FnMut(Id, Traced),
+    ) -> Option<CallStop> {
+        None
+    }
 }

@@ -1,0 +1,150 @@
+//! Crash tests of small programs, whose right answers are known.
+
+mod states;
+mod verdicts;
+
+use harness::crash::CrashTest;
+use harness::{Command, Report, Result, Scenario};
+
+use super::calls;
+
+const SIZE: usize = 10_240;
+
+/// Describes a crash test of a command that replaces `data/file`, for which `new` is at hand.
+pub(super) fn replacing(s: &Scenario, command: Command) -> Result<CrashTest> {
+    s.write("data/file", "o".repeat(SIZE))?;
+    s.write("new", "n".repeat(SIZE))?;
+    Ok(s.crash_test("data", command))
+}
+
+/// The file is wholly old or wholly new, and new after a successful exit.
+pub(super) async fn is_replaced(s: &Scenario, test: CrashTest) -> Report {
+    let check = test.check(async |state| {
+        let text = s.read("data/file")?;
+        assert!(
+            text == "n".repeat(SIZE) || (text == "o".repeat(SIZE) && !state.exited()),
+            "{} bytes",
+            text.len()
+        );
+        Ok(())
+    });
+    check.await
+}
+
+/// `corrupt`, `lost` or `held`.
+pub(super) fn worst(report: &Report) -> &str {
+    assert_ne!(report.verdict(), harness::Verdict::Unproven, "{report}");
+    report.reasons().last().unwrap_or(&"held")
+}
+
+#[harness::e2e(strict)]
+#[case::in_place("open data/file wt; write n 10240; fsync", ["corrupt", "corrupt", "corrupt"])]
+#[case::in_place_at_once("open data/file w; write n 10240; fsync", ["held", "corrupt", "corrupt"])]
+#[case::rename("open data/t wc; write n 10240; rename data/t data/file", ["held", "corrupt", "corrupt"])]
+#[case::sync_rename("open data/t wc; write n 10240; fsync; rename data/t data/file", ["held", "lost", "lost"])]
+#[case::sync_rename_sync("open data/t wc; write n 10240; fsync; rename data/t data/file; fsync data", ["held"; 3])]
+#[case::rename_sync("open data/t wc; write n 10240; rename data/t data/file; fsync; fsync data", ["held", "corrupt", "corrupt"])]
+#[case::syncs_the_file_for_the_folder("open data/t wc; write n 10240; fsync; rename data/t data/file; fsync", ["held", "held", "lost"])]
+#[case::o_sync("open data/t wcs; write n 10240; rename data/t data/file; fsync data", ["held"; 3])]
+#[case::msync("open data/t rwc; truncate 10240; map 10240 w; store n; msync; rename data/t data/file; fsync data", ["held"; 3])]
+#[case::no_msync("open data/t rwc; truncate 10240; map 10240 w; store n; rename data/t data/file; fsync data", ["held", "corrupt", "corrupt"])]
+#[case::o_tmpfile("open data wn; write n 10240; fsync; link data/t; rename data/t data/file; fsync data", ["held"; 3])]
+#[case::o_tmpfile_unsynced("open data wn; write n 10240; link data/t; rename data/t data/file; fsync data", ["held", "corrupt", "corrupt"])]
+#[case::from_outside("open t wc; write n 10240; fsync; rename t data/file; fsync data", ["held"; 3])]
+#[case::from_outside_unsynced("open t wc; write n 10240; rename t data/file; fsync data", ["held", "corrupt", "corrupt"])]
+#[case::remove_first("open data/t wc; write n 10240; fsync; unlink data/file; rename data/t data/file", ["corrupt"; 3])]
+#[case::the_whole_folder("mkdir d; open d/file wc; write n 10240; fsync; fsync d; swap d data; fsync .", ["held"; 3])]
+async fn ways_to_replace_a_file(
+    s: Scenario,
+    #[case] script: &str,
+    #[case] expected: [&str; 3],
+) -> Result {
+    let models: [fn(CrashTest) -> CrashTest; 3] =
+        [|it| it, CrashTest::power_loss, |it| it.torn_writes().unordered_folders()];
+    for (model, expected) in models.into_iter().zip(expected) {
+        e2e::sh(&s, "rm -rf data d").run().await?;
+        let report = is_replaced(&s, model(replacing(&s, calls(&s, script))?)).await;
+        assert_eq!(worst(&report), expected, "{report}");
+    }
+    Ok(())
+}
+
+#[harness::e2e(strict)]
+#[case::careful(
+    "open data/t wc; write n 10240; fsync; rename data/t data/file; fsync data",
+    "held",
+    "held"
+)]
+#[case::ignores_its_write(
+    "open data/t wc; -write n 10240; fsync; rename data/t data/file; fsync data",
+    "corrupt",
+    "corrupt"
+)]
+#[case::ignores_its_sync(
+    "open data/t wc; write n 10240; -fsync; rename data/t data/file; fsync data",
+    "held",
+    "corrupt"
+)]
+#[case::ignores_its_rename(
+    "open data/t wc; write n 10240; fsync; -rename data/t data/file; fsync data",
+    "lost",
+    "lost"
+)]
+async fn ways_to_meet_a_disk_error(
+    s: Scenario,
+    #[case] script: &str,
+    #[case] alone: &str,
+    #[case] with_power_loss: &str,
+) -> Result {
+    let report = is_replaced(&s, replacing(&s, calls(&s, script))?.disk_errors()).await;
+    assert_eq!(worst(&report), alone, "{report}");
+
+    let report =
+        is_replaced(&s, replacing(&s, calls(&s, script))?.disk_errors().power_loss()).await;
+    assert_eq!(worst(&report), with_power_loss, "{report}");
+    Ok(())
+}
+
+/// A header that says whether a record is there, in another page than the record.
+#[harness::e2e(strict)]
+#[case::appended_and_synced_first("pwrite 8192 r 10; fsync; pwrite 0 1 1; fsync", "held")]
+#[case::appended("pwrite 8192 r 10; pwrite 0 1 1; fsync", "corrupt")]
+#[case::overwritten("pwrite 8192 - 10; fsync; pwrite 8192 r 10; pwrite 0 1 1; fsync", "corrupt")]
+async fn writes_to_one_file_reach_the_disk_in_any_order(
+    s: Scenario,
+    #[case] script: &str,
+    #[case] expected: &str,
+) -> Result {
+    s.write("log", "0".repeat(8192))?;
+    let test = s.crash_test("log", calls(&s, &format!("open log w; {script}"))).power_loss();
+
+    let report = test.check(async |_| {
+        let log = s.read("log")?;
+        assert!(log.starts_with('0') || log.ends_with("rrrrrrrrrr"));
+        Ok(())
+    });
+
+    assert_eq!(worst(&report.await), expected);
+    Ok(())
+}
+
+#[harness::e2e(strict)]
+#[case::after_its_sync("write a 1; fsync; print ok; write b 1; fsync; print ok", "held")]
+#[case::before_its_sync("write a 1; print ok; fsync; write b 1; fsync; print ok", "lost")]
+async fn what_was_printed_is_a_promise(
+    s: Scenario,
+    #[case] script: &str,
+    #[case] expected: &str,
+) -> Result {
+    s.write("log", "")?;
+    let test = s.crash_test("log", calls(&s, &format!("open log wa; {script}"))).power_loss();
+
+    let report = test.check(async |state| {
+        let (saved, promised) = (s.read("log")?.len(), state.stdout().lines().count());
+        assert!(saved == promised || saved == promised + 1);
+        Ok(())
+    });
+
+    assert_eq!(worst(&report.await), expected);
+    Ok(())
+}

@@ -1,0 +1,4 @@
+//! Real programs.
+
+mod answers;
+mod witness;

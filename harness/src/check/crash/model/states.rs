@@ -1,0 +1,122 @@
+//! Which states a crash at one point can leave. The manual's page on crash tests says this in words.
+
+use std::collections::BTreeSet;
+
+use super::contents::PAGE;
+use super::disk::{Disk, FileKind, Part};
+use super::{Contents, File, Model};
+use crate::protocol::observe::recording::Node;
+
+impl Model<'_> {
+    /// What a kill leaves.
+    pub(in crate::check::crash) fn intact(&self) -> Disk<'_> {
+        Disk::intact(self)
+    }
+
+    pub(in crate::check::crash) fn without_unsynced_data(&self) -> Disk<'_> {
+        self.losing(self.intact(), self.unsynced_files(&self.intact()))
+    }
+
+    /// The states of this point, of which some may be alike. Those of the last point may be left out.
+    pub(in crate::check::crash) fn states(&self) -> impl Iterator<Item = Disk<'_>> {
+        let after_a_power_cut = self.losses.unsynced.then(|| {
+            self.names().flat_map(|disk| self.with_lost_files(disk)).chain(self.with_lost_pages())
+        });
+        [self.intact()].into_iter().chain(after_a_power_cut.into_iter().flatten())
+    }
+
+    /// Each way to lose changes of names: the latest so many, or all of one folder, or all.
+    fn names(&self) -> impl Iterator<Item = Disk<'_>> {
+        let fewest = self.fewest_new.clamp(self.ordered, self.unsynced.len());
+        let in_order = (fewest..=self.unsynced.len())
+            .rev()
+            .map(|kept| self.intact().undo(&self.unsynced[kept..], |_| true));
+        let changes = if self.losses.unordered_folders { &self.unsynced[..] } else { &[] };
+        let owners = BTreeSet::from_iter(
+            changes.iter().flat_map(|it| &it.undo).map(|(owner, _)| Some(*owner)),
+        );
+        let chosen = owners.into_iter().chain(changes.first().map(|_| None));
+        in_order.chain(
+            chosen
+                .map(move |it| self.intact().undo(changes, |node| it.is_none_or(|it| it == node))),
+        )
+    }
+
+    fn unsynced_files(&self, disk: &Disk<'_>) -> BTreeSet<Node> {
+        let is_unsynced =
+            |node: &Node| self.nodes[*node].now.version() != self.nodes[*node].synced.version();
+        let nodes = disk.walk_active().into_iter().map(|(_, _, node)| node);
+        nodes.filter(|node| disk.kind(*node) == FileKind::File).filter(is_unsynced).collect()
+    }
+
+    fn losing<'d>(&self, disk: Disk<'d>, files: impl IntoIterator<Item = Node>) -> Disk<'d> {
+        files.into_iter().fold(disk, |disk, node| {
+            disk.with(node, self.nodes[node].synced.clone(), Part::AllUnsynced)
+        })
+    }
+
+    /// The unsynced data of no file is lost, of one, of all, or of all but one.
+    fn with_lost_files<'d>(&'d self, disk: Disk<'d>) -> impl Iterator<Item = Disk<'d>> {
+        let files = Vec::from_iter(self.unsynced_files(&disk));
+        let count = files.len();
+        // With fewer files, the later choices repeat the earlier ones.
+        (0..[1, 2, 4].get(count).copied().unwrap_or(2 * count + 2)).map(move |choice| {
+            let is_lost = |index: &usize| match choice {
+                0 => false,
+                _ if choice <= count => *index == choice - 1,
+                _ => Some(*index) != choice.checked_sub(count + 2),
+            };
+            self.losing(disk.clone(), (0..count).filter(is_lost).map(|index| files[index]))
+        })
+    }
+
+    /// Part of one file's unsynced data is lost. There is most of that just before its sync, and at the end.
+    fn with_lost_pages(&self) -> impl Iterator<Item = Disk<'_>> {
+        let is_due = |node: &Node| {
+            self.losses.torn_writes || self.call.is_none_or(|(_, syncs)| syncs == Some(*node))
+        };
+        self.unsynced_files(&self.intact()).into_iter().filter(is_due).flat_map(move |node| {
+            let file = &self.nodes[node];
+            let parts = file.parts(self.losses.torn_writes).into_iter();
+            parts.map(move |part| self.intact().with(node, file.without(part), part))
+        })
+    }
+}
+
+impl File<'_> {
+    fn parts(&self, is_torn: bool) -> Vec<Part> {
+        let (old, new) = (self.synced.length() as usize, self.now.length() as usize);
+        let boundaries = (old / PAGE + 1..new.div_ceil(PAGE)).map(|index| index * PAGE);
+        let outermost = boundaries.clone().take(1).chain(boundaries.clone().next_back());
+        let ends = BTreeSet::from_iter(if is_torn {
+            Vec::from_iter(boundaries)
+        } else {
+            outermost.collect()
+        });
+        let mut parts =
+            Vec::from_iter((old < new).then_some(old).into_iter().chain(ends).map(Part::End));
+        for start in self.now.pages_unlike(&self.synced).into_iter().map(|index| index * PAGE) {
+            let (middle, end) = (start + PAGE / 2, new.min(start + PAGE));
+            parts.extend((start < old).then(|| Part::Bytes(start, end.min(old))));
+            if is_torn {
+                parts.extend(
+                    [(start, end), (middle, end)]
+                        .iter()
+                        .filter(|it| it.0 < end)
+                        .map(|it| Part::Bytes(it.0, it.1)),
+                );
+            }
+        }
+        parts
+    }
+
+    fn without(&self, part: Part) -> Contents {
+        let mut contents = self.now.clone();
+        match part {
+            Part::AllUnsynced => return self.synced.clone(),
+            Part::End(from) => contents.resize(from),
+            Part::Bytes(from, to) => contents.take_from(&self.synced, from..to),
+        }
+        contents
+    }
+}

@@ -1,0 +1,98 @@
+//! One run of the command, with the warden's recording of it.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::CrashTest;
+use crate::base::{Error, OnDrop};
+use crate::evidence::Finding;
+use crate::process::command::Until;
+use crate::protocol::FromBody;
+use crate::protocol::observe::recording::{DiskError, MAX_BYTES, MAX_STEPS, Request, Step};
+use crate::protocol::observe::{SpoolReader, ToObserver};
+
+pub(super) struct Run {
+    pub(super) steps: Vec<Step>,
+    pub(super) stdout: Arc<[u8]>,
+    /// As in `exit 1`.
+    pub(super) status: String,
+}
+
+impl Run {
+    /// The folder as it was before.
+    pub(super) fn start(&self) -> &[Step] {
+        &self.steps[..self.steps.iter().position(|step| matches!(step, Step::Begin)).unwrap_or(0)]
+    }
+
+    /// Without an `error` the command must succeed. With one, the folder must be as at the start of the
+    /// run that comes with it.
+    pub(super) async fn record(
+        test: &CrashTest,
+        folder: &Path,
+        error: Option<(DiskError, &Run)>,
+    ) -> Result<Self, Finding> {
+        let (scenario, number) = (test.scenario.clone(), test.scenario.next_number("observer"));
+        let (mut reader, file) =
+            SpoolReader::create_in(scenario.scratch().root()).map_err(|error| {
+                ("harness-fault", Error::internal(format!("cannot make a recording: {error}")))
+            })?;
+        let request = Request { folder: folder.into(), error: error.map(|(error, _)| error) };
+        scenario.send_with(&FromBody::Observe(number, ToObserver::Record(request)), vec![file]);
+        let finish =
+            OnDrop::new(move || scenario.send(&FromBody::Observe(number, ToObserver::Finish)));
+        let mut command = test.command.clone();
+        command.watch.recording = Some(number);
+        test.log.progress().runs += 1;
+        let output = command.complete(error.is_none(), Until::TreeIsGone, test.caller).await;
+        drop(finish);
+        test.scenario.warden_is_done().await;
+
+        let output = output.map_err(|failure| {
+            ("run-failed", failure.context("the crash test's run failed").unproved())
+        })?;
+        let mut steps = error.map_or(Vec::new(), |(_, first)| first.start().to_vec());
+        steps.extend(std::iter::from_fn(|| reader.next_step()));
+        let is_cut = output.truncated();
+        let run =
+            Self { steps, stdout: output.stdout_bytes().into(), status: output.status_text() };
+        run.ensure_whole(is_cut).map(|()| run)
+    }
+
+    fn ensure_whole(&self, is_output_cut: bool) -> Result<(), Finding> {
+        let blind = |what: &str| {
+            ("blind-spot", Error::unproven(format!("the run cannot be recorded: {what}")))
+        };
+        let mut printed = 0;
+        for step in &self.steps {
+            match step {
+                Step::Printed(bytes) => printed = *bytes,
+                Step::Blind(what) => return Err(blind(what)),
+                Step::Full => {
+                    let limit = format!(
+                        "{} MiB with all that is written, or {MAX_STEPS} files and changes",
+                        MAX_BYTES >> 20
+                    );
+                    return Err((
+                        "too-large",
+                        Error::unproven(format!(
+                            "the folder is too large to record: the limit is {limit}"
+                        )),
+                    ));
+                }
+                _ => {}
+            }
+        }
+        if !matches!(self.steps.last(), Some(Step::End)) {
+            Err(("harness-fault", Error::internal("the recording breaks off; is the disk full?")))
+        } else if is_output_cut {
+            let failure = Error::unproven(
+                "the command printed more than is kept, so its promises are not known",
+            );
+            Err(("too-large", failure.note("help", "raise its `output_limit`")))
+        } else if printed != self.stdout.len() as u64 {
+            Err(blind("part of its stdout was written unseen, so it is not known when"))
+        } else {
+            Ok(())
+        }
+    }
+}

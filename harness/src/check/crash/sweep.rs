@@ -1,0 +1,325 @@
+//! Puts the folder into each state in turn, and has the user's check judge it.
+
+use std::collections::HashMap;
+use std::io;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+
+use super::folder::{self, Folder};
+use super::model::{Disk, Losses, Model, Promise};
+use super::run::Run;
+use super::{CrashTest, State};
+use crate::base::{Error, Result, echo, runtime, text};
+use crate::evidence::Finding;
+use crate::protocol::observe::recording::DiskError;
+use crate::scenario::Probe;
+use crate::sys;
+
+const PROGRESS_EVERY: Duration = Duration::from_secs(2);
+/// With how many of the latest earlier promises a bad state is tried, to tell lost from corrupt.
+const EARLIER: usize = 8;
+
+struct Sweep<'a, C> {
+    test: &'a CrashTest,
+    check: C,
+    probe: Probe,
+    folder: Folder,
+    /// For the run under way: whether the check has passed on each state with each promise.
+    passed: HashMap<(u64, Promise), bool>,
+    /// What that run has promised so far, from nothing on.
+    promises: Vec<Promise>,
+    has_lost: bool,
+    last_progress: Instant,
+}
+
+pub(super) async fn sweep<F: Future<Output = Result>>(
+    test: &CrashTest,
+    check: impl FnMut(State) -> F,
+) {
+    let Losses { unsynced, torn_writes, unordered_folders } = test.losses;
+    let kinds = [
+        ("kill", true),
+        ("power-loss", unsynced),
+        ("torn-writes", torn_writes),
+        ("unordered-folders", unordered_folders),
+        ("disk-errors", test.has_disk_errors),
+    ];
+    test.log.progress().crashes =
+        kinds.iter().filter(|(_, is_on)| *is_on).map(|(kind, _)| *kind).collect();
+    let swept = match real_folder(test) {
+        Ok(path) => {
+            let (probe, folder) = (Probe::new(&test.scenario), Folder::new(path));
+            let (passed, promises, has_lost, last_progress) =
+                (HashMap::new(), Vec::new(), false, Instant::now());
+            Sweep { test, check, probe, folder, passed, promises, has_lost, last_progress }
+                .all()
+                .await
+        }
+        Err(finding) => Err(finding),
+    };
+    let mut progress = test.log.progress();
+    if let Err((code, failure)) = swept {
+        progress.findings.add(code, failure.at(test.caller));
+    }
+    progress.is_over = true;
+    let line =
+        format!("{:?} after {}", progress.findings.verdict(), progress.tally()).to_lowercase();
+    drop(progress);
+    echo::write(&format!("[crash test] {line}\n"));
+}
+
+/// The folder is emptied again and again, so it must be the test's own.
+fn real_folder(test: &CrashTest) -> Result<PathBuf, Finding> {
+    if let Some(why) = sys::cannot_observe() {
+        return Err((
+            "unsupported",
+            Error::refused(format!("a crash test cannot run here: {why}")),
+        ));
+    }
+    let place =
+        sys::locate(&test.folder, true).ok().filter(|it| it.file.is_some() || it.parent.is_some());
+    let refuse = |why| {
+        ("invalid", Error::refused(format!("cannot crash-test {}: {why}", test.folder.display())))
+    };
+    let path = place.ok_or_else(|| refuse("the folder above it does not exist"))?.path;
+    let is_ours = test.scenario.scratch().private().iter().any(|ours| path.starts_with(ours));
+    is_ours.then_some(path).ok_or_else(|| refuse("it is not inside the test's own folders"))
+}
+
+fn cannot_restore(error: io::Error) -> Finding {
+    ("harness-fault", Error::internal(format!("cannot put the folder into a state: {error}")))
+}
+
+impl<C: FnMut(State) -> F, F: Future<Output = Result>> Sweep<'_, C> {
+    async fn all(mut self) -> Result<(), Finding> {
+        let run = Box::pin(Run::record(self.test, self.folder.path(), None)).await?;
+        let end = self.confirm(&run)?;
+        let swept = self.crashes(&run, &end).await;
+        let restored = self.folder.put(&end.intact()).map_err(cannot_restore);
+        swept.and(restored)
+    }
+
+    /// The model at the end of `run`, which must be what the folder has.
+    fn confirm<'r>(&mut self, run: &'r Run) -> Result<Model<'r>, Finding> {
+        let end = Model::new(&run.steps, self.test.losses).finished();
+        (self.passed, self.promises) = (HashMap::new(), vec![Promise::default()]);
+        let Some(path) = self.folder.first_difference(&end.intact()).map_err(cannot_restore)?
+        else {
+            return Ok(end);
+        };
+        let path = self.shown(&text::lossless(path.as_os_str()));
+        let failure = Error::unproven(format!(
+            "{path} has changed in a way that the recording does not have"
+        ));
+        Err((
+            "blind-spot",
+            failure.note("help", "only the command and its descendants may change the folder"),
+        ))
+    }
+
+    async fn crashes(&mut self, run: &Run, end: &Model<'_>) -> Result<(), Finding> {
+        let (name, folder) =
+            (&self.test.command.name, self.shown(&text::lossless(self.test.folder.as_os_str())));
+        if !end.has_changed() {
+            return Err((
+                "changed-nothing",
+                Error::unproven(format!(
+                    "`{name}` changed nothing in {folder}, so no crash can harm it"
+                )),
+            ));
+        }
+        self.test.log.progress().points = end.points();
+        if let Some(cause) = self.ask(&end.intact(), run, end.promise(), "no crash").await? {
+            let failure = Error::unproven(format!(
+                "the check fails on {folder} as `{name}` left it, with no crash"
+            ));
+            return Err(("fails-undamaged", failure.note("check", cause.to_string())));
+        }
+        self.test.log.progress().states += 1;
+
+        let mut model = Model::new(&run.steps, self.test.losses);
+        while model.advance() {
+            let when = match model.next_call() {
+                Some(call) => format!("before `{}`", self.shown(call)),
+                None => format!("after `{name}` had exited"),
+            };
+            let position =
+                format!("at point {} of {}", model.points().min(end.points()), end.points());
+            for disk in model.states() {
+                let crash = if disk.is_intact() { "a kill" } else { "a power cut" };
+                self.try_state(&disk, run, model.promise(), &format!("{crash} {when}"), &position)
+                    .await?;
+            }
+        }
+        if self.test.has_disk_errors {
+            self.disk_errors(run, DiskError::Full, "a full disk (ENOSPC) at").await?;
+            self.disk_errors(run, DiskError::Broken, "a broken disk (EIO) from").await?;
+        }
+        Ok(())
+    }
+
+    /// Goes on until a run ends before the call that was to fail.
+    async fn disk_errors(
+        &mut self,
+        first: &Run,
+        error: fn(usize) -> DiskError,
+        words: &str,
+    ) -> Result<(), Finding> {
+        let (start, test) = (Model::new(&first.steps, Losses::default()), self.test);
+        for index in 0.. {
+            self.folder.put(&start.intact()).map_err(cannot_restore)?;
+            let record =
+                || Box::pin(Run::record(test, self.folder.path(), Some((error(index), first))));
+            let what = format!("`{}` to end, with {words} call {}", test.command.name, index + 1);
+            let run = test.scenario.bounded(&what, test.caller, self.probe.round(record)).await;
+            self.probe.end_commands(&test.scenario).await;
+            let run = run.map_err(|timeout| ("run-failed", timeout))??;
+            let end = self.confirm(&run)?;
+            let Some(call) = end.failed_call() else { break };
+            let crash = format!("{words} `{}`", self.shown(call));
+            let ending = format!("at call {}; the run ended with {}", index + 1, run.status);
+            self.promises.extend(end.promises());
+            self.try_state(&end.intact(), &run, end.promise(), &crash, &ending).await?;
+            if test.losses.unsynced {
+                let crash = format!("{crash}, and a power cut after the run");
+                self.try_state(&end.without_unsynced_data(), &run, end.promise(), &crash, &ending)
+                    .await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn try_state(
+        &mut self,
+        disk: &Disk<'_>,
+        run: &Run,
+        promise: Promise,
+        crash: &str,
+        position: &str,
+    ) -> Result<(), Finding> {
+        if self.promises.last() != Some(&promise) {
+            self.promises.push(promise);
+        }
+        let fingerprint = disk.fingerprint();
+        if self.passed.contains_key(&(fingerprint, promise)) {
+            return Ok(());
+        }
+        self.count_state(position)?;
+        let Some(cause) = self.ask(disk, run, promise, crash).await? else { return Ok(()) };
+        let cause = self.probe.explain(cause);
+
+        // If it would have done for an earlier promise, it is sound, and only too old.
+        let earlier = self.promises.iter().rev().filter(|it| **it != promise).take(EARLIER);
+        let earlier = Vec::from_iter(earlier.copied().chain([Promise::default()]));
+        let mut is_sound =
+            earlier.iter().any(|it| self.passed.get(&(fingerprint, *it)) == Some(&true));
+        for promise in earlier {
+            if !is_sound && !self.passed.contains_key(&(fingerprint, promise)) {
+                is_sound = self.ask(disk, run, promise, crash).await?.is_none();
+            }
+        }
+        if is_sound && std::mem::replace(&mut self.has_lost, true) {
+            return Ok(());
+        }
+        let state = self.state(run, promise, crash);
+        let (code, failure) = self.report(disk, &state, is_sound, position, &cause);
+        // After a loss the search goes on, since corruption is the worse news.
+        if !is_sound {
+            return Err((code, failure));
+        }
+        self.test.log.progress().findings.add(code, failure.at(self.test.caller));
+        Ok(())
+    }
+
+    fn count_state(&mut self, position: &str) -> Result<(), Finding> {
+        let mut progress = self.test.log.progress();
+        if progress.states >= self.test.max_states {
+            let failure = Error::unproven(format!(
+                "the crash test gave up after {}, {position}",
+                text::count(progress.states, "state")
+            ));
+            return Err((
+                "too-many-states",
+                failure.note("help", "give the command less to do, or raise `max_states`"),
+            ));
+        } else if self.last_progress.elapsed() >= PROGRESS_EVERY {
+            self.last_progress = Instant::now();
+            echo::write(&format!(
+                "[crash test] {} checked, {position}\n",
+                text::count(progress.states, "state")
+            ));
+        }
+        progress.states += 1;
+        Ok(())
+    }
+
+    fn state(&self, run: &Run, promise: Promise, crash: &str) -> State {
+        let stdout = String::from_utf8_lossy(&run.stdout[..promise.printed]).into();
+        State { stdout, exited: promise.exited, crash: crash.into() }
+    }
+
+    /// Runs the check on `disk`, and returns why it has failed.
+    async fn ask(
+        &mut self,
+        disk: &Disk<'_>,
+        run: &Run,
+        promise: Promise,
+        crash: &str,
+    ) -> Result<Option<Error>, Finding> {
+        self.folder.put(disk).map_err(cannot_restore)?;
+        let (state, scenario) = (self.state(run, promise, crash), &self.test.scenario);
+        self.probe.forget_commands();
+        // Unoptimised, each layer around a future has copies of it on the stack.
+        let check = runtime::catch_quietly(self.probe.round(|| Box::pin((self.check)(state))));
+        let ended =
+            scenario.bounded(&format!("the check, after {crash}"), self.test.caller, check).await;
+        self.probe.end_commands(scenario).await;
+        let cause = match ended.map_err(|timeout| ("check-hung", self.probe.explain(timeout)))? {
+            Ok(checked) => checked.err().map(|failure| failure.0),
+            Err(panic) => Some(panic),
+        };
+        self.passed.insert((disk.fingerprint(), promise), cause.is_none());
+        Ok(cause)
+    }
+
+    fn report(
+        &self,
+        disk: &Disk<'_>,
+        state: &State,
+        is_sound: bool,
+        position: &str,
+        cause: &Error,
+    ) -> Finding {
+        let folder = self.shown(&text::lossless(self.test.folder.as_os_str()));
+        let (code, message) = match is_sound {
+            true => {
+                ("lost", format!("{state} can undo work in {folder} that had been reported done"))
+            }
+            false => ("corrupt", format!("{state} can leave {folder} corrupt")),
+        };
+        let lost = Vec::from_iter(disk.losses(self.folder.path()).iter().map(|it| self.shown(it)));
+        let name = format!("crash-{}-{code}", self.test.scenario.next_number("crash state"));
+        let copy = self.test.scenario.keep_for_report(&name, |copy| folder::keep(disk, copy));
+        let copy = copy.unwrap_or_else(|error| format!("cannot be kept: {error}"));
+        let lines = Vec::from_iter(state.stdout().lines());
+        let progress = &mut *self.test.log.progress();
+        progress.bad.push(json!({
+            "reason": code, "crash": state.crash, "lost": lost, "stdout": state.stdout(), "exited": state.exited,
+            "error": cause.to_string(), "copy": copy,
+        }));
+        let more = (lost.len() > 12).then(|| format!("and {} more", lost.len() - 12));
+        let failure = Error::violated(message)
+            .note("lost", Vec::from_iter(lost.into_iter().take(12).chain(more)).join("\n"))
+            .note("printed", lines[lines.len().saturating_sub(5)..].join("\n"))
+            .note("check", cause.to_string())
+            .note("state", copy)
+            .note("found", format!("in state {}, {position}", progress.states));
+        (code, failure)
+    }
+
+    fn shown(&self, text: &str) -> String {
+        self.test.scenario.normalize(text)
+    }
+}

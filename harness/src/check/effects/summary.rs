@@ -1,0 +1,150 @@
+//! What a journal comes to: the net change to each path, and who was contacted.
+//!
+//! Temporary files have random names, so a file counts under the name that it ends up with.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use super::effect::Effect;
+use super::shown;
+use crate::protocol::observe::journal::{Kind, Remark};
+use crate::scenario::Scenario;
+use crate::sys::Lease;
+
+#[derive(Default)]
+struct Files {
+    /// What has been touched and is still there, by its present path.
+    present: BTreeMap<PathBuf, Touched>,
+    /// The first paths of what was there at the start, and is gone.
+    removed: BTreeSet<PathBuf>,
+    /// The paths of what was made and has been removed again, and of all that was made.
+    passing: BTreeSet<PathBuf>,
+    made: BTreeSet<PathBuf>,
+}
+
+#[derive(Default)]
+struct Touched {
+    /// Its path at the start, if it was there.
+    origin: Option<PathBuf>,
+    changes: BTreeSet<Kind>,
+}
+
+/// The lines, with real values, and in no order.
+pub(super) fn of(effects: &[Effect], scenario: &Scenario) -> Vec<String> {
+    let (mut files, mut lines) = (Files::default(), BTreeSet::new());
+    for effect in effects {
+        let (kind, deed) = (effect.kind(), &effect.entry.deed);
+        let object =
+            || effect.address().map_or_else(|| effect.object(), |it| address(it, scenario));
+        match kind {
+            _ if effect.is_forbidden => _ = lines.insert(format!("forbidden {kind} {}", object())),
+            Kind::Read | Kind::Sync => {}
+            _ if deed.remark == Remark::Noise => {}
+            Kind::Connect => _ = lines.insert(format!("connect {}", object())),
+            _ if !effect.may_have_worked() => {}
+            Kind::Bind => _ = lines.insert(format!("bind {}", object())),
+            _ => files.apply(kind, deed.target.as_ref(), deed.source.as_ref(), deed.remark),
+        }
+    }
+    lines.into_iter().chain(files.lines(&scenario.scratch().tmp())).collect()
+}
+
+/// Without what differs between machines: which loopback address, and a port that the kernel chose.
+pub(super) fn address(address: SocketAddr, scenario: &Scenario) -> String {
+    let ((low, high), mut port) = (Lease::ephemeral_ports(), address.port().to_string());
+    if (low..=high).contains(&address.port()) && scenario.normalize(&port) == port {
+        port = "[port]".into();
+    }
+    match address.ip() {
+        host if host.is_loopback() => format!("localhost:{port}"),
+        host if host.is_unspecified() => format!("*:{port}"),
+        host if host.is_ipv6() => format!("[{host}]:{port}"),
+        host => format!("{host}:{port}"),
+    }
+}
+
+impl Files {
+    fn apply(&mut self, kind: Kind, path: &Path, source: &Path, remark: Remark) {
+        match (kind, remark) {
+            (Kind::Create, _) => {
+                self.made.insert(path.into());
+                self.present.insert(path.into(), Touched::default());
+            }
+            (Kind::Remove, _) => match self.take(path).swap_remove(0).1.origin {
+                Some(origin) => _ = self.removed.insert(origin),
+                None => _ = self.passing.insert(path.into()),
+            },
+            (Kind::Rename, _) => {
+                let (moved, other) = (self.take(source), self.take(path));
+                match remark {
+                    Remark::Swaps => self.put(source, other),
+                    Remark::Replaces => {
+                        self.removed.extend(other.into_iter().next().and_then(|it| it.1.origin))
+                    }
+                    _ => {}
+                }
+                self.put(path, moved);
+            }
+            _ => _ = self.touch(path).changes.insert(kind),
+        }
+    }
+
+    /// Where an untouched file at `path` was at the start: it has moved with its folders.
+    fn implied_origin(&self, path: &Path) -> Option<PathBuf> {
+        match path.ancestors().skip(1).find_map(|folder| Some((folder, self.present.get(folder)?)))
+        {
+            Some((folder, touched)) => {
+                Some(touched.origin.as_ref()?.join(path.strip_prefix(folder).ok()?))
+            }
+            None => Some(path.into()),
+        }
+    }
+
+    fn touch(&mut self, path: &Path) -> &mut Touched {
+        let origin = if self.present.contains_key(path) { None } else { self.implied_origin(path) };
+        self.present.entry(path.into()).or_insert(Touched { origin, ..Touched::default() })
+    }
+
+    /// Takes out what is at `path` and then all below it, each by the way from there.
+    fn take(&mut self, path: &Path) -> Vec<(PathBuf, Touched)> {
+        self.touch(path);
+        let below = self.present.range(path.to_owned()..).map(|(known, _)| known.clone());
+        let below = Vec::from_iter(below.take_while(|known| known.starts_with(path)));
+        let take = |known: PathBuf| {
+            Some((known.strip_prefix(path).ok()?.into(), self.present.remove(&known)?))
+        };
+        below.into_iter().filter_map(take).collect()
+    }
+
+    fn put(&mut self, path: &Path, all: Vec<(PathBuf, Touched)>) {
+        let place = |way: PathBuf| path.components().chain(way.components()).collect();
+        self.present.extend(all.into_iter().map(|(way, touched)| (place(way), touched)));
+    }
+
+    fn lines(mut self, tmp: &Path) -> Vec<String> {
+        let mut lines = Vec::new();
+        for (path, Touched { origin, changes }) in &self.present {
+            let name = shown(path);
+            let Some(origin) = origin else {
+                lines.push(match self.removed.remove(path) {
+                    true => format!("replace {name}"),
+                    false if path.starts_with(tmp) => format!("create {}/*", shown(tmp)),
+                    false => format!("create {name}"),
+                });
+                continue;
+            };
+            if Some(origin) != self.implied_origin(path).as_ref() {
+                lines.push(format!("rename {} -> {name}", shown(origin)));
+            }
+            lines.extend(changes.iter().map(|kind| format!("{kind} {name}")));
+        }
+        let is_lasting =
+            |folder: &&Path| !self.made.contains(*folder) || self.present.contains_key(*folder);
+        let passing = self.passing.iter().filter(|path| !path.starts_with(tmp));
+        let folders = passing.filter_map(|path| path.ancestors().skip(1).find(is_lasting));
+        lines.extend(folders.map(|folder| format!("temporary {}", shown(&folder.join("*")))));
+        lines.extend(self.removed.iter().map(|path| format!("remove {}", shown(path))));
+        lines
+    }
+}

@@ -1,0 +1,86 @@
+//! What the body asks of the test's warden about observed commands, and what it gets back.
+//!
+//! The answers are too long for the link, and the warden must never wait for the body. So each
+//! journal and recording is a nameless file, which the warden appends to and the body reads.
+
+pub(crate) mod journal;
+pub(crate) mod recording;
+mod spool;
+
+use std::net::SocketAddr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::sys::OsText;
+
+pub(crate) use spool::{Spool, SpoolReader};
+
+/// Who is told what a command does.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Watch {
+    pub(crate) journals: Vec<usize>,
+    pub(crate) recording: Option<usize>,
+}
+
+impl Watch {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.journals.is_empty() && self.recording.is_none()
+    }
+}
+
+/// Each comes with the number of its journal or recording.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum ToObserver {
+    /// Begin a journal. Its file comes with this.
+    Journal,
+    Rule(Rule),
+    /// Put this in force, in place of any with the same number.
+    Fault(usize, FaultSpec),
+    Heal,
+    /// Begin a recording, with the folder as it is now. Its file comes with this.
+    Record(recording::Request),
+    /// Write the last record, and forget it.
+    Finish,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Rule {
+    DenyReads(OsText),
+    DenyWrites(OsText),
+    WritesOnly(Vec<OsText>),
+    ConnectsOnly(Vec<Allowed>),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Allowed {
+    /// On any loopback address.
+    Port(u16),
+    Internet(SocketAddr),
+    /// A Unix socket, or a folder of them.
+    Path(OsText),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct FaultSpec {
+    pub(crate) call: Faulted,
+    pub(crate) path: OsText,
+    pub(crate) harm: Harm,
+    /// How many calls it lets through, and how many it then applies to.
+    pub(crate) skip: usize,
+    pub(crate) calls: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Faulted {
+    Open,
+    Write,
+    Sync,
+    Rename,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) enum Harm {
+    Errno(i32),
+    /// Write no more than so many bytes.
+    Short(u64),
+}

@@ -1,0 +1,307 @@
+//! Decides each held call of an observed command, and tells its journals and its recording.
+//!
+//! The test's warden is the tracer, since a process can have only one and `trace` makes it that.
+
+mod deeds;
+mod faults;
+mod journal;
+mod members;
+mod recorder;
+mod region;
+mod rules;
+
+use std::collections::{BTreeMap, HashMap};
+use std::io;
+use std::os::fd::OwnedFd;
+
+use crate::base::Scratch;
+use crate::protocol::observe::journal::UNFINISHED;
+use crate::protocol::observe::{Spool, ToObserver, Watch};
+use crate::sys::{self, Call, CallStop, FileId, Id, Peer, Pid, Traced, Tracee};
+use journal::Journal;
+use members::{Member, Members};
+use recorder::Recorder;
+
+/// How many connected UDP sockets are remembered. Beyond that, connecting one counts as sending.
+const MAX_PEERS: usize = 10_000;
+
+#[derive(Default)]
+pub(super) struct Observer {
+    members: Members,
+    journals: BTreeMap<usize, Journal>,
+    recorders: BTreeMap<usize, Recorder>,
+    /// For each thread, the call whose result is awaited.
+    pending: HashMap<Pid, Pending>,
+    /// For each UDP socket, where it is connected to. Resolvers connect some only to sort addresses.
+    peers: HashMap<FileId, Peer>,
+    /// A file is mapped that `mprotect` could make writable.
+    may_unprotect: bool,
+}
+
+struct Pending {
+    tracee: Tracee,
+    call: Call,
+    member: Member,
+}
+
+impl Observer {
+    pub(super) fn serve(
+        &mut self,
+        number: usize,
+        message: ToObserver,
+        file: impl FnOnce() -> Option<OwnedFd>,
+        scratch: &Scratch,
+    ) {
+        match (message, self.journals.get_mut(&number)) {
+            (ToObserver::Journal, _) => {
+                _ = self.journals.insert(number, Journal::new(Spool::new(file()), scratch))
+            }
+            (ToObserver::Record(request), _) => {
+                self.recorders.insert(number, Recorder::new(Spool::new(file()), &request));
+            }
+            (ToObserver::Rule(rule), Some(journal)) => {
+                journal.add_rule(rule, self.members.of_journal(number))
+            }
+            (ToObserver::Fault(index, fault), Some(journal)) => journal.faults.set(index, fault),
+            (ToObserver::Heal, Some(journal)) => journal.faults.clear(),
+            (ToObserver::Finish, Some(journal)) => {
+                let unfinished =
+                    self.pending.values().filter(|it| it.member.watch.journals.contains(&number));
+                unfinished.for_each(|it| journal.log(&it.member, &it.call, UNFINISHED));
+                self.journals.remove(&number).into_iter().for_each(Journal::finish);
+            }
+            (ToObserver::Finish, None) => {
+                let waiting =
+                    self.recorders.remove(&number).map(Recorder::finish).unwrap_or_default();
+                waiting.into_iter().for_each(|thread| self.before_call(thread));
+            }
+            (_, None) => {}
+        }
+        self.flush();
+    }
+
+    /// `warden` is about to start a command that has `stdout`.
+    pub(super) fn adopt(&mut self, warden: Pid, watch: Watch, stdout: Option<FileId>) {
+        each(&mut self.journals, &watch).for_each(Journal::refresh_rules);
+        if let Some(recorder) = recorder(&mut self.recorders, &watch) {
+            recorder.stdout = stdout;
+        }
+        self.members.adopt(warden, watch);
+    }
+
+    pub(super) fn follow(&mut self, id: Id, event: &Traced) {
+        match event {
+            Traced::Fork { parent } => self.members.fork(parent.pid, id.pid),
+            Traced::Exec { name, executable, arguments } => {
+                // It has ended every other thread, one of which may have had this PID.
+                self.members
+                    .threads_of(id.pid)
+                    .into_iter()
+                    .for_each(|thread| self.end_thread(thread));
+                let path = executable.as_ref().map(|(path, _)| path.as_path());
+                if let Some((member, image)) = self.members.exec(id.pid, name, path, arguments) {
+                    each(&mut self.journals, &member.watch)
+                        .for_each(|journal| journal.add_image(&image));
+                }
+            }
+            Traced::Exit { status } => {
+                let program = self.members.get(id.pid).filter(|it| it.is_program && *status == 0);
+                program
+                    .and_then(|it| recorder(&mut self.recorders, &it.watch))
+                    .into_iter()
+                    .for_each(Recorder::exited);
+            }
+        }
+    }
+
+    /// A thread or a process has exited.
+    pub(super) fn forget(&mut self, thread: Pid) {
+        self.end_thread(thread);
+        self.members.remove(thread);
+    }
+
+    pub(super) fn hold(&mut self, thread: Pid, stop: CallStop) {
+        match stop {
+            CallStop::Before => self.before_call(thread),
+            CallStop::After => match self.pending.remove(&thread) {
+                Some(pending) => {
+                    let result = pending.tracee.result();
+                    self.after_call(thread, pending, result);
+                }
+                None => Tracee::release(thread),
+            },
+        }
+    }
+
+    pub(super) fn flush(&mut self) {
+        self.journals.values_mut().for_each(Journal::flush);
+    }
+
+    fn end_thread(&mut self, thread: Pid) {
+        self.members.end_thread(thread);
+        self.recorders
+            .values_mut()
+            .for_each(|recorder| recorder.waiting.retain(|it| *it != thread));
+        if let Some(pending) = self.pending.remove(&thread) {
+            self.after_call(thread, pending, None);
+        }
+    }
+
+    fn before_call(&mut self, thread: Pid) {
+        let (tracee, member) = (Tracee::before_call(thread), self.members.of_thread(thread));
+        let Some(member) = member else {
+            // Its command's warden was killed before we met it. It gets what an untraced one would.
+            return tracee.map_or_else(|_| Tracee::release(thread), |it| it.fail(libc::ENOSYS));
+        };
+        match tracee
+            .and_then(|tracee| Ok(self.call_of(&tracee, &member)?.map(|call| (tracee, call))))
+        {
+            Ok(Some((tracee, call))) => self.decide(thread, Pending { tracee, call, member }),
+            Ok(None) => Tracee::release(thread),
+            Err(error) => {
+                self.cannot_see(&member, &error);
+                Tracee::release(thread);
+            }
+        }
+    }
+
+    /// The call, if anyone wants to know of it.
+    fn call_of(&mut self, tracee: &Tracee, member: &Member) -> io::Result<Option<Call>> {
+        let stdout = recorder(&mut self.recorders, &member.watch).map(|it| it.stdout);
+        if stdout.is_none() && each(&mut self.journals, &member.watch).next().is_none() {
+            return Ok(None);
+        }
+        Ok(match tracee.call()? {
+            // A fake's own workings are not the subject's doing. What it writes for the subject is.
+            Some(Call::Open { writes: false, .. } | Call::Connect(..)) if member.is_fake => None,
+            Some(Call::Map { is_writable: false, .. }) => {
+                self.may_unprotect = true;
+                None
+            }
+            Some(Call::Unprotect(addresses)) if self.may_unprotect => tracee
+                .mapping(&addresses)?
+                .map(|it| Call::Map { place: it.place, is_writable: true }),
+            Some(Call::Unprotect(_)) => None,
+            Some(Call::Connect(peer, Some(socket))) if self.peers.len() < MAX_PEERS => {
+                self.peers.insert(socket, peer.clone());
+                Some(Call::Connect(peer, Some(socket)))
+            }
+            Some(Call::Connect(peer, _)) => Some(Call::Connect(peer, None)),
+            Some(Call::Send(channel, peers)) if peers.is_empty() => {
+                let peer = self.peers.get(&channel).cloned();
+                (peer.is_some() || stdout == Some(Some(channel)))
+                    .then(|| Call::Send(channel, Vec::from_iter(peer)))
+            }
+            call => call,
+        })
+    }
+
+    fn decide(&mut self, thread: Pid, mut pending: Pending) {
+        let Pending { tracee, call, member } = &mut pending;
+        let mut recorder = recorder(&mut self.recorders, &member.watch);
+        if recorder.as_mut().is_some_and(|recorder| recorder.holds_back(thread, call)) {
+            return;
+        }
+        let mut errno = None;
+        for journal in each(&mut self.journals, &member.watch) {
+            errno = journal.forbids(member, call, true).then_some(libc::EACCES).or(errno);
+        }
+        errno = errno.or_else(|| {
+            each(&mut self.journals, &member.watch).find_map(|it| it.harm(call, tracee))
+        });
+        errno = errno.or_else(|| recorder?.before(thread, call));
+        if let Some(errno) = errno {
+            tracee.fail(errno);
+            return each(&mut self.journals, &member.watch)
+                .for_each(|it| it.log(member, call, errno));
+        }
+        tracee.follow();
+        self.pending.insert(thread, pending);
+    }
+
+    /// With no `result`, the thread was killed, and the call may have done any part of its work.
+    fn after_call(&mut self, thread: Pid, pending: Pending, result: Option<Result<u64, i32>>) {
+        let Pending { tracee, mut call, member } = pending;
+        if let Some(Ok(returned)) = result {
+            self.confirm(&tracee, &mut call, &member, returned);
+        }
+        let waiting = recorder(&mut self.recorders, &member.watch)
+            .map(|it| it.after(thread, &tracee, &call, result));
+        if result.is_some() {
+            Tracee::release(thread);
+        }
+        let errno = result.map_or(UNFINISHED, |result| result.err().unwrap_or(0));
+        each(&mut self.journals, &member.watch)
+            .for_each(|journal| journal.log(&member, &call, errno));
+        waiting.into_iter().flatten().for_each(|thread| self.before_call(thread));
+    }
+
+    /// Checks that a successful call did what it was taken for. Another thread can change where a
+    /// path leads at the last moment.
+    fn confirm(&mut self, tracee: &Tracee, call: &mut Call, member: &Member, returned: u64) {
+        let place = match call {
+            Call::Unseen(what) => return self.note_blind(member, what),
+            Call::Open { place, .. } | Call::Create { place, opens: true } => place,
+            _ => return,
+        };
+        let is_expected = |id| place.id().map_or(place.parent.is_some(), |known| Some(known) == id);
+        let has_rules = each(&mut self.journals, &member.watch).any(|journal| journal.has_rules());
+        if !has_rules && is_expected(place.id()) {
+            return;
+        }
+        match tracee.descriptor(returned as i32) {
+            Ok(opened) if opened.path == place.path || opened.id() == place.id() => {}
+            Ok(opened) => {
+                *place =
+                    sys::Place { file: place.file.as_ref().and(opened.file.clone()), ..opened };
+                each(&mut self.journals, &member.watch)
+                    .for_each(|it| _ = it.forbids(member, call, false));
+            }
+            Err(error) => self.cannot_see(member, &error),
+        }
+    }
+
+    fn cannot_see(&mut self, member: &Member, error: &io::Error) {
+        if let Some(why) = blindness(error) {
+            self.note_blind(member, &why);
+        }
+    }
+
+    fn note_blind(&mut self, member: &Member, what: &str) {
+        each(&mut self.journals, &member.watch)
+            .for_each(|journal| journal.note_blind(member, what));
+        if let Some(recorder) = recorder(&mut self.recorders, &member.watch) {
+            recorder.note_blind(format!("`{}` {what}", member.name));
+        }
+    }
+}
+
+/// What a failed look into a process says of it, unless only that it has been killed.
+fn blindness(error: &io::Error) -> Option<String> {
+    match error.kind() {
+        _ if error.raw_os_error() == Some(libc::ESRCH) => None,
+        io::ErrorKind::NotFound => None,
+        io::ErrorKind::Unsupported => Some("made a system call of a foreign architecture".into()),
+        io::ErrorKind::PermissionDenied => {
+            Some("is not dumpable, which hides its memory and descriptors from its tracer".into())
+        }
+        _ => Some(format!("made a call that could not be followed: {error}")),
+    }
+}
+
+fn each<'a>(
+    journals: &'a mut BTreeMap<usize, Journal>,
+    watch: &'a Watch,
+) -> impl Iterator<Item = &'a mut Journal> {
+    journals
+        .iter_mut()
+        .filter(|(number, _)| watch.journals.contains(number))
+        .map(|(_, journal)| journal)
+}
+
+fn recorder<'a>(
+    recorders: &'a mut BTreeMap<usize, Recorder>,
+    watch: &Watch,
+) -> Option<&'a mut Recorder> {
+    recorders.get_mut(&watch.recording?)
+}

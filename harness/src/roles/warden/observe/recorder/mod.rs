@@ -1,0 +1,229 @@
+//! Records what one run does to a folder. It lets one call at a time touch it, and looks after each.
+//!
+//! Files are known by their inodes, so it makes no difference by which name or link they are reached.
+
+mod nodes;
+
+use std::io;
+use std::os::unix::fs::MetadataExt;
+
+use super::deeds;
+use crate::base::text;
+use crate::protocol::observe::Spool;
+use crate::protocol::observe::recording::{DiskError, Node, Request, Step};
+use crate::sys::{self, Call, FileId, Pid, Place, Property, Tracee};
+use nodes::Nodes;
+
+pub(super) struct Recorder {
+    nodes: Nodes,
+    pub(super) stdout: Option<FileId>,
+    printed: u64,
+    /// The thread whose call is touching the folder, and those that are held until it has returned.
+    turn: Option<Pid>,
+    pub(super) waiting: Vec<Pid>,
+    error: Option<DiskError>,
+    /// How many calls have come that it could apply to.
+    candidates: usize,
+}
+
+impl Recorder {
+    pub(super) fn new(spool: Spool, request: &Request) -> Self {
+        let nodes = Nodes::of(spool, request.folder.as_path(), request.error.is_some());
+        Self {
+            nodes,
+            stdout: None,
+            printed: 0,
+            turn: None,
+            waiting: Vec::new(),
+            error: request.error,
+            candidates: 0,
+        }
+    }
+
+    /// The node that the call syncs.
+    fn synced(&self, call: &Call) -> Option<Node> {
+        match call {
+            Call::Sync(place) => self.nodes.to_sync(place.id()?),
+            Call::SyncMapped(mapping) => self.nodes.to_sync(self.nodes.mapped_file(mapping.inode)?),
+            _ => None,
+        }
+    }
+
+    /// Whether the call may change or sync anything in the folder.
+    fn touches(&self, call: &Call) -> bool {
+        let is_inside = |place| self.nodes.folder_of(place).is_some();
+        match call {
+            Call::Create { place, .. }
+            | Call::Link { to: place, .. }
+            | Call::Bind(_, Some(place)) => place.file.is_none() && is_inside(place),
+            Call::Remove(place) => place.file.is_some() && is_inside(place),
+            Call::Rename { from, to, .. } => {
+                from.file.is_some() && (is_inside(from) || is_inside(to))
+            }
+            Call::Change(place, _) => self.nodes.at(place).is_some(),
+            Call::SyncAll => true,
+            _ => self.synced(call).or_else(|| self.nodes.at(written_file(call)?)).is_some(),
+        }
+    }
+
+    /// Whether `thread` must wait for its turn.
+    pub(super) fn holds_back(&mut self, thread: Pid, call: &Call) -> bool {
+        let must_wait = self.turn.is_some() && self.touches(call);
+        self.waiting.extend(must_wait.then_some(thread));
+        must_wait
+    }
+
+    /// Returns the `errno` if the call is to fail.
+    pub(super) fn before(&mut self, thread: Pid, call: &Call) -> Option<i32> {
+        if !self.touches(call) {
+            let mapped = if let Call::Map { place, .. } = call { Some(place) } else { None };
+            mapped
+                .or(written_file(call))
+                .into_iter()
+                .for_each(|place| self.nodes.before_outside_write(place));
+            return None;
+        } else if matches!(call, Call::Reflink(_)) {
+            // As on most file systems, so that the states are the same on all.
+            return Some(libc::EOPNOTSUPP);
+        }
+        self.nodes.read_mapped();
+        self.nodes.push(Step::Point { call: describe(call), syncs: self.synced(call) });
+        let errno = self.error_for(call);
+        if errno.is_some() {
+            self.nodes.push(Step::Failed);
+        } else if !matches!(call, Call::Write(_, writing) if writing.may_block) {
+            self.turn = Some(thread);
+        }
+        errno
+    }
+
+    fn error_for(&mut self, call: &Call) -> Option<i32> {
+        let needs_space = !matches!(
+            call,
+            Call::Remove(_) | Call::Change(..) | Call::Resize(_) | Call::Open { .. }
+        );
+        let index = self.candidates;
+        let (counts, errno) = match self.error? {
+            // `sync` cannot fail.
+            _ if matches!(call, Call::SyncAll) => (false, None),
+            DiskError::Full(chosen) => (needs_space, (index == chosen).then_some(libc::ENOSPC)),
+            DiskError::Broken(first) => (true, (index >= first).then_some(libc::EIO)),
+        };
+        self.candidates += usize::from(counts);
+        errno.filter(|_| counts)
+    }
+
+    /// Returns the threads that may now try again.
+    pub(super) fn after(
+        &mut self,
+        thread: Pid,
+        tracee: &Tracee,
+        call: &Call,
+        result: Option<Result<u64, i32>>,
+    ) -> Vec<Pid> {
+        if !matches!(result, Some(Err(_)))
+            && let Err(error) = self.look(tracee, call, result.and_then(Result::ok))
+        {
+            self.nodes.cannot(&format!("follow `{}`", describe(call)), &error);
+        }
+        if self.turn.take_if(|turn| *turn == thread).is_some() {
+            std::mem::take(&mut self.waiting)
+        } else {
+            Vec::new()
+        }
+    }
+
+    /// Records what the call has done. Without what it has `returned`, it was cut short.
+    fn look(&mut self, tracee: &Tracee, call: &Call, returned: Option<u64>) -> io::Result<()> {
+        match call {
+            Call::Create { place, .. } | Call::Bind(_, Some(place)) => self.nodes.created(place),
+            Call::Link { to, .. } => self.nodes.renamed(&[to]),
+            Call::Remove(place) => self.nodes.renamed(&[place]),
+            Call::Rename { from, to, .. } => self.nodes.renamed(&[to, from]),
+            Call::Write(place, writing) => {
+                let size = sys::relocate(place)?.file.map_or(0, |file| file.size());
+                match returned.map(|count| (count, tracee.written(*writing, count, size))) {
+                    Some((count, Ok(written))) => self.nodes.wrote(place, written, count),
+                    _ => self.nodes.read_whole(place),
+                }
+            }
+            Call::Open { place, truncates: true, .. }
+            | Call::Resize(place)
+            | Call::Allocate { place, keeps_data: true } => self.nodes.resized(place),
+            Call::Allocate { place, .. } | Call::Reflink(place) => self.nodes.read_whole(place),
+            Call::Map { place, .. } => self.nodes.map(place),
+            Call::Change(place, Property::Extended) if self.nodes.at(place).is_some() => {
+                self.note_blind(format!(
+                    "`{}` changed an extended attribute, which no state has",
+                    describe(call)
+                ));
+                Ok(())
+            }
+            Call::Change(place, property) => {
+                self.nodes.changed(place, *property == Property::Times)
+            }
+            Call::Sync(place) => {
+                if let Some(id) = place.id().filter(|_| returned.is_some()) {
+                    self.nodes.synced(id, None);
+                }
+                Ok(())
+            }
+            Call::SyncMapped(mapping) => {
+                let file = self.nodes.mapped_file(mapping.inode).filter(|_| returned.is_some());
+                file.into_iter().for_each(|id| {
+                    self.nodes.synced(id, Some((mapping.bytes.start, mapping.bytes.end)))
+                });
+                Ok(())
+            }
+            Call::SyncAll if returned.is_some() => {
+                self.nodes.synced_all();
+                Ok(())
+            }
+            Call::Send(channel, _) if Some(*channel) == self.stdout => {
+                self.printed += returned.unwrap_or(0);
+                self.nodes.read_mapped();
+                self.nodes.push(Step::Printed(self.printed));
+                Ok(())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn exited(&mut self) {
+        self.nodes.read_mapped();
+        self.nodes.push(Step::Exited);
+    }
+
+    pub(super) fn note_blind(&mut self, what: String) {
+        self.nodes.stop(Step::Blind(what));
+    }
+
+    /// Returns the threads that were held back.
+    pub(super) fn finish(self) -> Vec<Pid> {
+        self.nodes.finish();
+        self.waiting
+    }
+}
+
+/// The file whose contents the call changes.
+fn written_file(call: &Call) -> Option<&Place> {
+    match call {
+        Call::Open { place, truncates: true, .. }
+        | Call::Write(place, _)
+        | Call::Resize(place)
+        | Call::Allocate { place, .. }
+        | Call::Reflink(place) => Some(place),
+        _ => None,
+    }
+}
+
+/// `rename /a -> /b`.
+fn describe(call: &Call) -> String {
+    let Some(deed) = deeds::of(call, false).pop() else { return String::new() };
+    let (target, source) = (text::lossless(&deed.target), text::lossless(&deed.source));
+    match call {
+        Call::Open { .. } | Call::Resize(_) => format!("truncate {target}"),
+        Call::Rename { .. } => format!("rename {source} -> {target}"),
+        _ => format!("{} {target}", deed.kind),
+    }
+}

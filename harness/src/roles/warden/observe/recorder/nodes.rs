@@ -1,0 +1,346 @@
+//! The files of a recorded folder, and the steps that say how each has changed.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::fs::{self, File, Metadata};
+use std::io;
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::Path;
+
+use walkdir::WalkDir;
+
+use crate::protocol::observe::Spool;
+use crate::protocol::observe::recording::{ABOVE, Access, MAX_BYTES, MAX_STEPS, Node, Step, Time};
+use crate::sys::{self, FileId, Place, Written};
+
+const MAX_MAPPED: usize = 100;
+const PAGE: usize = 4096;
+
+pub(super) struct Nodes {
+    spool: Spool,
+    steps: usize,
+    /// Steps are left out: for good, or while a start is scanned that the body has already.
+    is_stopped: bool,
+    is_quiet: bool,
+    /// The folder above the recorded one, and the name that this has there.
+    above: (Option<FileId>, OsString),
+    known: HashMap<FileId, Node>,
+    last: Node,
+    /// The files elsewhere that have unsynced data, each with the length that is on the disk. One
+    /// may yet be moved into the folder.
+    unsynced: HashMap<FileId, u64>,
+    mapped: Vec<Mapped>,
+}
+
+/// A file that a process can change by storing to memory, and so with no call.
+struct Mapped {
+    id: FileId,
+    file: File,
+    /// As it was last recorded.
+    contents: Vec<u8>,
+}
+
+fn modified(file: &Metadata) -> Time {
+    (file.mtime(), file.mtime_nsec())
+}
+
+fn access(file: &Metadata) -> Access {
+    Access { mode: file.mode(), owner: (file.uid(), file.gid()) }
+}
+
+fn too_large() -> io::Error {
+    io::ErrorKind::FileTooLarge.into()
+}
+
+fn read(file: &File, offset: u64, count: u64) -> io::Result<Vec<u8>> {
+    if offset.saturating_add(count) > MAX_BYTES as u64 {
+        return Err(too_large());
+    }
+    let mut bytes = vec![0; count as usize];
+    file.read_exact_at(&mut bytes, offset)?;
+    Ok(bytes)
+}
+
+impl Nodes {
+    pub(super) fn of(spool: Spool, folder: &Path, is_quiet: bool) -> Self {
+        let above =
+            (folder.parent().and_then(FileId::at), folder.file_name().unwrap_or_default().into());
+        let (known, unsynced, mapped) = Default::default();
+        let mut nodes = Self {
+            spool,
+            steps: 0,
+            is_stopped: false,
+            is_quiet,
+            above,
+            known,
+            last: ABOVE,
+            unsynced,
+            mapped,
+        };
+        match nodes.meet(folder) {
+            Ok(Some(top)) => nodes.push(Step::Entry(ABOVE, nodes.above.1.clone().into(), top)),
+            Ok(None) => {}
+            Err(error) => nodes.cannot("read the folder", &error),
+        }
+        nodes.is_quiet = false;
+        nodes.push(Step::Begin);
+        nodes
+    }
+
+    pub(super) fn push(&mut self, step: Step) {
+        if self.steps >= MAX_STEPS || self.spool.size() > MAX_BYTES {
+            self.stop(Step::Full);
+        } else if !self.is_stopped && !self.is_quiet {
+            self.steps += 1;
+            self.spool.push_step(step);
+        }
+    }
+
+    /// Ends the recording, for the reason that `step` gives.
+    pub(super) fn stop(&mut self, step: Step) {
+        if !std::mem::replace(&mut self.is_stopped, true) {
+            self.spool.push_step(step);
+        }
+        // So that no call is held up for nothing.
+        (self.known, self.mapped, self.above.0) = Default::default();
+    }
+
+    pub(super) fn cannot(&mut self, what: &str, error: &io::Error) {
+        self.stop(match error.kind() {
+            io::ErrorKind::FileTooLarge => Step::Full,
+            _ => Step::Blind(format!("cannot {what}: {error}")),
+        });
+    }
+
+    pub(super) fn finish(mut self) {
+        self.read_mapped();
+        self.spool.push_step(Step::End);
+        self.spool.flush();
+    }
+
+    pub(super) fn at(&self, place: &Place) -> Option<Node> {
+        self.known.get(&place.id()?).copied()
+    }
+
+    /// The node that has the name of `place`, or would have.
+    pub(super) fn folder_of(&self, place: &Place) -> Option<Node> {
+        let is_top = place.parent == self.above.0 && place.path.file_name() == Some(&self.above.1);
+        self.known.get(&place.parent?).copied().or(is_top.then_some(ABOVE))
+    }
+
+    pub(super) fn to_sync(&self, id: FileId) -> Option<Node> {
+        self.known.get(&id).copied().or((Some(id) == self.above.0).then_some(ABOVE))
+    }
+
+    pub(super) fn mapped_file(&self, inode: u64) -> Option<FileId> {
+        self.mapped.iter().map(|it| it.id).find(|id| id.inode == inode)
+    }
+
+    /// The node at `path`, if anything is there. One that is new is recorded with all below it.
+    fn meet(&mut self, path: &Path) -> io::Result<Option<Node>> {
+        let Ok(top) = path.symlink_metadata() else { return Ok(None) };
+        if let Some(node) = self.known.get(&FileId::of(&top)) {
+            return Ok(Some(*node));
+        }
+        let (first, mut folders) = (self.last + 1, Vec::new());
+        for entry in WalkDir::new(path).follow_root_links(false).sort_by_file_name() {
+            let entry = entry?;
+            let file = entry.metadata()?;
+            if self.is_stopped {
+                return Ok(None);
+            } else if file.is_dir() && self.above.0.is_some_and(|above| above.device != file.dev())
+            {
+                return Err(io::Error::other(format!("{} is a mount", entry.path().display())));
+            }
+            let node = match self.known.get(&FileId::of(&file)) {
+                Some(node) => *node,
+                None => self.add(entry.path(), &file)?,
+            };
+            folders.truncate(entry.depth());
+            if let Some(&folder) = folders.last() {
+                self.push(Step::Entry(folder, entry.file_name().into(), node));
+            }
+            folders.push(node);
+        }
+        Ok(Some(first))
+    }
+
+    fn add(&mut self, path: &Path, file: &Metadata) -> io::Result<Node> {
+        let (id, modified) = (FileId::of(file), modified(file));
+        let bytes = match file.file_type() {
+            _ if self.is_quiet => Vec::new(),
+            kind if kind.is_symlink() => fs::read_link(path)?.into_os_string().into_vec(),
+            kind if kind.is_file() && file.size() > 0 => read(&File::open(path)?, 0, file.size())?,
+            _ => Vec::new(),
+        };
+        self.last += 1;
+        self.known.insert(id, self.last);
+        let synced = self
+            .unsynced
+            .remove(&id)
+            .map_or(bytes.len(), |length| bytes.len().min(length as usize));
+        self.push(Step::Node { access: access(file), modified, bytes: bytes[..synced].into() });
+        if synced < bytes.len() {
+            self.push(Step::Write {
+                node: self.last,
+                offset: synced as u64,
+                modified,
+                bytes: bytes[synced..].into(),
+            });
+        }
+        self.mapped
+            .iter_mut()
+            .filter(|it| it.id == id)
+            .for_each(|it| it.contents.clone_from(&bytes));
+        Ok(self.last)
+    }
+
+    fn forget(&mut self, id: FileId) {
+        self.known.remove(&id);
+        self.unsynced.remove(&id);
+        self.mapped.retain(|it| it.id != id);
+    }
+
+    pub(super) fn created(&mut self, place: &Place) -> io::Result<()> {
+        if self.folder_of(place).is_none() {
+            // Its inode may have been another's.
+            place
+                .path
+                .symlink_metadata()
+                .iter()
+                .for_each(|file| _ = self.unsynced.remove(&FileId::of(file)));
+        }
+        self.renamed(&[place])
+    }
+
+    /// Records what these names stand for now.
+    pub(super) fn renamed(&mut self, places: &[&Place]) -> io::Result<()> {
+        let mut names = Vec::new();
+        for place in places {
+            if let Some(folder) = self.folder_of(place) {
+                names.push((
+                    folder,
+                    place.path.file_name().unwrap_or_default().into(),
+                    self.meet(&place.path)?,
+                ));
+            }
+        }
+        if !names.is_empty() {
+            self.push(Step::Names(names));
+        }
+        // The inode of a file with no name left will be used again.
+        for file in places.iter().filter_map(|place| sys::relocate(place).ok()?.file) {
+            if file.nlink() == 0 {
+                self.forget(FileId::of(&file));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn before_outside_write(&mut self, place: &Place) {
+        if let Some(file) =
+            place.file.as_ref().filter(|it| it.is_file() && self.at(place).is_none())
+        {
+            let synced = self.unsynced.entry(FileId::of(file)).or_insert(file.size());
+            *synced = file.size().min(*synced);
+        }
+    }
+
+    pub(super) fn wrote(&mut self, place: &Place, written: Written, count: u64) -> io::Result<()> {
+        let (offset, end) = (written.offset, written.offset + count);
+        if let Some(node) = self.at(place).filter(|_| count > 0) {
+            let file = sys::reopen(place)?;
+            let (modified, bytes) =
+                (modified(&file.metadata()?), read(&file, offset, count)?.into());
+            self.push(Step::Write { node, offset, modified, bytes });
+            if written.is_synced {
+                self.push(Step::Sync(node, Some((offset, end))));
+            }
+        } else if let Some(synced) = place.id().and_then(|id| self.unsynced.get_mut(&id))
+            && written.is_synced
+            && offset <= *synced
+        {
+            *synced = end.max(*synced);
+        }
+        Ok(())
+    }
+
+    pub(super) fn resized(&mut self, place: &Place) -> io::Result<()> {
+        let Some((node, file)) = self.at(place).zip(sys::relocate(place)?.file) else {
+            return Ok(());
+        };
+        if file.size() > MAX_BYTES as u64 {
+            return Err(too_large());
+        }
+        self.push(Step::Resize { node, length: file.size(), modified: modified(&file) });
+        Ok(())
+    }
+
+    /// For a call that may have changed any part of the file.
+    pub(super) fn read_whole(&mut self, place: &Place) -> io::Result<()> {
+        self.resized(place)?;
+        let size = sys::relocate(place)?.file.map_or(0, |file| file.size());
+        self.wrote(place, Written { offset: 0, is_synced: false }, size)
+    }
+
+    pub(super) fn changed(&mut self, place: &Place, is_time: bool) -> io::Result<()> {
+        if let Some(node) = self.at(place)
+            && let Some(file) = sys::relocate(place)?.file
+        {
+            self.push(if is_time {
+                Step::Touch(node, modified(&file))
+            } else {
+                Step::Access(node, access(&file))
+            });
+        }
+        Ok(())
+    }
+
+    pub(super) fn synced(&mut self, id: FileId, bytes: Option<(u64, u64)>) {
+        self.unsynced.remove(&id);
+        self.to_sync(id).into_iter().for_each(|node| self.push(Step::Sync(node, bytes)));
+    }
+
+    pub(super) fn synced_all(&mut self) {
+        self.unsynced.clear();
+        self.push(Step::SyncAll);
+    }
+
+    pub(super) fn map(&mut self, place: &Place) -> io::Result<()> {
+        let Some(id) = place.id().filter(|_| place.is_file()) else { return Ok(()) };
+        let is_inside = self.at(place).is_some();
+        if self.mapped_file(id.inode).is_some()
+            || (!is_inside && self.mapped.len() >= MAX_MAPPED / 2)
+        {
+            return Ok(());
+        } else if self.mapped.len() >= MAX_MAPPED {
+            return Err(io::Error::other(format!("more than {MAX_MAPPED} files are mapped")));
+        }
+        let file = sys::reopen(place)?;
+        let contents =
+            if is_inside { read(&file, 0, file.metadata()?.size())? } else { Vec::new() };
+        self.mapped.push(Mapped { id, file, contents });
+        Ok(())
+    }
+
+    /// Records what has been stored to mapped files since they were last read.
+    pub(super) fn read_mapped(&mut self) {
+        let mut steps = Vec::new();
+        let looked = self.mapped.iter_mut().try_for_each(|mapped| {
+            let Some(&node) = self.known.get(&mapped.id) else { return Ok(()) };
+            let file = mapped.file.metadata()?;
+            let now = read(&mapped.file, 0, file.size())?;
+            let before = std::mem::replace(&mut mapped.contents, now);
+            for (index, page) in mapped.contents.chunks(PAGE).enumerate() {
+                if before.get(index * PAGE..index * PAGE + page.len()) != Some(page) {
+                    let (offset, modified) = ((index * PAGE) as u64, modified(&file));
+                    steps.push(Step::Write { node, offset, modified, bytes: page.into() });
+                }
+            }
+            Ok(())
+        });
+        steps.into_iter().for_each(|step| self.push(step));
+        looked.unwrap_or_else(|error| self.cannot("read a mapped file", &error));
+    }
+}

@@ -1,0 +1,154 @@
+//! A system call of an observed program, as far as it concerns files and addresses.
+
+use std::fmt;
+use std::fs::{File, Metadata};
+use std::net::SocketAddr;
+use std::ops::Range;
+use std::os::fd::RawFd;
+use std::path::PathBuf;
+
+use super::FileId;
+
+/// Where a path or a descriptor leads, just before the call.
+#[derive(Debug, Default)]
+pub(crate) struct Place {
+    /// Absolute and free of links, unless it is something like `pipe:[7]`.
+    pub(crate) path: PathBuf,
+    /// What is there.
+    pub(crate) file: Option<Metadata>,
+    /// The folder that has its name, or would have. A descriptor does not tell.
+    pub(crate) parent: Option<FileId>,
+    /// The symbolic links on the way.
+    pub(crate) via: Vec<PathBuf>,
+    /// The file is open, and `path` is a name that it no longer has, or never had.
+    pub(crate) is_unnamed: bool,
+    /// Refers to the file without having opened it.
+    pub(crate) handle: Option<File>,
+}
+
+impl Place {
+    pub(crate) fn id(&self) -> Option<FileId> {
+        self.file.as_ref().map(FileId::of)
+    }
+
+    pub(crate) fn is_file(&self) -> bool {
+        self.file.as_ref().is_some_and(Metadata::is_file)
+    }
+}
+
+#[derive(Debug)]
+pub(crate) enum Call {
+    /// An open that creates nothing.
+    Open {
+        place: Place,
+        reads: bool,
+        writes: bool,
+        truncates: bool,
+    },
+    /// It fails if something is there already.
+    Create {
+        place: Place,
+        opens: bool,
+    },
+    Link {
+        from: Place,
+        to: Place,
+    },
+    Rename {
+        from: Place,
+        to: Place,
+        swaps: bool,
+    },
+    Remove(Place),
+    Write(Place, Writing),
+    Resize(Place),
+    /// `fallocate`, which with some modes also zeroes or moves data.
+    Allocate {
+        place: Place,
+        keeps_data: bool,
+    },
+    /// A copy that shares the other file's blocks, as few file systems can.
+    Reflink(Place),
+    /// A shared mapping of a file that is open for writing.
+    Map {
+        place: Place,
+        is_writable: bool,
+    },
+    /// These addresses become writable.
+    Unprotect(Range<u64>),
+    Change(Place, Property),
+    Sync(Place),
+    SyncMapped(Mapping),
+    SyncAll,
+    /// With the socket if it is one of UDP, for which connecting sends nothing.
+    Connect(Peer, Option<FileId>),
+    /// A write to a pipe, a terminal or a socket, with the addresses that it names.
+    Send(FileId, Vec<Peer>),
+    /// With the place of a Unix socket's file.
+    Bind(Peer, Option<Place>),
+    /// If it succeeds, files can change unseen. The text says how.
+    Unseen(&'static str),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Property {
+    Mode,
+    Owner,
+    Times,
+    /// An access control list, which also sets the mode.
+    Access,
+    /// Any other extended attribute, or a flag.
+    Extended,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Writing {
+    pub(super) fd: RawFd,
+    /// `None` for the descriptor's own position.
+    pub(super) offset: Option<u64>,
+    pub(super) appends: bool,
+    pub(super) syncs: bool,
+    /// Its data comes from a pipe or a socket, perhaps much later.
+    pub(crate) may_block: bool,
+}
+
+/// A part of a file that a process has mapped shared.
+#[derive(Debug)]
+pub(crate) struct Mapping {
+    pub(crate) place: Place,
+    /// Without the device, which on a layered file system is not the one that `stat` gives.
+    pub(crate) inode: u64,
+    pub(crate) bytes: Range<u64>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Peer {
+    Internet(SocketAddr),
+    Unix(PathBuf),
+    /// An abstract Unix socket, or an address of another family, in words.
+    Other(String),
+}
+
+impl fmt::Display for Peer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Internet(address) => address.fmt(f),
+            Self::Unix(path) => path.display().fmt(f),
+            Self::Other(words) => words.fmt(f),
+        }
+    }
+}
+
+/// The two moments at which a call is held for the tracer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum CallStop {
+    Before,
+    After,
+}
+
+/// Where a write has gone.
+pub(crate) struct Written {
+    pub(crate) offset: u64,
+    /// It is on the disk already, as with `O_SYNC`.
+    pub(crate) is_synced: bool,
+}
