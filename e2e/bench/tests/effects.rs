@@ -29,8 +29,8 @@ fn sh(s: &Scenario, script: &str) -> Command {
 )]
 #[case(
     "Python with 8 imports",
-    "",
-    "python3 -c 'import argparse, asyncio, decimal, json, logging, sqlite3, subprocess, tempfile'"
+    "ln -s \"$(python3 -c 'import sys; print(sys.executable)')\" python",
+    "./python -c 'import argparse, asyncio, decimal, json, logging, sqlite3, subprocess, tempfile'"
 )]
 #[case(
     "200 transactions of SQLite",

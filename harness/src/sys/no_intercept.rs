@@ -57,6 +57,10 @@ impl Tracee {
         match *self {}
     }
 
+    pub(crate) fn has_open(&self, _: RawFd, _: &Place) -> bool {
+        match *self {}
+    }
+
     pub(crate) fn written(&self, _: Writing, _: u64, _: u64) -> io::Result<Written> {
         match *self {}
     }

@@ -57,6 +57,12 @@ impl Signals {
         while matches!((&self.read).read(&mut [0; 256]), Ok(256)) {}
     }
 
+    /// Puts off the handler for SIGCHLD, or lets it run again. It costs more than a tracee's stop.
+    pub(crate) fn hold_back_children(&self, is_held: bool) {
+        let set = SigSet::from(Signal::SIGCHLD);
+        let _ = if is_held { set.thread_block() } else { set.thread_unblock() };
+    }
+
     /// Makes it readable, as a signal would.
     pub(crate) fn wake(&self) {
         let _ = (&self.write).write(b"!");

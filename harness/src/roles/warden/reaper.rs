@@ -151,13 +151,16 @@ impl Reaper {
 
     /// Collects waiting statuses; true if there are no children at all.
     pub(super) fn reap(&mut self) -> bool {
-        let is_childless = self.collect();
+        let mut spin_until = None;
+        let is_childless = self.collect(&mut spin_until);
+        if spin_until.is_some() {
+            self.signals.hold_back_children(false);
+        }
         self.observer.flush();
         is_childless
     }
 
-    fn collect(&mut self) -> bool {
-        let mut spin_until = None;
+    fn collect(&mut self, spin_until: &mut Option<Instant>) -> bool {
         // Bounded, so that a storm of exits cannot starve the deadline. Each leaves a wake-up.
         for _ in 0..4096 {
             let (pid, status) = match sys::reap_one() {
@@ -170,8 +173,9 @@ impl Reaper {
                 Err(error) => return error == nix::errno::Errno::ECHILD,
             };
             self.record(pid, status);
-            if self.traces_all || libc::WIFSTOPPED(status) {
-                spin_until.get_or_insert_with(|| Instant::now() + SPIN_TIME);
+            if spin_until.is_none() && (self.traces_all || libc::WIFSTOPPED(status)) {
+                self.signals.hold_back_children(true);
+                *spin_until = Some(Instant::now() + SPIN_TIME);
             }
             if let Some(slot @ None) = self.watched.get_mut(&pid)
                 && !libc::WIFSTOPPED(status)

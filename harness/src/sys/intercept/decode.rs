@@ -164,7 +164,7 @@ impl Tracee {
         let handle = self.link(&format!("fd/{}", writing.fd))?;
         let file = handle.metadata()?;
         if file.is_file() || file.file_type().is_block_device() {
-            return Ok(Call::Write(Place::of(handle)?, writing));
+            return Ok(Call::Write(Place::of_known(file, handle)?, writing));
         }
         Ok(Call::Send(FileId::of(&file), Vec::new()))
     }

@@ -3,7 +3,7 @@
 //! Handing the whole path to the kernel would make `/proc/self`, and so `/dev/stdout`, mean the tracer.
 
 use std::ffi::OsStr;
-use std::fs::{self, File};
+use std::fs::{self, File, Metadata};
 use std::io;
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -51,7 +51,11 @@ fn id_of(handle: &File) -> io::Result<FileId> {
 
 impl Place {
     pub(super) fn of(handle: File) -> io::Result<Self> {
-        let (mut path, file) = (name_of(&handle)?, handle.metadata()?);
+        Self::of_known(handle.metadata()?, handle)
+    }
+
+    pub(super) fn of_known(file: Metadata, handle: File) -> io::Result<Self> {
+        let mut path = name_of(&handle)?;
         let former = path.as_os_str().as_bytes().strip_suffix(b" (deleted)");
         let former = former.filter(|_| FileId::at(&path) != Some(FileId::of(&file)));
         let is_unnamed = former.is_some();
@@ -62,16 +66,28 @@ impl Place {
     }
 }
 
-/// The folder of `path` and its last part, in one call, if there is no link or `..` on the way.
-fn shortcut<'a>(from: &File, path: &'a [u8]) -> Option<(File, &'a [u8])> {
-    let path = Path::new(OsStr::from_bytes(path));
-    let (folder, name) = (path.parent()?.as_os_str().as_bytes(), path.file_name()?);
-    let folder = folder.strip_prefix(b"/").unwrap_or(folder);
-    if folder.is_empty() || folder[0] == b'/' || sys::find(folder, b"..").is_some() {
-        return None;
+/// The folder of `path` and its last part, in one call, if there is no link on the way.
+///
+/// `from` is the root if `path` is absolute. ENOENT also says that no link comes before what is missing.
+fn shortcut<'a>(from: &File, path: &'a [u8]) -> Result<(File, &'a [u8]), Errno> {
+    let slash = path.iter().rposition(|byte| *byte == b'/').ok_or(Errno::EINVAL)?;
+    let (folder, name) = (&path[..=slash], &path[slash + 1..]);
+    if matches!(name, b"" | b"." | b"..") {
+        return Err(Errno::EINVAL);
     }
-    let how = OpenHow::new().flags(HANDLE).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
-    Some((openat2(from, folder, how).ok()?.into(), name.as_bytes()))
+    let bounds =
+        if path[0] == b'/' { ResolveFlag::RESOLVE_IN_ROOT } else { ResolveFlag::RESOLVE_BENEATH };
+    let how = OpenHow::new().flags(HANDLE).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS | bounds);
+    Ok((openat2(from, folder, how)?.into(), name))
+}
+
+/// What is not there: the parts that are left, from the folder `at`.
+fn missing(at: &File, rest: &[Vec<u8>]) -> io::Result<PathBuf> {
+    let mut path = name_of(at)?;
+    for part in rest.iter().rev() {
+        if part == b".." { _ = path.pop() } else { path.push(OsStr::from_bytes(part)) }
+    }
+    Ok(path)
 }
 
 /// Adds the parts of `path` to those that are left, of which the last is the next.
@@ -99,8 +115,13 @@ impl Tracee {
         let mut at = if path.starts_with(b"/") { root()? } else { start()? };
         let (mut rest, mut via) = (Vec::new(), Vec::new());
         match shortcut(&at, path) {
-            Some((folder, name)) => (at, rest) = (folder, vec![name.to_vec()]),
-            None => push_parts(&mut rest, path),
+            Ok((folder, name)) => (at, rest) = (folder, vec![name.to_vec()]),
+            Err(errno) => {
+                push_parts(&mut rest, path);
+                if errno == Errno::ENOENT && sys::find(path, b"..").is_none() {
+                    return Ok(Place { path: missing(&at, &rest)?, ..Place::default() });
+                }
+            }
         }
         while let Some(name) = rest.pop() {
             let name = OsStr::from_bytes(&name);
@@ -111,14 +132,8 @@ impl Tracee {
                 Ok(next) => File::from(next),
                 Err(Errno::ENOENT | Errno::ENOTDIR | Errno::EACCES | Errno::ENAMETOOLONG) => {
                     let parent = rest.is_empty().then(|| id_of(&at)).transpose()?;
-                    let mut path = name_of(&at)?.join(name);
-                    for part in rest.iter().rev() {
-                        if part == b".." {
-                            _ = path.pop()
-                        } else {
-                            path.push(OsStr::from_bytes(part))
-                        }
-                    }
+                    rest.push(name.as_bytes().into());
+                    let path = missing(&at, &rest)?;
                     return Ok(Place { path, parent, via, ..Place::default() });
                 }
                 Err(error) => return Err(error.into()),

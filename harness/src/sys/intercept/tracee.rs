@@ -188,6 +188,12 @@ impl Tracee {
         Place::of(self.link(&format!("fd/{fd}"))?)
     }
 
+    /// Whether the descriptor leads to `place`, at less cost than [`Self::descriptor`].
+    pub(crate) fn has_open(&self, fd: RawFd, place: &Place) -> bool {
+        let entry = format!("/proc/{}/fd/{fd}", self.thread);
+        fs::read_link(entry).is_ok_and(|path| path.as_os_str() == place.path.as_os_str())
+    }
+
     /// The position of a descriptor, and the flags that it was opened with.
     pub(super) fn state_of(&self, fd: RawFd) -> io::Result<(u64, i32)> {
         let text = look_into(self.thread, || fs::read(self.entry(&format!("fdinfo/{fd}"))))?;

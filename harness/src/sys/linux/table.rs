@@ -33,13 +33,16 @@ pub(crate) fn inspect(pid: Pid) -> Option<Proc> {
 ///
 /// Both read the same. But a tracer does not go to sleep while a tracee waits for it.
 fn waits_for_tracer(thread: Pid) -> bool {
+    if super::trace::is_tracer() {
+        return false;
+    }
     let look = || {
         let status = procfs::process::Process::new(thread).ok()?.status().ok()?;
         status.state.starts_with('t').then_some((status.tracerpid, status.voluntary_ctxt_switches))
     };
     let Some(first @ (tracer, _)) = look() else { return true };
     let deadline = Instant::now() + TRACER_LIMIT;
-    while tracer != std::process::id() as Pid && Instant::now() < deadline {
+    while Instant::now() < deadline {
         let stat = procfs::process::Process::new(tracer).and_then(|it| it.stat());
         let is_idle = !stat.is_ok_and(|stat| "RD".contains(stat.state));
         if look() != Some(first) {

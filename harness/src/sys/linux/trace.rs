@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use std::ffi::OsString;
 use std::io;
 use std::os::unix::ffi::OsStringExt;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use nix::errno::Errno;
 
@@ -18,6 +19,13 @@ pub(crate) struct Tracer {
     processes: HashMap<Pid, Id>,
     /// The body and the wardens of commands, which are followed but not recorded.
     seized: HashMap<Pid, Id>,
+}
+
+/// The process that has last seized one. Those that it forks inherit this, and are no tracers.
+static TRACER: AtomicU32 = AtomicU32::new(0);
+
+pub(super) fn is_tracer() -> bool {
+    TRACER.load(Relaxed) == std::process::id()
 }
 
 /// How a stopped tracee goes on.
@@ -62,6 +70,7 @@ impl Tracer {
         Errno::result(unsafe {
             libc::syscall(libc::SYS_ptrace, request, pid, 0_usize, options as usize)
         })?;
+        TRACER.store(std::process::id(), Relaxed);
         let row = inspect(pid).ok_or_else(|| io::Error::other("cannot read /proc"))?;
         self.seized.insert(pid, row.id);
         Ok(())

@@ -1,6 +1,6 @@
 //! The warden's side of one `Effects`: its rules, its faults, and the journal that it writes.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use super::faults::Faults;
 use super::members::Member;
@@ -23,7 +23,7 @@ pub(super) struct Journal {
     pub(super) faults: Faults,
     fired: HashSet<usize>,
     /// The entries since a name last changed. To repeat one of them says nothing new.
-    recent: HashSet<Vec<u8>>,
+    recent: BTreeSet<Vec<u8>>,
     entries: usize,
     is_full: bool,
     breaches: usize,
@@ -78,10 +78,6 @@ impl Journal {
         self.rules.push(rule);
     }
 
-    pub(super) fn has_rules(&self) -> bool {
-        !self.rules.is_empty()
-    }
-
     pub(super) fn refresh_rules(&mut self) {
         self.rules.iter_mut().for_each(Rule::refresh);
     }
@@ -129,7 +125,7 @@ impl Journal {
         }
         for deed in deeds::of(call, !may_have_worked) {
             if may_have_worked && matches!(deed.kind, Kind::Create | Kind::Rename | Kind::Remove) {
-                self.recent = HashSet::new();
+                self.recent.clear();
             }
             let identity = identity(member, deed, errno);
             if !self.recent.contains(&identity) && self.has_room() {

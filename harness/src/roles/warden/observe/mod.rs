@@ -244,9 +244,7 @@ impl Observer {
             Call::Open { place, .. } | Call::Create { place, opens: true } => place,
             _ => return,
         };
-        let is_expected = |id| place.id().map_or(place.parent.is_some(), |known| Some(known) == id);
-        let has_rules = each(&mut self.journals, &member.watch).any(|journal| journal.has_rules());
-        if !has_rules && is_expected(place.id()) {
+        if tracee.has_open(returned as i32, place) {
             return;
         }
         match tracee.descriptor(returned as i32) {
