@@ -151,4 +151,6 @@ pub(crate) struct Written {
     pub(crate) offset: u64,
     /// It is on the disk already, as with `O_SYNC`.
     pub(crate) is_synced: bool,
+    /// It went through the page cache, where SIGKILL can end it after any page.
+    pub(crate) can_be_cut: bool,
 }

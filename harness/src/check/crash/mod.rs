@@ -48,7 +48,7 @@ impl Scenario {
     /// Describes a test of what a crash of `command` can do to `folder`, which may also be one file.
     ///
     /// The folder must be inside the test's own, and need not exist yet. By default the crashes are
-    /// kills, one before each call that changes it.
+    /// kills: before each call that changes it, and in the middle of a write.
     ///
     /// ```rust,exact
     /// # async fn example(s: harness::Scenario) -> harness::Result {

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use super::folder::{self, Folder};
-use super::model::{Disk, Losses, Model, Promise};
+use super::model::{Crash, Disk, Losses, Model, Promise};
 use super::run::Run;
 use super::{CrashTest, State};
 use crate::base::{Error, Result, echo, runtime, text};
@@ -141,16 +141,20 @@ impl<C: FnMut(State) -> F, F: Future<Output = Result>> Sweep<'_, C> {
 
         let mut model = Model::new(&run.steps, self.test.losses);
         while model.advance() {
-            let when = match model.next_call() {
-                Some(call) => format!("before `{}`", self.shown(call)),
+            let call = model.next_call().map(|call| self.shown(call));
+            let when = match &call {
+                Some(call) => format!("before `{call}`"),
                 None => format!("after `{name}` had exited"),
             };
             let position =
                 format!("at point {} of {}", model.points().min(end.points()), end.points());
             for disk in model.states() {
-                let crash = if disk.is_intact() { "a kill" } else { "a power cut" };
-                self.try_state(&disk, run, model.promise(), &format!("{crash} {when}"), &position)
-                    .await?;
+                let crash = match (disk.crash(), &call) {
+                    (Crash::KillInWrite, Some(call)) => format!("a kill in the middle of `{call}`"),
+                    (Crash::PowerCut, _) => format!("a power cut {when}"),
+                    _ => format!("a kill {when}"),
+                };
+                self.try_state(&disk, run, model.promise(), &crash, &position).await?;
             }
         }
         if self.test.has_disk_errors {

@@ -57,6 +57,8 @@ pub(crate) enum Step {
         node: Node,
         offset: u64,
         modified: Time,
+        /// One call has copied these bytes, page by page, and a kill could have come between two.
+        can_be_cut: bool,
         #[serde(skip)]
         bytes: Arc<[u8]>,
     },

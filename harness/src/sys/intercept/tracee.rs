@@ -211,6 +211,7 @@ impl Tracee {
             Some(offset) => offset,
             None => position.saturating_sub(count),
         };
-        Ok(Written { offset, is_synced: writing.syncs || flags & libc::O_DSYNC != 0 })
+        let is_synced = writing.syncs || flags & libc::O_DSYNC != 0;
+        Ok(Written { offset, is_synced, can_be_cut: flags & libc::O_DIRECT == 0 })
     }
 }

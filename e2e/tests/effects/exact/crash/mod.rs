@@ -39,7 +39,7 @@ pub(super) fn worst(report: &Report) -> &str {
 
 #[harness::e2e(strict)]
 #[case::in_place("open data/file wt; write n 10240; fsync", ["corrupt", "corrupt", "corrupt"])]
-#[case::in_place_at_once("open data/file w; write n 10240; fsync", ["held", "corrupt", "corrupt"])]
+#[case::in_place_at_once("open data/file w; write n 10240; fsync", ["corrupt"; 3])]
 #[case::rename("open data/t wc; write n 10240; rename data/t data/file", ["held", "corrupt", "corrupt"])]
 #[case::sync_rename("open data/t wc; write n 10240; fsync; rename data/t data/file", ["held", "lost", "lost"])]
 #[case::sync_rename_sync("open data/t wc; write n 10240; fsync; rename data/t data/file; fsync data", ["held"; 3])]
@@ -102,6 +102,32 @@ async fn ways_to_meet_a_disk_error(
     let report =
         is_replaced(&s, replacing(&s, calls(&s, script))?.disk_errors().power_loss()).await;
     assert_eq!(worst(&report), with_power_loss, "{report}");
+    Ok(())
+}
+
+#[harness::e2e(strict)]
+#[case::within_a_page(4000, "held")]
+#[case::across_two(4090, "corrupt")]
+async fn a_kill_can_cut_a_write_between_pages(
+    s: Scenario,
+    #[case] offset: usize,
+    #[case] expected: &str,
+) -> Result {
+    s.write("file", "o".repeat(8192))?;
+    let test = s.crash_test("file", calls(&s, &format!("open file w; pwrite {offset} n 10")));
+
+    let report = test.check(async |_| {
+        assert!([0, 10].contains(&s.read("file")?.matches('n').count()));
+        Ok(())
+    });
+
+    let report = report.await;
+    assert_eq!(worst(&report), expected);
+    let said = ["a kill in the middle of `write [dir]/file`", "after 6 of its 10 bytes"];
+    assert!(
+        expected == "held" || said.iter().all(|it| report.to_string().contains(it)),
+        "{report}"
+    );
     Ok(())
 }
 

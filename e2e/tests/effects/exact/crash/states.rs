@@ -25,7 +25,7 @@ async fn look(s: &Scenario) -> Result<String> {
 async fn they_are_what_stopping_the_program_there_leaves_whatever_the_check_does(
     s: Scenario,
 ) -> Result {
-    let script = "open data/a w; pwrite 4090 x 20; truncate 4100; punch 0 4096; link data/a data/d/twin; write y 2; \
+    let script = "open data/a w; pwrite 4076 x 20; pwrite 4096 x 20; truncate 4100; punch 0 4096; link data/a data/d/twin; write y 2; \
                   chmod data/a 600; symlink a data/l; mkdir data/e; rename data/d data/e/d; swap data/a data/b; \
                   bind data/socket; open data/b wa; write z 3; rename data/e away; open away/d/c wt; rename away data/f; \
                   unlink data/f/d/twin; chmod data/f 500";

@@ -46,7 +46,7 @@ async fn the_report_tells_the_first_bad_state_and_keeps_a_copy(s: Scenario) -> R
         "lost      the unsynced writes to [dir]/data/file, which has 0 bytes in place of 10240\n",
         "printed   saving\n",
         "check     e2e/tests/effects/exact/crash/mod.rs:",
-        "found     in state 8, at point 4 of 4\n",
+        "found     in state 10, at point 4 of 4\n",
     ] {
         assert_says(&report, part);
     }

@@ -27,6 +27,19 @@ pub(super) enum Part {
     End(usize),
     /// What was written to these bytes.
     Bytes(usize, usize),
+    /// What a write had not copied yet when its process was killed.
+    RestOfWrite {
+        written: usize,
+        of: usize,
+    },
+}
+
+/// The mildest that can leave a state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::check::crash) enum Crash {
+    Kill,
+    KillInWrite,
+    PowerCut,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,9 +95,12 @@ impl<'a> Disk<'a> {
         self
     }
 
-    /// Whether nothing is lost, as after a kill.
-    pub(in crate::check::crash) fn is_intact(&self) -> bool {
-        self.undone.is_empty() && self.contents.is_empty()
+    pub(in crate::check::crash) fn crash(&self) -> Crash {
+        match self.contents.values().next() {
+            Some((_, Part::RestOfWrite { .. })) => Crash::KillInWrite,
+            None if self.undone.is_empty() => Crash::Kill,
+            _ => Crash::PowerCut,
+        }
     }
 
     pub(in crate::check::crash) fn kind(&self, node: Node) -> FileKind {
@@ -175,6 +191,7 @@ impl<'a> Disk<'a> {
             Some(match part {
                 Part::AllUnsynced if length == whole => format!("the unsynced writes to {path}"),
                 Part::AllUnsynced => format!("the unsynced writes to {path}, which has {length} bytes in place of {whole}"),
+                Part::RestOfWrite { written, of } => format!("the rest of that write, after {written} of its {of} bytes"),
                 Part::End(from) => format!("the unsynced end of {path}, from byte {from} of {whole}"),
                 Part::Bytes(from, to) => format!("the unsynced writes to bytes {from} to {to} of {path}"),
             })

@@ -15,7 +15,7 @@ use std::ffi::OsStr;
 use crate::protocol::observe::recording::{ABOVE, Access, Node, Step};
 
 pub(super) use contents::Contents;
-pub(super) use disk::{Disk, FileKind};
+pub(super) use disk::{Crash, Disk, FileKind};
 
 /// `S_IFDIR`, whose type differs between systems.
 const FOLDER: u32 = 0o040_000;
@@ -198,7 +198,7 @@ impl<'a> Model<'a> {
                     (before != *access).then_some((*node, Before::Access(before))),
                 ));
             }
-            Step::Write { node, offset, modified, bytes } => self.edit(*node, |contents| {
+            Step::Write { node, offset, modified, bytes, .. } => self.edit(*node, |contents| {
                 contents.write(*offset as usize, bytes);
                 contents.modified = *modified;
             }),

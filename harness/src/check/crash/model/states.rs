@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::contents::PAGE;
 use super::disk::{Disk, FileKind, Part};
 use super::{Contents, File, Model};
-use crate::protocol::observe::recording::Node;
+use crate::protocol::observe::recording::{Node, Step};
 
 impl Model<'_> {
     /// What a kill leaves.
@@ -22,7 +22,28 @@ impl Model<'_> {
         let after_a_power_cut = self.losses.unsynced.then(|| {
             self.names().flat_map(|disk| self.with_lost_files(disk)).chain(self.with_lost_pages())
         });
-        [self.intact()].into_iter().chain(after_a_power_cut.into_iter().flatten())
+        let after_a_kill = [self.intact()].into_iter().chain(self.with_a_cut_write());
+        after_a_kill.chain(after_a_power_cut.into_iter().flatten())
+    }
+
+    /// The write that is about to be made ends at its first page boundary, or at its last.
+    fn with_a_cut_write(&self) -> Vec<Disk<'_>> {
+        let mut states = Vec::new();
+        for step in self.steps.iter().take_while(|step| !matches!(step, Step::Point { .. })) {
+            if let Step::Write { node, offset, modified, can_be_cut: true, bytes } = step
+                && let Some(file) = self.nodes.get(*node)
+            {
+                let start = *offset as usize;
+                for end in outermost(boundaries(start, start + bytes.len())) {
+                    let mut contents = file.now.clone();
+                    contents.write(start, &bytes[..end - start]);
+                    contents.modified = *modified;
+                    let part = Part::RestOfWrite { written: end - start, of: bytes.len() };
+                    states.push(self.intact().with(*node, contents, part));
+                }
+            }
+        }
+        states
     }
 
     /// Each way to lose changes of names: the latest so many, or all of one folder, or all.
@@ -83,16 +104,20 @@ impl Model<'_> {
     }
 }
 
+/// Where pages begin, strictly between these two offsets.
+fn boundaries(start: usize, end: usize) -> impl DoubleEndedIterator<Item = usize> {
+    (start / PAGE + 1..end.div_ceil(PAGE)).map(|index| index * PAGE)
+}
+
+fn outermost(mut all: impl DoubleEndedIterator<Item = usize>) -> Vec<usize> {
+    all.next().into_iter().chain(all.next_back()).collect()
+}
+
 impl File<'_> {
     fn parts(&self, is_torn: bool) -> Vec<Part> {
         let (old, new) = (self.synced.length() as usize, self.now.length() as usize);
-        let boundaries = (old / PAGE + 1..new.div_ceil(PAGE)).map(|index| index * PAGE);
-        let outermost = boundaries.clone().take(1).chain(boundaries.clone().next_back());
-        let ends = BTreeSet::from_iter(if is_torn {
-            Vec::from_iter(boundaries)
-        } else {
-            outermost.collect()
-        });
+        let ends =
+            if is_torn { boundaries(old, new).collect() } else { outermost(boundaries(old, new)) };
         let mut parts =
             Vec::from_iter((old < new).then_some(old).into_iter().chain(ends).map(Part::End));
         for start in self.now.pages_unlike(&self.synced).into_iter().map(|index| index * PAGE) {
@@ -113,9 +138,9 @@ impl File<'_> {
     fn without(&self, part: Part) -> Contents {
         let mut contents = self.now.clone();
         match part {
-            Part::AllUnsynced => return self.synced.clone(),
             Part::End(from) => contents.resize(from),
             Part::Bytes(from, to) => contents.take_from(&self.synced, from..to),
+            Part::AllUnsynced | Part::RestOfWrite { .. } => contents = self.synced.clone(),
         }
         contents
     }

@@ -77,6 +77,7 @@ impl Plain {
                     node,
                     offset: offset as u64,
                     modified,
+                    can_be_cut: false,
                     bytes: bytes.into(),
                 });
             }
@@ -149,6 +150,39 @@ fn a_kill_leaves_what_the_program_saw_at_each_point() {
         let found = all_states(&plain.steps, Losses::default()).into_iter().map(|(_, tree)| tree);
         assert!(found.eq(plain.expected.into_iter().map(|(killed, _)| killed)), "seed {seed}");
     }
+}
+
+#[test]
+fn a_kill_in_a_write_leaves_its_start_up_to_a_page_boundary() {
+    let mut cuts = 0;
+    for seed in 0..100 {
+        let Plain { mut steps, expected, .. } = Plain::random(seed);
+        for step in &mut steps {
+            if let Step::Write { can_be_cut, .. } = step {
+                *can_be_cut = true;
+            }
+        }
+        let mut model = Model::new(&steps, Losses::default());
+        for point in expected.windows(2) {
+            assert!(model.advance());
+            let mut wanted = Vec::new();
+            if let Some(Step::Write { node, offset, bytes, .. }) = model.steps.first() {
+                let start = *offset as usize;
+                for end in (start + 1..start + bytes.len()).filter(|end| end % 4096 == 0) {
+                    let mut state = point[0].0.clone();
+                    for (_, file) in state.values_mut().filter(|(it, _)| it == node) {
+                        file.resize(file.len().max(end), 0);
+                        file[start..end].copy_from_slice(&bytes[..end - start]);
+                    }
+                    wanted.push(state);
+                }
+            }
+            cuts += wanted.len();
+            let found = model.states().filter(|disk| disk.crash() == Crash::KillInWrite);
+            assert!(found.map(|disk| tree(&disk)).eq(wanted), "seed {seed}");
+        }
+    }
+    assert!(cuts > 50);
 }
 
 #[test]

@@ -186,6 +186,7 @@ impl Nodes {
                 node: self.last,
                 offset: synced as u64,
                 modified,
+                can_be_cut: false,
                 bytes: bytes[synced..].into(),
             });
         }
@@ -253,7 +254,13 @@ impl Nodes {
             let file = sys::reopen(place)?;
             let (modified, bytes) =
                 (modified(&file.metadata()?), read(&file, offset, count)?.into());
-            self.push(Step::Write { node, offset, modified, bytes });
+            self.push(Step::Write {
+                node,
+                offset,
+                modified,
+                can_be_cut: written.can_be_cut,
+                bytes,
+            });
             if written.is_synced {
                 self.push(Step::Sync(node, Some((offset, end))));
             }
@@ -281,7 +288,7 @@ impl Nodes {
     pub(super) fn read_whole(&mut self, place: &Place) -> io::Result<()> {
         self.resized(place)?;
         let size = sys::relocate(place)?.file.map_or(0, |file| file.size());
-        self.wrote(place, Written { offset: 0, is_synced: false }, size)
+        self.wrote(place, Written { offset: 0, is_synced: false, can_be_cut: false }, size)
     }
 
     pub(super) fn changed(&mut self, place: &Place, is_time: bool) -> io::Result<()> {
@@ -335,7 +342,13 @@ impl Nodes {
             for (index, page) in mapped.contents.chunks(PAGE).enumerate() {
                 if before.get(index * PAGE..index * PAGE + page.len()) != Some(page) {
                     let (offset, modified) = ((index * PAGE) as u64, modified(&file));
-                    steps.push(Step::Write { node, offset, modified, bytes: page.into() });
+                    steps.push(Step::Write {
+                        node,
+                        offset,
+                        modified,
+                        can_be_cut: false,
+                        bytes: page.into(),
+                    });
                 }
             }
             Ok(())
