@@ -128,3 +128,41 @@ async fn git_trusts_a_repository_from_either_user(s: Scenario) -> Result {
     s.command("git").arg("status").run().await?;
     Ok(())
 }
+
+#[harness::e2e(strict)]
+async fn it_can_write_to_a_fresh_denied_target_and_so_be_caught(s: Scenario) -> Result {
+    let early = s.deny_writes_fresh("early")?;
+    let touch = |path| s.command("touch").arg(path).unprivileged().run();
+    touch(early.path()).await?;
+    let late = s.deny_writes_fresh("late")?;
+    touch(late.path()).await?;
+
+    for target in [&early, &late] {
+        assert_eq!(target.finish().await.reasons(), ["created"]);
+    }
+    Ok(())
+}
+
+#[harness::e2e(strict)]
+async fn giving_it_a_denied_file_is_no_write_if_it_was_described_first(s: Scenario) -> Result {
+    s.write("config", "")?;
+    let reader = s.command("cat").arg("config").unprivileged();
+    let target = s.deny_writes("config")?;
+
+    reader.run().await?;
+
+    assert_ne!(target.finish().await.verdict(), harness::Verdict::Violated);
+    Ok(())
+}
+
+#[harness::e2e(strict)]
+async fn it_can_run_an_attached_command_and_read_its_marker(s: Scenario) -> Result {
+    let shell = s.command("sh").unprivileged().start().await?;
+    let attached = s.attached_command().start().await?;
+
+    let (line, marker) = (attached.shell_command(), attached.marker_path().display());
+    shell.write_stdin(format!("{line}; cat '{marker}'; exit\n")).await?;
+
+    assert_eq!(shell.wait().await?.stdout(), attached.marker_contents());
+    Ok(())
+}

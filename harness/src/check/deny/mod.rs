@@ -102,6 +102,8 @@ impl Scenario {
             .tempdir_in(self.scratch().root())
             .map_err(|error| refuse(format!("cannot make its folder: {error}")))?
             .keep();
+        self.share_with_subject(&folder)
+            .map_err(|error| refuse(format!("cannot give its folder away: {error}")))?;
         let placeholder = format!("denied-{}", self.next_number("denied"));
         self.placeholders().text(&text::lossless(folder.as_os_str()), &placeholder);
         self.deny(&folder.join(name), caller)

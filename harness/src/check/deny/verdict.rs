@@ -12,6 +12,7 @@ use crate::evidence::Findings;
 
 const MAX_DIFFERENCES: usize = 100;
 const SHOWN: usize = 8;
+const OTHER_OWNER: &str = "has another owner";
 
 /// Each sign short of a change, with its reason code and what to do about it.
 const DOUBTS: [(Sign, &str, &str); 5] = [
@@ -105,7 +106,13 @@ impl Observations<'_> {
         let verb = if self.before.entries.is_empty() { "created" } else { "changed" };
         let message = format!("{} was {verb}, and writes to it are denied", self.target.display());
         let violation = Error::violated(message).note("seen", list(events));
-        Some(violation.note("now", list(outcome)).seen_at(at))
+        let help = match differences.iter().any(|(_, what)| *what == OTHER_OWNER) {
+            true => {
+                "under root, `unprivileged()` gives the test's files away; call it before `deny_writes`"
+            }
+            false => "",
+        };
+        Some(violation.note("now", list(outcome)).note("help", help).seen_at(at))
     }
 
     /// How the target differs at the end, each as the rest of a sentence about a path.
@@ -175,7 +182,7 @@ fn difference(was: &FileEntry, now: &FileEntry) -> Option<&'static str> {
         (was.identity != now.identity, "is another file"),
         (was.size != now.size || digests_differ, "has other contents"),
         (was.mode != now.mode, "has other permissions"),
-        (was.owner != now.owner, "has another owner"),
+        (was.owner != now.owner, OTHER_OWNER),
         (was.links != now.links, "has another number of links"),
         (was.times != now.times, "has other timestamps"),
     ];

@@ -8,6 +8,7 @@ use nix::errno::Errno;
 
 use crate::base::{debug, text};
 use crate::protocol::observe::journal::{Entry, Image, Kind, UNFINISHED};
+use crate::scenario::Scenario;
 
 /// How many programs of a chain are kept: the first, and the last ones.
 const MAX_CHAIN: usize = 12;
@@ -47,7 +48,7 @@ impl fmt::Display for Chain {
             })?;
             match &image.script {
                 Some(script) => {
-                    let line = text::excerpt(&crate::Scenario::normalize_current(script), 60);
+                    let line = text::excerpt(&Scenario::normalize_current(script), 60);
                     write!(
                         f,
                         "`{} -c {}`",

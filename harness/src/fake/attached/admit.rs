@@ -22,6 +22,7 @@ const SLOW_CLIENT: Duration = Duration::from_secs(25);
 pub(super) fn listen(shared: &Arc<AttachedCore>) -> io::Result<Arc<Acceptor>> {
     let (listener, server, reporter) =
         (UnixListener::bind(&shared.socket)?, shared.clone(), shared.clone());
+    shared.scenario().share_with_subject(&shared.socket)?;
     let accept = move |listener: &UnixListener| {
         let ((socket, _), shared) = (listener.accept()?, server.clone());
         let is_first = shared.state.update(|state| {

@@ -111,12 +111,13 @@ async fn work(shared: &AttachedCore, relay: &Relay, child: &Process) -> Result<b
 
     let before = sys::now();
     let created = File::options().write(true).create_new(true).mode(0o600).open(&shared.marker);
-    created.and_then(|mut file| file.write_all(shared.secret.as_bytes())).map_err(|error| {
-        match error.kind() {
+    let written = created.and_then(|mut file| file.write_all(shared.secret.as_bytes()));
+    written.and_then(|()| shared.scenario().share_with_subject(&shared.marker)).map_err(
+        |error| match error.kind() {
             io::ErrorKind::AlreadyExists => shared.forged(),
             _ => ("harness-fault", Error::internal(format!("cannot create the marker: {error}"))),
-        }
-    })?;
+        },
+    )?;
     shared.step(Step::Marker, before);
 
     Ok(answers(relay).await)

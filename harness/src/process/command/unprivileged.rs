@@ -36,6 +36,8 @@ impl Command {
     /// ```
     pub fn unprivileged(mut self) -> Self {
         (self.user, self.is_unprivileged) = (User::unprivileged(), true);
+        // Now too, so that a file can be denied after its change of owner. The start reports a failure.
+        self.user.inspect(|user| drop(self.scenario.give_folders(*user)));
         self
     }
 

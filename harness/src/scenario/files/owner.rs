@@ -2,7 +2,7 @@
 
 use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use crate::base::scratch::owner;
@@ -15,6 +15,8 @@ struct Ownership {
     user: Option<User>,
     /// Those of the shared set-ups that the test uses.
     borrowed: Vec<Scratch>,
+    /// What fixtures have made for the subject beside those.
+    shared: Vec<PathBuf>,
 }
 
 impl Scenario {
@@ -30,7 +32,15 @@ impl Scenario {
             )));
         }
         ownership.user = Some(user);
+        std::mem::take(&mut ownership.shared).iter().try_for_each(|it| give_if_there(it, user))?;
         ownership.borrowed.iter().chain([self.scratch()]).try_for_each(|it| it.give_to(user))
+    }
+
+    /// Has what a fixture has made at `path` be the subject's too, now or once that is another user.
+    pub(crate) fn share_with_subject(&self, path: &Path) -> io::Result<()> {
+        let Ownership { user, shared, .. } = &mut *lock(self.extension::<Mutex<Ownership>>());
+        shared.extend(user.is_none().then(|| path.into()));
+        user.map_or(Ok(()), |user| give_if_there(path, user))
     }
 
     pub(crate) fn has_given_folders(&self) -> bool {
@@ -54,5 +64,12 @@ impl Scenario {
             |it: &&Path| it.starts_with(folder) && it.metadata().is_ok_and(|it| it.uid() == 0);
         let top = path.ancestors().take_while(is_new).last().unwrap_or(&path);
         if mount(top) == mount(folder) { owner::give(top, user) } else { Ok(()) }
+    }
+}
+
+fn give_if_there(path: &Path, user: User) -> io::Result<()> {
+    match owner::give(path, user) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        given => given,
     }
 }
