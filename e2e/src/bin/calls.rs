@@ -148,6 +148,16 @@ impl Calls {
                     });
                 }
             }),
+            ["chatter"] => {
+                let (begun, has_begun) = std::sync::mpsc::channel();
+                std::thread::spawn(move || {
+                    loop {
+                        println!("{}", "chatter ".repeat(100));
+                        let _ = begun.send(());
+                    }
+                });
+                has_begun.recv().expect("the thread runs");
+            }
             ["probe", count] => {
                 let folder = vec!["x".repeat(250); 15].join("/");
                 (0..number(count)).for_each(|index| _ = File::open(format!("{folder}/{index}")));
@@ -201,6 +211,7 @@ impl Calls {
                     libc::sendmsg(self.socket.as_ref().expect("a socket").as_raw_fd(), &message, 0)
                         as _
                 }
+                ["syncfs", path] => libc::syncfs(File::open(path)?.as_raw_fd()).into(),
                 ["hide"] => libc::prctl(libc::PR_SET_DUMPABLE, 0).into(),
                 ["io_uring"] => {
                     libc::syscall(libc::SYS_io_uring_setup, 1, [0_u64; 15].as_mut_ptr())

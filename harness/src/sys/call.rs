@@ -79,7 +79,8 @@ pub(crate) enum Call {
     Change(Place, Property),
     Sync(Place),
     SyncMapped(Mapping),
-    SyncAll,
+    /// Of every file system, or of the one that this file is on.
+    SyncAll(Option<FileId>),
     /// With the socket if it is one of UDP, for which connecting sends nothing.
     Connect(Peer, Option<FileId>),
     /// A write to a pipe, a terminal or a socket, with the addresses that it names.

@@ -32,6 +32,8 @@ async fn the_evidence_has_what_changed_and_who_was_contacted(s: Scenario) -> Res
 #[case::a_mapping_that_becomes_writable("open a rw; map 3 r; unprotect; store x", &["write a"])]
 #[case::a_nameless_file("open d wn; write x 1; link d/new; write x 1", &["create d/new"])]
 #[case::through_a_link("symlink d/b l; open l w; write x 1", &["create l", "write d/b"])]
+#[case::through_a_new_hard_link("link a h; open h w; write x 1; unlink h", &["temporary *", "write a"])]
+#[case::a_socket_that_came_and_went("bind d/s; unlink d/s", &["bind d/s", "temporary d/*"])]
 #[case::there_and_back("rename a b; rename b a", &[])]
 #[case::with_a_backup("rename a a~; open a wc", &["create a", "rename a -> a~"])]
 #[case::onto_another("rename a d/b", &["remove d/b", "rename a -> d/b"])]
@@ -62,12 +64,19 @@ async fn the_summary_is_the_net_change(
 async fn what_varies_between_runs_is_left_out(s: Scenario) -> Result {
     let (effects, listener) = (s.effects(), std::net::TcpListener::bind("127.0.0.1:0")?);
     s.redact_pattern(r"run-\d+", "run")?;
-    let script = r#"echo > "$TMPDIR/$$"; echo > "$TMPDIR/gone"; rm "$TMPDIR/gone"; mkdir run-$$ run-1$$; id > /dev/null"#;
+    let script = r#"echo > "$TMPDIR/$$"; echo > "$TMPDIR/gone"; rm "$TMPDIR/gone"; mkdir run-$$ run-1$$; mv old "$TMPDIR/o$$"; "$1" "bind $TMPDIR/s$$"; id > /dev/null"#;
 
-    sh(&s, script).observed_by(&effects).run().await?;
+    s.write("old", "")?;
+    sh(&s, script).arg(harness::bin!("calls")).observed_by(&effects).run().await?;
     calls(&s, &format!("connect {}", listener.local_addr()?)).observed_by(&effects).run().await?;
 
-    let expected = ["connect localhost:[port]", "create [dir]/[run]", "create [tmp]/*"];
+    let expected = [
+        "bind [tmp]/*",
+        "connect localhost:[port]",
+        "create [dir]/[run]",
+        "create [tmp]/*",
+        "rename [dir]/old -> [tmp]/*",
+    ];
     assert_eq!(effects.summary(), expected);
     assert_eq!(s.finish().await?.stable()["fixtures"][0]["effects"], harness::json!(expected));
     Ok(())

@@ -202,7 +202,7 @@ async fn allowed_addresses_work_and_aiming_a_udp_socket_is_no_contact(s: Scenari
 
     assert_eq!(
         effects.summary(),
-        ["bind localhost:0", "connect [sockets]/api", "connect localhost:[port-1]"]
+        ["bind localhost:[port]", "connect [sockets]/api", "connect localhost:[port-1]"]
     );
     Ok(())
 }

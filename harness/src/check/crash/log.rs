@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard};
 use serde_json::{Value, json};
 
 use crate::base::{Caller, Error, lock, text};
-use crate::evidence::{Findings, Report};
+use crate::evidence::{Finding, Findings, Report};
 use crate::scenario::Fixture;
 
 pub(super) struct CrashLog {
@@ -22,7 +22,9 @@ pub(super) struct Progress {
     pub(super) points: usize,
     pub(super) states: usize,
     pub(super) runs: usize,
-    pub(super) findings: Findings,
+    /// The first state that has lost work, and what has ended the sweep early.
+    pub(super) loss: Option<Error>,
+    pub(super) ending: Option<Finding>,
     /// For each bad state that is reported, its facts.
     pub(super) bad: Vec<Value>,
     pub(super) is_over: bool,
@@ -39,6 +41,18 @@ impl CrashLog {
 }
 
 impl Progress {
+    /// The worst comes first, since `held()` gives only that.
+    pub(super) fn findings(&self) -> Findings {
+        let mut findings = Findings::default();
+        if let Some(loss) = self.loss.clone() {
+            let corruption = self.ending.as_ref().filter(|(code, _)| *code == "corrupt");
+            let time = corruption.map_or(loss.time(), |(_, failure)| failure.time() + 1);
+            findings.add("lost", loss.seen_at(time));
+        }
+        self.ending.clone().into_iter().for_each(|(code, failure)| findings.add(code, failure));
+        findings
+    }
+
     /// `64 states, at 76 points`.
     pub(super) fn tally(&self) -> String {
         let reruns = match self.runs {
@@ -60,7 +74,7 @@ impl Fixture for CrashLog {
 
     fn so_far(&self) -> Report {
         let progress = self.progress();
-        let mut findings = progress.findings.clone();
+        let mut findings = progress.findings();
         if !progress.is_over {
             let failure = match progress.crashes.is_empty() {
                 true => Error::unproven("the crash test was never run")

@@ -53,9 +53,31 @@ impl Run {
         let mut steps = error.map_or(Vec::new(), |(_, first)| first.start().to_vec());
         steps.extend(std::iter::from_fn(|| reader.next_step()));
         let is_cut = output.truncated();
-        let run =
+        let mut run =
             Self { steps, stdout: output.stdout_bytes().into(), status: output.status_text() };
+        run.settle_cut_prints();
         run.ensure_whole(is_cut).map(|()| run)
+    }
+
+    /// Puts what is not accounted for down to the last write that was cut, so that no promise is too early.
+    fn settle_cut_prints(&mut self) {
+        let Some(cut) = self.steps.iter().rposition(|step| matches!(step, Step::PrintCut)) else {
+            return;
+        };
+        let printed = |steps: &[Step]| {
+            steps
+                .iter()
+                .rev()
+                .find_map(|step| if let Step::Printed(bytes) = step { Some(*bytes) } else { None })
+                .unwrap_or(0)
+        };
+        let missing = (self.stdout.len() as u64).saturating_sub(printed(&self.steps));
+        self.steps[cut] = Step::Printed(printed(&self.steps[..cut]));
+        for step in &mut self.steps[cut..] {
+            if let Step::Printed(bytes) = step {
+                *bytes += missing;
+            }
+        }
     }
 
     fn ensure_whole(&self, is_output_cut: bool) -> Result<(), Finding> {
@@ -67,7 +89,7 @@ impl Run {
             match step {
                 Step::Printed(bytes) => printed = *bytes,
                 Step::Blind(what) => return Err(blind(what)),
-                Step::Full => {
+                Step::Full(attempt) => {
                     let limit = format!(
                         "{} MiB with all that is written, or {MAX_STEPS} files and changes",
                         MAX_BYTES >> 20
@@ -76,7 +98,8 @@ impl Run {
                         "too-large",
                         Error::unproven(format!(
                             "the folder is too large to record: the limit is {limit}"
-                        )),
+                        ))
+                        .note("cannot", attempt),
                     ));
                 }
                 _ => {}

@@ -30,7 +30,6 @@ struct Sweep<'a, C> {
     passed: HashMap<(u64, Promise), bool>,
     /// What that run has promised so far, from nothing on.
     promises: Vec<Promise>,
-    has_lost: bool,
     last_progress: Instant,
 }
 
@@ -51,21 +50,18 @@ pub(super) async fn sweep<F: Future<Output = Result>>(
     let swept = match real_folder(test) {
         Ok(path) => {
             let (probe, folder) = (Probe::new(&test.scenario), Folder::new(path));
-            let (passed, promises, has_lost, last_progress) =
-                (HashMap::new(), Vec::new(), false, Instant::now());
-            Sweep { test, check, probe, folder, passed, promises, has_lost, last_progress }
-                .all()
-                .await
+            let (passed, promises, last_progress) = (HashMap::new(), Vec::new(), Instant::now());
+            Sweep { test, check, probe, folder, passed, promises, last_progress }.all().await
         }
         Err(finding) => Err(finding),
     };
     let mut progress = test.log.progress();
     if let Err((code, failure)) = swept {
-        progress.findings.add(code, failure.at(test.caller));
+        progress.ending = Some((code, failure.at(test.caller)));
     }
     progress.is_over = true;
     let line =
-        format!("{:?} after {}", progress.findings.verdict(), progress.tally()).to_lowercase();
+        format!("{:?} after {}", progress.findings().verdict(), progress.tally()).to_lowercase();
     drop(progress);
     echo::write(&format!("[crash test] {line}\n"));
 }
@@ -212,7 +208,7 @@ impl<C: FnMut(State) -> F, F: Future<Output = Result>> Sweep<'_, C> {
         }
         self.count_state(position)?;
         let Some(cause) = self.ask(disk, run, promise, crash).await? else { return Ok(()) };
-        let cause = self.probe.explain(cause);
+        let cause = if cause.has_note("command") { cause } else { self.probe.explain(cause) };
 
         // If it would have done for an earlier promise, it is sound, and only too old.
         let earlier = self.promises.iter().rev().filter(|it| **it != promise).take(EARLIER);
@@ -224,7 +220,7 @@ impl<C: FnMut(State) -> F, F: Future<Output = Result>> Sweep<'_, C> {
                 is_sound = self.ask(disk, run, promise, crash).await?.is_none();
             }
         }
-        if is_sound && std::mem::replace(&mut self.has_lost, true) {
+        if is_sound && self.test.log.progress().loss.is_some() {
             return Ok(());
         }
         let state = self.state(run, promise, crash);
@@ -233,7 +229,7 @@ impl<C: FnMut(State) -> F, F: Future<Output = Result>> Sweep<'_, C> {
         if !is_sound {
             return Err((code, failure));
         }
-        self.test.log.progress().findings.add(code, failure.at(self.test.caller));
+        self.test.log.progress().loss = Some(failure.at(self.test.caller));
         Ok(())
     }
 

@@ -47,11 +47,11 @@ impl fmt::Display for Chain {
                 ""
             })?;
             match &image.script {
-                Some(script) => {
+                Some((flags, script)) => {
                     let line = text::excerpt(&Scenario::normalize_current(script), 60);
                     write!(
                         f,
-                        "`{} -c {}`",
+                        "`{} {flags} {}`",
                         image.name,
                         text::display_word(&line.replace('\n', " "))
                     )?;

@@ -50,7 +50,7 @@ impl Effects {
         self.plan(call.and_then(|call| Ok((call, harm?))), path.as_ref(), caller())
     }
 
-    /// Makes a write of more than `bytes` to this file, or to one in this folder, write only so many.
+    /// Makes a write of more than `bytes` to this file, or to one in this folder, write at most so many.
     /// It returns that count and no error, so the program must write the rest.
     #[track_caller]
     pub fn write_short(&self, path: impl AsRef<Path>, bytes: u64) -> DiskFault {

@@ -28,32 +28,50 @@ struct Touched {
     /// Its path at the start, if it was there.
     origin: Option<PathBuf>,
     changes: BTreeSet<Kind>,
+    /// If it is a new hard link to a file that was there at the start, that file's path.
+    same_as: Option<PathBuf>,
 }
 
 /// The lines, with real values, and in no order.
 pub(super) fn of(effects: &[Effect], scenario: &Scenario) -> Vec<String> {
     let (mut files, mut lines) = (Files::default(), BTreeSet::new());
+    let tmp = scenario.scratch().tmp();
     for effect in effects {
         let (kind, deed) = (effect.kind(), &effect.entry.deed);
-        let object =
-            || effect.address().map_or_else(|| effect.object(), |it| address(it, scenario));
+        let object = || match (effect.address(), effect.path()) {
+            (Some(it), _) => address(it, scenario),
+            (_, Some(path)) if !effect.is_forbidden => name(path, &tmp),
+            _ => effect.object(),
+        };
         match kind {
             _ if effect.is_forbidden => _ = lines.insert(format!("forbidden {kind} {}", object())),
             Kind::Read | Kind::Sync => {}
             _ if deed.remark == Remark::Noise => {}
             Kind::Connect => _ = lines.insert(format!("connect {}", object())),
             _ if !effect.may_have_worked() => {}
-            Kind::Bind => _ = lines.insert(format!("bind {}", object())),
+            Kind::Bind => {
+                lines.insert(format!("bind {}", object()));
+                if let Some(path) = effect.path() {
+                    files.apply(Kind::Create, path, Path::new(""), Remark::None);
+                }
+            }
             _ => files.apply(kind, deed.target.as_ref(), deed.source.as_ref(), deed.remark),
         }
     }
-    lines.into_iter().chain(files.lines(&scenario.scratch().tmp())).collect()
+    lines.into_iter().chain(files.lines(&tmp)).collect()
+}
+
+/// Programs choose names in `TMPDIR` at random.
+fn name(path: &Path, tmp: &Path) -> String {
+    shown(&if path.starts_with(tmp) && path != tmp { tmp.join("*") } else { path.into() })
 }
 
 /// Without what differs between machines: which loopback address, and a port that the kernel chose.
 pub(super) fn address(address: SocketAddr, scenario: &Scenario) -> String {
     let ((low, high), mut port) = (Lease::ephemeral_ports(), address.port().to_string());
-    if (low..=high).contains(&address.port()) && scenario.normalize(&port) == port {
+    if address.port() == 0
+        || ((low..=high).contains(&address.port()) && scenario.normalize(&port) == port)
+    {
         port = "[port]".into();
     }
     match address.ip() {
@@ -69,7 +87,11 @@ impl Files {
         match (kind, remark) {
             (Kind::Create, _) => {
                 self.made.insert(path.into());
-                self.present.insert(path.into(), Touched::default());
+                let same_as = Some(source).filter(|it| it.is_absolute()).and_then(|source| {
+                    let linked = self.touch(source);
+                    linked.same_as.clone().or(linked.origin.as_ref().map(|_| source.into()))
+                });
+                self.present.insert(path.into(), Touched { same_as, ..Touched::default() });
             }
             (Kind::Remove, _) => match self.take(path).swap_remove(0).1.origin {
                 Some(origin) => _ = self.removed.insert(origin),
@@ -86,7 +108,10 @@ impl Files {
                 }
                 self.put(path, moved);
             }
-            _ => _ = self.touch(path).changes.insert(kind),
+            _ => {
+                let same_as = self.touch(path).same_as.clone();
+                self.touch(same_as.as_deref().unwrap_or(path)).changes.insert(kind);
+            }
         }
     }
 
@@ -124,18 +149,17 @@ impl Files {
 
     fn lines(mut self, tmp: &Path) -> Vec<String> {
         let mut lines = Vec::new();
-        for (path, Touched { origin, changes }) in &self.present {
-            let name = shown(path);
+        for (path, Touched { origin, changes, .. }) in &self.present {
+            let (name, named) = (name(path, tmp), |path| name(path, tmp));
             let Some(origin) = origin else {
                 lines.push(match self.removed.remove(path) {
                     true => format!("replace {name}"),
-                    false if path.starts_with(tmp) => format!("create {}/*", shown(tmp)),
                     false => format!("create {name}"),
                 });
                 continue;
             };
             if Some(origin) != self.implied_origin(path).as_ref() {
-                lines.push(format!("rename {} -> {name}", shown(origin)));
+                lines.push(format!("rename {} -> {name}", named(origin)));
             }
             lines.extend(changes.iter().map(|kind| format!("{kind} {name}")));
         }
@@ -144,7 +168,7 @@ impl Files {
         let passing = self.passing.iter().filter(|path| !path.starts_with(tmp));
         let folders = passing.filter_map(|path| path.ancestors().skip(1).find(is_lasting));
         lines.extend(folders.map(|folder| format!("temporary {}", shown(&folder.join("*")))));
-        lines.extend(self.removed.iter().map(|path| format!("remove {}", shown(path))));
+        lines.extend(self.removed.iter().map(|path| format!("remove {}", name(path, tmp))));
         lines
     }
 }

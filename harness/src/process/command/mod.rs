@@ -396,6 +396,10 @@ impl Command {
                 return Err(launch.explain(failure).at(caller));
             };
             if matches!(until, Until::TreeIsGone) {
+                // A script that has failed is not going to stop its server.
+                if !output.as_ref().is_ok_and(Output::is_success) {
+                    launch.stop(Signal::Kill, Duration::ZERO);
+                }
                 let what = format!("all that {} has started to exit", launch.label());
                 let ended = command.scenario.bounded(&what, caller, launch.output_at_end()).await;
                 ended

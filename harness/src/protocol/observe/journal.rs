@@ -94,8 +94,8 @@ pub(crate) struct Image {
     /// The one that the process had before, or 0.
     pub(crate) parent: u32,
     pub(crate) name: String,
-    /// What a shell was given with `-c`.
-    pub(crate) script: Option<String>,
+    /// A shell's flags, such as `-ec`, and the script that it was given.
+    pub(crate) script: Option<(String, String)>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

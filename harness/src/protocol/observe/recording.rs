@@ -75,13 +75,16 @@ pub(crate) enum Step {
 
     /// The command has written so many bytes to its stdout by now.
     Printed(u64),
+    /// A thread has been killed in a write to stdout, so any part of that may have been made.
+    PrintCut,
     /// The program has exited successfully.
     Exited,
     /// The call of the last point was made to fail.
     Failed,
     /// The words say what cannot be recorded.
     Blind(String),
-    Full,
+    /// A limit has been passed. The words may say in trying to do what.
+    Full(String),
     End,
 }
 

@@ -91,7 +91,8 @@ impl Tracee {
             libc::SYS_mprotect | libc::SYS_pkey_mprotect => Call::Unprotect(a..a.saturating_add(b)),
 
             libc::SYS_fsync | libc::SYS_fdatasync => Call::Sync(open(a)?),
-            libc::SYS_sync | libc::SYS_syncfs => Call::SyncAll,
+            libc::SYS_sync => Call::SyncAll(None),
+            libc::SYS_syncfs => Call::SyncAll(open(a)?.id()),
             libc::SYS_msync if has(c, libc::MS_SYNC) => {
                 return Ok(self.mapping(&(a..a.saturating_add(b)))?.map(Call::SyncMapped));
             }

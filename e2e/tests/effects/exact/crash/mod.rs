@@ -34,7 +34,7 @@ pub(super) async fn is_replaced(s: &Scenario, test: CrashTest) -> Report {
 /// `corrupt`, `lost` or `held`.
 pub(super) fn worst(report: &Report) -> &str {
     assert_ne!(report.verdict(), harness::Verdict::Unproven, "{report}");
-    report.reasons().last().unwrap_or(&"held")
+    report.reasons().first().unwrap_or(&"held")
 }
 
 #[harness::e2e(strict)]
@@ -52,6 +52,12 @@ pub(super) fn worst(report: &Report) -> &str {
 #[case::o_tmpfile_unsynced("open data wn; write n 10240; link data/t; rename data/t data/file; fsync data", ["held", "corrupt", "corrupt"])]
 #[case::from_outside("open t wc; write n 10240; fsync; rename t data/file; fsync data", ["held"; 3])]
 #[case::from_outside_unsynced("open t wc; write n 10240; rename t data/file; fsync data", ["held", "corrupt", "corrupt"])]
+#[case::overwritten_outside("open t wc; write x 10240; fsync; pwrite 0 n 10240; rename t data/file; fsync data", ["held", "corrupt", "corrupt"])]
+#[case::overwritten_outside_and_synced("open t wc; write x 10240; fsync; open t ws; write n 10240; rename t data/file; fsync data", ["held"; 3])]
+#[case::mapped_outside("open t rwc; truncate 10240; map 10240 w; msync; store n; rename t data/file; fsync data", ["held", "corrupt", "corrupt"])]
+#[case::mapped_outside_and_synced("open t rwc; truncate 10240; fsync; map 10240 w; store n; msync; rename t data/file; fsync data", ["held"; 3])]
+#[case::syncfs("open data/t wc; write n 10240; syncfs .; rename data/t data/file; syncfs data/file", ["held"; 3])]
+#[case::syncfs_elsewhere("open data/t wc; write n 10240; syncfs /proc; rename data/t data/file; syncfs /proc", ["held", "corrupt", "corrupt"])]
 #[case::remove_first("open data/t wc; write n 10240; fsync; unlink data/file; rename data/t data/file", ["corrupt"; 3])]
 #[case::the_whole_folder("mkdir d; open d/file wc; write n 10240; fsync; fsync d; swap d data; fsync .", ["held"; 3])]
 async fn ways_to_replace_a_file(
@@ -173,4 +179,43 @@ async fn what_was_printed_is_a_promise(
 
     assert_eq!(worst(&report.await), expected);
     Ok(())
+}
+
+#[harness::e2e(strict)]
+#[case::after_it("map 1 w; store n; print ok; msync", "held")]
+#[case::before_it("map 1 w; print ok; store n; msync", "lost")]
+#[case::before_the_map("print ok; map 1 w; store n", "lost")]
+async fn a_kill_can_come_between_a_promise_and_a_store(
+    s: Scenario,
+    #[case] script: &str,
+    #[case] expected: &str,
+) -> Result {
+    s.write("file", "o")?;
+
+    let report =
+        s.crash_test("file", calls(&s, &format!("open file rw; {script}"))).check(async |state| {
+            assert!(state.stdout().is_empty() || s.read("file")? == "n");
+            Ok(())
+        });
+
+    assert_eq!(worst(&report.await), expected);
+    Ok(())
+}
+
+#[harness::e2e(strict)]
+async fn exiting_while_a_thread_prints_is_no_blind_spot(s: Scenario) -> Result {
+    for round in 0..20 {
+        let folder = format!("data-{round}");
+        s.crash_test(&folder, calls(&s, &format!("chatter; mkdir {folder}")))
+            .check(async |_| Ok(()))
+            .await
+            .held()?;
+    }
+    Ok(())
+}
+
+#[harness::e2e(strict)]
+async fn space_that_is_only_set_aside_adds_few_states(s: Scenario) -> Result {
+    let test = s.crash_test("log", calls(&s, "open log wc; truncate 8000000; write x 1; fsync"));
+    Ok(test.torn_writes().max_states(20).check(async |_| Ok(())).await.held()?)
 }

@@ -65,6 +65,18 @@ async fn the_report_tells_the_first_bad_state_and_keeps_a_copy(s: Scenario) -> R
     "`sh` changed nothing in [dir]/data"
 )]
 #[case::the_run_fails("data", "mkdir data/a; echo no way >&2; exit 3", "run-failed", "no way")]
+#[case::the_run_fails_and_leaves_its_server(
+    "data",
+    "mkdir data/a; sleep 600 & exit 3",
+    "run-failed",
+    "code 3"
+)]
+#[case::a_link_leads_out(
+    "data",
+    "mkdir data/a real; ln -s ../real data/l; echo > data/l/f",
+    "blind-spot",
+    "/data/l leads"
+)]
 #[case::the_check_never_passes("data", "rm data/file", "fails-undamaged", "with no crash")]
 #[case::too_many_states(
     "data",
@@ -76,7 +88,7 @@ async fn the_report_tells_the_first_bad_state_and_keeps_a_copy(s: Scenario) -> R
     "data",
     "dd if=/dev/null of=data/big bs=1 seek=300000000",
     "too-large",
-    "256 MiB"
+    "/data/big"
 )]
 #[case::not_the_tests_own("/", "true", "invalid", "not inside the test's own folders")]
 #[case::not_its_own_by_a_link("up", "true", "invalid", "not inside the test's own folders")]
@@ -143,5 +155,22 @@ async fn one_that_is_dropped_or_never_run_fails_the_test(s: Scenario) -> Result 
     assert_says(&report, "a kill before `write [dir]/data/file` can leave [dir]/data corrupt");
     assert_says(&report, "the crash test was never run");
     assert_says(&report, "[crash test] violated after 3 states, at ");
+    Ok(())
+}
+
+#[harness::e2e(strict)]
+async fn corruption_comes_before_a_loss_that_was_found_first(s: Scenario) -> Result {
+    s.write("file", "old")?;
+
+    let report =
+        s.crash_test("file", sh(&s, "echo saved; printf new > file")).check(async |state| {
+            let text = s.read("file")?;
+            assert!(text == "new" || (text == "old" && state.stdout().is_empty()));
+            Ok(())
+        });
+
+    let report = report.await;
+    assert_eq!(report.reasons(), ["corrupt", "lost"]);
+    assert_says(report.held().unwrap_err(), "corrupt");
     Ok(())
 }

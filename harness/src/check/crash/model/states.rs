@@ -116,11 +116,16 @@ fn outermost(mut all: impl DoubleEndedIterator<Item = usize>) -> Vec<usize> {
 impl File<'_> {
     fn parts(&self, is_torn: bool) -> Vec<Part> {
         let (old, new) = (self.synced.length() as usize, self.now.length() as usize);
-        let ends =
-            if is_torn { boundaries(old, new).collect() } else { outermost(boundaries(old, new)) };
+        let changed = self.now.pages_unlike(&self.synced);
+        // Within space that has only been set aside, one end is as good as another.
+        let is_at_data = |end: &usize| {
+            [end / PAGE - 1, end / PAGE].iter().any(|it| changed.binary_search(it).is_ok())
+        };
+        let inner = boundaries(old, if is_torn { new } else { old }).filter(is_at_data);
+        let ends = BTreeSet::from_iter(outermost(boundaries(old, new)).into_iter().chain(inner));
         let mut parts =
             Vec::from_iter((old < new).then_some(old).into_iter().chain(ends).map(Part::End));
-        for start in self.now.pages_unlike(&self.synced).into_iter().map(|index| index * PAGE) {
+        for start in changed.into_iter().map(|index| index * PAGE) {
             let (middle, end) = (start + PAGE / 2, new.min(start + PAGE));
             parts.extend((start < old).then(|| Part::Bytes(start, end.min(old))));
             if is_torn {

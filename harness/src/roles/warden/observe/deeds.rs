@@ -80,7 +80,7 @@ pub(super) fn of(call: &Call, has_failed: bool) -> Vec<Deed> {
         Call::Change(place, _) => on_file(Kind::Attributes, place),
         Call::Sync(place) => on_file(Kind::Sync, place),
         Call::SyncMapped(mapping) => on_file(Kind::Sync, &mapping.place),
-        Call::SyncAll => Deed {
+        Call::SyncAll(_) => Deed {
             kind: Kind::Sync,
             target: "/".into(),
             source: OsString::new(),

@@ -76,7 +76,10 @@ impl Members {
         }
         let is_script = name.ends_with("sh")
             && words.get(1).is_some_and(|it| it.starts_with('-') && it.ends_with('c'));
-        let script = words.get(2).filter(|_| is_script).map(|script| text::excerpt(script, 2000));
+        let script = words
+            .get(2)
+            .filter(|_| is_script)
+            .map(|it| (text::excerpt(&words[1], 20), text::excerpt(it, 2000)));
         self.images += 1;
         let image = Image { number: self.images, parent: member.image, name, script };
         (member.image, member.name) = (image.number, image.name.as_str().into());

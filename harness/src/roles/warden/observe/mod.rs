@@ -209,7 +209,7 @@ impl Observer {
         errno = errno.or_else(|| {
             each(&mut self.journals, &member.watch).find_map(|it| it.harm(call, tracee))
         });
-        errno = errno.or_else(|| recorder?.before(thread, call));
+        errno = errno.or_else(|| recorder?.before(thread, tracee, call));
         if let Some(errno) = errno {
             tracee.fail(errno);
             return each(&mut self.journals, &member.watch)

@@ -55,6 +55,10 @@ fn changes(call: &Call) -> Vec<(&Place, Part)> {
     }
 }
 
+pub(super) fn changed_places(call: &Call) -> impl Iterator<Item = &Place> {
+    changes(call).into_iter().map(|(place, _)| place)
+}
+
 /// The file at `place`, if it has a name besides that one.
 fn linked(place: &Place) -> Option<&Metadata> {
     place.file.as_ref().filter(|file| file.is_file() && file.nlink() > u64::from(!place.is_unnamed))

@@ -3,11 +3,12 @@
 //! Files are known by their inodes, so it makes no difference by which name or link they are reached.
 
 mod nodes;
+mod outside;
 
 use std::io;
 use std::os::unix::fs::MetadataExt;
 
-use super::deeds;
+use super::{deeds, rules};
 use crate::base::text;
 use crate::protocol::observe::Spool;
 use crate::protocol::observe::recording::{DiskError, Node, Request, Step};
@@ -61,7 +62,7 @@ impl Recorder {
                 from.file.is_some() && (is_inside(from) || is_inside(to))
             }
             Call::Change(place, _) => self.nodes.at(place).is_some(),
-            Call::SyncAll => true,
+            Call::SyncAll(file) => file.is_none_or(|file| self.nodes.shares_its_disk(file)),
             _ => self.synced(call).or_else(|| self.nodes.at(written_file(call)?)).is_some(),
         }
     }
@@ -74,13 +75,19 @@ impl Recorder {
     }
 
     /// Returns the `errno` if the call is to fail.
-    pub(super) fn before(&mut self, thread: Pid, call: &Call) -> Option<i32> {
+    pub(super) fn before(&mut self, thread: Pid, tracee: &Tracee, call: &Call) -> Option<i32> {
         if !self.touches(call) {
+            let from = |size| match call {
+                Call::Write(_, writing) => {
+                    tracee.written(*writing, 0, size).map_or(0, |it| it.offset)
+                }
+                Call::Allocate { keeps_data: true, .. } => size,
+                _ => 0,
+            };
             let mapped = if let Call::Map { place, .. } = call { Some(place) } else { None };
-            mapped
-                .or(written_file(call))
-                .into_iter()
-                .for_each(|place| self.nodes.before_outside_write(place));
+            if let Some(place) = mapped.or(written_file(call)) {
+                self.nodes.before_outside_write(place, from);
+            }
             return None;
         } else if matches!(call, Call::Reflink(_)) {
             // As on most file systems, so that the states are the same on all.
@@ -105,7 +112,7 @@ impl Recorder {
         let index = self.candidates;
         let (counts, errno) = match self.error? {
             // `sync` cannot fail.
-            _ if matches!(call, Call::SyncAll) => (false, None),
+            _ if matches!(call, Call::SyncAll(_)) => (false, None),
             DiskError::Full(chosen) => (needs_space, (index == chosen).then_some(libc::ENOSPC)),
             DiskError::Broken(first) => (true, (index >= first).then_some(libc::EIO)),
         };
@@ -135,6 +142,18 @@ impl Recorder {
 
     /// Records what the call has done. Without what it has `returned`, it was cut short.
     fn look(&mut self, tracee: &Tracee, call: &Call, returned: Option<u64>) -> io::Result<()> {
+        let changed = rules::changed_places(call).filter(|place| !deeds::is_plumbing(place));
+        if let Some(link) = changed
+            .filter(|_| !matches!(call, Call::Open { truncates: false, .. }))
+            .find_map(|place| self.nodes.link_to(place))
+        {
+            let why = format!(
+                "`{}` is outside the folder, where the link {} leads",
+                describe(call),
+                link.display()
+            );
+            self.note_blind(why);
+        }
         match call {
             Call::Create { place, .. } | Call::Bind(_, Some(place)) => self.nodes.created(place),
             Call::Link { to, .. } => self.nodes.renamed(&[to]),
@@ -175,14 +194,18 @@ impl Recorder {
                 });
                 Ok(())
             }
-            Call::SyncAll if returned.is_some() => {
+            Call::SyncAll(_) if returned.is_some() && self.touches(call) => {
                 self.nodes.synced_all();
                 Ok(())
             }
             Call::Send(channel, _) if Some(*channel) == self.stdout => {
                 self.printed += returned.unwrap_or(0);
                 self.nodes.read_mapped();
-                self.nodes.push(Step::Printed(self.printed));
+                self.nodes.push(if returned.is_some() {
+                    Step::Printed(self.printed)
+                } else {
+                    Step::PrintCut
+                });
                 Ok(())
             }
             _ => Ok(()),

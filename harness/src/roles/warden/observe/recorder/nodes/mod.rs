@@ -1,21 +1,23 @@
 //! The files of a recorded folder, and the steps that say how each has changed.
 
-use std::collections::HashMap;
+mod mapped;
+
+use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
 use std::fs::{self, File, Metadata};
 use std::io;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use walkdir::WalkDir;
 
+use super::outside::Outside;
 use crate::protocol::observe::Spool;
 use crate::protocol::observe::recording::{ABOVE, Access, MAX_BYTES, MAX_STEPS, Node, Step, Time};
 use crate::sys::{self, FileId, Place, Written};
-
-const MAX_MAPPED: usize = 100;
-const PAGE: usize = 4096;
+use mapped::Mapped;
 
 pub(super) struct Nodes {
     spool: Spool,
@@ -27,18 +29,10 @@ pub(super) struct Nodes {
     above: (Option<FileId>, OsString),
     known: HashMap<FileId, Node>,
     last: Node,
-    /// The files elsewhere that have unsynced data, each with the length that is on the disk. One
-    /// may yet be moved into the folder.
-    unsynced: HashMap<FileId, u64>,
+    outside: Outside,
+    /// For each place that a symbolic link in it has led to, that link.
+    links: BTreeMap<PathBuf, PathBuf>,
     mapped: Vec<Mapped>,
-}
-
-/// A file that a process can change by storing to memory, and so with no call.
-struct Mapped {
-    id: FileId,
-    file: File,
-    /// As it was last recorded.
-    contents: Vec<u8>,
 }
 
 fn modified(file: &Metadata) -> Time {
@@ -66,7 +60,7 @@ impl Nodes {
     pub(super) fn of(spool: Spool, folder: &Path, is_quiet: bool) -> Self {
         let above =
             (folder.parent().and_then(FileId::at), folder.file_name().unwrap_or_default().into());
-        let (known, unsynced, mapped) = Default::default();
+        let (known, outside, links, mapped) = Default::default();
         let mut nodes = Self {
             spool,
             steps: 0,
@@ -75,7 +69,8 @@ impl Nodes {
             above,
             known,
             last: ABOVE,
-            unsynced,
+            outside,
+            links,
             mapped,
         };
         match nodes.meet(folder) {
@@ -90,7 +85,7 @@ impl Nodes {
 
     pub(super) fn push(&mut self, step: Step) {
         if self.steps >= MAX_STEPS || self.spool.size() > MAX_BYTES {
-            self.stop(Step::Full);
+            self.stop(Step::Full(String::new()));
         } else if !self.is_stopped && !self.is_quiet {
             self.steps += 1;
             self.spool.push_step(step);
@@ -108,7 +103,9 @@ impl Nodes {
 
     pub(super) fn cannot(&mut self, what: &str, error: &io::Error) {
         self.stop(match error.kind() {
-            io::ErrorKind::FileTooLarge => Step::Full,
+            io::ErrorKind::FileTooLarge => {
+                Step::Full(error.get_ref().map_or(what.into(), ToString::to_string))
+            }
             _ => Step::Blind(format!("cannot {what}: {error}")),
         });
     }
@@ -133,15 +130,12 @@ impl Nodes {
         self.known.get(&id).copied().or((Some(id) == self.above.0).then_some(ABOVE))
     }
 
-    pub(super) fn mapped_file(&self, inode: u64) -> Option<FileId> {
-        self.mapped.iter().map(|it| it.id).find(|id| id.inode == inode)
-    }
-
     /// The node at `path`, if anything is there. One that is new is recorded with all below it.
     fn meet(&mut self, path: &Path) -> io::Result<Option<Node>> {
         let Ok(top) = path.symlink_metadata() else { return Ok(None) };
-        if let Some(node) = self.known.get(&FileId::of(&top)) {
-            return Ok(Some(*node));
+        if let Some(node) = self.known.get(&FileId::of(&top)).copied() {
+            self.note_link(path, &top);
+            return Ok(Some(node));
         }
         let (first, mut folders) = (self.last + 1, Vec::new());
         for entry in WalkDir::new(path).follow_root_links(false).sort_by_file_name() {
@@ -157,6 +151,7 @@ impl Nodes {
                 Some(node) => *node,
                 None => self.add(entry.path(), &file)?,
             };
+            self.note_link(entry.path(), &file);
             folders.truncate(entry.depth());
             if let Some(&folder) = folders.last() {
                 self.push(Step::Entry(folder, entry.file_name().into(), node));
@@ -166,28 +161,48 @@ impl Nodes {
         Ok(Some(first))
     }
 
+    fn note_link(&mut self, path: &Path, file: &Metadata) {
+        if let Some(Ok(target)) = file.is_symlink().then(|| sys::locate(path, true)) {
+            self.links.insert(target.path, path.into());
+        }
+    }
+
+    /// A link in the folder by which `place`, which is outside, can be reached.
+    pub(super) fn link_to(&self, place: &Place) -> Option<&Path> {
+        let is_outside = self.at(place).or(self.folder_of(place)).is_none() && !self.is_stopped;
+        let mut links =
+            place.path.ancestors().filter(|_| is_outside).filter_map(|it| self.links.get(it));
+        links.next().map(PathBuf::as_path)
+    }
+
     fn add(&mut self, path: &Path, file: &Metadata) -> io::Result<Node> {
         let (id, modified) = (FileId::of(file), modified(file));
         let bytes = match file.file_type() {
             _ if self.is_quiet => Vec::new(),
             kind if kind.is_symlink() => fs::read_link(path)?.into_os_string().into_vec(),
+            kind if kind.is_file() && file.size() > MAX_BYTES as u64 => {
+                return Err(io::Error::new(
+                    io::ErrorKind::FileTooLarge,
+                    format!("read {}", path.display()),
+                ));
+            }
             kind if kind.is_file() && file.size() > 0 => read(&File::open(path)?, 0, file.size())?,
             _ => Vec::new(),
         };
         self.last += 1;
         self.known.insert(id, self.last);
-        let synced = self
-            .unsynced
-            .remove(&id)
-            .map_or(bytes.len(), |length| bytes.len().min(length as usize));
-        self.push(Step::Node { access: access(file), modified, bytes: bytes[..synced].into() });
-        if synced < bytes.len() {
+        let on_disk = self.outside.take(id, &bytes)?;
+        let first = on_disk.as_ref().unwrap_or(&bytes)[..].into();
+        self.push(Step::Node { access: access(file), modified, bytes: first });
+        if on_disk.is_some() {
+            let node = self.last;
+            self.push(Step::Resize { node, length: bytes.len() as u64, modified });
             self.push(Step::Write {
-                node: self.last,
-                offset: synced as u64,
+                node,
+                offset: 0,
                 modified,
                 can_be_cut: false,
-                bytes: bytes[synced..].into(),
+                bytes: bytes[..].into(),
             });
         }
         self.mapped
@@ -199,7 +214,7 @@ impl Nodes {
 
     fn forget(&mut self, id: FileId) {
         self.known.remove(&id);
-        self.unsynced.remove(&id);
+        self.outside.forget(id);
         self.mapped.retain(|it| it.id != id);
     }
 
@@ -210,7 +225,7 @@ impl Nodes {
                 .path
                 .symlink_metadata()
                 .iter()
-                .for_each(|file| _ = self.unsynced.remove(&FileId::of(file)));
+                .for_each(|file| self.outside.forget(FileId::of(file)));
         }
         self.renamed(&[place])
     }
@@ -239,12 +254,14 @@ impl Nodes {
         Ok(())
     }
 
-    pub(super) fn before_outside_write(&mut self, place: &Place) {
+    /// `from` gives the first byte that may change, of a file of that size.
+    pub(super) fn before_outside_write(&mut self, place: &Place, from: impl FnOnce(u64) -> u64) {
         if let Some(file) =
             place.file.as_ref().filter(|it| it.is_file() && self.at(place).is_none())
         {
-            let synced = self.unsynced.entry(FileId::of(file)).or_insert(file.size());
-            *synced = file.size().min(*synced);
+            self.outside.before_change(FileId::of(file), file.size(), from(file.size()), || {
+                sys::reopen(place)
+            });
         }
     }
 
@@ -252,8 +269,9 @@ impl Nodes {
         let (offset, end) = (written.offset, written.offset + count);
         if let Some(node) = self.at(place).filter(|_| count > 0) {
             let file = sys::reopen(place)?;
-            let (modified, bytes) =
+            let (modified, bytes): (_, Arc<[u8]>) =
                 (modified(&file.metadata()?), read(&file, offset, count)?.into());
+            self.follow_in_map(place, file.metadata()?.size(), offset, &bytes);
             self.push(Step::Write {
                 node,
                 offset,
@@ -264,11 +282,11 @@ impl Nodes {
             if written.is_synced {
                 self.push(Step::Sync(node, Some((offset, end))));
             }
-        } else if let Some(synced) = place.id().and_then(|id| self.unsynced.get_mut(&id))
-            && written.is_synced
-            && offset <= *synced
+        } else if let Some((id, Ok(file))) =
+            place.id().filter(|_| written.is_synced).map(|id| (id, sys::reopen(place)))
         {
-            *synced = end.max(*synced);
+            self.outside.synced_part(id, (offset, end), &file);
+            self.expect_stores();
         }
         Ok(())
     }
@@ -280,6 +298,7 @@ impl Nodes {
         if file.size() > MAX_BYTES as u64 {
             return Err(too_large());
         }
+        self.follow_in_map(place, file.size(), 0, &[]);
         self.push(Step::Resize { node, length: file.size(), modified: modified(&file) });
         Ok(())
     }
@@ -305,55 +324,25 @@ impl Nodes {
     }
 
     pub(super) fn synced(&mut self, id: FileId, bytes: Option<(u64, u64)>) {
-        self.unsynced.remove(&id);
+        match bytes.zip(self.mapped.iter().find(|it| it.id == id)) {
+            Some((bytes, mapped)) => self.outside.synced_part(id, bytes, &mapped.file),
+            None => self.outside.forget(id),
+        }
+        self.expect_stores();
         self.to_sync(id).into_iter().for_each(|node| self.push(Step::Sync(node, bytes)));
     }
 
+    /// Whether `file` is on the folder's file system. On a layered one, only folders have its device.
+    pub(super) fn shares_its_disk(&self, file: FileId) -> bool {
+        self.known.contains_key(&file)
+            || self.above.0.is_some_and(|above| above.device == file.device)
+    }
+
+    /// A sync has covered the folder's file system, and perhaps every other.
     pub(super) fn synced_all(&mut self) {
-        self.unsynced.clear();
+        // A file on any other could only be copied into the folder.
+        self.outside = Outside::default();
+        self.expect_stores();
         self.push(Step::SyncAll);
-    }
-
-    pub(super) fn map(&mut self, place: &Place) -> io::Result<()> {
-        let Some(id) = place.id().filter(|_| place.is_file()) else { return Ok(()) };
-        let is_inside = self.at(place).is_some();
-        if self.mapped_file(id.inode).is_some()
-            || (!is_inside && self.mapped.len() >= MAX_MAPPED / 2)
-        {
-            return Ok(());
-        } else if self.mapped.len() >= MAX_MAPPED {
-            return Err(io::Error::other(format!("more than {MAX_MAPPED} files are mapped")));
-        }
-        let file = sys::reopen(place)?;
-        let contents =
-            if is_inside { read(&file, 0, file.metadata()?.size())? } else { Vec::new() };
-        self.mapped.push(Mapped { id, file, contents });
-        Ok(())
-    }
-
-    /// Records what has been stored to mapped files since they were last read.
-    pub(super) fn read_mapped(&mut self) {
-        let mut steps = Vec::new();
-        let looked = self.mapped.iter_mut().try_for_each(|mapped| {
-            let Some(&node) = self.known.get(&mapped.id) else { return Ok(()) };
-            let file = mapped.file.metadata()?;
-            let now = read(&mapped.file, 0, file.size())?;
-            let before = std::mem::replace(&mut mapped.contents, now);
-            for (index, page) in mapped.contents.chunks(PAGE).enumerate() {
-                if before.get(index * PAGE..index * PAGE + page.len()) != Some(page) {
-                    let (offset, modified) = ((index * PAGE) as u64, modified(&file));
-                    steps.push(Step::Write {
-                        node,
-                        offset,
-                        modified,
-                        can_be_cut: false,
-                        bytes: page.into(),
-                    });
-                }
-            }
-            Ok(())
-        });
-        steps.into_iter().for_each(|step| self.push(step));
-        looked.unwrap_or_else(|error| self.cannot("read a mapped file", &error));
     }
 }
