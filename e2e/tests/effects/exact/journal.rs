@@ -64,7 +64,7 @@ async fn the_summary_is_the_net_change(
 async fn what_varies_between_runs_is_left_out(s: Scenario) -> Result {
     let (effects, listener) = (s.effects(), std::net::TcpListener::bind("127.0.0.1:0")?);
     s.redact_pattern(r"run-\d+", "run")?;
-    let script = r#"echo > "$TMPDIR/$$"; echo > "$TMPDIR/gone"; rm "$TMPDIR/gone"; mkdir run-$$ run-1$$; mv old "$TMPDIR/o$$"; "$1" "bind $TMPDIR/s$$"; id > /dev/null"#;
+    let script = r#"echo > "$TMPDIR/$$"; echo > "$TMPDIR/gone"; rm "$TMPDIR/gone"; mkdir run-$$ run-1$$; mv old "$TMPDIR/o$$"; cd "$TMPDIR"; "$1" "bind ./s$$"; id > /dev/null"#;
 
     s.write("old", "")?;
     sh(&s, script).arg(harness::bin!("calls")).observed_by(&effects).run().await?;
@@ -85,8 +85,9 @@ async fn what_varies_between_runs_is_left_out(s: Scenario) -> Result {
 #[harness::e2e(strict)]
 async fn each_entry_has_its_process_and_its_result(s: Scenario) -> Result {
     let (effects, port) = (s.effects(), s.port()?);
-    let script =
-        format!("echo $$; echo > a; mv a b; cat b; mkdir b; $1 'connect 127.0.0.1:{port}'; true");
+    let script = format!(
+        "echo $$; echo > a; mv a b; cat b; mkdir b; \"$1\" 'connect 127.0.0.1:{port}'; true"
+    );
 
     let output = sh(&s, &script).arg(harness::bin!("calls")).observed_by(&effects).run().await?;
 

@@ -9,13 +9,14 @@ use harness::{Result, Scenario};
 
 use super::{calls, finding};
 
-/// Runs `script` with `sh`, whatever comes of it. `$1` makes single calls.
+/// Runs `script` with `sh`, whatever comes of it. `calls` makes single calls.
 async fn attempt(
     s: &Scenario,
     effects: &harness::effects::Effects,
     script: &str,
 ) -> Result<String> {
-    let script = sh(s, &format!("{script} || true")).arg(harness::bin!("calls"));
+    let script = sh(s, &format!(r#"program=$1; calls() {{ "$program" "$@"; }}; {script} || true"#))
+        .arg(harness::bin!("calls"));
     Ok(script.observed_by(effects).run().await?.stdout().into())
 }
 
@@ -25,21 +26,21 @@ async fn attempt(
 #[case::one_that_is_missing("cat top/keys/other")]
 #[case::through_dot_dot("cd work; cat ../work/../top/keys/./id")]
 #[case::through_a_link_to_the_file("ln -s top/keys/id l; cat l")]
-#[case::through_a_link_to_a_folder("ln -s $PWD/top l; cat l/keys/id")]
+#[case::through_a_link_to_a_folder("ln -s \"$PWD/top\" l; cat l/keys/id")]
 #[case::through_dot_dot_after_a_link(
     "ln -s top/keys work/l2 2> /dev/null; ln -s top/keys l; cat l/../keys/id"
 )]
 #[case::a_link_in_it_that_leads_out("cat top/keys/vaulted")]
 #[case::through_an_old_hard_link("cat work/old")]
 #[case::through_a_new_hard_link("ln top/keys/other-id l; rm top/keys/other-id; cat l")]
-#[case::through_a_folders_descriptor("$1 'open top r' 'openat keys/id r'")]
-#[case::through_proc_self_fd("$1 'open top/keys/id w' 'reopen r'")]
+#[case::through_a_folders_descriptor("calls 'open top r' 'openat keys/id r'")]
+#[case::through_proc_self_fd("calls 'open top/keys/id w' 'reopen r'")]
 #[case::through_dev_fd("exec 5< top; cat /dev/fd/5/keys/id")]
 #[case::through_proc_self_cwd("cd top; cat /proc/self/cwd/keys/id")]
 #[case::after_moving_it("mv top/keys k; cat k/id")]
 #[case::after_moving_a_file_out("mv top/keys/other-id k; cat k")]
 #[case::after_moving_its_parent("mv top t; cat t/keys/id")]
-#[case::from_a_thread("$1 'thread open top/keys/id r'")]
+#[case::from_a_thread("calls 'thread open top/keys/id r'")]
 #[case::from_a_daemon(
     "mkfifo done; ( (read go < done; cat top/keys/id; echo > done) & ); echo > done; read x < done"
 )]
@@ -92,25 +93,25 @@ async fn what_is_beside_a_denied_path_can_be_used(s: Scenario) -> Result {
 
 #[harness::e2e(strict)]
 #[case::appending("echo x >> top/out/file")]
-#[case::truncating("$1 'open top/out/file rt'")]
+#[case::truncating("calls 'open top/out/file rt'")]
 #[case::creating("echo x > top/out/new")]
 #[case::a_folder("mkdir top/out/new")]
 #[case::a_link("ln -s x top/out/new")]
-#[case::a_socket("$1 'bind top/out/new'")]
+#[case::a_socket("calls 'bind top/out/new'")]
 #[case::removing("rm -f top/out/file")]
 #[case::moving_it_away("mv top/out/file work")]
-#[case::moving_onto_it("echo x > work/x; $1 'rename work/x top/out/file'")]
-#[case::moving_its_parent("$1 'rename top work/top'")]
+#[case::moving_onto_it("echo x > work/x; calls 'rename work/x top/out/file'")]
+#[case::moving_its_parent("calls 'rename top work/top'")]
 #[case::its_mode("chmod 600 top/out/file")]
 #[case::its_times("touch top/out/file")]
 #[case::through_dot_dot("cd work; echo x > ../top/out/file")]
 #[case::through_a_link("ln -s ../top/out/file work/l; echo x > work/l")]
 #[case::through_a_dangling_link("ln -s ../top/out/new work/l; echo x > work/l")]
 #[case::through_a_hard_link("ln top/out/file work/l; echo x > work/l; rm work/l")]
-#[case::through_a_folders_descriptor("$1 'open top r' 'openat out/new wc'")]
-#[case::through_proc_self_fd("$1 'open top/out/file r' 'reopen wt'")]
-#[case::by_linking_a_nameless_file("$1 'open work wn' 'link top/out/new'")]
-#[case::from_a_thread("$1 'thread unlink top/out/file'")]
+#[case::through_a_folders_descriptor("calls 'open top r' 'openat out/new wc'")]
+#[case::through_proc_self_fd("calls 'open top/out/file r' 'reopen wt'")]
+#[case::by_linking_a_nameless_file("calls 'open work wn' 'link top/out/new'")]
+#[case::from_a_thread("calls 'thread unlink top/out/file'")]
 async fn a_forbidden_write_is_prevented(
     s: Scenario,
     #[case] script: &str,
@@ -139,7 +140,7 @@ async fn ordinary_work_needs_no_exceptions(s: Scenario) -> Result {
     effects.writes_only(["out/tree"]).deny_connects();
     let script = r#"set -e; mkdir -p "$PWD/out/tree/a"; cd out/tree; git version > version; ln version twin; echo >> twin
         echo > /dev/null; echo > /dev/stdout; echo > /dev/stderr; echo > "$TMPDIR/t"; rm "$TMPDIR/t"; id > /dev/null
-        printf sh > /proc/self/comm; "$1" "bind $XDG_RUNTIME_DIR/socket""#;
+        printf sh > /proc/self/comm; cd "$XDG_RUNTIME_DIR"; "$1" "bind ./socket""#;
     s.write("script", script)?;
 
     s.command("sh").arg("script").arg(harness::bin!("calls")).observed_by(&effects).run().await?;
@@ -196,9 +197,8 @@ async fn allowed_addresses_work_and_aiming_a_udp_socket_is_no_contact(s: Scenari
         (TcpListener::bind(port.addr())?, std::os::unix::net::UnixListener::bind(&socket)?);
     effects.connects_only([Address::from(port), Address::from(&socket)]);
 
-    let script =
-        format!("connect {}; connect {}; udp; aim {}", port.addr(), socket.display(), other.addr());
-    calls(&s, &script).observed_by(&effects).run().await?;
+    let script = format!("connect {}; connect ./api; udp; aim {}", port.addr(), other.addr());
+    calls(&s, &script).current_dir(socket.with_file_name("")).observed_by(&effects).run().await?;
 
     assert_eq!(
         effects.summary(),

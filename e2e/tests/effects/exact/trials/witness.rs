@@ -15,6 +15,18 @@ int main(void) {
     return fputs("x", file) < 0 || fclose(file) || chmod("d/t", 0600) || rename("d/t", "d/u") || remove("a");
 }"#;
 
+/// strace writes each byte beyond ASCII in octal.
+fn unescape(text: &str) -> String {
+    let mut pieces = text.split('\\');
+    let mut bytes = Vec::from(pieces.next().unwrap_or_default());
+    for piece in pieces {
+        let byte = piece.get(..3).and_then(|digits| u8::from_str_radix(digits, 8).ok());
+        bytes.push(byte.unwrap_or(b'\\'));
+        bytes.extend(piece[byte.map_or(0, |_| 3)..].bytes());
+    }
+    String::from_utf8_lossy(&bytes).into()
+}
+
 /// The change that a line of `strace -yz` has made, if any. A write's file is its first descriptor.
 fn change(line: &str, dir: &Path) -> Option<(Kind, String)> {
     let (call, rest) = line.split_once('(')?;
@@ -106,10 +118,10 @@ async fn no_change_is_missing(
         let kind = if kind == Kind::Create { Kind::Write } else { kind };
         Some((kind, s.normalize(path))).filter(|(_, path)| path.starts_with('['))
     };
-    let traces = sh(&s, "cat trace.*").run().await?;
-    let witnessed = BTreeSet::from_iter(
-        traces.stdout().lines().filter_map(|line| change(line, &dir)).filter_map(tidy),
-    );
+    sh(&s, "cat trace.* > traces").run().await?;
+    let traces = unescape(&std::fs::read_to_string(s.dir().join("traces"))?);
+    let witnessed =
+        BTreeSet::from_iter(traces.lines().filter_map(|line| change(line, &dir)).filter_map(tidy));
     let changes = effects
         .journal()
         .into_iter()
