@@ -1,6 +1,6 @@
 //! Letting processes finish what they are in the middle of. Reaching a limit here is no error.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::base::{FAST, poll_until, runtime, scaled};
 use crate::sys::{self, Activity, Proc};
@@ -8,18 +8,22 @@ use crate::sys::{self, Activity, Proc};
 /// The CPU time, in 10 ms ticks, that a busy program is given to come to rest; and the real time.
 pub(crate) const BRIEF_WORK: u64 = 3;
 const REST_LIMIT: Duration = Duration::from_secs(2);
+/// The real time, if a loaded machine has not let the whole tree have that CPU time by then.
+const STARVED_LIMIT: Duration = Duration::from_secs(20);
 /// How often to look again at once, for two scans in a row that agree.
 const MAX_SCANS: usize = 8;
 
 /// Waits until the processes that `scan` gives are asleep or gone, or have used the CPU time that it
 /// gives, in 10 ms ticks.
 pub(crate) async fn until_at_rest(mut scan: impl FnMut() -> (Vec<Proc>, u64)) {
-    let mut work = Activity::default();
+    let (mut work, began) = (Activity::default(), Instant::now());
     let rest = poll_until!(FAST / 2, {
         let (members, ticks) = scan();
-        (!work.goes_on(&members, ticks) || work.keeps_forking()).then_some(())
+        let is_over = !work.goes_on(&members, ticks) || work.keeps_forking();
+        (is_over || (began.elapsed() >= scaled(REST_LIMIT) && work.used(&members) >= ticks))
+            .then_some(())
     });
-    runtime::timeout(scaled(REST_LIMIT), rest).await;
+    runtime::timeout(scaled(STARVED_LIMIT), rest).await;
 }
 
 /// The same for brief work on any of their threads, such as the rest of a line or of a screen.

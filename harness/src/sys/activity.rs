@@ -28,6 +28,11 @@ impl Activity {
         goes_on
     }
 
+    /// How much CPU time those of `members` that are runnable have used since each was first seen to be.
+    pub(crate) fn used(&self, members: &[Proc]) -> u64 {
+        members.iter().filter_map(|row| row.busy?.checked_sub((*self.seen.get(&row.id)?)?)).sum()
+    }
+
     /// Whether new processes keep appearing.
     pub(crate) fn keeps_forking(&self) -> bool {
         self.at_first.is_some_and(|at_first| self.seen.len() >= at_first + FORKS)

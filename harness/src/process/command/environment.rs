@@ -64,7 +64,7 @@ impl Command {
     /// # async fn example(s: harness::Scenario) -> harness::Result {
     /// let echo = s.command("sh").args(["-c", "printf %s $CARGO_PKG_NAME"]);
     /// let output = echo.pass_env(["CARGO_PKG_NAME"]).run().await?;
-    /// assert_eq!(output.stdout(), env!("CARGO_PKG_NAME"));
+    /// assert_eq!(output.stdout(), std::env::var("CARGO_PKG_NAME")?);
     /// # Ok(()) }
     /// ```
     pub fn pass_env(self, names: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
