@@ -64,13 +64,6 @@ impl Run {
         let Some(cut) = self.steps.iter().rposition(|step| matches!(step, Step::PrintCut)) else {
             return;
         };
-        let printed = |steps: &[Step]| {
-            steps
-                .iter()
-                .rev()
-                .find_map(|step| if let Step::Printed(bytes) = step { Some(*bytes) } else { None })
-                .unwrap_or(0)
-        };
         let missing = (self.stdout.len() as u64).saturating_sub(printed(&self.steps));
         self.steps[cut] = Step::Printed(printed(&self.steps[..cut]));
         for step in &mut self.steps[cut..] {
@@ -84,10 +77,8 @@ impl Run {
         let blind = |what: &str| {
             ("blind-spot", Error::unproven(format!("the run cannot be recorded: {what}")))
         };
-        let mut printed = 0;
         for step in &self.steps {
             match step {
-                Step::Printed(bytes) => printed = *bytes,
                 Step::Blind(what) => return Err(blind(what)),
                 Step::Full(attempt) => {
                     let limit = format!(
@@ -112,10 +103,16 @@ impl Run {
                 "the command printed more than is kept, so its promises are not known",
             );
             Err(("too-large", failure.note("help", "raise its `output_limit`")))
-        } else if printed != self.stdout.len() as u64 {
+        } else if printed(&self.steps) != self.stdout.len() as u64 {
             Err(blind("part of its stdout was written unseen, so it is not known when"))
         } else {
             Ok(())
         }
     }
+}
+
+/// How many bytes of stdout these steps account for.
+fn printed(steps: &[Step]) -> u64 {
+    let bytes = |step: &Step| if let Step::Printed(bytes) = step { Some(*bytes) } else { None };
+    steps.iter().rev().find_map(bytes).unwrap_or(0)
 }

@@ -10,6 +10,8 @@ use crate::sys::OsText;
 /// Of the folder's contents and all that is written to it, and of one file.
 pub(crate) const MAX_BYTES: usize = 256 << 20;
 pub(crate) const MAX_STEPS: usize = 400_000;
+/// What the kernel writes to the disk at once.
+pub(crate) const PAGE: usize = 4096;
 
 /// A file, a folder or a link, whatever its names. They are numbered in the order of their steps.
 pub(crate) type Node = usize;

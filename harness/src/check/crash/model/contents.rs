@@ -5,10 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::protocol::observe::recording::Time;
-
-/// What the kernel writes to the disk at once.
-pub(super) const PAGE: usize = 4096;
+use crate::protocol::observe::recording::{PAGE, Time};
 
 #[derive(Clone)]
 pub(in crate::check::crash) struct Contents {

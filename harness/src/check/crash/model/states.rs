@@ -2,10 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::contents::PAGE;
 use super::disk::{Disk, FileKind, Part};
 use super::{Contents, File, Model};
-use crate::protocol::observe::recording::{Node, Step};
+use crate::protocol::observe::recording::{Node, PAGE, Step};
 
 impl Model<'_> {
     /// What a kill leaves.

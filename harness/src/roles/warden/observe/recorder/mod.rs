@@ -2,6 +2,7 @@
 //!
 //! Files are known by their inodes, so it makes no difference by which name or link they are reached.
 
+mod bytes;
 mod nodes;
 mod outside;
 

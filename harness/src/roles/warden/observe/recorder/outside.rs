@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
 
+use super::bytes::read;
 use crate::sys::FileId;
 
 /// Of one copy, and of all.
@@ -40,7 +40,7 @@ impl Outside {
             && from < length
         {
             let fits = length <= MAX_COPY && self.copied + length <= MAX_COPIES;
-            let copy = fits.then(|| read(&open().ok()?, 0, length)).flatten();
+            let copy = fits.then(|| read(&open().ok()?, 0, length).ok()).flatten();
             self.copied += copy.as_ref().map_or(0, |_| length);
             *on_disk = copy.map_or(OnDisk::Unknown, OnDisk::Copy);
         }
@@ -54,7 +54,7 @@ impl Outside {
             Some(OnDisk::Copy(copy)) => {
                 let grown = end.saturating_sub(copy.len() as u64);
                 let Some(bytes) =
-                    (end <= MAX_COPY).then(|| read(file, start, end - start)).flatten()
+                    (end <= MAX_COPY).then(|| read(file, start, end - start).ok()).flatten()
                 else {
                     self.forget(id);
                     return drop(self.files.insert(id, OnDisk::Unknown));
@@ -91,9 +91,4 @@ impl Outside {
         };
         Ok(Some(on_disk).filter(|it| it != now))
     }
-}
-
-fn read(file: &File, offset: u64, count: u64) -> Option<Vec<u8>> {
-    let mut bytes = vec![0; count as usize];
-    file.read_exact_at(&mut bytes, offset).ok().map(|()| bytes)
 }

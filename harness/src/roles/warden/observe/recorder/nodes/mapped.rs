@@ -7,11 +7,10 @@ use std::path::PathBuf;
 
 use super::{Nodes, modified, read};
 use crate::base::text;
-use crate::protocol::observe::recording::{MAX_BYTES, Step};
+use crate::protocol::observe::recording::{MAX_BYTES, PAGE, Step};
 use crate::sys::{self, FileId, Place};
 
 const MAX_MAPPED: usize = 100;
-const PAGE: usize = 4096;
 
 /// A file that a process can change by storing to memory, and so with no call.
 pub(super) struct Mapped {

@@ -7,12 +7,12 @@ use std::ffi::OsString;
 use std::fs::{self, File, Metadata};
 use std::io;
 use std::os::unix::ffi::OsStringExt;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use walkdir::WalkDir;
 
+use super::bytes::{read, too_large};
 use super::outside::Outside;
 use crate::protocol::observe::Spool;
 use crate::protocol::observe::recording::{ABOVE, Access, MAX_BYTES, MAX_STEPS, Node, Step, Time};
@@ -41,19 +41,6 @@ fn modified(file: &Metadata) -> Time {
 
 fn access(file: &Metadata) -> Access {
     Access { mode: file.mode(), owner: (file.uid(), file.gid()) }
-}
-
-fn too_large() -> io::Error {
-    io::ErrorKind::FileTooLarge.into()
-}
-
-fn read(file: &File, offset: u64, count: u64) -> io::Result<Vec<u8>> {
-    if offset.saturating_add(count) > MAX_BYTES as u64 {
-        return Err(too_large());
-    }
-    let mut bytes = vec![0; count as usize];
-    file.read_exact_at(&mut bytes, offset)?;
-    Ok(bytes)
 }
 
 impl Nodes {
@@ -269,9 +256,9 @@ impl Nodes {
         let (offset, end) = (written.offset, written.offset + count);
         if let Some(node) = self.at(place).filter(|_| count > 0) {
             let file = sys::reopen(place)?;
-            let (modified, bytes): (_, Arc<[u8]>) =
-                (modified(&file.metadata()?), read(&file, offset, count)?.into());
-            self.follow_in_map(place, file.metadata()?.size(), offset, &bytes);
+            let (now, bytes) = (file.metadata()?, read(&file, offset, count)?);
+            self.follow_in_map(place, now.size(), offset, &bytes);
+            let (modified, bytes) = (modified(&now), bytes.into());
             self.push(Step::Write {
                 node,
                 offset,
