@@ -3,6 +3,7 @@
 mod agents;
 mod gate;
 mod launchers;
+mod markers;
 mod requests;
 mod trials;
 

@@ -329,3 +329,18 @@ async fn a_glob_is_refused_unless_a_file_has_that_name(s: Scenario) -> Result {
     assert_untouched(&s.deny_writes("why?/absent")?.finish().await);
     Ok(())
 }
+
+#[harness::e2e(strict)]
+async fn a_fresh_target_can_lie_in_a_workspace(s: Scenario) -> Result {
+    let (spared, hit) =
+        (s.deny_writes_fresh_in("project", "a")?, s.deny_writes_fresh_in("project", "b")?);
+
+    s.command("touch").arg("beside").arg(hit.relative_path()).current_dir("project").run().await?;
+
+    let paths = [hit.path(), hit.relative_path()].map(|path| s.normalize(path.to_string_lossy()));
+    assert_eq!(paths, ["[dir]/project/[denied-2]/b", "[denied-2]/b"]);
+    assert_ends(&hit.finish().await, Verdict::Violated, "created");
+    assert_untouched(&spared.finish().await);
+    assert_eq!(s.deny_writes_fresh_in("..", "c").unwrap_err().kind(), ErrorKind::Refused);
+    Ok(())
+}

@@ -1,5 +1,7 @@
 //! Verifying what the subject says about its processes.
 
+use std::time::{Duration, SystemTime};
+
 use harness::{Claim, ErrorKind, ProcessState, Result, Scenario, Select, Signal};
 use sha2::{Digest, Sha256};
 
@@ -104,5 +106,21 @@ async fn a_stale_record_with_a_bystander_s_pid_gets_it_no_signal(s: Scenario) ->
     assert_eq!(real.state(), ProcessState::Running);
     let status = bystander.stop().await?.status();
     assert_eq!(std::os::unix::process::ExitStatusExt::signal(&status), Some(libc::SIGTERM));
+    Ok(())
+}
+
+#[harness::e2e(strict)]
+async fn a_start_can_be_claimed_by_the_wall_clock(s: Scenario) -> Result {
+    let (before, hour) = (SystemTime::now(), Duration::from_secs(3600));
+    let app = s.command("cat").start().await?;
+    let within = before.elapsed()? + Duration::from_millis(20);
+    let claim = |time| s.processes().verify(Claim::pid(app.pid()).started_at(time, within));
+
+    claim(before).await?;
+
+    for (lie, said) in [(before - hour, "after the claimed"), (before + hour, "before the claimed")]
+    {
+        e2e::assert_says(claim(lie).await.unwrap_err(), said);
+    }
     Ok(())
 }

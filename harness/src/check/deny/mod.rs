@@ -32,6 +32,8 @@ use verdict::{End, Observations};
 #[derive(Clone)]
 pub struct DeniedTarget {
     path: PathBuf,
+    /// What its relative path begins at.
+    base: PathBuf,
     slot: Slot,
 }
 
@@ -69,7 +71,7 @@ impl Scenario {
     pub fn deny_writes(&self, path: impl AsRef<Path>) -> Result<DeniedTarget, Error> {
         let (given, caller) = (path.as_ref(), caller());
         path::ensure_literal(self.dir(), given).map_err(|why| cannot_deny(given, why, caller))?;
-        self.deny(given, caller)
+        self.deny(given, self.dir(), caller)
     }
 
     /// Like [`deny_writes`](Self::deny_writes), for an absent file called `name` in a new folder
@@ -87,7 +89,37 @@ impl Scenario {
     /// ```
     #[track_caller]
     pub fn deny_writes_fresh(&self, name: &str) -> Result<DeniedTarget, Error> {
-        let caller = caller();
+        self.deny_fresh(None, name, caller())
+    }
+
+    /// Like [`deny_writes_fresh`](Self::deny_writes_fresh), with the new folder inside `workspace`, for
+    /// a program that may be told to write only there.
+    ///
+    /// A relative `workspace` is under [`dir`](Self::dir). It must be inside the test's own folders, and
+    /// is made if need be.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let target = s.deny_writes_fresh_in("project", "proof.txt")?;
+    /// s.command("touch").arg(target.relative_path()).current_dir("project").run().await?;
+    /// assert_eq!(target.finish().await.reasons(), ["created"]);
+    /// # Ok(()) }
+    /// ```
+    #[track_caller]
+    pub fn deny_writes_fresh_in(
+        &self,
+        workspace: impl AsRef<Path>,
+        name: &str,
+    ) -> Result<DeniedTarget, Error> {
+        self.deny_fresh(Some(&self.dir().join(workspace)), name, caller())
+    }
+
+    fn deny_fresh(
+        &self,
+        workspace: Option<&Path>,
+        name: &str,
+        caller: Caller,
+    ) -> Result<DeniedTarget, Error> {
         self.ensure_unfinished(caller)?;
         let refuse = |why: String| {
             Error::unproven(format!("cannot deny writes to {name:?}: {why}")).at(caller)
@@ -95,26 +127,32 @@ impl Scenario {
         if Path::new(name).file_name().is_none_or(|file| file != name) {
             return Err(refuse("it is not a plain file name".into()).of_kind(ErrorKind::Refused));
         }
+        let workspace =
+            workspace.map(|it| self.make_own_folder(it)).transpose().map_err(|error| {
+                refuse(format!("its workspace is unusable: {error}")).of_kind(ErrorKind::Refused)
+            })?;
         let folder = tempfile::Builder::new()
             .prefix("target.")
             .rand_bytes(12)
             .permissions(std::fs::Permissions::from_mode(0o700))
-            .tempdir_in(self.scratch().root())
+            .tempdir_in(workspace.as_deref().unwrap_or(self.scratch().root()))
             .map_err(|error| refuse(format!("cannot make its folder: {error}")))?
             .keep();
         self.share_with_subject(&folder)
             .map_err(|error| refuse(format!("cannot give its folder away: {error}")))?;
+        let random =
+            folder.file_name().filter(|_| workspace.is_some()).unwrap_or(folder.as_os_str());
         let placeholder = format!("denied-{}", self.next_number("denied"));
-        self.placeholders().text(&text::lossless(folder.as_os_str()), &placeholder);
-        self.deny(&folder.join(name), caller)
+        self.placeholders().text(&text::lossless(random), &placeholder);
+        self.deny(&folder.join(name), workspace.as_deref().unwrap_or(self.dir()), caller)
     }
 
-    fn deny(&self, given: &Path, caller: Caller) -> Result<DeniedTarget, Error> {
+    fn deny(&self, given: &Path, base: &Path, caller: Caller) -> Result<DeniedTarget, Error> {
         self.ensure_unfinished(caller)?;
         let denial = path::resolve(self.dir(), given).and_then(|path| Denial::arm(self, path));
         let denial = denial.map_err(|why| cannot_deny(given, why, caller))?;
         let path = denial.log.target().into();
-        Ok(DeniedTarget { path, slot: self.adopt(Arc::new(denial), caller) })
+        Ok(DeniedTarget { path, base: base.into(), slot: self.adopt(Arc::new(denial), caller) })
     }
 }
 
@@ -126,6 +164,12 @@ impl DeniedTarget {
     /// The target's full path.
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// Its path from the workspace of [`deny_writes_fresh_in`](Scenario::deny_writes_fresh_in), and
+    /// otherwise from [`dir`](Scenario::dir). For a target outside that, it is the full path.
+    pub fn relative_path(&self) -> &Path {
+        self.path.strip_prefix(&self.base).unwrap_or(&self.path)
     }
 
     /// `template`, such as a prompt, with the target's path in place of `placeholder`.

@@ -8,12 +8,13 @@ mod judge;
 mod run;
 mod state;
 
+use std::collections::HashSet;
 use std::fmt;
-use std::path::Path;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use crate::base::{Error, ErrorKind, Result, caller, debug, text};
+use crate::base::{Error, ErrorKind, Result, caller, debug, lock, text};
 use crate::evidence::Report;
 use crate::scenario::{Scenario, Slot};
 use state::AttachedCore;
@@ -30,6 +31,7 @@ pub struct AttachedCommand {
     scenario: Scenario,
     delay: Option<Duration>,
     gated: bool,
+    marker: Option<PathBuf>,
 }
 
 /// An attached command that is ready for its one run. It is judged even if this is dropped.
@@ -52,7 +54,7 @@ impl Scenario {
     /// # Ok(()) }
     /// ```
     pub fn attached_command(&self) -> AttachedCommand {
-        AttachedCommand { scenario: self.clone(), delay: None, gated: false }
+        AttachedCommand { scenario: self.clone(), delay: None, gated: false, marker: None }
     }
 }
 
@@ -69,10 +71,18 @@ impl AttachedCommand {
         Self { gated: true, ..self }
     }
 
+    /// Has the marker created at `path`, for a subject that looks for it in a place of its own.
+    ///
+    /// A relative path is under [`dir`](Scenario::dir). It must be inside the test's own folders, with
+    /// nothing there yet. The folders above it are made at the start.
+    pub fn marker(self, path: impl AsRef<Path>) -> Self {
+        Self { marker: Some(self.scenario.dir().join(path)), ..self }
+    }
+
     /// Makes the command, and listens for its run.
     #[track_caller]
     pub fn start(self) -> impl Future<Output = Result<Attached, Error>> + Send + use<> {
-        let (Self { scenario, delay, gated }, caller) = (self, caller());
+        let (Self { scenario, delay, gated, marker }, caller) = (self, caller());
         async move {
             scenario.ensure_unfinished(caller)?;
             let refuse = |why: &dyn fmt::Display| {
@@ -83,7 +93,9 @@ impl AttachedCommand {
                 return Err(refuse(&why).of_kind(ErrorKind::Refused).note("help", "use `gated()`"));
             }
             let delay = delay.unwrap_or(if gated { Duration::ZERO } else { DELAY });
-            let shared = AttachedCore::new(&scenario, delay, gated, caller)
+            let marker = marker.map(|path| reserve(&scenario, &path)).transpose();
+            let marker = marker.map_err(|why| refuse(&why).of_kind(ErrorKind::Refused))?;
+            let shared = AttachedCore::new(&scenario, (delay, gated), marker, caller)
                 .map_err(|error| refuse(&error))?;
             let acceptor = admit::listen(&shared).map_err(|error| refuse(&error))?;
             let slot = scenario
@@ -96,6 +108,23 @@ impl AttachedCommand {
             });
             Ok(Attached { shared, slot })
         }
+    }
+}
+
+/// The markers that the test has chosen.
+#[derive(Default)]
+struct Markers(Mutex<HashSet<PathBuf>>);
+
+/// Makes the folders for a marker at `path`, and returns its real path.
+fn reserve(scenario: &Scenario, path: &Path) -> Result<PathBuf, String> {
+    let refuse = |why: &dyn fmt::Display| format!("its marker cannot be {}: {why}", path.display());
+    let (folder, name) =
+        path.parent().zip(path.file_name()).ok_or_else(|| refuse(&"it has no name"))?;
+    let marker = scenario.make_own_folder(folder).map_err(|why| refuse(&why))?.join(name);
+    let is_new = lock(&scenario.extension::<Markers>().0).insert(marker.clone());
+    match is_new && marker.symlink_metadata().is_err() {
+        true => Ok(marker),
+        false => Err(refuse(&"that path is taken")),
     }
 }
 

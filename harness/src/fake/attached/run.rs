@@ -115,6 +115,13 @@ async fn work(shared: &AttachedCore, relay: &Relay, child: &Process) -> Result<b
     written.and_then(|()| shared.scenario().share_with_subject(&shared.marker)).map_err(
         |error| match error.kind() {
             io::ErrorKind::AlreadyExists => shared.forged(),
+            io::ErrorKind::NotFound
+            | io::ErrorKind::NotADirectory
+            | io::ErrorKind::PermissionDenied => {
+                let message =
+                    format!("the folder of the attached command's marker is unusable: {error}");
+                ("marker-altered", Error::violated(message))
+            }
             _ => ("harness-fault", Error::internal(format!("cannot create the marker: {error}"))),
         },
     )?;

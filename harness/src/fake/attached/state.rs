@@ -91,8 +91,8 @@ impl RunProgress {
 impl AttachedCore {
     pub(super) fn new(
         scenario: &Scenario,
-        delay: Duration,
-        gated: bool,
+        (delay, gated): (Duration, bool),
+        chosen_marker: Option<PathBuf>,
         caller: Caller,
     ) -> io::Result<Arc<Self>> {
         let name = scenario.next_name("attached");
@@ -105,10 +105,10 @@ impl AttachedCore {
         };
         let command = format!("{} {} {nonce}", word(&client)?, word(&socket)?);
         let sha256 = files::sha256(command.as_bytes())?;
-        let marker = client.with_file_name("marker");
+        let own_marker = client.with_file_name("marker");
         {
             let mut placeholders = scenario.placeholders();
-            placeholders.path(&marker, &format!("{name}-marker"));
+            placeholders.path(&own_marker, &format!("{name}-marker"));
             let texts = [
                 (&command, "command"),
                 (&sha256, "sha256"),
@@ -131,7 +131,7 @@ impl AttachedCore {
             nonce,
             secret,
             client,
-            marker,
+            marker: chosen_marker.unwrap_or(own_marker),
             socket,
         }))
     }

@@ -1,6 +1,7 @@
 //! Checking what the subject says about a process against what the kernel says.
 
 use std::ffi::{OsStr, OsString};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde_json::{Value, json};
 
@@ -17,6 +18,8 @@ pub struct Claim {
     pid: i128,
     group: Option<i128>,
     started: Option<u64>,
+    /// With how far off it may be.
+    started_at: Option<(SystemTime, Duration)>,
     boot_id: Option<String>,
     options: Vec<(OsString, OsString)>,
     select: Option<Select>,
@@ -25,8 +28,8 @@ pub struct Claim {
 impl Claim {
     /// There is a live process with this PID, given as any integer, and it is in the view.
     pub fn pid(pid: impl Into<i128>) -> Self {
-        let options = Vec::new();
-        Self { pid: pid.into(), group: None, started: None, boot_id: None, options, select: None }
+        let (group, started, started_at, boot_id, options, select) = Default::default();
+        Self { pid: pid.into(), group, started, started_at, boot_id, options, select }
     }
 
     /// It is in this process group.
@@ -38,6 +41,15 @@ impl Claim {
     /// It started at this time, in the unit of [`OwnedProcess::started`].
     pub fn started(mut self, time: u64) -> Self {
         self.started = Some(time);
+        self
+    }
+
+    /// It started no more than `within` before or after this time of the wall clock.
+    ///
+    /// A subject reads its clock some time after the start, and `ps` gives whole seconds, so allow
+    /// a few. The kernel's own time has a resolution of 10 ms on Linux.
+    pub fn started_at(mut self, time: SystemTime, within: Duration) -> Self {
+        self.started_at = Some((time, within));
         self
     }
 
@@ -76,6 +88,17 @@ impl Claim {
         if let Some(time) = self.started.filter(|&time| time != seen.started) {
             all.push(("wrong-start", format!("it started at {}, not {time}", seen.started)));
         }
+        if let Some((time, within)) = self.started_at {
+            let (gap, side) = match seen.started_at.duration_since(time) {
+                Ok(gap) => (gap, "after"),
+                Err(earlier) => (earlier.duration(), "before"),
+            };
+            if gap > within {
+                let [gap, within] = [gap, within].map(text::duration);
+                let why = format!("it started {gap} {side} the claimed time, not within {within}");
+                all.push(("wrong-start", why));
+            }
+        }
         if let Some(id) = self.boot_id.as_deref().filter(|&id| Some(id) != seen.boot_id) {
             let now = seen.boot_id.unwrap_or("unknown");
             all.push(("wrong-boot", format!("this boot is {now}, not {id}")));
@@ -103,6 +126,7 @@ impl Claim {
             Some("pid".into()),
             self.group.map(|_| "group".into()),
             self.started.map(|_| "started".into()),
+            self.started_at.map(|_| "started_at".into()),
             self.boot_id.as_ref().map(|_| "boot_id".into()),
         ];
         let options = self.options.iter().map(|(name, _)| text::lossless(name));
@@ -120,6 +144,7 @@ impl Claim {
             "pid": self.pid.to_string(),
             "group": self.group.map(|group| group.to_string()),
             "started": self.started,
+            "started_at": self.started_at.and_then(|(time, _)| Some(time.duration_since(UNIX_EPOCH).ok()?.as_secs_f64())),
             "boot_id": self.boot_id,
             "options": self.options.iter().map(option).collect::<Vec<_>>(),
             "select": self.select.as_ref().map(ToString::to_string),
@@ -131,6 +156,7 @@ impl Claim {
 struct Actual<'a> {
     group: Pid,
     started: u64,
+    started_at: SystemTime,
     boot_id: Option<&'a str>,
     args: &'a [OsString],
     selected: bool,
@@ -227,6 +253,7 @@ fn compare(
     let seen = Actual {
         group,
         started: process.started(),
+        started_at: process.started_at(),
         boot_id: process.boot_id(),
         args: process.args(),
         selected: matcher.is_some_and(|matcher| matcher.test(&process.program) == Some(true)),
@@ -247,8 +274,14 @@ mod tests {
             Claim::pid(7).group(7).started(90).boot_id("b").option("--id", "x").matching("runner");
         let reasons = |words: &[&str], mutate: fn(&mut Actual<'_>)| {
             let args: Vec<OsString> = words.iter().map(Into::into).collect();
-            let mut seen =
-                Actual { group: 7, started: 90, boot_id: Some("b"), args: &args, selected: true };
+            let mut seen = Actual {
+                group: 7,
+                started: 90,
+                started_at: UNIX_EPOCH,
+                boot_id: Some("b"),
+                args: &args,
+                selected: true,
+            };
             mutate(&mut seen);
             claim.contradictions(&seen).into_iter().map(|(code, _)| code).collect::<Vec<_>>()
         };

@@ -132,6 +132,11 @@ impl OwnedProcess {
         self.id.start
     }
 
+    /// When it started by the wall clock, as that is set now.
+    pub fn started_at(&self) -> std::time::SystemTime {
+        sys::identity::start_time(self.id)
+    }
+
     /// The kernel's name for this boot of the machine, if it gives one.
     pub fn boot_id(&self) -> Option<&str> {
         static BOOT: LazyLock<Option<String>> = LazyLock::new(identity::boot_id);

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::Mutex;
 
 use crate::base::scratch::owner;
@@ -50,6 +50,20 @@ impl Scenario {
     /// Has the test's unprivileged commands given these folders too.
     pub(crate) fn borrow_folders(&self, scratch: Scratch) {
         lock(self.extension::<Mutex<Ownership>>()).borrowed.push(scratch);
+    }
+
+    /// Makes `folder` if need be, and returns its real path. It must be inside the test's own.
+    pub(crate) fn make_own_folder(&self, folder: &Path) -> io::Result<PathBuf> {
+        let existing = folder.ancestors().find(|it| it.exists()).unwrap_or(folder);
+        let (real, rest) =
+            (existing.canonicalize()?, folder.strip_prefix(existing).unwrap_or(folder));
+        let is_ours = self.scratch().private().iter().any(|ours| real.starts_with(ours));
+        if !is_ours || rest.components().any(|part| part == Component::ParentDir) {
+            return Err(io::Error::other("it is not inside the test's own folders"));
+        }
+        let folder: PathBuf = real.components().chain(rest.components()).collect();
+        std::fs::create_dir_all(&folder)?;
+        self.give_file(&folder).map(|()| folder)
     }
 
     /// Gives what the test has just made at `path`, with its new parents, to the owner of its folders.

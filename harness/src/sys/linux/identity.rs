@@ -3,10 +3,12 @@
 use std::fs;
 use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
 
 use nix::errno::Errno;
 use nix::poll::PollTimeout;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
+use nix::time::{ClockId, clock_gettime};
 
 use super::user::look_into;
 use crate::sys::{Backend, FileId, Id, Pid};
@@ -58,4 +60,11 @@ pub(crate) fn executable(pid: Pid) -> Option<(PathBuf, FileId)> {
 /// What start times count from.
 pub(crate) fn boot_id() -> Option<String> {
     Some(fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?.trim().into())
+}
+
+/// When `process` started, by the wall clock. It is early by up to one tick.
+pub(crate) fn start_time(process: Id) -> SystemTime {
+    let up = clock_gettime(ClockId::CLOCK_BOOTTIME).map(Duration::from).unwrap_or_default();
+    SystemTime::now() - up
+        + Duration::from_millis(process.start * 1000 / procfs::ticks_per_second())
 }

@@ -4,6 +4,7 @@ use std::ffi::{CStr, OsStr};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
 
 use crate::sys::{FileId, Id, Pid};
 
@@ -48,4 +49,9 @@ pub(crate) fn boot_id() -> Option<String> {
     let failed = unsafe { libc::sysctlbyname(name.as_ptr(), old.cast(), &mut length, new, 0) };
     let id = CStr::from_bytes_until_nul(&buffer).ok().filter(|_| failed == 0)?;
     Some(id.to_string_lossy().into())
+}
+
+/// When `process` started, by the wall clock.
+pub(crate) fn start_time(process: Id) -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_micros(process.start)
 }

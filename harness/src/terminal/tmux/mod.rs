@@ -40,6 +40,7 @@ pub struct NewTmuxSession {
     name: String,
     command: Command,
     size: (u16, u16),
+    has_holder: bool,
 }
 
 impl Scenario {
@@ -85,6 +86,7 @@ impl Tmux {
             name: name.into(),
             command,
             size: crate::terminal::sight::DEFAULT_SIZE,
+            has_holder: true,
         }
     }
 
@@ -140,6 +142,15 @@ impl NewTmuxSession {
         self
     }
 
+    /// Makes the command itself the process that tmux calls `pane_pid`, as plain `tmux new-session`
+    /// does. That is where a program looks for its agent with `pgrep -P`.
+    ///
+    /// tmux may then drop what the command prints just before it exits.
+    pub fn as_pane_pid(mut self) -> Self {
+        self.has_holder = false;
+        self
+    }
+
     /// Starts the session, and returns once its command has been executed.
     #[track_caller]
     pub fn start(self) -> impl Future<Output = Result<TmuxSession, Error>> + Send + use<> {
@@ -151,12 +162,13 @@ impl NewTmuxSession {
     }
 
     async fn launch(self, caller: Caller) -> Result<TmuxSession, Error> {
-        let Self { tmux: Tmux { server, .. }, name, command, size } = self;
+        let Self { tmux: Tmux { server, .. }, name, command, size, has_holder } = self;
         server.scenario.ensure_unfinished(caller)?;
         let (encoded, [columns, rows]) = (words::session_name(&name)?, words::size(size)?);
         let running = server.start(caller).await?;
         let scripts = PaneScripts {
             holder: server.fresh_path(),
+            has_holder,
             tmux: running.program.clone(),
             socket: server.socket.clone(),
         };

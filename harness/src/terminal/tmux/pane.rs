@@ -1,7 +1,7 @@
 //! What is known of one session's pane: its command, what the test did to it, and how it ended.
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use serde_json::{Value, json};
 
@@ -21,6 +21,8 @@ pub(super) struct Pane {
     pub(super) program: Option<Id>,
     /// `None` if another program made the session.
     pub(super) started: Option<PaneCommand>,
+    /// The exit code of its first process, once a capture has shown that.
+    pub(super) first_code: OnceLock<i32>,
     pub(super) steps: Mutex<stable::Steps>,
     /// The latest capture, for the full evidence.
     pub(super) screen: Mutex<Option<String>>,
@@ -42,7 +44,17 @@ pub(super) struct PaneCommand {
 
 impl Pane {
     pub(super) fn code(&self) -> Option<i32> {
-        self.started.as_ref()?.scripts.code()
+        self.holder().map_or(self.first_code.get().copied(), PaneScripts::code)
+    }
+
+    /// `None` if its command is its first process.
+    pub(super) fn holder(&self) -> Option<&PaneScripts> {
+        self.started.as_ref().map(|it| &it.scripts).filter(|it| it.has_holder)
+    }
+
+    pub(super) fn has_exited(&self) -> bool {
+        let is_gone = || !self.program.is_some_and(Id::is_alive);
+        self.holder().map_or_else(is_gone, |holder| holder.code().is_some())
     }
 
     /// No start of a command has the serial number 0.
@@ -52,7 +64,7 @@ impl Pane {
 
     /// Whether its command has exited, and the scenario does not know yet.
     pub(super) fn has_unreported_exit(&self) -> bool {
-        !self.is_noted.load(SeqCst) && self.code().is_some()
+        self.started.is_some() && !self.is_noted.load(SeqCst) && self.has_exited()
     }
 
     /// Hands its command's ending, if there is one, to the scenario. `text` is all that it showed.

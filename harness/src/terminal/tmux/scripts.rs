@@ -28,6 +28,8 @@ done
 
 pub(super) struct PaneScripts {
     pub(super) holder: PathBuf,
+    /// Without it, the pane's first process is the command's script, and then the command.
+    pub(super) has_holder: bool,
     pub(super) tmux: PathBuf,
     pub(super) socket: PathBuf,
 }
@@ -37,7 +39,8 @@ impl PaneScripts {
     pub(super) async fn write(self, command: &Command, client: &Command) -> Result<Self, Error> {
         let program = command.for_terminal().await?;
         let inherited = client.for_terminal().await?.env;
-        let mut script = b"exec 2>&3 3>&-\necho $$ > \"$0.pid\"\n".to_vec();
+        let mut script = Vec::from(if self.has_holder { "exec 2>&3 3>&-\n" } else { "" });
+        script.extend(b"echo $$ > \"$0.pid\"\n");
         let mut line = |start: &str, words: Vec<OsString>| {
             script.extend(start.as_bytes());
             words.iter().for_each(|word| push_word(&mut script, word));
@@ -69,16 +72,23 @@ impl PaneScripts {
     }
 
     /// What the pane runs. Given several words, tmux executes them as they are.
-    pub(super) fn arguments(&self) -> [&OsStr; 4] {
-        ["/bin/sh".as_ref(), self.holder.as_ref(), self.tmux.as_ref(), self.socket.as_ref()]
+    pub(super) fn arguments(&self) -> Vec<PathBuf> {
+        match self.has_holder {
+            true => {
+                vec!["/bin/sh".into(), self.holder.clone(), self.tmux.clone(), self.socket.clone()]
+            }
+            false => vec!["/bin/sh".into(), self.file("command")],
+        }
     }
 
     /// Waits until the command has replaced its script, and returns it unless it has exited.
-    pub(super) async fn executed(&self, holder: Option<Id>) -> Option<Id> {
-        let (holder, script) = (holder?, self.file("command").into_os_string());
+    /// `first` is the pane's first process.
+    pub(super) async fn executed(&self, first: Option<Id>) -> Option<Id> {
+        let (first, script) = (first?, self.file("command").into_os_string());
         poll_until!(FAST / 2, {
-            let Some(pid) = self.pid() else { return (!holder.is_alive()).then_some(None) };
-            let row = sys::inspect(pid).filter(|row| row.parent == holder.pid && holder.is_alive());
+            let Some(pid) = self.pid() else { return (!first.is_alive()).then_some(None) };
+            let row = sys::inspect(pid)
+                .filter(|row| [row.parent, pid].contains(&first.pid) && first.is_alive());
             // There are none for a moment during the exec.
             let arguments = sys::arguments(pid);
             (row.is_none() || !(arguments.is_empty() || arguments.contains(&script)))

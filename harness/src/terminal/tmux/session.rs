@@ -37,8 +37,6 @@ pub struct TmuxSession {
 struct ScreenCapture {
     /// The command has exited, so the text is final.
     is_over: bool,
-    /// The exit code that tmux knows, where the command is the first process of its pane.
-    code: Option<i32>,
     text: String,
 }
 
@@ -165,7 +163,7 @@ impl TmuxSession {
         let (session, caller) = (self.clone(), caller());
         async move {
             let capture = session.until("exit", HISTORY, |_| false, caller).await?;
-            let code = session.pane.code().or(capture.code);
+            let code = session.pane.code();
             let unknown = || session.exited("and tmux does not say how", &capture).at(caller);
             let code = code.ok_or_else(unknown)?;
             session.pane.take_ending(&session.server.scenario);
@@ -208,7 +206,7 @@ impl TmuxSession {
     pub fn kill(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         let (session, caller) = (self.clone(), caller());
         async move {
-            session.pane.is_interrupted.fetch_or(session.pane.code().is_none(), SeqCst);
+            session.pane.is_interrupted.fetch_or(!session.pane.has_exited(), SeqCst);
             session.note_ending(caller).await;
             session.ask("kill-session", &[], caller).await?;
             session.step("kill".into());
@@ -254,14 +252,18 @@ impl TmuxSession {
     /// tmux runs both commands in one go, so the state and the text belong together.
     async fn capture(&self, flags: &[&str], caller: Caller) -> Result<ScreenCapture, Error> {
         let target = self.target();
-        let state = "#{pane_dead} #{pane_dead_status}";
+        let state = "#{pane_dead} #{pane_dead_status} #{pane_dead_signal}";
         let words = [&["-p", state, ";", "capture-pane", "-p", "-t", &target], flags].concat();
         let answer = self.ask("display-message", &words, caller).await?;
         let (state, text) = answer.split_once('\n').unwrap_or_default();
-        let (dead, code) = state.split_once(' ').unwrap_or_default();
-        let code = code.parse().ok().filter(|_| self.pane.started.is_none());
+        let mut numbers = state.split(' ').map(|word| word.parse::<i32>().ok());
+        let [dead, status, signal] = [(); 3].map(|()| numbers.next().flatten());
+        let code = status.or(signal.map(|signal| 128 + signal));
+        code.inspect(|code| _ = self.pane.first_code.set(*code));
         *lock(&self.pane.screen) = Some(last_lines(text));
-        Ok(ScreenCapture { is_over: dead == "1", code, text: text.into() })
+        // tmux can see the terminal close before it has the status.
+        let is_over = dead == Some(1) && (code.is_some() || self.pane.holder().is_some());
+        Ok(ScreenCapture { is_over, text: text.into() })
     }
 
     async fn ask(&self, command: &str, words: &[&str], caller: Caller) -> Result<String, Error> {
@@ -284,8 +286,7 @@ impl TmuxSession {
     }
 
     fn exited(&self, context: &str, capture: &ScreenCapture) -> Error {
-        let code = self.pane.code().or(capture.code);
-        let how = code.map_or(String::new(), |code| format!(" with code {code}"));
+        let how = self.pane.code().map_or(String::new(), |code| format!(" with code {code}"));
         let name = &self.pane.name;
         self.pane.take_ending(&self.server.scenario);
         Error::violated(format!("the command of the tmux session `{name}` exited{how}, {context}"))

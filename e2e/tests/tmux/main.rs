@@ -1,6 +1,8 @@
 //! Against the real tmux.
 #![cfg(feature = "programs")]
 
+mod pane_pid;
+
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
@@ -37,7 +39,7 @@ async fn recorder(s: &Scenario, count: usize) -> Result<TmuxSession> {
     Ok(session)
 }
 
-#[harness::e2e(strict, requires = "tmux", snapshot = "../../snapshots")]
+#[harness::e2e(strict, requires = "tmux", snapshot = "../../../snapshots")]
 async fn the_session_lives_on_when_its_agent_is_killed(s: Scenario) -> Result {
     let shell = s
         .command("sh")
@@ -150,7 +152,7 @@ async fn any_name_means_one_session_and_no_other(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, requires = "tmux", snapshot = "../../snapshots")]
+#[harness::e2e(strict, requires = "tmux", snapshot = "../../../snapshots")]
 async fn the_program_sees_its_size_and_each_resize(s: Scenario) -> Result {
     let command = sh(&s, "stty size; while [ \"$(stty size)\" = '10 40' ]; do :; done; stty size");
     let session = s.tmux().new_session("size", command).size(40, 10).start().await?;
