@@ -56,7 +56,9 @@ fn imports(path: &Path) -> Vec<PathBuf> {
         }
         target
     };
-    let code = code.join("\n");
+    // A visibility is no import.
+    let code =
+        code.join("\n").replace("pub(in crate::", "pub(in ").replace("pub(in super::", "pub(in ");
     // `super::{a, b}` is `super::a` and `super::b`.
     let groups = code.split(';').filter_map(|it| it.trim().strip_prefix("use ")?.split_once('{'));
     let grouped = groups

@@ -71,7 +71,14 @@
     doc = "| an HTTP service (feature `http`, on by default) | [`Service`], [`Route`], [`Request`], \
            [`Response`], [`Body`], [`Feed`], [`RpcResult`] |"
 )]
-#![cfg_attr(feature = "mcp", doc = "| MCP tools (feature `mcp`) | [`Mcp`], [`ToolResult`] |")]
+#![cfg_attr(
+    feature = "tls",
+    doc = "| an HTTPS host (feature `tls`) | [HTTPS](manual::https), [`http`] |"
+)]
+#![cfg_attr(
+    feature = "mcp",
+    doc = "| an MCP server (feature `mcp`) | [`Mcp`], [`ToolResult`], [`mcp`] |"
+)]
 //! | a refusal, a delay, a lost reply or a crash in any of them | [`Fault`], [`FaultPlan`], [`Gate`] |
 //!
 //! # Prove what happened
@@ -149,6 +156,21 @@ pub mod effects {
 /// What [`Scenario::tree`] returns. [Command-line programs](manual::cli#files) shows how they read.
 pub mod files {
     pub use crate::scenario::files::{Changes, Tree};
+}
+
+/// The less common types of a fake [`Service`].
+#[cfg(any(feature = "tls", feature = "multipart"))]
+pub mod http {
+    #[cfg(feature = "tls")]
+    pub use crate::fake::service::Certificate;
+    #[cfg(feature = "multipart")]
+    pub use crate::fake::service::Part;
+}
+
+/// What the resources and prompts of an [`Mcp`] server answer with.
+#[cfg(feature = "mcp")]
+pub mod mcp {
+    pub use crate::fake::service::{Content, PromptResult, ResourceResult};
 }
 
 /// What [`Scenario::proxy`] and [`Scenario::partition`] return.

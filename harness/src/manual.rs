@@ -34,6 +34,10 @@ pub mod tests {}
 #[doc = harness_macros::manual_page!("cli")]
 pub mod cli {}
 
+/// HTTPS: a certificate authority for the test, bad certificates, and the service as a proxy.
+#[doc = harness_macros::manual_page!("https")]
+pub mod https {}
+
 /// Logs: lines that a program must not print, and log files.
 #[doc = harness_macros::manual_page!("logs")]
 pub mod logs {}

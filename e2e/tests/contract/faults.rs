@@ -168,3 +168,22 @@ async fn a_fault_whose_call_ends_before_its_reply_is_unproven(
     finding(&fake, Verdict::Unproven, "unfired-fault").await;
     Ok(())
 }
+
+#[harness::e2e(strict)]
+#[case::refused(Fault::refuse("busy"), "busy")]
+#[case::cut(Fault::Truncate(2), "wx")]
+async fn a_call_can_wait_and_then_meet_another_fault(
+    s: Scenario,
+    #[values(Kind::Stub, Kind::Worker, Kind::Service)] kind: Kind,
+    #[case] next: Fault,
+    #[case] seen: &str,
+) -> Result {
+    let (fake, gate) = (Fake::new(&s, kind).await?, Gate::new());
+    gate.open();
+    let rule = fake.on("work").answer("wxyz");
+    rule.fault(Fault::Hold(gate.clone()).followed_by(next));
+
+    assert_eq!(fake.calls_of("work", 2).await?, [seen, "wxyz"]);
+
+    Ok(gate.wait_for_call().await?)
+}

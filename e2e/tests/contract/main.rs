@@ -4,6 +4,7 @@ mod fakes;
 mod faults;
 mod handlers;
 mod journal;
+mod jsonrpc;
 mod rules;
 mod waits;
 

@@ -1,5 +1,9 @@
 //! The fake service's MCP tools, through reqwest and through the official TypeScript SDK.
 
+mod conformance;
+mod offers;
+mod sdks;
+mod stdio;
 #[cfg(feature = "programs")]
 mod typescript;
 

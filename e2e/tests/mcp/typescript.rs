@@ -6,16 +6,24 @@ use harness::{Command, Fault, Mcp, Result, Scenario, ToolResult, Value, json};
 
 use crate::{HOUR, TOKEN};
 
-fn client(s: &Scenario, mcp: &Mcp, version: &str, calls: &[Value]) -> Result<Command> {
+pub fn script(name: &str) -> Result<PathBuf> {
     let package = std::env::var_os("CARGO_MANIFEST_DIR");
     let folder =
         PathBuf::from(package.unwrap_or(env!("CARGO_MANIFEST_DIR").into())).join("clients/mcp");
-    let script = folder.join("dist/client.js");
+    let script = folder.join(format!("dist/{name}.js"));
     if !script.is_file() || !folder.join("node_modules/@modelcontextprotocol/client").is_dir() {
         let install = "npm ci --prefix e2e/clients/mcp && npm run build --prefix e2e/clients/mcp";
         return Err(format!("the TypeScript MCP client is not installed; run `{install}`").into());
     }
-    let node = s.command("node").arg(script).args([&mcp.url(), version]).env("MCP_TOKEN", TOKEN);
+    Ok(script)
+}
+
+fn client(s: &Scenario, mcp: &Mcp, version: &str, calls: &[Value]) -> Result<Command> {
+    let node = s
+        .command("node")
+        .arg(script("client")?)
+        .args([&mcp.url(), version])
+        .env("MCP_TOKEN", TOKEN);
     Ok(node.args(calls.iter().map(Value::to_string)))
 }
 

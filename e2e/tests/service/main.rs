@@ -1,13 +1,19 @@
 //! The fake HTTP service.
 
+mod bodies;
 mod client;
 mod faults;
+mod folders;
+#[cfg(feature = "programs")]
+mod https;
 mod journal;
 mod limits;
 #[cfg(feature = "programs")]
 mod other_clients;
 mod routes;
 mod rpc;
+mod semantics;
+mod stopping;
 mod streams;
 mod tokens;
 #[cfg(feature = "slow")]

@@ -72,15 +72,18 @@ async fn faults_apply_to_a_method(s: Scenario) -> Result {
 }
 
 #[harness::e2e(strict)]
-async fn an_unknown_method_or_a_broken_call_is_unexpected(s: Scenario) -> Result {
+async fn an_unknown_method_is_unexpected_and_a_plain_rule_can_take_what_is_no_call(
+    s: Scenario,
+) -> Result {
     let service = s.service().await?;
     service.on_rpc("/rpc", "state.get").optional();
+    service.on("POST", "/rpc").reply(418, "");
 
     let unknown = post(&service, "/rpc", call(1, "state.gte", json!({}))).await?;
     let broken = post(&service, "/rpc", r#"{"method":"state.get"}"#).await?;
 
-    assert_eq!((&unknown.json()["error"]["code"], broken.status()), (&json!(-32601), 404));
+    assert_eq!((&unknown.json()["error"]["code"], broken.status()), (&json!(-32601), 418));
     let report = finding(&service, Verdict::Violated, "unexpected-request").await;
-    assert_has(&report, &["`rpc state.gte`", "nearest   `rpc state.get`", "`POST /rpc`"]);
+    assert_has(&report, &["`rpc state.gte`", "nearest   `rpc state.get`"]);
     Ok(())
 }

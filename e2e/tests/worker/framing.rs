@@ -153,7 +153,7 @@ async fn invalid_frames_get_the_standard_errors(s: Scenario) -> Result {
         (&b"hello"[..], -32700),
         (b"\"\xff\"", -32700),
         (br#"{"id":4,"method":"ping"}"#, -32600),
-        (br#"[{"jsonrpc":"2.0","id":5,"method":"ping"}]"#, -32600),
+        (b"[]", -32600),
         (br#"{"jsonrpc":"2.0","id":6,"result":1,"error":null}"#, -32600),
     ] {
         host.write([frame, b"\n"].concat())?;
@@ -192,6 +192,25 @@ fn the_transcript_leaves_out_what_is_long_or_deep(s: Scenario) -> Result {
         host.ask("echo", params.clone())?;
         assert!(host.receive()?["result"] == params);
     }
+    close(host);
+    Ok(())
+}
+
+#[harness::e2e(strict)]
+async fn a_batch_that_no_rule_is_for_goes_whole_to_the_rule_for_invalid_frames(
+    s: Scenario,
+) -> Result {
+    let worker = s.worker();
+    worker.on_invalid().reply("whole").then();
+    worker.on("ping").reply("pong");
+    let mut host = launch(&worker)?;
+    let call = |method| harness::json!({ "jsonrpc": "2.0", "id": 1, "method": method });
+
+    host.send(&harness::json!([call("other")]))?;
+    assert_eq!(host.receive()?["result"], "whole");
+    host.send(&harness::json!([call("ping"), 5]))?;
+    assert_eq!(host.receive()?, harness::json!([{ "jsonrpc": "2.0", "id": 1, "result": "pong" }]));
+
     close(host);
     Ok(())
 }

@@ -107,6 +107,12 @@ pub(crate) fn is_quiet(place: &str) -> bool {
         && QUIET.with_borrow_mut(|quiet| quiet.as_mut().map(|it| *it = place.into()).is_some())
 }
 
+/// Runs `future` until it ends or has to wait.
+pub(crate) async fn first_poll<F: Future>(mut future: std::pin::Pin<&mut F>) -> Poll<F::Output> {
+    // Tokio's budget would make a wait out of something that is ready.
+    tokio::task::unconstrained(poll_fn(|context| Poll::Ready(future.as_mut().poll(context)))).await
+}
+
 /// Runs the test's own `code`, and turns its error or panic into an error that names it as `what`.
 pub(crate) async fn run_user_code<T>(
     what: impl FnOnce() -> String,

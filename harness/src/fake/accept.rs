@@ -13,6 +13,7 @@ pub(super) struct Acceptor {
     /// Accepts one connection and hands it over. It is locked meanwhile, so that none is in between.
     accept: Mutex<Box<dyn FnMut() -> io::Result<()> + Send>>,
     report: Box<dyn Fn(Error) + Send + Sync>,
+    task: Mutex<Option<tokio::task::JoinHandle<()>>>,
 }
 
 impl Acceptor {
@@ -28,15 +29,27 @@ impl Acceptor {
         let listener = Arc::new(sys::readable(listener)?);
         let shared = listener.clone();
         let accept = Mutex::new(Box::new(move || accept(shared.get_ref())) as _);
-        let acceptor = Arc::new(Self { accept, report: Box::new(report) });
+        let acceptor = Arc::new(Self { accept, report: Box::new(report), task: Mutex::default() });
         let accepting = acceptor.clone();
-        tokio::spawn(async move {
+        *lock(&acceptor.task) = Some(tokio::spawn(async move {
             while let Ok(mut ready) = listener.readable().await {
                 poll_until!(SLOW, accepting.accept_waiting().then_some(())).await;
                 ready.clear_ready();
             }
-        });
+        }));
         Ok(acceptor)
+    }
+
+    /// Accepts what is waiting, and closes the socket.
+    #[cfg(feature = "http")]
+    pub(super) async fn close(&self) {
+        let task = lock(&self.task).take();
+        if let Some(task) = task {
+            task.abort();
+            let _ = task.await;
+        }
+        self.accept_waiting();
+        *lock(&self.accept) = Box::new(|| Err(io::ErrorKind::WouldBlock.into()));
     }
 
     /// Accepts every connection that has been made by now, and says whether it could.

@@ -2,24 +2,27 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::time::Duration;
 
-use super::fault::{Fault, Gate};
+use super::fault::Fault;
 use crate::base::{Caller, Error, runtime, text};
 use crate::scenario::Reporter;
+
+/// The most that [`Fault::Pad`] may add to a message.
+const MAX_PAD: usize = 256 << 20;
 
 pub(crate) enum Action {
     Refuse(String),
     Crash,
-    /// Wait, and then do the work.
-    Stall(Stall),
     /// Do the work, and perhaps damage its reply.
     Work(Option<Arc<ArmedFault>>),
 }
 
-pub(crate) enum Stall {
-    Delay(Duration),
-    Hold(Gate),
+/// A wait before the action.
+pub(crate) struct Stall {
+    /// A `Delay` or a `Hold`.
+    wait: Fault,
+    /// What has its effect as soon as the wait is over.
+    next: Option<Arc<ArmedFault>>,
 }
 
 /// A fault that a test has put on a rule. Each call that is yet to apply it to a reply holds it.
@@ -33,7 +36,7 @@ pub(crate) struct ArmedFault {
 
 impl Action {
     pub(crate) fn does_work(&self) -> bool {
-        matches!(self, Self::Stall(_) | Self::Work(_))
+        matches!(self, Self::Work(_))
     }
 
     pub(crate) fn reply_fault(&self) -> Option<Arc<ArmedFault>> {
@@ -43,10 +46,17 @@ impl Action {
 
 impl Stall {
     pub(crate) async fn wait(&self) {
-        match self {
-            Self::Delay(time) => runtime::sleep(*time).await,
-            Self::Hold(gate) => gate.pass().await,
+        match &self.wait {
+            Fault::Delay(time) => runtime::sleep(*time).await,
+            Fault::Hold(gate) => gate.pass().await,
+            _ => {}
         }
+        self.next.iter().for_each(|fault| fault.settle());
+    }
+
+    #[cfg(feature = "http")]
+    pub(crate) fn is_delay(&self) -> bool {
+        matches!(self.wait, Fault::Delay(_))
     }
 }
 
@@ -55,16 +65,45 @@ impl ArmedFault {
         Arc::new(Self { fault, caller, reporter, is_settled: AtomicBool::new(false) })
     }
 
-    pub(super) fn fire(self: &Arc<Self>) -> Action {
-        let action = match &self.fault {
-            Fault::Refuse(message) => Action::Refuse(message.clone()),
-            Fault::Crash => Action::Crash,
-            Fault::Delay(time) => Action::Stall(Stall::Delay(*time)),
-            Fault::Hold(gate) => Action::Stall(Stall::Hold(gate.clone())),
-            _ => return Action::Work(Some(self.clone())),
+    /// What it makes of a call, which first waits as `before` says.
+    pub(super) fn fire(self: &Arc<Self>, before: Option<Fault>) -> (Option<Stall>, Action) {
+        let (wait, action) = match &self.fault {
+            Fault::Refuse(message) => (None, Action::Refuse(message.clone())),
+            Fault::Crash => (None, Action::Crash),
+            wait @ (Fault::Delay(_) | Fault::Hold(_)) => (Some(wait.clone()), Action::Work(None)),
+            _ => {
+                return (
+                    before.map(|wait| Stall { wait, next: None }),
+                    Action::Work(Some(self.clone())),
+                );
+            }
         };
-        self.settle();
-        action
+        if before.is_none() {
+            self.settle();
+        }
+        (before.or(wait).map(|wait| Stall { wait, next: Some(self.clone()) }), action)
+    }
+
+    /// What is sent in place of the reply `body` to `call`, where `frame` makes a message of bytes.
+    pub(crate) fn damage(
+        &self,
+        body: &[u8],
+        call: &str,
+        frame: impl Fn(&[u8]) -> Vec<u8>,
+    ) -> Vec<u8> {
+        let mut framed = frame(body);
+        match self.fault {
+            _ if !self.changes(framed.len(), call) => {}
+            Fault::Duplicate => framed.extend_from_within(..),
+            Fault::Truncate(bytes) => framed.truncate(bytes),
+            Fault::Pad(bytes) if bytes > MAX_PAD => {
+                self.report_no_effect(call, "a message is padded by at most 256 MiB")
+            }
+            Fault::Pad(bytes) => framed = frame(&[body, &vec![b' '; bytes]].concat()),
+            Fault::Garbage => framed = frame(Fault::GARBAGE.trim_ascii_end()),
+            _ => framed.clear(),
+        }
+        framed
     }
 
     /// Says that it has had an effect, or that a failed handler explains why not.

@@ -55,19 +55,49 @@ impl Fault {
         FaultPlan::from(self).after(calls)
     }
 
+    /// Has a call meet `next` once this `Delay` or `Hold` is over, as a server does that times out.
+    ///
+    /// After any other fault, or if `next` is one of those two, the test fails.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// # use harness::Fault;
+    /// let slow = Fault::Delay(std::time::Duration::from_millis(20));
+    /// s.stub("git")?.on(["push"]).fault(slow.followed_by(Fault::refuse("timed out")));
+    /// assert_eq!(s.command("git").arg("push").output().await?.stderr(), "timed out\n");
+    /// # Ok(()) }
+    /// ```
+    pub fn followed_by(self, next: Fault) -> FaultPlan {
+        FaultPlan { before: Some(self), ..next.into() }
+    }
+
     /// Its name in the evidence.
     pub(crate) fn name(&self) -> &'static str {
-        match self {
-            Self::Refuse(_) => "refuse",
-            Self::Delay(_) => "delay",
-            Self::Hold(_) => "hold",
-            Self::DropReply => "drop-reply",
-            Self::Truncate(_) => "truncate",
-            Self::Pad(_) => "pad",
-            Self::Duplicate => "duplicate",
-            Self::Garbage => "garbage",
-            Self::Crash => "crash",
+        self.names()[0]
+    }
+
+    /// Alone, after a delay, and after a hold.
+    fn names(&self) -> [&'static str; 3] {
+        macro_rules! names {
+            ($name:literal) => {
+                [$name, concat!("delay+", $name), concat!("hold+", $name)]
+            };
         }
+        match self {
+            Self::Refuse(_) => names!("refuse"),
+            Self::Delay(_) => names!("delay"),
+            Self::Hold(_) => names!("hold"),
+            Self::DropReply => names!("drop-reply"),
+            Self::Truncate(_) => names!("truncate"),
+            Self::Pad(_) => names!("pad"),
+            Self::Duplicate => names!("duplicate"),
+            Self::Garbage => names!("garbage"),
+            Self::Crash => names!("crash"),
+        }
+    }
+
+    fn is_wait(&self) -> bool {
+        matches!(self, Self::Delay(_) | Self::Hold(_))
     }
 }
 
@@ -75,6 +105,8 @@ impl Fault {
 #[derive(Clone, Debug)]
 #[must_use = "pass it to a rule's `fault`"]
 pub struct FaultPlan {
+    /// The wait that comes first.
+    pub(super) before: Option<Fault>,
     pub(super) fault: Fault,
     pub(super) skip: usize,
     pub(super) calls: usize,
@@ -95,11 +127,29 @@ impl FaultPlan {
     pub fn after(self, calls: usize) -> Self {
         Self { skip: calls, ..self }
     }
+
+    pub(super) fn name(&self) -> &'static str {
+        let [alone, delayed, held] = self.fault.names();
+        match self.before {
+            None => alone,
+            Some(Fault::Delay(_)) => delayed,
+            Some(_) => held,
+        }
+    }
+
+    /// Why it makes no sense, if that is so.
+    pub(super) fn mistake(&self) -> Option<String> {
+        let before = self.before.as_ref().filter(|it| !it.is_wait() || self.fault.is_wait())?;
+        let (before, next) = (before.name(), self.fault.name());
+        Some(format!(
+            "`{before}` cannot be followed by `{next}`: a `Delay` or a `Hold` comes first, and another fault second"
+        ))
+    }
 }
 
 impl From<Fault> for FaultPlan {
     fn from(fault: Fault) -> Self {
-        Self { fault, skip: 0, calls: 1 }
+        Self { before: None, fault, skip: 0, calls: 1 }
     }
 }
 

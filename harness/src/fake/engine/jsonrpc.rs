@@ -1,5 +1,8 @@
 //! JSON-RPC 2.0 messages, whatever carries them.
 
+use std::collections::HashMap;
+
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 pub(crate) const PARSE_ERROR: (i64, &str) = (-32700, "Parse error");
@@ -10,6 +13,9 @@ pub(crate) const INVALID_PARAMS: (i64, &str) = (-32602, "Invalid params");
 pub(crate) const INTERNAL_ERROR: (i64, &str) = (-32603, "Internal error");
 /// The first code for an error of the server's own.
 pub(crate) const REFUSED: i64 = -32000;
+
+/// Why a second fault on the replies to a batch has no effect.
+pub(crate) const ONE_FAULT: &str = "an earlier call of the batch has a fault of its own";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum RpcKind {
@@ -22,6 +28,8 @@ pub(crate) enum RpcKind {
 pub(crate) fn classify(message: &Value) -> Result<RpcKind, &'static str> {
     let has = |key| message.get(key).is_some();
     Err(match (message.get("method"), message.get("id")) {
+        _ if message.as_array().is_some_and(Vec::is_empty) => "it is an empty batch",
+        _ if !message.is_object() => "it is not an object",
         _ if message["jsonrpc"] != "2.0" => "it has no `\"jsonrpc\": \"2.0\"`",
         (_, Some(Value::Bool(_) | Value::Array(_) | Value::Object(_))) => {
             "its `id` is not a number, a string or null"
@@ -34,13 +42,39 @@ pub(crate) fn classify(message: &Value) -> Result<RpcKind, &'static str> {
     })
 }
 
+/// The text of each member, if `text` is an array.
+pub(crate) fn members(text: &str) -> Vec<&str> {
+    let members: Vec<&RawValue> = serde_json::from_str(text).unwrap_or_default();
+    members.into_iter().map(RawValue::get).collect()
+}
+
+/// The id of `message` as it stands in its `text`, or `null` if it has none that is valid.
+///
+/// Parsing and printing would change `1e3`, `1.10` and an integer of more than 64 bits.
+pub(crate) fn id_as_sent(text: &[u8], message: &Value) -> String {
+    match &message["id"] {
+        Value::Number(id) if id.is_u64() => id.to_string(),
+        id @ (Value::Number(_) | Value::String(_)) => {
+            let fields: HashMap<String, &RawValue> =
+                serde_json::from_slice(text).unwrap_or_default();
+            fields.get("id").map_or_else(|| id.to_string(), |raw| raw.get().into())
+        }
+        _ => "null".into(),
+    }
+}
+
+/// The value of a response's `error`, with `data`.
+pub(crate) fn error_with_data(code: i64, message: &str, data: Value) -> Value {
+    json!({ "code": code, "message": message, "data": data })
+}
+
 /// The value of a response's `error`.
 pub(crate) fn error(code: i64, message: &str) -> Value {
     json!({ "code": code, "message": message })
 }
 
 /// The response to the request `id`, with a result or an error.
-pub(crate) fn response(id: &Value, outcome: Result<&Value, &Value>) -> String {
+pub(crate) fn response(id: &str, outcome: Result<&Value, &Value>) -> String {
     let (field, value) = outcome.map_or_else(|error| ("error", error), |result| ("result", result));
     format!(r#"{{"jsonrpc":"2.0","id":{id},"{field}":{value}}}"#)
 }

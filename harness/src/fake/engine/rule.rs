@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
-use super::action::Action;
+use super::action::{Action, Stall};
 use super::fault::FaultPlan;
 use super::usage::Usage;
 use crate::base::{Caller, Error, lock, text};
@@ -43,6 +43,7 @@ pub(crate) struct Rule<M: Matcher> {
 /// One call's use of a rule.
 pub(crate) struct Served<M: Matcher> {
     pub(crate) rule: Arc<Rule<M>>,
+    pub(crate) stall: Option<Stall>,
     pub(crate) action: Action,
     /// The name of the fault that it met.
     pub(crate) fault: Option<&'static str>,
@@ -101,13 +102,23 @@ impl<M: Matcher> Rule<M> {
 
     /// Counts a call, unless the rule is used up.
     pub(crate) fn serve(self: &Arc<Self>) -> Option<Served<M>> {
-        let (action, fault) = self.usage.serve()?;
-        Some(Served { rule: self.clone(), action, fault })
+        let (stall, action, fault) = self.usage.serve()?;
+        Some(Served { rule: self.clone(), stall, action, fault })
     }
 
     /// Takes the next answer of the sequence. The last one repeats.
     pub(crate) fn next_answer(&self) -> M::Answer {
-        let (answers, mut earlier) = (lock(&self.answers), self.answered.fetch_add(1, SeqCst));
+        self.answer_after(self.answered.fetch_add(1, SeqCst))
+    }
+
+    /// The same, and leaves it to be taken.
+    #[cfg(feature = "http")]
+    pub(crate) fn peek_answer(&self) -> M::Answer {
+        self.answer_after(self.answered.load(SeqCst))
+    }
+
+    fn answer_after(&self, mut earlier: usize) -> M::Answer {
+        let answers = lock(&self.answers);
         let due = answers.iter().position(|(_, calls)| {
             earlier.checked_sub(*calls).map(|rest| earlier = rest).is_none()
         });

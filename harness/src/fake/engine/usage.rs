@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, MutexGuard};
 
-use super::action::{Action, ArmedFault};
+use super::action::{Action, ArmedFault, Stall};
 use super::fault::FaultPlan;
 use crate::base::{Caller, Error, Watched, text};
 use crate::evidence::Event;
@@ -44,11 +44,11 @@ impl Counts {
         if self.optional { 0 } else { self.times.unwrap_or(1) }
     }
 
-    fn next_fault(&mut self) -> Option<&Arc<ArmedFault>> {
+    fn next_fault(&mut self) -> Option<(&FaultPlan, &Arc<ArmedFault>)> {
         let (plan, fault) = self.faults.iter_mut().find(|(plan, _)| plan.calls > 0)?;
         let is_due = plan.skip == 0;
         *if is_due { &mut plan.calls } else { &mut plan.skip } -= 1;
-        is_due.then_some(fault)
+        is_due.then_some((plan, fault))
     }
 }
 
@@ -63,17 +63,23 @@ impl Usage {
 
     /// Queues a fault behind those already armed.
     pub(super) fn arm(&self, plan: FaultPlan, caller: Caller) {
+        if let Some(mistake) = plan.mistake() {
+            return self.reporter.scenario.fail(Error::unproven(mistake).at(caller));
+        }
         let fault = ArmedFault::new(plan.fault.clone(), caller, self.reporter.clone());
         self.counts().faults.push((plan, fault));
     }
 
     /// Counts a call, unless the rule is used up. Returns what to do, and the name of its fault.
-    pub(super) fn serve(&self) -> Option<(Action, Option<&'static str>)> {
+    pub(super) fn serve(&self) -> Option<(Option<Stall>, Action, Option<&'static str>)> {
         let mut counts = self.counts();
         counts.served += counts.is_open().then_some(1)?;
         self.log(&counts, counts.served, "request");
-        let fault = counts.next_fault();
-        Some((fault.map_or(Action::Work(None), ArmedFault::fire), fault.map(|it| it.fault.name())))
+        let Some((plan, fault)) = counts.next_fault() else {
+            return Some((None, Action::Work(None), None));
+        };
+        let (stall, action) = fault.fire(plan.before.clone());
+        Some((stall, action, Some(plan.name())))
     }
 
     /// Counts a call whose work has been done. Do so before its caller can see that.

@@ -7,12 +7,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use hyper::body::{Body, Bytes, Incoming};
+use hyper::header::DATE;
 use hyper::http::request::Parts;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 
-use super::exchange::{Delivery, Exchange};
+use super::coding::{self, Undecodable};
+use super::exchange::{Delivery, Exchange, Link};
 use super::matcher::{RouteMatcher, Target};
 use super::outgoing::{self, Outgoing};
 use super::request::Request;
@@ -25,45 +27,100 @@ use crate::base::Error;
 const MAX_HEAD: usize = 64 << 10;
 const MAX_HEADERS: usize = 100;
 
+/// The service, for the requests of a connection or of one tunnel in it.
+struct Connection {
+    exchange: Exchange,
+    socket: Socket,
+    /// They come in the clear, where they ought not to.
+    lacks_tls: bool,
+}
+
 pub(super) async fn converse(server: Arc<Server>, socket: Socket) {
-    let exchange = Exchange { server, socket: socket.clone() };
-    let service = service_fn(|request| Box::pin(exchange.respond(request)));
-    // With half-closing allowed, hyper does not drop a request whose client has gone.
-    let ended = http1::Builder::new()
-        .half_close(true)
-        .auto_date_header(false)
-        .max_header_size(MAX_HEAD)
-        .serve_connection(TokioIo::new(socket.clone()), service)
-        .await;
-    match ended {
-        Err(error) if error.is_parse_too_large() => {
-            let failure = Error::unproven("the service refused a request whose head is too large")
-                .note("limit", format!("{} KiB, and {MAX_HEADERS} headers", MAX_HEAD >> 10));
-            exchange.server.engine.reporter.add("oversized-request", failure);
+    let mut tunnel = None::<String>;
+    loop {
+        let needs_tls = tunnel.as_ref().map_or(server.is_https, |target| target.ends_with(":443"));
+        #[cfg(feature = "tls")]
+        let Some(has_tls) = (match needs_tls || tunnel.is_some() {
+            true => {
+                Box::pin(server.tls.offer(&socket, tunnel.as_deref(), &server.engine.reporter))
+                    .await
+            }
+            false => Some(false),
+        }) else {
+            break;
+        };
+        #[cfg(not(feature = "tls"))]
+        let has_tls = false;
+        let exchange = Exchange { server: server.clone(), link: Link::Socket(socket.clone()) };
+        tunnel = Connection { exchange, socket: socket.clone(), lacks_tls: needs_tls && !has_tls }
+            .serve()
+            .await;
+        if tunnel.is_none() {
+            break;
         }
-        Err(error) if error.is_parse() => {
-            let failure = Error::violated(format!("the service got a malformed request: {error}"))
-                .note("help", "it speaks HTTP/1.0 and 1.1, without TLS");
-            exchange.server.engine.reporter.add("malformed-request", failure);
-        }
-        _ => {}
     }
     socket.part().await;
 }
 
-impl Exchange {
+impl Connection {
+    /// Returns the target, if the connection has become a tunnel.
+    async fn serve(&self) -> Option<String> {
+        let service = service_fn(|request| Box::pin(self.respond(request)));
+        // With half-closing allowed, hyper does not drop a request whose client has gone.
+        let ended = http1::Builder::new()
+            .half_close(true)
+            .auto_date_header(false)
+            .max_header_size(MAX_HEAD)
+            .serve_connection(TokioIo::new(self.socket.clone()), service)
+            .without_shutdown()
+            .await;
+        let reporter = &self.exchange.server.engine.reporter;
+        match ended {
+            Ok(rest) => {
+                let target = self.socket.wire().tunnel.take()?;
+                self.socket.unread(rest.read_buf.into());
+                return Some(target);
+            }
+            Err(error) if error.is_parse_too_large() => {
+                let failure = Error::unproven(
+                    "the service refused a request whose head is too large",
+                )
+                .note("limit", format!("{} KiB, and {MAX_HEADERS} headers", MAX_HEAD >> 10));
+                reporter.add("oversized-request", failure);
+            }
+            Err(error) if error.is_parse() => {
+                let help = "it speaks HTTP/1.0 and 1.1, without TLS unless it is an `https_service` (feature `tls`)";
+                let failure =
+                    Error::violated(format!("the service got a malformed request: {error}"));
+                reporter.add("malformed-request", failure.note("help", help));
+            }
+            Err(_) => {}
+        }
+        None
+    }
+
     async fn respond(
         &self,
         request: hyper::Request<Incoming>,
     ) -> io::Result<hyper::Response<Outgoing>> {
         let (head, body) = request.into_parts();
-        let head = Arc::new(head);
-        secrets::conceal_presented(self.server.scenario(), &head);
-        let outcome = self.receive(head.clone(), body).await;
-        let (response, fault) = outcome.ok_or(io::ErrorKind::ConnectionAborted)?;
+        let (head, server) = (Arc::new(head), &self.exchange.server);
+        secrets::conceal_presented(server.scenario(), &head);
+        let outcome = match self.lacks_tls && head.method != hyper::Method::CONNECT {
+            true => self
+                .exchange
+                .malformed(Request::new(head.clone(), Bytes::new(), None), "came without TLS"),
+            false => self.exchange.receive(head.clone(), body).await,
+        };
+        let (mut response, fault) = outcome.ok_or(io::ErrorKind::ConnectionAborted)?;
+        if !response.headers.contains_key(DATE) {
+            response = response.header(DATE.as_str(), &server.date());
+        }
         outgoing::prepare(&self.socket, response, fault, head)
     }
+}
 
+impl Exchange {
     async fn receive(&self, head: Arc<Parts>, body: Incoming) -> Delivery {
         let limit = self.server.body_limit.load(SeqCst);
         let takes_rpc = |matcher: Arc<RouteMatcher>| {
@@ -76,6 +133,14 @@ impl Exchange {
             Ok(Some(body)) => Request::new(head, body, None),
             Ok(None) => return self.oversized(Request::new(head, Bytes::new(), None), limit),
             Err(error) => return self.broken(Request::new(head, Bytes::new(), None), &error),
+        };
+        let request = match coding::decode(&request.head.headers, &request.body, limit) {
+            Ok(Some(body)) => request.decoded(body),
+            Ok(None) => request,
+            Err(Undecodable::TooLarge) => return self.oversized(request, limit),
+            Err(Undecodable::Corrupt(why)) => {
+                return self.malformed(request, &format!("has a bad body: {why}"));
+            }
         };
         #[cfg(feature = "mcp")]
         if let Some(endpoint) = self.server.endpoints.find(request.path()) {
@@ -110,6 +175,16 @@ impl Exchange {
             return None;
         };
         let message = format!("the body of `{}` is malformed: {cause}", request.title());
+        self.refuse_as_malformed(request, message)
+    }
+
+    /// `flaw` completes a sentence about the request.
+    fn malformed(&self, request: Request, flaw: &str) -> Delivery {
+        let message = format!("`{}` {flaw}", request.title());
+        self.refuse_as_malformed(request, message)
+    }
+
+    fn refuse_as_malformed(&self, request: Request, message: String) -> Delivery {
         self.server.engine.reporter.add("malformed-request", Error::violated(&message));
         self.turn_away(request, "malformed", Response::new(400, message))
     }

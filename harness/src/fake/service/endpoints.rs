@@ -1,10 +1,13 @@
-//! The paths at which a service speaks MCP, and the calls that their clients have cancelled.
+//! The paths at which a service speaks MCP, and what each remembers of its clients.
 
-use std::collections::VecDeque;
+use std::any::Any;
+use std::collections::{HashMap, VecDeque};
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use super::request::Request;
+use super::client::Asker;
+use super::guard::Guards;
+use super::request::{CallKind, Request};
 use crate::base::Watched;
 use crate::sys;
 
@@ -17,7 +20,18 @@ pub(super) struct Endpoints(pub(super) Watched<Vec<Endpoint>>);
 #[derive(Default)]
 pub(super) struct Endpoint {
     path: String,
-    pub(super) token: Option<String>,
+    pub(super) guards: Guards,
+    /// Those that the test has added.
+    pub(super) capabilities: Map<String, Value>,
+    /// The level of logging that each session has set.
+    pub(super) levels: HashMap<Option<String>, usize>,
+    /// How many requests it has made of clients, and those that await an answer.
+    pub(super) asked: u64,
+    pub(super) askers: HashMap<u64, Asker>,
+    /// The calls that are to go on when their clients make them again with an answer.
+    pub(super) parked: HashMap<u64, Box<dyn Any + Send>>,
+    /// The test is ending, so no answer will come.
+    pub(super) is_closing: bool,
     pub(super) sessions: u64,
     cancellations: VecDeque<Cancellation>,
 }
@@ -42,6 +56,15 @@ impl Endpoints {
         })
     }
 
+    pub(super) fn stop_asking(&self) {
+        let take = |endpoint: &mut Endpoint| {
+            endpoint.is_closing = true;
+            (std::mem::take(&mut endpoint.askers), std::mem::take(&mut endpoint.parked))
+        };
+        let taken = Vec::from_iter(self.0.lock().iter_mut().map(take));
+        drop(taken);
+    }
+
     /// Keeps the `notice` that cancels the call `id`.
     pub(super) fn cancel(&self, endpoint: usize, notice: &Request, id: Value) {
         let session = notice.header(SESSION).map(str::to_owned);
@@ -52,12 +75,12 @@ impl Endpoints {
         });
     }
 
-    /// Ends when the client of a tool call cancels it.
+    /// Ends when the client of an MCP call cancels it.
     pub(super) async fn cancelled(&self, request: &Request) {
         let began = sys::now();
-        let id =
-            request.call.as_ref().filter(|call| call.is_tool).and_then(|call| call.id.as_ref());
-        let (Some(id), Some(endpoint)) = (id, self.find(request.path())) else {
+        let call = request.call.as_ref().filter(|call| call.kind != CallKind::Rpc);
+        let id = call.and_then(|call| serde_json::from_str::<Value>(call.id.as_ref()?).ok());
+        let (Some(id), Some(endpoint)) = (id.as_ref(), self.find(request.path())) else {
             return std::future::pending().await;
         };
         // A notice may overtake its call. Outside a session, an earlier one may be another client's.

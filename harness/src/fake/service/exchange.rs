@@ -6,30 +6,71 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use super::journal;
-use super::matcher::{self, Handler, RouteMatcher, Work};
-use super::request::Request;
+use super::matcher::{self, Handler, RouteMatcher, RouteRule, Work};
+use super::request::{CallKind, Request};
 use super::response::{Answer, Response, RpcResult};
 use super::server::Server;
 use super::socket::Socket;
 use crate::base::{Error, Failure, OnDrop, Result, lock};
 use crate::evidence::{Event, EventKind};
-use crate::fake::engine::{Action, ArmedFault, Choice, Rule, Served, Stall, jsonrpc};
+#[cfg(feature = "mcp")]
+use crate::fake::engine::Gate;
+use crate::fake::engine::{Action, ArmedFault, Choice, Served, Stall, jsonrpc};
 use crate::scenario::Probing;
 
 /// How many requests are sent to the warden one by one.
 const EARLY: usize = 100;
 /// How many unexpected requests are worth explaining.
 const EXPLAINED: usize = 10;
+/// MCP's code.
+const NO_SUCH_RESOURCE: i64 = -32002;
+const PEEK: &str = "peek";
 
 /// What to send, and the fault that damages it; or `None`, to hang up.
 pub(super) type Delivery<T = Response> = Option<(T, Option<Arc<ArmedFault>>)>;
 
-type RouteRule = Arc<Rule<RouteMatcher>>;
-
-/// The service, as one connection has it.
+/// The service, as one client has it.
+#[derive(Clone)]
 pub(super) struct Exchange {
     pub(super) server: Arc<Server>,
-    pub(super) socket: Socket,
+    pub(super) link: Link,
+}
+
+#[derive(Clone)]
+pub(super) enum Link {
+    Socket(Socket),
+    /// One message on a worker's stdin. `gone` opens when the client has left, and `waits` when the
+    /// next message may overtake this one.
+    #[cfg(feature = "mcp")]
+    Stdio {
+        gone: Gate,
+        waits: Gate,
+    },
+}
+
+impl Link {
+    pub(super) fn begin_waiting(&self) {
+        #[cfg(feature = "mcp")]
+        if let Self::Stdio { waits, .. } = self {
+            waits.open();
+        }
+    }
+
+    /// Ends when a stall is to be given up. A held request outlasts its client, so that a test can
+    /// have work land after the client has given up.
+    async fn ends(&self, stall: &Stall) {
+        match self {
+            Self::Socket(socket) => {
+                let gone = poll_fn(|context| match stall.is_delay() || socket.tcp.is_closing() {
+                    true => socket.poll_gone(context),
+                    false => Poll::Pending,
+                });
+                gone.await;
+            }
+            #[cfg(feature = "mcp")]
+            Self::Stdio { gone, .. } => gone.pass().await,
+        }
+    }
 }
 
 /// A request that is in the journal.
@@ -38,6 +79,8 @@ struct Ticket {
     request: Request,
     line: Option<usize>,
     is_early: bool,
+    /// It is a `HEAD` that a rule for `GET` answers, and no use of that rule.
+    is_peek: bool,
 }
 
 impl Exchange {
@@ -52,22 +95,38 @@ impl Exchange {
         Some((response, None))
     }
 
+    /// Enters a message that is not JSON-RPC, and returns the error for it.
+    pub(super) fn reject(&self, request: Request, (code, message): (i64, &str)) -> RpcResult {
+        let error = RpcResult::error(code, message);
+        self.enter(request, None, "malformed").close(
+            &self.server,
+            None,
+            Answer::Rpc(error.clone()).summary(),
+        );
+        error
+    }
+
     fn enter(&self, request: Request, rule: Option<&RouteRule>, treatment: &'static str) -> Ticket {
         let line = self.server.journal.add(&request, rule, treatment);
         let is_early = self.server.engine.calls.update(|calls| {
             *calls += 1;
             *calls <= EARLY
         });
-        Ticket { request, line, is_early }
+        Ticket { request, line, is_early, is_peek: treatment == PEEK }
     }
 
     /// Finds the request's rule, meets its fault and does its work.
     pub(super) async fn serve(&self, request: Request) -> Delivery<Answer> {
         let server = &self.server;
-        let (ticket, Served { rule, action, .. }) = match self.admit(request) {
+        let (ticket, Served { rule, stall, action, .. }) = match self.admit(request) {
             Ok(admitted) => admitted,
             Err(refusal) => return Some((*refusal, None)),
         };
+        if let Some(stall) = stall {
+            ticket.announce(server);
+            self.link.begin_waiting();
+            Box::pin(self.stall(&ticket, &stall)).await?;
+        }
         match &action {
             // A handler runs to its end whatever the client does, so the reply will be made.
             Action::Work(fault) => fault.iter().for_each(|fault| fault.settle()),
@@ -77,29 +136,30 @@ impl Exchange {
                 return Some((answer, None));
             }
             Action::Crash => {
-                self.socket.wire().reset = true;
+                lock(&ticket.request.progress).has_crashed = true;
+                match &self.link {
+                    Link::Socket(socket) => socket.wire().reset = true,
+                    #[cfg(feature = "mcp")]
+                    Link::Stdio { .. } => {}
+                }
                 ticket.announce(server);
                 return None;
             }
-            Action::Stall(stall) => {
-                ticket.announce(server);
-                Box::pin(self.stall(&ticket, stall)).await?;
-            }
         }
-        let answer =
-            match rule.next_answer().unwrap_or_else(|| Work::Fixed(rule.matcher().default.clone()))
-            {
-                Work::Fixed(answer) => {
-                    ticket.close(server, Some(&rule), answer.summary());
-                    answer
-                }
-                Work::Handler(handler) => {
-                    let task = server.engine.tasks.begin(None, None);
-                    server.journal.requests.calls.notify();
-                    // In a task of its own, so that nothing that befalls the connection can stop it.
-                    tokio::spawn(ticket.run(server.clone(), rule, handler, task)).await.ok()??
-                }
-            };
+        let work = if ticket.is_peek { rule.peek_answer() } else { rule.next_answer() };
+        let answer = match work.unwrap_or_else(|| Work::Fixed(rule.matcher().default.clone())) {
+            Work::Fixed(answer) => {
+                ticket.close(server, Some(&rule), answer.summary());
+                answer
+            }
+            Work::Handler(handler) => {
+                let task = server.engine.tasks.begin(None, None);
+                server.journal.requests.calls.notify();
+                self.link.begin_waiting();
+                // In a task of its own, so that nothing that befalls the connection can stop it.
+                tokio::spawn(ticket.run(server.clone(), rule, handler, task)).await.ok()??
+            }
+        };
         Some((answer, action.reply_fault()))
     }
 
@@ -108,8 +168,7 @@ impl Exchange {
         let (engine, mut unexpected) = (&self.server.engine, lock(&self.server.admission));
         let (answer, rule, why) = match matcher::choose(engine, &request) {
             (Choice::Served(served), _) => {
-                request.captures =
-                    served.rule.matcher().path.captures(request.path()).unwrap_or_default();
+                request.captures = served.rule.matcher().captures(&request).unwrap_or_default();
                 lock(&request.progress).fault = served.fault;
                 return Ok((
                     self.enter(request, Some(&served.rule), served.fault.unwrap_or("")),
@@ -117,32 +176,33 @@ impl Exchange {
                 ));
             }
             (Choice::Failed, _) => (handler_failed(), None, "failed"),
-            (_, Some(refuser)) => {
-                (Answer::Http(Response::unauthorized()), Some(refuser), "unauthorized")
-            }
-            (_, None) => {
-                *unexpected += 1;
-                if *unexpected <= EXPLAINED {
-                    engine
-                        .reporter
-                        .add("unexpected-request", matcher::unexpected(engine, &request));
+            (_, Some((refuser, refusal))) => (Answer::Http(refusal), Some(refuser), "unauthorized"),
+            (_, None) => match rule_for_get(&self.server, &mut request) {
+                Some((rule, Some(refusal))) => (Answer::Http(refusal), Some(rule), "unauthorized"),
+                Some((rule, None)) => {
+                    let ticket = self.enter(request, Some(&rule), PEEK);
+                    return Ok((
+                        ticket,
+                        Served { rule, stall: None, action: Action::Work(None), fault: None },
+                    ));
                 }
-                (not_found(&request), None, "unexpected")
-            }
+                None => {
+                    *unexpected += 1;
+                    if *unexpected <= EXPLAINED {
+                        engine
+                            .reporter
+                            .add("unexpected-request", matcher::unexpected(engine, &request));
+                    }
+                    (not_found(&request), None, "unexpected")
+                }
+            },
         };
         self.enter(request, rule.as_ref(), why).close(&self.server, None, answer.summary());
         Err(Box::new(answer))
     }
 
-    /// Waits out a delay or a gate, unless the call is dropped first. A held call outlasts its
-    /// client, so that a test can have work land after the client has given up.
+    /// Waits out a delay or a gate, unless the call is dropped first.
     async fn stall(&self, ticket: &Ticket, stall: &Stall) -> Option<()> {
-        let is_delay = matches!(stall, Stall::Delay(_));
-        let gone = poll_fn(|context| match is_delay {
-            true => self.socket.poll_gone(context),
-            false if self.socket.wire().closing => Poll::Ready(()),
-            false => Poll::Pending,
-        });
         #[cfg(feature = "mcp")]
         let cancelled = self.server.endpoints.cancelled(&ticket.request);
         #[cfg(not(feature = "mcp"))]
@@ -150,10 +210,10 @@ impl Exchange {
         tokio::select! {
             biased;
             () = stall.wait() => return Some(()),
-            () = gone => {}
-            () = cancelled, if is_delay => {}
+            () = self.link.ends(stall) => {}
+            () = cancelled, if stall.is_delay() => {}
         }
-        if !self.socket.wire().closing {
+        if !self.server.scenario().is_closing() {
             lock(&ticket.request.progress).cancelled = true;
             ticket.announce(&self.server);
         }
@@ -201,6 +261,7 @@ impl Ticket {
         ran: Option<&RouteRule>,
         answer: (u16, Option<serde_json::Value>),
     ) {
+        let ran = ran.filter(|_| !self.is_peek);
         self.line.inspect(|&line| server.journal.answered(line, answer.clone()));
         // Locked until the run is counted, so that a test which sees either sees both.
         let mut progress = lock(&self.request.progress);
@@ -220,6 +281,23 @@ impl Ticket {
     }
 }
 
+/// For a `HEAD`, the rule that would take it as a `GET`, and that rule's refusal if it has one.
+fn rule_for_get(server: &Server, request: &mut Request) -> Option<(RouteRule, Option<Response>)> {
+    let mut head = (request.method() == "HEAD").then(|| (*request.head).clone())?;
+    head.method = hyper::Method::GET;
+    let get = Request::new(head.into(), request.body.clone(), None);
+    let answers = matcher::fitting(&server.engine, &get).into_iter().map(|rule| {
+        let refusal = rule.matcher().guards.refusal(&get.head);
+        (rule, refusal)
+    });
+    let mut answers = Vec::from_iter(answers);
+    let first_is_guarded = !answers.first()?.0.matcher().guards.is_empty();
+    answers.retain(|(rule, _)| !first_is_guarded || !rule.matcher().guards.is_empty());
+    let (rule, refusal) = answers.into_iter().min_by_key(|(_, refusal)| refusal.is_some())?;
+    request.captures = rule.matcher().captures(&get)?;
+    Some((rule, refusal))
+}
+
 /// A 500, which no fault ever sends.
 fn handler_failed() -> Answer {
     Answer::Http(Response::new(500, "the fake's handler failed, and so has the test\n"))
@@ -229,7 +307,9 @@ fn refusal(request: &Request, message: &str) -> Answer {
     match &request.call {
         None => Answer::Http(Response::new(503, message)),
         #[cfg(feature = "mcp")]
-        Some(call) if call.is_tool => Answer::Tool(super::tool::ToolResult::error(message)),
+        Some(call) if call.kind == CallKind::Tool => {
+            super::content::ToolResult::error(message).into_answer()
+        }
         Some(_) => Answer::Rpc(RpcResult::error(jsonrpc::REFUSED, message)),
     }
 }
@@ -239,8 +319,11 @@ fn not_found(request: &Request) -> Answer {
     match &request.call {
         None => Answer::Http(Response::new(404, message + "\n")),
         Some(call) => {
-            let (code, _) =
-                if call.is_tool { jsonrpc::INVALID_PARAMS } else { jsonrpc::METHOD_NOT_FOUND };
+            let code = match call.kind {
+                CallKind::Rpc => jsonrpc::METHOD_NOT_FOUND.0,
+                CallKind::Tool | CallKind::Prompt => jsonrpc::INVALID_PARAMS.0,
+                CallKind::Resource => NO_SUCH_RESOURCE,
+            };
             Answer::Rpc(RpcResult::error(code, &message))
         }
     }

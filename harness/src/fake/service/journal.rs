@@ -4,13 +4,15 @@
 //! which stands where the first came and has the answer of the last.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
 use hyper::body::Bytes;
 use serde_json::{Map, Value, json};
 
-use super::matcher::{Condition, RouteMatcher};
-use super::request::{KEPT_BODY, Progress, Request, decode, form_pairs};
+use super::condition::Condition;
+use super::matcher::RouteMatcher;
+use super::request::{KEPT_BODY, Progress, Request, SHOWN_BODY, decode, form_pairs};
 use super::secrets;
 use crate::base::{Error, Keep, Result, lock, text};
 use crate::evidence::stable;
@@ -26,6 +28,8 @@ const SHOWN: usize = 500;
 
 pub(super) struct RequestJournal {
     pub(super) requests: Journal<RequestEntry>,
+    /// The stable form has every body decoded, and not only those that a rule looks into.
+    pub(super) decodes_all: AtomicBool,
     summary: Mutex<Summary>,
 }
 
@@ -65,7 +69,7 @@ struct Likeness {
 impl RequestJournal {
     pub(super) fn new() -> Self {
         let requests = Journal::new(Keep::First, MAX_ENTRIES, MAX_BYTES);
-        Self { requests, summary: Mutex::default() }
+        Self { requests, decodes_all: false.into(), summary: Mutex::default() }
     }
 
     /// Enters a request, and returns its line in the stable form if it has one. `treatment` is the
@@ -77,10 +81,10 @@ impl RequestJournal {
         treatment: &'static str,
     ) -> Option<usize> {
         let (mut summary, at) = (lock(&self.summary), sys::now());
-        let entry = RequestEntry { request: request.capped(), rule: rule.cloned(), at };
+        let mut entry = RequestEntry { request: request.capped(), rule: rule.cloned(), at };
         let headers = request.head.headers.values().map(|value| value.len()).sum::<usize>();
         let target = request.head.uri.path_and_query().map_or(0, |target| target.as_str().len());
-        if !self.requests.push(entry.clone(), target + headers + request.size.min(KEPT_BODY)) {
+        if !self.requests.push(entry.clone(), target + headers + entry.request.kept_bytes()) {
             summary.missed.insert(entry.rule_index());
         }
         let counts = rule.map(|rule| rule.usage.counts());
@@ -89,13 +93,31 @@ impl RequestJournal {
         }
         let number =
             counts.filter(|counts| counts.times.is_some()).map_or(0, |counts| counts.served);
-        let (likeness, next) =
-            (Likeness::of(request, (entry.rule_index(), treatment, number)), summary.lines.len());
+        let is_read = |rule: &Arc<Rule<RouteMatcher>>| {
+            rule.matcher().conditions.iter().any(Condition::reads_the_body)
+        };
+        if request.call.is_none() && !self.decodes_all.load(SeqCst) && !rule.is_some_and(is_read) {
+            entry.request = entry.request.undecoded();
+        }
+        #[cfg(feature = "mcp")]
+        if rule
+            .is_some_and(|rule| matches!(rule.matcher().target, super::matcher::Target::Handshake))
+        {
+            entry.request = entry.request.as_handshake();
+        }
+        let (likeness, next) = (
+            Likeness::of(&entry.request, (entry.rule_index(), treatment, number)),
+            summary.lines.len(),
+        );
         let line = *summary.line_of.entry(likeness).or_insert(next);
         if line == next {
             summary.too_many_lines = next >= MAX_LINES;
             // When a client gives up on a delay is a race with its next request.
-            let ended = if matches!(treatment, "delay" | "crash") { at } else { u64::MAX };
+            let ended = if treatment.starts_with("delay") || treatment.ends_with("crash") {
+                at
+            } else {
+                u64::MAX
+            };
             summary.lines.push(Line { first: entry, ended, answer: None });
         }
         Some(line)
@@ -197,7 +219,7 @@ impl Line {
         });
         set("headers", fields(headers));
         if let Some(call) = &request.call {
-            set(call.kind(), call.name.clone().into());
+            set(call.kind.word(), call.name.clone().into());
         }
         set(if request.call.is_some() { "params" } else { "body" }, content(request));
         set("fault", request.fault().into());
@@ -259,7 +281,7 @@ impl RequestEntry {
         let mut entry = json!({
             "at": scenario.seconds(self.at),
             "request": request.title(),
-            "body": request.excerpt(2000),
+            "body": request.excerpt(SHOWN_BODY),
             "bytes": request.size,
             "rule": self.rule_index(),
             "status": progress.status,
@@ -269,6 +291,9 @@ impl RequestEntry {
             "cancelled": progress.cancelled,
         });
         entry["headers"] = fields(headers);
+        if let Some(digest) = request.digest() {
+            entry["digest"] = digest.into();
+        }
         entry
     }
 }

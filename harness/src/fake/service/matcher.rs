@@ -1,28 +1,27 @@
 //! Which requests a rule takes, and what it does for each.
 
-use std::cell::LazyCell;
 use std::sync::Arc;
 
-use serde_json::Value;
-
-use super::request::{Request, decode};
-use super::response::Answer;
-use super::secrets;
-use crate::base::{BoxFuture, Error, Result, place, text};
-use crate::fake::engine::{Choice, Engine, Matcher, Rule, includes};
+use super::condition::{Condition, Parsed, Predicate};
+use super::guard::Guards;
+use super::path::PathPattern;
+use super::request::{CallKind, Request, decode};
+use super::response::{Answer, Response};
+use crate::base::{BoxFuture, Error, Result, place, runtime, text};
+use crate::fake::engine::{Choice, Engine, Matcher, Rule};
 
 pub(super) type Handler = Arc<dyn Fn(Request) -> BoxFuture<'static, Result<Answer>> + Send + Sync>;
 
-pub(super) type Predicate = Arc<dyn Fn(&Request) -> bool + Send + Sync>;
+pub(super) type RouteRule = Arc<Rule<RouteMatcher>>;
 
 #[derive(Clone)]
 pub(super) struct RouteMatcher {
     pub(super) target: Target,
     pub(super) path: PathPattern,
     pub(super) conditions: Vec<Condition>,
-    /// A closure of the test's, with its label.
+    /// The closure of `on_match`, whose label names the rule.
     pub(super) predicate: Option<(String, Predicate)>,
-    pub(super) token: Option<String>,
+    pub(super) guards: Guards,
     /// For an answer that the test has not described.
     pub(super) default: Answer,
 }
@@ -31,70 +30,17 @@ pub(super) struct RouteMatcher {
 pub(super) enum Target {
     Http(String),
     Rpc(String),
+    /// Either of the calls with which an MCP client begins.
     #[cfg(feature = "mcp")]
-    Tool(super::tool::Listing),
-}
-
-#[derive(Clone)]
-pub(super) enum Condition {
-    Query(String, String),
-    Header(String, String),
-    Json(Value),
+    Handshake,
+    #[cfg(feature = "mcp")]
+    Offer(super::offer::Offer),
 }
 
 #[derive(Clone)]
 pub(super) enum Work {
     Fixed(Answer),
     Handler(Handler),
-}
-
-/// A path, in which `{name}` and `{*name}` stand for segments.
-#[derive(Clone)]
-pub(super) struct PathPattern {
-    pub(super) text: String,
-    is_literal: bool,
-}
-
-impl PathPattern {
-    pub(super) fn new(text: &str) -> Self {
-        Self { text: text.into(), is_literal: !text.contains(['{', '%']) }
-    }
-
-    /// Why it cannot match as meant, if that is so.
-    pub(super) fn mistake(&self) -> Option<String> {
-        let (before_last, _) = self.text.rsplit_once('/').unwrap_or_default();
-        let why = if !self.text.starts_with('/') {
-            "does not begin with `/`; a rule takes the path alone, such as \"/users\""
-        } else if self.text.contains('?') {
-            "has a query; match that with `with_query`"
-        } else if before_last.contains("/{*") {
-            "goes on after `{*..}`"
-        } else {
-            return None;
-        };
-        Some(format!("the path {:?} {why}", self.text))
-    }
-
-    /// What the placeholders matched, if `path` matches.
-    pub(super) fn captures(&self, path: &str) -> Option<Vec<(String, String)>> {
-        if self.is_literal && !path.contains('%') {
-            return (self.text == path).then(Vec::new);
-        }
-        let (mut captures, mut segments) = (Vec::new(), path.split('/'));
-        for wanted in self.text.split('/') {
-            let segment = segments.next()?;
-            match wanted.strip_prefix('{').and_then(|name| name.strip_suffix('}')) {
-                Some(name) if name.starts_with('*') => {
-                    let rest: Vec<_> = [segment].into_iter().chain(&mut segments).collect();
-                    captures.push((name[1..].into(), decode(&rest.join("/"))));
-                }
-                Some(name) if !segment.is_empty() => captures.push((name.into(), decode(segment))),
-                None if decode(wanted) == decode(segment) => {}
-                _ => return None,
-            }
-        }
-        segments.next().is_none().then_some(captures)
-    }
 }
 
 impl Matcher for RouteMatcher {
@@ -108,90 +54,78 @@ impl Matcher for RouteMatcher {
 impl RouteMatcher {
     /// `POST /pay`, `rpc state.get` or `tool click`.
     pub(super) fn title(&self) -> String {
-        let title = match &self.target {
-            _ if self.predicate.is_some() => {
-                self.predicate.iter().map(|(label, _)| &**label).collect()
-            }
-            Target::Http(method) => format!("{method} {}", self.path.text),
-            Target::Rpc(method) => format!("rpc {method}"),
+        let title = match (&self.target, &self.predicate) {
+            (_, Some((label, _))) => label.clone(),
+            (Target::Http(method), _) => format!("{method} {}", self.path.text),
+            (Target::Rpc(method), _) => format!("rpc {method}"),
             #[cfg(feature = "mcp")]
-            Target::Tool(tool) => format!("tool {}", tool.name),
+            (Target::Handshake, _) => "the handshake".into(),
+            #[cfg(feature = "mcp")]
+            (Target::Offer(offer), _) => format!("{} {}", offer.kind.word(), offer.name),
         };
         text::excerpt(&title, 300)
     }
 
-    fn is_aimed_at_by(&self, request: &Request) -> bool {
-        let named = match (&self.target, &request.call) {
+    /// What its placeholders match, if `request` is aimed at it.
+    pub(super) fn captures(&self, request: &Request) -> Option<Vec<(String, String)>> {
+        let named = match (&self.target, request.call.as_deref()) {
             (Target::Http(method), None) => method == request.method() || method == "*",
-            (Target::Rpc(method), Some(call)) => !call.is_tool && *method == call.name,
+            (Target::Rpc(method), Some(call)) => call.kind == CallKind::Rpc && *method == call.name,
             #[cfg(feature = "mcp")]
-            (Target::Tool(tool), Some(call)) => call.is_tool && tool.name == call.name,
+            (Target::Handshake, Some(call)) => {
+                call.kind == CallKind::Rpc
+                    && ["initialize", "server/discover"].contains(&&*call.name)
+            }
+            #[cfg(feature = "mcp")]
+            (Target::Offer(offer), Some(call)) => {
+                return self.path.captures(request.path()).and(offer.captures(call));
+            }
             _ => false,
         };
-        named && self.path.captures(request.path()).is_some()
+        named.then(|| self.path.captures(request.path()))?
     }
 
-    /// The conditions that `request` does not meet. `body` is its body as JSON, if it is that.
-    fn unmet<'a>(
-        &'a self,
-        request: &'a Request,
-        body: &'a LazyCell<Option<Value>, impl FnOnce() -> Option<Value>>,
-    ) -> impl Iterator<Item = &'a Condition> {
-        self.conditions.iter().filter(move |condition| !match condition {
-            Condition::Query(name, value) => {
-                request.query_pairs().any(|pair| (&pair.0, &pair.1) == (name, value))
-            }
-            Condition::Header(name, value) => {
-                request.head.headers.get_all(name).iter().any(|sent| sent == value.as_bytes())
-            }
-            Condition::Json(part) if request.call.is_some() => includes(request.params(), part),
-            Condition::Json(part) => body.as_ref().is_some_and(|body| includes(body, part)),
-        })
+    /// Whether `rule`, whose matcher this is, would take the request if its guards let that pass.
+    fn fits(&self, rule: &RouteRule, parsed: &Parsed<'_>) -> bool {
+        self.captures(parsed.request).is_some()
+            && rule.usage.counts().is_open()
+            && self.conditions.iter().all(|condition| condition.is_met_by(parsed))
+            && self.predicate.iter().all(|(_, accepts)| accepts(parsed.request))
+    }
+
+    fn unmet(&self, parsed: &Parsed<'_>) -> Vec<&Condition> {
+        let is_met =
+            |condition: &Condition| runtime::catch_now(|| condition.is_met_by(parsed)) == Ok(true);
+        self.conditions.iter().filter(|condition| !is_met(condition)).collect()
     }
 }
 
-impl Condition {
-    /// What it asks for, beside what `request` has.
-    fn contrast(&self, request: &Request) -> String {
-        let contrast = |what: String, sent: Option<String>| {
-            format!("it wants {what}, and the request has {}", sent.as_deref().unwrap_or("none"))
-        };
-        match self {
-            Self::Query(name, value) => {
-                contrast(format!("the query {name}={value}"), request.query(name))
-            }
-            Self::Header(name, value) => contrast(
-                format!("the header {name}: {}", secrets::header(name, value)),
-                request.header(name).map(|sent| secrets::header(name, sent)),
-            ),
-            Self::Json(part) => format!("it wants JSON that includes {part}"),
-        }
-    }
-}
-
-/// The first open rule that matches. Past one that refuses the token, which is returned too, only
-/// a guarded rule can serve.
+/// The first open rule that matches. Past one whose guard refuses, which is returned too with its
+/// answer, only a guarded rule can serve.
 pub(super) fn choose(
     engine: &Engine<RouteMatcher>,
     request: &Request,
-) -> (Choice<RouteMatcher>, Option<Arc<Rule<RouteMatcher>>>) {
-    let body = LazyCell::new(|| serde_json::from_slice(&request.body).ok());
-    let mut refuser = None;
-    let fits = |rule: &Arc<Rule<_>>, matcher: &RouteMatcher| {
-        let matches = matcher.is_aimed_at_by(request)
-            && rule.usage.counts().is_open()
-            && matcher.unmet(request, &body).next().is_none()
-            && matcher.predicate.iter().all(|(_, accepts)| accepts(request));
-        match matcher.token.as_deref() {
-            None => matches && refuser.is_none(),
-            Some(token) if matches && secrets::bearer(&request.head) != Some(token) => {
-                refuser.get_or_insert_with(|| rule.clone());
-                false
-            }
-            Some(_) => matches,
+) -> (Choice<RouteMatcher>, Option<(RouteRule, Response)>) {
+    let (parsed, mut refuser) = (Parsed::new(request), None);
+    let fits = |rule: &RouteRule, matcher: &RouteMatcher| {
+        if !matcher.fits(rule, &parsed) {
+            return false;
+        } else if let Some(refusal) = matcher.guards.refusal(&request.head) {
+            refuser.get_or_insert((rule.clone(), refusal));
+            return false;
         }
+        refuser.is_none() || !matcher.guards.is_empty()
     };
     (engine.choose(|| request.title(), fits), refuser)
+}
+
+/// The open rules that match, whatever their guards say. None is counted as used.
+pub(super) fn fitting(engine: &Engine<RouteMatcher>, request: &Request) -> Vec<RouteRule> {
+    let parsed = Parsed::new(request);
+    // A closure that panics is reported when the request is served.
+    let fits =
+        |rule: &&RouteRule| runtime::catch_now(|| rule.matcher().fits(rule, &parsed)) != Ok(false);
+    engine.rules().iter().filter(fits).cloned().collect()
 }
 
 /// The failure for a request that no rule takes, with the nearest rule and how it differs.
@@ -205,25 +139,26 @@ pub(super) fn unexpected(engine: &Engine<RouteMatcher>, request: &Request) -> Er
         _ => title.clone(),
     };
     let mut failure = Error::violated(format!("the service did not expect `{shown}`"))
-        .note("sent", request.excerpt(500));
+        .note("sent", request.excerpt(500))
+        .note("help", request.coding_help());
     if path.to_ascii_lowercase().contains("%2f") {
         let hint =
             "an encoded slash (`%2f`) does not separate segments; write it so in the rule too";
         failure = failure.note("path", hint);
     }
-    let body = LazyCell::new(|| serde_json::from_slice(&request.body).ok());
-    let rules = engine.rules();
-    let aimed_at = rules.iter().filter(|rule| rule.matcher().is_aimed_at_by(request));
-    let aimed_at = aimed_at.min_by_key(|rule| rule.matcher().unmet(request, &body).count());
+    let (parsed, rules) = (Parsed::new(request), engine.rules());
+    let aimed_at = rules.iter().filter(|rule| rule.matcher().captures(request).is_some());
+    let aimed_at = aimed_at.min_by_key(|rule| rule.matcher().unmet(&parsed).len());
     let without_query = title.split('?').next().unwrap_or_default();
     let alike = || engine.nearest(without_query, |matcher| Some(matcher.title()));
     let Some(rule) = aimed_at.cloned().or_else(alike) else {
         return failure.note("help", "the service has no rules; declare one with `on`");
     };
-    let (matcher, counts) = (rule.matcher(), rule.usage.counts());
+    let matcher = rule.matcher();
     let mut lines = vec![format!("`{}` ({})", matcher.title(), place(rule.usage.caller))];
     if aimed_at.is_some() {
-        lines.extend(matcher.unmet(request, &body).map(|condition| condition.contrast(request)));
+        lines.extend(matcher.unmet(&parsed).iter().map(|condition| condition.contrast(&parsed)));
+        let counts = rule.usage.counts();
         if !counts.is_open() {
             let calls = text::count(counts.served, "call");
             lines.push(format!("it has served the {calls} that `times` allows"));

@@ -39,6 +39,7 @@ pub(super) fn prepare(
 ) -> io::Result<hyper::Response<Outgoing>> {
     let Response { status, mut headers, body, .. } = response;
     let (whole, feed) = match body.content {
+        _ if status == 205 => (Bytes::new(), None),
         Content::Whole(bytes) => (bytes, None),
         Content::Fed(feed) => (Bytes::new(), Some((feed, 0))),
     };
@@ -47,7 +48,9 @@ pub(super) fn prepare(
     }
     let mut body = Outgoing { whole, feed, padding: 0, allowance: None, socket: socket.clone() };
     let hang_up = || Err(io::ErrorKind::ConnectionAborted.into());
-    let has_body = head.method != Method::HEAD && !matches!(status, 204 | 304);
+    let is_tunnel = head.method == Method::CONNECT && (200..300).contains(&status);
+    let target = head.uri.authority().filter(|_| is_tunnel).map(ToString::to_string);
+    let has_body = head.method != Method::HEAD && !matches!(status, 204 | 205 | 304) && !is_tunnel;
     let has_effect = |armed: &Arc<ArmedFault>| {
         let title = Request::new(head, Bytes::new(), None).title();
         match armed.fault {
@@ -74,6 +77,7 @@ pub(super) fn prepare(
         Some(Fault::DropReply) => return hang_up(),
         _ => {}
     }
+    socket.wire().tunnel = target;
     let mut response = hyper::Response::new(body);
     *response.status_mut() =
         StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);

@@ -6,10 +6,13 @@ use hyper::body::Bytes;
 use hyper::http::request::Parts;
 use serde_json::Value;
 
-use crate::base::{Error, Result, caller, debug, lock, text};
+use super::{coding, fields};
+use crate::base::{Error, Result, caller, debug, files, lock, text};
 
 /// How much of a body the journal keeps.
 pub(super) const KEPT_BODY: usize = 64 << 10;
+/// How much of it the full evidence shows.
+pub(super) const SHOWN_BODY: usize = 2000;
 
 /// A request to a [`Service`](super::Service): a plain one, a JSON-RPC call or a tool call.
 ///
@@ -18,9 +21,16 @@ pub(super) const KEPT_BODY: usize = 64 << 10;
 #[derive(Clone)]
 pub struct Request {
     pub(super) head: Arc<Parts>,
+    /// With any compression undone, and its whole length.
     pub(super) body: Bytes,
-    /// The length of the body as it was sent.
     pub(super) size: usize,
+    /// The same as it was sent, if that was compressed.
+    pub(super) compressed: Option<(Bytes, usize)>,
+    /// Of the whole body, if this has only its start.
+    checksum: Option<u32>,
+    /// The way back to the client of an MCP call.
+    #[cfg(feature = "mcp")]
+    pub(super) client: Option<Arc<super::client::Client>>,
     pub(super) call: Option<Arc<RpcCall>>,
     pub(super) captures: Vec<(String, String)>,
     pub(super) progress: Arc<Mutex<Progress>>,
@@ -28,11 +38,20 @@ pub struct Request {
 
 /// What a JSON-RPC message asks for.
 pub(super) struct RpcCall {
-    pub(super) is_tool: bool,
+    pub(super) kind: CallKind,
     pub(super) name: String,
-    /// A notification has none.
-    pub(super) id: Option<Value>,
+    /// As it was sent. A notification has none.
+    pub(super) id: Option<String>,
     pub(super) params: Value,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(not(feature = "mcp"), expect(dead_code))]
+pub(super) enum CallKind {
+    Rpc,
+    Tool,
+    Resource,
+    Prompt,
 }
 
 /// What has become of a request.
@@ -44,13 +63,14 @@ pub(super) struct Progress {
     pub(super) error: Option<Value>,
     pub(super) ran: bool,
     pub(super) cancelled: bool,
+    pub(super) has_crashed: bool,
 }
 
 impl Request {
     /// Whether nothing more can become of it.
     pub(super) fn is_over(&self) -> bool {
         let progress = lock(&self.progress);
-        progress.status.is_some() || progress.cancelled || progress.fault == Some("crash")
+        progress.status.is_some() || progress.cancelled || progress.has_crashed
     }
 
     /// The HTTP method.
@@ -58,9 +78,11 @@ impl Request {
         self.head.method.as_str()
     }
 
-    /// The path as it was sent, without the query.
+    /// The path as it was sent, without the query. For a `CONNECT` it is the target, such as `example.com:443`.
     pub fn path(&self) -> &str {
-        self.head.uri.path()
+        let target =
+            self.head.uri.authority().filter(|_| self.head.method == hyper::Method::CONNECT);
+        target.map_or(self.head.uri.path(), |target| target.as_str())
     }
 
     /// What `{name}` or `{*name}` in the route's path matched, decoded.
@@ -73,13 +95,52 @@ impl Request {
         self.query_pairs().find(|(known, _)| known == name).map(|(_, value)| value)
     }
 
+    /// Every value of a query parameter, decoded.
+    pub fn query_all(&self, name: &str) -> Vec<String> {
+        self.query_pairs().filter(|(known, _)| known == name).map(|(_, value)| value).collect()
+    }
+
+    /// The first value of a field of the form in its body, decoded.
+    #[track_caller]
+    pub fn form(&self, name: &str) -> Result<Option<String>, Error> {
+        Ok(self.form_all(name)?.into_iter().next())
+    }
+
+    /// Every value of such a field. It is an error if the body is no form, or is [truncated](Self::truncated).
+    ///
+    /// A `multipart/form-data` body needs the feature `multipart`.
+    #[track_caller]
+    pub fn form_all(&self, name: &str) -> Result<Vec<String>, Error> {
+        let fields = self.read("a form", Self::form_fields)?.into_iter();
+        Ok(fields.filter(|(known, _)| known == name).map(|(_, value)| value).collect())
+    }
+
+    /// The fields and files of a `multipart/form-data` body. It needs the feature `multipart`.
+    ///
+    /// It is an error if the body is something else, or is [truncated](Self::truncated).
+    #[cfg(feature = "multipart")]
+    #[track_caller]
+    pub fn parts(&self) -> Result<Vec<super::multipart::Part>, Error> {
+        self.read("multipart", Self::split_parts)
+    }
+
+    /// The members of a header that is a list, whether they came on one line or on several.
+    pub fn header_all(&self, name: &str) -> Vec<&str> {
+        fields::members(&self.head.headers, name).collect()
+    }
+
     /// The first value of a header, if that is UTF-8. The case of `name` does not matter.
     pub fn header(&self, name: &str) -> Option<&str> {
         str::from_utf8(self.head.headers.get(name)?.as_bytes()).ok()
     }
 
-    /// The body.
+    /// The body as it was sent.
     pub fn body(&self) -> &[u8] {
+        self.compressed.as_ref().map_or(&self.body, |(body, _)| body)
+    }
+
+    /// The body with its `Content-Encoding` undone, which is what all other methods read.
+    pub fn decoded_body(&self) -> &[u8] {
         &self.body
     }
 
@@ -91,26 +152,16 @@ impl Request {
     /// The body as JSON.
     #[track_caller]
     pub fn json(&self) -> Result<Value, Error> {
-        let failure = match serde_json::from_slice(&self.body) {
-            _ if self.truncated() => Error::unproven(format!(
-                "the journal has only the first 64 KiB of the body of `{}`; a handler gets it all",
-                self.title()
-            )),
-            Ok(value) => return Ok(value),
-            Err(error) => {
-                Error::violated(format!("the body of `{}` is not JSON: {error}", self.title()))
-                    .note("body", self.excerpt(300))
-            }
-        };
-        Err(failure.at(caller()))
+        self.read("JSON", |it| serde_json::from_slice(&it.body).map_err(|error| error.to_string()))
     }
 
     /// Whether this is the journal's copy of a longer body. Its [`params`](Self::params) are `null`.
     pub fn truncated(&self) -> bool {
         self.body.len() < self.size
+            || self.compressed.as_ref().is_some_and(|(body, size)| body.len() < *size)
     }
 
-    /// The JSON-RPC method or the tool that was called.
+    /// The JSON-RPC method, the tool or the prompt that was called, or the URI of the resource.
     pub fn name(&self) -> Option<&str> {
         self.call.as_ref().map(|call| call.name.as_str())
     }
@@ -143,21 +194,133 @@ impl Request {
 
 impl Request {
     pub(super) fn new(head: Arc<Parts>, body: Bytes, call: Option<RpcCall>) -> Self {
-        let (size, call) = (body.len(), call.map(Arc::new));
-        Self { head, body, size, call, captures: Vec::new(), progress: Arc::default() }
+        Self {
+            head,
+            size: body.len(),
+            body,
+            compressed: None,
+            checksum: None,
+            #[cfg(feature = "mcp")]
+            client: None,
+            call: call.map(Arc::new),
+            captures: Vec::new(),
+            progress: Arc::default(),
+        }
+    }
+
+    /// The same, with `body` as what its body decodes to.
+    pub(super) fn decoded(self, body: Bytes) -> Self {
+        Self { compressed: Some((self.body, self.size)), size: body.len(), body, ..self }
+    }
+
+    /// The same, as if its body could not be decoded.
+    pub(super) fn undecoded(mut self) -> Self {
+        if let Some(sent) = self.compressed.take() {
+            (self.body, self.size) = sent;
+        }
+        self
+    }
+
+    /// The same, without what differs from one client's handshake to the next.
+    #[cfg(feature = "mcp")]
+    pub(super) fn as_handshake(&self) -> Self {
+        let call = RpcCall {
+            kind: CallKind::Rpc,
+            name: "handshake".into(),
+            id: None,
+            params: Value::Null,
+        };
+        Self {
+            progress: self.progress.clone(),
+            ..Self::new(self.head.clone(), Bytes::new(), Some(call))
+        }
     }
 
     /// The journal's copy.
     pub(super) fn capped(&self) -> Self {
         let mut copy = self.clone();
+        #[cfg(feature = "mcp")]
+        drop(copy.client.take());
+        if let Some((body, _)) = copy.compressed.as_mut().filter(|(body, _)| body.len() > KEPT_BODY)
+        {
+            *body = Bytes::copy_from_slice(&body[..KEPT_BODY]);
+        }
         if self.body.len() > KEPT_BODY {
-            copy.body = Bytes::copy_from_slice(&self.body[..KEPT_BODY]);
+            // Unoptimised, SHA-256 would hold up a large upload for seconds.
+            let mut checksum = flate2::Crc::new();
+            checksum.update(&self.body);
+            (copy.body, copy.checksum) =
+                (Bytes::copy_from_slice(&self.body[..KEPT_BODY]), Some(checksum.sum()));
             copy.call = self.call.as_ref().map(|call| {
                 let name = text::excerpt(&call.name, 1000);
-                Arc::new(RpcCall { is_tool: call.is_tool, name, id: None, params: Value::Null })
+                Arc::new(RpcCall { kind: call.kind, name, id: None, params: Value::Null })
             });
         }
         copy
+    }
+
+    pub(super) fn kept_bytes(&self) -> usize {
+        self.body.len() + self.compressed.as_ref().map_or(0, |(body, _)| body.len())
+    }
+
+    /// What tells its body from another, where the start of that as text would not.
+    pub(super) fn digest(&self) -> Option<String> {
+        let is_shown = self.size <= SHOWN_BODY && str::from_utf8(&self.body).is_ok();
+        match self.checksum {
+            Some(checksum) => Some(format!("crc32:{checksum:08x}")),
+            None if is_shown => None,
+            None => Some(format!("sha256:{}", files::sha256(&self.body[..]).ok()?)),
+        }
+    }
+
+    /// Has `parse` read the body as `what`.
+    #[track_caller]
+    fn read<T>(
+        &self,
+        what: &str,
+        parse: impl FnOnce(&Self) -> Result<T, String>,
+    ) -> Result<T, Error> {
+        let (title, caller) = (self.title(), caller());
+        if self.body.len() < self.size {
+            let why = format!(
+                "the journal has only the first 64 KiB of the body of `{title}`; a handler gets it all"
+            );
+            return Err(Error::unproven(why).at(caller));
+        }
+        parse(self).map_err(|why| {
+            let failure = Error::violated(format!("the body of `{title}` is not {what}: {why}"));
+            failure.note("body", self.excerpt(300)).note("help", self.coding_help()).at(caller)
+        })
+    }
+
+    /// Empty, unless its body has stayed compressed.
+    pub(super) fn coding_help(&self) -> String {
+        coding::unknown(&self.head.headers).map_or(String::new(), |coding| {
+            format!("its body is still in the coding `{coding}`; `br` needs the feature `brotli`, and `zstd` the feature `zstd`")
+        })
+    }
+
+    #[cfg(feature = "multipart")]
+    pub(super) fn split_parts(&self) -> Result<Vec<super::multipart::Part>, String> {
+        super::multipart::parse(self.header("content-type").unwrap_or_default(), self.body.clone())
+    }
+
+    pub(super) fn form_fields(&self) -> Result<Vec<(String, String)>, String> {
+        let media_type = self.header("content-type").unwrap_or("missing");
+        match media_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase().as_str()
+        {
+            "application/x-www-form-urlencoded" => Ok(form_pairs(&self.text()).collect()),
+            #[cfg(feature = "multipart")]
+            "multipart/form-data" => {
+                let field = |part: super::multipart::Part| {
+                    (part.name().into(), String::from_utf8_lossy(part.body()).into())
+                };
+                Ok(self.split_parts()?.into_iter().map(field).collect())
+            }
+            #[cfg(not(feature = "multipart"))]
+            "multipart/form-data" => Err("it has parts, which need the feature `multipart`".into()),
+            other => Err(format!("its Content-Type is {other}")),
+        }
     }
 
     pub(super) fn query_pairs(&self) -> impl Iterator<Item = (String, String)> {
@@ -167,7 +330,7 @@ impl Request {
     /// `POST /pay?retry=1`, `rpc state.get` or `tool click`.
     pub(super) fn title(&self) -> String {
         let title = match (&self.call, self.head.uri.query()) {
-            (Some(call), _) => format!("{} {}", call.kind(), call.name),
+            (Some(call), _) => format!("{} {}", call.kind.word(), call.name),
             (None, None) => format!("{} {}", self.method(), decode(self.path())),
             (None, Some(query)) => {
                 format!("{} {}?{}", self.method(), decode(self.path()), decode(query))
@@ -188,9 +351,14 @@ impl Request {
     }
 }
 
-impl RpcCall {
-    pub(super) fn kind(&self) -> &'static str {
-        if self.is_tool { "tool" } else { "rpc" }
+impl CallKind {
+    pub(super) fn word(self) -> &'static str {
+        match self {
+            Self::Rpc => "rpc",
+            Self::Tool => "tool",
+            Self::Resource => "resource",
+            Self::Prompt => "prompt",
+        }
     }
 }
 

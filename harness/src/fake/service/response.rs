@@ -2,7 +2,7 @@
 
 use hyper::body::Bytes;
 use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::feed::Feed;
 use crate::base::debug;
@@ -36,7 +36,7 @@ pub(super) enum Content {
 /// What a JSON-RPC method answers with: a result or an error.
 #[derive(Clone, Debug)]
 #[must_use = "a result does nothing until a route answers with it"]
-pub struct RpcResult(Result<Value, Value>);
+pub struct RpcResult(pub(super) Result<Value, Value>);
 
 impl RpcResult {
     /// A result.
@@ -51,7 +51,7 @@ impl RpcResult {
 
     /// An error with a `data` field.
     pub fn error_with_data(code: i64, message: &str, data: Value) -> Self {
-        Self(Err(json!({ "code": code, "message": message, "data": data })))
+        Self(Err(jsonrpc::error_with_data(code, message, data)))
     }
 
     pub(super) fn code(&self) -> Option<i64> {
@@ -59,11 +59,8 @@ impl RpcResult {
     }
 
     /// The whole response to the call with this id.
-    pub(super) fn message(self, id: &Value) -> Value {
-        let (field, value) = self.0.map_or_else(|error| ("error", error), |ok| ("result", ok));
-        let mut message = json!({ "jsonrpc": "2.0", "id": id });
-        message[field] = value;
-        message
+    pub(super) fn message(&self, id: &str) -> String {
+        jsonrpc::response(id, self.0.as_ref())
     }
 }
 
@@ -72,8 +69,9 @@ impl RpcResult {
 pub(super) enum Answer {
     Http(Response),
     Rpc(RpcResult),
+    /// The result of a tool, a resource or a prompt.
     #[cfg(feature = "mcp")]
-    Tool(super::tool::ToolResult),
+    Mcp(Value),
 }
 
 impl Response {
@@ -102,8 +100,8 @@ impl Response {
         self
     }
 
-    pub(super) fn unauthorized() -> Self {
-        Self::new(401, "this needs a bearer token\n").header("www-authenticate", "Bearer")
+    pub(super) fn json(status: u16, text: String) -> Self {
+        Self::new(status, Body::whole(text, "application/json"))
     }
 }
 
@@ -122,7 +120,7 @@ impl Answer {
             Self::Http(response) => (response.status, None),
             Self::Rpc(result) => (200, result.code().map(Value::from)),
             #[cfg(feature = "mcp")]
-            Self::Tool(result) => (200, result.is_error().then_some(true.into())),
+            Self::Mcp(result) => (200, (result["isError"] == true).then_some(true.into())),
         }
     }
 }

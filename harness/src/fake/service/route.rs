@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::matcher::{Condition, PathPattern, RouteMatcher, Target, Work};
+use super::condition::Condition;
+use super::guard::{Guard, Guards, guard_methods};
+use super::matcher::{RouteMatcher, Target, Work};
+use super::path::PathPattern;
 use super::request::Request;
 use super::response::{Answer, Body, Response, RpcResult};
 use super::secrets;
@@ -21,7 +24,7 @@ use crate::fake::engine::{Rule, rule_methods};
 ///
 /// [Rules](crate::manual::rules) has an example, and the reason codes.
 pub struct Route<A = Response> {
-    server: Arc<Server>,
+    pub(super) server: Arc<Server>,
     rule: Arc<Rule<RouteMatcher>>,
     wrap: fn(A) -> Answer,
 }
@@ -46,40 +49,80 @@ impl Route<RpcResult> {
     pub fn error(&self, code: i64, message: &str) -> Self {
         self.answer(RpcResult::error(code, message))
     }
+
+    /// Answers with this error, and a `data` field in it.
+    #[track_caller]
+    pub fn error_with_data(&self, code: i64, message: &str, data: Value) -> Self {
+        self.answer(RpcResult::error_with_data(code, message, data))
+    }
 }
 
 impl<A: 'static> Route<A> {
     /// Matches only requests that have this query parameter, once decoded.
     pub fn with_query(&self, name: &str, value: &str) -> Self {
-        self.edit(|matcher| matcher.conditions.push(Condition::Query(name.into(), value.into())))
+        self.require(Condition::Query(name.into(), value.into()))
     }
 
-    /// Matches only requests that have this header.
+    /// Matches only requests in which this query parameter has exactly these values, in this order.
+    pub fn with_query_all(
+        &self,
+        name: &str,
+        values: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        self.require(Condition::QueryAll(name.into(), values.into_iter().map(Into::into).collect()))
+    }
+
+    /// Matches only requests that have this header, or this member in a header that is a list.
     ///
     /// The value of a credential, such as `X-Api-Key`, is hidden in reports and the full evidence.
     /// To hide it in the stable evidence too, pass it to [`Scenario::secret`](crate::Scenario::secret).
     pub fn with_header(&self, name: &str, value: &str) -> Self {
         secrets::hide_wanted(self.server.scenario(), name, value);
-        let condition = Condition::Header(name.to_ascii_lowercase(), value.into());
-        self.edit(|matcher| matcher.conditions.push(condition))
+        self.require(Condition::Header(name.to_ascii_lowercase(), value.into()))
     }
 
     /// Matches only requests whose JSON body, parameters or arguments include `part`: objects may
     /// have more fields, at any depth, and all else must be equal.
     pub fn with_json(&self, part: Value) -> Self {
-        self.edit(|matcher| matcher.conditions.push(Condition::Json(part)))
+        self.require(Condition::Json(part))
     }
 
-    /// Refuses with a 401 unless the request has `Authorization: Bearer <token>`.
-    ///
-    /// A refusal is in the journal, but is no use of the rule and no failure. In evidence and
-    /// reports, the token reads `[token]`.
-    #[track_caller]
-    pub fn bearer(&self, token: &str) -> Self {
-        self.server.misuse(secrets::unusable(token));
-        secrets::conceal(self.server.scenario(), token);
-        self.edit(|matcher| matcher.token = Some(token.into()))
+    /// Matches only requests whose body is a [form](Request::form_all) with this field.
+    pub fn with_form(&self, name: &str, value: &str) -> Self {
+        self.require(Condition::Form(name.into(), value.into()))
     }
+
+    /// Matches only uploads that have a [part](Request::parts) with this name and these contents.
+    #[cfg(feature = "multipart")]
+    pub fn with_part(&self, name: &str, contents: impl AsRef<[u8]>) -> Self {
+        self.require(Condition::Part(name.into(), contents.as_ref().into()))
+    }
+
+    /// Matches only requests that `accepts` is true of. `label` says in reports what that asks for.
+    ///
+    /// It may be called more than once for a request.
+    ///
+    /// ```rust,programs
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let service = s.service().await?;
+    /// let refund = service.on("POST", "/pay").matching("a refund", |it| it.text().contains("refund"));
+    /// refund.fault(harness::Fault::DropReply);
+    /// service.on("POST", "/pay");
+    ///
+    /// let post = |body| s.command("curl").args(["-d", body]).arg(service.url() + "/pay").output();
+    /// assert!(post("charge=5").await?.status().success());
+    /// assert!(!post("refund=5").await?.status().success());
+    /// # Ok(()) }
+    /// ```
+    pub fn matching(
+        &self,
+        label: &str,
+        accepts: impl Fn(&Request) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        self.require(Condition::Closure(label.into(), Arc::new(accepts)))
+    }
+
+    guard_methods!();
 
     /// Answers with this.
     #[track_caller]
@@ -124,16 +167,23 @@ impl<A: 'static> Route<A> {
         wrap: fn(A) -> Answer,
         default: A,
     ) -> Self {
-        let mistake = PathPattern::new(path).mistake();
-        // After a mistake the test has failed. Do as it most likely meant, so that no echo buries the cause.
-        let path = PathPattern::new(&format!("/{}", path.strip_prefix('/').unwrap_or(path)));
-        let (conditions, predicate, token) = Default::default();
+        let method = if let Target::Http(method) = &target { method } else { "POST" };
+        let (path, mistake) = PathPattern::for_method(method, path);
+        let (conditions, predicate, guards) = Default::default();
         let matcher =
-            RouteMatcher { target, path, conditions, predicate, token, default: wrap(default) };
+            RouteMatcher { target, path, conditions, predicate, guards, default: wrap(default) };
         let rule = server.engine.add(matcher, server.scenario(), caller());
         rule.usage.counts().optional = mistake.is_some();
         server.misuse(mistake);
         Self { server: server.clone(), rule, wrap }
+    }
+
+    fn require(&self, condition: Condition) -> Self {
+        self.edit(|matcher| matcher.conditions.push(condition))
+    }
+
+    fn guard(&self, change: impl FnOnce(&mut Guards)) -> Self {
+        self.edit(|matcher| change(&mut matcher.guards))
     }
 
     pub(super) fn edit(&self, change: impl FnOnce(&mut RouteMatcher)) -> Self {

@@ -2,63 +2,113 @@
 
 use std::sync::Arc;
 
-use hyper::http::request::Parts;
 use serde_json::Value;
 
 use super::exchange::{Delivery, Exchange};
-use super::request::{Request, RpcCall};
+use super::matcher;
+use super::request::{CallKind, Request, RpcCall};
 use super::response::{Answer, Response};
-use crate::fake::engine::jsonrpc;
+use crate::base::Error;
+use crate::fake::engine::jsonrpc::{self, RpcKind};
 
-/// The call that `message` makes, if it is a JSON-RPC 2.0 request or notification.
-pub(super) fn call(message: &Value) -> Option<RpcCall> {
-    let name = jsonrpc::classify(message).ok().and(message["method"].as_str())?.into();
-    let (id, params) = (message.get("id").cloned(), message["params"].clone());
-    Some(RpcCall { is_tool: false, name, id, params })
+/// The call that `message` makes in `text`, or why it is no JSON-RPC 2.0 request or notification.
+pub(super) fn call(text: &[u8], message: &Value) -> Result<RpcCall, &'static str> {
+    let id = match jsonrpc::classify(message)? {
+        RpcKind::Request => Some(jsonrpc::id_as_sent(text, message)),
+        RpcKind::Notification => None,
+        RpcKind::Response => return Err("it is a response, and the service has asked nothing"),
+    };
+    let name = message["method"].as_str().unwrap_or_default().into();
+    Ok(RpcCall { kind: CallKind::Rpc, name, id, params: message["params"].clone() })
 }
 
-/// Serves a call or a batch of them. Anything else is served as a plain request.
+/// Serves a call or a batch of them. A body with no call in it can still be a plain request.
 pub(super) async fn serve(exchange: &Exchange, mut request: Request) -> Delivery {
-    let message: Value = serde_json::from_slice(&request.body).unwrap_or_default();
-    let batch = message.as_array().filter(|batch| !batch.is_empty());
-    if let Some(batch) = batch.and_then(|batch| split(&request.head, batch)) {
-        return serve_batch(exchange, batch).await;
+    let parsed = serde_json::from_slice::<Value>(&request.body);
+    let message = parsed.as_ref().unwrap_or(&Value::Null);
+    let flaw = match call(&request.body, message) {
+        Ok(call) => {
+            request.call = Some(Arc::new(call));
+            return serve_call(exchange, request, 204).await;
+        }
+        Err(flaw) => flaw,
+    };
+    let batch = message.as_array().map_or(&[][..], Vec::as_slice);
+    let has_call = batch.iter().any(|member| call(b"", member).is_ok());
+    if !has_call && !matcher::fitting(&exchange.server.engine, &request).is_empty() {
+        return serve_call(exchange, request, 204).await;
     }
-    request.call = call(&message).map(Arc::new);
-    serve_call(exchange, request, 204).await
+    let error = match &parsed {
+        Err(error) => reject(
+            exchange,
+            request,
+            "null",
+            jsonrpc::PARSE_ERROR,
+            &format!("it is not JSON: {error}"),
+        ),
+        Ok(_) if !batch.is_empty() => return serve_batch(exchange, &request, batch).await,
+        Ok(_) => {
+            let id = jsonrpc::id_as_sent(&request.body, message);
+            reject(exchange, request, &id, jsonrpc::INVALID_REQUEST, flaw)
+        }
+    };
+    Some((Response::json(200, error), None))
+}
+
+/// Fails the test for a message that is not JSON-RPC, and returns the response to it.
+fn reject(
+    exchange: &Exchange,
+    request: Request,
+    id: &str,
+    error: (i64, &str),
+    why: &str,
+) -> String {
+    let message =
+        format!("the service got `{}`, which is no JSON-RPC call: {why}", request.title());
+    let failure = Error::violated(message).note("sent", request.excerpt(500));
+    exchange
+        .server
+        .engine
+        .reporter
+        .add("malformed-request", failure.note("help", request.coding_help()));
+    exchange.reject(request, error).message(id)
 }
 
 /// Serves one request. A notification gets the status `accepted`, and no body.
 pub(super) async fn serve_call(exchange: &Exchange, request: Request, accepted: u16) -> Delivery {
     let id = request.call.as_ref().and_then(|call| call.id.clone());
     let (answer, fault) = exchange.serve(request).await?;
-    let response = match (answer, id) {
-        (Answer::Http(response), _) => response,
-        (Answer::Rpc(result), Some(id)) => Response::new(200, result.message(&id)),
-        _ => Response::new(accepted, ""),
-    };
-    Some((response, fault))
+    Some((response(answer, id.as_deref(), accepted), fault))
 }
 
-fn split(head: &Arc<Parts>, batch: &[Value]) -> Option<Vec<Request>> {
-    let request = |message: &Value| {
-        Some(Request::new(head.clone(), message.to_string().into(), Some(call(message)?)))
-    };
-    batch.iter().map(request).collect()
+pub(super) fn response(answer: Answer, id: Option<&str>, accepted: u16) -> Response {
+    match (answer, id) {
+        (Answer::Http(response), _) => response,
+        (Answer::Rpc(result), Some(id)) => Response::json(200, result.message(id)),
+        _ => Response::new(accepted, ""),
+    }
 }
 
 /// Serves the calls in turn. They share one response, so one that is answered in plain HTTP, such
 /// as with a 401, is the last.
-async fn serve_batch(exchange: &Exchange, batch: Vec<Request>) -> Delivery {
-    let (mut messages, mut reply_fault) = (Vec::new(), None);
-    for request in batch {
-        let id = request.call.as_ref().and_then(|call| call.id.clone());
+async fn serve_batch(exchange: &Exchange, whole: &Request, batch: &[Value]) -> Delivery {
+    let (mut messages, mut reply_fault, text) = (Vec::new(), None, whole.text());
+    for (index, (text, message)) in jsonrpc::members(&text).into_iter().zip(batch).enumerate() {
+        let request = |call| Request::new(whole.head.clone(), message.to_string().into(), call);
+        let (id, request) = match call(text.as_bytes(), message) {
+            Ok(call) => (call.id.clone(), request(Some(call))),
+            Err(flaw) => {
+                let (id, why) = (
+                    jsonrpc::id_as_sent(text.as_bytes(), message),
+                    format!("as to member {} of its batch, {flaw}", index + 1),
+                );
+                messages.push(reject(exchange, request(None), &id, jsonrpc::INVALID_REQUEST, &why));
+                continue;
+            }
+        };
         let (answer, fault) = exchange.serve(request.clone()).await?;
         if let (Some(_), Some(second)) = (&reply_fault, &fault) {
-            second.report_no_effect(
-                &request.title(),
-                "an earlier call of the batch has a fault of its own",
-            );
+            second.report_no_effect(&request.title(), jsonrpc::ONE_FAULT);
         }
         reply_fault = reply_fault.or(fault);
         match (answer, id) {
@@ -68,5 +118,5 @@ async fn serve_batch(exchange: &Exchange, batch: Vec<Request>) -> Delivery {
         }
     }
     let status = if messages.is_empty() { 204 } else { 200 };
-    Some((Response::new(status, Value::from(messages)), reply_fault))
+    Some((Response::json(status, format!("[{}]", messages.join(","))), reply_fault))
 }

@@ -10,7 +10,7 @@ use crate::base::lock;
 use crate::scenario::Scenario;
 
 /// A shorter value could be any word, and hiding it everywhere would garble the report.
-const SHORTEST: usize = 8;
+pub(super) const SHORTEST: usize = 8;
 const MAX_PRESENTED: usize = 100;
 
 /// The credentials that clients have sent. Bearer tokens are apart, since they alone reach the stable evidence.
@@ -36,10 +36,10 @@ pub(super) fn hide_wanted(scenario: &Scenario, name: &str, value: &str) {
 pub(super) fn conceal_presented(scenario: &Scenario, head: &Parts) {
     for (name, value) in head.headers.iter().filter(|(name, _)| is_credential(name.as_str())) {
         let Ok(value) = value.to_str() else { continue };
-        let token = bearer(head).filter(|token| name == AUTHORIZATION && token.len() >= SHORTEST);
-        let presented =
-            &mut lock(&scenario.extension::<Presented>().0)[usize::from(token.is_some())];
-        if presented.len() >= MAX_PRESENTED || !presented.insert(format!("{name}: {value}")) {
+        let token = presented(head, "bearer")
+            .filter(|token| name == AUTHORIZATION && token.len() >= SHORTEST);
+        let known = &mut lock(&scenario.extension::<Presented>().0)[usize::from(token.is_some())];
+        if known.len() >= MAX_PRESENTED || !known.insert(format!("{name}: {value}")) {
             continue;
         }
         // A client that lacks its token tends to send a word, which the report may need.
@@ -73,16 +73,16 @@ fn hide_header(scenario: &Scenario, name: &str, value: &str, is_distinct: impl F
     }
 }
 
-/// The bearer token that a request presents.
-pub(super) fn bearer(head: &Parts) -> Option<&str> {
-    let (scheme, token) = head.headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim_start())
+/// The credential that a request presents in this scheme.
+pub(super) fn presented<'a>(head: &'a Parts, scheme: &str) -> Option<&'a str> {
+    let (used, token) = head.headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    used.eq_ignore_ascii_case(scheme).then(|| token.trim_start())
 }
 
-/// Why no client could present `token`, if that is so.
-pub(super) fn unusable(token: &str) -> Option<String> {
+/// Why no client could present `token`, which is `what`, if that is so.
+pub(super) fn unusable(what: &str, token: &str) -> Option<String> {
     (token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()))
-        .then(|| "a bearer token is one or more visible ASCII characters, with no space".into())
+        .then(|| format!("{what} is one or more visible ASCII characters, with no space"))
 }
 
 /// A header's value as it may be shown. `name` is in lower case.

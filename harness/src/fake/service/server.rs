@@ -2,24 +2,35 @@
 
 use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
+use std::time::SystemTime;
 
+use httpdate::HttpDate;
 use serde_json::json;
 
 use super::journal::RequestJournal;
 use super::matcher::RouteMatcher;
-use crate::base::{Caller, Error, Watched, caller, place};
-use crate::evidence::{Findings, Report};
+use crate::base::{Caller, Error, Watched, caller, lock, place};
+use crate::evidence::{Findings, Report, stable};
 use crate::fake::engine::Engine;
 use crate::scenario::Scenario;
 use crate::scenario::port::Port;
 
 const BODY_LIMIT: usize = 16 << 20;
+const MAX_DATES: usize = 10_000;
 
 pub(super) struct Server {
     pub(super) engine: Engine<RouteMatcher>,
     pub(super) journal: RequestJournal,
     pub(super) port: Port,
     pub(super) body_limit: AtomicUsize,
+    /// It takes no request without TLS, but for a `CONNECT`.
+    pub(super) is_https: bool,
+    #[cfg(feature = "tls")]
+    pub(super) tls: super::tls::Tls,
+    /// What the test has done to it.
+    steps: Mutex<stable::Steps>,
+    /// The second of the latest `Date`, and how many seconds have had one.
+    dated: Mutex<(Option<HttpDate>, usize)>,
     #[cfg(feature = "mcp")]
     pub(super) endpoints: super::endpoints::Endpoints,
     /// Held while a request gets its rule and its place in the journal, so that both are in one
@@ -30,12 +41,17 @@ pub(super) struct Server {
 }
 
 impl Server {
-    pub(super) fn new(scenario: &Scenario, port: Port, caller: Caller) -> Self {
+    pub(super) fn new(scenario: &Scenario, port: Port, is_https: bool, caller: Caller) -> Self {
         Self {
             engine: Engine::new(scenario, "service", "", caller),
             journal: RequestJournal::new(),
             port,
             body_limit: BODY_LIMIT.into(),
+            is_https,
+            #[cfg(feature = "tls")]
+            tls: Default::default(),
+            steps: Mutex::default(),
+            dated: Mutex::default(),
             #[cfg(feature = "mcp")]
             endpoints: Default::default(),
             admission: Mutex::default(),
@@ -48,7 +64,29 @@ impl Server {
     }
 
     pub(super) fn url(&self) -> String {
-        format!("http://{}", self.port.addr())
+        format!("{}://{}", if self.is_https { "https" } else { "http" }, self.port.addr())
+    }
+
+    pub(super) fn step(&self, step: &str) {
+        self.scenario().event("service", step);
+        if self.scenario().probing().is_none() {
+            lock(&self.steps).push(step.into());
+        }
+    }
+
+    /// The value for a `Date` header. The stable evidence leaves out the line where a client prints it.
+    pub(super) fn date(&self) -> String {
+        let now = HttpDate::from(SystemTime::now());
+        let (date, (latest, count)) = (now.to_string(), &mut *lock(&self.dated));
+        if latest.replace(now) != Some(now) && *count < MAX_DATES {
+            *count += 1;
+            let mut placeholders = self.scenario().placeholders();
+            ["", "< "]
+                .iter()
+                .for_each(|mark| placeholders.anywhere(&format!("{mark}date: {date}\r\n"), ""));
+            placeholders.text(&date, "date");
+        }
+        date
     }
 
     /// Fails the test for a mistake of its own, if there is one.
@@ -69,6 +107,10 @@ impl Server {
         let mut details = json!({ "port": self.port, "total": total });
         details["rules"] = rules.collect();
         details["requests"] = self.journal.full(self.scenario());
-        findings.report(self.journal.stable(self.engine.is_unordered()), details)
+        let mut stable = self.journal.stable(self.engine.is_unordered());
+        for form in [&mut stable, &mut details] {
+            lock(&self.steps).write_to(form);
+        }
+        findings.report(stable, details)
     }
 }

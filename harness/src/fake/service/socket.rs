@@ -1,32 +1,36 @@
-//! One connection's socket, shared by hyper and the faults that go behind its back.
+//! One connection, above any TLS, shared by hyper and the faults that go behind its back.
 //!
 //! Only the connection's own task polls it, so its wakers never compete.
 
+use std::future::poll_fn;
 use std::io::{self, IoSlice};
-use std::os::fd::AsRawFd;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use nix::errno::Errno;
-use nix::sys::socket::{self, MsgFlags, sockopt};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, Interest, ReadBuf};
-use tokio::net::TcpStream;
+use tokio::io::{
+    AsyncBufRead, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, ReadBuf,
+};
 
+use super::tcp::Tcp;
 use crate::base::{lock, runtime};
-use crate::sys;
 
 /// How long a client may go on sending after the service has said its last.
 const LINGER: Duration = Duration::from_secs(5);
 
+pub(super) trait Stream: AsyncBufRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncBufRead + AsyncWrite + Send + Unpin> Stream for T {}
+
 #[derive(Clone)]
-pub(super) struct Socket(Arc<Mutex<Wire>>);
+pub(super) struct Socket {
+    pub(super) tcp: Tcp,
+    wire: Arc<Mutex<Wire>>,
+}
 
 pub(super) struct Wire {
-    stream: TcpStream,
-    /// The test is ending: what has arrived is still read, and nothing is waited for.
-    pub(super) closing: bool,
+    stream: Box<dyn Stream>,
     /// The connection ends once hyper has written all that it holds.
     pub(super) cut: bool,
     /// The connection ends with a reset.
@@ -35,47 +39,47 @@ pub(super) struct Wire {
     pub(super) echo: bool,
     /// Sent when hyper is done.
     pub(super) trailer: Vec<u8>,
-}
-
-impl Wire {
-    /// Tokio's own vectored write would raise SIGPIPE.
-    fn poll_send(
-        &self,
-        context: &mut Context<'_>,
-        slices: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        let fd = self.stream.as_raw_fd();
-        let send = || Ok(socket::sendmsg::<()>(fd, slices, &[], sys::NO_SIGPIPE, None)?);
-        loop {
-            ready!(self.stream.poll_write_ready(context))?;
-            match self.stream.try_io(Interest::WRITABLE, send) {
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-                sent => return Poll::Ready(sent),
-            }
-        }
-    }
+    /// The target of the `CONNECT` that has just been granted.
+    pub(super) tunnel: Option<String>,
 }
 
 impl Socket {
-    pub(super) fn new(stream: TcpStream) -> Self {
-        let (closing, cut, reset, echo) = Default::default();
-        let wire = Wire { stream, closing, cut, reset, echo, trailer: Vec::new() };
-        Self(Arc::new(Mutex::new(wire)))
+    pub(super) fn new(tcp: Tcp) -> Self {
+        let (cut, reset, echo, trailer, tunnel) = Default::default();
+        // Only to look ahead. A larger read goes past the buffer.
+        let stream = Box::new(BufReader::with_capacity(64, tcp.clone()));
+        Self { tcp, wire: Arc::new(Mutex::new(Wire { stream, cut, reset, echo, trailer, tunnel })) }
     }
 
     pub(super) fn wire(&self) -> MutexGuard<'_, Wire> {
-        lock(&self.0)
+        lock(&self.wire)
     }
 
-    /// Ready when the client has closed its end, or the test is ending.
-    pub(super) fn poll_gone(&self, context: &mut Context<'_>) -> Poll<()> {
-        let wire = self.wire();
-        if wire.closing {
-            return Poll::Ready(());
+    /// Puts `stream` in the place of what it reads and writes, and returns that.
+    pub(super) fn swap(&self, stream: impl Stream + 'static) -> Box<dyn Stream> {
+        std::mem::replace(&mut self.wire().stream, Box::new(stream))
+    }
+
+    /// Has `bytes` read again.
+    pub(super) fn unread(&self, bytes: Vec<u8>) {
+        if !bytes.is_empty() {
+            let (reader, writer) = tokio::io::split(self.swap(tokio::io::empty()));
+            let reader = io::Cursor::new(bytes).chain(BufReader::new(reader));
+            self.swap(tokio::io::join(reader, writer));
         }
-        match ready!(wire.stream.poll_peek(context, &mut ReadBuf::new(&mut [0]))) {
-            Ok(1..) => Poll::Pending,
-            _ => Poll::Ready(()),
+    }
+
+    /// The next byte, which stays to be read. `None` if the client has closed its end.
+    pub(super) fn poll_peek(&self, context: &mut Context<'_>) -> Poll<Option<u8>> {
+        let stream = &mut self.wire().stream;
+        Pin::new(stream).poll_fill_buf(context).map(|read| read.ok()?.first().copied())
+    }
+
+    /// Ready when the client has closed its end, or the service is closing.
+    pub(super) fn poll_gone(&self, context: &mut Context<'_>) -> Poll<()> {
+        match self.tcp.is_closing() || ready!(self.poll_peek(context)).is_none() {
+            true => Poll::Ready(()),
+            false => Poll::Pending,
         }
     }
 
@@ -85,17 +89,15 @@ impl Socket {
         let trailer = {
             let mut wire = self.wire();
             if wire.reset {
-                let at_once = libc::linger { l_onoff: 1, l_linger: 0 };
-                let _ = socket::setsockopt(&wire.stream, sockopt::Linger, &at_once);
-                return;
+                return self.tcp.reset();
             }
             wire.echo = false;
             std::mem::take(&mut wire.trailer)
         };
         let _ = self.write_all(&trailer).await;
-        let _ = socket::shutdown(self.wire().stream.as_raw_fd(), socket::Shutdown::Write);
+        let _ = poll_fn(|context| Pin::new(&mut self.wire().stream).poll_shutdown(context)).await;
         let mut waste = vec![0; 16 << 10];
-        let drain = async { while let Ok(1..) = self.read(&mut waste).await {} };
+        let drain = async { while let Ok(1..) = self.tcp.read(&mut waste).await {} };
         runtime::timeout(LINGER, drain).await;
     }
 }
@@ -106,20 +108,7 @@ impl AsyncRead for Socket {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        let mut wire = self.wire();
-        if !wire.closing {
-            return Pin::new(&mut wire.stream).poll_read(context, buffer);
-        }
-        // The kernel is asked, since the runtime may not know yet what has arrived.
-        let fd = wire.stream.as_raw_fd();
-        Poll::Ready(match socket::recv(fd, buffer.initialize_unfilled(), MsgFlags::empty()) {
-            Ok(count) => {
-                buffer.advance(count);
-                Ok(())
-            }
-            Err(Errno::EAGAIN) => Ok(()),
-            Err(error) => Err(error.into()),
-        })
+        Pin::new(&mut self.wire().stream).poll_read(context, buffer)
     }
 }
 
@@ -138,10 +127,7 @@ impl AsyncWrite for Socket {
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         let mut wire = self.wire();
-        let written = match wire.poll_send(context, slices) {
-            Poll::Pending if wire.closing => Err(io::ErrorKind::TimedOut.into()),
-            polled => ready!(polled),
-        };
+        let written = ready!(Pin::new(&mut wire.stream).poll_write_vectored(context, slices));
         if let (true, Ok(count)) = (wire.echo, &written) {
             wire.trailer.extend(slices.iter().flat_map(|slice| slice.iter()).take(*count));
         }
@@ -152,8 +138,10 @@ impl AsyncWrite for Socket {
         true
     }
 
-    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Poll::Ready(if self.wire().cut { Err(io::ErrorKind::BrokenPipe.into()) } else { Ok(()) })
+    fn poll_flush(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let mut wire = self.wire();
+        ready!(Pin::new(&mut wire.stream).poll_flush(context))?;
+        Poll::Ready(if wire.cut { Err(io::ErrorKind::BrokenPipe.into()) } else { Ok(()) })
     }
 
     /// Left to [`Socket::part`].

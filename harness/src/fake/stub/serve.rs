@@ -58,9 +58,12 @@ async fn answer(
     answer: StubAnswer,
     context: (Option<&Relay>, Option<Probing>),
 ) {
-    let Some(Served { rule, action, .. }) = served else {
+    let Some(Served { rule, stall, action, .. }) = served else {
         return give_up(process, "no rule serves").await;
     };
+    if let Some(stall) = stall {
+        stall.wait().await;
+    }
     match action {
         Action::Crash => return process.end(libc::SIGKILL),
         Action::Refuse(message) => {
@@ -68,7 +71,6 @@ async fn answer(
             let _ = process.queue(Stream::Stderr, line.as_bytes()).await;
             return process.end(exited(1));
         }
-        Action::Stall(stall) => stall.wait().await,
         Action::Work(fault) => drop(process.swap_fault(fault)),
     }
     let caller = answer.handler.as_ref().map_or(rule.usage.caller, |(_, caller)| caller);

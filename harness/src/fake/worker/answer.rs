@@ -1,7 +1,6 @@
 //! Carries out one rule's answer to one call: its fault, and then its steps.
 
-use std::future::poll_fn;
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
 
@@ -13,7 +12,7 @@ use super::message::Kind;
 use super::outbox::Out;
 use super::rule::{Step, Trigger};
 use super::script::Script;
-use crate::base::{ErrorKind, OnDrop, Result, lock, text};
+use crate::base::{ErrorKind, OnDrop, Result, lock, runtime, text};
 use crate::fake::engine::{Action, Rule, Served, jsonrpc};
 use crate::scenario::Probing;
 
@@ -33,7 +32,7 @@ pub(super) async fn run(
         }
         // Reading begins only once the steps of a stalled launch have run up to their first wait.
         let mut steps = pin!(take_steps(&script, &call, served, steps.unwrap_or_default()));
-        let first = first_poll(steps.as_mut()).await;
+        let first = runtime::first_poll(steps.as_mut()).await;
         if is_launch {
             call.0.launch.stalled.set(false);
         }
@@ -45,12 +44,6 @@ pub(super) async fn run(
             return;
         }
     }
-}
-
-/// Runs `future` until it ends or has to wait.
-pub(super) async fn first_poll<F: Future>(mut future: Pin<&mut F>) -> Poll<F::Output> {
-    // Tokio's budget would make a wait out of something that is ready.
-    tokio::task::unconstrained(poll_fn(|context| Poll::Ready(future.as_mut().poll(context)))).await
 }
 
 /// Answers with an error, if the host is waiting for a reply.
@@ -67,18 +60,18 @@ async fn meet_fault(call: &WorkerCall, served: &Served<Trigger>, is_launch: bool
         launch.state().transcript.note(position, "fault", fault.into());
         launch.event(&format!("fault {fault} on {}", call.0.message.label()));
     }
+    if let Some(stall) = &served.stall {
+        if is_launch {
+            launch.stalled.set(true);
+        }
+        tokio::select! {
+            biased;
+            () = stall.wait() => {}
+            () = launch.leaving.until_it_is(true), if !is_launch => return false,
+        }
+    }
     match &served.action {
         Action::Work(_) => {}
-        Action::Stall(stall) => {
-            if is_launch {
-                launch.stalled.set(true);
-            }
-            tokio::select! {
-                biased;
-                () = stall.wait() => {}
-                () = launch.leaving.until_it_is(true), if !is_launch => return false,
-            }
-        }
         Action::Refuse(message) if call.0.message.kind == Kind::Event => {
             drop(call.stderr(&format!("{message}\n")));
             call.exit(1);

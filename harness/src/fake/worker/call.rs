@@ -9,6 +9,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
+use super::batch::Seat;
 use super::frame::Frame;
 use super::launch::{Pending, WorkerLaunch};
 use super::message::{Kind, Message};
@@ -44,6 +45,8 @@ pub(super) struct CallProgress {
     /// The rule whose answer has yet to send its reply, and the fault that the reply will meet.
     pub(super) answering: Option<(Arc<Usage>, Option<Arc<ArmedFault>>)>,
     pub(super) replied: bool,
+    /// Where its reply goes, if it came in a batch and has had none.
+    pub(super) seat: Option<Seat>,
     /// Its answer has run up to the first wait.
     pub(super) begun: bool,
     sends: usize,
@@ -134,6 +137,17 @@ impl WorkerCall {
         self.write(vec![Frame::error(code, message)], Vec::new(), caller())
     }
 
+    /// Sends [`Frame::error_with_data`].
+    #[track_caller]
+    pub fn error_with_data(
+        &self,
+        code: i64,
+        message: &str,
+        data: Value,
+    ) -> impl Future<Output = Result<(), Error>> + Send + use<> {
+        self.write(vec![Frame::error_with_data(code, message, data)], Vec::new(), caller())
+    }
+
     /// Sends [`Frame::notification`].
     #[track_caller]
     pub fn notify<V: Into<Value>>(
@@ -210,6 +224,18 @@ impl WorkerCall {
     /// Exits with `code`, after all that has been sent. Later messages are not read.
     pub fn exit(&self, code: u8) {
         self.0.add(vec![Out::Exit(code)], |_| json!({ "exit": code }), None);
+    }
+
+    /// Dies as [`Fault::Crash`](crate::Fault::Crash) has it.
+    #[cfg(feature = "mcp")]
+    pub(crate) fn crash(&self) {
+        self.0.launch.state().outbox.add(Out::Crash);
+    }
+
+    /// Ends when the input has, so that the process only waits for its handlers.
+    #[cfg(feature = "mcp")]
+    pub(crate) async fn until_leaving(&self) {
+        self.0.launch.leaving.until_it_is(true).await;
     }
 
     pub(super) fn request_at(
@@ -297,15 +323,21 @@ impl CallData {
     }
 
     fn encode(&self, frame: &Frame, body: Vec<u8>, out: &mut Vec<u8>) {
-        let answering = {
+        let (answering, seat) = {
             let mut progress = lock(&self.progress);
             let awaits_reply = self.message.is_request() && !progress.replied;
             progress.replied |= frame.is_reply();
-            progress.answering.take_if(|_| frame.is_reply() || !awaits_reply)
+            (
+                progress.answering.take_if(|_| frame.is_reply() || !awaits_reply),
+                progress.seat.take_if(|_| frame.is_reply()),
+            )
         };
         // Counted before the host can have the reply.
         let fault = answering.inspect(|(usage, _)| usage.count_run()).and_then(|(_, fault)| fault);
         let label = fault.as_ref().map(|_| self.message.label());
+        if let Some(seat) = seat {
+            return out.append(&mut seat.fill(Some(body), fault.zip(label)));
+        }
         let fault = fault.as_deref().zip(label.as_deref());
         frame.encode(body, self.launch.settings.framing, fault, out);
     }

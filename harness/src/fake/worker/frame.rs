@@ -5,11 +5,7 @@ use serde_json::{Value, json};
 use super::framing::Framing;
 use super::message::{Kind, Message, Protocol};
 use crate::base::text;
-use crate::fake::engine::jsonrpc::{self, error};
-use crate::fake::engine::{ArmedFault, Fault};
-
-/// The most that [`Fault::Pad`] may add.
-const MAX_PAD: usize = 256 << 20;
+use crate::fake::engine::{ArmedFault, Fault, jsonrpc};
 
 /// One thing for a [`Worker`](super::Worker) to write to its stdout.
 #[derive(Clone, Debug)]
@@ -18,7 +14,8 @@ pub struct Frame(Content);
 #[derive(Clone, Debug)]
 enum Content {
     Reply(Value),
-    Error(i64, String),
+    /// The value of `error`.
+    Error(Value),
     /// With an id, it is a request.
     Call(Option<u64>, String, Value),
     Json(Value),
@@ -40,7 +37,12 @@ impl Frame {
     /// In [`Protocol::Json`] it is `{"error": {"code": .., "message": ..}}`, and in
     /// [`Protocol::Text`] the message alone.
     pub fn error(code: i64, message: &str) -> Self {
-        Self(Content::Error(code, message.into()))
+        Self(Content::Error(jsonrpc::error(code, message)))
+    }
+
+    /// An [`error`](Self::error) with a `data` field.
+    pub fn error_with_data(code: i64, message: &str, data: Value) -> Self {
+        Self(Content::Error(jsonrpc::error_with_data(code, message, data)))
     }
 
     /// A JSON-RPC notification. Null `params` are left out.
@@ -75,19 +77,19 @@ impl Frame {
     pub(super) fn body(&self, protocol: Protocol, to: &Message) -> Option<Vec<u8>> {
         let reply = |outcome: Result<&Value, &Value>| {
             let is_asked = to.is_request() || to.kind == Kind::Invalid;
-            is_asked.then(|| jsonrpc::response(&to.value["id"], outcome))
+            is_asked.then(|| {
+                jsonrpc::response(&jsonrpc::id_as_sent(to.text.as_bytes(), &to.value), outcome)
+            })
         };
         let text = match (&self.0, protocol) {
             (Content::Reply(result), Protocol::JsonRpc) => reply(Ok(result))?,
-            (Content::Error(code, message), Protocol::JsonRpc) => {
-                reply(Err(&error(*code, message)))?
+            (Content::Error(error), Protocol::JsonRpc) => reply(Err(error))?,
+            (Content::Error(error), Protocol::Text) => error["message"].as_str()?.into(),
+            (Content::Reply(Value::String(text)), Protocol::Text) | (Content::Text(text), _) => {
+                text.clone()
             }
-            (Content::Reply(Value::String(text)) | Content::Error(_, text), Protocol::Text)
-            | (Content::Text(text), _) => text.clone(),
             (Content::Reply(value) | Content::Json(value), _) => value.to_string(),
-            (Content::Error(code, message), _) => {
-                json!({ "error": error(*code, message) }).to_string()
-            }
+            (Content::Error(error), _) => json!({ "error": error }).to_string(),
             (Content::Call(id, method, params), _) => jsonrpc::call(*id, method, params),
             (Content::Raw(bytes), _) => return Some(bytes.clone()),
         };
@@ -102,35 +104,21 @@ impl Frame {
         fault: Option<(&ArmedFault, &str)>,
         out: &mut Vec<u8>,
     ) {
-        let put = |body: &[u8], out: &mut Vec<u8>| match self.0 {
-            Content::Raw(_) => out.extend_from_slice(body),
-            _ => framing.encode(body, out),
+        let is_garbled = fault.is_some_and(|(it, _)| matches!(it.fault, Fault::Garbage));
+        let frame = |bytes: &[u8]| match self.0 {
+            Content::Raw(_) if !is_garbled => bytes.into(),
+            _ => framing.frame(bytes),
         };
-        let start = out.len();
-        put(&body, out);
-        let Some((armed, call)) = fault.filter(|(it, call)| it.changes(out.len() - start, call))
-        else {
-            return;
-        };
-        let mut framed = out.split_off(start);
-        match armed.fault {
-            Fault::Duplicate => framed.extend_from_within(..),
-            Fault::Truncate(bytes) => framed.truncate(bytes),
-            Fault::Pad(bytes) if bytes > MAX_PAD => {
-                armed.report_no_effect(call, "a worker pads by at most 256 MiB")
-            }
-            Fault::Pad(bytes) => return put(&[body, vec![b' '; bytes]].concat(), out),
-            Fault::Garbage => return framing.encode(Fault::GARBAGE.trim_ascii_end(), out),
-            _ => return,
-        }
-        out.append(&mut framed);
+        out.append(
+            &mut fault.map_or_else(|| frame(&body), |(it, call)| it.damage(&body, call, frame)),
+        );
     }
 
     /// The frame as a transcript has it. `keep` bounds each of its values.
     pub(super) fn describe(self, mut keep: impl FnMut(Value) -> Value) -> Value {
         match self.0 {
             Content::Reply(value) => json!({ "reply": keep(value) }),
-            Content::Error(code, message) => json!({ "error": keep(error(code, &message)) }),
+            Content::Error(error) => json!({ "error": keep(error) }),
             Content::Call(id, method, params) => {
                 let mut call = json!({ if id.is_some() { "request" } else { "notify" }: method });
                 if !params.is_null() {

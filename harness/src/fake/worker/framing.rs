@@ -15,8 +15,14 @@ pub enum Framing {
 }
 
 impl Framing {
+    pub(super) fn frame(self, body: &[u8]) -> Vec<u8> {
+        let mut framed = Vec::with_capacity(body.len() + 32);
+        self.encode(body, &mut framed);
+        framed
+    }
+
     /// Appends `body`, as one frame.
-    pub(super) fn encode(self, body: &[u8], out: &mut Vec<u8>) {
+    fn encode(self, body: &[u8], out: &mut Vec<u8>) {
         if self == Self::ContentLength {
             out.extend(format!("Content-Length: {}\r\n\r\n", body.len()).bytes());
         }

@@ -15,7 +15,7 @@ pub(super) const MAX_DEPTH: usize = 100;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Protocol {
-    /// One JSON-RPC 2.0 request, notification or response. A batch is invalid.
+    /// A JSON-RPC 2.0 request, notification or response, or a batch of them.
     #[default]
     JsonRpc,
     /// Any one JSON value.
@@ -65,9 +65,6 @@ impl Message {
             _ => parse_json(&text),
         };
         let (kind, value) = match parsed {
-            Ok(value) if protocol == Protocol::JsonRpc && value.is_array() => {
-                (Err(Flaw::NotRpc("it is a batch, which the worker does not take")), value)
-            }
             Ok(value) if protocol == Protocol::JsonRpc => {
                 (jsonrpc::classify(&value).map(Kind::Rpc).map_err(Flaw::NotRpc), value)
             }
@@ -75,6 +72,13 @@ impl Message {
             Err(flaw) => (Err(flaw), Value::Null),
         };
         (Self { kind: *kind.as_ref().unwrap_or(&Kind::Invalid), text, value }, kind.err())
+    }
+
+    /// What it holds if it is a JSON-RPC batch, which as a whole is invalid.
+    pub(super) fn members(&self) -> Vec<(Self, Option<Flaw>)> {
+        let is_batch = self.kind == Kind::Invalid && self.value.is_array();
+        let members = if is_batch { jsonrpc::members(&self.text) } else { Vec::new() };
+        members.into_iter().map(|text| Self::parse(Protocol::JsonRpc, text.into())).collect()
     }
 
     pub(super) fn is_request(&self) -> bool {

@@ -1,6 +1,7 @@
 //! A scripted peer over stdio, for the user's own protocol.
 
 mod answer;
+mod batch;
 mod call;
 mod frame;
 mod framing;

@@ -60,6 +60,11 @@ impl WorkerRule {
         self.send([Frame::error(code, message)])
     }
 
+    /// Sends [`Frame::error_with_data`].
+    pub fn error_with_data(&self, code: i64, message: &str, data: Value) -> Self {
+        self.send([Frame::error_with_data(code, message, data)])
+    }
+
     /// Sends [`Frame::notification`].
     pub fn notify(&self, method: &str, params: impl Into<Value>) -> Self {
         self.send([Frame::notification(method, params)])

@@ -8,11 +8,12 @@ use std::sync::Arc;
 use tokio::task::JoinSet;
 
 use super::answer;
+use super::batch::{self, Seat};
 use super::call::WorkerCall;
 use super::frame::Frame;
 use super::framing::{Decoded, Decoder};
 use super::launch::WorkerLaunch;
-use super::message::{Flaw, Kind, MAX_DEPTH, Message, Protocol};
+use super::message::{Flaw, Kind, MAX_DEPTH, Message, MessagePattern, Protocol};
 use super::outbox::{Out, Outbox};
 use super::rule::Trigger;
 use super::script::Script;
@@ -20,7 +21,7 @@ use super::transcript::Position;
 use crate::base::{Error, Signal, lock, runtime, text};
 use crate::fake::engine::jsonrpc::{self, RpcKind};
 use crate::fake::engine::{Choice, Rule, Served};
-use crate::fake::relay::{Broken, Relay};
+use crate::fake::relay::{Broken, Relay, Stream};
 
 /// How many answers may be waiting at once.
 const MAX_WAITING: usize = 10_000;
@@ -181,11 +182,22 @@ impl Session {
         match decoded {
             Decoded::Frame(frame)
                 if protocol != Protocol::Text && frame.trim_ascii().is_empty() => {}
-            Decoded::Frame(frame) => match Message::parse(protocol, frame) {
-                (message, Some(flaw)) => self.invalid(message, flaw).await,
-                (message, None) if self.is_awaited(&message) => {}
-                (message, None) => self.message(message).await,
-            },
+            Decoded::Frame(frame) => {
+                let parsed = Message::parse(protocol, frame);
+                let members = parsed.0.members();
+                if members.is_empty() || self.leaves_to_a_rule(&members) {
+                    return self.take(parsed, None).await;
+                }
+                let awaits_reply = |(message, flaw): &(Message, Option<Flaw>)| {
+                    message.is_request() || flaw.is_some()
+                };
+                let count = members.iter().filter(|it| awaits_reply(it)).count();
+                let mut seats = batch::seats(count, launch.settings.framing);
+                for member in members {
+                    let seat = awaits_reply(&member).then(|| seats.next()).flatten();
+                    self.take(member, seat).await;
+                }
+            }
             Decoded::TooLarge => {
                 let (worker, limit) = (launch.label(), launch.settings.frame_limit);
                 let failure = format!("{worker} skipped a frame of more than {limit} bytes");
@@ -197,6 +209,26 @@ impl Session {
                 launch.reporter.add("invalid-frame", Error::violated(failure));
                 launch.state().outbox.add(Out::Exit(1));
             }
+        }
+    }
+
+    /// Whether a batch goes whole to a rule for invalid frames, since no other is for any member.
+    fn leaves_to_a_rule(&self, members: &[(Message, Option<Flaw>)]) -> bool {
+        let rules = self.script.engine.rules();
+        let takes = |trigger: &Trigger| match trigger {
+            Trigger::Message(MessagePattern::Closure(_)) => members.iter().any(|it| it.1.is_none()),
+            Trigger::Message(pattern) => members.iter().any(|it| pattern.fits(&it.0)),
+            _ => false,
+        };
+        rules.iter().any(|rule| matches!(*rule.matcher(), Trigger::Invalid))
+            && !rules.iter().any(|rule| takes(&rule.matcher()))
+    }
+
+    async fn take(&mut self, parsed: (Message, Option<Flaw>), seat: Option<Seat>) {
+        match parsed {
+            (message, Some(flaw)) => self.invalid(message, flaw, seat).await,
+            (message, None) if self.is_awaited(&message) => {}
+            (message, None) => self.message(message, seat).await,
         }
     }
 
@@ -213,7 +245,7 @@ impl Session {
         true
     }
 
-    async fn message(&mut self, message: Message) {
+    async fn message(&mut self, message: Message, seat: Option<Seat>) {
         let (script, launch) = (self.script.clone(), self.launch.clone());
         let fits =
             |_: &_, trigger: &Trigger| matches!(trigger, Trigger::Message(it) if it.fits(&message));
@@ -230,6 +262,7 @@ impl Session {
         };
         let unlisted = taker.map(|rule| rule.usage.counts().unlisted);
         let call = script.receive(&launch, message, unlisted == Some(true));
+        lock(&call.0.progress).seat = seat;
         match choice {
             Choice::Served(served) => self.start(&call, Some(served), following).await,
             Choice::Unexpected(_) if unlisted.is_some() => self.start(&call, None, following).await,
@@ -249,7 +282,7 @@ impl Session {
         self.script.journal.calls.notify();
     }
 
-    async fn invalid(&mut self, message: Message, flaw: Flaw) {
+    async fn invalid(&mut self, message: Message, flaw: Flaw, seat: Option<Seat>) {
         let (script, launch) = (self.script.clone(), self.launch.clone());
         let invalid = |why: &str| {
             let failure = format!("{} received an invalid frame: {why}", launch.label());
@@ -268,8 +301,15 @@ impl Session {
         let choice = script.engine.choose(String::new, fits);
         let unlisted = matches!(&choice, Choice::Served(it) if it.rule.usage.counts().unlisted);
         let call = script.receive(&launch, message, unlisted);
+        lock(&call.0.progress).seat = seat;
         if let Choice::Served(served) = choice {
             self.start(&call, Some(served), Vec::new()).await;
+            // Its batch does not wait for a reply that may never come.
+            let seat = lock(&call.0.progress).seat.take();
+            if let Some(frame) = seat.map(|seat| seat.fill(None, None)).filter(|it| !it.is_empty())
+            {
+                launch.state().outbox.add(Out::Write(Stream::Stdout, frame));
+            }
         } else {
             launch.reporter.add(code, failure.note("frame", text::excerpt(call.text(), 500)));
             if launch.settings.protocol == Protocol::JsonRpc {
@@ -287,7 +327,7 @@ impl Session {
     ) {
         let mut running =
             Box::pin(answer::run(self.script.clone(), call.clone(), first, following));
-        if answer::first_poll(running.as_mut()).await.is_ready() {
+        if runtime::first_poll(running.as_mut()).await.is_ready() {
             return;
         }
         while self.waiting.try_join_next().is_some() {}

@@ -1,9 +1,8 @@
 //! System V shared memory, which outlives the process that made it.
 
 use std::ptr::null_mut;
-use std::time::SystemTime;
+use std::time::{Duration, UNIX_EPOCH};
 
-use nix::time::{ClockId, clock_gettime};
 use procfs::{Current, SharedMemorySegments};
 use serde::{Deserialize, Serialize};
 
@@ -42,11 +41,9 @@ impl Segment {
 
     /// An older one was made by an earlier process with the same PID.
     fn is_younger_than(&self, process: Id) -> bool {
-        let up = clock_gettime(ClockId::CLOCK_BOOTTIME).map(std::time::Duration::from);
-        let (Ok(now), Ok(up)) = (SystemTime::UNIX_EPOCH.elapsed(), up) else { return false };
-        let since_boot = process.start as f64 / procfs::ticks_per_second() as f64;
         // The segment's clock counts whole seconds, and lags by up to a tick.
-        self.changed >= ((now - up).as_secs_f64() + since_boot - 0.02) as u64
+        let started = super::identity::start_time(process) - Duration::from_millis(20);
+        started.duration_since(UNIX_EPOCH).is_ok_and(|started| self.changed >= started.as_secs())
     }
 
     /// Removes it, unless it is gone, has been replaced or is in use.

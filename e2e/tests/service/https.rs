@@ -1,0 +1,162 @@
+//! HTTPS, and the service as a proxy, with curl, Python and Node as clients.
+
+use std::time::Duration;
+
+use harness::http::Certificate;
+use harness::{Command, Fault, Feed, Result, Scenario, Service, Verdict};
+
+use crate::client::get;
+use crate::{assert_has, finding};
+
+const PYTHON: &str = "import sys, urllib.request; print(urllib.request.urlopen(sys.argv[1]).read().decode(), end='')";
+const NODE: &str =
+    "fetch(process.argv[1]).then(it => it.text()).then(it => process.stdout.write(it))";
+
+fn client(s: &Scenario, program: &str, url: &str) -> Command {
+    let words = match program {
+        "curl" => ["-sS", "--fail"],
+        "python3" => ["-c", PYTHON],
+        _ => ["-e", NODE],
+    };
+    s.command(program).args(words).arg(url)
+}
+
+fn curl(s: &Scenario, service: &Service) -> Command {
+    client(s, "curl", &service.url()).envs(service.trust_env())
+}
+
+#[harness::e2e(strict, requires = ["curl", "python3", "node"])]
+#[case::curl("curl", ["expired", "subject name", "issuer"])]
+#[case::python("python3", ["expired", "mismatch", "issuer"])]
+#[case::node("node", ["expired", "altnames", "verify"])]
+async fn a_client_takes_the_valid_certificate_and_refuses_each_bad_one(
+    s: Scenario,
+    #[case] program: &str,
+    #[case] said: [&str; 3],
+) -> Result {
+    let service = s.https_service().await?;
+    service.on("GET", "/").reply(200, "ok").times(1);
+    let fetch = client(&s, program, &service.url()).envs(service.trust_env());
+
+    for (certificate, said) in
+        [Certificate::Expired, Certificate::WrongHost, Certificate::Untrusted].into_iter().zip(said)
+    {
+        service.certificate(certificate);
+        let output = fetch.clone().output().await?;
+        assert!(!output.status().success());
+        assert_has(output.stderr(), &[said]);
+    }
+    service.certificate(Certificate::Valid);
+
+    assert_eq!(fetch.run().await?.stdout(), "ok");
+    Ok(())
+}
+
+#[harness::e2e(strict, requires = "curl")]
+async fn each_fault_looks_as_it_does_without_tls(s: Scenario) -> Result {
+    let mut seen = Vec::new();
+    for service in [s.service().await?, s.https_service().await?] {
+        let route = service.on("GET", "/").reply(200, "wxyz");
+        let faults = [
+            Fault::refuse("busy"),
+            Fault::DropReply,
+            Fault::Truncate(2),
+            Fault::Pad(100_000),
+            Fault::Duplicate,
+            Fault::Garbage,
+            Fault::Crash,
+        ];
+        for fault in faults {
+            route.fault(fault.clone());
+            // Without a length to go by, curl shows all that comes.
+            let raw = ["--http0.9", "--ignore-content-length"]
+                .iter()
+                .filter(|_| matches!(fault, Fault::Duplicate | Fault::Garbage));
+            let output = curl(&s, &service).args(raw).output().await?;
+            let body = output.stdout().lines().filter(|line| !line.starts_with("date:"));
+            seen.push((output.status().code(), String::from_iter(body), route.runs()));
+        }
+    }
+    let (plain, secure) = seen.split_at(seen.len() / 2);
+    assert_eq!(plain, secure);
+    assert_eq!(Vec::from_iter(plain.iter().flat_map(|it| it.0)), [22, 52, 18, 0, 0, 0, 56]);
+    assert!(plain[4].1.matches("wxyz").count() == 2 && plain[5].1.contains("garbage"));
+    Ok(())
+}
+
+#[harness::e2e(strict, requires = "curl")]
+async fn a_delay_ends_with_its_client_and_a_stream_comes_in_pieces(s: Scenario) -> Result {
+    let (service, feed) = (s.https_service().await?, Feed::sse());
+    service.on("GET", "/").reply(200, &feed).fault(Fault::Delay(Duration::from_secs(3600)));
+
+    let impatient = curl(&s, &service).start().await?;
+    service.wait_for_calls(1).await?;
+    impatient.stop().await?;
+    service.wait_for_request("cancelled", |request| request.cancelled()).await?;
+
+    let reader = curl(&s, &service).arg("-N").start().await?;
+    feed.send_event("", "first");
+    reader.expect("data: first").await?;
+    feed.end();
+    assert!(reader.wait().await?.status().success());
+    Ok(())
+}
+
+#[harness::e2e(strict, requires = ["curl", "python3"], snapshot = "../../../snapshots")]
+async fn as_a_proxy_it_answers_for_a_host_with_a_fixed_name(s: Scenario) -> Result {
+    let service = s.service().await?;
+    service.proxy_for("api.example.invalid").fault(Fault::refuse("no tunnel"));
+    service.on("GET", "/user").with_header("host", "api.example.invalid").reply(200, "me");
+    let fetch =
+        |program| client(&s, program, "https://api.example.invalid/user").envs(service.proxy_env());
+
+    assert!(!fetch("curl").output().await?.status().success());
+
+    for program in ["curl", "python3"] {
+        assert_eq!(fetch(program).run().await?.stdout(), "me");
+    }
+    Ok(())
+}
+
+#[harness::e2e(strict, requires = "curl")]
+async fn a_tunnel_to_another_host_is_reported_with_its_target(s: Scenario) -> Result {
+    let service = s.service().await?;
+
+    let output = client(&s, "curl", "https://other.invalid:8443/")
+        .envs(service.proxy_env())
+        .output()
+        .await?;
+
+    assert!(!output.status().success());
+    assert_has(
+        &finding(&service, Verdict::Violated, "unexpected-request").await,
+        &["`CONNECT other.invalid:8443`"],
+    );
+    Ok(())
+}
+
+#[harness::e2e(strict, requires = "curl")]
+async fn what_would_prove_nothing_fails_the_test(s: Scenario) -> Result {
+    let (clear, distrusted, unseen) =
+        (s.https_service().await?, s.https_service().await?, s.https_service().await?);
+    clear.on("GET", "/").optional();
+    unseen.certificate(Certificate::Expired);
+
+    assert_eq!(get(&clear, "/").await?.status(), 400);
+    let _ = client(&s, "curl", &distrusted.url()).output().await?.status();
+    distrusted.stop().await?;
+
+    assert_has(
+        &finding(&clear, Verdict::Violated, "malformed-request").await,
+        &["`GET /` came without TLS"],
+    );
+    assert_has(
+        &finding(&distrusted, Verdict::Unproven, "handshake-failed").await,
+        &["trust_env()"],
+    );
+    assert_has(
+        &finding(&unseen, Verdict::Unproven, "unfired-fault").await,
+        &["the expired certificate"],
+    );
+    Ok(())
+}

@@ -1,0 +1,131 @@
+//! What RFC 9110 and 9112 have an ordinary client or rule expect.
+
+use harness::{Fault, Response, Result, Scenario, Verdict, json};
+
+use crate::client::{get, open, request, rest, send, until};
+use crate::{assert_has, finding};
+
+#[harness::e2e(strict)]
+async fn a_rule_for_get_answers_head_and_is_not_used_by_it(s: Scenario) -> Result {
+    let service = s.service().await?;
+    let file = service.on("GET", "/file").times(1).reply(200, "first").then().reply(200, "2nd");
+    file.fault(Fault::Pad(1));
+    service.on("GET", "/private").bearer("t0ps3cret").optional();
+    service.on("GET", "/never");
+
+    let head = send(&service, "HEAD /file", &[], "").await?;
+
+    assert_eq!(
+        (head.status(), head.header("content-length"), head.body()),
+        (200, Some("5".into()), "".into())
+    );
+    assert_eq!(file.runs(), 0);
+    assert_eq!(get(&service, "/file").await?.body(), "first ");
+    assert_eq!(send(&service, "HEAD /private", &[], "").await?.status(), 401);
+    assert_eq!(send(&service, "HEAD /never", &[], "").await?.status(), 200);
+    assert_has(&finding(&service, Verdict::Violated, "unused-rule").await, &["GET /never"]);
+    Ok(())
+}
+
+#[harness::e2e(strict)]
+async fn a_response_has_the_date_and_the_evidence_has_not(s: Scenario) -> Result {
+    let service = s.service().await?;
+    service.on("GET", "/");
+    service.on("GET", "/old").answer(Response::new(200, "").header("Date", "yesterday"));
+
+    let (now, old) = (get(&service, "/").await?, get(&service, "/old").await?);
+
+    let date = now.header("date").ok_or("no date")?;
+    assert!(date.len() == 29 && date.ends_with(" GMT"), "{date}");
+    assert_eq!(s.normalize(&date), "[date]");
+    assert!(!s.normalize(now.text()).contains("date"));
+    assert_eq!(old.text().matches("date: ").count(), 1);
+    Ok(())
+}
+
+#[harness::e2e(strict)]
+async fn a_status_without_content_has_none(
+    s: Scenario,
+    #[values(204, 205, 304)] status: u16,
+) -> Result {
+    let service = s.service().await?;
+    service.on("GET", "/").reply(status, "stray");
+
+    let wire = get(&service, "/").await?;
+
+    assert_eq!((wire.status(), wire.body()), (status, String::new()));
+    assert_eq!(wire.header("content-length"), (status == 205).then(|| "0".into()));
+    Ok(())
+}
+
+#[harness::e2e(strict)]
+#[case::a_member(&["accept: text/html, application/json"], "application/json", 200)]
+#[case::on_a_later_line(&["accept: a", "accept: b,c"], "c", 200)]
+#[case::the_whole_list(&["accept: a", "accept: b"], "a, b", 200)]
+#[case::a_part_of_a_member(&["accept: application/json"], "json", 404)]
+#[case::inside_quotes(&["accept: \"a,b\""], "b\"", 404)]
+#[case::in_no_list(&["user-agent: a (b, c)"], "c)", 404)]
+async fn a_header_that_is_a_list_matches_by_member(
+    s: Scenario,
+    #[case] lines: &[&str],
+    #[case] wanted: &str,
+    #[case] status: u16,
+) -> Result {
+    let (service, name) = (s.service().await?, lines[0].split(':').next().ok_or("no name")?);
+    service.on("GET", "/").with_header(name, wanted).optional();
+
+    assert_eq!(send(&service, "GET /", lines, "").await?.status(), status);
+
+    assert_eq!(service.finish().await.reasons().is_empty(), status == 200);
+    Ok(())
+}
+
+#[harness::e2e(strict)]
+async fn each_form_of_target_can_be_matched(s: Scenario) -> Result {
+    let service = s.service().await?;
+    service.on("OPTIONS", "*").reply(204, "");
+    service.on("GET", "/inside").reply(200, "in").times(2);
+    service.on("CONNECT", "api.invalid:80");
+
+    assert_eq!(send(&service, "OPTIONS *", &[], "").await?.status(), 204);
+    assert_eq!(get(&service, "http://api.invalid/inside").await?.body(), "in");
+    // The client does not even wait for its tunnel.
+    let both =
+        format!("CONNECT api.invalid:80 HTTP/1.1\r\n\r\n{}", request("GET /inside", &[], ""));
+    let mut tunnel = open(&service, both).await?;
+    until(&mut tunnel, "\r\n\r\n").await?;
+    assert_eq!(rest(tunnel).await?.body(), "in");
+    assert_eq!(send(&service, "CONNECT other.invalid:443", &[], "").await?.status(), 404);
+
+    assert_eq!(service.wait_for_call("CONNECT", "{any}").await?.path(), "api.invalid:80");
+    let said = ["did not expect `CONNECT other.invalid:443`", "`CONNECT api.invalid:80`"];
+    assert_has(&finding(&service, Verdict::Violated, "unexpected-request").await, &said);
+    Ok(())
+}
+
+#[harness::e2e(strict, snapshot = "../../../snapshots")]
+async fn each_kind_of_guard_refuses_with_its_challenge_and_hides_its_secret(s: Scenario) -> Result {
+    let service = s.service().await?;
+    service.on("GET", "/basic").basic("me", "open-sesame");
+    service
+        .on("GET", "/key")
+        .api_key("X-Key", "k-52c1f9")
+        .unauthorized_body(json!({ "error": "bad key" }));
+    let ask = |path: &'static str, header: &'static str| {
+        let service = service.clone();
+        async move { send(&service, &format!("GET {path}"), &[header], "").await }
+    };
+
+    let refused = ask("/basic", "authorization: Basic bWU6b3RoZXI=").await?;
+    assert_eq!(refused.status(), 401);
+    assert!(refused.header("www-authenticate").is_some_and(|it| it.starts_with("Basic realm=")));
+    assert_eq!(ask("/basic", "authorization: basic bWU6b3Blbi1zZXNhbWU=").await?.status(), 200);
+    let refused = ask("/key", "x-key: k-other").await?;
+    assert_eq!((refused.status(), refused.json()), (401, json!({ "error": "bad key" })));
+    assert_eq!(ask("/key", "x-key: k-52c1f9").await?.status(), 200);
+
+    assert_eq!(s.normalize("me:open-sesame k-52c1f9"), "me:[token] [token]");
+    let full = s.finish().await?.full().to_string();
+    assert!(!full.contains("k-52c1f9") && !full.contains("bWU6b3Blbi1zZXNhbWU"));
+    Ok(())
+}

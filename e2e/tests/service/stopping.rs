@@ -1,0 +1,69 @@
+//! A service that stops in the middle of a test, and starts again.
+
+use std::io::ErrorKind::ConnectionRefused;
+
+use harness::{ErrorKind, Fault, Gate, Response, Result, Scenario, Verdict};
+
+use crate::client::{get, open, request, rest, until};
+use crate::finding;
+
+#[harness::e2e(strict, snapshot = "../../../snapshots")]
+async fn it_refuses_connections_until_it_starts_again_on_its_port(s: Scenario) -> Result {
+    let service = s.service().await?;
+    service.on("GET", "/").reply(200, "up").times(3);
+    let mut idle = open(&service, "GET / HTTP/1.1\r\n\r\n").await?;
+    until(&mut idle, "up").await?;
+    assert_eq!(service.start().await.unwrap_err().kind(), ErrorKind::Refused);
+
+    for _ in 0..2 {
+        service.stop().await?;
+        assert_eq!(get(&service, "/").await.unwrap_err().kind(), ConnectionRefused);
+        assert_eq!(service.stop().await.unwrap_err().kind(), ErrorKind::Refused);
+        service.start().await?;
+        assert_eq!(get(&service, "/").await?.body(), "up");
+    }
+
+    assert_eq!(rest(idle).await?.text(), "");
+    Ok(())
+}
+
+#[harness::e2e(strict)]
+async fn it_cancels_a_held_request_and_lets_a_handler_end(s: Scenario) -> Result {
+    let (service, hold, midway) = (s.service().await?, Gate::new(), Gate::new());
+    let (held, gate) =
+        (service.on("GET", "/held").fault(Fault::Hold(hold.clone())), midway.clone());
+    let busy = service.on("GET", "/busy").handle(move |_| {
+        let gate = gate.clone();
+        async move {
+            gate.pass().await;
+            Ok(Response::new(200, ""))
+        }
+    });
+    let clients = [
+        open(&service, request("GET /held", &[], "")).await?,
+        open(&service, request("GET /busy", &[], "")).await?,
+    ];
+    hold.wait_for_call().await?;
+    midway.wait_for_call().await?;
+
+    service.stop().await?;
+
+    for client in clients {
+        assert_eq!(rest(client).await?.text(), "");
+    }
+    midway.open();
+    busy.wait_for_runs(1).await?;
+    assert_eq!((held.requests()?[0].cancelled(), held.runs()), (true, 0));
+    Ok(())
+}
+
+#[harness::e2e(strict)]
+async fn a_request_that_has_arrived_by_then_is_judged(s: Scenario) -> Result {
+    let service = s.service().await?;
+    let _client = open(&service, request("GET /stray", &[], "")).await?;
+
+    service.stop().await?;
+
+    finding(&service, Verdict::Violated, "unexpected-request").await;
+    Ok(())
+}

@@ -1,0 +1,82 @@
+//! Headers that are lists, for which several lines mean the same as one with commas.
+
+use hyper::header::HeaderMap;
+
+/// A comma in one of these separates nothing.
+const SINGLE: [&str; 14] = [
+    "authorization",
+    "proxy-authorization",
+    "cookie",
+    "date",
+    "if-modified-since",
+    "if-unmodified-since",
+    "if-range",
+    "range",
+    "user-agent",
+    "referer",
+    "content-type",
+    "content-disposition",
+    "x-api-key",
+    "idempotency-key",
+];
+
+fn lines<'a>(headers: &'a HeaderMap, name: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+    headers.get_all(name).into_iter().filter_map(|line| str::from_utf8(line.as_bytes()).ok())
+}
+
+/// Cuts at each comma that is not in a quoted string.
+fn split(line: &str, is_list: bool) -> impl Iterator<Item = &str> {
+    let (mut is_quoted, mut is_escaped) = (false, false);
+    let separates = move |character| {
+        let is_literal = std::mem::replace(&mut is_escaped, false);
+        is_escaped = is_quoted && !is_literal && character == '\\';
+        is_quoted ^= character == '"' && !is_literal;
+        is_list && character == ',' && !is_quoted
+    };
+    line.split(separates).map(str::trim_ascii).filter(|member| !member.is_empty())
+}
+
+fn is_list(name: &str) -> bool {
+    !SINGLE.iter().any(|single| single.eq_ignore_ascii_case(name))
+}
+
+pub(super) fn members<'a>(
+    headers: &'a HeaderMap,
+    name: &str,
+) -> impl Iterator<Item = &'a str> + use<'a> {
+    let is_list = is_list(name);
+    lines(headers, name).flat_map(move |line| split(line, is_list))
+}
+
+/// Whether `wanted` is one of its lines, one of its members, or all of them in order.
+pub(super) fn has(headers: &HeaderMap, name: &str, wanted: &str) -> bool {
+    lines(headers, name).chain(members(headers, name)).any(|sent| sent == wanted)
+        || (!wanted.is_empty() && is_list(name) && members(headers, name).eq(split(wanted, true)))
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::rngs::StdRng;
+    use rand::seq::IndexedRandom;
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+
+    #[test]
+    fn a_list_has_the_same_members_however_it_is_spread_over_lines() {
+        let mut rng = StdRng::seed_from_u64(1);
+        let words = ["a", "b;q=0.5", r#""x,y""#, r#"W/"q\",r""#, r#"p="\\""#, "é f"];
+        for _ in 0..500 {
+            let list = Vec::from_iter(
+                (0..rng.random_range(1..6)).map(|_| *words.choose(&mut rng).unwrap()),
+            );
+            let mut headers = HeaderMap::new();
+            for line in list.chunks(rng.random_range(1..4)) {
+                let line = line.join([",", ", ", " ,\t", ",,"].choose(&mut rng).unwrap());
+                headers.append("accept", line.into_bytes().try_into().unwrap());
+            }
+            assert_eq!(Vec::from_iter(members(&headers, "accept")), list);
+            assert!(has(&headers, "accept", &list.join(", ")) && !has(&headers, "accept", "y\""));
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! The credentials that a rule or an MCP server asks for, and its 401.
+
+use base64::Engine;
+use hyper::header::AUTHORIZATION;
+use hyper::http::request::Parts;
+
+use super::response::{Body, Response};
+use super::secrets;
+use crate::base::{Error, caller};
+use crate::scenario::Scenario;
+
+#[derive(Clone)]
+pub(super) enum Guard {
+    Bearer(String),
+    /// As the header has it.
+    Basic(String),
+    ApiKey(String, String),
+}
+
+/// A request must pass them all.
+#[derive(Clone, Default)]
+pub(super) struct Guards {
+    all: Vec<Guard>,
+    pub(super) body: Option<Body>,
+}
+
+/// Marks a request that has come by a way on which there are no credentials.
+#[derive(Clone)]
+pub(super) struct Trusted;
+
+#[track_caller]
+fn ensure(scenario: &Scenario, mistake: Option<String>) {
+    if let Some(mistake) = mistake {
+        scenario.fail(Error::unproven(mistake).at(caller()));
+    }
+}
+
+impl Guard {
+    #[track_caller]
+    pub(super) fn bearer(scenario: &Scenario, token: &str) -> Self {
+        ensure(scenario, secrets::unusable("a bearer token", token));
+        secrets::conceal(scenario, token);
+        Self::Bearer(token.into())
+    }
+
+    #[track_caller]
+    pub(super) fn basic(scenario: &Scenario, user: &str, password: &str) -> Self {
+        ensure(
+            scenario,
+            user.contains(':').then(|| "the user of `basic` cannot have a colon".into()),
+        );
+        let pair = format!("{user}:{password}");
+        let encoded = base64::engine::general_purpose::STANDARD.encode(&pair);
+        secrets::conceal(scenario, &encoded);
+        secrets::conceal(
+            scenario,
+            if password.len() >= secrets::SHORTEST { password } else { &pair },
+        );
+        Self::Basic(encoded)
+    }
+
+    #[track_caller]
+    pub(super) fn api_key(scenario: &Scenario, header: &str, key: &str) -> Self {
+        let is_name = hyper::header::HeaderName::try_from(header).is_ok();
+        ensure(scenario, (!is_name).then(|| format!("{header:?} is not a header's name")));
+        ensure(scenario, secrets::unusable("an API key", key));
+        secrets::conceal(scenario, key);
+        Self::ApiKey(header.to_ascii_lowercase(), key.into())
+    }
+
+    fn header(&self) -> &str {
+        if let Self::ApiKey(header, _) = self { header } else { AUTHORIZATION.as_str() }
+    }
+
+    fn admits(&self, head: &Parts) -> bool {
+        match self {
+            Self::Bearer(token) => secrets::presented(head, "bearer") == Some(token),
+            Self::Basic(encoded) => secrets::presented(head, "basic") == Some(encoded),
+            Self::ApiKey(header, key) => head.headers.get(header).is_some_and(|sent| sent == key),
+        }
+    }
+}
+
+impl Guards {
+    /// It takes the place of one for the same header.
+    pub(super) fn add(&mut self, guard: Guard) {
+        self.all.retain(|known| known.header() != guard.header());
+        self.all.push(guard);
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.all.is_empty()
+    }
+
+    /// `None` if the request may pass.
+    pub(super) fn refusal(&self, head: &Parts) -> Option<Response> {
+        let refuser = self.all.iter().find(|guard| !guard.admits(head));
+        let (needed, challenge) =
+            match refuser.filter(|_| head.extensions.get::<Trusted>().is_none())? {
+                Guard::Bearer(_) => ("a bearer token", "Bearer".into()),
+                Guard::Basic(_) => {
+                    ("a user and a password", r#"Basic realm="service", charset="UTF-8""#.into())
+                }
+                Guard::ApiKey(header, _) => ("an API key", format!(r#"ApiKey header="{header}""#)),
+            };
+        let body = self.body.clone().unwrap_or_else(|| format!("this needs {needed}\n").into());
+        Some(Response::new(401, body).header("www-authenticate", &challenge))
+    }
+}
+
+/// The public methods that set guards, for a type with a field `server` and a method `guard`.
+macro_rules! guard_methods {
+    () => {
+        /// Refuses with a 401 unless the request has `Authorization: Bearer <token>`.
+        ///
+        /// A refusal is in the journal, but is no use of a rule and no failure. In evidence and
+        /// reports, the token reads `[token]`.
+        #[track_caller]
+        pub fn bearer(&self, token: &str) -> Self {
+            let guard = Guard::bearer(self.server.scenario(), token);
+            self.guard(|guards| guards.add(guard))
+        }
+
+        /// The same for Basic authentication with this user and password.
+        #[track_caller]
+        pub fn basic(&self, user: &str, password: &str) -> Self {
+            let guard = Guard::basic(self.server.scenario(), user, password);
+            self.guard(|guards| guards.add(guard))
+        }
+
+        /// The same for a key in a header such as `X-Api-Key`.
+        #[track_caller]
+        pub fn api_key(&self, header: &str, key: &str) -> Self {
+            let guard = Guard::api_key(self.server.scenario(), header, key);
+            self.guard(|guards| guards.add(guard))
+        }
+
+        /// Gives its 401 this body, such as the JSON error that an SDK expects.
+        pub fn unauthorized_body(&self, body: impl Into<Body>) -> Self {
+            self.guard(|guards| guards.body = Some(body.into()))
+        }
+    };
+}
+pub(super) use guard_methods;

@@ -1,0 +1,118 @@
+//! The bottom of a connection, which stops waiting once the service is closing.
+
+use std::io::{self, IoSlice};
+use std::os::fd::AsRawFd;
+use std::pin::Pin;
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, ready};
+
+use nix::errno::Errno;
+use nix::sys::socket::{self, MsgFlags, Shutdown, sockopt};
+use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
+use tokio::net::TcpStream;
+
+use crate::base::lock;
+use crate::sys;
+
+/// Clones are the same socket.
+#[derive(Clone)]
+pub(super) struct Tcp(Arc<Mutex<Shared>>);
+
+struct Shared {
+    stream: TcpStream,
+    is_closing: bool,
+}
+
+impl Tcp {
+    pub(super) fn new(stream: TcpStream) -> Self {
+        Self(Arc::new(Mutex::new(Shared { stream, is_closing: false })))
+    }
+
+    /// From now on, what has arrived is still read, and nothing is waited for.
+    pub(super) fn begin_closing(&self) {
+        lock(&self.0).is_closing = true;
+    }
+
+    pub(super) fn is_closing(&self) -> bool {
+        lock(&self.0).is_closing
+    }
+
+    /// Has the connection end with a reset.
+    pub(super) fn reset(&self) {
+        let at_once = libc::linger { l_onoff: 1, l_linger: 0 };
+        let _ = socket::setsockopt(&lock(&self.0).stream, sockopt::Linger, &at_once);
+    }
+
+    pub(super) fn shut_down(&self, how: Shutdown) {
+        let _ = socket::shutdown(lock(&self.0).stream.as_raw_fd(), how);
+    }
+}
+
+impl AsyncRead for Tcp {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let Shared { stream, is_closing } = &mut *lock(&self.0);
+        if !*is_closing {
+            return Pin::new(stream).poll_read(context, buffer);
+        }
+        // The kernel is asked, since the runtime may not know yet what has arrived.
+        let read =
+            socket::recv(stream.as_raw_fd(), buffer.initialize_unfilled(), MsgFlags::empty());
+        Poll::Ready(match read {
+            Ok(count) => {
+                buffer.advance(count);
+                Ok(())
+            }
+            Err(Errno::EAGAIN) => Ok(()),
+            Err(error) => Err(error.into()),
+        })
+    }
+}
+
+impl AsyncWrite for Tcp {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(context, &[IoSlice::new(bytes)])
+    }
+
+    /// Tokio's own would raise SIGPIPE.
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let Shared { stream, is_closing } = &*lock(&self.0);
+        let send =
+            || Ok(socket::sendmsg::<()>(stream.as_raw_fd(), slices, &[], sys::NO_SIGPIPE, None)?);
+        if *is_closing {
+            let gave_up = |error: io::Error| io::Error::new(io::ErrorKind::TimedOut, error);
+            return Poll::Ready(send().map_err(gave_up));
+        }
+        loop {
+            ready!(stream.poll_write_ready(context))?;
+            match stream.try_io(Interest::WRITABLE, send) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                sent => return Poll::Ready(sent),
+            }
+        }
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.shut_down(Shutdown::Write);
+        Poll::Ready(Ok(()))
+    }
+}
