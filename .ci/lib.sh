@@ -46,7 +46,7 @@ new_crate() {
         '[dev-dependencies]' "${@:2}" > "$1/Cargo.toml"
 }
 
-# copy_checkout DIR: the tracked files, and the installed MCP client.
+# copy_checkout DIR: the tracked files, and the installed clients.
 copy_checkout() {
     git ls-files -z | xargs -0 cp --parents --no-dereference -t "$1"
     cp -r e2e/clients "$1/e2e"

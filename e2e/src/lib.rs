@@ -1,5 +1,7 @@
 //! Support for the scenario suites, which use only the public API of `harness`.
 
+pub mod etcd;
+
 use std::path::PathBuf;
 
 use harness::{Command, Scenario};

@@ -89,6 +89,9 @@ pub mod terminal {}
 #[doc = harness_macros::manual_page!("mcp")]
 pub mod mcp {}
 
+#[doc = harness_macros::manual_page!("page")]
+pub mod page {}
+
 /// The JSON Schema of the evidence.
 ///
 /// ```json

@@ -172,6 +172,15 @@ impl Error {
         self.0.notes.iter().any(|(known, _)| known == label)
     }
 
+    pub(crate) fn notes(&self) -> &[(String, String)] {
+        &self.0.notes
+    }
+
+    /// Whether both tell of one failure, wherever each has been passed on.
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        self.time() == other.time() && self.message() == other.message()
+    }
+
     /// The file and line that it blames.
     pub(crate) fn blamed(&self) -> Option<(&str, u32)> {
         let (file, line) = self.0.place.as_ref()?.rsplit_once(':')?;

@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, DirBuilder};
-use std::io::{self, Read, Write};
+use std::io::{self, Read, Seek, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -61,6 +61,13 @@ pub(crate) fn write_private(path: &Path, contents: &[u8]) -> io::Result<()> {
     file.write_all(contents)?;
     file.persist(path)?;
     Ok(())
+}
+
+/// At most `length` bytes of a file, from `offset` on.
+pub(crate) fn read_part(path: &Path, offset: u64, length: u64) -> io::Result<Vec<u8>> {
+    let (mut file, mut contents) = (fs::File::open(path)?, Vec::new());
+    file.seek(io::SeekFrom::Start(offset))?;
+    file.take(length).read_to_end(&mut contents).map(|_| contents)
 }
 
 /// Waits until a file that this process has just written can be executed.

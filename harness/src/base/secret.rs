@@ -17,7 +17,7 @@ const SHORTEST_PART: usize = 4;
 static KNOWN: Mutex<Secrets> = Mutex::new(Secrets(Vec::new()));
 
 /// Longest first, so that one which begins with another is hidden whole.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Secrets(Vec<String>);
 
 impl Secrets {
@@ -61,6 +61,19 @@ impl Secrets {
             hidden += rest;
         }
         hidden.into()
+    }
+
+    /// The same for text in colour. A line loses its colours if they divide a secret.
+    pub(crate) fn hide_in_colour<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        if self.0.is_empty() || !text.contains('\x1b') {
+            return self.hide(text);
+        }
+        let line = |line: &str| {
+            let plain = console::strip_ansi_codes(line);
+            let hidden = self.hide(&plain);
+            if hidden == plain { line.to_owned() } else { hidden.into_owned() }
+        };
+        self.hide(text).split_inclusive('\n').map(line).collect()
     }
 
     /// How many bytes at the end of `text` are the beginning of a secret.
@@ -128,9 +141,19 @@ pub(crate) fn all() -> Vec<String> {
     lock(&KNOWN).0.clone()
 }
 
+/// A copy of it, so that a large text does not keep other threads from the list.
+pub(crate) fn known() -> Secrets {
+    lock(&KNOWN).clone()
+}
+
 /// `text` without any secret that this process knows.
 pub(crate) fn hide(text: &str) -> Cow<'_, str> {
     lock(&KNOWN).hide(text)
+}
+
+/// The same for text in colour.
+pub(crate) fn hide_in_colour(text: &str) -> Cow<'_, str> {
+    lock(&KNOWN).hide_in_colour(text)
 }
 
 /// The same for bytes that need not be UTF-8.
@@ -140,13 +163,12 @@ pub(crate) fn hide_bytes(bytes: &[u8]) -> Cow<'_, [u8]> {
 
 /// The same for the end of a file or stream, which `is_cut` if it lacks its start.
 pub(crate) fn hide_in_end(bytes: &[u8], is_cut: bool) -> Cow<'_, [u8]> {
-    // A copy, so that a large log does not keep other threads from the list.
-    Secrets(lock(&KNOWN).0.clone()).hide_in_end(bytes, is_cut)
+    known().hide_in_end(bytes, is_cut)
 }
 
 /// Hides them in every string, key and number of a document.
 pub(crate) fn hide_in(document: &mut Value) {
-    let known = Secrets(lock(&KNOWN).0.clone());
+    let known = known();
     if !known.0.is_empty() {
         known.hide_in(document);
     }

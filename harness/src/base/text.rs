@@ -85,6 +85,23 @@ pub(crate) fn without_colour(text: &str) -> String {
     colours(text).filter(|(_, is_colour)| !is_colour).map(|(piece, _)| piece).collect()
 }
 
+/// `text` without the sequences that do more than colour it. An escape that begins none is shown.
+pub(crate) fn only_colours(text: &str) -> String {
+    if !text.contains('\x1b') {
+        return text.into();
+    }
+    let shown = |(piece, is_colour): (&str, bool)| match is_colour {
+        true => piece.to_owned(),
+        false => console::strip_ansi_codes(piece).replace('\x1b', "␛"),
+    };
+    colours(text).map(shown).collect()
+}
+
+/// `text` as the contents of an HTML element.
+pub(crate) fn html(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;")
+}
+
 /// The pieces of `text`, each with whether it is a sequence that sets colour or weight.
 fn colours(text: &str) -> impl Iterator<Item = (&str, bool)> {
     AnsiCodeIterator::new(text).map(|(piece, _)| {
@@ -101,6 +118,12 @@ pub(crate) fn excerpt(text: &str, limit: usize) -> String {
         Some((cut, _)) => format!("{}…", &text[..cut]),
         None => text.into(),
     }
+}
+
+/// Without the spaces at the end of each line, and the empty lines at the end, which no reader sees.
+pub(crate) fn tidy(text: &str) -> String {
+    let lines = text.trim_end_matches([' ', '\n']).lines().map(|line| line.trim_end_matches(' '));
+    lines.collect::<Vec<_>>().join("\n")
 }
 
 /// The last 50 lines of a screen, for a report.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::base::{BoxFuture, Error, Result, Watched, caller, debug, runtime, text};
-use crate::evidence::Report;
+use crate::evidence::{Report, Topic};
 use crate::scenario::{Fixture, Probe, Reporter, Scenario, Slot};
 
 const PERIOD: Duration = Duration::from_millis(10);
@@ -111,7 +111,7 @@ impl Watch {
             };
             self.checks.fetch_add(1, SeqCst);
             if let Some((code, error)) = finding {
-                self.reporter.scenario.event(label, code);
+                self.reporter.scenario.event(label, Topic::Fault, code);
                 return self.reporter.add(code, probe.explain(error));
             }
             if last {

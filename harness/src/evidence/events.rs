@@ -20,7 +20,11 @@ const MAX_ROUTINE: usize = 50;
 pub(crate) struct Event {
     pub(crate) logged: u64,
     pub(crate) source: String,
+    /// Tells its source from others of the same name, and one start of that from the next; or 0.
+    pub(crate) instance: usize,
+    pub(crate) start: usize,
     pub(crate) kind: EventKind,
+    pub(crate) topic: Topic,
     /// The timeline leaves out an event that has none.
     pub(crate) text: String,
     /// What `assert_order` calls it, and the two times between which it happened.
@@ -41,11 +45,45 @@ pub(crate) enum EventKind {
     Routine,
 }
 
+/// How the page draws an event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Topic {
+    Other,
+    Start,
+    Ready,
+    Call,
+    Signal,
+    /// Something was made to go wrong, or was seen to.
+    Fault,
+    /// A fault that lasts until its source's `Recovery`.
+    Outage,
+    /// The same for one that concerns other sources too.
+    Partition,
+    Recovery,
+    Exit,
+    /// An exit that was neither successful nor by the signal that was to stop it.
+    Death,
+}
+
 impl Event {
     pub(crate) fn new(source: &str, text: &str) -> Self {
         let (logged, text) = (sys::now(), text::excerpt(text, 300));
         let (source, kind) = (source.into(), EventKind::Plain);
-        Self { logged, source, kind, text, name: None, span: (logged, logged) }
+        let (topic, span) = (Topic::Other, (logged, logged));
+        Self { logged, source, instance: 0, start: 0, kind, topic, text, name: None, span }
+    }
+
+    pub(crate) fn about(self, topic: Topic) -> Self {
+        Self { topic, ..self }
+    }
+
+    pub(crate) fn of_instance(self, instance: usize) -> Self {
+        Self { instance, ..self }
+    }
+
+    pub(crate) fn of_start(self, start: usize) -> Self {
+        Self { start, ..self }
     }
 
     pub(crate) fn of_kind(self, kind: EventKind) -> Self {
@@ -83,7 +121,7 @@ pub(crate) struct EventLog {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Timeline {
     pub(crate) events: Vec<Event>,
-    dropped: usize,
+    pub(super) dropped: usize,
 }
 
 impl Default for EventLog {

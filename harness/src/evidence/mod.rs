@@ -2,6 +2,7 @@
 
 mod artifacts;
 mod events;
+pub(crate) mod page;
 mod placeholders;
 mod report;
 pub(crate) mod stable;
@@ -17,7 +18,7 @@ use crate::base::debug;
 use crate::sys::Backend;
 
 pub(crate) use artifacts::Artifacts;
-pub(crate) use events::{Event, EventKind, EventLog, Timeline, seconds};
+pub(crate) use events::{Event, EventKind, EventLog, Timeline, Topic, seconds};
 pub(crate) use placeholders::{DIGEST, Placeholders, Replacement};
 pub use report::Report;
 pub(crate) use report::{Finding, Findings};

@@ -56,6 +56,15 @@ impl Findings {
     }
 }
 
+impl IntoIterator for Findings {
+    type Item = Finding;
+    type IntoIter = std::vec::IntoIter<Finding>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter()
+    }
+}
+
 /// A fixture's verdict, with its reasons and observations.
 ///
 /// A test that takes a report with a fixture's `finish()` judges it itself: that is how it expects

@@ -9,6 +9,7 @@ use super::observe::{ToObserver, Watch};
 use super::shared::{Errand, Offset};
 use super::{ProgramSpec, trace};
 use crate::base::{Error, Scratch};
+use crate::evidence::page::Exhibits;
 use crate::evidence::{Artifacts, Event, Timeline};
 use crate::sys::{OsText, Pid, Root};
 
@@ -67,6 +68,19 @@ pub(crate) struct Outcome {
     pub(crate) files: Option<OsText>,
     pub(crate) kept: Option<OsText>,
     pub(crate) skipped: Option<String>,
+}
+
+impl Outcome {
+    /// The first few `endings`, since a program that has ended is the likeliest cause of whatever
+    /// failed afterwards; and the failures that those do not tell of.
+    pub(crate) fn causes(&self, endings: usize) -> [Vec<&Error>; 2] {
+        let (mut ended, mut failures) = (Vec::new(), Vec::from_iter(&self.failures));
+        for ending in self.endings.iter().take(endings) {
+            let same = failures.iter().position(|it| it.message().contains(ending.message()));
+            ended.push(same.map_or(ending, |index| failures.remove(index)));
+        }
+        [ended, failures]
+    }
 }
 
 impl From<Error> for Outcome {
@@ -140,6 +154,7 @@ pub(crate) struct DeferredCommand {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Handover {
     pub(crate) evidence: Value,
+    pub(crate) exhibits: Exhibits,
     /// What the test was waiting for, and the statement that it had reached.
     pub(crate) waits: Vec<String>,
     pub(crate) place: Option<String>,

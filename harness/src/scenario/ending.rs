@@ -7,11 +7,13 @@ use serde_json::Value;
 
 use super::Scenario;
 use crate::base::{At, Error, OnDrop, Result, caller, echo, runtime, scaled, text};
+use crate::evidence::page::Exhibits;
 use crate::evidence::{self, Evidence, stable};
 use crate::protocol::{FromBody, Handover, ToBody};
 
 /// What the warden allows for a step of the teardown, beyond the step's own limit.
 const STEP_LIMIT: Duration = Duration::from_secs(45);
+const MAX_SHOWN_FINDINGS: usize = 200;
 
 impl Scenario {
     /// Ends the test early, and returns its evidence: the same each time.
@@ -177,13 +179,20 @@ impl Scenario {
 
     /// Writes the logs, and gives the warden the rest of what a failed test leaves behind.
     pub(crate) fn hand_over(&self, evidence: Value) {
+        let fixtures = self.state().fixtures.clone();
+        let findings = fixtures.iter().flat_map(|fixture| fixture.latest().findings);
+        let findings =
+            findings.take(MAX_SHOWN_FINDINGS).map(|(code, it)| (code.into(), it)).collect();
+        let mut exhibits = Exhibits { findings, ..Exhibits::default() };
         // If this fails, so will the warden's write to the same folder, which is reported.
         let folder = self.shared.setup.spec.artifacts.claim();
-        let _ =
-            folder.and_then(|folder| self.shared.commands.write_logs(self, &folder.join("logs")));
+        let _ = folder.and_then(|folder| {
+            self.shared.commands.exhibit(self, &folder.join("logs"), &mut exhibits)
+        });
         let waits = self.state().waits.values().take(20).cloned().collect();
         self.quote_programs();
         let (place, timeline) = (self.shared.test.statement(), self.state().events.timeline());
-        self.send(&FromBody::Handover(Box::new(Handover { evidence, waits, place }), timeline));
+        let handover = Handover { evidence, exhibits, waits, place };
+        self.send(&FromBody::Handover(Box::new(handover), timeline));
     }
 }

@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::Scenario;
 use crate::base::{BoxFuture, lock};
+use crate::evidence::page::Exhibits;
 use crate::sys::Pid;
 
 /// One value of each type. It is a list that only grows, so that it can lend them without a lock.
@@ -72,6 +73,6 @@ pub(crate) trait CommandHooks: Sync {
     /// The commands in the stable and the full evidence.
     fn entries(&self, scenario: &Scenario) -> (Value, Value);
 
-    /// Writes the output of every running command, and of the latest finished ones.
-    fn write_logs(&self, scenario: &Scenario, folder: &Path) -> io::Result<()>;
+    /// Writes each start's output into the folder `logs`, and adds what the page needs to `exhibits`.
+    fn exhibit(&self, scenario: &Scenario, logs: &Path, exhibits: &mut Exhibits) -> io::Result<()>;
 }

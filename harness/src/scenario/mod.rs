@@ -348,10 +348,8 @@ impl Scenario {
 
     /// Fails the test, whatever its body returns. The same failure counts once.
     pub(crate) fn fail(&self, failure: Error) {
-        let same =
-            |known: &Error| known.time() == failure.time() && known.message() == failure.message();
         let failures = &mut self.state().failures;
-        if failures.len() < MAX_FAILURES && !failures.iter().any(same) {
+        if failures.len() < MAX_FAILURES && !failures.iter().any(|known| known.is_same(&failure)) {
             failures.push(failure.clone());
             self.send(&FromBody::Failure(failure));
         }

@@ -5,7 +5,7 @@
 
 use super::Scenario;
 use crate::base::{At, Error, Result, caller};
-use crate::evidence::{Event, EventKind, EventLog};
+use crate::evidence::{Event, EventKind, EventLog, Topic};
 use crate::protocol::FromBody;
 
 impl Scenario {
@@ -53,8 +53,8 @@ impl Scenario {
     }
 
     /// Adds a plain line to the timeline.
-    pub(crate) fn event(&self, source: &str, text: &str) {
-        self.log(Event::new(source, text));
+    pub(crate) fn event(&self, source: &str, topic: Topic, text: &str) {
+        self.log(Event::new(source, text).about(topic));
     }
 
     /// Adds an event to the log. The warden gets routine ones only with the evidence of a failure.

@@ -1,5 +1,6 @@
 //! What a test can wait to see on a screen, and the sizes that a screen can have.
 
+use crate::base::text::tidy;
 use crate::base::{Error, Result};
 
 const MAX_SIDE: u16 = 1000;
@@ -23,10 +24,4 @@ pub(super) fn shows(text: &str) -> Result<impl Fn(&str) -> bool, Error> {
         return Err(Error::refused("every screen has the empty text"));
     }
     Ok(move |lines: &str| lines.contains(text) || tidy(lines).contains(text))
-}
-
-/// Without the spaces at the end of each line, and the empty lines at the end, which no reader sees.
-pub(super) fn tidy(text: &str) -> String {
-    let lines = text.trim_end_matches([' ', '\n']).lines().map(|line| line.trim_end_matches(' '));
-    lines.collect::<Vec<_>>().join("\n")
 }

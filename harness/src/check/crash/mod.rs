@@ -1,6 +1,7 @@
 //! Crash tests: one recorded run, and then the user's check on each state that a crash could leave.
 
 mod folder;
+mod history;
 mod log;
 mod model;
 mod run;

@@ -10,13 +10,15 @@ use serde_json::json;
 use super::folder::{self, Folder};
 use super::model::{Crash, Disk, Losses, Model, Promise};
 use super::run::Run;
-use super::{CrashTest, State};
+use super::{CrashTest, State, history};
 use crate::base::{Error, Result, echo, runtime, text};
-use crate::evidence::Finding;
+use crate::evidence::{Finding, Topic};
 use crate::protocol::observe::recording::DiskError;
 use crate::scenario::Probe;
 use crate::sys;
 
+/// Its name in the timeline.
+const SOURCE: &str = "crash test";
 const PROGRESS_EVERY: Duration = Duration::from_secs(2);
 /// With how many of the latest earlier promises a bad state is tried, to tell lost from corrupt.
 const EARLIER: usize = 8;
@@ -31,6 +33,13 @@ struct Sweep<'a, C> {
     /// What that run has promised so far, from nothing on.
     promises: Vec<Promise>,
     last_progress: Instant,
+}
+
+/// Where in a run a crash comes.
+struct Position {
+    /// The number of the call that it comes before or in, from 1.
+    point: usize,
+    words: String,
 }
 
 pub(super) async fn sweep<F: Future<Output = Result>>(
@@ -62,7 +71,9 @@ pub(super) async fn sweep<F: Future<Output = Result>>(
     progress.is_over = true;
     let line =
         format!("{:?} after {}", progress.findings().verdict(), progress.tally()).to_lowercase();
+    let topic = if progress.findings().is_empty() { Topic::Exit } else { Topic::Death };
     drop(progress);
+    test.scenario.event(SOURCE, topic, &line);
     echo::write(&format!("[crash test] {line}\n"));
 }
 
@@ -127,6 +138,8 @@ impl<C: FnMut(State) -> F, F: Future<Output = Result>> Sweep<'_, C> {
             ));
         }
         self.test.log.progress().points = end.points();
+        let points = text::count(end.points(), "point");
+        self.test.scenario.event(SOURCE, Topic::Start, &format!("checking {points}"));
         if let Some(cause) = self.ask(&end.intact(), run, end.promise(), "no crash").await? {
             let failure = Error::unproven(format!(
                 "the check fails on {folder} as `{name}` left it, with no crash"
@@ -142,8 +155,10 @@ impl<C: FnMut(State) -> F, F: Future<Output = Result>> Sweep<'_, C> {
                 Some(call) => format!("before `{call}`"),
                 None => format!("after `{name}` had exited"),
             };
-            let position =
-                format!("at point {} of {}", model.points().min(end.points()), end.points());
+            let position = Position {
+                point: if call.is_some() { model.points() } else { usize::MAX },
+                words: format!("at point {} of {}", model.points().min(end.points()), end.points()),
+            };
             for disk in model.states() {
                 let crash = match (disk.crash(), &call) {
                     (Crash::KillInWrite, Some(call)) => format!("a kill in the middle of `{call}`"),
@@ -179,7 +194,8 @@ impl<C: FnMut(State) -> F, F: Future<Output = Result>> Sweep<'_, C> {
             let end = self.confirm(&run)?;
             let Some(call) = end.failed_call() else { break };
             let crash = format!("{words} `{}`", self.shown(call));
-            let ending = format!("at call {}; the run ended with {}", index + 1, run.status);
+            let words = format!("at call {}; the run ended with {}", index + 1, run.status);
+            let ending = Position { point: usize::MAX, words };
             self.promises.extend(end.promises());
             self.try_state(&end.intact(), &run, end.promise(), &crash, &ending).await?;
             if test.losses.unsynced {
@@ -197,7 +213,7 @@ impl<C: FnMut(State) -> F, F: Future<Output = Result>> Sweep<'_, C> {
         run: &Run,
         promise: Promise,
         crash: &str,
-        position: &str,
+        position: &Position,
     ) -> Result<(), Finding> {
         if self.promises.last() != Some(&promise) {
             self.promises.push(promise);
@@ -206,7 +222,7 @@ impl<C: FnMut(State) -> F, F: Future<Output = Result>> Sweep<'_, C> {
         if self.passed.contains_key(&(fingerprint, promise)) {
             return Ok(());
         }
-        self.count_state(position)?;
+        self.count_state(&position.words)?;
         let Some(cause) = self.ask(disk, run, promise, crash).await? else { return Ok(()) };
         let cause = if cause.has_note("command") { cause } else { self.probe.explain(cause) };
 
@@ -224,7 +240,7 @@ impl<C: FnMut(State) -> F, F: Future<Output = Result>> Sweep<'_, C> {
             return Ok(());
         }
         let state = self.state(run, promise, crash);
-        let (code, failure) = self.report(disk, &state, is_sound, position, &cause);
+        let (code, failure) = self.report(disk, &state, is_sound, (run, position), &cause);
         // After a loss the search goes on, since corruption is the worse news.
         if !is_sound {
             return Err((code, failure));
@@ -289,7 +305,7 @@ impl<C: FnMut(State) -> F, F: Future<Output = Result>> Sweep<'_, C> {
         disk: &Disk<'_>,
         state: &State,
         is_sound: bool,
-        position: &str,
+        (run, Position { point, words: position }): (&Run, &Position),
         cause: &Error,
     ) -> Finding {
         let folder = self.shown(&text::lossless(self.test.folder.as_os_str()));
@@ -304,10 +320,13 @@ impl<C: FnMut(State) -> F, F: Future<Output = Result>> Sweep<'_, C> {
         let copy = self.test.scenario.keep_for_report(&name, |copy| folder::keep(disk, copy));
         let copy = copy.unwrap_or_else(|error| format!("cannot be kept: {error}"));
         let lines = Vec::from_iter(state.stdout().lines());
+        let [before, after] = history::around(run, *point)
+            .map(|steps| Vec::from_iter(steps.iter().map(|it| self.shown(it))));
+        self.test.scenario.event(SOURCE, Topic::Fault, &format!("{code} after {state}"));
         let progress = &mut *self.test.log.progress();
         progress.bad.push(json!({
             "reason": code, "crash": state.crash, "lost": lost, "stdout": state.stdout(), "exited": state.exited,
-            "error": cause.to_string(), "copy": copy,
+            "error": cause.to_string(), "copy": copy, "before": before, "after": after,
         }));
         let more = (lost.len() > 12).then(|| format!("and {} more", lost.len() - 12));
         let failure = Error::violated(message)

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use crate::base::{lock, text};
+use crate::evidence::Topic;
 use crate::scenario::Scenario;
 use crate::sys;
 
@@ -81,7 +82,11 @@ impl TargetLog {
         }
         drop(seen);
         if is_first {
-            self.scenario.event(&text::lossless(path.file_name().unwrap_or_default()), what);
+            self.scenario.event(
+                &text::lossless(path.file_name().unwrap_or_default()),
+                Topic::Fault,
+                what,
+            );
         }
     }
 }

@@ -10,7 +10,7 @@ use super::{Soak, SoakAction, SoakDriver};
 use crate::base::{
     Error, ErrorKind, FAST, Result, Signal, lock, poll_until, runtime, scaled, text,
 };
-use crate::evidence::Finding;
+use crate::evidence::{Finding, Topic};
 use crate::process::view::{OwnedProcess, Select};
 
 const MAX_ROUNDS: usize = 10_000;
@@ -37,7 +37,7 @@ impl Soak<'_> {
             bystanders.push((name.clone(), found.map_err(|why| ("bystander-missing", why))?));
         }
         for number in 1..=rounds {
-            self.scenario.event("soak", &format!("round {number}"));
+            self.scenario.event("soak", Topic::Other, &format!("round {number}"));
             lock(&self.log).cases.push(Case::default());
             self.round(driver, &bystanders).await?;
             let found = self.note(|case| case.judge(&HashSet::new()));

@@ -1,5 +1,6 @@
 //! The test as libtest sees it: starts a warden, shows the output, and passes on the verdict.
 
+mod page;
 pub(super) mod report;
 mod test_output;
 mod warden;
@@ -143,6 +144,7 @@ fn collect(
     };
     let outcome = release(warden, outcome, &folders);
     output.finish();
+    page::complete(test, &outcome, &output);
     (outcome, std::mem::take(&mut output.secrets))
 }
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::base::{Secrets, Test, text, write_note};
-use crate::evidence::{Event, EventKind, seconds};
+use crate::evidence::{Event, EventKind, page, seconds};
 use crate::protocol::Outcome;
 
 const SHOWN_EVENTS: usize = 10;
@@ -18,12 +18,7 @@ pub(crate) fn render(test: &Test, outcome: &Outcome, secrets: &Secrets) -> Strin
 
 /// All but how to run it again.
 pub(crate) fn render_causes(test: &Test, outcome: &Outcome, secrets: &Secrets) -> String {
-    // A program that has ended is the likeliest cause of whatever failed afterwards.
-    let (mut failures, mut causes) = (Vec::from_iter(&outcome.failures), Vec::new());
-    for ending in outcome.endings.iter().take(SHOWN_ENDINGS) {
-        let same = failures.iter().position(|it| it.message().contains(ending.message()));
-        causes.push(same.map_or(ending, |index| failures.remove(index)));
-    }
+    let [mut causes, failures] = outcome.causes(SHOWN_ENDINGS);
     let more = failures.len().saturating_sub(SHOWN_FAILURES) + outcome.endings.len() - causes.len();
     causes.extend(failures.into_iter().take(SHOWN_FAILURES));
     let shown = causes.iter().map(|cause| (*cause).clone().at_place(test.place()).to_string());
@@ -49,13 +44,16 @@ pub(crate) fn render_causes(test: &Test, outcome: &Outcome, secrets: &Secrets) -
     secrets.hide(&out).into_owned() + &file_notes(test, outcome)
 }
 
-/// The notes that name the evidence folder and a kept scratch folder.
+/// The notes that name the evidence folder, its page and a kept scratch folder.
 pub(crate) fn file_notes(test: &Test, outcome: &Outcome) -> String {
     let mut out = String::new();
     for (label, folder) in [("files", &outcome.files), ("kept", &outcome.kept)] {
         if let Some(folder) = folder {
             write_note(&mut out, label, &test.shown_folder(folder.as_path()));
         }
+    }
+    if let Some(folder) = &outcome.files {
+        write_note(&mut out, "page", &(test.shown_folder(folder.as_path()) + page::FILE));
     }
     out
 }
@@ -81,7 +79,7 @@ fn timeline(events: &[Event], began: u64) -> String {
     lines.join("\n")
 }
 
-fn rerun(test: &Test) -> String {
+pub(super) fn rerun(test: &Test) -> String {
     let mut words = vec!["cargo", "test"];
     words.extend(test.package.into_iter().flat_map(|package| ["-p", package]));
     // A crate's name has underscores where its target's may have hyphens; the path has the truth.

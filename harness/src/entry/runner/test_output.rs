@@ -115,6 +115,16 @@ impl TestOutput {
             stream.show(&self.secrets, true);
         }
     }
+
+    /// The end of each stream, for the page.
+    pub(crate) fn text(&self) -> String {
+        let end = |OutputStream { tail, .. }: &OutputStream| {
+            let hidden = self.secrets.hide_in_end(tail.bytes(), tail.is_truncated());
+            let shown = text::only_colours(&String::from_utf8_lossy(&hidden));
+            self.secrets.hide_in_colour(&shown).into_owned()
+        };
+        self.streams.iter().map(end).collect()
+    }
 }
 
 const ENDING: [i32; 2] = [libc::SIGTERM, libc::SIGINT];

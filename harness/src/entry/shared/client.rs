@@ -12,7 +12,7 @@ use crate::base::{
     At, BoxFuture, Caller, Error, Result, Test, Watched, echo, lock, runtime, scaled, text,
 };
 use crate::entry::role;
-use crate::evidence::{Findings, Report};
+use crate::evidence::{Findings, Report, Topic};
 use crate::protocol::FromBody;
 use crate::protocol::shared::{Answer, Errand, Offer, ToKeeper};
 use crate::scenario::{Fixture, Scenario};
@@ -135,7 +135,7 @@ impl Client {
         echo::write(output);
         if self.state.lock().offer.is_none() {
             self.scenario.borrow_folders(offer.scratch.clone());
-            self.scenario.event(self.set_up.function, "shared set-up is up");
+            self.scenario.event(self.set_up.function, Topic::Ready, "shared set-up is up");
         }
         self.state
             .update(|heard| (heard.offer, heard.answered) = (Some(offer), heard.answered + 1));

@@ -8,8 +8,8 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashSet};
 use std::ffi::OsStr;
 use std::fmt::Display;
-use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom};
+use std::fs;
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
@@ -150,8 +150,6 @@ fn copy_end(from: &Path, to: &Path, skipped: u64, kept: u64) -> io::Result<()> {
     } else if let Ok(target) = from.read_link() {
         return symlink(OsStr::from_bytes(&secret::hide_bytes(target.as_os_str().as_bytes())), to);
     }
-    let (mut file, mut contents) = (File::open(from)?, Vec::new());
-    file.seek(SeekFrom::Start(skipped))?;
-    file.take(kept).read_to_end(&mut contents)?;
+    let contents = files::read_part(from, skipped, kept)?;
     files::write_private(to, &secret::hide_in_end(&contents, skipped > 0))
 }

@@ -15,7 +15,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use crate::base::{Error, ErrorKind, Result, caller, debug, lock, text};
-use crate::evidence::Report;
+use crate::evidence::{Report, Topic};
 use crate::scenario::{Scenario, Slot};
 use state::AttachedCore;
 
@@ -205,7 +205,7 @@ impl Attached {
                 let message = format!("cannot release the attached command: {why}");
                 return Err(Error::refused(message).at(caller));
             }
-            shared.scenario().event(&shared.name, "release");
+            shared.scenario().event(&shared.name, Topic::Other, "release");
             Ok(())
         }
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::base::{Caller, Error, Stamp, Watched, files, text};
-use crate::evidence::{Event, Finding};
+use crate::evidence::{Event, Finding, Topic};
 use crate::fake::relay::{self, Relay};
 use crate::process::command::OwningCommand;
 use crate::scenario::{Reporter, Scenario};
@@ -146,7 +146,7 @@ impl AttachedCore {
             let is_new = !state.codes.contains(&code);
             if is_new {
                 state.codes.push(code);
-                self.scenario().event(&self.name, code);
+                self.scenario().event(&self.name, Topic::Fault, code);
             }
             if is_new || self.reporter.is_closed() {
                 self.reporter.add(code, failure);

@@ -10,7 +10,7 @@ use super::network::Network;
 use super::switch::Control;
 use crate::base::{At, BoxFuture, Caller, Error, Result, caller, debug, lock};
 use crate::evidence::stable::Steps;
-use crate::evidence::{Event, Report};
+use crate::evidence::{Event, Report, Topic};
 use crate::scenario::port::Port;
 use crate::scenario::{Fixture, Reporter, Scenario, Slot};
 use crate::sys;
@@ -189,7 +189,10 @@ impl Proxy {
                 .order(move |switch| switch.change(change, only, &fired))
                 .await
                 .at(caller)?;
-            scenario.log(Event::new(&link.name, &step).named(change.name()).since(began));
+            let topic =
+                if matches!(change, Change::Heal) { Topic::Recovery } else { Topic::Outage };
+            scenario
+                .log(Event::new(&link.name, &step).about(topic).named(change.name()).since(began));
             if scenario.probing().is_none() {
                 lock(&link.steps).push(step);
             }

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::network::Network;
 use super::sides::Sides;
 use crate::base::{At, BoxFuture, Caller, Error, Result, caller, debug};
-use crate::evidence::{Event, Report};
+use crate::evidence::{Event, Report, Topic};
 use crate::process::command::Process;
 use crate::scenario::{Fixture, Reporter, Scenario, Slot};
 use crate::sys::{self, Backend};
@@ -88,8 +88,12 @@ impl Partition {
             control.order(|switch| switch.add_partition(sides)).await?;
         }
         let [one, other] = split.names().map(|names| names.join(", "));
-        scenario
-            .log(Event::new(&split.name, &format!("{one} | {other}")).named("start").since(began));
+        scenario.log(
+            Event::new(&split.name, &format!("{one} | {other}"))
+                .about(Topic::Partition)
+                .named("start")
+                .since(began),
+        );
         Ok(Self { split, slot })
     }
 
@@ -110,7 +114,12 @@ impl Partition {
                 control.order(move |switch| switch.remove_partition(&sides)).await.at(caller)?;
             }
             if !split.is_healed.swap(true, SeqCst) {
-                scenario.log(Event::new(&split.name, "heal").named("heal").since(began));
+                scenario.log(
+                    Event::new(&split.name, "heal")
+                        .about(Topic::Recovery)
+                        .named("heal")
+                        .since(began),
+                );
             }
             Ok(())
         }

@@ -23,6 +23,7 @@ use super::server::Server;
 use super::socket::Socket;
 use super::{rpc, secrets};
 use crate::base::Error;
+use crate::evidence::Topic;
 
 const MAX_HEAD: usize = 64 << 10;
 const MAX_HEADERS: usize = 100;
@@ -42,8 +43,13 @@ pub(super) async fn converse(server: Arc<Server>, socket: Socket) {
         #[cfg(feature = "tls")]
         let Some(has_tls) = (match needs_tls || tunnel.is_some() {
             true => {
-                Box::pin(server.tls.offer(&socket, tunnel.as_deref(), &server.engine.reporter))
-                    .await
+                Box::pin(server.tls.offer(
+                    &socket,
+                    tunnel.as_deref(),
+                    &server.engine.reporter,
+                    |it| server.event(Topic::Fault, it),
+                ))
+                .await
             }
             false => Some(false),
         }) else {
@@ -171,7 +177,7 @@ impl Exchange {
             matches!(cause.kind(), io::ErrorKind::InvalidInput | io::ErrorKind::InvalidData)
         };
         let Some(cause) = cause.filter(invalid) else {
-            self.server.scenario().event("service", &format!("{} incomplete", request.title()));
+            self.server.event(Topic::Call, &format!("{} incomplete", request.title()));
             return None;
         };
         let message = format!("the body of `{}` is malformed: {cause}", request.title());

@@ -12,7 +12,7 @@ use super::response::{Answer, Response, RpcResult};
 use super::server::Server;
 use super::socket::Socket;
 use crate::base::{Error, Failure, OnDrop, Result, lock};
-use crate::evidence::{Event, EventKind};
+use crate::evidence::{EventKind, Topic};
 #[cfg(feature = "mcp")]
 use crate::fake::engine::Gate;
 use crate::fake::engine::{Action, ArmedFault, Choice, Served, Stall, jsonrpc};
@@ -274,9 +274,11 @@ impl Ticket {
     /// Logs how the request stands, and wakes those who wait for it.
     fn announce(&self, server: &Server) {
         let kind = if self.is_early { EventKind::Plain } else { EventKind::Routine };
+        let has_fault = lock(&self.request.progress).fault.is_some();
+        let topic = if has_fault { Topic::Fault } else { Topic::Call };
         server
             .scenario()
-            .log(Event::new("service", &journal::outline(&self.request)).of_kind(kind));
+            .log(server.new_event(topic, &journal::outline(&self.request)).of_kind(kind));
         server.journal.requests.calls.notify();
     }
 }

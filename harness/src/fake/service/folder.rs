@@ -52,7 +52,7 @@ fn listing(folder: &Path) -> io::Result<Response> {
             _ if byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) => char::from(byte).into(),
             _ => format!("%{byte:02X}"),
         }));
-        let text = name.to_string_lossy().replace('&', "&amp;").replace('<', "&lt;");
+        let text = crate::base::text::html(&name.to_string_lossy());
         let _ = writeln!(page, r#"<a href="{link}{slash}">{text}{slash}</a><br>"#);
     }
     Ok(Response::new(200, Body::whole(page + "</body></html>\n", HTML)))

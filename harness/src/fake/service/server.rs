@@ -10,7 +10,7 @@ use serde_json::json;
 use super::journal::RequestJournal;
 use super::matcher::RouteMatcher;
 use crate::base::{Caller, Error, Watched, caller, lock, place};
-use crate::evidence::{Findings, Report, stable};
+use crate::evidence::{Event, Findings, Report, Topic, stable};
 use crate::fake::engine::Engine;
 use crate::scenario::Scenario;
 use crate::scenario::port::Port;
@@ -67,8 +67,16 @@ impl Server {
         format!("{}://{}", if self.is_https { "https" } else { "http" }, self.port.addr())
     }
 
-    pub(super) fn step(&self, step: &str) {
-        self.scenario().event("service", step);
+    pub(super) fn new_event(&self, topic: Topic, text: &str) -> Event {
+        Event::new("service", text).about(topic).of_instance(self.port.number().into())
+    }
+
+    pub(super) fn event(&self, topic: Topic, text: &str) {
+        self.scenario().log(self.new_event(topic, text));
+    }
+
+    pub(super) fn step(&self, topic: Topic, step: &str) {
+        self.event(topic, step);
         if self.scenario().probing().is_none() {
             lock(&self.steps).push(step.into());
         }

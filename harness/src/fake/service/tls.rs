@@ -43,6 +43,7 @@ impl Tls {
         socket: &Socket,
         tunnel: Option<&str>,
         reporter: &Reporter,
+        log_failure: impl FnOnce(&str),
     ) -> Option<bool> {
         if poll_fn(|context| socket.poll_peek(context)).await != Some(HELLO) {
             return Some(false);
@@ -59,6 +60,9 @@ impl Tls {
             }
             Err((error, stream)) => {
                 socket.swap(stream);
+                let event =
+                    format!("handshake with the {} certificate: {error}", certificate.name());
+                log_failure(&event);
                 report(&error, certificate, reporter);
                 None
             }
@@ -97,8 +101,6 @@ impl Tls {
 
 /// A client may refuse a bad certificate in any way. One that only hangs up has said nothing.
 fn report(error: &io::Error, certificate: Certificate, reporter: &Reporter) {
-    let event = format!("handshake with the {} certificate: {error}", certificate.name());
-    reporter.scenario.event("service", &event);
     let cause = error.get_ref().and_then(|it| it.downcast_ref::<rustls::Error>());
     if let Some(cause) = cause.filter(|_| certificate == Certificate::Valid) {
         let failure =

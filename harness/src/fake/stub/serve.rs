@@ -7,7 +7,7 @@ use super::process::{StubProcess, exited};
 use super::program::StubProgram;
 use super::rule::{ArgsPattern, StubAnswer};
 use crate::base::{Result, runtime, text};
-use crate::evidence::Event;
+use crate::evidence::{Event, Topic};
 use crate::fake::engine::{Action, Engine, Served};
 use crate::fake::relay::{Relay, Stream};
 use crate::scenario::Probing;
@@ -27,9 +27,12 @@ pub(super) fn begin(program: &Arc<StubProgram>, relay: Relay) {
         let process = StubProcess::new(scenario.clone(), journal.clone(), entry.clone(), relay.clone());
         let arguments = text::command_line(process.call().args_os());
         let event = Event::new(&program.name, if arguments.is_empty() { "call" } else { &arguments });
-        scenario.log(event.named("call").since(relay.arrived()));
+        scenario.log(event.about(Topic::Call).named("call").since(relay.arrived()));
         // Even a call that is killed at once counts, and may be unexpected.
         let served = program.choose(process.call());
+        if let Some(fault) = served.as_ref().and_then(|it| it.fault) {
+            scenario.event(&program.name, Topic::Fault, &format!("fault {fault}"));
+        }
         let next = served.as_ref().filter(|it| it.action.does_work()).map(|it| it.rule.next_answer());
         let probing = scenario.probe_behind(relay.peer()).await;
         entry.progress().treatment = Some(Treatment {

@@ -13,6 +13,7 @@ use super::outbox::Out;
 use super::rule::{Step, Trigger};
 use super::script::Script;
 use crate::base::{ErrorKind, OnDrop, Result, lock, runtime, text};
+use crate::evidence::Topic;
 use crate::fake::engine::{Action, Rule, Served, jsonrpc};
 use crate::scenario::Probing;
 
@@ -58,7 +59,7 @@ async fn meet_fault(call: &WorkerCall, served: &Served<Trigger>, is_launch: bool
     let launch = &call.0.launch;
     if let Some((fault, position)) = served.fault.zip(call.0.position.as_ref()) {
         launch.state().transcript.note(position, "fault", fault.into());
-        launch.event(&format!("fault {fault} on {}", call.0.message.label()));
+        launch.event(Topic::Fault, &format!("fault {fault} on {}", call.0.message.label()));
     }
     if let Some(stall) = &served.stall {
         if is_launch {

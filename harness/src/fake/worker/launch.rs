@@ -11,7 +11,7 @@ use super::message::Protocol;
 use super::outbox::Outbox;
 use super::transcript::{Budget, Position, Transcript};
 use crate::base::{Caller, Error, ErrorKind, Watched, lock, text};
-use crate::evidence::stable;
+use crate::evidence::{Event, Topic, stable};
 use crate::fake::relay::{Hello, Relay};
 use crate::scenario::{Probing, Reporter};
 use crate::sys::Id;
@@ -118,8 +118,12 @@ impl WorkerLaunch {
         }
     }
 
-    pub(super) fn event(&self, text: &str) {
-        self.reporter.scenario.event(&self.settings.name, text);
+    pub(super) fn new_event(&self, topic: Topic, text: &str) -> Event {
+        Event::new(&self.settings.name, text).about(topic).of_start(self.number)
+    }
+
+    pub(super) fn event(&self, topic: Topic, text: &str) {
+        self.reporter.scenario.log(self.new_event(topic, text));
     }
 
     /// What a send or a request fails with once the host is out of reach.

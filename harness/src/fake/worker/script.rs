@@ -14,7 +14,7 @@ use super::outbox::Outbox;
 use super::rule::Trigger;
 use super::transcript::Budget;
 use crate::base::{BoxFuture, Caller, Error, Keep, Watched, place, scaled, text};
-use crate::evidence::{Event, EventKind, Findings, Report, stable};
+use crate::evidence::{EventKind, Findings, Report, Topic, stable};
 use crate::fake::engine::jsonrpc::RpcKind;
 use crate::fake::engine::{Engine, Journal};
 use crate::fake::relay::Relay;
@@ -82,7 +82,7 @@ impl Script {
             Arc::new(WorkerLaunch::new(reporter, budget, settings, arrival, relay, outbox));
         launches.kept.push(launch.clone());
         drop(launches);
-        let event = Event::new(&launch.settings.name, &format!("launch {}", launch.number));
+        let event = launch.new_event(Topic::Start, &format!("launch {}", launch.number));
         self.engine.scenario().log(event.named("launch").between(relay.arrived(), now));
         launch
     }
@@ -101,7 +101,7 @@ impl Script {
         if launch.number > MAX_LAUNCHES {
             self.launches.lock().kept.retain(|other| other.number != launch.number);
         }
-        launch.event(&format!("launch {} ended", launch.number));
+        launch.event(Topic::Exit, &format!("launch {} ended", launch.number));
     }
 
     /// Journals a message. The transcript leaves it out if it is `unlisted`.
@@ -117,7 +117,7 @@ impl Script {
         };
         let kind = if position.is_some() { EventKind::Plain } else { EventKind::Routine };
         let mut event =
-            Event::new(&launch.settings.name, &format!("got {}", message.label())).of_kind(kind);
+            launch.new_event(Topic::Call, &format!("got {}", message.label())).of_kind(kind);
         if let Some(name) = message.name().filter(|name| self.launches.lock().take_name(name)) {
             event = event.named(&format!("received.{name}"));
         }

@@ -19,6 +19,7 @@ use super::rule::Trigger;
 use super::script::Script;
 use super::transcript::Position;
 use crate::base::{Error, Signal, lock, runtime, text};
+use crate::evidence::Topic;
 use crate::fake::engine::jsonrpc::{self, RpcKind};
 use crate::fake::engine::{Choice, Rule, Served};
 use crate::fake::relay::{Broken, Relay, Stream};
@@ -137,7 +138,7 @@ impl Session {
             state.input_ended = true;
             state.pending.values_mut().for_each(|pending| pending.asker = None);
         }
-        self.launch.event("end of input");
+        self.launch.event(Topic::Other, "end of input");
         let is_for = |it: &Trigger| matches!(it, Trigger::EndOfInput);
         if !self.event("end of input", Position::EndOfInput, is_for).await {
             self.launch.leaving.set(true);
@@ -146,7 +147,7 @@ impl Session {
 
     async fn signal(&mut self, signal: Signal) {
         let name = signal.to_string();
-        self.launch.event(&name);
+        self.launch.event(Topic::Signal, &name);
         let is_for = |it: &Trigger| matches!(it, Trigger::Signal(known) if *known == signal);
         self.event(&name, Position::Signal(name.clone()), is_for).await;
     }

@@ -3,9 +3,10 @@
 use std::io;
 use std::os::fd::BorrowedFd;
 
+use super::arrivals::Arrivals;
 use super::crash::CrashText;
 use super::lines::Lines;
-use crate::base::{Tail, backtrace, echo, text};
+use crate::base::{Tail, backtrace, echo, secret, text};
 
 /// How much of each stream is echoed into the test's own output. The logs have the rest.
 const ECHO_LIMIT: u64 = 64 << 10;
@@ -17,6 +18,7 @@ pub(crate) struct Capture {
     /// No more will come, so a last line needs no line feed.
     pub(super) closed: bool,
     pub(super) lines: Lines,
+    pub(super) arrivals: Arrivals,
     crash: CrashText,
     /// `None` when it is off or spent.
     echo: Option<Echo>,
@@ -76,8 +78,7 @@ impl Capture {
             *is_cut = !is_whole && (was_cut || is_long);
             if !was_cut {
                 let line = String::from_utf8_lossy(&line[..line.len().min(LONGEST_ECHOED_LINE)]);
-                let line =
-                    text::printable(&text::without_colour(line.trim_end_matches(['\r', '\n'])));
+                let line = text::printable(&plain(line.trim_end_matches(['\r', '\n'])));
                 shown += &format!("[{label}] {line}{}\n", if is_long { "…" } else { "" });
             }
         }
@@ -113,7 +114,7 @@ impl Capture {
         let bytes = self.tail.bytes();
         let recent = &bytes[bytes.len().saturating_sub(ECHO_LIMIT as usize)..];
         let is_cut = (recent.len() as u64) < self.tail.total();
-        let recent = crate::base::secret::hide_in_end(recent, is_cut);
+        let recent = secret::hide_in_end(recent, is_cut);
         let text = String::from_utf8_lossy(&recent);
         let lines = text.trim_end().lines();
         let last = lines
@@ -142,5 +143,10 @@ impl Capture {
 }
 
 fn quote(line: &str) -> String {
-    text::excerpt(&text::without_colour(line), 300)
+    text::excerpt(&plain(line), 300)
+}
+
+/// Without colours, and without a secret that an escape sequence divides.
+fn plain(line: &str) -> String {
+    text::without_colour(&secret::hide_in_colour(line))
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::process::STOP_GRACE;
 use super::{Launch, Process};
 use crate::base::{At, Caller, Error, FAST, Result, Signal, caller, poll_until, runtime, scaled};
+use crate::evidence::Topic;
 use crate::protocol::ToCommand;
 use crate::sys::{self, Id};
 
@@ -56,7 +57,7 @@ impl Process {
         let launch = self.launch();
         async move {
             let what = format!("{signal}{}", if group { " to the group" } else { "" });
-            launch.event(&what);
+            launch.event(Topic::Signal, &what);
             launch.command.scenario.note_action();
             if launch.signal(signal.number(), group).await == 0 {
                 return Err(launch.gone(&format!("sent {signal}")).await.at(caller));
@@ -130,7 +131,8 @@ impl Launch {
     fn note_step(&self, step: &str, began: u64) {
         self.command.scenario.note_action();
         self.entry.step(step.into());
-        self.log(step, |event| event.named(step).since(began));
+        let topic = if self.is_paused() { Topic::Outage } else { Topic::Recovery };
+        self.log(step, |event| event.about(topic).named(step).since(began));
     }
 
     /// The failure of something that could not be `done`, since the tree has ended.

@@ -3,6 +3,7 @@
 use super::lines::{WholeLines, strip};
 use super::{Command, Launch};
 use crate::base::{At, Caller, Error, Pattern, Result, caller, secret, text};
+use crate::evidence::Topic;
 use crate::sys;
 
 #[derive(Clone, Default)]
@@ -147,7 +148,7 @@ impl Launch {
     pub(super) fn report_denied(&self) {
         let found = std::mem::take(&mut self.state().guard.found);
         for (pattern, caller, line) in found {
-            self.event(&format!("printed {pattern:?}"));
+            self.event(Topic::Fault, &format!("printed {pattern:?}"));
             self.save_logs();
             let failure = Error::violated(format!(
                 "{} printed a line with {pattern:?}, which is denied",

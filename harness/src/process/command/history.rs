@@ -16,6 +16,7 @@ use super::recorded::Recorded;
 use super::{Command, Input, Launch, Process, ready};
 use crate::base::{BoxFuture, Error, OnDrop, Result, Signal, lock, place, runtime, scaled, text};
 use crate::evidence::EventKind;
+use crate::evidence::page::Exhibits;
 use crate::evidence::stable::{self, Steps};
 use crate::protocol::GRACE;
 use crate::scenario::{CommandHooks, Probe, Scenario};
@@ -292,7 +293,7 @@ impl CommandHooks for Hooks {
         (stable::calls(stable), full.into())
     }
 
-    fn write_logs(&self, scenario: &Scenario, folder: &Path) -> io::Result<()> {
-        scenario.commands().launches().try_for_each(|launch| launch.write_logs(folder, usize::MAX))
+    fn exhibit(&self, scenario: &Scenario, logs: &Path, exhibits: &mut Exhibits) -> io::Result<()> {
+        scenario.commands().exhibit(logs, exhibits)
     }
 }

@@ -26,7 +26,7 @@ use super::transcript::Transcript;
 use super::tty::Tty;
 use super::{Command, CommandEntry, Input};
 use crate::base::{At, Caller, Error, FAST, OnDrop, Result, Watched, lock, runtime, text};
-use crate::evidence::{Event, EventKind};
+use crate::evidence::{Event, EventKind, Topic};
 use crate::protocol::{FromCommand, ProcessLabel, ProgramSpec, Started, ToCommand};
 use crate::sys::{self, Channel, Proc, Tree};
 
@@ -241,7 +241,7 @@ impl Launch {
                         if self.number > 1 { format!(" {}", self.number) } else { "".into() };
                     let kind = EventKind::Start(self.command.line(100));
                     self.log(&format!("start{number}"), |it| {
-                        it.of_kind(kind).named("start").since(at)
+                        it.of_kind(kind).about(Topic::Start).named("start").since(at)
                     });
                     self.command.scenario.commands().liveness.watch(self.serial, program, at);
                 }
@@ -254,7 +254,12 @@ impl Launch {
                 }
                 let alive_at = self.command.scenario.commands().liveness.forget(self.serial);
                 let status = text::status(exit.status).replace("SIG", "killed by SIG");
-                self.log(&status, |it| it.named("exit").between(alive_at.unwrap_or(0), exit.at));
+                let was_stopped = exit.stopped_with == Some(libc::WTERMSIG(exit.status));
+                let topic =
+                    if exit.status == 0 || was_stopped { Topic::Exit } else { Topic::Death };
+                self.log(&status, |it| {
+                    it.about(topic).named("exit").between(alive_at.unwrap_or(0), exit.at)
+                });
                 self.state().exits.add(exit, true);
                 self.review_exits(None);
                 let mut state = self.state();
@@ -270,7 +275,10 @@ impl Launch {
                 signaller.map(|signaller| signaller.send(reached));
             }
             Some(FromCommand::Abandoned(abandoned)) => {
-                self.event(&format!("abandoned {}", text::count(abandoned.len(), "process")));
+                self.event(
+                    Topic::Fault,
+                    &format!("abandoned {}", text::count(abandoned.len(), "process")),
+                );
                 self.state().abandoned = abandoned;
             }
             Some(FromCommand::Over(emptied)) => {
@@ -344,7 +352,7 @@ impl Launch {
     /// Ends the whole tree. The warden bounds the wait.
     pub(super) async fn sweep(&self) {
         if self.state().exit.is_none() {
-            self.event(&format!("given up, {}", self.command.signal_to_stop()));
+            self.event(Topic::Signal, &format!("given up, {}", self.command.signal_to_stop()));
         }
         self.give_up();
         let _ = self.until(|state| state.over.clone()).await;
@@ -374,14 +382,20 @@ impl Launch {
         format!("`{}`{start}{}", self.command.name, if self.is_paused() { " (paused)" } else { "" })
     }
 
-    pub(super) fn event(&self, text: &str) {
-        self.log(text, |event| event);
+    /// Each `Process` is a source of its own, and the commands that run to their end are one for each name.
+    pub(super) fn instance(&self) -> usize {
+        if self.number > 0 { self.entry.process } else { 0 }
+    }
+
+    pub(super) fn event(&self, topic: Topic, text: &str) {
+        self.log(text, |event| event.about(topic));
     }
 
     /// Logs an event of this start, once `finish` has added what it knows.
     pub(super) fn log(&self, text: &str, finish: impl FnOnce(Event) -> Event) {
         if self.command.is_listed() {
-            self.command.scenario.log(finish(Event::new(&self.command.name, text)));
+            let event = Event::new(&self.command.name, text).of_instance(self.instance());
+            self.command.scenario.log(finish(event.of_start(self.serial)));
         }
     }
 }

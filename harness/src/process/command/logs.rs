@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Capture, Commands, Launch};
 use crate::base::{Error, files, secret, text};
+use crate::evidence::page::{Exhibits, LastScreen, LogTimes};
 use crate::scenario::ProbedCommand;
 
 /// How much of each stream stays once the test can no longer ask for it.
@@ -28,7 +29,13 @@ impl Launch {
             .map(|stream| folder.join(format!("{:03}-{name}.{stream}", self.serial)))
     }
 
-    pub(super) fn write_logs(&self, folder: &Path, limit: usize) -> io::Result<()> {
+    /// `note` is shown each stream that has a log, as it was when that was written.
+    fn write_logs(
+        &self,
+        folder: &Path,
+        limit: usize,
+        mut note: impl FnMut(&Path, &Capture),
+    ) -> io::Result<()> {
         for (stream, file) in self.state().streams.iter_mut().zip(self.log_files(folder)) {
             stream.echo(true);
             let bytes = stream.tail.bytes();
@@ -36,9 +43,23 @@ impl Launch {
             if stream.tail.total() > 0 {
                 let is_cut = (kept.len() as u64) < stream.tail.total();
                 files::write_private(&file, &secret::hide_in_end(kept, is_cut))?;
+                note(&file, stream);
             }
         }
         Ok(())
+    }
+
+    fn log_times(&self, file: &Path, stream: &Capture) -> LogTimes {
+        let reads = stream.arrivals.by_line(&stream.tail).into_iter();
+        LogTimes {
+            file: file.file_name().unwrap_or_default().to_string_lossy().into(),
+            source: self.command.name.clone(),
+            instance: self.instance(),
+            is_incidental: !self.command.is_listed(),
+            reads: reads
+                .map(|(feeds, time)| (feeds, self.command.scenario.seconds(time)))
+                .collect(),
+        }
     }
 
     /// Puts the logs in the scratch folder, where neither later commands nor the body's death can
@@ -50,7 +71,7 @@ impl Launch {
             saved.contains(&self.serial) || (saved.len() < MAX_SAVED && saved.insert(self.serial))
         };
         if has_room {
-            let _ = self.write_logs(&scenario.scratch().logs(), LOG_LIMIT);
+            let _ = self.write_logs(&scenario.scratch().logs(), LOG_LIMIT, |_, _| {});
         }
     }
 
@@ -157,21 +178,38 @@ const SHIM: &str = "126 and 127 mean that something could not be found or run. C
     a version manager's shim finds nothing: run the real program, or pass `HOME` with `env`";
 
 impl Commands {
-    /// The screens of the latest terminals, with its command's name before each line.
-    pub(super) fn screens(&self) -> String {
+    /// The screens of the latest terminals.
+    fn last_screens(&self) -> Vec<LastScreen> {
         let mut all: Vec<_> = self.launches().filter(|it| it.command.terminal.is_some()).collect();
         all.sort_by_key(|launch| launch.serial);
-        let labelled = |launch: &&std::sync::Arc<Launch>| {
-            let screen = launch.state().tty.as_ref().map(|tty| tty.screen()).unwrap_or_default();
-            let (name, screen) = (&launch.command.name, secret::hide(&screen));
+        let screen = |launch: &&std::sync::Arc<Launch>| {
+            let (name, state) = (launch.command.name.clone(), launch.state());
+            state.tty.as_ref().map(|it| LastScreen {
+                name,
+                columns: it.columns(),
+                text: it.coloured(),
+            })
+        };
+        all[all.len().saturating_sub(QUOTED_PROGRAMS)..].iter().filter_map(screen).collect()
+    }
+
+    /// The same as text, with its command's name before each line.
+    pub(super) fn screens(&self) -> String {
+        let labelled = |LastScreen { name, text, .. }| {
+            let screen = text::tidy(&text::without_colour(&text));
+            let screen = secret::hide(&screen);
             screen.lines().map(|line| format!("[screen {name}] {line}\n")).collect::<String>()
         };
-        text::printable(
-            &all[all.len().saturating_sub(QUOTED_PROGRAMS)..]
-                .iter()
-                .map(labelled)
-                .collect::<String>(),
-        )
+        text::printable(&self.last_screens().into_iter().map(labelled).collect::<String>())
+    }
+
+    /// Writes the logs into `folder`, and adds their times and the screens to `exhibits`.
+    pub(super) fn exhibit(&self, folder: &Path, exhibits: &mut Exhibits) -> io::Result<()> {
+        exhibits.screens = self.last_screens();
+        self.launches().try_for_each(|launch| {
+            let note = |file: &Path, it: &Capture| exhibits.logs.push(launch.log_times(file, it));
+            launch.write_logs(folder, usize::MAX, note)
+        })
     }
 
     /// The last lines of the programs that are running, and of the last command that was run.

@@ -1,5 +1,6 @@
 //! Describing a program to run, and running it to its exit.
 
+mod arrivals;
 mod capture;
 mod cargo;
 mod control;

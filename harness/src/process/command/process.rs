@@ -9,6 +9,7 @@ use super::launch::Hold;
 use super::reading::Read;
 use super::{Command, CommandEntry, Launch, Output, ready};
 use crate::base::{At, Caller, Error, Result, Signal, caller, debug, lock, runtime, scaled};
+use crate::evidence::Topic;
 use crate::protocol::ProcessLabel;
 use crate::scenario::Scenario;
 use crate::sys::{Id, Root};
@@ -132,7 +133,7 @@ impl Start {
             launch.command.scenario.waiting(&format!("{} to stop", launch.label()), caller);
         if !*lock(&self.end_seen) {
             launch.entry.step(format!("{verb} with {signal}"));
-            launch.event(&signal.to_string());
+            launch.event(Topic::Signal, &signal.to_string());
         }
         let grace = scaled(launch.command.grace.unwrap_or(STOP_GRACE));
         launch.stop(signal, grace);

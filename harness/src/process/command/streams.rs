@@ -194,6 +194,7 @@ impl LaunchState {
         if stream.tail.total() == before {
             return;
         }
+        stream.arrivals.note(before);
         // Only where stderr goes is scanned as it comes, which keeps a flood of data on stdout quick.
         if index == 1 || self.is_merged {
             stream.crash_text();

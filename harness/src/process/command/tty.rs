@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, Weak};
 use super::plain::{EndlessSequence, for_parser};
 use super::{Command, Launch, Process};
 use crate::base::{At, Caller, Error, FAST, Result, lock, poll_until, text};
+use crate::evidence::Topic;
 use crate::sys::Pty;
 
 const CTRL_C: u8 = 0x03;
@@ -20,8 +21,13 @@ pub(crate) trait Emulator: Send {
 
     fn resize(&mut self, size: (u16, u16));
 
-    /// The screen, after the scrollback if that is wanted. A line that was wrapped is whole.
-    fn text(&self, with_scrollback: bool) -> String;
+    /// The scrollback and the screen. A line that was wrapped is whole.
+    fn all_text(&self) -> String;
+
+    /// The same for the screen alone, with the sequences that colour it.
+    fn coloured(&self) -> String;
+
+    fn columns(&self) -> u16;
 }
 
 #[derive(Clone)]
@@ -36,7 +42,7 @@ pub(super) struct Tty {
     pty: Option<Pty>,
     emulator: Arc<Mutex<dyn Emulator>>,
     endless: EndlessSequence,
-    /// The screen and all the text from before the teardown, which the program may answer by clearing.
+    /// The coloured screen and all the text from before the teardown, which the program may answer by clearing.
     frozen: Option<[String; 2]>,
 }
 
@@ -87,15 +93,23 @@ impl Tty {
     }
 
     pub(super) fn freeze(&mut self) {
-        self.frozen = Some([self.screen(), self.all_text()]);
+        self.frozen = Some([self.coloured(), self.all_text()]);
     }
 
     pub(super) fn screen(&self) -> String {
-        self.frozen.as_ref().map_or_else(|| lock(&self.emulator).text(false), |it| it[0].clone())
+        text::tidy(&text::without_colour(&self.coloured()))
+    }
+
+    pub(super) fn coloured(&self) -> String {
+        self.frozen.as_ref().map_or_else(|| lock(&self.emulator).coloured(), |it| it[0].clone())
+    }
+
+    pub(super) fn columns(&self) -> u16 {
+        lock(&self.emulator).columns()
     }
 
     pub(super) fn all_text(&self) -> String {
-        self.frozen.as_ref().map_or_else(|| lock(&self.emulator).text(true), |it| it[1].clone())
+        self.frozen.as_ref().map_or_else(|| lock(&self.emulator).all_text(), |it| it[1].clone())
     }
 }
 
@@ -180,7 +194,7 @@ impl Launch {
 
     fn step(&self, step: String) {
         if self.command.scenario.probing().is_none() {
-            self.event(&step);
+            self.event(Topic::Other, &step);
             self.entry.step(step);
         }
     }

@@ -18,7 +18,7 @@ use super::{Processes, Scope, Select, check};
 use crate::base::{
     Caller, Error, ErrorKind, FAST, Result, Signal, caller, debug, poll_until, runtime, text,
 };
-use crate::evidence::{Event, stable};
+use crate::evidence::{Event, Topic, stable};
 use crate::protocol::ProcessLabel;
 use crate::sys::{self, Id, RunState, identity};
 
@@ -274,7 +274,7 @@ impl OwnedProcess {
     async fn note(&self, signal: Signal, before: u64, caller: Caller) {
         let (scenario, name) = (&self.view.scenario, text::lossless(self.name()));
         let event = Event::new(&name, &format!("{signal} to pid {}", self.id.pid));
-        scenario.log(event.named(&signal.to_string()).since(before));
+        scenario.log(event.about(Topic::Signal).named(&signal.to_string()).since(before));
         let mut stable = json!({ "signal": signal.to_string(), "process": stable::pid(self.id) });
         if let Some(select) = &self.select {
             stable["select"] = select.stable();

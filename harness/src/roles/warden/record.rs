@@ -1,14 +1,17 @@
 //! What the body sends its warden as the test runs, kept so that a report survives the body's death.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::io;
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use crate::base::{Error, Verdict};
+use crate::base::{Error, Scratch, Verdict, secret};
+use crate::evidence::page::Page;
 use crate::evidence::{self, EventKind, EventLog};
 use crate::protocol::trace::Trace;
-use crate::protocol::{DeferredCommand, EndingKey, Handover, Outcome};
+use crate::protocol::{DeferredCommand, EndingKey, Handover, Outcome, TestSpec};
+use crate::sys::OsText;
 
 const MAX_FAILURES: usize = 50;
 const MAX_PANICS: usize = 20;
@@ -71,9 +74,28 @@ impl TestRecord {
         outcome.began = began;
     }
 
-    /// The body's evidence, if it lived to send any, with what only the warden knows.
-    pub(super) fn document(&mut self, test: &str, trace: Option<(&Trace, u64)>) -> Value {
-        let (outcome, body) = (&self.outcome, self.handover.take().map(|it| it.evidence));
+    /// Writes the evidence, a copy of the test's files and the page, and returns their folder.
+    pub(super) fn write_files(
+        &mut self,
+        spec: &TestSpec,
+        scratch: &Scratch,
+        began: u64,
+        trace: Option<&Trace>,
+    ) -> io::Result<OsText> {
+        let (body, exhibits) = self.handover.take().map(|it| (it.evidence, it.exhibits)).unzip();
+        let mut evidence = self.document(body, &spec.test, trace.map(|trace| (trace, began)));
+        let (timeline, exhibits) = (&self.events.timeline(), &exhibits.unwrap_or_default());
+        timeline.write_to(&mut evidence, began);
+        secret::hide_in(&mut evidence);
+        let folder = spec.artifacts.write(&evidence, scratch)?;
+        let (test, causes) = (&spec.test, self.outcome.causes(MAX_FAILURES).concat());
+        Page { test, began, causes, timeline, exhibits, evidence: &evidence }.write(folder)?;
+        Ok(folder.into())
+    }
+
+    /// The `body`'s evidence, if it lived to send any, with what only the warden knows.
+    fn document(&self, body: Option<Value>, test: &str, trace: Option<(&Trace, u64)>) -> Value {
+        let outcome = &self.outcome;
         let mut document = body.unwrap_or_else(|| evidence::full_heading(trace.is_some()));
         document["test"] = test.into();
         document["verdict"] = json!(outcome.failures.first().map_or(Verdict::Held, Error::verdict));

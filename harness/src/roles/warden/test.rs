@@ -16,7 +16,7 @@ use crate::base::scratch::folder::Lock;
 use crate::base::{Error, Scratch, scaled, scratch, secret, settings, text};
 use crate::protocol::observe::Watch;
 use crate::protocol::{FromBody, GRACE, Outcome, ProcessLabel, Setup, TestSpec, ToBody, ToRunner};
-use crate::sys::{self, BeforeMain, Channel, FileId, Marker, OsText, Pid};
+use crate::sys::{self, BeforeMain, Channel, FileId, Marker, Pid};
 
 /// How long a body has to say what it was doing when its time ran out. A thread of the harness's
 /// answers, so this is a wait for a core.
@@ -339,12 +339,9 @@ impl TestWarden<'_> {
     }
 
     fn write_files(&mut self) {
-        let trace = self.spec.trace.then_some((&self.reaper.journal.trace, self.began));
-        let mut document = self.record.document(&self.spec.test, trace);
-        self.record.events.timeline().write_to(&mut document, self.began);
-        secret::hide_in(&mut document);
-        match self.spec.artifacts.write(&document, &self.scratch) {
-            Ok(folder) => self.record.outcome.files = Some(OsText::from(folder)),
+        let trace = self.spec.trace.then_some(&self.reaper.journal.trace);
+        match self.record.write_files(&self.spec, &self.scratch, self.began, trace) {
+            Ok(folder) => self.record.outcome.files = Some(folder),
             Err(error) => self.record.outcome.failures.push(Error::internal(format!(
                 "cannot write the evidence to {}: {error}",
                 self.spec.artifacts.usual_folder().display()

@@ -12,7 +12,7 @@ use alacritty_terminal::vte::ansi::{NamedColor, Processor, Rgb, Timeout};
 
 use super::screen::{Row, Screen};
 use super::style;
-use crate::base::lock;
+use crate::base::{lock, text};
 use crate::process::command::tty;
 
 const SCROLLBACK: usize = 2000;
@@ -29,7 +29,10 @@ pub(super) struct Emulator {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum View {
     Plain,
+    /// With tags.
     Styled,
+    /// With escape sequences.
+    Coloured,
     WithScrollback,
 }
 
@@ -57,20 +60,23 @@ impl Emulator {
         let top = if view == View::WithScrollback { oldest } else { 0 };
         // Back to the beginning of a line that has scrolled off in part.
         let first = (oldest..top).rev().take_while(|&line| wraps(line)).last().unwrap_or(top);
-        let mut marker = style::Marker::default();
+        let (mut marker, mut pen) = (style::Marker::default(), style::Pen::default());
         let rows = (first..=grid.bottommost_line().0).map(|line| {
             let cells = grid[Line(line)][..].iter().filter(|cell| {
                 !cell.flags.intersects(Flags::WIDE_CHAR_SPACER | Flags::LEADING_WIDE_CHAR_SPACER)
             });
             let (mut text, wraps) = (String::new(), wraps(line) && line < grid.bottommost_line().0);
             for cell in cells {
-                if view == View::Styled {
-                    marker.switch_to(cell, &mut text);
+                match view {
+                    View::Styled => marker.switch_to(cell, &mut text),
+                    View::Coloured => pen.switch_to(cell, &mut text),
+                    View::Plain | View::WithScrollback => {}
                 }
                 push_character(cell, &mut text);
             }
             if !wraps {
                 marker.end(&mut text);
+                pen.switch_to(&Cell::default(), &mut text);
             }
             Row { text, wraps, is_shown: line >= top }
         });
@@ -120,9 +126,16 @@ impl tty::Emulator for Emulator {
         self.term.resize(Size(size));
     }
 
-    fn text(&self, with_scrollback: bool) -> String {
-        let view = if with_scrollback { View::WithScrollback } else { View::Plain };
-        crate::terminal::sight::tidy(&self.screen(view).whole_lines())
+    fn all_text(&self) -> String {
+        text::tidy(&self.screen(View::WithScrollback).whole_lines())
+    }
+
+    fn coloured(&self) -> String {
+        self.screen(View::Coloured).whole_lines()
+    }
+
+    fn columns(&self) -> u16 {
+        self.term.columns() as u16
     }
 }
 

@@ -5,9 +5,9 @@ use std::ops::Deref;
 
 use serde::{Serialize, Serializer};
 
+use crate::base::text::tidy;
 use crate::base::{Pattern, debug};
 use crate::scenario::Scenario;
-use crate::terminal::sight::tidy;
 
 /// What a [`Terminal`](super::Terminal) showed at one moment.
 ///

@@ -1,17 +1,19 @@
-//! Writes colours and attributes as tags, such as `<bold red>error</>`. Users' snapshots hold these words.
+//! Writes colours and attributes as tags, such as `<bold red>error</>`, or as escape sequences.
+//! Users' snapshots hold the words of the tags.
 
 use alacritty_terminal::term::cell::{Cell, Flags};
 use alacritty_terminal::vte::ansi::Color;
 
 const COLOURS: [&str; 8] = ["black", "red", "green", "yellow", "blue", "magenta", "cyan", "white"];
-const ATTRIBUTES: [(Flags, &str); 7] = [
-    (Flags::BOLD, "bold"),
-    (Flags::DIM, "dim"),
-    (Flags::ITALIC, "italic"),
-    (Flags::ALL_UNDERLINES, "underline"),
-    (Flags::STRIKEOUT, "strike"),
-    (Flags::INVERSE, "inverse"),
-    (Flags::HIDDEN, "hidden"),
+/// Each with its word and its number in an escape sequence.
+const ATTRIBUTES: [(Flags, &str, u8); 7] = [
+    (Flags::BOLD, "bold", 1),
+    (Flags::DIM, "dim", 2),
+    (Flags::ITALIC, "italic", 3),
+    (Flags::ALL_UNDERLINES, "underline", 4),
+    (Flags::STRIKEOUT, "strike", 9),
+    (Flags::INVERSE, "inverse", 7),
+    (Flags::HIDDEN, "hidden", 8),
 ];
 
 /// Knows the tag that is open, if one is.
@@ -21,8 +23,7 @@ pub(super) struct Marker(String);
 impl Marker {
     /// Adds the tags that have to come before `cell`.
     pub(super) fn switch_to(&mut self, cell: &Cell, text: &mut String) {
-        let attributes = ATTRIBUTES.iter().filter(|(flags, _)| cell.flags.intersects(*flags));
-        let mut words: Vec<String> = attributes.map(|(_, word)| (*word).into()).collect();
+        let mut words: Vec<String> = attributes(cell).map(|(word, _)| word.into()).collect();
         words.extend(colour(cell.fg));
         words.extend(colour(cell.bg).map(|name| format!("on-{name}")));
         let style = words.join(" ");
@@ -40,6 +41,35 @@ impl Marker {
             text.push_str("</>");
         }
     }
+}
+
+/// Knows the look that the last escape sequence has set.
+#[derive(Default)]
+pub(super) struct Pen(Cell);
+
+impl Pen {
+    /// Adds the sequence that has to come before `cell`.
+    pub(super) fn switch_to(&mut self, cell: &Cell, text: &mut String) {
+        if (cell.fg, cell.bg, cell.flags) == (self.0.fg, self.0.bg, self.0.flags) {
+            return;
+        }
+        let mut numbers = vec!["0".to_owned()];
+        numbers.extend(attributes(cell).map(|(_, number)| number.to_string()));
+        numbers.extend([(38, cell.fg), (48, cell.bg)].iter().filter_map(|(layer, it)| match it {
+            Color::Named(named) => {
+                (*named as usize <= 15).then(|| format!("{layer};5;{}", *named as u8))
+            }
+            Color::Indexed(index) => Some(format!("{layer};5;{index}")),
+            Color::Spec(rgb) => Some(format!("{layer};2;{};{};{}", rgb.r, rgb.g, rgb.b)),
+        }));
+        text.extend(["\x1b[", &numbers.join(";"), "m"]);
+        self.0 = cell.clone();
+    }
+}
+
+fn attributes(cell: &Cell) -> impl Iterator<Item = (&'static str, u8)> {
+    let set = ATTRIBUTES.iter().filter(|(flags, ..)| cell.flags.intersects(*flags));
+    set.map(|(_, word, number)| (*word, *number))
 }
 
 /// `None` for the terminal's own.

@@ -15,7 +15,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::base::{Caller, Error, Result, caller, debug};
-use crate::evidence::Report;
+use crate::evidence::{Report, Topic};
 use crate::process::command::Command;
 use crate::scenario::{Scenario, Slot};
 use pane::PaneCommand;
@@ -192,7 +192,7 @@ impl NewTmuxSession {
         let may_crash = command.may_crash;
         let started = PaneCommand { words: command.words(), scripts, may_crash, caller };
         let pane = server.keep(&name, row.number, program, Some(started));
-        server.scenario.event(&name, "start");
+        server.scenario.event(&name, Topic::Start, "start");
         Ok(TmuxSession::new(server, pane, command.timeout))
     }
 }

@@ -7,13 +7,15 @@ use std::time::Duration;
 use super::pane::Pane;
 use super::server::{TmuxServer, failed};
 use super::words;
+use crate::base::text::tidy;
 use crate::base::{
     At, Caller, Error, ErrorKind, Result, SLOW, caller, debug, lock, poll_until, runtime, scaled,
     text,
 };
+use crate::evidence::Topic;
 use crate::process::view::OwnedProcess;
 use crate::terminal::keys;
-use crate::terminal::sight::{self, tidy};
+use crate::terminal::sight;
 
 pub(super) const CAPTURE_LIMIT: Duration = Duration::from_secs(5);
 /// The flags that capture the history too, with wrapped lines joined.
@@ -298,7 +300,7 @@ impl TmuxSession {
         if self.server.scenario.probing().is_some() {
             return;
         }
-        self.server.scenario.event(&self.pane.name, &step);
+        self.server.scenario.event(&self.pane.name, Topic::Other, &step);
         lock(&self.pane.steps).push(step);
     }
 }

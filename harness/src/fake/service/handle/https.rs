@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use super::Service;
 use crate::base::{Error, Result, caller};
+use crate::evidence::Topic;
 use crate::fake::service::authority::{Authority, Certificate};
 use crate::fake::service::route::Route;
 use crate::scenario::Scenario;
@@ -94,7 +95,7 @@ impl Service {
     #[track_caller]
     pub fn certificate(&self, certificate: Certificate) -> Self {
         self.server.tls.show(certificate, caller());
-        self.server.step(&format!("certificate {}", certificate.name()));
+        self.server.step(Topic::Other, &format!("certificate {}", certificate.name()));
         self.clone()
     }
 }

@@ -20,6 +20,7 @@ use super::route::Route;
 use super::server::Server;
 use crate::base::{At, Caller, Error, Result, caller, debug};
 use crate::evidence::Report;
+use crate::evidence::Topic;
 use crate::scenario::port::Port;
 use crate::scenario::{Scenario, Slot};
 
@@ -165,7 +166,7 @@ impl Service {
                 .bounded("the service to stop", caller, listener.stop())
                 .await?
                 .at(caller)?;
-            server.step("stop");
+            server.step(Topic::Outage, "stop");
             Ok(())
         }
     }
@@ -176,7 +177,7 @@ impl Service {
         let (Self { server, listener, .. }, caller) = (self.clone(), caller());
         async move {
             listener.start().await.at(caller)?;
-            server.step("start");
+            server.step(Topic::Recovery, "start");
             Ok(())
         }
     }

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::catalog::Catalog;
 use super::sdk;
 use crate::base::{Error, text};
+use crate::evidence::Topic;
 use crate::fake::service::client::LEVELS;
 use crate::fake::service::endpoints::SESSION;
 use crate::fake::service::exchange::{Delivery, Exchange};
@@ -158,9 +159,7 @@ impl Message {
     fn take_note(&self, call: &RpcCall, response: Response) -> Response {
         let server = &self.exchange.server;
         if response.status >= 400 {
-            server
-                .scenario()
-                .event("service", &format!("mcp {}: {}", call.name, outline(&response)));
+            server.event(Topic::Fault, &format!("mcp {}: {}", call.name, outline(&response)));
             return response;
         }
         match call.name.as_str() {

@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use super::{Condition, Ready, watching};
 use crate::base::{Caller, Error, FAST, Result, Stamp, poll_until, runtime};
+use crate::evidence::Topic;
 use crate::process::command::launch::LaunchState;
 use crate::process::command::plain::Plain;
 use crate::process::command::transcript::Found;
@@ -117,7 +118,7 @@ pub(crate) async fn wait(launch: &Launch, baseline: Baseline, caller: Caller) ->
     // Only now, since the conditions may be given in any order.
     let actions = scenario.actions();
     matches.iter().for_each(|found| launch.state().transcript().pass(found, actions));
-    launch.log("ready", |event| event.named("ready"));
+    launch.log("ready", |event| event.about(Topic::Ready).named("ready"));
     // A daemon can be ready before its launcher has forked or exited. Without this wait, the next
     // signal would reach the one or the other as the scheduler pleased.
     let program = launch.state().started.map(|started| started.program);

@@ -1,0 +1,40 @@
+//! What a recorded run had done by the time of a crash, and what it went on to do.
+
+use super::run::Run;
+use crate::base::text;
+use crate::protocol::observe::recording::Step;
+
+const SHOWN_BEFORE: usize = 200;
+const SHOWN_AFTER: usize = 20;
+
+/// The last steps before the call numbered `point`, from 1, and the first from that call on.
+pub(super) fn around(run: &Run, point: usize) -> [Vec<String>; 2] {
+    let (mut sides, mut points, mut printed) = ([Vec::new(), Vec::new()], 0, 0);
+    let is_point = |step: &Step| matches!(step, Step::Point { .. });
+    for (index, step) in run.steps.iter().enumerate() {
+        let words = match step {
+            Step::Point { call, .. } => {
+                points += 1;
+                let mut outcome = run.steps[index + 1..].iter().take_while(|it| !is_point(it));
+                match outcome.find(|it| !matches!(it, Step::Printed(_) | Step::Exited | Step::End))
+                {
+                    Some(Step::Failed) => format!("{call} (made to fail)"),
+                    Some(_) => call.clone(),
+                    None => format!("{call} (no effect)"),
+                }
+            }
+            Step::Printed(end) if *end as usize > printed => {
+                let from = std::mem::replace(&mut printed, *end as usize);
+                let fresh = String::from_utf8_lossy(&run.stdout[from..printed]);
+                format!("print {:?}", text::excerpt(&fresh, 200))
+            }
+            Step::Exited => "exit 0".into(),
+            _ => continue,
+        };
+        sides[usize::from(points >= point)].push(words);
+    }
+    let [before, after] = &mut sides;
+    before.drain(..before.len().saturating_sub(SHOWN_BEFORE));
+    after.truncate(SHOWN_AFTER);
+    sides
+}
