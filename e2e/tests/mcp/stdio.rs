@@ -86,3 +86,30 @@ async fn an_unknown_tool_and_a_bad_call_fail_the_test(s: Scenario) -> Result {
     assert_eq!(service.finish().await.reasons(), ["unexpected-request", "malformed-request"]);
     Ok(())
 }
+
+#[harness::e2e(strict)]
+#[case::a_batch(&format!("[{}]", call(1, "pay").trim()), "MCP has no batches")]
+#[case::no_id(
+    r#"{"jsonrpc":"2.0","method":"tools/call","params":{"name":"pay"}}"#,
+    "it has no `id`"
+)]
+#[case::an_empty_handshake(
+    r#"{"jsonrpc":"2.0","id":1,"method":"initialize","params":{}}"#,
+    "its parameters"
+)]
+async fn what_is_not_mcp_fails_the_test(
+    s: Scenario,
+    #[case] sent: &str,
+    #[case] why: &str,
+) -> Result {
+    let service = s.service().await?;
+    let mcp = service.mcp("/mcp");
+    let pay = mcp.on("pay").optional();
+
+    s.command(mcp.stdio().path()).stdin(sent).run().await?;
+
+    let report = service.finish().await;
+    assert_eq!((report.reasons(), pay.runs()), (vec!["malformed-request"], 0));
+    e2e::assert_says(report, why);
+    Ok(())
+}

@@ -168,7 +168,7 @@ async fn the_parts_of_an_upload_are_matched_and_read(s: Scenario) -> Result {
     );
     assert_has(
         &finding(&service, Verdict::Violated, "unexpected-request").await,
-        &["`photo` (5 bytes)"],
+        &[r#"`photo` with "other""#],
     );
     Ok(())
 }

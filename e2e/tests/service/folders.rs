@@ -130,3 +130,14 @@ async fn pip_installs_from_it(s: Scenario) -> Result {
     assert_eq!(s.read("site/pad.py")?, "WIDTH = 4\n");
     Ok(())
 }
+
+#[harness::e2e(strict)]
+async fn a_files_tag_and_date_have_placeholders(s: Scenario) -> Result {
+    let wire = get(&serving(&s).await?, "/files/digits.txt").await?;
+
+    let shown =
+        ["etag", "last-modified"].map(|name| s.normalize(wire.header(name).unwrap_or_default()));
+
+    assert_eq!(shown, [r#""[etag]""#, "[date]"]);
+    Ok(())
+}

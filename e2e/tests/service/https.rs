@@ -160,3 +160,60 @@ async fn what_would_prove_nothing_fails_the_test(s: Scenario) -> Result {
     );
     Ok(())
 }
+
+#[harness::e2e(strict, requires = "curl")]
+async fn a_client_that_falls_back_to_no_check_fails_the_test(s: Scenario) -> Result {
+    let service = s.https_service().await?;
+    service.on("GET", "/");
+    curl(&s, &service).run().await?;
+    service.certificate(Certificate::Expired);
+
+    curl(&s, &service).arg("--insecure").run().await?;
+
+    let said = finding(&service, Verdict::Violated, "bad-certificate-accepted").await;
+    assert_has(&said, &["accepted the expired certificate, and sent `GET /`"]);
+    Ok(())
+}
+
+#[harness::e2e(strict, requires = ["curl", "node"])]
+async fn a_client_without_the_authority_proves_nothing(
+    s: Scenario,
+    #[values("curl", "node")] program: &str,
+    #[values(Certificate::Valid, Certificate::Expired, Certificate::WrongHost)] shown: Certificate,
+) -> Result {
+    let service = s.https_service().await?.certificate(shown);
+
+    assert!(!client(&s, program, &service.url()).output().await?.status().success());
+
+    assert_has(&finding(&service, Verdict::Unproven, "handshake-failed").await, &["trust_env()"]);
+    Ok(())
+}
+
+#[harness::e2e(strict, requires = "curl")]
+async fn a_proxy_takes_no_request_in_the_clear_unless_told_to(s: Scenario) -> Result {
+    let service = s.service().await?;
+    service.proxy_for("plain.invalid:80");
+    service.on("GET", "/").reply(200, "ok");
+    let fetch = |url| client(&s, "curl", url).envs(service.proxy_env()).output();
+
+    assert_eq!(fetch("http://plain.invalid/").await?.stdout(), "ok");
+    assert!(!fetch("http://other.invalid/").await?.status().success());
+
+    let said = finding(&service, Verdict::Violated, "unexpected-request").await;
+    assert_has(&said, &["`GET /` for other.invalid:80, without TLS"]);
+    Ok(())
+}
+
+#[harness::e2e(strict, requires = "curl")]
+async fn a_guard_on_a_tunnel_reads_the_proxys_credentials(s: Scenario) -> Result {
+    let service = s.service().await?;
+    service.proxy_for("api.invalid").basic("ann", "open-sesame");
+    service.mcp("/mcp");
+    let ping = r#"{"jsonrpc":"2.0","id":1,"method":"ping"}"#;
+    let post = client(&s, "curl", "https://api.invalid/mcp").envs(service.proxy_env());
+    let post = post.args(["--json", ping, "-H", "Accept: application/json, text/event-stream"]);
+
+    assert_has(post.clone().output().await?.stderr(), &["407"]);
+    assert_has(post.args(["-U", "ann:open-sesame"]).run().await?.stdout(), &[r#""result":{}"#]);
+    Ok(())
+}

@@ -129,3 +129,62 @@ async fn each_kind_of_guard_refuses_with_its_challenge_and_hides_its_secret(s: S
     assert!(!full.contains("k-52c1f9") && !full.contains("bWU6b3Blbi1zZXNhbWU"));
     Ok(())
 }
+
+#[harness::e2e(strict)]
+async fn a_closure_sees_what_the_path_has_captured(s: Scenario) -> Result {
+    let service = s.service().await?;
+    service
+        .on("GET", "/users/{id}")
+        .matching("not the admin", |it| it.capture("id") != Some("admin"));
+    service.on("GET", "/users/admin").reply(403, "");
+
+    for (path, status) in [("/users/7", 200), ("/users/admin", 403)] {
+        assert_eq!(send(&service, &format!("GET {path}"), &[], "").await?.status(), status);
+    }
+    Ok(())
+}
+
+#[harness::e2e(strict)]
+async fn a_wrong_key_is_hidden_and_explains_the_unused_rule(s: Scenario) -> Result {
+    let service = s.service().await?;
+    service.on("GET", "/").api_key("X-Key", "right-key-1");
+
+    assert_eq!(send(&service, "GET /", &["x-key: wrong-key-2"], "").await?.status(), 401);
+
+    let said = finding(&service, Verdict::Violated, "unused-rule").await;
+    assert!(said.contains("refused for its credentials"), "{said}");
+    assert!(!s.finish().await?.full().to_string().contains("wrong-key-2"));
+    Ok(())
+}
+
+#[harness::e2e(strict)]
+async fn a_refusal_whose_delay_never_ends_has_not_fired(s: Scenario) -> Result {
+    let service = s.service().await?;
+    let wait = Fault::Delay(std::time::Duration::from_secs(3600));
+    service.on("GET", "/").fault(wait.followed_by(Fault::refuse("busy")));
+    let mut client = std::net::TcpStream::connect(service.port().addr())?;
+
+    std::io::Write::write_all(&mut client, b"GET / HTTP/1.0\r\n\r\n")?;
+    service.wait_for_calls(1).await?;
+    drop(client);
+    service.wait_for_request("cancelled", |it| it.cancelled()).await?;
+
+    let said = finding(&service, Verdict::Unproven, "unfired-fault").await;
+    assert!(said.contains("it follows a wait"), "{said}");
+    Ok(())
+}
+
+#[harness::e2e(strict)]
+#[ignore = "fails on purpose; another test runs it"]
+async fn two_faults_and_no_wait(s: Scenario) -> Result {
+    let faults = Fault::DropReply.followed_by(Fault::Crash);
+    s.service().await?.on("GET", "/").optional().fault(faults);
+    Ok(())
+}
+
+#[harness::e2e]
+async fn only_a_wait_can_be_followed(s: Scenario) -> Result {
+    let report = e2e::failure_of(&s, "semantics::two_faults_and_no_wait").await?;
+    e2e::assert_says(report, "`drop-reply` cannot be followed by `crash`");
+    Ok(())
+}

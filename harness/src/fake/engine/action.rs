@@ -134,10 +134,17 @@ impl ArmedFault {
     }
 
     /// Reports it, unless it has had an effect or a call in progress may still give it one.
-    pub(super) fn judge(self: &Arc<Self>, rule: &str) {
-        if Arc::strong_count(self) == 1 && !self.is_settled.load(SeqCst) {
+    /// A call that has not come to the end of its wait by now will not.
+    pub(super) fn judge(self: &Arc<Self>, rule: &str, follows_a_wait: bool) {
+        if (follows_a_wait || Arc::strong_count(self) == 1) && !self.is_settled.load(SeqCst) {
             let message = format!("the fault `{}` on {rule} never fired", self.fault.name());
-            self.reporter.add("unfired-fault", Error::unproven(message).at(self.caller));
+            let help = if follows_a_wait {
+                "it follows a wait, which no call has seen to its end"
+            } else {
+                ""
+            };
+            self.reporter
+                .add("unfired-fault", Error::unproven(message).note("help", help).at(self.caller));
         }
     }
 }

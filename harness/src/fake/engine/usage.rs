@@ -27,6 +27,8 @@ pub(crate) struct Counts {
     /// The stable evidence leaves its calls out.
     pub(crate) unlisted: bool,
     pub(crate) name: Option<String>,
+    /// How a call has come that was no use of it.
+    pub(crate) near_miss: Option<&'static str>,
     /// How many calls it has taken, and for how many of them the work has been done.
     pub(crate) served: usize,
     pub(crate) runs: usize,
@@ -108,16 +110,18 @@ impl Usage {
                     text::count(served, "call")
                 ),
             };
-            let help =
-                match self.reporter.findings().codes().any(|it| it.starts_with("unexpected-")) {
-                    true => {
-                        "an unexpected call may have been meant for this rule; see to that first"
-                    }
-                    false => "if that is fine, mark the rule `.optional()`",
-                };
+            let help = match self
+                .reporter
+                .findings()
+                .codes()
+                .any(|it| it.starts_with("unexpected-"))
+            {
+                true => "an unexpected call may have been meant for this rule; see to that first",
+                false => counts.near_miss.unwrap_or("if that is fine, mark the rule `.optional()`"),
+            };
             self.reporter
                 .add("unused-rule", Error::violated(message).note("help", help).at(self.caller));
         }
-        counts.faults.iter().for_each(|(_, fault)| fault.judge(rule));
+        counts.faults.iter().for_each(|(plan, fault)| fault.judge(rule, plan.before.is_some()));
     }
 }

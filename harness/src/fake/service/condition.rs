@@ -54,7 +54,7 @@ impl<'a> Parsed<'a> {
 }
 
 impl Condition {
-    pub(super) fn is_met_by(&self, parsed: &Parsed<'_>) -> bool {
+    pub(super) fn is_met_by(&self, parsed: &Parsed<'_>, captures: &[(String, String)]) -> bool {
         let request = parsed.request;
         match self {
             Self::Query(name, value) => request.query_all(name).contains(value),
@@ -67,7 +67,11 @@ impl Condition {
                 let parts = request.split_parts().unwrap_or_default();
                 parts.iter().any(|part| (part.name(), part.body()) == (name, contents))
             }
-            Self::Closure(_, accepts) => accepts(request),
+            Self::Closure(_, accepts) => {
+                let mut request = request.clone();
+                request.captures = captures.into();
+                accepts(&request)
+            }
         }
     }
 
@@ -104,12 +108,13 @@ impl Condition {
             },
             #[cfg(feature = "multipart")]
             Self::Part(name, contents) => {
-                let outline = |name: &str, body: &[u8]| {
-                    format!("`{name}` ({})", text::count(body.len(), "byte"))
+                let outline = |name: &str, body: &[u8]| match str::from_utf8(body) {
+                    Ok(body) => format!("`{name}` with {:?}", text::excerpt(body, 60)),
+                    Err(_) => format!("`{name}` with {}", text::count(body.len(), "byte")),
                 };
                 match request.split_parts() {
                     Ok(parts) => contrast(
-                        format!("certain contents in the part {}", outline(name, contents)),
+                        format!("the part {}", outline(name, contents)),
                         parts.iter().map(|part| outline(part.name(), part.body())).collect(),
                     ),
                     Err(why) => format!("it wants parts, and the body has none: {why}"),

@@ -17,7 +17,7 @@ use super::coding::{self, Undecodable};
 use super::exchange::{Delivery, Exchange, Link};
 use super::matcher::{RouteMatcher, Target};
 use super::outgoing::{self, Outgoing};
-use super::request::Request;
+use super::request::{Request, Tunnelled};
 use super::response::{Answer, Response};
 use super::server::Server;
 use super::socket::Socket;
@@ -34,6 +34,9 @@ struct Connection {
     socket: Socket,
     /// They come in the clear, where they ought not to.
     lacks_tls: bool,
+    is_tunnel: bool,
+    #[cfg(feature = "tls")]
+    certificate: Option<super::authority::Certificate>,
 }
 
 pub(super) async fn converse(server: Arc<Server>, socket: Socket) {
@@ -41,7 +44,7 @@ pub(super) async fn converse(server: Arc<Server>, socket: Socket) {
     loop {
         let needs_tls = tunnel.as_ref().map_or(server.is_https, |target| target.ends_with(":443"));
         #[cfg(feature = "tls")]
-        let Some(has_tls) = (match needs_tls || tunnel.is_some() {
+        let Some(certificate) = (match needs_tls || tunnel.is_some() {
             true => {
                 Box::pin(server.tls.offer(
                     &socket,
@@ -51,16 +54,22 @@ pub(super) async fn converse(server: Arc<Server>, socket: Socket) {
                 ))
                 .await
             }
-            false => Some(false),
+            false => Some(None),
         }) else {
             break;
         };
         #[cfg(not(feature = "tls"))]
-        let has_tls = false;
+        let certificate = None::<()>;
         let exchange = Exchange { server: server.clone(), link: Link::Socket(socket.clone()) };
-        tunnel = Connection { exchange, socket: socket.clone(), lacks_tls: needs_tls && !has_tls }
-            .serve()
-            .await;
+        let connection = Connection {
+            exchange,
+            socket: socket.clone(),
+            lacks_tls: needs_tls && certificate.is_none(),
+            is_tunnel: tunnel.is_some(),
+            #[cfg(feature = "tls")]
+            certificate,
+        };
+        tunnel = connection.serve().await;
         if tunnel.is_none() {
             break;
         }
@@ -109,14 +118,23 @@ impl Connection {
         &self,
         request: hyper::Request<Incoming>,
     ) -> io::Result<hyper::Response<Outgoing>> {
-        let (head, body) = request.into_parts();
+        let (mut head, body) = request.into_parts();
+        if self.is_tunnel {
+            head.extensions.insert(Tunnelled);
+        }
         let (head, server) = (Arc::new(head), &self.exchange.server);
         secrets::conceal_presented(server.scenario(), &head);
-        let outcome = match self.lacks_tls && head.method != hyper::Method::CONNECT {
-            true => self
-                .exchange
-                .malformed(Request::new(head.clone(), Bytes::new(), None), "came without TLS"),
-            false => self.exchange.receive(head.clone(), body).await,
+        let bare = || Request::new(head.clone(), Bytes::new(), None);
+        #[cfg(feature = "tls")]
+        if let Some(certificate) = self.certificate {
+            server.tls.note_request(certificate, || bare().title(), &server.engine.reporter);
+        }
+        let outcome = if let Some(target) = foreign_target(server, &head) {
+            self.exchange.misdirected(bare(), &target)
+        } else if self.lacks_tls && head.method != hyper::Method::CONNECT {
+            self.exchange.malformed(bare(), "came without TLS")
+        } else {
+            self.exchange.receive(head.clone(), body).await
         };
         let (mut response, fault) = outcome.ok_or(io::ErrorKind::ConnectionAborted)?;
         if !response.headers.contains_key(DATE) {
@@ -126,7 +144,27 @@ impl Connection {
     }
 }
 
+/// The host and port that a request in the clear asks a proxy for, unless `proxy_for` has named them.
+fn foreign_target(server: &Server, head: &Parts) -> Option<String> {
+    let host = head.uri.scheme().and(head.uri.host()).filter(|_| server.is_proxy.load(SeqCst))?;
+    let (port, rules) = (head.uri.port_u16().unwrap_or(80), server.engine.rules());
+    let target = format!("{host}:{port}");
+    let declared = rules.iter().find(|rule| rule.matcher().title() == format!("CONNECT {target}"));
+    // Such a client needs no tunnel.
+    declared.inspect(|rule| rule.usage.counts().optional = true);
+    (declared.is_none() && port != server.port.number()).then_some(target)
+}
+
 impl Exchange {
+    fn misdirected(&self, request: Request, target: &str) -> Delivery {
+        let message =
+            format!("the proxy did not expect `{}` for {target}, without TLS", request.title());
+        let failure =
+            Error::violated(&message).note("help", format!("`proxy_for({target:?})` allows that"));
+        self.server.engine.reporter.add("unexpected-request", failure);
+        self.turn_away(request, "unexpected", Response::new(404, message + "\n"))
+    }
+
     async fn receive(&self, head: Arc<Parts>, body: Incoming) -> Delivery {
         let limit = self.server.body_limit.load(SeqCst);
         let takes_rpc = |matcher: Arc<RouteMatcher>| {

@@ -107,12 +107,28 @@ impl Exchange {
     }
 
     fn enter(&self, request: Request, rule: Option<&RouteRule>, treatment: &'static str) -> Ticket {
+        self.note_near_miss(rule, treatment);
         let line = self.server.journal.add(&request, rule, treatment);
         let is_early = self.server.engine.calls.update(|calls| {
             *calls += 1;
             *calls <= EARLY
         });
         Ticket { request, line, is_early, is_peek: treatment == PEEK }
+    }
+
+    /// Has the report of an unused rule say what came instead. A refusal with no rule is an MCP server's.
+    fn note_near_miss(&self, rule: Option<&RouteRule>, treatment: &str) {
+        let why = match treatment {
+            PEEK => "a `HEAD` came, which is no use of a rule for `GET`",
+            "unauthorized" => {
+                "a request was refused for its credentials, which is no use of a rule"
+            }
+            _ => return,
+        };
+        let all = self.server.engine.rules();
+        for rule in rule.map_or(&all[..], std::slice::from_ref) {
+            rule.usage.counts().near_miss = Some(why);
+        }
     }
 
     /// Finds the request's rule, meets its fault and does its work.

@@ -65,6 +65,7 @@ impl Guard {
         ensure(scenario, (!is_name).then(|| format!("{header:?} is not a header's name")));
         ensure(scenario, secrets::unusable("an API key", key));
         secrets::conceal(scenario, key);
+        secrets::declare_header(scenario, header);
         Self::ApiKey(header.to_ascii_lowercase(), key.into())
     }
 
@@ -104,7 +105,11 @@ impl Guards {
                 Guard::ApiKey(header, _) => ("an API key", format!(r#"ApiKey header="{header}""#)),
             };
         let body = self.body.clone().unwrap_or_else(|| format!("this needs {needed}\n").into());
-        Some(Response::new(401, body).header("www-authenticate", &challenge))
+        let (status, header) = match head.method {
+            hyper::Method::CONNECT => (407, "proxy-authenticate"),
+            _ => (401, "www-authenticate"),
+        };
+        Some(Response::new(status, body).header(header, &challenge))
     }
 }
 

@@ -87,15 +87,17 @@ impl RouteMatcher {
 
     /// Whether `rule`, whose matcher this is, would take the request if its guards let that pass.
     fn fits(&self, rule: &RouteRule, parsed: &Parsed<'_>) -> bool {
-        self.captures(parsed.request).is_some()
-            && rule.usage.counts().is_open()
-            && self.conditions.iter().all(|condition| condition.is_met_by(parsed))
+        let Some(captures) = self.captures(parsed.request) else { return false };
+        let is_open = rule.usage.counts().is_open();
+        is_open
+            && self.conditions.iter().all(|condition| condition.is_met_by(parsed, &captures))
             && self.predicate.iter().all(|(_, accepts)| accepts(parsed.request))
     }
 
     fn unmet(&self, parsed: &Parsed<'_>) -> Vec<&Condition> {
+        let captures = self.captures(parsed.request).unwrap_or_default();
         let is_met =
-            |condition: &Condition| runtime::catch_now(|| condition.is_met_by(parsed)) == Ok(true);
+            |it: &Condition| runtime::catch_now(|| it.is_met_by(parsed, &captures)) == Ok(true);
         self.conditions.iter().filter(|condition| !is_met(condition)).collect()
     }
 }

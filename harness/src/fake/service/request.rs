@@ -36,6 +36,10 @@ pub struct Request {
     pub(super) progress: Arc<Mutex<Progress>>,
 }
 
+/// Marks a request that has come through a tunnel, to a host that the test has named.
+#[derive(Clone)]
+pub(super) struct Tunnelled;
+
 /// What a JSON-RPC message asks for.
 pub(super) struct RpcCall {
     pub(super) kind: CallKind,
@@ -295,7 +299,11 @@ impl Request {
 
     /// Empty, unless its body has stayed compressed.
     pub(super) fn coding_help(&self) -> String {
-        coding::unknown(&self.head.headers).map_or(String::new(), |coding| {
+        let unlabelled = match self.body.starts_with(b"\x1f\x8b") {
+            true => "its body looks like gzip, and no `Content-Encoding` says so",
+            false => "",
+        };
+        coding::unknown(&self.head.headers).map_or(unlabelled.into(), |coding| {
             format!("its body is still in the coding `{coding}`; `br` needs the feature `brotli`, and `zstd` the feature `zstd`")
         })
     }

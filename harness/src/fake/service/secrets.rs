@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Mutex;
 
-use hyper::header::AUTHORIZATION;
+use hyper::header::{AUTHORIZATION, PROXY_AUTHORIZATION};
 use hyper::http::request::Parts;
 
 use crate::base::lock;
@@ -16,6 +16,15 @@ const MAX_PRESENTED: usize = 100;
 /// The credentials that clients have sent. Bearer tokens are apart, since they alone reach the stable evidence.
 #[derive(Default)]
 struct Presented(Mutex<[HashSet<String>; 2]>);
+
+/// The headers that `api_key` has named, in lower case.
+#[derive(Default)]
+struct KeyHeaders(Mutex<HashSet<String>>);
+
+/// Has even a wrong key in this header hidden.
+pub(super) fn declare_header(scenario: &Scenario, name: &str) {
+    lock(&scenario.extension::<KeyHeaders>().0).insert(name.to_ascii_lowercase());
+}
 
 /// Conceals a token that the test has declared, in the stable evidence too.
 pub(super) fn conceal(scenario: &Scenario, token: &str) {
@@ -34,7 +43,10 @@ pub(super) fn hide_wanted(scenario: &Scenario, name: &str, value: &str) {
 
 /// Hides the credentials that a request presents, since a wrong one may be right somewhere else.
 pub(super) fn conceal_presented(scenario: &Scenario, head: &Parts) {
-    for (name, value) in head.headers.iter().filter(|(name, _)| is_credential(name.as_str())) {
+    let declared = lock(&scenario.extension::<KeyHeaders>().0).clone();
+    let is_secret =
+        |name: &str| declared.contains(name) || name.contains("api_key") || is_credential(name);
+    for (name, value) in head.headers.iter().filter(|(name, _)| is_secret(name.as_str())) {
         let Ok(value) = value.to_str() else { continue };
         let token = presented(head, "bearer")
             .filter(|token| name == AUTHORIZATION && token.len() >= SHORTEST);
@@ -75,7 +87,9 @@ fn hide_header(scenario: &Scenario, name: &str, value: &str, is_distinct: impl F
 
 /// The credential that a request presents in this scheme.
 pub(super) fn presented<'a>(head: &'a Parts, scheme: &str) -> Option<&'a str> {
-    let (used, token) = head.headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    let header =
+        if head.method == hyper::Method::CONNECT { PROXY_AUTHORIZATION } else { AUTHORIZATION };
+    let (used, token) = head.headers.get(header)?.to_str().ok()?.split_once(' ')?;
     used.eq_ignore_ascii_case(scheme).then(|| token.trim_start())
 }
 

@@ -1,7 +1,8 @@
 //! What all the connections of a service share.
 
+use std::collections::HashSet;
 use std::sync::Mutex;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::SystemTime;
 
 use httpdate::HttpDate;
@@ -9,6 +10,7 @@ use serde_json::json;
 
 use super::journal::RequestJournal;
 use super::matcher::RouteMatcher;
+use super::response::Response;
 use crate::base::{Caller, Error, Watched, caller, lock, place};
 use crate::evidence::{Event, Findings, Report, Topic, stable};
 use crate::fake::engine::Engine;
@@ -25,12 +27,16 @@ pub(super) struct Server {
     pub(super) body_limit: AtomicUsize,
     /// It takes no request without TLS, but for a `CONNECT`.
     pub(super) is_https: bool,
+    /// The test has made it a client's proxy.
+    pub(super) is_proxy: AtomicBool,
     #[cfg(feature = "tls")]
     pub(super) tls: super::tls::Tls,
     /// What the test has done to it.
     steps: Mutex<stable::Steps>,
     /// The second of the latest `Date`, and how many seconds have had one.
     dated: Mutex<(Option<HttpDate>, usize)>,
+    /// The tags and dates of the files that it has served.
+    validators: Mutex<HashSet<String>>,
     #[cfg(feature = "mcp")]
     pub(super) endpoints: super::endpoints::Endpoints,
     /// Held while a request gets its rule and its place in the journal, so that both are in one
@@ -48,6 +54,8 @@ impl Server {
             port,
             body_limit: BODY_LIMIT.into(),
             is_https,
+            is_proxy: false.into(),
+            validators: Mutex::default(),
             #[cfg(feature = "tls")]
             tls: Default::default(),
             steps: Mutex::default(),
@@ -95,6 +103,20 @@ impl Server {
             placeholders.text(&date, "date");
         }
         date
+    }
+
+    /// Keeps a file's tag and date out of the stable evidence, since they differ from run to run.
+    pub(super) fn redact_validators(&self, response: &Response) {
+        for (header, placeholder) in [("etag", "etag"), ("last-modified", "date")] {
+            let value = response.headers.get(header).and_then(|it| it.to_str().ok());
+            let (value, known) =
+                (value.map(|it| it.trim_matches('"')), &mut lock(&self.validators));
+            if let Some(value) =
+                value.filter(|it| known.len() < MAX_DATES && known.insert((*it).into()))
+            {
+                self.scenario().placeholders().text(value, placeholder);
+            }
+        }
     }
 
     /// Fails the test for a mistake of its own, if there is one.

@@ -6,7 +6,7 @@ use std::io;
 use std::sync::{Arc, Mutex};
 
 use tokio_rustls::TlsAcceptor;
-use tokio_rustls::rustls::{self, ServerConfig};
+use tokio_rustls::rustls::{self, AlertDescription, ServerConfig};
 
 use super::authority::{Authority, Certificate};
 use super::socket::Socket;
@@ -16,6 +16,8 @@ use crate::scenario::Reporter;
 /// The first byte of a handshake.
 const HELLO: u8 = 0x16;
 const MAX_CONFIGURATIONS: usize = 100;
+const GIVE_AUTHORITY: &str =
+    "give the command `.envs(service.trust_env())`, or the client `service.ca_file()`";
 
 #[derive(Default)]
 pub(super) struct Tls(Mutex<TlsState>);
@@ -25,6 +27,9 @@ struct TlsState {
     certificate: Certificate,
     /// Each bad one that the test has asked for, and no client has been shown since.
     unshown: Vec<(Certificate, Caller)>,
+    /// A client has been shown a certificate, and one has shown that it trusts the authority.
+    is_used: bool,
+    is_trusted: bool,
     /// By the certificate, and the host of the tunnel.
     configurations: HashMap<(Certificate, Option<String>), Arc<ServerConfig>>,
 }
@@ -37,16 +42,16 @@ impl Tls {
         state.unshown.extend((certificate != Certificate::Valid).then_some((certificate, caller)));
     }
 
-    /// Shakes hands if the client begins to, and says whether it did. `None` if that has failed.
+    /// Shakes hands if the client begins to, and gives the certificate if it did. `None` if that has failed.
     pub(super) async fn offer(
         &self,
         socket: &Socket,
         tunnel: Option<&str>,
         reporter: &Reporter,
         log_failure: impl FnOnce(&str),
-    ) -> Option<bool> {
+    ) -> Option<Option<Certificate>> {
         if poll_fn(|context| socket.poll_peek(context)).await != Some(HELLO) {
-            return Some(false);
+            return Some(None);
         }
         let host =
             tunnel.map(|it| it.rsplit_once(':').map_or(it, |it| it.0).trim_matches(['[', ']']));
@@ -56,14 +61,14 @@ impl Tls {
         match handshake.into_fallible().await {
             Ok(stream) => {
                 socket.swap(stream);
-                Some(true)
+                Some(Some(certificate))
             }
             Err((error, stream)) => {
                 socket.swap(stream);
                 let event =
                     format!("handshake with the {} certificate: {error}", certificate.name());
                 log_failure(&event);
-                report(&error, certificate, reporter);
+                self.note_refusal(&error, certificate, reporter);
                 None
             }
         }
@@ -74,7 +79,8 @@ impl Tls {
         host: Option<&str>,
         reporter: &Reporter,
     ) -> Result<(Certificate, Arc<ServerConfig>), Error> {
-        let TlsState { certificate, unshown, configurations } = &mut *lock(&self.0);
+        let TlsState { certificate, unshown, is_used, configurations, .. } = &mut *lock(&self.0);
+        *is_used = true;
         unshown.retain(|(known, _)| known != certificate);
         let key = (*certificate, host.map(String::from));
         if let Some(config) = configurations.get(&key) {
@@ -89,24 +95,56 @@ impl Tls {
         Ok((*certificate, config))
     }
 
-    /// A bad certificate that no client has seen would let a test pass wrongly.
-    pub(super) fn judge(&self, reporter: &Reporter) {
-        for (certificate, caller) in std::mem::take(&mut lock(&self.0).unshown) {
-            let message = format!("no client was shown the {} certificate", certificate.name());
-            let help = "only a new connection is shown one";
-            reporter.add("unfired-fault", Error::unproven(message).note("help", help).at(caller));
+    /// A client may refuse a bad certificate in any way, so long as it knows the authority.
+    fn note_refusal(&self, error: &io::Error, certificate: Certificate, reporter: &Reporter) {
+        let Some(cause) = error.get_ref().and_then(|it| it.downcast_ref::<rustls::Error>()) else {
+            return;
+        };
+        let says = |alert| *cause == rustls::Error::AlertReceived(alert);
+        lock(&self.0).is_trusted |= says(AlertDescription::CertificateExpired);
+        if certificate == Certificate::Valid
+            || (certificate != Certificate::Untrusted && says(AlertDescription::UnknownCA))
+        {
+            let message = format!("a client's TLS handshake with the service failed: {cause}");
+            reporter.add("handshake-failed", Error::unproven(message).note("help", GIVE_AUTHORITY));
         }
     }
-}
 
-/// A client may refuse a bad certificate in any way. One that only hangs up has said nothing.
-fn report(error: &io::Error, certificate: Certificate, reporter: &Reporter) {
-    let cause = error.get_ref().and_then(|it| it.downcast_ref::<rustls::Error>());
-    if let Some(cause) = cause.filter(|_| certificate == Certificate::Valid) {
-        let failure =
-            Error::unproven(format!("a client's TLS handshake with the service failed: {cause}"));
-        let help =
-            "give the command `.envs(service.trust_env())`, or the client `service.ca_file()`";
-        reporter.add("handshake-failed", failure.note("help", help));
+    /// For a `request` that has come after a handshake with `certificate`.
+    pub(super) fn note_request(
+        &self,
+        certificate: Certificate,
+        request: impl FnOnce() -> String,
+        reporter: &Reporter,
+    ) {
+        lock(&self.0).is_trusted = true;
+        if certificate != Certificate::Valid {
+            let (name, request) = (certificate.name(), request());
+            let message = format!("a client accepted the {name} certificate, and sent `{request}`");
+            reporter.add("bad-certificate-accepted", Error::violated(message));
+        }
+    }
+
+    /// A test would pass wrongly if no client had seen its bad certificate, or if the client would have
+    /// refused a good one too. Some refuse only by hanging up.
+    pub(super) fn judge(&self, reporter: &Reporter) {
+        let state = &mut *lock(&self.0);
+        for (certificate, caller) in std::mem::take(&mut state.unshown) {
+            let message = format!("no client was shown the {} certificate", certificate.name());
+            let help = "only a new connection to an `https_service`, or a new tunnel, is shown one";
+            reporter.add("unfired-fault", Error::unproven(message).note("help", help).at(caller));
+        }
+        let is_explained = reporter.findings().codes().any(|it| it == "handshake-failed");
+        if std::mem::take(&mut state.is_used) && !state.is_trusted && !is_explained {
+            let failure = Error::unproven("no client has accepted any certificate of the service")
+                .note("why", "one that lacks the authority refuses a good certificate too")
+                .note(
+                    "help",
+                    format!(
+                        "{GIVE_AUTHORITY},\nand let it make one request with the valid certificate"
+                    ),
+                );
+            reporter.add("handshake-failed", failure);
+        }
     }
 }

@@ -232,6 +232,11 @@ impl WorkerCall {
         self.0.launch.state().outbox.add(Out::Crash);
     }
 
+    #[cfg(feature = "mcp")]
+    pub(crate) fn is_in_batch(&self) -> bool {
+        lock(&self.0.progress).seat.is_some()
+    }
+
     /// Ends when the input has, so that the process only waits for its handlers.
     #[cfg(feature = "mcp")]
     pub(crate) async fn until_leaving(&self) {

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::atomic::Ordering::SeqCst;
 
 use super::Service;
 use crate::base::{Error, Result, caller};
@@ -64,6 +65,7 @@ impl Service {
     /// proxy for every host.
     #[track_caller]
     pub fn proxy_env(&self) -> Vec<(&'static str, OsString)> {
+        self.server.is_proxy.store(true, SeqCst);
         let proxy = format!("http://{}", self.port().addr());
         let proxies =
             ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"].map(|name| (name, &*proxy));
@@ -86,12 +88,13 @@ impl Service {
     /// ```
     #[track_caller]
     pub fn proxy_for(&self, host: &str) -> Route {
+        self.server.is_proxy.store(true, SeqCst);
         let has_port = host.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
         self.on("CONNECT", &if has_port { host.into() } else { format!("{host}:443") })
     }
 
-    /// Shows this certificate to each client that connects from now on. A bad one that no client is shown
-    /// fails the test (`unfired-fault`).
+    /// Shows this certificate to each client that connects from now on. A bad one fails the test if a client
+    /// accepts it (`bad-certificate-accepted`), or if none is shown it (`unfired-fault`).
     #[track_caller]
     pub fn certificate(&self, certificate: Certificate) -> Self {
         self.server.tls.show(certificate, caller());

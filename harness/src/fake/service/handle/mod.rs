@@ -132,12 +132,17 @@ impl Service {
         self.server.misuse(
             (!folder.is_dir()).then(|| format!("{} is no folder to serve", folder.display())),
         );
+        let server = Arc::downgrade(&self.server);
         let route = self.on("GET", path).handle(move |request| {
-            let folder = folder.clone();
+            let (folder, server) = (folder.clone(), server.upgrade());
             let answer = move || {
                 folder::answer(&folder, request.capture("path").unwrap_or_default(), &request)
             };
-            async move { Ok(tokio::task::spawn_blocking(answer).await??) }
+            async move {
+                let response = tokio::task::spawn_blocking(answer).await??;
+                server.inspect(|server| server.redact_validators(&response));
+                Ok(response)
+            }
         });
         route.edit(|matcher| matcher.path = PathPattern::tree(&matcher.path.text))
     }

@@ -9,6 +9,7 @@ use super::catalog::Catalog;
 use super::sdk;
 use crate::base::{Error, text};
 use crate::evidence::Topic;
+use crate::fake::engine::jsonrpc::{self, RpcKind};
 use crate::fake::service::client::LEVELS;
 use crate::fake::service::endpoints::SESSION;
 use crate::fake::service::exchange::{Delivery, Exchange};
@@ -82,23 +83,54 @@ impl Message {
         } else if is_valid_call {
             return exchange.serve(request).await;
         }
-        let message = format!("the service got `{}`, which is not valid MCP", request.title());
-        let failure = Error::violated(message).note("sent", request.excerpt(500));
-        exchange
-            .server
-            .engine
-            .reporter
-            .add("malformed-request", failure.note("answer", outline(&response)));
+        let json = serde_json::from_slice(&request.body).unwrap_or_default();
+        let why = match jsonrpc::classify(&json) {
+            _ if json.is_array() => "MCP has no batches",
+            Ok(RpcKind::Response) => "it answers no request that the server is waiting on",
+            Ok(RpcKind::Notification) => "it has no `id`",
+            Ok(RpcKind::Request) => "",
+            Err(flaw) => flaw,
+        };
+        self.report_malformed(&request, why, &response);
         exchange
             .turn_away(request, "malformed", response)
             .map(|(response, _)| (Answer::Http(response), None))
     }
 
+    fn report_malformed(&self, request: &Request, why: &str, response: &Response) {
+        let message = format!("the service got `{}`, which is not valid MCP", request.title());
+        let failure = Error::violated(message).note("why", why).note("sent", request.excerpt(500));
+        let failure = failure.note("answer", outline(response));
+        self.exchange.server.engine.reporter.add("malformed-request", failure);
+    }
+
+    /// The SDK's own answer. A client may try a version, or probe for a capability, and be refused.
+    async fn usual_answer(&self, call: &RpcCall) -> Response {
+        let response = sdk::ask(&self.request, &self.catalog, None).await.0;
+        // The SDK takes a method whose parameters it cannot read for one that it does not know.
+        let is_unknown = |body: &[u8]| {
+            let json: Value = serde_json::from_slice(body).unwrap_or_default();
+            json["error"]["code"] == jsonrpc::METHOD_NOT_FOUND.0
+        };
+        if [406, 415].contains(&response.status) {
+            self.report_malformed(&self.request, "", &response);
+        } else if ["initialize", "tools/list"].contains(&call.name.as_str())
+            && matches!(&response.body.content, Content::Whole(body) if is_unknown(body))
+        {
+            self.report_malformed(
+                &self.request,
+                "its parameters are not those of that method",
+                &response,
+            );
+        }
+        response
+    }
+
     /// No result in MCP is null, so that stands for what the SDK would say.
     pub(super) async fn word(&self, answer: Answer) -> Response {
-        let call = self.request.call.as_deref();
-        let response = match answer {
-            Answer::Mcp(mut result) => {
+        let call = self.request.call.as_deref().filter(|call| self.is_protocol(call));
+        let response = match (answer, call) {
+            (Answer::Mcp(mut result), _) => {
                 for item in
                     result.get_mut("contents").and_then(Value::as_array_mut).into_iter().flatten()
                 {
@@ -106,14 +138,10 @@ impl Message {
                 }
                 sdk::ask(&self.request, &self.catalog, Some(result)).await.0
             }
-            Answer::Rpc(RpcResult(Ok(Value::Null)))
-                if call.is_some_and(|it| self.is_protocol(it)) =>
-            {
-                sdk::ask(&self.request, &self.catalog, None).await.0
-            }
-            answer => rpc::response(answer, self.id(), 202),
+            (Answer::Rpc(RpcResult(Ok(Value::Null))), Some(call)) => self.usual_answer(call).await,
+            (answer, _) => rpc::response(answer, self.id(), 202),
         };
-        match call.filter(|call| self.is_protocol(call)) {
+        match call {
             Some(call) => self.take_note(call, response),
             None => response,
         }

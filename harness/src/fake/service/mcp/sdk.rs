@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use http_body_util::{BodyExt, Full};
+use hyper::header::{HOST, HeaderValue};
 use rmcp::model::{self, PaginatedRequestParams, ServerConfig, Tool};
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
@@ -13,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::catalog::Catalog;
 use crate::fake::service::guard::Trusted;
-use crate::fake::service::request::{CallKind, Request};
+use crate::fake::service::request::{CallKind, Request, Tunnelled};
 use crate::fake::service::response::Response;
 
 type Context = rmcp::service::RequestContext<RoleServer>;
@@ -51,8 +52,12 @@ pub(super) async fn ask(
     let (handler, sessions) = (Handler(asked.clone()), Arc::new(NeverSessionManager::default()));
     let sdk = StreamableHttpService::new(move || Ok(handler.clone()), sessions, config);
     let body = Full::new(request.body.clone());
-    let (head, body) =
-        sdk.handle(hyper::Request::from_parts((*request.head).clone(), body)).await.into_parts();
+    let mut head = (*request.head).clone();
+    if head.extensions.get::<Tunnelled>().is_some() {
+        // The SDK serves no other host.
+        head.headers.insert(HOST, HeaderValue::from_static("localhost"));
+    }
+    let (head, body) = sdk.handle(hyper::Request::from_parts(head, body)).await.into_parts();
     let bytes = body.collect().await.map_or(Vec::new(), |body| body.to_bytes().into());
     let mut response = Response::new(head.status.as_u16(), bytes);
     response.headers = head.headers;

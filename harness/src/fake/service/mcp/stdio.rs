@@ -112,5 +112,6 @@ fn request(call: &WorkerCall, path: &str) -> Request {
             head.headers.insert(name, value);
         }
     }
-    Request::new(head.into(), call.text().to_owned().into(), None)
+    let text = if call.is_in_batch() { format!("[{}]", call.text()) } else { call.text().into() };
+    Request::new(head.into(), text.into(), None)
 }
