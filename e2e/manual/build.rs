@@ -34,6 +34,7 @@ fn main() {
         println!("cargo::rerun-if-changed={source}");
         pages.extend(files(Path::new(source)));
     }
+    pages.retain(|page| page.extension().is_some_and(|it| it == "md" || it == "rs"));
     pages.sort();
     let mut examples = String::new();
     for page in pages {
