@@ -1,11 +1,13 @@
 //! Measures every figure in `docs/speed.md`, each beside what it is compared with.
 //!
-//! Name parts to run only those: `tests`, `inside`, `effects`, `shared`, `growth`, `matrix`, `build`.
+//! Name parts to run only those: `tests`, `inside`, `effects`, `shared`, `growth`, `matrix`, `page`, `build`.
 
-use std::path::{Path, PathBuf};
+mod builds;
+
+use std::env;
+use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
-use std::{env, fs};
 
 use bench::{median, row};
 
@@ -22,7 +24,8 @@ fn main() {
         ("shared", shared),
         ("growth", growth),
         ("matrix", matrix),
-        ("build", clean_build),
+        ("page", page),
+        ("build", builds::measure),
     ] {
         if wanted.is_empty() || wanted.iter().any(|part| part == name) {
             part();
@@ -84,10 +87,10 @@ fn per_test() {
     let [ours, commanded, snapshots, large, plain, forked, all, none, all_large, none_large] =
         race([ours, commanded, snapshots, large, plain, forked, all, none, all_large, none_large])
             .map(|time| time / 300);
-    row("a test that runs `true`", ours, "nextest", all - none, "at most 0.6");
+    row("a test that runs `true`", ours, "nextest", all - none, "at most 0.5");
     row("the same", ours, "plain libtest", plain, "");
     row("the same", ours, "rusty-fork", forked, "");
-    row("the same, async and through `s.command`", commanded, "nextest", all - none, "");
+    row("the same, async and through `s.command`", commanded, "nextest", all - none, "at most 0.7");
     row("the same, with `snapshot`", snapshots, "nextest", all - none, "");
     row("the same, in a 200 MB binary", large, "nextest", all_large - none_large, "");
 }
@@ -177,30 +180,25 @@ fn matrix() {
     );
 }
 
-fn clean_build() {
-    let downstream = |name: &str, dependencies: &str, test: &str| -> PathBuf {
-        let dir = Path::new(HERE).join("target/downstream").join(name);
-        fs::create_dir_all(dir.join("tests")).expect("a folder");
-        let package = format!(
-            "[workspace]\n[package]\nname = \"{name}\"\nedition = \"2024\"\n[dev-dependencies]\n"
-        );
-        fs::write(dir.join("Cargo.toml"), package + dependencies).expect("a manifest");
-        fs::write(dir.join("tests/one.rs"), test).expect("a test");
-        run(&mut cargo(&dir, "fetch"));
-        dir
-    };
-    let ours = downstream(
-        "ours",
-        "harness = { path = \"../../../../../harness\" }",
-        "#[harness::e2e] async fn one() {}",
-    );
-    let others = "tokio = { version = \"1\", features = [\"macros\", \"rt-multi-thread\", \"process\", \"time\"] }\n\
-                  rstest = \"0\"\ninsta = \"1\"\nassert_cmd = \"2\"\ntempfile = \"3\"\nwiremock = \"0.6\"";
-    let theirs = downstream("theirs", others, "#[rstest::rstest] #[tokio::test] async fn one() {}");
-    let build = |dir: &PathBuf| {
-        let _ = fs::remove_dir_all(dir.join("target"));
-        run(cargo(dir, "test --no-run").env_remove("CARGO_TARGET_DIR")).0
-    };
-    let other = "tokio, rstest, insta, assert_cmd, tempfile, wiremock";
-    row("a clean build of a downstream test", build(&ours), other, build(&theirs), "at most 1.25");
+fn page() {
+    let (e2e, artifacts) = (Path::new(HERE).join(".."), Path::new(HERE).join("target/page"));
+    let mut fails = cargo(&e2e, "test --test page -- --ignored --exact subjects::large");
+    fails.env("HARNESS_ARTIFACTS", &artifacts).output().expect("cargo starts");
+    let browse =
+        "node clients/page/dist/browse.js $(command -v chromium-headless-shell) \"$0\" times";
+    let mut node = Command::new("sh");
+    node.args(["-c", browse])
+        .arg(artifacts.join("page/subjects.large/report.html"))
+        .current_dir(e2e);
+    let rounds = Vec::from_iter((0..ROUNDS).map(|_| run(&mut node).1));
+    let works = [
+        "opening a page with 10,000 events and 10 MiB of logs",
+        "searching it",
+        "going to another event",
+    ];
+    for (index, work) in works.iter().enumerate() {
+        let millis = rounds.iter().filter_map(|it| it.lines().nth(index)?.parse::<f64>().ok());
+        let time = median(millis.map(|it| Duration::from_secs_f64(it / 1000.0)).collect());
+        println!("| {work} | {time:.2?} | | | |");
+    }
 }

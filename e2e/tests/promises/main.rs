@@ -4,6 +4,7 @@ mod crashes;
 mod failure_files;
 mod growth;
 mod harm;
+mod isolation;
 mod machines;
 mod proof;
 mod reports;

@@ -136,6 +136,11 @@ pub(crate) fn learn(secret: &str) -> bool {
     lock(&KNOWN).learn(secret)
 }
 
+/// Empties it, for a warden's next test.
+pub(crate) fn forget_all() {
+    lock(&KNOWN).0.clear();
+}
+
 /// This process's list.
 pub(crate) fn all() -> Vec<String> {
     lock(&KNOWN).0.clone()

@@ -34,8 +34,15 @@ fn assume(early: sys::BeforeMain, arguments: sys::Arguments) {
     // Neither may differ from one developer's shell to the next.
     sys::seal_inherited(early);
     umask(Mode::S_IWGRP | Mode::S_IWOTH);
+    // A fork would lack a thread that an earlier constructor has started.
+    let has_threads = sys::own_threads() > 1;
     if role == protocol::FORK_SERVER {
-        fork_server::serve(early, arguments);
+        fork_server::serve(early);
+    } else if let Some(setup) = role.to_str().and_then(|it| it.strip_prefix(protocol::BODY)) {
+        let (Ok(link), Ok(setup)) = (warden::take_stdin(), serde_json::from_str(setup)) else {
+            sys::exit_now(1)
+        };
+        return become_body(link, setup);
     } else if let Some(charge) = role.to_str().and_then(|it| it.strip_prefix(protocol::KEEPER)) {
         // Out of reach of the signals that end one test's process group.
         let (Ok(charge), Ok(())) = (serde_json::from_str(charge), sys::lead_new_session()) else {
@@ -46,6 +53,23 @@ fn assume(early: sys::BeforeMain, arguments: sys::Arguments) {
         return;
     }
     let (link, setup) = warden::run(early);
+    if has_threads {
+        eprintln!("harness: cannot execute the test's process: {:?}", execute_body(&link, &setup));
+        sys::exit_now(1);
+    } else if sys::Arguments::CAN_CHANGE {
+        arguments.set_first(setup.spec.entry.clone());
+    }
+    become_body(link, setup);
+}
+
+/// Returns only if it fails.
+fn execute_body(link: &Channel, setup: &Setup) -> io::Result<()> {
+    let role = format!("{}{}", protocol::BODY, serde_json::to_string(setup)?);
+    Err(this_binary(&role, &setup.spec.entry, link.as_fd().try_clone_to_owned()?)?.exec())
+}
+
+fn become_body(link: Channel, setup: Setup) {
+    sys::set_name("harness-body");
     crate::entry::body::adopt_environment(&setup);
     *lock(&BODY) = Some((link, setup, mute_stdout().ok()));
 }

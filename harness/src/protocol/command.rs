@@ -95,6 +95,8 @@ pub(crate) struct Emptied {
     pub(crate) killed: bool,
     /// The signal with which the warden ended the tree, unless that ended by itself.
     pub(crate) stopped_with: Option<i32>,
+    /// The warden waits for another command.
+    pub(crate) serves_again: bool,
 }
 
 /// How a process of a command's tree ended.

@@ -29,6 +29,9 @@ pub(crate) const FORK_SERVER: &str = "fork-server";
 /// How that value begins for a keeper. Its [`shared::Charge`] follows, as JSON.
 pub(crate) const KEEPER: &str = "keeper ";
 
+/// The same for a body that is executed, and its [`Setup`].
+pub(crate) const BODY: &str = "body ";
+
 /// How long a process has between the polite signal and SIGKILL when a test ends.
 pub(crate) const GRACE: Duration = Duration::from_secs(1);
 /// How long SIGKILL may take before a process is given up as unkillable. On an overloaded
@@ -38,7 +41,7 @@ pub(crate) const KILL_LIMIT: Duration = Duration::from_secs(20);
 /// Runner to fork server.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum ToForkServer {
-    /// Fork the warden of this test, whose standard streams come with this. Answered by its PID.
-    Fork(String),
+    /// Fork a warden, whose standard streams come with this. Answered by its PID.
+    Fork,
     Reap(Pid),
 }

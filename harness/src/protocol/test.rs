@@ -13,11 +13,14 @@ use crate::evidence::page::Exhibits;
 use crate::evidence::{Artifacts, Event, Timeline};
 use crate::sys::{OsText, Pid, Root};
 
-/// Runner to warden: the test to supervise. With `in_process`, the body's link comes with it.
+/// Runner to warden: the test to supervise. With `in_process`, the body's link comes with it. With any
+/// but the warden's first, the test's stdout and stderr do.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct TestSpec {
     /// The name with its binary, for the evidence.
     pub(crate) test: String,
+    /// The name by which libtest leads the body to it.
+    pub(crate) entry: String,
     pub(crate) timeout: Duration,
     pub(crate) serial: Option<String>,
     pub(crate) trace: bool,
@@ -68,6 +71,8 @@ pub(crate) struct Outcome {
     pub(crate) files: Option<OsText>,
     pub(crate) kept: Option<OsText>,
     pub(crate) skipped: Option<String>,
+    /// The warden waits for another test.
+    pub(crate) serves_again: bool,
 }
 
 impl Outcome {
@@ -112,8 +117,14 @@ pub(crate) enum FromBody {
     LastLines(Vec<(String, String)>),
     /// The test has called `skip`, and may.
     Skipped(String),
-    /// Fork a command's warden. Its control socket, stdin, stdout and stderr come with this.
-    Launch(Watch),
+    /// Find a warden for a command. Its control socket, stdin, stdout and stderr come with this.
+    Launch {
+        watch: Watch,
+        /// The warden may be one that has served before, and may serve again.
+        may_share: bool,
+    },
+    /// The body has heard from this warden that its tree is empty, and that it waits for another command.
+    Idle(Pid),
     Observe(usize, ToObserver),
     /// Remove this folder at the end.
     Remove(OsText),

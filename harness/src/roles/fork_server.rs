@@ -8,10 +8,10 @@ use std::os::fd::{AsFd, OwnedFd};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 
 use crate::protocol::ToForkServer;
-use crate::sys::{self, Arguments, Channel};
+use crate::sys::{self, Channel};
 
 /// Serves the runner. Returns only in a forked warden, set up as if it had been executed.
-pub(crate) fn serve(early: sys::BeforeMain, arguments: Arguments) {
+pub(crate) fn serve(early: sys::BeforeMain) {
     let mut released = Vec::new();
     let reap =
         |pid, how| waitpid(nix::unistd::Pid::from_raw(pid), how) != Ok(WaitStatus::StillAlive);
@@ -19,7 +19,7 @@ pub(crate) fn serve(early: sys::BeforeMain, arguments: Arguments) {
         while let Some(order) = orders.receive(None) {
             match order {
                 ToForkServer::Reap(pid) => released.push(pid),
-                ToForkServer::Fork(test) => {
+                ToForkServer::Fork => {
                     let streams: Vec<OwnedFd> = std::iter::from_fn(|| orders.take_fd()).collect();
                     let forked = if streams.len() == 3 { sys::fork(early).ok() } else { None };
                     if forked == Some(None) {
@@ -29,7 +29,7 @@ pub(crate) fn serve(early: sys::BeforeMain, arguments: Arguments) {
                         {
                             sys::exit_now(1);
                         }
-                        return arguments.set_first(test);
+                        return;
                     }
                     let _ = orders.send(&forked.flatten());
                 }

@@ -32,9 +32,9 @@ impl Scenario {
         self.send_with(message, Vec::new());
     }
 
-    /// Has the warden fork a command's warden, with this control socket and these streams.
-    pub(crate) fn request_launch(&self, fds: [OwnedFd; 4], watch: Watch) {
-        self.send_with(&FromBody::Launch(watch), fds.into());
+    /// Has the warden give this control socket and these streams to a command's warden.
+    pub(crate) fn request_launch(&self, fds: [OwnedFd; 4], watch: Watch, may_share: bool) {
+        self.send_with(&FromBody::Launch { watch, may_share }, fds.into());
     }
 
     /// It never waits, since the warden reads nothing while it sweeps.

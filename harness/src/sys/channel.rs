@@ -14,8 +14,13 @@ use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, s
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::receipt::{self, Receipt};
+
 const MAX_FRAME: usize = 256 << 20;
-const MAX_FDS: usize = 4;
+/// A command's four, and a receipt.
+const MAX_FDS: usize = 5;
+/// How often a send is tried again, a millisecond apart, when there is no room for its descriptors.
+const MAX_RETRIES: usize = 20_000;
 /// For every send, since a test may have given SIGPIPE its default action, which is to die.
 pub(crate) const NO_SIGPIPE: MsgFlags = MsgFlags::from_bits_retain(libc::MSG_NOSIGNAL);
 
@@ -49,6 +54,11 @@ impl Channel {
         Self::on(self.socket.clone())
     }
 
+    /// Ends the channel, whoever else has a descriptor for this end.
+    pub(crate) fn hang_up(&self) {
+        let _ = self.socket.shutdown(std::net::Shutdown::Both);
+    }
+
     /// Makes a send fail when the peer has not read for `limit`.
     pub(crate) fn limit_sends(&self, limit: Duration) -> io::Result<()> {
         self.socket.set_write_timeout(Some(limit))
@@ -61,14 +71,21 @@ impl Channel {
     /// Sends `message`; the peer collects `fds` with [`Self::take_fd`] once it has read it.
     pub(crate) fn send_with(&self, message: &impl Serialize, fds: &[RawFd]) -> io::Result<()> {
         let frame = Self::encode(message)?;
-        let mut sent = 0;
+        let (mut sent, mut retries, mut receipts) = (0, 0..MAX_RETRIES, Vec::new());
         while sent < frame.len() {
             match self.write(&frame[sent..], if sent == 0 { fds } else { &[] }, MsgFlags::empty()) {
-                Ok(count) => sent += count,
-                Err(Errno::EINTR) => {}
-                Err(error) => return Err(error.into()),
+                Ok((count, receipt)) => {
+                    sent += count;
+                    receipts.extend(receipt);
+                }
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) if has_no_room(&error) && retries.next().is_some() => {
+                    std::thread::sleep(Duration::from_millis(1));
+                }
+                Err(error) => return Err(error),
             }
         }
+        receipts.into_iter().for_each(Receipt::wait);
         Ok(())
     }
 
@@ -84,15 +101,30 @@ impl Channel {
         Ok(frame)
     }
 
-    /// Sends as much of an [encoded](Self::encode) message as fits without waiting.
+    /// Sends as much of an [encoded](Self::encode) message as fits without waiting. It may start a thread.
     pub(crate) fn try_write(&self, bytes: &[u8], fds: &[RawFd]) -> io::Result<usize> {
-        Ok(self.write(bytes, fds, MsgFlags::MSG_DONTWAIT)?)
+        let written = self.write(bytes, fds, MsgFlags::MSG_DONTWAIT);
+        let (count, receipt) = written
+            .map_err(|it| if has_no_room(&it) { io::ErrorKind::WouldBlock.into() } else { it })?;
+        if let Some(receipt) = receipt {
+            let _ =
+                std::thread::Builder::new().name("harness-receipt".into()).spawn(|| receipt.wait());
+        }
+        Ok(count)
     }
 
-    fn write(&self, bytes: &[u8], fds: &[RawFd], flags: MsgFlags) -> Result<usize, Errno> {
-        let rights = [ControlMessage::ScmRights(fds)];
+    fn write(
+        &self,
+        bytes: &[u8],
+        fds: &[RawFd],
+        flags: MsgFlags,
+    ) -> io::Result<(usize, Option<Receipt>)> {
+        let (receipt, first) = Receipt::for_sending(fds)?.unzip();
+        let fds = [first.as_ref().map(AsRawFd::as_raw_fd).as_slice(), fds].concat();
+        let rights = [ControlMessage::ScmRights(&fds)];
         let control = if fds.is_empty() { &[] } else { &rights[..] };
-        sendmsg::<()>(self.as_raw_fd(), &[IoSlice::new(bytes)], control, flags | NO_SIGPIPE, None)
+        let bytes = [IoSlice::new(bytes)];
+        Ok((sendmsg::<()>(self.as_raw_fd(), &bytes, control, flags | NO_SIGPIPE, None)?, receipt))
     }
 
     /// The next message, if a whole one has arrived. A broken or garbled channel counts as closed.
@@ -139,6 +171,11 @@ impl Channel {
         self.fds.pop_front()
     }
 
+    /// The oldest `N`, if so many have arrived.
+    pub(crate) fn take_fds<const N: usize>(&mut self) -> Option<[OwnedFd; N]> {
+        Vec::from_iter(self.fds.drain(..N.min(self.fds.len()))).try_into().ok()
+    }
+
     /// Reads once; false when there was nothing to read.
     fn fill(&mut self) -> bool {
         self.bytes.drain(..self.consumed);
@@ -152,11 +189,11 @@ impl Channel {
             Ok(received) => {
                 for message in received.cmsgs().into_iter().flatten() {
                     let ControlMessageOwned::ScmRights(fds) = message else { continue };
-                    for fd in fds {
+                    for (index, fd) in fds.into_iter().enumerate() {
                         // SAFETY: the kernel has just made this descriptor for us; nothing else owns it.
                         let fd = unsafe { OwnedFd::from_raw_fd(fd) };
                         let _ = fcntl(&fd, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC));
-                        self.fds.push_back(fd);
+                        self.fds.extend((index > 0 || !receipt::is_used()).then_some(fd));
                     }
                 }
                 received.bytes
@@ -169,6 +206,11 @@ impl Channel {
         self.bytes.extend_from_slice(&chunk[..count]);
         count > 0
     }
+}
+
+/// macOS says so, and does not wait, when a socket's buffer cannot take a message's descriptors yet.
+fn has_no_room(error: &io::Error) -> bool {
+    error.raw_os_error() == Some(libc::EMSGSIZE)
 }
 
 impl AsFd for Channel {

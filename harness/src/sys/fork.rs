@@ -1,14 +1,14 @@
 //! Forking, reaping and the process-wide state that may only change while there is one thread.
 
-use std::collections::BTreeMap;
-use std::ffi::{CString, OsString, c_char};
+use std::ffi::{CString, OsString};
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 use nix::errno::Errno;
+use nix::sys::stat::fstat;
 
-use super::{BeforeMain, Marker, Pid, User, platform};
+use super::{Backend, BeforeMain, Marker, Pid, User, platform};
 
 /// Forks, and returns the child's PID in the parent.
 pub(crate) fn fork(_: BeforeMain) -> io::Result<Option<Pid>> {
@@ -22,18 +22,26 @@ pub(crate) fn fork(_: BeforeMain) -> io::Result<Option<Pid>> {
 /// `setenv` frees the list that another thread may be reading, as a plain `#[test]` can beside a
 /// test that runs in the runner's process. This puts a new list in its place, and frees neither.
 pub(crate) fn change_env(changes: impl IntoIterator<Item = (OsString, Option<OsString>)>) {
-    let mut all: BTreeMap<_, _> =
-        std::env::vars_os().map(|(name, value)| (name, Some(value))).collect();
-    all.extend(changes);
-    let entries = all.into_iter().filter_map(|(name, value)| {
-        CString::new([name.as_encoded_bytes(), value?.as_encoded_bytes()].join(&b'=')).ok()
-    });
-    let list: Vec<*mut c_char> =
-        entries.map(CString::into_raw).chain([std::ptr::null_mut()]).collect();
-    // SAFETY: `environ` is an aligned pointer that lives as long as the program, and both lists
-    // are terminated and stay valid, whichever of them a reader gets.
-    unsafe { AtomicPtr::from_ptr(platform::environ()) }
-        .store(list.leak().as_mut_ptr(), Ordering::Release);
+    // SAFETY: `environ` is an aligned pointer that lives as long as the program.
+    let environ = unsafe { AtomicPtr::from_ptr(platform::environ()) };
+    let (mut list, mut old) = (Vec::new(), environ.load(Ordering::Acquire));
+    // SAFETY: a list that is not null ends with a null.
+    while let Some(&entry) = unsafe { old.as_ref() }.filter(|entry| !entry.is_null()) {
+        list.push(entry);
+        old = old.wrapping_add(1);
+    }
+    for (name, value) in changes {
+        let start = [name.as_encoded_bytes(), b"="].concat();
+        // SAFETY: each entry is terminated, and no more of `start` is read than it has.
+        list.retain(
+            |&entry| unsafe { libc::strncmp(entry, start.as_ptr().cast(), start.len()) } != 0,
+        );
+        let entry =
+            value.and_then(|it| CString::new([&start, it.as_encoded_bytes()].concat()).ok());
+        list.extend(entry.map(CString::into_raw));
+    }
+    list.push(std::ptr::null_mut());
+    environ.store(list.leak().as_mut_ptr(), Ordering::Release);
 }
 
 /// Removes a variable of this process.
@@ -43,10 +51,22 @@ pub(crate) fn remove_env(_: BeforeMain, name: &str) {
 }
 
 /// Keeps the descriptors that this process inherited from the programs that it starts.
+///
+/// The portable back end closes pipes and sockets. macOS cannot make those close-on-exec in one step,
+/// so they may be another test's, which would wait for their end for as long as we live.
 pub(crate) fn seal_inherited(_: BeforeMain) {
     let open = std::fs::read_dir(platform::OWN_DESCRIPTORS).into_iter().flatten().flatten();
     for fd in open.filter_map(|entry| entry.file_name().to_str()?.parse::<RawFd>().ok()) {
-        if fd > 2 && ![Marker::TEST, Marker::COMMAND].contains(&fd) {
+        if fd <= 2 || [Marker::TEST, Marker::COMMAND].contains(&fd) {
+            continue;
+        }
+        // SAFETY: it has just been listed, and there is no other thread of ours to close it.
+        let kind = fstat(unsafe { BorrowedFd::borrow_raw(fd) }).map(|it| it.st_mode & libc::S_IFMT);
+        if Backend::get() == Backend::Portable && matches!(kind, Ok(libc::S_IFIFO | libc::S_IFSOCK))
+        {
+            // SAFETY: it is inherited, so no Rust value owns it.
+            unsafe { libc::close(fd) };
+        } else {
             // SAFETY: this takes no pointers, and leaves the descriptor open.
             unsafe { libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC) };
         }

@@ -26,6 +26,7 @@ mod os_text;
 mod platform;
 mod pty;
 mod reactor;
+mod receipt;
 mod signals;
 mod start;
 mod traced;

@@ -1,7 +1,7 @@
 //! The constructor that lets the test binary play another role before `main`.
 //!
 //! On Linux it has the first priority open to programs, so it runs before other crates'
-//! constructors can start a thread.
+//! constructors can start a thread. The linker of macOS has no priorities.
 
 use std::ffi::{CString, c_char, c_int};
 use std::marker::PhantomData;
@@ -41,6 +41,7 @@ pub(crate) unsafe fn enter(count: c_int, list: *mut *const c_char, run: fn(Befor
 pub(crate) struct BeforeMain(PhantomData<*const ()>);
 
 /// The argument list that `main` will see.
+#[derive(Clone, Copy)]
 pub(crate) struct Arguments {
     count: c_int,
     list: *mut *const c_char,

@@ -84,6 +84,12 @@ pub(crate) struct Proc {
 }
 
 impl Proc {
+    /// All that is known of an unreaped child that cannot be inspected.
+    pub(crate) fn hidden_child(pid: Pid, parent: Pid) -> Self {
+        let (id, state, name) = (Id { pid, start: 0 }, RunState::Running, b"hidden".into());
+        Self { id, parent, group: pid, session: parent, state, threads: 1, busy: None, name }
+    }
+
     pub(crate) fn is_alive(&self) -> bool {
         self.state != RunState::Zombie
     }

@@ -18,7 +18,7 @@ async fn run_true(s: Scenario) -> Result {
         Command::new("true").output()?;
         theirs.push(began.elapsed());
     }
-    row("`run()` of `true`", median(ours), "`std::process`", median(theirs), "at most 4");
+    row("`run()` of `true`", median(ours), "`std::process`", median(theirs), "at most 2");
     Ok(())
 }
 

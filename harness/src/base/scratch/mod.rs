@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::error::Error;
 use crate::base::files;
 use crate::base::removal::{self, Mounts};
-use crate::sys::{Id, OsText, Segment, User};
+use crate::sys::{Backend, Id, OsText, Segment, User};
 use folder::Lock;
 
 /// Where a test's folders go when `TMPDIR` will not do.
@@ -24,6 +24,8 @@ const PROJECT_FILES: [&str; 8] =
     [".git", ".hg", ".jj", ".svn", "Cargo.toml", "package.json", "pyproject.toml", "go.mod"];
 /// The longest `run` folder that leaves room for a name within a socket path's 103 bytes.
 const SHORT_ENOUGH: usize = 60;
+/// The longest `TMPDIR` that the portable back end uses.
+const SHORT_TEMP: usize = 40;
 const SEGMENTS: &str = "segments";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -43,7 +45,10 @@ impl Scratch {
         };
         // Canonical, so that programs report the very paths that were handed to them.
         let parent = temp.canonicalize().map_err(internal)?;
-        let elsewhere = is_in_project(&parent).then(|| create_in_fallback(|it| !is_in_project(it)));
+        // A subject puts sockets in its `HOME` and `TMPDIR`, and macOS's own `TMPDIR` leaves no room for them.
+        let is_long = Backend::get() == Backend::Portable && parent.as_os_str().len() > SHORT_TEMP;
+        let elsewhere = (is_long || is_in_project(&parent))
+            .then(|| create_in_fallback(|it| !is_in_project(it)));
         let (root, lock) =
             elsewhere.flatten().map_or_else(|| folder::create(&parent), Ok).map_err(internal)?;
         let side = (!suits_sockets_and_fakes(&root)).then(|| create_in_fallback(|_| true));

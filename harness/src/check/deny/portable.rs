@@ -14,6 +14,7 @@ use super::scan::{Met, Scan};
 use super::{Watcher, no_watch, no_watcher};
 use crate::base::{Error, Result, lock, scaled};
 use crate::scenario::Scenario;
+use crate::sys;
 
 const SENTINEL_LIMIT: Duration = Duration::from_secs(2);
 
@@ -26,7 +27,8 @@ pub(super) struct NotifyWatcher {
 
 #[derive(Default)]
 struct Receiver {
-    logs: Mutex<Vec<Arc<TargetLog>>>,
+    /// Each with how its target stood at first.
+    logs: Mutex<Vec<(Arc<TargetLog>, Scan)>>,
     /// Where the sentinels are made, each named by its number.
     folder: PathBuf,
     sentinels: Mutex<Sentinels>,
@@ -79,13 +81,13 @@ impl Watcher for NotifyWatcher {
         })?;
         // Events from before the call may still be on their way.
         self.inbox.catch_up();
-        lock(&self.inbox.logs).push(log.clone());
+        lock(&self.inbox.logs).push((log.clone(), before.clone()));
         Ok(before)
     }
 
     fn disarm(&self, log: &Arc<TargetLog>) -> bool {
         self.inbox.catch_up();
-        lock(&self.inbox.logs).retain(|other| !Arc::ptr_eq(other, log));
+        lock(&self.inbox.logs).retain(|(other, _)| !Arc::ptr_eq(other, log));
         false
     }
 }
@@ -117,8 +119,12 @@ impl Receiver {
             _ => return,
         };
         for path in &event.paths {
-            for log in lock(&self.logs).iter().filter(|log| path.starts_with(log.target())) {
-                log.add(sign, path, what);
+            for (log, before) in
+                lock(&self.logs).iter().filter(|it| path.starts_with(it.0.target()))
+            {
+                if sys::EVENTS_ARE_CHANGES || !before.has_unchanged(path) {
+                    log.add(sign, path, what);
+                }
             }
             let name = path.strip_prefix(&self.folder).ok().and_then(Path::to_str);
             if let Some(number) = name.and_then(|name| name.parse().ok()) {

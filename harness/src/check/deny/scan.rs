@@ -76,6 +76,14 @@ impl Scan {
         Ok(scan)
     }
 
+    /// Whether `path` was a regular file in this scan, and nothing about it has changed.
+    pub(super) fn has_unchanged(&self, path: &Path) -> bool {
+        let now =
+            path.symlink_metadata().ok().filter(Metadata::is_file).map(|it| FileEntry::of(&it));
+        now.zip(self.entries.get(path))
+            .is_some_and(|(now, then)| FileEntry { digest: then.digest.clone(), ..now } == *then)
+    }
+
     fn walk(
         &mut self,
         target: &Path,
@@ -194,4 +202,24 @@ fn linked(link: &Path, target: &Path) -> Error {
         format!("deny the real path, {}", real.display())
     });
     Error::refused(format!("{} is a symbolic link", link.display())).note("help", help)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn copying_a_file_leaves_it_unchanged_and_writing_does_not() {
+        let folder = tempfile::tempdir().unwrap();
+        let [file, copy] =
+            ["file", "copy"].map(|it| folder.path().canonicalize().unwrap().join(it));
+        fs::write(&file, "one").unwrap();
+        let scan = Scan::first(&file, |_, _| Ok(())).unwrap();
+
+        fs::copy(&file, &copy).unwrap();
+        assert!(scan.has_unchanged(&file) && !scan.has_unchanged(&copy));
+
+        fs::write(&file, "three").unwrap();
+        assert!(!scan.has_unchanged(&file));
+    }
 }

@@ -61,6 +61,7 @@ pub(super) fn check_tools(test: &Test) -> Result<(), Box<Outcome>> {
 pub(super) fn spec(test: &Test, in_process: bool) -> TestSpec {
     TestSpec {
         test: format!("{}::{}", test.binary(), test.name()),
+        entry: test.name(),
         timeout: scaled(test.timeout),
         serial: test.serial.map(String::from),
         trace: test.trace && !in_process,
@@ -87,7 +88,14 @@ fn supervise(test: &'static Test) -> Result<(Outcome, Secrets), Error> {
     }
     let internal = |error| Error::internal(format!("cannot start the test's warden: {error}"));
     let spec = spec(test, in_process);
-    let (warden, link, output) = spawn(test, in_process).map_err(internal)?;
+    let opened = (!in_process).then(TestOutput::open).transpose().map_err(internal)?;
+    let (output, pipes) = opened.map_or_else(Default::default, |(it, pipes)| (it, Some(pipes)));
+    if let Some((warden, link)) = pipes.as_ref().and_then(|pipes| Warden::employ(&spec, pipes)) {
+        drop(pipes);
+        return Ok(collect(test, warden, link, output));
+    }
+    let (link, theirs) = Channel::pair().map_err(internal)?;
+    let warden = Warden::start(test.name(), theirs, pipes).map_err(internal)?;
     // A warden that cannot be sent its test has died, which `collect` reports.
     if in_process {
         let (mut ours, theirs) = Channel::pair().map_err(internal)?;
@@ -103,12 +111,6 @@ fn supervise(test: &'static Test) -> Result<(Outcome, Secrets), Error> {
         let _ = link.send(&spec);
     }
     Ok(collect(test, warden, link, output))
-}
-
-fn spawn(test: &Test, in_process: bool) -> io::Result<(Warden, Channel, TestOutput)> {
-    let (link, theirs) = Channel::pair()?;
-    let (output, pipes) = (!in_process).then(TestOutput::open).transpose()?.unzip();
-    Ok((Warden::start(test.name(), theirs, pipes)?, link, output.unwrap_or_default()))
 }
 
 /// Waits for the warden's outcome, never for the end of its output, which a survivor could hold.
@@ -142,7 +144,13 @@ fn collect(
             }
         }
     };
-    let outcome = release(warden, outcome, &folders);
+    let outcome = match outcome {
+        Some(outcome) if outcome.serves_again => {
+            warden.keep(link);
+            outcome
+        }
+        outcome => release(warden, outcome, &folders),
+    };
     output.finish();
     page::complete(test, &outcome, &output);
     (outcome, std::mem::take(&mut output.secrets))

@@ -1,20 +1,22 @@
 //! Starts a test's warden.
 //!
 //! The first is this binary, executed again. Loading a large binary is the slowest part of a test,
-//! so a runner that goes on to more tests has the rest forked by a fork server.
+//! so a runner that goes on to more tests uses a warden again, or has one forked by a fork server.
 
 use std::io::{self, PipeWriter};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::process::{Child, Stdio};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, Once};
 
 use crate::base::lock;
 use crate::entry::role::this_binary;
-use crate::protocol::{self, ToForkServer};
+use crate::protocol::{self, TestSpec, ToForkServer};
 use crate::sys::{self, Arguments, Channel, Pid};
 
 static FORK_SERVER: Mutex<Option<(Child, Channel)>> = Mutex::new(None);
+/// The wardens that wait for another test, each with its link.
+static IDLE: Mutex<Vec<(Warden, Channel)>> = Mutex::new(Vec::new());
 
 /// A test's warden, whose PID stays its own until it is [released](Self::release).
 pub(crate) enum Warden {
@@ -23,6 +25,26 @@ pub(crate) enum Warden {
 }
 
 impl Warden {
+    /// Gives a test to an idle warden, if there is one.
+    pub(super) fn employ(spec: &TestSpec, output: &[PipeWriter; 2]) -> Option<(Self, Channel)> {
+        loop {
+            let (warden, link) = lock(&IDLE).pop()?;
+            match link.send_with(spec, &output.each_ref().map(AsRawFd::as_raw_fd)) {
+                Ok(()) => return Some((warden, link)),
+                Err(_) => {
+                    drop(link);
+                    warden.release();
+                }
+            }
+        }
+    }
+
+    /// Keeps it for another test.
+    pub(super) fn keep(self, link: Channel) {
+        close_at_exit();
+        lock(&IDLE).push((self, link));
+    }
+
     /// Starts the warden of `test`, with `link` as its stdin. Without `output` it shares ours.
     pub(crate) fn start(
         test: String,
@@ -33,7 +55,7 @@ impl Warden {
         if Arguments::CAN_CHANGE && STARTED_ONE.swap(true, Ordering::SeqCst) {
             let [stdout, stderr] =
                 output.as_ref().map_or([1, 2], |pipes| pipes.each_ref().map(AsRawFd::as_raw_fd));
-            if let Some(pid) = fork(&test, [link.as_raw_fd(), stdout, stderr])? {
+            if let Some(pid) = fork([link.as_raw_fd(), stdout, stderr])? {
                 return Ok(Self::Forked(pid));
             }
         }
@@ -65,7 +87,7 @@ impl Warden {
 }
 
 /// `None` if the fork server has died, or cannot fork.
-fn fork(test: &str, streams: [i32; 3]) -> io::Result<Option<Pid>> {
+fn fork(streams: [i32; 3]) -> io::Result<Option<Pid>> {
     let mut fork_server = lock(&FORK_SERVER);
     let (_, orders) = match &mut *fork_server {
         Some(started) => started,
@@ -75,16 +97,26 @@ fn fork(test: &str, streams: [i32; 3]) -> io::Result<Option<Pid>> {
                 .stdout(Stdio::null())
                 .stderr(Stdio::null())
                 .spawn()?;
-            sys::at_exit(close);
+            close_at_exit();
             none.insert((child, orders))
         }
     };
-    let sent = orders.send_with(&ToForkServer::Fork(test.into()), &streams);
+    let sent = orders.send_with(&ToForkServer::Fork, &streams);
     Ok(sent.ok().and_then(|()| orders.receive(None).flatten()))
 }
 
-/// Lets the runner outlast its fork server.
+fn close_at_exit() {
+    static ASKED: Once = Once::new();
+    ASKED.call_once(|| sys::at_exit(close));
+}
+
+/// Lets the runner outlast its idle wardens and its fork server.
 extern "C" fn close() {
+    let idle = IDLE.try_lock().map(|mut idle| std::mem::take(&mut *idle)).unwrap_or_default();
+    let (wardens, links): (Vec<_>, Vec<_>) = idle.into_iter().unzip();
+    // Another thread's child may have a copy of a link, until it executes its program.
+    links.iter().for_each(Channel::hang_up);
+    wardens.into_iter().for_each(Warden::release);
     if let Some((mut child, orders)) =
         FORK_SERVER.try_lock().ok().and_then(|mut fork_server| fork_server.take())
     {

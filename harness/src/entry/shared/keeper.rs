@@ -106,6 +106,7 @@ impl Keeper {
                 Warden::start(self.test.name(), theirs, Some([writer.try_clone()?, writer]))?;
             let _ = link.send(&TestSpec {
                 set_up: Some(charge.set_up),
+                entry: self.test.name(),
                 ..runner::spec(self.set_up, false)
             });
             (self.warden, self.pipe) = (Some((warden, link)), Some(pipe));

@@ -27,7 +27,10 @@ impl AttachedCore {
         let called = poll_until!(FAST, {
             let may_call = self.state.lock().connections == 0
                 && !self.reporter.is_closed()
-                && tree.members().iter().any(|row| row.id.pid != body && row.is_alive());
+                && tree
+                    .members()
+                    .iter()
+                    .any(|row| row.id.pid != body && row.is_alive() && !row.is_warden());
             (!may_call).then_some(())
         });
         runtime::timeout(scaled(ON_ITS_WAY).min(self.scenario().wait_limit()), called).await;

@@ -2,7 +2,8 @@
 //!
 //! A fake is a hard link: a symbolic one would lose its name when resolved, and a copy costs time.
 //! Where the scratch folder cannot hold a link that runs, the fake is made in an annex, which is
-//! named and laid out as a scratch folder is. Copying is the last resort.
+//! named and laid out as a scratch folder is. Copying is the last resort, except on macOS, where a
+//! fake is always a clone.
 
 use std::fs::{self, File, Permissions};
 use std::io;
@@ -126,7 +127,12 @@ impl Links {
     }
 
     fn copy_to(&mut self, path: &Path) -> io::Result<()> {
-        if self.copy.as_ref().is_none_or(|copy| fs::hard_link(copy, path).is_err()) {
+        if self
+            .copy
+            .as_ref()
+            .filter(|_| sys::LINKS_RUN)
+            .is_none_or(|copy| fs::hard_link(copy, path).is_err())
+        {
             copy_self(path)?;
             self.copy = Some(path.into());
         }
@@ -137,7 +143,9 @@ impl Links {
 /// Links the binary that is running, never one that has been built in its place since.
 fn link_self(path: &Path) -> io::Result<()> {
     let binary = sys::own_executable()?;
-    if nix::unistd::geteuid().is_root() && binary.metadata()?.mode() & 0o001 == 0 {
+    if !sys::LINKS_RUN {
+        return Err(io::ErrorKind::Unsupported.into());
+    } else if nix::unistd::geteuid().is_root() && binary.metadata()?.mode() & 0o001 == 0 {
         // A link has the mode of the user's file, which is not ours to change.
         return Err(io::ErrorKind::PermissionDenied.into());
     }
@@ -145,6 +153,9 @@ fn link_self(path: &Path) -> io::Result<()> {
 }
 
 fn copy_self(path: &Path) -> io::Result<()> {
+    if sys::clone_file(&sys::own_executable()?, path).is_ok() {
+        return fs::set_permissions(path, Permissions::from_mode(0o755));
+    }
     let mut copy = File::options().write(true).create_new(true).mode(0o755).open(path)?;
     io::copy(&mut File::open(sys::own_executable()?)?, &mut copy)?;
     drop(copy);

@@ -10,11 +10,11 @@ use crate::base::{Error, ErrorKind, Result, Stamp, files, runtime};
 use crate::protocol::ProgramSpec;
 use crate::sys::{self, OsText};
 
-/// The variables that a command gets from the test. A name that ends in `_` stands for all that
-/// begin with it.
-const PASSED_ON: &str = "PATH RUST_BACKTRACE RUST_LIB_BACKTRACE CARGO CARGO_HOME RUSTUP_HOME RUSTUP_TOOLCHAIN \
+/// The variables that a command gets from the test. Each has a space on both sides. A word that
+/// ends in `_` stands for all names that begin with it.
+const PASSED_ON: &str = " PATH RUST_BACKTRACE RUST_LIB_BACKTRACE CARGO CARGO_HOME RUSTUP_HOME RUSTUP_TOOLCHAIN \
     LLVM_PROFILE_FILE GCOV_ GOCOVERDIR NODE_V8_COVERAGE COVERAGE_PROCESS_START COVERAGE_FILE \
-    ASAN_ LSAN_ MSAN_ TSAN_ UBSAN_ LD_LIBRARY_PATH LD_PRELOAD DYLD_";
+    ASAN_ LSAN_ MSAN_ TSAN_ UBSAN_ LD_LIBRARY_PATH LD_PRELOAD DYLD_ ";
 
 type Variables = BTreeMap<OsString, OsString>;
 
@@ -203,7 +203,10 @@ impl Command {
 
     fn variables(&self) -> Variables {
         let passed_on = |name: &str| {
-            PASSED_ON.split(' ').any(|it| name == it || (it.ends_with('_') && name.starts_with(it)))
+            let is_listed =
+                |name| sys::find(PASSED_ON.as_bytes(), format!(" {name} ").as_bytes()).is_some();
+            (is_listed(name) && !name.contains(' '))
+                || name.find('_').is_some_and(|end| is_listed(&name[..=end]))
         };
         let mut env: Variables =
             std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(passed_on)).collect();
@@ -235,8 +238,8 @@ impl Command {
             ("XDG_DATA_HOME", home.join(".local/share")),
             ("XDG_STATE_HOME", home.join(".local/state")),
             ("XDG_RUNTIME_DIR", scratch.run()),
-            ("LANG", "C.UTF-8".into()),
-            ("LC_ALL", "C.UTF-8".into()),
+            ("LANG", sys::utf8_locale().into()),
+            ("LC_ALL", sys::utf8_locale().into()),
             ("TZ", "UTC".into()),
         ];
         env.extend(own.map(|(name, value)| (name.into(), value.into())));

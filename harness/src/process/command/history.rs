@@ -158,6 +158,11 @@ impl Commands {
         }
     }
 
+    /// Whether the tree of every start is known to be empty.
+    pub(crate) fn is_quiet(&self) -> bool {
+        self.live.is_empty()
+    }
+
     pub(super) fn launches(&self) -> impl Iterator<Item = &Arc<Launch>> {
         self.finished.iter().chain(self.live.values())
     }

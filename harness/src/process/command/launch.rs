@@ -27,8 +27,8 @@ use super::tty::Tty;
 use super::{Command, CommandEntry, Input};
 use crate::base::{At, Caller, Error, FAST, OnDrop, Result, Watched, lock, runtime, text};
 use crate::evidence::{Event, EventKind, Topic};
-use crate::protocol::{FromCommand, ProcessLabel, ProgramSpec, Started, ToCommand};
-use crate::sys::{self, Channel, Proc, Tree};
+use crate::protocol::{FromBody, FromCommand, ProcessLabel, ProgramSpec, Started, ToCommand};
+use crate::sys::{self, Backend, Channel, Proc, Tree};
 
 pub(crate) struct Launch {
     pub(super) command: Arc<Command>,
@@ -77,6 +77,8 @@ pub(super) struct LaunchState {
     pub(super) over: Option<Result<usize, Error>>,
     /// The test's warden is sweeping, and may kill this command's warden.
     pub(super) is_being_swept: bool,
+    /// The warden, if it has said that it waits for another command.
+    idle_warden: Option<sys::Pid>,
     signallers: VecDeque<oneshot::Sender<usize>>,
 }
 
@@ -148,7 +150,9 @@ impl Launch {
         let (control, their_control) = Channel::pair()?;
         let messages = sys::readable(control.share())?;
         let theirs = [their_control, their_stdin, their_stdout, their_stderr];
-        command.scenario.request_launch(theirs, command.watch.clone());
+        // A `Process` is known by its warden, even after its end.
+        let may_share = number == 0 && Backend::get() == Backend::Exact;
+        command.scenario.request_launch(theirs, command.watch.clone(), may_share);
         // If this fails the warden has given up, and its next message says why.
         let _ = control.send(program);
         // A terminal's output is for the screen, which a failure shows.
@@ -216,6 +220,9 @@ impl Launch {
             state.over = Some(over);
         }
         self.command.scenario.commands().retire(self.serial);
+        // Only now, since from here on the warden's tree may be another command's.
+        let idle_warden = self.state().idle_warden;
+        idle_warden.inspect(|&warden| self.command.scenario.send(&FromBody::Idle(warden)));
         self.state.notify();
         *self.stdin.lock().await = None;
     }
@@ -284,6 +291,9 @@ impl Launch {
             Some(FromCommand::Over(emptied)) => {
                 self.drain();
                 self.review_exits(Some(emptied));
+                let state = &mut *self.state();
+                state.idle_warden =
+                    state.started.filter(|_| emptied.serves_again).map(|it| it.root.id.pid);
                 return Some(Ok(emptied.ended));
             }
             Some(FromCommand::Survived(survivors)) => {
@@ -362,7 +372,8 @@ impl Launch {
     pub(super) fn members(&self) -> Vec<Proc> {
         let started = self.state().started;
         let members = started.map(|started| Tree::new(started.root).members()).unwrap_or_default();
-        members.into_iter().filter(Proc::is_alive).collect()
+        let is_ours = self.state().idle_warden.is_none();
+        members.into_iter().filter(|row| is_ours && row.is_alive()).collect()
     }
 
     pub(super) fn list_alive(&self) -> String {

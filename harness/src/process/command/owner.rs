@@ -41,8 +41,16 @@ impl OwningCommand {
 impl Scenario {
     /// The command in whose tree `process` is.
     pub(crate) async fn command_of(&self, process: Id) -> Option<OwningCommand> {
+        // Their wardens may have gone on to other commands.
+        let over = self
+            .commands()
+            .launches()
+            .filter(|it| it.state().over.is_some())
+            .map(|it| it.serial)
+            .collect::<Vec<_>>();
         let find = |owns: &dyn Fn(Root) -> bool| {
-            let launches: Vec<_> = self.commands().launches().cloned().collect();
+            let mut launches: Vec<_> = self.commands().launches().cloned().collect();
+            launches.retain(|launch| !over.contains(&launch.serial));
             launches.into_iter().find_map(|launch| {
                 let started = launch.state().started.filter(|started| owns(started.root))?;
                 Some(OwningCommand { launch, program: started.program })

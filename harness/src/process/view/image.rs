@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::base::{files, text};
 use crate::protocol::ProcessLabel;
-use crate::sys::{self, FileId, Proc};
+use crate::sys::{self, Backend, FileId, Proc};
 
 /// The kernel cuts a name to this many bytes on Linux, and to one more on macOS.
 const CUT_AT: usize = 15;
@@ -49,6 +49,27 @@ impl Image {
             }
             name = after.name;
         }
+    }
+
+    /// Whether it is the interpreter of a script of this name. Linux names the process after the script,
+    /// and macOS does not.
+    pub(super) fn runs_script(&self, name: &OsStr) -> bool {
+        let is_its_script = |path: &Path| {
+            // With no word on the process's folder, a relative path cannot be checked.
+            path.is_relative()
+                || path.is_file()
+                    && files::read_part(path, 0, 256).is_ok_and(|start| {
+                        let line = start.split(|&byte| byte == b'\n').next().unwrap_or_default();
+                        let interpreter =
+                            Path::new(&self.arguments[0]).file_name().unwrap_or_default();
+                        line.starts_with(b"#!") && sys::find(line, interpreter.as_bytes()).is_some()
+                    })
+        };
+        let paths = self.args().iter().take(2).filter(|word| word.as_bytes().contains(&b'/'));
+        Backend::get() == Backend::Portable
+            && paths
+                .map(Path::new)
+                .any(|path| path.file_name() == Some(name) && is_its_script(path))
     }
 
     /// The arguments after the program's own name.

@@ -134,9 +134,14 @@ impl Processes {
             }
             Scope::Test => {
                 let body = std::process::id() as Pid;
+                let was_quiet = self.scenario.commands().is_quiet();
                 let holders = [body, self.root.id.pid];
                 let children = live_children(&holders[usize::from(settings::in_process())..])?;
-                children.iter().all(|row| row.id.pid == body).then(Vec::new)
+                // With no command under way, each warden is idle.
+                let is_idle = |row: &Proc| {
+                    row.is_warden() && was_quiet && self.scenario.commands().is_quiet()
+                };
+                children.iter().all(|row| row.id.pid == body || is_idle(row)).then(Vec::new)
             }
             Scope::Family(top) => self.strays(&journal(&self.scenario), *top),
         }

@@ -159,7 +159,9 @@ impl ResolvedSelect {
     pub(super) fn test(&self, program: &Image) -> Option<bool> {
         let arguments = Some(&program.arguments).filter(|all| !all.is_empty());
         let words = self.select.0.iter().map(|test| match test {
-            Criterion::Name(name) if program.name == *name => Some(true),
+            Criterion::Name(name) if program.name == *name || program.runs_script(name) => {
+                Some(true)
+            }
             Criterion::Name(name) => {
                 arguments.map(|all| Path::new(&all[0]).file_name() == Some(name))
             }

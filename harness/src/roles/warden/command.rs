@@ -1,4 +1,4 @@
-//! A command's warden: starts one program, and lives exactly as long as that program's tree.
+//! A command's warden: starts one program, and serves it for exactly as long as its tree lives.
 
 use std::collections::{HashMap, HashSet};
 use std::io;
@@ -35,18 +35,41 @@ struct SentExits {
     daemon: Option<Exit>,
 }
 
-/// Serves the command whose control socket and standard streams these are.
-pub(super) fn serve(early: BeforeMain, fds: [OwnedFd; 4], scratch: Scratch) {
+/// Serves the command whose control socket and standard streams these are, and then any from `orders`.
+pub(super) fn serve(
+    early: BeforeMain,
+    fds: [OwnedFd; 4],
+    scratch: Scratch,
+    orders: Option<OwnedFd>,
+) {
+    let mut reaper = match Reaper::new(early, Marker::COMMAND, false) {
+        Ok(reaper) => reaper,
+        Err(error) => {
+            return fds.into_iter().take(1).for_each(|it| refuse(&Channel::new(it), &error));
+        }
+    };
+    let Some(mut orders) = orders.map(Channel::new) else {
+        return drop(serve_one(reaper, fds, scratch));
+    };
+    reaper.allow_reuse();
+    let mut next = Some((reaper, fds, scratch));
+    while let Some(mut reaper) =
+        next.and_then(|(reaper, fds, scratch)| serve_one(reaper, fds, scratch))
+    {
+        let order = reaper.next_order(&mut orders).zip(orders.take_fds());
+        next = order.map(|(scratch, fds)| (reaper.renewed(false), fds, scratch));
+    }
+}
+
+/// Returns the reaper if it can serve again.
+fn serve_one(mut reaper: Reaper, fds: [OwnedFd; 4], scratch: Scratch) -> Option<Reaper> {
     let [control, stdin, stdout, stderr] = fds;
     let mut control = Channel::new(control);
-    match start(early, &mut control, [stdin, stdout, stderr]) {
-        Ok((mut reaper, program, stop_signal)) => {
-            reaper.scratch = Some(scratch);
-            let (exits, stopping) = Default::default();
-            CommandWarden { reaper, control, program, stop_signal, exits, stopping }.run();
-        }
-        Err(error) => refuse(&control, &error),
-    }
+    let started = start(&mut reaper, &mut control, [stdin, stdout, stderr]);
+    let (program, stop_signal) = started.inspect_err(|error| refuse(&control, error)).ok()?;
+    reaper.scratch = Some(scratch);
+    let (exits, stopping) = Default::default();
+    CommandWarden { reaper, control, program, stop_signal, exits, stopping }.run()
 }
 
 pub(super) fn refuse(control: &Channel, error: &io::Error) {
@@ -54,22 +77,21 @@ pub(super) fn refuse(control: &Channel, error: &io::Error) {
 }
 
 fn start(
-    early: BeforeMain,
+    reaper: &mut Reaper,
     control: &mut Channel,
     streams: [OwnedFd; 3],
-) -> io::Result<(Reaper, Pid, i32)> {
-    let mut reaper = Reaper::new(early, Marker::COMMAND, false)?;
+) -> io::Result<(Pid, i32)> {
     let program: ProgramSpec = control.receive(None).ok_or(io::ErrorKind::UnexpectedEof)?;
     let at = sys::now();
     let pid = program.spawn(streams)?;
     reaper.watch(pid);
     let id = Id::of(pid);
     let _ = control.send(&FromCommand::Started(Started { root: reaper.root(), program: id, at }));
-    Ok((reaper, pid, program.stop_signal))
+    Ok((pid, program.stop_signal))
 }
 
 impl CommandWarden {
-    fn run(mut self) {
+    fn run(mut self) -> Option<Reaper> {
         let survivors = loop {
             if self.reaper.is_empty(None) {
                 break Vec::new();
@@ -94,13 +116,14 @@ impl CommandWarden {
         let (ended, killed) = (self.reaper.ended(None), self.reaper.grace_expired);
         let program = self.reaper.status(self.program);
         let daemon = self.exits.daemon.filter(|it| program.is_some_and(|(_, at)| at <= it.at));
-        let over =
-            FromCommand::Over(Emptied { ended, daemon, killed, stopped_with: self.stopping });
+        let (stopped_with, serves_again) = (self.stopping, self.reaper.is_as_new());
+        let over = FromCommand::Over(Emptied { ended, daemon, killed, stopped_with, serves_again });
         let _ = self.control.send(&if survivors.is_empty() {
             over
         } else {
             FromCommand::Survived(survivors)
         });
+        serves_again.then_some(self.reaper)
     }
 
     fn send_exits(&mut self) {
@@ -164,7 +187,7 @@ impl CommandWarden {
             if self.reaper.is_empty(None) {
                 return Vec::new();
             }
-            leaders.retain(|row| row.id.is_alive());
+            leaders.retain(|row| self.reaper.is_unreaped(row.id.pid) || row.id.is_alive());
             if leaders.is_empty() {
                 break;
             }

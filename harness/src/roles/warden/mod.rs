@@ -1,7 +1,8 @@
 //! The processes that own what a test starts, and end it however the test ends.
 //!
-//! The runner starts one warden a test. That warden forks the body, and a further warden for each
-//! command, so that each command owns exactly its own tree. All of this happens before `main`.
+//! Each test has a warden, which forks the body. Each command has a further warden, so that it owns
+//! exactly its own tree. A warden whose tree is proven empty may go on to serve another test or
+//! command. All of this happens before `main`.
 
 mod command;
 mod deadline;
@@ -11,11 +12,12 @@ mod observe;
 mod reaper;
 mod record;
 mod serial;
+mod spares;
 mod test;
 
 use std::fs::File;
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 
 use crate::base::Scratch;
 use crate::protocol::Setup;
@@ -25,14 +27,15 @@ use crate::sys::{self, BeforeMain, Channel};
 enum Became {
     Finished,
     Body(Box<(Channel, Setup)>),
-    Command([std::os::fd::OwnedFd; 4], Scratch),
+    /// With the channel that brings its later commands, if it is to serve any.
+    Command([OwnedFd; 4], Scratch, Option<OwnedFd>),
 }
 
 /// Acts as the warden. Returns only in the forked body, with its link to the warden.
 pub(crate) fn run(early: BeforeMain) -> (Channel, Setup) {
     match take_stdin().map(|runner| test::supervise(early, runner)) {
         Ok(Became::Body(given)) => return *given,
-        Ok(Became::Command(fds, scratch)) => command::serve(early, fds, scratch),
+        Ok(Became::Command(fds, scratch, orders)) => command::serve(early, fds, scratch, orders),
         Ok(Became::Finished) => {}
         Err(error) => eprintln!("harness: the warden has no link to its runner: {error}"),
     }
@@ -40,8 +43,8 @@ pub(crate) fn run(early: BeforeMain) -> (Channel, Setup) {
     sys::exit_now(0)
 }
 
-/// The runner's link arrives as stdin, which nothing below us may inherit.
-fn take_stdin() -> io::Result<Channel> {
+/// The link to the process above arrives as stdin, which nothing below us may inherit.
+pub(crate) fn take_stdin() -> io::Result<Channel> {
     let link = io::stdin().as_fd().try_clone_to_owned()?;
     sys::redirect(0, File::open("/dev/null")?.as_fd())?;
     Ok(Channel::new(link))

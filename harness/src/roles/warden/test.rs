@@ -16,14 +16,14 @@ use crate::base::scratch::folder::Lock;
 use crate::base::{Error, Scratch, scaled, scratch, secret, settings, text};
 use crate::protocol::observe::Watch;
 use crate::protocol::{FromBody, GRACE, Outcome, ProcessLabel, Setup, TestSpec, ToBody, ToRunner};
-use crate::sys::{self, BeforeMain, Channel, FileId, Marker, Pid};
+use crate::sys::{self, Arguments, BeforeMain, Channel, FileId, Marker, Pid};
 
 /// How long a body has to say what it was doing when its time ran out. A thread of the harness's
 /// answers, so this is a wait for a core.
 const HANDOVER_LIMIT: Duration = Duration::from_secs(10);
 
 struct TestWarden<'a> {
-    reaper: Reaper,
+    reaper: &'a mut Reaper,
     runner: &'a mut Channel,
     spec: TestSpec,
     scratch: Scratch,
@@ -43,25 +43,52 @@ enum Finish {
 }
 
 pub(super) fn supervise(early: BeforeMain, mut runner: Channel) -> Became {
-    let Some(spec) = runner.receive::<TestSpec>(None) else { return Became::Finished };
-    let (mut turn, mut scratch) = (None, None);
-    let outcome = match run(early, &mut runner, spec, &mut turn, &mut scratch) {
-        Ok(ControlFlow::Break(became)) => return became,
-        Ok(ControlFlow::Continue(outcome)) => outcome,
-        Err(failure) => {
-            scratch.inspect(|(scratch, _)| drop(scratch.remove()));
-            failure.into()
+    let Some(mut spec) = runner.receive::<TestSpec>(None) else { return Became::Finished };
+    let mut reaper = match Reaper::new(early, Marker::TEST, spec.trace) {
+        Ok(reaper) => reaper,
+        Err(error) => {
+            let failure = Error::internal(format!("cannot start the test's warden: {error}"));
+            let _ = runner.send(&ToRunner::Outcome(Box::new(failure.into())));
+            return Became::Finished;
         }
     };
-    turn.into_iter().for_each(Turn::end);
-    let _ = runner.send(&ToRunner::Outcome(Box::new(outcome)));
-    Became::Finished
+    if Arguments::CAN_CHANGE && !spec.in_process && spec.set_up.is_none() {
+        reaper.allow_reuse();
+    }
+    loop {
+        let (mut turn, mut scratch) = (None, None);
+        let mut outcome = match run(&mut reaper, &mut runner, spec, &mut turn, &mut scratch) {
+            Ok(ControlFlow::Break(became)) => return became,
+            Ok(ControlFlow::Continue(outcome)) => outcome,
+            Err(failure) => {
+                scratch.as_ref().inspect(|(scratch, _)| drop(scratch.remove()));
+                failure.into()
+            }
+        };
+        turn.into_iter().for_each(Turn::end);
+        drop(scratch);
+        let serves_again = outcome.failures.is_empty() && reaper.is_as_new();
+        outcome.serves_again = serves_again;
+        let _ = runner.send(&ToRunner::Outcome(Box::new(outcome)));
+        let Some(next) = serves_again.then(|| next_test(&mut reaper, &mut runner)).flatten() else {
+            reaper.spares.end_idle();
+            return Became::Finished;
+        };
+        secret::forget_all();
+        (reaper, spec) = (reaper.renewed(next.trace), next);
+    }
+}
+
+/// Waits for another test, and takes its output for ours.
+fn next_test(reaper: &mut Reaper, runner: &mut Channel) -> Option<TestSpec> {
+    let (spec, [stdout, stderr]) = reaper.next_order(runner).zip(runner.take_fds())?;
+    sys::redirect(1, stdout.as_fd()).and(sys::redirect(2, stderr.as_fd())).ok().map(|()| spec)
 }
 
 /// Takes the turn, makes the scratch folder, forks the body and sees the test to its end. What must
 /// be undone after a failure is left in `turn` and `made`. `Break` is the way out for a forked child.
 fn run(
-    early: BeforeMain,
+    reaper: &mut Reaper,
     runner: &mut Channel,
     spec: TestSpec,
     turn: &mut Option<Turn>,
@@ -70,8 +97,6 @@ fn run(
     let internal = |what: &'static str| {
         move |error: io::Error| Error::internal(format!("cannot {what}: {error}"))
     };
-    let mut reaper = Reaper::new(early, Marker::TEST, spec.trace)
-        .map_err(internal("start the test's warden"))?;
     while let Some(key) = spec.serial.as_ref().filter(|_| turn.is_none()) {
         *turn = Turn::try_take(key).map_err(internal("take the `serial` lock"))?;
         if turn.is_none() {
@@ -115,7 +140,7 @@ fn run(
         .map_or_else(ControlFlow::Break, |end| ControlFlow::Continue(warden.conclude(end))))
 }
 
-/// The runner says nothing after its first message, so its link only ever closes.
+/// The runner says nothing during a test, so its link only ever closes.
 fn runner_left(runner: &mut Channel) -> bool {
     runner.try_receive::<()>();
     runner.is_closed()
@@ -167,7 +192,8 @@ impl TestWarden<'_> {
             FromBody::Taken(key, was_success) => self.record.take_ending(key, was_success),
             FromBody::LastLines(lines) => self.record.outcome.last_lines = lines,
             FromBody::Skipped(reason) => self.record.outcome.skipped = Some(reason),
-            FromBody::Launch(watch) => self.launch(watch)?,
+            FromBody::Launch { watch, may_share } => self.launch(watch, may_share)?,
+            FromBody::Idle(warden) => self.reaper.spares.set_idle(warden),
             FromBody::Observe(number, message) => {
                 self.reaper.observer.serve(number, message, || self.link.take_fd(), &self.scratch);
             }
@@ -201,26 +227,36 @@ impl TestWarden<'_> {
         Ok(())
     }
 
-    fn launch(&mut self, watch: Watch) -> Result<(), Became> {
-        let fds = [(); 4].map(|()| self.link.take_fd());
-        let [Some(control), Some(stdin), Some(stdout), Some(stderr)] = fds else { return Ok(()) };
-        let scratch = self.scratch.clone();
-        match self.reaper.fork(!watch.is_empty()) {
-            Ok(None) => return Err(Became::Command([control, stdin, stdout, stderr], scratch)),
-            Ok(Some(_)) if watch.is_empty() => {}
-            Ok(Some(warden)) => {
+    fn launch(&mut self, watch: Watch, may_share: bool) -> Result<(), Became> {
+        let Some(fds) = self.link.take_fds() else { return Ok(()) };
+        let may_share = may_share && watch.is_empty() && !self.spec.trace;
+        if may_share && self.reaper.spares.employ(&self.scratch, &fds) {
+            return Ok(());
+        }
+        let (orders, theirs) = may_share.then(|| self.reaper.spares.vacancy()).flatten().unzip();
+        let forked = match self.reaper.fork(!watch.is_empty()).transpose() {
+            Some(forked) => forked,
+            None => return Err(Became::Command(fds, self.scratch.clone(), theirs)),
+        };
+        let [control, _, stdout, _] = fds;
+        match (forked, orders) {
+            (Ok(warden), Some(orders)) => self.reaper.spares.add(warden, orders),
+            (Ok(_), None) if watch.is_empty() => {}
+            (Ok(warden), None) => {
                 let stdout = File::from(stdout).metadata().ok().as_ref().map(FileId::of);
                 self.reaper.observer.adopt(warden, watch, stdout);
             }
-            Err(error) => command::refuse(&Channel::new(control), &error),
+            (Err(error), _) => command::refuse(&Channel::new(control), &error),
         }
         Ok(())
     }
 
     /// Names what has leaked, and ends whatever is still there.
     fn settle(&mut self, allow_leaks: bool, commands: &[(Pid, String)]) -> Vec<Error> {
-        let leak =
-            if allow_leaks { None } else { leaks::find(&mut self.reaper, self.body, commands) };
+        if self.reaper.is_empty(self.body) {
+            return Vec::new();
+        }
+        let leak = if allow_leaks { None } else { leaks::find(self.reaper, self.body, commands) };
         let survivors = self.reaper.sweep(self.body, libc::SIGTERM, scaled(GRACE));
         leak.into_iter().chain(survived(&survivors)).collect()
     }
@@ -247,7 +283,7 @@ impl TestWarden<'_> {
                 handover.and_then(|it| it.place.clone()).into_iter().fold(failure, Error::at_place)
             }
             Finish::BodyGone if self.record.done && status.is_none_or(|status| status == 0) => {
-                return leaks::find(&mut self.reaper, None, &[]);
+                return leaks::find(self.reaper, None, &[]);
             }
             Finish::BodyGone => {
                 let how = status.map_or("left".into(), text::ending);
@@ -278,7 +314,7 @@ impl TestWarden<'_> {
             }
             match self.link.try_receive() {
                 Some(
-                    FromBody::Launch(_)
+                    FromBody::Launch { .. }
                     | FromBody::Observe(..)
                     | FromBody::Errand(_)
                     | FromBody::Settle { .. },
@@ -310,7 +346,7 @@ impl TestWarden<'_> {
         let survivors = self.reaper.sweep(None, libc::SIGTERM, scaled(GRACE));
         self.record.outcome.failures.extend(survived(&survivors));
         while let Some(command) = self.record.deferred.pop() {
-            self.record.outcome.failures.extend(deferred::run(&mut self.reaper, command));
+            self.record.outcome.failures.extend(deferred::run(self.reaper, command));
         }
         self.record.sum_up(self.began);
         self.record.outcome.cleanup = Some(format!(

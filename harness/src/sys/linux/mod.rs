@@ -1,6 +1,7 @@
 //! Linux: a subreaper, `/proc`, pidfds and ptrace.
 
 mod files;
+mod heritage;
 pub(crate) mod identity;
 pub(super) mod inotify;
 mod segments;
@@ -14,7 +15,7 @@ use std::ffi::{CString, c_char};
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use nix::sys::prctl;
 use nix::sys::signal::Signal;
@@ -22,6 +23,7 @@ use nix::sys::signal::Signal;
 use super::{FileId, Pid};
 
 pub(crate) use files::{SEARCH, detach, is_open_for_writing, mount_of};
+pub(crate) use heritage::Heritage;
 pub(super) use nix::pty::ptsname_r;
 pub(crate) use segments::Segment;
 pub(crate) use sockets::{Lease, Listeners, TcpTable, peer_pid};
@@ -36,6 +38,10 @@ pub(super) use trace::{Resume, resume};
 pub(super) use user::look_into;
 
 pub(super) const HAS_SUBREAPER: bool = true;
+/// A fresh hard link to an executable runs reliably, and under its own path.
+pub(crate) const LINKS_RUN: bool = true;
+/// A file's watcher reports only what has changed it.
+pub(crate) const EVENTS_ARE_CHANGES: bool = true;
 /// Of typed input, while the kernel edits it.
 pub(super) const LONGEST_LINE: usize = 4095;
 pub(super) const WAIT_ALL: i32 = libc::__WALL;
@@ -47,6 +53,21 @@ pub(super) fn environ() -> *mut *mut *mut c_char {
         static mut environ: *mut *mut c_char;
     }
     &raw mut environ
+}
+
+/// A locale with UTF-8 that needs no installing.
+pub(crate) fn utf8_locale() -> &'static str {
+    "C.UTF-8"
+}
+
+/// How many threads this process has.
+pub(crate) fn own_threads() -> usize {
+    inspect(std::process::id() as Pid).map_or(1, |row| row.threads as usize)
+}
+
+/// Copying shares a file's blocks by itself here, where the file system can.
+pub(crate) fn clone_file(_from: &Path, _to: &Path) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
 }
 
 /// Makes this process the parent of every orphan below it.

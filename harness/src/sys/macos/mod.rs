@@ -20,6 +20,10 @@ pub(super) use table::{all_pids, children};
 pub(crate) use table::{arguments, inspect, open_file, resources, signal};
 
 pub(super) const HAS_SUBREAPER: bool = false;
+/// A fresh hard link is sometimes killed as it is executed, and may report another link's path.
+pub(crate) const LINKS_RUN: bool = false;
+/// Cloning a file raises an event on the original.
+pub(crate) const EVENTS_ARE_CHANGES: bool = false;
 /// Of typed input, while the kernel edits it.
 pub(super) const LONGEST_LINE: usize = 1023;
 pub(super) const WAIT_ALL: i32 = 0;
@@ -29,6 +33,25 @@ pub(super) const OWN_DESCRIPTORS: &str = "/dev/fd";
 pub(super) fn environ() -> *mut *mut *mut std::ffi::c_char {
     // SAFETY: this takes no arguments, and only returns an address.
     unsafe { libc::_NSGetEnviron() }
+}
+
+/// A locale with UTF-8 that needs no installing. `C.UTF-8` came with macOS 15.
+pub(crate) fn utf8_locale() -> &'static str {
+    if Path::new("/usr/share/locale/C.UTF-8").exists() { "C.UTF-8" } else { "en_US.UTF-8" }
+}
+
+/// How many threads this process has.
+pub(crate) fn own_threads() -> usize {
+    resources(std::process::id() as Pid).map_or(1, |used| used.threads)
+}
+
+/// Makes a new file that shares the blocks of `from`.
+pub(crate) fn clone_file(from: &Path, to: &Path) -> io::Result<()> {
+    let [from, to] = [from, to].map(|it| std::ffi::CString::new(it.as_os_str().as_encoded_bytes()));
+    let (from, to) = (from?, to?);
+    // SAFETY: both strings are terminated, and outlive the call.
+    Ok(nix::errno::Errno::result(unsafe { libc::clonefile(from.as_ptr(), to.as_ptr(), 0) })
+        .map(drop)?)
 }
 
 /// Never found: there is no table of System V shared memory to read here.
@@ -43,6 +66,16 @@ impl Segment {
     }
 
     pub(crate) fn remove(self) {}
+}
+
+/// Nothing to compare, since no warden serves twice here.
+#[derive(PartialEq)]
+pub(crate) struct Heritage;
+
+impl Heritage {
+    pub(crate) fn of_this_process() -> Self {
+        Self
+    }
 }
 
 /// Orphans go to launchd here; the portable back end finds them by sampling.

@@ -1,0 +1,46 @@
+name: CI
+
+on:
+  push:
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  linux:
+    runs-on: ubuntu-latest
+    # The checks install Debian's packages. Some tests need namespaces and ptrace, and wardens need an init that reaps.
+    container:
+      image: rust:1-bookworm
+      options: --init --privileged
+    timeout-minutes: 40
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-node@v5
+        with:
+          node-version: 22
+      - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
+      - run: rustup component add clippy rustfmt
+      - run: .ci/run
+      - if: failure()
+        uses: actions/upload-artifact@v4
+        with:
+          name: linux-failures
+          path: target/harness
+
+  macos:
+    runs-on: macos-latest
+    timeout-minutes: 40
+    env:
+      INSTA_UPDATE: "no"
+    steps:
+      - uses: actions/checkout@v5
+      - run: cargo clippy --workspace --all-targets -- -D warnings
+      # The tests in `exact` need Linux.
+      - run: cargo test --workspace --no-fail-fast -- --skip 'exact::' --skip 'trials::'
+      - if: failure()
+        uses: actions/upload-artifact@v4
+        with:
+          name: macos-failures
+          path: target/harness

@@ -1,0 +1,95 @@
+//! A warden serves one test or command after another, and none of them can tell.
+
+use e2e::{assert_says, is_alive, runner};
+use harness::{Result, Scenario};
+
+use crate::sh;
+
+const SECRET: &str = "the-first-tests-secret";
+
+/// What a command has from its warden, after that warden's PID.
+const INHERITED: &str =
+    "echo $PPID $(ulimit -n) $(cut -d ' ' -f 19 /proc/self/stat) $(cat /proc/self/oom_score_adj)";
+
+/// Does to its warden and its command's what `HARM` says, and then prints how a command starts.
+#[harness::e2e]
+#[case::first(true)]
+#[case::second(false)]
+#[ignore = "another test runs it"]
+async fn takes_its_turn(s: Scenario, #[case] is_first: bool) -> Result {
+    let warden = std::os::unix::process::parent_id();
+    let before = sh(&s, INHERITED).run().await?;
+    println!("\nturn {warden} {}", before.stdout());
+    if is_first {
+        s.secret(SECRET);
+        s.write("file", "")?;
+        let harm = std::env::var("HARM")?;
+        sh(&s, &format!("for pid in $PPID {warden}; do {harm}; done")).run().await?;
+    } else {
+        assert!(!s.dir().join("file").exists());
+        assert_eq!(s.normalize(SECRET), SECRET);
+        assert_says(s.command(SECRET).run().await.unwrap_err(), SECRET);
+        let seen = s.processes().journal().await?;
+        assert!(seen.is_empty(), "{seen:?}");
+    }
+    Ok(())
+}
+
+/// For each of the two tests: its warden, its command's warden, and what that command has inherited.
+async fn turns(s: &Scenario, harm: &str) -> Result<[(u32, u32, String); 2]> {
+    let both = runner(s).args(["isolation::takes_its_turn", "--test-threads=1", "--nocapture"]);
+    let output = both.env("HARM", harm).run().await?;
+    let parse = |line: &str| {
+        let mut words = line.strip_prefix("turn ")?.splitn(3, ' ');
+        Some((words.next()?.parse().ok()?, words.next()?.parse().ok()?, words.next()?.to_owned()))
+    };
+    let turns = Vec::from_iter(output.stdout().lines().filter_map(parse));
+    assert!(turns.iter().all(|turn| !is_alive(turn.0) && !is_alive(turn.1)), "a warden is left");
+    turns.try_into().map_err(|turns| format!("not two turns: {turns:?}").into())
+}
+
+mod exact {
+    use super::*;
+
+    #[harness::e2e]
+    async fn a_sound_warden_serves_again_and_ends_with_its_runner(s: Scenario) -> Result {
+        let [first, second] = turns(&s, "true").await?;
+        assert_eq!(first.0, second.0);
+        Ok(())
+    }
+
+    #[harness::e2e]
+    async fn a_loop_of_commands_needs_few_wardens(s: Scenario) -> Result {
+        let mut wardens = std::collections::HashSet::new();
+        for _ in 0..100 {
+            wardens.insert(sh(&s, "echo $PPID").run().await?.stdout().to_owned());
+        }
+        assert!(wardens.len() < 50, "{wardens:?}");
+        Ok(s.processes().all_retired().await.held()?)
+    }
+
+    #[harness::e2e]
+    async fn a_command_runs_though_the_idle_wardens_were_killed(s: Scenario) -> Result {
+        let warden: u32 = sh(&s, "echo $PPID").run().await?.stdout().trim().parse()?;
+        s.processes().wait_gone().await?;
+
+        // SAFETY: `kill` takes no pointers. The warden is the test's own, and lives until the test ends.
+        unsafe { libc::kill(warden as i32, libc::SIGKILL) };
+        s.eventually("it is gone", || async { Ok(!is_alive(warden)) }).await?;
+
+        s.command("true").run().await?;
+        Ok(())
+    }
+
+    #[cfg(feature = "programs")]
+    #[harness::e2e(requires = ["prlimit", "renice"])]
+    #[case::limited("prlimit --pid $pid --nofile=99:99")]
+    #[case::reniced("renice -n 19 -p $pid")]
+    #[case::first_to_be_killed("echo 999 > /proc/$pid/oom_score_adj")]
+    async fn a_warden_that_was_changed_does_not(s: Scenario, #[case] harm: &str) -> Result {
+        let [first, second] = turns(&s, harm).await?;
+        assert_ne!(first.0, second.0);
+        assert_eq!(first.2, second.2);
+        Ok(())
+    }
+}
