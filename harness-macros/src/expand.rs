@@ -1,6 +1,6 @@
 //! The code that the attribute generates.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::parse::{ParseStream, Parser};
 use syn::spanned::Spanned;
@@ -99,7 +99,8 @@ fn single(mut function: ItemFn, options: &Options, parent: Option<Ident>) -> Res
     let (name, call) = (&function.sig.ident, call(&function, options));
     let body = match function.sig.asyncness {
         Some(_) => {
-            quote!(#private::TestBody::Async(|| ::std::boxed::Box::pin(async { #private::TestResult::ended(#call) })))
+            let ended = quote_spanned!(returned(&function)=> ended(::std::boxed::Box::pin(#call)));
+            quote!(#private::TestBody::Async(|| #private::#ended))
         }
         None => quote!(#private::TestBody::Sync(|| #private::TestResult::ended(#call))),
     };
@@ -118,16 +119,19 @@ fn single(mut function: ItemFn, options: &Options, parent: Option<Ident>) -> Res
     })
 }
 
-/// Calls the user's function, and awaits it if it is `async`. An error in its type shows there.
+/// Calls the user's function.
 pub(crate) fn call(function: &ItemFn, Options { harness, .. }: &Options) -> TokenStream {
     let name = &function.sig.ident;
     let arguments = function.sig.inputs.iter().map(|_| quote!(#harness::scenario()));
-    let returned = match &function.sig.output {
+    quote_spanned!(returned(function)=> #name(#(#arguments),*))
+}
+
+/// Where an error in the type of its result is to show.
+pub(crate) fn returned(function: &ItemFn) -> Span {
+    match &function.sig.output {
         ReturnType::Type(_, ty) => ty.span(),
-        ReturnType::Default => name.span(),
-    };
-    let awaited = function.sig.asyncness.map(|_| quote_spanned!(returned=> .await));
-    quote_spanned!(returned=> #name(#(#arguments),*) #awaited)
+        ReturnType::Default => function.sig.ident.span(),
+    }
 }
 
 /// The `Test` that describes the function `name`.

@@ -45,6 +45,8 @@ fn set_up(mut function: ItemFn, options: &Options) -> Result<TokenStream> {
     let (name, private) = (&signature.ident, quote!(#harness::__private));
     let visibility = std::mem::replace(&mut function.vis, syn::Visibility::Inherited);
     let (call, label) = (expand::call(&function, options), name.to_string());
+    let awaited = function.sig.asyncness.map(|_| quote!(.await));
+    let call = quote::quote_spanned!(expand::returned(&function)=> #call #awaited);
     let serve = quote_spanned!(returned.span()=> #private::serve(#label, #call));
     let ask = quote_spanned!(returned.span()=> #private::shared(scenario, &SET_UP));
     let value = quote_spanned!(returned.span()=> <#returned as #private::SetUpResult>::Value);

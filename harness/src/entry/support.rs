@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::fmt::Debug;
 use std::path::PathBuf;
+use std::pin::Pin;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -85,6 +86,13 @@ impl<T: TestResult, E: Debug + 'static> TestResult for Result<T, E> {
     fn ended(self) -> Ended {
         self.map_err(|error| describe(&error, &error))?.ended()
     }
+}
+
+/// Awaits an async test. It is compiled once for each type of result, and not once for each test.
+pub fn ended<R: TestResult + 'static>(
+    test: Pin<Box<dyn Future<Output = R>>>,
+) -> Pin<Box<dyn Future<Output = Ended>>> {
+    Box::pin(async { test.await.ended() })
 }
 
 fn describe(error: &dyn Any, debug: &dyn Debug) -> Error {
