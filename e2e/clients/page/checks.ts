@@ -155,6 +155,10 @@ export const checks: Record<string, Check> = {
     assert.equal(await of("inverse", "color"), "rgb(0, 0, 0)");
   },
 
+  async snapshot(page) {
+    assert.deepEqual([await texts(page, ".removed"), await texts(page, ".added")], [["-old"], ["+new"]]);
+  },
+
   async timeout(page) {
     assert.match(await text(page, ".finding.first"), /timed out after .* waiting/);
     assert((await lines(page)).includes("up"));

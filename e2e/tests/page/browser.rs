@@ -26,6 +26,7 @@ async fn browse(s: &Scenario, subject: &str, check: &str) -> Result {
 #[case::text_stays_text_and_secrets_hidden("hostile", "hostile")]
 #[case::the_causes_need_no_script("hostile", "without-scripts")]
 #[case::a_screen_has_its_colours("screen", "screen")]
+#[case::a_snapshot_has_its_difference("snapshot", "snapshot")]
 #[case::a_test_that_timed_out_has_its_logs("timeout", "timeout")]
 #[case::a_test_that_aborted_has_the_logs_that_were_saved("abort", "abort")]
 async fn page(s: Scenario, #[case] subject: &str, #[case] check: &str) -> Result {

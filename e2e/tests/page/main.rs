@@ -6,13 +6,14 @@ mod subjects;
 
 use std::path::PathBuf;
 
-use e2e::{assert_says, failure_of, inner};
+use e2e::{assert_says, inner};
 use harness::{Result, Scenario};
 
 /// Runs a test of `subjects`, and returns the page that its report names.
 async fn page_of(s: &Scenario, subject: &str) -> Result<PathBuf> {
-    let report = failure_of(s, &format!("subjects::{subject}")).await?;
-    let named = report.lines().find_map(|line| line.strip_prefix("  page "));
+    let report =
+        inner(s, &format!("subjects::{subject}")).env("INSTA_UPDATE", "no").output().await?;
+    let named = report.stdout().lines().find_map(|line| line.strip_prefix("  page "));
     Ok(named.ok_or("the report names no page")?.trim_start().into())
 }
 

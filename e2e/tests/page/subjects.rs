@@ -67,6 +67,12 @@ async fn screen(s: Scenario) -> Result {
     panic!("it says FAILED");
 }
 
+#[harness::e2e]
+#[ignore = "fails on purpose; another test runs it"]
+fn snapshot() {
+    insta::assert_snapshot!("same\nnew", @"same\nold");
+}
+
 #[harness::e2e(timeout = "5s")]
 #[ignore = "fails on purpose; another test runs it"]
 async fn timeout(s: Scenario) -> Result {

@@ -5,6 +5,7 @@ use harness::{Result, Scenario, Signal};
 use crate::{BRIEF, assert_says, case, fails, gone, inner, passes, report, sh, up};
 
 const DEAF: &str = "trap '' TERM; echo up; read x";
+const PANIC: &str = r#"printf "thread 'a' panicked at src/a.rs:1:1:\nbad index\n" >&2"#;
 const GRUMPY: &str = "trap 'exit 3' TERM; echo up; read x";
 
 async fn be_careless(s: Scenario) -> Result {
@@ -20,6 +21,14 @@ async fn be_careless(s: Scenario) -> Result {
         "task" => drop(tokio::spawn(async { panic!("aside") }).await),
         "printed" => println!("{}", s.always("never", || async { Ok(false) }).finish().await),
         "output" => drop(sh(&s, "exit 4").output().await?),
+        "programs-thread" => drop(up(sh(&s, &format!("{PANIC}; echo up; read x"))).await?),
+        "panic-for-a-refusal" => {
+            assert!(!sh(&s, &format!("{PANIC}; exit 101")).output().await?.status().success());
+        }
+        "panic-on-stdout" => {
+            let script = format!("exec 2>&1; {PANIC}; exit 101");
+            assert!(!sh(&s, &script).output().await?.status().success());
+        }
         "wait" => drop(sh(&s, "exit 4").start().await?.wait().await?),
         "cut" => assert!(
             !sh(&s, "echo ERROR; echo fine")
@@ -58,6 +67,9 @@ async fn careless_and_strict(s: Scenario) -> Result {
 #[case("grumpy-restart", "exited with code 3")]
 #[case("thread", "a thread or task panicked: aside")]
 #[case("task", "a thread or task panicked: aside")]
+#[case("programs-thread", "`sh` printed a panic, and did not exit with it")]
+#[case("panic-for-a-refusal", "which is a crash")]
+#[case("panic-on-stdout", "which is a crash")]
 #[case("printed", "the invariant `never` was broken")]
 #[case("output", "never looked at its output")]
 #[case("wait", "never looked at its output")]
@@ -76,6 +88,8 @@ async fn a_careful_test_passes_under_strict(s: Scenario) -> Result {
     sh(&s, "exit 0").start().await?.wait().await?;
     assert_eq!(up(sh(&s, GRUMPY)).await?.stop().await?.status().code(), Some(3));
     assert!(!sh(&s, "exit 4").output().await?.status().success());
+    let panics = sh(&s, &format!("{PANIC}; exit 101")).may_crash();
+    assert_eq!(panics.output().await?.status().code(), Some(101));
     let cut = sh(&s, "echo 123456").output_limit(5).run().await?;
     assert!(cut.stdout() == "3456\n" && cut.truncated());
     let chatty = up(sh(&s, "echo 123456; echo up; read x").output_limit(5)).await?;

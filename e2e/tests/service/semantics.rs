@@ -152,7 +152,7 @@ async fn a_wrong_key_is_hidden_and_explains_the_unused_rule(s: Scenario) -> Resu
     assert_eq!(send(&service, "GET /", &["x-key: wrong-key-2"], "").await?.status(), 401);
 
     let said = finding(&service, Verdict::Violated, "unused-rule").await;
-    assert!(said.contains("refused for its credentials"), "{said}");
+    assert!(said.contains("missing or wrong credentials"), "{said}");
     assert!(!s.finish().await?.full().to_string().contains("wrong-key-2"));
     Ok(())
 }

@@ -129,7 +129,8 @@ async fn a_stub_dies_by_a_signal_that_it_catches(s: Scenario) -> Result {
         Ok(())
     });
 
-    assert_eq!(s.command("tool").output().await?.status().signal(), Some(libc::SIGABRT));
+    let output = s.command("tool").may_crash().output().await?;
+    assert_eq!(output.status().signal(), Some(libc::SIGABRT));
     assert_eq!(s.stub_calls()[0].status().unwrap().signal(), Some(libc::SIGABRT));
     Ok(())
 }

@@ -136,7 +136,9 @@ fn lines(document: &str) -> BTreeSet<String> {
     let unnumbered = |line: &str| {
         let pieces = line.trim_end_matches(',').split_inclusive(']');
         let pieces = pieces.map(|piece| {
-            piece.strip_suffix(']').map_or(piece, |it| it.trim_end_matches(char::is_numeric))
+            // Another number for a redacted field says that its value has changed.
+            let start = piece.trim_end_matches(']').trim_end_matches(char::is_numeric);
+            if ["port-", "[pid-"].iter().any(|it| start.ends_with(it)) { start } else { piece }
         });
         pieces.collect()
     };
@@ -169,5 +171,16 @@ impl Comparator for Comparison {
 
     fn dyn_clone(&self) -> Box<dyn Comparator> {
         Box::new(self.clone())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_port_may_be_a_matter_of_order_and_another_id_is_not() {
+        assert_eq!(lines("a [port-1],\nb [db:port-2]"), lines("b [db:port-1],\na [port-2]"));
+        assert_ne!(lines("[id-1],\n[id-1]"), lines("[id-1],\n[id-2]"));
     }
 }

@@ -101,6 +101,11 @@ impl Event {
         self.between(earliest, latest)
     }
 
+    /// Puts it at `time` on the timeline, before what it has caused.
+    pub(crate) fn dated(self, time: u64) -> Self {
+        Self { logged: time, ..self }
+    }
+
     pub(crate) fn between(self, earliest: u64, latest: u64) -> Self {
         Self { span: (earliest.min(latest), latest), ..self }
     }

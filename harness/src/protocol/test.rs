@@ -77,13 +77,14 @@ pub(crate) struct Outcome {
 
 impl Outcome {
     /// The first few `endings`, since a program that has ended is the likeliest cause of whatever
-    /// failed afterwards; and the failures that those do not tell of.
+    /// failed afterwards; and the failures that those do not tell of, without repeats.
     pub(crate) fn causes(&self, endings: usize) -> [Vec<&Error>; 2] {
         let (mut ended, mut failures) = (Vec::new(), Vec::from_iter(&self.failures));
         for ending in self.endings.iter().take(endings) {
             let same = failures.iter().position(|it| it.message().contains(ending.message()));
             ended.push(same.map_or(ending, |index| failures.remove(index)));
         }
+        failures.dedup_by_key(|failure| failure.to_string());
         [ended, failures]
     }
 }

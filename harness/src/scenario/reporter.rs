@@ -27,6 +27,11 @@ impl Reporter {
         }
     }
 
+    /// `help` for something that has not happened, unless an earlier failure is the likelier reason.
+    pub(crate) fn help_unless_failed(&self, help: &'static str) -> &'static str {
+        if self.scenario.has_failed() { "see to the earlier failure first" } else { help }
+    }
+
     pub(crate) fn findings(&self) -> Findings {
         lock(&self.state).0.clone()
     }

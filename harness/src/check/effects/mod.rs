@@ -81,14 +81,14 @@ impl Effects {
     /// # Ok(()) }
     /// ```
     #[track_caller]
-    pub fn deny_reads(&self, path: impl AsRef<Path>) -> &Self {
+    pub fn deny_reads(&self, path: impl AsRef<Path>) -> Self {
         let path = self.journal.path(path.as_ref());
         self.add("deny_reads", [shown(&path)], Rule::DenyReads(path.into()), caller())
     }
 
     /// Forbids creating, changing, moving or removing this file, or this folder or anything in it.
     #[track_caller]
-    pub fn deny_writes(&self, path: impl AsRef<Path>) -> &Self {
+    pub fn deny_writes(&self, path: impl AsRef<Path>) -> Self {
         let path = self.journal.path(path.as_ref());
         self.add("deny_writes", [shown(&path)], Rule::DenyWrites(path.into()), caller())
     }
@@ -104,7 +104,7 @@ impl Effects {
     /// # Ok(()) }
     /// ```
     #[track_caller]
-    pub fn writes_only(&self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> &Self {
+    pub fn writes_only(&self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
         let paths = Vec::from_iter(paths.into_iter().map(|path| self.journal.path(path.as_ref())));
         let rule = Rule::WritesOnly(paths.iter().map(Into::into).collect());
         self.add("writes_only", paths.iter().map(|path| shown(path)), rule, caller())
@@ -112,7 +112,7 @@ impl Effects {
 
     /// Forbids connecting, or sending a datagram, to any address but these.
     #[track_caller]
-    pub fn connects_only(&self, addresses: impl IntoIterator<Item = impl Into<Address>>) -> &Self {
+    pub fn connects_only(&self, addresses: impl IntoIterator<Item = impl Into<Address>>) -> Self {
         let (mut all, mut words) = (Vec::new(), Vec::new());
         for Address(mut allowed) in addresses.into_iter().map(Into::into) {
             words.push(match &mut allowed {
@@ -132,7 +132,7 @@ impl Effects {
 
     /// Forbids connecting, or sending a datagram, to any address at all.
     #[track_caller]
-    pub fn deny_connects(&self) -> &Self {
+    pub fn deny_connects(&self) -> Self {
         self.add("deny_connects", [], Rule::ConnectsOnly(Vec::new()), caller())
     }
 
@@ -142,19 +142,19 @@ impl Effects {
         words: impl IntoIterator<Item = String>,
         rule: Rule,
         caller: Caller,
-    ) -> &Self {
+    ) -> Self {
         let text = Vec::from_iter([name.to_owned()].into_iter().chain(words)).join(" ");
         let mut state = self.journal.state();
         if state.rules.len() >= MAX_RULES || self.journal.reporter.is_closed() {
             let why = format!("`{name}` came after `finish()`, or after {MAX_RULES} other rules");
             self.journal.reporter.add("invalid", Error::refused(why).at(caller));
-            return self;
+            return self.clone();
         }
         state.rules.push(Stated { text, caller });
         self.journal.send(ToObserver::Rule(rule));
         drop(state);
         self.journal.scenario().await_warden();
-        self
+        self.clone()
     }
 
     /// Every effect so far, in the order in which the calls returned.

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::base::{Secrets, Test, text, write_note};
-use crate::evidence::{Event, EventKind, page, seconds};
+use crate::evidence::{Event, EventKind, Topic, page, seconds};
 use crate::protocol::Outcome;
 
 const SHOWN_EVENTS: usize = 10;
@@ -61,7 +61,9 @@ pub(crate) fn file_notes(test: &Test, outcome: &Outcome) -> String {
 /// A line for each of the last few things that happened. A start shares its line with what came of it.
 fn timeline(events: &[Event], began: u64) -> String {
     let is_start = |event: &Event| matches!(event.kind, EventKind::Start(_));
-    let runs = events.chunk_by(|a, b| a.source == b.source && is_start(a) && !is_start(b));
+    let came_of_it =
+        |event: &Event| matches!(event.topic, Topic::Ready | Topic::Exit | Topic::Death);
+    let runs = events.chunk_by(|a, b| a.source == b.source && is_start(a) && came_of_it(b));
     let lines = runs.map(|run| {
         let (Event { source, kind, .. }, at) = (&run[0], seconds(began, run[0].logged));
         let whats: Vec<_> = run.iter().map(|event| text::excerpt(&event.text, 80)).collect();

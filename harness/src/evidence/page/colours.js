@@ -68,9 +68,9 @@ function indexedColour(index) {
  * @returns {HTMLElement}
  */
 function written(text, { attributes, ink, paper }) {
-  const span = html("span", "", text);
+  const span = html("span", paper ? "painted" : "", text);
   if (attributes.has(7)) [ink, paper] = [paper ?? "var(--paper)", ink ?? "var(--ink)"];
-  if (ink) span.style.color = ink;
+  if (ink ?? paper) span.style.color = ink ?? "var(--ink)";
   if (paper) span.style.backgroundColor = paper;
   if (attributes.has(1)) span.style.fontWeight = "bold";
   if (attributes.has(2) || attributes.has(8)) span.style.opacity = "0.6";

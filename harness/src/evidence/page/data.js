@@ -30,6 +30,7 @@
  * @property {number} dropped
  * @property {LogFile[]} logs
  * @property {{name: string, columns: number, text: string}[]} screens
+ * @property {string} lastLines
  * @property {string | null} verdict
  * @property {string | null} cleanup
  * @property {string[] | null} panics
@@ -120,6 +121,8 @@ class Model {
   #addEvents(events) {
     /** @type {Map<string, Span>} */
     const open = new Map();
+    /** @type {Map<string, Span>} */
+    const lives = new Map();
     /** @type {Map<string, Row>} */
     const lastOfStart = new Map();
     for (const [at, source, instance, start, topic, text] of events) {
@@ -133,12 +136,16 @@ class Model {
         if (span) span.to = at;
         open.delete(key);
       }
+      // A daemon has outlived the program that launched it.
+      const launched = lives.get(life);
+      if (launched && start > 0 && !open.has(life)) launched.to = at;
       const key = topic === "start" ? life : outage;
       if ((topic === "start" || topic === "outage" || topic === "partition") && !open.has(key)) {
         /** @type {Span} */
         const span = { from: at, to: this.ended, kind: topic === "start" ? "life" : topic };
         open.set(key, span);
         lane.spans.push(span);
+        if (topic === "start") lives.set(life, span);
       }
       lastOfStart.set(`${start} ${source}`, row);
       lane.events.push(row);

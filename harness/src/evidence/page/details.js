@@ -18,12 +18,14 @@ function drawStory(data, run) {
   /** @type {(panic: string) => boolean} */
   const isShown = (panic) => data.findings.some((it) => it.message.includes(panic.slice(panic.indexOf("\n") + 1)));
   const panics = (data.panics ?? []).filter((it) => !isShown(it));
-  // insta prints the difference itself.
-  const isOutputCited = data.findings.some((it) => it.message.includes("shown above"));
+  // insta prints each difference as a table, between two rules.
+  const differences = [...withoutColour(run?.output ?? "").matchAll(/^─+┬─+\n([^]*?)\n─+┴─+$/gm)].map(([, table]) => table);
   byId("details", HTMLElement).append(
+    ...differences.map((it) => panel("Difference from the snapshot", "− stored, + now", true, () => drawDifference(it))),
     ...crashes.map((it) => drawCrash(/** @type {BadState} */ (it))),
     ...data.screens.map(({ name, columns, text }) => panel(`Last screen of ${name}`, "", true, () => drawScreen(columns, text))),
-    ...(run?.output ? [panel("The test's output", "", isOutputCited, () => html("pre", "", inColour(run.output)))] : []),
+    ...(data.lastLines ? [panel("The programs' last lines", "", data.screens.length === 0, () => html("pre", "", data.lastLines))] : []),
+    ...(run?.output ? [panel("The test's output", "", false, () => html("pre", "", inColour(run.output)))] : []),
     ...(panics.length > 0 ? [panel("Other panics", "", true, () => drawValue(panics))] : []),
     ...fixtures.map(({ kind, verdict, findings, ...rest }) =>
       panel(`${rest.name ?? ""}`.startsWith(`${kind}`) ? `${rest.name}` : `${kind} ${rest.name ?? ""}`, `${verdict}`, false, () => drawValue(rest)),
@@ -42,7 +44,7 @@ function drawStory(data, run) {
 function drawFinding({ at, isCause, code, place, message, notes }, index, source) {
   const role = !isCause ? "Read by the test" : index === 0 ? "First cause" : "Then";
   const link = Object.assign(html("a", "", `at ${at.toFixed(3)} s`), { href: `#finding-${index + 1}` });
-  const [headline, ...rest] = message.split("\n");
+  const [headline, ...rest] = message.replace(/,? (as )?shown above,?/, "").split("\n");
   const words = headline.split(/`([^`\n]+)`/).map((piece, n) => (n % 2 === 1 ? html("code", "", piece) : piece));
   return html(
     "li",
@@ -98,6 +100,15 @@ function drawScreen(columns, text) {
   return frame;
 }
 
+/**
+ * @param {string} table
+ * @returns {HTMLElement}
+ */
+function drawDifference(table) {
+  const lines = table.split("\n").slice(0, 2000).map((line) => line.slice(line.indexOf("│") + 1));
+  return html("div", "", ...lines.map((line) => html("pre", { "+": "added", "-": "removed" }[line[0]] ?? "", line || " ")));
+}
+
 /** @typedef {{reason: string, crash: string, lost?: string[], before?: string[], after?: string[]}} BadState */
 
 /**
@@ -106,11 +117,11 @@ function drawScreen(columns, text) {
  */
 function drawCrash({ reason, crash, lost = [], before = [], after = [] }) {
   /** @type {(step: string) => HTMLElement} */
-  const line = (step) => html("li", "", html("pre", "", step));
+  const line = (step) => html("li", step.endsWith("(made to fail)") ? "removed" : "", html("pre", "", step));
   const here = html("li", "crash", html("b", "", crash), ...lost.map((it) => html("pre", "", `loses ${it}`)));
-  const earlier = before.slice(0, -12);
+  const earlier = before.length > 16 ? before.slice(0, -12) : [];
   const older = earlier.length > 0 ? [panel(`${earlier.length} earlier steps`, "", false, () => html("ol", "steps", ...earlier.map(line)))] : [];
-  const steps = () => html("div", "", ...older, html("ol", "steps", ...before.slice(-12).map(line), here, ...after.map(line)));
+  const steps = () => html("div", "", ...older, html("ol", "steps", ...before.slice(earlier.length).map(line), here, ...after.map(line)));
   return panel("The run around the crash", reason, true, steps);
 }
 

@@ -112,7 +112,7 @@ class Timeline {
   #drawLegend(used) {
     /** @type {[Topic, string][]} */
     const names = [
-      ["start", "start"], ["ready", "ready"], ["call", "call"], ["signal", "signal"], ["fault", "fault"], ["outage", "outage"],
+      ["start", "start"], ["ready", "ready"], ["call", "call"], ["signal", "signal"], ["fault", "fault"], ["outage", "lasting fault"],
       ["partition", "partition"], ["recovery", "recovery"], ["exit", "exit"], ["death", "bad exit"],
     ];
     for (const [topic, name] of names.filter(([topic]) => used.has(topic))) {
@@ -144,9 +144,15 @@ class Timeline {
       ruler.append(svg("text", { x, y: 30, "text-anchor": x < 30 ? "start" : "middle" }, label));
       free = x + 50;
     }
-    for (const [index, { at }] of [...this.#model.findings.entries()].reverse()) {
-      const x = this.#x(at);
+    /** @type {number[]} */
+    const flags = [];
+    for (const [index, { at }] of this.#model.findings.entries()) {
+      let x = this.#x(at);
       under.append(svg("line", { class: "found", x1: x, x2: x, y2: "100%" }));
+      const step = x > this.#width / 2 ? -4 : 4;
+      if (x < 0 || x > this.#width || flags.length >= 9) continue;
+      while (flags.some((other) => Math.abs(other - x) < 17)) x += step;
+      flags.push(x);
       ruler.append(svg("circle", { class: "flag", cx: x, cy: 10, r: 8 }), svg("text", { class: "number", x, y: 14 }, `${index + 1}`));
     }
     this.#ruler.replaceChildren(ruler);

@@ -55,6 +55,8 @@ pub(crate) struct Page<'a> {
     pub(crate) began: u64,
     /// The first cause comes first.
     pub(crate) causes: Vec<&'a Error>,
+    /// What the programs had last printed when the test failed.
+    pub(crate) last_lines: String,
     pub(crate) timeline: &'a Timeline,
     pub(crate) exhibits: &'a Exhibits,
     /// The full evidence, with its secrets hidden.
@@ -78,6 +80,7 @@ impl Page<'_> {
             "dropped": self.timeline.dropped,
             "logs": logs::read(&folder.join("logs"), &self.exhibits.logs, &secrets),
             "screens": Vec::from_iter(self.exhibits.screens.iter().map(screen)),
+            "lastLines": secrets.hide(&self.last_lines),
             "verdict": self.evidence["verdict"],
             "cleanup": self.evidence["cleanup"],
             "panics": self.evidence["panics"],

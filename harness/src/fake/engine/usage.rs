@@ -110,15 +110,16 @@ impl Usage {
                     text::count(served, "call")
                 ),
             };
-            let help = match self
-                .reporter
-                .findings()
-                .codes()
-                .any(|it| it.starts_with("unexpected-"))
-            {
-                true => "an unexpected call may have been meant for this rule; see to that first",
-                false => counts.near_miss.unwrap_or("if that is fine, mark the rule `.optional()`"),
-            };
+            let help =
+                match self.reporter.findings().codes().any(|it| it.starts_with("unexpected-")) {
+                    true => {
+                        "an unexpected call may have been meant for this rule; see to that first"
+                    }
+                    false => counts.near_miss.unwrap_or_else(|| {
+                        self.reporter
+                            .help_unless_failed("if that is fine, mark the rule `.optional()`")
+                    }),
+                };
             self.reporter
                 .add("unused-rule", Error::violated(message).note("help", help).at(self.caller));
         }

@@ -121,7 +121,7 @@ impl Exchange {
         let why = match treatment {
             PEEK => "a `HEAD` came, which is no use of a rule for `GET`",
             "unauthorized" => {
-                "a request was refused for its credentials, which is no use of a rule"
+                "a request with missing or wrong credentials was refused, and does not count"
             }
             _ => return,
         };

@@ -124,6 +124,7 @@ impl Fixture for StubProgram {
             if is_required && !is_called {
                 let failure = Error::violated(format!("the stub `{name}` was never called"));
                 let help = "a login shell, a new PATH or an absolute path gets past a stub";
+                let help = engine.reporter.help_unless_failed(help);
                 engine.reporter.add("never-called", failure.note("help", help));
             }
             if let Some(doubt) =

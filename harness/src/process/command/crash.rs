@@ -5,7 +5,7 @@ use crate::base::Tail;
 use crate::sys;
 
 /// The exit code of a Rust program that panicked.
-const PANICKED: i32 = 101;
+pub(super) const PANICKED: i32 = 101;
 const SANITIZERS: [&str; 5] = ["Address", "Leak", "Memory", "Thread", "UndefinedBehavior"];
 /// What the messages of Rust, of sanitizers and of Go begin with.
 const SIGNS: [&str; 3] = [" panicked at ", "Sanitizer:", "panic: "];
@@ -71,6 +71,10 @@ impl CrashText {
         };
         (self.has_panic && code == Some(PANICKED))
             || (self.has_report && (matches!(code, Some(1..128)) || ends_with_report()))
+    }
+
+    pub(super) fn has_panic(&self) -> bool {
+        self.has_panic
     }
 
     pub(super) fn is_empty(&self) -> bool {

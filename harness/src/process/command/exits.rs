@@ -42,6 +42,10 @@ impl Exits {
         }
     }
 
+    pub(super) fn has_crashed(&self) -> bool {
+        self.crash().is_some()
+    }
+
     fn crash(&self) -> Option<&Known> {
         self.all.iter().filter(|known| known.nature.is_crash).min_by_key(|known| known.exit.at)
     }

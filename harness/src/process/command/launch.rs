@@ -68,6 +68,8 @@ pub(super) struct LaunchState {
     /// The stream that wrote last, and how often they have taken turns.
     pub(super) turn: (Option<usize>, u64),
     pub(super) exits: Exits,
+    /// When its first panic was read.
+    pub(super) panicked_at: Option<u64>,
     /// The wait status, and when it was collected.
     pub(super) exit: Option<(i32, u64)>,
     /// The orphans that the warden had by then, each with a time when it had them.
@@ -207,6 +209,7 @@ impl Launch {
         };
         self.drain();
         self.read_last();
+        self.judge_panic();
         *lock(&self.control) = None;
         if self.number > 0 {
             self.record_output();
@@ -248,7 +251,7 @@ impl Launch {
                         if self.number > 1 { format!(" {}", self.number) } else { "".into() };
                     let kind = EventKind::Start(self.command.line(100));
                     self.log(&format!("start{number}"), |it| {
-                        it.of_kind(kind).about(Topic::Start).named("start").since(at)
+                        it.of_kind(kind).about(Topic::Start).named("start").since(at).dated(at)
                     });
                     self.command.scenario.commands().liveness.watch(self.serial, program, at);
                 }

@@ -22,6 +22,7 @@ mod log_file;
 mod logs;
 mod output;
 mod owner;
+mod panics;
 mod plain;
 mod process;
 mod reading;
@@ -414,6 +415,7 @@ impl Command {
             if must_succeed && !output.is_success() {
                 return Err(launch.explain(launch.exit_failure("")).at(caller));
             }
+            launch.judge_crash(&output);
             launch.hand_out(&output, caller);
             Ok(output)
         }

@@ -5,6 +5,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::OnceLock;
 
+use super::crash::PANICKED;
 use super::reading::{Read, Reading};
 use crate::base::{Tail, text};
 use crate::scenario::Scenario;
@@ -127,6 +128,12 @@ impl Output {
 
     pub(super) fn is_success(&self) -> bool {
         self.status == 0
+    }
+
+    /// A runner of Rust tests prints their panics and exits with 101, though it has not crashed.
+    pub(super) fn is_of_failed_tests(&self) -> bool {
+        ExitStatus::from_raw(self.status).code() == Some(PANICKED)
+            && self.stdout.text().contains("\ntest result: FAILED. ")
     }
 
     pub(crate) fn status_text(&self) -> String {

@@ -143,6 +143,7 @@ impl Launch {
             })
         });
         self.report_denied();
+        self.note_panic();
         more
     }
 }

@@ -7,8 +7,7 @@ use std::sync::{Arc, Mutex, Weak};
 use super::plain::{EndlessSequence, for_parser};
 use super::{Command, Launch, Process};
 use crate::base::{At, Caller, Error, FAST, Result, lock, poll_until, text};
-use crate::evidence::Topic;
-use crate::sys::Pty;
+use crate::sys::{self, Pty};
 
 const CTRL_C: u8 = 0x03;
 const CTRL_D: u8 = 0x04;
@@ -129,10 +128,12 @@ impl Launch {
         step: String,
         caller: Caller,
     ) -> Result<(), Error> {
+        let mut began = None;
         let typing = async {
             let _keyboard = self.stdin.lock().await;
             for stroke in strokes {
                 self.until_written().await;
+                began.get_or_insert_with(sys::now);
                 let bytes = stroke();
                 self.prepare_for(&bytes)?;
                 let mut rest = &bytes[..];
@@ -148,7 +149,7 @@ impl Launch {
         let what = format!("{} to read what was typed", self.label());
         let typed = self.command.scenario.bounded(&what, caller, typing).await.flatten();
         typed.map_err(|failure| self.explain(failure).at(caller))?;
-        self.step(step);
+        self.step(step, began.unwrap_or_else(sys::now));
         Ok(())
     }
 
@@ -192,9 +193,9 @@ impl Launch {
         done.map_err(|error| Error::internal(format!("cannot use a terminal: {error}")))
     }
 
-    fn step(&self, step: String) {
+    fn step(&self, step: String, began: u64) {
         if self.command.scenario.probing().is_none() {
-            self.event(Topic::Other, &step);
+            self.log(&step, |event| event.dated(began));
             self.entry.step(step);
         }
     }
@@ -223,10 +224,11 @@ impl Attachment {
     pub(crate) async fn resize(self, size: (u16, u16), caller: Caller) -> Result<(), Error> {
         // It may be about to install its handler, and what it has drawn is for the old size.
         self.0.until_written().await;
+        let began = sys::now();
         self.0.command.scenario.note_action();
         self.0.state().tty.iter().for_each(|tty| lock(&tty.emulator).resize(size));
         self.0.with_pty(|pty| pty.resize(size)).map_err(|it| self.0.explain(it)).at(caller)?;
-        self.0.step(format!("resize {}x{}", size.0, size.1));
+        self.0.step(format!("resize {}x{}", size.0, size.1), began);
         Ok(())
     }
 

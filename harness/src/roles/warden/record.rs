@@ -89,7 +89,9 @@ impl TestRecord {
         secret::hide_in(&mut evidence);
         let folder = spec.artifacts.write(&evidence, scratch)?;
         let (test, causes) = (&spec.test, self.outcome.causes(MAX_FAILURES).concat());
-        Page { test, began, causes, timeline, exhibits, evidence: &evidence }.write(folder)?;
+        let last_lines = self.outcome.last_lines.iter().map(|(_, lines)| &**lines).collect();
+        Page { test, began, causes, last_lines, timeline, exhibits, evidence: &evidence }
+            .write(folder)?;
         Ok(folder.into())
     }
 

@@ -300,7 +300,9 @@ impl TmuxSession {
         if self.server.scenario.probing().is_some() {
             return;
         }
-        self.server.scenario.event(&self.pane.name, Topic::Other, &step);
+        let topic =
+            if step == "kill" || step.starts_with("exit ") { Topic::Exit } else { Topic::Other };
+        self.server.scenario.event(&self.pane.name, topic, &step);
         lock(&self.pane.steps).push(step);
     }
 }
