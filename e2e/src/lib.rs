@@ -42,6 +42,21 @@ fn as_runner(s: &Scenario, command: Command) -> Command {
     command
 }
 
+/// An empty folder for an inner runner's `TMPDIR`, which the test also finds as `t`.
+///
+/// The portable back end passes over a `TMPDIR` with a long path, so there `t` links to a short one.
+pub fn temp_folder(s: &Scenario) -> harness::Result<PathBuf> {
+    let path = s.dir().join("t");
+    if is_portable() {
+        let folder = tempfile::tempdir_in("/tmp")?;
+        std::os::unix::fs::symlink(&folder, &path)?;
+        s.defer_after_stop(async { Ok(folder.close()?) });
+    } else {
+        std::fs::create_dir(&path)?;
+    }
+    Ok(path.canonicalize()?)
+}
+
 /// Runs an inner test that must fail, and returns all that its runner printed.
 pub async fn failure_of(s: &Scenario, test: &str) -> harness::Result<String> {
     let output = inner(s, test).output().await?;

@@ -95,8 +95,7 @@ struct Witness {
 
 impl Witness {
     fn new(s: &Scenario) -> Result<Self> {
-        let (socket, temp) = (s.socket_path("witness"), s.dir().join("t"));
-        std::fs::create_dir(&temp)?;
+        let (socket, temp) = (s.socket_path("witness"), e2e::temp_folder(s)?);
         Ok(Self { listener: UnixListener::bind(&socket)?, socket, temp })
     }
 

@@ -104,8 +104,7 @@ mod endings {
 }
 
 fn leaves_files(s: &Scenario) -> Result<harness::Command> {
-    std::fs::create_dir_all(s.dir().join("t"))?;
-    Ok(e2e::runner(s).arg("leaves_files").env("TMPDIR", s.dir().join("t")))
+    Ok(e2e::runner(s).arg("leaves_files").env("TMPDIR", e2e::temp_folder(s)?))
 }
 
 #[harness::e2e(strict)]
@@ -146,7 +145,8 @@ async fn harness_keep_keeps_the_scratch_folder_and_evidence_of_a_pass(s: Scenari
         .run()
         .await?;
 
-    let scratch = s.dir().join("t").read_dir()?.next().ok_or("no scratch folder")??.path();
+    let temp = s.dir().join("t").canonicalize()?;
+    let scratch = temp.read_dir()?.next().ok_or("no scratch folder")??.path();
     assert!(output.stderr().contains(&format!("kept      {}/", scratch.display())), "{output:?}");
     assert!(scratch.join("work/note").exists());
     let evidence = s

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use harness::{Result, Scenario, Signal};
 
-use crate::{assert_says, case, fails, files_of, folder, inner, passes, sh, up};
+use crate::{assert_says, case, fails, files_of, inner, passes, sh, up};
 
 /// A folder of someone else's, with one file in it.
 fn decoy(s: &Scenario) -> Result<PathBuf> {
@@ -41,7 +41,7 @@ async fn runs_a_script(s: Scenario) -> Result {
 )]
 async fn a_link_is_not_followed(s: Scenario, #[case] script: &str) -> Result {
     let runner = inner(&s, "harm::runs_a_script", format!("{script}; exit 1"));
-    fails(runner.env("DECOY", decoy(&s)?).env("TMPDIR", folder(&s, "t")?)).await?;
+    fails(runner.env("DECOY", decoy(&s)?).env("TMPDIR", e2e::temp_folder(&s)?)).await?;
 
     assert_intact(&s);
     assert_not_copied(&s).await?;
@@ -52,7 +52,8 @@ async fn a_link_is_not_followed(s: Scenario, #[case] script: &str) -> Result {
 #[harness::e2e(strict)]
 async fn folders_of_any_depth_are_removed_with_few_descriptors(s: Scenario) -> Result {
     let wrapper = sh(&s, r#"ulimit -n 256; exec "$0" "$@""#);
-    passes(e2e::inner_under(&s, wrapper, "harm::digs").env("TMPDIR", folder(&s, "t")?)).await?;
+    passes(e2e::inner_under(&s, wrapper, "harm::digs").env("TMPDIR", e2e::temp_folder(&s)?))
+        .await?;
     assert_eq!(s.dir().join("t").read_dir()?.count(), 0);
     Ok(())
 }
@@ -126,13 +127,13 @@ async fn stays(s: Scenario) -> Result {
 
 #[harness::e2e(strict)]
 async fn a_later_run_removes_only_an_abandoned_scratch_folder(s: Scenario) -> Result {
-    let temp = folder(&s, "t")?;
+    let temp = e2e::temp_folder(&s)?;
     let stays =
         inner(&s, "harm::stays", s.dir().join("go")).arg("--nocapture").env("TMPDIR", &temp);
     let later = inner(&s, "harm::runs_a_script", "true").env("TMPDIR", &temp);
     let (killed, living) = (up(stays.clone()).await?, up(stays).await?);
     passes(later.clone().env("HARNESS_KEEP", "1")).await?;
-    s.write("t/harness.worktree/notes", "mine")?;
+    s.write(temp.join("harness.worktree/notes"), "mine")?;
 
     let warden = killed.wait_for_line("up").await?.rsplit(' ').next().unwrap().parse()?;
     killed.signal(Signal::Stop).await?;
@@ -237,7 +238,7 @@ mod mounts {
         let runner = e2e::inner_under(&s, unshared(&s, "-m").await?, "harm::runs_a_script");
         let runner = runner.env("CASE", format!("{script}; {ending}")).env("DECOY", decoy(&s)?);
 
-        let printed = fails(runner.env("TMPDIR", folder(&s, "t")?)).await?;
+        let printed = fails(runner.env("TMPDIR", e2e::temp_folder(&s)?)).await?;
 
         assert_intact(&s);
         assert_not_copied(&s).await?;
@@ -268,7 +269,7 @@ mod mounts {
         let wrapper = unshared(&s, "-m").await?.args(["sh", "-c", script]);
         let runner = e2e::inner_under(&s, wrapper, "harm::runs_a_script").env("DECOY", decoy(&s)?);
 
-        passes(runner.env("CASE", "true").env("TMPDIR", s.dir().join("t"))).await?;
+        passes(runner.env("CASE", "true").env("TMPDIR", e2e::temp_folder(&s)?)).await?;
 
         assert_intact(&s);
         assert!(!s.dir().join("t/harness.AAAAAAAA/own").exists());
