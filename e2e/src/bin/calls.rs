@@ -129,6 +129,7 @@ impl Calls {
             ["bind", path] if path.contains('/') => _ = UnixListener::bind(path)?,
             ["bind", address] => _ = TcpListener::bind(address)?,
             ["udp"] => self.socket = Some(UdpSocket::bind("127.0.0.1:0")?),
+            ["udp", address] => self.socket = Some(UdpSocket::bind(address)?),
             ["aim", address] => self.socket.as_ref().expect("a socket").connect(address)?,
             ["send"] => _ = self.socket.as_ref().expect("a socket").send(b"hi")?,
             ["send", address] => {

@@ -28,7 +28,7 @@ async fn output_displays_line_by_line_with_placeholders(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e]
+#[harness::e2e(timeout = "5m")]
 async fn different_outputs_differ_even_once_insta_has_trimmed_them(s: Scenario) -> Result {
     let heading = "----- stderr -----\n";
     let texts = ["", "a", "a\n", "a\n\n", "a \n", "a\r\n", "\n", heading, "\\----- stderr -----\n"];

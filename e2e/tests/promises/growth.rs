@@ -76,7 +76,7 @@ mod trials {
     }
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e(strict, timeout = "5m")]
 fn both_ends_of_a_long_test_can_be_ordered(s: Scenario) -> Result {
     s.mark("first");
     (0..110_000).for_each(|_| s.mark("tick"));

@@ -248,23 +248,17 @@ async fn a_leak_names_the_command_that_left_it(s: Scenario) -> Result {
     Ok(())
 }
 
-#[cfg(feature = "programs")]
 mod exact {
     use harness::Ready;
 
     use super::*;
 
-    #[harness::e2e(strict, requires = "python3")]
+    #[harness::e2e(strict)]
     async fn a_wait_for_a_port_says_that_it_is_bound_for_udp(s: Scenario) -> Result {
         let port = s.port()?;
-        let script = format!(
-            "import socket; s = socket.socket(type=socket.SOCK_DGRAM); s.bind(('127.0.0.1', {port})); print('up', flush=True); input()"
-        );
-        let server = s
-            .command("python3")
-            .args(["-c", &script])
-            .ready(Ready::line("up"))
-            .ready(Ready::port(port));
+        let server = s.command(harness::bin!("calls"));
+        let server = server.args([&format!("udp {}", port.addr()), "print up", "wait"]);
+        let server = server.ready(Ready::line("up")).ready(Ready::port(port));
         assert_says(
             server.timeout(std::time::Duration::from_secs(5)).start().await.unwrap_err(),
             "bound that port for UDP",

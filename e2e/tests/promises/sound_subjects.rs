@@ -140,6 +140,15 @@ async fn a_server_behind_a_start_script_gets_its_whole_grace(s: Scenario) -> Res
     Ok(())
 }
 
+#[cfg(target_os = "linux")]
+#[harness::e2e(strict)]
+async fn a_shutdown_that_is_running_on_any_thread_is_not_cut_short(s: Scenario) -> Result {
+    let server = s.command(harness::bin!("crasher")).arg("--busy-thread");
+    let server = up(server.grace(Duration::from_millis(5))).await?;
+    assert_eq!(server.stop().await?.status().code(), Some(0));
+    Ok(())
+}
+
 #[harness::e2e(strict)]
 async fn a_program_may_signal_its_parent(
     s: Scenario,
@@ -199,7 +208,7 @@ fn records_deeply(s: Scenario) -> Result {
 #[harness::e2e(strict)]
 async fn a_deep_record_works_up_to_a_stated_limit(s: Scenario) -> Result {
     let runner = |depth| inner(&s, "sound_subjects::records_deeply", depth);
-    passes(runner("256").env("HARNESS_KEEP", "1")).await?;
+    passes(runner("256").env("HARNESS_KEEP", "1").env("TMPDIR", e2e::temp_folder(&s)?)).await?;
     assert_says(fails(runner("2000")).await?, "nested more than 256 deep");
     assert_says(fails(runner("256").env("HANG", "1")).await?, "the test's own code");
     Ok(())

@@ -329,7 +329,9 @@ mod exact {
         s: Scenario,
         #[case] then: &str,
     ) -> Result {
-        let nextest = like_nextest(&s, BAD_SHUTDOWN, then)?.start().await?;
+        // So that a loaded machine does not cut the teardown short.
+        let nextest = like_nextest(&s, BAD_SHUTDOWN, then)?.env("HARNESS_TIME_SCALE", "20");
+        let nextest = nextest.start().await?;
 
         let output = nextest.wait().await?;
 

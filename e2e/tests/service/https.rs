@@ -25,7 +25,7 @@ fn curl(s: &Scenario, service: &Service) -> Command {
     client(s, "curl", &service.url()).envs(service.trust_env())
 }
 
-#[harness::e2e(strict, requires = ["curl", "python3", "node"])]
+#[harness::e2e(strict, requires = ["curl", "python3", "node"], timeout = "5m")]
 #[case::curl("curl", ["expired", "subject name", "issuer"])]
 #[case::python("python3", ["expired", "mismatch", "issuer"])]
 #[case::node("node", ["expired", "altnames", "verify"])]

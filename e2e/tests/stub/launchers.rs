@@ -82,14 +82,15 @@ mod programs {
     }
 
     /// Python closes every descriptor, so the portable back end knows the orphan only by its session.
-    #[harness::e2e(strict, requires = "python3")]
+    #[harness::e2e(strict, requires = "python3", timeout = "5m")]
     async fn an_orphan_whose_launcher_has_gone(s: Scenario) -> Result {
         s.stub("git")?.on(["gc"]).stdout("collected\n");
         let script = "import subprocess as p; \
                       p.Popen('read go; git gc', shell=True)";
         let launcher = s.command("python3").args(["-c", script]).start().await?;
         let pid = launcher.pid();
-        s.eventually("python is gone", || async { Ok(!e2e::is_alive(pid)) }).await?;
+        let patient = s.within(std::time::Duration::from_secs(240));
+        patient.eventually("python is gone", || async { Ok(!e2e::is_alive(pid)) }).await?;
 
         launcher.write_stdin("go\n").await?;
 

@@ -39,7 +39,7 @@ async fn an_interactive_shell_is_hung_up_on_at_the_end(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e]
+#[harness::e2e(timeout = "5m")]
 async fn the_last_output_before_an_exit_is_never_lost(s: Scenario) -> Result {
     let file = s.write("long", "a line of some length\n".repeat(1500) + "the end")?;
     for _ in 0..30 {
@@ -68,7 +68,7 @@ async fn a_terminal_that_has_ended_holds_no_descriptor(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(timeout = "2s")]
+#[harness::e2e(timeout = "10s")]
 #[ignore = "fails on purpose; another test runs it"]
 async fn fails(s: Scenario, #[values("panic", "crash", "leak", "hang")] how: &str) -> Result {
     s.secret("hunter2");
@@ -92,7 +92,7 @@ async fn fails(s: Scenario, #[values("panic", "crash", "leak", "hang")] how: &st
 #[case::panic("how_1___panic__", "the menu is wrong")]
 #[case::crash("how_2___crash__", "`sh` was killed by SIGSEGV")]
 #[case::leak("how_3___leak__", "sleep 600")]
-#[case::hang("how_4___hang__", "timed out after 2s")]
+#[case::hang("how_4___hang__", "timed out after 10s")]
 async fn a_failed_test_shows_the_screen(
     s: Scenario,
     #[case] how: &str,

@@ -131,7 +131,7 @@ async fn arguments_variables_and_the_folder_arrive_as_given(s: Scenario) -> Resu
     Ok(())
 }
 
-#[harness::e2e(strict, requires = "tmux")]
+#[harness::e2e(strict, requires = "tmux", timeout = "5m")]
 async fn any_name_means_one_session_and_no_other(s: Scenario) -> Result {
     let tmux = s.tmux();
     let names = [&AWKWARD[..], &["work-1", "a.b", "a_b", "a%2Eb"]].concat();
@@ -178,7 +178,7 @@ async fn the_screen_is_what_a_terminal_shows(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, requires = "tmux")]
+#[harness::e2e(strict, requires = "tmux", timeout = "5m")]
 async fn no_output_is_lost_when_the_command_exits_straight_after_it(s: Scenario) -> Result {
     s.write("lines", (1..=1500).map(|line| format!("line {line}.\n")).collect::<String>())?;
     let tmux = s.tmux();

@@ -7,7 +7,7 @@ use super::faults::Fired;
 use crate::base::{Error, scaled};
 use crate::process::command::Process;
 use crate::scenario::Reporter;
-use crate::sys::{Listeners, TcpTable};
+use crate::sys::{self, Listeners, TcpTable};
 
 /// How long a warden's message that its program has started may take.
 const START_LIMIT: Duration = Duration::from_secs(10);
@@ -38,12 +38,12 @@ enum Place {
     Hidden,
 }
 
-/// The sockets that exist, and then those that each side holds.
-struct Look(TcpTable, [Option<Listeners>; 2]);
+/// The sockets that each side holds.
+struct Holdings([Option<Listeners>; 2]);
 
-impl Look {
-    fn take(sides: &Sides) -> Self {
-        let (table, deadline) = (TcpTable::read(), Instant::now() + scaled(START_LIMIT));
+impl Holdings {
+    fn of(sides: &Sides) -> Self {
+        let deadline = Instant::now() + scaled(START_LIMIT);
         let members = |process: &Process| loop {
             match process.members() {
                 None if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(1)),
@@ -53,12 +53,11 @@ impl Look {
         let held = |side: &Vec<Process>| {
             Listeners::of(&side.iter().map(members).collect::<Option<Vec<_>>>()?.concat())
         };
-        Self(table, sides.processes.each_ref().map(held))
+        Self(sides.processes.each_ref().map(held))
     }
 
-    fn place(&self, local: u16, remote: Option<u16>) -> Place {
-        let inodes = self.0.sockets(local, remote);
-        match self.1.each_ref().map(|side| side.as_ref()?.has_any(&inodes)) {
+    fn place(&self, inodes: &[u64]) -> Place {
+        match self.0.each_ref().map(|side| side.as_ref()?.has_any(inodes)) {
             _ if inodes.is_empty() => Place::Gone,
             [Some(true), _] => Place::Side(0),
             [_, Some(true)] => Place::Side(1),
@@ -71,12 +70,18 @@ impl Look {
 impl Sides {
     /// Judges connections by their clients' ports. They came to the port `proxy`, and go to `server`.
     pub(super) fn judge(&self, proxy: u16, server: u16) -> impl Fn(u16) -> Crossing {
-        let looks: [OnceCell<Look>; 3] = Default::default();
-        // Neither the table nor a tree is read in one instant, so only a find counts the first time.
+        let (holdings, looks): (OnceCell<Holdings>, [OnceCell<_>; 3]) = Default::default();
         let place = move |local, remote| {
-            let mut places =
-                looks.iter().map(|it| it.get_or_init(|| Look::take(self)).place(local, remote));
-            let first = places.next().filter(|it| matches!(it, Place::Side(_)));
+            // A caller may soon give up, and on a loaded machine reading the table takes longer.
+            let glance = sys::loopback_socket(local, remote)
+                .map(|inode| holdings.get_or_init(|| Holdings::of(self)).place(&[inode]));
+            let mut places = looks.iter().map(|look| {
+                let (table, holdings) = look.get_or_init(|| (TcpTable::read(), Holdings::of(self)));
+                holdings.place(&table.sockets(local, remote))
+            });
+            // Neither the table nor a tree is read in one instant, so only a find counts the first time.
+            let is_side = |place: &Place| matches!(place, Place::Side(_));
+            let first = glance.filter(is_side).or_else(|| places.next().filter(is_side));
             let second =
                 || places.next().filter(|it| matches!(it, Place::Side(_) | Place::Outside));
             first.or_else(second).or_else(|| places.next()).unwrap_or(Place::Gone)

@@ -1,8 +1,8 @@
 //! Tells a process that stays from one that is exiting, for the leak check and each grace period.
 //!
-//! After the grace period, a process counts as staying once it sleeps, has used some more CPU time,
-//! or keeps forking. So a loaded machine, on which an exiting process can wait long for a core,
-//! makes the check slower but not wrong.
+//! After the grace period, a process counts as staying once all its threads sleep, it has used some
+//! more CPU time, or it keeps forking. So a loaded machine, on which an exiting process can wait long
+//! for a core, makes the check slower but not wrong.
 
 use std::time::{Duration, Instant};
 
@@ -48,11 +48,13 @@ pub(super) fn wait_until_empty(
         if reaper.pause(settled) {
             continue;
         }
-        let mut members = reaper.members(except);
+        let mut members = Vec::from_iter(reaper.members(except).into_iter().map(sys::with_threads));
         members.retain(|row| row.is_alive() || Some(row.parent) != except);
         let (starved, forking) = (work.goes_on(&members, EXTRA_CPU_TICKS), work.keeps_forking());
         // A starved warden may have yet to pass a signal down, but it is never itself left over.
         members.retain(|row| !row.is_warden());
+        // One may have ended while its threads were being looked at.
+        members.retain(|row| row.threads <= 1 || row.id.is_alive());
         let alive = members.iter().any(Proc::is_alive);
         if forking || (alive && !starved) || !reaper.pause(give_up_at) {
             members.retain(|row| row.is_alive() || !alive);

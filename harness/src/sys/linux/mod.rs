@@ -1,5 +1,6 @@
 //! Linux: a subreaper, `/proc`, pidfds and ptrace.
 
+mod diag;
 mod files;
 mod heritage;
 pub(crate) mod identity;
@@ -22,6 +23,7 @@ use nix::sys::signal::Signal;
 
 use super::{FileId, Pid};
 
+pub(crate) use diag::loopback_socket;
 pub(crate) use files::{SEARCH, detach, is_open_for_writing, mount_of};
 pub(crate) use heritage::Heritage;
 pub(super) use nix::pty::ptsname_r;

@@ -193,6 +193,10 @@ impl Listeners {
     }
 }
 
+pub(crate) fn loopback_socket(_local: u16, _remote: Option<u16>) -> Option<u64> {
+    None
+}
+
 /// Always empty: there is no such table to read here.
 pub(crate) struct TcpTable;
 

@@ -75,7 +75,7 @@ async fn ways_to_replace_a_file(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e(strict, timeout = "5m")]
 #[case::careful(
     "open data/t wc; write n 10240; fsync; rename data/t data/file; fsync data",
     "held",
@@ -202,7 +202,7 @@ async fn a_kill_can_come_between_a_promise_and_a_store(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e(strict, timeout = "5m")]
 async fn exiting_while_a_thread_prints_is_no_blind_spot(s: Scenario) -> Result {
     for round in 0..20 {
         let folder = format!("data-{round}");

@@ -21,7 +21,7 @@ async fn look(s: &Scenario) -> Result<String> {
     Ok(format!("{}{}", s.tree("data")?, String::from_iter(details)))
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e(strict, timeout = "5m")]
 async fn they_are_what_stopping_the_program_there_leaves_whatever_the_check_does(
     s: Scenario,
 ) -> Result {

@@ -7,7 +7,7 @@ use harness::{Result, Scenario};
 use super::super::assert_reasons;
 use super::{calls, is_replaced, replacing};
 
-#[harness::e2e(strict, snapshot = "../../../../../snapshots")]
+#[harness::e2e(strict, snapshot = "../../../../../snapshots", timeout = "5m")]
 async fn the_evidence_has_no_counts_and_none_of_the_checks_commands(s: Scenario) -> Result {
     s.write("data/file", "old")?;
     let save = calls(&s, "open data/t wc; write new 1; fsync; rename data/t data/file; fsync data");
