@@ -167,10 +167,10 @@ mod exact {
 
     #[harness::e2e(requires = "strace")]
     async fn a_send_that_finds_no_room_is_tried_again(s: Scenario) -> Result {
-        let refuse =
-            ["-fo", "calls", "-e", "trace=sendmsg", "-e", "inject=sendmsg:error=EMSGSIZE:when=1+2"];
-        passes(inner_under(&s, s.command("strace").args(refuse), "binds_in_its_own_folders"))
-            .await?;
+        let strace =
+            s.command("strace").args(["--seccomp-bpf", "-fo", "calls", "-e", "trace=sendmsg"]);
+        let strace = strace.args(["-e", "inject=sendmsg:error=EMSGSIZE:when=1+2"]);
+        passes(inner_under(&s, strace, "binds_in_its_own_folders")).await?;
         assert_says(s.read("calls")?, "EMSGSIZE");
         Ok(())
     }

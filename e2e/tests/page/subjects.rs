@@ -73,7 +73,7 @@ fn snapshot() {
     insta::assert_snapshot!("same\nnew", @"same\nold");
 }
 
-#[harness::e2e(timeout = "5s")]
+#[harness::e2e(timeout = "10s")]
 #[ignore = "fails on purpose; another test runs it"]
 async fn timeout(s: Scenario) -> Result {
     parrot(&s, "db").start().await?.wait_for_line("never").await?;

@@ -37,7 +37,7 @@ fn told(s: &Scenario, runner: Command, case: &str) -> Command {
 
 /// Shortens the limits of an inner run that is meant to reach one.
 fn hurried(is_meant: bool) -> Option<(&'static str, &'static str)> {
-    is_meant.then_some(("HARNESS_TIME_SCALE", "0.15"))
+    is_meant.then_some(("HARNESS_TIME_SCALE", "0.5"))
 }
 
 /// The report of an inner test that must fail in this case.

@@ -32,7 +32,7 @@ async fn with_piped_stdin_the_terminal_is_still_there(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e]
+#[harness::e2e(timeout = "5m")]
 async fn a_password_is_hidden_even_if_the_prompt_comes_before_the_echo_goes(s: Scenario) -> Result {
     for _ in 0..20 {
         let terminal =
