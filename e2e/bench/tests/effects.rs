@@ -50,7 +50,7 @@ async fn observed(
         let effects = (round % 3 == 0).then(|| s.effects());
         let command = match &effects {
             Some(effects) => {
-                sh(&s, script).observed_by(effects.writes_only(["run"]).deny_reads("keys"))
+                sh(&s, script).observed_by(&effects.writes_only(["run"]).deny_reads("keys"))
             }
             None if round % 3 == 1 => sh(&s, script),
             None => s.command("strace").args([
