@@ -10,8 +10,6 @@ pub(crate) const BRIEF_WORK: u64 = 3;
 const REST_LIMIT: Duration = Duration::from_secs(2);
 /// The real time, if a loaded machine has not let the whole tree have that CPU time by then.
 const STARVED_LIMIT: Duration = Duration::from_secs(20);
-/// How often to look again at once, for two scans in a row that agree.
-const MAX_SCANS: usize = 8;
 
 /// Waits until the processes that `scan` gives are asleep or gone, or have used the CPU time that it
 /// gives, in 10 ms ticks.
@@ -31,18 +29,7 @@ pub(crate) async fn until_at_rest(mut scan: impl FnMut() -> (Vec<Proc>, u64)) {
 pub(crate) async fn until_threads_rest(mut members: impl FnMut() -> Vec<Proc>) -> bool {
     let mut is_asleep = false;
     until_at_rest(|| {
-        let mut scan = || Vec::from_iter(members().into_iter().map(sys::with_threads));
-        let mut members = scan();
-        // A parent can be seen asleep, waiting for a child that the same scan has missed.
-        for _ in 0..MAX_SCANS {
-            if members.iter().any(|row| row.busy.is_some()) {
-                break;
-            }
-            let before = std::mem::replace(&mut members, scan());
-            if before.iter().map(|row| row.id).eq(members.iter().map(|row| row.id)) {
-                break;
-            }
-        }
+        let members = sys::scan_for_work(&mut members);
         is_asleep = members.iter().all(|row| row.busy.is_none());
         (members, BRIEF_WORK)
     })

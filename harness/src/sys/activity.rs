@@ -2,10 +2,33 @@
 
 use std::collections::HashMap;
 
-use super::{Id, Proc};
+use super::{Id, Proc, with_threads};
 
 /// How many new processes show that something keeps forking, though no scan may catch it alive.
 const FORKS: usize = 5;
+/// How often to look again at once, for two scans in a row that agree.
+const MAX_SCANS: usize = 8;
+
+/// The rows that `members` gives, of which one is busy unless all their threads are really asleep.
+pub(crate) fn scan_for_work(mut members: impl FnMut() -> Vec<Proc>) -> Vec<Proc> {
+    let mut scan = || Vec::from_iter(members().into_iter().map(with_threads));
+    let mut rows = scan();
+    // A parent can be seen asleep, waiting for a child that the same scan has missed.
+    for _ in 0..MAX_SCANS {
+        if rows.iter().any(|row| row.busy.is_some()) {
+            break;
+        }
+        let before = std::mem::replace(&mut rows, scan());
+        if before
+            .iter()
+            .map(|row| (row.id, row.state))
+            .eq(rows.iter().map(|row| (row.id, row.state)))
+        {
+            break;
+        }
+    }
+    rows
+}
 
 /// Follows a set of processes over several scans.
 #[derive(Default)]

@@ -1,5 +1,7 @@
 //! Observed commands with the harness's other features.
 
+use std::time::Duration;
+
 use e2e::{assert_says, sh};
 use harness::Verdict::Violated;
 use harness::{ErrorKind, ProcessState, Result, Scenario, Select, Signal};
@@ -93,6 +95,20 @@ async fn over_restarts_and_the_shutdown(s: Scenario) -> Result {
 
     let expected = harness::json!(["create [dir]/new-stopped", "create [dir]/old-stopped"]);
     assert_eq!(s.finish().await?.stable()["fixtures"][0]["effects"], expected);
+    Ok(())
+}
+
+/// The shell sleeps while each child runs, and the tracer hears of the child's exit before the shell does.
+#[harness::e2e(strict, timeout = "5m")]
+async fn a_shutdown_that_waits_for_the_tracer_is_not_cut_short(s: Scenario) -> Result {
+    let effects = s.effects();
+    for round in 0..10 {
+        let server =
+            sh(&s, "trap 'mkdir $1; mkdir $1/a; rmdir $1/a; exit 0' TERM; echo up; read line");
+        let server = server.arg(round.to_string()).grace(Duration::ZERO).observed_by(&effects);
+        let stopped = server.ready(harness::Ready::line("up")).start().await?.stop().await?;
+        assert_eq!(stopped.status().code(), Some(0), "in round {round}");
+    }
     Ok(())
 }
 

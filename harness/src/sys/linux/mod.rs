@@ -33,7 +33,7 @@ pub(crate) use spawn::spawn;
 pub(super) use table::{all_pids, children, descriptors};
 pub(crate) use table::{
     arguments, inspect, is_stopped, open_file, resources, signal, sleeps, thread_children,
-    thread_id, with_threads,
+    thread_id, with_preempted, with_threads,
 };
 pub(crate) use trace::Tracer;
 pub(super) use trace::{Resume, resume};

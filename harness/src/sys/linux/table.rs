@@ -19,8 +19,11 @@ use super::identity::open_pidfd;
 use super::user::look_into;
 use crate::sys::{FileId, Id, Pid, Proc, Resources, RunState};
 
-/// How long a busy tracer may take to get round to a tracee.
+/// How long a busy tracer may take to get round to a tracee, and how much CPU time, in 10 ms ticks.
 const TRACER_LIMIT: Duration = Duration::from_millis(250);
+const TRACER_TICKS: u64 = 3;
+/// How long, if a loaded machine has not let it have that CPU time by then.
+const STARVED_TRACER_LIMIT: Duration = Duration::from_secs(10);
 
 /// The row for `pid`, if there is such a process.
 pub(crate) fn inspect(pid: Pid) -> Option<Proc> {
@@ -34,25 +37,32 @@ pub(crate) fn inspect(pid: Pid) -> Option<Proc> {
 /// Both read the same. But a tracer does not go to sleep while a tracee waits for it.
 fn waits_for_tracer(thread: Pid) -> bool {
     if super::trace::is_tracer() {
-        return false;
+        return super::trace::has_stop(thread);
     }
     let look = || {
         let status = procfs::process::Process::new(thread).ok()?.status().ok()?;
         status.state.starts_with('t').then_some((status.tracerpid, status.voluntary_ctxt_switches))
     };
     let Some(first @ (tracer, _)) = look() else { return true };
-    let deadline = Instant::now() + TRACER_LIMIT;
-    while Instant::now() < deadline {
-        let stat = procfs::process::Process::new(tracer).and_then(|it| it.stat());
-        let is_idle = !stat.is_ok_and(|stat| "RD".contains(stat.state));
+    let (began, mut at_first) = (Instant::now(), None);
+    loop {
+        let busy = cpu_time_if_busy(tracer);
         if look() != Some(first) {
             return true;
-        } else if is_idle {
-            break;
         }
-        std::thread::yield_now();
+        let Some(ticks) = busy else { return false };
+        let has_run = ticks >= *at_first.get_or_insert(ticks) + TRACER_TICKS;
+        if began.elapsed() >= if has_run { TRACER_LIMIT } else { STARVED_TRACER_LIMIT } {
+            return false;
+        }
+        // Asleep, so as not to take the core that the tracer is waiting for.
+        std::thread::sleep((began.elapsed() / 4).min(TRACER_LIMIT / 25));
     }
-    false
+}
+
+fn cpu_time_if_busy(tracer: Pid) -> Option<u64> {
+    let stat = procfs::process::Process::new(tracer).ok()?.stat().ok()?;
+    "RD".contains(stat.state).then_some(stat.utime + stat.stime)
 }
 
 fn parse_stat(pid: Pid, stat: &[u8]) -> Option<Proc> {
@@ -139,10 +149,30 @@ pub(in crate::sys) fn children(pid: Pid, threads: u32) -> Vec<Pid> {
 }
 
 /// `row`, busy if any of its threads is. As listed, only its first thread counts.
+///
+/// A zombie counts as runnable while its tracer is, which must pass the exit on before the parent can wake.
 pub(crate) fn with_threads(mut row: Proc) -> Proc {
-    if row.threads > 1 && row.busy.is_none() {
+    if !row.is_alive() {
+        let status = procfs::process::Process::new(row.id.pid).and_then(|it| it.status());
+        row.busy = status.ok().and_then(|status| cpu_time_if_busy(status.tracerpid)).map(|_| 0);
+    } else if row.threads > 1 && row.busy.is_none() {
         let threads = numbered_entries(&format!("/proc/{}/task", row.id.pid));
         row.busy = threads.into_iter().find_map(|thread| inspect(thread)?.busy);
+    }
+    row
+}
+
+/// `row`, busy if a thread of it only seems to sleep, because it lost its core within a call such as `wait`.
+///
+/// The kernel names a thread's call only once the thread is off the run queue, which can take a while.
+pub(crate) fn with_preempted(mut row: Proc) -> Proc {
+    if row.is_alive() && row.busy.is_none() {
+        let runs = |thread: &Pid| {
+            fs::read(format!("/proc/{thread}/syscall")).is_ok_and(|it| it.starts_with(b"running"))
+        };
+        let thread = numbered_entries(&format!("/proc/{}/task", row.id.pid)).into_iter().find(runs);
+        let stat = thread.and_then(|it| procfs::process::Process::new(it).ok()?.stat().ok());
+        row.busy = stat.map(|stat| stat.utime + stat.stime);
     }
     row
 }

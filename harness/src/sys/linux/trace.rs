@@ -9,6 +9,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use nix::errno::Errno;
+use nix::sys::wait::WaitStatus;
 
 use super::{arguments, identity, inspect};
 use crate::sys::{Backend, CallStop, Id, OsText, Pid, Traced};
@@ -151,9 +152,20 @@ impl Tracer {
     }
 }
 
-/// Whether a wait status of `pid` is there for us to collect. It is left in place.
+/// Whether `thread` has come to a stop that we have yet to collect.
+pub(super) fn has_stop(thread: Pid) -> bool {
+    // nix gives an error for a stop by a real-time signal.
+    !matches!(peek(thread), Ok(WaitStatus::StillAlive) | Err(Errno::ECHILD))
+}
+
+/// Whether a wait status of `pid` is there for us to collect.
 fn has_status(pid: Pid) -> bool {
+    peek(pid) != Err(Errno::ECHILD)
+}
+
+/// The exit of `pid`, or its stop if it is our tracee. It is left in place.
+fn peek(pid: Pid) -> nix::Result<WaitStatus> {
     use nix::sys::wait::{Id, WaitPidFlag as Flag, waitid};
     let flags = Flag::WEXITED | Flag::WNOHANG | Flag::WNOWAIT | Flag::__WALL;
-    waitid(Id::Pid(nix::unistd::Pid::from_raw(pid)), flags) != Err(Errno::ECHILD)
+    waitid(Id::Pid(nix::unistd::Pid::from_raw(pid)), flags)
 }

@@ -126,6 +126,11 @@ pub(crate) fn with_threads(row: Proc) -> Proc {
     row
 }
 
+/// Nor does it tell a runnable process from a sleeping one.
+pub(crate) fn with_preempted(row: Proc) -> Proc {
+    row
+}
+
 pub(crate) fn is_stopped(row: &Proc) -> bool {
     row.state != super::RunState::Running
 }
