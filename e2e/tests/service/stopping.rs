@@ -1,11 +1,12 @@
 //! A service that stops in the middle of a test, and starts again.
 
 use std::io::ErrorKind::ConnectionRefused;
+use std::io::Write;
 
 use harness::{ErrorKind, Fault, Gate, Response, Result, Scenario, Verdict};
 
 use crate::client::{get, open, request, rest, until};
-use crate::finding;
+use crate::{assert_has, finding};
 
 #[harness::e2e(strict, snapshot = "../../../snapshots")]
 async fn it_refuses_connections_until_it_starts_again_on_its_port(s: Scenario) -> Result {
@@ -65,5 +66,21 @@ async fn a_request_that_has_arrived_by_then_is_judged(s: Scenario) -> Result {
     service.stop().await?;
 
     finding(&service, Verdict::Violated, "unexpected-request").await;
+    Ok(())
+}
+
+#[harness::e2e(strict)]
+async fn finish_judges_a_request_that_has_only_just_arrived(s: Scenario) -> Result {
+    for _ in 0..20 {
+        let service = s.service().await?;
+        service.on("GET", "/later").reply(200, "ok").optional();
+        let mut client = std::net::TcpStream::connect(service.url().trim_start_matches("http://"))?;
+
+        client.write_all(b"GET /stray HTTP/1.1\r\nHost: localhost\r\n\r\n")?;
+        finding(&service, Verdict::Violated, "unexpected-request").await;
+
+        client.write_all(b"GET /later HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n")?;
+        assert_has(&std::io::read_to_string(client)?, &["404 Not Found", "200 OK"]);
+    }
     Ok(())
 }

@@ -4,12 +4,13 @@ use std::collections::HashMap;
 use std::io;
 use std::net::TcpListener;
 use std::pin::pin;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::task::Poll;
 use std::time::Duration;
 
 use nix::sys::socket::{Backlog, Shutdown, listen};
-use tokio::sync::oneshot;
+use tokio::sync::mpsc;
 
 use super::connection::converse;
 use super::server::Server;
@@ -24,14 +25,17 @@ use crate::scenario::Fixture;
 /// How long a report waits for handlers that are running.
 const SETTLE_LIMIT: Duration = Duration::from_secs(5);
 
-/// Each open connection, by its number. It closes when it is told to.
-type Connections = Arc<Mutex<HashMap<u64, oneshot::Sender<Closing>>>>;
+/// Each open connection, by its number. Each order comes with a task, which is held until it is carried out.
+type Connections = Arc<Mutex<HashMap<u64, mpsc::UnboundedSender<(Order, OnDrop)>>>>;
 
-struct Closing {
-    /// Held until the connection has closed.
-    _task: OnDrop,
-    /// Not even a running handler is waited for.
-    is_abrupt: bool,
+#[derive(Clone, Copy, PartialEq)]
+enum Order {
+    /// Take in what has arrived, and go on.
+    CatchUp,
+    /// Take it in, answer it, and close.
+    Close,
+    /// Take it in and close. Not even a running handler is waited for.
+    HangUp,
 }
 
 pub(super) struct Listener {
@@ -72,31 +76,40 @@ impl Listener {
         let address = self.server.port.addr();
         poll_until!(FAST, TcpListener::bind(address).ok().map(drop)).await;
         let closing = Tasks::default();
-        for (_, close) in std::mem::take(&mut *lock(&self.connections)) {
-            let _ = close.send(Closing { _task: closing.begin(None, None), is_abrupt: true });
-        }
+        self.tell_all(Order::HangUp, &closing);
         let stuck =
             |_| Error::unproven("cannot stop the service: a handler is blocking its thread");
         closing.settle(scaled(SETTLE_LIMIT)).await.map_err(stuck)
     }
 
+    /// Gives `order` to each connection that has been made by now, as one of `tasks`.
+    fn tell_all(&self, order: Order, tasks: &Tasks) {
+        lock(&self.acceptor).iter().for_each(|acceptor| _ = acceptor.accept_waiting());
+        let open = &mut *lock(&self.connections);
+        open.values().for_each(|connection| _ = connection.send((order, tasks.begin(None, None))));
+        if order != Order::CatchUp {
+            open.clear();
+        }
+    }
+
     fn listen(&self) -> io::Result<Arc<Acceptor>> {
+        static NEXT_NUMBER: AtomicU64 = AtomicU64::new(0);
         let server = &self.server;
         let socket = TcpListener::bind(server.port.addr())?;
         listen(&socket, Backlog::MAXCONN)?;
         let reporter = server.engine.reporter.clone();
-        let (shared, open, mut number) = (server.clone(), self.connections.clone(), 0);
+        let (shared, open) = (server.clone(), self.connections.clone());
         let accept = move |listener: &TcpListener| {
             let (stream, _) = listener.accept()?;
             stream.set_nonblocking(true)?;
             // It fails on some systems if the client has gone already.
             let _ = stream.set_nodelay(true);
-            let (socket, (close, closing)) =
-                (tokio::net::TcpStream::from_std(stream)?, oneshot::channel());
-            number += 1;
-            lock(&open).insert(number, close);
+            let (socket, (order, orders)) =
+                (tokio::net::TcpStream::from_std(stream)?, mpsc::unbounded_channel());
+            let number = NEXT_NUMBER.fetch_add(1, Relaxed);
+            lock(&open).insert(number, order);
             let entry = (open.clone(), number);
-            tokio::spawn(attend(shared.clone(), Socket::new(Tcp::new(socket)), closing, entry));
+            tokio::spawn(attend(shared.clone(), Socket::new(Tcp::new(socket)), orders, entry));
             Ok(())
         };
         let report = move |failure: Error| {
@@ -105,19 +118,19 @@ impl Listener {
         Acceptor::start(socket, accept, report)
     }
 
-    /// Lets running handlers end. When the test is ending, it first takes in all that clients have
-    /// sent, so that a request is judged even if its client did not wait for the answer.
+    /// Takes in all that clients have sent, so that a request is judged even if its client did not wait
+    /// for the answer. Then it lets running handlers end.
     async fn settle(&self) {
         let (engine, mut limit) = (&self.server.engine, scaled(SETTLE_LIMIT));
         if engine.scenario().is_closing() {
-            lock(&self.acceptor).iter().for_each(|acceptor| _ = acceptor.accept_waiting());
             #[cfg(feature = "mcp")]
             self.server.endpoints.stop_asking();
-            for (_, close) in std::mem::take(&mut *lock(&self.connections)) {
-                let _ =
-                    close.send(Closing { _task: engine.tasks.begin(None, None), is_abrupt: false });
-            }
+            self.tell_all(Order::Close, &engine.tasks);
         } else {
+            let catching_up = Tasks::default();
+            self.tell_all(Order::CatchUp, &catching_up);
+            // Only a handler that blocks its thread holds this up, and that is reported below.
+            let _ = catching_up.settle(limit).await;
             // Only `finish()` is the test's own wait, which `within` may shorten.
             limit = limit.min(engine.scenario().wait_limit());
         }
@@ -131,24 +144,35 @@ impl Listener {
 async fn attend(
     server: Arc<Server>,
     socket: Socket,
-    mut closing: oneshot::Receiver<Closing>,
+    mut orders: mpsc::UnboundedReceiver<(Order, OnDrop)>,
     (open, number): (Connections, u64),
 ) {
     let mut served = pin!(runtime::catch(converse(server.clone(), socket.clone())));
-    let (served, closing) = tokio::select! {
-        biased;
-        closing = &mut closing => {
-            socket.tcp.begin_closing();
-            let served = match &closing {
-                Ok(Closing { is_abrupt: true, .. }) => runtime::first_poll(served).await,
-                _ => Poll::Ready(served.await),
-            };
-            if served.is_pending() {
-                socket.tcp.shut_down(Shutdown::Both);
+    let (served, order) = loop {
+        let order = tokio::select! {
+            biased;
+            order = orders.recv() => order,
+            served = &mut served => break (Poll::Ready(served), None),
+        };
+        let kind = order.as_ref().map_or(Order::Close, |(kind, _)| *kind);
+        if kind == Order::CatchUp {
+            socket.tcp.set_catching_up(true);
+            let polled = runtime::first_poll(served.as_mut()).await;
+            socket.tcp.set_catching_up(false);
+            if polled.is_pending() {
+                continue;
             }
-            (served, closing.ok())
+            break (polled, order);
         }
-        served = &mut served => (Poll::Ready(served), None),
+        socket.tcp.begin_closing();
+        let served = match kind {
+            Order::HangUp => runtime::first_poll(served).await,
+            _ => Poll::Ready(served.await),
+        };
+        if served.is_pending() {
+            socket.tcp.shut_down(Shutdown::Both);
+        }
+        break (served, order);
     };
     if let Poll::Ready(Err(panic)) = served {
         server
@@ -156,10 +180,8 @@ async fn attend(
             .reporter
             .add("harness-fault", Error::internal(format!("the service panicked: {panic}")));
     }
-    // After a stop, the number may be that of a new connection.
-    if closing.is_none() {
-        lock(&open).remove(&number);
-    }
+    lock(&open).remove(&number);
+    drop(order);
 }
 
 impl Fixture for Listener {

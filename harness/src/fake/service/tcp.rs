@@ -21,16 +21,22 @@ pub(super) struct Tcp(Arc<Mutex<Shared>>);
 struct Shared {
     stream: TcpStream,
     is_closing: bool,
+    /// A read asks the kernel, since the runtime may not know yet what has arrived. So does each while it is closing.
+    is_catching_up: bool,
 }
 
 impl Tcp {
     pub(super) fn new(stream: TcpStream) -> Self {
-        Self(Arc::new(Mutex::new(Shared { stream, is_closing: false })))
+        Self(Arc::new(Mutex::new(Shared { stream, is_closing: false, is_catching_up: false })))
     }
 
     /// From now on, what has arrived is still read, and nothing is waited for.
     pub(super) fn begin_closing(&self) {
         lock(&self.0).is_closing = true;
+    }
+
+    pub(super) fn set_catching_up(&self, is_catching_up: bool) {
+        lock(&self.0).is_catching_up = is_catching_up;
     }
 
     pub(super) fn is_closing(&self) -> bool {
@@ -54,11 +60,10 @@ impl AsyncRead for Tcp {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        let Shared { stream, is_closing } = &mut *lock(&self.0);
-        if !*is_closing {
+        let Shared { stream, is_closing, is_catching_up } = &mut *lock(&self.0);
+        if !*is_closing && !*is_catching_up {
             return Pin::new(stream).poll_read(context, buffer);
         }
-        // The kernel is asked, since the runtime may not know yet what has arrived.
         let read =
             socket::recv(stream.as_raw_fd(), buffer.initialize_unfilled(), MsgFlags::empty());
         Poll::Ready(match read {
@@ -66,7 +71,8 @@ impl AsyncRead for Tcp {
                 buffer.advance(count);
                 Ok(())
             }
-            Err(Errno::EAGAIN) => Ok(()),
+            Err(Errno::EAGAIN) if *is_closing => Ok(()),
+            Err(Errno::EAGAIN) => return Pin::new(stream).poll_read(context, buffer),
             Err(error) => Err(error.into()),
         })
     }
@@ -87,7 +93,7 @@ impl AsyncWrite for Tcp {
         context: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let Shared { stream, is_closing } = &*lock(&self.0);
+        let Shared { stream, is_closing, .. } = &*lock(&self.0);
         let send =
             || Ok(socket::sendmsg::<()>(stream.as_raw_fd(), slices, &[], sys::NO_SIGPIPE, None)?);
         if *is_closing {

@@ -311,7 +311,7 @@ impl Service {
         }
     }
 
-    /// Hands the report to the test to judge, once the handlers that are running have ended.
+    /// Hands the report to the test to judge, once what clients have sent is taken in and the handlers that are running have ended.
     ///
     /// The service goes on serving, and whatever goes wrong from then on fails the test.
     pub fn finish(&self) -> impl Future<Output = Report> + Send + use<> {
