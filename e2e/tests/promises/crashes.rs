@@ -28,6 +28,7 @@ async fn sends_a_line(s: Scenario) -> Result {
 #[case::wrapped(&format!("sh -c '{SEGV}'; exit $?"), "code 139 (a shell's code for SIGSEGV)")]
 #[case::panic(r#"exec "$0""#, "the ledger does not balance")]
 #[case::panic_on_stdout(r#"exec "$0" 2>&1"#, "the ledger does not balance")]
+#[case::panic_on_another_thread(r#"exec "$0" --panicking-thread"#, "the index is torn")]
 #[case::sanitizer(&format!("echo up; read x; {ASAN}; exit 1"), "heap-use-after-free")]
 #[case::sanitizer_with_success(&format!("echo up; read x; {ASAN}"), "heap-use-after-free")]
 #[case::in_teardown(

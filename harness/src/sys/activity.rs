@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Id, Proc, with_threads};
+use super::{Id, Proc, with_preempted, with_threads};
 
 /// How many new processes show that something keeps forking, though no scan may catch it alive.
 const FORKS: usize = 5;
@@ -11,7 +11,7 @@ const MAX_SCANS: usize = 8;
 
 /// The rows that `members` gives, of which one is busy unless all their threads are really asleep.
 pub(crate) fn scan_for_work(mut members: impl FnMut() -> Vec<Proc>) -> Vec<Proc> {
-    let mut scan = || Vec::from_iter(members().into_iter().map(with_threads));
+    let mut scan = || Vec::from_iter(members().into_iter().map(with_threads).map(with_preempted));
     let mut rows = scan();
     // A parent can be seen asleep, waiting for a child that the same scan has missed.
     for _ in 0..MAX_SCANS {

@@ -132,7 +132,7 @@ impl Launch {
                 before = total();
                 self.members()
             };
-            let is_asleep = rest::until_threads_rest(scan).await;
+            let is_asleep = rest::after_brief_work(scan).await;
             self.read_now();
             if !is_asleep || total() == before {
                 return;

@@ -48,9 +48,7 @@ pub(super) fn wait_until_empty(
         if reaper.pause(settled) {
             continue;
         }
-        let mut members = sys::scan_for_work(|| {
-            reaper.members(except).into_iter().map(sys::with_preempted).collect()
-        });
+        let mut members = sys::scan_for_work(|| reaper.members(except));
         members.retain(|row| row.is_alive() || Some(row.parent) != except);
         let (starved, forking) = (work.goes_on(&members, EXTRA_CPU_TICKS), work.keeps_forking());
         // A starved warden may have yet to pass a signal down, but it is never itself left over.

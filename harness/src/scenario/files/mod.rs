@@ -99,7 +99,7 @@ impl Scenario {
             let exists = scenario.until_file(&path, || path.exists().then_some(()));
             let waited = scenario.bounded(&label, caller, exists).await;
             waited.map_err(|timeout| timeout.note("nearby", nearby(&path)))?;
-            rest::until_threads_rest(|| scenario.possible_writers(&path)).await;
+            rest::after_brief_work(|| scenario.possible_writers(&path)).await;
             Ok(path)
         }
     }

@@ -14,7 +14,7 @@ use crate::process::command::plain::Plain;
 use crate::process::command::transcript::Found;
 use crate::process::command::{Command, Launch, expect};
 use crate::scenario::Probe;
-use crate::scenario::rest::{BRIEF_WORK, until_at_rest};
+use crate::scenario::rest::{BRIEF_WORK, after_brief_work, until_at_rest};
 use crate::sys::{self, Backend, Listeners};
 
 /// The coarsest step in which common file systems keep time.
@@ -122,7 +122,7 @@ pub(crate) async fn wait(launch: &Launch, baseline: Baseline, caller: Caller) ->
     // A daemon can be ready before its launcher has forked or exited. Without this wait, the next
     // signal would reach the one or the other as the scheduler pleased.
     let program = launch.state().started.map(|started| started.program);
-    until_at_rest(|| (Vec::from_iter(program.and_then(|it| it.row())), BRIEF_WORK)).await;
+    after_brief_work(|| Vec::from_iter(program.and_then(|it| it.row()))).await;
     Ok(())
 }
 
@@ -275,9 +275,9 @@ async fn has_socket(launch: &Launch, path: &Path, any_owner: bool) -> bool {
 /// Lets a tree finish what it is in the middle of, so that the end of the test does not forestall a
 /// crash that the test's last step has caused. A backtrace takes long to print, so that gets longer.
 pub(crate) async fn until_tree_rests(launch: &Launch) {
-    until_at_rest(|| {
+    let allowance = || {
         let is_crashing = launch.state().streams.iter_mut().any(|it| !it.crash_text().is_empty());
-        (launch.members(), if is_crashing { 30 * BRIEF_WORK } else { BRIEF_WORK })
-    })
-    .await;
+        if is_crashing { 30 * BRIEF_WORK } else { BRIEF_WORK }
+    };
+    until_at_rest(|| launch.members(), allowance).await;
 }
