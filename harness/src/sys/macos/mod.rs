@@ -17,7 +17,7 @@ use super::{CallStop, Id, Pid, Proc, Spawn, Traced};
 
 pub(crate) use files::{SEARCH, detach, is_open_for_writing, mount_of};
 pub(super) use table::{all_pids, children};
-pub(crate) use table::{arguments, inspect, open_file, resources, signal};
+pub(crate) use table::{arguments, inspect, open_file, resources, signal, with_threads};
 
 pub(super) const HAS_SUBREAPER: bool = false;
 /// A fresh hard link is sometimes killed as it is executed, and may report another link's path.
@@ -121,12 +121,7 @@ pub(crate) fn thread_children(_pid: Pid, _thread: Pid) -> Vec<Pid> {
     Vec::new()
 }
 
-/// A row does not tell one thread from another here.
-pub(crate) fn with_threads(row: Proc) -> Proc {
-    row
-}
-
-/// Nor does it tell a runnable process from a sleeping one.
+/// A thread that has lost its core is still counted as runnable here.
 pub(crate) fn with_preempted(row: Proc) -> Proc {
     row
 }

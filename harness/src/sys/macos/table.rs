@@ -86,39 +86,63 @@ pub(in crate::sys) fn children(pid: Pid, _threads: u32) -> Vec<Pid> {
     rows.filter(|row| row.parent == pid).map(|row| row.id.pid).collect()
 }
 
-/// What `pid` uses. Once it has exited, the error's kind is `NotFound`.
-pub(crate) fn resources(pid: Pid) -> io::Result<Resources> {
+/// `row`, busy if any of its threads is runnable. As listed, it never is.
+pub(crate) fn with_threads(mut row: Proc) -> Proc {
+    let task = task_info(row.id.pid).ok().filter(|task| task.pti_numrunning > 0);
+    let used = task.map(|task| mach_time(task.pti_total_user + task.pti_total_system));
+    row.busy = used.map(|used| used.as_millis() as u64 / 10);
+    row
+}
+
+/// The totals for the threads of `pid`. Once it has exited, the error's kind is `NotFound`.
+fn task_info(pid: Pid) -> io::Result<libc::proc_taskinfo> {
+    let mut task = MaybeUninit::<libc::proc_taskinfo>::zeroed();
+    let size = size_of::<libc::proc_taskinfo>() as i32;
+    // SAFETY: the buffer has the size passed with it.
+    let filled = unsafe {
+        libc::proc_pidinfo(pid, libc::PROC_PIDTASKINFO, 0, task.as_mut_ptr().cast(), size)
+    };
+    if filled != size {
+        let error = io::Error::last_os_error();
+        let is_gone = error.raw_os_error() == Some(libc::ESRCH);
+        return Err(if is_gone { io::ErrorKind::NotFound.into() } else { error });
+    }
+    // SAFETY: the structure holds only integers, and was zeroed.
+    Ok(unsafe { task.assume_init() })
+}
+
+/// A CPU time that is given in the kernel's units, which are nanoseconds only on Intel.
+fn mach_time(units: u64) -> Duration {
     unsafe extern "C" {
         fn mach_timebase_info(ratio: *mut [u32; 2]) -> i32;
     }
-    let mut task = MaybeUninit::<libc::proc_taskinfo>::zeroed();
+    let mut ratio = [1, 1];
+    // SAFETY: the pointer is to a live pair of integers, which is what the call fills in.
+    unsafe { mach_timebase_info(&mut ratio) };
+    Duration::from_nanos(units) * ratio[0] / ratio[1]
+}
+
+/// What `pid` uses. Once it has exited, the error's kind is `NotFound`.
+pub(crate) fn resources(pid: Pid) -> io::Result<Resources> {
     let mut used = MaybeUninit::<libc::rusage_info_v2>::zeroed();
-    let (size, mut ratio) = (size_of::<libc::proc_taskinfo>() as i32, [1, 1]);
-    // SAFETY: each buffer has the size that is passed with it or that its flavour stands for, and
-    // the structures hold only integers. A null buffer asks for the size of the table.
-    let (task, used, listed) = unsafe {
-        mach_timebase_info(&mut ratio);
+    // SAFETY: the buffer has the size that its flavour stands for, holds only integers, and was zeroed.
+    let used = unsafe {
         libc::proc_pid_rusage(pid, libc::RUSAGE_INFO_V2, used.as_mut_ptr().cast());
-        if libc::proc_pidinfo(pid, libc::PROC_PIDTASKINFO, 0, task.as_mut_ptr().cast(), size)
-            != size
-        {
-            let error = io::Error::last_os_error();
-            let is_gone = error.raw_os_error() == Some(libc::ESRCH);
-            return Err(if is_gone { io::ErrorKind::NotFound.into() } else { error });
-        }
+        used.assume_init()
+    };
+    let task = task_info(pid)?;
+    // SAFETY: a null buffer asks for the size of the table, and the table has at least that size.
+    let listed = unsafe {
         let room = libc::proc_pidinfo(pid, libc::PROC_PIDLISTFDS, 0, std::ptr::null_mut(), 0);
         let mut table = vec![0_u64; room.max(0) as usize / size_of::<u64>() + 1];
-        let listed =
-            libc::proc_pidinfo(pid, libc::PROC_PIDLISTFDS, 0, table.as_mut_ptr().cast(), room);
-        (task.assume_init(), used.assume_init(), listed)
+        libc::proc_pidinfo(pid, libc::PROC_PIDLISTFDS, 0, table.as_mut_ptr().cast(), room)
     };
-    let time = |ticks: u64| Duration::from_nanos(ticks) * ratio[0] / ratio[1];
     Ok(Resources {
         memory: task.pti_resident_size,
         descriptors: listed.max(0) as usize / size_of::<libc::proc_fdinfo>(),
         threads: task.pti_threadnum as usize,
-        cpu: time(used.ri_user_time + used.ri_system_time),
-        reaped_cpu: time(used.ri_child_user_time + used.ri_child_system_time),
+        cpu: mach_time(used.ri_user_time + used.ri_system_time),
+        reaped_cpu: mach_time(used.ri_child_user_time + used.ri_child_system_time),
     })
 }
 
