@@ -39,7 +39,7 @@ impl TmuxServer {
         failure.into_iter().for_each(|failure| lock(&self.findings).add("server-lost", failure));
         let mut leaks = running.process.abandoned();
         leaks.retain(|leak| panes.iter().all(|pane| pane.program != Some(leak.id)));
-        if self.scenario.is_strict() && !self.scenario.allows_leaks() && !leaks.is_empty() {
+        if !self.scenario.allows_leaks() && !leaks.is_empty() {
             let count = text::count(leaks.len(), "process");
             let failure =
                 Error::violated(format!("a tmux pane leaked {count}, which outlived its terminal"));
