@@ -154,7 +154,7 @@ impl fmt::Display for Output {
         let mut shown = format!("status: {}\n", self.status_text());
         for (heading, text) in sections {
             shown.extend([heading, "\n"]);
-            for line in text::printable(&Scenario::normalize_current(&text)).lines() {
+            for line in text::escaped(&Scenario::normalize_current(&text)).lines() {
                 let is_heading =
                     [STDOUT, STDERR, SCREEN, END].contains(&line.trim_start_matches('\\'));
                 shown.extend([if is_heading { "\\" } else { "" }, line, "\n"]);
@@ -180,8 +180,8 @@ impl fmt::Debug for Output {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Output")
             .field("status", &self.status_text())
-            .field("stdout", &text::excerpt(self.stdout.text(), 2000))
-            .field("stderr", &text::excerpt(self.stderr.text(), 2000))
+            .field("stdout", &text::excerpt(&text::lossless_bytes(&self.stdout.bytes), 2000))
+            .field("stderr", &text::excerpt(&text::lossless_bytes(&self.stderr.bytes), 2000))
             .field("truncated", &self.is_cut())
             .field("abandoned", &self.abandoned)
             .finish()

@@ -1,39 +1,13 @@
 //! How values read in reports and evidence, and how users' text stays text in shells and terminals.
 
+mod escapes;
+mod sequences;
+
 use std::ffi::OsStr;
-use std::fmt::Write;
 use std::time::Duration;
 
-use console::AnsiCodeIterator;
-
-/// Text for any bytes, in which different bytes stay different: `\xNN` for those that are not UTF-8.
-pub(crate) fn lossless(raw: &OsStr) -> String {
-    lossless_bytes(raw.as_encoded_bytes())
-}
-
-fn lossless_bytes(raw: &[u8]) -> String {
-    let mut text = String::new();
-    for chunk in raw.utf8_chunks() {
-        text.push_str(chunk.valid());
-        for byte in chunk.invalid() {
-            let _ = write!(text, "\\x{byte:02x}");
-        }
-    }
-    text
-}
-
-/// A stream or a file as whole lines, with a remark for a missing end, and for a start that `is_cut`.
-pub(crate) fn whole_lines(bytes: &[u8], is_cut: bool) -> String {
-    let mut text = lossless_bytes(bytes);
-    if is_cut {
-        // A part of a line may have a part of a value that varies, or of a secret.
-        text.replace_range(..text.find('\n').unwrap_or(text.len()), "\\ the start is missing");
-    }
-    if !text.is_empty() && !text.ends_with('\n') {
-        text += "\n\\ no newline at the end\n";
-    }
-    text
-}
+pub(crate) use escapes::*;
+pub(crate) use sequences::*;
 
 /// `word` as exactly one word of a POSIX shell command, in any position.
 pub(crate) fn quote(word: &str) -> String {
@@ -53,61 +27,17 @@ pub(crate) fn display_word(word: &str) -> String {
 }
 
 pub(crate) fn command_line(words: &[impl AsRef<OsStr>]) -> String {
-    let words = words.iter().map(|word| display_word(&lossless(word.as_ref())));
-    words.collect::<Vec<_>>().join(" ")
+    line_of(&Vec::from_iter(words.iter().map(|word| lossless(word.as_ref()))))
 }
 
-/// Escapes whatever a terminal would act on, except tabs and line feeds.
-pub(crate) fn printable(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for c in text.chars() {
-        let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if (c.is_control() && c != '\n' && c != '\t') || reorders {
-            shown.extend(c.escape_default());
-        } else {
-            shown.push(c);
-        }
-    }
-    shown
-}
-
-/// The same, but colours stay, and so does the carriage return of a line's ending.
-pub(crate) fn printable_in_colour(text: &str) -> String {
-    let shown = |(piece, is_colour): (&str, bool)| match is_colour {
-        true => piece.to_owned(),
-        false => piece.split("\r\n").map(printable).collect::<Vec<_>>().join("\r\n"),
-    };
-    colours(text).map(shown).collect()
-}
-
-/// `text` without the sequences that only colour it.
-pub(crate) fn without_colour(text: &str) -> String {
-    colours(text).filter(|(_, is_colour)| !is_colour).map(|(piece, _)| piece).collect()
-}
-
-/// `text` without the sequences that do more than colour it. An escape that begins none is shown.
-pub(crate) fn only_colours(text: &str) -> String {
-    if !text.contains('\x1b') {
-        return text.into();
-    }
-    let shown = |(piece, is_colour): (&str, bool)| match is_colour {
-        true => piece.to_owned(),
-        false => console::strip_ansi_codes(piece).replace('\x1b', "␛"),
-    };
-    colours(text).map(shown).collect()
+/// The same for words that are [`lossless`] already.
+pub(crate) fn line_of(words: &[String]) -> String {
+    Vec::from_iter(words.iter().map(|word| display_word(word))).join(" ")
 }
 
 /// `text` as the contents of an HTML element.
 pub(crate) fn html(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;")
-}
-
-/// The pieces of `text`, each with whether it is a sequence that sets colour or weight.
-fn colours(text: &str) -> impl Iterator<Item = (&str, bool)> {
-    AnsiCodeIterator::new(text).map(|(piece, _)| {
-        let numbers = piece.strip_prefix("\x1b[").and_then(|rest| rest.strip_suffix('m'));
-        (piece, numbers.is_some_and(|it| it.bytes().all(|byte| b"0123456789;:".contains(&byte))))
-    })
 }
 
 /// At most `limit` characters of `text`, with an ellipsis if it was cut. Secrets are hidden first,
@@ -213,14 +143,6 @@ mod tests {
     fn printable_text_holds_nothing_that_a_terminal_acts_on() {
         for word in words(2) {
             assert!(!printable(&word).contains(['\x1b', '\r', '\u{9b}', '\u{202e}']), "{word:?}");
-        }
-    }
-
-    #[test]
-    fn different_argument_lists_read_differently() {
-        let mut lists = std::collections::HashMap::new();
-        for list in words(3).chunks(2) {
-            assert_eq!(*lists.entry(command_line(list)).or_insert(list.to_vec()), list);
         }
     }
 }
