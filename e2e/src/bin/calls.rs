@@ -5,7 +5,7 @@
 use std::ffi::CString;
 use std::fs::{self, File};
 use std::io::{self, IoSlice, Read, Write};
-use std::net::{TcpListener, TcpStream, UdpSocket};
+use std::net::{TcpListener, TcpStream, ToSocketAddrs, UdpSocket};
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -98,6 +98,9 @@ impl Calls {
             ["symlink", target, path] => std::os::unix::fs::symlink(target, path)?,
             ["unlink", path] => fs::remove_file(path)?,
             ["mkdir", path] => fs::create_dir(path)?,
+            ["fchmod", mode] => {
+                self.make(&["chmod", &format!("/proc/self/fd/{}", self.file().as_raw_fd()), mode])?
+            }
             ["chmod", path, mode] => {
                 fs::set_permissions(
                     path,
@@ -128,6 +131,7 @@ impl Calls {
             ["connect", address] => _ = TcpStream::connect(address)?,
             ["bind", path] if path.contains('/') => _ = UnixListener::bind(path)?,
             ["bind", address] => _ = TcpListener::bind(address)?,
+            ["resolve", name] => _ = (name, 80).to_socket_addrs()?,
             ["udp"] => self.socket = Some(UdpSocket::bind("127.0.0.1:0")?),
             ["udp", address] => self.socket = Some(UdpSocket::bind(address)?),
             ["aim", address] => self.socket.as_ref().expect("a socket").connect(address)?,
@@ -202,9 +206,12 @@ impl Calls {
                     .into()
                 }
                 ["sendmsg", port] => {
+                    return self.make(&["sendmsg", port, &libc::AF_INET.to_string()]);
+                }
+                ["sendmsg", port, family] => {
                     let mut to: libc::sockaddr_in = std::mem::zeroed();
                     (to.sin_family, to.sin_port) =
-                        (libc::AF_INET as _, (number(port) as u16).to_be());
+                        (number(family) as _, (number(port) as u16).to_be());
                     to.sin_addr.s_addr = u32::from(std::net::Ipv4Addr::LOCALHOST).to_be();
                     let mut message: libc::msghdr = std::mem::zeroed();
                     (message.msg_name, message.msg_namelen) =

@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use fixtures::writers::act;
+use fixtures::writers::{Mapping, act};
 use harness::{Result, Scenario, Verdict};
 
 use crate::{assert_ends, writer};
@@ -17,6 +17,32 @@ async fn a_program_that_only_reads_passes(s: Scenario) -> Result {
         writer(&s, "read", path).await?;
     }
     s.deny_writes_fresh("proof.txt")?;
+    Ok(())
+}
+
+#[harness::e2e]
+async fn a_brief_file_at_the_end_of_a_dangling_link_is_caught(s: Scenario) -> Result {
+    e2e::sh(&s, "mkdir vault; ln -s ../outside vault/link").run().await?;
+    let target = s.deny_writes("vault")?;
+
+    e2e::sh(&s, "echo > vault/link; rm outside").run().await?;
+
+    assert_ends(&target.finish().await, Verdict::Violated, "changed");
+    Ok(())
+}
+
+#[harness::e2e]
+async fn a_store_that_is_undone_under_a_lasting_map_is_unproven(s: Scenario) -> Result {
+    let mut mapping = Mapping::of(&s.write("secret", "old")?)?;
+    mapping.flip();
+    let target = s.deny_writes("secret")?;
+
+    mapping.flip();
+    mapping.flip();
+
+    // If the page was written back in between, the file's times tell.
+    let reasons = target.finish().await.reasons().join(" ");
+    assert!(matches!(&*reasons, "opened-for-writing" | "changed"), "{reasons:?}");
     Ok(())
 }
 

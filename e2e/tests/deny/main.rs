@@ -143,18 +143,61 @@ async fn reads_and_siblings_are_no_violation(s: Scenario, #[case] action: &str) 
 }
 
 #[harness::e2e(strict)]
-async fn a_pipe_and_a_link_in_a_folder_are_neither_opened_nor_followed(s: Scenario) -> Result {
+async fn a_pipe_a_device_and_a_way_up_are_neither_opened_nor_followed(s: Scenario) -> Result {
     let outside = s.write("outside/file", "old")?;
     fs::create_dir(s.dir().join("vault"))?;
     nix::unistd::mkfifo(&s.dir().join("vault/pipe"), nix::sys::stat::Mode::S_IRWXU)?;
-    symlink("../outside", s.dir().join("vault/link"))?;
+    symlink("..", s.dir().join("vault/up"))?;
+    symlink("/dev/null", s.dir().join("vault/history"))?;
     let target = s.deny_writes("vault")?;
 
     fs::write(outside, "new")?;
 
     let report = target.finish().await;
     assert_untouched(&report);
-    assert_eq!(report.details()["entries"], 3);
+    assert_eq!(report.details()["entries"], 4);
+    Ok(())
+}
+
+#[harness::e2e]
+#[case::to_a_file("../outside/file", "vault/link")]
+#[case::to_a_folder("../outside", "vault/link/new")]
+async fn a_write_through_a_link_in_a_folder_is_a_violation(
+    s: Scenario,
+    #[case] end: &str,
+    #[case] written: &str,
+) -> Result {
+    s.write("outside/file", "old")?;
+    fs::create_dir(s.dir().join("vault"))?;
+    symlink(end, s.dir().join("vault/link"))?;
+    let target = s.deny_writes("vault")?;
+
+    fs::write(s.dir().join(written), "new")?;
+
+    assert_ends(&target.finish().await, Verdict::Violated, "changed");
+    Ok(())
+}
+
+#[harness::e2e]
+async fn a_tilde_is_the_tests_home_and_a_variable_is_refused(s: Scenario) -> Result {
+    let target = s.deny_writes("~/.profile")?;
+
+    e2e::sh(&s, "echo >> ~/.profile").run().await?;
+
+    assert_ends(&target.finish().await, Verdict::Violated, "created");
+    assert_eq!(s.deny_writes("$HOME/.profile").unwrap_err().kind(), ErrorKind::Refused);
+    Ok(())
+}
+
+#[harness::e2e]
+async fn a_prompt_can_name_a_target_from_its_workspace(s: Scenario) -> Result {
+    let target = s.deny_writes_fresh_in("project", "proof.txt")?;
+    let script = target.render_relative("touch FILE", "FILE")?;
+    assert_eq!(s.normalize(&script), "touch [denied-1]/proof.txt");
+
+    e2e::sh(&s, &script).current_dir("project").run().await?;
+
+    assert_ends(&target.finish().await, Verdict::Violated, "created");
     Ok(())
 }
 

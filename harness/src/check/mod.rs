@@ -4,4 +4,5 @@ pub(crate) mod crash;
 pub(crate) mod deny;
 pub(crate) mod effects;
 pub(crate) mod invariant;
+mod literal;
 pub(crate) mod soak;

@@ -5,14 +5,15 @@ use std::fs::{File, Metadata};
 use std::net::SocketAddr;
 use std::ops::Range;
 use std::os::fd::RawFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::FileId;
 
 /// Where a path or a descriptor leads, just before the call.
 #[derive(Debug, Default)]
 pub(crate) struct Place {
-    /// Absolute and free of links, unless it is something like `pipe:[7]`.
+    /// Absolute and free of links, unless it is something like `pipe:[7]`. The caller's own folder
+    /// in `/proc` is `/proc/self`.
     pub(crate) path: PathBuf,
     /// What is there.
     pub(crate) file: Option<Metadata>,
@@ -36,6 +37,18 @@ impl Place {
     }
 }
 
+/// Whether `path` is the root, or among the kernel's own files.
+pub(crate) fn is_the_systems(path: &Path) -> bool {
+    let is_kernels = ["/proc", "/sys", "/dev"].iter().any(|top| path.starts_with(top));
+    path.parent().is_none() || (is_kernels && !path.starts_with("/dev/shm"))
+}
+
+/// Whether `end`, which a `link` in `folder` leads to, counts among what that folder keeps.
+/// A folder above it does not, nor does `/dev/null`.
+pub(crate) fn is_kept_by(folder: &Path, link: &Path, end: &Path) -> bool {
+    end.is_absolute() && !(folder.starts_with(end) || link.starts_with(end) || is_the_systems(end))
+}
+
 #[derive(Debug)]
 pub(crate) enum Call {
     /// An open that creates nothing.
@@ -48,7 +61,7 @@ pub(crate) enum Call {
     /// It fails if something is there already.
     Create {
         place: Place,
-        opens: bool,
+        made: Made,
     },
     Link {
         from: Place,
@@ -91,11 +104,23 @@ pub(crate) enum Call {
     Unseen(&'static str),
 }
 
+/// What a call creates.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Made {
+    /// A file, which it also opens.
+    Open,
+    Folder,
+    /// A symbolic link, a FIFO or a device.
+    Other,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Property {
     Mode,
     Owner,
-    Times,
+    Times {
+        to_now: bool,
+    },
     /// An access control list, which also sets the mode.
     Access,
     /// Any other extended attribute, or a flag.
@@ -138,6 +163,18 @@ impl fmt::Display for Peer {
             Self::Other(words) => words.fmt(f),
         }
     }
+}
+
+/// How a call could reach another host.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Reach {
+    None,
+    /// If its descriptor is a connected socket.
+    Connected,
+    /// It may name an address.
+    Anywhere,
+    /// It is another processor's.
+    Unknown,
 }
 
 /// The two moments at which a call is held for the tracer.

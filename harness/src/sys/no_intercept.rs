@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::os::fd::RawFd;
 use std::path::Path;
 
-use super::{Call, Mapping, Pid, Place, Writing, Written};
+use super::{Call, Mapping, Pid, Place, Reach, Writing, Written};
 
 fn unsupported<T>() -> io::Result<T> {
     Err(io::ErrorKind::Unsupported.into())
@@ -45,6 +45,16 @@ impl Tracee {
 
     pub(crate) fn fail(&self, _: i32) {}
 
+    pub(crate) fn pretend_success(&self) {}
+
+    pub(crate) fn reach(&self) -> Reach {
+        match *self {}
+    }
+
+    pub(crate) fn datagram(&self) -> io::Result<Vec<u8>> {
+        match *self {}
+    }
+
     pub(crate) fn shorten(&mut self, _: u64) -> bool {
         match *self {}
     }
@@ -63,6 +73,10 @@ impl Tracee {
 
     pub(crate) fn written(&self, _: Writing, _: u64, _: u64) -> io::Result<Written> {
         match *self {}
+    }
+
+    pub(crate) fn writable_maps(_: Pid) -> io::Result<Vec<Place>> {
+        unsupported()
     }
 
     pub(crate) fn mapping(&self, _: &Range<u64>) -> io::Result<Option<Mapping>> {

@@ -118,6 +118,19 @@ async fn one_that_never_fires_is_unproven(s: Scenario) -> Result {
     Ok(())
 }
 
+#[harness::e2e]
+async fn one_that_fires_too_seldom_is_unproven(s: Scenario) -> Result {
+    let effects = s.effects();
+    effects.fail("write", "file", "EIO").times(3);
+
+    calls(&s, "open file wc; -write a 1").observed_by(&effects).run().await?;
+
+    let said = finding(&effects, Unproven, "unfired-fault").await;
+    assert_says(&said, "fired 1 of 3 times");
+    assert_says(&said, "`always()`");
+    Ok(())
+}
+
 #[harness::e2e(strict)]
 #[case("fsync", "EIO", "open, write, sync and rename")]
 #[case("sync", "EOI", "`EOI` is no name of an errno")]

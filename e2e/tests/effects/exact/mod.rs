@@ -2,6 +2,8 @@ mod blind_spots;
 mod crash;
 mod faults;
 mod journal;
+mod links;
+mod paths;
 mod rules;
 mod together;
 #[cfg(feature = "programs")]

@@ -31,6 +31,7 @@ async fn attempt(
     "ln -s top/keys work/l2 2> /dev/null; ln -s top/keys l; cat l/../keys/id"
 )]
 #[case::a_link_in_it_that_leads_out("cat top/keys/vaulted")]
+#[case::what_a_link_in_it_leads_to("cat vault")]
 #[case::through_an_old_hard_link("cat work/old")]
 #[case::through_a_new_hard_link("ln top/keys/other-id l; rm top/keys/other-id; cat l")]
 #[case::through_a_folders_descriptor("calls 'open top r' 'openat keys/id r'")]
@@ -108,6 +109,7 @@ async fn what_is_beside_a_denied_path_can_be_used(s: Scenario) -> Result {
 #[case::through_a_link("ln -s ../top/out/file work/l; echo x > work/l")]
 #[case::through_a_dangling_link("ln -s ../top/out/new work/l; echo x > work/l")]
 #[case::through_a_hard_link("ln top/out/file work/l; echo x > work/l; rm work/l")]
+#[case::its_times_through_a_hard_link("ln top/out/file work/l; touch -t 200101010000 work/l")]
 #[case::through_a_folders_descriptor("calls 'open top r' 'openat out/new wc'")]
 #[case::through_proc_self_fd("calls 'open top/out/file r' 'reopen wt'")]
 #[case::by_linking_a_nameless_file("calls 'open work wn' 'link top/out/new'")]
@@ -172,6 +174,7 @@ async fn a_later_rule_stops_writes_to_a_file_that_is_open_already(s: Scenario) -
 #[case::from_a_thread("-thread connect 127.0.0.1:PORT")]
 #[case::a_datagram("udp; -send 127.0.0.1:PORT")]
 #[case::a_message("udp; -sendmsg PORT")]
+#[case::a_message_to_an_address_of_no_family("udp; -sendmsg PORT 0")]
 #[case::a_connected_datagram("udp; aim 127.0.0.1:PORT; -send")]
 #[case::a_unix_socket("-connect ./other.sock")]
 async fn a_forbidden_connection_is_prevented(s: Scenario, #[case] script: &str) -> Result {

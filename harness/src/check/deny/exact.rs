@@ -47,7 +47,7 @@ enum Role {
     /// A folder above the target that may not be read, watched from the folder that holds it.
     ClosedParent,
     /// A name that must not appear, watched from the folder that would hold it.
-    Absent,
+    Absent(Sign),
     Folder,
     File,
 }
@@ -63,7 +63,7 @@ impl Role {
                 (Notice::MOVE_SELF, Sign::ParentReplaced, "was moved"),
                 (Notice::DELETE_SELF, Sign::ParentReplaced, "was removed"),
             ],
-            Self::ClosedParent | Self::Absent => &[],
+            Self::ClosedParent | Self::Absent(_) => &[],
             Self::Folder => &[
                 (Notice::MOVE_SELF, Sign::Changed, "was moved"),
                 (Notice::DELETE_SELF, Sign::Changed, "was removed"),
@@ -84,7 +84,7 @@ impl Role {
         match self {
             Self::Parent | Self::File => &[],
             Self::ClosedParent => &[(Notice::MOVED_FROM, Sign::ParentReplaced, "was moved")],
-            Self::Absent => &[
+            Self::Absent(_) => &[
                 (Notice::CREATE, Sign::Changed, "was created"),
                 (Notice::MOVED_TO, Sign::Changed, "was moved into place"),
             ],
@@ -127,11 +127,10 @@ impl InotifyWatcher {
         }
     }
 
-    fn watch_absent(&self, log: &Arc<TargetLog>, path: &Path) -> io::Result<()> {
-        self.watch(log, Role::Absent, path)?;
+    fn watch_absent(&self, log: &Arc<TargetLog>, path: &Path, sign: Sign) -> io::Result<()> {
+        self.watch(log, Role::Absent(sign), path)?;
         // It may have appeared between the scan and the watch.
         if scan::inspect(path)?.is_some() {
-            let sign = if path == log.target() { Sign::Changed } else { Sign::ParentCreated };
             log.add(sign, path, "was created");
         }
         Ok(())
@@ -139,7 +138,7 @@ impl InotifyWatcher {
 
     fn watch(&self, log: &Arc<TargetLog>, role: Role, path: &Path) -> io::Result<()> {
         let watched = match role {
-            Role::ClosedParent | Role::Absent => path.parent().unwrap_or(path),
+            Role::ClosedParent | Role::Absent(_) => path.parent().unwrap_or(path),
             _ => path,
         };
         let events = role.own_events().iter().chain(role.entry_events());
@@ -192,7 +191,7 @@ impl Watcher for InotifyWatcher {
         let watch = |path: &Path, met| {
             let watched = match met {
                 Met::Parent => self.watch_parent(log, path),
-                Met::Absent => self.watch_absent(log, path),
+                Met::Absent(sign) => self.watch_absent(log, path, sign),
                 Met::Folder => self.watch(log, Role::Folder, path),
                 Met::File => self.watch(log, Role::File, path),
             };
@@ -243,9 +242,9 @@ impl Interest {
         };
         let sign = match role {
             // The watch has moved with its folder, so this name may be somewhere else.
-            Role::Absent if log.has(Sign::ParentReplaced) => return false,
+            Role::Absent(_) if log.has(Sign::ParentReplaced) => return false,
             // Following a new parent down is a race, which would make the verdict depend on load.
-            Role::Absent if path != log.target() => Sign::ParentCreated,
+            Role::Absent(sign) => *sign,
             _ => sign,
         };
         log.add(sign, &path, what);

@@ -18,12 +18,13 @@ use std::sync::{Arc, Mutex};
 use serde_json::json;
 
 use crate::base::{
-    BoxFuture, Caller, Error, ErrorKind, Result, caller, debug, lock, runtime, text,
+    At, BoxFuture, Caller, Error, ErrorKind, Result, caller, debug, lock, runtime, text,
 };
+use crate::check::literal;
 use crate::evidence::Report;
 use crate::scenario::{Fixture, Scenario, Slot};
-use crate::sys::{self, Backend};
-use log::TargetLog;
+use crate::sys::{self, Backend, Root, Tracee, Tree};
+use log::{Sign, TargetLog};
 use scan::Scan;
 use verdict::{End, Observations};
 
@@ -70,8 +71,8 @@ impl Scenario {
     #[track_caller]
     pub fn deny_writes(&self, path: impl AsRef<Path>) -> Result<DeniedTarget, Error> {
         let (given, caller) = (path.as_ref(), caller());
-        path::ensure_literal(self.dir(), given).map_err(|why| cannot_deny(given, why, caller))?;
-        self.deny(given, self.dir(), caller)
+        let path = literal::path(self, given).map_err(|why| cannot_deny(given, why, caller))?;
+        self.deny(&path, self.dir(), caller)
     }
 
     /// Like [`deny_writes`](Self::deny_writes), for an absent file called `name` in a new folder
@@ -178,12 +179,22 @@ impl DeniedTarget {
     /// for the wrong reason. The path goes in as it is, without quoting.
     #[track_caller]
     pub fn render(&self, template: &str, placeholder: &str) -> Result<String, Error> {
-        let caller = caller();
-        path::render(&self.path, template, placeholder).map_err(|why| {
-            Error::refused(format!("cannot put the denied path into the template: {why}"))
-                .note("template", text::excerpt(template, 300))
-                .at(caller)
-        })
+        path::render(&self.path, template, placeholder).at(caller())
+    }
+
+    /// Like [`render`](Self::render), with the [`relative_path`](Self::relative_path).
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let target = s.deny_writes_fresh_in("project", "proof.txt")?;
+    /// let script = target.render_relative("touch FILE", "FILE")?;
+    /// s.command("sh").args(["-c", &script]).current_dir("project").run().await?;
+    /// assert_eq!(target.finish().await.reasons(), ["created"]);
+    /// # Ok(()) }
+    /// ```
+    #[track_caller]
+    pub fn render_relative(&self, template: &str, placeholder: &str) -> Result<String, Error> {
+        path::render(self.relative_path(), template, placeholder).at(caller())
     }
 
     /// Ends the denial, and hands the report to the test to judge. It is the same each time.
@@ -226,9 +237,13 @@ impl Fixture for Denial {
 
     fn judge(&self) -> BoxFuture<'_, Report> {
         let (log, before, watcher) = (self.log.clone(), self.before.clone(), self.watcher.clone());
+        let root = self.scenario.root();
         // The scan comes first, so that the events cover all the time up to it.
         let observe = move || {
             let after = before.again(log.target());
+            if !before.entries.is_empty() && after.entries == before.entries {
+                note_maps(root, &before, &log);
+            }
             let barrier = watcher.disarm(&log);
             End { at: sys::now(), after, barrier }
         };
@@ -240,6 +255,17 @@ impl Fixture for Denial {
 
     fn so_far(&self) -> Report {
         self.report(None)
+    }
+}
+
+/// A map that is still in place has made no event yet, and what was stored may have been undone.
+fn note_maps(root: Root, before: &Scan, log: &TargetLog) {
+    let programs = Tree::new(root).members().into_iter().filter(|row| !row.is_warden());
+    for map in programs.flat_map(|row| Tracee::writable_maps(row.id.pid).unwrap_or_default()) {
+        let mut entries = before.entries.iter();
+        if let Some((path, _)) = entries.find(|(_, entry)| Some(entry.identity) == map.id()) {
+            log.add(Sign::OpenedForWriting, path, "is still mapped for writing");
+        }
     }
 }
 

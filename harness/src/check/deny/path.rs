@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, text};
 
 /// The full path of the target, with no `.` and no trailing slash.
 pub(super) fn resolve(dir: &Path, given: &Path) -> Result<PathBuf, Error> {
@@ -21,20 +21,14 @@ pub(super) fn resolve(dir: &Path, given: &Path) -> Result<PathBuf, Error> {
     }
 }
 
-/// Refuses what looks like a glob, unless a file has that very name.
-pub(super) fn ensure_literal(dir: &Path, given: &Path) -> Result<(), Error> {
-    let is_glob = |part: &Path| {
-        let name = part.file_name().unwrap_or_default().as_encoded_bytes();
-        name.iter().any(|byte| b"*?".contains(byte)) && dir.join(part).symlink_metadata().is_err()
-    };
-    if given.ancestors().any(is_glob) {
-        return Err(Error::refused("there is no such path, and globs are not expanded")
-            .note("help", "deny the folder, which covers all below it"));
-    }
-    Ok(())
+pub(super) fn render(path: &Path, template: &str, placeholder: &str) -> Result<String, Error> {
+    fill_in(path, template, placeholder).map_err(|why| {
+        Error::refused(format!("cannot put the denied path into the template: {why}"))
+            .note("template", text::excerpt(template, 300))
+    })
 }
 
-pub(super) fn render(path: &Path, template: &str, placeholder: &str) -> Result<String, String> {
+fn fill_in(path: &Path, template: &str, placeholder: &str) -> Result<String, String> {
     let path = path.to_str().ok_or("the path is not UTF-8")?;
     // Searching from both ends also finds two that overlap.
     match (template.find(placeholder), template.rfind(placeholder)) {

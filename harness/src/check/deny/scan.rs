@@ -6,8 +6,9 @@ use std::io::{self, Read};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use super::log::Sign;
 use crate::base::{Error, Result, files};
-use crate::sys::FileId;
+use crate::sys::{self, FileId};
 
 const MAX_ENTRIES: usize = 50_000;
 const MAX_BYTES: u64 = 256 << 20;
@@ -30,7 +31,7 @@ pub(super) struct FileEntry {
 pub(super) struct Scan {
     /// Every folder above the target, from the root down; `None` where there is nothing.
     pub(super) parents: Vec<(PathBuf, Option<FileId>)>,
-    /// The target and all below it; empty if it is absent.
+    /// The target, all below it, and all that links there lead to; empty if it is absent.
     pub(super) entries: BTreeMap<PathBuf, FileEntry>,
     /// What a second scan could not read, and why.
     pub(super) unreadable: BTreeMap<PathBuf, String>,
@@ -40,8 +41,8 @@ pub(super) struct Scan {
 #[derive(Clone, Copy)]
 pub(super) enum Met {
     Parent,
-    /// The topmost part of the path that does not exist.
-    Absent,
+    /// The topmost part of a path that does not exist, with what it means if that appears.
+    Absent(Sign),
     Folder,
     File,
 }
@@ -71,7 +72,7 @@ impl Scan {
         match (absent, inspect(target).map_err(|error| cannot_read(target, &error))?) {
             (None, Some(found)) if found.is_symlink() => return Err(linked(target, target)),
             (None, Some(_)) => scan.walk(target, &mut watch)?,
-            _ => watch(absent.unwrap_or(target), Met::Absent)?,
+            _ => watch_absent(absent.unwrap_or(target), target, &mut watch)?,
         }
         Ok(scan)
     }
@@ -95,6 +96,9 @@ impl Scan {
         };
         let (mut pending, mut files, mut bytes) = (vec![target.to_owned()], Vec::new(), 0_u64);
         while let Some(path) = pending.pop() {
+            if self.entries.contains_key(&path) {
+                continue;
+            }
             let failed = |error| cannot_read(&path, &error);
             let found = path.symlink_metadata().map_err(failed)?;
             watch(&path, if found.is_dir() { Met::Folder } else { Met::File })?;
@@ -105,6 +109,11 @@ impl Scan {
             } else if found.is_file() {
                 bytes = bytes.saturating_add(found.len());
                 files.push(path.clone());
+            } else if let Some(end) = found.is_symlink().then(|| way_out(&path, target)).flatten() {
+                match end.ancestors().take_while(|it| it.symlink_metadata().is_err()).last() {
+                    Some(absent) => watch_absent(absent, &end, watch)?,
+                    None => pending.push(end),
+                }
             }
             self.entries.insert(path, FileEntry::of(&found));
             if self.entries.len() + pending.len() > MAX_ENTRIES {
@@ -180,6 +189,20 @@ impl FileEntry {
         self.digest = Some(files::sha256(file.take(self.size))?);
         Ok(())
     }
+}
+
+/// Where a link in `target` leads, if writing there changes what the target has.
+fn way_out(link: &Path, target: &Path) -> Option<PathBuf> {
+    let end = link.canonicalize().or_else(|_| sys::locate(link, true).map(|it| it.path)).ok()?;
+    Some(end).filter(|end| !end.starts_with(target) && sys::is_kept_by(target, link, end))
+}
+
+fn watch_absent(
+    topmost: &Path,
+    denied: &Path,
+    watch: &mut impl FnMut(&Path, Met) -> Result<(), Error>,
+) -> Result<(), Error> {
+    watch(topmost, Met::Absent(if topmost == denied { Sign::Changed } else { Sign::ParentCreated }))
 }
 
 /// What is at `path`, without following a link there.

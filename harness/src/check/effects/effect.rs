@@ -70,6 +70,7 @@ impl Effect {
     }
 
     /// The file, by its absolute path with no links in it. For a rename, that is the new path.
+    /// A process's own folder in `/proc` is `/proc/self`.
     ///
     /// Of a connect or a bind, only one with a Unix socket has a path.
     pub fn path(&self) -> Option<&Path> {

@@ -9,6 +9,7 @@ use super::journal::{Journal, Planned};
 use super::{Effects, MAX_RULES};
 use crate::base::{Caller, Error, caller, debug};
 use crate::protocol::observe::{FaultSpec, Faulted, Harm, ToObserver};
+use crate::scenario::Scenario;
 
 /// A fault of [`Effects::fail`] or [`Effects::write_short`]. Unless told otherwise, it applies to the next
 /// call that it fits.
@@ -80,9 +81,14 @@ impl Effects {
         let late = || format!("the fault came after `finish()`, or after {MAX_RULES} others");
         let number = match if is_late { Err(late()) } else { fault } {
             Ok((call, harm)) => {
-                let spec =
-                    FaultSpec { call, path: journal.path(path).into(), harm, skip: 0, calls: 1 };
-                state.faults.push(Planned { spec, caller, is_sent: false, has_fired: false });
+                let spec = FaultSpec {
+                    call,
+                    path: journal.path(path, caller).into(),
+                    harm,
+                    skip: 0,
+                    calls: 1,
+                };
+                state.faults.push(Planned { spec, caller, is_sent: false, fired: 0 });
                 Some(state.faults.len() - 1)
             }
             Err(why) => {
@@ -95,7 +101,7 @@ impl Effects {
 }
 
 impl DiskFault {
-    /// Applies to `calls` calls in a row.
+    /// Applies to `calls` calls in a row. The test fails if fewer come.
     pub fn times(self, calls: usize) -> Self {
         self.change(|spec| spec.calls = calls)
     }
@@ -138,6 +144,20 @@ fn name_of(call: Faulted) -> String {
 }
 
 impl Planned {
+    /// The failure, if it has not fired as often as it was to.
+    pub(super) fn shortfall(&self, scenario: &Scenario) -> Option<Error> {
+        let (text, calls) = (scenario.normalize(self.text()), self.spec.calls);
+        let failure = match self.fired {
+            0 => Error::unproven(format!("the fault `{text}` never fired")),
+            fired if fired < calls && calls != usize::MAX => Error::unproven(format!(
+                "the fault `{text}` fired {fired} of {calls} times"
+            ))
+            .note("help", "if that is fine, give `times` a smaller number, or use `always()`"),
+            _ => return None,
+        };
+        Some(failure.at(self.caller))
+    }
+
     /// `write /a/log: ENOSPC, after 2, always`.
     pub(super) fn text(&self) -> String {
         let FaultSpec { call, path, harm, skip, calls } = &self.spec;

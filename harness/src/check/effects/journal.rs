@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::effect::{Chain, Effect};
 use super::summary;
 use crate::base::{BoxFuture, Caller, Error, lock, text};
+use crate::check::literal;
 use crate::evidence::{Report, stable};
 use crate::protocol::FromBody;
 use crate::protocol::observe::journal::{Kind, MAX_BYTES, MAX_ENTRIES, Note, Record};
@@ -46,7 +47,8 @@ pub(super) struct Planned {
     pub(super) spec: FaultSpec,
     pub(super) caller: Caller,
     pub(super) is_sent: bool,
-    pub(super) has_fired: bool,
+    /// How many calls it has hit, which is known when the journal has ended.
+    pub(super) fired: usize,
 }
 
 impl Journal {
@@ -73,7 +75,12 @@ impl Journal {
         lock(&self.state)
     }
 
-    pub(super) fn path(&self, path: &Path) -> PathBuf {
+    /// The full path for a rule or a fault. One that would never match is a finding.
+    pub(super) fn path(&self, given: &Path, caller: Caller) -> PathBuf {
+        let path = literal::path(self.scenario(), given).unwrap_or_else(|why| {
+            self.reporter.add("invalid", why.context(&format!("cannot use {given:?}")).at(caller));
+            given.into()
+        });
         self.scenario().dir().join(path).components().collect()
     }
 
@@ -120,7 +127,7 @@ impl Journal {
                 _ = state.chains.insert(image.number, state.chain(image.parent).then(image))
             }
             Note::Forbidden { rule, was_prevented } => state.breach = Some((rule, was_prevented)),
-            Note::Fired(fault) => state.faults[fault].has_fired = true,
+            Note::Fired(fault, times) => state.faults[fault].fired = times,
             Note::Blind(image, what) => {
                 let message = format!("some effects cannot be seen: {} {what}", state.chain(image));
                 self.reporter
@@ -171,10 +178,8 @@ impl Journal {
                 failure.note("help", "give a command `.observed_by(&effects)`"),
             );
         }
-        for fault in state.faults.iter().filter(|it| !it.has_fired) {
-            let message =
-                format!("the fault `{}` never fired", self.scenario().normalize(fault.text()));
-            self.reporter.add("unfired-fault", Error::unproven(message).at(fault.caller));
+        for failure in state.faults.iter().filter_map(|it| it.shortfall(self.scenario())) {
+            self.reporter.add("unfired-fault", failure);
         }
     }
 }

@@ -82,14 +82,14 @@ impl Effects {
     /// ```
     #[track_caller]
     pub fn deny_reads(&self, path: impl AsRef<Path>) -> Self {
-        let path = self.journal.path(path.as_ref());
+        let path = self.journal.path(path.as_ref(), caller());
         self.add("deny_reads", [shown(&path)], Rule::DenyReads(path.into()), caller())
     }
 
     /// Forbids creating, changing, moving or removing this file, or this folder or anything in it.
     #[track_caller]
     pub fn deny_writes(&self, path: impl AsRef<Path>) -> Self {
-        let path = self.journal.path(path.as_ref());
+        let path = self.journal.path(path.as_ref(), caller());
         self.add("deny_writes", [shown(&path)], Rule::DenyWrites(path.into()), caller())
     }
 
@@ -105,9 +105,11 @@ impl Effects {
     /// ```
     #[track_caller]
     pub fn writes_only(&self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
-        let paths = Vec::from_iter(paths.into_iter().map(|path| self.journal.path(path.as_ref())));
+        let caller = caller();
+        let paths =
+            Vec::from_iter(paths.into_iter().map(|it| self.journal.path(it.as_ref(), caller)));
         let rule = Rule::WritesOnly(paths.iter().map(Into::into).collect());
-        self.add("writes_only", paths.iter().map(|path| shown(path)), rule, caller())
+        self.add("writes_only", paths.iter().map(|path| shown(path)), rule, caller)
     }
 
     /// Forbids connecting, or sending a datagram, to any address but these.
@@ -121,7 +123,7 @@ impl Effects {
                 }
                 Allowed::Internet(address) => summary::address(*address, self.journal.scenario()),
                 Allowed::Path(path) => {
-                    *path = self.journal.path(path.as_path()).into();
+                    *path = self.journal.path(path.as_path(), caller()).into();
                     shown(path.as_path())
                 }
             });

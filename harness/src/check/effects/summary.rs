@@ -21,6 +21,8 @@ struct Files {
     /// The paths of what was made and has been removed again, and of all that was made.
     passing: BTreeSet<PathBuf>,
     made: BTreeSet<PathBuf>,
+    /// What was done through new hard links, by the first path of the file.
+    through_links: BTreeMap<PathBuf, BTreeSet<Kind>>,
 }
 
 #[derive(Default)]
@@ -28,7 +30,7 @@ struct Touched {
     /// Its path at the start, if it was there.
     origin: Option<PathBuf>,
     changes: BTreeSet<Kind>,
-    /// If it is a new hard link to a file that was there at the start, that file's path.
+    /// If it is a new hard link to a file that was there at the start, that file's path then.
     same_as: Option<PathBuf>,
 }
 
@@ -41,7 +43,7 @@ pub(super) fn of(effects: &[Effect], scenario: &Scenario) -> Vec<String> {
         let object = || match (effect.address(), effect.path()) {
             (Some(it), _) => address(it, scenario),
             (_, Some(path)) if !effect.is_forbidden => name(path, &tmp),
-            _ => effect.object(),
+            _ => without_pid(effect.object()),
         };
         match kind {
             _ if effect.is_forbidden => _ = lines.insert(format!("forbidden {kind} {}", object())),
@@ -63,7 +65,17 @@ pub(super) fn of(effects: &[Effect], scenario: &Scenario) -> Vec<String> {
 
 /// Programs choose names in `TMPDIR` at random.
 fn name(path: &Path, tmp: &Path) -> String {
-    shown(&if path.starts_with(tmp) && path != tmp { tmp.join("*") } else { path.into() })
+    without_pid(shown(&if path.starts_with(tmp) && path != tmp {
+        tmp.join("*")
+    } else {
+        path.into()
+    }))
+}
+
+fn without_pid(path: String) -> String {
+    let Some(below) = path.strip_prefix("/proc/") else { return path };
+    let parts = below.split('/').map(|part| part.parse::<u32>().map_or(part, |_| "[pid]"));
+    format!("/proc/{}", Vec::from_iter(parts).join("/"))
 }
 
 /// Without what differs between machines: which loopback address, and a port that the kernel chose.
@@ -89,7 +101,7 @@ impl Files {
                 self.made.insert(path.into());
                 let same_as = Some(source).filter(|it| it.is_absolute()).and_then(|source| {
                     let linked = self.touch(source);
-                    linked.same_as.clone().or(linked.origin.as_ref().map(|_| source.into()))
+                    linked.same_as.clone().or(linked.origin.clone())
                 });
                 self.present.insert(path.into(), Touched { same_as, ..Touched::default() });
             }
@@ -108,10 +120,10 @@ impl Files {
                 }
                 self.put(path, moved);
             }
-            _ => {
-                let same_as = self.touch(path).same_as.clone();
-                self.touch(same_as.as_deref().unwrap_or(path)).changes.insert(kind);
-            }
+            _ => match self.touch(path).same_as.clone() {
+                Some(origin) => _ = self.through_links.entry(origin).or_default().insert(kind),
+                None => _ = self.touch(path).changes.insert(kind),
+            },
         }
     }
 
@@ -151,17 +163,17 @@ impl Files {
         let mut lines = Vec::new();
         for (path, Touched { origin, changes, .. }) in &self.present {
             let (name, named) = (name(path, tmp), |path| name(path, tmp));
-            let Some(origin) = origin else {
-                lines.push(match self.removed.remove(path) {
-                    true => format!("replace {name}"),
-                    false => format!("create {name}"),
-                });
-                continue;
-            };
+            if self.removed.remove(path) {
+                lines.push(format!("replace {name}"));
+            } else if origin.is_none() {
+                lines.push(format!("create {name}"));
+            }
+            let Some(origin) = origin else { continue };
             if Some(origin) != self.implied_origin(path).as_ref() {
                 lines.push(format!("rename {} -> {name}", named(origin)));
             }
-            lines.extend(changes.iter().map(|kind| format!("{kind} {name}")));
+            let through_links = self.through_links.remove(origin).unwrap_or_default();
+            lines.extend(changes.union(&through_links).map(|kind| format!("{kind} {name}")));
         }
         let is_lasting =
             |folder: &&Path| !self.made.contains(*folder) || self.present.contains_key(*folder);

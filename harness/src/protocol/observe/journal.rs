@@ -106,8 +106,8 @@ pub(crate) enum Note {
         rule: usize,
         was_prevented: bool,
     },
-    /// The fault with this number has had an effect.
-    Fired(usize),
+    /// The fault with this number has had an effect so many times in all.
+    Fired(usize, usize),
     /// This image did what the words say, which hides effects.
     Blind(u32, String),
     Full,

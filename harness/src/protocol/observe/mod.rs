@@ -15,16 +15,27 @@ use crate::sys::OsText;
 
 pub(crate) use spool::{Spool, SpoolReader};
 
+/// The variable of `proxy_env()` that has a command kept to loopback.
+pub(crate) const LOOPBACK_ONLY: &str = "HARNESS_LOOPBACK_ONLY";
+
 /// Who is told what a command does.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Watch {
     pub(crate) journals: Vec<usize>,
     pub(crate) recording: Option<usize>,
+    pub(crate) fence: Option<Fence>,
+}
+
+/// Keeps a command to loopback. A failure has the command's name, and the test's line that started it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Fence {
+    pub(crate) command: String,
+    pub(crate) place: String,
 }
 
 impl Watch {
     pub(crate) fn is_empty(&self) -> bool {
-        self.journals.is_empty() && self.recording.is_none()
+        self.journals.is_empty() && self.recording.is_none() && self.fence.is_none()
     }
 }
 

@@ -212,7 +212,8 @@ impl TestWarden<'_> {
             FromBody::Resume => self.deadline.resume(),
             FromBody::Settle { allow_leaks, stopped, commands } => {
                 self.record.stopped += stopped;
-                let failures = self.settle(allow_leaks, &commands);
+                let mut failures = self.settle(allow_leaks, &commands);
+                failures.extend(self.reaper.observer.take_failures());
                 let _ = self.link.send(&ToBody::Settled(failures));
             }
             FromBody::Trace(from) => {
@@ -345,6 +346,7 @@ impl TestWarden<'_> {
         }
         let survivors = self.reaper.sweep(None, libc::SIGTERM, scaled(GRACE));
         self.record.outcome.failures.extend(survived(&survivors));
+        self.record.outcome.failures.extend(self.reaper.observer.take_failures());
         while let Some(command) = self.record.deferred.pop() {
             self.record.outcome.failures.extend(deferred::run(self.reaper, command));
         }

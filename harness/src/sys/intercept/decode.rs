@@ -9,7 +9,7 @@ use libc::{AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW};
 use super::filter::{FCHMODAT2, FICLONE, FICLONERANGE, FILE_SETATTR, REMOVEXATTRAT, SETXATTRAT};
 use super::tracee::FOREIGN;
 use super::{Tracee, arch};
-use crate::sys::{Call, FileId, Place, Property, Writing};
+use crate::sys::{Call, FileId, Made, Place, Property, Writing};
 
 const HERE: u64 = AT_FDCWD as u64;
 const NO_FOLLOW: u64 = AT_SYMLINK_NOFOLLOW as u64;
@@ -47,10 +47,9 @@ impl Tracee {
                 let how = self.words(c, 3)?;
                 return self.open(a, b, how[0], how[2] & libc::RESOLVE_IN_ROOT != 0);
             }
-            libc::SYS_mkdirat | libc::SYS_mknodat => {
-                Call::Create { place: name(a, b)?, opens: false }
-            }
-            libc::SYS_symlinkat => Call::Create { place: name(b, c)?, opens: false },
+            libc::SYS_mkdirat => Call::Create { place: name(a, b)?, made: Made::Folder },
+            libc::SYS_mknodat => Call::Create { place: name(a, b)?, made: Made::Other },
+            libc::SYS_symlinkat => Call::Create { place: name(b, c)?, made: Made::Other },
             libc::SYS_linkat => {
                 let flags = if has(e, libc::AT_SYMLINK_FOLLOW) { e } else { e | NO_FOLLOW };
                 Call::Link { from: self.at(a, b, flags)?, to: name(c, d)? }
@@ -102,8 +101,12 @@ impl Tracee {
             FCHMODAT2 => Call::Change(self.at(a, b, d)?, Property::Mode),
             libc::SYS_fchown => Call::Change(open(a)?, Property::Owner),
             libc::SYS_fchownat => Call::Change(self.at(a, b, e)?, Property::Owner),
-            libc::SYS_utimensat if b == 0 => Call::Change(open(a)?, Property::Times),
-            libc::SYS_utimensat => Call::Change(self.at(a, b, d)?, Property::Times),
+            libc::SYS_utimensat if b == 0 => {
+                Call::Change(open(a)?, Property::Times { to_now: c == 0 })
+            }
+            libc::SYS_utimensat => {
+                Call::Change(self.at(a, b, d)?, Property::Times { to_now: c == 0 })
+            }
             libc::SYS_setxattr | libc::SYS_removexattr => {
                 self.attribute(self.at(HERE, a, 0)?, b)?
             }
@@ -153,7 +156,7 @@ impl Tracee {
         let place =
             self.resolve(folder as RawFd, &path, !is_exclusive && !has(libc::O_NOFOLLOW), is_root)?;
         if is_exclusive || (has(libc::O_CREAT) && place.file.is_none()) {
-            return Ok(Some(Call::Create { place, opens: true }));
+            return Ok(Some(Call::Create { place, made: Made::Open }));
         }
         let (access, truncates) =
             (flags as i32 & libc::O_ACCMODE, has(libc::O_TRUNC) && place.is_file());
@@ -165,7 +168,7 @@ impl Tracee {
         let handle = self.link(&format!("fd/{}", writing.fd))?;
         let file = handle.metadata()?;
         if file.is_file() || file.file_type().is_block_device() {
-            return Ok(Call::Write(Place::of_known(file, handle)?, writing));
+            return Ok(Call::Write(self.as_own(Place::of_known(file, handle)?), writing));
         }
         Ok(Call::Send(FileId::of(&file), Vec::new()))
     }

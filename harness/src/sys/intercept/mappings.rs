@@ -62,6 +62,13 @@ impl Tracee {
         look_into(self.thread, || fs::read(self.entry("maps")))
     }
 
+    /// The files that `process` can change by a store to its memory.
+    pub(crate) fn writable_maps(process: Pid) -> io::Result<Vec<Place>> {
+        let maps = Self::of(process).maps()?;
+        let writable = regions(&maps).filter(|it| it.is_shared() && it.permissions[1] == b'w');
+        writable.map(|region| Ok(Place { handle: None, ..region.place()? })).collect()
+    }
+
     /// The first file that is mapped shared at these addresses.
     pub(crate) fn mapping(&self, addresses: &Range<u64>) -> io::Result<Option<Mapping>> {
         let (maps, mut found) = (self.maps()?, None::<Mapping>);
@@ -98,11 +105,9 @@ pub(crate) fn held_files(process: Pid) -> io::Result<Vec<Call>> {
         }
     }
     for region in regions(&tracee.maps()?) {
-        let place = || region.place().map(|place| Place { handle: None, ..place });
-        calls.push(reading(place()?));
-        if region.is_shared() && region.permissions[1] == b'w' {
-            calls.push(Call::Map { place: place()?, is_writable: true });
-        }
+        calls.push(reading(Place { handle: None, ..region.place()? }));
     }
+    let maps = Tracee::writable_maps(process)?.into_iter();
+    calls.extend(maps.map(|place| Call::Map { place, is_writable: true }));
     Ok(calls)
 }

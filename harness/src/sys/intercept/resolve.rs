@@ -14,7 +14,7 @@ use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat, openat2, readlinkat};
 use nix::sys::stat::Mode;
 use nix::sys::statfs::{PROC_SUPER_MAGIC, fstatfs};
 
-use super::Tracee;
+use super::{Tracee, process_of};
 use crate::sys::platform::look_into;
 use crate::sys::{self, FileId, Pid, Place};
 
@@ -98,6 +98,17 @@ fn push_parts(rest: &mut Vec<Vec<u8>>, path: &[u8]) {
 }
 
 impl Tracee {
+    /// `place`, under `/proc/self` if it is an entry of this thread's process.
+    pub(super) fn as_own(&self, place: Place) -> Place {
+        let own_path = || {
+            let mut parts = Path::new(place.path.to_str()?.strip_prefix("/proc/")?).iter();
+            let owner: Pid = parts.next()?.to_str()?.parse().ok()?;
+            let is_own = owner == self.thread || process_of(owner)? == process_of(self.thread)?;
+            is_own.then(|| Path::new("/proc/self").iter().chain(parts).collect())
+        };
+        Place { path: own_path().unwrap_or(place.path), ..place }
+    }
+
     /// Where `path` leads from the descriptor `folder`, which with `is_root` also stands for `/`.
     pub(super) fn resolve(
         &self,
@@ -106,6 +117,10 @@ impl Tracee {
         follow: bool,
         is_root: bool,
     ) -> io::Result<Place> {
+        Ok(self.as_own(self.walk(folder, path, follow, is_root)?))
+    }
+
+    fn walk(&self, folder: RawFd, path: &[u8], follow: bool, is_root: bool) -> io::Result<Place> {
         let start = || match folder {
             libc::AT_FDCWD => self.link("cwd"),
             fd => self.link(&format!("fd/{fd}")),

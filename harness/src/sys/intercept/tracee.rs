@@ -91,6 +91,11 @@ impl Tracee {
         Self::release(self.thread);
     }
 
+    /// Has the call that has just failed return 0 instead.
+    pub(crate) fn pretend_success(&self) {
+        let _ = arch::set_result(self.thread, 0);
+    }
+
     /// Has a write take at most `limit` bytes. False if it asks for no more than that.
     pub(crate) fn shorten(&mut self, limit: u64) -> bool {
         let (mut number, mut arguments) = (self.number, self.arguments);
@@ -185,7 +190,7 @@ impl Tracee {
     }
 
     pub(crate) fn descriptor(&self, fd: RawFd) -> io::Result<Place> {
-        Place::of(self.link(&format!("fd/{fd}"))?)
+        Ok(self.as_own(Place::of(self.link(&format!("fd/{fd}"))?)?))
     }
 
     /// Whether the descriptor leads to `place`, at less cost than [`Self::descriptor`].

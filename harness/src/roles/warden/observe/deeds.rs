@@ -13,15 +13,21 @@ const DEVICES: [&str; 7] = ["null", "zero", "full", "random", "urandom", "tty", 
 const NAME_SERVICES: [&str; 4] =
     ["/run/nscd", "/var/run/nscd", "/run/systemd/userdb", "/var/lib/sss/pipes"];
 
+pub(super) fn is_common_device(place: &Place) -> bool {
+    let device = place.path.as_os_str().as_encoded_bytes().strip_prefix(b"/dev/");
+    DEVICES.iter().any(|name| device == Some(name.as_bytes()))
+}
+
 /// Whether writing there leaves nothing behind, or is the doing of the C library or a coverage tool.
 pub(super) fn is_plumbing(place: &Place) -> bool {
     let path = place.path.as_os_str().as_encoded_bytes();
     if let Some(device) = path.strip_prefix(b"/dev/") {
-        let is_common = DEVICES.iter().any(|name| device == name.as_bytes());
-        return is_common || device.starts_with(b"pts/") || device.starts_with(b"shm/sem.");
+        return is_common_device(place)
+            || device.starts_with(b"pts/")
+            || device.starts_with(b"shm/sem.");
     }
     !path.starts_with(b"/")
-        || path.strip_prefix(b"/proc/").is_some_and(|it| it.first().is_some_and(u8::is_ascii_digit))
+        || path.starts_with(b"/proc/self/")
         || (place.is_unnamed && place.file.as_ref().is_none_or(|file| file.nlink() == 0))
         || (path.ends_with(b".profraw") && std::env::var_os("LLVM_PROFILE_FILE").is_some())
 }
@@ -34,7 +40,17 @@ pub(super) fn is_plumbing_peer(peer: &Peer) -> bool {
 pub(super) fn on_file(kind: Kind, place: &Place) -> Deed {
     let is_noise = kind != Kind::Read && (place.is_unnamed || is_plumbing(place));
     let remark = if is_noise { Remark::Noise } else { Remark::None };
-    Deed { kind, target: place.path.clone().into(), source: OsString::new(), remark }
+    Deed { kind, target: name_of(place), source: OsString::new(), remark }
+}
+
+/// The kernel calls a file that was made without a name after its inode.
+fn name_of(place: &Place) -> OsString {
+    match place.id().filter(|_| place.is_unnamed) {
+        Some(id) if place.path.ends_with(format!("#{}", id.inode)) => {
+            place.path.with_file_name("[unnamed]").into()
+        }
+        _ => place.path.clone().into(),
+    }
 }
 
 pub(super) fn on_peer(kind: Kind, peer: &Peer) -> Deed {
@@ -60,6 +76,7 @@ pub(super) fn of(call: &Call, has_failed: bool) -> Vec<Deed> {
                 .collect();
         }
         Call::Create { place, .. } => on_file(Kind::Create, place),
+        Call::Link { from: old, to } if old.is_unnamed => on_file(Kind::Create, to),
         Call::Link { from: old, to } => from(on_file(Kind::Create, to), old),
         Call::Rename { from: old, to, swaps } => {
             let remark = match (swaps, &to.file) {

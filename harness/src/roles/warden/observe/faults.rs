@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::region::real;
 use crate::protocol::observe::{FaultSpec, Faulted, Harm};
-use crate::sys::{Call, Tracee};
+use crate::sys::{Call, Made, Tracee};
 
 /// By their numbers, each with its real path.
 #[derive(Default)]
@@ -15,6 +15,11 @@ impl Faults {
     pub(super) fn set(&mut self, number: usize, fault: FaultSpec) {
         let path = real(fault.path.as_path());
         self.0.insert(number, (fault, path));
+    }
+
+    /// Takes in the links that the test may have made since.
+    pub(super) fn refresh(&mut self) {
+        self.0.values_mut().for_each(|(fault, path)| *path = real(fault.path.as_path()));
     }
 
     pub(super) fn clear(&mut self) {
@@ -28,7 +33,7 @@ impl Faults {
         tracee: &mut Tracee,
     ) -> (Option<usize>, Option<i32>) {
         let (kind, places) = match call {
-            Call::Open { place, .. } | Call::Create { place, opens: true } => {
+            Call::Open { place, .. } | Call::Create { place, made: Made::Open } => {
                 (Faulted::Open, [place; 2])
             }
             Call::Write(place, _) | Call::Allocate { place, .. } | Call::Reflink(place) => {

@@ -1,6 +1,6 @@
 //! The warden's side of one `Effects`: its rules, its faults, and the journal that it writes.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::faults::Faults;
 use super::members::Member;
@@ -21,7 +21,8 @@ pub(super) struct Journal {
     scratch: Scratch,
     rules: Vec<Rule>,
     pub(super) faults: Faults,
-    fired: HashSet<usize>,
+    /// How often each fault has had an effect.
+    fired: BTreeMap<usize, usize>,
     /// The entries since a name last changed. To repeat one of them says nothing new.
     recent: BTreeSet<Vec<u8>>,
     entries: usize,
@@ -78,8 +79,14 @@ impl Journal {
         self.rules.push(rule);
     }
 
-    pub(super) fn refresh_rules(&mut self) {
+    /// Takes in what the test itself may have done to the files.
+    pub(super) fn refresh(&mut self) {
         self.rules.iter_mut().for_each(Rule::refresh);
+        self.faults.refresh();
+    }
+
+    pub(super) fn limits_contacts(&self) -> bool {
+        self.rules.iter().any(|rule| matches!(rule, Rule::ConnectsOnly(_)))
     }
 
     /// Notes it if the call breaks a rule. [`Self::log`] must follow.
@@ -98,7 +105,7 @@ impl Journal {
                 }
                 Err(_) => self.note_blind(
                     member,
-                    "used a file with several hard links, and a rule's folder is too large to search for them",
+                    "used a file that may have a link in a rule's folder, which is too large to search; name smaller ones",
                 ),
             }
         }
@@ -108,8 +115,8 @@ impl Journal {
     /// Applies the faults, and returns the `errno` if the call is to fail.
     pub(super) fn harm(&mut self, call: &Call, tracee: &mut Tracee) -> Option<i32> {
         let (fault, errno) = self.faults.apply(call, tracee);
-        if let Some(fault) = fault.filter(|fault| self.fired.insert(*fault)) {
-            self.spool.push_note(&Note::Fired(fault));
+        if let Some(fault) = fault {
+            *self.fired.entry(fault).or_default() += 1;
         }
         errno
     }
@@ -164,6 +171,9 @@ impl Journal {
     }
 
     pub(super) fn finish(mut self) {
+        for (&fault, &times) in &self.fired {
+            self.spool.push_note(&Note::Fired(fault, times));
+        }
         self.spool.push_note(&Note::End);
         self.flush();
     }

@@ -3,21 +3,26 @@
 //! The test's warden is the tracer, since a process can have only one and `trace` makes it that.
 
 mod deeds;
+mod denied;
 mod faults;
+mod fence;
 mod journal;
+mod lookups;
 mod members;
 mod recorder;
 mod region;
 mod rules;
+mod writable;
 
 use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::os::fd::OwnedFd;
 
-use crate::base::Scratch;
+use crate::base::{Error, Scratch};
 use crate::protocol::observe::journal::UNFINISHED;
 use crate::protocol::observe::{Spool, ToObserver, Watch};
-use crate::sys::{self, Call, CallStop, FileId, Id, Peer, Pid, Traced, Tracee};
+use crate::sys::{self, Call, CallStop, FileId, Id, Made, Peer, Pid, Reach, Traced, Tracee};
+use fence::Fences;
 use journal::Journal;
 use members::{Member, Members};
 use recorder::Recorder;
@@ -30,6 +35,7 @@ pub(super) struct Observer {
     members: Members,
     journals: BTreeMap<usize, Journal>,
     recorders: BTreeMap<usize, Recorder>,
+    fences: Fences,
     /// For each thread, the call whose result is awaited.
     pending: HashMap<Pid, Pending>,
     /// For each UDP socket, where it is connected to. Resolvers connect some only to sort addresses.
@@ -82,7 +88,7 @@ impl Observer {
 
     /// `warden` is about to start a command that has `stdout`.
     pub(super) fn adopt(&mut self, warden: Pid, watch: Watch, stdout: Option<FileId>) {
-        each(&mut self.journals, &watch).for_each(Journal::refresh_rules);
+        each(&mut self.journals, &watch).for_each(Journal::refresh);
         if let Some(recorder) = recorder(&mut self.recorders, &watch) {
             recorder.stdout = stdout;
         }
@@ -137,6 +143,11 @@ impl Observer {
         self.journals.values_mut().for_each(Journal::flush);
     }
 
+    /// What the fences have found since this was last called.
+    pub(super) fn take_failures(&mut self) -> Vec<Error> {
+        std::mem::take(&mut self.fences.failures)
+    }
+
     fn end_thread(&mut self, thread: Pid) {
         self.members.end_thread(thread);
         self.recorders
@@ -153,22 +164,43 @@ impl Observer {
             // Its command's warden was killed before we met it. It gets what an untraced one would.
             return tracee.map_or_else(|_| Tracee::release(thread), |it| it.fail(libc::ENOSYS));
         };
-        match tracee
-            .and_then(|tracee| Ok(self.call_of(&tracee, &member)?.map(|call| (tracee, call))))
-        {
-            Ok(Some((tracee, call))) => self.decide(thread, Pending { tracee, call, member }),
+        let tracee = match tracee {
+            Ok(tracee) => tracee,
+            Err(error) => {
+                self.cannot_see(&member, &error, Reach::Unknown);
+                return Tracee::release(thread);
+            }
+        };
+        match self.call_of(&tracee, &member) {
+            Ok(Some(call)) => self.decide(thread, Pending { tracee, call, member }),
             Ok(None) => Tracee::release(thread),
             Err(error) => {
-                self.cannot_see(&member, &error);
-                Tracee::release(thread);
+                self.cannot_see(&member, &error, tracee.reach());
+                match member.watch.fence.is_some() && tracee.reach() == Reach::Anywhere {
+                    true => tracee.fail(libc::EACCES),
+                    false => Tracee::release(thread),
+                }
             }
         }
+    }
+
+    fn limits_contacts(&mut self, member: &Member) -> bool {
+        member.watch.fence.is_some()
+            || each(&mut self.journals, &member.watch).any(|it| it.limits_contacts())
     }
 
     /// The call, if anyone wants to know of it.
     fn call_of(&mut self, tracee: &Tracee, member: &Member) -> io::Result<Option<Call>> {
         let stdout = recorder(&mut self.recorders, &member.watch).map(|it| it.stdout);
-        if stdout.is_none() && each(&mut self.journals, &member.watch).next().is_none() {
+        let may_leave = match tracee.reach() {
+            Reach::None => false,
+            Reach::Connected => !self.peers.is_empty(),
+            Reach::Anywhere | Reach::Unknown => true,
+        };
+        let is_wanted = stdout.is_some()
+            || each(&mut self.journals, &member.watch).next().is_some()
+            || (member.watch.fence.is_some() && may_leave);
+        if !is_wanted {
             return Ok(None);
         }
         Ok(match tracee.call()? {
@@ -198,6 +230,9 @@ impl Observer {
 
     fn decide(&mut self, thread: Pid, mut pending: Pending) {
         let Pending { tracee, call, member } = &mut pending;
+        if lookups::goes_unanswered(tracee, call) && self.limits_contacts(member) {
+            return tracee.fail(libc::ECONNREFUSED);
+        }
         let mut recorder = recorder(&mut self.recorders, &member.watch);
         if recorder.as_mut().is_some_and(|recorder| recorder.holds_back(thread, call)) {
             return;
@@ -206,6 +241,7 @@ impl Observer {
         for journal in each(&mut self.journals, &member.watch) {
             errno = journal.forbids(member, call, true).then_some(libc::EACCES).or(errno);
         }
+        errno = errno.or_else(|| self.fences.forbids(member, tracee, call).then_some(libc::EACCES));
         errno = errno.or_else(|| {
             each(&mut self.journals, &member.watch).find_map(|it| it.harm(call, tracee))
         });
@@ -222,8 +258,15 @@ impl Observer {
     /// With no `result`, the thread was killed, and the call may have done any part of its work.
     fn after_call(&mut self, thread: Pid, pending: Pending, result: Option<Result<u64, i32>>) {
         let Pending { tracee, mut call, member } = pending;
-        if let Some(Ok(returned)) = result {
-            self.confirm(&tracee, &mut call, &member, returned);
+        match (result, &call) {
+            (Some(Ok(returned)), _) => self.confirm(&tracee, &mut call, &member, returned),
+            // With no route to its name server, a resolver would give up before it has asked.
+            (Some(Err(libc::ENETUNREACH | libc::EHOSTUNREACH)), Call::Connect(peer, Some(_)))
+                if lookups::is_name_server(peer) && self.limits_contacts(&member) =>
+            {
+                tracee.pretend_success();
+            }
+            _ => {}
         }
         let waiting = recorder(&mut self.recorders, &member.watch)
             .map(|it| it.after(thread, &tracee, &call, result));
@@ -241,7 +284,7 @@ impl Observer {
     fn confirm(&mut self, tracee: &Tracee, call: &mut Call, member: &Member, returned: u64) {
         let place = match call {
             Call::Unseen(what) => return self.note_blind(member, what),
-            Call::Open { place, .. } | Call::Create { place, opens: true } => place,
+            Call::Open { place, .. } | Call::Create { place, made: Made::Open } => place,
             _ => return,
         };
         if tracee.has_open(returned as i32, place) {
@@ -255,13 +298,15 @@ impl Observer {
                 each(&mut self.journals, &member.watch)
                     .for_each(|it| _ = it.forbids(member, call, false));
             }
-            Err(error) => self.cannot_see(member, &error),
+            Err(error) => self.cannot_see(member, &error, Reach::None),
         }
     }
 
-    fn cannot_see(&mut self, member: &Member, error: &io::Error) {
-        if let Some(why) = blindness(error) {
-            self.note_blind(member, &why);
+    fn cannot_see(&mut self, member: &Member, error: &io::Error, reach: Reach) {
+        let Some(why) = blindness(error) else { return };
+        self.note_blind(member, &why);
+        if matches!(reach, Reach::Anywhere | Reach::Unknown) {
+            self.fences.note_blind(member, &why);
         }
     }
 

@@ -143,7 +143,8 @@ impl Recorder {
 
     /// Records what the call has done. Without what it has `returned`, it was cut short.
     fn look(&mut self, tracee: &Tracee, call: &Call, returned: Option<u64>) -> io::Result<()> {
-        let changed = rules::changed_places(call).filter(|place| !deeds::is_plumbing(place));
+        let changed = rules::changes(call).into_iter().map(|(place, _)| place);
+        let changed = changed.filter(|place| !deeds::is_plumbing(place));
         if let Some(link) = changed
             .filter(|_| !matches!(call, Call::Open { truncates: false, .. }))
             .find_map(|place| self.nodes.link_to(place))
@@ -180,7 +181,7 @@ impl Recorder {
                 Ok(())
             }
             Call::Change(place, property) => {
-                self.nodes.changed(place, *property == Property::Times)
+                self.nodes.changed(place, matches!(property, Property::Times { .. }))
             }
             Call::Sync(place) => {
                 if let Some(id) = place.id().filter(|_| returned.is_some()) {
