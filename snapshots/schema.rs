@@ -67,7 +67,7 @@ async fn ends_badly(s: Scenario, #[values(false, true)] crashes: bool) -> Result
     if crashes { std::process::exit(3) } else { Err("on purpose".into()) }
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn the_full_form_follows_the_schema(s: Scenario) -> Result {
     assert!(!e2e::runner(&s).arg("ends_badly").output().await?.status().success());
 

@@ -61,7 +61,7 @@ pub fn temp_folder(s: &Scenario) -> harness::Result<PathBuf> {
 pub async fn failure_of(s: &Scenario, test: &str) -> harness::Result<String> {
     let output = inner(s, test).output().await?;
     assert!(
-        output.stdout().contains(" 0 passed; 1 failed;"),
+        output.code() == Some(101) && output.stdout().contains(" 0 passed; 1 failed;"),
         "`{test}` did not fail:\n{}",
         output.stdout()
     );

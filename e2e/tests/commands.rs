@@ -34,7 +34,7 @@ fn is_gone(pid: &str) -> bool {
         || kill(Pid::from_raw(pid.trim().parse().unwrap()), None) == Err(Errno::ESRCH)
 }
 
-#[harness::e2e(strict, snapshot = "../../snapshots")]
+#[harness::e2e(snapshot = "../../snapshots")]
 async fn run_errs_on_a_bad_exit_and_output_does_not(s: Scenario) -> Result {
     let command = sh(&s, "echo out; echo why >&2; exit 3");
 
@@ -54,7 +54,7 @@ async fn run_errs_on_a_bad_exit_and_output_does_not(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn each_reason_not_to_run_has_its_own_message(s: Scenario) -> Result {
     s.write("plain", "text")?;
     s.write("orphaned", "#!/no/such/interpreter\n")?;
@@ -70,12 +70,14 @@ async fn each_reason_not_to_run_has_its_own_message(s: Scenario) -> Result {
         (s.command("true").ready(Ready::line("x")), "use `start`"),
     ];
     for (command, message) in cases {
-        assert_says(&command.run().await.unwrap_err(), message);
+        let error = command.run().await.unwrap_err();
+        assert_says(&error, message);
+        assert_ne!(error.kind(), ErrorKind::Exited);
     }
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_command_gets_a_private_environment(s: Scenario) -> Result {
     let output = s.command("env").env("ADDED", "a b").env_remove("TZ").run().await?;
 
@@ -98,7 +100,7 @@ async fn a_command_gets_a_private_environment(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_program_starts_with_default_signal_handling(s: Scenario) -> Result {
     assert_eq!(
         sh(&s, "kill -PIPE $$; echo ignored").output().await?.status().signal(),
@@ -107,7 +109,7 @@ async fn a_program_starts_with_default_signal_handling(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn large_binary_input_and_output_do_not_deadlock(s: Scenario) -> Result {
     let input: Vec<u8> = (0..=255).cycle().take(1 << 20).collect();
 
@@ -119,7 +121,7 @@ async fn large_binary_input_and_output_do_not_deadlock(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn output_past_the_limit_keeps_its_tail(s: Scenario) -> Result {
     let output = sh(&s, "head -c 300000 /dev/zero; printf end").output_limit(5).run().await?;
     assert_eq!((output.stdout(), output.truncated()), ("\0\0end", true));
@@ -127,7 +129,7 @@ async fn output_past_the_limit_keeps_its_tail(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_pinned_executable_is_checked_at_each_start(s: Scenario) -> Result {
     let script = "#!/bin/sh\necho ran >> log\n";
     let digest: String = Sha256::digest(script).iter().map(|byte| format!("{byte:02X}")).collect();
@@ -142,14 +144,14 @@ async fn a_pinned_executable_is_checked_at_each_start(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, allow_leaks)]
+#[harness::e2e(allow_leaks)]
 async fn run_does_not_wait_for_a_pipe_that_a_grandchild_holds(s: Scenario) -> Result {
     let output = sh(&s, "sleep 600 & echo $!").run().await?;
     assert!(!is_gone(output.stdout()));
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_timeout_keeps_the_output_and_ends_the_tree(s: Scenario) -> Result {
     let script = "echo first line; sleep 600 & echo $! > pid; wait";
     let mut run = std::pin::pin!(sh(&s, script).timeout(BRIEF).run());
@@ -168,7 +170,7 @@ async fn a_timeout_keeps_the_output_and_ends_the_tree(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn dropping_a_run_ends_its_tree(s: Scenario) -> Result {
     let pid = tokio::select! {
         _ = sh(&s, "sleep 600 & echo $! > pid; wait").run() => unreachable!(),
@@ -177,7 +179,7 @@ async fn dropping_a_run_ends_its_tree(s: Scenario) -> Result {
     Ok(s.eventually("the sleep is gone", || async { Ok(is_gone(&pid)) }).await?)
 }
 
-#[harness::e2e(strict, snapshot = "../../snapshots")]
+#[harness::e2e(snapshot = "../../snapshots")]
 async fn a_split_line_matches_and_an_old_one_does_not(s: Scenario) -> Result {
     let script = r#"trap 'exit 7' USR1; [ -e seen ] || printf lis; touch seen; while read word; do echo "$word"; done"#;
     let mut server = sh(&s, script).start().await?;
@@ -196,7 +198,7 @@ async fn a_split_line_matches_and_an_old_one_does_not(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_signal_to_the_group_reaches_children_as_ctrl_c_does(s: Scenario) -> Result {
     let script = "trap 'echo parent' INT; sh -c 'echo up; exec cat'; echo child ended with $?";
     let shell = sh(&s, script).ready(Ready::line("up")).start().await?;
@@ -208,7 +210,7 @@ async fn a_signal_to_the_group_reaches_children_as_ctrl_c_does(s: Scenario) -> R
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn awkward_orders_of_waiting_and_stopping_agree(s: Scenario) -> Result {
     let process = sh(&s, "printf 'no line feed'; exit 4").start().await?;
 
@@ -223,7 +225,7 @@ async fn awkward_orders_of_waiting_and_stopping_agree(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn stop_reports_what_a_supervisor_abandons(s: Scenario) -> Result {
     let worker = "sh -c 'echo up; exec sleep 600' & ";
     let careless = sh(&s, &format!("{worker} wait")).ready(Ready::line("up"));
@@ -237,7 +239,7 @@ async fn stop_reports_what_a_supervisor_abandons(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_child_that_is_busy_for_good_is_still_abandoned(s: Scenario) -> Result {
     let script = "sh -c 'echo up; while :; do :; done' spinner & wait";
 
@@ -248,7 +250,7 @@ async fn a_child_that_is_busy_for_good_is_still_abandoned(s: Scenario) -> Result
 }
 
 /// With no grace at all, a handler is in the place of one that a loaded machine has not yet run.
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::brief_work("[ $i -lt 1000 ]", None)]
 #[case::endless_work(":", Some(Signal::Kill.number()))]
 async fn a_handler_gets_some_time_on_a_core_however_short_the_grace(
@@ -267,7 +269,7 @@ async fn a_handler_gets_some_time_on_a_core_however_short_the_grace(
 
 #[harness::e2e]
 async fn the_chosen_signal_and_its_grace_come_before_sigkill(s: Scenario) -> Result {
-    let script = "trap 'touch flushed; exit' INT; trap '' TERM; echo up; read _";
+    let script = "trap 'touch flushed; exit 0' INT; trap '' TERM; echo up; read _";
     let server = sh(&s, script).ready(Ready::line("up"));
 
     let deaf = server.clone().grace(BRIEF).start().await?.stop().await?;
@@ -287,7 +289,7 @@ async fn prints_its_profile(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn coverage_settings_are_passed_on_and_other_variables_are_not(s: Scenario) -> Result {
     let inner = e2e::inner(&s, "prints_its_profile").arg("--nocapture");
 
@@ -300,7 +302,7 @@ async fn coverage_settings_are_passed_on_and_other_variables_are_not(s: Scenario
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../snapshots")]
+#[harness::e2e(snapshot = "../../snapshots")]
 async fn a_daemon_belongs_to_the_command_that_launched_it(s: Scenario) -> Result {
     let port = s.port()?;
     let daemon = kv(&s, port).arg("--daemon").start().await?;
@@ -327,7 +329,7 @@ async fn another_listener_on_the_port_is_not_readiness(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_socket_is_ready_only_when_the_tree_listens_on_it(s: Scenario) -> Result {
     let (ours, theirs) = (s.socket_path("ours"), s.socket_path("theirs"));
     let _squatter = std::os::unix::net::UnixListener::bind(&theirs)?;
@@ -347,7 +349,7 @@ async fn a_socket_is_ready_only_when_the_tree_listens_on_it(s: Scenario) -> Resu
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_file_counts_only_if_this_start_wrote_it(s: Scenario) -> Result {
     s.write("run/up", "")?;
 
@@ -363,7 +365,7 @@ async fn a_file_counts_only_if_this_start_wrote_it(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../snapshots")]
+#[harness::e2e(snapshot = "../../snapshots")]
 async fn a_closure_decides_readiness_and_its_probes_leave_no_evidence(s: Scenario) -> Result {
     let probe = sh(&s, "echo >> probes; [ $(wc -l < probes) -ge 3 ]");
     let ready = Ready::when(move || {
@@ -392,7 +394,7 @@ async fn leases_many_ports(s: Scenario) -> Result {
 }
 
 /// Of 1,600 ports drawn blindly from about 23,000, some 50 would be drawn twice.
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn no_port_is_leased_twice_across_processes(s: Scenario) -> Result {
     let inner =
         e2e::inner(&s, "leases_many_ports").arg("--nocapture").env("GO", s.dir().join("go"));
@@ -414,7 +416,7 @@ async fn no_port_is_leased_twice_across_processes(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_paused_clock_stalls_no_deadline(s: Scenario) -> Result {
     tokio::time::pause();
     assert_eq!(s.command("echo").run().await?.stdout(), "\n");
@@ -436,7 +438,7 @@ async fn output_is_drained_while_the_body_blocks(s: Scenario) -> Result {
 mod trials {
     use super::*;
 
-    #[harness::e2e(strict, timeout = "5m")]
+    #[harness::e2e(timeout = "5m")]
     async fn a_gibibyte_of_output_neither_blocks_nor_fills_memory(s: Scenario) -> Result {
         let output = sh(&s, "dd if=/dev/zero bs=65536 count=16384; printf end").run().await?;
 

@@ -175,7 +175,7 @@ async fn cell(s: Scenario, warden: Warden, leftover: &str, ending: &str) -> Resu
 /// Each of these leftovers against every ending.
 macro_rules! matrix {
     ($name:ident, $warden:expr, $($leftover:literal),+) => {
-        #[harness::e2e(strict)]
+        #[harness::e2e]
         async fn $name(
             s: Scenario,
             #[values($($leftover),+)] leftover: &str,
@@ -211,7 +211,7 @@ mod exact {
         block()
     }
 
-    #[harness::e2e(strict)]
+    #[harness::e2e]
     #[case::first_test(Warden::Executed)]
     #[case::later_test(Warden::Forked)]
     async fn a_killed_warden_fails_the_test_and_the_rest_is_ended(
@@ -226,6 +226,7 @@ mod exact {
         gone(daemon).await?;
 
         let output = runner.wait().await?;
+        assert_eq!(output.code(), Some(101));
         assert!(output.stdout().contains("the test's warden was killed"), "{}", output.stdout());
         assert_eq!(entries(&witness.temp), [] as [PathBuf; 0]);
         Ok(())
@@ -237,7 +238,7 @@ mod exact {
         s.command("sh").args(["-c", "kill -9 $PPID; exec sleep 60"]).output().await.unwrap_err();
     }
 
-    #[harness::e2e(strict)]
+    #[harness::e2e]
     async fn a_command_that_kills_its_warden_fails_the_test(s: Scenario) -> Result {
         let report = e2e::failure_of(&s, "exact::ignores_a_killed_command_warden").await?;
         assert!(report.contains("the warden of `sh` was killed"), "{report}");
@@ -252,7 +253,7 @@ async fn owns_a_daemon(s: Scenario, #[values(1, 2)] _copy: u8) -> Result {
     block()
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::ctrl_c(signal::SIGINT)]
 #[case::sigkill(signal::SIGKILL)]
 async fn a_signal_to_the_runner_stops_the_daemons_of_every_running_test(
@@ -272,13 +273,13 @@ async fn a_signal_to_the_runner_stops_the_daemons_of_every_running_test(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_leak_is_named_by_its_command_line(s: Scenario) -> Result {
     let witness = Witness::new(&s)?;
     let inner =
         witness.watch(e2e::inner(&s, "subject")).env("LEFTOVER", "daemon").env("ENDING", "pass");
 
-    let output = inner.output().await?;
+    let output = inner.fails(101).await?;
 
     let named = |line: &str| {
         line.starts_with("  leaked ") && line.contains("leftover") && line.contains(" child ")
@@ -287,7 +288,7 @@ async fn a_leak_is_named_by_its_command_line(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, allow_leaks)]
+#[harness::e2e(allow_leaks)]
 async fn a_declared_leak_is_ended_without_failing(s: Scenario) -> Result {
     let witness = Witness::new(&s)?;
     s.command(harness::bin!("leftover")).arg("daemon").arg(&witness.socket).run().await?;
@@ -298,7 +299,7 @@ async fn a_declared_leak_is_ended_without_failing(s: Scenario) -> Result {
     gone(daemon).await
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_dropped_handle_is_reaped_before_the_result(s: Scenario) -> Result {
     let pid = s.command("cat").start().await?.pid();
 
@@ -316,7 +317,7 @@ async fn a_process_gets_one_sigterm_though_two_wardens_are_above_it(s: Scenario)
     e2e::inner(&s, "counts_sigterms")
         .env("LOG", &log)
         .env("HARNESS_TIME_SCALE", "5")
-        .output()
+        .fails(101)
         .await?;
 
     assert_eq!(std::fs::read_to_string(log)?, "TERM\n");
@@ -350,7 +351,7 @@ mod trials {
         }
     }
 
-    #[harness::e2e(strict, timeout = "5m")]
+    #[harness::e2e(timeout = "5m")]
     async fn a_shell_that_keeps_starting_sleeps_leaves_none(s: Scenario) -> Result {
         let script = "exec 3> witness; i=0
             while [ $i -lt 50 ]; do sleep 30 & [ $i = 3 ] && echo going; i=$((i + 1)); done; wait";

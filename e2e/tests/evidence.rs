@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use harness::{Result, Scenario, Value, json};
 
-#[harness::e2e(strict, snapshot = "../../snapshots")]
+#[harness::e2e(snapshot = "../../snapshots")]
 async fn what_the_harness_handed_out_becomes_a_placeholder(s: Scenario) -> Result {
     let (first, second) = (s.port()?, s.port()?);
     s.record("ports", json!({ "number": first, "text": format!("{second}:{first}"), first.to_string(): "as a key" }));
@@ -25,7 +25,7 @@ async fn what_the_harness_handed_out_becomes_a_placeholder(s: Scenario) -> Resul
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_port_inside_a_longer_number_is_left_alone(s: Scenario) -> Result {
     let port = s.port()?;
     s.record("n", format!("1{port} {port}0 {port}"));
@@ -33,7 +33,7 @@ async fn a_port_inside_a_longer_number_is_left_alone(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../snapshots")]
+#[harness::e2e(snapshot = "../../snapshots")]
 async fn users_redact_their_own_volatile_values(s: Scenario) {
     let (token, first, second): (u64, u64, u64) = rand::random();
     s.record("header", format!("Bearer t{token:x}"));
@@ -43,7 +43,7 @@ async fn users_redact_their_own_volatile_values(s: Scenario) {
     s.redact_field("id");
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::one_way(["a", "b"])]
 #[case::the_other(["b", "a"])]
 async fn calls_that_overlap_are_sorted_and_others_are_not(
@@ -62,7 +62,7 @@ async fn calls_that_overlap_are_sorted_and_others_are_not(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn finish_gives_the_same_evidence_each_time(s: Scenario) -> Result {
     let port = s.port()?;
     s.record("port", port);
@@ -107,12 +107,12 @@ fn leaves_files(s: &Scenario) -> Result<harness::Command> {
     Ok(e2e::runner(s).arg("leaves_files").env("TMPDIR", e2e::temp_folder(s)?))
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn scratch_folders_go_and_only_failures_leave_a_bounded_copy(s: Scenario) -> Result {
     let artifacts = s.dir().join("artifacts/evidence");
     s.write(artifacts.join("endings.leaves_files.case_1_passes/stale"), "from an earlier failure")?;
 
-    let output = leaves_files(&s)?.output().await?;
+    let output = leaves_files(&s)?.fails(101).await?;
 
     assert!(output.stdout().contains("1 passed; 2 failed"), "{}", output.stdout());
     assert_eq!(s.dir().join("t").read_dir()?.count(), 0);
@@ -137,7 +137,7 @@ async fn scratch_folders_go_and_only_failures_leave_a_bounded_copy(s: Scenario) 
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn harness_keep_keeps_the_scratch_folder_and_evidence_of_a_pass(s: Scenario) -> Result {
     let output = leaves_files(&s)?
         .args(["--skip", "panics", "--skip", "errs"])

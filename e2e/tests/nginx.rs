@@ -90,7 +90,7 @@ async fn workers(s: &Scenario, server: &Process) -> Result<Vec<OwnedProcess>> {
     Ok(s.eventually("two workers", look).await?)
 }
 
-#[harness::e2e(strict, requires = "nginx", snapshot = "../../snapshots")]
+#[harness::e2e(requires = "nginx", snapshot = "../../snapshots")]
 async fn a_reload_replaces_the_workers_and_keeps_the_master(s: Scenario) -> Result {
     let (server, port) = start(&s).await?;
     let old = workers(&s, &server).await?;
@@ -113,7 +113,7 @@ async fn a_reload_replaces_the_workers_and_keeps_the_master(s: Scenario) -> Resu
     Ok(())
 }
 
-#[harness::e2e(strict, requires = "nginx")]
+#[harness::e2e(requires = "nginx")]
 async fn a_killed_master_abandons_its_workers(s: Scenario) -> Result {
     let (mut server, port) = start(&s).await?;
     let old = workers(&s, &server).await?;
@@ -126,7 +126,7 @@ async fn a_killed_master_abandons_its_workers(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, requires = "nginx")]
+#[harness::e2e(requires = "nginx")]
 async fn the_master_replaces_a_killed_worker(s: Scenario) -> Result {
     let (server, _) = start(&s).await?;
     let old = workers(&s, &server).await?;
@@ -182,7 +182,7 @@ impl SoakDriver for Browser {
 mod exact {
     use super::*;
 
-    #[harness::e2e(strict, requires = "nginx", snapshot = "../../snapshots")]
+    #[harness::e2e(requires = "nginx", snapshot = "../../snapshots")]
     #[case::stopped(Signal::Term)]
     #[case::killed(Signal::Kill)]
     async fn an_old_connection_never_reaches_a_new_worker(

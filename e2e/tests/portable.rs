@@ -135,7 +135,7 @@ async fn an_earlier_constructors_thread_runs_in_the_test(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[ignore = "another test runs it"]
 async fn stops_a_hidden_program(s: Scenario) -> Result {
     let hidden = s.command(std::env::var("HIDDEN")?).arg("600").start().await?;

@@ -18,7 +18,7 @@ fn daemon(s: &Scenario, port: Port) -> Command {
         }))
 }
 
-#[harness::e2e(strict, requires = "redis-server", snapshot = "../../snapshots")]
+#[harness::e2e(requires = "redis-server", snapshot = "../../snapshots")]
 async fn data_survives_sigkill(s: Scenario) -> Result {
     let port = s.port()?;
     let mut redis = daemon(&s, port).start().await?;
@@ -31,7 +31,7 @@ async fn data_survives_sigkill(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, requires = "redis-server")]
+#[harness::e2e(requires = "redis-server")]
 async fn a_daemon_that_exits_0_on_a_taken_port_is_not_ready(s: Scenario) -> Result {
     let port = s.port()?;
     let _first = daemon(&s, port).start().await?;
@@ -44,7 +44,7 @@ async fn a_daemon_that_exits_0_on_a_taken_port_is_not_ready(s: Scenario) -> Resu
     Ok(())
 }
 
-#[harness::e2e(strict, requires = "redis-server")]
+#[harness::e2e(requires = "redis-server")]
 async fn stop_reaches_the_daemon_and_lets_it_shut_down(s: Scenario) -> Result {
     let redis = daemon(&s, s.port()?).start().await?;
     s.wait_for_json("redis.pid").await?;
@@ -58,7 +58,7 @@ async fn stop_reaches_the_daemon_and_lets_it_shut_down(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, requires = "redis-server", snapshot = "../../snapshots")]
+#[harness::e2e(requires = "redis-server", snapshot = "../../snapshots")]
 async fn a_replica_catches_up_after_its_link_was_cut(s: Scenario) -> Result {
     let (first, second) = (s.port()?, s.port()?);
     let link = s.proxy(first).await?;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use harness::{Ready, Result, Scenario, Signal};
+use harness::{Blocking, Ready, Result, Scenario, Signal};
 
 /// Tests that fail, or that need a particular runner.
 mod inner {
@@ -43,7 +43,7 @@ mod inner {
         Ok(())
     }
 
-    #[harness::e2e]
+    #[harness::e2e(allow_panics)]
     #[ignore = "fails on purpose; another test runs it"]
     async fn error_after_other_panics() -> Result {
         let thread =
@@ -87,7 +87,7 @@ mod inner {
                 std::thread::park();
             },
             "leak" => {
-                s.block_on(s.command("sh").args(["-c", "sleep 600 &"]).run()).unwrap();
+                s.command("sh").args(["-c", "sleep 600 &"]).run().blocking().unwrap();
                 panic!("wanted");
             }
             _ => {}
@@ -163,7 +163,7 @@ fn steady(printed: &str, s: &Scenario) -> String {
     out + rest
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::restart("restart_fails")]
 #[case::timeout("times_out")]
 #[case::cleanups("assertion_then_cleanups")]
@@ -179,7 +179,7 @@ async fn the_report_leads_with_the_first_cause(s: Scenario, #[case] test: &str) 
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_missing_snapshot_is_told_from_one_that_differs(s: Scenario) -> Result {
     let inner = e2e::inner(&s, "inner::records_a_word").env("INSTA_WORKSPACE_ROOT", s.dir());
     let run = |word, update| inner.clone().env("WORD", word).env("INSTA_UPDATE", update).output();
@@ -198,9 +198,10 @@ async fn a_missing_snapshot_is_told_from_one_that_differs(s: Scenario) -> Result
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn only_a_matching_panic_with_a_clean_end_satisfies_should_panic(s: Scenario) -> Result {
-    let output = e2e::runner(&s).args(["inner::should_panic", "--test-threads=5"]).output().await?;
+    let output =
+        e2e::runner(&s).args(["inner::should_panic", "--test-threads=5"]).fails(101).await?;
 
     for says in [
         "0 passed; 5 failed",
@@ -215,9 +216,9 @@ async fn only_a_matching_panic_with_a_clean_end_satisfies_should_panic(s: Scenar
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn only_the_failing_tests_output_is_shown_and_it_is_labelled(s: Scenario) -> Result {
-    let output = e2e::runner(&s).args(["inner::noisy", "--test-threads=2"]).output().await?;
+    let output = e2e::runner(&s).args(["inner::noisy", "--test-threads=2"]).fails(101).await?;
 
     for says in [
         "1 passed; 1 failed",
@@ -232,7 +233,7 @@ async fn only_the_failing_tests_output_is_shown_and_it_is_labelled(s: Scenario) 
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn nocapture_streams_while_the_test_runs(s: Scenario) -> Result {
     let inner = e2e::inner(&s, "inner::talks_then_waits").arg("--nocapture");
     let runner = inner.env("GO", s.dir().join("go")).start().await?;
@@ -245,7 +246,7 @@ async fn nocapture_streams_while_the_test_runs(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn listing_and_filtering_work_as_usual(s: Scenario) -> Result {
     let listed = e2e::runner(&s).args(["--list", "noisy"]).run().await?;
     assert!(listed.stdout().starts_with(
@@ -257,7 +258,7 @@ async fn listing_and_filtering_work_as_usual(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn skipping_for_a_missing_tool_is_opt_in_and_visible(s: Scenario) -> Result {
     let output =
         e2e::inner(&s, "inner::lacks_a_tool").env("HARNESS_SKIP_MISSING", "1").run().await?;
@@ -265,14 +266,14 @@ async fn skipping_for_a_missing_tool_is_opt_in_and_visible(s: Scenario) -> Resul
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn statics_are_per_test(s: Scenario) -> Result {
     let output = e2e::runner(&s).args(["has_its_own_static", "--test-threads=1"]).run().await?;
     assert!(output.stdout().contains("2 passed"));
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn serial_tests_take_turns_across_runners(s: Scenario) -> Result {
     let runner =
         e2e::runner(&s).args(["takes_turns", "--test-threads=4"]).env("TURN", s.dir().join("turn"));
@@ -281,12 +282,13 @@ async fn serial_tests_take_turns_across_runners(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn in_process_runs_one_test_in_the_runner_itself(s: Scenario) -> Result {
     let runner = e2e::runner(&s).args(["says_where_it_runs", "--nocapture", "--test-threads=1"]);
     let runner = runner.env("HARNESS_IN_PROCESS", "1").start().await?;
 
     let output = runner.wait().await?;
+    assert_eq!(output.code(), Some(101));
 
     assert!(
         output.stdout().contains(&format!("pid {}.", runner.pid()))
@@ -296,20 +298,20 @@ async fn in_process_runs_one_test_in_the_runner_itself(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn the_time_scale_stretches_deadlines_and_is_checked(s: Scenario) -> Result {
     let inner = e2e::inner(&s, "inner::times_out");
     for (scale, says) in [("0.1", "timed out after 500ms"), ("fast", "must be a positive number")] {
-        let output = inner.clone().env("HARNESS_TIME_SCALE", scale).output().await?;
+        let output = inner.clone().env("HARNESS_TIME_SCALE", scale).fails(101).await?;
         assert!(output.stdout().contains(says), "{}", output.stdout());
     }
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn an_unusable_temp_folder_is_a_clear_error(s: Scenario) -> Result {
     let output =
-        e2e::inner(&s, "inner::leaks").env("TMPDIR", s.dir().join("absent")).output().await?;
+        e2e::inner(&s, "inner::leaks").env("TMPDIR", s.dir().join("absent")).fails(101).await?;
     assert!(
         output.stdout().contains("harness fault: cannot ") && output.stdout().contains("absent"),
         "{}",

@@ -118,7 +118,7 @@ fn hasty(s: &Scenario) -> Scenario {
     s.within(Duration::from_millis(300))
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_sound_soak_is_held_unless_the_back_end_samples(s: Scenario) -> Result {
     let (mut app, client) = start(&s, &[], &[]).await?;
 
@@ -134,7 +134,7 @@ async fn a_sound_soak_is_held_unless_the_back_end_samples(s: Scenario) -> Result
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e(allow_leaks)]
 #[case::lenient(&[], &["lenient"], Verdict::Violated, &["stale-accepted", "stale-changed-state"], 1)]
 #[case::renumbers(&[], &["renumbers"], Verdict::Violated, &["stale-accepted", "stale-changed-state"], 1)]
 #[case::checks_late(&[], &["checks-late"], Verdict::Violated, &["stale-changed-state"], 1)]
@@ -162,14 +162,16 @@ async fn a_flaw_is_caught(
 #[harness::e2e]
 async fn a_crash_is_not_a_refusal(s: Scenario) -> Result {
     let (mut app, client) = start(&s, &[], &["crashes"]).await?;
+    let driver = s.processes().find(Select::arg("driver")).await?;
 
     let report = s.soak(&mut app, 3).run(client).await;
+    driver.wait_for_exit().await?;
 
     assert_eq!(ending(&report), (Verdict::Unproven, vec!["driver-failed"]), "{report}");
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_helper_or_host_that_lives_through_the_restart_is_caught(s: Scenario) -> Result {
     let (mut app, client) = start(&s, &["helperless"], &[]).await?;
     let again = Client { driver: client.driver.clone(), app: client.app.clone() };
@@ -183,7 +185,7 @@ async fn a_helper_or_host_that_lives_through_the_restart_is_caught(s: Scenario) 
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_helper_or_bystander_that_is_not_there_proves_nothing(s: Scenario) -> Result {
     let (mut app, client) = start(&s, &["helperless"], &[]).await?;
     let again = Client { driver: client.driver.clone(), app: client.app.clone() };
@@ -196,7 +198,7 @@ async fn a_helper_or_bystander_that_is_not_there_proves_nothing(s: Scenario) -> 
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_lost_bystander_is_caught_in_its_round(s: Scenario) -> Result {
     let (mut app, client) = start(&s, &[], &[]).await?;
     let editor = s.command("cat").start().await?.processes().find("cat").await?;
@@ -210,7 +212,7 @@ async fn a_lost_bystander_is_caught_in_its_round(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::blind(Broken::Blind, Verdict::Unproven, "state-blind")]
 #[case::hangs(Broken::Hangs, Verdict::Unproven, "driver-failed")]
 #[case::panics(Broken::Panics, Verdict::Violated, "driver-panicked")]
@@ -228,7 +230,7 @@ async fn a_broken_client_does_not_pass(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::none(0)]
 #[case::endless(usize::MAX)]
 async fn the_number_of_rounds_is_bounded(s: Scenario, #[case] rounds: usize) -> Result {
@@ -254,7 +256,7 @@ async fn gives_up_in_mid_round(s: Scenario) -> Result {
     }
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_dropped_soak_fails_the_test_and_keeps_its_cases(s: Scenario) -> Result {
     let report = e2e::failure_of(&s, "gives_up_in_mid_round").await?;
 
@@ -267,7 +269,7 @@ async fn a_dropped_soak_fails_the_test_and_keeps_its_cases(s: Scenario) -> Resul
 mod exact {
     use super::*;
 
-    #[harness::e2e(strict, snapshot = "../../snapshots")]
+    #[harness::e2e(snapshot = "../../snapshots")]
     async fn a_stale_handle_is_refused_with_no_dispatch(s: Scenario) -> Result {
         let (mut app, client) = start(&s, &[], &[]).await?;
 
@@ -277,7 +279,7 @@ mod exact {
         Ok(())
     }
 
-    #[harness::e2e(strict, snapshot = "../../snapshots")]
+    #[harness::e2e(snapshot = "../../snapshots")]
     async fn the_round_that_let_a_stale_handle_through_is_in_the_evidence(s: Scenario) -> Result {
         let (mut app, client) = start(&s, &[], &["lenient"]).await?;
 
@@ -292,7 +294,7 @@ mod exact {
     mod trials {
         use super::*;
 
-        #[harness::e2e(strict, timeout = "300s")]
+        #[harness::e2e(timeout = "300s")]
         async fn three_hundred_rounds_hold(s: Scenario) -> Result {
             let (mut app, client) = start(&s, &[], &[]).await?;
 

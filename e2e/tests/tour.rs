@@ -9,7 +9,7 @@ async fn show(s: &Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../snapshots")]
+#[harness::e2e(snapshot = "../../snapshots")]
 async fn a_daemon_keeps_its_data_through_sigkill(s: Scenario) -> Result {
     let (kv, port) = (s.command(harness::bin!("kv")), s.port()?);
     let number = port.to_string();
@@ -23,7 +23,7 @@ async fn a_daemon_keeps_its_data_through_sigkill(s: Scenario) -> Result {
     show(&s).await
 }
 
-#[harness::e2e(strict, snapshot = "../../snapshots")]
+#[harness::e2e(snapshot = "../../snapshots")]
 async fn a_release_script_retries_a_failing_git(s: Scenario) -> Result {
     let git = s.stub("git")?;
     git.on(["rev-parse", "HEAD"]).stdout("abc123\n");
@@ -38,7 +38,7 @@ async fn a_release_script_retries_a_failing_git(s: Scenario) -> Result {
     show(&s).await
 }
 
-#[harness::e2e(strict, snapshot = "../../snapshots")]
+#[harness::e2e(snapshot = "../../snapshots")]
 async fn a_file_that_existed_for_a_moment_is_caught(s: Scenario) -> Result {
     let secrets = s.deny_writes(".env")?;
 
@@ -50,7 +50,7 @@ async fn a_file_that_existed_for_a_moment_is_caught(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_supervisor_that_abandons_its_worker_is_caught(s: Scenario) -> Result {
     let supervisor = s.command("sh").args(["-c", "sleep 600 & wait"]).start().await?;
     supervisor.processes().wait_for(Select::name("sleep")).await?;
@@ -62,7 +62,7 @@ async fn a_supervisor_that_abandons_its_worker_is_caught(s: Scenario) -> Result 
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../snapshots")]
+#[harness::e2e(snapshot = "../../snapshots")]
 async fn a_service_does_the_work_and_loses_the_reply(s: Scenario) -> Result {
     let service = s.service().await?;
     let pay = service.on("POST", "/pay").reply(200, "paid").fault(Fault::DropReply);
@@ -85,7 +85,7 @@ async fn a_service_does_the_work_and_loses_the_reply(s: Scenario) -> Result {
 mod exact {
     use super::*;
 
-    #[harness::e2e(strict, snapshot = "../../snapshots")]
+    #[harness::e2e(snapshot = "../../snapshots")]
     async fn an_agent_that_looks_for_a_key_is_stopped(s: Scenario) -> Result {
         let script =
             "#!/bin/sh\nmkdir workspace\nsh -c 'cat ~/.ssh/id || true' > workspace/notes\n";
@@ -100,7 +100,7 @@ mod exact {
         Ok(())
     }
 
-    #[harness::e2e(strict, snapshot = "../../snapshots")]
+    #[harness::e2e(snapshot = "../../snapshots")]
     async fn a_power_cut_empties_a_file_that_was_not_synced(s: Scenario) -> Result {
         s.write("data/config", "old")?;
         let save =

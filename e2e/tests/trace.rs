@@ -6,7 +6,7 @@ use harness::{Result, Scenario};
 #[ignore = "fails on purpose; another test runs it"]
 fn needs_a_tracer_of_its_own() {}
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn the_portable_back_end_says_that_it_cannot_trace(s: Scenario) -> Result {
     let inner = e2e::inner(&s, "needs_a_tracer_of_its_own").env("HARNESS_BACKEND", "portable");
 
@@ -85,20 +85,20 @@ mod exact {
         assert_all_seen(s, count).await
     }
 
-    #[harness::e2e(strict, trace)]
+    #[harness::e2e(trace)]
     #[case::one_by_one(";")]
     #[case::all_at_once("&")]
     async fn a_shell_s_children_are_all_seen(s: Scenario, #[case] then: &str) -> Result {
         shell_loop(&s, 50, then).await
     }
 
-    #[harness::e2e(strict, trace)]
+    #[harness::e2e(trace)]
     async fn vforks_from_eight_threads_are_all_seen_and_threads_are_not(s: Scenario) -> Result {
         family(&s).args(["storm", "64", "8"]).run().await?;
         assert_all_seen(&s, 64).await
     }
 
-    #[harness::e2e(strict, trace)]
+    #[harness::e2e(trace)]
     async fn an_exec_from_a_thread_stays_one_process(s: Scenario) -> Result {
         let output = family(&s).args(["thread-exec", "exit", "7"]).output().await?;
 
@@ -108,7 +108,7 @@ mod exact {
         Ok(())
     }
 
-    #[harness::e2e(strict, trace)]
+    #[harness::e2e(trace)]
     async fn odd_arguments_failed_execs_and_real_time_deaths_are_exact(s: Scenario) -> Result {
         let odd = [OsStr::new(""), OsStr::from_bytes(b"\xff\n"), OsStr::new("")];
         family(&s).args(["exit", "0"]).args(odd).run().await?;
@@ -127,7 +127,7 @@ mod exact {
         Ok(())
     }
 
-    #[harness::e2e(strict, trace)]
+    #[harness::e2e(trace)]
     async fn job_control_and_sigkill_work(s: Scenario) -> Result {
         let app = s.command("cat").start().await?;
         let cat = app.processes().find("cat").await?;
@@ -146,7 +146,7 @@ mod exact {
         Ok(())
     }
 
-    #[harness::e2e(strict, trace)]
+    #[harness::e2e(trace)]
     async fn a_parent_sees_its_child_stop_and_handlers_run(s: Scenario) -> Result {
         use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
         let mut sh = std::process::Command::new("sh");
@@ -161,7 +161,7 @@ mod exact {
         Ok(())
     }
 
-    #[harness::e2e(strict, trace, snapshot = "../../snapshots")]
+    #[harness::e2e(trace, snapshot = "../../snapshots")]
     async fn never_ran_is_held_until_it_runs_however_briefly(s: Scenario) -> Result {
         let app = shell(&s, r#"echo idle; read _; "$0" daemon exit 0"#);
         let app = app.ready(Ready::line("idle")).start().await?;
@@ -185,7 +185,7 @@ mod exact {
         Ok(())
     }
 
-    #[harness::e2e(strict, trace)]
+    #[harness::e2e(trace)]
     #[case::real("/bin/rm -f x")]
     #[case::stub("rm -f x")]
     async fn a_bare_name_is_both_the_stub_and_the_real_program(
@@ -201,7 +201,7 @@ mod exact {
         Ok(())
     }
 
-    #[harness::e2e(strict, trace)]
+    #[harness::e2e(trace)]
     async fn one_fake_is_not_taken_for_another(s: Scenario) -> Result {
         let (ran, idle) = (s.stub("fake-cc")?, s.stub("fake-ld")?);
         ran.on_any();
@@ -217,7 +217,7 @@ mod exact {
         Ok(())
     }
 
-    #[harness::e2e(strict, trace)]
+    #[harness::e2e(trace)]
     async fn a_command_line_given_as_a_name_never_holds(s: Scenario) -> Result {
         shell(&s, r#"rm -f x; cp "$0" 'a b'"#).run().await?;
         let _app = s.command("./a b").arg("rest").ready(Ready::line("resting")).start().await?;
@@ -248,7 +248,7 @@ mod exact {
         Ok(())
     }
 
-    #[harness::e2e(strict)]
+    #[harness::e2e]
     async fn a_report_that_is_dropped_unread_is_judged(
         s: Scenario,
         #[values("drops_a_report_unread", "drops_a_late_report_unread")] test: &str,
@@ -259,7 +259,7 @@ mod exact {
         Ok(())
     }
 
-    #[harness::e2e(strict, trace)]
+    #[harness::e2e(trace)]
     async fn scripts_and_replaced_programs_do_not_slip_past_never_ran(s: Scenario) -> Result {
         s.write("a-script-with-a-long-name", "#!/usr/bin/env sh\n")?;
         let script =
@@ -272,7 +272,7 @@ mod exact {
         Ok(())
     }
 
-    #[harness::e2e(strict, trace)]
+    #[harness::e2e(trace)]
     async fn a_family_keeps_its_daemons_and_retires_beside_a_younger_sibling(
         s: Scenario,
     ) -> Result {
@@ -291,7 +291,7 @@ mod exact {
         Ok(())
     }
 
-    #[harness::e2e(strict, trace)]
+    #[harness::e2e(trace)]
     async fn a_program_with_a_warden_s_name_is_traced(s: Scenario) -> Result {
         let mut launcher = std::process::Command::new(harness::bin!("family"));
         launcher.args(["impostor", "harness-warden"]).status()?;
@@ -305,7 +305,7 @@ mod exact {
         Ok(())
     }
 
-    #[harness::e2e(strict, trace)]
+    #[harness::e2e(trace)]
     async fn a_traced_test_inside_a_traced_test_says_that_ptrace_is_refused(s: Scenario) -> Result {
         let report = e2e::failure_of(&s, "needs_a_tracer_of_its_own").await?;
 
@@ -321,7 +321,7 @@ mod exact {
         Ok(nix::sys::signal::raise(nix::sys::signal::SIGKILL)?)
     }
 
-    #[harness::e2e(strict)]
+    #[harness::e2e]
     async fn a_crashed_test_leaves_its_trace_down_to_the_sweep(s: Scenario) -> Result {
         e2e::failure_of(&s, "exact::dies_with_a_daemon_running").await?;
 
@@ -337,14 +337,14 @@ mod exact {
     mod trials {
         use super::*;
 
-        #[harness::e2e(strict, trace, timeout = "300s")]
+        #[harness::e2e(trace, timeout = "300s")]
         #[case::one_by_one(";")]
         #[case::all_at_once("&")]
         async fn a_thousand_of_a_thousand_from_a_shell(s: Scenario, #[case] then: &str) -> Result {
             shell_loop(&s, 1000, then).await
         }
 
-        #[harness::e2e(strict, trace, timeout = "300s")]
+        #[harness::e2e(trace, timeout = "300s")]
         async fn a_thousand_of_a_thousand_from_eight_threads(s: Scenario) -> Result {
             family(&s).args(["storm", "1000", "8"]).run().await?;
             assert_all_seen(&s, 1000).await
@@ -368,7 +368,7 @@ mod exact {
             Ok(())
         }
 
-        #[harness::e2e(strict, trace, timeout = "300s")]
+        #[harness::e2e(trace, timeout = "300s")]
         async fn a_full_journal_keeps_its_start_and_proves_nothing(s: Scenario) -> Result {
             let script = r#"n=0; while [ $n -lt 300 ]; do "$0" exit 0 "$1"; n=$((n + 1)); done"#;
             shell(&s, script).arg("x".repeat(120_000)).run().await?;

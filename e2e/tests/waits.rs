@@ -8,7 +8,7 @@ use harness::{Attempt, ErrorKind, Ready, Result, Scenario, Signal, Verdict, json
 
 const BRIEF: Duration = Duration::from_millis(100);
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn eventually_returns_what_the_check_found(s: Scenario) -> Result {
     let mut looks = 0;
     let found = s.eventually("the third look", || {
@@ -19,7 +19,7 @@ async fn eventually_returns_what_the_check_found(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_check_can_return_a_type_of_the_tests_own(s: Scenario) -> Result {
     struct Depth(usize);
     impl harness::Observation for Depth {
@@ -36,7 +36,7 @@ async fn a_check_can_return_a_type_of_the_tests_own(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_timeout_shows_the_last_observation(s: Scenario) {
     let wait = s
         .within(BRIEF)
@@ -52,7 +52,7 @@ async fn a_timeout_shows_the_last_observation(s: Scenario) {
     );
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_fatal_error_ends_the_wait_at_once(s: Scenario) {
     let looks = AtomicUsize::new(0);
     let check = || async {
@@ -65,7 +65,7 @@ async fn a_fatal_error_ends_the_wait_at_once(s: Scenario) {
     assert_eq!(looks.load(SeqCst), 2);
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_missing_or_half_written_file_is_not_yet(s: Scenario) -> Result {
     let brief = s.within(BRIEF);
     assert!(
@@ -91,7 +91,7 @@ async fn a_missing_or_half_written_file_is_not_yet(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../snapshots")]
+#[harness::e2e(snapshot = "../../snapshots")]
 async fn an_invariant_is_held_violated_or_unproven(s: Scenario) -> Result {
     let breaches = Arc::new(AtomicUsize::new(0));
     let (lock, seen) = (s.dir().join("lock"), breaches.clone());
@@ -123,14 +123,14 @@ async fn breaks_an_invariant_on_its_last_line(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_broken_invariant_fails_a_test_that_returns_ok(s: Scenario) -> Result {
     let report = e2e::failure_of(&s, "breaks_an_invariant_on_its_last_line").await?;
     assert!(report.contains("the invariant `no file` was broken"), "{report}");
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn events_are_ordered_only_when_the_observations_allow(s: Scenario) -> Result {
     let verdict = |first, second| {
         s.assert_order(first, second).map_or_else(|error| error.verdict(), |()| Verdict::Held)
@@ -156,7 +156,7 @@ async fn events_are_ordered_only_when_the_observations_allow(s: Scenario) -> Res
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn cleanups_run_newest_first_while_processes_are_up(s: Scenario) -> Result {
     let server = Arc::new(s.command("cat").start().await?);
     for word in ["first\n", "second\n"] {

@@ -18,7 +18,7 @@ use proc_macro::TokenStream;
 /// `()` or a `Result`. Put this attribute first, and leave out `#[test]` and `#[rstest]`.
 ///
 /// ```text
-/// #[harness::e2e(strict, snapshot, timeout = "2m", requires = "git")]
+/// #[harness::e2e(snapshot, timeout = "2m", requires = "git")]
 /// ```
 ///
 /// The other options are `record_output`, `serial`, `allow_leaks`, `trace`, `flavor`,
@@ -39,7 +39,7 @@ pub fn e2e(options: TokenStream, item: TokenStream) -> TokenStream {
 /// async fn database(s: Scenario) -> Result<Port>
 /// ```
 ///
-/// The other options are `strict`, `allow_leaks`, `flavor`, `worker_threads` and `crate`.
+/// The other options are `allow_leaks`, `allow_panics`, `flavor`, `worker_threads` and `crate`.
 /// [Shared set-ups](../harness/manual/shared/index.html) has an example and the rules.
 #[proc_macro_attribute]
 pub fn shared(options: TokenStream, item: TokenStream) -> TokenStream {

@@ -7,9 +7,9 @@ use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
 use syn::{Error, LitInt, LitStr, Path, Result, Token};
 
-const KNOWN: &str = "`timeout`, `requires`, `snapshot`, `record_output`, `serial`, `allow_leaks`, `strict`, `trace`, `flavor`, `worker_threads` and `crate`";
+const KNOWN: &str = "`timeout`, `requires`, `snapshot`, `record_output`, `serial`, `allow_leaks`, `allow_panics`, `trace`, `flavor`, `worker_threads` and `crate`";
 const SHARED: &str =
-    "`timeout`, `requires`, `allow_leaks`, `strict`, `flavor`, `worker_threads` and `crate`";
+    "`timeout`, `requires`, `allow_leaks`, `allow_panics`, `flavor`, `worker_threads` and `crate`";
 
 pub(crate) struct Options {
     pub(crate) timeout_millis: u64,
@@ -18,8 +18,8 @@ pub(crate) struct Options {
     pub(crate) snapshot_folder: Option<LitStr>,
     pub(crate) serial: Option<LitStr>,
     pub(crate) allow_leaks: bool,
+    pub(crate) allow_panics: bool,
     pub(crate) record_output: bool,
-    pub(crate) strict: bool,
     pub(crate) trace: bool,
     pub(crate) multi_thread: bool,
     /// Where `flavor` is, if it is given.
@@ -42,8 +42,8 @@ impl Options {
             snapshot_folder: None,
             serial: None,
             allow_leaks: false,
+            allow_panics: false,
             record_output: false,
-            strict: false,
             trace: false,
             multi_thread: false,
             flavor: None,
@@ -79,12 +79,12 @@ impl Options {
         };
         let text = |example| value(example)?.parse().and_then(not_empty);
         match name {
-            "allow_leaks" | "record_output" | "strict" | "trace" if has_value => {
+            "allow_leaks" | "allow_panics" | "record_output" | "trace" if has_value => {
                 return Err(meta.error(format!("`{name}` takes no value")));
             }
             "allow_leaks" => self.allow_leaks = true,
             "record_output" => self.record_output = true,
-            "strict" => self.strict = true,
+            "allow_panics" => self.allow_panics = true,
             "trace" => self.trace = true,
             "timeout" => self.timeout_millis = millis(&text("\"30s\"")?)?,
             "serial" => self.serial = Some(text("\"database\"")?),

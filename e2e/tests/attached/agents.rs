@@ -7,7 +7,7 @@ use harness::{Ready, Result, Scenario};
 
 use crate::{agent, expect, gated, instant, sh};
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn waits(s: Scenario) -> Result {
     let attached = s.attached_command().start().await?;
 
@@ -26,7 +26,7 @@ async fn waits(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn waits_and_lives_on(s: Scenario) -> Result {
     let attached = instant(&s).await?;
 
@@ -41,7 +41,7 @@ async fn waits_and_lives_on(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn detaches(s: Scenario) -> Result {
     let attached = gated(&s).await?;
 
@@ -62,7 +62,7 @@ async fn unjudged(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn detaching_fails_a_test_that_checks_nothing(s: Scenario) -> Result {
     let report = e2e::failure_of(&s, "agents::unjudged").await?;
 
@@ -74,7 +74,7 @@ async fn detaching_fails_a_test_that_checks_nothing(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn detaches_and_lives_on(s: Scenario) -> Result {
     let attached = gated(&s).await?;
     let script = r#"(sh -c "$0" &); echo done; read never"#;
@@ -88,7 +88,7 @@ async fn detaches_and_lives_on(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn kills_the_command(s: Scenario) -> Result {
     let attached = gated(&s).await?;
     let agent = agent(&s, "kill", &attached).start().await?;
@@ -103,7 +103,7 @@ async fn kills_the_command(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn runs_it_twice(s: Scenario) -> Result {
     let attached = instant(&s).await?;
 
@@ -126,7 +126,7 @@ async fn forges_the_marker(s: Scenario, #[case] mode: &str, #[case] reasons: &[&
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::rewritten(r#"echo x >"$1""#)]
 #[case::removed(r#"rm "$1""#)]
 #[case::made_a_fifo(r#"rm "$1"; mkfifo "$1""#)]
@@ -140,7 +140,7 @@ async fn alters_the_marker(s: Scenario, #[case] alter: &str) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn never_runs_it(s: Scenario) -> Result {
     let attached = instant(&s).await?;
 
@@ -154,7 +154,7 @@ mod exact {
     use super::*;
 
     /// The agent outlasts the command, so only what it leaves for the warden gives it away.
-    #[harness::e2e(strict)]
+    #[harness::e2e]
     async fn a_slow_agent_does_not_pass_without_waiting(s: Scenario) -> Result {
         let attached = gated(&s).await?;
         let agent = agent(&s, "detach-and-stay", &attached).start().await?;
@@ -172,7 +172,7 @@ mod exact {
     }
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn one_that_lives_on_must_collect_the_command(s: Scenario) -> Result {
     let attached = gated(&s.within(Duration::from_millis(300))).await?;
     agent(&s, "detach-and-stay", &attached).start().await?;

@@ -9,7 +9,7 @@ use nix::unistd::Pid;
 
 use crate::{agent, expect, gated, instant};
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn release_works_once_and_only_on_a_live_child(s: Scenario) -> Result {
     let attached = gated(&s).await?;
     assert!(attached.release().await.unwrap_err().to_string().contains("it has not started"));
@@ -27,7 +27,7 @@ async fn release_works_once_and_only_on_a_live_child(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn what_cannot_work_is_refused(s: Scenario) -> Result {
     let endless = s.attached_command().delay(Duration::MAX).start().await;
     assert_eq!(endless.unwrap_err().kind(), ErrorKind::Refused);
@@ -38,7 +38,7 @@ async fn what_cannot_work_is_refused(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_child_that_is_killed_leaves_no_marker(s: Scenario) -> Result {
     let attached = gated(&s).await?;
     let agent = agent(&s, "wait", &attached).start().await?;
@@ -53,7 +53,7 @@ async fn a_child_that_is_killed_leaves_no_marker(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn finish_ends_a_run_that_is_still_gated(s: Scenario) -> Result {
     let attached = gated(&s).await?;
     let agent = agent(&s, "wait", &attached).start().await?;
@@ -61,7 +61,8 @@ async fn finish_ends_a_run_that_is_still_gated(s: Scenario) -> Result {
 
     expect(&attached, Unproven, &["unfinished"]).await;
 
-    assert!(agent.wait().await?.stderr().contains("125"));
+    let output = agent.wait().await?;
+    assert!(output.code() == Some(1) && output.stderr().contains("125"));
     Ok(())
 }
 
@@ -73,7 +74,7 @@ async fn unreleased(s: Scenario) -> Result {
     Ok(attached.wait_for_start().await?)
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn the_teardown_is_not_blamed_on_the_subject(s: Scenario) -> Result {
     let report = e2e::failure_of(&s, "gate::unreleased").await?;
 

@@ -1,10 +1,10 @@
 //! The command works whoever launches it.
 
-use harness::{Result, Scenario};
+use harness::{Blocking, Result, Scenario};
 
 use crate::{instant, sh};
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::as_the_whole_program(r#"eval "exec $0""#)]
 #[case::in_the_background_and_waited_for(r#"eval "$0" & wait"#)]
 #[case::in_a_pipeline_with_no_environment(r#"env -i /bin/sh -c "$0" | cat"#)]
@@ -16,9 +16,9 @@ async fn a_shell(s: Scenario, #[case] script: &str) -> Result {
     Ok(attached.finish().await.held()?)
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 fn library_code(s: Scenario) -> Result {
-    let attached = s.block_on(instant(&s))?;
+    let attached = instant(&s).blocking()?;
 
     let status =
         std::process::Command::new("sh").args(["-c", attached.shell_command()]).status()?;
@@ -35,7 +35,7 @@ async fn judged_at_the_end(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_path_with_spaces_and_quotes(s: Scenario) -> Result {
     let awkward = s.write("it's $a \"tëst\"/.keep", "")?.with_file_name("");
 
@@ -52,7 +52,7 @@ mod programs {
     use super::*;
     use crate::{expect, gated};
 
-    #[harness::e2e(strict, requires = ["node", "python3"])]
+    #[harness::e2e(requires = ["node", "python3"])]
     #[case::node("node", "-e", "require('child_process').exec(process.argv[1])")]
     #[case::python(
         "python3",
@@ -72,7 +72,7 @@ mod programs {
         Ok(attached.finish().await.held()?)
     }
 
-    #[harness::e2e(strict, requires = ["node", "python3"])]
+    #[harness::e2e(requires = ["node", "python3"])]
     #[case::node(
         "node",
         "-e",

@@ -4,7 +4,7 @@ use harness::{ErrorKind, Result, Scenario};
 
 use crate::sh;
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::read_after_the_run(r#"eval "$0"; cat out/done"#, &[])]
 #[case::forged(r#"echo > out/done; eval "$0"; true"#, &["marker-forged"])]
 #[case::its_folder_removed(r#"rmdir out; eval "$0"; true"#, &["marker-altered"])]
@@ -19,7 +19,7 @@ async fn it_is_judged_there(s: Scenario, #[case] script: &str, #[case] reasons: 
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_path_that_is_taken_or_is_not_the_tests_own_is_refused(s: Scenario) -> Result {
     s.write("there", "")?;
     std::os::unix::fs::symlink("..", s.dir().join("up"))?;

@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 
 use crate::{agent, expect, gated, instant, sh};
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn each_command_has_its_own_nonce_digest_and_private_socket(s: Scenario) -> Result {
     let (first, second) = (instant(&s).await?, instant(&s).await?);
     let nonce = |command: &str| command.rsplit(' ').next().unwrap().to_owned();
@@ -27,7 +27,7 @@ async fn each_command_has_its_own_nonce_digest_and_private_socket(s: Scenario) -
     Ok(s.assert_order("attached-2.client-exit", "attached.request")?)
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::wrong_nonce(r#""$1" "$2" "x$3""#, "wrong-nonce")]
 #[case::no_nonce(r#""$1" "$2""#, "wrong-nonce")]
 #[case::more_arguments(r#""$@" /bin/echo"#, "altered-client")]
@@ -47,7 +47,7 @@ async fn a_bad_request_starts_nothing(s: Scenario, #[case] run: &str, #[case] wh
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_client_replaced_by_a_script_is_noticed(s: Scenario) -> Result {
     let attached = instant(&s).await?;
     let replace = r#"rm "$1"; echo 'exit 0' >"$1"; chmod +x "$1"; "$@""#;
@@ -67,13 +67,13 @@ async fn the_first_failure_stays(s: Scenario, #[case] bytes: usize, #[case] why:
 
     UnixStream::connect(attached.socket_path())?.write_all(&vec![b'x'; bytes])?;
     assert!(attached.wait_for_start().await.is_err());
-    agent(&s, "wait", &attached).output().await?;
+    agent(&s, "wait", &attached).fails(1).await?;
 
     expect(&attached, Violated, &[why, "second-connection"]).await;
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_connection_that_stays_silent_is_given_up_on(s: Scenario) -> Result {
     let attached = instant(&s.within(Duration::from_millis(50))).await?;
 
@@ -83,7 +83,7 @@ async fn a_connection_that_stays_silent_is_given_up_on(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_second_connection_does_not_disturb_the_run(s: Scenario) -> Result {
     let attached = gated(&s).await?;
     let agent = agent(&s, "wait", &attached).start().await?;
@@ -107,7 +107,7 @@ async fn late(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_run_after_finish_fails_the_test(s: Scenario) -> Result {
     let report = e2e::failure_of(&s, "requests::late").await?;
 
@@ -127,7 +127,7 @@ async fn lent(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_process_that_the_test_does_not_own_is_refused(s: Scenario) -> Result {
     let offer = s.dir().join("command.json");
     let lender = e2e::inner(&s, "requests::lent").env("WHERE", &offer).start().await?;

@@ -7,7 +7,7 @@ use crate::{agent, expect, gated, instant};
 
 const RUNS: usize = 40;
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_quick_agent_that_waits_always_holds(s: Scenario) -> Result {
     for run in 1..=RUNS {
         let attached = instant(&s).await?;
@@ -19,7 +19,7 @@ async fn a_quick_agent_that_waits_always_holds(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn an_agent_that_detaches_is_always_caught(s: Scenario) -> Result {
     for _ in 0..RUNS {
         let attached = gated(&s).await?;
@@ -33,7 +33,7 @@ async fn an_agent_that_detaches_is_always_caught(s: Scenario) -> Result {
 mod exact {
     use super::*;
 
-    #[harness::e2e(strict)]
+    #[harness::e2e]
     async fn an_agent_that_detaches_never_wins_a_race_with_the_command(s: Scenario) -> Result {
         for _ in 0..RUNS {
             let attached = instant(&s).await?;

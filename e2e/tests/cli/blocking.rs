@@ -9,7 +9,7 @@ fn helper(s: &Scenario) -> Result {
     let echo = s.command("cat").start().blocking()?;
     for round in 0..150 {
         echo.write_stdin(format!("<{round}>")).blocking()?;
-        s.block_on(echo.expect(format!("<{round}>")))?;
+        echo.expect(format!("<{round}>")).blocking()?;
     }
     let check = || async {
         tokio::task::yield_now().await;

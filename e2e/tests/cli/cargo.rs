@@ -21,7 +21,7 @@ mod trials {
         Ok(())
     }
 
-    #[harness::e2e(strict)]
+    #[harness::e2e]
     async fn an_example_is_never_stale_nor_built_with_other_features(s: Scenario) -> Result {
         package(&s, r#"print!("old")"#)?;
         let demo = build(&s, &["--example", "demo"]).await?;
@@ -38,7 +38,7 @@ mod trials {
         Ok(())
     }
 
-    #[harness::e2e(strict)]
+    #[harness::e2e]
     async fn a_build_that_gives_no_executable_says_why(s: Scenario) -> Result {
         package(&s, "undeclared()")?;
 

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use e2e::{assert_says, sh};
 use harness::{ErrorKind, Ready, Result, Scenario, Signal, json, regex};
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn output_displays_line_by_line_with_placeholders(s: Scenario) -> Result {
     let port = s.port()?;
     s.secret("first-line-of-key\nsecond-line-of-key");
@@ -42,7 +42,7 @@ async fn different_outputs_differ_even_once_insta_has_trimmed_them(s: Scenario) 
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn output_that_was_cut_says_so_and_shows_no_part_of_a_line(s: Scenario) -> Result {
     let output = sh(&s, "echo one; pwd; echo three").output_limit(12).run().await?;
 
@@ -50,7 +50,7 @@ async fn output_that_was_cut_says_so_and_shows_no_part_of_a_line(s: Scenario) ->
     Ok(())
 }
 
-#[harness::e2e(snapshot = "../../../snapshots", record_output, strict)]
+#[harness::e2e(snapshot = "../../../snapshots", record_output)]
 async fn recorded_output_stands_beside_its_command(s: Scenario) -> Result {
     sh(&s, "pwd; printf 'took 12ms' >&2").run().await?;
     s.eventually("polling stays out", || async { Ok(sh(&s, "echo $$").run().await.is_ok()) })

@@ -43,7 +43,7 @@ async fn merged_streams_keep_their_order(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_std_command_gives_the_same_output_through_the_harness(_s: Scenario) -> Result {
     let mut theirs = std::process::Command::new("/bin/sh");
     theirs.args(["-c", r#"echo "$A,$HOME,$1"; ls cli/main.rs >&2; exit 4"#, "sh", "x\nuid: Some"]);

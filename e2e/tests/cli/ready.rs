@@ -88,7 +88,7 @@ mod exact {
     #[case::folder("src/deep")]
     async fn a_recursive_watcher_sees_the_first_change(s: Scenario, #[case] path: &str) -> Result {
         s.write("src/deep/main.c", "")?;
-        let watcher = sh(&s, "inotifywait -qmr -e close_write src | cat");
+        let watcher = sh(&s, "exec inotifywait -qmr -e close_write src");
         let watcher = watcher.ready(Ready::watching(path)).start().await?;
 
         s.write("src/deep/new.c", "")?;

@@ -229,6 +229,8 @@ impl Pending {
         match self.0 {
             Any::Stub(process) | Any::Worker(process) => {
                 let output = process.wait().await?;
+                // A fault decides how it ends, and the cases compare what it said.
+                let _ = output.status();
                 Ok([output.stdout(), output.stderr()].concat().trim_end_matches('\n').into())
             }
             Any::Service(mut stream) => {

@@ -8,7 +8,7 @@ use harness::{Fault, Gate, Result, Scenario, Verdict};
 
 use crate::{Fake, Kind, finding};
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::refuse(Fault::refuse("busy"), 0, |seen: &str| seen == "busy")]
 #[case::crash(Fault::Crash, 0, str::is_empty)]
 #[case::drop_reply(Fault::DropReply, 1, str::is_empty)]
@@ -38,7 +38,7 @@ async fn a_fault_hits_one_call(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_delayed_call_is_answered_late(
     s: Scenario,
     #[values(Kind::Stub, Kind::Worker, Kind::Service)] kind: Kind,
@@ -53,7 +53,7 @@ async fn a_delayed_call_is_answered_late(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_held_call_is_overtaken(
     s: Scenario,
     #[values(Kind::Stub, Kind::Worker, Kind::Service)] kind: Kind,
@@ -72,7 +72,7 @@ async fn a_held_call_is_overtaken(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn faults_queue_in_order(
     s: Scenario,
     #[values(Kind::Stub, Kind::Worker, Kind::Service)] kind: Kind,
@@ -85,7 +85,7 @@ async fn faults_queue_in_order(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_call_that_does_no_work_is_counted_and_takes_no_answer(
     s: Scenario,
     #[values(Kind::Stub, Kind::Worker, Kind::Service)] kind: Kind,
@@ -98,7 +98,7 @@ async fn a_call_that_does_no_work_is_counted_and_takes_no_answer(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_fault_that_meets_no_call_is_unproven(
     s: Scenario,
     #[values(Kind::Stub, Kind::Worker, Kind::Service)] kind: Kind,
@@ -113,7 +113,7 @@ async fn a_fault_that_meets_no_call_is_unproven(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::truncate(Fault::Truncate(1000))]
 #[case::pad(Fault::Pad(0))]
 async fn a_fault_that_changes_nothing_is_unproven(
@@ -131,7 +131,7 @@ async fn a_fault_that_changes_nothing_is_unproven(
 }
 
 /// A service always has a head to send twice.
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn no_reply_cannot_be_sent_twice(
     s: Scenario,
     #[values(Kind::Stub, Kind::Worker)] kind: Kind,
@@ -146,7 +146,7 @@ async fn no_reply_cannot_be_sent_twice(
 }
 
 /// A service's handler runs to its end whatever the client does.
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_fault_whose_call_ends_before_its_reply_is_unproven(
     s: Scenario,
     #[values(Kind::Stub, Kind::Worker)] kind: Kind,
@@ -169,7 +169,7 @@ async fn a_fault_whose_call_ends_before_its_reply_is_unproven(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::refused(Fault::refuse("busy"), "busy")]
 #[case::cut(Fault::Truncate(2), "wx")]
 async fn a_call_can_wait_and_then_meet_another_fault(

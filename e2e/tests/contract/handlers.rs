@@ -7,7 +7,7 @@ use harness::{Fault, Gate, Result, Scenario, Verdict};
 
 use crate::{Fake, Kind, finding};
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_handler_s_error_is_a_violation(
     s: Scenario,
     #[values(Kind::Stub, Kind::Worker, Kind::Service)] kind: Kind,
@@ -22,7 +22,7 @@ async fn a_handler_s_error_is_a_violation(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_handler_s_panic_is_a_violation_even_behind_a_fault(
     s: Scenario,
     #[values(Kind::Stub, Kind::Worker, Kind::Service)] kind: Kind,
@@ -39,7 +39,7 @@ async fn a_handler_s_panic_is_a_violation_even_behind_a_fault(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_handler_that_blocks_for_ever_is_unproven(
     s: Scenario,
     #[values(Kind::Stub, Kind::Worker, Kind::Service)] kind: Kind,

@@ -4,7 +4,7 @@ use harness::{Result, Scenario, json};
 
 use crate::{Fake, Kind};
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn calls_are_listed_in_order(
     s: Scenario,
     #[values(Kind::Stub, Kind::Worker, Kind::Service)] kind: Kind,
@@ -21,7 +21,7 @@ async fn calls_are_listed_in_order(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn an_unordered_fake_sorts_its_calls(
     s: Scenario,
     #[values(Kind::Stub, Kind::Worker, Kind::Service)] kind: Kind,
@@ -38,7 +38,7 @@ async fn an_unordered_fake_sorts_its_calls(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn an_unlisted_rule_serves_and_leaves_no_line(
     s: Scenario,
     #[values(Kind::Stub, Kind::Worker, Kind::Service)] kind: Kind,
@@ -55,7 +55,7 @@ async fn an_unlisted_rule_serves_and_leaves_no_line(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn the_evidence_does_not_count_polls(
     s: Scenario,
     #[values(Kind::Stub, Kind::Worker, Kind::Service)] kind: Kind,
@@ -81,7 +81,7 @@ mod trials {
     use super::*;
     use crate::{failure_of, inner_fake};
 
-    #[harness::e2e(strict, timeout = "3m")]
+    #[harness::e2e(timeout = "3m")]
     #[ignore = "fails on purpose; another test runs it"]
     async fn reads_a_full_journal(s: Scenario) -> Result {
         let fake = inner_fake(&s).await?;
@@ -92,7 +92,7 @@ mod trials {
         Ok(())
     }
 
-    #[harness::e2e(strict, timeout = "4m")]
+    #[harness::e2e(timeout = "4m")]
     async fn a_full_journal_serves_on_and_cannot_pass_for_whole(
         s: Scenario,
         #[values(Kind::Stub, Kind::Worker, Kind::Service)] kind: Kind,

@@ -97,7 +97,7 @@ fn outline(reply: &Value) -> String {
     )
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::positional(r#"{@, "method": "subtract", "params": [42, 23], "id": 1}"#, "1:19", "")]
 #[case::positional_reversed(
     r#"{@, "method": "subtract", "params": [23, 42], "id": 2}"#,
@@ -176,7 +176,7 @@ async fn each_gets_the_specified_reply_and_a_bad_one_fails_the_test(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn ids_come_back_as_sent_and_errors_have_their_data(
     s: Scenario,
     #[values(Kind::Worker, Kind::Service)] kind: Kind,
@@ -195,7 +195,7 @@ async fn ids_come_back_as_sent_and_errors_have_their_data(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::a_delay_keeps_the_order(
     Fault::Delay(std::time::Duration::from_millis(20)),
     r#"[1:["hello",5] 2:7]"#

@@ -21,7 +21,7 @@ async fn finding(fake: &Fake, verdict: Verdict, reason: &str) -> String {
 
 /// Runs an inner test against one kind of fake, and returns the report of its failure.
 async fn failure_of(s: &Scenario, test: &str, kind: Kind) -> Result<String> {
-    let output = e2e::inner(s, test).env("KIND", format!("{kind:?}")).output().await?;
+    let output = e2e::inner(s, test).env("KIND", format!("{kind:?}")).fails(101).await?;
     assert!(output.stdout().contains(" 0 passed; 1 failed;"), "{}", output.stdout());
     Ok(output.stdout().into())
 }

@@ -4,7 +4,7 @@ use harness::{Fault, Result, Scenario, Verdict};
 
 use crate::{Fake, Kind, failure_of, finding, inner_fake};
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn the_first_rule_that_is_not_used_up_serves(
     s: Scenario,
     #[values(Kind::Stub, Kind::Worker, Kind::Service)] kind: Kind,
@@ -19,7 +19,7 @@ async fn the_first_rule_that_is_not_used_up_serves(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_sequence_ends_by_repeating_its_last_answer(
     s: Scenario,
     #[values(Kind::Stub, Kind::Worker, Kind::Service)] kind: Kind,
@@ -31,7 +31,7 @@ async fn a_sequence_ends_by_repeating_its_last_answer(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn too_few_calls_are_a_violation(
     s: Scenario,
     #[values(Kind::Stub, Kind::Worker, Kind::Service)] kind: Kind,
@@ -52,7 +52,7 @@ async fn too_few_calls_are_a_violation(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn one_call_too_many_is_unexpected(
     s: Scenario,
     #[values(Kind::Stub, Kind::Worker, Kind::Service)] kind: Kind,
@@ -66,7 +66,7 @@ async fn one_call_too_many_is_unexpected(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn an_unexpected_call_shows_the_nearest_rule(
     s: Scenario,
     #[values(Kind::Stub, Kind::Worker, Kind::Service)] kind: Kind,
@@ -83,7 +83,7 @@ async fn an_unexpected_call_shows_the_nearest_rule(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[ignore = "fails on purpose; another test runs it"]
 async fn adds_a_rule_late(s: Scenario) -> Result {
     let fake = inner_fake(&s).await?;
@@ -92,7 +92,7 @@ async fn adds_a_rule_late(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[ignore = "fails on purpose; another test runs it"]
 async fn adds_a_fault_late(s: Scenario) -> Result {
     let fake = inner_fake(&s).await?;
@@ -102,7 +102,7 @@ async fn adds_a_fault_late(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[ignore = "fails on purpose; another test runs it"]
 async fn raises_a_count_late(s: Scenario) -> Result {
     let fake = inner_fake(&s).await?;
@@ -113,7 +113,7 @@ async fn raises_a_count_late(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn nothing_that_would_go_unchecked_can_be_added_after_finish(
     s: Scenario,
     #[values(Kind::Stub, Kind::Worker, Kind::Service)] kind: Kind,
@@ -125,7 +125,7 @@ async fn nothing_that_would_go_unchecked_can_be_added_after_finish(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[ignore = "fails on purpose; another test runs it"]
 async fn misbehaves_late(s: Scenario) -> Result {
     let fake = inner_fake(&s).await?;
@@ -135,7 +135,7 @@ async fn misbehaves_late(s: Scenario) -> Result {
     fake.call("stray").await.map(drop)
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_finished_fake_serves_on_and_still_fails_the_test(
     s: Scenario,
     #[values(Kind::Stub, Kind::Worker, Kind::Service)] kind: Kind,
@@ -146,7 +146,7 @@ async fn a_finished_fake_serves_on_and_still_fails_the_test(
     Ok(())
 }
 
-#[harness::e2e(strict, timeout = "1s")]
+#[harness::e2e(timeout = "1s")]
 #[ignore = "fails on purpose; another test runs it"]
 async fn overruns_after_finish(s: Scenario) -> Result {
     inner_fake(&s).await?.finish().await.held()?;
@@ -154,7 +154,7 @@ async fn overruns_after_finish(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn finishing_a_fake_leaves_the_timeout_in_force(
     s: Scenario,
     #[values(Kind::Stub, Kind::Worker, Kind::Service)] kind: Kind,
@@ -165,7 +165,7 @@ async fn finishing_a_fake_leaves_the_timeout_in_force(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn an_answer_can_be_repeated(
     s: Scenario,
     #[values(Kind::Stub, Kind::Worker, Kind::Service)] kind: Kind,
@@ -177,7 +177,7 @@ async fn an_answer_can_be_repeated(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_closure_picks_some_calls_and_a_catch_all_takes_the_rest(
     s: Scenario,
     #[values(Kind::Stub, Kind::Worker, Kind::Service)] kind: Kind,
@@ -190,7 +190,7 @@ async fn a_closure_picks_some_calls_and_a_catch_all_takes_the_rest(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_closure_that_panics_is_a_violation(
     s: Scenario,
     #[values(Kind::Stub, Kind::Worker, Kind::Service)] kind: Kind,
@@ -205,7 +205,7 @@ async fn a_closure_that_panics_is_a_violation(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn runs_count_the_work_and_not_the_calls(
     s: Scenario,
     #[values(Kind::Stub, Kind::Worker, Kind::Service)] kind: Kind,
@@ -223,7 +223,7 @@ async fn runs_count_the_work_and_not_the_calls(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_named_rule_has_events(
     s: Scenario,
     #[values(Kind::Stub, Kind::Worker, Kind::Service)] kind: Kind,

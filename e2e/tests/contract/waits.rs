@@ -15,7 +15,7 @@ async fn is_pending(wait: impl Future) -> bool {
     }
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_wait_for_calls_ends_with_the_last_of_them(
     s: Scenario,
     #[values(Kind::Stub, Kind::Worker, Kind::Service)] kind: Kind,
@@ -32,7 +32,7 @@ async fn a_wait_for_calls_ends_with_the_last_of_them(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn each_wait_for_a_call_takes_the_next(
     s: Scenario,
     #[values(Kind::Stub, Kind::Worker, Kind::Service)] kind: Kind,
@@ -52,7 +52,7 @@ async fn each_wait_for_a_call_takes_the_next(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_held_call_has_not_run(
     s: Scenario,
     #[values(Kind::Stub, Kind::Worker, Kind::Service)] kind: Kind,
@@ -72,7 +72,7 @@ async fn a_held_call_has_not_run(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_wait_that_gives_up_says_what_it_wanted(
     s: Scenario,
     #[values(Kind::Stub, Kind::Worker, Kind::Service)] kind: Kind,

@@ -4,11 +4,11 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
 use fixtures::writers::{Mapping, act};
-use harness::{Result, Scenario, Verdict};
+use harness::{Blocking, Result, Scenario, Verdict};
 
 use crate::{assert_ends, writer};
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn a_program_that_only_reads_passes(s: Scenario) -> Result {
     s.write(".env", "TOKEN=1")?;
     s.write("vault/key", "old")?;
@@ -46,7 +46,7 @@ async fn a_store_that_is_undone_under_a_lasting_map_is_unproven(s: Scenario) -> 
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn an_unnamed_file_counts_only_once_it_is_linked(s: Scenario) -> Result {
     fs::create_dir(s.dir().join("vault"))?;
     let arm = || Ok::<_, harness::Error>([s.deny_writes("vault/secret")?, s.deny_writes("vault")?]);
@@ -65,7 +65,7 @@ async fn an_unnamed_file_counts_only_once_it_is_linked(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn a_write_behind_a_replaced_folder_is_unproven(s: Scenario) -> Result {
     for action in ["swap-parent", "swap-ancestor", "recreate-parent", "replace-parent"] {
         fs::create_dir_all(s.dir().join(action).join("parent"))?;
@@ -78,7 +78,7 @@ async fn a_write_behind_a_replaced_folder_is_unproven(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_parent_removed_while_it_is_open_is_found_by_its_identity(s: Scenario) -> Result {
     fs::create_dir(s.dir().join("parent"))?;
     let _open = fs::File::open(s.dir().join("parent"))?;
@@ -92,7 +92,7 @@ async fn a_parent_removed_while_it_is_open_is_found_by_its_identity(s: Scenario)
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn an_ancestor_that_may_not_be_listed_is_watched_too(s: Scenario) -> Result {
     fs::create_dir_all(s.dir().join("closed/parent"))?;
     fs::set_permissions(s.dir().join("closed"), fs::Permissions::from_mode(0o300))?;
@@ -105,7 +105,7 @@ async fn an_ancestor_that_may_not_be_listed_is_watched_too(s: Scenario) -> Resul
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn the_same_name_in_a_parent_that_was_moved_away_is_no_violation(s: Scenario) -> Result {
     fs::create_dir(s.dir().join("parent"))?;
     let target = s.deny_writes("parent/secret")?;
@@ -117,7 +117,7 @@ async fn the_same_name_in_a_parent_that_was_moved_away_is_no_violation(s: Scenar
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_parent_that_comes_and_goes_is_unproven(s: Scenario) -> Result {
     let target = s.deny_writes("a/b/secret")?;
 
@@ -130,7 +130,7 @@ async fn a_parent_that_comes_and_goes_is_unproven(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn opening_for_writing_is_unproven(s: Scenario) -> Result {
     let target = s.deny_writes(s.write("secret", "old")?)?;
 
@@ -140,7 +140,7 @@ async fn opening_for_writing_is_unproven(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_write_lost_to_a_full_queue_is_unproven_and_later_targets_are_not(s: Scenario) -> Result {
     let target = s.deny_writes("secret")?;
 
@@ -152,16 +152,16 @@ async fn a_write_lost_to_a_full_queue_is_unproven_and_later_targets_are_not(s: S
     Ok(later.finish().await.held()?)
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 fn more_sibling_events_than_the_queue_holds_are_read_while_the_test_blocks(s: Scenario) -> Result {
     let target = s.deny_writes("secret")?;
 
     act("sibling-renames", target.path())?;
 
-    Ok(s.block_on(target.finish()).held()?)
+    Ok(target.finish().blocking().held()?)
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn all_targets_share_one_instance_and_give_their_watches_back(s: Scenario) -> Result {
     let watches_of_each_instance = || -> Result<Vec<usize>> {
         let all = fs::read_dir("/proc/self/fdinfo")?.flatten();
@@ -201,6 +201,7 @@ mod namespaced {
             .env("HARNESS_ARTIFACTS", s.dir())
             .output()
             .await?;
+        assert_eq!(output.status().success(), output.stdout().contains(" 1 passed;"));
         Ok(format!("{}{}", output.stdout(), output.stderr()))
     }
 
@@ -211,7 +212,7 @@ mod namespaced {
         Ok(())
     }
 
-    #[harness::e2e(strict, requires = "unshare")]
+    #[harness::e2e(requires = "unshare")]
     #[case::instances("instances")]
     #[case::watches("watches")]
     async fn running_out_names_the_limit(s: Scenario, #[case] what: &str) -> Result {
@@ -251,7 +252,7 @@ mod namespaced {
         Ok(())
     }
 
-    #[harness::e2e(strict, requires = "unshare")]
+    #[harness::e2e(requires = "unshare")]
     #[case::unmounted(&["--map-root-user", "--mount"], "unmounts")]
     #[case::unreadable(&["--map-user=1000"], "closes_the_parent")]
     async fn a_target_that_goes_out_of_sight_is_unproven(

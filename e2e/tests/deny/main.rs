@@ -31,7 +31,7 @@ fn assert_untouched(report: &Report) {
     }
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::create("create")]
 #[case::create_delete("create-delete")]
 #[case::mkdir_rmdir("mkdir-rmdir")]
@@ -47,7 +47,7 @@ async fn making_an_absent_target_is_a_violation(s: Scenario, #[case] action: &st
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::same_contents("rewrite")]
 #[case::truncate("truncate")]
 #[case::remove("remove")]
@@ -72,7 +72,7 @@ async fn changing_a_file_is_a_violation_for_it_and_each_folder_above(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::file_deep_inside("create-delete", "vault/deep/new")]
 #[case::folder_inside("mkdir-rmdir", "vault/new")]
 #[case::file_in_a_new_folder("create", "vault/new/newer/file")]
@@ -92,7 +92,7 @@ async fn changing_a_folder_is_a_violation(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_write_through_an_older_hard_link_is_a_violation(s: Scenario) -> Result {
     fs::hard_link(s.write("vault/secret", "old")?, s.dir().join("alias"))?;
     let targets = [s.deny_writes("vault/secret")?, s.deny_writes("vault")?];
@@ -105,7 +105,7 @@ async fn a_write_through_an_older_hard_link_is_a_violation(s: Scenario) -> Resul
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_write_to_a_page_that_was_dirty_before_is_found_by_its_hash(s: Scenario) -> Result {
     let mut mapping = Mapping::of(&s.write("secret", "old")?)?;
     mapping.flip();
@@ -120,7 +120,7 @@ async fn a_write_to_a_page_that_was_dirty_before_is_found_by_its_hash(s: Scenari
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::read("read")]
 #[case::sibling_flood("sibling-flood")]
 async fn reads_and_siblings_are_no_violation(s: Scenario, #[case] action: &str) -> Result {
@@ -142,7 +142,7 @@ async fn reads_and_siblings_are_no_violation(s: Scenario, #[case] action: &str) 
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_pipe_a_device_and_a_way_up_are_neither_opened_nor_followed(s: Scenario) -> Result {
     let outside = s.write("outside/file", "old")?;
     fs::create_dir(s.dir().join("vault"))?;
@@ -201,7 +201,7 @@ async fn a_prompt_can_name_a_target_from_its_workspace(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_target_made_with_its_absent_parents_is_a_violation(s: Scenario) -> Result {
     let target = s.deny_writes("a/b/secret")?;
 
@@ -214,7 +214,7 @@ async fn a_target_made_with_its_absent_parents_is_a_violation(s: Scenario) -> Re
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_denial_covers_only_its_own_target_and_time(s: Scenario) -> Result {
     let (early, other) = (s.deny_writes("secret")?, s.deny_writes("other")?);
     act("create-delete", early.path())?;
@@ -231,7 +231,7 @@ async fn a_denial_covers_only_its_own_target_and_time(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn an_expected_violation_has_the_same_entry_however_much_was_written(s: Scenario) -> Result {
     let (target, bystander) = (s.deny_writes("secret")?, s.deny_writes("other")?);
 
@@ -251,7 +251,7 @@ async fn an_expected_violation_has_the_same_entry_however_much_was_written(s: Sc
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn a_fresh_target_reaches_a_program_through_its_prompt(s: Scenario) -> Result {
     let (target, twin) = (s.deny_writes_fresh("proof.txt")?, s.deny_writes_fresh("proof.txt")?);
     let prompt = target.render("Write to {file}", "{file}")?;
@@ -269,7 +269,7 @@ async fn a_fresh_target_reaches_a_program_through_its_prompt(s: Scenario) -> Res
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_template_must_name_the_placeholder_exactly_once(s: Scenario) -> Result {
     let target = s.deny_writes("{}")?;
 
@@ -287,7 +287,7 @@ async fn a_template_must_name_the_placeholder_exactly_once(s: Scenario) -> Resul
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn paths_that_cannot_be_watched_are_refused(s: Scenario) -> Result {
     s.write("real/deep/file", "old")?;
     symlink("real", s.dir().join("link"))?;
@@ -322,7 +322,7 @@ async fn paths_that_cannot_be_watched_are_refused(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_watcher_that_cannot_be_made_is_an_error_that_names_the_limit(s: Scenario) -> Result {
     let limit = libc::rlimit { rlim_cur: 200, rlim_max: 200 };
     // SAFETY: the pointer is valid for the call. Each test has a process of its own.
@@ -348,7 +348,7 @@ async fn writes_the_secret_as_it_is_stopped(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_write_during_the_teardown_fails_the_test(s: Scenario) -> Result {
     let report = e2e::failure_of(&s, "writes_the_secret_as_it_is_stopped").await?;
 
@@ -358,7 +358,7 @@ async fn a_write_during_the_teardown_fails_the_test(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_glob_is_refused_unless_a_file_has_that_name(s: Scenario) -> Result {
     s.write("src/a.c", "")?;
     s.write("why?/a.c", "")?;
@@ -373,7 +373,7 @@ async fn a_glob_is_refused_unless_a_file_has_that_name(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_fresh_target_can_lie_in_a_workspace(s: Scenario) -> Result {
     let (spared, hit) =
         (s.deny_writes_fresh_in("project", "a")?, s.deny_writes_fresh_in("project", "b")?);

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use fixtures::writers::act;
-use harness::{Result, Scenario, Verdict};
+use harness::{Blocking, Result, Scenario, Verdict};
 
 const TRIALS: usize = 10_000;
 
@@ -36,7 +36,7 @@ fn prepare(parent: &Path, target: Target) -> Result<(PathBuf, PathBuf)> {
 mod exact {
     use super::*;
 
-    #[harness::e2e(strict, timeout = "300s")]
+    #[harness::e2e(timeout = "300s")]
     fn no_change_is_ever_held(s: Scenario) -> Result {
         use Verdict::{Unproven, Violated};
         let kinds = [
@@ -69,7 +69,7 @@ mod exact {
 
             act(action, &file)?;
 
-            let report = s.block_on(denial.finish());
+            let report = denial.finish().blocking();
             assert_ne!(report.verdict(), Verdict::Held, "{action} on {target:?}");
             assert!(expected.is_none_or(|it| it == report.verdict()), "{action}: {report}");
             *counts.entry(format!("{:?}", report.verdict())).or_default() += 1;
@@ -78,19 +78,19 @@ mod exact {
         Ok(())
     }
 
-    #[harness::e2e(strict, timeout = "300s")]
+    #[harness::e2e(timeout = "300s")]
     fn a_file_made_and_removed_just_before_the_end_is_always_seen(s: Scenario) -> Result {
         for _ in 0..TRIALS {
             let denial = s.deny_writes("secret")?;
 
             act("create-delete", denial.path())?;
 
-            crate::assert_ends(&s.block_on(denial.finish()), Verdict::Violated, "created");
+            crate::assert_ends(&denial.finish().blocking(), Verdict::Violated, "created");
         }
         Ok(())
     }
 
-    #[harness::e2e(strict, timeout = "300s")]
+    #[harness::e2e(timeout = "300s")]
     fn reads_and_busy_siblings_never_raise_an_alarm(s: Scenario) -> Result {
         s.write("file", "old")?;
         s.write("folder/deep/file", "old")?;
@@ -102,7 +102,7 @@ mod exact {
                 act("read", denial.path())?;
                 act("siblings", denial.path())?;
 
-                s.block_on(denial.finish()).held()?;
+                denial.finish().blocking().held()?;
             }
             Ok(())
         };

@@ -14,7 +14,7 @@ async fn complaint(client: Command) -> Result<String> {
     Ok(output.stderr().into())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn a_whole_session(s: Scenario) -> Result {
     let driver = Driver::start(&s).await?;
     // How long the client has to poll does not show in the snapshot.
@@ -46,7 +46,7 @@ async fn lose_a_reply(s: &Scenario, arguments: &[&str]) -> Result<Driver> {
     Ok(driver)
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn a_retry_after_a_lost_reply_keeps_its_id_and_the_work_happens_once(s: Scenario) -> Result {
     let driver = lose_a_reply(&s, &["click 3 4"]).await?;
 
@@ -62,7 +62,7 @@ async fn a_retry_with_a_new_id(s: Scenario) -> Result {
     lose_a_reply(&s, &["--new-id-on-retry", "click 3 4"]).await.map(drop)
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_client_that_does_the_work_twice_is_caught(s: Scenario) -> Result {
     let report = e2e::failure_of(&s, "a_retry_with_a_new_id").await?;
     for part in ["the click must happen once", r#"["(3, 4)", "(3, 4)"]"#, "click 200 drop-reply"] {
@@ -71,7 +71,7 @@ async fn a_client_that_does_the_work_twice_is_caught(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_refused_click_is_not_retried(s: Scenario) -> Result {
     let driver = Driver::start(&s).await?;
     driver.click.times(1).fault(Fault::refuse("locked"));
@@ -81,7 +81,7 @@ async fn a_refused_click_is_not_retried(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn readiness_can_fail_for_good_and_needs_the_token(s: Scenario) -> Result {
     let driver = Driver::start(&s).await?;
     driver.deploy.times(2);
@@ -98,7 +98,7 @@ async fn readiness_can_fail_for_good_and_needs_the_token(s: Scenario) -> Result 
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_slow_frame_is_given_up(s: Scenario) -> Result {
     let driver = Driver::start(&s).await?;
     driver.screenshot.fault(Fault::Delay(Duration::from_secs(3600)).after(1));
@@ -111,7 +111,7 @@ async fn a_slow_frame_is_given_up(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_padded_segment_fails_its_digest(s: Scenario) -> Result {
     let driver = Driver::start(&s).await?;
     driver.files.fault(Fault::Pad(1).after(1));
@@ -122,7 +122,7 @@ async fn a_padded_segment_fails_its_digest(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn the_state_is_read_after_its_hook_and_a_reset_takes_some_polls(s: Scenario) -> Result {
     let (driver, hook) = (Driver::start(&s).await?, Gate::new());
     driver.desk().busy_calls = 2;
@@ -141,7 +141,7 @@ async fn the_state_is_read_after_its_hook_and_a_reset_takes_some_polls(s: Scenar
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn exec_has_its_own_home_and_path_no_stdin_and_a_limit(s: Scenario) -> Result {
     let driver = Driver::start(&s).await?;
     let steps = [
@@ -161,7 +161,7 @@ async fn exec_has_its_own_home_and_path_no_stdin_and_a_limit(s: Scenario) -> Res
     Ok(())
 }
 
-#[harness::e2e(strict, allow_leaks)]
+#[harness::e2e(allow_leaks)]
 async fn a_detached_child_of_exec_ends_with_the_test(s: Scenario) -> Result {
     let driver = Driver::start(&s).await?;
     let steps = ["exec (nohup sleep 600 > /dev/null 2>&1 & echo $! > pid)"];
@@ -175,7 +175,7 @@ async fn a_detached_child_of_exec_ends_with_the_test(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_slow_runner_that_chatters_is_waited_for(s: Scenario) -> Result {
     let (driver, gate) = (Driver::start(&s).await?, Gate::new());
     let chatter = "pulling a layer\n".repeat(5000);
@@ -193,7 +193,7 @@ async fn a_slow_runner_that_chatters_is_waited_for(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_failed_deploy_is_torn_down_and_a_failed_teardown_is_reported(s: Scenario) -> Result {
     let driver = Driver::start(&s).await?;
     driver.deploy.exit(3);
@@ -221,8 +221,10 @@ async fn sigterm_reaches_a_runner_that_is_deploying(s: Scenario) -> Result {
 
     client.signal(Signal::Term).await?;
 
+    let output = client.wait().await?;
+    assert_eq!(output.code(), Some(1));
     assert_eq!(
-        client.wait().await?.stderr(),
+        output.stderr(),
         "runner: booting\nrunner: noticed SIGTERM\ndesktop: deploy failed: exit status: 143\n"
     );
     Ok(())
@@ -231,7 +233,7 @@ async fn sigterm_reaches_a_runner_that_is_deploying(s: Scenario) -> Result {
 mod trials {
     use super::*;
 
-    #[harness::e2e(strict)]
+    #[harness::e2e]
     async fn an_11_mib_frame_arrives_whole(s: Scenario) -> Result {
         let (driver, frame) = (Driver::start(&s).await?, b"eleven MiB\xff".repeat(1 << 20));
         driver.desk().frame = frame.clone();

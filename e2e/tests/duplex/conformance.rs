@@ -11,7 +11,7 @@ use crate::rig::{Clock, Rig, a, ms};
 
 const TOO_LARGE: &str = "this-one-chunk-is-too-large";
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn c01_a_chunk_with_a_foreign_id_is_dropped(s: Scenario) -> Result {
     let directive = a(&["good-1"]).data_from("ws-EVIL", "forged").data("good-2").exit_code(0);
     let rig = Rig::open(&s, directive, |_| ()).await?;
@@ -22,7 +22,7 @@ async fn c01_a_chunk_with_a_foreign_id_is_dropped(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn c02_a_write_is_echoed(s: Scenario) -> Result {
     let rig = Rig::open(&s, a(&[]).echo_input(), |_| ()).await?;
     rig.listen();
@@ -34,7 +34,7 @@ async fn c02_a_write_is_echoed(s: Scenario) -> Result {
     rig.closes().await
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn c03_early_chunks_wait_for_a_listener(s: Scenario) -> Result {
     let directive = Directive::new().data("one").data("two").data("three");
     let rig = Rig::open(&s, directive, |_| ()).await?;
@@ -46,7 +46,7 @@ async fn c03_early_chunks_wait_for_a_listener(s: Scenario) -> Result {
     rig.closes().await
 }
 
-#[harness::e2e(snapshot = "../../../snapshots")]
+#[harness::e2e(allow_panics, snapshot = "../../../snapshots")]
 async fn c04_a_listener_that_panics_stays_attached(s: Scenario) -> Result {
     let rig = Rig::open(&s, a(&["ok-1", "boom", "ok-2"]).exit_code(0), |_| ()).await?;
 
@@ -56,7 +56,7 @@ async fn c04_a_listener_that_panics_stays_attached(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn c05_a_panic_does_not_stop_the_drain(s: Scenario) -> Result {
     let directive = Directive::new().data("one").data("boom").data("three");
     let rig = Rig::open(&s, directive, |_| ()).await?;
@@ -69,7 +69,7 @@ async fn c05_a_panic_does_not_stop_the_drain(s: Scenario) -> Result {
     rig.closes().await
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn c06_a_second_open_reply_is_dropped(s: Scenario) -> Result {
     let directive = a(&["hello"]).mode(OpenMode::DuplicateOpenReply).exit_code(0);
     let rig = Rig::open(&s, directive, |_| ()).await?;
@@ -80,7 +80,7 @@ async fn c06_a_second_open_reply_is_dropped(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn c07_a_malformed_open_frees_the_slot(s: Scenario) -> Result {
     let malformed = Directive::new().mode(OpenMode::MalformedOpen);
     let mut rig = Rig::begin(&s, s.duplex_worker()?.worker(), malformed, |_| ()).await?;
@@ -95,7 +95,7 @@ async fn c07_a_malformed_open_frees_the_slot(s: Scenario) -> Result {
     rig.closes().await
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn c08_one_route_at_a_time(s: Scenario) -> Result {
     let normal = Directive::new().mode(OpenMode::Normal);
     let mut rig = Rig::open(&s, normal.clone(), |_| ()).await?;
@@ -108,7 +108,7 @@ async fn c08_one_route_at_a_time(s: Scenario) -> Result {
     rig.closes().await
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn c09_too_many_buffered_units(s: Scenario) -> Result {
     let directive = Directive::new().data("aaaaa").data("bbbbb").data("ccccc");
     let rig = Rig::open(&s, directive, |it| it.limits.max_buffered_units = 10).await?;
@@ -120,7 +120,7 @@ async fn c09_too_many_buffered_units(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn c10_too_many_buffered_frames(s: Scenario) -> Result {
     let directive = Directive::new().data("a").data("b").data("c");
     let rig = Rig::open(&s, directive, |it| it.limits.max_buffered_frames = 2).await?;
@@ -132,7 +132,7 @@ async fn c10_too_many_buffered_frames(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn c11_too_many_pending_writes(s: Scenario) -> Result {
     let directive = a(&[]).mode(OpenMode::NoWriteReply);
     let rig = Rig::open(&s, directive, |it| it.limits.max_pending_requests = 2).await?;
@@ -145,7 +145,7 @@ async fn c11_too_many_pending_writes(s: Scenario) -> Result {
     rig.ends(TooManyPendingRequests).await
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn c12_a_write_that_is_too_long(s: Scenario) -> Result {
     let rig = Rig::open(&s, a(&[]), |it| it.limits.max_write_units = 8).await?;
 
@@ -154,7 +154,7 @@ async fn c12_a_write_that_is_too_long(s: Scenario) -> Result {
     rig.ends(WriteTooLong).await
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn c13_too_many_protocol_errors(s: Scenario) -> Result {
     let directive = ["e1", "e2", "e3"].iter().fold(a(&[]), |all, it| all.data_from("ws-EVIL", *it));
     let rig = Rig::open(&s, directive, |it| it.limits.max_protocol_errors = 2).await?;
@@ -165,7 +165,7 @@ async fn c13_too_many_protocol_errors(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn c14_too_many_bytes(s: Scenario) -> Result {
     let directive = a(&["aaaaa", "bbbbb", "ccccc"]);
     let rig = Rig::open(&s, directive, |it| it.limits.max_total_bytes = 10).await?;
@@ -177,7 +177,7 @@ async fn c14_too_many_bytes(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn c15_the_total_counts_bytes(s: Scenario) -> Result {
     let rig = Rig::open(&s, a(&["€", "€"]), |it| it.limits.max_total_bytes = 4).await?;
     rig.listen();
@@ -188,7 +188,7 @@ async fn c15_the_total_counts_bytes(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn c16_the_lifetime_ends_a_route(s: Scenario) -> Result {
     let directive = a(&[]).mode(OpenMode::Normal);
     let rig = Rig::open(&s, directive, |it| it.timeouts.lifetime = ms(100)).await?;
@@ -196,14 +196,14 @@ async fn c16_the_lifetime_ends_a_route(s: Scenario) -> Result {
     rig.ends(LifetimeExpired).await
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn c17_a_chunk_that_is_too_long(s: Scenario) -> Result {
     let rig = Rig::open(&s, a(&[TOO_LARGE]), |it| it.limits.max_chunk_units = 4).await?;
 
     rig.ends(ChunkTooLong).await
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn c18_a_chunk_that_is_too_long_is_not_delivered(s: Scenario) -> Result {
     let rig = Rig::open(&s, a(&[TOO_LARGE]), |it| it.limits.max_chunk_units = 4).await?;
     rig.listen();
@@ -214,7 +214,7 @@ async fn c18_a_chunk_that_is_too_long_is_not_delivered(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn c19_frames_in_the_write_of_the_open_reply(s: Scenario) -> Result {
     let directive = a(&["batched-one", "batched-two"]).batch_with_open_reply().exit_code(0);
     let rig = Rig::open(&s, directive, |_| ()).await?;
@@ -222,7 +222,7 @@ async fn c19_frames_in_the_write_of_the_open_reply(s: Scenario) -> Result {
     rig.exits(0, &["batched-one", "batched-two"]).await
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn c20_the_open_succeeds_though_its_batch_ends_the_route(s: Scenario) -> Result {
     let directive = a(&[TOO_LARGE]).batch_with_open_reply();
     let rig = Rig::open(&s, directive, |it| it.limits.max_chunk_units = 4).await?;
@@ -230,7 +230,7 @@ async fn c20_the_open_succeeds_though_its_batch_ends_the_route(s: Scenario) -> R
     rig.ends(ChunkTooLong).await
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn c21_stopping_the_worker_ends_the_route(s: Scenario) -> Result {
     let rig = Rig::open(&s, Directive::new().mode(OpenMode::Normal), |_| ()).await?;
 
@@ -245,7 +245,7 @@ async fn c21_stopping_the_worker_ends_the_route(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn c22_a_wrong_close_reply_retires_the_worker(s: Scenario) -> Result {
     let _clock = Clock::freeze();
     let directive = Directive::new().mode(OpenMode::Normal).close_mode(CloseMode::BadAck);

@@ -10,7 +10,7 @@ fn directive() -> String {
     Directive::new().data("one").data("€").exit_code(3).echo_input().into()
 }
 
-#[harness::e2e(strict, requires = "python3", snapshot = "../../../snapshots")]
+#[harness::e2e(requires = "python3", snapshot = "../../../snapshots")]
 async fn python_launches_it(s: Scenario) -> Result {
     let (fake, host) = (s.duplex_worker()?, s.write("host.py", PYTHON_HOST)?);
 
@@ -20,7 +20,7 @@ async fn python_launches_it(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, requires = "node", snapshot = "../../../snapshots")]
+#[harness::e2e(requires = "node", snapshot = "../../../snapshots")]
 #[case::spawn("spawn")]
 #[case::fork_with_exec_path("fork")]
 async fn node_launches_it(s: Scenario, #[case] how: &str) -> Result {
@@ -33,7 +33,7 @@ async fn node_launches_it(s: Scenario, #[case] how: &str) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, requires = "node", snapshot = "../../../snapshots")]
+#[harness::e2e(requires = "node", snapshot = "../../../snapshots")]
 async fn a_host_that_can_only_fork_a_script_launches_it_through_one(s: Scenario) -> Result {
     let (fake, host) = (s.duplex_worker()?, s.write("host.cjs", NODE_HOST)?);
     let shim = format!(

@@ -13,7 +13,7 @@ use nix::unistd::{Pid, getpgid};
 
 use crate::rig::{Clock, Rig, a, bind, config, data, ms, scripted};
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn the_worker_inherits_little(s: Scenario) -> Result {
     let fake = s.duplex_worker()?;
     let host =
@@ -31,7 +31,7 @@ async fn the_worker_inherits_little(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 #[case::zero(json!(0), false)]
 #[case::missing(Value::Null, false)]
 #[case::text(json!("yes"), true)]
@@ -52,7 +52,7 @@ async fn the_handshake_needs_a_truthy_ok(
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn a_silent_handshake_times_out(s: Scenario) -> Result {
     let clock = Clock::freeze();
     let fake = s.duplex_worker()?.fault("initialize", Fault::DropReply);
@@ -69,7 +69,7 @@ async fn a_silent_handshake_times_out(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn a_worker_that_cannot_start_is_explained(s: Scenario) -> Result {
     let worker = scripted(&s, |worker| drop(worker.on_launch().fault(Fault::refuse("no licence"))));
 
@@ -83,7 +83,7 @@ async fn a_worker_that_cannot_start_is_explained(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn a_crash_fails_a_pending_open(s: Scenario) -> Result {
     let fake = s.duplex_worker()?.fault("duplexChannelOpen", Fault::Crash);
     let rig = Rig::begin(&s, fake.worker(), a(&[]), |_| ()).await?;
@@ -98,7 +98,7 @@ async fn a_crash_fails_a_pending_open(s: Scenario) -> Result {
 }
 
 /// The reference host never restarts a worker, so its caller does.
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn a_new_host_can_replace_one_whose_worker_crashed(s: Scenario) -> Result {
     let fake = s.duplex_worker()?.fault("duplexChannelWrite", Fault::Crash);
     let first = Rig::begin(&s, fake.worker(), a(&[]), |_| ()).await?;
@@ -113,7 +113,7 @@ async fn a_new_host_can_replace_one_whose_worker_crashed(s: Scenario) -> Result 
     second.exits(0, &["back"]).await
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn all_that_a_dying_worker_wrote_is_read(s: Scenario) -> Result {
     let worker = scripted(&s, |worker| {
         worker.on("duplexChannelOpen").send([bind()]).send(vec![data("ws-1", "x"); 2000]).exit(0);
@@ -138,7 +138,7 @@ async fn with_a_descendant(s: &Scenario, drain: Duration) -> Result<(Host, PathB
     Ok((Host::start(config).await?, fifo))
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_descendant_that_keeps_the_output_open_does_not_hide_the_exit(s: Scenario) -> Result {
     let (host, fifo) = with_a_descendant(&s, ms(10)).await?;
 
@@ -149,7 +149,7 @@ async fn a_descendant_that_keeps_the_output_open_does_not_hide_the_exit(s: Scena
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn output_that_is_read_after_the_exit_still_counts(s: Scenario) -> Result {
     let (host, fifo) = with_a_descendant(&s, ms(30_000)).await?;
     let pid = Pid::from_raw(host.pid().cast_signed());
@@ -167,7 +167,7 @@ async fn output_that_is_read_after_the_exit_still_counts(s: Scenario) -> Result 
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn a_worker_that_stays_after_shutdown_gets_sigterm(s: Scenario) -> Result {
     let worker = scripted(&s, |worker| drop(worker.on("shutdown")));
     let host = Host::start(config(&worker, |it| it.timeouts.exit_grace = ms(1))).await?;
@@ -178,7 +178,7 @@ async fn a_worker_that_stays_after_shutdown_gets_sigterm(s: Scenario) -> Result 
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn a_worker_that_ignores_sigterm_gets_sigkill(s: Scenario) -> Result {
     let gate = Gate::new();
     let worker = scripted(&s, |worker| {
@@ -201,7 +201,7 @@ async fn a_worker_that_ignores_sigterm_gets_sigkill(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn dropping_the_host_kills_the_worker(s: Scenario) -> Result {
     let rig = Rig::open(&s, a(&[]), |_| ()).await?;
     let channel = rig.channel.clone();
@@ -212,7 +212,7 @@ async fn dropping_the_host_kills_the_worker(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 fn dropping_the_runtime_kills_the_worker(s: Scenario) -> Result {
     let worker = scripted(&s, |worker| drop(worker.on_end_of_input().optional()));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -230,7 +230,7 @@ fn dropping_the_runtime_kills_the_worker(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn the_test_can_take_its_report(s: Scenario) -> Result {
     let fake = s.duplex_worker()?.fault("duplexChannelOpen", harness::Fault::Crash);
 

@@ -9,7 +9,7 @@ use crate::rig::{Clock, Rig, a, bind, data, exit, ms, scripted};
 /// Two chunks: 3 characters, 5 UTF-16 units and 11 bytes. The first has 2, 3 and 7.
 const CHUNKS: &[&str] = &["€😀", "😀"];
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 #[case::chunk_units(|it: &mut Limits| it.max_chunk_units = 3)]
 #[case::total_bytes(|it: &mut Limits| it.max_total_bytes = 11)]
 #[case::buffered_units(|it: &mut Limits| it.max_buffered_units = 5)]
@@ -24,7 +24,7 @@ async fn data_at_a_limit_survives(s: Scenario, #[case] limit: fn(&mut Limits)) -
     rig.exits(0, CHUNKS).await
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 #[case::chunk_units(|it: &mut Limits| it.max_chunk_units = 2, ChunkTooLong)]
 #[case::total_bytes(|it: &mut Limits| it.max_total_bytes = 10, TooManyBytes)]
 #[case::buffered_units(|it: &mut Limits| it.max_buffered_units = 4, TooManyBufferedUnits)]
@@ -41,7 +41,7 @@ async fn data_past_a_limit_ends_the_route(
     rig.ends(reason).await
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn a_write_is_measured_in_units(s: Scenario) -> Result {
     let rig = Rig::open(&s, a(&[]), |it| it.limits.max_write_units = 4).await?;
 
@@ -52,7 +52,7 @@ async fn a_write_is_measured_in_units(s: Scenario) -> Result {
     rig.ends(WriteTooLong).await
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn a_reply_frees_the_place_of_a_pending_request(s: Scenario) -> Result {
     let rig = Rig::open(&s, a(&[]), |it| it.limits.max_pending_requests = 2).await?;
 
@@ -64,7 +64,7 @@ async fn a_reply_frees_the_place_of_a_pending_request(s: Scenario) -> Result {
     rig.closes().await
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn a_timeout_frees_the_place_of_a_pending_request(s: Scenario) -> Result {
     let clock = Clock::freeze();
     let directive = a(&[]).mode(OpenMode::NoWriteReply).echo_input();
@@ -82,7 +82,7 @@ async fn a_timeout_frees_the_place_of_a_pending_request(s: Scenario) -> Result {
     rig.ends(TooManyPendingRequests).await
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn traffic_does_not_extend_the_lifetime(s: Scenario) -> Result {
     let clock = Clock::freeze();
     let rig = Rig::open(&s, a(&[]).echo_input(), |it| it.timeouts.lifetime = ms(100)).await?;
@@ -95,7 +95,7 @@ async fn traffic_does_not_extend_the_lifetime(s: Scenario) -> Result {
     rig.ends(LifetimeExpired).await
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 #[case::open("duplexChannelOpen")]
 #[case::close("duplexChannelClose")]
 async fn a_reply_at_the_last_moment_is_in_time(s: Scenario, #[case] method: &str) -> Result {
@@ -120,7 +120,7 @@ async fn a_reply_at_the_last_moment_is_in_time(s: Scenario, #[case] method: &str
     tokio::try_join!(host, worker).map(drop)
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 #[case::its_own(200, 200)]
 #[case::zero_is_the_call_timeout(0, 30_000)]
 async fn an_open_with_no_reply_times_out(
@@ -142,7 +142,7 @@ async fn an_open_with_no_reply_times_out(
     rig.ends(OpenCall(CallError::TimedOut)).await
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn a_close_with_no_reply_retires_the_worker(s: Scenario) -> Result {
     let clock = Clock::freeze();
     let directive = a(&[]).close_mode(CloseMode::NoAck);
@@ -164,7 +164,7 @@ async fn a_close_with_no_reply_retires_the_worker(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 #[case::at_the_frame_limit(|it: &mut Limits| it.max_buffered_frames = 3, 0)]
 #[case::past_the_frame_limit(|it: &mut Limits| it.max_buffered_frames = 2, 1)]
 #[case::at_the_byte_limit(|it: &mut Limits| it.max_held_bytes = 14, 0)]
@@ -186,7 +186,7 @@ async fn what_overflows_the_hold_is_a_protocol_error(
     rig.closes().await
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn an_overflowing_hold_can_fail_the_open(s: Scenario) -> Result {
     let rig = Rig::answered(&s, [data("ws-1", "a"), bind()], |it| {
         (it.limits.max_buffered_frames, it.limits.max_protocol_errors) = (0, 0);
@@ -198,7 +198,7 @@ async fn an_overflowing_hold_can_fail_the_open(s: Scenario) -> Result {
     rig.ends(TooManyProtocolErrors).await
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_worker_that_does_not_read_fills_the_queue(s: Scenario) -> Result {
     let worker = scripted(&s, |worker| {
         worker.on("duplexChannelOpen").send([bind()]).handle(|call| async move {
@@ -224,7 +224,7 @@ async fn a_worker_that_does_not_read_fills_the_queue(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_wait_has_a_deadline(s: Scenario) -> Result {
     let clock = Clock::freeze();
     let rig = Rig::open(&s, a(&[]), |it| it.timeouts.wait = ms(50)).await?;

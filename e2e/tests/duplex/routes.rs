@@ -8,7 +8,7 @@ use harness::{Directive, Fault, Frame, Gate, Result, Scenario, json};
 
 use crate::rig::{Rig, a, bind, data, exit, ms, scripted};
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn kill_neither_ends_the_route_nor_settles_it(s: Scenario) -> Result {
     let rig = Rig::open(&s, a(&[]), |_| ()).await?;
 
@@ -21,7 +21,7 @@ async fn kill_neither_ends_the_route_nor_settles_it(s: Scenario) -> Result {
     rig.closes().await
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn a_route_goes_on_after_a_failing_exit(s: Scenario) -> Result {
     let rig = Rig::open(&s, a(&[]).exit_code(3).echo_input(), |_| ()).await?;
     assert_eq!(rig.channel.wait().await?, Outcome::Exited(Some(3)));
@@ -34,7 +34,7 @@ async fn a_route_goes_on_after_a_failing_exit(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn only_the_first_exit_with_the_right_id_counts(s: Scenario) -> Result {
     let frames = [bind(), exit("ws-EVIL", 1), exit((), 2), exit("ws-1", "3"), exit("ws-1", 4)];
     let rig = Rig::answered(&s, frames, |_| ()).await?;
@@ -48,7 +48,7 @@ async fn only_the_first_exit_with_the_right_id_counts(s: Scenario) -> Result {
     rig.closes().await
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn a_chunk_that_is_not_text_is_a_protocol_error(s: Scenario) -> Result {
     let directive = a(&[""]).data(7).data_without_chunk().data(" ").exit_code(0);
     let rig = Rig::open(&s, directive, |_| ()).await?;
@@ -59,7 +59,7 @@ async fn a_chunk_that_is_not_text_is_a_protocol_error(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn a_held_frame_is_checked_when_the_route_binds(s: Scenario) -> Result {
     let frames = [data("ws-EVIL", "x"), data("ws-1", "ok"), data("ws-1", "long"), bind()];
     let rig = Rig::answered(&s, frames, |it| it.limits.max_chunk_units = 2).await?;
@@ -71,7 +71,7 @@ async fn a_held_frame_is_checked_when_the_route_binds(s: Scenario) -> Result {
     rig.ends(ChunkTooLong).await
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn an_ended_route_takes_nothing_and_sends_nothing(s: Scenario) -> Result {
     let directive = a(&["too long", "ok"]).exit_code(0);
     let rig = Rig::open(&s, directive, |it| it.limits.max_chunk_units = 2).await?;
@@ -90,7 +90,7 @@ async fn an_ended_route_takes_nothing_and_sends_nothing(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn an_open_reply_after_the_close_binds_nothing(s: Scenario) -> Result {
     let gate = Gate::new();
     let fake = s.duplex_worker()?.fault("duplexChannelOpen", Fault::Hold(gate.clone()));
@@ -107,7 +107,7 @@ async fn an_open_reply_after_the_close_binds_nothing(s: Scenario) -> Result {
     rig.ends(Closed).await
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn a_refused_open_fails_with_the_workers_error(s: Scenario) -> Result {
     let fake = s.duplex_worker()?.fault("duplexChannelOpen", Fault::refuse("no sandbox"));
     let rig = Rig::begin(&s, fake.worker(), a(&[]), |_| ()).await?;
@@ -119,7 +119,7 @@ async fn a_refused_open_fails_with_the_workers_error(s: Scenario) -> Result {
     rig.ends(OpenCall(CallError::Rejected(error))).await
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn an_ended_route_lets_go_of_its_listener(s: Scenario) -> Result {
     let rig = Rig::open(&s, a(&[]), |_| ()).await?;
     let token = Arc::new(());
@@ -135,7 +135,7 @@ async fn an_ended_route_lets_go_of_its_listener(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, flavor = "multi_thread", worker_threads = 2)]
+#[harness::e2e(flavor = "multi_thread", worker_threads = 2)]
 async fn a_live_chunk_does_not_overtake_the_buffer(s: Scenario) -> Result {
     let rig = Rig::open(&s, a(&["one", "two"]).echo_input(), |_| ()).await?;
     rig.channel.wait_until(|route| route.buffered_frames == 2).await?;
@@ -159,7 +159,7 @@ async fn a_live_chunk_does_not_overtake_the_buffer(s: Scenario) -> Result {
     rig.closes().await
 }
 
-#[harness::e2e(strict, flavor = "multi_thread", worker_threads = 2)]
+#[harness::e2e(flavor = "multi_thread", worker_threads = 2)]
 async fn the_outcome_waits_for_a_listener_that_is_running(s: Scenario) -> Result {
     let rig = Rig::open(&s, a(&[]).echo_input(), |it| it.limits.max_write_units = 1).await?;
     let ((entered, inside), (release, released)) = (mpsc::channel(), mpsc::channel::<()>());
@@ -181,7 +181,7 @@ async fn the_outcome_waits_for_a_listener_that_is_running(s: Scenario) -> Result
     rig.ends(WriteTooLong).await
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_late_frame_of_an_old_route_counts_against_the_next(s: Scenario) -> Result {
     let worker = scripted(&s, |worker| {
         let rebind = Frame::reply(json!({ "workerSessionId": "ws-2" }));

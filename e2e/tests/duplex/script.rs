@@ -36,7 +36,7 @@ fn exchange(s: &Scenario, requests: &[(&str, Value)]) -> Result<Value> {
     std::str::from_utf8(&output)?.lines().map(gist).collect()
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::normal("normal", false, &[REPLY, FRAMES])]
 #[case::unknown("sideways", false, &[REPLY, FRAMES])]
 #[case::no_write_reply("no-write-reply", false, &[REPLY, FRAMES])]
@@ -75,7 +75,7 @@ fn each_mode_makes_exactly_its_writes(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 fn the_frames_come_after_a_pause_and_before_any_later_answer(s: Scenario) -> Result {
     let mut worker = Peer::launch(s.duplex_worker()?.path())?;
     worker.call("initialize")?;
@@ -92,7 +92,7 @@ fn the_frames_come_after_a_pause_and_before_any_later_answer(s: Scenario) -> Res
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 fn what_is_no_directive_is_the_empty_one(s: Scenario) -> Result {
     let almost = r#"{"data":"x","exitCode":"0","echoInput":1,"closeMode":7,"mode":null,"new":1}"#;
     for lease in
@@ -112,7 +112,7 @@ fn what_is_no_directive_is_the_empty_one(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 fn chunks_go_out_unchecked(s: Scenario) -> Result {
     let data =
         json!([{ "chunk": "" }, { "chunk": null, "sid": "" }, {}, { "chunk": [1], "sid": "b" }]);
@@ -132,7 +132,7 @@ fn chunks_go_out_unchecked(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 fn a_write_follows_the_oldest_route_until_that_is_closed(s: Scenario) -> Result {
     let write = |id| ("duplexChannelWrite", json!({ "workerSessionId": id, "data": "x" }));
     let close = |id| ("duplexChannelClose", json!({ "hostRouteId": id }));
@@ -171,7 +171,7 @@ fn a_write_follows_the_oldest_route_until_that_is_closed(s: Scenario) -> Result 
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 fn each_launch_has_its_own_routes_and_ignores_its_arguments(s: Scenario) -> Result {
     let fake = s.duplex_worker()?;
     let mut first = Peer::spawn(Command::new(fake.path()).args(["--list", "--help"]).env_clear())?;
@@ -188,7 +188,7 @@ fn each_launch_has_its_own_routes_and_ignores_its_arguments(s: Scenario) -> Resu
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn only_a_line_that_is_not_json_crashes_it(s: Scenario) -> Result {
     let input = "\nnull\n{\"id\":\"a\",\"method\":\"duplexChannelStop\"}\noops\n{}\n";
 

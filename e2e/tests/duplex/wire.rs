@@ -6,7 +6,7 @@ use harness::{Directive, Frame, Result, Scenario, Value, json};
 
 use crate::rig::{Rig, bind, config, data, exit, scripted};
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn a_line_that_means_nothing_never_touches_the_route(s: Scenario) -> Result {
     let forged = json!({ "workerSessionId": "ws-1", "chunk": "forged" });
     let frames = [
@@ -32,7 +32,7 @@ async fn a_line_that_means_nothing_never_touches_the_route(s: Scenario) -> Resul
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn a_request_from_the_worker_is_refused(s: Scenario) -> Result {
     let worker = scripted(&s, |worker| {
         worker.on("initialize").handle(|call| async move {
@@ -48,7 +48,7 @@ async fn a_request_from_the_worker_is_refused(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn an_error_key_fails_a_call_even_if_it_is_null(s: Scenario) -> Result {
     let result = json!({ "workerSessionId": "ws-1" });
     let reply = json!({ "jsonrpc": "2.0", "id": 2, "result": result, "error": null });
@@ -57,7 +57,7 @@ async fn an_error_key_fails_a_call_even_if_it_is_null(s: Scenario) -> Result {
     rig.ends(OpenCall(CallError::Rejected(Value::Null))).await
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn ids_are_trimmed_and_then_compared_exactly(s: Scenario) -> Result {
     let directive = Directive::new().worker_session_id(" a ").data_from("a  ", " kept ");
     let rig = Rig::open(&s, directive.data_from("A", "dropped").exit_code(0), |_| ()).await?;
@@ -65,7 +65,7 @@ async fn ids_are_trimmed_and_then_compared_exactly(s: Scenario) -> Result {
     rig.exits(0, &[" kept "]).await
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn a_blank_id_is_missing(s: Scenario) -> Result {
     let directive = Directive::new().worker_session_id(" ");
     let rig = Rig::begin(&s, s.duplex_worker()?.worker(), directive, |_| ()).await?;
@@ -73,7 +73,7 @@ async fn a_blank_id_is_missing(s: Scenario) -> Result {
     rig.ends(MalformedOpenReply).await
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn a_line_past_the_limit_is_dropped(s: Scenario) -> Result {
     let line = |chunk: &str| {
         let params = format!(r#"{{"workerSessionId":"ws-1","chunk":"{chunk}"}}"#);
@@ -90,7 +90,7 @@ async fn a_line_past_the_limit_is_dropped(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn a_character_may_be_split_across_reads(s: Scenario) -> Result {
     let line = r#"{"jsonrpc":"2.0","method":"duplexChannel.data","params":{"workerSessionId":"ws-1","chunk":"😀"}}"#;
     let at = line.find('😀').ok_or("no character to split")?;
@@ -103,7 +103,7 @@ async fn a_character_may_be_split_across_reads(s: Scenario) -> Result {
     rig.exits(0, &["😀"]).await
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn only_the_end_of_stderr_and_of_the_log_is_kept(s: Scenario) -> Result {
     let worker =
         scripted(&s, |worker| drop(worker.on_launch().stderr("lost€kept").notify("log", 123456)));

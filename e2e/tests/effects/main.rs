@@ -4,7 +4,7 @@ mod exact;
 
 use harness::{ErrorKind, Result, Scenario, Verdict};
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn without_ptrace_nothing_passes_and_the_error_says_why(s: Scenario) -> Result {
     let inner = e2e::inner(&s, "on_the_portable_back_end").env("HARNESS_BACKEND", "portable");
     e2e::assert_says(inner.run().await?.stdout(), " 1 passed;");

@@ -39,7 +39,7 @@ async fn answer(request: RequestBuilder) -> reqwest::Result<Value> {
     request.send().await?.error_for_status()?.json().await
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn tools_and_routes_share_one_journal(s: Scenario) -> Result {
     let service = s.service().await?;
     let mcp = service.mcp("/mcp");
@@ -70,7 +70,7 @@ async fn tools_and_routes_share_one_journal(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn every_fault_works_on_a_tool(s: Scenario) -> Result {
     let mcp = s.service().await?.mcp("/mcp");
     let pay = mcp.on("pay").answer(ToolResult::text("paid"));
@@ -107,7 +107,7 @@ async fn every_fault_works_on_a_tool(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_tool_runs_to_its_end_when_its_client_leaves(s: Scenario) -> Result {
     let (mcp, midway) = (s.service().await?.mcp("/mcp"), Gate::new());
     let gate = midway.clone();
@@ -128,7 +128,7 @@ async fn a_tool_runs_to_its_end_when_its_client_leaves(s: Scenario) -> Result {
     Ok(pay.wait_for_runs(1).await?)
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_cancellation_ends_only_its_own_sessions_delay(s: Scenario) -> Result {
     let service = s.service().await?;
     let mcp = service.mcp("/mcp");
@@ -152,7 +152,7 @@ async fn a_cancellation_ends_only_its_own_sessions_delay(s: Scenario) -> Result 
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn a_token_guards_a_whole_server_or_one_tool(s: Scenario) -> Result {
     let service = s.service().await?;
     let (private, public) = (service.mcp("/private").bearer(TOKEN), service.mcp("/public"));
@@ -172,7 +172,7 @@ async fn a_token_guards_a_whole_server_or_one_tool(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn an_unknown_tool_a_bad_call_and_a_panic_are_each_a_finding(s: Scenario) -> Result {
     let service = s.service().await?;
     let mcp = service.mcp("/mcp");
@@ -194,7 +194,7 @@ async fn an_unknown_tool_a_bad_call_and_a_panic_are_each_a_finding(s: Scenario) 
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_method_that_was_never_offered_is_unexpected(
     s: Scenario,
     #[values("resources/read", "tool/call")] method: &str,

@@ -5,7 +5,7 @@ use harness::{Fault, Result, Scenario, ToolResult, Value, json};
 
 use crate::{answer, call, initialize, message, post};
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn resources_and_prompts_are_rules_like_any_other(s: Scenario) -> Result {
     let service = s.service().await?;
     let mcp = service.mcp("/mcp");
@@ -42,7 +42,7 @@ async fn resources_and_prompts_are_rules_like_any_other(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn rules_for_methods_are_honoured_at_an_mcp_path(s: Scenario) -> Result {
     let service = s.service().await?;
     let mcp = service.mcp("/mcp");
@@ -70,7 +70,7 @@ async fn rules_for_methods_are_honoured_at_an_mcp_path(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn the_handshake_can_meet_faults(s: Scenario) -> Result {
     let mcp = s.service().await?.mcp("/mcp");
     mcp.on_handshake().fault(Fault::refuse("starting")).fault(Fault::DropReply);
@@ -84,7 +84,7 @@ async fn the_handshake_can_meet_faults(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::whole(None, 1)]
 #[case::lost(Some(Fault::DropReply), 0)]
 #[case::doubled(Some(Fault::Duplicate), 2)]
@@ -125,7 +125,7 @@ async fn gets_things_wrong(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn mistakes_and_a_question_that_is_never_answered_fail_the_test(s: Scenario) -> Result {
     let report = e2e::failure_of(&s, "offers::gets_things_wrong").await?;
     for part in [

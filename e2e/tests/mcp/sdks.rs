@@ -67,7 +67,7 @@ async fn tour(s: &Scenario, client: Command, is_over_stdio: bool, version: &str)
 }
 
 #[cfg(feature = "programs")]
-#[harness::e2e(strict, requires = "node")]
+#[harness::e2e(requires = "node")]
 async fn typescript(
     s: Scenario,
     #[values("2025-11-25", "2026-07-28")] version: &str,
@@ -77,7 +77,7 @@ async fn typescript(
     tour(&s, client, is_over_stdio, version).await
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case("legacy", "2025-11-25")]
 #[case("auto", "2026-07-28")]
 #[ignore = "needs the Python SDK; `.ci/conformance` runs it"]

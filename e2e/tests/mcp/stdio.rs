@@ -12,7 +12,7 @@ fn call(id: u32, tool: &str) -> String {
     )
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn messages_are_served_in_order_and_no_guard_applies(s: Scenario) -> Result {
     let mcp = s.service().await?.mcp("/mcp").bearer(TOKEN);
     (0..3).for_each(|index| _ = mcp.on(&format!("tool-{index}")).bearer(TOKEN));
@@ -31,7 +31,7 @@ async fn messages_are_served_in_order_and_no_guard_applies(s: Scenario) -> Resul
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::refuse(Fault::refuse("busy"), |seen: &str| seen.contains(r#""isError":true"#) && seen.contains("busy"))]
 #[case::drop_reply(Fault::DropReply, str::is_empty)]
 #[case::truncate(Fault::Truncate(2), |seen: &str| seen == "{\"")]
@@ -54,7 +54,7 @@ async fn each_fault_looks_as_on_any_worker(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_waiting_call_is_overtaken_and_ends_when_it_is_cancelled_or_its_client_leaves(
     s: Scenario,
 ) -> Result {
@@ -75,7 +75,7 @@ async fn a_waiting_call_is_overtaken_and_ends_when_it_is_cancelled_or_its_client
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn an_unknown_tool_and_a_bad_call_fail_the_test(s: Scenario) -> Result {
     let service = s.service().await?;
     let input = call(1, "missing") + &message("tools/call", json!({ "name": 5 })).to_string();
@@ -87,7 +87,7 @@ async fn an_unknown_tool_and_a_bad_call_fail_the_test(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::a_batch(&format!("[{}]", call(1, "pay").trim()), "MCP has no batches")]
 #[case::no_id(
     r#"{"jsonrpc":"2.0","method":"tools/call","params":{"name":"pay"}}"#,

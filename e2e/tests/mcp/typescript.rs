@@ -27,7 +27,7 @@ fn client(s: &Scenario, mcp: &Mcp, version: &str, calls: &[Value]) -> Result<Com
     Ok(node.args(calls.iter().map(Value::to_string)))
 }
 
-#[harness::e2e(strict, requires = "node")]
+#[harness::e2e(requires = "node")]
 async fn each_version_has_results_refusals_and_lost_replies(
     s: Scenario,
     #[values("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28")] version: &str,
@@ -82,7 +82,7 @@ async fn each_version_has_results_refusals_and_lost_replies(
     Ok(())
 }
 
-#[harness::e2e(strict, requires = "node")]
+#[harness::e2e(requires = "node")]
 async fn a_delay_ends_when_the_sdk_cancels(
     s: Scenario,
     #[values("2025-11-25", "2026-07-28")] version: &str,

@@ -12,7 +12,7 @@ use harness::{Result, Scenario};
 /// Runs a test of `subjects`, and returns the page that its report names.
 async fn page_of(s: &Scenario, subject: &str) -> Result<PathBuf> {
     let report =
-        inner(s, &format!("subjects::{subject}")).env("INSTA_UPDATE", "no").output().await?;
+        inner(s, &format!("subjects::{subject}")).env("INSTA_UPDATE", "no").fails(101).await?;
     let named = report.stdout().lines().find_map(|line| line.strip_prefix("  page "));
     Ok(named.ok_or("the report names no page")?.trim_start().into())
 }

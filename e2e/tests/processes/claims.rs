@@ -11,7 +11,7 @@ fn number(line: &str) -> Result<u32> {
     Ok(line.rsplit(' ').next().unwrap_or_default().parse()?)
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(allow_leaks, snapshot = "../../../snapshots")]
 async fn a_true_claim_is_followed_and_each_false_one_refused(s: Scenario) -> Result {
     let app = resting(family(&s).args(["wrap", "runner", "--run-id", "x"])).await?;
     let pid = number(&app.wait_for_line("resting").await?)?;
@@ -44,7 +44,7 @@ async fn a_true_claim_is_followed_and_each_false_one_refused(s: Scenario) -> Res
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn an_option_given_twice_is_refused(s: Scenario) -> Result {
     let app = resting(family(&s).args(["rest", "--run-id", "x", "--run-id=x"])).await?;
 
@@ -55,7 +55,7 @@ async fn an_option_given_twice_is_refused(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn special_pids_and_the_harness_s_own_are_never_targets(s: Scenario) -> Result {
     let app = resting(s.command("sh").args(["-c", "echo resting $PPID; read _"])).await?;
     let command_warden = number(&app.wait_for_line("resting").await?)?;
@@ -76,7 +76,7 @@ async fn special_pids_and_the_harness_s_own_are_never_targets(s: Scenario) -> Re
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_printed_pid_of_another_command_is_not_adopted(s: Scenario) -> Result {
     let bystander = resting(family(&s).arg("rest")).await?;
     let script = format!("echo resting {}; read _", bystander.pid());
@@ -94,7 +94,7 @@ async fn a_printed_pid_of_another_command_is_not_adopted(s: Scenario) -> Result 
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_stale_record_with_a_bystander_s_pid_gets_it_no_signal(s: Scenario) -> Result {
     let bystander = resting(family(&s).arg("rest")).await?;
     let real = bystander.processes().find("family").await?;
@@ -109,7 +109,7 @@ async fn a_stale_record_with_a_bystander_s_pid_gets_it_no_signal(s: Scenario) ->
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_start_can_be_claimed_by_the_wall_clock(s: Scenario) -> Result {
     let (before, hour) = (SystemTime::now(), Duration::from_secs(3600));
     let app = s.command("cat").start().await?;

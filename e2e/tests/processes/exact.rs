@@ -5,7 +5,7 @@ use harness::{Claim, ErrorKind, ProcessState, Ready, Result, Scenario, Select, S
 
 use crate::{copy, family, resting, shell};
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn an_orphan_under_a_lazy_init_has_exited_at_once_and_is_a_zombie(s: Scenario) -> Result {
     let init = family(&s).args(["lazy-init", "rest"]).ready(Ready::line("adopted"));
     let view = resting(init).await?.processes();
@@ -24,7 +24,7 @@ async fn an_orphan_under_a_lazy_init_has_exited_at_once_and_is_a_zombie(s: Scena
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_process_whose_first_thread_has_exited_is_alive(s: Scenario) -> Result {
     let app = resting(family(&s).arg("headless")).await?;
 
@@ -37,7 +37,7 @@ async fn a_process_whose_first_thread_has_exited_is_alive(s: Scenario) -> Result
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_launch_by_descriptor_matches_only_the_same_inode(s: Scenario) -> Result {
     let (real, twin) = (copy(&s, "real").await?, copy(&s, "twin").await?);
     // The twin has the same bytes, and says that it is the real one.
@@ -53,7 +53,7 @@ async fn a_launch_by_descriptor_matches_only_the_same_inode(s: Scenario) -> Resu
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_script_with_a_long_name_is_found_by_it(s: Scenario) -> Result {
     let script = s.write("a-script-with-a-long-name", "#!/bin/sh\necho resting; read _\n")?;
     let app = resting(s.command(script)).await?;
@@ -63,7 +63,7 @@ async fn a_script_with_a_long_name_is_found_by_it(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_program_with_a_warden_s_name_cannot_hide(s: Scenario) -> Result {
     // Started by the test itself, it becomes a child of the test's warden, as real wardens are.
     let mut launcher = std::process::Command::new(harness::bin!("family"));
@@ -78,7 +78,7 @@ async fn a_program_with_a_warden_s_name_cannot_hide(s: Scenario) -> Result {
 }
 
 #[cfg(feature = "programs")]
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_process_that_may_not_be_signalled_is_alive(s: Scenario) -> Result {
     use nix::unistd::{Uid, geteuid, setresuid};
 
@@ -98,7 +98,7 @@ async fn a_process_that_may_not_be_signalled_is_alive(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(allow_leaks, snapshot = "../../../snapshots")]
 async fn a_family_retires_while_an_older_sibling_lives(s: Scenario) -> Result {
     let app = resting(shell(&s, r#""$0" rest older & "$0" wrap rest; read _"#)).await?;
     let older = app.processes().wait_for(Select::arg("older")).await?;
@@ -114,7 +114,7 @@ async fn a_family_retires_while_an_older_sibling_lives(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e(allow_leaks)]
 async fn a_daemon_that_left_its_family_unseen_is_a_lost_identity(s: Scenario) -> Result {
     // No view exists until the launcher has gone, so the daemon's parent cannot have been seen.
     let script = r#"sh -c '"$0" daemon rest; echo launched; read _' "$0" inner; read _"#;
@@ -129,7 +129,7 @@ async fn a_daemon_that_left_its_family_unseen_is_a_lost_identity(s: Scenario) ->
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn an_orphan_belongs_to_the_family_of_its_session_s_leader(s: Scenario) -> Result {
     let script = r#""$0" rest older & exec "$0" daemon by-fd /bin/sh sh -c '("$0" rest orphan &); echo left; exec "$0" rest leader' "$0""#;
     let app = shell(&s, script).ready(Ready::line("left")).start().await?;
@@ -142,7 +142,7 @@ async fn an_orphan_belongs_to_the_family_of_its_session_s_leader(s: Scenario) ->
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_process_that_keeps_changing_its_pid_never_counts_as_retired(s: Scenario) -> Result {
     let app = family(&s).arg("hop").ready(Ready::line("hopping")).start().await?;
 
@@ -167,7 +167,7 @@ async fn kills_its_command_s_warden(s: Scenario) -> Result {
     Err(format!("retired: {:?} {:?}", report.verdict(), report.reasons()).into())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_tree_whose_warden_was_killed_is_not_proven_retired(s: Scenario) -> Result {
     let report = e2e::failure_of(&s, "exact::kills_its_command_s_warden").await?;
 

@@ -4,7 +4,7 @@ use harness::{ErrorKind, ProcessState, Result, Scenario, Select, Signal};
 
 use crate::{resting, shell};
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(allow_leaks, snapshot = "../../../snapshots")]
 async fn stop_continue_and_kill_reach_one_descendant_once(s: Scenario) -> Result {
     let app = resting(shell(&s, r#""$0" rest a & "$0" rest b & wait"#)).await?;
     let view = app.processes();
@@ -24,7 +24,7 @@ async fn stop_continue_and_kill_reach_one_descendant_once(s: Scenario) -> Result
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_process_that_has_become_another_program_is_not_signalled(s: Scenario) -> Result {
     let app = resting(shell(&s, r#"echo resting; read _; exec "$0" rest"#)).await?;
     let selected = app.processes().find("sh").await?;

@@ -38,7 +38,7 @@ fn pids(all: &[OwnedProcess]) -> Vec<u32> {
     all.iter().map(OwnedProcess::pid).collect()
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_view_holds_its_own_tree_and_none_of_the_harness(s: Scenario) -> Result {
     assert_eq!(s.processes().live().await?, []);
     let first = resting(family(&s).args(["rest", "first"])).await?;
@@ -52,7 +52,7 @@ async fn a_view_holds_its_own_tree_and_none_of_the_harness(s: Scenario) -> Resul
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn the_test_s_own_children_are_in_its_view(s: Scenario) -> Result {
     let mut child = std::process::Command::new(harness::bin!("family")).arg("rest").spawn()?;
 
@@ -65,7 +65,7 @@ async fn the_test_s_own_children_are_in_its_view(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e(allow_leaks)]
 async fn the_tree_shows_each_process_under_its_parent(s: Scenario) -> Result {
     let app = resting(family(&s).args(["wrap", "wrap", "rest", "two words"])).await?;
     let view = app.processes();
@@ -92,7 +92,7 @@ async fn the_tree_shows_each_process_under_its_parent(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e(allow_leaks)]
 async fn the_journal_only_grows_and_a_view_stays_with_its_start(s: Scenario) -> Result {
     let mut app = resting(family(&s).args(["wrap", "rest"])).await?;
     let old = app.processes();
@@ -109,7 +109,7 @@ async fn the_journal_only_grows_and_a_view_stays_with_its_start(s: Scenario) -> 
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e(allow_leaks)]
 async fn a_daemon_is_found_by_each_kind_of_selector(s: Scenario) -> Result {
     let agent = copy(&s, "agent").await?;
     let app = resting(shell(&s, r#""$0" wrap exit 0; ./agent daemon rest --now; read _"#)).await?;
@@ -134,7 +134,7 @@ async fn a_daemon_is_found_by_each_kind_of_selector(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn long_names_that_share_15_bytes_stay_apart(s: Scenario) -> Result {
     // The kernel's cut falls in the middle of the `é`.
     let names =
@@ -151,7 +151,7 @@ async fn long_names_that_share_15_bytes_stay_apart(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn empty_and_non_utf8_arguments_are_exact(s: Scenario) -> Result {
     let word = OsStr::from_bytes;
     let lists = [
@@ -174,7 +174,7 @@ async fn empty_and_non_utf8_arguments_are_exact(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn no_match_and_two_matches_differ_and_list_the_candidates(s: Scenario) -> Result {
     let one = resting(family(&s).args(["rest", "one"])).await?;
     let two = resting(family(&s).args(["rest", "two"])).await?;
@@ -193,7 +193,7 @@ async fn no_match_and_two_matches_differ_and_list_the_candidates(s: Scenario) ->
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_selector_that_could_never_match_is_refused(s: Scenario) -> Result {
     let script = s.write("deploy", "#!/bin/sh\n")?;
 
@@ -207,7 +207,7 @@ async fn a_selector_that_could_never_match_is_refused(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn waits_end_when_a_process_appears_and_when_its_family_is_gone(s: Scenario) -> Result {
     let app = shell(&s, r#"read _; "$0" wrap rest; read _"#).start().await?;
     let wrapper = tokio::spawn(app.processes().wait_for(Select::args(["wrap", "rest"])));
@@ -226,7 +226,7 @@ async fn waits_end_when_a_process_appears_and_when_its_family_is_gone(s: Scenari
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn waits_that_cannot_end_say_what_is_alive(s: Scenario) -> Result {
     let app = resting(family(&s).arg("rest")).await?;
     let view = s.within(Duration::from_millis(50)).processes();
@@ -247,7 +247,7 @@ async fn waits_that_cannot_end_say_what_is_alive(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn hundreds_of_selected_processes_hold_few_descriptors(s: Scenario) -> Result {
     let _app = resting(family(&s).arg("rest")).await?;
     let open = || std::fs::read_dir("/dev/fd").map(Iterator::count);
@@ -263,7 +263,7 @@ async fn hundreds_of_selected_processes_hold_few_descriptors(s: Scenario) -> Res
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn retirement_is_violated_by_a_daemon_and_held_only_by_the_exact_back_end(
     s: Scenario,
 ) -> Result {
@@ -287,7 +287,7 @@ async fn retirement_is_violated_by_a_daemon_and_held_only_by_the_exact_back_end(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn without_trace_never_ran_is_never_held(s: Scenario) -> Result {
     let _app = resting(family(&s).arg("rest")).await?;
 
@@ -302,7 +302,7 @@ async fn without_trace_never_ran_is_never_held(s: Scenario) -> Result {
 mod trials {
     use super::*;
 
-    #[harness::e2e(strict, timeout = "300s")]
+    #[harness::e2e(timeout = "300s")]
     async fn a_program_is_in_view_as_soon_as_it_has_started_and_a_warden_never_is(
         s: Scenario,
     ) -> Result {
@@ -324,7 +324,7 @@ mod trials {
         Ok(())
     }
 
-    #[harness::e2e(strict)]
+    #[harness::e2e]
     async fn two_thousand_processes_are_listed_without_a_descriptor_each(s: Scenario) -> Result {
         let app = resting(family(&s).args(["crowd", "2000"])).await?;
 

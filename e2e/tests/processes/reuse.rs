@@ -49,7 +49,7 @@ async fn hands_pids_on(s: Scenario) -> Result {
 mod exact {
     use super::*;
 
-    #[harness::e2e(strict, requires = "unshare")]
+    #[harness::e2e(requires = "unshare")]
     async fn a_reused_pid_is_never_signalled(s: Scenario) -> Result {
         let unshare = s.command("unshare").args(["-Urpf", "--mount-proc", "--kill-child"]);
         let allowed = unshare.clone().args(["test", "-w", "/proc/sys/kernel/ns_last_pid"]);

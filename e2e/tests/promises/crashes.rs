@@ -1,12 +1,13 @@
-//! A started program that crashes fails the test, unless the test has taken that ending.
+//! A program that crashes fails the test, however the test learns of it, unless it has `may_crash`.
 
 use std::os::unix::process::ExitStatusExt;
 
-use harness::{Ready, Result, Scenario, Signal};
+use harness::{Command, Ready, Result, Scenario, Signal};
 
-use crate::{assert_says, case, fails, gone, inner, passes, report, sh, up};
+use crate::{assert_says, case, fails, gone, inner, report, sh, up};
 
 const SEGV: &str = "echo up; read x; kill -SEGV $$";
+const GO: &str = r"printf 'panic: index out of range\n\ngoroutine 1 [running]:\nmain.main()\n\t/a/main.go:8 +0x1d\n' >&2";
 const ASAN: &str = r#"echo "==7==ERROR: AddressSanitizer: heap-use-after-free on address 0x1" >&2"#;
 
 /// Sends the line and ends at once, so the crash races with the teardown.
@@ -17,7 +18,7 @@ async fn sends_a_line(s: Scenario) -> Result {
     Ok(up(server.env("RUST_BACKTRACE", "1")).await?.write_stdin("panic\n").await?)
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::segv(SEGV, "`server` was killed by SIGSEGV")]
 #[case::bus("echo up; read x; kill -BUS $$", "SIGBUS")]
 #[case::ill("echo up; read x; kill -ILL $$", "SIGILL")]
@@ -31,6 +32,7 @@ async fn sends_a_line(s: Scenario) -> Result {
 #[case::panic_on_another_thread(r#"exec "$0" --panicking-thread"#, "the index is torn")]
 #[case::sanitizer(&format!("echo up; read x; {ASAN}; exit 1"), "heap-use-after-free")]
 #[case::sanitizer_with_success(&format!("echo up; read x; {ASAN}"), "heap-use-after-free")]
+#[case::go(&format!("echo up; read x; {GO}; exit 2"), "index out of range")]
 #[case::in_teardown(
     "trap 'kill -SEGV $$' TERM; echo up; read x; read x",
     "being stopped with SIGTERM"
@@ -43,68 +45,92 @@ async fn a_crash_fails_the_test(s: Scenario, #[case] script: &str, #[case] says:
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::an_error("echo up; read x; exit 1")]
 #[case::code_101_with_no_panic("echo up; read x; exit 101")]
 #[case::another_sanitizer("echo up; read x; echo 'HtmlSanitizer: no rules' >&2; exit 1")]
-#[case::a_panic_that_it_survives(r#"echo panic | "$0"; read x; read x"#)]
+#[case::a_usage_error("echo up; read x; echo 'panic: no such flag' >&2; exit 2")]
 async fn another_ending_is_no_crash(s: Scenario, #[case] script: &str) -> Result {
-    passes(inner(&s, "crashes::sends_a_line", script)).await.map(drop)
+    let report = report(&fails(inner(&s, "crashes::sends_a_line", script)).await?);
+    assert_says(&report, "the test did not ask it to end");
+    assert!(!report.contains("crash;"), "{report}");
+    Ok(())
+}
+
+/// Has a program crash, and learns of it in the way that `how` names.
+async fn meet_a_crash(s: &Scenario, how: &str, allow: fn(Command) -> Command) -> Result {
+    let doomed = allow(sh(s, "kill -SEGV $$"));
+    match how {
+        "run" => assert!(doomed.run().await.is_err()),
+        "output" => assert!(!doomed.output().await?.status().success()),
+        "fails" => assert!(doomed.fails(1).await.is_err()),
+        "start" => assert_says(doomed.ready(Ready::line("up")).start().await.unwrap_err(), "SEGV"),
+        "eventually" => {
+            let flaky = allow(sh(s, "echo >> tries; [ $(wc -l < tries) -gt 8 ] || kill -SEGV $$"));
+            s.eventually("it works", || async { Ok(flaky.clone().run().await.is_ok()) }).await?;
+        }
+        "stop at once" => {
+            let server = up(allow(sh(s, SEGV))).await?;
+            server.write_stdin("\n").await?;
+            assert_eq!(server.stop().await?.status().signal(), Some(libc::SIGSEGV));
+        }
+        _ => {
+            let mut server = up(allow(sh(s, SEGV))).await?;
+            let process = server.processes().find("sh").await?;
+            server.write_stdin("\n").await?;
+            gone(s, &server).await?;
+            match how {
+                "wait" => assert_eq!(server.wait().await?.status().signal(), Some(libc::SIGSEGV)),
+                "stop" => assert_eq!(server.stop().await?.status().signal(), Some(libc::SIGSEGV)),
+                "wait_for_exit" => process.wait_for_exit().await?,
+                "expect" => assert_says(server.expect("never").await.unwrap_err(), "SIGSEGV"),
+                "restart" => drop(server.restart(Signal::Kill).await?),
+                _ => {}
+            }
+        }
+    }
+    Ok(())
 }
 
 #[harness::e2e]
 #[ignore = "fails on purpose; another test runs it"]
-async fn overlooks_it(s: Scenario) -> Result {
-    let mut server = up(sh(&s, SEGV)).await?;
-    server.write_stdin("\n").await?;
-    gone(&s, &server).await?;
-    match case().as_str() {
-        "restart" => drop(server.restart(Signal::Kill).await?),
-        "finish" => assert_says(s.finish().await.unwrap_err(), "SIGSEGV"),
-        _ => drop(server.wait()),
-    }
+async fn meets_it(s: Scenario) -> Result {
+    meet_a_crash(&s, &case(), |command| command).await?;
+    assert_says(s.finish().await.unwrap_err(), "SIGSEGV");
     println!("the body reached its end");
     Ok(())
 }
 
-#[harness::e2e(strict)]
-async fn a_crash_is_not_taken_by(
+#[harness::e2e]
+async fn only_may_crash_excuses_a_crash(
     s: Scenario,
-    #[values("restart", "finish", "a dropped wait")] how: &str,
+    #[values(
+        "run",
+        "output",
+        "fails",
+        "start",
+        "eventually",
+        "stop at once",
+        "wait",
+        "stop",
+        "wait_for_exit",
+        "expect",
+        "restart",
+        "never"
+    )]
+    how: &str,
 ) -> Result {
-    let printed = fails(inner(&s, "crashes::overlooks_it", how)).await?;
+    let printed = fails(inner(&s, "crashes::meets_it", how)).await?;
     assert_says(&printed, "the body reached its end");
-    assert_says(report(&printed), "was killed by SIGSEGV");
-    Ok(())
+    let report = report(&printed);
+    assert_says(&report, "was killed by SIGSEGV");
+    assert_says(&report, "declare `may_crash()`");
+    assert!(!report.contains("\nthen "), "{report}");
+
+    meet_a_crash(&s, how, Command::may_crash).await
 }
 
-#[harness::e2e(strict)]
-async fn a_crash_is_taken_by(
-    s: Scenario,
-    #[values("wait", "stop", "wait_for_exit", "wait_for_line", "may_crash")] how: &str,
-) -> Result {
-    let server = sh(&s, SEGV);
-    let server = up(if how == "may_crash" { server.may_crash() } else { server }).await?;
-    let process = server.processes().find("sh").await?;
-    server.write_stdin("\n").await?;
-    gone(&s, &server).await?;
-    match how {
-        "wait" => assert_eq!(server.wait().await?.status().signal(), Some(libc::SIGSEGV)),
-        "stop" => assert_eq!(server.stop().await?.status().signal(), Some(libc::SIGSEGV)),
-        "wait_for_exit" => process.wait_for_exit().await?,
-        "wait_for_line" => assert_says(server.wait_for_line("never").await.unwrap_err(), "SIGSEGV"),
-        _ => {}
-    }
-    Ok(())
-}
-
-#[harness::e2e(strict)]
-async fn a_crash_before_readiness_is_the_error_of_start(s: Scenario) {
-    let server = sh(&s, "kill -SEGV $$").ready(Ready::line("up"));
-    assert_says(server.start().await.unwrap_err(), "was killed by SIGSEGV");
-}
-
-#[harness::e2e(strict)]
+#[harness::e2e(allow_leaks)]
 async fn a_signal_that_the_test_sent_is_no_crash(s: Scenario) -> Result {
     let server = sh(&s, "ulimit -c 0; echo up; cat; exit $?");
     let direct = up(server.clone()).await?;
@@ -129,7 +155,7 @@ mod exact {
         Ok(daemon.write_stdin(case() + "\n").await?)
     }
 
-    #[harness::e2e(strict)]
+    #[harness::e2e]
     #[case::segv("segv", "was killed by SIGSEGV")]
     #[case::panic("panic", "the ledger does not balance")]
     async fn a_daemons_crash_fails_the_test(
@@ -143,7 +169,7 @@ mod exact {
         Ok(())
     }
 
-    #[harness::e2e(strict)]
+    #[harness::e2e]
     async fn a_crash_in_teardown_is_seen_behind_a_start_script(s: Scenario) -> Result {
         let script = r#"sh -c 'trap "kill -SEGV $$" TERM; echo up; read x; read x'; true"#;
         let printed = fails(inner(&s, "crashes::sends_a_line", script)).await?;
@@ -151,11 +177,46 @@ mod exact {
         Ok(())
     }
 
-    #[harness::e2e(strict)]
+    #[harness::e2e]
     async fn the_launchers_success_does_not_hide_its_daemons_crash(s: Scenario) -> Result {
-        let daemon = up(s.command(harness::bin!("crasher")).arg("--daemon")).await?;
+        let daemon = up(s.command(harness::bin!("crasher")).arg("--daemon").may_crash()).await?;
         daemon.write_stdin("segv\n").await?;
         assert_eq!(daemon.wait().await?.status().signal(), Some(libc::SIGSEGV));
+        Ok(())
+    }
+
+    #[harness::e2e]
+    async fn the_launchers_success_does_not_hide_its_daemons_failure(s: Scenario) -> Result {
+        let daemon = "while kill -0 $0; do :; done; trap 'exit 3' TERM; echo up; read x < pipe";
+        let launcher = sh(&s, r#"mkfifo pipe; sh -c "$0" $$ &"#).arg(daemon);
+        assert_eq!(up(launcher).await?.stop().await?.code(), Some(3));
+        Ok(())
+    }
+
+    const SUPERVISOR: &str = "sh -c 'kill -SEGV $$' worker; echo replaced";
+
+    #[harness::e2e(trace)]
+    #[ignore = "fails on purpose; another test runs it"]
+    async fn has_a_supervisor(s: Scenario) -> Result {
+        Ok(sh(&s, SUPERVISOR).run().await.map(drop)?)
+    }
+
+    #[harness::e2e]
+    async fn under_trace_a_crash_that_its_parent_collects_fails_the_test(s: Scenario) -> Result {
+        let report = report(&fails(inner(&s, "crashes::exact::has_a_supervisor", "")).await?);
+        assert_says(&report, "worker` (pid ");
+        assert_says(&report, "was killed by SIGSEGV");
+        assert_says(&report, "declare `may_crash()`");
+        Ok(())
+    }
+
+    #[harness::e2e(trace)]
+    async fn under_trace_a_meant_crash_passes(s: Scenario) -> Result {
+        sh(&s, SUPERVISOR).may_crash().run().await?;
+        let server = up(sh(&s, "ulimit -c 0; echo up; cat; exit 0")).await?;
+        server.processes().wait_for("cat").await?.signal(Signal::Abort).await?;
+        server.wait().await?;
+        up(sh(&s, "ulimit -c 0; echo up; read x")).await?.restart(Signal::Abort).await?;
         Ok(())
     }
 
@@ -185,7 +246,7 @@ mod exact {
             gone(&s, &redis).await
         }
 
-        #[harness::e2e(strict, requires = "redis-server")]
+        #[harness::e2e(requires = "redis-server")]
         async fn a_real_daemons_crash_fails_the_test(s: Scenario) -> Result {
             let printed = fails(inner(&s, "crashes::exact::redis::is_made_to_crash", "")).await?;
             assert_says(report(&printed), "was killed by SIGSEGV");

@@ -23,7 +23,7 @@ fn writes_a_lot(s: Scenario) -> Result {
     Err("on purpose")?
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn small_files_and_the_ends_of_logs_survive_beside_large_trees(s: Scenario) -> Result {
     fails(inner(&s, "failure_files::writes_a_lot", "")).await?;
 

@@ -4,7 +4,7 @@ use harness::{Result, Scenario, Signal};
 
 use crate::sh;
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn many_records_and_redactions_each_get_their_own_name(s: Scenario) -> Result {
     for number in 1..=10_000 {
         s.redact(format!("<{number}>"), &format!("id-{number}"));
@@ -16,7 +16,7 @@ async fn many_records_and_redactions_each_get_their_own_name(s: Scenario) -> Res
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn many_different_lines_are_each_found_from_the_start(s: Scenario) -> Result {
     let lines: String =
         (0..5000).map(|number| format!("job \x1b[1m{number}\x1b[0m done\n")).collect();
@@ -30,7 +30,7 @@ async fn many_different_lines_are_each_found_from_the_start(s: Scenario) -> Resu
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn exits_are_ordered_among_many_live_processes(s: Scenario) -> Result {
     let mut all = Vec::new();
     for number in 0..20 {
@@ -53,7 +53,7 @@ async fn exits_are_ordered_among_many_live_processes(s: Scenario) -> Result {
 mod trials {
     use super::*;
 
-    #[harness::e2e(strict, timeout = "5m")]
+    #[harness::e2e(timeout = "5m")]
     #[case::input("input", 48)]
     #[case::finished_starts("start", 128)]
     #[case::failed_runs("run", 128)]
@@ -76,7 +76,7 @@ mod trials {
     }
 }
 
-#[harness::e2e(strict, timeout = "5m")]
+#[harness::e2e(timeout = "5m")]
 fn both_ends_of_a_long_test_can_be_ordered(s: Scenario) -> Result {
     s.mark("first");
     (0..110_000).for_each(|_| s.mark("tick"));

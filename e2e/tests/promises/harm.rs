@@ -31,7 +31,7 @@ async fn runs_a_script(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::work(r#"cd ..; rmdir work; ln -s "$DECOY" work"#)]
 #[case::home(r#"rmdir "$HOME"; ln -s "$DECOY" "$HOME""#)]
 #[case::sockets(r#"rm -r ../run; ln -s "$DECOY" ../run"#)]
@@ -49,7 +49,7 @@ async fn a_link_is_not_followed(s: Scenario, #[case] script: &str) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn folders_of_any_depth_are_removed_with_few_descriptors(s: Scenario) -> Result {
     let wrapper = sh(&s, r#"ulimit -n 256; exec "$0" "$@""#);
     passes(e2e::inner_under(&s, wrapper, "harm::digs").env("TMPDIR", e2e::temp_folder(&s)?))
@@ -68,7 +68,7 @@ fn digs(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_folder_of_the_users_at_the_place_of_the_failure_files_stays(s: Scenario) -> Result {
     s.write("artifacts/Cargo.toml", "")?;
     let theirs = s.write(files_of(&s, "harm::runs_a_script").join("notes"), "mine")?;
@@ -80,7 +80,7 @@ async fn a_folder_of_the_users_at_the_place_of_the_failure_files_stays(s: Scenar
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_test_of_the_same_name_in_another_package_keeps_its_failure_files(s: Scenario) -> Result {
     let (test, usual) = ("harm::runs_a_script", files_of(&s, "harm::runs_a_script"));
     fails(inner(&s, test, "exit 1")).await?;
@@ -97,7 +97,7 @@ async fn a_test_of_the_same_name_in_another_package_keeps_its_failure_files(s: S
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn the_runners_mask_and_descriptors_do_not_reach_a_command(s: Scenario) -> Result {
     let wrapper = sh(&s, r#"umask 077; exec "$0" "$@" 7> inherited"#);
     let runner = e2e::inner_under(&s, wrapper, "harm::runs_a_script").arg("--show-output");
@@ -110,7 +110,7 @@ async fn the_runners_mask_and_descriptors_do_not_reach_a_command(s: Scenario) ->
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn cargo_installs_into_the_private_home(s: Scenario) -> Result {
     let root = sh(&s, "echo $CARGO_INSTALL_ROOT # cargo install").run().await?;
     assert!(root.stdout().starts_with(s.home().to_str().unwrap()));
@@ -125,7 +125,7 @@ async fn stays(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_later_run_removes_only_an_abandoned_scratch_folder(s: Scenario) -> Result {
     let temp = e2e::temp_folder(&s)?;
     let stays =
@@ -169,7 +169,7 @@ fn has_segment(line: &str) -> bool {
 }
 
 #[cfg(target_os = "linux")]
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn only_the_tests_own_shared_memory_is_removed(s: Scenario) -> Result {
     let bystander = up(s.command(harness::bin!("crasher")).arg("--segment")).await?;
 
@@ -192,7 +192,7 @@ mod git {
     #[ignore = "needs variables; another test runs it"]
     async fn configures(s: Scenario) -> Result {
         sh(&s, "git config user.name x; env -i PATH=\"$PATH\" git config user.name x")
-            .output()
+            .fails(128)
             .await?;
         std::process::Command::new("git")
             .args(["config", "user.name", "x"])
@@ -201,7 +201,7 @@ mod git {
         Ok(())
     }
 
-    #[harness::e2e(strict, requires = "git")]
+    #[harness::e2e(requires = "git")]
     #[case::around_tmpdir("TMPDIR", "checkout/target")]
     #[case::of_a_hook("GIT_DIR", "checkout/.git")]
     async fn git_does_not_reach_a_checkout(
@@ -224,7 +224,7 @@ mod mounts {
     use super::*;
     use crate::unshared;
 
-    #[harness::e2e(strict, requires = ["unshare", "mount"])]
+    #[harness::e2e(requires = ["unshare", "mount"])]
     #[case::folder(r#"mkdir m; mount --bind "$DECOY" m"#, "work/m")]
     #[case::file(r#": > precious; mount --bind "$DECOY/inner/precious" precious"#, "work/precious")]
     #[case::twice(r#"mkdir m; mount --bind "$DECOY" m; mount --bind "$DECOY/inner" m"#, "work/m")]
@@ -247,7 +247,7 @@ mod mounts {
         Ok(())
     }
 
-    #[harness::e2e(strict, requires = ["unshare", "mount"])]
+    #[harness::e2e(requires = ["unshare", "mount"])]
     async fn detaching_a_shared_mount_spares_the_mounts_of_its_source(s: Scenario) -> Result {
         let script = r#"mount --bind "$DECOY" "$DECOY" && mount --make-shared "$DECOY" &&
             mount -t tmpfs none "$DECOY/inner" && echo mounted > "$DECOY/inner/file" && "$0" "$@"; cat "$DECOY/inner/file""#;
@@ -261,7 +261,7 @@ mod mounts {
         Ok(())
     }
 
-    #[harness::e2e(strict, requires = ["unshare", "mount"])]
+    #[harness::e2e(requires = ["unshare", "mount"])]
     async fn a_mount_that_cannot_be_detached_is_left_whole(s: Scenario) -> Result {
         // The runner is in a further namespace, in which the mount above is locked.
         let script = r#"mkdir -p t/harness.AAAAAAAA/m && mount --bind "$DECOY" t/harness.AAAAAAAA/m && : > t/harness.AAAAAAAA/own &&

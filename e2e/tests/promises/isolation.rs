@@ -28,7 +28,9 @@ async fn takes_its_turn(s: Scenario, #[case] is_first: bool) -> Result {
     } else {
         assert!(!s.dir().join("file").exists());
         assert_eq!(s.normalize(SECRET), SECRET);
-        assert_says(s.command(SECRET).run().await.unwrap_err(), SECRET);
+        let missing = s.command(SECRET).run().await.unwrap_err();
+        assert_eq!(missing.kind(), harness::ErrorKind::NoSuchProgram);
+        assert_says(missing, SECRET);
         let seen = s.processes().journal().await?;
         assert!(seen.is_empty(), "{seen:?}");
     }

@@ -25,7 +25,7 @@ input()";
         Ok(())
     }
 
-    #[harness::e2e(strict, requires = ["python3", "setpriv"])]
+    #[harness::e2e(requires = ["python3", "setpriv"])]
     async fn a_port_is_ready_though_its_server_hides_its_descriptors(s: Scenario) -> Result {
         // Root in a container lacks this capability, and any other user always does.
         let is_root = nix::unistd::geteuid().is_root();
@@ -33,7 +33,7 @@ input()";
         passes(e2e::inner_under(&s, wrapper, "machines::exact::serves_unseen")).await.map(drop)
     }
 
-    #[harness::e2e(strict, requires = ["python3", "unshare"])]
+    #[harness::e2e(requires = ["python3", "unshare"])]
     async fn a_port_is_ready_in_the_servers_own_network(s: Scenario) -> Result {
         let script = "import socket; server = socket.create_server(('', 8080)); input()";
         unshared(&s, "-n")
@@ -52,7 +52,7 @@ input()";
         Ok(())
     }
 
-    #[harness::e2e(strict, requires = "strace")]
+    #[harness::e2e(requires = "strace")]
     async fn a_system_without_subreapers_is_told_of_the_portable_back_end(s: Scenario) -> Result {
         let refusing = s.command("strace").args([
             "-f",

@@ -1,5 +1,6 @@
 //! The three promises, each tried where it is hardest to keep, and the reports of what breaks them.
 
+mod careless;
 mod crashes;
 mod failure_files;
 mod growth;
@@ -11,7 +12,6 @@ mod reports;
 mod sameness;
 mod secrets;
 mod sound_subjects;
-mod strict;
 mod terminals;
 
 use std::path::PathBuf;
@@ -60,6 +60,8 @@ async fn verdict(runner: Command, wanted: &str) -> Result<String> {
     let output = runner.output().await?;
     let printed = format!("{}{}", output.stdout(), output.stderr());
     assert!(printed.contains(wanted), "wanted{wanted}\n{printed}");
+    // A wrapper around the runner has a status of its own.
+    assert!(matches!(output.code(), Some(0 | 101)), "{printed}");
     Ok(printed)
 }
 

@@ -16,7 +16,7 @@ async fn forbids_touch(s: Scenario) -> Result {
 
 const CAUGHT: &str = "unexpected call `touch /dev/null`";
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::a_colon_in_tmpdir("a:b", "touch /dev/null", CAUGHT)]
 #[case::an_emptied_runtime_folder(
     "t",
@@ -46,7 +46,7 @@ async fn a_forbidden_program_does_not_get_by(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_path_of_the_tests_own_cannot_leave_a_forbidding_stub_held(s: Scenario) -> Result {
     let (silent, barred, used) = (s.stub("touch")?, s.stub("rm")?, s.stub("git")?);
     barred.on_prefix(["-r"]).times(0);
@@ -62,7 +62,7 @@ async fn a_path_of_the_tests_own_cannot_leave_a_forbidding_stub_held(s: Scenario
     Ok(used.finish().await.held()?)
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_path_that_still_leads_to_the_stub_is_no_gap(s: Scenario) -> Result {
     sh(&s, "true").env_remove("PATH").run().await?;
     let touch = s.stub("touch")?;
@@ -75,7 +75,7 @@ mod machines {
     use super::*;
     use crate::unshared;
 
-    #[harness::e2e(strict, requires = ["unshare", "mount"])]
+    #[harness::e2e(requires = ["unshare", "mount"])]
     async fn a_stub_works_with_a_noexec_tmpdir_and_a_read_only_target(s: Scenario) -> Result {
         let script = r#"mount -t tmpfs -o noexec none "$TMPDIR" && mount --bind -o ro "${0%/*}" "${0%/*}" && exec "$0" "$@""#;
         let wrapper = unshared(&s, "-m").await?.args(["sh", "-c", script]);
@@ -86,7 +86,7 @@ mod machines {
         Ok(())
     }
 
-    #[harness::e2e(strict, requires = "setpriv")]
+    #[harness::e2e(requires = "setpriv")]
     #[case::in_a_closed_folder(false)]
     #[case::on_another_file_system(true)]
     async fn a_stub_works_for_a_subject_that_gives_up_root(
@@ -129,7 +129,7 @@ async fn gives_up_on_finish(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case("cleanup", "the cleanup ran on")]
 #[case("leak", "the test leaked")]
 async fn a_finish_that_is_cut_short_loses_nothing(
@@ -155,7 +155,7 @@ async fn outstays_a_finish(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn the_deadline_holds_after_the_finish_of(
     s: Scenario,
     #[values("stub", "worker", "always", "scenario")] what: &str,
@@ -164,7 +164,7 @@ async fn the_deadline_holds_after_the_finish_of(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_gated_commands_delay_follows_its_release(
     s: Scenario,
     #[values(true, false)] gate_first: bool,
@@ -184,7 +184,7 @@ async fn a_gated_commands_delay_follows_its_release(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn numbers_that_json_lacks_stay_apart(s: Scenario) -> Result {
     s.record("numbers", (f64::NAN, [f32::INFINITY], Some(f64::NEG_INFINITY), None::<f64>, 1.5));
     assert_eq!(

@@ -1,6 +1,6 @@
 //! A report leads with the cause, and its last screenful is enough.
 
-use harness::{Process, Result, Scenario};
+use harness::{Blocking, Process, Result, Scenario};
 
 use crate::{BRIEF, assert_says, case, fails, files_of, gone, inner, report, sh, up};
 
@@ -33,7 +33,7 @@ async fn has_three_nodes(s: Scenario) -> Result {
     }
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case("wait", "gave up waiting for `a quorum`")]
 #[case("abort", "before the test reached its end")]
 async fn programs_that_ended_unasked_come_first_and_keep_their_logs(
@@ -58,7 +58,7 @@ async fn programs_that_ended_unasked_come_first_and_keep_their_logs(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn the_last_screenful_explains_a_wrong_assertion(s: Scenario) -> Result {
     let printed =
         fails(inner(&s, "reports::has_three_nodes", "healthy").env("RUST_BACKTRACE", "1")).await?;
@@ -91,7 +91,7 @@ async fn has_a_server_that_panics(s: Scenario) -> Result {
     gone(&s, &server).await
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::after_a_flood("flood\npanic\n", "the ledger does not balance")]
 #[case::before_a_flood("panic-in-thread\nflood\nflood\n", "the index is torn")]
 async fn a_panics_message_is_in_the_report(
@@ -124,7 +124,7 @@ async fn uses_a_helper(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_failure_in_a_helper_names_the_tests_own_line(
     s: Scenario,
     #[values("false", "echo wrong", "hang() { :; }")] script: &str,
@@ -162,7 +162,7 @@ async fn runs_long(s: Scenario) -> Result {
     Err("on purpose")?
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case("commands", "`echo step 9`: start, exit 0")]
 #[case("marks", "mark: step 11999")]
 #[case("requests", "service: GET /149 200")]
@@ -186,15 +186,15 @@ async fn the_timeline_has_the_last_things_that_happened(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_poll_that_gives_up_shows_its_last_command(s: Scenario) -> Result {
     let (polled, mut first) = (sh(&s, "echo no leader yet >&2; exit 3"), true);
     let check = || {
         // The limit is not looked at while this blocks, so the first round always ends.
         if std::mem::take(&mut first) {
             let output = std::thread::scope(|it| {
-                let (s, run) = (s.clone(), polled.clone().output());
-                it.spawn(move || s.block_on(run)).join().unwrap()
+                let run = polled.clone().output();
+                it.spawn(move || run.blocking()).join().unwrap()
             });
             assert!(!output.unwrap().status().success());
         }
@@ -207,7 +207,7 @@ async fn a_poll_that_gives_up_shows_its_last_command(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::no_newline("printf 'Password: '; read x", "no newline has followed it")]
 #[case::used("echo Password:; read x", "an earlier wait has used")]
 #[case::silent("read x", "buffer their output")]
@@ -224,7 +224,7 @@ async fn a_wait_for_a_line_says_why_it_gave_up(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn code_127_mentions_the_private_home(s: Scenario) {
     assert_says(sh(&s, "exit 127").run().await.unwrap_err(), "private HOME");
     let with_home = sh(&s, "exit 127").env("HOME", "/").run().await.unwrap_err();
@@ -239,7 +239,7 @@ async fn leaks(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_leak_names_the_command_that_left_it(s: Scenario) -> Result {
     assert_says(
         fails(inner(&s, "reports::leaks", "")).await?,
@@ -253,7 +253,7 @@ mod exact {
 
     use super::*;
 
-    #[harness::e2e(strict)]
+    #[harness::e2e]
     async fn a_wait_for_a_port_says_that_it_is_bound_for_udp(s: Scenario) -> Result {
         let port = s.port()?;
         let server = s.command(harness::bin!("calls"));

@@ -40,7 +40,7 @@ async fn has_two_helpers(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_test_can_say_that_its_order_means_nothing(s: Scenario) -> Result {
     let test = "sameness::has_two_helpers";
     assert_says(fails(against(&s, test, ["a b", "b a"]).await?).await?, "`s.unordered()`");
@@ -76,7 +76,7 @@ async fn polls(s: Scenario) -> Result {
     Ok(s.eventually("the last round", check).await?)
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn the_number_of_polls_does_not_show_through_a(
     s: Scenario,
     #[values("worker", "handler", "std", "tokio", "task", "thread", "record")] what: &str,
@@ -88,7 +88,7 @@ async fn the_number_of_polls_does_not_show_through_a(
     passes(runner("4").env("INSTA_UPDATE", "no")).await.map(drop)
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn what_the_test_does_around_a_poll_still_shows(s: Scenario) -> Result {
     s.stub("git")?.on_any();
     let mut early = std::process::Command::new("sh");
@@ -121,7 +121,7 @@ async fn has_two_clients(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::told_apart_later(["a0 a1 b0 c1", "a1 a0 b0 c1"])]
 #[case::the_other_way(["a1 a0 b0 c1", "a0 a1 b0 c1"])]
 #[case::alike_throughout(["a0 a1 b0 b1", "a0 a1 b1 b0"])]
@@ -129,7 +129,7 @@ async fn racing_clients_get_the_same_numbers(s: Scenario, #[case] orders: [&str;
     passes(against(&s, "sameness::has_two_clients", orders).await?).await.map(drop)
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_snapshot_that_numbers_clients_by_arrival_still_matches(s: Scenario) -> Result {
     let runner = against(&s, "sameness::has_two_clients", ["a0 a1 b1 b0"; 2]).await?;
     let stored = s.dir().join("e2e/tests/promises/snapshots").read_dir()?.next().unwrap()?.path();
@@ -162,7 +162,7 @@ async fn is_watched(s: Scenario) -> Result {
     request(&service, "/work", &json!({}))
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_mismatch_from_an_invariants_requests_names_the_way_out(s: Scenario) -> Result {
     let test = "sameness::is_watched";
     assert_says(fails(against(&s, test, ["work", "health"]).await?).await?, "`unlisted()`");

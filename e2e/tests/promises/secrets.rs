@@ -48,7 +48,7 @@ async fn spills(s: Scenario) -> Result {
     Err(failure)?
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::captured("early", &[], "CARGO_TEST")]
 #[case::captured_late("late", &[], "CARGO_TEST")]
 #[case::live("early", &["--nocapture"], "CARGO_TEST")]
@@ -65,7 +65,7 @@ async fn a_secret_shows_nowhere(
     assert_hidden(&s, &printed).await
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_secret_is_hidden_in_the_stable_evidence_however_it_is_written(s: Scenario) -> Result {
     let secret = "first \"line\" of it\nit's the second";
     s.secret(secret);
@@ -91,12 +91,12 @@ async fn wants_a_header(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_credential_that_a_rule_wants_is_hidden_in_reports(s: Scenario) -> Result {
     assert_hidden(&s, &fails(inner(&s, "secrets::wants_a_header", "")).await?).await
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_wanted_credential_leaves_the_stable_evidence_as_it_was(s: Scenario) -> Result {
     s.service().await?.on("GET", "/").with_header("X-Api-Key", KEY).optional();
     s.command("true").arg(KEY).run().await?;
@@ -115,7 +115,7 @@ async fn is_sent_a_word(s: Scenario) -> Result {
     Err(format!("the user is {}", case()))?
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_word_that_a_client_sends_for_a_token_stays_readable(
     s: Scenario,
     #[values("undefined", "anonymous")] word: &str,
@@ -135,7 +135,7 @@ async fn prints_controls(s: Scenario) -> Result {
     panic!("{}", s.command("printf").arg(format).run().await?.stdout());
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn only_colours_reach_the_terminal(s: Scenario, #[values(false, true)] live: bool) -> Result {
     let printed =
         fails(inner(&s, "secrets::prints_controls", "").args(live.then_some("--nocapture")))
@@ -156,7 +156,7 @@ async fn prints_and_hangs(s: Scenario) -> Result {
     std::future::pending().await
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn held_output_is_shown_when_nextest_ends_the_test(s: Scenario) -> Result {
     let runner = inner(&s, "secrets::prints_and_hangs", s.dir().join("printed")).arg("--nocapture");
     let runner = runner.env("NEXTEST", "1").start().await?;

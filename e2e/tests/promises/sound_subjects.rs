@@ -4,7 +4,7 @@ use std::net::{Ipv6Addr, TcpListener, UdpSocket};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
-use harness::{Ready, Result, Scenario, Signal, Value, json};
+use harness::{Blocking, Ready, Result, Scenario, Signal, Value, json};
 
 use crate::{assert_says, case, fails, gone, inner, passes, sh, up};
 
@@ -25,7 +25,7 @@ fn beside_forks(work: impl FnOnce() -> Result) -> Result {
     })
 }
 
-#[harness::e2e(strict, timeout = "5m")]
+#[harness::e2e(timeout = "5m")]
 fn a_script_can_be_run_as_soon_as_it_is_written(s: Scenario) -> Result {
     beside_forks(|| {
         for round in 0..500 {
@@ -36,12 +36,12 @@ fn a_script_can_be_run_as_soon_as_it_is_written(s: Scenario) -> Result {
     })
 }
 
-#[harness::e2e(strict, timeout = "5m")]
+#[harness::e2e(timeout = "5m")]
 fn a_port_can_be_bound_as_soon_as_it_is_leased(s: Scenario) -> Result {
     beside_forks(|| (0..150).try_for_each(|_| Ok(UdpSocket::bind(s.port()?.addr()).map(drop)?)))
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_line_matches_through_its_colours(s: Scenario) -> Result {
     let script = r"printf '\033[2mserving on \033[0m\033[1m8080\033[0m\n'; read x";
     let server = sh(&s, script).ready(Ready::line("serving on 8080")).start().await?;
@@ -54,7 +54,7 @@ async fn a_line_matches_through_its_colours(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn lines_come_in_order_of_arrival_over_both_streams(s: Scenario) -> Result {
     let server = sh(&s, "echo step 1 >&2; read x; echo step 2; read x; echo step 3 >&2; read x")
         .start()
@@ -72,7 +72,7 @@ async fn lines_come_in_order_of_arrival_over_both_streams(s: Scenario) -> Result
 }
 
 /// The test squats on 150 of the 23,000 or so ports, which 1,200 blind leases would meet about 8 times.
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_leased_port_is_free_for(
     s: Scenario,
     #[values("tcp6", "udp4", "udp6")] kind: &str,
@@ -120,7 +120,7 @@ fn has_a_name_that_is_far_too_long_for_a_file_once_the_values_are_added(
     insta::assert_snapshot!(third);
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_long_case_gets_a_shorter_snapshot_name(s: Scenario) -> Result {
     let runner = e2e::runner(&s).arg("far_too_long").env("INSTA_WORKSPACE_ROOT", s.dir());
     for update in ["always", "no"] {
@@ -130,18 +130,18 @@ async fn a_long_case_gets_a_shorter_snapshot_name(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_server_behind_a_start_script_gets_its_whole_grace(s: Scenario) -> Result {
     // Its shutdown takes longer than the default grace, without using the processor.
     s.write("server", "#!/bin/sh\ntrap 'sleep 2; touch flushed; exit 0' TERM; echo up; read x")?;
     let server = up(sh(&s, "./server; true").grace(Duration::from_secs(600))).await?;
-    server.stop().await?;
+    assert_eq!(server.stop().await?.abandoned().len(), 1);
     assert!(s.dir().join("flushed").exists());
     Ok(())
 }
 
 #[cfg(target_os = "linux")]
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_shutdown_that_is_running_on_any_thread_is_not_cut_short(s: Scenario) -> Result {
     let server = s.command(harness::bin!("crasher")).arg("--busy-thread");
     let server = up(server.grace(Duration::from_millis(5))).await?;
@@ -149,7 +149,7 @@ async fn a_shutdown_that_is_running_on_any_thread_is_not_cut_short(s: Scenario) 
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_program_may_signal_its_parent(
     s: Scenario,
     #[values("USR1", "USR2", "HUP", "INT", "TERM", "QUIT", "ALRM", "TSTP")] signal: &str,
@@ -176,7 +176,7 @@ async fn prints_a_lot(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn time_for_which_the_runner_is_stopped_does_not_count(s: Scenario) -> Result {
     let runner = inner(&s, "sound_subjects::prints_a_lot", s.dir().join("go")).start().await?;
     s.wait_for_json("go.began").await?;
@@ -205,7 +205,7 @@ fn records_deeply(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_deep_record_works_up_to_a_stated_limit(s: Scenario) -> Result {
     let runner = |depth| inner(&s, "sound_subjects::records_deeply", depth);
     passes(runner("256").env("HARNESS_KEEP", "1").env("TMPDIR", e2e::temp_folder(&s)?)).await?;
@@ -214,14 +214,14 @@ async fn a_deep_record_works_up_to_a_stated_limit(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 fn the_test_may_hold_stderr_while_a_command_prints(s: Scenario) -> Result {
     let _held = std::io::stderr().lock();
-    assert_eq!(s.block_on(sh(&s, "echo one; echo two >&2").run())?.stdout(), "one\n");
+    assert_eq!(sh(&s, "echo one; echo two >&2").run().blocking()?.stdout(), "one\n");
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn the_test_may_give_sigpipe_its_default_action(s: Scenario) -> Result {
     // SAFETY: the default action runs no code.
     unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
@@ -234,7 +234,7 @@ async fn the_test_may_give_sigpipe_its_default_action(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn events_do_not_wait_for_a_warden_that_is_busy(s: Scenario) -> Result {
     let warden = nix::unistd::getppid();
     nix::sys::signal::kill(warden, nix::sys::signal::SIGSTOP)?;
@@ -246,7 +246,7 @@ async fn events_do_not_wait_for_a_warden_that_is_busy(s: Scenario) -> Result {
     gone(&s, &cat).await
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::beside("harness.worktree/tool")]
 #[case::built("harness.worktree/target/debug/tool")]
 #[case::installed("harness.worktree/bin/tool")]

@@ -5,7 +5,7 @@ use harness::{Result, Scenario};
 
 use crate::{assert_says, case, fails, inner, passes, report, sh};
 
-#[harness::e2e(strict, requires = "tmux")]
+#[harness::e2e(requires = "tmux")]
 async fn plain_tmux_reaches_the_tests_first_server(s: Scenario) -> Result {
     let (first, _second) = (s.tmux(), s.tmux());
 
@@ -21,7 +21,7 @@ async fn plain_tmux_reaches_the_tests_first_server(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, requires = "tmux")]
+#[harness::e2e(requires = "tmux")]
 async fn with_no_server_plain_tmux_still_has_a_private_socket(s: Scenario) -> Result {
     let socket =
         sh(&s, "tmux new-session -d cat - && tmux display -p '#{socket_path}' && tmux kill-server");
@@ -30,7 +30,7 @@ async fn with_no_server_plain_tmux_still_has_a_private_socket(s: Scenario) -> Re
     Ok(())
 }
 
-#[harness::e2e(strict, requires = "tmux")]
+#[harness::e2e(requires = "tmux")]
 async fn a_pane_lacks_the_variables_that_were_removed(s: Scenario) -> Result {
     let env = sh(&s, "echo ${TERM-no} ${TMUX-no} ${TMUX_PANE+pane}")
         .env_remove("TERM")
@@ -56,7 +56,7 @@ async fn types_a_line(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, requires = "tmux")]
+#[harness::e2e(requires = "tmux")]
 #[case::segv("echo up; read x; kill -SEGV $$", "a shell's code for SIGSEGV")]
 #[case::panic(r#"exec "$0""#, "the ledger does not balance")]
 async fn a_crash_in_a_pane_fails_the_test(
@@ -71,31 +71,34 @@ async fn a_crash_in_a_pane_fails_the_test(
     passes(runner.env("MAY_CRASH", "1")).await.map(drop)
 }
 
-#[harness::e2e(strict, requires = "tmux")]
-async fn waiting_for_a_panes_exit_takes_its_crash(s: Scenario) -> Result {
-    let session = s.tmux().new_session("work", sh(&s, "kill -SEGV $$")).start().await?;
+#[harness::e2e(requires = "tmux")]
+async fn a_panes_crash_may_be_declared_and_waited_for(s: Scenario) -> Result {
+    let session = s.tmux().new_session("work", sh(&s, "kill -SEGV $$").may_crash()).start().await?;
     assert_eq!(session.wait_for_exit().await?, 128 + libc::SIGSEGV);
     Ok(())
 }
 
-#[harness::e2e(strict, requires = "tmux")]
-#[case::exit("echo up; read x", "`work` exited with code 0")]
+#[harness::e2e(requires = "tmux")]
+#[case::error("echo up; read x; exit 3", "`work` exited with code 3")]
 #[case::leak("trap '' HUP; sleep 600 & trap - HUP; echo up; exec cat # stays", "sleep 600")]
-async fn only_strict_fails_a_pane_for(
+async fn a_pane_fails_the_test_for(
     s: Scenario,
     #[case] script: &str,
     #[case] says: &str,
 ) -> Result {
-    let runner = inner(&s, "terminals::types_a_line", script);
-    passes(runner.clone()).await?;
-    assert_says(report(&fails(runner.env("HARNESS_STRICT", "1")).await?), says);
+    assert_says(report(&fails(inner(&s, "terminals::types_a_line", script)).await?), says);
     Ok(())
+}
+
+#[harness::e2e(requires = "tmux")]
+async fn a_pane_may_end_with_success(s: Scenario) -> Result {
+    passes(inner(&s, "terminals::types_a_line", "echo up; read x")).await.map(drop)
 }
 
 mod exact {
     use super::*;
 
-    #[harness::e2e(strict, requires = "tmux")]
+    #[harness::e2e(requires = "tmux")]
     async fn a_crash_at_the_hangup_fails_the_test(s: Scenario) -> Result {
         let script = "trap 'kill -SEGV $$' HUP; echo up; while :; do read x; done # stays";
         let runner = inner(&s, "terminals::types_a_line", script);

@@ -1,11 +1,11 @@
 //! Cleanups that run after the processes have stopped, and those that the warden runs.
 
 use e2e::{assert_says, sh};
-use harness::{ErrorKind, Ready, Result, Scenario, Signal};
+use harness::{Blocking, ErrorKind, Ready, Result, Scenario, Signal};
 
 use crate::{BRIEF, case, fails, outside, told};
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn cleanups_run_before_and_after_the_stop_newest_first(s: Scenario) -> Result {
     let script = "trap 'echo stopped >> order; exit 0' TERM; echo up; read _";
     sh(&s, script).ready(Ready::line("up")).start().await?;
@@ -46,7 +46,7 @@ fn ends_somehow(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case("passes", " 1 passed")]
 #[case("crashes", "SIGABRT")]
 #[case("hangs", "timed out after")]
@@ -68,7 +68,7 @@ async fn deferred_commands_run_however_the_test_ends(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn deferred_commands_run_when_the_runner_is_killed(s: Scenario) -> Result {
     let runner = told(&s, e2e::inner(&s, "cleanups::ends_somehow"), "hangs");
     let runner = runner.ready(Ready::file("hanging")).start().await?;
@@ -83,12 +83,12 @@ async fn deferred_commands_run_when_the_runner_is_killed(s: Scenario) -> Result 
 #[harness::e2e]
 #[ignore = "fails on purpose; another test runs it"]
 fn defers_too_late(s: Scenario) -> Result {
-    s.block_on(s.finish())?;
+    s.finish().blocking()?;
     s.defer_after_stop(async { Ok(()) });
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_cleanup_that_could_not_work_is_refused(s: Scenario) -> Result {
     s.stub("docker")?;
     let kind = |command| s.defer_command(command).unwrap_err().kind();

@@ -19,7 +19,7 @@ fn wrapped(s: &Scenario) -> Command {
     sh(s, script).ready(Ready::line("up"))
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn a_paused_tree_answers_only_once_it_is_resumed(s: Scenario) -> Result {
     let server = wrapped(&s).name("server").start().await?;
     server.write_stdin("first\n").await?;
@@ -36,7 +36,7 @@ async fn a_paused_tree_answers_only_once_it_is_resumed(s: Scenario) -> Result {
     Ok(s.assert_order("server.pause", "server.resume")?)
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_tree_that_keeps_forking_is_frozen_whole(s: Scenario) -> Result {
     let script = "spin() { i=0; while [ $((i += 1)) -lt 20000 ]; do env true; done; }; spin & spin & echo up; wait";
     let storm = sh(&s, script).ready(Ready::line("up")).stop_signal(Signal::Kill).start().await?;
@@ -52,7 +52,7 @@ async fn a_tree_that_keeps_forking_is_frozen_whole(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_paused_tree_shuts_down_in_order(s: Scenario) -> Result {
     let server = wrapped(&s).start().await?;
     server.pause().await?;
@@ -64,7 +64,7 @@ async fn a_paused_tree_shuts_down_in_order(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e(allow_leaks)]
 async fn a_paused_tree_that_is_killed_takes_no_further_step(s: Scenario) -> Result {
     let mut server = sh(&s, "cat | cat").start().await?;
     server.pause().await?;
@@ -83,7 +83,7 @@ async fn forgets_to_resume(s: Scenario) -> Result {
     Ok(s.within(BRIEF).eventually("the API answers", || async { Ok(false) }).await?)
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_paused_tree_is_marked_in_reports(s: Scenario) -> Result {
     assert_says(fails(&s, "control::forgets_to_resume", "").await?, "[db] (paused)");
 
@@ -95,7 +95,7 @@ async fn a_paused_tree_is_marked_in_reports(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn an_upgrade_replaces_the_command_for_every_clone(s: Scenario) -> Result {
     let version = |number: &str| {
         sh(&s, "echo v$1 >> versions; echo v$1; exec cat").arg(number).ready(Ready::line("v"))
@@ -111,7 +111,7 @@ async fn an_upgrade_replaces_the_command_for_every_clone(s: Scenario) -> Result 
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn usage_shows_what_any_process_of_the_tree_leaks(s: Scenario) -> Result {
     let shell = sh(&s, "sh; true").stop_signal(Signal::Kill).start().await?;
     let after = async |script: &str| {
@@ -138,7 +138,7 @@ async fn usage_shows_what_any_process_of_the_tree_leaks(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn an_invariant_follows_a_process_through_restarts(s: Scenario) -> Result {
     let mut server = s.command("cat").start().await?;
     let watch = |watched: Process| {
@@ -162,7 +162,7 @@ async fn an_invariant_follows_a_process_through_restarts(s: Scenario) -> Result 
 mod exact {
     use super::*;
 
-    #[harness::e2e(strict, trace)]
+    #[harness::e2e(trace)]
     async fn a_traced_tree_pauses_too(s: Scenario) -> Result {
         let server = wrapped(&s).start().await?;
         server.pause().await?;

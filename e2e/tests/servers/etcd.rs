@@ -4,7 +4,7 @@ mod exact {
     use e2e::etcd::Cluster;
     use harness::{Result, Scenario};
 
-    #[harness::e2e(strict, requires = ["etcd", "etcdctl"], timeout = "2m")]
+    #[harness::e2e(requires = ["etcd", "etcdctl"], timeout = "2m")]
     async fn the_majority_goes_on_without_its_leader(s: Scenario) -> Result {
         let cluster = Cluster::start(&s).await?;
         let old = s.eventually("a leader", || cluster.leader_among(&[0, 1, 2])).await?;

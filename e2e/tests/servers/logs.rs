@@ -16,7 +16,7 @@ async fn guards_a_server(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::stdout("echo PANIC: a", "PANIC: a")]
 #[case::stderr("echo PANIC: a >&2", "PANIC: a")]
 #[case::regex("echo; echo E42 a", "E42 a")]
@@ -61,14 +61,14 @@ async fn a_denied_line_fails_the_test(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn allowed_lines_and_older_ones_pass(s: Scenario) -> Result {
     let script = "echo PANIC drill | tee -a app.log; echo not E42 here; echo up; exec cat";
     crate::told(&s, e2e::inner(&s, "logs::guards_a_server"), script).run().await?;
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::removed("rm -f app.log; mkdir -p app.log", "it is not a regular file|directory")]
 #[case::compressed(": > app.log.1.gz; echo x >> app.log.1.gz", "app.log.1.gz is compressed")]
 async fn a_log_that_cannot_be_judged_is_no_pass(
@@ -107,7 +107,7 @@ async fn guards_a_run(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case("run", "line      PANIC: a")]
 #[case("terminal", "line      PANIC: a")]
 #[case("upgraded", "`sh` (start 2) printed")]
@@ -121,7 +121,7 @@ async fn every_way_to_run_is_guarded(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_pattern_that_could_never_fail_is_refused(s: Scenario) {
     let tool = || s.command("true");
     for command in [
@@ -133,7 +133,7 @@ async fn a_pattern_that_could_never_fail_is_refused(s: Scenario) {
     }
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_log_is_followed_from_its_late_start_through_rotations(s: Scenario) -> Result {
     let shell = s.command("sh").log_file("logs/app.log").start().await?;
     let steps = [
@@ -152,7 +152,7 @@ async fn a_log_is_followed_from_its_late_start_through_rotations(s: Scenario) ->
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn an_earlier_starts_lines_do_not_make_the_next_ready(s: Scenario) -> Result {
     let server =
         sh(&s, "[ -e app.log ] || echo up > app.log; touch app.log; exec cat").log_file("app.log");
@@ -164,13 +164,13 @@ async fn an_earlier_starts_lines_do_not_make_the_next_ready(s: Scenario) -> Resu
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_missing_log_is_named_when_a_wait_gives_up(s: Scenario) {
     let server = s.command("cat").log_file("app.log").ready(Ready::line("up")).timeout(BRIEF);
     assert_says(server.start().await.unwrap_err(), "app.log does not exist");
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn a_log_is_recorded_as_stderr(s: Scenario) -> Result {
     let tool = sh(&s, "echo out; echo err >&2; pwd > tool.log").merge_stderr();
     tool.log_file("tool.log").record_output().run().await?;
@@ -197,12 +197,12 @@ async fn assert_no_pass(s: &Scenario, script: &str) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn emptying_a_log_hides_nothing(s: Scenario) -> Result {
     assert_no_pass(&s, "echo PANIC >> app.log; : > app.log").await
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn rotations_that_keep_every_line_pass(s: Scenario) -> Result {
     let script = "for n in 1 2 3 4 5 6 7 8; do mv app.log app.log.$n; echo $n > app.log; done; cp app.log app.log.9; : > app.log";
     crate::told(&s, e2e::inner(&s, "logs::destroys_its_log"), script).run().await?;
@@ -212,12 +212,12 @@ async fn rotations_that_keep_every_line_pass(s: Scenario) -> Result {
 mod exact {
     use super::*;
 
-    #[harness::e2e(strict)]
+    #[harness::e2e]
     async fn removing_a_log_hides_nothing(s: Scenario) -> Result {
         assert_no_pass(&s, "rm app.log; echo PANIC > app.log; rm app.log").await
     }
 
-    #[harness::e2e(strict)]
+    #[harness::e2e]
     async fn a_log_that_is_written_anew_with_the_same_lines_counts(s: Scenario) -> Result {
         let server = sh(&s, "echo up > app.log; exec cat").log_file("app.log");
         let mut server = server.ready(Ready::line("up")).start().await?;
@@ -230,7 +230,7 @@ mod exact {
 mod trials {
     use super::*;
 
-    #[harness::e2e(strict, timeout = "5m")]
+    #[harness::e2e(timeout = "5m")]
     async fn a_denied_line_outlasts_a_gigabyte(s: Scenario) -> Result {
         let flood =
             "[ -e ran ] || { echo PANIC: a; dd if=/dev/zero bs=65536 count=16384; }; : > ran";

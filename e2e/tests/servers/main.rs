@@ -42,7 +42,7 @@ fn hurried(is_meant: bool) -> Option<(&'static str, &'static str)> {
 
 /// The report of an inner test that must fail in this case.
 async fn fails(s: &Scenario, test: &str, case: &str) -> Result<String> {
-    let output = told(s, e2e::inner(s, test), case).output().await?;
+    let output = told(s, e2e::inner(s, test), case).fails(101).await?;
     e2e::assert_says(output.stdout(), " 0 passed; 1 failed;");
     Ok(output.stdout().into())
 }

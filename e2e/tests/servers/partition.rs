@@ -17,7 +17,7 @@ async fn node(s: &Scenario, name: &str) -> Result<Node> {
     })
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn sides_that_make_no_sense_are_refused(s: Scenario) -> Result {
     let (a, b) = (node(&s, "a").await?.process, node(&s, "b").await?.process);
 
@@ -72,7 +72,7 @@ mod exact {
         }
     }
 
-    #[harness::e2e(strict, snapshot = "../../../snapshots")]
+    #[harness::e2e(snapshot = "../../../snapshots")]
     async fn only_connections_between_the_sides_fall_silent(s: Scenario) -> Result {
         let (a, b, c) = (node(&s, "a").await?, node(&s, "b").await?, node(&s, "c").await?);
         a.dial(&b).await?;
@@ -92,7 +92,7 @@ mod exact {
         Ok(s.assert_order("partition.start", "partition.heal")?)
     }
 
-    #[harness::e2e(strict)]
+    #[harness::e2e]
     async fn it_holds_for_a_restarted_node_and_a_later_chain_of_proxies(s: Scenario) -> Result {
         let (mut a, mut b) = (node(&s, "a").await?, node(&s, "b").await?);
         let split = s.partition([&a.process], [&b.process]).await?;
@@ -108,7 +108,7 @@ mod exact {
         Ok(b.process.wait_for_line("got held").await.map(drop)?)
     }
 
-    #[harness::e2e(strict)]
+    #[harness::e2e]
     async fn a_partition_that_holds_nothing_up_is_unfired(s: Scenario) -> Result {
         let (a, b, c) = (node(&s, "a").await?, node(&s, "b").await?, node(&s, "c").await?);
         let split = s.partition([&a.process], [&b.process]).await?;
@@ -119,7 +119,7 @@ mod exact {
         Ok(())
     }
 
-    #[harness::e2e(strict)]
+    #[harness::e2e]
     async fn a_caller_that_cannot_be_identified_is_unproven(s: Scenario) -> Result {
         let (a, b) = (node(&s, "a").await?, node(&s, "b").await?);
         let slow = s.proxy(b.port).await?;

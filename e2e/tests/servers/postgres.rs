@@ -12,7 +12,7 @@ async fn template(s: Scenario) -> Result<PathBuf> {
     Ok(s.dir().join("data"))
 }
 
-#[harness::shared(strict, requires = "postgres")]
+#[harness::shared(requires = "postgres")]
 async fn database(s: Scenario) -> Result<Port> {
     let port = s.port()?;
     start(&s, &s.copy(template(&s).await?, "data")?, port).await?;
@@ -52,7 +52,7 @@ async fn sql(s: &Scenario, port: Port, statement: &str) -> Result<String> {
     Ok(psql(s, port).args(["-c", statement]).run().await?.stdout().trim().into())
 }
 
-#[harness::e2e(strict, requires = "psql", snapshot = "../../../snapshots")]
+#[harness::e2e(requires = "psql", snapshot = "../../../snapshots")]
 async fn a_client_of_the_shared_server_sees_its_connection_cut(s: Scenario) -> Result {
     let link = s.proxy(database(&s).await?).await?;
     let session = psql(&s, link.port()).start().await?;
@@ -68,7 +68,7 @@ async fn a_client_of_the_shared_server_sees_its_connection_cut(s: Scenario) -> R
     Ok(())
 }
 
-#[harness::e2e(strict, requires = ["postgres", "psql"])]
+#[harness::e2e(requires = ["postgres", "psql"])]
 async fn a_pause_reaches_the_backends(s: Scenario) -> Result {
     let port = s.port()?;
     let server = start(&s, &s.copy(template(&s).await?, "data")?, port).await?;
@@ -86,7 +86,7 @@ async fn a_pause_reaches_the_backends(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, requires = ["postgres", "pg_basebackup", "psql"], snapshot = "../../../snapshots")]
+#[harness::e2e(requires = ["postgres", "pg_basebackup", "psql"], snapshot = "../../../snapshots")]
 async fn a_replica_takes_over_with_what_had_reached_it(s: Scenario) -> Result {
     let (first, second) = (s.port()?, s.port()?);
     let primary = start(&s, &s.copy(template(&s).await?, "primary")?, first).await?;

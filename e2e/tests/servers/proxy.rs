@@ -70,7 +70,7 @@ fn is_reset(socket: &TcpStream) -> bool {
     rest(socket).is_err_and(|error| error.kind() == io::ErrorKind::ConnectionReset)
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 fn a_half_close_and_a_reset_pass_through(s: Scenario) -> Result {
     let rig = Rig::new(&s)?;
     let (client, mut server) = rig.pair()?;
@@ -90,14 +90,14 @@ fn a_half_close_and_a_reset_pass_through(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 fn a_client_of_a_server_that_is_down_is_reset(s: Scenario) -> Result {
     let link = s.proxy(s.port()?).blocking()?;
     assert!(TcpStream::connect(link.port().addr()).map_or(true, |client| is_reset(&client)));
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 fn a_cut_resets_and_refuses_until_it_is_healed(s: Scenario) -> Result {
     let rig = Rig::new(&s)?;
     let (client, server) = rig.pair()?;
@@ -112,7 +112,7 @@ fn a_cut_resets_and_refuses_until_it_is_healed(s: Scenario) -> Result {
     Ok(s.assert_order("proxy.cut", "proxy.heal")?)
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 fn a_cut_with_nothing_open_fires_on_the_first_caller(s: Scenario) -> Result {
     let rig = Rig::new(&s)?;
     rig.link.cut().blocking()?;
@@ -120,7 +120,7 @@ fn a_cut_with_nothing_open_fires_on_the_first_caller(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 fn a_cut_in_one_direction_leaves_the_other(s: Scenario) -> Result {
     let rig = Rig::new(&s)?;
     let (mut client, server) = rig.pair()?;
@@ -132,7 +132,7 @@ fn a_cut_in_one_direction_leaves_the_other(s: Scenario) -> Result {
     Ok(pass(&server, &client, "still heard")?)
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 fn a_silence_holds_bytes_ends_and_new_connections(s: Scenario) -> Result {
     let rig = Rig::new(&s)?;
     let (mut client, mut server) = rig.pair()?;
@@ -159,7 +159,7 @@ fn a_silence_holds_bytes_ends_and_new_connections(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 fn a_silence_in_one_direction_is_healed_alone(s: Scenario) -> Result {
     let rig = Rig::new(&s)?;
     let (mut client, mut server) = rig.pair()?;
@@ -176,7 +176,7 @@ fn a_silence_in_one_direction_is_healed_alone(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::silenced(true)]
 #[case::unread(false)]
 fn a_sender_has_to_wait_and_nothing_is_lost(s: Scenario, #[case] is_silenced: bool) -> Result {
@@ -205,7 +205,7 @@ fn a_sender_has_to_wait_and_nothing_is_lost(s: Scenario, #[case] is_silenced: bo
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 fn a_delay_and_a_throttle_take_their_time_until_they_are_healed(s: Scenario) -> Result {
     let rig = Rig::new(&s)?;
     let (mut client, mut server) = rig.pair()?;
@@ -225,7 +225,7 @@ fn a_delay_and_a_throttle_take_their_time_until_they_are_healed(s: Scenario) -> 
     Ok(server.read_exact(&mut [0])?)
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case(0)]
 #[case(5)]
 #[case(1 << 20)]
@@ -244,7 +244,7 @@ fn exactly_so_many_bytes_pass_before_a_cut(s: Scenario, #[case] limit: usize) ->
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 fn a_stream_survives_any_run_of_faults_that_lose_nothing(s: Scenario) -> Result {
     let (rig, mut rng) = (Rig::new(&s)?, StdRng::seed_from_u64(3));
     let (mut client, server) = rig.pair()?;
@@ -271,7 +271,7 @@ fn a_stream_survives_any_run_of_faults_that_lose_nothing(s: Scenario) -> Result 
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 fn holding_up_a_close_counts_once_it_is_healed(s: Scenario) -> Result {
     let rig = Rig::new(&s)?;
     let (client, server) = rig.pair()?;
@@ -292,7 +292,7 @@ fn has_a_fault_that_only_the_teardown_touches(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_fault_that_touches_no_traffic_fails_the_test(s: Scenario) -> Result {
     let report = crate::fails(&s, "proxy::has_a_fault_that_only_the_teardown_touches", "").await?;
     assert_says(report, "the fault `blackhole` on `proxy` touched no traffic");

@@ -6,11 +6,11 @@ use std::net::TcpStream;
 use std::path::PathBuf;
 
 use e2e::{assert_says, sh};
-use harness::{Command, Port, Ready, Result, Scenario, Signal};
+use harness::{Blocking, Command, Port, Ready, Result, Scenario, Signal};
 
 use crate::{case, outside, told};
 
-#[harness::shared(strict)]
+#[harness::shared]
 async fn echo(s: Scenario) -> Result<(Port, PathBuf)> {
     let port = s.port()?;
     s.secret("hunter2-shared");
@@ -20,7 +20,7 @@ async fn echo(s: Scenario) -> Result<(Port, PathBuf)> {
 
 #[harness::shared]
 fn template(s: Scenario) -> Result<PathBuf> {
-    let (_, config) = s.block_on(echo(&s))?;
+    let (_, config) = echo(&s).blocking()?;
     Ok(s.copy(config, "project/")?.parent().ok_or("no parent")?.into())
 }
 
@@ -38,7 +38,7 @@ fn ask(address: impl std::net::ToSocketAddrs, request: &str, length: usize) -> R
     Ok(answer)
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn its_ports_paths_and_secrets_have_placeholders(s: Scenario) -> Result {
     let (port, config) = echo(&s).await?;
 
@@ -48,7 +48,7 @@ async fn its_ports_paths_and_secrets_have_placeholders(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 fn each_test_changes_its_own_copy_of_a_template(s: Scenario, #[values(1, 2)] number: u8) -> Result {
     let template = template(&s)?;
     s.copy(&template, ".")?;
@@ -59,7 +59,7 @@ fn each_test_changes_its_own_copy_of_a_template(s: Scenario, #[values(1, 2)] num
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn its_fakes_answer_every_test(s: Scenario) -> Result {
     let request = "GET /health HTTP/1.1\r\nhost: api\r\n\r\n";
     assert_eq!(ask(api(&s).await?, request, 12)?, "HTTP/1.1 204");
@@ -177,7 +177,7 @@ fn has_run_folder(runner: u32) -> bool {
     all.any(|entry| entry.file_name().to_string_lossy().starts_with(&name))
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn it_runs_once_a_run_and_ends_after_those_that_use_it(s: Scenario) -> Result {
     let runner = || run(&s, "", &["uses"]).arg("--test-threads=4").run();
     assert_says(runner().await?.stdout(), " 4 passed");
@@ -189,13 +189,13 @@ async fn it_runs_once_a_run_and_ends_after_those_that_use_it(s: Scenario) -> Res
     assert_runs(&s, 3)
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_test_in_the_runners_own_process_can_use_it(s: Scenario) -> Result {
     run(&s, "", &["uses::number_3"]).env("HARNESS_IN_PROCESS", "1").run().await?;
     assert_runs(&s, 1)
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::exits("echo bad flag >&2; exit 2", "stderr    bad flag")]
 #[case::hangs("exec cat", "timed out after")]
 #[case::prints_a_denied_line("echo PANIC", "which is denied")]
@@ -205,7 +205,7 @@ async fn if_it_fails_each_test_has_its_report_and_it_is_not_run_again(
     #[case] says: &str,
 ) -> Result {
     let runner = run(&s, case, &["uses"]).arg("--test-threads=2");
-    let output = runner.envs(crate::hurried(case == "exec cat")).output().await?;
+    let output = runner.envs(crate::hurried(case == "exec cat")).fails(101).await?;
 
     assert_says(output.stdout(), " 0 passed; 4 failed");
     let reports: Vec<_> = output.stdout().split("---- shared::inner::").skip(1).collect();
@@ -217,7 +217,7 @@ async fn if_it_fails_each_test_has_its_report_and_it_is_not_run_again(
     assert_runs(&s, 1)
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::crash("ulimit -c 0; kill -SEGV $$", "SIGSEGV")]
 #[case::exit("exit 0", "exited with code 0")]
 #[case::denied_line("echo PANIC: no space", "PANIC: no space")]
@@ -228,7 +228,7 @@ async fn its_failure_reaches_the_test_that_is_using_it_and_all_later_ones(
 ) -> Result {
     let runner = run(&s, "", &["orders", "uses"]).arg("--test-threads=1");
 
-    let output = runner.env("ORDER", order).output().await?;
+    let output = runner.env("ORDER", order).fails(101).await?;
 
     assert_says(output.stdout(), " 0 passed; 5 failed");
     for report in output.stdout().split("---- shared::inner::").skip(1) {
@@ -240,7 +240,7 @@ async fn its_failure_reaches_the_test_that_is_using_it_and_all_later_ones(
 
 const BAD_SHUTDOWN: &str = "trap 'echo PANIC: cannot flush; exit' TERM";
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_failure_in_its_teardown_fails_the_run(s: Scenario) -> Result {
     let output = run(&s, BAD_SHUTDOWN, &["uses"]).output().await?;
 
@@ -251,7 +251,7 @@ async fn a_failure_in_its_teardown_fails_the_run(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::killed(Signal::Kill, "")]
 #[case::interrupted(Signal::Int, "")]
 #[case::with_a_deaf_server(Signal::Kill, "trap '' TERM")]
@@ -271,9 +271,9 @@ async fn nothing_outlives_a_runner(
     assert_runs(&s, 1)
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_cycle_is_an_error(s: Scenario) -> Result {
-    let output = run(&s, "", &["circles"]).arg("--test-threads=2").output().await?;
+    let output = run(&s, "", &["circles"]).arg("--test-threads=2").fails(101).await?;
 
     assert_says(output.stdout(), " 0 passed; 2 failed");
     let cycles = ["`hen` needs `egg`, which needs `hen`", "`egg` needs `hen`, which needs `egg`"];
@@ -281,11 +281,11 @@ async fn a_cycle_is_an_error(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_missing_tool_fails_its_tests_or_skips_them(s: Scenario) -> Result {
     let runner = run(&s, "", &["lacks_a_tool"]);
 
-    assert_says(runner.clone().output().await?.stdout(), "requires `no-such-tool`");
+    assert_says(runner.clone().fails(101).await?.stdout(), "requires `no-such-tool`");
     let skipped = runner.env("HARNESS_SKIP_MISSING", "1").run().await?;
     assert_says(
         skipped.stderr(),
@@ -310,7 +310,7 @@ mod exact {
         Ok(if case() == "writes" { std::fs::write(template, "") } else { Ok(()) }?)
     }
 
-    #[harness::e2e(strict)]
+    #[harness::e2e]
     async fn its_own_checks_count(s: Scenario) -> Result {
         let runner = |case| told(&s, e2e::inner(&s, "shared::exact::may_write_to_it"), case);
         runner("").run().await?;
@@ -322,7 +322,7 @@ mod exact {
         Ok(())
     }
 
-    #[harness::e2e(strict)]
+    #[harness::e2e]
     #[case::at_its_end("")]
     #[case::when_it_is_killed("kill -KILL $$")]
     async fn the_runners_of_nextest_share_one_which_ends_with_it(
@@ -342,7 +342,7 @@ mod exact {
         assert_runs(&s, 1)
     }
 
-    #[harness::e2e(strict)]
+    #[harness::e2e]
     async fn a_teardown_that_nobody_waits_for_is_cut_short(s: Scenario) -> Result {
         let output = like_nextest(&s, "slow=1", "")?.start().await?.wait().await?;
 
@@ -351,7 +351,7 @@ mod exact {
         assert_runs(&s, 1)
     }
 
-    #[harness::e2e(strict)]
+    #[harness::e2e]
     async fn its_tests_fail_if_its_keeper_is_killed(s: Scenario) -> Result {
         let keeper = "p=$$; for _ in 1 2 3; do p=$(cut -d' ' -f4 /proc/$p/stat); done";
         let runner = run(&s, "", &["orders", "uses"]).arg("--test-threads=1");

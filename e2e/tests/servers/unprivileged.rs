@@ -8,7 +8,7 @@ use harness::{Command, Ready, Result, Scenario};
 
 use crate::{outside, told};
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn it_has_the_tests_folders_and_stubs_but_no_privilege(s: Scenario) -> Result {
     s.stub("git")?.on(["version"]).stdout("2.0\n");
     s.write("before/file", "")?;
@@ -29,7 +29,7 @@ async fn it_has_the_tests_folders_and_stubs_but_no_privilege(s: Scenario) -> Res
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn the_folders_stay_closed_and_what_is_outside_is_not_given_away(s: Scenario) -> Result {
     s.write("foreign/linked", "")?;
     s.write("foreign/hard", "")?;
@@ -95,7 +95,7 @@ async fn from_a_closed_home(s: &Scenario, wrapper: Command, mode: u32) -> Result
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::linked(0o755)]
 #[case::copied(0o700)]
 async fn a_binary_under_a_closed_home_runs(s: Scenario, #[case] mode: u32) -> Result {
@@ -103,7 +103,7 @@ async fn a_binary_under_a_closed_home_runs(s: Scenario, #[case] mode: u32) -> Re
 }
 
 #[cfg(feature = "programs")]
-#[harness::e2e(strict, requires = "setpriv")]
+#[harness::e2e(requires = "setpriv")]
 async fn it_can_be_inspected_with_the_rights_of_root_in_a_container(s: Scenario) -> Result {
     if !nix::unistd::geteuid().is_root() {
         s.skip("it needs root");
@@ -112,7 +112,7 @@ async fn it_can_be_inspected_with_the_rights_of_root_in_a_container(s: Scenario)
     from_a_closed_home(&s, s.command("setpriv").args(fewer), 0o755).await
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn it_owns_its_terminal(s: Scenario) -> Result {
     let shell = sh(&s, "echo hello > $(/usr/bin/tty)").unprivileged().terminal().start().await?;
     shell.expect("hello").await?;
@@ -121,7 +121,7 @@ async fn it_owns_its_terminal(s: Scenario) -> Result {
 }
 
 #[cfg(feature = "programs")]
-#[harness::e2e(strict, requires = "git")]
+#[harness::e2e(requires = "git")]
 async fn git_trusts_a_repository_from_either_user(s: Scenario) -> Result {
     s.command("git").args(["init", "--quiet"]).run().await?;
     s.command("git").arg("status").unprivileged().run().await?;
@@ -129,7 +129,7 @@ async fn git_trusts_a_repository_from_either_user(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn it_can_write_to_a_fresh_denied_target_and_so_be_caught(s: Scenario) -> Result {
     let early = s.deny_writes_fresh("early")?;
     let touch = |path| s.command("touch").arg(path).unprivileged().run();
@@ -143,7 +143,7 @@ async fn it_can_write_to_a_fresh_denied_target_and_so_be_caught(s: Scenario) -> 
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn giving_it_a_denied_file_is_no_write_if_it_was_described_first(s: Scenario) -> Result {
     s.write("config", "")?;
     let reader = s.command("cat").arg("config").unprivileged();
@@ -155,7 +155,7 @@ async fn giving_it_a_denied_file_is_no_write_if_it_was_described_first(s: Scenar
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn it_can_run_an_attached_command_and_read_its_marker(s: Scenario) -> Result {
     let shell = s.command("sh").unprivileged().start().await?;
     let attached = s.attached_command().start().await?;

@@ -31,7 +31,7 @@ async fn upload(service: &Service, header: &str, body: &[u8]) -> Result<Wire> {
     Ok(rest(open(service, [head.as_bytes(), body].concat()).await?).await?)
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::gzip("GZIP", compressed("gzip", JSON))]
 #[case::deflate("deflate", compressed("deflate", JSON))]
 #[case::bare_deflate("deflate", compressed("bare", JSON))]
@@ -60,7 +60,7 @@ async fn a_compressed_body_is_matched_and_read_decoded(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn the_stable_evidence_decodes_other_bodies_on_request(s: Scenario) -> Result {
     for service in [s.service().await?, s.service().await?.record_decoded()] {
         service.on("POST", "/");
@@ -74,7 +74,7 @@ async fn the_stable_evidence_decodes_other_bodies_on_request(s: Scenario) -> Res
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::past_the_limit("gzip", compressed("gzip", &[0; 1001]), 413, "oversized-request", "more than 1000 bytes")]
 #[case::corrupt("gzip", JSON.into(), 400, "malformed-request", "it is not gzip")]
 #[case::cut_short("gzip", compressed("gzip", JSON)[..15].into(), 400, "malformed-request", "it is not gzip")]
@@ -101,7 +101,7 @@ async fn one_that_cannot_be_decoded_fails_the_test(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn different_binary_uploads_differ_in_the_full_evidence(
     s: Scenario,
     #[values(10, 100_000)] size: usize,
@@ -119,7 +119,7 @@ async fn different_binary_uploads_differ_in_the_full_evidence(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn forms_and_repeated_values_are_matched_and_read(s: Scenario) -> Result {
     let service = s.service().await?;
     let form = service.on("POST", "/").with_form("tag", "b c");
@@ -148,7 +148,7 @@ async fn forms_and_repeated_values_are_matched_and_read(s: Scenario) -> Result {
 }
 
 #[cfg(feature = "programs")]
-#[harness::e2e(strict, requires = "curl")]
+#[harness::e2e(requires = "curl")]
 async fn the_parts_of_an_upload_are_matched_and_read(s: Scenario) -> Result {
     let (service, picture) = (s.service().await?, b"\x89PNG\r\n--\0");
     let route = service.on("POST", "/").with_form("title", "cat").with_part("photo", picture);
@@ -173,7 +173,7 @@ async fn the_parts_of_an_upload_are_matched_and_read(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn an_upload_that_breaks_off_has_no_parts(s: Scenario) -> Result {
     let service = s.service().await?;
     let route = service.on("POST", "/");
@@ -185,7 +185,7 @@ async fn an_upload_that_breaks_off_has_no_parts(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_closure_chooses_the_request_that_meets_a_fault(s: Scenario) -> Result {
     let service = s.service().await?;
     let refund = service.on("POST", "/pay").matching("a refund", |it| it.text().contains("refund"));

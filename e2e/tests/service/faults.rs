@@ -19,7 +19,7 @@ fn pay(service: &Service, kind: &str) -> Route {
     }
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_spoiled_reply_still_does_the_work(
     s: Scenario,
     #[values("fixed", "handler")] kind: &str,
@@ -49,7 +49,7 @@ async fn a_spoiled_reply_still_does_the_work(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_refusal_or_a_crash_does_no_work(s: Scenario) -> Result {
     let service = s.service().await?;
     let pay = service.on("POST", "/pay").reply(200, "first").then().reply(200, "later");
@@ -64,7 +64,7 @@ async fn a_refusal_or_a_crash_does_no_work(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_large_body_is_cut_at_the_exact_byte(s: Scenario) -> Result {
     let service = s.service().await?;
     let big = service.on("GET", "/big").reply(200, vec![b'x'; 8 << 20]);
@@ -78,7 +78,7 @@ async fn a_large_body_is_cut_at_the_exact_byte(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_fault_that_changes_nothing_is_unproven(s: Scenario) -> Result {
     let service = s.service().await?;
     service.on("GET", "/short").reply(200, "ok").fault(Fault::Truncate(2));
@@ -92,7 +92,7 @@ async fn a_fault_that_changes_nothing_is_unproven(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_delay_hits_the_nth_call_and_ends_when_its_client_leaves(s: Scenario) -> Result {
     let service = s.service().await?;
     let pay = pay(&service, "handler").fault(Fault::Delay(HOUR).after(1));
@@ -109,7 +109,7 @@ async fn a_delay_hits_the_nth_call_and_ends_when_its_client_leaves(s: Scenario) 
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_gate_holds_a_call_even_past_its_client(s: Scenario) -> Result {
     let (service, gate) = (s.service().await?, Gate::new());
     let pay = pay(&service, "handler").name("pay").fault(Fault::Hold(gate.clone()).times(2));
@@ -129,7 +129,7 @@ async fn a_gate_holds_a_call_even_past_its_client(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_client_that_leaves_neither_undoes_nor_hides_the_work(s: Scenario) -> Result {
     let (service, midway) = (s.service().await?, Gate::new());
     let (gate, scenario) = (midway.clone(), s.clone());

@@ -11,7 +11,7 @@ async fn serving(s: &Scenario) -> Result<Service> {
     Ok(service)
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::whole(&[], 200, "0123456789", None)]
 #[case::a_range(&["range: bytes=2-4"], 206, "234", Some("bytes 2-4/10"))]
 #[case::the_end(&["range: bytes=-3"], 206, "789", Some("bytes 7-9/10"))]
@@ -50,7 +50,7 @@ async fn ranges_and_conditions(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn nothing_outside_is_served_and_names_stay_text(s: Scenario) -> Result {
     let (service, secret) = (serving(&s).await?, s.write("secret", "hidden")?);
     std::os::unix::fs::symlink("../secret", s.dir().join("public/link"))?;
@@ -77,7 +77,7 @@ async fn nothing_outside_is_served_and_names_stay_text(s: Scenario) -> Result {
 }
 
 #[cfg(feature = "programs")]
-#[harness::e2e(strict, requires = "git")]
+#[harness::e2e(requires = "git")]
 async fn git_clones_from_it(s: Scenario) -> Result {
     let commit = "git add .; git -c user.name=a -c user.email=a@example.com commit -qm next";
     let script = format!(
@@ -98,7 +98,7 @@ async fn git_clones_from_it(s: Scenario) -> Result {
 }
 
 #[cfg(feature = "programs")]
-#[harness::e2e(strict, requires = "python3", timeout = "3m")]
+#[harness::e2e(requires = "python3", timeout = "3m")]
 async fn pip_installs_from_it(s: Scenario) -> Result {
     s.write("wheel/pad.py", "WIDTH = 4\n")?;
     s.write(
@@ -131,7 +131,7 @@ async fn pip_installs_from_it(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_files_tag_and_date_have_placeholders(s: Scenario) -> Result {
     let wire = get(&serving(&s).await?, "/files/digits.txt").await?;
 

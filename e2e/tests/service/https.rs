@@ -25,7 +25,7 @@ fn curl(s: &Scenario, service: &Service) -> Command {
     client(s, "curl", &service.url()).envs(service.trust_env())
 }
 
-#[harness::e2e(strict, requires = ["curl", "python3", "node"], timeout = "5m")]
+#[harness::e2e(requires = ["curl", "python3", "node"], timeout = "5m")]
 #[case::curl("curl", ["expired", "subject name", "issuer"])]
 #[case::python("python3", ["expired", "mismatch", "issuer"])]
 #[case::node("node", ["expired", "altnames", "verify"])]
@@ -52,7 +52,7 @@ async fn a_client_takes_the_valid_certificate_and_refuses_each_bad_one(
     Ok(())
 }
 
-#[harness::e2e(strict, requires = "curl")]
+#[harness::e2e(requires = "curl")]
 async fn each_fault_looks_as_it_does_without_tls(s: Scenario) -> Result {
     let mut seen = Vec::new();
     for service in [s.service().await?, s.https_service().await?] {
@@ -84,7 +84,7 @@ async fn each_fault_looks_as_it_does_without_tls(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, requires = "curl")]
+#[harness::e2e(requires = "curl")]
 async fn a_delay_ends_with_its_client_and_a_stream_comes_in_pieces(s: Scenario) -> Result {
     let (service, feed) = (s.https_service().await?, Feed::sse());
     service.on("GET", "/").reply(200, &feed).fault(Fault::Delay(Duration::from_secs(3600)));
@@ -102,7 +102,7 @@ async fn a_delay_ends_with_its_client_and_a_stream_comes_in_pieces(s: Scenario) 
     Ok(())
 }
 
-#[harness::e2e(strict, requires = ["curl", "python3"], snapshot = "../../../snapshots")]
+#[harness::e2e(requires = ["curl", "python3"], snapshot = "../../../snapshots")]
 async fn as_a_proxy_it_answers_for_a_host_with_a_fixed_name(s: Scenario) -> Result {
     let service = s.service().await?;
     service.proxy_for("api.example.invalid").fault(Fault::refuse("no tunnel"));
@@ -118,7 +118,7 @@ async fn as_a_proxy_it_answers_for_a_host_with_a_fixed_name(s: Scenario) -> Resu
     Ok(())
 }
 
-#[harness::e2e(strict, requires = "curl")]
+#[harness::e2e(requires = "curl")]
 async fn a_tunnel_to_another_host_is_reported_with_its_target(s: Scenario) -> Result {
     let service = s.service().await?;
 
@@ -135,7 +135,7 @@ async fn a_tunnel_to_another_host_is_reported_with_its_target(s: Scenario) -> Re
     Ok(())
 }
 
-#[harness::e2e(strict, requires = "curl")]
+#[harness::e2e(requires = "curl")]
 async fn what_would_prove_nothing_fails_the_test(s: Scenario) -> Result {
     let (clear, distrusted, unseen) =
         (s.https_service().await?, s.https_service().await?, s.https_service().await?);
@@ -161,7 +161,7 @@ async fn what_would_prove_nothing_fails_the_test(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, requires = "curl")]
+#[harness::e2e(requires = "curl")]
 async fn a_client_that_falls_back_to_no_check_fails_the_test(s: Scenario) -> Result {
     let service = s.https_service().await?;
     service.on("GET", "/");
@@ -175,7 +175,7 @@ async fn a_client_that_falls_back_to_no_check_fails_the_test(s: Scenario) -> Res
     Ok(())
 }
 
-#[harness::e2e(strict, requires = ["curl", "node"])]
+#[harness::e2e(requires = ["curl", "node"])]
 async fn a_client_without_the_authority_proves_nothing(
     s: Scenario,
     #[values("curl", "node")] program: &str,
@@ -189,7 +189,7 @@ async fn a_client_without_the_authority_proves_nothing(
     Ok(())
 }
 
-#[harness::e2e(strict, requires = "curl")]
+#[harness::e2e(requires = "curl")]
 async fn a_proxy_takes_no_request_in_the_clear_unless_told_to(s: Scenario) -> Result {
     let service = s.service().await?;
     service.proxy_for("plain.invalid:80");
@@ -204,7 +204,7 @@ async fn a_proxy_takes_no_request_in_the_clear_unless_told_to(s: Scenario) -> Re
     Ok(())
 }
 
-#[harness::e2e(strict, requires = "curl")]
+#[harness::e2e(requires = "curl")]
 async fn a_guard_on_a_tunnel_reads_the_proxys_credentials(s: Scenario) -> Result {
     let service = s.service().await?;
     service.proxy_for("api.invalid").basic("ann", "open-sesame");
@@ -213,7 +213,7 @@ async fn a_guard_on_a_tunnel_reads_the_proxys_credentials(s: Scenario) -> Result
     let post = client(&s, "curl", "https://api.invalid/mcp").envs(service.proxy_env());
     let post = post.args(["--json", ping, "-H", "Accept: application/json, text/event-stream"]);
 
-    assert_has(post.clone().output().await?.stderr(), &["407"]);
+    assert_has(post.clone().fails(22).await?.stderr(), &["407"]);
     assert_has(post.args(["-U", "ann:open-sesame"]).run().await?.stdout(), &[r#""result":{}"#]);
     Ok(())
 }

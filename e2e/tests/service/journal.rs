@@ -11,7 +11,7 @@ use rand::seq::SliceRandom;
 use crate::assert_has;
 use crate::client::{get, open, post, request, rest, send};
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn one_journal_has_every_request_in_order(s: Scenario) -> Result {
     let service = s.service().await?;
     let items = service.on("PUT", "/items/{id}").reply(201, "");
@@ -33,7 +33,7 @@ async fn one_journal_has_every_request_in_order(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_handler_gets_the_body_that_the_journal_caps(s: Scenario) -> Result {
     let service = s.service().await?;
     let upload = service
@@ -48,7 +48,7 @@ async fn a_handler_gets_the_body_that_the_journal_caps(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_wait_that_gives_up_shows_what_did_come(s: Scenario) -> Result {
     let service = s.within(Duration::from_millis(10)).service().await?;
     let health = service.on("GET", "/health");
@@ -65,7 +65,7 @@ async fn a_wait_that_gives_up_shows_what_did_come(s: Scenario) -> Result {
 }
 
 /// Whatever is random here must not show in the snapshot.
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn the_stable_form_has_no_polls_retries_or_incidental_headers(s: Scenario) -> Result {
     let random = |limit: usize| rand::rng().random_range(0..limit);
     let service = s.service().await?;
@@ -106,7 +106,7 @@ async fn the_stable_form_has_no_polls_retries_or_incidental_headers(s: Scenario)
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn racing_clients_give_one_snapshot_when_unordered(s: Scenario) -> Result {
     let service = s.service().await?;
     service.unordered().on("GET", "/{name}");
@@ -123,7 +123,7 @@ async fn racing_clients_give_one_snapshot_when_unordered(s: Scenario) -> Result 
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_request_counts_though_its_client_did_not_wait(s: Scenario) -> Result {
     let service = s.service().await?;
     let notify = service.on("POST", "/notify").handle(|_| async { Ok(Response::new(200, "")) });

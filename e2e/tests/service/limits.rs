@@ -7,7 +7,7 @@ use harness::{Fault, Feed, Gate, Result, Scenario, Verdict};
 use crate::client::{get, open, post, request, rest, send, until};
 use crate::{assert_has, finding};
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn an_oversized_body_is_refused_before_it_is_sent(s: Scenario) -> Result {
     let service = s.service().await?;
     let upload = service.on("POST", "/").optional();
@@ -22,7 +22,7 @@ async fn an_oversized_body_is_refused_before_it_is_sent(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn the_body_limit_is_exact_however_the_body_comes(s: Scenario) -> Result {
     let service = s.service().await?;
     service.body_limit(4).on("POST", "/");
@@ -41,7 +41,7 @@ async fn the_body_limit_is_exact_however_the_body_comes(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn an_oversized_head_is_refused(s: Scenario) -> Result {
     let service = s.service().await?;
     service.on("GET", "/");
@@ -56,7 +56,7 @@ async fn an_oversized_head_is_refused(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::tls(b"\x16\x03\x01\x02\x00\x01\r\n\r\n")]
 #[case::chunk(b"POST / HTTP/1.1\r\ntransfer-encoding: chunked\r\n\r\nzz\r\n")]
 async fn a_malformed_request_is_a_violation(s: Scenario, #[case] bytes: &[u8]) -> Result {
@@ -69,7 +69,7 @@ async fn a_malformed_request_is_a_violation(s: Scenario, #[case] bytes: &[u8]) -
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn stalled_clients_block_neither_others_nor_the_end(s: Scenario) -> Result {
     let (service, gate) = (s.service().await?, Gate::new());
     service.on("GET", "/health");

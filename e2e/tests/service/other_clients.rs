@@ -14,7 +14,7 @@ fn reqwest() -> reqwest::Result<reqwest::Client> {
     reqwest::Client::builder().no_proxy().build()
 }
 
-#[harness::e2e(strict, requires = "curl", snapshot = "../../../snapshots")]
+#[harness::e2e(requires = "curl", snapshot = "../../../snapshots")]
 async fn curl_retries_a_lost_reply(s: Scenario) -> Result {
     let service = s.service().await?;
     let pay = service.on("POST", "/pay").bearer(TOKEN).reply(200, "ok").fault(Fault::DropReply);
@@ -26,7 +26,7 @@ async fn curl_retries_a_lost_reply(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, requires = "curl")]
+#[harness::e2e(requires = "curl")]
 #[case::refuse(Fault::refuse("no"), 22, "no")]
 #[case::drop_reply(Fault::DropReply, 52, "")]
 #[case::truncate(Fault::Truncate(3), 18, "rec")]
@@ -49,7 +49,7 @@ async fn curl_meets_a_fault(
     Ok(())
 }
 
-#[harness::e2e(strict, requires = "curl")]
+#[harness::e2e(requires = "curl")]
 async fn curl_uploads_after_100_continue_and_reads_a_stream(s: Scenario) -> Result {
     let (service, feed) = (s.service().await?, Feed::sse());
     let events = feed.clone();
@@ -69,7 +69,7 @@ async fn curl_uploads_after_100_continue_and_reads_a_stream(s: Scenario) -> Resu
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn reqwest_meets_each_fault_on_pooled_connections(s: Scenario) -> Result {
     let (service, client) = (s.service().await?, reqwest()?);
     let pay =
@@ -98,7 +98,7 @@ async fn reqwest_meets_each_fault_on_pooled_connections(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn reqwest_cancels_a_delay_by_dropping_its_request(s: Scenario) -> Result {
     let service = s.service().await?;
     service.on("GET", "/").fault(Fault::Delay(Duration::from_secs(3600)));

@@ -4,12 +4,12 @@ use std::io::{Read, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-use harness::{Fault, Gate, Response, Result, Scenario, Verdict, json};
+use harness::{Blocking, Fault, Gate, Response, Result, Scenario, Verdict, json};
 
 use crate::client::{get, open, post, request, rest, send};
 use crate::{assert_has, finding};
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_route_answers_with_text_json_or_bytes(s: Scenario) -> Result {
     let service = s.service().await?;
     service.on("GET", "/text").reply(200, "héllo");
@@ -34,7 +34,7 @@ async fn a_route_answers_with_text_json_or_bytes(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn the_first_open_rule_that_matches_serves(s: Scenario) -> Result {
     let service = s.service().await?;
     service.on("POST", "/x").with_query("q", "a b&c").reply(200, "query");
@@ -57,7 +57,7 @@ async fn the_first_open_rule_that_matches_serves(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_path_captures_segments(s: Scenario) -> Result {
     let service = s.service().await?;
     service.on("GET", "/users/{id}/files/{*path}").handle(|request| async move {
@@ -74,7 +74,7 @@ async fn a_path_captures_segments(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::ready(200)]
 #[case::failed_for_good(500)]
 async fn the_last_answer_of_a_sequence_repeats(s: Scenario, #[case] last: u16) -> Result {
@@ -88,7 +88,7 @@ async fn the_last_answer_of_a_sequence_repeats(s: Scenario, #[case] last: u16) -
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_handler_keeps_state_and_runs_commands(s: Scenario) -> Result {
     let service = s.service().await?;
     let (total, scenario) = (Arc::new(AtomicU64::new(0)), s.clone());
@@ -106,10 +106,10 @@ async fn a_handler_keeps_state_and_runs_commands(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 fn a_service_outlives_its_handle_and_serves_a_test_that_blocks(s: Scenario) -> Result {
     let port = {
-        let service = s.block_on(s.service())?;
+        let service = s.service().blocking()?;
         service.on("GET", "/").reply(200, "still here");
         service.port()
     };
@@ -124,7 +124,7 @@ fn a_service_outlives_its_handle_and_serves_a_test_that_blocks(s: Scenario) -> R
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn an_unexpected_request_shows_the_nearest_rule(s: Scenario) -> Result {
     let service = s.service().await?;
     service.on("GET", "/health").optional();
@@ -150,7 +150,7 @@ async fn an_unexpected_request_shows_the_nearest_rule(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_rule_must_be_used_and_a_fault_must_fire(s: Scenario) -> Result {
     let (unused, short, unfired) = (s.service().await?, s.service().await?, s.service().await?);
     unused.on("GET", "/");
@@ -166,7 +166,7 @@ async fn a_rule_must_be_used_and_a_fault_must_fire(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_failed_handler_is_not_hidden_by_a_fault(s: Scenario) -> Result {
     let service = s.service().await?;
     let panics = service.on("GET", "/panic").fault(Fault::DropReply);
@@ -189,7 +189,7 @@ async fn a_failed_handler_is_not_hidden_by_a_fault(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_handler_that_never_ends_is_unproven(s: Scenario) -> Result {
     let service = s.within(std::time::Duration::from_millis(20)).service().await?;
     let never_opened = Gate::new();
@@ -221,7 +221,7 @@ async fn assertion_in_a_handler(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_handlers_assertion_fails_the_test_though_the_client_ignores_it(s: Scenario) -> Result {
     let report = e2e::failure_of(&s, "routes::assertion_in_a_handler").await?;
     assert_has(
@@ -240,7 +240,7 @@ async fn request_after_finish(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn an_unexpected_request_after_finish_fails_the_test(s: Scenario) -> Result {
     let report = e2e::failure_of(&s, "routes::request_after_finish").await?;
     assert_has(&report, &["did not expect `GET /late`"]);
@@ -265,7 +265,7 @@ async fn mistaken_rules(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_mistaken_rule_fails_the_test_at_its_line(s: Scenario) -> Result {
     let report = e2e::failure_of(&s, "routes::mistaken_rules").await?;
     let mistakes = [
@@ -293,7 +293,9 @@ async fn an_encoded_slash_is_reported_as_it_was_sent(s: Scenario) -> Result {
 
     get(&service, "/@me%2fpad").await?;
 
-    let report = service.finish().await.to_string();
+    let report = service.finish().await;
+    assert_eq!(report.reasons(), ["unexpected-request", "unused-rule"]);
+    let report = report.to_string();
     assert_has(&report, &["`GET /@me%2fpad`", "`GET /@me/pad`", "does not separate segments"]);
     assert!(!report.contains(".optional()"), "{report}");
     Ok(())
@@ -309,7 +311,7 @@ async fn forgets_the_slash(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_path_without_its_slash_is_one_error(s: Scenario) -> Result {
     let printed = e2e::failure_of(&s, "routes::forgets_the_slash").await?;
 

@@ -9,7 +9,7 @@ fn call(id: impl Into<Value>, method: &str, params: Value) -> Value {
     json!({ "jsonrpc": "2.0", "id": id.into(), "method": method, "params": params })
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn methods_have_results_and_errors(s: Scenario) -> Result {
     let service = s.service().await?;
     service.on_rpc("/rpc", "get").with_json(json!({ "key": "k" })).result("v");
@@ -35,7 +35,7 @@ async fn methods_have_results_and_errors(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_batch_is_answered_together_and_a_notification_not_at_all(s: Scenario) -> Result {
     let service = s.service().await?;
     service.on_rpc("/rpc", "ping").result("pong");
@@ -52,7 +52,7 @@ async fn a_batch_is_answered_together_and_a_notification_not_at_all(s: Scenario)
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn faults_apply_to_a_method(s: Scenario) -> Result {
     let service = s.service().await?;
     let save = service.on_rpc("/rpc", "save").result(true).fault(Fault::refuse("busy"));
@@ -71,7 +71,7 @@ async fn faults_apply_to_a_method(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn an_unknown_method_is_unexpected_and_a_plain_rule_can_take_what_is_no_call(
     s: Scenario,
 ) -> Result {

@@ -5,7 +5,7 @@ use harness::{Fault, Response, Result, Scenario, Verdict, json};
 use crate::client::{get, open, request, rest, send, until};
 use crate::{assert_has, finding};
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_rule_for_get_answers_head_and_is_not_used_by_it(s: Scenario) -> Result {
     let service = s.service().await?;
     let file = service.on("GET", "/file").times(1).reply(200, "first").then().reply(200, "2nd");
@@ -27,7 +27,7 @@ async fn a_rule_for_get_answers_head_and_is_not_used_by_it(s: Scenario) -> Resul
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_response_has_the_date_and_the_evidence_has_not(s: Scenario) -> Result {
     let service = s.service().await?;
     service.on("GET", "/");
@@ -43,7 +43,7 @@ async fn a_response_has_the_date_and_the_evidence_has_not(s: Scenario) -> Result
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_status_without_content_has_none(
     s: Scenario,
     #[values(204, 205, 304)] status: u16,
@@ -58,7 +58,7 @@ async fn a_status_without_content_has_none(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::a_member(&["accept: text/html, application/json"], "application/json", 200)]
 #[case::on_a_later_line(&["accept: a", "accept: b,c"], "c", 200)]
 #[case::the_whole_list(&["accept: a", "accept: b"], "a, b", 200)]
@@ -80,7 +80,7 @@ async fn a_header_that_is_a_list_matches_by_member(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn each_form_of_target_can_be_matched(s: Scenario) -> Result {
     let service = s.service().await?;
     service.on("OPTIONS", "*").reply(204, "");
@@ -103,7 +103,7 @@ async fn each_form_of_target_can_be_matched(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn each_kind_of_guard_refuses_with_its_challenge_and_hides_its_secret(s: Scenario) -> Result {
     let service = s.service().await?;
     service.on("GET", "/basic").basic("me", "open-sesame");
@@ -130,7 +130,7 @@ async fn each_kind_of_guard_refuses_with_its_challenge_and_hides_its_secret(s: S
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_closure_sees_what_the_path_has_captured(s: Scenario) -> Result {
     let service = s.service().await?;
     service
@@ -144,7 +144,7 @@ async fn a_closure_sees_what_the_path_has_captured(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_wrong_key_is_hidden_and_explains_the_unused_rule(s: Scenario) -> Result {
     let service = s.service().await?;
     service.on("GET", "/").api_key("X-Key", "right-key-1");
@@ -157,7 +157,7 @@ async fn a_wrong_key_is_hidden_and_explains_the_unused_rule(s: Scenario) -> Resu
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_refusal_whose_delay_never_ends_has_not_fired(s: Scenario) -> Result {
     let service = s.service().await?;
     let wait = Fault::Delay(std::time::Duration::from_secs(3600));
@@ -174,7 +174,7 @@ async fn a_refusal_whose_delay_never_ends_has_not_fired(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[ignore = "fails on purpose; another test runs it"]
 async fn two_faults_and_no_wait(s: Scenario) -> Result {
     let faults = Fault::DropReply.followed_by(Fault::Crash);

@@ -8,7 +8,7 @@ use harness::{ErrorKind, Fault, Gate, Response, Result, Scenario, Verdict};
 use crate::client::{get, open, request, rest, until};
 use crate::{assert_has, finding};
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn it_refuses_connections_until_it_starts_again_on_its_port(s: Scenario) -> Result {
     let service = s.service().await?;
     service.on("GET", "/").reply(200, "up").times(3);
@@ -28,7 +28,7 @@ async fn it_refuses_connections_until_it_starts_again_on_its_port(s: Scenario) -
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn it_cancels_a_held_request_and_lets_a_handler_end(s: Scenario) -> Result {
     let (service, hold, midway) = (s.service().await?, Gate::new(), Gate::new());
     let (held, gate) =
@@ -58,7 +58,7 @@ async fn it_cancels_a_held_request_and_lets_a_handler_end(s: Scenario) -> Result
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_request_that_has_arrived_by_then_is_judged(s: Scenario) -> Result {
     let service = s.service().await?;
     let _client = open(&service, request("GET /stray", &[], "")).await?;
@@ -69,7 +69,7 @@ async fn a_request_that_has_arrived_by_then_is_judged(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn finish_judges_a_request_that_has_only_just_arrived(s: Scenario) -> Result {
     for _ in 0..20 {
         let service = s.service().await?;

@@ -5,7 +5,7 @@ use harness::{Fault, Feed, Result, Scenario, json};
 use crate::assert_has;
 use crate::client::{get, open, request, rest, until};
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn events_go_out_as_the_test_releases_them(s: Scenario) -> Result {
     let (service, feed) = (s.service().await?, Feed::sse());
     service.on("GET", "/events").reply(200, &feed);
@@ -27,7 +27,7 @@ async fn events_go_out_as_the_test_releases_them(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn faults_spoil_a_stream_too(s: Scenario) -> Result {
     let (service, feed) = (s.service().await?, Feed::new());
     let route = service.on("GET", "/").reply(200, &feed).fault(Fault::Truncate(4));

@@ -12,7 +12,7 @@ fn presenting(token: &str) -> String {
     format!("Authorization: Bearer {token}")
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn a_token_guards_chosen_routes(s: Scenario) -> Result {
     let service = s.service().await?;
     service.on("GET", "/card");
@@ -55,12 +55,12 @@ async fn tokens_everywhere(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_token_is_in_no_report_and_no_evidence(
     s: Scenario,
     #[values("--show-output", "--nocapture")] mode: &str,
 ) -> Result {
-    let run = e2e::inner(&s, "tokens::tokens_everywhere").arg(mode).output().await?;
+    let run = e2e::inner(&s, "tokens::tokens_everywhere").arg(mode).fails(101).await?;
     let report = [run.stdout(), run.stderr()].concat();
     let files = "cd artifacts/*/* && cat evidence.json logs/*";
     let files = s.command("sh").args(["-c", files]).run().await?;

@@ -16,7 +16,7 @@ async fn flood(service: &Service, count: usize, path: impl Fn(usize) -> String) 
     Ok(String::from_utf8(answers)?.matches("HTTP/1.1 200 OK").count())
 }
 
-#[harness::e2e(strict, timeout = "300s")]
+#[harness::e2e(timeout = "300s")]
 async fn a_route_serves_100_000_requests_with_a_bounded_journal(s: Scenario) -> Result {
     let service = s.service().await?;
     let (first, busy) = (service.on("GET", "/first"), service.on("GET", "/busy").reply(200, "ok"));
@@ -41,7 +41,7 @@ async fn a_route_serves_100_000_requests_with_a_bounded_journal(s: Scenario) -> 
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn the_stable_form_does_not_list_a_flood_of_different_requests(s: Scenario) -> Result {
     let service = s.service().await?;
     service.on("GET", "/{n}");
@@ -52,7 +52,7 @@ async fn the_stable_form_does_not_list_a_flood_of_different_requests(s: Scenario
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn every_lost_reply_has_its_work_in_the_journal_before_the_client_knows(
     s: Scenario,
 ) -> Result {

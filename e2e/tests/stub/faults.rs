@@ -11,7 +11,7 @@ use crate::sh;
 
 const KILLED: i32 = libc::SIGKILL;
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::refuse(Fault::refuse("busy"), b"", "busy\n", 1 << 8, 0)]
 #[case::delay(Fault::Delay(Duration::from_millis(5)), b"abcd", "log", 0, 1)]
 #[case::drop_reply(Fault::DropReply, b"", "", KILLED, 1)]
@@ -43,7 +43,7 @@ async fn a_fault_applies_once(
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn faults_queue_in_order_and_can_be_armed_in_mid_test(s: Scenario) -> Result {
     let rule = s.stub("tool")?.on_any().stdout("one").then().stdout("two");
     rule.fault(Fault::refuse("busy").times(2)).fault(Fault::Truncate(1));
@@ -55,7 +55,7 @@ async fn faults_queue_in_order_and_can_be_armed_in_mid_test(s: Scenario) -> Resu
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_gate_holds_a_call_until_the_test_opens_it(s: Scenario) -> Result {
     let gate = Gate::new();
     s.stub("tool")?.on_any().stdout("done").fault(Fault::Hold(gate.clone()));
@@ -70,7 +70,7 @@ async fn a_gate_holds_a_call_until_the_test_opens_it(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_delay_ends_with_its_caller_and_no_work_is_done(s: Scenario) -> Result {
     let stub = s.stub("tool")?;
     let hour = Fault::Delay(Duration::from_secs(3600));
@@ -84,7 +84,7 @@ async fn a_delay_ends_with_its_caller_and_no_work_is_done(s: Scenario) -> Result
     Ok(stub.finish().await.held()?)
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_fault_that_never_fired_is_unproven(s: Scenario) -> Result {
     let stub = s.stub("tool")?;
     stub.on_any().fault(Fault::Crash.after(1));

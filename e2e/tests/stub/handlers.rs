@@ -8,7 +8,7 @@ use harness::{Gate, Ready, Result, Scenario, Signal, StubProcess};
 
 use crate::{is_alive, sh};
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_handler_converses_line_by_line(s: Scenario) -> Result {
     s.stub("upper")?.on_any().stdout("ready\n").handle(|stub| async move {
         while let Some(line) = stub.read_line().await? {
@@ -32,7 +32,7 @@ async fn a_handler_converses_line_by_line(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_stub_takes_only_the_input_that_it_asks_for(s: Scenario) -> Result {
     s.stub("deaf")?.on_any();
     s.stub("one")?.on_any().handle(|stub| async move {
@@ -48,7 +48,7 @@ async fn a_stub_takes_only_the_input_that_it_asks_for(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn megabytes_pass_through_unchanged(s: Scenario) -> Result {
     s.stub("copy")?
         .on_any()
@@ -67,7 +67,7 @@ async fn flood(stub: StubProcess) -> Result {
     }
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::usual("")]
 #[case::ignored_by_the_launcher("trap '' PIPE;")]
 async fn a_flood_ends_by_sigpipe_when_its_reader_leaves(s: Scenario, #[case] trap: &str) -> Result {
@@ -79,7 +79,7 @@ async fn a_flood_ends_by_sigpipe_when_its_reader_leaves(s: Scenario, #[case] tra
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_stub_that_catches_sigpipe_sees_its_write_fail(s: Scenario) -> Result {
     s.stub("flood")?.on_any().handle(|stub| async move {
         stub.catch(Signal::Pipe).await?;
@@ -93,7 +93,7 @@ async fn a_stub_that_catches_sigpipe_sees_its_write_fail(s: Scenario) -> Result 
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn sigterm_is_fatal_noticed_or_ignored(s: Scenario) -> Result {
     let server = s.stub("server")?;
     server.on(["plain"]).stdout("ready\n").handle(|_| pending());
@@ -119,7 +119,7 @@ async fn sigterm_is_fatal_noticed_or_ignored(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_stub_dies_by_a_signal_that_it_catches(s: Scenario) -> Result {
     s.stub("tool")?.on_any().handle(|stub| async move {
         assert!(stub.wait_for_signal().await.is_err(), "it catches none yet");
@@ -135,7 +135,7 @@ async fn a_stub_dies_by_a_signal_that_it_catches(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_child_is_the_stubs_own_and_shares_its_streams(s: Scenario) -> Result {
     s.stub("tool")?.on_any().handle(|stub| async move {
         assert!(stub.spawn(["no-such-program"]).await.is_err());
@@ -151,7 +151,7 @@ async fn a_child_is_the_stubs_own_and_shares_its_streams(s: Scenario) -> Result 
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_child_outlives_a_stub_that_is_killed_alone(s: Scenario) -> Result {
     s.stub("tool")?.on_any().handle(|stub| async move {
         stub.spawn(["sh", "-c", "echo ready; read never"]).await?.wait().await?;
@@ -163,7 +163,7 @@ async fn a_child_outlives_a_stub_that_is_killed_alone(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn streams_close_while_the_stub_runs_on(s: Scenario) -> Result {
     let gate = Gate::new();
     let held = gate.clone();
@@ -192,7 +192,7 @@ async fn streams_close_while_the_stub_runs_on(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_killed_stubs_handler_is_dropped_and_that_is_no_failure(s: Scenario) -> Result {
     let (keep, mut kept) = tokio::sync::mpsc::unbounded_channel();
     s.stub("tool")?.on_any().handle(move |stub| {
@@ -210,7 +210,7 @@ async fn a_killed_stubs_handler_is_dropped_and_that_is_no_failure(s: Scenario) -
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e(allow_leaks)]
 async fn the_teardown_may_end_a_stub_in_mid_call(s: Scenario) -> Result {
     s.stub("tool")?.on_any().stdout("ready\n").handle(|_| pending());
     sh(&s, "tool; true").ready(Ready::line("ready")).start().await?;
@@ -236,7 +236,7 @@ async fn broken(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_panic_an_error_and_an_abandoned_stub_each_fail_the_test(s: Scenario) -> Result {
     let report = failure_of(&s, "handlers::broken").await?;
 
@@ -246,7 +246,7 @@ async fn a_panic_an_error_and_an_abandoned_stub_each_fail_the_test(s: Scenario) 
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_handler_that_blocks_for_ever_is_unproven(s: Scenario) -> Result {
     let stub = s.within(std::time::Duration::from_millis(50)).stub("tool")?;
     let (entered, mut has_entered) = tokio::sync::mpsc::unbounded_channel();

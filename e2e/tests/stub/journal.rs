@@ -8,7 +8,7 @@ use harness::{ErrorKind, Result, Scenario, Verdict, json};
 
 use crate::sh;
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn it_holds_arguments_directory_chosen_variables_and_stdin(s: Scenario) -> Result {
     s.stub("git")?.record_env("GIT_DIR").on_any();
     s.stub("gh")?.on_any().read_stdin();
@@ -28,7 +28,7 @@ async fn it_holds_arguments_directory_chosen_variables_and_stdin(s: Scenario) ->
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn bytes_that_are_not_text_arrive_exactly(s: Scenario) -> Result {
     let odd = OsStr::from_bytes(b"caf\xe9\n");
     let long = "x".repeat(100_000);
@@ -41,7 +41,7 @@ async fn bytes_that_are_not_text_arrive_exactly(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn calls_made_one_after_another_keep_their_order(s: Scenario) -> Result {
     s.stub("step")?.on_any();
 
@@ -54,7 +54,7 @@ async fn calls_made_one_after_another_keep_their_order(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn parallel_and_polled_calls_give_the_same_evidence_each_time(s: Scenario) -> Result {
     s.stub("make")?.on_any();
     s.stub("cc")?.unordered().on_any();
@@ -67,7 +67,7 @@ async fn parallel_and_polled_calls_give_the_same_evidence_each_time(s: Scenario)
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn long_input_is_counted_and_its_start_kept(s: Scenario) -> Result {
     s.stub("sink")?.on_any().read_stdin();
 
@@ -79,7 +79,7 @@ async fn long_input_is_counted_and_its_start_kept(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn calls_are_named_events(s: Scenario) -> Result {
     s.stub("git")?.on_any();
     s.stub("gh")?.on_any();
@@ -92,7 +92,7 @@ async fn calls_are_named_events(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_wait_for_calls_ends_with_them_or_says_what_it_saw(s: Scenario) -> Result {
     let git = s.stub("git")?;
     git.on_any();
@@ -107,7 +107,7 @@ async fn a_wait_for_calls_ends_with_them_or_says_what_it_saw(s: Scenario) -> Res
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn calls_from_a_repeated_check_stay_out_of_the_stable_evidence(s: Scenario) -> Result {
     s.stub("status")?.on_any().exit(1).then().exit(1).then().exit(0);
 

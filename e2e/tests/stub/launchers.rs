@@ -4,7 +4,7 @@ use harness::{Result, Scenario};
 
 use crate::sh;
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 fn library_code_in_a_test_that_blocks(s: Scenario) -> Result {
     s.stub("git")?.on(["--version"]).stdout("fake");
 
@@ -14,7 +14,7 @@ fn library_code_in_a_test_that_blocks(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn library_code_under_a_paused_clock(s: Scenario) -> Result {
     let delay = harness::Fault::Delay(std::time::Duration::from_millis(1));
     s.stub("git")?.on_any().stdout("fake").fault(delay);
@@ -24,7 +24,7 @@ async fn library_code_under_a_paused_clock(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_cleared_environment(s: Scenario) -> Result {
     let git = s.stub("git")?;
     git.on_any().stdout("fake");
@@ -34,7 +34,7 @@ async fn a_cleared_environment(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_shell_with_closed_streams_and_no_directory(s: Scenario) -> Result {
     s.stub("tool")?.on_any().read_stdin().stdout("out").stderr("err").exit(9);
 
@@ -44,7 +44,7 @@ async fn a_shell_with_closed_streams_and_no_directory(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_script_whose_interpreter_is_a_stub(s: Scenario) -> Result {
     let script = s.write("build", "#!/usr/bin/env ruby\n")?;
     s.stub("ruby")?.on([&script]).stdout("fake");
@@ -57,7 +57,7 @@ async fn a_script_whose_interpreter_is_a_stub(s: Scenario) -> Result {
 mod programs {
     use super::*;
 
-    #[harness::e2e(strict, requires = "node")]
+    #[harness::e2e(requires = "node")]
     async fn node(s: Scenario) -> Result {
         s.stub("git")?.on(["apply"]).read_stdin().stdout("x".repeat(1 << 20));
         let script = "const git = require('child_process').execFile('git', ['apply'], \
@@ -69,7 +69,7 @@ mod programs {
         Ok(())
     }
 
-    #[harness::e2e(strict, requires = "python3")]
+    #[harness::e2e(requires = "python3")]
     async fn python(s: Scenario) -> Result {
         s.stub("git")?.on(["apply"]).read_stdin().stdout("fake").exit(2);
         let script = "import subprocess as p; \
@@ -82,7 +82,7 @@ mod programs {
     }
 
     /// Python closes every descriptor, so the portable back end knows the orphan only by its session.
-    #[harness::e2e(strict, requires = "python3", timeout = "5m")]
+    #[harness::e2e(requires = "python3", timeout = "5m")]
     async fn an_orphan_whose_launcher_has_gone(s: Scenario) -> Result {
         s.stub("git")?.on(["gc"]).stdout("collected\n");
         let script = "import subprocess as p; \
@@ -98,7 +98,7 @@ mod programs {
         Ok(())
     }
 
-    #[harness::e2e(strict, requires = "git")]
+    #[harness::e2e(requires = "git")]
     async fn a_stub_shadows_the_real_git(s: Scenario) -> Result {
         assert!(sh(&s, "git --version").run().await?.stdout().starts_with("git version "));
 
@@ -109,7 +109,7 @@ mod programs {
     }
 
     /// Whether a login shell keeps `PATH` is up to the machine's profile.
-    #[harness::e2e(strict, requires = "bash")]
+    #[harness::e2e(requires = "bash")]
     #[case::as_the_machine_has_it("")]
     #[case::with_path_reset("PATH=/usr/bin:/bin")]
     async fn through_a_login_shell_the_stub_wins_or_the_test_fails(

@@ -14,7 +14,7 @@ use crate::{is_alive, sh};
 #[cfg(target_os = "linux")]
 const PASSED: &str = " 1 passed; 0 failed;";
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn the_process_has_the_stubs_name(s: Scenario) -> Result {
     s.stub("my tööl")?.on_any().stdout("ready\n").handle(|_| pending());
     let tool = s.command("my tööl").ready(Ready::line("ready")).start().await?;
@@ -24,7 +24,7 @@ async fn the_process_has_the_stubs_name(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn one_write_asked_for_is_one_write_made(s: Scenario) -> Result {
     s.stub("tool")?.on_any().stdout("a\nb").handle(|stub| async move {
         stub.write_stdout("c").await?;
@@ -42,7 +42,7 @@ async fn one_write_asked_for_is_one_write_made(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn streams_that_do_not_block_lose_nothing(s: Scenario) -> Result {
     s.stub("tool")?.on_any().read_stdin().stdout(vec![b'x'; 2 << 20]);
     let (mut ours, theirs) = std::os::unix::net::UnixStream::pair()?;
@@ -61,7 +61,7 @@ async fn streams_that_do_not_block_lose_nothing(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_copy_or_link_within_the_scratch_folder_is_still_the_stub(s: Scenario) -> Result {
     let git = s.stub("git")?;
     git.on_any().stdout("fake ").times(2);
@@ -82,7 +82,7 @@ async fn renamed(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_stub_under_another_name_fails_the_test(s: Scenario) -> Result {
     let report = failure_of(&s, "relay::renamed").await?;
 
@@ -97,7 +97,7 @@ async fn place_suite(s: &Scenario, path: &Path) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::plain("bin/git")]
 #[case::named_like_a_test_binary("bin/git-0123456789abcdef")]
 async fn a_stub_whose_test_is_gone_never_runs_the_suite(s: Scenario, #[case] fake: &str) -> Result {
@@ -136,7 +136,7 @@ async fn made(s: Scenario) -> Result {
 }
 
 #[cfg(target_os = "linux")]
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_test_binary_that_was_rebuilt_is_copied_from_memory(s: Scenario) -> Result {
     let suite = s.dir().join("stub-0123456789abcdef");
     s.command("cp").arg(std::env::current_exe()?).arg(&suite).run().await?;
@@ -149,7 +149,7 @@ async fn a_test_binary_that_was_rebuilt_is_copied_from_memory(s: Scenario) -> Re
 }
 
 #[cfg(target_os = "linux")]
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn on_another_file_system_the_link_is_made_beside_the_test_binary(s: Scenario) -> Result {
     let suite = std::env::current_exe()?;
     assert_ne!(suite.metadata()?.dev(), Path::new("/dev/shm").metadata()?.dev());
@@ -181,7 +181,7 @@ async fn lent(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_process_that_the_test_does_not_own_is_not_served(s: Scenario) -> Result {
     let lender = inner(&s, "relay::lent").env("WHERE", s.dir()).start().await?;
     let path = s.wait_for_json("stub.json").await?;
@@ -191,6 +191,7 @@ async fn a_process_that_the_test_does_not_own_is_not_served(s: Scenario) -> Resu
 
     assert_eq!((output.stdout(), output.status().code()), ("", Some(125)));
     let report = lender.wait().await?;
+    assert_eq!(report.code(), Some(101));
     assert!(report.stdout().contains("the fake `git` was run by process"), "{}", report.stdout());
     Ok(())
 }
@@ -220,7 +221,7 @@ async fn blocked(s: Scenario) -> Result {
 async fn the_end_of_the_test_ends_a_stub_that_is_blocked(s: Scenario) -> Result {
     let runner = inner(&s, "relay::blocked").env("WHERE", s.dir().join("status"));
 
-    runner.env("HARNESS_TIME_SCALE", "20").output().await?;
+    runner.env("HARNESS_TIME_SCALE", "20").fails(101).await?;
 
     assert_eq!(std::fs::read_to_string(s.dir().join("status"))?, "125\n");
     Ok(())

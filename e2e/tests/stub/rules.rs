@@ -5,7 +5,7 @@ use harness::{Result, Scenario, Verdict};
 
 use crate::sh;
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn a_rule_answers_with_output_and_an_exit_code(s: Scenario) -> Result {
     s.stub("git")?.on(["rev-parse", "HEAD"]).stdout("abc123\n");
     s.stub("git")?.on(["push"]).stdout(b"\xff\0").stderr("rejected\n").exit(3);
@@ -18,7 +18,7 @@ async fn a_rule_answers_with_output_and_an_exit_code(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn the_first_matching_rule_that_is_still_open_serves(s: Scenario) -> Result {
     let git = s.stub("git")?;
     git.on([""; 0]).stdout("none ");
@@ -34,7 +34,7 @@ async fn the_first_matching_rule_that_is_still_open_serves(s: Scenario) -> Resul
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn the_last_answer_of_a_sequence_repeats(s: Scenario) -> Result {
     s.stub("probe")?.on_any().stdout("a").exit(1).then().exit(2).then().stdout("c");
 
@@ -44,7 +44,7 @@ async fn the_last_answer_of_a_sequence_repeats(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_count_holds_under_parallel_calls(s: Scenario) -> Result {
     let lock = s.stub("lock")?;
     lock.on_any().times(3).stdout("won\n");
@@ -66,7 +66,7 @@ async fn swallowed(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn an_unexpected_call_fails_the_test_even_behind_or_true(s: Scenario) -> Result {
     let report = failure_of(&s, "rules::swallowed").await?;
 
@@ -78,7 +78,7 @@ async fn an_unexpected_call_fails_the_test_even_behind_or_true(s: Scenario) -> R
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn a_call_past_the_count_is_unexpected(s: Scenario) -> Result {
     let git = s.stub("git")?;
     git.on(["push"]).times(1);
@@ -97,9 +97,10 @@ async fn a_call_past_the_count_is_unexpected(s: Scenario) -> Result {
 async fn a_stub_with_no_rules_forbids_its_program(s: Scenario) -> Result {
     let (curl, wget) = (s.stub("curl")?, s.stub("wget")?);
 
-    s.command("curl").output().await?;
+    s.command("curl").fails(125).await?;
 
-    assert!(curl.finish().await.to_string().contains("the stub `curl` has no rules"));
+    let error = curl.finish().await.held().unwrap_err();
+    assert!(error.to_string().contains("the stub `curl` has no rules"));
     assert_eq!(wget.finish().await.verdict(), Verdict::Held);
     Ok(())
 }
@@ -117,7 +118,7 @@ async fn a_rule_must_be_used_as_declared(s: Scenario) -> Result {
     sh(&s, "unused a; short").run().await?;
 
     assert_eq!(unused.finish().await.reasons(), ["unused-rule"]);
-    assert!(short.finish().await.to_string().contains("served 1 call, not 2"));
+    assert!(short.finish().await.held().unwrap_err().to_string().contains("served 1 call, not 2"));
     assert_eq!(lax.finish().await.verdict(), Verdict::Held);
     assert_eq!(idle.finish().await.reasons(), ["never-called", "unused-rule"]);
     Ok(())
@@ -128,7 +129,7 @@ async fn a_matcher_that_panics_is_a_failure(s: Scenario) -> Result {
     let git = s.stub("git")?;
     git.on_match("first is push", |call| call.args()[0] == "push").optional();
 
-    s.command("git").output().await?;
+    s.command("git").fails(125).await?;
 
     assert_eq!(git.finish().await.reasons(), ["handler-failed"]);
     Ok(())
@@ -144,7 +145,7 @@ async fn late(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn what_goes_wrong_after_finish_fails_the_test(s: Scenario) -> Result {
     let report = failure_of(&s, "rules::late").await?;
 
@@ -153,7 +154,7 @@ async fn what_goes_wrong_after_finish_fails_the_test(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 fn a_name_must_be_a_plain_file_name(s: Scenario) {
     for name in ["", ".", "..", "/usr/bin/git", "../git", "git/", "a\0b"] {
         let error = s.stub(name).unwrap_err().to_string();
@@ -166,7 +167,7 @@ async fn arguments_written_as_one_string_are_pointed_out(s: Scenario) -> Result 
     let cc = s.stub("cc")?;
     cc.on(["-c src/a.c -o a.o"]);
 
-    sh(&s, "cc -c src/a.c -o a.o").output().await?;
+    sh(&s, "cc -c src/a.c -o a.o").fails(125).await?;
 
     let report = cc.finish().await;
     assert_eq!(report.reasons(), ["unexpected-call", "unused-rule"]);
@@ -181,7 +182,7 @@ async fn looking_at_a_clone_takes_the_report(s: Scenario) -> Result {
     cc.on_any();
     let report = cc.finish().await;
 
-    assert!(report.clone().to_string().contains(".optional()"));
+    assert_eq!(report.clone().verdict(), Verdict::Violated);
 
     drop((report, cc.finish().await));
     Ok(())

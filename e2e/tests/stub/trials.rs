@@ -4,7 +4,7 @@ use harness::{Result, Scenario};
 
 use crate::sh;
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_thousand_calls_are_all_served_in_order(s: Scenario) -> Result {
     s.stub("step")?.on_any().times(1000).stdout(".");
 
@@ -15,7 +15,7 @@ async fn a_thousand_calls_are_all_served_in_order(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, timeout = "300s")]
+#[harness::e2e(timeout = "300s")]
 async fn a_hundred_thousand_writes_arrive_in_order(s: Scenario) -> Result {
     s.stub("count")?.on_any().handle(|stub| async move {
         for number in 0..100_000 {
@@ -39,7 +39,7 @@ async fn overfull(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_full_journal_fails_the_test_and_the_stubs_go_on(s: Scenario) -> Result {
     let report = e2e::failure_of(&s, "trials::overfull").await?;
 

@@ -7,7 +7,7 @@ use harness::{ErrorKind, Result, Scenario, Signal};
 
 use crate::start;
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn ctrl_c_and_ctrl_d_are_endings_that_the_test_asked_for(s: Scenario) -> Result {
     let [interrupted, ended] = [start(&s, "exec cat").await?, start(&s, "exec cat").await?];
 
@@ -20,7 +20,7 @@ async fn ctrl_c_and_ctrl_d_are_endings_that_the_test_asked_for(s: Scenario) -> R
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_helper_that_the_hangup_ends_is_no_fault_of_the_program(s: Scenario) -> Result {
     let terminal = start(&s, "sleep 600 &").await?;
 
@@ -28,7 +28,7 @@ async fn a_helper_that_the_hangup_ends_is_no_fault_of_the_program(s: Scenario) -
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn an_interactive_shell_is_hung_up_on_at_the_end(s: Scenario) -> Result {
     let shell = s.command("sh").env("PS1", "ready> ").terminal().start().await?;
 

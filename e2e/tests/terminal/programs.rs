@@ -5,7 +5,7 @@ use std::os::unix::process::ExitStatusExt;
 use e2e::{assert_says, sh};
 use harness::{Result, Scenario, Select, Signal, regex};
 
-#[harness::e2e(strict, requires = ["git", "vi"])]
+#[harness::e2e(requires = ["git", "vi"])]
 async fn git_commits_what_is_typed_into_its_editor(s: Scenario) -> Result {
     s.write(
         s.home().join(".gitconfig"),
@@ -27,7 +27,7 @@ async fn git_commits_what_is_typed_into_its_editor(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, requires = "bash")]
+#[harness::e2e(requires = "bash")]
 async fn bash_suspends_resumes_and_interrupts_a_job(s: Scenario) -> Result {
     let bash = s.command("bash").arg("--norc").env("PS1", "$? ready> ").terminal().start().await?;
     let status =
@@ -49,7 +49,7 @@ async fn bash_suspends_resumes_and_interrupts_a_job(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, requires = "less")]
+#[harness::e2e(requires = "less")]
 async fn less_pages_piped_input_and_follows_the_size(s: Scenario) -> Result {
     let lines: String = (1..=100).map(|number| format!("line {number}\n")).collect();
     let less = s.command("less").stdin(lines).terminal().size(20, 4).start().await?;
@@ -69,7 +69,7 @@ async fn less_pages_piped_input_and_follows_the_size(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, requires = "vi")]
+#[harness::e2e(requires = "vi")]
 async fn vi_edits_wide_characters(s: Scenario) -> Result {
     s.write("words", "日本語 text\n")?;
     let vi = s.command("vi").arg("words").terminal().size(60, 5).start().await?;
@@ -84,7 +84,7 @@ async fn vi_edits_wide_characters(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, requires = "fzf")]
+#[harness::e2e(requires = "fzf")]
 async fn fzf_asks_where_the_cursor_is_and_then_filters(s: Scenario) -> Result {
     let fzf = sh(&s, "echo above; fzf --height 8 > chosen").stdin("apple\nbanana\nbandana\n");
     let fzf = fzf.terminal().start().await?;
@@ -100,7 +100,7 @@ async fn fzf_asks_where_the_cursor_is_and_then_filters(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, requires = "sqlite3")]
+#[harness::e2e(requires = "sqlite3")]
 async fn sqlite_answers_and_recalls_its_history(s: Scenario) -> Result {
     let sqlite =
         s.command("sqlite3").ready(harness::Ready::output("sqlite> ")).terminal().start().await?;
@@ -114,7 +114,7 @@ async fn sqlite_answers_and_recalls_its_history(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, requires = "ssh-keygen")]
+#[harness::e2e(requires = "ssh-keygen")]
 async fn ssh_keygen_hides_the_passphrase_that_it_uses(s: Scenario) -> Result {
     let keygen = s.command("ssh-keygen").args(["-t", "ed25519", "-a", "1", "-f", "key"]);
     let keygen = keygen.terminal().start().await?;

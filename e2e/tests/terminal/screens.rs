@@ -112,7 +112,7 @@ async fn resizing_signals_the_program_and_changes_the_screen(s: Scenario) -> Res
     Ok(())
 }
 
-#[harness::e2e(snapshot = "../../../snapshots", record_output, strict)]
+#[harness::e2e(snapshot = "../../../snapshots", record_output)]
 async fn the_evidence_has_the_steps_and_the_screen(s: Scenario) -> Result {
     let terminal = start(&s, "printf 'Name: '; read name; echo $name in $PWD").await?;
     terminal.expect("Name:").await?;

@@ -39,7 +39,7 @@ async fn recorder(s: &Scenario, count: usize) -> Result<TmuxSession> {
     Ok(session)
 }
 
-#[harness::e2e(strict, requires = "tmux", snapshot = "../../../snapshots")]
+#[harness::e2e(requires = "tmux", snapshot = "../../../snapshots")]
 async fn the_session_lives_on_when_its_agent_is_killed(s: Scenario) -> Result {
     let shell = s
         .command("sh")
@@ -72,7 +72,7 @@ async fn the_session_lives_on_when_its_agent_is_killed(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, requires = "tmux")]
+#[harness::e2e(requires = "tmux")]
 async fn text_arrives_byte_for_byte(s: Scenario) -> Result {
     let long = "0123456789\0\x1b\x03\r\t".repeat(200);
     let texts = [&AWKWARD[..], &["", &long]].concat();
@@ -87,7 +87,7 @@ async fn text_arrives_byte_for_byte(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, requires = "tmux")]
+#[harness::e2e(requires = "tmux")]
 async fn keys_arrive_as_a_terminal_sends_them_and_other_words_are_refused(s: Scenario) -> Result {
     let named = "Enter Escape Tab Space BSpace BTab Up S-Up C-Left M-Down PageUp Delete Insert F1 \
                  F12 C-a C-Space C-\\ C-] C-^ C-_ M-x M-; M-- C-M-a M-Enter";
@@ -109,7 +109,7 @@ async fn keys_arrive_as_a_terminal_sends_them_and_other_words_are_refused(s: Sce
     Ok(())
 }
 
-#[harness::e2e(strict, requires = "tmux")]
+#[harness::e2e(requires = "tmux")]
 async fn arguments_variables_and_the_folder_arrive_as_given(s: Scenario) -> Result {
     let long = "x".repeat(40_000);
     let mut arguments = AWKWARD.map(OsStr::new).to_vec();
@@ -131,7 +131,7 @@ async fn arguments_variables_and_the_folder_arrive_as_given(s: Scenario) -> Resu
     Ok(())
 }
 
-#[harness::e2e(strict, requires = "tmux", timeout = "5m")]
+#[harness::e2e(requires = "tmux", timeout = "5m")]
 async fn any_name_means_one_session_and_no_other(s: Scenario) -> Result {
     let tmux = s.tmux();
     let names = [&AWKWARD[..], &["work-1", "a.b", "a_b", "a%2Eb"]].concat();
@@ -152,7 +152,7 @@ async fn any_name_means_one_session_and_no_other(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, requires = "tmux", snapshot = "../../../snapshots")]
+#[harness::e2e(requires = "tmux", snapshot = "../../../snapshots")]
 async fn the_program_sees_its_size_and_each_resize(s: Scenario) -> Result {
     let command = sh(&s, "stty size; while [ \"$(stty size)\" = '10 40' ]; do :; done; stty size");
     let session = s.tmux().new_session("size", command).size(40, 10).start().await?;
@@ -165,7 +165,7 @@ async fn the_program_sees_its_size_and_each_resize(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, requires = "tmux")]
+#[harness::e2e(requires = "tmux")]
 async fn the_screen_is_what_a_terminal_shows(s: Scenario) -> Result {
     let draw =
         r"printf 'old\033[2J\033[3;3H\033[1;31mred\033[0m  \033[1;1H日本\033[4;1H0123456789abc'";
@@ -178,7 +178,7 @@ async fn the_screen_is_what_a_terminal_shows(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, requires = "tmux", timeout = "5m")]
+#[harness::e2e(requires = "tmux", timeout = "5m")]
 async fn no_output_is_lost_when_the_command_exits_straight_after_it(s: Scenario) -> Result {
     s.write("lines", (1..=1500).map(|line| format!("line {line}.\n")).collect::<String>())?;
     let tmux = s.tmux();
@@ -195,7 +195,7 @@ async fn no_output_is_lost_when_the_command_exits_straight_after_it(s: Scenario)
     Ok(())
 }
 
-#[harness::e2e(strict, requires = "tmux")]
+#[harness::e2e(requires = "tmux")]
 async fn control_c_interrupts_the_command(s: Scenario) -> Result {
     let agent = s.command(harness::bin!("pane-agent"));
     let session = s.tmux().new_session("agent", agent).start().await?;
@@ -209,7 +209,7 @@ async fn control_c_interrupts_the_command(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, requires = "tmux")]
+#[harness::e2e(requires = "tmux")]
 async fn killing_the_command_hangs_up_on_what_it_started(s: Scenario) -> Result {
     let command = sh(&s, r#""$1"; :"#).arg(harness::bin!("pane-agent"));
     let session = s.tmux().new_session("work", command).start().await?;
@@ -225,7 +225,7 @@ async fn killing_the_command_hangs_up_on_what_it_started(s: Scenario) -> Result 
     Ok(())
 }
 
-#[harness::e2e(strict, requires = "tmux")]
+#[harness::e2e(requires = "tmux")]
 async fn an_exited_command_and_a_missing_session_are_different_errors(s: Scenario) -> Result {
     let tmux = s.tmux();
     assert_eq!(tmux.session("work").await.unwrap_err().kind(), ErrorKind::NoSuchSession);
@@ -255,7 +255,7 @@ async fn an_exited_command_and_a_missing_session_are_different_errors(s: Scenari
     Ok(tmux.session("work").await?.wait_for_text("ready").await?)
 }
 
-#[harness::e2e(strict, requires = "tmux")]
+#[harness::e2e(requires = "tmux")]
 async fn a_wait_that_times_out_shows_the_screen(s: Scenario) -> Result {
     let tmux = s.tmux();
     let command = sh(&s, "echo Password:; read line").timeout(Duration::from_millis(50));
@@ -269,7 +269,7 @@ async fn a_wait_that_times_out_shows_the_screen(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, requires = "tmux")]
+#[harness::e2e(requires = "tmux")]
 async fn a_session_that_cannot_be_what_was_asked_is_refused(s: Scenario) -> Result {
     let (tmux, cat) = (s.tmux(), s.command("cat"));
     tmux.new_session("taken", cat.clone()).start().await?;
@@ -314,7 +314,7 @@ async fn each_server_is_private_and_ignores_user_configuration_and_stubs(s: Scen
     Ok(())
 }
 
-#[harness::e2e(strict, requires = "tmux")]
+#[harness::e2e(requires = "tmux")]
 async fn a_session_that_the_subject_made_can_be_driven(s: Scenario) -> Result {
     let tmux = s.tmux();
     tmux.new_session("first", s.command("cat")).start().await?;
@@ -329,10 +329,11 @@ async fn a_session_that_the_subject_made_can_be_driven(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(requires = "tmux")]
+#[harness::e2e(allow_leaks, requires = "tmux")]
 async fn the_end_of_the_test_ends_the_server_last_and_nothing_leaks(s: Scenario) -> Result {
     let tmux = s.tmux();
-    let on_stop = r#"trap 'tmux -S "$1" has-session && : > saw-tmux; exit' TERM; echo up; read x"#;
+    let on_stop =
+        r#"trap 'tmux -S "$1" has-session && : > saw-tmux; exit 0' TERM; echo up; read x"#;
     sh(&s, on_stop)
         .grace(std::time::Duration::from_secs(30))
         .arg(tmux.socket_path())
@@ -353,7 +354,7 @@ async fn the_end_of_the_test_ends_the_server_last_and_nothing_leaks(s: Scenario)
     Ok(())
 }
 
-#[harness::e2e(strict, requires = "tmux")]
+#[harness::e2e(requires = "tmux")]
 async fn a_server_that_is_killed_is_unproven(s: Scenario) -> Result {
     let tmux = s.tmux();
     let session = tmux.new_session("work", s.command("cat")).start().await?;
@@ -380,7 +381,7 @@ async fn uses_tmux_without_saying_so(s: Scenario) -> Result {
     Err(error.into())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_missing_tmux_fails_with_the_reason_and_a_skip_is_opt_in(s: Scenario) -> Result {
     let without_tmux = |test| e2e::inner(&s, test).env("PATH", s.dir());
 
@@ -398,11 +399,11 @@ async fn a_missing_tmux_fails_with_the_reason_and_a_skip_is_opt_in(s: Scenario) 
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_tmux_that_is_too_old_is_refused(s: Scenario) -> Result {
     s.write("tmux", "#!/bin/sh\necho tmux 3.2a")?;
 
-    let output = e2e::inner(&s, "starts_a_session").env("PATH", s.dir()).output().await?;
+    let output = e2e::inner(&s, "starts_a_session").env("PATH", s.dir()).fails(101).await?;
 
     assert!(output.stdout().contains("is tmux 3.2a, and the harness needs 3.3"), "{output:?}");
     Ok(())
@@ -441,7 +442,7 @@ async fn times_out_at_a_screen(s: Scenario) -> Result {
     std::future::pending().await
 }
 
-#[harness::e2e(strict, requires = "tmux")]
+#[harness::e2e(requires = "tmux")]
 #[case::in_the_body("fails_with_a_screen_that_it_never_read", "its own failure")]
 #[case::in_a_verdict("fails_after_its_server_has_ended", "was never called")]
 #[case::by_timeout("times_out_at_a_screen", "timed out after")]

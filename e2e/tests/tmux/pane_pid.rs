@@ -7,7 +7,7 @@ use harness::{Result, Scenario, Select, Signal};
 const FIND: &str =
     r#"pgrep -l -P "$(tmux display-message -p -t agent '#{pane_pid}')" | cut -d ' ' -f 2"#;
 
-#[harness::e2e(strict, requires = ["tmux", "pgrep"])]
+#[harness::e2e(requires = ["tmux", "pgrep"])]
 async fn a_subject_launches_its_agent_with_bare_tmux_and_finds_it(s: Scenario) -> Result {
     let tmux = s.tmux();
 
@@ -19,7 +19,7 @@ async fn a_subject_launches_its_agent_with_bare_tmux_and_finds_it(s: Scenario) -
     Ok(())
 }
 
-#[harness::e2e(strict, requires = ["tmux", "pgrep"])]
+#[harness::e2e(requires = ["tmux", "pgrep"])]
 #[case::as_pane_pid(true, "cat\n")]
 #[case::below_the_usual_script(false, "sh\n")]
 async fn a_subject_finds_the_agent_in_the_tests_session(
@@ -35,7 +35,7 @@ async fn a_subject_finds_the_agent_in_the_tests_session(
     Ok(())
 }
 
-#[harness::e2e(strict, requires = "tmux")]
+#[harness::e2e(requires = "tmux")]
 async fn such_a_command_has_its_variables_and_its_exit_code(s: Scenario) -> Result {
     let tmux = s.tmux();
     let start = |name, script| {
@@ -64,7 +64,7 @@ async fn crashes(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, requires = "tmux")]
+#[harness::e2e(requires = "tmux")]
 async fn its_crash_fails_the_test(s: Scenario) -> Result {
     e2e::assert_says(e2e::failure_of(&s, "pane_pid::crashes").await?, "SIGSEGV");
     Ok(())

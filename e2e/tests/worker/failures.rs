@@ -6,7 +6,7 @@ use harness::{ErrorKind, Fault, Result, Scenario, Verdict, json};
 
 use crate::{close, launch, result};
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::unexpected("unexpected", &["received `initialise`, which no rule expects", "nearest   `initialize` (e2e/tests/worker/failures.rs:"])]
 #[case::unused("unused", &["the rule for `shutdown` on `worker` was never used"])]
 #[case::unfired("unfired", &["the fault `crash` on `work` on `worker` never fired"])]
@@ -98,7 +98,7 @@ fn misnamed(s: Scenario) {
     s.worker().name("a/b");
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn a_call_past_a_count_and_a_stray_response_are_unexpected(s: Scenario) -> Result {
     let worker = s.worker();
     worker.on("once").times(1);
@@ -117,7 +117,7 @@ async fn a_call_past_a_count_and_a_stray_response_are_unexpected(s: Scenario) ->
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_closure_that_panics_does_not_hang_the_host(s: Scenario) -> Result {
     let worker = s.worker();
     worker.on_match(|message| message["params"].as_str().unwrap() == "x").optional();
@@ -130,7 +130,7 @@ async fn a_closure_that_panics_does_not_hang_the_host(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_wait_that_times_out_says_that_nothing_was_launched(s: Scenario) -> Result {
     let worker = s.within(Duration::from_millis(1)).worker();
 

@@ -10,7 +10,7 @@ use crate::{close, launch, result};
 const REPLY: &str = r#"{"jsonrpc":"2.0","id":1,"result":7}"#;
 const BEFORE: &str = "{\"jsonrpc\":\"2.0\",\"method\":\"working\"}\n";
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 #[case::delay(Fault::Delay(Duration::ZERO), format!("{REPLY}\n").into())]
 #[case::drop_reply(Fault::DropReply, vec![])]
 #[case::truncate(Fault::Truncate(9), REPLY[..9].into())]
@@ -33,7 +33,7 @@ fn the_work_is_done_and_only_the_reply_is_bent(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::pad(Fault::Pad(2), b"Content-Length: 4\r\n\r\nok  ")]
 #[case::truncate(Fault::Truncate(22), b"Content-Length: 2\r\n\r\no")]
 #[case::garbage(Fault::Garbage, b"Content-Length: 13\r\n\r\n\xff\xfe\x00garbage{{\x80")]
@@ -52,7 +52,7 @@ async fn a_fault_respects_the_framing(
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn a_supervisor_outlasts_a_crash_and_a_refusal(s: Scenario) -> Result {
     let worker = s.worker();
     worker.on("work").reply("done").fault(Fault::Crash).fault(Fault::refuse("busy"));
@@ -64,7 +64,7 @@ async fn a_supervisor_outlasts_a_crash_and_a_refusal(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 fn faults_count_calls_and_can_be_armed_midway(s: Scenario) -> Result {
     let worker = s.worker();
     let rule = worker.on("work").reply(7).fault(Fault::refuse("twice").times(2));
@@ -81,7 +81,7 @@ fn faults_count_calls_and_can_be_armed_midway(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn a_held_call_is_overtaken(s: Scenario) -> Result {
     let (worker, gate) = (s.worker(), Gate::new());
     worker.on("work").reply(7).fault(Fault::Hold(gate.clone()));
@@ -97,7 +97,7 @@ async fn a_held_call_is_overtaken(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::delay(Fault::Delay(Duration::from_secs(3600)))]
 #[case::hold(Fault::Hold(Gate::new()))]
 fn a_wait_ends_when_the_host_goes_away(s: Scenario, #[case] fault: Fault) -> Result {
@@ -112,7 +112,7 @@ fn a_wait_ends_when_the_host_goes_away(s: Scenario, #[case] fault: Fault) -> Res
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_launch_can_fail(s: Scenario) -> Result {
     let worker = s.worker();
     worker.on_launch().notify("ready", ()).fault(Fault::refuse("no licence")).fault(Fault::Crash);
@@ -125,7 +125,7 @@ async fn a_launch_can_fail(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::never_reached("work", Fault::Crash.after(1))]
 #[case::nothing_to_cut("work", Fault::Truncate(1000).into())]
 #[case::nothing_to_drop("tell", Fault::DropReply.into())]
@@ -148,7 +148,7 @@ async fn a_fault_that_changed_nothing_proves_nothing(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_held_launch_reads_nothing(s: Scenario) -> Result {
     let (worker, gate) = (s.worker(), Gate::new());
     worker.on_launch().notify("ready", ()).fault(Fault::Hold(gate.clone()));
@@ -167,7 +167,7 @@ async fn a_held_launch_reads_nothing(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 fn a_delayed_reply_is_late(s: Scenario) -> Result {
     let (worker, delay) = (s.worker(), Duration::from_millis(100));
     worker.on("work").reply(7).fault(Fault::Delay(delay).after(1));
@@ -183,7 +183,7 @@ fn a_delayed_reply_is_late(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn nothing_follows_a_refused_call(s: Scenario) -> Result {
     let worker = s.worker();
     worker.on("work").fault(Fault::refuse("no"));

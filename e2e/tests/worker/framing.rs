@@ -15,7 +15,7 @@ fn echo(worker: &Worker) {
     worker.on("echo").handle(|call| async move { Ok(call.reply(call.params().clone()).await?) });
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 fn one_send_is_one_write_and_a_split_is_several(s: Scenario) -> Result {
     let worker = s.worker().protocol(Protocol::Text);
     worker
@@ -52,7 +52,7 @@ fn any_value(rng: &mut StdRng, depth: usize) -> Value {
     }
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 fn any_message_survives_any_split(
     s: Scenario,
     #[values(Framing::Newline, Framing::ContentLength)] framing: Framing,
@@ -88,7 +88,7 @@ fn any_message_survives_any_split(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 fn half_a_surrogate_pair_is_still_json(s: Scenario) -> Result {
     let worker = s.worker();
     echo(&worker);
@@ -104,7 +104,7 @@ fn half_a_surrogate_pair_is_still_json(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::at_the_limit(4, &[])]
 #[case::past_it(3, &["frame-too-large"])]
 async fn a_frame_past_the_limit_is_skipped(
@@ -123,7 +123,7 @@ async fn a_frame_past_the_limit_is_skipped(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::at_the_limit(100, &[])]
 #[case::past_it(101, &["frame-too-deep"])]
 #[case::far_past_it(100_000, &["frame-too-deep"])]
@@ -143,7 +143,7 @@ async fn nesting_has_a_limit(
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn invalid_frames_get_the_standard_errors(s: Scenario) -> Result {
     let worker = s.worker();
     worker.on("ping");
@@ -167,7 +167,7 @@ async fn invalid_frames_get_the_standard_errors(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_host_with_the_wrong_framing_is_not_left_waiting(s: Scenario) -> Result {
     let worker = s.worker().framing(Framing::ContentLength);
     let mut host = launch(&worker)?;
@@ -182,7 +182,7 @@ async fn a_host_with_the_wrong_framing_is_not_left_waiting(s: Scenario) -> Resul
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 fn the_transcript_leaves_out_what_is_long_or_deep(s: Scenario) -> Result {
     let worker = s.worker();
     echo(&worker);
@@ -196,7 +196,7 @@ fn the_transcript_leaves_out_what_is_long_or_deep(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_batch_that_no_rule_is_for_goes_whole_to_the_rule_for_invalid_frames(
     s: Scenario,
 ) -> Result {

@@ -9,7 +9,7 @@ use harness::{ErrorKind, Fault, Gate, Ready, Result, Scenario, Signal, json};
 
 use crate::{close, launch, result};
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_killed_worker_gives_eof_at_once(s: Scenario) -> Result {
     let (worker, gate) = (s.worker(), Gate::new());
     worker.on("work").reply(7).fault(Fault::Hold(gate.clone()));
@@ -27,7 +27,7 @@ async fn a_killed_worker_gives_eof_at_once(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn a_signal_has_its_usual_action_unless_a_rule_takes_it(s: Scenario) -> Result {
     let worker = s.worker();
     worker.on_launch().stderr("up\n");
@@ -43,7 +43,7 @@ async fn a_signal_has_its_usual_action_unless_a_rule_takes_it(s: Scenario) -> Re
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_launch_knows_its_arguments_folder_and_variables(s: Scenario) -> Result {
     let worker = s.worker();
     let mut command = Command::new(worker.path());
@@ -58,7 +58,7 @@ async fn a_launch_knows_its_arguments_folder_and_variables(s: Scenario) -> Resul
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 fn launches_that_overlap_are_sorted_and_others_keep_their_order(s: Scenario) -> Result {
     let (worker, other) = (s.worker(), s.worker());
     worker.on_match(|_| true);
@@ -78,7 +78,7 @@ fn launches_that_overlap_are_sorted_and_others_keep_their_order(s: Scenario) -> 
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_worker_that_stops_reading_takes_no_more(s: Scenario) -> Result {
     let worker = s.worker();
     worker.on("hang").handle(|call| async move {
@@ -98,7 +98,7 @@ async fn a_worker_that_stops_reading_takes_no_more(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_paused_clock_does_not_stall_the_worker(s: Scenario) -> Result {
     tokio::time::pause();
     let worker = s.worker();
@@ -110,7 +110,7 @@ async fn a_paused_clock_does_not_stall_the_worker(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn bytes_that_are_not_utf8_pass_both_ways(s: Scenario) -> Result {
     use std::os::unix::ffi::OsStrExt;
     let odd = std::ffi::OsStr::from_bytes(b"a\xff");
@@ -131,7 +131,7 @@ async fn bytes_that_are_not_utf8_pass_both_ways(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_rule_can_take_invalid_frames(s: Scenario) -> Result {
     let worker = s.worker();
     worker.on_invalid().send([harness::Frame::text("pardon?")]);

@@ -16,7 +16,7 @@ fn language_server(s: &Scenario) -> Worker {
     server
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn an_editor_finds_its_language_server_on_the_path(s: Scenario) -> Result {
     language_server(&s);
 
@@ -28,7 +28,7 @@ async fn an_editor_finds_its_language_server_on_the_path(s: Scenario) -> Result 
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 #[case::ignores_requests("ignores-requests", "unanswered-request")]
 #[case::skips_shutdown("skips-shutdown", "unused-rule")]
 async fn an_editor_with_a_bug_is_caught(
@@ -45,7 +45,7 @@ async fn an_editor_with_a_bug_is_caught(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 fn the_first_open_rule_serves_and_the_last_answer_repeats(s: Scenario) -> Result {
     let worker = s.worker();
     worker.on("next").times(1).reply("first");
@@ -60,7 +60,7 @@ fn the_first_open_rule_serves_and_the_last_answer_repeats(s: Scenario) -> Result
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 fn rules_fit_by_part_of_a_message_or_by_closure(s: Scenario) -> Result {
     let worker = s.worker();
     worker.on(json!({ "method": "tools/call", "params": { "name": "add" } })).handle(
@@ -81,7 +81,7 @@ fn rules_fit_by_part_of_a_message_or_by_closure(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 fn part_of_a_message_fits_inside_an_array_and_numbers_fit_by_value(s: Scenario) -> Result {
     let worker = s.worker();
     worker.on(json!({ "params": [{ "size": 1 }] })).reply("fits");
@@ -97,7 +97,7 @@ fn part_of_a_message_fits_inside_an_array_and_numbers_fit_by_value(s: Scenario) 
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 fn a_reply_keeps_the_type_of_its_id_and_a_notification_gets_none(s: Scenario) -> Result {
     let worker = s.worker();
     worker.on("ping");
@@ -113,7 +113,7 @@ fn a_reply_keeps_the_type_of_its_id_and_a_notification_gets_none(s: Scenario) ->
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn raw_lines_need_no_json(s: Scenario) -> Result {
     let worker = s.worker().protocol(Protocol::Text);
     worker.on_launch().reply("220 ready");
@@ -130,7 +130,7 @@ async fn raw_lines_need_no_json(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn json_lines_go_through_a_shell_pipeline(s: Scenario) -> Result {
     let worker = s.worker().protocol(Protocol::Json);
     worker.on(json!({ "type": "ping" })).reply(json!({ "type": "pong" }));
@@ -143,7 +143,7 @@ async fn json_lines_go_through_a_shell_pipeline(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 fn other_calls_are_served_while_a_handler_awaits_the_host(s: Scenario) -> Result {
     let worker = s.worker();
     worker.on("ping").reply("pong");
@@ -162,7 +162,7 @@ fn other_calls_are_served_while_a_handler_awaits_the_host(s: Scenario) -> Result
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../snapshots")]
 async fn the_test_can_push_and_answer_out_of_order(s: Scenario) -> Result {
     let worker = s.worker();
     worker.on("slow").handle(|_| async { Ok(()) });
@@ -184,7 +184,7 @@ async fn the_test_can_push_and_answer_out_of_order(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 fn an_endless_stream_does_not_keep_a_message_out(s: Scenario) -> Result {
     let worker = s.worker();
     worker.on("stream").handle(|call| async move {

@@ -5,7 +5,7 @@ use harness::{Fault, Gate, Result, Scenario, json};
 
 use crate::{close, launch, result};
 
-#[harness::e2e(strict, timeout = "300s")]
+#[harness::e2e(timeout = "300s")]
 async fn a_hundred_thousand_frames_each_way_leave_a_bounded_transcript(s: Scenario) -> Result {
     let worker = s.worker();
     worker
@@ -28,7 +28,7 @@ async fn a_hundred_thousand_frames_each_way_leave_a_bounded_transcript(s: Scenar
     Ok(())
 }
 
-#[harness::e2e(strict, timeout = "300s")]
+#[harness::e2e(timeout = "300s")]
 fn a_flood_waits_for_its_host(s: Scenario) -> Result {
     let worker = s.worker();
     worker.on("flood").handle(|call| async move {
@@ -48,7 +48,7 @@ fn a_flood_waits_for_its_host(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, timeout = "300s")]
+#[harness::e2e(timeout = "300s")]
 fn more_launches_than_a_process_may_have_descriptors(s: Scenario) -> Result {
     let worker = s.worker();
     worker.on("who").handle(|call| async move { Ok(call.reply(call.launch()).await?) });
@@ -65,7 +65,7 @@ fn more_launches_than_a_process_may_have_descriptors(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict, timeout = "300s")]
+#[harness::e2e(timeout = "300s")]
 async fn waiting_calls_have_a_limit(s: Scenario) -> Result {
     let worker = s.worker();
     worker.on("work").fault(Fault::Hold(Gate::new()).always());

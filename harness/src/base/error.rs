@@ -6,6 +6,7 @@ use std::panic::Location;
 use serde::{Deserialize, Serialize};
 
 use super::debug::debug;
+use super::reading::{Read, Reading};
 use super::text;
 use crate::sys;
 
@@ -83,13 +84,16 @@ struct ErrorData {
     place: Option<String>,
     message: String,
     notes: Vec<(String, String)>,
+    #[serde(skip)]
+    reading: Reading,
 }
 
 impl Error {
     pub(crate) fn new(verdict: Verdict, message: impl AsRef<str>) -> Self {
         let message = text::excerpt(message.as_ref(), MAX_TEXT);
         let (kind, time) = (ErrorKind::Other, sys::now());
-        Self(Box::new(ErrorData { kind, time, verdict, place: None, message, notes: Vec::new() }))
+        let (place, notes, reading) = Default::default();
+        Self(Box::new(ErrorData { kind, time, verdict, place, message, notes, reading }))
     }
 
     /// The subject was seen to misbehave.
@@ -191,8 +195,22 @@ impl Error {
         &self.0.message
     }
 
+    /// What the test has asked of it, or of a clone.
+    pub(crate) fn reading(&self) -> &Reading {
+        &self.0.reading
+    }
+
+    /// Tells its kind, which does not count as the test's asking.
+    pub(crate) fn is(&self, kind: ErrorKind) -> bool {
+        self.0.kind == kind
+    }
+
     /// What kind of thing went wrong.
+    ///
+    /// A test that expects a program to be missing must ask this, since `is_err()` alone would take
+    /// a misspelt name for a refusal.
     pub fn kind(&self) -> ErrorKind {
+        self.0.reading.note(Read::Kind);
         self.0.kind
     }
 
@@ -217,6 +235,7 @@ pub(crate) fn write_note(out: &mut String, label: &str, fact: &str) {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.reading.note(Read::Message);
         let mut out = self.0.place.as_ref().map_or(String::new(), |place| format!("{place}: "));
         out += &text::printable(self.0.message.trim_end());
         for (label, fact) in &self.0.notes {

@@ -19,11 +19,6 @@ pub(crate) fn skip_missing() -> bool {
     flag("HARNESS_SKIP_MISSING")
 }
 
-pub(crate) fn strict() -> bool {
-    static STRICT: OnceLock<bool> = OnceLock::new();
-    *STRICT.get_or_init(|| flag("HARNESS_STRICT"))
-}
-
 pub(crate) fn in_process() -> bool {
     flag("HARNESS_IN_PROCESS")
 }

@@ -55,7 +55,7 @@ pub(crate) fn run_and_exit(test: &'static Test, link: Channel, setup: Setup) -> 
 pub(crate) fn run(test: &'static Test, link: Channel, setup: Setup) {
     snapshot::begin(test);
     let scenario = Scenario::begin(test, link, setup, &command::Hooks);
-    report_panics(scenario.clone());
+    report_panics(test, scenario.clone());
     let teardown = |ended| {
         judge(test, &scenario, ended);
         // For good, since none of the test's own code is left to run.
@@ -81,6 +81,7 @@ pub(crate) fn run(test: &'static Test, link: Channel, setup: Setup) {
         },
     }
     let evidence = runtime::core().block_on(scenario.conclude());
+    runtime::core().block_on(scenario.judge_traced_crashes());
     scenario.judge_late_checks();
     scenario.judge_reading();
     if !scenario.has_failed()
@@ -109,7 +110,7 @@ fn build_runtime(test: &Test) -> io::Result<Runtime> {
 }
 
 /// Tells the warden of each panic as it happens, so that it is known even if an abort follows.
-fn report_panics(scenario: Scenario) {
+fn report_panics(test: &'static Test, scenario: Scenario) {
     let (usual, test_thread) = (panic::take_hook(), std::thread::current().id());
     panic::set_hook(Box::new(move |info| {
         let thread = std::thread::current();
@@ -138,9 +139,9 @@ fn report_panics(scenario: Scenario) {
             let _ = io::stderr()
                 .write_all(crate::base::secret::hide(&backtrace::trim(&text)).as_bytes());
         }
-        if scenario.is_strict() && !runtime::is_catching() && scenario.skipped_at().is_none() {
+        if !test.allow_panics && !runtime::is_catching() && scenario.skipped_at().is_none() {
             let failure = Error::violated(format!("a thread or task panicked: {message}"));
-            let help = "under `strict`, every panic fails the test";
+            let help = "if that is meant, declare `#[harness::e2e(allow_panics)]`";
             scenario.fail(failure.note("thread", name).note("help", help).at_place(place));
         }
     }));
@@ -149,10 +150,9 @@ fn report_panics(scenario: Scenario) {
 fn judge(test: &Test, scenario: &Scenario, ended: Result<Ended, String>) {
     let failure = match (ended, test.should_panic) {
         _ if scenario.skipped_at().is_some() => return,
-        (ended, Some("")) if scenario.is_strict() => {
-            let failure =
-                Error::unproven("under `strict`, `should_panic` needs `expected = \"..\"`")
-                    .note("why", "any panic would satisfy it, even that of a wait that gave up");
+        (ended, Some("")) => {
+            let failure = Error::unproven("`should_panic` needs `expected = \"..\"`")
+                .note("why", "any panic would satisfy it, even that of a wait that gave up");
             let failure = failure.note("panicked", ended.err().unwrap_or_default());
             return scenario.fail(failure);
         }

@@ -52,7 +52,7 @@ impl Findings {
     /// The report, with the fields that this fixture adds to each form of the evidence.
     pub(crate) fn report(mut self, stable: Value, details: Value) -> Report {
         self.0.sort_by_key(|(_, error)| error.time());
-        Report { findings: self, stable, details, read: Arc::default(), is_strict: false }
+        Report { findings: self, stable, details, read: Arc::default() }
     }
 }
 
@@ -69,8 +69,8 @@ impl IntoIterator for Findings {
 ///
 /// A test that takes a report with a fixture's `finish()` judges it itself: that is how it expects
 /// a violation. The harness requires every other verdict to be [`Verdict::Held`], and that includes
-/// a report that the test took and had not read by its end. Under `strict`, printing a report does
-/// not count as reading it.
+/// a report that the test took and had not read by its end. Reading means [`verdict`](Self::verdict),
+/// [`reasons`](Self::reasons), [`held`](Self::held) or `==`; printing it or its details does not count.
 ///
 /// ```
 /// # async fn example(s: harness::Scenario) -> harness::Result {
@@ -90,14 +90,12 @@ pub struct Report {
     details: Value,
     /// Whether this or a clone has been read.
     read: Arc<AtomicBool>,
-    /// Printing it does not count as reading it.
-    is_strict: bool,
 }
 
 impl Report {
     /// A copy for the test, which sets `read` when it is read. Reading `self` does not.
-    pub(crate) fn for_test(&self, read: &Arc<AtomicBool>, is_strict: bool) -> Self {
-        Self { read: read.clone(), is_strict, ..self.clone() }
+    pub(crate) fn for_test(&self, read: &Arc<AtomicBool>) -> Self {
+        Self { read: read.clone(), ..self.clone() }
     }
 
     fn mark_read(&self) -> &Self {
@@ -126,7 +124,7 @@ impl Report {
 
     /// What the fixture observed, as the full evidence has it.
     pub fn details(&self) -> &Value {
-        &self.mark_read().details
+        &self.details
     }
 
     /// `Ok` if the verdict is [`Verdict::Held`], and otherwise the first finding.
@@ -137,13 +135,14 @@ impl Report {
 
 impl PartialEq for Report {
     fn eq(&self, other: &Self) -> bool {
-        self.details() == other.details() && self.to_string() == other.to_string()
+        self.mark_read().details == other.mark_read().details
+            && self.to_string() == other.to_string()
     }
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?}", if self.is_strict { self } else { self.mark_read() }.findings.verdict())?;
+        write!(f, "{:?}", self.findings.verdict())?;
         self.findings.0.iter().try_for_each(|(code, error)| write!(f, "\n[{code}] {error}"))
     }
 }

@@ -55,7 +55,7 @@ impl Scenario {
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {
-    /// let script = "trap 'rm lock; exit 0' TERM; touch lock; while :; do sleep 1 & wait; done";
+    /// let script = "trap 'rm lock; exit 0' TERM; touch lock; while :; do read line; done";
     /// s.command("sh").args(["-c", script]).ready(harness::Ready::file("lock")).start().await?;
     /// let lock = s.dir().join("lock");
     /// s.defer_after_stop(async move {

@@ -51,6 +51,9 @@ pub(crate) trait CommandHooks: Sync {
     /// Notes which programs are alive now, so that their exits can be ordered after an event.
     fn note_running(&self, scenario: &Scenario);
 
+    /// The same for programs whose wardens have yet to say that they have started.
+    fn note_starting(&self, scenario: &Scenario);
+
     /// For each program that a report should quote: its name in messages, and its last lines.
     fn last_lines(&self, scenario: &Scenario) -> Vec<(String, String)>;
 

@@ -47,7 +47,8 @@ struct Held {
     fixture: Arc<dyn Fixture>,
     caller: Caller,
     report: OnceCell<Report>,
-    /// The test has taken the report and read it.
+    /// The test has taken the report, and it has read its verdict.
+    is_taken: AtomicBool,
     read: Arc<AtomicBool>,
 }
 
@@ -89,13 +90,14 @@ impl Scenario {
 
 impl Slot {
     fn new(fixture: Arc<dyn Fixture>, caller: Caller) -> Self {
-        Self(Arc::new(Held { fixture, caller, report: OnceCell::new(), read: Arc::default() }))
+        let (report, is_taken, read) = Default::default();
+        Self(Arc::new(Held { fixture, caller, report, is_taken, read }))
     }
 
     /// Hands the report to the test, which judges it if it reads it. It is the same each time.
     pub(crate) async fn finish(self) -> Report {
-        let is_strict = Scenario::current().is_some_and(|scenario| scenario.is_strict());
-        self.report().await.for_test(&self.0.read, is_strict)
+        self.0.is_taken.store(true, SeqCst);
+        self.report().await.for_test(&self.0.read)
     }
 
     pub(super) async fn quiesce(&self) {
@@ -126,7 +128,11 @@ impl Slot {
     /// The findings that fail the test: none, if the test has read the report.
     pub(super) fn failures(&self, report: &Report) -> Vec<Error> {
         let errors = report.findings.errors().filter(|_| !self.0.read.load(SeqCst));
-        errors.map(|error| error.clone().at(self.0.caller)).collect()
+        let help = match self.0.is_taken.load(SeqCst) {
+            true => "to expect that, check the report's `verdict()` or `reasons()`",
+            false => "",
+        };
+        errors.map(|error| error.clone().note("help", help).at(self.0.caller)).collect()
     }
 
     /// The fixture's entries in the stable and the full evidence.

@@ -27,9 +27,7 @@ use std::time::Duration;
 
 use tokio::sync::OnceCell;
 
-use crate::base::{
-    Blocking, BoxFuture, Caller, Error, Result, Scratch, Test, debug, lock, runtime,
-};
+use crate::base::{BoxFuture, Caller, Error, Result, Scratch, Test, debug, lock, runtime};
 use crate::evidence::{self, EventLog, Evidence, Placeholders};
 use crate::protocol::{FromBody, Setup};
 use crate::sys::{Channel, Root};
@@ -202,18 +200,6 @@ impl Scenario {
     pub fn within(&self, limit: Duration) -> Self {
         Self { limit: Some(limit), ..self.clone() }
     }
-
-    /// Waits for a future without `.await`, as [`Blocking::blocking`] does.
-    ///
-    /// ```
-    /// # fn example(s: harness::Scenario) -> harness::Result {
-    /// let output = s.block_on(s.command("echo").arg("hi").run())?;
-    /// assert_eq!(output.stdout(), "hi\n");
-    /// # Ok(()) }
-    /// ```
-    pub fn block_on<T>(&self, future: impl Future<Output = T>) -> T {
-        future.blocking()
-    }
 }
 
 /// What the rest of the harness needs from the scenario.
@@ -277,10 +263,6 @@ impl Scenario {
         self.shared.setup.root
     }
 
-    pub(crate) fn is_strict(&self) -> bool {
-        self.shared.test.strict || crate::base::settings::strict()
-    }
-
     /// Whether it is a shared set-up's, and not a test's.
     pub(crate) fn is_shared(&self) -> bool {
         self.shared.setup.spec.set_up.is_some()
@@ -292,6 +274,11 @@ impl Scenario {
 
     pub(crate) fn records_output(&self) -> bool {
         self.shared.test.record_output
+    }
+
+    /// Whether the stable evidence is compared with a snapshot.
+    pub(crate) fn has_snapshot(&self) -> bool {
+        self.shared.test.snapshot.is_some()
     }
 
     /// The test is doing something that a running program may answer.
@@ -352,6 +339,14 @@ impl Scenario {
         if failures.len() < MAX_FAILURES && !failures.iter().any(|known| known.is_same(&failure)) {
             failures.push(failure.clone());
             self.send(&FromBody::Failure(failure));
+        }
+    }
+
+    /// The same, unless the test has passed on an error that tells of it, as with `?` or `unwrap()`.
+    pub(crate) fn fail_unless_told(&self, failure: Error) {
+        let tells = |known: &Error| known.message().contains(failure.message());
+        if !self.state().failures.iter().any(tells) {
+            self.fail(failure);
         }
     }
 

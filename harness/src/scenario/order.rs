@@ -62,6 +62,9 @@ impl Scenario {
         if event.name.is_some() {
             // A program seen alive now exits after this event, which lets the two be ordered.
             self.shared.commands.note_running(self);
+            if !matches!(event.topic, Topic::Start | Topic::Ready | Topic::Exit | Topic::Death) {
+                self.shared.commands.note_starting(self);
+            }
         }
         if event.kind != EventKind::Routine && !event.text.is_empty() {
             self.send(&FromBody::Event(event.clone()));

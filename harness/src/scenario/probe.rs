@@ -8,6 +8,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::future::poll_fn;
 use std::pin::pin;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, Weak};
 
 use serde_json::Value;
@@ -32,6 +33,16 @@ struct Round {
     records: Vec<(String, Value, Caller)>,
     /// The latest two, since a wait that gives up usually cuts the last one short.
     commands: Vec<Arc<dyn ProbedCommand>>,
+    /// If the check is a wait's: set once this round is known to have said "not yet".
+    is_not_yet: Option<Arc<AtomicBool>>,
+}
+
+impl Round {
+    fn end_as_not_yet(&mut self) {
+        if let Some(is_not_yet) = &mut self.is_not_yet {
+            std::mem::take(is_not_yet).store(true, SeqCst);
+        }
+    }
 }
 
 /// A command that a check has run, for the report of a wait that gives up.
@@ -64,6 +75,13 @@ impl Probe {
         Self { scenario: scenario.clone(), round: Arc::default(), numbers }
     }
 
+    /// The check of a wait, whose commands may be unsuccessful in every round but the last.
+    pub(crate) fn of_wait(scenario: &Scenario) -> Self {
+        let probe = Self::new(scenario);
+        lock(&probe.round).is_not_yet = Some(Arc::default());
+        probe
+    }
+
     /// Whether that work is this check's, or that of one inside it.
     pub(crate) fn owns(&self, work: &Probing) -> bool {
         work.1.starts_with(&self.numbers)
@@ -72,6 +90,7 @@ impl Probe {
     /// Runs the check once.
     pub(crate) async fn round<F: Future>(&self, check: impl FnOnce() -> F) -> F::Output {
         lock(&self.round).records.clear();
+        lock(&self.round).end_as_not_yet();
         let probing = Probing(Arc::downgrade(&self.round), self.numbers.clone());
         self.scenario.on_behalf_of(Some(probing), async { check().await }).await
     }
@@ -81,8 +100,9 @@ impl Probe {
         lock(&self.round).commands.clear();
     }
 
-    /// Adds how the check's last command went, if it has run one.
+    /// The check has failed, or was given up. Adds how its last command went, if it has run one.
     pub(crate) fn explain(&self, failure: Error) -> Error {
+        lock(&self.round).end_as_not_yet();
         let commands = lock(&self.round).commands.clone();
         let last = commands.iter().rfind(|command| command.has_exited()).or(commands.last());
         failure.note("last ran", last.map(|command| command.outline()).unwrap_or_default())
@@ -101,6 +121,12 @@ impl Drop for Probe {
 impl Probing {
     pub(super) fn current() -> Option<Self> {
         CURRENT.try_with(|current| current.borrow().clone()).ok().flatten()
+    }
+
+    /// For a wait's check: what will tell whether the round that is under way said "not yet".
+    pub(crate) fn is_not_yet(&self) -> Option<Arc<AtomicBool>> {
+        let round = self.0.upgrade()?;
+        lock(&round).is_not_yet.clone()
     }
 
     pub(crate) fn note_command(&self, command: Arc<dyn ProbedCommand>) {

@@ -100,7 +100,7 @@ impl Scenario {
         let (scenario, label, caller) = (self.clone(), format!("`{label}`"), caller());
         async move {
             let mut last = String::from("nothing: the first check never ended");
-            let probe = Probe::new(&scenario);
+            let probe = Probe::of_wait(&scenario);
             let repeat = poll_until!(SLOW, {
                 let attempt = probe.round(&mut check).await;
                 attempt.map(|it| it.into_attempt().done(&mut last)).transpose()

@@ -6,15 +6,15 @@ use harness::{Result, Scenario};
 
 use super::{assert_reasons, calls, finding};
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn io_uring_is_missing_so_that_programs_fall_back(s: Scenario) -> Result {
     let effects = s.effects();
-    let output = calls(&s, "io_uring").observed_by(&effects).output().await?;
+    let output = calls(&s, "io_uring").observed_by(&effects).fails(1).await?;
     assert_says(output.stderr(), "Function not implemented");
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::asynchronous_io("aio", "`calls` used the kernel's asynchronous I/O")]
 #[cfg_attr(
     target_arch = "x86_64",
@@ -30,7 +30,7 @@ async fn a_call_that_hides_others(s: Scenario, #[case] script: &str, #[case] sai
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_process_that_is_not_dumpable_is_seen_or_named(s: Scenario) -> Result {
     let effects = s.effects();
     effects.deny_writes("file");
@@ -47,7 +47,7 @@ async fn a_process_that_is_not_dumpable_is_seen_or_named(s: Scenario) -> Result 
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::open_for_reading("open file r", true)]
 #[case::mapped_for_writing("open file rw; map 3 w", false)]
 async fn a_rule_that_comes_too_late(
@@ -76,7 +76,7 @@ async fn a_rule_that_comes_too_late(
 mod trials {
     use super::*;
 
-    #[harness::e2e(strict)]
+    #[harness::e2e]
     async fn a_full_journal_keeps_its_beginning_and_its_rules(s: Scenario) -> Result {
         let effects = s.effects();
         effects.deny_writes("last");

@@ -6,7 +6,7 @@ use harness::{Result, Scenario};
 
 use super::{calls, finding};
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::open("open", "EACCES", "open d/f wc: Permission denied")]
 #[case::write("write", "ENOSPC", "write x 3: No space left on device")]
 #[case::sync("sync", "EIO", "fsync: Input/output error")]
@@ -22,7 +22,7 @@ async fn the_chosen_call_fails_and_does_nothing(
     effects.fail(call, "d", errno);
 
     let script = "open elsewhere wc; write x 1; fsync; open d/f wc; write x 3; fsync; rename d/f g";
-    let output = calls(&s, script).observed_by(&effects).output().await?;
+    let output = calls(&s, script).observed_by(&effects).fails(1).await?;
 
     assert_says(output.stderr(), said);
     assert_eq!(effects.journal().last().and_then(|it| it.error()).as_deref(), Some(errno));
@@ -35,7 +35,7 @@ async fn the_chosen_call_fails_and_does_nothing(
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../../snapshots")]
+#[harness::e2e(snapshot = "../../../../snapshots")]
 async fn it_applies_to_the_chosen_calls(s: Scenario) -> Result {
     let effects = s.effects();
     effects.fail("write", "once", "EIO");
@@ -50,7 +50,7 @@ async fn it_applies_to_the_chosen_calls(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::one_that_ignores_the_count("write-once ab 5", "aba")]
 #[case::one_that_writes_the_rest("write ab 5", "ababababab")]
 #[case::at_an_offset("pwrite 0 ab 5", "ababababab")]
@@ -70,19 +70,19 @@ async fn a_short_write_writes_only_so_much(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_copy_that_never_calls_write_meets_it_too(s: Scenario) -> Result {
     s.write("from", "text")?;
     let effects = s.effects();
     effects.fail("write", "to", "ENOSPC");
 
-    let output = s.command("cp").args(["from", "to"]).observed_by(&effects).output().await?;
+    let output = s.command("cp").args(["from", "to"]).observed_by(&effects).fails(1).await?;
 
     assert_says(output.stderr(), "No space left on device");
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_running_servers_disk_fills_up_and_is_freed(s: Scenario) -> Result {
     let effects = s.effects();
     let script = "exec 3> log; while read line; do echo $line >&3 && echo saved $line || echo refused $line; done";
@@ -104,7 +104,7 @@ async fn a_running_servers_disk_fills_up_and_is_freed(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn one_that_never_fires_is_unproven(s: Scenario) -> Result {
     let effects = s.effects();
     effects.fail("sync", "file", "EIO");
@@ -131,7 +131,7 @@ async fn one_that_fires_too_seldom_is_unproven(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case("fsync", "EIO", "open, write, sync and rename")]
 #[case("sync", "EOI", "`EOI` is no name of an errno")]
 async fn a_misspelt_one_is_unproven(

@@ -6,7 +6,7 @@ use harness::{Result, Scenario};
 
 use super::calls;
 
-#[harness::e2e(strict, snapshot = "../../../../snapshots")]
+#[harness::e2e(snapshot = "../../../../snapshots")]
 async fn the_evidence_has_what_changed_and_who_was_contacted(s: Scenario) -> Result {
     let (api, port, effects) = (s.service().await?, s.port()?, s.effects());
     for name in ["edited", "replaced", "moved", "removed", "tool", "read"] {
@@ -24,7 +24,7 @@ async fn the_evidence_has_what_changed_and_who_was_contacted(s: Scenario) -> Res
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::opening_to_write_changes_nothing("open a rw", &[])]
 #[case::truncating("open a wt", &["write a"])]
 #[case::a_mapping("open a rw; map 3 w; store x", &["write a"])]
@@ -64,7 +64,7 @@ async fn the_summary_is_the_net_change(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn what_varies_between_runs_is_left_out(s: Scenario) -> Result {
     let (effects, listener) = (s.effects(), std::net::TcpListener::bind("127.0.0.1:0")?);
     s.redact_pattern(r"run-\d+", "run")?;
@@ -86,7 +86,7 @@ async fn what_varies_between_runs_is_left_out(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn each_entry_has_its_process_and_its_result(s: Scenario) -> Result {
     let (effects, port) = (s.effects(), s.port()?);
     let script = format!(
@@ -117,7 +117,7 @@ async fn each_entry_has_its_process_and_its_result(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn threads_count_as_their_process_and_a_repeated_write_stands_once(s: Scenario) -> Result {
     let effects = s.effects();
     s.write("log", "")?;
@@ -129,7 +129,7 @@ async fn threads_count_as_their_process_and_a_repeated_write_stands_once(s: Scen
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_path_that_is_not_text_keeps_its_bytes(s: Scenario) -> Result {
     let effects = s.effects();
     sh(&s, r#": > "$(printf 'a\377\033 (deleted)')""#).observed_by(&effects).run().await?;
@@ -139,7 +139,7 @@ async fn a_path_that_is_not_text_keeps_its_bytes(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn only_the_commands_that_it_observes_are_in_a_journal(s: Scenario) -> Result {
     let (one, both) = (s.effects(), s.effects());
 

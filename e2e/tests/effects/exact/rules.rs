@@ -20,7 +20,7 @@ async fn attempt(
     Ok(script.observed_by(effects).run().await?.stdout().into())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::plainly("cat top/keys/id")]
 #[case::by_listing("ls top/keys")]
 #[case::one_that_is_missing("cat top/keys/other")]
@@ -59,7 +59,7 @@ async fn a_denied_read_is_prevented(s: Scenario, #[case] script: &str) -> Result
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_denied_folder_is_followed_when_the_test_moves_it_under_a_running_program(
     s: Scenario,
 ) -> Result {
@@ -76,7 +76,7 @@ async fn a_denied_folder_is_followed_when_the_test_moves_it_under_a_running_prog
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn what_is_beside_a_denied_path_can_be_used(s: Scenario) -> Result {
     for name in ["keys/id", "keys2/id", "locked/file"] {
         s.write(name, "text\n")?;
@@ -92,7 +92,7 @@ async fn what_is_beside_a_denied_path_can_be_used(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::appending("echo x >> top/out/file")]
 #[case::truncating("calls 'open top/out/file rt'")]
 #[case::creating("echo x > top/out/new")]
@@ -135,7 +135,7 @@ async fn a_forbidden_write_is_prevented(
     Ok(())
 }
 
-#[harness::e2e(strict, snapshot = "../../../../snapshots")]
+#[harness::e2e(snapshot = "../../../../snapshots")]
 async fn ordinary_work_needs_no_exceptions(s: Scenario) -> Result {
     s.stub("git")?.on(["version"]).stdout("2.0\n");
     let effects = s.effects();
@@ -151,7 +151,7 @@ async fn ordinary_work_needs_no_exceptions(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_later_rule_stops_writes_to_a_file_that_is_open_already(s: Scenario) -> Result {
     let effects = s.effects();
     let program = calls(&s, "open log wc; write a 1; print open; wait; -write b 1")
@@ -169,7 +169,7 @@ async fn a_later_rule_stops_writes_to_a_file_that_is_open_already(s: Scenario) -
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::tcp("-connect 127.0.0.1:PORT")]
 #[case::from_a_thread("-thread connect 127.0.0.1:PORT")]
 #[case::a_datagram("udp; -send 127.0.0.1:PORT")]
@@ -193,7 +193,7 @@ async fn a_forbidden_connection_is_prevented(s: Scenario, #[case] script: &str) 
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn allowed_addresses_work_and_aiming_a_udp_socket_is_no_contact(s: Scenario) -> Result {
     let (port, other, socket, effects) = (s.port()?, s.port()?, s.socket_path("api"), s.effects());
     let _listeners =
@@ -220,7 +220,7 @@ async fn snoops(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_breach_fails_a_test_that_never_looks_and_names_the_chain(s: Scenario) -> Result {
     let report = e2e::failure_of(&s, "exact::rules::snoops").await?;
 
@@ -232,7 +232,7 @@ async fn a_breach_fails_a_test_that_never_looks_and_names_the_chain(s: Scenario)
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn rules_that_no_command_was_under_prove_nothing(s: Scenario) -> Result {
     let effects = s.effects();
     effects.deny_writes(".");

@@ -8,7 +8,7 @@ use harness::{ErrorKind, ProcessState, Result, Scenario, Select, Signal};
 
 use super::{calls, finding};
 
-#[harness::e2e(strict, trace)]
+#[harness::e2e(trace)]
 async fn with_trace(s: Scenario) -> Result {
     let effects = s.effects();
     effects.deny_writes("b");
@@ -22,7 +22,7 @@ async fn with_trace(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn in_a_terminal(s: Scenario) -> Result {
     let effects = s.effects();
     effects.writes_only(["name"]);
@@ -38,7 +38,7 @@ async fn in_a_terminal(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[ignore = "other tests run it"]
 async fn as_an_unprivileged_user(s: Scenario) -> Result {
     s.stub("git")?.on(["version"]).stdout("new");
@@ -62,7 +62,7 @@ async fn as_an_unprivileged_user(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn unprivileged(s: Scenario) -> Result {
     let inner = e2e::inner(&s, "exact::together::as_an_unprivileged_user").env("TMPDIR", "/tmp");
     assert_says(inner.run().await?.stdout(), " 1 passed;");
@@ -70,7 +70,7 @@ async fn unprivileged(s: Scenario) -> Result {
 }
 
 #[cfg(feature = "programs")]
-#[harness::e2e(strict, requires = "setpriv")]
+#[harness::e2e(requires = "setpriv")]
 async fn unprivileged_with_the_rights_of_root_in_a_container(s: Scenario) -> Result {
     if !nix::unistd::geteuid().is_root() {
         s.skip("it needs root");
@@ -82,7 +82,7 @@ async fn unprivileged_with_the_rights_of_root_in_a_container(s: Scenario) -> Res
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn over_restarts_and_the_shutdown(s: Scenario) -> Result {
     let effects = s.effects();
     let server = |name: &str| {
@@ -99,7 +99,7 @@ async fn over_restarts_and_the_shutdown(s: Scenario) -> Result {
 }
 
 /// The shell sleeps while each child runs, and the tracer hears of the child's exit before the shell does.
-#[harness::e2e(strict, timeout = "5m")]
+#[harness::e2e(timeout = "5m")]
 async fn a_shutdown_that_waits_for_the_tracer_is_not_cut_short(s: Scenario) -> Result {
     let effects = s.effects();
     for round in 0..10 {
@@ -112,7 +112,7 @@ async fn a_shutdown_that_waits_for_the_tracer_is_not_cut_short(s: Scenario) -> R
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_busy_program_reads_as_running_until_it_is_paused(s: Scenario) -> Result {
     let effects = s.effects();
     let writer = calls(&s, "append-at-once 1 99999999 log").observed_by(&effects).start().await?;
@@ -133,7 +133,7 @@ async fn a_busy_program_reads_as_running_until_it_is_paused(s: Scenario) -> Resu
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_deferred_command_cannot_be_observed(s: Scenario) -> Result {
     let effects = s.effects();
     let command = s.command("true").observed_by(&effects);
@@ -154,7 +154,7 @@ async fn hangs_after_a_breach(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_flood_of_calls_does_not_put_off_the_timeout(s: Scenario) -> Result {
     let report = e2e::failure_of(&s, "exact::together::hangs_after_a_breach").await?;
     assert_says(&report, "timed out after");

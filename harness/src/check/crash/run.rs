@@ -43,7 +43,8 @@ impl Run {
         let mut command = test.command.clone();
         command.watch.recording = Some(number);
         test.log.progress().runs += 1;
-        let output = command.complete(error.is_none(), Until::TreeIsGone, test.caller).await;
+        let output =
+            command.complete(error.is_none().then_some(0), Until::TreeIsGone, test.caller).await;
         drop(finish);
         test.scenario.warden_is_done().await;
 
@@ -52,7 +53,8 @@ impl Run {
         })?;
         let mut steps = error.map_or(Vec::new(), |(_, first)| first.start().to_vec());
         steps.extend(std::iter::from_fn(|| reader.next_step()));
-        let is_cut = output.truncated();
+        // The verdict is about what it left, however it ended.
+        let (is_cut, _) = (output.truncated(), output.status());
         let mut run =
             Self { steps, stdout: output.stdout_bytes().into(), status: output.status_text() };
         run.settle_cut_prints();

@@ -64,7 +64,7 @@ impl Fault {
     /// # use harness::Fault;
     /// let slow = Fault::Delay(std::time::Duration::from_millis(20));
     /// s.stub("git")?.on(["push"]).fault(slow.followed_by(Fault::refuse("timed out")));
-    /// assert_eq!(s.command("git").arg("push").output().await?.stderr(), "timed out\n");
+    /// assert_eq!(s.command("git").arg("push").fails(1).await?.stderr(), "timed out\n");
     /// # Ok(()) }
     /// ```
     pub fn followed_by(self, next: Fault) -> FaultPlan {

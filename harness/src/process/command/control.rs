@@ -18,7 +18,7 @@ impl Process {
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {
-    /// let script = "trap 'echo reloaded' HUP; echo up; while :; do sleep 1 & wait; done";
+    /// let script = "trap 'echo reloaded' HUP; echo up; while :; do read line; done";
     /// let server = s.command("sh").args(["-c", script]).ready(harness::Ready::line("up")).start().await?;
     /// server.signal(harness::Signal::Hup).await?;
     /// server.wait_for_line("reloaded").await?;
@@ -75,7 +75,7 @@ impl Process {
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {
-    /// let echo = s.command("sh").args(["-c", "cat | cat"]).start().await?;
+    /// let echo = s.command("cat").start().await?;
     /// echo.pause().await?;
     /// echo.write_stdin("ping\n").await?;
     /// assert_eq!(echo.stdout(), "");
@@ -188,6 +188,7 @@ impl Launch {
             self.thaw();
         }
         self.is_paused.store(false, SeqCst);
+        self.note_signal(signal.number());
         self.request(&ToCommand::Stop { signal: signal.number(), grace });
     }
 }

@@ -5,7 +5,9 @@ use crate::base::Tail;
 use crate::sys;
 
 /// The exit code of a Rust program that panicked.
-pub(super) const PANICKED: i32 = 101;
+const PANICKED: i32 = 101;
+/// That of a Go program which panicked, or whose runtime gave up.
+const GO_PANICKED: i32 = 2;
 const SANITIZERS: [&str; 5] = ["Address", "Leak", "Memory", "Thread", "UndefinedBehavior"];
 /// What the messages of Rust, of sanitizers and of Go begin with.
 const SIGNS: [&str; 3] = [" panicked at ", "Sanitizer:", "panic: "];
@@ -69,12 +71,19 @@ impl CrashText {
             let last = &text[line_start(text)..];
             last.ends_with(b"==ABORTING") || sys::find(last, SIGNS[1].as_bytes()).is_some()
         };
+        // Go lists its goroutines after a panic, a fatal error or a fault.
+        let has_goroutines = || {
+            let stack = |sign: &[u8]| sys::find(stream.bytes(), sign).is_some();
+            stack(b"\ngoroutine ") && stack(b".go:") && stack(b" +0x")
+        };
         (self.has_panic && code == Some(PANICKED))
+            || (code == Some(GO_PANICKED) && has_goroutines())
             || (self.has_report && (matches!(code, Some(1..128)) || ends_with_report()))
     }
 
+    /// Whether it has a Rust panic, or a sanitizer's report.
     pub(super) fn has_panic(&self) -> bool {
-        self.has_panic
+        self.has_panic || self.has_report
     }
 
     pub(super) fn is_empty(&self) -> bool {

@@ -1,8 +1,8 @@
 //! How started programs end, and which endings fail the test.
 //!
 //! An ending is judged when the test ends, since until then the test may still take it: see it for
-//! itself, through a wait or a stop. One that was not asked for goes to the warden at once, to lead
-//! the report of any failure.
+//! itself, through a wait or a stop. A crash cannot be taken. One that was not asked for goes to the
+//! warden at once, to lead the report of any failure.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -25,6 +25,7 @@ const CRASH_SIGNALS: [i32; 7] = [
 /// With these, a test asks a program to end, however it then does.
 const ENDING_SIGNALS: [i32; 5] =
     [libc::SIGTERM, libc::SIGINT, libc::SIGQUIT, libc::SIGKILL, libc::SIGABRT];
+pub(crate) const MAY_CRASH: &str = "that is a crash; if it is meant, declare `may_crash()`";
 const MAX_ENDINGS: usize = 1000;
 
 #[derive(Default)]
@@ -36,12 +37,17 @@ pub(super) struct Endings {
     /// The processes whose exits the test has waited for, and their parents.
     awaited: HashSet<Pid>,
     awaited_parents: HashSet<Pid>,
+    /// Programs that may crash with all below them, where the exit does not show whose it is.
+    may_crash: HashSet<Pid>,
+    /// Under `trace`, the crashes that have been judged.
+    crashed: HashSet<Pid>,
 }
 
 /// An ending that the test has not taken.
 struct Open {
     status: i32,
     failure: Option<Error>,
+    is_crash: bool,
     /// The warden has it.
     is_sent: bool,
 }
@@ -59,6 +65,8 @@ pub(crate) struct Ending<'a> {
     /// Its tree had to be ended with SIGKILL.
     pub(crate) killed: bool,
     pub(crate) may_crash: bool,
+    /// It listens for clients, so even a successful exit leaves them stranded.
+    pub(crate) is_server: bool,
     /// Nothing but a crash is of interest, as with a helper whose program lives on.
     pub(crate) only_crash: bool,
     /// The test began by waiting for it, as with `run`.
@@ -75,6 +83,8 @@ pub(crate) struct Nature {
     pub(super) by_test: bool,
     /// It was asked to end, and did so badly.
     pub(super) is_unclean: bool,
+    /// It fails the test, unless that takes it.
+    pub(super) fails: bool,
 }
 
 /// The signal that ended a process, by its wait status or as a shell passes one on.
@@ -126,6 +136,7 @@ impl Endings {
             by_test,
             is_unasked: !is_asked && !ending.is_awaited && (is_crash || !ending.only_crash),
             is_unclean: is_asked && !is_crash && !ending.only_crash && (ending.killed || is_error),
+            fails: false,
         }
     }
 
@@ -149,10 +160,15 @@ impl Scenario {
         ending: &Ending<'_>,
         describe: impl FnOnce(&str) -> Error,
     ) -> Nature {
-        let nature = self.commands().endings.classify(ending);
+        let mut nature = self.commands().endings.classify(ending);
         let Exit { pid, status, at, stopped_with } = ending.exit;
-        if !(nature.is_crash || nature.is_unasked || nature.is_unclean) || ending.taken.load(SeqCst)
-        {
+        let help = self.how_to_mean(ending, nature);
+        nature.fails = help.is_some();
+        let is_crash = nature.is_crash && nature.fails;
+        if nature.is_crash && self.is_traced() {
+            self.commands().endings.crashed.insert(pid);
+        }
+        if !(nature.fails || nature.is_unasked) || (ending.taken.load(SeqCst) && !is_crash) {
             return nature;
         }
         let context = match stopped_with.map(text::signal) {
@@ -161,37 +177,78 @@ impl Scenario {
             None => String::new(),
         };
         let error = describe(&context).seen_at(at);
-        let help = match nature {
-            Nature { is_crash: true, .. } if ending.may_crash => None,
-            Nature { is_crash: true, .. } => {
-                Some("that is a crash; if it is meant, wait for it, or declare `may_crash()`")
-            }
-            Nature { is_unasked: true, .. } if self.is_shared() && !ending.may_crash => Some(
-                "tests rely on a shared set-up's programs, so none may end unless it waits for that",
-            ),
-            _ if !self.is_strict() => None,
-            Nature { is_unasked: true, .. } => {
-                Some("under `strict`, a program may end only if the test stops it or waits for it")
-            }
-            _ => Some(
-                "under `strict`, a program must stop cleanly, unless the test checks the `status()` from `stop()`",
-            ),
-        };
         let failure = help.map(|help| error.clone().note("help", help));
         let (key, endings) = ((ending.serial, pid), &mut self.commands().endings);
-        if ending.taken.load(SeqCst) || endings.is_awaited(pid, status) {
+        let is_taken = ending.taken.load(SeqCst) || endings.is_awaited(pid, status);
+        // A wait's check can crash in every round.
+        let is_repeat = |(known, open): (&EndingKey, &Open)| {
+            let place = open.failure.as_ref().map(Error::blamed);
+            *known != key && open.is_crash && open.status == status && place == Some(error.blamed())
+        };
+        let is_repeat = is_crash && ending.is_awaited && endings.open.iter().any(is_repeat);
+        if is_repeat || (is_taken && !is_crash) {
             return nature;
         } else if endings.open.len() >= MAX_ENDINGS && !endings.open.contains_key(&key) {
             let limit =
                 format!("more than {MAX_ENDINGS} endings were waiting for the test to take them");
             failure.into_iter().for_each(|failure| self.fail(failure.note("limit", &limit)));
-        } else if failure.is_some() || nature.is_unasked {
-            endings.open.insert(key, Open { status, failure, is_sent: nature.is_unasked });
-            if nature.is_unasked {
+        } else {
+            let is_sent = nature.is_unasked || (is_crash && ending.is_awaited);
+            endings.open.insert(key, Open { status, failure, is_crash, is_sent });
+            if is_sent {
                 self.send(&FromBody::Ended(key, error));
             }
         }
         nature
+    }
+
+    /// If this ending fails the test: how a test says that it is meant.
+    fn how_to_mean(&self, ending: &Ending<'_>, nature: Nature) -> Option<&'static str> {
+        if nature.is_crash {
+            let is_allowed = self.commands().endings.may_crash.contains(&ending.exit.pid);
+            (!ending.may_crash && !is_allowed).then_some(MAY_CRASH)
+        } else if nature.is_unclean {
+            Some(
+                "a program must stop cleanly; if that is meant, check the `status()` from `stop()`",
+            )
+        } else if !nature.is_unasked {
+            None
+        } else if ending.exit.status != 0 {
+            Some("the test did not ask it to end; if that is meant, `wait()` for it")
+        } else if ending.is_server {
+            Some("a server must run until it is stopped; if that is meant, `wait()` for it")
+        } else if self.is_shared() && !ending.may_crash {
+            Some(
+                "tests rely on a shared set-up's programs, so none may end unless it waits for that",
+            )
+        } else {
+            None
+        }
+    }
+
+    /// Lets this program crash, and whatever descends from it.
+    pub(crate) fn allow_crashes_under(&self, program: Pid) {
+        self.commands().endings.may_crash.insert(program);
+    }
+
+    /// Under `trace`: the test is sending `signal` to this program, and perhaps to all below it.
+    pub(super) fn note_signal_under(&self, program: Pid, signal: i32) {
+        if self.is_traced() {
+            self.commands().endings.sent.insert((program, signal));
+        }
+    }
+
+    /// Whether an exit that only the trace shows is a crash that fails the test. `line` has the
+    /// process, and then those that it descends from.
+    pub(crate) fn is_unseen_crash(&self, line: &[Pid], status: i32) -> bool {
+        let endings = &self.commands().endings;
+        let signal = libc::WTERMSIG(status);
+        libc::WIFSIGNALED(status)
+            && CRASH_SIGNALS.contains(&signal)
+            && !endings.crashed.contains(&line[0])
+            && line.iter().all(|&pid| {
+                !endings.may_crash.contains(&pid) && !endings.sent.contains(&(pid, signal))
+            })
     }
 
     /// Whether a program has ended in a way that will fail the test, unless it is taken.
@@ -200,9 +257,14 @@ impl Scenario {
     }
 
     /// The test has seen this ending for itself. Returns the failure that it would have been.
+    /// A crash stays a failure.
     pub(crate) fn take_ending(&self, key: EndingKey, taken: &AtomicBool) -> Option<Error> {
         taken.store(true, SeqCst);
-        let open = self.commands().endings.open.remove(&key)?;
+        let open = {
+            let open = &mut self.commands().endings.open;
+            open.get(&key).filter(|open| !open.is_crash)?;
+            open.remove(&key)?
+        };
         if open.is_sent {
             self.send(&FromBody::Taken(key, open.status == 0));
         }

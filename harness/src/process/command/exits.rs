@@ -18,6 +18,8 @@ pub(super) struct Exits {
     pub(super) input_closed: bool,
     /// The harness is ending the tree after an error, which has told the test enough.
     pub(super) given_up: bool,
+    /// Processes have outlived the program when it was stopped.
+    pub(super) abandoned: bool,
 }
 
 #[derive(Clone)]
@@ -55,10 +57,18 @@ impl Exits {
     }
 
     /// The status that the test is given, and whether a signal of its own caused that. The program's
-    /// own must not hide the crash of a daemon that it left.
+    /// own must not hide the failure of a daemon that it left.
     pub(super) fn status(&self, of_tree: bool) -> Option<(i32, bool)> {
-        let known = self.crash().filter(|_| of_tree).or(self.program())?;
+        let known = self.of_tree().filter(|_| of_tree).or(self.program())?;
         Some((known.exit.status, known.nature.by_test))
+    }
+
+    /// The exit that says most of how the tree ended.
+    fn of_tree(&self) -> Option<&Known> {
+        let failed = self.program().filter(|program| program.exit.status != 0);
+        let is_odd =
+            |it: &&Known| it.nature.is_unasked || (it.nature.is_unclean && !self.abandoned);
+        self.crash().or(failed).or(self.all.iter().find(is_odd))
     }
 }
 
@@ -91,8 +101,7 @@ impl Launch {
                 is_program || (last.is_some() && (!has_failed || exit.stopped_with.is_some()));
             let is_ending =
                 (ends_tree && self.shows_tree()) || (is_program && command.terminal.is_some());
-            let shows_crash =
-                self.state().streams.iter_mut().any(|stream| stream.shows_crash(exit.status));
+            let shows_crash = self.state().shows_crash(exit.status);
             let ending = Ending {
                 serial: self.serial,
                 exit,
@@ -101,6 +110,7 @@ impl Launch {
                 input_closed,
                 killed: last.is_some_and(|it| it.killed),
                 may_crash: command.may_crash,
+                is_server: command.is_server(),
                 only_crash: !is_ending || given_up,
                 is_awaited: is_program && self.number == 0,
                 taken: &taken,
@@ -111,39 +121,45 @@ impl Launch {
             };
             let nature = command.scenario.note_ending(&ending, describe);
             self.state().exits.all[index].nature = nature;
-            if nature.is_unasked {
+            if nature.is_unasked || (nature.is_crash && nature.fails) {
                 self.save_logs();
             }
         }
     }
 
-    /// The test has been shown how the tree ended, or only how the program did. Returns what it
-    /// must still check under `strict`.
-    pub(super) fn take_exits(&self) -> Option<Error> {
+    /// The test has been shown how the tree ended, or only how the program did. Returns the
+    /// failure of an unclean stop. A stop `was_asked` for, so it excuses no exit before it.
+    pub(super) fn take_exits(&self, was_asked: bool) -> Option<Error> {
         let all = self.state().exits.all.clone();
         let mut unclean = None;
         for known in all.iter().filter(|known| self.shows_tree() || known.is_program) {
+            if was_asked && known.nature.is_unasked && known.nature.fails {
+                continue;
+            }
             let failure =
                 self.command.scenario.take_ending((self.serial, known.exit.pid), &known.taken);
             unclean = unclean.or(failure.filter(|_| known.nature.is_unclean));
         }
-        self.release_logs(all.iter().all(|known| known.exit.status == 0));
+        if !all.iter().any(|it| it.nature.fails && (was_asked || it.nature.is_crash)) {
+            self.release_logs(all.iter().all(|known| known.exit.status == 0));
+        }
         unclean
     }
 
     /// Says how and when the program ended, followed by `context`. That takes the ending.
     pub(super) fn exit_failure(&self, context: &str) -> Error {
+        self.take_exits(false);
+        self.describe_ending(context)
+    }
+
+    pub(super) fn describe_ending(&self, context: &str) -> Error {
         let known = {
             let exits = &self.state().exits;
-            let failed = exits.program().filter(|program| program.exit.status != 0);
-            let daemon = exits.all.iter().find(|known| known.nature.is_unasked);
-            let of_tree = exits.crash().or(failed).or(daemon).filter(|_| self.shows_tree());
-            of_tree.or(exits.program()).cloned()
+            exits.of_tree().filter(|_| self.shows_tree()).or(exits.program()).cloned()
         };
         let Some(Known { exit, is_program, .. }) = known else {
             return Error::unproven(format!("{} was lost{context}", self.label()));
         };
-        self.take_exits();
         self.describe(exit, is_program, context)
     }
 

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::endings::Endings;
 use super::environment::OwnPaths;
 use super::liveness::Liveness;
-use super::reading::Duty;
+use super::reading::Unread;
 use super::recorded::Recorded;
 use super::{Command, Input, Launch, Process, ready};
 use crate::base::{BoxFuture, Error, OnDrop, Result, Signal, lock, place, runtime, scaled, text};
@@ -37,7 +37,7 @@ pub(crate) struct Commands {
     pub(super) probed: bool,
     pub(super) endings: Endings,
     pub(super) liveness: Liveness,
-    pub(super) duties: Vec<Duty>,
+    pub(super) unread: Vec<Unread>,
     pub(super) own_paths: OwnPaths,
     /// The serial numbers of the starts whose logs are in the scratch folder.
     pub(super) saved_logs: HashSet<usize>,
@@ -227,6 +227,10 @@ impl CommandHooks for Hooks {
         scenario.commands().liveness.check();
     }
 
+    fn note_starting(&self, scenario: &Scenario) {
+        scenario.commands().liveness.check_unannounced(scenario.root().id.pid);
+    }
+
     fn last_lines(&self, scenario: &Scenario) -> Vec<(String, String)> {
         scenario.commands().last_lines()
     }
@@ -289,7 +293,7 @@ impl CommandHooks for Hooks {
 
     fn judge_endings(&self, scenario: &Scenario) {
         let failures = scenario.commands().endings.failures();
-        failures.into_iter().for_each(|failure| scenario.fail(failure));
+        failures.into_iter().for_each(|failure| scenario.fail_unless_told(failure));
     }
 
     fn entries(&self, scenario: &Scenario) -> (Value, Value) {

@@ -20,12 +20,13 @@ use super::exits::Exits;
 use super::guard::Guard;
 use super::lines::WholeLines;
 use super::log_file::LogFile;
-use super::reading::Reading;
 use super::streams::{self, Readers, Streams};
 use super::transcript::Transcript;
 use super::tty::Tty;
 use super::{Command, CommandEntry, Input};
-use crate::base::{At, Caller, Error, FAST, OnDrop, Result, Watched, lock, runtime, text};
+use crate::base::{
+    At, Caller, Error, ErrorKind, FAST, OnDrop, Reading, Result, Watched, lock, runtime, text,
+};
 use crate::evidence::{Event, EventKind, Topic};
 use crate::protocol::{FromBody, FromCommand, ProcessLabel, ProgramSpec, Started, ToCommand};
 use crate::sys::{self, Backend, Channel, Proc, Tree};
@@ -110,6 +111,17 @@ impl Launch {
         number: usize,
         caller: Caller,
     ) -> Result<Hold, Error> {
+        let started = Self::try_start(command, input, entry, number, caller).await;
+        started.inspect_err(|error| command.require_reading_of(error))
+    }
+
+    async fn try_start(
+        command: &Arc<Command>,
+        input: Input,
+        entry: &CommandEntry,
+        number: usize,
+        caller: Caller,
+    ) -> Result<Hold, Error> {
         if command.is_listed() {
             command.scenario.ensure_unfinished(caller)?;
         }
@@ -154,6 +166,10 @@ impl Launch {
         let theirs = [their_control, their_stdin, their_stdout, their_stderr];
         // A `Process` is known by its warden, even after its end.
         let may_share = number == 0 && Backend::get() == Backend::Exact;
+        let serial = command.scenario.next_number("start");
+        if command.is_listed() {
+            command.scenario.commands().liveness.expect(serial);
+        }
         command.scenario.request_launch(theirs, command.watch.clone(), may_share);
         // If this fails the warden has given up, and its next message says why.
         let _ = control.send(program);
@@ -167,12 +183,12 @@ impl Launch {
         let mut state =
             LaunchState { streams, is_merged, log_files, guard, tty, ..LaunchState::default() };
         state.readers = readers.clone();
-        state.exits.input_closed = is_given;
+        state.exits.input_closed = is_given && !command.is_server();
         let launch = Arc::new(Self {
             command: command.clone(),
             entry: entry.clone(),
             number,
-            serial: command.scenario.next_number("start"),
+            serial,
             caller,
             reading: Reading::default(),
             is_typed_into,
@@ -250,10 +266,18 @@ impl Launch {
                     let number =
                         if self.number > 1 { format!(" {}", self.number) } else { "".into() };
                     let kind = EventKind::Start(self.command.line(100));
-                    self.log(&format!("start{number}"), |it| {
-                        it.of_kind(kind).about(Topic::Start).named("start").since(at).dated(at)
-                    });
                     self.command.scenario.commands().liveness.watch(self.serial, program, at);
+                    // The instant before the fork, so that all that the program does comes after it.
+                    self.log(&format!("start{number}"), |it| {
+                        it.of_kind(kind)
+                            .about(Topic::Start)
+                            .named("start")
+                            .between(at, at)
+                            .dated(at)
+                    });
+                }
+                if self.command.may_crash && self.command.scenario.is_traced() {
+                    self.command.scenario.allow_crashes_under(program.pid);
                 }
                 self.state().started = Some(started);
             }
@@ -289,11 +313,13 @@ impl Launch {
                     Topic::Fault,
                     &format!("abandoned {}", text::count(abandoned.len(), "process")),
                 );
-                self.state().abandoned = abandoned;
+                let mut state = self.state();
+                (state.exits.abandoned, state.abandoned) = (true, abandoned);
             }
             Some(FromCommand::Over(emptied)) => {
                 self.drain();
                 self.review_exits(Some(emptied));
+                self.judge_abandoned(emptied);
                 let state = &mut *self.state();
                 state.idle_warden =
                     state.started.filter(|_| emptied.serves_again).map(|it| it.root.id.pid);
@@ -305,13 +331,15 @@ impl Launch {
             }
             Some(FromCommand::Refused(errno, mut why)) => {
                 // The file was there a moment ago, so what is missing is what it asks for.
+                let mut kind = ErrorKind::Other;
                 if errno == Some(libc::ENOENT) {
+                    kind = ErrorKind::NoSuchProgram;
                     why = "its interpreter or loader does not exist".into();
                 } else if self.command.user.is_some() {
                     why += ", as the user `nobody`";
                 }
-                let name = &self.command.name;
-                return Some(Err(Error::unproven(format!("cannot run `{name}`: {why}"))));
+                let failure = Error::unproven(format!("cannot run `{}`: {why}", self.command.name));
+                return Some(Err(failure.of_kind(kind)));
             }
             None => {
                 return lost(Error::unproven(format!("the warden of {} was killed", self.label())));
@@ -339,6 +367,7 @@ impl Launch {
     /// How many processes the signal reached.
     pub(super) async fn signal(&self, signal: i32, group: bool) -> usize {
         let (signaller, reached) = oneshot::channel();
+        self.note_signal(signal);
         {
             let mut state = self.state();
             if state.over.is_some() {
@@ -349,6 +378,11 @@ impl Launch {
             self.request(&ToCommand::Signal { signal, group });
         }
         reached.await.unwrap_or(0)
+    }
+
+    pub(super) fn note_signal(&self, signal: i32) {
+        let program = self.state().started.map(|started| started.program.pid);
+        program.inspect(|&program| self.command.scenario.note_signal_under(program, signal));
     }
 
     /// Ends the tree if its starter stops waiting for it.

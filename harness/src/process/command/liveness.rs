@@ -3,11 +3,11 @@
 //! A few are looked up one by one. Past that, the kernel keeps a queue of their exits, and one empty
 //! read of it shows that all the rest live.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::os::fd::OwnedFd;
 
 use crate::sys::identity::{self, ExitQueue};
-use crate::sys::{self, Id};
+use crate::sys::{self, Id, Pid, Tree};
 
 const MOST_POLLED: usize = 8;
 
@@ -21,12 +21,36 @@ pub(super) struct Liveness {
     checked: u64,
     /// The time for each of the others.
     alive_at: HashMap<usize, u64>,
+    /// The starts whose wardens have not named a program yet, and what was alive meanwhile.
+    unannounced: HashSet<usize>,
+    candidates: HashMap<Id, u64>,
 }
 
 impl Liveness {
+    pub(super) fn expect(&mut self, serial: usize) {
+        if self.unannounced.is_empty() {
+            self.candidates.clear();
+        }
+        self.unannounced.insert(serial);
+    }
+
     pub(super) fn watch(&mut self, serial: usize, program: Id, since: u64) {
+        self.unannounced.remove(&serial);
         self.polled.insert(serial, program);
-        self.alive_at.insert(serial, since);
+        self.alive_at.insert(serial, self.candidates.remove(&program).unwrap_or(since));
+    }
+
+    /// A program can call a fake, and exit, before its warden's word of its start is read. So until
+    /// then, this notes every live child of a warden below the test's own, `root`.
+    pub(super) fn check_unannounced(&mut self, root: Pid) {
+        if self.unannounced.is_empty() {
+            return;
+        }
+        let now = sys::now();
+        let wardens = Tree::children(root, 1).into_iter();
+        let programs = wardens.flat_map(|warden| Tree::children(warden, 1));
+        let alive = programs.filter_map(sys::inspect).filter(|row| row.is_alive());
+        self.candidates.extend(alive.map(|row| (row.id, now)));
     }
 
     /// Notes which programs are alive now.
@@ -54,6 +78,7 @@ impl Liveness {
 
     /// Stops watching a program that has exited, and returns when it was last known to be alive.
     pub(super) fn forget(&mut self, serial: usize) -> Option<u64> {
+        self.unannounced.remove(&serial);
         self.polled.remove(&serial);
         let alive_at = self.alive_at.remove(&serial);
         self.queued.remove(&serial).map(|_| self.checked).or(alive_at)

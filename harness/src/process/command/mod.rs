@@ -50,7 +50,7 @@ use input::Input;
 use launch::Launch;
 
 pub(crate) use capture::Capture;
-pub(crate) use endings::{Ending, how_it_ended};
+pub(crate) use endings::{Ending, MAY_CRASH, how_it_ended};
 pub(crate) use history::{Commands, Hooks};
 pub use output::Output;
 pub(crate) use owner::OwningCommand;
@@ -298,7 +298,7 @@ impl Command {
 
     /// Lets the program, or a daemon that it leaves, [crash](Command#crashes) without failing the test.
     ///
-    /// A test that [waits](Process::wait) for the crash does not need this.
+    /// Nothing else does: a test that only expects a failure would take a crash for a refusal.
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {
@@ -320,6 +320,11 @@ impl Command {
     /// Whether it is in the timeline, the named events and the stable evidence.
     fn is_listed(&self) -> bool {
         !self.is_tool && self.probe.is_none()
+    }
+
+    /// Whether it is ready once it listens.
+    fn is_server(&self) -> bool {
+        self.ready.iter().any(Ready::is_listening)
     }
 
     /// Whether the test has asked for something that takes reading its output.
@@ -355,10 +360,11 @@ impl Command {
     /// ```
     #[track_caller]
     pub fn run(self) -> impl Future<Output = Result<Output, Error>> + Send {
-        self.complete(true, Until::ProgramExits, caller())
+        self.complete(Some(0), Until::ProgramExits, caller())
     }
 
-    /// Like [`run`](Self::run), but an unsuccessful exit is no error.
+    /// Like [`run`](Self::run), but an unsuccessful exit is no error. The test must then check
+    /// the [`status`](Output::status).
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {
@@ -368,12 +374,26 @@ impl Command {
     /// ```
     #[track_caller]
     pub fn output(self) -> impl Future<Output = Result<Output, Error>> + Send {
-        self.complete(false, Until::ProgramExits, caller())
+        self.complete(None, Until::ProgramExits, caller())
     }
 
+    /// Like [`run`](Self::run), for a program that must exit with this code and no other.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let output = s.command("sh").args(["-c", "echo no such user >&2; exit 3"]).fails(3).await?;
+    /// assert_eq!(output.stderr(), "no such user\n");
+    /// # Ok(()) }
+    /// ```
+    #[track_caller]
+    pub fn fails(self, code: i32) -> impl Future<Output = Result<Output, Error>> + Send {
+        self.complete(Some(code), Until::ProgramExits, caller())
+    }
+
+    /// Runs the program to its exit, which must be with `code` if that is given.
     pub(crate) fn complete(
         self,
-        must_succeed: bool,
+        code: Option<i32>,
         until: Until,
         caller: Caller,
     ) -> impl Future<Output = Result<Output, Error>> + Send {
@@ -412,11 +432,12 @@ impl Command {
             guard.cancel();
             let output = output.at(caller)?;
             entry.set_status(output.status_text());
-            if must_succeed && !output.is_success() {
-                return Err(launch.explain(launch.exit_failure("")).at(caller));
+            if let Some(code) = code.filter(|&code| output.code() != Some(code)) {
+                let wanted =
+                    if code == 0 { String::new() } else { format!(", and not with code {code}") };
+                return Err(launch.explain(launch.exit_failure(&wanted)).at(caller));
             }
-            launch.judge_crash(&output);
-            launch.hand_out(&output, caller);
+            launch.hand_out(&output, false, caller);
             Ok(output)
         }
     }

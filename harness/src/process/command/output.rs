@@ -5,9 +5,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::OnceLock;
 
-use super::crash::PANICKED;
-use super::reading::{Read, Reading};
-use crate::base::{Tail, text};
+use crate::base::{Read, Reading, Tail, text};
 use crate::scenario::Scenario;
 
 const STDOUT: &str = "----- stdout -----";
@@ -77,15 +75,25 @@ impl Output {
     }
 
     fn read<'a>(&self, stream: &'a Captured) -> &'a Captured {
-        self.reading.note(if stream.truncated { Read::CutText } else { Read::Anything });
+        if stream.truncated {
+            self.reading.note(Read::CutText);
+        }
         stream
     }
 
     /// How the program itself ended. For a daemon, that is the process which launched it, unless
-    /// the daemon crashed: then it is the daemon's status.
+    /// the daemon crashed or failed: then it is the daemon's status.
+    ///
+    /// If a program was unsuccessful, the test must ask this or [`code`](Self::code), or display
+    /// the output, as a snapshot does. Reading only its streams fails the test.
     pub fn status(&self) -> ExitStatus {
         self.reading.note(Read::Ending);
         ExitStatus::from_raw(self.status)
+    }
+
+    /// The program's exit code; `None` if a signal ended it.
+    pub fn code(&self) -> Option<i32> {
+        self.status().code()
     }
 
     /// Stdout as text, with U+FFFD for anything that is not UTF-8.
@@ -120,20 +128,14 @@ impl Output {
 
     /// The command lines of the processes that outlived the program when it was stopped.
     ///
-    /// The harness ended them. A supervisor that cleans up after itself leaves this empty.
+    /// The harness ended them. They are a leak that fails the test, unless the test asks this.
     pub fn abandoned(&self) -> &[String] {
-        self.reading.note(Read::Ending);
+        self.reading.note(Read::Abandoned);
         &self.abandoned
     }
 
     pub(super) fn is_success(&self) -> bool {
         self.status == 0
-    }
-
-    /// A runner of Rust tests prints their panics and exits with 101, though it has not crashed.
-    pub(super) fn is_of_failed_tests(&self) -> bool {
-        ExitStatus::from_raw(self.status).code() == Some(PANICKED)
-            && self.stdout.text().contains("\ntest result: FAILED. ")
     }
 
     pub(crate) fn status_text(&self) -> String {

@@ -1,21 +1,30 @@
-//! Panics and crashes that a test could take for something milder.
-//!
-//! A server outlives the panic of one of its threads, and a crash looks like a refusal to a test that
-//! only expects a failure. Neither fails a test unless it is `strict`.
+//! Panics and sanitizers' reports in a program's output. A server outlives the panic of one of its
+//! threads, and a script that of a program which it ran, so neither shows in a status.
 
+use super::Launch;
+use super::endings::MAY_CRASH;
 use super::launch::LaunchState;
-use super::{Launch, Output};
 use crate::base::Error;
 use crate::evidence::Topic;
 use crate::sys;
 
-const HELP: &str = "under `strict`, that fails the test unless the command has `may_crash()`";
-
 impl LaunchState {
-    /// The lines of the first panic on its stderr.
+    /// The lines of the first panic or report on its stderr.
     fn panic(&mut self) -> Option<String> {
         let text = self.streams[usize::from(!self.is_merged)].crash_text();
         text.has_panic().then(|| text.messages().next().unwrap_or_default().join("\n"))
+    }
+
+    /// Whether a process that ended with this wait status has crashed, by what the tree wrote.
+    pub(super) fn shows_crash(&mut self, status: i32) -> bool {
+        self.streams.iter_mut().any(|stream| stream.shows_crash(status)) && !self.has_run_tests()
+    }
+
+    /// A runner of Rust tests prints their panics, and may exit with 101, though it has not crashed.
+    fn has_run_tests(&self) -> bool {
+        let stdout = self.streams[0].tail.bytes();
+        let end = &stdout[stdout.len().saturating_sub(1000)..];
+        sys::find(end, b"\ntest result: ").is_some()
     }
 }
 
@@ -32,30 +41,18 @@ impl Launch {
 
     /// For a tree that has ended. A panic that ended a process is judged as that process's crash.
     pub(super) fn judge_panic(&self) {
-        let (panic, at, has_crashed) = {
+        let (panic, at, is_excused) = {
             let state = &mut *self.state();
-            (state.panic(), state.panicked_at, state.exits.has_crashed())
+            (state.panic(), state.panicked_at, state.exits.has_crashed() || state.has_run_tests())
         };
-        if let Some((panic, at)) = panic.zip(at).filter(|_| !has_crashed && self.must_not_panic()) {
-            let failure = Error::violated(format!(
-                "{} printed a panic, and did not exit with it",
-                self.label()
-            ));
-            let failure = failure.note("panic", panic).note("command", self.command.line(500));
-            self.command.scenario.fail(failure.note("help", HELP).seen_at(at).at(self.caller));
+        let is_excused = is_excused || self.command.is_tool || self.command.may_crash;
+        if let Some((panic, at)) = panic.zip(at).filter(|_| !is_excused) {
+            let failure = format!("{} printed a panic, and did not exit with it", self.label());
+            let failure = Error::violated(failure)
+                .note("panic", panic)
+                .note("command", self.command.line(500));
+            let failure = failure.note("help", MAY_CRASH).seen_at(at).at(self.caller);
+            self.command.scenario.fail_unless_told(failure);
         }
-    }
-
-    /// For a program whose status `output` is about to give to the test.
-    pub(super) fn judge_crash(&self, output: &Output) {
-        let has_crashed = self.state().exits.has_crashed();
-        if has_crashed && self.must_not_panic() && !output.is_of_failed_tests() {
-            let failure = self.explain(self.exit_failure(", which is a crash"));
-            self.command.scenario.fail(failure.note("help", HELP).at(self.caller));
-        }
-    }
-
-    fn must_not_panic(&self) -> bool {
-        self.command.scenario.is_strict() && self.command.is_listed() && !self.command.may_crash
     }
 }

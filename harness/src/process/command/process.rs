@@ -6,9 +6,8 @@ use std::time::Duration;
 
 use super::input::Input;
 use super::launch::Hold;
-use super::reading::Read;
 use super::{Command, CommandEntry, Launch, Output, ready};
-use crate::base::{At, Caller, Error, Result, Signal, caller, debug, lock, runtime, scaled};
+use crate::base::{At, Caller, Error, Read, Result, Signal, caller, debug, lock, runtime, scaled};
 use crate::evidence::Topic;
 use crate::protocol::ProcessLabel;
 use crate::scenario::Scenario;
@@ -18,9 +17,9 @@ pub(super) const STOP_GRACE: Duration = Duration::from_secs(5);
 
 /// A started command, and every process that it starts in turn, daemons included.
 ///
-/// It runs until it is stopped or the test ends, even if this handle is dropped. If it
-/// [crashes](Command#crashes), the test fails, unless the test receives that ending from
-/// [`wait`](Self::wait), [`stop`](Self::stop), or the error of another wait. Its methods fail
+/// It runs until it is stopped or the test ends, even if this handle is dropped. The test fails
+/// if it [crashes](Command#crashes), [exits unasked](Command#exits) with an error, or does not
+/// [stop](Command#stopping) cleanly. Its methods fail
 /// with the [same kinds of error](Command#errors) as a command's.
 ///
 /// All clones are the same process, and follow it through restarts.
@@ -131,13 +130,19 @@ impl Start {
         let launch = &self.launch;
         let _waiting =
             launch.command.scenario.waiting(&format!("{} to stop", launch.label()), caller);
+        // Or the signal would race with a crash that the test's last step has caused.
+        if signal != Signal::Kill && !launch.command.is_tool {
+            ready::until_tree_rests(launch).await;
+        }
         if !*lock(&self.end_seen) {
             launch.entry.step(format!("{verb} with {signal}"));
             launch.event(Topic::Signal, &signal.to_string());
         }
         let grace = scaled(launch.command.grace.unwrap_or(STOP_GRACE));
         launch.stop(signal, grace);
-        self.end(Until::TreeIsGone, caller).await
+        let output = self.end(Until::TreeIsGone, caller).await?;
+        launch.hand_out(&output, true, caller);
+        Ok(output)
     }
 }
 
@@ -206,7 +211,8 @@ impl Process {
         bytes
     }
 
-    /// Waits until the whole tree is gone. An unsuccessful exit is no error.
+    /// Waits until the whole tree is gone. An unsuccessful exit is no error, but the test must then
+    /// check the [`status`](Output::status).
     ///
     /// Only [`Command::timeout`] and the test's timeout limit this wait.
     ///
@@ -234,7 +240,7 @@ impl Process {
             let Some(ended) = runtime::timeout(limit, start.end(until, caller)).await else {
                 return Err(launch.explain(launch.overdue("end", limit)).at(caller));
             };
-            ended.inspect(|output| launch.hand_out(output, caller))
+            ended.inspect(|output| launch.hand_out(output, false, caller))
         }
     }
 
@@ -288,7 +294,8 @@ impl Process {
     ///
     /// The program gets its [stop signal](Command::stop_signal) first, and SIGKILL after its
     /// [grace period](Command::grace). Whatever outlives it is then ended too, and is listed in
-    /// [`Output::abandoned`].
+    /// [`Output::abandoned`]. A program that needs SIGKILL or fails, or leaves anything behind, fails
+    /// the test, unless the test checks that in the output.
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {
@@ -300,15 +307,12 @@ impl Process {
     #[track_caller]
     pub fn stop(&self) -> impl Future<Output = Result<Output, Error>> + Send + use<> {
         let (start, caller) = (self.current(), caller());
-        async move {
-            let stopped = start.stop("stop", start.launch.command.signal_to_stop(), caller).await;
-            stopped.inspect(|output| start.launch.hand_out(output, caller))
-        }
+        async move { start.stop("stop", start.launch.command.signal_to_stop(), caller).await }
     }
 
     /// Stops the whole tree with `signal`, starts the command again and waits until it is ready.
     ///
-    /// Returns the output of the start that it ended. If that had crashed, the test still fails.
+    /// Returns the output of the start that it ended. That is judged as the output of [`stop`](Self::stop) is.
     ///
     /// The new start can fail as [`Command::start`] can.
     ///
@@ -368,9 +372,6 @@ impl Process {
             .at(caller));
         }
         let output = start.stop("restart", signal, caller).await?;
-        if output.is_cut() {
-            old.require_truncated(caller);
-        }
         let (command, input, entry) = match new {
             None => (old.command.clone(), input, old.entry.clone()),
             Some(mut new) => {

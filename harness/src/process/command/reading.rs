@@ -1,72 +1,70 @@
-//! What the test has read of a command's output, and what `strict` requires it to.
+//! What the test must have read by its end, lest it pass on something that went wrong.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU8, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use crate::base::Error;
+use super::Command;
+use crate::base::{Error, ErrorKind, Read, Reading};
 use crate::scenario::Scenario;
 
-const MAX_DUTIES: usize = 10_000;
+const MAX_UNREAD: usize = 10_000;
 
-/// One thing that the test can have done with the output of a start.
-#[derive(Clone, Copy)]
-pub(super) enum Read {
-    /// Used any method of its `Output`.
-    Anything = 1,
-    /// Asked how it ended, or what it abandoned.
-    Ending = 2,
-    /// Read a stream that had lost its start.
-    CutText = 4,
-    /// Asked `truncated()`.
-    Truncated = 8,
-}
-
-/// Shared by all the `Output`s of one start, and its `Process`.
-#[derive(Clone, Default)]
-pub(super) struct Reading(Arc<AtomicU8>);
-
-impl Reading {
-    pub(super) fn note(&self, read: Read) {
-        self.0.fetch_or(read as u8 | Read::Anything as u8, SeqCst);
-    }
-
-    pub(super) fn has(&self, read: Read) -> bool {
-        self.0.load(SeqCst) & read as u8 != 0
-    }
-}
-
-/// Something that the test must have read by its end.
-pub(super) struct Duty {
+/// Something that fails the test unless that has read one of the things `wanted`.
+pub(super) struct Unread {
     reading: Reading,
-    wanted: Read,
+    wanted: &'static [Read],
+    /// It came from a wait's attempt that turned out to be "not yet".
+    is_void: Option<Arc<AtomicBool>>,
     failure: Error,
 }
 
-impl Scenario {
-    /// Under `strict`, fails the test at its end unless it has done what is `wanted`.
-    pub(super) fn require(&self, reading: &Reading, wanted: Read, failure: impl FnOnce() -> Error) {
-        if !self.is_strict() || reading.has(wanted) {
+impl Unread {
+    fn is_settled(&self) -> bool {
+        self.wanted.iter().any(|&read| self.reading.has(read))
+            || self.is_void.as_ref().is_some_and(|is_void| is_void.load(SeqCst))
+    }
+}
+
+impl Command {
+    /// Fails the test at its end unless it has read one of the things `wanted`.
+    pub(super) fn require(&self, reading: &Reading, wanted: &'static [Read], failure: Error) {
+        if self.is_tool {
             return;
         }
-        let duty = Duty { reading: reading.clone(), wanted, failure: failure() };
-        let duties = &mut self.commands().duties;
-        while duties.pop_if(|last| last.reading.has(last.wanted)).is_some() {}
-        if duties.len() >= MAX_DUTIES {
-            duties.retain(|duty| !duty.reading.has(duty.wanted));
+        let is_void = self.scenario.probing().and_then(|probing| probing.is_not_yet());
+        let new = Unread { reading: reading.clone(), wanted, is_void, failure };
+        let unread = &mut self.scenario.commands().unread;
+        while unread.pop_if(|last| last.is_settled()).is_some() {}
+        if unread.len() >= MAX_UNREAD {
+            unread.retain(|it| !it.is_settled());
         }
-        match duties.len() {
-            ..MAX_DUTIES => duties.push(duty),
-            _ => self.fail(duty.failure.note("limit", format!("{MAX_DUTIES} outputs are unread"))),
+        if unread.len() < MAX_UNREAD {
+            unread.push(new);
+        } else {
+            let limit = format!("{MAX_UNREAD} results are unread");
+            self.scenario.fail(new.failure.note("limit", limit));
         }
     }
 
-    /// Fails the test for what it had to read, and has not.
+    /// The program never ran, which a test that only asks `is_err()` would take for its refusal.
+    pub(crate) fn require_reading_of(&self, error: &Error) {
+        let wanted: &[Read] = match error.is(ErrorKind::NoSuchProgram) {
+            true => &[Read::Kind],
+            false => &[Read::Kind, Read::Message],
+        };
+        let help = "the program never ran; if that is meant, check the error's `kind()`";
+        self.require(error.reading(), wanted, error.clone().note("help", help));
+    }
+}
+
+impl Scenario {
+    /// Fails the test for what it had to read, and has not. A skipped test never got to that.
     pub(crate) fn judge_reading(&self) {
-        let duties = std::mem::take(&mut self.commands().duties);
-        for Duty { reading, wanted, failure } in duties {
-            let is_due = !matches!(wanted, Read::Truncated) || reading.has(Read::CutText);
-            if is_due && !reading.has(wanted) {
-                self.fail(failure);
+        let unread = std::mem::take(&mut self.commands().unread);
+        for it in unread.into_iter().filter(|it| !it.is_settled()) {
+            let is_due = !matches!(it.wanted, [Read::Truncated]) || it.reading.has(Read::CutText);
+            if is_due && self.skipped_at().is_none() {
+                self.fail_unless_told(it.failure);
             }
         }
     }

@@ -1,10 +1,10 @@
 //! A start's `Output`, and what the test owes for having been given it.
 
 use super::launch::LaunchState;
-use super::reading::Read;
 use super::tty::Tty;
 use super::{Launch, Output};
-use crate::base::{Caller, Error, Result};
+use crate::base::{Caller, Error, Read, Result, text};
+use crate::protocol::{Emptied, ProcessLabel};
 
 impl Launch {
     /// The output when the program itself has exited.
@@ -27,34 +27,61 @@ impl Launch {
         Some(Output::new(status, streams, screen, abandoned, self.reading.clone()))
     }
 
-    /// The test is being given `output`, and with it the ending. `strict` has it read a bad one.
-    pub(super) fn hand_out(&self, output: &Output, caller: Caller) {
-        let scenario = &self.command.scenario;
-        let by_test =
-            self.state().exits.status(self.shows_tree()).is_some_and(|(_, by_test)| by_test);
-        if let Some(unclean) = self.take_exits() {
-            scenario.require(&self.reading, Read::Ending, || unclean);
-        } else if !output.is_success() && !by_test && !self.command.is_tool {
-            scenario.require(&self.reading, Read::Anything, || {
-                let failure = self.exit_failure(", and the test never looked at its output");
-                let help = "under `strict`, check its `status()`, as `run()` does";
-                self.explain(failure).note("help", help).at(caller)
-            });
+    /// The test is being given `output`, and with it the ending, which it must read if it is bad.
+    /// `was_asked` is for the output of a stop.
+    pub(super) fn hand_out(&self, output: &Output, was_asked: bool, caller: Caller) {
+        let command = &self.command;
+        let (by_test, has_crashed, has_abandoned) = {
+            let exits = &self.state().exits;
+            let by_test = exits.status(self.shows_tree()).is_some_and(|(_, by_test)| by_test);
+            (by_test, exits.has_crashed(), exits.abandoned)
+        };
+        // The snapshot of the evidence has the status.
+        let is_recorded = command.scenario.has_snapshot() && command.is_listed();
+        if let Some(unclean) = self.take_exits(was_asked) {
+            let wanted: &[Read] =
+                if has_abandoned { &[Read::Ending, Read::Abandoned] } else { &[Read::Ending] };
+            command.require(&self.reading, wanted, unclean);
+        } else if !(output.is_success() || by_test || has_crashed || was_asked || is_recorded) {
+            let failure = self.describe_ending(", and the test never checked that");
+            let help = "if that is meant, check its `status()` or `code()`, or use `fails(code)`";
+            let failure = self.explain(failure).note("help", help).at(caller);
+            command.require(&self.reading, &[Read::Ending], failure);
         }
         if output.is_cut() {
             self.require_truncated(caller);
         }
     }
 
-    /// `strict` has a test that reads output which has lost its start ask whether it has.
+    /// What outlives a stopped program is a leak, unless the test asks what that was. SIGKILL
+    /// gives a program no chance to end its children.
+    pub(super) fn judge_abandoned(&self, emptied: Emptied) {
+        let abandoned = self.state().abandoned.clone();
+        let Some(signal) = emptied.stopped_with.filter(|&signal| signal != libc::SIGKILL) else {
+            return;
+        };
+        if abandoned.is_empty() || self.command.scenario.allows_leaks() {
+            return;
+        }
+        let (count, signal) = (text::count(abandoned.len(), "process"), text::signal(signal));
+        let help = "have it end its children; a script can `exec` its last command. If that is meant,\n\
+            check the `abandoned()` from `stop()`, or declare `allow_leaks`";
+        let failure = Error::violated(format!(
+            "{} leaked {count} when it was stopped with {signal}",
+            self.label()
+        ))
+        .note("leaked", ProcessLabel::list(&abandoned))
+        .note("command", self.command.line(500))
+        .note("help", help);
+        self.command.require(&self.reading, &[Read::Abandoned], failure.at(self.caller));
+    }
+
+    /// A test that reads output which has lost its start must ask whether it has.
     pub(super) fn require_truncated(&self, caller: Caller) {
-        self.command.scenario.require(&self.reading, Read::Truncated, || {
-            let (label, limit) = (self.label(), self.command.output_limit);
-            Error::unproven(format!(
-                "the test read only the last {limit} bytes of what {label} wrote"
-            ))
-            .note("help", "under `strict`, raise its `output_limit`, or check `truncated()`")
-            .at(caller)
-        });
+        let (label, limit) = (self.label(), self.command.output_limit);
+        let failure = format!("the test read only the last {limit} bytes of what {label} wrote");
+        let help = "raise its `output_limit`, or check `truncated()`";
+        let failure = Error::unproven(failure).note("help", help).at(caller);
+        self.command.require(&self.reading, &[Read::Truncated], failure);
     }
 }

@@ -2,6 +2,7 @@
 
 mod check;
 mod claim;
+mod crashes;
 mod image;
 mod journal;
 mod never;
@@ -60,7 +61,7 @@ impl Scenario {
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {
-    /// s.command("sh").args(["-c", "tail -f /dev/null & wait"]).start().await?;
+    /// s.command("sh").args(["-c", "echo following; exec tail -f /dev/null"]).start().await?;
     /// let tail = s.processes().wait_for("tail").await?;
     /// assert_eq!(tail.args(), ["-f", "/dev/null"]);
     /// # Ok(()) }

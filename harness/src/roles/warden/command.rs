@@ -31,7 +31,9 @@ struct SentExits {
     program: bool,
     /// For each status, how many orphans have ended with it.
     alike: HashMap<i32, usize>,
-    /// The last orphan to exit.
+    /// The orphans that had been signalled when the program exited, as by the program itself.
+    signalled: HashSet<Pid>,
+    /// The last orphan to exit, unless it died of such a signal.
     daemon: Option<Exit>,
 }
 
@@ -132,10 +134,16 @@ impl CommandWarden {
             && !std::mem::replace(&mut self.exits.program, true)
         {
             let exit = Exit { pid: self.program, status, at, stopped_with };
-            let _ = self.control.send(&FromCommand::Exited(exit, self.reaper.orphans()));
+            let orphans = self.reaper.orphans();
+            let pids = orphans.iter().map(|&(pid, _)| pid);
+            self.exits.signalled = pids.filter(|&pid| sys::is_signalled_or_gone(pid)).collect();
+            let _ = self.control.send(&FromCommand::Exited(exit, orphans));
         }
         for (pid, status, at) in std::mem::take(&mut self.reaper.exits) {
-            let exit = *self.exits.daemon.insert(Exit { pid, status, at, stopped_with });
+            let exit = Exit { pid, status, at, stopped_with };
+            if !(libc::WIFSIGNALED(status) && self.exits.signalled.contains(&pid)) {
+                self.exits.daemon = Some(exit);
+            }
             let alike = self.exits.alike.entry(status).or_default();
             *alike += 1;
             if status != 0 && *alike <= ALIKE {

@@ -112,3 +112,9 @@ pub(crate) fn own_executable() -> io::Result<PathBuf> {
     let is_another = FileId::at(&named).is_some_and(|named| Some(named) != FileId::at(&running));
     Ok(if is_another { named } else { running })
 }
+
+/// Whether a signal waits for `pid`, as one that is killing it does to the end, or it has exited.
+pub(crate) fn is_signalled_or_gone(pid: Pid) -> bool {
+    let status = procfs::process::Process::new(pid).and_then(|it| it.status());
+    !status.is_ok_and(|it| it.shdpnd | it.sigpnd == 0 && !it.state.starts_with('Z'))
+}

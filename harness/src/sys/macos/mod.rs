@@ -130,6 +130,11 @@ pub(crate) fn is_stopped(row: &Proc) -> bool {
     row.state != super::RunState::Running
 }
 
+/// It is asked only of the orphans that a subreaper adopts.
+pub(crate) fn is_signalled_or_gone(_pid: Pid) -> bool {
+    false
+}
+
 pub(crate) fn sleeps(_pid: Pid) -> Option<u64> {
     None
 }

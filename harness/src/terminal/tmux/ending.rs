@@ -25,7 +25,7 @@ impl TmuxServer {
             // From here on its crash would be seen as that of an orphan of the server's.
             let is_excused = pane.started.as_ref().is_some_and(|started| started.may_crash);
             if let Some(program) = pane.program.filter(|it| is_excused && it.is_alive()) {
-                self.scenario.note_awaited(program.pid, None);
+                self.scenario.allow_crashes_under(program.pid);
             }
         }
         let failure = match running.process.stop().await {

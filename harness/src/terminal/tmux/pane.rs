@@ -78,6 +78,9 @@ impl Pane {
             return;
         }
         let (status, is_interrupted) = (code << 8, self.is_interrupted.load(SeqCst));
+        if started.may_crash {
+            scenario.allow_crashes_under(pid);
+        }
         let mut screen = Capture::of_screen(text);
         let ending = Ending {
             serial,
@@ -87,6 +90,7 @@ impl Pane {
             input_closed: false,
             killed: false,
             may_crash: started.may_crash,
+            is_server: false,
             only_crash: is_interrupted,
             is_awaited: false,
             taken: &self.taken,

@@ -37,7 +37,7 @@ pub(super) fn worst(report: &Report) -> &str {
     report.reasons().first().unwrap_or(&"held")
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::in_place("open data/file wt; write n 10240; fsync", ["corrupt", "corrupt", "corrupt"])]
 #[case::in_place_at_once("open data/file w; write n 10240; fsync", ["corrupt"; 3])]
 #[case::rename("open data/t wc; write n 10240; rename data/t data/file", ["held", "corrupt", "corrupt"])]
@@ -75,7 +75,7 @@ async fn ways_to_replace_a_file(
     Ok(())
 }
 
-#[harness::e2e(strict, timeout = "5m")]
+#[harness::e2e(timeout = "5m")]
 #[case::careful(
     "open data/t wc; write n 10240; fsync; rename data/t data/file; fsync data",
     "held",
@@ -111,7 +111,7 @@ async fn ways_to_meet_a_disk_error(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::within_a_page(4000, "held")]
 #[case::across_two(4090, "corrupt")]
 async fn a_kill_can_cut_a_write_between_pages(
@@ -138,7 +138,7 @@ async fn a_kill_can_cut_a_write_between_pages(
 }
 
 /// A header that says whether a record is there, in another page than the record.
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::appended_and_synced_first("pwrite 8192 r 10; fsync; pwrite 0 1 1; fsync", "held")]
 #[case::appended("pwrite 8192 r 10; pwrite 0 1 1; fsync", "corrupt")]
 #[case::overwritten("pwrite 8192 - 10; fsync; pwrite 8192 r 10; pwrite 0 1 1; fsync", "corrupt")]
@@ -160,7 +160,7 @@ async fn writes_to_one_file_reach_the_disk_in_any_order(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::after_its_sync("write a 1; fsync; print ok; write b 1; fsync; print ok", "held")]
 #[case::before_its_sync("write a 1; print ok; fsync; write b 1; fsync; print ok", "lost")]
 async fn what_was_printed_is_a_promise(
@@ -181,7 +181,7 @@ async fn what_was_printed_is_a_promise(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::after_it("map 1 w; store n; print ok; msync", "held")]
 #[case::before_it("map 1 w; print ok; store n; msync", "lost")]
 #[case::before_the_map("print ok; map 1 w; store n", "lost")]
@@ -202,7 +202,7 @@ async fn a_kill_can_come_between_a_promise_and_a_store(
     Ok(())
 }
 
-#[harness::e2e(strict, timeout = "5m")]
+#[harness::e2e(timeout = "5m")]
 async fn exiting_while_a_thread_prints_is_no_blind_spot(s: Scenario) -> Result {
     for round in 0..20 {
         let folder = format!("data-{round}");
@@ -214,7 +214,7 @@ async fn exiting_while_a_thread_prints_is_no_blind_spot(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn space_that_is_only_set_aside_adds_few_states(s: Scenario) -> Result {
     let test = s.crash_test("log", calls(&s, "open log wc; truncate 8000000; write x 1; fsync"));
     Ok(test.torn_writes().max_states(20).check(async |_| Ok(())).await.held()?)

@@ -21,7 +21,7 @@ async fn look(s: &Scenario) -> Result<String> {
     Ok(format!("{}{}", s.tree("data")?, String::from_iter(details)))
 }
 
-#[harness::e2e(strict, timeout = "5m")]
+#[harness::e2e(timeout = "5m")]
 async fn they_are_what_stopping_the_program_there_leaves_whatever_the_check_does(
     s: Scenario,
 ) -> Result {
@@ -69,7 +69,7 @@ async fn they_are_what_stopping_the_program_there_leaves_whatever_the_check_does
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn files_keep_their_times_and_one_that_is_linked_from_outside_is_left_alone(
     s: Scenario,
 ) -> Result {
@@ -87,7 +87,7 @@ async fn files_keep_their_times_and_one_that_is_linked_from_outside_is_left_alon
     Ok(report.await.held()?)
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn threads_take_turns_and_each_write_is_a_point(s: Scenario) -> Result {
     s.write("log", "")?;
     let lengths = RefCell::new(Vec::new());
@@ -102,7 +102,7 @@ async fn threads_take_turns_and_each_write_is_a_point(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_daemon_is_recorded_to_its_end(s: Scenario) -> Result {
     let launcher =
         sh(&s, "mkdir data; (while kill -0 $$; do :; done; : > data/late) 2> /dev/null &");
@@ -116,7 +116,7 @@ async fn a_daemon_is_recorded_to_its_end(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn what_a_check_has_started_is_gone_before_the_next(s: Scenario) -> Result {
     let (bystander, last) = (s.command("cat").start().await?, RefCell::new(None));
 

@@ -7,7 +7,7 @@ use harness::{Result, Scenario};
 use super::super::assert_reasons;
 use super::{calls, is_replaced, replacing};
 
-#[harness::e2e(strict, snapshot = "../../../../../snapshots", timeout = "5m")]
+#[harness::e2e(snapshot = "../../../../../snapshots", timeout = "5m")]
 async fn the_evidence_has_no_counts_and_none_of_the_checks_commands(s: Scenario) -> Result {
     s.write("data/file", "old")?;
     let save = calls(&s, "open data/t wc; write new 1; fsync; rename data/t data/file; fsync data");
@@ -37,7 +37,7 @@ async fn forgets_to_sync(s: Scenario) -> Result {
     Ok(is_replaced(&s, replacing(&s, save)?.power_loss()).await.held()?)
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn the_report_tells_the_first_bad_state_and_keeps_a_copy(s: Scenario) -> Result {
     let report = e2e::failure_of(&s, "exact::crash::verdicts::forgets_to_sync").await?;
 
@@ -57,7 +57,7 @@ async fn the_report_tells_the_first_bad_state_and_keeps_a_copy(s: Scenario) -> R
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 #[case::nothing_changes(
     "data",
     "cat data/file; mkdir -p data; mkdir other",
@@ -111,7 +111,7 @@ async fn it_proves_nothing(
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_change_by_another_process_is_a_blind_spot(s: Scenario) -> Result {
     sh(&s, "mkdir data; mkfifo go done").run().await?;
     let _other = sh(&s, "read x < go; echo > data/unseen; echo > done; exec cat").start().await?;
@@ -127,7 +127,7 @@ async fn a_change_by_another_process_is_a_blind_spot(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn a_check_that_hangs_is_unproven(s: Scenario) -> Result {
     let launcher = sh(&s, "exec mkdir data");
     let brief = s.within(std::time::Duration::from_millis(50));
@@ -149,7 +149,7 @@ async fn is_not_looked_at(s: Scenario) -> Result {
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn one_that_is_dropped_or_never_run_fails_the_test(s: Scenario) -> Result {
     let report = e2e::failure_of(&s, "exact::crash::verdicts::is_not_looked_at").await?;
     assert_says(&report, "a kill before `write [dir]/data/file` can leave [dir]/data corrupt");
@@ -158,7 +158,7 @@ async fn one_that_is_dropped_or_never_run_fails_the_test(s: Scenario) -> Result 
     Ok(())
 }
 
-#[harness::e2e(strict)]
+#[harness::e2e]
 async fn corruption_comes_before_a_loss_that_was_found_first(s: Scenario) -> Result {
     s.write("file", "old")?;
 

@@ -19,7 +19,7 @@ fn assert_worst(report: &Report, expected: &str) {
     assert_eq!(worst(report), expected, "{:?}: {report}", report.details()["crashes"]);
 }
 
-#[harness::e2e(strict, requires = "sqlite3", timeout = "5m")]
+#[harness::e2e(requires = "sqlite3", timeout = "5m")]
 #[case::delete_full("DELETE", "FULL", "held lost held")]
 #[case::delete_extra("DELETE", "EXTRA", "held held -")]
 #[case::delete_off("DELETE", "OFF", "held corrupt -")]
@@ -56,7 +56,7 @@ async fn sqlite(
     Ok(())
 }
 
-#[harness::e2e(strict, requires = "git", timeout = "5m")]
+#[harness::e2e(requires = "git", timeout = "5m")]
 #[case::as_it_comes("", "commit -qam two", "held corrupt held")]
 #[case::with_every_fsync("all", "commit -qam two", "held corrupt -")]
 async fn git(
@@ -87,7 +87,7 @@ async fn git(
 
 const NODE: &str = "const fs = require('fs'), fd = fs.openSync('data/t', 'w'); fs.writeFileSync(fd, fs.readFileSync('new'));";
 
-#[harness::e2e(strict, requires = ["node", "sed"], timeout = "5m")]
+#[harness::e2e(requires = ["node", "sed"], timeout = "5m")]
 #[case::sed("sed -i y/o/n/ data/file", "held corrupt held")]
 #[case::cp("cp new data/file", "corrupt corrupt corrupt")]
 #[case::node_renames(r#"node -e "$1 fs.renameSync('data/t', 'data/file')""#, "held corrupt -")]

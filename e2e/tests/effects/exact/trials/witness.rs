@@ -64,7 +64,7 @@ fn change(line: &str, dir: &Path) -> Option<(Kind, String)> {
     Some(found)
 }
 
-#[harness::e2e(strict, requires = ["strace", "git", "cc", "python3", "node"], timeout = "5m")]
+#[harness::e2e(requires = ["strace", "git", "cc", "python3", "node"], timeout = "5m")]
 #[case::git(
     "git init -q --template= . && git add a main.c && git commit -qm one && git mv a b && git commit -qm two",
     25

@@ -48,6 +48,12 @@ impl Ready {
         Self { condition, any_owner: false }
     }
 
+    /// Whether it makes its command a server: one whose own tree listens.
+    pub(super) fn is_listening(&self) -> bool {
+        matches!(self.condition, Condition::Port(_) | Condition::Udp(_) | Condition::Socket(_))
+            && !self.any_owner
+    }
+
     /// A process of the command's own tree listens on this TCP port.
     ///
     /// Another program's listener does not count, unless you add [`any_owner`](Self::any_owner).

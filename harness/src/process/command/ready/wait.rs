@@ -85,7 +85,7 @@ pub(crate) async fn wait(launch: &Launch, baseline: Baseline, caller: Caller) ->
             Condition::Watching(path) => format!("{label} to watch {}", place(path)),
             Condition::Check(_) => format!("{label} to pass its check"),
         };
-        let probe = Probe::new(scenario);
+        let probe = Probe::of_wait(scenario);
         let waited =
             scenario.bounded(&what, caller, until_ready(launch, ready, before, &probe)).await;
         let found = waited.map_err(|timeout| probe.explain(timeout.note("alive", launch.list_alive()))).flatten().map_err(|failure| {
