@@ -4,6 +4,8 @@ mod faults;
 mod journal;
 mod links;
 mod paths;
+#[cfg(feature = "programs")]
+mod proxied;
 mod rules;
 mod together;
 #[cfg(feature = "programs")]

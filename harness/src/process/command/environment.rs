@@ -115,6 +115,7 @@ impl Command {
             let what = "`deny_output`, `log_file`, `observed_by` and `unprivileged` have no effect in a tmux session";
             return Err(Error::refused(what).note("help", "use `terminal()`"));
         }
+        self.ensure_unfenced("in a tmux session, as it can in a `terminal()`")?;
         self.resolve(true).await
     }
 
@@ -176,7 +177,7 @@ impl Command {
             stop_signal: self.signal_to_stop().number(),
             takes_terminal: self.terminal.is_some(),
             user: self.user,
-            is_observed: !self.watch.is_empty(),
+            is_observed: !self.watch.is_empty() || self.is_fenced(),
         })
     }
 

@@ -170,7 +170,7 @@ impl Launch {
         if command.is_listed() {
             command.scenario.commands().liveness.expect(serial);
         }
-        command.scenario.request_launch(theirs, command.watch.clone(), may_share);
+        command.scenario.request_launch(theirs, command.watch_for(caller), may_share);
         // If this fails the warden has given up, and its next message says why.
         let _ = control.send(program);
         // A terminal's output is for the screen, which a failure shows.
@@ -339,7 +339,8 @@ impl Launch {
                     why += ", as the user `nobody`";
                 }
                 let failure = Error::unproven(format!("cannot run `{}`: {why}", self.command.name));
-                return Some(Err(failure.of_kind(kind)));
+                let help = if errno.is_none() { self.command.fence_help() } else { String::new() };
+                return Some(Err(failure.note("help", help).of_kind(kind)));
             }
             None => {
                 return lost(Error::unproven(format!("the warden of {} was killed", self.label())));

@@ -10,6 +10,7 @@ mod endings;
 mod environment;
 mod exits;
 mod expect;
+mod fence;
 mod first_seen;
 mod from_std;
 mod guard;

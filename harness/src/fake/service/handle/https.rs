@@ -9,6 +9,7 @@ use crate::base::{Error, Result, caller};
 use crate::evidence::Topic;
 use crate::fake::service::authority::{Authority, Certificate};
 use crate::fake::service::route::Route;
+use crate::protocol::observe::LOOPBACK_ONLY;
 use crate::scenario::Scenario;
 
 /// Where OpenSSL, curl, Python, Node, git, pip, cargo, Deno, the AWS SDKs, gRPC and Nix look for authorities.
@@ -63,6 +64,9 @@ impl Service {
 
     /// Those of [`trust_env`](Self::trust_env), and `HTTPS_PROXY` and its like, which make this service the
     /// proxy for every host.
+    ///
+    /// On Linux a command that has them [reaches loopback only](crate::effects::Effects#behind-a-proxy),
+    /// and an attempt on any other host fails the test.
     #[track_caller]
     pub fn proxy_env(&self) -> Vec<(&'static str, OsString)> {
         self.server.is_proxy.store(true, SeqCst);
@@ -70,7 +74,8 @@ impl Service {
         let proxies =
             ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"].map(|name| (name, &*proxy));
         let local = ["NO_PROXY", "no_proxy"].map(|name| (name, "localhost,127.0.0.1,::1"));
-        let all = proxies.into_iter().chain(local).chain([("NODE_USE_ENV_PROXY", "1")]);
+        let switches = ["NODE_USE_ENV_PROXY", LOOPBACK_ONLY].map(|name| (name, "1"));
+        let all = proxies.into_iter().chain(local).chain(switches);
         all.map(|(name, value)| (name, value.into())).chain(self.trust_env()).collect()
     }
 
