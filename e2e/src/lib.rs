@@ -44,16 +44,12 @@ fn as_runner(s: &Scenario, command: Command) -> Command {
 
 /// An empty folder for an inner runner's `TMPDIR`, which the test also finds as `t`.
 ///
-/// The portable back end passes over a `TMPDIR` with a long path, so there `t` links to a short one.
+/// The harness passes over a `TMPDIR` with a long path, so `t` links to a short one. That is outside
+/// the test, so write there with `std::fs`.
 pub fn temp_folder(s: &Scenario) -> harness::Result<PathBuf> {
-    let path = s.dir().join("t");
-    if is_portable() {
-        let folder = tempfile::tempdir_in("/tmp")?;
-        std::os::unix::fs::symlink(&folder, &path)?;
-        s.defer_after_stop(async { Ok(folder.close()?) });
-    } else {
-        std::fs::create_dir(&path)?;
-    }
+    let (path, folder) = (s.dir().join("t"), tempfile::tempdir_in("/tmp")?);
+    std::os::unix::fs::symlink(&folder, &path)?;
+    s.defer_after_stop(async { Ok(folder.close()?) });
     Ok(path.canonicalize()?)
 }
 

@@ -91,7 +91,7 @@ async fn a_command_gets_a_private_environment(s: Scenario) -> Result {
     assert_eq!(env["TMPDIR"], std::env::var("TMPDIR")?);
     let strays = |name: &&&str| {
         name.contains("HARNESS")
-            || name.contains("INSTA")
+            || name.contains("INSTA_")
             || ["TZ", "CARGO_PKG_NAME"].contains(name)
     };
     assert_eq!(env.keys().find(strays), None);

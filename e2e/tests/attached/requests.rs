@@ -120,7 +120,7 @@ async fn a_run_after_finish_fails_the_test(s: Scenario) -> Result {
 #[ignore = "another test runs it"]
 async fn lent(s: Scenario) -> Result {
     let attached = instant(&s).await?;
-    s.write(std::env::var("WHERE")?, harness::json!(attached.shell_command()).to_string())?;
+    std::fs::write(std::env::var("WHERE")?, harness::json!(attached.shell_command()).to_string())?;
     assert!(attached.wait_for_start().await.is_err());
     expect(&attached, if e2e::is_portable() { Unproven } else { Violated }, &["foreign-peer"])
         .await;

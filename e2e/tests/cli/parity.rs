@@ -1,6 +1,7 @@
 //! What `std::process` offers.
 
 use std::os::unix::process::CommandExt;
+use std::process::Stdio;
 
 use e2e::{assert_says, sh};
 use harness::{Command, ErrorKind, Result, Scenario, Signal};
@@ -11,7 +12,12 @@ async fn variables_are_set_cleared_and_passed_on(s: Scenario) -> Result {
 
     let output = env.env_remove("B").pass_env(["CARGO_PKG_NAME", "NO_SUCH_VARIABLE"]).run().await?;
 
-    assert_eq!(output.stdout(), "A=1\nCARGO_PKG_NAME=e2e\n");
+    let mut lines = output.stdout().lines();
+    assert_eq!(lines.next(), Some("A=1"));
+    assert!(lines.any(|line| line == "CARGO_PKG_NAME=e2e"));
+    for name in ["EARLIER", "B", "NO_SUCH_VARIABLE", "PATH", "TZ"] {
+        assert!(!output.stdout().contains(&format!("\n{name}=")), "{name}");
+    }
     Ok(())
 }
 
@@ -46,7 +52,7 @@ async fn merged_streams_keep_their_order(s: Scenario) -> Result {
 #[harness::e2e]
 async fn a_std_command_gives_the_same_output_through_the_harness(_s: Scenario) -> Result {
     let mut theirs = std::process::Command::new("/bin/sh");
-    theirs.args(["-c", r#"echo "$A,$HOME,$1"; ls cli/main.rs >&2; exit 4"#, "sh", "x\nuid: Some"]);
+    theirs.args(["-c", r#"echo "$A,$TZ,$1"; ls cli/main.rs >&2; exit 4"#, "sh", "x\nuid: Some"]);
     theirs.env_clear().env("A", "1").env("PATH", std::env::var("PATH")?).current_dir("tests");
 
     let ours = Command::from(&theirs).output().await?;
@@ -57,12 +63,29 @@ async fn a_std_command_gives_the_same_output_through_the_harness(_s: Scenario) -
 
 #[harness::e2e]
 async fn a_std_command_that_would_lose_something_is_refused(s: Scenario) -> Result {
-    let [mut as_user, mut from_file] = ["id", "cat"].map(std::process::Command::new);
-    as_user.uid(1);
-    from_file.stdin(std::fs::File::open(s.write("input", "")?)?);
+    let mut all = ["cat"; 6].map(std::process::Command::new);
+    all[0].uid(1);
+    all[1].stdin(std::fs::File::open(s.write("input", "")?)?);
+    all[2].arg0("dog");
+    all[3].stdout(Stdio::null());
+    all[4].stdin(Stdio::inherit());
+    // SAFETY: the closure does nothing.
+    unsafe { all[5].pre_exec(|| Ok(())) };
 
-    for theirs in [as_user, from_file] {
+    for theirs in all {
         assert_eq!(Command::from(theirs).run().await.unwrap_err().kind(), ErrorKind::Refused);
     }
+    Ok(())
+}
+
+#[harness::e2e]
+async fn a_std_command_with_no_input_gets_none(_s: Scenario) -> Result {
+    let mut theirs = std::process::Command::new("cat");
+    theirs.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
+
+    let cat =
+        Command::from(theirs.env_remove("TZ").env("PATH", std::env::var("PATH")?)).start().await?;
+
+    assert!(cat.wait().await?.status().success());
     Ok(())
 }

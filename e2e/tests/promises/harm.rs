@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use harness::{Result, Scenario, Signal};
+use harness::{ErrorKind, Result, Scenario, Signal};
 
 use crate::{assert_says, case, fails, files_of, inner, passes, sh, up};
 
@@ -112,8 +112,99 @@ async fn the_runners_mask_and_descriptors_do_not_reach_a_command(s: Scenario) ->
 
 #[harness::e2e]
 async fn cargo_installs_into_the_private_home(s: Scenario) -> Result {
-    let root = sh(&s, "echo $CARGO_INSTALL_ROOT # cargo install").run().await?;
+    let root = sh(&s, "echo $CARGO_INSTALL_ROOT").run().await?;
     assert!(root.stdout().starts_with(s.home().to_str().unwrap()));
+
+    let chosen = sh(&s, "echo $CARGO_INSTALL_ROOT").env("CARGO_HOME", s.dir()).run().await?;
+    assert_eq!(chosen.stdout(), "\n");
+    Ok(())
+}
+
+#[harness::e2e]
+#[ignore = "needs variables; another test runs it"]
+async fn uses_its_home(s: Scenario) -> Result {
+    let script = r#"echo "$HOME ${XDG_CONFIG_HOME:-$HOME/.config} $CARGO_INSTALL_ROOT $TMPDIR $TMUX_TMPDIR $RUSTUP_HOME""#;
+    let own = |script| std::process::Command::new("sh").args(["-c", script]).output();
+    let usual = sh(&s, script).run().await?;
+
+    assert!(
+        s.normalize(usual.stdout())
+            .starts_with("[home] [home]/.config [home]/.cargo [tmp] [scratch]")
+    );
+    assert!(usual.stdout().ends_with(&format!(" {}/.rustup\n", case())));
+    assert_eq!(sh(&s, script).env_clear().run().await?.stdout(), usual.stdout());
+    assert_eq!(own(script)?.stdout, usual.stdout_bytes());
+    assert_eq!(own("shimmed")?.stdout, b"installed");
+
+    assert_eq!(sh(&s, "printf %s $HOME").pass_env(["HOME"]).run().await?.stdout(), case());
+    let bare = s.command("env").env_clear().env_remove("HOME").run().await?;
+    assert!(!bare.stdout().contains("\nHOME="));
+    Ok(())
+}
+
+#[harness::e2e]
+async fn no_child_gets_the_users_home_but_installed_tools_are_found(s: Scenario) -> Result {
+    let home = s.dir().join("user");
+    s.write("user/.rustup/settings.toml", "")?;
+    s.write("user/.pyenv/version", "installed")?;
+    s.write("user/.pyenv/shims/shimmed", "#!/bin/sh\ncat \"${PYENV_ROOT:-$HOME/.pyenv}/version\"")?;
+    let path = format!("{}/.pyenv/shims:{}", home.display(), std::env::var("PATH")?);
+
+    let runner =
+        inner(&s, "harm::uses_its_home", &home).env_remove("RUSTUP_HOME").env("PATH", path);
+    passes(runner.env("HOME", &home).env("XDG_CONFIG_HOME", home.join("config"))).await.map(drop)
+}
+
+#[harness::e2e]
+async fn no_write_leaves_the_test(s: Scenario) -> Result {
+    let outside = e2e::temp_folder(&s)?;
+    let script = r#"mkdir -p source/t; echo new | tee source/file source/t/file; echo mine > t/file; chmod 600 t/file
+        ln -s "$PWD/t/file" soft; ln -s t/missing dangling; ln t/file hard || : > hard"#;
+    sh(&s, script).run().await?;
+    let (before, time) = (s.tree(&outside)?, outside.join("file").metadata()?.modified()?);
+    let upwards = PathBuf::from("../..").join(outside.file_name().unwrap());
+
+    for folder in ["t".into(), "t/new/er".into(), "new/../t".into(), upwards, outside.clone()] {
+        let (file, source) = (folder.join("file"), s.dir().join("source"));
+        let copies = [s.copy(source.join("file"), &file), s.copy(source, &folder)];
+        for refused in copies.into_iter().chain([s.write(file, "#!")]) {
+            assert_eq!(refused.as_ref().unwrap_err().kind(), ErrorKind::Refused);
+            assert_says(refused.unwrap_err(), "If that is meant, use `std::fs`");
+        }
+    }
+    for link in ["soft", "dangling", "hard"] {
+        assert_eq!(s.read(s.write(link, "#!")?)?, "#!");
+    }
+    s.copy(s.dir().join("source"), ".")?;
+
+    assert_eq!((s.tree(&outside)?, outside.join("file").metadata()?.modified()?), (before, time));
+    Ok(())
+}
+
+#[harness::e2e]
+#[ignore = "needs variables; another test runs it"]
+async fn needs_files_of_the_harness(s: Scenario) -> Result {
+    sh(&s, &case()).env("DECOY", std::env::var("DECOY")?).run().await?;
+    let _ = s.stub("git");
+    let _ = s.command("true").current_dir("/").unprivileged().run().await;
+    let failing = sh(&s, "echo last words; exit 1").current_dir("/").start().await?;
+    crate::gone(&s, &failing).await?;
+    Err("on purpose".into())
+}
+
+#[harness::e2e]
+#[case::its_folders(r#"for name in bin logs programs; do ln -s "$DECOY" ../$name; done"#)]
+#[case::its_root(r#"root=${PWD%/*}; rm -r "$root"; ln -s "$DECOY" "$root""#)]
+async fn the_harness_puts_no_file_of_its_own_behind_a_link(
+    s: Scenario,
+    #[case] script: &str,
+) -> Result {
+    let runner = inner(&s, "harm::needs_files_of_the_harness", script).env("DECOY", decoy(&s)?);
+    let before = s.tree_without(".", ["artifacts", "t"])?;
+
+    fails(runner.env("TMPDIR", e2e::temp_folder(&s)?)).await?;
+
+    assert_eq!(s.tree_without(".", ["artifacts", "t"])?, before);
     Ok(())
 }
 
@@ -133,7 +224,8 @@ async fn a_later_run_removes_only_an_abandoned_scratch_folder(s: Scenario) -> Re
     let later = inner(&s, "harm::runs_a_script", "true").env("TMPDIR", &temp);
     let (killed, living) = (up(stays.clone()).await?, up(stays).await?);
     passes(later.clone().env("HARNESS_KEEP", "1")).await?;
-    s.write(temp.join("harness.worktree/notes"), "mine")?;
+    fs::create_dir(temp.join("harness.worktree"))?;
+    fs::write(temp.join("harness.worktree/notes"), "mine")?;
 
     let warden = killed.wait_for_line("up").await?.rsplit(' ').next().unwrap().parse()?;
     killed.signal(Signal::Stop).await?;
@@ -223,6 +315,31 @@ mod git {
 mod mounts {
     use super::*;
     use crate::unshared;
+
+    #[harness::e2e]
+    #[ignore = "needs variables; another test runs it"]
+    async fn writes_into_mounts(s: Scenario) -> Result {
+        let script =
+            r#"mkdir m; : > f; mount --bind "$DECOY" m; mount --bind "$DECOY/inner/precious" f"#;
+        sh(&s, script).pass_env(["DECOY"]).run().await?;
+        for path in ["f", "m/inner/precious", "m/new/file"] {
+            assert_eq!(s.write(path, "").unwrap_err().kind(), ErrorKind::Refused);
+        }
+        sh(&s, "umount m f").run().await?;
+        Ok(())
+    }
+
+    #[harness::e2e(requires = ["unshare", "mount"])]
+    async fn a_write_enters_no_mount(s: Scenario) -> Result {
+        let runner =
+            e2e::inner_under(&s, unshared(&s, "-m").await?, "harm::mounts::writes_into_mounts");
+        passes(runner.env("DECOY", decoy(&s)?)).await?;
+        assert_eq!(
+            s.tree("decoy")?.to_string(),
+            "inner/\ninner/precious\n  | mine\n  | \\ no newline at the end\n"
+        );
+        Ok(())
+    }
 
     #[harness::e2e(requires = ["unshare", "mount"])]
     #[case::folder(r#"mkdir m; mount --bind "$DECOY" m"#, "work/m")]

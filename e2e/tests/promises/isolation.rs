@@ -50,6 +50,36 @@ async fn turns(s: &Scenario, harm: &str) -> Result<[(u32, u32, String); 2]> {
     turns.try_into().map_err(|turns| format!("not two turns: {turns:?}").into())
 }
 
+#[harness::e2e]
+#[ignore = "another test runs it"]
+async fn measures_its_folders(s: Scenario) -> Result {
+    let folders = [s.dir(), s.home(), &std::env::temp_dir(), &s.socket_path("a")]
+        .map(|it| it.as_os_str().len());
+    assert_eq!(folders, [45, 45, 44, 46]);
+    sh(&s, "mkdir plain").unprivileged().run().await?;
+    assert_eq!(s.tree(".")?.to_string(), "plain/\n");
+    Ok(())
+}
+
+#[harness::e2e]
+#[case::short("a", "755")]
+#[case::longer("abcdefg", "755")]
+#[case::too_long("as-long-as-the-one-that-macos-gives", "755")]
+#[case::odd("é $x", "755")]
+#[case::closed("a", "700")]
+#[case::of_a_group("a", "2775")]
+async fn the_folders_are_alike_under_any_tmpdir(
+    s: Scenario,
+    #[case] name: &str,
+    #[case] mode: &str,
+) -> Result {
+    let temp = e2e::temp_folder(&s)?.join(name);
+    s.command("mkdir").args(["-m", mode]).arg(&temp).run().await?;
+    crate::passes(e2e::inner(&s, "isolation::measures_its_folders").env("TMPDIR", temp))
+        .await
+        .map(drop)
+}
+
 mod exact {
     use super::*;
 

@@ -150,9 +150,9 @@ async fn only_colours_reach_the_terminal(s: Scenario, #[values(false, true)] liv
 
 #[harness::e2e]
 #[ignore = "needs variables; another test runs it"]
-async fn prints_and_hangs(s: Scenario) -> Result {
+async fn prints_and_hangs(_s: Scenario) -> Result {
     println!("before the hang");
-    s.write(case(), "true")?;
+    std::fs::write(case(), "true")?;
     std::future::pending().await
 }
 

@@ -164,14 +164,14 @@ async fn a_program_may_signal_its_parent(
 #[harness::e2e(timeout = "4s")]
 #[ignore = "needs variables; another test runs it"]
 async fn prints_a_lot(s: Scenario) -> Result {
-    s.write(case() + ".began", "true")?;
+    std::fs::write(case() + ".began", "true")?;
     s.wait_for_json(case()).await?;
     for _ in 0..3 {
         sh(&s, "i=0; while [ $i -lt 700 ]; do printf '%099d\\n' 0; i=$((i + 1)); done")
             .run()
             .await?;
     }
-    s.write(case() + ".ran", "true")?;
+    std::fs::write(case() + ".ran", "true")?;
     println!("{}", "x".repeat(200_000));
     Ok(())
 }

@@ -34,9 +34,9 @@ async fn the_folders_stay_closed_and_what_is_outside_is_not_given_away(s: Scenar
     s.write("foreign/linked", "")?;
     s.write("foreign/hard", "")?;
     let runner = told(&s, e2e::inner(&s, "unprivileged::links_to_the_outside"), "");
-    // As root, the inner test's own folder must not be below this one's, which is closed.
-    runner.env("TMPDIR", "/tmp").run().await?;
+    runner.run().await?;
 
+    assert_eq!(s.read("foreign/linked")?, "");
     for path in ["foreign", "foreign/linked", "foreign/hard"] {
         assert_eq!(s.dir().join(path).metadata()?.uid(), nix::unistd::geteuid().as_raw());
     }
@@ -89,7 +89,7 @@ async fn from_a_closed_home(s: &Scenario, wrapper: Command, mode: u32) -> Result
     fs::set_permissions(&peer, Permissions::from_mode(mode))?;
     let runner = e2e::inner_under(s, wrapper, "unprivileged::runs_a_binary_from_a_closed_home");
 
-    told(s, runner, "").env("TMPDIR", "/tmp").env("NEXTEST_BIN_EXE_peer", &peer).run().await?;
+    told(s, runner, "").env("NEXTEST_BIN_EXE_peer", &peer).run().await?;
 
     assert_eq!((peer.metadata()?.mode() & 0o777, peer.metadata()?.nlink()), (mode, 1));
     Ok(())
@@ -164,5 +164,26 @@ async fn it_can_run_an_attached_command_and_read_its_marker(s: Scenario) -> Resu
     shell.write_stdin(format!("{line}; cat '{marker}'; exit\n")).await?;
 
     assert_eq!(shell.wait().await?.stdout(), attached.marker_contents());
+    Ok(())
+}
+
+#[harness::shared]
+fn settings(s: Scenario) -> Result<std::path::PathBuf> {
+    Ok(s.write("etc/settings", "shared")?)
+}
+
+#[harness::e2e]
+async fn it_reads_a_set_ups_files_and_leaves_them_as_they_are(s: Scenario) -> Result {
+    let file = settings(&s)?;
+    let access = || {
+        let all = file.ancestors().take(4).map(|it| it.metadata().unwrap());
+        Vec::from_iter(all.map(|it| (it.uid(), it.gid(), it.mode())))
+    };
+    let before = access();
+
+    assert_eq!(s.command("cat").arg(&file).unprivileged().run().await?.stdout(), "shared");
+
+    assert_eq!(s.write(&file, "").unwrap_err().kind(), harness::ErrorKind::Refused);
+    assert_eq!(access(), before);
     Ok(())
 }

@@ -122,7 +122,9 @@ async fn made(s: Scenario) -> Result {
     let (suite, expect) = (std::env::current_exe()?, std::env::var("EXPECT")?);
     let inode = suite.metadata()?.ino();
     if expect == "rebuilt" {
-        std::fs::rename(s.write(suite.with_extension("new"), "#!/bin/sh\necho rebuilt")?, &suite)?;
+        let (script, new) =
+            (s.write("new", "#!/bin/sh\necho rebuilt")?, suite.with_extension("new"));
+        std::fs::copy(script, &new).and_then(|_| std::fs::rename(new, &suite))?;
     }
     let stubs = [s.stub("git")?, s.stub("gh")?];
     for stub in &stubs {
@@ -176,7 +178,7 @@ async fn lent(s: Scenario) -> Result {
     let git = s.stub("git")?;
     git.on_any().optional().stdout("fake");
     let folder = std::path::PathBuf::from(std::env::var("WHERE")?);
-    s.write(folder.join("stub.json"), harness::json!(git.path()).to_string())?;
+    std::fs::write(folder.join("stub.json"), harness::json!(git.path()).to_string())?;
     s.wait_for_json(folder.join("done.json")).await?;
     Ok(())
 }

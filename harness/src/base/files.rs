@@ -7,9 +7,11 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use nix::sys::stat::Mode;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::scratch::{folder, inside};
 use super::settings::scaled;
 use crate::sys::{self, FileId};
 
@@ -46,7 +48,12 @@ impl Stamp {
 }
 
 /// Creates a folder and its missing parents; the folder itself gets mode 0700.
+///
+/// Within a test's folders, where a subject may have left anything, it fails at a link or a mount.
 pub(crate) fn create_private_dir(path: &Path) -> io::Result<()> {
+    if let Some(top) = folder::above(path) {
+        return inside::open_folder(top, path, Mode::S_IRWXU).map(drop);
+    }
     if let Some(parent) = path.parent() {
         fs::create_dir_all(parent)?;
     }

@@ -22,7 +22,7 @@ static PANICKED: Mutex<Option<(String, u64)>> = Mutex::new(None);
 
 /// What would lead a tool that the body starts to the user's own tmux, screen or repository. git
 /// sets its variables for a hook, from which tests are often run.
-const WITHHELD: [&str; 9] = [
+const WITHHELD: [&str; 10] = [
     "TMUX",
     "TMUX_PANE",
     "STY",
@@ -32,6 +32,7 @@ const WITHHELD: [&str; 9] = [
     "GIT_INDEX_FILE",
     "GIT_OBJECT_DIRECTORY",
     "GIT_CONFIG",
+    "GIT_CONFIG_GLOBAL",
 ];
 
 /// Points tools at the scratch folder, and puts the stubs first on `PATH`.
@@ -39,7 +40,7 @@ pub(crate) fn adopt_environment(Setup { scratch, spec, .. }: &Setup) {
     let stubs = [scratch.bin()].into_iter().chain(scratch.fallback_bin()).map(OsString::from);
     let rest = std::env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
     let path = stubs.chain([rest]).collect::<Vec<_>>().join(":".as_ref());
-    let set = (scratch.variables().into_iter().chain([("PATH", path)]))
+    let set = (scratch.variables_for_body().into_iter().chain([("PATH", path)]))
         .chain(spec.env.iter().map(|(name, value)| (name.as_str(), value.to_os())))
         .map(|(name, value)| (name.into(), Some(value)));
     sys::change_env(set.chain(WITHHELD.map(|name| (name.into(), None))));

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{Probe, Scenario, files};
+use super::{Probe, Scenario, files, rest};
 use crate::base::{
     At, Caller, Error, OnDrop, Result, SLOW, caller, place, poll_until, runtime, scaled, text,
 };
@@ -115,7 +115,7 @@ impl Scenario {
     /// Waits until the file at `path` holds one whole JSON value, and returns it.
     ///
     /// A relative `path` is under [`dir`](Self::dir). A missing, empty or half-written file is
-    /// "not yet". A file of more than 64 MiB is an error.
+    /// "not yet". A file in UTF-16, or of more than 64 MiB, is an error.
     ///
     /// It gives up as [`eventually`](Self::eventually) does.
     ///
@@ -135,8 +135,16 @@ impl Scenario {
         let path = self.dir().join(path);
         async move {
             let mut last = String::new();
-            let read = || read_json(&path).map(|it| it.done(&mut last)).transpose();
-            let repeat = scenario.until_file(&path, read);
+            let mut read = || read_json(&path).map(|it| it.done(&mut last)).transpose();
+            let repeat = async {
+                let value = scenario.until_file(&path, &mut read).await?;
+                if !value.is_number() {
+                    return Ok(value);
+                }
+                // The start of a number is a number too.
+                rest::after_brief_work(|| scenario.possible_writers(&path)).await;
+                scenario.until_file(&path, read).await
+            };
             let waited = scenario.bounded(&label, caller, repeat).await;
             waited.map_err(|timeout| timeout.note("last seen", &last))?.at(caller)
         }
@@ -176,6 +184,18 @@ fn read_json(path: &Path) -> Result<Attempt<Value>, Error> {
         }
         read => read.map_err(|error| files::cannot("read", path, error))?,
     };
+    // No JSON begins so, and waiting would not help.
+    if let [0xff, 0xfe, ..]
+    | [0xfe, 0xff, ..]
+    | [1..=127, 0, 1..=127, 0, ..]
+    | [0, 1..=127, 0, 1..=127, ..] = bytes[..]
+    {
+        return Err(files::cannot(
+            "read",
+            path,
+            "it begins as UTF-16 does, and JSON must be UTF-8",
+        ));
+    }
     let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
     Ok(serde_json::from_slice(json).map_or_else(
         |error| {

@@ -24,6 +24,7 @@ mod os_text;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(target_os = "macos", path = "macos/mod.rs")]
 mod platform;
+mod pre_exec;
 mod pty;
 mod reactor;
 mod receipt;
@@ -46,6 +47,7 @@ pub(crate) use intercept::{
 };
 pub(crate) use os_text::*;
 pub(crate) use platform::*;
+pub(crate) use pre_exec::*;
 pub(crate) use pty::*;
 pub(crate) use reactor::*;
 pub(crate) use signals::*;

@@ -12,6 +12,10 @@ use crate::sys;
 
 const PREFIX: &str = "harness.";
 const RANDOM: usize = 8;
+/// The length of a folder's whole path. It is the same on every machine, since programs pad and wrap
+/// what they print around it.
+const LENGTH: usize = 40;
+const PADDING: &str = "x";
 const MARKER: &str = ".harness";
 /// How many entries of a temporary folder are searched for abandoned folders.
 const MAX_SEARCHED: usize = 10_000;
@@ -21,11 +25,20 @@ pub(crate) struct Lock {
     _folder: File,
 }
 
+/// How much a name in `parent` lacks of the usual length. `None` if there is no room for one.
+pub(super) fn padding(parent: &Path) -> Option<usize> {
+    LENGTH.checked_sub(parent.join(PREFIX).as_os_str().len() + RANDOM)
+}
+
 /// Makes a new private folder in `parent`.
 pub(crate) fn create(parent: &Path) -> io::Result<(PathBuf, Lock)> {
+    let (padding, private) =
+        (PADDING.repeat(padding(parent).unwrap_or(0)), Permissions::from_mode(0o700));
     let mut builder = tempfile::Builder::new();
-    builder.prefix(PREFIX).rand_bytes(RANDOM).permissions(Permissions::from_mode(0o700));
+    builder.prefix(PREFIX).rand_bytes(RANDOM).suffix(&padding).permissions(private.clone());
     let folder = builder.tempdir_in(parent)?;
+    // Or every folder below would inherit the set-group-id bit of `parent`.
+    let _ = fs::set_permissions(&folder, private);
     let file = File::open(&folder)?;
     let boot = file.try_lock().ok().and_then(|()| sys::identity::boot_id());
     symlink(boot.as_deref().unwrap_or("unlocked"), folder.path().join(MARKER))?;
@@ -44,10 +57,17 @@ pub(crate) fn is_marked(folder: &Path) -> bool {
 
 /// Whether `folder` is named as ours are.
 pub(crate) fn has_our_name(folder: &Path) -> bool {
-    let random = folder.file_name().and_then(|name| name.to_str()?.strip_prefix(PREFIX));
-    random.is_some_and(|random| {
-        random.len() == RANDOM && random.bytes().all(|byte| byte.is_ascii_alphanumeric())
+    let rest = folder.file_name().and_then(|name| name.to_str()?.strip_prefix(PREFIX));
+    rest.and_then(|rest| rest.split_at_checked(RANDOM)).is_some_and(|(random, padding)| {
+        random.bytes().all(|byte| byte.is_ascii_alphanumeric())
+            && padding.trim_start_matches(PADDING).is_empty()
     })
+}
+
+/// The nearest folder of ours that `path` is in, even if something else has taken its place.
+pub(crate) fn above(path: &Path) -> Option<&Path> {
+    path.ancestors()
+        .find(|it| has_our_name(it) && (it.as_os_str().len() == LENGTH || is_marked(it)))
 }
 
 /// This user's folders in `parent` whose makers have died, each with its lock.

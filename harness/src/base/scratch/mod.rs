@@ -1,12 +1,13 @@
 //! A test's private folders, which its warden makes and removes.
 
 pub(crate) mod folder;
+pub(crate) mod inside;
 pub(crate) mod owner;
+pub(crate) mod variables;
 
-use std::ffi::OsString;
 use std::fs::{self, DirBuilder};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, symlink};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, chown, symlink};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -14,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::error::Error;
 use crate::base::files;
 use crate::base::removal::{self, Mounts};
-use crate::sys::{Backend, Id, OsText, Segment, User};
+use crate::sys::{Id, OsText, Segment, User};
 use folder::Lock;
 
 /// Where a test's folders go when `TMPDIR` will not do.
@@ -24,8 +25,6 @@ const PROJECT_FILES: [&str; 8] =
     [".git", ".hg", ".jj", ".svn", "Cargo.toml", "package.json", "pyproject.toml", "go.mod"];
 /// The longest `run` folder that leaves room for a name within a socket path's 103 bytes.
 const SHORT_ENOUGH: usize = 60;
-/// The longest `TMPDIR` that the portable back end uses.
-const SHORT_TEMP: usize = 40;
 const SEGMENTS: &str = "segments";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -45,10 +44,11 @@ impl Scratch {
         };
         // Canonical, so that programs report the very paths that were handed to them.
         let parent = temp.canonicalize().map_err(internal)?;
-        // A subject puts sockets in its `HOME` and `TMPDIR`, and macOS's own `TMPDIR` leaves no room for them.
-        let is_long = Backend::get() == Backend::Portable && parent.as_os_str().len() > SHORT_TEMP;
-        let elsewhere = (is_long || is_in_project(&parent))
-            .then(|| create_in_fallback(|it| !is_in_project(it)));
+        let elsewhere = (!suits_tests(&parent)).then(|| {
+            create_in_fallback(|it| suits_tests(it) && runs_programs(it)).or_else(|| {
+                is_in_project(&parent).then(|| create_in_fallback(|it| !is_in_project(it)))?
+            })
+        });
         let (root, lock) =
             elsewhere.flatten().map_or_else(|| folder::create(&parent), Ok).map_err(internal)?;
         let side = (!suits_sockets_and_fakes(&root)).then(|| create_in_fallback(|_| true));
@@ -78,8 +78,29 @@ impl Scratch {
     /// Makes those `user`'s. Others may then pass through the folder above, and see nothing there.
     pub(crate) fn give_to(&self, user: User) -> io::Result<()> {
         self.private().iter().try_for_each(|folder| owner::give(folder, user))?;
+        self.let_others_pass()
+    }
+
+    /// Lets the unprivileged commands of any test read the folders of a shared set-up, which is yet
+    /// to run. No test then has to change them under the others.
+    pub(crate) fn lend(&self) -> io::Result<()> {
+        let group = User::unprivileged().map(|user| user.gid);
+        for folder in self.private() {
+            fs::set_permissions(&folder, fs::Permissions::from_mode(0o750))?;
+            // A user namespace may lack that group, and then has no unprivileged commands either.
+            let _ = chown(folder, None, group);
+        }
+        group.map_or(Ok(()), |_| self.let_others_pass())
+    }
+
+    fn let_others_pass(&self) -> io::Result<()> {
         let open = |folder| fs::set_permissions(folder, fs::Permissions::from_mode(0o711));
         [self.root(), self.side()].into_iter().try_for_each(open)
+    }
+
+    /// Which of the two folders the `real` path is in.
+    pub(crate) fn top_of(&self, real: &Path) -> Option<&Path> {
+        [self.root(), self.side()].into_iter().find(|top| real.starts_with(top))
     }
 
     pub(crate) fn root(&self) -> &Path {
@@ -126,16 +147,6 @@ impl Scratch {
             .then(|| self.bin().join(".copies"))
     }
 
-    /// The variables that keep common tools to the test's own files and servers.
-    pub(crate) fn variables(&self) -> [(&'static str, OsString); 4] {
-        [
-            ("TMPDIR", self.tmp().into()),
-            ("GIT_CEILING_DIRECTORIES", self.root().into()),
-            ("TMUX_TMPDIR", self.side().into()),
-            ("SCREENDIR", self.side().join("screen").into()),
-        ]
-    }
-
     /// Has the shared memory that `members` made removed with the folders, since a process that is
     /// killed cannot remove it. Only while they exist is it certain that it is theirs.
     pub(crate) fn adopt_segments(&self, members: impl FnOnce() -> Vec<Id>) {
@@ -163,7 +174,8 @@ impl Scratch {
 
     /// Removes the folders beside these whose wardens were killed along with their runners.
     pub(crate) fn remove_abandoned(&self) {
-        let mut parents = vec![self.root().parent(), self.side().parent()];
+        let temp = std::env::temp_dir();
+        let mut parents = vec![Some(&*temp), self.root().parent(), self.side().parent()];
         parents.dedup();
         for (folder, _lock) in parents.into_iter().flatten().flat_map(folder::abandoned) {
             remove(&folder);
@@ -192,6 +204,23 @@ pub(crate) fn remove(folder: &Path) -> Vec<Error> {
     let stuck = stuck
         .map(|(path, error)| Error::unproven(format!("cannot remove {}: {error}", path.display())));
     mounts.chain(stuck).collect()
+}
+
+/// Whether a test in this temporary folder goes as it would in any other. Programs quote or escape
+/// an odd path, search above it for a project, and may give up root.
+fn suits_tests(temp: &Path) -> bool {
+    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"/._-".contains(byte);
+    folder::padding(temp).is_some()
+        && temp.as_os_str().as_encoded_bytes().iter().all(is_plain)
+        && !is_in_project(temp)
+        && (!nix::unistd::geteuid().is_root() || files::is_open_to_others(temp))
+}
+
+/// Whether it is not mounted `noexec`.
+fn runs_programs(temp: &Path) -> bool {
+    let probe =
+        tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o700)).tempfile_in(temp);
+    probe.is_ok_and(|probe| files::is_executable(probe.path()))
 }
 
 fn is_in_project(folder: &Path) -> bool {

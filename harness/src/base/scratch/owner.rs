@@ -16,9 +16,12 @@ use crate::sys::{self, User};
 
 const MAX_DEPTH: usize = 100;
 
-/// Gives away what is at `path`, and all below it.
+/// Gives away what is at the real `path`, and all below it.
 pub(crate) fn give(path: &Path, user: User) -> io::Result<()> {
     let (parent, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
+    if parent.canonicalize()? != parent {
+        return Err(io::Error::other(format!("{} has become a link", parent.display())));
+    }
     let parent = open(parent, sys::SEARCH, Mode::empty())?;
     let mount = sys::mount_of(parent.as_fd(), ".".as_ref())?;
     give_entry(parent.as_fd(), name.as_ref(), user, mount, MAX_DEPTH)

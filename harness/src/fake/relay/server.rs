@@ -42,6 +42,7 @@ impl Fakes {
 
     fn listen(&mut self, scenario: &Scenario) -> io::Result<()> {
         if !self.listening {
+            files::create_private_dir(scenario.scratch().side())?;
             let listener = UnixListener::bind(fake_paths::socket(scenario.scratch().side()))?;
             links::publish_socket(scenario.scratch())?;
             let (greeter, reporter) = (scenario.clone(), scenario.clone());

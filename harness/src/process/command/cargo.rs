@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::Command;
 use super::process::Until;
+use crate::base::scratch::variables;
 use crate::base::{
     Caller, Error, ErrorKind, Result, SLOW, caller, files, poll_until, runtime, scaled, text,
 };
@@ -120,6 +121,9 @@ fn command(scenario: &Scenario, profile: &Path, arguments: &[String]) -> Command
         .output_limit(64 << 20)
         .args(["build", "--quiet", "--color", "never", "--message-format", "json"]);
     cargo.timeout = None;
+    for (name, value) in variables::replaced() {
+        cargo.env.push((name.into(), value.clone()));
+    }
     let gives = |flags: &[&str]| {
         arguments.iter().any(|it| flags.contains(&it.split('=').next().unwrap_or(it)))
     };

@@ -5,7 +5,8 @@ use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use super::{Command, Commands};
+use super::{Command, Commands, script};
+use crate::base::scratch::variables;
 use crate::base::{Error, ErrorKind, Result, Stamp, files, runtime};
 use crate::protocol::ProgramSpec;
 use crate::sys::{self, OsText};
@@ -15,6 +16,18 @@ use crate::sys::{self, OsText};
 const PASSED_ON: &str = " PATH RUST_BACKTRACE RUST_LIB_BACKTRACE CARGO CARGO_HOME RUSTUP_HOME RUSTUP_TOOLCHAIN \
     LLVM_PROFILE_FILE GCOV_ GOCOVERDIR NODE_V8_COVERAGE COVERAGE_PROCESS_START COVERAGE_FILE \
     ASAN_ LSAN_ MSAN_ TSAN_ UBSAN_ LD_LIBRARY_PATH LD_PRELOAD DYLD_ ";
+
+/// What `env_clear` leaves. Without them a program falls back on the user's own files and servers,
+/// or rustup finds no toolchain.
+const ALWAYS: [&str; 7] = [
+    "HOME",
+    "TMPDIR",
+    "TMUX_TMPDIR",
+    "SCREENDIR",
+    "GIT_CEILING_DIRECTORIES",
+    "CARGO_INSTALL_ROOT",
+    "RUSTUP_HOME",
+];
 
 type Variables = BTreeMap<OsString, OsString>;
 
@@ -59,6 +72,7 @@ impl Command {
     }
 
     /// Passes on those of these variables that the test itself has, such as `SSL_CERT_FILE`.
+    /// For `HOME` and the `XDG_` folders, that is the user's own and not the private one.
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {
@@ -68,7 +82,11 @@ impl Command {
     /// # Ok(()) }
     /// ```
     pub fn pass_env(self, names: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
-        self.envs(names.into_iter().filter_map(|name| std::env::var_os(&name).map(|it| (name, it))))
+        self.envs(
+            names
+                .into_iter()
+                .filter_map(|name| variables::of_user(name.as_ref()).map(|it| (name, it))),
+        )
     }
 
     /// Removes a variable, including one that the harness sets.
@@ -77,13 +95,15 @@ impl Command {
         self
     }
 
-    /// Removes every variable: those set so far, and the harness's own.
+    /// Removes the variables that were set so far, and those that a command usually gets.
     ///
-    /// That includes the private `HOME` and `TMPDIR`, so the program may fall back on the real ones.
+    /// [Those that keep it out of your own files](Command#the-environment) stay, such as the private
+    /// `HOME` and `TMPDIR`. [`env_remove`](Self::env_remove) removes any of them.
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {
-    /// assert_eq!(s.command("env").env_clear().env("A", "1").run().await?.stdout(), "A=1\n");
+    /// let echo = s.command("sh").args(["-c", "echo $A,$TZ,$HOME"]).env_clear().env("A", "1");
+    /// assert_eq!(s.normalize(echo.run().await?.stdout()), "1,,[home]\n");
     /// # Ok(()) }
     /// ```
     pub fn env_clear(mut self) -> Self {
@@ -93,7 +113,8 @@ impl Command {
 
     /// Whether the test has set or removed this variable.
     pub(super) fn sets(&self, name: &str) -> bool {
-        self.env_cleared || self.env.iter().any(|(known, _)| known == name)
+        (self.env_cleared && !ALWAYS.contains(&name))
+            || self.env.iter().any(|(known, _)| known == name)
     }
 
     /// The variables that the test has removed, or removed and then set.
@@ -186,11 +207,11 @@ impl Command {
         let path = path.unwrap_or_default();
         let candidates = files::candidates(&self.program, &path, &self.dir);
         if let Some(found) = candidates.iter().find(|file| files::is_executable(file)) {
-            return Ok(found.clone());
+            return script::flaw(found).map_or_else(|| Ok(found.clone()), Err);
         }
         let is_path = self.program.as_encoded_bytes().contains(&b'/');
         Err(match candidates.iter().find(|file| file.is_file()) {
-            Some(file) => format!("{} is not executable", file.display()),
+            Some(file) => script::flaw(file).unwrap_or_else(|| format!("{} is not executable", file.display())),
             None if is_path && candidates[0].is_dir() => {
                 format!("{} is a directory", candidates[0].display())
             }
@@ -211,17 +232,6 @@ impl Command {
         };
         let mut env: Variables =
             std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(passed_on)).collect();
-        // These default to folders under the real home, which the command does not have.
-        for (name, folder) in [("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup")] {
-            let real = std::env::var_os("HOME").map(|home| Path::new(&home).join(folder));
-            if let Some(real) = real.filter(|real| real.is_dir()) {
-                env.entry(name.into()).or_insert(real.into());
-            }
-        }
-        // `CARGO_HOME` is the user's, and `cargo install` would put programs there.
-        if self.words().iter().any(|word| word.contains("cargo") || word.contains("install")) {
-            env.insert("CARGO_INSTALL_ROOT".into(), self.scenario.home().join(".cargo").into());
-        }
         // Without its summary, a report of gcc's UBSan cannot be told from a program's own message.
         env.entry("UBSAN_OPTIONS".into()).or_insert("print_summary=1".into());
         // A relative profile would be written into the scratch folder, and removed with it.
@@ -230,21 +240,12 @@ impl Command {
         {
             *profile = absolute.into();
         }
-        let (scratch, home) = (self.scenario.scratch(), self.scenario.home());
-        let own: [(&str, PathBuf); 10] = [
-            ("HOME", home.into()),
-            ("GIT_CONFIG_NOSYSTEM", "1".into()),
-            ("XDG_CONFIG_HOME", home.join(".config")),
-            ("XDG_CACHE_HOME", home.join(".cache")),
-            ("XDG_DATA_HOME", home.join(".local/share")),
-            ("XDG_STATE_HOME", home.join(".local/state")),
-            ("XDG_RUNTIME_DIR", scratch.run()),
-            ("LANG", sys::utf8_locale().into()),
-            ("LC_ALL", sys::utf8_locale().into()),
-            ("TZ", "UTC".into()),
-        ];
+        let locale = sys::utf8_locale();
+        let own =
+            [("GIT_CONFIG_NOSYSTEM", "1"), ("LANG", locale), ("LC_ALL", locale), ("TZ", "UTC")];
         env.extend(own.map(|(name, value)| (name.into(), value.into())));
-        env.extend(scratch.variables().map(|(name, value)| (name.into(), value)));
+        let private = self.scenario.scratch().variables();
+        env.extend(private.into_iter().map(|(name, value)| (name.into(), value)));
         env.extend(self.terminal.as_ref().map(|_| ("TERM".into(), "xterm-256color".into())));
         // Or git would not let root into a repository that an unprivileged command may write to.
         if self.scenario.has_given_folders() {
@@ -254,7 +255,12 @@ impl Command {
             );
         }
         if self.env_cleared {
-            env.clear();
+            env.retain(|name, _| ALWAYS.iter().any(|kept| name == kept));
+        }
+        // With a cargo home of the test's choice, `cargo install` is meant to put programs there.
+        let cargo_home = self.env.iter().rfind(|(name, _)| name == "CARGO_HOME");
+        if cargo_home.is_some_and(|(name, it)| it.is_some() && *it != std::env::var_os(name)) {
+            env.remove(OsStr::new("CARGO_INSTALL_ROOT"));
         }
         for (name, value) in &self.env {
             match value {

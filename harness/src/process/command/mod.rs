@@ -31,6 +31,7 @@ mod ready;
 mod recorded;
 mod results;
 mod rotations;
+mod script;
 mod streams;
 mod transcript;
 #[cfg_attr(not(feature = "terminal"), allow(dead_code))]

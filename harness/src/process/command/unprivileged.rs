@@ -2,14 +2,17 @@
 
 use std::collections::HashMap;
 use std::ffi::OsString;
-use std::fs::{self, DirBuilder, Permissions};
+use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::ffi::OsStringExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
+use nix::sys::stat::Mode;
+
 use super::Command;
+use crate::base::scratch::inside;
 use crate::base::{Stamp, files, lock, text};
 use crate::scenario::Scenario;
 use crate::sys::{self, User};
@@ -90,7 +93,11 @@ impl Programs {
         let stand_in = folder.join(program.file_name().unwrap_or_default());
         let stamp = Stamp::of_contents(&real);
         if self.placed.get(&stand_in) != Some(&stamp) {
-            DirBuilder::new().recursive(true).mode(0o711).create(&folder)?;
+            inside::open_folder(
+                scenario.scratch().side(),
+                &folder,
+                Mode::from_bits_truncate(0o711),
+            )?;
             let _ = fs::remove_file(&stand_in);
             if may_run(user, &real) {
                 std::os::unix::fs::symlink(&real, &stand_in)?;

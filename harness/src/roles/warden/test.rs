@@ -108,6 +108,9 @@ fn run(
     }
     spec.artifacts.clear();
     let scratch = made.insert(Scratch::create()?).0.clone();
+    if spec.set_up.is_some() {
+        scratch.lend().map_err(internal("open the set-up's folders to its tests"))?;
+    }
     reaper.scratch = Some(scratch.clone());
     let _ = runner.send(&ToRunner::Scratch(scratch.clone()));
     let (root, began) = (reaper.root(), sys::now());

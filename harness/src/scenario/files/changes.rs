@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use serde::{Serialize, Serializer};
-use similar::{Algorithm, ChangeTag};
+use similar::{Algorithm, ChangeTag, DiffOp};
 
 use super::tree::{self, Entry, Shown, Tree};
 use crate::base::{Result, debug};
@@ -97,6 +97,7 @@ fn changed(old: &(&Entry, Shown), new: &(&Entry, Shown)) -> Vec<String> {
     let steps = similar::capture_diff_slices(Algorithm::Myers, &old, &new);
     for (index, group) in similar::group_diff_ops(steps, CONTEXT).iter().enumerate() {
         lines.extend((index > 0).then(|| "  ...".into()));
+        lines.extend(unclear_start(group, &old).map(|start| format!("  at line {}", start + 1)));
         lines.extend(group.iter().flat_map(|step| step.iter_changes(&old, &new)).map(|change| {
             let mark = match change.tag() {
                 ChangeTag::Equal => '|',
@@ -107,6 +108,16 @@ fn changed(old: &(&Entry, Shown), new: &(&Entry, Shown)) -> Vec<String> {
         }));
     }
     lines
+}
+
+/// Where a group of steps begins, if its lines of the `old` text could as well be elsewhere in it.
+fn unclear_start(group: &[DiffOp], old: &[String]) -> Option<usize> {
+    let (first, last) = (group.first()?, group.last()?);
+    // With less context than the usual, it is at an end of the text.
+    let is_context = |step: &DiffOp| matches!(step, DiffOp::Equal { len: CONTEXT, .. });
+    let shown = &old[first.old_range().start..last.old_range().end];
+    let is_repeated = || old.windows(shown.len()).filter(|lines| *lines == shown).count() > 1;
+    (is_context(first) && is_context(last) && is_repeated()).then(|| first.old_range().start)
 }
 
 impl fmt::Display for Changes {

@@ -1,25 +1,44 @@
 //! Copies checked-in files into a test's folders.
 
-use std::fs::{self, Metadata};
+use std::fs::{File, Metadata, Permissions};
 use std::io;
-use std::os::unix::fs::{MetadataExt, symlink};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
+use nix::fcntl::OFlag;
+
+use super::place::cannot_write;
 use super::walk::walk;
 use super::{cannot, nearby};
+use crate::base::scratch::inside;
 use crate::base::{At, Error, Result, caller, files};
 use crate::scenario::Scenario;
 use crate::sys::FileId;
 
 const MAX_ENTRIES: usize = 100_000;
 
+/// One call of [`Scenario::copy`].
+struct Copying<'a> {
+    scenario: &'a Scenario,
+    /// The mode that git has given a plain file, if the source is in the checkout.
+    checkout_mode: Option<u32>,
+    /// The folders that it has made, each with its source.
+    folders: Vec<(PathBuf, Metadata)>,
+    /// The files that have taken another's place, each after its source's time.
+    rewritten: Vec<(SystemTime, PathBuf)>,
+}
+
 impl Scenario {
     /// Copies a file, or the contents of a folder, and returns the full path of the copy.
     ///
     /// A relative `from` is under your package's folder, and a relative `to` under
-    /// [`dir`](Self::dir). If `to` is a folder already, a file is copied into it. Modes are kept, and
-    /// links within a folder stay links. A file or link that is in the way is replaced, never
-    /// written through. A folder of more than 100,000 entries is [`Refused`](crate::ErrorKind::Refused).
+    /// [`dir`](Self::dir). If `to` is a folder already, a file is copied into it. Modes and times are
+    /// kept, and links within a folder stay links. [Files](crate::manual::cli#files) has the details.
+    ///
+    /// A file or link that is in the way is replaced, never written through. A `to` outside the
+    /// test's folders, or a folder of more than 100,000 entries, is
+    /// [`Refused`](crate::ErrorKind::Refused).
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {
@@ -29,65 +48,131 @@ impl Scenario {
     /// ```
     #[track_caller]
     pub fn copy(&self, from: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<PathBuf, Error> {
-        self.note_action();
-        let copy = copy(&self.package_dir().join(from), self.dir().join(to)).at(caller())?;
-        self.give_file(&copy).map_err(|error| cannot("write", &copy, error)).at(caller())?;
-        Ok(copy)
+        self.copy_path(&self.package_dir().join(from), self.dir().join(to)).at(caller())
     }
-}
 
-fn copy(from: &Path, mut to: PathBuf) -> Result<PathBuf, Error> {
-    let failed = |from: &Path, to: &Path, error| {
-        cannot("copy", from, error).note("to", to.display().to_string())
-    };
-    let top =
-        from.metadata().map_err(|it| cannot("copy", from, it).note("nearby", nearby(from)))?;
-    if !top.is_dir() {
-        if to.is_dir() || to.as_os_str().as_encoded_bytes().ends_with(b"/") {
+    fn copy_path(&self, from: &Path, mut to: PathBuf) -> Result<PathBuf, Error> {
+        self.note_action();
+        let failed = |from: &Path, to: &Path, error| {
+            cannot_write("copy", from, error).note("to", to.display().to_string())
+        };
+        let top =
+            from.metadata().map_err(|it| cannot("copy", from, it).note("nearby", nearby(from)))?;
+        let mut entries = Vec::new();
+        if top.is_dir() {
+            entries = walk(from, MAX_ENTRIES, &|_, _| false)?;
+        } else if to.is_dir() || to.as_os_str().as_encoded_bytes().ends_with(b"/") {
             to.extend(from.file_name());
         }
-        let made = to.parent().map_or(Ok(()), fs::create_dir_all);
-        made.and_then(|()| copy_one(from, &top, &to)).map_err(|it| failed(from, &to, it))?;
-        return Ok(to.components().collect());
-    }
-    let (entries, to): (_, PathBuf) =
-        (walk(from, MAX_ENTRIES, |_, _| false)?, to.components().collect());
-    // A folder that is there already, such as `dir()`, keeps its mode.
-    let mut made = Vec::from_iter((!to.exists()).then(|| (to.clone(), &top)));
-    fs::create_dir_all(&to).map_err(|error| failed(from, &to, error))?;
-    for (path, metadata) in &entries {
-        let (from, to) = (from.join(path), to.join(path));
-        if !(metadata.is_dir() && to.symlink_metadata().is_ok_and(|it| it.is_dir())) {
-            copy_one(&from, metadata, &to).map_err(|error| failed(&from, &to, error))?;
-            made.extend(metadata.is_dir().then_some((to, metadata)));
+        let mut copying = Copying {
+            scenario: self,
+            checkout_mode: self.checkout_mode(from),
+            folders: Vec::new(),
+            rewritten: Vec::new(),
+        };
+        let real = copying.begin(from, top, &to).map_err(|error| failed(from, &to, error))?;
+        for (path, source) in entries {
+            let (from, to) = (from.join(&path), real.join(path));
+            copying.entry(&from, source, &to).map_err(|error| failed(&from, &to, error))?;
         }
+        let finished = copying.finish().and_then(|()| self.give_file(&real));
+        finished.map_err(|error| failed(from, &to, error))?;
+        Ok(if to.exists() { to.components().collect() } else { real })
     }
-    // Last, since a folder may be read-only.
-    for (folder, source) in made.iter().rev() {
-        fs::set_permissions(folder, source.permissions()).map_err(|it| failed(from, folder, it))?;
+
+    fn checkout_mode(&self, source: &Path) -> Option<u32> {
+        let checkout = self.shared.test.workspace().unwrap_or_else(|| self.package_dir());
+        let is_checked_in = source.starts_with(checkout) && self.scratch().top_of(source).is_none();
+        let manifest = self.package_dir().join("Cargo.toml").metadata().ok();
+        manifest.filter(|_| is_checked_in).map(|manifest| manifest.mode() & 0o666)
     }
-    Ok(to)
 }
 
-fn copy_one(from: &Path, source: &Metadata, to: &Path) -> io::Result<()> {
-    if !(source.is_file() || source.is_dir() || source.is_symlink()) {
-        return Err(io::Error::other("it is not a file, a folder or a link"));
-    }
-    if let Ok(existing) = to.symlink_metadata() {
-        let ids = [from.symlink_metadata()?, source.clone()].map(|it| FileId::of(&it));
-        if ids.contains(&FileId::of(&existing)) {
-            return Err(io::Error::other("both are the same file"));
+impl Copying<'_> {
+    /// Copies the file or makes the folder at the top, and returns its real path.
+    fn begin(&mut self, from: &Path, source: Metadata, to: &Path) -> io::Result<PathBuf> {
+        if !source.is_dir() {
+            return self.entry(from, source, to);
         }
-        fs::remove_file(to)?;
+        let real = inside::resolve(to)?;
+        self.folder(source, &real).map(|()| real)
     }
-    if source.is_dir() {
-        return fs::create_dir(to);
-    } else if source.is_symlink() {
-        return symlink(from.read_link()?, to);
+
+    /// A folder that is there already, such as `dir()`, keeps its mode.
+    fn folder(&mut self, source: Metadata, real: &Path) -> io::Result<()> {
+        if !real.exists() {
+            self.folders.push((real.into(), source));
+        }
+        self.scenario.open_own_folder(real).map(drop)
     }
-    fs::copy(from, to)?;
-    if source.mode() & 0o111 != 0 {
-        files::await_executable(to);
+
+    /// Returns the real path of the copy.
+    fn entry(&mut self, from: &Path, source: Metadata, to: &Path) -> io::Result<PathBuf> {
+        if !(source.is_file() || source.is_dir() || source.is_symlink()) {
+            return Err(io::Error::other("it is not a file, a folder or a link"));
+        }
+        let place = self.scenario.place(to)?;
+        if let Some(old) = place.found()?.filter(|old| !(old.is_dir() && source.is_dir())) {
+            if [&from.symlink_metadata()?, &source].map(FileId::of).contains(&FileId::of(&old)) {
+                return Err(io::Error::other("both are the same file"));
+            }
+            place.remove()?;
+            if source.is_file() {
+                self.rewritten.push((source.modified()?, place.path.clone()));
+            }
+        }
+        if source.is_dir() {
+            return self.folder(source, &place.path).map(|()| place.path);
+        } else if source.is_symlink() {
+            place.link_to(&from.read_link()?)?;
+        } else {
+            let mut original = File::open(from)?;
+            let mut copy = place.open(OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL, 0o600)?;
+            io::copy(&mut original, &mut copy)?;
+            copy.set_permissions(self.permissions(&source))?;
+            drop(copy);
+            if source.mode() & 0o111 != 0 {
+                files::await_executable(&place.path);
+            }
+        }
+        place.set_modified(source.modified()?).map(|()| place.path)
     }
-    Ok(())
+
+    /// Those of `source`, less what the umask of whoever checked it out has done to them.
+    fn permissions(&self, source: &Metadata) -> Permissions {
+        let mode = source.mode() & 0o777;
+        match self.checkout_mode {
+            Some(plain) if mode == plain => Permissions::from_mode(0o644),
+            Some(plain) if mode == plain | (plain & 0o444) >> 2 => Permissions::from_mode(0o755),
+            _ => source.permissions(),
+        }
+    }
+
+    fn finish(mut self) -> io::Result<()> {
+        self.date_rewritten()?;
+        // Last, since a folder may be read-only, and each new entry changes its time.
+        for (folder, source) in self.folders.iter().rev() {
+            let folder = self.scenario.place(folder)?.open(OFlag::O_DIRECTORY, 0)?;
+            folder.set_modified(source.modified()?)?;
+            folder.set_permissions(self.permissions(source))?;
+        }
+        Ok(())
+    }
+
+    /// A file that replaces another is an edit, so it is newer than all before it. Among themselves,
+    /// such files keep the order of their sources.
+    fn date_rewritten(&mut self) -> io::Result<()> {
+        if self.rewritten.is_empty() {
+            return Ok(());
+        }
+        self.rewritten.sort();
+        let mut time = self.scenario.let_file_clock_pass(SystemTime::now())?;
+        for of_one_age in self.rewritten.chunk_by(|a, b| a.0 == b.0) {
+            time += Duration::from_micros(1);
+            for (_, path) in of_one_age {
+                self.scenario.place(path)?.set_modified(time)?;
+            }
+        }
+        self.scenario.let_file_clock_pass(time).map(drop)
+    }
 }

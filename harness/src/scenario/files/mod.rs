@@ -1,17 +1,20 @@
 //! The files that a test gives its subject, and those that it gets back.
 
 mod changes;
+mod clock;
 mod copy;
+mod globs;
 mod owner;
+mod place;
 mod tree;
 mod walk;
+mod write;
 
 use std::io::{self, Read};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use super::{Scenario, rest};
-use crate::base::{Error, Result, caller, files};
+use crate::base::{Error, Result, caller};
 use crate::sys;
 
 pub use changes::Changes;
@@ -20,40 +23,6 @@ pub use tree::Tree;
 const MAX_READ: u64 = 64 << 20;
 
 impl Scenario {
-    /// Writes a file, with any missing parent folders, and returns its full path.
-    ///
-    /// A relative `path` is under [`dir`](Self::dir). Contents that begin with `#!` make the file
-    /// executable.
-    ///
-    /// ```
-    /// # async fn example(s: harness::Scenario) -> harness::Result {
-    /// let script = s.write("bin/greet", "#!/bin/sh\necho hello\n")?;
-    /// assert_eq!(s.command(script).run().await?.stdout(), "hello\n");
-    /// # Ok(()) }
-    /// ```
-    #[track_caller]
-    pub fn write(
-        &self,
-        path: impl AsRef<Path>,
-        contents: impl AsRef<[u8]>,
-    ) -> Result<PathBuf, Error> {
-        let (path, contents, caller) = (self.dir().join(path), contents.as_ref(), caller());
-        self.note_action();
-        let write = || {
-            path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
-            std::fs::write(&path, contents)?;
-            if contents.starts_with(b"#!") {
-                std::fs::set_permissions(&path, std::fs::Permissions::from_mode(0o755))?;
-            }
-            if contents.starts_with(b"\x7fELF") || files::is_executable(&path) {
-                files::await_executable(&path);
-            }
-            self.give_file(&path)
-        };
-        write().map_err(|error| cannot("write", &path, error).at(caller))?;
-        Ok(path)
-    }
-
     /// The text of a file, exactly as it is. A relative `path` is under [`dir`](Self::dir).
     ///
     /// It is an error if that is not a regular file, is not UTF-8, or has more than 64 MiB.
@@ -105,7 +74,7 @@ impl Scenario {
     }
 
     /// None if the file has contents and has been closed, and otherwise the test's processes.
-    fn possible_writers(&self, path: &Path) -> Vec<sys::Proc> {
+    pub(super) fn possible_writers(&self, path: &Path) -> Vec<sys::Proc> {
         let is_open = || std::fs::File::open(path).is_ok_and(|it| sys::is_open_for_writing(&it));
         if !path.metadata().is_ok_and(|it| it.is_file() && (it.len() == 0 || is_open())) {
             return Vec::new();

@@ -1,8 +1,9 @@
 //! Whose the test's files are, once it has run a command as another user.
 
+use std::fs::Metadata;
 use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use crate::base::scratch::owner;
@@ -13,9 +14,9 @@ use crate::sys::{self, User};
 #[derive(Default)]
 struct Ownership {
     user: Option<User>,
-    /// Those of the shared set-ups that the test uses.
-    borrowed: Vec<Scratch>,
-    /// What fixtures have made for the subject beside those.
+    /// A shared set-up that the test uses has given its own folders away.
+    has_borrowed: bool,
+    /// What fixtures have made for the subject beside its folders.
     shared: Vec<PathBuf>,
 }
 
@@ -27,13 +28,13 @@ impl Scenario {
             self.scratch().root().parent().filter(|it| !files::is_open_to_others(it))
         {
             return Err(io::Error::other(format!(
-                "TMPDIR ({}) is closed to other users; point it at a folder such as /tmp",
+                "TMPDIR ({}) is closed to other users, and neither /tmp nor /var/tmp will do",
                 above.display()
             )));
         }
         ownership.user = Some(user);
         std::mem::take(&mut ownership.shared).iter().try_for_each(|it| give_if_there(it, user))?;
-        ownership.borrowed.iter().chain([self.scratch()]).try_for_each(|it| it.give_to(user))
+        self.scratch().give_to(user)
     }
 
     /// Has what a fixture has made at `path` be the subject's too, now or once that is another user.
@@ -43,27 +44,17 @@ impl Scenario {
         user.map_or(Ok(()), |user| give_if_there(path, user))
     }
 
+    /// Whether the test's commands may meet files of the other user's.
     pub(crate) fn has_given_folders(&self) -> bool {
-        lock(self.extension::<Mutex<Ownership>>()).user.is_some()
+        let ownership = lock(self.extension::<Mutex<Ownership>>());
+        ownership.user.is_some() || ownership.has_borrowed
     }
 
-    /// Has the test's unprivileged commands given these folders too.
+    /// Notes the folders of a shared set-up. They stay as they are, since other tests use them too.
     pub(crate) fn borrow_folders(&self, scratch: Scratch) {
-        lock(self.extension::<Mutex<Ownership>>()).borrowed.push(scratch);
-    }
-
-    /// Makes `folder` if need be, and returns its real path. It must be inside the test's own.
-    pub(crate) fn make_own_folder(&self, folder: &Path) -> io::Result<PathBuf> {
-        let existing = folder.ancestors().find(|it| it.exists()).unwrap_or(folder);
-        let (real, rest) =
-            (existing.canonicalize()?, folder.strip_prefix(existing).unwrap_or(folder));
-        let is_ours = self.scratch().private().iter().any(|ours| real.starts_with(ours));
-        if !is_ours || rest.components().any(|part| part == Component::ParentDir) {
-            return Err(io::Error::other("it is not inside the test's own folders"));
-        }
-        let folder: PathBuf = real.components().chain(rest.components()).collect();
-        std::fs::create_dir_all(&folder)?;
-        self.give_file(&folder).map(|()| folder)
+        let is_given = |work: Metadata| work.uid() != nix::unistd::geteuid().as_raw();
+        lock(self.extension::<Mutex<Ownership>>()).has_borrowed |=
+            scratch.work().metadata().is_ok_and(is_given);
     }
 
     /// Gives what the test has just made at `path`, with its new parents, to the owner of its folders.

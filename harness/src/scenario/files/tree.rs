@@ -1,6 +1,7 @@
 //! What a folder holds at one moment, in a form that is the same on any machine.
 
 use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::fs::Metadata;
 use std::io;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
 
+use super::globs::Globs;
 use super::walk::walk;
 use super::{MAX_READ, cannot, nearby, read_bytes};
 use crate::base::{At, Error, Result, caller, debug, files, text};
@@ -19,23 +21,29 @@ use crate::scenario::Scenario;
 const MAX_ENTRIES: usize = 10_000;
 /// The longest text that is shown, measured with its placeholders.
 const MAX_SHOWN: usize = 8 << 10;
+/// How the remarks begin that may follow a name, in brackets.
+const REMARKS: [&str; 7] = ["executable", "mode ", "empty", DIGEST, "socket", "fifo", "device"];
 const TOO_LARGE: &str = "leave out what does not matter with `tree_without`";
 
 /// What a folder held when [`Scenario::tree`] read it.
 ///
 /// It displays, and serializes, with the evidence's placeholders. Two trees are equal if their
-/// names, kinds, executable bits, link targets and contents are, as they really were.
+/// names, kinds, modes, link targets and contents are, as they really were.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Tree(pub(super) Arc<BTreeMap<PathBuf, Entry>>);
 
 #[derive(PartialEq, Eq)]
-pub(super) enum Entry {
+pub(super) struct Entry {
+    kind: Kind,
+    /// The permission bits. Those of a link mean nothing, and vary with the system.
+    mode: Option<u32>,
+}
+
+#[derive(PartialEq, Eq)]
+enum Kind {
     Folder,
-    Link(PathBuf),
-    File {
-        contents: Vec<u8>,
-        executable: bool,
-    },
+    Link(OsString),
+    File(Vec<u8>),
     /// A socket, a FIFO or a device, by that word.
     Special(&'static str),
 }
@@ -47,6 +55,9 @@ pub(super) struct Shown {
     pub(super) kind: &'static str,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     executable: bool,
+    /// In octal, unless it is what such an entry usually gets.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    mode: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     target: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -75,7 +86,8 @@ impl Scenario {
     /// Like [`tree`](Self::tree), without what one of the `globs` matches, and all below that.
     ///
     /// As in `.gitignore`, a glob with a `/` before its end is matched against the path from the top,
-    /// and any other against each name. One that ends in `/` matches only folders.
+    /// and any other against each name. One that ends in `/` matches only folders, and one that
+    /// begins with `!` keeps what an earlier one leaves out.
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {
@@ -90,44 +102,17 @@ impl Scenario {
         path: impl AsRef<Path>,
         globs: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Result<Tree, Error> {
-        let globs: Result<Vec<_>, _> = globs.into_iter().map(|it| Glob::new(it.as_ref())).collect();
+        let globs = Globs::new(&Vec::from_iter(globs.into_iter().map(|it| it.as_ref().to_owned())));
         globs.and_then(|globs| Tree::read(&self.dir().join(path), &globs)).at(caller())
     }
 }
 
-struct Glob {
-    pattern: glob::Pattern,
-    only_folders: bool,
-}
-
-impl Glob {
-    fn new(source: &str) -> Result<Self, Error> {
-        let body = source.trim_end_matches('/');
-        let from_top = match body.contains('/') {
-            true => body.strip_prefix("./").unwrap_or(body).trim_start_matches('/').into(),
-            false => format!("**/{body}"),
-        };
-        let pattern = glob::Pattern::new(&from_top)
-            .map_err(|error| Error::refused(format!("{source:?} is not a glob: {}", error.msg)))?;
-        Ok(Self { pattern, only_folders: source.ends_with('/') })
-    }
-
-    fn matches(&self, path: &Path, is_folder: bool) -> bool {
-        let options =
-            glob::MatchOptions { require_literal_separator: true, ..glob::MatchOptions::new() };
-        (is_folder || !self.only_folders)
-            && self.pattern.matches_with(&path.to_string_lossy(), options)
-    }
-}
-
 impl Tree {
-    fn read(root: &Path, globs: &[Glob]) -> Result<Self, Error> {
+    fn read(root: &Path, globs: &Globs) -> Result<Self, Error> {
         // The walk would find a file to be an empty folder.
         root.read_dir().map_err(|it| cannot("list", root, it).note("nearby", nearby(root)))?;
-        let is_left_out =
-            |path: &Path, is_folder| globs.iter().any(|it| it.matches(path, is_folder));
-        let found =
-            walk(root, MAX_ENTRIES, is_left_out).map_err(|it| it.note("help", TOO_LARGE))?;
+        let found = walk(root, MAX_ENTRIES, &|path, is_folder| globs.leave_out(path, is_folder));
+        let found = found.map_err(|it| it.note("help", TOO_LARGE))?;
         let sizes = found.iter().filter(|(_, it)| it.is_file()).map(|(_, it)| it.len());
         if sizes.fold(0, u64::saturating_add) > MAX_READ {
             let message = format!("the files in {} have more than 64 MiB", root.display());
@@ -155,30 +140,30 @@ impl Tree {
 
 impl Entry {
     fn read(path: &Path, metadata: &Metadata) -> io::Result<Self> {
-        Ok(match metadata.file_type() {
-            kind if kind.is_dir() => Self::Folder,
-            kind if kind.is_symlink() => Self::Link(path.read_link()?),
-            kind if kind.is_file() => {
-                Self::File { contents: read_bytes(path)?, executable: metadata.mode() & 0o100 != 0 }
-            }
-            kind if kind.is_socket() => Self::Special("socket"),
-            kind if kind.is_fifo() => Self::Special("fifo"),
-            _ => Self::Special("device"),
-        })
+        let kind = match metadata.file_type() {
+            kind if kind.is_dir() => Kind::Folder,
+            kind if kind.is_symlink() => Kind::Link(path.read_link()?.into()),
+            kind if kind.is_file() => Kind::File(read_bytes(path)?),
+            kind if kind.is_socket() => Kind::Special("socket"),
+            kind if kind.is_fifo() => Kind::Special("fifo"),
+            _ => Kind::Special("device"),
+        };
+        Ok(Self { kind, mode: (!metadata.is_symlink()).then(|| metadata.mode() & 0o7777) })
     }
 
     pub(super) fn shown(&self, path: &Path) -> Shown {
-        let name = |path: &Path| {
-            let normal = Scenario::normalize_current(&text::lossless(path.as_os_str()));
-            text::printable(&normal).replace('\n', "\\n")
-        };
-        let shown = Shown { path: name(path), ..Shown::default() };
-        match self {
-            Self::Folder => Shown { kind: "folder", ..shown },
-            Self::Link(target) => Shown { kind: "link", target: Some(name(target)), ..shown },
-            Self::Special(kind) => Shown { kind, ..shown },
-            Self::File { contents, executable } => {
-                let shown = Shown { kind: "file", executable: *executable, ..shown };
+        let executable =
+            matches!(self.kind, Kind::File(_)) && self.mode.is_some_and(|it| it & 0o100 != 0);
+        let has_x = executable || matches!(self.kind, Kind::Folder | Kind::Special("socket"));
+        let mode = self.mode.filter(|mode| *mode != if has_x { 0o755 } else { 0o644 });
+        let mode = mode.map(|mode| format!("{mode:03o}"));
+        let shown = Shown { path: name(path.as_os_str()), executable, mode, ..Shown::default() };
+        match &self.kind {
+            Kind::Folder => Shown { kind: "folder", ..shown },
+            Kind::Link(target) => Shown { kind: "link", target: Some(name(target)), ..shown },
+            Kind::Special(kind) => Shown { kind, ..shown },
+            Kind::File(contents) => {
+                let shown = Shown { kind: "file", ..shown };
                 let normal = self.text();
                 if let Some(small) = normal.as_ref().filter(|it| it.len() <= MAX_SHOWN) {
                     return Shown { lines: Some(lines(small)), ..shown };
@@ -194,35 +179,42 @@ impl Entry {
 
     /// The contents of a text file, with their placeholders.
     pub(super) fn text(&self) -> Option<String> {
-        let Self::File { contents, .. } = self else { return None };
+        let Kind::File(contents) = &self.kind else { return None };
         let text = str::from_utf8(contents).ok().filter(|text| !text.contains('\0'));
         text.map(Scenario::normalize_current)
     }
 }
 
+fn name(name: &OsStr) -> String {
+    text::escaped_line(&Scenario::normalize_current(&text::lossless(name)))
+}
+
 pub(super) fn lines(contents: &str) -> Vec<String> {
-    text::printable(&text::whole_lines(contents.as_bytes(), false))
-        .lines()
-        .map(Into::into)
-        .collect()
+    text::escaped(&text::whole_lines(contents.as_bytes(), false)).lines().map(Into::into).collect()
 }
 
 impl Shown {
     /// Its name, and all about it but its lines.
     pub(super) fn heading(&self) -> String {
-        let Self { path, kind, executable, target, lines, digest } = self;
+        let Self { path, kind, executable, mode, target, lines, digest } = self;
+        let path = without_marks(path);
+        if let Some(target) = target {
+            return format!("{path} -> {}", text::with_visible_end(target));
+        }
+        let mode = mode.as_ref().map(|mode| format!("mode {mode}"));
         let remarks = [
+            Some(*kind).filter(|kind| !["file", "folder"].contains(kind)),
             executable.then_some("executable"),
+            mode.as_deref(),
             lines.as_ref().is_some_and(Vec::is_empty).then_some("empty"),
             digest.as_deref(),
         ];
         let remarks = remarks.into_iter().flatten().collect::<Vec<_>>().join(", ");
-        match (*kind, target) {
-            (_, Some(target)) => format!("{path} -> {target}"),
-            ("folder", _) => format!("{path}/"),
-            ("file", _) if remarks.is_empty() => path.clone(),
-            ("file", _) => format!("{path} ({remarks})"),
-            _ => format!("{path} ({kind})"),
+        let path = if *kind == "folder" { path + "/" } else { path };
+        if remarks.is_empty() {
+            text::with_visible_end(&path)
+        } else {
+            format!("{path} ({remarks})")
         }
     }
 
@@ -231,14 +223,32 @@ impl Shown {
     }
 }
 
-/// A line of a file. Spaces at its end are spelled out, since editors and insta drop them.
+/// A path, with what would read as an arrow, a remark or an indented line spelled out.
+fn without_marks(path: &str) -> String {
+    let is_mark = |(at, mark): &(usize, &str)| match *mark {
+        " " | "\t" => *at == 0,
+        ">" => path[..*at].ends_with(" -"),
+        _ => path[..*at].ends_with(' ') && REMARKS.iter().any(|it| path[at + 1..].starts_with(it)),
+    };
+    let is_lookalike =
+        |part: &str| ["u{9}", "u{20}", "u{3e}", "u{28}"].iter().any(|it| part.starts_with(it));
+    let (mut shown, mut done) = (String::new(), 0);
+    for (at, mark) in path.match_indices(['\t', ' ', '>', '(']).filter(is_mark) {
+        text::push_doubled(&mut shown, &path[done..at], &is_lookalike);
+        text::double_last_backslashes(&mut shown);
+        shown.extend(mark.escape_unicode());
+        done = at + 1;
+    }
+    text::push_doubled(&mut shown, &path[done..], &is_lookalike);
+    shown
+}
+
+/// A line of a file.
 pub(super) fn indented(mark: char, line: &str) -> String {
-    match line.chars().next_back() {
-        None => format!("  {mark}"),
-        Some(last) if last.is_whitespace() => {
-            format!("  {mark} {}{}", &line[..line.len() - last.len_utf8()], last.escape_unicode())
-        }
-        Some(_) => format!("  {mark} {line}"),
+    if line.is_empty() {
+        format!("  {mark}")
+    } else {
+        format!("  {mark} {}", text::with_visible_end(line))
     }
 }
 

@@ -13,7 +13,7 @@ use crate::base::{Error, Result};
 pub(super) fn walk(
     root: &Path,
     limit: usize,
-    is_left_out: impl Fn(&Path, bool) -> bool,
+    is_left_out: &dyn Fn(&Path, bool) -> bool,
 ) -> Result<Vec<(PathBuf, Metadata)>, Error> {
     let below = |path: &Path| path.strip_prefix(root).unwrap_or(path).to_owned();
     let entries = WalkDir::new(root).min_depth(1).into_iter();
