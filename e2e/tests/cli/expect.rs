@@ -54,6 +54,44 @@ async fn the_cursor_starts_after_what_made_it_ready(s: Scenario, #[case] ready: 
 }
 
 #[harness::e2e]
+#[case::ready_line("")]
+#[case::skipped("skip")]
+#[case::expected("expect")]
+async fn a_line_that_was_read_is_not_waited_for_again(s: Scenario, #[case] how: &str) -> Result {
+    let watcher = sh(&s, "echo built; while read word; do echo $word; done");
+    let watcher = watcher.ready(Ready::line("built")).start().await?;
+    if !how.is_empty() {
+        watcher.write_stdin("built\nidle\n").await?;
+        s.eventually("the answer", || async { Ok(watcher.stdout().ends_with("idle\n")) }).await?;
+    }
+    match how {
+        "skip" => watcher.skip_output(),
+        "expect" => drop(watcher.expect("idle").await?),
+        _ => {}
+    }
+    watcher.write_stdin("built again\n").await?;
+    watcher.close_stdin();
+
+    assert_eq!(watcher.wait_for_line("built").await?, "built again");
+    assert_says(watcher.wait_for_line("built").await.unwrap_err(), "share one cursor");
+    never(&watcher, "again").await;
+    Ok(())
+}
+
+#[harness::e2e]
+async fn a_line_is_whole_though_its_start_was_read(s: Scenario) -> Result {
+    let job = sh(&s, r"printf '> '; read go; printf 'sum \033[1m5\r\n\nlast'").start().await?;
+    job.expect("> ").await?;
+    job.write_stdin("go\n").await?;
+
+    for (text, line) in [("sum 5", "> sum 5"), ("", ""), ("", "last")] {
+        assert_eq!(job.wait_for_line(text).await?, line);
+    }
+    assert_eq!(job.wait_for_line("").await.unwrap_err().kind(), ErrorKind::Exited);
+    Ok(())
+}
+
+#[harness::e2e]
 async fn text_on_the_other_stream_is_old_once_a_later_match_is_found(s: Scenario) -> Result {
     let job = sh(&s, "echo warning >&2; read go; echo done; exec cat").start().await?;
     job.wait_for_line("warning").await?;

@@ -1,6 +1,8 @@
 //! Output for snapshots and for the evidence.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 
 use e2e::{assert_says, sh};
 use harness::{ErrorKind, Ready, Result, Scenario, Signal, json, regex};
@@ -39,6 +41,38 @@ async fn different_outputs_differ_even_once_insta_has_trimmed_them(s: Scenario) 
         let shown = output.to_string().trim_end().replace("\r\n", "\n");
         assert!(seen.insert(shown), "{stdout:?} and {stderr:?} read like another output");
     }
+    Ok(())
+}
+
+#[harness::e2e(timeout = "5m")]
+async fn bytes_and_their_spellings_differ_in_every_display(s: Scenario) -> Result {
+    let pairs: [[&[u8]; 2]; 6] = [
+        [b"\r", br"\r"],
+        [b"\x1b", br"\u{1b}"],
+        [b"\xff", br"\xff"],
+        [b"\xfe", "\u{fffd}".as_bytes()],
+        [b"a", b"a\n\\ no newline at the end\n"],
+        [b"\\", b"\n"],
+    ];
+    let (pieces, mut seed) = (pairs.concat(), 14_u32);
+    let mut piece = || {
+        seed = seed.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+        pieces[(seed >> 16) as usize % pieces.len()]
+    };
+    let mixed = Vec::from_iter((0..60).map(|_| [piece(), piece()].concat()));
+    let texts = BTreeSet::from_iter(pieces.iter().map(|it| it.to_vec()).chain(mixed));
+
+    let mut seen = HashSet::new();
+    for text in &texts {
+        let printf = s.command("printf").arg("%s").arg(OsStr::from_bytes(text));
+        let output = printf.record_output().run().await?;
+        seen.extend([output.to_string(), format!("{output:?}")]);
+    }
+    for entry in s.finish().await?.stable()["commands"].as_array().unwrap() {
+        seen.extend([entry["command"].to_string(), entry["stdout"].to_string()]);
+    }
+
+    assert_eq!(seen.len(), 4 * texts.len());
     Ok(())
 }
 

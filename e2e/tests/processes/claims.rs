@@ -7,15 +7,18 @@ use sha2::{Digest, Sha256};
 
 use crate::{family, resting};
 
-fn number(line: &str) -> Result<u32> {
+/// The number on the line that has `word`.
+fn number(process: &harness::Process, word: &str) -> Result<u32> {
+    let stdout = process.stdout();
+    let line = stdout.lines().find(|line| line.contains(word)).unwrap_or_default();
     Ok(line.rsplit(' ').next().unwrap_or_default().parse()?)
 }
 
 #[harness::e2e(allow_leaks, snapshot = "../../../snapshots")]
 async fn a_true_claim_is_followed_and_each_false_one_refused(s: Scenario) -> Result {
     let app = resting(family(&s).args(["wrap", "runner", "--run-id", "x"])).await?;
-    let pid = number(&app.wait_for_line("resting").await?)?;
-    let group = number(&app.wait_for_line("group").await?)?;
+    let pid = number(&app, "resting")?;
+    let group = number(&app, "group")?;
     let view = app.processes();
     let runner = view.find(Select::args(["runner", "--run-id", "x"])).await?;
     let claim = Claim::pid(pid)
@@ -58,7 +61,7 @@ async fn an_option_given_twice_is_refused(s: Scenario) -> Result {
 #[harness::e2e]
 async fn special_pids_and_the_harness_s_own_are_never_targets(s: Scenario) -> Result {
     let app = resting(s.command("sh").args(["-c", "echo resting $PPID; read _"])).await?;
-    let command_warden = number(&app.wait_for_line("resting").await?)?;
+    let command_warden = number(&app, "resting")?;
     let (own, test_warden) = (std::process::id(), std::os::unix::process::parent_id());
     // The last would be the program's PID if it were cut to 32 bits.
     let invalid =
@@ -81,7 +84,7 @@ async fn a_printed_pid_of_another_command_is_not_adopted(s: Scenario) -> Result 
     let bystander = resting(family(&s).arg("rest")).await?;
     let script = format!("echo resting {}; read _", bystander.pid());
     let liar = resting(s.command("sh").args(["-c", &script])).await?;
-    let claim = Claim::pid(number(&liar.wait_for_line("resting").await?)?);
+    let claim = Claim::pid(number(&liar, "resting")?);
 
     assert_eq!(
         liar.processes().verify(claim.clone()).await.unwrap_err().kind(),

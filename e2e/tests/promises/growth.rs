@@ -17,11 +17,11 @@ async fn many_records_and_redactions_each_get_their_own_name(s: Scenario) -> Res
 }
 
 #[harness::e2e]
-async fn many_different_lines_are_each_found_from_the_start(s: Scenario) -> Result {
+async fn many_different_lines_are_each_found_in_turn(s: Scenario) -> Result {
     let lines: String =
         (0..5000).map(|number| format!("job \x1b[1m{number}\x1b[0m done\n")).collect();
     let cat = s.command("cat").stdin(lines).start().await?;
-    for number in (0..5000).rev() {
+    for number in 0..5000 {
         assert_eq!(
             cat.wait_for_line(&format!("job {number} ")).await?,
             format!("job {number} done")

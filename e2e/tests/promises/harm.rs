@@ -222,12 +222,12 @@ async fn a_later_run_removes_only_an_abandoned_scratch_folder(s: Scenario) -> Re
     let stays =
         inner(&s, "harm::stays", s.dir().join("go")).arg("--nocapture").env("TMPDIR", &temp);
     let later = inner(&s, "harm::runs_a_script", "true").env("TMPDIR", &temp);
-    let (killed, living) = (up(stays.clone()).await?, up(stays).await?);
+    let (killed, living) = (stays.clone().start().await?, up(stays).await?);
+    let warden = killed.wait_for_line("up").await?.rsplit(' ').next().unwrap().parse()?;
     passes(later.clone().env("HARNESS_KEEP", "1")).await?;
     fs::create_dir(temp.join("harness.worktree"))?;
     fs::write(temp.join("harness.worktree/notes"), "mine")?;
 
-    let warden = killed.wait_for_line("up").await?.rsplit(' ').next().unwrap().parse()?;
     killed.signal(Signal::Stop).await?;
     nix::sys::signal::kill(nix::unistd::Pid::from_raw(warden), nix::sys::signal::SIGKILL)?;
     killed.signal(Signal::Kill).await?;
@@ -247,10 +247,10 @@ async fn a_later_run_removes_only_an_abandoned_scratch_folder(s: Scenario) -> Re
 #[ignore = "another test runs it"]
 async fn kills_a_server_with_shared_memory(s: Scenario) -> Result {
     let mut server = up(s.command(harness::bin!("crasher")).arg("--segment")).await?;
-    let first = server.wait_for_line("up").await?;
+    let first = server.stdout().trim().to_owned();
     server.restart(Signal::Kill).await?;
     assert!(has_segment(&first), "a server may want it after a restart");
-    println!("{first}\n{}", server.wait_for_line("up").await?);
+    println!("{first}\n{}", server.stdout().trim());
     Ok(())
 }
 
@@ -272,7 +272,7 @@ async fn only_the_tests_own_shared_memory_is_removed(s: Scenario) -> Result {
     let left: Vec<_> =
         printed.lines().filter(|line| line.starts_with("up ")).map(has_segment).collect();
     assert_eq!(left, [false, false]);
-    assert!(has_segment(&bystander.wait_for_line("up").await?));
+    assert!(has_segment(bystander.stdout().trim()));
     Ok(())
 }
 

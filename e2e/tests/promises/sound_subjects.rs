@@ -43,27 +43,23 @@ fn a_port_can_be_bound_as_soon_as_it_is_leased(s: Scenario) -> Result {
 
 #[harness::e2e]
 async fn a_line_matches_through_its_colours(s: Scenario) -> Result {
-    let script = r"printf '\033[2mserving on \033[0m\033[1m8080\033[0m\n'; read x";
+    let script = r"printf '\033[2mserving on \033[0m\033[1m8080\033[0m\n%.0s' 1 2; read x";
     let server = sh(&s, script).ready(Ready::line("serving on 8080")).start().await?;
 
     assert_eq!(server.wait_for_line("on 8080").await?, "serving on 8080");
-    assert_eq!(
-        server.wait_for_line("\x1b[1m8080").await?,
-        "\x1b[2mserving on \x1b[0m\x1b[1m8080\x1b[0m"
-    );
     Ok(())
 }
 
 #[harness::e2e]
 async fn lines_come_in_order_of_arrival_over_both_streams(s: Scenario) -> Result {
-    let server = sh(&s, "echo step 1 >&2; read x; echo step 2; read x; echo step 3 >&2; read x")
+    let server = sh(&s, "echo step 1 >&2; read x; echo step 2; read x; echo step 3 >&2; exec cat")
         .start()
         .await?;
-    for step in ["1", "2"] {
-        server.wait_for_line(step).await?;
+    for step in ["1", "2", "3"] {
+        let has_it = || async { Ok((server.stdout() + &server.stderr()).contains(step)) };
+        s.eventually("the step", has_it).await?;
         server.write_stdin("\n").await?;
     }
-    server.wait_for_line("3").await?;
 
     for step in ["step 1", "step 2", "step 3"] {
         assert_eq!(server.wait_for_line("step").await?, step);

@@ -23,6 +23,11 @@ async fn guards_a_server(s: Scenario) -> Result {
 #[case::coloured(r"printf '\033[31mE4\033[1m2 a\n'", "E42 a")]
 #[case::not_text(r"printf '\377 PANIC: a\n'", "\u{fffd} PANIC: a")]
 #[case::beside_an_allowed_line("printf 'PANIC drill\nPANIC: a\n'", "PANIC: a")]
+#[case::before_a_return(r"printf 'PANIC: a\rdrill\n'", "PANIC: a")]
+#[case::in_another_row(r"printf 'drill\033[2;1HPANIC: a\n'", "PANIC: a")]
+#[case::struck_twice(r"printf 'P\bPA\bANIC: a\n'", "PANIC: a")]
+#[case::after_a_byte_order_mark(r"printf '\357\273\277E42 a\n' > app.log", "E42 a")]
+#[case::in_utf_16(r"printf '\377\376E\0007\0 \0a\0\n\0' > app.log", "E7 a")]
 #[case::in_an_earlier_start("[ -e ran ] || echo PANIC: a; : > ran", "PANIC: a")]
 #[case::in_the_last_shutdown(
     "[ -e ran ] && trap 'printf PAN; printf IC:a; exit' TERM; : > ran",
@@ -179,6 +184,82 @@ async fn a_log_is_recorded_as_stderr(s: Scenario) -> Result {
 
 #[harness::e2e]
 #[ignore = "fails on purpose; another test runs it"]
+async fn takes_steps(s: Scenario) -> Result {
+    let shell = s.command("sh").log_file("logs/app.log").deny_output("PANIC").deny_output("échec");
+    let case = case();
+    let (before, steps) = case.split_once(" THEN ").unwrap_or(("", &case));
+    sh(&s, before).run().await?;
+    let shell = shell.merge_stderr().start().await?;
+    for step in steps.split(" THEN ") {
+        let put =
+            "put() { echo \"$2\" | dd of=logs/app.log bs=1 seek=$1 conv=notrunc 2> /dev/null; }";
+        shell.write_stdin(format!("{put}; {step}; echo done\n")).await?;
+        shell.expect("done").await?;
+        // This has the log read.
+        shell.skip_output();
+    }
+    Ok(())
+}
+
+const SIZED: &str = "mkdir logs; dd if=/dev/null of=logs/app.log bs=1048576 seek=100000";
+const ZEROED: &str = "mkdir logs; dd if=/dev/zero of=logs/app.log bs=1024 count=1024";
+
+#[harness::e2e]
+#[case::sized_first(format!("{SIZED} THEN put 0 fine THEN put 5 PANIC"), "is denied")]
+#[case::zeroed_first(format!(" THEN {ZEROED} THEN put 0 PANIC"), "is denied")]
+#[case::filled_out_of_order(format!("{ZEROED} THEN put 9000 fine THEN put 0 PANIC"), "is denied")]
+#[case::far_beyond_the_rest(format!("{ZEROED} THEN put 0 fine THEN put 900000 PANIC"), "is denied")]
+#[case::changed_in_place("mkdir logs THEN put 0 $(printf %0400d 0) THEN put 0 PANIC", "is denied")]
+#[case::not_utf_8(r"mkdir logs THEN printf '\351chec\n' > logs/app.log", "it is not all UTF-8")]
+#[case::rotated_in_a_new_folder(
+    "mkdir -p new/old; echo PANIC > new/app.log; mv new/app.log new/old/a; : > new/app.log; mv new logs",
+    "old/a has a denied line, and may have been the log"
+)]
+#[case::replaced_in_a_new_folder(
+    "mkdir logs; : > logs/app.log THEN put 0 a THEN : > logs/app.log THEN echo b > logs/app-2.log",
+    "lines may have been lost"
+)]
+async fn no_way_to_write_a_log_hides_a_line(
+    s: Scenario,
+    #[case] steps: impl AsRef<str>,
+    #[case] says: &str,
+) -> Result {
+    assert_says(fails(&s, "logs::takes_steps", steps.as_ref()).await?, says);
+    Ok(())
+}
+
+#[harness::e2e]
+#[case::sparse(format!(" THEN {SIZED} THEN put 0 fine"))]
+#[case::sized_by_an_earlier_start(format!(
+    "{SIZED}; echo PANIC | dd of=logs/app.log conv=notrunc THEN put 6 fine"
+))]
+#[case::older_lines_in_a_copy(
+    "mkdir logs; echo PANIC > logs/app.log THEN cp logs/app.log logs/app.log.1; : > logs/app.log"
+)]
+#[case::copied_under_another_name(
+    "mkdir logs THEN put 0 fine THEN cp logs/app.log logs/app.1.log; : > logs/app.log"
+)]
+#[case::in_a_new_folder("mkdir logs; put 0 fine; echo fine > logs/other")]
+async fn a_log_without_a_denied_line_passes(s: Scenario, #[case] steps: impl AsRef<str>) -> Result {
+    crate::told(&s, e2e::inner(&s, "logs::takes_steps"), steps.as_ref()).run().await?;
+    Ok(())
+}
+
+#[harness::e2e]
+async fn a_log_that_is_sized_first_is_followed(s: Scenario) -> Result {
+    let script = format!("{SIZED}; read go; echo up | dd of=logs/app.log conv=notrunc; exec cat");
+    let server = sh(&s, &script).merge_stderr().log_file("logs/app.log").start().await?;
+    s.wait_for_file("logs/app.log").await?;
+    server.skip_output();
+
+    server.write_stdin("go\n").await?;
+
+    assert_eq!(server.wait_for_line("up").await?, "up");
+    Ok(())
+}
+
+#[harness::e2e]
+#[ignore = "fails on purpose; another test runs it"]
 async fn destroys_its_log(s: Scenario) -> Result {
     let shell = s.command("sh").log_file("app.log").deny_output("PANIC").start().await?;
     shell.write_stdin("echo up >> app.log\n").await?;
@@ -211,6 +292,21 @@ async fn rotations_that_keep_every_line_pass(s: Scenario) -> Result {
 
 mod exact {
     use super::*;
+
+    #[harness::e2e]
+    async fn another_programs_log_is_not_judged(s: Scenario) -> Result {
+        let steps =
+            "mkdir logs THEN put 0 fine; echo PANIC | tee logs/app-21001.log > logs/app.2.log";
+        crate::told(&s, e2e::inner(&s, "logs::takes_steps"), steps).run().await?;
+        Ok(())
+    }
+
+    #[harness::e2e]
+    async fn a_log_is_known_under_any_new_name(s: Scenario) -> Result {
+        let steps = "mkdir logs THEN cd logs; echo PANIC > a; mv a app.log; mv app.log b; mv b c; : > app.log";
+        assert_says(fails(&s, "logs::takes_steps", steps).await?, "is denied");
+        Ok(())
+    }
 
     #[harness::e2e]
     async fn removing_a_log_hides_nothing(s: Scenario) -> Result {

@@ -1,6 +1,7 @@
 //! The pseudo-terminal.
 
 mod endings;
+mod guards;
 #[cfg(feature = "programs")]
 mod programs;
 mod screens;

@@ -1,5 +1,7 @@
 //! What a program shows.
 
+use std::collections::HashSet;
+
 use e2e::{assert_says, sh};
 use harness::{ErrorKind, Result, Scenario, json};
 
@@ -138,5 +140,39 @@ async fn the_screen_has_the_answer_to_the_last_key(s: Scenario) -> Result {
         counter.send_keys(["Enter"]).await?;
         assert_eq!(counter.screen(), format!("up\n{count}").as_str());
     }
+    Ok(())
+}
+
+#[harness::e2e]
+async fn different_styled_lines_never_read_alike(s: Scenario) -> Result {
+    let pieces = ["", "x", "\\", "<bold>", "</>", "\x1b[1mx\x1b[m"];
+    let lines = (0..pieces.len().pow(4)).map(|number| {
+        let piece = |place| pieces[number / pieces.len().pow(place) % pieces.len()];
+        (0..4).map(piece).collect::<String>().replace("\x1b[m\x1b[1m", "") + ".\n"
+    });
+    let lines = HashSet::<String>::from_iter(lines.chain(["a <hidden> <b>\n".into()]));
+    s.write("lines", String::from_iter(lines.clone()))?;
+    let terminal = s.command("cat").arg("lines").terminal().size(50, 1000).start().await?;
+    terminal.wait().await?;
+
+    let screen = terminal.styled_screen().to_string();
+
+    assert_eq!(HashSet::<&str>::from_iter(screen.lines()).len(), lines.len());
+    assert_says(screen, "a <hidden> <b>");
+    Ok(())
+}
+
+#[harness::e2e]
+#[case::all_kept(2003, "----- screen -----\n1\n")]
+#[case::one_lost(2004, "----- screen -----\n\\ the start is missing\n3\n")]
+async fn output_that_has_scrolled_away_says_so(
+    s: Scenario,
+    #[case] rows: usize,
+    #[case] says: &str,
+) -> Result {
+    s.write("rows", String::from_iter((1..=rows).map(|row| format!("{row}\n"))))?;
+    let terminal = s.command("cat").arg("rows").terminal().size(10, 4).start().await?;
+
+    assert_says(terminal.wait().await?, says);
     Ok(())
 }

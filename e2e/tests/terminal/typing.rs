@@ -76,6 +76,74 @@ async fn the_echo_is_no_answer(s: Scenario) -> Result {
 }
 
 #[harness::e2e]
+#[case::other_text("ok\n")]
+#[case::the_end_of_a_line("7\n")]
+#[case::its_start("line\n")]
+#[case::corrected("lx\x7fine 1\n")]
+async fn typing_into_a_flood_adds_nothing_and_takes_nothing(
+    s: Scenario,
+    #[case] typed: &str,
+) -> Result {
+    let script = "until [ -e stop ]; do echo line $((n += 1)); done; echo end $n.";
+    let terminal = start(&s, script).await?;
+
+    for _ in 0..2 {
+        terminal.send_text(typed).await?;
+    }
+    s.write("stop", "")?;
+
+    let end = terminal.expect(regex(r"end (\d+)\.")).await?;
+    let lines = end.before().lines().filter(|line| !line.is_empty());
+    assert!(lines.eq((1..=end[1].parse()?).map(|number: u32| format!("line {number}"))));
+    Ok(())
+}
+
+#[harness::e2e]
+async fn the_echo_is_no_text_to_wait_for(s: Scenario) -> Result {
+    let (silent, answering) = (start(&s, "read a").await?, start(&s, "read a; echo $a").await?);
+    for terminal in [&silent, &answering] {
+        terminal.send_keys(["Up"]).await?;
+        terminal.send_text("\x15pé 界\n").await?;
+    }
+
+    answering.wait_for_text("pé 界").await?;
+    assert_says(silent.wait_for_text("pé 界").await.unwrap_err(), "only the echo");
+    assert_eq!(silent.expect("[A").await.unwrap_err().kind(), ErrorKind::Exited);
+    assert_eq!(silent.screen(), "pé 界");
+    Ok(())
+}
+
+#[harness::e2e]
+async fn typing_goes_on_while_the_output_is_stopped(s: Scenario) -> Result {
+    let terminal = start(&s, "read a; echo got $a").await?;
+
+    terminal.send_keys(["C-s", "x", "Enter", "C-q"]).await?;
+
+    terminal.expect("got x").await?;
+    Ok(())
+}
+
+#[harness::e2e]
+#[case::a_line("stty -echo; printf 'Name: '", "[token]")]
+#[case::single_keys("stty -icanon -echo; printf 'API key: '", "[token]")]
+#[case::an_editor("stty -icanon -echo; printf 'Name: '", "Xk29-plum-77")]
+#[case::echoed("printf 'Name: '", "Xk29-plum-77")]
+async fn what_is_typed_unseen_is_a_secret(
+    s: Scenario,
+    #[case] prompt: &str,
+    #[case] reads: &str,
+) -> Result {
+    let terminal = start(&s, &format!("{prompt}; read word; echo using $word")).await?;
+    terminal.expect(": ").await?;
+
+    terminal.send_text("Xk29-plum-7").await?;
+    terminal.send_keys(["7", "Enter"]).await?;
+
+    assert_says(terminal.wait().await?, &format!("using {reads}\n"));
+    Ok(())
+}
+
+#[harness::e2e]
 #[case::plain("", "Enter Escape Tab BTab Space BSpace q ;", "\r\x1b\t\x1b[Z \x7fq;")]
 #[case::modified("", "C-c C-Space C-] M-x M-C-a M-Enter", "\x03\0\x1d\x1bx\x1b\x01\x1b\r")]
 #[case::cursor("", "Up Left Home S-Up C-M-Right", "\x1b[A\x1b[D\x1b[H\x1b[1;2A\x1b[1;7C")]

@@ -21,11 +21,6 @@ impl Tail {
         Self { buffer: Vec::new(), limit, total: 0 }
     }
 
-    /// For a stream whose first `offset` bytes have gone by.
-    pub(crate) fn starting_at(offset: u64, limit: usize) -> Self {
-        Self { total: offset, ..Self::new(limit) }
-    }
-
     pub(crate) fn limit(&self) -> usize {
         self.limit
     }

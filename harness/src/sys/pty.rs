@@ -1,21 +1,43 @@
 //! A pseudo-terminal's two ends.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::os::unix::fs::OpenOptionsExt;
+use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::termios::{self, InputFlags, LocalFlags, SetArg};
 
-use super::platform;
+use super::{find, platform};
+
+/// How much [`Pty::write_apart`] types, and how much may be unread then. The kernel takes in and
+/// echoes 4 KiB at once, and more only when the program reads.
+pub(crate) const TYPED_AT_ONCE: usize = 1024;
+const MAX_UNREAD: usize = 3000;
+/// Controls that no terminal shows. There is far more of the filler than a terminal buffers.
+const FILLER: u8 = 0x1e;
+const FILLER_END: u8 = 0x1f;
+const FILLER_LENGTH: usize = 64 << 10;
+const FILLER_START: [u8; 32] = [FILLER; 32];
+
+/// How many bytes were typed, their echo, and the program's output that was read on each side of it.
+#[derive(Default)]
+pub(crate) struct Typed {
+    pub(crate) count: usize,
+    pub(crate) before: Vec<u8>,
+    pub(crate) echo: Vec<u8>,
+    pub(crate) after: Vec<u8>,
+}
 
 /// Holding the program's end too keeps the kernel from dropping output when the program closes it.
 pub(crate) struct Pty {
     master: File,
     slave: File,
+    /// That end opened again, so that it blocks even if the program has changed its own.
+    own_slave: File,
 }
 
 impl Pty {
@@ -25,13 +47,14 @@ impl Pty {
         nix::pty::grantpt(&master)?;
         nix::pty::unlockpt(&master)?;
         let path = platform::ptsname_r(&master)?;
-        let slave =
-            File::options().read(true).write(true).custom_flags(libc::O_NOCTTY).open(path)?;
+        let open =
+            || File::options().read(true).write(true).custom_flags(libc::O_NOCTTY).open(&path);
+        let (slave, own_slave) = (open()?, open()?);
         fcntl(&master, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         let mut settings = termios::tcgetattr(&slave)?;
         settings.input_flags |= InputFlags::IUTF8;
         termios::tcsetattr(&slave, SetArg::TCSANOW, &settings)?;
-        let pty = Self { master: OwnedFd::from(master).into(), slave };
+        let pty = Self { master: OwnedFd::from(master).into(), slave, own_slave };
         pty.resize(size)?;
         Ok(pty)
     }
@@ -63,6 +86,69 @@ impl Pty {
         // Linux hands the bytes over in the background. Asking for input waits until it has.
         let _ = poll(&mut [PollFd::new(self.slave.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO);
         Ok(written)
+    }
+
+    /// Types the first of `bytes`, if there is room, and reads their echo. Nothing else may read meanwhile.
+    ///
+    /// The echo and the program's output come in one stream. But Linux lets one write to a terminal
+    /// finish before the next begins, and the echo does not wait for that. So this types in the middle
+    /// of a long write of its own, in which all that is not filler is the echo.
+    pub(crate) fn write_apart(&self, bytes: &[u8], limit: Duration) -> io::Result<Typed> {
+        let mut unread: libc::c_int = 0;
+        // SAFETY: FIONREAD writes one `int` through the pointer.
+        Errno::result(unsafe {
+            libc::ioctl(self.slave.as_raw_fd(), libc::FIONREAD, &raw mut unread)
+        })?;
+        if unread as usize > MAX_UNREAD {
+            return Ok(Typed::default());
+        }
+        let (mut slave, deadline) = (self.own_slave.try_clone()?, Instant::now() + limit);
+        let mut filler = vec![FILLER; FILLER_LENGTH];
+        filler.push(FILLER_END);
+        std::thread::Builder::new().spawn(move || slave.write_all(&filler))?;
+        let (before, mut rest) = self.read_up_to(&FILLER_START, Vec::new(), deadline)?;
+        let is_between_characters =
+            |end: &usize| bytes.get(*end).is_none_or(|it| it & 0xc0 != 0x80);
+        let end = (TYPED_AT_ONCE - 3..TYPED_AT_ONCE).find(is_between_characters);
+        let count = self.write(&bytes[..end.unwrap_or(TYPED_AT_ONCE).min(bytes.len())]);
+        let during;
+        (during, rest) = self.read_up_to(&[FILLER_END], rest, deadline)?;
+        let (mut typed, mut during) =
+            (Typed { count: count?, before, after: rest, echo: Vec::new() }, &during[..]);
+        while let Some((&byte, later)) = during.split_first() {
+            typed.echo.extend((byte != FILLER).then_some(byte));
+            during = during.strip_prefix(&FILLER_START).unwrap_or(later);
+        }
+        // Elsewhere two writes can mix, and output must not be lost.
+        if !cfg!(target_os = "linux") && typed.echo.len() > 3 * typed.count {
+            typed.before.append(&mut typed.echo);
+        }
+        Ok(typed)
+    }
+
+    /// Adds to `read` until that has `mark`, and returns what is before and after it.
+    fn read_up_to(
+        &self,
+        mark: &[u8],
+        mut read: Vec<u8>,
+        deadline: Instant,
+    ) -> io::Result<(Vec<u8>, Vec<u8>)> {
+        let (mut searched, mut chunk) = (0, [0; 4096]);
+        loop {
+            if let Some(at) = find(&read[searched..], mark) {
+                let after = read.split_off(searched + at + mark.len());
+                read.truncate(searched + at);
+                return Ok((read, after));
+            } else if Instant::now() > deadline {
+                return Err(io::Error::other("its output is stopped, or one write does not end"));
+            }
+            searched = read.len().saturating_sub(mark.len());
+            let _ = poll(&mut [PollFd::new(self.master.as_fd(), PollFlags::POLLIN)], 100_u8);
+            match (&self.master).read(&mut chunk) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                count => read.extend_from_slice(&chunk[..count?]),
+            }
+        }
     }
 
     /// Whether the kernel echoes what is typed, and the longest line that it takes, if it edits lines.

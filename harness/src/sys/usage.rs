@@ -1,4 +1,4 @@
-//! What one process uses.
+//! What one process or thread uses.
 
 use std::time::Duration;
 
@@ -11,4 +11,10 @@ pub(crate) struct Resources {
     pub(crate) cpu: Duration,
     /// That of the children which it has reaped, and of theirs.
     pub(crate) reaped_cpu: Duration,
+}
+
+/// The CPU time that the calling thread has used.
+pub(crate) fn thread_time() -> Duration {
+    let time = nix::time::clock_gettime(nix::time::ClockId::CLOCK_THREAD_CPUTIME_ID);
+    time.map_or(Duration::ZERO, Duration::from)
 }

@@ -35,6 +35,14 @@ pub(crate) fn line_of(words: &[String]) -> String {
     Vec::from_iter(words.iter().map(|word| display_word(word))).join(" ")
 }
 
+/// `bytes` from the first that is not a NUL. A long run of them takes little time.
+pub(crate) fn after_nuls(mut bytes: &[u8]) -> &[u8] {
+    while let Some(rest) = bytes.strip_prefix(&[0; 256]) {
+        bytes = rest;
+    }
+    &bytes[bytes.iter().take_while(|&&byte| byte == 0).count()..]
+}
+
 /// `text` as the contents of an HTML element.
 pub(crate) fn html(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;")

@@ -78,16 +78,24 @@ impl WholePieces {
 
 /// How many of the last bytes are the beginning of a sequence or of a character.
 fn unfinished(bytes: &[u8]) -> usize {
-    let (mut last, mut from) = (None, 0);
+    let (mut escapes, mut from) = (Vec::new(), 0);
     while let Some(escape) = sys::find(&bytes[from..], &[ESCAPE]) {
-        (last, from) = (Some(&bytes[from + escape..]), from + escape + 1);
+        escapes.push(from + escape);
+        from += escape + 1;
     }
-    let is_open = |last: &&[u8]| last.len() <= LONGEST_SEQUENCE && sequence_end(last).is_none();
+    // A string that only the next sequence ends has to wait for that one.
+    let mut whole = bytes.len();
+    while let Some(start) = escapes.pop_if(|start| sequence_end(&bytes[*start..whole]).is_none()) {
+        whole = start;
+    }
     let is_part = |&length: &usize| {
         let error = str::from_utf8(&bytes[bytes.len() - length..]).err();
         error.is_some_and(|it| it.valid_up_to() == 0 && it.error_len().is_none())
     };
-    last.filter(is_open).map(<[u8]>::len).or((1..=bytes.len().min(3)).find(is_part)).unwrap_or(0)
+    match bytes.len() - whole {
+        open @ 1..=LONGEST_SEQUENCE => open,
+        _ => (1..=bytes.len().min(3)).find(is_part).unwrap_or(0),
+    }
 }
 
 /// Whether a piece is a sequence that only sets colour or weight.

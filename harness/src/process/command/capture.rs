@@ -5,7 +5,6 @@ use std::os::fd::BorrowedFd;
 
 use super::arrivals::Arrivals;
 use super::crash::CrashText;
-use super::lines::Lines;
 use crate::base::{Tail, backtrace, echo, secret, text};
 
 /// How much of each stream is echoed into the test's own output. The logs have the rest.
@@ -17,7 +16,6 @@ pub(crate) struct Capture {
     pub(super) tail: Tail,
     /// No more will come, so a last line needs no line feed.
     pub(super) closed: bool,
-    pub(super) lines: Lines,
     pub(super) arrivals: Arrivals,
     crash: CrashText,
     /// `None` when it is off or spent.
@@ -100,12 +98,6 @@ impl Capture {
     pub(crate) fn shows_crash(&mut self, status: i32) -> bool {
         self.crash_text();
         self.crash.shows_crash(&self.tail, status)
-    }
-
-    /// Keeps only what a log needs.
-    pub(super) fn shrink(&mut self, limit: usize) {
-        self.tail.shrink(limit);
-        self.lines = Lines::default();
     }
 
     /// Up to `count` last lines that are neither empty nor a backtrace's, and how many lines there are, if

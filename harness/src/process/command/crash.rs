@@ -1,6 +1,6 @@
 //! What a program's output says of a crash: a panic's message, or a sanitizer's report.
 
-use super::lines::line_start;
+use super::whole_lines::line_start;
 use crate::base::Tail;
 use crate::sys;
 

@@ -2,8 +2,7 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 
-use super::plain::Plain;
-use super::transcript::{Found, Transcript};
+use super::transcript::{Found, Transcript, Wanted};
 use super::{Launch, Process};
 use crate::base::{At, Caller, Captures, Error, Pattern, Result, caller, secret, text};
 use crate::scenario::rest;
@@ -42,7 +41,39 @@ impl Process {
         pattern: P,
     ) -> impl Future<Output = Result<Captures, Error>> + Send + use<P> {
         let (start, pattern, caller) = (self.current(), pattern.into(), caller());
-        async move { start.launch.expect(pattern, caller).await }
+        async move {
+            let (launch, wanted) = (&start.launch, Wanted::output(pattern).at(caller)?);
+            let captures = |it: &Transcript, found: &Found| it.captures(&wanted.pattern, found);
+            let found = launch.read_match(&wanted, captures, caller).await;
+            found.map_err(|failure| launch.explain_unread(failure, &wanted).at(caller))
+        }
+    }
+
+    /// Waits for the next whole line that contains `text`, on stdout or stderr, and returns that
+    /// line, without its escape sequences.
+    ///
+    /// It reads on from the cursor of [`expect`](Self::expect), moves that past the line, and fails
+    /// in the same ways. So it does not find the line that made the program [ready](crate::Ready),
+    /// nor one that came before an earlier match. [`stdout`](Self::stdout) still has those.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let job = s.command("sh").args(["-c", "echo step 1; echo step 2; exec cat"]).start().await?;
+    /// assert_eq!(job.wait_for_line("step").await?, "step 1");
+    /// assert_eq!(job.wait_for_line("step").await?, "step 2");
+    /// # Ok(()) }
+    /// ```
+    #[track_caller]
+    pub fn wait_for_line(
+        &self,
+        text: &str,
+    ) -> impl Future<Output = Result<String, Error>> + Send + use<> {
+        let (start, wanted, caller) = (self.current(), Wanted::line(text), caller());
+        async move {
+            let (launch, wanted) = (&start.launch, wanted.at(caller)?);
+            let found = launch.read_match(&wanted, Transcript::line, caller).await;
+            found.map_err(|it| launch.explain(it).note("hint", launch.hint(&wanted)).at(caller))
+        }
     }
 
     /// Moves the cursor of [`expect`](Self::expect) past all that the program has written by now.
@@ -51,7 +82,7 @@ impl Process {
     /// # async fn example(s: harness::Scenario) -> harness::Result {
     /// let echo = s.command("cat").start().await?;
     /// echo.write_stdin("job 1\n").await?;
-    /// echo.wait_for_line("job").await?;
+    /// s.eventually("the echo", || async { Ok(echo.stdout() == "job 1\n") }).await?;
     /// echo.skip_output();
     /// echo.write_stdin("job 2\n").await?;
     /// assert_eq!(&echo.expect(harness::regex(r"job (\d)")).await?[1], "2");
@@ -64,48 +95,40 @@ impl Process {
     }
 }
 
-/// `pattern` as it is to be found in plain text.
-pub(super) fn for_plain_text(pattern: Pattern) -> Result<Pattern, Error> {
-    let plain = pattern.literal().map(|text| Plain::of(&format!(".{text}")).split_off(1));
-    if pattern.literal().is_some_and(|text| text.contains('\x1b')) {
-        return Err(Error::refused(format!(
-            "{pattern:?} has an escape sequence, and those are left out"
-        ))
-        .note("help", "check colours in a terminal's `styled_screen()`, or in `stdout()`"));
-    }
-    plain.map_or(pattern, Pattern::from).not_empty()
-}
-
 impl Launch {
-    async fn expect(&self, pattern: Pattern, caller: Caller) -> Result<Captures, Error> {
-        let (scenario, pattern) = (&self.command.scenario, for_plain_text(pattern).at(caller)?);
+    /// Waits for the next match, moves the cursor past it, and returns what `read` makes of it.
+    async fn read_match<T>(
+        &self,
+        wanted: &Wanted,
+        read: impl Fn(&Transcript, &Found) -> T,
+        caller: Caller,
+    ) -> Result<T, Error> {
+        let scenario = &self.command.scenario;
         self.state().transcript.settle_doubt(scenario.actions());
-        let found = self.until_match(&pattern, |transcript, found| {
-            let captures = transcript.captures(&pattern, &found);
+        let found = self.until_match(wanted, |transcript, found| {
+            let result = read(transcript, &found);
             transcript.pass(&found, scenario.actions());
-            captures
+            result
         });
-        let what = format!("{} to print {pattern:?}", self.label());
-        let found = scenario.bounded(&what, caller, found).await;
-        let ended = || self.exit_failure(&format!(", before it printed {pattern:?}"));
-        found.and_then(|found| found.ok_or_else(ended)).map_err(|failure| {
-            let failure = failure.note("command", self.command.line(500));
-            let failure = failure.note("log file", self.unread_log_files());
-            self.explain_unread(failure, &pattern).at(caller)
-        })
+        let what = format!("{} to print {:?}", self.label(), wanted.pattern);
+        scenario.bounded(&what, caller, found).await?.ok_or_else(|| self.ended_before(wanted))
+    }
+
+    pub(super) fn ended_before(&self, wanted: &Wanted) -> Error {
+        self.exit_failure(&format!(", before it printed {:?}", wanted.pattern))
     }
 
     /// Gives the next match to `take`, before any other wait can see it. `None` if the tree ends first.
     pub(super) async fn until_match<T>(
         &self,
-        pattern: &Pattern,
+        wanted: &Wanted,
         mut take: impl FnMut(&mut Transcript, Found) -> T,
     ) -> Option<T> {
-        let (mut searched, mut has_rested) = ([0; 2], pattern.literal().is_some());
+        let (mut searched, mut has_rested) = ([0; 2], wanted.pattern.literal().is_some());
         loop {
             let attempt = self.until(|state| {
                 let (is_over, transcript) = (state.over.is_some(), state.transcript());
-                match transcript.search(pattern, &mut searched) {
+                match transcript.search(wanted, &mut searched) {
                     Some(found) if transcript.is_at_end(&found) && !has_rested && !is_over => {
                         Some(Continue(()))
                     }
@@ -122,43 +145,54 @@ impl Launch {
         }
     }
 
-    /// Lets the tree finish what it is in the middle of writing, and reads that.
-    pub(super) async fn until_written(&self) {
+    /// Lets the tree finish what it is in the middle of writing, and reads that. False if it writes on.
+    pub(super) async fn until_written(&self) -> bool {
         let total = || self.state().streams.each_ref().map(|stream| stream.tail.total());
         // It also sleeps while its pipe is full, or until its terminal has answered a query.
         for _ in 0..MAX_WAKINGS {
-            let mut before = [0; 2];
+            let (at_first, mut before) = (total(), [0; 2]);
             let scan = || {
                 before = total();
                 self.members()
             };
             let is_asleep = rest::after_brief_work(scan).await;
             self.read_now();
-            if !is_asleep || total() == before {
-                return;
+            if !is_asleep {
+                return total() == at_first;
+            } else if total() == before {
+                return true;
             }
+        }
+        false
+    }
+
+    /// Why the text after the cursor may lack a match.
+    pub(super) fn hint(&self, wanted: &Wanted) -> &'static str {
+        let mut state = self.state();
+        let transcript = state.transcript();
+        let has_match = |from: [u64; 2]| {
+            (0..2).any(|index| transcript.plain[index].find(&wanted.pattern, from[index]).is_some())
+        };
+        if wanted.is_line && has_match(transcript.cursor) {
+            UNFINISHED
+        } else if has_match([0; 2]) {
+            if transcript.has_skipped_doubtful { ORDER_UNKNOWN } else { ALREADY_READ }
+        } else if transcript.has_lost {
+            "some output was dropped before it was searched; raise the command's `output_limit`"
+        } else {
+            drop(state);
+            self.silence_hint()
         }
     }
 
     /// Adds the text after the cursor, and why it may lack a match.
-    fn explain_unread(&self, mut failure: Error, pattern: &Pattern) -> Error {
+    fn explain_unread(&self, failure: Error, wanted: &Wanted) -> Error {
         let (screen, is_one_stream) = (self.screen_note(), self.command.merges_stderr);
-        let mut state = self.state();
-        let transcript = state.transcript();
-        let unread =
-            [0, 1].map(|index| last_lines(transcript.plain[index].since(transcript.cursor[index])));
-        let was_read = transcript.plain.iter().any(|plain| plain.find(pattern, 0).is_some());
-        let hint = match (was_read, transcript.has_skipped_doubtful, transcript.has_lost) {
-            (true, true, _) => ORDER_UNKNOWN,
-            (true, ..) => {
-                "it did print that earlier, but `expect` matches only what comes after its last match"
-            }
-            (.., true) => {
-                "some output was dropped before it was searched; raise the command's `output_limit`"
-            }
-            _ => "",
+        let unread = {
+            let mut state = self.state();
+            let transcript = state.transcript();
+            [0, 1].map(|index| last_lines(transcript.plain[index].since(transcript.cursor[index])))
         };
-        drop(state);
         let labelled =
             ["stdout", "stderr"].iter().zip(&unread).filter(|(_, text)| !text.is_empty());
         let unread: Vec<String> = labelled
@@ -167,14 +201,19 @@ impl Launch {
                 false => text.lines().map(|line| format!("[{stream}] {line}\n")).collect(),
             })
             .collect();
-        failure = failure
-            .note("unread", if unread.is_empty() { "nothing".into() } else { unread.concat() });
         failure
+            .note("command", self.command.line(500))
+            .note("log file", self.unread_log_files())
+            .note("unread", if unread.is_empty() { "nothing".into() } else { unread.concat() })
             .note("screen", screen)
-            .note("hint", if hint.is_empty() { self.silence_hint() } else { hint })
+            .note("hint", self.hint(wanted))
     }
 }
 
+const UNFINISHED: &str = "the text is there, but no newline has followed it, and only a whole line counts;\n\
+    `expect` and `Ready::output` need none";
+const ALREADY_READ: &str = "it did print that earlier, but an earlier wait has used that output or passed over it: `Ready`,\n\
+    `expect` and `wait_for_line` share one cursor. Wait for it before, or read `stdout()` or `stderr()`";
 const ORDER_UNKNOWN: &str = "it did print that, but before the test's last action, and no later than the last match as far as\n\
     two pipes can tell. Expect it before acting, or keep the exact order with `merge_stderr()`";
 

@@ -1,10 +1,14 @@
 //! Lines that a program must not print, judged as they come.
 
-use super::lines::{WholeLines, strip};
+use std::borrow::Cow;
+
+use super::whole_lines::WholeLines;
 use super::{Command, Launch};
 use crate::base::{At, Caller, Error, Pattern, Result, caller, secret, text};
 use crate::evidence::Topic;
 use crate::sys;
+
+const BOM: &str = "\u{feff}";
 
 #[derive(Clone, Default)]
 pub(super) struct OutputRules {
@@ -102,43 +106,120 @@ impl Guard {
         Self { rules: rules.clone(), ..Self::default() }
     }
 
-    /// Takes in what is new on a stream.
-    pub(super) fn feed(&mut self, stream: usize, bytes: &[u8], is_last: bool) {
+    /// One that has found nothing yet, and looks for what this one has not found.
+    pub(super) fn with_same_rules(&self) -> Self {
+        Self::new(&self.rules)
+    }
+
+    pub(super) fn has_found(&self) -> bool {
+        !self.found.is_empty()
+    }
+
+    pub(super) fn looks_beyond_ascii(&self) -> bool {
+        self.rules.denied.iter().any(|(pattern, _)| !pattern.source().is_ascii())
+    }
+
+    /// Takes in what is new on a stream. Of one that `has_screen`, only what no screen shows is
+    /// judged here, such as a title. Its lines come through [`judge_shown`](Self::judge_shown).
+    pub(super) fn feed(&mut self, stream: usize, bytes: &[u8], is_last: bool, has_screen: bool) {
         if !self.rules.is_empty() {
             let lines = self.streams[stream].after(bytes, is_last);
-            self.judge(&lines);
+            self.judge_lines(&lines, has_screen);
         }
     }
 
-    /// Judges whole lines, as they were written and without their escape sequences.
+    /// Judges whole lines, as they read and as they were written.
     pub(super) fn judge(&mut self, lines: &[u8]) {
-        let OutputRules { denied, allowed } = &mut self.rules;
+        self.judge_lines(lines, false);
+    }
+
+    fn judge_lines(&mut self, lines: &[u8], has_screen: bool) {
         let written = String::from_utf8_lossy(lines);
-        let has_escapes = sys::find(lines, b"\x1b").is_some();
-        if !has_escapes && !denied.iter().any(|(pattern, _)| pattern.may_match_one_of(&written)) {
+        let read = as_read(&written);
+        let may_match = |(pattern, _): &(Pattern, Caller)| {
+            pattern.may_match_one_of(&written)
+                || (read != written && pattern.may_match_one_of(&read))
+        };
+        if !self.rules.denied.iter().any(may_match) {
             return;
         }
         for line in written.lines() {
-            let plain = has_escapes.then(|| strip(line.as_bytes()));
-            let plain = plain.as_deref().map_or(line.into(), String::from_utf8_lossy);
-            let has = |pattern: &Pattern| {
-                pattern.find(&plain, 0).or_else(|| pattern.find(line, 0).filter(|_| has_escapes))
-            };
-            let is_broken = |(pattern, _): &mut (Pattern, Caller)| {
-                has(pattern).is_some() && allowed.iter().all(|it| has(it).is_none())
-            };
-            for (pattern, caller) in denied.extract_if(.., is_broken) {
-                let start = has(&pattern).map_or(0, |found| found.start.saturating_sub(300));
-                let shown = secret::hide_in_end(
-                    &plain.as_bytes()[plain.floor_char_boundary(start)..],
-                    start > 0,
-                );
-                self.found.push((
-                    pattern,
-                    caller,
-                    text::excerpt(&String::from_utf8_lossy(&shown), 1000),
-                ));
+            let read = as_read(line);
+            let rows = || read.split(['\r', '\n']);
+            // A pattern may name an escape sequence, or a text that was never seen whole.
+            let is_only_written =
+                |pattern: &Pattern| has(line, pattern) && !rows().any(|row| has(row, pattern));
+            if self.rules.allowed.iter().any(is_only_written) {
+                continue;
             }
+            rows().filter(|_| !has_screen).for_each(|row| self.judge_shown(row));
+            if !self.rules.allowed.iter().any(|pattern| has(&read, pattern)) {
+                self.find(line, &is_only_written);
+            }
+        }
+    }
+
+    /// Judges one line as a person sees it.
+    pub(super) fn judge_shown(&mut self, line: &str) {
+        if !self.rules.allowed.iter().any(|pattern| has(line, pattern)) {
+            self.find(line, &|pattern| has(line, pattern));
+        }
+    }
+
+    fn find(&mut self, line: &str, is_broken: &dyn Fn(&Pattern) -> bool) {
+        for (pattern, caller) in self.rules.denied.extract_if(.., |it| is_broken(&it.0)) {
+            let start = pattern.find(line, 0).map_or(0, |found| found.start.saturating_sub(300));
+            let end = &line.as_bytes()[line.floor_char_boundary(start)..];
+            let shown = secret::hide_in_end(end, start > 0);
+            self.found.push((
+                pattern,
+                caller,
+                text::excerpt(&String::from_utf8_lossy(&shown), 1000),
+            ));
+        }
+    }
+}
+
+fn has(line: &str, pattern: &Pattern) -> bool {
+    pattern.find(line, 0).is_some()
+}
+
+/// `written` without what a person does not see, and with a line feed where a sequence begins a row.
+fn as_read(written: &str) -> Cow<'_, str> {
+    let contains = |part: &&str| sys::find(written.as_bytes(), part.as_bytes()).is_some();
+    if !["\x1b", "\0", "\x08", BOM].iter().any(contains) {
+        return written.into();
+    }
+    let mut read = String::new();
+    for (mut piece, is_sequence) in text::text_pieces(written) {
+        if is_sequence {
+            read.extend(begins_row(piece.as_bytes()).then_some('\n'));
+            continue;
+        }
+        while let Some(nul) = sys::find(piece.as_bytes(), &[0]) {
+            // Beside NULs, a byte order mark is not UTF-8.
+            read += piece[..nul].trim_start_matches(char::REPLACEMENT_CHARACTER);
+            piece = &piece[piece.len() - text::after_nuls(&piece.as_bytes()[nul..]).len()..];
+        }
+        read += piece;
+    }
+    let mut parts = read.split('\x08');
+    let mut typed_over = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        if !typed_over.ends_with(['\r', '\n']) {
+            typed_over.pop();
+        }
+        typed_over += part;
+    }
+    if contains(&BOM) { typed_over.replace(BOM, "").into() } else { typed_over.into() }
+}
+
+/// Whether a sequence takes the cursor to another row, or to the start of a row or an empty one.
+fn begins_row(sequence: &[u8]) -> bool {
+    match &sequence[1..] {
+        [b'[', .., b'A' | b'B' | b'E' | b'F' | b'H' | b'd' | b'f' | b'u'] => true,
+        rest => {
+            matches!(rest, b"[G" | b"[0G" | b"[1G" | b"[2K" | b"[2J" | b"8" | b"D" | b"E" | b"M")
         }
     }
 }

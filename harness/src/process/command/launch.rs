@@ -18,11 +18,11 @@ use tokio::sync::oneshot;
 use super::capture::Capture;
 use super::exits::Exits;
 use super::guard::Guard;
-use super::lines::WholeLines;
 use super::log_file::LogFile;
 use super::streams::{self, Readers, Streams};
 use super::transcript::Transcript;
 use super::tty::Tty;
+use super::whole_lines::WholeLines;
 use super::{Command, CommandEntry, Input};
 use crate::base::{
     At, Caller, Error, ErrorKind, FAST, OnDrop, Reading, Result, Watched, lock, runtime, text,
@@ -66,8 +66,6 @@ pub(super) struct LaunchState {
     pub(super) transcript: Transcript,
     pub(super) tty: Option<Tty>,
     pub(super) started: Option<Started>,
-    /// The stream that wrote last, and how often they have taken turns.
-    pub(super) turn: (Option<usize>, u64),
     pub(super) exits: Exits,
     /// When its first panic was read.
     pub(super) panicked_at: Option<u64>,
@@ -221,6 +219,9 @@ impl Launch {
                 ready.into_iter().for_each(|mut ready| ready.clear_ready());
             }
             // A flood must not keep the other commands, or the deadlines, from this thread.
+            if more {
+                tokio::task::yield_now().await;
+            }
             tokio::task::coop::consume_budget().await;
         };
         self.drain();
@@ -446,17 +447,5 @@ impl Launch {
             let event = Event::new(&self.command.name, text).of_instance(self.instance());
             self.command.scenario.log(finish(event.of_start(self.serial)));
         }
-    }
-}
-
-impl LaunchState {
-    /// The next whole line that contains `text`, on whichever stream had one first.
-    pub(super) fn next_line(&mut self, text: &str, cursors: &mut [u64; 2]) -> Option<String> {
-        let lines = self.streams.iter_mut().zip(cursors).filter_map(|(stream, cursor)| {
-            Some((stream.lines.peek(&stream.tail, stream.closed, text, cursor)?, cursor))
-        });
-        let (line, cursor) = lines.min_by_key(|(line, _)| line.turn)?;
-        *cursor = line.next;
-        Some(line.text)
     }
 }

@@ -2,19 +2,19 @@
 
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use super::lines::WholeLines;
+use super::guard::Guard;
+use super::log_bytes::{self, Mark};
 use super::rotations::Rotations;
+use super::whole_lines::WholeLines;
 use super::{Command, Launch, input};
 use crate::base::Error;
-use crate::sys::FileId;
 use crate::sys::inotify::{Inotify, Notice};
+use crate::sys::{self, FileId};
 
-const CHUNK: usize = 64 << 10;
-/// How much of what was read last is compared, to tell a file that has been written anew.
-const REMEMBERED: usize = 256;
+/// A guard reads a log of up to this size again at the end, for lines that were changed in place.
+const READ_AGAIN: u64 = 16 << 20;
 /// How many renamed files are followed, since a program writes to one until it reopens its log.
 const MAX_OPEN: usize = 4;
 
@@ -45,27 +45,32 @@ pub(super) struct LogFile {
     rotations: Option<Rotations>,
     /// Why it could not be read, until it has been.
     error: Option<io::Error>,
+    /// Some of its lines are not UTF-8. Only a guard needs to know.
+    has_other_text: bool,
 }
 
 struct OpenLog {
     file: File,
     id: FileId,
-    offset: u64,
-    before_offset: Vec<u8>,
+    /// Where this start's lines begin, and how far they have been read.
+    start: Mark,
+    read: Mark,
     lines: WholeLines,
     /// Until something new has been read: shows a rewrite of the very same bytes.
     writes: Option<Inotify>,
-    /// This start has added to it since it was last emptied.
-    has_grown: bool,
+    /// It has had NULs, which may be filled in any order.
+    has_gaps: bool,
 }
 
 impl LogFile {
     /// Call it before the program starts, since what the file has by now is left out.
     pub(super) fn new(path: &Path, is_guarded: bool) -> Self {
-        let mut log = Self { path: path.into(), open: Vec::new(), rotations: None, error: None };
+        let (open, rotations, error, has_other_text) = Default::default();
+        let mut log = Self { path: path.into(), open, rotations, error, has_other_text };
         log.reopen();
-        log.rotations = is_guarded.then(|| Rotations::new(path));
         log.error = log.open.iter_mut().try_for_each(|open| open.skip(path)).err().or(log.error);
+        let older = log.open.first().map(|open| (open.id, open.start.clone()));
+        log.rotations = is_guarded.then(|| Rotations::new(path, older));
         log
     }
 
@@ -78,17 +83,9 @@ impl LogFile {
         });
         match opened {
             Ok((file, id)) if self.open.iter().all(|open| open.id != id) => {
-                let (offset, before_offset, lines, writes, has_grown) = Default::default();
-                self.open.push(OpenLog {
-                    file,
-                    id,
-                    offset,
-                    before_offset,
-                    lines,
-                    writes,
-                    has_grown,
-                });
-                self.rotations.iter_mut().for_each(Rotations::follow);
+                let (start, read, lines, writes, has_gaps) = Default::default();
+                self.open.push(OpenLog { file, id, start, read, lines, writes, has_gaps });
+                self.rotations.iter_mut().for_each(|rotations| rotations.follow(id));
                 self.error = None;
             }
             Err(error) if error.kind() != io::ErrorKind::NotFound => self.error = Some(error),
@@ -103,56 +100,86 @@ impl LogFile {
         if FileId::at(&self.path).is_none_or(|id| self.open.iter().all(|open| open.id != id)) {
             self.reopen();
         }
-        match self.open.iter_mut().find_map(|open| open.read(&mut self.rotations).transpose()) {
+        let read = self.open.iter_mut().find_map(|open| open.read(&mut self.rotations).transpose());
+        let lines = match read {
             Some(read) => read.map_err(|error| self.error = Some(error)).ok(),
             None => {
                 (self.open.len() > MAX_OPEN).then(|| self.open.remove(0).lines.after(&[], true))
             }
-        }
-    }
-
-    /// How many reads it takes to reach the end that the files have now.
-    pub(super) fn reads_left(&self) -> usize {
-        let lengths =
-            self.open.iter().map(|open| open.file.metadata()).chain([self.path.metadata()]);
-        lengths.flatten().map(|file| file.len() as usize / CHUNK + 2).sum()
+        };
+        lines.inspect(|lines| self.note_encoding(lines))
     }
 
     /// The unfinished last lines.
     pub(super) fn rest(&mut self) -> Vec<u8> {
-        self.open.iter_mut().flat_map(|open| open.lines.after(&[], true)).collect()
+        let rest = Vec::from_iter(self.open.iter_mut().flat_map(|it| it.lines.after(&[], true)));
+        self.note_encoding(&rest);
+        rest
+    }
+
+    fn note_encoding(&mut self, lines: &[u8]) {
+        self.has_other_text |= self.rotations.is_some()
+            && (str::from_utf8(lines).is_err() || sys::find(lines, &[0]).is_some());
+    }
+
+    /// Shows the guard what following the log may have missed. An error says why that is not all.
+    fn judge(mut self, guard: &mut Guard) -> io::Result<()> {
+        let is_behind = self.read().is_some();
+        let Some(rotations) = self.rotations else { return Ok(()) };
+        for OpenLog { file, start, read, has_gaps, .. } in &self.open {
+            if *has_gaps || read.offset - start.offset <= READ_AGAIN {
+                log_bytes::judge(file, start, file.metadata()?.len(), guard)?;
+            }
+        }
+        let open = Vec::from_iter(self.open.iter().map(|open| open.id));
+        let rotated = rotations.judge(&self.path, &open, guard);
+        let doubt = if open.is_empty() {
+            Some(io::Error::other("it never appeared"))
+        } else if self.has_other_text && guard.looks_beyond_ascii() {
+            Some(io::Error::other("it is not all UTF-8, so only ASCII can be found in it"))
+        } else {
+            is_behind.then(log_bytes::too_large)
+        };
+        self.error.or(doubt).map_or(rotated, Err)
     }
 }
 
 impl OpenLog {
     fn skip(&mut self, path: &Path) -> io::Result<()> {
-        self.offset = self.file.metadata()?.len();
-        self.before_offset = vec![0; REMEMBERED.min(self.offset as usize)];
+        self.start = Mark::at_end(&self.file)?;
+        self.read = self.start.clone();
         let watch =
             |writes: Inotify| writes.watch(&path.canonicalize()?, Notice::MODIFY).map(|_| writes);
-        self.writes = (self.offset > 0).then(|| Inotify::new().and_then(watch).ok()).flatten();
-        let start = self.offset - self.before_offset.len() as u64;
-        self.file.read_exact_at(&mut self.before_offset, start)
+        self.writes = (self.read.offset > 0).then(|| Inotify::new().and_then(watch).ok()).flatten();
+        Ok(())
     }
 
     fn read(&mut self, rotations: &mut Option<Rotations>) -> io::Result<Option<Vec<u8>>> {
         // A write is announced once it is done, so one that was only an addition shows below.
         let was_written =
             self.writes.iter().flat_map(Inotify::take_queued).any(|it| !it.is_empty());
-        let (known, mut bytes) = (self.before_offset.len(), vec![0; CHUNK]);
-        let count = self.file.read_at(&mut bytes, self.offset - known as u64)?;
-        let read = &bytes[..count];
-        if !read.starts_with(&self.before_offset) || (was_written && count == known) {
-            rotations.iter_mut().for_each(|it| it.gaps += isize::from(self.has_grown));
-            (self.offset, self.before_offset, self.writes, self.has_grown) = Default::default();
+        let (mut start, mut bytes, next) = log_bytes::read(&self.file, self.read.offset)?;
+        if let Some(next) = next.filter(|_| bytes.is_empty()) {
+            self.has_gaps = true;
+            (start, bytes, _) = log_bytes::read(&self.file, next)?;
+        }
+        if !self.read.is_in(&self.file)
+            || (was_written && next.is_none() && start == self.read.offset)
+        {
+            let (start, end) = (std::mem::take(&mut self.start), std::mem::take(&mut self.read));
+            if let Some(rotations) = rotations.as_mut().filter(|_| end.offset > start.offset) {
+                rotations.note_emptied(end);
+            }
+            self.writes = None;
             return Ok(Some(self.lines.after(&[], true)));
-        } else if count == known {
+        }
+        self.has_gaps |= start > self.read.offset || sys::find(&bytes, &[0]).is_some();
+        if bytes.is_empty() {
             return Ok(None);
         }
-        self.offset += (count - known) as u64;
-        self.has_grown = true;
-        (self.before_offset, self.writes) = (read[count.saturating_sub(REMEMBERED)..].into(), None);
-        Ok(Some(self.lines.after(&read[known..], false)))
+        self.read.pass(start, &bytes);
+        self.writes = None;
+        Ok(Some(self.lines.after(&bytes, false)))
     }
 }
 
@@ -165,24 +192,14 @@ impl Launch {
             state.unread_log_files = unread;
             (std::mem::take(&mut state.log_files), std::mem::take(&mut state.guard))
         };
-        for mut log in logs {
-            let missing = log.open.is_empty().then(|| io::Error::other("it never appeared"));
-            let followed = Vec::from_iter(log.open.iter().map(|open| open.id));
-            let rotated = log
-                .rotations
-                .take()
-                .and_then(|it| it.judge(&log.path, &followed, &mut guard).err());
-            let error = log.error.take().or(missing).or(rotated);
-            if let Some(why) = error
-                .filter(|_| !self.command.output_rules.is_empty() && self.state().started.is_some())
-            {
-                let (label, path) = (self.label(), log.path.display());
+        let has_started = self.state().started.is_some();
+        for log in logs.into_iter().filter(|_| has_started) {
+            let (label, path) = (self.label(), log.path.display().to_string());
+            if let Err(why) = log.judge(&mut guard) {
                 let failure = Error::unproven(format!(
                     "`deny_output` cannot judge the log of {label}: {why}"
                 ));
-                self.command
-                    .scenario
-                    .fail(failure.note("log file", path.to_string()).at(self.caller));
+                self.command.scenario.fail(failure.note("log file", path).at(self.caller));
             }
         }
         self.state().guard = guard;

@@ -18,7 +18,7 @@ const QUOTED_PROGRAMS: usize = 5;
 impl Launch {
     pub(super) fn shrink_logs(&self) {
         let mut state = self.state();
-        state.streams.iter_mut().for_each(|stream| stream.shrink(LOG_LIMIT));
+        state.streams.iter_mut().for_each(|stream| stream.tail.shrink(LOG_LIMIT));
         state.transcript = Default::default();
     }
 
@@ -106,26 +106,6 @@ impl Launch {
             true => failure.note("hint", SHIM),
             false => failure,
         }
-    }
-
-    /// Why no line with `text` has come, as far as can be told. `was_found` is for one that has.
-    pub(super) fn explain_missing_line(
-        &self,
-        failure: Error,
-        text: &str,
-        was_found: bool,
-    ) -> Error {
-        let is_unfinished =
-            self.state().streams.iter().any(|it| it.lines.is_unfinished(&it.tail, text));
-        let hint = if is_unfinished {
-            "the text is there, but no newline has followed it, and only a whole line counts;\n\
-             `expect` and `Ready::output` need none"
-        } else if was_found {
-            "an earlier wait has used each line with that text; waiting again waits for the next"
-        } else {
-            self.silence_hint()
-        };
-        failure.note("hint", hint)
     }
 
     pub(super) fn silence_hint(&self) -> &'static str {

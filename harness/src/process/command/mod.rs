@@ -11,14 +11,13 @@ mod environment;
 mod exits;
 mod expect;
 mod fence;
-mod first_seen;
 mod from_std;
 mod guard;
 mod history;
 mod input;
 mod launch;
-mod lines;
 mod liveness;
+mod log_bytes;
 mod log_file;
 mod logs;
 mod output;
@@ -32,12 +31,15 @@ mod recorded;
 mod results;
 mod rotations;
 mod script;
+mod shown;
 mod streams;
 mod transcript;
 #[cfg_attr(not(feature = "terminal"), allow(dead_code))]
 pub(crate) mod tty;
+mod typing;
 mod unprivileged;
 mod usage;
+mod whole_lines;
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -343,7 +345,7 @@ impl Command {
 
     /// At most `limit` characters of the command line.
     fn line(&self, limit: usize) -> String {
-        text::excerpt(&text::command_line(&self.words()), limit)
+        text::excerpt(&text::line_of(&self.words()), limit)
     }
 
     /// Runs the program to its exit, which must be successful.

@@ -1,6 +1,5 @@
 //! A started command: its whole tree, across restarts.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -52,8 +51,6 @@ pub(crate) enum Until {
 /// One start, with how far the test has got with it.
 pub(super) struct Start {
     pub(super) launch: Hold,
-    /// For each text waited for: where its search stands in each stream, and whether it was found.
-    cursors: Mutex<HashMap<String, ([u64; 2], bool)>>,
     /// Its end is in the evidence already.
     end_seen: Mutex<bool>,
 }
@@ -111,7 +108,7 @@ impl Start {
             guard.cancel();
             entry.step("ready".into());
         }
-        Ok(Arc::new(Self { launch, cursors: Mutex::default(), end_seen: Mutex::new(false) }))
+        Ok(Arc::new(Self { launch, end_seen: Mutex::new(false) }))
     }
 
     async fn end(&self, until: Until, caller: Caller) -> Result<Output, Error> {
@@ -241,52 +238,6 @@ impl Process {
                 return Err(launch.explain(launch.overdue("end", limit)).at(caller));
             };
             ended.inspect(|output| launch.hand_out(output, false, caller))
-        }
-    }
-
-    /// Waits for a whole line that contains `text`, on stdout or stderr, and returns that line.
-    ///
-    /// The search covers the latest start from its beginning, so a line that has come already
-    /// counts. Waiting for the same text again waits for the next such line, in order of arrival.
-    ///
-    /// So after an action, an old line can satisfy the first wait for a text. To wait for new output,
-    /// for a prompt or for a pattern, use [`expect`](Self::expect).
-    ///
-    /// A line also matches if it has the text once its escape sequences, such as colours, are left
-    /// out. It is then returned without them.
-    ///
-    /// The wait fails with [`Exited`](crate::ErrorKind::Exited) if the whole tree ends first, and with
-    /// [`TimedOut`](crate::ErrorKind::TimedOut) after 30 seconds or the [`Command::timeout`].
-    ///
-    /// ```
-    /// # async fn example(s: harness::Scenario) -> harness::Result {
-    /// let job = s.command("sh").args(["-c", "echo step 1; echo step 2; exec cat"]).start().await?;
-    /// assert_eq!(job.wait_for_line("step").await?, "step 1");
-    /// assert_eq!(job.wait_for_line("step").await?, "step 2");
-    /// # Ok(()) }
-    /// ```
-    #[track_caller]
-    pub fn wait_for_line(
-        &self,
-        text: &str,
-    ) -> impl Future<Output = Result<String, Error>> + Send + use<> {
-        let (start, text, caller) = (self.current(), text.to_owned(), caller());
-        async move {
-            let launch = &start.launch;
-            let search = launch.until(|state| {
-                let mut cursors = lock(&start.cursors);
-                let (cursors, was_found) = cursors.entry(text.clone()).or_default();
-                let line = state.next_line(&text, cursors);
-                *was_found |= line.is_some();
-                (line.is_some() || state.over.is_some()).then_some(line)
-            });
-            let what = format!("{} to print {text:?}", launch.label());
-            let found = launch.command.scenario.bounded(&what, caller, search).await;
-            let ended = || launch.exit_failure(&format!(", before it printed {text:?}"));
-            found.and_then(|line| line.ok_or_else(ended)).map_err(|failure| {
-                let was_found = lock(&start.cursors).get(&text).is_some_and(|(_, found)| *found);
-                launch.explain_missing_line(launch.explain(failure), &text, was_found).at(caller)
-            })
         }
     }
 

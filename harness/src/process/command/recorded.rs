@@ -23,7 +23,7 @@ impl Recorded {
     pub(super) fn write_to(&self, stable: &mut Value, full: &mut Value) {
         for (stream, text) in &self.0 {
             stable[stream] = stable::lines(text);
-            full[stream] = secret::hide(text).lines().collect();
+            full[stream] = secret::hide(text).split_terminator('\n').collect();
         }
     }
 }
@@ -43,7 +43,11 @@ impl Launch {
                 (name, text::whole_lines(kept, is_cut), is_cut)
             };
             match &state.tty {
-                Some(tty) => vec![("screen", tty.all_text(), false)],
+                Some(tty) => {
+                    let text = tty.all_text();
+                    let is_cut = text.starts_with(text::START_MISSING);
+                    vec![("screen", text, is_cut)]
+                }
                 None => {
                     ["stdout", "stderr"].into_iter().zip(&state.streams).map(of_stream).collect()
                 }
@@ -64,6 +68,8 @@ impl Launch {
             };
             if total > MAX_TOTAL {
                 return too_much("a test may record 16 MiB in all".into());
+            } else if is_cut && name == "screen" {
+                too_much("more rows have scrolled off it than the scrollback keeps".into());
             } else if is_cut {
                 too_much(format!(
                     "it has more than {} bytes",
@@ -71,7 +77,7 @@ impl Launch {
                 ));
             }
             if self.number > 1 {
-                self.entry.add_output(name, &format!("\\ start {}\n", self.number));
+                self.entry.add_output(name, &format!("{}{}\n", text::NEXT_START, self.number));
             }
             self.entry.add_output(name, &text);
         }

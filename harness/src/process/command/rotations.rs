@@ -1,81 +1,159 @@
 //! Accounts for the rotations of a log, so that a guard has seen every line or knows that it has not.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::guard::Guard;
-use super::lines::WholeLines;
+use super::input;
+use super::log_bytes::{self, Mark};
 use crate::base::regex;
 use crate::sys::FileId;
 use crate::sys::inotify::{Inotify, Notice};
 
 const COMPRESSED: [&str; 5] = ["gz", "bz2", "xz", "zst", "zip"];
 const NAMED: u32 = Notice::CREATE | Notice::MOVED_TO;
+/// How many files of unknown origin are kept open, and how many marks of an emptied log.
+const MAX_KEPT: usize = 100;
 
+#[derive(Default)]
 pub(super) struct Rotations {
-    /// The rotated files from before the start, with their lengths and times then.
+    /// The files beside the log from before the start, with their lengths and times then.
     before: HashMap<FileId, (u64, SystemTime)>,
-    /// Shows each file that gets the log's name, once there is a folder to watch.
+    /// The end of the log from before the start.
+    older: Mark,
+    /// Shows each file that gets or loses the log's name, once there is a folder to watch.
     folder: Option<Inotify>,
     is_watching: bool,
+    followed: HashSet<FileId>,
+    /// The present names of files that have had the log's, and whether one is getting the next.
+    renamed: HashSet<OsString>,
+    is_renaming: bool,
+    /// Where the log ended each time that it was emptied. A copy of it has such a mark.
+    emptied: Vec<Mark>,
+    /// What was in a new folder before that could be watched. Each may have been the log.
+    unwatched: Vec<(Neighbour, File)>,
     /// How many times the log has been replaced or emptied, less the new files that were followed.
-    pub(super) gaps: isize,
+    gaps: isize,
+}
+
+struct Neighbour {
+    path: PathBuf,
+    id: FileId,
+    /// Its length, and the time of its last write.
+    state: (u64, SystemTime),
 }
 
 impl Rotations {
-    pub(super) fn new(log: &Path) -> Self {
-        let before = rotated(log).into_iter().map(|(_, id, state)| (id, state)).collect();
-        let mut new = Self { before, folder: Inotify::new().ok(), is_watching: false, gaps: 0 };
-        new.look(log);
+    /// `existing` is the log that is there by now, with its end.
+    pub(super) fn new(log: &Path, existing: Option<(FileId, Mark)>) -> Self {
+        let (id, older) = existing.unzip();
+        let (followed, older) = (id.into_iter().collect(), older.unwrap_or_default());
+        let before = neighbours(log, 1).map(|it| (it.id, it.state)).collect();
+        let mut new =
+            Self { before, older, followed, folder: Inotify::new().ok(), ..Self::default() };
+        new.watch(log);
         new
     }
 
+    fn watch(&mut self, log: &Path) {
+        let folder = log.parent().and_then(|folder| folder.canonicalize().ok());
+        // Without the removals between them, the kernel would merge two creations into one.
+        let events = NAMED | Notice::DELETE | Notice::MOVED_FROM;
+        self.is_watching = self
+            .folder
+            .as_ref()
+            .zip(folder)
+            .is_some_and(|(it, path)| it.watch(&path, events).is_ok());
+    }
+
     pub(super) fn look(&mut self, log: &Path) {
-        let Some(folder) = &self.folder else { return };
-        if !self.is_watching {
-            // Without the removals between them, the kernel would merge two creations into one.
-            let watch =
-                |path: PathBuf| folder.watch(&path, NAMED | Notice::DELETE | Notice::MOVED_FROM);
-            self.is_watching =
-                log.parent().is_some_and(|it| it.canonicalize().and_then(watch).is_ok());
+        if !self.is_watching && self.folder.is_some() {
+            let first = FileId::at(log);
+            self.watch(log);
+            if !self.is_watching {
+                return;
+            }
+            self.gaps += isize::from(first.is_some_and(|id| !self.followed.contains(&id)));
+            let others = neighbours(log, usize::MAX).filter(|it| it.path != log).take(MAX_KEPT);
+            let open = |it: Neighbour| input::open(&it.path).ok().map(|file| (it, file));
+            self.unwatched = others.filter_map(open).collect();
         }
-        let is_gap = |it: &Notice| {
-            it.mask & Notice::OVERFLOW != 0
-                || (it.mask & NAMED != 0 && it.name.as_deref() == log.file_name())
-        };
-        self.gaps += folder.take_queued().into_iter().flatten().filter(is_gap).count() as isize;
+        for Notice { mask, name, .. } in self.folder.iter().flat_map(Inotify::take_queued).flatten()
+        {
+            let is_log = name.as_deref() == log.file_name();
+            self.gaps += isize::from(mask & Notice::OVERFLOW != 0 || (mask & NAMED != 0 && is_log));
+            let was_log = name.as_ref().is_some_and(|name| self.renamed.remove(name));
+            if self.is_renaming && mask & Notice::MOVED_TO != 0 {
+                self.renamed.extend(name);
+            }
+            self.is_renaming = mask & Notice::MOVED_FROM != 0 && (is_log || was_log);
+        }
     }
 
     /// A new file has been opened under the log's name.
-    pub(super) fn follow(&mut self) {
+    pub(super) fn follow(&mut self, id: FileId) {
         self.gaps -= isize::from(self.is_watching);
+        self.followed.insert(id);
     }
 
-    /// Shows the guard each new rotated file that has not been `followed`. One must be there for each gap.
+    /// The log has been emptied in place, after this start had written it up to `end`.
+    pub(super) fn note_emptied(&mut self, end: Mark) {
+        self.gaps += 1;
+        self.emptied.extend((self.emptied.len() < MAX_KEPT).then_some(end));
+    }
+
+    /// Shows the guard each new rotated file that is not `open`. One must be there for each gap.
     pub(super) fn judge(
         mut self,
         log: &Path,
-        followed: &[FileId],
+        open: &[FileId],
         guard: &mut Guard,
     ) -> io::Result<()> {
         self.look(log);
-        for (path, id, state) in rotated(log) {
-            if self.before.get(&id) == Some(&state) || followed.contains(&id) {
+        let [name, stem, extension] = [log.file_name(), log.file_stem(), log.extension()]
+            .map(|part| ::regex::escape(&part.unwrap_or_default().to_string_lossy()));
+        // `app.log.1` or `app-2030-01-01.log`. A name such as `app-2.log` may be another program's.
+        let date = r"20\d\d-?[01]\d-?[0-3]\d";
+        let rotated = regex(format!(r"^({name}[._-](old|\d)|{stem}[._-]{date}.*\.{extension}\b)"));
+        let related = regex(format!("^{stem}"));
+        for neighbour in neighbours(log, 1) {
+            let Neighbour { path, id, state } = &neighbour;
+            let name = path.file_name().unwrap_or_default();
+            let [is_named, is_related] =
+                [&rotated, &related].map(|it| it.find(&name.to_string_lossy(), 0).is_some());
+            let was_log = is_named || self.renamed.contains(name);
+            let is_new = self.before.get(id) != Some(state) && !open.contains(id) && path != log;
+            if !is_new || !(was_log || is_related) {
                 continue;
-            } else if path.extension().is_some_and(|it| COMPRESSED.iter().any(|known| it == *known))
+            }
+            if was_log && path.extension().is_some_and(|it| COMPRESSED.iter().any(|end| it == *end))
             {
                 return Err(io::Error::other(format!("{} is compressed", path.display())));
             }
-            let (mut file, mut lines) = (File::open(&path)?.take(state.0), WholeLines::default());
-            let mut chunk = vec![0; 64 << 10];
-            while let count @ 1.. = file.read(&mut chunk)? {
-                guard.judge(&lines.after(&chunk[..count], false));
+            match input::open(path) {
+                Ok(file) if was_log || self.emptied.iter().any(|end| end.is_in(&file)) => {
+                    log_bytes::judge(&file, &self.older, state.0, guard)?;
+                    self.gaps -= isize::from(!self.followed.contains(id));
+                }
+                Ok(file) if !self.is_watching && self.unwatched.len() < MAX_KEPT => {
+                    self.unwatched.push((neighbour, file));
+                }
+                Err(error) if was_log => return Err(error),
+                _ => {}
             }
-            guard.judge(&lines.after(&[], true));
-            self.gaps -= 1;
+        }
+        for (Neighbour { path, state, .. }, file) in &self.unwatched {
+            let mut trial = guard.with_same_rules();
+            log_bytes::judge(file, &self.older, state.0, &mut trial)?;
+            if trial.has_found() {
+                let doubt =
+                    "has a denied line, and may have been the log before its folder was watched";
+                return Err(io::Error::other(format!("{} {doubt}", path.display())));
+            }
         }
         let lost =
             "it was emptied or replaced with no copy left beside it, so lines may have been lost";
@@ -83,19 +161,13 @@ impl Rotations {
     }
 }
 
-/// The files beside `app.log` that are named as `app.log.1`, `app.1.log` or `app-2030-01-01.log` is,
-/// each with its length and the time of its last write.
-fn rotated(path: &Path) -> Vec<(PathBuf, FileId, (u64, SystemTime))> {
-    let [name, stem, extension] = [path.file_name(), path.file_stem(), path.extension()]
-        .map(|part| ::regex::escape(&part.unwrap_or_default().to_string_lossy()));
-    let pattern =
-        regex(format!(r"^({name}[._-](old|\d)|{stem}(\.\d+|[._-]r?\d{{4}}.*)\.{extension}\b)"));
-    let entries = path.parent().and_then(|folder| folder.read_dir().ok()).into_iter().flatten();
-    let is_rotated =
-        |entry: &std::fs::DirEntry| pattern.find(&entry.file_name().to_string_lossy(), 0).is_some();
-    let describe = |entry: std::fs::DirEntry| {
+/// The regular files in the folder of `log`, down to this depth.
+fn neighbours(log: &Path, depth: usize) -> impl Iterator<Item = Neighbour> {
+    let describe = |entry: walkdir::DirEntry| {
         let file = entry.metadata().ok().filter(|it| it.is_file())?;
-        Some((entry.path(), FileId::of(&file), (file.len(), file.modified().ok()?)))
+        let state = (file.len(), file.modified().ok()?);
+        Some(Neighbour { path: entry.into_path(), id: FileId::of(&file), state })
     };
-    entries.flatten().filter(is_rotated).filter_map(describe).collect()
+    let folder = walkdir::WalkDir::new(log.parent().unwrap_or(log)).max_depth(depth);
+    folder.into_iter().flatten().filter_map(describe)
 }

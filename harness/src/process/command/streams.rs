@@ -12,6 +12,7 @@ use tokio::net::unix::pipe;
 
 use super::input::{self, Input, Stdin};
 use super::launch::LaunchState;
+use super::log_bytes::MAX_READS;
 use super::log_file::LogFile;
 use super::tty::Tty;
 use super::{Command, Launch};
@@ -56,7 +57,9 @@ impl Streams {
 
     fn make(command: &Command, input: Input, file: Option<File>, stays: bool) -> io::Result<Self> {
         let (_core, is_given) = (runtime::core().enter(), input.is_some());
-        let opened = command.terminal.as_ref().map(Tty::open).transpose()?;
+        let is_guarded = !command.output_rules.is_empty();
+        let opened =
+            command.terminal.as_ref().map(|spec| Tty::open(spec, is_guarded)).transpose()?;
         let (tty, terminal_ends) = opened.unzip();
         let (stdout, their_stdout) = terminal_ends.map_or_else(output_pipe, Ok)?;
         let (stderr, their_stderr) = match tty.is_some() || command.merges_stderr {
@@ -113,8 +116,14 @@ pub(super) async fn readable(reader: &Reader) -> Option<AsyncFdReadyGuard<'_, Ow
 impl Launch {
     /// Takes what the streams hold now, on any thread. It is bounded, since a writer may go on.
     pub(super) fn read_now(&self) {
-        let logged: usize = self.state().log_files.iter().map(LogFile::reads_left).sum();
-        self.read(0, READS_TO_EMPTY + logged);
+        self.read(0, READS_TO_EMPTY);
+        if !self.command.log_files.is_empty() {
+            self.state.update(|state| {
+                (0..MAX_READS).all(|_| state.read_log_files());
+                state.end_round();
+            });
+            self.report_output();
+        }
     }
 
     /// Takes the unfinished last lines, once nothing is left to finish them.
@@ -123,9 +132,11 @@ impl Launch {
             let state = &mut *self.state();
             let mut rest = state.stderr_lines.after(&[], true);
             rest.extend(state.log_files.iter_mut().flat_map(LogFile::rest));
-            state.add_to_stderr(&rest);
+            state.add_to(1, &rest);
             state.end_round();
-            (0..2).for_each(|stream| state.guard.feed(stream, &[], true));
+            state.guard.feed(0, &[], true, state.tty.is_some());
+            state.guard.feed(1, &[], true, false);
+            state.tty.iter_mut().for_each(|tty| tty.finish(&mut state.guard));
         }
         self.close_log_files();
         self.report_denied();
@@ -142,14 +153,20 @@ impl Launch {
                 more
             })
         });
-        self.report_denied();
-        self.note_panic();
+        self.report_output();
         more
+    }
+
+    /// Acts on what the output that has just been read has shown.
+    pub(super) fn report_output(&self) {
+        self.report_denied();
+        self.report_overload();
+        self.note_panic();
     }
 }
 
 impl LaunchState {
-    fn end_round(&mut self) {
+    pub(super) fn end_round(&mut self) {
         self.transcript.end_round(self.streams.each_ref().map(|it| it.tail.total()));
     }
 
@@ -163,7 +180,7 @@ impl LaunchState {
             let is_waiting = read.as_ref().is_err_and(|it| it.kind() == io::ErrorKind::WouldBlock);
             self.readers[1].take_if(|_| bytes.is_empty() && !is_waiting);
             let lines = self.stderr_lines.after(&bytes, false);
-            self.add_to_stderr(&lines);
+            self.add_to(1, &lines);
             return !bytes.is_empty();
         }
         let stream = &mut self.streams[index];
@@ -179,14 +196,14 @@ impl LaunchState {
     /// Reads each once; true if there may be more.
     fn read_log_files(&mut self) -> bool {
         let read: Vec<Vec<u8>> = self.log_files.iter_mut().filter_map(LogFile::read).collect();
-        read.iter().for_each(|lines| self.add_to_stderr(lines));
+        read.iter().for_each(|lines| self.add_to(1, lines));
         !read.is_empty()
     }
 
-    fn add_to_stderr(&mut self, lines: &[u8]) {
-        let before = self.streams[1].tail.total();
-        self.streams[1].push(lines);
-        self.take_in(1, before);
+    pub(super) fn add_to(&mut self, index: usize, bytes: &[u8]) {
+        let before = self.streams[index].tail.total();
+        self.streams[index].push(bytes);
+        self.take_in(index, before);
     }
 
     /// Deals with what a stream has had since the offset `before`.
@@ -201,12 +218,10 @@ impl LaunchState {
             stream.crash_text();
         }
         let fresh = stream.tail.since(before).1;
-        self.guard.feed(index, fresh, false);
-        self.tty.iter_mut().filter(|_| index == 0).for_each(|tty| tty.show(fresh));
-        let (last, turn) = &mut self.turn;
-        if last.replace(index) != Some(index) {
-            *turn += 1;
-            stream.lines.begin_turn(before, *turn);
+        let tty = self.tty.as_mut().filter(|_| index == 0);
+        self.guard.feed(index, fresh, false, tty.is_some());
+        if let Some(tty) = tty {
+            tty.show(fresh, &mut self.guard);
         }
     }
 }

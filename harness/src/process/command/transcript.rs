@@ -1,4 +1,4 @@
-//! Both streams of a start, with the one cursor of `expect`.
+//! Both streams of a start, with the one cursor of `expect`, `wait_for_line` and `Ready`.
 //!
 //! Two pipes do not say which was written first. They are read in rounds, each pipe once, and a read
 //! empties its pipe. So text is known to be older than a match only if it came at least two rounds
@@ -11,7 +11,7 @@ use std::ops::Range;
 
 use super::launch::LaunchState;
 use super::plain::Plain;
-use crate::base::{Captures, Pattern, Tail};
+use crate::base::{Captures, Error, Pattern, Result, Tail};
 
 /// The oldest of more rounds count as one, which only adds to what is of doubtful age.
 const MAX_ROUNDS: usize = 100_000;
@@ -41,6 +41,34 @@ pub(super) struct Transcript {
     pub(super) has_lost: bool,
 }
 
+/// What a wait looks for.
+pub(super) struct Wanted {
+    pub(super) pattern: Pattern,
+    /// A match counts once its line has ended, and reaches to that end.
+    pub(super) is_line: bool,
+}
+
+impl Wanted {
+    pub(super) fn output(pattern: Pattern) -> Result<Self, Error> {
+        Ok(Self { pattern: for_plain_text(pattern)?.not_empty()?, is_line: false })
+    }
+
+    pub(super) fn line(text: &str) -> Result<Self, Error> {
+        Ok(Self { pattern: for_plain_text(text.into())?, is_line: true })
+    }
+}
+
+/// `pattern` as it is to be found in plain text.
+fn for_plain_text(pattern: Pattern) -> Result<Pattern, Error> {
+    let Some(text) = pattern.literal() else { return Ok(pattern) };
+    if text.contains('\x1b') {
+        let message = format!("{pattern:?} has an escape sequence, and those are left out");
+        let help = "check colours in a terminal's `styled_screen()`, or in `stdout()`";
+        return Err(Error::refused(message).note("help", help));
+    }
+    Ok(Plain::of(&format!(".{text}")).split_off(1).into())
+}
+
 /// A match, in one of the streams.
 pub(super) struct Found {
     stream: usize,
@@ -57,6 +85,11 @@ impl LaunchState {
     /// The transcript, with all that has been read.
     pub(super) fn transcript(&mut self) -> &mut Transcript {
         self.transcript.catch_up(self.streams.each_ref().map(|stream| &stream.tail));
+        for (plain, stream) in self.transcript.plain.iter_mut().zip(&self.streams) {
+            if stream.closed {
+                plain.close();
+            }
+        }
         &mut self.transcript
     }
 }
@@ -92,6 +125,12 @@ impl Transcript {
         }
     }
 
+    /// Leaves out a terminal's echo, which `raw` has just got, but for this many line feeds.
+    pub(super) fn pass_over_echo(&mut self, raw: &Tail, feeds: usize) {
+        self.converted[0] = raw.total();
+        self.plain[0].push(&"\n".repeat(feeds));
+    }
+
     /// Moves the cursor past text of doubtful age, if the test has acted since it came.
     pub(super) fn settle_doubt(&mut self, actions: u64) {
         if let Some((ends, _)) = self.doubtful.take_if(|(_, then)| *then != actions) {
@@ -101,14 +140,18 @@ impl Transcript {
     }
 
     /// The earliest match after the cursor. `searched` lets a later call resume where this one ended.
-    pub(super) fn search(&self, pattern: &Pattern, searched: &mut Offsets) -> Option<Found> {
+    pub(super) fn search(&self, wanted: &Wanted, searched: &mut Offsets) -> Option<Found> {
         let in_stream = |stream: usize| {
-            let resumed = searched[stream].saturating_sub(pattern.reach() as u64);
+            let resumed = searched[stream].saturating_sub(wanted.pattern.reach() as u64);
             let plain = &self.plain[stream];
-            let Some(range) = plain.find(pattern, self.cursor[stream].max(resumed)) else {
+            let Some(mut range) = plain.find(&wanted.pattern, self.cursor[stream].max(resumed))
+            else {
                 searched[stream] = plain.end();
                 return None;
             };
+            if wanted.is_line {
+                range.end = plain.end_of_line(&range)?;
+            }
             Some(Found { stream, round: self.round_of(stream, range.end), range })
         };
         (0..2).filter_map(in_stream).min_by_key(|found| found.round)
@@ -123,12 +166,8 @@ impl Transcript {
         found.range.end == self.plain[found.stream].end()
     }
 
-    /// Takes in the rest of the match's line.
-    pub(super) fn to_end_of_line(&self, mut found: Found) -> Found {
-        let plain = &self.plain[found.stream];
-        let feed = plain.find(&"\n".into(), found.range.end.saturating_sub(1));
-        found.range.end = feed.map_or(plain.end(), |feed| feed.end);
-        found
+    pub(super) fn line(&self, found: &Found) -> String {
+        self.plain[found.stream].line(&found.range).into()
     }
 
     pub(super) fn captures(&self, pattern: &Pattern, found: &Found) -> Captures {

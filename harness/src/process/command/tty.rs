@@ -1,32 +1,67 @@
-//! The terminal of one start: showing its output, answering its queries, and typing into it.
+//! The terminal of one start: showing its output, and answering its queries.
 
 use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
 
-use super::plain::{EndlessSequence, for_parser};
+use super::guard::Guard;
+use super::launch::LaunchState;
+use super::shown::ShownLines;
+use super::typing::{CTRL_D, Keyboard};
 use super::{Command, Launch, Process};
-use crate::base::{At, Caller, Error, FAST, Result, lock, poll_until, text};
+use crate::base::text::{self, WholePieces};
+use crate::base::{At, Caller, Error, Result, lock, scaled};
 use crate::sys::{self, Pty};
 
-const CTRL_C: u8 = 0x03;
-const CTRL_D: u8 = 0x04;
-const CTRL_BACKSLASH: u8 = 0x1c;
+/// The CPU time that showing one read may take. An ordinary one takes a hundredth of it.
+const MAX_WORK: Duration = Duration::from_millis(500);
+/// Ends any sequence.
+const CANCEL: &[u8] = b"\x18";
 
 /// Turns a program's output into a screen.
 pub(crate) trait Emulator: Send {
-    /// Returns what a terminal would answer.
-    fn feed(&mut self, output: &[u8]) -> Vec<u8>;
+    fn feed(&mut self, output: &[u8]);
+
+    /// The same for the kernel's echo of what was typed.
+    fn feed_echo(&mut self, echo: &[u8]);
+
+    /// What a terminal would answer to the output since the last call.
+    fn take_answers(&mut self) -> Vec<u8>;
 
     fn resize(&mut self, size: (u16, u16));
 
-    /// The scrollback and the screen. A line that was wrapped is whole.
+    /// The scrollback and the screen as [`text::whole_lines`]. A line that was wrapped is whole.
     fn all_text(&self) -> String;
 
-    /// The same for the screen alone, with the sequences that colour it.
+    /// The screen alone, with the sequences that colour it.
     fn coloured(&self) -> String;
 
     fn columns(&self) -> u16;
+
+    /// How long a line can be before its start is lost.
+    fn capacity(&self) -> usize;
+
+    fn cursor_line(&self) -> CursorLine;
+}
+
+/// The line that the cursor is in, up to the cursor or its last character. An echo reads as spaces.
+pub(crate) struct CursorLine {
+    pub(crate) text: String,
+    /// The cursor's offset in that, and its row.
+    pub(crate) cursor: usize,
+    pub(crate) row: i32,
+}
+
+impl CursorLine {
+    pub(super) fn before_cursor(&self) -> &str {
+        &self.text[..self.cursor]
+    }
+
+    /// Whether the cursor has at most moved on in it, with all that was before it left as it was.
+    pub(super) fn goes_on_in(&self, later: &Self) -> bool {
+        self.row == later.row && later.before_cursor().starts_with(self.before_cursor())
+    }
 }
 
 #[derive(Clone)]
@@ -39,8 +74,14 @@ pub(super) struct TerminalSpec {
 pub(super) struct Tty {
     /// `None` once the tree is empty.
     pty: Option<Pty>,
-    emulator: Arc<Mutex<dyn Emulator>>,
-    endless: EndlessSequence,
+    pub(super) emulator: Arc<Mutex<dyn Emulator>>,
+    pieces: WholePieces,
+    /// Only a guard needs them.
+    pub(super) shown: Option<ShownLines>,
+    pub(super) keyboard: Keyboard,
+    /// Its output took too long to show, so the screen stands still; and whether the test has failed for that.
+    is_overloaded: bool,
+    is_reported: bool,
     /// The coloured screen and all the text from before the teardown, which the program may answer by clearing.
     frozen: Option<[String; 2]>,
 }
@@ -59,36 +100,74 @@ impl Command {
 
 impl Tty {
     /// With our end, and the program's.
-    pub(super) fn open(spec: &TerminalSpec) -> io::Result<(Self, (OwnedFd, OwnedFd))> {
+    pub(super) fn open(
+        spec: &TerminalSpec,
+        is_guarded: bool,
+    ) -> io::Result<(Self, (OwnedFd, OwnedFd))> {
         let emulator = spec.emulator.upgrade().ok_or(io::ErrorKind::NotConnected)?;
         let pty = Pty::open(spec.size)?;
         let ends = (pty.master()?, pty.slave()?);
-        Ok((
-            Self { pty: Some(pty), emulator, endless: EndlessSequence::default(), frozen: None },
-            ends,
-        ))
+        let tty = Self {
+            pty: Some(pty),
+            emulator,
+            pieces: WholePieces::default(),
+            shown: is_guarded.then(ShownLines::default),
+            keyboard: Keyboard::default(),
+            is_overloaded: false,
+            is_reported: false,
+            frozen: None,
+        };
+        Ok((tty, ends))
     }
 
     pub(super) fn close(&mut self) {
         self.pty = None;
     }
 
-    pub(super) fn show(&mut self, output: &[u8]) {
-        let mut emulator = lock(&self.emulator);
-        let answer = for_parser(output).map(|part| emulator.feed(part)).concat();
-        emulator.feed(self.endless.after(output));
+    pub(super) fn pty(&self) -> io::Result<&Pty> {
+        Ok(self.pty.as_ref().ok_or(io::ErrorKind::NotConnected)?)
+    }
+
+    /// Shows one read, and gives the guard each line that it finishes.
+    pub(super) fn show(&mut self, output: &[u8], guard: &mut Guard) {
+        let (emulator, began) = (&mut *lock(&self.emulator), sys::thread_time());
+        for (piece, is_sequence) in text::pieces(&self.pieces.after(output, false)) {
+            // A few bytes can ask for any amount of work, as in repeating a character.
+            if is_sequence && !text::is_colour(piece) {
+                self.is_overloaded |= sys::thread_time() - began > scaled(MAX_WORK);
+            }
+            // The emulator would keep all of a sequence that does not end.
+            let piece = if piece == b"\x1b" { CANCEL } else { piece };
+            match &mut self.shown {
+                _ if self.is_overloaded => break,
+                Some(shown) => shown.feed(emulator, piece, is_sequence),
+                None => emulator.feed(piece),
+            }
+        }
+        self.shown.iter_mut().for_each(|shown| shown.pass_to(guard));
         // A program that reads none of its input loses the answers for which there is no room.
-        if !answer.is_empty() {
-            let _ = self.write(&answer);
+        let answers = emulator.take_answers();
+        if !answers.is_empty() {
+            let _ = self.pty().and_then(|pty| pty.write(&answers));
         }
     }
 
-    fn write(&self, bytes: &[u8]) -> io::Result<usize> {
-        self.pty.as_ref().ok_or(io::ErrorKind::NotConnected)?.write(bytes)
+    pub(super) fn show_echo(&mut self, echo: &[u8]) {
+        let emulator = &mut *lock(&self.emulator);
+        self.shown.iter_mut().for_each(|shown| shown.finish(emulator));
+        emulator.feed_echo(echo);
+    }
+
+    /// Gives the guard the last line, once no more will come.
+    pub(super) fn finish(&mut self, guard: &mut Guard) {
+        if let Some(shown) = &mut self.shown {
+            shown.finish(&*lock(&self.emulator));
+            shown.pass_to(guard);
+        }
     }
 
     pub(super) fn press_ctrl_d(&self) {
-        let _ = self.write(&[CTRL_D]);
+        let _ = self.pty().and_then(|pty| pty.write(&[CTRL_D]));
     }
 
     pub(super) fn freeze(&mut self) {
@@ -118,86 +197,49 @@ impl Launch {
         self.state().tty.as_ref().map(|tty| text::end_of_screen(&tty.screen())).unwrap_or_default()
     }
 
-    /// Types each of the `strokes` once the program has dealt with all that came before.
-    ///
-    /// Many programs print a prompt first, and only then turn off the echo, discard what was typed
-    /// ahead, or hand the terminal to a job. A person is never quick enough to get in between.
-    pub(super) async fn type_in(
-        &self,
-        strokes: impl IntoIterator<Item = impl FnOnce() -> Vec<u8>>,
-        step: String,
-        caller: Caller,
-    ) -> Result<(), Error> {
-        let mut began = None;
-        let typing = async {
-            let _keyboard = self.stdin.lock().await;
-            for stroke in strokes {
-                self.until_written().await;
-                began.get_or_insert_with(sys::now);
-                let bytes = stroke();
-                self.prepare_for(&bytes)?;
-                let mut rest = &bytes[..];
-                while !rest.is_empty() {
-                    let write = || {
-                        self.with_pty(|pty| pty.write(rest)).map(|it| Some(it).filter(|it| *it > 0))
-                    };
-                    rest = &rest[poll_until!(FAST, write().transpose()).await?..];
-                }
-            }
-            Ok(())
-        };
-        let what = format!("{} to read what was typed", self.label());
-        let typed = self.command.scenario.bounded(&what, caller, typing).await.flatten();
-        typed.map_err(|failure| self.explain(failure).at(caller))?;
-        self.step(step, began.unwrap_or_else(sys::now));
-        Ok(())
+    /// Why its screen can no longer be trusted, if it cannot.
+    fn overload(&self) -> Option<Error> {
+        self.state().tty.as_ref().filter(|tty| tty.is_overloaded)?;
+        let why = "a few KiB of its output took more than half a second to draw, so the screen stands still";
+        let help =
+            "if such output is meant, run the program without a terminal, or in a smaller one";
+        let failure = Error::unproven(format!("the terminal of {} cannot keep up", self.label()));
+        Some(failure.note("why", why).note("help", help))
     }
 
-    fn prepare_for(&self, typed: &[u8]) -> Result<(), Error> {
-        let (echoes, longest_line) = self.with_pty(|pty| Ok(pty.line_discipline()))?;
-        let is_too_long = |longest: &usize| {
-            typed.len() > *longest
-                && typed.split(|byte| b"\r\n".contains(byte)).any(|line| line.len() > *longest)
-        };
-        if let Some(longest) = longest_line.filter(is_too_long) {
-            let why = format!(
-                "while a program reads whole lines, the kernel cuts each at {longest} bytes"
-            );
-            return Err(Error::refused("that line is too long to be typed").note("why", why));
+    pub(super) fn report_overload(&self) {
+        let is_new =
+            |tty: &mut Tty| tty.is_overloaded && !std::mem::replace(&mut tty.is_reported, true);
+        let is_new = self.state().tty.as_mut().is_some_and(is_new);
+        if let Some(failure) = is_new.then(|| self.overload()).flatten() {
+            let failure = failure.note("command", self.command.line(500));
+            self.command.scenario.fail(failure.at(self.caller));
         }
-        self.command.scenario.note_action();
-        let mut state = self.state();
-        let echo = if echoes { String::from_utf8_lossy(typed) } else { "".into() };
-        state.transcript().plain[0].leave_out_echo(&echo);
-        state.exits.input_closed |= typed.contains(&CTRL_D);
-        for (key, signal) in [(CTRL_C, libc::SIGINT), (CTRL_BACKSLASH, libc::SIGQUIT)] {
-            if typed.contains(&key) {
-                state.exits.note_sent(signal);
-            }
-        }
-        Ok(())
     }
 
     /// It is an error if the program has exited.
-    fn with_pty<T>(&self, work: impl FnOnce(&Pty) -> io::Result<T>) -> Result<T, Error> {
-        let done = {
-            let state = self.state();
-            state
-                .tty
-                .as_ref()
-                .and_then(|tty| tty.pty.as_ref())
-                .filter(|_| state.exit.is_none())
-                .map(work)
-        };
+    pub(super) fn with_terminal<T>(
+        &self,
+        work: impl FnOnce(&mut LaunchState) -> io::Result<T>,
+    ) -> Result<T, Error> {
+        let done = self
+            .state
+            .update(|state| (state.exit.is_none() && state.over.is_none()).then(|| work(state)));
         let done = done.ok_or_else(|| self.exit_failure(", before the test used its terminal"))?;
-        done.map_err(|error| Error::internal(format!("cannot use a terminal: {error}")))
+        done.map_err(|error| Error::unproven(format!("cannot use a terminal: {error}")))
     }
 
-    fn step(&self, step: String, began: u64) {
+    pub(super) fn step(&self, step: String, began: u64) {
         if self.command.scenario.probing().is_none() {
             self.log(&step, |event| event.dated(began));
             self.entry.step(step);
         }
+    }
+}
+
+impl LaunchState {
+    pub(super) fn terminal(&mut self) -> io::Result<&mut Tty> {
+        Ok(self.tty.as_mut().ok_or(io::ErrorKind::NotConnected)?)
     }
 }
 
@@ -227,7 +269,8 @@ impl Attachment {
         let began = sys::now();
         self.0.command.scenario.note_action();
         self.0.state().tty.iter().for_each(|tty| lock(&tty.emulator).resize(size));
-        self.0.with_pty(|pty| pty.resize(size)).map_err(|it| self.0.explain(it)).at(caller)?;
+        let resized = self.0.with_terminal(|state| state.terminal()?.pty()?.resize(size));
+        resized.map_err(|failure| self.0.explain(failure)).at(caller)?;
         self.0.step(format!("resize {}x{}", size.0, size.1), began);
         Ok(())
     }
@@ -250,7 +293,9 @@ impl Attachment {
         let repeat = async {
             loop {
                 let (changed, is_over) = (launch.state.changed(), launch.state().over.is_some());
-                if let Some(first) = check() {
+                if let Some(failure) = launch.overload() {
+                    return Err(failure);
+                } else if let Some(first) = check() {
                     launch.until_written().await;
                     return Ok(check().unwrap_or(first));
                 } else if is_over {

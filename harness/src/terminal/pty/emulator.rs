@@ -18,6 +18,9 @@ use crate::process::command::tty;
 const SCROLLBACK: usize = 2000;
 /// How many accents one character can have.
 const MAX_MARKS: usize = 64;
+/// Marks the cells of the kernel's echo. The emulator has no use for this bit, and copies it as it does a style.
+pub(super) const ECHO: Flags = Flags::from_bits_retain(1 << 15);
+const SPACERS: Flags = Flags::WIDE_CHAR_SPACER.union(Flags::LEADING_WIDE_CHAR_SPACER);
 
 pub(super) struct Emulator {
     term: Term<Answers>,
@@ -34,12 +37,18 @@ pub(super) enum View {
     /// With escape sequences.
     Coloured,
     WithScrollback,
+    /// The same with a NUL for each byte of the echo, spaces aside.
+    WithoutEcho,
 }
 
 impl Emulator {
     pub(super) fn new(size: (u16, u16)) -> Self {
-        let config =
-            Config { scrolling_history: SCROLLBACK, osc52: Osc52::Disabled, ..Config::default() };
+        // One more row shows that the start is missing.
+        let config = Config {
+            scrolling_history: SCROLLBACK + 1,
+            osc52: Osc52::Disabled,
+            ..Config::default()
+        };
         let answers = Answers::default();
         Self {
             term: Term::new(config, &Size(size), answers.clone()),
@@ -54,23 +63,25 @@ impl Emulator {
 
     pub(super) fn screen(&self, view: View) -> Screen {
         let grid = self.term.grid();
-        let wraps =
-            |line: i32| grid[Line(line)][grid.last_column()].flags.contains(Flags::WRAPLINE);
-        let oldest = grid.topmost_line().0;
-        let top = if view == View::WithScrollback { oldest } else { 0 };
+        let oldest = grid.topmost_line().0.max(-(SCROLLBACK as i32));
+        let top = if matches!(view, View::WithScrollback | View::WithoutEcho) { oldest } else { 0 };
         // Back to the beginning of a line that has scrolled off in part.
-        let first = (oldest..top).rev().take_while(|&line| wraps(line)).last().unwrap_or(top);
+        let first = (oldest..top).rev().take_while(|&line| self.wraps(line)).last().unwrap_or(top);
         let (mut marker, mut pen) = (style::Marker::default(), style::Pen::default());
         let rows = (first..=grid.bottommost_line().0).map(|line| {
-            let cells = grid[Line(line)][..].iter().filter(|cell| {
-                !cell.flags.intersects(Flags::WIDE_CHAR_SPACER | Flags::LEADING_WIDE_CHAR_SPACER)
-            });
-            let (mut text, wraps) = (String::new(), wraps(line) && line < grid.bottommost_line().0);
+            let cells = grid[Line(line)][..].iter().filter(|cell| !cell.flags.intersects(SPACERS));
+            let (mut text, wraps) = (String::new(), self.wraps(line));
             for cell in cells {
                 match view {
                     View::Styled => marker.switch_to(cell, &mut text),
                     View::Coloured => pen.switch_to(cell, &mut text),
-                    View::Plain | View::WithScrollback => {}
+                    View::WithoutEcho if cell.flags.contains(ECHO) && cell.c > ' ' => {
+                        let start = text.len();
+                        push_character(cell, &mut text);
+                        text.replace_range(start.., &"\0".repeat(text.len() - start));
+                        continue;
+                    }
+                    _ => {}
                 }
                 push_character(cell, &mut text);
             }
@@ -80,8 +91,18 @@ impl Emulator {
             }
             Row { text, wraps, is_shown: line >= top }
         });
-        let cursor = grid.cursor.point;
-        Screen::new(rows.collect(), (cursor.column.0 as u16, cursor.line.0 as u16))
+        let (cursor, mut rows) = (grid.cursor.point, Vec::from_iter(rows));
+        if view == View::Styled {
+            rows.split_inclusive_mut(|row| !row.wraps).for_each(style::write_tags);
+        }
+        Screen::new(rows, (cursor.column.0 as u16, cursor.line.0 as u16))
+    }
+
+    /// Whether the line in this row goes on in the next.
+    fn wraps(&self, row: i32) -> bool {
+        let grid = self.term.grid();
+        row < grid.bottommost_line().0
+            && grid[Line(row)][grid.last_column()].flags.contains(Flags::WRAPLINE)
     }
 
     /// The emulator would keep any number of them.
@@ -103,9 +124,18 @@ fn push_character(cell: &Cell, text: &mut String) {
 }
 
 impl tty::Emulator for Emulator {
-    fn feed(&mut self, output: &[u8]) -> Vec<u8> {
+    fn feed(&mut self, output: &[u8]) {
         self.parser.advance(&mut self.term, output);
         self.drop_endless_marks();
+    }
+
+    fn feed_echo(&mut self, echo: &[u8]) {
+        self.term.grid_mut().cursor.template.flags.insert(ECHO);
+        self.feed(echo);
+        self.term.grid_mut().cursor.template.flags.remove(ECHO);
+    }
+
+    fn take_answers(&mut self) -> Vec<u8> {
         let (num_cols, num_lines) = (self.term.columns() as u16, self.term.screen_lines() as u16);
         let answer = |event| match event {
             Event::PtyWrite(answer) => answer,
@@ -127,7 +157,9 @@ impl tty::Emulator for Emulator {
     }
 
     fn all_text(&self) -> String {
-        text::tidy(&self.screen(View::WithScrollback).whole_lines())
+        let mut lines = text::tidy(&self.screen(View::WithScrollback).whole_lines());
+        lines.extend((!lines.is_empty()).then_some('\n'));
+        text::whole_lines(lines.as_bytes(), self.term.history_size() > SCROLLBACK)
     }
 
     fn coloured(&self) -> String {
@@ -136,6 +168,39 @@ impl tty::Emulator for Emulator {
 
     fn columns(&self) -> u16 {
         self.term.columns() as u16
+    }
+
+    fn capacity(&self) -> usize {
+        let history = if self.term.mode().contains(TermMode::ALT_SCREEN) { 0 } else { SCROLLBACK };
+        self.term.columns() * (self.term.screen_lines() + history - 1)
+    }
+
+    fn cursor_line(&self) -> tty::CursorLine {
+        let (grid, cursor) = (self.term.grid(), &self.term.grid().cursor);
+        let (row, column) =
+            (cursor.point.line.0, cursor.point.column.0 + usize::from(cursor.input_needs_wrap));
+        let first = (grid.topmost_line().0..row).rev().take_while(|&it| self.wraps(it)).last();
+        let last = (row..).find(|&it| !self.wraps(it)).unwrap_or(row);
+        let (mut text, mut offset) = (String::new(), 0);
+        for line in first.unwrap_or(row)..=last {
+            let mut in_tab = false;
+            for (index, cell) in grid[Line(line)][..].iter().enumerate() {
+                // A tab reads as it was written, and not as the spaces up to its stop.
+                in_tab = in_tab && cell.c == ' ' && index % 8 != 0;
+                if cell.flags.contains(ECHO) {
+                    text.push(' ');
+                } else if !in_tab && !cell.flags.intersects(SPACERS) {
+                    text.push(cell.c);
+                    text.extend(cell.zerowidth().unwrap_or_default());
+                }
+                in_tab |= cell.c == '\t';
+                if (line, index) < (row, column) {
+                    offset = text.len();
+                }
+            }
+        }
+        text.truncate(text.trim_end_matches(' ').len().max(offset));
+        tty::CursorLine { text, cursor: offset, row }
     }
 }
 

@@ -7,6 +7,7 @@ mod style;
 use std::sync::{Arc, Mutex};
 
 use super::{keys, sight};
+use crate::base::text::tidy;
 use crate::base::{At, Blocking, Captures, Error, Pattern, Result, caller, debug, lock};
 use crate::process::command::{Command, Output, Process, Until, tty};
 use emulator::{Emulator, View};
@@ -201,7 +202,8 @@ impl Terminal {
 
     /// Waits until `text` is on the screen or has scrolled off it, and the program has finished drawing.
     ///
-    /// Unlike with [`expect`](Self::expect), old text and the echo of what was typed count.
+    /// Unlike with [`expect`](Self::expect), old text counts. The kernel's echo of what was typed does
+    /// not; [`wait_for_screen`](Self::wait_for_screen) sees that.
     #[track_caller]
     pub fn wait_for_text(
         &self,
@@ -212,11 +214,19 @@ impl Terminal {
         let text = text.to_owned();
         async move {
             let shows = sight::shows(&text).at(caller)?;
+            let lines = |view| lock(&emulator).screen(view).whole_lines();
             let shown = || {
-                let screen = lock(&emulator).screen(View::WithScrollback);
-                shows(&screen.whole_lines()).then_some(())
+                let emulator = lock(&emulator);
+                let lines = |view| emulator.screen(view).whole_lines();
+                let all = lines(View::WithScrollback);
+                (shows(&all) && is_printed(&text, &all, &lines(View::WithoutEcho))).then_some(())
             };
-            terminal.until_screen(&format!("show {text:?}"), shown, caller).await
+            let found = terminal.until_screen(&format!("show {text:?}"), shown, caller).await;
+            let hint =
+                "only the echo of what was typed has that text; `wait_for_screen` sees the echo";
+            found.map_err(|it| {
+                it.note("hint", if shows(&lines(View::WithScrollback)) { hint } else { "" })
+            })
         }
     }
 
@@ -234,6 +244,16 @@ impl Terminal {
     pub fn process(&self) -> &Process {
         &self.process
     }
+}
+
+/// Whether `lines` have `text` in a place where the program has printed some of it.
+fn is_printed(text: &str, lines: &str, without_echo: &str) -> bool {
+    let has_it = |lines: &str, without_echo: &str| {
+        let mut places =
+            lines.match_indices(text).map(|(at, _)| &without_echo[at..at + text.len()]);
+        places.any(|place| place == text || place.contains(|c: char| c > ' '))
+    };
+    has_it(lines, without_echo) || has_it(&tidy(lines), &tidy(without_echo))
 }
 
 debug!(Terminal, |it| [("process", it.process)]);

@@ -4,6 +4,10 @@
 use alacritty_terminal::term::cell::{Cell, Flags};
 use alacritty_terminal::vte::ansi::Color;
 
+use super::emulator::ECHO;
+use super::screen::Row;
+use crate::base::text;
+
 const COLOURS: [&str; 8] = ["black", "red", "green", "yellow", "blue", "magenta", "cyan", "white"];
 /// Each with its word and its number in an escape sequence.
 const ATTRIBUTES: [(Flags, &str, u8); 7] = [
@@ -15,6 +19,9 @@ const ATTRIBUTES: [(Flags, &str, u8); 7] = [
     (Flags::INVERSE, "inverse", 7),
     (Flags::HIDDEN, "hidden", 8),
 ];
+
+/// Stands for the `<` of a tag, until [`write_tags`]. No cell holds a control.
+const TAG: &str = "\x01";
 
 /// Knows the tag that is open, if one is.
 #[derive(Default)]
@@ -30,7 +37,7 @@ impl Marker {
         if style != self.0 {
             self.end(text);
             if !style.is_empty() {
-                text.extend(["<", &style, ">"]);
+                text.extend([TAG, &style, ">"]);
             }
             self.0 = style;
         }
@@ -38,9 +45,42 @@ impl Marker {
 
     pub(super) fn end(&mut self, text: &mut String) {
         if !std::mem::take(&mut self.0).is_empty() {
-            text.push_str("</>");
+            text.extend([TAG, "/>"]);
         }
     }
+}
+
+/// Finishes the rows of one line. Text that reads like a tag gets a backslash before it, and
+/// backslashes of the text's own are doubled before either.
+pub(super) fn write_tags(rows: &mut [Row]) {
+    // Without an end in its line, nothing can be taken for a tag.
+    if !rows.iter().any(|row| row.text.contains(TAG) || row.text.contains("</>")) {
+        return;
+    }
+    for row in rows {
+        let (mut shown, mut done) = (String::new(), 0);
+        for (at, start) in row.text.match_indices(['<', '\x01']) {
+            if start == TAG || is_tag(&row.text[at + 1..]) {
+                shown += &row.text[done..at];
+                text::double_last_backslashes(&mut shown);
+                shown += if start == TAG { "<" } else { "\\<" };
+                done = at + 1;
+            }
+        }
+        row.text = shown + &row.text[done..];
+    }
+}
+
+/// Whether the text after a `<` is the rest of a tag.
+fn is_tag(rest: &str) -> bool {
+    let is_word = |word: &str| {
+        let colour = word.trim_start_matches("on-").trim_start_matches("bright-");
+        COLOURS.contains(&colour)
+            || colour.starts_with("color-")
+            || (colour.starts_with('#') && colour.len() == 7)
+            || ATTRIBUTES.iter().any(|(_, known, _)| *known == word)
+    };
+    rest.split_once('>').is_some_and(|(words, _)| words == "/" || words.split(' ').all(is_word))
 }
 
 /// Knows the look that the last escape sequence has set.
@@ -50,7 +90,7 @@ pub(super) struct Pen(Cell);
 impl Pen {
     /// Adds the sequence that has to come before `cell`.
     pub(super) fn switch_to(&mut self, cell: &Cell, text: &mut String) {
-        if (cell.fg, cell.bg, cell.flags) == (self.0.fg, self.0.bg, self.0.flags) {
+        if (cell.fg, cell.bg, cell.flags | ECHO) == (self.0.fg, self.0.bg, self.0.flags | ECHO) {
             return;
         }
         let mut numbers = vec!["0".to_owned()];

@@ -75,7 +75,9 @@ impl Ready {
 
     /// This start has written a whole line that contains `text`, to stdout or stderr.
     ///
-    /// Colours and other escape sequences within the text do not stop it from matching.
+    /// Colours and other escape sequences within the text do not stop it from matching. The first
+    /// [`expect`](crate::Process::expect) or [`wait_for_line`](crate::Process::wait_for_line) goes
+    /// on after that line.
     pub fn line(text: impl Into<String>) -> Self {
         Self::new(Condition::Line(text.into()))
     }

@@ -10,9 +10,8 @@ use super::{Condition, Ready, watching};
 use crate::base::{Caller, Error, FAST, Result, Stamp, poll_until, runtime};
 use crate::evidence::Topic;
 use crate::process::command::launch::LaunchState;
-use crate::process::command::plain::Plain;
-use crate::process::command::transcript::Found;
-use crate::process::command::{Command, Launch, expect};
+use crate::process::command::transcript::{Found, Wanted};
+use crate::process::command::{Command, Launch};
 use crate::scenario::Probe;
 use crate::scenario::rest::{BRIEF_WORK, after_brief_work, until_at_rest};
 use crate::sys::{self, Backend, Listeners};
@@ -86,8 +85,18 @@ pub(crate) async fn wait(launch: &Launch, baseline: Baseline, caller: Caller) ->
             Condition::Check(_) => format!("{label} to pass its check"),
         };
         let probe = Probe::of_wait(scenario);
-        let waited =
-            scenario.bounded(&what, caller, until_ready(launch, ready, before, &probe)).await;
+        let wanted = match &ready.condition {
+            Condition::Line(text) => Some(Wanted::line(text)?),
+            Condition::Output(pattern) => Some(Wanted::output(pattern.clone())?),
+            _ => None,
+        };
+        let wait = async {
+            match &wanted {
+                Some(wanted) => until_printed(launch, ready, wanted).await.map(Some),
+                None => until_met(launch, ready, before, &probe).await.map(|()| None),
+            }
+        };
+        let waited = scenario.bounded(&what, caller, wait).await;
         let found = waited.map_err(|timeout| probe.explain(timeout.note("alive", launch.list_alive()))).flatten().map_err(|failure| {
             match ready.condition {
                 // Asked of the kernel's table, so that a stranger's listener gets no connection.
@@ -98,11 +107,9 @@ pub(crate) async fn wait(launch: &Launch, baseline: Baseline, caller: Caller) ->
                 }
                 Condition::Udp(_) if before.taken && !ready.any_owner => failure
                     .note("listener", "a process outside this command has that port; if that is intended, use `any_owner()`"),
-                Condition::Output(_) => failure.note("hint", launch.silence_hint()),
                 Condition::Watching(_) if failure.kind() == crate::base::ErrorKind::TimedOut => {
                     failure.note("hint", "only inotify can be seen, and not a program that polls or uses fanotify")
                 }
-                Condition::Line(ref text) => launch.explain_missing_line(failure, text, false),
                 Condition::Socket(ref path) | Condition::File(ref path) => {
                     let fact = match scenario.dir().join(path).exists() {
                         true => "exists, but not by the doing of this start",
@@ -110,7 +117,7 @@ pub(crate) async fn wait(launch: &Launch, baseline: Baseline, caller: Caller) ->
                     };
                     failure.note("path", format!("{} {fact}", place(path)))
                 }
-                _ => failure,
+                _ => failure.note("hint", wanted.as_ref().map_or("", |it| launch.hint(it))),
             }
         })?;
         matches.extend(found);
@@ -126,23 +133,27 @@ pub(crate) async fn wait(launch: &Launch, baseline: Baseline, caller: Caller) ->
     Ok(())
 }
 
-/// Returns the output that made it ready, if any did.
-async fn until_ready(
-    launch: &Launch,
-    ready: &Ready,
-    before: Before,
-    probe: &Probe,
-) -> Result<Option<Found>, Error> {
-    until_met(launch, ready, before, probe).await?;
-    let (pattern, is_line) = match &ready.condition {
-        Condition::Output(pattern) => (expect::for_plain_text(pattern.clone())?, false),
-        Condition::Line(text) => (Plain::of(text).into(), true),
-        _ => return Ok(None),
+/// Waits until the program has failed, or none of its processes is left to get ready.
+async fn until_ended(launch: &Launch, ready: &Ready) {
+    let has_ended = |state: &mut LaunchState| match state.exit {
+        Some((0, _)) if ready.any_owner => false,
+        Some((0, _)) | None => state.over.is_some(),
+        Some(_) => true,
     };
-    let mut state = launch.state();
-    let transcript = state.transcript();
-    let found = transcript.search(&pattern, &mut [0; 2]);
-    Ok(found.map(|found| if is_line { transcript.to_end_of_line(found) } else { found }))
+    launch.until(|state| has_ended(state).then_some(())).await;
+}
+
+async fn until_printed(launch: &Launch, ready: &Ready, wanted: &Wanted) -> Result<Found, Error> {
+    let found = tokio::select! {
+        biased;
+        // A program that got ready and then exited counts as ready.
+        () = until_ended(launch, ready) => launch.state().transcript().search(wanted, &mut [0; 2]),
+        found = launch.until_match(wanted, |_, found| found) => found,
+    };
+    found.ok_or_else(|| match wanted.is_line {
+        true => launch.exit_failure(&format!(", before {ready:?} was ready")),
+        false => launch.ended_before(wanted),
+    })
 }
 
 async fn until_met(
@@ -151,24 +162,9 @@ async fn until_met(
     before: Before,
     probe: &Probe,
 ) -> Result<(), Error> {
-    let has_ended = |state: &mut LaunchState| match state.exit {
-        Some((0, _)) if ready.any_owner => false,
-        Some((0, _)) | None => state.over.is_some(),
-        Some(_) => true,
-    };
     let check = || is_ready(launch, ready, before, probe);
     let wait = async {
         match &ready.condition {
-            Condition::Line(text) => {
-                let mut cursors = [0; 2];
-                launch.until(|state| state.next_line(text, &mut cursors).map(|_| Ok(()))).await
-            }
-            Condition::Output(pattern) => {
-                let pattern = expect::for_plain_text(pattern.clone())?;
-                let found = launch.until_match(&pattern, |_, _| ()).await;
-                found
-                    .ok_or_else(|| launch.exit_failure(&format!(", before it printed {pattern:?}")))
-            }
             Condition::Watching(path) => {
                 watching::until_watched(launch, &launch.command.scenario.dir().join(path)).await
             }
@@ -182,15 +178,12 @@ async fn until_met(
     };
     tokio::select! {
         biased;
-        () = launch.until(|state| has_ended(state).then_some(())) => {}
+        () = until_ended(launch, ready) => {}
         waited = wait => return waited,
     }
     // A program that got ready and then exited counts as ready.
     if matches!(ready.condition, Condition::Check(_)) || !check().await? {
-        return Err(launch.exit_failure(&match &ready.condition {
-            Condition::Output(pattern) => format!(", before it printed {pattern:?}"),
-            _ => format!(", before {ready:?} was ready"),
-        }));
+        return Err(launch.exit_failure(&format!(", before {ready:?} was ready")));
     }
     Ok(())
 }
@@ -214,14 +207,9 @@ async fn is_ready(
             Some(listeners) => listeners.has_udp_port(*port, before.taken),
             None => (ready.any_owner || !before.taken) && anyone_has_udp_port(*port),
         },
-        Condition::Output(pattern) => {
-            let pattern = expect::for_plain_text(pattern.clone())?;
-            launch.state().transcript().search(&pattern, &mut [0; 2]).is_some()
-        }
-        // Asked only of a tree that has ended.
-        Condition::Watching(_) => false,
+        // These have waits of their own. A tree that has ended watches nothing.
+        Condition::Line(_) | Condition::Output(_) | Condition::Watching(_) => false,
         Condition::Socket(path) => has_socket(launch, &dir.join(path), ready.any_owner).await,
-        Condition::Line(text) => launch.state().next_line(text, &mut [0; 2]).is_some(),
         Condition::File(path) => before.differs_from(&dir.join(path)),
         Condition::Check(check) => probe.round(|| check()).await.map_err(|failure| {
             failure.0.context(&format!("while waiting for {} to be ready", launch.label()))
