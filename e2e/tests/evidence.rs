@@ -110,7 +110,6 @@ fn leaves_files(s: &Scenario) -> Result<harness::Command> {
 #[harness::e2e]
 async fn scratch_folders_go_and_only_failures_leave_a_bounded_copy(s: Scenario) -> Result {
     let artifacts = s.dir().join("artifacts/evidence");
-    s.write(artifacts.join("endings.leaves_files.case_1_passes/stale"), "from an earlier failure")?;
 
     let output = leaves_files(&s)?.fails(101).await?;
 

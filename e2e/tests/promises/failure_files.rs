@@ -1,8 +1,8 @@
-//! The copy of a failed test's files has what is likeliest to explain it.
+//! The copy of a failed test's files has what is likeliest to explain it, and replaces only its own.
 
 use harness::{Result, Scenario};
 
-use crate::{fails, files_of, inner};
+use crate::{case, fails, files_of, inner, passes};
 
 #[harness::e2e]
 #[ignore = "fails on purpose; another test runs it"]
@@ -44,5 +44,28 @@ async fn small_files_and_the_ends_of_logs_survive_beside_large_trees(s: Scenario
     let sizes: Vec<usize> =
         sizes.stdout().split_whitespace().map(str::parse).collect::<Result<_, _>>()?;
     assert!(sizes[0] <= 1000 && sizes[1] <= 32 << 20, "{sizes:?}");
+    Ok(())
+}
+
+#[harness::e2e]
+#[ignore = "needs variables; another test runs it"]
+fn ends_as_told() {
+    assert_eq!(case(), "pass");
+}
+
+#[harness::e2e]
+async fn only_a_folder_with_our_mark_is_removed(
+    s: Scenario,
+    #[values("notes", "evidence.json")] name: &str,
+) -> Result {
+    let test = "failure_files::ends_as_told";
+    let theirs = s.write(files_of(&s, test).join(name), "mine")?;
+    let folders = || s.dir().join("artifacts/promises").read_dir().unwrap().count();
+
+    fails(inner(&s, test, "fail")).await?;
+    assert_eq!(folders(), 2);
+    passes(inner(&s, test, "pass")).await?;
+
+    assert_eq!((folders(), s.read(theirs)?), (1, "mine".into()));
     Ok(())
 }

@@ -129,19 +129,6 @@ async fn racing_clients_get_the_same_numbers(s: Scenario, #[case] orders: [&str;
     passes(against(&s, "sameness::has_two_clients", orders).await?).await.map(drop)
 }
 
-#[harness::e2e]
-async fn a_snapshot_that_numbers_clients_by_arrival_still_matches(s: Scenario) -> Result {
-    let runner = against(&s, "sameness::has_two_clients", ["a0 a1 b1 b0"; 2]).await?;
-    let stored = s.dir().join("e2e/tests/promises/snapshots").read_dir()?.next().unwrap()?.path();
-    let text = std::fs::read_to_string(&stored)?;
-    let (start, end) = text.split_at(text.find("POST /b").unwrap() - 60);
-    let swapped = end.replace("id-1", "id-x").replace("id-2", "id-1").replace("id-x", "id-2");
-    s.write(stored, start.to_owned() + &swapped)?;
-
-    passes(runner.clone()).await?;
-    fails(runner.env("CASE", "a0 a1 b1")).await.map(drop)
-}
-
 #[harness::e2e(snapshot)]
 #[ignore = "needs variables; another test runs it"]
 async fn is_watched(s: Scenario) -> Result {

@@ -71,22 +71,9 @@ fn case_suffix(test: &Test) -> Option<(String, bool)> {
     })
 }
 
-/// Whether insta's usual file name can be made, or has been by an earlier run. It writes a pending
-/// snapshot under a longer name first.
+/// Whether insta's usual file name can be made. It writes a pending snapshot under a longer name first.
 fn fits(test: &Test, name: &str, suffix: &str) -> bool {
-    let (start, end) = (test.module.replace("::", "__") + "__", format!("@{suffix}.snap"));
-    let is_stored = || {
-        let source = test.workspace()?.join(test.file);
-        let folder = source.with_file_name(test.snapshot_folder.unwrap_or("snapshots"));
-        let mut files =
-            folder.read_dir().ok()?.flatten().filter_map(|it| it.file_name().into_string().ok());
-        files.find(|file| {
-            let stored = file.strip_prefix(&start).and_then(|rest| rest.strip_suffix(&end));
-            stored.is_some_and(|stored| suffix != EVIDENCE || stored == name)
-        })
-    };
-    start.len() + name.len() + end.len() + ".new".len() <= LONGEST_FILE_NAME
-        || is_stored().is_some()
+    format!("{}__{name}@{suffix}.snap.new", test.module).len() <= LONGEST_FILE_NAME
 }
 
 /// The start of the test's whole name, and a digest of it.
@@ -101,7 +88,7 @@ pub(crate) fn compare(test: &Test, evidence: &Evidence) -> Result<(), Error> {
     // The case is in the module path already. The suffix keeps clear of the user's own snapshots.
     let mut settings = insta::Settings::clone_current();
     settings.set_snapshot_suffix(EVIDENCE);
-    let comparison = Comparison { evidence: evidence.clone(), stored: Arc::default() };
+    let comparison = Comparison::default();
     settings.set_comparator(Box::new(comparison.clone()));
     let (name, text) = (test.function.trim_start_matches("r#"), evidence.to_string());
     let fits = fits(test, name, EVIDENCE);
@@ -145,28 +132,27 @@ fn lines(document: &str) -> BTreeSet<String> {
     document.lines().map(unnumbered).collect()
 }
 
-/// insta's own comparison, which it makes only if it has found a snapshot.
-#[derive(Clone)]
+/// insta's own comparison, which it makes only if it has found a snapshot. This keeps that one's text.
+#[derive(Clone, Default)]
 struct Comparison {
-    evidence: Evidence,
     stored: Arc<OnceLock<String>>,
 }
 
 impl Comparison {
-    fn matches_by_time(&self, stored: &Snapshot) -> bool {
-        let text = || stored.as_text().map(ToString::to_string).unwrap_or_default();
-        self.evidence.matches_by_time(self.stored.get_or_init(text))
+    fn keep(&self, stored: &Snapshot) {
+        self.stored.get_or_init(|| stored.as_text().map(ToString::to_string).unwrap_or_default());
     }
 }
 
 impl Comparator for Comparison {
     fn matches(&self, stored: &Snapshot, new: &Snapshot) -> bool {
-        DefaultComparator.matches(stored, new) || self.matches_by_time(stored)
+        self.keep(stored);
+        DefaultComparator.matches(stored, new)
     }
 
     fn matches_fully(&self, stored: &Snapshot, new: &Snapshot) -> bool {
+        self.keep(stored);
         DefaultComparator.matches_fully(stored, new)
-            || (!DefaultComparator.matches(stored, new) && self.matches_by_time(stored))
     }
 
     fn dyn_clone(&self) -> Box<dyn Comparator> {

@@ -35,8 +35,6 @@ pub struct Evidence(Arc<Forms>);
 #[derive(Clone)]
 struct Forms {
     stable: Value,
-    /// The stable form with tied calls in order of time, if that differs.
-    by_time: Option<Value>,
     full: Value,
 }
 
@@ -61,18 +59,12 @@ impl Evidence {
             stable
         };
         let mut renderer = stable::Renderer::new(placeholders, unordered);
-        let by_time = render(&mut renderer);
-        let (stable, by_time) = match renderer.roles(parts.iter().map(|(_, part)| part)) {
-            Some(roles) => (render(&mut renderer.with_roles(&roles)), Some(by_time)),
-            None => (by_time, None),
-        };
+        let mut stable = render(&mut renderer);
+        if let Some(roles) = renderer.roles(parts.iter().map(|(_, part)| part)) {
+            stable = render(&mut renderer.with_roles(&roles));
+        }
         crate::base::secret::hide_in(&mut full);
-        Self(Arc::new(Forms { stable, by_time, full }))
-    }
-
-    /// Whether `stored` is this evidence with tied calls in order of time, as older snapshots have it.
-    pub(crate) fn matches_by_time(&self, stored: &str) -> bool {
-        self.0.by_time.as_ref().is_some_and(|by_time| format!("{by_time:#}") == stored.trim_end())
+        Self(Arc::new(Forms { stable, full }))
     }
 
     /// This evidence with one more part in its full form.

@@ -38,10 +38,10 @@ impl Artifacts {
         Self { folders, owner }
     }
 
-    /// Removes what this test's last run left.
+    /// Removes what this test's last run left. A folder without its mark is someone else's.
     pub(crate) fn clear(&self) {
         for folder in self.folders.iter().map(OsText::as_path) {
-            if self.owns(folder) || is_unclaimed(folder) {
+            if self.owns(folder) {
                 removal::remove(folder, Mounts::Leave);
             }
         }
@@ -67,7 +67,8 @@ impl Artifacts {
     }
 
     fn owns(&self, folder: &Path) -> bool {
-        folder.join(OWNER).read_link().is_ok_and(|owner| owner == Path::new(&self.owner))
+        !folder.is_symlink()
+            && folder.join(OWNER).read_link().is_ok_and(|owner| owner == Path::new(&self.owner))
     }
 
     /// Writes the evidence and a copy of the test's files, and returns the folder.
@@ -77,18 +78,6 @@ impl Artifacts {
         copy::copy(scratch, folder)?;
         Ok(folder)
     }
-}
-
-/// Whether `folder` names no owner and can only be failure files. Below a root that has files of
-/// its own, such as a project's folder, it could be the user's unless it holds evidence.
-fn is_unclaimed(folder: &Path) -> bool {
-    let root_has_files = || {
-        let root = folder.ancestors().nth(2).and_then(|root| root.read_dir().ok());
-        root.is_none_or(|root| root.flatten().any(|entry| !entry.path().is_dir()))
-    };
-    folder.is_dir()
-        && !folder.join(OWNER).is_symlink()
-        && (folder.join(EVIDENCE).is_file() || !root_has_files())
 }
 
 /// `HARNESS_ARTIFACTS`, or `target/harness`.
