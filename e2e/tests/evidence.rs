@@ -84,6 +84,57 @@ async fn finish_gives_the_same_evidence_each_time(s: Scenario) -> Result {
     Ok(())
 }
 
+#[harness::e2e]
+async fn a_path_has_its_placeholder_in_any_disguise(s: Scenario) -> Result {
+    let (package, dir) = (std::env::current_dir()?, s.dir().to_str().unwrap());
+    let (package, port) = (package.display(), s.port()?);
+    let (start, end) = dir.split_at(dir.len() - 2);
+    for (disguised, normal) in [
+        (format!("\x1b[1m{package}\x1b[0m"), "\x1b[1m[package]\x1b[0m"),
+        (format!(r"a\n{package}\t{package}/b"), r"a\n[package]\t[package]/b"),
+        (format!(r"\u001b[32m{package} a%20{package}"), r"\u001b[32m[package] a%20[package]"),
+        (format!("at%20{port}"), "at%20[port-1]"),
+        (format!("?to={}%2Fa", dir.replace('/', "%2F")), "?to=[dir]%2Fa"),
+        (dir.replace('/', r"\/"), "[dir]"),
+        (format!("{start}\n{end}/a"), "[dir]/a"),
+        (format!("{start}\x1b[1m{end}"), "[dir]"),
+    ] {
+        assert_eq!(s.normalize(&disguised), normal, "{disguised:?}");
+    }
+    Ok(())
+}
+
+#[harness::e2e]
+async fn among_many_numbers_one_is_a_port_only_if_it_is_called_so(s: Scenario) -> Result {
+    let port = s.port()?;
+    let numbers = Vec::from_iter(port.number() - 70..=port.number().saturating_add(70));
+    let text = format!("{numbers:?}");
+    s.record("numbers", &numbers);
+
+    assert_eq!(
+        s.normalize(format!("{text} localhost:{port} port = {port}")),
+        format!("{text} localhost:[port-1] port = [port-1]")
+    );
+    assert_eq!(s.finish().await?.stable()["records"]["numbers"], json!(numbers));
+    Ok(())
+}
+
+#[harness::e2e]
+async fn different_records_of_one_type_read_differently(s: Scenario) -> Result {
+    s.redact_field("id");
+    s.record("options", [None, Some(None), Some(Some(None)), Some(Some(Some(1)))]);
+    s.record("ids", json!([{ "id": null }, { "id": "" }, { "id": 7 }]));
+    s.record("keys", json!({ "\0lines": "a" }));
+
+    let expected = json!({
+        "options": [null, { "Some": null }, { "Some": { "Some": null } }, 1],
+        "ids": [{ "id": null }, { "id": "" }, { "id": "[id-1]" }],
+        "keys": { "\0lines": "a" },
+    });
+    assert_eq!(s.finish().await?.stable()["records"], expected);
+    Ok(())
+}
+
 mod endings {
     use super::*;
 

@@ -9,8 +9,12 @@ use crate::{assert_says, case, fails, files_of, inner, report, sh};
 const KEY: &str = "Zq9Xk7-s3cr3t-Wv2Yp4";
 
 fn send(service: &Service, header: &str) -> Result {
-    let mut stream = std::net::TcpStream::connect(service.port().addr())?;
-    write!(stream, "GET / HTTP/1.0\r\n{header}\r\n\r\n")?;
+    request(service, "GET /", header, "")
+}
+
+fn request(service: &Service, target: &str, header: &str, body: &str) -> Result {
+    let (mut stream, length) = (std::net::TcpStream::connect(service.port().addr())?, body.len());
+    write!(stream, "{target} HTTP/1.0\r\n{header}\r\ncontent-length: {length}\r\n\r\n{body}")?;
     stream.read_to_end(&mut Vec::new())?;
     Ok(())
 }
@@ -97,11 +101,11 @@ async fn a_credential_that_a_rule_wants_is_hidden_in_reports(s: Scenario) -> Res
 }
 
 #[harness::e2e]
-async fn a_wanted_credential_leaves_the_stable_evidence_as_it_was(s: Scenario) -> Result {
+async fn a_wanted_credential_is_hidden_in_both_forms(s: Scenario) -> Result {
     s.service().await?.on("GET", "/").with_header("X-Api-Key", KEY).optional();
     s.command("true").arg(KEY).run().await?;
     let evidence = s.finish().await?;
-    assert_says(&evidence, KEY);
+    assert_eq!(evidence.stable()["commands"][0]["command"], "true [token]");
     assert!(!evidence.full().to_string().contains(KEY));
     Ok(())
 }
@@ -125,6 +129,155 @@ async fn a_word_that_a_client_sends_for_a_token_stays_readable(
         &format!("the user is {word}"),
     );
     Ok(())
+}
+
+/// The key stands under a credential's name once, and otherwise alone.
+#[harness::e2e(snapshot, record_output)]
+#[ignore = "fails on purpose; another test runs it"]
+async fn never_declares(s: Scenario) -> Result {
+    let case = case().replace('§', KEY);
+    let (how, what) = case.split_once(' ').unwrap();
+    let service = s.service().await?;
+    service.on("POST", "/").optional();
+    s.stub("tool")?.on_any().read_stdin().optional();
+    s.worker().name("plugin").on("login").optional();
+    s.record("before", KEY);
+    let form = "content-type: application/x-www-form-urlencoded";
+    let mut command = sh(&s, &format!("echo {KEY} | tee {KEY}; echo {KEY} >&2"));
+    match how {
+        "args" => command = command.args(what.split('|')),
+        "env" => command = command.env(what, KEY),
+        "pass_env" => command = command.pass_env([what]),
+        "script" => {
+            s.write("script", what.replace(KEY, "$1"))?;
+            command = sh(&s, ". ./script").args(["sh", KEY]);
+        }
+        "header" => request(&service, "POST /", what, "")?,
+        "query" => request(&service, &format!("POST /?{what}"), form, "")?,
+        "form" => request(&service, "POST /", form, what)?,
+        "json" => request(&service, "POST /", "content-type: application/json", what)?,
+        _ => s.record("reply", serde_json::from_str::<harness::Value>(what)?),
+    }
+    command.run().await?;
+    println!("the test prints {KEY}");
+    Ok(())
+}
+
+#[harness::e2e]
+#[case::option("args tool|--password|§")]
+#[case::glued_option("args --client-secret=§")]
+#[case::header_option("args -H|Authorization: Bearer §")]
+#[case::url("args postgres://bob:§@db/app")]
+#[case::curl("args curl|-u|bob:§")]
+#[case::variable("env DB_PASSWORD")]
+#[case::inherited("pass_env GITHUB_TOKEN")]
+#[case::stub("script tool --api-key §")]
+#[case::stubs_input("script echo password=§ | tool get")]
+#[case::worker(
+    r#"script printf '{"jsonrpc":"2.0","method":"login","params":{"password":"%s"}}\n' § | plugin"#
+)]
+#[case::printed("script echo 'Set-Cookie:' id=§\\; Path=/")]
+#[case::header("header X-Auth-Key: §")]
+#[case::cookie("header Cookie: theme=dark; id=§")]
+#[case::basic("header Authorization: Basic Ym9iOlpxOVhrNy1zM2NyM3QtV3YyWXA0")]
+#[case::query("query a=1&api_key=§")]
+#[case::form("form client_secret=§&a=1")]
+#[case::json(r#"json {"user":{"password":"§"}}"#)]
+#[case::record(r#"record {"accessToken":"§"}"#)]
+async fn a_value_under_a_credentials_name_shows_nowhere(s: Scenario, #[case] how: &str) -> Result {
+    // It fails for lack of a snapshot, and leaves the new one among its files.
+    let runner = inner(&s, "secrets::never_declares", how).env("GITHUB_TOKEN", KEY);
+    let runner = runner.env("INSTA_WORKSPACE_ROOT", s.dir().join("artifacts"));
+    let printed = fails(runner.env("INSTA_UPDATE", "new")).await?;
+    assert_says(&printed, "has no snapshot yet");
+    assert_says(&printed, "the test prints [token]");
+    assert_hidden(&s, &printed).await
+}
+
+#[harness::e2e]
+async fn a_secret_is_recognised_in_disguise(s: Scenario) {
+    s.secret("Zq/9+X=k7 ~?>W");
+    for (disguised, hidden) in [
+        ("?a=Zq%2F9%2BX%3Dk7%20~%3F%3EW&b", "?a=[token]&b"),
+        ("?a=Zq%2f9%2bX%3dk7+%7e%3f%3eW&b", "?a=[token]&b"),
+        (r#""Zq\/9+X=k7 ~?\u003eW""#, r#""[token]""#),
+        ("<Zq/9\x1b[1;31m+X=k\x1b[0m7 ~?>W>", "<[token]>"),
+        ("<Zq/9+X\r\n=k7 ~?>W>", "<[token]>"),
+        ("<Zq/9+X=k7\n~?>W>", "<[token]>"),
+        ("WnEvOStYPWs3IH4/Plc=", "[token]"),
+        ("Ym9iOlpxLzkrWD1rNyB+Pz5X", "Ym9iO[token]"),
+        ("dXNlcjpacS85K1g9azcgfj8-Vy10YWls", "dXNlcj[token]10YWls"),
+        ("bWU6WnEvOStYPWs3IH4_Plc=", "bWU6[token]"),
+    ] {
+        assert_eq!(s.normalize(disguised), hidden, "{disguised:?}");
+    }
+}
+
+#[harness::e2e]
+async fn a_weak_password_is_hidden_only_under_its_name(s: Scenario) -> Result {
+    let words = ["test", "--password", "test", "--token=1", "postgres://postgres:postgres@db/test"];
+    s.command("true").args(words).env("DB_PASSWORD", "1").run().await?;
+    s.record("login", json!({ "password": "test", "user": "test", "tries": 1, "db": "postgres" }));
+
+    let evidence = s.finish().await?;
+
+    assert_eq!(
+        evidence.stable()["commands"][0]["command"],
+        "true test --password [token] --token=[token] postgres://postgres:[token]@db/test"
+    );
+    let login = json!({ "password": "[token]", "user": "test", "tries": 1, "db": "postgres" });
+    assert_eq!(evidence.stable()["records"]["login"], login);
+    assert_eq!(evidence.full()["records"]["login"], login);
+    assert_eq!(evidence.full()["commands"][0]["arguments"][2], "[token]");
+    Ok(())
+}
+
+#[harness::e2e]
+async fn what_is_no_credential_stays(s: Scenario) -> Result {
+    let line = "true --token-file a1b2c3d4 --no-password db-1234 --auth=trust --token --all";
+    s.command("true").args(line.split(' ').skip(1)).run().await?;
+    let fields = json!({
+        "max_tokens": 100_000, "password": "", "token": "Hello", "token_type": "Bearer",
+        "progressToken": "a1b2c3d4", "key": "user-1234", "has_secret": true,
+        "help": "--password PASSWORD\n--token <TOKEN>\nunexpected token: ident_1",
+    });
+    s.record("fields", &fields);
+
+    let evidence = s.finish().await?;
+
+    assert_eq!(evidence.stable()["commands"][0]["command"], line);
+    assert_eq!(evidence.stable()["records"]["fields"], fields);
+    Ok(())
+}
+
+#[harness::e2e]
+async fn the_tests_own_name_for_a_credential_stays(s: Scenario) -> Result {
+    s.redact("first-1234", "first");
+    s.redact_pattern(r"sk-\w+", "key")?;
+    s.redact_field("secret");
+    s.record("all", json!({ "password": "first-1234", "api_key": "sk-1234", "secret": "third-1" }));
+
+    let named = json!({ "password": "[first]", "api_key": "[key]", "secret": "[secret-1]" });
+    assert_eq!(s.finish().await?.stable()["records"]["all"], named);
+    Ok(())
+}
+
+#[harness::e2e]
+#[ignore = "fails on purpose; another test runs it"]
+async fn reveals(s: Scenario) -> Result {
+    s.reveal("demo-1234");
+    sh(&s, "exit 1").args(["--token=demo-1234", "--password", KEY]).run().await?;
+    Ok(())
+}
+
+#[harness::e2e]
+async fn a_revealed_value_shows_in_the_report_and_the_files(s: Scenario) -> Result {
+    let printed = fails(inner(&s, "secrets::reveals", "")).await?;
+    let evidence = s.read(files_of(&s, "secrets::reveals").join("evidence.json"))?;
+    for text in [&report(&printed), &evidence] {
+        assert_says(text, "--token=demo-1234 --password [token]");
+    }
+    assert_hidden(&s, &printed).await
 }
 
 #[harness::e2e]

@@ -66,7 +66,7 @@ async fn a_token_is_in_no_report_and_no_evidence(
     let files = s.command("sh").args(["-c", files]).run().await?;
 
     assert_has(&report, &["saw Bearer [token]", "`POST /other?key=[token]`", "exited with code 1"]);
-    assert_has(files.stdout(), &["\"authorization\": \"[hidden]\"", "Bearer [token]\n"]);
+    assert_has(files.stdout(), &["\"authorization\": \"Bearer [token]\"", "Bearer [token]\n"]);
     for text in [&report, files.stdout()] {
         assert!(!text.contains(TOKEN) && !text.contains(STALE), "{text}");
     }

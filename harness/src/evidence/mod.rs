@@ -9,12 +9,12 @@ pub(crate) mod stable;
 mod value;
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
-use crate::base::debug;
+use crate::base::{debug, secret};
 use crate::sys::Backend;
 
 pub(crate) use artifacts::Artifacts;
@@ -34,21 +34,20 @@ pub struct Evidence(Arc<Forms>);
 
 #[derive(Clone)]
 struct Forms {
-    stable: Value,
+    /// What the stable form is made of, when it is first read. Most tests never read it.
+    parts: [(&'static str, Value); 3],
+    placeholders: Placeholders,
+    unordered: bool,
+    stable: OnceLock<Value>,
     full: Value,
 }
 
-impl Evidence {
+impl Forms {
     /// Empty parts are left out, so that a part added later does not disturb a stored snapshot.
-    pub(crate) fn new(
-        parts: [(&str, Value); 3],
-        mut full: Value,
-        placeholders: &Placeholders,
-        unordered: bool,
-    ) -> Self {
+    fn render(&self) -> Value {
         let render = |renderer: &mut stable::Renderer<'_>| {
             let mut stable = json!({ "schema": SCHEMA });
-            for (name, part) in &parts {
+            for (name, part) in &self.parts {
                 let part = renderer.render(part);
                 if part != json!([]) && part != json!({}) {
                     stable[name] = part;
@@ -58,25 +57,38 @@ impl Evidence {
             stable.sort_all_objects();
             stable
         };
-        let mut renderer = stable::Renderer::new(placeholders, unordered);
-        let mut stable = render(&mut renderer);
-        if let Some(roles) = renderer.roles(parts.iter().map(|(_, part)| part)) {
-            stable = render(&mut renderer.with_roles(&roles));
-        }
-        crate::base::secret::hide_in(&mut full);
-        Self(Arc::new(Forms { stable, full }))
+        let mut renderer = stable::Renderer::new(&self.placeholders, self.unordered);
+        let stable = render(&mut renderer);
+        let roles = renderer.roles(self.parts.iter().map(|(_, part)| part));
+        roles.map_or(stable, |roles| render(&mut renderer.with_roles(&roles)))
+    }
+}
+
+impl Evidence {
+    pub(crate) fn new(
+        parts: [(&'static str, Value); 3],
+        mut full: Value,
+        placeholders: &Placeholders,
+        unordered: bool,
+    ) -> Self {
+        // A credential may stand alone in one place, and under its name in a later one.
+        parts.iter().for_each(|(_, part)| secret::notice_in("", part));
+        secret::notice_in("", &full);
+        secret::hide_in(&mut full);
+        let (placeholders, stable) = (placeholders.clone(), OnceLock::new());
+        Self(Arc::new(Forms { parts, placeholders, unordered, stable, full }))
     }
 
     /// This evidence with one more part in its full form.
     pub(crate) fn with_full(mut self, name: &str, mut part: Value) -> Self {
-        crate::base::secret::hide_in(&mut part);
+        secret::hide_in(&mut part);
         Arc::make_mut(&mut self.0).full[name] = part;
         self
     }
 
     /// The stable form.
     pub fn stable(&self) -> &Value {
-        &self.0.stable
+        self.0.stable.get_or_init(|| self.0.render())
     }
 
     /// The full form, with the timeline and the real PIDs, paths and ports.

@@ -1,19 +1,39 @@
 //! The values that vary from run to run, and the names that stand for them.
 
+use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::ops::Range;
 use std::path::Path;
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
 use crate::base::scratch::folder;
+use crate::base::secret::{self, Decoded, HIDDEN};
 use crate::base::{Pattern, Scratch, Test, text};
 
 /// How a digest in a tree of files begins. No pattern for ids of the subject's may hide a change in it.
 pub(crate) const DIGEST: &str = "[sha256:";
 
+/// A shorter value could be made by decoding text that has nothing to do with it.
+const SHORTEST_DECODED: usize = 8;
+/// Among so many numbers that could be ports, one may equal a leased port by chance.
+const CROWD: usize = 64;
+
+/// Where a text stands.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Context<'a> {
+    /// The field or option whose value it is, or empty.
+    pub(super) name: &'a str,
+    /// It is in a list that [is a crowd](Placeholders::is_crowd).
+    pub(super) in_crowd: bool,
+}
+
+/// What makes a text of the stable form, and that text once it has been made.
+pub(super) type Later = (Arc<dyn Fn(&Placeholders) -> String + Send + Sync>, OnceLock<String>);
+
 /// The values are in a trie, so that applying them costs the same however many there are.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) struct Placeholders {
     nodes: Vec<Node>,
     /// For each byte, whether some value begins with it.
@@ -22,6 +42,7 @@ pub(crate) struct Placeholders {
     patterns: Vec<(Pattern, String)>,
     /// Every placeholder.
     names: HashSet<String>,
+    pub(super) later: Vec<Later>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -38,8 +59,8 @@ impl Node {
 
 impl Default for Placeholders {
     fn default() -> Self {
-        let (fields, patterns, names) = Default::default();
-        Self { nodes: vec![Node::default()], starts: [false; 256], fields, patterns, names }
+        let (fields, patterns, names, later) = Default::default();
+        Self { nodes: vec![Node::default()], starts: [false; 256], fields, patterns, names, later }
     }
 }
 
@@ -105,7 +126,7 @@ impl Placeholders {
     /// The path `alias` reads as `path` does now.
     pub(crate) fn alias(&mut self, alias: &Path, path: &Path) {
         let [alias, path] = [alias, path].map(|it| text::lossless(it.as_os_str()));
-        self.add(&alias, self.replace_values(&path), Extent::Path);
+        self.add(&alias, self.replace(&path, Context::default(), &[]), Extent::Path);
     }
 
     /// Each match of `pattern` becomes `[name]`.
@@ -123,7 +144,7 @@ impl Placeholders {
     pub(crate) fn export(&self, name: &str) -> Vec<Replacement> {
         let rules = self.nodes.iter().filter_map(|node| node.rule.as_deref().cloned());
         let rename = |mut rule: Replacement| {
-            let is_own = rule.placeholder != "[token]";
+            let is_own = rule.placeholder != HIDDEN;
             if is_own && rule.placeholder.starts_with('[') && !rule.placeholder.contains(':') {
                 rule.placeholder.insert_str(1, &format!("{name}:"));
             }
@@ -161,10 +182,58 @@ impl Placeholders {
         self.nodes[at].rule.get_or_insert_with(rule);
     }
 
-    /// `text` with every value replaced, and then the matches of each pattern in turn.
+    /// `text` with every value and secret replaced, and then the matches of each pattern in turn.
     pub(crate) fn apply(&self, text: &str) -> String {
-        let patterns = self.patterns.iter();
-        patterns.fold(self.replace_values(text), |text, (pattern, placeholder)| {
+        self.apply_in(text, Context::default())
+    }
+
+    pub(super) fn apply_in(&self, text: &str, context: Context<'_>) -> String {
+        let mut secrets = secret::spans(context.name, text.as_bytes());
+        // The name that the test gives to a credential says more than `[token]`.
+        let (count, matches) = (secrets.len(), OnceLock::new());
+        secrets.retain(|span| {
+            let covers = |it: &Range<usize>| it.start <= span.start && span.end <= it.end;
+            !matches.get_or_init(|| self.matches(text)).iter().any(covers)
+                || text.get(span.clone()).is_some_and(secret::is_declared)
+        });
+        let replaced = self.replace_patterns(self.replace(text, context, &secrets));
+        if secrets.len() < count { secret::hide(&replaced).into() } else { replaced }
+    }
+
+    /// What to digest in place of `bytes`. Patterns apply only to text.
+    pub(crate) fn for_digest(&self, bytes: &[u8]) -> Vec<u8> {
+        let replace = |text: &str| {
+            self.replace(text, Context::default(), &secret::spans_for_digest(text.as_bytes()))
+        };
+        if let Some(text) = str::from_utf8(bytes).ok().filter(|text| !text.contains('\0')) {
+            return self.replace_patterns(replace(text)).into();
+        }
+        let mut normal = Vec::new();
+        for chunk in bytes.utf8_chunks() {
+            // Most runs of text in a binary file are too short to hold a port.
+            match chunk.valid() {
+                short if short.len() < 5 => normal.extend_from_slice(short.as_bytes()),
+                text => normal.extend_from_slice(replace(text).as_bytes()),
+            }
+            normal.extend_from_slice(chunk.invalid());
+        }
+        normal
+    }
+
+    fn matches(&self, text: &str) -> Vec<Range<usize>> {
+        let mut matches = Vec::new();
+        for (pattern, _) in &self.patterns {
+            let mut at = 0;
+            while let Some(found) = (at < text.len()).then(|| pattern.find(text, at)).flatten() {
+                at = text.ceil_char_boundary(found.end.max(found.start + 1));
+                matches.push(found);
+            }
+        }
+        matches
+    }
+
+    fn replace_patterns(&self, text: String) -> String {
+        self.patterns.iter().fold(text, |text, (pattern, placeholder)| {
             self.replace_matches(&text, pattern, placeholder)
         })
     }
@@ -203,41 +272,123 @@ impl Placeholders {
         let span = |(start, _)| {
             let end = start + 1 + text.get(start + 1..)?.find(['[', ']'])? + 1;
             let name = &text[start..end];
-            (self.names.contains(name) || name.starts_with(DIGEST)).then_some(start..end)
+            (self.names.contains(name) || name == HIDDEN || name.starts_with(DIGEST))
+                .then_some(start..end)
         };
         text.match_indices('[').filter_map(span).collect()
     }
 
-    /// Of two values that overlap, the earlier and then the longer wins.
-    fn replace_values(&self, text: &str) -> String {
-        let (bytes, mut out, mut done, mut at) = (text.as_bytes(), String::new(), 0, 0);
-        while at < bytes.len() {
-            if self.starts[bytes[at] as usize]
-                && let Some(rule) = self.longest_at(text, at)
-            {
-                out += &text[done..at];
-                out += &rule.placeholder;
-                at += rule.value.len();
-                done = at;
-            } else {
-                at += 1;
+    /// Of two values that overlap, the earlier and then the longer wins. No part of the `secrets` stays.
+    fn replace(&self, text: &str, context: Context<'_>, secrets: &[Range<usize>]) -> String {
+        let (mut all, is_crowd) = (Vec::new(), OnceLock::new());
+        for (place, rule) in self.values_in(text) {
+            let is_by_chance = rule.is_port()
+                && !is_said_to_be_a_port(context.name, &text[..place.start])
+                && (context.in_crowd || *is_crowd.get_or_init(|| self.is_crowd(text)));
+            all.extend((!is_by_chance).then_some((place, Some(rule))));
+        }
+        all.extend(secrets.iter().map(|span| (span.clone(), None)));
+        all.sort_by_key(|(place, _)| (place.start, Reverse(place.end)));
+        let (mut out, mut done) = (String::new(), 0);
+        for (place, rule) in all {
+            if place.start >= done || (rule.is_none() && place.end > done) {
+                out += &text[done..text.floor_char_boundary(place.start).max(done)];
+                out += rule.map_or(HIDDEN, |rule| &rule.placeholder);
+                done = text.ceil_char_boundary(place.end);
             }
         }
         out + &text[done..]
     }
 
-    fn longest_at(&self, text: &str, start: usize) -> Option<&Replacement> {
-        let path = text.as_bytes()[start..].iter().scan(&self.nodes[0], |node, &byte| {
+    /// The values in `text` as they are, and those that are encoded, coloured or wrapped.
+    fn values_in(&self, text: &str) -> Vec<(Range<usize>, &Replacement)> {
+        let (decoded, mut found) = (Decoded::new(text.as_bytes()), Vec::new());
+        let stands_alone = |rule: &Replacement, place: &Range<usize>| {
+            let before = text.get(decoded.plain_from(place.start)..place.start);
+            before.zip(text.get(place.end..)).is_some_and(|it| rule.stands_between(it.0, it.1))
+        };
+        self.search(text.as_bytes(), &mut found, &|rule, place| {
+            stands_alone(rule, &place).then_some(place)
+        });
+        if decoded.differs() {
+            self.search(&decoded.bytes, &mut found, &|rule, place| {
+                let place = decoded.origin(place);
+                let is_disguised = place.len() > rule.value.len();
+                (is_disguised && rule.value.len() >= SHORTEST_DECODED && stands_alone(rule, &place))
+                    .then_some(place)
+            });
+        }
+        found
+    }
+
+    /// Adds the longest value at each place in `bytes`, of those to which `locate` gives a place.
+    fn search<'a>(
+        &'a self,
+        bytes: &[u8],
+        found: &mut Vec<(Range<usize>, &'a Replacement)>,
+        locate: &dyn Fn(&Replacement, Range<usize>) -> Option<Range<usize>>,
+    ) {
+        let mut at = 0;
+        while at < bytes.len() {
+            let mut length = 1;
+            if self.starts[bytes[at] as usize] {
+                let place =
+                    |rule: &'a Replacement| Some((locate(rule, at..at + rule.value.len())?, rule));
+                if let Some(longest) = self.beginning(&bytes[at..]).filter_map(place).last() {
+                    length = longest.1.value.len();
+                    found.push(longest);
+                }
+            }
+            at += length;
+        }
+    }
+
+    /// The values with which `bytes` begin, the shortest first.
+    fn beginning<'a>(&'a self, bytes: &[u8]) -> impl Iterator<Item = &'a Replacement> {
+        let path = bytes.iter().scan(&self.nodes[0], |node, &byte| {
             *node = &self.nodes[node.after(byte)?];
             Some(node.rule.as_deref())
         });
-        path.flatten().filter(|rule| rule.stands_alone(text, start)).last()
+        path.flatten()
+    }
+
+    /// Whether `text` has many numbers that could have been leased as ports, and were not.
+    pub(super) fn is_crowd(&self, text: &str) -> bool {
+        let mut others = HashSet::new();
+        text.split(|c: char| !c.is_ascii_digit()).any(|digits| {
+            digits.len() == 5
+                && digits.parse::<u16>().is_ok_and(|number| number >= 10_000)
+                && !self.beginning(digits.as_bytes()).any(Replacement::is_port)
+                && others.insert(digits)
+                && others.len() >= CROWD
+        })
+    }
+
+    /// Whether a list of so many items can be a crowd that matters.
+    pub(super) fn may_be_crowd(&self, count: usize) -> bool {
+        count >= CROWD && self.names.iter().any(|name| name.contains("port-"))
     }
 }
 
+/// Whether a number follows a host and a colon, or a word such as `port`, or is the value of such a name.
+fn is_said_to_be_a_port(name: &str, before: &str) -> bool {
+    let host = before.strip_suffix(':').and_then(|host| host.chars().next_back());
+    let says_so = |text: &str| {
+        let near = text[text.ceil_char_boundary(text.len().saturating_sub(12))..].to_lowercase();
+        let word = near.trim_end_matches(|c: char| !c.is_alphanumeric() && c != '\n');
+        ["port", "ports", "listen", "-p"].iter().any(|end| word.ends_with(end))
+    };
+    host.is_some_and(|c| c.is_alphanumeric() || "]*".contains(c))
+        || says_so(before)
+        || says_so(name)
+}
+
 impl Replacement {
-    fn stands_alone(&self, text: &str, start: usize) -> bool {
-        let (before, after) = (&text[..start], &text[start + self.value.len()..]);
+    fn is_port(&self) -> bool {
+        matches!(self.extent, Extent::Number) && self.placeholder.contains("port-")
+    }
+
+    fn stands_between(&self, before: &str, after: &str) -> bool {
         let digit = |c: char| c.is_ascii_digit();
         let in_name = |c: char| c.is_alphanumeric() || c == '_' || c == '-';
         match self.extent {

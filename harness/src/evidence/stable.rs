@@ -5,18 +5,21 @@
 //! so that nothing is quoted or sorted by a value that varies.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::OnceLock;
 
 use serde_json::{Map, Value, json};
 
-use super::Placeholders;
+use super::placeholders::{Context, Placeholders};
 use crate::base::{Bounded, Keep, files, secret, text};
 use crate::sys::Id;
 
-const NUMBERED: &str = "\0numbered";
-const LINE: &str = "\0line";
-const LINES: &str = "\0lines";
-const SET: &str = "\0set";
-const CALLS: &str = "\0calls";
+// The keys of marked values, which no record or message has by chance.
+const NUMBERED: &str = "\0harness\0numbered";
+const LINE: &str = "\0harness\0line";
+const LINES: &str = "\0harness\0lines";
+const SET: &str = "\0harness\0set";
+const CALLS: &str = "\0harness\0calls";
+const LATER: &str = "\0harness\0later";
 
 /// A process, which becomes `[pid-1]`, `[pid-2]`... in order of appearance.
 pub(crate) fn pid(id: Id) -> Value {
@@ -30,7 +33,9 @@ pub(crate) fn numbered(kind: &str, value: Value) -> Value {
 
 /// An argument list, which becomes one line, quoted where a word needs it.
 pub(crate) fn line(words: impl IntoIterator<Item = String>) -> Value {
-    json!({ LINE: words.into_iter().collect::<Vec<_>>() })
+    let words = Vec::from_iter(words);
+    secret::notice_words(&words);
+    json!({ LINE: words })
 }
 
 /// Text, which becomes a list of its lines. A value that spans lines is replaced first.
@@ -38,9 +43,18 @@ pub(crate) fn lines(text: &str) -> Value {
     json!({ LINES: text })
 }
 
+impl Placeholders {
+    /// A text that is costly, such as a digest. It is made only if the stable form is read, with
+    /// the placeholders as they are by then.
+    pub(crate) fn later(&mut self, make: Box<dyn Fn(&Self) -> String + Send + Sync>) -> Value {
+        self.later.push((make.into(), OnceLock::new()));
+        json!({ LATER: self.later.len() - 1 })
+    }
+}
+
 /// `text` as it would read in the stable form.
 pub(crate) fn normalize(text: &str, placeholders: &Placeholders, unordered: bool) -> String {
-    secret::hide(&Renderer::new(placeholders, unordered).text(text)).into()
+    Renderer::new(placeholders, unordered).text(text)
 }
 
 /// Calls, each with the times at which it began and ended (`u64::MAX` if it has not). They become
@@ -185,7 +199,11 @@ impl<'a> Renderer<'a> {
 
     /// `text` with its placeholders.
     fn text(&mut self, text: &str) -> String {
-        let applied = self.placeholders.apply(text);
+        self.text_in(text, Context::default())
+    }
+
+    fn text_in(&mut self, text: &str, context: Context<'_>) -> String {
+        let applied = self.placeholders.apply_in(text, context);
         if !self.unordered {
             return applied;
         }
@@ -201,33 +219,53 @@ impl<'a> Renderer<'a> {
     }
 
     pub(super) fn render(&mut self, value: &Value) -> Value {
+        self.render_in(value, Context::default())
+    }
+
+    fn render_in(&mut self, value: &Value, context: Context<'_>) -> Value {
         match value {
-            Value::String(text) => self.text(text).into(),
+            Value::String(text) => self.text_in(text, context).into(),
             Value::Number(number) if number.is_u64() => {
                 let digits = number.to_string();
-                let replaced = self.text(&digits);
+                let name = secret::name_of_number(context.name, &digits);
+                let replaced = self.text_in(&digits, Context { name, ..context });
                 if replaced == digits { value.clone() } else { replaced.into() }
             }
-            Value::Array(items) => items.iter().map(|item| self.render(item)).collect(),
-            Value::Object(fields) => self.object(fields),
+            Value::Array(items) => self.items(items, context).into(),
+            Value::Object(fields) => self.object(fields, context.in_crowd),
             _ => value.clone(),
         }
     }
 
-    fn object(&mut self, fields: &Map<String, Value>) -> Value {
+    fn items(&mut self, items: &[Value], Context { name, in_crowd }: Context<'_>) -> Vec<Value> {
+        let in_crowd = in_crowd
+            || (self.placeholders.may_be_crowd(items.len())
+                && self.placeholders.is_crowd(&json!(items).to_string()));
+        let item = |(index, item)| {
+            self.render_in(
+                item,
+                Context { name: secret::name_of_item(name, items, index), in_crowd },
+            )
+        };
+        items.iter().enumerate().map(item).collect()
+    }
+
+    fn object(&mut self, fields: &Map<String, Value>, in_crowd: bool) -> Value {
         if let Some(pair) = fields.get(NUMBERED) {
             return self.number(pair[0].as_str().unwrap_or_default(), pair[1].to_string()).into();
         }
         if let Some(Value::Array(words)) = fields.get(LINE) {
-            let words = words.iter().map(|word| self.text(word.as_str().unwrap_or_default()));
-            return words
-                .map(|word| text::display_word(&word))
-                .collect::<Vec<_>>()
-                .join(" ")
-                .into();
+            let words = self.items(words, Context::default());
+            let words = words.iter().filter_map(|word| Some(word.as_str()?.into()));
+            return text::line_of(&Vec::from_iter(words)).into();
         }
         if let Some(Value::String(whole)) = fields.get(LINES) {
-            return text::printable(&secret::hide(&self.text(whole))).lines().collect();
+            return text::escaped(&self.text(whole)).lines().collect();
+        }
+        if let Some(index) = fields.get(LATER).and_then(Value::as_u64)
+            && let Some((make, text)) = self.placeholders.later.get(index as usize)
+        {
+            return text.get_or_init(|| make(self.placeholders)).as_str().into();
         }
         if let Some(Value::Array(lines)) = fields.get(SET) {
             let lines = lines.iter().map(|line| self.text(line.as_str().unwrap_or_default()));
@@ -236,15 +274,18 @@ impl<'a> Renderer<'a> {
         if let Some(Value::Array(calls)) = fields.get(CALLS) {
             return self.calls(calls);
         }
-        let mut sorted: Vec<_> =
-            fields.iter().map(|(key, value)| (self.text(key), value)).collect();
-        sorted.sort_by(|a, b| a.0.cmp(&b.0));
+        let mut sorted = Vec::from_iter(fields.iter().map(|(raw, it)| (self.text(raw), raw, it)));
+        // The keys that have become alike vary, so their own order is chance.
+        let outline = |value| self.outline(value).text;
+        sorted.sort_by(|a, b| a.0.cmp(&b.0).then_with(|| outline(a.2).cmp(&outline(b.2))));
         let mut rendered = Map::new();
-        for (mut key, value) in sorted {
-            let value = if self.placeholders.has_field(&key) {
+        for (mut key, raw, value) in sorted {
+            // A number must not pass for a value that is missing.
+            let value = if self.placeholders.has_field(&key) && !value.is_null() && value != "" {
                 self.number(&key, value.to_string()).into()
             } else {
-                self.render(value)
+                let name = secret::name_of_field(fields, raw);
+                self.render_in(value, Context { name, in_crowd })
             };
             // Two keys that became the same placeholder must both stay.
             while rendered.contains_key(&key) {

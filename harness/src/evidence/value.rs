@@ -1,15 +1,61 @@
 //! Turns a value of the test's into JSON, without losing what `serde_json` would.
 //!
-//! That writes NaN and both infinities as `null`, so that they would match each other's snapshots,
-//! and follows any depth until the stack overflows.
+//! That writes NaN, both infinities and `Some(None)` as `null`, so that they would match each other's
+//! snapshots. It keeps only the last value of a repeated key, and follows any depth until the stack
+//! overflows.
 
 use serde::ser::{self, Error as _, Serialize, Serializer};
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
 const MAX_DEPTH: usize = 256;
 
 pub(crate) fn to_value(value: &impl Serialize) -> serde_json::Result<Value> {
-    serde_json::to_value(Nested(value, 0))
+    nested(value, 0)
+}
+
+fn nested<T: Serialize + ?Sized>(value: &T, depth: usize) -> serde_json::Result<Value> {
+    serde_json::to_value(Nested(value, depth))
+}
+
+fn reads_like_none(value: &Value) -> bool {
+    let only = value.as_object().filter(|fields| fields.len() == 1);
+    value.is_null() || only.and_then(|fields| fields.get("Some")).is_some_and(reads_like_none)
+}
+
+/// A map in which a key's second value is under `key#2`.
+struct Fields<S> {
+    outer: Nested<S>,
+    fields: Map<String, Value>,
+    key: String,
+}
+
+impl<S: Serializer> ser::SerializeMap for Fields<S> {
+    type Ok = S::Ok;
+    type Error = S::Error;
+
+    fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Result<(), S::Error> {
+        self.key = match nested(key, self.outer.1 + 1).map_err(S::Error::custom)? {
+            Value::String(key) => key,
+            key @ (Value::Number(_) | Value::Bool(_)) => key.to_string(),
+            _ => return Err(S::Error::custom("key must be a string")),
+        };
+        Ok(())
+    }
+
+    fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), S::Error> {
+        let value = nested(value, self.outer.1 + 1).map_err(S::Error::custom)?;
+        let (mut key, mut number) = (self.key.clone(), 1);
+        while self.fields.contains_key(&key) {
+            number += 1;
+            key = format!("{}#{number}", self.key);
+        }
+        self.fields.insert(key, value);
+        Ok(())
+    }
+
+    fn end(self) -> Result<S::Ok, S::Error> {
+        self.fields.serialize(self.outer.0)
+    }
 }
 
 /// A value, a serializer or one of its parts, with how deep it is.
@@ -75,8 +121,18 @@ impl<S: Serializer> Serializer for Nested<S> {
 
     floats! { serialize_f32(f32); serialize_f64(f64); }
 
+    fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Result<S::Ok, S::Error> {
+        let value = nested(value, self.1).map_err(S::Error::custom)?;
+        if reads_like_none(&value) { json!({ "Some": value }) } else { value }.serialize(self.0)
+    }
+
+    type SerializeMap = Fields<S>;
+
+    fn serialize_map(self, _: Option<usize>) -> Result<Fields<S>, S::Error> {
+        Ok(Fields { outer: self, fields: Map::new(), key: String::new() })
+    }
+
     wrappers! {
-        serialize_some() + 0;
         serialize_newtype_struct(name: Name) + 0;
         serialize_newtype_variant(name: Name, index: u32, variant: Name) + 1;
     }
@@ -86,7 +142,6 @@ impl<S: Serializer> Serializer for Nested<S> {
         SerializeTuple: serialize_tuple(length: usize);
         SerializeTupleStruct: serialize_tuple_struct(name: Name, length: usize);
         SerializeTupleVariant: serialize_tuple_variant(name: Name, index: u32, variant: Name, length: usize);
-        SerializeMap: serialize_map(length: Option<usize>);
         SerializeStruct: serialize_struct(name: Name, length: usize);
         SerializeStructVariant: serialize_struct_variant(name: Name, index: u32, variant: Name, length: usize);
     }
@@ -114,7 +169,27 @@ parts! {
     SerializeTuple: serialize_element();
     SerializeTupleStruct: serialize_field();
     SerializeTupleVariant: serialize_field();
-    SerializeMap: serialize_key(), serialize_value();
     SerializeStruct: serialize_field(key);
     SerializeStructVariant: serialize_field(key);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct Pairs([(u8, &'static str); 2]);
+
+    impl Serialize for Pairs {
+        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            serializer.collect_map(self.0)
+        }
+    }
+
+    #[test]
+    fn a_repeated_key_keeps_each_value() {
+        assert_eq!(
+            to_value(&Pairs([(1, "a"), (1, "b")])).unwrap(),
+            json!({ "1": "a", "1#2": "b" })
+        );
+    }
 }

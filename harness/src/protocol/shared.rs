@@ -61,7 +61,7 @@ pub(crate) struct Offer {
     pub(crate) value: Value,
     pub(crate) scratch: Scratch,
     pub(crate) placeholders: Vec<Replacement>,
-    pub(crate) secrets: Vec<String>,
+    pub(crate) secrets: Vec<crate::base::secret::Secret>,
     /// What its programs have last printed.
     pub(crate) last_lines: String,
 }

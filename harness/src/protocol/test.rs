@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::observe::{ToObserver, Watch};
 use super::shared::{Errand, Offset};
 use super::{ProgramSpec, trace};
+use crate::base::secret::Secret;
 use crate::base::{Error, Scratch};
 use crate::evidence::page::Exhibits;
 use crate::evidence::{Artifacts, Event, Timeline};
@@ -49,7 +50,7 @@ pub(crate) enum ToRunner {
     /// Another folder of the test's, likewise.
     Folder(OsText),
     /// Hide this in the test's output and its report.
-    Secret(String),
+    Secret(Secret),
     Errand(Errand),
     Outcome(Box<Outcome>),
 }
@@ -107,7 +108,7 @@ pub(crate) enum FromBody {
     Failure(Error),
     Panic(String),
     /// Hide this in the report, the evidence and the test's output.
-    Secret(String),
+    Secret(Secret),
     /// Answered by [`ToBody::Pong`], once all that came before has been dealt with.
     Ping,
     /// A started program has ended unasked.

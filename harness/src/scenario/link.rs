@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::oneshot;
 
 use super::Scenario;
-use crate::base::{Backlog, Error, lock, runtime};
+use crate::base::{Backlog, Error, lock, runtime, secret};
 use crate::protocol::observe::Watch;
 use crate::protocol::trace::{Cursor, Trace};
 use crate::protocol::{FromBody, ToBody};
@@ -22,7 +22,14 @@ pub(super) struct Link {
 
 impl Link {
     pub(super) fn new(channel: Channel) -> Self {
-        Self { channel: Backlog::new(channel), askers: Mutex::new(Some(VecDeque::new())) }
+        let channel = Backlog::new(channel);
+        let to_warden = channel.clone();
+        secret::listen(move |secret| {
+            if let Ok(bytes) = Channel::encode(&FromBody::Secret(secret.clone())) {
+                to_warden.push(bytes, Vec::new());
+            }
+        });
+        Self { channel, askers: Mutex::new(Some(VecDeque::new())) }
     }
 }
 

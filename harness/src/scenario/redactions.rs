@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::Scenario;
-use crate::base::{At, Error, Pattern, Result, caller};
+use crate::base::{At, Error, Pattern, Result, caller, secret};
 use crate::evidence::stable;
 
 impl Scenario {
@@ -21,7 +21,11 @@ impl Scenario {
     /// # Ok(()) }
     /// ```
     pub fn redact(&self, value: impl fmt::Display, name: &str) {
-        self.placeholders().text(&value.to_string(), name);
+        let value = value.to_string();
+        // The first name given to a value stays.
+        if !secret::is_declared(&value) {
+            self.placeholders().text(&value, name);
+        }
     }
 
     /// Like [`redact`](Self::redact), for every match of a regular expression. Since `redact` is
@@ -45,7 +49,7 @@ impl Scenario {
     }
 
     /// Replaces the value of every JSON field called `key` in the stable evidence with `[key-1]`,
-    /// `[key-2]` and so on. Equal values get equal numbers.
+    /// `[key-2]` and so on. Equal values get equal numbers, and `null` and `""` stay as they are.
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {
@@ -75,5 +79,10 @@ impl Scenario {
     /// The same for a value that does not hold its scenario.
     pub(crate) fn normalize_current(text: &str) -> String {
         Self::current().map_or_else(|| text.into(), |scenario| scenario.normalize(text))
+    }
+
+    /// What to digest in place of `bytes`, which need not be text.
+    pub(crate) fn normalize_for_digest(bytes: &[u8]) -> Vec<u8> {
+        Self::current().map_or_else(|| bytes.into(), |it| it.placeholders().for_digest(bytes))
     }
 }

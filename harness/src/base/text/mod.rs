@@ -27,7 +27,9 @@ pub(crate) fn display_word(word: &str) -> String {
 }
 
 pub(crate) fn command_line(words: &[impl AsRef<OsStr>]) -> String {
-    line_of(&Vec::from_iter(words.iter().map(|word| lossless(word.as_ref()))))
+    let words = Vec::from_iter(words.iter().map(|word| lossless(word.as_ref())));
+    crate::base::secret::notice_words(&words);
+    line_of(&words)
 }
 
 /// The same for words that are [`lossless`] already.

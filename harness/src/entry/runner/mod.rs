@@ -12,7 +12,7 @@ use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use crate::base::{Error, Secrets, Test, files, scaled, scratch, settings, text};
+use crate::base::{Error, Secrets, Test, files, scaled, scratch, secret, settings, text};
 use crate::entry::shared::run::{Run, remember_environment};
 use crate::entry::{body, role, snapshot};
 use crate::evidence::Artifacts;
@@ -23,6 +23,7 @@ use test_output::TestOutput;
 pub(super) use warden::Warden;
 
 pub(crate) fn run(test: &'static Test) {
+    secret::leave_to_each_test();
     let outcome = match check_tools(test) {
         Ok(()) => supervise(test),
         Err(outcome) => Ok((*outcome, Secrets::default())),

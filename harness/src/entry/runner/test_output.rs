@@ -120,8 +120,7 @@ impl TestOutput {
     pub(crate) fn text(&self) -> String {
         let end = |OutputStream { tail, .. }: &OutputStream| {
             let hidden = self.secrets.hide_in_end(tail.bytes(), tail.is_truncated());
-            let shown = text::only_colours(&String::from_utf8_lossy(&hidden));
-            self.secrets.hide_in_colour(&shown).into_owned()
+            text::only_colours(&String::from_utf8_lossy(&hidden))
         };
         self.streams.iter().map(end).collect()
     }

@@ -130,7 +130,7 @@ impl Client {
     }
 
     fn take(&self, mut offer: Box<Offer>, output: &str) {
-        offer.secrets.iter().for_each(|secret| self.scenario.hide_spelling(secret.clone()));
+        offer.secrets.iter().for_each(|secret| _ = crate::base::secret::learn(secret));
         self.scenario.placeholders().import(std::mem::take(&mut offer.placeholders));
         echo::write(output);
         if self.state.lock().offer.is_none() {

@@ -46,7 +46,7 @@ pub(super) fn read(folder: &Path, known: &[LogTimes], secrets: &Secrets) -> Vec<
             "isIncidental": times.is_some_and(|it| it.is_incidental),
             "reads": times.map(|it| &it.reads),
             "isCut": kept < *size,
-            "text": secrets.hide_in_colour(&shown),
+            "text": secrets.hide(&shown),
         }));
     }
     logs

@@ -69,7 +69,7 @@ impl Page<'_> {
         let secrets = secret::known();
         let screen = |LastScreen { name, columns, text }: &LastScreen| {
             json!({
-                "name": secrets.hide(name), "columns": columns, "text": secrets.hide_in_colour(text),
+                "name": secrets.hide(name), "columns": columns, "text": secrets.hide(text),
             })
         };
         let data = json!({

@@ -186,6 +186,7 @@ impl Exchange {
                 return self.malformed(request, &format!("has a bad body: {why}"));
             }
         };
+        secrets::conceal_body(&request);
         #[cfg(feature = "mcp")]
         if let Some(endpoint) = self.server.endpoints.find(request.path()) {
             return Box::pin(super::mcp::serve(self, endpoint, request)).await;

@@ -6,16 +6,12 @@ use std::sync::Mutex;
 use hyper::header::{AUTHORIZATION, PROXY_AUTHORIZATION};
 use hyper::http::request::Parts;
 
-use crate::base::lock;
+use super::request::Request;
+use crate::base::{lock, secret};
 use crate::scenario::Scenario;
 
-/// A shorter value could be any word, and hiding it everywhere would garble the report.
+/// A shorter password could be any word, and hiding it everywhere would garble the report.
 pub(super) const SHORTEST: usize = 8;
-const MAX_PRESENTED: usize = 100;
-
-/// The credentials that clients have sent. Bearer tokens are apart, since they alone reach the stable evidence.
-#[derive(Default)]
-struct Presented(Mutex<[HashSet<String>; 2]>);
 
 /// The headers that `api_key` has named, in lower case.
 #[derive(Default)]
@@ -26,62 +22,33 @@ pub(super) fn declare_header(scenario: &Scenario, name: &str) {
     lock(&scenario.extension::<KeyHeaders>().0).insert(name.to_ascii_lowercase());
 }
 
-/// Conceals a token that the test has declared, in the stable evidence too.
+/// Hides a credential that a rule asks for.
 pub(super) fn conceal(scenario: &Scenario, token: &str) {
-    scenario.placeholders().text(token, "token");
-    scenario.hide_in_reports(token);
+    secret::guard(token);
     scenario.await_warden();
 }
 
 /// Hides the value that a rule wants of a header, if that header is a credential.
 pub(super) fn hide_wanted(scenario: &Scenario, name: &str, value: &str) {
-    if is_credential(&name.to_ascii_lowercase()) {
-        hide_header(scenario, name, value, |value| value.len() >= SHORTEST);
-        scenario.await_warden();
-    }
+    secret::notice(name, value.as_bytes());
+    scenario.await_warden();
 }
 
 /// Hides the credentials that a request presents, since a wrong one may be right somewhere else.
 pub(super) fn conceal_presented(scenario: &Scenario, head: &Parts) {
+    secret::notice("", head.uri.to_string().as_bytes());
     let declared = lock(&scenario.extension::<KeyHeaders>().0).clone();
-    let is_secret =
-        |name: &str| declared.contains(name) || name.contains("api_key") || is_credential(name);
-    for (name, value) in head.headers.iter().filter(|(name, _)| is_secret(name.as_str())) {
-        let Ok(value) = value.to_str() else { continue };
-        let token = presented(head, "bearer")
-            .filter(|token| name == AUTHORIZATION && token.len() >= SHORTEST);
-        let known = &mut lock(&scenario.extension::<Presented>().0)[usize::from(token.is_some())];
-        if known.len() >= MAX_PRESENTED || !known.insert(format!("{name}: {value}")) {
-            continue;
-        }
-        // A client that lacks its token tends to send a word, which the report may need.
-        let is_word = |value: &str| value.bytes().skip(1).all(|byte| byte.is_ascii_lowercase());
-        hide_header(scenario, name.as_str(), value, |it| it.len() >= SHORTEST && !is_word(it));
-        match token {
-            Some("undefined") => {
-                scenario.placeholders().anywhere(value, &value.replace("undefined", "[token]"))
-            }
-            Some(token) => scenario.placeholders().text(token, "token"),
-            None => {}
-        }
+    for (name, value) in &head.headers {
+        let name = if declared.contains(name.as_str()) { "api-key" } else { name.as_str() };
+        secret::notice(name, value.as_bytes());
     }
 }
 
-/// Hides the credential in `value`: anywhere if it `is_distinct`, and otherwise only in its header.
-fn hide_header(scenario: &Scenario, name: &str, value: &str, is_distinct: impl Fn(&str) -> bool) {
-    let after_scheme =
-        value.split_once(' ').filter(|_| name.to_lowercase().contains("authorization"));
-    let credential = after_scheme.map_or(value, |(_, credential)| credential.trim_start());
-    if is_distinct(credential) {
-        return scenario.hide_in_reports(credential);
-    } else if after_scheme.is_some() {
-        return scenario.hide_in_reports(value);
-    }
-    let capital =
-        |word: &str| word.get(..1).map_or(String::new(), |it| it.to_uppercase() + &word[1..]);
-    let capitalised = name.split('-').map(capital).collect::<Vec<_>>().join("-");
-    for name in [name, &capitalised].into_iter().filter(|_| !value.is_empty()) {
-        scenario.hide_in_reports(&format!("{name}: {value}"));
+/// The same for its body, before a report decodes a form and so blurs where its values end.
+pub(super) fn conceal_body(request: &Request) {
+    match request.header("content-type").is_some_and(|kind| kind.contains("urlencoded")) {
+        true => secret::notice("", &request.body),
+        false => secret::notice_text(&request.body),
     }
 }
 
@@ -99,12 +66,7 @@ pub(super) fn unusable(what: &str, token: &str) -> Option<String> {
         .then(|| format!("{what} is one or more visible ASCII characters, with no space"))
 }
 
-/// A header's value as it may be shown. `name` is in lower case.
+/// A header's value as it may be shown.
 pub(super) fn header(name: &str, value: &str) -> String {
-    if is_credential(name) { "[hidden]".into() } else { value.into() }
-}
-
-fn is_credential(name: &str) -> bool {
-    let telltales = ["authorization", "cookie", "token", "secret", "api-key", "apikey", "password"];
-    telltales.iter().any(|word| name.contains(word))
+    secret::hide_under(name, value).into()
 }

@@ -140,5 +140,5 @@ fn quote(line: &str) -> String {
 
 /// Without colours, and without a secret that an escape sequence divides.
 fn plain(line: &str) -> String {
-    text::without_colour(&secret::hide_in_colour(line))
+    text::without_colour(&secret::hide(line))
 }

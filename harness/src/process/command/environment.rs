@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Command, Commands, script};
 use crate::base::scratch::variables;
-use crate::base::{Error, ErrorKind, Result, Stamp, files, runtime};
+use crate::base::{Error, ErrorKind, Result, Stamp, files, runtime, secret};
 use crate::protocol::ProgramSpec;
 use crate::sys::{self, OsText};
 
@@ -82,11 +82,11 @@ impl Command {
     /// # Ok(()) }
     /// ```
     pub fn pass_env(self, names: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
-        self.envs(
-            names
-                .into_iter()
-                .filter_map(|name| variables::of_user(name.as_ref()).map(|it| (name, it))),
-        )
+        let set = names.into_iter().filter_map(|it| Some((variables::of_user(it.as_ref())?, it)));
+        set.fold(self, |command, (value, name)| {
+            secret::notice_inherited(name.as_ref(), &value);
+            command.env(name, value)
+        })
     }
 
     /// Removes a variable, including one that the harness sets.
@@ -142,6 +142,11 @@ impl Command {
 
     /// `stays` is for a program that may run on while the test does other things.
     pub(super) async fn resolve(&self, stays: bool) -> Result<ProgramSpec, Error> {
+        secret::notice_words(&self.words());
+        for (name, value) in self.env.iter().filter_map(|(name, it)| name.to_str().zip(it.as_ref()))
+        {
+            secret::notice(name, value.as_encoded_bytes());
+        }
         let refuse = |why: String| Error::unproven(format!("cannot run `{}`: {why}", self.name));
         if let Some(refusal) = &self.refusal {
             return Err(refusal.clone());

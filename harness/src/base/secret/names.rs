@@ -1,0 +1,222 @@
+//! Which names are a credential's, and which values can be one.
+
+use super::Reach;
+use super::decoded::occurrences;
+
+/// Each credential's name has one of these, so that libc can look for them.
+const STEMS: [&str; 27] = [
+    "oken",
+    "OKEN",
+    "ecret",
+    "ECRET",
+    "pass",
+    "Pass",
+    "PASS",
+    "pw",
+    "Pw",
+    "PW",
+    "uth",
+    "UTH",
+    "key",
+    "Key",
+    "KEY",
+    "ookie",
+    "OOKIE",
+    "redential",
+    "REDENTIAL",
+    "earer",
+    "EARER",
+    "jwt",
+    "Jwt",
+    "JWT",
+    "sig=",
+    "ignature=",
+    "_PAT",
+];
+
+// Each list has a space on both sides of each word.
+const ENDINGS: [&str; 10] = [
+    "password",
+    "passwd",
+    "passphrase",
+    "secret",
+    "token",
+    "apikey",
+    "authorization",
+    "cookie",
+    "bearer",
+    "requirepass",
+];
+const KINDS_OF_KEY: &str = " api access secret private auth signing encryption master license \
+    subscription client app application account admin service shared session ";
+const OTHER_KEYS: &str = " idempotency websocket socket cache public pub partition sort primary \
+    foreign routing object row host ";
+const OTHER_TOKENS: &str = " progress page next prev previous continuation pagination cursor sync \
+    resume cancel cancellation idempotency request done result eos bos pad unk stop start end \
+    first last max min per ";
+const HINTS: &str = " auth masterauth credential credentials jwt pat tokens secrets passwords ";
+/// The last word of a name that tells something about a credential.
+const ABOUT: &str = " file path dir url uri endpoint name id ids type hash digest sha256 arn ref ";
+/// A word of a switch, such as `--no-password`.
+const SWITCHES: &str = " no ask use with without show hide print prompt has is skip generate ";
+const NOTHING: &str = " true false yes no on off null none nil ";
+/// What stands in for a credential in examples and defaults, and means something else elsewhere.
+const STOCK: &str = " password pass passwd passphrase secret token string value required optional \
+    undefined anonymous redacted hidden filtered disabled enabled default changeme example \
+    localhost database username postgres postgresql rabbitmq ";
+const EXTENSIONS: &str = " pem key crt txt json toml yaml yml env conf ";
+
+/// What it takes for a value under a name to be a secret.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Needs {
+    Nothing,
+    /// The name has other meanings, as `pass` has: the value must be no word.
+    NoWord,
+    /// The name only hints at a credential, as `auth` does: the value must look generated.
+    Generated,
+}
+
+fn has(list: &str, word: &str) -> bool {
+    word.len() < 20
+        && !word.contains(' ')
+        && crate::sys::find(list.as_bytes(), format!(" {word} ").to_lowercase().as_bytes())
+            .is_some()
+}
+
+/// The places in `text` that may be inside a credential's name, in order.
+pub(super) fn stems(text: &[u8]) -> Vec<usize> {
+    let mut places = Vec::new();
+    for stem in STEMS {
+        if stem.len() <= text.len() {
+            places.append(&mut occurrences(text, stem.as_bytes()));
+        }
+    }
+    places.sort();
+    places
+}
+
+/// `X-Api-Key`, `apiKey` and `API_KEY_2` end in the same two.
+fn words(name: &str) -> Vec<String> {
+    let (mut spaced, mut last) = (String::new(), ' ');
+    for c in name.chars() {
+        if c.is_ascii_uppercase() && last.is_ascii_lowercase() {
+            spaced.push(' ');
+        }
+        spaced.push(if c.is_ascii_alphabetic() { c.to_ascii_lowercase() } else { ' ' });
+        last = c;
+    }
+    let words = spaced.split_whitespace().filter(|word| !has(" value confirmation v ", word));
+    words.map(Into::into).collect()
+}
+
+/// `None` unless `name`, of a header, a field, a variable or an option, is a credential's.
+pub(super) fn needs(name: &str) -> Option<Needs> {
+    if name.len() > 64 || name.contains('/') || stems(name.as_bytes()).is_empty() {
+        return None;
+    }
+    let words = words(name);
+    let (last, earlier) = words.split_last()?;
+    let before = earlier.last().map_or("", String::as_str);
+    let ends_so = |word: &String| ENDINGS.iter().any(|ending| word.ends_with(ending));
+    let is_variable = !name.contains(char::is_lowercase);
+    match last.as_str() {
+        _ if has(ABOUT, last) || (!earlier.is_empty() && has(SWITCHES, &words[0])) => None,
+        "token" if has(OTHER_TOKENS, before) => None,
+        "key" if has(OTHER_KEYS, before) => None,
+        // Lexers and language models have tokens too.
+        "token" if earlier.is_empty() && !name.starts_with('-') && !is_variable => {
+            Some(Needs::NoWord)
+        }
+        "key" if has(KINDS_OF_KEY, before) => Some(Needs::Nothing),
+        "key" if words[0] == "x" => Some(Needs::NoWord),
+        "key" if is_variable && !earlier.is_empty() => Some(Needs::Generated),
+        "pass" | "pwd" | "pw" => Some(Needs::NoWord),
+        "auth" if is_variable || words[0] == "x" => Some(Needs::NoWord),
+        _ if ends_so(last) => Some(Needs::Nothing),
+        _ if has(HINTS, last) || earlier.iter().any(ends_so) => Some(Needs::Generated),
+        "keys" if has(KINDS_OF_KEY, before) => Some(Needs::Generated),
+        _ => None,
+    }
+}
+
+/// The same for a name in a URL's query, where some short ones are usual.
+pub(super) fn needs_in_query(name: &str) -> Option<Needs> {
+    match name {
+        "token" => Some(Needs::Nothing),
+        _ if has(" key sig signature x-amz-signature ", name) => Some(Needs::Generated),
+        _ => needs(name),
+    }
+}
+
+impl Needs {
+    pub(super) fn is_met_by(self, value: &str) -> bool {
+        let count = |is: fn(&u8) -> bool| value.bytes().filter(is).count();
+        !is_no_credential(value)
+            && match self {
+                Self::Nothing => true,
+                Self::NoWord => reach(value) == Reach::Anywhere && !is_prose(value),
+                Self::Generated => {
+                    value.len() >= 16
+                        && count(u8::is_ascii_digit) > 0
+                        && count(u8::is_ascii_alphabetic) >= 4
+                        && !value.contains(' ')
+                }
+            }
+    }
+}
+
+/// Whether it is empty, a switch's setting, a mask, or only says where the credential is.
+fn is_no_credential(value: &str) -> bool {
+    let is_enclosed = ["[]", "<>", "{}", "%%"]
+        .iter()
+        .any(|pair| value.starts_with(&pair[..1]) && value.ends_with(&pair[1..]));
+    let is_variable = value
+        .strip_prefix('$')
+        .is_some_and(|name| name.starts_with(['{', '(']) || name.len() == 1 || is_identifier(name));
+    // Base64 may begin with a slash too, but has capitals and no dot.
+    let is_path = ["./", "../", "~/", "@/"].iter().any(|start| value.starts_with(start))
+        || (value.starts_with('/') && (value.contains('.') || !value.contains(char::is_uppercase)))
+        || value.rsplit_once('.').is_some_and(|(_, extension)| has(EXTENSIONS, extension))
+        || (value.contains("://") && !value.contains(' '));
+    is_enclosed
+        || is_variable
+        || is_path
+        || value.contains(super::HIDDEN)
+        || has(NOTHING, value)
+        || matches!(value, "%s" | "-")
+        || value.trim_matches(['*', '•', '.', ' ']).is_empty()
+}
+
+fn is_identifier(value: &str) -> bool {
+    value.bytes().all(|byte| byte.is_ascii_alphabetic() || matches!(byte, b'_' | b'.'))
+}
+
+/// Whether it reads like a sentence about a credential.
+fn is_prose(value: &str) -> bool {
+    value.contains(' ') && !value.contains(char::is_numeric) && !value.contains('\n')
+}
+
+/// Whether help texts and source code have such a value after a credential's name.
+pub(super) fn is_stand_in(value: &str) -> bool {
+    let is_capitals = !value.contains(char::is_lowercase) && !value.contains(char::is_numeric);
+    has(STOCK, value)
+        || is_prose(value)
+        || is_capitals
+        || value.contains(['(', '[', '{', '<'])
+        || (is_identifier(value) && (value.contains('.') || needs(value).is_some()))
+}
+
+/// Where `value` can be hidden without harm to text that has nothing to do with it.
+pub(super) fn reach(value: &str) -> Reach {
+    let is_word = value.bytes().skip(1).all(|byte| byte.is_ascii_lowercase())
+        || value.bytes().all(|byte| byte.is_ascii_uppercase())
+        || value.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
+    match value.chars().count() {
+        ..6 => Reach::Named,
+        _ if !is_word => Reach::Anywhere,
+        ..8 => Reach::Named,
+        _ if has(STOCK, value) => Reach::Named,
+        ..16 => Reach::Word,
+        _ => Reach::Anywhere,
+    }
+}

@@ -1,0 +1,82 @@
+//! The ways to write a secret that [`Decoded`] does not undo.
+
+use super::decoded::Decoded;
+
+/// A shorter line of a secret, such as a lone brace, could be anything.
+const SHORTEST_LINE: usize = 8;
+/// Fewer characters of base64 turn up by chance.
+const SHORTEST_BASE64: usize = 6;
+const MAX_SPACES: usize = 8;
+const ALPHABET: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+
+#[derive(PartialEq)]
+pub(super) struct Spelling {
+    pub(super) bytes: Vec<u8>,
+    /// In base64, the character on either side may have some of its bits too.
+    pub(super) spills: Option<(bool, bool)>,
+}
+
+/// `secret` as it is, as a form and a shell write it, line by line, and in base64.
+pub(super) fn of(secret: &str) -> Vec<Spelling> {
+    let mut plain = vec![
+        secret.to_owned(),
+        secret.replace(' ', "+"),
+        secret.replace('+', " "),
+        secret.replace('\'', r"'\''"),
+    ];
+    let lines = secret.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_LINE);
+    plain.extend(lines.map(str::to_owned));
+    let mut all = Vec::new();
+    let mut add = |bytes: &[u8], spills| {
+        let spelling = Spelling { bytes: bytes.into(), spills };
+        if !bytes.trim_ascii().is_empty() && !all.contains(&spelling) {
+            all.push(spelling);
+        }
+    };
+    // A terminal drops the space at which it wraps a line.
+    for (at, _) in secret.match_indices(' ').take(MAX_SPACES) {
+        plain.push([&secret[..at], "\n", &secret[at + 1..]].concat());
+    }
+    for text in &plain {
+        add(text.as_bytes(), None);
+        let decoded = Decoded::new(text.as_bytes()).bytes;
+        if decoded.len() >= text.len().min(super::SHORTEST_PART) {
+            add(&decoded, None);
+        }
+    }
+    for bytes in [secret.as_bytes(), &Decoded::new(secret.as_bytes()).bytes] {
+        for skipped in [0, 2, 4] {
+            let standard = base64(bytes, skipped);
+            let spills = Some((skipped > 0, standard.len() * 6 + skipped < bytes.len() * 8));
+            if standard.len() >= SHORTEST_BASE64 {
+                add(standard.as_bytes(), spills);
+                add(standard.replace('+', "-").replace('/', "_").as_bytes(), spills);
+            }
+        }
+    }
+    all
+}
+
+/// The characters that `bytes` alone decide, when their first bits have gone into an earlier one.
+fn base64(bytes: &[u8], skipped: usize) -> String {
+    let letter = |bit: usize| {
+        let pair = [bytes[bit / 8], bytes.get(bit / 8 + 1).copied().unwrap_or(0)];
+        char::from(ALPHABET[usize::from(u16::from_be_bytes(pair) >> (10 - bit % 8) & 63)])
+    };
+    (skipped..(bytes.len() * 8).saturating_sub(5)).step_by(6).map(letter).collect()
+}
+
+/// The password, if `encoded` is `user:password` in base64.
+pub(super) fn basic_password(encoded: &str) -> Option<String> {
+    let (mut bytes, mut bits, mut count) = (Vec::new(), 0_u32, 0);
+    for letter in encoded.trim_end_matches('=').bytes() {
+        bits = bits << 6 | crate::sys::find(ALPHABET, &[letter])? as u32;
+        count += 6;
+        if count >= 8 {
+            count -= 8;
+            bytes.push((bits >> count) as u8);
+        }
+    }
+    let pair = String::from_utf8(bytes).ok().filter(|pair| !pair.contains(char::is_control))?;
+    Some(pair.split_once(':')?.1.into())
+}
