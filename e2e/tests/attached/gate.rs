@@ -22,7 +22,9 @@ async fn release_works_once_and_only_on_a_live_child(s: Scenario) -> Result {
 
     assert_eq!(attached.release().await.unwrap_err().kind(), ErrorKind::Refused);
     assert!(agent.wait().await?.status().success());
-    s.assert_order("release", "attached.child-exit")?;
+    s.assert_order("release", "attached.release")?;
+    s.assert_order("attached.request", "attached.release")?;
+    s.assert_order("attached.release", "attached.child-exit")?;
     expect(&attached, Held, &[]).await;
     Ok(())
 }

@@ -135,11 +135,7 @@ impl Fake {
 
     /// Makes a call, and returns all that the caller is sent.
     pub async fn call(&self, word: &str) -> Result<String> {
-        let pending = self.begin(word).await?;
-        if let Any::Stub(process) | Any::Worker(process) = &pending.0 {
-            process.close_stdin();
-        }
-        pending.rest().await
+        self.begin(word).await?.rest_after_input().await
     }
 
     pub async fn calls_of(&self, word: &str, count: usize) -> Result<Vec<String>> {
@@ -188,6 +184,28 @@ impl Fake {
         Ok((rule, count))
     }
 
+    /// Makes a call that carries `bytes`, which have no line feed. It adds a rule for that.
+    pub async fn deliver(&self, bytes: &[u8]) -> Result {
+        let command = self.s.command("fake").stdin(bytes.to_vec());
+        match (&self.inner, self.on_any().optional().0) {
+            (_, Any::Stub(rule)) => {
+                rule.read_stdin();
+                command.run().await?;
+            }
+            (Any::Service(service), _) => {
+                let client = reqwest::Client::builder().no_proxy().build()?;
+                client.post(service.url()).body(bytes.to_vec()).send().await?.error_for_status()?;
+            }
+            _ => drop(command.run().await?),
+        }
+        Ok(())
+    }
+
+    /// What the stable evidence shows of each such call.
+    pub fn delivered(&self, evidence: &Evidence) -> Vec<String> {
+        self.each_listed(evidence, ["/stdin", "/transcript/0/received", "/body"])
+    }
+
     /// Asks for all the calls so far.
     pub fn history(&self) -> usize {
         each!(&self.inner, fake => fake.calls().len())
@@ -195,15 +213,18 @@ impl Fake {
 
     /// The calls that the stable evidence lists, in its order.
     pub fn listed(&self, evidence: &Evidence) -> Vec<String> {
-        let (list, word) = match self.inner {
-            Any::Stub(_) => ("calls", "/command"),
-            Any::Worker(_) => ("launches", "/transcript/0/received"),
-            Any::Service(_) => ("requests", "/request"),
+        let calls = self.each_listed(evidence, ["/command", "/transcript/0/received", "/request"]);
+        calls.iter().filter_map(|call| call.rsplit([' ', '/']).next()).map(String::from).collect()
+    }
+
+    fn each_listed(&self, evidence: &Evidence, [stub, worker, service]: [&str; 3]) -> Vec<String> {
+        let (list, field) = match self.inner {
+            Any::Stub(_) => ("calls", stub),
+            Any::Worker(_) => ("launches", worker),
+            Any::Service(_) => ("requests", service),
         };
         let calls = evidence.stable()["fixtures"][0][list].as_array().into_iter().flatten();
-        let words =
-            calls.filter_map(|call| call.pointer(word)?.as_str()?.rsplit([' ', '/']).next());
-        words.map(String::from).collect()
+        calls.filter_map(|call| call.pointer(field)?.as_str()).map(String::from).collect()
     }
 }
 
@@ -223,6 +244,14 @@ impl Pending {
             let _ = process.stop().await?.status();
         }
         Ok(())
+    }
+
+    /// Ends its input, and returns all that the caller is sent.
+    pub async fn rest_after_input(self) -> Result<String> {
+        if let Any::Stub(process) | Any::Worker(process) = &self.0 {
+            process.close_stdin();
+        }
+        self.rest().await
     }
 
     async fn rest(self) -> Result<String> {

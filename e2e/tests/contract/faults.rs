@@ -187,3 +187,27 @@ async fn a_call_can_wait_and_then_meet_another_fault(
 
     Ok(gate.wait_for_call().await?)
 }
+
+#[harness::e2e]
+#[case::at_once(Fault::refuse("busy").into())]
+#[case::on_the_reply(Fault::Garbage.into())]
+#[case::after_a_wait(Fault::Delay(Duration::from_millis(1)).followed_by(Fault::refuse("busy")))]
+async fn a_fault_must_fire_as_often_as_planned(
+    s: Scenario,
+    #[values(Kind::Stub, Kind::Worker, Kind::Service)] kind: Kind,
+    #[case] plan: harness::FaultPlan,
+) -> Result {
+    let fake = Fake::new(&s, kind).await?;
+    fake.on("once").answer("ok").fault(plan.clone().times(3));
+    fake.on("twice").answer("ok").fault(plan.clone().times(2));
+    fake.on("ever").answer("ok").fault(plan.always());
+
+    for word in ["once", "twice", "twice", "ever"] {
+        fake.begin(word).await?.reply().await?;
+    }
+
+    let report = finding(&fake, Verdict::Unproven, "unfired-fault").await;
+    assert!(report.contains("fired 1 of 3 times") && report.contains("`always()`"), "{report}");
+    assert!(!report.contains("twice") && !report.contains("ever`"), "{report}");
+    Ok(())
+}

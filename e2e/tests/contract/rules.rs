@@ -243,3 +243,103 @@ async fn a_named_rule_has_events(
     }
     Ok(())
 }
+
+#[harness::e2e]
+async fn an_unused_rule_names_the_rule_that_hides_it(
+    s: Scenario,
+    #[values(Kind::Stub, Kind::Worker, Kind::Service)] kind: Kind,
+    #[values(false, true)] has_closure: bool,
+) -> Result {
+    let fake = Fake::new(&s, kind).await?;
+    fake.on("rest");
+    let (_, line) = (fake.on_any(), line!());
+    let _ = if has_closure { fake.on_match(|_| unreachable!()) } else { fake.on("work") };
+
+    for word in ["rest", "work", "rest"] {
+        fake.call(word).await?;
+    }
+
+    let report = finding(&fake, Verdict::Violated, "unused-rule").await;
+    assert!(report.contains(&format!("contract/rules.rs:{line}")), "{report}");
+    assert!(report.contains("narrower rule first") && !report.contains("optional"), "{report}");
+    Ok(())
+}
+
+#[harness::e2e]
+async fn an_answer_that_no_call_comes_to_is_unused(
+    s: Scenario,
+    #[values(Kind::Stub, Kind::Worker, Kind::Service)] kind: Kind,
+) -> Result {
+    let fake = Fake::new(&s, kind).await?;
+    fake.on("work").answer("busy").then().answer("done");
+    fake.on("play").answer("busy").then().answer("done").optional();
+
+    fake.call("work").await?;
+    fake.call("play").await?;
+
+    let report = finding(&fake, Verdict::Violated, "unused-rule").await;
+    assert!(report.contains("only 1 of the 2 answers") && !report.contains("play"), "{report}");
+    Ok(())
+}
+
+#[harness::e2e]
+async fn no_wider_rule_serves_a_forbidden_call(
+    s: Scenario,
+    #[values(Kind::Stub, Kind::Worker, Kind::Service)] kind: Kind,
+) -> Result {
+    let fake = Fake::new(&s, kind).await?;
+    fake.on("retry").times(0);
+    fake.on("retry").answer("again");
+    fake.on("drop").times(0);
+    fake.on_any().answer("fine");
+    fake.on_match(|word| word == "wipe").times(0);
+
+    assert_eq!([fake.call("retry").await?, fake.call("work").await?], ["again", "fine"]);
+    for word in ["drop", "wipe"] {
+        assert_ne!(fake.call(word).await?, "fine");
+    }
+
+    let report = finding(&fake, Verdict::Violated, fake.unexpected()).await;
+    assert!(report.contains("drop`") && report.contains("wipe`"), "{report}");
+    Ok(())
+}
+
+#[harness::e2e]
+#[ignore = "fails on purpose; another test runs it"]
+async fn sets_things_twice(s: Scenario) -> Result {
+    let fake = inner_fake(&s).await?;
+    fake.on("a").optional().answer("1").answer("2");
+    fake.on("b").optional().handle(|| async { Ok("1") }).handle(|| async { Ok("2") });
+    fake.on("c").optional().repeat(1).repeat(2);
+    let rule = fake.on("d");
+    fake.calls_of("d", 2).await?;
+    rule.times(1);
+    Ok(())
+}
+
+#[harness::e2e]
+async fn setting_a_thing_twice_fails_the_test(
+    s: Scenario,
+    #[values(Kind::Stub, Kind::Worker, Kind::Service)] kind: Kind,
+) -> Result {
+    let report = failure_of(&s, "rules::sets_things_twice", kind).await?;
+
+    for word in ["a", "b", "c", "d"] {
+        let is_about = |line: &str| line.contains(&format!("{word}` ")) && line.contains("already");
+        assert!(report.lines().any(is_about), "{word}: {report}");
+    }
+    Ok(())
+}
+
+#[harness::e2e]
+async fn finish_judges_a_call_that_is_still_on_its_way(
+    s: Scenario,
+    #[values(Kind::Stub, Kind::Worker, Kind::Service)] kind: Kind,
+) -> Result {
+    let fake = Fake::new(&s, kind).await?;
+
+    let call = fake.begin("stray").await?;
+
+    finding(&fake, Verdict::Violated, fake.unexpected()).await;
+    call.rest_after_input().await.map(drop)
+}

@@ -67,7 +67,7 @@ impl Driver {
             })
         }));
 
-        let screenshot = mcp.on("screenshot").optional().handle(with(&desk, |desk, _| {
+        let screenshot = mcp.on("screenshot").optional().polled().handle(with(&desk, |desk, _| {
             let is_blank = count_down(&mut desk.blank_frames);
             Ok(ToolResult::image(if is_blank { &[0; 6][..] } else { &desk.frame }, "image/png"))
         }));
@@ -82,7 +82,7 @@ impl Driver {
         route("POST", "/recording/stop").handle(with(&desk, move |desk, _| stop(&scenario, desk)));
 
         let shared = desk.clone();
-        method("state.get").handle(move |_| state(shared.clone()));
+        method("state.get").polled().handle(move |_| state(shared.clone()));
         method("state.reset").handle(with(&desk, |desk, _| {
             (desk.input, desk.unready_polls) = (Vec::new(), desk.unready_after_reset);
             Ok(RpcResult::ok(true))

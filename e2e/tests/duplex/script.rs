@@ -24,7 +24,9 @@ fn open(route: &str, directive: &Value) -> Value {
 
 /// Sends requests to a new launch, and returns the `result` or `params` of all that comes back.
 fn exchange(s: &Scenario, requests: &[(&str, Value)]) -> Result<Value> {
-    let mut worker = Peer::launch(s.duplex_worker()?.path())?;
+    let fake = s.duplex_worker()?;
+    fake.worker().on("health").optional().error(-32601, "Method not found");
+    let mut worker = Peer::launch(fake.path())?;
     requests.iter().try_for_each(|(method, params)| worker.ask(method, params.clone()))?;
     let (status, output) = worker.close()?;
     assert!(status.success());
@@ -192,9 +194,28 @@ fn each_launch_has_its_own_routes_and_ignores_its_arguments(s: Scenario) -> Resu
 async fn only_a_line_that_is_not_json_crashes_it(s: Scenario) -> Result {
     let input = "\nnull\n{\"id\":\"a\",\"method\":\"duplexChannelStop\"}\noops\n{}\n";
 
-    let output = s.command(s.duplex_worker()?.path()).stdin(input).output().await?;
+    let fake = s.duplex_worker()?;
+
+    let output = s.command(fake.path()).stdin(input).output().await?;
 
     assert!(output.stdout().ends_with("{\"jsonrpc\":\"2.0\",\"id\":\"a\",\"result\":null}\n"));
     assert_eq!(output.status().code(), Some(1));
+    assert_eq!(fake.finish().await.reasons(), ["invalid-frame"]);
+    Ok(())
+}
+
+#[harness::e2e]
+async fn an_unknown_method_or_no_launch_fails_the_test(s: Scenario) -> Result {
+    let (asked, idle) = (s.duplex_worker()?, s.duplex_worker()?);
+    s.duplex_worker()?.optional();
+
+    let request = json!({ "jsonrpc": "2.0", "id": 1, "method": "health" });
+    let output = s.command(asked.path()).stdin(request.to_string()).run().await?;
+
+    e2e::assert_says(output.stdout(), "-32601");
+    assert_eq!(asked.finish().await.reasons(), ["unexpected-call"]);
+    let report = idle.finish().await;
+    assert_eq!(report.reasons(), ["unused-rule"]);
+    e2e::assert_says(report, "was never launched");
     Ok(())
 }

@@ -61,16 +61,31 @@ async fn a_compressed_body_is_matched_and_read_decoded(
 }
 
 #[harness::e2e]
-async fn the_stable_evidence_decodes_other_bodies_on_request(s: Scenario) -> Result {
-    for service in [s.service().await?, s.service().await?.record_decoded()] {
-        service.on("POST", "/");
-        upload(&service, "content-encoding: gzip", &compressed("gzip", JSON)).await?;
-        assert_eq!(service.finish().await.details()["requests"][0]["body"], r#"{"n":1}"#);
+async fn the_evidence_has_every_body_decoded(s: Scenario) -> Result {
+    let service = s.service().await?;
+    service.on("POST", "/");
+
+    upload(&service, "content-encoding: gzip", &compressed("gzip", JSON)).await?;
+
+    assert_eq!(service.finish().await.details()["requests"][0]["body"], r#"{"n":1}"#);
+    assert_eq!(s.finish().await?.stable()["fixtures"][0]["requests"][0]["body"], json!({ "n": 1 }));
+    Ok(())
+}
+
+#[harness::e2e]
+async fn the_digest_of_an_upload_leaves_out_its_boundary(s: Scenario) -> Result {
+    let service = s.service().await?;
+    service.on("POST", "/");
+
+    for (boundary, byte) in [("b1", 0xff), ("b22", 0xff), ("b1", 0xfe)] {
+        let mark = format!("--{boundary}");
+        let header = format!("content-type: multipart/form-data; boundary={boundary}");
+        upload(&service, &header, &[mark.as_bytes(), &[byte], mark.as_bytes()].concat()).await?;
     }
+
     let evidence = s.finish().await?;
-    let bodies =
-        [0, 1].map(|index| evidence.stable()["fixtures"][index]["requests"][0]["body"].clone());
-    assert_eq!(bodies, [json!("[binary]"), json!({ "n": 1 })]);
+    let [a, b, c] = [0, 1, 2].map(|index| &evidence.stable()["fixtures"][0]["requests"][index]);
+    assert!(a == b && a != c, "{evidence}");
     Ok(())
 }
 

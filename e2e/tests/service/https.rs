@@ -217,3 +217,93 @@ async fn a_guard_on_a_tunnel_reads_the_proxys_credentials(s: Scenario) -> Result
     assert_has(post.args(["-U", "ann:open-sesame"]).run().await?.stdout(), &[r#""result":{}"#]);
     Ok(())
 }
+
+#[harness::e2e(requires = "curl")]
+async fn a_request_in_the_clear_meets_the_rule_for_its_tunnel(s: Scenario) -> Result {
+    let service = s.service().await?;
+    let proxy = service.proxy_for("plain.invalid:80").basic("ann", "open-sesame");
+    proxy.times(2).fault(Fault::refuse("busy"));
+    let route = service.on("GET", "/").reply(200, "ok");
+    let fetch = s.command("curl").args(["-sw%{http_code}", "http://plain.invalid/"]);
+    let fetch = fetch.envs(service.proxy_env());
+    let known = fetch.clone().args(["-U", "ann:open-sesame"]);
+
+    assert_has(fetch.run().await?.stdout(), &["407"]);
+    assert_eq!(known.clone().run().await?.stdout(), "busy503");
+    assert_eq!((known.run().await?.stdout(), route.runs()), ("ok200", 1));
+    Ok(())
+}
+
+#[harness::e2e]
+async fn a_request_for_a_secure_address_cannot_come_in_the_clear(
+    s: Scenario,
+    #[values("http://api.invalid:443/", "https://api.invalid/")] address: &str,
+) -> Result {
+    let service = s.service().await?;
+    service.proxy_for("api.invalid").optional();
+    service.on("GET", "/").optional();
+
+    assert_eq!(get(&service, address).await?.status(), 400);
+
+    assert_has(&finding(&service, Verdict::Violated, "malformed-request").await, &["without TLS"]);
+    Ok(())
+}
+
+#[harness::e2e(requires = "curl")]
+async fn a_credential_belongs_to_one_host(
+    s: Scenario,
+    #[values(false, true)] names_its_host: bool,
+    #[values("--location", "--location-trusted")] follow: &str,
+) -> Result {
+    let service = s.service().await?;
+    service.proxy_for("api.invalid");
+    service.proxy_for("cdn.invalid");
+    let moved = harness::Response::new(302, "").header("location", "https://cdn.invalid/blob");
+    let route = service.on("GET", "/file").bearer("tok-4f1c9a7be2").answer(moved);
+    if names_its_host {
+        route.with_header("host", "api.invalid");
+    }
+    service.on("GET", "/blob").reply(200, "ok");
+
+    let curl = client(&s, "curl", "https://api.invalid/file").envs(service.proxy_env());
+    curl.args([follow, "-H", "Authorization: Bearer tok-4f1c9a7be2"]).run().await?;
+
+    if follow == "--location-trusted" {
+        let said = finding(&service, Verdict::Violated, "misdirected-credential").await;
+        assert_has(&said, &["`GET /blob` took a credential for api.invalid to cdn.invalid"]);
+    }
+    let evidence = s.finish().await?;
+    assert_eq!(evidence.stable()["fixtures"][0]["requests"][3]["headers"]["host"], "cdn.invalid");
+    Ok(())
+}
+
+#[harness::e2e(requires = "curl")]
+#[case::no_common_cipher(&["--tls-max", "1.2", "--ciphers", "ECDHE-RSA-AES128-GCM-SHA256"])]
+#[case::no_common_curve(&["--curves", "P-521"])]
+async fn a_handshake_that_fails_before_the_certificate_has_not_shown_it(
+    s: Scenario,
+    #[case] options: &[&str],
+) -> Result {
+    let service = s.https_service().await?;
+    service.on("GET", "/");
+    curl(&s, &service).run().await?;
+    service.certificate(Certificate::Expired);
+
+    assert_eq!(curl(&s, &service).args(options).output().await?.status().code(), Some(35));
+
+    assert_has(&finding(&service, Verdict::Unproven, "unfired-fault").await, &["expired"]);
+    Ok(())
+}
+
+#[harness::e2e(requires = "curl")]
+async fn a_bad_certificate_must_be_shown_each_time_that_it_is_asked_for(s: Scenario) -> Result {
+    let service = s.https_service().await?.certificate(Certificate::Expired);
+    service.certificate(Certificate::Valid).on("GET", "/");
+    curl(&s, &service).run().await?;
+    service.certificate(Certificate::Expired);
+
+    assert!(!curl(&s, &service).output().await?.status().success());
+
+    finding(&service, Verdict::Unproven, "unfired-fault").await;
+    Ok(())
+}

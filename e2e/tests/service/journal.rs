@@ -87,11 +87,8 @@ async fn the_stable_form_has_no_polls_retries_or_incidental_headers(s: Scenario)
     while get(&service, "/ready").await?.status() == 503 {}
     let payment =
         json!({ "request_id": random(1 << 30), "callback": service.url(), "in": s.dir() });
-    for _ in 0..=random(3) {
-        let agent = format!("user-agent: client/{}", random(1000));
-        send(&service, "POST /pay?a=1&a=2", &["x-version: 2", &agent], &payment.to_string())
-            .await?;
-    }
+    let agent = format!("user-agent: client/{}", random(1000));
+    send(&service, "POST /pay?a=1&a=2", &["x-version: 2", &agent], &payment.to_string()).await?;
     for _ in 0..random(3) {
         get(&service, &format!("/beat?at={}", random(1000))).await?;
     }
@@ -102,7 +99,7 @@ async fn the_stable_form_has_no_polls_retries_or_incidental_headers(s: Scenario)
     let boundary = format!("b{}", random(1000));
     let multipart = format!("content-type: multipart/form-data; boundary={boundary}");
     send(&service, "POST /form", &[&multipart], &format!("--{boundary}|x|--{boundary}--")).await?;
-    post(&service, "/form", "x".repeat(70_000 + random(1000))).await?;
+    post(&service, "/form", "x".repeat(70_000) + &service.url()).await?;
     Ok(())
 }
 
@@ -134,5 +131,98 @@ async fn a_request_counts_though_its_client_did_not_wait(s: Scenario) -> Result 
     s.finish().await?;
 
     assert_eq!(notify.runs(), 20);
+    Ok(())
+}
+
+/// The lines of the first service in the stable evidence.
+async fn lines(s: &Scenario) -> Result<Vec<harness::Value>> {
+    let evidence = s.finish().await?;
+    Ok(evidence.stable()["fixtures"][0]["requests"].as_array().ok_or("no requests")?.clone())
+}
+
+#[harness::e2e]
+async fn only_requests_that_are_safe_to_repeat_share_a_line(s: Scenario) -> Result {
+    let service = s.service().await?;
+    service.on_any();
+    service.on_rpc("/rpc", "pay");
+
+    for line in ["GET /", "HEAD /", "POST /", "PUT /", "PATCH /", "DELETE /"].repeat(2) {
+        send(&service, line, &[], "").await?;
+    }
+    for id in [1, 2] {
+        post(&service, "/rpc", json!({ "jsonrpc": "2.0", "id": id, "method": "pay" })).await?;
+    }
+
+    assert_eq!(lines(&s).await?.len(), 2 + 2 * 5);
+    Ok(())
+}
+
+#[harness::e2e]
+async fn the_polls_of_a_repeated_check_share_a_line_whatever_their_method(s: Scenario) -> Result {
+    let service = s.service().await?;
+    service.on("POST", "/state").reply(503, "").repeat(3).then().reply(200, "");
+
+    let is_up = || async { Ok(post(&service, "/state", "").await?.status() == 200) };
+    s.eventually("it is up", is_up).await?;
+
+    assert_eq!(lines(&s).await?, [json!({ "request": "POST /state", "status": 200 })]);
+    Ok(())
+}
+
+#[cfg(feature = "programs")]
+#[harness::e2e(requires = "curl")]
+async fn what_the_subject_sends_during_a_repeated_check_is_no_poll(s: Scenario) -> Result {
+    let service = s.service().await?;
+    service.on("POST", "/pay");
+    let script = r#"read go; curl -sd x "$1" "$1""#;
+    let subject = e2e::sh(&s, script).arg(service.url() + "/pay").start().await?;
+
+    let has_paid = || async {
+        subject.write_stdin("go\n").await?;
+        Ok(subject.wait().await?.status().success())
+    };
+    s.eventually("it has paid", has_paid).await?;
+
+    assert_eq!(lines(&s).await?.len(), 2);
+    Ok(())
+}
+
+#[harness::e2e]
+async fn different_requests_never_read_alike(s: Scenario) -> Result {
+    let service = s.service().await?;
+    service.on_any();
+    let mut rng = <rand::rngs::StdRng as rand::SeedableRng>::seed_from_u64(1);
+    let pieces = ["/", "%2F", "'", "a", "%ff", "%fe", "%5Cxff", "%5C", "%EF%BF%BD"];
+    let mut words = std::collections::HashSet::new();
+    while words.len() < 150 {
+        let count = rng.random_range(1..5);
+        words.insert(String::from_iter((0..count).map(|_| pieces[rng.random_range(0..9)])));
+    }
+
+    for word in &words {
+        get(&service, &format!("/{word}")).await?;
+        get(&service, &format!("/?q={}", word.replace('/', "b"))).await?;
+    }
+    for body in ["", "{}", "[]", "null"] {
+        post(&service, "/", body).await?;
+    }
+
+    let shown = std::collections::HashSet::<_>::from_iter(lines(&s).await?);
+    assert_eq!(shown.len(), 2 * words.len() + 4);
+    Ok(())
+}
+
+#[harness::e2e]
+async fn logs_that_are_too_long_to_list_have_a_digest(s: Scenario) -> Result {
+    for last in ["a", "b", "a"] {
+        let service = s.service().await?;
+        service.on_any();
+        let all = "POST / HTTP/1.1\r\n\r\n".repeat(1000) + &request("POST /", &[], last);
+        rest(open(&service, all).await?).await?;
+    }
+
+    let evidence = s.finish().await?;
+    let [a, b, c] = [0, 1, 2].map(|index| &evidence.stable()["fixtures"][index]);
+    assert!(a["requests"] == "[too many]" && a != b && a == c, "{evidence}");
     Ok(())
 }

@@ -38,7 +38,7 @@ async fn a_response_has_the_date_and_the_evidence_has_not(s: Scenario) -> Result
     let date = now.header("date").ok_or("no date")?;
     assert!(date.len() == 29 && date.ends_with(" GMT"), "{date}");
     assert_eq!(s.normalize(&date), "[date]");
-    assert!(!s.normalize(now.text()).contains("date"));
+    assert_has(&s.normalize(now.text()), &["date: [date]\r\n"]);
     assert_eq!(old.text().matches("date: ").count(), 1);
     Ok(())
 }

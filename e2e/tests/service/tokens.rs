@@ -72,3 +72,29 @@ async fn a_token_is_in_no_report_and_no_evidence(
     }
     Ok(())
 }
+
+#[harness::e2e]
+#[ignore = "fails on purpose; another test runs it"]
+async fn guards_too_late(s: Scenario) -> Result {
+    let service = s.service().await?;
+    let route = service.on("GET", "/");
+    get(&service, "/").await?;
+    route.bearer(TOKEN);
+    Ok(())
+}
+
+#[harness::e2e]
+async fn a_guard_cannot_be_added_to_a_rule_that_has_served_but_can_be_changed(
+    s: Scenario,
+) -> Result {
+    let service = s.service().await?;
+    let route = service.on("GET", "/").bearer(STALE);
+    send(&service, "GET /", &[&presenting(STALE)], "").await?;
+
+    route.bearer(TOKEN);
+
+    assert_eq!(send(&service, "GET /", &[&presenting(STALE)], "").await?.status(), 401);
+    let report = e2e::failure_of(&s, "tokens::guards_too_late").await?;
+    assert_has(&report, &["has served a request without this check"]);
+    Ok(())
+}

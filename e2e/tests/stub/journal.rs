@@ -75,7 +75,8 @@ async fn long_input_is_counted_and_its_start_kept(s: Scenario) -> Result {
 
     assert_eq!(s.stub_calls()[0].stdin().len(), 1 << 20);
     let evidence = s.finish().await?;
-    assert_eq!(evidence.stable()["fixtures"][0]["calls"][0]["stdin"], json!("3145728 bytes"));
+    assert_eq!(evidence.full()["fixtures"][0]["calls"][0]["stdin"], json!("3145728 bytes"));
+    e2e::assert_says(&evidence.stable()["fixtures"][0]["calls"][0]["stdin"], "[sha256:");
     Ok(())
 }
 

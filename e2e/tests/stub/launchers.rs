@@ -128,3 +128,40 @@ mod programs {
         Ok(())
     }
 }
+
+#[cfg(target_os = "linux")]
+mod exact {
+    use harness::Verdict;
+
+    use super::*;
+
+    #[harness::e2e(trace)]
+    #[case::by_its_path("/bin/cat </dev/null")]
+    #[case::by_a_new_path("PATH=/bin:/usr/bin; exec cat </dev/null")]
+    #[case::through_a_link("ln -s /bin/cat cat; ./cat </dev/null")]
+    async fn a_run_of_the_real_program_is_a_violation(s: Scenario, #[case] script: &str) -> Result {
+        let cat = s.stub("cat")?;
+        cat.on_any();
+
+        sh(&s, &format!("cat; {script}")).run().await?;
+
+        let report = cat.finish().await;
+        assert_eq!((report.verdict(), report.reasons()), (Verdict::Violated, vec!["bypassed"]));
+        e2e::assert_says(report, "ran the real `cat`");
+        Ok(())
+    }
+
+    #[harness::e2e(trace)]
+    async fn the_test_and_its_handlers_may_run_the_real_program(s: Scenario) -> Result {
+        sh(&s, "/bin/cat </dev/null").run().await?;
+        s.stub("cat")?.on_any().handle(|cat| async move {
+            cat.spawn(["sh", "-c", "/bin/cat </dev/null; true"]).await?.wait().await?;
+            Ok(())
+        });
+        s.write("own/cat", "#!/bin/sh\nexec cat\n")?;
+
+        sh(&s, "cat; own/cat; \"$PWD/own/cat\"").run().await?;
+        s.command("/bin/cat").run().await?;
+        Ok(())
+    }
+}

@@ -197,20 +197,37 @@ fn the_transcript_leaves_out_what_is_long_or_deep(s: Scenario) -> Result {
 }
 
 #[harness::e2e]
-async fn a_batch_that_no_rule_is_for_goes_whole_to_the_rule_for_invalid_frames(
+async fn only_the_invalid_members_of_a_batch_go_to_the_rule_for_invalid_frames(
     s: Scenario,
 ) -> Result {
     let worker = s.worker();
-    worker.on_invalid().reply("whole").then();
+    worker.on_invalid().times(1);
     worker.on("ping").reply("pong");
     let mut host = launch(&worker)?;
-    let call = |method| harness::json!({ "jsonrpc": "2.0", "id": 1, "method": method });
+    let call = |method| json!({ "jsonrpc": "2.0", "id": 1, "method": method });
 
-    host.send(&harness::json!([call("other")]))?;
-    assert_eq!(host.receive()?["result"], "whole");
-    host.send(&harness::json!([call("ping"), 5]))?;
-    assert_eq!(host.receive()?, harness::json!([{ "jsonrpc": "2.0", "id": 1, "result": "pong" }]));
+    host.send(&json!([call("other")]))?;
+    assert_eq!(host.receive()?[0]["error"]["code"], -32601);
+    host.send(&json!([call("ping"), 5]))?;
+    assert_eq!(host.receive()?, json!([{ "jsonrpc": "2.0", "id": 1, "result": "pong" }]));
 
     close(host);
+    assert_eq!(worker.finish().await.reasons(), ["unexpected-call"]);
+    Ok(())
+}
+
+#[harness::e2e]
+async fn messages_past_the_end_of_a_transcript_have_a_digest(s: Scenario) -> Result {
+    s.redact_field("nonce");
+    for (last, nonce) in [("a", 1), ("b", 1), ("a", 2)] {
+        let worker = s.worker().protocol(harness::Protocol::Json);
+        worker.on_any();
+        let input = format!("{}{}\n", "{}\n".repeat(200), json!({ "last": last, "nonce": nonce }));
+        s.command(worker.path()).stdin(input).run().await?;
+    }
+
+    let evidence = s.finish().await?;
+    let [a, b, c] = [0, 1, 2].map(|index| &evidence.stable()["fixtures"][index]["launches"]);
+    assert!(a != b && a == c, "{}", a[0]["omitted_digest"]);
     Ok(())
 }

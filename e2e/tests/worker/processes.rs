@@ -141,3 +141,29 @@ async fn a_rule_can_take_invalid_frames(s: Scenario) -> Result {
     assert_eq!(output.stdout(), "pardon?\n");
     Ok(())
 }
+
+#[harness::e2e]
+async fn finish_judges_what_is_still_in_the_pipe(s: Scenario) -> Result {
+    for _ in 0..5 {
+        let worker = s.worker();
+        worker.on("work").times(300);
+        let mut host = launch(&worker)?;
+
+        (0..300).try_for_each(|_| host.notify("work"))?;
+        host.notify("stray")?;
+
+        assert_eq!(worker.finish().await.reasons(), ["unexpected-call"]);
+        close(host);
+    }
+    Ok(())
+}
+
+#[harness::e2e]
+async fn the_teardown_lets_a_worker_read_what_is_in_its_pipe(s: Scenario) -> Result {
+    let worker = s.worker().protocol(harness::Protocol::Text);
+    worker.on("work").times(300);
+
+    s.command(worker.path()).start().await?.write_stdin("work\n".repeat(300)).await?;
+
+    Ok(())
+}

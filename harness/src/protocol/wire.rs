@@ -21,6 +21,8 @@ pub(crate) const CLOSE_STDIN: u8 = 5;
 pub(crate) const SUBSCRIBE: u8 = 6;
 /// The payload is a program and its arguments, as [`join`] has them.
 pub(crate) const SPAWN: u8 = 7;
+/// It is answered with one byte: whether stdin has something that no `INPUT` has brought.
+pub(crate) const HAS_INPUT: u8 = 12;
 
 // From the body, with a value for the number. `INPUT` answers a read.
 pub(crate) const READ: u8 = 8;

@@ -66,7 +66,7 @@ fn serve(folder: &Path, fake: &Path) -> io::Result<()> {
     };
     let socket = connect(&socket)?;
     (&socket).write_all(&hello.encode())?;
-    let body = Arc::new(Connection { socket, sending: Mutex::new(()) });
+    let body = Arc::new(Connection { socket, sending: Mutex::new(()), reading: Mutex::new(()) });
     Relay { body, output: None, input: None, signals: None }.obey()
 }
 
@@ -85,6 +85,8 @@ fn connect(path: &Path) -> io::Result<UnixStream> {
 struct Connection {
     socket: UnixStream,
     sending: Mutex<()>,
+    /// Held from the moment that stdin has something until that has been sent.
+    reading: Mutex<()>,
 }
 
 impl Connection {
@@ -151,6 +153,11 @@ impl Relay {
             wire::SUBSCRIBE => {
                 let subscribed = self.subscribe(frame.value());
                 self.body.answer(frame.number, subscribed.map(|()| Vec::new()));
+            }
+            wire::HAS_INPUT => {
+                let idle = self.body.reading.try_lock();
+                let has_input = idle.is_err() || sys::is_readable(io::stdin().as_fd());
+                self.body.answer(frame.number, Ok(vec![has_input.into()]));
             }
             wire::SPAWN => self.spawn(&frame)?,
             wire::READ | wire::READ_LINE | wire::CLOSE_STDIN => {
@@ -250,11 +257,11 @@ fn input(body: &Connection, frame: &Frame, cancelled: &PipeReader) {
     let (stdin, limit) = (io::stdin(), frame.number as usize);
     // A line is read a byte at a time, as a shell does, to leave the rest for the next reader.
     let by_line = frame.kind == wire::READ_LINE;
-    let mut bytes = Vec::new();
+    let (mut bytes, mut reading) = (Vec::new(), None);
     loop {
         match sys::wait_readable(&[stdin.as_fd(), cancelled.as_fd()], None) {
             0 => continue,
-            1 => {}
+            1 => _ = reading.get_or_insert_with(|| lock(&body.reading)),
             _ => break,
         }
         match sys::read_into(stdin.as_fd(), &mut bytes, if by_line { 1 } else { limit }) {

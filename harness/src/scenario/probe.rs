@@ -8,7 +8,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::future::poll_fn;
 use std::pin::pin;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, Weak};
 
 use serde_json::Value;
@@ -68,6 +68,10 @@ struct Spawned {
     known: HashMap<Id, Probing>,
 }
 
+/// How many waits' checks are in the middle of a round.
+#[derive(Default)]
+struct Rounds(Arc<AtomicUsize>);
+
 impl Probe {
     pub(crate) fn new(scenario: &Scenario) -> Self {
         let outer = scenario.probing().unwrap_or_default().1;
@@ -91,6 +95,12 @@ impl Probe {
     pub(crate) async fn round<F: Future>(&self, check: impl FnOnce() -> F) -> F::Output {
         lock(&self.round).records.clear();
         lock(&self.round).end_as_not_yet();
+        let is_of_wait = lock(&self.round).is_not_yet.is_some();
+        let _counted = is_of_wait.then(|| {
+            let rounds = self.scenario.extension::<Rounds>().0.clone();
+            rounds.fetch_add(1, SeqCst);
+            OnDrop::new(move || _ = rounds.fetch_sub(1, SeqCst))
+        });
         let probing = Probing(Arc::downgrade(&self.round), self.numbers.clone());
         self.scenario.on_behalf_of(Some(probing), async { check().await }).await
     }
@@ -176,6 +186,12 @@ impl Scenario {
     /// The repeated check that the caller's work belongs to.
     pub(crate) fn probing(&self) -> Option<Probing> {
         Probing::current().or_else(|| self.probe.clone().filter(|it| it.0.strong_count() > 0))
+    }
+
+    /// Whether a wait's check is in the middle of a round. An invariant's runs beside the test's own work.
+    #[cfg(feature = "http")]
+    pub(crate) fn is_checking(&self) -> bool {
+        self.extension::<Rounds>().0.load(SeqCst) > 0
     }
 
     /// Runs `work` as part of a repeated check, if there is one.

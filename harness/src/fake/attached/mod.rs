@@ -15,7 +15,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use crate::base::{Error, ErrorKind, Result, caller, debug, lock, text};
-use crate::evidence::{Report, Topic};
+use crate::evidence::{Event, Report};
 use crate::scenario::{Scenario, Slot};
 use state::AttachedCore;
 
@@ -183,6 +183,8 @@ impl Attached {
     }
 
     /// Lets a gated command's work end. It works once, and only while the child is alive.
+    ///
+    /// It is the named event `attached.release`, for [`assert_order`](Scenario::assert_order).
     #[track_caller]
     pub fn release(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         let (shared, caller) = (self.shared.clone(), caller());
@@ -197,6 +199,8 @@ impl Attached {
                     Some("its child is no longer alive")
                 }
                 Some(_) => {
+                    // On record before the run can see it, so that whatever follows from it is later.
+                    shared.scenario().log(Event::new(&shared.name, "release").named("release"));
                     state.released = true;
                     None
                 }
@@ -205,7 +209,6 @@ impl Attached {
                 let message = format!("cannot release the attached command: {why}");
                 return Err(Error::refused(message).at(caller));
             }
-            shared.scenario().event(&shared.name, Topic::Other, "release");
             Ok(())
         }
     }

@@ -110,7 +110,12 @@ async fn work(shared: &AttachedCore, relay: &Relay, child: &Process) -> Result<b
     shared.step(Step::ChildExit, alive_at);
 
     let before = sys::now();
-    let created = File::options().write(true).create_new(true).mode(0o600).open(&shared.marker);
+    // The subject may have put a link to anywhere in the place of a folder.
+    let folder = shared.marker.parent().unwrap_or(&shared.marker);
+    let created = folder.canonicalize().and_then(|real| match real == folder {
+        true => File::options().write(true).create_new(true).mode(0o600).open(&shared.marker),
+        false => Err(io::Error::new(io::ErrorKind::NotADirectory, "it has become a link")),
+    });
     let written = created.and_then(|mut file| file.write_all(shared.secret.as_bytes()));
     written.and_then(|()| shared.scenario().share_with_subject(&shared.marker)).map_err(
         |error| match error.kind() {

@@ -1,4 +1,4 @@
-//! The scripted fake worker of the duplex channel protocol, on the public API of [`Worker`].
+//! The scripted fake worker of the duplex channel protocol, on top of a [`Worker`].
 
 mod directive;
 mod routes;
@@ -42,7 +42,7 @@ impl Scenario {
     /// ```
     #[track_caller]
     pub fn duplex_worker(&self) -> Result<DuplexWorker, Error> {
-        let worker = self.worker().frame_limit(FRAME_LIMIT);
+        let worker = self.worker().frame_limit(FRAME_LIMIT).forbid_invalid().require_launch(true);
         if !worker.path().exists() {
             let failure = Error::unproven("there is no duplex worker, for want of its executable");
             return Err(failure.at(caller()));
@@ -59,7 +59,6 @@ impl Scenario {
         for method in METHODS {
             rules.push((method, worker.on(method).optional().handle(serve.clone())));
         }
-        worker.on_any().optional().handle(serve.clone());
         worker.on_invalid().optional().handle(serve);
         Ok(DuplexWorker { worker, rules })
     }
@@ -73,9 +72,15 @@ impl DuplexWorker {
 
     /// The worker underneath, for its calls and waits, and for `after` and `on_signal` rules.
     ///
-    /// A rule from `on` would never be used, since the protocol's own rules take every message.
+    /// A rule from `on` serves a method beyond the protocol's six, which otherwise fails the test.
     pub fn worker(&self) -> &Worker {
         &self.worker
+    }
+
+    /// Lets it go unlaunched, which otherwise fails the test (`unused-rule`).
+    pub fn optional(&self) -> Self {
+        self.worker.require_launch(false);
+        self.clone()
     }
 
     /// Hands the report to the test to judge, as [`Worker::finish`] does.

@@ -1,10 +1,10 @@
 //! What a rule's faults make of one call.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
 
-use super::fault::Fault;
-use crate::base::{Caller, Error, runtime, text};
+use super::fault::{Fault, FaultPlan};
+use crate::base::{Caller, Error, lock, runtime, text};
 use crate::scenario::Reporter;
 
 /// The most that [`Fault::Pad`] may add to a message.
@@ -25,11 +25,29 @@ pub(crate) struct Stall {
     next: Option<Arc<ArmedFault>>,
 }
 
-/// A fault that a test has put on a rule. Each call that is yet to apply it to a reply holds it.
-pub(crate) struct ArmedFault {
-    pub(crate) fault: Fault,
+/// A fault that a test has put on a rule.
+pub(super) struct QueuedFault {
+    pub(super) plan: FaultPlan,
     caller: Caller,
     reporter: Arc<Reporter>,
+    tally: Mutex<Tally>,
+}
+
+#[derive(Default)]
+struct Tally {
+    /// How many calls have come in its turn, with those that it lets through.
+    seen: usize,
+    fired: usize,
+    /// How many calls in progress may still give it an effect.
+    pending: usize,
+    /// The rule's description, if the report has counted on those calls.
+    owed_to: Option<String>,
+}
+
+/// A fault, as one call has met it.
+pub(crate) struct ArmedFault {
+    pub(crate) fault: Fault,
+    queued: Arc<QueuedFault>,
     /// It has had an effect, or a finding has explained why not.
     is_settled: AtomicBool,
 }
@@ -60,30 +78,74 @@ impl Stall {
     }
 }
 
-impl ArmedFault {
-    pub(super) fn new(fault: Fault, caller: Caller, reporter: Arc<Reporter>) -> Arc<Self> {
-        Arc::new(Self { fault, caller, reporter, is_settled: AtomicBool::new(false) })
+impl QueuedFault {
+    pub(super) fn new(plan: FaultPlan, caller: Caller, reporter: Arc<Reporter>) -> Arc<Self> {
+        Arc::new(Self { plan, caller, reporter, tally: Mutex::default() })
     }
 
-    /// What it makes of a call, which first waits as `before` says.
-    pub(super) fn fire(self: &Arc<Self>, before: Option<Fault>) -> (Option<Stall>, Action) {
-        let (wait, action) = match &self.fault {
+    /// Whether the next call is the next fault's business.
+    pub(super) fn is_spent(&self) -> bool {
+        let FaultPlan { skip, calls, .. } = self.plan;
+        calls.is_some_and(|calls| lock(&self.tally).seen >= skip.saturating_add(calls))
+    }
+
+    /// What it makes of a call, unless it lets that through.
+    pub(super) fn meet(self: &Arc<Self>) -> Option<(Option<Stall>, Action)> {
+        {
+            let mut tally = lock(&self.tally);
+            tally.seen += 1;
+            if tally.seen <= self.plan.skip {
+                return None;
+            }
+            tally.pending += 1;
+        }
+        let (fault, before) = (self.plan.fault.clone(), self.plan.before.clone());
+        let armed = Arc::new(ArmedFault { fault, queued: self.clone(), is_settled: false.into() });
+        let (wait, action) = match &armed.fault {
             Fault::Refuse(message) => (None, Action::Refuse(message.clone())),
             Fault::Crash => (None, Action::Crash),
             wait @ (Fault::Delay(_) | Fault::Hold(_)) => (Some(wait.clone()), Action::Work(None)),
             _ => {
-                return (
-                    before.map(|wait| Stall { wait, next: None }),
-                    Action::Work(Some(self.clone())),
-                );
+                let stall = before.map(|wait| Stall { wait, next: None });
+                return Some((stall, Action::Work(Some(armed))));
             }
         };
         if before.is_none() {
-            self.settle();
+            armed.settle();
         }
-        (before.or(wait).map(|wait| Stall { wait, next: Some(self.clone()) }), action)
+        Some((before.or(wait).map(|wait| Stall { wait, next: Some(armed) }), action))
     }
 
+    /// Reports it, unless it has fired as often as planned, or calls in progress may yet see to that.
+    /// A call that has not come to the end of its wait by now will not.
+    pub(super) fn judge(&self, rule: &str) {
+        let (mut tally, planned) = (lock(&self.tally), self.plan.calls.unwrap_or(1));
+        let is_waiting = self.plan.before.is_some() && tally.seen > self.plan.skip + tally.fired;
+        if tally.fired + if is_waiting { 0 } else { tally.pending } >= planned {
+            tally.owed_to = Some(rule.into());
+            return;
+        }
+        let how_often = match tally.fired {
+            0 if planned == 1 => "never fired".into(),
+            0 => format!("never fired: 0 of {planned} times"),
+            fired => format!("fired {fired} of {planned} times"),
+        };
+        let help = match tally.fired {
+            _ if is_waiting => "it follows a wait, which a call has not seen to its end",
+            0 => "",
+            _ => "if that is fine, give `times` a smaller number, or use `always()`",
+        };
+        drop(tally);
+        let message = format!("the fault `{}` on {rule} {how_often}", self.plan.fault.name());
+        self.report(Error::unproven(message).note("help", help));
+    }
+
+    fn report(&self, failure: Error) {
+        self.reporter.add("unfired-fault", failure.at(self.caller));
+    }
+}
+
+impl ArmedFault {
     /// What is sent in place of the reply `body` to `call`, where `frame` makes a message of bytes.
     pub(crate) fn damage(
         &self,
@@ -108,7 +170,10 @@ impl ArmedFault {
 
     /// Says that it has had an effect, or that a failed handler explains why not.
     pub(crate) fn settle(&self) {
-        self.is_settled.store(true, SeqCst);
+        if !self.is_settled.swap(true, SeqCst) {
+            let mut tally = lock(&self.queued.tally);
+            (tally.fired, tally.pending) = (tally.fired + 1, tally.pending - 1);
+        }
     }
 
     /// Whether it changes a reply of `size` bytes to `call`. If not, that is a finding.
@@ -130,21 +195,18 @@ impl ArmedFault {
     pub(crate) fn report_no_effect(&self, call: &str, why: &str) {
         self.settle();
         let message = format!("the fault `{}` had no effect on `{call}`: {why}", self.fault.name());
-        self.reporter.add("unfired-fault", Error::unproven(message).at(self.caller));
+        self.queued.report(Error::unproven(message));
     }
+}
 
-    /// Reports it, unless it has had an effect or a call in progress may still give it one.
-    /// A call that has not come to the end of its wait by now will not.
-    pub(super) fn judge(self: &Arc<Self>, rule: &str, follows_a_wait: bool) {
-        if (follows_a_wait || Arc::strong_count(self) == 1) && !self.is_settled.load(SeqCst) {
-            let message = format!("the fault `{}` on {rule} never fired", self.fault.name());
-            let help = if follows_a_wait {
-                "it follows a wait, which no call has seen to its end"
-            } else {
-                ""
-            };
-            self.reporter
-                .add("unfired-fault", Error::unproven(message).note("help", help).at(self.caller));
+impl Drop for ArmedFault {
+    fn drop(&mut self) {
+        if !self.is_settled.load(SeqCst) {
+            let mut tally = lock(&self.queued.tally);
+            tally.pending -= 1;
+            let owed_to = tally.owed_to.take();
+            drop(tally);
+            owed_to.inspect(|rule| self.queued.judge(rule));
         }
     }
 }

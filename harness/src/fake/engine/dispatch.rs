@@ -7,10 +7,13 @@ use std::time::Duration;
 use super::matching::edits;
 use super::rule::{Matcher, Owner, Rule, Served};
 use super::tasks::Tasks;
-use crate::base::{Caller, Error, Result, Watched, lock, runtime, text};
+use crate::base::{Caller, Error, Result, Watched, lock, runtime, scaled, text};
 use crate::evidence::Findings;
 use crate::fake::relay::Relay;
 use crate::scenario::{Probing, Reporter, Scenario};
+
+/// How long a report waits for the handlers that are running.
+pub(crate) const HANDLER_LIMIT: Duration = Duration::from_secs(5);
 
 pub(crate) struct Engine<M: Matcher> {
     pub(crate) reporter: Arc<Reporter>,
@@ -65,27 +68,44 @@ impl<M: Matcher> Engine<M> {
         lock(&self.rules).clone()
     }
 
-    /// Gives a call to the first rule that `fits` it and is not used up.
+    /// Gives a call to the first rule that `fits` it and is not used up, unless a narrower one forbids it.
+    ///
+    /// `may_fit` is the same without the test's closures, which see only the calls that come to them.
     pub(crate) fn choose(
         &self,
-        call: impl FnOnce() -> String,
-        mut fits: impl FnMut(&Arc<Rule<M>>, &M) -> bool,
+        call: &dyn Fn() -> String,
+        fits: &mut dyn FnMut(&Arc<Rule<M>>, &M) -> bool,
+        may_fit: &dyn Fn(&M) -> bool,
     ) -> Choice<M> {
-        let mut used_up = None;
-        for rule in self.rules().iter() {
-            match runtime::catch_now(|| fits(rule, &rule.matcher())) {
-                Ok(false) => {}
-                Ok(true) => match rule.serve() {
-                    Some(served) => return Choice::Served(served),
-                    None => used_up = Some(rule.clone()),
-                },
-                Err(panic) => {
-                    let failure = format!("a rule's closure panicked on `{}`: {panic}", call());
-                    self.reporter
-                        .add("handler-failed", Error::violated(failure).at(rule.usage.caller));
-                    return Choice::Failed;
+        let (rules, mut used_up) = (self.rules(), None);
+        let mut fits = |rule: &Arc<Rule<M>>| {
+            let asked = runtime::catch_now(|| fits(rule, &rule.matcher()));
+            asked.map_err(|panic| {
+                let failure = format!("a rule's closure panicked on `{}`: {panic}", call());
+                self.reporter.add("handler-failed", Error::violated(failure).at(rule.usage.caller));
+            })
+        };
+        for rule in rules.iter() {
+            match fits(rule) {
+                Ok(true) => {}
+                Ok(false) => continue,
+                Err(()) => return Choice::Failed,
+            }
+            for ban in rules.iter().filter(|ban| ban.forbids_part_of(rule)) {
+                match fits(ban) {
+                    Ok(true) => return Choice::Unexpected(Some(ban.clone())),
+                    Ok(false) => {}
+                    Err(()) => return Choice::Failed,
                 }
             }
+            let Some(served) = rule.serve() else {
+                used_up = Some(rule.clone());
+                continue;
+            };
+            for later in &rules[rule.index + 1..] {
+                later.note_hidden(rule, may_fit);
+            }
+            return Choice::Served(served);
         }
         Choice::Unexpected(used_up)
     }
@@ -123,12 +143,8 @@ impl<M: Matcher> Engine<M> {
 
     /// Waits for running handlers, and reports those that hang. If other work hangs, the finding is
     /// `otherwise`, with `code`. Returns whether all has ended.
-    pub(crate) async fn settle(
-        &self,
-        limit: Duration,
-        code: &'static str,
-        otherwise: &str,
-    ) -> bool {
+    pub(crate) async fn settle(&self, code: &'static str, otherwise: &str) -> bool {
+        let limit = scaled(HANDLER_LIMIT);
         self.scenario().extend_deadline(limit);
         let Err(hung) = self.tasks.settle(limit).await else { return true };
         let waited = text::duration(limit);
@@ -144,9 +160,25 @@ impl<M: Matcher> Engine<M> {
 
     /// Judges the use of each rule, and returns the final findings.
     pub(crate) fn close(&self) -> Findings {
-        self.rules().iter().for_each(|rule| rule.usage.judge(&rule.describe()));
+        self.judge_rules();
         self.reporter.close();
         self.reporter.findings()
+    }
+
+    pub(crate) fn judge_rules(&self) {
+        let rules = self.rules();
+        for rule in rules.iter() {
+            if let Some(shortfall) = rule.shortfall() {
+                let hidden_by = rule.usage.counts().hidden_by.map(|index| &rules[index]);
+                let hint = hidden_by.map(|earlier| {
+                    let fits = if rule.matcher().has_closure() { "may fit" } else { "fits" };
+                    format!("the earlier rule for {} took a call that {fits} it", earlier.locate())
+                });
+                let failure = format!("the rule for {} {shortfall}", rule.describe());
+                rule.usage.report_unused(failure, hint);
+            }
+            rule.usage.judge_faults(&rule.describe());
+        }
     }
 
     /// Waits until `count` calls have arrived, within the limit of `scenario`.

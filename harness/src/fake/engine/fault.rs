@@ -40,12 +40,12 @@ impl Fault {
         Self::Refuse(message.into())
     }
 
-    /// Applies to the first `calls` calls.
+    /// Applies to the first `calls` calls. If it fires less often, the test fails (`unfired-fault`).
     pub fn times(self, calls: usize) -> FaultPlan {
         FaultPlan::from(self).times(calls)
     }
 
-    /// Applies to every call.
+    /// Applies to every call, and must fire at least once.
     pub fn always(self) -> FaultPlan {
         FaultPlan::from(self).always()
     }
@@ -109,18 +109,19 @@ pub struct FaultPlan {
     pub(super) before: Option<Fault>,
     pub(super) fault: Fault,
     pub(super) skip: usize,
-    pub(super) calls: usize,
+    /// `None` for every call.
+    pub(super) calls: Option<usize>,
 }
 
 impl FaultPlan {
-    /// Applies to `calls` calls in a row.
+    /// Applies to `calls` calls in a row, and must fire that often.
     pub fn times(self, calls: usize) -> Self {
-        Self { calls, ..self }
+        Self { calls: Some(calls), ..self }
     }
 
     /// Applies to every call from its first on.
     pub fn always(self) -> Self {
-        self.times(usize::MAX)
+        Self { calls: None, ..self }
     }
 
     /// Lets `calls` calls through first.
@@ -149,7 +150,7 @@ impl FaultPlan {
 
 impl From<Fault> for FaultPlan {
     fn from(fault: Fault) -> Self {
-        Self { before: None, fault, skip: 0, calls: 1 }
+        Self { before: None, fault, skip: 0, calls: Some(1) }
     }
 }
 

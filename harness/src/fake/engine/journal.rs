@@ -1,4 +1,4 @@
-//! The calls that a fake has had, in order of arrival and in bounded memory.
+//! The calls that a fake has had, in order of arrival. A journal that is full keeps the first.
 
 use std::collections::HashMap;
 
@@ -21,7 +21,6 @@ pub(crate) struct Journal<C> {
     /// Notify it when a call has been matched, or has made progress.
     pub(crate) calls: Watched<Calls<C>>,
     limits: String,
-    keep: Keep,
 }
 
 pub(crate) struct Calls<C> {
@@ -31,15 +30,16 @@ pub(crate) struct Calls<C> {
 }
 
 impl<C: Call> Journal<C> {
-    pub(crate) fn new(keep: Keep, max_calls: usize, max_bytes: usize) -> Self {
-        let which = if let Keep::First = keep { "first" } else { "last" };
-        let calls =
-            Calls { kept: Bounded::new(keep, max_calls, max_bytes), cursors: HashMap::new() };
-        let limits = format!("the {which} {max_calls} calls, or {} MiB", max_bytes >> 20);
-        Self { calls: Watched::new(calls), limits, keep }
+    pub(crate) fn new(max_calls: usize, max_bytes: usize) -> Self {
+        let calls = Calls {
+            kept: Bounded::new(Keep::First, max_calls, max_bytes),
+            cursors: HashMap::new(),
+        };
+        let limits = format!("the first {max_calls} calls, or {} MiB", max_bytes >> 20);
+        Self { calls: Watched::new(calls), limits }
     }
 
-    /// Adds a call that holds `size` bytes. False if that, or an older one, had to be dropped.
+    /// Adds a call that holds `size` bytes. False if there was no room for it.
     pub(crate) fn push(&self, call: C, size: usize) -> bool {
         self.calls.lock().kept.push(call, size).is_none()
     }
@@ -85,7 +85,7 @@ impl<C: Call> Journal<C> {
                 }
             }
             *cursor = kept.total();
-            (matches!(self.keep, Keep::First) && kept.dropped() > 0).then_some(None)
+            (kept.dropped() > 0).then_some(None)
         });
         match scenario.bounded(what, caller, next).await {
             Ok(Some(call)) => Ok(call),

@@ -3,6 +3,7 @@
 //! Each fake adds a [`Matcher`], its own wording, and the transport that carries its calls.
 
 mod action;
+mod bulk;
 mod dispatch;
 mod fault;
 mod journal;
@@ -15,7 +16,8 @@ mod usage;
 #[cfg(feature = "http")]
 pub(crate) use action::Stall;
 pub(crate) use action::{Action, ArmedFault};
-pub(crate) use dispatch::{Choice, Engine};
+pub(crate) use bulk::{Bulk, Checksum, digest_of};
+pub(crate) use dispatch::{Choice, Engine, HANDLER_LIMIT};
 pub use fault::{Fault, FaultPlan, Gate};
 pub(crate) use journal::{Call, Journal};
 pub(crate) use matching::includes;

@@ -1,12 +1,11 @@
 //! One rule: which calls it is for, and its sequence of answers.
 
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
 use super::action::{Action, Stall};
 use super::fault::FaultPlan;
 use super::usage::Usage;
-use crate::base::{Caller, Error, lock, text};
+use crate::base::{Caller, Error, lock, place, text};
 use crate::scenario::{Reporter, Scenario};
 
 /// The part of a rule that differs from one kind of fake to the next.
@@ -15,6 +14,12 @@ pub(crate) trait Matcher: Clone + Send + Sync + 'static {
 
     /// Completes the words "the rule for".
     fn describe(&self, fake: &str) -> String;
+
+    /// Whether it asks a closure of the test's.
+    fn has_closure(&self) -> bool;
+
+    /// Whether it is sure to fit every call that `other` fits.
+    fn covers(&self, other: &Self) -> bool;
 }
 
 /// What the rules of one fake share.
@@ -27,7 +32,6 @@ pub(super) struct Owner {
 
 pub(crate) struct Rule<M: Matcher> {
     /// Its place among the fake's rules.
-    #[cfg_attr(not(feature = "http"), expect(dead_code))]
     pub(crate) index: usize,
     pub(crate) usage: Arc<Usage>,
     /// The handle that it was declared through, which has the limit for its waits.
@@ -35,9 +39,30 @@ pub(crate) struct Rule<M: Matcher> {
     owner: Arc<Owner>,
     /// Shared, so that a closure of the test's is called with no lock held.
     matcher: Mutex<Arc<M>>,
+    sequence: Mutex<Sequence<M::Answer>>,
+}
+
+struct Sequence<A> {
     /// Never empty. Each answer has the number of calls that it is for.
-    answers: Mutex<Vec<(M::Answer, usize)>>,
-    answered: AtomicUsize,
+    answers: Vec<(A, usize)>,
+    /// What the test has set of the last of them.
+    parts: Vec<&'static str>,
+    /// How many calls have taken an answer.
+    answered: usize,
+}
+
+impl<A> Sequence<A> {
+    /// The index of the answer that is due after so many `earlier` ones. The last one repeats.
+    fn due(&self, mut earlier: usize) -> usize {
+        let due = self.answers.iter().position(|(_, calls)| {
+            earlier.checked_sub(*calls).map(|rest| earlier = rest).is_none()
+        });
+        due.unwrap_or(self.answers.len() - 1)
+    }
+
+    fn last(&mut self) -> &mut (A, usize) {
+        self.answers.last_mut().expect("a rule has an answer")
+    }
 }
 
 /// One call's use of a rule.
@@ -76,9 +101,10 @@ impl<M: Matcher> Rule<M> {
         at: Caller,
     ) -> Self {
         owner.ensure_open("rule", at);
-        let (usage, answered) = (Usage::new(at, owner.reporter.clone()).into(), 0.into());
-        let (matcher, answers) = (Arc::new(matcher).into(), vec![(Default::default(), 1)].into());
-        Self { index, usage, scenario: s, owner, matcher, answers, answered }
+        let usage = Usage::new(at, owner.reporter.clone()).into();
+        let answers = vec![(Default::default(), 1)];
+        let sequence = Sequence { answers, parts: Vec::new(), answered: 0 }.into();
+        Self { index, usage, scenario: s, owner, matcher: Arc::new(matcher).into(), sequence }
     }
 
     pub(crate) fn matcher(&self) -> Arc<M> {
@@ -95,9 +121,30 @@ impl<M: Matcher> Rule<M> {
         self.matcher().describe(&lock(&self.owner.name))
     }
 
+    /// The same, with where the test has declared it.
+    pub(crate) fn locate(&self) -> String {
+        format!("{} ({})", self.describe(), place(self.usage.caller))
+    }
+
     /// Changes the answer that the test is describing, which is the last so far.
-    pub(crate) fn edit_answer<T>(&self, change: impl FnOnce(&mut M::Answer) -> T) -> T {
-        change(&mut lock(&self.answers).last_mut().expect("a rule has an answer").0)
+    pub(crate) fn edit_answer(&self, change: impl FnOnce(&mut M::Answer)) {
+        change(&mut lock(&self.sequence).last().0);
+    }
+
+    /// Notes that the test sets this `part` of that answer, such as "a reply". Doing so twice fails.
+    pub(crate) fn set_once(&self, part: &'static str, caller: Caller) {
+        let mut sequence = lock(&self.sequence);
+        if !sequence.parts.contains(&part) {
+            return sequence.parts.push(part);
+        }
+        drop(sequence);
+        self.misuse(&format!("has {part} already; for a sequence, put `then` between"), caller);
+    }
+
+    /// Fails the test for a `mistake`, which completes a sentence about the rule.
+    pub(crate) fn misuse(&self, mistake: &str, caller: Caller) {
+        let failure = Error::unproven(format!("the rule for {} {mistake}", self.describe()));
+        self.scenario.fail(failure.at(caller));
     }
 
     /// Counts a call, unless the rule is used up.
@@ -106,39 +153,81 @@ impl<M: Matcher> Rule<M> {
         Some(Served { rule: self.clone(), stall, action, fault })
     }
 
+    /// Whether it has `times(0)`, and `other` is wider.
+    pub(super) fn forbids_part_of(&self, other: &Self) -> bool {
+        let forbids = self.usage.counts().times == Some(0);
+        forbids
+            && other.matcher().covers(&self.matcher())
+            && !self.matcher().covers(&other.matcher())
+    }
+
+    /// Remembers the `earlier` rule, if that has taken a call which this one lacks. One that has a
+    /// count and is no wider is meant to come first.
+    pub(super) fn note_hidden(&self, earlier: &Self, may_fit: &dyn Fn(&M) -> bool) {
+        let is_counted = earlier.usage.counts().times.is_some();
+        let mut counts = self.usage.counts();
+        if counts.served >= counts.required() || !may_fit(&self.matcher()) {
+            return;
+        }
+        let (ours, theirs) = (self.matcher(), earlier.matcher());
+        let is_meant = is_counted && ours.covers(&theirs);
+        if !is_meant && (counts.hidden_by.is_none() || theirs.covers(&ours)) {
+            counts.hidden_by = Some(earlier.index);
+        }
+    }
+
     /// Takes the next answer of the sequence. The last one repeats.
     pub(crate) fn next_answer(&self) -> M::Answer {
-        self.answer_after(self.answered.fetch_add(1, SeqCst))
+        let mut sequence = lock(&self.sequence);
+        sequence.answered += 1;
+        sequence.answers[sequence.due(sequence.answered - 1)].0.clone()
     }
 
     /// The same, and leaves it to be taken.
     #[cfg(feature = "http")]
     pub(crate) fn peek_answer(&self) -> M::Answer {
-        self.answer_after(self.answered.load(SeqCst))
+        let sequence = lock(&self.sequence);
+        sequence.answers[sequence.due(sequence.answered)].0.clone()
     }
 
-    fn answer_after(&self, mut earlier: usize) -> M::Answer {
-        let answers = lock(&self.answers);
-        let due = answers.iter().position(|(_, calls)| {
-            earlier.checked_sub(*calls).map(|rest| earlier = rest).is_none()
-        });
-        answers[due.unwrap_or(answers.len() - 1)].0.clone()
+    pub(crate) fn then(&self, caller: Caller) {
+        self.owner.ensure_open("answer", caller);
+        let mut sequence = lock(&self.sequence);
+        sequence.answers.push((M::Answer::default(), 1));
+        sequence.parts.clear();
     }
 
-    pub(crate) fn then(&self) {
-        lock(&self.answers).push((M::Answer::default(), 1));
-    }
-
-    pub(crate) fn repeat(&self, calls: usize) {
-        lock(&self.answers).last_mut().into_iter().for_each(|answer| answer.1 = calls);
+    pub(crate) fn repeat(&self, calls: usize, caller: Caller) {
+        self.set_once("a `repeat`", caller);
+        lock(&self.sequence).last().1 = calls;
     }
 
     pub(crate) fn times(&self, calls: usize, caller: Caller) {
         let mut counts = self.usage.counts();
         counts.times = Some(calls);
-        if counts.served < counts.required() {
+        let (served, required) = (counts.served, counts.required());
+        drop(counts);
+        if served > calls {
+            let served = text::count(served, "call");
+            self.misuse(
+                &format!("has served {served} already, which is more than {calls}"),
+                caller,
+            );
+        } else if served < required {
             self.owner.ensure_open("count", caller);
         }
+    }
+
+    /// How it has been used less than the test has declared, if it has.
+    pub(super) fn shortfall(&self) -> Option<String> {
+        self.usage.shortfall().or_else(|| {
+            let counts = self.usage.counts();
+            let sequence = lock(&self.sequence);
+            let (given, all) =
+                (sequence.due(counts.served.checked_sub(1)?) + 1, sequence.answers.len());
+            (given < all && !counts.optional && counts.times.is_none())
+                .then(|| format!("came to only {given} of the {all} answers of its sequence"))
+        })
     }
 
     pub(crate) fn fault(&self, plan: FaultPlan, caller: Caller) {
@@ -162,27 +251,33 @@ impl<M: Matcher> Rule<M> {
 macro_rules! rule_methods {
     ($($generic:ident)?) => {
         /// Begins the next answer of a sequence. Each call takes the next, and the last one repeats.
+        ///
+        /// Unless the rule is [`optional`](Self::optional) or has [`times`](Self::times), fewer calls
+        /// than the sequence is long fail the test (`unused-rule`).
+        #[track_caller]
         pub fn then(&self) -> Self {
-            self.rule.then();
+            self.rule.then($crate::base::caller());
             self.clone()
         }
 
         /// Gives the latest answer of a sequence to `calls` calls, before the next one's turn.
+        #[track_caller]
         pub fn repeat(&self, calls: usize) -> Self {
-            self.rule.repeat(calls);
+            self.rule.repeat(calls, $crate::base::caller());
             self.clone()
         }
 
         /// Serves exactly `calls` calls, those that meet a fault included.
         ///
         /// Fewer fail the test (`unused-rule`). Later ones go to other rules, or are unexpected.
+        /// With 0 it forbids its calls, and no wider rule serves them.
         #[track_caller]
         pub fn times(&self, calls: usize) -> Self {
             self.rule.times(calls, $crate::base::caller());
             self.clone()
         }
 
-        /// Lets the rule go unused, or serve fewer calls than [`times`](Self::times) says.
+        /// Lets the rule go unused, or serve fewer calls than its [`times`](Self::times) or its sequence say.
         pub fn optional(&self) -> Self {
             self.rule.usage.counts().optional = true;
             self.clone()
@@ -190,7 +285,7 @@ macro_rules! rule_methods {
 
         /// Queues a [`Fault`](crate::Fault) for the next call, behind any that are queued already.
         ///
-        /// One that never fires, or changes nothing, fails the test (`unfired-fault`).
+        /// One that fires less often than planned, or changes nothing, fails the test (`unfired-fault`).
         #[track_caller]
         pub fn fault(&self, plan: impl Into<$crate::FaultPlan>) -> Self {
             self.rule.fault(plan.into(), $crate::base::caller());

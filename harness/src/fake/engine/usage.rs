@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, MutexGuard};
 
-use super::action::{Action, ArmedFault, Stall};
+use super::action::{Action, QueuedFault, Stall};
 use super::fault::FaultPlan;
 use crate::base::{Caller, Error, Watched, text};
 use crate::evidence::Event;
@@ -32,7 +32,9 @@ pub(crate) struct Counts {
     /// How many calls it has taken, and for how many of them the work has been done.
     pub(crate) served: usize,
     pub(crate) runs: usize,
-    faults: Vec<(FaultPlan, Arc<ArmedFault>)>,
+    /// The earlier rule that has taken a call which fits this one, or for a closure may fit.
+    pub(super) hidden_by: Option<usize>,
+    faults: Vec<Arc<QueuedFault>>,
 }
 
 impl Counts {
@@ -44,13 +46,6 @@ impl Counts {
     /// How many calls it must serve.
     pub(crate) fn required(&self) -> usize {
         if self.optional { 0 } else { self.times.unwrap_or(1) }
-    }
-
-    fn next_fault(&mut self) -> Option<(&FaultPlan, &Arc<ArmedFault>)> {
-        let (plan, fault) = self.faults.iter_mut().find(|(plan, _)| plan.calls > 0)?;
-        let is_due = plan.skip == 0;
-        *if is_due { &mut plan.calls } else { &mut plan.skip } -= 1;
-        is_due.then_some((plan, fault))
     }
 }
 
@@ -68,8 +63,7 @@ impl Usage {
         if let Some(mistake) = plan.mistake() {
             return self.reporter.scenario.fail(Error::unproven(mistake).at(caller));
         }
-        let fault = ArmedFault::new(plan.fault.clone(), caller, self.reporter.clone());
-        self.counts().faults.push((plan, fault));
+        self.counts().faults.push(QueuedFault::new(plan, caller, self.reporter.clone()));
     }
 
     /// Counts a call, unless the rule is used up. Returns what to do, and the name of its fault.
@@ -77,11 +71,12 @@ impl Usage {
         let mut counts = self.counts();
         counts.served += counts.is_open().then_some(1)?;
         self.log(&counts, counts.served, "request");
-        let Some((plan, fault)) = counts.next_fault() else {
-            return Some((None, Action::Work(None), None));
-        };
-        let (stall, action) = fault.fire(plan.before.clone());
-        Some((stall, action, Some(plan.name())))
+        if let Some(fault) = counts.faults.iter().find(|fault| !fault.is_spent())
+            && let Some((stall, action)) = fault.meet()
+        {
+            return Some((stall, action, Some(fault.plan.name())));
+        }
+        Some((None, Action::Work(None), None))
     }
 
     /// Counts a call whose work has been done. Do so before its caller can see that.
@@ -98,31 +93,35 @@ impl Usage {
         }
     }
 
-    /// Reports too few calls, and faults that never fired. `rule` reads like `` `git push` ``.
-    pub(super) fn judge(&self, rule: &str) {
+    /// How its calls fall short of those that it must serve, if they do.
+    pub(super) fn shortfall(&self) -> Option<String> {
         let counts = self.counts();
-        let (served, required) = (counts.served, counts.required());
-        if served < required {
-            let message = match served {
-                0 => format!("the rule for {rule} was never used"),
-                _ => format!(
-                    "the rule for {rule} served {}, not {required}",
-                    text::count(served, "call")
-                ),
-            };
-            let help =
-                match self.reporter.findings().codes().any(|it| it.starts_with("unexpected-")) {
-                    true => {
-                        "an unexpected call may have been meant for this rule; see to that first"
-                    }
-                    false => counts.near_miss.unwrap_or_else(|| {
-                        self.reporter
-                            .help_unless_failed("if that is fine, mark the rule `.optional()`")
-                    }),
-                };
-            self.reporter
-                .add("unused-rule", Error::violated(message).note("help", help).at(self.caller));
+        match (counts.served, counts.required()) {
+            (served, required) if served >= required => None,
+            (0, _) => Some("was never used".into()),
+            (served, required) => {
+                Some(format!("served {}, not {required}", text::count(served, "call")))
+            }
         }
-        counts.faults.iter().for_each(|(plan, fault)| fault.judge(rule, plan.before.is_some()));
+    }
+
+    /// Reports a `failure` to use the rule as declared. `hint` names a rule that hides it.
+    pub(super) fn report_unused(&self, failure: String, hint: Option<String>) {
+        let near_miss = self.counts().near_miss;
+        let help = if self.reporter.findings().codes().any(|it| it.starts_with("unexpected-")) {
+            "an unexpected call may have been meant for this rule; see to that first"
+        } else if hint.is_some() {
+            "the first rule that fits serves a call, so declare the narrower rule first"
+        } else {
+            let optional = "if that is fine, mark the rule `.optional()`";
+            near_miss.unwrap_or_else(|| self.reporter.help_unless_failed(optional))
+        };
+        let failure = Error::violated(failure).note("why", hint.unwrap_or_default());
+        self.reporter.add("unused-rule", failure.note("help", help).at(self.caller));
+    }
+
+    /// Reports the faults that fired less often than planned. `rule` reads like `` `git push` ``.
+    pub(super) fn judge_faults(&self, rule: &str) {
+        self.counts().faults.iter().for_each(|fault| fault.judge(rule));
     }
 }

@@ -83,6 +83,8 @@ struct ConnectionState {
     /// What a read has brought, until it is taken; and whether one is under way.
     input: Option<Vec<u8>>,
     reading: bool,
+    /// How many reads have brought something.
+    reads: usize,
     signals: VecDeque<i32>,
     asked_to_end: bool,
     gone: bool,
@@ -159,6 +161,23 @@ impl Relay {
                 input
             })
             .await
+    }
+
+    /// How many reads have been made.
+    pub(crate) fn reads(&self) -> usize {
+        self.state().reads
+    }
+
+    /// Whether a read is waiting, and stdin has nothing for it.
+    pub(crate) async fn is_starved(&self) -> bool {
+        let (asked, reads) = {
+            let mut state = self.state();
+            if !state.reading {
+                return false;
+            }
+            (self.ask(&mut state, wire::HAS_INPUT, &[], None), state.reads)
+        };
+        asked.answer().await.is_ok_and(|has_input| has_input == [0]) && self.reads() == reads
     }
 
     /// Writes `bytes` with one `write`, and waits until that has returned.
@@ -353,7 +372,10 @@ impl Connection {
     fn handle_frame(&self, frame: Frame) {
         let mut state = self.state.lock();
         match frame.kind {
-            wire::INPUT => (state.input, state.reading) = (Some(frame.payload), false),
+            wire::INPUT => {
+                (state.input, state.reading) = (Some(frame.payload), false);
+                state.reads += 1;
+            }
             wire::SIGNAL if state.signals.len() < MAX_SIGNALS => {
                 state.signals.push_back(frame.number as i32);
             }

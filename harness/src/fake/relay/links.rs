@@ -50,7 +50,7 @@ pub(super) fn publish_socket(scratch: &Scratch) -> io::Result<()> {
 /// Under root, a subject may become another user, and must still reach the fakes. That opens only
 /// the way to them: the test's other folders stay closed.
 fn admit_others(path: &Path, mode: u32) -> io::Result<()> {
-    if nix::unistd::geteuid().is_root() {
+    if nix::unistd::geteuid().is_root() && !path.is_symlink() {
         fs::set_permissions(path, Permissions::from_mode(mode))?;
     }
     Ok(())

@@ -13,4 +13,6 @@ pub(crate) use crate::protocol::wire::{Hello, Variables};
 pub(crate) use client::{BadRequest, MAX_REQUEST, read_request};
 pub(crate) use connection::{Broken, Child, Relay, Stream, Written};
 pub(crate) use links::Visibility;
-pub(crate) use server::{foreign_peer, install, install_client, is_owned, obstruction};
+pub(crate) use server::{
+    await_arrivals, foreign_peer, install, install_client, is_owned, obstruction,
+};

@@ -1,30 +1,36 @@
 //! The body's socket for relays: who is calling, and which fake it is.
 
+use std::collections::HashSet;
 use std::io;
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, MutexGuard};
+use std::time::Duration;
 
 use tokio::net::UnixStream;
 
 use super::client::read_hello;
 use super::connection::Relay;
 use super::links::{self, Links, Visibility};
-use crate::base::{Caller, Error, files, lock, text};
+use crate::base::{Caller, Error, FAST, OnDrop, files, lock, poll_until, runtime, scaled, text};
 use crate::fake::accept::Acceptor;
 use crate::protocol::fake_paths;
 use crate::protocol::wire::Inbox;
-use crate::scenario::Scenario;
+use crate::scenario::{Scenario, rest};
 use crate::sys::{self, Backend, Id, Tree};
 
 /// More than any system allows for a process's arguments and environment.
 const MAX_HELLO: usize = 16 << 20;
+/// How long a relay may take from its start to its call.
+const ARRIVAL_LIMIT: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 struct Fakes {
     links: Links,
     listening: bool,
     installed: Vec<Fake>,
+    /// The relays that have been handed to their fakes, or refused.
+    greeted: HashSet<Id>,
 }
 
 #[derive(Clone)]
@@ -120,6 +126,14 @@ const DESCRIPTORS: &str = "each fake that is running takes a file descriptor; se
 
 async fn greet(scenario: Scenario, mut socket: UnixStream, arrived: u64) {
     let peer = sys::peer_pid(&socket).ok().and_then(sys::inspect);
+    let (greeter, id) = (scenario.clone(), peer.as_ref().map(|peer| peer.id));
+    let _greeted = OnDrop::new(move || {
+        let greeted = &mut Fakes::of(&greeter).greeted;
+        if greeted.len() >= 64 && greeted.len().is_power_of_two() {
+            greeted.retain(|id| id.is_alive());
+        }
+        greeted.extend(id);
+    });
     let hello = read_hello(&mut socket, &mut Inbox::default(), MAX_HELLO).await;
     // A relay that is killed before it can be identified is like one killed before it connects.
     let Some(Ok(hello)) = hello else { return };
@@ -138,6 +152,32 @@ async fn greet(scenario: Scenario, mut socket: UnixStream, arrived: u64) {
             .note("help", DESCRIPTORS),
     };
     scenario.fail(failure.at(fake.caller));
+}
+
+/// Lets the subject finish what it is in the middle of, and waits for each fake that it has launched by
+/// then to reach the test.
+pub(crate) async fn await_arrivals(scenario: &Scenario) {
+    let body = std::process::id() as sys::Pid;
+    let members = || {
+        let mut members = Tree::new(scenario.root()).members();
+        members.retain(|row| row.id.pid != body && row.is_alive());
+        members
+    };
+    rest::after_brief_work(|| members().into_iter().filter(|row| !row.is_warden()).collect()).await;
+    let socket = fake_paths::socket(scenario.scratch().side());
+    let is_relay = |row: &sys::Proc| {
+        let path = sys::identity::executable(row.id.pid).map(|(path, _)| path).unwrap_or_default();
+        fake_paths::identify(&path).is_some_and(|(folder, fake)| {
+            fake_paths::socket(folder) == socket && !fake.ends_with(fake_paths::CLIENT)
+        })
+    };
+    let mut awaited = members();
+    let arrived = poll_until!(FAST, {
+        awaited.retain(|row| !Fakes::of(scenario).greeted.contains(&row.id));
+        awaited.retain(|row| row.id.is_alive() && is_relay(row) && !sys::is_stopped(row));
+        awaited.is_empty().then_some(())
+    });
+    runtime::timeout(scaled(ARRIVAL_LIMIT), arrived).await;
 }
 
 /// The fake at `path`; or, for a copy that the subject has made, the only one of that name.

@@ -10,9 +10,10 @@ use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
     KeyUsagePurpose,
 };
+use tokio_rustls::rustls::server::NoServerSessionStorage;
 use tokio_rustls::rustls::{ServerConfig, crypto};
 
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, files};
 use crate::scenario::Scenario;
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
@@ -72,7 +73,7 @@ impl Authority {
         let make = || -> Result<Self> {
             let (issuer, pem) = new_issuer("harness test authority")?;
             let file = scenario.scratch().root().join("ca.pem");
-            fs::write(&file, pem)?;
+            files::write_private(&file, pem.as_bytes())?;
             fs::set_permissions(&file, Permissions::from_mode(0o644))?;
             scenario.placeholders().path(&file, "ca-file");
             Ok(Self { issuer, file })
@@ -115,6 +116,10 @@ impl Authority {
             .with_no_client_auth()
             .with_single_cert(vec![issued.into()], key.into())?;
         config.alpn_protocols = vec![b"http/1.1".into(), b"http/1.0".into()];
+        if certificate != Certificate::Valid {
+            // A client that resumes a session is shown no certificate.
+            config.session_storage = Arc::new(NoServerSessionStorage {});
+        }
         Ok(config.into())
     }
 }

@@ -75,8 +75,19 @@ impl Condition {
         }
     }
 
-    pub(super) fn reads_the_body(&self) -> bool {
-        !matches!(self, Self::Query(..) | Self::QueryAll(..) | Self::Header(..))
+    /// Whether it is sure to ask the same as `other`.
+    pub(super) fn is_same(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Query(a, b), Self::Query(c, d))
+            | (Self::Header(a, b), Self::Header(c, d))
+            | (Self::Form(a, b), Self::Form(c, d)) => (a, b) == (c, d),
+            (Self::Json(ours), Self::Json(theirs)) => ours == theirs,
+            _ => false,
+        }
+    }
+
+    pub(super) fn is_closure(&self) -> bool {
+        matches!(self, Self::Closure(..))
     }
 
     /// What it asks for, beside what the request has.

@@ -17,11 +17,11 @@ use super::coding::{self, Undecodable};
 use super::exchange::{Delivery, Exchange, Link};
 use super::matcher::{RouteMatcher, Target};
 use super::outgoing::{self, Outgoing};
-use super::request::{Request, Tunnelled};
+use super::request::{Proxied, Request};
 use super::response::{Answer, Response};
 use super::server::Server;
 use super::socket::Socket;
-use super::{rpc, secrets};
+use super::{proxying, rpc, secrets};
 use crate::base::Error;
 use crate::evidence::Topic;
 
@@ -34,7 +34,8 @@ struct Connection {
     socket: Socket,
     /// They come in the clear, where they ought not to.
     lacks_tls: bool,
-    is_tunnel: bool,
+    /// The target of the tunnel.
+    tunnel: Option<String>,
     #[cfg(feature = "tls")]
     certificate: Option<super::authority::Certificate>,
 }
@@ -65,7 +66,7 @@ pub(super) async fn converse(server: Arc<Server>, socket: Socket) {
             exchange,
             socket: socket.clone(),
             lacks_tls: needs_tls && certificate.is_none(),
-            is_tunnel: tunnel.is_some(),
+            tunnel,
             #[cfg(feature = "tls")]
             certificate,
         };
@@ -119,20 +120,29 @@ impl Connection {
         request: hyper::Request<Incoming>,
     ) -> io::Result<hyper::Response<Outgoing>> {
         let (mut head, body) = request.into_parts();
-        if self.is_tunnel {
-            head.extensions.insert(Tunnelled);
+        let server = &self.exchange.server;
+        let target = self.tunnel.is_none().then(|| proxying::target(server, &head)).flatten();
+        if let Some(target) = self.tunnel.as_ref().or(target.as_ref()) {
+            head.extensions.insert(Proxied(target.clone()));
         }
-        let (head, server) = (Arc::new(head), &self.exchange.server);
+        let head = Arc::new(head);
         secrets::conceal_presented(server.scenario(), &head);
         let bare = || Request::new(head.clone(), Bytes::new(), None);
         #[cfg(feature = "tls")]
         if let Some(certificate) = self.certificate {
             server.tls.note_request(certificate, || bare().title(), &server.engine.reporter);
         }
-        let outcome = if let Some(target) = foreign_target(server, &head) {
-            self.exchange.misdirected(bare(), &target)
-        } else if self.lacks_tls && head.method != hyper::Method::CONNECT {
+        server.check_recipient(&bare());
+        let is_for_tls =
+            |target: &String| target.ends_with(":443") || head.uri.scheme_str() == Some("https");
+        let outcome = if target.as_ref().is_some_and(is_for_tls)
+            || (self.lacks_tls && head.method != hyper::Method::CONNECT)
+        {
             self.exchange.malformed(bare(), "came without TLS")
+        } else if let Some(target) = &target
+            && let Some(outcome) = Box::pin(self.exchange.ask_proxy(&head, target)).await
+        {
+            outcome
         } else {
             self.exchange.receive(head.clone(), body).await
         };
@@ -144,27 +154,7 @@ impl Connection {
     }
 }
 
-/// The host and port that a request in the clear asks a proxy for, unless `proxy_for` has named them.
-fn foreign_target(server: &Server, head: &Parts) -> Option<String> {
-    let host = head.uri.scheme().and(head.uri.host()).filter(|_| server.is_proxy.load(SeqCst))?;
-    let (port, rules) = (head.uri.port_u16().unwrap_or(80), server.engine.rules());
-    let target = format!("{host}:{port}");
-    let declared = rules.iter().find(|rule| rule.matcher().title() == format!("CONNECT {target}"));
-    // Such a client needs no tunnel.
-    declared.inspect(|rule| rule.usage.counts().optional = true);
-    (declared.is_none() && port != server.port.number()).then_some(target)
-}
-
 impl Exchange {
-    fn misdirected(&self, request: Request, target: &str) -> Delivery {
-        let message =
-            format!("the proxy did not expect `{}` for {target}, without TLS", request.title());
-        let failure =
-            Error::violated(&message).note("help", format!("`proxy_for({target:?})` allows that"));
-        self.server.engine.reporter.add("unexpected-request", failure);
-        self.turn_away(request, "unexpected", Response::new(404, message + "\n"))
-    }
-
     async fn receive(&self, head: Arc<Parts>, body: Incoming) -> Delivery {
         let limit = self.server.body_limit.load(SeqCst);
         let takes_rpc = |matcher: Arc<RouteMatcher>| {

@@ -7,7 +7,7 @@ use std::task::Poll;
 
 use super::journal;
 use super::matcher::{self, Handler, RouteMatcher, RouteRule, Work};
-use super::request::{CallKind, Request};
+use super::request::{CallKind, Listing, Request};
 use super::response::{Answer, Response, RpcResult};
 use super::server::Server;
 use super::socket::Socket;
@@ -108,12 +108,29 @@ impl Exchange {
 
     fn enter(&self, request: Request, rule: Option<&RouteRule>, treatment: &'static str) -> Ticket {
         self.note_near_miss(rule, treatment);
-        let line = self.server.journal.add(&request, rule, treatment);
+        if request.listing == Listing::Implied && treatment.is_empty() {
+            return Ticket { request, line: None, is_early: false, is_peek: false };
+        }
+        let line =
+            self.server.journal.add(self.server.scenario(), &request, (rule, treatment), &|| {
+                self.is_for_a_check()
+            });
         let is_early = self.server.engine.calls.update(|calls| {
             *calls += 1;
             *calls <= EARLY
         });
         Ticket { request, line, is_early, is_peek: treatment == PEEK }
+    }
+
+    /// Whether its client is the work of a repeated check.
+    fn is_for_a_check(&self) -> bool {
+        match &self.link {
+            Link::Socket(socket) => socket.tcp.peer_port().is_some_and(|client| {
+                self.server.scenario().is_connected_by_a_check(client, self.server.port.number())
+            }),
+            #[cfg(feature = "mcp")]
+            Link::Stdio { .. } => false,
+        }
     }
 
     /// Has the report of an unused rule say what came instead. A refusal with no rule is an MCP server's.
@@ -193,7 +210,7 @@ impl Exchange {
             }
             (Choice::Failed, _) => (handler_failed(), None, "failed"),
             (_, Some((refuser, refusal))) => (Answer::Http(refusal), Some(refuser), "unauthorized"),
-            (_, None) => match rule_for_get(&self.server, &mut request) {
+            (Choice::Unexpected(used_up), None) => match rule_for_get(&self.server, &mut request) {
                 Some((rule, Some(refusal))) => (Answer::Http(refusal), Some(rule), "unauthorized"),
                 Some((rule, None)) => {
                     let ticket = self.enter(request, Some(&rule), PEEK);
@@ -205,9 +222,10 @@ impl Exchange {
                 None => {
                     *unexpected += 1;
                     if *unexpected <= EXPLAINED {
-                        engine
-                            .reporter
-                            .add("unexpected-request", matcher::unexpected(engine, &request));
+                        engine.reporter.add(
+                            "unexpected-request",
+                            matcher::unexpected(engine, &request, used_up),
+                        );
                     }
                     (not_found(&request), None, "unexpected")
                 }

@@ -1,9 +1,10 @@
 //! The credentials that a rule or an MCP server asks for, and its 401.
 
 use base64::Engine;
-use hyper::header::AUTHORIZATION;
+use hyper::header::{AUTHORIZATION, PROXY_AUTHORIZATION};
 use hyper::http::request::Parts;
 
+use super::request::Request;
 use super::response::{Body, Response};
 use super::secrets;
 use crate::base::{Error, caller};
@@ -73,6 +74,20 @@ impl Guard {
         if let Self::ApiKey(header, _) = self { header } else { AUTHORIZATION.as_str() }
     }
 
+    pub(super) fn credential(&self) -> &str {
+        let (Self::Bearer(credential) | Self::Basic(credential) | Self::ApiKey(_, credential)) =
+            self;
+        credential
+    }
+
+    /// Whether `request` has its credential in any header that is not for the proxy, or in its query.
+    pub(super) fn is_carried_by(&self, request: &Request) -> bool {
+        let headers = request.head.headers.iter().filter(|(name, _)| *name != PROXY_AUTHORIZATION);
+        let mut lines = headers.filter_map(|(_, line)| line.to_str().ok());
+        lines.any(|line| line.rsplit(' ').next() == Some(self.credential()))
+            || request.query_pairs().any(|(_, value)| value == self.credential())
+    }
+
     fn admits(&self, head: &Parts) -> bool {
         match self {
             Self::Bearer(token) => secrets::presented(head, "bearer") == Some(token),
@@ -91,6 +106,10 @@ impl Guards {
 
     pub(super) fn is_empty(&self) -> bool {
         self.all.is_empty()
+    }
+
+    pub(super) fn all(&self) -> &[Guard] {
+        &self.all
     }
 
     /// `None` if the request may pass.

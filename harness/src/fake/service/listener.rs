@@ -7,7 +7,6 @@ use std::pin::pin;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::task::Poll;
-use std::time::Duration;
 
 use nix::sys::socket::{Backlog, Shutdown, listen};
 use tokio::sync::mpsc;
@@ -19,11 +18,8 @@ use super::tcp::Tcp;
 use crate::base::{BoxFuture, Error, FAST, OnDrop, lock, poll_until, runtime, scaled};
 use crate::evidence::Report;
 use crate::fake::accept::Acceptor;
-use crate::fake::engine::Tasks;
+use crate::fake::engine::{HANDLER_LIMIT, Tasks};
 use crate::scenario::Fixture;
-
-/// How long a report waits for handlers that are running.
-const SETTLE_LIMIT: Duration = Duration::from_secs(5);
 
 /// Each open connection, by its number. Each order comes with a task, which is held until it is carried out.
 type Connections = Arc<Mutex<HashMap<u64, mpsc::UnboundedSender<(Order, OnDrop)>>>>;
@@ -79,7 +75,7 @@ impl Listener {
         self.tell_all(Order::HangUp, &closing);
         let stuck =
             |_| Error::unproven("cannot stop the service: a handler is blocking its thread");
-        closing.settle(scaled(SETTLE_LIMIT)).await.map_err(stuck)
+        closing.settle(scaled(HANDLER_LIMIT)).await.map_err(stuck)
     }
 
     /// Gives `order` to each connection that has been made by now, as one of `tasks`.
@@ -121,7 +117,7 @@ impl Listener {
     /// Takes in all that clients have sent, so that a request is judged even if its client did not wait
     /// for the answer. Then it lets running handlers end.
     async fn settle(&self) {
-        let (engine, mut limit) = (&self.server.engine, scaled(SETTLE_LIMIT));
+        let engine = &self.server.engine;
         if engine.scenario().is_closing() {
             #[cfg(feature = "mcp")]
             self.server.endpoints.stop_asking();
@@ -130,12 +126,10 @@ impl Listener {
             let catching_up = Tasks::default();
             self.tell_all(Order::CatchUp, &catching_up);
             // Only a handler that blocks its thread holds this up, and that is reported below.
-            let _ = catching_up.settle(limit).await;
-            // Only `finish()` is the test's own wait, which `within` may shorten.
-            limit = limit.min(engine.scenario().wait_limit());
+            let _ = catching_up.settle(scaled(HANDLER_LIMIT)).await;
         }
         let otherwise = "the service was still receiving after the test ended";
-        if !engine.settle(limit, "service-overwhelmed", otherwise).await {
+        if !engine.settle("service-overwhelmed", otherwise).await {
             self.server.give_up.notify();
         }
     }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::condition::{Condition, Parsed, Predicate};
 use super::guard::Guards;
 use super::path::PathPattern;
-use super::request::{CallKind, Request, decode};
+use super::request::{CallKind, Request, decode, host_of};
 use super::response::{Answer, Response};
-use crate::base::{BoxFuture, Error, Result, place, runtime, text};
+use crate::base::{BoxFuture, Error, Result, runtime, text};
 use crate::fake::engine::{Choice, Engine, Matcher, Rule};
 
 pub(super) type Handler = Arc<dyn Fn(Request) -> BoxFuture<'static, Result<Answer>> + Send + Sync>;
@@ -22,6 +22,8 @@ pub(super) struct RouteMatcher {
     /// The closure of `on_match`, whose label names the rule.
     pub(super) predicate: Option<(String, Predicate)>,
     pub(super) guards: Guards,
+    /// Its requests are safe to repeat, whatever their method.
+    pub(super) is_polled: bool,
     /// For an answer that the test has not described.
     pub(super) default: Answer,
 }
@@ -49,6 +51,22 @@ impl Matcher for RouteMatcher {
     fn describe(&self, _: &str) -> String {
         format!("`{}`", self.title())
     }
+
+    fn has_closure(&self) -> bool {
+        self.predicate.is_some() || self.conditions.iter().any(Condition::is_closure)
+    }
+
+    fn covers(&self, other: &Self) -> bool {
+        let has_target = match (&self.target, &other.target) {
+            (Target::Http(ours), Target::Http(theirs)) => ours == "*" || ours == theirs,
+            _ => self.title() == other.title(),
+        };
+        let is_asked = |ours: &Condition| other.conditions.iter().any(|it| ours.is_same(it));
+        has_target
+            && self.path.covers(&other.path)
+            && self.predicate.is_none()
+            && self.conditions.iter().all(is_asked)
+    }
 }
 
 impl RouteMatcher {
@@ -64,6 +82,17 @@ impl RouteMatcher {
             (Target::Offer(offer), _) => format!("{} {}", offer.kind.word(), offer.name),
         };
         text::excerpt(&title, 300)
+    }
+
+    pub(super) fn is_for_tunnels(&self) -> bool {
+        matches!(&self.target, Target::Http(method) if method == "CONNECT")
+    }
+
+    pub(super) fn named_host(&self) -> Option<&str> {
+        self.conditions.iter().find_map(|condition| match condition {
+            Condition::Header(name, value) if name == "host" => Some(host_of(value)),
+            _ => None,
+        })
     }
 
     /// What its placeholders match, if `request` is aimed at it.
@@ -85,13 +114,18 @@ impl RouteMatcher {
         named.then(|| self.path.captures(request.path()))?
     }
 
-    /// Whether `rule`, whose matcher this is, would take the request if its guards let that pass.
-    fn fits(&self, rule: &RouteRule, parsed: &Parsed<'_>) -> bool {
+    /// Whether it is for the request, whatever its guards say.
+    fn fits(&self, parsed: &Parsed<'_>) -> bool {
         let Some(captures) = self.captures(parsed.request) else { return false };
-        let is_open = rule.usage.counts().is_open();
-        is_open
-            && self.conditions.iter().all(|condition| condition.is_met_by(parsed, &captures))
+        self.conditions.iter().all(|condition| condition.is_met_by(parsed, &captures))
             && self.predicate.iter().all(|(_, accepts)| accepts(parsed.request))
+    }
+
+    /// Whether it would serve the request if the test's closures agreed.
+    fn may_serve(&self, parsed: &Parsed<'_>) -> bool {
+        self.captures(parsed.request).is_some()
+            && self.conditions.iter().all(|it| it.is_closure() || it.is_met_by(parsed, &[]))
+            && self.guards.refusal(&parsed.request.head).is_none()
     }
 
     fn unmet(&self, parsed: &Parsed<'_>) -> Vec<&Condition> {
@@ -109,29 +143,38 @@ pub(super) fn choose(
     request: &Request,
 ) -> (Choice<RouteMatcher>, Option<(RouteRule, Response)>) {
     let (parsed, mut refuser) = (Parsed::new(request), None);
-    let fits = |rule: &RouteRule, matcher: &RouteMatcher| {
-        if !matcher.fits(rule, &parsed) {
+    let mut fits = |rule: &RouteRule, matcher: &RouteMatcher| {
+        let is_open = rule.usage.counts().is_open();
+        if !matcher.fits(&parsed) {
             return false;
+        } else if !is_open {
+            return true;
         } else if let Some(refusal) = matcher.guards.refusal(&request.head) {
             refuser.get_or_insert((rule.clone(), refusal));
             return false;
         }
         refuser.is_none() || !matcher.guards.is_empty()
     };
-    (engine.choose(|| request.title(), fits), refuser)
+    (engine.choose(&|| request.title(), &mut fits, &|it| it.may_serve(&parsed)), refuser)
 }
 
 /// The open rules that match, whatever their guards say. None is counted as used.
 pub(super) fn fitting(engine: &Engine<RouteMatcher>, request: &Request) -> Vec<RouteRule> {
     let parsed = Parsed::new(request);
     // A closure that panics is reported when the request is served.
-    let fits =
-        |rule: &&RouteRule| runtime::catch_now(|| rule.matcher().fits(rule, &parsed)) != Ok(false);
+    let fits = |rule: &&RouteRule| {
+        let is_open = rule.usage.counts().is_open();
+        is_open && runtime::catch_now(|| rule.matcher().fits(&parsed)) != Ok(false)
+    };
     engine.rules().iter().filter(fits).cloned().collect()
 }
 
 /// The failure for a request that no rule takes, with the nearest rule and how it differs.
-pub(super) fn unexpected(engine: &Engine<RouteMatcher>, request: &Request) -> Error {
+pub(super) fn unexpected(
+    engine: &Engine<RouteMatcher>,
+    request: &Request,
+    used_up: Option<RouteRule>,
+) -> Error {
     let title = request.title();
     let (path, decoded) = (request.path(), decode(request.path()));
     // A token would not be recognised, and so not hidden, in its encoded form.
@@ -150,14 +193,15 @@ pub(super) fn unexpected(engine: &Engine<RouteMatcher>, request: &Request) -> Er
     }
     let (parsed, rules) = (Parsed::new(request), engine.rules());
     let aimed_at = rules.iter().filter(|rule| rule.matcher().captures(request).is_some());
-    let aimed_at = aimed_at.min_by_key(|rule| rule.matcher().unmet(&parsed).len());
+    let aimed_at =
+        used_up.as_ref().or_else(|| aimed_at.min_by_key(|it| it.matcher().unmet(&parsed).len()));
     let without_query = title.split('?').next().unwrap_or_default();
     let alike = || engine.nearest(without_query, |matcher| Some(matcher.title()));
     let Some(rule) = aimed_at.cloned().or_else(alike) else {
         return failure.note("help", "the service has no rules; declare one with `on`");
     };
     let matcher = rule.matcher();
-    let mut lines = vec![format!("`{}` ({})", matcher.title(), place(rule.usage.caller))];
+    let mut lines = vec![rule.locate()];
     if aimed_at.is_some() {
         lines.extend(matcher.unmet(&parsed).iter().map(|condition| condition.contrast(&parsed)));
         let counts = rule.usage.counts();

@@ -21,6 +21,7 @@ mod folder;
 mod guard;
 mod handle;
 mod journal;
+mod line;
 mod listener;
 mod matcher;
 #[cfg(feature = "mcp")]
@@ -31,6 +32,7 @@ mod multipart;
 mod offer;
 mod outgoing;
 mod path;
+mod proxying;
 mod request;
 mod response;
 mod route;

@@ -53,6 +53,12 @@ impl PathPattern {
         Some(format!("the path {:?} {why}", self.text))
     }
 
+    /// Whether it is sure to match every path that `other` does.
+    pub(super) fn covers(&self, other: &Self) -> bool {
+        self.captures(&other.text).is_some()
+            && (self.text.contains("{*") || !other.text.contains("{*"))
+    }
+
     /// What the placeholders matched, if `path` matches.
     pub(super) fn captures(&self, path: &str) -> Option<Vec<(String, String)>> {
         if self.is_literal && !path.contains('%') {

@@ -27,18 +27,31 @@ pub struct Request {
     /// The same as it was sent, if that was compressed.
     pub(super) compressed: Option<(Bytes, usize)>,
     /// Of the whole body, if this has only its start.
-    checksum: Option<u32>,
+    pub(super) checksum: Option<u32>,
     /// The way back to the client of an MCP call.
     #[cfg(feature = "mcp")]
     pub(super) client: Option<Arc<super::client::Client>>,
     pub(super) call: Option<Arc<RpcCall>>,
     pub(super) captures: Vec<(String, String)>,
     pub(super) progress: Arc<Mutex<Progress>>,
+    pub(super) listing: Listing,
 }
 
-/// Marks a request that has come through a tunnel, to a host that the test has named.
+/// Marks a request that has come to the service as the proxy for this host and port.
 #[derive(Clone)]
-pub(super) struct Tunnelled;
+pub(super) struct Proxied(pub(super) String);
+
+/// How a request shows in the stable evidence.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Listing {
+    /// As its method has it.
+    Usual,
+    /// It shares a line with its like, since how often it is made says nothing of the subject.
+    #[cfg_attr(not(feature = "mcp"), expect(dead_code))]
+    Merged,
+    /// No client has sent it, so it shows only if it is refused or meets a fault.
+    Implied,
+}
 
 /// What a JSON-RPC message asks for.
 pub(super) struct RpcCall {
@@ -209,6 +222,7 @@ impl Request {
             call: call.map(Arc::new),
             captures: Vec::new(),
             progress: Arc::default(),
+            listing: Listing::Usual,
         }
     }
 
@@ -217,12 +231,13 @@ impl Request {
         Self { compressed: Some((self.body, self.size)), size: body.len(), body, ..self }
     }
 
-    /// The same, as if its body could not be decoded.
-    pub(super) fn undecoded(mut self) -> Self {
-        if let Some(sent) = self.compressed.take() {
-            (self.body, self.size) = sent;
+    /// Whether making it again changes nothing, by its method.
+    pub(super) fn is_safe(&self) -> bool {
+        match &self.call {
+            Some(call) => matches!(call.kind, CallKind::Resource | CallKind::Prompt),
+            // How many tunnels a client opens is up to its pool of connections.
+            None => self.head.method.is_safe() || self.head.method == hyper::Method::CONNECT,
         }
-        self
     }
 
     /// The same, without what differs from one client's handshake to the next.
@@ -236,6 +251,7 @@ impl Request {
         };
         Self {
             progress: self.progress.clone(),
+            listing: Listing::Merged,
             ..Self::new(self.head.clone(), Bytes::new(), Some(call))
         }
     }
@@ -317,7 +333,7 @@ impl Request {
         let media_type = self.header("content-type").unwrap_or("missing");
         match media_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase().as_str()
         {
-            "application/x-www-form-urlencoded" => Ok(form_pairs(&self.text()).collect()),
+            "application/x-www-form-urlencoded" => Ok(form_pairs(&self.text(), decode).collect()),
             #[cfg(feature = "multipart")]
             "multipart/form-data" => {
                 let field = |part: super::multipart::Part| {
@@ -332,7 +348,7 @@ impl Request {
     }
 
     pub(super) fn query_pairs(&self) -> impl Iterator<Item = (String, String)> {
-        form_pairs(self.head.uri.query().unwrap_or_default())
+        form_pairs(self.head.uri.query().unwrap_or_default(), decode)
     }
 
     /// `POST /pay?retry=1`, `rpc state.get` or `tool click`.
@@ -377,9 +393,20 @@ debug!(Request, |it| [
     ("fault", it.fault())
 ]);
 
+/// `host` or `host:port`, without the port.
+pub(super) fn host_of(target: &str) -> &str {
+    target
+        .rsplit_once(':')
+        .filter(|(_, port)| port.parse::<u16>().is_ok())
+        .map_or(target, |it| it.0)
+}
+
 /// The decoded fields of a query or a form.
-pub(super) fn form_pairs(form: &str) -> impl Iterator<Item = (String, String)> {
-    form.split('&').filter(|pair| !pair.is_empty()).map(|pair| {
+pub(super) fn form_pairs(
+    form: &str,
+    decode: fn(&str) -> String,
+) -> impl Iterator<Item = (String, String)> {
+    form.split('&').filter(|pair| !pair.is_empty()).map(move |pair| {
         let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
         (decode(&name.replace('+', " ")), decode(&value.replace('+', " ")))
     })
@@ -387,6 +414,10 @@ pub(super) fn form_pairs(form: &str) -> impl Iterator<Item = (String, String)> {
 
 /// Undoes percent-encoding. A `%` that begins no escape stays.
 pub(super) fn decode(text: &str) -> String {
+    String::from_utf8_lossy(&decode_bytes(text)).into()
+}
+
+pub(super) fn decode_bytes(text: &str) -> Vec<u8> {
     let mut pieces = text.split('%');
     let mut bytes = pieces.next().unwrap_or_default().as_bytes().to_vec();
     for piece in pieces {
@@ -395,5 +426,5 @@ pub(super) fn decode(text: &str) -> String {
         bytes.push(escaped.unwrap_or(b'%'));
         bytes.extend(&piece.as_bytes()[if escaped.is_some() { 2 } else { 0 }..]);
     }
-    String::from_utf8_lossy(&bytes).into()
+    bytes
 }

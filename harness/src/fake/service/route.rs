@@ -12,7 +12,7 @@ use super::request::Request;
 use super::response::{Answer, Body, Response, RpcResult};
 use super::secrets;
 use super::server::Server;
-use crate::base::{At, Error, Result, caller, debug};
+use crate::base::{At, Error, Result, caller, debug, lock};
 use crate::fake::engine::{Rule, rule_methods};
 
 /// A rule of a [`Service`](super::Service), which answers with an `A`: a plain route, a JSON-RPC
@@ -59,11 +59,13 @@ impl Route<RpcResult> {
 
 impl<A: 'static> Route<A> {
     /// Matches only requests that have this query parameter, once decoded.
+    #[track_caller]
     pub fn with_query(&self, name: &str, value: &str) -> Self {
         self.require(Condition::Query(name.into(), value.into()))
     }
 
     /// Matches only requests in which this query parameter has exactly these values, in this order.
+    #[track_caller]
     pub fn with_query_all(
         &self,
         name: &str,
@@ -76,6 +78,7 @@ impl<A: 'static> Route<A> {
     ///
     /// The value of a credential, such as `X-Api-Key`, is hidden in reports and the full evidence.
     /// To hide it in the stable evidence too, pass it to [`Scenario::secret`](crate::Scenario::secret).
+    #[track_caller]
     pub fn with_header(&self, name: &str, value: &str) -> Self {
         secrets::hide_wanted(self.server.scenario(), name, value);
         self.require(Condition::Header(name.to_ascii_lowercase(), value.into()))
@@ -83,17 +86,20 @@ impl<A: 'static> Route<A> {
 
     /// Matches only requests whose JSON body, parameters or arguments include `part`: objects may
     /// have more fields, at any depth, and all else must be equal.
+    #[track_caller]
     pub fn with_json(&self, part: Value) -> Self {
         self.require(Condition::Json(part))
     }
 
     /// Matches only requests whose body is a [form](Request::form_all) with this field.
+    #[track_caller]
     pub fn with_form(&self, name: &str, value: &str) -> Self {
         self.require(Condition::Form(name.into(), value.into()))
     }
 
     /// Matches only uploads that have a [part](Request::parts) with this name and these contents.
     #[cfg(feature = "multipart")]
+    #[track_caller]
     pub fn with_part(&self, name: &str, contents: impl AsRef<[u8]>) -> Self {
         self.require(Condition::Part(name.into(), contents.as_ref().into()))
     }
@@ -114,6 +120,7 @@ impl<A: 'static> Route<A> {
     /// assert!(!post("refund=5").await?.status().success());
     /// # Ok(()) }
     /// ```
+    #[track_caller]
     pub fn matching(
         &self,
         label: &str,
@@ -150,6 +157,12 @@ impl<A: 'static> Route<A> {
 
     rule_methods!(A);
 
+    /// Says that its requests are safe to repeat, as a `GET` is. Equal ones then share a line of the
+    /// stable evidence, however often a client polls.
+    pub fn polled(&self) -> Self {
+        self.edit(|matcher| matcher.is_polled = true)
+    }
+
     /// The requests that it has taken or refused, in order of arrival.
     ///
     /// It is an error if the journal is full and has missed some of them.
@@ -169,21 +182,46 @@ impl<A: 'static> Route<A> {
     ) -> Self {
         let method = if let Target::Http(method) = &target { method } else { "POST" };
         let (path, mistake) = PathPattern::for_method(method, path);
-        let (conditions, predicate, guards) = Default::default();
-        let matcher =
-            RouteMatcher { target, path, conditions, predicate, guards, default: wrap(default) };
+        let (conditions, predicate, guards, is_polled) = Default::default();
+        let matcher = RouteMatcher {
+            target,
+            path,
+            conditions,
+            predicate,
+            guards,
+            is_polled,
+            default: wrap(default),
+        };
         let rule = server.engine.add(matcher, server.scenario(), caller());
         rule.usage.counts().optional = mistake.is_some();
         server.misuse(mistake);
         Self { server: server.clone(), rule, wrap }
     }
 
+    #[track_caller]
     fn require(&self, condition: Condition) -> Self {
-        self.edit(|matcher| matcher.conditions.push(condition))
+        self.narrow(|matcher| matcher.conditions.push(condition))
     }
 
+    #[track_caller]
     fn guard(&self, change: impl FnOnce(&mut Guards)) -> Self {
-        self.edit(|matcher| change(&mut matcher.guards))
+        self.narrow(|matcher| change(&mut matcher.guards))
+    }
+
+    /// Fails the test if the rule comes to ask more than it has asked of a request that it has served.
+    #[track_caller]
+    fn narrow(&self, change: impl FnOnce(&mut RouteMatcher)) -> Self {
+        let demands =
+            |matcher: Arc<RouteMatcher>| matcher.conditions.len() + matcher.guards.all().len();
+        let (_admission, before) = (lock(&self.server.admission), demands(self.rule.matcher()));
+        let has_served = self.rule.usage.counts().served > 0;
+        self.rule.edit_matcher(change);
+        if has_served && demands(self.rule.matcher()) > before {
+            let mistake = "has served a request without this check; declare it before the client starts, \
+                or give it `times` and add a second rule";
+            self.rule.misuse(mistake, caller());
+        }
+        self.clone()
     }
 
     pub(super) fn edit(&self, change: impl FnOnce(&mut RouteMatcher)) -> Self {
@@ -193,12 +231,8 @@ impl<A: 'static> Route<A> {
 
     #[track_caller]
     fn set_work(&self, work: Work) -> Self {
-        self.server.misuse(self.rule.edit_answer(|answer| answer.replace(work)).map(|_| {
-            format!(
-                "{} has an answer already; for a sequence, put `then` between",
-                self.rule.describe()
-            )
-        }));
+        self.rule.set_once("an answer", caller());
+        self.rule.edit_answer(|answer| *answer = Some(work));
         self.clone()
     }
 }

@@ -1,6 +1,6 @@
 //! What all the connections of a service share.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::SystemTime;
@@ -29,6 +29,8 @@ pub(super) struct Server {
     pub(super) is_https: bool,
     /// The test has made it a client's proxy.
     pub(super) is_proxy: AtomicBool,
+    /// For each credential whose rules name no host, the first host that it was sent to.
+    pub(super) recipients: Mutex<HashMap<String, String>>,
     #[cfg(feature = "tls")]
     pub(super) tls: super::tls::Tls,
     /// What the test has done to it.
@@ -55,6 +57,7 @@ impl Server {
             body_limit: BODY_LIMIT.into(),
             is_https,
             is_proxy: false.into(),
+            recipients: Mutex::default(),
             validators: Mutex::default(),
             #[cfg(feature = "tls")]
             tls: Default::default(),
@@ -75,6 +78,14 @@ impl Server {
         format!("{}://{}", if self.is_https { "https" } else { "http" }, self.port.addr())
     }
 
+    /// Whether it stands in for more than one host.
+    fn has_many_hosts(&self) -> bool {
+        let rules = self.engine.rules();
+        let tunnels = rules.iter().map(|rule| rule.matcher()).filter(|it| it.is_for_tunnels());
+        let targets = Vec::from_iter(tunnels.map(|it| it.path.text.clone()));
+        targets.iter().any(|target| *target != targets[0] || target.contains('{'))
+    }
+
     pub(super) fn new_event(&self, topic: Topic, text: &str) -> Event {
         Event::new("service", text).about(topic).of_instance(self.port.number().into())
     }
@@ -90,17 +101,13 @@ impl Server {
         }
     }
 
-    /// The value for a `Date` header. The stable evidence leaves out the line where a client prints it.
+    /// The value for a `Date` header. It reads `[date]` in the stable evidence.
     pub(super) fn date(&self) -> String {
         let now = HttpDate::from(SystemTime::now());
         let (date, (latest, count)) = (now.to_string(), &mut *lock(&self.dated));
         if latest.replace(now) != Some(now) && *count < MAX_DATES {
             *count += 1;
-            let mut placeholders = self.scenario().placeholders();
-            ["", "< "]
-                .iter()
-                .for_each(|mark| placeholders.anywhere(&format!("{mark}date: {date}\r\n"), ""));
-            placeholders.text(&date, "date");
+            self.scenario().placeholders().text(&date, "date");
         }
         date
     }
@@ -137,7 +144,8 @@ impl Server {
         let mut details = json!({ "port": self.port, "total": total });
         details["rules"] = rules.collect();
         details["requests"] = self.journal.full(self.scenario());
-        let mut stable = self.journal.stable(self.engine.is_unordered());
+        let mut stable =
+            self.journal.stable(self.scenario(), self.engine.is_unordered(), self.has_many_hosts());
         for form in [&mut stable, &mut details] {
             lock(&self.steps).write_to(form);
         }

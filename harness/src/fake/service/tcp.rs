@@ -23,11 +23,18 @@ struct Shared {
     is_closing: bool,
     /// A read asks the kernel, since the runtime may not know yet what has arrived. So does each while it is closing.
     is_catching_up: bool,
+    /// How many bytes it has sent.
+    sent: usize,
 }
 
 impl Tcp {
     pub(super) fn new(stream: TcpStream) -> Self {
-        Self(Arc::new(Mutex::new(Shared { stream, is_closing: false, is_catching_up: false })))
+        Self(Arc::new(Mutex::new(Shared {
+            stream,
+            is_closing: false,
+            is_catching_up: false,
+            sent: 0,
+        })))
     }
 
     /// From now on, what has arrived is still read, and nothing is waited for.
@@ -41,6 +48,15 @@ impl Tcp {
 
     pub(super) fn is_closing(&self) -> bool {
         lock(&self.0).is_closing
+    }
+
+    #[cfg(feature = "tls")]
+    pub(super) fn sent(&self) -> usize {
+        lock(&self.0).sent
+    }
+
+    pub(super) fn peer_port(&self) -> Option<u16> {
+        Some(lock(&self.0).stream.peer_addr().ok()?.port())
     }
 
     /// Has the connection end with a reset.
@@ -60,7 +76,7 @@ impl AsyncRead for Tcp {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        let Shared { stream, is_closing, is_catching_up } = &mut *lock(&self.0);
+        let Shared { stream, is_closing, is_catching_up, .. } = &mut *lock(&self.0);
         if !*is_closing && !*is_catching_up {
             return Pin::new(stream).poll_read(context, buffer);
         }
@@ -93,16 +109,20 @@ impl AsyncWrite for Tcp {
         context: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let Shared { stream, is_closing, .. } = &*lock(&self.0);
-        let send =
-            || Ok(socket::sendmsg::<()>(stream.as_raw_fd(), slices, &[], sys::NO_SIGPIPE, None)?);
+        let Shared { stream, is_closing, sent, .. } = &mut *lock(&self.0);
+        let mut send = || {
+            let count =
+                socket::sendmsg::<()>(stream.as_raw_fd(), slices, &[], sys::NO_SIGPIPE, None)?;
+            *sent += count;
+            Ok(count)
+        };
         if *is_closing {
             let gave_up = |error: io::Error| io::Error::new(io::ErrorKind::TimedOut, error);
             return Poll::Ready(send().map_err(gave_up));
         }
         loop {
             ready!(stream.poll_write_ready(context))?;
-            match stream.try_io(Interest::WRITABLE, send) {
+            match stream.try_io(Interest::WRITABLE, &mut send) {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
                 sent => return Poll::Ready(sent),
             }

@@ -9,12 +9,15 @@ use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::{self, AlertDescription, ServerConfig};
 
 use super::authority::{Authority, Certificate};
+use super::request::host_of;
 use super::socket::Socket;
 use crate::base::{Caller, Error, lock};
 use crate::scenario::Reporter;
 
 /// The first byte of a handshake.
 const HELLO: u8 = 0x16;
+/// All that a server can send before its certificate is shorter, and any certificate is longer.
+const CERTIFICATE_BYTES: usize = 320;
 const MAX_CONFIGURATIONS: usize = 100;
 const GIVE_AUTHORITY: &str =
     "give the command `.envs(service.trust_env())`, or the client `service.ca_file()`";
@@ -25,8 +28,10 @@ pub(super) struct Tls(Mutex<TlsState>);
 #[derive(Default)]
 struct TlsState {
     certificate: Certificate,
-    /// Each bad one that the test has asked for, and no client has been shown since.
-    unshown: Vec<(Certificate, Caller)>,
+    /// How often the test has changed it.
+    turn: usize,
+    /// Each bad one that no client has been sent, with its turn.
+    unshown: Vec<(usize, Certificate, Caller)>,
     /// A client has been shown a certificate, and one has shown that it trusts the authority.
     is_used: bool,
     is_trusted: bool,
@@ -37,9 +42,11 @@ struct TlsState {
 impl Tls {
     pub(super) fn show(&self, certificate: Certificate, caller: Caller) {
         let state = &mut *lock(&self.0);
-        state.certificate = certificate;
-        state.unshown.retain(|(known, _)| *known != certificate);
-        state.unshown.extend((certificate != Certificate::Valid).then_some((certificate, caller)));
+        if std::mem::replace(&mut state.certificate, certificate) != certificate {
+            state.turn += 1;
+            let is_bad = certificate != Certificate::Valid;
+            state.unshown.extend(is_bad.then_some((state.turn, certificate, caller)));
+        }
     }
 
     /// Shakes hands if the client begins to, and gives the certificate if it did. `None` if that has failed.
@@ -53,12 +60,20 @@ impl Tls {
         if poll_fn(|context| socket.poll_peek(context)).await != Some(HELLO) {
             return Some(None);
         }
-        let host =
-            tunnel.map(|it| it.rsplit_once(':').map_or(it, |it| it.0).trim_matches(['[', ']']));
+        let host = tunnel.map(|target| host_of(target).trim_matches(['[', ']']));
         let chosen = self.choose(host, reporter);
-        let (certificate, config) = chosen.map_err(|it| reporter.add("harness-fault", it)).ok()?;
+        let (turn, certificate, config) =
+            chosen.map_err(|it| reporter.add("harness-fault", it)).ok()?;
         let handshake = TlsAcceptor::from(config).accept(socket.swap(tokio::io::empty()));
-        match handshake.into_fallible().await {
+        let sent_before = socket.tcp.sent();
+        let shaken = handshake.into_fallible().await;
+        {
+            let mut state = lock(&self.0);
+            let is_shown = socket.tcp.sent() - sent_before >= CERTIFICATE_BYTES;
+            state.unshown.retain(|(known, ..)| !(is_shown && *known == turn));
+            state.is_used |= is_shown || certificate == Certificate::Valid;
+        }
+        match shaken {
             Ok(stream) => {
                 socket.swap(stream);
                 Some(Some(certificate))
@@ -78,13 +93,11 @@ impl Tls {
         &self,
         host: Option<&str>,
         reporter: &Reporter,
-    ) -> Result<(Certificate, Arc<ServerConfig>), Error> {
-        let TlsState { certificate, unshown, is_used, configurations, .. } = &mut *lock(&self.0);
-        *is_used = true;
-        unshown.retain(|(known, _)| known != certificate);
+    ) -> Result<(usize, Certificate, Arc<ServerConfig>), Error> {
+        let TlsState { certificate, turn, configurations, .. } = &mut *lock(&self.0);
         let key = (*certificate, host.map(String::from));
         if let Some(config) = configurations.get(&key) {
-            return Ok((*certificate, config.clone()));
+            return Ok((*turn, *certificate, config.clone()));
         }
         let config = Authority::of(&reporter.scenario)?.configure(*certificate, host);
         let config =
@@ -92,7 +105,7 @@ impl Tls {
         if configurations.len() < MAX_CONFIGURATIONS {
             configurations.insert(key, config.clone());
         }
-        Ok((*certificate, config))
+        Ok((*turn, *certificate, config))
     }
 
     /// A client may refuse a bad certificate in any way, so long as it knows the authority.
@@ -129,9 +142,10 @@ impl Tls {
     /// refused a good one too. Some refuse only by hanging up.
     pub(super) fn judge(&self, reporter: &Reporter) {
         let state = &mut *lock(&self.0);
-        for (certificate, caller) in std::mem::take(&mut state.unshown) {
+        for (_, certificate, caller) in std::mem::take(&mut state.unshown) {
             let message = format!("no client was shown the {} certificate", certificate.name());
-            let help = "only a new connection to an `https_service`, or a new tunnel, is shown one";
+            let help = "only a new connection to an `https_service`, or a new tunnel, is shown one,\n\
+                and only if the handshake gets that far";
             reporter.add("unfired-fault", Error::unproven(message).note("help", help).at(caller));
         }
         let is_explained = reporter.findings().codes().any(|it| it == "handshake-failed");

@@ -98,7 +98,7 @@ impl StubCall {
 
     /// The command line, cut to suit a message.
     pub(super) fn line(&self) -> String {
-        text::excerpt(&text::command_line(&self.words()), 500)
+        text::excerpt(&text::line_of(&self.words()), 500)
     }
 }
 

@@ -12,9 +12,9 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use serde_json::{Map, Value, json};
 
 use super::call::StubCall;
-use crate::base::{BoxFuture, Caller, Error, Keep, lock, text};
+use crate::base::{BoxFuture, Caller, Error, lock, scaled, text};
 use crate::evidence::{Report, stable};
-use crate::fake::engine::{Call, Journal, Tasks};
+use crate::fake::engine::{Bulk, Call, HANDLER_LIMIT, Journal, Tasks};
 use crate::fake::relay::{Relay, Variables};
 use crate::scenario::{Fixture, Reporter, Scenario};
 use crate::sys;
@@ -23,7 +23,7 @@ const MAX_CALLS: usize = 100_000;
 const MAX_BYTES: usize = 128 << 20;
 /// How much of each call's stdin is kept.
 const KEPT_STDIN: usize = 1 << 20;
-/// Longer input shows in the evidence as its length.
+/// Longer input shows as its digest in the stable evidence, and as its length in the full.
 const SHOWN_STDIN: usize = 64 << 10;
 
 pub(super) struct StubJournal {
@@ -55,6 +55,8 @@ pub(super) struct Progress {
     pub(super) call: StubCall,
     ended: Option<u64>,
     stdin_bytes: usize,
+    /// All of it, once it is too long to be shown.
+    long_stdin: Option<Bulk>,
     /// What the rules made of it, once they have had it.
     pub(super) treatment: Option<Treatment>,
 }
@@ -71,7 +73,7 @@ impl StubJournal {
     pub(super) fn new(scenario: &Scenario, caller: Caller) -> Arc<Self> {
         let (unmatched, running, variables) = Default::default();
         let (calls, reporter) =
-            (Journal::new(Keep::First, MAX_CALLS, MAX_BYTES), Reporter::new(scenario, caller));
+            (Journal::new(MAX_CALLS, MAX_BYTES), Reporter::new(scenario, caller));
         Arc::new(Self { calls, unmatched, reporter, running, variables })
     }
 
@@ -93,7 +95,13 @@ impl StubJournal {
             bytes += variables.size();
         }
         let call = StubCall::new(program, relay, variables.clone());
-        let progress = Mutex::new(Progress { call, ended: None, stdin_bytes: 0, treatment: None });
+        let progress = Mutex::new(Progress {
+            call,
+            ended: None,
+            stdin_bytes: 0,
+            long_stdin: None,
+            treatment: None,
+        });
         let call =
             Arc::new(Invocation { appearance: appearance.clone(), began: sys::now(), progress });
         if !self.calls.push(call.clone(), bytes) {
@@ -115,7 +123,14 @@ impl StubJournal {
     pub(super) fn add_stdin(&self, call: &Invocation, bytes: &[u8]) {
         let room = KEPT_STDIN - call.progress().call.stdin.len();
         let kept = &bytes[..bytes.len().min(room)];
-        call.progress().stdin_bytes += bytes.len();
+        {
+            let (scenario, progress) = (&self.reporter.scenario, &mut *call.progress());
+            progress.stdin_bytes += bytes.len();
+            if progress.stdin_bytes > SHOWN_STDIN {
+                let start = || Bulk::of(scenario, &progress.call.stdin);
+                progress.long_stdin.get_or_insert_with(start).push(scenario, bytes);
+            }
+        }
         let has_room = self.calls.calls.lock().kept.reserve(kept.len());
         if has_room {
             call.progress().call.stdin.extend_from_slice(kept)
@@ -196,7 +211,7 @@ impl Fixture for StubJournal {
 
     fn judge(&self) -> BoxFuture<'_, Report> {
         Box::pin(async {
-            let limit = self.reporter.scenario.wait_limit();
+            let limit = scaled(HANDLER_LIMIT);
             self.reporter.scenario.extend_deadline(limit);
             // A closure that blocks is its own stub's finding.
             let _ = self.unmatched.settle(limit).await;
@@ -224,6 +239,9 @@ impl Fixture for StubJournal {
                 last.1 = last.1.max(entry.began + 1);
             }
             after_unordered = unordered;
+            if let Some(stdin) = &progress.long_stdin {
+                fields["stdin"] = stdin.digest(&self.reporter.scenario);
+            }
             fields["command"] = stable::line(words);
             listed.push((entry.began, progress.ended.unwrap_or(u64::MAX), fields));
         }

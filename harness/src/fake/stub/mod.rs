@@ -1,5 +1,6 @@
 //! Fake programs that come first on `PATH`, and answer by rules.
 
+mod bypass;
 mod call;
 mod journal;
 mod process;

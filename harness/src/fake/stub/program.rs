@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use serde_json::json;
 
+use super::bypass::Bypasses;
 use super::call::StubCall;
 use super::journal::{Appearance, StubJournal};
 use super::rule::ArgsPattern;
-use crate::base::{BoxFuture, Caller, Error, place, text};
+use crate::base::{BoxFuture, Caller, Error, text};
 use crate::evidence::{Findings, Report};
 use crate::fake::engine::{Choice, Engine, Matcher, Rule, Served};
 use crate::fake::relay;
@@ -21,6 +22,7 @@ pub(super) struct StubProgram {
     pub(super) appearance: Arc<Appearance>,
     /// When it was made.
     made: u64,
+    bypasses: tokio::sync::Mutex<Bypasses>,
 }
 
 impl StubProgram {
@@ -33,12 +35,14 @@ impl StubProgram {
         let engine = Engine::new(scenario, "stub", name, caller);
         let (recorded, unordered) = (Default::default(), engine.unordered.clone());
         let appearance = Arc::new(Appearance { recorded, unordered });
-        Arc::new(Self { name: name.into(), engine, journal, appearance, made: sys::now() })
+        let (made, bypasses) = (sys::now(), Bypasses::new().into());
+        Arc::new(Self { name: name.into(), engine, journal, appearance, made, bypasses })
     }
 
     /// The rule that serves `call`. If there is none, that has been reported.
     pub(super) fn choose(&self, call: &StubCall) -> Option<Served<ArgsPattern>> {
-        match self.engine.choose(|| call.line(), |_, pattern| pattern.matches(call)) {
+        let may_fit = |pattern: &ArgsPattern| pattern.has_closure() || pattern.matches(call);
+        match self.engine.choose(&|| call.line(), &mut |_, it| it.matches(call), &may_fit) {
             Choice::Served(served) => return Some(served),
             Choice::Unexpected(used_up) => {
                 self.engine.reporter.add("unexpected-call", self.unexpected(call, used_up))
@@ -50,7 +54,6 @@ impl StubProgram {
 
     fn unexpected(&self, call: &StubCall, used_up: Option<Arc<Rule<ArgsPattern>>>) -> Error {
         let (line, rules) = (call.line(), self.engine.rules());
-        let shown = |rule: &Rule<_>| format!("{} ({})", rule.describe(), place(rule.usage.caller));
         let joined =
             rules.iter().find(|rule| used_up.is_none() && rule.matcher().matches_once_split(call));
         let alike =
@@ -64,9 +67,9 @@ impl StubProgram {
         let nearest = match (used_up, joined.cloned().or_else(alike)) {
             (Some(rule), _) => {
                 let served = text::count(rule.usage.counts().served, "call");
-                format!("{}, used up after {served}", shown(&rule))
+                format!("{}, used up after {served}", rule.locate())
             }
-            (None, Some(rule)) => shown(&rule),
+            (None, Some(rule)) => rule.locate(),
             (None, None) => format!("none: the stub `{}` has no rules", self.name),
         };
         Error::violated(format!("unexpected call `{line}`"))
@@ -93,6 +96,16 @@ impl StubProgram {
         Some(Error::unproven(failure).note("help", help))
     }
 
+    /// Under `trace`, reports a run of the real program since it last looked.
+    async fn look_for_bypasses(&self) {
+        let scenario = self.engine.scenario();
+        if scenario.is_traced()
+            && let Some(bypass) = self.bypasses.lock().await.find(scenario, &self.name).await
+        {
+            self.engine.reporter.add("bypassed", bypass);
+        }
+    }
+
     fn report(&self, findings: Findings) -> Report {
         let rule = |rule: &Arc<Rule<_>>| json!({ "rule": rule.describe(), "served": rule.usage.counts().served });
         let rules: Vec<_> = self.engine.rules().iter().map(rule).collect();
@@ -107,11 +120,19 @@ impl Fixture for StubProgram {
         "stub"
     }
 
+    fn quiesce(&self) -> BoxFuture<'_> {
+        Box::pin(self.look_for_bypasses())
+    }
+
     fn judge(&self) -> BoxFuture<'_, Report> {
         Box::pin(async {
             let (engine, name) = (&self.engine, &self.name);
+            if !engine.scenario().is_closing() {
+                relay::await_arrivals(engine.scenario()).await;
+            }
             let blocks = format!("a rule's closure for `{name}` has not returned");
-            engine.settle(engine.scenario().wait_limit(), "handler-hung", &blocks).await;
+            engine.settle("handler-hung", &blocks).await;
+            self.look_for_bypasses().await;
             let (mut is_required, mut serves_all, mut forbids) = (false, false, false);
             for rule in engine.rules().iter() {
                 let counts = rule.usage.counts();

@@ -40,33 +40,39 @@ pub(super) struct StubAnswer {
 }
 
 impl StubRule {
-    fn change(&self, change: impl FnOnce(&mut StubAnswer)) -> Self {
+    #[track_caller]
+    fn set(&self, part: &'static str, change: impl FnOnce(&mut StubAnswer)) -> Self {
+        self.rule.set_once(part, caller());
         self.rule.edit_answer(change);
         self.clone()
     }
 
     /// Sets what the answer writes to stdout.
+    #[track_caller]
     pub fn stdout(&self, bytes: impl AsRef<[u8]>) -> Self {
         let bytes = Arc::new(bytes.as_ref().to_vec());
-        self.change(|answer| answer.stdout = bytes)
+        self.set("its stdout", |answer| answer.stdout = bytes)
     }
 
     /// Sets what the answer writes to stderr, after its stdout.
+    #[track_caller]
     pub fn stderr(&self, bytes: impl AsRef<[u8]>) -> Self {
         let bytes = Arc::new(bytes.as_ref().to_vec());
-        self.change(|answer| answer.stderr = bytes)
+        self.set("its stderr", |answer| answer.stderr = bytes)
     }
 
     /// Sets the answer's exit code.
+    #[track_caller]
     pub fn exit(&self, code: u8) -> Self {
-        self.change(|answer| answer.code = code)
+        self.set("an exit code", |answer| answer.code = code)
     }
 
     /// Has the answer begin by reading stdin to its end, into the journal.
     ///
     /// Without this a stub leaves stdin alone, so that it does not eat the input of a shell loop.
     pub fn read_stdin(&self) -> Self {
-        self.change(|answer| answer.read_stdin = true)
+        self.rule.edit_answer(|answer| answer.read_stdin = true);
+        self.clone()
     }
 
     /// Has the answer run `handler`, after any fixed output. The stub exits when it returns.
@@ -80,7 +86,7 @@ impl StubRule {
     {
         let handler: Arc<Handler> = Arc::new(move |process| Box::pin(handler(process)));
         let caller = caller();
-        self.change(|answer| answer.handler = Some((handler, caller)))
+        self.set("a handler", |answer| answer.handler = Some((handler, caller)))
     }
 
     rule_methods!();
@@ -133,6 +139,21 @@ impl Matcher for ArgsPattern {
             ArgsPattern::Exact(words) => format!("`{}`", line(words)),
             ArgsPattern::Prefix(words) => format!("`{} …`", line(words)),
             ArgsPattern::Closure(label, _) => format!("`{program}` matching {label:?}"),
+        }
+    }
+
+    fn has_closure(&self) -> bool {
+        matches!(self, Self::Closure(..))
+    }
+
+    fn covers(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Exact(ours), Self::Exact(theirs)) => ours == theirs,
+            (Self::Prefix(ours), Self::Exact(theirs) | Self::Prefix(theirs)) => {
+                theirs.starts_with(ours)
+            }
+            (Self::Prefix(ours), Self::Closure(..)) => ours.is_empty(),
+            _ => false,
         }
     }
 }

@@ -20,7 +20,7 @@ pub(super) fn begin(program: &Arc<StubProgram>, relay: Relay) {
     let entry = journal.open(&program.name, &program.appearance, &relay);
     let (task, matching) = (
         program.engine.tasks.begin(Some(&relay), None),
-        journal.unmatched.begin(Some(&relay), None),
+        [&program.engine.tasks, &journal.unmatched].map(|tasks| tasks.begin(None, None)),
     );
     runtime::fakes().spawn(async move {
         let (engine, scenario) = (&program.engine, program.engine.scenario());

@@ -237,6 +237,12 @@ impl WorkerCall {
         lock(&self.0.progress).seat.is_some()
     }
 
+    /// Whether a repeated check has launched the process.
+    #[cfg(feature = "mcp")]
+    pub(crate) fn is_for_a_check(&self) -> bool {
+        self.0.launch.probing.get().is_some()
+    }
+
     /// Ends when the input has, so that the process only waits for its handlers.
     #[cfg(feature = "mcp")]
     pub(crate) async fn until_leaving(&self) {

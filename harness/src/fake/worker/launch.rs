@@ -1,6 +1,7 @@
 //! One process of a worker, as the rest of the fixture sees it. It outlasts the process.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use serde_json::{Value, json};
@@ -10,11 +11,14 @@ use super::framing::Framing;
 use super::message::Protocol;
 use super::outbox::Outbox;
 use super::transcript::{Budget, Position, Transcript};
-use crate::base::{Caller, Error, ErrorKind, Watched, lock, text};
+use crate::base::{Caller, Error, ErrorKind, FAST, Watched, lock, poll_until, text};
 use crate::evidence::{Event, Topic, stable};
 use crate::fake::relay::{Hello, Relay};
 use crate::scenario::{Probing, Reporter};
-use crate::sys::Id;
+use crate::sys::{self, Id};
+
+/// So many reads take more than a pipe or a socket holds, even if the host never stops writing.
+const READS_TO_DRAIN: usize = 32;
 
 /// What a launch keeps for its whole life.
 #[derive(Clone)]
@@ -23,6 +27,10 @@ pub(super) struct Settings {
     pub(super) protocol: Protocol,
     pub(super) framing: Framing,
     pub(super) frame_limit: usize,
+    /// An invalid frame is a finding even if a rule answers it.
+    pub(super) forbids_invalid: bool,
+    /// It is a finding if no process is launched.
+    pub(super) is_required: bool,
 }
 
 pub(super) struct WorkerLaunch {
@@ -65,6 +73,12 @@ pub(super) struct Pending {
     pub(super) asker: Option<oneshot::Sender<Value>>,
 }
 
+impl WorkerState {
+    pub(super) fn is_reading(&self) -> bool {
+        self.reading && !self.input_ended && !self.outbox.is_closed()
+    }
+}
+
 impl WorkerLaunch {
     pub(super) fn new(
         reporter: Arc<Reporter>,
@@ -85,7 +99,9 @@ impl WorkerLaunch {
             pending: BTreeMap::new(),
             span: (arrived, u64::MAX),
         });
-        let args = hello.arguments.iter().map(|word| text::lossless(word)).collect();
+        let readable =
+            |word: &OsString| word.to_str().map_or_else(|| text::lossless(word), String::from);
+        let args = hello.arguments.iter().map(readable).collect();
         let (leaving, stalled, probing) = Default::default();
         Self { reporter, settings, number, process, args, hello, leaving, stalled, probing, state }
     }
@@ -106,6 +122,23 @@ impl WorkerLaunch {
     pub(super) fn is_over(&self) -> bool {
         let state = self.state();
         state.outbox.is_closed() || state.relay.as_ref().is_none_or(Relay::is_gone)
+    }
+
+    /// Waits until it has read all that its host has written by now, unless it is not to read.
+    pub(super) async fn catch_up(&self) {
+        let Some(relay) = self.state().relay.clone() else { return };
+        let enough = relay.reads() + READS_TO_DRAIN;
+        let is_stopped = || self.process.row().is_some_and(|row| sys::is_stopped(&row));
+        poll_until!(FAST, {
+            let is_deaf = {
+                let state = self.state();
+                !state.is_reading() || state.outbox.is_backed_up()
+            };
+            let is_deaf = is_deaf || *self.stalled.lock() || is_stopped();
+            let is_done = is_deaf || relay.is_gone() || relay.reads() >= enough;
+            (is_done || relay.is_starved().await).then_some(())
+        })
+        .await;
     }
 
     /// Reports each request that awaits the host's response, unless it has been reported.
@@ -138,7 +171,7 @@ impl WorkerLaunch {
         let mut entry = state.transcript.stable(unordered);
         let mut full = state.transcript.stable(false);
         if !self.args.is_empty() {
-            entry["args"] = stable::line(self.args.clone());
+            entry["args"] = stable::line(self.hello.arguments.iter().map(|it| text::lossless(it)));
         }
         let (received, sent) = state.transcript.totals();
         let facts = [

@@ -40,6 +40,8 @@ pub(super) struct Message {
     pub(super) text: String,
     /// A string in [`Protocol::Text`], and null if the frame was not JSON.
     pub(super) value: Value,
+    /// The frame, if it is not UTF-8.
+    raw: Option<Vec<u8>>,
 }
 
 /// Why a frame is invalid.
@@ -51,17 +53,19 @@ pub(super) enum Flaw {
 
 impl Message {
     pub(super) fn event(name: &str) -> Self {
-        Self { kind: Kind::Event, text: name.into(), value: Value::Null }
+        Self { kind: Kind::Event, text: name.into(), value: Value::Null, raw: None }
     }
 
     pub(super) fn parse(protocol: Protocol, frame: Vec<u8>) -> (Self, Option<Flaw>) {
-        let (text, is_utf8) = match String::from_utf8(frame) {
-            Ok(text) => (text, true),
-            Err(error) => (String::from_utf8_lossy(error.as_bytes()).into(), false),
+        let (text, raw) = match String::from_utf8(frame) {
+            Ok(text) => (text, None),
+            Err(error) => {
+                (String::from_utf8_lossy(error.as_bytes()).into(), Some(error.into_bytes()))
+            }
         };
         let parsed = match protocol {
             Protocol::Text => Ok(text.as_str().into()),
-            _ if !is_utf8 => Err(Flaw::NotJson("it is not UTF-8".into())),
+            _ if raw.is_some() => Err(Flaw::NotJson("it is not UTF-8".into())),
             _ => parse_json(&text),
         };
         let (kind, value) = match parsed {
@@ -71,7 +75,7 @@ impl Message {
             Ok(value) => (Ok(Kind::Plain), value),
             Err(flaw) => (Err(flaw), Value::Null),
         };
-        (Self { kind: *kind.as_ref().unwrap_or(&Kind::Invalid), text, value }, kind.err())
+        (Self { kind: *kind.as_ref().unwrap_or(&Kind::Invalid), text, value, raw }, kind.err())
     }
 
     /// What it holds if it is a JSON-RPC batch, which as a whole is invalid.
@@ -79,6 +83,10 @@ impl Message {
         let is_batch = self.kind == Kind::Invalid && self.value.is_array();
         let members = if is_batch { jsonrpc::members(&self.text) } else { Vec::new() };
         members.into_iter().map(|text| Self::parse(Protocol::JsonRpc, text.into())).collect()
+    }
+
+    pub(super) fn bytes(&self) -> &[u8] {
+        self.raw.as_deref().unwrap_or(self.text.as_bytes())
     }
 
     pub(super) fn is_request(&self) -> bool {
@@ -147,6 +155,7 @@ pub(super) fn depth(value: &Value) -> usize {
 /// Which messages a rule or a wait is for.
 #[derive(Clone)]
 pub(super) enum MessagePattern {
+    Any,
     Value(Value),
     Closure(Arc<dyn Fn(&Value) -> bool + Send + Sync>),
 }
@@ -155,9 +164,21 @@ impl MessagePattern {
     pub(super) fn fits(&self, message: &Message) -> bool {
         match self {
             _ if matches!(message.kind, Kind::Invalid | Kind::Event) => false,
+            Self::Any => true,
             Self::Value(Value::String(name)) => message.name() == Some(name),
             Self::Value(part) => includes(&message.value, part),
             Self::Closure(fits) => fits(&message.value),
+        }
+    }
+
+    /// Whether it is sure to fit every message that `other` fits.
+    pub(super) fn covers(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Any, _) => true,
+            (Self::Value(ours), Self::Value(theirs)) => {
+                includes(theirs, ours) || (ours.is_string() && theirs["method"] == *ours)
+            }
+            _ => false,
         }
     }
 
@@ -165,6 +186,7 @@ impl MessagePattern {
         match self {
             Self::Value(Value::String(name)) => text::excerpt(name, 200),
             Self::Value(part) => text::excerpt(&part.to_string(), 200),
+            Self::Any => "<any message>".into(),
             Self::Closure(_) => "<closure>".into(),
         }
     }

@@ -16,6 +16,7 @@ mod transcript;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
 
 use serde_json::Value;
 
@@ -34,6 +35,9 @@ pub use frame::Frame;
 pub use framing::Framing;
 pub use message::Protocol;
 pub use rule::WorkerRule;
+
+/// More than catching up can take, whatever limit the test has set for waits.
+const CATCH_UP_LIMIT: Duration = Duration::from_secs(60);
 
 /// A fake executable for a host to launch. Clones are the same worker, and it lives on if they are
 /// dropped.
@@ -64,6 +68,12 @@ impl Scenario {
         let script = Arc::new(Script::new(self, &name, caller));
         let worker = Worker { slot: self.adopt(script.clone(), caller), script };
         worker.install(&name, Visibility::OffPath, caller);
+        // The teardown may end a worker that has yet to read what its host has written.
+        let script = worker.script.clone();
+        self.within(CATCH_UP_LIMIT).defer(async move {
+            script.catch_up().await;
+            Ok(())
+        });
         worker
     }
 }
@@ -110,7 +120,7 @@ impl Worker {
     /// Adds a rule for every message that the protocol allows.
     #[track_caller]
     pub fn on_any(&self) -> WorkerRule {
-        self.on_match(|_| true)
+        self.rule(Trigger::Message(MessagePattern::Any))
     }
 
     /// Adds a rule for each [message](WorkerCall::message) for which `fits` is true.
@@ -211,7 +221,7 @@ impl Worker {
 
     /// The messages received so far, over all launches, without responses to the worker's requests.
     ///
-    /// The last 10,000 are kept, or 32 MiB. If there were more, asking fails the test.
+    /// The first 10,000 are kept, or 32 MiB. If there were more, asking fails the test.
     #[track_caller]
     pub fn calls(&self) -> Vec<WorkerCall> {
         let calls = self.script.journal.all();
@@ -222,10 +232,20 @@ impl Worker {
         calls
     }
 
-    /// Judges the worker now, and hands the report to the test. The worker goes on serving, and
-    /// whatever goes wrong later fails the test.
+    /// Judges the worker once it has read what its hosts have written, and hands the report to the
+    /// test. The worker goes on serving, and whatever goes wrong later fails the test.
     pub fn finish(&self) -> impl Future<Output = Report> + Send + use<> {
         self.slot.clone().finish()
+    }
+
+    /// Has an invalid frame fail the test even if a rule answers it.
+    pub(crate) fn forbid_invalid(&self) -> Self {
+        self.set(|settings| settings.forbids_invalid = true)
+    }
+
+    /// Sets whether it fails the test if it is never launched, whatever its rules.
+    pub(crate) fn require_launch(&self, is_required: bool) -> Self {
+        self.set(|settings| settings.is_required = is_required)
     }
 
     fn install(&self, name: &str, visibility: Visibility, caller: Caller) {

@@ -72,6 +72,11 @@ impl Outbox {
         }
     }
 
+    /// Whether the host is so far behind that the worker reads no more.
+    pub(super) fn is_backed_up(&self) -> bool {
+        self.taken.lock().is_some_and(|taken| taken + BACKLOG < self.added)
+    }
+
     /// Waits until the backlog of this moment is within bounds; `false` if the process ends first.
     pub(super) fn room(&self) -> impl Future<Output = bool> + Send + use<> {
         let (needed, taken) = (self.added.saturating_sub(BACKLOG), self.taken.clone());

@@ -47,22 +47,36 @@ impl Matcher for Trigger {
             Trigger::Signal(signal) => format!("{signal} on `{worker}`"),
         }
     }
+
+    fn has_closure(&self) -> bool {
+        matches!(self, Self::Message(MessagePattern::Closure(_)))
+    }
+
+    fn covers(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Message(ours), Self::Message(theirs)) => ours.covers(theirs),
+            _ => self.describe("") == other.describe(""),
+        }
+    }
 }
 
 impl WorkerRule {
-    /// Sends [`Frame::reply`].
+    /// Sends [`Frame::reply`]. An answer has one reply or error; for more, use [`send`](Self::send).
+    #[track_caller]
     pub fn reply(&self, value: impl Into<Value>) -> Self {
-        self.send([Frame::reply(value)])
+        self.set_reply(Frame::reply(value))
     }
 
     /// Sends [`Frame::error`].
+    #[track_caller]
     pub fn error(&self, code: i64, message: &str) -> Self {
-        self.send([Frame::error(code, message)])
+        self.set_reply(Frame::error(code, message))
     }
 
     /// Sends [`Frame::error_with_data`].
+    #[track_caller]
     pub fn error_with_data(&self, code: i64, message: &str, data: Value) -> Self {
-        self.send([Frame::error_with_data(code, message, data)])
+        self.set_reply(Frame::error_with_data(code, message, data))
     }
 
     /// Sends [`Frame::notification`].
@@ -102,15 +116,17 @@ impl WorkerRule {
 
     /// Keeps the worker silent for a time, as [`WorkerCall::pause`] does.
     pub fn pause(&self, time: Duration) -> Self {
-        self.handle(move |call| async move {
+        self.push(move |call| async move {
             call.pause(time);
             Ok(())
         })
     }
 
     /// Exits with `code`, after all that has been sent.
+    #[track_caller]
     pub fn exit(&self, code: u8) -> Self {
-        self.handle(move |call| async move {
+        self.rule.set_once("an exit code", caller());
+        self.push(move |call| async move {
             call.exit(code);
             Ok(())
         })
@@ -131,22 +147,37 @@ impl WorkerRule {
     /// assert_eq!(s.command(worker.path()).stdin("hi\n").run().await?.stdout(), "HI\n");
     /// # Ok(()) }
     /// ```
+    #[track_caller]
     pub fn handle<F>(&self, handler: impl Fn(WorkerCall) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result> + Send + 'static,
     {
-        let step: Step = Arc::new(move |call| Box::pin(handler(call)));
-        self.rule.edit_answer(|steps| steps.push(step));
-        self.clone()
+        self.rule.set_once("a handler", caller());
+        self.push(handler)
     }
 
     rule_methods!();
+
+    #[track_caller]
+    fn set_reply(&self, frame: Frame) -> Self {
+        self.rule.set_once("a reply", caller());
+        self.send([frame])
+    }
+
+    fn push<F>(&self, step: impl Fn(WorkerCall) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result> + Send + 'static,
+    {
+        let step: Step = Arc::new(move |call| Box::pin(step(call)));
+        self.rule.edit_answer(|steps| steps.push(step));
+        self.clone()
+    }
 
     fn step<T, F>(&self, send: impl Fn(WorkerCall) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<T, Error>> + Send + 'static,
     {
-        self.handle(move |call| {
+        self.push(move |call| {
             let sent = send(call);
             async move { Ok(sent.await.map(drop)?) }
         })

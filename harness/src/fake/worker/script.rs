@@ -1,9 +1,8 @@
-//! What all launches of a worker share: the rules, the latest calls and the verdict.
+//! What all launches of a worker share: the rules, the calls and the verdict.
 
 use std::collections::{HashMap, VecDeque};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde_json::json;
 
@@ -13,11 +12,11 @@ use super::message::{Kind, Message};
 use super::outbox::Outbox;
 use super::rule::Trigger;
 use super::transcript::Budget;
-use crate::base::{BoxFuture, Caller, Error, Keep, Watched, place, scaled, text};
+use crate::base::{BoxFuture, Caller, Error, Watched, place, runtime, scaled, text};
 use crate::evidence::{EventKind, Findings, Report, Topic, stable};
 use crate::fake::engine::jsonrpc::RpcKind;
-use crate::fake::engine::{Engine, Journal};
-use crate::fake::relay::Relay;
+use crate::fake::engine::{Checksum, Engine, HANDLER_LIMIT, Journal, Rule, digest_of};
+use crate::fake::relay::{self, Relay};
 use crate::scenario::{Fixture, Scenario};
 use crate::sys;
 
@@ -27,8 +26,6 @@ const MAX_CALL_BYTES: usize = 32 << 20;
 const MAX_LAUNCHES: usize = 1000;
 /// How many methods get named events, and how many each gets.
 const MAX_NAMED: usize = 100;
-/// How long a report waits for a handler that is blocking its thread.
-const SETTLE_LIMIT: Duration = Duration::from_secs(5);
 
 pub(super) struct Script {
     pub(super) engine: Engine<Trigger>,
@@ -49,17 +46,34 @@ pub(super) struct Launches {
     pub(super) arrivals: VecDeque<Arc<WorkerLaunch>>,
     /// How many messages of each name have come.
     named: HashMap<String, usize>,
+    /// Of the launches that are not kept, once they have ended.
+    omitted: Checksum,
 }
 
 impl Script {
     pub(super) fn new(scenario: &Scenario, name: &str, caller: Caller) -> Self {
-        let (protocol, framing, path, kept, total, arrivals, named) = Default::default();
-        let settings = Settings { name: name.into(), protocol, framing, frame_limit: 16 << 20 };
+        let (protocol, framing, path, kept, total, arrivals, named, omitted) = Default::default();
+        let settings = Settings {
+            name: name.into(),
+            protocol,
+            framing,
+            frame_limit: 16 << 20,
+            forbids_invalid: false,
+            is_required: false,
+        };
         Self {
             engine: Engine::new(scenario, "worker", name, caller),
-            journal: Journal::new(Keep::Last, MAX_CALLS, MAX_CALL_BYTES),
-            launches: Watched::new(Launches { settings, path, kept, total, arrivals, named }),
-            budget: Budget::default(),
+            journal: Journal::new(MAX_CALLS, MAX_CALL_BYTES),
+            launches: Watched::new(Launches {
+                settings,
+                path,
+                kept,
+                total,
+                arrivals,
+                named,
+                omitted,
+            }),
+            budget: Budget::new(scenario),
         }
     }
 
@@ -99,7 +113,11 @@ impl Script {
         launch.report_unanswered();
         launch.state().pending.clear();
         if launch.number > MAX_LAUNCHES {
-            self.launches.lock().kept.retain(|other| other.number != launch.number);
+            let mut launches = self.launches.lock();
+            launches.kept.retain(|other| other.number != launch.number);
+            if let (Some((.., entry)), _) = launch.entries(self.engine.is_unordered()) {
+                launches.omitted.add(self.engine.scenario(), &entry);
+            }
         }
         launch.event(Topic::Exit, &format!("launch {} ended", launch.number));
     }
@@ -113,7 +131,7 @@ impl Script {
     ) -> WorkerCall {
         let position = match unlisted {
             true => launch.state().transcript.skip(),
-            false => launch.state().transcript.receive(&message),
+            false => launch.state().transcript.receive(&message, launch.settings.protocol),
         };
         let kind = if position.is_some() { EventKind::Plain } else { EventKind::Routine };
         let mut event =
@@ -127,18 +145,23 @@ impl Script {
         call
     }
 
-    pub(super) fn unexpected(&self, call: &WorkerCall) -> Error {
+    pub(super) fn unexpected(
+        &self,
+        call: &WorkerCall,
+        used_up: Option<Arc<Rule<Trigger>>>,
+    ) -> Error {
         let (message, worker) = (&call.0.message, call.0.launch.label());
         let label = |trigger: &Trigger| match trigger {
             Trigger::Message(pattern) => Some(pattern.label()),
             _ => None,
         };
-        let nearest = self.engine.nearest(&message.label(), label).map(|rule| {
-            let is_open = rule.usage.counts().is_open();
-            let used_up = if is_open { "" } else { ", which has served all its calls" };
-            let pattern = label(&rule.matcher()).unwrap_or_default();
-            format!("`{pattern}` ({}){used_up}", place(rule.usage.caller))
-        });
+        let nearest =
+            used_up.or_else(|| self.engine.nearest(&message.label(), label)).map(|rule| {
+                let is_open = rule.usage.counts().is_open();
+                let used_up = if is_open { "" } else { ", which has served all its calls" };
+                let pattern = label(&rule.matcher()).unwrap_or_default();
+                format!("`{pattern}` ({}){used_up}", place(rule.usage.caller))
+            });
         let failure = Error::violated(match message.kind {
             Kind::Rpc(RpcKind::Response) => {
                 format!("{worker} received a response that no request awaits")
@@ -158,6 +181,31 @@ impl Script {
         timeout.note("received", if was_launched { "" } else { "nothing: it was never launched" })
     }
 
+    /// Takes in all that hosts have written by now, so that a message is judged even if its host did
+    /// not wait for an answer.
+    pub(super) async fn catch_up(&self) {
+        relay::await_arrivals(self.engine.scenario()).await;
+        let launches = self.launches.lock().kept.clone();
+        let all = async {
+            for launch in launches {
+                launch.catch_up().await;
+            }
+        };
+        // Only a handler that blocks its thread holds this up, and that is a finding of its own.
+        runtime::timeout(scaled(HANDLER_LIMIT), all).await;
+    }
+
+    fn report_if_never_launched(&self) {
+        let launches = self.launches.lock();
+        if launches.settings.is_required && launches.total == 0 {
+            let failure =
+                Error::violated(format!("`{}` was never launched", launches.settings.name));
+            let reporter = &self.engine.reporter;
+            let help = reporter.help_unless_failed("if that is fine, mark it `.optional()`");
+            reporter.add("unused-rule", failure.note("help", help));
+        }
+    }
+
     fn report(&self, findings: Findings) -> Report {
         let (recent, launches) = (self.journal.recent(), self.launches.lock());
         let kept = launches.kept.iter().take_while(|launch| launch.number <= MAX_LAUNCHES);
@@ -172,6 +220,7 @@ impl Script {
         if let omitted @ 1.. = launches.total.saturating_sub(MAX_LAUNCHES) {
             (entry["launches_omitted"], full["launches_omitted"]) =
                 (omitted.into(), omitted.into());
+            entry["omitted_digest"] = digest_of(self.engine.scenario(), launches.omitted.value());
         }
         findings.report(entry, full)
     }
@@ -196,10 +245,18 @@ impl Fixture for Script {
 
     fn judge(&self) -> BoxFuture<'_, Report> {
         Box::pin(async {
+            if !self.engine.scenario().is_closing() {
+                self.catch_up().await;
+            }
             let blocks = format!("a handler of `{}` is still blocking its thread", self.name());
-            self.engine.settle(scaled(SETTLE_LIMIT), "handler-hung", &blocks).await;
+            self.engine.settle("handler-hung", &blocks).await;
             self.launches.lock().kept.iter().for_each(|launch| launch.report_unanswered());
-            self.report(self.engine.close())
+            self.engine.judge_rules();
+            if self.engine.reporter.findings().is_empty() {
+                self.report_if_never_launched();
+            }
+            self.engine.reporter.close();
+            self.so_far()
         })
     }
 

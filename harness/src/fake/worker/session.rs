@@ -13,7 +13,7 @@ use super::call::WorkerCall;
 use super::frame::Frame;
 use super::framing::{Decoded, Decoder};
 use super::launch::WorkerLaunch;
-use super::message::{Flaw, Kind, MAX_DEPTH, Message, MessagePattern, Protocol};
+use super::message::{Flaw, Kind, MAX_DEPTH, Message, Protocol};
 use super::outbox::{Out, Outbox};
 use super::rule::Trigger;
 use super::script::Script;
@@ -21,7 +21,7 @@ use super::transcript::Position;
 use crate::base::{Error, Signal, lock, runtime, text};
 use crate::evidence::Topic;
 use crate::fake::engine::jsonrpc::{self, RpcKind};
-use crate::fake::engine::{Choice, Rule, Served};
+use crate::fake::engine::{Choice, Matcher, Rule, Served};
 use crate::fake::relay::{Broken, Relay, Stream};
 
 /// How many answers may be waiting at once.
@@ -111,8 +111,7 @@ impl Session {
     }
 
     fn is_reading(&self) -> bool {
-        let state = self.launch.state();
-        state.reading && !state.input_ended && !state.outbox.is_closed()
+        self.launch.state().is_reading()
     }
 
     async fn input(&mut self, decoder: &mut Decoder, mut bytes: &[u8]) {
@@ -133,6 +132,7 @@ impl Session {
         if !self.is_reading() {
             return;
         }
+        let _task = self.script.engine.tasks.begin(None, None);
         {
             let mut state = self.launch.state();
             state.input_ended = true;
@@ -161,7 +161,8 @@ impl Session {
     ) -> bool {
         let launch = self.launch.clone();
         let _task = self.script.engine.tasks.begin(None, None);
-        let Choice::Served(answer) = self.script.engine.choose(String::new, |_, it| is_for(it))
+        let Choice::Served(answer) =
+            self.script.engine.choose(&String::new, &mut |_, it| is_for(it), &is_for)
         else {
             return false;
         };
@@ -186,7 +187,7 @@ impl Session {
             Decoded::Frame(frame) => {
                 let parsed = Message::parse(protocol, frame);
                 let members = parsed.0.members();
-                if members.is_empty() || self.leaves_to_a_rule(&members) {
+                if members.is_empty() {
                     return self.take(parsed, None).await;
                 }
                 let awaits_reply = |(message, flaw): &(Message, Option<Flaw>)| {
@@ -213,18 +214,6 @@ impl Session {
         }
     }
 
-    /// Whether a batch goes whole to a rule for invalid frames, since no other is for any member.
-    fn leaves_to_a_rule(&self, members: &[(Message, Option<Flaw>)]) -> bool {
-        let rules = self.script.engine.rules();
-        let takes = |trigger: &Trigger| match trigger {
-            Trigger::Message(MessagePattern::Closure(_)) => members.iter().any(|it| it.1.is_none()),
-            Trigger::Message(pattern) => members.iter().any(|it| pattern.fits(&it.0)),
-            _ => false,
-        };
-        rules.iter().any(|rule| matches!(*rule.matcher(), Trigger::Invalid))
-            && !rules.iter().any(|rule| takes(&rule.matcher()))
-    }
-
     async fn take(&mut self, parsed: (Message, Option<Flaw>), seat: Option<Seat>) {
         match parsed {
             (message, Some(flaw)) => self.invalid(message, flaw, seat).await,
@@ -248,9 +237,9 @@ impl Session {
 
     async fn message(&mut self, message: Message, seat: Option<Seat>) {
         let (script, launch) = (self.script.clone(), self.launch.clone());
-        let fits =
-            |_: &_, trigger: &Trigger| matches!(trigger, Trigger::Message(it) if it.fits(&message));
-        let choice = script.engine.choose(|| message.label(), fits);
+        let fits = |trigger: &Trigger| matches!(trigger, Trigger::Message(it) if it.fits(&message));
+        let may_fit = |trigger: &Trigger| trigger.has_closure() || fits(trigger);
+        let choice = script.engine.choose(&|| message.label(), &mut |_, it| fits(it), &may_fit);
         let follows = |rule: &&Arc<Rule<Trigger>>| {
             matches!(&*rule.matcher(), Trigger::After(it) if it.fits(&message))
                 && rule.usage.counts().is_open()
@@ -267,8 +256,8 @@ impl Session {
         match choice {
             Choice::Served(served) => self.start(&call, Some(served), following).await,
             Choice::Unexpected(_) if unlisted.is_some() => self.start(&call, None, following).await,
-            Choice::Unexpected(_) => {
-                launch.reporter.add("unexpected-call", script.unexpected(&call));
+            Choice::Unexpected(used_up) => {
+                launch.reporter.add("unexpected-call", script.unexpected(&call, used_up));
                 answer::reject(&call, jsonrpc::METHOD_NOT_FOUND);
             }
             Choice::Failed => answer::reject(&call, jsonrpc::INTERNAL_ERROR),
@@ -297,12 +286,14 @@ impl Session {
                 (("frame-too-deep", Error::unproven(failure)), jsonrpc::PARSE_ERROR)
             }
         };
-        let fits =
-            |_: &_, it: &Trigger| matches!(it, Trigger::Invalid) && !matches!(flaw, Flaw::TooDeep);
-        let choice = script.engine.choose(String::new, fits);
+        let fits = |it: &Trigger| matches!(it, Trigger::Invalid) && !matches!(flaw, Flaw::TooDeep);
+        let choice = script.engine.choose(&String::new, &mut |_, it| fits(it), &fits);
         let unlisted = matches!(&choice, Choice::Served(it) if it.rule.usage.counts().unlisted);
         let call = script.receive(&launch, message, unlisted);
         lock(&call.0.progress).seat = seat;
+        if launch.settings.forbids_invalid || !matches!(choice, Choice::Served(_)) {
+            launch.reporter.add(code, failure.note("frame", text::excerpt(call.text(), 500)));
+        }
         if let Choice::Served(served) = choice {
             self.start(&call, Some(served), Vec::new()).await;
             // Its batch does not wait for a reply that may never come.
@@ -311,11 +302,8 @@ impl Session {
             {
                 launch.state().outbox.add(Out::Write(Stream::Stdout, frame));
             }
-        } else {
-            launch.reporter.add(code, failure.note("frame", text::excerpt(call.text(), 500)));
-            if launch.settings.protocol == Protocol::JsonRpc {
-                call.0.write(vec![Frame::error(reply.0, reply.1)], Vec::new(), None);
-            }
+        } else if launch.settings.protocol == Protocol::JsonRpc {
+            call.0.write(vec![Frame::error(reply.0, reply.1)], Vec::new(), None);
         }
         self.publish(&call);
     }

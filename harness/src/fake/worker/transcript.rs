@@ -11,8 +11,11 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use serde_json::{Map, Value, json};
 
 use super::frame::Frame;
-use super::message::{self, Kind, Message};
+use super::message::{self, Kind, Message, Protocol};
+use crate::base::text;
 use crate::evidence::stable;
+use crate::fake::engine::Bulk;
+use crate::scenario::Scenario;
 
 const MAX_ENTRIES: usize = 200;
 const MAX_SENT: usize = 50;
@@ -40,34 +43,45 @@ struct TranscriptEntry {
     sent_omitted: usize,
 }
 
-#[derive(Default)]
 pub(super) struct Transcript {
     entries: BTreeMap<Position, TranscriptEntry>,
     budget: Budget,
     received: usize,
     /// How many messages and events an `unlisted` rule has taken.
     unlisted: usize,
-    received_omitted: usize,
+    /// How many messages there has been no room for, and those.
+    omitted: (usize, Bulk),
     sent: usize,
 }
 
 /// What the transcripts of one worker have spent.
-#[derive(Clone, Default)]
-pub(super) struct Budget(Arc<AtomicUsize>);
+#[derive(Clone)]
+pub(super) struct Budget {
+    scenario: Scenario,
+    spent: Arc<AtomicUsize>,
+}
 
 impl Budget {
-    /// Returns whether anything was left.
-    fn spend(&self, bytes: usize) -> bool {
-        self.0.fetch_add(bytes, Relaxed) < BUDGET
+    pub(super) fn new(scenario: &Scenario) -> Self {
+        Self { scenario: scenario.clone(), spent: Arc::default() }
     }
 
-    /// `value`, which came in a frame of `size` bytes, or a word for it if it is past a limit.
+    /// Returns whether anything was left.
+    fn spend(&self, bytes: usize) -> bool {
+        self.spent.fetch_add(bytes, Relaxed) < BUDGET
+    }
+
+    /// `value`, which came in a frame of `size` bytes, or its digest if it is past a limit.
     pub(super) fn keep(&self, value: Value, size: usize) -> Value {
-        let fits = size <= MAX_VALUE && message::depth(&value) <= MAX_DEPTH;
-        if fits {
+        if fits(&value, size) {
             self.spend(size);
+            return value;
         }
-        if fits { value } else { "[omitted]".into() }
+        self.digest(value.as_str().map_or_else(|| value.to_string(), String::from).as_bytes())
+    }
+
+    fn digest(&self, bytes: &[u8]) -> Value {
+        Bulk::of(&self.scenario, bytes).digest(&self.scenario)
     }
 
     /// One send: its frames with their sizes, and the number of places at which it was cut.
@@ -92,7 +106,8 @@ impl Budget {
 
 impl Transcript {
     pub(super) fn new(budget: Budget) -> Self {
-        Self { budget, ..Self::default() }
+        let (entries, received, unlisted, omitted, sent) = Default::default();
+        Self { entries, budget, received, unlisted, omitted, sent }
     }
 
     /// Counts a message or an event that is to be left out.
@@ -107,24 +122,33 @@ impl Transcript {
     }
 
     /// Adds a message from the host, and returns its place unless the transcript is full.
-    pub(super) fn receive(&mut self, message: &Message) -> Option<Position> {
+    pub(super) fn receive(&mut self, message: &Message, protocol: Protocol) -> Option<Position> {
         self.received += 1;
         if self.received > MAX_ENTRIES || !self.budget.spend(OVERHEAD) {
-            self.received_omitted += 1;
+            self.omitted.0 += 1;
+            for bytes in [message.bytes(), b"\n"] {
+                self.omitted.1.push(&self.budget.scenario, bytes);
+            }
             return None;
         }
-        let keep = |value: Value| self.budget.keep(value, message.text.len());
-        let (key, value) = match (message.kind, message.method()) {
-            (Kind::Invalid, _) => ("invalid", keep(message.text.as_str().into())),
-            (Kind::Plain, _) => ("received", keep(message.value.clone())),
-            (_, method) => match (keep(without(&message.value, &["jsonrpc"])), method) {
-                (Value::String(omitted), Some(method)) => {
-                    let method = crate::base::text::excerpt(method, 200);
-                    ("received", json!({ "method": method, "params": omitted }))
+        let size = message.text.len();
+        let value = match (message.kind, message.method()) {
+            (_, method) if !fits(&message.value, size) => {
+                let digest = self.budget.digest(message.bytes());
+                match method {
+                    Some(method) => {
+                        json!({ "method": text::excerpt(method, 200), "params": digest })
+                    }
+                    None => digest,
                 }
-                (kept, _) => ("received", kept),
-            },
+            }
+            (Kind::Rpc(_), _) => self.budget.keep(without(&message.value, &["jsonrpc"]), size),
+            (Kind::Plain, _) if protocol == Protocol::Json => {
+                self.budget.keep(message.value.clone(), size)
+            }
+            _ => self.budget.keep(text::lossless_bytes(message.bytes()).into(), size),
         };
+        let key = if message.kind == Kind::Invalid { "invalid" } else { "received" };
         let position = Position::Message(self.received);
         self.note(&position, key, value);
         Some(position)
@@ -188,8 +212,9 @@ impl Transcript {
             fields["transcript"] =
                 if unordered { stable::unordered(entries) } else { entries.collect() };
         }
-        if self.received_omitted > 0 {
-            fields["received_omitted"] = self.received_omitted.into();
+        if let (count @ 1.., messages) = &self.omitted {
+            fields["received_omitted"] = (*count).into();
+            fields["omitted_digest"] = messages.digest(&self.budget.scenario);
         }
         fields
     }
@@ -198,6 +223,10 @@ impl Transcript {
     pub(super) fn totals(&self) -> (usize, usize) {
         (self.received + self.unlisted, self.sent)
     }
+}
+
+fn fits(value: &Value, size: usize) -> bool {
+    size <= MAX_VALUE && message::depth(value) <= MAX_DEPTH
 }
 
 fn without(message: &Value, keys: &[&str]) -> Value {

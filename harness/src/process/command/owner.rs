@@ -68,6 +68,28 @@ impl Scenario {
         runtime::timeout(scaled(START_LIMIT), started).await
     }
 
+    /// Whether the loopback connection from the port `client` to `server` is a wait's check's: one is in
+    /// the middle of a round, and no other command holds the socket. If that cannot be seen, it is not.
+    #[cfg(feature = "http")]
+    pub(crate) fn is_connected_by_a_check(&self, client: u16, server: u16) -> bool {
+        use crate::sys::{self, Listeners, TcpTable};
+
+        if !self.is_checking() {
+            return false;
+        }
+        let mut others = Vec::from_iter(self.commands().live.values().cloned());
+        others.retain(|launch| launch.command.probe.is_none());
+        if others.iter().any(|launch| launch.state().started.is_none()) {
+            return false;
+        }
+        let members = Vec::from_iter(others.iter().flat_map(|launch| launch.members()));
+        let Some(held) = Listeners::of(&members) else { return members.is_empty() };
+        // Looked for last, so that it was open while the others' sockets were listed.
+        let sockets = sys::loopback_socket(client, Some(server))
+            .map_or_else(|| TcpTable::read().sockets(client, Some(server)), |inode| vec![inode]);
+        !sockets.is_empty() && held.has_any(&sockets) == Some(false)
+    }
+
     /// The repeated check that has started `process` or an ancestor of it, if one has.
     pub(crate) async fn probe_behind(&self, process: Id) -> Option<Probing> {
         if let Some(probing) = self.probe_that_spawned(process) {

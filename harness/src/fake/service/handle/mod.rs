@@ -208,13 +208,6 @@ impl Service {
         self.clone()
     }
 
-    /// Has the stable evidence show every compressed body decoded. Otherwise it shows one as `[binary]`,
-    /// unless its rule has a condition on the body.
-    pub fn record_decoded(&self) -> Self {
-        self.server.journal.decodes_all.store(true, SeqCst);
-        self.clone()
-    }
-
     /// Sorts the requests in the stable evidence, for clients that race each other.
     pub fn unordered(&self) -> Self {
         self.server.engine.unordered.store(true, SeqCst);

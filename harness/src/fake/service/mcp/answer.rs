@@ -13,7 +13,7 @@ use crate::fake::engine::jsonrpc::{self, RpcKind};
 use crate::fake::service::client::LEVELS;
 use crate::fake::service::endpoints::SESSION;
 use crate::fake::service::exchange::{Delivery, Exchange};
-use crate::fake::service::request::{CallKind, Request, RpcCall};
+use crate::fake::service::request::{CallKind, Listing, Request, RpcCall};
 use crate::fake::service::response::{Answer, Content, Response, RpcResult};
 use crate::fake::service::{matcher, rpc};
 
@@ -51,9 +51,11 @@ impl Message {
             .guards
             .refusal(&self.request.head)?;
         // What a client says in its handshake differs from one to the next.
-        let shown = self
-            .for_offer()
-            .unwrap_or_else(|| Request::new(self.request.head.clone(), Bytes::new(), None));
+        let shown = self.for_offer().unwrap_or_else(|| {
+            let mut bare = Request::new(self.request.head.clone(), Bytes::new(), None);
+            bare.listing = Listing::Merged;
+            bare
+        });
         self.exchange.turn_away(shown, "unauthorized", refusal)
     }
 

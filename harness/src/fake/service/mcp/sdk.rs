@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::catalog::Catalog;
 use crate::fake::service::guard::Trusted;
-use crate::fake::service::request::{CallKind, Request, Tunnelled};
+use crate::fake::service::request::{CallKind, Proxied, Request};
 use crate::fake::service::response::Response;
 
 type Context = rmcp::service::RequestContext<RoleServer>;
@@ -53,7 +53,7 @@ pub(super) async fn ask(
     let sdk = StreamableHttpService::new(move || Ok(handler.clone()), sessions, config);
     let body = Full::new(request.body.clone());
     let mut head = (*request.head).clone();
-    if head.extensions.get::<Tunnelled>().is_some() {
+    if head.extensions.get::<Proxied>().is_some() {
         // The SDK serves no other host.
         head.headers.insert(HOST, HeaderValue::from_static("localhost"));
     }

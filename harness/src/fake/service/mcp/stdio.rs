@@ -14,7 +14,7 @@ use crate::fake::engine::Gate;
 use crate::fake::service::endpoints::SESSION;
 use crate::fake::service::exchange::{Exchange, Link};
 use crate::fake::service::guard::Trusted;
-use crate::fake::service::request::Request;
+use crate::fake::service::request::{Listing, Request};
 use crate::fake::service::server::Server;
 use crate::fake::worker::{Frame, Worker, WorkerCall};
 
@@ -113,5 +113,9 @@ fn request(call: &WorkerCall, path: &str) -> Request {
         }
     }
     let text = if call.is_in_batch() { format!("[{}]", call.text()) } else { call.text().into() };
-    Request::new(head.into(), text.into(), None)
+    let mut request = Request::new(head.into(), text.into(), None);
+    if call.is_for_a_check() {
+        request.listing = Listing::Merged;
+    }
+    request
 }

@@ -1,0 +1,101 @@
+//! What is too large, or too raw, to stand in the stable evidence. A digest stands there instead.
+//!
+//! The digest is of what the evidence would have shown, so a port, a folder or a secret does not vary it.
+//! That takes keeping the bytes. Those that there is no room for count as they are.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use serde_json::Value;
+
+use crate::base::{files, text};
+use crate::evidence::{DIGEST, Placeholders, stable};
+use crate::scenario::Scenario;
+
+/// How much is kept of one thing, and of all in a test.
+const MAX_KEPT: usize = 16 << 20;
+const BUDGET: usize = 64 << 20;
+
+#[derive(Default)]
+struct Spent(AtomicUsize);
+
+#[derive(Clone, Default)]
+pub(crate) struct Bulk {
+    kept: Arc<Vec<u8>>,
+    /// What has come since it ran out of room: a hash of the whole words, and the bytes after them.
+    rest: Option<(u64, Vec<u8>)>,
+}
+
+impl Bulk {
+    pub(crate) fn of(scenario: &Scenario, bytes: &[u8]) -> Self {
+        let mut bulk = Self::default();
+        bulk.push(scenario, bytes);
+        bulk
+    }
+
+    pub(crate) fn push(&mut self, scenario: &Scenario, mut bytes: &[u8]) {
+        if self.rest.is_none() {
+            let wanted = bytes.len().min(MAX_KEPT - self.kept.len());
+            let spent = scenario.extension::<Spent>().0.fetch_add(wanted, Relaxed);
+            let kept;
+            (kept, bytes) = bytes.split_at(wanted.min(BUDGET.saturating_sub(spent)));
+            Arc::make_mut(&mut self.kept).extend_from_slice(kept);
+        }
+        if !bytes.is_empty() {
+            // Unoptimised, SHA-256 would hold up a large upload for seconds.
+            let (hash, pending) = self.rest.get_or_insert((1, Vec::new()));
+            pending.extend_from_slice(bytes);
+            let (words, odd) = pending.as_chunks();
+            for word in words {
+                *hash = (*hash ^ u64::from_le_bytes(*word)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+                *hash ^= *hash >> 32;
+            }
+            *pending = odd.to_vec();
+        }
+    }
+
+    /// `[sha256:..]`.
+    pub(crate) fn digest(&self, scenario: &Scenario) -> Value {
+        let Self { kept, rest } = self.clone();
+        digest(scenario, move |placeholders| {
+            let values = serde_json::Deserializer::from_slice(&kept).into_iter();
+            let values =
+                values.map(|it| it.ok().filter(|it: &Value| it.is_object() || it.is_array()));
+            let shown = match values.collect::<Option<Vec<_>>>() {
+                Some(values) if !values.is_empty() => {
+                    stable::sort_key(&values.into(), placeholders)
+                }
+                _ => stable::normalize(&text::lossless_bytes(&kept), placeholders, true),
+            };
+            format!("{shown}{rest:?}")
+        })
+    }
+}
+
+/// The same for a `value` whose memory is bounded already.
+pub(crate) fn digest_of(scenario: &Scenario, value: Value) -> Value {
+    digest(scenario, move |placeholders| stable::sort_key(&value, placeholders))
+}
+
+fn digest(
+    scenario: &Scenario,
+    show: impl Fn(&Placeholders) -> String + Send + Sync + 'static,
+) -> Value {
+    let shown = show(&scenario.placeholders().clone());
+    format!("{DIGEST}{:.16}]", files::sha256(shown.as_bytes()).unwrap_or_default()).into()
+}
+
+/// A digest of any number of values, whatever their order. It has the placeholders known as each came.
+#[derive(Default)]
+pub(crate) struct Checksum(u64);
+
+impl Checksum {
+    pub(crate) fn add(&mut self, scenario: &Scenario, value: &Value) {
+        let digest = files::digest(&stable::sort_key(value, &scenario.placeholders()));
+        self.0 = self.0.wrapping_add(u64::from_str_radix(&digest, 16).unwrap_or_default());
+    }
+
+    pub(crate) fn value(&self) -> Value {
+        format!("{:x}", self.0).into()
+    }
+}

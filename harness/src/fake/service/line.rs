@@ -1,0 +1,143 @@
+//! One request as the stable evidence has it. Requests that mean different things read differently.
+
+use serde_json::{Map, Value, json};
+
+use super::condition::Condition;
+use super::matcher::RouteRule;
+use super::request::{KEPT_BODY, Proxied, Request, decode_bytes, form_pairs};
+use super::secrets;
+use crate::base::text;
+use crate::fake::engine::Bulk;
+use crate::scenario::Scenario;
+use crate::sys;
+
+pub(super) struct Line {
+    /// The journal's copy.
+    request: Request,
+    rule: Option<RouteRule>,
+    /// Its body or parameters, if they are too large to be shown or are no text.
+    bulk: Option<Bulk>,
+    /// When it came, and when it had its first answer.
+    pub(super) span: (u64, u64),
+    pub(super) answer: Option<(u16, Option<Value>)>,
+}
+
+impl Line {
+    /// `kept` is the journal's copy of `whole`.
+    pub(super) fn new(
+        scenario: &Scenario,
+        (whole, kept): (&Request, Request),
+        rule: Option<RouteRule>,
+        span: (u64, u64),
+    ) -> Self {
+        let bulk = match &whole.call {
+            Some(call) if whole.size > KEPT_BODY => Some(call.params.to_string().into()),
+            None if whole.size > KEPT_BODY || str::from_utf8(&whole.body).is_err() => Some(
+                form(whole).map_or_else(|| without_boundary(whole), |it| it.to_string().into()),
+            ),
+            _ => None,
+        };
+        let bulk = bulk.map(|bytes: Vec<u8>| Bulk::of(scenario, &bytes));
+        Self { request: kept, rule, bulk, span, answer: None }
+    }
+
+    /// `with_host` is for a service that stands in for several.
+    pub(super) fn stable(&self, scenario: &Scenario, with_host: bool) -> Value {
+        let request = &self.request;
+        let mut line =
+            json!({ "request": format!("{} {}", request.method(), path(request.path())) });
+        let mut set = |name: &str, value: Value| {
+            if !(value.is_null() || value == "" || (name != "body" && value == json!({}))) {
+                line[name] = value;
+            }
+        };
+        set("query", fields(form_pairs(request.head.uri.query().unwrap_or_default(), decode)));
+        let matcher = self.rule.as_ref().map(|rule| rule.matcher());
+        let conditions = matcher.iter().flat_map(|matcher| &matcher.conditions);
+        let mut headers = fields(conditions.filter_map(|condition| match condition {
+            Condition::Header(name, value) => Some((name.clone(), secrets::header(name, value))),
+            _ => None,
+        }));
+        if let Some(Proxied(target)) = request.head.extensions.get().filter(|_| with_host)
+            && headers.get("host").is_none()
+        {
+            headers["host"] = target.strip_suffix(":443").unwrap_or(target).into();
+        }
+        set("headers", headers);
+        if let Some(call) = &request.call {
+            set(call.kind.word(), call.name.clone().into());
+        }
+        let content = self.bulk.as_ref().map_or_else(|| content(request), |it| it.digest(scenario));
+        set(if request.call.is_some() { "params" } else { "body" }, content);
+        set("fault", request.fault().into());
+        if let Some((status, error)) = &self.answer {
+            set("status", (*status).into());
+            set("error", error.clone().into());
+        }
+        line
+    }
+}
+
+fn decode(text: &str) -> String {
+    text::lossless_bytes(&decode_bytes(text))
+}
+
+/// Decoded, with quotes around a segment that has a slash of its own.
+fn path(path: &str) -> String {
+    let segments = path.split('/').map(decode).map(|segment| {
+        let needs_quotes = segment.contains('/') || segment.starts_with('\'');
+        if needs_quotes { format!("'{}'", segment.replace('\'', "''")) } else { segment }
+    });
+    Vec::from_iter(segments).join("/")
+}
+
+/// A request's parameters or text, decoded so that placeholders and `redact_field` apply.
+fn content(request: &Request) -> Value {
+    if request.call.is_some() {
+        return request.params().clone();
+    }
+    let text = || String::from_utf8_lossy(&without_boundary(request)).into();
+    json(request).or_else(|| form(request)).unwrap_or_else(text)
+}
+
+fn json(request: &Request) -> Option<Value> {
+    serde_json::from_slice(&request.body).ok().filter(|it: &Value| it.is_object() || it.is_array())
+}
+
+/// curl labels any body a form, so one that is JSON or has no `=` is none.
+fn form(request: &Request) -> Option<Value> {
+    request.header("content-type").filter(|media_type| media_type.contains("urlencoded"))?;
+    let text = str::from_utf8(&request.body).ok().filter(|text| text.contains('='))?;
+    json(request).is_none().then(|| fields(form_pairs(text, decode)))
+}
+
+/// The body, without the boundary of its parts, which clients choose at random.
+pub(super) fn without_boundary(request: &Request) -> Vec<u8> {
+    let (mut rest, mut body) = (&request.body[..], Vec::new());
+    if let Some((_, boundary)) =
+        request.header("content-type").and_then(|it| it.split_once("boundary="))
+    {
+        let boundary =
+            format!("--{}", boundary.split(';').next().unwrap_or_default().trim_matches('"'));
+        while let Some(at) = sys::find(rest, boundary.as_bytes()) {
+            body.extend_from_slice(&rest[..at]);
+            body.extend_from_slice(b"--[boundary]");
+            rest = &rest[at + boundary.len()..];
+        }
+    }
+    body.extend_from_slice(rest);
+    body
+}
+
+/// An object, in which a name that comes again has a list of values.
+pub(super) fn fields(pairs: impl Iterator<Item = (String, String)>) -> Value {
+    let mut fields = Map::new();
+    for (name, value) in pairs {
+        match fields.entry(name).or_insert(Value::Null) {
+            first @ Value::Null => *first = value.into(),
+            Value::Array(values) => values.push(value.into()),
+            second => *second = json!([second.take(), value]),
+        }
+    }
+    fields.into()
+}
