@@ -192,12 +192,14 @@ mod exact {
         s: Scenario,
         #[case] script: &str,
     ) -> Result {
-        s.stub("rm")?.on_any().optional();
+        let stub = s.stub("rm")?;
+        stub.on_any().optional();
         s.processes().never_ran(Select::executable("rm")).await.held()?;
 
         shell(&s, script).run().await?;
 
         assert_eq!(s.processes().never_ran(Select::executable("rm")).await.reasons(), ["ran"]);
+        assert_eq!(stub.finish().await.reasons() == ["bypassed"], script.starts_with('/'));
         Ok(())
     }
 

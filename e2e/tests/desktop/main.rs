@@ -179,7 +179,7 @@ async fn a_detached_child_of_exec_ends_with_the_test(s: Scenario) -> Result {
 async fn a_slow_runner_that_chatters_is_waited_for(s: Scenario) -> Result {
     let (driver, gate) = (Driver::start(&s).await?, Gate::new());
     let chatter = "pulling a layer\n".repeat(5000);
-    driver.deploy.stdout(format!("{chatter}url={}\ndone\n", driver.service.url()));
+    driver.deploy.repeat(0).then().stdout(format!("{chatter}url={}\ndone\n", driver.service.url()));
     driver.deploy.stderr("warning: old image\n").fault(Fault::Hold(gate.clone()));
 
     let client = driver.client(&["type a"]).start().await?;
