@@ -16,8 +16,9 @@ pub(super) fn around(run: &Run, point: usize) -> [Vec<String>; 2] {
             Step::Point { call, .. } => {
                 points += 1;
                 let mut outcome = run.steps[index + 1..].iter().take_while(|it| !is_point(it));
-                match outcome.find(|it| !matches!(it, Step::Printed(_) | Step::Exited | Step::End))
-                {
+                match outcome.find(|it| {
+                    !matches!(it, Step::Printed(_) | Step::Exited | Step::Died { .. } | Step::End)
+                }) {
                     Some(Step::Failed) => format!("{call} (made to fail)"),
                     Some(_) => call.clone(),
                     None => format!("{call} (no effect)"),

@@ -45,7 +45,8 @@ impl Progress {
     pub(super) fn findings(&self) -> Findings {
         let mut findings = Findings::default();
         if let Some(loss) = self.loss.clone() {
-            let corruption = self.ending.as_ref().filter(|(code, _)| *code == "corrupt");
+            let corruption =
+                self.ending.as_ref().filter(|(code, _)| matches!(*code, "corrupt" | "crashed"));
             let time = corruption.map_or(loss.time(), |(_, failure)| failure.time() + 1);
             findings.add("lost", loss.seen_at(time));
         }

@@ -4,18 +4,21 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::CrashTest;
-use crate::base::{Error, OnDrop};
+use crate::base::{Error, OnDrop, text};
 use crate::evidence::Finding;
-use crate::process::command::Until;
+use crate::process::command::{MAY_CRASH, Until};
 use crate::protocol::FromBody;
 use crate::protocol::observe::recording::{DiskError, MAX_BYTES, MAX_STEPS, Request, Step};
 use crate::protocol::observe::{SpoolReader, ToObserver};
+use crate::sys;
 
 pub(super) struct Run {
     pub(super) steps: Vec<Step>,
     pub(super) stdout: Arc<[u8]>,
     /// As in `exit 1`.
     pub(super) status: String,
+    /// The crash in it that has failed the test.
+    pub(super) crash: Option<Error>,
 }
 
 impl Run {
@@ -43,6 +46,7 @@ impl Run {
         let mut command = test.command.clone();
         command.watch.recording = Some(number);
         test.log.progress().runs += 1;
+        let began = sys::now();
         let output =
             command.complete(error.is_none().then_some(0), Until::TreeIsGone, test.caller).await;
         drop(finish);
@@ -55,10 +59,18 @@ impl Run {
         steps.extend(std::iter::from_fn(|| reader.next_step()));
         // The verdict is about what it left, however it ended.
         let (is_cut, _) = (output.truncated(), output.status());
-        let mut run =
-            Self { steps, stdout: output.stdout_bytes().into(), status: output.status_text() };
+        let crash = test.scenario.crash_since(began).or_else(|| hidden_crash(test, &steps));
+        let (stdout, status) = (output.stdout_bytes().into(), output.status_text());
+        let mut run = Self { steps, stdout, status, crash };
         run.settle_cut_prints();
         run.ensure_whole(is_cut).map(|()| run)
+    }
+
+    /// Ends the sweep if a program has crashed. `when` says what the disk was doing.
+    pub(super) fn ensure_no_crash(&self, when: &str) -> Result<(), Finding> {
+        let Some(crash) = &self.crash else { return Ok(()) };
+        let failure = Error::violated(format!("the crash test's run crashed, with {when}"));
+        Err(("crashed", failure.note("crash", crash.message())))
     }
 
     /// Puts what is not accounted for down to the last write that was cut, so that no promise is too early.
@@ -111,6 +123,20 @@ impl Run {
             Ok(())
         }
     }
+}
+
+/// Fails the test for a crash that no status has shown, such as that of a server which a script has run.
+fn hidden_crash(test: &CrashTest, steps: &[Step]) -> Option<Error> {
+    let failure = steps.iter().filter(|_| !test.command.may_crash).find_map(|step| match step {
+        Step::Died { pid, name, status } if test.scenario.is_unseen_crash(&[*pid], *status) => {
+            let (command, ending) = (&test.command.name, text::ending(*status));
+            Some(Error::violated(format!("`{command}` > `{name}` {ending}")))
+        }
+        _ => None,
+    })?;
+    let failure = failure.note("help", MAY_CRASH).at(test.caller);
+    test.scenario.fail(failure.clone());
+    Some(failure)
 }
 
 /// How many bytes of stdout these steps account for.

@@ -102,6 +102,7 @@ fn cannot_restore(error: io::Error) -> Finding {
 impl<C: FnMut(State) -> F, F: Future<Output = Result>> Sweep<'_, C> {
     async fn all(mut self) -> Result<(), Finding> {
         let run = Box::pin(Run::record(self.test, self.folder.path(), None)).await?;
+        run.ensure_no_crash("a sound disk")?;
         let end = self.confirm(&run)?;
         let swept = self.crashes(&run, &end).await;
         let restored = self.folder.put(&end.intact()).map_err(cannot_restore);
@@ -192,8 +193,9 @@ impl<C: FnMut(State) -> F, F: Future<Output = Result>> Sweep<'_, C> {
             self.probe.end_commands(&test.scenario).await;
             let run = run.map_err(|timeout| ("run-failed", timeout))??;
             let end = self.confirm(&run)?;
-            let Some(call) = end.failed_call() else { break };
+            let Some(call) = end.failed_call() else { return run.ensure_no_crash("a sound disk") };
             let crash = format!("{words} `{}`", self.shown(call));
+            run.ensure_no_crash(&crash)?;
             let words = format!("at call {}; the run ended with {}", index + 1, run.status);
             let ending = Position { point: usize::MAX, words };
             self.promises.extend(end.promises());
@@ -223,12 +225,17 @@ impl<C: FnMut(State) -> F, F: Future<Output = Result>> Sweep<'_, C> {
             return Ok(());
         }
         self.count_state(&position.words)?;
+        let began = sys::now();
         let Some(cause) = self.ask(disk, run, promise, crash).await? else { return Ok(()) };
         let cause = if cause.has_note("command") { cause } else { self.probe.explain(cause) };
 
-        // If it would have done for an earlier promise, it is sound, and only too old.
+        // If it would have done for an earlier promise, it is sound, and only too old. One on
+        // which a program crashes is not.
         let earlier = self.promises.iter().rev().filter(|it| **it != promise).take(EARLIER);
-        let earlier = Vec::from_iter(earlier.copied().chain([Promise::default()]));
+        let mut earlier = Vec::from_iter(earlier.copied().chain([Promise::default()]));
+        if self.test.scenario.crash_since(began).is_some() {
+            earlier.clear();
+        }
         let mut is_sound =
             earlier.iter().any(|it| self.passed.get(&(fingerprint, *it)) == Some(&true));
         for promise in earlier {
@@ -287,6 +294,7 @@ impl<C: FnMut(State) -> F, F: Future<Output = Result>> Sweep<'_, C> {
         self.folder.put(disk).map_err(cannot_restore)?;
         let (state, scenario) = (self.state(run, promise, crash), &self.test.scenario);
         self.probe.forget_commands();
+        let began = sys::now();
         // Unoptimised, each layer around a future has copies of it on the stack.
         let check = runtime::catch_quietly(self.probe.round(|| Box::pin((self.check)(state))));
         let ended =
@@ -296,6 +304,8 @@ impl<C: FnMut(State) -> F, F: Future<Output = Result>> Sweep<'_, C> {
             Ok(checked) => checked.err().map(|failure| failure.0),
             Err(panic) => Some(panic),
         };
+        // A check that expects a refusal would take a crash for one.
+        let cause = scenario.crash_since(began).or(cause);
         self.passed.insert((disk.fingerprint(), promise), cause.is_none());
         Ok(cause)
     }

@@ -256,6 +256,13 @@ impl Scenario {
         self.commands().endings.open.values().any(|open| open.failure.is_some())
     }
 
+    /// The failure for a crash that has happened since `time`.
+    pub(crate) fn crash_since(&self, time: u64) -> Option<Error> {
+        let endings = &self.commands().endings;
+        let crashes = endings.open.values().filter(|open| open.is_crash);
+        crashes.filter_map(|open| open.failure.as_ref()).find(|it| it.time() >= time).cloned()
+    }
+
     /// The test has seen this ending for itself. Returns the failure that it would have been.
     /// A crash stays a failure.
     pub(crate) fn take_ending(&self, key: EndingKey, taken: &AtomicBool) -> Option<Error> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Spool, SpoolReader};
-use crate::sys::OsText;
+use crate::sys::{OsText, Pid};
 
 /// Of the folder's contents and all that is written to it, and of one file.
 pub(crate) const MAX_BYTES: usize = 256 << 20;
@@ -81,6 +81,12 @@ pub(crate) enum Step {
     PrintCut,
     /// The program has exited successfully.
     Exited,
+    /// One of its processes is the first to have died with this wait status, by a signal.
+    Died {
+        pid: Pid,
+        name: String,
+        status: i32,
+    },
     /// The call of the last point was made to fail.
     Failed,
     /// The words say what cannot be recorded.

@@ -1,5 +1,6 @@
 //! Crash tests of small programs, whose right answers are known.
 
+mod crashes;
 mod states;
 mod verdicts;
 

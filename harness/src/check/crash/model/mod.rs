@@ -231,7 +231,7 @@ impl<'a> Model<'a> {
             Step::Exited => self.note_promise(Promise { exited: true, ..self.promise() }),
             Step::Failed => self.failed_call = self.failed_call.or(self.next_call()),
             Step::Begin | Step::Point { .. } | Step::PrintCut => {}
-            Step::Blind(_) | Step::Full(_) | Step::End => {}
+            Step::Died { .. } | Step::Blind(_) | Step::Full(_) | Step::End => {}
         }
     }
 

@@ -111,11 +111,11 @@ impl Observer {
                 }
             }
             Traced::Exit { status } => {
-                let program = self.members.get(id.pid).filter(|it| it.is_program && *status == 0);
-                program
-                    .and_then(|it| recorder(&mut self.recorders, &it.watch))
-                    .into_iter()
-                    .for_each(Recorder::exited);
+                if let Some(member) = self.members.get(id.pid)
+                    && let Some(recorder) = recorder(&mut self.recorders, &member.watch)
+                {
+                    recorder.exited(member, *status);
+                }
             }
         }
     }

@@ -9,6 +9,7 @@ mod outside;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 
+use super::members::Member;
 use super::{deeds, rules};
 use crate::base::text;
 use crate::protocol::observe::Spool;
@@ -26,6 +27,8 @@ pub(super) struct Recorder {
     error: Option<DiskError>,
     /// How many calls have come that it could apply to.
     candidates: usize,
+    /// The statuses of the processes that signals have ended.
+    deaths: Vec<i32>,
 }
 
 impl Recorder {
@@ -39,6 +42,7 @@ impl Recorder {
             waiting: Vec::new(),
             error: request.error,
             candidates: 0,
+            deaths: Vec::new(),
         }
     }
 
@@ -214,9 +218,14 @@ impl Recorder {
         }
     }
 
-    pub(super) fn exited(&mut self) {
-        self.nodes.read_mapped();
-        self.nodes.push(Step::Exited);
+    pub(super) fn exited(&mut self, member: &Member, status: i32) {
+        if member.is_program && status == 0 {
+            self.nodes.read_mapped();
+            self.nodes.push(Step::Exited);
+        } else if libc::WIFSIGNALED(status) && !member.is_fake && !self.deaths.contains(&status) {
+            self.deaths.push(status);
+            self.nodes.push(Step::Died { pid: member.pid, name: member.name.to_string(), status });
+        }
     }
 
     pub(super) fn note_blind(&mut self, what: String) {
