@@ -42,6 +42,10 @@ async fn strays(s: Scenario) -> Result {
     let (tcp, udp) = (TcpListener::bind((OUTSIDE, 443))?, UdpSocket::bind((OUTSIDE, 443))?);
     let command = match &*case {
         "curl" => e2e::sh(&s, "env -i curl https://api.example.invalid; true"),
+        "fetch" => {
+            let script = "fetch('https://api.example.invalid').catch(() => {})";
+            s.command("env").args(["NODE_USE_ENV_PROXY=", "node", "-e", script])
+        }
         "node" => {
             let script = "require('dns').resolve4('api.example.invalid', () => {})";
             s.command("node").args(["-e", script])
@@ -67,6 +71,7 @@ async fn strays(s: Scenario) -> Result {
     "`calls` tried to connect to 192.0.2.1"
 )]
 #[case::a_child_without_the_variables("curl", "`sh` > `curl` tried to look up api.example.invalid")]
+#[case::nodes_fetch("fetch", "`env` > `node` tried to look up api.example.invalid")]
 #[case::a_resolver_of_its_own("node", "`node` tried to look up api.example.invalid")]
 async fn an_attempt_fails_the_test_although_the_program_succeeds(
     s: Scenario,
@@ -107,6 +112,7 @@ async fn behaves(s: Scenario) -> Result {
     effects.deny_connects();
     let stray = proxied(&s, calls(&s, "-resolve api.example.invalid")).await?;
     stray.observed_by(&effects).run().await?;
+    assert_eq!(effects.summary(), ["forbidden connect [dns]:53"]);
     finding(&effects, Violated, "forbidden-connect").await;
     Ok(())
 }

@@ -12,7 +12,7 @@ use notify::{Config, Event, EventKind, RecommendedWatcher, RecursiveMode, Watche
 use super::log::{Sign, TargetLog};
 use super::scan::{Met, Scan};
 use super::{Watcher, no_watch, no_watcher};
-use crate::base::{Error, Result, lock, scaled};
+use crate::base::{Error, Result, files, lock, scaled};
 use crate::scenario::Scenario;
 use crate::sys;
 
@@ -44,7 +44,7 @@ struct Sentinels {
 impl NotifyWatcher {
     pub(super) fn start(scenario: &Scenario) -> Result<Arc<Self>, Error> {
         let folder = scenario.scratch().root().join("sentinels");
-        fs::create_dir_all(&folder).map_err(|error| no_watcher(&error))?;
+        files::create_private_dir(&folder).map_err(|error| no_watcher(&error))?;
         let inbox = Arc::new(Receiver { folder, ..Receiver::default() });
         let receiver = inbox.clone();
         let receive = move |event: notify::Result<Event>| {
@@ -99,7 +99,7 @@ impl Receiver {
         sentinels.made += 1;
         let number = sentinels.made;
         let sentinel = self.folder.join(number.to_string());
-        if fs::File::create(&sentinel).is_ok() {
+        if fs::File::create_new(&sentinel).is_ok() {
             let is_due = |sentinels: &mut Sentinels| sentinels.arrived < number;
             drop(self.arrived.wait_timeout_while(sentinels, scaled(SENTINEL_LIMIT), is_due));
             let _ = fs::remove_file(sentinel);

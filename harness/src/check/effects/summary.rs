@@ -41,6 +41,7 @@ pub(super) fn of(effects: &[Effect], scenario: &Scenario) -> Vec<String> {
     for effect in effects {
         let (kind, deed) = (effect.kind(), &effect.entry.deed);
         let object = || match (effect.address(), effect.path()) {
+            (Some(it), _) if kind == Kind::Connect && is_name_server(it) => "[dns]:53".into(),
             (Some(it), _) => address(it, scenario),
             (_, Some(path)) if !effect.is_forbidden => name(path, &tmp),
             _ => without_pid(effect.object()),
@@ -76,6 +77,12 @@ fn without_pid(path: String) -> String {
     let Some(below) = path.strip_prefix("/proc/") else { return path };
     let parts = below.split('/').map(|part| part.parse::<u32>().map_or(part, |_| "[pid]"));
     format!("/proc/{}", Vec::from_iter(parts).join("/"))
+}
+
+/// Whether it is one of this machine's own choice.
+fn is_name_server(address: SocketAddr) -> bool {
+    let is_listed = |all: String| all.split_whitespace().any(|it| it.parse() == Ok(address.ip()));
+    address.port() == 53 && std::fs::read_to_string("/etc/resolv.conf").is_ok_and(is_listed)
 }
 
 /// Without what differs between machines: which loopback address, and a port that the kernel chose.
