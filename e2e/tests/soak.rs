@@ -141,6 +141,8 @@ async fn a_sound_soak_is_held_unless_the_back_end_samples(s: Scenario) -> Result
 #[case::refuses_all(&[], &["refuses-all"], Verdict::Unproven, &["no-fresh-success"], 3)]
 #[case::abandons(&["abandons"], &[], Verdict::Violated, &["abandoned"], 1)]
 #[case::starts_once(&["starts-once"], &[], Verdict::Violated, &["restart-failed"], 1)]
+#[case::denies_once(&[], &["denies-once"], Verdict::Violated, &["refused-changed-state"], 2)]
+#[case::drops_once(&[], &["drops-once"], Verdict::Violated, &["done-changed-nothing"], 3)]
 async fn a_flaw_is_caught(
     s: Scenario,
     #[case] app: &[&str],

@@ -24,6 +24,8 @@ pub(super) struct Try {
     pub(super) action: SoakAction,
     /// The state before and after, as short text, if the two differ.
     pub(super) change: Option<[String; 2]>,
+    /// The state after it is not known.
+    pub(super) is_unread: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -124,11 +126,26 @@ impl Case {
                 all.push(("stale-changed-state", failure));
             }
         }
+        if let Some(Try {
+            action: SoakAction::Refused(why), change: Some([before, after]), ..
+        }) = &self.fresh
+        {
+            let failure = Error::violated("a fresh action was refused, but changed the state");
+            let failure = failure.note("refusal", why).note("before", before).note("after", after);
+            let help = "have `state` read only what a successful action changes";
+            all.push(("refused-changed-state", failure.note("help", help)));
+        }
         for lost in self.bystanders.iter().flatten().filter(|bystander| !bystander.alive) {
             let failure = Error::violated(format!("the bystander `{}` has exited", lost.name));
             all.push(("bystander-lost", failure.note("process", lost.process.line())));
         }
         all
+    }
+
+    /// Whether the fresh action changed the state, if it was done.
+    fn has_effect(&self) -> Option<bool> {
+        let done = self.fresh.as_ref().filter(|tried| tried.action == SoakAction::Done)?;
+        (!done.is_unread).then_some(done.change.is_some())
     }
 
     fn is_complete(&self) -> bool {
@@ -202,8 +219,15 @@ impl SoakLog {
                 .add(code, failure.context(&format!("soak of `{}`{round}", self.name)).at(caller));
         };
         let mut in_order = true;
+        // Otherwise it may be the driver that is blind.
+        let shows_effects = self.cases.iter().any(|case| case.has_effect() == Some(true));
         for (case, number) in self.cases.iter().zip(1..) {
             let mut found = case.judge(&earlier);
+            if shows_effects && case.has_effect() == Some(false) {
+                let failure = Error::violated("a fresh action was done, but changed nothing");
+                let help = "have `state` read something that every action changes, such as a count";
+                found.push(("done-changed-nothing", failure.note("help", help)));
+            }
             // It is the back end's doubt and not the round's, so the soak has it once.
             sampled = found.extract_if(.., |(code, _)| *code == "sampled").next().or(sampled);
             let sets = case.old.iter().chain(&case.new);
@@ -256,8 +280,12 @@ mod tests {
             old_tree: Some(Remains { root_captured: true, ..Remains::default() }),
             survivors: Vec::new(),
             new: processes(round + 1),
-            stale: Some(Try { action: SoakAction::Refused("stale".into()), change: None }),
-            fresh: Some(Try { action: SoakAction::Done, change: change() }),
+            stale: Some(Try {
+                action: SoakAction::Refused("stale".into()),
+                change: None,
+                is_unread: false,
+            }),
+            fresh: Some(Try { action: SoakAction::Done, change: change(), is_unread: false }),
             bystanders: Some(vec![Bystander { name: "db".into(), process: seen(5), alive: true }]),
         }
     }
@@ -302,11 +330,14 @@ mod tests {
     #[test]
     #[allow(clippy::unit_arg)]
     fn one_fresh_action_must_work_and_show_in_the_state() {
-        let refuse =
+        let refuse_late =
             |it: &mut Case| Some(it.fresh.as_mut()?.action = SoakAction::Refused("no".into()));
         let blind = |it: &mut Case| Some(it.fresh.as_mut()?.change = None);
+        let refuse = |it: &mut Case| Some(it.fresh = it.stale.clone());
 
-        assert_eq!((judge(1, refuse).0, judge(1, blind).0), (Held, Held));
+        assert_eq!(judge(1, refuse).0, Held);
+        assert_eq!(judge(1, refuse_late), (Violated, "refused-changed-state".into()));
+        assert_eq!(judge(1, blind), (Violated, "done-changed-nothing".into()));
         assert_eq!(judge(2, refuse), (Unproven, "no-fresh-success".into()));
         assert_eq!(judge(2, blind), (Unproven, "state-blind".into()));
     }

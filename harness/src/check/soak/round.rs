@@ -12,6 +12,7 @@ use crate::base::{
 };
 use crate::evidence::{Finding, Topic};
 use crate::process::view::{OwnedProcess, Select};
+use crate::scenario::rest;
 
 const MAX_ROUNDS: usize = 10_000;
 /// How long an old host or helper outside the command's tree has to notice the restart and exit.
@@ -109,11 +110,14 @@ impl Soak<'_> {
             done => done,
         };
         // An accepted handle is a finding even if the state can no longer be read.
-        self.note(|case| *field(case) = Some(Try { action: action.clone(), change: None }));
+        let tried = Try { action, change: None, is_unread: true };
+        self.note(|case| *field(case) = Some(tried.clone()));
+        // The program may have answered first, and be acting now.
+        rest::after_brief_work(|| self.app.members().unwrap_or_default()).await;
         let after = self.ask("state", driver.state(self.app)).await?;
         let short = |state: &Value| text::excerpt(&state.to_string(), 1000);
         let change = (before != after).then(|| [short(&before), short(&after)]);
-        self.note(|case| *field(case) = Some(Try { action, change }));
+        self.note(|case| *field(case) = Some(Try { change, is_unread: false, ..tried }));
         Ok(after)
     }
 
