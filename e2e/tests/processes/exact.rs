@@ -38,6 +38,37 @@ async fn a_process_whose_first_thread_has_exited_is_alive(s: Scenario) -> Result
 }
 
 #[harness::e2e]
+async fn all_is_known_of_a_process_whose_first_thread_has_exited(s: Scenario) -> Result {
+    let file = s.write("watched", "")?;
+    let command = family(&s).arg("headless").arg(&file).ready(harness::Ready::watching(&file));
+    let app = resting(command).await?;
+
+    let select = Select::executable(harness::bin!("family")).and(Select::arg("headless"));
+    let (process, usage) = (app.processes().find(select).await?, app.usage().await?);
+
+    assert!(usage.memory() > 0 && usage.descriptors() >= 4, "{usage:?}");
+    process.signal(Signal::Stop).await?;
+    assert_eq!(process.state(), ProcessState::Stopped);
+    Ok(process.signal(Signal::Cont).await.map(drop)?)
+}
+
+#[harness::e2e]
+async fn a_start_by_the_wall_clock_is_that_of_the_boot_plus_the_ticks(s: Scenario) -> Result {
+    let process = s.command("cat").start().await?.processes().find("cat").await?;
+    let stat = std::fs::read_to_string("/proc/stat")?;
+    let boot = stat.lines().find_map(|line| line.strip_prefix("btime ")).ok_or("no boot")?;
+    let millis = std::time::Duration::from_millis;
+    let time = std::time::UNIX_EPOCH + millis(boot.parse::<u64>()? * 1000 + process.started() * 10);
+    let claim =
+        |time| s.processes().verify(harness::Claim::pid(process.pid()).started_at(time, millis(0)));
+
+    assert_eq!([process.started_at(), process.started_at()], [time; 2]);
+    claim(time).await?;
+    e2e::assert_says(claim(time - millis(10)).await.unwrap_err(), "after the claimed time");
+    Ok(())
+}
+
+#[harness::e2e]
 async fn a_launch_by_descriptor_matches_only_the_same_inode(s: Scenario) -> Result {
     let (real, twin) = (copy(&s, "real").await?, copy(&s, "twin").await?);
     // The twin has the same bytes, and says that it is the real one.

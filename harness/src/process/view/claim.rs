@@ -46,8 +46,8 @@ impl Claim {
 
     /// It started no more than `within` before or after this time of the wall clock.
     ///
-    /// A subject reads its clock some time after the start, and `ps` gives whole seconds, so allow
-    /// a few. The kernel's own time has a resolution of 10 ms on Linux.
+    /// [`OwnedProcess::started_at`] is always right, as is the true time to within 10 ms. A subject
+    /// reads its clock some time after the start, and `ps` prints whole seconds, so for those allow a few.
     pub fn started_at(mut self, time: SystemTime, within: Duration) -> Self {
         self.started_at = Some((time, within));
         self
@@ -89,10 +89,11 @@ impl Claim {
             all.push(("wrong-start", format!("it started at {}, not {time}", seen.started)));
         }
         if let Some((time, within)) = self.started_at {
-            let (gap, side) = match seen.started_at.duration_since(time) {
+            let [listed, measured] = seen.started_at.map(|at| match at.duration_since(time) {
                 Ok(gap) => (gap, "after"),
                 Err(earlier) => (earlier.duration(), "before"),
-            };
+            });
+            let (gap, side) = listed.min(measured);
             if gap > within {
                 let [gap, within] = [gap, within].map(text::duration);
                 let why = format!("it started {gap} {side} the claimed time, not within {within}");
@@ -156,7 +157,8 @@ impl Claim {
 struct Actual<'a> {
     group: Pid,
     started: u64,
-    started_at: SystemTime,
+    /// As `ps` has it, and as the clock does.
+    started_at: [SystemTime; 2],
     boot_id: Option<&'a str>,
     args: &'a [OsString],
     selected: bool,
@@ -253,7 +255,7 @@ fn compare(
     let seen = Actual {
         group,
         started: process.started(),
-        started_at: process.started_at(),
+        started_at: [process.started_at(), sys::identity::start_time(process.id)],
         boot_id: process.boot_id(),
         args: process.args(),
         selected: matcher.is_some_and(|matcher| matcher.test(&process.program) == Some(true)),
@@ -277,7 +279,7 @@ mod tests {
             let mut seen = Actual {
                 group: 7,
                 started: 90,
-                started_at: UNIX_EPOCH,
+                started_at: [UNIX_EPOCH; 2],
                 boot_id: Some("b"),
                 args: &args,
                 selected: true,

@@ -132,9 +132,12 @@ impl OwnedProcess {
         self.id.start
     }
 
-    /// When it started by the wall clock, as that is set now.
+    /// When it started by the wall clock, as `ps` has it. It is the same each time.
+    ///
+    /// On Linux that is the time of the boot, in whole seconds, plus [`started`](Self::started). So it
+    /// is early by up to a second.
     pub fn started_at(&self) -> std::time::SystemTime {
-        sys::identity::start_time(self.id)
+        sys::identity::listed_start_time(self.id)
     }
 
     /// The kernel's name for this boot of the machine, if it gives one.
@@ -186,7 +189,7 @@ impl OwnedProcess {
 
     /// Waits until it has exited, for at most 30 seconds. A zombie has exited.
     ///
-    /// That takes its ending, so a crash of this process no longer fails the test.
+    /// That exit is then expected. A crash still fails the test, unless its command has `may_crash()`.
     #[track_caller]
     pub fn wait_for_exit(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         let (process, caller) = (self.clone(), caller());
@@ -247,14 +250,12 @@ impl OwnedProcess {
 
     fn send(&self, signal: Signal) -> Result<(), Error> {
         let exited = || Error::violated("it has exited").of_kind(ErrorKind::NoSuchProcess);
-        let now = self.id.row().and_then(|row| Some((Image::of(&row)?, row.threads)));
+        let now = self.id.row().and_then(|row| Image::of(&row));
         if !self.state().is_alive() {
             return Err(exited());
         }
-        let (now, threads) =
-            now.ok_or_else(|| Error::unproven("it is alive, but cannot be inspected"))?;
-        // A process whose first thread has exited shows no arguments, and has executed nothing.
-        if now.arguments != self.program.arguments && !(now.arguments.is_empty() && threads > 1) {
+        let now = now.ok_or_else(|| Error::unproven("it is alive, but cannot be inspected"))?;
+        if now.arguments != self.program.arguments {
             let failure = Error::violated("its arguments have changed since it was selected")
                 .note("now", now.line())
                 .note("help", "select it again");

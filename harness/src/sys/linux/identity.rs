@@ -3,13 +3,15 @@
 use std::fs;
 use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 use std::path::PathBuf;
-use std::time::{Duration, SystemTime};
+use std::sync::LazyLock;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use nix::errno::Errno;
 use nix::poll::PollTimeout;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 use nix::time::{ClockId, clock_gettime};
 
+use super::table::in_any_thread;
 use super::user::look_into;
 use crate::sys::{Backend, FileId, Id, Pid};
 
@@ -52,9 +54,11 @@ impl ExitQueue {
 
 /// The path, and the device and inode, of the file that `pid` runs, if it lets us see them.
 pub(crate) fn executable(pid: Pid) -> Option<(PathBuf, FileId)> {
-    let link = format!("/proc/{pid}/exe");
-    let look = || fs::metadata(&link).and_then(|it| Ok((fs::read_link(&link)?, FileId::of(&it))));
-    look_into(pid, look).ok()
+    in_any_thread(pid, |thread| {
+        let link = format!("/proc/{thread}/exe");
+        let look = || Ok((FileId::of(&fs::metadata(&link)?), fs::read_link(&link)?));
+        look_into(thread, look).ok().map(|(file, path)| (path, file))
+    })
 }
 
 /// What start times count from.
@@ -62,9 +66,25 @@ pub(crate) fn boot_id() -> Option<String> {
     Some(fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?.trim().into())
 }
 
-/// When `process` started, by the wall clock. It is early by up to one tick.
+/// When `process` started, as `ps` has it: from the time of the boot, which is in whole seconds.
+pub(crate) fn listed_start_time(process: Id) -> SystemTime {
+    static BOOT: LazyLock<SystemTime> = LazyLock::new(|| {
+        procfs::boot_time_secs()
+            .map_or_else(|_| boot_time(), |it| UNIX_EPOCH + Duration::from_secs(it))
+    });
+    *BOOT + since_boot(process)
+}
+
+/// When `process` started, by the wall clock. It is early by up to one tick, and never the same twice.
 pub(crate) fn start_time(process: Id) -> SystemTime {
-    let up = clock_gettime(ClockId::CLOCK_BOOTTIME).map(Duration::from).unwrap_or_default();
-    SystemTime::now() - up
-        + Duration::from_millis(process.start * 1000 / procfs::ticks_per_second())
+    boot_time() + since_boot(process)
+}
+
+fn boot_time() -> SystemTime {
+    SystemTime::now()
+        - clock_gettime(ClockId::CLOCK_BOOTTIME).map(Duration::from).unwrap_or_default()
+}
+
+fn since_boot(process: Id) -> Duration {
+    Duration::from_millis(process.start * 1000 / procfs::ticks_per_second())
 }

@@ -8,7 +8,7 @@ use nix::errno::Errno;
 pub(crate) use nix::sys::inotify::WatchDescriptor as Watch;
 use nix::sys::inotify::{self, AddWatchFlags, InitFlags};
 
-use super::table::descriptors;
+use super::table::{descriptors, live_thread};
 use super::user::look_into;
 use crate::sys::Pid;
 use crate::sys::inotify::Notice;
@@ -57,7 +57,8 @@ impl Inotify {
         let ours = watches(&format!("/proc/self/fdinfo/{}", self.fd().as_raw_fd()));
         self.unwatch(watch);
         let same = |(inode, _): &(String, u32)| ours.iter().any(|it| it.0 == *inode);
-        let theirs = pids.iter().flat_map(|&pid| look_into(pid, || watches_of(pid))).flatten();
+        let threads = pids.iter().map(|&pid| live_thread(pid));
+        let theirs = threads.flat_map(|thread| look_into(thread, || watches_of(thread))).flatten();
         Ok(theirs.filter(same).fold(0, |all, (_, events)| all | events))
     }
 
@@ -66,10 +67,10 @@ impl Inotify {
     }
 }
 
-fn watches_of(pid: Pid) -> io::Result<Vec<(String, u32)>> {
+fn watches_of(thread: Pid) -> io::Result<Vec<(String, u32)>> {
     let is_instance = |(_, target): &(_, PathBuf)| target.as_os_str() == "anon_inode:inotify";
-    let instances = descriptors(pid)?.into_iter().filter(is_instance);
-    Ok(instances.flat_map(|(fd, _)| watches(&format!("/proc/{pid}/fdinfo/{fd}"))).collect())
+    let instances = descriptors(thread)?.into_iter().filter(is_instance);
+    Ok(instances.flat_map(|(fd, _)| watches(&format!("/proc/{thread}/fdinfo/{fd}"))).collect())
 }
 
 /// The inode and the mask in each line such as `inotify wd:1 ino:2a sdev:800001 mask:fc6 ..`.

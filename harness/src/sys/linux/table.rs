@@ -32,6 +32,26 @@ pub(crate) fn inspect(pid: Pid) -> Option<Proc> {
     parse_stat(pid, &buffer[..length])
 }
 
+/// A thread of `pid` that has not exited, if there is one. Once the first has, `/proc/<pid>` shows no
+/// descriptors, memory, arguments, executable, folder or network, but `/proc/<thread>` does.
+pub(in crate::sys) fn live_thread(pid: Pid) -> Pid {
+    // Its memory is the first thing that an exiting thread gives up.
+    let has_memory = |thread: &Pid| {
+        let mut size = [b'0'];
+        let _ = File::open(format!("/proc/{thread}/statm")).and_then(|mut it| it.read(&mut size));
+        size != *b"0"
+    };
+    if has_memory(&pid) {
+        return pid;
+    }
+    numbered_entries(&format!("/proc/{pid}/task")).into_iter().find(has_memory).unwrap_or(pid)
+}
+
+/// What `look` finds for `pid`, or else for another of its threads if the first has exited.
+pub(super) fn in_any_thread<T>(pid: Pid, look: impl Fn(Pid) -> Option<T>) -> Option<T> {
+    look(pid).or_else(|| look(Some(live_thread(pid)).filter(|&thread| thread != pid)?))
+}
+
 /// Whether a traced thread is stopped only for the moment that its tracer needs, and not by a signal.
 ///
 /// Both read the same. But a tracer does not go to sleep while a tracee waits for it.
@@ -95,6 +115,7 @@ fn parse_stat(pid: Pid, stat: &[u8]) -> Option<Proc> {
             // A leader that has exited reads as a zombie while its other threads run on.
             b'Z' | b'X' if threads <= 1 => RunState::Zombie,
             b'T' | b't' => RunState::Stopped,
+            b'Z' | b'X' if is_stopped_without_leader(pid) => RunState::Stopped,
             _ => RunState::Running,
         },
         threads,
@@ -103,12 +124,15 @@ fn parse_stat(pid: Pid, stat: &[u8]) -> Option<Proc> {
     })
 }
 
+fn is_stopped_without_leader(pid: Pid) -> bool {
+    let thread = live_thread(pid);
+    thread != pid && inspect(thread).is_some_and(|row| row.state == RunState::Stopped)
+}
+
 /// The argument list, program name first. It is empty for a zombie, and briefly during `exec`.
 pub(crate) fn arguments(pid: Pid) -> Vec<OsString> {
-    let bytes = read_at_once(&format!("/proc/{pid}/cmdline")).unwrap_or_default();
-    if bytes.is_empty() {
-        return Vec::new();
-    }
+    let read = |it| read_at_once(&format!("/proc/{it}/cmdline")).ok().filter(|it| !it.is_empty());
+    let Some(bytes) = in_any_thread(pid, read) else { return Vec::new() };
     let bytes = bytes.strip_suffix(b"\0").unwrap_or(&bytes);
     bytes.split(|&byte| byte == 0).map(|word| OsString::from_vec(word.to_vec())).collect()
 }
@@ -190,9 +214,11 @@ pub(crate) fn is_stopped(row: &Proc) -> bool {
 
 /// What `pid` uses. Once it has been reaped, the error's kind is `NotFound`.
 pub(crate) fn resources(pid: Pid) -> io::Result<Resources> {
+    let thread = live_thread(pid);
     let descriptors =
-        look_into(pid, || fs::read_dir(format!("/proc/{pid}/fd")).map(Iterator::count));
-    let process = procfs::process::Process::new(pid);
+        look_into(thread, || fs::read_dir(format!("/proc/{thread}/fd")).map(Iterator::count));
+    // The times and the count of threads are the whole process's here too.
+    let process = procfs::process::Process::new(thread);
     let (stat, memory) = process
         .and_then(|it| Ok((it.stat()?, it.statm()?)))
         .map_err(|_| io::ErrorKind::NotFound)?;
@@ -207,9 +233,9 @@ pub(crate) fn resources(pid: Pid) -> io::Result<Resources> {
     })
 }
 
-/// How often the first thread of `pid` has gone to sleep.
+/// How often the first live thread of `pid` has gone to sleep.
 pub(crate) fn sleeps(pid: Pid) -> Option<u64> {
-    procfs::process::Process::new(pid).ok()?.status().ok()?.voluntary_ctxt_switches
+    procfs::process::Process::new(live_thread(pid)).ok()?.status().ok()?.voluntary_ctxt_switches
 }
 
 /// The children that one thread of `pid` has started.
@@ -226,10 +252,10 @@ pub(crate) fn thread_id() -> Pid {
     nix::unistd::gettid().as_raw()
 }
 
-/// Each descriptor of `pid`, with what it leads to. It is an error if they are hidden from us.
-pub(in crate::sys) fn descriptors(pid: Pid) -> io::Result<Vec<(RawFd, PathBuf)>> {
+/// Each descriptor of a [live thread](live_thread), with what it leads to. It is an error if they are hidden from us.
+pub(in crate::sys) fn descriptors(thread: Pid) -> io::Result<Vec<(RawFd, PathBuf)>> {
     let mut all = Vec::new();
-    for entry in fs::read_dir(format!("/proc/{pid}/fd"))?.flatten() {
+    for entry in fs::read_dir(format!("/proc/{thread}/fd"))?.flatten() {
         let number = entry.file_name().to_str().and_then(|name| name.parse().ok());
         match entry.path().read_link() {
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return Err(error),
@@ -241,7 +267,7 @@ pub(in crate::sys) fn descriptors(pid: Pid) -> io::Result<Vec<(RawFd, PathBuf)>>
 
 /// The device and inode of the file that `pid` has open as `fd`.
 pub(crate) fn open_file(pid: Pid, fd: RawFd) -> Option<FileId> {
-    FileId::at(format!("/proc/{pid}/fd/{fd}"))
+    in_any_thread(pid, |thread| FileId::at(format!("/proc/{thread}/fd/{fd}")))
 }
 
 /// Sends `signals` in order to exactly this process; false if it is gone or its PID was reused.

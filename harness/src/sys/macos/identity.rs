@@ -51,6 +51,11 @@ pub(crate) fn boot_id() -> Option<String> {
     Some(id.to_string_lossy().into())
 }
 
+/// When `process` started, as `ps` has it.
+pub(crate) fn listed_start_time(process: Id) -> SystemTime {
+    start_time(process)
+}
+
 /// When `process` started, by the wall clock.
 pub(crate) fn start_time(process: Id) -> SystemTime {
     SystemTime::UNIX_EPOCH + Duration::from_micros(process.start)
