@@ -310,3 +310,50 @@ async fn a_fault_that_touches_no_traffic_fails_the_test(s: Scenario) -> Result {
     assert_eq!(link.cut().await.unwrap_err().kind(), ErrorKind::Refused);
     Ok(())
 }
+
+#[harness::e2e]
+fn a_delay_does_not_make_the_sender_wait(s: Scenario) -> Result {
+    let rig = Rig::new(&s)?;
+    let (mut client, server) = rig.pair()?;
+    rig.link.delay(Duration::from_secs(3600)).blocking()?;
+
+    // More than the kernel's buffers take.
+    client.write_all(&vec![7; 32 << 20])?;
+
+    drop(client);
+    rig.link.heal().blocking()?;
+    assert_eq!(rest(&server)?.len(), 32 << 20);
+    Ok(())
+}
+
+#[harness::e2e]
+fn a_server_on_the_loopback_of_ipv6_is_reached(s: Scenario) -> Result {
+    let port = s.port()?;
+    let Ok(server) = TcpListener::bind(("::1", port.number())) else { return Ok(()) };
+    let (client, server) = Rig { server, link: s.proxy(port).blocking()? }.pair()?;
+    Ok(pass(&client, &server, "over IPv6")?)
+}
+
+#[harness::e2e]
+fn many_connections_are_all_served(s: Scenario) -> Result {
+    let rig = Rig::new(&s)?;
+    let pairs = (0..60).map(|_| rig.pair()).collect::<io::Result<Vec<_>>>()?;
+    rig.link.blackhole().blocking()?;
+    pairs.iter().try_for_each(|(client, _)| (&*client).write_all(b"x"))?;
+    rig.link.heal().blocking()?;
+    Ok(pairs.iter().try_for_each(|(_, server)| (&*server).read_exact(&mut [0]))?)
+}
+
+#[harness::e2e]
+#[ignore = "fails on purpose; another test runs it"]
+fn has_no_server(s: Scenario) -> Result {
+    let link = s.proxy(s.port()?).blocking()?;
+    Ok(rest(&TcpStream::connect(link.port().addr())?).map(drop)?)
+}
+
+#[harness::e2e]
+async fn a_report_says_that_a_proxy_found_no_server(s: Scenario) -> Result {
+    let report = crate::fails(&s, "proxy::has_no_server", "").await?;
+    assert_says(report, "[proxy] reset a client, as nothing listened on port");
+    Ok(())
+}

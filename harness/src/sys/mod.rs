@@ -29,6 +29,8 @@ mod pty;
 mod reactor;
 mod receipt;
 mod signals;
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+mod sockets;
 mod start;
 mod traced;
 mod tree;
@@ -51,6 +53,7 @@ pub(crate) use pre_exec::*;
 pub(crate) use pty::*;
 pub(crate) use reactor::*;
 pub(crate) use signals::*;
+pub(crate) use sockets::*;
 pub(crate) use start::*;
 pub(crate) use traced::*;
 pub(crate) use tree::*;

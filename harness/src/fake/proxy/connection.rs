@@ -1,23 +1,29 @@
 //! One client's connection, and the one to the server that stands for it.
 
 use std::io;
-use std::net::{Ipv4Addr, SocketAddrV4, TcpStream};
-use std::os::fd::{AsFd, AsRawFd};
+use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Instant;
 
-use nix::errno::Errno;
-use nix::poll::PollFlags;
-use nix::sys::socket::{SockaddrIn, connect, setsockopt, sockopt};
+use mio::net::TcpStream;
+use mio::{Interest, Registry, Token};
+use nix::sys::socket::{setsockopt, sockopt};
 
 use super::faults::{Faults, Fired, TO_CLIENT, TO_SERVER};
 use super::lane::{Halt, Lane};
-use super::sides::{Crossing, Sides};
+use super::sides::{Crossing, Sides, loopbacks};
+use crate::sys;
 
 pub(super) struct Connection {
+    /// The events of its ends have twice this as their token, plus the end.
+    key: usize,
     /// The client's socket, and the server's once it has been called. `None` again after a reset.
-    pub(super) ends: [Option<TcpStream>; 2],
-    pub(super) client_port: u16,
+    ends: [Option<TcpStream>; 2],
+    /// Each end has had an event since it last had nothing to read.
+    pub(super) has_news: [bool; 2],
+    pub(super) client: SocketAddr,
+    pub(super) accepted_at: u64,
     dial: Dial,
     pub(super) lanes: [Lane; 2],
     halts: [Halt; 2],
@@ -29,27 +35,49 @@ pub(super) struct Connection {
 enum Dial {
     /// Through a silence, the server does not hear of it.
     NotYet,
-    Ringing,
+    /// At this one of the [`loopbacks`].
+    Ringing(usize),
     Answered,
 }
 
+/// How connections reach their server.
+pub(super) struct Route {
+    pub(super) target: u16,
+    pub(super) registry: Registry,
+    /// Nobody has listened when a client came.
+    pub(super) was_down: Arc<AtomicBool>,
+}
+
 impl Connection {
-    pub(super) fn new(client: TcpStream, client_port: u16) -> io::Result<Self> {
-        client.set_nonblocking(true)?;
-        let _ = client.set_nodelay(true);
-        let (ends, halts, (lanes, crossings)) =
-            ([Some(client), None], [Halt::Idle; 2], Default::default());
-        Ok(Self { ends, client_port, dial: Dial::NotYet, lanes, halts, crossings })
+    pub(super) fn new(
+        key: usize,
+        (socket, client): (TcpStream, SocketAddr),
+        route: &Route,
+    ) -> io::Result<Self> {
+        let (ends, lanes, crossings) = Default::default();
+        let (has_news, halts, accepted_at) = ([false; 2], [Halt::Idle; 2], sys::now());
+        let dial = Dial::NotYet;
+        let mut new =
+            Self { key, ends, has_news, client, accepted_at, dial, lanes, halts, crossings };
+        new.attach(TO_SERVER, socket, route)?;
+        Ok(new)
     }
 
-    /// What to wait for at one end.
-    pub(super) fn interest(&self, end: usize) -> PollFlags {
-        if end == TO_CLIENT && self.dial == Dial::Ringing {
-            return PollFlags::POLLOUT;
-        }
-        let reads = if self.lanes[end].has_room() { libc::POLLIN } else { 0 };
-        let writes = if matches!(self.halts[1 - end], Halt::Full) { libc::POLLOUT } else { 0 };
-        PollFlags::from_bits_retain(reads | writes)
+    fn attach(&mut self, end: usize, mut socket: TcpStream, route: &Route) -> io::Result<()> {
+        let _ = socket.set_nodelay(true);
+        let token = Token(2 * self.key + end);
+        route.registry.register(&mut socket, token, Interest::READABLE | Interest::WRITABLE)?;
+        self.ends[end] = Some(socket);
+        Ok(())
+    }
+
+    /// Whether there is something to read at this end, for which no further event may come.
+    fn can_read(&self, end: usize) -> bool {
+        self.has_news[end] && self.ends[end].is_some() && self.lanes[end].has_room()
+    }
+
+    pub(super) fn is_busy(&self) -> bool {
+        self.can_read(TO_SERVER) || self.can_read(TO_CLIENT)
     }
 
     /// When a delay or a throttle next lets something pass.
@@ -65,37 +93,52 @@ impl Connection {
         self.lanes[TO_SERVER].is_done() && self.lanes[TO_CLIENT].is_done()
     }
 
-    /// Reads once from an end at which something has happened.
-    pub(super) fn read(&mut self, end: usize, buffer: &mut [u8], now: Instant) {
-        let Some(socket) = &self.ends[end] else { return };
-        if end == TO_CLIENT && self.dial == Dial::Ringing {
-            // A reset is for a later read to find, after what the server has sent before it.
-            match socket.peer_addr().is_ok() || socket.peek(&mut [0]).is_ok() {
-                true => self.dial = Dial::Answered,
-                false => self.reset(now),
-            }
-        } else if self.lanes[end].has_room() {
-            self.lanes[end].read(socket, buffer, now);
-        }
-    }
-
-    /// Passes on what may pass. An error is the machine's, and not the server's.
-    pub(super) fn forward(
+    /// Reads once from each end, and passes on what may pass. An error is the machine's, and not the server's.
+    pub(super) fn serve(
         &mut self,
         faults: &[Faults; 2],
-        target: u16,
-        now: Instant,
+        route: &Route,
+        buffer: &mut [u8],
     ) -> io::Result<()> {
+        let now = Instant::now();
+        let served = self.read(route, buffer, now).and_then(|()| self.forward(faults, route, now));
+        served.inspect_err(|_| self.reset(now))
+    }
+
+    fn read(&mut self, route: &Route, buffer: &mut [u8], now: Instant) -> io::Result<()> {
+        for end in [TO_SERVER, TO_CLIENT] {
+            let Some(socket) = self.ends[end].as_ref().filter(|_| self.can_read(end)) else {
+                continue;
+            };
+            let (TO_CLIENT, Dial::Ringing(tried)) = (end, self.dial) else {
+                self.has_news[end] = self.lanes[end].read(socket, buffer, now);
+                continue;
+            };
+            // A reset is for a later read to find, after what the server has sent before it.
+            let answer = socket.peer_addr().map(drop).or_else(|_| socket.peek(&mut [0]).map(drop));
+            match answer.map_err(|error| error.kind()) {
+                Ok(()) => self.dial = Dial::Answered,
+                Err(io::ErrorKind::WouldBlock | io::ErrorKind::NotConnected) => {
+                    self.has_news[end] = false;
+                }
+                Err(io::ErrorKind::ConnectionRefused) => self.call(tried + 1, route, now)?,
+                Err(_) => self.reset(now),
+            }
+        }
+        Ok(())
+    }
+
+    fn forward(&mut self, faults: &[Faults; 2], route: &Route, now: Instant) -> io::Result<()> {
         if let [Faults { cut: Some(one), .. }, Faults { cut: Some(other), .. }] = faults {
             [one, other].into_iter().for_each(Fired::set);
             self.reset(now);
             return Ok(());
         }
-        let is_parted = !self.crossings.is_empty() && self.is_parted(now);
+        let is_parted = !self.crossings.is_empty() && self.is_parted(route, now);
         for direction in [TO_SERVER, TO_CLIENT] {
             let (faults, is_calling) =
                 (&faults[direction], direction == TO_SERVER && self.dial == Dial::NotYet);
-            self.halts[direction] = Halt::Idle;
+            (self.halts[direction], self.lanes[direction].is_delayed) = (Halt::Idle, false);
             if is_parted || self.is_over() {
                 continue;
             } else if let Some(fired) = faults.cut.as_ref().filter(|_| self.dial == Dial::Answered)
@@ -108,7 +151,7 @@ impl Connection {
                     fired.hold(is_calling || lane.has_bytes());
                 }
             } else if is_calling {
-                self.call(target, now).inspect_err(|_| self.reset(now))?;
+                self.call(0, route, now)?;
             } else if self.dial == Dial::Answered {
                 self.write(direction, faults, now);
             }
@@ -133,7 +176,7 @@ impl Connection {
     }
 
     /// Whether a partition holds it up, which is then that partition's doing.
-    fn is_parted(&mut self, now: Instant) -> bool {
+    fn is_parted(&mut self, route: &Route, now: Instant) -> bool {
         let is_new = self.dial == Dial::NotYet;
         let [sent, answered] = self.lanes.each_ref().map(Lane::has_bytes);
         let (mut is_parted, mut is_refused) = (false, false);
@@ -153,24 +196,29 @@ impl Connection {
             }
         }
         if is_refused {
+            route.was_down.store(true, SeqCst);
             self.reset(now);
         }
         is_parted
     }
 
-    fn call(&mut self, target: u16, now: Instant) -> io::Result<()> {
-        // It does not block, so a server with a full backlog holds up no other connection.
-        let server =
-            TcpStream::from(tokio::net::TcpSocket::new_v4()?.as_fd().try_clone_to_owned()?);
-        let _ = server.set_nodelay(true);
-        let address = SockaddrIn::from(SocketAddrV4::new(Ipv4Addr::LOCALHOST, target));
-        match connect(server.as_raw_fd(), &address) {
-            Ok(()) | Err(Errno::EINPROGRESS) => {
-                (self.ends[TO_CLIENT], self.dial) = (Some(server), Dial::Ringing);
+    /// Calls the first of the [`loopbacks`] that has not been `tried`. That does not block, so a server with
+    /// a full backlog holds up no other connection.
+    fn call(&mut self, tried: usize, route: &Route, now: Instant) -> io::Result<()> {
+        for (index, address) in loopbacks(route.target).into_iter().enumerate().skip(tried) {
+            match TcpStream::connect(address) {
+                Ok(server) => {
+                    self.dial = Dial::Ringing(index);
+                    return self.attach(TO_CLIENT, server, route);
+                }
+                // The machine may have no IPv6.
+                Err(error)
+                    if error.kind() == io::ErrorKind::ConnectionRefused || address.is_ipv6() => {}
+                Err(error) => return Err(error),
             }
-            Err(Errno::ECONNREFUSED) => self.reset(now),
-            Err(error) => return Err(error.into()),
         }
+        route.was_down.store(true, SeqCst);
+        self.reset(now);
         Ok(())
     }
 

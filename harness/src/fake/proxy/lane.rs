@@ -2,14 +2,19 @@
 
 use std::collections::VecDeque;
 use std::io::{self, Read, Write};
-use std::net::{Shutdown, TcpStream};
+use std::net::Shutdown;
 use std::time::{Duration, Instant};
+
+use mio::net::TcpStream;
 
 use super::faults::Faults;
 
-/// Past either, nothing more is read, so that the sender has to wait.
+/// Past this, nothing more is read, so that the sender has to wait.
 pub(super) const MAX_HELD: usize = 256 << 10;
-const MAX_CHUNKS: usize = 4096;
+/// The same while the first byte waits out a delay, which must not work as a throttle.
+const MAX_DELAYED: usize = 64 << 20;
+/// What a chunk takes beside its bytes.
+const CHUNK_COST: usize = 64;
 /// A throttled lane writes this often, and saves up for at most this long.
 const PACE: Duration = Duration::from_millis(10);
 const LONGEST_BURST: Duration = Duration::from_millis(100);
@@ -27,6 +32,8 @@ pub(super) struct Lane {
     is_severed: bool,
     /// The time up to which a throttle's allowance has been used.
     paced_until: Option<Instant>,
+    /// Nothing but a delay holds it up.
+    pub(super) is_delayed: bool,
     /// How many bytes have passed since `cut_after` was set.
     pub(super) passed: u64,
 }
@@ -34,9 +41,8 @@ pub(super) struct Lane {
 /// Why a lane has stopped writing.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Halt {
+    /// It has nothing to write, or the receiver has no room.
     Idle,
-    /// The receiver has no room.
-    Full,
     Until(Instant),
     /// The sender's reset is due.
     Reset,
@@ -46,7 +52,8 @@ pub(super) enum Halt {
 
 impl Lane {
     pub(super) fn has_room(&self) -> bool {
-        self.end.is_none() && self.held < MAX_HELD && self.chunks.len() < MAX_CHUNKS
+        let limit = if self.is_delayed { MAX_DELAYED } else { MAX_HELD };
+        self.end.is_none() && self.held + CHUNK_COST * self.chunks.len() < limit
     }
 
     pub(super) fn has_bytes(&self) -> bool {
@@ -62,17 +69,20 @@ impl Lane {
         self.is_severed && self.end.is_some()
     }
 
-    pub(super) fn read(&mut self, mut sender: &TcpStream, buffer: &mut [u8], now: Instant) {
-        match sender.read(&mut buffer[..MAX_HELD - self.held]) {
+    /// Reads once, and says whether there may be more.
+    pub(super) fn read(&mut self, mut sender: &TcpStream, buffer: &mut [u8], now: Instant) -> bool {
+        let room = if self.is_delayed { MAX_HELD } else { MAX_HELD - self.held };
+        match sender.read(&mut buffer[..room]) {
             Ok(0) => self.end = Some((now, false)),
             Ok(_) if self.is_severed => {}
             Ok(count) => {
                 self.held += count;
                 self.chunks.push_back((now, buffer[..count].to_vec()));
             }
-            Err(error) if is_transient(&error) => {}
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => return false,
             Err(_) => self.end = Some((now, true)),
         }
+        true
     }
 
     /// Drops what is held, and has the receiver see the end of the stream.
@@ -100,6 +110,7 @@ impl Lane {
             if let Some((delay, fired)) = &faults.delay {
                 fired.hold(self.has_bytes());
                 if let Some(due) = arrived.map(|at| at + *delay).filter(|due| *due > now) {
+                    self.is_delayed = true;
                     return Halt::Until(due);
                 }
             }
@@ -122,7 +133,7 @@ impl Lane {
             }
             match receiver.write(&self.chunks[0].1[self.written..][..count]) {
                 Ok(count) => self.advance(count, faults),
-                Err(error) if is_transient(&error) => return Halt::Full,
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Halt::Idle,
                 // The receiver is gone. The other lane passes on what it has sent, and then its end.
                 Err(_) => {
                     self.sever(None);
@@ -159,8 +170,4 @@ impl Lane {
             self.chunks.pop_front();
         }
     }
-}
-
-fn is_transient(error: &io::Error) -> bool {
-    matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted)
 }

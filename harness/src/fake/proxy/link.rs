@@ -41,7 +41,7 @@ struct Link {
 }
 
 impl Scenario {
-    /// Starts a TCP proxy on a leased port, in front of the port `target` on `127.0.0.1`.
+    /// Starts a TCP proxy on a leased port, in front of the port `target` on `127.0.0.1`, or else on `::1`.
     ///
     /// The server need not be up yet. [`Proxy`] has the faults, the reason codes and the limits.
     ///
@@ -72,6 +72,7 @@ impl Proxy {
         if target == 0 {
             return Err(Error::refused("a proxy needs its server's port, and 0 is none"));
         }
+        sys::remember_own_calls();
         let (port, reporter) = (scenario.port()?, Arc::new(Reporter::new(scenario, caller)));
         let control = {
             let (mut network, reporter) = (Network::of(scenario), reporter.clone());
@@ -242,5 +243,15 @@ impl Fixture for Link {
             stable["target"] = self.target.into();
         }
         self.reporter.findings().report(stable, details)
+    }
+
+    fn diagnostics(&self) -> String {
+        if !self.control.was_down() {
+            return String::new();
+        }
+        let (name, target) = (&self.name, self.target);
+        format!(
+            "[{name}] reset a client, as nothing listened on port {target} of 127.0.0.1 or ::1\n"
+        )
     }
 }

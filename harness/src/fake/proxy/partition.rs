@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use serde_json::json;
 
+use super::bypass::Way;
+use super::lookout::Lookout;
 use super::network::Network;
 use super::sides::Sides;
 use crate::base::{At, BoxFuture, Caller, Error, Result, caller, debug};
@@ -24,12 +26,14 @@ pub struct Partition {
 struct Split {
     name: String,
     sides: Arc<Sides>,
+    lookout: Arc<Lookout>,
     is_healed: AtomicBool,
 }
 
 impl Scenario {
     /// Silences every [proxied](Self::proxy) connection between the two sides, open or new, whichever
-    /// side has made it. All other connections go on.
+    /// side has made it. All other connections go on, and the partition is `Unproven` if the sides
+    /// also talk directly.
     ///
     /// A side with no process, or a process on both, is [`Refused`](crate::ErrorKind::Refused). On the
     /// portable back end, the error is `Unproven`. [`Partition`] has an example and the reason codes.
@@ -73,11 +77,13 @@ impl Partition {
         let (reporter, began) = (Reporter::new(scenario, caller), sys::now());
         let sides = Arc::new(Sides { processes, fired: Default::default(), reporter });
         let name = scenario.next_name("partition");
-        let split =
-            Arc::new(Split { name, sides: sides.clone(), is_healed: AtomicBool::new(false) });
+        let (lookout, is_healed) = Default::default();
+        let split = Arc::new(Split { name, sides: sides.clone(), lookout, is_healed });
         let slot = scenario.adopt(split.clone(), caller);
         scenario.judge_before_teardown(slot.clone());
         scenario.note_action();
+        sys::remember_own_calls();
+        split.lookout.start(sides.clone()).await?;
         let controls = {
             let mut network = Network::of(scenario);
             network.partitions.push(sides.clone());
@@ -97,6 +103,11 @@ impl Partition {
         Ok(Self { split, slot })
     }
 
+    /// Says that the sides are meant to reach this TCP or UDP port directly, from the partition's start.
+    pub fn allow_port(&self, port: impl Into<u16>) {
+        self.split.lookout.bypasses.allow(Way::Port(port.into()));
+    }
+
     /// Ends the silence. What was sent during it arrives, in order.
     #[track_caller]
     pub fn heal(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
@@ -104,6 +115,7 @@ impl Partition {
         async move {
             let (scenario, began) = (&split.sides.reporter.scenario, sys::now());
             scenario.note_action();
+            split.lookout.stop().await;
             let controls = {
                 let mut network = Network::of(scenario);
                 network.partitions.retain(|known| !Arc::ptr_eq(known, &split.sides));
@@ -147,6 +159,7 @@ impl Fixture for Split {
     fn judge(&self) -> BoxFuture<'_, Report> {
         Box::pin(async {
             let reporter = &self.sides.reporter;
+            self.lookout.stop().await;
             let controls = Network::of(&reporter.scenario).controls();
             for control in controls {
                 let _ = control.order(|_| {}).await;
@@ -168,6 +181,10 @@ impl Fixture for Split {
         let steps = ["start"].into_iter().chain(self.is_healed.load(SeqCst).then_some("heal"));
         let entry =
             json!({ "name": self.name, "sides": self.names(), "steps": Vec::from_iter(steps) });
-        self.sides.reporter.findings().report(entry.clone(), entry)
+        let mut findings = self.sides.reporter.findings();
+        for failure in self.lookout.bypasses.errors() {
+            findings.add("bypassed", failure.at(self.sides.reporter.caller));
+        }
+        findings.report(entry.clone(), entry)
     }
 }

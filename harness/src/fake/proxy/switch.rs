@@ -1,25 +1,31 @@
 //! A proxy's thread, which alone touches its sockets. So a change is in force once it has been made.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read, Write};
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::Ipv4Addr;
 use std::os::fd::{AsFd, AsRawFd};
-use std::os::unix::net::UnixStream;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, mpsc};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use mio::net::{TcpListener, UnixStream};
+use mio::{Events, Interest, Poll, Registry, Token};
 use nix::sys::socket::{Backlog, Shutdown, listen, shutdown};
 use tokio::sync::oneshot;
 
-use super::connection::Connection;
+use super::connection::{Connection, Route};
 use super::faults::{Change, Faults, Fired};
 use super::lane::MAX_HELD;
-use super::sides::Sides;
+use super::sides::{Judge, Sides};
 use crate::base::{Error, Result, SLOW, runtime};
 
-/// A connection is accepted, then answered, then read, and then written.
+/// A connection is accepted, then refused at one address and answered at the other, then read and written.
 const PASSES_TO_CATCH_UP: usize = 4;
 const ACCEPTED_AT_ONCE: usize = 256;
+const EVENTS_AT_ONCE: usize = 256;
+/// The keys of connections begin at 1, and so their tokens at 2.
+const BELL: Token = Token(0);
+const LISTENER: Token = Token(1);
 
 type Order = Box<dyn FnOnce(&mut Switch) + Send>;
 
@@ -27,21 +33,30 @@ type Order = Box<dyn FnOnce(&mut Switch) + Send>;
 pub(super) struct Control {
     orders: mpsc::Sender<Order>,
     bell: UnixStream,
+    was_down: Arc<AtomicBool>,
 }
 
+/// It touches only the connections that have news, so its cost does not grow with the idle ones.
 pub(super) struct Switch {
     port: u16,
-    target: u16,
+    route: Route,
     /// Where the connections end up, past any further proxies.
     server: u16,
     /// `None` while connections are refused.
     listener: Option<TcpListener>,
-    /// After an error, until when none is accepted.
-    resting: Option<Instant>,
-    connections: Vec<Connection>,
+    /// When to accept next: at once if a client may be waiting, and later after an error.
+    accept_at: Option<Instant>,
+    connections: BTreeMap<usize, Connection>,
+    last_key: usize,
+    /// The keys of those that the next pass has to serve.
+    busy: Vec<usize>,
+    /// When those that wait for a time are due.
+    alarms: BTreeSet<(Instant, usize)>,
     faults: [Faults; 2],
     partitions: Vec<Arc<Sides>>,
-    bell: UnixStream,
+    poll: Poll,
+    events: Events,
+    has_rung: bool,
     buffer: Vec<u8>,
     report: Box<dyn Fn(Error) + Send>,
 }
@@ -53,39 +68,54 @@ impl Control {
         report: impl Fn(Error) + Send + 'static,
     ) -> Result<Self, Error> {
         let open = || {
-            let (ours, theirs) = UnixStream::pair()?;
-            ours.set_nonblocking(true)?;
-            io::Result::Ok((ours, theirs, bind(port)?))
+            let (poll, (ours, mut theirs)) = (Poll::new()?, UnixStream::pair()?);
+            let registry = poll.registry().try_clone()?;
+            registry.register(&mut theirs, BELL, Interest::READABLE)?;
+            io::Result::Ok((ours, theirs, bind(port, &registry)?, poll, registry))
         };
-        let (ours, bell, listener) = open().map_err(|error| cannot("listen", &error))?;
-        let (orders, queue) = mpsc::channel::<Order>();
+        let (ours, mut bell, listener, poll, registry) =
+            open().map_err(|error| cannot("listen", &error))?;
+        let ((orders, queue), was_down) = (mpsc::channel::<Order>(), Arc::<AtomicBool>::default());
         let mut switch = Switch {
             port,
-            target,
+            route: Route { target, registry, was_down: was_down.clone() },
             server,
             listener: Some(listener),
-            resting: None,
-            connections: Vec::new(),
+            accept_at: None,
+            connections: BTreeMap::new(),
+            last_key: 0,
+            busy: Vec::new(),
+            alarms: BTreeSet::new(),
             faults: Default::default(),
             partitions,
-            bell,
+            poll,
+            events: Events::with_capacity(EVENTS_AT_ONCE),
+            has_rung: false,
             buffer: vec![0; MAX_HELD],
             report: Box::new(report),
         };
         runtime::spawn_thread("proxy", move || {
             runtime::block_sigpipe();
             loop {
-                if !switch.pass(true) {
-                    continue;
-                } else if matches!(switch.bell.read(&mut [0; 64]), Ok(0)) {
-                    return;
+                while !std::mem::take(&mut switch.has_rung) {
+                    switch.pass(true);
+                }
+                while let Ok(count) = bell.read(&mut [0; 64]) {
+                    if count == 0 {
+                        return;
+                    }
                 }
                 for order in queue.try_iter() {
                     order(&mut switch);
                 }
             }
         })?;
-        Ok(Self { orders, bell: ours })
+        Ok(Self { orders, bell: ours, was_down })
+    }
+
+    /// Whether a client has ever come while no server listened.
+    pub(super) fn was_down(&self) -> bool {
+        self.was_down.load(SeqCst)
     }
 
     /// Has `change` made, after the traffic that has arrived by now has met the old conditions.
@@ -95,9 +125,10 @@ impl Control {
     ) -> Result<(), Error> {
         let (done, wait) = oneshot::channel();
         let _ = self.orders.send(Box::new(move |switch| {
-            (0..PASSES_TO_CATCH_UP).for_each(|_| _ = switch.pass(false));
+            (0..PASSES_TO_CATCH_UP).for_each(|_| switch.pass(false));
             change(switch);
-            switch.forward(|_| true);
+            switch.busy.extend(switch.connections.keys());
+            switch.serve_busy();
             let _ = done.send(());
         }));
         // If it is full, it is ringing already.
@@ -106,12 +137,14 @@ impl Control {
     }
 }
 
-fn bind(port: u16) -> io::Result<TcpListener> {
+fn bind(port: u16, registry: &Registry) -> io::Result<TcpListener> {
     let socket = tokio::net::TcpSocket::new_v4()?;
     socket.set_reuseaddr(true)?;
     socket.bind((Ipv4Addr::LOCALHOST, port).into())?;
     listen(&socket, Backlog::MAXCONN)?;
-    Ok(socket.as_fd().try_clone_to_owned()?.into())
+    let mut listener = TcpListener::from_std(socket.as_fd().try_clone_to_owned()?.into());
+    registry.register(&mut listener, LISTENER, Interest::READABLE)?;
+    Ok(listener)
 }
 
 fn cannot(verb: &str, error: &io::Error) -> Error {
@@ -125,7 +158,7 @@ impl Switch {
         for direction in (0..2).filter(|&direction| only.is_none_or(|only| only == direction)) {
             change.apply(&mut self.faults[direction], fired.clone());
             if let Change::CutAfter(_) = change {
-                self.connections.iter_mut().for_each(|it| it.lanes[direction].passed = 0);
+                self.connections.values_mut().for_each(|it| it.lanes[direction].passed = 0);
             }
         }
     }
@@ -138,70 +171,78 @@ impl Switch {
     pub(super) fn remove_partition(&mut self, sides: &Arc<Sides>) {
         sides.fired.heal();
         self.partitions.retain(|known| !Arc::ptr_eq(known, sides));
-        for connection in &mut self.connections {
+        for connection in self.connections.values_mut() {
             connection.crossings.retain(|(known, _)| !Arc::ptr_eq(known, sides));
         }
     }
 
-    /// Has a partition judge the connections from the index `first` on.
+    /// Has a partition judge the connections from the key `first` on.
     fn judge(&mut self, sides: &Arc<Sides>, first: usize) {
-        let judge = sides.judge(self.port, self.server);
-        for connection in &mut self.connections[first..] {
-            connection.crossings.push((sides.clone(), judge(connection.client_port)));
+        let judge = Judge::new(sides, (Ipv4Addr::LOCALHOST, self.port).into(), self.server);
+        for (_, connection) in self.connections.range_mut(first..) {
+            let crossing = judge.crossing(connection.client, connection.accepted_at);
+            connection.crossings.push((sides.clone(), crossing));
         }
     }
 
-    /// Deals with what is ready, and says whether the bell has rung.
-    fn pass(&mut self, waits: bool) -> bool {
-        let mut polled = vec![PollFd::new(self.bell.as_fd(), PollFlags::POLLIN)];
-        let listener = self.listener.as_ref().filter(|_| self.resting.is_none());
-        polled.extend(listener.map(|it| PollFd::new(it.as_fd(), PollFlags::POLLIN)));
-        let (first, mut owners, mut due) = (polled.len(), Vec::new(), self.resting);
-        for (index, connection) in self.connections.iter().enumerate() {
-            if let Some(at) = connection.due() {
-                due = Some(due.map_or(at, |due| due.min(at)));
+    /// Deals with what is ready.
+    fn pass(&mut self, waits: bool) {
+        let due = self.alarms.first().map(|alarm| alarm.0).into_iter().chain(self.accept_at).min();
+        let mut limit = match waits && self.busy.is_empty() {
+            true => due.map(|due| due.saturating_duration_since(Instant::now())),
+            false => Some(Duration::ZERO),
+        };
+        // Often enough for every socket to have its turn.
+        for _ in 0..=2 * (self.connections.len() + 1) / EVENTS_AT_ONCE {
+            if self.take_events(limit.replace(Duration::ZERO)) < EVENTS_AT_ONCE {
+                break;
             }
-            for end in [0, 1] {
-                // A socket that has hung up would end every wait, even with no interest in it.
-                let interest = connection.interest(end);
-                if let Some(socket) = connection.ends[end].as_ref().filter(|_| !interest.is_empty())
-                {
-                    polled.push(PollFd::new(socket.as_fd(), interest));
-                    owners.push((index, end));
+        }
+        let now = Instant::now();
+        self.busy
+            .extend(self.alarms.iter().take_while(|alarm| alarm.0 <= now).map(|alarm| alarm.1));
+        if self.accept_at.take_if(|at| *at <= now).is_some() {
+            self.accept();
+        }
+        self.serve_busy();
+    }
+
+    /// Returns their number. Each comes only once, so it is noted until it has been dealt with.
+    fn take_events(&mut self, limit: Option<Duration>) -> usize {
+        let _ = self.poll.poll(&mut self.events, limit);
+        for event in &self.events {
+            match event.token() {
+                BELL => self.has_rung = true,
+                LISTENER => _ = self.accept_at.get_or_insert_with(Instant::now),
+                Token(token) => {
+                    let Some(connection) = self.connections.get_mut(&(token / 2)) else { continue };
+                    connection.has_news[token % 2] = true;
+                    self.busy.push(token / 2);
                 }
             }
         }
-        let _ = poll(
-            &mut polled,
-            if waits { crate::sys::timeout_until(due) } else { PollTimeout::ZERO },
-        );
-        let ready: Vec<bool> = polled.iter().map(|fd| fd.any() != Some(false)).collect();
-        let (now, mut has_news) = (Instant::now(), vec![false; self.connections.len()]);
-        for (at, &(index, end)) in owners.iter().enumerate() {
-            if ready[first + at] {
-                self.connections[index].read(end, &mut self.buffer, now);
-                has_news[index] = true;
-            }
-        }
-        self.resting.take_if(|until| *until <= now);
-        if first > 1 && ready[1] {
-            self.accept();
-        }
-        self.forward(|index| index >= has_news.len() || has_news[index]);
-        ready[0]
+        self.events.iter().count()
     }
 
     fn accept(&mut self) {
-        let (first, Some(listener)) = (self.connections.len(), &self.listener) else { return };
+        let (first, Some(listener)) = (self.last_key + 1, &self.listener) else { return };
+        self.accept_at = Some(Instant::now());
         for _ in 0..ACCEPTED_AT_ONCE {
-            match listener.accept().and_then(|(client, from)| Connection::new(client, from.port()))
-            {
-                Ok(connection) => self.connections.push(connection),
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
+            let key = self.last_key + 1;
+            match listener.accept().and_then(|client| Connection::new(key, client, &self.route)) {
+                Ok(connection) => {
+                    self.connections.insert(key, connection);
+                    self.busy.push(key);
+                    self.last_key = key;
+                }
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    self.accept_at = None;
+                    break;
+                }
                 Err(error) => {
                     (self.report)(cannot("accept a connection", &error));
-                    self.resting = Some(Instant::now() + SLOW);
+                    self.accept_at = Some(Instant::now() + SLOW);
                     break;
                 }
             }
@@ -209,19 +250,31 @@ impl Switch {
         self.partitions.clone().iter().for_each(|sides| self.judge(sides, first));
     }
 
-    /// Moves on the connections that have news, by their index, and those that wait for a time.
-    fn forward(&mut self, has_news: impl Fn(usize) -> bool) {
-        let (now, mut any_is_over) = (Instant::now(), false);
-        for (index, connection) in self.connections.iter_mut().enumerate() {
-            if has_news(index) || connection.due().is_some() {
-                if let Err(error) = connection.forward(&self.faults, self.target, now) {
+    /// Gives each a turn, the oldest first.
+    fn serve_busy(&mut self) {
+        let mut keys = std::mem::take(&mut self.busy);
+        keys.sort_unstable();
+        keys.dedup();
+        for key in keys {
+            let Some(connection) = self.connections.get_mut(&key) else { continue };
+            if let Some(due) = connection.due() {
+                self.alarms.remove(&(due, key));
+            }
+            // The second read mostly finds nothing more, which saves a pass.
+            for _ in 0..2 {
+                if let Err(error) = connection.serve(&self.faults, &self.route, &mut self.buffer) {
                     (self.report)(cannot("call its server", &error));
                 }
-                any_is_over |= connection.is_over();
+                if !connection.is_busy() {
+                    break;
+                }
             }
-        }
-        if any_is_over {
-            self.connections.retain(|connection| !connection.is_over());
+            if connection.is_over() {
+                self.connections.remove(&key);
+            } else {
+                self.alarms.extend(connection.due().map(|due| (due, key)));
+                self.busy.extend(connection.is_busy().then_some(key));
+            }
         }
         self.keep_listener();
     }
@@ -235,7 +288,8 @@ impl Switch {
                 .take()
                 .inspect(|listener| _ = shutdown(listener.as_raw_fd(), Shutdown::Both));
         } else if self.listener.is_none() {
-            self.listener = bind(self.port).map_err(|it| (self.report)(cannot("listen", &it))).ok();
+            let listener = bind(self.port, &self.route.registry);
+            self.listener = listener.map_err(|it| (self.report)(cannot("listen", &it))).ok();
         }
     }
 }

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::endings::Endings;
 use super::environment::OwnPaths;
+use super::errands::Errands;
 use super::liveness::Liveness;
 use super::reading::Unread;
 use super::recorded::Recorded;
@@ -36,6 +37,7 @@ pub(crate) struct Commands {
     /// Whether a repeated check has ever run a command.
     pub(super) probed: bool,
     pub(super) endings: Endings,
+    pub(super) errands: Errands,
     pub(super) liveness: Liveness,
     pub(super) unread: Vec<Unread>,
     pub(super) own_paths: OwnPaths,
@@ -150,6 +152,7 @@ impl Commands {
     /// Moves a start whose tree is empty to the finished ones.
     pub(super) fn retire(&mut self, serial: usize) {
         self.liveness.forget(serial);
+        self.live.get(&serial).inspect(|launch| self.errands.note(launch));
         self.finished.extend(self.live.remove(&serial));
         if self.finished.len() > KEPT_LOGS {
             // A probe's or a tool's output goes first, lest it crowd out the test's own.

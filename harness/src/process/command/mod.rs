@@ -8,6 +8,7 @@ mod crash;
 mod deferred;
 mod endings;
 mod environment;
+mod errands;
 mod exits;
 mod expect;
 mod fence;

@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 
 use super::{Tracee, locate};
-use crate::sys::platform::{descriptors, look_into};
+use crate::sys::platform::{descriptors, live_thread, look_into};
 use crate::sys::{Call, Mapping, Pid, Place};
 
 /// A line of `/proc/<pid>/maps` that has a file. procfs fails on paths that are not UTF-8.
@@ -94,9 +94,10 @@ impl Tracee {
 
 /// The calls by which `process` would get what it has now: files to read, and mappings to write to.
 pub(crate) fn held_files(process: Pid) -> io::Result<Vec<Call>> {
-    let (tracee, mut calls) = (Tracee::of(process), Vec::new());
+    let thread = live_thread(process);
+    let (tracee, mut calls) = (Tracee::of(thread), Vec::new());
     let reading = |place| Call::Open { place, reads: true, writes: false, truncates: false };
-    for (fd, _) in look_into(process, || descriptors(process))? {
+    for (fd, _) in look_into(thread, || descriptors(thread))? {
         let (Ok(place), Ok((_, flags))) = (tracee.descriptor(fd), tracee.state_of(fd)) else {
             continue;
         };

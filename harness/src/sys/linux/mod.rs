@@ -1,10 +1,13 @@
 //! Linux: a subreaper, `/proc`, pidfds and ptrace.
 
+mod closings;
 mod diag;
 mod files;
 mod heritage;
 pub(crate) mod identity;
 pub(super) mod inotify;
+mod meter;
+mod own_calls;
 mod segments;
 mod sockets;
 mod spawn;
@@ -23,14 +26,17 @@ use nix::sys::signal::Signal;
 
 use super::{FileId, Pid};
 
-pub(crate) use diag::loopback_socket;
+pub(crate) use closings::Closings;
+pub(crate) use diag::tcp_socket;
 pub(crate) use files::{SEARCH, detach, is_open_for_writing, mount_of};
 pub(crate) use heritage::Heritage;
+pub(crate) use meter::Meter;
 pub(super) use nix::pty::ptsname_r;
+pub(crate) use own_calls::{has_called, remember_own_calls};
 pub(crate) use segments::Segment;
-pub(crate) use sockets::{Lease, Listeners, TcpTable, peer_pid};
+pub(crate) use sockets::{Lease, Listeners, peer_pid};
 pub(crate) use spawn::spawn;
-pub(super) use table::{all_pids, children, descriptors};
+pub(super) use table::{all_pids, children, descriptors, live_thread};
 pub(crate) use table::{
     arguments, inspect, is_stopped, open_file, resources, signal, sleeps, thread_children,
     thread_id, with_preempted, with_threads,

@@ -1,7 +1,7 @@
 //! Who listens where, who is at the other end of a socket, and machine-wide leases.
 
 use std::collections::HashMap;
-use std::ffi::OsStr;
+use std::ffi::{CStr, CString, OsStr};
 use std::fmt::Display;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
@@ -10,15 +10,15 @@ use std::{fs, io};
 
 use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, UnixAddr, sockopt};
 
-use super::table::descriptors;
+use super::table::{descriptors, live_thread};
 use super::user::look_into;
-use crate::sys::{self, Backend, FileId, Pid, Proc};
+use crate::sys::{self, Backend, FileId, HeldSocket, Pid, Proc};
 
 /// The sockets that a set of processes hold. Looking makes no connection that a server could see.
 #[derive(Debug, Default)]
 pub(crate) struct Listeners {
-    holders: HashMap<u64, Pid>,
-    /// One process in each network namespace, since each has tables of its own.
+    holders: HashMap<u64, HeldSocket>,
+    /// One thread in each network namespace, since each has tables of its own.
     networks: HashMap<PathBuf, Pid>,
     /// Those that hide their descriptors: another user's, or a setuid or non-dumpable program.
     hidden: Vec<Pid>,
@@ -32,17 +32,20 @@ impl Listeners {
         }
         let mut all = Self::default();
         for pid in members.iter().map(|member| member.id.pid) {
-            let look = || Ok((fs::read_link(format!("/proc/{pid}/ns/net"))?, descriptors(pid)?));
-            match look_into(pid, look) {
+            let thread = live_thread(pid);
+            let network = || fs::read_link(format!("/proc/{thread}/ns/net"));
+            match look_into(thread, || Ok((network()?, descriptors(thread)?))) {
                 Ok((network, fds)) => {
-                    for inode in fds.iter().filter_map(|(_, target)| socket_inode(target)) {
-                        all.holders.insert(inode, pid);
-                        all.networks.entry(network.clone()).or_insert(pid);
+                    for (fd, target) in fds {
+                        let Some(inode) = socket_inode(&target) else { continue };
+                        all.holders.insert(inode, HeldSocket { inode, pid, thread, fd });
+                        all.networks.entry(network.clone()).or_insert(thread);
                     }
                 }
                 // A process that is exiting is closed to us too, but has no command line any more.
                 Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-                    all.hidden.extend((!sys::arguments(pid).is_empty()).then_some(pid));
+                    let lives = live_thread(pid) == thread && !sys::arguments(pid).is_empty();
+                    all.hidden.extend(lives.then_some(thread));
                 }
                 Err(_) => {}
             }
@@ -50,11 +53,14 @@ impl Listeners {
         Some(all)
     }
 
-    /// Whether one of them holds any of the sockets with these inodes; `None` if one that hides
-    /// its descriptors may.
-    pub(crate) fn has_any(&self, inodes: &[u64]) -> Option<bool> {
-        let is_held = inodes.iter().any(|inode| self.holders.contains_key(inode));
-        (is_held || self.hidden.is_empty()).then_some(is_held)
+    pub(crate) fn sockets(&self) -> Vec<HeldSocket> {
+        self.holders.values().copied().collect()
+    }
+
+    /// Whether none of them hides its sockets, or has them in another network than ours.
+    pub(crate) fn is_complete(&self) -> bool {
+        let ours = fs::read_link("/proc/thread-self/ns/net").unwrap_or_default();
+        self.hidden.is_empty() && self.networks.keys().all(|network| *network == ours)
     }
 
     /// Whether one of them listens on this TCP port. For one that hides its descriptors, any
@@ -90,8 +96,10 @@ impl Listeners {
         let table = fs::read("/proc/net/unix").unwrap_or_default();
         table.split(|&byte| byte == b'\n').filter_map(parse_listener).any(|(inode, bound)| {
             // The table has the path as it was given, perhaps relative to the holder's directory.
-            let resolve = |pid| Path::new(&format!("/proc/{pid}/cwd")).join(bound);
-            self.holders.get(&inode).is_some_and(|pid| FileId::at(resolve(pid)) == Some(wanted))
+            let resolve = |thread| Path::new(&format!("/proc/{thread}/cwd")).join(bound);
+            self.holders
+                .get(&inode)
+                .is_some_and(|it| FileId::at(resolve(it.thread)) == Some(wanted))
         })
     }
 }
@@ -100,21 +108,16 @@ fn socket_inode(target: &Path) -> Option<u64> {
     target.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()
 }
 
-/// The TCP sockets of our own network, at one moment.
-pub(crate) struct TcpTable(Vec<u8>);
-
-impl TcpTable {
-    pub(crate) fn read() -> Self {
-        Self(tables("self", TCP.0))
-    }
-
-    /// The inodes of the sockets on the port `local`, and connected to `remote` if that is given.
-    /// One that its process has closed has none.
-    pub(crate) fn sockets(&self, local: u16, remote: Option<u16>) -> Vec<u64> {
-        let remote = remote.map(|port| format!(":{port:04X}")).unwrap_or_default();
-        let mut inodes = on_port(&self.0, local, |peer, _| peer.ends_with(&remote));
-        inodes.retain(|&inode| inode != 0);
-        inodes
+impl HeldSocket {
+    /// The kernel's name for its protocol, such as `TCPv6` or `SCTP`.
+    pub(crate) fn protocol(self) -> Option<String> {
+        let path = CString::new(format!("/proc/{}/fd/{}", self.thread, self.fd)).ok()?;
+        let (attribute, mut name) = (c"system.sockprotoname", [0_u8; 64]);
+        // SAFETY: both strings are terminated, and at most 63 bytes are written to `name`.
+        let size = unsafe {
+            libc::getxattr(path.as_ptr(), attribute.as_ptr(), name.as_mut_ptr().cast(), 63)
+        };
+        Some(CStr::from_bytes_until_nul(&name).ok().filter(|_| size > 0)?.to_string_lossy().into())
     }
 }
 
@@ -125,17 +128,13 @@ const UDP: Protocol = ("udp", "07");
 
 /// The inodes of the sockets that wait on `port`, in the network that `process` is in.
 fn bound(process: impl Display, (name, state): Protocol, port: u16) -> Vec<u64> {
-    on_port(&tables(process, name), port, |_, its_state| its_state == state)
-}
-
-fn tables(process: impl Display, name: &str) -> Vec<u8> {
     let read = |version| fs::read(format!("/proc/{process}/net/{name}{version}"));
-    ["", "6"].map(|version| read(version).unwrap_or_default()).concat()
+    on_port(&["", "6"].map(|version| read(version).unwrap_or_default()).concat(), port, state)
 }
 
-/// The inodes of the sockets on `port` that are `wanted`, by their peer and their state. It goes
+/// The inodes of the sockets on `port` that are in the `wanted` state. It goes
 /// through the whole table, since not every kernel lists the listeners first.
-fn on_port(mut table: &[u8], port: u16, wanted: impl Fn(&str, &str) -> bool) -> Vec<u64> {
+fn on_port(mut table: &[u8], port: u16, wanted: &str) -> Vec<u64> {
     let (local, mut inodes) = (format!(":{port:04X} "), Vec::new());
     while let Some(found) = sys::find(table, local.as_bytes()) {
         table = &table[found + local.len()..];
@@ -144,7 +143,7 @@ fn on_port(mut table: &[u8], port: u16, wanted: impl Fn(&str, &str) -> bool) -> 
         if let [peer, state, _, _, _, _, _, inode, ..] =
             row.split_ascii_whitespace().collect::<Vec<_>>()[..]
             && peer.contains(':')
-            && wanted(peer, state)
+            && state == wanted
         {
             inodes.extend(inode.parse::<u64>());
         }
@@ -201,8 +200,6 @@ mod tests {
    1: 0100007F:C350 0100007F:1F90 01 00000000:00000000 00:00000000 00000000     0        0 12 1
    2: 00000000:1F90 00000000:0000 0A 00000000:00000000 00:00000000 00000000     0        0 13 1
 ";
-        assert_eq!(super::on_port(table.as_bytes(), 8080, |_, state| state == super::TCP.1), [13]);
-        assert_eq!(super::TcpTable(table.into()).sockets(8080, None), [11, 13]);
-        assert_eq!(super::TcpTable(table.into()).sockets(50_000, Some(8080)), [12]);
+        assert_eq!(super::on_port(table.as_bytes(), 8080, super::TCP.1), [13]);
     }
 }

@@ -3,6 +3,7 @@
 mod files;
 pub(crate) mod identity;
 pub(super) mod inotify;
+mod sockets;
 mod table;
 
 use std::io;
@@ -13,9 +14,10 @@ use std::path::{Path, PathBuf};
 
 use nix::sys::socket::{getsockopt, sockopt};
 
-use super::{CallStop, Id, Pid, Proc, Spawn, Traced};
+use super::{CallStop, HeldSocket, Id, Pid, Proc, Spawn, Traced};
 
 pub(crate) use files::{SEARCH, detach, is_open_for_writing, mount_of};
+pub(crate) use sockets::{Closings, Meter, has_called, remember_own_calls, tcp_socket};
 pub(super) use table::{all_pids, children};
 pub(crate) use table::{arguments, inspect, open_file, resources, signal, with_threads};
 
@@ -173,7 +175,11 @@ impl Listeners {
         None
     }
 
-    pub(crate) fn has_any(&self, _inodes: &[u64]) -> Option<bool> {
+    pub(crate) fn sockets(&self) -> Vec<HeldSocket> {
+        match *self {}
+    }
+
+    pub(crate) fn is_complete(&self) -> bool {
         match *self {}
     }
 
@@ -195,23 +201,6 @@ impl Listeners {
 
     pub(crate) fn has_socket(&self, _path: &Path) -> bool {
         match *self {}
-    }
-}
-
-pub(crate) fn loopback_socket(_local: u16, _remote: Option<u16>) -> Option<u64> {
-    None
-}
-
-/// Always empty: there is no such table to read here.
-pub(crate) struct TcpTable;
-
-impl TcpTable {
-    pub(crate) fn read() -> Self {
-        Self
-    }
-
-    pub(crate) fn sockets(&self, _local: u16, _remote: Option<u16>) -> Vec<u64> {
-        Vec::new()
     }
 }
 

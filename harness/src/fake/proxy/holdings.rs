@@ -1,0 +1,56 @@
+//! The sockets that the two sides of a partition hold, at one look.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use crate::base::scaled;
+use crate::process::command::Process;
+use crate::sys::{HeldSocket, Listeners};
+
+/// How long a warden's message that its program has started may take.
+const START_LIMIT: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub(super) struct Holdings {
+    /// By inode.
+    pub(super) holders: HashMap<u64, Holder>,
+    /// The name of a command that may hold further ones.
+    pub(super) hidden: Option<String>,
+}
+
+#[derive(Clone)]
+pub(super) struct Holder {
+    pub(super) side: usize,
+    /// That of the command.
+    pub(super) name: String,
+    pub(super) socket: HeldSocket,
+}
+
+impl Holdings {
+    pub(super) fn of(sides: &[Vec<Process>; 2]) -> Self {
+        let (mut all, deadline) = (Self::default(), Instant::now() + scaled(START_LIMIT));
+        let members = |process: &Process| loop {
+            match process.members() {
+                None if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(1)),
+                members => break members,
+            }
+        };
+        for (side, processes) in sides.iter().enumerate() {
+            for process in processes {
+                let name = process.name();
+                let held = members(process).and_then(|members| Listeners::of(&members));
+                for socket in held.iter().flat_map(Listeners::sockets) {
+                    all.holders.insert(socket.inode, Holder { side, name: name.clone(), socket });
+                }
+                if !held.is_some_and(|held| held.is_complete()) {
+                    all.hidden = Some(name);
+                }
+            }
+        }
+        all
+    }
+
+    pub(super) fn holder(&self, inode: Option<u64>) -> Option<&Holder> {
+        self.holders.get(&inode?)
+    }
+}

@@ -1,0 +1,65 @@
+//! What the kernel says about sockets.
+
+use std::ffi::OsString;
+use std::net::SocketAddr;
+use std::os::fd::RawFd;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::Pid;
+
+/// A TCP or UDP socket.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct InetSocket {
+    /// It has none before it is accepted, or after its process has closed it.
+    pub(crate) inode: Option<u64>,
+    pub(crate) local: SocketAddr,
+    /// `None` unless it is connected.
+    pub(crate) remote: Option<SocketAddr>,
+    /// For how long no data has passed. A [`SocketTable`] leaves this at zero.
+    pub(crate) idle: Duration,
+}
+
+#[derive(Debug)]
+pub(crate) struct UnixSocket {
+    pub(crate) inode: u64,
+    /// The inode of the socket that it is connected to.
+    pub(crate) peer: Option<u64>,
+    /// As it was bound. An abstract name begins with a zero byte.
+    pub(crate) name: Option<PathBuf>,
+    /// Anyone can connect or send to it.
+    pub(crate) is_open: bool,
+}
+
+/// The sockets of our own network. It is not read in one instant.
+#[derive(Debug, Default)]
+pub(crate) struct SocketTable {
+    pub(crate) tcp: Vec<InetSocket>,
+    pub(crate) udp: Vec<InetSocket>,
+    pub(crate) unix: Vec<UnixSocket>,
+    /// How the names of the protocols begin that it covers, or by which no two programs talk.
+    pub(crate) protocols: Vec<&'static str>,
+}
+
+/// A socket as one process holds it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct HeldSocket {
+    pub(crate) inode: u64,
+    pub(crate) pid: Pid,
+    /// A thread of that process which has not exited.
+    pub(crate) thread: Pid,
+    pub(crate) fd: RawFd,
+}
+
+/// Something that this very process has done with a socket.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum OwnCall {
+    /// It has connected the socket with this inode.
+    Socket(u64),
+    /// It has connected from the first port to the second.
+    Tcp(u16, u16),
+    /// It has connected or sent to this port.
+    Udp(u16),
+    /// The same for a Unix socket, by its file's name.
+    Unix(OsString),
+}
