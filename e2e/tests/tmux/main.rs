@@ -1,7 +1,9 @@
 //! Against the real tmux.
 #![cfg(feature = "programs")]
 
+mod echo;
 mod pane_pid;
+mod stock;
 
 use std::ffi::OsStr;
 use std::fs;
@@ -134,7 +136,7 @@ async fn arguments_variables_and_the_folder_arrive_as_given(s: Scenario) -> Resu
 #[harness::e2e(requires = "tmux", timeout = "5m")]
 async fn any_name_means_one_session_and_no_other(s: Scenario) -> Result {
     let tmux = s.tmux();
-    let names = [&AWKWARD[..], &["work-1", "a.b", "a_b", "a%2Eb"]].concat();
+    let names = [&AWKWARD[..], &["work-1", "a.b", "a_b", "a%2Eb", r"a\056b", "$HOME"]].concat();
     for (number, name) in names.iter().enumerate() {
         tmux.new_session(name, sh(&s, &format!("echo is-{number}; read line"))).start().await?;
     }

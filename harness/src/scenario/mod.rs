@@ -27,7 +27,7 @@ use std::time::Duration;
 
 use tokio::sync::OnceCell;
 
-use crate::base::{BoxFuture, Caller, Error, Result, Scratch, Test, debug, lock, runtime};
+use crate::base::{Caller, Error, Result, Scratch, Test, debug, lock, runtime};
 use crate::evidence::{self, EventLog, Evidence, Placeholders};
 use crate::protocol::{FromBody, Setup};
 use crate::sys::{Channel, Root};
@@ -107,7 +107,6 @@ struct ScenarioState {
     teardowns: usize,
     /// The warden has the programs' last lines from before the teardown.
     has_quoted: bool,
-    before_command: Option<Arc<dyn Fn() -> BoxFuture<'static> + Send + Sync>>,
     /// When the test called `skip`.
     skipped: Option<u64>,
     waits: BTreeMap<usize, String>,
@@ -298,22 +297,6 @@ impl Scenario {
 
     pub(crate) fn allows_leaks(&self) -> bool {
         self.shared.test.allow_leaks
-    }
-
-    /// Has `prepare` awaited before each of the test's commands starts. False if something else is.
-    pub(crate) fn before_each_command(
-        &self,
-        prepare: impl Fn() -> BoxFuture<'static> + Send + Sync + 'static,
-    ) -> bool {
-        let slot = &mut self.state().before_command;
-        slot.is_none() && slot.replace(Arc::new(prepare)).is_none()
-    }
-
-    pub(crate) async fn prepare_for_command(&self) {
-        let prepare = self.state().before_command.clone();
-        if let Some(prepare) = prepare {
-            prepare().await;
-        }
     }
 
     pub(crate) fn is_traced(&self) -> bool {

@@ -124,9 +124,6 @@ impl Launch {
             command.scenario.ensure_unfinished(caller)?;
         }
         entry.list().at(caller)?;
-        if !command.is_tool {
-            command.scenario.prepare_for_command().await;
-        }
         let program = command.resolve(number > 0).await.at(caller)?;
         let streams = Streams::open(command, input, number > 0).at(caller)?;
         let launch = Self::spawn(command, entry, streams, &program, number, caller);

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use serde_json::json;
 
-use super::server::TmuxServer;
+use super::server::{Row, TmuxServer};
 use super::session::TmuxSession;
 use crate::base::{BoxFuture, Error, lock, text};
 use crate::evidence::Report;
@@ -19,6 +19,7 @@ impl TmuxServer {
         let Some(running) = self.running().filter(|_| !*ended) else { return *ended = true };
         running.process.until_at_rest().await;
         let panes = self.panes();
+        let open = self.list(self.caller).await.unwrap_or_default();
         for pane in &panes {
             TmuxSession::new(self.clone(), pane.clone(), None).note_ending(self.caller).await;
             pane.is_interrupted.store(true, SeqCst);
@@ -38,12 +39,20 @@ impl TmuxServer {
         };
         failure.into_iter().for_each(|failure| lock(&self.findings).add("server-lost", failure));
         let mut leaks = running.process.abandoned();
-        leaks.retain(|leak| panes.iter().all(|pane| pane.program != Some(leak.id)));
+        // A command that had its pane until now may take the hangup for something else, as servers do.
+        leaks.retain(|leak| {
+            let pane = panes.iter().find(|pane| pane.program == Some(leak.id));
+            let is_its =
+                |row: &Row| pane.map_or(row.pid == leak.id.pid, |it| it.number == row.number);
+            !open.iter().any(is_its)
+        });
         if !self.scenario.allows_leaks() && !leaks.is_empty() {
             let count = text::count(leaks.len(), "process");
             let failure =
                 Error::violated(format!("a tmux pane leaked {count}, which outlived its terminal"));
-            self.scenario.fail(failure.note("leaked", ProcessLabel::list(&leaks)).at(self.caller));
+            let failure = failure.note("leaked", ProcessLabel::list(&leaks));
+            let help = "if that is meant, give the test `allow_leaks`";
+            self.scenario.fail(failure.note("help", help).at(self.caller));
         }
         *ended = true;
     }

@@ -2,10 +2,12 @@
 //!
 //! tmux reads meaning into its arguments: a trailing `;`, formats, key names, flags and targets.
 //! So no text of the user's is ever one of them. A command goes through a script, typed text as
-//! hexadecimal, a name encoded, and a session is addressed by its pane's number.
+//! hexadecimal, a name escaped, and a session is addressed by its pane's number.
 
+mod echo;
 mod ending;
 mod pane;
+mod remains;
 mod scripts;
 mod server;
 mod session;
@@ -23,6 +25,16 @@ use scripts::PaneScripts;
 use server::TmuxServer;
 
 pub use session::TmuxSession;
+
+/// Follows the making of one of the test's own sessions, and so applies to it alone. It keeps the
+/// last screen of a command that exits.
+const OPTIONS: [[&str; 5]; 5] = [
+    [";", "set", "-p", "remain-on-exit", "on"],
+    [";", "set", "-p", "remain-on-exit-format", ""],
+    [";", "set", "-p", "scroll-on-clear", "off"],
+    [";", "set", "-w", "automatic-rename", "off"],
+    [";", "set", "--", "status", "off"],
+];
 
 /// A private tmux server. It lives until the test ends, even if this is dropped.
 #[cfg_attr(doc, doc = harness_macros::manual_page!("tmux"))]
@@ -46,7 +58,7 @@ pub struct NewTmuxSession {
 impl Scenario {
     /// A new private server of the real tmux (3.3 or later), with no user configuration.
     ///
-    /// A program that runs plain `tmux` reaches the test's first such server.
+    /// Plain `tmux` reaches the test's first such server, whether a program or the test's own code runs it.
     ///
     /// Give the test `requires = "tmux"`. Otherwise, where there is none, starting a session fails
     /// with [`ErrorKind::NoSuchProgram`](crate::ErrorKind::NoSuchProgram).
@@ -60,8 +72,8 @@ impl Scenario {
     #[track_caller]
     pub fn tmux(&self) -> Tmux {
         let (server, caller) = (Arc::new(TmuxServer::new(self, caller())), caller());
-        server.become_default();
         if self.ensure_unfinished(caller).is_ok() {
+            server.become_default();
             let server = server.clone();
             // Cleanups are the last step at which the server is up and a client can be run.
             self.within(2 * session::CAPTURE_LIMIT).defer(async move {
@@ -104,22 +116,25 @@ impl Tmux {
             let ours = rows.iter().find_map(|row| {
                 known.iter().find(|pane| pane.number == row.number && pane.name == name).cloned()
             });
-            let theirs = || {
-                let row = rows.iter().find(|row| row.session == name)?;
-                // This is the encoded form of another name.
-                if known.iter().any(|pane| pane.number == row.number) {
-                    return None;
-                }
-                Some(server.keep(&name, row.number, server.child(row.pid), None))
+            // For one of the test's own, this would be the escaped form of its name.
+            let is_theirs = |row: &&server::Row| {
+                known.iter().all(|pane| pane.number != row.number || pane.started.is_none())
             };
-            let missing = || server.no_session(&name, &rows).at(caller);
-            let pane = ours.or_else(theirs).ok_or_else(missing)?;
+            let pane = match (ours, rows.iter().find(|row| row.session == name).filter(is_theirs)) {
+                (Some(pane), _) => pane,
+                (None, Some(row)) => {
+                    let program = server.child(row.pid);
+                    server.keep_remains(row.number, caller).await?;
+                    server.keep(&name, row.number, program, None)
+                }
+                (None, None) => return Err(server.no_session(&name, &rows).at(caller)),
+            };
             Ok(TmuxSession::new(server, pane, None))
         }
     }
 
-    /// The server's socket, for `tmux -S`. It listens from the first session on, and for the test's
-    /// first server also from the next command on.
+    /// The server's socket, for `tmux -S`. The test's first server listens at once, and any other
+    /// from its first session on.
     pub fn socket_path(&self) -> &Path {
         &self.server.socket
     }
@@ -164,7 +179,7 @@ impl NewTmuxSession {
     async fn launch(self, caller: Caller) -> Result<TmuxSession, Error> {
         let Self { tmux: Tmux { server, .. }, name, command, size, has_holder } = self;
         server.scenario.ensure_unfinished(caller)?;
-        let (encoded, [columns, rows]) = (words::session_name(&name)?, words::size(size)?);
+        let (escaped, [columns, rows]) = (words::session_name(&name)?, words::size(size)?);
         let running = server.start(caller).await?;
         let scripts = PaneScripts {
             holder: server.fresh_path(),
@@ -175,15 +190,16 @@ impl NewTmuxSession {
         let scripts = scripts.write(&command, &server.client(running)).await?;
         let request = server
             .client(running)
-            .args(["new-session", "-d", "-P", "-F", server::ROW, "-s", &encoded])
+            .args(["new-session", "-d", "-P", "-F", server::ROW, "-s", &escaped])
             .args(["-x", &columns, "-y", &rows, "--"])
-            .args(scripts.arguments());
+            .args(scripts.arguments())
+            .args(OPTIONS.as_flattened());
         let answer = server.send(request, caller).await?;
         let Some(row) = answer.as_deref().ok().and_then(server::Row::parse) else {
-            let taken = server.list(caller).await?.iter().any(|row| row.session == encoded);
-            return Err(match taken {
+            let complaint = answer.unwrap_or_else(|complaint| complaint);
+            return Err(match complaint.starts_with("duplicate session") {
                 true => Error::refused("there is one of that name already"),
-                false => server::failed(&answer.unwrap_or_else(|complaint| complaint)),
+                false => server::failed(&complaint),
             });
         };
         let executed = scripts.executed(server.child(row.pid));

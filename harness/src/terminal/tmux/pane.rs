@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use serde_json::{Value, json};
 
+use super::echo::Echoes;
 use super::scripts::PaneScripts;
 use crate::base::{Caller, Error, ErrorKind, lock, text};
 use crate::evidence::stable;
@@ -26,6 +27,7 @@ pub(super) struct Pane {
     pub(super) steps: Mutex<stable::Steps>,
     /// The latest capture, for the full evidence.
     pub(super) screen: Mutex<Option<String>>,
+    pub(super) echoes: Mutex<Echoes>,
     /// Held while one call's input is sent, so that another's does not come in between.
     pub(super) keyboard: tokio::sync::Mutex<()>,
     /// The test has typed a key that ends programs, such as `C-c`, or has killed the session.
@@ -102,7 +104,7 @@ impl Pane {
                 how_it_ended(status)
             );
             Error::violated(message)
-                .note("command", text::excerpt(&text::command_line(&started.words), 500))
+                .note("command", text::excerpt(&text::line_of(&started.words), 500))
                 .note("screen", screen.summary(6))
                 .of_kind(ErrorKind::Exited)
                 .at(started.caller)

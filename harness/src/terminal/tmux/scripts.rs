@@ -41,6 +41,8 @@ impl PaneScripts {
         let inherited = client.for_terminal().await?.env;
         let mut script = Vec::from(if self.has_holder { "exec 2>&3 3>&-\n" } else { "" });
         script.extend(b"echo $$ > \"$0.pid\"\n");
+        // tmux's own values differ between machines.
+        script.extend(b"export TERM=screen-256color SHELL=/bin/sh\n");
         let mut line = |start: &str, words: Vec<OsString>| {
             script.extend(start.as_bytes());
             words.iter().for_each(|word| push_word(&mut script, word));

@@ -4,23 +4,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::pane::{Pane, PaneCommand};
-use crate::base::{At, BoxFuture, Caller, Error, ErrorKind, Result, files, lock, text};
+use crate::base::{
+    At, Blocking, Caller, Error, ErrorKind, Result, SLOW, files, lock, poll_until, runtime, text,
+};
 use crate::evidence::Findings;
 use crate::process::command::{Command, Process, Ready};
 use crate::scenario::Scenario;
 use crate::sys::{self, Id, Pid};
-
-/// Fixes what would differ between machines, and keeps the last screen of a command that exits.
-const CONFIGURATION: &str = "\
-set -g default-shell /bin/sh
-set -g default-terminal screen-256color
-set -g status off
-set -g history-limit 2000
-set -g automatic-rename off
-set -g remain-on-exit on
-set -g remain-on-exit-format ''
-set -g scroll-on-clear off
-";
 
 /// The format that [`Row::parse`] reads.
 pub(super) const ROW: &str = "#{pane_id} #{pane_pid} #{session_name}";
@@ -75,19 +65,14 @@ impl TmuxServer {
         }
     }
 
-    /// Makes the test's first server the one that plain `tmux` finds through `TMUX_TMPDIR`.
-    pub(super) fn become_default(self: &Arc<Self>) {
-        let server = self.clone();
-        // Otherwise a command's first `tmux new-session` would start a server of its own.
-        let start = move || -> BoxFuture<'static> {
-            let server = server.clone();
-            Box::pin(async move { drop(server.start(server.caller).await) })
-        };
-        if self.scenario.before_each_command(start) {
-            let folder =
-                self.scenario.scratch().side().join(format!("tmux-{}", nix::unistd::getuid()));
-            let link = || std::os::unix::fs::symlink(&self.socket, folder.join("default"));
-            let _ = files::create_private_dir(&folder).and_then(|()| link());
+    /// Makes the test's first server the one that plain `tmux` finds through `TMUX_TMPDIR`, and
+    /// starts it. Otherwise the first `tmux new-session` would start a server of its own.
+    pub(super) fn become_default(&self) {
+        let folder = self.scenario.scratch().side().join(format!("tmux-{}", nix::unistd::getuid()));
+        let link = || std::os::unix::fs::symlink(&self.socket, folder.join("default"));
+        if files::create_private_dir(&folder).and_then(|()| link()).is_ok() {
+            // If it cannot start, the first use of it says why.
+            let _ = self.start(self.caller).blocking();
         }
     }
 
@@ -101,12 +86,10 @@ impl TmuxServer {
         }
         let program = self.locate()?;
         self.check_version(&program, caller).await?;
-        let configuration = self.folder.join("tmux.conf");
-        files::write_private(&configuration, CONFIGURATION.as_bytes())
-            .map_err(|error| Error::internal(format!("cannot configure tmux: {error}")))?;
-        // `-D` keeps it in the foreground, so that its exit status is known.
+        // `-D` keeps it in the foreground, so that its exit status is known. It has no option of
+        // ours, since those would apply to the sessions that a program makes.
         let command = self.scenario.command(&program).unlisted().args(["-D", "-u", "-f"]);
-        let command = command.arg(configuration).arg("-S").arg(&self.socket);
+        let command = command.args(["/dev/null", "-S"]).arg(&self.socket);
         let process = command.ready(Ready::socket(&self.socket)).start_for(caller).await?;
         Ok(self.running.get_or_init(|| ServerProcess { program, process }))
     }
@@ -218,8 +201,26 @@ impl TmuxServer {
         let pane =
             Arc::new(Pane { name: name.into(), number, program, started, ..Pane::default() });
         lock(&self.panes).push(pane.clone());
+        let server = self.running().and_then(|running| running.process.started());
+        if let Some(((_, server), first)) = server.zip(program).filter(|_| pane.holder().is_none())
+        {
+            runtime::core().spawn(have_reaped(server, first));
+        }
         pane
     }
+}
+
+/// tmux loses the SIGCHLD of a pane's first process if that comes while it updates `utmp`. It then
+/// never has the status, and keeps the pane, so this sends it another.
+async fn have_reaped(server: Id, first: Id) {
+    poll_until!(SLOW, {
+        let Some(row) = first.row().filter(|row| row.parent == server.pid) else { return Some(()) };
+        if !row.is_alive() {
+            let _ = sys::signal(server, &[libc::SIGCHLD]);
+        }
+        None
+    })
+    .await
 }
 
 /// tmux refused something that it should have done.

@@ -19,14 +19,17 @@ use crate::terminal::sight;
 
 pub(super) const CAPTURE_LIMIT: Duration = Duration::from_secs(5);
 /// The flags that capture the history too, with wrapped lines joined.
-const HISTORY: &[&str] = &["-J", "-S", "-"];
+pub(super) const HISTORY: &[&str] = &["-J", "-S", "-"];
+/// The format of a capture's first line.
+pub(super) const STATE: &str = "#{pane_dead} #{pane_dead_status} #{pane_dead_signal} #{history_size} #{history_limit} #{pane_tty}";
 /// How many keys go in one request: tmux takes 1,000 arguments, and 16 KiB.
 const BATCH: usize = 900;
 
 /// A tmux session, by its first pane. It runs until it is killed or the test ends.
 ///
-/// When its command exits, the session stays with its last screen. Once the session is gone, its
-/// methods fail with [`ErrorKind::NoSuchSession`].
+/// When its command exits, a session of the test's own stays with its last screen. One that a program
+/// has made ends, as under any tmux, but this handle keeps its last screen and exit code. Once the
+/// session has been killed, its methods fail with [`ErrorKind::NoSuchSession`].
 #[derive(Clone)]
 pub struct TmuxSession {
     server: Arc<TmuxServer>,
@@ -40,6 +43,20 @@ struct ScreenCapture {
     /// The command has exited, so the text is final.
     is_over: bool,
     text: String,
+    /// The history is so full that its oldest lines may be gone.
+    has_scrolled: bool,
+    terminal: String,
+}
+
+/// One call's input.
+struct Input {
+    /// For `send-keys`.
+    flags: &'static [&'static str],
+    words: Vec<String>,
+    /// What the terminal gets.
+    typed: String,
+    /// For the evidence.
+    step: String,
 }
 
 impl TmuxSession {
@@ -50,9 +67,11 @@ impl TmuxSession {
     /// Types `text` byte for byte, up to 1 MiB. A `\n` ends a line; nothing else has a meaning.
     #[track_caller]
     pub fn send_text(&self, text: &str) -> impl Future<Output = Result<(), Error>> + Send + use<> {
-        let bytes = || text.bytes().map(|byte| format!("{byte:02x}")).collect();
-        let typed = keys::check_length(text.len()).map(|()| (bytes(), "text".into()));
-        self.clone().type_in(&["-H"], typed, caller())
+        let input = keys::check_length(text.len()).map(|()| {
+            let words = text.bytes().map(|byte| format!("{byte:02x}")).collect();
+            Input { flags: &["-H"], words, typed: text.into(), step: "text".into() }
+        });
+        self.clone().type_in(input, caller())
     }
 
     /// Presses keys, by tmux's names for them: `Enter`, `Escape`, `Up`, `F1`, `C-c`, `M-x`, `q`.
@@ -63,29 +82,30 @@ impl TmuxSession {
         &self,
         keys: K,
     ) -> impl Future<Output = Result<(), Error>> + Send + use<K> {
-        let typed =
-            keys::parse_all(keys).map(|(keys, step)| (keys.iter().map(words::key).collect(), step));
-        self.clone().type_in(&[], typed, caller())
+        let input = keys::parse_all(keys).map(|(keys, step)| {
+            let typed = keys.iter().map(|key| key.sequences[0].as_str()).collect();
+            Input { flags: &[], words: keys.iter().map(words::key).collect(), typed, step }
+        });
+        self.clone().type_in(input, caller())
     }
 
-    /// `typed` has the arguments, and the step for the evidence.
     fn type_in(
         self,
-        flags: &'static [&str],
-        typed: Result<(Vec<String>, String), Error>,
+        input: Result<Input, Error>,
         caller: Caller,
     ) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         async move {
-            let (keys, step) = typed.at(caller)?;
+            let Input { flags, words, typed, step } = input.at(caller)?;
             let _keyboard = self.pane.keyboard.lock().await;
-            let capture = self.capture(&[], caller).await?;
+            let capture = self.capture(HISTORY, caller).await?;
             if capture.is_over {
                 return Err(self.exited("before it could be typed into", &capture).at(caller));
             }
-            if keys.iter().any(|key| ["C-c", "C-d", "C-\\", "03", "04"].contains(&key.as_str())) {
+            lock(&self.pane.echoes).add(&capture.terminal, &capture.text, &typed);
+            if typed.contains(['\x03', '\x04', '\x1c']) {
                 self.pane.is_interrupted.store(true, SeqCst);
             }
-            for batch in keys.chunks(BATCH) {
+            for batch in words.chunks(BATCH) {
                 let keys = batch.iter().map(String::as_str);
                 let words: Vec<_> = flags.iter().copied().chain(["--"]).chain(keys).collect();
                 self.ask("send-keys", &words, caller).await?;
@@ -120,7 +140,7 @@ impl TmuxSession {
 
     /// Waits until `text` is on the screen or has scrolled off it, for at most 30 seconds.
     ///
-    /// A line that the terminal wrapped counts as one, and the echo of what was typed counts too.
+    /// A line that the terminal wrapped counts as one. The terminal's echo of what was typed does not count.
     /// If the command exits without showing it, the error is [`ErrorKind::Exited`] at once.
     #[track_caller]
     pub fn wait_for_text(
@@ -131,9 +151,20 @@ impl TmuxSession {
         async move {
             let shows = sight::shows(&text).at(caller)?;
             let what = format!("show {text:?}");
-            let capture = session.until(&what, HISTORY, |it| shows(&it.text), caller).await?;
-            let exited = || session.exited(&format!("before it showed {text:?}"), &capture);
-            if shows(&capture.text) { Ok(()) } else { Err(exited().at(caller)) }
+            let mut is_echoed = false;
+            let mut answers = |it: &ScreenCapture| {
+                is_echoed = shows(&it.text);
+                is_echoed && lock(&session.pane.echoes).is_answer(&text, &it.text, it.has_scrolled)
+            };
+            let failure = match session.until(&what, HISTORY, &mut answers, caller).await {
+                Ok(capture) if answers(&capture) => return Ok(()),
+                Ok(capture) => {
+                    session.exited(&format!("before it showed {text:?}"), &capture).at(caller)
+                }
+                Err(failure) => failure,
+            };
+            let help = "that text is only the terminal's echo of what was typed; `wait_for_screen` sees it";
+            Err(failure.note("help", if is_echoed { help } else { "" }))
         }
     }
 
@@ -254,18 +285,28 @@ impl TmuxSession {
     /// tmux runs both commands in one go, so the state and the text belong together.
     async fn capture(&self, flags: &[&str], caller: Caller) -> Result<ScreenCapture, Error> {
         let target = self.target();
-        let state = "#{pane_dead} #{pane_dead_status} #{pane_dead_signal}";
-        let words = [&["-p", state, ";", "capture-pane", "-p", "-t", &target], flags].concat();
-        let answer = self.ask("display-message", &words, caller).await?;
+        let words = [&["-p", STATE, ";", "capture-pane", "-p", "-t", &target], flags].concat();
+        let answer = match self.ask("display-message", &words, caller).await {
+            Err(gone) if gone.kind() == ErrorKind::NoSuchSession && self.pane.started.is_none() => {
+                self.server
+                    .remains(self.pane.number, !flags.is_empty(), caller)
+                    .await
+                    .ok_or(gone)?
+            }
+            answer => answer?,
+        };
         let (state, text) = answer.split_once('\n').unwrap_or_default();
-        let mut numbers = state.split(' ').map(|word| word.parse::<i32>().ok());
-        let [dead, status, signal] = [(); 3].map(|()| numbers.next().flatten());
+        let mut fields = state.splitn(6, ' ');
+        let [dead, status, signal, history, room] =
+            [(); 5].map(|()| fields.next()?.parse::<i32>().ok());
         let code = status.or(signal.map(|signal| 128 + signal));
         code.inspect(|code| _ = self.pane.first_code.set(*code));
         *lock(&self.pane.screen) = Some(last_lines(text));
         // tmux can see the terminal close before it has the status.
         let is_over = dead == Some(1) && (code.is_some() || self.pane.holder().is_some());
-        Ok(ScreenCapture { is_over, text: text.into() })
+        // tmux drops a tenth of a full history at a time.
+        let has_scrolled = history >= room.map(|room| room - room / 10);
+        Ok(ScreenCapture { is_over, text: text.into(), has_scrolled, terminal: fields.collect() })
     }
 
     async fn ask(&self, command: &str, words: &[&str], caller: Caller) -> Result<String, Error> {

@@ -6,16 +6,26 @@ use crate::terminal::sight;
 
 const MAX_NAME: usize = 200;
 
-/// The name that tmux has for a session: `%XX` for all but letters, digits, `_` and `-`.
+/// The argument that gives a session this name, wherever tmux would keep it.
+///
+/// tmux makes `_` of `.` and `:`, which would give two sessions one name. They become octal escapes,
+/// which no other name can have, since tmux doubles a backslash.
 pub(super) fn session_name(name: &str) -> Result<String, Error> {
-    if name.is_empty() || name.len() > MAX_NAME {
-        return Err(Error::refused(format!("a session's name must have 1 to {MAX_NAME} bytes")));
+    if name.is_empty() || name.len() > MAX_NAME || name.contains('\0') {
+        let why = format!("a session's name must have 1 to {MAX_NAME} bytes, and no NUL");
+        return Err(Error::refused(why));
     }
-    let encode = |byte: u8| match byte.is_ascii_alphanumeric() || b"_-".contains(&byte) {
-        true => char::from(byte).to_string(),
-        false => format!("%{byte:02X}"),
-    };
-    Ok(name.bytes().map(encode).collect())
+    let mut word = String::new();
+    for (at, character) in name.char_indices() {
+        match character {
+            '.' | ':' | '\\' => word += &format!("\\{:03o}", u32::from(character)),
+            // The name is a format, in which only what leads up to a style is left as it is.
+            '#' if !name[at..].trim_start_matches('#').starts_with('[') => word += "##",
+            ';' if at + 1 == name.len() => word += r"\;",
+            _ => word.push(character),
+        }
+    }
+    Ok(word)
 }
 
 pub(super) fn size(size: (u16, u16)) -> Result<[String; 2], Error> {
