@@ -10,6 +10,10 @@ use harness::{Blocking, Command, Port, Ready, Result, Scenario, Signal};
 
 use crate::{case, outside, told};
 
+mod between_tests;
+mod nextest;
+mod values;
+
 #[harness::shared]
 async fn echo(s: Scenario) -> Result<(Port, PathBuf)> {
     let port = s.port()?;

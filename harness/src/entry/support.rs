@@ -53,8 +53,13 @@ impl<T, E: Debug + 'static> SetUpResult for Result<T, E> {
 }
 
 /// The rest of a set-up's body, after its function.
-pub async fn serve(name: &'static str, returned: impl SetUpResult<Value: Serialize>) -> Ended {
-    host::serve(crate::scenario(), name, returned.value()?).await
+#[track_caller]
+pub fn serve(
+    name: &'static str,
+    returned: impl SetUpResult<Value: Serialize>,
+) -> impl Future<Output = Ended> {
+    let (value, caller) = (returned.value(), caller());
+    async move { host::serve(crate::scenario(), name, value?, caller).await }
 }
 
 /// A test's call of a set-up.

@@ -1,8 +1,8 @@
 //! What a shared set-up's keeper says to its body and to the tests that use it, and they to it.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
+use crate::base::secret::Secret;
 use crate::base::{Error, Scratch};
 use crate::evidence::Replacement;
 use crate::sys::Id;
@@ -36,17 +36,28 @@ pub(crate) enum ToKeeper {
     Check,
     /// The test has taken the set-up's failure for its own.
     Heard,
-    /// The run is over. Answered by a [`Farewell`].
+    /// The test has these secrets, which it may give to the set-up's programs.
+    Secrets(Vec<Secret>),
+    /// No test is left. Answered by a [`Farewell`], or by `None` if that has been given before.
     End,
 }
 
-/// A keeper to its set-up's body, which answers with an [`Offer`], or ends.
+/// A keeper to its set-up's body.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct CheckYourself;
+pub(crate) enum ToHost {
+    /// Answered by an [`Offer`], or by the set-up's end.
+    Check,
+    /// Those of the tests that use it.
+    Secrets(Vec<Secret>),
+}
 
 /// A keeper to a test. Once the set-up has ended, it says so unasked, and says nothing more.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Answer {
+    /// Unasked: its function has returned.
+    Up,
+    /// Unasked: more secrets of the set-up and of the tests that have used it.
+    Secrets(Vec<Secret>),
     /// With what the set-up has printed, for the first test to get this.
     Sound(Box<Offer>, String),
     /// With the end of what it has printed.
@@ -58,10 +69,12 @@ pub(crate) enum Answer {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Offer {
-    pub(crate) value: Value,
+    /// As JSON.
+    pub(crate) value: String,
     pub(crate) scratch: Scratch,
     pub(crate) placeholders: Vec<Replacement>,
-    pub(crate) secrets: Vec<crate::base::secret::Secret>,
+    /// Those that it had when its function returned, which do not depend on any test.
+    pub(crate) secrets: Vec<Secret>,
     /// What its programs have last printed.
     pub(crate) last_lines: String,
 }

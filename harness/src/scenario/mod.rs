@@ -267,6 +267,11 @@ impl Scenario {
         self.shared.setup.spec.set_up.is_some()
     }
 
+    /// The test's own, already scaled.
+    pub(crate) fn timeout(&self) -> Duration {
+        self.shared.setup.spec.timeout
+    }
+
     pub(crate) fn is_in_process(&self) -> bool {
         self.shared.setup.spec.in_process
     }

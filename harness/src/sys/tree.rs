@@ -143,6 +143,12 @@ impl Root {
     }
 }
 
+/// The children of any process, on either back end. One that comes or goes meanwhile may be missed.
+pub(crate) fn children_of(parent: Pid) -> Vec<Proc> {
+    let pids = platform::inspect(parent).map(|row| platform::children(parent, row.threads));
+    pids.into_iter().flatten().filter_map(platform::inspect).collect()
+}
+
 fn table() -> impl Iterator<Item = Proc> {
     platform::all_pids().into_iter().filter_map(inspect)
 }

@@ -8,6 +8,7 @@ use serde_json::json;
 use tokio::io::unix::AsyncFd;
 
 use super::run::{self, Run};
+use crate::base::secret::{self, Secret};
 use crate::base::{
     At, BoxFuture, Caller, Error, Result, Test, Watched, echo, lock, runtime, scaled, text,
 };
@@ -18,9 +19,11 @@ use crate::protocol::shared::{Answer, Errand, Offer, ToKeeper};
 use crate::scenario::{Fixture, Scenario};
 use crate::sys::{self, Channel};
 
-/// How long an answer may take beyond the set-up's own timeout, for the set-ups that it waits for
+/// How long its start may take beyond the set-up's own timeout, for the set-ups that it waits for
 /// and for the teardown after a failure. Their wardens end all that long before.
-const ANSWER_LIMIT: Duration = Duration::from_secs(30 * 60);
+const START_LIMIT: Duration = Duration::from_secs(30 * 60);
+/// The least time that a set-up which is up may take to answer, however short the timeouts are.
+pub(super) const LEAST_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 struct Clients(Vec<Arc<Client>>);
@@ -29,12 +32,16 @@ struct Client {
     set_up: &'static Test,
     scenario: Scenario,
     caller: Caller,
-    keeper: Channel,
+    keeper: Mutex<Channel>,
     state: Watched<Heard>,
 }
 
 #[derive(Default)]
 struct Heard {
+    is_up: bool,
+    /// Those of other tests. They are learnt only once this test has failed, since its stable
+    /// evidence must not depend on which others have run.
+    secrets: Vec<Secret>,
     asked: usize,
     answered: usize,
     offer: Option<Box<Offer>>,
@@ -43,6 +50,12 @@ struct Heard {
     has_ended: bool,
     /// The test's last check has been answered, so what happens later is not its concern.
     is_over: bool,
+}
+
+impl Heard {
+    fn is_gone(&self) -> bool {
+        self.has_ended || self.failure.is_some() || self.skipped.is_some()
+    }
 }
 
 /// The value of `set_up`, which is started if it has not been.
@@ -55,9 +68,8 @@ pub(crate) async fn value<T: DeserializeOwned>(
     let client =
         Client::of(&scenario, set_up, caller).map_err(|it| run::unusable(set_up, it).at(caller))?;
     let _waiting = scenario.waiting(&format!("the shared set-up `{}`", set_up.function), caller);
-    let paused = scenario.pause_deadline();
+    client.until_up().await;
     client.check().await;
-    drop(paused);
     let heard = client.state.lock();
     if let Some(reason) = heard.skipped.clone() {
         drop(heard);
@@ -70,7 +82,7 @@ pub(crate) async fn value<T: DeserializeOwned>(
     drop(heard);
     // The test may print them from now on.
     scenario.await_warden();
-    T::deserialize(value)
+    serde_json::from_str(&value)
         .map_err(|error| {
             run::unusable(set_up, format_args!("its value cannot be read back from JSON: {error}"))
         })
@@ -82,7 +94,12 @@ pub(super) async fn check_all(scenario: &Scenario) {
     let clients = lock(scenario.extension::<Mutex<Clients>>()).0.clone();
     for client in clients {
         client.check().await;
+        client.learn_secrets();
     }
+}
+
+pub(super) fn learn(secrets: &[Secret]) {
+    secrets.iter().for_each(|it| _ = secret::learn(it));
 }
 
 impl Client {
@@ -106,18 +123,33 @@ impl Client {
             set_up,
             scenario: scenario.clone(),
             caller,
-            keeper,
+            keeper: Mutex::new(keeper),
             state: Watched::default(),
         });
+        // The keeper must have each before the test can give it to a server.
+        let told = client.clone();
+        secret::listen(move |it| told.tell(&ToKeeper::Secrets(vec![it.clone()])));
+        client.tell(&ToKeeper::Secrets(secret::all()));
         scenario.adopt(client.clone(), caller);
         tokio::spawn(client.clone().listen(answers));
         clients.push(client.clone());
         Ok(client)
     }
 
+    fn tell(&self, message: &ToKeeper) {
+        let _ = lock(&self.keeper).send(message);
+    }
+
+    fn learn_secrets(&self) {
+        let secrets = std::mem::take(&mut self.state.lock().secrets);
+        learn(&secrets);
+    }
+
     async fn listen(self: Arc<Self>, mut answers: AsyncFd<Channel>) {
         loop {
             match runtime::receive(&mut answers).await {
+                Some(Answer::Up) => self.state.update(|it| it.is_up = true),
+                Some(Answer::Secrets(secrets)) => self.state.lock().secrets.extend(secrets),
                 Some(Answer::Sound(offer, output)) => self.take(offer, &output),
                 Some(Answer::Failed(failure, output)) => return self.fail(failure, &output),
                 Some(Answer::Skipped(reason)) => {
@@ -130,13 +162,13 @@ impl Client {
     }
 
     fn take(&self, mut offer: Box<Offer>, output: &str) {
-        offer.secrets.iter().for_each(|secret| _ = crate::base::secret::learn(secret));
-        self.scenario.placeholders().import(std::mem::take(&mut offer.placeholders));
-        echo::write(output);
         if self.state.lock().offer.is_none() {
+            learn(&offer.secrets);
+            self.scenario.placeholders().import(std::mem::take(&mut offer.placeholders));
             self.scenario.borrow_folders(offer.scratch.clone());
             self.scenario.event(self.set_up.function, Topic::Ready, "shared set-up is up");
         }
+        echo::write(output);
         self.state
             .update(|heard| (heard.offer, heard.answered) = (Some(offer), heard.answered + 1));
     }
@@ -148,27 +180,46 @@ impl Client {
             if !heard.is_over && heard.failure.is_none() {
                 echo::write(output);
                 self.scenario.fail(heard.failure.insert(failure).clone());
-                let _ = self.keeper.send(&ToKeeper::Heard);
+                self.tell(&ToKeeper::Heard);
             }
         });
     }
 
+    /// Waits for the set-up's function, while the test's own deadline stands still.
+    async fn until_up(&self) {
+        let _paused = self.scenario.pause_deadline();
+        self.scenario.extend_deadline(self.start_limit());
+        self.wait(self.start_limit(), &|heard| heard.is_up).await;
+    }
+
     /// Returns once the set-up has been found sound since the call, or has ended.
     async fn check(&self) {
-        let limit = scaled(self.set_up.timeout.saturating_add(ANSWER_LIMIT));
-        self.scenario.extend_deadline(limit);
         let number = self.state.update(|heard| {
             heard.asked += 1;
-            let _ = self.keeper.send(&ToKeeper::Check);
             heard.asked
         });
-        let answer = self.state.until(|heard| {
-            let is_gone = heard.has_ended || heard.failure.is_some() || heard.skipped.is_some();
-            (is_gone || heard.answered >= number).then_some(())
-        });
-        if runtime::timeout(limit, answer).await.is_none() {
+        self.tell(&ToKeeper::Check);
+        self.wait(self.answer_limit(), &|heard| heard.answered >= number).await;
+    }
+
+    fn start_limit(&self) -> Duration {
+        scaled(self.set_up.timeout.saturating_add(START_LIMIT))
+    }
+
+    /// A set-up that gave up would fail all of its tests, however patient they are.
+    fn answer_limit(&self) -> Duration {
+        match self.scenario.is_shared() {
+            true => self.start_limit(),
+            false => self.scenario.timeout().max(scaled(LEAST_PATIENCE)),
+        }
+    }
+
+    async fn wait(&self, limit: Duration, is_done: &(dyn Fn(&Heard) -> bool + Sync)) {
+        let done = self.state.until(|heard| (heard.is_gone() || is_done(heard)).then_some(()));
+        if runtime::timeout(limit, done).await.is_none() {
             let why = format!("it has not answered in {}", text::duration(limit));
-            self.fail(run::unusable(self.set_up, why), "");
+            let help = "if one of its tasks blocks its thread, use `spawn_blocking` there";
+            self.fail(run::unusable(self.set_up, why).note("help", help), "");
         }
     }
 }
@@ -182,6 +233,7 @@ impl Fixture for Client {
         Box::pin(async {
             // A test that has stopped waiting for the value has not used it.
             if self.state.lock().offer.is_some() {
+                self.scenario.extend_deadline(self.answer_limit());
                 self.check().await;
             }
             self.state.lock().is_over = true;
@@ -196,6 +248,7 @@ impl Fixture for Client {
     }
 
     fn diagnostics(&self) -> String {
+        self.learn_secrets();
         let heard = self.state.lock();
         let lines = heard
             .offer

@@ -1,58 +1,107 @@
 //! A shared set-up's body, once its function has returned: it answers for its health until the end.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
+use tokio::io::unix::AsyncFd;
 
-use super::client;
+use super::{client, value};
 use crate::base::test::Ended;
-use crate::base::{Error, SLOW, runtime, scaled, secret};
+use crate::base::{Caller, Error, SLOW, Watched, runtime, scaled, secret};
 use crate::protocol::FromBody;
-use crate::protocol::shared::{CheckYourself, Errand, Offer};
+use crate::protocol::shared::{Errand, Offer, ToHost};
 use crate::scenario::Scenario;
 use crate::sys::{self, Channel};
+
+/// How often its thread shows the warden that it is not blocked.
+const BEAT: Duration = Duration::from_millis(250);
+
+/// What the keeper wants.
+#[derive(Default)]
+struct Wanted {
+    check: bool,
+    end: bool,
+}
 
 /// Returns when the run is over, or when something has gone wrong. The teardown then says what.
 pub(crate) fn serve(
     scenario: Scenario,
     name: &'static str,
     value: impl Serialize,
+    caller: Caller,
 ) -> impl Future<Output = Ended> {
-    let value = serde_json::to_value(value)
-        .map_err(|error| Error::unproven(format!("its value cannot be turned into JSON: {error}")));
+    let value = value::encode(&value);
     async move {
-        let value = value?;
-        if !is_sound(&scenario).await {
-            return Ok(());
-        }
-        let open = || {
-            let (_core, (ours, theirs)) = (runtime::core().enter(), Channel::pair()?);
-            std::io::Result::Ok((sys::readable(ours)?, theirs))
-        };
-        let (mut keeper, theirs) =
-            open().map_err(|error| Error::internal(format!("cannot reach the tests: {error}")))?;
+        let value = value.map_err(|error| {
+            Error::unproven(format!("its value cannot be turned into JSON: {error}"))
+        })?;
         let _timeless = scenario.pause_deadline();
-        scenario.extend_deadline(scaled(Duration::MAX));
-        scenario.send_with(&FromBody::Errand(Errand::Serve), vec![theirs]);
-        loop {
-            match runtime::timeout(2 * SLOW, runtime::receive(&mut keeper)).await {
-                None if !has_failed(&scenario) => {}
-                Some(Some(CheckYourself)) if is_sound(&scenario).await => {
-                    let last_lines =
-                        scenario.commands().last_lines().into_iter().map(|it| it.1).collect();
-                    let placeholders = scenario.placeholders().export(name);
-                    let (value, scratch, secrets) =
-                        (value.clone(), scenario.scratch().clone(), secret::all());
-                    let offer = Offer { value, scratch, placeholders, secrets, last_lines };
-                    let sent = keeper.get_ref().send(&offer);
-                    sent.map_err(|error| {
-                        Error::unproven(format!("cannot hand out its value: {error}"))
-                    })?;
-                }
-                _ => return Ok(()),
-            }
+        let thread = "a task of the set-up to stop blocking its thread; use `spawn_blocking` there";
+        let _waiting = scenario.waiting(thread, caller);
+        tokio::select! {
+            biased;
+            ended = beat(&scenario) => ended,
+            ended = answer(&scenario, name, value) => ended,
         }
     }
+}
+
+/// Keeps the warden's deadline one timeout away, for as long as it is polled.
+async fn beat(scenario: &Scenario) -> Ended {
+    loop {
+        let patience = scenario.timeout().max(scaled(client::LEAST_PATIENCE));
+        scenario.send(&FromBody::ExtendDeadline(patience));
+        runtime::sleep(BEAT).await;
+    }
+}
+
+async fn answer(scenario: &Scenario, name: &str, value: String) -> Ended {
+    // What comes later depends on the tests that have run, so it must not shape a test's evidence.
+    let (secrets, placeholders) = (secret::all(), scenario.placeholders().export(name));
+    let scratch = scenario.scratch().clone();
+    let mut offer = Offer { value, scratch, placeholders, secrets, last_lines: String::new() };
+    scenario.judge_reading();
+    if !is_sound(scenario).await {
+        return Ok(());
+    }
+    let wanted = Arc::new(Watched::<Wanted>::default());
+    let open = || {
+        let (_core, (ours, theirs)) = (runtime::core().enter(), Channel::pair()?);
+        tokio::spawn(listen(sys::readable(ours.share())?, wanted.clone()));
+        std::io::Result::Ok((ours, theirs))
+    };
+    let (keeper, theirs) =
+        open().map_err(|error| Error::internal(format!("cannot reach the tests: {error}")))?;
+    scenario.send_with(&FromBody::Errand(Errand::Serve), vec![theirs]);
+    loop {
+        let next = wanted.until(|it| (it.check || it.end).then_some(it.end));
+        match runtime::timeout(2 * SLOW, next).await {
+            None if !has_failed(scenario) => {}
+            Some(false) if is_sound(scenario).await => {
+                wanted.lock().check = false;
+                offer.last_lines =
+                    scenario.commands().last_lines().into_iter().map(|it| it.1).collect();
+                // The keeper must have their secrets first.
+                scenario.warden_is_done().await;
+                keeper.send(&offer).map_err(|error| {
+                    Error::unproven(format!("cannot hand out its value: {error}"))
+                })?;
+            }
+            _ => return Ok(()),
+        }
+    }
+}
+
+/// Not on the set-up's own thread, so that it learns secrets when that is blocked or in the teardown.
+async fn listen(mut keeper: AsyncFd<Channel>, wanted: Arc<Watched<Wanted>>) {
+    while let Some(message) = runtime::receive(&mut keeper).await {
+        match message {
+            ToHost::Check => wanted.update(|it| it.check = true),
+            ToHost::Secrets(secrets) => client::learn(&secrets),
+        }
+    }
+    wanted.update(|it| it.end = true);
 }
 
 fn has_failed(scenario: &Scenario) -> bool {

@@ -7,9 +7,10 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use super::run::{self, Run};
+use crate::base::secret::Secret;
 use crate::base::{Error, Secrets, Tail, Test, scaled, text};
 use crate::entry::runner::{self, Warden, report};
-use crate::protocol::shared::{Answer, Charge, CheckYourself, Errand, Farewell, Offer, ToKeeper};
+use crate::protocol::shared::{Answer, Charge, Errand, Farewell, Offer, ToHost, ToKeeper};
 use crate::protocol::{Outcome, TestSpec, ToRunner};
 use crate::sys::{self, Channel};
 
@@ -19,6 +20,8 @@ const CHECK_EVERY: Duration = Duration::from_millis(50);
 /// when it must be over. The warden's sweep takes up to a second more.
 const UNATTENDED_START: Duration = Duration::from_millis(1200);
 const UNATTENDED_LIMIT: Duration = Duration::from_millis(1700);
+/// A process that is stopped must not hold up the others.
+const SEND_LIMIT: Duration = Duration::from_secs(5);
 /// How much of the end of the set-up's output a test is shown.
 const SHOWN_OUTPUT: usize = 16 << 10;
 
@@ -27,6 +30,8 @@ struct Keeper {
     test: &'static Test,
     set_up: &'static Test,
     run: Run,
+    /// The name of its socket, until it has made way for another keeper.
+    key: Option<String>,
     peers: Vec<Peer>,
     /// Until the set-up has ended.
     warden: Option<(Warden, Channel)>,
@@ -42,8 +47,12 @@ struct Keeper {
     output: Tail,
     has_shown_output: bool,
     secrets: Secrets,
-    /// Once the set-up has ended: what every test is told, and what the run is if none hears of it.
-    ending: Option<(Answer, Farewell)>,
+    /// The same, as they are passed on.
+    heard_secrets: Vec<Secret>,
+    /// Once the set-up has ended: what every test is told.
+    ending: Option<Answer>,
+    /// What the run has yet to be told.
+    farewell: Option<Farewell>,
     /// When the owner was found to have gone.
     unattended: Option<Instant>,
     is_interrupted: bool,
@@ -65,6 +74,7 @@ pub(crate) fn run_and_exit(test: &'static Test, charge: Charge) -> ! {
         test,
         set_up,
         run,
+        key: Some(run::key(test, set_up)),
         peers: Vec::new(),
         warden: None,
         folders: Vec::new(),
@@ -76,23 +86,24 @@ pub(crate) fn run_and_exit(test: &'static Test, charge: Charge) -> ! {
         output: Tail::new(SHOWN_OUTPUT),
         has_shown_output: false,
         secrets: Secrets::default(),
+        heard_secrets: Vec::new(),
         ending: None,
+        farewell: None,
         unattended: None,
         is_interrupted: false,
     };
-    // nextest does not wait for us, and has no way to hear of a failure after the last test.
-    let is_nextest = run.owner.row().is_some_and(|row| sys::find(&row.name, b"nextest").is_some());
+    // If no test has known that it was the last, nextest is gone by the end of the teardown.
+    let is_nextest = run.owner.row().as_ref().is_some_and(run::is_nextest);
     let console = is_nextest.then(|| sys::stderr_of(run.owner.pid)).flatten();
     if let Err(outcome) = keeper.start(&charge) {
         keeper.conclude(*outcome);
     }
-    let _ = keeper.serve();
-    run.leave(Some(&run::key(set_up)));
-    let farewell = keeper.ending.map(|(_, farewell)| farewell).unwrap_or_default();
-    for peer in keeper.peers.iter().filter(|peer| peer.wants_farewell) {
-        let _ = peer.channel.send(&farewell);
+    let _ = keeper.serve(is_nextest);
+    run.leave(keeper.key.as_deref());
+    keeper.bid_farewell();
+    if let Some((mut console, farewell)) = console.zip(keeper.farewell) {
+        let _ = console.write_all(farewell.text.as_bytes());
     }
-    console.inspect(|mut console| drop(console.write_all(farewell.text.as_bytes())));
     // The ordinary way out, so that coverage profiles are written.
     std::process::exit(0)
 }
@@ -118,7 +129,7 @@ impl Keeper {
     }
 
     /// Returns when the run is over, and the set-up has ended.
-    fn serve(&mut self) -> io::Result<()> {
+    fn serve(&mut self, is_nextest: bool) -> io::Result<()> {
         let listener = UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
         listener.set_nonblocking(true)?;
         let (signals, writer) = io::pipe()?;
@@ -141,7 +152,13 @@ impl Keeper {
             if self.unattended.is_some() || self.peers.iter().any(|peer| peer.wants_farewell) {
                 self.hear_peers();
                 if self.wind_up() {
-                    return Ok(());
+                    if self.unattended.is_some() || !is_nextest {
+                        return Ok(());
+                    }
+                    // A test may follow after all. Unless the set-up has failed, it starts again.
+                    let has_ended_well = matches!(self.ending, Some(Answer::Ended));
+                    self.key.take_if(|_| has_ended_well).inspect(|key| self.run.retire(key));
+                    self.bid_farewell();
                 }
             }
             let channels = self.peers.iter().map(|peer| &peer.channel);
@@ -153,9 +170,12 @@ impl Keeper {
     }
 
     fn admit(&mut self, channel: Channel, is_test: bool) {
-        // A test that is stopped must not hold up the others.
-        let _ = channel.limit_sends(scaled(Duration::from_secs(5)));
-        self.ending.iter().filter(|_| is_test).for_each(|(answer, _)| drop(channel.send(answer)));
+        let _ = channel.limit_sends(scaled(SEND_LIMIT));
+        if is_test {
+            let _ = channel.send(&Answer::Secrets(self.heard_secrets.clone()));
+            let state = self.ending.as_ref().or(self.was_up.then_some(&Answer::Up));
+            state.inspect(|answer| drop(channel.send(answer)));
+        }
         self.peers.push(Peer {
             channel,
             is_test,
@@ -177,14 +197,36 @@ impl Keeper {
                         .for_each(|fd| self.admit(Channel::new(fd), true));
                 }
                 Some(ToKeeper::Check) => peer.checks[0] += 1,
-                Some(ToKeeper::Heard) => {
-                    self.ending.iter_mut().for_each(|it| it.1 = Farewell::default())
-                }
+                Some(ToKeeper::Heard) => self.farewell = None,
+                Some(ToKeeper::Secrets(secrets)) => self.spread(secrets),
                 Some(ToKeeper::End) => peer.wants_farewell = true,
                 None => index += 1,
             }
         }
         self.peers.retain(|peer| !peer.channel.is_closed());
+    }
+
+    /// What one test gives to a server, another can show. So all get to know each other's secrets.
+    fn spread(&mut self, mut secrets: Vec<Secret>) {
+        // What one reveals may still be another's secret.
+        secrets.retain(|secret| !secret.is_revealed() && self.secrets.learn(secret));
+        if !secrets.is_empty() {
+            self.heard_secrets.extend(secrets.clone());
+            self.body.iter().for_each(|body| drop(body.send(&ToHost::Secrets(secrets.clone()))));
+            self.tell_tests(&Answer::Secrets(secrets));
+        }
+    }
+
+    fn tell_tests(&self, answer: &Answer) {
+        for peer in self.peers.iter().filter(|peer| peer.is_test) {
+            let _ = peer.channel.send(answer);
+        }
+    }
+
+    fn bid_farewell(&mut self) {
+        for peer in self.peers.extract_if(.., |peer| peer.wants_farewell) {
+            let _ = peer.channel.send(&self.farewell.take());
+        }
     }
 
     fn read_output(&mut self) {
@@ -217,9 +259,17 @@ impl Keeper {
                     self.folders.extend([it.root(), it.side()].map(PathBuf::from))
                 }
                 Some(ToRunner::Folder(folder)) => self.folders.push(folder.as_path().into()),
-                Some(ToRunner::Secret(secret)) => drop(self.secrets.learn(&secret)),
+                Some(ToRunner::Secret(secret)) if secret.is_revealed() => {
+                    _ = self.secrets.learn(&secret)
+                }
+                Some(ToRunner::Secret(secret)) => self.spread(vec![secret]),
                 Some(ToRunner::Errand(Errand::Serve)) => {
                     (self.body, self.was_up) = (link.take_fd().map(Channel::new), true);
+                    if let Some(body) = &self.body {
+                        let _ = body.limit_sends(scaled(SEND_LIMIT));
+                        let _ = body.send(&ToHost::Secrets(self.heard_secrets.clone()));
+                    }
+                    self.tell_tests(&Answer::Up);
                 }
                 Some(ToRunner::Errand(Errand::Need(other))) => {
                     let (run, asker) = (self.run, Some(self.set_up));
@@ -240,7 +290,9 @@ impl Keeper {
     /// Passes on the body's answers. A test's check is answered only by one that began after it.
     fn hear_body(&mut self) {
         if let Some(offer) = self.body.as_mut().and_then(Channel::try_receive::<Offer>) {
-            offer.secrets.iter().for_each(|secret| _ = self.secrets.learn(secret));
+            // Any secret in the offer's last lines has been sent before it.
+            self.hear_peers();
+            self.hear_warden();
             let is_first = !std::mem::replace(&mut self.has_shown_output, true);
             let mut output = if is_first { self.shown_output() } else { String::new() };
             for peer in &mut self.peers {
@@ -258,7 +310,7 @@ impl Keeper {
             && self.peers.iter().any(|peer| peer.checks[0] > 0)
         {
             self.peers.iter_mut().for_each(|peer| peer.checks = [0, peer.checks[0]]);
-            self.is_checking = body.send(&CheckYourself).is_ok();
+            self.is_checking = body.send(&ToHost::Check).is_ok();
         }
     }
 
@@ -281,6 +333,8 @@ impl Keeper {
     }
 
     fn conclude(&mut self, outcome: Outcome) {
+        // For their secrets.
+        self.hear_peers();
         let name = self.set_up.function;
         let Some((verdict, time)) = outcome.failures.first().map(|it| (it.verdict(), it.time()))
         else {
@@ -317,11 +371,8 @@ impl Keeper {
     }
 
     fn announce(&mut self, answer: Answer, farewell: Farewell) {
-        self.peers
-            .iter()
-            .filter(|peer| peer.is_test)
-            .for_each(|peer| drop(peer.channel.send(&answer)));
+        self.tell_tests(&answer);
         self.needs.clear();
-        (self.body, self.ending) = (None, Some((answer, farewell)));
+        (self.body, self.ending, self.farewell) = (None, Some(answer), Some(farewell));
     }
 }

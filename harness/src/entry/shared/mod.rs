@@ -7,4 +7,6 @@
 pub(crate) mod client;
 pub(crate) mod host;
 pub(crate) mod keeper;
+pub(crate) mod nextest;
 pub(crate) mod run;
+mod value;

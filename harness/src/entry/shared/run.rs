@@ -8,16 +8,18 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
 use std::process::{Child, Stdio};
-use std::sync::{Mutex, Once, OnceLock};
+use std::sync::{LazyLock, Mutex, Once, OnceLock};
 
 use crate::base::{Error, Test, files, lock};
 use crate::entry::role;
 use crate::protocol;
 use crate::protocol::shared::{Answer, Charge, Farewell, Offset, ToKeeper};
-use crate::sys::{self, Channel, Id, Pid};
+use crate::sys::{self, Channel, Id, Pid, Proc};
 
 /// Between the keys of two set-ups, in the name of a file that says that the first uses the second.
 const NEEDS: &str = "-needs-";
+/// After a key, in the name of a file that says that the set-up has been ended before the run was.
+pub(super) const RETIRED: &str = ".retired";
 
 /// The keepers that this process has started.
 static KEEPERS: Mutex<Vec<Child>> = Mutex::new(Vec::new());
@@ -33,32 +35,65 @@ pub(crate) fn remember_environment() {
     ENVIRONMENT.get_or_init(|| std::env::vars_os().collect());
 }
 
-/// What tells a set-up from every other, and is the same in each test binary that includes its file.
-pub(super) fn key(set_up: &Test) -> String {
-    let file = set_up.workspace().unwrap_or_default().join(set_up.file);
-    let file = file.canonicalize().unwrap_or(file);
-    files::digest(&format!("{} {} {}", file.display(), set_up.line, set_up.name()))
+/// What tells a set-up from every other. `test` is any test of this binary.
+///
+/// Two binaries that compile the same text can make different code of it, so they have the same key
+/// only for the set-up of a library. Even that one sees the folder and variables of their package.
+pub(super) fn key(test: &Test, set_up: &'static Test) -> String {
+    static BINARY: LazyLock<PathBuf> =
+        LazyLock::new(|| std::env::current_exe().unwrap_or_default());
+    let Test { manifest_dir, file, line, module, function, .. } = set_up;
+    files::digest(&if set_up.binary() == test.binary() {
+        let place = std::ptr::from_ref(set_up).addr().wrapping_sub((&raw const BINARY).addr());
+        format!("{:?} {place}", *BINARY)
+    } else {
+        format!("{:?} {manifest_dir:?} {file} {line} {module} {function}", test.manifest_dir)
+    })
+}
+
+/// Whether a file of a run's folder is a keeper's socket.
+pub(super) fn is_key(file: &str) -> bool {
+    !file.contains(NEEDS) && !file.contains('.')
+}
+
+/// This process and those above it. Past a warden is another test, of which this whole run is a part.
+pub(super) fn lineage() -> impl Iterator<Item = Proc> {
+    let me = sys::inspect(std::process::id() as Pid);
+    std::iter::successors(me, |row| sys::inspect(row.parent))
+        .take(17)
+        .take_while(|row| !row.is_warden())
+}
+
+pub(super) fn is_nextest(row: &Proc) -> bool {
+    sys::find(&row.name, b"nextest").is_some()
 }
 
 impl Run {
     /// The run of this runner: nextest's, or else its own.
     pub(crate) fn of_runner() -> Self {
-        let me = std::process::id() as Pid;
-        let line = std::iter::successors(sys::inspect(me), |row| sys::inspect(row.parent));
-        // Past a warden is the run of another test, of which this whole run is a part.
-        let mut above = line.skip(1).take(16).take_while(|row| !row.is_warden());
-        let nextest = std::env::var_os("NEXTEST_RUN_ID")
-            .and_then(|_| above.find(|row| sys::find(&row.name, b"nextest").is_some()));
-        Self { owner: nextest.map_or(Id::of(me), |row| row.id) }
+        let nextest =
+            std::env::var_os("NEXTEST_RUN_ID").and_then(|_| lineage().skip(1).find(is_nextest));
+        Self { owner: nextest.map_or(Id::of(std::process::id() as Pid), |row| row.id) }
     }
 
-    fn folder(self) -> PathBuf {
+    /// Whether it ends with this process.
+    pub(super) fn is_own(self) -> bool {
+        self.owner.pid == std::process::id() as Pid
+    }
+
+    pub(super) fn folder(self) -> PathBuf {
         let (user, Id { pid, start }) = (nix::unistd::geteuid(), self.owner);
         files::common_temp().join(format!("harness-run-{user}-{pid}-{start}"))
     }
 
+    /// Locked while a test ends the set-ups, and shared while a test is introduced to one.
+    pub(super) fn door(self) -> io::Result<File> {
+        let _entered = self.enter()?;
+        File::create(self.folder().join("door.lock"))
+    }
+
     /// Makes the folder if need be. Until the result is dropped, no other process changes it.
-    fn enter(self) -> io::Result<nix::fcntl::Flock<File>> {
+    pub(super) fn enter(self) -> io::Result<nix::fcntl::Flock<File>> {
         let folder = self.folder();
         loop {
             let made = DirBuilder::new().mode(0o700).create(&folder);
@@ -92,15 +127,20 @@ impl Run {
     pub(crate) fn introduce(
         self,
         test: &'static Test,
-        asker: Option<&Test>,
+        asker: Option<&'static Test>,
         wanted: Offset,
         channel: OwnedFd,
     ) -> Option<Channel> {
         let set_up = sys::at_distance(test, wanted);
         let introduce = || {
+            let door = self.door()?;
+            // A set-up may need another in the teardown that the door's holder waits for.
+            if asker.is_none() {
+                door.lock_shared()?;
+            }
             let _entered = self.enter()?;
-            asker.map_or(Ok(()), |asker| self.note_need(asker, set_up))?;
-            let socket = self.folder().join(key(set_up));
+            asker.map_or(Ok(()), |asker| self.note_need(test, asker, set_up))?;
+            let socket = self.folder().join(key(test, set_up));
             if socket.symlink_metadata().is_err() {
                 self.start_keeper(test, wanted, UnixListener::bind(&socket)?)?;
             }
@@ -113,8 +153,8 @@ impl Run {
     }
 
     /// Refuses a need that would close a cycle, whichever tests have started its members.
-    fn note_need(self, asker: &Test, wanted: &Test) -> io::Result<()> {
-        let (from, to, files) = (key(asker), key(wanted), self.files());
+    fn note_need(self, test: &Test, asker: &'static Test, wanted: &'static Test) -> io::Result<()> {
+        let (from, to, files) = (key(test, asker), key(test, wanted), self.files());
         let mut paths =
             vec![(to.as_str(), format!("`{}` needs `{}`", asker.function, wanted.function))];
         while let Some((last, path)) = paths.pop() {
@@ -132,7 +172,7 @@ impl Run {
         fs::write(self.folder().join(format!("{from}{NEEDS}{to}")), wanted.function)
     }
 
-    fn files(self) -> Vec<String> {
+    pub(super) fn files(self) -> Vec<String> {
         let entries = self.folder().read_dir().into_iter().flatten().flatten();
         entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()
     }
@@ -147,10 +187,37 @@ impl Run {
         }
         // nextest would call a process that holds a test's output a leak.
         lock(&KEEPERS).push(keeper.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?);
-        if self.owner.pid == std::process::id() as Pid {
+        if self.is_own() {
             REGISTERED.call_once(|| sys::at_exit(end));
         }
         Ok(())
+    }
+
+    /// Makes way for a new keeper of the same set-up.
+    pub(super) fn retire(self, key: &str) {
+        let _entered = self.enter();
+        let _ = fs::rename(self.folder().join(key), self.folder().join(format!("{key}{RETIRED}")));
+    }
+
+    /// Has every set-up ended, and returns what they have to say. Their wardens bound the wait.
+    pub(super) fn end_set_ups(self) -> Farewell {
+        let (mut all, mut has_news) = (Farewell::default(), true);
+        // The cleanups of one can start another.
+        while std::mem::take(&mut has_news) {
+            let mut keepers: Vec<Channel> = self.connect_to_all().into_iter().flatten().collect();
+            keepers.retain(|keeper| keeper.send(&ToKeeper::End).is_ok());
+            for mut keeper in keepers {
+                let text = format!("a shared set-up was lost: {KILLED}\n");
+                let killed = Farewell { text, has_failed: true };
+                if let Some(farewell) = keeper.receive(None).unwrap_or(Some(killed)) {
+                    all.text += &farewell.text;
+                    all.has_failed |= farewell.has_failed;
+                    has_news = true;
+                }
+                keeper.receive::<()>(None);
+            }
+        }
+        all
     }
 
     /// Removes a keeper's socket, and the folder if no other keeper is left.
@@ -165,7 +232,7 @@ impl Run {
 
     /// `None` for a keeper that was killed.
     fn connect_to_all(self) -> Vec<Option<Channel>> {
-        let sockets = self.files().into_iter().filter(|file| !file.contains(NEEDS));
+        let sockets = self.files().into_iter().filter(|file| is_key(file));
         sockets
             .map(|it| UnixStream::connect(self.folder().join(it)).ok().map(Channel::new))
             .collect()
@@ -180,29 +247,12 @@ pub(super) fn unusable(set_up: &Test, why: impl std::fmt::Display) -> Error {
 
 /// Ends the set-ups of a runner whose tests are over, and fails it if one of them has.
 extern "C" fn end() {
-    let (run, mut has_failed) = (Run::of_runner(), false);
-    // The cleanups of one can start another.
-    loop {
-        let mut keepers: Vec<Channel> = run.connect_to_all().into_iter().flatten().collect();
-        keepers.retain(|keeper| keeper.send(&ToKeeper::End).is_ok());
-        if keepers.is_empty() {
-            break;
-        }
-        for mut keeper in keepers {
-            // The wait is bounded by the set-up's warden.
-            let killed = || Farewell {
-                text: format!("a shared set-up was lost: {KILLED}\n"),
-                has_failed: true,
-            };
-            let farewell: Farewell = keeper.receive(None).unwrap_or_else(killed);
-            let _ = io::stderr().write_all(farewell.text.as_bytes());
-            has_failed |= farewell.has_failed;
-            keeper.receive::<()>(None);
-        }
-    }
+    let run = Run::of_runner();
+    let farewell = run.end_set_ups();
+    let _ = io::stderr().write_all(farewell.text.as_bytes());
     run.leave(None);
     lock(&KEEPERS).iter_mut().for_each(|keeper| drop(keeper.wait()));
-    if has_failed {
+    if farewell.has_failed {
         sys::exit_now(101);
     }
 }
