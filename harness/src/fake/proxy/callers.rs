@@ -19,26 +19,33 @@ type Ends = (SocketAddr, SocketAddr);
 pub(super) struct Callers {
     /// What has been idle since then was over before the partition.
     began: u64,
+    heard_at: u64,
     /// Those of the last look.
     listeners: Vec<(SocketAddr, Holder)>,
     /// Every port that a side has listened on.
     ports: HashSet<u16>,
     /// From the client to the server, those that have been judged.
     settled: HashSet<Ends>,
-    /// Those that have ended since the last look, from either end, with when they last carried data.
+    /// Those that have ended since the last look, from either end, with the earliest time of their last data.
     closed: HashMap<Ends, u64>,
 }
 
 impl Callers {
-    pub(super) fn hear(&mut self, closed: Vec<InetSocket>) {
-        let now = sys::now();
-        for socket in closed {
-            // One that was reset long ago ends only when its process gets round to closing it.
-            let active = before(now, socket.idle);
-            if let Some(remote) = socket.remote.filter(|_| active >= self.began) {
-                self.closed.insert((socket.local, remote), active);
+    /// Keeps the notices that `take` gives, for the next look.
+    pub(super) fn hear(
+        &mut self,
+        take: &dyn Fn() -> io::Result<Vec<InetSocket>>,
+    ) -> io::Result<()> {
+        // A notice has no time of its own. It has come since the last were taken.
+        let earliest = std::mem::replace(&mut self.heard_at, sys::now()).max(self.began);
+        let (closed, latest) = (take()?, sys::now());
+        // One that was reset long ago ends only when its process gets round to closing it.
+        for socket in closed.iter().filter(|it| before(latest, it.idle) >= self.began) {
+            if let Some(remote) = socket.remote {
+                self.closed.insert((socket.local, remote), before(earliest, socket.idle));
             }
         }
+        Ok(())
     }
 
     pub(super) fn judge(&mut self, look: &Look<'_>, closings: &Closings) -> io::Result<()> {

@@ -85,14 +85,14 @@ impl Lookout {
         rounds.closings.catch_up(limit())?;
         self.has_begun.set(true);
         while sys::wait_readable(&[leash.as_fd(), rounds.closings.fd()], Some(next)) & 1 == 0 {
-            rounds.callers.hear(rounds.closings.take()?);
+            rounds.callers.hear(&|| rounds.closings.take())?;
             if Instant::now() >= next {
                 next = rounds.look()?;
             }
         }
         // What ends during the first look is in the notices, which the second one judges.
         rounds.look()?;
-        rounds.callers.hear(rounds.closings.catch_up(limit())?);
+        rounds.callers.hear(&|| rounds.closings.catch_up(limit()))?;
         rounds.look().map(drop)
     }
 }
