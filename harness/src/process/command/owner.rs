@@ -72,7 +72,9 @@ impl Scenario {
     /// the middle of a round, and no other command holds the socket. If that cannot be seen, it is not.
     #[cfg(feature = "http")]
     pub(crate) fn is_connected_by_a_check(&self, client: u16, server: u16) -> bool {
-        use crate::sys::{self, Listeners, TcpTable};
+        use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+        use crate::sys::{self, Listeners};
 
         if !self.is_checking() {
             return false;
@@ -85,9 +87,12 @@ impl Scenario {
         let members = Vec::from_iter(others.iter().flat_map(|launch| launch.members()));
         let Some(held) = Listeners::of(&members) else { return members.is_empty() };
         // Looked for last, so that it was open while the others' sockets were listed.
-        let sockets = sys::loopback_socket(client, Some(server))
-            .map_or_else(|| TcpTable::read().sockets(client, Some(server)), |inode| vec![inode]);
-        !sockets.is_empty() && held.has_any(&sockets) == Some(false)
+        let find =
+            |host: IpAddr| sys::tcp_socket((host, client).into(), Some((host, server).into()));
+        let socket = find(Ipv4Addr::LOCALHOST.into()).or_else(|| find(Ipv6Addr::LOCALHOST.into()));
+        socket.and_then(|socket| socket.inode).is_some_and(|inode| {
+            held.is_complete() && held.sockets().iter().all(|socket| socket.inode != inode)
+        })
     }
 
     /// The repeated check that has started `process` or an ancestor of it, if one has.
