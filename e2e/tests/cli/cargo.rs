@@ -39,6 +39,33 @@ mod trials {
     }
 
     #[harness::e2e]
+    #[ignore = "needs a made-up home; another test runs it"]
+    async fn installs(s: Scenario) -> Result {
+        assert!(std::env::var("CARGO_HOME")?.starts_with(&std::env::var("MADE_UP")?));
+        package(&s, "")?;
+        let script = "#!/bin/sh\nexec cargo install --offline --debug --path . --example demo";
+        let (release, installed) = (s.write("release", script)?, s.home().join(".cargo/bin/demo"));
+
+        s.command(&release).run().await?;
+        std::fs::remove_file(&installed)?;
+        s.command(&release).env_clear().pass_env(["PATH", "RUSTUP_TOOLCHAIN"]).run().await?;
+        std::fs::remove_file(&installed)?;
+        assert!(std::process::Command::new(&release).current_dir(s.dir()).status()?.success());
+        Ok(std::fs::remove_file(&installed)?)
+    }
+
+    #[harness::e2e]
+    async fn cargo_install_stays_in_the_test_however_it_is_run(s: Scenario) -> Result {
+        let runner = e2e::inner(&s, "cargo::trials::installs").env("MADE_UP", s.dir());
+        s.write(".cargo/config.toml", "")?;
+
+        runner.env("HOME", s.dir()).env_remove("CARGO_HOME").run().await?;
+
+        assert!(!s.dir().join(".cargo/bin").exists());
+        Ok(())
+    }
+
+    #[harness::e2e]
     async fn a_build_that_gives_no_executable_says_why(s: Scenario) -> Result {
         package(&s, "undeclared()")?;
 
