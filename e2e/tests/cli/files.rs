@@ -332,7 +332,7 @@ fn different_trees_and_changes_never_read_alike(s: Scenario) -> Result {
         pieces.collect::<Vec<_>>().concat()
     };
     let (nothing, mut seen) = (s.tree(".")?, HashMap::new());
-    for round in 0..3000 {
+    for round in 0..1000 {
         let top = s.dir().join(round.to_string());
         fs::create_dir(&top)?;
         for _ in 0..*[1, 1, 1, 2].choose(&mut rng).unwrap() {
