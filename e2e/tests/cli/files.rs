@@ -145,6 +145,7 @@ fn neither_a_digest_nor_what_counts_as_small_depends_on_real_paths(s: Scenario) 
     for (folder, line) in [("real", line.as_str()), ("named", "[dir]\n")] {
         s.write(format!("{folder}/small"), line.repeat(1000))?;
         s.write(format!("{folder}/large"), line.repeat(2000))?;
+        s.write(format!("{folder}/binary"), [b"\xff\0", line.as_bytes()].concat())?;
     }
 
     assert_eq!(s.tree("real")?.to_string(), s.tree("named")?.to_string());

@@ -164,11 +164,10 @@ impl Entry {
             Kind::Special(kind) => Shown { kind, ..shown },
             Kind::File(contents) => {
                 let shown = Shown { kind: "file", ..shown };
-                let normal = self.text();
-                if let Some(small) = normal.as_ref().filter(|it| it.len() <= MAX_SHOWN) {
-                    return Shown { lines: Some(lines(small)), ..shown };
+                if let Some(small) = self.text().filter(|it| it.len() <= MAX_SHOWN) {
+                    return Shown { lines: Some(lines(&small)), ..shown };
                 }
-                let hash = files::sha256(normal.as_ref().map_or(&contents[..], String::as_bytes));
+                let hash = files::sha256(&Scenario::normalize_for_digest(contents)[..]);
                 Shown {
                     digest: Some(format!("{DIGEST}{:.16}]", hash.unwrap_or_default())),
                     ..shown
