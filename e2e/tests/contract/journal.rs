@@ -123,7 +123,6 @@ async fn a_digest_does_not_vary_with_what_has_a_placeholder(
     let fake = Fake::new(&s, kind).await?;
     let (port, dir, filler) = (s.port()?, s.dir().display(), "x".repeat(70_000));
     s.secret("tok-4f1c9a7be2");
-    s.redact("job-8f3a", "job");
 
     for text in
         [format!("{port} {dir} tok-4f1c9a7be2 job-8f3a"), "[port-N] [dir] [token] [job]".into()]
@@ -131,6 +130,8 @@ async fn a_digest_does_not_vary_with_what_has_a_placeholder(
         let text = text.replace("[port-N]", &s.normalize(port.to_string()));
         fake.deliver(&[format!("{filler} {text} ").as_bytes(), end].concat()).await?;
     }
+
+    s.redact("job-8f3a", "job");
 
     let shown = fake.delivered(&s.finish().await?);
     assert!(shown[0].starts_with("[sha256:") && shown[0] == shown[1], "{shown:?}");

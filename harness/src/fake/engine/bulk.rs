@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use serde_json::Value;
 
-use crate::base::{files, text};
+use crate::base::files;
 use crate::evidence::{DIGEST, Placeholders, stable};
 use crate::scenario::Scenario;
 
@@ -54,35 +54,52 @@ impl Bulk {
         }
     }
 
-    /// `[sha256:..]`.
+    /// What reads `[sha256:..]` in the stable form.
     pub(crate) fn digest(&self, scenario: &Scenario) -> Value {
         let Self { kept, rest } = self.clone();
         digest(scenario, move |placeholders| {
             let values = serde_json::Deserializer::from_slice(&kept).into_iter();
             let values =
                 values.map(|it| it.ok().filter(|it: &Value| it.is_object() || it.is_array()));
-            let shown = match values.collect::<Option<Vec<_>>>() {
+            let mut shown = match values.collect::<Option<Vec<_>>>() {
                 Some(values) if !values.is_empty() => {
-                    stable::sort_key(&values.into(), placeholders)
+                    stable::sort_key(&values.into(), placeholders).into_bytes()
                 }
-                _ => stable::normalize(&text::lossless_bytes(&kept), placeholders, true),
+                _ => placeholders.for_digest(&kept),
             };
-            format!("{shown}{rest:?}")
+            if let Some((hash, odd)) = &rest {
+                shown.extend(hash.to_le_bytes().iter().chain(odd));
+            }
+            shown
         })
     }
 }
 
 /// The same for a `value` whose memory is bounded already.
 pub(crate) fn digest_of(scenario: &Scenario, value: Value) -> Value {
-    digest(scenario, move |placeholders| stable::sort_key(&value, placeholders))
+    digest(scenario, move |placeholders| stable::sort_key(&value, placeholders).into_bytes())
 }
 
+/// It is made only if the stable form is read.
 fn digest(
     scenario: &Scenario,
-    show: impl Fn(&Placeholders) -> String + Send + Sync + 'static,
+    show: impl Fn(&Placeholders) -> Vec<u8> + Send + Sync + 'static,
 ) -> Value {
-    let shown = show(&scenario.placeholders().clone());
-    format!("{DIGEST}{:.16}]", files::sha256(shown.as_bytes()).unwrap_or_default()).into()
+    scenario.placeholders().later(Box::new(move |placeholders| {
+        format!("{DIGEST}{:.16}]", files::sha256(&show(placeholders)[..]).unwrap_or_default())
+    }))
+}
+
+/// Puts a word in the place of each digest, which only the stable form can have.
+pub(crate) fn drop_digests(value: &mut Value) {
+    match value {
+        Value::Object(fields) if fields.keys().any(|key| key.starts_with("\0harness")) => {
+            *value = "[omitted]".into()
+        }
+        Value::Object(fields) => fields.values_mut().for_each(drop_digests),
+        Value::Array(items) => items.iter_mut().for_each(drop_digests),
+        _ => {}
+    }
 }
 
 /// A digest of any number of values, whatever their order. It has the placeholders known as each came.

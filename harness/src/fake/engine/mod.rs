@@ -16,7 +16,7 @@ mod usage;
 #[cfg(feature = "http")]
 pub(crate) use action::Stall;
 pub(crate) use action::{Action, ArmedFault};
-pub(crate) use bulk::{Bulk, Checksum, digest_of};
+pub(crate) use bulk::{Bulk, Checksum, digest_of, drop_digests};
 pub(crate) use dispatch::{Choice, Engine, HANDLER_LIMIT};
 pub use fault::{Fault, FaultPlan, Gate};
 pub(crate) use journal::{Call, Journal};

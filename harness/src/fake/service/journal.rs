@@ -105,15 +105,17 @@ impl RequestJournal {
         {
             return Some(line);
         }
+        let next = summary.lines.len();
+        if !is_kept && next > MAX_LINES {
+            let (content, checksum) = &likeness.content;
+            let request = json!([likeness.target, text::lossless_bytes(content), checksum]);
+            summary.omitted.add(scenario, &request);
+            return None;
+        }
         // When a client gives up on a delay is a race with its next request.
         let is_over = treatment.starts_with("delay") || treatment.ends_with("crash");
         let line =
             Line::new(scenario, requests, entry.rule, (at, if is_over { at } else { u64::MAX }));
-        let next = summary.lines.len();
-        if !is_kept && next > MAX_LINES {
-            summary.omitted.add(scenario, &line.stable(scenario, true));
-            return None;
-        }
         summary.line_of.insert(likeness, next);
         summary.lines.push(line);
         Some(next)

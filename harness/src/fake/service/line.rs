@@ -5,7 +5,6 @@ use serde_json::{Map, Value, json};
 use super::condition::Condition;
 use super::matcher::RouteRule;
 use super::request::{KEPT_BODY, Proxied, Request, decode_bytes, form_pairs};
-use super::secrets;
 use crate::base::text;
 use crate::fake::engine::Bulk;
 use crate::scenario::Scenario;
@@ -55,7 +54,7 @@ impl Line {
         let matcher = self.rule.as_ref().map(|rule| rule.matcher());
         let conditions = matcher.iter().flat_map(|matcher| &matcher.conditions);
         let mut headers = fields(conditions.filter_map(|condition| match condition {
-            Condition::Header(name, value) => Some((name.clone(), secrets::header(name, value))),
+            Condition::Header(name, value) => Some((name.clone(), value.clone())),
             _ => None,
         }));
         if let Some(Proxied(target)) = request.head.extensions.get().filter(|_| with_host)

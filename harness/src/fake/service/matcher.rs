@@ -177,11 +177,9 @@ pub(super) fn unexpected(
 ) -> Error {
     let title = request.title();
     let (path, decoded) = (request.path(), decode(request.path()));
-    // A token would not be recognised, and so not hidden, in its encoded form.
-    let has_token = crate::base::secret::hide(&decoded) != decoded;
     let shown = match request.call {
-        None if !has_token => text::excerpt(&title.replacen(&decoded, path, 1), 300),
-        _ => title.clone(),
+        None => text::excerpt(&title.replacen(&decoded, path, 1), 300),
+        Some(_) => title.clone(),
     };
     let mut failure = Error::violated(format!("the service did not expect `{shown}`"))
         .note("sent", request.excerpt(500))

@@ -5,7 +5,7 @@ use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use serde_json::Value;
 
 use super::feed::Feed;
-use crate::base::debug;
+use crate::base::{debug, secret};
 use crate::fake::engine::jsonrpc;
 
 /// An HTTP response, for [`Route::answer`](super::Route::answer) or for a handler to return.
@@ -85,6 +85,7 @@ impl Response {
     /// Adds a header. One that HTTP does not allow fails the test, and so do `Content-Length` and
     /// `Transfer-Encoding`, which the service sets.
     pub fn header(mut self, name: &str, value: &str) -> Self {
+        secret::notice(name, value.as_bytes());
         match (HeaderName::try_from(name), HeaderValue::from_bytes(value.as_bytes())) {
             (Ok(name @ (header::CONTENT_LENGTH | header::TRANSFER_ENCODING)), _) => {
                 self.mistake = Some(format!(
@@ -127,7 +128,9 @@ impl Answer {
 
 impl Body {
     pub(super) fn whole(bytes: impl Into<Bytes>, media_type: &'static str) -> Self {
-        Self { content: Content::Whole(bytes.into()), media_type }
+        let bytes = bytes.into();
+        secret::notice_text(&bytes);
+        Self { content: Content::Whole(bytes), media_type }
     }
 }
 

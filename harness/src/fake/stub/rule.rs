@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::call::StubCall;
 use super::process::StubProcess;
-use crate::base::{BoxFuture, Caller, Result, caller, debug, text};
+use crate::base::{BoxFuture, Caller, Result, caller, debug, secret, text};
 use crate::fake::engine::{Matcher, Rule, rule_methods};
 
 /// A rule of a [`Stub`](super::Stub). It is in force already, so it works as a plain statement.
@@ -51,6 +51,7 @@ impl StubRule {
     #[track_caller]
     pub fn stdout(&self, bytes: impl AsRef<[u8]>) -> Self {
         let bytes = Arc::new(bytes.as_ref().to_vec());
+        secret::notice_text(&bytes);
         self.set("its stdout", |answer| answer.stdout = bytes)
     }
 
@@ -58,6 +59,7 @@ impl StubRule {
     #[track_caller]
     pub fn stderr(&self, bytes: impl AsRef<[u8]>) -> Self {
         let bytes = Arc::new(bytes.as_ref().to_vec());
+        secret::notice_text(&bytes);
         self.set("its stderr", |answer| answer.stderr = bytes)
     }
 

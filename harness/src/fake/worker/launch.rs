@@ -13,6 +13,7 @@ use super::outbox::Outbox;
 use super::transcript::{Budget, Position, Transcript};
 use crate::base::{Caller, Error, ErrorKind, FAST, Watched, lock, poll_until, text};
 use crate::evidence::{Event, Topic, stable};
+use crate::fake::engine::drop_digests;
 use crate::fake::relay::{Hello, Relay};
 use crate::scenario::{Probing, Reporter};
 use crate::sys::{self, Id};
@@ -170,6 +171,7 @@ impl WorkerLaunch {
         let state = self.state();
         let mut entry = state.transcript.stable(unordered);
         let mut full = state.transcript.stable(false);
+        drop_digests(&mut full);
         if !self.args.is_empty() {
             entry["args"] = stable::line(self.hello.arguments.iter().map(|it| text::lossless(it)));
         }
