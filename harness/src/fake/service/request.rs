@@ -47,7 +47,6 @@ pub(super) enum Listing {
     /// As its method has it.
     Usual,
     /// It shares a line with its like, since how often it is made says nothing of the subject.
-    #[cfg_attr(not(feature = "mcp"), expect(dead_code))]
     Merged,
     /// No client has sent it, so it shows only if it is refused or meets a fault.
     Implied,

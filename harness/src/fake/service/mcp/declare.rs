@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::{catalog, stdio};
-use crate::base::debug;
+use crate::base::{caller, debug};
 use crate::fake::service::content::{PromptResult, ResourceResult, ToolResult};
 use crate::fake::service::guard::{Guard, Guards, guard_methods};
 use crate::fake::service::matcher::Target;
@@ -101,8 +101,23 @@ impl Mcp {
 
     guard_methods!();
 
+    /// Fails the test if it adds a guard after a call has been served without that.
+    #[track_caller]
     fn guard(&self, change: impl FnOnce(&mut Guards)) -> Self {
-        change(&mut self.server.endpoints.0.lock()[self.index].guards);
+        let is_stricter = {
+            let guards = &mut self.server.endpoints.0.lock()[self.index].guards;
+            let before = guards.all().len();
+            change(guards);
+            guards.all().len() > before
+        };
+        let rules = self.server.engine.rules();
+        let mut ours = rules.iter().filter(|rule| rule.matcher().path.text == self.path);
+        if is_stricter && let Some(rule) = ours.find(|rule| rule.usage.counts().served > 0) {
+            rule.misuse(
+                "has served a call without this guard; add it before the client starts",
+                caller(),
+            );
+        }
         self.clone()
     }
 
