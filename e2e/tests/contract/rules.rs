@@ -291,6 +291,7 @@ async fn no_wider_rule_serves_a_forbidden_call(
     fake.on("retry").times(0);
     fake.on("retry").answer("again");
     fake.on("drop").times(0);
+    fake.on_match(|word| word.starts_with('d')).optional().answer("fine");
     fake.on_any().answer("fine");
     fake.on_match(|word| word == "wipe").times(0);
 

@@ -153,12 +153,12 @@ impl<M: Matcher> Rule<M> {
         Some(Served { rule: self.clone(), stall, action, fault })
     }
 
-    /// Whether it has `times(0)`, and `other` is wider.
+    /// Whether it has `times(0)`, and `other` is not meant for its calls: that is wider, or later and no narrower.
     pub(super) fn forbids_part_of(&self, other: &Self) -> bool {
         let forbids = self.usage.counts().times == Some(0);
         forbids
-            && other.matcher().covers(&self.matcher())
             && !self.matcher().covers(&other.matcher())
+            && (self.index < other.index || other.matcher().covers(&self.matcher()))
     }
 
     /// Remembers the `earlier` rule, if that has taken a call which this one lacks. One that has a
