@@ -8,6 +8,8 @@ use crate::sys;
 const ESCAPE: u8 = 0x1b;
 /// A sequence that has not ended after this many bytes, such as a title, never will.
 const LONGEST_SEQUENCE: usize = 1 << 20;
+/// The same for one that has only numbers.
+const LONGEST_CONTROL: usize = 256;
 
 /// The length of the sequence that `bytes` begin with; 0 if none. Of a sequence that does not end,
 /// only the escape counts, so that no text is lost.
@@ -18,7 +20,9 @@ pub(crate) fn sequence_length(bytes: &[u8]) -> usize {
 /// For bytes that begin with an escape; `None` if they end inside its sequence.
 fn sequence_end(bytes: &[u8]) -> Option<usize> {
     let up_to_last = |start: usize, first_last: u8| {
-        let last = (start..bytes.len()).find(|&at| !(b' '..first_last).contains(&bytes[at]))?;
+        let is_last =
+            |&at: &usize| at == LONGEST_CONTROL || !(b' '..first_last).contains(&bytes[at]);
+        let last = (start..bytes.len()).find(is_last)?;
         Some(last + usize::from((first_last..=b'~').contains(&bytes[last])))
     };
     match bytes.get(1)? {

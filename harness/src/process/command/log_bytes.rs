@@ -96,7 +96,7 @@ fn for_written(
 }
 
 pub(super) fn too_large() -> io::Error {
-    io::Error::other("it has more than 1 GiB to read at once")
+    io::Error::other("too much of it was waiting to be read")
 }
 
 /// Shows the guard a file up to `end`, less the lines from before the start, if it has those.

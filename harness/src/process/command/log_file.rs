@@ -126,6 +126,9 @@ impl LogFile {
     fn judge(mut self, guard: &mut Guard) -> io::Result<()> {
         let is_behind = self.read().is_some();
         let Some(rotations) = self.rotations else { return Ok(()) };
+        if is_behind {
+            return Err(log_bytes::too_large());
+        }
         for OpenLog { file, start, read, has_gaps, .. } in &self.open {
             if *has_gaps || read.offset - start.offset <= READ_AGAIN {
                 log_bytes::judge(file, start, file.metadata()?.len(), guard)?;
@@ -133,14 +136,10 @@ impl LogFile {
         }
         let open = Vec::from_iter(self.open.iter().map(|open| open.id));
         let rotated = rotations.judge(&self.path, &open, guard);
-        let doubt = if open.is_empty() {
-            Some(io::Error::other("it never appeared"))
-        } else if self.has_other_text && guard.looks_beyond_ascii() {
-            Some(io::Error::other("it is not all UTF-8, so only ASCII can be found in it"))
-        } else {
-            is_behind.then(log_bytes::too_large)
-        };
-        self.error.or(doubt).map_or(rotated, Err)
+        let missing = open.is_empty().then_some("it never appeared");
+        let unreadable = (self.has_other_text && guard.looks_beyond_ascii())
+            .then_some("it is not all UTF-8, so only ASCII can be found in it");
+        self.error.or(missing.or(unreadable).map(io::Error::other)).map_or(rotated, Err)
     }
 }
 

@@ -155,7 +155,7 @@ impl ProbedCommand for Launch {
 }
 
 const SHIM: &str = "126 and 127 mean that something could not be found or run. Commands have a private HOME, in which\n\
-    a version manager's shim finds nothing: run the real program, or pass `HOME` with `env`";
+    a version manager's shim finds nothing: run the real program, or give it yours with `pass_env([\"HOME\"])`";
 
 impl Commands {
     /// The screens of the latest terminals.

@@ -117,7 +117,8 @@ impl Launch {
     /// Takes what the streams hold now, on any thread. It is bounded, since a writer may go on.
     pub(super) fn read_now(&self) {
         self.read(0, READS_TO_EMPTY);
-        if !self.command.log_files.is_empty() {
+        // A timeout must not wait for the backlog of a program that has been given up.
+        if !self.command.log_files.is_empty() && !self.state().exits.given_up {
             self.state.update(|state| {
                 (0..MAX_READS).all(|_| state.read_log_files());
                 state.end_round();

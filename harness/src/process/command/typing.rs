@@ -144,7 +144,8 @@ impl LaunchState {
         let is_flow_key = |key: &&u8| [CTRL_S, CTRL_Q].contains(key);
         let flow_key = bytes.iter().take(sys::TYPED_AT_ONCE).rfind(is_flow_key);
         let was_stopped = tty.keyboard.has_stopped_output;
-        tty.keyboard.has_stopped_output = flow_key.map_or(was_stopped, |key| *key == CTRL_S);
+        tty.keyboard.has_stopped_output =
+            flow_key.map_or(was_stopped && !bytes.contains(&CTRL_C), |key| *key == CTRL_S);
         // The key that wakes the program goes alone, so that its answer is not held up.
         let waking = usize::from(is_quiet && matches!(bytes.last(), Some(b'\r' | b'\n')));
         if was_stopped || flow_key.is_some() || bytes.len() == waking {
