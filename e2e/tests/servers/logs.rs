@@ -211,11 +211,7 @@ const ZEROED: &str = "mkdir logs; dd if=/dev/zero of=logs/app.log bs=1024 count=
 #[case::far_beyond_the_rest(format!("{ZEROED} THEN put 0 fine THEN put 900000 PANIC"), "is denied")]
 #[case::changed_in_place("mkdir logs THEN put 0 $(printf %0400d 0) THEN put 0 PANIC", "is denied")]
 #[case::not_utf_8(r"mkdir logs THEN printf '\351chec\n' > logs/app.log", "it is not all UTF-8")]
-#[case::rotated_in_a_new_folder(
-    "mkdir -p new/old; echo PANIC > new/app.log; mv new/app.log new/old/a; : > new/app.log; mv new logs",
-    "old/a has a denied line, and may have been the log"
-)]
-#[case::replaced_in_a_new_folder(
+#[case::emptied_beside_another_log(
     "mkdir logs; : > logs/app.log THEN put 0 a THEN : > logs/app.log THEN echo b > logs/app-2.log",
     "lines may have been lost"
 )]
@@ -239,6 +235,7 @@ async fn no_way_to_write_a_log_hides_a_line(
 #[case::copied_under_another_name(
     "mkdir logs THEN put 0 fine THEN cp logs/app.log logs/app.1.log; : > logs/app.log"
 )]
+#[case::in_a_folder_made_anew("mkdir logs THEN rmdir logs; mkdir logs THEN put 0 fine")]
 #[case::in_a_new_folder("mkdir logs; put 0 fine; echo fine > logs/other")]
 async fn a_log_without_a_denied_line_passes(s: Scenario, #[case] steps: impl AsRef<str>) -> Result {
     crate::told(&s, e2e::inner(&s, "logs::takes_steps"), steps.as_ref()).run().await?;
@@ -298,6 +295,25 @@ mod exact {
         let steps =
             "mkdir logs THEN put 0 fine; echo PANIC | tee logs/app-21001.log > logs/app.2.log";
         crate::told(&s, e2e::inner(&s, "logs::takes_steps"), steps).run().await?;
+        Ok(())
+    }
+
+    #[harness::e2e]
+    #[case::moved("mv logs old")]
+    #[case::removed("rmdir logs")]
+    async fn a_folder_that_is_made_anew_is_watched(s: Scenario, #[case] away: &str) -> Result {
+        let rotation = "put 0 PANIC; rm logs/app.log; put 0 fine";
+        let steps = format!("mkdir logs THEN {away}; mkdir logs THEN {rotation}");
+        let report = fails(&s, "logs::takes_steps", &steps).await?;
+        assert!(report.contains("may have been lost") || report.contains("is denied"), "{report}");
+        Ok(())
+    }
+
+    #[harness::e2e]
+    async fn a_log_that_is_rotated_at_once_in_a_new_folder_is_no_pass(s: Scenario) -> Result {
+        let steps = "mkdir -p new/old; echo PANIC > new/old/a; : > new/app.log; mv new logs";
+        let report = fails(&s, "logs::takes_steps", steps).await?;
+        assert_says(report, "old/a has a denied line, and may have been the log");
         Ok(())
     }
 

@@ -108,11 +108,6 @@ pub(crate) fn is_colour(piece: &[u8]) -> bool {
     numbers.is_some_and(|it| it.iter().all(|byte| (b'0'..=b';').contains(byte)))
 }
 
-/// `text` without any escape sequence.
-pub(crate) fn without_sequences(text: &str) -> String {
-    text_pieces(text).filter(|(_, is_sequence)| !is_sequence).map(|(piece, _)| piece).collect()
-}
-
 /// `text` without the sequences that only colour it.
 pub(crate) fn without_colour(text: &str) -> String {
     text_pieces(text).map(|(piece, _)| piece).filter(|it| !is_colour(it.as_bytes())).collect()

@@ -12,7 +12,7 @@ use super::input;
 use super::log_bytes::{self, Mark};
 use crate::base::regex;
 use crate::sys::FileId;
-use crate::sys::inotify::{Inotify, Notice};
+use crate::sys::inotify::{Inotify, Notice, Watch};
 
 const COMPRESSED: [&str; 5] = ["gz", "bz2", "xz", "zst", "zip"];
 const NAMED: u32 = Notice::CREATE | Notice::MOVED_TO;
@@ -26,8 +26,10 @@ pub(super) struct Rotations {
     /// The end of the log from before the start.
     older: Mark,
     /// Shows each file that gets or loses the log's name, once there is a folder to watch.
-    folder: Option<Inotify>,
-    is_watching: bool,
+    notices: Option<Inotify>,
+    folder: Option<(Watch, FileId)>,
+    /// Why the folder cannot be watched, on a system that could.
+    error: Option<io::Error>,
     followed: HashSet<FileId>,
     /// The present names of files that have had the log's, and whether one is getting the next.
     renamed: HashSet<OsString>,
@@ -53,37 +55,35 @@ impl Rotations {
         let (id, older) = existing.unzip();
         let (followed, older) = (id.into_iter().collect(), older.unwrap_or_default());
         let before = neighbours(log, 1).map(|it| (it.id, it.state)).collect();
-        let mut new =
-            Self { before, older, followed, folder: Inotify::new().ok(), ..Self::default() };
+        let mut new = Self { before, older, followed, ..Self::default() };
+        match Inotify::new() {
+            Ok(notices) => new.notices = Some(notices),
+            Err(error) => new.error = (error.kind() != io::ErrorKind::Unsupported).then_some(error),
+        }
         new.watch(log);
         new
     }
 
-    fn watch(&mut self, log: &Path) {
-        let folder = log.parent().and_then(|folder| folder.canonicalize().ok());
+    /// Whether the folder that the log is in now has only just come to be watched.
+    fn watch(&mut self, log: &Path) -> bool {
+        let Some((notices, folder)) = self.notices.as_ref().zip(log.parent()) else { return false };
+        let id = FileId::at(folder);
+        if let Some((replaced, _)) = self.folder.take_if(|(_, watched)| Some(*watched) != id) {
+            notices.unwatch(replaced);
+        }
+        let Some(id) = id.filter(|_| self.folder.is_none()) else { return false };
         // Without the removals between them, the kernel would merge two creations into one.
         let events = NAMED | Notice::DELETE | Notice::MOVED_FROM;
-        self.is_watching = self
-            .folder
-            .as_ref()
-            .zip(folder)
-            .is_some_and(|(it, path)| it.watch(&path, events).is_ok());
+        match folder.canonicalize().and_then(|folder| notices.watch(&folder, events)) {
+            Ok(watch) => (self.folder, self.error) = (Some((watch, id)), None),
+            Err(error) => self.error = Some(error),
+        }
+        self.folder.is_some()
     }
 
     pub(super) fn look(&mut self, log: &Path) {
-        if !self.is_watching && self.folder.is_some() {
-            let first = FileId::at(log);
-            self.watch(log);
-            if !self.is_watching {
-                return;
-            }
-            self.gaps += isize::from(first.is_some_and(|id| !self.followed.contains(&id)));
-            let others = neighbours(log, usize::MAX).filter(|it| it.path != log).take(MAX_KEPT);
-            let open = |it: Neighbour| input::open(&it.path).ok().map(|file| (it, file));
-            self.unwatched = others.filter_map(open).collect();
-        }
-        for Notice { mask, name, .. } in self.folder.iter().flat_map(Inotify::take_queued).flatten()
-        {
+        let notices = self.notices.iter().flat_map(Inotify::take_queued).flatten();
+        for Notice { watch, mask, name } in notices {
             let is_log = name.as_deref() == log.file_name();
             self.gaps += isize::from(mask & Notice::OVERFLOW != 0 || (mask & NAMED != 0 && is_log));
             let was_log = name.as_ref().is_some_and(|name| self.renamed.remove(name));
@@ -91,12 +91,21 @@ impl Rotations {
                 self.renamed.extend(name);
             }
             self.is_renaming = mask & Notice::MOVED_FROM != 0 && (is_log || was_log);
+            // A new folder may get the number of one that was removed.
+            self.folder.take_if(|(ours, _)| mask & Notice::IGNORED != 0 && *ours == watch);
+        }
+        let first = FileId::at(log);
+        if self.watch(log) {
+            self.gaps += isize::from(first.is_some_and(|id| !self.followed.contains(&id)));
+            let others = neighbours(log, usize::MAX).filter(|it| it.path != log);
+            let open = |it: Neighbour| input::open(&it.path).ok().map(|file| (it, file));
+            self.unwatched.extend(others.filter_map(open).take(MAX_KEPT - self.unwatched.len()));
         }
     }
 
     /// A new file has been opened under the log's name.
     pub(super) fn follow(&mut self, id: FileId) {
-        self.gaps -= isize::from(self.is_watching);
+        self.gaps -= isize::from(self.folder.is_some());
         self.followed.insert(id);
     }
 
@@ -114,6 +123,9 @@ impl Rotations {
         guard: &mut Guard,
     ) -> io::Result<()> {
         self.look(log);
+        if let Some(error) = &self.error {
+            return Err(io::Error::other(format!("its folder cannot be watched: {error}")));
+        }
         let [name, stem, extension] = [log.file_name(), log.file_stem(), log.extension()]
             .map(|part| ::regex::escape(&part.unwrap_or_default().to_string_lossy()));
         // `app.log.1` or `app-2030-01-01.log`. A name such as `app-2.log` may be another program's.
@@ -139,7 +151,7 @@ impl Rotations {
                     log_bytes::judge(&file, &self.older, state.0, guard)?;
                     self.gaps -= isize::from(!self.followed.contains(id));
                 }
-                Ok(file) if !self.is_watching && self.unwatched.len() < MAX_KEPT => {
+                Ok(file) if self.notices.is_none() && self.unwatched.len() < MAX_KEPT => {
                     self.unwatched.push((neighbour, file));
                 }
                 Err(error) if was_log => return Err(error),

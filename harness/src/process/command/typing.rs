@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::Launch;
 use super::launch::LaunchState;
 use super::tty::Tty;
-use crate::base::{Caller, Error, FAST, Result, lock, poll_until, scaled};
+use crate::base::{Caller, Error, FAST, Result, lock, poll_until, scaled, secret};
 use crate::sys::{self, Typed};
 
 const CTRL_C: u8 = 0x03;
@@ -92,7 +92,7 @@ impl Launch {
         let unechoed = state.tty.as_mut().filter(|_| !echoes);
         let passwords = unechoed.map(|tty| tty.note_unechoed(typed, longest_line.is_some()));
         drop(state);
-        passwords.iter().flatten().for_each(|password| self.command.scenario.secret(password));
+        passwords.iter().flatten().for_each(|password| secret::notice_password(password));
         Ok(())
     }
 }
