@@ -93,6 +93,7 @@ impl Terminal {
     /// Types `text` byte for byte, up to 1 MiB.
     ///
     /// A `\n` ends a line. A program that reads single keys may want [`Enter`](Self::send_keys) instead.
+    /// A password that is typed with the echo off is [hidden](Terminal#typing) from then on.
     /// If the program has exited, the error is [`Exited`](crate::ErrorKind::Exited).
     #[track_caller]
     pub fn send_text(&self, text: &str) -> impl Future<Output = Result<(), Error>> + Send + use<> {
