@@ -84,3 +84,31 @@ async fn finish_judges_a_request_that_has_only_just_arrived(s: Scenario) -> Resu
     }
     Ok(())
 }
+
+#[harness::e2e]
+async fn shutting_down_ends_what_its_handlers_have_started(s: Scenario) -> Result {
+    let (service, scenario) = (s.service().await?, s.clone());
+    service.on("GET", "/").handle(move |_| {
+        let s = scenario.clone();
+        async move {
+            s.command("sleep").arg("601").start().await?;
+            e2e::sh(&s, "sleep 602 >/dev/null 2>&1 &").run().await?;
+            s.command("sleep").arg("603").run().await?;
+            Ok(Response::new(200, ""))
+        }
+    });
+    let own = s.command("cat").start().await?;
+    let client = open(&service, request("GET /", &[], "")).await?;
+    let mut started = Vec::new();
+    for seconds in ["601", "602", "603"] {
+        started.push(s.processes().wait_for(harness::Select::args([seconds])).await?.pid());
+    }
+
+    service.stop().await?;
+    assert!(started.iter().all(|pid| e2e::is_alive(*pid)));
+    service.shut_down().await?;
+
+    assert!(own.is_running() && !started.iter().any(|pid| e2e::is_alive(*pid)));
+    assert_eq!(rest(client).await?.text(), "");
+    Ok(())
+}

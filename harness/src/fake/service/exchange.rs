@@ -272,6 +272,7 @@ impl Ticket {
                 handler(self.request.clone()).await.map_err(|failure| violated(&failure))?;
             answer.mistake().map(|mistake| violated(&mistake)).map_or(Ok(answer), Err)
         };
+        let work = server.commands.gather(work);
         let probing = rule.usage.counts().unlisted.then(Probing::default);
         let name = || format!("the handler for `{}`", self.request.title());
         let ended = tokio::select! {

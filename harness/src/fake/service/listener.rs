@@ -7,6 +7,7 @@ use std::pin::pin;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::task::Poll;
+use std::time::Duration;
 
 use nix::sys::socket::{Backlog, Shutdown, listen};
 use tokio::sync::mpsc;
@@ -76,6 +77,22 @@ impl Listener {
         let stuck =
             |_| Error::unproven("cannot stop the service: a handler is blocking its thread");
         closing.settle(scaled(HANDLER_LIMIT)).await.map_err(stuck)
+    }
+
+    /// Stops if it runs, cancels the handlers that are running, and ends all that handlers have started.
+    pub(super) async fn shut_down(&self) -> Result<(), Error> {
+        if lock(&self.acceptor).is_some() {
+            self.stop().await?;
+        }
+        let server = &self.server;
+        // A handler whose task has yet to begin does not hear of it the first time.
+        poll_until!(FAST, {
+            server.give_up.notify();
+            server.engine.tasks.settle(Duration::ZERO).await.ok()
+        })
+        .await;
+        server.commands.end(server.scenario()).await;
+        Ok(())
     }
 
     /// Gives `order` to each connection that has been made by now, as one of `tasks`.

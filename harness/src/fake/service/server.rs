@@ -14,6 +14,7 @@ use super::response::Response;
 use crate::base::{Caller, Error, Watched, caller, lock, place};
 use crate::evidence::{Event, Findings, Report, Topic, stable};
 use crate::fake::engine::Engine;
+use crate::process::command::group::CommandGroup;
 use crate::scenario::Scenario;
 use crate::scenario::port::Port;
 
@@ -46,6 +47,8 @@ pub(super) struct Server {
     pub(super) admission: Mutex<usize>,
     /// A change tells the handlers that are running to stop.
     pub(super) give_up: Watched<()>,
+    /// What its handlers have started.
+    pub(super) commands: CommandGroup,
 }
 
 impl Server {
@@ -67,6 +70,7 @@ impl Server {
             endpoints: Default::default(),
             admission: Mutex::default(),
             give_up: Watched::default(),
+            commands: CommandGroup::new(scenario),
         }
     }
 

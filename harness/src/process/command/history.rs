@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::endings::Endings;
 use super::environment::OwnPaths;
 use super::errands::Errands;
+use super::group::CommandGroup;
 use super::liveness::Liveness;
 use super::reading::Unread;
 use super::recorded::Recorded;
@@ -53,6 +54,7 @@ pub(super) struct CommandEntry {
     record: Arc<Mutex<CommandRecord>>,
     /// Tells a `Process` from the others, whichever command it has by now.
     pub(super) process: usize,
+    pub(super) group: Option<CommandGroup>,
 }
 
 #[derive(Default)]
@@ -76,13 +78,13 @@ impl CommandEntry {
         let (input, command) = (command.stdin.take(), Arc::new(command));
         let (record, process) =
             (Arc::new(Mutex::new(record)), command.scenario.next_number("entry"));
-        (command.clone(), input, Self { command, record, process })
+        (command.clone(), input, Self { command, record, process, group: CommandGroup::current() })
     }
 
     /// Opens the entry of a command that takes this one's place.
     pub(super) fn succeed_with(&self, command: Command) -> (Arc<Command>, Input, Self) {
         let (command, input, entry) = Self::open(command);
-        (command, input, Self { process: self.process, ..entry })
+        (command, input, Self { process: self.process, group: self.group, ..entry })
     }
 
     /// Puts the entry in the evidence, once.

@@ -13,6 +13,7 @@ mod exits;
 mod expect;
 mod fence;
 mod from_std;
+pub(crate) mod group;
 mod guard;
 mod history;
 mod input;

@@ -176,6 +176,33 @@ impl Service {
         }
     }
 
+    /// [Stops](Self::stop) it as a machine stops: running handlers are cancelled, and every program that
+    /// a handler has started with [`Scenario::command`] is ended, with all that it has left behind.
+    ///
+    /// It also works on a service that is stopped. What a handler's own tasks or threads start is not ended.
+    ///
+    /// ```rust,programs
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let (service, launch) = (s.service().await?, s.command("sh").args(["-c", "sleep 600 &"]));
+    /// service.on("POST", "/launch").handle(move |_| {
+    ///     let launch = launch.clone();
+    ///     async move { Ok(harness::Response::new(200, launch.run().await?.stdout())) }
+    /// });
+    /// s.command("curl").args(["-d", ""]).arg(service.url() + "/launch").run().await?;
+    /// service.shut_down().await?;
+    /// # Ok(()) }
+    /// ```
+    #[track_caller]
+    pub fn shut_down(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
+        let (Self { server, listener, .. }, caller) = (self.clone(), caller());
+        async move {
+            let what = "the service to shut down";
+            server.scenario().bounded(what, caller, listener.shut_down()).await?.at(caller)?;
+            server.step(Topic::Outage, "shut down");
+            Ok(())
+        }
+    }
+
     /// Listens on its port again after a [`stop`](Self::stop), with the same rules and journal.
     #[track_caller]
     pub fn start(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
