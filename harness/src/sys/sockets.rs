@@ -51,6 +51,14 @@ pub(crate) struct HeldSocket {
     pub(crate) fd: RawFd,
 }
 
+/// What a socket shows of its use. It has the default before the first, and changes with each.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct MeterReading {
+    pub(crate) mark: i128,
+    /// A datagram has come, which will change the mark when it is read.
+    pub(crate) has_unread: bool,
+}
+
 /// Something that this very process has done with a socket.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum OwnCall {

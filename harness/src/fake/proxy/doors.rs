@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use super::bypass::{Look, Way, unix_label};
 use super::holdings::Holder;
 use super::sides::{TICK, before};
-use crate::sys::{self, Meter, OwnCall};
+use crate::sys::{self, Meter, MeterReading, OwnCall};
 
 /// By inode.
 #[derive(Default)]
@@ -20,7 +20,9 @@ struct Door {
     owner: String,
     meter: Option<Meter>,
     /// At the last look and at this one.
-    readings: [Option<i128>; 2],
+    readings: [Option<MeterReading>; 2],
+    /// What this look finds has been sent since then.
+    since: u64,
     /// The sockets that are connected to it, and whether the last look found a new one.
     guests: HashSet<u64>,
     had_new_guest: bool,
@@ -63,12 +65,16 @@ impl Door {
         };
         let now = meter.as_ref().and_then(Meter::read);
         // Every use counts of one that is younger than the partition.
-        let readings = [if look.since.is_some() { Some(0) } else { now }, now];
+        let readings =
+            [if look.since.is_some() { Some(MeterReading::default()) } else { now }, now];
         let (owner, guests) = (holder.name.clone(), HashSet::new());
-        Self { address, owner, meter, readings, guests, had_new_guest: false }
+        Self { address, owner, meter, readings, since: 0, guests, had_new_guest: false }
     }
 
     fn judge(&mut self, look: &Look<'_>) {
+        if self.readings[0].is_some_and(|reading| !reading.has_unread) {
+            self.since = before(look.since.unwrap_or(0), TICK);
+        }
         let is_explained = self.has_new_guest(look);
         let what = match self.readings {
             [_, None] => "may have been used unseen",
@@ -93,7 +99,7 @@ impl Door {
     }
 
     fn is_used_by_test(&self, look: &Look<'_>) -> bool {
-        let since = before(look.since.unwrap_or(0), TICK);
+        let since = self.since;
         match &self.address {
             Address::Udp(address) => {
                 sys::has_called(&OwnCall::Udp(address.port()), since)

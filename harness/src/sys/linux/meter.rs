@@ -12,7 +12,7 @@ use nix::sys::statvfs::{FsFlags, fstatvfs};
 
 use super::identity::open_pidfd;
 use super::user::look_into;
-use crate::sys::HeldSocket;
+use crate::sys::{HeldSocket, MeterReading};
 
 const SIOCGSTAMPNS: libc::c_long = 0x8907;
 
@@ -37,13 +37,13 @@ impl Meter {
         (has_times && file.metadata().ok()?.file_type().is_socket()).then_some(Self::Unix(file))
     }
 
-    /// A number that is 0 before the first use, and changes with each. `None` if it cannot be read.
-    pub(crate) fn read(&self) -> Option<i128> {
+    /// `None` if it cannot be read.
+    pub(crate) fn read(&self) -> Option<MeterReading> {
         let nanos = |seconds: i64, nanos: i64| i128::from(seconds) * 1_000_000_000 + nanos as i128;
         match self {
             Self::Udp(socket) => {
                 let (waiting, [seconds, rest]) = last_datagram(&borrow(socket)?)?;
-                Some(nanos(seconds, rest) + i128::from(waiting))
+                Some(MeterReading { mark: nanos(seconds, rest), has_unread: waiting > 0 })
             }
             Self::Unix(file) => {
                 let now = file.metadata().ok()?;
@@ -52,7 +52,8 @@ impl Meter {
                 if accessed > nanos(now.ctime(), now.ctime_nsec()) {
                     nix::unistd::fchownat(file, "", None, None, AtFlags::AT_EMPTY_PATH).ok()?;
                 }
-                Some(accessed - nanos(now.mtime(), now.mtime_nsec()))
+                let mark = accessed - nanos(now.mtime(), now.mtime_nsec());
+                Some(MeterReading { mark, has_unread: false })
             }
         }
     }

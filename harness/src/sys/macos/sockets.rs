@@ -7,7 +7,7 @@ use std::os::fd::BorrowedFd;
 use std::path::Path;
 use std::time::Instant;
 
-use crate::sys::{HeldSocket, InetSocket, OwnCall, SocketTable};
+use crate::sys::{HeldSocket, InetSocket, MeterReading, OwnCall, SocketTable};
 
 pub(crate) fn tcp_socket(_local: SocketAddr, _remote: Option<SocketAddr>) -> Option<InetSocket> {
     None
@@ -70,7 +70,7 @@ impl Meter {
         None
     }
 
-    pub(crate) fn read(&self) -> Option<i128> {
+    pub(crate) fn read(&self) -> Option<MeterReading> {
         match *self {}
     }
 }
