@@ -156,13 +156,15 @@ impl NextestTest {
     }
 }
 
-/// The words of nextest's command line that are no option, and no option's value.
+/// The words of nextest's command line that are no option and no option's value, and each `test(word)`.
 fn name_filters(run: Run) -> Vec<String> {
     let words = sys::arguments(run.owner.pid);
     let words = words.iter().filter_map(|word| word.to_str());
     let (mut filters, mut is_value) = (Vec::new(), false);
     for word in words.skip_while(|word| !matches!(*word, "run" | "r")).skip(1) {
         filters.extend((!is_value && !word.starts_with('-')).then(|| word.to_owned()));
+        let sets = word.split("test(").skip(1).filter_map(|rest| rest.split_once(')'));
+        filters.extend(sets.map(|(name, _)| name.trim_start_matches(['=', '~']).to_owned()));
         let has_value = word.contains('=') || (word.len() > 2 && !word.starts_with("--"));
         let is_switch = matches!(word, "--" | "--exact" | "--release" | "--workspace")
             || word.starts_with("--no");
