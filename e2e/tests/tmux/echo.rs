@@ -66,7 +66,7 @@ async fn an_answer_with_the_same_text_counts(
 
 #[harness::e2e(requires = "tmux")]
 async fn a_line_that_is_typed_with_the_echo_off_is_a_secret(s: Scenario) -> Result {
-    let session = started(&s, "stty -echo; echo name:; read x; echo refused $x").await?;
+    let session = started(&s, "echo name:; stty -echo; read x; echo refused $x").await?;
 
     session.send_text("Tr0ub4").await?;
     session.send_text("dor&3\n").await?;
@@ -75,4 +75,16 @@ async fn a_line_that_is_typed_with_the_echo_off_is_a_secret(s: Scenario) -> Resu
     s.record("screen", session.screen().await?);
     assert_eq!(s.finish().await?.stable()["records"]["screen"], "name:\nrefused [token]");
     Ok(())
+}
+
+#[harness::e2e(requires = "tmux")]
+async fn a_line_that_the_kernel_would_cut_is_refused(s: Scenario) -> Result {
+    let session = started(&s, "echo name:; read x; echo got ${#x}").await?;
+    session.send_text(&"x".repeat(1000)).await?;
+
+    let error = session.send_text(&"x".repeat(3100)).await.unwrap_err();
+
+    assert_eq!(error.kind(), ErrorKind::Refused);
+    session.send_keys(["Enter"]).await?;
+    Ok(session.wait_for_text("got 1000").await?)
 }

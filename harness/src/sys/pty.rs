@@ -151,15 +151,19 @@ impl Pty {
         }
     }
 
-    /// Whether the kernel echoes what is typed, and the longest line that it takes, if it edits lines.
+    /// See [`line_discipline`].
     pub(crate) fn line_discipline(&self) -> (bool, Option<usize>) {
-        let flags =
-            termios::tcgetattr(&self.master).map_or(LocalFlags::empty(), |it| it.local_flags);
-        (
-            flags.contains(LocalFlags::ECHO),
-            flags.contains(LocalFlags::ICANON).then_some(platform::LONGEST_LINE),
-        )
+        line_discipline(&self.master).unwrap_or_default()
     }
+}
+
+/// Whether the kernel echoes what is typed, and the longest line that it takes, if it edits lines.
+pub(crate) fn line_discipline(terminal: impl AsFd) -> Option<(bool, Option<usize>)> {
+    let flags = termios::tcgetattr(terminal).ok()?.local_flags;
+    Some((
+        flags.contains(LocalFlags::ECHO),
+        flags.contains(LocalFlags::ICANON).then_some(platform::LONGEST_LINE),
+    ))
 }
 
 /// Makes this process a session's leader, with `terminal` as its controlling terminal. It makes

@@ -6,28 +6,20 @@ use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::OpenOptionsExt;
 
-use nix::sys::termios::{LocalFlags, tcgetattr};
-
-use crate::base::secret;
 use crate::base::text::tidy;
+use crate::base::{Error, Result, secret};
+use crate::sys;
 
 /// How many of a pane's latest inputs are remembered. That is more lines than its history holds.
 const MAX_INPUTS: usize = 4096;
-
-/// What a terminal does with typed text.
-enum Mode {
-    Echoes,
-    /// It collects a line and shows nothing, as for a password.
-    Conceals,
-    /// It leaves all to the program.
-    Raw,
-}
+/// More lines than this in one call are a document, even with the echo off.
+const MAX_PASSWORDS: usize = 4;
 
 #[derive(Default)]
 pub(super) struct Echoes {
     inputs: Vec<Input>,
-    /// The unfinished line that is being typed with the echo off.
-    password: String,
+    /// The unfinished line that the kernel is collecting.
+    line: String,
 }
 
 struct Input {
@@ -37,45 +29,33 @@ struct Input {
     typed: String,
 }
 
-impl Mode {
-    /// In doubt, it echoes.
-    fn of(terminal: &str) -> Self {
+impl Echoes {
+    /// Notes what is about to be typed into `terminal`, or refuses what the kernel would cut.
+    /// `before` is the terminal's text, with its history.
+    pub(super) fn add(&mut self, terminal: &str, before: &str, keys: &str) -> Result<(), Error> {
         let flags = libc::O_NOCTTY | libc::O_NONBLOCK;
         let terminal = File::options().read(true).custom_flags(flags).open(terminal).ok();
-        match terminal.and_then(|it| tcgetattr(it).ok()).map(|it| it.local_flags) {
-            Some(flags) if !flags.contains(LocalFlags::ECHO) => {
-                if flags.contains(LocalFlags::ICANON) { Self::Conceals } else { Self::Raw }
-            }
-            _ => Self::Echoes,
+        // In doubt, it echoes.
+        let (echoes, longest_line) =
+            terminal.and_then(sys::line_discipline).unwrap_or((true, None));
+        let lines = edited(&self.line, keys);
+        let mut lines: Vec<&str> = lines.split(['\r', '\n', '\x03', '\x04', '\x15']).collect();
+        if let Some(longest) = longest_line.filter(|it| lines.iter().any(|line| line.len() > *it)) {
+            let why = format!(
+                "while a program reads whole lines, the kernel cuts each at {longest} bytes"
+            );
+            return Err(Error::refused("that line is too long to be typed").note("why", why));
         }
-    }
-}
-
-impl Echoes {
-    /// Notes what is about to be typed into `terminal`. `before` is its text, with its history.
-    pub(super) fn add(&mut self, terminal: &str, before: &str, keys: &str) {
-        let mut typed = std::mem::take(&mut self.password);
-        let mode = Mode::of(terminal);
-        if !matches!(mode, Mode::Conceals) {
-            typed.clear();
+        self.line = longest_line.and(lines.pop()).unwrap_or_default().into();
+        if echoes {
+            let before = tidy(before);
+            let prompt = before.rsplit('\n').next().unwrap_or_default().into();
+            self.inputs.drain(..self.inputs.len().saturating_sub(MAX_INPUTS));
+            self.inputs.push(Input { offset: before.len(), prompt, typed: edited("", keys) });
+        } else if longest_line.is_some() && lines.len() <= MAX_PASSWORDS {
+            lines.into_iter().for_each(secret::notice_password);
         }
-        for key in keys.chars() {
-            if key == '\x7f' { _ = typed.pop() } else { typed.push(key) }
-        }
-        match mode {
-            Mode::Echoes => {
-                let before = tidy(before);
-                let prompt = before.rsplit('\n').next().unwrap_or_default().into();
-                self.inputs.drain(..self.inputs.len().saturating_sub(MAX_INPUTS));
-                self.inputs.push(Input { offset: before.len(), prompt, typed });
-            }
-            Mode::Conceals => {
-                let mut lines = typed.split(['\r', '\n']);
-                self.password = lines.next_back().unwrap_or_default().into();
-                lines.for_each(secret::notice_password);
-            }
-            Mode::Raw => {}
-        }
+        Ok(())
     }
 
     /// Whether `text` is somewhere in `lines` where it does not end in an echo. `has_scrolled` says
@@ -118,4 +98,13 @@ impl Input {
         }
         found
     }
+}
+
+/// `line` once `keys` have been typed, of which a backspace erases.
+fn edited(line: &str, keys: &str) -> String {
+    let mut line = line.to_owned();
+    for key in keys.chars() {
+        if key == '\x7f' { _ = line.pop() } else { line.push(key) }
+    }
+    line
 }

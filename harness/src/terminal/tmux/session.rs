@@ -65,6 +65,8 @@ impl TmuxSession {
     }
 
     /// Types `text` byte for byte, up to 1 MiB. A `\n` ends a line; nothing else has a meaning.
+    ///
+    /// While the program reads whole lines, one that the kernel would cut is [`ErrorKind::Refused`].
     #[track_caller]
     pub fn send_text(&self, text: &str) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         let input = keys::check_length(text.len()).map(|()| {
@@ -97,11 +99,15 @@ impl TmuxSession {
         async move {
             let Input { flags, words, typed, step } = input.at(caller)?;
             let _keyboard = self.pane.keyboard.lock().await;
+            // A program may turn the echo off just after it has shown its prompt.
+            if let Some(running) = self.server.running() {
+                running.process.until_at_rest().await;
+            }
             let capture = self.capture(HISTORY, caller).await?;
             if capture.is_over {
                 return Err(self.exited("before it could be typed into", &capture).at(caller));
             }
-            lock(&self.pane.echoes).add(&capture.terminal, &capture.text, &typed);
+            lock(&self.pane.echoes).add(&capture.terminal, &capture.text, &typed).at(caller)?;
             if typed.contains(['\x03', '\x04', '\x1c']) {
                 self.pane.is_interrupted.store(true, SeqCst);
             }
