@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 
 use harness::{Result, Scenario, Service, Signal, json};
 
-use crate::{assert_says, case, fails, files_of, inner, report, sh};
+use crate::{assert_says, case, fails, files_of, inner, passes, report, sh};
 
 const KEY: &str = "Zq9Xk7-s3cr3t-Wv2Yp4";
 
@@ -176,6 +176,7 @@ async fn never_declares(s: Scenario) -> Result {
 #[case::worker(
     r#"script printf '{"jsonrpc":"2.0","method":"login","params":{"password":"%s"}}\n' § | plugin"#
 )]
+#[case::stubs_password("script echo § | tool login --password-stdin")]
 #[case::printed("script echo 'Set-Cookie:' id=§\\; Path=/")]
 #[case::header("header X-Auth-Key: §")]
 #[case::cookie("header Cookie: theme=dark; id=§")]
@@ -230,6 +231,30 @@ async fn a_weak_password_is_hidden_only_under_its_name(s: Scenario) -> Result {
     assert_eq!(evidence.full()["records"]["login"], login);
     assert_eq!(evidence.full()["commands"][0]["arguments"][2], "[token]");
     Ok(())
+}
+
+#[harness::e2e]
+async fn a_flood_of_tokens_does_not_crowd_out_a_commands_password(s: Scenario) -> Result {
+    let flood = String::from_iter((0..300).map(|number| format!("access_token=flood-{number}x\n")));
+    assert!(!s.normalize(flood).contains("flood"));
+    s.command("true").env("DB_PASSWORD", KEY).run().await?;
+    assert_eq!(s.normalize(KEY), "[token]");
+    Ok(())
+}
+
+#[harness::e2e]
+#[ignore = "needs variables; another test runs it"]
+fn inherits(s: Scenario) {
+    let _ = s.command("true").pass_env(["CASE", "PGPASSWORD", "TARGET"]);
+    let text = format!("{} letmein letmeinside x86_64-unknown-linux-gnu", case());
+    assert_eq!(s.normalize(text), "[token] [token] letmeinside x86_64-unknown-linux-gnu");
+}
+
+#[harness::e2e]
+async fn an_inherited_credential_may_be_a_word_or_have_any_name(s: Scenario) -> Result {
+    let runner = inner(&s, "secrets::inherits", "sk_4eC39HqLyjWDarjtT1zdp7dc");
+    let runner = runner.env("PGPASSWORD", "letmein").env("TARGET", "x86_64-unknown-linux-gnu");
+    passes(runner).await.map(drop)
 }
 
 #[harness::e2e]

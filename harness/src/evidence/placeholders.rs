@@ -113,11 +113,6 @@ impl Placeholders {
         self.add(value, format!("[{name}]"), extent);
     }
 
-    /// `value` becomes `replacement`, whatever stands beside it.
-    pub(crate) fn anywhere(&mut self, value: &str, replacement: &str) {
-        self.add(value, replacement.into(), Extent::Anywhere);
-    }
-
     /// `path` becomes `[name]` wherever it is a whole path or the start of one.
     pub(crate) fn path(&mut self, path: &Path, name: &str) {
         self.add(&text::lossless(path.as_os_str()), format!("[{name}]"), Extent::Path);

@@ -92,7 +92,9 @@ pub(super) fn by_program<'a>(words: &[&'a str]) -> Vec<&'a str> {
                 program = "";
             }
             ("mysql" | "mysqldump" | "mariadb", _) if word.starts_with("-p") => {
-                found.push(&word[2..])
+                let is_distinct =
+                    word.len() == 2 || names::reach(&word[2..]) == super::Reach::Anywhere;
+                found.push(if is_distinct { &word[2..] } else { word })
             }
             _ => {
                 let known =

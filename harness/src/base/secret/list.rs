@@ -38,9 +38,11 @@ pub(super) enum Reach {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) enum Source {
-    /// It stood under a credential's name.
+    /// It stood under a credential's name in a message or in output, of which there may be a flood.
     Noticed,
-    /// So it did in the environment of the run, and it may differ from machine to machine.
+    /// A program was given it as a credential.
+    Given,
+    /// So it was from the environment of the run, and it may differ from machine to machine.
     Inherited,
     /// A fake asks for it.
     Guard,

@@ -28,7 +28,7 @@ pub(crate) use list::{Secret, Secrets};
 pub(crate) const HIDDEN: &str = "[token]";
 /// Where text has been cut, this much of a secret is recognised beside the cut.
 const SHORTEST_PART: usize = 4;
-/// Each makes every search slower. Later ones are still hidden under their names.
+/// For each source, since each makes every search slower. Later ones are still hidden under their names.
 const MAX_NOTICED: usize = 200;
 const NOTICED_TEXT: usize = 1 << 20;
 
@@ -83,8 +83,7 @@ pub(crate) fn declare(value: &str, is_secret: bool) {
 #[cfg(feature = "http")]
 pub(crate) fn guard(value: &str) {
     let least = if value.len() > SHORTEST_PART { Reach::Word } else { Reach::Named };
-    let reach = names::reach(value).max(least);
-    learn(&Secret { value: value.into(), reach, source: Source::Guard });
+    add(value, names::reach(value).max(least), Source::Guard);
 }
 
 /// Whether the test has named `value` as a secret, or as what a fake asks for.
@@ -92,32 +91,38 @@ pub(crate) fn is_declared(value: &str) -> bool {
     known().iter().any(|it| it.source >= Source::Guard && !it.is_revealed() && it.value == value)
 }
 
-/// Learns a value that is known to be a credential, such as one that is typed with the echo off.
+/// Learns a credential that stands under no name, such as one that is typed with the echo off.
 pub(crate) fn notice_password(value: &str) {
-    notice_from(Source::Noticed, value);
+    add(value, names::reach_without_name(value), Source::Given);
 }
 
-fn notice_from(source: Source, value: &str) {
+fn add(value: &str, reach: Reach, source: Source) {
     let known = known();
     let is_full = || known.iter().filter(|it| it.source == source).count() >= MAX_NOTICED;
     if !lock(&LISTENERS).is_empty()
-        && !is_full()
+        && (source == Source::Guard || !is_full())
         && !known.reveals(value)
-        && learn(&Secret { value: value.into(), reach: names::reach(value), source })
+        && learn(&Secret { value: value.into(), reach, source })
         && let Some(password) = spellings::basic_password(value)
     {
-        notice_from(source, &password);
+        add(&password, names::reach(&password), source.min(Source::Inherited));
     }
 }
 
 fn notice_found(found: &[Found], counts: Counts, source: Source) {
-    found.iter().filter(|it| it.counts <= counts).for_each(|it| notice_from(source, &it.value));
+    for Found { value, .. } in found.iter().filter(|it| it.counts <= counts) {
+        add(value, names::reach(value), source);
+    }
 }
 
-/// Learns the credentials in what a program is given or sends. `name` is that of its variable or
-/// header, or empty.
+/// Learns the credentials in what a program sends or is sent. `name` is that of its header, or empty.
 pub(crate) fn notice(name: &str, input: &[u8]) {
     notice_found(&find::credentials(name, input), Counts::AsInput, Source::Noticed);
+}
+
+/// The same for a variable or an option that a program is given.
+pub(crate) fn notice_given(name: &str, input: &[u8]) {
+    notice_found(&find::credentials(name, input), Counts::AsInput, Source::Given);
 }
 
 /// The same for what may also be prose or source code, such as a file.
@@ -125,10 +130,15 @@ pub(crate) fn notice_text(text: &[u8]) {
     credentials("", &text[..text.len().min(NOTICED_TEXT)]);
 }
 
-/// The same for a variable that the run itself was given.
+/// The same for a variable that the run itself was given. It is real, so a random value needs no name.
 pub(crate) fn notice_inherited(name: &OsStr, value: &OsStr) {
-    let found = find::credentials(&name.to_string_lossy(), value.as_encoded_bytes());
-    notice_found(&found, Counts::AsInput, Source::Inherited);
+    let value = value.to_string_lossy();
+    let name = if names::is_random(&value) { "secret".into() } else { name.to_string_lossy() };
+    for found in find::credentials(&name, value.as_bytes()) {
+        if found.counts <= Counts::AsInput {
+            add(&found.value, names::reach_without_name(&found.value), Source::Inherited);
+        }
+    }
 }
 
 /// The same for a command line.
@@ -138,7 +148,7 @@ pub(crate) fn notice_words(words: &[String]) {
         // The whole rest of `--password=a&b` is the value, but not that of `password=a&b=c`.
         let glued = word.split_once('=').filter(|(name, _)| is_option(name));
         let (name, value) = glued.unwrap_or((option, word));
-        notice(name, value.as_bytes());
+        notice_given(name, value.as_bytes());
         if word.contains(' ') {
             let script = Vec::from_iter(word.split_whitespace());
             find::by_program(&script).into_iter().for_each(notice_password);
@@ -155,7 +165,13 @@ pub(crate) fn notice_in(name: &str, document: &Value) {
         Value::Array(items) => (items.iter().enumerate())
             .for_each(|(index, item)| notice_in(name_of_item(name, items, index), item)),
         Value::Object(fields) => {
-            fields.iter().for_each(|(key, value)| notice_in(name_of_field(fields, key), value))
+            fields.iter().for_each(|(key, value)| notice_in(name_of_field(fields, key), value));
+            if let (Some(Value::String(input)), Some(Value::Array(words))) =
+                (fields.get("stdin"), fields.get("arguments"))
+                && words.iter().filter_map(Value::as_str).any(names::takes_a_credential_on_stdin)
+            {
+                notice_password(input.trim());
+            }
         }
         _ => {}
     }

@@ -202,6 +202,7 @@ pub(super) fn is_stand_in(value: &str) -> bool {
     has(STOCK, value)
         || is_prose(value)
         || is_capitals
+        || value.starts_with('#') && value.len() == "#rrggbb".len()
         || value.contains(['(', '[', '{', '<'])
         || (is_identifier(value) && (value.contains('.') || needs(value).is_some()))
 }
@@ -219,4 +220,23 @@ pub(super) fn reach(value: &str) -> Reach {
         ..16 => Reach::Word,
         _ => Reach::Anywhere,
     }
+}
+
+/// The same for a value that has no name to be hidden under.
+pub(super) fn reach_without_name(value: &str) -> Reach {
+    let is_rare = value.len() > super::SHORTEST_PART && !has(STOCK, value) && !has(NOTHING, value);
+    reach(value).max(if is_rare { Reach::Word } else { Reach::Named })
+}
+
+/// Whether it is one word with a long run of mixed letters and digits in it.
+pub(super) fn is_random(value: &str) -> bool {
+    let is_mixed = |run: &str| run.contains(char::is_numeric) && run.contains(char::is_alphabetic);
+    !value.contains([' ', ':'])
+        && value
+            .split(|c: char| !c.is_ascii_alphanumeric())
+            .any(|it| it.len() >= 20 && is_mixed(it))
+}
+
+pub(super) fn takes_a_credential_on_stdin(word: &str) -> bool {
+    word == "--with-token" || word.strip_suffix("-stdin").and_then(needs).is_some()
 }

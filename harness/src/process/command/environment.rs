@@ -145,7 +145,7 @@ impl Command {
         secret::notice_words(&self.words());
         for (name, value) in self.env.iter().filter_map(|(name, it)| name.to_str().zip(it.as_ref()))
         {
-            secret::notice(name, value.as_encoded_bytes());
+            secret::notice_given(name, value.as_encoded_bytes());
         }
         let refuse = |why: String| Error::unproven(format!("cannot run `{}`: {why}", self.name));
         if let Some(refusal) = &self.refusal {
