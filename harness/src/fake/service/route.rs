@@ -76,8 +76,7 @@ impl<A: 'static> Route<A> {
 
     /// Matches only requests that have this header, or this member in a header that is a list.
     ///
-    /// The value of a credential, such as `X-Api-Key`, is hidden in reports and the full evidence.
-    /// To hide it in the stable evidence too, pass it to [`Scenario::secret`](crate::Scenario::secret).
+    /// The value of a credential, such as `X-Api-Key`, is a [secret](crate::Evidence#secrets).
     #[track_caller]
     pub fn with_header(&self, name: &str, value: &str) -> Self {
         secrets::hide_wanted(self.server.scenario(), name, value);

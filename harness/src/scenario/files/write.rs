@@ -11,7 +11,7 @@ use nix::fcntl::OFlag;
 
 use super::place::cannot_write;
 use crate::base::scratch::inside;
-use crate::base::{Error, Result, caller, files};
+use crate::base::{Error, Result, caller, files, secret};
 use crate::scenario::Scenario;
 
 /// How many actions the test had taken by the end of its last write.
@@ -40,6 +40,7 @@ impl Scenario {
         contents: impl AsRef<[u8]>,
     ) -> Result<PathBuf, Error> {
         let (path, caller) = (self.dir().join(path), caller());
+        secret::notice_text(contents.as_ref());
         match self.write_file(&path, contents.as_ref()) {
             Ok(real) => Ok(if path.exists() { path } else { real }),
             Err(error) => Err(cannot_write("write", &path, error).at(caller)),
