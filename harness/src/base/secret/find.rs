@@ -251,6 +251,10 @@ impl<'a> Search<'a> {
             let end = occurrences(line, quote).into_iter().find(is_unescaped).or_else(cut)?;
             // In `printf "password: "; echo "ok"` the first of these quotes closes.
             return (!b" ;,)|&>".contains(rest.first()?)).then_some(start..start + end);
+        } else if matches!(rest, [b'{' | b'[', next, ..] if ends_a_word(*next) || b"{[".contains(next))
+        {
+            // An object or a list.
+            return None;
         } else if takes_the_line {
             return Some(start..start + run(rest, |byte| byte == b' ' || !ends_a_word(byte)));
         }
