@@ -217,6 +217,21 @@ async fn a_secret_is_recognised_in_disguise(s: Scenario) {
 }
 
 #[harness::e2e]
+#[ignore = "fails on purpose; another test runs it"]
+async fn wraps(s: Scenario) -> Result {
+    let terminal = sh(&s, "echo $API_KEY; read _").env("API_KEY", KEY).terminal().size(12, 5);
+    let terminal = terminal.start().await?;
+    terminal.wait_for_text(KEY).await?;
+    s.record("rows", &*terminal.screen());
+    panic!("{:?}", terminal.screen());
+}
+
+#[harness::e2e]
+async fn a_secret_that_a_terminal_has_wrapped_shows_nowhere(s: Scenario) -> Result {
+    assert_hidden(&s, &fails(inner(&s, "secrets::wraps", "")).await?).await
+}
+
+#[harness::e2e]
 async fn a_weak_password_is_hidden_only_under_its_name(s: Scenario) -> Result {
     let words = ["test", "--password", "test", "--token=1", "postgres://postgres:postgres@db/test"];
     s.command("true").args(words).env("DB_PASSWORD", "1").run().await?;

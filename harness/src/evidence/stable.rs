@@ -354,3 +354,39 @@ fn has_calls(value: &Value) -> bool {
         _ => false,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rand::rngs::StdRng;
+    use rand::seq::IndexedRandom;
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+
+    fn any_value(rng: &mut StdRng, depth: u8) -> Value {
+        let pieces = ["a", " ", "\n", "\r", "\\", "n", "%", "\x1b", "\0line", "/t/work", ":21233"];
+        let text = |rng: &mut StdRng| -> String {
+            (0..rng.random_range(0..3)).map(|_| *pieces.choose(rng).unwrap()).collect()
+        };
+        let count = rng.random_range(0..3);
+        match rng.random_range(0..if depth == 0 { 3 } else { 5 }) {
+            0 => [Value::Null, json!(1), json!(1.0), json!(21233)].choose(rng).unwrap().clone(),
+            1 | 2 => text(rng).into(),
+            3 => (0..count).map(|_| any_value(rng, depth - 1)).collect(),
+            _ => (0..count).map(|_| (text(rng), any_value(rng, depth - 1))).collect(),
+        }
+    }
+
+    #[test]
+    fn different_records_read_differently() {
+        let (mut rng, mut placeholders) = (StdRng::seed_from_u64(3), Placeholders::default());
+        placeholders.path("/t/work".as_ref(), "dir");
+        placeholders.text("21233", "port-1");
+        let mut seen = HashMap::new();
+        for _ in 0..5000 {
+            let value = any_value(&mut rng, 2);
+            let shown = Renderer::new(&placeholders, false).render(&value).to_string();
+            assert_eq!(*seen.entry(shown).or_insert(value.clone()), value);
+        }
+    }
+}
