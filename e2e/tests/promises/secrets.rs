@@ -232,6 +232,27 @@ async fn a_secret_that_a_terminal_has_wrapped_shows_nowhere(s: Scenario) -> Resu
 }
 
 #[harness::e2e]
+#[ignore = "fails on purpose; another test runs it"]
+fn compares_bytes(s: Scenario) {
+    s.secret(KEY);
+    assert_eq!(KEY.as_bytes(), b"x", "with {KEY}");
+}
+
+#[harness::e2e]
+async fn a_panic_with_a_secret_in_it_is_reported_once(s: Scenario) -> Result {
+    let printed = fails(inner(&s, "secrets::compares_bytes", "")).await?;
+    assert_eq!(report(&printed).matches("left: [[token]]").count(), 1, "{printed}");
+    assert_hidden(&s, &printed).await
+}
+
+#[harness::e2e]
+async fn a_value_may_begin_with_a_hyphen(s: Scenario) -> Result {
+    s.command("true").args(["--token", &format!("-{KEY}")]).run().await?;
+    assert_eq!(s.finish().await?.stable()["commands"][0]["command"], "true --token [token]");
+    Ok(())
+}
+
+#[harness::e2e]
 async fn a_weak_password_is_hidden_only_under_its_name(s: Scenario) -> Result {
     let words = ["test", "--password", "test", "--token=1", "postgres://postgres:postgres@db/test"];
     s.command("true").args(words).env("DB_PASSWORD", "1").run().await?;

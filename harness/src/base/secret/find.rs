@@ -8,6 +8,8 @@ use crate::sys;
 
 const LONGEST_NAME: usize = 64;
 const LONGEST_VALUE: usize = 8 << 10;
+/// What Rust and Python print before a string's quotation mark.
+const WRAPPERS: [&str; 4] = ["Some(", "String(", "Secret(", "b"];
 
 pub(super) struct Found {
     pub(super) range: Range<usize>,
@@ -30,7 +32,7 @@ pub(super) fn credentials(name: &str, text: &[u8]) -> Vec<Found> {
     let mut found = Vec::new();
     if let Some(needs) = names::needs(name)
         && let Ok(text) = str::from_utf8(text)
-        && !(name.starts_with('-') && text.starts_with('-'))
+        && !(name.starts_with('-') && is_option(text.as_bytes()))
     {
         for range in parts(name, text) {
             let counts = match needs.is_met_by(&text[range.clone()]) {
@@ -45,6 +47,7 @@ pub(super) fn credentials(name: &str, text: &[u8]) -> Vec<Found> {
         let plain = Decoded::without_sequences(text);
         let mut search = Search { text: &plain.bytes, found: Vec::new() };
         search.urls();
+        search.private_keys();
         search.names();
         let placed = |it: Found| Found { range: plain.origin(it.range), ..it };
         found.extend(search.found.into_iter().map(placed));
@@ -121,6 +124,14 @@ fn ends_a_word(byte: u8) -> bool {
     byte <= b' ' || matches!(byte, b'"' | b'\'' | b'`' | b'\\')
 }
 
+fn is_option(text: &[u8]) -> bool {
+    text.starts_with(b"-") && !names::is_no_option(&text[..run(text, |it| !ends_a_word(it))])
+}
+
+fn line(text: &[u8]) -> &[u8] {
+    &text[..sys::find(text, b"\n").unwrap_or(text.len())]
+}
+
 impl<'a> Search<'a> {
     fn from(&self, at: usize) -> &'a [u8] {
         &self.text[at.min(self.text.len())..self.text.len().min(at + LONGEST_VALUE)]
@@ -157,12 +168,46 @@ impl<'a> Search<'a> {
     fn urls(&mut self) {
         for start in occurrences(self.text, b"://").into_iter().map(|at| at + 3) {
             let rest = self.from(start);
-            let authority = &rest[..run(rest, |it| !ends_a_word(it) && !b"/?#<>".contains(&it))];
-            let Some(end) = authority.iter().rposition(|&byte| byte == b'@') else { continue };
-            let user = run(&authority[..end], |byte| byte != b':');
+            let url = &rest[..run(rest, |it| !ends_a_word(it) && !b"<>".contains(&it))];
+            let authority = &url[..run(url, |it| !b"/?#".contains(&it))];
+            // What follows a colon and is no port is a password, which may have a slash in it.
+            let goes_on = matches!(&authority[run(authority, in_name)..], [b':', port @ ..]
+                if port.first().is_some_and(u8::is_ascii_alphanumeric)
+                    && !port.iter().all(u8::is_ascii_digit)
+                    && !port.eq_ignore_ascii_case(b"port"));
+            let end = authority.iter().rposition(|&byte| byte == b'@');
+            let Some(end) = end.or_else(|| sys::find(url, b"@").filter(|_| goes_on)) else {
+                continue;
+            };
+            let user = run(&url[..end], |byte| byte != b':');
             self.add("", Needs::Generated, start..start + user, true);
             self.add("", Needs::Nothing, start + end.min(user + 1)..start + end, true);
         }
+    }
+
+    /// What follows the first line of a private key in PEM, up to its last line or a cut.
+    fn private_keys(&mut self) {
+        let heading = b"PRIVATE KEY-----";
+        for at in occurrences(self.text, heading) {
+            let before = &self.text[at.saturating_sub("BEGIN ENCRYPTED ".len())..at];
+            let start = self.past_blanks(at + heading.len());
+            let rest = self.from(start);
+            let in_key = |byte: u8| byte.is_ascii_alphanumeric() || b"+/=\\\r\n".contains(&byte);
+            // An encrypted key has headers, and a key in YAML is indented.
+            let whole = &rest[..run(rest, |byte| in_key(byte) || b" :,-".contains(&byte))];
+            let end = sys::find(whole, b"-----END").unwrap_or_else(|| run(rest, in_key));
+            let key = rest[..end].trim_ascii_end();
+            if sys::find(before, b"BEGIN ").is_some()
+                && names::turns(key.iter()).count() >= names::RANDOM_TURNS
+            {
+                let (range, value) = (start..start + key.len(), String::from_utf8_lossy(key));
+                self.found.push(Found { range, value: value.into(), counts: Counts::Always });
+            }
+        }
+    }
+
+    fn past_blanks(&self, at: usize) -> usize {
+        at + run(self.from(at), |byte| byte.is_ascii_whitespace())
     }
 
     fn names(&mut self) {
@@ -198,28 +243,39 @@ impl<'a> Search<'a> {
         let spaces = run(self.from(at), |byte| byte == b' ');
         let (name, rest) = (str::from_utf8(name).ok()?, self.from(at + spaces));
         let is_spoken = name.starts_with('-') || name.eq_ignore_ascii_case("bearer");
-        let in_query = matches!(before.last(), Some(b'?' | b'&'));
+        let in_query = matches!(before.last(), Some(b'?' | b'&')) || before.ends_with(b"&amp;");
         let begins_a_line = follows_a_line || matches!(before.last(), None | Some(b'\n'));
         let (length, is_firm) = match rest {
             _ if before.ends_with(b"/") => return None,
             [b'=', b'=' | b'~', ..] | [b':', b':' | b'/', ..] => return None,
             [b'=', b' ', ..] if spaces == 0 => return None,
+            // A test's result.
+            [b':', ..] if matches!(name, "PASS" | "Pass") => return None,
             [b'=', b'>', ..] => (2, false),
+            [b'=', b' ', b'"' | b'\'', ..] => (1, begins_a_line),
             [b'=', ..] => (1, spaces == 0 && !is_spoken && (in_query || begins_a_line)),
             [b':', ..] => (1, is_quoted),
             [b',', ..] if is_quoted && name.starts_with('-') => (1, false),
             [b'\r', b'\n', b'\r', b'\n', ..] if before.ends_with(b" name=\"") => (4, true),
-            _ if is_spoken && spaces == 1 && !rest.starts_with(b"-") => (0, false),
+            _ if is_spoken && spaces == 1 && !is_option(rest) => (0, false),
+            _ if name == "requirepass" && spaces > 0 => {
+                (0, begins_a_line && !line(rest).contains(&b' '))
+            }
             _ => return None,
         };
         let mut needs = if in_query { names::needs_in_query(name) } else { names::needs(name) }?;
         at += spaces + length;
-        let gap = run(self.from(at), |byte| byte == b' ');
         let is_label = rest.starts_with(b":") && !is_quoted;
+        // JSON may have the value on the next line.
+        let gap = run(self.from(at), |it| it == b' ' || (is_quoted && it.is_ascii_whitespace()));
+        if is_label && let Some(value) = self.yaml(place.clone(), at + gap, needs) {
+            self.add(name, needs, value.clone(), true);
+            return Some(value.end);
+        }
         let lower = name.to_ascii_lowercase();
         let is_list = lower.ends_with("authorization") || lower.ends_with("cookie");
         let takes_the_line = length == 4 || (is_label && is_list);
-        let value = self.extent(at + gap, takes_the_line)?;
+        let value = self.extent(self.unwrapped(at + gap), takes_the_line, in_query)?;
         if is_label && !is_list && !lower.starts_with("x-") {
             // As in YAML or a header. Prose has `unexpected token: x` and `secret: not found`.
             let last = before.iter().rev().take(LONGEST_NAME).find(|&&byte| byte != b' ');
@@ -238,12 +294,53 @@ impl<'a> Search<'a> {
         Some(value.end)
     }
 
+    /// The value at `at` if YAML has a block there, or a password of several words.
+    fn yaml(&self, name: Range<usize>, at: usize, needs: Needs) -> Option<Range<usize>> {
+        let before = self.text[..name.start].iter().rev().take(LONGEST_NAME);
+        let indent = before.take_while(|byte| b" -".contains(byte)).count();
+        if !matches!(self.text[..name.start - indent].last(), None | Some(b'\n')) {
+            return None;
+        }
+        let first = line(self.from(at));
+        if let [b'|' | b'>'] | [b'|' | b'>', b'-' | b'+'] = first.trim_ascii_end() {
+            let start = at + first.len() + 1;
+            let lines = self.from(start).split_inclusive(|&byte| byte == b'\n');
+            let block = lines.take_while(|line| run(line, |byte| byte == b' ') > indent);
+            let length: usize = block.map(<[u8]>::len).sum();
+            return (length > 0).then_some(start..start + length);
+        }
+        let words = str::from_utf8(first).ok()?.split(" #").next()?.trim_end();
+        let name = str::from_utf8(&self.text[name]).ok()?;
+        // `Password: ` is a prompt, which anything may follow.
+        let is_password = name.to_ascii_lowercase().contains("pass") && !name.starts_with("Pass");
+        (is_password
+            && needs == Needs::Nothing
+            && self.quote(at) == 0
+            && names::is_passphrase(words))
+        .then_some(at..at + words.len())
+    }
+
+    /// Where the string in `Some("x")` or `b'x'` begins. Otherwise `at`.
+    fn unwrapped(&self, at: usize) -> usize {
+        let inner = WRAPPERS.iter().fold(at, |at, wrapper| {
+            match self.from(at).starts_with(wrapper.as_bytes()) {
+                true if wrapper.ends_with('(') => self.past_blanks(at + wrapper.len()),
+                true => at + wrapper.len(),
+                false => at,
+            }
+        });
+        if self.quote(inner) > 0 { inner } else { at }
+    }
+
     /// The value that begins at `at`, without its quotes.
-    fn extent(&self, at: usize, takes_the_line: bool) -> Option<Range<usize>> {
+    fn extent(&self, at: usize, takes_the_line: bool, in_query: bool) -> Option<Range<usize>> {
+        if let Some(quotes @ (b"\"\"\"" | b"'''")) = self.from(at).get(..3) {
+            return Some(at + 3..at + 3 + sys::find(self.from(at + 3), quotes)?);
+        }
         let (quote, start) = (&self.from(at)[..self.quote(at)], at + self.quote(at));
         let rest = self.from(start);
         if !quote.is_empty() {
-            let line = &rest[..sys::find(rest, b"\n").unwrap_or(rest.len())];
+            let line = line(rest);
             let is_unescaped = |&end: &usize| {
                 line[..end].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 0
             };
@@ -258,17 +355,19 @@ impl<'a> Search<'a> {
         } else if takes_the_line {
             return Some(start..start + run(rest, |byte| byte == b' ' || !ends_a_word(byte)));
         }
-        let mut word = &rest[..run(rest, |byte| !ends_a_word(byte) && byte != b'&')];
+        let mut word = &rest[..run(rest, |byte| !(ends_a_word(byte) || in_query && byte == b'&'))];
         let begins_a_field = |at: &usize| {
             let rest = &word[at + 1..];
-            matches!(word[*at], b',' | b';') && rest.get(run(rest, in_name)) == Some(&b'=')
+            let name = run(rest, |byte| in_name(byte) || b"%[]".contains(&byte));
+            word[*at..].starts_with(b"&&")
+                || (b",;&".contains(&word[*at]) && rest.get(name) == Some(&b'='))
         };
         word = &word[..(0..word.len()).find(begins_a_field).unwrap_or(word.len())];
         // What closes around it is no part of it.
         while let [rest @ .., last] = word
             && match b")]}>".iter().position(|closer| closer == last) {
                 Some(kind) => !rest.contains(&b"([{<"[kind]),
-                None => b",;.:".contains(last),
+                None => b",;.:&".contains(last),
             }
         {
             word = rest;
@@ -315,12 +414,62 @@ mod tests {
             r"user=a\npassword=§\n",
             "form-data; name=\"password\"\r\n\r\n§\r\n--",
             "\x1b[3mtoken\x1b[0m\x1b[2m=\x1b[0m§",
+            "password=§&user%5Bname%5D=a",
+            "/a?token=§&flag",
+            "TOKEN=§&&run",
+            "password=b'§'",
+            r#"Config { password: Some("§") }"#,
+            "Config {\n    password: Some(\n        \"§\",\n    ),\n}",
+            "{\"password\":\n  \"§\"}",
+            "db:\n  password: |-\n    §\n  user: bob\n",
+            "password = \"\"\"\n§\"\"\"",
+            "password = '''§'''",
+            "SSHPASS=§ sshpass -e ssh",
+            "port 1\nrequirepass §\n",
+            "pass: §",
         ] {
             assert_eq!(
                 found(&form.replace('§', "s3cr3t-Zq"), Counts::Always),
                 ["s3cr3t-Zq"],
                 "{form}"
             );
+        }
+    }
+
+    #[test]
+    fn a_value_is_found_to_its_end() {
+        for (form, value) in [
+            ("DB_PASSWORD=§\n", "ab&Zq9xT4"),
+            ("password: §\n", "ab&Zq9xT4"),
+            ("tool --token § a", "-Zq9xT4mPv7"),
+            ("postgres://bob:§@db/a@b", "ab/Zq9?x"),
+            ("password: § # new\n", "correct horse x"),
+            ("- password: §\n", "my dog is Zq9xT4mP"),
+            ("password = \"§\"\n", "letmein"),
+            ("requirepass §\n", "foobared"),
+            ("api_key: >\n  §\nuser: bob", "Zq9xT4\n  mPv7Lw"),
+            (r#"{"token":"§"}"#, "ZqxTmPvLwRkB"),
+            ("-----BEGIN EC PRIVATE KEY-----\n§\n-----END EC PRIVATE KEY-----\nab", "/Zq9x\nT4mP="),
+            ("-----BEGIN PRIVATE KEY-----\n§…", "Zq9xT4mP"),
+        ] {
+            assert_eq!(found(&form.replace('§', value), Counts::Always), [value], "{form}");
+        }
+    }
+
+    #[test]
+    fn results_versions_names_and_masked_values_are_no_credentials() {
+        for text in [
+            "--- PASS: TestLogin2 (0.00s)\nPASS: tests/a.sh\npass: test_login",
+            r#"{"jsonwebtoken":"^9.0.2","tough-cookie":"~4","cookie":"0.7.1","csrf-token":"1.x"}"#,
+            "jsonwebtoken = \">=9.0.0-rc.1, <10\"",
+            r#"[{"token":"l_paren"},{"token":"LParen"},{"token":"T_STRING"}]"#,
+            "api_key: sk-****v7Lw\nTOKEN=ghp_...v7Lw postgres://bob:xxxxx@db",
+            "--token -Xmx1024m --password --sha256-sums http://host:port/@a/b",
+            "password: must be 8 characters\npassword: too short\nPassword: welcome back bob",
+            r#"["-----BEGIN PRIVATE KEY-----", "-----END PRIVATE KEY-----"]"#,
+            "-----BEGIN PUBLIC KEY-----\nZq9xT4mP\n-----END PUBLIC KEY-----",
+        ] {
+            assert_eq!(found(text, Counts::AsInput), [""; 0], "{text}");
         }
     }
 
@@ -351,6 +500,7 @@ mod tests {
             "login(password=args.password, token=access_token)\nsecret = read_it(path1)",
             r#"{"password": "Enter your password", "secret": value}"#,
             "Password: Welcome",
+            "fn login(password: &String, api_key: Some(key))\nrequirepass is not set",
         ] {
             assert_eq!(found(text, Counts::Always), [""; 0], "{text}");
         }

@@ -157,6 +157,10 @@ impl Secrets {
             for view in &views {
                 let cuts = occurrences(&view.bytes, CUT);
                 for entry in entries() {
+                    if entry.secret.reach == Reach::Anywhere {
+                        let ends = long_ends(&view.bytes, &entry.secret.value);
+                        spans.extend(ends.into_iter().map(|it| view.origin(it)));
+                    }
                     for spelling in &entry.spellings {
                         let places = places(&view.bytes, spelling, &cuts, is_cut);
                         let places = places.into_iter().map(|it| (it.len(), view.origin(it)));
@@ -226,6 +230,28 @@ fn places(text: &[u8], spelling: &Spelling, cuts: &[usize], is_cut: bool) -> Vec
     places
 }
 
+/// Where `text` has a long start or end of `secret`, as a cut that nothing marks leaves them.
+fn long_ends(text: &[u8], secret: &str) -> Vec<Range<usize>> {
+    let (bytes, mut places) = (secret.as_bytes(), Vec::new());
+    let [start, end] = spellings::telling_ends(bytes);
+    if start < bytes.len() {
+        for at in occurrences(text, &bytes[..start]) {
+            let same = text[at..].iter().zip(bytes).take_while(|(a, b)| a == b).count();
+            let whole = (1..=same).rfind(|&it| secret.is_char_boundary(it));
+            places.extend(whole.map(|length| at..at + length));
+        }
+    }
+    if end < bytes.len() {
+        for at in occurrences(text, &bytes[bytes.len() - end..]).into_iter().map(|at| at + end) {
+            let pairs = text[..at].iter().rev().zip(bytes.iter().rev());
+            let same = pairs.take_while(|(a, b)| a == b).count();
+            let whole = (1..=same).rfind(|&it| secret.is_char_boundary(bytes.len() - it));
+            places.extend(whole.map(|length| at - length..at));
+        }
+    }
+    places
+}
+
 /// How many bytes at the end of `text` are the beginning of `whole`, but not all of it.
 fn begun(text: &[u8], whole: &[u8]) -> usize {
     let end = &text[text.len().saturating_sub(whole.len() - 1)..];
@@ -288,6 +314,32 @@ mod tests {
     }
 
     #[test]
+    fn a_long_end_of_a_secret_is_hidden_and_a_common_one_is_not() {
+        for (secret, text, hidden) in [
+            ("Zq9xT4mPv7Lw2RkB8nHc", "<Zq9xT4mPv7Lw2RkB8n> <Pv7Lw2RkB8nHc>", "<[token]> <[token]>"),
+            ("Zq9xT4mPv7Lw2Réé", "Zq9xT4mPv7Lw2Rè", "[token]è"),
+            ("correct-horse-battery", "correct-horse-batte", "[token]"),
+            ("my-service-account-Zq9xT4mP", "my-service-account-b", "my-service-account-b"),
+            ("Zq9xT4mPv7Lw2RkB8nHc", "Zq9x****8nHc", "Zq9x****8nHc"),
+        ] {
+            assert_eq!(knowing(secret).hide(text), hidden);
+        }
+    }
+
+    #[test]
+    fn a_secret_is_hidden_as_bytes_in_utf_16_and_in_a_querys_parts() {
+        let secret = "Zq9xT4mP&v7Lw2R=kB";
+        let secrets = knowing(secret);
+        assert_eq!(secrets.hide(&format!("{:?}", secret.as_bytes())), "[[token]]");
+        assert_eq!(secrets.hide(&format!("{:#?}", secret.as_bytes())), "[\n    [token],\n]");
+        assert_eq!(secrets.hide("k: Zq9xT4mP, v7Lw2R: kB"), "k: [token], [token]: kB");
+        for order in [u16::to_le_bytes, u16::to_be_bytes] {
+            let wide = Vec::from_iter(secret.encode_utf16().flat_map(order));
+            assert_eq!(secrets.hide_in_end(&wide, false).len(), HIDDEN.len() + 1);
+        }
+    }
+
+    #[test]
     fn a_secret_is_hidden_in_any_mix_of_disguises() {
         let (mut rng, secret) = (StdRng::seed_from_u64(1), "Zq/9+é=\"X&w7");
         let secrets = knowing(secret);
@@ -310,7 +362,7 @@ mod tests {
     #[test]
     fn any_text_can_be_searched() {
         let pieces: Vec<_> =
-            "token·password·Cookie·--·=·:· ·\"·'·\\·\n·%·25·…·é·\x1b·[·]·u{·://·@·;·a1b2c3·Zq9-Xw7"
+            "token·password·Cookie·--·=·:· ·\"·'·\\·\n·%·25·…·é·\x1b·[·]·u{·://·@·;·a1b2c3·Zq9-Xw7·|·&·Some(·\"\"\"·password: "
                 .split('·')
                 .collect();
         let (mut rng, secrets) = (StdRng::seed_from_u64(2), knowing("Zq9-Xw7"));

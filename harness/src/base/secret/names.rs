@@ -35,7 +35,7 @@ const STEMS: [&str; 27] = [
 ];
 
 // Each list has a space on both sides of each word.
-const ENDINGS: [&str; 10] = [
+const ENDINGS: [&str; 11] = [
     "password",
     "passwd",
     "passphrase",
@@ -46,6 +46,7 @@ const ENDINGS: [&str; 10] = [
     "cookie",
     "bearer",
     "requirepass",
+    "sshpass",
 ];
 const KINDS_OF_KEY: &str = " api access secret private auth signing encryption master license \
     subscription client app application account admin service shared session ";
@@ -59,19 +60,28 @@ const HINTS: &str = " auth masterauth credential credentials jwt pat tokens secr
 const ABOUT: &str = " file path dir url uri endpoint name id ids type hash digest sha256 arn ref ";
 /// A word of a switch, such as `--no-password`.
 const SWITCHES: &str = " no ask use with without show hide print prompt has is skip generate ";
-const NOTHING: &str = " true false yes no on off null none nil ";
+const NOTHING: &str = " true false yes no on off null none nil latest ";
 /// What stands in for a credential in examples and defaults, and means something else elsewhere.
 const STOCK: &str = " password pass passwd passphrase secret token string value required optional \
     undefined anonymous redacted hidden filtered disabled enabled default changeme example \
     localhost database username postgres postgresql rabbitmq ";
+/// A message has one of these, and a passphrase seldom does.
+const SENTENCE: &str = " a an the is are was be been has have not no must should can cannot will \
+    to of for in on at by with from if or and when too your this that it please password \
+    required optional invalid missing failed changed set minimum characters ";
+const MASKS: [&str; 6] = ["***", "•••", "...", "####", "xxxx", "XXXX"];
+/// How much a program leaves to be seen on either side of a mask.
+const LONGEST_UNMASKED: usize = 12;
 const EXTENSIONS: &str = " pem key crt txt json toml yaml yml env conf ";
 
 /// What it takes for a value under a name to be a secret.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Needs {
     Nothing,
-    /// The name has other meanings, as `pass` has: the value must be no word.
+    /// The name has other meanings, as `DB_PW` has: the value must be no word.
     NoWord,
+    /// It mostly has, as a lone `token` has: nor may the value be a name, such as `l_paren`.
+    NoName,
     /// The name only hints at a credential, as `auth` does: the value must look generated.
     Generated,
 }
@@ -123,9 +133,9 @@ pub(super) fn needs(name: &str) -> Option<Needs> {
         _ if has(ABOUT, last) || (!earlier.is_empty() && has(SWITCHES, &words[0])) => None,
         "token" if has(OTHER_TOKENS, before) => None,
         "key" if has(OTHER_KEYS, before) => None,
-        // Lexers and language models have tokens too.
-        "token" if earlier.is_empty() && !name.starts_with('-') && !is_variable => {
-            Some(Needs::NoWord)
+        // Lexers and language models have tokens too, and compilers have passes.
+        "token" | "pass" if earlier.is_empty() && !name.starts_with('-') && !is_variable => {
+            Some(Needs::NoName)
         }
         "key" if has(KINDS_OF_KEY, before) => Some(Needs::Nothing),
         "key" if words[0] == "x" => Some(Needs::NoWord),
@@ -155,6 +165,7 @@ impl Needs {
             && match self {
                 Self::Nothing => true,
                 Self::NoWord => reach(value) == Reach::Anywhere && !is_prose(value),
+                Self::NoName => Self::NoWord.is_met_by(value) && !is_name(value),
                 Self::Generated => {
                     value.len() >= 16
                         && count(u8::is_ascii_digit) > 0
@@ -165,7 +176,7 @@ impl Needs {
     }
 }
 
-/// Whether it is empty, a switch's setting, a mask, or only says where the credential is.
+/// Whether it is empty, a switch's setting, a version, masked, or only says where the credential is.
 fn is_no_credential(value: &str) -> bool {
     let is_enclosed = ["[]", "<>", "{}", "%%"]
         .iter()
@@ -184,7 +195,56 @@ fn is_no_credential(value: &str) -> bool {
         || value.contains(super::HIDDEN)
         || has(NOTHING, value)
         || matches!(value, "%s" | "-")
-        || value.trim_matches(['*', '•', '.', ' ']).is_empty()
+        || is_version(value)
+        || is_masked(value)
+}
+
+/// As `1.2`, `^9.0.2` and `>=1.0.0-rc.1 <2` are.
+fn is_version(value: &str) -> bool {
+    let bare = value.trim_start_matches(['^', '~', '<', '>', '=', 'v', ' ']);
+    let numbers = bare.split(['-', '+', ' ', ',']).next().unwrap_or_default();
+    let is_number = |it: &str| it.parse::<u16>().is_ok() || matches!(it, "x" | "*");
+    (numbers.contains('.') || value.starts_with(['^', '~'])) && numbers.split('.').all(is_number)
+}
+
+/// Whether a program has hidden it, as in `sk-****v7Lw`. A snapshot must show that it has.
+fn is_masked(value: &str) -> bool {
+    let hides_most = |mask: &&str| {
+        value.contains(mask) && value.split(mask).all(|rest| rest.len() <= LONGEST_UNMASKED)
+    };
+    value.trim_matches(['*', '•', '.', ' ']).is_empty()
+        || value.eq_ignore_ascii_case("xxx")
+        || MASKS.iter().any(hides_most)
+}
+
+/// Whether it is words that are joined, as in `l_paren`, `LeftParen` and `tests/a.sh`.
+fn is_name(value: &str) -> bool {
+    let count = |is: fn(&u8) -> bool| value.bytes().filter(is).count();
+    let (capitals, small) = (count(u8::is_ascii_uppercase), count(u8::is_ascii_lowercase));
+    capitals + small + count(|byte| b"_-./: ".contains(byte)) == value.len()
+        && capitals.max(small) < value.len()
+        && (small == 0 || capitals * 2 <= small)
+}
+
+/// Whether the word after an option is that one's value, though it begins with a hyphen.
+pub(super) fn is_no_option(word: &[u8]) -> bool {
+    word.iter().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(byte))
+        && turns(word.iter()).count() >= RANDOM_TURNS
+}
+
+/// How many [`turns`] show that a value is random.
+pub(super) const RANDOM_TURNS: usize = 4;
+
+/// Where a digit follows a letter, a letter a digit, or a capital a small letter.
+pub(super) fn turns<'a>(
+    bytes: impl Iterator<Item = &'a u8> + Clone,
+) -> impl Iterator<Item = usize> {
+    let pairs = bytes.clone().zip(bytes.skip(1)).enumerate();
+    pairs.filter_map(|(at, (a, b))| {
+        let turns = a.is_ascii_digit() != b.is_ascii_digit()
+            || (a.is_ascii_lowercase() && b.is_ascii_uppercase());
+        (turns && a.is_ascii_alphanumeric() && b.is_ascii_alphanumeric()).then_some(at + 1)
+    })
 }
 
 fn is_identifier(value: &str) -> bool {
@@ -193,7 +253,20 @@ fn is_identifier(value: &str) -> bool {
 
 /// Whether it reads like a sentence about a credential.
 fn is_prose(value: &str) -> bool {
-    value.contains(' ') && !value.contains(char::is_numeric) && !value.contains('\n')
+    value.contains(' ')
+        && !value.contains(char::is_numeric)
+        && !value.contains('\n')
+        && !is_passphrase(value)
+}
+
+/// Whether several words read like `correct horse battery`, and not like a message.
+pub(super) fn is_passphrase(value: &str) -> bool {
+    let words = || value.split(' ');
+    !value.contains([':', '=', ',', '('])
+        && (words().skip(1).any(|word| turns(word.as_bytes().iter()).count() >= RANDOM_TURNS)
+            || (words().count() >= 3
+                && value.starts_with(char::is_lowercase)
+                && !words().any(|word| has(SENTENCE, word))))
 }
 
 /// Whether help texts and source code have such a value after a credential's name.
@@ -204,6 +277,7 @@ pub(super) fn is_stand_in(value: &str) -> bool {
         || is_capitals
         || value.starts_with('#') && value.len() == "#rrggbb".len()
         || value.contains(['(', '[', '{', '<'])
+        || value.strip_prefix('&').is_some_and(is_identifier)
         || (is_identifier(value) && (value.contains('.') || needs(value).is_some()))
 }
 

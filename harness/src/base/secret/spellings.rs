@@ -1,11 +1,14 @@
 //! The ways to write a secret that [`Decoded`] does not undo.
 
 use super::decoded::Decoded;
+use super::names::{RANDOM_TURNS, turns};
 
 /// A shorter line of a secret, such as a lone brace, could be anything.
 const SHORTEST_LINE: usize = 8;
 /// Fewer characters of base64 turn up by chance.
 const SHORTEST_BASE64: usize = 6;
+/// Fewer bytes of a secret's start or end may belong to something else: of a random one, and of any.
+const SHORTEST_ENDS: (usize, usize) = (12, 16);
 const MAX_SPACES: usize = 8;
 const ALPHABET: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 
@@ -16,7 +19,7 @@ pub(super) struct Spelling {
     pub(super) spills: Option<(bool, bool)>,
 }
 
-/// `secret` as it is, as a form and a shell write it, line by line, and in base64.
+/// `secret` as it is, as a form and a shell write it, in parts, as bytes, in UTF-16 and in base64.
 pub(super) fn of(secret: &str) -> Vec<Spelling> {
     let mut plain = vec![
         secret.to_owned(),
@@ -24,8 +27,11 @@ pub(super) fn of(secret: &str) -> Vec<Spelling> {
         secret.replace('+', " "),
         secret.replace('\'', r"'\''"),
     ];
-    let lines = secret.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_LINE);
-    plain.extend(lines.map(str::to_owned));
+    // A query in which it is not encoded takes it apart.
+    let lines = secret.split(['\n', '&']).map(str::trim).filter(|it| it.len() >= SHORTEST_LINE);
+    let fields = secret.split(['&', '=']).filter(|_| secret.contains('&'));
+    let fields = fields.filter(|it| turns(it.as_bytes().iter()).count() >= RANDOM_TURNS);
+    plain.extend(lines.chain(fields).map(str::to_owned));
     let mut all = Vec::new();
     let mut add = |bytes: &[u8], spills| {
         let spelling = Spelling { bytes: bytes.into(), spills };
@@ -44,6 +50,14 @@ pub(super) fn of(secret: &str) -> Vec<Spelling> {
             add(&decoded, None);
         }
     }
+    if secret.len() >= super::SHORTEST_PART {
+        let numbers = Vec::from_iter(secret.bytes().map(|byte| byte.to_string()));
+        add(numbers.join(", ").as_bytes(), None);
+        add(numbers.join(",").as_bytes(), None);
+        // Without its last zero, Latin text is the same in either byte order.
+        let wide = Vec::from_iter(secret.encode_utf16().flat_map(u16::to_le_bytes));
+        add(wide.strip_suffix(&[0]).unwrap_or(&wide), None);
+    }
     for bytes in [secret.as_bytes(), &Decoded::new(secret.as_bytes()).bytes] {
         for skipped in [0, 2, 4] {
             let standard = base64(bytes, skipped);
@@ -55,6 +69,14 @@ pub(super) fn of(secret: &str) -> Vec<Spelling> {
         }
     }
     all
+}
+
+/// How much of the start of `secret`, and how much of its end, can be nothing else.
+pub(super) fn telling_ends(secret: &[u8]) -> [usize; 2] {
+    let most = (secret.len() * 3 / 4).max(SHORTEST_ENDS.1);
+    let (start, end) =
+        (turns(secret.iter()).nth(RANDOM_TURNS), turns(secret.iter().rev()).nth(RANDOM_TURNS));
+    [start, end].map(|random| random.unwrap_or(most).clamp(SHORTEST_ENDS.0, most))
 }
 
 /// The characters that `bytes` alone decide, when their first bits have gone into an earlier one.

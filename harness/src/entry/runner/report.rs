@@ -26,7 +26,11 @@ pub(crate) fn render_causes(test: &Test, outcome: &Outcome, secrets: &Secrets) -
     if more > 0 {
         out += &format!("\nthen {more} more, listed in evidence.json");
     }
-    let is_shown = |text: &str| causes.iter().any(|cause| cause.message().contains(text));
+    // A panic's message comes cut short, and without the secrets that were known by then.
+    let is_shown = |text: &str| {
+        let text = secrets.hide(text.trim_end_matches('…'));
+        causes.iter().any(|cause| secrets.hide(cause.message()).contains(&*text))
+    };
     for panic in &outcome.panics {
         // A panic that became a failure has been shown already.
         if !is_shown(panic.split_once('\n').map_or("", |(_, message)| message)) {
