@@ -153,6 +153,7 @@ async fn never_declares(s: Scenario) -> Result {
             command = sh(&s, ". ./script").args(["sh", KEY]);
         }
         "file" => drop(s.write("config", what)?),
+        "stdin" => command = command.stdin(what),
         "header" => request(&service, "POST /", what, "")?,
         "query" => request(&service, &format!("POST /?{what}"), form, "")?,
         "form" => request(&service, "POST /", form, what)?,
@@ -180,6 +181,7 @@ async fn never_declares(s: Scenario) -> Result {
 #[case::stubs_password("script echo § | tool login --password-stdin")]
 #[case::printed("script echo 'Set-Cookie:' id=§\\; Path=/")]
 #[case::file(r#"file password = "§""#)]
+#[case::stdin(r#"stdin {"password":"§"}"#)]
 #[case::header("header X-Auth-Key: §")]
 #[case::cookie("header Cookie: theme=dark; id=§")]
 #[case::basic("header Authorization: Basic Ym9iOlpxOVhrNy1zM2NyM3QtV3YyWXA0")]

@@ -11,7 +11,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::task::JoinSet;
 
 use super::{Command, Process};
-use crate::base::{Error, Result, caller, runtime};
+use crate::base::{Error, Result, caller, runtime, secret};
 
 /// The whole input, if the command has one. Only a start that may yet need it holds it.
 pub(super) type Input = Option<Stdin>;
@@ -42,6 +42,7 @@ impl Command {
     /// # Ok(()) }
     /// ```
     pub fn stdin(mut self, input: impl AsRef<[u8]>) -> Self {
+        secret::notice_text(input.as_ref());
         self.stdin = Some(Stdin::Bytes(input.as_ref().into()));
         self
     }
@@ -79,6 +80,7 @@ impl Process {
         input: B,
     ) -> impl Future<Output = Result<(), Error>> + Send + use<B> {
         let (launch, input, caller) = (self.launch(), input.as_ref().to_vec(), caller());
+        secret::notice_text(&input);
         async move {
             if launch.is_typed_into {
                 return launch.type_in([|| input], "text".into(), caller).await;
