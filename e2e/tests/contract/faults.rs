@@ -208,6 +208,7 @@ async fn a_fault_must_fire_as_often_as_planned(
 
     let report = finding(&fake, Verdict::Unproven, "unfired-fault").await;
     assert!(report.contains("fired 1 of 3 times") && report.contains("`always()`"), "{report}");
+    assert!(report.contains("1 call came") && report.contains("may not have retried"), "{report}");
     assert!(!report.contains("twice") && !report.contains("ever`"), "{report}");
     Ok(())
 }

@@ -227,3 +227,50 @@ async fn a_member_of_a_batch_can_meet_a_fault(
     assert_eq!(outline(&serde_json::from_str(&reply)?), expected);
     Ok(())
 }
+
+#[harness::e2e]
+#[case::a_request(r#"{@, "method": "get_data", "id": 1}"#, &[])]
+#[case::a_notification(r#"{@, "method": "get_data"}"#, &["unfired-fault"])]
+#[case::in_a_batch(r#"[{@, "method": "get_data"}]"#, &["unfired-fault"])]
+async fn a_refusal_that_nobody_can_see_has_not_fired(
+    s: Scenario,
+    #[values(Kind::Worker, Kind::Service)] kind: Kind,
+    #[case] text: &str,
+    #[case] reasons: &[&str],
+) -> Result {
+    let server = Server::new(&s, kind, Some(Fault::refuse("busy"))).await?;
+
+    server.send(&s, text).await?;
+
+    assert_eq!(server.finish().await.reasons(), reasons);
+    Ok(())
+}
+
+#[harness::e2e]
+async fn a_refusal_can_lose_the_work_of_a_notification(s: Scenario) -> Result {
+    let (worker, service) = (s.worker(), s.service().await?);
+    worker.on("save").notify("saved", 1).fault(Fault::refuse("busy"));
+    let save = service.on_rpc("/", "save").handle(|_| async { Ok(RpcResult::ok(1)) });
+    save.fault(Fault::refuse("busy"));
+
+    for server in [Server::Worker(worker), Server::Service(service)] {
+        assert_eq!(server.send(&s, r#"{@, "method": "save"}"#).await?, "");
+    }
+    Ok(())
+}
+
+#[harness::e2e]
+async fn the_evidence_has_what_a_parser_would_lose(
+    s: Scenario,
+    #[values(Kind::Worker, Kind::Service)] kind: Kind,
+) -> Result {
+    let server = Server::new(&s, kind, None).await?;
+    let params = r#"{"a": 9, "a": 1, "b": [123456789012345678901, 100000000000000000000, 0.5], "c": 2, "c": 2}"#;
+
+    server.send(&s, &format!(r#"[{{@, "method": "sum", "id": 1, "params": {params}}}]"#)).await?;
+
+    let shown = json!({ "a": ["[repeated]", 9, 1], "b": ["[number 123456789012345678901]", 1e20, 0.5], "c": 2 });
+    let evidence = s.finish().await?.stable().to_string();
+    assert!(evidence.contains(&shown.to_string()), "{evidence}");
+    Ok(())
+}

@@ -137,7 +137,7 @@ async fn different_binary_uploads_differ_in_the_full_evidence(
 #[harness::e2e]
 async fn forms_and_repeated_values_are_matched_and_read(s: Scenario) -> Result {
     let service = s.service().await?;
-    let form = service.on("POST", "/").with_form("tag", "b c");
+    let form = service.on("POST", "/").with_form("tag", "b c").with_form("tag", "a");
     let query = service.on("GET", "/").with_query_all("id", ["1", "2"]);
 
     send(&service, "POST /", &[FORM], "tag=a&tag=b+c&x=%C3%A9").await?;

@@ -1,7 +1,9 @@
 //! The fake HTTP service.
 
+mod bans;
 mod bodies;
 mod client;
+mod duplicates;
 mod faults;
 mod folders;
 #[cfg(feature = "programs")]

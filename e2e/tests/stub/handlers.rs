@@ -266,3 +266,34 @@ async fn a_handler_that_blocks_for_ever_is_unproven(s: Scenario) -> Result {
     assert_eq!(stub.finish().await.reasons(), ["handler-hung"]);
     Ok(())
 }
+
+#[harness::e2e]
+#[case::never_ended(false, false, &["handler-hung"])]
+#[case::meant(true, false, &[])]
+#[case::ended_on_a_second_try(false, true, &[])]
+async fn input_that_never_reached_the_handler_is_unchecked(
+    s: Scenario,
+    #[case] is_optional: bool,
+    #[case] retries: bool,
+    #[case] reasons: &[&str],
+) -> Result {
+    let tool = s.stub("tool")?;
+    let rule = tool.on_any().handle(|stub| async move {
+        assert_eq!(stub.read_stdin().await?, b"right");
+        Ok(())
+    });
+    is_optional.then(|| rule.optional());
+
+    let call = s.command("tool").start().await?;
+    call.write_stdin("wrong").await?;
+    let has_read = || async { Ok(tool.calls().iter().any(|it| !it.stdin().is_empty())) };
+    s.eventually("it has read", has_read).await?;
+    call.signal(Signal::Kill).await?;
+    call.wait().await?;
+    if retries {
+        s.command("tool").stdin("right").run().await?;
+    }
+
+    assert_eq!(tool.finish().await.reasons(), reasons);
+    Ok(())
+}

@@ -11,7 +11,7 @@ use crate::scenario::Reporter;
 const MAX_PAD: usize = 256 << 20;
 
 pub(crate) enum Action {
-    Refuse(String),
+    Refuse(String, Arc<ArmedFault>),
     Crash,
     /// Do the work, and perhaps damage its reply.
     Work(Option<Arc<ArmedFault>>),
@@ -102,7 +102,7 @@ impl QueuedFault {
         let (fault, before) = (self.plan.fault.clone(), self.plan.before.clone());
         let armed = Arc::new(ArmedFault { fault, queued: self.clone(), is_settled: false.into() });
         let (wait, action) = match &armed.fault {
-            Fault::Refuse(message) => (None, Action::Refuse(message.clone())),
+            Fault::Refuse(message) => (None, Action::Refuse(message.clone(), armed.clone())),
             Fault::Crash => (None, Action::Crash),
             wait @ (Fault::Delay(_) | Fault::Hold(_)) => (Some(wait.clone()), Action::Work(None)),
             _ => {
@@ -133,11 +133,17 @@ impl QueuedFault {
         let help = match tally.fired {
             _ if is_waiting => "it follows a wait, which a call has not seen to its end",
             0 => "",
-            _ => "if that is fine, give `times` a smaller number, or use `always()`",
+            _ => {
+                "the client may not have retried; if it need not, give `times` a smaller number, or use `always()`"
+            }
+        };
+        let why = match (tally.seen, self.plan.skip.saturating_add(planned)) {
+            (seen, needed) if seen == 0 || seen >= needed => String::new(),
+            (seen, needed) => format!("{} came, and it needs {needed}", text::count(seen, "call")),
         };
         drop(tally);
         let message = format!("the fault `{}` on {rule} {how_often}", self.plan.fault.name());
-        self.report(Error::unproven(message).note("help", help));
+        self.report(Error::unproven(message).note("why", why).note("help", help));
     }
 
     fn report(&self, failure: Error) {

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use serde_json::Value;
 
+use super::exact::exact_json;
 use crate::base::files;
 use crate::evidence::{DIGEST, Placeholders, stable};
 use crate::scenario::Scenario;
@@ -58,10 +59,7 @@ impl Bulk {
     pub(crate) fn digest(&self, scenario: &Scenario) -> Value {
         let Self { kept, rest } = self.clone();
         digest(scenario, move |placeholders| {
-            let values = serde_json::Deserializer::from_slice(&kept).into_iter();
-            let values =
-                values.map(|it| it.ok().filter(|it: &Value| it.is_object() || it.is_array()));
-            let mut shown = match values.collect::<Option<Vec<_>>>() {
+            let mut shown = match documents(&kept) {
                 Some(values) if !values.is_empty() => {
                     stable::sort_key(&values.into(), placeholders).into_bytes()
                 }
@@ -72,6 +70,17 @@ impl Bulk {
             }
             shown
         })
+    }
+}
+
+/// The objects and arrays that `bytes` hold, if they hold nothing else.
+fn documents(bytes: &[u8]) -> Option<Vec<Value>> {
+    let (mut stream, mut all) = (serde_json::Deserializer::from_slice(bytes).into_iter(), vec![]);
+    loop {
+        let start = stream.byte_offset();
+        let Some(value) = stream.next() else { return Some(all) };
+        value.ok().filter(|it: &Value| it.is_object() || it.is_array())?;
+        all.push(exact_json(&bytes[start..stream.byte_offset()])?);
     }
 }
 

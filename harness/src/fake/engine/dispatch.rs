@@ -177,6 +177,7 @@ impl<M: Matcher> Engine<M> {
                 let failure = format!("the rule for {} {shortfall}", rule.describe());
                 rule.usage.report_unused(failure, hint);
             }
+            rule.usage.judge_handler(&rule.describe());
             rule.usage.judge_faults(&rule.describe());
         }
     }

@@ -17,6 +17,9 @@ pub(crate) const REFUSED: i64 = -32000;
 /// Why a second fault on the replies to a batch has no effect.
 pub(crate) const ONE_FAULT: &str = "an earlier call of the batch has a fault of its own";
 
+/// Why a refusal has no effect on a notification whose rule does nothing but reply.
+pub(crate) const NO_REPLY: &str = "it is a notification, so the client gets no error";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum RpcKind {
     Request,

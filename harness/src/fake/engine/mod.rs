@@ -5,6 +5,7 @@
 mod action;
 mod bulk;
 mod dispatch;
+mod exact;
 mod fault;
 mod journal;
 pub(crate) mod jsonrpc;
@@ -18,6 +19,7 @@ pub(crate) use action::Stall;
 pub(crate) use action::{Action, ArmedFault};
 pub(crate) use bulk::{Bulk, Checksum, digest_of, drop_digests};
 pub(crate) use dispatch::{Choice, Engine, HANDLER_LIMIT};
+pub(crate) use exact::exact_json;
 pub use fault::{Fault, FaultPlan, Gate};
 pub(crate) use journal::{Call, Journal};
 pub(crate) use matching::includes;

@@ -153,10 +153,14 @@ impl<M: Matcher> Rule<M> {
         Some(Served { rule: self.clone(), stall, action, fault })
     }
 
-    /// Whether it has `times(0)`, and `other` is not meant for its calls: that is wider, or later and no narrower.
-    pub(super) fn forbids_part_of(&self, other: &Self) -> bool {
-        let forbids = self.usage.counts().times == Some(0);
-        forbids
+    /// Whether it has `times(0)`.
+    pub(crate) fn is_ban(&self) -> bool {
+        self.usage.counts().times == Some(0)
+    }
+
+    /// Whether it is a ban, and `other` is not meant for its calls: that is wider, or later and no narrower.
+    pub(crate) fn forbids_part_of(&self, other: &Self) -> bool {
+        self.is_ban()
             && !self.matcher().covers(&other.matcher())
             && (self.index < other.index || other.matcher().covers(&self.matcher()))
     }
@@ -184,7 +188,6 @@ impl<M: Matcher> Rule<M> {
     }
 
     /// The same, and leaves it to be taken.
-    #[cfg(feature = "http")]
     pub(crate) fn peek_answer(&self) -> M::Answer {
         let sequence = lock(&self.sequence);
         sequence.answers[sequence.due(sequence.answered)].0.clone()

@@ -29,6 +29,10 @@ pub(crate) struct Counts {
     pub(crate) name: Option<String>,
     /// How a call has come that was no use of it.
     pub(crate) near_miss: Option<&'static str>,
+    /// What was wrong with the credentials of the first request that was refused for them.
+    pub(crate) refused: Option<String>,
+    /// A call has ended with input that its handler was still waiting to be given.
+    pub(crate) has_unseen_input: bool,
     /// How many calls it has taken, and for how many of them the work has been done.
     pub(crate) served: usize,
     pub(crate) runs: usize,
@@ -98,6 +102,9 @@ impl Usage {
         let counts = self.counts();
         match (counts.served, counts.required()) {
             (served, required) if served >= required => None,
+            (0, _) if counts.refused.is_some() => {
+                Some("served nothing, since what came had missing or wrong credentials".into())
+            }
             (0, _) => Some("was never used".into()),
             (served, required) => {
                 Some(format!("served {}, not {required}", text::count(served, "call")))
@@ -107,17 +114,35 @@ impl Usage {
 
     /// Reports a `failure` to use the rule as declared. `hint` names a rule that hides it.
     pub(super) fn report_unused(&self, failure: String, hint: Option<String>) {
-        let near_miss = self.counts().near_miss;
+        let (near_miss, refused) = {
+            let counts = self.counts();
+            (counts.near_miss, counts.refused.clone())
+        };
         let help = if self.reporter.findings().codes().any(|it| it.starts_with("unexpected-")) {
             "an unexpected call may have been meant for this rule; see to that first"
         } else if hint.is_some() {
             "the first rule that fits serves a call, so declare the narrower rule first"
+        } else if refused.is_some() {
+            "a request that is refused for its credentials is no use of a rule"
         } else {
             let optional = "if that is fine, mark the rule `.optional()`";
             near_miss.unwrap_or_else(|| self.reporter.help_unless_failed(optional))
         };
-        let failure = Error::violated(failure).note("why", hint.unwrap_or_default());
+        let failure = Error::violated(failure).note("refused", refused.unwrap_or_default());
+        let failure = failure.note("why", hint.unwrap_or_default());
         self.reporter.add("unused-rule", failure.note("help", help).at(self.caller));
+    }
+
+    /// Reports a handler that has never come to see its input, so that nothing has checked that.
+    pub(super) fn judge_handler(&self, rule: &str) {
+        let counts = self.counts();
+        if counts.has_unseen_input && counts.runs == 0 && !counts.optional {
+            drop(counts);
+            let failure = Error::unproven(format!("the handler for {rule} never got its input"))
+                .note("why", "the stub was ended while it was reading stdin; the caller may not have closed that")
+                .note("help", "if the call is meant to be cut short, mark the rule `.optional()`");
+            self.reporter.add("handler-hung", failure.at(self.caller));
+        }
     }
 
     /// Reports the faults that fired less often than planned. `rule` reads like `` `git push` ``.

@@ -75,6 +75,35 @@ impl Condition {
         }
     }
 
+    /// Whether a request that meets it also has another value for the same name, which none of `all`
+    /// the rule's conditions asks for. A real server might take either.
+    pub(super) fn is_contradicted(&self, parsed: &Parsed<'_>, all: &[Self]) -> bool {
+        let request = parsed.request;
+        let is_asked = |value: Self| all.iter().any(|it| it.is_same(&value));
+        match self {
+            Self::Query(name, _) | Self::Form(name, _) if name.ends_with("[]") => false,
+            Self::Query(name, _) => {
+                let is_listed = |it: &Self| matches!(it, Self::QueryAll(other, _) if other == name);
+                let mut sent = request.query_all(name).into_iter();
+                !all.iter().any(is_listed)
+                    && !sent.all(|it| is_asked(Self::Query(name.clone(), it)))
+            }
+            Self::Form(name, _) => {
+                let mut sent = parsed.form(name).into_iter().flatten();
+                !sent.all(|it| is_asked(Self::Form(name.clone(), it.into())))
+            }
+            Self::Header(name, _) => {
+                let asked = all.iter().filter_map(|it| match it {
+                    Self::Header(other, value) if other == name => Some(value.as_str()),
+                    _ => None,
+                });
+                fields::conflicts(&request.head.headers, name, &Vec::from_iter(asked))
+            }
+            Self::Json(part) => request.exact_json().is_some_and(|json| !includes(&json, part)),
+            _ => false,
+        }
+    }
+
     /// Whether it is sure to ask the same as `other`.
     pub(super) fn is_same(&self, other: &Self) -> bool {
         match (self, other) {

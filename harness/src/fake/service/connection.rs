@@ -179,6 +179,9 @@ impl Exchange {
         secrets::conceal_body(&request);
         #[cfg(feature = "mcp")]
         if let Some(endpoint) = self.server.endpoints.find(request.path()) {
+            if let Some(refusal) = self.forbid(&request) {
+                return Some(refusal);
+            }
             return Box::pin(super::mcp::serve(self, endpoint, request)).await;
         }
         if is_rpc {

@@ -15,7 +15,7 @@ use crate::base::{Error, Failure, OnDrop, Result, lock};
 use crate::evidence::{EventKind, Topic};
 #[cfg(feature = "mcp")]
 use crate::fake::engine::Gate;
-use crate::fake::engine::{Action, ArmedFault, Choice, Served, Stall, jsonrpc};
+use crate::fake::engine::{Action, ArmedFault, Choice, Matcher, Served, Stall, jsonrpc};
 use crate::scenario::Probing;
 
 /// How many requests are sent to the warden one by one.
@@ -107,7 +107,16 @@ impl Exchange {
     }
 
     fn enter(&self, request: Request, rule: Option<&RouteRule>, treatment: &'static str) -> Ticket {
-        self.note_near_miss(rule, treatment);
+        match (rule, treatment) {
+            (Some(rule), PEEK) => {
+                let why = "a `HEAD` came, which is no use of a rule for `GET`";
+                rule.usage.counts().near_miss = Some(why);
+            }
+            (Some(rule), "unauthorized") => {
+                matcher::note_refusal(rule, &rule.matcher().guards, &request.head)
+            }
+            _ => {}
+        }
         if request.listing == Listing::Implied && treatment.is_empty() {
             return Ticket { request, line: None, is_early: false, is_peek: false };
         }
@@ -133,18 +142,21 @@ impl Exchange {
         }
     }
 
-    /// Has the report of an unused rule say what came instead. A refusal with no rule is an MCP server's.
-    fn note_near_miss(&self, rule: Option<&RouteRule>, treatment: &str) {
-        let why = match treatment {
-            PEEK => "a `HEAD` came, which is no use of a rule for `GET`",
-            "unauthorized" => {
-                "a request with missing or wrong credentials was refused, and does not count"
-            }
-            _ => return,
-        };
-        let all = self.server.engine.rules();
-        for rule in rule.map_or(&all[..], std::slice::from_ref) {
-            rule.usage.counts().near_miss = Some(why);
+    /// Turns away a request for JSON-RPC or MCP, if a plain rule forbids it.
+    pub(super) fn forbid(&self, request: &Request) -> Delivery {
+        let ban = matcher::plain_ban(&self.server.engine, request)?;
+        self.report_unexpected(&mut lock(&self.server.admission), request, Some(ban));
+        let Answer::Http(response) = not_found(request) else { return None };
+        self.turn_away(request.clone(), "unexpected", response)
+    }
+
+    fn report_unexpected(&self, count: &mut usize, request: &Request, used_up: Option<RouteRule>) {
+        let engine = &self.server.engine;
+        *count += 1;
+        if *count <= EXPLAINED {
+            engine
+                .reporter
+                .add("unexpected-request", matcher::unexpected(engine, request, used_up));
         }
     }
 
@@ -163,7 +175,12 @@ impl Exchange {
         match &action {
             // A handler runs to its end whatever the client does, so the reply will be made.
             Action::Work(fault) => fault.iter().for_each(|fault| fault.settle()),
-            Action::Refuse(message) => {
+            Action::Refuse(message, fault) => {
+                if ticket.request.call.as_ref().is_some_and(|call| call.id.is_none())
+                    && !matches!(rule.peek_answer(), Some(Work::Handler(_)))
+                {
+                    fault.report_no_effect(&ticket.request.title(), jsonrpc::NO_REPLY);
+                }
                 let answer = refusal(&ticket.request, message);
                 ticket.close(server, None, answer.summary());
                 return Some((answer, None));
@@ -210,26 +227,24 @@ impl Exchange {
             }
             (Choice::Failed, _) => (handler_failed(), None, "failed"),
             (_, Some((refuser, refusal))) => (Answer::Http(refusal), Some(refuser), "unauthorized"),
-            (Choice::Unexpected(used_up), None) => match rule_for_get(&self.server, &mut request) {
-                Some((rule, Some(refusal))) => (Answer::Http(refusal), Some(rule), "unauthorized"),
-                Some((rule, None)) => {
-                    let ticket = self.enter(request, Some(&rule), PEEK);
-                    return Ok((
-                        ticket,
-                        Served { rule, stall: None, action: Action::Work(None), fault: None },
-                    ));
-                }
-                None => {
-                    *unexpected += 1;
-                    if *unexpected <= EXPLAINED {
-                        engine.reporter.add(
-                            "unexpected-request",
-                            matcher::unexpected(engine, &request, used_up),
-                        );
+            (Choice::Unexpected(used_up), None) => {
+                match rule_for_get(&self.server, &mut request, used_up.as_ref()) {
+                    Some((rule, Some(refusal))) => {
+                        (Answer::Http(refusal), Some(rule), "unauthorized")
                     }
-                    (not_found(&request), None, "unexpected")
+                    Some((rule, None)) => {
+                        let ticket = self.enter(request, Some(&rule), PEEK);
+                        return Ok((
+                            ticket,
+                            Served { rule, stall: None, action: Action::Work(None), fault: None },
+                        ));
+                    }
+                    None => {
+                        self.report_unexpected(&mut unexpected, &request, used_up);
+                        (not_found(&request), None, "unexpected")
+                    }
                 }
-            },
+            }
         };
         self.enter(request, rule.as_ref(), why).close(&self.server, None, answer.summary());
         Err(Box::new(answer))
@@ -319,7 +334,11 @@ impl Ticket {
 }
 
 /// For a `HEAD`, the rule that would take it as a `GET`, and that rule's refusal if it has one.
-fn rule_for_get(server: &Server, request: &mut Request) -> Option<(RouteRule, Option<Response>)> {
+fn rule_for_get(
+    server: &Server,
+    request: &mut Request,
+    used_up: Option<&RouteRule>,
+) -> Option<(RouteRule, Option<Response>)> {
     let mut head = (request.method() == "HEAD").then(|| (*request.head).clone())?;
     head.method = hyper::Method::GET;
     let get = Request::new(head.into(), request.body.clone(), None);
@@ -331,6 +350,9 @@ fn rule_for_get(server: &Server, request: &mut Request) -> Option<(RouteRule, Op
     let first_is_guarded = !answers.first()?.0.matcher().guards.is_empty();
     answers.retain(|(rule, _)| !first_is_guarded || !rule.matcher().guards.is_empty());
     let (rule, refusal) = answers.into_iter().min_by_key(|(_, refusal)| refusal.is_some())?;
+    if used_up.is_some_and(|it| it.is_ban() && !it.matcher().covers(&rule.matcher())) {
+        return None;
+    }
     request.captures = rule.matcher().captures(&get)?;
     Some((rule, refusal))
 }

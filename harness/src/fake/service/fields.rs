@@ -20,6 +20,30 @@ const SINGLE: [&str; 14] = [
     "idempotency-key",
 ];
 
+/// Clients spread these over several lines. In any other header, lines that differ are a conflict.
+const SPREAD: [&str; 20] = [
+    "accept",
+    "accept-charset",
+    "accept-encoding",
+    "accept-language",
+    "baggage",
+    "cache-control",
+    "connection",
+    "content-encoding",
+    "content-language",
+    "cookie",
+    "forwarded",
+    "if-match",
+    "if-none-match",
+    "link",
+    "pragma",
+    "prefer",
+    "te",
+    "tracestate",
+    "via",
+    "x-forwarded-for",
+];
+
 fn lines<'a>(headers: &'a HeaderMap, name: &str) -> impl Iterator<Item = &'a str> + use<'a> {
     headers.get_all(name).into_iter().filter_map(|line| str::from_utf8(line.as_bytes()).ok())
 }
@@ -52,6 +76,18 @@ pub(super) fn members<'a>(
 pub(super) fn has(headers: &HeaderMap, name: &str, wanted: &str) -> bool {
     lines(headers, name).chain(members(headers, name)).any(|sent| sent == wanted)
         || (!wanted.is_empty() && is_list(name) && members(headers, name).eq(split(wanted, true)))
+}
+
+/// Whether its lines differ, though it is no known list, and one of them is not among those `asked` for.
+pub(super) fn conflicts(headers: &HeaderMap, name: &str, asked: &[&str]) -> bool {
+    let all = headers.get_all(name);
+    let asked = Vec::from_iter(asked.iter().flat_map(|it| split(it, is_list(name))));
+    !SPREAD.contains(&name)
+        && all.iter().any(|line| Some(line) != headers.get(name))
+        && all.iter().any(|line| {
+            let line = String::from_utf8_lossy(line.as_bytes());
+            split(&line, is_list(name)).any(|member| !asked.contains(&member))
+        })
 }
 
 #[cfg(test)]

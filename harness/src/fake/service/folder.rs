@@ -20,7 +20,12 @@ const HTML: &str = "text/html; charset=utf-8";
 pub(super) fn answer(folder: &Path, name: &str, request: &Request) -> io::Result<Response> {
     let folder = folder.canonicalize()?;
     let find = |path: &Path| path.canonicalize().ok().filter(|it| it.starts_with(&folder));
-    match find(&folder.join(name.trim_start_matches('/'))) {
+    let depth = name.split('/').try_fold(0usize, |depth, segment| match segment {
+        "" | "." => Some(depth),
+        ".." => depth.checked_sub(1),
+        _ => Some(depth + 1),
+    });
+    match depth.and_then(|_| find(&folder.join(name.trim_start_matches('/')))) {
         Some(path) if path.is_file() => file(&path, request),
         Some(path) if path.is_dir() && request.path().ends_with('/') => {
             let index = find(&path.join("index.html")).filter(|it| it.is_file());

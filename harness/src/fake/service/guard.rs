@@ -88,12 +88,32 @@ impl Guard {
             || request.query_pairs().any(|(_, value)| value == self.credential())
     }
 
-    fn admits(&self, head: &Parts) -> bool {
-        match self {
-            Self::Bearer(token) => secrets::presented(head, "bearer") == Some(token),
-            Self::Basic(encoded) => secrets::presented(head, "basic") == Some(encoded),
-            Self::ApiKey(header, key) => head.headers.get(header).is_some_and(|sent| sent == key),
+    /// What is wrong with a request's credential, if anything is. It repeats nothing that was sent.
+    fn complaint(&self, head: &Parts) -> Option<String> {
+        let (scheme, what) = match self {
+            Self::Bearer(_) => (Some("Bearer"), "token"),
+            Self::Basic(_) => (Some("Basic"), "user or password"),
+            Self::ApiKey(..) => (None, "key"),
+        };
+        let is_for_proxy = scheme.is_some() && head.method == hyper::Method::CONNECT;
+        let header = if is_for_proxy { "proxy-authorization" } else { self.header() };
+        let mut lines = head.headers.get_all(header).into_iter();
+        let Some(first) = lines.next() else {
+            return Some(format!("the header `{header}` was missing"));
+        };
+        let mut sent = first.to_str().unwrap_or_default();
+        if lines.any(|line| line != first) {
+            return Some(format!(
+                "the header `{header}` came more than once, with different values"
+            ));
+        } else if let Some(scheme) = scheme {
+            let (used, rest) = sent.split_once(' ').unwrap_or((sent, ""));
+            if !used.eq_ignore_ascii_case(scheme) {
+                return Some(format!("the header `{header}` had another scheme than `{scheme}`"));
+            }
+            sent = rest.trim_start();
         }
+        (sent != self.credential()).then(|| format!("the header `{header}` had another {what}"))
     }
 }
 
@@ -112,9 +132,14 @@ impl Guards {
         &self.all
     }
 
+    /// Why they refuse a request, if they do.
+    pub(super) fn complaint(&self, head: &Parts) -> Option<String> {
+        self.all.iter().find_map(|guard| guard.complaint(head))
+    }
+
     /// `None` if the request may pass.
     pub(super) fn refusal(&self, head: &Parts) -> Option<Response> {
-        let refuser = self.all.iter().find(|guard| !guard.admits(head));
+        let refuser = self.all.iter().find(|guard| guard.complaint(head).is_some());
         let (needed, challenge) =
             match refuser.filter(|_| head.extensions.get::<Trusted>().is_none())? {
                 Guard::Bearer(_) => ("a bearer token", "Bearer".into()),

@@ -188,7 +188,7 @@ impl Likeness {
         let (path, query) = (request.path(), request.head.uri.query().unwrap_or_default());
         let name = text::excerpt(request.name().unwrap_or_default(), 1000);
         let content = match &request.call {
-            Some(call) => call.params.to_string().into(),
+            Some(call) => format!("{} {}", call.id.is_some(), request.exact_params()).into(),
             None => without_boundary(request),
         };
         let target = format!("{} {host}{path}?{query} {name}", request.method());

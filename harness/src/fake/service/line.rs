@@ -16,6 +16,8 @@ pub(super) struct Line {
     rule: Option<RouteRule>,
     /// Its body or parameters, if they are too large to be shown or are no text.
     bulk: Option<Bulk>,
+    is_form: bool,
+    is_notification: bool,
     /// When it came, and when it had its first answer.
     pub(super) span: (u64, u64),
     pub(super) answer: Option<(u16, Option<Value>)>,
@@ -30,14 +32,16 @@ impl Line {
         span: (u64, u64),
     ) -> Self {
         let bulk = match &whole.call {
-            Some(call) if whole.size > KEPT_BODY => Some(call.params.to_string().into()),
+            Some(_) if whole.size > KEPT_BODY => Some(whole.exact_params().to_string().into()),
             None if whole.size > KEPT_BODY || str::from_utf8(&whole.body).is_err() => Some(
                 form(whole).map_or_else(|| without_boundary(whole), |it| it.to_string().into()),
             ),
             _ => None,
         };
         let bulk = bulk.map(|bytes: Vec<u8>| Bulk::of(scenario, &bytes));
-        Self { request: kept, rule, bulk, span, answer: None }
+        let is_form = whole.call.is_none() && form(whole).is_some();
+        let is_notification = whole.call.as_ref().is_some_and(|call| call.id.is_none());
+        Self { request: kept, rule, bulk, is_form, is_notification, span, answer: None }
     }
 
     /// `with_host` is for a service that stands in for several.
@@ -68,6 +72,8 @@ impl Line {
         }
         let content = self.bulk.as_ref().map_or_else(|| content(request), |it| it.digest(scenario));
         set(if request.call.is_some() { "params" } else { "body" }, content);
+        set("form", self.is_form.then_some(true).into());
+        set("notification", self.is_notification.then_some(true).into());
         set("fault", request.fault().into());
         if let Some((status, error)) = &self.answer {
             set("status", (*status).into());
@@ -93,10 +99,10 @@ fn path(path: &str) -> String {
 /// A request's parameters or text, decoded so that placeholders and `redact_field` apply.
 fn content(request: &Request) -> Value {
     if request.call.is_some() {
-        return request.params().clone();
+        return request.exact_params();
     }
     let text = || String::from_utf8_lossy(&without_boundary(request)).into();
-    json(request).or_else(|| form(request)).unwrap_or_else(text)
+    json(request).and_then(|_| request.exact_json()).or_else(|| form(request)).unwrap_or_else(text)
 }
 
 fn json(request: &Request) -> Option<Value> {

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use hyper::http::request::Parts;
+
 use super::condition::{Condition, Parsed, Predicate};
 use super::guard::Guards;
-use super::path::PathPattern;
+use super::path::{PathPattern, resolve};
 use super::request::{CallKind, Request, decode, host_of};
 use super::response::{Answer, Response};
 use crate::base::{BoxFuture, Error, Result, runtime, text};
@@ -116,6 +118,12 @@ impl RouteMatcher {
 
     /// Whether it is for the request, whatever its guards say.
     fn fits(&self, parsed: &Parsed<'_>) -> bool {
+        self.concerns(parsed)
+            && !self.conditions.iter().any(|it| it.is_contradicted(parsed, &self.conditions))
+    }
+
+    /// The same, even if the request has other values too. That is enough for a ban.
+    fn concerns(&self, parsed: &Parsed<'_>) -> bool {
         let Some(captures) = self.captures(parsed.request) else { return false };
         self.conditions.iter().all(|condition| condition.is_met_by(parsed, &captures))
             && self.predicate.iter().all(|(_, accepts)| accepts(parsed.request))
@@ -137,25 +145,94 @@ impl RouteMatcher {
 }
 
 /// The first open rule that matches. Past one whose guard refuses, which is returned too with its
-/// answer, only a guarded rule can serve.
+/// answer, only a guarded rule can serve. What is forbidden is unexpected, with or without credentials.
 pub(super) fn choose(
     engine: &Engine<RouteMatcher>,
     request: &Request,
 ) -> (Choice<RouteMatcher>, Option<(RouteRule, Response)>) {
-    let (parsed, mut refuser) = (Parsed::new(request), None);
+    let (parsed, rules, mut refusers) = (Parsed::new(request), engine.rules(), Vec::new());
+    let for_file = as_for_a_file(&rules, request);
+    let is_forbidden_by = |ban: &RouteMatcher| {
+        ban.concerns(&parsed) || for_file.iter().any(|it| ban.concerns(&Parsed::new(it)))
+    };
     let mut fits = |rule: &RouteRule, matcher: &RouteMatcher| {
         let is_open = rule.usage.counts().is_open();
-        if !matcher.fits(&parsed) {
+        if rule.is_ban() {
+            return is_forbidden_by(matcher);
+        } else if !matcher.fits(&parsed) {
             return false;
         } else if !is_open {
             return true;
         } else if let Some(refusal) = matcher.guards.refusal(&request.head) {
-            refuser.get_or_insert((rule.clone(), refusal));
+            refusers.push((rule.clone(), refusal));
             return false;
         }
-        refuser.is_none() || !matcher.guards.is_empty()
+        refusers.is_empty() || !matcher.guards.is_empty()
     };
-    (engine.choose(&|| request.title(), &mut fits, &|it| it.may_serve(&parsed)), refuser)
+    let mut choice = engine.choose(&|| request.title(), &mut fits, &|it| it.may_serve(&parsed));
+    if let Choice::Unexpected(used_up) = &mut choice {
+        refusers.retain(|(refuser, _)| {
+            let ban = rules.iter().find(|ban| {
+                ban.forbids_part_of(refuser)
+                    && runtime::catch_now(|| is_forbidden_by(&ban.matcher())) != Ok(false)
+            });
+            ban.inspect(|&ban| *used_up = Some(ban.clone())).is_none()
+        });
+    }
+    (choice, refusers.into_iter().next())
+}
+
+/// The request with its path resolved, if that differs and a folder would read it so.
+fn as_for_a_file(rules: &[RouteRule], request: &Request) -> Option<Request> {
+    let is_folder = |path: &PathPattern| path.is_tree && path.captures(request.path()).is_some();
+    rules.iter().find(|rule| is_folder(&rule.matcher().path))?;
+    let path = Some(resolve(request.path())).filter(|path| path != request.path())?;
+    let mut head = (*request.head).clone();
+    head.uri = format!("{path}?{}", head.uri.query().unwrap_or_default()).parse().ok()?;
+    Some(Request { head: head.into(), ..request.clone() })
+}
+
+/// The rules for the JSON-RPC and MCP calls that come to `path`.
+pub(super) fn for_calls_to(engine: &Engine<RouteMatcher>, path: &str) -> Vec<RouteRule> {
+    let takes_calls = |it: &RouteMatcher| {
+        !matches!(it.target, Target::Http(_)) && it.path.captures(path).is_some()
+    };
+    engine.rules().iter().filter(|rule| takes_calls(&rule.matcher())).cloned().collect()
+}
+
+/// The plain rule that forbids a request for JSON-RPC or MCP. As among plain rules, a narrower one
+/// is an exception to it, so that `on_any().times(0)` forbids only what has no rule.
+pub(super) fn plain_ban(engine: &Engine<RouteMatcher>, request: &Request) -> Option<RouteRule> {
+    let parsed = Parsed::new(request);
+    let is_excepted = |index: usize, ban: &RouteMatcher| {
+        let rules = for_calls_to(engine, request.path());
+        if rules.is_empty() {
+            return ban.conditions.is_empty()
+                && ban.predicate.is_none()
+                && ban.path.text.contains('{');
+        }
+        rules.iter().filter(|rule| !rule.is_ban()).any(|rule| {
+            let mut plain =
+                RouteMatcher { target: ban.target.clone(), ..(*rule.matcher()).clone() };
+            plain
+                .conditions
+                .retain(|it| matches!(it, Condition::Header(..) | Condition::Query(..)));
+            let is_narrower = ban.covers(&plain) && !plain.covers(ban);
+            (is_narrower || (rule.index < index && ban.has_closure())) && plain.concerns(&parsed)
+        })
+    };
+    let forbids = |rule: &&RouteRule| {
+        rule.is_ban()
+            && runtime::catch_now(|| rule.matcher().concerns(&parsed)) != Ok(false)
+            && !is_excepted(rule.index, &rule.matcher())
+    };
+    engine.rules().iter().find(forbids).cloned()
+}
+
+/// Has the report of an unused rule say why `guards` have refused a request for it.
+pub(super) fn note_refusal(rule: &RouteRule, guards: &Guards, head: &Parts) {
+    let refused = &mut rule.usage.counts().refused;
+    *refused = refused.take().or_else(|| guards.complaint(head));
 }
 
 /// The open rules that match, whatever their guards say. None is counted as used.
@@ -202,6 +279,16 @@ pub(super) fn unexpected(
     let mut lines = vec![rule.locate()];
     if aimed_at.is_some() {
         lines.extend(matcher.unmet(&parsed).iter().map(|condition| condition.contrast(&parsed)));
+        let is_doubled = |it: &&Condition| {
+            !it.is_closure()
+                && it.is_met_by(&parsed, &[])
+                && it.is_contradicted(&parsed, &matcher.conditions)
+        };
+        if let Some(doubled) = matcher.conditions.iter().find(is_doubled).filter(|_| !rule.is_ban())
+        {
+            lines.push(doubled.contrast(&parsed));
+            lines.push("a name comes with different values; if that is meant, ask for each, or use `matching`".into());
+        }
         let counts = rule.usage.counts();
         if !counts.is_open() {
             let calls = text::count(counts.served, "call");

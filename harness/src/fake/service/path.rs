@@ -8,7 +8,7 @@ pub(super) struct PathPattern {
     pub(super) text: String,
     is_literal: bool,
     /// It also matches without its last segment.
-    is_tree: bool,
+    pub(super) is_tree: bool,
 }
 
 impl PathPattern {
@@ -80,4 +80,18 @@ impl PathPattern {
         }
         segments.next().is_none().then_some(captures)
     }
+}
+
+/// The plainest spelling of a `path` that names a file: with no `.`, `..`, doubled or encoded slash.
+pub(super) fn resolve(path: &str) -> String {
+    let (path, mut kept) = (path.replace("%2f", "/").replace("%2F", "/"), Vec::new());
+    for segment in path.split('/') {
+        match decode(segment).as_str() {
+            "" | "." => {}
+            ".." => drop(kept.pop()),
+            _ => kept.push(segment),
+        }
+    }
+    kept.extend(path.ends_with('/').then_some(""));
+    format!("/{}", kept.join("/"))
 }

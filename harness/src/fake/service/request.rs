@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::{coding, fields};
 use crate::base::{Error, Result, caller, debug, files, lock, text};
+use crate::fake::engine::exact_json;
 
 /// How much of a body the journal keeps.
 pub(super) const KEPT_BODY: usize = 64 << 10;
@@ -245,7 +246,7 @@ impl Request {
         let call = RpcCall {
             kind: CallKind::Rpc,
             name: "handshake".into(),
-            id: None,
+            id: Some(String::new()),
             params: Value::Null,
         };
         Self {
@@ -253,6 +254,22 @@ impl Request {
             listing: Listing::Merged,
             ..Self::new(self.head.clone(), Bytes::new(), Some(call))
         }
+    }
+
+    /// Its parameters, or else its body, with nothing lost to the parser. That must have taken the body.
+    pub(super) fn exact_json(&self) -> Option<Value> {
+        let mut json = exact_json(&self.body)?;
+        let pointer = match self.call.as_ref().map(|call| call.kind) {
+            None => "",
+            Some(CallKind::Rpc) => "/params",
+            Some(_) => "/params/arguments",
+        };
+        json.pointer_mut(pointer).map(Value::take)
+    }
+
+    /// Its parameters as the stable evidence has them.
+    pub(super) fn exact_params(&self) -> Value {
+        self.exact_json().unwrap_or_else(|| self.params().clone())
     }
 
     /// The journal's copy.

@@ -58,7 +58,9 @@ impl Route<RpcResult> {
 }
 
 impl<A: 'static> Route<A> {
-    /// Matches only requests that have this query parameter, once decoded.
+    /// Matches only requests that have this query parameter, once decoded, and no other value for it.
+    ///
+    /// For several values, call it for each. In a list whose name ends in `[]`, one member is enough.
     #[track_caller]
     pub fn with_query(&self, name: &str, value: &str) -> Self {
         self.require(Condition::Query(name.into(), value.into()))
@@ -76,6 +78,8 @@ impl<A: 'static> Route<A> {
 
     /// Matches only requests that have this header, or this member in a header that is a list.
     ///
+    /// Unless it is a standard list such as `Accept`, lines that differ must each be asked for.
+    ///
     /// The value of a credential, such as `X-Api-Key`, is a [secret](crate::Evidence#secrets).
     #[track_caller]
     pub fn with_header(&self, name: &str, value: &str) -> Self {
@@ -91,6 +95,8 @@ impl<A: 'static> Route<A> {
     }
 
     /// Matches only requests whose body is a [form](Request::form_all) with this field.
+    ///
+    /// A repeated field is treated as in [`with_query`](Self::with_query).
     #[track_caller]
     pub fn with_form(&self, name: &str, value: &str) -> Self {
         self.require(Condition::Form(name.into(), value.into()))

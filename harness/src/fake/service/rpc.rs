@@ -28,6 +28,9 @@ pub(super) async fn serve(exchange: &Exchange, mut request: Request) -> Delivery
     let message = parsed.as_ref().unwrap_or(&Value::Null);
     let flaw = match call(&request.body, message) {
         Ok(call) => {
+            if let Some(refusal) = exchange.forbid(&request) {
+                return Some(refusal);
+            }
             request.call = Some(Arc::new(call));
             return serve_call(exchange, request, 204).await;
         }
@@ -37,6 +40,8 @@ pub(super) async fn serve(exchange: &Exchange, mut request: Request) -> Delivery
     let has_call = batch.iter().any(|member| call(b"", member).is_ok());
     if !has_call && !matcher::fitting(&exchange.server.engine, &request).is_empty() {
         return serve_call(exchange, request, 204).await;
+    } else if let Some(refusal) = exchange.forbid(&request) {
+        return Some(refusal);
     }
     let error = match &parsed {
         Err(error) => reject(
@@ -94,7 +99,7 @@ pub(super) fn response(answer: Answer, id: Option<&str>, accepted: u16) -> Respo
 async fn serve_batch(exchange: &Exchange, whole: &Request, batch: &[Value]) -> Delivery {
     let (mut messages, mut reply_fault, text) = (Vec::new(), None, whole.text());
     for (index, (text, message)) in jsonrpc::members(&text).into_iter().zip(batch).enumerate() {
-        let request = |call| Request::new(whole.head.clone(), message.to_string().into(), call);
+        let request = |call| Request::new(whole.head.clone(), text.to_owned().into(), call);
         let (id, request) = match call(text.as_bytes(), message) {
             Ok(call) => (call.id.clone(), request(Some(call))),
             Err(flaw) => {

@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 use std::sync::Mutex;
 
-use hyper::header::{AUTHORIZATION, PROXY_AUTHORIZATION};
 use hyper::http::request::Parts;
 
 use super::request::Request;
@@ -50,14 +49,6 @@ pub(super) fn conceal_body(request: &Request) {
         true => secret::notice("", &request.body),
         false => secret::notice_text(&request.body),
     }
-}
-
-/// The credential that a request presents in this scheme.
-pub(super) fn presented<'a>(head: &'a Parts, scheme: &str) -> Option<&'a str> {
-    let header =
-        if head.method == hyper::Method::CONNECT { PROXY_AUTHORIZATION } else { AUTHORIZATION };
-    let (used, token) = head.headers.get(header)?.to_str().ok()?.split_once(' ')?;
-    used.eq_ignore_ascii_case(scheme).then(|| token.trim_start())
 }
 
 /// Why no client could present `token`, which is `what`, if that is so.

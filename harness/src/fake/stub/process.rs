@@ -45,6 +45,9 @@ struct CallState {
     copy: Vec<u8>,
     /// Input that a read took before its future was dropped.
     gathered: Vec<u8>,
+    /// Some input has come, and a read has come to its end.
+    has_input: bool,
+    has_read: bool,
 }
 
 /// A child of a stub. It lives on if the stub ends, and is a leak if nothing ends it.
@@ -196,6 +199,12 @@ impl StubProcess {
         std::mem::replace(&mut lock(&self.0.state).fault, fault)
     }
 
+    /// Whether input has come, and the first read is still waiting for the end of it.
+    pub(super) fn has_unseen_input(&self) -> bool {
+        let state = lock(&self.0.state);
+        state.has_input && !state.has_read
+    }
+
     /// What one read gives; `None` at the end.
     pub(super) async fn read_chunk(&self) -> Result<Option<Vec<u8>>, Error> {
         self.take_input(self.0.relay.read().await).await
@@ -204,6 +213,9 @@ impl StubProcess {
     async fn take_input(&self, read: Result<Vec<u8>, Broken>) -> Result<Option<Vec<u8>>, Error> {
         let bytes = self.check("read stdin", read).await?;
         self.0.journal.add_stdin(&self.0.entry, &bytes);
+        let mut state = lock(&self.0.state);
+        state.has_input |= !bytes.is_empty();
+        state.has_read |= bytes.is_empty();
         Ok(Some(bytes).filter(|bytes| !bytes.is_empty()))
     }
 
@@ -211,8 +223,9 @@ impl StubProcess {
         let relay = &self.0.relay;
         loop {
             {
-                let gathered = &mut lock(&self.0.state).gathered;
+                let CallState { gathered, has_read, .. } = &mut *lock(&self.0.state);
                 if let Some(end) = one_line.then(|| crate::sys::find(gathered, b"\n")).flatten() {
+                    *has_read = true;
                     return Ok(gathered.drain(..=end).collect());
                 }
                 if gathered.len() > MAX_GATHERED {

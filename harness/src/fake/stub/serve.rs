@@ -43,10 +43,15 @@ pub(super) fn begin(program: &Arc<StubProgram>, relay: Relay) {
         drop(matching);
         engine.calls.update(|calls| *calls += 1);
         journal.calls.calls.notify();
+        let has_handler = next.as_ref().is_some_and(|it| it.handler.is_some());
+        let handled = served.as_ref().filter(|_| has_handler).map(|it| it.rule.usage.clone());
         tokio::select! {
             biased;
             () = relay.gone() => {}
             () = answer(engine, &process, served, next.unwrap_or_default(), (Some(&relay), probing)) => {}
+        }
+        if let Some(usage) = handled.filter(|_| process.has_unseen_input()) {
+            usage.counts().has_unseen_input = true;
         }
         process.swap_fault(None);
         journal.close(&entry);
@@ -69,7 +74,7 @@ async fn answer(
     }
     match action {
         Action::Crash => return process.end(libc::SIGKILL),
-        Action::Refuse(message) => {
+        Action::Refuse(message, _) => {
             let line = format!("{}\n", message.trim_end_matches('\n'));
             let _ = process.queue(Stream::Stderr, line.as_bytes()).await;
             return process.end(exited(1));

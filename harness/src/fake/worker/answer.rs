@@ -28,6 +28,13 @@ pub(super) async fn run(
     for served in first.into_iter().chain(following.iter().filter_map(Rule::serve)) {
         let steps = served.action.does_work().then(|| served.rule.next_answer());
         let is_launch = matches!(*served.rule.matcher(), Trigger::Launch);
+        if let Action::Refuse(_, fault) = &served.action
+            && call.0.message.kind == Kind::Rpc(jsonrpc::RpcKind::Notification)
+            && following.iter().all(|rule| Arc::ptr_eq(rule, &served.rule))
+            && served.rule.peek_answer().iter().all(|step| step.is_reply)
+        {
+            fault.report_no_effect(&call.0.message.label(), jsonrpc::NO_REPLY);
+        }
         if !meet_fault(&call, &served, is_launch).await {
             return;
         }
@@ -73,11 +80,11 @@ async fn meet_fault(call: &WorkerCall, served: &Served<Trigger>, is_launch: bool
     }
     match &served.action {
         Action::Work(_) => {}
-        Action::Refuse(message) if call.0.message.kind == Kind::Event => {
+        Action::Refuse(message, _) if call.0.message.kind == Kind::Event => {
             drop(call.stderr(&format!("{message}\n")));
             call.exit(1);
         }
-        Action::Refuse(message) => drop(call.error(jsonrpc::REFUSED, message)),
+        Action::Refuse(message, _) => drop(call.error(jsonrpc::REFUSED, message)),
         Action::Crash => launch.state().outbox.add(Out::Crash),
     }
     served.action.does_work()
@@ -103,7 +110,7 @@ async fn take_steps(
             drop(call.reply(Value::Null));
         }
         for step in steps {
-            match step(call.clone()).await {
+            match (step.run)(call.clone()).await {
                 // A host may end its worker at any moment.
                 Err(failure)
                     if failure.0.kind() == ErrorKind::Exited

@@ -21,7 +21,12 @@ pub(super) enum Trigger {
     Signal(Signal),
 }
 
-pub(super) type Step = Arc<dyn Fn(WorkerCall) -> BoxFuture<'static, Result> + Send + Sync>;
+#[derive(Clone)]
+pub(super) struct Step {
+    pub(super) run: Arc<dyn Fn(WorkerCall) -> BoxFuture<'static, Result> + Send + Sync>,
+    /// It only replies, and so does nothing for a notification.
+    pub(super) is_reply: bool,
+}
 
 /// What a [`Worker`](super::Worker) does when something happens: steps, in the order given.
 ///
@@ -161,14 +166,17 @@ impl WorkerRule {
     #[track_caller]
     fn set_reply(&self, frame: Frame) -> Self {
         self.rule.set_once("a reply", caller());
-        self.send([frame])
+        self.send([frame]);
+        self.rule
+            .edit_answer(|steps| steps.last_mut().into_iter().for_each(|it| it.is_reply = true));
+        self.clone()
     }
 
     fn push<F>(&self, step: impl Fn(WorkerCall) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result> + Send + 'static,
     {
-        let step: Step = Arc::new(move |call| Box::pin(step(call)));
+        let step = Step { run: Arc::new(move |call| Box::pin(step(call))), is_reply: false };
         self.rule.edit_answer(|steps| steps.push(step));
         self.clone()
     }

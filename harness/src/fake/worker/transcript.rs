@@ -14,7 +14,7 @@ use super::frame::Frame;
 use super::message::{self, Kind, Message, Protocol};
 use crate::base::text;
 use crate::evidence::stable;
-use crate::fake::engine::Bulk;
+use crate::fake::engine::{Bulk, exact_json};
 use crate::scenario::Scenario;
 
 const MAX_ENTRIES: usize = 200;
@@ -132,6 +132,7 @@ impl Transcript {
             return None;
         }
         let size = message.text.len();
+        let exact = || exact_json(message.bytes()).unwrap_or_else(|| message.value.clone());
         let value = match (message.kind, message.method()) {
             (_, method) if !fits(&message.value, size) => {
                 let digest = self.budget.digest(message.bytes());
@@ -142,10 +143,8 @@ impl Transcript {
                     None => digest,
                 }
             }
-            (Kind::Rpc(_), _) => self.budget.keep(without(&message.value, &["jsonrpc"]), size),
-            (Kind::Plain, _) if protocol == Protocol::Json => {
-                self.budget.keep(message.value.clone(), size)
-            }
+            (Kind::Rpc(_), _) => self.budget.keep(without(&exact(), &["jsonrpc"]), size),
+            (Kind::Plain, _) if protocol == Protocol::Json => self.budget.keep(exact(), size),
             _ => self.budget.keep(text::lossless_bytes(message.bytes()).into(), size),
         };
         let key = if message.kind == Kind::Invalid { "invalid" } else { "received" };

@@ -47,9 +47,12 @@ impl Message {
 
     /// The 401 for it, if the server's guards refuse it.
     pub(super) fn refusal(&self) -> Delivery {
-        let refusal = self.exchange.server.endpoints.0.lock()[self.endpoint]
-            .guards
-            .refusal(&self.request.head)?;
+        let (server, head) = (&self.exchange.server, &self.request.head);
+        let guards = server.endpoints.0.lock()[self.endpoint].guards.clone();
+        let refusal = guards.refusal(head)?;
+        for rule in matcher::for_calls_to(&server.engine, self.request.path()) {
+            matcher::note_refusal(&rule, &guards, head);
+        }
         // What a client says in its handshake differs from one to the next.
         let shown = self.for_offer().unwrap_or_else(|| {
             let mut bare = Request::new(self.request.head.clone(), Bytes::new(), None);
