@@ -173,7 +173,7 @@ async fn an_orphan_belongs_to_the_family_of_its_session_s_leader(s: Scenario) ->
     Ok(())
 }
 
-#[harness::e2e]
+#[harness::e2e(allow_leaks)]
 async fn a_process_that_keeps_changing_its_pid_never_counts_as_retired(s: Scenario) -> Result {
     let app = family(&s).arg("hop").ready(Ready::line("hopping")).start().await?;
 

@@ -27,6 +27,10 @@ async fn overlooks(s: Scenario) -> Result {
     match case().as_str() {
         "error" => gone(&s, &sh(&s, "exit 1").start().await?).await?,
         "signal" => gone(&s, &sh(&s, "kill -KILL $$").start().await?).await?,
+        "reload" => {
+            let server = s.command("cat").start().await?;
+            server.signal(Signal::Hup).await?;
+        }
         "error-stop" => {
             let server = sh(&s, "exit 1").start().await?;
             gone(&s, &server).await?;
@@ -47,6 +51,19 @@ async fn overlooks(s: Scenario) -> Result {
             let server = sh(&s, DESERTER).stop_signal(Signal::Kill);
             drop(up(server).await?.restart(Signal::Term).await?)
         }
+        "deserter-signalled" | "deserter-told" => {
+            let server =
+                up(sh(&s, "sleep 100 & trap 'exit 0' TERM; echo up; read x; exit 0")).await?;
+            match case().ends_with("told") {
+                true => server.write_stdin("quit\n").await?,
+                false => server.signal(Signal::Term).await?,
+            }
+            s.eventually("it has gone", || async { Ok(!e2e::is_alive(server.pid())) }).await?;
+        }
+        "hang" => assert!(s.command("sleep").arg("100").timeout(BRIEF).run().await.is_err()),
+        "hang-start" => assert!(up(s.command("cat").timeout(BRIEF)).await.is_err()),
+        "missing-below" => assert!(!sh(&s, "no-such-tool").output().await?.status().success()),
+        "missing-for-env" => assert!(s.command("env").arg("no-such-tool").run().await.is_err()),
         "thread" => drop(std::thread::spawn(|| panic!("aside")).join()),
         "task" => drop(tokio::spawn(async { panic!("aside") }).await),
         "printed" => println!("{}", s.always("never", || async { Ok(false) }).finish().await),
@@ -85,6 +102,7 @@ async fn overlooks(s: Scenario) -> Result {
 #[harness::e2e]
 #[case("error", "`sh` exited with code 1", "`wait()`")]
 #[case("signal", "`sh` was killed by SIGKILL", "`wait()`")]
+#[case("reload", "`cat` was killed by SIGHUP", "`wait()`")]
 #[case("error-stop", "`sh` exited with code 1", "`wait()`")]
 #[case("server", "`sh` exited with code 0", "a server must run until it is stopped")]
 #[case("server-stop", "`sh` exited with code 0", "`wait()`")]
@@ -96,6 +114,12 @@ async fn overlooks(s: Scenario) -> Result {
 #[case("deserter", "leaked    sleep 100", "`abandoned()`")]
 #[case("deserter-stop", "leaked 1 process when it was stopped with SIGTERM", "`allow_leaks`")]
 #[case("deserter-restart", "leaked 1 process when it was stopped", "`abandoned()`")]
+#[case("deserter-told", "leaked 1 process when it exited", "`allow_leaks`")]
+#[case("deserter-signalled", "leaked 1 process when it exited", "`allow_leaks`")]
+#[case("hang", "did not exit within", "`kind()`")]
+#[case("hang-start", "gave up waiting", "`kind()`")]
+#[case("missing-below", "which says that a program is missing", "`fails(127)`")]
+#[case("missing-for-env", "exited with code 127", "`kind()`")]
 #[case("thread", "a thread or task panicked: aside", "allow_panics")]
 #[case("task", "a thread or task panicked: aside", "allow_panics")]
 #[case("printed", "the invariant `never` was broken", "`verdict()`")]
@@ -123,7 +147,8 @@ async fn a_careless_test_fails(
     let report = report(&printed);
     assert_says(&report, cause);
     assert_says(&report, cure);
-    assert!(!report.contains("\nthen "), "{report}");
+    // A program's own exit, even a harmless one, comes first.
+    assert_eq!(report.matches("\nthen ").count(), usize::from(case == "deserter-told"), "{report}");
     Ok(())
 }
 
@@ -137,6 +162,8 @@ async fn a_careful_test_passes(s: Scenario) -> Result {
     assert_eq!(up(sh(&s, DESERTER)).await?.stop().await?.abandoned(), ["sleep 100"]);
     assert!(!sh(&s, REFUSAL).output().await?.status().success());
     assert_says(sh(&s, REFUSAL).output().await?, "status: exit 4");
+    sh(&s, "no-such-tool").fails(127).await?;
+    assert_eq!(sh(&s, "no-such-tool").output().await?.code(), Some(127));
     let missing = s.command("no-such-tool").run().await;
     assert_eq!(missing.unwrap_err().kind(), ErrorKind::NoSuchProgram);
     let report = s.always("never", || async { Ok(false) }).finish().await;
@@ -168,11 +195,47 @@ async fn a_healthy_test_needs_no_ceremony(s: Scenario) -> Result {
         assert_eq!(tidy.wait().await?.code(), Some(0));
     }
 
+    // Its helper fails once the program has gone, but has had no signal.
+    up(sh(&s, "mkfifo pipe; (read x < pipe; exit 3) & exec 3> pipe; echo up; read x"))
+        .await?
+        .stop()
+        .await?;
+
     let mut server = up(sh(&s, DESERTER).stop_signal(Signal::Kill)).await?;
     server.restart(Signal::Kill).await?;
     let server = s.command("cat").start().await?;
     server.signal(Signal::Term).await?;
     gone(&s, &server).await
+}
+
+mod exact {
+    use super::*;
+
+    #[harness::e2e]
+    #[ignore = "fails on purpose; another test runs it"]
+    async fn has_a_server_with_a_helper(s: Scenario) -> Result {
+        let port = s.port()?;
+        let script = r#"sleep 100 & "$0" serve "$1" & read x; kill $!; wait $!; exit 0"#;
+        let server = sh(&s, script).arg(harness::bin!("kv")).arg(port.to_string());
+        let server = server.ready(Ready::port(port)).start().await?;
+        server.write_stdin("a request\n").await?;
+        Ok(s.eventually("it has gone", || async { Ok(!e2e::is_alive(server.pid())) }).await?)
+    }
+
+    #[harness::e2e]
+    async fn a_servers_helper_is_not_taken_for_its_daemon(s: Scenario) -> Result {
+        let printed = fails(inner(&s, "careless::exact::has_a_server_with_a_helper", "")).await?;
+        assert_says(&printed, "a server must run until it is stopped");
+        assert_says(&printed, "leaked    sleep 100");
+        Ok(())
+    }
+}
+
+#[harness::e2e]
+async fn a_hangup_reaches_the_pager_that_a_program_waits_for(s: Scenario) -> Result {
+    let script = "trap 'waited=1' HUP; sh -c 'echo up; exec cat'; exit 0";
+    sh(&s, script).ready(Ready::line("up")).terminal().start().await?;
+    Ok(())
 }
 
 #[harness::e2e]

@@ -145,6 +145,48 @@ async fn a_signal_that_the_test_sent_is_no_crash(s: Scenario) -> Result {
     up(server.stop_signal(Signal::Abort)).await.map(drop)
 }
 
+#[cfg(feature = "programs")]
+mod exceptions {
+    use super::*;
+
+    #[harness::e2e]
+    #[ignore = "needs variables; another test runs it"]
+    async fn expects_code_1(s: Scenario) -> Result {
+        Ok(sh(&s, &case()).fails(1).await.map(drop)?)
+    }
+
+    #[harness::e2e(requires = ["python3", "node"])]
+    #[case::python(r#"python3 -c '{}["port"]'"#, "KeyError")]
+    #[case::node("node -e 'null.port'", "that is a crash")]
+    #[case::thread(
+        "python3 -c 'import threading as t; t.Thread(target=lambda: 1/0).start()'; exit 1",
+        "ZeroDivisionError"
+    )]
+    async fn an_uncaught_one_is_a_crash(
+        s: Scenario,
+        #[case] script: &str,
+        #[case] says: &str,
+    ) -> Result {
+        let report =
+            report(&fails(inner(&s, "crashes::exceptions::expects_code_1", script)).await?);
+        assert_says(&report, says);
+        assert_says(&report, "declare `may_crash()`");
+        Ok(())
+    }
+
+    #[harness::e2e(requires = ["python3", "node"])]
+    async fn a_refusal_or_a_failed_test_is_none(s: Scenario) -> Result {
+        s.write(
+            "test_a.py",
+            "import unittest\nclass A(unittest.TestCase):\n def test(self): 1/0\n",
+        )?;
+        sh(&s, "python3 -m unittest").fails(1).await?;
+        sh(&s, r#"python3 -c 'raise SystemExit("no port")'"#).fails(1).await?;
+        sh(&s, "node -e 'console.error(new Error(`no port`)); process.exit(1)'").fails(1).await?;
+        Ok(())
+    }
+}
+
 mod exact {
     use super::*;
 

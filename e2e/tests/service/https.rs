@@ -18,7 +18,8 @@ fn client(s: &Scenario, program: &str, url: &str) -> Command {
         "python3" => ["-c", PYTHON],
         _ => ["-e", NODE],
     };
-    s.command(program).args(words).arg(url)
+    // These scripts leave a refusal uncaught.
+    s.command(program).args(words).arg(url).may_crash()
 }
 
 fn curl(s: &Scenario, service: &Service) -> Command {

@@ -18,6 +18,8 @@ pub(crate) enum Read {
     Kind = 16,
     /// An error's text.
     Message = 32,
+    /// A program's exact exit code.
+    Code = 64,
 }
 
 /// Shared by all the copies of what was given.

@@ -51,11 +51,24 @@ impl ProgramSpec {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum ToCommand {
     /// Signal the program, or its whole process group; answered by [`FromCommand::Signalled`].
-    Signal { signal: i32, group: bool },
-    /// Signal the program, give it `grace`, then end what it abandoned.
-    Stop { signal: i32, grace: Duration },
+    Signal {
+        signal: i32,
+        group: bool,
+    },
+    Stop(Stop),
     /// End the whole tree at once.
     Sweep,
+}
+
+/// Signal the program, give it `grace`, then end what it abandoned.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Stop {
+    pub(crate) signal: i32,
+    pub(crate) grace: Duration,
+    /// If the program has exited, its orphans take its place. Otherwise it has abandoned them.
+    pub(crate) may_have_daemon: bool,
+    /// The rest of its process group gets the signal too, as when a terminal's window is closed.
+    pub(crate) hangs_up: bool,
 }
 
 /// A command's warden to the body. Times are on the clock of [`sys::now`].

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::sys::Pid;
 
-pub(crate) use command::{Emptied, Exit, FromCommand, ProgramSpec, Started, ToCommand};
+pub(crate) use command::{Emptied, Exit, FromCommand, ProgramSpec, Started, Stop, ToCommand};
 pub(crate) use process::ProcessLabel;
 pub(crate) use test::{
     DeferredCommand, EndingKey, FromBody, Handover, Outcome, Setup, TestSpec, ToBody, ToRunner,

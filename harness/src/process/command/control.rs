@@ -8,7 +8,7 @@ use super::process::STOP_GRACE;
 use super::{Launch, Process};
 use crate::base::{At, Caller, Error, FAST, Result, Signal, caller, poll_until, runtime, scaled};
 use crate::evidence::Topic;
-use crate::protocol::ToCommand;
+use crate::protocol::{Stop, ToCommand};
 use crate::sys::{self, Id};
 
 impl Process {
@@ -189,6 +189,14 @@ impl Launch {
         }
         self.is_paused.store(false, SeqCst);
         self.note_signal(signal.number());
-        self.request(&ToCommand::Stop { signal: signal.number(), grace });
+        let may_have_daemon = self.may_have_daemon();
+        self.state().exits.has_no_daemon = !may_have_daemon;
+        let hangs_up = signal == Signal::Hup && self.command.terminal.is_some();
+        self.request(&ToCommand::Stop(Stop {
+            signal: signal.number(),
+            grace,
+            may_have_daemon,
+            hangs_up,
+        }));
     }
 }

@@ -1,7 +1,7 @@
 //! What a program's output says of a crash: a panic's message, or a sanitizer's report.
 
 use super::whole_lines::line_start;
-use crate::base::Tail;
+use crate::base::{Tail, text};
 use crate::sys;
 
 /// The exit code of a Rust program that panicked.
@@ -9,10 +9,14 @@ const PANICKED: i32 = 101;
 /// That of a Go program which panicked, or whose runtime gave up.
 const GO_PANICKED: i32 = 2;
 const SANITIZERS: [&str; 5] = ["Address", "Leak", "Memory", "Thread", "UndefinedBehavior"];
-/// What the messages of Rust, of sanitizers and of Go begin with.
-const SIGNS: [&str; 3] = [" panicked at ", "Sanitizer:", "panic: "];
+/// What the messages of Rust, of sanitizers and of Go begin with, and that of a thread in Python or Java.
+const SIGNS: [&str; 4] = [" panicked at ", "Sanitizer:", "panic: ", THREAD_DIED];
+pub(super) const THREAD_DIED: &str = "Exception in thread ";
+const TRACEBACK: &str = "Traceback (most recent call last):\n";
+/// How much of the end of a stream may be an exception's report.
+const LONGEST_TRACEBACK: u64 = 64 << 10;
 /// More than the longest sign, which may lie across two reads.
-const OVERLAP: u64 = 16;
+const OVERLAP: u64 = 24;
 const QUOTED: usize = 1024;
 
 /// It is kept apart from the stream, whose start may be gone by the time that the program ends.
@@ -21,6 +25,7 @@ pub(super) struct CrashText {
     scanned: u64,
     has_panic: bool,
     has_report: bool,
+    has_exception: bool,
     /// The first message and the latest, each with its offset.
     quotes: Vec<(u64, Vec<u8>)>,
 }
@@ -41,9 +46,10 @@ impl CrashText {
                 }
                 let near = before.len().saturating_sub(QUOTED / 2);
                 let line = near + line_start(&before[near..]);
-                if sign != SIGNS[2] || line == before.len() {
+                if SIGNS[..2].contains(&sign) || line == before.len() {
                     self.has_panic |= sign == SIGNS[0];
                     self.has_report |= sign == SIGNS[1];
+                    self.has_exception |= sign == THREAD_DIED;
                     found.push(first + line as u64);
                 }
             }
@@ -77,13 +83,14 @@ impl CrashText {
             stack(b"\ngoroutine ") && stack(b".go:") && stack(b" +0x")
         };
         (self.has_panic && code == Some(PANICKED))
+            || (code == Some(1) && (self.has_exception || ends_with_exception(stream)))
             || (code == Some(GO_PANICKED) && has_goroutines())
             || (self.has_report && (matches!(code, Some(1..128)) || ends_with_report()))
     }
 
-    /// Whether it has a Rust panic, or a sanitizer's report.
+    /// Whether it has a Rust panic, a sanitizer's report, or an exception that has ended a thread.
     pub(super) fn has_panic(&self) -> bool {
-        self.has_panic || self.has_report
+        self.has_panic || self.has_report || self.has_exception
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -102,4 +109,16 @@ impl CrashText {
                 .collect()
         })
     }
+}
+
+/// Whether the last thing in `stream` is how Python or Node reports an exception that nothing caught.
+/// A runner of tests prints tracebacks too, but goes on after an empty line.
+fn ends_with_exception(stream: &Tail) -> bool {
+    let end = stream.since(stream.total().saturating_sub(LONGEST_TRACEBACK)).1;
+    let end = text::without_colour(&String::from_utf8_lossy(end)).replace("\r\n", "\n");
+    let end = end.trim_end();
+    let is_python = end
+        .rsplit_once(TRACEBACK)
+        .is_some_and(|(_, rest)| !rest.contains("\n\n") && !rest.ends_with("\nKeyboardInterrupt"));
+    is_python || end.rsplit_once("\n\nNode.js v").is_some_and(|(_, rest)| !rest.contains('\n'))
 }

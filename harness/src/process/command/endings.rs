@@ -61,6 +61,8 @@ pub(crate) struct Ending<'a> {
     pub(crate) shows_crash: bool,
     /// The signals that the test has sent to its command.
     pub(crate) sent: &'a [i32],
+    /// The signal that stops its command.
+    pub(crate) stop_signal: i32,
     pub(crate) input_closed: bool,
     /// Its tree had to be ended with SIGKILL.
     pub(crate) killed: bool,
@@ -123,9 +125,10 @@ impl Endings {
         // Sampling has only a launcher's status, so it cannot tell which daemon the test has ended.
         let may_be_named =
             Backend::get() == Backend::Portable && self.sent.len() + self.awaited.len() > 0;
-        let is_asked = by_test
-            || stopped_with.is_some()
-            || ENDING_SIGNALS.iter().any(was_sent)
+        // A signal such as SIGHUP asks for a reload, so dying of that is a failure like any other.
+        let asks = |it: &i32| was_sent(it) || (by_test && signal == Some(*it));
+        let is_asked = stopped_with.is_some()
+            || ENDING_SIGNALS.iter().chain([&ending.stop_signal]).any(asks)
             || (status == 0 && (ending.input_closed || may_be_named));
         let is_error = libc::WIFEXITED(status)
             && status != 0

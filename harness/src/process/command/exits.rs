@@ -20,6 +20,8 @@ pub(super) struct Exits {
     pub(super) given_up: bool,
     /// Processes have outlived the program when it was stopped.
     pub(super) abandoned: bool,
+    /// When it was stopped, the program was known to be no daemon's launcher.
+    pub(super) has_no_daemon: bool,
 }
 
 #[derive(Clone)]
@@ -46,6 +48,11 @@ impl Exits {
 
     pub(super) fn has_crashed(&self) -> bool {
         self.crash().is_some()
+    }
+
+    /// Whether the program itself was still there to be stopped.
+    pub(super) fn was_stopped(&self) -> bool {
+        !self.has_no_daemon || self.program().is_some_and(|it| it.exit.stopped_with.is_some())
     }
 
     fn crash(&self) -> Option<&Known> {
@@ -85,20 +92,29 @@ impl Launch {
             emptied.and_then(|it| it.daemon).into_iter().for_each(|exit| exits.add(exit, false));
             (exits.all.clone(), exits.sent.clone(), exits.input_closed, exits.given_up)
         };
+        let (has_no_daemon, abandoned) = {
+            let exits = &self.state().exits;
+            let is_stopped = exits.program().is_some_and(|it| it.exit.stopped_with.is_some());
+            (exits.has_no_daemon || is_stopped, exits.abandoned)
+        };
+        // Helpers that go by themselves after the program, as by SIGPIPE, have had no stop signal.
+        let orphans_count = !has_no_daemon || abandoned || emptied.is_some_and(|it| it.killed);
         let command = &self.command;
         let has_failed = all.iter().any(|known| known.is_program && known.exit.status != 0);
         for (index, Known { mut exit, is_program, taken, .. }) in all.into_iter().enumerate() {
             let last =
                 emptied.filter(|it| it.daemon.map_or(is_program, |daemon| daemon.pid == exit.pid));
             // A daemon's launcher succeeds and goes. A fixture judges its own tool.
-            let may_be_launcher = exit.status == 0 && command.terminal.is_none();
+            let may_be_launcher = exit.status == 0 && command.terminal.is_none() && !has_no_daemon;
             if is_program && (command.is_tool || (may_be_launcher && last.is_none())) {
                 continue;
             } else if is_program && may_be_launcher {
                 exit.stopped_with = exit.stopped_with.or(last.and_then(|it| it.stopped_with));
             }
-            let ends_tree =
-                is_program || (last.is_some() && (!has_failed || exit.stopped_with.is_some()));
+            let ends_tree = is_program
+                || (orphans_count
+                    && last.is_some()
+                    && (!has_failed || exit.stopped_with.is_some()));
             let is_ending =
                 (ends_tree && self.shows_tree()) || (is_program && command.terminal.is_some());
             let shows_crash = self.state().shows_crash(exit.status);
@@ -107,6 +123,7 @@ impl Launch {
                 exit,
                 shows_crash,
                 sent: &sent,
+                stop_signal: command.signal_to_stop().number(),
                 input_closed,
                 killed: last.is_some_and(|it| it.killed),
                 may_crash: command.may_crash,

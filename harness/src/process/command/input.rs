@@ -86,6 +86,7 @@ impl Process {
                 return launch.type_in([|| input], "text".into(), caller).await;
             }
             launch.command.scenario.note_action();
+            launch.note_addressed(None);
             let write = async {
                 let mut pipe = launch.stdin.clone().lock_owned().await;
                 let write = async move {
@@ -121,6 +122,7 @@ impl Process {
     pub fn close_stdin(&self) {
         let launch = self.launch();
         launch.state().exits.input_closed = true;
+        launch.note_addressed(None);
         launch.command.scenario.note_action();
         if let Some(tty) = launch.state().tty.as_ref().filter(|_| launch.is_typed_into) {
             tty.press_ctrl_d();

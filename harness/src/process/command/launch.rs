@@ -18,6 +18,7 @@ use tokio::sync::oneshot;
 use super::capture::Capture;
 use super::exits::Exits;
 use super::guard::Guard;
+use super::launcher::Conduct;
 use super::log_file::LogFile;
 use super::streams::{self, Readers, Streams};
 use super::transcript::Transcript;
@@ -67,6 +68,7 @@ pub(super) struct LaunchState {
     pub(super) tty: Option<Tty>,
     pub(super) started: Option<Started>,
     pub(super) exits: Exits,
+    pub(super) conduct: Conduct,
     /// When its first panic was read.
     pub(super) panicked_at: Option<u64>,
     /// The wait status, and when it was collected.
@@ -367,6 +369,7 @@ impl Launch {
     pub(super) async fn signal(&self, signal: i32, group: bool) -> usize {
         let (signaller, reached) = oneshot::channel();
         self.note_signal(signal);
+        self.note_addressed(Some(signal));
         {
             let mut state = self.state();
             if state.over.is_some() {

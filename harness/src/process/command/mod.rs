@@ -18,6 +18,7 @@ mod guard;
 mod history;
 mod input;
 mod launch;
+mod launcher;
 mod liveness;
 mod log_bytes;
 mod log_file;
@@ -47,7 +48,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::base::{At, Caller, Error, Result, Signal, caller, debug, runtime, scaled, text};
+use crate::base::{At, Caller, Error, Read, Result, Signal, caller, debug, runtime, scaled, text};
 use crate::protocol::observe::Watch;
 use crate::scenario::{Probing, Scenario};
 use crate::sys::User;
@@ -421,7 +422,9 @@ impl Command {
                 let failure = launch.overdue("exit", limit);
                 entry.set_status("timed out".into());
                 launch.sweep().await;
-                return Err(launch.explain(failure).at(caller));
+                let failure = launch.explain(failure).at(caller);
+                command.require_reading_of(&failure);
+                return Err(failure);
             };
             if matches!(until, Until::TreeIsGone) {
                 // A script that has failed is not going to stop its server.
@@ -438,10 +441,17 @@ impl Command {
             guard.cancel();
             let output = output.at(caller)?;
             entry.set_status(output.status_text());
-            if let Some(code) = code.filter(|&code| output.code() != Some(code)) {
+            if let Some(code) = code.filter(|&code| output.exit_code() != Some(code)) {
                 let wanted =
                     if code == 0 { String::new() } else { format!(", and not with code {code}") };
-                return Err(launch.explain(launch.exit_failure(&wanted)).at(caller));
+                let failure = launch.explain(launch.exit_failure(&wanted)).at(caller);
+                if output.found_no_program() {
+                    command.require_reading_of(&failure);
+                }
+                return Err(failure);
+            } else if code.is_some() {
+                launch.reading.note(Read::Ending);
+                launch.reading.note(Read::Code);
             }
             launch.hand_out(&output, false, caller);
             Ok(output)

@@ -7,7 +7,9 @@ use std::sync::OnceLock;
 
 use crate::base::{Read, Reading, Tail, text};
 use crate::scenario::Scenario;
+use crate::sys;
 
+const CANNOT_RUN: [&str; 2] = ["not found", "No such file or directory"];
 const STDOUT: &str = "----- stdout -----";
 const STDERR: &str = "----- stderr -----";
 const SCREEN: &str = "----- screen -----";
@@ -93,7 +95,21 @@ impl Output {
 
     /// The program's exit code; `None` if a signal ended it.
     pub fn code(&self) -> Option<i32> {
+        self.reading.note(Read::Code);
         self.status().code()
+    }
+
+    /// The same, when it is not the test that asks.
+    pub(super) fn exit_code(&self) -> Option<i32> {
+        ExitStatus::from_raw(self.status).code()
+    }
+
+    /// Whether a shell, `env` or the loader has ended it because something could not be run.
+    pub(super) fn found_no_program(&self) -> bool {
+        let says = |stream: &Captured| {
+            CANNOT_RUN.iter().any(|words| sys::find(&stream.bytes, words.as_bytes()).is_some())
+        };
+        self.exit_code() == Some(127) && (says(&self.stdout) || says(&self.stderr))
     }
 
     /// Stdout as text, with U+FFFD for anything that is not UTF-8.
@@ -146,8 +162,9 @@ impl Output {
 impl fmt::Display for Output {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // It shows the ending, and where a start is missing.
-        self.reading.note(Read::Ending);
-        self.reading.note(Read::Truncated);
+        [Read::Ending, Read::Code, Read::Truncated]
+            .into_iter()
+            .for_each(|it| self.reading.note(it));
         let lines = |stream: &Captured| text::whole_lines(&stream.bytes, stream.truncated);
         let sections = match &self.screen {
             Some(screen) => vec![(SCREEN, screen.clone())],

@@ -2,6 +2,7 @@
 //! threads, and a script that of a program which it ran, so neither shows in a status.
 
 use super::Launch;
+use super::crash::THREAD_DIED;
 use super::endings::MAY_CRASH;
 use super::launch::LaunchState;
 use crate::base::Error;
@@ -47,10 +48,19 @@ impl Launch {
         };
         let is_excused = is_excused || self.command.is_tool || self.command.may_crash;
         if let Some((panic, at)) = panic.zip(at).filter(|_| !is_excused) {
-            let failure = format!("{} printed a panic, and did not exit with it", self.label());
-            let failure = Error::violated(failure)
-                .note("panic", panic)
-                .note("command", self.command.line(500));
+            let said = |what| {
+                Error::violated(format!(
+                    "{} printed {what}, and did not exit with it",
+                    self.label()
+                ))
+            };
+            // An exception's message comes last.
+            let failure = match panic.starts_with(THREAD_DIED) {
+                true => self.explain(said("an uncaught exception")),
+                false => {
+                    said("a panic").note("panic", panic).note("command", self.command.line(500))
+                }
+            };
             let failure = failure.note("help", MAY_CRASH).seen_at(at).at(self.caller);
             self.command.scenario.fail_unless_told(failure);
         }

@@ -6,7 +6,9 @@ use std::time::Duration;
 use super::input::Input;
 use super::launch::Hold;
 use super::{Command, CommandEntry, Launch, Output, ready};
-use crate::base::{At, Caller, Error, Read, Result, Signal, caller, debug, lock, runtime, scaled};
+use crate::base::{
+    At, Caller, Error, ErrorKind, Read, Result, Signal, caller, debug, lock, runtime, scaled,
+};
 use crate::evidence::Topic;
 use crate::protocol::ProcessLabel;
 use crate::scenario::Scenario;
@@ -103,9 +105,14 @@ impl Start {
             if let Err(failure) = ready::wait(&launch, baseline, caller).await {
                 entry.step("not ready".into());
                 launch.sweep().await;
-                return Err(launch.explain(failure).at(caller));
+                let failure = launch.explain(failure).at(caller);
+                if failure.is(ErrorKind::TimedOut) {
+                    command.require_reading_of(&failure);
+                }
+                return Err(failure);
             }
             guard.cancel();
+            launch.note_ready();
             entry.step("ready".into());
         }
         Ok(Arc::new(Self { launch, end_seen: Mutex::new(false) }))

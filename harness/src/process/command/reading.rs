@@ -46,13 +46,13 @@ impl Command {
         }
     }
 
-    /// The program never ran, which a test that only asks `is_err()` would take for its refusal.
+    /// The program never ran, or it hung, which a test that only asks `is_err()` would take for its refusal.
     pub(crate) fn require_reading_of(&self, error: &Error) {
         let wanted: &[Read] = match error.is(ErrorKind::NoSuchProgram) {
             true => &[Read::Kind],
             false => &[Read::Kind, Read::Message],
         };
-        let help = "the program never ran; if that is meant, check the error's `kind()`";
+        let help = "that is no refusal by the program; if it is meant, check the error's `kind()`";
         self.require(error.reading(), wanted, error.clone().note("help", help));
     }
 }

@@ -42,6 +42,12 @@ impl Launch {
             let wanted: &[Read] =
                 if has_abandoned { &[Read::Ending, Read::Abandoned] } else { &[Read::Ending] };
             command.require(&self.reading, wanted, unclean);
+        } else if output.found_no_program() && !is_recorded {
+            let failure = self.describe_ending(", which says that a program is missing");
+            let help =
+                "that is no refusal; if it is meant, use `fails(127)`, or check its `code()`";
+            let failure = self.explain(failure).note("help", help).at(caller);
+            command.require(&self.reading, &[Read::Code], failure);
         } else if !(output.is_success() || by_test || has_crashed || was_asked || is_recorded) {
             let failure = self.describe_ending(", and the test never checked that");
             let help = "if that is meant, check its `status()` or `code()`, or use `fails(code)`";
@@ -63,16 +69,17 @@ impl Launch {
         if abandoned.is_empty() || self.command.scenario.allows_leaks() {
             return;
         }
-        let (count, signal) = (text::count(abandoned.len(), "process"), text::signal(signal));
+        let count = text::count(abandoned.len(), "process");
+        let when = match self.state().exits.was_stopped() {
+            true => format!("was stopped with {}", text::signal(signal)),
+            false => "exited".into(),
+        };
         let help = "have it end its children; a script can `exec` its last command. If that is meant,\n\
             check the `abandoned()` from `stop()`, or declare `allow_leaks`";
-        let failure = Error::violated(format!(
-            "{} leaked {count} when it was stopped with {signal}",
-            self.label()
-        ))
-        .note("leaked", ProcessLabel::list(&abandoned))
-        .note("command", self.command.line(500))
-        .note("help", help);
+        let failure = Error::violated(format!("{} leaked {count} when it {when}", self.label()))
+            .note("leaked", ProcessLabel::list(&abandoned))
+            .note("command", self.command.line(500))
+            .note("help", help);
         self.command.require(&self.reading, &[Read::Abandoned], failure.at(self.caller));
     }
 

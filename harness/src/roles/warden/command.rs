@@ -9,7 +9,7 @@ use super::leaks;
 use super::reaper::{ALIKE, Reaper};
 use crate::base::{Scratch, scaled};
 use crate::protocol::{
-    Emptied, Exit, FromCommand, GRACE, ProcessLabel, ProgramSpec, Started, ToCommand,
+    Emptied, Exit, FromCommand, GRACE, ProcessLabel, ProgramSpec, Started, Stop, ToCommand,
 };
 use crate::sys::{self, BeforeMain, Channel, Id, Marker, Pid, Proc};
 
@@ -104,7 +104,7 @@ impl CommandWarden {
                     let reached = self.signal(signal, group);
                     let _ = self.control.send(&FromCommand::Signalled(reached));
                 }
-                Some(ToCommand::Stop { signal, grace }) => break self.stop(signal, grace),
+                Some(ToCommand::Stop(stop)) => break self.stop(stop),
                 None if !self.control.is_closed() && !self.reaper.interrupted() => {
                     self.reaper.wait(&[self.control.as_fd()], None);
                 }
@@ -180,7 +180,10 @@ impl CommandWarden {
     }
 
     /// Signals the leaders alone, so that what they fail to end can be told from what they ended.
-    fn stop(&mut self, signal: i32, grace: Duration) -> Vec<ProcessLabel> {
+    fn stop(
+        &mut self,
+        Stop { signal, grace, may_have_daemon, hangs_up }: Stop,
+    ) -> Vec<ProcessLabel> {
         self.stopping = Some(signal);
         let mut deadline = Instant::now() + grace;
         if sys::Backend::get() == sys::Backend::Portable {
@@ -189,6 +192,12 @@ impl CommandWarden {
         }
         self.reaper.adopt_segments();
         let mut leaders = self.leaders();
+        leaders.retain(|row| may_have_daemon || row.id.pid == self.program);
+        if hangs_up && !leaders.is_empty() {
+            let mut group = self.reaper.subjects(None);
+            group.retain(|row| row.group == self.program && row.id.pid != self.program);
+            self.reaper.ask_to_end(&group, signal);
+        }
         self.reaper.ask_to_end(&leaders, signal);
         let mut overdue = false;
         loop {

@@ -89,6 +89,7 @@ impl Pane {
             exit: Exit { pid, status, at: sys::now(), stopped_with: None },
             shows_crash: screen.shows_crash(status),
             sent: &[],
+            stop_signal: libc::SIGHUP,
             input_closed: false,
             killed: false,
             may_crash: started.may_crash,

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use crate::base::{BoxFuture, Pattern, Result};
 
-pub(super) use wait::{Baseline, until_tree_rests, wait};
+pub(super) use wait::{Baseline, may_listen, until_tree_rests, wait};
 
 /// A condition that [`Command::start`](crate::Command::start) waits for.
 ///

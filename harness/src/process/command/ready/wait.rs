@@ -244,6 +244,19 @@ fn anyone_has_udp_port(port: u16) -> bool {
     }
 }
 
+/// False if the tree surely has none of the listeners that made it ready.
+pub(crate) fn may_listen(launch: &Launch) -> bool {
+    let Some(listeners) = Listeners::of(&launch.members()).filter(Listeners::is_complete) else {
+        return true;
+    };
+    launch.command.ready.iter().any(|ready| match &ready.condition {
+        Condition::Port(port) => listeners.has_port(*port, true),
+        Condition::Udp(port) => listeners.has_udp_port(*port, true),
+        Condition::Socket(path) => listeners.has_socket(&launch.command.scenario.dir().join(path)),
+        _ => false,
+    })
+}
+
 async fn has_socket(launch: &Launch, path: &Path, any_owner: bool) -> bool {
     if !path.exists() {
         return false;
