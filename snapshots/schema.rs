@@ -34,6 +34,16 @@ fn every_stored_snapshot_follows_the_schema() -> Result {
     Ok(())
 }
 
+/// Each file in `released` is the `evidence.json` that a release wrote for a failed test.
+#[test]
+fn the_evidence_file_of_each_release_follows_the_schema() -> Result {
+    for release in include_str!("../.ci/releases").lines().filter(|line| !line.starts_with('#')) {
+        let file = std::fs::read(format!("../snapshots/released/{release}.json"))?;
+        check(&serde_json::from_slice(&file)?).map_err(|error| format!("{release}: {error}"))?;
+    }
+    Ok(())
+}
+
 #[test]
 fn the_schema_refuses_what_is_not_evidence() {
     let good = json!({
