@@ -95,6 +95,13 @@ async fn guards_a_run(s: Scenario) -> Result {
     let tool = sh(&s, "echo PANIC: a").deny_output("PANIC");
     match case().as_str() {
         "misspelt" => drop(s.command("true").deny_output("PANIC").log_file("ap.log").run().await?),
+        "stale" | "elsewhere" => {
+            s.write("app.log", if case() == "stale" { "old\n" } else { "" })?;
+            s.write("sub/.keep", "")?;
+            let (log, dir) = if case() == "stale" { ("b.log", ".") } else { ("app.log", "sub") };
+            let tool = sh(&s, &format!("echo PANIC > {log}")).current_dir(dir);
+            tool.log_file("app.log").deny_output("PANIC").run().await?;
+        }
         "upgraded" => drop(
             s.command("cat")
                 .deny_output("PANIC")
@@ -117,12 +124,25 @@ async fn guards_a_run(s: Scenario) -> Result {
 #[case("terminal", "line      PANIC: a")]
 #[case("upgraded", "`sh` (start 2) printed")]
 #[case("misspelt", "it never appeared")]
+#[case("stale", "it was there before the start, and nothing was written to it")]
+#[case("elsewhere", "not under the command's `current_dir`")]
 async fn every_way_to_run_is_guarded(
     s: Scenario,
     #[case] case: &str,
     #[case] says: &str,
 ) -> Result {
     assert_says(fails(&s, "logs::guards_a_run", case).await?, says);
+    Ok(())
+}
+
+#[harness::e2e]
+async fn a_later_start_need_not_write_to_the_log(s: Scenario) -> Result {
+    s.write("app.log", "old\n")?;
+    let server = sh(&s, "echo fine >> app.log; exec cat").ready(Ready::line("fine"));
+    let mut server = server.log_file("app.log").deny_output("PANIC").start().await?;
+
+    server.restart_with(Signal::Term, s.command("cat")).await?;
+    server.restart(Signal::Term).await?;
     Ok(())
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -44,6 +44,8 @@ pub(crate) struct Commands {
     pub(super) own_paths: OwnPaths,
     /// The serial numbers of the starts whose logs are in the scratch folder.
     pub(super) saved_logs: HashSet<usize>,
+    /// Each guarded log that a `Process` has written to, by [`CommandEntry::process`].
+    pub(super) written_logs: HashSet<(usize, PathBuf)>,
     pub(super) recorded_bytes: usize,
 }
 

@@ -17,11 +17,14 @@ use crate::sys::{self, FileId};
 const READ_AGAIN: u64 = 16 << 20;
 /// How many renamed files are followed, since a program writes to one until it reopens its log.
 const MAX_OPEN: usize = 4;
+const RELATIVE: &str =
+    "a relative `log_file` is under `s.dir()`, and not under the command's `current_dir`";
+const QUIET: &str = "check its path; if the program may log nothing, remove the file first, so that it makes a new one";
 
 impl Command {
     /// Has the lines that each start adds to this file count as its stderr: for readiness, waits,
     /// [`deny_output`](Self::deny_output) and reports. A relative `path` is under
-    /// [`Scenario::dir`](crate::Scenario::dir).
+    /// [`Scenario::dir`](crate::Scenario::dir), whatever the command's `current_dir` is.
     ///
     /// The file may appear late, and may be rotated. [Logs](crate::manual::logs) has the details.
     ///
@@ -47,6 +50,8 @@ pub(super) struct LogFile {
     error: Option<io::Error>,
     /// Some of its lines are not UTF-8. Only a guard needs to know.
     has_other_text: bool,
+    /// Since the start, it has been made, replaced, emptied or added to.
+    has_changed: bool,
 }
 
 struct OpenLog {
@@ -65,9 +70,11 @@ struct OpenLog {
 impl LogFile {
     /// Call it before the program starts, since what the file has by now is left out.
     pub(super) fn new(path: &Path, is_guarded: bool) -> Self {
-        let (open, rotations, error, has_other_text) = Default::default();
-        let mut log = Self { path: path.into(), open, rotations, error, has_other_text };
+        let (open, rotations, error, has_other_text, has_changed) = Default::default();
+        let mut log =
+            Self { path: path.into(), open, rotations, error, has_other_text, has_changed };
         log.reopen();
+        log.has_changed = false;
         log.error = log.open.iter_mut().try_for_each(|open| open.skip(path)).err().or(log.error);
         let older = log.open.first().map(|open| (open.id, open.start.clone()));
         log.rotations = is_guarded.then(|| Rotations::new(path, older));
@@ -86,7 +93,7 @@ impl LogFile {
                 let (start, read, lines, writes, has_gaps) = Default::default();
                 self.open.push(OpenLog { file, id, start, read, lines, writes, has_gaps });
                 self.rotations.iter_mut().for_each(|rotations| rotations.follow(id));
-                self.error = None;
+                (self.error, self.has_changed) = (None, true);
             }
             Err(error) if error.kind() != io::ErrorKind::NotFound => self.error = Some(error),
             _ => {}
@@ -101,6 +108,7 @@ impl LogFile {
             self.reopen();
         }
         let read = self.open.iter_mut().find_map(|open| open.read(&mut self.rotations).transpose());
+        self.has_changed |= read.is_some();
         let lines = match read {
             Some(read) => read.map_err(|error| self.error = Some(error)).ok(),
             None => {
@@ -139,7 +147,9 @@ impl LogFile {
         let missing = open.is_empty().then_some("it never appeared");
         let unreadable = (self.has_other_text && guard.looks_beyond_ascii())
             .then_some("it is not all UTF-8, so only ASCII can be found in it");
-        self.error.or(missing.or(unreadable).map(io::Error::other)).map_or(rotated, Err)
+        self.error.or(missing.or(unreadable).map(io::Error::other)).map_or(rotated, Err)?;
+        let stale = "it was there before the start, and nothing was written to it";
+        if self.has_changed { Ok(()) } else { Err(io::Error::other(stale)) }
     }
 }
 
@@ -192,13 +202,27 @@ impl Launch {
             (std::mem::take(&mut state.log_files), std::mem::take(&mut state.guard))
         };
         let has_started = self.state().started.is_some();
-        for log in logs.into_iter().filter(|_| has_started) {
+        let scenario = &self.command.scenario;
+        for mut log in logs.into_iter().filter(|_| has_started) {
             let (label, path) = (self.label(), log.path.display().to_string());
+            if self.number > 0 {
+                let key = (self.entry.process, log.path.clone());
+                let written = &mut scenario.commands().written_logs;
+                log.has_changed |= written.contains(&key);
+                written.extend(log.has_changed.then_some(key));
+            }
+            let (is_unused, is_old) =
+                (!log.has_changed, !log.open.is_empty() && log.error.is_none());
             if let Err(why) = log.judge(&mut guard) {
                 let failure = Error::unproven(format!(
                     "`deny_output` cannot judge the log of {label}: {why}"
                 ));
-                self.command.scenario.fail(failure.note("log file", path).at(self.caller));
+                let is_elsewhere = is_unused && self.command.dir != scenario.dir();
+                let failure = failure
+                    .note("log file", path)
+                    .note("hint", if is_elsewhere { RELATIVE } else { "" })
+                    .note("help", if is_unused && is_old { QUIET } else { "" });
+                scenario.fail(failure.at(self.caller));
             }
         }
         self.state().guard = guard;
