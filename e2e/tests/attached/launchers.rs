@@ -28,21 +28,36 @@ fn library_code(s: Scenario) -> Result {
     Ok(s.assert_order("attached.client-exit", "returned")?)
 }
 
-#[harness::e2e]
-#[ignore = "another test runs it"]
-async fn judged_at_the_end(s: Scenario) -> Result {
-    sh(&s, instant(&s).await?.shell_command()).run().await?;
-    Ok(())
-}
+/// A `TMPDIR` with an awkward name is used only where the usual folders cannot be.
+#[cfg(all(target_os = "linux", feature = "programs"))]
+mod awkward {
+    use super::*;
 
-#[harness::e2e]
-async fn a_path_with_spaces_and_quotes(s: Scenario) -> Result {
-    let awkward = s.write("it's $a \"tëst\"/.keep", "")?.with_file_name("");
+    #[harness::e2e]
+    #[ignore = "another test runs it"]
+    async fn launches(s: Scenario) -> Result {
+        let attached = instant(&s).await?;
+        assert!(attached.shell_command().contains("tëst"), "{}", attached.shell_command());
+        sh(&s, attached.shell_command()).run().await?;
+        Ok(())
+    }
 
-    let runner = e2e::inner(&s, "launchers::judged_at_the_end").env("TMPDIR", awkward);
+    #[harness::e2e(requires = ["unshare", "mount"])]
+    async fn a_path_with_spaces_and_quotes(s: Scenario) -> Result {
+        let unshare = s.command("unshare").arg("-Urm");
+        if !unshare.clone().arg("true").output().await?.status().success() {
+            s.skip("this machine gives no namespaces to an unprivileged user");
+        }
+        let script = r#"set -e; mount -t tmpfs none /dev/shm; mkdir "$TMPDIR"
+            for temp in /tmp /var/tmp; do mount --bind -o ro $temp $temp; done; exec "$0" "$@""#;
+        let wrapper = unshare.args(["sh", "-c", script]);
 
-    assert!(runner.run().await?.stdout().contains(" 1 passed; 0 failed;"));
-    Ok(())
+        let runner = e2e::inner_under(&s, wrapper, "launchers::awkward::launches");
+        let output = runner.env("TMPDIR", "/dev/shm/it's $a \"tëst\"").run().await?;
+
+        e2e::assert_says(output.stdout(), " 1 passed; 0 failed;");
+        Ok(())
+    }
 }
 
 #[cfg(feature = "programs")]

@@ -294,19 +294,21 @@ mod git {
     }
 
     #[harness::e2e(requires = "git")]
-    #[case::around_tmpdir("TMPDIR", "checkout/target")]
-    #[case::of_a_hook("GIT_DIR", "checkout/.git")]
+    #[case::around_tmpdir("TMPDIR", "t")]
+    #[case::of_a_hook("GIT_DIR", ".git")]
     async fn git_does_not_reach_a_checkout(
         s: Scenario,
         #[case] variable: &str,
         #[case] path: &str,
     ) -> Result {
-        sh(&s, "git init -q checkout && mkdir checkout/target").run().await?;
-        let before = fs::read(s.dir().join("checkout/.git/config"))?;
+        // Short, so that only the checkout can be a reason to pass it over.
+        let checkout = e2e::temp_folder(&s)?;
+        sh(&s, "git init -q . && mkdir t").current_dir(&checkout).run().await?;
+        let before = fs::read(checkout.join(".git/config"))?;
 
-        passes(inner(&s, "harm::git::configures", "").env(variable, s.dir().join(path))).await?;
+        passes(inner(&s, "harm::git::configures", "").env(variable, checkout.join(path))).await?;
 
-        assert_eq!(fs::read(s.dir().join("checkout/.git/config"))?, before);
+        assert_eq!(fs::read(checkout.join(".git/config"))?, before);
         Ok(())
     }
 }

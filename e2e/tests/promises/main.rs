@@ -76,12 +76,6 @@ fn files_of(s: &Scenario, test: &str) -> PathBuf {
     s.dir().join("artifacts/promises").join(test.replace("::", "."))
 }
 
-/// A new folder in the test's own.
-fn folder(s: &Scenario, name: &str) -> Result<PathBuf> {
-    std::fs::create_dir_all(s.dir().join(name))?;
-    Ok(s.dir().join(name))
-}
-
 /// Runs its arguments as the root of new namespaces, such as `-m` for mounts, that no one else sees.
 #[cfg(all(target_os = "linux", feature = "programs"))]
 async fn unshared(s: &Scenario, namespaces: &str) -> Result<Command> {

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use harness::{Result, Scenario, Verdict, json};
 
-use crate::{BRIEF, assert_says, case, fails, folder, inner, report, sh};
+use crate::{BRIEF, assert_says, case, fails, inner, report, sh};
 
 #[harness::e2e]
 #[ignore = "fails on purpose; another test runs it"]
@@ -39,10 +39,10 @@ async fn a_forbidden_program_does_not_get_by(
     #[case] script: &str,
     #[case] says: &str,
 ) -> Result {
-    assert_says(
-        fails(inner(&s, "proof::forbids_touch", script).env("TMPDIR", folder(&s, temp)?)).await?,
-        says,
-    );
+    // Short, so that only its name can be a reason to pass it over.
+    let temp = e2e::temp_folder(&s)?.join(temp);
+    std::fs::create_dir(&temp)?;
+    assert_says(fails(inner(&s, "proof::forbids_touch", script).env("TMPDIR", temp)).await?, says);
     Ok(())
 }
 
