@@ -1,6 +1,7 @@
 //! Against the real tmux.
 #![cfg(feature = "programs")]
 
+mod crashes;
 mod echo;
 mod pane_pid;
 mod stock;

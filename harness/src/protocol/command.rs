@@ -25,6 +25,8 @@ pub(crate) struct ProgramSpec {
     pub(crate) takes_terminal: bool,
     pub(crate) user: Option<User>,
     pub(crate) is_observed: bool,
+    /// Asks for [`FromCommand::ChildFailed`].
+    pub(crate) reports_children: bool,
 }
 
 impl ProgramSpec {
@@ -83,6 +85,8 @@ pub(crate) enum FromCommand {
     Exited(Exit, Vec<(Pid, u64)>),
     /// An orphan has ended unsuccessfully. Of those that end alike, only the first few are sent.
     OrphanExited(Exit),
+    /// A child of the program has ended unsuccessfully. Its name may be empty.
+    ChildFailed(Exit, String),
     Abandoned(Vec<ProcessLabel>),
     /// The last message: the tree is empty.
     Over(Emptied),

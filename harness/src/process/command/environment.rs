@@ -204,6 +204,7 @@ impl Command {
             takes_terminal: self.terminal.is_some(),
             user: self.user,
             is_observed: !self.watch.is_empty() || self.is_fenced(),
+            reports_children: self.on_failed_child.is_some(),
         })
     }
 

@@ -304,6 +304,9 @@ impl Launch {
                 self.state().exits.add(exit, false);
                 self.review_exits(None);
             }
+            Some(FromCommand::ChildFailed(exit, name)) => {
+                self.command.on_failed_child.iter().for_each(|tell| tell(exit, &name));
+            }
             Some(FromCommand::Signalled(reached)) => {
                 let signaller = self.state().signallers.pop_front();
                 signaller.map(|signaller| signaller.send(reached));

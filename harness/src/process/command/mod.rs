@@ -68,6 +68,9 @@ pub use usage::Usage;
 
 const OUTPUT_LIMIT: usize = 8 << 20;
 
+/// Is told the exit and the name of each child of a program that fails, where ptrace can show that.
+type OnFailedChild = std::sync::Arc<dyn Fn(crate::protocol::Exit, &str) + Send + Sync>;
+
 /// A program to run, with a private environment, as [`Scenario::command`] describes it.
 #[cfg_attr(doc, doc = harness_macros::manual_page!("commands"))]
 #[derive(Clone)]
@@ -99,6 +102,7 @@ pub struct Command {
     stop_signal: Option<Signal>,
     grace: Option<Duration>,
     pub(crate) may_crash: bool,
+    pub(crate) on_failed_child: Option<OnFailedChild>,
     /// One of the harness's own tools, whose runs are not the test's behaviour.
     is_tool: bool,
     /// The repeated check that has run it.
@@ -145,6 +149,7 @@ impl Scenario {
             stop_signal: None,
             grace: None,
             may_crash: false,
+            on_failed_child: None,
             is_tool: false,
             probe: None,
         }

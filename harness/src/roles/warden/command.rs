@@ -87,6 +87,9 @@ fn start(
     let at = sys::now();
     let pid = program.spawn(streams)?;
     reaper.watch(pid);
+    if program.reports_children {
+        reaper.watch_children_of(pid);
+    }
     let id = Id::of(pid);
     let _ = control.send(&FromCommand::Started(Started { root: reaper.root(), program: id, at }));
     Ok((pid, program.stop_signal))
@@ -130,6 +133,10 @@ impl CommandWarden {
 
     fn send_exits(&mut self) {
         let stopped_with = self.stopping;
+        for (pid, status, name) in std::mem::take(&mut self.reaper.failed_children) {
+            let exit = Exit { pid, status, at: sys::now(), stopped_with };
+            let _ = self.control.send(&FromCommand::ChildFailed(exit, name));
+        }
         if let Some((status, at)) = self.reaper.status(self.program)
             && !std::mem::replace(&mut self.exits.program, true)
         {

@@ -48,6 +48,12 @@ pub(super) struct Reaper {
     /// The orphans that have exited since these were last taken, each with its status and the time.
     pub(super) exits: Vec<(Pid, i32, u64)>,
     keeps_exits: bool,
+    /// The child whose own children's exits are wanted.
+    parent: Option<Pid>,
+    /// Those that have failed since these were last taken, each with its status and name.
+    pub(super) failed_children: Vec<(Pid, i32, String)>,
+    /// The latest of them, since one may be met again until it is collected.
+    known_children: Bounded<Pid>,
     /// A grace period has run out on a process.
     pub(super) grace_expired: bool,
     tracer: Tracer,
@@ -88,6 +94,9 @@ impl Reaper {
             ended: HashSet::new(),
             exits: Vec::new(),
             keeps_exits,
+            parent: None,
+            failed_children: Vec::new(),
+            known_children: Bounded::of(Keep::Last, KEPT_ORPHANS),
             grace_expired: false,
             tracer: Tracer::default(),
             traces_all: false,
@@ -180,6 +189,11 @@ impl Reaper {
         self.watched.insert(child, None);
     }
 
+    /// Learns the exits that `child` collects, where ptrace is to be had.
+    pub(super) fn watch_children_of(&mut self, child: Pid) {
+        self.parent = self.tracer.seize_alone(child).is_ok().then_some(child);
+    }
+
     /// The wait status of a watched child that has been reaped, and when it was.
     pub(super) fn status(&self, child: Pid) -> Option<(i32, u64)> {
         self.watched.get(&child).copied().flatten()
@@ -254,7 +268,7 @@ impl Reaper {
 
     /// Keeps the latest exit, and the first few of each unsuccessful status.
     fn keep_exit(&mut self, pid: Pid, status: i32) {
-        if !self.keeps_exits {
+        if !self.keeps_exits || self.known_children.iter().any(|&known| known == pid) {
             return;
         }
         if let Some((&(_, latest, _), earlier)) = self.exits.split_last()
@@ -266,6 +280,14 @@ impl Reaper {
     }
 
     fn record(&mut self, pid: Pid, status: i32) {
+        if self.parent == Some(pid) {
+            for child in Tracer::failed_children(pid, status) {
+                if self.known_children.iter().all(|&known| known != child.0) {
+                    self.known_children.push(child.0, 0);
+                    self.failed_children.push(child);
+                }
+            }
+        }
         let (journal, observer) = (&mut self.journal, &mut self.observer);
         let stop = self.tracer.step(pid, status, |id, event| {
             observer.follow(id, &event);

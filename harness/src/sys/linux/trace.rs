@@ -12,7 +12,7 @@ use nix::errno::Errno;
 use nix::sys::wait::WaitStatus;
 
 use super::{arguments, identity, inspect};
-use crate::sys::{Backend, CallStop, Id, OsText, Pid, Traced};
+use crate::sys::{Backend, CallStop, Id, OsText, Pid, Traced, Tree};
 
 /// The tracer's view of the processes it is attached to.
 #[derive(Debug, Default)]
@@ -52,21 +52,62 @@ fn new_child(pid: Pid) -> Result<Pid, Errno> {
     Errno::result(result).map(|_| child as Pid)
 }
 
+/// The child and the wait status in the SIGCHLD at which a tracee has stopped.
+fn announced_exit(pid: Pid) -> Option<(Pid, i32)> {
+    let request = libc::PTRACE_GETSIGINFO as isize;
+    // SAFETY: a `siginfo_t` is plain numbers. The request writes one, and `info` outlives the call.
+    let (code, child, status) = unsafe {
+        let mut info: libc::siginfo_t = std::mem::zeroed();
+        libc::syscall(libc::SYS_ptrace, request, pid, 0_usize, &raw mut info);
+        (info.si_code, info.si_pid(), info.si_status())
+    };
+    match code {
+        libc::CLD_EXITED => Some((child, status << 8)),
+        libc::CLD_KILLED | libc::CLD_DUMPED => Some((child, status)),
+        _ => None,
+    }
+}
+
 impl Tracer {
     /// Attaches to a child that has not yet done anything, and so to all that it will start.
     /// `with_calls` is for one whose program gets the seccomp filter.
     pub(crate) fn seize(&mut self, pid: Pid, with_calls: bool) -> io::Result<()> {
-        if Backend::get() == Backend::Portable {
-            return Err(io::Error::other("the portable back end has no ptrace"));
-        }
         let options = libc::PTRACE_O_TRACEFORK
             | libc::PTRACE_O_TRACEVFORK
             | libc::PTRACE_O_TRACECLONE
             | libc::PTRACE_O_TRACEEXEC
             | libc::PTRACE_O_EXITKILL;
         let calls = libc::PTRACE_O_TRACESECCOMP | libc::PTRACE_O_TRACESYSGOOD;
-        let (request, options) =
-            (libc::PTRACE_SEIZE as isize, options | if with_calls { calls } else { 0 });
+        self.attach(pid, options | if with_calls { calls } else { 0 })
+    }
+
+    /// Attaches to a child only to see its signals. What it starts is not traced.
+    pub(crate) fn seize_alone(&mut self, pid: Pid) -> io::Result<()> {
+        self.attach(pid, 0)
+    }
+
+    /// If `status` is a stop of `parent` on its way to a SIGCHLD: the wait statuses and names of its
+    /// children that have ended unsuccessfully. One that it has already collected has no name.
+    pub(crate) fn failed_children(parent: Pid, status: i32) -> Vec<(Pid, i32, String)> {
+        if !libc::WIFSTOPPED(status) || status >> 8 != libc::SIGCHLD {
+            return Vec::new();
+        }
+        // One signal may stand for several exits.
+        let stat = |pid| procfs::process::Process::new(pid).ok()?.stat().ok();
+        let zombies = Tree::children(parent, 0).into_iter().filter_map(stat);
+        let zombies = zombies.filter(|it| it.state == 'Z');
+        let mut ended =
+            Vec::from_iter(zombies.map(|it| (it.pid, it.exit_code.unwrap_or(0), it.comm)));
+        ended.extend(announced_exit(parent).map(|(pid, status)| (pid, status, String::new())));
+        ended.retain(|&(_, status, _)| status != 0);
+        ended
+    }
+
+    fn attach(&mut self, pid: Pid, options: i32) -> io::Result<()> {
+        if Backend::get() == Backend::Portable {
+            return Err(io::Error::other("the portable back end has no ptrace"));
+        }
+        let request = libc::PTRACE_SEIZE as isize;
         // SAFETY: the request takes no pointer.
         Errno::result(unsafe {
             libc::syscall(libc::SYS_ptrace, request, pid, 0_usize, options as usize)

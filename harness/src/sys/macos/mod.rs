@@ -231,6 +231,14 @@ impl Tracer {
         Err(io::Error::other("macOS cannot follow forks with ptrace"))
     }
 
+    pub(crate) fn seize_alone(&mut self, pid: Pid) -> io::Result<()> {
+        self.seize(pid, false)
+    }
+
+    pub(crate) fn failed_children(_parent: Pid, _status: i32) -> Vec<(Pid, i32, String)> {
+        Vec::new()
+    }
+
     pub(crate) fn step(
         &mut self,
         _pid: Pid,

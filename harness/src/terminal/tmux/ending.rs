@@ -24,11 +24,11 @@ impl TmuxServer {
             TmuxSession::new(self.clone(), pane.clone(), None).note_ending(self.caller).await;
             pane.is_interrupted.store(true, SeqCst);
             // From here on its crash would be seen as that of an orphan of the server's.
-            let is_excused = pane.started.as_ref().is_some_and(|started| started.may_crash);
-            if let Some(program) = pane.program.filter(|it| is_excused && it.is_alive()) {
+            if let Some(program) = pane.program.filter(|it| pane.may_crash(self) && it.is_alive()) {
                 self.scenario.allow_crashes_under(program.pid);
             }
         }
+        self.settle_children(running).await;
         let failure = match running.process.stop().await {
             Ok(output) if output.status().success() => None,
             Ok(output) => Some(
@@ -82,7 +82,7 @@ impl Fixture for Arc<TmuxServer> {
         let mut panes = self.panes();
         for pane in panes.iter().filter(|pane| pane.has_unreported_exit()) {
             let screen = lock(&pane.screen).clone().unwrap_or_default();
-            pane.note_ending(&self.scenario, &screen);
+            pane.note_ending(self, &screen);
         }
         // Sessions that are started together come up in any order.
         panes.sort_by(|a, b| a.name.cmp(&b.name));

@@ -4,6 +4,7 @@
 //! So no text of the user's is ever one of them. A command goes through a script, typed text as
 //! hexadecimal, a name escaped, and a session is addressed by its pane's number.
 
+mod crashes;
 mod echo;
 mod ending;
 mod pane;
@@ -15,8 +16,9 @@ mod words;
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 
-use crate::base::{Caller, Error, Result, caller, debug};
+use crate::base::{Caller, Error, Result, caller, debug, lock};
 use crate::evidence::{Report, Topic};
 use crate::process::command::Command;
 use crate::scenario::{Scenario, Slot};
@@ -88,6 +90,15 @@ impl Scenario {
 }
 
 impl Tmux {
+    /// Lets the commands of the sessions that programs make on this server crash.
+    ///
+    /// For a [`new_session`](Self::new_session), declare [`Command::may_crash`] instead.
+    pub fn may_crash(self) -> Self {
+        self.server.may_crash.store(true, SeqCst);
+        self.server.excuse_traced_crashes();
+        self
+    }
+
     /// Describes a session whose one pane runs `command`, with its arguments, variables and folder.
     ///
     /// The command may not have `stdin` or `ready`: type into the session, and wait for its text.
@@ -188,6 +199,7 @@ impl NewTmuxSession {
             socket: server.socket.clone(),
         };
         let scripts = scripts.write(&command, &server.client(running)).await?;
+        lock(&server.excused).extend(command.may_crash.then(|| scripts.clone()));
         let request = server
             .client(running)
             .args(["new-session", "-d", "-P", "-F", server::ROW, "-s", &escaped])

@@ -26,6 +26,7 @@ while [ $((tries += 1)) -le 2000 ]; do
 done
 "#;
 
+#[derive(Clone)]
 pub(super) struct PaneScripts {
     pub(super) holder: PathBuf,
     /// Without it, the pane's first process is the command's script, and then the command.

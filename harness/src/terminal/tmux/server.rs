@@ -1,9 +1,11 @@
 //! The server's life, and the clients through which it is asked things.
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::pane::{Pane, PaneCommand};
+use super::scripts::PaneScripts;
 use crate::base::{
     At, Blocking, Caller, Error, ErrorKind, Result, SLOW, files, lock, poll_until, runtime, text,
 };
@@ -34,6 +36,10 @@ pub(super) struct TmuxServer {
     /// Whether it has been ended. Held while it starts and while it ends.
     pub(super) ended: tokio::sync::Mutex<bool>,
     panes: Mutex<Vec<Arc<Pane>>>,
+    /// The commands of the sessions that programs make may crash.
+    pub(super) may_crash: AtomicBool,
+    /// The test's own commands that may, from before they start.
+    pub(super) excused: Mutex<Vec<PaneScripts>>,
     pub(super) findings: Mutex<Findings>,
 }
 
@@ -61,13 +67,15 @@ impl TmuxServer {
             running: OnceLock::new(),
             ended: tokio::sync::Mutex::new(false),
             panes: Mutex::default(),
+            may_crash: AtomicBool::new(false),
+            excused: Mutex::default(),
             findings: Mutex::default(),
         }
     }
 
     /// Makes the test's first server the one that plain `tmux` finds through `TMUX_TMPDIR`, and
     /// starts it. Otherwise the first `tmux new-session` would start a server of its own.
-    pub(super) fn become_default(&self) {
+    pub(super) fn become_default(self: &Arc<Self>) {
         let folder = self.scenario.scratch().side().join(format!("tmux-{}", nix::unistd::getuid()));
         let link = || std::os::unix::fs::symlink(&self.socket, folder.join("default"));
         if files::create_private_dir(&folder).and_then(|()| link()).is_ok() {
@@ -77,7 +85,7 @@ impl TmuxServer {
     }
 
     /// Starts the server, unless it has been started.
-    pub(super) async fn start(&self, caller: Caller) -> Result<&ServerProcess, Error> {
+    pub(super) async fn start(self: &Arc<Self>, caller: Caller) -> Result<&ServerProcess, Error> {
         let ended = self.ended.lock().await;
         if *ended {
             return Err(Error::refused("its server has finished"));
@@ -89,9 +97,15 @@ impl TmuxServer {
         // `-D` keeps it in the foreground, so that its exit status is known. It has no option of
         // ours, since those would apply to the sessions that a program makes.
         let command = self.scenario.command(&program).unlisted().args(["-D", "-u", "-f"]);
-        let command = command.args(["/dev/null", "-S"]).arg(&self.socket);
+        let mut command = command.args(["/dev/null", "-S"]).arg(&self.socket);
+        let server = Arc::downgrade(self);
+        command.on_failed_child = Some(Arc::new(move |exit, name| {
+            server.upgrade().inspect(|server| server.note_failed_child(exit, name));
+        }));
         let process = command.ready(Ready::socket(&self.socket)).start_for(caller).await?;
-        Ok(self.running.get_or_init(|| ServerProcess { program, process }))
+        let running = self.running.get_or_init(|| ServerProcess { program, process });
+        self.excuse_traced_crashes();
+        Ok(running)
     }
 
     fn locate(&self) -> Result<PathBuf, Error> {
@@ -202,8 +216,9 @@ impl TmuxServer {
             Arc::new(Pane { name: name.into(), number, program, started, ..Pane::default() });
         lock(&self.panes).push(pane.clone());
         let server = self.running().and_then(|running| running.process.started());
-        if let Some(((_, server), first)) = server.zip(program).filter(|_| pane.holder().is_none())
-        {
+        // A command that exits at once is gone before it has a `program`.
+        let first = pane.key().and_then(|(_, pid)| self.child(pid));
+        if let Some(((_, server), first)) = server.zip(first).filter(|_| pane.holder().is_none()) {
             runtime::core().spawn(have_reaped(server, first));
         }
         pane
@@ -212,7 +227,7 @@ impl TmuxServer {
 
 /// tmux loses the SIGCHLD of a pane's first process if that comes while it updates `utmp`. It then
 /// never has the status, and keeps the pane, so this sends it another.
-async fn have_reaped(server: Id, first: Id) {
+pub(super) async fn have_reaped(server: Id, first: Id) {
     poll_until!(SLOW, {
         let Some(row) = first.row().filter(|row| row.parent == server.pid) else { return Some(()) };
         if !row.is_alive() {

@@ -197,6 +197,8 @@ impl TmuxSession {
 
     /// Waits until the command has exited and its last output is on the screen, for at most 30
     /// seconds. Returns its exit code as a shell gives it: 128 plus the number of a fatal signal.
+    ///
+    /// From then on the code is the test's to check, so compare it. Only a crash still fails the test.
     #[track_caller]
     pub fn wait_for_exit(&self) -> impl Future<Output = Result<i32, Error>> + Send + use<> {
         let (session, caller) = (self.clone(), caller());
@@ -281,10 +283,11 @@ impl TmuxSession {
     /// If the command has exited, hands its ending to the scenario, with all that it showed.
     pub(super) async fn note_ending(&self, caller: Caller) {
         if self.pane.has_unreported_exit() {
-            let exit = self.until("exit", HISTORY, |_| false, caller);
+            // A program may have given its pane another command since.
+            let exit = self.until("exit", HISTORY, |_| self.pane.started.is_none(), caller);
             let last = runtime::timeout(scaled(CAPTURE_LIMIT), exit).await;
             let text = last.and_then(Result::ok).map(|capture| tidy(&capture.text));
-            self.pane.note_ending(&self.server.scenario, &text.unwrap_or_default());
+            self.pane.note_ending(&self.server, &text.unwrap_or_default());
         }
     }
 
