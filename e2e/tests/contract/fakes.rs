@@ -186,7 +186,7 @@ impl Fake {
 
     /// Makes a call that carries `bytes`, which have no line feed. It adds a rule for that.
     pub async fn deliver(&self, bytes: &[u8]) -> Result {
-        let command = self.s.command("fake").stdin(bytes.to_vec());
+        let command = self.s.command("fake").stdin(bytes);
         match (&self.inner, self.on_any().optional().0) {
             (_, Any::Stub(rule)) => {
                 rule.read_stdin();

@@ -81,6 +81,9 @@ enum Extent {
     Path,
 }
 
+/// Where a match is in the text as it was written, unless it does not count there.
+type Locate<'a> = dyn Fn(&Replacement, Range<usize>) -> Option<Range<usize>> + 'a;
+
 impl Placeholders {
     /// The folders that every test has.
     pub(crate) fn of(test: &Test, scratch: &Scratch) -> Self {
@@ -321,7 +324,7 @@ impl Placeholders {
         &'a self,
         bytes: &[u8],
         found: &mut Vec<(Range<usize>, &'a Replacement)>,
-        locate: &dyn Fn(&Replacement, Range<usize>) -> Option<Range<usize>>,
+        locate: &Locate<'_>,
     ) {
         let mut at = 0;
         while at < bytes.len() {

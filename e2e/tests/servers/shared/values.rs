@@ -5,7 +5,9 @@ use harness::{Result, Scenario};
 
 use crate::{case, fails};
 
-fn numbers() -> (Vec<(f64, f32)>, u128, Option<Option<u8>>) {
+type Numbers = (Vec<(f64, f32)>, u128, Option<Option<u8>>);
+
+fn numbers() -> Numbers {
     let seeded = std::iter::successors(Some(1_u64), |it| {
         Some(it.wrapping_mul(6364136223846793005).wrapping_add(1))
     });
@@ -18,7 +20,7 @@ fn numbers() -> (Vec<(f64, f32)>, u128, Option<Option<u8>>) {
 }
 
 #[harness::shared]
-fn awkward() -> Result<(Vec<(f64, f32)>, u128, Option<Option<u8>>)> {
+fn awkward() -> Result<Numbers> {
     Ok(numbers())
 }
 

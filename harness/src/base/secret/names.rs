@@ -289,9 +289,9 @@ pub(super) fn reach(value: &str) -> Reach {
     match value.chars().count() {
         ..6 => Reach::Named,
         _ if !is_word => Reach::Anywhere,
-        ..8 => Reach::Named,
+        6..8 => Reach::Named,
         _ if has(STOCK, value) => Reach::Named,
-        ..16 => Reach::Word,
+        8..16 => Reach::Word,
         _ => Reach::Anywhere,
     }
 }

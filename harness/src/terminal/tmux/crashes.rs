@@ -31,6 +31,7 @@ impl TmuxServer {
             exit,
             shows_crash: false,
             sent: &[],
+            stop_signal: libc::SIGHUP,
             input_closed: false,
             killed: false,
             may_crash: is_excused || self.may_crash.load(SeqCst),

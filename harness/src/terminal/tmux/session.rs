@@ -91,34 +91,28 @@ impl TmuxSession {
         self.clone().type_in(input, caller())
     }
 
-    fn type_in(
-        self,
-        input: Result<Input, Error>,
-        caller: Caller,
-    ) -> impl Future<Output = Result<(), Error>> + Send + use<> {
-        async move {
-            let Input { flags, words, typed, step } = input.at(caller)?;
-            let _keyboard = self.pane.keyboard.lock().await;
-            // A program may turn the echo off just after it has shown its prompt.
-            if let Some(running) = self.server.running() {
-                running.process.until_at_rest().await;
-            }
-            let capture = self.capture(HISTORY, caller).await?;
-            if capture.is_over {
-                return Err(self.exited("before it could be typed into", &capture).at(caller));
-            }
-            lock(&self.pane.echoes).add(&capture.terminal, &capture.text, &typed).at(caller)?;
-            if typed.contains(['\x03', '\x04', '\x1c']) {
-                self.pane.is_interrupted.store(true, SeqCst);
-            }
-            for batch in words.chunks(BATCH) {
-                let keys = batch.iter().map(String::as_str);
-                let words: Vec<_> = flags.iter().copied().chain(["--"]).chain(keys).collect();
-                self.ask("send-keys", &words, caller).await?;
-            }
-            self.step(step);
-            Ok(())
+    async fn type_in(self, input: Result<Input, Error>, caller: Caller) -> Result<(), Error> {
+        let Input { flags, words, typed, step } = input.at(caller)?;
+        let _keyboard = self.pane.keyboard.lock().await;
+        // A program may turn the echo off just after it has shown its prompt.
+        if let Some(running) = self.server.running() {
+            running.process.until_at_rest().await;
         }
+        let capture = self.capture(HISTORY, caller).await?;
+        if capture.is_over {
+            return Err(self.exited("before it could be typed into", &capture).at(caller));
+        }
+        lock(&self.pane.echoes).add(&capture.terminal, &capture.text, &typed).at(caller)?;
+        if typed.contains(['\x03', '\x04', '\x1c']) {
+            self.pane.is_interrupted.store(true, SeqCst);
+        }
+        for batch in words.chunks(BATCH) {
+            let keys = batch.iter().map(String::as_str);
+            let words: Vec<_> = flags.iter().copied().chain(["--"]).chain(keys).collect();
+            self.ask("send-keys", &words, caller).await?;
+        }
+        self.step(step);
+        Ok(())
     }
 
     /// Resizes the terminal. The program gets SIGWINCH soon after, so wait for what it then draws.
