@@ -93,6 +93,19 @@ async fn calls_are_named_events(s: Scenario) -> Result {
     Ok(())
 }
 
+/// Such a program can be gone before its start has been heard of.
+#[harness::e2e]
+async fn a_call_lies_between_the_start_and_the_exit_of_a_quick_caller(s: Scenario) -> Result {
+    s.stub("git")?.on_any();
+    for round in 1..=50 {
+        s.command("git").name("caller").run().await?;
+
+        s.assert_order(&format!("caller.start#{round}"), &format!("git.call#{round}"))?;
+        s.assert_order(&format!("git.call#{round}"), &format!("caller.exit#{round}"))?;
+    }
+    Ok(())
+}
+
 #[harness::e2e]
 async fn a_wait_for_calls_ends_with_them_or_says_what_it_saw(s: Scenario) -> Result {
     let git = s.stub("git")?;

@@ -1,6 +1,6 @@
-//! Crashes of the server's own children, above all the commands of sessions that programs make.
+//! How the commands of panes end, and the crashes of the server's other children.
 //!
-//! Only the server collects their statuses, and with its default options it tells no hook or client.
+//! Only the server collects the statuses of those, and with its default options it tells no hook or client.
 //! So its warden reads them at each SIGCHLD that the server gets, which changes nothing in a pane.
 
 use std::sync::Arc;
@@ -10,12 +10,62 @@ use super::pane::Pane;
 use super::server::{ServerProcess, TmuxServer, have_reaped};
 use super::session::CAPTURE_LIMIT;
 use crate::base::{Error, ErrorKind, lock, runtime, scaled, text};
-use crate::process::command::{Ending, how_it_ended};
+use crate::process::command::{Capture, Ending, how_it_ended};
 use crate::protocol::Exit;
 use crate::sys;
 
-pub(super) const WHERE_TO_DECLARE: &str =
+const WHERE_TO_DECLARE: &str =
     "for a session that a program makes, `may_crash()` goes on `s.tmux()`";
+
+impl Pane {
+    pub(super) fn may_crash(&self, server: &TmuxServer) -> bool {
+        self.started.as_ref().map_or(server.may_crash.load(SeqCst), |it| it.may_crash)
+    }
+
+    /// Hands its command's ending, if there is one, to the scenario. `text` is all that it showed.
+    pub(super) fn note_ending(&self, server: &TmuxServer, text: &str) {
+        let Some((code, (serial, pid))) = self.code().zip(self.key()) else { return };
+        if self.is_noted.swap(true, SeqCst) {
+            return;
+        }
+        let (status, is_interrupted) = (code << 8, self.is_interrupted.load(SeqCst));
+        let (scenario, started) = (&server.scenario, self.started.as_ref());
+        let may_crash = self.may_crash(server);
+        if may_crash {
+            scenario.allow_crashes_under(pid);
+        }
+        let mut screen = Capture::of_screen(text);
+        let ending = Ending {
+            serial,
+            exit: Exit { pid, status, at: sys::now(), stopped_with: None },
+            shows_crash: screen.shows_crash(status),
+            sent: &[],
+            stop_signal: libc::SIGHUP,
+            input_closed: false,
+            killed: false,
+            may_crash,
+            is_server: false,
+            // How its own session ends is otherwise for the program to judge.
+            only_crash: is_interrupted || started.is_none(),
+            is_awaited: false,
+            taken: &self.taken,
+        };
+        scenario.note_ending(&ending, |context| {
+            let message = format!(
+                "the command of the tmux session `{}` {}{context}",
+                self.name,
+                how_it_ended(status)
+            );
+            let command = started.map(|it| text::excerpt(&text::line_of(&it.words), 500));
+            Error::violated(message)
+                .note("command", command.unwrap_or_default())
+                .note("screen", screen.summary(6))
+                .note("hint", if started.is_none() { WHERE_TO_DECLARE } else { "" })
+                .of_kind(ErrorKind::Exited)
+                .at(started.map_or(server.caller, |it| it.caller))
+        });
+    }
+}
 
 impl TmuxServer {
     /// A pane that the test has a handle on says more later, in place of this.

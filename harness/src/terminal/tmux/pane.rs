@@ -5,16 +5,13 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use serde_json::{Value, json};
 
-use super::crashes::WHERE_TO_DECLARE;
 use super::echo::Echoes;
 use super::scripts::PaneScripts;
-use super::server::TmuxServer;
-use crate::base::{Caller, Error, ErrorKind, lock, text};
+use crate::base::{Caller, lock, text};
 use crate::evidence::stable;
-use crate::process::command::{Capture, Ending, how_it_ended};
-use crate::protocol::{EndingKey, Exit};
+use crate::protocol::EndingKey;
 use crate::scenario::Scenario;
-use crate::sys::{self, Id};
+use crate::sys::Id;
 
 #[derive(Default)]
 pub(super) struct Pane {
@@ -61,10 +58,6 @@ impl Pane {
         self.holder().map_or_else(is_gone, |holder| holder.code().is_some())
     }
 
-    pub(super) fn may_crash(&self, server: &TmuxServer) -> bool {
-        self.started.as_ref().map_or(server.may_crash.load(SeqCst), |it| it.may_crash)
-    }
-
     /// No start of a command has the serial number 0.
     pub(super) fn key(&self) -> Option<EndingKey> {
         let first = self.program.map(|id| id.pid);
@@ -74,50 +67,6 @@ impl Pane {
     /// Whether its command has exited, and the scenario does not know yet.
     pub(super) fn has_unreported_exit(&self) -> bool {
         !self.is_noted.load(SeqCst) && self.has_exited()
-    }
-
-    /// Hands its command's ending, if there is one, to the scenario. `text` is all that it showed.
-    pub(super) fn note_ending(&self, server: &TmuxServer, text: &str) {
-        let Some((code, (serial, pid))) = self.code().zip(self.key()) else { return };
-        if self.is_noted.swap(true, SeqCst) {
-            return;
-        }
-        let (status, is_interrupted) = (code << 8, self.is_interrupted.load(SeqCst));
-        let (scenario, started) = (&server.scenario, self.started.as_ref());
-        let may_crash = self.may_crash(server);
-        if may_crash {
-            scenario.allow_crashes_under(pid);
-        }
-        let mut screen = Capture::of_screen(text);
-        let ending = Ending {
-            serial,
-            exit: Exit { pid, status, at: sys::now(), stopped_with: None },
-            shows_crash: screen.shows_crash(status),
-            sent: &[],
-            stop_signal: libc::SIGHUP,
-            input_closed: false,
-            killed: false,
-            may_crash,
-            is_server: false,
-            // How its own session ends is otherwise for the program to judge.
-            only_crash: is_interrupted || started.is_none(),
-            is_awaited: false,
-            taken: &self.taken,
-        };
-        scenario.note_ending(&ending, |context| {
-            let message = format!(
-                "the command of the tmux session `{}` {}{context}",
-                self.name,
-                how_it_ended(status)
-            );
-            let command = started.map(|it| text::excerpt(&text::line_of(&it.words), 500));
-            Error::violated(message)
-                .note("command", command.unwrap_or_default())
-                .note("screen", screen.summary(6))
-                .note("hint", if started.is_none() { WHERE_TO_DECLARE } else { "" })
-                .of_kind(ErrorKind::Exited)
-                .at(started.map_or(server.caller, |it| it.caller))
-        });
     }
 
     /// The test has seen how its command ended.
