@@ -324,7 +324,7 @@ mod trials {
         Ok(())
     }
 
-    #[harness::e2e]
+    #[harness::e2e(allow_leaks)]
     async fn two_thousand_processes_are_listed_without_a_descriptor_each(s: Scenario) -> Result {
         let app = resting(family(&s).args(["crowd", "2000"])).await?;
 

@@ -17,7 +17,7 @@ async fn the_tests_own_code_reaches_its_server(s: Scenario) -> Result {
 #[harness::e2e(requires = "tmux")]
 async fn a_programs_session_has_the_options_that_a_stock_server_gives_it(s: Scenario) -> Result {
     let show = r#"tmux "$@" new-session -d -s theirs cat - || exit
-        for scope in -s -A -wA -pA; do tmux "$@" show $scope -t theirs: | grep -v exit-empty; done"#;
+        for scope in -s -A -wA -pA; do tmux "$@" show $scope -t theirs: | sed '/exit-empty/d; s,/.*nologin$,/bin/sh,'; done"#;
     s.tmux().new_session("ours", s.command("cat")).start().await?;
 
     let ours = sh(&s, show).run().await?;

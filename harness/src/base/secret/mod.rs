@@ -116,6 +116,7 @@ fn notice_found(found: &[Found], counts: Counts, source: Source) {
 }
 
 /// Learns the credentials in what a program sends or is sent. `name` is that of its header, or empty.
+#[cfg(feature = "http")]
 pub(crate) fn notice(name: &str, input: &[u8]) {
     notice_found(&find::credentials(name, input), Counts::AsInput, Source::Noticed);
 }

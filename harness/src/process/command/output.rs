@@ -9,7 +9,7 @@ use crate::base::{Read, Reading, Tail, text};
 use crate::scenario::Scenario;
 use crate::sys;
 
-const CANNOT_RUN: [&str; 2] = ["not found", "No such file or directory"];
+const CANNOT_RUN: [&str; 3] = ["not found", "No such file or directory", "Permission denied"];
 const STDOUT: &str = "----- stdout -----";
 const STDERR: &str = "----- stderr -----";
 const SCREEN: &str = "----- screen -----";
@@ -109,7 +109,7 @@ impl Output {
         let says = |stream: &Captured| {
             CANNOT_RUN.iter().any(|words| sys::find(&stream.bytes, words.as_bytes()).is_some())
         };
-        self.exit_code() == Some(127) && (says(&self.stdout) || says(&self.stderr))
+        matches!(self.exit_code(), Some(126 | 127)) && (says(&self.stdout) || says(&self.stderr))
     }
 
     /// Stdout as text, with U+FFFD for anything that is not UTF-8.

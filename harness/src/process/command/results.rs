@@ -43,9 +43,9 @@ impl Launch {
                 if has_abandoned { &[Read::Ending, Read::Abandoned] } else { &[Read::Ending] };
             command.require(&self.reading, wanted, unclean);
         } else if output.found_no_program() && !is_recorded {
-            let failure = self.describe_ending(", which says that a program is missing");
+            let failure = self.describe_ending(", which says that a program could not be run");
             let help =
-                "that is no refusal; if it is meant, use `fails(127)`, or check its `code()`";
+                "that is no refusal; if it is meant, use `fails(code)`, or check its `code()`";
             let failure = self.explain(failure).note("help", help).at(caller);
             command.require(&self.reading, &[Read::Code], failure);
         } else if !(output.is_success() || by_test || has_crashed || was_asked || is_recorded) {

@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, OnceLock};
 
+use nix::unistd::{User, geteuid};
+
 use super::pane::{Pane, PaneCommand};
 use super::scripts::PaneScripts;
 use crate::base::{
@@ -98,6 +100,11 @@ impl TmuxServer {
         // ours, since those would apply to the sessions that a program makes.
         let command = self.scenario.command(&program).unlisted().args(["-D", "-u", "-f"]);
         let mut command = command.args(["/dev/null", "-S"]).arg(&self.socket);
+        // tmux runs each command through the login shell, which a service account lacks.
+        let user = User::from_uid(geteuid()).ok().flatten();
+        if user.is_some_and(|it| it.shell.ends_with("nologin") || it.shell.ends_with("false")) {
+            command = command.env("SHELL", "/bin/sh");
+        }
         let server = Arc::downgrade(self);
         command.on_failed_child = Some(Arc::new(move |exit, name| {
             server.upgrade().inspect(|server| server.note_failed_child(exit, name));
