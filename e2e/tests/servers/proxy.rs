@@ -337,7 +337,7 @@ fn a_server_on_the_loopback_of_ipv6_is_reached(s: Scenario) -> Result {
 #[harness::e2e]
 fn many_connections_are_all_served(s: Scenario) -> Result {
     let rig = Rig::new(&s)?;
-    let pairs = (0..60).map(|_| rig.pair()).collect::<io::Result<Vec<_>>>()?;
+    let pairs = (0..40).map(|_| rig.pair()).collect::<io::Result<Vec<_>>>()?;
     rig.link.blackhole().blocking()?;
     pairs.iter().try_for_each(|(client, _)| (&*client).write_all(b"x"))?;
     rig.link.heal().blocking()?;

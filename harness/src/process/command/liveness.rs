@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 use std::os::fd::OwnedFd;
 
 use crate::sys::identity::{self, ExitQueue};
-use crate::sys::{self, Id, Pid, Tree};
+use crate::sys::{self, Id, Pid};
 
 const MOST_POLLED: usize = 8;
 
@@ -47,9 +47,9 @@ impl Liveness {
             return;
         }
         let now = sys::now();
-        let wardens = Tree::children(root, 1).into_iter();
-        let programs = wardens.flat_map(|warden| Tree::children(warden, 1));
-        let alive = programs.filter_map(sys::inspect).filter(|row| row.is_alive());
+        let wardens = sys::children_of(root).into_iter();
+        let programs = wardens.flat_map(|warden| sys::children_of(warden.id.pid));
+        let alive = programs.filter(|row| row.is_alive());
         self.candidates.extend(alive.map(|row| (row.id, now)));
     }
 
