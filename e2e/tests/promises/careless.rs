@@ -60,6 +60,11 @@ async fn overlooks(s: Scenario) -> Result {
             }
             s.eventually("it has gone", || async { Ok(!e2e::is_alive(server.pid())) }).await?;
         }
+        "deserter-unready" => {
+            let prompt = sh(&s, "sleep 100 & read x").start().await?;
+            prompt.write_stdin("quit\n").await?;
+            s.eventually("it has gone", || async { Ok(!e2e::is_alive(prompt.pid())) }).await?;
+        }
         "hang" => assert!(s.command("sleep").arg("100").timeout(BRIEF).run().await.is_err()),
         "hang-start" => assert!(up(s.command("cat").timeout(BRIEF)).await.is_err()),
         "missing-below" => assert!(!sh(&s, "no-such-tool").output().await?.status().success()),
@@ -116,6 +121,7 @@ async fn overlooks(s: Scenario) -> Result {
 #[case("deserter-restart", "leaked 1 process when it was stopped", "`abandoned()`")]
 #[case("deserter-told", "leaked 1 process when it exited", "`allow_leaks`")]
 #[case("deserter-signalled", "leaked 1 process when it exited", "`allow_leaks`")]
+#[case("deserter-unready", "leaked 1 process when it exited", "`allow_leaks`")]
 #[case("hang", "did not exit within", "`kind()`")]
 #[case("hang-start", "gave up waiting", "`kind()`")]
 #[case("missing-below", "which says that a program could not be run", "`fails(code)`")]
@@ -148,7 +154,11 @@ async fn a_careless_test_fails(
     assert_says(&report, cause);
     assert_says(&report, cure);
     // A program's own exit, even a harmless one, comes first.
-    assert_eq!(report.matches("\nthen ").count(), usize::from(case == "deserter-told"), "{report}");
+    assert_eq!(
+        report.matches("\nthen ").count(),
+        usize::from(matches!(case, "deserter-told" | "deserter-unready")),
+        "{report}"
+    );
     Ok(())
 }
 

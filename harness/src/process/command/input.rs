@@ -86,7 +86,7 @@ impl Process {
                 return launch.type_in([|| input], "text".into(), caller).await;
             }
             launch.command.scenario.note_action();
-            launch.note_addressed(None);
+            launch.note_input().await;
             let write = async {
                 let mut pipe = launch.stdin.clone().lock_owned().await;
                 let write = async move {

@@ -4,6 +4,7 @@
 //! the test spoke to it was no launcher, and neither was a server whose listener has gone with it.
 
 use super::{Launch, ready};
+use crate::scenario::rest::after_brief_work;
 
 #[derive(Default)]
 pub(super) struct Conduct {
@@ -24,6 +25,17 @@ impl Launch {
     pub(super) fn note_ready(&self) {
         let lives = self.program_lives();
         self.state().conduct.was_ready = lives;
+    }
+
+    /// With no condition to wait for, a start counts as ready at its first input. A launcher may go first.
+    pub(super) async fn note_input(&self) {
+        if self.command.ready.is_empty() && !self.state().conduct.was_ready && self.program_lives()
+        {
+            let program = self.state().started.map(|started| started.program);
+            after_brief_work(|| Vec::from_iter(program.and_then(|it| it.row()))).await;
+            self.note_ready();
+        }
+        self.note_addressed(None);
     }
 
     /// Call it before the test gives the program input, or this signal.
