@@ -18,9 +18,11 @@ pub(crate) mod scratch;
 pub(crate) mod secret;
 pub(crate) mod settings;
 mod signal;
+pub(crate) mod sort;
 mod tail;
 pub(crate) mod test;
 pub(crate) mod text;
+mod vec_map;
 mod wait;
 
 pub(crate) use backlog::Backlog;
@@ -41,4 +43,6 @@ pub(crate) use settings::scaled;
 pub use signal::Signal;
 pub(crate) use tail::Tail;
 pub(crate) use test::Test;
+#[allow(unused_imports)]
+pub(crate) use vec_map::{VecMap, VecSet};
 pub(crate) use wait::{FAST, SLOW, Watched, poll_until};

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::base::{Bounded, Error, Keep, text};
+use crate::base::{Bounded, Error, Keep, sort, text};
 use crate::sys;
 
 const MAX_NAMED: usize = 100_000;
@@ -193,7 +193,7 @@ impl EventLog {
         let named = self.named.iter().map(|(event, _)| event);
         let all = named.chain(self.unnamed.iter()).chain(self.routine.iter());
         let mut events: Vec<&Event> = all.filter(|event| !event.text.is_empty()).collect();
-        events.sort_by_key(|event| event.logged);
+        sort::by_key(&mut events, &|event| event.logged);
         if events.len() > MAX_TIMELINE {
             events.drain(MAX_TIMELINE / 2..events.len() - MAX_TIMELINE / 2);
         }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::scratch::folder;
 use crate::base::secret::{self, Decoded, HIDDEN};
-use crate::base::{Pattern, Scratch, Test, text};
+use crate::base::{Pattern, Scratch, Test, sort, text};
 
 /// How a digest in a tree of files begins. No pattern for ids of the subject's may hide a change in it.
 pub(crate) const DIGEST: &str = "[sha256:";
@@ -286,7 +286,7 @@ impl Placeholders {
             all.extend((!is_by_chance).then_some((place, Some(rule))));
         }
         all.extend(secrets.iter().map(|span| (span.clone(), None)));
-        all.sort_by_key(|(place, _)| (place.start, Reverse(place.end)));
+        sort::by_key(&mut all, &|(place, _)| (place.start, Reverse(place.end)));
         let (mut out, mut done) = (String::new(), 0);
         for (place, rule) in all {
             if place.start >= done || (rule.is_none() && place.end > done) {

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use serde_json::Value;
 
-use crate::base::{Error, Result, Verdict, debug};
+use crate::base::{Error, Result, Verdict, debug, sort};
 
 /// A reason code, and what it stands for.
 pub(crate) type Finding = (&'static str, Error);
@@ -51,7 +51,7 @@ impl Findings {
 
     /// The report, with the fields that this fixture adds to each form of the evidence.
     pub(crate) fn report(mut self, stable: Value, details: Value) -> Report {
-        self.0.sort_by_key(|(_, error)| error.time());
+        sort::by_key(&mut self.0, &|(_, error)| error.time());
         Report { findings: self, stable, details, read: Arc::default() }
     }
 }

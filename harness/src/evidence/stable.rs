@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 use serde_json::{Map, Value, json};
 
 use super::placeholders::{Context, Placeholders};
-use crate::base::{Bounded, Keep, files, secret, text};
+use crate::base::{Bounded, Keep, files, secret, sort, text};
 use crate::sys::Id;
 
 // The keys of marked values, which no record or message has by chance.
@@ -158,7 +158,7 @@ impl<'a> Renderer<'a> {
                     uses.entry(volatile).or_default().push((context.clone(), place));
                 }
             }
-            uses.values_mut().for_each(|uses| uses.sort());
+            uses.values_mut().for_each(|uses| sort::ascending(uses));
             roles = uses
                 .into_iter()
                 .map(|(it, uses)| (it.clone(), files::digest(&format!("{uses:?}"))))
@@ -277,7 +277,7 @@ impl<'a> Renderer<'a> {
         let mut sorted = Vec::from_iter(fields.iter().map(|(raw, it)| (self.text(raw), raw, it)));
         // The keys that have become alike vary, so their own order is chance.
         let outline = |value| self.outline(value).text;
-        sorted.sort_by(|a, b| a.0.cmp(&b.0).then_with(|| outline(a.2).cmp(&outline(b.2))));
+        sort::by(&mut sorted, &|a, b| a.0.cmp(&b.0).then_with(|| outline(a.2).cmp(&outline(b.2))));
         let mut rendered = Map::new();
         for (mut key, raw, value) in sorted {
             // A number must not pass for a value that is missing.
@@ -309,7 +309,7 @@ impl<'a> Renderer<'a> {
     fn calls(&mut self, calls: &[Value]) -> Value {
         let time = |value: &Value| value.as_u64().unwrap_or(u64::MAX);
         let mut by_time: Vec<&Value> = calls.iter().collect();
-        by_time.sort_by_key(|call| time(&call[0]));
+        sort::by_key(&mut by_time, &|call| time(&call[0]));
         let mut groups: Vec<Vec<&Value>> = Vec::new();
         let mut busy_until = 0;
         for call in by_time {
@@ -329,14 +329,14 @@ impl<'a> Renderer<'a> {
             }
             let mut group: Vec<_> =
                 group.into_iter().map(|call| (self.outline(call), call)).collect();
-            group.sort_by(|a, b| a.0.text.cmp(&b.0.text));
+            sort::by(&mut group, &|a, b| a.0.text.cmp(&b.0.text));
             for tied in group.chunk_by_mut(|a, b| a.0.text == b.0.text) {
                 self.has_ties |= tied.iter().any(|(it, _)| it.volatiles != tied[0].0.volatiles);
                 if let Some(roles) = self.roles {
                     let number =
                         |(kind, value): &Volatile| self.numbers.get(kind)?.get(value).copied();
                     let rank = |it: &Volatile| (number(it).unwrap_or(usize::MAX), roles.get(it));
-                    tied.sort_by_cached_key(|(it, _)| {
+                    sort::by_key(tied, &|(it, _)| {
                         it.volatiles.iter().map(rank).collect::<Vec<_>>()
                     });
                 }

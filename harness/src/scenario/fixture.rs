@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use super::Scenario;
-use crate::base::{BoxFuture, Caller, Error, runtime};
+use crate::base::{BoxFuture, Caller, Error, runtime, sort};
 use crate::evidence::{Findings, Report};
 
 /// Something that watches or serves the subject, and gives a verdict at the end.
@@ -138,7 +138,7 @@ impl Slot {
     /// The fixture's entries in the stable and the full evidence.
     pub(super) fn entries(&self, report: &Report) -> (Value, Value) {
         let mut reasons = report.reasons();
-        reasons.sort_unstable();
+        sort::ascending(&mut reasons);
         let entry = |fields: &Value| {
             let mut entry = fields.clone();
             entry["kind"] = self.0.fixture.kind().into();

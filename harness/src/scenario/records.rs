@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::Scenario;
-use crate::base::{Caller, Error, caller};
+use crate::base::{Caller, Error, caller, sort};
 use crate::evidence;
 
 pub(super) const MAX_RECORDS: usize = 10_000;
@@ -28,7 +28,7 @@ impl Records {
         let mut sorted = Map::new();
         for keys in self.stored_as.values() {
             let mut values: Vec<&Value> = keys.iter().map(|key| &self.values[key]).collect();
-            values.sort_by_cached_key(|value| rank(value));
+            sort::by_key(&mut values, &|value| rank(value));
             sorted.extend(keys.iter().cloned().zip(values.into_iter().cloned()));
         }
         sorted.into()

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use crate::base::sort;
 use crate::base::text::sequence_length;
 use crate::sys;
 
@@ -37,7 +38,7 @@ impl<'a> Decoded<'a> {
         if places.is_empty() {
             return Self::as_it_is(text);
         }
-        places.sort();
+        sort::ascending(&mut places);
         let (mut bytes, mut pieces, mut done) = (Vec::new(), Vec::new(), 0);
         for at in places {
             if at >= done {

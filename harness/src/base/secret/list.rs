@@ -10,6 +10,7 @@ use super::decoded::{Decoded, occurrences, run};
 use super::find::{self, Counts, Found};
 use super::spellings::{self, Spelling};
 use super::{HIDDEN, SHORTEST_PART};
+use crate::base::sort;
 
 /// A shorter one may meet a line break by chance.
 const SHORTEST_WRAPPED: usize = 6;
@@ -182,7 +183,7 @@ impl Secrets {
             let around = text.get(around.start..around.end.min(text.len())).unwrap_or_default();
             crate::sys::find(around, HIDDEN.as_bytes()).is_none()
         });
-        spans.sort_by_key(|span| span.start);
+        sort::by_key(&mut spans, &|span| span.start);
         spans.dedup_by(|next, span| {
             let overlaps = next.start < span.end;
             span.end = if overlaps { span.end.max(next.end) } else { span.end };

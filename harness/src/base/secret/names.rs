@@ -2,6 +2,7 @@
 
 use super::Reach;
 use super::decoded::occurrences;
+use crate::base::sort;
 
 /// Each credential's name has one of these, so that libc can look for them.
 const STEMS: [&str; 27] = [
@@ -101,7 +102,7 @@ pub(super) fn stems(text: &[u8]) -> Vec<usize> {
             places.append(&mut occurrences(text, stem.as_bytes()));
         }
     }
-    places.sort();
+    sort::ascending(&mut places);
     places
 }
 

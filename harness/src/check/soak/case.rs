@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::{Value, json};
 
 use super::SoakAction;
-use crate::base::{Caller, Error, text};
+use crate::base::{Caller, Error, sort, text};
 use crate::evidence::{Finding, Findings, Report, stable};
 use crate::process::view::Remains;
 use crate::protocol::ProcessLabel;
@@ -160,7 +160,7 @@ impl Case {
         let bystanders = self.bystanders.as_ref().filter(|all| !all.is_empty());
         let named = |one: &Bystander| (one.name.clone(), show(&one.process));
         let mut codes: Vec<&str> = findings.iter().map(|(code, _)| *code).collect();
-        codes.sort_unstable();
+        sort::ascending(&mut codes);
         codes.dedup();
         let fields = [
             ("from", self.old.as_ref().map(|processes| processes.json(show))),

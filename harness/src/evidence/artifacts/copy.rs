@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 
 use nix::fcntl::AT_FDCWD;
 
-use crate::base::{Scratch, files, secret, text};
+use crate::base::{Scratch, files, secret, sort, text};
 use crate::sys;
 
 const MAX_ENTRIES: usize = 1000;
@@ -73,7 +73,7 @@ impl Selection<'_> {
         }
         let rest = std::mem::take(&mut self.waiting).into_sorted_vec();
         let mut folders: Vec<_> = rest.iter().filter_map(|Reverse((_, it))| it.parent()).collect();
-        folders.sort_unstable();
+        sort::ascending(&mut folders);
         for same in folders.chunk_by(|a, b| a == b) {
             self.omit(same[0], format!("{} more, past the limit on entries", same.len()));
         }
@@ -100,7 +100,9 @@ impl Selection<'_> {
         if path.components().count() > 1 || path == "work" || folders.len() + files.len() > 0 {
             self.folders.insert(path.into());
         }
-        files.sort_by_cached_key(|file| Reverse(file.metadata().and_then(|it| it.modified()).ok()));
+        sort::by_key(&mut files, &|file| {
+            Reverse(file.metadata().and_then(|it| it.modified()).ok())
+        });
         let share = folders.len() as u64 + 1;
         let ranked = (1..).zip(files).chain(folders.into_iter().map(|folder| (share, folder)));
         for (rank, entry) in ranked {
@@ -120,7 +122,7 @@ impl Selection<'_> {
             let _ = files::create_private_dir(&place(folder));
         }
         let (mut files, mut left) = (std::mem::take(&mut self.files), MAX_TOTAL);
-        files.sort();
+        sort::ascending(&mut files);
         for (index, (size, path)) in files.iter().enumerate() {
             let kept = MAX_FILE.min(left / (files.len() - index) as u64).min(*size);
             left -= kept;

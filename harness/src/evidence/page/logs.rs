@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::base::{Secrets, files, text};
+use crate::base::{Secrets, files, sort, text};
 
 const MAX_TOTAL: u64 = 16 << 20;
 
@@ -32,7 +32,7 @@ pub(super) fn read(folder: &Path, known: &[LogTimes], secrets: &Secrets) -> Vec<
         Some((size, entry.file_name().into_string().ok()?))
     });
     let (mut all, mut left, mut logs) = (Vec::from_iter(sized), MAX_TOTAL, Vec::new());
-    all.sort();
+    sort::ascending(&mut all);
     for (index, (size, file)) in all.iter().enumerate() {
         let kept = (left / (all.len() - index) as u64).min(*size);
         left -= kept;

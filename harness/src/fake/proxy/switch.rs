@@ -17,7 +17,7 @@ use super::connection::{Connection, Route};
 use super::faults::{Change, Faults, Fired};
 use super::lane::MAX_HELD;
 use super::sides::{Judge, Sides};
-use crate::base::{Error, Result, SLOW, runtime};
+use crate::base::{Error, Result, SLOW, runtime, sort};
 
 /// A connection is accepted, then refused at one address and answered at the other, then read and written.
 const PASSES_TO_CATCH_UP: usize = 4;
@@ -253,7 +253,7 @@ impl Switch {
     /// Gives each a turn, the oldest first.
     fn serve_busy(&mut self) {
         let mut keys = std::mem::take(&mut self.busy);
-        keys.sort_unstable();
+        sort::ascending(&mut keys);
         keys.dedup();
         for key in keys {
             let Some(connection) = self.connections.get_mut(&key) else { continue };

@@ -10,6 +10,7 @@ use std::path::Path;
 use super::fields;
 use super::request::Request;
 use super::response::{Body, Response};
+use crate::base::sort;
 
 /// Of one response.
 const MAX_BYTES: u64 = 256 << 20;
@@ -49,7 +50,7 @@ fn listing(folder: &Path) -> io::Result<Response> {
             folder.display()
         )));
     }
-    entries.sort_by_key(fs::DirEntry::file_name);
+    sort::by_key(&mut entries, &fs::DirEntry::file_name);
     let mut page = String::from("<!DOCTYPE html>\n<html><body>\n");
     for entry in entries {
         let (name, slash) = (entry.file_name(), if entry.path().is_dir() { "/" } else { "" });

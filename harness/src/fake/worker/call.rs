@@ -15,7 +15,7 @@ use super::launch::{Pending, WorkerLaunch};
 use super::message::{Kind, Message};
 use super::outbox::Out;
 use super::transcript::{Budget, Position};
-use crate::base::{Caller, Error, Result, caller, debug, lock, text};
+use crate::base::{Caller, Error, Result, caller, debug, lock, sort, text};
 use crate::fake::engine::{self, ArmedFault, Usage};
 use crate::fake::relay::Stream;
 
@@ -321,7 +321,7 @@ impl CallData {
             return !self.launch.state().outbox.is_closed();
         }
         cuts.retain(|&cut| 0 < cut && cut < bytes.len());
-        cuts.sort_unstable();
+        sort::ascending(&mut cuts);
         cuts.dedup();
         let mut items = Vec::new();
         for &cut in cuts.iter().rev() {

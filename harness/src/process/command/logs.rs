@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::{Capture, Commands, Launch};
-use crate::base::{Error, files, secret, text};
+use crate::base::{Error, files, secret, sort, text};
 use crate::evidence::page::{Exhibits, LastScreen, LogTimes};
 use crate::scenario::ProbedCommand;
 
@@ -161,7 +161,7 @@ impl Commands {
     /// The screens of the latest terminals.
     fn last_screens(&self) -> Vec<LastScreen> {
         let mut all: Vec<_> = self.launches().filter(|it| it.command.terminal.is_some()).collect();
-        all.sort_by_key(|launch| launch.serial);
+        sort::by_key(&mut all, &|launch| launch.serial);
         let screen = |launch: &&std::sync::Arc<Launch>| {
             let (name, state) = (launch.command.name.clone(), launch.state());
             state.tty.as_ref().map(|it| LastScreen {
@@ -197,7 +197,7 @@ impl Commands {
         let listed = || self.launches().filter(|launch| launch.command.is_listed());
         let running = listed().filter(|launch| launch.number > 0 && launch.state().over.is_none());
         let mut running = Vec::from_iter(running);
-        running.sort_by_key(|launch| !launch.is_paused());
+        sort::by_key(&mut running, &|launch| !launch.is_paused());
         let last_run =
             listed().filter(|launch| launch.number == 0).max_by_key(|launch| launch.serial);
         running

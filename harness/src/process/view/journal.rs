@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use super::FORK_TO_EXEC;
 use super::image::Image;
-use crate::base::{Error, FAST, Result, lock, poll_until, runtime, scaled};
+use crate::base::{Error, FAST, Result, lock, poll_until, runtime, scaled, sort};
 use crate::protocol::trace::Cursor;
 use crate::scenario::Scenario;
 use crate::sys::{self, Backend, FileId, Id, Pid, Proc, Root, Traced, Tree};
@@ -266,7 +266,7 @@ impl ProcessJournal {
             found.extend(children.remove(&self.records[index].id).unwrap_or_default());
             next += 1;
         }
-        found.sort_unstable();
+        sort::ascending(&mut found);
         found.dedup();
         found
     }

@@ -7,7 +7,7 @@
 use std::time::{Duration, Instant};
 
 use super::reaper::Reaper;
-use crate::base::{Error, scaled, text};
+use crate::base::{Error, scaled, sort, text};
 use crate::protocol::{KILL_LIMIT, ProcessLabel};
 use crate::sys::{self, Activity, Pid, Proc};
 
@@ -72,7 +72,7 @@ fn describe(leaks: &[Proc], certain: bool, commands: &[(Pid, String)]) -> Error 
     }
     let count = text::count(leaks.len().max(1), "process");
     let mut origins: Vec<_> = leaks.iter().take(50).map(|leak| origin(leak, commands)).collect();
-    origins.sort_unstable();
+    sort::ascending(&mut origins);
     origins.dedup();
     Error::violated(format!("the test leaked {count}, still running at its end"))
         .note("leaked", ProcessLabel::list(&ProcessLabel::all(leaks)))

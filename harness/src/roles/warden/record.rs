@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use crate::base::{Error, Scratch, Verdict, secret};
+use crate::base::{Error, Scratch, Verdict, secret, sort};
 use crate::evidence::page::Page;
 use crate::evidence::{self, EventKind, EventLog};
 use crate::protocol::trace::Trace;
@@ -59,10 +59,10 @@ impl TestRecord {
     /// Puts the failures in order, and adds what explains them. The test began at `began`.
     pub(super) fn sum_up(&mut self, began: u64) {
         let outcome = &mut self.outcome;
-        outcome.failures.sort_by_key(Error::time);
+        sort::by_key(&mut outcome.failures, &Error::time);
         let Some(first) = outcome.failures.first() else { return };
         outcome.endings = self.endings.values().cloned().collect();
-        outcome.endings.sort_by_key(Error::time);
+        sort::by_key(&mut outcome.endings, &Error::time);
         outcome.endings.extend(self.taken.iter().cloned());
         // A teardown that follows the first failure says nothing of its cause.
         let mut events = self.events.timeline().events;

@@ -8,7 +8,7 @@ use serde::{Serialize, Serializer};
 use similar::{Algorithm, ChangeTag, DiffOp};
 
 use super::tree::{self, Entry, Shown, Tree};
-use crate::base::{Result, debug};
+use crate::base::{Result, debug, sort};
 
 /// The unchanged lines that are shown on each side of a change.
 const CONTEXT: usize = 2;
@@ -75,7 +75,7 @@ impl Changes {
                 }
             }
         }
-        all.sort();
+        sort::ascending(&mut all);
         all.into_iter().flat_map(|(_, _, lines)| lines).collect()
     }
 }

@@ -12,7 +12,7 @@ use super::place::cannot_write;
 use super::walk::walk;
 use super::{cannot, nearby};
 use crate::base::scratch::inside;
-use crate::base::{At, Error, Result, caller, files};
+use crate::base::{At, Error, Result, caller, files, sort};
 use crate::scenario::Scenario;
 use crate::sys::FileId;
 
@@ -165,7 +165,7 @@ impl Copying<'_> {
         if self.rewritten.is_empty() {
             return Ok(());
         }
-        self.rewritten.sort();
+        sort::ascending(&mut self.rewritten);
         let mut time = self.scenario.let_file_clock_pass(SystemTime::now())?;
         for of_one_age in self.rewritten.chunk_by(|a, b| a.0 == b.0) {
             time += Duration::from_micros(1);

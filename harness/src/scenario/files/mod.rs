@@ -14,7 +14,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use super::{Scenario, rest};
-use crate::base::{Error, Result, caller};
+use crate::base::{Error, Result, caller, sort};
 use crate::sys;
 
 pub use changes::Changes;
@@ -106,7 +106,7 @@ fn nearby(path: &Path) -> String {
     let listing = |folder: &Path| {
         let entries = folder.read_dir().ok()?.flatten().take(1000);
         let mut names: Vec<_> = entries.map(|it| it.file_name().display().to_string()).collect();
-        names.sort();
+        sort::ascending(&mut names);
         let names = if names.is_empty() { "nothing".into() } else { names.join(", ") };
         Some(format!("{} has {}", folder.display(), crate::base::text::excerpt(&names, 300)))
     };

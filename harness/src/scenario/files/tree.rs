@@ -14,7 +14,7 @@ use serde::{Serialize, Serializer};
 use super::globs::Globs;
 use super::walk::walk;
 use super::{MAX_READ, cannot, nearby, read_bytes};
-use crate::base::{At, Error, Result, caller, debug, files, text};
+use crate::base::{At, Error, Result, caller, debug, files, sort, text};
 use crate::evidence::DIGEST;
 use crate::scenario::Scenario;
 
@@ -133,7 +133,7 @@ impl Tree {
     /// Sorted by how they read, since a real name may vary.
     fn shown(&self) -> Vec<Shown> {
         let mut all: Vec<_> = self.0.iter().map(|(path, entry)| entry.shown(path)).collect();
-        all.sort_by(|a, b| Path::new(&a.path).cmp(Path::new(&b.path)).then(a.cmp(b)));
+        sort::by(&mut all, &|a, b| Path::new(&a.path).cmp(Path::new(&b.path)).then(a.cmp(b)));
         all
     }
 }

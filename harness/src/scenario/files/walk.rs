@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
 
 use super::cannot;
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, sort};
 
 /// What is below `root`, by its path from there, each folder before its contents. Links below the
 /// root are not followed. What `is_left_out`, given whether it is a folder, is not entered or counted.
@@ -32,6 +32,6 @@ pub(super) fn walk(
             )));
         }
     }
-    found.sort_by(|a, b| a.0.cmp(&b.0));
+    sort::by(&mut found, &|a, b| a.0.cmp(&b.0));
     Ok(found)
 }

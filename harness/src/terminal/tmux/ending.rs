@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::server::{Row, TmuxServer};
 use super::session::TmuxSession;
-use crate::base::{BoxFuture, Error, lock, text};
+use crate::base::{BoxFuture, Error, lock, sort, text};
 use crate::evidence::Report;
 use crate::protocol::ProcessLabel;
 use crate::scenario::Fixture;
@@ -85,7 +85,7 @@ impl Fixture for Arc<TmuxServer> {
             pane.note_ending(self, &screen);
         }
         // Sessions that are started together come up in any order.
-        panes.sort_by(|a, b| a.name.cmp(&b.name));
+        sort::by(&mut panes, &|a, b| a.name.cmp(&b.name));
         let (stable, full): (Vec<_>, Vec<_>) = panes.iter().map(|pane| pane.forms()).unzip();
         let stable = if stable.is_empty() { json!({}) } else { json!({ "sessions": stable }) };
         let details = json!({
