@@ -122,7 +122,7 @@ impl Error {
     }
 
     /// For a failure that keeps a check from being made, whoever is to blame for it.
-    pub(crate) fn unproved(mut self) -> Self {
+    pub(crate) fn into_unproven(mut self) -> Self {
         self.0.verdict = Verdict::Unproven;
         self
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::base::{BoxFuture, Error, Result, Watched, caller, debug, runtime, text};
-use crate::evidence::{Report, Topic};
+use crate::evidence::{Reason, Report, Topic};
 use crate::scenario::{Fixture, Probe, Reporter, Scenario, Slot};
 
 const PERIOD: Duration = Duration::from_millis(10);
@@ -23,11 +23,7 @@ const PERIOD: Duration = Duration::from_millis(10);
 ///
 /// # Reason codes
 ///
-/// | Code | Verdict | When |
-/// |---|---|---|
-/// | `broken` | `Violated` | The check returned `Ok(false)`, or panicked. |
-/// | `check-failed` | `Unproven` | The check returned `Err`. |
-/// | `check-hung` | `Unproven` | The check did not return. |
+/// [The manual](crate::manual::tests#reason-codes-of-an-invariant) lists them.
 #[derive(Clone)]
 pub struct Invariant(Slot);
 
@@ -74,7 +70,7 @@ impl Scenario {
             watcher.ended.set(true);
         });
         if let Err(error) = spawned {
-            watch.reporter.add("harness-fault", error);
+            watch.reporter.add(Reason::HarnessFault, error);
             watch.ended.set(true);
         }
         Invariant(slot)
@@ -97,7 +93,7 @@ impl Watch {
             let last = *self.stop.lock();
             let broken = |why: &str| {
                 let failure = Error::violated(format!("the invariant `{label}` was broken{why}"));
-                Some(("broken", failure))
+                Some((Reason::Broken, failure))
             };
             let finding = match runtime::catch(probe.round(&mut *check)).await {
                 Ok(Ok(true)) => None,
@@ -106,12 +102,12 @@ impl Watch {
                 Ok(Err(cause)) => {
                     let failure =
                         Error::unproven(format!("the invariant `{label}` could not be checked"));
-                    Some(("check-failed", failure.note("cause", cause.to_string())))
+                    Some((Reason::CheckFailed, failure.note("cause", cause.to_string())))
                 }
             };
             self.checks.fetch_add(1, SeqCst);
             if let Some((code, error)) = finding {
-                self.reporter.scenario.event(label, Topic::Fault, code);
+                self.reporter.scenario.event(label, Topic::Fault, code.code());
                 return self.reporter.add(code, probe.explain(error));
             }
             if last {
@@ -135,7 +131,7 @@ impl Fixture for Watch {
             if runtime::timeout(limit, self.ended.until_it_is(true)).await.is_none() {
                 let (label, limit) = (&self.label, text::duration(limit));
                 let message = format!("a check of `{label}` did not end within {limit}");
-                self.reporter.add("check-hung", Error::unproven(message));
+                self.reporter.add(Reason::CheckHung, Error::unproven(message));
             }
             self.so_far()
         })

@@ -6,22 +6,22 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use serde_json::Value;
 
+use super::Reason;
 use crate::base::{Error, Result, Verdict, debug, sort};
 
 /// A reason code, and what it stands for.
-pub(crate) type Finding = (&'static str, Error);
+pub(crate) type Finding = (Reason, Error);
 
 /// What a fixture has found wrong so far. Nothing removes a finding, which makes doubt sticky.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Findings(Vec<(&'static str, Error)>);
+pub(crate) struct Findings(Vec<Finding>);
 
 impl Findings {
     const EACH_CODE: usize = 5;
 
-    /// Adds a finding. `code` goes into snapshots, so it never changes and holds nothing volatile.
-    pub(crate) fn add(&mut self, code: &'static str, error: Error) {
+    pub(crate) fn add(&mut self, code: Reason, error: Error) {
         let alike =
-            |(known, other): &&(&str, Error)| *known == code && other.verdict() == error.verdict();
+            |(known, other): &&Finding| *known == code && other.verdict() == error.verdict();
         if self.0.iter().filter(alike).count() < Self::EACH_CODE {
             self.0.push((code, error));
         }
@@ -41,7 +41,7 @@ impl Findings {
         self.0.is_empty()
     }
 
-    pub(crate) fn codes(&self) -> impl Iterator<Item = &'static str> {
+    pub(crate) fn codes(&self) -> impl Iterator<Item = Reason> {
         self.0.iter().map(|(code, _)| *code)
     }
 
@@ -114,7 +114,7 @@ impl Report {
     /// The report's `Display` form has the explanations.
     pub fn reasons(&self) -> Vec<&str> {
         let mut codes = Vec::new();
-        for code in self.mark_read().findings.codes() {
+        for code in self.mark_read().findings.codes().map(Reason::code) {
             if !codes.contains(&code) {
                 codes.push(code);
             }

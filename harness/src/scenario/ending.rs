@@ -182,7 +182,7 @@ impl Scenario {
         let fixtures = self.state().fixtures.clone();
         let findings = fixtures.iter().flat_map(|fixture| fixture.latest().findings);
         let findings =
-            findings.take(MAX_SHOWN_FINDINGS).map(|(code, it)| (code.into(), it)).collect();
+            findings.take(MAX_SHOWN_FINDINGS).map(|(code, it)| (code.to_string(), it)).collect();
         let mut exhibits = Exhibits { findings, ..Exhibits::default() };
         // If this fails, so will the warden's write to the same folder, which is reported.
         let folder = self.shared.setup.spec.artifacts.claim();

@@ -8,7 +8,7 @@ use tokio::sync::OnceCell;
 
 use super::Scenario;
 use crate::base::{BoxFuture, Caller, Error, runtime, sort};
-use crate::evidence::{Findings, Report};
+use crate::evidence::{Findings, Reason, Report};
 
 /// Something that watches or serves the subject, and gives a verdict at the end.
 ///
@@ -112,8 +112,10 @@ impl Slot {
         let judge = || async {
             runtime::catch(self.0.fixture.judge()).await.unwrap_or_else(|panic| {
                 let mut findings = Findings::default();
-                findings
-                    .add("harness-fault", Error::internal(format!("judging panicked: {panic}")));
+                findings.add(
+                    Reason::HarnessFault,
+                    Error::internal(format!("judging panicked: {panic}")),
+                );
                 findings.report(json!({}), json!({}))
             })
         };

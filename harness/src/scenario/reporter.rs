@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use super::Scenario;
 use crate::base::{Caller, Error, lock};
-use crate::evidence::Findings;
+use crate::evidence::{Findings, Reason};
 
 /// It gathers findings for the fixture's report. Once that is final, a finding fails the test.
 pub(crate) struct Reporter {
@@ -20,7 +20,7 @@ impl Reporter {
         Self { scenario: scenario.clone(), caller, state: Mutex::default() }
     }
 
-    pub(crate) fn add(&self, code: &'static str, failure: Error) {
+    pub(crate) fn add(&self, code: Reason, failure: Error) {
         match &mut *lock(&self.state) {
             (findings, false) => findings.add(code, failure.at(self.caller)),
             (_, true) => self.scenario.fail(failure.at(self.caller)),

@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard};
 use serde_json::{Value, json};
 
 use crate::base::{Caller, Error, lock, text};
-use crate::evidence::{Finding, Findings, Report};
+use crate::evidence::{Finding, Findings, Reason, Report};
 use crate::scenario::Fixture;
 
 pub(super) struct CrashLog {
@@ -45,10 +45,12 @@ impl Progress {
     pub(super) fn findings(&self) -> Findings {
         let mut findings = Findings::default();
         if let Some(loss) = self.loss.clone() {
-            let corruption =
-                self.ending.as_ref().filter(|(code, _)| matches!(*code, "corrupt" | "crashed"));
+            let corruption = self
+                .ending
+                .as_ref()
+                .filter(|(code, _)| matches!(*code, Reason::Corrupt | Reason::Crashed));
             let time = corruption.map_or(loss.time(), |(_, failure)| failure.time() + 1);
-            findings.add("lost", loss.seen_at(time));
+            findings.add(Reason::Lost, loss.seen_at(time));
         }
         self.ending.clone().into_iter().for_each(|(code, failure)| findings.add(code, failure));
         findings
@@ -83,7 +85,7 @@ impl Fixture for CrashLog {
                 false => Error::unproven("the crash test did not reach its end")
                     .note("checked", progress.tally()),
             };
-            findings.add("unfinished", failure.at(self.caller));
+            findings.add(Reason::Unfinished, failure.at(self.caller));
         }
         let stable = json!({ "folder": self.folder, "crashes": progress.crashes });
         let mut details = stable.clone();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::CrashTest;
 use crate::base::{Error, OnDrop, text};
-use crate::evidence::Finding;
+use crate::evidence::{Finding, Reason};
 use crate::process::command::{MAY_CRASH, Until};
 use crate::protocol::FromBody;
 use crate::protocol::observe::recording::{DiskError, MAX_BYTES, MAX_STEPS, Request, Step};
@@ -37,7 +37,7 @@ impl Run {
         let (scenario, number) = (test.scenario.clone(), test.scenario.next_number("observer"));
         let (mut reader, file) =
             SpoolReader::create_in(scenario.scratch().root()).map_err(|error| {
-                ("harness-fault", Error::internal(format!("cannot make a recording: {error}")))
+                (Reason::HarnessFault, Error::internal(format!("cannot make a recording: {error}")))
             })?;
         let request = Request { folder: folder.into(), error: error.map(|(error, _)| error) };
         scenario.send_with(&FromBody::Observe(number, ToObserver::Record(request)), vec![file]);
@@ -53,7 +53,7 @@ impl Run {
         test.scenario.warden_is_done().await;
 
         let output = output.map_err(|failure| {
-            ("run-failed", failure.context("the crash test's run failed").unproved())
+            (Reason::RunFailed, failure.context("the crash test's run failed").into_unproven())
         })?;
         let mut steps = error.map_or(Vec::new(), |(_, first)| first.start().to_vec());
         steps.extend(std::iter::from_fn(|| reader.next_step()));
@@ -70,7 +70,7 @@ impl Run {
     pub(super) fn ensure_no_crash(&self, when: &str) -> Result<(), Finding> {
         let Some(crash) = &self.crash else { return Ok(()) };
         let failure = Error::violated(format!("the crash test's run crashed, with {when}"));
-        Err(("crashed", failure.note("crash", crash.message())))
+        Err((Reason::Crashed, failure.note("crash", crash.message())))
     }
 
     /// Puts what is not accounted for down to the last write that was cut, so that no promise is too early.
@@ -89,7 +89,7 @@ impl Run {
 
     fn ensure_whole(&self, is_output_cut: bool) -> Result<(), Finding> {
         let blind = |what: &str| {
-            ("blind-spot", Error::unproven(format!("the run cannot be recorded: {what}")))
+            (Reason::BlindSpot, Error::unproven(format!("the run cannot be recorded: {what}")))
         };
         for step in &self.steps {
             match step {
@@ -100,7 +100,7 @@ impl Run {
                         MAX_BYTES >> 20
                     );
                     return Err((
-                        "too-large",
+                        Reason::TooLarge,
                         Error::unproven(format!(
                             "the folder is too large to record: the limit is {limit}"
                         ))
@@ -111,12 +111,15 @@ impl Run {
             }
         }
         if !matches!(self.steps.last(), Some(Step::End)) {
-            Err(("harness-fault", Error::internal("the recording breaks off; is the disk full?")))
+            Err((
+                Reason::HarnessFault,
+                Error::internal("the recording breaks off; is the disk full?"),
+            ))
         } else if is_output_cut {
             let failure = Error::unproven(
                 "the command printed more than is kept, so its promises are not known",
             );
-            Err(("too-large", failure.note("help", "raise its `output_limit`")))
+            Err((Reason::TooLarge, failure.note("help", "raise its `output_limit`")))
         } else if printed(&self.steps) != self.stdout.len() as u64 {
             Err(blind("part of its stdout was written unseen, so it is not known when"))
         } else {

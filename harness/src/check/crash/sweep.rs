@@ -12,7 +12,7 @@ use super::model::{Crash, Disk, Losses, Model, Promise};
 use super::run::Run;
 use super::{CrashTest, State, history};
 use crate::base::{Error, Result, echo, runtime, text};
-use crate::evidence::{Finding, Topic};
+use crate::evidence::{Finding, Reason, Topic};
 use crate::protocol::observe::recording::DiskError;
 use crate::scenario::Probe;
 use crate::sys;
@@ -81,14 +81,17 @@ pub(super) async fn sweep<F: Future<Output = Result>>(
 fn real_folder(test: &CrashTest) -> Result<PathBuf, Finding> {
     if let Some(why) = sys::cannot_observe() {
         return Err((
-            "unsupported",
+            Reason::Unsupported,
             Error::refused(format!("a crash test cannot run here: {why}")),
         ));
     }
     let place =
         sys::locate(&test.folder, true).ok().filter(|it| it.file.is_some() || it.parent.is_some());
     let refuse = |why| {
-        ("invalid", Error::refused(format!("cannot crash-test {}: {why}", test.folder.display())))
+        (
+            Reason::Invalid,
+            Error::refused(format!("cannot crash-test {}: {why}", test.folder.display())),
+        )
     };
     let path = place.ok_or_else(|| refuse("the folder above it does not exist"))?.path;
     let is_ours = test.scenario.scratch().private().iter().any(|ours| path.starts_with(ours));
@@ -96,7 +99,7 @@ fn real_folder(test: &CrashTest) -> Result<PathBuf, Finding> {
 }
 
 fn cannot_restore(error: io::Error) -> Finding {
-    ("harness-fault", Error::internal(format!("cannot put the folder into a state: {error}")))
+    (Reason::HarnessFault, Error::internal(format!("cannot put the folder into a state: {error}")))
 }
 
 impl<C: FnMut(State) -> F, F: Future<Output = Result>> Sweep<'_, C> {
@@ -122,7 +125,7 @@ impl<C: FnMut(State) -> F, F: Future<Output = Result>> Sweep<'_, C> {
             "{path} has changed in a way that the recording does not have"
         ));
         Err((
-            "blind-spot",
+            Reason::BlindSpot,
             failure.note("help", "only the command and its descendants may change the folder"),
         ))
     }
@@ -132,7 +135,7 @@ impl<C: FnMut(State) -> F, F: Future<Output = Result>> Sweep<'_, C> {
             (&self.test.command.name, self.shown(&text::lossless(self.test.folder.as_os_str())));
         if !end.has_changed() {
             return Err((
-                "changed-nothing",
+                Reason::ChangedNothing,
                 Error::unproven(format!(
                     "`{name}` changed nothing in {folder}, so no crash can harm it"
                 )),
@@ -145,7 +148,7 @@ impl<C: FnMut(State) -> F, F: Future<Output = Result>> Sweep<'_, C> {
             let failure = Error::unproven(format!(
                 "the check fails on {folder} as `{name}` left it, with no crash"
             ));
-            return Err(("fails-undamaged", failure.note("check", cause.to_string())));
+            return Err((Reason::FailsUndamaged, failure.note("check", cause.to_string())));
         }
         self.test.log.progress().states += 1;
 
@@ -191,7 +194,7 @@ impl<C: FnMut(State) -> F, F: Future<Output = Result>> Sweep<'_, C> {
             let what = format!("`{}` to end, with {words} call {}", test.command.name, index + 1);
             let run = test.scenario.bounded(&what, test.caller, self.probe.round(record)).await;
             self.probe.end_commands(&test.scenario).await;
-            let run = run.map_err(|timeout| ("run-failed", timeout))??;
+            let run = run.map_err(|timeout| (Reason::RunFailed, timeout))??;
             let end = self.confirm(&run)?;
             let Some(call) = end.failed_call() else { return run.ensure_no_crash("a sound disk") };
             let crash = format!("{words} `{}`", self.shown(call));
@@ -264,7 +267,7 @@ impl<C: FnMut(State) -> F, F: Future<Output = Result>> Sweep<'_, C> {
                 text::count(progress.states, "state")
             ));
             return Err((
-                "too-many-states",
+                Reason::TooManyStates,
                 failure.note("help", "give the command less to do, or raise `max_states`"),
             ));
         } else if self.last_progress.elapsed() >= PROGRESS_EVERY {
@@ -300,10 +303,11 @@ impl<C: FnMut(State) -> F, F: Future<Output = Result>> Sweep<'_, C> {
         let ended =
             scenario.bounded(&format!("the check, after {crash}"), self.test.caller, check).await;
         self.probe.end_commands(scenario).await;
-        let cause = match ended.map_err(|timeout| ("check-hung", self.probe.explain(timeout)))? {
-            Ok(checked) => checked.err().map(|failure| failure.0),
-            Err(panic) => Some(panic),
-        };
+        let cause =
+            match ended.map_err(|timeout| (Reason::CheckHung, self.probe.explain(timeout)))? {
+                Ok(checked) => checked.err().map(|failure| failure.0),
+                Err(panic) => Some(panic),
+            };
         // A check that expects a refusal would take a crash for one.
         let cause = scenario.crash_since(began).or(cause);
         self.passed.insert((disk.fingerprint(), promise), cause.is_none());
@@ -320,10 +324,11 @@ impl<C: FnMut(State) -> F, F: Future<Output = Result>> Sweep<'_, C> {
     ) -> Finding {
         let folder = self.shown(&text::lossless(self.test.folder.as_os_str()));
         let (code, message) = match is_sound {
-            true => {
-                ("lost", format!("{state} can undo work in {folder} that had been reported done"))
-            }
-            false => ("corrupt", format!("{state} can leave {folder} corrupt")),
+            true => (
+                Reason::Lost,
+                format!("{state} can undo work in {folder} that had been reported done"),
+            ),
+            false => (Reason::Corrupt, format!("{state} can leave {folder} corrupt")),
         };
         let lost = Vec::from_iter(disk.losses(self.folder.path()).iter().map(|it| self.shown(it)));
         let name = format!("crash-{}-{code}", self.test.scenario.next_number("crash state"));
@@ -335,7 +340,7 @@ impl<C: FnMut(State) -> F, F: Future<Output = Result>> Sweep<'_, C> {
         self.test.scenario.event(SOURCE, Topic::Fault, &format!("{code} after {state}"));
         let progress = &mut *self.test.log.progress();
         progress.bad.push(json!({
-            "reason": code, "crash": state.crash, "lost": lost, "stdout": state.stdout(), "exited": state.exited,
+            "reason": code.code(), "crash": state.crash, "lost": lost, "stdout": state.stdout(), "exited": state.exited,
             "error": cause.to_string(), "copy": copy, "before": before, "after": after,
         }));
         let more = (lost.len() > 12).then(|| format!("and {} more", lost.len() - 12));

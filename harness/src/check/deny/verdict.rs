@@ -8,35 +8,35 @@ use serde_json::{Value, json};
 use super::log::{Observed, Sign};
 use super::scan::{FileEntry, Scan};
 use crate::base::{Error, text};
-use crate::evidence::Findings;
+use crate::evidence::{Findings, Reason};
 
 const MAX_DIFFERENCES: usize = 100;
 const SHOWN: usize = 8;
 const OTHER_OWNER: &str = "has another owner";
 
 /// Each sign short of a change, with its reason code and what to do about it.
-const DOUBTS: [(Sign, &str, &str); 5] = [
+const DOUBTS: [(Sign, Reason, &str); 5] = [
     (
         Sign::ParentCreated,
-        "parent-created",
+        Reason::ParentCreated,
         "a new folder cannot be watched from its first moment; create it before `deny_writes`",
     ),
     (
         Sign::ParentReplaced,
-        "parent-replaced",
+        Reason::ParentReplaced,
         "the path led somewhere unwatched meanwhile; keep the folders above the target in place",
     ),
     (
         Sign::OpenedForWriting,
-        "opened-for-writing",
+        Reason::OpenedForWriting,
         "a write through a memory map makes no event; have the program open the file read-only",
     ),
     (
         Sign::Overflow,
-        "overflow",
+        Reason::Overflow,
         "raise fs.inotify.max_queued_events, or use `deny_writes_fresh`, which has no siblings",
     ),
-    (Sign::WatchLost, "watch-lost", "keep the target's file system mounted"),
+    (Sign::WatchLost, Reason::WatchLost, "keep the target's file system mounted"),
 ];
 
 #[derive(Clone)]
@@ -62,7 +62,8 @@ impl Observations<'_> {
     pub(super) fn judge(&self) -> Findings {
         let mut findings = Findings::default();
         if let Some(violation) = self.violation() {
-            let code = if self.before.entries.is_empty() { "created" } else { "changed" };
+            let code =
+                if self.before.entries.is_empty() { Reason::Created } else { Reason::Changed };
             findings.add(code, violation);
             return findings;
         }
@@ -81,12 +82,13 @@ impl Observations<'_> {
         let Some(End { at, after, barrier }) = &self.end else { return findings };
         if let Some((path, error)) = after.unreadable.first_key_value() {
             let why = self.sentence(path, &format!("cannot be read: {error}"));
-            findings.add("unreadable", doubt(why, "leave it readable until the test ends", *at));
+            findings
+                .add(Reason::Unreadable, doubt(why, "leave it readable until the test ends", *at));
         }
         if !barrier {
             let why = "no change was seen, but this system's watcher may miss one".into();
             let help = "run the test on Linux, or take the report with `finish()` and accept this";
-            findings.add("no-barrier", doubt(why, help, *at));
+            findings.add(Reason::NoBarrier, doubt(why, help, *at));
         }
         findings
     }
@@ -294,7 +296,7 @@ mod tests {
         assert_eq!(changed, (Violated, "created".into()));
         for (sign, code, _) in DOUBTS {
             let outcome = judged(&existing(), |seen, _| seen.journal.push(event(sign)));
-            assert_eq!(outcome, (Unproven, code.into()));
+            assert_eq!(outcome, (Unproven, code.to_string()));
         }
     }
 

@@ -8,6 +8,7 @@ use nix::errno::Errno;
 use super::journal::{Journal, Planned};
 use super::{Effects, MAX_RULES};
 use crate::base::{Caller, Error, caller, debug};
+use crate::evidence::Reason;
 use crate::protocol::observe::{FaultSpec, Faulted, Harm, ToObserver};
 use crate::scenario::Scenario;
 
@@ -92,7 +93,7 @@ impl Effects {
                 Some(state.faults.len() - 1)
             }
             Err(why) => {
-                journal.reporter.add("invalid", Error::refused(why).at(caller));
+                journal.reporter.add(Reason::Invalid, Error::refused(why).at(caller));
                 None
             }
         };

@@ -10,7 +10,7 @@ use super::effect::{Chain, Effect};
 use super::summary;
 use crate::base::{BoxFuture, Caller, Error, lock, text};
 use crate::check::literal;
-use crate::evidence::{Report, stable};
+use crate::evidence::{Reason, Report, stable};
 use crate::protocol::FromBody;
 use crate::protocol::observe::journal::{Kind, MAX_BYTES, MAX_ENTRIES, Note, Record};
 use crate::protocol::observe::{FaultSpec, SpoolReader, ToObserver};
@@ -61,8 +61,10 @@ impl Journal {
                 scenario.send_with(&FromBody::Observe(number, ToObserver::Journal), vec![file]);
                 state.reader = Some(reader);
             }
-            Err(error) => reporter
-                .add("harness-fault", Error::internal(format!("cannot make a journal: {error}"))),
+            Err(error) => reporter.add(
+                Reason::HarnessFault,
+                Error::internal(format!("cannot make a journal: {error}")),
+            ),
         }
         Self { number, reporter, state: state.into() }
     }
@@ -78,7 +80,8 @@ impl Journal {
     /// The full path for a rule or a fault. One that would never match is a finding.
     pub(super) fn path(&self, given: &Path, caller: Caller) -> PathBuf {
         let path = literal::path(self.scenario(), given).unwrap_or_else(|why| {
-            self.reporter.add("invalid", why.context(&format!("cannot use {given:?}")).at(caller));
+            self.reporter
+                .add(Reason::Invalid, why.context(&format!("cannot use {given:?}")).at(caller));
             given.into()
         });
         self.scenario().dir().join(path).components().collect()
@@ -131,12 +134,12 @@ impl Journal {
             Note::Blind(image, what) => {
                 let message = format!("some effects cannot be seen: {} {what}", state.chain(image));
                 self.reporter
-                    .add("blind-spot", Error::unproven(self.scenario().normalize(message)));
+                    .add(Reason::BlindSpot, Error::unproven(self.scenario().normalize(message)));
             }
             Note::Full => {
                 let limit = format!("it holds {MAX_ENTRIES} entries, or {} MiB", MAX_BYTES >> 20);
                 self.reporter.add(
-                    "journal-full",
+                    Reason::JournalFull,
                     Error::unproven(format!("the journal of effects is full: {limit}")),
                 );
             }
@@ -146,9 +149,9 @@ impl Journal {
 
     fn report_breach(&self, effect: &Effect, rule: &Stated, was_prevented: bool) {
         let code = match effect.kind() {
-            Kind::Read => "forbidden-read",
-            Kind::Connect => "forbidden-connect",
-            _ => "forbidden-write",
+            Kind::Read => Reason::ForbiddenRead,
+            Kind::Connect => Reason::ForbiddenConnect,
+            _ => Reason::ForbiddenWrite,
         };
         let [attempt, stated] =
             [&effect.attempt(), &rule.text].map(|it| self.scenario().normalize(it));
@@ -165,21 +168,23 @@ impl Journal {
         let state = self.caught_up();
         if let Some(why) = sys::cannot_observe() {
             self.reporter.add(
-                "unsupported",
+                Reason::Unsupported,
                 Error::unproven(format!("effects cannot be observed here: {why}")),
             );
         } else if !state.has_ended {
-            self.reporter
-                .add("harness-fault", Error::internal("the journal breaks off; is the disk full?"));
+            self.reporter.add(
+                Reason::HarnessFault,
+                Error::internal("the journal breaks off; is the disk full?"),
+            );
         } else if state.chains.is_empty() {
             let failure = Error::unproven("these effects have observed no command");
             self.reporter.add(
-                "nothing-observed",
+                Reason::NothingObserved,
                 failure.note("help", "give a command `.observed_by(&effects)`"),
             );
         }
         for failure in state.faults.iter().filter_map(|it| it.shortfall(self.scenario())) {
-            self.reporter.add("unfired-fault", failure);
+            self.reporter.add(Reason::UnfiredFault, failure);
         }
     }
 }

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::base::{Caller, Error, caller, debug, text};
-use crate::evidence::{Report, stable};
+use crate::evidence::{Reason, Report, stable};
 use crate::process::command::Command;
 use crate::protocol::observe::{Allowed, Rule, ToObserver};
 use crate::scenario::port::Port;
@@ -149,7 +149,7 @@ impl Effects {
         let mut state = self.journal.state();
         if state.rules.len() >= MAX_RULES || self.journal.reporter.is_closed() {
             let why = format!("`{name}` came after `finish()`, or after {MAX_RULES} other rules");
-            self.journal.reporter.add("invalid", Error::refused(why).at(caller));
+            self.journal.reporter.add(Reason::Invalid, Error::refused(why).at(caller));
             return self.clone();
         }
         state.rules.push(Stated { text, caller });

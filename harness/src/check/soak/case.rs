@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::SoakAction;
 use crate::base::{Caller, Error, sort, text};
-use crate::evidence::{Finding, Findings, Report, stable};
+use crate::evidence::{Finding, Findings, Reason, Report, stable};
 use crate::process::view::Remains;
 use crate::protocol::ProcessLabel;
 use crate::sys::Id;
@@ -96,7 +96,7 @@ impl Case {
         let mut all = Vec::new();
         if !self.abandoned.is_empty() {
             let failure = Error::violated("the program exited and left processes behind");
-            all.push(("abandoned", failure.note("abandoned", self.abandoned.join("\n"))));
+            all.push((Reason::Abandoned, failure.note("abandoned", self.abandoned.join("\n"))));
         }
         all.extend(self.old_tree.iter().flat_map(|remains| remains.judge("the old tree")));
         if let Some(old) = &self.old {
@@ -107,9 +107,9 @@ impl Case {
             for seen in lingering.chain(reused).filter(|seen| reported.insert(seen.id)) {
                 let is_host = self.new.iter().chain([old]).any(|it| it.host.id == seen.id);
                 let (code, role) = if is_host {
-                    ("host-not-new", "the host")
+                    (Reason::HostNotNew, "the host")
                 } else {
-                    ("helper-not-new", "a helper")
+                    (Reason::HelperNotNew, "a helper")
                 };
                 let failure = Error::violated(format!("{role} lived through the restart"));
                 all.push((code, failure.note("process", seen.line())));
@@ -118,12 +118,12 @@ impl Case {
         if let Some(stale) = &self.stale {
             if stale.action == SoakAction::Done {
                 let failure = Error::violated("a handle from before the restart was accepted");
-                all.push(("stale-accepted", failure));
+                all.push((Reason::StaleAccepted, failure));
             }
             if let Some([before, after]) = &stale.change {
                 let failure = Error::violated("a handle from before the restart changed the state");
                 let failure = failure.note("before", before).note("after", after);
-                all.push(("stale-changed-state", failure));
+                all.push((Reason::StaleChangedState, failure));
             }
         }
         if let Some(Try {
@@ -133,11 +133,11 @@ impl Case {
             let failure = Error::violated("a fresh action was refused, but changed the state");
             let failure = failure.note("refusal", why).note("before", before).note("after", after);
             let help = "have `state` read only what a successful action changes";
-            all.push(("refused-changed-state", failure.note("help", help)));
+            all.push((Reason::RefusedChangedState, failure.note("help", help)));
         }
         for lost in self.bystanders.iter().flatten().filter(|bystander| !bystander.alive) {
             let failure = Error::violated(format!("the bystander `{}` has exited", lost.name));
-            all.push(("bystander-lost", failure.note("process", lost.process.line())));
+            all.push((Reason::BystanderLost, failure.note("process", lost.process.line())));
         }
         all
     }
@@ -159,7 +159,7 @@ impl Case {
         let mut entry = json!({ "round": number });
         let bystanders = self.bystanders.as_ref().filter(|all| !all.is_empty());
         let named = |one: &Bystander| (one.name.clone(), show(&one.process));
-        let mut codes: Vec<&str> = findings.iter().map(|(code, _)| *code).collect();
+        let mut codes: Vec<&str> = findings.iter().map(|(reason, _)| reason.code()).collect();
         sort::ascending(&mut codes);
         codes.dedup();
         let fields = [
@@ -189,7 +189,7 @@ impl SoakLog {
         let complete = self.cases.iter().filter(|case| case.is_complete()).count();
         if complete < self.rounds.max(1) {
             let message = format!("{complete} of {} ran", text::count(self.rounds, "round"));
-            return Some(("unfinished", Error::unproven(message)));
+            return Some((Reason::Unfinished, Error::unproven(message)));
         }
         let fresh = || self.cases.iter().filter_map(|case| case.fresh.as_ref());
         let mut done = fresh().filter(|tried| tried.action == SoakAction::Done).peekable();
@@ -200,13 +200,13 @@ impl SoakLog {
                 Some(SoakAction::Refused(why)) => why.as_str(),
                 _ => "",
             };
-            return Some(("no-fresh-success", failure.note("refusal", last)));
+            return Some((Reason::NoFreshSuccess, failure.note("refusal", last)));
         }
         done.all(|tried| tried.change.is_none()).then(|| {
             let failure =
                 Error::unproven("no fresh action changed the state that the driver reads");
             let help = "have `state` read what an action changes, or it cannot see a stale one";
-            ("state-blind", failure.note("help", help))
+            (Reason::StateBlind, failure.note("help", help))
         })
     }
 
@@ -226,10 +226,10 @@ impl SoakLog {
             if shows_effects && case.has_effect() == Some(false) {
                 let failure = Error::violated("a fresh action was done, but changed nothing");
                 let help = "have `state` read something that every action changes, such as a count";
-                found.push(("done-changed-nothing", failure.note("help", help)));
+                found.push((Reason::DoneChangedNothing, failure.note("help", help)));
             }
             // It is the back end's doubt and not the round's, so the soak has it once.
-            sampled = found.extract_if(.., |(code, _)| *code == "sampled").next().or(sampled);
+            sampled = found.extract_if(.., |(code, _)| *code == Reason::Sampled).next().or(sampled);
             let sets = case.old.iter().chain(&case.new);
             earlier.extend(sets.flat_map(ProcessSet::all).map(|one| one.id));
             stable.push(case.json(number, &found, false));

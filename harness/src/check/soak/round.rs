@@ -10,7 +10,7 @@ use super::{Soak, SoakAction, SoakDriver};
 use crate::base::{
     Error, ErrorKind, FAST, Result, Signal, lock, poll_until, runtime, scaled, text,
 };
-use crate::evidence::{Finding, Topic};
+use crate::evidence::{Finding, Reason, Topic};
 use crate::process::view::{OwnedProcess, Select};
 use crate::scenario::rest;
 
@@ -30,19 +30,19 @@ impl Soak<'_> {
         {
             let message =
                 format!("it needs 1 to {MAX_ROUNDS} rounds, and no count of helpers of 0");
-            return Err(("invalid", Error::refused(message)));
+            return Err((Reason::Invalid, Error::refused(message)));
         }
         let mut bystanders = Vec::new();
         for (name, select) in &self.bystanders {
             let found = self.scenario.processes().wait_for_at(select.clone(), self.caller).await;
-            bystanders.push((name.clone(), found.map_err(|why| ("bystander-missing", why))?));
+            bystanders.push((name.clone(), found.map_err(|why| (Reason::BystanderMissing, why))?));
         }
         for number in 1..=rounds {
             self.scenario.event("soak", Topic::Other, &format!("round {number}"));
             lock(&self.log).cases.push(Case::default());
             self.round(driver, &bystanders).await?;
             let found = self.note(|case| case.judge(&HashSet::new()));
-            if found.iter().any(|(code, _)| *code != "sampled") {
+            if found.iter().any(|(code, _)| *code != Reason::Sampled) {
                 break;
             }
         }
@@ -72,7 +72,7 @@ impl Soak<'_> {
 
         let old_tree = self.app.processes();
         let restarted = self.app.restart(self.signal).await;
-        let output = restarted.map_err(|why| ("restart-failed", why.blame(self.caller)))?;
+        let output = restarted.map_err(|why| (Reason::RestartFailed, why.blame(self.caller)))?;
         if self.signal != Signal::Kill {
             self.note(|case| case.abandoned = output.abandoned().to_vec());
         }
@@ -135,11 +135,11 @@ impl Soak<'_> {
             }
             Ok(Err(panic)) => {
                 let failure = Error::violated(format!("{what} panicked: {panic}"));
-                return Err(("driver-panicked", failure));
+                return Err((Reason::DriverPanicked, failure));
             }
             Err(timeout) => timeout,
         };
-        Err(("driver-failed", failure))
+        Err((Reason::DriverFailed, failure))
     }
 
     /// The host and the helpers of the current start.
@@ -154,10 +154,10 @@ impl Soak<'_> {
                 program.or(alive.first()).cloned().ok_or_else(exited)
             }),
         };
-        let mut all = vec![host.map_err(|why| ("host-missing", why))?];
+        let mut all = vec![host.map_err(|why| (Reason::HostMissing, why))?];
         for (select, count) in &self.helpers {
             let found = self.find_helpers(select, *count, &all[0]).await;
-            all.extend(found.map_err(|why| ("helper-missing", why))?);
+            all.extend(found.map_err(|why| (Reason::HelperMissing, why))?);
         }
         let helpers = all[1..].iter().map(OwnedProcess::seen).collect();
         Ok((ProcessSet { host: all[0].seen(), helpers }, all))

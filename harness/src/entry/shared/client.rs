@@ -13,7 +13,7 @@ use crate::base::{
     At, BoxFuture, Caller, Error, Result, Test, Watched, echo, lock, runtime, scaled, text,
 };
 use crate::entry::role;
-use crate::evidence::{Findings, Report, Topic};
+use crate::evidence::{Findings, Reason, Report, Topic};
 use crate::protocol::FromBody;
 use crate::protocol::shared::{Answer, Errand, Offer, ToKeeper};
 use crate::scenario::{Fixture, Scenario};
@@ -243,7 +243,11 @@ impl Fixture for Client {
 
     fn so_far(&self) -> Report {
         let (mut findings, entry) = (Findings::default(), json!({ "name": self.set_up.function }));
-        self.state.lock().failure.iter().for_each(|it| findings.add("set-up-failed", it.clone()));
+        self.state
+            .lock()
+            .failure
+            .iter()
+            .for_each(|it| findings.add(Reason::SetUpFailed, it.clone()));
         findings.report(entry.clone(), entry)
     }
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::run;
 use super::state::AttachedCore;
 use crate::base::{Error, scaled};
-use crate::evidence::Finding;
+use crate::evidence::{Finding, Reason};
 use crate::fake::accept::Acceptor;
 use crate::fake::relay::{self, BadRequest, MAX_REQUEST, Relay};
 use crate::sys::{self, Id};
@@ -47,10 +47,13 @@ impl AttachedCore {
                 Err(finding) => finding,
             }
         } else if self.state.lock().connections == 1 {
-            ("never-run", Error::violated("the attached command was run after its `finish()`"))
+            (Reason::NeverRun, Error::violated("the attached command was run after its `finish()`"))
         } else {
             let failure = Error::violated("the attached command was called a second time");
-            ("second-connection", failure.note("help", "make one for each run that you expect"))
+            (
+                Reason::SecondConnection,
+                failure.note("help", "make one for each run that you expect"),
+            )
         };
         self.report(finding);
     }
@@ -63,7 +66,7 @@ impl AttachedCore {
         // If it lives now, those two answers were about it.
         let lives = peer.is_alive();
         if lives && !owned {
-            return Err(("foreign-peer", relay::foreign_peer("the attached command", peer)));
+            return Err((Reason::ForeignPeer, relay::foreign_peer("the attached command", peer)));
         }
         let ours = socket.try_clone().and_then(|socket| {
             socket.set_nonblocking(true)?;
@@ -84,31 +87,33 @@ impl AttachedCore {
             _ if !lives || relay.is_gone() => Err(run::client_killed()),
             (_, None) => {
                 let message = format!("cannot tell which program process {pid} is");
-                Err(("foreign-peer", Error::unproven(message)))
+                Err((Reason::ForeignPeer, Error::unproven(message)))
             }
             (_, Some(false)) => violated(
-                "altered-client",
+                Reason::AlteredClient,
                 "another program than the attached command's client made its request",
             ),
             ([nonce], _) if *nonce == *self.nonce => self.check_client().map(|()| relay.clone()),
             ([nonce, ..], _) if *nonce == *self.nonce => {
-                violated("altered-client", "the attached command was run with more arguments")
+                violated(Reason::AlteredClient, "the attached command was run with more arguments")
             }
-            _ => violated("wrong-nonce", "the attached command was run with the wrong nonce"),
+            _ => violated(Reason::WrongNonce, "the attached command was run with the wrong nonce"),
         }
     }
 }
 
 fn refusal(request: BadRequest) -> Finding {
     let (code, what) = match request {
-        BadRequest::Silent => ("silent-connection", "nothing".into()),
-        BadRequest::Oversized => ("oversized-request", format!("more than {MAX_REQUEST} bytes")),
-        BadRequest::Malformed => ("malformed-request", "something that is no request".into()),
+        BadRequest::Silent => (Reason::SilentConnection, "nothing".into()),
+        BadRequest::Oversized => {
+            (Reason::OversizedRequest, format!("more than {MAX_REQUEST} bytes"))
+        }
+        BadRequest::Malformed => (Reason::MalformedRequest, "something that is no request".into()),
     };
     (code, Error::violated(format!("a connection to the attached command sent {what}")))
 }
 
 fn internal(error: impl Display) -> Finding {
     let message = format!("cannot take a call to the attached command: {error}");
-    ("harness-fault", Error::internal(message))
+    (Reason::HarnessFault, Error::internal(message))
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::state::{AttachedCore, Run, Step};
 use crate::base::{BoxFuture, Error, FAST, poll_until, runtime, scaled, text};
-use crate::evidence::{Finding, Report};
+use crate::evidence::{Finding, Reason, Report};
 use crate::fake::accept::Acceptor;
 use crate::scenario::Fixture;
 use crate::sys::{self, Id, Tree};
@@ -76,7 +76,7 @@ impl AttachedCore {
         findings.into_iter().flatten().for_each(|finding| self.report(finding));
         if connections == 0 {
             let failure = Error::unproven("the attached command was never run");
-            return self.report(("never-run", failure));
+            return self.report((Reason::NeverRun, failure));
         }
         let collected = match &run {
             Some(run) if exited => self.was_collected(run).await,
@@ -90,18 +90,18 @@ impl AttachedCore {
         let who = who.unwrap_or("the test".into());
         if self.state.lock().detached {
             let message = format!("the attached command was detached, so {who} cannot collect it");
-            self.report(("detached", Error::unproven(message)));
+            self.report((Reason::Detached, Error::unproven(message)));
         } else if !exited {
             let gated = self.gated && !self.state.lock().released;
             let failure = Error::unproven("the attached command had not ended when it was judged");
             let help = if gated { "call `release()`" } else { "wait for the subject first" };
-            self.report(("unfinished", failure.note("help", help)));
+            self.report((Reason::Unfinished, failure.note("help", help)));
         } else if !collected {
             let message = format!(
                 "{who} never collected the attached command's exit status, so nothing shows that \
                  it waited"
             );
-            self.report(("not-collected", Error::unproven(message)));
+            self.report((Reason::NotCollected, Error::unproven(message)));
         }
     }
 
@@ -114,7 +114,7 @@ impl AttachedCore {
             .is_ok_and(|file| file.is_file() && file.len() == self.secret.len() as u64)
             && std::fs::read(&self.marker).is_ok_and(|bytes| bytes == self.secret.as_bytes());
         let failure = || Error::violated("the attached command's marker was changed or removed");
-        (!intact).then(|| ("marker-altered", failure()))
+        (!intact).then(|| (Reason::MarkerAltered, failure()))
     }
 
     /// Whether the client is gone, and was not left for a warden to collect.

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::state::{AttachedCore, Run, Step};
 use crate::base::{Error, SLOW, Signal, poll_until, runtime, scaled, text};
-use crate::evidence::Finding;
+use crate::evidence::{Finding, Reason};
 use crate::fake::relay::{Relay, Stream};
 use crate::process::command::{OwningCommand, Process};
 use crate::sys::{self, Id};
@@ -20,7 +20,10 @@ const FAILED: i32 = 125;
 const ANSWER: Duration = Duration::from_secs(2);
 
 pub(super) fn client_killed() -> Finding {
-    ("client-killed", Error::violated("the attached command was killed before its work was done"))
+    (
+        Reason::ClientKilled,
+        Error::violated("the attached command was killed before its work was done"),
+    )
 }
 
 pub(super) async fn run(shared: &AttachedCore, relay: Relay) {
@@ -53,7 +56,7 @@ pub(super) async fn run(shared: &AttachedCore, relay: Relay) {
             () = interrupted => Ok(false),
             done = work(shared, &relay, child.insert(started)) => done,
         },
-        Err(failure) => Err(("harness-fault", failure)),
+        Err(failure) => Err((Reason::HarnessFault, failure)),
     };
     shared.check_run().await;
     match done {
@@ -95,7 +98,7 @@ async fn work(shared: &AttachedCore, relay: &Relay, child: &Process) -> Result<b
         std::future::pending().await
     };
     let output = tokio::select! {
-        output = child.wait() => output.map_err(|lost| ("harness-fault", lost))?,
+        output = child.wait() => output.map_err(|lost| (Reason::HarnessFault, lost))?,
         never = end_child => never,
     };
     let status = output.status().into_raw();
@@ -104,7 +107,7 @@ async fn work(shared: &AttachedCore, relay: &Relay, child: &Process) -> Result<b
             shared.state.update(|state| state.child_status = Some(status));
         }
         let message = format!("the attached command's child {}", text::ending(status));
-        return Err(("child-failed", Error::unproven(message)));
+        return Err((Reason::ChildFailed, Error::unproven(message)));
     }
     shared.state.update(|state| state.child_status = Some(status));
     shared.step(Step::ChildExit, alive_at);
@@ -125,9 +128,12 @@ async fn work(shared: &AttachedCore, relay: &Relay, child: &Process) -> Result<b
             | io::ErrorKind::PermissionDenied => {
                 let message =
                     format!("the folder of the attached command's marker is unusable: {error}");
-                ("marker-altered", Error::violated(message))
+                (Reason::MarkerAltered, Error::violated(message))
             }
-            _ => ("harness-fault", Error::internal(format!("cannot create the marker: {error}"))),
+            _ => (
+                Reason::HarnessFault,
+                Error::internal(format!("cannot create the marker: {error}")),
+            ),
         },
     )?;
     shared.step(Step::Marker, before);
@@ -167,7 +173,7 @@ impl AttachedCore {
         } else if let Some(launcher) = exited {
             let message =
                 format!("{} exited while the attached command was still running", launcher.label());
-            self.report(("launcher-exited", Error::violated(message)));
+            self.report((Reason::LauncherExited, Error::violated(message)));
         } else if !attached {
             self.state.update(|state| state.detached = true);
         }
@@ -175,6 +181,6 @@ impl AttachedCore {
 
     pub(super) fn forged(&self) -> Finding {
         let failure = Error::violated("the attached command's marker was created by someone else");
-        ("marker-forged", failure.note("file", self.marker.display().to_string()))
+        (Reason::MarkerForged, failure.note("file", self.marker.display().to_string()))
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::base::{Caller, Error, Stamp, Watched, files, text};
-use crate::evidence::{Event, Finding, Topic};
+use crate::evidence::{Event, Finding, Reason, Topic};
 use crate::fake::relay::{self, Relay};
 use crate::process::command::OwningCommand;
 use crate::scenario::{Reporter, Scenario};
@@ -54,7 +54,7 @@ pub(super) struct RunProgress {
     /// The run is to end where it stands, through no fault of the subject's.
     pub(super) cancelled: bool,
     pub(super) steps: Vec<(Step, u64)>,
-    codes: Vec<&'static str>,
+    codes: Vec<Reason>,
 }
 
 /// The steps of a whole run, in their order.
@@ -84,7 +84,7 @@ impl RunProgress {
 
     /// Whether the run can no longer reach its end.
     pub(super) fn is_lost(&self) -> bool {
-        self.cancelled || self.codes.contains(&"client-killed")
+        self.cancelled || self.codes.contains(&Reason::ClientKilled)
     }
 }
 
@@ -146,7 +146,7 @@ impl AttachedCore {
             let is_new = !state.codes.contains(&code);
             if is_new {
                 state.codes.push(code);
-                self.scenario().event(&self.name, Topic::Fault, code);
+                self.scenario().event(&self.name, Topic::Fault, code.code());
             }
             if is_new || self.reporter.is_closed() {
                 self.reporter.add(code, failure);
@@ -159,7 +159,7 @@ impl AttachedCore {
             return Ok(());
         }
         let failure = Error::violated("the attached command's client was replaced or removed");
-        Err(("altered-client", failure.note("file", self.client.display().to_string())))
+        Err((Reason::AlteredClient, failure.note("file", self.client.display().to_string())))
     }
 
     /// Records a step, which began no sooner than `since`, and logs it as a named event.

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use super::fault::{Fault, FaultPlan};
 use crate::base::{Caller, Error, lock, runtime, text};
+use crate::evidence::Reason;
 use crate::scenario::Reporter;
 
 /// The most that [`Fault::Pad`] may add to a message.
@@ -147,7 +148,7 @@ impl QueuedFault {
     }
 
     fn report(&self, failure: Error) {
-        self.reporter.add("unfired-fault", failure.at(self.caller));
+        self.reporter.add(Reason::UnfiredFault, failure.at(self.caller));
     }
 }
 

@@ -8,7 +8,7 @@ use super::matching::edits;
 use super::rule::{Matcher, Owner, Rule, Served};
 use super::tasks::Tasks;
 use crate::base::{Caller, Error, Result, Watched, lock, runtime, scaled, text};
-use crate::evidence::Findings;
+use crate::evidence::{Findings, Reason};
 use crate::fake::relay::Relay;
 use crate::scenario::{Probing, Reporter, Scenario};
 
@@ -82,7 +82,8 @@ impl<M: Matcher> Engine<M> {
             let asked = runtime::catch_now(|| fits(rule, &rule.matcher()));
             asked.map_err(|panic| {
                 let failure = format!("a rule's closure panicked on `{}`: {panic}", call());
-                self.reporter.add("handler-failed", Error::violated(failure).at(rule.usage.caller));
+                self.reporter
+                    .add(Reason::HandlerFailed, Error::violated(failure).at(rule.usage.caller));
             })
         };
         for rule in rules.iter() {
@@ -143,7 +144,7 @@ impl<M: Matcher> Engine<M> {
 
     /// Waits for running handlers, and reports those that hang. If other work hangs, the finding is
     /// `otherwise`, with `code`. Returns whether all has ended.
-    pub(crate) async fn settle(&self, code: &'static str, otherwise: &str) -> bool {
+    pub(crate) async fn settle(&self, code: Reason, otherwise: &str) -> bool {
         let limit = scaled(HANDLER_LIMIT);
         self.scenario().extend_deadline(limit);
         let Err(hung) = self.tasks.settle(limit).await else { return true };
@@ -153,7 +154,8 @@ impl<M: Matcher> Engine<M> {
         }
         for handler in hung {
             let help = "for a call that is never answered, use `Fault::Hold`";
-            self.reporter.add("handler-hung", handler.note("waited", &waited).note("help", help));
+            self.reporter
+                .add(Reason::HandlerHung, handler.note("waited", &waited).note("help", help));
         }
         false
     }

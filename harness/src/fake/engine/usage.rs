@@ -5,7 +5,7 @@ use std::sync::{Arc, MutexGuard};
 use super::action::{Action, QueuedFault, Stall};
 use super::fault::FaultPlan;
 use crate::base::{Caller, Error, Watched, text};
-use crate::evidence::Event;
+use crate::evidence::{Event, Reason};
 use crate::scenario::Reporter;
 
 /// How many calls of a named rule are named events.
@@ -118,7 +118,12 @@ impl Usage {
             let counts = self.counts();
             (counts.near_miss, counts.refused.clone())
         };
-        let help = if self.reporter.findings().codes().any(|it| it.starts_with("unexpected-")) {
+        let help = if self
+            .reporter
+            .findings()
+            .codes()
+            .any(|code| matches!(code, Reason::UnexpectedCall | Reason::UnexpectedRequest))
+        {
             "an unexpected call may have been meant for this rule; see to that first"
         } else if hint.is_some() {
             "the first rule that fits serves a call, so declare the narrower rule first"
@@ -130,7 +135,7 @@ impl Usage {
         };
         let failure = Error::violated(failure).note("refused", refused.unwrap_or_default());
         let failure = failure.note("why", hint.unwrap_or_default());
-        self.reporter.add("unused-rule", failure.note("help", help).at(self.caller));
+        self.reporter.add(Reason::UnusedRule, failure.note("help", help).at(self.caller));
     }
 
     /// Reports a handler that has never come to see its input, so that nothing has checked that.
@@ -141,7 +146,7 @@ impl Usage {
             let failure = Error::unproven(format!("the handler for {rule} never got its input"))
                 .note("why", "the stub was ended while it was reading stdin; the caller may not have closed that")
                 .note("help", "if the call is meant to be cut short, mark the rule `.optional()`");
-            self.reporter.add("handler-hung", failure.at(self.caller));
+            self.reporter.add(Reason::HandlerHung, failure.at(self.caller));
         }
     }
 

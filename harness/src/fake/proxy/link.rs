@@ -10,7 +10,7 @@ use super::network::Network;
 use super::switch::Control;
 use crate::base::{At, BoxFuture, Caller, Error, Result, caller, debug, lock};
 use crate::evidence::stable::Steps;
-use crate::evidence::{Event, Report, Topic};
+use crate::evidence::{Event, Reason, Report, Topic};
 use crate::scenario::port::Port;
 use crate::scenario::{Fixture, Reporter, Scenario, Slot};
 use crate::sys;
@@ -77,7 +77,7 @@ impl Proxy {
         let control = {
             let (mut network, reporter) = (Network::of(scenario), reporter.clone());
             let server = network.server_behind(target);
-            let report = move |failure| reporter.add("harness-fault", failure);
+            let report = move |failure| reporter.add(Reason::HarnessFault, failure);
             let control =
                 Control::start([port.number(), target, server], network.partitions.clone(), report);
             let control = Arc::new(control?);
@@ -226,7 +226,7 @@ impl Fixture for Link {
                         "have the client use the proxy's `port()`, and wait for the fault's effect before `heal()`"
                     }
                 };
-                self.reporter.add("unfired-fault", failure.note("help", help).at(caller));
+                self.reporter.add(Reason::UnfiredFault, failure.note("help", help).at(caller));
             }
             self.reporter.close();
             self.so_far()

@@ -16,6 +16,7 @@ use super::doors::Doors;
 use super::holdings::Holdings;
 use super::sides::{Sides, TICK};
 use crate::base::{Error, OnDrop, Result, SLOW, Watched, lock, runtime, scaled};
+use crate::evidence::Reason;
 use crate::sys::{self, Closings, SocketTable};
 
 /// The pause after a look is at least this many times its cost.
@@ -57,7 +58,9 @@ impl Lookout {
             if let Err(error) = lookout.watch(&sides, &leash) {
                 let message = format!("the partition cannot watch the sides' sockets: {error}");
                 let help = "it needs the kernel's `sock_diag`, and room in `net.core.rmem_max`";
-                sides.reporter.add("harness-fault", Error::unproven(message).note("help", help));
+                sides
+                    .reporter
+                    .add(Reason::HarnessFault, Error::unproven(message).note("help", help));
             }
         })?;
         self.has_begun.until_it_is(true).await;

@@ -10,7 +10,7 @@ use super::lookout::Lookout;
 use super::network::Network;
 use super::sides::Sides;
 use crate::base::{At, BoxFuture, Caller, Error, Result, caller, debug};
-use crate::evidence::{Event, Report, Topic};
+use crate::evidence::{Event, Reason, Report, Topic};
 use crate::process::command::Process;
 use crate::scenario::{Fixture, Reporter, Scenario, Slot};
 use crate::sys::{self, Backend};
@@ -168,7 +168,7 @@ impl Fixture for Split {
                 let help = "have the two sides reach each other through proxies, and wait for the\n\
                     partition's effect before `heal()`";
                 reporter.add(
-                    "unfired-fault",
+                    Reason::UnfiredFault,
                     Error::unproven("the partition touched no traffic").note("help", help),
                 );
             }
@@ -183,7 +183,7 @@ impl Fixture for Split {
             json!({ "name": self.name, "sides": self.names(), "steps": Vec::from_iter(steps) });
         let mut findings = self.sides.reporter.findings();
         for failure in self.lookout.bypasses.errors() {
-            findings.add("bypassed", failure.at(self.sides.reporter.caller));
+            findings.add(Reason::Bypassed, failure.at(self.sides.reporter.caller));
         }
         findings.report(entry.clone(), entry)
     }

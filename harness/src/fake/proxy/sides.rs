@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::faults::Fired;
 use super::holdings::Holdings;
 use crate::base::{Error, scaled};
+use crate::evidence::Reason;
 use crate::process::command::Process;
 use crate::scenario::Reporter;
 use crate::sys::{self, OwnCall, SocketTable};
@@ -155,7 +156,7 @@ impl Sides {
         let help = "give each pair of programs a proxy of its own, and `blackhole()` those";
         if !self.reporter.is_closed() {
             let failure = Error::unproven(message).note("why", why).note("help", help);
-            self.reporter.add("unknown-caller", failure);
+            self.reporter.add(Reason::UnknownCaller, failure);
         }
     }
 }

@@ -23,7 +23,7 @@ use super::server::Server;
 use super::socket::Socket;
 use super::{proxying, rpc, secrets};
 use crate::base::Error;
-use crate::evidence::Topic;
+use crate::evidence::{Reason, Topic};
 
 const MAX_HEAD: usize = 64 << 10;
 const MAX_HEADERS: usize = 100;
@@ -102,13 +102,13 @@ impl Connection {
                     "the service refused a request whose head is too large",
                 )
                 .note("limit", format!("{} KiB, and {MAX_HEADERS} headers", MAX_HEAD >> 10));
-                reporter.add("oversized-request", failure);
+                reporter.add(Reason::OversizedRequest, failure);
             }
             Err(error) if error.is_parse() => {
                 let help = "it speaks HTTP/1.0 and 1.1, without TLS unless it is an `https_service` (feature `tls`)";
                 let failure =
                     Error::violated(format!("the service got a malformed request: {error}"));
-                reporter.add("malformed-request", failure.note("help", help));
+                reporter.add(Reason::MalformedRequest, failure.note("help", help));
             }
             Err(_) => {}
         }
@@ -198,7 +198,7 @@ impl Exchange {
         let response = Response::new(413, format!("{message}\n")).header("connection", "close");
         let failure = Error::unproven(format!("the service refused a request: {message}"))
             .note("help", "raise the limit with `Service::body_limit`");
-        self.server.engine.reporter.add("oversized-request", failure);
+        self.server.engine.reporter.add(Reason::OversizedRequest, failure);
         self.turn_away(request, "oversized", response)
     }
 
@@ -223,7 +223,7 @@ impl Exchange {
     }
 
     fn refuse_as_malformed(&self, request: Request, message: String) -> Delivery {
-        self.server.engine.reporter.add("malformed-request", Error::violated(&message));
+        self.server.engine.reporter.add(Reason::MalformedRequest, Error::violated(&message));
         self.turn_away(request, "malformed", Response::new(400, message))
     }
 }

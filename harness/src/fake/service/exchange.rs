@@ -12,7 +12,7 @@ use super::response::{Answer, Response, RpcResult};
 use super::server::Server;
 use super::socket::Socket;
 use crate::base::{Error, Failure, OnDrop, Result, lock};
-use crate::evidence::{EventKind, Topic};
+use crate::evidence::{EventKind, Reason, Topic};
 #[cfg(feature = "mcp")]
 use crate::fake::engine::Gate;
 use crate::fake::engine::{Action, ArmedFault, Choice, Matcher, Served, Stall, jsonrpc};
@@ -156,7 +156,7 @@ impl Exchange {
         if *count <= EXPLAINED {
             engine
                 .reporter
-                .add("unexpected-request", matcher::unexpected(engine, request, used_up));
+                .add(Reason::UnexpectedRequest, matcher::unexpected(engine, request, used_up));
         }
     }
 
@@ -297,7 +297,7 @@ impl Ticket {
         };
         let answer = ended.unwrap_or_else(|failure| {
             let failure = failure.note("sent", self.request.excerpt(500));
-            server.engine.reporter.add("handler-failed", failure.at(rule.usage.caller));
+            server.engine.reporter.add(Reason::HandlerFailed, failure.at(rule.usage.caller));
             handler_failed()
         });
         self.close(&server, Some(&rule), answer.summary());

@@ -17,7 +17,7 @@ use super::server::Server;
 use super::socket::Socket;
 use super::tcp::Tcp;
 use crate::base::{BoxFuture, Error, FAST, OnDrop, lock, poll_until, runtime, scaled};
-use crate::evidence::Report;
+use crate::evidence::{Reason, Report};
 use crate::fake::accept::Acceptor;
 use crate::fake::engine::{HANDLER_LIMIT, Tasks};
 use crate::scenario::Fixture;
@@ -126,7 +126,7 @@ impl Listener {
             Ok(())
         };
         let report = move |failure: Error| {
-            reporter.add("service-overwhelmed", failure.context("the service"))
+            reporter.add(Reason::ServiceOverwhelmed, failure.context("the service"))
         };
         Acceptor::start(socket, accept, report)
     }
@@ -146,7 +146,7 @@ impl Listener {
             let _ = catching_up.settle(scaled(HANDLER_LIMIT)).await;
         }
         let otherwise = "the service was still receiving after the test ended";
-        if !engine.settle("service-overwhelmed", otherwise).await {
+        if !engine.settle(Reason::ServiceOverwhelmed, otherwise).await {
             self.server.give_up.notify();
         }
     }
@@ -189,7 +189,7 @@ async fn attend(
         server
             .engine
             .reporter
-            .add("harness-fault", Error::internal(format!("the service panicked: {panic}")));
+            .add(Reason::HarnessFault, Error::internal(format!("the service panicked: {panic}")));
     }
     lock(&open).remove(&number);
     drop(order);

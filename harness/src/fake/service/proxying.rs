@@ -15,6 +15,7 @@ use super::request::{Listing, Proxied, Request, host_of};
 use super::response::{Answer, Response};
 use super::server::Server;
 use crate::base::{Error, lock};
+use crate::evidence::Reason;
 
 /// The host and port that a request in the clear asks a proxy for.
 pub(super) fn target(server: &Server, head: &Parts) -> Option<String> {
@@ -48,7 +49,7 @@ impl Exchange {
             format!("the proxy did not expect `{}` for {target}, without TLS", request.title());
         let failure =
             Error::violated(&message).note("help", format!("`proxy_for({target:?})` allows that"));
-        self.server.engine.reporter.add("unexpected-request", failure);
+        self.server.engine.reporter.add(Reason::UnexpectedRequest, failure);
         self.turn_away(request, "unexpected", Response::new(404, message + "\n"))
     }
 }
@@ -83,7 +84,7 @@ impl Server {
                 let message = format!("`{title}` took a credential for {owner} to {host}");
                 let help = "if both may have it, give each a rule with that guard and `.with_header(\"host\", name)`";
                 let failure = Error::violated(message).note("help", help);
-                self.engine.reporter.add("misdirected-credential", failure);
+                self.engine.reporter.add(Reason::MisdirectedCredential, failure);
             }
         }
     }

@@ -9,6 +9,7 @@ use super::matcher;
 use super::request::{CallKind, Request, RpcCall};
 use super::response::{Answer, Response};
 use crate::base::Error;
+use crate::evidence::Reason;
 use crate::fake::engine::jsonrpc::{self, RpcKind};
 
 /// The call that `message` makes in `text`, or why it is no JSON-RPC 2.0 request or notification.
@@ -75,7 +76,7 @@ fn reject(
         .server
         .engine
         .reporter
-        .add("malformed-request", failure.note("help", request.coding_help()));
+        .add(Reason::MalformedRequest, failure.note("help", request.coding_help()));
     exchange.reject(request, error).message(id)
 }
 

@@ -12,6 +12,7 @@ use super::authority::{Authority, Certificate};
 use super::request::host_of;
 use super::socket::Socket;
 use crate::base::{Caller, Error, lock};
+use crate::evidence::Reason;
 use crate::scenario::Reporter;
 
 /// The first byte of a handshake.
@@ -63,7 +64,7 @@ impl Tls {
         let host = tunnel.map(|target| host_of(target).trim_matches(['[', ']']));
         let chosen = self.choose(host, reporter);
         let (turn, certificate, config) =
-            chosen.map_err(|it| reporter.add("harness-fault", it)).ok()?;
+            chosen.map_err(|it| reporter.add(Reason::HarnessFault, it)).ok()?;
         let handshake = TlsAcceptor::from(config).accept(socket.swap(tokio::io::empty()));
         let sent_before = socket.tcp.sent();
         let shaken = handshake.into_fallible().await;
@@ -119,7 +120,10 @@ impl Tls {
             || (certificate != Certificate::Untrusted && says(AlertDescription::UnknownCA))
         {
             let message = format!("a client's TLS handshake with the service failed: {cause}");
-            reporter.add("handshake-failed", Error::unproven(message).note("help", GIVE_AUTHORITY));
+            reporter.add(
+                Reason::HandshakeFailed,
+                Error::unproven(message).note("help", GIVE_AUTHORITY),
+            );
         }
     }
 
@@ -134,7 +138,7 @@ impl Tls {
         if certificate != Certificate::Valid {
             let (name, request) = (certificate.name(), request());
             let message = format!("a client accepted the {name} certificate, and sent `{request}`");
-            reporter.add("bad-certificate-accepted", Error::violated(message));
+            reporter.add(Reason::BadCertificateAccepted, Error::violated(message));
         }
     }
 
@@ -146,9 +150,10 @@ impl Tls {
             let message = format!("no client was shown the {} certificate", certificate.name());
             let help = "only a new connection to an `https_service`, or a new tunnel, is shown one,\n\
                 and only if the handshake gets that far";
-            reporter.add("unfired-fault", Error::unproven(message).note("help", help).at(caller));
+            reporter
+                .add(Reason::UnfiredFault, Error::unproven(message).note("help", help).at(caller));
         }
-        let is_explained = reporter.findings().codes().any(|it| it == "handshake-failed");
+        let is_explained = reporter.findings().codes().any(|it| it == Reason::HandshakeFailed);
         if std::mem::take(&mut state.is_used) && !state.is_trusted && !is_explained {
             let failure = Error::unproven("no client has accepted any certificate of the service")
                 .note("why", "one that lacks the authority refuses a good certificate too")
@@ -158,7 +163,7 @@ impl Tls {
                         "{GIVE_AUTHORITY},\nand let it make one request with the valid certificate"
                     ),
                 );
-            reporter.add("handshake-failed", failure);
+            reporter.add(Reason::HandshakeFailed, failure);
         }
     }
 }

@@ -13,7 +13,7 @@ use serde_json::{Map, Value, json};
 
 use super::call::StubCall;
 use crate::base::{BoxFuture, Caller, Error, lock, scaled, text};
-use crate::evidence::{Report, stable};
+use crate::evidence::{Reason, Report, stable};
 use crate::fake::engine::{Bulk, Call, HANDLER_LIMIT, Journal, Tasks};
 use crate::fake::relay::{Relay, Variables};
 use crate::scenario::{Fixture, Reporter, Scenario};
@@ -144,7 +144,7 @@ impl StubJournal {
             let kept = text::count(self.calls.all().len(), "call");
             let limit = format!("it holds {MAX_CALLS}, or {} MiB", MAX_BYTES >> 20);
             let message = format!("the journal of stub calls is full after {kept}; {limit}");
-            self.reporter.add("journal-full", Error::unproven(message));
+            self.reporter.add(Reason::JournalFull, Error::unproven(message));
         }
     }
 }

@@ -9,7 +9,7 @@ use super::call::StubCall;
 use super::journal::{Appearance, StubJournal};
 use super::rule::ArgsPattern;
 use crate::base::{BoxFuture, Caller, Error, text};
-use crate::evidence::{Findings, Report};
+use crate::evidence::{Findings, Reason, Report};
 use crate::fake::engine::{Choice, Engine, Matcher, Rule, Served};
 use crate::fake::relay;
 use crate::scenario::{Fixture, Scenario};
@@ -45,7 +45,7 @@ impl StubProgram {
         match self.engine.choose(&|| call.line(), &mut |_, it| it.matches(call), &may_fit) {
             Choice::Served(served) => return Some(served),
             Choice::Unexpected(used_up) => {
-                self.engine.reporter.add("unexpected-call", self.unexpected(call, used_up))
+                self.engine.reporter.add(Reason::UnexpectedCall, self.unexpected(call, used_up))
             }
             Choice::Failed => {}
         }
@@ -102,7 +102,7 @@ impl StubProgram {
         if scenario.is_traced()
             && let Some(bypass) = self.bypasses.lock().await.find(scenario, &self.name).await
         {
-            self.engine.reporter.add("bypassed", bypass);
+            self.engine.reporter.add(Reason::Bypassed, bypass);
         }
     }
 
@@ -131,7 +131,7 @@ impl Fixture for StubProgram {
                 relay::await_arrivals(engine.scenario()).await;
             }
             let blocks = format!("a rule's closure for `{name}` has not returned");
-            engine.settle("handler-hung", &blocks).await;
+            engine.settle(Reason::HandlerHung, &blocks).await;
             self.look_for_bypasses().await;
             let (mut is_required, mut serves_all, mut forbids) = (false, false, false);
             for rule in engine.rules().iter() {
@@ -146,12 +146,12 @@ impl Fixture for StubProgram {
                 let failure = Error::violated(format!("the stub `{name}` was never called"));
                 let help = "a login shell, a new PATH or an absolute path gets past a stub";
                 let help = engine.reporter.help_unless_failed(help);
-                engine.reporter.add("never-called", failure.note("help", help));
+                engine.reporter.add(Reason::NeverCalled, failure.note("help", help));
             }
             if let Some(doubt) =
                 self.blind_spot(forbids || !(is_called || is_required || serves_all))
             {
-                engine.reporter.add("bypassed", doubt);
+                engine.reporter.add(Reason::Bypassed, doubt);
             }
             self.report(engine.close())
         })

@@ -7,7 +7,7 @@ use super::process::{StubProcess, exited};
 use super::program::StubProgram;
 use super::rule::{ArgsPattern, StubAnswer};
 use crate::base::{Result, runtime, text};
-use crate::evidence::{Event, Topic};
+use crate::evidence::{Event, Reason, Topic};
 use crate::fake::engine::{Action, Engine, Served};
 use crate::fake::relay::{Relay, Stream};
 use crate::scenario::Probing;
@@ -86,7 +86,7 @@ async fn answer(
     let ended = engine.run_handler(&rule, context, name, work(process, answer)).await;
     rule.usage.count_run();
     let Err(failure) = ended else { return process.conclude().await };
-    engine.reporter.add("handler-failed", failure.at(caller));
+    engine.reporter.add(Reason::HandlerFailed, failure.at(caller));
     process.swap_fault(None).inspect(|fault| fault.settle());
     give_up(process, "the test's handler failed on").await;
 }

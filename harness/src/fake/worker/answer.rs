@@ -13,7 +13,7 @@ use super::outbox::Out;
 use super::rule::{Step, Trigger};
 use super::script::Script;
 use crate::base::{ErrorKind, OnDrop, Result, lock, runtime, text};
-use crate::evidence::Topic;
+use crate::evidence::{Reason, Topic};
 use crate::fake::engine::{Action, Rule, Served, jsonrpc};
 use crate::scenario::Probing;
 
@@ -138,7 +138,7 @@ async fn take_steps(
         }
         Err(failure) => {
             let failure = failure.note("message", text::excerpt(call.text(), 500));
-            launch.reporter.add("handler-failed", failure.at(rule.usage.caller));
+            launch.reporter.add(Reason::HandlerFailed, failure.at(rule.usage.caller));
             fault.inspect(|it| it.settle());
             reject(call, jsonrpc::INTERNAL_ERROR);
             false

@@ -12,7 +12,7 @@ use super::message::Protocol;
 use super::outbox::Outbox;
 use super::transcript::{Budget, Position, Transcript};
 use crate::base::{Caller, Error, ErrorKind, FAST, Watched, lock, poll_until, text};
-use crate::evidence::{Event, Topic, stable};
+use crate::evidence::{Event, Reason, Topic, stable};
 use crate::fake::engine::drop_digests;
 use crate::fake::relay::{Hello, Relay};
 use crate::scenario::{Probing, Reporter};
@@ -147,7 +147,7 @@ impl WorkerLaunch {
         for Pending { method, caller, .. } in self.state().pending.values_mut() {
             if let Some(caller) = caller.take() {
                 let failure = format!("the host never answered `{method}` from {}", self.label());
-                self.reporter.add("unanswered-request", Error::violated(failure).at(caller));
+                self.reporter.add(Reason::UnansweredRequest, Error::violated(failure).at(caller));
             }
         }
     }

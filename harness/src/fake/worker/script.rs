@@ -13,7 +13,7 @@ use super::outbox::Outbox;
 use super::rule::Trigger;
 use super::transcript::Budget;
 use crate::base::{BoxFuture, Caller, Error, Watched, place, runtime, scaled, text};
-use crate::evidence::{EventKind, Findings, Report, Topic, stable};
+use crate::evidence::{EventKind, Findings, Reason, Report, Topic, stable};
 use crate::fake::engine::jsonrpc::RpcKind;
 use crate::fake::engine::{Checksum, Engine, HANDLER_LIMIT, Journal, Rule, digest_of};
 use crate::fake::relay::{self, Relay};
@@ -202,7 +202,7 @@ impl Script {
                 Error::violated(format!("`{}` was never launched", launches.settings.name));
             let reporter = &self.engine.reporter;
             let help = reporter.help_unless_failed("if that is fine, mark it `.optional()`");
-            reporter.add("unused-rule", failure.note("help", help));
+            reporter.add(Reason::UnusedRule, failure.note("help", help));
         }
     }
 
@@ -249,7 +249,7 @@ impl Fixture for Script {
                 self.catch_up().await;
             }
             let blocks = format!("a handler of `{}` is still blocking its thread", self.name());
-            self.engine.settle("handler-hung", &blocks).await;
+            self.engine.settle(Reason::HandlerHung, &blocks).await;
             self.launches.lock().kept.iter().for_each(|launch| launch.report_unanswered());
             self.engine.judge_rules();
             if self.engine.reporter.findings().is_empty() {

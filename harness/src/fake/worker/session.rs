@@ -19,7 +19,7 @@ use super::rule::Trigger;
 use super::script::Script;
 use super::transcript::Position;
 use crate::base::{Error, Signal, lock, runtime, text};
-use crate::evidence::Topic;
+use crate::evidence::{Reason, Topic};
 use crate::fake::engine::jsonrpc::{self, RpcKind};
 use crate::fake::engine::{Choice, Matcher, Rule, Served};
 use crate::fake::relay::{Broken, Relay, Stream};
@@ -45,7 +45,7 @@ pub(super) fn begin(script: &Arc<Script>, relay: Relay) {
         let writing = tokio::spawn(async move {
             if let Err(Broken::Failed(error)) = writing.await {
                 let failure = format!("{} cannot send a frame: {error}", writer.label());
-                writer.reporter.add("frame-too-large", Error::unproven(failure));
+                writer.reporter.add(Reason::FrameTooLarge, Error::unproven(failure));
                 relay.kill().await;
             }
         });
@@ -204,11 +204,13 @@ impl Session {
                 let (worker, limit) = (launch.label(), launch.settings.frame_limit);
                 let failure = format!("{worker} skipped a frame of more than {limit} bytes");
                 let help = "if the host is right to send it, raise the worker's `frame_limit`";
-                launch.reporter.add("frame-too-large", Error::unproven(failure).note("help", help));
+                launch
+                    .reporter
+                    .add(Reason::FrameTooLarge, Error::unproven(failure).note("help", help));
             }
             Decoded::Broken(why) => {
                 let failure = format!("{} cannot find the next frame: {why}", launch.label());
-                launch.reporter.add("invalid-frame", Error::violated(failure));
+                launch.reporter.add(Reason::InvalidFrame, Error::violated(failure));
                 launch.state().outbox.add(Out::Exit(1));
             }
         }
@@ -257,7 +259,7 @@ impl Session {
             Choice::Served(served) => self.start(&call, Some(served), following).await,
             Choice::Unexpected(_) if unlisted.is_some() => self.start(&call, None, following).await,
             Choice::Unexpected(used_up) => {
-                launch.reporter.add("unexpected-call", script.unexpected(&call, used_up));
+                launch.reporter.add(Reason::UnexpectedCall, script.unexpected(&call, used_up));
                 answer::reject(&call, jsonrpc::METHOD_NOT_FOUND);
             }
             Choice::Failed => answer::reject(&call, jsonrpc::INTERNAL_ERROR),
@@ -276,14 +278,14 @@ impl Session {
         let (script, launch) = (self.script.clone(), self.launch.clone());
         let invalid = |why: &str| {
             let failure = format!("{} received an invalid frame: {why}", launch.label());
-            ("invalid-frame", Error::violated(failure))
+            (Reason::InvalidFrame, Error::violated(failure))
         };
         let ((code, failure), reply) = match &flaw {
             Flaw::NotJson(why) => (invalid(why), jsonrpc::PARSE_ERROR),
             Flaw::NotRpc(why) => (invalid(why), jsonrpc::INVALID_REQUEST),
             Flaw::TooDeep => {
                 let failure = format!("{} takes JSON at most {MAX_DEPTH} deep", launch.label());
-                (("frame-too-deep", Error::unproven(failure)), jsonrpc::PARSE_ERROR)
+                ((Reason::FrameTooDeep, Error::unproven(failure)), jsonrpc::PARSE_ERROR)
             }
         };
         let fits = |it: &Trigger| matches!(it, Trigger::Invalid) && !matches!(flaw, Flaw::TooDeep);
@@ -325,7 +327,7 @@ impl Session {
             return;
         }
         let failure = format!("{} has more than {MAX_WAITING} calls waiting", self.launch.label());
-        self.launch.reporter.add("too-many-calls", Error::unproven(failure));
+        self.launch.reporter.add(Reason::TooManyCalls, Error::unproven(failure));
         self.launch.state().outbox.add(Out::Exit(1));
     }
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::select::ResolvedSelect;
 use super::{OwnedProcess, Processes, Select, check, list};
 use crate::base::{At, Error, ErrorKind, FAST, Result, caller, poll_until, text};
-use crate::evidence::{Finding, stable};
+use crate::evidence::{Finding, Reason, stable};
 use crate::sys::{self, Pid};
 
 /// What the subject says about one of its processes, for [`Processes::verify`] to check.
@@ -80,13 +80,13 @@ impl Claim {
     }
 
     /// Each way in which `seen` contradicts the claim.
-    fn contradictions(&self, seen: &Actual<'_>) -> Vec<(&'static str, String)> {
+    fn contradictions(&self, seen: &Actual<'_>) -> Vec<(Reason, String)> {
         let mut all = Vec::new();
         if let Some(group) = self.group.filter(|&group| group != seen.group.into()) {
-            all.push(("wrong-group", format!("its group is {}, not {group}", seen.group)));
+            all.push((Reason::WrongGroup, format!("its group is {}, not {group}", seen.group)));
         }
         if let Some(time) = self.started.filter(|&time| time != seen.started) {
-            all.push(("wrong-start", format!("it started at {}, not {time}", seen.started)));
+            all.push((Reason::WrongStart, format!("it started at {}, not {time}", seen.started)));
         }
         if let Some((time, within)) = self.started_at {
             let [listed, measured] = seen.started_at.map(|at| match at.duration_since(time) {
@@ -97,26 +97,28 @@ impl Claim {
             if gap > within {
                 let [gap, within] = [gap, within].map(text::duration);
                 let why = format!("it started {gap} {side} the claimed time, not within {within}");
-                all.push(("wrong-start", why));
+                all.push((Reason::WrongStart, why));
             }
         }
         if let Some(id) = self.boot_id.as_deref().filter(|&id| Some(id) != seen.boot_id) {
             let now = seen.boot_id.unwrap_or("unknown");
-            all.push(("wrong-boot", format!("this boot is {now}, not {id}")));
+            all.push((Reason::WrongBoot, format!("this boot is {now}, not {id}")));
         }
         for (name, value) in &self.options {
             let values = values_of(name, seen.args);
             if values != [Some(value.as_encoded_bytes())] {
                 let (name, value) = (text::lossless(name), text::lossless(value));
                 all.push(match values.len() {
-                    1 => ("wrong-option", format!("its `{name}` is not `{value}`")),
-                    0 => ("wrong-option", format!("it was not given `{name}`")),
-                    times => ("repeated-option", format!("it was given `{name}` {times} times")),
+                    1 => (Reason::WrongOption, format!("its `{name}` is not `{value}`")),
+                    0 => (Reason::WrongOption, format!("it was not given `{name}`")),
+                    times => {
+                        (Reason::RepeatedOption, format!("it was given `{name}` {times} times"))
+                    }
                 });
             }
         }
         if let Some(select) = self.select.as_ref().filter(|_| !seen.selected) {
-            all.push(("wrong-program", format!("it does not have {select}")));
+            all.push((Reason::WrongProgram, format!("it does not have {select}")));
         }
         all
     }
@@ -216,18 +218,18 @@ impl Processes {
     async fn locate(&self, claim: &Claim) -> Result<(OwnedProcess, Pid), Finding> {
         let Some(pid) = claim.target() else {
             let failure = Error::violated("no process that a test starts can have that PID");
-            return Err(("invalid-pid", failure.of_kind(ErrorKind::Refused)));
+            return Err((Reason::InvalidPid, failure.of_kind(ErrorKind::Refused)));
         };
         let gone = || {
             let failure = Error::violated("no such process is alive");
-            ("not-running", failure.of_kind(ErrorKind::NoSuchProcess))
+            (Reason::NotRunning, failure.of_kind(ErrorKind::NoSuchProcess))
         };
         // One scan can miss a process whose siblings are being reaped.
         let mut retries = 1..3;
         poll_until!(FAST, {
             let alive = match self.living().await {
                 Ok(alive) => alive,
-                Err(failure) => return Some(Err(("journal-full", failure))),
+                Err(failure) => return Some(Err((Reason::JournalFull, failure))),
             };
             if let Some(process) = alive.iter().find(|process| process.id.pid == pid) {
                 let process = process.clone().pinned();
@@ -240,7 +242,7 @@ impl Processes {
             let failure =
                 Error::violated(format!("that process is alive, but not in {}", self.label));
             let failure = failure.note("in view", list(&alive)).of_kind(ErrorKind::Refused);
-            retries.next().is_none().then_some(Err(("not-owned", failure)))
+            retries.next().is_none().then_some(Err((Reason::NotOwned, failure)))
         })
         .await
     }
@@ -285,7 +287,11 @@ mod tests {
                 selected: true,
             };
             mutate(&mut seen);
-            claim.contradictions(&seen).into_iter().map(|(code, _)| code).collect::<Vec<_>>()
+            claim
+                .contradictions(&seen)
+                .into_iter()
+                .map(|(reason, _)| reason.code())
+                .collect::<Vec<_>>()
         };
         let given = ["--id", "x"];
 

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::journal::journal;
 use super::{LISTED, Processes, Select, check};
 use crate::base::{Error, Result, caller};
-use crate::evidence::{Finding, Report};
+use crate::evidence::{Finding, Reason, Report};
 use crate::protocol::trace;
 
 /// All that the verdict on "never ran" depends on.
@@ -23,21 +23,24 @@ impl History {
     fn judge(&self, select: &Select) -> Vec<Finding> {
         if !self.matches.is_empty() {
             let failure = Error::violated(format!("a process with {select} ran"));
-            return vec![("ran", failure.note("ran", self.matches.join("\n")))];
+            return vec![(Reason::Ran, failure.note("ran", self.matches.join("\n")))];
         }
         let context = format!("cannot prove that no process with {select} ran");
         if !self.traced {
             let failure = Error::unproven("sampling misses short processes")
                 .note("help", "declare `#[harness::e2e(trace)]`");
-            return vec![("not-traced", failure.context(&context))];
+            return vec![(Reason::NotTraced, failure.context(&context))];
         }
         let mut all = Vec::new();
         if self.overflowed {
-            all.push(("journal-full", trace::overflow().context(&context)));
+            all.push((Reason::JournalFull, trace::overflow().context(&context)));
         }
         if !self.unclear.is_empty() {
             let failure = Error::unproven("a program was hidden, or its file has been replaced");
-            all.push(("unclear", failure.note("ran", self.unclear.join("\n")).context(&context)));
+            all.push((
+                Reason::Unclear,
+                failure.note("ran", self.unclear.join("\n")).context(&context),
+            ));
         }
         all
     }
@@ -67,8 +70,9 @@ impl Processes {
     }
 
     async fn history(&self, select: &Select) -> Result<History, Finding> {
-        let matcher = select.resolve(&self.scenario).map_err(|why| ("invalid-selector", why))?;
-        self.refresh().await.map_err(|why| ("journal-full", why))?;
+        let matcher =
+            select.resolve(&self.scenario).map_err(|why| (Reason::InvalidSelector, why))?;
+        self.refresh().await.map_err(|why| (Reason::JournalFull, why))?;
         let journal = journal(&self.scenario);
         let traced = self.scenario.is_traced() && self.is_covered();
         let overflowed = journal.trace_overflowed;
@@ -86,7 +90,7 @@ impl Processes {
             }
         }
         match matcher.doubt {
-            Some(why) if history.matches.is_empty() => Err(("invalid-selector", why)),
+            Some(why) if history.matches.is_empty() => Err((Reason::InvalidSelector, why)),
             _ => Ok(history),
         }
     }
@@ -103,7 +107,7 @@ mod tests {
             let mut history = History { traced: true, ..History::default() };
             mutate(&mut history);
             let findings = history.judge(&"rm".into()).into_iter();
-            findings.map(|(code, failure)| (code, failure.verdict())).collect::<Vec<_>>()
+            findings.map(|(reason, failure)| (reason.code(), failure.verdict())).collect::<Vec<_>>()
         };
 
         assert_eq!(judge(|_| {}), []);

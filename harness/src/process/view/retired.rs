@@ -12,7 +12,7 @@ use super::image::Image;
 use super::journal::{ProcessJournal, journal};
 use super::{LISTED, OwnedProcess, Processes, Scope, check, list};
 use crate::base::{At, Caller, Error, FAST, Result, caller, poll_until, scaled, settings};
-use crate::evidence::{Finding, Report};
+use crate::evidence::{Finding, Reason, Report};
 use crate::sys::{self, Backend, Id, Pid, Proc, Tree};
 
 /// How long a view in which nothing is seen alive has to prove itself empty.
@@ -39,18 +39,18 @@ impl Remains {
         let lines = |all: &[String]| all[..all.len().min(LISTED)].join("\n");
         if !self.alive.is_empty() {
             let failure = Error::violated(format!("not all of {label} has retired"));
-            return vec![("still-alive", failure.note("alive", lines(&self.alive)))];
+            return vec![(Reason::StillAlive, failure.note("alive", lines(&self.alive)))];
         }
         let mut all = Vec::new();
         if !self.root_captured {
-            all.push(("root-not-captured", doubt("no warden is above all of it")));
+            all.push((Reason::RootNotCaptured, doubt("no warden is above all of it")));
         }
         if !self.lost.is_empty() {
             let failure = doubt("a process may have slipped out of sight");
-            all.push(("identity-lost", failure.note("cause", lines(&self.lost))));
+            all.push((Reason::IdentityLost, failure.note("cause", lines(&self.lost))));
         }
         if self.sampled {
-            all.push(("sampled", doubt("the portable back end can miss an orphan")));
+            all.push((Reason::Sampled, doubt("the portable back end can miss an orphan")));
         }
         all
     }
@@ -207,7 +207,7 @@ mod tests {
             let mut remains = Remains { root_captured: true, ..Remains::default() };
             mutate(&mut remains);
             let findings = remains.judge("the test").into_iter();
-            findings.map(|(code, failure)| (code, failure.verdict())).collect::<Vec<_>>()
+            findings.map(|(reason, failure)| (reason.code(), failure.verdict())).collect::<Vec<_>>()
         };
 
         assert_eq!(judge(|_| {}), []);

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::server::{Row, TmuxServer};
 use super::session::TmuxSession;
 use crate::base::{BoxFuture, Error, lock, sort, text};
-use crate::evidence::Report;
+use crate::evidence::{Reason, Report};
 use crate::protocol::ProcessLabel;
 use crate::scenario::Fixture;
 
@@ -37,7 +37,9 @@ impl TmuxServer {
             ),
             Err(failure) => Some(failure),
         };
-        failure.into_iter().for_each(|failure| lock(&self.findings).add("server-lost", failure));
+        failure
+            .into_iter()
+            .for_each(|failure| lock(&self.findings).add(Reason::ServerLost, failure));
         let mut leaks = running.process.abandoned();
         // A command that had its pane until now may take the hangup for something else, as servers do.
         leaks.retain(|leak| {

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::catalog::Catalog;
 use super::sdk;
 use crate::base::{Error, text};
-use crate::evidence::Topic;
+use crate::evidence::{Reason, Topic};
 use crate::fake::engine::jsonrpc::{self, RpcKind};
 use crate::fake::service::client::LEVELS;
 use crate::fake::service::endpoints::SESSION;
@@ -106,7 +106,7 @@ impl Message {
         let message = format!("the service got `{}`, which is not valid MCP", request.title());
         let failure = Error::violated(message).note("why", why).note("sent", request.excerpt(500));
         let failure = failure.note("answer", outline(response));
-        self.exchange.server.engine.reporter.add("malformed-request", failure);
+        self.exchange.server.engine.reporter.add(Reason::MalformedRequest, failure);
     }
 
     /// The SDK's own answer. A client may try a version, or probe for a capability, and be refused.
