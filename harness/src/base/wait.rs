@@ -2,12 +2,17 @@
 //!
 //! Neither has a limit. Wrap them in `runtime::timeout`, or in `Scenario::bounded` for a test's wait.
 
+use std::pin::Pin;
 use std::sync::{Mutex, MutexGuard};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use tokio::sync::Notify;
+use tokio::sync::futures::Notified;
+use tokio::time::Sleep;
 
 use super::mutex::lock;
+use super::runtime;
 
 /// A value behind a mutex, whose changes can be waited for.
 #[derive(Debug, Default)]
@@ -39,19 +44,55 @@ impl<T> Watched<T> {
     }
 
     /// Ends at the first change after this call, even one that comes before the first poll.
-    pub(crate) fn changed(&self) -> impl Future<Output = ()> + Send {
+    pub(crate) fn changed(&self) -> Notified<'_> {
         self.changed.notified()
     }
 
     /// Runs `check` now and after each change, until it returns something.
-    pub(crate) async fn until<R>(&self, mut check: impl FnMut(&mut T) -> Option<R>) -> R {
-        loop {
-            let changed = self.changed();
-            if let Some(found) = check(&mut self.lock()) {
-                return found;
+    pub(crate) fn until<R, C>(&self, check: C) -> Until<'_, T, C>
+    where
+        C: FnMut(&mut T) -> Option<R> + Unpin,
+    {
+        Until { value: &self.value, changes: Changes { source: &self.changed, next: None }, check }
+    }
+}
+
+#[must_use = "a future does nothing until it is awaited"]
+pub(crate) struct Until<'a, T, C> {
+    value: &'a Mutex<T>,
+    changes: Changes<'a>,
+    check: C,
+}
+
+impl<T, R, C: FnMut(&mut T) -> Option<R> + Unpin> Future for Until<'_, T, C> {
+    type Output = R;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<R> {
+        let this = &mut *self;
+        while this.changes.is_check_due(context) {
+            if let Some(found) = (this.check)(&mut lock(this.value)) {
+                return Poll::Ready(found);
             }
-            changed.await;
         }
+        Poll::Pending
+    }
+}
+
+struct Changes<'a> {
+    source: &'a Notify,
+    next: Option<Pin<Box<Notified<'a>>>>,
+}
+
+impl Changes<'_> {
+    /// True at first and after each change. It listens for the next change before it says so.
+    fn is_check_due(&mut self, context: &mut Context<'_>) -> bool {
+        if let Some(next) = &mut self.next
+            && next.as_mut().poll(context).is_pending()
+        {
+            return false;
+        }
+        self.next = Some(Box::pin(self.source.notified()));
+        true
     }
 }
 
@@ -70,21 +111,38 @@ pub(crate) const FAST: Duration = Duration::from_millis(10);
 /// The same for one that may have to run a program.
 pub(crate) const SLOW: Duration = Duration::from_millis(25);
 
-/// A future that evaluates `$check` until it is `Some`. The pauses begin at 1 ms and grow to
-/// `$longest`. `$check` may await, and `return` ends one evaluation.
+/// The pauses of a poll. They begin at 1 ms and grow.
+pub(crate) struct Pauses {
+    next: Duration,
+    longest: Duration,
+}
+
+impl Pauses {
+    pub(crate) fn up_to(longest: Duration) -> Self {
+        Self { next: Duration::from_millis(1), longest }
+    }
+
+    pub(crate) fn pause(&mut self) -> Sleep {
+        let pause = self.next;
+        self.next = (pause * 3 / 2).min(self.longest);
+        runtime::sleep(pause)
+    }
+}
+
+/// A future that evaluates `$check` until it is `Some`, with [`Pauses`] of up to `$longest`.
+/// `$check` may await, and `return` ends one evaluation.
 ///
 /// It is a macro because the compiler cannot prove `Send` through an async closure that borrows.
 macro_rules! poll_until {
     ($longest:expr, $check:expr) => {
         async {
-            let mut pause = std::time::Duration::from_millis(1);
+            let mut pauses = $crate::base::Pauses::up_to($longest);
             loop {
                 let check = async { $check };
                 if let Some(found) = check.await {
                     break found;
                 }
-                $crate::base::runtime::sleep(pause).await;
-                pause = (pause * 3 / 2).min($longest);
+                pauses.pause().await;
             }
         }
     };

@@ -31,7 +31,7 @@ impl Acceptor {
         let accept = Mutex::new(Box::new(move || accept(shared.get_ref())) as _);
         let acceptor = Arc::new(Self { accept, report: Box::new(report), task: Mutex::default() });
         let accepting = acceptor.clone();
-        *lock(&acceptor.task) = Some(tokio::spawn(async move {
+        *lock(&acceptor.task) = Some(runtime::spawn(async move {
             while let Ok(mut ready) = listener.readable().await {
                 poll_until!(SLOW, accepting.accept_waiting().then_some(())).await;
                 ready.clear_ready();

@@ -37,7 +37,7 @@ impl Scenario {
             scenario.clean_up().await;
             // In a task, so that no step is cut short if the test drops this future.
             let concluding = scenario.clone();
-            let concluded = runtime::core().spawn(async move {
+            let concluded = runtime::core().run(async move {
                 let _teardown = teardown;
                 concluding.conclude().await
             });

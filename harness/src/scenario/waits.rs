@@ -2,13 +2,16 @@
 
 use std::fmt::Display;
 use std::path::Path;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use serde_json::Value;
 
 use super::{Probe, Scenario, files, rest};
+use crate::base::runtime::Timer;
 use crate::base::{
-    At, Caller, Error, OnDrop, Result, SLOW, caller, place, poll_until, runtime, scaled, text,
+    At, BoxFuture, Caller, Error, OnDrop, Result, SLOW, caller, place, poll_until, scaled, text,
 };
 
 const WAIT_LIMIT: Duration = Duration::from_secs(30);
@@ -105,7 +108,7 @@ impl Scenario {
                 let attempt = probe.round(&mut check).await;
                 attempt.map(|it| it.into_attempt().done(&mut last)).transpose()
             });
-            let waited = scenario.bounded(&label, caller, repeat).await;
+            let waited = scenario.bounded_local(&label, caller, repeat).await;
             waited
                 .map_err(|timeout| probe.explain(timeout.note("last seen", &last)))?
                 .map_err(|fatal| fatal.0.context(&format!("while waiting for {label}")))
@@ -163,17 +166,65 @@ impl Scenario {
     }
 
     /// Waits for `future` within the limit. `what` completes the words "waiting for".
-    pub(crate) async fn bounded<T>(
+    pub(crate) fn bounded<'a, T>(
         &self,
         what: &str,
         caller: Caller,
-        future: impl Future<Output = T>,
-    ) -> Result<T, Error> {
-        let (_waiting, limit) = (self.waiting(what, caller), self.wait_limit());
-        runtime::timeout(limit, future).await.ok_or_else(|| {
-            Error::timed_out(format!("gave up waiting for {what} after {}", text::duration(limit)))
-                .at(caller)
-        })
+        future: impl Future<Output = T> + Send + 'a,
+    ) -> BoundedWait<BoxFuture<'a, T>> {
+        BoundedWait { future: Box::pin(future), limit: WaitLimit::new(self, what, caller) }
+    }
+
+    /// The same for a future with the test's own code in it, which need not be `Send`.
+    pub(crate) fn bounded_local<F: Future>(
+        &self,
+        what: &str,
+        caller: Caller,
+        future: F,
+    ) -> BoundedWait<Pin<Box<F>>> {
+        BoundedWait { future: Box::pin(future), limit: WaitLimit::new(self, what, caller) }
+    }
+}
+
+#[must_use = "a future does nothing until it is awaited"]
+pub(crate) struct BoundedWait<F> {
+    future: F,
+    limit: WaitLimit,
+}
+
+impl<F: Future + Unpin> Future for BoundedWait<F> {
+    type Output = Result<F::Output, Error>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = &mut *self;
+        match Pin::new(&mut this.future).poll(context) {
+            Poll::Ready(output) => Poll::Ready(Ok(output)),
+            Poll::Pending => Poll::Ready(Err(ready!(this.limit.poll(context)))),
+        }
+    }
+}
+
+struct WaitLimit {
+    what: String,
+    caller: Caller,
+    limit: Duration,
+    timer: Timer,
+    _listed: OnDrop,
+}
+
+impl WaitLimit {
+    fn new(scenario: &Scenario, what: &str, caller: Caller) -> Self {
+        let (_listed, limit) = (scenario.waiting(what, caller), scenario.wait_limit());
+        Self { what: what.into(), caller, limit, timer: Timer::new(limit), _listed }
+    }
+
+    fn poll(&mut self, context: &mut Context<'_>) -> Poll<Error> {
+        if !self.timer.has_run_out(context) {
+            return Poll::Pending;
+        }
+        let (what, limit) = (&self.what, text::duration(self.limit));
+        let timeout = Error::timed_out(format!("gave up waiting for {what} after {limit}"));
+        Poll::Ready(timeout.at(self.caller))
     }
 }
 

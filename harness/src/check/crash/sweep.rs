@@ -192,7 +192,8 @@ impl<C: FnMut(State) -> F, F: Future<Output = Result>> Sweep<'_, C> {
             let record =
                 || Box::pin(Run::record(test, self.folder.path(), Some((error(index), first))));
             let what = format!("`{}` to end, with {words} call {}", test.command.name, index + 1);
-            let run = test.scenario.bounded(&what, test.caller, self.probe.round(record)).await;
+            let run =
+                test.scenario.bounded_local(&what, test.caller, self.probe.round(record)).await;
             self.probe.end_commands(&test.scenario).await;
             let run = run.map_err(|timeout| (Reason::RunFailed, timeout))??;
             let end = self.confirm(&run)?;
@@ -300,8 +301,9 @@ impl<C: FnMut(State) -> F, F: Future<Output = Result>> Sweep<'_, C> {
         let began = sys::now();
         // Unoptimised, each layer around a future has copies of it on the stack.
         let check = runtime::catch_quietly(self.probe.round(|| Box::pin((self.check)(state))));
-        let ended =
-            scenario.bounded(&format!("the check, after {crash}"), self.test.caller, check).await;
+        let ended = scenario
+            .bounded_local(&format!("the check, after {crash}"), self.test.caller, check)
+            .await;
         self.probe.end_commands(scenario).await;
         let cause =
             match ended.map_err(|timeout| (Reason::CheckHung, self.probe.explain(timeout)))? {

@@ -248,7 +248,7 @@ impl Fixture for Denial {
             End { at: sys::now(), after, barrier }
         };
         Box::pin(async {
-            let end = runtime::core().spawn_blocking(observe).await;
+            let end = runtime::core().run_blocking(observe).await;
             self.report(Some(end.expect("the last scan neither panics nor is cancelled")))
         })
     }

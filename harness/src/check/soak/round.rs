@@ -128,17 +128,18 @@ impl Soak<'_> {
         call: impl Future<Output = Result<T>>,
     ) -> Result<T, Finding> {
         let what = format!("the driver's `{method}`");
-        let failure = match self.scenario.bounded(&what, self.caller, runtime::catch(call)).await {
-            Ok(Ok(Ok(answer))) => return Ok(answer),
-            Ok(Ok(Err(failure))) => {
-                Error::unproven(format!("{what} failed")).note("cause", failure.to_string())
-            }
-            Ok(Err(panic)) => {
-                let failure = Error::violated(format!("{what} panicked: {panic}"));
-                return Err((Reason::DriverPanicked, failure));
-            }
-            Err(timeout) => timeout,
-        };
+        let failure =
+            match self.scenario.bounded_local(&what, self.caller, runtime::catch(call)).await {
+                Ok(Ok(Ok(answer))) => return Ok(answer),
+                Ok(Ok(Err(failure))) => {
+                    Error::unproven(format!("{what} failed")).note("cause", failure.to_string())
+                }
+                Ok(Err(panic)) => {
+                    let failure = Error::violated(format!("{what} panicked: {panic}"));
+                    return Err((Reason::DriverPanicked, failure));
+                }
+                Err(timeout) => timeout,
+            };
         Err((Reason::DriverFailed, failure))
     }
 

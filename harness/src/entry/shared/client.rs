@@ -131,7 +131,7 @@ impl Client {
         secret::listen(move |it| told.tell(&ToKeeper::Secrets(vec![it.clone()])));
         client.tell(&ToKeeper::Secrets(secret::all()));
         scenario.adopt(client.clone(), caller);
-        tokio::spawn(client.clone().listen(answers));
+        runtime::spawn(client.clone().listen(answers));
         clients.push(client.clone());
         Ok(client)
     }

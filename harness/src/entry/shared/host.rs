@@ -68,7 +68,7 @@ async fn answer(scenario: &Scenario, name: &str, value: String) -> Ended {
     let wanted = Arc::new(Watched::<Wanted>::default());
     let open = || {
         let (_core, (ours, theirs)) = (runtime::core().enter(), Channel::pair()?);
-        tokio::spawn(listen(sys::readable(ours.share())?, wanted.clone()));
+        runtime::spawn(listen(sys::readable(ours.share())?, wanted.clone()));
         std::io::Result::Ok((ours, theirs))
     };
     let (keeper, theirs) =

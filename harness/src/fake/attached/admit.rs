@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::run;
 use super::state::AttachedCore;
-use crate::base::{Error, scaled};
+use crate::base::{Error, runtime, scaled};
 use crate::evidence::{Finding, Reason};
 use crate::fake::accept::Acceptor;
 use crate::fake::relay::{self, BadRequest, MAX_REQUEST, Relay};
@@ -29,7 +29,7 @@ pub(super) fn listen(shared: &Arc<AttachedCore>) -> io::Result<Arc<Acceptor>> {
             (state.connections, state.busy) = (state.connections + 1, state.busy + 1);
             state.connections == 1 && !shared.reporter.is_closed()
         });
-        tokio::spawn(async move {
+        runtime::spawn(async move {
             shared.serve(socket, is_first).await;
             shared.state.update(|state| state.busy -= 1);
         });

@@ -55,7 +55,7 @@ impl Fakes {
             let accept = move |listener: &UnixListener| {
                 let (socket, _) = listener.accept()?;
                 socket.set_nonblocking(true)?;
-                tokio::spawn(greet(greeter.clone(), UnixStream::from_std(socket)?, sys::now()));
+                runtime::spawn(greet(greeter.clone(), UnixStream::from_std(socket)?, sys::now()));
                 Ok(())
             };
             Acceptor::start(listener, accept, move |failure| {

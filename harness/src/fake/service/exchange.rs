@@ -11,7 +11,7 @@ use super::request::{CallKind, Listing, Request};
 use super::response::{Answer, Response, RpcResult};
 use super::server::Server;
 use super::socket::Socket;
-use crate::base::{Error, Failure, OnDrop, Result, lock};
+use crate::base::{Error, Failure, OnDrop, Result, lock, runtime};
 use crate::evidence::{EventKind, Reason, Topic};
 #[cfg(feature = "mcp")]
 use crate::fake::engine::Gate;
@@ -207,7 +207,10 @@ impl Exchange {
                 server.journal.requests.calls.notify();
                 self.link.begin_waiting();
                 // In a task of its own, so that nothing that befalls the connection can stop it.
-                tokio::spawn(ticket.run(server.clone(), rule, handler, task)).await.ok()??
+                runtime::fakes()
+                    .run(ticket.run(server.clone(), rule, handler, task))
+                    .await
+                    .ok()??
             }
         };
         Some((answer, action.reply_fault()))

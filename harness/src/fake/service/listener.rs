@@ -122,7 +122,7 @@ impl Listener {
             let number = NEXT_NUMBER.fetch_add(1, Relaxed);
             lock(&open).insert(number, order);
             let entry = (open.clone(), number);
-            tokio::spawn(attend(shared.clone(), Socket::new(Tcp::new(socket)), orders, entry));
+            runtime::spawn(attend(shared.clone(), Socket::new(Tcp::new(socket)), orders, entry));
             Ok(())
         };
         let report = move |failure: Error| {

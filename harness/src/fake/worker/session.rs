@@ -42,7 +42,7 @@ pub(super) fn begin(script: &Arc<Script>, relay: Relay) {
         Session { script: script.clone(), launch: launch.clone(), relay, waiting: JoinSet::new() };
     runtime::fakes().spawn(async move {
         let (relay, writer) = (session.relay.clone(), launch.clone());
-        let writing = tokio::spawn(async move {
+        let writing = runtime::spawn(async move {
             if let Err(Broken::Failed(error)) = writing.await {
                 let failure = format!("{} cannot send a frame: {error}", writer.label());
                 writer.reporter.add(Reason::FrameTooLarge, Error::unproven(failure));
@@ -316,7 +316,7 @@ impl Session {
         first: Option<Served<Trigger>>,
         following: Vec<Arc<Rule<Trigger>>>,
     ) {
-        let mut running =
+        let mut running: runtime::BoxFuture<'static> =
             Box::pin(answer::run(self.script.clone(), call.clone(), first, following));
         if runtime::first_poll(running.as_mut()).await.is_ready() {
             return;

@@ -181,7 +181,7 @@ impl Command {
             pinned = Stamp::of_contents(&path);
             let file = path.clone();
             let digest =
-                runtime::core().spawn_blocking(move || files::sha256(File::open(file)?)).await;
+                runtime::core().run_blocking(move || files::sha256(File::open(file)?)).await;
             let digest = digest.map_err(Into::into).flatten();
             let digest = digest
                 .map_err(|error| refuse(format!("cannot read {}: {error}", path.display())))?;

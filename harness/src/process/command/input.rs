@@ -8,7 +8,6 @@ use std::sync::Arc;
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use tokio::io::AsyncWriteExt;
-use tokio::task::JoinSet;
 
 use super::{Command, Process};
 use crate::base::{Error, Result, caller, runtime, secret};
@@ -93,10 +92,10 @@ impl Process {
                     let pipe = pipe.as_mut().ok_or("its stdin is closed")?;
                     pipe.write_all(&input).await.map_err(|error| error.to_string())
                 };
-                // On the harness's thread, which SIGPIPE cannot kill. Dropping the set calls it off.
-                let mut task = JoinSet::new();
-                task.spawn_on(write, runtime::core().handle());
-                task.join_all().await.remove(0)
+                // On the harness's thread, which SIGPIPE cannot kill.
+                let task = runtime::core().run(write);
+                let _called_off = task.abort_on_drop();
+                task.await.unwrap_or_else(|error| Err(error.to_string()))
             };
             let what = format!("{} to read its stdin", launch.label());
             let written = launch.command.scenario.bounded(&what, caller, write).await;

@@ -195,7 +195,7 @@ impl Launch {
             stdin: Arc::new(stdin.into()),
         });
         command.scenario.commands().live.insert(launch.serial, launch.clone());
-        tokio::spawn(launch.clone().pump(messages, readers));
+        runtime::spawn(launch.clone().pump(messages, readers));
         Ok(launch)
     }
 

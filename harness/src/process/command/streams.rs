@@ -72,7 +72,7 @@ impl Streams {
             (None, Some(Stdin::Bytes(bytes))) => {
                 let (mut ours, theirs) = input_pipe()?;
                 // A program is free to leave its input unread.
-                tokio::spawn(async move { ours.write_all(&bytes).await });
+                runtime::spawn(async move { _ = ours.write_all(&bytes).await });
                 (None, theirs)
             }
             _ if tty.is_some() => (None, their_stdout.try_clone()?),

@@ -18,7 +18,7 @@ use super::request::Request;
 use super::response::{Answer, Response, RpcResult};
 use super::route::Route;
 use super::server::Server;
-use crate::base::{At, Caller, Error, Result, caller, debug};
+use crate::base::{At, Caller, Error, Result, caller, debug, runtime};
 use crate::evidence::Report;
 use crate::evidence::Topic;
 use crate::scenario::port::Port;
@@ -139,7 +139,7 @@ impl Service {
                 folder::answer(&folder, request.capture("path").unwrap_or_default(), &request)
             };
             async move {
-                let response = tokio::task::spawn_blocking(answer).await??;
+                let response = runtime::fakes().run_blocking(answer).await??;
                 server.inspect(|server| server.redact_validators(&response));
                 Ok(response)
             }

@@ -1,6 +1,7 @@
 //! MCP over streamable HTTP. A reply is JSON, or an event stream if other messages come before it.
 
 use super::call::{self, Turn};
+use crate::base::runtime;
 use crate::fake::engine::Fault;
 use crate::fake::service::exchange::{Delivery, Exchange};
 use crate::fake::service::feed::Feed;
@@ -37,7 +38,7 @@ pub(in crate::fake::service) async fn serve(
     };
     let feed = Feed::sse();
     let response = Response::new(200, &feed);
-    tokio::spawn(async move {
+    runtime::spawn(async move {
         loop {
             match turn {
                 Turn::Said(message, call) => {

@@ -34,7 +34,7 @@ pub(super) fn worker(server: &Arc<Server>, endpoint: usize, path: &str) -> Worke
         while let Some(arrival) = arrivals.recv().await {
             let (waits, request) = (Gate::new(), request(&arrival.call, &path));
             let link = Link::Stdio { gone: arrival.gone.clone(), waits: waits.clone() };
-            let serving = tokio::spawn(serve(
+            let serving = runtime::spawn(serve(
                 Exchange { server: shared.clone(), link },
                 endpoint,
                 request,

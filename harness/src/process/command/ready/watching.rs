@@ -27,7 +27,7 @@ pub(super) async fn until_watched(launch: &Launch, path: &Path) -> Result<(), Er
     )
     .await;
     // Closing it takes milliseconds.
-    runtime::core().spawn_blocking(move || drop(inotify));
+    runtime::core().run_blocking(move || drop(inotify));
     watched.map_err(blind)?;
     until_quiet(launch).await;
     Ok(())
