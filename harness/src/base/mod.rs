@@ -45,4 +45,4 @@ pub(crate) use tail::Tail;
 pub(crate) use test::Test;
 #[allow(unused_imports)]
 pub(crate) use vec_map::{VecMap, VecSet};
-pub(crate) use wait::{FAST, Pauses, SLOW, Watched, poll_until};
+pub(crate) use wait::{FAST, Pauses, SLOW, Until, Watched, poll_until};

@@ -49,10 +49,7 @@ impl<T> Watched<T> {
     }
 
     /// Runs `check` now and after each change, until it returns something.
-    pub(crate) fn until<R, C>(&self, check: C) -> Until<'_, T, C>
-    where
-        C: FnMut(&mut T) -> Option<R> + Unpin,
-    {
+    pub(crate) fn until<R, C: FnMut(&mut T) -> Option<R>>(&self, check: C) -> Until<'_, T, C> {
         Until { value: &self.value, changes: Changes { source: &self.changed, next: None }, check }
     }
 }
@@ -64,7 +61,9 @@ pub(crate) struct Until<'a, T, C> {
     check: C,
 }
 
-impl<T, R, C: FnMut(&mut T) -> Option<R> + Unpin> Future for Until<'_, T, C> {
+impl<T, C> Unpin for Until<'_, T, C> {}
+
+impl<T, R, C: FnMut(&mut T) -> Option<R>> Future for Until<'_, T, C> {
     type Output = R;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<R> {

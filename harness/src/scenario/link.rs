@@ -66,7 +66,7 @@ impl Scenario {
         let (scenario, (done, wait)) = (self.clone(), std::sync::mpsc::channel());
         runtime::core().spawn(async move {
             scenario.warden_is_done().await;
-            done.send(())
+            let _ = done.send(());
         });
         let _ = wait.recv();
     }

@@ -13,9 +13,16 @@ const STARVED_LIMIT: Duration = Duration::from_secs(20);
 
 /// Waits until all threads of the processes that `members` gives are asleep or gone, or have used the CPU
 /// time that `allowance` gives, in 10 ms ticks. Returns whether all were asleep in the end.
-pub(crate) async fn until_at_rest(
-    mut members: impl FnMut() -> Vec<Proc>,
-    allowance: impl Fn() -> u64,
+pub(crate) fn until_at_rest<'a>(
+    members: impl FnMut() -> Vec<Proc> + Send + 'a,
+    allowance: impl Fn() -> u64 + Send + Sync + 'a,
+) -> impl Future<Output = bool> + Send + 'a {
+    wait(Box::new(members), Box::new(allowance))
+}
+
+async fn wait(
+    mut members: Box<dyn FnMut() -> Vec<Proc> + Send + '_>,
+    allowance: Box<dyn Fn() -> u64 + Send + Sync + '_>,
 ) -> bool {
     let (mut work, began, mut is_asleep) = (Activity::default(), Instant::now(), false);
     let rest = poll_until!(FAST / 2, {
@@ -30,6 +37,8 @@ pub(crate) async fn until_at_rest(
 }
 
 /// The same for brief work, such as the rest of a line or of a screen.
-pub(crate) async fn after_brief_work(members: impl FnMut() -> Vec<Proc>) -> bool {
-    until_at_rest(members, || BRIEF_WORK).await
+pub(crate) fn after_brief_work<'a>(
+    members: impl FnMut() -> Vec<Proc> + Send + 'a,
+) -> impl Future<Output = bool> + Send + 'a {
+    wait(Box::new(members), Box::new(|| BRIEF_WORK))
 }

@@ -87,7 +87,7 @@ impl<C: Call> Journal<C> {
             *cursor = kept.total();
             (kept.dropped() > 0).then_some(None)
         });
-        match scenario.bounded(what, caller, next).await {
+        match scenario.bounded_local(what, caller, next).await {
             Ok(Some(call)) => Ok(call),
             Ok(None) => Err(self.ensure_whole().expect_err("a call was dropped").at(caller)),
             Err(timeout) => Err(timeout.note("received", self.recent().join("\n"))),

@@ -8,13 +8,13 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::endings::Endings;
-use super::environment::OwnPaths;
-use super::errands::Errands;
+use super::endings::liveness::Liveness;
+use super::endings::recent_runs::Errands;
+use super::endings::unread::Unread;
+use super::endings::verdict::Endings;
 use super::group::CommandGroup;
-use super::liveness::Liveness;
-use super::reading::Unread;
-use super::recorded::Recorded;
+use super::output::recorded::Recorded;
+use super::setup::environment::OwnPaths;
 use super::{Command, Input, Launch, Process, ready};
 use crate::base::{BoxFuture, Error, OnDrop, Result, Signal, lock, place, runtime, scaled, text};
 use crate::evidence::EventKind;

@@ -1,48 +1,27 @@
 //! Describing a program to run, and running it to its exit.
+//!
+//! | Part | Holds |
+//! |---|---|
+//! | here | `Command`, with `run` and `output` |
+//! | `setup/` | what is settled before a start |
+//! | `start/` | one start: its warden, its streams and its signals |
+//! | `ready/` | when a start counts as ready |
+//! | `output/`, `logs/`, `tty/` | what it writes to its streams, its log files and its terminal |
+//! | `endings/` | how it ends, and whether that fails the test |
+//! | `process` | `Process`: a started command, across restarts |
+//! | `history`, `group` | all the commands of a scenario, and those of one piece of work |
 
-mod arrivals;
-mod capture;
-mod cargo;
-mod control;
-mod crash;
-mod deferred;
 mod endings;
-mod environment;
-mod errands;
-mod exits;
-mod expect;
-mod fence;
-mod from_std;
 pub(crate) mod group;
-mod guard;
 mod history;
-mod input;
-mod launch;
-mod launcher;
-mod liveness;
-mod log_bytes;
-mod log_file;
 mod logs;
 mod output;
-mod owner;
-mod panics;
-mod plain;
 mod process;
-mod reading;
 mod ready;
-mod recorded;
-mod results;
-mod rotations;
-mod script;
-mod shown;
-mod streams;
-mod transcript;
+mod setup;
+mod start;
 #[cfg_attr(not(feature = "terminal"), allow(dead_code))]
 pub(crate) mod tty;
-mod typing;
-mod unprivileged;
-mod usage;
-mod whole_lines;
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -53,18 +32,18 @@ use crate::protocol::observe::Watch;
 use crate::scenario::{Probing, Scenario};
 use crate::sys::User;
 use history::CommandEntry;
-use input::Input;
-use launch::Launch;
+use start::input::Input;
+use start::launch::Launch;
 
-pub(crate) use capture::Capture;
-pub(crate) use endings::{Ending, MAY_CRASH, how_it_ended};
+pub(crate) use endings::verdict::{Ending, MAY_CRASH, how_it_ended};
 pub(crate) use history::{Commands, Hooks};
-pub use output::Output;
-pub(crate) use owner::OwningCommand;
+pub(crate) use output::capture::Capture;
+pub use output::value::Output;
 pub use process::Process;
 pub(crate) use process::Until;
 pub use ready::Ready;
-pub use usage::Usage;
+pub(crate) use start::owner::OwningCommand;
+pub use start::usage::Usage;
 
 const OUTPUT_LIMIT: usize = 8 << 20;
 
@@ -86,7 +65,7 @@ pub struct Command {
     stdin: Input,
     merges_stderr: bool,
     records_output: bool,
-    output_rules: guard::OutputRules,
+    output_rules: output::guard::OutputRules,
     log_files: Vec<PathBuf>,
     terminal: Option<tty::TerminalSpec>,
     /// Whom it runs as, if not as we do.

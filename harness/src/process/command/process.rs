@@ -3,8 +3,8 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use super::input::Input;
-use super::launch::Hold;
+use super::start::input::Input;
+use super::start::launch::Hold;
 use super::{Command, CommandEntry, Launch, Output, ready};
 use crate::base::{
     At, Caller, Error, ErrorKind, Read, Result, Signal, caller, debug, lock, runtime, scaled,

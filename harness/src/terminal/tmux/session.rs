@@ -264,7 +264,7 @@ impl TmuxSession {
         let what = format!("the tmux session `{}` to {what}", self.pane.name);
         let scenario = &self.server.scenario;
         let scenario = self.limit.map_or_else(|| scenario.clone(), |limit| scenario.within(limit));
-        match scenario.bounded(&what, caller, repeat).await {
+        match scenario.bounded_local(&what, caller, repeat).await {
             Ok(capture) => capture,
             Err(timeout) => {
                 // If tmux itself hangs, the capture before this one has to do.

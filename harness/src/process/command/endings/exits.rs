@@ -1,0 +1,202 @@
+//! The exits in one start's tree: which of them is the start's ending, and how it reads.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use super::verdict::{Ending, Nature, how_it_ended};
+use crate::base::{Error, ErrorKind, text};
+use crate::process::command::Launch;
+use crate::protocol::{Emptied, Exit};
+
+/// The program's exit, those of orphans that failed, and that of the last orphan.
+#[derive(Default)]
+pub(crate) struct Exits {
+    all: Vec<Known>,
+    /// The signals that the test has sent.
+    sent: Vec<i32>,
+    pub(crate) input_closed: bool,
+    /// The harness is ending the tree after an error, which has told the test enough.
+    pub(crate) given_up: bool,
+    /// Processes have outlived the program when it was stopped.
+    pub(crate) abandoned: bool,
+    /// When it was stopped, the program was known to be no daemon's launcher.
+    pub(crate) has_no_daemon: bool,
+}
+
+#[derive(Clone)]
+struct Known {
+    exit: Exit,
+    is_program: bool,
+    nature: Nature,
+    taken: Arc<AtomicBool>,
+}
+
+impl Exits {
+    pub(crate) fn add(&mut self, exit: Exit, is_program: bool) {
+        if self.all.iter().all(|known| known.exit.pid != exit.pid) {
+            let (nature, taken) = Default::default();
+            self.all.push(Known { exit, is_program, nature, taken });
+        }
+    }
+
+    pub(crate) fn note_sent(&mut self, signal: i32) {
+        if !self.sent.contains(&signal) {
+            self.sent.push(signal);
+        }
+    }
+
+    pub(crate) fn has_crashed(&self) -> bool {
+        self.crash().is_some()
+    }
+
+    /// Whether the program itself was still there to be stopped.
+    pub(crate) fn was_stopped(&self) -> bool {
+        !self.has_no_daemon || self.program().is_some_and(|it| it.exit.stopped_with.is_some())
+    }
+
+    fn crash(&self) -> Option<&Known> {
+        self.all.iter().filter(|known| known.nature.is_crash).min_by_key(|known| known.exit.at)
+    }
+
+    fn program(&self) -> Option<&Known> {
+        self.all.iter().find(|known| known.is_program)
+    }
+
+    /// The status that the test is given, and whether a signal of its own caused that. The program's
+    /// own must not hide the failure of a daemon that it left.
+    pub(crate) fn status(&self, of_tree: bool) -> Option<(i32, bool)> {
+        let known = self.of_tree().filter(|_| of_tree).or(self.program())?;
+        Some((known.exit.status, known.nature.by_test))
+    }
+
+    /// The exit that says most of how the tree ended.
+    fn of_tree(&self) -> Option<&Known> {
+        let failed = self.program().filter(|program| program.exit.status != 0);
+        let is_odd =
+            |it: &&Known| it.nature.is_unasked || (it.nature.is_unclean && !self.abandoned);
+        self.crash().or(failed).or(self.all.iter().find(is_odd))
+    }
+}
+
+impl Launch {
+    /// Whether the test is shown the ending of the whole tree, and not only that of the program.
+    pub(crate) fn shows_tree(&self) -> bool {
+        self.number > 0 && !self.command.is_tool && self.command.terminal.is_none()
+    }
+
+    /// Hands the exits so far to the scenario. More output, or the tree's end, can change what one is.
+    pub(crate) fn review_exits(&self, emptied: Option<Emptied>) {
+        let (all, sent, input_closed, given_up) = {
+            let exits = &mut self.state().exits;
+            emptied.and_then(|it| it.daemon).into_iter().for_each(|exit| exits.add(exit, false));
+            (exits.all.clone(), exits.sent.clone(), exits.input_closed, exits.given_up)
+        };
+        let (has_no_daemon, abandoned) = {
+            let exits = &self.state().exits;
+            let is_stopped = exits.program().is_some_and(|it| it.exit.stopped_with.is_some());
+            (exits.has_no_daemon || is_stopped, exits.abandoned)
+        };
+        // Helpers that go by themselves after the program, as by SIGPIPE, have had no stop signal.
+        let orphans_count = !has_no_daemon || abandoned || emptied.is_some_and(|it| it.killed);
+        let command = &self.command;
+        let has_failed = all.iter().any(|known| known.is_program && known.exit.status != 0);
+        for (index, Known { mut exit, is_program, taken, .. }) in all.into_iter().enumerate() {
+            let last =
+                emptied.filter(|it| it.daemon.map_or(is_program, |daemon| daemon.pid == exit.pid));
+            // A daemon's launcher succeeds and goes. A fixture judges its own tool.
+            let may_be_launcher = exit.status == 0 && command.terminal.is_none() && !has_no_daemon;
+            if is_program && (command.is_tool || (may_be_launcher && last.is_none())) {
+                continue;
+            } else if is_program && may_be_launcher {
+                exit.stopped_with = exit.stopped_with.or(last.and_then(|it| it.stopped_with));
+            }
+            let ends_tree = is_program
+                || (orphans_count
+                    && last.is_some()
+                    && (!has_failed || exit.stopped_with.is_some()));
+            let is_ending =
+                (ends_tree && self.shows_tree()) || (is_program && command.terminal.is_some());
+            let shows_crash = self.state().shows_crash(exit.status);
+            let ending = Ending {
+                serial: self.serial,
+                exit,
+                shows_crash,
+                sent: &sent,
+                stop_signal: command.signal_to_stop().number(),
+                input_closed,
+                killed: last.is_some_and(|it| it.killed),
+                may_crash: command.may_crash,
+                is_server: command.is_server(),
+                only_crash: !is_ending || given_up,
+                is_awaited: is_program && self.number == 0,
+                taken: &taken,
+            };
+            let describe = |context: &str| {
+                // Briefly, since several programs may have to share the screen.
+                self.explain_in(3, self.describe(exit, is_program, context)).at(self.caller)
+            };
+            let nature = command.scenario.note_ending(&ending, describe);
+            self.state().exits.all[index].nature = nature;
+            if nature.is_unasked || (nature.is_crash && nature.fails) {
+                self.save_logs();
+            }
+        }
+    }
+
+    /// The test has been shown how the tree ended, or only how the program did. Returns the
+    /// failure of an unclean stop. A stop `was_asked` for, so it excuses no exit before it.
+    pub(crate) fn take_exits(&self, was_asked: bool) -> Option<Error> {
+        let all = self.state().exits.all.clone();
+        let mut unclean = None;
+        for known in all.iter().filter(|known| self.shows_tree() || known.is_program) {
+            if was_asked && known.nature.is_unasked && known.nature.fails {
+                continue;
+            }
+            let failure =
+                self.command.scenario.take_ending((self.serial, known.exit.pid), &known.taken);
+            unclean = unclean.or(failure.filter(|_| known.nature.is_unclean));
+        }
+        if !all.iter().any(|it| it.nature.fails && (was_asked || it.nature.is_crash)) {
+            self.release_logs(all.iter().all(|known| known.exit.status == 0));
+        }
+        unclean
+    }
+
+    /// Says how and when the program ended, followed by `context`. That takes the ending.
+    pub(crate) fn exit_failure(&self, context: &str) -> Error {
+        self.take_exits(false);
+        self.describe_ending(context)
+    }
+
+    pub(crate) fn describe_ending(&self, context: &str) -> Error {
+        let known = {
+            let exits = &self.state().exits;
+            exits.of_tree().filter(|_| self.shows_tree()).or(exits.program()).cloned()
+        };
+        let Some(Known { exit, is_program, .. }) = known else {
+            return Error::unproven(format!("{} was lost{context}", self.label()));
+        };
+        self.describe(exit, is_program, context)
+    }
+
+    fn describe(&self, exit: Exit, is_program: bool, context: &str) -> Error {
+        let (began, program) = {
+            let state = self.state();
+            (state.started.map(|it| it.at), state.exits.program().map(|it| it.exit.status))
+        };
+        let after =
+            text::duration(Duration::from_nanos(exit.at.saturating_sub(began.unwrap_or(0))));
+        let who = match is_program {
+            true => self.label(),
+            false if self.command.is_tool => {
+                format!("a process under {} (pid {})", self.label(), exit.pid)
+            }
+            false => format!("a process that {} left (pid {})", self.label(), exit.pid),
+        };
+        let launcher = program.filter(|_| !is_program && !self.command.is_tool).map(text::ending);
+        Error::violated(format!("{who} {} after {after}{context}", how_it_ended(exit.status)))
+            .note("launcher", launcher.unwrap_or_default())
+            .of_kind(ErrorKind::Exited)
+    }
+}

@@ -1,0 +1,27 @@
+//! What a program writes: keeping it, searching it and judging it.
+//!
+//! | File | Holds |
+//! |---|---|
+//! | `value` | `Output`, which the test is given |
+//! | `capture` | one stream's last bytes, and its echo |
+//! | `arrivals` | when those bytes came |
+//! | `whole_lines` | a stream as whole lines |
+//! | `plain_text` | a stream without its escape sequences |
+//! | `cursor` | how far the test has read both streams |
+//! | `expect` | the waits that move the cursor |
+//! | `guard` | lines that must not be printed |
+//! | `crash_text` | panics and sanitizers' reports |
+//! | `excerpts` | what a failure shows and keeps |
+//! | `recorded` | what goes into the evidence |
+
+pub(super) mod arrivals;
+pub(super) mod capture;
+pub(super) mod crash_text;
+pub(super) mod cursor;
+pub(super) mod excerpts;
+pub(super) mod expect;
+pub(super) mod guard;
+pub(super) mod plain_text;
+pub(super) mod recorded;
+pub(super) mod value;
+pub(super) mod whole_lines;

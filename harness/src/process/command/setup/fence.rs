@@ -1,0 +1,40 @@
+//! Which commands are kept to loopback. The test's warden does the keeping.
+
+use crate::base::{Caller, Error, Result, place};
+use crate::process::command::Command;
+use crate::protocol::observe::{Fence, LOOPBACK_ONLY, Watch};
+use crate::sys;
+
+impl Command {
+    /// Whether it has the variables of `proxy_env()`, on a system where calls can be observed.
+    pub(crate) fn is_fenced(&self) -> bool {
+        let setting = self.env.iter().rfind(|(name, _)| name == LOOPBACK_ONLY);
+        setting.is_some_and(|(_, value)| value.is_some()) && sys::cannot_observe().is_none()
+    }
+
+    /// Who is told of the calls of the start that `caller` asks for.
+    pub(crate) fn watch_for(&self, caller: Caller) -> Watch {
+        let fence = || Fence { command: self.name.clone(), place: place(caller) };
+        Watch { fence: self.is_fenced().then(fence), ..self.watch.clone() }
+    }
+
+    /// For a start that could not be observed: why it had to be, if the test has not asked for that.
+    pub(crate) fn fence_help(&self) -> String {
+        match self.is_fenced() {
+            true => format!(
+                "`proxy_env()` has it observed, to keep it to loopback; \
+                 `.env_remove(\"{LOOPBACK_ONLY}\")` runs it unguarded"
+            ),
+            false => String::new(),
+        }
+    }
+
+    /// For a way of starting it on which nothing observes it, such as "in a tmux session".
+    pub(crate) fn ensure_unfenced(&self, how: &str) -> Result<(), Error> {
+        if !self.is_fenced() {
+            return Ok(());
+        }
+        let refusal = Error::refused(format!("`{}` cannot be observed {how}", self.name));
+        Err(refusal.note("help", self.fence_help()))
+    }
+}

@@ -1,0 +1,19 @@
+//! One start of a command, from its warden to its last byte.
+//!
+//! | File | Holds |
+//! |---|---|
+//! | `launch` | `Launch`: the link to the warden, and the state |
+//! | `streams` | making stdin, stdout and stderr, and reading the last two |
+//! | `input` | writing to stdin |
+//! | `control` | signals, and freezing the tree |
+//! | `hand_out` | giving the test its `Output` |
+//! | `owner` | which start a process belongs to |
+//! | `usage` | what the tree uses of the machine |
+
+pub(super) mod control;
+pub(super) mod hand_out;
+pub(super) mod input;
+pub(super) mod launch;
+pub(super) mod owner;
+pub(super) mod streams;
+pub(super) mod usage;
