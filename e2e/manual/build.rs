@@ -6,6 +6,10 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 fn files(path: &Path) -> Vec<PathBuf> {
+    // `harness/docs` is a link to the manual.
+    if path.is_symlink() {
+        return Vec::new();
+    }
     let Ok(entries) = fs::read_dir(path) else { return vec![path.into()] };
     entries.flat_map(|entry| files(&entry.expect("an entry").path())).collect()
 }
@@ -30,7 +34,7 @@ fn reveal(line: &str) -> String {
 
 fn main() {
     let mut pages = Vec::new();
-    for source in ["../../README.md", "../../docs", "../../harness/src"] {
+    for source in ["../../README.md", "../../docs", "../../harness"] {
         println!("cargo::rerun-if-changed={source}");
         pages.extend(files(Path::new(source)));
     }

@@ -48,7 +48,8 @@ fn set_up(mut function: ItemFn, options: &Options) -> Result<TokenStream> {
     let awaited = function.sig.asyncness.map(|_| quote!(.await));
     let call = quote::quote_spanned!(expand::returned(&function)=> #call #awaited);
     let serve = quote_spanned!(returned.span()=> #private::serve(#label, #call));
-    let ask = quote_spanned!(returned.span()=> #private::shared(scenario, &SET_UP));
+    let ask =
+        quote_spanned!(returned.span()=> #private::shared(#private::inner(scenario), &SET_UP));
     let value = quote_spanned!(returned.span()=> <#returned as #private::SetUpResult>::Value);
     let result = quote!(::core::result::Result<#value, #harness::Error>);
     let (body, output, ask) = match signature.asyncness {

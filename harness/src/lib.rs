@@ -97,90 +97,99 @@
 //! | the subject waits for what it launches | [`Attached`], [`AttachedCommand`] |
 //! | no handle survives a restart | [`Soak`], [`SoakDriver`], [`SoakAction`] |
 
-mod base;
-mod check;
-mod entry;
-mod evidence;
-mod fake;
 // Its examples need features that may be off. `e2e/manual` runs them.
 #[cfg(all(doc, not(doctest)))]
 pub mod manual;
-mod process;
-mod protocol;
-mod roles;
+mod methods;
 // Public only for rstest, which calls `scenario::default()` to make the fixture `scenario`.
 #[doc(hidden)]
 pub mod scenario;
-mod sys;
-pub mod terminal;
 
-pub use base::{
+pub use harness_base::evidence::{Evidence, Report};
+pub use harness_base::{
     Blocking, Captures, Error, ErrorKind, Failure, Pattern, Result, Signal, Verdict, regex,
 };
-pub use check::deny::DeniedTarget;
-pub use check::invariant::Invariant;
-pub use check::soak::{Soak, SoakAction, SoakDriver};
-pub use evidence::{Evidence, Report};
-pub use fake::attached::{Attached, AttachedCommand};
-pub use fake::duplex::{CloseMode, Directive, DuplexWorker, OpenMode};
-pub use fake::engine::{Fault, FaultPlan, Gate};
+pub use harness_checks::deny::DeniedTarget;
+pub use harness_checks::soak::{Soak, SoakAction, SoakDriver};
+pub use harness_checks::tmux::{NewTmuxSession, Tmux, TmuxSession};
+pub use harness_core::invariant::Invariant;
+pub use harness_core::process::command::{Command, Output, Process, Ready, Usage};
+pub use harness_core::process::view::{
+    Claim, OwnedProcess, ProcessState, Processes, Receipt, Select,
+};
+pub use harness_core::scenario::port::Port;
+pub use harness_core::scenario::waits::{Attempt, Observation};
+pub use harness_fakes::attached::{Attached, AttachedCommand};
+pub use harness_fakes::duplex::{CloseMode, Directive, DuplexWorker, OpenMode};
+pub use harness_fakes::engine::{Fault, FaultPlan, Gate};
+pub use harness_fakes::stub::{Stub, StubCall, StubChild, StubProcess, StubRule};
+pub use harness_fakes::worker::{Frame, Framing, Protocol, Worker, WorkerCall, WorkerRule};
 #[cfg(feature = "http")]
-pub use fake::service::{Body, Feed, Request, Response, Route, RpcResult, Service};
+pub use harness_http::{Body, Feed, Request, Response, Route, RpcResult, Service};
 #[cfg(feature = "mcp")]
-pub use fake::service::{Mcp, ToolResult};
-pub use fake::stub::{Stub, StubCall, StubChild, StubProcess, StubRule};
-pub use fake::worker::{Frame, Framing, Protocol, Worker, WorkerCall, WorkerRule};
+pub use harness_http::{Mcp, ToolResult};
 pub use harness_macros::{e2e, shared};
-pub use process::command::{Command, Output, Process, Ready, Usage};
-pub use process::view::{Claim, OwnedProcess, ProcessState, Processes, Receipt, Select};
 pub use scenario::Scenario;
-pub use scenario::port::Port;
-pub use scenario::waits::{Attempt, Observation};
 /// Any JSON value. It is `serde_json`'s own type.
 pub use serde_json::Value;
 /// Builds a JSON value, for records, replies and messages. It is `serde_json`'s own macro.
 pub use serde_json::json;
-pub use terminal::tmux::{NewTmuxSession, Tmux, TmuxSession};
 
 /// What [`Scenario::crash_test`] returns, and what its check is given.
 pub mod crash {
-    pub use crate::check::crash::{CrashTest, State};
+    pub use harness_checks::crash::{CrashTest, State};
 }
 
 /// What [`Scenario::effects`] returns, and the entries of its journal.
 pub mod effects {
-    pub use crate::check::effects::{Address, DiskFault, Effect, Effects};
-    pub use crate::protocol::observe::journal::Kind;
+    pub use harness_base::protocol::observe::journal::Kind;
+    pub use harness_core::effects::{Address, DiskFault, Effect, Effects};
 }
 
 /// What [`Scenario::tree`] returns. [Command-line programs](manual::cli#files) shows how they read.
 pub mod files {
-    pub use crate::scenario::files::{Changes, Tree};
+    pub use harness_core::scenario::files::{Changes, Tree};
 }
 
 /// The less common types of a fake [`Service`].
 #[cfg(any(feature = "tls", feature = "multipart"))]
 pub mod http {
     #[cfg(feature = "tls")]
-    pub use crate::fake::service::Certificate;
+    pub use harness_http::Certificate;
     #[cfg(feature = "multipart")]
-    pub use crate::fake::service::Part;
+    pub use harness_http::Part;
 }
 
 /// What the resources and prompts of an [`Mcp`] server answer with.
 #[cfg(feature = "mcp")]
 pub mod mcp {
-    pub use crate::fake::service::{Content, PromptResult, ResourceResult};
+    pub use harness_http::{Content, PromptResult, ResourceResult};
 }
 
 /// What [`Scenario::proxy`] and [`Scenario::partition`] return.
 pub mod proxy {
-    pub use crate::fake::proxy::{Partition, Proxy};
+    pub use harness_checks::proxy::{Partition, Proxy};
+}
+
+/// Programs that need a terminal.
+///
+/// With the feature `terminal`, which is on by default, `Command::terminal` gives a program a
+/// pseudo-terminal, and needs no import from here. [`Tmux`] is for programs that use
+/// tmux themselves.
+pub mod terminal {
+    #[cfg(feature = "terminal")]
+    pub use harness_core::terminal::{NewTerminal, Screen, Terminal};
 }
 
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::entry::support::*;
+    pub use harness_macros::e2e_case;
+    pub use harness_runner::support::*;
+    pub use {insta, rstest};
+
+    pub fn inner(scenario: &crate::Scenario) -> &harness_core::scenario::Scenario {
+        &scenario.0
+    }
 }
 
 /// The path of one of this package's binaries, as a `PathBuf`.

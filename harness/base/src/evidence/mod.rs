@@ -1,0 +1,138 @@
+//! The evidence of a test: one document, in a full and a stable form.
+
+mod artifacts;
+mod events;
+pub mod page;
+mod placeholders;
+mod reason;
+mod report;
+pub mod stable;
+mod value;
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
+
+use crate::base::{debug, secret};
+use crate::sys::Backend;
+
+pub use artifacts::Artifacts;
+pub(crate) use events::Timeline;
+pub use events::{Event, EventKind, EventLog, Topic, seconds};
+pub(crate) use placeholders::Replacement;
+pub use placeholders::{DIGEST, Placeholders};
+pub use reason::Reason;
+pub use report::Report;
+pub use report::{Finding, Findings};
+pub use value::to_value;
+
+const SCHEMA: &str = "harness.evidence.v1";
+
+/// The evidence of a test, as [`Scenario::finish`](crate::Scenario::finish) returns it. Two values
+/// are equal when their stable forms are.
+#[derive(Clone)]
+pub struct Evidence(Arc<Forms>);
+
+#[derive(Clone)]
+struct Forms {
+    /// What the stable form is made of, when it is first read. Most tests never read it.
+    parts: [(&'static str, Value); 3],
+    placeholders: Placeholders,
+    unordered: bool,
+    stable: OnceLock<Value>,
+    full: Value,
+}
+
+impl Forms {
+    /// Empty parts are left out, so that a part added later does not disturb a stored snapshot.
+    fn render(&self) -> Value {
+        let render = |renderer: &mut stable::Renderer<'_>| {
+            let mut stable = json!({ "schema": SCHEMA });
+            for (name, part) in &self.parts {
+                let part = renderer.render(part);
+                if part != json!([]) && part != json!({}) {
+                    stable[name] = part;
+                }
+            }
+            // Another crate may have switched serde_json to keeping the order of insertion.
+            stable.sort_all_objects();
+            stable
+        };
+        let mut renderer = stable::Renderer::new(&self.placeholders, self.unordered);
+        let stable = render(&mut renderer);
+        let roles = renderer.roles(self.parts.iter().map(|(_, part)| part));
+        roles.map_or(stable, |roles| render(&mut renderer.with_roles(&roles)))
+    }
+}
+
+impl Evidence {
+    #[doc(hidden)]
+    pub fn new(
+        parts: [(&'static str, Value); 3],
+        mut full: Value,
+        placeholders: &Placeholders,
+        unordered: bool,
+    ) -> Self {
+        // A credential may stand alone in one place, and under its name in a later one.
+        parts.iter().for_each(|(_, part)| secret::notice_in("", part));
+        secret::notice_in("", &full);
+        secret::hide_in(&mut full);
+        let (placeholders, stable) = (placeholders.clone(), OnceLock::new());
+        Self(Arc::new(Forms { parts, placeholders, unordered, stable, full }))
+    }
+
+    /// This evidence with one more part in its full form.
+    #[doc(hidden)]
+    pub fn with_full(mut self, name: &str, mut part: Value) -> Self {
+        secret::hide_in(&mut part);
+        Arc::make_mut(&mut self.0).full[name] = part;
+        self
+    }
+
+    /// The stable form.
+    pub fn stable(&self) -> &Value {
+        self.0.stable.get_or_init(|| self.0.render())
+    }
+
+    /// The full form, with the timeline and the real PIDs, paths and ports.
+    pub fn full(&self) -> &Value {
+        &self.0.full
+    }
+}
+
+impl PartialEq for Evidence {
+    fn eq(&self, other: &Self) -> bool {
+        self.stable() == other.stable()
+    }
+}
+
+impl Serialize for Evidence {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.stable().serialize(serializer)
+    }
+}
+
+impl fmt::Display for Evidence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:#}", self.stable())
+    }
+}
+
+debug!(Evidence, |it| "{}", it);
+
+/// The start of a full document: which containment and observation were in force.
+pub fn full_heading(traced: bool) -> Value {
+    let containment = match Backend::get() {
+        Backend::Portable => "sampled",
+        Backend::Exact if crate::base::settings::in_process() => "commands-only",
+        Backend::Exact => "subreaper",
+    };
+    json!({
+        "schema": SCHEMA,
+        "form": "full",
+        "containment": containment,
+        "observation": if traced { "traced" } else { "sampled" },
+    })
+}

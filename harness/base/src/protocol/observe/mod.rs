@@ -1,0 +1,97 @@
+//! What the body asks of the test's warden about observed commands, and what it gets back.
+//!
+//! The answers are too long for the link, and the warden must never wait for the body. So each
+//! journal and recording is a nameless file, which the warden appends to and the body reads.
+
+pub mod journal;
+pub mod recording;
+mod spool;
+
+use std::net::SocketAddr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::sys::OsText;
+
+pub use spool::{Spool, SpoolReader};
+
+/// The variable of `proxy_env()` that has a command kept to loopback.
+pub const LOOPBACK_ONLY: &str = "HARNESS_LOOPBACK_ONLY";
+
+/// Who is told what a command does.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Watch {
+    pub journals: Vec<usize>,
+    pub recording: Option<usize>,
+    pub fence: Option<Fence>,
+}
+
+/// Keeps a command to loopback. A failure has the command's name, and the test's line that started it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Fence {
+    pub command: String,
+    pub place: String,
+}
+
+impl Watch {
+    pub fn is_empty(&self) -> bool {
+        self.journals.is_empty() && self.recording.is_none() && self.fence.is_none()
+    }
+}
+
+/// Each comes with the number of its journal or recording.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum ToObserver {
+    /// Begin a journal. Its file comes with this.
+    Journal,
+    Rule(Rule),
+    /// Put this in force, in place of any with the same number.
+    Fault(usize, FaultSpec),
+    Heal,
+    /// Begin a recording, with the folder as it is now. Its file comes with this.
+    Record(recording::Request),
+    /// Write the last record, and forget it.
+    Finish,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Rule {
+    DenyReads(OsText),
+    DenyWrites(OsText),
+    WritesOnly(Vec<OsText>),
+    ConnectsOnly(Vec<Allowed>),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Allowed {
+    /// On any loopback address.
+    Port(u16),
+    Internet(SocketAddr),
+    /// A Unix socket, or a folder of them.
+    Path(OsText),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FaultSpec {
+    pub call: Faulted,
+    pub path: OsText,
+    pub harm: Harm,
+    /// How many calls it lets through, and how many it then applies to.
+    pub skip: usize,
+    pub calls: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Faulted {
+    Open,
+    Write,
+    Sync,
+    Rename,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Harm {
+    Errno(i32),
+    /// Write no more than so many bytes.
+    Short(u64),
+}

@@ -1,0 +1,185 @@
+//! What a test's warden says to the runner and to the body, and they to it.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::observe::{ToObserver, Watch};
+use super::shared::{Errand, Offset};
+use super::{ProgramSpec, trace};
+use crate::base::secret::Secret;
+use crate::base::{Error, Scratch};
+use crate::evidence::page::Exhibits;
+use crate::evidence::{Artifacts, Event, Timeline};
+use crate::sys::{OsText, Pid, Root};
+
+/// Runner to warden: the test to supervise. With `in_process`, the body's link comes with it. With any
+/// but the warden's first, the test's stdout and stderr do.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TestSpec {
+    /// The name with its binary, for the evidence.
+    pub test: String,
+    /// The name by which libtest leads the body to it.
+    pub entry: String,
+    pub timeout: Duration,
+    pub serial: Option<String>,
+    pub trace: bool,
+    pub in_process: bool,
+    /// The shared set-up that the body is to run, in place of the test.
+    pub set_up: Option<Offset>,
+    pub artifacts: Artifacts,
+    /// Variables for the body, besides `PATH` and `TMPDIR`.
+    pub env: Vec<(String, OsText)>,
+}
+
+/// What a body needs from its warden in order to begin.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Setup {
+    pub spec: TestSpec,
+    pub scratch: Scratch,
+    pub root: Root,
+    pub began: u64,
+}
+
+/// Warden to runner.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum ToRunner {
+    /// So that the runner can remove it if the warden is killed.
+    Scratch(Scratch),
+    /// Another folder of the test's, likewise.
+    Folder(OsText),
+    /// Hide this in the test's output and its report.
+    Secret(Secret),
+    Errand(Errand),
+    Outcome(Box<Outcome>),
+}
+
+/// How a test ended. It passed, or was skipped, if there are no failures.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Outcome {
+    pub failures: Vec<Error>,
+    /// The started programs that ended unasked, whether or not that is a failure.
+    pub endings: Vec<Error>,
+    pub panics: Vec<String>,
+    /// What the programs had last printed when the test failed.
+    pub last_lines: Vec<(String, String)>,
+    /// The events that led up to the first failure.
+    pub timeline: Vec<Event>,
+    /// When the test began, on the clock of its events.
+    pub began: u64,
+    pub cleanup: Option<String>,
+    pub files: Option<OsText>,
+    pub kept: Option<OsText>,
+    pub skipped: Option<String>,
+    /// The warden waits for another test.
+    pub serves_again: bool,
+}
+
+impl Outcome {
+    /// The first few `endings`, since a program that has ended is the likeliest cause of whatever
+    /// failed afterwards; and the failures that those do not tell of, without repeats.
+    pub fn causes(&self, endings: usize) -> [Vec<&Error>; 2] {
+        let (mut ended, mut failures) = (Vec::new(), Vec::from_iter(&self.failures));
+        for ending in self.endings.iter().take(endings) {
+            let same = failures.iter().position(|it| it.message().contains(ending.message()));
+            ended.push(same.map_or(ending, |index| failures.remove(index)));
+        }
+        failures.dedup_by_key(|failure| failure.to_string());
+        [ended, failures]
+    }
+}
+
+impl From<Error> for Outcome {
+    fn from(failure: Error) -> Self {
+        Self { failures: vec![failure], ..Self::default() }
+    }
+}
+
+/// Which start of which command, and which process of its tree.
+pub type EndingKey = (usize, Pid);
+
+/// Body to warden.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum FromBody {
+    /// libtest found the test.
+    Entered,
+    Event(Event),
+    Failure(Error),
+    Panic(String),
+    /// Hide this in the report, the evidence and the test's output.
+    Secret(Secret),
+    /// Answered by [`ToBody::Pong`], once all that came before has been dealt with.
+    Ping,
+    /// A started program has ended unasked.
+    Ended(EndingKey, Error),
+    /// The test has seen that ending. If it was a success, as the flag says, it is of no more interest.
+    Taken(EndingKey, bool),
+    /// For each program that a report should quote: its name in messages, and its last lines.
+    LastLines(Vec<(String, String)>),
+    /// The test has called `skip`, and may.
+    Skipped(String),
+    /// Find a warden for a command. Its control socket, stdin, stdout and stderr come with this.
+    Launch {
+        watch: Watch,
+        /// The warden may be one that has served before, and may serve again.
+        may_share: bool,
+    },
+    /// The body has heard from this warden that its tree is empty, and that it waits for another command.
+    Idle(Pid),
+    Observe(usize, ToObserver),
+    /// Remove this folder at the end.
+    Remove(OsText),
+    /// For the runner. A descriptor comes with this.
+    Errand(Errand),
+    /// Run this at the end, once all else has ended.
+    Defer(Box<DeferredCommand>),
+    /// Allow at least this long from now, for a step of the teardown.
+    ExtendDeadline(Duration),
+    /// The teardown is over, and the test's own code goes on under its own deadline.
+    Resume,
+    /// End whatever is still alive; answered by [`ToBody::Settled`].
+    Settle {
+        allow_leaks: bool,
+        stopped: usize,
+        /// The warden of each command whose tree may live, and how to name that command.
+        commands: Vec<(Pid, String)>,
+    },
+    /// A page of the trace, from this byte on; answered by [`ToBody::Trace`].
+    Trace(usize),
+    /// The timeline has the routine events, which were too many to send one by one.
+    Handover(Box<Handover>, Timeline),
+    /// The test reached its end. Nothing else is a pass.
+    Done,
+}
+
+/// A cleanup that needs no body.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct DeferredCommand {
+    pub program: ProgramSpec,
+    pub limit: Duration,
+    /// For a report: its command line, and where the test deferred it.
+    pub line: String,
+    pub place: String,
+}
+
+/// What the body of a failed test leaves for the report and the failure files.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Handover {
+    pub evidence: Value,
+    pub exhibits: Exhibits,
+    /// What the test was waiting for, and the statement that it had reached.
+    pub waits: Vec<String>,
+    pub place: Option<String>,
+}
+
+/// Warden to body.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum ToBody {
+    Setup(Box<Setup>),
+    Pong,
+    Settled(Vec<Error>),
+    Trace(trace::Page),
+    /// The deadline has passed: write the logs and send a [`FromBody::Handover`].
+    TimedOut,
+}

@@ -1,0 +1,123 @@
+//! A test, as the attribute describes it, and the statement that it has reached.
+
+use std::path::{Path, PathBuf};
+use std::pin::Pin;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::Duration;
+
+use super::error::Error;
+
+/// How a test's own code ended.
+pub type Ended = Result<(), Error>;
+
+/// A test's own code.
+pub enum TestBody {
+    /// A plain function.
+    Sync(fn() -> Ended),
+    /// An async function.
+    Async(fn() -> Pin<Box<dyn Future<Output = Ended>>>),
+}
+
+/// One test, or one rstest case, as the attribute describes it.
+#[allow(missing_docs)]
+pub struct Test {
+    pub module: &'static str,
+    pub function: &'static str,
+    /// The user's function, when this is one of the cases that rstest made of it.
+    pub case_of: Option<&'static str>,
+    pub file: &'static str,
+    pub line: u32,
+    pub package: Option<&'static str>,
+    pub manifest_dir: Option<&'static str>,
+    pub bin_name: Option<&'static str>,
+    pub integration: bool,
+    pub timeout: Duration,
+    pub requires: &'static [&'static str],
+    /// Compares the evidence. insta's macro must expand in the user's crate to find its files.
+    pub snapshot: Option<fn(&str, &str)>,
+    pub snapshot_folder: Option<&'static str>,
+    pub serial: Option<&'static str>,
+    pub allow_leaks: bool,
+    pub allow_panics: bool,
+    pub record_output: bool,
+    pub trace: bool,
+    pub multi_thread: bool,
+    pub worker_threads: Option<usize>,
+    /// What the panic's message must contain, if a panic is expected.
+    pub should_panic: Option<&'static str>,
+    pub body: TestBody,
+}
+
+impl Test {
+    /// The name of the test binary's crate.
+    pub fn binary(&self) -> &'static str {
+        self.module.split("::").next().unwrap_or_default()
+    }
+
+    /// The name that libtest knows the test by.
+    pub fn name(&self) -> String {
+        match self.module.split_once("::") {
+            Some((_, modules)) => format!("{modules}::{}", self.function),
+            None => self.function.into(),
+        }
+    }
+
+    pub fn place(&self) -> String {
+        format!("{}:{}", self.file, self.line)
+    }
+
+    /// Where the statement begins that the test's function has reached.
+    pub fn statement(&self) -> Option<String> {
+        let [first, _] = statement_lines();
+        (first > 0).then(|| format!("{}:{first}", self.file))
+    }
+
+    /// Adds that statement to a failure that arose elsewhere, as in a helper.
+    pub fn locate(&self, failure: Error) -> Error {
+        let (Some(statement), [first, last]) = (self.statement(), statement_lines()) else {
+            return failure;
+        };
+        match failure.blamed() {
+            None => failure.at_place(statement),
+            Some((file, line)) if file == self.file && (first..=last).contains(&line) => failure,
+            Some(_) => failure.note("from", statement),
+        }
+    }
+
+    /// The package's folder. The run-time value is right even in a relocated archive.
+    pub fn manifest_dir(&self) -> Option<PathBuf> {
+        let same_package = std::env::var("CARGO_PKG_NAME").ok().as_deref() == self.package;
+        let now = std::env::var_os("CARGO_MANIFEST_DIR").filter(|_| same_package);
+        now.map(PathBuf::from).or(self.manifest_dir.map(PathBuf::from))
+    }
+
+    /// The workspace's folder, which `file!()` is relative to. It saves a `cargo metadata`.
+    pub fn workspace(&self) -> Option<PathBuf> {
+        let manifest_dir = self.manifest_dir()?;
+        let relative = Path::new(self.file).is_relative();
+        manifest_dir
+            .ancestors()
+            .find(|folder| relative && folder.join(self.file).is_file())
+            .map(Path::to_owned)
+    }
+
+    /// A folder as a report names it: from the workspace on, if it is in there.
+    pub fn shown_folder(&self, folder: &Path) -> String {
+        let workspace = self.workspace().unwrap_or_default();
+        format!("{}/", folder.strip_prefix(&workspace).unwrap_or(folder).display())
+    }
+}
+
+/// The first and last lines of the statement that the test's function has reached.
+static STATEMENT: [AtomicU32; 2] = [const { AtomicU32::new(0) }; 2];
+
+/// Called before each statement of a test. Unlike a backtrace, it needs no debug information, and
+/// serves a test that hangs.
+pub fn at(first: u32, last: u32) {
+    STATEMENT[0].store(first, Relaxed);
+    STATEMENT[1].store(last, Relaxed);
+}
+
+fn statement_lines() -> [u32; 2] {
+    STATEMENT.each_ref().map(|line| line.load(Relaxed))
+}

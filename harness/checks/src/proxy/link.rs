@@ -1,0 +1,239 @@
+//! A proxy's handle, and its verdict.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::faults::{Change, Fired, TO_CLIENT, TO_SERVER};
+use super::network::Network;
+use super::switch::Control;
+use crate::base::{At, BoxFuture, Caller, Error, Result, caller, debug, lock};
+use crate::evidence::stable::Steps;
+use crate::evidence::{Event, Reason, Report, Topic};
+use crate::scenario::port::Port;
+use crate::scenario::{Fixture, Reporter, Scenario, Slot};
+use crate::sys;
+
+const LONGEST_DELAY: Duration = Duration::from_secs(24 * 3600);
+/// How many faults that have touched nothing are kept for the report.
+const MAX_UNFIRED: usize = 100;
+
+/// A TCP proxy whose connections the test can break. It runs until the test ends, and is cheap to clone.
+#[derive(Clone)]
+pub struct Proxy {
+    link: Arc<Link>,
+    slot: Slot,
+    /// The one direction that this handle's faults apply to.
+    only: Option<usize>,
+}
+
+struct Link {
+    name: String,
+    port: Port,
+    target: u16,
+    control: Arc<Control>,
+    reporter: Arc<Reporter>,
+    steps: Mutex<Steps>,
+    /// The faults that had not fired when they were last looked at.
+    unfired: Mutex<Vec<(String, Fired, Caller)>>,
+}
+
+#[track_caller]
+pub fn proxy<P: Into<u16>>(
+    scenario: &Scenario,
+    target: P,
+) -> impl Future<Output = Result<Proxy, Error>> + Send + use<P> {
+    let (scenario, target, caller) = (scenario.clone(), target.into(), caller());
+    async move { Proxy::start(&scenario, target, caller).map_err(|error| error.blame(caller)) }
+}
+
+impl Proxy {
+    fn start(scenario: &Scenario, target: u16, caller: Caller) -> Result<Self, Error> {
+        scenario.ensure_unfinished(caller)?;
+        if target == 0 {
+            return Err(Error::refused("a proxy needs its server's port, and 0 is none"));
+        }
+        sys::remember_own_calls();
+        let (port, reporter) = (scenario.port()?, Arc::new(Reporter::new(scenario, caller)));
+        let control = {
+            let (mut network, reporter) = (Network::of(scenario), reporter.clone());
+            let server = network.server_behind(target);
+            let report = move |failure| reporter.add(Reason::HarnessFault, failure);
+            let control =
+                Control::start([port.number(), target, server], network.partitions.clone(), report);
+            let control = Arc::new(control?);
+            network.proxies.push((control.clone(), port.number(), server));
+            control
+        };
+        let (name, (steps, unfired)) = (scenario.next_name("proxy"), Default::default());
+        let link = Arc::new(Link { name, port, target, control, reporter, steps, unfired });
+        let slot = scenario.adopt(link.clone(), caller);
+        scenario.judge_before_teardown(slot.clone());
+        Ok(Self { link, slot, only: None })
+    }
+
+    /// The port for clients to connect to, on `127.0.0.1`.
+    pub fn port(&self) -> Port {
+        self.link.port
+    }
+
+    /// This proxy, with faults and `heal` that apply only to what clients send.
+    #[must_use = "the direction applies only to the proxy that is returned"]
+    pub fn to_server(&self) -> Self {
+        Self { only: Some(TO_SERVER), ..self.clone() }
+    }
+
+    /// This proxy, with faults and `heal` that apply only to what the server sends.
+    #[must_use = "the direction applies only to the proxy that is returned"]
+    pub fn to_client(&self) -> Self {
+        Self { only: Some(TO_CLIENT), ..self.clone() }
+    }
+
+    /// Resets every connection, and refuses new ones. If none is open, the first to come is reset.
+    ///
+    /// In one direction, the receiver sees the end of the stream, and the other direction goes on.
+    #[track_caller]
+    pub fn cut(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
+        self.change(Change::Cut, caller())
+    }
+
+    /// Lets nothing through, and leaves the connections open. What is sent arrives after [`heal`](Self::heal).
+    #[track_caller]
+    pub fn blackhole(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
+        self.change(Change::Blackhole, caller())
+    }
+
+    /// Holds everything for `time`. In both directions, a round trip takes twice that.
+    #[track_caller]
+    pub fn delay(&self, time: Duration) -> impl Future<Output = Result<(), Error>> + Send + use<> {
+        self.change(Change::Delay(time.min(LONGEST_DELAY)), caller())
+    }
+
+    /// Limits each direction of each connection to this many bytes a second.
+    #[track_caller]
+    pub fn throttle(
+        &self,
+        bytes_a_second: u64,
+    ) -> impl Future<Output = Result<(), Error>> + Send + use<> {
+        self.change(Change::Throttle(bytes_a_second), caller())
+    }
+
+    /// Cuts each connection once this many more bytes have gone one way. Their receiver gets exactly
+    /// those and then the end of the stream, and their sender is reset.
+    ///
+    /// With 0, that is at the next byte, so `to_client().cut_after(0)` loses a reply.
+    #[track_caller]
+    pub fn cut_after(&self, bytes: u64) -> impl Future<Output = Result<(), Error>> + Send + use<> {
+        self.change(Change::CutAfter(bytes), caller())
+    }
+
+    /// Ends every fault. A connection that was cut stays so.
+    #[track_caller]
+    pub fn heal(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
+        self.change(Change::Heal, caller())
+    }
+
+    /// Hands the report to the test to judge. Traffic goes on, but no further fault can be set.
+    pub fn finish(&self) -> impl Future<Output = Report> + Send + use<> {
+        self.slot.clone().finish()
+    }
+
+    fn change(
+        &self,
+        change: Change,
+        caller: Caller,
+    ) -> impl Future<Output = Result<(), Error>> + Send + use<> {
+        let (link, only) = (self.link.clone(), self.only);
+        async move {
+            let (scenario, step, fired) =
+                (&link.reporter.scenario, change.step(only), Fired::default());
+            let refuse =
+                |why| Err(Error::refused(format!("cannot set `{step}`: {why}")).at(caller));
+            match change {
+                Change::Heal => {}
+                Change::Throttle(0) => return refuse("to let nothing through, use `blackhole()`"),
+                Change::Delay(Duration::ZERO) => return refuse("to end a delay, use `heal()`"),
+                _ if link.reporter.is_closed() => {
+                    return refuse("the proxy has been judged already");
+                }
+                _ => {
+                    let unfired = &mut *lock(&link.unfired);
+                    unfired.retain(|(_, fired, _)| !fired.get());
+                    unfired.extend(
+                        (unfired.len() < MAX_UNFIRED)
+                            .then(|| (step.clone(), fired.clone(), caller)),
+                    );
+                }
+            }
+            scenario.note_action();
+            let began = sys::now();
+            link.control
+                .order(move |switch| switch.change(change, only, &fired))
+                .await
+                .at(caller)?;
+            let topic =
+                if matches!(change, Change::Heal) { Topic::Recovery } else { Topic::Outage };
+            scenario
+                .log(Event::new(&link.name, &step).about(topic).named(change.name()).since(began));
+            if scenario.probing().is_none() {
+                lock(&link.steps).push(step);
+            }
+            Ok(())
+        }
+    }
+}
+
+debug!(Proxy, |it| [("port", it.link.port), ("target", it.link.target)]);
+
+impl Fixture for Link {
+    fn kind(&self) -> &'static str {
+        "proxy"
+    }
+
+    fn judge(&self) -> BoxFuture<'_, Report> {
+        Box::pin(async {
+            let _ = self.control.order(|_| {}).await;
+            for (step, _, caller) in lock(&self.unfired).iter().filter(|(_, fired, _)| !fired.get())
+            {
+                let failure = Error::unproven(format!(
+                    "the fault `{step}` on `{}` touched no traffic",
+                    self.name
+                ));
+                let help = match step.starts_with("cut_after") {
+                    true => {
+                        "no connection carried that many bytes in one direction after the fault was set"
+                    }
+                    false => {
+                        "have the client use the proxy's `port()`, and wait for the fault's effect before `heal()`"
+                    }
+                };
+                self.reporter.add(Reason::UnfiredFault, failure.note("help", help).at(caller));
+            }
+            self.reporter.close();
+            self.so_far()
+        })
+    }
+
+    fn so_far(&self) -> Report {
+        let mut stable = json!({ "name": self.name, "port": self.port });
+        lock(&self.steps).write_to(&mut stable);
+        let (mut details, target) = (stable.clone(), self.target.to_string());
+        details["target"] = self.target.into();
+        // A port that the harness has not handed out may differ from run to run.
+        if self.reporter.scenario.placeholders().apply(&target) != target {
+            stable["target"] = self.target.into();
+        }
+        self.reporter.findings().report(stable, details)
+    }
+
+    fn diagnostics(&self) -> String {
+        if !self.control.was_down() {
+            return String::new();
+        }
+        let (name, target) = (&self.name, self.target);
+        format!(
+            "[{name}] reset a client, as nothing listened on port {target} of 127.0.0.1 or ::1\n"
+        )
+    }
+}

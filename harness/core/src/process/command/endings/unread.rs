@@ -1,0 +1,71 @@
+//! What the test must have read by its end, lest it pass on something that went wrong.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use crate::base::{Error, ErrorKind, Read, Reading};
+use crate::process::command::Command;
+use crate::scenario::Scenario;
+
+const MAX_UNREAD: usize = 10_000;
+
+/// Something that fails the test unless that has read one of the things `wanted`.
+pub(crate) struct Unread {
+    reading: Reading,
+    wanted: &'static [Read],
+    /// It came from a wait's attempt that turned out to be "not yet".
+    is_void: Option<Arc<AtomicBool>>,
+    failure: Error,
+}
+
+impl Unread {
+    fn is_settled(&self) -> bool {
+        self.wanted.iter().any(|&read| self.reading.has(read))
+            || self.is_void.as_ref().is_some_and(|is_void| is_void.load(SeqCst))
+    }
+}
+
+impl Command {
+    /// Fails the test at its end unless it has read one of the things `wanted`.
+    pub(crate) fn require(&self, reading: &Reading, wanted: &'static [Read], failure: Error) {
+        if self.is_tool {
+            return;
+        }
+        let is_void = self.scenario.probing().and_then(|probing| probing.is_not_yet());
+        let new = Unread { reading: reading.clone(), wanted, is_void, failure };
+        let unread = &mut self.scenario.commands().unread;
+        while unread.pop_if(|last| last.is_settled()).is_some() {}
+        if unread.len() >= MAX_UNREAD {
+            unread.retain(|it| !it.is_settled());
+        }
+        if unread.len() < MAX_UNREAD {
+            unread.push(new);
+        } else {
+            let limit = format!("{MAX_UNREAD} results are unread");
+            self.scenario.fail(new.failure.note("limit", limit));
+        }
+    }
+
+    /// The program never ran, or it hung, which a test that only asks `is_err()` would take for its refusal.
+    pub(crate) fn require_reading_of(&self, error: &Error) {
+        let wanted: &[Read] = match error.is(ErrorKind::NoSuchProgram) {
+            true => &[Read::Kind],
+            false => &[Read::Kind, Read::Message],
+        };
+        let help = "that is no refusal by the program; if it is meant, check the error's `kind()`";
+        self.require(error.reading(), wanted, error.clone().note("help", help));
+    }
+}
+
+impl Scenario {
+    /// Fails the test for what it had to read, and has not. A skipped test never got to that.
+    pub fn judge_reading(&self) {
+        let unread = std::mem::take(&mut self.commands().unread);
+        for it in unread.into_iter().filter(|it| !it.is_settled()) {
+            let is_due = !matches!(it.wanted, [Read::Truncated]) || it.reading.has(Read::CutText);
+            if is_due && self.skipped_at().is_none() {
+                self.fail_unless_told(it.failure);
+            }
+        }
+    }
+}

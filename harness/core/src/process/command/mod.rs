@@ -1,0 +1,451 @@
+//! Describing a program to run, and running it to its exit.
+//!
+//! | Part | Holds |
+//! |---|---|
+//! | here | `Command`, with `run` and `output` |
+//! | `setup/` | what is settled before a start |
+//! | `start/` | one start: its warden, its streams and its signals |
+//! | `ready/` | when a start counts as ready |
+//! | `output/`, `logs/`, `tty/` | what it writes to its streams, its log files and its terminal |
+//! | `endings/` | how it ends, and whether that fails the test |
+//! | `process` | `Process`: a started command, across restarts |
+//! | `history`, `group` | all the commands of a scenario, and those of one piece of work |
+
+mod endings;
+pub mod group;
+mod history;
+mod logs;
+mod output;
+mod process;
+mod ready;
+mod setup;
+mod start;
+#[cfg_attr(not(feature = "terminal"), allow(dead_code))]
+pub(crate) mod tty;
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use crate::base::{At, Caller, Error, Read, Result, Signal, caller, debug, runtime, scaled, text};
+use crate::protocol::observe::Watch;
+use crate::scenario::{Probing, Scenario};
+use crate::sys::User;
+use history::CommandEntry;
+use start::input::Input;
+use start::launch::Launch;
+
+pub use endings::verdict::{Ending, MAY_CRASH, how_it_ended};
+pub(crate) use history::Commands;
+pub use history::Hooks;
+pub use output::capture::Capture;
+pub use output::value::Output;
+pub use process::Process;
+pub use process::Until;
+pub use ready::Ready;
+pub use start::owner::OwningCommand;
+pub use start::usage::Usage;
+
+const OUTPUT_LIMIT: usize = 8 << 20;
+
+/// Is told the exit and the name of each child of a program that fails, where ptrace can show that.
+type OnFailedChild = std::sync::Arc<dyn Fn(crate::protocol::Exit, &str) + Send + Sync>;
+
+/// A program to run, with a private environment, as [`Scenario::command`] describes it.
+#[derive(Clone)]
+#[must_use = "a command does nothing until `run`, `output` or `start`"]
+pub struct Command {
+    scenario: Scenario,
+    program: OsString,
+    #[doc(hidden)]
+    pub name: String,
+    arguments: Vec<OsString>,
+    env: Vec<(OsString, Option<OsString>)>,
+    env_cleared: bool,
+    dir: PathBuf,
+    stdin: Input,
+    merges_stderr: bool,
+    records_output: bool,
+    output_rules: output::guard::OutputRules,
+    log_files: Vec<PathBuf>,
+    terminal: Option<tty::TerminalSpec>,
+    /// Whom it runs as, if not as we do.
+    user: Option<User>,
+    is_unprivileged: bool,
+    #[doc(hidden)]
+    pub watch: Watch,
+    /// Why it must not be run.
+    pub(crate) refusal: Option<Error>,
+    #[doc(hidden)]
+    pub timeout: Option<Duration>,
+    ready: Vec<Ready>,
+    sha256: Option<String>,
+    output_limit: usize,
+    stop_signal: Option<Signal>,
+    grace: Option<Duration>,
+    #[doc(hidden)]
+    pub may_crash: bool,
+    #[doc(hidden)]
+    pub on_failed_child: Option<OnFailedChild>,
+    /// One of the harness's own tools, whose runs are not the test's behaviour.
+    is_tool: bool,
+    /// The repeated check that has run it.
+    probe: Option<Probing>,
+}
+
+impl Scenario {
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let program = program.as_ref();
+        Command {
+            scenario: self.clone(),
+            program: program.into(),
+            name: text::lossless(Path::new(program).file_name().unwrap_or(program)),
+            arguments: Vec::new(),
+            env: Vec::new(),
+            dir: self.dir().into(),
+            env_cleared: false,
+            stdin: None,
+            merges_stderr: false,
+            records_output: self.records_output(),
+            output_rules: Default::default(),
+            log_files: Vec::new(),
+            terminal: None,
+            user: None,
+            is_unprivileged: false,
+            watch: Watch::default(),
+            refusal: None,
+            timeout: None,
+            ready: Vec::new(),
+            sha256: None,
+            output_limit: OUTPUT_LIMIT,
+            stop_signal: None,
+            grace: None,
+            may_crash: false,
+            on_failed_child: None,
+            is_tool: false,
+            probe: None,
+        }
+    }
+}
+
+impl Command {
+    /// Adds an argument. No shell sees it.
+    pub fn arg(mut self, argument: impl AsRef<OsStr>) -> Self {
+        self.arguments.push(argument.as_ref().into());
+        self
+    }
+
+    /// Adds several arguments.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let output = s.command("printf").args(["%s|", "two words", "$HOME"]).run().await?;
+    /// assert_eq!(output.stdout(), "two words|$HOME|");
+    /// # Ok(()) }
+    /// ```
+    pub fn args(self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        arguments.into_iter().fold(self, Self::arg)
+    }
+
+    /// Sets the folder to start in. A relative path is under [`Scenario::dir`].
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// s.write("project/notes", "")?;
+    /// assert_eq!(s.command("ls").current_dir("project").run().await?.stdout(), "notes\n");
+    /// # Ok(()) }
+    /// ```
+    pub fn current_dir(mut self, dir: impl AsRef<Path>) -> Self {
+        self.dir = self.scenario.dir().join(dir);
+        self
+    }
+
+    /// Limits `run` and `output`, or each wait of a started [`Process`], readiness included.
+    ///
+    /// A `run`, `output` or `start` that passes its limit has its whole tree ended.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let slow = s.command("sleep").arg("600").timeout(std::time::Duration::from_millis(50));
+    /// assert_eq!(slow.run().await.unwrap_err().kind(), harness::ErrorKind::TimedOut);
+    /// # Ok(()) }
+    /// ```
+    pub fn timeout(mut self, limit: Duration) -> Self {
+        self.timeout = Some(limit);
+        self.scenario = self.scenario.within(limit);
+        self
+    }
+
+    /// Makes `start` and `restart` wait for a condition. Given several, they wait for all.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let server = s.command("sh").args(["-c", "echo listening; exec cat"]);
+    /// let server = server.ready(harness::Ready::line("listening")).start().await?;
+    /// assert_eq!(server.stdout(), "listening\n");
+    /// # Ok(()) }
+    /// ```
+    pub fn ready(mut self, ready: Ready) -> Self {
+        self.ready.push(ready);
+        self
+    }
+
+    /// Names the command in reports, logs and events, in place of the program's file name.
+    pub fn name(mut self, name: &str) -> Self {
+        self.name = name.into();
+        self
+    }
+
+    /// Refuses to run any executable but the one with this SHA-256, given in hexadecimal.
+    ///
+    /// Each start checks it anew. For a script, it covers the script and not its interpreter.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let refused = s.command("true").sha256(&"0".repeat(64)).run().await;
+    /// assert_eq!(refused.unwrap_err().kind(), harness::ErrorKind::Refused);
+    /// # Ok(()) }
+    /// ```
+    pub fn sha256(mut self, digest: &str) -> Self {
+        self.sha256 = Some(digest.to_ascii_lowercase());
+        self
+    }
+
+    /// Keeps the last `bytes` of each stream, in place of the last 8 MiB.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let output = s.command("printf").arg("0123456789").output_limit(4).run().await?;
+    /// assert!(output.truncated());
+    /// assert_eq!(output.stdout(), "6789");
+    /// # Ok(()) }
+    /// ```
+    pub fn output_limit(mut self, bytes: usize) -> Self {
+        self.output_limit = bytes;
+        self
+    }
+
+    /// Sends stderr to the same pipe as stdout, as `2>&1` does, which keeps their exact order.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let script = s.command("sh").args(["-c", "echo a; echo b >&2; echo c"]);
+    /// assert_eq!(script.merge_stderr().run().await?.stdout(), "a\nb\nc\n");
+    /// # Ok(()) }
+    /// ```
+    pub fn merge_stderr(mut self) -> Self {
+        self.merges_stderr = true;
+        self
+    }
+
+    /// Puts the lines of stdout and stderr into this command's entry in the evidence, so that the
+    /// snapshot changes when they do. `#[harness::e2e(record_output)]` does that for every command.
+    ///
+    /// The test fails if a recorded stream has more than 1 MiB, or all together more than 16 MiB.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// s.command("pwd").record_output().run().await?;
+    /// assert_eq!(s.finish().await?.stable()["commands"][0]["stdout"], harness::json!(["[dir]"]));
+    /// # Ok(()) }
+    /// ```
+    pub fn record_output(mut self) -> Self {
+        self.records_output = true;
+        self
+    }
+
+    /// Sets the signal that asks the program to stop, in place of [`Signal::Term`], or of
+    /// [`Signal::Hup`] in a terminal.
+    pub fn stop_signal(mut self, signal: Signal) -> Self {
+        self.stop_signal = Some(signal);
+        self
+    }
+
+    /// Sets how long a started program has to exit before SIGKILL.
+    ///
+    /// The default is 5 seconds for `stop` and `restart`, and 1 second at the end of the test.
+    /// [Stopping](Command#stopping) has the whole sequence.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// # use std::os::unix::process::ExitStatusExt;
+    /// let deaf = s.command("sh").args(["-c", "trap '' TERM; echo up; exec cat"]);
+    /// let deaf = deaf.ready(harness::Ready::line("up")).grace(std::time::Duration::from_millis(50));
+    /// let output = deaf.start().await?.stop().await?;
+    /// assert_eq!(output.status().signal(), Some(harness::Signal::Kill.number()));
+    /// # Ok(()) }
+    /// ```
+    pub fn grace(mut self, grace: Duration) -> Self {
+        self.grace = Some(grace);
+        self
+    }
+
+    /// Lets the program, or a daemon that it leaves, [crash](Command#crashes) without failing the test.
+    ///
+    /// Nothing else does: a test that only expects a failure would take a crash for a refusal.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let plugin = s.command("sh").args(["-c", "ulimit -c 0; kill -SEGV $$"]).may_crash().start().await?;
+    /// s.eventually("the plugin is gone", || async { Ok(!plugin.is_running()) }).await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn may_crash(mut self) -> Self {
+        self.may_crash = true;
+        self
+    }
+
+    /// For the harness's own tools, whose runs are not the test's behaviour.
+    #[doc(hidden)]
+    pub fn unlisted(mut self) -> Self {
+        self.is_tool = true;
+        self
+    }
+
+    /// Whether it is in the timeline, the named events and the stable evidence.
+    fn is_listed(&self) -> bool {
+        !self.is_tool && self.probe.is_none()
+    }
+
+    /// Whether it is ready once it listens.
+    fn is_server(&self) -> bool {
+        self.ready.iter().any(Ready::is_listening)
+    }
+
+    /// Whether the test has asked for something that takes reading its output.
+    fn needs_pipes(&self) -> bool {
+        let is_recorded = self.records_output && !self.scenario.records_output();
+        is_recorded
+            || !(self.ready.is_empty() && self.output_rules.is_empty() && self.log_files.is_empty())
+    }
+
+    /// An interactive shell ignores SIGTERM. What ends one is that its terminal hangs up.
+    fn signal_to_stop(&self) -> Signal {
+        self.stop_signal.unwrap_or(if self.terminal.is_some() { Signal::Hup } else { Signal::Term })
+    }
+
+    /// At most `limit` characters of the command line.
+    fn line(&self, limit: usize) -> String {
+        text::excerpt(&text::line_of(&self.words()), limit)
+    }
+
+    /// Runs the program to its exit, which must be successful.
+    ///
+    /// This returns when the program itself exits. Whatever it leaves running stays alive, and is
+    /// a leak if it is still there when the test ends. Dropping the future ends the whole tree.
+    ///
+    /// An unsuccessful exit is an error of the kind [`Exited`](crate::ErrorKind::Exited), which shows
+    /// the program's last lines. [Errors](Command#errors) has the other kinds.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// assert_eq!(s.command("echo").arg("hi").run().await?.stdout(), "hi\n");
+    /// assert_eq!(s.command("false").run().await.unwrap_err().kind(), harness::ErrorKind::Exited);
+    /// # Ok(()) }
+    /// ```
+    #[track_caller]
+    pub fn run(self) -> impl Future<Output = Result<Output, Error>> + Send {
+        self.complete(Some(0), Until::ProgramExits, caller())
+    }
+
+    /// Like [`run`](Self::run), but an unsuccessful exit is no error. The test must then check
+    /// the [`status`](Output::status).
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let output = s.command("sh").args(["-c", "echo no such user >&2; exit 3"]).output().await?;
+    /// assert_eq!((output.status().code(), output.stderr()), (Some(3), "no such user\n"));
+    /// # Ok(()) }
+    /// ```
+    #[track_caller]
+    pub fn output(self) -> impl Future<Output = Result<Output, Error>> + Send {
+        self.complete(None, Until::ProgramExits, caller())
+    }
+
+    /// Like [`run`](Self::run), for a program that must exit with this code and no other.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let output = s.command("sh").args(["-c", "echo no such user >&2; exit 3"]).fails(3).await?;
+    /// assert_eq!(output.stderr(), "no such user\n");
+    /// # Ok(()) }
+    /// ```
+    #[track_caller]
+    pub fn fails(self, code: i32) -> impl Future<Output = Result<Output, Error>> + Send {
+        self.complete(Some(code), Until::ProgramExits, caller())
+    }
+
+    /// Runs the program to its exit, which must be with `code` if that is given.
+    #[doc(hidden)]
+    pub fn complete(
+        self,
+        code: Option<i32>,
+        until: Until,
+        caller: Caller,
+    ) -> impl Future<Output = Result<Output, Error>> + Send {
+        let (command, input, entry) = CommandEntry::open(self);
+        async move {
+            let _overlap = entry.overlap();
+            if !command.ready.is_empty() {
+                let misuse = "`ready` has no effect on `run` or `output`; use `start`";
+                return Err(Error::unproven(misuse).at(caller));
+            }
+            if command.is_listed() {
+                command.scenario.note_action();
+            }
+            let launch = Launch::start(&command, input, &entry, 0, caller).await?;
+            let guard = launch.sweep_on_drop();
+            let _waiting = command.scenario.waiting(&format!("{} to exit", launch.label()), caller);
+            let limit = scaled(command.timeout.unwrap_or(Duration::MAX));
+            let Some(output) = runtime::timeout(limit, launch.output_at_exit()).await else {
+                let failure = launch.overdue("exit", limit);
+                entry.set_status("timed out".into());
+                launch.sweep().await;
+                let failure = launch.explain(failure).at(caller);
+                command.require_reading_of(&failure);
+                return Err(failure);
+            };
+            if matches!(until, Until::TreeIsGone) {
+                // A script that has failed is not going to stop its server.
+                if !output.as_ref().is_ok_and(Output::is_success) {
+                    launch.stop(Signal::Kill, Duration::ZERO);
+                }
+                let what = format!("all that {} has started to exit", launch.label());
+                let ended = command.scenario.bounded(&what, caller, launch.output_at_end()).await;
+                ended
+                    .map_err(|timeout| timeout.note("alive", launch.list_alive()))
+                    .flatten()
+                    .at(caller)?;
+            }
+            guard.cancel();
+            let output = output.at(caller)?;
+            entry.set_status(output.status_text());
+            if let Some(code) = code.filter(|&code| output.exit_code() != Some(code)) {
+                let wanted =
+                    if code == 0 { String::new() } else { format!(", and not with code {code}") };
+                let failure = launch.explain(launch.exit_failure(&wanted)).at(caller);
+                if output.found_no_program() {
+                    command.require_reading_of(&failure);
+                }
+                return Err(failure);
+            } else if code.is_some() {
+                launch.reading.note(Read::Ending);
+                launch.reading.note(Read::Code);
+            }
+            launch.hand_out(&output, false, caller);
+            Ok(output)
+        }
+    }
+
+    /// The command's name and arguments.
+    #[doc(hidden)]
+    pub fn words(&self) -> Vec<String> {
+        let program = Path::new(&self.program).file_name().unwrap_or(&self.program);
+        std::iter::once(program)
+            .chain(self.arguments.iter().map(OsString::as_os_str))
+            .map(text::lossless)
+            .collect()
+    }
+}
+
+debug!(Command, |it| "Command({})", it.line(usize::MAX));

@@ -1,0 +1,210 @@
+//! What a failure shows and keeps of a command's output.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::base::{Error, files, secret, sort, text};
+use crate::evidence::page::{Exhibits, LastScreen, LogTimes};
+use crate::process::command::{Capture, Commands, Launch};
+use crate::scenario::ProbedCommand;
+
+/// How much of each stream stays once the test can no longer ask for it.
+const LOG_LIMIT: usize = 1 << 20;
+/// How many logs of programs that ended unasked are saved. Half are for endings that were not taken.
+const MAX_SAVED: usize = 100;
+/// How many running programs a report quotes.
+const QUOTED_PROGRAMS: usize = 5;
+
+impl Launch {
+    pub(crate) fn shrink_logs(&self) {
+        let mut state = self.state();
+        state.streams.iter_mut().for_each(|stream| stream.tail.shrink(LOG_LIMIT));
+        state.transcript = Default::default();
+    }
+
+    /// `003-api.stdout` and `003-api.stderr`, numbered in the order of starting.
+    fn log_files(&self, folder: &Path) -> [PathBuf; 2] {
+        let name = files::file_name(&secret::hide(&self.command.name));
+        ["stdout", "stderr"]
+            .map(|stream| folder.join(format!("{:03}-{name}.{stream}", self.serial)))
+    }
+
+    /// `note` is shown each stream that has a log, as it was when that was written.
+    fn write_logs(
+        &self,
+        folder: &Path,
+        limit: usize,
+        mut note: impl FnMut(&Path, &Capture),
+    ) -> io::Result<()> {
+        for (stream, file) in self.state().streams.iter_mut().zip(self.log_files(folder)) {
+            stream.echo(true);
+            let bytes = stream.tail.bytes();
+            let kept = &bytes[bytes.len().saturating_sub(limit)..];
+            if stream.tail.total() > 0 {
+                let is_cut = (kept.len() as u64) < stream.tail.total();
+                files::write_private(&file, &secret::hide_in_end(kept, is_cut))?;
+                note(&file, stream);
+            }
+        }
+        Ok(())
+    }
+
+    fn log_times(&self, file: &Path, stream: &Capture) -> LogTimes {
+        let reads = stream.arrivals.by_line(&stream.tail).into_iter();
+        LogTimes {
+            file: file.file_name().unwrap_or_default().to_string_lossy().into(),
+            source: self.command.name.clone(),
+            instance: self.instance(),
+            is_incidental: !self.command.is_listed(),
+            reads: reads
+                .map(|(feeds, time)| (feeds, self.command.scenario.seconds(time)))
+                .collect(),
+        }
+    }
+
+    /// Puts the logs in the scratch folder, where neither later commands nor the body's death can
+    /// lose them.
+    pub(crate) fn save_logs(&self) {
+        let scenario = &self.command.scenario;
+        let has_room = {
+            let saved = &mut scenario.commands().saved_logs;
+            saved.contains(&self.serial) || (saved.len() < MAX_SAVED && saved.insert(self.serial))
+        };
+        if has_room {
+            let _ = self.write_logs(&scenario.scratch().logs(), LOG_LIMIT, |_, _| {});
+        }
+    }
+
+    /// The test has taken the ending, so its logs may make way.
+    pub(crate) fn release_logs(&self, was_success: bool) {
+        let scenario = &self.command.scenario;
+        let saved = &mut scenario.commands().saved_logs;
+        if (was_success || saved.len() > MAX_SAVED / 2) && saved.remove(&self.serial) {
+            let files = self.log_files(&scenario.scratch().logs());
+            files.iter().for_each(|file| drop(std::fs::remove_file(file)));
+        }
+    }
+
+    /// Adds the command line and the end of each stream, or the screen.
+    pub fn explain(&self, failure: Error) -> Error {
+        self.explain_in(8, failure)
+    }
+
+    /// The same with this many lines of each stream.
+    pub(crate) fn explain_in(&self, lines: usize, failure: Error) -> Error {
+        let status = self.state().exit.map(|(status, _)| status);
+        let [stdout, stderr] = self.state().streams.each_mut().map(|it| it.summary(lines));
+        let failure = failure.note("command", self.command.line(500));
+        let failure = failure.note("log file", self.unread_log_files());
+        let failure = match self.screen_note() {
+            screen if screen.is_empty() => failure.note("stdout", stdout).note("stderr", stderr),
+            screen => failure.note("screen", screen),
+        };
+        let found_nothing = status
+            .is_some_and(|it| libc::WIFEXITED(it) && matches!(libc::WEXITSTATUS(it), 126 | 127));
+        match found_nothing && !self.command.sets("HOME") {
+            true => failure.note("hint", SHIM),
+            false => failure,
+        }
+    }
+
+    pub(crate) fn silence_hint(&self) -> &'static str {
+        let state = self.state();
+        let is_silent = state.streams.iter().all(|it| it.tail.total() == 0);
+        match is_silent
+            && state.log_files.is_empty()
+            && state.over.is_none()
+            && state.tty.is_none()
+            && !self.is_paused()
+        {
+            true => {
+                "it has printed nothing at all. Many programs buffer their output when it goes to a pipe:\n\
+                 have it flush, as with `python -u` or `stdbuf -oL`"
+            }
+            false => "",
+        }
+    }
+
+    /// Its name in messages, and its last lines with that name before each.
+    fn quote(&self) -> (String, String) {
+        let screen =
+            self.state().tty.as_ref().map(|tty| Capture::of_screen(&tty.screen()).last_lines(2).0);
+        let streams = || self.state().streams.each_ref().map(|it| it.last_lines(2).0).concat();
+        let mut lines = screen.unwrap_or_else(streams);
+        lines.extend(self.is_paused().then(|| "(paused)".into()));
+        let quote =
+            |line: &String| format!("[{}] {}\n", self.command.name, text::excerpt(line, 160));
+        (self.label(), lines.iter().map(quote).collect())
+    }
+}
+
+impl ProbedCommand for Launch {
+    fn has_exited(&self) -> bool {
+        let state = self.state();
+        state.exit.is_some() && !state.exits.given_up
+    }
+
+    fn outline(&self) -> String {
+        let status = self.state().exit.map(|(status, _)| text::ending(status));
+        let how = status.filter(|_| self.has_exited()).unwrap_or("had not exited".into());
+        let streams = self.state().streams.each_mut().map(|stream| stream.summary(4));
+        let lines =
+            streams.iter().flat_map(|stream| stream.lines()).map(|line| format!("\n  {line}"));
+        format!("`{}`, which {how}{}", self.command.line(300), lines.collect::<String>())
+    }
+}
+
+const SHIM: &str = "126 and 127 mean that something could not be found or run. Commands have a private HOME, in which\n\
+    a version manager's shim finds nothing: run the real program, or give it yours with `pass_env([\"HOME\"])`";
+
+impl Commands {
+    /// The screens of the latest terminals.
+    fn last_screens(&self) -> Vec<LastScreen> {
+        let mut all: Vec<_> = self.launches().filter(|it| it.command.terminal.is_some()).collect();
+        sort::by_key(&mut all, &|launch| launch.serial);
+        let screen = |launch: &&std::sync::Arc<Launch>| {
+            let (name, state) = (launch.command.name.clone(), launch.state());
+            state.tty.as_ref().map(|it| LastScreen {
+                name,
+                columns: it.columns(),
+                text: it.coloured(),
+            })
+        };
+        all[all.len().saturating_sub(QUOTED_PROGRAMS)..].iter().filter_map(screen).collect()
+    }
+
+    /// The same as text, with its command's name before each line.
+    pub(crate) fn screens(&self) -> String {
+        let labelled = |LastScreen { name, text, .. }| {
+            let screen = text::tidy(&text::without_colour(&text));
+            let screen = secret::hide(&screen);
+            screen.lines().map(|line| format!("[screen {name}] {line}\n")).collect::<String>()
+        };
+        text::printable(&self.last_screens().into_iter().map(labelled).collect::<String>())
+    }
+
+    /// Writes the logs into `folder`, and adds their times and the screens to `exhibits`.
+    pub(crate) fn exhibit(&self, folder: &Path, exhibits: &mut Exhibits) -> io::Result<()> {
+        exhibits.screens = self.last_screens();
+        self.launches().try_for_each(|launch| {
+            let note = |file: &Path, it: &Capture| exhibits.logs.push(launch.log_times(file, it));
+            launch.write_logs(folder, usize::MAX, note)
+        })
+    }
+
+    /// The last lines of the programs that are running, and of the last command that was run.
+    pub fn last_lines(&self) -> Vec<(String, String)> {
+        let listed = || self.launches().filter(|launch| launch.command.is_listed());
+        let running = listed().filter(|launch| launch.number > 0 && launch.state().over.is_none());
+        let mut running = Vec::from_iter(running);
+        sort::by_key(&mut running, &|launch| !launch.is_paused());
+        let last_run =
+            listed().filter(|launch| launch.number == 0).max_by_key(|launch| launch.serial);
+        running
+            .into_iter()
+            .take(QUOTED_PROGRAMS)
+            .chain(last_run)
+            .map(|launch| launch.quote())
+            .collect()
+    }
+}

@@ -1,0 +1,458 @@
+//! One start of a command, as the body sees it: the link to its warden, and its output.
+//!
+//! One task reads the warden's messages and both streams, so by the time an exit is known, everything
+//! written before it has been read.
+
+use std::collections::VecDeque;
+use std::io;
+use std::ops::Deref;
+use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use tokio::io::unix::AsyncFd;
+use tokio::net::unix::pipe;
+use tokio::sync::oneshot;
+
+use super::streams::{self, Readers, Streams};
+use crate::base::{
+    At, Caller, Error, ErrorKind, FAST, OnDrop, Reading, Result, Until, Watched, lock, runtime,
+    text,
+};
+use crate::evidence::{Event, EventKind, Topic};
+use crate::process::command::endings::daemon::Conduct;
+use crate::process::command::endings::exits::Exits;
+use crate::process::command::logs::file::LogFile;
+use crate::process::command::output::capture::Capture;
+use crate::process::command::output::cursor::Transcript;
+use crate::process::command::output::guard::Guard;
+use crate::process::command::output::whole_lines::WholeLines;
+use crate::process::command::tty::Tty;
+use crate::process::command::{Command, CommandEntry, Input};
+use crate::protocol::{FromBody, FromCommand, ProcessLabel, ProgramSpec, Started, ToCommand};
+use crate::sys::{self, Backend, Channel, Proc, Tree};
+
+pub struct Launch {
+    pub command: Arc<Command>,
+    pub entry: CommandEntry,
+    /// Which start of a `Process` this is, from 1; 0 for `run` and `output`.
+    pub number: usize,
+    /// Which start of any command this is, from 1.
+    pub serial: usize,
+    pub caller: Caller,
+    pub reading: Reading,
+    /// Its stdin is its terminal.
+    pub(crate) is_typed_into: bool,
+    pub(crate) is_paused: AtomicBool,
+    pub state: Watched<LaunchState>,
+    /// `None` once the tree is empty.
+    control: Mutex<Option<Channel>>,
+    pub stdin: Arc<tokio::sync::Mutex<Option<pipe::Sender>>>,
+}
+
+#[derive(Default)]
+pub(crate) struct LaunchState {
+    /// Stdout, then stderr.
+    pub(crate) streams: [Capture; 2],
+    /// Each until its end, or until the tree is empty.
+    pub(crate) readers: Readers,
+    /// The program's stderr goes where its stdout does.
+    pub(crate) is_merged: bool,
+    pub(crate) log_files: Vec<LogFile>,
+    /// For a stderr that shares its stream with those.
+    pub(crate) stderr_lines: WholeLines,
+    /// What a report says of the log files, once they are closed.
+    pub(crate) unread_log_files: String,
+    pub(crate) guard: Guard,
+    pub(crate) transcript: Transcript,
+    pub(crate) tty: Option<Tty>,
+    pub(crate) started: Option<Started>,
+    pub(crate) exits: Exits,
+    pub(crate) conduct: Conduct,
+    /// When its first panic was read.
+    pub(crate) panicked_at: Option<u64>,
+    /// The wait status, and when it was collected.
+    pub(crate) exit: Option<(i32, u64)>,
+    /// The orphans that the warden had by then, each with a time when it had them.
+    pub(crate) orphans: Vec<(sys::Pid, u64)>,
+    pub(crate) abandoned: Vec<ProcessLabel>,
+    /// How many processes the warden had to end, or why the tree is not known to be empty.
+    pub(crate) over: Option<Result<usize, Error>>,
+    /// The test's warden is sweeping, and may kill this command's warden.
+    pub(crate) is_being_swept: bool,
+    /// The warden, if it has said that it waits for another command.
+    idle_warden: Option<sys::Pid>,
+    signallers: VecDeque<oneshot::Sender<usize>>,
+}
+
+/// The test's hold on a start. Once that is dropped, nothing can ask for more output than a log has.
+pub struct Hold(Arc<Launch>);
+
+impl Deref for Hold {
+    type Target = Arc<Launch>;
+
+    fn deref(&self) -> &Arc<Launch> {
+        &self.0
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        self.0.shrink_logs();
+    }
+}
+
+impl Launch {
+    /// Starts the program, and returns once it has been executed.
+    pub async fn start(
+        command: &Arc<Command>,
+        input: Input,
+        entry: &CommandEntry,
+        number: usize,
+        caller: Caller,
+    ) -> Result<Hold, Error> {
+        let started = Self::try_start(command, input, entry, number, caller).await;
+        started.inspect_err(|error| command.require_reading_of(error))
+    }
+
+    async fn try_start(
+        command: &Arc<Command>,
+        input: Input,
+        entry: &CommandEntry,
+        number: usize,
+        caller: Caller,
+    ) -> Result<Hold, Error> {
+        if command.is_listed() {
+            command.scenario.ensure_unfinished(caller)?;
+        }
+        entry.list().at(caller)?;
+        let program = command.resolve(number > 0).await.at(caller)?;
+        let streams = Streams::open(command, input, number > 0).at(caller)?;
+        let launch = Self::spawn(command, entry, streams, &program, number, caller);
+        let launch = launch.map_err(|error| command.cannot_start(&error).at(caller))?;
+        command.probe.iter().for_each(|probe| probe.note_command(launch.clone()));
+        let launch = Hold(launch);
+        let guard = launch.sweep_on_drop();
+        let started = launch
+            .until(|state| state.started.map(Ok).or_else(|| state.over.clone()?.err().map(Err)))
+            .await;
+        guard.cancel();
+        entry.set_pid(started.at(caller)?.program.pid);
+        Ok(launch)
+    }
+
+    fn spawn(
+        command: &Arc<Command>,
+        entry: &CommandEntry,
+        Streams {
+            theirs: [their_stdin, their_stdout, their_stderr],
+            stdin,
+            readers,
+            tty,
+            is_given,
+        }: Streams,
+        program: &ProgramSpec,
+        number: usize,
+        caller: Caller,
+    ) -> io::Result<Arc<Self>> {
+        let _core = runtime::core().enter();
+        let follow = |path: &PathBuf| LogFile::new(path, !command.output_rules.is_empty());
+        let log_files = Vec::from_iter(command.log_files.iter().map(follow));
+        let (control, their_control) = Channel::pair()?;
+        let messages = sys::readable(control.share())?;
+        let theirs = [their_control, their_stdin, their_stdout, their_stderr];
+        // A `Process` is known by its warden, even after its end.
+        let may_share = number == 0 && Backend::get() == Backend::Exact;
+        let serial = command.scenario.next_number("start");
+        if command.is_listed() {
+            command.scenario.commands().liveness.expect(serial);
+        }
+        command.scenario.request_launch(theirs, command.watch_for(caller), may_share);
+        // If this fails the warden has given up, and its next message says why.
+        let _ = control.send(program);
+        // A terminal's output is for the screen, which a failure shows.
+        let echo = (command.is_listed() && tty.is_none()).then_some(command.name.as_str());
+        let is_merged = readers[1].is_none();
+        let streams = [false, is_merged && log_files.is_empty()]
+            .map(|closed| Capture::new(command.output_limit, echo, closed));
+        let (is_typed_into, guard) =
+            (tty.is_some() && !is_given, Guard::new(&command.output_rules));
+        let mut state =
+            LaunchState { streams, is_merged, log_files, guard, tty, ..LaunchState::default() };
+        state.readers = readers.clone();
+        state.exits.input_closed = is_given && !command.is_server();
+        let launch = Arc::new(Self {
+            command: command.clone(),
+            entry: entry.clone(),
+            number,
+            serial,
+            caller,
+            reading: Reading::default(),
+            is_typed_into,
+            is_paused: AtomicBool::new(false),
+            state: Watched::new(state),
+            control: Mutex::new(Some(control)),
+            stdin: Arc::new(stdin.into()),
+        });
+        command.scenario.commands().live.insert(launch.serial, launch.clone());
+        runtime::spawn(launch.clone().pump(messages, readers));
+        Ok(launch)
+    }
+
+    async fn pump(self: Arc<Self>, mut messages: AsyncFd<Channel>, readers: Readers) {
+        let (has_logs, mut pause) = (!self.command.log_files.is_empty(), Duration::ZERO);
+        let over = loop {
+            let open = self.state().readers.each_ref().map(Option::is_some);
+            let (index, ready) = tokio::select! {
+                message = runtime::receive(&mut messages) => match self.handle_message(message) {
+                    Some(over) => break over,
+                    None => continue,
+                },
+                ready = streams::readable(&readers[0]), if open[0] => (0, ready),
+                ready = streams::readable(&readers[1]), if open[1] => (1, ready),
+                () = async { runtime::sleep(pause).await }, if has_logs => (1, None),
+            };
+            let more = self.read(index, if has_logs { 16 } else { 4 });
+            pause = if more { Duration::ZERO } else { FAST };
+            if !more {
+                ready.into_iter().for_each(|mut ready| ready.clear_ready());
+            }
+            // A flood must not keep the other commands, or the deadlines, from this thread.
+            if more {
+                tokio::task::yield_now().await;
+            }
+            tokio::task::coop::consume_budget().await;
+        };
+        self.drain();
+        self.read_last();
+        self.judge_panic();
+        *lock(&self.control) = None;
+        if self.number > 0 {
+            self.record_output();
+        }
+        {
+            let mut state = self.state();
+            state.streams.iter_mut().for_each(|stream| stream.closed = true);
+            state.readers = Readers::default();
+            state.tty.iter_mut().for_each(Tty::close);
+            state.signallers.clear();
+            state.over = Some(over);
+        }
+        self.command.scenario.commands().retire(self.serial);
+        // Only now, since from here on the warden's tree may be another command's.
+        let idle_warden = self.state().idle_warden;
+        idle_warden.inspect(|&warden| self.command.scenario.send(&FromBody::Idle(warden)));
+        self.state.notify();
+        *self.stdin.lock().await = None;
+    }
+
+    /// Takes all that was written before an exit, unfinished lines included.
+    fn drain(&self) {
+        self.read_now();
+        self.state().streams.iter_mut().for_each(|stream| stream.echo(true));
+    }
+
+    /// Handles one message; `Some` when it was the last.
+    fn handle_message(&self, message: Option<FromCommand>) -> Option<Result<usize, Error>> {
+        let lost = |failure: Error| {
+            if !self.state().is_being_swept {
+                self.command.scenario.fail(failure.clone());
+            }
+            Some(Err(failure))
+        };
+        match message {
+            Some(FromCommand::Started(started @ Started { program, at, .. })) => {
+                if self.command.is_listed() {
+                    let number =
+                        if self.number > 1 { format!(" {}", self.number) } else { "".into() };
+                    let kind = EventKind::Start(self.command.line(100));
+                    self.command.scenario.commands().liveness.watch(self.serial, program, at);
+                    // The instant before the fork, so that all that the program does comes after it.
+                    self.log(&format!("start{number}"), |it| {
+                        it.of_kind(kind)
+                            .about(Topic::Start)
+                            .named("start")
+                            .between(at, at)
+                            .dated(at)
+                    });
+                }
+                if self.command.may_crash && self.command.scenario.is_traced() {
+                    self.command.scenario.allow_crashes_under(program.pid);
+                }
+                self.state().started = Some(started);
+            }
+            Some(FromCommand::Exited(exit, orphans)) => {
+                self.drain();
+                if self.number == 0 {
+                    self.record_output();
+                }
+                let alive_at = self.command.scenario.commands().liveness.forget(self.serial);
+                let status = text::status(exit.status).replace("SIG", "killed by SIG");
+                let was_stopped = exit.stopped_with == Some(libc::WTERMSIG(exit.status));
+                let topic =
+                    if exit.status == 0 || was_stopped { Topic::Exit } else { Topic::Death };
+                self.log(&status, |it| {
+                    it.about(topic).named("exit").between(alive_at.unwrap_or(0), exit.at)
+                });
+                self.state().exits.add(exit, true);
+                self.review_exits(None);
+                let mut state = self.state();
+                (state.orphans, state.exit) = (orphans, Some((exit.status, exit.at)));
+            }
+            Some(FromCommand::OrphanExited(exit)) => {
+                self.drain();
+                self.state().exits.add(exit, false);
+                self.review_exits(None);
+            }
+            Some(FromCommand::ChildFailed(exit, name)) => {
+                self.command.on_failed_child.iter().for_each(|tell| tell(exit, &name));
+            }
+            Some(FromCommand::Signalled(reached)) => {
+                let signaller = self.state().signallers.pop_front();
+                signaller.map(|signaller| signaller.send(reached));
+            }
+            Some(FromCommand::Abandoned(abandoned)) => {
+                self.event(
+                    Topic::Fault,
+                    &format!("abandoned {}", text::count(abandoned.len(), "process")),
+                );
+                let mut state = self.state();
+                (state.exits.abandoned, state.abandoned) = (true, abandoned);
+            }
+            Some(FromCommand::Over(emptied)) => {
+                self.drain();
+                self.review_exits(Some(emptied));
+                self.judge_abandoned(emptied);
+                let state = &mut *self.state();
+                state.idle_warden =
+                    state.started.filter(|_| emptied.serves_again).map(|it| it.root.id.pid);
+                return Some(Ok(emptied.ended));
+            }
+            Some(FromCommand::Survived(survivors)) => {
+                let failure = Error::unproven(format!("part of {} survived SIGKILL", self.label()));
+                return lost(failure.note("alive", ProcessLabel::list(&survivors)));
+            }
+            Some(FromCommand::Refused(errno, mut why)) => {
+                // The file was there a moment ago, so what is missing is what it asks for.
+                let mut kind = ErrorKind::Other;
+                if errno == Some(libc::ENOENT) {
+                    kind = ErrorKind::NoSuchProgram;
+                    why = "its interpreter or loader does not exist".into();
+                } else if self.command.user.is_some() {
+                    why += ", as the user `nobody`";
+                }
+                let failure = Error::unproven(format!("cannot run `{}`: {why}", self.command.name));
+                let help = if errno.is_none() { self.command.fence_help() } else { String::new() };
+                return Some(Err(failure.note("help", help).of_kind(kind)));
+            }
+            None => {
+                return lost(Error::unproven(format!("the warden of {} was killed", self.label())));
+            }
+        }
+        self.state.notify();
+        None
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, LaunchState> {
+        self.state.lock()
+    }
+
+    /// Waits until `check` finds something.
+    pub fn until<T, C>(&self, check: C) -> Until<'_, LaunchState, C>
+    where
+        C: FnMut(&mut LaunchState) -> Option<T>,
+    {
+        self.state.until(check)
+    }
+
+    pub fn request(&self, request: &ToCommand) {
+        if let Some(control) = &*lock(&self.control) {
+            let _ = control.send(request);
+        }
+    }
+
+    /// How many processes the signal reached.
+    pub async fn signal(&self, signal: i32, group: bool) -> usize {
+        let (signaller, reached) = oneshot::channel();
+        self.note_signal(signal);
+        self.note_addressed(Some(signal));
+        {
+            let mut state = self.state();
+            if state.over.is_some() {
+                return 0;
+            }
+            state.exits.note_sent(signal);
+            state.signallers.push_back(signaller);
+            self.request(&ToCommand::Signal { signal, group });
+        }
+        reached.await.unwrap_or(0)
+    }
+
+    pub(crate) fn note_signal(&self, signal: i32) {
+        let program = self.state().started.map(|started| started.program.pid);
+        program.inspect(|&program| self.command.scenario.note_signal_under(program, signal));
+    }
+
+    /// Ends the tree if its starter stops waiting for it.
+    pub(crate) fn sweep_on_drop(self: &Arc<Self>) -> OnDrop {
+        let launch = self.clone();
+        OnDrop::new(move || launch.give_up())
+    }
+
+    fn give_up(&self) {
+        self.state().exits.given_up = true;
+        self.request(&ToCommand::Sweep);
+    }
+
+    /// Ends the whole tree. The warden bounds the wait.
+    pub async fn sweep(&self) {
+        if self.state().exit.is_none() {
+            self.event(Topic::Signal, &format!("given up, {}", self.command.signal_to_stop()));
+        }
+        self.give_up();
+        let _ = self.until(|state| state.over.clone()).await;
+    }
+
+    /// One scan of the live processes of the tree.
+    pub fn members(&self) -> Vec<Proc> {
+        let started = self.state().started;
+        let members = started.map(|started| Tree::new(started.root).members()).unwrap_or_default();
+        let is_ours = self.state().idle_warden.is_none();
+        members.into_iter().filter(|row| is_ours && row.is_alive()).collect()
+    }
+
+    pub(crate) fn list_alive(&self) -> String {
+        ProcessLabel::list(&ProcessLabel::all(&self.members()))
+    }
+
+    /// Says that it did not do `what` in time.
+    pub(crate) fn overdue(&self, what: &str, limit: Duration) -> Error {
+        let message = format!("{} did not {what} within {}", self.label(), text::duration(limit));
+        Error::timed_out(message).note("alive", self.list_alive())
+    }
+
+    /// `` `api` ``, or `` `api` (start 2) (paused) ``.
+    pub fn label(&self) -> String {
+        let start =
+            if self.number > 1 { format!(" (start {})", self.number) } else { String::new() };
+        format!("`{}`{start}{}", self.command.name, if self.is_paused() { " (paused)" } else { "" })
+    }
+
+    /// Each `Process` is a source of its own, and the commands that run to their end are one for each name.
+    pub(crate) fn instance(&self) -> usize {
+        if self.number > 0 { self.entry.process } else { 0 }
+    }
+
+    pub fn event(&self, topic: Topic, text: &str) {
+        self.log(text, |event| event.about(topic));
+    }
+
+    /// Logs an event of this start, once `finish` has added what it knows.
+    pub fn log(&self, text: &str, finish: impl FnOnce(Event) -> Event) {
+        if self.command.is_listed() {
+            let event = Event::new(&self.command.name, text).of_instance(self.instance());
+            self.command.scenario.log(finish(event.of_start(self.serial)));
+        }
+    }
+}

@@ -1,0 +1,228 @@
+//! A start's stdin, stdout and stderr: making them, and reading the last two.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
+
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use tokio::io::AsyncWriteExt;
+use tokio::io::unix::{AsyncFd, AsyncFdReadyGuard};
+use tokio::net::unix::pipe;
+
+use super::input::{self, Input, Stdin};
+use super::launch::LaunchState;
+use crate::base::{Error, Result, runtime};
+use crate::process::command::logs::bytes::MAX_READS;
+use crate::process::command::logs::file::LogFile;
+use crate::process::command::tty::Tty;
+use crate::process::command::{Command, Launch};
+use crate::sys;
+
+/// Enough reads to empty the largest pipe that a user may make, or a terminal.
+const READS_TO_EMPTY: usize = 17;
+
+type Reader = Option<Arc<AsyncFd<OwnedFd>>>;
+/// Our ends of stdout and stderr, which never block. A stderr that goes where stdout does has none.
+pub(crate) type Readers = [Reader; 2];
+
+pub(crate) struct Streams {
+    pub(crate) theirs: [OwnedFd; 3],
+    /// Our end, if the test is to write to it.
+    pub(crate) stdin: Option<pipe::Sender>,
+    /// The command has its whole input.
+    pub(crate) is_given: bool,
+    pub(crate) readers: Readers,
+    pub(crate) tty: Option<Tty>,
+}
+
+impl Command {
+    pub(crate) fn cannot_start(&self, error: &io::Error) -> Error {
+        Error::internal(format!("cannot start `{}`: {error}", self.name))
+    }
+}
+
+impl Streams {
+    /// `stays` is for a program that the test may write to later.
+    pub(crate) fn open(command: &Command, input: Input, stays: bool) -> Result<Self, Error> {
+        let file = match &input {
+            Some(Stdin::File(path)) => Some(input::open(path).map_err(|error| {
+                let (name, path) = (&command.name, path.display());
+                Error::unproven(format!("cannot run `{name}` with {path} as its stdin: {error}"))
+            })?),
+            _ => None,
+        };
+        Self::make(command, input, file, stays).map_err(|error| command.cannot_start(&error))
+    }
+
+    fn make(command: &Command, input: Input, file: Option<File>, stays: bool) -> io::Result<Self> {
+        let (_core, is_given) = (runtime::core().enter(), input.is_some());
+        let is_guarded = !command.output_rules.is_empty();
+        let opened =
+            command.terminal.as_ref().map(|spec| Tty::open(spec, is_guarded)).transpose()?;
+        let (tty, terminal_ends) = opened.unzip();
+        let (stdout, their_stdout) = terminal_ends.map_or_else(output_pipe, Ok)?;
+        let (stderr, their_stderr) = match tty.is_some() || command.merges_stderr {
+            true => (None, their_stdout.try_clone()?),
+            false => output_pipe().map(|(ours, theirs)| (Some(ours), theirs))?,
+        };
+        let is_piped = file.is_none() && (is_given || stays);
+        let (stdin, their_stdin) = match (file, input) {
+            (Some(file), _) => (None, file.into()),
+            (None, Some(Stdin::Bytes(bytes))) => {
+                let (mut ours, theirs) = input_pipe()?;
+                // A program is free to leave its input unread.
+                runtime::spawn(async move { _ = ours.write_all(&bytes).await });
+                (None, theirs)
+            }
+            _ if tty.is_some() => (None, their_stdout.try_clone()?),
+            _ if stays => input_pipe().map(|(ours, theirs)| (Some(ours), theirs))?,
+            _ => (None, File::open("/dev/null")?.into()),
+        };
+        // A program that opens `/dev/stderr` or its terminal opens these anew, which takes their owner.
+        if let Some(user) = command.user {
+            let own_stdin = is_piped.then_some(&their_stdin);
+            for end in [&their_stdout, &their_stderr].into_iter().chain(own_stdin) {
+                let _ = std::os::unix::fs::fchown(end, Some(user.uid), None);
+            }
+        }
+        let register = |fd| sys::readable(fd).map(Arc::new);
+        let readers = [Some(register(stdout)?), stderr.map(register).transpose()?];
+        Ok(Self {
+            theirs: [their_stdin, their_stdout, their_stderr],
+            stdin,
+            is_given,
+            readers,
+            tty,
+        })
+    }
+}
+
+fn input_pipe() -> io::Result<(pipe::Sender, OwnedFd)> {
+    let (reader, writer) = io::pipe()?;
+    Ok((pipe::Sender::from_owned_fd(writer.into())?, reader.into()))
+}
+
+fn output_pipe() -> io::Result<(OwnedFd, OwnedFd)> {
+    let (reader, writer) = io::pipe()?;
+    fcntl(&reader, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+    Ok((reader.into(), writer.into()))
+}
+
+pub async fn readable(reader: &Reader) -> Option<AsyncFdReadyGuard<'_, OwnedFd>> {
+    reader.as_ref()?.readable().await.ok()
+}
+
+impl Launch {
+    /// Takes what the streams hold now, on any thread. It is bounded, since a writer may go on.
+    pub(crate) fn read_now(&self) {
+        self.read(0, READS_TO_EMPTY);
+        // A timeout must not wait for the backlog of a program that has been given up.
+        if !self.command.log_files.is_empty() && !self.state().exits.given_up {
+            self.state.update(|state| {
+                (0..MAX_READS).all(|_| state.read_log_files());
+                state.end_round();
+            });
+            self.report_output();
+        }
+    }
+
+    /// Takes the unfinished last lines, once nothing is left to finish them.
+    pub(crate) fn read_last(&self) {
+        {
+            let state = &mut *self.state();
+            let mut rest = state.stderr_lines.after(&[], true);
+            rest.extend(state.log_files.iter_mut().flat_map(LogFile::rest));
+            state.add_to(1, &rest);
+            state.end_round();
+            state.guard.feed(0, &[], true, state.tty.is_some());
+            state.guard.feed(1, &[], true, false);
+            state.tty.iter_mut().for_each(|tty| tty.finish(&mut state.guard));
+        }
+        self.close_log_files();
+        self.report_denied();
+    }
+
+    /// Reads both streams in turn, `first` first, up to `rounds` times; true if there may be more.
+    pub fn read(&self, first: usize, rounds: usize) -> bool {
+        let more = self.state.update(|state| {
+            (0..rounds).all(|_| {
+                let more = state.read(first) | state.read(1 - first) | state.read_log_files();
+                if self.number > 0 {
+                    state.end_round();
+                }
+                more
+            })
+        });
+        self.report_output();
+        more
+    }
+
+    /// Acts on what the output that has just been read has shown.
+    pub(crate) fn report_output(&self) {
+        self.report_denied();
+        self.report_overload();
+        self.note_panic();
+    }
+}
+
+impl LaunchState {
+    pub(crate) fn end_round(&mut self) {
+        self.transcript.end_round(self.streams.each_ref().map(|it| it.tail.total()));
+    }
+
+    /// Reads one stream once; true if there may be more.
+    fn read(&mut self, index: usize) -> bool {
+        let Some(reader) = &self.readers[index] else { return false };
+        if index == 1 && !self.log_files.is_empty() {
+            // By whole lines, so that no line of a log comes in the middle of one.
+            let mut bytes = Vec::new();
+            let read = sys::read_into(reader.as_fd(), &mut bytes, 64 << 10);
+            let is_waiting = read.as_ref().is_err_and(|it| it.kind() == io::ErrorKind::WouldBlock);
+            self.readers[1].take_if(|_| bytes.is_empty() && !is_waiting);
+            let lines = self.stderr_lines.after(&bytes, false);
+            self.add_to(1, &lines);
+            return !bytes.is_empty();
+        }
+        let stream = &mut self.streams[index];
+        let before = stream.tail.total();
+        let more = stream.read(reader.as_fd());
+        if stream.closed {
+            self.readers[index] = None;
+        }
+        self.take_in(index, before);
+        more
+    }
+
+    /// Reads each once; true if there may be more.
+    fn read_log_files(&mut self) -> bool {
+        let read: Vec<Vec<u8>> = self.log_files.iter_mut().filter_map(LogFile::read).collect();
+        read.iter().for_each(|lines| self.add_to(1, lines));
+        !read.is_empty()
+    }
+
+    pub(crate) fn add_to(&mut self, index: usize, bytes: &[u8]) {
+        let before = self.streams[index].tail.total();
+        self.streams[index].push(bytes);
+        self.take_in(index, before);
+    }
+
+    /// Deals with what a stream has had since the offset `before`.
+    fn take_in(&mut self, index: usize, before: u64) {
+        let stream = &mut self.streams[index];
+        if stream.tail.total() == before {
+            return;
+        }
+        stream.arrivals.note(before);
+        // Only where stderr goes is scanned as it comes, which keeps a flood of data on stdout quick.
+        if index == 1 || self.is_merged {
+            stream.crash_text();
+        }
+        let fresh = stream.tail.since(before).1;
+        let tty = self.tty.as_mut().filter(|_| index == 0);
+        self.guard.feed(index, fresh, false, tty.is_some());
+        if let Some(tty) = tty {
+            tty.show(fresh, &mut self.guard);
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! Typing into a terminal, with the kernel's echo kept apart from the program's output.
+
+use std::io;
+use std::time::Duration;
+
+use super::Tty;
+use crate::base::{Caller, Error, FAST, Result, lock, poll_until, scaled, secret};
+use crate::process::command::Launch;
+use crate::process::command::start::launch::LaunchState;
+use crate::sys::{self, Typed};
+
+const CTRL_C: u8 = 0x03;
+pub(crate) const CTRL_D: u8 = 0x04;
+const CTRL_Q: u8 = 0x11;
+const CTRL_S: u8 = 0x13;
+const CTRL_BACKSLASH: u8 = 0x1c;
+
+/// How long a program's write may keep the terminal from taking a key.
+const ECHO_LIMIT: Duration = Duration::from_secs(10);
+/// How many lines of one text can be passwords. More are data.
+const MAX_PASSWORDS: usize = 4;
+const PASSWORD_WORDS: [&str; 6] = ["password", "passphrase", "passcode", "secret", "token", "key"];
+
+/// What the keys so far mean for the next.
+#[derive(Default)]
+pub(crate) struct Keyboard {
+    /// The unfinished line of a password.
+    password: String,
+    /// Ctrl-S has stopped all output, the echo too.
+    has_stopped_output: bool,
+}
+
+impl Launch {
+    /// Types each of the `strokes` once the program has dealt with all that came before.
+    ///
+    /// Many programs print a prompt first, and only then turn off the echo, discard what was typed
+    /// ahead, or hand the terminal to a job. A person is never quick enough to get in between.
+    pub async fn type_in(
+        &self,
+        strokes: impl IntoIterator<Item = impl FnOnce() -> Vec<u8>>,
+        step: String,
+        caller: Caller,
+    ) -> Result<(), Error> {
+        let mut began = None;
+        let typing = async {
+            let _keyboard = self.stdin.lock().await;
+            for stroke in strokes {
+                let is_quiet = self.until_written().await;
+                began.get_or_insert_with(sys::now);
+                let bytes = stroke();
+                self.prepare_for(&bytes)?;
+                let mut rest = &bytes[..];
+                while !rest.is_empty() {
+                    let write = || {
+                        let written = self.with_terminal(|state| state.type_some(rest, is_quiet));
+                        written.map(|count| Some(count).filter(|count| *count > 0))
+                    };
+                    rest = &rest[poll_until!(FAST, write().transpose()).await?..];
+                }
+            }
+            Ok(())
+        };
+        let what = format!("{} to read what was typed", self.label());
+        let typed = self.command.scenario.bounded_local(&what, caller, typing).await.flatten();
+        self.report_output();
+        typed.map_err(|failure| self.explain(failure).at(caller))?;
+        self.step(step, began.unwrap_or_else(sys::now));
+        Ok(())
+    }
+
+    fn prepare_for(&self, typed: &[u8]) -> Result<(), Error> {
+        let (echoes, longest_line) =
+            self.with_terminal(|state| Ok(state.terminal()?.pty()?.line_discipline()))?;
+        let is_too_long = |longest: &usize| {
+            typed.len() > *longest
+                && typed.split(|byte| b"\r\n".contains(byte)).any(|line| line.len() > *longest)
+        };
+        if let Some(longest) = longest_line.filter(is_too_long) {
+            let why = format!(
+                "while a program reads whole lines, the kernel cuts each at {longest} bytes"
+            );
+            return Err(Error::refused("that line is too long to be typed").note("why", why));
+        }
+        self.command.scenario.note_action();
+        let mut state = self.state();
+        state.exits.input_closed |= typed.contains(&CTRL_D);
+        for (key, signal) in [(CTRL_C, libc::SIGINT), (CTRL_BACKSLASH, libc::SIGQUIT)] {
+            if typed.contains(&key) {
+                state.exits.note_sent(signal);
+            }
+        }
+        let unechoed = state.tty.as_mut().filter(|_| !echoes);
+        let passwords = unechoed.map(|tty| tty.note_unechoed(typed, longest_line.is_some()));
+        drop(state);
+        passwords.iter().flatten().for_each(|password| secret::notice_password(password));
+        Ok(())
+    }
+}
+
+impl Tty {
+    /// Returns the passwords in what is about to be typed with the echo off. A program that reads
+    /// single keys has it off too, so there it takes a prompt that asks for one.
+    fn note_unechoed(&mut self, typed: &[u8], reads_lines: bool) -> Vec<String> {
+        let (line, typed) = (lock(&self.emulator).cursor_line(), String::from_utf8_lossy(typed));
+        if !reads_lines {
+            self.shown.iter_mut().for_each(|shown| shown.note_typed(&line, &typed));
+        }
+        let (password, mut passwords) = (&mut self.keyboard.password, Vec::new());
+        let is_asked = reads_lines || asks_for_password(line.before_cursor());
+        if !is_asked || typed.lines().count() > MAX_PASSWORDS {
+            password.clear();
+            return passwords;
+        }
+        for key in typed.chars() {
+            match key {
+                '\x7f' => drop(password.pop()),
+                _ if key.is_control() => passwords.push(std::mem::take(password)),
+                _ => password.push(key),
+            }
+        }
+        // The rest of a text may be all of it. Single keys wait for the end of their line.
+        passwords.extend((typed.len() > 1).then(|| password.clone()));
+        passwords
+    }
+}
+
+/// Whether it reads as `Password: `, `API key: ***` or `? Token › ` does.
+fn asks_for_password(prompt: &str) -> bool {
+    let prompt = prompt.trim_end_matches([' ', '*', '•']).to_lowercase();
+    let mut words = prompt.split(|c: char| !c.is_alphabetic());
+    prompt.ends_with([':', '?', '>', '›'])
+        && words
+            .any(|word| PASSWORD_WORDS.contains(&word) && (word != "key" || prompt.contains("api")))
+}
+
+impl LaunchState {
+    /// Types the first of `bytes`, and returns how many there was room for. `is_quiet` is for a
+    /// program that is not writing: the end of a typed line then ends its prompt's line too.
+    fn type_some(&mut self, bytes: &[u8], is_quiet: bool) -> io::Result<usize> {
+        let tty = self.terminal()?;
+        if !tty.pty()?.line_discipline().0 {
+            return tty.pty()?.write(bytes);
+        }
+        let is_flow_key = |key: &&u8| [CTRL_S, CTRL_Q].contains(key);
+        let flow_key = bytes.iter().take(sys::TYPED_AT_ONCE).rfind(is_flow_key);
+        let was_stopped = tty.keyboard.has_stopped_output;
+        tty.keyboard.has_stopped_output =
+            flow_key.map_or(was_stopped && !bytes.contains(&CTRL_C), |key| *key == CTRL_S);
+        // The key that wakes the program goes alone, so that its answer is not held up.
+        let waking = usize::from(is_quiet && matches!(bytes.last(), Some(b'\r' | b'\n')));
+        if was_stopped || flow_key.is_some() || bytes.len() == waking {
+            return tty.pty()?.write(bytes);
+        }
+        let Typed { count, before, echo, after } =
+            tty.pty()?.write_apart(&bytes[..bytes.len() - waking], scaled(ECHO_LIMIT))?;
+        self.add_to_stdout(&before);
+        self.add_echo(&echo, is_quiet);
+        self.add_to_stdout(&after);
+        Ok(count)
+    }
+
+    fn add_to_stdout(&mut self, output: &[u8]) {
+        for read in output.chunks(4096) {
+            self.add_to(0, read);
+        }
+        self.end_round();
+    }
+
+    fn add_echo(&mut self, echo: &[u8], keeps_line_feeds: bool) {
+        // First, so that all before the echo is in the plain text.
+        self.transcript();
+        let stream = &mut self.streams[0];
+        stream.arrivals.note(stream.tail.total());
+        stream.push(echo);
+        let feeds = echo.iter().filter(|&&byte| keeps_line_feeds && byte == b'\n').count();
+        self.transcript.pass_over_echo(&stream.tail, feeds);
+        self.tty.iter_mut().for_each(|tty| tty.show_echo(echo));
+    }
+}

@@ -1,0 +1,109 @@
+//! The test's own cleanups, before its processes stop and after.
+
+use std::time::Duration;
+
+use super::Scenario;
+use crate::base::{
+    BoxFuture, Caller, Error, FAST, Result, caller, poll_until, runtime, scaled, text,
+};
+
+/// How long a deferred cleanup may take, unless [`Scenario::within`] says otherwise.
+const CLEANUP_LIMIT: Duration = Duration::from_secs(10);
+
+pub(super) struct Cleanup {
+    future: BoxFuture<'static, Result>,
+    limit: Duration,
+    caller: Caller,
+}
+
+/// A cleanup that is being awaited. If that is cut short, it goes back on the list.
+struct RunningCleanup<'a>(&'a Scenario, Option<Cleanup>);
+
+impl Drop for RunningCleanup<'_> {
+    fn drop(&mut self) {
+        let mut state = self.0.state();
+        state.cleaning -= 1;
+        state.cleanups.extend(self.1.take());
+    }
+}
+
+impl Scenario {
+    #[track_caller]
+    pub fn defer(&self, cleanup: impl Future<Output = Result> + Send + 'static) {
+        let cleanup = self.cleanup(Box::pin(cleanup), caller());
+        self.state().cleanups.push(cleanup);
+    }
+
+    #[track_caller]
+    pub fn defer_after_stop(&self, cleanup: impl Future<Output = Result> + Send + 'static) {
+        let cleanup = self.cleanup(Box::pin(cleanup), caller());
+        self.state().after_stop.push(cleanup);
+    }
+
+    fn cleanup(&self, future: BoxFuture<'static, Result>, caller: Caller) -> Cleanup {
+        self.ensure_unfinished(caller).unwrap_or_else(|failure| self.fail(failure));
+        Cleanup { future, limit: self.cleanup_limit(), caller }
+    }
+
+    /// Already scaled.
+    pub(crate) fn cleanup_limit(&self) -> Duration {
+        scaled(self.limit.unwrap_or(CLEANUP_LIMIT))
+    }
+
+    pub(super) async fn stop_processes(&self) {
+        self.state().is_stopping = true;
+        let stopped = self.shared.commands.stop_all(self).await;
+        self.state().stopped += stopped;
+    }
+
+    pub fn has_cleanups(&self) -> bool {
+        let state = self.state();
+        !state.cleanups.is_empty() || !state.after_stop.is_empty() || state.cleaning > 0
+    }
+
+    /// Runs the cleanups, and waits for any that a `finish()` in another task is running.
+    pub async fn clean_up_wholly(&self) {
+        poll_until!(FAST, {
+            self.clean_up().await;
+            (!self.has_cleanups()).then_some(())
+        })
+        .await;
+    }
+
+    /// Judges what the teardown would disturb, such as invariants, and runs the cleanups.
+    pub(super) async fn clean_up(&self) {
+        let checks = self.state().early_checks.clone();
+        for check in checks {
+            let _ = check.report().await;
+        }
+        loop {
+            let mut running = {
+                let mut state = self.state();
+                state.cleaning += 1;
+                RunningCleanup(self, state.cleanups.pop())
+            };
+            let Some(Cleanup { future, limit, caller }) = &mut running.1 else {
+                if self.state().after_stop.is_empty() {
+                    return;
+                }
+                self.stop_processes().await;
+                let after_stop = std::mem::take(&mut self.state().after_stop);
+                self.state().cleanups.extend(after_stop);
+                continue;
+            };
+            let (limit, caller) = (*limit, *caller);
+            self.extend_deadline(limit);
+            let _waiting = self.waiting("a deferred cleanup", caller);
+            let cleanup = runtime::run_user_code(|| "a deferred cleanup".into(), future);
+            let ended = runtime::timeout(limit, cleanup).await;
+            running.1 = None;
+            let waited = text::duration(limit);
+            let failure = match ended {
+                Some(Ok(())) => continue,
+                Some(Err(failure)) => failure,
+                None => Error::unproven(format!("a deferred cleanup did not end within {waited}")),
+            };
+            self.fail(failure.at(caller));
+        }
+    }
+}

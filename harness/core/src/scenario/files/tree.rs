@@ -1,0 +1,248 @@
+//! What a folder holds at one moment, in a form that is the same on any machine.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::fs::Metadata;
+use std::io;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::{Serialize, Serializer};
+
+use super::globs::Globs;
+use super::walk::walk;
+use super::{MAX_READ, cannot, nearby, read_bytes};
+use crate::base::{At, Error, Result, caller, debug, files, sort, text};
+use crate::evidence::DIGEST;
+use crate::scenario::Scenario;
+
+const MAX_ENTRIES: usize = 10_000;
+/// The longest text that is shown, measured with its placeholders.
+const MAX_SHOWN: usize = 8 << 10;
+/// How the remarks begin that may follow a name, in brackets.
+const REMARKS: [&str; 7] = ["executable", "mode ", "empty", DIGEST, "socket", "fifo", "device"];
+const TOO_LARGE: &str = "leave out what does not matter with `tree_without`";
+
+/// What a folder held when [`Scenario::tree`] read it.
+///
+/// It displays, and serializes, with the evidence's placeholders. Two trees are equal if their
+/// names, kinds, modes, link targets and contents are, as they really were.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Tree(pub(super) Arc<BTreeMap<PathBuf, Entry>>);
+
+#[derive(PartialEq, Eq)]
+pub(super) struct Entry {
+    kind: Kind,
+    /// The permission bits. Those of a link mean nothing, and vary with the system.
+    mode: Option<u32>,
+}
+
+#[derive(PartialEq, Eq)]
+enum Kind {
+    Folder,
+    Link(OsString),
+    File(Vec<u8>),
+    /// A socket, a FIFO or a device, by that word.
+    Special(&'static str),
+}
+
+/// An entry with its placeholders.
+#[derive(Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub(super) struct Shown {
+    pub(super) path: String,
+    pub(super) kind: &'static str,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    executable: bool,
+    /// In octal, unless it is what such an entry usually gets.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    mode: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    target: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) lines: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    digest: Option<String>,
+}
+
+impl Scenario {
+    #[track_caller]
+    pub fn tree(&self, path: impl AsRef<Path>) -> Result<Tree, Error> {
+        self.tree_without(path, [""; 0])
+    }
+
+    #[track_caller]
+    pub fn tree_without(
+        &self,
+        path: impl AsRef<Path>,
+        globs: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<Tree, Error> {
+        let globs = Globs::new(&Vec::from_iter(globs.into_iter().map(|it| it.as_ref().to_owned())));
+        globs.and_then(|globs| Tree::read(&self.dir().join(path), &globs)).at(caller())
+    }
+}
+
+impl Tree {
+    fn read(root: &Path, globs: &Globs) -> Result<Self, Error> {
+        // The walk would find a file to be an empty folder.
+        root.read_dir().map_err(|it| cannot("list", root, it).note("nearby", nearby(root)))?;
+        let found = walk(root, MAX_ENTRIES, &|path, is_folder| globs.leave_out(path, is_folder));
+        let found = found.map_err(|it| it.note("help", TOO_LARGE))?;
+        let sizes = found.iter().filter(|(_, it)| it.is_file()).map(|(_, it)| it.len());
+        if sizes.fold(0, u64::saturating_add) > MAX_READ {
+            let message = format!("the files in {} have more than 64 MiB", root.display());
+            return Err(Error::refused(message).note("help", TOO_LARGE));
+        }
+        let entries = found.into_iter().map(|(path, metadata)| {
+            let full = root.join(&path);
+            Ok((path, Entry::read(&full, &metadata).map_err(|it| cannot("read", &full, it))?))
+        });
+        Ok(Self(Arc::new(entries.collect::<Result<_, Error>>()?)))
+    }
+
+    /// The path of each entry, from the top of the tree, in order.
+    pub fn paths(&self) -> Vec<&Path> {
+        self.0.keys().map(PathBuf::as_path).collect()
+    }
+
+    /// Sorted by how they read, since a real name may vary.
+    fn shown(&self) -> Vec<Shown> {
+        let mut all: Vec<_> = self.0.iter().map(|(path, entry)| entry.shown(path)).collect();
+        sort::by(&mut all, &|a, b| Path::new(&a.path).cmp(Path::new(&b.path)).then(a.cmp(b)));
+        all
+    }
+}
+
+impl Entry {
+    fn read(path: &Path, metadata: &Metadata) -> io::Result<Self> {
+        let kind = match metadata.file_type() {
+            kind if kind.is_dir() => Kind::Folder,
+            kind if kind.is_symlink() => Kind::Link(path.read_link()?.into()),
+            kind if kind.is_file() => Kind::File(read_bytes(path)?),
+            kind if kind.is_socket() => Kind::Special("socket"),
+            kind if kind.is_fifo() => Kind::Special("fifo"),
+            _ => Kind::Special("device"),
+        };
+        Ok(Self { kind, mode: (!metadata.is_symlink()).then(|| metadata.mode() & 0o7777) })
+    }
+
+    pub(super) fn shown(&self, path: &Path) -> Shown {
+        let executable =
+            matches!(self.kind, Kind::File(_)) && self.mode.is_some_and(|it| it & 0o100 != 0);
+        let has_x = executable || matches!(self.kind, Kind::Folder | Kind::Special("socket"));
+        let mode = self.mode.filter(|mode| *mode != if has_x { 0o755 } else { 0o644 });
+        let mode = mode.map(|mode| format!("{mode:03o}"));
+        let shown = Shown { path: name(path.as_os_str()), executable, mode, ..Shown::default() };
+        match &self.kind {
+            Kind::Folder => Shown { kind: "folder", ..shown },
+            Kind::Link(target) => Shown { kind: "link", target: Some(name(target)), ..shown },
+            Kind::Special(kind) => Shown { kind, ..shown },
+            Kind::File(contents) => {
+                let shown = Shown { kind: "file", ..shown };
+                if let Some(small) = self.text().filter(|it| it.len() <= MAX_SHOWN) {
+                    return Shown { lines: Some(lines(&small)), ..shown };
+                }
+                let hash = files::sha256(&Scenario::normalize_for_digest(contents)[..]);
+                Shown {
+                    digest: Some(format!("{DIGEST}{:.16}]", hash.unwrap_or_default())),
+                    ..shown
+                }
+            }
+        }
+    }
+
+    /// The contents of a text file, with their placeholders.
+    pub(super) fn text(&self) -> Option<String> {
+        let Kind::File(contents) = &self.kind else { return None };
+        let text = str::from_utf8(contents).ok().filter(|text| !text.contains('\0'));
+        text.map(Scenario::normalize_current)
+    }
+}
+
+fn name(name: &OsStr) -> String {
+    text::escaped_line(&Scenario::normalize_current(&text::lossless(name)))
+}
+
+pub(super) fn lines(contents: &str) -> Vec<String> {
+    text::escaped(&text::whole_lines(contents.as_bytes(), false)).lines().map(Into::into).collect()
+}
+
+impl Shown {
+    /// Its name, and all about it but its lines.
+    pub(super) fn heading(&self) -> String {
+        let Self { path, kind, executable, mode, target, lines, digest } = self;
+        let path = without_marks(path);
+        if let Some(target) = target {
+            return format!("{path} -> {}", text::with_visible_end(target));
+        }
+        let mode = mode.as_ref().map(|mode| format!("mode {mode}"));
+        let remarks = [
+            Some(*kind).filter(|kind| !["file", "folder"].contains(kind)),
+            executable.then_some("executable"),
+            mode.as_deref(),
+            lines.as_ref().is_some_and(Vec::is_empty).then_some("empty"),
+            digest.as_deref(),
+        ];
+        let remarks = remarks.into_iter().flatten().collect::<Vec<_>>().join(", ");
+        let path = if *kind == "folder" { path + "/" } else { path };
+        if remarks.is_empty() {
+            text::with_visible_end(&path)
+        } else {
+            format!("{path} ({remarks})")
+        }
+    }
+
+    pub(super) fn contents(&self) -> impl Iterator<Item = String> {
+        self.lines.iter().flatten().map(|line| indented('|', line))
+    }
+}
+
+/// A path, with what would read as an arrow, a remark or an indented line spelled out.
+fn without_marks(path: &str) -> String {
+    let is_mark = |(at, mark): &(usize, &str)| match *mark {
+        " " | "\t" => *at == 0,
+        ">" => path[..*at].ends_with(" -"),
+        _ => path[..*at].ends_with(' ') && REMARKS.iter().any(|it| path[at + 1..].starts_with(it)),
+    };
+    let is_lookalike =
+        |part: &str| ["u{9}", "u{20}", "u{3e}", "u{28}"].iter().any(|it| part.starts_with(it));
+    let (mut shown, mut done) = (String::new(), 0);
+    for (at, mark) in path.match_indices(['\t', ' ', '>', '(']).filter(is_mark) {
+        text::push_doubled(&mut shown, &path[done..at], &is_lookalike);
+        text::double_last_backslashes(&mut shown);
+        shown.extend(mark.escape_unicode());
+        done = at + 1;
+    }
+    text::push_doubled(&mut shown, &path[done..], &is_lookalike);
+    shown
+}
+
+/// A line of a file.
+pub(super) fn indented(mark: char, line: &str) -> String {
+    if line.is_empty() {
+        format!("  {mark}")
+    } else {
+        format!("  {mark} {}", text::with_visible_end(line))
+    }
+}
+
+impl fmt::Display for Tree {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.0.is_empty() {
+            return writeln!(f, "(no files)");
+        }
+        self.shown().iter().try_for_each(|entry| {
+            let mut lines = std::iter::once(entry.heading()).chain(entry.contents());
+            lines.try_for_each(|line| writeln!(f, "{line}"))
+        })
+    }
+}
+
+impl Serialize for Tree {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.shown().serialize(serializer)
+    }
+}
+
+debug!(Tree, |it| "{}", it);

@@ -1,0 +1,121 @@
+//! The body's line to its warden.
+
+use std::collections::VecDeque;
+use std::os::fd::OwnedFd;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use tokio::sync::oneshot;
+
+use super::Scenario;
+use crate::base::{Backlog, Error, lock, runtime, secret};
+use crate::protocol::observe::Watch;
+use crate::protocol::trace::{Cursor, Trace};
+use crate::protocol::{FromBody, ToBody};
+use crate::sys::{self, Channel};
+
+pub(super) struct Link {
+    channel: Arc<Backlog<Channel>>,
+    /// Those who wait for an answer, in the order they asked; `None` once the warden is gone.
+    askers: Mutex<Option<VecDeque<oneshot::Sender<ToBody>>>>,
+}
+
+impl Link {
+    pub(super) fn new(channel: Channel) -> Self {
+        let channel = Backlog::new(channel);
+        let to_warden = channel.clone();
+        secret::listen(move |secret| {
+            if let Ok(bytes) = Channel::encode(&FromBody::Secret(secret.clone())) {
+                to_warden.push(bytes, Vec::new());
+            }
+        });
+        Self { channel, askers: Mutex::new(Some(VecDeque::new())) }
+    }
+}
+
+impl Scenario {
+    /// Sends a message that needs no answer. If the warden is gone, the runner reports that.
+    pub fn send(&self, message: &FromBody) {
+        self.send_with(message, Vec::new());
+    }
+
+    /// Has the warden give this control socket and these streams to a command's warden.
+    pub(crate) fn request_launch(&self, fds: [OwnedFd; 4], watch: Watch, may_share: bool) {
+        self.send_with(&FromBody::Launch { watch, may_share }, fds.into());
+    }
+
+    /// It never waits, since the warden reads nothing while it sweeps.
+    pub fn send_with(&self, message: &FromBody, fds: Vec<OwnedFd>) {
+        let channel = &self.shared.link.channel;
+        let is_droppable = matches!(message, FromBody::Event(_) | FromBody::Panic(_));
+        if let Some(bytes) =
+            Channel::encode(message).ok().filter(|_| !is_droppable || !channel.is_full())
+        {
+            channel.push(bytes, fds);
+        }
+    }
+
+    /// Says that the test has reached its end, and waits until that has been sent.
+    pub fn send_done(&self) {
+        self.send(&FromBody::Done);
+        self.shared.link.channel.flush();
+    }
+
+    /// Blocks until the warden has dealt with all that was sent.
+    pub fn await_warden(&self) {
+        let (scenario, (done, wait)) = (self.clone(), std::sync::mpsc::channel());
+        runtime::core().spawn(async move {
+            scenario.warden_is_done().await;
+            let _ = done.send(());
+        });
+        let _ = wait.recv();
+    }
+
+    /// The same without blocking.
+    pub async fn warden_is_done(&self) {
+        let _ = self.ask(&FromBody::Ping).await;
+    }
+
+    /// Has the warden remove a folder outside the scratch folder, however the test ends.
+    pub fn remove_at_end(&self, folder: &Path) {
+        self.send(&FromBody::Remove(folder.into()));
+    }
+
+    /// The exact journal from `cursor` on, which moves to its end. It is empty without `trace`.
+    pub async fn trace_since(&self, cursor: &mut Cursor) -> Result<Trace, Error> {
+        let page_at = |from| async move {
+            match self.ask(&FromBody::Trace(from)).await? {
+                ToBody::Trace(page) => Ok(page),
+                _ => Err(Error::internal("the warden answered another question")),
+            }
+        };
+        Trace::read(cursor, page_at).await
+    }
+
+    pub(super) async fn ask(&self, question: &FromBody) -> Result<ToBody, Error> {
+        let (asker, answer) = oneshot::channel();
+        if let Some(askers) = lock(&self.shared.link.askers).as_mut() {
+            askers.push_back(asker);
+            self.send(question);
+        } else {
+            drop(asker);
+        }
+        answer.await.map_err(|_| Error::unproven("the test's warden is gone"))
+    }
+
+    pub(super) async fn listen_to_warden(self) {
+        let channel = self.shared.link.channel.sink().share();
+        if let Ok(mut channel) = sys::readable(channel) {
+            while let Some(message) = runtime::receive(&mut channel).await {
+                if let ToBody::TimedOut = message {
+                    self.hand_over_late();
+                } else if let Some(asker) =
+                    lock(&self.shared.link.askers).as_mut().and_then(VecDeque::pop_front)
+                {
+                    let _ = asker.send(message);
+                }
+            }
+        }
+        *lock(&self.shared.link.askers) = None;
+    }
+}

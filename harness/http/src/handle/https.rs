@@ -1,0 +1,98 @@
+//! The test's means to have a service speak TLS, and to have clients trust it.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::atomic::Ordering::SeqCst;
+
+use super::Service;
+use crate::authority::{Authority, Certificate};
+use crate::base::{Error, Result, caller};
+use crate::evidence::Topic;
+use crate::protocol::observe::LOOPBACK_ONLY;
+use crate::route::Route;
+use crate::scenario::Scenario;
+
+/// Where OpenSSL, curl, Python, Node, git, pip, cargo, Deno, the AWS SDKs, gRPC and Nix look for authorities.
+const TRUST: [&str; 11] = [
+    "SSL_CERT_FILE",
+    "CURL_CA_BUNDLE",
+    "REQUESTS_CA_BUNDLE",
+    "NODE_EXTRA_CA_CERTS",
+    "GIT_SSL_CAINFO",
+    "PIP_CERT",
+    "CARGO_HTTP_CAINFO",
+    "DENO_CERT",
+    "AWS_CA_BUNDLE",
+    "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+    "NIX_SSL_CERT_FILE",
+];
+
+#[track_caller]
+pub fn https_service(
+    scenario: &Scenario,
+) -> impl Future<Output = Result<Service, Error>> + Send + use<> {
+    super::start_service(scenario, true, caller())
+}
+
+impl Service {
+    /// The certificate of the test's authority, as PEM. All the test's services have the same one.
+    #[track_caller]
+    pub fn ca_file(&self) -> PathBuf {
+        let (scenario, caller) = (self.server.scenario(), caller());
+        let file = Authority::of(scenario).map(|authority| authority.file.clone());
+        file.map_err(|failure| scenario.fail(failure.at(caller))).unwrap_or_default()
+    }
+
+    /// `SSL_CERT_FILE` and its like, which have most clients trust [`ca_file`](Self::ca_file). Pass them to
+    /// [`Command::envs`](crate::Command::envs).
+    #[track_caller]
+    pub fn trust_env(&self) -> Vec<(&'static str, OsString)> {
+        let file = self.ca_file();
+        TRUST.iter().map(|name| (*name, file.clone().into())).collect()
+    }
+
+    /// Those of [`trust_env`](Self::trust_env), and `HTTPS_PROXY` and its like, which make this service the
+    /// proxy for every host.
+    ///
+    /// On Linux a command that has them [reaches loopback only](crate::effects::Effects#behind-a-proxy),
+    /// and an attempt on any other host fails the test.
+    #[track_caller]
+    pub fn proxy_env(&self) -> Vec<(&'static str, OsString)> {
+        self.server.is_proxy.store(true, SeqCst);
+        let proxy = format!("http://{}", self.port().addr());
+        let proxies =
+            ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"].map(|name| (name, &*proxy));
+        let local = ["NO_PROXY", "no_proxy"].map(|name| (name, "localhost,127.0.0.1,::1"));
+        let switches = ["NODE_USE_ENV_PROXY", LOOPBACK_ONLY].map(|name| (name, "1"));
+        let all = proxies.into_iter().chain(local).chain(switches);
+        all.map(|(name, value)| (name, value.into())).chain(self.trust_env()).collect()
+    }
+
+    /// Expects tunnels to `host`, as its proxy, and answers for that host itself with its other rules.
+    /// It never dials out. Without a port, `host` has 443.
+    ///
+    /// ```rust,programs
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let service = s.service().await?;
+    /// service.proxy_for("api.example.invalid");
+    /// service.on("GET", "/user").reply(200, "me");
+    /// let curl = s.command("curl").arg("https://api.example.invalid/user");
+    /// assert_eq!(curl.envs(service.proxy_env()).run().await?.stdout(), "me");
+    /// # Ok(()) }
+    /// ```
+    #[track_caller]
+    pub fn proxy_for(&self, host: &str) -> Route {
+        self.server.is_proxy.store(true, SeqCst);
+        let has_port = host.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+        self.on("CONNECT", &if has_port { host.into() } else { format!("{host}:443") })
+    }
+
+    /// Shows this certificate to each client that connects from now on. A bad one fails the test if a client
+    /// accepts it (`bad-certificate-accepted`), or if none is shown it (`unfired-fault`).
+    #[track_caller]
+    pub fn certificate(&self, certificate: Certificate) -> Self {
+        self.server.tls.show(certificate, caller());
+        self.server.step(Topic::Other, &format!("certificate {}", certificate.name()));
+        self.clone()
+    }
+}

@@ -1,0 +1,327 @@
+//! The test's handle on a service.
+
+#[cfg(feature = "tls")]
+pub mod https;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+
+use super::folder;
+use super::journal::RequestEntry;
+use super::listener::Listener;
+use super::matcher::Target;
+#[cfg(feature = "mcp")]
+use super::mcp::Mcp;
+use super::path::PathPattern;
+use super::request::Request;
+use super::response::{Answer, Response, RpcResult};
+use super::route::Route;
+use super::server::Server;
+use crate::base::{At, Caller, Error, Result, caller, debug, runtime};
+use crate::evidence::Report;
+use crate::evidence::Topic;
+use crate::scenario::port::Port;
+use crate::scenario::{Scenario, Slot};
+
+/// A fake HTTP service. Clones are the same service, and it lives on if they are dropped.
+#[derive(Clone)]
+pub struct Service {
+    server: Arc<Server>,
+    listener: Arc<Listener>,
+    slot: Slot,
+}
+
+#[track_caller]
+pub fn service(scenario: &Scenario) -> impl Future<Output = Result<Service, Error>> + Send + use<> {
+    start_service(scenario, false, caller())
+}
+
+#[track_caller]
+fn start_service(
+    scenario: &Scenario,
+    is_https: bool,
+    caller: Caller,
+) -> impl Future<Output = Result<Service, Error>> + Send + use<> {
+    let (scenario, port) = (scenario.clone(), scenario.port());
+    async move {
+        scenario.ensure_unfinished(caller)?;
+        let server = Arc::new(Server::new(&scenario, port?, is_https, caller));
+        let listener = Arc::new(Listener::new(&server));
+        listener.start().await.at(caller)?;
+        Ok(Service { slot: scenario.adopt(listener.clone(), caller), server, listener })
+    }
+}
+
+impl Service {
+    /// `http://127.0.0.1:<port>`, or the same with `https`, with no slash at the end.
+    pub fn url(&self) -> String {
+        self.server.url()
+    }
+
+    /// The port, which is leased like any other of the test's.
+    pub fn port(&self) -> Port {
+        self.server.port
+    }
+
+    /// Expects requests with this method and path. Unless told otherwise, it answers an empty 200.
+    ///
+    /// The method `*` stands for any. In the path, `{name}` stands for one segment and a final
+    /// `{*name}` for all the rest; [`Request::capture`] has what they matched. For a `CONNECT`, the
+    /// path is its target, such as `example.com:443`.
+    #[track_caller]
+    pub fn on(&self, method: &str, path: &str) -> Route {
+        let target = Target::Http(method.to_ascii_uppercase());
+        Route::declare(&self.server, target, path, Answer::Http, Response::new(200, ""))
+    }
+
+    /// Expects requests with any method and path. JSON-RPC and tool calls need rules of their own.
+    #[track_caller]
+    pub fn on_any(&self) -> Route {
+        self.on("*", "/{*path}")
+    }
+
+    /// Expects the requests that `matches` accepts, of those that [`on_any`](Self::on_any) would
+    /// take. `label` names the rule in reports.
+    #[track_caller]
+    pub fn on_match(
+        &self,
+        label: &str,
+        matches: impl Fn(&Request) -> bool + Send + Sync + 'static,
+    ) -> Route {
+        // It takes nothing until it has its closure.
+        let route = self.on("", "/{*path}");
+        route.edit(|matcher| {
+            matcher.target = Target::Http("*".into());
+            matcher.predicate = Some((label.into(), Arc::new(matches)));
+        })
+    }
+
+    /// Expects requests for `path` and all below it, and answers from the files of `folder`, as they are
+    /// at that moment. A relative `folder` is under [`dir`](Scenario::dir).
+    ///
+    /// It serves ranges, conditional requests and listings. A missing file gets a 404, and is no failure.
+    ///
+    /// ```rust,programs
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// s.write("public/notes.txt", "0123456789")?;
+    /// let service = s.service().await?;
+    /// service.serve_folder("/files", "public");
+    /// let curl = s.command("curl").args(["--range", "2-4"]).arg(service.url() + "/files/notes.txt");
+    /// assert_eq!(curl.run().await?.stdout(), "234");
+    /// # Ok(()) }
+    /// ```
+    #[track_caller]
+    pub fn serve_folder(&self, path: &str, folder: impl AsRef<Path>) -> Route {
+        let folder: Arc<Path> = self.server.scenario().dir().join(folder).into();
+        self.server.misuse(
+            (!folder.is_dir()).then(|| format!("{} is no folder to serve", folder.display())),
+        );
+        let server = Arc::downgrade(&self.server);
+        let route = self.on("GET", path).handle(move |request| {
+            let (folder, server) = (folder.clone(), server.upgrade());
+            let answer = move || {
+                folder::answer(&folder, request.capture("path").unwrap_or_default(), &request)
+            };
+            async move {
+                let response = runtime::fakes().run_blocking(answer).await??;
+                server.inspect(|server| server.redact_validators(&response));
+                Ok(response)
+            }
+        });
+        route.edit(|matcher| matcher.path = PathPattern::tree(&matcher.path.text))
+    }
+
+    /// Closes its port and its connections, so that clients are refused until [`start`](Self::start).
+    ///
+    /// Requests that have arrived still count, and running handlers run to their end. Delayed and held
+    /// ones are cancelled.
+    ///
+    /// ```rust,programs
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let service = s.service().await?;
+    /// service.on("GET", "/");
+    /// service.stop().await?;
+    /// assert_eq!(s.command("curl").arg(service.url()).output().await?.status().code(), Some(7));
+    /// service.start().await?;
+    /// s.command("curl").arg(service.url()).run().await?;
+    /// # Ok(()) }
+    /// ```
+    #[track_caller]
+    pub fn stop(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
+        let (Self { server, listener, .. }, caller) = (self.clone(), caller());
+        async move {
+            server
+                .scenario()
+                .bounded("the service to stop", caller, listener.stop())
+                .await?
+                .at(caller)?;
+            server.step(Topic::Outage, "stop");
+            Ok(())
+        }
+    }
+
+    /// [Stops](Self::stop) it as a machine stops: running handlers are cancelled, and every program that
+    /// a handler has started with [`Scenario::command`] is ended, with all that it has left behind.
+    ///
+    /// It also works on a service that is stopped. What a handler's own tasks or threads start is not ended.
+    ///
+    /// ```rust,programs
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let (service, launch) = (s.service().await?, s.command("sh").args(["-c", "sleep 600 &"]));
+    /// service.on("POST", "/launch").handle(move |_| {
+    ///     let launch = launch.clone();
+    ///     async move { Ok(harness::Response::new(200, launch.run().await?.stdout())) }
+    /// });
+    /// s.command("curl").args(["-d", ""]).arg(service.url() + "/launch").run().await?;
+    /// service.shut_down().await?;
+    /// # Ok(()) }
+    /// ```
+    #[track_caller]
+    pub fn shut_down(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
+        let (Self { server, listener, .. }, caller) = (self.clone(), caller());
+        async move {
+            let what = "the service to shut down";
+            server.scenario().bounded(what, caller, listener.shut_down()).await?.at(caller)?;
+            server.step(Topic::Outage, "shut down");
+            Ok(())
+        }
+    }
+
+    /// Listens on its port again after a [`stop`](Self::stop), with the same rules and journal.
+    #[track_caller]
+    pub fn start(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
+        let (Self { server, listener, .. }, caller) = (self.clone(), caller());
+        async move {
+            listener.start().await.at(caller)?;
+            server.step(Topic::Recovery, "start");
+            Ok(())
+        }
+    }
+
+    /// The MCP server at `path`, such as `/mcp`, which takes every request for that path.
+    #[cfg(feature = "mcp")]
+    #[track_caller]
+    pub fn mcp(&self, path: &str) -> Mcp {
+        Mcp::new(&self.server, path)
+    }
+
+    /// Expects JSON-RPC 2.0 calls of `method`, posted to `path` singly or in batches. Unless told
+    /// otherwise, the result is `null`.
+    #[track_caller]
+    pub fn on_rpc(&self, path: &str, method: &str) -> Route<RpcResult> {
+        let default = RpcResult::ok(serde_json::Value::Null);
+        Route::declare(&self.server, Target::Rpc(method.into()), path, Answer::Rpc, default)
+    }
+
+    /// Refuses request bodies of more than `bytes`, in place of 16 MiB.
+    pub fn body_limit(&self, bytes: usize) -> Self {
+        self.server.body_limit.store(bytes, SeqCst);
+        self.clone()
+    }
+
+    /// Sorts the requests in the stable evidence, for clients that race each other.
+    pub fn unordered(&self) -> Self {
+        self.server.engine.unordered.store(true, SeqCst);
+        self.clone()
+    }
+
+    /// Every request so far, across routes and tools, in order of arrival.
+    ///
+    /// It is an error if the journal is full and has missed some; [`Route::runs`] still counts.
+    #[track_caller]
+    pub fn requests(&self) -> Result<Vec<Request>, Error> {
+        let caller = caller();
+        self.server.journal.requests(None).at(caller)
+    }
+
+    /// The same as [`requests`](Self::requests), under the name that stubs and workers use. If the
+    /// journal is full, asking fails the test.
+    #[track_caller]
+    pub fn calls(&self) -> Vec<Request> {
+        self.requests().map_err(|full| self.server.scenario().fail(full)).unwrap_or_default()
+    }
+
+    /// Waits until at least `count` requests have come, and returns the requests so far.
+    #[track_caller]
+    pub fn wait_for_calls(
+        &self,
+        count: usize,
+    ) -> impl Future<Output = Result<Vec<Request>, Error>> + Send + use<> {
+        let (server, caller) = (self.server.clone(), caller());
+        async move {
+            server.engine.wait_for_calls(server.scenario(), count, caller).await?;
+            server.journal.requests(None).at(caller)
+        }
+    }
+
+    /// Waits for a request with this method and path, written as for [`on`](Self::on), and returns it.
+    ///
+    /// One that has come already counts. Waiting for the same again waits for the next.
+    #[track_caller]
+    pub fn wait_for_call(
+        &self,
+        method: &str,
+        path: &str,
+    ) -> impl Future<Output = Result<Request, Error>> + Send + use<> {
+        let (server, caller) = (self.server.clone(), caller());
+        let method = method.to_ascii_uppercase();
+        let (path, mistake) = PathPattern::for_method(&method, path);
+        async move {
+            mistake.map_or(Ok(()), |mistake| Err(Error::unproven(mistake).at(caller)))?;
+            let what = format!("the request `{method} {}`", path.text);
+            let fits = |RequestEntry { request, .. }: &RequestEntry| {
+                ["*", request.method()].contains(&&*method)
+                    && path.captures(request.path()).is_some()
+            };
+            let journal = &server.journal.requests;
+            Ok(journal.wait_for(server.scenario(), (&what, &what), fits, caller).await?.request)
+        }
+    }
+
+    /// Waits for a request that is `wanted`, and returns the first. One that has come already counts.
+    ///
+    /// A request is checked again as it progresses, so this can wait for its answer too.
+    #[track_caller]
+    pub fn wait_for_request<F: FnMut(&Request) -> bool + Send>(
+        &self,
+        label: &str,
+        mut wanted: F,
+    ) -> impl Future<Output = Result<Request, Error>> + Send + use<F> {
+        let (server, what) = (self.server.clone(), format!("the request `{label}`"));
+        let caller = caller();
+        async move {
+            // Each request is checked until it has had its answer, and then no more.
+            let (journal, mut seen, mut open) = (&server.journal.requests, 0, Vec::new());
+            let search = async {
+                loop {
+                    let (changed, whole) = (journal.calls.changed(), journal.ensure_whole());
+                    for (position, entry) in journal.calls.lock().kept.since(seen) {
+                        seen = position + 1;
+                        open.push(entry.request.clone());
+                    }
+                    let found = std::mem::take(&mut open).into_iter().find(|request: &Request| {
+                        open.extend((!request.is_over()).then(|| request.clone()));
+                        wanted(request)
+                    });
+                    match (found, whole) {
+                        (Some(request), _) => return Ok(request),
+                        (None, Err(full)) => return Err(full.at(caller)),
+                        (None, Ok(())) => changed.await,
+                    }
+                }
+            };
+            let waited = server.scenario().bounded(&what, caller, search).await;
+            waited.map_err(|timeout| timeout.note("last seen", journal.recent().join("\n")))?
+        }
+    }
+
+    /// Hands the report to the test to judge, once what clients have sent is taken in and the handlers that are running have ended.
+    ///
+    /// The service goes on serving, and whatever goes wrong from then on fails the test.
+    pub fn finish(&self) -> impl Future<Output = Report> + Send + use<> {
+        self.slot.clone().finish()
+    }
+}
+
+debug!(Service, |it| [("url", it.url())]);

@@ -1,0 +1,67 @@
+//! A fake HTTP service that misbehaves on request.
+//!
+//! A request comes through `listener` and `connection` to `exchange`, which finds its rule, enters
+//! it in the `journal` and does the work. `outgoing` then sends the answer, or damages it.
+#![allow(missing_docs, reason = "`.ci/docs` checks the items that `harness` shows")]
+
+#[cfg(feature = "tls")]
+mod authority;
+#[cfg(feature = "mcp")]
+mod client;
+mod coding;
+mod condition;
+mod connection;
+#[cfg(feature = "mcp")]
+mod content;
+#[cfg(feature = "mcp")]
+mod endpoints;
+mod exchange;
+mod feed;
+mod fields;
+mod folder;
+mod guard;
+mod handle;
+mod journal;
+mod line;
+mod listener;
+mod matcher;
+#[cfg(feature = "mcp")]
+mod mcp;
+#[cfg(feature = "multipart")]
+mod multipart;
+#[cfg(feature = "mcp")]
+mod offer;
+mod outgoing;
+mod path;
+mod proxying;
+mod request;
+mod response;
+mod route;
+mod rpc;
+mod secrets;
+mod server;
+mod socket;
+mod tcp;
+#[cfg(feature = "tls")]
+mod tls;
+
+#[cfg(feature = "tls")]
+pub use authority::Certificate;
+#[cfg(feature = "mcp")]
+pub use content::{Content, PromptResult, ResourceResult, ToolResult};
+pub use feed::Feed;
+#[cfg(feature = "tls")]
+pub use handle::https::https_service;
+pub use handle::{Service, service};
+#[cfg(feature = "mcp")]
+pub use mcp::Mcp;
+#[cfg(feature = "multipart")]
+pub use multipart::Part;
+pub use request::Request;
+pub use response::{Body, Response, RpcResult};
+pub use route::Route;
+
+use harness_base::{self as base, evidence, protocol};
+use harness_core::{process, scenario};
+use harness_fakes as fake;
+use harness_sys as sys;

@@ -1,0 +1,201 @@
+//! The test's handle on an MCP server, and what it can say of tools, resources and prompts.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::{catalog, stdio};
+use crate::base::{caller, debug};
+use crate::content::{PromptResult, ResourceResult, ToolResult};
+use crate::fake::worker::Worker;
+use crate::guard::{Guard, Guards, guard_methods};
+use crate::matcher::Target;
+use crate::offer::Offer;
+use crate::request::CallKind;
+use crate::response::{Answer, Body, RpcResult};
+use crate::route::Route;
+use crate::server::Server;
+
+/// An MCP server at one path of a [`Service`](crate::Service). Clones are the same server.
+#[derive(Clone)]
+pub struct Mcp {
+    server: Arc<Server>,
+    path: String,
+    index: usize,
+}
+
+impl Mcp {
+    #[track_caller]
+    pub(crate) fn new(server: &Arc<Server>, path: &str) -> Self {
+        let is_plain = path.starts_with('/') && !path.contains(['?', '{']);
+        server.misuse((!is_plain).then(|| format!("{path:?} is not a plain path like /mcp")));
+        let index = server.endpoints.find_or_add(path);
+        Self { server: server.clone(), path: path.into(), index }
+    }
+
+    /// The address to give a client.
+    pub fn url(&self) -> String {
+        self.server.url() + &self.path
+    }
+
+    /// A new [`Worker`] that is this same server over stdio. Give its [`path`](Worker::path) to a client
+    /// as the command to launch.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let mcp = s.service().await?.mcp("/mcp");
+    /// mcp.on("click").answer(harness::ToolResult::text("clicked"));
+    ///
+    /// let call = r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"click"}}"#;
+    /// let output = s.command(mcp.stdio().path()).stdin(call).run().await?;
+    /// assert!(output.stdout().contains("clicked"));
+    /// # Ok(()) }
+    /// ```
+    #[track_caller]
+    pub fn stdio(&self) -> Worker {
+        stdio::worker(&self.server, self.index, &self.path)
+    }
+
+    /// Offers a tool, and expects calls of it. Unless told otherwise, its result has no content.
+    #[track_caller]
+    pub fn on(&self, tool: &str) -> Route<ToolResult> {
+        self.offer(CallKind::Tool, tool, ToolResult::into_answer)
+    }
+
+    /// Offers a resource, and expects it to be read.
+    ///
+    /// With `{name}` for a segment, or a final `{+name}` for the rest, `uri` is a template, and
+    /// [`Request::capture`](crate::Request::capture) has what they matched.
+    #[track_caller]
+    pub fn on_resource(&self, uri: &str) -> Route<ResourceResult> {
+        self.offer(CallKind::Resource, uri, ResourceResult::into_answer)
+    }
+
+    /// Offers a prompt, and expects it to be asked for.
+    #[track_caller]
+    pub fn on_prompt(&self, name: &str) -> Route<PromptResult> {
+        self.offer(CallKind::Prompt, name, PromptResult::into_answer)
+    }
+
+    /// Expects a handshake, by `initialize` or `server/discover`, so that it can be counted or given a
+    /// [fault](Route::fault). Unless told otherwise, it is answered as without this rule.
+    #[track_caller]
+    pub fn on_handshake(&self) -> Route<RpcResult> {
+        Route::declare(
+            &self.server,
+            Target::Handshake,
+            &self.path,
+            Answer::Rpc,
+            RpcResult::ok(Value::Null),
+        )
+    }
+
+    /// Announces a capability beyond those that its rules imply, such as `"logging"` with `json!({})`.
+    #[track_caller]
+    pub fn capability(&self, name: &str, settings: Value) -> Self {
+        self.server.misuse(catalog::unusable_capability(name, &settings));
+        self.server.endpoints.0.lock()[self.index].capabilities.insert(name.into(), settings);
+        self.clone()
+    }
+
+    guard_methods!();
+
+    /// Fails the test if it adds a guard after a call has been served without that.
+    #[track_caller]
+    fn guard(&self, change: impl FnOnce(&mut Guards)) -> Self {
+        let is_stricter = {
+            let guards = &mut self.server.endpoints.0.lock()[self.index].guards;
+            let before = guards.all().len();
+            change(guards);
+            guards.all().len() > before
+        };
+        let rules = self.server.engine.rules();
+        let mut ours = rules.iter().filter(|rule| rule.matcher().path.text == self.path);
+        if is_stricter && let Some(rule) = ours.find(|rule| rule.usage.counts().served > 0) {
+            rule.misuse(
+                "has served a call without this guard; add it before the client starts",
+                caller(),
+            );
+        }
+        self.clone()
+    }
+
+    #[track_caller]
+    fn offer<A: Default + 'static>(
+        &self,
+        kind: CallKind,
+        name: &str,
+        wrap: fn(A) -> Answer,
+    ) -> Route<A> {
+        let offer = Offer { kind, name: name.into(), fields: Default::default() };
+        self.server.misuse(offer.mistake());
+        Route::declare(&self.server, Target::Offer(offer), &self.path, wrap, A::default())
+    }
+}
+
+debug!(Mcp, |it| [("url", it.url())]);
+
+macro_rules! listed {
+    ($($answer:ty),*) => {$(
+        impl Route<$answer> {
+            /// Describes it in the server's list.
+            #[track_caller]
+            pub fn description(&self, description: &str) -> Self {
+                self.listed_with("description", description)
+            }
+
+            /// Sets any field of its entry in that list, by MCP's name for it, such as `title`,
+            /// `annotations` or `mimeType`. A field or a value that MCP does not know fails the test.
+            #[track_caller]
+            pub fn listed_with(&self, field: &str, value: impl Into<Value>) -> Self {
+                self.list(field, |known| *known = value.into())
+            }
+        }
+    )*};
+}
+
+listed!(ToolResult, ResourceResult, PromptResult);
+
+impl Route<ToolResult> {
+    /// Lists this JSON Schema for its arguments, in place of `{"type": "object"}`. Calls are not
+    /// checked against it.
+    ///
+    /// # Panics
+    ///
+    /// If `schema` is not a JSON object.
+    #[track_caller]
+    pub fn input_schema(&self, schema: Value) -> Self {
+        assert!(schema.is_object(), "a tool's schema is a JSON object");
+        self.listed_with("inputSchema", schema)
+    }
+}
+
+impl Route<PromptResult> {
+    /// Lists an argument. Calls are not checked against that.
+    #[track_caller]
+    pub fn argument(&self, name: &str, is_required: bool) -> Self {
+        self.list("arguments", |known| {
+            let earlier = known.as_array().cloned().unwrap_or_default();
+            *known = earlier
+                .into_iter()
+                .chain([json!({ "name": name, "required": is_required })])
+                .collect();
+        })
+    }
+}
+
+impl<A: 'static> Route<A> {
+    #[track_caller]
+    fn list(&self, field: &str, change: impl FnOnce(&mut Value)) -> Self {
+        let mut mistake = None;
+        let route = self.edit(|matcher| {
+            if let Target::Offer(offer) = &mut matcher.target {
+                change(offer.fields.entry(field).or_insert(Value::Null));
+                mistake = catalog::unusable_field(offer, field);
+                mistake.iter().for_each(|_| drop(offer.fields.remove(field)));
+            }
+        });
+        self.server.misuse(mistake);
+        route
+    }
+}

@@ -1,0 +1,15 @@
+//! The two places where libtest calls a test: in the runner, and again in the test's own process.
+#![allow(missing_docs, reason = "`.ci/docs` checks the items that `harness` shows")]
+
+pub(crate) mod body;
+pub(crate) mod role;
+pub(crate) mod runner;
+pub mod shared;
+pub(crate) mod snapshot;
+pub mod support;
+
+use crate as entry;
+use harness_base::{self as base, evidence, protocol};
+use harness_core::{process, scenario};
+use harness_sys as sys;
+use harness_warden as roles;

@@ -1,0 +1,106 @@
+//! Cleanups, and ending a test early.
+
+use std::fmt::Display;
+
+use crate::{Command, Error, Evidence, Result, Scenario};
+
+impl Scenario {
+    /// Has `command` run when the test ends, even by a timeout, a crash or Ctrl-C. It is for what
+    /// is no process of the test's, such as a container or a mount.
+    ///
+    /// Deferred commands run newest first, once the test's process and all others have ended, and
+    /// before its folders are removed. Each has 10 seconds or its [`timeout`](Command::timeout).
+    /// One that is unsuccessful fails the test, and does not stop the rest.
+    ///
+    /// The test's code is gone by then. So a stub is [`Refused`](crate::ErrorKind::Refused), as is a
+    /// command with input, a readiness condition, or a check of its output.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let outside = format!("/tmp/example-{}.lock", std::process::id());
+    /// s.defer_command(s.command("rm").args(["-f", &outside]))?;
+    /// s.command("touch").arg(&outside).run().await?;
+    /// # Ok(()) }
+    /// ```
+    #[track_caller]
+    pub fn defer_command(&self, command: Command) -> Result<(), Error> {
+        self.0.defer_command(command)
+    }
+
+    /// Runs `cleanup` when the test ends, whether it returned, erred or panicked.
+    ///
+    /// Cleanups run newest first, while every [`Process`](crate::Process) is still up, and each
+    /// has 10 seconds. One that fails does not stop the rest, and fails the test. They do not run
+    /// after a timeout or a crash, as a [deferred command](Self::defer_command) does.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let server = s.command("cat").start().await?;
+    /// s.defer(async move {
+    ///     server.write_stdin("goodbye\n").await?;
+    ///     server.wait_for_line("goodbye").await?;
+    ///     Ok(())
+    /// });
+    /// # Ok(()) }
+    /// ```
+    #[track_caller]
+    pub fn defer(&self, cleanup: impl Future<Output = Result> + Send + 'static) {
+        self.0.defer(cleanup)
+    }
+
+    /// Like [`defer`](Self::defer), but after those cleanups have run and every
+    /// [`Process`](crate::Process) has stopped. It may run commands, and the fakes still answer.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let script = "trap 'rm lock; exit 0' TERM; touch lock; while :; do read line; done";
+    /// s.command("sh").args(["-c", script]).ready(harness::Ready::file("lock")).start().await?;
+    /// let lock = s.dir().join("lock");
+    /// s.defer_after_stop(async move {
+    ///     assert!(!lock.exists());
+    ///     Ok(())
+    /// });
+    /// # Ok(()) }
+    /// ```
+    #[track_caller]
+    pub fn defer_after_stop(&self, cleanup: impl Future<Output = Result> + Send + 'static) {
+        self.0.defer_after_stop(cleanup)
+    }
+
+    /// Ends the test early, and returns its evidence: the same each time.
+    ///
+    /// Cleanups run, processes stop, leaks are looked for and fixtures are judged. The error is the
+    /// first failure, which fails the test even if it is ignored. Nothing can be started afterwards.
+    /// If this future is dropped, the rest of that still happens before the test ends.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// s.command("true").run().await?;
+    /// let evidence = s.finish().await?;
+    /// assert_eq!(evidence.stable()["commands"][0]["status"], "exit 0");
+    /// # Ok(()) }
+    /// ```
+    #[track_caller]
+    pub fn finish(&self) -> impl Future<Output = Result<Evidence, Error>> + Send + use<> {
+        self.0.finish()
+    }
+
+    /// Ends the test because this machine lacks something that it needs.
+    ///
+    /// As with the attribute's `requires`, the test fails with `reason`, unless
+    /// `HARNESS_SKIP_MISSING=1` is set: then it prints `SKIPPED` and passes. Cleanups still run and
+    /// processes are stopped. What had gone wrong before the call still fails the test, but an
+    /// unused rule does not, and no snapshot is compared.
+    ///
+    /// ```no_run
+    /// # fn example(s: harness::Scenario) {
+    /// if !std::path::Path::new("/dev/kvm").exists() {
+    ///     s.skip("this machine has no KVM");
+    /// }
+    /// # }
+    /// ```
+    #[track_caller]
+    pub fn skip(&self, reason: impl Display) -> ! {
+        self.0.skip(reason)
+    }
+}

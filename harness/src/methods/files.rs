@@ -1,0 +1,190 @@
+//! A test's folders, and the files in them.
+
+use std::path::{Path, PathBuf};
+
+use crate::files::Tree;
+use crate::{Error, Result, Scenario, Value};
+
+impl Scenario {
+    /// Copies a file, or the contents of a folder, and returns the full path of the copy.
+    ///
+    /// A relative `from` is under your package's folder, and a relative `to` under
+    /// [`dir`](Self::dir). If `to` is a folder already, a file is copied into it. Modes and times are
+    /// kept, and links within a folder stay links. [Files](crate::manual::cli#files) has the details.
+    ///
+    /// A file or link that is in the way is replaced, never written through. A `to` outside the
+    /// test's folders, or a folder of more than 100,000 entries, is
+    /// [`Refused`](crate::ErrorKind::Refused).
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// s.copy("Cargo.toml", "project/Cargo.toml")?;
+    /// assert!(s.read("project/Cargo.toml")?.contains("[package]"));
+    /// # Ok(()) }
+    /// ```
+    #[track_caller]
+    pub fn copy(&self, from: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<PathBuf, Error> {
+        self.0.copy(from, to)
+    }
+
+    /// The text of a file, exactly as it is. A relative `path` is under [`dir`](Self::dir).
+    ///
+    /// It is an error if that is not a regular file, is not UTF-8, or has more than 64 MiB.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// s.command("sh").args(["-c", "echo saved > state"]).run().await?;
+    /// assert_eq!(s.read("state")?, "saved\n");
+    /// # Ok(()) }
+    /// ```
+    #[track_caller]
+    pub fn read(&self, path: impl AsRef<Path>) -> Result<String, Error> {
+        self.0.read(path)
+    }
+
+    /// Waits until there is something at `path`, and returns its full path. A relative `path` is
+    /// under [`dir`](Self::dir).
+    ///
+    /// A file exists before it has been written, so this also lets a writer that is still busy finish.
+    /// If the program pauses between writes, wait for the contents with
+    /// [`eventually`](Self::eventually). This wait gives up as that one does.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// s.command("sh").args(["-c", "echo built > out; exec cat"]).start().await?;
+    /// assert_eq!(s.read(s.wait_for_file("out").await?)?, "built\n");
+    /// # Ok(()) }
+    /// ```
+    #[track_caller]
+    pub fn wait_for_file<P: AsRef<Path>>(
+        &self,
+        path: P,
+    ) -> impl Future<Output = Result<PathBuf, Error>> + Send + use<P> {
+        self.0.wait_for_file(path)
+    }
+
+    /// Reads a folder and all below it, for a snapshot, a record or a [comparison](Tree::since). A
+    /// relative `path` is under [`dir`](Self::dir).
+    ///
+    /// More than 10,000 entries, or 64 MiB in all, are [`Refused`](crate::ErrorKind::Refused).
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// s.command("sh").args(["-c", "mkdir site; pwd > site/root; ln -s site latest"]).run().await?;
+    /// assert_eq!(s.tree(".")?.to_string(), "latest -> site\nsite/\nsite/root\n  | [dir]\n");
+    /// # Ok(()) }
+    /// ```
+    #[track_caller]
+    pub fn tree(&self, path: impl AsRef<Path>) -> Result<Tree, Error> {
+        self.0.tree(path)
+    }
+
+    /// Like [`tree`](Self::tree), without what one of the `globs` matches, and all below that.
+    ///
+    /// As in `.gitignore`, a glob with a `/` before its end is matched against the path from the top,
+    /// and any other against each name. One that ends in `/` matches only folders, and one that
+    /// begins with `!` keeps what an earlier one leaves out.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// s.command("sh").args(["-c", "mkdir .git src; touch src/main.c src/main.o"]).run().await?;
+    /// let tree = s.tree_without(".", [".git", "*.o"])?;
+    /// assert_eq!(tree.to_string(), "src/\nsrc/main.c (empty)\n");
+    /// # Ok(()) }
+    /// ```
+    #[track_caller]
+    pub fn tree_without(
+        &self,
+        path: impl AsRef<Path>,
+        globs: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<Tree, Error> {
+        self.0.tree_without(path, globs)
+    }
+
+    /// Writes a file, with any missing parent folders, and returns its full path.
+    ///
+    /// A relative `path` is under [`dir`](Self::dir). Contents that begin with `#!` make the file
+    /// executable. It is strictly newer than all that the test's commands have written before.
+    ///
+    /// Nothing outside the test's folders changes. A symbolic or hard link to a file out there is
+    /// replaced, and a path whose folder is out there is [`Refused`](crate::ErrorKind::Refused).
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let script = s.write("bin/greet", "#!/bin/sh\necho hello\n")?;
+    /// assert_eq!(s.command(script).run().await?.stdout(), "hello\n");
+    /// # Ok(()) }
+    /// ```
+    #[track_caller]
+    pub fn write(
+        &self,
+        path: impl AsRef<Path>,
+        contents: impl AsRef<[u8]>,
+    ) -> Result<PathBuf, Error> {
+        self.0.write(path, contents)
+    }
+
+    /// The test's private work folder, where commands start. It is removed when the test ends.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// s.command("touch").arg("made").run().await?;
+    /// assert!(s.dir().join("made").exists());
+    /// # Ok(()) }
+    /// ```
+    pub fn dir(&self) -> &Path {
+        self.0.dir()
+    }
+
+    /// The private folder that commands have as `HOME`.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// s.write(s.home().join(".toolrc"), "colour=off")?;
+    /// let output = s.command("sh").args(["-c", "cat ~/.toolrc"]).run().await?;
+    /// assert_eq!(output.stdout(), "colour=off");
+    /// # Ok(()) }
+    /// ```
+    pub fn home(&self) -> &Path {
+        self.0.home()
+    }
+
+    /// A path for a Unix socket in a private folder, short enough to bind wherever `TMPDIR` is.
+    ///
+    /// # Panics
+    ///
+    /// If `name` is not a plain file name, or is too long for a socket; 40 bytes always fit.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let path = s.socket_path("api.sock");
+    /// let _listener = std::os::unix::net::UnixListener::bind(&path)?;
+    /// std::os::unix::net::UnixStream::connect(&path)?;
+    /// # Ok(()) }
+    /// ```
+    #[track_caller]
+    pub fn socket_path(&self, name: &str) -> PathBuf {
+        self.0.socket_path(name)
+    }
+
+    /// Waits until the file at `path` holds one whole JSON value, and returns it.
+    ///
+    /// A relative `path` is under [`dir`](Self::dir). A missing, empty or half-written file is
+    /// "not yet". A file in UTF-16, or of more than 64 MiB, is an error.
+    ///
+    /// It gives up as [`eventually`](Self::eventually) does.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// s.command("sh").args(["-c", r#"echo '{"rows": 3}' > status.json; exec cat"#]).start().await?;
+    /// assert_eq!(s.wait_for_json("status.json").await?["rows"], 3);
+    /// # Ok(()) }
+    /// ```
+    #[track_caller]
+    pub fn wait_for_json<P: AsRef<Path>>(
+        &self,
+        path: P,
+    ) -> impl Future<Output = Result<Value, Error>> + Send + use<P> {
+        self.0.wait_for_json(path)
+    }
+}

@@ -1,0 +1,81 @@
+//! Running programs, and finding their processes.
+
+use std::ffi::OsStr;
+use std::path::PathBuf;
+
+use crate::{Command, Error, Port, Processes, Result, Scenario};
+
+impl Scenario {
+    /// Describes a run of `program`: a name to find on `PATH`, or a path.
+    ///
+    /// A relative path is under the folder that the command starts in.
+    ///
+    /// [`Command`] has the environment that it gets, the errors and the limits.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let output = s.command("echo").arg("hello").run().await?;
+    /// assert_eq!(output.stdout(), "hello\n");
+    /// # Ok(()) }
+    /// ```
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        self.0.command(program)
+    }
+
+    /// Runs `cargo build` with these arguments, and returns the path of the one executable that they
+    /// name: an example, or a binary of another package. It is never stale, whatever was built before.
+    ///
+    /// The build uses the test's own target folder, profile and target. Name any features that it
+    /// needs. It has 15 minutes, which do not count towards the test's timeout. In the stable
+    /// evidence the path is `[bin:name]`, and the build does not appear.
+    ///
+    /// ```no_run
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let server = s.cargo_build(["--package", "server"]).await?;
+    /// let demo = s.cargo_build(["--example", "demo", "--features", "tls"]).await?;
+    /// s.command(demo).arg(server).run().await?;
+    /// # Ok(()) }
+    /// ```
+    #[track_caller]
+    pub fn cargo_build<A: IntoIterator<Item: AsRef<str>>>(
+        &self,
+        arguments: A,
+    ) -> impl Future<Output = Result<PathBuf, Error>> + Send + use<A> {
+        self.0.cargo_build(arguments)
+    }
+
+    /// A view of every process that the test owns, at any depth, daemons included.
+    ///
+    /// Without `trace`, the journal begins with the test's first view.
+    ///
+    /// [`Processes`] has the reason codes and the limits.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// s.command("sh").args(["-c", "echo following; exec tail -f /dev/null"]).start().await?;
+    /// let tail = s.processes().wait_for("tail").await?;
+    /// assert_eq!(tail.args(), ["-f", "/dev/null"]);
+    /// # Ok(()) }
+    /// ```
+    pub fn processes(&self) -> Processes {
+        self.0.processes()
+    }
+
+    /// Leases a port that is free for TCP and UDP, on IPv4 and IPv6.
+    ///
+    /// In the stable evidence, a test's ports are `[port-1]`, `[port-2]`...
+    ///
+    /// See [Ports](crate::Command#ports) for what a lease promises.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let port = s.port()?;
+    /// let listener = std::net::TcpListener::bind(port.addr())?;
+    /// assert_eq!(listener.local_addr()?.port(), port.number());
+    /// # Ok(()) }
+    /// ```
+    #[track_caller]
+    pub fn port(&self) -> Result<Port, Error> {
+        self.0.port()
+    }
+}

@@ -1,0 +1,109 @@
+//! The seccomp filter: which calls stop for the tracer. It lasts for life, and children inherit it.
+
+use std::io;
+use std::mem::offset_of;
+
+use libc::{BPF_JEQ, BPF_JGE, BPF_JSET, c_long, seccomp_data as Data, sock_filter as Step};
+
+use super::arch;
+
+// Too new for libc, and the same on every processor.
+pub(super) const FCHMODAT2: c_long = 452;
+pub(super) const SETXATTRAT: c_long = 463;
+pub(super) const REMOVEXATTRAT: c_long = 466;
+pub(super) const FILE_SETATTR: c_long = 469;
+
+pub(super) const FICLONE: u32 = 0x4004_9409;
+pub(super) const FICLONERANGE: u32 = 0x4020_940d;
+const FS_IOC_SETFLAGS: u32 = 0x4008_6602;
+const FS_IOC_FSSETXATTR: u32 = 0x401c_5820;
+
+#[rustfmt::skip]
+const ALWAYS: &[c_long] = {
+    use libc::*;
+    &[
+        SYS_openat, SYS_openat2, SYS_mkdirat, SYS_mknodat, SYS_symlinkat, SYS_linkat, SYS_unlinkat,
+        SYS_renameat, SYS_renameat2,
+        SYS_write, SYS_writev, SYS_pwrite64, SYS_pwritev, SYS_pwritev2, SYS_sendfile, SYS_splice,
+        SYS_copy_file_range, SYS_truncate, SYS_ftruncate, SYS_fallocate,
+        SYS_fsync, SYS_fdatasync, SYS_sync, SYS_syncfs, SYS_msync,
+        SYS_fchmod, SYS_fchmodat, FCHMODAT2, SYS_fchown, SYS_fchownat, SYS_utimensat, FILE_SETATTR,
+        SYS_setxattr, SYS_lsetxattr, SYS_fsetxattr, SETXATTRAT,
+        SYS_removexattr, SYS_lremovexattr, SYS_fremovexattr, REMOVEXATTRAT,
+        SYS_connect, SYS_bind, SYS_sendto, SYS_sendmsg, SYS_sendmmsg,
+        SYS_io_uring_enter, SYS_io_submit, SYS_open_by_handle_at, SYS_pidfd_getfd,
+        SYS_mount, SYS_move_mount, SYS_pivot_root, SYS_setns,
+    ]
+};
+
+/// A call, one of its arguments, a test, and the values for which the call stops.
+const SOMETIMES: &[(c_long, usize, u32, &[u32])] = &[
+    (libc::SYS_mmap, 3, BPF_JSET, &[libc::MAP_SHARED as u32]),
+    (libc::SYS_mprotect, 2, BPF_JSET, &[libc::PROT_WRITE as u32]),
+    (libc::SYS_pkey_mprotect, 2, BPF_JSET, &[libc::PROT_WRITE as u32]),
+    (libc::SYS_ioctl, 1, BPF_JEQ, &[FICLONE, FICLONERANGE, FS_IOC_SETFLAGS, FS_IOC_FSSETXATTR]),
+    (libc::SYS_seccomp, 1, BPF_JSET, &[libc::SECCOMP_FILTER_FLAG_NEW_LISTENER as u32]),
+];
+
+pub(crate) struct Filter(Vec<Step>);
+
+fn step(code: u32, k: u32, jt: u8, jf: u8) -> Step {
+    Step { code: code as u16, jt, jf, k }
+}
+
+fn load(offset: usize) -> Step {
+    step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset as u32, 0, 0)
+}
+
+fn answer(action: u32) -> Step {
+    step(libc::BPF_RET, action, 0, 0)
+}
+
+fn answer_if(test: u32, value: u32, action: u32) -> [Step; 2] {
+    [step(libc::BPF_JMP | test, value, 0, 1), answer(action)]
+}
+
+impl Filter {
+    pub fn new() -> io::Result<Self> {
+        let (stop, allow) = (libc::SECCOMP_RET_TRACE, libc::SECCOMP_RET_ALLOW);
+        let mut steps = vec![
+            load(offset_of!(Data, arch)),
+            step(libc::BPF_JMP | BPF_JEQ, arch::NATIVE, 1, 0),
+            answer(stop),
+            load(offset_of!(Data, nr)),
+        ];
+        steps.extend(answer_if(BPF_JGE, arch::FIRST_FOREIGN, stop));
+        // A ring's operations make no calls. Programs fall back as they do on a kernel without it.
+        let missing = libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32;
+        steps.extend(answer_if(BPF_JEQ, libc::SYS_io_uring_setup as u32, missing));
+        for &number in ALWAYS.iter().chain(arch::OLDER) {
+            steps.extend(answer_if(BPF_JEQ, number as u32, stop));
+        }
+        for &(number, argument, test, values) in SOMETIMES {
+            steps.push(step(libc::BPF_JMP | BPF_JEQ, number as u32, 0, 2 * values.len() as u8 + 2));
+            steps.push(load(offset_of!(Data, args) + 8 * argument));
+            steps.extend(values.iter().flat_map(|&value| answer_if(test, value, stop)));
+            steps.push(answer(allow));
+        }
+        steps.push(answer(allow));
+        Ok(Self(steps))
+    }
+
+    /// Leaves the reason in `errno` if it cannot. It only makes system calls.
+    pub fn install(&self) -> bool {
+        let program =
+            libc::sock_fprog { len: self.0.len() as u16, filter: self.0.as_ptr().cast_mut() };
+        // Without this flag, kernels before 5.16 slow the program down against speculation attacks.
+        let flags = libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
+        // SAFETY: the kernel only reads `program` and the steps, which outlive the call.
+        nix::sys::prctl::set_no_new_privs().is_ok()
+            && unsafe {
+                libc::syscall(
+                    libc::SYS_seccomp,
+                    libc::SECCOMP_SET_MODE_FILTER,
+                    flags,
+                    &raw const program,
+                ) == 0
+            }
+    }
+}

@@ -1,0 +1,22 @@
+//! Holds a program's system calls for its tracer, with a seccomp filter, and says what each means.
+
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
+mod arch;
+mod decode;
+mod filter;
+mod mappings;
+mod peers;
+mod resolve;
+mod tracee;
+
+pub(super) use filter::Filter;
+pub use mappings::held_files;
+pub use resolve::{locate, relocate, reopen};
+pub use tracee::{Tracee, process_of};
+
+/// Why calls cannot be observed here.
+pub fn cannot_observe() -> Option<&'static str> {
+    (super::Backend::get() == super::Backend::Portable)
+        .then_some("it needs ptrace, which the portable back end does not use")
+}

@@ -1,0 +1,67 @@
+//! System calls and platform differences. No other module has `unsafe` code or a platform `cfg`.
+#![allow(missing_docs, reason = "`.ci/docs` checks the items that `harness` shows")]
+#![allow(unsafe_code)]
+
+mod activity;
+mod bytes;
+// Where no call is intercepted, nothing makes one.
+#[cfg_attr(
+    not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))),
+    allow(dead_code)
+)]
+mod call;
+mod channel;
+mod file_id;
+mod fork;
+mod forward;
+pub mod inotify;
+#[cfg_attr(
+    not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))),
+    path = "no_intercept.rs",
+    allow(dead_code)
+)]
+mod intercept;
+mod os_text;
+#[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
+#[cfg_attr(target_os = "macos", path = "macos/mod.rs")]
+mod platform;
+mod pre_exec;
+mod pty;
+mod reactor;
+mod receipt;
+mod signals;
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+mod sockets;
+mod start;
+mod traced;
+mod tree;
+mod usage;
+mod user;
+
+pub use activity::*;
+pub use bytes::*;
+pub use call::*;
+pub use channel::*;
+pub use file_id::*;
+pub use fork::*;
+pub use forward::*;
+pub use intercept::{Tracee, cannot_observe, held_files, locate, process_of, relocate, reopen};
+pub use os_text::*;
+pub use platform::*;
+pub use pre_exec::*;
+pub use pty::*;
+pub use reactor::*;
+pub use signals::*;
+pub use sockets::*;
+pub use start::*;
+pub use traced::*;
+pub use tree::*;
+pub use usage::*;
+pub use user::*;
+
+/// Nanoseconds on a monotonic clock that every process on the machine shares.
+pub fn now() -> u64 {
+    let time = nix::time::clock_gettime(nix::time::ClockId::CLOCK_MONOTONIC)
+        .expect("every supported system has a monotonic clock");
+    time.tv_sec() as u64 * 1_000_000_000 + time.tv_nsec() as u64
+}

@@ -1,0 +1,27 @@
+//! Mounts, and whether a file can be executed yet.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::path::Path;
+
+use nix::fcntl::{AtFlags, OFlag};
+use nix::sys::stat::fstatat;
+
+/// Opens a folder to find names in it.
+pub const SEARCH: OFlag = OFlag::O_RDONLY.union(OFlag::O_CLOEXEC);
+
+/// A number for the mount that `name` is on. Each has a device of its own here.
+pub fn mount_of(folder: BorrowedFd<'_>, name: &Path) -> io::Result<u64> {
+    Ok(fstatat(folder, name, AtFlags::AT_SYMLINK_NOFOLLOW)?.st_dev as u64)
+}
+
+/// A mount is left to `hdiutil` or `umount` here.
+pub fn detach(_folder: BorrowedFd<'_>, _name: &Path) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+/// macOS executes a file whoever has it open.
+pub fn is_open_for_writing(_file: &File) -> bool {
+    false
+}

@@ -1,0 +1,105 @@
+//! Stands in for `intercept` where there is no seccomp, or no table of the processor's calls.
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::fd::RawFd;
+use std::path::Path;
+
+use super::{Call, Mapping, Pid, Place, Reach, Writing, Written};
+
+fn unsupported<T>() -> io::Result<T> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+pub fn cannot_observe() -> Option<&'static str> {
+    Some("it needs seccomp and ptrace, so Linux on x86-64 or AArch64")
+}
+
+pub(super) enum Filter {}
+
+impl Filter {
+    pub(super) fn new() -> io::Result<Self> {
+        unsupported()
+    }
+
+    pub(super) fn install(&self) -> bool {
+        match *self {}
+    }
+}
+
+pub enum Tracee {}
+
+impl Tracee {
+    pub fn before_call(_: Pid) -> io::Result<Self> {
+        unsupported()
+    }
+
+    pub fn release(_: Pid) {}
+
+    pub fn call(&self) -> io::Result<Option<Call>> {
+        match *self {}
+    }
+
+    pub fn follow(&self) {}
+
+    pub fn fail(&self, _: i32) {}
+
+    pub fn pretend_success(&self) {}
+
+    pub fn reach(&self) -> Reach {
+        match *self {}
+    }
+
+    pub fn datagram(&self) -> io::Result<Vec<u8>> {
+        match *self {}
+    }
+
+    pub fn shorten(&mut self, _: u64) -> bool {
+        match *self {}
+    }
+
+    pub fn result(&self) -> Option<Result<u64, i32>> {
+        match *self {}
+    }
+
+    pub fn descriptor(&self, _: RawFd) -> io::Result<Place> {
+        match *self {}
+    }
+
+    pub fn has_open(&self, _: RawFd, _: &Place) -> bool {
+        match *self {}
+    }
+
+    pub fn written(&self, _: Writing, _: u64, _: u64) -> io::Result<Written> {
+        match *self {}
+    }
+
+    pub fn writable_maps(_: Pid) -> io::Result<Vec<Place>> {
+        unsupported()
+    }
+
+    pub fn mapping(&self, _: &Range<u64>) -> io::Result<Option<Mapping>> {
+        match *self {}
+    }
+}
+
+pub fn process_of(_: Pid) -> Option<Pid> {
+    None
+}
+
+pub fn held_files(_: Pid) -> io::Result<Vec<Call>> {
+    unsupported()
+}
+
+pub fn locate(_: &Path, _: bool) -> io::Result<Place> {
+    unsupported()
+}
+
+pub fn relocate(_: &Place) -> io::Result<Place> {
+    unsupported()
+}
+
+pub fn reopen(_: &Place) -> io::Result<File> {
+    unsupported()
+}
