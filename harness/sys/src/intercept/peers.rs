@@ -1,6 +1,5 @@
 //! The addresses in calls on sockets.
 
-use std::ffi::CString;
 use std::fs::File;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
@@ -8,6 +7,7 @@ use std::os::fd::{AsRawFd, RawFd};
 
 use super::Tracee;
 use super::tracee::FOREIGN;
+use crate::platform::protocol_at;
 use crate::{self as sys, Call, FileId, Peer, Place, Reach};
 
 /// The size of an `mmsghdr` in words. It begins as a `msghdr` does, with an address and its length.
@@ -15,29 +15,18 @@ const MESSAGE: usize = 8;
 /// The longest query that every name server takes.
 const DATAGRAM: u64 = 512;
 
-/// The kernel's name for a socket's protocol, such as `UDPv6`.
-fn protocol(socket: &File) -> io::Result<Vec<u8>> {
-    let (path, mut name) =
-        (CString::new(format!("/proc/self/fd/{}", socket.as_raw_fd()))?, [0_u8; 32]);
-    // SAFETY: both strings are terminated, and at most 32 bytes are written to `name`.
-    unsafe {
-        libc::getxattr(
-            path.as_ptr(),
-            c"system.sockprotoname".as_ptr(),
-            name.as_mut_ptr().cast(),
-            32,
-        )
-    };
-    Ok(name.into_iter().take_while(|byte| *byte != 0).collect())
+/// Empty if it is no socket.
+fn protocol(socket: &File) -> String {
+    protocol_at(format!("/proc/self/fd/{}", socket.as_raw_fd())).unwrap_or_default()
 }
 
 /// The family that a socket takes an address of none for, when it sends.
-fn implied_family(socket: &File) -> io::Result<i32> {
-    Ok(match &protocol(socket)?[..] {
-        b"UDP" | b"UDP-Lite" | b"RAW" => libc::AF_INET,
-        b"RAWv6" => libc::AF_INET6,
+fn implied_family(socket: &File) -> i32 {
+    match protocol(socket).as_str() {
+        "UDP" | "UDP-Lite" | "RAW" => libc::AF_INET,
+        "RAWv6" => libc::AF_INET6,
         _ => libc::AF_UNSPEC,
-    })
+    }
 }
 
 impl Tracee {
@@ -74,7 +63,7 @@ impl Tracee {
     pub(super) fn connect(&self, fd: RawFd, address: u64, length: u64) -> io::Result<Option<Call>> {
         let Some((peer, _)) = self.peer(address, length, true, None)? else { return Ok(None) };
         let socket = self.link(&format!("fd/{fd}"))?;
-        let is_udp = protocol(&socket)?.starts_with(b"UDP");
+        let is_udp = protocol(&socket).starts_with("UDP");
         Ok(Some(Call::Connect(peer, is_udp.then_some(FileId::of(&socket.metadata()?)))))
     }
 
@@ -117,7 +106,7 @@ impl Tracee {
         let port = u16::from_be_bytes([bytes[2], bytes[3]]);
         let internet = |host: IpAddr| Peer::Internet(SocketAddr::new(host.to_canonical(), port));
         let family = match (u16::from_ne_bytes([bytes[0], bytes[1]]).into(), sender) {
-            (libc::AF_UNSPEC, Some(socket)) => implied_family(socket)?,
+            (libc::AF_UNSPEC, Some(socket)) => implied_family(socket),
             (family, _) => family,
         };
         let peer = match family {

@@ -10,7 +10,7 @@ use nix::errno::Errno;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 
 use super::arch;
-use crate::platform::{Resume, look_into, resume};
+use crate::platform::{Resume, labelled, look_into, resume};
 use crate::{self as sys, Pid, Place, Writing, Written};
 
 /// Stands for any call of another processor's.
@@ -52,13 +52,7 @@ fn info(thread: Pid) -> io::Result<Info> {
 
 /// The process that `thread` belongs to.
 pub fn process_of(thread: Pid) -> Option<Pid> {
-    field(&fs::read(format!("/proc/{thread}/status")).ok()?, "\nTgid:", 10).map(|it| it as Pid)
-}
-
-/// The number after `label` in a file of `/proc`.
-fn field(text: &[u8], label: &str, radix: u32) -> Option<u64> {
-    let rest = &text[sys::find(text, label.as_bytes())? + label.len()..];
-    u64::from_str_radix(str::from_utf8(&rest[..sys::find(rest, b"\n")?]).ok()?.trim(), radix).ok()
+    labelled(&fs::read(format!("/proc/{thread}/status")).ok()?, "\nTgid:", 10).map(|it| it as Pid)
 }
 
 impl Tracee {
@@ -202,7 +196,7 @@ impl Tracee {
     /// The position of a descriptor, and the flags that it was opened with.
     pub(super) fn state_of(&self, fd: RawFd) -> io::Result<(u64, i32)> {
         let text = look_into(self.thread, || fs::read(self.entry(&format!("fdinfo/{fd}"))))?;
-        let state = field(&text, "pos:", 10).zip(field(&text, "flags:", 8));
+        let state = labelled(&text, "pos:", 10).zip(labelled(&text, "flags:", 8));
         state
             .map(|(position, flags)| (position, flags as i32))
             .ok_or(io::ErrorKind::NotFound.into())

@@ -54,7 +54,7 @@ impl SocketTable {
     pub fn read() -> io::Result<Self> {
         let mut table = Self { tcp: Self::read_tcp()?, ..Self::default() };
         table.protocols.extend(["TCP", "MPTCP", "NETLINK", "ALG"]);
-        if let Ok(udp) = inet_sockets(libc::IPPROTO_UDP, u32::MAX) {
+        if let Ok(udp) = inet_sockets(libc::IPPROTO_UDP, u32::MAX).or_else(|_| listed_udp()) {
             table.udp = udp;
             table.protocols.push("UDP");
         }
@@ -81,6 +81,23 @@ fn inet_sockets(protocol: i32, states: u32) -> io::Result<Vec<InetSocket>> {
         ask(&request.concat(), true, &mut |message| all.extend(inet_socket(message)))?;
     }
     Ok(all)
+}
+
+/// The UDP sockets from `/proc`, for a kernel without `udp_diag`.
+fn listed_udp() -> io::Result<Vec<InetSocket>> {
+    let mut rows = procfs::net::udp().map_err(io::Error::other)?;
+    match procfs::net::udp6() {
+        Err(procfs::ProcError::NotFound(_)) => {}
+        more => rows.extend(more.map_err(io::Error::other)?),
+    }
+    let canonical = |at: SocketAddr| SocketAddr::new(at.ip().to_canonical(), at.port());
+    let socket = |row: procfs::net::UdpNetEntry| InetSocket {
+        inode: Some(row.inode).filter(|&inode| inode != 0),
+        local: canonical(row.local_address),
+        remote: Some(canonical(row.remote_address)).filter(|remote| remote.port() != 0),
+        idle: Duration::ZERO,
+    };
+    Ok(rows.into_iter().map(socket).collect())
 }
 
 pub(super) fn open() -> io::Result<OwnedFd> {
@@ -170,10 +187,25 @@ fn unix_socket(message: &[u8]) -> Option<UnixSocket> {
 
 #[cfg(test)]
 mod tests {
-    use std::net::{TcpListener, TcpStream};
+    use std::net::{TcpListener, TcpStream, UdpSocket};
     use std::os::fd::AsFd;
 
-    use super::tcp_socket;
+    use super::{listed_udp, tcp_socket};
+
+    #[test]
+    fn the_list_of_udp_sockets_has_both_ends() {
+        let [server, client] = [(); 2].map(|()| UdpSocket::bind("127.0.0.1:0").unwrap());
+        client.connect(server.local_addr().unwrap()).unwrap();
+
+        let all = listed_udp().unwrap();
+
+        for socket in [server, client] {
+            let inode = nix::sys::stat::fstat(&socket).unwrap().st_ino;
+            let found = all.iter().find(|found| found.inode == Some(inode)).unwrap();
+            assert_eq!(found.local, socket.local_addr().unwrap());
+            assert_eq!(found.remote, socket.peer_addr().ok());
+        }
+    }
 
     #[test]
     fn it_finds_a_listener_and_a_caller_and_mistakes_neither_for_the_other() {

@@ -11,6 +11,7 @@ use nix::poll::PollTimeout;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 use nix::time::{ClockId, clock_gettime};
 
+use super::stat::{boot_seconds, from_ticks};
 use super::table::in_any_thread;
 use super::user::look_into;
 use crate::{Backend, FileId, Id, Pid};
@@ -69,22 +70,17 @@ pub fn boot_id() -> Option<String> {
 /// When `process` started, as `ps` has it: from the time of the boot, which is in whole seconds.
 pub fn listed_start_time(process: Id) -> SystemTime {
     static BOOT: LazyLock<SystemTime> = LazyLock::new(|| {
-        procfs::boot_time_secs()
-            .map_or_else(|_| boot_time(), |it| UNIX_EPOCH + Duration::from_secs(it))
+        boot_seconds().map_or_else(boot_time, |seconds| UNIX_EPOCH + Duration::from_secs(seconds))
     });
-    *BOOT + since_boot(process)
+    *BOOT + from_ticks(process.start)
 }
 
 /// When `process` started, by the wall clock. It is early by up to one tick, and never the same twice.
 pub fn start_time(process: Id) -> SystemTime {
-    boot_time() + since_boot(process)
+    boot_time() + from_ticks(process.start)
 }
 
 fn boot_time() -> SystemTime {
     SystemTime::now()
         - clock_gettime(ClockId::CLOCK_BOOTTIME).map(Duration::from).unwrap_or_default()
-}
-
-fn since_boot(process: Id) -> Duration {
-    Duration::from_millis(process.start * 1000 / procfs::ticks_per_second())
 }

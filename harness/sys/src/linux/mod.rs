@@ -11,6 +11,7 @@ mod own_calls;
 mod segments;
 mod sockets;
 mod spawn;
+mod stat;
 mod table;
 mod trace;
 mod user;
@@ -34,8 +35,10 @@ pub use meter::Meter;
 pub(super) use nix::pty::ptsname_r;
 pub use own_calls::{has_called, remember_own_calls};
 pub use segments::Segment;
+pub(super) use sockets::protocol_at;
 pub use sockets::{Lease, Listeners, peer_pid};
 pub use spawn::spawn;
+pub(super) use stat::labelled;
 pub(super) use table::{all_pids, children, descriptors, live_thread};
 pub use table::{
     arguments, inspect, is_stopped, open_file, resources, signal, sleeps, thread_children,
@@ -121,6 +124,5 @@ pub fn own_executable() -> io::Result<PathBuf> {
 
 /// Whether a signal waits for `pid`, as one that is killing it does to the end, or it has exited.
 pub fn is_signalled_or_gone(pid: Pid) -> bool {
-    let status = procfs::process::Process::new(pid).and_then(|it| it.status());
-    !status.is_ok_and(|it| it.shdpnd | it.sigpnd == 0 && !it.state.starts_with('Z'))
+    stat::Status::of(pid).is_none_or(|status| status.is_signalled || status.state == b'Z')
 }

@@ -109,16 +109,19 @@ fn socket_inode(target: &Path) -> Option<u64> {
 }
 
 impl HeldSocket {
-    /// The kernel's name for its protocol, such as `TCPv6` or `SCTP`.
     pub fn protocol(self) -> Option<String> {
-        let path = CString::new(format!("/proc/{}/fd/{}", self.thread, self.fd)).ok()?;
-        let (attribute, mut name) = (c"system.sockprotoname", [0_u8; 64]);
-        // SAFETY: both strings are terminated, and at most 63 bytes are written to `name`.
-        let size = unsafe {
-            libc::getxattr(path.as_ptr(), attribute.as_ptr(), name.as_mut_ptr().cast(), 63)
-        };
-        Some(CStr::from_bytes_until_nul(&name).ok().filter(|_| size > 0)?.to_string_lossy().into())
+        protocol_at(format!("/proc/{}/fd/{}", self.thread, self.fd))
     }
+}
+
+/// The kernel's name for the protocol of the socket behind a `link` in `/proc`, such as `TCPv6` or `SCTP`.
+pub(crate) fn protocol_at(link: String) -> Option<String> {
+    let (link, attribute, mut name) =
+        (CString::new(link).ok()?, c"system.sockprotoname", [0_u8; 64]);
+    // SAFETY: both strings are terminated, and at most 63 bytes are written to `name`.
+    let size =
+        unsafe { libc::getxattr(link.as_ptr(), attribute.as_ptr(), name.as_mut_ptr().cast(), 63) };
+    Some(CStr::from_bytes_until_nul(&name).ok().filter(|_| size > 0)?.to_string_lossy().into())
 }
 
 /// The name of a table, and the state in it of a socket that waits for clients.

@@ -1,7 +1,4 @@
 //! Reads the process table from `/proc`, and signals by identity.
-//!
-//! `stat` and `cmdline` are parsed here: sweeps read them by the thousand in unoptimised builds,
-//! and procfs drops empty arguments and fails on ones that are not UTF-8.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -16,6 +13,7 @@ use std::time::{Duration, Instant};
 use nix::errno::Errno;
 
 use super::identity::open_pidfd;
+use super::stat::{Stat, Status, from_ticks, resident_memory};
 use super::user::look_into;
 use crate::{FileId, Id, Pid, Proc, Resources, RunState};
 
@@ -27,9 +25,26 @@ const STARVED_TRACER_LIMIT: Duration = Duration::from_secs(10);
 
 /// The row for `pid`, if there is such a process.
 pub fn inspect(pid: Pid) -> Option<Proc> {
-    let mut buffer = [0; 1024];
-    let length = File::open(format!("/proc/{pid}/stat")).ok()?.read(&mut buffer).ok()?;
-    parse_stat(pid, &buffer[..length])
+    let mut stat = Stat::of(pid)?;
+    if stat.state == b't' && waits_for_tracer(pid) {
+        stat.state = b'R';
+    }
+    Some(Proc {
+        id: Id { pid, start: stat.start },
+        parent: stat.parent,
+        group: stat.group,
+        session: stat.session,
+        state: match stat.state {
+            // A leader that has exited reads as a zombie while its other threads run on.
+            b'Z' | b'X' if stat.threads <= 1 => RunState::Zombie,
+            b'T' | b't' => RunState::Stopped,
+            b'Z' | b'X' if is_stopped_without_leader(pid) => RunState::Stopped,
+            _ => RunState::Running,
+        },
+        threads: stat.threads,
+        busy: stat.cpu_if_busy(),
+        name: stat.name,
+    })
 }
 
 /// A thread of `pid` that has not exited, if there is one. Once the first has, `/proc/<pid>` shows no
@@ -44,7 +59,7 @@ pub(crate) fn live_thread(pid: Pid) -> Pid {
     if has_memory(&pid) {
         return pid;
     }
-    numbered_entries(&format!("/proc/{pid}/task")).into_iter().find(has_memory).unwrap_or(pid)
+    threads(pid).into_iter().find(has_memory).unwrap_or(pid)
 }
 
 /// What `look` finds for `pid`, or else for another of its threads if the first has exited.
@@ -60,8 +75,8 @@ fn waits_for_tracer(thread: Pid) -> bool {
         return super::trace::has_stop(thread);
     }
     let look = || {
-        let status = procfs::process::Process::new(thread).ok()?.status().ok()?;
-        status.state.starts_with('t').then_some((status.tracerpid, status.voluntary_ctxt_switches))
+        let status = Status::of(thread)?;
+        (status.state == b't').then_some((status.tracer, status.sleeps))
     };
     let Some(first @ (tracer, _)) = look() else { return true };
     let (began, mut at_first) = (Instant::now(), None);
@@ -81,47 +96,7 @@ fn waits_for_tracer(thread: Pid) -> bool {
 }
 
 fn cpu_time_if_busy(tracer: Pid) -> Option<u64> {
-    let stat = procfs::process::Process::new(tracer).ok()?.stat().ok()?;
-    "RD".contains(stat.state).then_some(stat.utime + stat.stime)
-}
-
-fn parse_stat(pid: Pid, stat: &[u8]) -> Option<Proc> {
-    // The name may hold anything, parentheses included, but it ends within the first 80 bytes.
-    let head = &stat[..stat.len().min(80)];
-    let open = head.iter().position(|&byte| byte == b'(')?;
-    let close = head.iter().rposition(|&byte| byte == b')')?;
-    let mut numbers = [0_u64; 20];
-    let (state, rest) = stat.get(close + 2..)?.split_first()?;
-    let (mut field, mut at) = (0, 0);
-    while field < numbers.len() {
-        match *rest.get(at)? {
-            b' ' => field += 1,
-            digit @ b'0'..=b'9' => {
-                numbers[field] =
-                    numbers[field].wrapping_mul(10).wrapping_add(u64::from(digit - b'0'));
-            }
-            _ => {}
-        }
-        at += 1;
-    }
-    let threads = numbers[17] as u32;
-    let state = if *state == b't' && waits_for_tracer(pid) { b'R' } else { *state };
-    Some(Proc {
-        id: Id { pid, start: numbers[19] },
-        parent: numbers[1] as Pid,
-        group: numbers[2] as Pid,
-        session: numbers[3] as Pid,
-        state: match state {
-            // A leader that has exited reads as a zombie while its other threads run on.
-            b'Z' | b'X' if threads <= 1 => RunState::Zombie,
-            b'T' | b't' => RunState::Stopped,
-            b'Z' | b'X' if is_stopped_without_leader(pid) => RunState::Stopped,
-            _ => RunState::Running,
-        },
-        threads,
-        busy: matches!(state, b'R' | b'D').then(|| numbers[11] + numbers[12]),
-        name: stat.get(open + 1..close)?.to_vec(),
-    })
+    Stat::of(tracer)?.cpu_if_busy()
 }
 
 fn is_stopped_without_leader(pid: Pid) -> bool {
@@ -152,8 +127,20 @@ fn read_at_once(path: &str) -> io::Result<Vec<u8>> {
 }
 
 fn numbered_entries(folder: &str) -> Vec<Pid> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+    let mut numbers = Vec::new();
+    let Ok(entries) = fs::read_dir(folder) else { return numbers };
+    for entry in entries {
+        if let Ok(entry) = entry
+            && let Some(Ok(number)) = entry.file_name().to_str().map(str::parse)
+        {
+            numbers.push(number);
+        }
+    }
+    numbers
+}
+
+fn threads(pid: Pid) -> Vec<Pid> {
+    numbered_entries(&format!("/proc/{pid}/task"))
 }
 
 pub(crate) fn all_pids() -> Vec<Pid> {
@@ -161,15 +148,20 @@ pub(crate) fn all_pids() -> Vec<Pid> {
 }
 
 /// The children of every thread of `pid`, zombies included.
-pub fn children(pid: Pid, threads: u32) -> Vec<Pid> {
+pub(crate) fn children(pid: Pid, thread_count: u32) -> Vec<Pid> {
     static LISTED: OnceLock<bool> = OnceLock::new();
+    let mut children = Vec::new();
     if !LISTED.get_or_init(|| Path::new("/proc/thread-self/children").exists()) {
-        let rows = all_pids().into_iter().filter_map(inspect);
-        return rows.filter(|row| row.parent == pid).map(|row| row.id.pid).collect();
+        children = all_pids();
+        children.retain(|&other| Stat::of(other).is_some_and(|stat| stat.parent == pid));
+    } else if thread_count == 1 {
+        children = thread_children(pid, pid);
+    } else {
+        for thread in threads(pid) {
+            children.append(&mut thread_children(pid, thread));
+        }
     }
-    let tasks =
-        if threads == 1 { vec![pid] } else { numbered_entries(&format!("/proc/{pid}/task")) };
-    tasks.into_iter().flat_map(|task| thread_children(pid, task)).collect()
+    children
 }
 
 /// `row`, busy if any of its threads is. As listed, only its first thread counts.
@@ -177,11 +169,10 @@ pub fn children(pid: Pid, threads: u32) -> Vec<Pid> {
 /// A zombie counts as runnable while its tracer is, which must pass the exit on before the parent can wake.
 pub fn with_threads(mut row: Proc) -> Proc {
     if !row.is_alive() {
-        let status = procfs::process::Process::new(row.id.pid).and_then(|it| it.status());
-        row.busy = status.ok().and_then(|status| cpu_time_if_busy(status.tracerpid)).map(|_| 0);
+        let tracer = Status::of(row.id.pid).map(|status| status.tracer);
+        row.busy = tracer.and_then(cpu_time_if_busy).map(|_| 0);
     } else if row.threads > 1 && row.busy.is_none() {
-        let threads = numbered_entries(&format!("/proc/{}/task", row.id.pid));
-        row.busy = threads.into_iter().find_map(|thread| inspect(thread)?.busy);
+        row.busy = threads(row.id.pid).into_iter().find_map(|thread| inspect(thread)?.busy);
     }
     row
 }
@@ -194,22 +185,22 @@ pub fn with_preempted(mut row: Proc) -> Proc {
         let runs = |thread: &Pid| {
             fs::read(format!("/proc/{thread}/syscall")).is_ok_and(|it| it.starts_with(b"running"))
         };
-        let thread = numbered_entries(&format!("/proc/{}/task", row.id.pid)).into_iter().find(runs);
-        let stat = thread.and_then(|it| procfs::process::Process::new(it).ok()?.stat().ok());
-        row.busy = stat.map(|stat| stat.utime + stat.stime);
+        let thread = threads(row.id.pid).into_iter().find(runs);
+        row.busy = thread.and_then(Stat::of).map(|stat| stat.cpu);
     }
     row
 }
 
 /// Whether no thread of `row` runs on. Its first can have exited, or have stopped before the others.
 pub fn is_stopped(row: &Proc) -> bool {
-    let threads = numbered_entries(&format!("/proc/{}/task", row.id.pid));
-    threads.into_iter().all(|thread| {
-        let stat = procfs::process::Process::new(thread).and_then(|it| it.stat());
-        !stat.is_ok_and(|stat| {
-            !"TtZX".contains(stat.state) || (stat.state == 't' && waits_for_tracer(thread))
-        })
-    })
+    for thread in threads(row.id.pid) {
+        match Stat::of(thread).map(|stat| stat.state) {
+            None | Some(b'T' | b'Z' | b'X') => {}
+            Some(b't') if !waits_for_tracer(thread) => {}
+            Some(_) => return false,
+        }
+    }
+    true
 }
 
 /// What `pid` uses. Once it has been reaped, the error's kind is `NotFound`.
@@ -218,24 +209,20 @@ pub fn resources(pid: Pid) -> io::Result<Resources> {
     let descriptors =
         look_into(thread, || fs::read_dir(format!("/proc/{thread}/fd")).map(Iterator::count));
     // The times and the count of threads are the whole process's here too.
-    let process = procfs::process::Process::new(thread);
-    let (stat, memory) = process
-        .and_then(|it| Ok((it.stat()?, it.statm()?)))
-        .map_err(|_| io::ErrorKind::NotFound)?;
-    let time = |ticks: u64| Duration::from_millis(ticks * 1000 / procfs::ticks_per_second());
+    let stat = Stat::of(thread).ok_or(io::ErrorKind::NotFound)?;
     Ok(Resources {
-        memory: memory.resident * procfs::page_size(),
+        memory: resident_memory(thread).ok_or(io::ErrorKind::NotFound)?,
         // From the moment that it begins to exit, only root may look.
-        descriptors: if stat.vsize == 0 { descriptors.unwrap_or(0) } else { descriptors? },
-        threads: stat.num_threads as usize,
-        cpu: time(stat.utime + stat.stime),
-        reaped_cpu: time((stat.cutime + stat.cstime) as u64),
+        descriptors: if stat.has_memory { descriptors? } else { descriptors.unwrap_or(0) },
+        threads: stat.threads as usize,
+        cpu: from_ticks(stat.cpu),
+        reaped_cpu: from_ticks(stat.reaped_cpu),
     })
 }
 
 /// How often the first live thread of `pid` has gone to sleep.
 pub fn sleeps(pid: Pid) -> Option<u64> {
-    procfs::process::Process::new(live_thread(pid)).ok()?.status().ok()?.voluntary_ctxt_switches
+    Status::of(live_thread(pid))?.sleeps
 }
 
 /// The children that one thread of `pid` has started.
@@ -307,12 +294,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_name_may_hold_parentheses_spaces_and_bad_utf8() {
-        let stat = b"7 (a) Z (\xff) S 3 4 5 0 -1 4194560 1 0 0 0 0 0 0 0 20 0 2 0 991 1 2\n";
-        let row = parse_stat(7, stat).unwrap();
-        assert_eq!(row.name, b"a) Z (\xff");
-        assert_eq!((row.parent, row.group, row.session, row.threads), (3, 4, 5, 2));
-        assert_eq!((row.id.start, row.state), (991, RunState::Running));
+    fn arguments_may_be_empty_and_need_not_be_text() {
+        let words = [&b"sh"[..], b"-c", b"echo; read line", b"", b"a b\n", b"\xff", b""];
+        let words = words.map(|word| OsString::from_vec(word.to_vec()));
+        let mut shell = Command::new("sh");
+        let mut shell =
+            shell.args(&words[1..]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        shell.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
+        let found = arguments(shell.id() as Pid);
+        shell.wait().unwrap();
+        assert_eq!(found, words);
     }
 
     #[test]

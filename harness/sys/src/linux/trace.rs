@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use nix::errno::Errno;
 use nix::sys::wait::WaitStatus;
 
+use super::stat::Stat;
 use super::{arguments, identity, inspect};
 use crate::{Backend, CallStop, Id, OsText, Pid, Traced, Tree};
 
@@ -93,11 +94,16 @@ impl Tracer {
             return Vec::new();
         }
         // One signal may stand for several exits.
-        let stat = |pid| procfs::process::Process::new(pid).ok()?.stat().ok();
-        let zombies = Tree::children(parent, 0).into_iter().filter_map(stat);
-        let zombies = zombies.filter(|it| it.state == 'Z');
-        let mut ended =
-            Vec::from_iter(zombies.map(|it| (it.pid, it.exit_code.unwrap_or(0), it.comm)));
+        let mut ended = Vec::new();
+        for child in Tree::children(parent, 0) {
+            if let Some(zombie) = Stat::of(child).filter(|stat| stat.state == b'Z') {
+                ended.push((
+                    child,
+                    zombie.exit_status,
+                    String::from_utf8_lossy(&zombie.name).into(),
+                ));
+            }
+        }
         ended.extend(announced_exit(parent).map(|(pid, status)| (pid, status, String::new())));
         ended.retain(|&(_, status, _)| status != 0);
         ended
