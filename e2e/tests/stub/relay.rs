@@ -1,18 +1,15 @@
-//! The executable itself: its name, its copies, its fallbacks, and its end.
+//! The executable itself: its name, its copies, and its end.
 
 use std::future::pending;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixDatagram;
-use std::path::Path;
 use std::process::Stdio;
+use std::sync::atomic::Ordering::SeqCst;
 
 use e2e::{failure_of, inner};
-use harness::{Ready, Result, Scenario, Signal};
+use harness::{Ready, Result, Scenario, Signal, Verdict};
 
 use crate::{is_alive, sh};
-
-#[cfg(target_os = "linux")]
-const PASSED: &str = " 1 passed; 0 failed;";
 
 #[harness::e2e]
 async fn the_process_has_the_stubs_name(s: Scenario) -> Result {
@@ -76,8 +73,8 @@ async fn a_copy_or_link_within_the_scratch_folder_is_still_the_stub(s: Scenario)
 #[ignore = "fails on purpose; another test runs it"]
 async fn renamed(s: Scenario) -> Result {
     let git = s.stub("git")?;
-    std::fs::rename(git.path().canonicalize()?, git.path().canonicalize()?.with_file_name("scm"))?;
-    let scm = git.path().read_link().unwrap_or(git.path().into()).with_file_name("scm");
+    let scm = git.path().with_file_name("scm");
+    std::fs::rename(git.path(), &scm)?;
     assert_eq!(s.command(scm).output().await?.status().code(), Some(125));
     Ok(())
 }
@@ -90,85 +87,61 @@ async fn a_stub_under_another_name_fails_the_test(s: Scenario) -> Result {
     Ok(())
 }
 
-/// Puts the test binary at `path`, from another process so that no thread here holds it open.
-async fn place_suite(s: &Scenario, path: &Path) -> Result {
-    std::fs::create_dir_all(path.parent().unwrap())?;
-    sh(s, r#"ln "$0" "$1" || cp "$0" "$1""#).arg(std::env::current_exe()?).arg(path).run().await?;
-    Ok(())
-}
-
 #[harness::e2e]
-#[case::plain("bin/git")]
-#[case::named_like_a_test_binary("bin/git-0123456789abcdef")]
-async fn a_stub_whose_test_is_gone_never_runs_the_suite(s: Scenario, #[case] fake: &str) -> Result {
-    let stale = s.dir().join("harness.AAAAAAAA").join(fake);
-    place_suite(&s, &stale).await?;
-
-    let output = s.command(stale).arg("--list").output().await?;
-
-    assert_eq!((output.stdout(), output.status().code()), ("", Some(125)));
-    assert!(
-        output.stderr().contains("is a fake, and cannot reach its test"),
-        "{}",
-        output.stderr()
-    );
-    Ok(())
-}
-
-/// Checks how the stub was made, as `EXPECT` says, and that it works.
-#[harness::e2e]
-#[ignore = "another test runs it"]
-async fn made(s: Scenario) -> Result {
-    let (suite, expect) = (std::env::current_exe()?, std::env::var("EXPECT")?);
-    let inode = suite.metadata()?.ino();
-    if expect == "rebuilt" {
-        let (script, new) =
-            (s.write("new", "#!/bin/sh\necho rebuilt")?, suite.with_extension("new"));
-        std::fs::copy(script, &new).and_then(|_| std::fs::rename(new, &suite))?;
-    }
-    let stubs = [s.stub("git")?, s.stub("gh")?];
-    for stub in &stubs {
-        stub.on_any().stdout("fake");
-        let output = s.command("env").arg("-i").arg(stub.path()).run().await?;
-        assert_eq!(output.stdout(), "fake");
-        assert_eq!(stub.path().metadata()?.ino() == inode, expect == "annex");
-        assert_eq!(stub.path().is_symlink(), expect == "annex");
-    }
-    Ok(std::fs::write(std::env::var("WHERE")?, stubs[0].path().canonicalize()?.to_str().unwrap())?)
-}
-
-#[cfg(target_os = "linux")]
-#[harness::e2e]
-async fn a_test_binary_that_was_rebuilt_is_copied_from_memory(s: Scenario) -> Result {
-    let suite = s.dir().join("stub-0123456789abcdef");
-    s.command("cp").arg(std::env::current_exe()?).arg(&suite).run().await?;
-
-    let runner = s.command(suite).args(["--ignored", "--exact", "relay::made"]);
-    let output = runner.env("EXPECT", "rebuilt").env("WHERE", s.dir().join("where")).run().await?;
-
-    assert!(output.stdout().contains(PASSED), "{}", output.stdout());
-    Ok(())
-}
-
-#[cfg(target_os = "linux")]
-#[harness::e2e]
-async fn on_another_file_system_the_link_is_made_beside_the_test_binary(s: Scenario) -> Result {
+async fn a_change_to_a_stub_changes_no_other_file(s: Scenario) -> Result {
+    let (git, gh) = (s.stub("git")?, s.stub("gh")?);
+    gh.on_any().stdout("fake");
     let suite = std::env::current_exe()?;
-    assert_ne!(suite.metadata()?.dev(), Path::new("/dev/shm").metadata()?.dev());
-    // A user who may not write beside the binary, or link it, gets a copy.
-    let writable = [&suite, suite.parent().unwrap()]
-        .map(|path| nix::unistd::access(path, nix::unistd::AccessFlags::W_OK))
-        .iter()
-        .all(|access| matches!(access, Ok(()) | Err(nix::Error::ETXTBSY)));
-    let runner = inner(&s, "relay::made").env("TMPDIR", "/dev/shm");
+    let mode = suite.metadata()?.permissions().mode();
 
-    let runner = runner.env("EXPECT", if writable { "annex" } else { "copy" });
-    let output = runner.env("WHERE", s.dir().join("where")).run().await?;
+    sh(&s, r#"echo spoilt > "$0" && chmod 400 "$0""#).arg(git.path()).run().await?;
 
-    assert!(output.stdout().contains(PASSED), "{}", output.stdout());
-    let link = std::fs::read_to_string(s.dir().join("where"))?;
-    assert!(!Path::new(&link).ancestors().nth(2).unwrap().exists(), "{link} was left behind");
+    assert_eq!(suite.metadata()?.permissions().mode(), mode);
+    assert_eq!(s.command("gh").run().await?.stdout(), "fake");
+    let report = git.finish().await;
+    assert_eq!((report.verdict(), report.reasons()), (Verdict::Unproven, vec!["bypassed"]));
     Ok(())
+}
+
+#[harness::e2e]
+async fn a_copy_outside_the_scratch_folder_finds_its_test_by_the_path(s: Scenario) -> Result {
+    let git = s.stub("git")?;
+    git.on(["--list"]).stdout("fake").times(1);
+    let copy = e2e::temp_folder(&s)?.join("git");
+    s.command("cp").arg(git.path()).arg(&copy).run().await?;
+
+    let served = s.command(&copy).arg("--list").run().await?;
+    let lost = s.command("env").arg("-i").arg(&copy).arg("--list").fails(125).await?;
+
+    assert_eq!((served.stdout(), lost.stdout()), ("fake", ""));
+    assert!(lost.stderr().contains("`git` is a fake, and cannot reach its test"), "{lost:?}");
+    Ok(())
+}
+
+#[harness::e2e]
+async fn a_stub_runs_at_once_while_other_threads_fork(s: Scenario) -> Result {
+    let is_done = std::sync::atomic::AtomicBool::new(false);
+    let make_and_run = |number| -> Result {
+        let stub = s.stub(&format!("tool-{number}"))?;
+        stub.on_any();
+        match std::process::Command::new(stub.path()).status()? {
+            status if status.success() => Ok(()),
+            status => Err(status.to_string().into()),
+        }
+    };
+
+    std::thread::scope(|threads| {
+        for _ in 0..3 {
+            threads.spawn(|| {
+                while !is_done.load(SeqCst) {
+                    std::process::Command::new("true").status().unwrap();
+                }
+            });
+        }
+        let ran = (0..50).try_for_each(make_and_run);
+        is_done.store(true, SeqCst);
+        ran
+    })
 }
 
 /// Offers a stub to the test that runs it, which is not its own.

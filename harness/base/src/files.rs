@@ -40,7 +40,7 @@ impl Stamp {
         }
     }
 
-    /// Changes with a write, but not with a new link, which every fake adds to the test binary.
+    /// Changes with a write, but not with a new link or mode.
     pub fn of_contents(path: &Path) -> Option<Self> {
         let file = fs::metadata(path).ok()?;
         Some(Self { changed: (file.mtime(), file.mtime_nsec()), ..Self::of_metadata(&file) })

@@ -203,7 +203,7 @@ impl Exchange {
                 answer
             }
             Work::Handler(handler) => {
-                let task = server.engine.tasks.begin(None, None);
+                let task = server.engine.tasks.begin();
                 server.journal.requests.calls.notify();
                 self.link.begin_waiting();
                 // In a task of its own, so that nothing that befalls the connection can stop it.

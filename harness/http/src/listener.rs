@@ -99,7 +99,7 @@ impl Listener {
     fn tell_all(&self, order: Order, tasks: &Tasks) {
         lock(&self.acceptor).iter().for_each(|acceptor| _ = acceptor.accept_waiting());
         let open = &mut *lock(&self.connections);
-        open.values().for_each(|connection| _ = connection.send((order, tasks.begin(None, None))));
+        open.values().for_each(|connection| _ = connection.send((order, tasks.begin())));
         if order != Order::CatchUp {
             open.clear();
         }

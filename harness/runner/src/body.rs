@@ -37,9 +37,8 @@ const WITHHELD: [&str; 10] = [
 
 /// Points tools at the scratch folder, and puts the stubs first on `PATH`.
 pub(crate) fn adopt_environment(Setup { scratch, spec, .. }: &Setup) {
-    let stubs = [scratch.bin()].into_iter().chain(scratch.fallback_bin()).map(OsString::from);
     let rest = std::env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
-    let path = stubs.chain([rest]).collect::<Vec<_>>().join(":".as_ref());
+    let path = [OsString::from(scratch.bin()), rest].join(":".as_ref());
     let set = (scratch.variables_for_body().into_iter().chain([("PATH", path)]))
         .chain(spec.env.iter().map(|(name, value)| (name.as_str(), value.to_os())))
         .map(|(name, value)| (name.into(), Some(value)));

@@ -28,7 +28,6 @@ sys::constructor!(assume);
 /// Returns only in a process that should go on to `main`: the runner, a body or a keeper.
 fn assume(early: sys::BeforeMain, arguments: sys::Arguments) {
     let Some(role) = std::env::var_os(protocol::ROLE) else {
-        crate::roles::relay::run_if_fake();
         return super::shared::nextest::attend();
     };
     sys::remove_env(early, protocol::ROLE);

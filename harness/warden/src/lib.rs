@@ -4,7 +4,6 @@
 #![allow(missing_docs, reason = "`.ci/docs` checks the items that `harness` shows")]
 
 pub mod fork_server;
-pub mod relay;
 pub mod warden;
 
 use harness_base::{self as base, evidence, protocol};

@@ -47,8 +47,6 @@ pub struct Setup {
 pub enum ToRunner {
     /// So that the runner can remove it if the warden is killed.
     Scratch(Scratch),
-    /// Another folder of the test's, likewise.
-    Folder(OsText),
     /// Hide this in the test's output and its report.
     Secret(Secret),
     Errand(Errand),
@@ -128,8 +126,6 @@ pub enum FromBody {
     /// The body has heard from this warden that its tree is empty, and that it waits for another command.
     Idle(Pid),
     Observe(usize, ToObserver),
-    /// Remove this folder at the end.
-    Remove(OsText),
     /// For the runner. A descriptor comes with this.
     Errand(Errand),
     /// Run this at the end, once all else has ended.

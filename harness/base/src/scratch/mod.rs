@@ -7,7 +7,7 @@ pub mod variables;
 
 use std::fs::{self, DirBuilder};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, chown, symlink};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt, chown, symlink};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -15,11 +15,11 @@ use serde::{Deserialize, Serialize};
 use crate::base::error::Error;
 use crate::base::files;
 use crate::base::removal::{self, Mounts};
-use crate::sys::{Id, OsText, Segment, User};
+use crate::sys::{Id, OsText, Segment, User, runs_programs};
 use folder::Lock;
 
 /// Where a test's folders go when `TMPDIR` will not do.
-pub const FALLBACK_TEMPS: [&str; 2] = ["/tmp", "/var/tmp"];
+const FALLBACK_TEMPS: [&str; 2] = ["/tmp", "/var/tmp"];
 /// What tools look for in the folders above their own, and then read or change.
 const PROJECT_FILES: [&str; 8] =
     [".git", ".hg", ".jj", ".svn", "Cargo.toml", "package.json", "pyproject.toml", "go.mod"];
@@ -51,7 +51,8 @@ impl Scratch {
         });
         let (root, lock) =
             elsewhere.flatten().map_or_else(|| folder::create(&parent), Ok).map_err(internal)?;
-        let side = (!suits_sockets_and_fakes(&root)).then(|| create_in_fallback(|_| true));
+        let side = (!suits_sockets_and_fakes(&root))
+            .then(|| create_in_fallback(runs_programs).or_else(|| create_in_fallback(|_| true)));
         let (side, side_lock) = side.flatten().unzip();
         let scratch = Self { side: side.as_ref().unwrap_or(&root).into(), root: root.into() };
         scratch.furnish().map_err(|error| {
@@ -138,15 +139,6 @@ impl Scratch {
         self.side().join("run")
     }
 
-    /// Second on `PATH`, where a subject that gives up root could not follow the links in
-    /// [`bin`](Self::bin) to a test binary on another file system. It holds copies.
-    pub fn fallback_bin(&self) -> Option<PathBuf> {
-        let binary = nix::unistd::geteuid().is_root().then(std::env::current_exe)?.ok()?;
-        let is_linkable = binary.metadata().ok()?.dev() == self.side().metadata().ok()?.dev();
-        (!is_linkable && !files::is_open_to_others(binary.parent()?))
-            .then(|| self.bin().join(".copies"))
-    }
-
     /// Has the shared memory that `members` made removed with the folders, since a process that is
     /// killed cannot remove it. Only while they exist is it certain that it is theirs.
     pub fn adopt_segments(&self, members: impl FnOnce() -> Vec<Id>) {
@@ -216,21 +208,15 @@ fn suits_tests(temp: &Path) -> bool {
         && (!nix::unistd::geteuid().is_root() || files::is_open_to_others(temp))
 }
 
-/// Whether it is not mounted `noexec`.
-fn runs_programs(temp: &Path) -> bool {
-    let probe =
-        tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o700)).tempfile_in(temp);
-    probe.is_ok_and(|probe| files::is_executable(probe.path()))
-}
-
 fn is_in_project(folder: &Path) -> bool {
     folder.ancestors().any(|above| PROJECT_FILES.iter().any(|name| above.join(name).exists()))
 }
 
-/// A socket's path must be short, `PATH` cannot hold a colon, and a subject may give up root.
+/// A socket's path must be short, `PATH` cannot hold a colon, fakes must run, and a subject may give up root.
 fn suits_sockets_and_fakes(root: &Path) -> bool {
     root.join("run").as_os_str().len() <= SHORT_ENOUGH
         && !root.as_os_str().as_encoded_bytes().contains(&b':')
+        && runs_programs(root)
         && (!nix::unistd::geteuid().is_root()
             || root.parent().is_some_and(files::is_open_to_others))
 }

@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 use std::os::fd::OwnedFd;
-use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use tokio::sync::oneshot;
@@ -74,11 +73,6 @@ impl Scenario {
     /// The same without blocking.
     pub async fn warden_is_done(&self) {
         let _ = self.ask(&FromBody::Ping).await;
-    }
-
-    /// Has the warden remove a folder outside the scratch folder, however the test ends.
-    pub fn remove_at_end(&self, folder: &Path) {
-        self.send(&FromBody::Remove(folder.into()));
     }
 
     /// The exact journal from `cursor` on, which moves to its end. It is empty without `trace`.

@@ -6,10 +6,9 @@ use std::time::Duration;
 
 use super::matching::edits;
 use super::rule::{Matcher, Owner, Rule, Served};
-use super::tasks::Tasks;
+use super::tasks::{FakeProcess, Tasks};
 use crate::base::{Caller, Error, Result, Watched, lock, runtime, scaled, text};
 use crate::evidence::{Findings, Reason};
-use crate::fake::relay::Relay;
 use crate::scenario::{Probing, Reporter, Scenario};
 
 /// How long a report waits for the handlers that are running.
@@ -123,13 +122,13 @@ impl<M: Matcher> Engine<M> {
         distances.min_by_key(|(distance, _)| *distance).map(|(_, rule)| rule.clone())
     }
 
-    /// Runs a rule's handler for `relay`, if any, and as part of a repeated check, if any.
+    /// Runs a rule's handler for `process`, if any, and as part of a repeated check, if any.
     ///
     /// An error or a panic comes back worded for `handler-failed`, with `name` as its subject.
     pub async fn run_handler<T>(
         &self,
         rule: &Arc<Rule<M>>,
-        (relay, probing): (Option<&Relay>, Option<Probing>),
+        (process, probing): (Option<Arc<dyn FakeProcess>>, Option<Probing>),
         name: impl FnOnce() -> String,
         handler: impl Future<Output = Result<T>>,
     ) -> Result<T, Error> {
@@ -138,7 +137,7 @@ impl<M: Matcher> Engine<M> {
             Error::unproven(format!("the handler for {} did not end", hung.describe()))
                 .at(hung.usage.caller)
         };
-        let _task = self.tasks.begin(relay, Some(Box::new(describe)));
+        let _task = self.tasks.begin_handler(process, Some(Box::new(describe)));
         self.scenario().on_behalf_of(probing, runtime::run_user_code(name, handler)).await
     }
 

@@ -24,7 +24,7 @@ pub use fault::{Fault, FaultPlan, Gate};
 pub use journal::{Call, Journal};
 pub use matching::includes;
 pub use rule::{Matcher, Rule, Served};
-pub use tasks::Tasks;
+pub use tasks::{FakeProcess, Tasks};
 pub use usage::Usage;
 
 pub use crate::rule_methods;

@@ -1,14 +1,14 @@
 //! The work that a fake has under way, which may yet report a finding.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::base::{Error, OnDrop, Watched, runtime};
-use crate::fake::relay::Relay;
+use crate::base::{Error, OnDrop, VecMap, Watched, runtime};
 
-/// Words the finding for a handler that is still running.
-type Describe = Box<dyn Fn() -> Error + Send>;
+/// A fake's process. Work for one may go on as long as it lives.
+pub trait FakeProcess: Send + Sync {
+    fn is_gone(&self) -> bool;
+}
 
 #[derive(Clone, Default)]
 pub struct Tasks(Arc<Watched<Running>>);
@@ -16,18 +16,41 @@ pub struct Tasks(Arc<Watched<Running>>);
 #[derive(Default)]
 struct Running {
     begun: u64,
-    tasks: BTreeMap<u64, (Option<Relay>, Option<Describe>)>,
+    tasks: VecMap<u64, Task>,
+}
+
+struct Task {
+    process: Option<Arc<dyn FakeProcess>>,
+    /// Words the finding, if it is a handler and is still running.
+    describe: Option<Box<dyn Fn() -> Error + Send>>,
+}
+
+impl Task {
+    fn is_due(&self) -> bool {
+        self.process.as_ref().is_none_or(|process| process.is_gone())
+    }
 }
 
 impl Tasks {
     /// Begins a piece of work, which lasts until the result is dropped.
-    ///
-    /// Work for a `relay` may go on as long as that process lives, so only then is it waited for.
-    pub fn begin(&self, relay: Option<&Relay>, handler: Option<Describe>) -> OnDrop {
+    pub fn begin(&self) -> OnDrop {
+        self.begin_handler(None, None)
+    }
+
+    /// The same for work that is waited for only once `process` is gone.
+    pub fn begin_for(&self, process: Arc<dyn FakeProcess>) -> OnDrop {
+        self.begin_handler(Some(process), None)
+    }
+
+    pub(super) fn begin_handler(
+        &self,
+        process: Option<Arc<dyn FakeProcess>>,
+        describe: Option<Box<dyn Fn() -> Error + Send>>,
+    ) -> OnDrop {
         let mut running = self.0.lock();
         running.begun += 1;
         let number = running.begun;
-        running.tasks.insert(number, (relay.cloned(), handler));
+        running.tasks.insert(number, Task { process, describe });
         let tasks = self.0.clone();
         OnDrop::new(move || drop(tasks.update(|running| running.tasks.remove(&number))))
     }
@@ -36,14 +59,23 @@ impl Tasks {
     /// returns a finding for each handler among it.
     pub async fn settle(&self, limit: Duration) -> Result<(), Vec<Error>> {
         let last = self.0.lock().begun;
-        let is_due = |relay: &Option<Relay>| relay.as_ref().is_none_or(Relay::is_gone);
         let settled = self.0.until(|running| {
-            (!running.tasks.range(..=last).any(|(_, (relay, _))| is_due(relay))).then_some(())
+            for (number, task) in running.tasks.iter() {
+                if *number <= last && task.is_due() {
+                    return None;
+                }
+            }
+            Some(())
         });
-        runtime::timeout(limit, settled).await.ok_or_else(|| {
-            let tasks = &self.0.lock().tasks;
-            let due = tasks.values().filter(|(relay, _)| is_due(relay));
-            due.filter_map(|(_, describe)| Some(describe.as_ref()?())).collect()
-        })
+        if runtime::timeout(limit, settled).await.is_some() {
+            return Ok(());
+        }
+        let mut hung = Vec::new();
+        for (_, task) in self.0.lock().tasks.iter() {
+            if let Some(describe) = task.describe.as_ref().filter(|_| task.is_due()) {
+                hung.push(describe());
+            }
+        }
+        Err(hung)
     }
 }

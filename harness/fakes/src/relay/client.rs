@@ -9,8 +9,9 @@ use tokio::io::AsyncReadExt;
 use tokio::net::UnixStream;
 
 use super::connection::Relay;
+use super::messages::{Hello, MAX_READ};
 use crate::base::runtime;
-use crate::protocol::wire::{self, Hello, Inbox};
+use crate::protocol::wire::Inbox;
 use crate::sys::{self, Id};
 
 pub(crate) const MAX_REQUEST: usize = 1024;
@@ -29,7 +30,7 @@ pub(super) async fn read_hello(
     limit: usize,
 ) -> Option<Result<Hello, BadRequest>> {
     loop {
-        inbox.buffer().reserve(wire::MAX_READ / 4);
+        inbox.buffer().reserve(MAX_READ / 4);
         socket.read_buf(inbox.buffer()).await.ok().filter(|count| *count > 0)?;
         if inbox.buffer().len() > limit {
             return Some(Err(BadRequest::Oversized));

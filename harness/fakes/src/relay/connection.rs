@@ -14,9 +14,11 @@ use tokio::io::Interest;
 use tokio::net::UnixStream;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot};
 
+use super::messages::{self as kind, Hello, MAX_PAYLOAD, MAX_READ};
 use crate::base::{FAST, Watched, poll_until, runtime, scaled};
+use crate::fake::engine::FakeProcess;
 use crate::protocol::KILL_LIMIT;
-use crate::protocol::wire::{self, Frame, Hello, Inbox};
+use crate::protocol::wire::{self, Frame, Inbox};
 use crate::sys::{self, Id};
 
 /// How many bytes may be on their way to the relay's streams. One larger write goes alone.
@@ -107,7 +109,7 @@ impl Written {
 /// A child of the relay. It lives on if the relay ends.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Child {
-    pub(crate) id: Id,
+    pub(crate) pid: u32,
     request: u32,
 }
 
@@ -142,12 +144,12 @@ impl Relay {
     /// What one read of stdin gives, at most 64 KiB. It is empty at the end of stdin, or if stdin
     /// cannot be read. If the future is dropped, the next read gets its bytes.
     pub(crate) async fn read(&self) -> Result<Vec<u8>, Broken> {
-        self.input(wire::READ).await
+        self.input(kind::READ).await
     }
 
     /// Like [`read`](Self::read), but takes nothing past the first line feed from stdin.
     pub(crate) async fn read_line(&self) -> Result<Vec<u8>, Broken> {
-        self.input(wire::READ_LINE).await
+        self.input(kind::READ_LINE).await
     }
 
     async fn input(&self, kind: u8) -> Result<Vec<u8>, Broken> {
@@ -156,7 +158,7 @@ impl Relay {
             .until(|state| {
                 let input = state.input.take();
                 if input.is_none() && !std::mem::replace(&mut state.reading, true) {
-                    connection.send(state, kind, wire::MAX_READ as u32, &[]);
+                    connection.send(state, kind, MAX_READ as u32, &[]);
                 }
                 input
             })
@@ -175,7 +177,7 @@ impl Relay {
             if !state.reading {
                 return false;
             }
-            (self.ask(&mut state, wire::HAS_INPUT, &[], None), state.reads)
+            (self.ask(&mut state, kind::HAS_INPUT, &[], None), state.reads)
         };
         asked.answer().await.is_ok_and(|has_input| has_input == [0]) && self.reads() == reads
     }
@@ -188,30 +190,30 @@ impl Relay {
     /// Like [`write`](Self::write), but waits only while 256 KiB are already on their way, so many
     /// small writes are much quicker. Writes, closes and the exit all happen in the order asked.
     pub(crate) async fn queue(&self, stream: Stream, bytes: &[u8]) -> Result<Written, Broken> {
-        if bytes.len() > wire::MAX_PAYLOAD {
+        if bytes.len() > MAX_PAYLOAD {
             return Err(Broken::Failed(io::Error::other("one write holds at most 256 MiB")));
         }
         let cost = (bytes.len() + OVERHEAD).min(WINDOW) as u32;
         let room = self.0.connection.window.clone().acquire_many_owned(cost).await;
         let room = room.map_err(|_| Broken::Gone)?;
-        let kind = if stream == Stream::Stdout { wire::WRITE_STDOUT } else { wire::WRITE_STDERR };
+        let kind = if stream == Stream::Stdout { kind::WRITE_STDOUT } else { kind::WRITE_STDERR };
         Ok(self.ask(&mut self.state(), kind, bytes, Some(room)))
     }
 
     /// Closes an output stream, after the writes so far. Later writes to it fail.
     pub(crate) fn close(&self, stream: Stream) -> Written {
-        let kind = if stream == Stream::Stdout { wire::CLOSE_STDOUT } else { wire::CLOSE_STDERR };
+        let kind = if stream == Stream::Stdout { kind::CLOSE_STDOUT } else { kind::CLOSE_STDERR };
         self.ask(&mut self.state(), kind, &[], None)
     }
 
     /// Closes stdin. A read that is under way, and every later one, meets the end.
     pub(crate) fn close_stdin(&self) -> Written {
-        self.ask(&mut self.state(), wire::CLOSE_STDIN, &[], None)
+        self.ask(&mut self.state(), kind::CLOSE_STDIN, &[], None)
     }
 
     /// Has `signal` come to [`next_signal`](Self::next_signal) in place of its usual action.
     pub(crate) async fn subscribe(&self, signal: i32) -> Result<(), Broken> {
-        let asked = self.ask(&mut self.state(), wire::SUBSCRIBE, &signal.to_le_bytes(), None);
+        let asked = self.ask(&mut self.state(), kind::SUBSCRIBE, &signal.to_le_bytes(), None);
         asked.done().await
     }
 
@@ -225,12 +227,13 @@ impl Relay {
         if words.iter().any(|word| word.as_encoded_bytes().contains(&0)) {
             return Err(Broken::Failed(io::Error::other("an argument holds a NUL byte")));
         }
+        let payload = [&libc::SIGCHLD.to_le_bytes()[..], &wire::join(words)].concat();
         let (request, asked) = {
             let mut state = self.state();
-            (state.requests, self.ask(&mut state, wire::SPAWN, &wire::join(words), None))
+            (state.requests, self.ask(&mut state, kind::SPAWN, &payload, None))
         };
-        let id = serde_json::from_slice(&asked.answer().await?).map_err(|_| Broken::Gone)?;
-        Ok(Child { id, request })
+        let pid = *asked.answer().await?.first_chunk().ok_or(Broken::Gone)?;
+        Ok(Child { pid: u32::from_le_bytes(pid), request })
     }
 
     /// The raw wait status of a child, once the relay has reaped it.
@@ -240,12 +243,12 @@ impl Relay {
 
     /// Exits with `code`, after the writes so far.
     pub(crate) fn exit(&self, code: i32) {
-        self.end(wire::EXIT, code);
+        self.end(kind::EXIT, code);
     }
 
     /// Dies by `signal`, after the writes so far, even if it has subscribed to that signal.
     pub(crate) fn die(&self, signal: i32) {
-        self.end(wire::DIE, signal);
+        self.end(kind::DIE, signal);
     }
 
     fn end(&self, kind: u8, number: i32) {
@@ -272,7 +275,11 @@ impl Relay {
 
     /// Asks the kernel, so it is true by the time that the relay's parent has seen it end.
     pub(crate) fn is_gone(&self) -> bool {
-        sys::has_hung_up(&self.0.connection.socket)
+        self.0.is_gone()
+    }
+
+    pub(crate) fn as_process(&self) -> Arc<dyn FakeProcess> {
+        self.0.clone()
     }
 
     fn state(&self) -> MutexGuard<'_, ConnectionState> {
@@ -294,6 +301,12 @@ impl Relay {
             self.0.connection.send(state, kind, request, payload);
         }
         Written(answer)
+    }
+}
+
+impl FakeProcess for Handle {
+    fn is_gone(&self) -> bool {
+        sys::has_hung_up(&self.connection.socket)
     }
 }
 
@@ -356,9 +369,9 @@ impl Connection {
         let mut inbox = Inbox::default();
         while self.socket.readable().await.is_ok() {
             let buffer = inbox.buffer();
-            buffer.reserve(wire::MAX_READ / 4);
+            buffer.reserve(MAX_READ / 4);
             match self.socket.try_read_buf(buffer) {
-                Ok(1..) if buffer.len() <= wire::MAX_PAYLOAD => {}
+                Ok(1..) if buffer.len() <= MAX_PAYLOAD => {}
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
                 _ => return,
             }
@@ -372,17 +385,17 @@ impl Connection {
     fn handle_frame(&self, frame: Frame) {
         let mut state = self.state.lock();
         match frame.kind {
-            wire::INPUT => {
+            kind::INPUT => {
                 (state.input, state.reading) = (Some(frame.payload), false);
                 state.reads += 1;
             }
-            wire::SIGNAL if state.signals.len() < MAX_SIGNALS => {
+            kind::SIGNAL if state.signals.len() < MAX_SIGNALS => {
                 state.signals.push_back(frame.number as i32);
             }
-            wire::REAPED => drop(state.reaped.insert(frame.number, frame.value())),
-            wire::DONE | wire::FAILED => {
+            kind::REAPED => drop(state.reaped.insert(frame.number, frame.value())),
+            kind::DONE | kind::FAILED => {
                 let Some((asker, _room)) = state.askers.remove(&frame.number) else { return };
-                let _ = asker.send(if frame.kind == wire::DONE {
+                let _ = asker.send(if frame.kind == kind::DONE {
                     Ok(frame.payload)
                 } else {
                     Err(Broken::Failed(io::Error::from_raw_os_error(frame.value())))

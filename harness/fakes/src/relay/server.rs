@@ -11,7 +11,8 @@ use tokio::net::UnixStream;
 
 use super::client::read_hello;
 use super::connection::Relay;
-use super::links::{self, Links, Visibility};
+use super::executable::{self, Visibility};
+use super::messages::{self, CLIENT};
 use crate::base::{Caller, Error, FAST, OnDrop, files, lock, poll_until, runtime, scaled, text};
 use crate::fake::accept::Acceptor;
 use crate::protocol::fake_paths;
@@ -26,7 +27,6 @@ const ARRIVAL_LIMIT: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 struct Fakes {
-    links: Links,
     listening: bool,
     installed: Vec<Fake>,
     /// The relays that have been handed to their fakes, or refused.
@@ -49,8 +49,8 @@ impl Fakes {
     fn listen(&mut self, scenario: &Scenario) -> io::Result<()> {
         if !self.listening {
             files::create_private_dir(scenario.scratch().side())?;
-            let listener = UnixListener::bind(fake_paths::socket(scenario.scratch().side()))?;
-            links::publish_socket(scenario.scratch())?;
+            let listener = UnixListener::bind(messages::socket(scenario.scratch().side()))?;
+            executable::publish_socket(scenario.scratch())?;
             let (greeter, reporter) = (scenario.clone(), scenario.clone());
             let accept = move |listener: &UnixListener| {
                 let (socket, _) = listener.accept()?;
@@ -89,7 +89,7 @@ pub(crate) fn install(
     if Path::new(name).file_name().is_none_or(|file| file != name) || name.contains('\0') {
         return Err(refuse("its name must be a plain file name, such as `git`".into()));
     }
-    if name == sys::WARDEN_NAME || name == fake_paths::CLIENT {
+    if name == sys::WARDEN_NAME || name == CLIENT {
         return Err(refuse("the harness needs that name for itself".into()));
     }
     let mut fakes = Fakes::of(scenario);
@@ -97,10 +97,11 @@ pub(crate) fn install(
         .listen(scenario)
         .map_err(|error| refuse(format!("cannot listen for its calls: {error}")))?;
     let path = visibility.path(scenario, name);
-    let executable = fakes.links.make(scenario, &path).map_err(|error| match error.kind() {
-        io::ErrorKind::AlreadyExists => refuse("there is one of that name already".into()),
-        _ => refuse(error.to_string()),
-    })?;
+    let executable =
+        executable::make(scenario.scratch(), &path).map_err(|error| match error.kind() {
+            io::ErrorKind::AlreadyExists => refuse("there is one of that name already".into()),
+            _ => refuse(error.to_string()),
+        })?;
     fakes.installed.push(Fake { path, caller, on_launch: Arc::new(on_launch) });
     Ok(executable)
 }
@@ -110,16 +111,12 @@ pub(crate) fn obstruction(scenario: &Scenario, path: &Path) -> Option<&'static s
     if !files::is_executable(path) {
         return Some("its executable was removed, or made unusable");
     }
-    (!fake_paths::socket(scenario.scratch().side()).exists()).then_some("its socket was removed")
+    (!messages::socket(scenario.scratch().side()).exists()).then_some("its socket was removed")
 }
 
 /// Makes the executable of an attached command's client, in a folder of its own.
 pub(crate) fn install_client(scenario: &Scenario) -> io::Result<PathBuf> {
-    let mut fakes = Fakes::of(scenario);
-    // It calls a socket of its own, but a copy of it knows itself for a fake by this one.
-    fakes.listen(scenario)?;
-    let path = Visibility::OffPath.path(scenario, fake_paths::CLIENT);
-    fakes.links.make(scenario, &path)
+    executable::make(scenario.scratch(), &Visibility::OffPath.path(scenario, CLIENT))
 }
 
 const DESCRIPTORS: &str = "each fake that is running takes a file descriptor; see `ulimit -n`";
@@ -164,12 +161,16 @@ pub(crate) async fn await_arrivals(scenario: &Scenario) {
         members
     };
     rest::after_brief_work(|| members().into_iter().filter(|row| !row.is_warden()).collect()).await;
-    let socket = fake_paths::socket(scenario.scratch().side());
+    let socket = messages::socket(scenario.scratch().side());
     let is_relay = |row: &sys::Proc| {
         let path = sys::identity::executable(row.id.pid).map(|(path, _)| path).unwrap_or_default();
-        fake_paths::identify(&path).is_some_and(|(folder, fake)| {
-            fake_paths::socket(folder) == socket && !fake.ends_with(fake_paths::CLIENT)
-        })
+        let is_ours = match messages::test_above(&path) {
+            Some((theirs, _)) => theirs == socket,
+            None => !fake_paths::is_fake(&path),
+        };
+        is_ours
+            && !path.ends_with(CLIENT)
+            && (fake_paths::is_fake(&path) || executable::is_copy(&path))
     };
     let mut awaited = members();
     let arrived = poll_until!(FAST, {

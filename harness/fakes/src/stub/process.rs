@@ -361,7 +361,7 @@ impl StubProcess {
 impl StubChild {
     /// The child's PID.
     pub fn pid(&self) -> u32 {
-        self.child.id.pid as u32
+        self.child.pid
     }
 
     /// Waits, for as long as the stub lives, until the child has exited.

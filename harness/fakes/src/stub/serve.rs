@@ -8,7 +8,7 @@ use super::program::StubProgram;
 use super::rule::{ArgsPattern, StubAnswer};
 use crate::base::{Result, runtime, text};
 use crate::evidence::{Event, Reason, Topic};
-use crate::fake::engine::{Action, Engine, Served};
+use crate::fake::engine::{Action, Engine, FakeProcess, Served};
 use crate::fake::relay::{Relay, Stream};
 use crate::scenario::Probing;
 
@@ -19,8 +19,8 @@ pub(super) fn begin(program: &Arc<StubProgram>, relay: Relay) {
     let (program, journal) = (program.clone(), program.journal.clone());
     let entry = journal.open(&program.name, &program.appearance, &relay);
     let (task, matching) = (
-        program.engine.tasks.begin(Some(&relay), None),
-        [&program.engine.tasks, &journal.unmatched].map(|tasks| tasks.begin(None, None)),
+        program.engine.tasks.begin_for(relay.as_process()),
+        [&program.engine.tasks, &journal.unmatched].map(|tasks| tasks.begin()),
     );
     runtime::fakes().spawn(async move {
         let (engine, scenario) = (&program.engine, program.engine.scenario());
@@ -48,7 +48,7 @@ pub(super) fn begin(program: &Arc<StubProgram>, relay: Relay) {
         tokio::select! {
             biased;
             () = relay.gone() => {}
-            () = answer(engine, &process, served, next.unwrap_or_default(), (Some(&relay), probing)) => {}
+            () = answer(engine, &process, served, next.unwrap_or_default(), (Some(relay.as_process()), probing)) => {}
         }
         if let Some(usage) = handled.filter(|_| process.has_unseen_input()) {
             usage.counts().has_unseen_input = true;
@@ -64,7 +64,7 @@ async fn answer(
     process: &StubProcess,
     served: Option<Served<ArgsPattern>>,
     answer: StubAnswer,
-    context: (Option<&Relay>, Option<Probing>),
+    context: (Option<Arc<dyn FakeProcess>>, Option<Probing>),
 ) {
     let Some(Served { rule, stall, action, .. }) = served else {
         return give_up(process, "no rule serves").await;

@@ -126,7 +126,10 @@ async fn take_steps(
     let (relay, unlisted) = (launch.state().relay.clone(), rule.usage.counts().unlisted);
     let probing = launch.probing.get().cloned().or(unlisted.then(Probing::default));
     let name = || format!("the handler for {}", rule.describe());
-    let ended = script.engine.run_handler(&rule, (relay.as_ref(), probing), name, work).await;
+    let ended = script
+        .engine
+        .run_handler(&rule, (relay.map(|it| it.as_process()), probing), name, work)
+        .await;
     let unsent = lock(&call.0.progress).answering.take_if(|_| !matches!(ended, Ok(false)));
     let fault = unsent.inspect(|(usage, _)| usage.count_run()).and_then(|(_, fault)| fault);
     match ended {

@@ -37,7 +37,7 @@ struct Session {
 pub(super) fn begin(script: &Arc<Script>, relay: Relay) {
     let (outbox, writing) = Outbox::new(relay.clone());
     let launch = script.admit(&relay, outbox);
-    let task = script.engine.tasks.begin(Some(&relay), None);
+    let task = script.engine.tasks.begin_for(relay.as_process());
     let mut session =
         Session { script: script.clone(), launch: launch.clone(), relay, waiting: JoinSet::new() };
     runtime::fakes().spawn(async move {
@@ -132,7 +132,7 @@ impl Session {
         if !self.is_reading() {
             return;
         }
-        let _task = self.script.engine.tasks.begin(None, None);
+        let _task = self.script.engine.tasks.begin();
         {
             let mut state = self.launch.state();
             state.input_ended = true;
@@ -160,7 +160,7 @@ impl Session {
         is_for: impl Fn(&Trigger) -> bool,
     ) -> bool {
         let launch = self.launch.clone();
-        let _task = self.script.engine.tasks.begin(None, None);
+        let _task = self.script.engine.tasks.begin();
         let Choice::Served(answer) =
             self.script.engine.choose(&String::new, &mut |_, it| is_for(it), &is_for)
         else {
@@ -179,7 +179,7 @@ impl Session {
         let launch = self.launch.clone();
         let room = launch.state().outbox.room();
         room.await;
-        let _task = self.script.engine.tasks.begin(None, None);
+        let _task = self.script.engine.tasks.begin();
         let protocol = launch.settings.protocol;
         match decoded {
             Decoded::Frame(frame)

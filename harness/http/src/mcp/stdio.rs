@@ -54,7 +54,7 @@ pub(super) fn worker(server: &Arc<Server>, endpoint: usize, path: &str) -> Worke
         let _ = queue.send(Arrival {
             call: call.clone(),
             gone,
-            _tasks: [when_over, server.engine.tasks.begin(None, None)],
+            _tasks: [when_over, server.engine.tasks.begin()],
         });
         async move {
             tokio::select! {

@@ -129,7 +129,6 @@ fn collect(
                 SEARCHED.call_once(|| scratch.remove_abandoned());
                 folders.extend([scratch.root(), scratch.side()].map(PathBuf::from));
             }
-            Some(ToRunner::Folder(folder)) => folders.push(folder.as_path().into()),
             Some(ToRunner::Secret(secret)) => drop(output.secrets.learn(&secret)),
             Some(ToRunner::Errand(errand)) => {
                 if let (Errand::Need(set_up), Some(channel)) = (errand, link.take_fd()) {

@@ -258,7 +258,6 @@ impl Keeper {
                 Some(ToRunner::Scratch(it)) => {
                     self.folders.extend([it.root(), it.side()].map(PathBuf::from))
                 }
-                Some(ToRunner::Folder(folder)) => self.folders.push(folder.as_path().into()),
                 Some(ToRunner::Secret(secret)) if secret.is_revealed() => {
                     _ = self.secrets.learn(&secret)
                 }

@@ -9,6 +9,7 @@ use nix::errno::Errno;
 use nix::fcntl::{OFlag, openat};
 use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::sys::stat::{Mode, fstat};
+use nix::sys::statvfs::{FsFlags, statvfs};
 
 /// Opens a folder only to find names in it, which takes no permission to list it.
 pub const SEARCH: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
@@ -28,6 +29,11 @@ pub fn detach(folder: BorrowedFd<'_>, name: &Path) -> io::Result<()> {
     // The mounts below a shared one are shared with its source, which would lose them too.
     mount(None::<&str>, &path, None::<&str>, MsFlags::MS_REC | MsFlags::MS_PRIVATE, None::<&str>)?;
     Ok(umount2(&path, MntFlags::MNT_DETACH | MntFlags::UMOUNT_NOFOLLOW)?)
+}
+
+/// Whether the folder is not mounted `noexec`.
+pub fn runs_programs(folder: &Path) -> bool {
+    statvfs(folder).is_ok_and(|mount| !mount.flags().contains(FsFlags::ST_NOEXEC))
 }
 
 /// Whether some process has the file open for writing, so that executing it would be refused.

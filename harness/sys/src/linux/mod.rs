@@ -20,7 +20,7 @@ use std::ffi::{CString, c_char};
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use nix::sys::prctl;
 use nix::sys::signal::Signal;
@@ -29,7 +29,7 @@ use super::{FileId, Pid};
 
 pub use closings::Closings;
 pub use diag::tcp_socket;
-pub use files::{SEARCH, detach, is_open_for_writing, mount_of};
+pub use files::{SEARCH, detach, is_open_for_writing, mount_of, runs_programs};
 pub use heritage::Heritage;
 pub use meter::Meter;
 pub(super) use nix::pty::ptsname_r;
@@ -49,8 +49,6 @@ pub(super) use trace::{Resume, resume};
 pub(super) use user::look_into;
 
 pub(super) const HAS_SUBREAPER: bool = true;
-/// A fresh hard link to an executable runs reliably, and under its own path.
-pub const LINKS_RUN: bool = true;
 /// A file's watcher reports only what has changed it.
 pub const EVENTS_ARE_CHANGES: bool = true;
 /// Of typed input, while the kernel edits it.
@@ -74,11 +72,6 @@ pub fn utf8_locale() -> &'static str {
 /// How many threads this process has.
 pub fn own_threads() -> usize {
     inspect(std::process::id() as Pid).map_or(1, |row| row.threads as usize)
-}
-
-/// Copying shares a file's blocks by itself here, where the file system can.
-pub fn clone_file(_from: &Path, _to: &Path) -> io::Result<()> {
-    Err(io::ErrorKind::Unsupported.into())
 }
 
 /// Makes this process the parent of every orphan below it.

@@ -6,7 +6,9 @@ use std::os::fd::BorrowedFd;
 use std::path::Path;
 
 use nix::fcntl::{AtFlags, OFlag};
+use nix::mount::MntFlags;
 use nix::sys::stat::fstatat;
+use nix::sys::statfs::statfs;
 
 /// Opens a folder to find names in it.
 pub const SEARCH: OFlag = OFlag::O_RDONLY.union(OFlag::O_CLOEXEC);
@@ -19,6 +21,11 @@ pub fn mount_of(folder: BorrowedFd<'_>, name: &Path) -> io::Result<u64> {
 /// A mount is left to `hdiutil` or `umount` here.
 pub fn detach(_folder: BorrowedFd<'_>, _name: &Path) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
+}
+
+/// Whether the folder is not mounted `noexec`.
+pub fn runs_programs(folder: &Path) -> bool {
+    statfs(folder).is_ok_and(|mount| !mount.flags().contains(MntFlags::MNT_NOEXEC))
 }
 
 /// macOS executes a file whoever has it open.

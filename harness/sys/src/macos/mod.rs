@@ -16,14 +16,12 @@ use nix::sys::socket::{getsockopt, sockopt};
 
 use super::{CallStop, HeldSocket, Id, Pid, Proc, Spawn, Traced};
 
-pub use files::{SEARCH, detach, is_open_for_writing, mount_of};
+pub use files::{SEARCH, detach, is_open_for_writing, mount_of, runs_programs};
 pub use sockets::{Closings, Meter, has_called, remember_own_calls, tcp_socket};
 pub(super) use table::{all_pids, children};
 pub use table::{arguments, inspect, open_file, resources, signal, with_threads};
 
 pub(super) const HAS_SUBREAPER: bool = false;
-/// A fresh hard link is sometimes killed as it is executed, and may report another link's path.
-pub const LINKS_RUN: bool = false;
 /// Cloning a file raises an event on the original.
 pub const EVENTS_ARE_CHANGES: bool = false;
 /// Of typed input, while the kernel edits it.
@@ -45,15 +43,6 @@ pub fn utf8_locale() -> &'static str {
 /// How many threads this process has.
 pub fn own_threads() -> usize {
     resources(std::process::id() as Pid).map_or(1, |used| used.threads)
-}
-
-/// Makes a new file that shares the blocks of `from`.
-pub fn clone_file(from: &Path, to: &Path) -> io::Result<()> {
-    let [from, to] = [from, to].map(|it| std::ffi::CString::new(it.as_os_str().as_encoded_bytes()));
-    let (from, to) = (from?, to?);
-    // SAFETY: both strings are terminated, and outlive the call.
-    Ok(nix::errno::Errno::result(unsafe { libc::clonefile(from.as_ptr(), to.as_ptr(), 0) })
-        .map(drop)?)
 }
 
 /// Never found: there is no table of System V shared memory to read here.

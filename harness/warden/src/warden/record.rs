@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
-use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
@@ -29,7 +28,6 @@ pub(super) struct TestRecord {
     pub(super) done: bool,
     /// How many processes the body's own teardown has ended.
     pub(super) stopped: usize,
-    pub(super) extra_folders: Vec<PathBuf>,
     pub(super) deferred: Vec<DeferredCommand>,
     pub(super) handover: Option<Box<Handover>>,
     pub(super) endings: BTreeMap<EndingKey, Error>,

@@ -13,7 +13,7 @@ use super::record::TestRecord;
 use super::serial::Turn;
 use super::{Became, command, deferred, leaks};
 use crate::base::scratch::folder::Lock;
-use crate::base::{Error, Scratch, scaled, scratch, secret, settings, text};
+use crate::base::{Error, Scratch, scaled, secret, settings, text};
 use crate::protocol::observe::Watch;
 use crate::protocol::{FromBody, GRACE, Outcome, ProcessLabel, Setup, TestSpec, ToBody, ToRunner};
 use crate::sys::{self, Arguments, BeforeMain, Channel, FileId, Marker, Pid};
@@ -200,10 +200,6 @@ impl TestWarden<'_> {
             FromBody::Observe(number, message) => {
                 self.reaper.observer.serve(number, message, || self.link.take_fd(), &self.scratch);
             }
-            FromBody::Remove(folder) => {
-                self.record.extra_folders.push(folder.to_os().into());
-                let _ = self.runner.send(&ToRunner::Folder(folder));
-            }
             FromBody::Errand(errand) => {
                 if let Some(channel) = self.link.take_fd() {
                     let _ =
@@ -370,8 +366,6 @@ impl TestWarden<'_> {
         } else {
             self.record.outcome.failures.extend(self.scratch.remove());
         }
-        let TestRecord { outcome, extra_folders, .. } = &mut self.record;
-        outcome.failures.extend(extra_folders.iter().flat_map(|it| scratch::remove(it)));
         if !has_failed && !self.record.outcome.failures.is_empty() {
             self.record.sum_up(self.began);
             self.write_files();

@@ -10,7 +10,6 @@ use serde_json::{Value, json};
 use super::image::Image;
 use crate::base::{Error, Result, debug, files, text};
 use crate::evidence::stable;
-use crate::protocol::fake_paths::is_fake;
 use crate::scenario::Scenario;
 use crate::sys::FileId;
 
@@ -136,13 +135,8 @@ fn identify(given: &Path, found: &Path) -> Result<File, Error> {
 
 /// Whether the file that ran is the one wanted; `None` if that cannot be told.
 fn is_same((path, file): &File, (wanted_path, wanted): &File) -> Option<bool> {
-    if path == wanted_path {
-        // Another file at the same path may be an earlier build of the same program.
-        return (file == wanted).then_some(true);
-    }
-    // All fakes are links to one file. A link that the subject makes is the fake of its name.
-    let is_namesake = || path.file_name() == wanted_path.file_name();
-    Some(file == wanted && !is_fake(path) && (!is_fake(wanted_path) || is_namesake()))
+    // Another file at the same path may be an earlier build of the same program.
+    (file == wanted || path != wanted_path).then_some(file == wanted)
 }
 
 /// A [`Select`] whose files have been found.

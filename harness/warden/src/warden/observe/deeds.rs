@@ -4,8 +4,8 @@ use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use crate::protocol::fake_paths;
 use crate::protocol::observe::journal::{Deed, Kind, Remark};
+use crate::protocol::wire::RELAY_SOCKET;
 use crate::sys::{Call, Peer, Place, Property};
 
 const DEVICES: [&str; 7] = ["null", "zero", "full", "random", "urandom", "tty", "ptmx"];
@@ -34,7 +34,7 @@ pub(super) fn is_plumbing(place: &Place) -> bool {
 
 pub(super) fn is_plumbing_peer(peer: &Peer) -> bool {
     let is_service = |path: &Path| NAME_SERVICES.iter().any(|folder| path.starts_with(folder));
-    matches!(peer, Peer::Unix(path) if is_service(path) || path.ends_with(fake_paths::SOCKET))
+    matches!(peer, Peer::Unix(path) if is_service(path) || path.ends_with(RELAY_SOCKET))
 }
 
 pub(super) fn on_file(kind: Kind, place: &Place) -> Deed {
