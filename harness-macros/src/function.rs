@@ -50,6 +50,10 @@ pub(crate) fn validate(function: &ItemFn, options: &Options) -> Result<()> {
             "a test without cases cannot be generic",
         ));
     }
+    if uses_rstest(function) && !cfg!(feature = "rstest") {
+        let why = "cases and fixtures need harness's feature `rstest`; without it, a test takes only a `Scenario`";
+        errors.push(Error::new_spanned(&signature.inputs, why));
+    }
     for parameter in parameters(function) {
         if let Type::Reference(reference) = &*parameter.ty
             && names_scenario(&reference.elem)

@@ -109,8 +109,11 @@ pub use harness_base::evidence::{Evidence, Report};
 pub use harness_base::{
     Blocking, Captures, Error, ErrorKind, Failure, Pattern, Result, Signal, Verdict, regex,
 };
+#[cfg(feature = "deny")]
 pub use harness_checks::deny::DeniedTarget;
+#[cfg(feature = "soak")]
 pub use harness_checks::soak::{Soak, SoakAction, SoakDriver};
+#[cfg(feature = "tmux")]
 pub use harness_checks::tmux::{NewTmuxSession, Tmux, TmuxSession};
 pub use harness_core::invariant::Invariant;
 pub use harness_core::process::command::{Command, Output, Process, Ready, Usage};
@@ -119,16 +122,23 @@ pub use harness_core::process::view::{
 };
 pub use harness_core::scenario::port::Port;
 pub use harness_core::scenario::waits::{Attempt, Observation};
+#[cfg(feature = "attached")]
 pub use harness_fakes::attached::{Attached, AttachedCommand};
+#[cfg(feature = "duplex")]
 pub use harness_fakes::duplex::{CloseMode, Directive, DuplexWorker, OpenMode};
+#[cfg(any(feature = "http", feature = "stub", feature = "worker"))]
 pub use harness_fakes::engine::{Fault, FaultPlan, Gate};
+#[cfg(feature = "stub")]
 pub use harness_fakes::stub::{Stub, StubCall, StubChild, StubProcess, StubRule};
+#[cfg(feature = "worker")]
 pub use harness_fakes::worker::{Frame, Framing, Protocol, Worker, WorkerCall, WorkerRule};
 #[cfg(feature = "http")]
 pub use harness_http::{Body, Feed, Request, Response, Route, RpcResult, Service};
 #[cfg(feature = "mcp")]
 pub use harness_http::{Mcp, ToolResult};
-pub use harness_macros::{e2e, shared};
+pub use harness_macros::e2e;
+#[cfg(feature = "shared")]
+pub use harness_macros::shared;
 pub use scenario::Scenario;
 /// Any JSON value. It is `serde_json`'s own type.
 pub use serde_json::Value;
@@ -136,11 +146,13 @@ pub use serde_json::Value;
 pub use serde_json::json;
 
 /// What [`Scenario::crash_test`] returns, and what its check is given.
+#[cfg(feature = "crash")]
 pub mod crash {
     pub use harness_checks::crash::{CrashTest, State};
 }
 
 /// What [`Scenario::effects`] returns, and the entries of its journal.
+#[cfg(feature = "effects")]
 pub mod effects {
     pub use harness_base::protocol::observe::journal::Kind;
     pub use harness_core::effects::{Address, DiskFault, Effect, Effects};
@@ -167,17 +179,17 @@ pub mod mcp {
 }
 
 /// What [`Scenario::proxy`] and [`Scenario::partition`] return.
+#[cfg(feature = "proxy")]
 pub mod proxy {
     pub use harness_checks::proxy::{Partition, Proxy};
 }
 
 /// Programs that need a terminal.
 ///
-/// With the feature `terminal`, which is on by default, `Command::terminal` gives a program a
-/// pseudo-terminal, and needs no import from here. [`Tmux`] is for programs that use
-/// tmux themselves.
+/// [`Command::terminal`] gives a program a pseudo-terminal, and needs no import from here. [`Tmux`] is for
+/// programs that use tmux themselves.
+#[cfg(feature = "terminal")]
 pub mod terminal {
-    #[cfg(feature = "terminal")]
     pub use harness_core::terminal::{NewTerminal, Screen, Terminal};
 }
 
@@ -185,7 +197,9 @@ pub mod terminal {
 pub mod __private {
     pub use harness_macros::e2e_case;
     pub use harness_runner::support::*;
-    pub use {insta, rstest};
+    pub use insta;
+    #[cfg(feature = "rstest")]
+    pub use rstest;
 
     pub fn inner(scenario: &crate::Scenario) -> &harness_core::scenario::Scenario {
         &scenario.0

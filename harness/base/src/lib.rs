@@ -9,6 +9,7 @@ mod debug;
 pub mod echo;
 mod error;
 pub mod evidence;
+mod features;
 pub mod files;
 mod mutex;
 mod on_drop;

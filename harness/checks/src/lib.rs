@@ -1,14 +1,19 @@
-//! Claims about the subject. This runs in the body.
+//! The fixtures that watch or disturb the subject. They run in the body.
 #![allow(missing_docs, reason = "`.ci/docs` checks the items that `harness` shows")]
 
+#[cfg(feature = "crash")]
 pub mod crash;
+#[cfg(feature = "deny")]
 pub mod deny;
+#[cfg(feature = "proxy")]
 pub mod proxy;
-pub mod tmux;
-use harness_core::literal;
+#[cfg(feature = "soak")]
 pub mod soak;
+#[cfg(feature = "tmux")]
+pub mod tmux;
 
 use harness_base::{self as base, evidence, protocol};
+#[cfg(feature = "tmux")]
 use harness_core::terminal;
-use harness_core::{process, scenario};
+use harness_core::{literal, process, scenario};
 use harness_sys as sys;

@@ -1,12 +1,28 @@
 //! What a test's own process always has: its scenario, its commands and its views of processes.
 #![allow(missing_docs, reason = "`.ci/docs` checks the items that `harness` shows")]
 
+#[cfg(feature = "effects")]
 pub mod effects;
 pub mod invariant;
 pub mod literal;
 pub mod process;
 pub mod scenario;
+#[cfg(feature = "screens")]
 pub mod terminal;
 
 use harness_base::{self as base, evidence, protocol};
 use harness_sys as sys;
+
+harness_base::without_feature!(
+    "effects",
+    "this needs harness's feature `effects`",
+    process::command::Command,
+    [observed_by(effects)]
+);
+
+harness_base::without_feature!(
+    "terminal",
+    "this needs harness's feature `terminal`",
+    process::command::Command,
+    [terminal()]
+);

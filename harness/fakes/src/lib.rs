@@ -2,11 +2,17 @@
 #![allow(missing_docs, reason = "`.ci/docs` checks the items that `harness` shows")]
 
 pub mod accept;
+#[cfg(feature = "attached")]
 pub mod attached;
+#[cfg(feature = "duplex")]
 pub mod duplex;
+#[cfg(feature = "rules")]
 pub mod engine;
+#[cfg(feature = "relay")]
 pub(crate) mod relay;
+#[cfg(feature = "stub")]
 pub mod stub;
+#[cfg(feature = "worker")]
 pub mod worker;
 
 use crate as fake;

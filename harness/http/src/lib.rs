@@ -65,3 +65,26 @@ use harness_base::{self as base, evidence, protocol};
 use harness_core::{process, scenario};
 use harness_fakes as fake;
 use harness_sys as sys;
+
+harness_base::without_feature!(
+    "tls",
+    "this needs harness's feature `tls`",
+    Service,
+    [ca_file(), trust_env(), proxy_env(), proxy_for(host), certificate(certificate)]
+);
+
+harness_base::without_feature!("mcp", "this needs harness's feature `mcp`", Service, [mcp(path)]);
+
+harness_base::without_feature!(
+    "multipart",
+    "this needs harness's feature `multipart`",
+    Route,
+    [with_part(name, contents)]
+);
+
+harness_base::without_feature!(
+    "multipart",
+    "this needs harness's feature `multipart`",
+    Request,
+    [parts()]
+);

@@ -4,6 +4,7 @@
 pub(crate) mod body;
 pub(crate) mod role;
 pub(crate) mod runner;
+#[cfg(feature = "shared")]
 pub mod shared;
 pub(crate) mod snapshot;
 pub mod support;

@@ -28,7 +28,9 @@ sys::constructor!(assume);
 /// Returns only in a process that should go on to `main`: the runner, a body or a keeper.
 fn assume(early: sys::BeforeMain, arguments: sys::Arguments) {
     let Some(role) = std::env::var_os(protocol::ROLE) else {
-        return super::shared::nextest::attend();
+        #[cfg(feature = "shared")]
+        super::shared::nextest::attend();
+        return;
     };
     sys::remove_env(early, protocol::ROLE);
     // Neither may differ from one developer's shell to the next.
@@ -90,6 +92,7 @@ pub(crate) fn take_body() -> Option<(Channel, Setup)> {
 }
 
 /// If this process is a keeper, what it is to keep.
+#[cfg(feature = "shared")]
 pub(crate) fn take_charge() -> Option<Charge> {
     lock(&KEEPER).take()
 }
@@ -99,6 +102,7 @@ pub(crate) fn enter(test: &'static Test) {
 }
 
 /// The test by which this body was reached. For a shared set-up, it is the first that asked for one.
+#[cfg(feature = "shared")]
 pub(crate) fn entered_test() -> &'static Test {
     ENTERED.get().expect("there is a scenario only in a body")
 }

@@ -1,12 +1,18 @@
 //! System calls and platform differences. No other module has `unsafe` code or a platform `cfg`.
 #![allow(missing_docs, reason = "`.ci/docs` checks the items that `harness` shows")]
 #![allow(unsafe_code)]
+// The observer and the proxies use some of what each platform offers.
+#![cfg_attr(not(all(feature = "observe", feature = "proxy")), allow(dead_code, unused_imports))]
 
 mod activity;
 mod bytes;
 // Where no call is intercepted, nothing makes one.
 #[cfg_attr(
-    not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))),
+    not(all(
+        feature = "observe",
+        target_os = "linux",
+        any(target_arch = "x86_64", target_arch = "aarch64")
+    )),
     allow(dead_code)
 )]
 mod call;
@@ -16,7 +22,11 @@ mod fork;
 mod forward;
 pub mod inotify;
 #[cfg_attr(
-    not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))),
+    not(all(
+        feature = "observe",
+        target_os = "linux",
+        any(target_arch = "x86_64", target_arch = "aarch64")
+    )),
     path = "no_intercept.rs",
     allow(dead_code)
 )]
@@ -45,7 +55,10 @@ pub use channel::*;
 pub use file_id::*;
 pub use fork::*;
 pub use forward::*;
-pub use intercept::{Tracee, cannot_observe, held_files, locate, process_of, relocate, reopen};
+pub use intercept::cannot_observe;
+// Without the feature these would be the stand-ins, which see nothing.
+#[cfg(feature = "observe")]
+pub use intercept::{Tracee, held_files, locate, process_of, relocate, reopen};
 pub use os_text::*;
 pub use platform::*;
 pub use pre_exec::*;

@@ -1,4 +1,5 @@
-//! Stands in for `intercept` where there is no seccomp, or no table of the processor's calls.
+//! Stands in for `intercept` where no feature needs it, there is no seccomp, or there is no table of
+//! the processor's calls.
 
 use std::fs::File;
 use std::io;

@@ -2,11 +2,13 @@
 
 mod command;
 pub mod fake_paths;
+#[cfg(feature = "observe")]
 pub mod observe;
 mod process;
 pub mod shared;
 mod test;
 pub mod trace;
+pub mod watch;
 pub mod wire;
 
 use std::time::Duration;

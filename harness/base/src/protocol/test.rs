@@ -5,8 +5,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::observe::{ToObserver, Watch};
+#[cfg(feature = "observe")]
+use super::observe::ToObserver;
 use super::shared::{Errand, Offset};
+use super::watch::Watch;
 use super::{ProgramSpec, trace};
 use crate::base::secret::Secret;
 use crate::base::{Error, Scratch};
@@ -125,6 +127,7 @@ pub enum FromBody {
     },
     /// The body has heard from this warden that its tree is empty, and that it waits for another command.
     Idle(Pid),
+    #[cfg(feature = "observe")]
     Observe(usize, ToObserver),
     /// For the runner. A descriptor comes with this.
     Errand(Errand),

@@ -8,8 +8,8 @@ use tokio::sync::oneshot;
 
 use super::Scenario;
 use crate::base::{Backlog, Error, lock, runtime, secret};
-use crate::protocol::observe::Watch;
 use crate::protocol::trace::{Cursor, Trace};
+use crate::protocol::watch::Watch;
 use crate::protocol::{FromBody, ToBody};
 use crate::sys::{self, Channel};
 

@@ -8,7 +8,7 @@ use super::Service;
 use crate::authority::{Authority, Certificate};
 use crate::base::{Error, Result, caller};
 use crate::evidence::Topic;
-use crate::protocol::observe::LOOPBACK_ONLY;
+use crate::protocol::watch::LOOPBACK_ONLY;
 use crate::route::Route;
 use crate::scenario::Scenario;
 

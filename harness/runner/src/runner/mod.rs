@@ -13,9 +13,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use crate::base::{Error, Secrets, Test, files, scaled, scratch, secret, settings, text};
+#[cfg(feature = "shared")]
 use crate::entry::shared::run::{Run, remember_environment};
 use crate::entry::{body, role, snapshot};
 use crate::evidence::Artifacts;
+#[cfg(feature = "shared")]
 use crate::protocol::shared::Errand;
 use crate::protocol::{self, Outcome, TestSpec, ToBody, ToRunner};
 use crate::sys::{self, Channel, Root};
@@ -104,6 +106,7 @@ fn supervise(test: &'static Test) -> Result<(Outcome, Secrets), Error> {
         drop(theirs);
         if let Some(ToBody::Setup(setup)) = ours.receive(None) {
             role::enter(test);
+            #[cfg(feature = "shared")]
             remember_environment();
             body::adopt_environment(&setup);
             body::run(test, ours, *setup);
@@ -121,7 +124,9 @@ fn collect(
     mut link: Channel,
     mut output: TestOutput,
 ) -> (Outcome, Secrets) {
-    let (mut folders, mut set_ups) = (Vec::new(), Vec::new());
+    let mut folders = Vec::new();
+    #[cfg(feature = "shared")]
+    let mut set_ups = Vec::new();
     let outcome = loop {
         match link.try_receive() {
             Some(ToRunner::Scratch(scratch)) => {
@@ -130,11 +135,14 @@ fn collect(
                 folders.extend([scratch.root(), scratch.side()].map(PathBuf::from));
             }
             Some(ToRunner::Secret(secret)) => drop(output.secrets.learn(&secret)),
+            #[cfg(feature = "shared")]
             Some(ToRunner::Errand(errand)) => {
                 if let (Errand::Need(set_up), Some(channel)) = (errand, link.take_fd()) {
                     set_ups.extend(Run::of_runner().introduce(test, None, set_up, channel));
                 }
             }
+            #[cfg(not(feature = "shared"))]
+            Some(ToRunner::Errand(_)) => {}
             Some(ToRunner::Outcome(outcome)) => break Some(*outcome),
             None if link.is_closed() => break None,
             // A secret is on the link before the test can print it, and the link is now empty.

@@ -9,4 +9,5 @@ pub(crate) mod host;
 pub(crate) mod keeper;
 pub(crate) mod nextest;
 pub(crate) mod run;
+pub(crate) mod support;
 mod value;

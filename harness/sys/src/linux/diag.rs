@@ -10,7 +10,7 @@ use std::time::Duration;
 use nix::errno::Errno;
 use nix::sys::socket::{self, AddressFamily, MsgFlags, SockFlag, SockProtocol, SockType};
 
-use crate::{InetSocket, SocketTable, UnixSocket};
+use crate::{InetSocket, UnixSocket};
 
 const SOCK_DIAG_BY_FAMILY: u16 = 20;
 /// The sizes of `nlmsghdr`, `inet_diag_msg` and `unix_diag_msg`.
@@ -22,8 +22,6 @@ const TCP_INFO: u16 = 2;
 const UNIX_NAME: u16 = 0;
 const UNIX_PEER: u16 = 2;
 const LISTENING: u8 = 10;
-/// Every state of TCP but half-open, `TIME_WAIT` and closed.
-const IN_USE: u32 = 0b1111_0011_0110;
 
 /// The TCP socket that is connected from `local` to `remote`, or with no `remote` listens there.
 pub fn tcp_socket(local: SocketAddr, remote: Option<SocketAddr>) -> Option<InetSocket> {
@@ -49,64 +47,13 @@ pub fn tcp_socket(local: SocketAddr, remote: Option<SocketAddr>) -> Option<InetS
     found.filter(|socket| socket.remote == remote)
 }
 
-impl SocketTable {
-    /// Only TCP is essential. A kernel may lack the modules for the others.
-    pub fn read() -> io::Result<Self> {
-        let mut table = Self { tcp: Self::read_tcp()?, ..Self::default() };
-        table.protocols.extend(["TCP", "MPTCP", "NETLINK", "ALG"]);
-        if let Ok(udp) = inet_sockets(libc::IPPROTO_UDP, u32::MAX).or_else(|_| listed_udp()) {
-            table.udp = udp;
-            table.protocols.push("UDP");
-        }
-        let names_and_peers = 0b101_u32.to_ne_bytes();
-        let request: &[&[u8]] =
-            &[&[libc::AF_UNIX as u8, 0, 0, 0], &[0xff; 4], &[0; 4], &names_and_peers, &[0xff; 8]];
-        let mut add = |message: &[u8]| table.unix.extend(unix_socket(message));
-        if ask(&request.concat(), true, &mut add).is_ok() {
-            table.protocols.push("UNIX");
-        }
-        Ok(table)
-    }
-
-    pub fn read_tcp() -> io::Result<Vec<InetSocket>> {
-        inet_sockets(libc::IPPROTO_TCP, IN_USE)
-    }
-}
-
-fn inet_sockets(protocol: i32, states: u32) -> io::Result<Vec<InetSocket>> {
-    let mut all = Vec::new();
-    for family in [libc::AF_INET, libc::AF_INET6] {
-        let request: &[&[u8]] =
-            &[&[family as u8, protocol as u8, 0, 0], &states.to_ne_bytes(), &[0; 48]];
-        ask(&request.concat(), true, &mut |message| all.extend(inet_socket(message)))?;
-    }
-    Ok(all)
-}
-
-/// The UDP sockets from `/proc`, for a kernel without `udp_diag`.
-fn listed_udp() -> io::Result<Vec<InetSocket>> {
-    let mut rows = procfs::net::udp().map_err(io::Error::other)?;
-    match procfs::net::udp6() {
-        Err(procfs::ProcError::NotFound(_)) => {}
-        more => rows.extend(more.map_err(io::Error::other)?),
-    }
-    let canonical = |at: SocketAddr| SocketAddr::new(at.ip().to_canonical(), at.port());
-    let socket = |row: procfs::net::UdpNetEntry| InetSocket {
-        inode: Some(row.inode).filter(|&inode| inode != 0),
-        local: canonical(row.local_address),
-        remote: Some(canonical(row.remote_address)).filter(|remote| remote.port() != 0),
-        idle: Duration::ZERO,
-    };
-    Ok(rows.into_iter().map(socket).collect())
-}
-
 pub(super) fn open() -> io::Result<OwnedFd> {
     let (family, protocol) = (AddressFamily::Netlink, SockProtocol::NetlinkSockDiag);
     Ok(socket::socket(family, SockType::Raw, SockFlag::SOCK_CLOEXEC, protocol)?)
 }
 
 /// Gives each answer to `take`. The kernel makes them within our own calls, so there is no wait.
-fn ask(request: &[u8], is_for_all: bool, take: &mut dyn FnMut(&[u8])) -> io::Result<()> {
+pub(super) fn ask(request: &[u8], is_for_all: bool, take: &mut dyn FnMut(&[u8])) -> io::Result<()> {
     let flags = libc::NLM_F_REQUEST | if is_for_all { libc::NLM_F_DUMP } else { 0 };
     let message: &[&[u8]] = &[
         &((HEADER + request.len()) as u32).to_ne_bytes(),
@@ -170,7 +117,7 @@ pub(super) fn inet_socket(message: &[u8]) -> Option<InetSocket> {
     })
 }
 
-fn unix_socket(message: &[u8]) -> Option<UnixSocket> {
+pub(super) fn unix_socket(message: &[u8]) -> Option<UnixSocket> {
     let attributes = message.get(UNIX_MESSAGE..)?;
     let peer = attribute(attributes, UNIX_PEER).and_then(|peer| number(peer, 0));
     let name = attribute(attributes, UNIX_NAME);

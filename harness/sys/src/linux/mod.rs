@@ -1,14 +1,19 @@
 //! Linux: a subreaper, `/proc`, pidfds and ptrace.
 
+#[cfg(feature = "proxy")]
 mod closings;
 mod diag;
 mod files;
 mod heritage;
 pub mod identity;
 pub(super) mod inotify;
+#[cfg(feature = "proxy")]
 mod meter;
+#[cfg(feature = "proxy")]
 mod own_calls;
 mod segments;
+#[cfg(feature = "proxy")]
+mod socket_table;
 mod sockets;
 mod spawn;
 mod stat;
@@ -27,12 +32,15 @@ use nix::sys::signal::Signal;
 
 use super::{FileId, Pid};
 
+#[cfg(feature = "proxy")]
 pub use closings::Closings;
 pub use diag::tcp_socket;
 pub use files::{SEARCH, detach, is_open_for_writing, mount_of, runs_programs};
 pub use heritage::Heritage;
+#[cfg(feature = "proxy")]
 pub use meter::Meter;
 pub(super) use nix::pty::ptsname_r;
+#[cfg(feature = "proxy")]
 pub use own_calls::{has_called, remember_own_calls};
 pub use segments::Segment;
 pub(super) use sockets::protocol_at;

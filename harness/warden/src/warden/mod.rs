@@ -8,6 +8,7 @@ mod command;
 mod deadline;
 mod deferred;
 mod leaks;
+#[cfg_attr(not(feature = "observe"), path = "no_observe.rs")]
 mod observe;
 mod reaper;
 mod record;

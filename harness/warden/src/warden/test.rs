@@ -14,7 +14,7 @@ use super::serial::Turn;
 use super::{Became, command, deferred, leaks};
 use crate::base::scratch::folder::Lock;
 use crate::base::{Error, Scratch, scaled, secret, settings, text};
-use crate::protocol::observe::Watch;
+use crate::protocol::watch::Watch;
 use crate::protocol::{FromBody, GRACE, Outcome, ProcessLabel, Setup, TestSpec, ToBody, ToRunner};
 use crate::sys::{self, Arguments, BeforeMain, Channel, FileId, Marker, Pid};
 
@@ -197,6 +197,7 @@ impl TestWarden<'_> {
             FromBody::Skipped(reason) => self.record.outcome.skipped = Some(reason),
             FromBody::Launch { watch, may_share } => self.launch(watch, may_share)?,
             FromBody::Idle(warden) => self.reaper.spares.set_idle(warden),
+            #[cfg(feature = "observe")]
             FromBody::Observe(number, message) => {
                 self.reaper.observer.serve(number, message, || self.link.take_fd(), &self.scratch);
             }
@@ -313,12 +314,9 @@ impl TestWarden<'_> {
                 break;
             }
             match self.link.try_receive() {
-                Some(
-                    FromBody::Launch { .. }
-                    | FromBody::Observe(..)
-                    | FromBody::Errand(_)
-                    | FromBody::Settle { .. },
-                ) => {}
+                Some(FromBody::Launch { .. } | FromBody::Errand(_) | FromBody::Settle { .. }) => {}
+                #[cfg(feature = "observe")]
+                Some(FromBody::Observe(..)) => {}
                 Some(message) => drop(self.serve(message)),
                 None => self.reaper.wait(&[self.link.as_fd()], Some(until)),
             }

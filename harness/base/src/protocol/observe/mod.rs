@@ -15,30 +15,6 @@ use crate::sys::OsText;
 
 pub use spool::{Spool, SpoolReader};
 
-/// The variable of `proxy_env()` that has a command kept to loopback.
-pub const LOOPBACK_ONLY: &str = "HARNESS_LOOPBACK_ONLY";
-
-/// Who is told what a command does.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Watch {
-    pub journals: Vec<usize>,
-    pub recording: Option<usize>,
-    pub fence: Option<Fence>,
-}
-
-/// Keeps a command to loopback. A failure has the command's name, and the test's line that started it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Fence {
-    pub command: String,
-    pub place: String,
-}
-
-impl Watch {
-    pub fn is_empty(&self) -> bool {
-        self.journals.is_empty() && self.recording.is_none() && self.fence.is_none()
-    }
-}
-
 /// Each comes with the number of its journal or recording.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum ToObserver {

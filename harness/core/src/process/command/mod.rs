@@ -28,7 +28,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::base::{At, Caller, Error, Read, Result, Signal, caller, debug, runtime, scaled, text};
-use crate::protocol::observe::Watch;
+use crate::protocol::watch::Watch;
 use crate::scenario::{Probing, Scenario};
 use crate::sys::User;
 use history::CommandEntry;

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::members::Member;
 use super::{lookups, rules};
 use crate::base::Error;
-use crate::protocol::observe::{Fence, LOOPBACK_ONLY};
+use crate::protocol::watch::{Fence, LOOPBACK_ONLY};
 use crate::sys::{Call, Peer, Tracee};
 
 const MAX_FAILURES: usize = 20;

@@ -6,8 +6,8 @@ use std::rc::Rc;
 
 use crate::base::text;
 use crate::protocol::fake_paths;
-use crate::protocol::observe::Watch;
 use crate::protocol::observe::journal::Image;
+use crate::protocol::watch::Watch;
 use crate::sys::{self, OsText, Pid};
 
 /// The length at which the kernel cuts a process's name.

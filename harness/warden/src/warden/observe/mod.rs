@@ -20,7 +20,8 @@ use std::os::fd::OwnedFd;
 
 use crate::base::{Error, Scratch};
 use crate::protocol::observe::journal::UNFINISHED;
-use crate::protocol::observe::{Spool, ToObserver, Watch};
+use crate::protocol::observe::{Spool, ToObserver};
+use crate::protocol::watch::Watch;
 use crate::sys::{self, Call, CallStop, FileId, Id, Made, Peer, Pid, Reach, Traced, Tracee};
 use fence::Fences;
 use journal::Journal;

@@ -2,7 +2,7 @@
 
 use crate::base::{Caller, Error, Result, place};
 use crate::process::command::Command;
-use crate::protocol::observe::{Fence, LOOPBACK_ONLY, Watch};
+use crate::protocol::watch::{Fence, LOOPBACK_ONLY, Watch};
 use crate::sys;
 
 impl Command {

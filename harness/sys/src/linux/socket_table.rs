@@ -1,0 +1,62 @@
+//! Lists every socket of the machine.
+
+use std::io;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use super::diag::{ask, inet_socket, unix_socket};
+use crate::{InetSocket, SocketTable};
+
+/// Every state of TCP but half-open, `TIME_WAIT` and closed.
+const IN_USE: u32 = 0b1111_0011_0110;
+
+impl SocketTable {
+    /// Only TCP is essential. A kernel may lack the modules for the others.
+    pub fn read() -> io::Result<Self> {
+        let mut table = Self { tcp: Self::read_tcp()?, ..Self::default() };
+        table.protocols.extend(["TCP", "MPTCP", "NETLINK", "ALG"]);
+        if let Ok(udp) = inet_sockets(libc::IPPROTO_UDP, u32::MAX).or_else(|_| listed_udp()) {
+            table.udp = udp;
+            table.protocols.push("UDP");
+        }
+        let names_and_peers = 0b101_u32.to_ne_bytes();
+        let request: &[&[u8]] =
+            &[&[libc::AF_UNIX as u8, 0, 0, 0], &[0xff; 4], &[0; 4], &names_and_peers, &[0xff; 8]];
+        let mut add = |message: &[u8]| table.unix.extend(unix_socket(message));
+        if ask(&request.concat(), true, &mut add).is_ok() {
+            table.protocols.push("UNIX");
+        }
+        Ok(table)
+    }
+
+    pub fn read_tcp() -> io::Result<Vec<InetSocket>> {
+        inet_sockets(libc::IPPROTO_TCP, IN_USE)
+    }
+}
+
+fn inet_sockets(protocol: i32, states: u32) -> io::Result<Vec<InetSocket>> {
+    let mut all = Vec::new();
+    for family in [libc::AF_INET, libc::AF_INET6] {
+        let request: &[&[u8]] =
+            &[&[family as u8, protocol as u8, 0, 0], &states.to_ne_bytes(), &[0; 48]];
+        ask(&request.concat(), true, &mut |message| all.extend(inet_socket(message)))?;
+    }
+    Ok(all)
+}
+
+/// The UDP sockets from `/proc`, for a kernel without `udp_diag`.
+fn listed_udp() -> io::Result<Vec<InetSocket>> {
+    let mut rows = procfs::net::udp().map_err(io::Error::other)?;
+    match procfs::net::udp6() {
+        Err(procfs::ProcError::NotFound(_)) => {}
+        more => rows.extend(more.map_err(io::Error::other)?),
+    }
+    let canonical = |at: SocketAddr| SocketAddr::new(at.ip().to_canonical(), at.port());
+    let socket = |row: procfs::net::UdpNetEntry| InetSocket {
+        inode: Some(row.inode).filter(|&inode| inode != 0),
+        local: canonical(row.local_address),
+        remote: Some(canonical(row.remote_address)).filter(|remote| remote.port() != 0),
+        idle: Duration::ZERO,
+    };
+    Ok(rows.into_iter().map(socket).collect())
+}

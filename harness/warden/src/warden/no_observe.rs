@@ -1,0 +1,24 @@
+//! Stands in for the observer where no feature needs it, so that no command is observed.
+
+use crate::base::Error;
+use crate::protocol::watch::Watch;
+use crate::sys::{CallStop, FileId, Id, Pid, Traced};
+
+#[derive(Default)]
+pub(super) struct Observer {}
+
+impl Observer {
+    pub(super) fn adopt(&mut self, _warden: Pid, _: Watch, _stdout: Option<FileId>) {}
+
+    pub(super) fn follow(&mut self, _: Id, _: &Traced) {}
+
+    pub(super) fn forget(&mut self, _thread: Pid) {}
+
+    pub(super) fn hold(&mut self, _thread: Pid, _: CallStop) {}
+
+    pub(super) fn flush(&mut self) {}
+
+    pub(super) fn take_failures(&mut self) -> Vec<Error> {
+        Vec::new()
+    }
+}
