@@ -5,9 +5,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Each imports only those before it.
-const LAYERS: [&str; 11] = [
-    "sys", "base", "evidence", "protocol", "roles", "scenario", "process", "fake", "check",
-    "terminal", "entry",
+const LAYERS: [&str; 12] = [
+    "sys", "base", "evidence", "protocol", "roles", "scenario", "process", "teardown", "fake",
+    "check", "terminal", "entry",
 ];
 
 /// Folders whose parts import each other in no cycle.

@@ -27,6 +27,11 @@ use crate::sys::Channel;
 
 pub type BoxFuture<'a, T = ()> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
+/// For a public method's `impl Future`, so that a user's crate neither compiles nor holds our own future.
+pub fn boxed<'a, T>(future: impl Future<Output = T> + Send + 'a) -> BoxFuture<'a, T> {
+    Box::pin(future)
+}
+
 const FAKES_THREAD: &str = "harness-fake";
 
 /// One of the harness's own runtimes: [`core`] or [`fakes`].

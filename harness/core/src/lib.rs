@@ -7,6 +7,7 @@ pub mod invariant;
 pub mod literal;
 pub mod process;
 pub mod scenario;
+pub mod teardown;
 #[cfg(feature = "screens")]
 pub mod terminal;
 

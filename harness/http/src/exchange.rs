@@ -16,6 +16,7 @@ use crate::evidence::{EventKind, Reason, Topic};
 #[cfg(feature = "mcp")]
 use crate::fake::engine::Gate;
 use crate::fake::engine::{Action, ArmedFault, Choice, Matcher, Served, Stall, jsonrpc};
+use crate::process::command::owner;
 use crate::scenario::Probing;
 
 /// How many requests are sent to the warden one by one.
@@ -135,7 +136,11 @@ impl Exchange {
     fn is_for_a_check(&self) -> bool {
         match &self.link {
             Link::Socket(socket) => socket.tcp.peer_port().is_some_and(|client| {
-                self.server.scenario().is_connected_by_a_check(client, self.server.port.number())
+                owner::is_connected_by_a_check(
+                    self.server.scenario(),
+                    client,
+                    self.server.port.number(),
+                )
             }),
             #[cfg(feature = "mcp")]
             Link::Stdio { .. } => false,

@@ -12,10 +12,11 @@ use tokio::runtime::{Builder, Runtime};
 use super::snapshot;
 use crate::base::test::{Ended, TestBody};
 use crate::base::{Error, Test, backtrace, echo, lock, place, runtime, text};
-use crate::process::command;
+use crate::process::{command, view};
 use crate::protocol::{FromBody, Setup};
 use crate::scenario::Scenario;
 use crate::sys::{self, Channel};
+use crate::teardown;
 
 /// Where and when the test's own thread last panicked.
 static PANICKED: Mutex<Option<(String, u64)>> = Mutex::new(None);
@@ -54,36 +55,36 @@ pub(crate) fn run_and_exit(test: &'static Test, link: Channel, setup: Setup) -> 
 
 pub(crate) fn run(test: &'static Test, link: Channel, setup: Setup) {
     snapshot::begin(test);
-    let scenario = Scenario::begin(test, link, setup, &command::Hooks);
+    let scenario = Scenario::begin(test, link, setup, teardown::hand_over_late);
     report_panics(test, scenario.clone());
-    let teardown = |ended| {
+    let end_body = |ended| {
         judge(test, &scenario, ended);
         // For good, since none of the test's own code is left to run.
-        std::mem::forget(scenario.begin_teardown());
+        std::mem::forget(teardown::begin(&scenario));
     };
     match test.body {
         TestBody::Sync(body) => {
-            teardown(runtime::catch_now(body));
+            end_body(runtime::catch_now(body));
             if scenario.has_cleanups() {
-                runtime::fakes().block_on(scenario.clean_up_wholly());
+                runtime::fakes().block_on(teardown::clean_up_wholly(&scenario));
             }
         }
         TestBody::Async(body) => match build_runtime(test) {
             Ok(runtime) => {
-                teardown(runtime.block_on(runtime::catch(body())));
-                runtime.block_on(scenario.clean_up_wholly());
+                end_body(runtime.block_on(runtime::catch(body())));
+                runtime.block_on(teardown::clean_up_wholly(&scenario));
                 // Before the leak check, so that tasks drop the children they hold.
                 let _ = runtime::catch_now(|| runtime.shutdown_timeout(Duration::from_millis(100)));
             }
-            Err(error) => teardown(Ok(Err(Error::internal(format!(
+            Err(error) => end_body(Ok(Err(Error::internal(format!(
                 "cannot start the test's runtime: {error}"
             ))))),
         },
     }
-    let evidence = runtime::core().block_on(scenario.conclude());
-    runtime::core().block_on(scenario.judge_traced_crashes());
+    let evidence = runtime::core().block_on(teardown::conclude(&scenario));
+    runtime::core().block_on(view::judge_traced_crashes(&scenario));
     scenario.judge_late_checks();
-    scenario.judge_reading();
+    command::judge_unread(&scenario);
     if !scenario.has_failed()
         && scenario.skipped_at().is_none()
         && let Err(mismatch) = snapshot::compare(test, &evidence)
@@ -91,10 +92,10 @@ pub(crate) fn run(test: &'static Test, link: Channel, setup: Setup) {
         scenario.fail(mismatch);
     }
     if scenario.has_failed() {
-        scenario.print_diagnostics();
+        teardown::print_diagnostics(&scenario);
     }
     if scenario.has_failed() || crate::base::settings::keep() {
-        scenario.hand_over(evidence.full().clone());
+        teardown::hand_over(&scenario, evidence.full().clone());
     }
     echo::flush();
     scenario.send_done();

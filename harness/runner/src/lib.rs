@@ -11,6 +11,6 @@ pub mod support;
 
 use crate as entry;
 use harness_base::{self as base, evidence, protocol};
-use harness_core::{process, scenario};
+use harness_core::{process, scenario, teardown};
 use harness_sys as sys;
 use harness_warden as roles;

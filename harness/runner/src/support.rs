@@ -7,6 +7,7 @@ use std::pin::Pin;
 
 use super::{body, role, runner};
 use crate::base::{Error, Failure, backtrace};
+use crate::process::command::note_binary;
 use crate::scenario::Scenario;
 use crate::sys;
 
@@ -75,7 +76,7 @@ pub fn bin(name: &str, built: &str) -> PathBuf {
     let path =
         announced.chain(moved_with_us).find(|path| path.is_file()).unwrap_or_else(|| built.into());
     if let Some(scenario) = Scenario::current() {
-        scenario.note_binary(&path, name);
+        note_binary(&scenario, &path, name);
     }
     path
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::CrashTest;
 use crate::base::{Error, OnDrop, text};
 use crate::evidence::{Finding, Reason};
-use crate::process::command::{MAY_CRASH, Until};
+use crate::process::command::{Endings, MAY_CRASH, Until};
 use crate::protocol::FromBody;
 use crate::protocol::observe::recording::{DiskError, MAX_BYTES, MAX_STEPS, Request, Step};
 use crate::protocol::observe::{SpoolReader, ToObserver};
@@ -59,7 +59,8 @@ impl Run {
         steps.extend(std::iter::from_fn(|| reader.next_step()));
         // The verdict is about what it left, however it ended.
         let (is_cut, _) = (output.truncated(), output.status());
-        let crash = test.scenario.crash_since(began).or_else(|| hidden_crash(test, &steps));
+        let crash =
+            Endings::of(&test.scenario).crash_since(began).or_else(|| hidden_crash(test, &steps));
         let (stdout, status) = (output.stdout_bytes().into(), output.status_text());
         let mut run = Self { steps, stdout, status, crash };
         run.settle_cut_prints();
@@ -131,7 +132,9 @@ impl Run {
 /// Fails the test for a crash that no status has shown, such as that of a server which a script has run.
 fn hidden_crash(test: &CrashTest, steps: &[Step]) -> Option<Error> {
     let failure = steps.iter().filter(|_| !test.command.may_crash).find_map(|step| match step {
-        Step::Died { pid, name, status } if test.scenario.is_unseen_crash(&[*pid], *status) => {
+        Step::Died { pid, name, status }
+            if Endings::of(&test.scenario).is_unseen_crash(&[*pid], *status) =>
+        {
             let (command, ending) = (&test.command.name, text::ending(*status));
             Some(Error::violated(format!("`{command}` > `{name}` {ending}")))
         }

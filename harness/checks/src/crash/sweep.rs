@@ -13,6 +13,7 @@ use super::run::Run;
 use super::{CrashTest, State, history};
 use crate::base::{Error, Result, echo, runtime, text};
 use crate::evidence::{Finding, Reason, Topic};
+use crate::process::command::{Endings, stopping};
 use crate::protocol::observe::recording::DiskError;
 use crate::scenario::Probe;
 use crate::sys;
@@ -194,7 +195,7 @@ impl<C: FnMut(State) -> F, F: Future<Output = Result>> Sweep<'_, C> {
             let what = format!("`{}` to end, with {words} call {}", test.command.name, index + 1);
             let run =
                 test.scenario.bounded_local(&what, test.caller, self.probe.round(record)).await;
-            self.probe.end_commands(&test.scenario).await;
+            stopping::end_commands_of(&self.probe, &test.scenario).await;
             let run = run.map_err(|timeout| (Reason::RunFailed, timeout))??;
             let end = self.confirm(&run)?;
             let Some(call) = end.failed_call() else { return run.ensure_no_crash("a sound disk") };
@@ -237,7 +238,7 @@ impl<C: FnMut(State) -> F, F: Future<Output = Result>> Sweep<'_, C> {
         // which a program crashes is not.
         let earlier = self.promises.iter().rev().filter(|it| **it != promise).take(EARLIER);
         let mut earlier = Vec::from_iter(earlier.copied().chain([Promise::default()]));
-        if self.test.scenario.crash_since(began).is_some() {
+        if Endings::of(&self.test.scenario).crash_since(began).is_some() {
             earlier.clear();
         }
         let mut is_sound =
@@ -304,14 +305,14 @@ impl<C: FnMut(State) -> F, F: Future<Output = Result>> Sweep<'_, C> {
         let ended = scenario
             .bounded_local(&format!("the check, after {crash}"), self.test.caller, check)
             .await;
-        self.probe.end_commands(scenario).await;
+        stopping::end_commands_of(&self.probe, scenario).await;
         let cause =
             match ended.map_err(|timeout| (Reason::CheckHung, self.probe.explain(timeout)))? {
                 Ok(checked) => checked.err().map(|failure| failure.0),
                 Err(panic) => Some(panic),
             };
         // A check that expects a refusal would take a crash for one.
-        let cause = scenario.crash_since(began).or(cause);
+        let cause = Endings::of(scenario).crash_since(began).or(cause);
         self.passed.insert((disk.fingerprint(), promise), cause.is_none());
         Ok(cause)
     }

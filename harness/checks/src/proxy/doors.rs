@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use super::bypass::{Look, Way, unix_label};
 use super::holdings::Holder;
 use super::sides::{TICK, before};
+use crate::process::command::Commands;
 use crate::sys::{self, Meter, MeterReading, OwnCall};
 
 /// By inode.
@@ -116,7 +117,7 @@ impl Door {
                     words.filter(|word| !word.is_empty()).map(Path::new).any(is_it)
                 };
                 sys::has_called(&OwnCall::Unix(file.into()), since)
-                    || look.sides.reporter.scenario.commands().has_errand(since, &names_it)
+                    || Commands::of(&look.sides.reporter.scenario).has_run_with(since, &names_it)
             }
         }
     }

@@ -8,7 +8,7 @@ use super::faults::Fired;
 use super::holdings::Holdings;
 use crate::base::{Error, scaled};
 use crate::evidence::Reason;
-use crate::process::command::Process;
+use crate::process::command::{Commands, Process};
 use crate::scenario::Reporter;
 use crate::sys::{self, OwnCall, SocketTable};
 
@@ -140,7 +140,7 @@ impl Sides {
         let port = port.to_string();
         let names_it =
             |text: &str| text.split(|it: char| !it.is_ascii_digit()).any(|it| it == port);
-        self.reporter.scenario.commands().has_errand(since, &names_it)
+        Commands::of(&self.reporter.scenario).has_run_with(since, &names_it)
     }
 
     /// Bytes are passing that the partition might have had to hold. That is said once.

@@ -10,7 +10,7 @@ use super::pane::Pane;
 use super::server::{ServerProcess, TmuxServer, have_reaped};
 use super::session::CAPTURE_LIMIT;
 use crate::base::{Error, ErrorKind, lock, runtime, scaled, text};
-use crate::process::command::{Capture, Ending, how_it_ended};
+use crate::process::command::{Capture, Ending, Endings, how_it_ended};
 use crate::protocol::Exit;
 use crate::sys;
 
@@ -32,7 +32,7 @@ impl Pane {
         let (scenario, started) = (&server.scenario, self.started.as_ref());
         let may_crash = self.may_crash(server);
         if may_crash {
-            scenario.allow_crashes_under(pid);
+            Endings::of(scenario).allow_crashes_under(pid);
         }
         let mut screen = Capture::of_screen(text);
         let ending = Ending {
@@ -50,7 +50,7 @@ impl Pane {
             is_awaited: false,
             taken: &self.taken,
         };
-        scenario.note_ending(&ending, |context| {
+        Endings::of(scenario).note(&ending, |context| {
             let message = format!(
                 "the command of the tmux session `{}` {}{context}",
                 self.name,
@@ -90,7 +90,7 @@ impl TmuxServer {
             is_awaited: false,
             taken: &Arc::default(),
         };
-        self.scenario.note_ending(&ending, |context| {
+        Endings::of(&self.scenario).note(&ending, |context| {
             let who = if name.is_empty() {
                 "a command".into()
             } else {
@@ -111,7 +111,7 @@ impl TmuxServer {
         for child in sys::children_of(server.pid) {
             let is_known = panes.iter().any(|pane| pane.program == Some(child.id));
             if !is_known && self.may_crash.load(SeqCst) {
-                self.scenario.allow_crashes_under(child.id.pid);
+                Endings::of(&self.scenario).allow_crashes_under(child.id.pid);
             }
             if !child.is_alive() && server.is_alive() {
                 runtime::timeout(scaled(CAPTURE_LIMIT), have_reaped(server, child.id)).await;
@@ -122,7 +122,7 @@ impl TmuxServer {
     /// Tells the trace, which sees these crashes for itself, if they are meant.
     pub(super) fn excuse_traced_crashes(&self) {
         if let Some(running) = self.running().filter(|_| self.may_crash.load(SeqCst)) {
-            self.scenario.allow_crashes_under(running.process.pid() as _);
+            Endings::of(&self.scenario).allow_crashes_under(running.process.pid() as _);
         }
     }
 }

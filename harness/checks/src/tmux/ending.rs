@@ -9,6 +9,7 @@ use super::server::{Row, TmuxServer};
 use super::session::TmuxSession;
 use crate::base::{BoxFuture, Error, lock, sort, text};
 use crate::evidence::{Reason, Report};
+use crate::process::command::Endings;
 use crate::protocol::ProcessLabel;
 use crate::scenario::Fixture;
 
@@ -25,7 +26,7 @@ impl TmuxServer {
             pane.is_interrupted.store(true, SeqCst);
             // From here on its crash would be seen as that of an orphan of the server's.
             if let Some(program) = pane.program.filter(|it| pane.may_crash(self) && it.is_alive()) {
-                self.scenario.allow_crashes_under(program.pid);
+                Endings::of(&self.scenario).allow_crashes_under(program.pid);
             }
         }
         self.settle_children(running).await;

@@ -92,7 +92,7 @@ impl Tmux {
             tmux: self.clone(),
             name: name.into(),
             command,
-            size: crate::terminal::sight::DEFAULT_SIZE,
+            size: crate::terminal::screen_checks::DEFAULT_SIZE,
             has_holder: true,
         }
     }

@@ -9,6 +9,7 @@ use super::echo::Echoes;
 use super::scripts::PaneScripts;
 use crate::base::{Caller, lock, text};
 use crate::evidence::stable;
+use crate::process::command::Endings;
 use crate::protocol::EndingKey;
 use crate::scenario::Scenario;
 use crate::sys::Id;
@@ -71,7 +72,7 @@ impl Pane {
 
     /// The test has seen how its command ended.
     pub(super) fn take_ending(&self, scenario: &Scenario) {
-        self.key().and_then(|key| scenario.take_ending(key, &self.taken));
+        self.key().and_then(|key| Endings::of(scenario).take(key, &self.taken));
     }
 
     /// Its latest capture, each line labelled with its name.

@@ -15,7 +15,7 @@ use crate::base::{
 use crate::evidence::Topic;
 use crate::process::view::OwnedProcess;
 use crate::terminal::keys;
-use crate::terminal::sight;
+use crate::terminal::screen_checks;
 
 pub(super) const CAPTURE_LIMIT: Duration = Duration::from_secs(5);
 /// The flags that capture the history too, with wrapped lines joined.
@@ -149,7 +149,7 @@ impl TmuxSession {
     ) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         let (session, text, caller) = (self.clone(), text.to_owned(), caller());
         async move {
-            let shows = sight::shows(&text).at(caller)?;
+            let shows = screen_checks::shows(&text).at(caller)?;
             let what = format!("show {text:?}");
             let mut is_echoed = false;
             let mut answers = |it: &ScreenCapture| {
@@ -182,7 +182,7 @@ impl TmuxSession {
                 passed = Some(tidy(&capture.text)).filter(|screen| check(screen));
                 passed.is_some()
             };
-            let capture = session.until(sight::PASS_THE_CHECK, &[], passes, caller).await?;
+            let capture = session.until(screen_checks::PASS_THE_CHECK, &[], passes, caller).await?;
             passed.ok_or_else(|| {
                 session.exited("before its screen passed the check", &capture).at(caller)
             })

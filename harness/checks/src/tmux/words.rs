@@ -2,7 +2,7 @@
 
 use crate::base::{Error, Result};
 use crate::terminal::keys::Key;
-use crate::terminal::sight;
+use crate::terminal::screen_checks;
 
 const MAX_NAME: usize = 200;
 
@@ -29,7 +29,7 @@ pub(super) fn session_name(name: &str) -> Result<String, Error> {
 }
 
 pub(super) fn size(size: (u16, u16)) -> Result<[String; 2], Error> {
-    sight::check_size(size).map(|(columns, rows)| [columns.to_string(), rows.to_string()])
+    screen_checks::check_size(size).map(|(columns, rows)| [columns.to_string(), rows.to_string()])
 }
 
 /// The argument for one key. tmux would type out a name that it does not know or cannot send.

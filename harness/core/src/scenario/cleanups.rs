@@ -3,9 +3,7 @@
 use std::time::Duration;
 
 use super::Scenario;
-use crate::base::{
-    BoxFuture, Caller, Error, FAST, Result, caller, poll_until, runtime, scaled, text,
-};
+use crate::base::{BoxFuture, Caller, Error, Result, caller, runtime, scaled, text};
 
 /// How long a deferred cleanup may take, unless [`Scenario::within`] says otherwise.
 const CLEANUP_LIMIT: Duration = Duration::from_secs(10);
@@ -50,32 +48,23 @@ impl Scenario {
         scaled(self.limit.unwrap_or(CLEANUP_LIMIT))
     }
 
-    pub(super) async fn stop_processes(&self) {
-        self.state().is_stopping = true;
-        let stopped = self.shared.commands.stop_all(self).await;
-        self.state().stopped += stopped;
-    }
-
     pub fn has_cleanups(&self) -> bool {
         let state = self.state();
         !state.cleanups.is_empty() || !state.after_stop.is_empty() || state.cleaning > 0
     }
 
-    /// Runs the cleanups, and waits for any that a `finish()` in another task is running.
-    pub async fn clean_up_wholly(&self) {
-        poll_until!(FAST, {
-            self.clean_up().await;
-            (!self.has_cleanups()).then_some(())
-        })
-        .await;
+    pub(crate) fn has_cleanups_after_stop(&self) -> bool {
+        !self.state().after_stop.is_empty()
     }
 
-    /// Judges what the teardown would disturb, such as invariants, and runs the cleanups.
-    pub(super) async fn clean_up(&self) {
-        let checks = self.state().early_checks.clone();
-        for check in checks {
-            let _ = check.report().await;
-        }
+    /// The processes have stopped, so the cleanups that waited for that are due.
+    pub(crate) fn release_cleanups_after_stop(&self) {
+        let state = &mut *self.state();
+        state.cleanups.append(&mut state.after_stop);
+    }
+
+    /// Runs the cleanups that are due, newest first.
+    pub(crate) async fn run_cleanups(&self) {
         loop {
             let mut running = {
                 let mut state = self.state();
@@ -83,13 +72,7 @@ impl Scenario {
                 RunningCleanup(self, state.cleanups.pop())
             };
             let Some(Cleanup { future, limit, caller }) = &mut running.1 else {
-                if self.state().after_stop.is_empty() {
-                    return;
-                }
-                self.stop_processes().await;
-                let after_stop = std::mem::take(&mut self.state().after_stop);
-                self.state().cleanups.extend(after_stop);
-                continue;
+                return;
             };
             let (limit, caller) = (*limit, *caller);
             self.extend_deadline(limit);

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-use super::Scenario;
+use super::{Phase, Scenario};
 use crate::base::{BoxFuture, Caller, Error, runtime, sort};
 use crate::evidence::{Findings, Reason, Report};
 
@@ -41,9 +41,9 @@ pub trait Fixture: Send + Sync + 'static {
 
 /// A fixture's place in the scenario.
 #[derive(Clone)]
-pub struct Slot(Arc<Held>);
+pub struct Slot(Arc<SlotState>);
 
-struct Held {
+struct SlotState {
     fixture: Arc<dyn Fixture>,
     caller: Caller,
     report: OnceCell<Report>,
@@ -70,14 +70,29 @@ impl Scenario {
     /// but still counts, through [`Self::judge_late_checks`].
     pub(crate) fn adopt_check(&self, check: Arc<dyn Fixture>, caller: Caller) -> Slot {
         let (slot, mut state) = (Slot::new(check, caller), self.state());
-        if state.closed { &mut state.late_checks } else { &mut state.fixtures }.push(slot.clone());
+        match state.phase {
+            Phase::Closed => state.late_checks.push(slot.clone()),
+            _ => state.fixtures.push(slot.clone()),
+        }
         slot
+    }
+
+    /// Judges what the teardown would disturb, such as invariants.
+    pub(crate) async fn judge_early_checks(&self) {
+        let checks = self.state().early_checks.clone();
+        for check in checks {
+            check.report().await;
+        }
+    }
+
+    /// Oldest first.
+    pub(crate) fn fixtures(&self) -> Vec<Slot> {
+        self.state().fixtures.clone()
     }
 
     /// Whether a fixture has a finding by now that will fail the test.
     pub fn has_findings(&self) -> bool {
-        let fixtures = self.state().fixtures.clone();
-        fixtures.iter().any(|fixture| !fixture.failures(&fixture.latest()).is_empty())
+        self.fixtures().iter().any(|fixture| !fixture.failures(&fixture.latest()).is_empty())
     }
 
     /// Fails the test for the findings of each late check that it has not read.
@@ -91,7 +106,7 @@ impl Scenario {
 impl Slot {
     fn new(fixture: Arc<dyn Fixture>, caller: Caller) -> Self {
         let (report, is_taken, read) = Default::default();
-        Self(Arc::new(Held { fixture, caller, report, is_taken, read }))
+        Self(Arc::new(SlotState { fixture, caller, report, is_taken, read }))
     }
 
     /// Hands the report to the test, which judges it if it reads it. It is the same each time.
@@ -100,15 +115,15 @@ impl Slot {
         self.report().await.for_test(&self.0.read)
     }
 
-    pub(super) async fn quiesce(&self) {
+    pub(crate) async fn quiesce(&self) {
         self.0.fixture.quiesce().await;
     }
 
-    pub(super) fn diagnostics(&self) -> String {
+    pub(crate) fn diagnostics(&self) -> String {
         self.0.fixture.diagnostics()
     }
 
-    pub(super) async fn report(&self) -> &Report {
+    pub(crate) async fn report(&self) -> &Report {
         let judge = || async {
             runtime::catch(self.0.fixture.judge()).await.unwrap_or_else(|panic| {
                 let mut findings = Findings::default();

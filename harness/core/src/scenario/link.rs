@@ -86,7 +86,7 @@ impl Scenario {
         Trace::read(cursor, page_at).await
     }
 
-    pub(super) async fn ask(&self, question: &FromBody) -> Result<ToBody, Error> {
+    pub(crate) async fn ask(&self, question: &FromBody) -> Result<ToBody, Error> {
         let (asker, answer) = oneshot::channel();
         if let Some(askers) = lock(&self.shared.link.askers).as_mut() {
             askers.push_back(asker);
@@ -97,12 +97,12 @@ impl Scenario {
         answer.await.map_err(|_| Error::unproven("the test's warden is gone"))
     }
 
-    pub(super) async fn listen_to_warden(self) {
+    pub(super) async fn listen_to_warden(self, on_timeout: fn(&Self)) {
         let channel = self.shared.link.channel.sink().share();
         if let Ok(mut channel) = sys::readable(channel) {
             while let Some(message) = runtime::receive(&mut channel).await {
                 if let ToBody::TimedOut = message {
-                    self.hand_over_late();
+                    on_timeout(&self);
                 } else if let Some(asker) =
                     lock(&self.shared.link.askers).as_mut().and_then(VecDeque::pop_front)
                 {

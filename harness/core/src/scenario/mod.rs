@@ -1,11 +1,13 @@
 //! A test's handle on everything that it owns.
 
 mod cleanups;
+mod deadline;
 mod ending;
 mod extensions;
 pub mod files;
 mod fixture;
 mod link;
+mod liveness;
 mod order;
 pub mod port;
 mod probe;
@@ -25,14 +27,11 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
-use tokio::sync::OnceCell;
-
 use crate::base::{Caller, Error, Result, Scratch, Test, debug, lock, runtime};
-use crate::evidence::{self, EventLog, Evidence, Placeholders};
+use crate::evidence::{self, EventLog, Placeholders};
 use crate::protocol::{FromBody, Setup};
 use crate::sys::{Channel, Root};
 
-pub(crate) use extensions::CommandHooks;
 pub use fixture::{Fixture, Slot};
 pub(crate) use probe::ProbedCommand;
 pub use probe::{Probe, Probing};
@@ -67,10 +66,8 @@ struct ScenarioCore {
     link: link::Link,
     state: Mutex<ScenarioState>,
     placeholders: Mutex<Placeholders>,
-    commands: &'static dyn CommandHooks,
     extensions: extensions::Extensions,
     actions: AtomicU64,
-    evidence: OnceCell<Evidence>,
 }
 
 #[derive(Default)]
@@ -84,19 +81,25 @@ struct ScenarioState {
     early_checks: Vec<Slot>,
     cleanups: Vec<cleanups::Cleanup>,
     after_stop: Vec<cleanups::Cleanup>,
-    /// Whether the teardown has begun to end processes, and how many it has ended.
-    is_stopping: bool,
-    stopped: usize,
-    /// How many cleanups are being awaited, and how many teardowns are under way.
+    phase: Phase,
+    /// How many cleanups are being awaited.
     cleaning: usize,
-    teardowns: usize,
-    /// The warden has the programs' last lines from before the teardown.
-    has_quoted: bool,
+    /// How many pauses of the test's deadline are in force.
+    pauses: usize,
     /// When the test called `skip`.
     skipped: Option<u64>,
     waits: BTreeMap<usize, String>,
-    /// The end of the test is past its cleanups, so nothing new may start.
-    closed: bool,
+}
+
+/// How far the test has got towards its end.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Phase {
+    #[default]
+    Running,
+    /// The teardown has begun to end processes. Cleanups may still run.
+    Stopping,
+    /// The cleanups are over too, so nothing new may start.
+    Closed,
 }
 
 impl Scenario {
@@ -131,12 +134,8 @@ impl Scenario {
 
 /// What the rest of the harness needs from the scenario.
 impl Scenario {
-    pub fn begin(
-        test: &'static Test,
-        link: Channel,
-        setup: Setup,
-        commands: &'static dyn CommandHooks,
-    ) -> Self {
+    /// `on_timeout` answers a warden whose deadline has passed.
+    pub fn begin(test: &'static Test, link: Channel, setup: Setup, on_timeout: fn(&Self)) -> Self {
         let scratch = &setup.scratch;
         let shared = ScenarioCore {
             test,
@@ -145,16 +144,14 @@ impl Scenario {
             link: link::Link::new(link),
             state: Mutex::default(),
             placeholders: Mutex::new(Placeholders::of(test, scratch)),
-            commands,
             extensions: Default::default(),
             actions: AtomicU64::new(0),
-            evidence: OnceCell::new(),
             setup,
         };
         let scenario =
             CURRENT.get_or_init(|| Self { shared: Arc::new(shared), limit: None, probe: None });
         scenario.send(&FromBody::Entered);
-        runtime::core().spawn(scenario.clone().listen_to_warden());
+        runtime::core().spawn(scenario.clone().listen_to_warden(on_timeout));
         scenario.clone()
     }
 
@@ -181,7 +178,7 @@ impl Scenario {
         name: &str,
         write: impl FnOnce(&Path) -> std::io::Result<()>,
     ) -> std::io::Result<String> {
-        let folder = self.shared.setup.spec.artifacts.claim()?.join(name);
+        let folder = self.failure_folder()?.join(name);
         write(&folder).map(|()| self.shared.test.shown_folder(&folder))
     }
 
@@ -266,20 +263,31 @@ impl Scenario {
         }
     }
 
+    /// The failure that happened first.
+    pub(crate) fn first_failure(&self) -> Option<Error> {
+        self.state().failures.iter().min_by_key(|failure| failure.time()).cloned()
+    }
+
     pub fn has_failed(&self) -> bool {
         !self.state().failures.is_empty()
     }
 
     /// Whether the teardown has begun to end processes.
     pub fn is_closing(&self) -> bool {
-        self.state().is_stopping
+        self.state().phase != Phase::Running
+    }
+
+    /// It never goes back.
+    pub(crate) fn advance_to(&self, phase: Phase) {
+        let mut state = self.state();
+        state.phase = state.phase.max(phase);
     }
 
     /// Refuses to start anything that the end of the test would miss.
     pub fn ensure_unfinished(&self, caller: Caller) -> Result<(), Error> {
         let refusal =
             || Error::unproven("the scenario has finished, so nothing can be added to it");
-        if self.state().closed { Err(refusal().at(caller)) } else { Ok(()) }
+        if self.state().phase == Phase::Closed { Err(refusal().at(caller)) } else { Ok(()) }
     }
 }
 

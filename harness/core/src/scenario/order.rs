@@ -3,8 +3,11 @@
 //! An event is known to lie between two readings of one clock. One came before another only if
 //! its whole interval did.
 
+use std::sync::MutexGuard;
+
 use super::Scenario;
-use crate::base::{At, Error, Result, caller};
+use super::liveness::Liveness;
+use crate::base::{At, Error, Result, caller, lock};
 use crate::evidence::{Event, EventKind, EventLog, Topic};
 use crate::protocol::FromBody;
 
@@ -36,6 +39,10 @@ impl Scenario {
         compared.at(caller)
     }
 
+    pub(crate) fn liveness(&self) -> MutexGuard<'_, Liveness> {
+        lock(self.extension())
+    }
+
     /// Adds a plain line to the timeline.
     pub fn event(&self, source: &str, topic: Topic, text: &str) {
         self.log(Event::new(source, text).about(topic));
@@ -45,9 +52,10 @@ impl Scenario {
     pub fn log(&self, event: Event) {
         if event.name.is_some() {
             // A program seen alive now exits after this event, which lets the two be ordered.
-            self.shared.commands.note_running(self);
+            let mut liveness = self.liveness();
+            liveness.check();
             if !matches!(event.topic, Topic::Start | Topic::Ready | Topic::Exit | Topic::Death) {
-                self.shared.commands.note_starting(self);
+                liveness.check_unannounced(self.root().id.pid);
             }
         }
         if event.kind != EventKind::Routine && !event.text.is_empty() {

@@ -3,7 +3,7 @@
 pub mod keys;
 #[cfg(feature = "terminal")]
 mod pty;
-pub mod sight;
+pub mod screen_checks;
 
 #[cfg(feature = "terminal")]
 pub use pty::{NewTerminal, Screen, Terminal};

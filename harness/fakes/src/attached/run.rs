@@ -11,7 +11,7 @@ use super::state::{AttachedCore, Run, Step};
 use crate::base::{Error, SLOW, Signal, poll_until, runtime, scaled, text};
 use crate::evidence::{Finding, Reason};
 use crate::fake::relay::{Relay, Stream};
-use crate::process::command::{OwningCommand, Process};
+use crate::process::command::{OwningCommand, Process, owner};
 use crate::sys::{self, Id};
 
 /// What the client exits with when the run did not reach its end.
@@ -29,7 +29,7 @@ pub(super) fn client_killed() -> Finding {
 pub(super) async fn run(shared: &AttachedCore, relay: Relay) {
     let (scenario, client) = (shared.scenario(), relay.peer());
     let line = scenario.lineage(client).unwrap_or_default();
-    let launcher = scenario.command_of(client).await;
+    let launcher = owner::command_of(scenario, client).await;
     let program = launcher.as_ref().map(|launcher| launcher.program);
     let is_wrapper = |id: &Id| {
         matches!(&sys::arguments(id.pid)[..], [.., flag, script]

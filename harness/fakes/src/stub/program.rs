@@ -12,6 +12,7 @@ use crate::base::{BoxFuture, Caller, Error, text};
 use crate::evidence::{Findings, Reason, Report};
 use crate::fake::engine::{Choice, Engine, Matcher, Rule, Served};
 use crate::fake::relay;
+use crate::process::command::Commands;
 use crate::scenario::{Fixture, Scenario};
 use crate::sys;
 
@@ -87,7 +88,7 @@ impl StubProgram {
                 "the stub `{name}` may have missed calls: {why}"
             )));
         }
-        let commands = scenario.commands();
+        let commands = Commands::of(scenario);
         let command = commands.blind_to(&path, self.made).filter(|_| forbids)?;
         let failure = format!(
             "the stub `{name}` may have missed calls: `{command}` was given a PATH that does not lead to it"

@@ -10,6 +10,7 @@ use crate::base::{Result, runtime, text};
 use crate::evidence::{Event, Reason, Topic};
 use crate::fake::engine::{Action, Engine, FakeProcess, Served};
 use crate::fake::relay::{Relay, Stream};
+use crate::process::command::owner;
 use crate::scenario::Probing;
 
 /// The exit code of a call that has failed the test.
@@ -34,7 +35,7 @@ pub(super) fn begin(program: &Arc<StubProgram>, relay: Relay) {
             scenario.event(&program.name, Topic::Fault, &format!("fault {fault}"));
         }
         let next = served.as_ref().filter(|it| it.action.does_work()).map(|it| it.rule.next_answer());
-        let probing = scenario.probe_behind(relay.peer()).await;
+        let probing = owner::probe_behind(scenario, relay.peer()).await;
         entry.progress().treatment = Some(Treatment {
             fault: served.as_ref().and_then(|it| it.fault),
             unexpected: served.is_none(),

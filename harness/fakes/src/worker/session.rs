@@ -23,6 +23,7 @@ use crate::evidence::{Reason, Topic};
 use crate::fake::engine::jsonrpc::{self, RpcKind};
 use crate::fake::engine::{Choice, Matcher, Rule, Served};
 use crate::fake::relay::{Broken, Relay, Stream};
+use crate::process::command::owner;
 
 /// How many answers may be waiting at once.
 const MAX_WAITING: usize = 10_000;
@@ -49,7 +50,8 @@ pub(super) fn begin(script: &Arc<Script>, relay: Relay) {
                 relay.kill().await;
             }
         });
-        if let Some(probing) = launch.reporter.scenario.probe_behind(launch.process).await {
+        if let Some(probing) = owner::probe_behind(&launch.reporter.scenario, launch.process).await
+        {
             launch.probing.get_or_init(|| probing);
         }
         let _ = session.serve().await;

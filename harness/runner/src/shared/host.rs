@@ -9,6 +9,7 @@ use tokio::io::unix::AsyncFd;
 use super::{client, value};
 use crate::base::test::Ended;
 use crate::base::{Caller, Error, SLOW, Watched, runtime, scaled, secret};
+use crate::process::command::{self, Commands, Endings};
 use crate::protocol::FromBody;
 use crate::protocol::shared::{Errand, Offer, ToHost};
 use crate::scenario::Scenario;
@@ -61,7 +62,7 @@ async fn answer(scenario: &Scenario, name: &str, value: String) -> Ended {
     let (secrets, placeholders) = (secret::all(), scenario.placeholders().export(name));
     let scratch = scenario.scratch().clone();
     let mut offer = Offer { value, scratch, placeholders, secrets, last_lines: String::new() };
-    scenario.judge_reading();
+    command::judge_unread(scenario);
     if !is_sound(scenario).await {
         return Ok(());
     }
@@ -81,7 +82,7 @@ async fn answer(scenario: &Scenario, name: &str, value: String) -> Ended {
             Some(false) if is_sound(scenario).await => {
                 wanted.lock().check = false;
                 offer.last_lines =
-                    scenario.commands().last_lines().into_iter().map(|it| it.1).collect();
+                    Commands::of(scenario).last_lines().into_iter().map(|it| it.1).collect();
                 // The keeper must have their secrets first.
                 scenario.warden_is_done().await;
                 keeper.send(&offer).map_err(|error| {
@@ -105,12 +106,12 @@ async fn listen(mut keeper: AsyncFd<Channel>, wanted: Arc<Watched<Wanted>>) {
 }
 
 fn has_failed(scenario: &Scenario) -> bool {
-    scenario.has_failed() || scenario.has_bad_ending()
+    scenario.has_failed() || Endings::of(scenario).has_bad_one()
 }
 
 /// Whether all is well, counting everything that has happened by the time of the call.
 async fn is_sound(scenario: &Scenario) -> bool {
     client::check_all(scenario).await;
-    scenario.catch_up_with_programs().await;
+    command::stopping::catch_up(scenario).await;
     !has_failed(scenario) && !scenario.has_findings()
 }

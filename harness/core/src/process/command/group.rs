@@ -5,6 +5,7 @@ use std::future::poll_fn;
 use std::pin::pin;
 
 use crate::base::OnDrop;
+use crate::process::command::Commands;
 use crate::scenario::Scenario;
 
 thread_local!(static CURRENT: Cell<Option<CommandGroup>> = const { Cell::new(None) });
@@ -34,7 +35,7 @@ impl CommandGroup {
 
     /// Ends all that is left of them, newest first. The wardens bound the wait.
     pub async fn end(self, scenario: &Scenario) {
-        let live = Vec::from_iter(scenario.commands().live.values().cloned());
+        let live = Commands::of(scenario).live();
         let ours = live.iter().filter(|it| it.entry.group == Some(self) && !it.command.is_tool);
         for launch in ours.rev() {
             launch.sweep().await;

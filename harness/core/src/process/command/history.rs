@@ -1,27 +1,19 @@
 //! The commands that a scenario has run: for the evidence, the logs and the end of the test.
 
 use std::collections::{BTreeMap, HashSet, VecDeque};
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::endings::liveness::Liveness;
-use super::endings::recent_runs::Errands;
-use super::endings::unread::Unread;
-use super::endings::verdict::Endings;
+use super::endings::recent_runs::RecentRuns;
 use super::group::CommandGroup;
 use super::output::recorded::Recorded;
 use super::setup::environment::OwnPaths;
-use super::{Command, Input, Launch, Process, ready};
-use crate::base::{BoxFuture, Error, OnDrop, Result, Signal, lock, place, runtime, scaled, text};
-use crate::evidence::EventKind;
-use crate::evidence::page::Exhibits;
+use super::{Command, Input, Launch, Process};
+use crate::base::{Error, OnDrop, Result, lock, text};
 use crate::evidence::stable::{self, Steps};
-use crate::protocol::GRACE;
-use crate::scenario::{CommandHooks, Probe, Scenario};
+use crate::scenario::Scenario;
 use crate::sys;
 
 const MAX_ENTRIES: usize = 100_000;
@@ -37,10 +29,7 @@ pub struct Commands {
     finished: VecDeque<Arc<Launch>>,
     /// Whether a repeated check has ever run a command.
     pub(super) probed: bool,
-    pub(super) endings: Endings,
-    pub(super) errands: Errands,
-    pub(super) liveness: Liveness,
-    pub(super) unread: Vec<Unread>,
+    pub(super) recent_runs: RecentRuns,
     pub(super) own_paths: OwnPaths,
     /// The serial numbers of the starts whose logs are in the scratch folder.
     pub(super) saved_logs: HashSet<usize>,
@@ -75,7 +64,7 @@ impl CommandEntry {
     /// Begins the span, at the call rather than at the first poll.
     pub(super) fn open(mut command: Command) -> (Arc<Command>, Input, Self) {
         command.probe = command.scenario.probing().filter(|_| !command.is_tool);
-        command.scenario.commands().probed |= command.probe.is_some();
+        Commands::of(&command.scenario).probed |= command.probe.is_some();
         let record = CommandRecord { span: (sys::now(), u64::MAX), ..CommandRecord::default() };
         let (input, command) = (command.stdin.take(), Arc::new(command));
         let (record, process) =
@@ -94,7 +83,7 @@ impl CommandEntry {
         if !self.command.is_listed() || std::mem::replace(&mut lock(&self.record).listed, true) {
             return Ok(());
         }
-        let entries = &mut self.command.scenario.commands().entries;
+        let entries = &mut Commands::of(&self.command.scenario).entries;
         if entries.len() >= MAX_ENTRIES {
             return Err(Error::unproven(format!("a test may run at most {MAX_ENTRIES} commands")));
         }
@@ -127,7 +116,7 @@ impl CommandEntry {
         lock(&self.record).last_pid = Some(pid);
     }
 
-    fn forms(&self, scenario: &Scenario) -> ((u64, u64, Value), Value) {
+    fn forms(&self) -> ((u64, u64, Value), Value) {
         let (record, command) = (lock(&self.record), &self.command);
         let words = command.words();
         let mut common = json!({});
@@ -145,7 +134,7 @@ impl CommandEntry {
         full["program"] = text::lossless(&command.program).into();
         full["arguments"] = json!(words[1..]);
         full["dir"] = text::lossless(command.dir.as_os_str()).into();
-        full["at"] = scenario.seconds(record.span.0).into();
+        full["at"] = command.scenario.seconds(record.span.0).into();
         full["pid"] = json!(record.last_pid);
         common["command"] = stable::line(words);
         ((record.span.0, record.span.1, common), full)
@@ -153,10 +142,29 @@ impl CommandEntry {
 }
 
 impl Commands {
+    pub fn of(scenario: &Scenario) -> MutexGuard<'_, Self> {
+        lock(scenario.extension())
+    }
+
+    /// Every start whose tree may live, oldest first.
+    pub(super) fn live(&self) -> Vec<Arc<Launch>> {
+        self.live.values().cloned().collect()
+    }
+
+    /// The commands in the stable and the full evidence.
+    pub(crate) fn entries(&self) -> (Value, Value) {
+        let (mut stable, mut full) = (Vec::new(), Vec::new());
+        for entry in &self.entries {
+            let forms = entry.forms();
+            stable.push(forms.0);
+            full.push(forms.1);
+        }
+        (stable::calls(stable), full.into())
+    }
+
     /// Moves a start whose tree is empty to the finished ones.
     pub(super) fn retire(&mut self, serial: usize) {
-        self.liveness.forget(serial);
-        self.live.get(&serial).inspect(|launch| self.errands.note(launch));
+        self.live.get(&serial).inspect(|launch| self.recent_runs.note(launch));
         self.finished.extend(self.live.remove(&serial));
         if self.finished.len() > KEPT_LOGS {
             // A probe's or a tool's output goes first, lest it crowd out the test's own.
@@ -175,51 +183,13 @@ impl Commands {
     }
 }
 
-impl Scenario {
-    pub fn commands(&self) -> MutexGuard<'_, Commands> {
-        lock(self.extension())
-    }
-
-    /// Lets the started programs finish what they are in the middle of, and takes in all that they
-    /// have printed, and each exit, by then.
-    pub async fn catch_up_with_programs(&self) {
-        for launch in live(self).iter().filter(|launch| launch.number > 0) {
-            ready::until_tree_rests(launch).await;
-            // A warden reaps between two requests, and says what it found before it answers.
-            for _ in 0..2 {
-                launch.signal(0, false).await;
-            }
-            launch.read_now();
-        }
-    }
-}
-
-impl Probe {
-    /// Kills whatever its commands have left running, and waits until that is gone.
-    pub async fn end_commands(&self, scenario: &Scenario) {
-        let is_ours =
-            |launch: &&Arc<Launch>| launch.command.probe.as_ref().is_some_and(|it| self.owns(it));
-        for launch in live(scenario).iter().filter(is_ours) {
-            launch.stop(Signal::Kill, Duration::ZERO);
-            let _ = launch.until(|state| state.over.clone()).await;
-        }
-    }
-}
-
-fn live(scenario: &Scenario) -> Vec<Arc<Launch>> {
-    scenario.commands().live.values().cloned().collect()
-}
-
-/// Joins the commands to their scenario.
-pub struct Hooks;
-
 impl Process {
     /// One scan of its live processes, even in the middle of a restart. `None` for the moment in
     /// which a program may be running whose warden has not said so yet.
     #[doc(hidden)]
     pub fn members(&self) -> Option<Vec<sys::Proc>> {
         let launch = self.launch();
-        let mut starts = live(&launch.command.scenario);
+        let mut starts = Commands::of(&launch.command.scenario).live();
         starts.retain(|it| it.entry.process == launch.entry.process);
         let is_known = starts.iter().all(|it| it.state().started.is_some());
         is_known.then(|| starts.iter().flat_map(|it| it.members()).collect())
@@ -228,90 +198,5 @@ impl Process {
     #[doc(hidden)]
     pub fn is(&self, other: &Self) -> bool {
         self.launch().entry.process == other.launch().entry.process
-    }
-}
-
-impl CommandHooks for Hooks {
-    fn note_running(&self, scenario: &Scenario) {
-        scenario.commands().liveness.check();
-    }
-
-    fn note_starting(&self, scenario: &Scenario) {
-        scenario.commands().liveness.check_unannounced(scenario.root().id.pid);
-    }
-
-    fn last_lines(&self, scenario: &Scenario) -> Vec<(String, String)> {
-        scenario.commands().last_lines()
-    }
-
-    fn screens(&self, scenario: &Scenario) -> String {
-        scenario.commands().screens()
-    }
-
-    fn stop_all<'a>(&self, scenario: &'a Scenario) -> BoxFuture<'a, usize> {
-        Box::pin(async move {
-            let (mut ended, launches) = (0, live(scenario));
-            // A fixture ends its own tool, in `quiesce`.
-            for launch in launches.iter().rev().filter(|it| it.number > 0 && !it.command.is_tool) {
-                let (signal, grace) = (
-                    launch.command.signal_to_stop(),
-                    scaled(launch.command.grace.unwrap_or(GRACE)),
-                );
-                // Once for the program, and once for what outlives it.
-                scenario.extend_deadline(2 * grace);
-                ready::until_tree_rests(launch).await;
-                if launch.command.terminal.is_some() {
-                    launch.read_now();
-                    let mut state = launch.state();
-                    state.tty.iter_mut().for_each(|tty| tty.freeze());
-                    // It was no daemon's launcher, so what it has left is a leak.
-                    if state.started.is_some_and(|started| !started.program.is_alive()) {
-                        continue;
-                    }
-                }
-                if launch.state().over.is_some() {
-                    continue;
-                }
-                launch.log(&format!("teardown {signal}"), |it| it.of_kind(EventKind::Teardown));
-                launch.stop(signal, grace);
-                ended += launch.until(|state| state.over.clone()).await.unwrap_or(0);
-            }
-            ended
-        })
-    }
-
-    fn before_sweep(&self, scenario: &Scenario) -> Vec<(sys::Pid, String)> {
-        let name = |launch: &Arc<Launch>| {
-            let mut state = launch.state();
-            state.is_being_swept = true;
-            let (label, line) = (launch.label(), launch.command.line(200));
-            let name = format!("{label} ({}): {line}", place(launch.caller));
-            Some((state.started?.root.id.pid, name))
-        };
-        live(scenario).iter().filter_map(name).collect()
-    }
-
-    fn after_sweep<'a>(&self, scenario: &'a Scenario) -> BoxFuture<'a> {
-        let all = async {
-            for launch in live(scenario) {
-                let _ = launch.until(|state| state.over.clone()).await;
-            }
-        };
-        Box::pin(async { _ = runtime::timeout(scaled(5 * GRACE), all).await })
-    }
-
-    fn judge_endings(&self, scenario: &Scenario) {
-        let failures = scenario.commands().endings.failures();
-        failures.into_iter().for_each(|failure| scenario.fail_unless_told(failure));
-    }
-
-    fn entries(&self, scenario: &Scenario) -> (Value, Value) {
-        let (stable, full): (Vec<_>, Vec<_>) =
-            scenario.commands().entries.iter().map(|entry| entry.forms(scenario)).unzip();
-        (stable::calls(stable), full.into())
-    }
-
-    fn exhibit(&self, scenario: &Scenario, logs: &Path, exhibits: &mut Exhibits) -> io::Result<()> {
-        scenario.commands().exhibit(logs, exhibits)
     }
 }

@@ -10,6 +10,7 @@
 //! | `endings/` | how it ends, and whether that fails the test |
 //! | `process` | `Process`: a started command, across restarts |
 //! | `history`, `group` | all the commands of a scenario, and those of one piece of work |
+//! | `stopping` | ending them all, for the teardown |
 
 mod endings;
 pub mod group;
@@ -20,6 +21,7 @@ mod process;
 mod ready;
 mod setup;
 mod start;
+pub mod stopping;
 #[cfg_attr(not(feature = "terminal"), allow(dead_code))]
 pub(crate) mod tty;
 
@@ -35,15 +37,16 @@ use history::CommandEntry;
 use start::input::Input;
 use start::launch::Launch;
 
-pub use endings::verdict::{Ending, MAY_CRASH, how_it_ended};
-pub(crate) use history::Commands;
-pub use history::Hooks;
+pub use endings::unread::judge_unread;
+pub use endings::verdict::{Ending, Endings, MAY_CRASH, how_it_ended};
+pub use history::Commands;
 pub use output::capture::Capture;
 pub use output::value::Output;
 pub use process::Process;
 pub use process::Until;
 pub use ready::Ready;
-pub use start::owner::OwningCommand;
+pub use setup::unprivileged::note_binary;
+pub use start::owner::{self, OwningCommand};
 pub use start::usage::Usage;
 
 const OUTPUT_LIMIT: usize = 8 << 20;

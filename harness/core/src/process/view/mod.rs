@@ -23,6 +23,7 @@ use crate::sys::{Id, Root};
 use journal::{ProcessJournal, journal};
 
 pub use claim::Claim;
+pub use crashes::judge_traced_crashes;
 pub use owned::{OwnedProcess, ProcessState, Receipt};
 pub use retired::Remains;
 pub use select::Select;

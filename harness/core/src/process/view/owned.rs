@@ -19,6 +19,7 @@ use crate::base::{
     Caller, Error, ErrorKind, FAST, Result, Signal, caller, debug, poll_until, runtime, text,
 };
 use crate::evidence::{Event, Topic, stable};
+use crate::process::command::Endings;
 use crate::protocol::ProcessLabel;
 use crate::sys::{self, Id, RunState, identity};
 
@@ -199,7 +200,8 @@ impl OwnedProcess {
             let what = format!("{process} to exit");
             let scenario = &process.view.scenario;
             scenario.bounded(&what, caller, process.exit()).await?;
-            scenario.note_awaited(process.id.pid, process.parent.map(|parent| parent.pid));
+            Endings::of(scenario)
+                .note_awaited(process.id.pid, process.parent.map(|parent| parent.pid));
             Ok(())
         }
     }
@@ -265,7 +267,7 @@ impl OwnedProcess {
             return Err(failure.of_kind(ErrorKind::NoSuchProcess));
         }
         self.view.scenario.scratch().adopt_segments(|| vec![self.id]);
-        self.view.scenario.note_signal(self.id, signal.number());
+        Endings::of(&self.view.scenario).note_signal(self.id, signal.number());
         match sys::signal(self.id, &[signal.number()]) {
             Ok(true) => Ok(()),
             Ok(false) => Err(exited()),

@@ -13,6 +13,7 @@ use super::journal::{ProcessJournal, journal};
 use super::{LISTED, OwnedProcess, Processes, Scope, check, list};
 use crate::base::{At, Caller, Error, FAST, Result, caller, poll_until, scaled, settings};
 use crate::evidence::{Finding, Reason, Report};
+use crate::process::command::Commands;
 use crate::sys::{self, Backend, Id, Pid, Proc, Tree};
 
 /// How long a view in which nothing is seen alive has to prove itself empty.
@@ -135,12 +136,12 @@ impl Processes {
             }
             Scope::Test => {
                 let body = std::process::id() as Pid;
-                let was_quiet = self.scenario.commands().is_quiet();
+                let was_quiet = Commands::of(&self.scenario).is_quiet();
                 let holders = [body, self.root.id.pid];
                 let children = live_children(&holders[usize::from(settings::in_process())..])?;
                 // With no command under way, each warden is idle.
                 let is_idle = |row: &Proc| {
-                    row.is_warden() && was_quiet && self.scenario.commands().is_quiet()
+                    row.is_warden() && was_quiet && Commands::of(&self.scenario).is_quiet()
                 };
                 children.iter().all(|row| row.id.pid == body || is_idle(row)).then(Vec::new)
             }

@@ -6,7 +6,7 @@ mod style;
 
 use std::sync::{Arc, Mutex};
 
-use super::{keys, sight};
+use super::{keys, screen_checks};
 use crate::base::text::tidy;
 use crate::base::{At, Blocking, Captures, Error, Pattern, Result, caller, debug, lock};
 use crate::process::command::{Command, Output, Process, Until, tty};
@@ -45,7 +45,7 @@ impl Command {
     /// # Ok(()) }
     /// ```
     pub fn terminal(self) -> NewTerminal {
-        NewTerminal { command: self, size: sight::DEFAULT_SIZE }
+        NewTerminal { command: self, size: screen_checks::DEFAULT_SIZE }
     }
 }
 
@@ -61,7 +61,7 @@ impl NewTerminal {
     #[track_caller]
     pub fn start(self) -> impl Future<Output = Result<Terminal, Error>> + Send + use<> {
         let caller = caller();
-        let starting = sight::check_size(self.size).map(|size| {
+        let starting = screen_checks::check_size(self.size).map(|size| {
             let emulator = Arc::new(Mutex::new(Emulator::new(size)));
             let shared: Arc<Mutex<dyn tty::Emulator>> = emulator.clone();
             (self.command.in_terminal(size, &shared).start_for(caller), emulator)
@@ -146,7 +146,9 @@ impl Terminal {
         rows: u16,
     ) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         let (terminal, caller) = (self.process.terminal(), caller());
-        async move { terminal.resize(sight::check_size((columns, rows)).at(caller)?, caller).await }
+        async move {
+            terminal.resize(screen_checks::check_size((columns, rows)).at(caller)?, caller).await
+        }
     }
 
     /// The screen, with all that the program has written by now. It stays after the program's exit.
@@ -197,7 +199,7 @@ impl Terminal {
             let screen = lock(&emulator).screen(View::Plain);
             check(&screen).then_some(screen)
         };
-        terminal.until_screen(sight::PASS_THE_CHECK, passing, caller)
+        terminal.until_screen(screen_checks::PASS_THE_CHECK, passing, caller)
     }
 
     /// Waits until `text` is on the screen or has scrolled off it, and the program has finished drawing.
@@ -213,7 +215,7 @@ impl Terminal {
             (self.process.terminal(), self.emulator.clone(), caller());
         let text = text.to_owned();
         async move {
-            let shows = sight::shows(&text).at(caller)?;
+            let shows = screen_checks::shows(&text).at(caller)?;
             let lines = |view| lock(&emulator).screen(view).whole_lines();
             let shown = || {
                 let emulator = lock(&emulator);

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::verdict::{Ending, Nature, how_it_ended};
 use crate::base::{Error, ErrorKind, text};
-use crate::process::command::Launch;
+use crate::process::command::{Endings, Launch};
 use crate::protocol::{Emptied, Exit};
 
 /// The program's exit, those of orphans that failed, and that of the last orphan.
@@ -136,7 +136,7 @@ impl Launch {
                 // Briefly, since several programs may have to share the screen.
                 self.explain_in(3, self.describe(exit, is_program, context)).at(self.caller)
             };
-            let nature = command.scenario.note_ending(&ending, describe);
+            let nature = Endings::of(&command.scenario).note(&ending, describe);
             self.state().exits.all[index].nature = nature;
             if nature.is_unasked || (nature.is_crash && nature.fails) {
                 self.save_logs();
@@ -153,8 +153,8 @@ impl Launch {
             if was_asked && known.nature.is_unasked && known.nature.fails {
                 continue;
             }
-            let failure =
-                self.command.scenario.take_ending((self.serial, known.exit.pid), &known.taken);
+            let failure = Endings::of(&self.command.scenario)
+                .take((self.serial, known.exit.pid), &known.taken);
             unclean = unclean.or(failure.filter(|_| known.nature.is_unclean));
         }
         if !all.iter().any(|it| it.nature.fails && (was_asked || it.nature.is_crash)) {

@@ -1,21 +1,25 @@
 //! What the test must have read by its end, lest it pass on something that went wrong.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, MutexGuard};
 
-use crate::base::{Error, ErrorKind, Read, Reading};
+use crate::base::{Error, ErrorKind, Read, Reading, lock};
 use crate::process::command::Command;
 use crate::scenario::Scenario;
 
 const MAX_UNREAD: usize = 10_000;
 
 /// Something that fails the test unless that has read one of the things `wanted`.
-pub(crate) struct Unread {
+struct Unread {
     reading: Reading,
     wanted: &'static [Read],
     /// It came from a wait's attempt that turned out to be "not yet".
     is_void: Option<Arc<AtomicBool>>,
     failure: Error,
+}
+
+fn all_unread(scenario: &Scenario) -> MutexGuard<'_, Vec<Unread>> {
+    lock(scenario.extension())
 }
 
 impl Unread {
@@ -33,7 +37,7 @@ impl Command {
         }
         let is_void = self.scenario.probing().and_then(|probing| probing.is_not_yet());
         let new = Unread { reading: reading.clone(), wanted, is_void, failure };
-        let unread = &mut self.scenario.commands().unread;
+        let unread = &mut all_unread(&self.scenario);
         while unread.pop_if(|last| last.is_settled()).is_some() {}
         if unread.len() >= MAX_UNREAD {
             unread.retain(|it| !it.is_settled());
@@ -57,15 +61,13 @@ impl Command {
     }
 }
 
-impl Scenario {
-    /// Fails the test for what it had to read, and has not. A skipped test never got to that.
-    pub fn judge_reading(&self) {
-        let unread = std::mem::take(&mut self.commands().unread);
-        for it in unread.into_iter().filter(|it| !it.is_settled()) {
-            let is_due = !matches!(it.wanted, [Read::Truncated]) || it.reading.has(Read::CutText);
-            if is_due && self.skipped_at().is_none() {
-                self.fail_unless_told(it.failure);
-            }
+/// Fails the test for what it had to read, and has not. A skipped test never got to that.
+pub fn judge_unread(scenario: &Scenario) {
+    let unread = std::mem::take(&mut *all_unread(scenario));
+    for it in unread.into_iter().filter(|it| !it.is_settled()) {
+        let is_due = !matches!(it.wanted, [Read::Truncated]) || it.reading.has(Read::CutText);
+        if is_due && scenario.skipped_at().is_none() {
+            scenario.fail_unless_told(it.failure);
         }
     }
 }

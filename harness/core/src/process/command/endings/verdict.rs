@@ -5,10 +5,10 @@
 //! warden at once, to lead the report of any failure.
 
 use std::collections::{BTreeMap, HashSet};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, MutexGuard};
 
-use crate::base::{Error, text};
+use crate::base::{Error, lock, text};
 use crate::protocol::{EndingKey, Exit, FromBody};
 use crate::scenario::Scenario;
 use crate::sys::{Backend, Id, Pid};
@@ -28,8 +28,12 @@ const ENDING_SIGNALS: [i32; 5] =
 pub const MAY_CRASH: &str = "that is a crash; if it is meant, declare `may_crash()`";
 const MAX_ENDINGS: usize = 1000;
 
+/// The endings of one scenario's programs.
+#[derive(Clone, Copy)]
+pub struct Endings<'a>(&'a Scenario);
+
 #[derive(Default)]
-pub(crate) struct Endings {
+struct Known {
     open: BTreeMap<EndingKey, Open>,
     /// What the test has sent to single processes, and what their ancestors may pass on as `128 + n`.
     sent: HashSet<(Pid, i32)>,
@@ -107,7 +111,7 @@ pub fn how_it_ended(status: i32) -> String {
     }
 }
 
-impl Endings {
+impl Known {
     fn classify(&self, ending: &Ending<'_>) -> Nature {
         let Exit { pid, status, stopped_with, .. } = ending.exit;
         let was_sent = |signal: &i32| {
@@ -143,29 +147,41 @@ impl Endings {
         }
     }
 
-    /// The failure for each ending that the test has not taken, and may not leave.
-    pub(crate) fn failures(&self) -> Vec<Error> {
-        self.open.values().filter_map(|open| open.failure.clone()).collect()
-    }
-
     fn is_awaited(&self, pid: Pid, status: i32) -> bool {
         let is_passed_on = libc::WIFEXITED(status) && signal_of(status).is_some();
         self.awaited.contains(&pid) || (is_passed_on && self.awaited_parents.contains(&pid))
     }
 }
 
-impl Scenario {
+impl<'a> Endings<'a> {
+    pub fn of(scenario: &'a Scenario) -> Self {
+        Self(scenario)
+    }
+
+    fn known(self) -> MutexGuard<'a, Known> {
+        lock(self.0.extension())
+    }
+
+    /// Fails the test for each ending that it has not taken, and may not leave.
+    pub(crate) fn judge(self) {
+        let failures: Vec<Error> =
+            self.known().open.values().filter_map(|open| open.failure.clone()).collect();
+        for failure in failures {
+            self.0.fail_unless_told(failure);
+        }
+    }
+
     /// Keeps an ending for the end of the test, in place of what was known of it before.
     ///
     /// `describe` gives its error, with words to follow how it ended.
-    pub fn note_ending(&self, ending: &Ending<'_>, describe: impl FnOnce(&str) -> Error) -> Nature {
-        let mut nature = self.commands().endings.classify(ending);
+    pub fn note(self, ending: &Ending<'_>, describe: impl FnOnce(&str) -> Error) -> Nature {
+        let mut nature = self.known().classify(ending);
         let Exit { pid, status, at, stopped_with } = ending.exit;
         let help = self.how_to_mean(ending, nature);
         nature.fails = help.is_some();
         let is_crash = nature.is_crash && nature.fails;
-        if nature.is_crash && self.is_traced() {
-            self.commands().endings.crashed.insert(pid);
+        if nature.is_crash && self.0.is_traced() {
+            self.known().crashed.insert(pid);
         }
         if !(nature.fails || nature.is_unasked) || (ending.taken.load(SeqCst) && !is_crash) {
             return nature;
@@ -177,7 +193,7 @@ impl Scenario {
         };
         let error = describe(&context).seen_at(at);
         let failure = help.map(|help| error.clone().note("help", help));
-        let (key, endings) = ((ending.serial, pid), &mut self.commands().endings);
+        let (key, endings) = ((ending.serial, pid), &mut self.known());
         let is_taken = ending.taken.load(SeqCst) || endings.is_awaited(pid, status);
         // A wait's check can crash in every round.
         let is_repeat = |(known, open): (&EndingKey, &Open)| {
@@ -190,21 +206,21 @@ impl Scenario {
         } else if endings.open.len() >= MAX_ENDINGS && !endings.open.contains_key(&key) {
             let limit =
                 format!("more than {MAX_ENDINGS} endings were waiting for the test to take them");
-            failure.into_iter().for_each(|failure| self.fail(failure.note("limit", &limit)));
+            failure.into_iter().for_each(|failure| self.0.fail(failure.note("limit", &limit)));
         } else {
             let is_sent = nature.is_unasked || (is_crash && ending.is_awaited);
             endings.open.insert(key, Open { status, failure, is_crash, is_sent });
             if is_sent {
-                self.send(&FromBody::Ended(key, error));
+                self.0.send(&FromBody::Ended(key, error));
             }
         }
         nature
     }
 
     /// If this ending fails the test: how a test says that it is meant.
-    fn how_to_mean(&self, ending: &Ending<'_>, nature: Nature) -> Option<&'static str> {
+    fn how_to_mean(self, ending: &Ending<'_>, nature: Nature) -> Option<&'static str> {
         if nature.is_crash {
-            let is_allowed = self.commands().endings.may_crash.contains(&ending.exit.pid);
+            let is_allowed = self.known().may_crash.contains(&ending.exit.pid);
             (!ending.may_crash && !is_allowed).then_some(MAY_CRASH)
         } else if nature.is_unclean {
             Some(
@@ -216,7 +232,7 @@ impl Scenario {
             Some("the test did not ask it to end; if that is meant, `wait()` for it")
         } else if ending.is_server {
             Some("a server must run until it is stopped; if that is meant, `wait()` for it")
-        } else if self.is_shared() && !ending.may_crash {
+        } else if self.0.is_shared() && !ending.may_crash {
             Some(
                 "tests rely on a shared set-up's programs, so none may end unless it waits for that",
             )
@@ -226,21 +242,21 @@ impl Scenario {
     }
 
     /// Lets this program crash, and whatever descends from it.
-    pub fn allow_crashes_under(&self, program: Pid) {
-        self.commands().endings.may_crash.insert(program);
+    pub fn allow_crashes_under(self, program: Pid) {
+        self.known().may_crash.insert(program);
     }
 
     /// Under `trace`: the test is sending `signal` to this program, and perhaps to all below it.
-    pub(crate) fn note_signal_under(&self, program: Pid, signal: i32) {
-        if self.is_traced() {
-            self.commands().endings.sent.insert((program, signal));
+    pub(crate) fn note_signal_under(self, program: Pid, signal: i32) {
+        if self.0.is_traced() {
+            self.known().sent.insert((program, signal));
         }
     }
 
     /// Whether an exit that only the trace shows is a crash that fails the test. `line` has the
     /// process, and then those that it descends from.
-    pub fn is_unseen_crash(&self, line: &[Pid], status: i32) -> bool {
-        let endings = &self.commands().endings;
+    pub fn is_unseen_crash(self, line: &[Pid], status: i32) -> bool {
+        let endings = &self.known();
         let signal = libc::WTERMSIG(status);
         libc::WIFSIGNALED(status)
             && CRASH_SIGNALS.contains(&signal)
@@ -251,44 +267,44 @@ impl Scenario {
     }
 
     /// Whether a program has ended in a way that will fail the test, unless it is taken.
-    pub fn has_bad_ending(&self) -> bool {
-        self.commands().endings.open.values().any(|open| open.failure.is_some())
+    pub fn has_bad_one(self) -> bool {
+        self.known().open.values().any(|open| open.failure.is_some())
     }
 
     /// The failure for a crash that has happened since `time`.
-    pub fn crash_since(&self, time: u64) -> Option<Error> {
-        let endings = &self.commands().endings;
+    pub fn crash_since(self, time: u64) -> Option<Error> {
+        let endings = &self.known();
         let crashes = endings.open.values().filter(|open| open.is_crash);
         crashes.filter_map(|open| open.failure.as_ref()).find(|it| it.time() >= time).cloned()
     }
 
     /// The test has seen this ending for itself. Returns the failure that it would have been.
     /// A crash stays a failure.
-    pub fn take_ending(&self, key: EndingKey, taken: &AtomicBool) -> Option<Error> {
+    pub fn take(self, key: EndingKey, taken: &AtomicBool) -> Option<Error> {
         taken.store(true, SeqCst);
         let open = {
-            let open = &mut self.commands().endings.open;
+            let open = &mut self.known().open;
             open.get(&key).filter(|open| !open.is_crash)?;
             open.remove(&key)?
         };
         if open.is_sent {
-            self.send(&FromBody::Taken(key, open.status == 0));
+            self.0.send(&FromBody::Taken(key, open.status == 0));
         }
         open.failure
     }
 
     /// The test is about to send `signal` to this one process.
-    pub(crate) fn note_signal(&self, process: Id, signal: i32) {
-        let above = self.lineage(process).unwrap_or_default();
-        let endings = &mut self.commands().endings;
+    pub(crate) fn note_signal(self, process: Id, signal: i32) {
+        let above = self.0.lineage(process).unwrap_or_default();
+        let endings = &mut self.known();
         endings.sent.insert((process.pid, signal));
         endings.passed_on.extend(above.iter().map(|row| (row.id.pid, signal)));
     }
 
     /// The test has waited for the exit of this process, which takes its ending.
-    pub(crate) fn note_awaited(&self, process: Pid, parent: Option<Pid>) {
+    pub(crate) fn note_awaited(self, process: Pid, parent: Option<Pid>) {
         let keys: Vec<EndingKey> = {
-            let endings = &mut self.commands().endings;
+            let endings = &mut self.known();
             endings.awaited.insert(process);
             endings.awaited_parents.extend(parent);
             let awaited =
@@ -296,7 +312,7 @@ impl Scenario {
             awaited.map(|(key, _)| *key).collect()
         };
         for key in keys {
-            self.take_ending(key, &AtomicBool::new(true));
+            self.take(key, &AtomicBool::new(true));
         }
     }
 }

@@ -10,7 +10,7 @@ use crate::base::Error;
 use crate::process::command::output::guard::Guard;
 use crate::process::command::output::whole_lines::WholeLines;
 use crate::process::command::start::input;
-use crate::process::command::{Command, Launch};
+use crate::process::command::{Command, Commands, Launch};
 use crate::sys::inotify::{Inotify, Notice};
 use crate::sys::{self, FileId};
 
@@ -208,7 +208,7 @@ impl Launch {
             let (label, path) = (self.label(), log.path.display().to_string());
             if self.number > 0 {
                 let key = (self.entry.process, log.path.clone());
-                let written = &mut scenario.commands().written_logs;
+                let written = &mut Commands::of(scenario).written_logs;
                 log.has_changed |= written.contains(&key);
                 written.extend(log.has_changed.then_some(key));
             }

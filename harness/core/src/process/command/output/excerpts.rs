@@ -67,7 +67,7 @@ impl Launch {
     pub(crate) fn save_logs(&self) {
         let scenario = &self.command.scenario;
         let has_room = {
-            let saved = &mut scenario.commands().saved_logs;
+            let saved = &mut Commands::of(scenario).saved_logs;
             saved.contains(&self.serial) || (saved.len() < MAX_SAVED && saved.insert(self.serial))
         };
         if has_room {
@@ -78,7 +78,7 @@ impl Launch {
     /// The test has taken the ending, so its logs may make way.
     pub(crate) fn release_logs(&self, was_success: bool) {
         let scenario = &self.command.scenario;
-        let saved = &mut scenario.commands().saved_logs;
+        let saved = &mut Commands::of(scenario).saved_logs;
         if (was_success || saved.len() > MAX_SAVED / 2) && saved.remove(&self.serial) {
             let files = self.log_files(&scenario.scratch().logs());
             files.iter().for_each(|file| drop(std::fs::remove_file(file)));

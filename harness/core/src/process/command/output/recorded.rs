@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::base::{Error, secret, text};
 use crate::evidence::stable;
-use crate::process::command::Launch;
+use crate::process::command::{Commands, Launch};
 
 const MAX_STREAM: usize = 1 << 20;
 const MAX_TOTAL: usize = 16 << 20;
@@ -55,7 +55,7 @@ impl Launch {
         };
         for (name, text, is_cut) in streams {
             let total = {
-                let total = &mut self.command.scenario.commands().recorded_bytes;
+                let total = &mut Commands::of(&self.command.scenario).recorded_bytes;
                 *total += text.len();
                 *total
             };

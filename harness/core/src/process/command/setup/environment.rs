@@ -166,7 +166,7 @@ impl Command {
             let until = if stays { u64::MAX } else { sys::now() };
             let search =
                 (env.get(OsStr::new("PATH")).cloned().unwrap_or_default(), self.dir.clone());
-            let own_paths = &mut self.scenario.commands().own_paths;
+            let own_paths = &mut Commands::of(&self.scenario).own_paths;
             let (_, known) = own_paths.entry(search).or_insert((self.name.clone(), until));
             *known = until.max(*known);
         }

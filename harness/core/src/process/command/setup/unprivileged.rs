@@ -65,14 +65,12 @@ impl Command {
     }
 }
 
-impl Scenario {
-    /// Notes a program of the package, whose path the test may hand to any command.
-    pub fn note_binary(&self, path: &Path, name: &str) {
-        self.placeholders().path(path, &format!("bin:{name}"));
-        let named = &mut lock(self.extension::<Mutex<Programs>>()).named;
-        if !named.iter().any(|known| known == path) {
-            named.push(path.into());
-        }
+/// Notes a program of the package, whose path the test may hand to any command.
+pub fn note_binary(scenario: &Scenario, path: &Path, name: &str) {
+    scenario.placeholders().path(path, &format!("bin:{name}"));
+    let named = &mut lock(scenario.extension::<Mutex<Programs>>()).named;
+    if !named.iter().any(|known| known == path) {
+        named.push(path.into());
     }
 }
 

@@ -15,7 +15,7 @@ impl Launch {
 
     /// The output when the whole tree is gone.
     pub(crate) async fn output_at_end(&self) -> Result<Output, Error> {
-        self.until(|state| state.over.clone()).await?;
+        self.until_over().await?;
         self.output(&self.state()).ok_or_else(|| Error::internal("a warden ended with no status"))
     }
 

@@ -29,7 +29,7 @@ use crate::process::command::output::cursor::Transcript;
 use crate::process::command::output::guard::Guard;
 use crate::process::command::output::whole_lines::WholeLines;
 use crate::process::command::tty::Tty;
-use crate::process::command::{Command, CommandEntry, Input};
+use crate::process::command::{Command, CommandEntry, Commands, Endings, Input};
 use crate::protocol::{FromBody, FromCommand, ProcessLabel, ProgramSpec, Started, ToCommand};
 use crate::sys::{self, Backend, Channel, Proc, Tree};
 
@@ -166,7 +166,7 @@ impl Launch {
         let may_share = number == 0 && Backend::get() == Backend::Exact;
         let serial = command.scenario.next_number("start");
         if command.is_listed() {
-            command.scenario.commands().liveness.expect(serial);
+            command.scenario.liveness().expect(serial);
         }
         command.scenario.request_launch(theirs, command.watch_for(caller), may_share);
         // If this fails the warden has given up, and its next message says why.
@@ -195,7 +195,7 @@ impl Launch {
             control: Mutex::new(Some(control)),
             stdin: Arc::new(stdin.into()),
         });
-        command.scenario.commands().live.insert(launch.serial, launch.clone());
+        Commands::of(&command.scenario).live.insert(launch.serial, launch.clone());
         runtime::spawn(launch.clone().pump(messages, readers));
         Ok(launch)
     }
@@ -239,7 +239,8 @@ impl Launch {
             state.signallers.clear();
             state.over = Some(over);
         }
-        self.command.scenario.commands().retire(self.serial);
+        self.command.scenario.liveness().forget(self.serial);
+        Commands::of(&self.command.scenario).retire(self.serial);
         // Only now, since from here on the warden's tree may be another command's.
         let idle_warden = self.state().idle_warden;
         idle_warden.inspect(|&warden| self.command.scenario.send(&FromBody::Idle(warden)));
@@ -267,7 +268,7 @@ impl Launch {
                     let number =
                         if self.number > 1 { format!(" {}", self.number) } else { "".into() };
                     let kind = EventKind::Start(self.command.line(100));
-                    self.command.scenario.commands().liveness.watch(self.serial, program, at);
+                    self.command.scenario.liveness().watch(self.serial, program, at);
                     // The instant before the fork, so that all that the program does comes after it.
                     self.log(&format!("start{number}"), |it| {
                         it.of_kind(kind)
@@ -278,7 +279,7 @@ impl Launch {
                     });
                 }
                 if self.command.may_crash && self.command.scenario.is_traced() {
-                    self.command.scenario.allow_crashes_under(program.pid);
+                    Endings::of(&self.command.scenario).allow_crashes_under(program.pid);
                 }
                 self.state().started = Some(started);
             }
@@ -287,7 +288,7 @@ impl Launch {
                 if self.number == 0 {
                     self.record_output();
                 }
-                let alive_at = self.command.scenario.commands().liveness.forget(self.serial);
+                let alive_at = self.command.scenario.liveness().forget(self.serial);
                 let status = text::status(exit.status).replace("SIG", "killed by SIG");
                 let was_stopped = exit.stopped_with == Some(libc::WTERMSIG(exit.status));
                 let topic =
@@ -366,7 +367,12 @@ impl Launch {
         self.state.until(check)
     }
 
-    pub fn request(&self, request: &ToCommand) {
+    /// Waits until the tree is empty, or lost. Returns how many processes the warden had to end.
+    pub(crate) async fn until_over(&self) -> Result<usize, Error> {
+        self.until(|state| state.over.clone()).await
+    }
+
+    pub(crate) fn request(&self, request: &ToCommand) {
         if let Some(control) = &*lock(&self.control) {
             let _ = control.send(request);
         }
@@ -391,7 +397,9 @@ impl Launch {
 
     pub(crate) fn note_signal(&self, signal: i32) {
         let program = self.state().started.map(|started| started.program.pid);
-        program.inspect(|&program| self.command.scenario.note_signal_under(program, signal));
+        program.inspect(|&program| {
+            Endings::of(&self.command.scenario).note_signal_under(program, signal)
+        });
     }
 
     /// Ends the tree if its starter stops waiting for it.
@@ -411,7 +419,7 @@ impl Launch {
             self.event(Topic::Signal, &format!("given up, {}", self.command.signal_to_stop()));
         }
         self.give_up();
-        let _ = self.until(|state| state.over.clone()).await;
+        let _ = self.until_over().await;
     }
 
     /// One scan of the live processes of the tree.

@@ -14,6 +14,6 @@ pub(super) mod control;
 pub(super) mod hand_out;
 pub(super) mod input;
 pub(super) mod launch;
-pub(super) mod owner;
+pub mod owner;
 pub(super) mod streams;
 pub(super) mod usage;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::base::{FAST, poll_until, runtime, scaled};
-use crate::process::command::Launch;
+use crate::process::command::{Commands, Launch};
 use crate::scenario::{Probing, Scenario};
 use crate::sys::{Backend, Id, Pid, Root, Tree};
 
@@ -38,69 +38,65 @@ impl OwningCommand {
     }
 }
 
-impl Scenario {
-    /// The command in whose tree `process` is.
-    pub async fn command_of(&self, process: Id) -> Option<OwningCommand> {
-        // Their wardens may have gone on to other commands.
-        let over = self
-            .commands()
-            .launches()
-            .filter(|it| it.state().over.is_some())
-            .map(|it| it.serial)
-            .collect::<Vec<_>>();
-        let find = |owns: &dyn Fn(Root) -> bool| {
-            let mut launches: Vec<_> = self.commands().launches().cloned().collect();
-            launches.retain(|launch| !over.contains(&launch.serial));
-            launches.into_iter().find_map(|launch| {
-                let started = launch.state().started.filter(|started| owns(started.root))?;
-                Some(OwningCommand { launch, program: started.program })
-            })
-        };
-        let Some(top) = self.lineage(process).and_then(|mut line| line.pop()) else {
-            let has = |root| Tree::new(root).members().iter().any(|row| row.id == process);
-            return (Backend::get() == Backend::Portable).then(|| find(&has))?;
-        };
-        if !top.is_warden() || top.parent != self.root().id.pid {
-            return None;
-        }
-        // A program can be quicker than its warden's message that it has started.
-        let started = poll_until!(FAST, find(&|root| root.id == top.id));
-        runtime::timeout(scaled(START_LIMIT), started).await
-    }
-
-    /// Whether the loopback connection from the port `client` to `server` is a wait's check's: one is in
-    /// the middle of a round, and no other command holds the socket. If that cannot be seen, it is not.
-    pub fn is_connected_by_a_check(&self, client: u16, server: u16) -> bool {
-        use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-
-        use crate::sys::{self, Listeners};
-
-        if !self.is_checking() {
-            return false;
-        }
-        let mut others = Vec::from_iter(self.commands().live.values().cloned());
-        others.retain(|launch| launch.command.probe.is_none());
-        if others.iter().any(|launch| launch.state().started.is_none()) {
-            return false;
-        }
-        let members = Vec::from_iter(others.iter().flat_map(|launch| launch.members()));
-        let Some(held) = Listeners::of(&members) else { return members.is_empty() };
-        // Looked for last, so that it was open while the others' sockets were listed.
-        let find =
-            |host: IpAddr| sys::tcp_socket((host, client).into(), Some((host, server).into()));
-        let socket = find(Ipv4Addr::LOCALHOST.into()).or_else(|| find(Ipv6Addr::LOCALHOST.into()));
-        socket.and_then(|socket| socket.inode).is_some_and(|inode| {
-            held.is_complete() && held.sockets().iter().all(|socket| socket.inode != inode)
+/// The command in whose tree `process` is.
+pub async fn command_of(scenario: &Scenario, process: Id) -> Option<OwningCommand> {
+    // Their wardens may have gone on to other commands.
+    let over = Commands::of(scenario)
+        .launches()
+        .filter(|it| it.state().over.is_some())
+        .map(|it| it.serial)
+        .collect::<Vec<_>>();
+    let find = |owns: &dyn Fn(Root) -> bool| {
+        let mut launches: Vec<_> = Commands::of(scenario).launches().cloned().collect();
+        launches.retain(|launch| !over.contains(&launch.serial));
+        launches.into_iter().find_map(|launch| {
+            let started = launch.state().started.filter(|started| owns(started.root))?;
+            Some(OwningCommand { launch, program: started.program })
         })
+    };
+    let Some(top) = scenario.lineage(process).and_then(|mut line| line.pop()) else {
+        let has = |root| Tree::new(root).members().iter().any(|row| row.id == process);
+        return (Backend::get() == Backend::Portable).then(|| find(&has))?;
+    };
+    if !top.is_warden() || top.parent != scenario.root().id.pid {
+        return None;
     }
+    // A program can be quicker than its warden's message that it has started.
+    let started = poll_until!(FAST, find(&|root| root.id == top.id));
+    runtime::timeout(scaled(START_LIMIT), started).await
+}
 
-    /// The repeated check that has started `process` or an ancestor of it, if one has.
-    pub async fn probe_behind(&self, process: Id) -> Option<Probing> {
-        if let Some(probing) = self.probe_that_spawned(process) {
-            return Some(probing);
-        } else if !self.commands().probed {
-            return None;
-        }
-        self.command_of(process).await?.launch.command.probe.clone()
+/// Whether the loopback connection from the port `client` to `server` is a wait's check's: one is in
+/// the middle of a round, and no other command holds the socket. If that cannot be seen, it is not.
+pub fn is_connected_by_a_check(scenario: &Scenario, client: u16, server: u16) -> bool {
+    use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+    use crate::sys::{self, Listeners};
+
+    if !scenario.is_checking() {
+        return false;
     }
+    let mut others = Commands::of(scenario).live();
+    others.retain(|launch| launch.command.probe.is_none());
+    if others.iter().any(|launch| launch.state().started.is_none()) {
+        return false;
+    }
+    let members = Vec::from_iter(others.iter().flat_map(|launch| launch.members()));
+    let Some(held) = Listeners::of(&members) else { return members.is_empty() };
+    // Looked for last, so that it was open while the others' sockets were listed.
+    let find = |host: IpAddr| sys::tcp_socket((host, client).into(), Some((host, server).into()));
+    let socket = find(Ipv4Addr::LOCALHOST.into()).or_else(|| find(Ipv6Addr::LOCALHOST.into()));
+    socket.and_then(|socket| socket.inode).is_some_and(|inode| {
+        held.is_complete() && held.sockets().iter().all(|socket| socket.inode != inode)
+    })
+}
+
+/// The repeated check that has started `process` or an ancestor of it, if one has.
+pub async fn probe_behind(scenario: &Scenario, process: Id) -> Option<Probing> {
+    if let Some(probing) = scenario.probe_that_spawned(process) {
+        return Some(probing);
+    } else if !Commands::of(scenario).probed {
+        return None;
+    }
+    command_of(scenario, process).await?.launch.command.probe.clone()
 }
