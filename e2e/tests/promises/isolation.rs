@@ -1,4 +1,4 @@
-//! A warden serves one test or command after another, and none of them can tell.
+//! No test can tell which others its runner has run before it.
 
 use e2e::{assert_says, is_alive, runner};
 use harness::{Result, Scenario};
@@ -84,32 +84,9 @@ mod exact {
     use super::*;
 
     #[harness::e2e]
-    async fn a_sound_warden_serves_again_and_ends_with_its_runner(s: Scenario) -> Result {
+    async fn each_test_has_its_own_warden_which_ends_with_its_runner(s: Scenario) -> Result {
         let [first, second] = turns(&s, "true").await?;
-        assert_eq!(first.0, second.0);
-        Ok(())
-    }
-
-    #[harness::e2e]
-    async fn a_loop_of_commands_needs_few_wardens(s: Scenario) -> Result {
-        let mut wardens = std::collections::HashSet::new();
-        for _ in 0..100 {
-            wardens.insert(sh(&s, "echo $PPID").run().await?.stdout().to_owned());
-        }
-        assert!(wardens.len() < 50, "{wardens:?}");
-        Ok(s.processes().all_retired().await.held()?)
-    }
-
-    #[harness::e2e]
-    async fn a_command_runs_though_the_idle_wardens_were_killed(s: Scenario) -> Result {
-        let warden: u32 = sh(&s, "echo $PPID").run().await?.stdout().trim().parse()?;
-        s.processes().wait_gone().await?;
-
-        // SAFETY: `kill` takes no pointers. The warden is the test's own, and lives until the test ends.
-        unsafe { libc::kill(warden as i32, libc::SIGKILL) };
-        s.eventually("it is gone", || async { Ok(!is_alive(warden)) }).await?;
-
-        s.command("true").run().await?;
+        assert_ne!(first.0, second.0);
         Ok(())
     }
 
@@ -118,9 +95,8 @@ mod exact {
     #[case::limited("prlimit --pid $pid --nofile=99:99")]
     #[case::reniced("renice -n 19 -p $pid")]
     #[case::first_to_be_killed("echo 999 > /proc/$pid/oom_score_adj")]
-    async fn a_warden_that_was_changed_does_not(s: Scenario, #[case] harm: &str) -> Result {
+    async fn a_change_to_a_warden_reaches_no_later_test(s: Scenario, #[case] harm: &str) -> Result {
         let [first, second] = turns(&s, harm).await?;
-        assert_ne!(first.0, second.0);
         assert_eq!(first.2, second.2);
         Ok(())
     }

@@ -54,11 +54,6 @@ impl Channel {
         Self::on(self.socket.clone())
     }
 
-    /// Ends the channel, whoever else has a descriptor for this end.
-    pub fn hang_up(&self) {
-        let _ = self.socket.shutdown(std::net::Shutdown::Both);
-    }
-
     /// Makes a send fail when the peer has not read for `limit`.
     pub fn limit_sends(&self, limit: Duration) -> io::Result<()> {
         self.socket.set_write_timeout(Some(limit))

@@ -112,8 +112,6 @@ pub struct Emptied {
     pub killed: bool,
     /// The signal with which the warden ended the tree, unless that ended by itself.
     pub stopped_with: Option<i32>,
-    /// The warden waits for another command.
-    pub serves_again: bool,
 }
 
 /// How a process of a command's tree ended.

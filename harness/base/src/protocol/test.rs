@@ -16,8 +16,7 @@ use crate::evidence::page::Exhibits;
 use crate::evidence::{Artifacts, Event, Timeline};
 use crate::sys::{OsText, Pid, Root};
 
-/// Runner to warden: the test to supervise. With `in_process`, the body's link comes with it. With any
-/// but the warden's first, the test's stdout and stderr do.
+/// Runner to warden: the test to supervise. With `in_process`, the body's link comes with it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TestSpec {
     /// The name with its binary, for the evidence.
@@ -72,8 +71,6 @@ pub struct Outcome {
     pub files: Option<OsText>,
     pub kept: Option<OsText>,
     pub skipped: Option<String>,
-    /// The warden waits for another test.
-    pub serves_again: bool,
 }
 
 impl Outcome {
@@ -119,14 +116,8 @@ pub enum FromBody {
     LastLines(Vec<(String, String)>),
     /// The test has called `skip`, and may.
     Skipped(String),
-    /// Find a warden for a command. Its control socket, stdin, stdout and stderr come with this.
-    Launch {
-        watch: Watch,
-        /// The warden may be one that has served before, and may serve again.
-        may_share: bool,
-    },
-    /// The body has heard from this warden that its tree is empty, and that it waits for another command.
-    Idle(Pid),
+    /// Start a warden for a command. Its control socket, stdin, stdout and stderr come with this.
+    Launch(Watch),
     #[cfg(feature = "observe")]
     Observe(usize, ToObserver),
     /// For the runner. A descriptor comes with this.

@@ -39,11 +39,6 @@ static IS_RUNNER: AtomicBool = AtomicBool::new(false);
 /// Only a body has any.
 static LISTENERS: Mutex<Vec<Listener>> = Mutex::new(Vec::new());
 
-/// Empties this process's list, for a warden's next test.
-pub fn forget_all() {
-    *lock(&KNOWN) = Secrets::default();
-}
-
 /// Has the runner recognise credentials only through each test's list, which knows what was revealed.
 pub fn leave_to_each_test() {
     IS_RUNNER.store(true, Relaxed);

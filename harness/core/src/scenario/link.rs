@@ -39,8 +39,8 @@ impl Scenario {
     }
 
     /// Has the warden give this control socket and these streams to a command's warden.
-    pub(crate) fn request_launch(&self, fds: [OwnedFd; 4], watch: Watch, may_share: bool) {
-        self.send_with(&FromBody::Launch { watch, may_share }, fds.into());
+    pub(crate) fn request_launch(&self, fds: [OwnedFd; 4], watch: Watch) {
+        self.send_with(&FromBody::Launch(watch), fds.into());
     }
 
     /// It never waits, since the warden reads nothing while it sweeps.

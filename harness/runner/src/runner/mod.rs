@@ -93,10 +93,6 @@ fn supervise(test: &'static Test) -> Result<(Outcome, Secrets), Error> {
     let spec = spec(test, in_process);
     let opened = (!in_process).then(TestOutput::open).transpose().map_err(internal)?;
     let (output, pipes) = opened.map_or_else(Default::default, |(it, pipes)| (it, Some(pipes)));
-    if let Some((warden, link)) = pipes.as_ref().and_then(|pipes| Warden::employ(&spec, pipes)) {
-        drop(pipes);
-        return Ok(collect(test, warden, link, output));
-    }
     let (link, theirs) = Channel::pair().map_err(internal)?;
     let warden = Warden::start(test.name(), theirs, pipes).map_err(internal)?;
     // A warden that cannot be sent its test has died, which `collect` reports.
@@ -152,13 +148,7 @@ fn collect(
             }
         }
     };
-    let outcome = match outcome {
-        Some(outcome) if outcome.serves_again => {
-            warden.keep(link);
-            outcome
-        }
-        outcome => release(warden, outcome, &folders),
-    };
+    let outcome = release(warden, outcome, &folders);
     output.finish();
     page::complete(test, &outcome, &output);
     (outcome, std::mem::take(&mut output.secrets))

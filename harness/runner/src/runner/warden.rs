@@ -1,22 +1,20 @@
 //! Starts a test's warden.
 //!
 //! The first is this binary, executed again. Loading a large binary is the slowest part of a test,
-//! so a runner that goes on to more tests uses a warden again, or has one forked by a fork server.
+//! so a runner that goes on to more tests has their wardens forked by a fork server.
 
 use std::io::{self, PipeWriter};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::process::{Child, Stdio};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, Once};
 
 use crate::base::lock;
 use crate::entry::role::this_binary;
-use crate::protocol::{self, TestSpec, ToForkServer};
+use crate::protocol::{self, ToForkServer};
 use crate::sys::{self, Arguments, Channel, Pid};
 
 static FORK_SERVER: Mutex<Option<(Child, Channel)>> = Mutex::new(None);
-/// The wardens that wait for another test, each with its link.
-static IDLE: Mutex<Vec<(Warden, Channel)>> = Mutex::new(Vec::new());
 
 /// A test's warden, whose PID stays its own until it is [released](Self::release).
 pub(crate) enum Warden {
@@ -25,26 +23,6 @@ pub(crate) enum Warden {
 }
 
 impl Warden {
-    /// Gives a test to an idle warden, if there is one.
-    pub(super) fn employ(spec: &TestSpec, output: &[PipeWriter; 2]) -> Option<(Self, Channel)> {
-        loop {
-            let (warden, link) = lock(&IDLE).pop()?;
-            match link.send_with(spec, &output.each_ref().map(AsRawFd::as_raw_fd)) {
-                Ok(()) => return Some((warden, link)),
-                Err(_) => {
-                    drop(link);
-                    warden.release();
-                }
-            }
-        }
-    }
-
-    /// Keeps it for another test.
-    pub(super) fn keep(self, link: Channel) {
-        close_at_exit();
-        lock(&IDLE).push((self, link));
-    }
-
     /// Starts the warden of `test`, with `link` as its stdin. Without `output` it shares ours.
     pub(crate) fn start(
         test: String,
@@ -97,7 +75,7 @@ fn fork(streams: [i32; 3]) -> io::Result<Option<Pid>> {
                 .stdout(Stdio::null())
                 .stderr(Stdio::null())
                 .spawn()?;
-            close_at_exit();
+            sys::at_exit(close);
             none.insert((child, orders))
         }
     };
@@ -105,18 +83,8 @@ fn fork(streams: [i32; 3]) -> io::Result<Option<Pid>> {
     Ok(sent.ok().and_then(|()| orders.receive(None).flatten()))
 }
 
-fn close_at_exit() {
-    static ASKED: Once = Once::new();
-    ASKED.call_once(|| sys::at_exit(close));
-}
-
-/// Lets the runner outlast its idle wardens and its fork server.
+/// Lets the runner outlast its fork server.
 extern "C" fn close() {
-    let idle = IDLE.try_lock().map(|mut idle| std::mem::take(&mut *idle)).unwrap_or_default();
-    let (wardens, links): (Vec<_>, Vec<_>) = idle.into_iter().unzip();
-    // Another thread's child may have a copy of a link, until it executes its program.
-    links.iter().for_each(Channel::hang_up);
-    wardens.into_iter().for_each(Warden::release);
     if let Some((mut child, orders)) =
         FORK_SERVER.try_lock().ok().and_then(|mut fork_server| fork_server.take())
     {

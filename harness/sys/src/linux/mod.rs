@@ -4,7 +4,6 @@
 mod closings;
 mod diag;
 mod files;
-mod heritage;
 pub mod identity;
 pub(super) mod inotify;
 #[cfg(feature = "proxy")]
@@ -36,7 +35,6 @@ use super::{FileId, Pid};
 pub use closings::Closings;
 pub use diag::tcp_socket;
 pub use files::{SEARCH, detach, is_open_for_writing, mount_of, runs_programs};
-pub use heritage::Heritage;
 #[cfg(feature = "proxy")]
 pub use meter::Meter;
 pub(super) use nix::pty::ptsname_r;

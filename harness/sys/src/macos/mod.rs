@@ -59,16 +59,6 @@ impl Segment {
     pub fn remove(self) {}
 }
 
-/// Nothing to compare, since no warden serves twice here.
-#[derive(PartialEq)]
-pub struct Heritage;
-
-impl Heritage {
-    pub fn of_this_process() -> Self {
-        Self
-    }
-}
-
 /// Orphans go to launchd here; the portable back end finds them by sampling.
 pub fn adopt_orphans() -> io::Result<()> {
     Ok(())

@@ -37,41 +37,22 @@ struct SentExits {
     daemon: Option<Exit>,
 }
 
-/// Serves the command whose control socket and standard streams these are, and then any from `orders`.
-pub(super) fn serve(
-    early: BeforeMain,
-    fds: [OwnedFd; 4],
-    scratch: Scratch,
-    orders: Option<OwnedFd>,
-) {
-    let mut reaper = match Reaper::new(early, Marker::COMMAND, false) {
-        Ok(reaper) => reaper,
-        Err(error) => {
-            return fds.into_iter().take(1).for_each(|it| refuse(&Channel::new(it), &error));
-        }
-    };
-    let Some(mut orders) = orders.map(Channel::new) else {
-        return drop(serve_one(reaper, fds, scratch));
-    };
-    reaper.allow_reuse();
-    let mut next = Some((reaper, fds, scratch));
-    while let Some(mut reaper) =
-        next.and_then(|(reaper, fds, scratch)| serve_one(reaper, fds, scratch))
-    {
-        let order = reaper.next_order(&mut orders).zip(orders.take_fds());
-        next = order.map(|(scratch, fds)| (reaper.renewed(false), fds, scratch));
-    }
-}
-
-/// Returns the reaper if it can serve again.
-fn serve_one(mut reaper: Reaper, fds: [OwnedFd; 4], scratch: Scratch) -> Option<Reaper> {
+/// Serves the command whose control socket and standard streams these are.
+pub(super) fn serve(early: BeforeMain, fds: [OwnedFd; 4], scratch: Scratch) {
     let [control, stdin, stdout, stderr] = fds;
     let mut control = Channel::new(control);
-    let started = start(&mut reaper, &mut control, [stdin, stdout, stderr]);
-    let (program, stop_signal) = started.inspect_err(|error| refuse(&control, error)).ok()?;
+    let mut reaper = match Reaper::new(early, Marker::COMMAND, false) {
+        Ok(reaper) => reaper,
+        Err(error) => return refuse(&control, &error),
+    };
     reaper.scratch = Some(scratch);
-    let (exits, stopping) = Default::default();
-    CommandWarden { reaper, control, program, stop_signal, exits, stopping }.run()
+    match start(&mut reaper, &mut control, [stdin, stdout, stderr]) {
+        Ok((program, stop_signal)) => {
+            let (exits, stopping) = Default::default();
+            CommandWarden { reaper, control, program, stop_signal, exits, stopping }.run();
+        }
+        Err(error) => refuse(&control, &error),
+    }
 }
 
 pub(super) fn refuse(control: &Channel, error: &io::Error) {
@@ -96,7 +77,7 @@ fn start(
 }
 
 impl CommandWarden {
-    fn run(mut self) -> Option<Reaper> {
+    fn run(mut self) {
         let survivors = loop {
             if self.reaper.is_empty(None) {
                 break Vec::new();
@@ -121,14 +102,13 @@ impl CommandWarden {
         let (ended, killed) = (self.reaper.ended(None), self.reaper.grace_expired);
         let program = self.reaper.status(self.program);
         let daemon = self.exits.daemon.filter(|it| program.is_some_and(|(_, at)| at <= it.at));
-        let (stopped_with, serves_again) = (self.stopping, self.reaper.is_as_new());
-        let over = FromCommand::Over(Emptied { ended, daemon, killed, stopped_with, serves_again });
+        let over =
+            FromCommand::Over(Emptied { ended, daemon, killed, stopped_with: self.stopping });
         let _ = self.control.send(&if survivors.is_empty() {
             over
         } else {
             FromCommand::Survived(survivors)
         });
-        serves_again.then_some(self.reaper)
     }
 
     fn send_exits(&mut self) {

@@ -1,8 +1,7 @@
 //! The processes that own what a test starts, and end it however the test ends.
 //!
 //! Each test has a warden, which forks the body. Each command has a further warden, so that it owns
-//! exactly its own tree. A warden whose tree is proven empty may go on to serve another test or
-//! command. All of this happens before `main`.
+//! exactly its own tree. All of this happens before `main`.
 
 mod command;
 mod deadline;
@@ -13,7 +12,6 @@ mod observe;
 mod reaper;
 mod record;
 mod serial;
-mod spares;
 mod test;
 
 use std::fs::File;
@@ -28,15 +26,14 @@ use crate::sys::{self, BeforeMain, Channel};
 enum Became {
     Finished,
     Body(Box<(Channel, Setup)>),
-    /// With the channel that brings its later commands, if it is to serve any.
-    Command([OwnedFd; 4], Scratch, Option<OwnedFd>),
+    Command([OwnedFd; 4], Scratch),
 }
 
 /// Acts as the warden. Returns only in the forked body, with its link to the warden.
 pub fn run(early: BeforeMain) -> (Channel, Setup) {
     match take_stdin().map(|runner| test::supervise(early, runner)) {
         Ok(Became::Body(given)) => return *given,
-        Ok(Became::Command(fds, scratch, orders)) => command::serve(early, fds, scratch, orders),
+        Ok(Became::Command(fds, scratch)) => command::serve(early, fds, scratch),
         Ok(Became::Finished) => {}
         Err(error) => eprintln!("harness: the warden has no link to its runner: {error}"),
     }

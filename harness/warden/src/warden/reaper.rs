@@ -10,18 +10,12 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd, RawFd};
 use std::time::{Duration, Instant};
 
-use serde::de::DeserializeOwned;
-
 use super::leaks;
 use super::observe::Observer;
-use super::spares::Spares;
 use crate::base::{Bounded, Keep, Scratch, scaled};
 use crate::protocol::trace::TraceJournal;
 use crate::protocol::{GRACE, KILL_LIMIT, ProcessLabel};
-use crate::sys::{
-    self, Backend, BeforeMain, Channel, Heritage, Id, Marker, Pid, Proc, Root, Signals, Tracer,
-    Tree,
-};
+use crate::sys::{self, Backend, BeforeMain, Id, Marker, Pid, Proc, Root, Signals, Tracer, Tree};
 
 /// How often to scan for what no SIGCHLD announces.
 const SCAN_EVERY: Duration = Duration::from_millis(10);
@@ -61,9 +55,6 @@ pub(super) struct Reaper {
     traces_all: bool,
     pub(super) journal: TraceJournal,
     pub(super) observer: Observer,
-    pub(super) spares: Spares,
-    /// As it was at first, if this warden may serve more than once.
-    heritage: Option<Heritage>,
 }
 
 impl Reaper {
@@ -78,13 +69,6 @@ impl Reaper {
         }
         let tree = Tree::new(Root::this_process(early, marker)?);
         Ok(Self {
-            traces_all: trace,
-            ..Self::with(early, signals, tree, marker == Marker::COMMAND)
-        })
-    }
-
-    fn with(early: BeforeMain, signals: Signals, tree: Tree, keeps_exits: bool) -> Self {
-        Self {
             early,
             scratch: None,
             signals,
@@ -93,55 +77,16 @@ impl Reaper {
             orphans: Bounded::of(Keep::Last, KEPT_ORPHANS),
             ended: HashSet::new(),
             exits: Vec::new(),
-            keeps_exits,
+            keeps_exits: marker == Marker::COMMAND,
             parent: None,
             failed_children: Vec::new(),
             known_children: Bounded::of(Keep::Last, KEPT_ORPHANS),
             grace_expired: false,
             tracer: Tracer::default(),
-            traces_all: false,
+            traces_all: trace,
             observer: Observer::default(),
             journal: TraceJournal::default(),
-            spares: Spares::default(),
-            heritage: None,
-        }
-    }
-
-    /// Lets it serve more than once, where an empty tree can be proven.
-    pub(super) fn allow_reuse(&mut self) {
-        if Backend::get() == Backend::Exact && self.heritage.is_none() {
-            self.heritage = Some(Heritage::of_this_process());
-        }
-    }
-
-    /// Whether nothing that it has served could make a difference to the next.
-    pub(super) fn is_as_new(&mut self) -> bool {
-        self.heritage.is_some()
-            && !self.interrupted()
-            && self.is_empty(None)
-            && self.heritage == Some(Heritage::of_this_process())
-    }
-
-    /// The same warden, with no memory of what it has served.
-    pub(super) fn renewed(self, trace: bool) -> Self {
-        let Self { early, signals, tree, keeps_exits, spares, heritage, .. } = self;
-        Self {
-            traces_all: trace,
-            spares,
-            heritage,
-            ..Self::with(early, signals, tree, keeps_exits)
-        }
-    }
-
-    /// Waits for the next thing to serve; `None` if there will be none.
-    pub(super) fn next_order<T: DeserializeOwned>(&mut self, orders: &mut Channel) -> Option<T> {
-        while !self.interrupted() && !orders.is_closed() {
-            self.wait(&[orders.as_fd()], None);
-            if let Some(order) = orders.try_receive() {
-                return Some(order);
-            }
-        }
-        None
+        })
     }
 
     pub(super) fn root(&self) -> Root {
@@ -248,7 +193,6 @@ impl Reaper {
                 Err(error) => return error == nix::errno::Errno::ECHILD,
             };
             self.record(pid, status);
-            self.spares.forget(pid);
             if spin_until.is_none() && (self.traces_all || libc::WIFSTOPPED(status)) {
                 self.signals.hold_back_children(true);
                 *spin_until = Some(Instant::now() + SPIN_TIME);
@@ -302,7 +246,7 @@ impl Reaper {
         }
     }
 
-    /// The members, zombies included, other than `except` and the idle wardens.
+    /// The members, zombies included, other than `except`.
     pub(super) fn members(&mut self, except: Option<Pid>) -> Vec<Proc> {
         let mut members = self.tree.members();
         // The system may hide a process that has become another user. Our own child is still ours.
@@ -310,7 +254,7 @@ impl Reaper {
             |pid: &Pid| self.is_unreaped(*pid) && members.iter().all(|it| it.id.pid != *pid);
         let hidden = Vec::from_iter(self.watched.keys().copied().filter(is_hidden));
         members.extend(hidden.into_iter().map(|pid| Proc::hidden_child(pid, self.root().id.pid)));
-        members.retain(|row| Some(row.id.pid) != except && !self.spares.is_idle(row.id.pid));
+        members.retain(|row| Some(row.id.pid) != except);
         members
     }
 
@@ -321,17 +265,13 @@ impl Reaper {
         members
     }
 
-    /// Reaps, and says whether nothing is left but the child `except` and the idle wardens.
+    /// Reaps, and says whether nothing is left but the child `except`.
     pub(super) fn is_empty(&mut self, except: Option<Pid>) -> bool {
-        self.spares.dismiss_busy();
         let childless = self.reap();
         match (Backend::get(), except) {
             (Backend::Portable, None) if !childless => false,
             (Backend::Portable, _) => !self.members(except).iter().any(Proc::is_alive),
-            // Every descendant is below one of our children, which stay listed until we reap.
-            (Backend::Exact, None) => {
-                childless || (!self.spares.is_empty() && self.children().is_empty())
-            }
+            (Backend::Exact, None) => childless,
             // A dying process hands its children to us before it becomes a zombie. So check the
             // children of `except` first, and then ours, which stay listed until we reap.
             (Backend::Exact, Some(except)) => {
@@ -349,9 +289,7 @@ impl Reaper {
     }
 
     fn children(&self) -> Vec<Pid> {
-        let mut children = Tree::children(self.root().id.pid, 1);
-        children.retain(|&child| !self.spares.is_idle(child));
-        children
+        Tree::children(self.root().id.pid, 1)
     }
 
     /// Has the members' shared memory removed with the test's folders. Call it before a signal.

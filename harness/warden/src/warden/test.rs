@@ -16,7 +16,7 @@ use crate::base::scratch::folder::Lock;
 use crate::base::{Error, Scratch, scaled, secret, settings, text};
 use crate::protocol::watch::Watch;
 use crate::protocol::{FromBody, GRACE, Outcome, ProcessLabel, Setup, TestSpec, ToBody, ToRunner};
-use crate::sys::{self, Arguments, BeforeMain, Channel, FileId, Marker, Pid};
+use crate::sys::{self, BeforeMain, Channel, FileId, Marker, Pid};
 
 /// How long a body has to say what it was doing when its time ran out. A thread of the harness's
 /// answers, so this is a wait for a core.
@@ -43,7 +43,7 @@ enum Finish {
 }
 
 pub(super) fn supervise(early: BeforeMain, mut runner: Channel) -> Became {
-    let Some(mut spec) = runner.receive::<TestSpec>(None) else { return Became::Finished };
+    let Some(spec) = runner.receive::<TestSpec>(None) else { return Became::Finished };
     let mut reaper = match Reaper::new(early, Marker::TEST, spec.trace) {
         Ok(reaper) => reaper,
         Err(error) => {
@@ -52,37 +52,23 @@ pub(super) fn supervise(early: BeforeMain, mut runner: Channel) -> Became {
             return Became::Finished;
         }
     };
-    if Arguments::CAN_CHANGE && !spec.in_process && spec.set_up.is_none() {
-        reaper.allow_reuse();
-    }
-    loop {
-        let (mut turn, mut scratch) = (None, None);
-        let mut outcome = match run(&mut reaper, &mut runner, spec, &mut turn, &mut scratch) {
-            Ok(ControlFlow::Break(became)) => return became,
-            Ok(ControlFlow::Continue(outcome)) => outcome,
-            Err(failure) => {
-                scratch.as_ref().inspect(|(scratch, _)| drop(scratch.remove()));
-                failure.into()
+    let (mut turn, mut scratch) = (None, None);
+    let outcome = match run(&mut reaper, &mut runner, spec, &mut turn, &mut scratch) {
+        Ok(ControlFlow::Break(became)) => return became,
+        Ok(ControlFlow::Continue(outcome)) => outcome,
+        Err(failure) => {
+            if let Some((scratch, _)) = &scratch {
+                scratch.remove();
             }
-        };
-        turn.into_iter().for_each(Turn::end);
-        drop(scratch);
-        let serves_again = outcome.failures.is_empty() && reaper.is_as_new();
-        outcome.serves_again = serves_again;
-        let _ = runner.send(&ToRunner::Outcome(Box::new(outcome)));
-        let Some(next) = serves_again.then(|| next_test(&mut reaper, &mut runner)).flatten() else {
-            reaper.spares.end_idle();
-            return Became::Finished;
-        };
-        secret::forget_all();
-        (reaper, spec) = (reaper.renewed(next.trace), next);
+            failure.into()
+        }
+    };
+    if let Some(turn) = turn {
+        turn.end();
     }
-}
-
-/// Waits for another test, and takes its output for ours.
-fn next_test(reaper: &mut Reaper, runner: &mut Channel) -> Option<TestSpec> {
-    let (spec, [stdout, stderr]) = reaper.next_order(runner).zip(runner.take_fds())?;
-    sys::redirect(1, stdout.as_fd()).and(sys::redirect(2, stderr.as_fd())).ok().map(|()| spec)
+    drop(scratch);
+    let _ = runner.send(&ToRunner::Outcome(Box::new(outcome)));
+    Became::Finished
 }
 
 /// Takes the turn, makes the scratch folder, forks the body and sees the test to its end. What must
@@ -195,8 +181,7 @@ impl TestWarden<'_> {
             FromBody::Taken(key, was_success) => self.record.take_ending(key, was_success),
             FromBody::LastLines(lines) => self.record.outcome.last_lines = lines,
             FromBody::Skipped(reason) => self.record.outcome.skipped = Some(reason),
-            FromBody::Launch { watch, may_share } => self.launch(watch, may_share)?,
-            FromBody::Idle(warden) => self.reaper.spares.set_idle(warden),
+            FromBody::Launch(watch) => self.launch(watch)?,
             #[cfg(feature = "observe")]
             FromBody::Observe(number, message) => {
                 self.reaper.observer.serve(number, message, || self.link.take_fd(), &self.scratch);
@@ -228,26 +213,20 @@ impl TestWarden<'_> {
         Ok(())
     }
 
-    fn launch(&mut self, watch: Watch, may_share: bool) -> Result<(), Became> {
+    fn launch(&mut self, watch: Watch) -> Result<(), Became> {
         let Some(fds) = self.link.take_fds() else { return Ok(()) };
-        let may_share = may_share && watch.is_empty() && !self.spec.trace;
-        if may_share && self.reaper.spares.employ(&self.scratch, &fds) {
-            return Ok(());
-        }
-        let (orders, theirs) = may_share.then(|| self.reaper.spares.vacancy()).flatten().unzip();
         let forked = match self.reaper.fork(!watch.is_empty()).transpose() {
             Some(forked) => forked,
-            None => return Err(Became::Command(fds, self.scratch.clone(), theirs)),
+            None => return Err(Became::Command(fds, self.scratch.clone())),
         };
         let [control, _, stdout, _] = fds;
-        match (forked, orders) {
-            (Ok(warden), Some(orders)) => self.reaper.spares.add(warden, orders),
-            (Ok(_), None) if watch.is_empty() => {}
-            (Ok(warden), None) => {
+        match forked {
+            Ok(_) if watch.is_empty() => {}
+            Ok(warden) => {
                 let stdout = File::from(stdout).metadata().ok().as_ref().map(FileId::of);
                 self.reaper.observer.adopt(warden, watch, stdout);
             }
-            (Err(error), _) => command::refuse(&Channel::new(control), &error),
+            Err(error) => command::refuse(&Channel::new(control), &error),
         }
         Ok(())
     }
@@ -314,7 +293,7 @@ impl TestWarden<'_> {
                 break;
             }
             match self.link.try_receive() {
-                Some(FromBody::Launch { .. } | FromBody::Errand(_) | FromBody::Settle { .. }) => {}
+                Some(FromBody::Launch(_) | FromBody::Errand(_) | FromBody::Settle { .. }) => {}
                 #[cfg(feature = "observe")]
                 Some(FromBody::Observe(..)) => {}
                 Some(message) => drop(self.serve(message)),

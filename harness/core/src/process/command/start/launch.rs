@@ -30,8 +30,8 @@ use crate::process::command::output::guard::Guard;
 use crate::process::command::output::whole_lines::WholeLines;
 use crate::process::command::tty::Tty;
 use crate::process::command::{Command, CommandEntry, Commands, Endings, Input};
-use crate::protocol::{FromBody, FromCommand, ProcessLabel, ProgramSpec, Started, ToCommand};
-use crate::sys::{self, Backend, Channel, Proc, Tree};
+use crate::protocol::{FromCommand, ProcessLabel, ProgramSpec, Started, ToCommand};
+use crate::sys::{self, Channel, Proc, Tree};
 
 pub struct Launch {
     pub command: Arc<Command>,
@@ -81,8 +81,6 @@ pub(crate) struct LaunchState {
     pub(crate) over: Option<Result<usize, Error>>,
     /// The test's warden is sweeping, and may kill this command's warden.
     pub(crate) is_being_swept: bool,
-    /// The warden, if it has said that it waits for another command.
-    idle_warden: Option<sys::Pid>,
     signallers: VecDeque<oneshot::Sender<usize>>,
 }
 
@@ -162,13 +160,11 @@ impl Launch {
         let (control, their_control) = Channel::pair()?;
         let messages = sys::readable(control.share())?;
         let theirs = [their_control, their_stdin, their_stdout, their_stderr];
-        // A `Process` is known by its warden, even after its end.
-        let may_share = number == 0 && Backend::get() == Backend::Exact;
         let serial = command.scenario.next_number("start");
         if command.is_listed() {
             command.scenario.liveness().expect(serial);
         }
-        command.scenario.request_launch(theirs, command.watch_for(caller), may_share);
+        command.scenario.request_launch(theirs, command.watch_for(caller));
         // If this fails the warden has given up, and its next message says why.
         let _ = control.send(program);
         // A terminal's output is for the screen, which a failure shows.
@@ -241,9 +237,6 @@ impl Launch {
         }
         self.command.scenario.liveness().forget(self.serial);
         Commands::of(&self.command.scenario).retire(self.serial);
-        // Only now, since from here on the warden's tree may be another command's.
-        let idle_warden = self.state().idle_warden;
-        idle_warden.inspect(|&warden| self.command.scenario.send(&FromBody::Idle(warden)));
         self.state.notify();
         *self.stdin.lock().await = None;
     }
@@ -325,9 +318,6 @@ impl Launch {
                 self.drain();
                 self.review_exits(Some(emptied));
                 self.judge_abandoned(emptied);
-                let state = &mut *self.state();
-                state.idle_warden =
-                    state.started.filter(|_| emptied.serves_again).map(|it| it.root.id.pid);
                 return Some(Ok(emptied.ended));
             }
             Some(FromCommand::Survived(survivors)) => {
@@ -426,8 +416,7 @@ impl Launch {
     pub fn members(&self) -> Vec<Proc> {
         let started = self.state().started;
         let members = started.map(|started| Tree::new(started.root).members()).unwrap_or_default();
-        let is_ours = self.state().idle_warden.is_none();
-        members.into_iter().filter(|row| is_ours && row.is_alive()).collect()
+        members.into_iter().filter(Proc::is_alive).collect()
     }
 
     pub(crate) fn list_alive(&self) -> String {
