@@ -1,31 +1,27 @@
-//! The library's imports follow the order that `docs/architecture.md` gives.
+//! The modules of the library have no cycles. Between its crates, the compiler sees to that.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// Each imports only those before it.
-const LAYERS: [&str; 12] = [
-    "sys", "base", "evidence", "protocol", "roles", "scenario", "process", "teardown", "fake",
-    "check", "terminal", "entry",
-];
-
 /// Folders whose parts import each other in no cycle.
-const ACYCLIC: [&str; 10] = [
-    "fake",
-    "fake/attached",
-    "fake/engine",
-    "fake/proxy",
-    "fake/service",
-    "fake/stub",
-    "fake/worker",
-    "check",
-    "terminal/tmux",
-    "entry/shared",
+const ACYCLIC: [&str; 12] = [
+    "warden/src",
+    "core/src",
+    "runner/src/shared",
+    "fakes/src",
+    "fakes/src/attached",
+    "fakes/src/engine",
+    "fakes/src/stub",
+    "fakes/src/worker",
+    "http/src",
+    "checks/src",
+    "checks/src/proxy",
+    "checks/src/tmux",
 ];
 
 fn source(path: &str) -> PathBuf {
-    std::path::absolute("../harness/src").expect("a working directory").join(path)
+    std::path::absolute("../harness").expect("a working directory").join(path)
 }
 
 fn entries(folder: &Path) -> Vec<PathBuf> {
@@ -33,7 +29,10 @@ fn entries(folder: &Path) -> Vec<PathBuf> {
 }
 
 fn name(path: &Path) -> String {
-    path.file_stem().expect("a name").to_string_lossy().into()
+    match path.file_stem().expect("a name").to_string_lossy() {
+        name if name == "lib" => "mod".into(),
+        name => name.into(),
+    }
 }
 
 /// What a file, or each file in a folder, names through `crate::` or `super::`, as paths from the root.
@@ -45,11 +44,12 @@ fn imports(path: &Path) -> Vec<PathBuf> {
     let code = text.split("#[cfg(test)]").next().unwrap_or_default();
     let code: Vec<_> = code.lines().filter(|line| !line.trim_start().starts_with("//")).collect();
     let module = if name(path) == "mod" { path.parent().expect("a folder") } else { path };
+    let root = path.ancestors().find(|folder| folder.ends_with("src"));
     let resolve = |words: &str| {
         let mut target = module.to_owned();
         for word in words.split("::") {
             match word {
-                "crate" => target = source(""),
+                "crate" => target = root.expect("a crate").into(),
                 "super" => drop(target.pop()),
                 word => target.push(word),
             }
@@ -69,7 +69,7 @@ fn imports(path: &Path) -> Vec<PathBuf> {
     paths.filter(|it| !it.ends_with("::")).map(resolve).collect()
 }
 
-/// For each part of `folder`, the other parts that it imports. What `mod.rs` defines is `mod`.
+/// For each part of `folder`, the other parts that it imports. What `mod.rs` or `lib.rs` defines is `mod`.
 fn graph(folder: &Path) -> BTreeMap<String, BTreeSet<String>> {
     let parts: Vec<String> = entries(folder).iter().map(|part| name(part)).collect();
     let edges = |part: &PathBuf| {
@@ -94,21 +94,12 @@ fn graph(folder: &Path) -> BTreeMap<String, BTreeSet<String>> {
 }
 
 #[test]
-fn a_layer_imports_only_earlier_layers() {
-    let mut graph = graph(&source(""));
-    graph.retain(|part, _| !["lib", "manual"].contains(&part.as_str()));
-    assert_eq!(graph.len(), LAYERS.len(), "{:?}", graph.keys());
-
-    for (index, layer) in LAYERS.iter().enumerate() {
-        let wrong: Vec<_> =
-            graph[*layer].iter().filter(|it| !LAYERS[..index].contains(&it.as_str())).collect();
-        assert!(wrong.is_empty(), "`{layer}` imports {wrong:?}");
-    }
-    assert!(graph["entry"].contains("scenario"), "the scan finds no imports");
+fn the_scan_finds_imports() {
+    assert!(graph(&source("core/src"))["process"].contains("scenario"));
 }
 
 #[test]
-fn a_fixture_has_no_import_cycle() {
+fn a_folder_has_no_import_cycle() {
     for folder in ACYCLIC {
         let mut graph = graph(&source(folder));
         while let Some(leaf) =

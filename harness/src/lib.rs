@@ -30,6 +30,7 @@
 //! Mark a function with [`e2e`], and give it a [`Scenario`]. Everything else begins with one of the
 //! scenario's methods, and the examples in these docs call it `s`. Read
 //! [Writing tests](manual::tests) first, or [Migrating](manual::migrating) if you have tests already.
+//! Some fixtures need a [feature](manual::features), which the tables below name.
 //!
 //! | To | Use |
 //! |---|---|
@@ -43,59 +44,52 @@
 //!
 //! [`Scenario::command`] describes the program under test, which these docs call the *subject*.
 //!
-//! | To | Use |
-//! |---|---|
-//! | run it to its exit | [`Command`], [`Output`], [`bin!`] |
-//! | snapshot its output and its files | [Command-line programs](manual::cli), [`files`] |
-//! | wait for what it prints | [`Process::expect`], [`regex()`], [`Pattern`], [`Captures`] |
-//! | start, signal and restart a server | [`Process`], [`Ready`], [`Port`], [`Signal`] |
-//! | pause it, or measure it | [`Process::pause`], [`Usage`] |
-//! | forbid lines in its log | [Logs](manual::logs) |
-//! | share one server among all tests | [`shared`], [Shared set-ups](manual::shared) |
-//! | break its connections | [Proxies](manual::proxy), [Partitions](manual::partition), [`proxy`] |
-//! | find or signal its descendants | [`Processes`], [`Select`], [`OwnedProcess`], [`ProcessState`], [`Claim`], [`Receipt`] |
-//! | give it a terminal | [Terminals](manual::terminal), [`terminal`] |
-//! | give it a tmux server | [`Tmux`], [`NewTmuxSession`], [`TmuxSession`] |
+//! | To | Use | Feature |
+//! |---|---|---|
+//! | run it to its exit | [`Command`], [`Output`], [`bin!`] | |
+//! | snapshot its output and its files | [Command-line programs](manual::cli), [`files`] | |
+//! | wait for what it prints | [`Process::expect`], [`regex()`], [`Pattern`], [`Captures`] | |
+//! | start, signal and restart a server | [`Process`], [`Ready`], [`Port`], [`Signal`] | |
+//! | pause it, or measure it | [`Process::pause`], [`Usage`] | |
+//! | forbid lines in its log | [Logs](manual::logs) | |
+//! | share one server among all tests | [`shared`], [Shared set-ups](manual::shared) | `shared` |
+//! | break its connections | [Proxies](manual::proxy), [Partitions](manual::partition), [`proxy`] | `proxy` |
+//! | find or signal its descendants | [`Processes`], [`Select`], [`OwnedProcess`], [`ProcessState`], [`Claim`], [`Receipt`] | |
+//! | give it a terminal | [Terminals](manual::terminal), [`terminal`] | `terminal` |
+//! | give it a tmux server | [`Tmux`], [`NewTmuxSession`], [`TmuxSession`] | `tmux` |
 //!
 //! # Fake what it talks to
 //!
 //! The fakes answer by [rules](manual::rules), which work alike on all of them.
 //!
-//! | To fake | Use |
-//! |---|---|
-//! | an executable, such as `git` | [`Stub`], [`StubRule`], [`StubCall`], [`StubProcess`], [`StubChild`] |
-//! | a peer on stdin and stdout, such as a language server | [`Worker`], [`WorkerRule`], [`WorkerCall`], [`Frame`], [`Framing`], [`Protocol`] |
-//! | a worker of the duplex channel protocol | [`DuplexWorker`], [`Directive`], [`OpenMode`], [`CloseMode`] |
-#![cfg_attr(
-    feature = "http",
-    doc = "| an HTTP service (feature `http`, on by default) | [`Service`], [`Route`], [`Request`], \
-           [`Response`], [`Body`], [`Feed`], [`RpcResult`] |"
-)]
-#![cfg_attr(
-    feature = "tls",
-    doc = "| an HTTPS host (feature `tls`) | [HTTPS](manual::https), [`http`] |"
-)]
-#![cfg_attr(
-    feature = "mcp",
-    doc = "| an MCP server (feature `mcp`) | [`Mcp`], [`ToolResult`], [`mcp`] |"
-)]
-//! | a refusal, a delay, a lost reply or a crash in any of them | [`Fault`], [`FaultPlan`], [`Gate`] |
+//! | To fake | Use | Feature |
+//! |---|---|---|
+//! | an executable, such as `git` | [`Stub`], [`StubRule`], [`StubCall`], [`StubProcess`], [`StubChild`] | `stub` |
+//! | a peer on stdin and stdout, such as a language server | [`Worker`], [`WorkerRule`], [`WorkerCall`], [`Frame`], [`Framing`], [`Protocol`] | `worker` |
+//! | a worker of the duplex channel protocol | [`DuplexWorker`], [`Directive`], [`OpenMode`], [`CloseMode`] | `duplex` |
+//! | an HTTP service | [`Service`], [`Route`], [`Request`], [`Response`], [`Body`], [`Feed`], [`RpcResult`] | `http` |
+//! | an HTTPS host | [HTTPS](manual::https), [`http`] | `tls` |
+//! | an MCP server | [`Mcp`], [`ToolResult`], [`mcp`] | `mcp` |
+//! | a refusal, a delay, a lost reply or a crash in any of them | [`Fault`], [`FaultPlan`], [`Gate`] | |
 //!
 //! # Prove what happened
 //!
 //! Each check ends in a [`Report`] with a [`Verdict`], and only `Held` passes. The test's
 //! [`Evidence`] gathers them, and `#[harness::e2e(snapshot)]` compares it through `cargo insta`.
 //!
-//! | To prove that | Use |
-//! |---|---|
-//! | a file was never written | [`DeniedTarget`] |
-//! | the subject kept to its files and servers, or copes with a failing disk | [Effects](manual::effects), [`effects`] |
-//! | its data survives a kill or a power cut | [Crash tests](manual::crash), [`crash`] |
-//! | a condition stayed true | [`Invariant`] |
-//! | one event came before another | [`Scenario::assert_order`] |
-//! | a program never ran | [tracing](manual::trace) |
-//! | the subject waits for what it launches | [`Attached`], [`AttachedCommand`] |
-//! | no handle survives a restart | [`Soak`], [`SoakDriver`], [`SoakAction`] |
+//! | To prove that | Use | Feature |
+//! |---|---|---|
+//! | a file was never written | [`DeniedTarget`] | `deny` |
+//! | the subject kept to its files and servers, or copes with a failing disk | [Effects](manual::effects), [`effects`] | `effects` |
+//! | its data survives a kill or a power cut | [Crash tests](manual::crash), [`crash`] | `crash` |
+//! | a condition stayed true | [`Invariant`] | |
+//! | one event came before another | [`Scenario::assert_order`] | |
+//! | a program never ran | [tracing](manual::trace) | |
+//! | the subject waits for what it launches | [`Attached`], [`AttachedCommand`] | `attached` |
+//! | no handle survives a restart | [`Soak`], [`SoakDriver`], [`SoakAction`] | `soak` |
+
+// These docs link to every fixture, and some may be off.
+#![cfg_attr(not(feature = "full"), allow(rustdoc::broken_intra_doc_links))]
 
 // Its examples need features that may be off. `e2e/manual` runs them.
 #[cfg(all(doc, not(doctest)))]
@@ -105,37 +99,84 @@ mod methods;
 #[doc(hidden)]
 pub mod scenario;
 
-pub use harness_base::evidence::{Evidence, Report};
+/// The evidence of a test, as [`Scenario::finish`] returns it. Two values
+/// are equal when their stable forms are.
+#[cfg_attr(doc, doc = harness_macros::manual_page!("evidence"))]
+pub use harness_base::evidence::Evidence;
+pub use harness_base::evidence::Report;
 pub use harness_base::{
     Blocking, Captures, Error, ErrorKind, Failure, Pattern, Result, Signal, Verdict, regex,
 };
+/// A path that must not change. Dropping this does not stop the watch.
 #[cfg(feature = "deny")]
+#[cfg_attr(doc, doc = harness_macros::manual_page!("deny-writes"))]
 pub use harness_checks::deny::DeniedTarget;
+/// A series of restarts, as [`Scenario::soak`] describes it.
 #[cfg(feature = "soak")]
-pub use harness_checks::soak::{Soak, SoakAction, SoakDriver};
+#[cfg_attr(doc, doc = harness_macros::manual_page!("soak"))]
+pub use harness_checks::soak::Soak;
+#[cfg(feature = "soak")]
+pub use harness_checks::soak::{SoakAction, SoakDriver};
+/// A private tmux server. It lives until the test ends, even if this is dropped.
 #[cfg(feature = "tmux")]
-pub use harness_checks::tmux::{NewTmuxSession, Tmux, TmuxSession};
+#[cfg_attr(doc, doc = harness_macros::manual_page!("tmux"))]
+pub use harness_checks::tmux::Tmux;
+#[cfg(feature = "tmux")]
+pub use harness_checks::tmux::{NewTmuxSession, TmuxSession};
 pub use harness_core::invariant::Invariant;
-pub use harness_core::process::command::{Command, Output, Process, Ready, Usage};
-pub use harness_core::process::view::{
-    Claim, OwnedProcess, ProcessState, Processes, Receipt, Select,
-};
+/// A program to run, with a private environment, as [`Scenario::command`] describes it.
+#[cfg_attr(doc, doc = harness_macros::manual_page!("commands"))]
+pub use harness_core::process::command::Command;
+pub use harness_core::process::command::{Output, Process, Ready, Usage};
+/// A view of processes that the test owns. It is cheap to clone.
+#[cfg_attr(doc, doc = harness_macros::manual_page!("processes"))]
+pub use harness_core::process::view::Processes;
+pub use harness_core::process::view::{Claim, OwnedProcess, ProcessState, Receipt, Select};
 pub use harness_core::scenario::port::Port;
 pub use harness_core::scenario::waits::{Attempt, Observation};
+/// An attached command that is ready for its one run. It is judged even if this is dropped.
 #[cfg(feature = "attached")]
-pub use harness_fakes::attached::{Attached, AttachedCommand};
+#[cfg_attr(doc, doc = harness_macros::manual_page!("attached-command"))]
+pub use harness_fakes::attached::Attached;
+#[cfg(feature = "attached")]
+pub use harness_fakes::attached::AttachedCommand;
+/// A fake worker for the duplex channel protocol. Each launch has routes of its own.
 #[cfg(feature = "duplex")]
-pub use harness_fakes::duplex::{CloseMode, Directive, DuplexWorker, OpenMode};
+#[cfg_attr(doc, doc = harness_macros::manual_page!("duplex-worker"))]
+pub use harness_fakes::duplex::DuplexWorker;
+#[cfg(feature = "duplex")]
+pub use harness_fakes::duplex::{CloseMode, Directive, OpenMode};
+/// A way for a stub, a worker or a service to misbehave.
 #[cfg(any(feature = "http", feature = "stub", feature = "worker"))]
-pub use harness_fakes::engine::{Fault, FaultPlan, Gate};
+#[cfg_attr(doc, doc = harness_macros::manual_page!("faults"))]
+pub use harness_fakes::engine::Fault;
+#[cfg(any(feature = "http", feature = "stub", feature = "worker"))]
+pub use harness_fakes::engine::{FaultPlan, Gate};
+/// A fake program, first on `PATH`. It lives until the test ends, even if this is dropped.
 #[cfg(feature = "stub")]
-pub use harness_fakes::stub::{Stub, StubCall, StubChild, StubProcess, StubRule};
+#[cfg_attr(doc, doc = harness_macros::manual_page!("stubs"))]
+pub use harness_fakes::stub::Stub;
+#[cfg(feature = "stub")]
+pub use harness_fakes::stub::{StubCall, StubChild, StubProcess, StubRule};
+/// A fake executable for a host to launch. Clones are the same worker, and it lives on if they are
+/// dropped.
 #[cfg(feature = "worker")]
-pub use harness_fakes::worker::{Frame, Framing, Protocol, Worker, WorkerCall, WorkerRule};
-#[cfg(feature = "http")]
-pub use harness_http::{Body, Feed, Request, Response, Route, RpcResult, Service};
+#[cfg_attr(doc, doc = harness_macros::manual_page!("worker"))]
+pub use harness_fakes::worker::Worker;
+#[cfg(feature = "worker")]
+pub use harness_fakes::worker::{Frame, Framing, Protocol, WorkerCall, WorkerRule};
+/// An MCP server at one path of a [`Service`](crate::Service). Clones are the same server.
 #[cfg(feature = "mcp")]
-pub use harness_http::{Mcp, ToolResult};
+#[cfg_attr(doc, doc = harness_macros::manual_page!("mcp"))]
+pub use harness_http::Mcp;
+/// A fake HTTP service. Clones are the same service, and it lives on if they are dropped.
+#[cfg(feature = "http")]
+#[cfg_attr(doc, doc = harness_macros::manual_page!("service"))]
+pub use harness_http::Service;
+#[cfg(feature = "mcp")]
+pub use harness_http::ToolResult;
+#[cfg(feature = "http")]
+pub use harness_http::{Body, Feed, Request, Response, Route, RpcResult};
 pub use harness_macros::e2e;
 #[cfg(feature = "shared")]
 pub use harness_macros::shared;
@@ -148,14 +189,20 @@ pub use serde_json::json;
 /// What [`Scenario::crash_test`] returns, and what its check is given.
 #[cfg(feature = "crash")]
 pub mod crash {
-    pub use harness_checks::crash::{CrashTest, State};
+    /// A crash test, as [`Scenario::crash_test`](crate::Scenario::crash_test) describes it.
+    #[cfg_attr(doc, doc = harness_macros::manual_page!("crash"))]
+    pub use harness_checks::crash::CrashTest;
+    pub use harness_checks::crash::State;
 }
 
 /// What [`Scenario::effects`] returns, and the entries of its journal.
 #[cfg(feature = "effects")]
 pub mod effects {
     pub use harness_base::protocol::observe::journal::Kind;
-    pub use harness_core::effects::{Address, DiskFault, Effect, Effects};
+    /// A journal of what some commands do, with rules for what they may. Clones are the same journal.
+    #[cfg_attr(doc, doc = harness_macros::manual_page!("effects"))]
+    pub use harness_core::effects::Effects;
+    pub use harness_core::effects::{Address, DiskFault, Effect};
 }
 
 /// What [`Scenario::tree`] returns. [Command-line programs](manual::cli#files) shows how they read.
@@ -181,7 +228,12 @@ pub mod mcp {
 /// What [`Scenario::proxy`] and [`Scenario::partition`] return.
 #[cfg(feature = "proxy")]
 pub mod proxy {
-    pub use harness_checks::proxy::{Partition, Proxy};
+    /// A silence between two sets of programs. It lasts until it is healed, even if this is dropped.
+    #[cfg_attr(doc, doc = harness_macros::manual_page!("partition"))]
+    pub use harness_checks::proxy::Partition;
+    /// A TCP proxy whose connections the test can break. It runs until the test ends, and is cheap to clone.
+    #[cfg_attr(doc, doc = harness_macros::manual_page!("proxy"))]
+    pub use harness_checks::proxy::Proxy;
 }
 
 /// Programs that need a terminal.
@@ -190,7 +242,10 @@ pub mod proxy {
 /// programs that use tmux themselves.
 #[cfg(feature = "terminal")]
 pub mod terminal {
-    pub use harness_core::terminal::{NewTerminal, Screen, Terminal};
+    /// A program in a pseudo-terminal, as [`Command::terminal`] starts it.
+    #[cfg_attr(doc, doc = harness_macros::manual_page!("terminal"))]
+    pub use harness_core::terminal::Terminal;
+    pub use harness_core::terminal::{NewTerminal, Screen};
 }
 
 #[doc(hidden)]

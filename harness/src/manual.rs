@@ -4,27 +4,38 @@
 
 // Each name is that of a file in `docs/`, which is how `manual_page!` finds the target of a link.
 
-#[cfg(feature = "mcp")]
 #[doc(no_inline)]
-pub use crate::Mcp as mcp;
-#[cfg(feature = "http")]
-#[doc(no_inline)]
-pub use crate::Service as service;
-#[doc(no_inline)]
-pub use crate::crash::CrashTest as crash;
-#[doc(no_inline)]
-pub use crate::effects::Effects as effects;
-#[doc(no_inline)]
-pub use crate::proxy::{Partition as partition, Proxy as proxy};
-#[cfg(feature = "terminal")]
-#[doc(no_inline)]
-pub use crate::terminal::Terminal as terminal;
-#[doc(no_inline)]
-pub use crate::{
-    Attached as attached_command, Command as commands, DeniedTarget as deny_writes,
-    DuplexWorker as duplex_worker, Evidence as evidence, Fault as faults, Processes as processes,
-    Soak as soak, Stub as stubs, Tmux as tmux, Worker as worker,
-};
+pub use crate::{Command as commands, Evidence as evidence, Processes as processes};
+
+/// The page of a type that needs a feature. While that is off, the page is a module.
+macro_rules! page_of {
+    ($type:path, $name:ident, $page:literal, $($feature:literal)|+) => {
+        #[cfg(any($(feature = $feature),+))]
+        #[doc(no_inline)]
+        pub use $type as $name;
+
+        /// This page's fixture needs a [feature](crate::manual::features) that is off.
+        #[cfg(not(any($(feature = $feature),+)))]
+        #[doc = harness_macros::manual_page!($page)]
+        pub mod $name {}
+    };
+}
+
+page_of!(crate::Attached, attached_command, "attached-command", "attached");
+page_of!(crate::crash::CrashTest, crash, "crash", "crash");
+page_of!(crate::DeniedTarget, deny_writes, "deny-writes", "deny");
+page_of!(crate::DuplexWorker, duplex_worker, "duplex-worker", "duplex");
+page_of!(crate::effects::Effects, effects, "effects", "effects");
+page_of!(crate::Mcp, mcp, "mcp", "mcp");
+page_of!(crate::proxy::Partition, partition, "partition", "proxy");
+page_of!(crate::proxy::Proxy, proxy, "proxy", "proxy");
+page_of!(crate::Service, service, "service", "http");
+page_of!(crate::Soak, soak, "soak", "soak");
+page_of!(crate::Stub, stubs, "stubs", "stub");
+page_of!(crate::terminal::Terminal, terminal, "terminal", "terminal");
+page_of!(crate::Tmux, tmux, "tmux", "tmux");
+page_of!(crate::Worker, worker, "worker", "worker");
+page_of!(crate::Fault, faults, "faults", "http" | "stub" | "worker");
 
 /// Writing tests: the attribute, waits, verdicts, and the end of a test.
 #[doc = harness_macros::manual_page!("tests")]
@@ -74,20 +85,9 @@ pub mod speed {}
 #[doc = harness_macros::manual_page!("duplex-protocol")]
 pub mod duplex_protocol {}
 
-/// A fake HTTP service, which needs the feature `http`.
-#[cfg(not(feature = "http"))]
-#[doc = harness_macros::manual_page!("service")]
-pub mod service {}
-
-/// A pseudo-terminal, which needs the feature `terminal`.
-#[cfg(not(feature = "terminal"))]
-#[doc = harness_macros::manual_page!("terminal")]
-pub mod terminal {}
-
-/// Fake MCP tools, which need the feature `mcp`.
-#[cfg(not(feature = "mcp"))]
-#[doc = harness_macros::manual_page!("mcp")]
-pub mod mcp {}
+/// Which feature each fixture needs.
+#[doc = harness_macros::manual_page!("features")]
+pub mod features {}
 
 #[doc = harness_macros::manual_page!("page")]
 pub mod page {}

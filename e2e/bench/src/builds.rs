@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::Duration;
 
 use bench::{median, row};
@@ -23,16 +24,27 @@ async fn NAME() {
     output.stdout("WORD\n");
 }"#;
 
-const OTHERS: &str = r#"
+/// What the default features are compared with.
+const USUAL: &str = r#"
 tokio = { version = "1", features = ["macros", "rt-multi-thread", "process", "time"] }
 rstest = "0"
 insta = "1"
 assert_cmd = "2"
 assert_fs = "1"
-tempfile = "3"
 wiremock = "0.6"
 expectrl = "0.9"
 "#;
+
+/// What a build with no features is compared with.
+const FEW: &str = r#"
+tokio = { version = "1", features = ["macros", "rt"] }
+insta = { version = "1", features = ["filters"] }
+assert_cmd = "2"
+assert_fs = "1"
+"#;
+
+const TESTS: usize = 200;
+const CLEAN_ROUNDS: usize = 3;
 
 /// A crate outside any workspace, with one file of tests.
 struct Downstream {
@@ -54,13 +66,13 @@ impl Downstream {
         Self { dir, test }
     }
 
-    /// Builds `count` tests, the middle one of which has `word` in one line.
-    fn build(&self, count: usize, word: &str) -> Duration {
+    /// Builds the tests, the middle one of which has `word` in one line.
+    fn build(&self, word: &str) -> Duration {
         let test = |number: usize| {
             let test = self.test.replace("NAME", &format!("test_{number}"));
-            if number == count / 2 { test.replacen("WORD", word, 1) } else { test }
+            if number == TESTS / 2 { test.replacen("WORD", word, 1) } else { test }
         };
-        let tests = String::from_iter((0..count).map(test));
+        let tests = String::from_iter((0..TESTS).map(test));
         fs::write(self.dir.join("tests/all.rs"), tests).expect("the tests");
         let mut build = cargo(&self.dir, "test --no-run");
         for setting in ["CARGO_TARGET_DIR", "CARGO_INCREMENTAL", "CARGO_PROFILE_DEV_DEBUG"] {
@@ -68,21 +80,41 @@ impl Downstream {
         }
         run(&mut build).0
     }
+
+    fn build_clean(&self) -> Duration {
+        let _ = fs::remove_dir_all(self.dir.join("target"));
+        self.build("clean")
+    }
+}
+
+/// The median time of each of `crates`, which take turns.
+fn race(
+    crates: &[Downstream; 2],
+    rounds: usize,
+    build: impl Fn(&Downstream, usize) -> Duration,
+) -> [Duration; 2] {
+    let rounds =
+        Vec::from_iter((0..rounds).map(|round| crates.each_ref().map(|it| build(it, round))));
+    [0, 1].map(|index| median(rounds.iter().map(|times| times[index]).collect()))
 }
 
 pub(crate) fn measure() {
-    let both = [
-        Downstream::new("ours", r#"harness = { path = "../../../../../harness" }"#, OURS),
-        Downstream::new("theirs", OTHERS, THEIRS),
-    ];
-    let build = |count, word: &str| both.each_ref().map(|it| it.build(count, word));
-    let [ours, theirs] = build(1, "a");
-    let others = "tokio, rstest, insta, assert_cmd, assert_fs, tempfile, wiremock, expectrl";
-    row("a clean build of a downstream test", ours, others, theirs, "at most 1");
+    let repository = Path::new(HERE).join("../..").canonicalize().expect("the checkout");
+    let (_, commit) = run(Command::new("git").args(["rev-parse", "HEAD"]).current_dir(&repository));
+    let source = format!(r#"git = "file://{}", rev = "{}""#, repository.display(), commit.trim());
+    let usual = "tokio, rstest, insta, assert_cmd, assert_fs, wiremock, expectrl";
+    let few = "a small tokio, insta, assert_cmd, assert_fs";
+    for (features, has_defaults, others, names, aim) in [
+        ("the default features", true, USUAL, usual, "at most 1"),
+        ("no features", false, FEW, few, "at most 2"),
+    ] {
+        let ours = format!("harness = {{ {source}, default-features = {has_defaults} }}");
+        let both =
+            [Downstream::new("ours", &ours, OURS), Downstream::new("theirs", others, THEIRS)];
 
-    build(200, "a");
-    let rounds = Vec::from_iter((0..ROUNDS).map(|round| build(200, &round.to_string())));
-    let [ours, theirs] = [0, 1].map(|index| median(rounds.iter().map(|it| it[index]).collect()));
-    let work = "a build after an edit of one line, in a file of 200 tests";
-    row(work, ours, "`#[tokio::test]` and assert_cmd", theirs, "at most 1.25");
+        let [ours, theirs] = race(&both, CLEAN_ROUNDS, |it, _| it.build_clean());
+        row(&format!("a clean build with {features}"), ours, names, theirs, aim);
+        let [ours, theirs] = race(&both, ROUNDS, |it, round| it.build(&round.to_string()));
+        row("the same after an edit of one line", ours, "the same", theirs, "at most 1.25");
+    }
 }

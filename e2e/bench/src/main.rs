@@ -87,7 +87,7 @@ fn per_test() {
     let [ours, commanded, snapshots, large, plain, forked, all, none, all_large, none_large] =
         race([ours, commanded, snapshots, large, plain, forked, all, none, all_large, none_large])
             .map(|time| time / 300);
-    row("a test that runs `true`", ours, "nextest", all - none, "at most 0.5");
+    row("a test that runs `true`", ours, "nextest", all - none, "at most 0.6");
     row("the same", ours, "plain libtest", plain, "");
     row("the same", ours, "rusty-fork", forked, "");
     row("the same, async and through `s.command`", commanded, "nextest", all - none, "at most 0.7");

@@ -157,7 +157,7 @@ impl fmt::Debug for Pattern {
     }
 }
 
-/// What [`expect`](crate::Process::expect) found: `[0]` is the whole match, and `[1]` or `["name"]`
+/// What [`expect`](struct.Process.html#method.expect) found: `[0]` is the whole match, and `[1]` or `["name"]`
 /// a group of a [`regex()`]. Indexing panics if there is no such group, or if it took no part.
 ///
 /// ```

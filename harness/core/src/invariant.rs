@@ -12,7 +12,7 @@ use crate::scenario::{Fixture, Probe, Reporter, Scenario, Slot};
 
 const PERIOD: Duration = Duration::from_millis(10);
 
-/// An invariant that [`Scenario::always`] is watching. Dropping this does not stop the watch.
+/// An invariant that [`Scenario::always`](struct.Scenario.html#method.always) is watching. Dropping this does not stop the watch.
 ///
 /// ```
 /// # async fn example(s: harness::Scenario) -> harness::Result {
@@ -23,7 +23,7 @@ const PERIOD: Duration = Duration::from_millis(10);
 ///
 /// # Reason codes
 ///
-/// [The manual](crate::manual::tests#reason-codes-of-an-invariant) lists them.
+/// [The manual](manual/tests/index.html#reason-codes-of-an-invariant) lists them.
 #[derive(Clone)]
 pub struct Invariant(Slot);
 

@@ -203,7 +203,7 @@ impl Request {
         lock(&self.progress).ran
     }
 
-    /// Whether the client gave up during a [`Fault::Delay`](crate::Fault::Delay), so that no work was done.
+    /// Whether the client gave up during a [`Fault::Delay`](harness_fakes::engine::Fault::Delay), so that no work was done.
     pub fn cancelled(&self) -> bool {
         lock(&self.progress).cancelled
     }

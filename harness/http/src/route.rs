@@ -22,7 +22,7 @@ use crate::fake::engine::{Rule, rule_methods};
 /// what it served, or to arm a fault later. Among the rules that match a request, the first
 /// declared that is still open serves it.
 ///
-/// [Rules](crate::manual::rules) has an example, and the reason codes.
+/// [Rules](manual/rules/index.html) has an example, and the reason codes.
 pub struct Route<A = Response> {
     pub(super) server: Arc<Server>,
     rule: Arc<Rule<RouteMatcher>>,
@@ -80,7 +80,7 @@ impl<A: 'static> Route<A> {
     ///
     /// Unless it is a standard list such as `Accept`, lines that differ must each be asked for.
     ///
-    /// The value of a credential, such as `X-Api-Key`, is a [secret](crate::Evidence#secrets).
+    /// The value of a credential, such as `X-Api-Key`, is a [secret](struct.Evidence.html#secrets).
     #[track_caller]
     pub fn with_header(&self, name: &str, value: &str) -> Self {
         secrets::hide_wanted(self.server.scenario(), name, value);

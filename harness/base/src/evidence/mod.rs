@@ -30,8 +30,7 @@ pub use value::to_value;
 
 const SCHEMA: &str = "harness.evidence.v1";
 
-/// The evidence of a test, as [`Scenario::finish`](crate::Scenario::finish) returns it. Two values
-/// are equal when their stable forms are.
+// `harness` has its docs, with its page of the manual.
 #[derive(Clone)]
 pub struct Evidence(Arc<Forms>);
 

@@ -20,7 +20,7 @@ use model::Losses;
 
 const MAX_STATES: usize = 10_000;
 
-/// A crash test, as [`Scenario::crash_test`] describes it.
+// `harness` has its docs, with its page of the manual.
 #[must_use = "a crash test that is never checked fails the test"]
 pub struct CrashTest {
     scenario: Scenario,

@@ -28,7 +28,7 @@ use log::{Sign, TargetLog};
 use scan::Scan;
 use verdict::{End, Observations};
 
-/// A path that must not change. Dropping this does not stop the watch.
+// `harness` has its docs, with its page of the manual.
 #[derive(Clone)]
 pub struct DeniedTarget {
     path: PathBuf,
@@ -129,8 +129,8 @@ impl DeniedTarget {
         &self.path
     }
 
-    /// Its path from the workspace of [`deny_writes_fresh_in`](Scenario::deny_writes_fresh_in), and
-    /// otherwise from [`dir`](Scenario::dir). For a target outside that, it is the full path.
+    /// Its path from the workspace of [`deny_writes_fresh_in`](struct.Scenario.html#method.deny_writes_fresh_in), and
+    /// otherwise from [`dir`](struct.Scenario.html#method.dir). For a target outside that, it is the full path.
     pub fn relative_path(&self) -> &Path {
         self.path.strip_prefix(&self.base).unwrap_or(&self.path)
     }

@@ -19,7 +19,7 @@ const LONGEST_DELAY: Duration = Duration::from_secs(24 * 3600);
 /// How many faults that have touched nothing are kept for the report.
 const MAX_UNFIRED: usize = 100;
 
-/// A TCP proxy whose connections the test can break. It runs until the test ends, and is cheap to clone.
+// `harness` has its docs, with its page of the manual.
 #[derive(Clone)]
 pub struct Proxy {
     link: Arc<Link>,

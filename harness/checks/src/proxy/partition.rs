@@ -15,7 +15,7 @@ use crate::process::command::Process;
 use crate::scenario::{Fixture, Reporter, Scenario, Slot};
 use crate::sys::{self, Backend};
 
-/// A silence between two sets of programs. It lasts until it is healed, even if this is dropped.
+// `harness` has its docs, with its page of the manual.
 #[derive(Clone)]
 pub struct Partition {
     split: Arc<Split>,

@@ -45,7 +45,7 @@ pub enum SoakAction {
     Refused(String),
 }
 
-/// A series of restarts, as [`Scenario::soak`] describes it.
+// `harness` has its docs, with its page of the manual.
 #[must_use = "a soak that is never run fails the test"]
 pub struct Soak<'a> {
     scenario: Scenario,

@@ -38,7 +38,7 @@ const OPTIONS: [[&str; 5]; 5] = [
     [";", "set", "--", "status", "off"],
 ];
 
-/// A private tmux server. It lives until the test ends, even if this is dropped.
+// `harness` has its docs, with its page of the manual.
 #[derive(Clone)]
 pub struct Tmux {
     server: Arc<TmuxServer>,
@@ -98,7 +98,7 @@ impl Tmux {
     }
 
     /// The session with exactly this name, which a program may have made through the
-    /// [`socket`](Self::socket_path). If there is none, the error is [`NoSuchSession`](crate::ErrorKind::NoSuchSession).
+    /// [`socket`](Self::socket_path). If there is none, the error is [`NoSuchSession`](harness_base::ErrorKind::NoSuchSession).
     #[track_caller]
     pub fn session(
         &self,

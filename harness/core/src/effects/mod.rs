@@ -22,7 +22,7 @@ pub use faults::DiskFault;
 
 const MAX_RULES: usize = 1000;
 
-/// A journal of what some commands do, with rules for what they may. Clones are the same journal.
+// `harness` has its docs, with its page of the manual.
 #[derive(Clone)]
 pub struct Effects {
     journal: Arc<Journal>,
@@ -45,7 +45,7 @@ pub fn effects(scenario: &Scenario) -> Effects {
 impl Command {
     /// Puts all that the program and its descendants do into that journal, and under its rules.
     ///
-    /// Where that cannot be done, as on macOS, starting it is [`Refused`](crate::ErrorKind::Refused).
+    /// Where that cannot be done, as on macOS, starting it is [`Refused`](harness_base::ErrorKind::Refused).
     pub fn observed_by(mut self, effects: &Effects) -> Self {
         effects.journal.send_faults();
         if effects.journal.reporter.is_closed() {

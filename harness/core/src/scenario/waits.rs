@@ -16,7 +16,7 @@ use crate::base::{
 
 const WAIT_LIMIT: Duration = Duration::from_secs(30);
 
-/// One round of a check of [`Scenario::eventually`] that can say what it saw.
+/// One round of a check of [`Scenario::eventually`](struct.Scenario.html#method.eventually) that can say what it saw.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Attempt<T = ()> {
     /// The wait is over, with this result.
@@ -41,7 +41,7 @@ impl<T> Attempt<T> {
     }
 }
 
-/// What a check of [`Scenario::eventually`] may return: `bool`, `Option<T>` or [`Attempt<T>`].
+/// What a check of [`Scenario::eventually`](struct.Scenario.html#method.eventually) may return: `bool`, `Option<T>` or [`Attempt<T>`].
 pub trait Observation {
     /// What the wait gives when it is over.
     type Output;

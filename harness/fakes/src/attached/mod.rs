@@ -34,7 +34,7 @@ pub struct AttachedCommand {
     marker: Option<PathBuf>,
 }
 
-/// An attached command that is ready for its one run. It is judged even if this is dropped.
+// `harness` has its docs, with its page of the manual.
 #[derive(Clone)]
 pub struct Attached {
     shared: Arc<AttachedCore>,
@@ -60,7 +60,7 @@ impl AttachedCommand {
 
     /// Has the marker created at `path`, for a subject that looks for it in a place of its own.
     ///
-    /// A relative path is under [`dir`](Scenario::dir). It must be inside the test's own folders, with
+    /// A relative path is under [`dir`](struct.Scenario.html#method.dir). It must be inside the test's own folders, with
     /// nothing there yet. The folders above it are made at the start.
     pub fn marker(self, path: impl AsRef<Path>) -> Self {
         Self { marker: Some(self.scenario.dir().join(path)), ..self }
@@ -171,7 +171,7 @@ impl Attached {
 
     /// Lets a gated command's work end. It works once, and only while the child is alive.
     ///
-    /// It is the named event `attached.release`, for [`assert_order`](Scenario::assert_order).
+    /// It is the named event `attached.release`, for [`assert_order`](struct.Scenario.html#method.assert_order).
     #[track_caller]
     pub fn release(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         let (shared, caller) = (self.shared.clone(), caller());

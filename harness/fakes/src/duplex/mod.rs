@@ -18,7 +18,7 @@ pub use directive::{CloseMode, Directive, OpenMode};
 /// Room for a directive with more data than a host buffers by default.
 const FRAME_LIMIT: usize = 128 << 20;
 
-/// A fake worker for the duplex channel protocol. Each launch has routes of its own.
+// `harness` has its docs, with its page of the manual.
 #[derive(Clone, Debug)]
 pub struct DuplexWorker {
     worker: Worker,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::base::{Error, Result, Watched, caller};
 use crate::scenario::Scenario;
 
-/// A way for a stub, a worker or a service to misbehave.
+// `harness` has its docs, with its page of the manual.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Fault {

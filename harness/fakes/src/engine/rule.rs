@@ -282,7 +282,7 @@ macro_rules! rule_methods {
             self.clone()
         }
 
-        /// Queues a [`Fault`](crate::Fault) for the next call, behind any that are queued already.
+        /// Queues a [`Fault`](crate::engine::Fault) for the next call, behind any that are queued already.
         ///
         /// One that fires less often than planned, or changes nothing, fails the test (`unfired-fault`).
         #[track_caller]
@@ -292,7 +292,7 @@ macro_rules! rule_methods {
         }
 
         /// Gives its first 1,000 calls the events `name.request` and `name.done`, for
-        /// [`assert_order`](crate::Scenario::assert_order).
+        /// [`assert_order`](struct.Scenario.html#method.assert_order).
         pub fn name(&self, name: &str) -> Self {
             self.rule.usage.counts().name = Some(name.into());
             self.clone()

@@ -27,7 +27,7 @@ pub use call::StubCall;
 pub use process::{StubChild, StubProcess};
 pub use rule::StubRule;
 
-/// A fake program, first on `PATH`. It lives until the test ends, even if this is dropped.
+// `harness` has its docs, with its page of the manual.
 #[derive(Clone)]
 pub struct Stub {
     scenario: Scenario,

@@ -14,7 +14,7 @@ use crate::fake::engine::{Matcher, Rule, rule_methods};
 /// It answers with no output and exit code 0 until told otherwise. It serves any number of calls,
 /// and fails the test if it serves none.
 ///
-/// [Rules](crate::manual::rules) has an example, and the reason codes.
+/// [Rules](manual/rules/index.html) has an example, and the reason codes.
 #[derive(Clone)]
 pub struct StubRule {
     pub(super) rule: Arc<Rule<ArgsPattern>>,

@@ -211,7 +211,7 @@ impl WorkerCall {
 
     /// Keeps the worker silent for `time` after what it has sent so far. What it sends later
     /// follows in order, for whichever message. To let other replies overtake, use a
-    /// [`Fault`](crate::Fault).
+    /// [`Fault`](crate::engine::Fault).
     pub fn pause(&self, time: Duration) {
         self.0.launch.state().outbox.add(Out::Pause(time));
     }
@@ -226,7 +226,7 @@ impl WorkerCall {
         self.0.add(vec![Out::Exit(code)], |_| json!({ "exit": code }), None);
     }
 
-    /// Dies as [`Fault::Crash`](crate::Fault::Crash) has it.
+    /// Dies as [`Fault::Crash`](crate::engine::Fault::Crash) has it.
     #[doc(hidden)]
     pub fn crash(&self) {
         self.0.launch.state().outbox.add(Out::Crash);

@@ -39,8 +39,7 @@ pub use rule::WorkerRule;
 /// More than catching up can take, whatever limit the test has set for waits.
 const CATCH_UP_LIMIT: Duration = Duration::from_secs(60);
 
-/// A fake executable for a host to launch. Clones are the same worker, and it lives on if they are
-/// dropped.
+// `harness` has its docs, with its page of the manual.
 #[derive(Clone)]
 pub struct Worker {
     script: Arc<Script>,
@@ -121,7 +120,7 @@ impl Worker {
     }
 
     /// Adds a rule for the start of a process, before it reads anything. A
-    /// [`Fault`](crate::Fault) that delays or holds it makes the worker slow to start.
+    /// [`Fault`](crate::engine::Fault) that delays or holds it makes the worker slow to start.
     #[track_caller]
     pub fn on_launch(&self) -> WorkerRule {
         self.rule(Trigger::Launch)

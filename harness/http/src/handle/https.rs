@@ -44,7 +44,7 @@ impl Service {
     }
 
     /// `SSL_CERT_FILE` and its like, which have most clients trust [`ca_file`](Self::ca_file). Pass them to
-    /// [`Command::envs`](crate::Command::envs).
+    /// [`Command::envs`](harness_core::process::command::Command::envs).
     #[track_caller]
     pub fn trust_env(&self) -> Vec<(&'static str, OsString)> {
         let file = self.ca_file();
@@ -54,7 +54,7 @@ impl Service {
     /// Those of [`trust_env`](Self::trust_env), and `HTTPS_PROXY` and its like, which make this service the
     /// proxy for every host.
     ///
-    /// On Linux a command that has them [reaches loopback only](crate::effects::Effects#behind-a-proxy),
+    /// On Linux a command that has them [reaches loopback only](effects/struct.Effects.html#behind-a-proxy),
     /// and an attempt on any other host fails the test.
     #[track_caller]
     pub fn proxy_env(&self) -> Vec<(&'static str, OsString)> {

@@ -24,7 +24,7 @@ use crate::evidence::Topic;
 use crate::scenario::port::Port;
 use crate::scenario::{Scenario, Slot};
 
-/// A fake HTTP service. Clones are the same service, and it lives on if they are dropped.
+// `harness` has its docs, with its page of the manual.
 #[derive(Clone)]
 pub struct Service {
     server: Arc<Server>,
@@ -98,7 +98,7 @@ impl Service {
     }
 
     /// Expects requests for `path` and all below it, and answers from the files of `folder`, as they are
-    /// at that moment. A relative `folder` is under [`dir`](Scenario::dir).
+    /// at that moment. A relative `folder` is under [`dir`](struct.Scenario.html#method.dir).
     ///
     /// It serves ranges, conditional requests and listings. A missing file gets a 404, and is no failure.
     ///
@@ -162,7 +162,7 @@ impl Service {
     }
 
     /// [Stops](Self::stop) it as a machine stops: running handlers are cancelled, and every program that
-    /// a handler has started with [`Scenario::command`] is ended, with all that it has left behind.
+    /// a handler has started with [`Scenario::command`](struct.Scenario.html#method.command) is ended, with all that it has left behind.
     ///
     /// It also works on a service that is stopped. What a handler's own tasks or threads start is not ended.
     ///

@@ -16,7 +16,7 @@ use crate::response::{Answer, Body, RpcResult};
 use crate::route::Route;
 use crate::server::Server;
 
-/// An MCP server at one path of a [`Service`](crate::Service). Clones are the same server.
+// `harness` has its docs, with its page of the manual.
 #[derive(Clone)]
 pub struct Mcp {
     server: Arc<Server>,

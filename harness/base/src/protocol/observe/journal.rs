@@ -16,7 +16,7 @@ pub const UNFINISHED: i32 = -1;
 
 const NOTE: u8 = u8::MAX;
 
-/// What an [`Effect`](crate::effects::Effect) is. It displays as a word, such as `write`.
+/// What an [`Effect`](../effects/struct.Effect.html) is. It displays as a word, such as `write`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Kind {

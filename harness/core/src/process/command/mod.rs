@@ -54,7 +54,7 @@ const OUTPUT_LIMIT: usize = 8 << 20;
 /// Is told the exit and the name of each child of a program that fails, where ptrace can show that.
 type OnFailedChild = std::sync::Arc<dyn Fn(crate::protocol::Exit, &str) + Send + Sync>;
 
-/// A program to run, with a private environment, as [`Scenario::command`] describes it.
+// `harness` has its docs, with its page of the manual.
 #[derive(Clone)]
 #[must_use = "a command does nothing until `run`, `output` or `start`"]
 pub struct Command {
@@ -150,7 +150,7 @@ impl Command {
         arguments.into_iter().fold(self, Self::arg)
     }
 
-    /// Sets the folder to start in. A relative path is under [`Scenario::dir`].
+    /// Sets the folder to start in. A relative path is under [`Scenario::dir`](struct.Scenario.html#method.dir).
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {
@@ -337,7 +337,7 @@ impl Command {
     /// This returns when the program itself exits. Whatever it leaves running stays alive, and is
     /// a leak if it is still there when the test ends. Dropping the future ends the whole tree.
     ///
-    /// An unsuccessful exit is an error of the kind [`Exited`](crate::ErrorKind::Exited), which shows
+    /// An unsuccessful exit is an error of the kind [`Exited`](harness_base::ErrorKind::Exited), which shows
     /// the program's last lines. [Errors](Command#errors) has the other kinds.
     ///
     /// ```

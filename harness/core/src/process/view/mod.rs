@@ -33,7 +33,7 @@ const FORK_TO_EXEC: Duration = Duration::from_secs(1);
 /// At most this many processes are named in one report.
 const LISTED: usize = 50;
 
-/// A view of processes that the test owns. It is cheap to clone.
+// `harness` has its docs, with its page of the manual.
 #[derive(Clone)]
 pub struct Processes {
     scenario: Scenario,

@@ -36,7 +36,7 @@ impl Select {
     /// A process that runs this very file, by device and inode, whatever it was launched as.
     ///
     /// A bare name is looked for on `PATH`, and means both a stub and the real program behind it.
-    /// Another relative path is under [`Scenario::dir`]. Fakes are told apart by path.
+    /// Another relative path is under [`Scenario::dir`](struct.Scenario.html#method.dir). Fakes are told apart by path.
     /// A script is refused, since the file that runs is its interpreter.
     pub fn executable(path: impl AsRef<Path>) -> Self {
         Self(vec![Criterion::Executable(path.as_ref().into())])

@@ -25,7 +25,7 @@ const MAX_SHOWN: usize = 8 << 10;
 const REMARKS: [&str; 7] = ["executable", "mode ", "empty", DIGEST, "socket", "fifo", "device"];
 const TOO_LARGE: &str = "leave out what does not matter with `tree_without`";
 
-/// What a folder held when [`Scenario::tree`] read it.
+/// What a folder held when [`Scenario::tree`](../struct.Scenario.html#method.tree) read it.
 ///
 /// It displays, and serializes, with the evidence's placeholders. Two trees are equal if their
 /// names, kinds, modes, link targets and contents are, as they really were.

@@ -14,7 +14,7 @@ use emulator::{Emulator, View};
 
 pub use screen::Screen;
 
-/// A program in a pseudo-terminal, as [`Command::terminal`] starts it.
+// `harness` has its docs, with its page of the manual.
 pub struct Terminal {
     process: Process,
     emulator: Arc<Mutex<Emulator>>,
@@ -93,7 +93,7 @@ impl Terminal {
     ///
     /// A `\n` ends a line. A program that reads single keys may want [`Enter`](Self::send_keys) instead.
     /// A password that is typed with the echo off is [hidden](Terminal#typing) from then on.
-    /// If the program has exited, the error is [`Exited`](crate::ErrorKind::Exited).
+    /// If the program has exited, the error is [`Exited`](harness_base::ErrorKind::Exited).
     #[track_caller]
     pub fn send_text(&self, text: &str) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         let (terminal, caller) = (self.process.terminal(), caller());
@@ -106,7 +106,7 @@ impl Terminal {
 
     /// Presses [keys](Terminal#keys) one after another: `Enter`, `Escape`, `Up`, `F1`, `C-c`, `M-x`, `q`.
     ///
-    /// If one is not a key, none is sent, and the error is [`Refused`](crate::ErrorKind::Refused).
+    /// If one is not a key, none is sent, and the error is [`Refused`](harness_base::ErrorKind::Refused).
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {

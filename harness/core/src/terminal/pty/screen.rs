@@ -53,7 +53,7 @@ impl Screen {
         Self { text: tidy(&as_rows(&rows)), rows, cursor }
     }
 
-    /// Whether it has a text or a [`regex`](crate::regex), even across the place where a line was wrapped.
+    /// Whether it has a text or a [`regex`](harness_base::regex), even across the place where a line was wrapped.
     pub fn contains(&self, pattern: impl Into<Pattern>) -> bool {
         let (pattern, lines) = (pattern.into(), self.whole_lines());
         [&self.text, &tidy(&lines), &lines].iter().any(|text| pattern.find(text, 0).is_some())

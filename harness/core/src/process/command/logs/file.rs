@@ -25,9 +25,9 @@ const QUIET: &str = "check its path; if the program may log nothing, remove the 
 impl Command {
     /// Has the lines that each start adds to this file count as its stderr: for readiness, waits,
     /// [`deny_output`](Self::deny_output) and reports. A relative `path` is under
-    /// [`Scenario::dir`](crate::Scenario::dir), whatever the command's `current_dir` is.
+    /// [`Scenario::dir`](struct.Scenario.html#method.dir), whatever the command's `current_dir` is.
     ///
-    /// The file may appear late, and may be rotated. [Logs](crate::manual::logs) has the details.
+    /// The file may appear late, and may be rotated. [Logs](manual/logs/index.html) has the details.
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {

@@ -14,16 +14,16 @@ const SHOWN_BYTES: usize = 4000;
 const MAX_WAKINGS: usize = 8;
 
 impl Process {
-    /// Waits until new output, on stdout or stderr, matches a text or a [`regex`](crate::regex).
+    /// Waits until new output, on stdout or stderr, matches a text or a [`regex`](harness_base::regex).
     ///
     /// One cursor marks how far the test has read, and each match moves it on, so no text is matched
-    /// twice. It begins after the output that made the program [ready](crate::Ready), if any did.
+    /// twice. It begins after the output that made the program [ready](crate::process::command::Ready), if any did.
     /// The text need not be a whole line. Escape sequences are left out, and `\r\n` and `\r` read `\n`.
-    /// [Expecting output](crate::Command#expecting-output) has the details.
+    /// [Expecting output](struct.Command.html#expecting-output) has the details.
     ///
-    /// The wait fails with [`Exited`](crate::ErrorKind::Exited) if the whole tree ends first, and with
-    /// [`TimedOut`](crate::ErrorKind::TimedOut) after 30 seconds or the
-    /// [`Command::timeout`](crate::Command::timeout). Either error shows the unread text.
+    /// The wait fails with [`Exited`](harness_base::ErrorKind::Exited) if the whole tree ends first, and with
+    /// [`TimedOut`](harness_base::ErrorKind::TimedOut) after 30 seconds or the
+    /// [`Command::timeout`](crate::process::command::Command::timeout). Either error shows the unread text.
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {
@@ -53,7 +53,7 @@ impl Process {
     /// line, without its escape sequences.
     ///
     /// It reads on from the cursor of [`expect`](Self::expect), moves that past the line, and fails
-    /// in the same ways. So it does not find the line that made the program [ready](crate::Ready),
+    /// in the same ways. So it does not find the line that made the program [ready](crate::process::command::Ready),
     /// nor one that came before an earlier match. [`stdout`](Self::stdout) still has those.
     ///
     /// ```

@@ -27,10 +27,10 @@ pub struct Guard {
 }
 
 impl Command {
-    /// Fails the test if a line of the program's output has this text or [`regex`](crate::regex).
+    /// Fails the test if a line of the program's output has this text or [`regex`](harness_base::regex).
     ///
     /// Every line counts: on either stream or in a [log file](Self::log_file), in every start, during
-    /// the shutdown, and however much output follows. [Logs](crate::manual::logs) has the details.
+    /// the shutdown, and however much output follows. [Logs](manual/logs/index.html) has the details.
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {
@@ -47,7 +47,7 @@ impl Command {
         self
     }
 
-    /// Exempts the lines that have this text or [`regex`](crate::regex) from every
+    /// Exempts the lines that have this text or [`regex`](harness_base::regex) from every
     /// [`deny_output`](Self::deny_output) of the command. Such a line need not come.
     #[track_caller]
     pub fn allow_output(mut self, pattern: impl Into<Pattern>) -> Self {

@@ -18,7 +18,7 @@ const END: &str = "----- end -----";
 /// What a program wrote, and how it ended.
 ///
 /// It displays as its status and both streams, with the evidence's placeholders, which is made for
-/// [snapshots](crate::manual::cli#output). It converts into a `std::process::Output`.
+/// [snapshots](manual/cli/index.html#output). It converts into a `std::process::Output`.
 ///
 /// ```
 /// # async fn example(s: harness::Scenario) -> harness::Result {
@@ -132,7 +132,7 @@ impl Output {
         &self.read(&self.stderr).bytes
     }
 
-    /// Whether either stream passed its [limit](crate::Command::output_limit), so that only its end is here.
+    /// Whether either stream passed its [limit](crate::process::command::Command::output_limit), so that only its end is here.
     pub fn truncated(&self) -> bool {
         self.reading.note(Read::Truncated);
         self.is_cut()

@@ -11,9 +11,9 @@ use crate::base::{BoxFuture, Pattern, Result};
 
 pub(super) use wait::{Baseline, may_listen, until_tree_rests, wait};
 
-/// A condition that [`Command::start`](crate::Command::start) waits for.
+/// A condition that [`Command::start`](crate::process::command::Command::start) waits for.
 ///
-/// [Readiness](crate::Command#readiness) says how the wait can fail.
+/// [Readiness](struct.Command.html#readiness) says how the wait can fail.
 ///
 /// ```
 /// # async fn example(s: harness::Scenario) -> harness::Result {
@@ -68,7 +68,7 @@ impl Ready {
 
     /// A process of the command's own tree listens on this Unix socket.
     ///
-    /// A relative path is under [`Scenario::dir`](crate::Scenario::dir).
+    /// A relative path is under [`Scenario::dir`](struct.Scenario.html#method.dir).
     pub fn socket(path: impl AsRef<Path>) -> Self {
         Self::new(Condition::Socket(path.as_ref().into()))
     }
@@ -76,13 +76,13 @@ impl Ready {
     /// This start has written a whole line that contains `text`, to stdout or stderr.
     ///
     /// Colours and other escape sequences within the text do not stop it from matching. The first
-    /// [`expect`](crate::Process::expect) or [`wait_for_line`](crate::Process::wait_for_line) goes
+    /// [`expect`](crate::process::command::Process::expect) or [`wait_for_line`](crate::process::command::Process::wait_for_line) goes
     /// on after that line.
     pub fn line(text: impl Into<String>) -> Self {
         Self::new(Condition::Line(text.into()))
     }
 
-    /// This start has written something that matches, as [`Process::expect`](crate::Process::expect)
+    /// This start has written something that matches, as [`Process::expect`](crate::process::command::Process::expect)
     /// finds it: a prompt needs no newline. The first `expect` goes on from there.
     ///
     /// ```
@@ -98,7 +98,7 @@ impl Ready {
     /// A process of the command's own tree has an inotify watch that covers this path, so that it will
     /// hear of the test's next change. Name the file that you will change, or the folder that holds it.
     ///
-    /// A relative path is under [`Scenario::dir`](crate::Scenario::dir). On macOS the start fails,
+    /// A relative path is under [`Scenario::dir`](struct.Scenario.html#method.dir). On macOS the start fails,
     /// since watches cannot be seen there.
     ///
     /// ```rust,exact
@@ -115,7 +115,7 @@ impl Ready {
 
     /// This file has been created or changed since the command was started.
     ///
-    /// A relative path is under [`Scenario::dir`](crate::Scenario::dir).
+    /// A relative path is under [`Scenario::dir`](struct.Scenario.html#method.dir).
     pub fn file(path: impl AsRef<Path>) -> Self {
         Self::new(Condition::File(path.as_ref().into()))
     }

@@ -30,10 +30,10 @@ const HELP: &str = "leave that out: output is always captured, `stdin_file` give
 /// Takes over the program, the arguments, the variables and the folder.
 ///
 /// Relative paths mean what they do to `std`, but without a folder of its own the command starts in
-/// [`Scenario::dir`](crate::Scenario::dir). It gets the usual [private
+/// [`Scenario::dir`](struct.Scenario.html#method.dir). It gets the usual [private
 /// environment](Command#the-environment). `env_clear`, piped streams, a null stdin and
 /// `process_group(0)` are honoured. A command with any other setting, such as `arg0`, `uid` or
-/// `pre_exec`, is [`Refused`](crate::ErrorKind::Refused) when it is run.
+/// `pre_exec`, is [`Refused`](harness_base::ErrorKind::Refused) when it is run.
 ///
 /// # Panics
 ///

@@ -17,7 +17,7 @@ use crate::process::command::Command;
 use crate::scenario::Scenario;
 use crate::sys::{self, User};
 
-/// The programs that [`bin!`](crate::bin) has named, and the file behind each stand-in.
+/// The programs that [`bin!`](macro.bin.html) has named, and the file behind each stand-in.
 #[derive(Default)]
 struct Programs {
     named: Vec<PathBuf>,
@@ -28,7 +28,7 @@ impl Command {
     /// If the test runs as root, runs the program as the user `nobody`. Otherwise it changes nothing.
     ///
     /// It is for programs that refuse root, such as PostgreSQL, and for tests of permissions. The
-    /// program can use the test's folders, its stubs and [`bin!`](crate::bin).
+    /// program can use the test's folders, its stubs and [`bin!`](macro.bin.html).
     /// [Unprivileged commands](Command#unprivileged-commands) has the details.
     ///
     /// ```

@@ -14,7 +14,7 @@ use crate::sys::{self, Id};
 impl Process {
     /// Sends a signal to the program if it lives, and otherwise to the orphans that it left.
     ///
-    /// With no process to receive it, the error's kind is [`Exited`](crate::ErrorKind::Exited).
+    /// With no process to receive it, the error's kind is [`Exited`](harness_base::ErrorKind::Exited).
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {
@@ -71,7 +71,7 @@ impl Process {
     ///
     /// To others it is a server that hangs: its sockets stay open, and nothing answers. A paused
     /// tree is marked so in reports, and is resumed before any stop signal but SIGKILL. If the tree
-    /// has ended, the error's kind is [`Exited`](crate::ErrorKind::Exited).
+    /// has ended, the error's kind is [`Exited`](harness_base::ErrorKind::Exited).
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {
@@ -106,7 +106,7 @@ impl Process {
 
     /// Lets every process of a [paused](Self::pause) tree go on.
     ///
-    /// If it is not paused, the error's kind is [`Refused`](crate::ErrorKind::Refused).
+    /// If it is not paused, the error's kind is [`Refused`](harness_base::ErrorKind::Refused).
     #[track_caller]
     pub fn resume(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         let (launch, caller) = (self.launch(), caller());

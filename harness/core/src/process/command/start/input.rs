@@ -47,7 +47,7 @@ impl Command {
     }
 
     /// Gives the program this file as its stdin, as `<` does. A relative path is under
-    /// [`Scenario::dir`](crate::Scenario::dir). Each start opens it anew.
+    /// [`Scenario::dir`](struct.Scenario.html#method.dir). Each start opens it anew.
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {

@@ -47,9 +47,9 @@ impl Usage {
 impl Process {
     /// Measures the whole tree, for a check of leaks.
     ///
-    /// During a restart, it waits for the new start, so an [invariant](crate::Scenario::always) can
+    /// During a restart, it waits for the new start, so an [invariant](struct.Scenario.html#method.always) can
     /// call it at any time. A tree that has ended is an error of the kind
-    /// [`Exited`](crate::ErrorKind::Exited), and never a usage of nothing.
+    /// [`Exited`](harness_base::ErrorKind::Exited), and never a usage of nothing.
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {

@@ -1,0 +1,28 @@
+//! With no features, each marked line must have one error, which names that feature.
+
+use harness::{Result, Scenario};
+
+#[harness::e2e]
+async fn calls(s: Scenario) -> Result {
+    let mut app = s.command("cat").start().await?;
+    s.stub("git")?.on(["tag"]).stdout("v1"); // stub
+    assert!(s.stub_calls().is_empty()); // stub
+    let _ = s.worker().path(); // worker
+    let _ = s.duplex_worker()?; // duplex
+    let _ = s.attached_command(); // attached
+    let _ = s.deny_writes("secret")?; // deny
+    let _ = s.deny_writes_fresh("secret")?; // deny
+    let _ = s.deny_writes_fresh_in(".", "secret")?; // deny
+    s.service().await?.on("GET", "/"); // http
+    let _ = s.https_service().await?; // tls
+    let _ = s.command("sh").terminal().start().await?; // terminal
+    let _ = s.proxy(s.port()?).await?; // proxy
+    let _ = s.partition([&app], [&app]).await?; // proxy
+    let effects = s.effects(); // effects
+    let _ = s.command("true").observed_by(&()).run(); // effects
+    let _ = s.crash_test("data", s.command("true")); // crash
+    let _ = s.soak(&mut app, 3); // soak
+    let _ = s.tmux(); // tmux
+    drop(effects);
+    Ok(())
+}
