@@ -132,8 +132,8 @@ pub use harness_core::process::command::{Output, Process, Ready, Usage};
 #[cfg_attr(doc, doc = harness_macros::manual_page!("processes"))]
 pub use harness_core::process::view::Processes;
 pub use harness_core::process::view::{Claim, OwnedProcess, ProcessState, Receipt, Select};
+pub use harness_core::scenario::eventually::{Attempt, Observation};
 pub use harness_core::scenario::port::Port;
-pub use harness_core::scenario::waits::{Attempt, Observation};
 /// An attached command that is ready for its one run. It is judged even if this is dropped.
 #[cfg(feature = "attached")]
 #[cfg_attr(doc, doc = harness_macros::manual_page!("attached-command"))]

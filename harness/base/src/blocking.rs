@@ -1,8 +1,9 @@
 //! Waiting for a future in code that is not `async`.
 
+use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, Wake, Waker};
+use std::task::{Context, Poll, Wake, Waker, ready};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
@@ -38,21 +39,28 @@ pub trait Blocking: Future + Sized {
     /// It works on any thread, and in async code too. Programs, fakes and deadlines go on meanwhile.
     /// Tasks that an async test has spawned on its own single thread do not.
     fn blocking(self) -> Self::Output {
-        let wait = || {
-            let _timers_and_sockets = runtime::fakes().enter();
-            let waker = Waker::from(Arc::new(Unpark(thread::current())));
-            // A task's budget is renewed only when it returns to its scheduler.
-            let mut future = pin!(tokio::task::coop::unconstrained(self));
-            loop {
-                match future.as_mut().poll(&mut Context::from_waker(&waker)) {
-                    Poll::Ready(output) => return output,
-                    Poll::Pending => thread::park_timeout(POLL_ANYWAY),
-                }
-            }
-        };
-        // A handler hands its worker on, since the fakes that it waits for may need it.
-        if runtime::is_fakes_thread() { tokio::task::block_in_place(wait) } else { wait() }
+        let (mut future, mut output) = (pin!(self), None);
+        block(&mut |context| {
+            output = Some(ready!(future.as_mut().poll(context)));
+            Poll::Ready(())
+        });
+        output.expect("the future has ended")
     }
+}
+
+/// Blocks this thread until `poll` is ready.
+fn block(poll: &mut dyn FnMut(&mut Context<'_>) -> Poll<()>) {
+    let wait = || {
+        let _timers_and_sockets = runtime::fakes().enter();
+        let waker = Waker::from(Arc::new(Unpark(thread::current())));
+        // A task's budget is renewed only when it returns to its scheduler.
+        let mut future = pin!(tokio::task::coop::unconstrained(poll_fn(poll)));
+        while future.as_mut().poll(&mut Context::from_waker(&waker)).is_pending() {
+            thread::park_timeout(POLL_ANYWAY);
+        }
+    };
+    // A handler hands its worker on, since the fakes that it waits for may need it.
+    if runtime::is_fakes_thread() { tokio::task::block_in_place(wait) } else { wait() }
 }
 
 impl<F: Future> Blocking for F {}

@@ -239,6 +239,31 @@ impl<T> Future for Timeout<'_, T> {
     }
 }
 
+/// The output of whichever ends first, and that of `preferred` if both can. The other is dropped with this.
+pub fn race<'a, T>(
+    preferred: impl Future<Output = T> + Send + 'a,
+    other: impl Future<Output = T> + Send + 'a,
+) -> Race<'a, T> {
+    Race { preferred: Box::pin(preferred), other: Box::pin(other) }
+}
+
+#[must_use = "a future does nothing until it is awaited"]
+pub struct Race<'a, T> {
+    preferred: BoxFuture<'a, T>,
+    other: BoxFuture<'a, T>,
+}
+
+impl<T> Future for Race<'_, T> {
+    type Output = T;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<T> {
+        match self.preferred.as_mut().poll(context) {
+            Poll::Pending => self.other.as_mut().poll(context),
+            ready => ready,
+        }
+    }
+}
+
 /// The output of `future`, or the message of its panic.
 pub fn catch<F: Future>(future: F) -> Catch<F> {
     Catch(Box::pin(future))

@@ -1,12 +1,13 @@
 //! An invariant, checked over and over on a thread of its own.
 
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 use serde_json::json;
 
-use crate::base::{BoxFuture, Error, Result, Watched, caller, debug, runtime, text};
+use crate::base::{BoxFuture, Caller, Error, Result, Watched, caller, debug, runtime, text};
 use crate::evidence::{Reason, Report, Topic};
 use crate::scenario::{Fixture, Probe, Reporter, Scenario, Slot};
 
@@ -36,24 +37,39 @@ struct Watch {
     checks: AtomicU64,
 }
 
+/// The test's own check, whatever its type.
+trait Check: Send {
+    fn once(&mut self) -> Pin<Box<dyn Future<Output = Result<bool>> + '_>>;
+}
+
+impl<C: FnMut() -> F + Send, F: Future<Output = Result<bool>>> Check for C {
+    fn once(&mut self) -> Pin<Box<dyn Future<Output = Result<bool>> + '_>> {
+        Box::pin(async move { self().await })
+    }
+}
+
 impl Scenario {
     #[track_caller]
-    pub fn always<F>(&self, label: &str, mut check: impl FnMut() -> F + Send + 'static) -> Invariant
+    pub fn always<F>(&self, label: &str, check: impl FnMut() -> F + Send + 'static) -> Invariant
     where
         F: Future<Output = Result<bool>>,
     {
+        self.watch_invariant(label, Box::new(check), caller())
+    }
+
+    fn watch_invariant(&self, label: &str, mut check: Box<dyn Check>, caller: Caller) -> Invariant {
         let watch = Arc::new(Watch {
             label: label.into(),
-            reporter: Reporter::new(self, caller()),
+            reporter: Reporter::new(self, caller),
             stop: Watched::default(),
             ended: Watched::default(),
             checks: AtomicU64::new(0),
         });
-        let slot = self.adopt(watch.clone(), caller());
+        let slot = self.adopt(watch.clone(), caller);
         self.judge_before_teardown(slot.clone());
         let watcher = watch.clone();
         let spawned = runtime::spawn_thread("always", move || {
-            runtime::fakes().block_on(watcher.repeat(&mut check));
+            runtime::fakes().block_on(watcher.repeat(&mut *check));
             watcher.ended.set(true);
         });
         if let Err(error) = spawned {
@@ -67,14 +83,14 @@ impl Scenario {
 impl Invariant {
     /// Stops watching, after one last check, and hands the report to the test to judge.
     pub fn finish(&self) -> impl Future<Output = Report> + Send + use<> {
-        self.0.clone().finish()
+        runtime::boxed(self.0.clone().finish())
     }
 }
 
 debug!(Invariant, |_it| []);
 
 impl Watch {
-    async fn repeat<F: Future<Output = Result<bool>>>(&self, check: &mut impl FnMut() -> F) {
+    async fn repeat(&self, check: &mut dyn Check) {
         let (label, probe) = (&self.label, Probe::new(&self.reporter.scenario));
         loop {
             let last = *self.stop.lock();
@@ -82,7 +98,7 @@ impl Watch {
                 let failure = Error::violated(format!("the invariant `{label}` was broken{why}"));
                 Some((Reason::Broken, failure))
             };
-            let finding = match runtime::catch(probe.round(&mut *check)).await {
+            let finding = match runtime::catch(probe.round(|| check.once())).await {
                 Ok(Ok(true)) => None,
                 Ok(Ok(false)) => broken(""),
                 Err(panic) => broken(&format!(": {panic}")),

@@ -4,6 +4,7 @@
 #[cfg(feature = "effects")]
 pub mod effects;
 pub mod invariant;
+pub mod lists;
 pub mod literal;
 pub mod process;
 pub mod scenario;

@@ -101,6 +101,6 @@ impl Scenario {
     /// ```
     #[track_caller]
     pub fn skip(&self, reason: impl Display) -> ! {
-        self.0.skip(reason)
+        self.0.skip(&reason)
     }
 }

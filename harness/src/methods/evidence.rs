@@ -82,7 +82,7 @@ impl Scenario {
     /// # Ok(()) }
     /// ```
     pub fn redact(&self, value: impl Display, name: &str) {
-        self.0.redact(value, name)
+        self.0.redact(&value, name)
     }
 
     /// Like [`redact`](Self::redact), for every match of a regular expression. Since `redact` is
@@ -100,7 +100,7 @@ impl Scenario {
     /// ```
     #[track_caller]
     pub fn redact_pattern(&self, pattern: impl Into<Pattern>, name: &str) -> Result<(), Error> {
-        self.0.redact_pattern(pattern, name)
+        self.0.redact_pattern(pattern.into(), name)
     }
 
     /// Replaces the value of every JSON field called `key` in the stable evidence with `[key-1]`,
@@ -127,7 +127,7 @@ impl Scenario {
     /// # Ok(()) }
     /// ```
     pub fn normalize(&self, text: impl AsRef<str>) -> String {
-        self.0.normalize(text)
+        self.0.normalize(text.as_ref())
     }
 
     /// Has `value` read `[token]` in everything that the harness writes: reports, the test's
@@ -146,7 +146,7 @@ impl Scenario {
     /// # Ok(()) }
     /// ```
     pub fn secret(&self, value: impl Display) {
-        self.0.secret(value)
+        self.0.secret(&value)
     }
 
     /// Says that `value` is harmless, so that it shows even under a credential's name.
@@ -162,6 +162,6 @@ impl Scenario {
     /// # Ok(()) }
     /// ```
     pub fn reveal(&self, value: impl Display) {
-        self.0.reveal(value)
+        self.0.reveal(&value)
     }
 }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::files::Tree;
 use crate::{Error, Result, Scenario, Value};
+use harness_core::lists::owned;
 
 impl Scenario {
     /// Copies a file, or the contents of a folder, and returns the full path of the copy.
@@ -24,7 +25,7 @@ impl Scenario {
     /// ```
     #[track_caller]
     pub fn copy(&self, from: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<PathBuf, Error> {
-        self.0.copy(from, to)
+        self.0.copy(from.as_ref(), to.as_ref())
     }
 
     /// The text of a file, exactly as it is. A relative `path` is under [`dir`](Self::dir).
@@ -39,7 +40,7 @@ impl Scenario {
     /// ```
     #[track_caller]
     pub fn read(&self, path: impl AsRef<Path>) -> Result<String, Error> {
-        self.0.read(path)
+        self.0.read(path.as_ref())
     }
 
     /// Waits until there is something at `path`, and returns its full path. A relative `path` is
@@ -60,7 +61,7 @@ impl Scenario {
         &self,
         path: P,
     ) -> impl Future<Output = Result<PathBuf, Error>> + Send + use<P> {
-        self.0.wait_for_file(path)
+        self.0.wait_for_file(path.as_ref())
     }
 
     /// Reads a folder and all below it, for a snapshot, a record or a [comparison](Tree::since). A
@@ -76,7 +77,7 @@ impl Scenario {
     /// ```
     #[track_caller]
     pub fn tree(&self, path: impl AsRef<Path>) -> Result<Tree, Error> {
-        self.0.tree(path)
+        self.0.tree_without(path.as_ref(), &[])
     }
 
     /// Like [`tree`](Self::tree), without what one of the `globs` matches, and all below that.
@@ -98,7 +99,7 @@ impl Scenario {
         path: impl AsRef<Path>,
         globs: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Result<Tree, Error> {
-        self.0.tree_without(path, globs)
+        self.0.tree_without(path.as_ref(), &owned::<str>(globs))
     }
 
     /// Writes a file, with any missing parent folders, and returns its full path.
@@ -121,7 +122,7 @@ impl Scenario {
         path: impl AsRef<Path>,
         contents: impl AsRef<[u8]>,
     ) -> Result<PathBuf, Error> {
-        self.0.write(path, contents)
+        self.0.write(path.as_ref(), contents.as_ref())
     }
 
     /// The test's private work folder, where commands start. It is removed when the test ends.
@@ -185,6 +186,6 @@ impl Scenario {
         &self,
         path: P,
     ) -> impl Future<Output = Result<Value, Error>> + Send + use<P> {
-        self.0.wait_for_json(path)
+        self.0.wait_for_json(path.as_ref())
     }
 }

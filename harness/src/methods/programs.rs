@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::path::PathBuf;
 
 use crate::{Command, Error, Port, Processes, Result, Scenario};
+use harness_core::lists::owned;
 
 impl Scenario {
     /// Describes a run of `program`: a name to find on `PATH`, or a path.
@@ -19,7 +20,7 @@ impl Scenario {
     /// # Ok(()) }
     /// ```
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        self.0.command(program)
+        self.0.command(program.as_ref())
     }
 
     /// Runs `cargo build` with these arguments, and returns the path of the one executable that they
@@ -41,7 +42,7 @@ impl Scenario {
         &self,
         arguments: A,
     ) -> impl Future<Output = Result<PathBuf, Error>> + Send + use<A> {
-        self.0.cargo_build(arguments)
+        self.0.cargo_build(owned::<str>(arguments))
     }
 
     /// A view of every process that the test owns, at any depth, daemons included.

@@ -37,7 +37,9 @@ impl Backend {
 }
 
 /// A process, as opposed to a PID, which the kernel hands out again.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct Id {
     pub pid: Pid,
     /// When it started: clock ticks since boot on Linux, microseconds since 1970 on macOS.

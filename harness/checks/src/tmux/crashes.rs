@@ -50,7 +50,7 @@ impl Pane {
             is_awaited: false,
             taken: &self.taken,
         };
-        Endings::of(scenario).note(&ending, |context| {
+        Endings::of(scenario).note(&ending, &mut |context| {
             let message = format!(
                 "the command of the tmux session `{}` {}{context}",
                 self.name,
@@ -90,7 +90,7 @@ impl TmuxServer {
             is_awaited: false,
             taken: &Arc::default(),
         };
-        Endings::of(&self.scenario).note(&ending, |context| {
+        Endings::of(&self.scenario).note(&ending, &mut |context| {
             let who = if name.is_empty() {
                 "a command".into()
             } else {

@@ -134,7 +134,7 @@ impl Journal {
             Note::Blind(image, what) => {
                 let message = format!("some effects cannot be seen: {} {what}", state.chain(image));
                 self.reporter
-                    .add(Reason::BlindSpot, Error::unproven(self.scenario().normalize(message)));
+                    .add(Reason::BlindSpot, Error::unproven(self.scenario().normalize(&message)));
             }
             Note::Full => {
                 let limit = format!("it holds {MAX_ENTRIES} entries, or {} MiB", MAX_BYTES >> 20);
@@ -242,7 +242,7 @@ impl Fixture for Journal {
             .iter()
             .skip(5)
             .take(20)
-            .map(|it| format!("\n  {}", self.scenario().normalize(it.to_string())));
+            .map(|it| format!("\n  {}", self.scenario().normalize(&it.to_string())));
         match more {
             0 => String::new(),
             _ => format!(

@@ -14,6 +14,11 @@ pub(super) struct Cleanup {
     caller: Caller,
 }
 
+enum Due {
+    BeforeStop,
+    AfterStop,
+}
+
 /// A cleanup that is being awaited. If that is cut short, it goes back on the list.
 struct RunningCleanup<'a>(&'a Scenario, Option<Cleanup>);
 
@@ -28,19 +33,21 @@ impl Drop for RunningCleanup<'_> {
 impl Scenario {
     #[track_caller]
     pub fn defer(&self, cleanup: impl Future<Output = Result> + Send + 'static) {
-        let cleanup = self.cleanup(Box::pin(cleanup), caller());
-        self.state().cleanups.push(cleanup);
+        self.add_cleanup(Box::pin(cleanup), Due::BeforeStop, caller());
     }
 
     #[track_caller]
     pub fn defer_after_stop(&self, cleanup: impl Future<Output = Result> + Send + 'static) {
-        let cleanup = self.cleanup(Box::pin(cleanup), caller());
-        self.state().after_stop.push(cleanup);
+        self.add_cleanup(Box::pin(cleanup), Due::AfterStop, caller());
     }
 
-    fn cleanup(&self, future: BoxFuture<'static, Result>, caller: Caller) -> Cleanup {
+    fn add_cleanup(&self, future: BoxFuture<'static, Result>, due: Due, caller: Caller) {
         self.ensure_unfinished(caller).unwrap_or_else(|failure| self.fail(failure));
-        Cleanup { future, limit: self.cleanup_limit(), caller }
+        let cleanup = Cleanup { future, limit: self.cleanup_limit(), caller };
+        match due {
+            Due::BeforeStop => self.state().cleanups.push(cleanup),
+            Due::AfterStop => self.state().after_stop.push(cleanup),
+        }
     }
 
     /// Already scaled.

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::os::fd::OwnedFd;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use tokio::sync::oneshot;
 
@@ -62,12 +62,13 @@ impl Scenario {
 
     /// Blocks until the warden has dealt with all that was sent.
     pub fn await_warden(&self) {
-        let (scenario, (done, wait)) = (self.clone(), std::sync::mpsc::channel());
+        let (scenario, done) = (self.clone(), Arc::new(OnceLock::new()));
+        let told = done.clone();
         runtime::core().spawn(async move {
             scenario.warden_is_done().await;
-            let _ = done.send(());
+            let _ = told.set(());
         });
-        let _ = wait.recv();
+        done.wait();
     }
 
     /// The same without blocking.

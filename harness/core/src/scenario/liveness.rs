@@ -3,9 +3,9 @@
 //! A few are looked up one by one. Past that, the kernel keeps a queue of their exits, and one empty
 //! read of it shows that all the rest live.
 
-use std::collections::{HashMap, HashSet};
 use std::os::fd::OwnedFd;
 
+use crate::base::{VecMap, VecSet};
 use crate::sys::identity::{self, ExitQueue};
 use crate::sys::{self, Id, Pid};
 
@@ -14,16 +14,16 @@ const MOST_POLLED: usize = 8;
 /// Programs go by the serial numbers of their starts.
 #[derive(Default)]
 pub(crate) struct Liveness {
-    polled: HashMap<usize, Id>,
+    polled: VecMap<usize, Id>,
     queue: Option<ExitQueue>,
     /// Each was alive at `checked`.
-    queued: HashMap<usize, OwnedFd>,
+    queued: VecMap<usize, OwnedFd>,
     checked: u64,
     /// The time for each of the others.
-    alive_at: HashMap<usize, u64>,
+    alive_at: VecMap<usize, u64>,
     /// The starts whose wardens have not named a program yet, and what was alive meanwhile.
-    unannounced: HashSet<usize>,
-    candidates: HashMap<Id, u64>,
+    unannounced: VecSet<usize>,
+    candidates: VecMap<Id, u64>,
 }
 
 impl Liveness {
@@ -47,24 +47,31 @@ impl Liveness {
             return;
         }
         let now = sys::now();
-        let wardens = sys::children_of(root).into_iter();
-        let programs = wardens.flat_map(|warden| sys::children_of(warden.id.pid));
-        let alive = programs.filter(|row| row.is_alive());
-        self.candidates.extend(alive.map(|row| (row.id, now)));
+        for warden in sys::children_of(root) {
+            for program in sys::children_of(warden.id.pid) {
+                if program.is_alive() {
+                    self.candidates.insert(program.id, now);
+                }
+            }
+        }
     }
 
     /// Notes which programs are alive now.
     pub(crate) fn check(&mut self) {
         let now = sys::now();
-        for serial in self.queue.iter().flat_map(ExitQueue::take) {
-            self.alive_at.extend(self.queued.remove(&serial).map(|_| (serial, self.checked)));
+        if let Some(queue) = &self.queue {
+            for serial in queue.take() {
+                if self.queued.remove(&serial).is_some() {
+                    self.alive_at.insert(serial, self.checked);
+                }
+            }
         }
         self.checked = now;
         let is_crowded = self.polled.len() > MOST_POLLED;
         if is_crowded && self.queue.is_none() {
             self.queue = ExitQueue::new();
         }
-        self.polled.retain(|&serial, program| {
+        self.polled.retain(&mut |&serial, program| {
             if !program.is_alive() {
                 return false;
             }

@@ -3,6 +3,7 @@
 mod cleanups;
 mod deadline;
 mod ending;
+pub mod eventually;
 mod extensions;
 pub mod files;
 mod fixture;
@@ -20,14 +21,13 @@ mod skip;
 pub mod waits;
 mod watcher;
 
-use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
-use crate::base::{Caller, Error, Result, Scratch, Test, debug, lock, runtime};
+use crate::base::{Caller, Error, Result, Scratch, Test, VecMap, debug, lock, runtime};
 use crate::evidence::{self, EventLog, Placeholders};
 use crate::protocol::{FromBody, Setup};
 use crate::sys::{Channel, Root};
@@ -88,7 +88,7 @@ struct ScenarioState {
     pauses: usize,
     /// When the test called `skip`.
     skipped: Option<u64>,
-    waits: BTreeMap<usize, String>,
+    waits: VecMap<usize, String>,
 }
 
 /// How far the test has got towards its end.

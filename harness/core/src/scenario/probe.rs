@@ -5,7 +5,6 @@
 //! that the check made (as for a task or a thread), or if a process that the check started does it.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
@@ -14,7 +13,7 @@ use std::sync::{Arc, Mutex, Weak};
 use serde_json::Value;
 
 use super::Scenario;
-use crate::base::{Caller, Error, OnDrop, lock};
+use crate::base::{Caller, Error, OnDrop, VecMap, lock};
 use crate::sys::{self, Id, Pid, Proc};
 
 thread_local!(static CURRENT: RefCell<Option<Probing>> = const { RefCell::new(None) });
@@ -64,13 +63,27 @@ struct Spawned {
     /// Only a fake asks, so nothing is tracked before there is one.
     is_wanted: bool,
     /// For each thread that is inside a check, the children that it had before.
-    polling: HashMap<Pid, (Vec<Pid>, Probing)>,
-    known: HashMap<Id, Probing>,
+    polling: VecMap<Pid, (Vec<Pid>, Probing)>,
+    known: VecMap<Id, Probing>,
 }
 
 /// How many waits' checks are in the middle of a round.
 #[derive(Default)]
 struct Rounds(Arc<AtomicUsize>);
+
+/// One round of a check, until it is dropped.
+pub(super) struct RoundUnderWay {
+    scenario: Scenario,
+    probing: Probing,
+    _counted: Option<OnDrop>,
+}
+
+impl RoundUnderWay {
+    /// What this thread does belongs to the check, until the result is dropped.
+    pub(super) fn enter(&self) -> OnDrop {
+        enter(&self.scenario, &self.probing)
+    }
+}
 
 impl Probe {
     pub fn new(scenario: &Scenario) -> Self {
@@ -93,6 +106,16 @@ impl Probe {
 
     /// Runs the check once.
     pub async fn round<F: Future>(&self, check: impl FnOnce() -> F) -> F::Output {
+        let round = self.begin_round();
+        let mut work = pin!(async { check().await });
+        poll_fn(|context| {
+            let _inside = round.enter();
+            work.as_mut().poll(context)
+        })
+        .await
+    }
+
+    pub(super) fn begin_round(&self) -> RoundUnderWay {
         lock(&self.round).records.clear();
         lock(&self.round).end_as_not_yet();
         let is_of_wait = lock(&self.round).is_not_yet.is_some();
@@ -102,7 +125,7 @@ impl Probe {
             OnDrop::new(move || _ = rounds.fetch_sub(1, SeqCst))
         });
         let probing = Probing(Arc::downgrade(&self.round), self.numbers.clone());
-        self.scenario.on_behalf_of(Some(probing), async { check().await }).await
+        RoundUnderWay { scenario: self.scenario.clone(), probing, _counted }
     }
 
     /// For a check whose rounds say nothing of each other.
@@ -162,14 +185,18 @@ fn enter(scenario: &Scenario, probing: &Probing) -> OnDrop {
     let (scenario, outer) = (scenario.clone(), CURRENT.replace(Some(probing.clone())));
     let mut spawned = lock(scenario.extension::<Mutex<Spawned>>());
     let thread = (spawned.is_wanted && outer.is_none()).then(sys::thread_id);
-    spawned.polling.extend(thread.map(|thread| (thread, (children(thread), probing.clone()))));
+    if let Some(thread) = thread {
+        spawned.polling.insert(thread, (children(thread), probing.clone()));
+    }
     drop(spawned);
     OnDrop::new(move || {
         let Spawned { polling, known, .. } = &mut *lock(scenario.extension::<Mutex<Spawned>>());
-        if let Some((thread, (before, probing))) = thread.and_then(|it| polling.remove_entry(&it)) {
+        if let Some(thread) = thread
+            && let Some((before, probing)) = polling.remove(&thread)
+        {
             for child in children(thread).into_iter().filter(|child| !before.contains(child)) {
                 if known.len().is_power_of_two() {
-                    known.retain(|id, _| id.is_alive());
+                    known.retain(&mut |id, _| id.is_alive());
                 }
                 known.insert(Id::of(child), probing.clone());
             }
@@ -233,8 +260,8 @@ impl Scenario {
             return None;
         }
         let top = self.lineage(process)?.pop()?.id;
-        let is_new = |(thread, (before, _)): &(&Pid, &(Vec<Pid>, Probing))| {
-            !before.contains(&top.pid) && children(**thread).contains(&top.pid)
+        let is_new = |(thread, (before, _)): &&(Pid, (Vec<Pid>, Probing))| {
+            !before.contains(&top.pid) && children(*thread).contains(&top.pid)
         };
         known.get(&top).or_else(|| Some(&polling.iter().find(is_new)?.1.1)).cloned()
     }

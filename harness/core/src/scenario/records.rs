@@ -46,9 +46,13 @@ impl Records {
 impl Scenario {
     #[track_caller]
     pub fn record(&self, key: &str, value: impl Serialize) {
-        match evidence::to_value(&value) {
-            Ok(value) => self.keep_record(key.into(), value, caller()),
-            Err(error) => self.fail(refusal(key, &error.to_string()).at(caller())),
+        self.record_value(key, evidence::to_value(&value), caller());
+    }
+
+    fn record_value(&self, key: &str, value: serde_json::Result<Value>, caller: Caller) {
+        match value {
+            Ok(value) => self.keep_record(key.into(), value, caller),
+            Err(error) => self.fail(refusal(key, &error.to_string()).at(caller)),
         }
     }
 

@@ -7,7 +7,7 @@ use crate::base::{At, Error, Pattern, Result, caller, secret};
 use crate::evidence::stable;
 
 impl Scenario {
-    pub fn redact(&self, value: impl fmt::Display, name: &str) {
+    pub fn redact(&self, value: &dyn fmt::Display, name: &str) {
         let value = value.to_string();
         // The first name given to a value stays.
         if !secret::is_declared(&value) {
@@ -16,8 +16,8 @@ impl Scenario {
     }
 
     #[track_caller]
-    pub fn redact_pattern(&self, pattern: impl Into<Pattern>, name: &str) -> Result<(), Error> {
-        let pattern = pattern.into().into_regex().and_then(Pattern::not_empty).at(caller())?;
+    pub fn redact_pattern(&self, pattern: Pattern, name: &str) -> Result<(), Error> {
+        let pattern = pattern.into_regex().and_then(Pattern::not_empty).at(caller())?;
         self.placeholders().pattern(pattern, name);
         Ok(())
     }
@@ -26,9 +26,9 @@ impl Scenario {
         self.placeholders().field(key);
     }
 
-    pub fn normalize(&self, text: impl AsRef<str>) -> String {
+    pub fn normalize(&self, text: &str) -> String {
         let unordered = self.state().unordered;
-        stable::normalize(text.as_ref(), &self.placeholders(), unordered)
+        stable::normalize(text, &self.placeholders(), unordered)
     }
 
     /// The same for a value that does not hold its scenario.

@@ -6,13 +6,13 @@ use super::Scenario;
 use crate::base::secret;
 
 impl Scenario {
-    pub fn secret(&self, value: impl Display) {
+    pub fn secret(&self, value: &dyn Display) {
         secret::declare(&value.to_string(), true);
         // The runner must have it before the test may print it.
         self.await_warden();
     }
 
-    pub fn reveal(&self, value: impl Display) {
+    pub fn reveal(&self, value: &dyn Display) {
         secret::declare(&value.to_string(), false);
         self.await_warden();
     }

@@ -9,7 +9,7 @@ use crate::sys;
 
 impl Scenario {
     #[track_caller]
-    pub fn skip(&self, reason: impl Display) -> ! {
+    pub fn skip(&self, reason: &dyn Display) -> ! {
         let reason = text::excerpt(&reason.to_string(), 500);
         if settings::skip_missing() {
             self.send(&FromBody::Skipped(reason.clone()));

@@ -1,74 +1,82 @@
 //! Wakes waits on files. It only makes them prompt: each wait also checks again on a timer, so a
-//! lost event, or no watcher at all, costs time and nothing else.
+//! lost event, or a system without inotify, costs time and nothing else.
 
-use std::collections::HashSet;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use notify::event::{AccessKind, AccessMode};
-use notify::{Event, EventKind, RecommendedWatcher, RecursiveMode, Watcher as _};
+use tokio::io::unix::AsyncFd;
 
 use super::Scenario;
-use crate::base::{Watched, lock, runtime};
+use crate::base::{Watched, runtime};
+use crate::sys;
+use crate::sys::inotify::{Inotify, Notice};
 
 const WATCHED_PAUSE: Duration = Duration::from_millis(50);
 const UNWATCHED_PAUSE: Duration = Duration::from_millis(5);
 
-/// The watcher, and the folders that it has been given, each with its inode.
-type Watching = (RecommendedWatcher, HashSet<(PathBuf, u64)>);
+/// Reads are left out, since our own checks must not wake us again.
+const CHANGES: u32 = Notice::CREATE
+    | Notice::MODIFY
+    | Notice::CLOSE_WRITE
+    | Notice::ATTRIB
+    | Notice::MOVED_FROM
+    | Notice::MOVED_TO
+    | Notice::DELETE
+    | Notice::MOVE_SELF
+    | Notice::DELETE_SELF;
 
-/// One watcher a test, made for the first wait.
-#[derive(Default)]
-struct FileWaker {
-    changes: Arc<Watched<()>>,
-    notify: OnceLock<Option<Mutex<Watching>>>,
+/// One for a test, made for the first wait.
+struct FileWatcher {
+    inotify: Inotify,
+    changes: Watched<()>,
 }
 
 impl Scenario {
-    /// Runs `check` now, and whenever the file at `path` may have changed, until it returns something.
-    pub(crate) async fn until_file<T>(
-        &self,
-        path: &Path,
-        mut check: impl FnMut() -> Option<T>,
-    ) -> T {
-        let watcher: &FileWaker = self.extension();
+    /// Asks `is_done` now, and whenever the file at `path` may have changed, until it says yes.
+    pub(crate) async fn until_file(&self, path: &Path, is_done: &mut (dyn FnMut() -> bool + Send)) {
+        let watcher: &OnceLock<Option<Arc<FileWatcher>>> = self.extension();
+        let watcher = watcher.get_or_init(|| FileWatcher::start().ok());
         loop {
-            let changed = watcher.changes.changed();
-            let pause = if watcher.watch(path) { WATCHED_PAUSE } else { UNWATCHED_PAUSE };
-            if let Some(found) = check() {
-                return found;
+            let changed = match watcher {
+                Some(watcher) if watcher.watch(path) => Some(watcher.changes.changed()),
+                _ => None,
+            };
+            if is_done() {
+                return;
             }
-            runtime::timeout(pause, changed).await;
+            match changed {
+                Some(changed) => _ = runtime::timeout(WATCHED_PAUSE, changed).await,
+                None => runtime::sleep(UNWATCHED_PAUSE).await,
+            }
         }
     }
 }
 
-impl FileWaker {
+impl FileWatcher {
+    fn start() -> io::Result<Arc<Self>> {
+        let _core = runtime::core().enter();
+        let watcher = Arc::new(Self { inotify: Inotify::new()?, changes: Watched::default() });
+        let queue = sys::readable(watcher.inotify.fd().try_clone_to_owned()?)?;
+        runtime::spawn(watcher.clone().announce_changes(queue));
+        Ok(watcher)
+    }
+
+    async fn announce_changes(self: Arc<Self>, queue: AsyncFd<OwnedFd>) {
+        while let Ok(mut ready) = queue.readable().await {
+            let _ = self.inotify.take_queued();
+            ready.clear_ready();
+            self.changes.notify();
+        }
+    }
+
     /// Watches the nearest folder above `path` that exists, and says whether it could.
     fn watch(&self, path: &Path) -> bool {
-        let Self { changes, notify } = self;
-        let notify = notify.get_or_init(|| {
-            let changes = changes.clone();
-            let watcher = notify::recommended_watcher(move |event: notify::Result<Event>| {
-                // Our own checks open the file, and must not wake us again.
-                let is_read = |kind| matches!(kind, EventKind::Access(how) if how != AccessKind::Close(AccessMode::Write));
-                if !event.is_ok_and(|event| is_read(event.kind)) {
-                    changes.notify();
-                }
-            });
-            watcher.ok().map(|watcher| Mutex::new((watcher, HashSet::new())))
-        });
-        let folder = path.ancestors().skip(1).find_map(|folder| {
-            Some((folder.to_owned(), folder.metadata().ok().filter(|found| found.is_dir())?.ino()))
-        });
-        let watch = |(notify, folder): (&Mutex<Watching>, (PathBuf, u64))| {
-            let (notify, watched) = &mut *lock(notify);
-            watched.contains(&folder)
-                || (notify.watch(&folder.0, RecursiveMode::NonRecursive).is_ok()
-                    && watched.insert(folder))
+        let Some(folder) = path.ancestors().skip(1).find(|folder| folder.is_dir()) else {
+            return false;
         };
-        notify.as_ref().zip(folder).is_some_and(watch)
+        folder.canonicalize().is_ok_and(|real| self.inotify.watch(&real, CHANGES).is_ok())
     }
 }

@@ -43,10 +43,22 @@ pub struct Key {
 
 /// The keys with these names, and the step that they are in the evidence.
 pub fn parse_all(names: impl IntoIterator<Item: AsRef<str>>) -> Result<(Vec<Key>, String), Error> {
-    let keys = names.into_iter().take(MAX_INPUT + 1).map(|name| parse(name.as_ref()));
-    let keys: Vec<Key> = keys.collect::<Result<_, _>>()?;
+    let mut all = Vec::new();
+    for name in names {
+        all.push(name.as_ref().to_owned());
+        if all.len() > MAX_INPUT {
+            break;
+        }
+    }
+    parse_names(&all)
+}
+
+fn parse_names(names: &[String]) -> Result<(Vec<Key>, String), Error> {
+    let mut keys = Vec::new();
+    for name in names {
+        keys.push(parse(name)?);
+    }
     check_length(keys.len())?;
-    let names: Vec<&str> = keys.iter().map(|key| key.name.as_str()).collect();
     let step = format!("keys {}", text::excerpt(&names.join(" "), 200));
     Ok((keys, step))
 }

@@ -74,7 +74,7 @@ pub(crate) async fn value<T: DeserializeOwned>(
     if let Some(reason) = heard.skipped.clone() {
         drop(heard);
         scenario
-            .skip(format_args!("the shared set-up `{}` was skipped: {reason}", set_up.function));
+            .skip(&format_args!("the shared set-up `{}` was skipped: {reason}", set_up.function));
     }
     let ended = heard.has_ended.then(|| run::unusable(set_up, "the run is over").at(caller));
     heard.failure.clone().or(ended).map_or(Ok(()), Err)?;

@@ -40,11 +40,7 @@ pub(crate) fn serve(
         let _timeless = scenario.pause_deadline();
         let thread = "a task of the set-up to stop blocking its thread; use `spawn_blocking` there";
         let _waiting = scenario.waiting(thread, caller);
-        tokio::select! {
-            biased;
-            ended = beat(&scenario) => ended,
-            ended = answer(&scenario, name, value) => ended,
-        }
+        runtime::race(beat(&scenario), answer(&scenario, name, value)).await
     }
 }
 

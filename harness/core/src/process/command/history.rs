@@ -1,6 +1,6 @@
 //! The commands that a scenario has run: for the evidence, the logs and the end of the test.
 
-use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -11,7 +11,7 @@ use super::group::CommandGroup;
 use super::output::recorded::Recorded;
 use super::setup::environment::OwnPaths;
 use super::{Command, Input, Launch, Process};
-use crate::base::{Error, OnDrop, Result, lock, text};
+use crate::base::{Error, OnDrop, Result, VecMap, VecSet, lock, text};
 use crate::evidence::stable::{self, Steps};
 use crate::scenario::Scenario;
 use crate::sys;
@@ -24,7 +24,7 @@ const KEPT_LOGS: usize = 50;
 pub struct Commands {
     entries: Vec<CommandEntry>,
     /// Every start whose tree may live, by its serial number.
-    pub(super) live: BTreeMap<usize, Arc<Launch>>,
+    pub(super) live: VecMap<usize, Arc<Launch>>,
     /// The latest of the others.
     finished: VecDeque<Arc<Launch>>,
     /// Whether a repeated check has ever run a command.
@@ -32,9 +32,9 @@ pub struct Commands {
     pub(super) recent_runs: RecentRuns,
     pub(super) own_paths: OwnPaths,
     /// The serial numbers of the starts whose logs are in the scratch folder.
-    pub(super) saved_logs: HashSet<usize>,
+    pub(super) saved_logs: VecSet<usize>,
     /// Each guarded log that a `Process` has written to, by [`CommandEntry::process`].
-    pub(super) written_logs: HashSet<(usize, PathBuf)>,
+    pub(super) written_logs: VecSet<(usize, PathBuf)>,
     pub(super) recorded_bytes: usize,
 }
 

@@ -26,6 +26,7 @@ pub mod stopping;
 pub(crate) mod tty;
 
 use std::ffi::{OsStr, OsString};
+use std::ops::{Deref, DerefMut};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -57,10 +58,14 @@ type OnFailedChild = std::sync::Arc<dyn Fn(crate::protocol::Exit, &str) + Send +
 // `harness` has its docs, with its page of the manual.
 #[derive(Clone)]
 #[must_use = "a command does nothing until `run`, `output` or `start`"]
-pub struct Command {
+pub struct Command(Box<Settings>);
+
+/// The fields of a [`Command`]. They are boxed, since a test moves its command at each call.
+#[doc(hidden)]
+#[derive(Clone)]
+pub struct Settings {
     scenario: Scenario,
     program: OsString,
-    #[doc(hidden)]
     pub name: String,
     arguments: Vec<OsString>,
     env: Vec<(OsString, Option<OsString>)>,
@@ -75,20 +80,16 @@ pub struct Command {
     /// Whom it runs as, if not as we do.
     user: Option<User>,
     is_unprivileged: bool,
-    #[doc(hidden)]
     pub watch: Watch,
     /// Why it must not be run.
     pub(crate) refusal: Option<Error>,
-    #[doc(hidden)]
     pub timeout: Option<Duration>,
     ready: Vec<Ready>,
     sha256: Option<String>,
     output_limit: usize,
     stop_signal: Option<Signal>,
     grace: Option<Duration>,
-    #[doc(hidden)]
     pub may_crash: bool,
-    #[doc(hidden)]
     pub on_failed_child: Option<OnFailedChild>,
     /// One of the harness's own tools, whose runs are not the test's behaviour.
     is_tool: bool,
@@ -96,10 +97,29 @@ pub struct Command {
     probe: Option<Probing>,
 }
 
+#[doc(hidden)]
+impl Deref for Command {
+    type Target = Settings;
+
+    fn deref(&self) -> &Settings {
+        &self.0
+    }
+}
+
+#[doc(hidden)]
+impl DerefMut for Command {
+    fn deref_mut(&mut self) -> &mut Settings {
+        &mut self.0
+    }
+}
+
 impl Scenario {
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        let program = program.as_ref();
-        Command {
+        self.new_command(program.as_ref())
+    }
+
+    fn new_command(&self, program: &OsStr) -> Command {
+        Command(Box::new(Settings {
             scenario: self.clone(),
             program: program.into(),
             name: text::lossless(Path::new(program).file_name().unwrap_or(program)),
@@ -127,14 +147,18 @@ impl Scenario {
             on_failed_child: None,
             is_tool: false,
             probe: None,
-        }
+        }))
     }
 }
 
 impl Command {
     /// Adds an argument. No shell sees it.
-    pub fn arg(mut self, argument: impl AsRef<OsStr>) -> Self {
-        self.arguments.push(argument.as_ref().into());
+    pub fn arg(self, argument: impl AsRef<OsStr>) -> Self {
+        self.with_argument(argument.as_ref())
+    }
+
+    fn with_argument(mut self, argument: &OsStr) -> Self {
+        self.arguments.push(argument.into());
         self
     }
 
@@ -146,8 +170,11 @@ impl Command {
     /// assert_eq!(output.stdout(), "two words|$HOME|");
     /// # Ok(()) }
     /// ```
-    pub fn args(self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
-        arguments.into_iter().fold(self, Self::arg)
+    pub fn args(mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        for argument in arguments {
+            self = self.with_argument(argument.as_ref());
+        }
+        self
     }
 
     /// Sets the folder to start in. A relative path is under [`Scenario::dir`](struct.Scenario.html#method.dir).
@@ -159,7 +186,7 @@ impl Command {
     /// # Ok(()) }
     /// ```
     pub fn current_dir(mut self, dir: impl AsRef<Path>) -> Self {
-        self.dir = self.scenario.dir().join(dir);
+        self.dir = self.scenario.dir().join(dir.as_ref());
         self
     }
 
@@ -387,7 +414,7 @@ impl Command {
         caller: Caller,
     ) -> impl Future<Output = Result<Output, Error>> + Send {
         let (command, input, entry) = CommandEntry::open(self);
-        async move {
+        runtime::boxed(async move {
             let _overlap = entry.overlap();
             if !command.ready.is_empty() {
                 let misuse = "`ready` has no effect on `run` or `output`; use `start`";
@@ -437,17 +464,18 @@ impl Command {
             }
             launch.hand_out(&output, false, caller);
             Ok(output)
-        }
+        })
     }
 
     /// The command's name and arguments.
     #[doc(hidden)]
     pub fn words(&self) -> Vec<String> {
         let program = Path::new(&self.program).file_name().unwrap_or(&self.program);
-        std::iter::once(program)
-            .chain(self.arguments.iter().map(OsString::as_os_str))
-            .map(text::lossless)
-            .collect()
+        let mut words = vec![text::lossless(program)];
+        for argument in &self.arguments {
+            words.push(text::lossless(argument));
+        }
+        words
     }
 }
 

@@ -78,12 +78,12 @@ impl Command {
     #[doc(hidden)]
     pub fn start_for(self, caller: Caller) -> impl Future<Output = Result<Process, Error>> + Send {
         let (command, input, entry) = CommandEntry::open(self);
-        async move {
+        runtime::boxed(async move {
             let _overlap = entry.overlap();
             let current = Start::begin(&command, &input, &entry, 1, caller).await?;
             let latest = Mutex::new((current, input));
             Ok(Process(Arc::new(Starts { latest, turn: Default::default() })))
-        }
+        })
     }
 }
 
@@ -110,7 +110,6 @@ impl Start {
                 return Err(failure);
             }
             guard.cancel();
-            launch.note_ready();
             entry.step("ready".into());
         }
         Ok(Arc::new(Self { launch, end_seen: Mutex::new(false) }))
@@ -235,7 +234,7 @@ impl Process {
         caller: Caller,
     ) -> impl Future<Output = Result<Output, Error>> + Send + use<> {
         let start = self.current();
-        async move {
+        runtime::boxed(async move {
             let (launch, label) = (&start.launch, start.launch.label());
             let _waiting = launch.command.scenario.waiting(&format!("{label} to end"), caller);
             let limit = scaled(launch.command.timeout.unwrap_or(Duration::MAX));
@@ -243,7 +242,7 @@ impl Process {
                 return Err(launch.explain(launch.overdue("end", limit)).at(caller));
             };
             ended.inspect(|output| launch.hand_out(output, false, caller))
-        }
+        })
     }
 
     /// Stops the whole tree, and returns once it is gone.
@@ -263,7 +262,9 @@ impl Process {
     #[track_caller]
     pub fn stop(&self) -> impl Future<Output = Result<Output, Error>> + Send + use<> {
         let (start, caller) = (self.current(), caller());
-        async move { start.stop("stop", start.launch.command.signal_to_stop(), caller).await }
+        runtime::boxed(async move {
+            start.stop("stop", start.launch.command.signal_to_stop(), caller).await
+        })
     }
 
     /// Stops the whole tree with `signal`, starts the command again and waits until it is ready.
@@ -285,7 +286,7 @@ impl Process {
         &mut self,
         signal: Signal,
     ) -> impl Future<Output = Result<Output, Error>> + Send + use<'_> {
-        self.replace(signal, None, caller())
+        runtime::boxed(self.replace(signal, None, caller()))
     }
 
     /// Like [`restart`](Self::restart), but from now on the process is `command`, as in an upgrade.
@@ -309,7 +310,7 @@ impl Process {
         signal: Signal,
         command: Command,
     ) -> impl Future<Output = Result<Output, Error>> + Send + use<'_> {
-        self.replace(signal, Some(command), caller())
+        runtime::boxed(self.replace(signal, Some(command), caller()))
     }
 
     async fn replace(

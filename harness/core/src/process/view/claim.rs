@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::select::ResolvedSelect;
 use super::{OwnedProcess, Processes, Select, check, list};
-use crate::base::{At, Error, ErrorKind, FAST, Result, caller, poll_until, text};
+use crate::base::{At, Error, ErrorKind, FAST, Result, caller, poll_until, runtime, text};
 use crate::evidence::{Finding, Reason, stable};
 use crate::sys::{self, Pid};
 
@@ -192,7 +192,7 @@ impl Processes {
         claim: Claim,
     ) -> impl Future<Output = Result<OwnedProcess, Error>> + Send + use<> {
         let (view, caller) = (self.clone(), caller());
-        async move {
+        runtime::boxed(async move {
             let matcher = claim.select.as_ref().map(|select| select.resolve(&view.scenario));
             let matcher = matcher.transpose().at(caller)?;
             let (mut stable, mut details) = (claim.stable(), json!({ "claim": claim.details() }));
@@ -211,7 +211,7 @@ impl Processes {
             let report = check::keep(&view.scenario, "claim", findings, [stable, details], caller);
             report.await.held()?;
             found.map(|(process, _)| process).map_err(|(_, failure)| failure)
-        }
+        })
     }
 
     /// The live member with the claimed PID, and its group.

@@ -2,14 +2,14 @@
 //!
 //! Scans of the tree fill it, and under `trace` so do the tracer's events, which miss nothing.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
 use super::FORK_TO_EXEC;
 use super::image::Image;
-use crate::base::{Error, FAST, Result, lock, poll_until, runtime, scaled, sort};
+use crate::base::{Error, FAST, Result, VecMap, VecSet, lock, poll_until, runtime, scaled, sort};
 use crate::protocol::trace::Cursor;
 use crate::scenario::Scenario;
 use crate::sys::{self, Backend, FileId, Id, Pid, Proc, Root, Traced, Tree};
@@ -45,9 +45,9 @@ pub(super) struct ProcessJournal {
     pub(super) trace_overflowed: bool,
     index: HashMap<Id, usize>,
     latest: HashMap<Pid, Id>,
-    trees: HashMap<Id, Tree>,
+    trees: VecMap<Id, Tree>,
     /// Those that showed no arguments for so long that no scan waits for them again.
-    always_blank: HashSet<Id>,
+    always_blank: VecSet<Id>,
     /// The test's warden.
     test: Id,
     /// What every warden runs, since each is a fork of the test's.
@@ -78,7 +78,7 @@ fn sample(scenario: &Scenario) {
         std::thread::sleep(SAMPLE_EVERY.max(cost * 9));
         let mut journal = journal(scenario);
         let began = Instant::now();
-        journal.trees.retain(|&root, _| root.row().is_some());
+        journal.trees.retain(&mut |&root, _| root.row().is_some());
         // Only a command's own marker tells the portable back end whose an orphan is.
         let roots: Vec<Root> = match Backend::get() {
             Backend::Exact => Vec::new(),
@@ -110,7 +110,9 @@ pub(super) async fn refresh(scenario: &Scenario, root: Root) -> Result<(), Error
         });
         runtime::timeout(scaled(FORK_TO_EXEC), filled).await;
         let mut journal = journal(scenario);
-        journal.always_blank.extend(blank);
+        for id in blank {
+            journal.always_blank.insert(id);
+        }
         journal.scan(root);
     }
     if journal(scenario).full {
@@ -152,9 +154,9 @@ impl ProcessJournal {
     /// Scans the tree under `root` once, and returns those that it caught with no arguments.
     pub(super) fn scan(&mut self, root: Root) -> Vec<Id> {
         let (mut blank, mut sessions) = (Vec::new(), Vec::new());
-        let rows = self.trees.entry(root.id).or_insert_with(|| Tree::new(root)).members();
+        let rows = self.trees.or_insert(root.id, Tree::new(root)).members();
         // For each PID, the parent and the warden that its children get.
-        let mut above: HashMap<Pid, (Option<Id>, Id)> = HashMap::new();
+        let mut above: VecMap<Pid, (Option<Id>, Id)> = VecMap::new();
         for row in rows {
             let (parent, warden) = above.get(&row.parent).copied().unwrap_or((None, root.id));
             let program = Image::of(&row).unwrap_or(Image::new(&row.name, None, Vec::new()));
@@ -254,16 +256,16 @@ impl ProcessJournal {
 
     /// The places in the journal of `top` and of all that is known to descend from it.
     pub(super) fn family(&self, top: Id) -> Vec<usize> {
-        let mut children: HashMap<Id, Vec<usize>> = HashMap::new();
+        let mut children = vec![Vec::new(); self.records.len()];
         for (index, record) in self.records.iter().enumerate() {
-            if let Some(parent) = record.parent {
-                children.entry(parent).or_default().push(index);
+            if let Some(&parent) = record.parent.and_then(|parent| self.index.get(&parent)) {
+                children[parent].push(index);
             }
         }
         let mut found: Vec<usize> = self.index.get(&top).copied().into_iter().collect();
         let mut next = 0;
         while let Some(&index) = found.get(next) {
-            found.extend(children.remove(&self.records[index].id).unwrap_or_default());
+            found.append(&mut children[index]);
             next += 1;
         }
         sort::ascending(&mut found);
@@ -273,8 +275,16 @@ impl ProcessJournal {
 
     /// What `id` is known to descend from, nearest first.
     pub(super) fn ancestors(&self, id: Id) -> Vec<Id> {
-        let mut seen = HashSet::from([id]);
-        let line = std::iter::successors(Some(id), |&id| self.get(id)?.parent);
-        line.skip(1).take_while(|&id| seen.insert(id)).collect()
+        // With each one's distance from `id`. Sampled parents can form a cycle.
+        let mut seen: HashMap<Id, usize> = HashMap::new();
+        let (mut line, mut last) = (Vec::new(), id);
+        seen.insert(id, 0);
+        while let Some(parent) = self.get(last).and_then(|record| record.parent)
+            && seen.insert(parent, line.len() + 1).is_none()
+        {
+            line.push(parent);
+            last = parent;
+        }
+        line
     }
 }

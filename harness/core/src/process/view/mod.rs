@@ -10,12 +10,12 @@ mod owned;
 mod retired;
 mod select;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::base::{
-    At, Caller, Error, ErrorKind, FAST, Result, caller, debug, poll_until, scaled, text,
+    At, Caller, Error, ErrorKind, FAST, Result, caller, debug, poll_until, runtime, scaled, text,
 };
 use crate::process::command::Process;
 use crate::scenario::Scenario;
@@ -77,7 +77,7 @@ impl Processes {
     #[track_caller]
     pub fn live(&self) -> impl Future<Output = Result<Vec<OwnedProcess>, Error>> + Send + use<> {
         let (view, caller) = (self.clone(), caller());
-        async move { view.living().await.at(caller) }
+        runtime::boxed(async move { view.living().await.at(caller) })
     }
 
     /// Every process seen so far, dead ones included, in the order they were first seen.
@@ -87,7 +87,7 @@ impl Processes {
     #[track_caller]
     pub fn journal(&self) -> impl Future<Output = Result<Vec<OwnedProcess>, Error>> + Send + use<> {
         let (view, caller) = (self.clone(), caller());
-        async move {
+        runtime::boxed(async move {
             view.refresh().await.at(caller)?;
             let journal = journal(&view.scenario);
             if journal.trace_overflowed {
@@ -95,14 +95,14 @@ impl Processes {
             }
             let records = view.members(&journal).into_iter().map(|index| &journal.records[index]);
             Ok(records.map(|record| OwnedProcess::new(&view, record)).collect())
-        }
+        })
     }
 
     /// The processes that are there now, zombies included, one a line and each under its parent.
     #[track_caller]
     pub fn tree(&self) -> impl Future<Output = Result<String, Error>> + Send + use<> {
         let (view, caller) = (self.clone(), caller());
-        async move { Ok(draw(&view.present().await.at(caller)?)) }
+        runtime::boxed(async move { Ok(draw(&view.present().await.at(caller)?)) })
     }
 
     /// The one live process that `select` describes, at any depth.
@@ -114,13 +114,21 @@ impl Processes {
         &self,
         select: S,
     ) -> impl Future<Output = Result<OwnedProcess, Error>> + Send + use<S> {
-        let (view, select, caller) = (self.clone(), select.into(), caller());
-        async move {
+        self.find_at(select.into(), caller())
+    }
+
+    fn find_at(
+        &self,
+        select: Select,
+        caller: Caller,
+    ) -> impl Future<Output = Result<OwnedProcess, Error>> + Send + use<> {
+        let view = self.clone();
+        runtime::boxed(async move {
             let mut seen = Vec::new();
             // One scan can miss a process whose siblings are being reaped.
             let found = view.search(&select, Some(3), &mut seen).await;
             found.at(caller)
-        }
+        })
     }
 
     /// Every live process that `select` describes, which may be none.
@@ -129,8 +137,16 @@ impl Processes {
         &self,
         select: S,
     ) -> impl Future<Output = Result<Vec<OwnedProcess>, Error>> + Send + use<S> {
-        let (view, select, caller) = (self.clone(), select.into(), caller());
-        async move { view.matching(&select).await.at(caller) }
+        self.find_all_at(select.into(), caller())
+    }
+
+    fn find_all_at(
+        &self,
+        select: Select,
+        caller: Caller,
+    ) -> impl Future<Output = Result<Vec<OwnedProcess>, Error>> + Send + use<> {
+        let view = self.clone();
+        runtime::boxed(async move { view.matching(&select).await.at(caller) })
     }
 
     #[doc(hidden)]
@@ -153,11 +169,17 @@ impl Processes {
     }
 
     #[doc(hidden)]
-    pub async fn wait_for_at(self, select: Select, caller: Caller) -> Result<OwnedProcess, Error> {
-        let (what, mut seen) = (format!("a process with {select} in {}", self.label), vec![]);
-        let search = self.search(&select, None, &mut seen);
-        let found = self.scenario.bounded(&what, caller, search).await;
-        found.map_err(|timeout| timeout.note("alive", list(&seen)))?.at(caller)
+    pub fn wait_for_at(
+        self,
+        select: Select,
+        caller: Caller,
+    ) -> impl Future<Output = Result<OwnedProcess, Error>> + Send {
+        runtime::boxed(async move {
+            let (what, mut seen) = (format!("a process with {select} in {}", self.label), vec![]);
+            let search = self.search(&select, None, &mut seen);
+            let found = self.scenario.bounded(&what, caller, search).await;
+            found.map_err(|timeout| timeout.note("alive", list(&seen)))?.at(caller)
+        })
     }
 
     /// Searches for one match, `scans` times or without end, and leaves the last scan in `seen`.
@@ -249,9 +271,13 @@ impl Processes {
 
 /// Whether all but one of `found` could be forks of another that have yet to execute a program.
 fn may_be_forks(found: &[OwnedProcess]) -> bool {
-    let programs: HashMap<Id, _> = found.iter().map(|one| (one.id, &one.program)).collect();
+    let mut places: HashMap<Id, usize> = HashMap::new();
+    for (place, process) in found.iter().enumerate() {
+        places.insert(process.id, place);
+    }
     let is_fork = |one: &&OwnedProcess| {
-        one.parent.is_some_and(|parent| programs.get(&parent) == Some(&&one.program))
+        let parent = one.parent.and_then(|parent| places.get(&parent));
+        parent.is_some_and(|&parent| found[parent].program == one.program)
     };
     found.iter().filter(is_fork).count() + 1 == found.len()
 }
@@ -268,24 +294,30 @@ fn list(all: &[OwnedProcess]) -> String {
 }
 
 fn draw(present: &[(OwnedProcess, ProcessState)]) -> String {
-    let ids: HashSet<Id> = present.iter().map(|(process, _)| process.id).collect();
-    let mut children: HashMap<Option<Id>, Vec<_>> = HashMap::new();
-    for entry in present {
-        children.entry(entry.0.parent.filter(|id| ids.contains(id))).or_default().push(entry);
+    let mut places: HashMap<Id, usize> = HashMap::new();
+    for (place, (process, _)) in present.iter().enumerate() {
+        places.insert(process.id, place);
     }
-    let mut take = |parent, depth: usize| {
-        let below = children.remove(&parent).unwrap_or_default();
-        below.into_iter().rev().map(move |entry| (entry, depth))
-    };
-    let (mut out, mut stack) = (String::new(), take(None, 0).collect::<Vec<_>>());
-    while let Some(((process, state), depth)) = stack.pop() {
+    // Each list is newest first, so that the stack gives the oldest first.
+    let (mut children, mut stack) = (vec![Vec::new(); present.len()], Vec::new());
+    for (place, (process, _)) in present.iter().enumerate().rev() {
+        match process.parent.and_then(|parent| places.get(&parent)) {
+            Some(&parent) => children[parent].push(place),
+            None => stack.push((place, 0)),
+        }
+    }
+    let mut out = String::new();
+    while let Some((place, depth)) = stack.pop() {
+        let (process, state) = &present[place];
         let state = match state {
             ProcessState::Stopped => " stopped",
             ProcessState::Zombie => " zombie",
             _ => "",
         };
         out += &format!("{}{process}{state}\n", "  ".repeat(depth));
-        stack.extend(take(Some(process.id), depth + 1));
+        for &child in &children[place] {
+            stack.push((child, depth + 1));
+        }
     }
     out
 }

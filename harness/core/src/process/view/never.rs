@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::journal::journal;
 use super::{LISTED, Processes, Select, check};
-use crate::base::{Error, Result, caller};
+use crate::base::{Caller, Error, Result, caller, runtime};
 use crate::evidence::{Finding, Reason, Report};
 use crate::protocol::trace;
 
@@ -54,8 +54,16 @@ impl Processes {
         &self,
         select: S,
     ) -> impl Future<Output = Report> + Send + use<S> {
-        let (view, select, caller) = (self.clone(), select.into(), caller());
-        async move {
+        self.never_ran_at(select.into(), caller())
+    }
+
+    fn never_ran_at(
+        &self,
+        select: Select,
+        caller: Caller,
+    ) -> impl Future<Output = Report> + Send + use<> {
+        let view = self.clone();
+        runtime::boxed(async move {
             let mut details = json!({ "select": select.to_string(), "of": &*view.label });
             let found = match view.history(&select).await {
                 Ok(history) => {
@@ -66,7 +74,7 @@ impl Processes {
             };
             let forms = [json!({ "select": select.stable() }), details];
             check::keep(&view.scenario, "never_ran", found, forms, caller).await
-        }
+        })
     }
 
     async fn history(&self, select: &Select) -> Result<History, Finding> {

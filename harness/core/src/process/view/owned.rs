@@ -196,14 +196,14 @@ impl OwnedProcess {
     #[track_caller]
     pub fn wait_for_exit(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         let (process, caller) = (self.clone(), caller());
-        async move {
+        runtime::boxed(async move {
             let what = format!("{process} to exit");
             let scenario = &process.view.scenario;
             scenario.bounded(&what, caller, process.exit()).await?;
             Endings::of(scenario)
                 .note_awaited(process.id.pid, process.parent.map(|parent| parent.pid));
             Ok(())
-        }
+        })
     }
 
     #[doc(hidden)]
@@ -219,7 +219,7 @@ impl OwnedProcess {
         self.reach(|state| !state.is_alive()).await;
     }
 
-    async fn reach(&self, wanted: impl Fn(ProcessState) -> bool) {
+    async fn reach(&self, wanted: fn(ProcessState) -> bool) {
         poll_until!(FAST, wanted(self.state()).then_some(())).await;
     }
 
@@ -234,7 +234,7 @@ impl OwnedProcess {
         signal: Signal,
     ) -> impl Future<Output = Result<Receipt, Error>> + Send + use<> {
         let (process, caller) = (self.clone(), caller());
-        async move {
+        runtime::boxed(async move {
             let before = sys::now();
             let context = format!("cannot send {signal} to {process}");
             process.send(signal).map_err(|failure| failure.context(&context).at(caller))?;
@@ -250,7 +250,7 @@ impl OwnedProcess {
             let what = format!("{signal} to take effect on {process}");
             process.view.scenario.bounded(&what, caller, effect).await?;
             Ok(Receipt { process, signal })
-        }
+        })
     }
 
     fn send(&self, signal: Signal) -> Result<(), Error> {

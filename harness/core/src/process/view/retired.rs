@@ -11,7 +11,7 @@ use serde_json::json;
 use super::image::Image;
 use super::journal::{ProcessJournal, journal};
 use super::{LISTED, OwnedProcess, Processes, Scope, check, list};
-use crate::base::{At, Caller, Error, FAST, Result, caller, poll_until, scaled, settings};
+use crate::base::{At, Caller, Error, FAST, Result, caller, poll_until, runtime, scaled, settings};
 use crate::evidence::{Finding, Reason, Report};
 use crate::process::command::Commands;
 use crate::sys::{self, Backend, Id, Pid, Proc, Tree};
@@ -65,7 +65,7 @@ impl Processes {
     #[track_caller]
     pub fn all_retired(&self) -> impl Future<Output = Report> + Send + use<> {
         let (view, caller) = (self.clone(), caller());
-        async move {
+        runtime::boxed(async move {
             let remains = view.remains().await;
             let findings = remains.judge(&view.label);
             let details = json!({
@@ -75,7 +75,7 @@ impl Processes {
                 "lost": remains.lost,
             });
             check::keep(&view.scenario, "all_retired", findings, [json!({}), details], caller).await
-        }
+        })
     }
 
     /// Waits until no process that is known to be in the view is alive, for at most 30 seconds.
@@ -83,7 +83,7 @@ impl Processes {
     /// [`all_retired`](Self::all_retired) also proves that there is none unknown.
     #[track_caller]
     pub fn wait_gone(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
-        self.clone().gone(caller())
+        runtime::boxed(self.clone().gone(caller()))
     }
 
     async fn gone(self, caller: Caller) -> Result<(), Error> {

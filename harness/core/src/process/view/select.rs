@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::image::Image;
 use crate::base::{Error, Result, debug, files, text};
 use crate::evidence::stable;
+use crate::lists;
 use crate::scenario::Scenario;
 use crate::sys::FileId;
 
@@ -44,9 +45,7 @@ impl Select {
 
     /// A process with exactly these arguments after the program's own name.
     pub fn args(arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
-        Self(vec![Criterion::Args(
-            arguments.into_iter().map(|word| word.as_ref().into()).collect(),
-        )])
+        Self(vec![Criterion::Args(lists::owned::<OsStr>(arguments))])
     }
 
     /// A process that has this whole argument, in any position.

@@ -1,11 +1,11 @@
 //! The difference between two trees.
 
-use std::collections::BTreeSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
 use serde::{Serialize, Serializer};
-use similar::{Algorithm, ChangeTag, DiffOp};
+use similar::algorithms::{Capture, Compact, Replace, myers};
+use similar::{ChangeTag, DiffOp};
 
 use super::tree::{self, Entry, Shown, Tree};
 use crate::base::{Result, debug, sort};
@@ -50,8 +50,19 @@ impl Changes {
     /// The path of each entry that was added, removed or changed, in order.
     pub fn paths(&self) -> Vec<&Path> {
         let (before, after) = (&self.before.0, &self.after.0);
-        let all: BTreeSet<_> = before.keys().chain(after.keys()).map(PathBuf::as_path).collect();
-        all.into_iter().filter(|path| before.get(*path) != after.get(*path)).collect()
+        let mut paths = Vec::new();
+        for (path, entry) in before.iter() {
+            if after.get(path) != Some(entry) {
+                paths.push(path.as_path());
+            }
+        }
+        for (path, _) in after.iter() {
+            if !before.contains_key(path) {
+                paths.push(path.as_path());
+            }
+        }
+        sort::ascending(&mut paths);
+        paths
     }
 
     fn lines(&self) -> Vec<String> {
@@ -64,19 +75,27 @@ impl Changes {
                     all.push((PathBuf::from(&new.1.path), 2, changed(&old, &new)));
                 }
                 (old, new) => {
-                    all.extend(old.map(|(_, old)| {
-                        (PathBuf::from(&old.path), 0, vec![format!("- {}", old.heading())])
-                    }));
-                    all.extend(new.map(|(_, new)| {
-                        let lines =
-                            [format!("+ {}", new.heading())].into_iter().chain(new.contents());
-                        (PathBuf::from(&new.path), 1, lines.collect())
-                    }));
+                    if let Some((_, old)) = old {
+                        all.push((
+                            PathBuf::from(&old.path),
+                            0,
+                            vec![format!("- {}", old.heading())],
+                        ));
+                    }
+                    if let Some((_, new)) = new {
+                        let mut lines = vec![format!("+ {}", new.heading())];
+                        lines.append(&mut new.contents());
+                        all.push((PathBuf::from(&new.path), 1, lines));
+                    }
                 }
             }
         }
         sort::ascending(&mut all);
-        all.into_iter().flat_map(|(_, _, lines)| lines).collect()
+        let mut lines = Vec::new();
+        for (_, _, of_path) in &mut all {
+            lines.append(of_path);
+        }
+        lines
     }
 }
 
@@ -91,21 +110,28 @@ fn changed(old: &(&Entry, Shown), new: &(&Entry, Shown)) -> Vec<String> {
         entry.text().map(|it| tree::lines(&it)).filter(|it| it.len() <= MAX_COMPARED_LINES)
     });
     let [Some(old), Some(new)] = texts else {
-        lines.extend(new.1.contents().filter(|_| old.1.lines != new.1.lines));
+        if old.1.lines != new.1.lines {
+            lines.append(&mut new.1.contents());
+        }
         return lines;
     };
-    let steps = similar::capture_diff_slices(Algorithm::Myers, &old, &new);
-    for (index, group) in similar::group_diff_ops(steps, CONTEXT).iter().enumerate() {
-        lines.extend((index > 0).then(|| "  ...".into()));
-        lines.extend(unclear_start(group, &old).map(|start| format!("  at line {}", start + 1)));
-        lines.extend(group.iter().flat_map(|step| step.iter_changes(&old, &new)).map(|change| {
-            let mark = match change.tag() {
-                ChangeTag::Equal => '|',
-                ChangeTag::Delete => '-',
-                ChangeTag::Insert => '+',
-            };
-            tree::indented(mark, &change.value())
-        }));
+    for (index, group) in similar::group_diff_ops(steps(&old, &new), CONTEXT).iter().enumerate() {
+        if index > 0 {
+            lines.push("  ...".into());
+        }
+        if let Some(start) = unclear_start(group, &old) {
+            lines.push(format!("  at line {}", start + 1));
+        }
+        for step in group {
+            for change in step.iter_changes(&old, &new) {
+                let mark = match change.tag() {
+                    ChangeTag::Equal => '|',
+                    ChangeTag::Delete => '-',
+                    ChangeTag::Insert => '+',
+                };
+                lines.push(tree::indented(mark, &change.value()));
+            }
+        }
     }
     lines
 }
@@ -118,6 +144,13 @@ fn unclear_start(group: &[DiffOp], old: &[String]) -> Option<usize> {
     let shown = &old[first.old_range().start..last.old_range().end];
     let is_repeated = || old.windows(shown.len()).filter(|lines| *lines == shown).count() > 1;
     (is_context(first) && is_context(last) && is_repeated()).then(|| first.old_range().start)
+}
+
+/// From `old` to `new`, by Myers' algorithm. `similar::capture_diff` would compile the others too.
+fn steps(old: &[String], new: &[String]) -> Vec<DiffOp> {
+    let mut steps = Compact::new(Replace::new(Capture::new()), old, new);
+    let Ok(()) = myers::diff(&mut steps, old, 0..old.len(), new, 0..new.len());
+    steps.into_inner().into_inner().into_ops()
 }
 
 impl fmt::Display for Changes {

@@ -31,7 +31,7 @@ struct Copying<'a> {
 
 impl Scenario {
     #[track_caller]
-    pub fn copy(&self, from: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<PathBuf, Error> {
+    pub fn copy(&self, from: &Path, to: &Path) -> Result<PathBuf, Error> {
         self.copy_path(&self.package_dir().join(from), self.dir().join(to)).at(caller())
     }
 

@@ -4,6 +4,7 @@ mod changes;
 mod clock;
 mod copy;
 mod globs;
+mod json;
 mod owner;
 mod place;
 mod tree;
@@ -14,7 +15,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use super::{Scenario, rest};
-use crate::base::{Error, Result, caller, sort};
+use crate::base::{BoxFuture, Error, Result, caller, sort};
 use crate::sys;
 
 pub use changes::Changes;
@@ -24,7 +25,7 @@ const MAX_READ: u64 = 64 << 20;
 
 impl Scenario {
     #[track_caller]
-    pub fn read(&self, path: impl AsRef<Path>) -> Result<String, Error> {
+    pub fn read(&self, path: &Path) -> Result<String, Error> {
         let (path, caller) = (self.dir().join(path), caller());
         let text = read_bytes(&path).and_then(|bytes| {
             String::from_utf8(bytes)
@@ -34,20 +35,17 @@ impl Scenario {
     }
 
     #[track_caller]
-    pub fn wait_for_file<P: AsRef<Path>>(
-        &self,
-        path: P,
-    ) -> impl Future<Output = Result<PathBuf, Error>> + Send + use<P> {
+    pub fn wait_for_file(&self, path: &Path) -> BoxFuture<'static, Result<PathBuf, Error>> {
         let (scenario, label, caller) =
-            (self.clone(), format!("the file {}", path.as_ref().display()), caller());
+            (self.clone(), format!("the file {}", path.display()), caller());
         let path = self.dir().join(path);
-        async move {
-            let exists = scenario.until_file(&path, || path.exists().then_some(()));
-            let waited = scenario.bounded(&label, caller, exists).await;
-            waited.map_err(|timeout| timeout.note("nearby", nearby(&path)))?;
+        Box::pin(async move {
+            let mut exists = || path.exists();
+            let waited = scenario.bounded(&label, caller, scenario.until_file(&path, &mut exists));
+            waited.await.map_err(|timeout| timeout.note("nearby", nearby(&path)))?;
             rest::after_brief_work(|| scenario.possible_writers(&path)).await;
             Ok(path)
-        }
+        })
     }
 
     /// None if the file has contents and has been closed, and otherwise the test's processes.

@@ -1,6 +1,5 @@
 //! What a folder holds at one moment, in a form that is the same on any machine.
 
-use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::fs::Metadata;
@@ -14,7 +13,7 @@ use serde::{Serialize, Serializer};
 use super::globs::Globs;
 use super::walk::walk;
 use super::{MAX_READ, cannot, nearby, read_bytes};
-use crate::base::{At, Error, Result, caller, debug, files, sort, text};
+use crate::base::{At, Error, Result, VecMap, caller, debug, files, sort, text};
 use crate::evidence::DIGEST;
 use crate::scenario::Scenario;
 
@@ -30,7 +29,7 @@ const TOO_LARGE: &str = "leave out what does not matter with `tree_without`";
 /// It displays, and serializes, with the evidence's placeholders. Two trees are equal if their
 /// names, kinds, modes, link targets and contents are, as they really were.
 #[derive(Clone, PartialEq, Eq)]
-pub struct Tree(pub(super) Arc<BTreeMap<PathBuf, Entry>>);
+pub struct Tree(pub(super) Arc<VecMap<PathBuf, Entry>>);
 
 #[derive(PartialEq, Eq)]
 pub(super) struct Entry {
@@ -68,18 +67,8 @@ pub(super) struct Shown {
 
 impl Scenario {
     #[track_caller]
-    pub fn tree(&self, path: impl AsRef<Path>) -> Result<Tree, Error> {
-        self.tree_without(path, [""; 0])
-    }
-
-    #[track_caller]
-    pub fn tree_without(
-        &self,
-        path: impl AsRef<Path>,
-        globs: impl IntoIterator<Item = impl AsRef<str>>,
-    ) -> Result<Tree, Error> {
-        let globs = Globs::new(&Vec::from_iter(globs.into_iter().map(|it| it.as_ref().to_owned())));
-        globs.and_then(|globs| Tree::read(&self.dir().join(path), &globs)).at(caller())
+    pub fn tree_without(&self, path: &Path, globs: &[String]) -> Result<Tree, Error> {
+        Globs::new(globs).and_then(|globs| Tree::read(&self.dir().join(path), &globs)).at(caller())
     }
 }
 
@@ -94,11 +83,14 @@ impl Tree {
             let message = format!("the files in {} have more than 64 MiB", root.display());
             return Err(Error::refused(message).note("help", TOO_LARGE));
         }
-        let entries = found.into_iter().map(|(path, metadata)| {
+        let mut entries = VecMap::new();
+        for (path, metadata) in found {
             let full = root.join(&path);
-            Ok((path, Entry::read(&full, &metadata).map_err(|it| cannot("read", &full, it))?))
-        });
-        Ok(Self(Arc::new(entries.collect::<Result<_, Error>>()?)))
+            let entry =
+                Entry::read(&full, &metadata).map_err(|error| cannot("read", &full, error))?;
+            entries.insert(path, entry);
+        }
+        Ok(Self(Arc::new(entries)))
     }
 
     /// The path of each entry, from the top of the tree, in order.
@@ -193,8 +185,9 @@ impl Shown {
         }
     }
 
-    pub(super) fn contents(&self) -> impl Iterator<Item = String> {
-        self.lines.iter().flatten().map(|line| indented('|', line))
+    pub(super) fn contents(&self) -> Vec<String> {
+        let lines = self.lines.as_deref().unwrap_or_default();
+        lines.iter().map(|line| indented('|', line)).collect()
     }
 }
 
@@ -232,10 +225,13 @@ impl fmt::Display for Tree {
         if self.0.is_empty() {
             return writeln!(f, "(no files)");
         }
-        self.shown().iter().try_for_each(|entry| {
-            let mut lines = std::iter::once(entry.heading()).chain(entry.contents());
-            lines.try_for_each(|line| writeln!(f, "{line}"))
-        })
+        for entry in self.shown() {
+            writeln!(f, "{}", entry.heading())?;
+            for line in entry.contents() {
+                writeln!(f, "{line}")?;
+            }
+        }
+        Ok(())
     }
 }
 

@@ -20,14 +20,10 @@ struct LastWrite(AtomicU64);
 
 impl Scenario {
     #[track_caller]
-    pub fn write(
-        &self,
-        path: impl AsRef<Path>,
-        contents: impl AsRef<[u8]>,
-    ) -> Result<PathBuf, Error> {
+    pub fn write(&self, path: &Path, contents: &[u8]) -> Result<PathBuf, Error> {
         let (path, caller) = (self.dir().join(path), caller());
-        secret::notice_text(contents.as_ref());
-        match self.write_file(&path, contents.as_ref()) {
+        secret::notice_text(contents);
+        match self.write_file(&path, contents) {
             Ok(real) => Ok(if path.exists() { path } else { real }),
             Err(error) => Err(cannot_write("write", &path, error).at(caller)),
         }

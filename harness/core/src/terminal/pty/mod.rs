@@ -8,7 +8,9 @@ use std::sync::{Arc, Mutex};
 
 use super::{keys, screen_checks};
 use crate::base::text::tidy;
-use crate::base::{At, Blocking, Captures, Error, Pattern, Result, caller, debug, lock};
+use crate::base::{
+    At, Blocking, Caller, Captures, Error, Pattern, Result, caller, debug, lock, runtime,
+};
 use crate::process::command::{Command, Output, Process, Until, tty};
 use emulator::{Emulator, View};
 
@@ -66,10 +68,10 @@ impl NewTerminal {
             let shared: Arc<Mutex<dyn tty::Emulator>> = emulator.clone();
             (self.command.in_terminal(size, &shared).start_for(caller), emulator)
         });
-        async move {
+        runtime::boxed(async move {
             let (starting, emulator) = starting.at(caller)?;
             Ok(Terminal { process: starting.await?, emulator })
-        }
+        })
     }
 }
 
@@ -98,10 +100,10 @@ impl Terminal {
     pub fn send_text(&self, text: &str) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         let (terminal, caller) = (self.process.terminal(), caller());
         let bytes = keys::check_length(text.len()).map(|()| text.as_bytes().to_vec());
-        async move {
+        runtime::boxed(async move {
             let bytes = bytes.at(caller)?;
-            terminal.type_in([|| bytes], "text".into(), caller).await
-        }
+            terminal.type_in(vec![Box::new(|| bytes)], "text".into(), caller).await
+        })
     }
 
     /// Presses [keys](Terminal#keys) one after another: `Enter`, `Escape`, `Up`, `F1`, `C-c`, `M-x`, `q`.
@@ -121,21 +123,27 @@ impl Terminal {
         &self,
         keys: K,
     ) -> impl Future<Output = Result<(), Error>> + Send + use<K> {
-        let (terminal, emulator, caller) =
-            (self.process.terminal(), self.emulator.clone(), caller());
-        let parsed = keys::parse_all(keys);
-        async move {
+        self.press(keys::parse_all(keys), caller())
+    }
+
+    fn press(
+        &self,
+        parsed: Result<(Vec<keys::Key>, String), Error>,
+        caller: Caller,
+    ) -> impl Future<Output = Result<(), Error>> + Send + use<> {
+        let (terminal, emulator) = (self.process.terminal(), self.emulator.clone());
+        runtime::boxed(async move {
             let (keys, step) = parsed.at(caller)?;
-            let stroke = |key: keys::Key| {
+            let mut strokes: Vec<tty::Stroke> = Vec::new();
+            for key in keys {
                 let emulator = emulator.clone();
-                move || {
-                    key.sequences[usize::from(lock(&emulator).has_application_cursor_keys())]
-                        .clone()
-                        .into()
-                }
-            };
-            terminal.type_in(Vec::from_iter(keys.into_iter().map(stroke)), step, caller).await
-        }
+                strokes.push(Box::new(move || {
+                    let mode = usize::from(lock(&emulator).has_application_cursor_keys());
+                    key.sequences[mode].clone().into()
+                }));
+            }
+            terminal.type_in(strokes, step, caller).await
+        })
     }
 
     /// Resizes the terminal, which sends the program SIGWINCH. Wait for what it then draws.
@@ -146,9 +154,9 @@ impl Terminal {
         rows: u16,
     ) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         let (terminal, caller) = (self.process.terminal(), caller());
-        async move {
+        runtime::boxed(async move {
             terminal.resize(screen_checks::check_size((columns, rows)).at(caller)?, caller).await
-        }
+        })
     }
 
     /// The screen, with all that the program has written by now. It stays after the program's exit.
@@ -214,7 +222,7 @@ impl Terminal {
         let (terminal, emulator, caller) =
             (self.process.terminal(), self.emulator.clone(), caller());
         let text = text.to_owned();
-        async move {
+        runtime::boxed(async move {
             let shows = screen_checks::shows(&text).at(caller)?;
             let lines = |view| lock(&emulator).screen(view).whole_lines();
             let shown = || {
@@ -229,7 +237,7 @@ impl Terminal {
             found.map_err(|it| {
                 it.note("hint", if shows(&lines(View::WithScrollback)) { hint } else { "" })
             })
-        }
+        })
     }
 
     /// Waits until the program has exited and its last output is on the screen. An unsuccessful exit

@@ -22,7 +22,11 @@ impl Launch {
         program.is_some_and(|program| program.is_alive())
     }
 
-    pub(crate) fn note_ready(&self) {
+    /// A daemon can be ready before its launcher has forked or exited. Without this wait, the next
+    /// signal would reach the one or the other as the scheduler pleased.
+    pub(crate) async fn settle_as_ready(&self) {
+        let program = self.state().started.map(|started| started.program);
+        after_brief_work(|| Vec::from_iter(program.and_then(|program| program.row()))).await;
         let lives = self.program_lives();
         self.state().conduct.was_ready = lives;
     }
@@ -31,9 +35,7 @@ impl Launch {
     pub(crate) async fn note_input(&self) {
         if self.command.ready.is_empty() && !self.state().conduct.was_ready && self.program_lives()
         {
-            let program = self.state().started.map(|started| started.program);
-            after_brief_work(|| Vec::from_iter(program.and_then(|it| it.row()))).await;
-            self.note_ready();
+            self.settle_as_ready().await;
         }
         self.note_addressed(None);
     }

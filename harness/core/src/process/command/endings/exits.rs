@@ -132,11 +132,11 @@ impl Launch {
                 is_awaited: is_program && self.number == 0,
                 taken: &taken,
             };
-            let describe = |context: &str| {
+            let mut describe = |context: &str| {
                 // Briefly, since several programs may have to share the screen.
                 self.explain_in(3, self.describe(exit, is_program, context)).at(self.caller)
             };
-            let nature = Endings::of(&command.scenario).note(&ending, describe);
+            let nature = Endings::of(&command.scenario).note(&ending, &mut describe);
             self.state().exits.all[index].nature = nature;
             if nature.is_unasked || (nature.is_crash && nature.fails) {
                 self.save_logs();

@@ -4,11 +4,10 @@
 //! itself, through a wait or a stop. A crash cannot be taken. One that was not asked for goes to the
 //! warden at once, to lead the report of any failure.
 
-use std::collections::{BTreeMap, HashSet};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, MutexGuard};
 
-use crate::base::{Error, lock, text};
+use crate::base::{Error, VecMap, VecSet, lock, text};
 use crate::protocol::{EndingKey, Exit, FromBody};
 use crate::scenario::Scenario;
 use crate::sys::{Backend, Id, Pid};
@@ -34,17 +33,17 @@ pub struct Endings<'a>(&'a Scenario);
 
 #[derive(Default)]
 struct Known {
-    open: BTreeMap<EndingKey, Open>,
+    open: VecMap<EndingKey, Open>,
     /// What the test has sent to single processes, and what their ancestors may pass on as `128 + n`.
-    sent: HashSet<(Pid, i32)>,
-    passed_on: HashSet<(Pid, i32)>,
+    sent: VecSet<(Pid, i32)>,
+    passed_on: VecSet<(Pid, i32)>,
     /// The processes whose exits the test has waited for, and their parents.
-    awaited: HashSet<Pid>,
-    awaited_parents: HashSet<Pid>,
+    awaited: VecSet<Pid>,
+    awaited_parents: VecSet<Pid>,
     /// Programs that may crash with all below them, where the exit does not show whose it is.
-    may_crash: HashSet<Pid>,
+    may_crash: VecSet<Pid>,
     /// Under `trace`, the crashes that have been judged.
-    crashed: HashSet<Pid>,
+    crashed: VecSet<Pid>,
 }
 
 /// An ending that the test has not taken.
@@ -174,7 +173,7 @@ impl<'a> Endings<'a> {
     /// Keeps an ending for the end of the test, in place of what was known of it before.
     ///
     /// `describe` gives its error, with words to follow how it ended.
-    pub fn note(self, ending: &Ending<'_>, describe: impl FnOnce(&str) -> Error) -> Nature {
+    pub fn note(self, ending: &Ending<'_>, describe: &mut dyn FnMut(&str) -> Error) -> Nature {
         let mut nature = self.known().classify(ending);
         let Exit { pid, status, at, stopped_with } = ending.exit;
         let help = self.how_to_mean(ending, nature);
@@ -196,7 +195,7 @@ impl<'a> Endings<'a> {
         let (key, endings) = ((ending.serial, pid), &mut self.known());
         let is_taken = ending.taken.load(SeqCst) || endings.is_awaited(pid, status);
         // A wait's check can crash in every round.
-        let is_repeat = |(known, open): (&EndingKey, &Open)| {
+        let is_repeat = |(known, open): &(EndingKey, Open)| {
             let place = open.failure.as_ref().map(Error::blamed);
             *known != key && open.is_crash && open.status == status && place == Some(error.blamed())
         };
@@ -298,7 +297,9 @@ impl<'a> Endings<'a> {
         let above = self.0.lineage(process).unwrap_or_default();
         let endings = &mut self.known();
         endings.sent.insert((process.pid, signal));
-        endings.passed_on.extend(above.iter().map(|row| (row.id.pid, signal)));
+        for row in &above {
+            endings.passed_on.insert((row.id.pid, signal));
+        }
     }
 
     /// The test has waited for the exit of this process, which takes its ending.
@@ -306,7 +307,9 @@ impl<'a> Endings<'a> {
         let keys: Vec<EndingKey> = {
             let endings = &mut self.known();
             endings.awaited.insert(process);
-            endings.awaited_parents.extend(parent);
+            if let Some(parent) = parent {
+                endings.awaited_parents.insert(parent);
+            }
             let awaited =
                 endings.open.iter().filter(|(key, open)| endings.is_awaited(key.1, open.status));
             awaited.map(|(key, _)| *key).collect()

@@ -36,7 +36,8 @@ impl Command {
     /// # Ok(()) }
     /// ```
     pub fn log_file(mut self, path: impl AsRef<Path>) -> Self {
-        self.log_files.push(self.scenario.dir().join(path));
+        let path = self.scenario.dir().join(path.as_ref());
+        self.log_files.push(path);
         self
     }
 }
@@ -210,7 +211,9 @@ impl Launch {
                 let key = (self.entry.process, log.path.clone());
                 let written = &mut Commands::of(scenario).written_logs;
                 log.has_changed |= written.contains(&key);
-                written.extend(log.has_changed.then_some(key));
+                if log.has_changed {
+                    written.insert(key);
+                }
             }
             let (is_unused, is_old) =
                 (!log.has_changed, !log.open.is_empty() && log.error.is_none());

@@ -1,6 +1,5 @@
 //! Accounts for the rotations of a log, so that a guard has seen every line or knows that it has not.
 
-use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::fs::File;
 use std::io;
@@ -8,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::bytes::{self, Mark};
-use crate::base::regex;
+use crate::base::{VecMap, VecSet, regex};
 use crate::process::command::output::guard::Guard;
 use crate::process::command::start::input;
 use crate::sys::FileId;
@@ -22,7 +21,7 @@ const MAX_KEPT: usize = 100;
 #[derive(Default)]
 pub(crate) struct Rotations {
     /// The files beside the log from before the start, with their lengths and times then.
-    before: HashMap<FileId, (u64, SystemTime)>,
+    before: VecMap<FileId, (u64, SystemTime)>,
     /// The end of the log from before the start.
     older: Mark,
     /// Shows each file that gets or loses the log's name, once there is a folder to watch.
@@ -30,9 +29,9 @@ pub(crate) struct Rotations {
     folder: Option<(Watch, FileId)>,
     /// Why the folder cannot be watched, on a system that could.
     error: Option<io::Error>,
-    followed: HashSet<FileId>,
+    followed: VecSet<FileId>,
     /// The present names of files that have had the log's, and whether one is getting the next.
-    renamed: HashSet<OsString>,
+    renamed: VecSet<OsString>,
     is_renaming: bool,
     /// Where the log ended each time that it was emptied. A copy of it has such a mark.
     emptied: Vec<Mark>,
@@ -87,8 +86,11 @@ impl Rotations {
             let is_log = name.as_deref() == log.file_name();
             self.gaps += isize::from(mask & Notice::OVERFLOW != 0 || (mask & NAMED != 0 && is_log));
             let was_log = name.as_ref().is_some_and(|name| self.renamed.remove(name));
-            if self.is_renaming && mask & Notice::MOVED_TO != 0 {
-                self.renamed.extend(name);
+            if self.is_renaming
+                && mask & Notice::MOVED_TO != 0
+                && let Some(name) = name
+            {
+                self.renamed.insert(name);
             }
             self.is_renaming = mask & Notice::MOVED_FROM != 0 && (is_log || was_log);
             // A new folder may get the number of one that was removed.

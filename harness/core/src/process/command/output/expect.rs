@@ -3,7 +3,7 @@
 use std::ops::ControlFlow::{Break, Continue};
 
 use super::cursor::{Found, Transcript, Wanted};
-use crate::base::{At, Caller, Captures, Error, Pattern, Result, caller, secret, text};
+use crate::base::{At, Caller, Captures, Error, Pattern, Result, caller, runtime, secret, text};
 use crate::process::command::{Launch, Process};
 use crate::scenario::rest;
 
@@ -40,13 +40,25 @@ impl Process {
         &self,
         pattern: P,
     ) -> impl Future<Output = Result<Captures, Error>> + Send + use<P> {
-        let (start, pattern, caller) = (self.current(), pattern.into(), caller());
-        async move {
+        self.next_match(pattern.into(), caller())
+    }
+
+    fn next_match(
+        &self,
+        pattern: Pattern,
+        caller: Caller,
+    ) -> impl Future<Output = Result<Captures, Error>> + Send + use<> {
+        let start = self.current();
+        runtime::boxed(async move {
             let (launch, wanted) = (&start.launch, Wanted::output(pattern).at(caller)?);
-            let captures = |it: &Transcript, found: &Found| it.captures(&wanted.pattern, found);
-            let found = launch.read_match(&wanted, captures, caller).await;
-            found.map_err(|failure| launch.explain_unread(failure, &wanted).at(caller))
-        }
+            let mut captures = None;
+            let mut read = |transcript: &Transcript, found: &Found| {
+                captures = Some(transcript.captures(&wanted.pattern, found));
+            };
+            let found = launch.read_match(&wanted, &mut read, caller).await;
+            found.map_err(|failure| launch.explain_unread(failure, &wanted).at(caller))?;
+            Ok(captures.expect("a match has been read"))
+        })
     }
 
     /// Waits for the next whole line that contains `text`, on stdout or stderr, and returns that
@@ -69,11 +81,14 @@ impl Process {
         text: &str,
     ) -> impl Future<Output = Result<String, Error>> + Send + use<> {
         let (start, wanted, caller) = (self.current(), Wanted::line(text), caller());
-        async move {
+        runtime::boxed(async move {
             let (launch, wanted) = (&start.launch, wanted.at(caller)?);
-            let found = launch.read_match(&wanted, Transcript::line, caller).await;
-            found.map_err(|it| launch.explain(it).note("hint", launch.hint(&wanted)).at(caller))
-        }
+            let mut line = String::new();
+            let mut read = |transcript: &Transcript, found: &Found| line = transcript.line(found);
+            let found = launch.read_match(&wanted, &mut read, caller).await;
+            found.map_err(|it| launch.explain(it).note("hint", launch.hint(&wanted)).at(caller))?;
+            Ok(line)
+        })
     }
 
     /// Moves the cursor of [`expect`](Self::expect) past all that the program has written by now.
@@ -96,22 +111,23 @@ impl Process {
 }
 
 impl Launch {
-    /// Waits for the next match, moves the cursor past it, and returns what `read` makes of it.
-    async fn read_match<T>(
+    /// Waits for the next match, shows it to `read`, and moves the cursor past it.
+    async fn read_match(
         &self,
         wanted: &Wanted,
-        read: impl Fn(&Transcript, &Found) -> T + Send + Sync,
+        read: &mut (dyn FnMut(&Transcript, &Found) + Send),
         caller: Caller,
-    ) -> Result<T, Error> {
+    ) -> Result<(), Error> {
         let scenario = &self.command.scenario;
         self.state().transcript.settle_doubt(scenario.actions());
-        let found = self.until_match(wanted, |transcript, found| {
-            let result = read(transcript, &found);
-            transcript.pass(&found, scenario.actions());
-            result
-        });
+        let mut take = |transcript: &mut Transcript, found: &Found| {
+            read(transcript, found);
+            transcript.pass(found, scenario.actions());
+        };
+        let found = self.until_match(wanted, &mut take);
         let what = format!("{} to print {:?}", self.label(), wanted.pattern);
-        scenario.bounded(&what, caller, found).await?.ok_or_else(|| self.ended_before(wanted))
+        scenario.bounded(&what, caller, found).await?.ok_or_else(|| self.ended_before(wanted))?;
+        Ok(())
     }
 
     pub(crate) fn ended_before(&self, wanted: &Wanted) -> Error {
@@ -119,11 +135,11 @@ impl Launch {
     }
 
     /// Gives the next match to `take`, before any other wait can see it. `None` if the tree ends first.
-    pub(crate) async fn until_match<T>(
+    pub(crate) async fn until_match(
         &self,
         wanted: &Wanted,
-        mut take: impl FnMut(&mut Transcript, Found) -> T,
-    ) -> Option<T> {
+        take: &mut (dyn FnMut(&mut Transcript, &Found) + Send),
+    ) -> Option<Found> {
         let (mut searched, mut has_rested) = ([0; 2], wanted.pattern.literal().is_some());
         loop {
             let attempt = self.until(|state| {
@@ -132,7 +148,10 @@ impl Launch {
                     Some(found) if transcript.is_at_end(&found) && !has_rested && !is_over => {
                         Some(Continue(()))
                     }
-                    Some(found) => Some(Break(Some(take(transcript, found)))),
+                    Some(found) => {
+                        take(transcript, &found);
+                        Some(Break(Some(found)))
+                    }
                     None => is_over.then_some(Break(None)),
                 }
             });

@@ -39,9 +39,13 @@ impl Command {
     /// # Ok(()) }
     /// ```
     #[track_caller]
-    pub fn deny_output(mut self, pattern: impl Into<Pattern>) -> Self {
-        match for_a_line(pattern.into()).at(caller()) {
-            Ok(pattern) => self.output_rules.denied.push((pattern, caller())),
+    pub fn deny_output(self, pattern: impl Into<Pattern>) -> Self {
+        self.with_denied(pattern.into(), caller())
+    }
+
+    fn with_denied(mut self, pattern: Pattern, caller: Caller) -> Self {
+        match for_a_line(pattern).at(caller) {
+            Ok(pattern) => self.output_rules.denied.push((pattern, caller)),
             Err(refusal) => self.refusal = Some(refusal),
         }
         self
@@ -50,8 +54,12 @@ impl Command {
     /// Exempts the lines that have this text or [`regex`](harness_base::regex) from every
     /// [`deny_output`](Self::deny_output) of the command. Such a line need not come.
     #[track_caller]
-    pub fn allow_output(mut self, pattern: impl Into<Pattern>) -> Self {
-        match for_a_line(pattern.into()).at(caller()) {
+    pub fn allow_output(self, pattern: impl Into<Pattern>) -> Self {
+        self.with_allowed(pattern.into(), caller())
+    }
+
+    fn with_allowed(mut self, pattern: Pattern, caller: Caller) -> Self {
+        match for_a_line(pattern).at(caller) {
             Ok(pattern) => self.output_rules.allowed.push(pattern),
             Err(refusal) => self.refusal = Some(refusal),
         }

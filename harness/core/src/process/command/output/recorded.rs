@@ -1,10 +1,8 @@
 //! The output that `record_output` puts into the evidence.
 
-use std::collections::BTreeMap;
-
 use serde_json::Value;
 
-use crate::base::{Error, secret, text};
+use crate::base::{Error, VecMap, secret, text};
 use crate::evidence::stable;
 use crate::process::command::{Commands, Launch};
 
@@ -13,11 +11,11 @@ const MAX_TOTAL: usize = 16 << 20;
 
 /// The text of all the starts of one command, by the name of its field.
 #[derive(Default)]
-pub(crate) struct Recorded(BTreeMap<&'static str, String>);
+pub(crate) struct Recorded(VecMap<&'static str, String>);
 
 impl Recorded {
     pub(crate) fn add(&mut self, stream: &'static str, text: &str) {
-        *self.0.entry(stream).or_default() += text;
+        *self.0.or_default(stream) += text;
     }
 
     pub(crate) fn write_to(&self, stable: &mut Value, full: &mut Value) {

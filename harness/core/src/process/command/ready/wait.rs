@@ -13,7 +13,7 @@ use crate::process::command::output::cursor::{Found, Wanted};
 use crate::process::command::start::launch::LaunchState;
 use crate::process::command::{Command, Launch};
 use crate::scenario::Probe;
-use crate::scenario::rest::{BRIEF_WORK, after_brief_work, until_at_rest};
+use crate::scenario::rest::{BRIEF_WORK, until_at_rest};
 use crate::sys::{self, Backend, Listeners};
 
 /// The coarsest step in which common file systems keep time.
@@ -126,10 +126,7 @@ pub(crate) async fn wait(launch: &Launch, baseline: Baseline, caller: Caller) ->
     let actions = scenario.actions();
     matches.iter().for_each(|found| launch.state().transcript().pass(found, actions));
     launch.log("ready", |event| event.about(Topic::Ready).named("ready"));
-    // A daemon can be ready before its launcher has forked or exited. Without this wait, the next
-    // signal would reach the one or the other as the scheduler pleased.
-    let program = launch.state().started.map(|started| started.program);
-    after_brief_work(|| Vec::from_iter(program.and_then(|it| it.row()))).await;
+    launch.settle_as_ready().await;
     Ok(())
 }
 
@@ -144,12 +141,12 @@ async fn until_ended(launch: &Launch, ready: &Ready) {
 }
 
 async fn until_printed(launch: &Launch, ready: &Ready, wanted: &Wanted) -> Result<Found, Error> {
-    let found = tokio::select! {
-        biased;
-        // A program that got ready and then exited counts as ready.
-        () = until_ended(launch, ready) => launch.state().transcript().search(wanted, &mut [0; 2]),
-        found = launch.until_match(wanted, |_, found| found) => found,
+    // A program that got ready and then exited counts as ready.
+    let at_end = async {
+        until_ended(launch, ready).await;
+        launch.state().transcript().search(wanted, &mut [0; 2])
     };
+    let found = runtime::race(at_end, launch.until_match(wanted, &mut |_, _| {})).await;
     found.ok_or_else(|| match wanted.is_line {
         true => launch.exit_failure(&format!(", before {ready:?} was ready")),
         false => launch.ended_before(wanted),
@@ -170,16 +167,18 @@ async fn until_met(
             }
             Condition::File(path) => {
                 let path = launch.command.scenario.dir().join(path);
-                let changed = || before.differs_from(&path).then_some(Ok(()));
-                launch.command.scenario.until_file(&path, changed).await
+                launch.command.scenario.until_file(&path, &mut || before.differs_from(&path)).await;
+                Ok(())
             }
             _ => poll_until!(FAST, check().await.map(|it| it.then_some(())).transpose()).await,
         }
     };
-    tokio::select! {
-        biased;
-        () = until_ended(launch, ready) => {}
-        waited = wait => return waited,
+    let at_end = async {
+        until_ended(launch, ready).await;
+        None
+    };
+    if let Some(waited) = runtime::race(at_end, async { Some(wait.await) }).await {
+        return waited;
     }
     // A program that got ready and then exited counts as ready.
     if matches!(ready.condition, Condition::Check(_)) || !check().await? {

@@ -10,7 +10,8 @@ use serde_json::Value;
 
 use crate::base::scratch::variables;
 use crate::base::{
-    Caller, Error, ErrorKind, Result, SLOW, caller, files, poll_until, runtime, scaled, text,
+    BoxFuture, Caller, Error, ErrorKind, Result, SLOW, caller, files, poll_until, runtime, scaled,
+    text,
 };
 use crate::process::command::Command;
 use crate::process::command::process::Until;
@@ -23,13 +24,12 @@ const FOR_THE_TEST: [&str; 6] =
 
 impl Scenario {
     #[track_caller]
-    pub fn cargo_build<A: IntoIterator<Item: AsRef<str>>>(
+    pub fn cargo_build(
         &self,
-        arguments: A,
-    ) -> impl Future<Output = Result<PathBuf, Error>> + Send + use<A> {
-        let arguments: Vec<String> = arguments.into_iter().map(|it| it.as_ref().into()).collect();
+        arguments: Vec<String>,
+    ) -> BoxFuture<'static, Result<PathBuf, Error>> {
         let (scenario, caller) = (self.clone(), caller());
-        async move {
+        Box::pin(async move {
             let context = format!("`cargo build {}`", text::command_line(&arguments));
             let (_paused, limit) = (scenario.pause_deadline(), scaled(BUILD_LIMIT));
             scenario.extend_deadline(limit);
@@ -41,7 +41,7 @@ impl Scenario {
             let name = path.file_name().unwrap_or_default().display();
             scenario.placeholders().path(&path, &format!("bin:{name}"));
             Ok(path)
-        }
+        })
     }
 }
 

@@ -1,13 +1,12 @@
 //! A command's variables, and exactly what its warden will execute, or why it cannot run.
 
-use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use super::script;
 use crate::base::scratch::variables;
-use crate::base::{Error, ErrorKind, Result, Stamp, files, runtime, secret};
+use crate::base::{Error, ErrorKind, Result, Stamp, VecMap, files, runtime, secret};
 use crate::process::command::{Command, Commands};
 use crate::protocol::ProgramSpec;
 use crate::sys::{self, OsText};
@@ -30,11 +29,11 @@ const ALWAYS: [&str; 7] = [
     "RUSTUP_HOME",
 ];
 
-type Variables = BTreeMap<OsString, OsString>;
+type Variables = VecMap<OsString, OsString>;
 
 /// Each `PATH` that the test has given a command, with the folder that it started in: the command's
 /// name, and the last time at which one is known to have had it.
-pub(crate) type OwnPaths = BTreeMap<(OsString, PathBuf), (String, u64)>;
+pub(crate) type OwnPaths = VecMap<(OsString, PathBuf), (String, u64)>;
 
 impl Commands {
     /// A command that has run since `time` with a `PATH` of its own, which does not lead to `fake`.
@@ -59,17 +58,24 @@ impl Command {
     /// assert_eq!(output.stdout(), "fast\n");
     /// # Ok(()) }
     /// ```
-    pub fn env(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
-        self.env.push((name.as_ref().into(), Some(value.as_ref().into())));
+    pub fn env(self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
+        self.with_variable(name.as_ref(), Some(value.as_ref()))
+    }
+
+    fn with_variable(mut self, name: &OsStr, value: Option<&OsStr>) -> Self {
+        self.env.push((name.into(), value.map(OsString::from)));
         self
     }
 
     /// Sets several variables.
     pub fn envs(
-        self,
+        mut self,
         variables: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
     ) -> Self {
-        variables.into_iter().fold(self, |command, (name, value)| command.env(name, value))
+        for (name, value) in variables {
+            self = self.with_variable(name.as_ref(), Some(value.as_ref()));
+        }
+        self
     }
 
     /// Passes on those of these variables that the test itself has, such as `SSL_CERT_FILE`.
@@ -82,18 +88,22 @@ impl Command {
     /// assert_eq!(output.stdout(), std::env::var("CARGO_PKG_NAME")?);
     /// # Ok(()) }
     /// ```
-    pub fn pass_env(self, names: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
-        let set = names.into_iter().filter_map(|it| Some((variables::of_user(it.as_ref())?, it)));
-        set.fold(self, |command, (value, name)| {
-            secret::notice_inherited(name.as_ref(), &value);
-            command.env(name, value)
-        })
+    pub fn pass_env(mut self, names: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        for name in names {
+            self = self.with_users_variable(name.as_ref());
+        }
+        self
+    }
+
+    fn with_users_variable(self, name: &OsStr) -> Self {
+        let Some(value) = variables::of_user(name) else { return self };
+        secret::notice_inherited(name, &value);
+        self.with_variable(name, Some(&value))
     }
 
     /// Removes a variable, including one that the harness sets.
-    pub fn env_remove(mut self, name: impl AsRef<OsStr>) -> Self {
-        self.env.push((name.as_ref().into(), None));
-        self
+    pub fn env_remove(self, name: impl AsRef<OsStr>) -> Self {
+        self.with_variable(name.as_ref(), None)
     }
 
     /// Removes the variables that were set so far, and those that a command usually gets.
@@ -167,11 +177,11 @@ impl Command {
             let search =
                 (env.get(OsStr::new("PATH")).cloned().unwrap_or_default(), self.dir.clone());
             let own_paths = &mut Commands::of(&self.scenario).own_paths;
-            let (_, known) = own_paths.entry(search).or_insert((self.name.clone(), until));
+            let (_, known) = own_paths.or_insert(search, (self.name.clone(), until));
             *known = until.max(*known);
         }
-        let mut arguments =
-            Vec::from_iter(std::iter::once(&self.program).chain(&self.arguments).cloned());
+        let mut arguments = vec![self.program.clone()];
+        arguments.extend_from_slice(&self.arguments);
         let mut env = Vec::from_iter(env);
         if let Some(user) = self.user {
             let words = arguments.iter_mut().skip(1).chain(env.iter_mut().map(|(_, value)| value));
@@ -239,10 +249,14 @@ impl Command {
             (is_listed(name) && !name.contains(' '))
                 || name.find('_').is_some_and(|end| is_listed(&name[..=end]))
         };
-        let mut env: Variables =
-            std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(passed_on)).collect();
+        let mut env = Variables::new();
         // Without its summary, a report of gcc's UBSan cannot be told from a program's own message.
-        env.entry("UBSAN_OPTIONS".into()).or_insert("print_summary=1".into());
+        env.insert("UBSAN_OPTIONS".into(), "print_summary=1".into());
+        for (name, value) in std::env::vars_os() {
+            if name.to_str().is_some_and(passed_on) {
+                env.insert(name, value);
+            }
+        }
         // A relative profile would be written into the scratch folder, and removed with it.
         if let Some(profile) = env.get_mut(&OsString::from("LLVM_PROFILE_FILE"))
             && let Ok(absolute) = std::path::absolute(&profile)
@@ -252,19 +266,24 @@ impl Command {
         let locale = sys::utf8_locale();
         let own =
             [("GIT_CONFIG_NOSYSTEM", "1"), ("LANG", locale), ("LC_ALL", locale), ("TZ", "UTC")];
-        env.extend(own.map(|(name, value)| (name.into(), value.into())));
-        let private = self.scenario.scratch().variables();
-        env.extend(private.into_iter().map(|(name, value)| (name.into(), value)));
-        env.extend(self.terminal.as_ref().map(|_| ("TERM".into(), "xterm-256color".into())));
+        for (name, value) in own {
+            env.insert(name.into(), value.into());
+        }
+        for (name, value) in self.scenario.scratch().variables() {
+            env.insert(name.into(), value);
+        }
+        if self.terminal.is_some() {
+            env.insert("TERM".into(), "xterm-256color".into());
+        }
         // Or git would not let root into a repository that an unprivileged command may write to.
         if self.scenario.has_given_folders() {
             let trust = [("COUNT", "1"), ("KEY_0", "safe.directory"), ("VALUE_0", "*")];
-            env.extend(
-                trust.map(|(name, value)| (format!("GIT_CONFIG_{name}").into(), value.into())),
-            );
+            for (name, value) in trust {
+                env.insert(format!("GIT_CONFIG_{name}").into(), value.into());
+            }
         }
         if self.env_cleared {
-            env.retain(|name, _| ALWAYS.iter().any(|kept| name == kept));
+            env.retain(&mut |name, _| ALWAYS.iter().any(|kept| name == kept));
         }
         // With a cargo home of the test's choice, `cargo install` is meant to put programs there.
         let cargo_home = self.env.iter().rfind(|(name, _)| name == "CARGO_HOME");

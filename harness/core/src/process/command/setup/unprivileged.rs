@@ -1,6 +1,5 @@
 //! Running a command as an ordinary user, who must be able to reach its program.
 
-use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fs::{self, Permissions};
 use std::io;
@@ -12,7 +11,7 @@ use std::sync::Mutex;
 use nix::sys::stat::Mode;
 
 use crate::base::scratch::inside;
-use crate::base::{Stamp, files, lock, text};
+use crate::base::{Stamp, VecMap, files, lock, text};
 use crate::process::command::Command;
 use crate::scenario::Scenario;
 use crate::sys::{self, User};
@@ -21,7 +20,7 @@ use crate::sys::{self, User};
 #[derive(Default)]
 struct Programs {
     named: Vec<PathBuf>,
-    placed: HashMap<PathBuf, Option<Stamp>>,
+    placed: VecMap<PathBuf, Option<Stamp>>,
 }
 
 impl Command {

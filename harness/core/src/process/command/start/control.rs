@@ -1,10 +1,11 @@
 //! Signalling a started command, and freezing its whole tree.
 
-use std::collections::HashSet;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use crate::base::{At, Caller, Error, FAST, Result, Signal, caller, poll_until, runtime, scaled};
+use crate::base::{
+    At, Caller, Error, FAST, Result, Signal, VecSet, caller, poll_until, runtime, scaled,
+};
 use crate::evidence::Topic;
 use crate::process::command::process::STOP_GRACE;
 use crate::process::command::{Launch, Process};
@@ -55,7 +56,7 @@ impl Process {
         caller: Caller,
     ) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         let launch = self.launch();
-        async move {
+        runtime::boxed(async move {
             let what = format!("{signal}{}", if group { " to the group" } else { "" });
             launch.event(Topic::Signal, &what);
             launch.command.scenario.note_action();
@@ -64,7 +65,7 @@ impl Process {
             }
             launch.entry.step(format!("signal {what}"));
             Ok(())
-        }
+        })
     }
 
     /// Freezes the whole tree with SIGSTOP, and returns once no thread of it runs.
@@ -86,7 +87,7 @@ impl Process {
     #[track_caller]
     pub fn pause(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         let (launch, caller) = (self.launch(), caller());
-        async move {
+        runtime::boxed(async move {
             let (what, began) = (format!("{} to pause", launch.label()), sys::now());
             // First, so that a pause which is cut short is undone too.
             launch.is_paused.store(true, SeqCst);
@@ -101,7 +102,7 @@ impl Process {
             launch.read_now();
             launch.note_step("pause", began);
             Ok(())
-        }
+        })
     }
 
     /// Lets every process of a [paused](Self::pause) tree go on.
@@ -110,7 +111,7 @@ impl Process {
     #[track_caller]
     pub fn resume(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         let (launch, caller) = (self.launch(), caller());
-        async move {
+        runtime::boxed(async move {
             let began = sys::now();
             if launch.members().is_empty() {
                 return Err(launch.gone("resumed").await.at(caller));
@@ -119,7 +120,7 @@ impl Process {
             }
             launch.note_step("resume", began);
             Ok(())
-        }
+        })
     }
 }
 
@@ -147,9 +148,9 @@ impl Launch {
     /// A child is stopped only after its parent, which therefore does not see that, and is not left
     /// waiting in `vfork`.
     async fn freeze(&self) -> Result<bool, Error> {
-        let (mut sent, mut last) = (HashSet::new(), None);
+        let (mut sent, mut last) = (VecSet::new(), None);
         poll_until!(FAST, {
-            let (members, mut running) = (self.members(), HashSet::new());
+            let (members, mut running) = (self.members(), VecSet::new());
             for row in &members {
                 if running.contains(&row.parent) {
                     running.insert(row.id.pid);

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use tokio::io::AsyncWriteExt;
 
-use crate::base::{Error, Result, caller, runtime, secret};
+use crate::base::{Caller, Error, Result, caller, runtime, secret};
 use crate::process::command::{Command, Process};
 
 /// The whole input, if the command has one. Only a start that may yet need it holds it.
@@ -40,9 +40,13 @@ impl Command {
     /// assert_eq!(s.command("sort").stdin("b\na\n").run().await?.stdout(), "a\nb\n");
     /// # Ok(()) }
     /// ```
-    pub fn stdin(mut self, input: impl AsRef<[u8]>) -> Self {
-        secret::notice_text(input.as_ref());
-        self.stdin = Some(Stdin::Bytes(input.as_ref().into()));
+    pub fn stdin(self, input: impl AsRef<[u8]>) -> Self {
+        self.with_input(input.as_ref())
+    }
+
+    fn with_input(mut self, input: &[u8]) -> Self {
+        secret::notice_text(input);
+        self.stdin = Some(Stdin::Bytes(input.into()));
         self
     }
 
@@ -56,7 +60,7 @@ impl Command {
     /// # Ok(()) }
     /// ```
     pub fn stdin_file(mut self, path: impl AsRef<Path>) -> Self {
-        self.stdin = Some(Stdin::File(self.scenario.dir().join(path)));
+        self.stdin = Some(Stdin::File(self.scenario.dir().join(path.as_ref())));
         self
     }
 }
@@ -78,11 +82,19 @@ impl Process {
         &self,
         input: B,
     ) -> impl Future<Output = Result<(), Error>> + Send + use<B> {
-        let (launch, input, caller) = (self.launch(), input.as_ref().to_vec(), caller());
+        self.write(input.as_ref(), caller())
+    }
+
+    fn write(
+        &self,
+        input: &[u8],
+        caller: Caller,
+    ) -> impl Future<Output = Result<(), Error>> + Send + use<> {
+        let (launch, input) = (self.launch(), input.to_vec());
         secret::notice_text(&input);
-        async move {
+        runtime::boxed(async move {
             if launch.is_typed_into {
-                return launch.type_in([|| input], "text".into(), caller).await;
+                return launch.type_in(vec![Box::new(|| input)], "text".into(), caller).await;
             }
             launch.command.scenario.note_action();
             launch.note_input().await;
@@ -104,7 +116,7 @@ impl Process {
             written
                 .and_then(|written| written.map_err(refused))
                 .map_err(|failure| launch.explain(failure).at(caller))
-        }
+        })
     }
 
     /// Gives the program the end of its input, after any write that is under way. In a

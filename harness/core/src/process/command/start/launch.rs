@@ -5,6 +5,7 @@
 
 use std::collections::VecDeque;
 use std::io;
+use std::ops::ControlFlow::{Break, Continue};
 use std::ops::Deref;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
@@ -200,14 +201,16 @@ impl Launch {
         let (has_logs, mut pause) = (!self.command.log_files.is_empty(), Duration::ZERO);
         let over = loop {
             let open = self.state().readers.each_ref().map(Option::is_some);
-            let (index, ready) = tokio::select! {
-                message = runtime::receive(&mut messages) => match self.handle_message(message) {
-                    Some(over) => break over,
-                    None => continue,
-                },
-                ready = streams::readable(&readers[0]), if open[0] => (0, ready),
-                ready = streams::readable(&readers[1]), if open[1] => (1, ready),
-                () = async { runtime::sleep(pause).await }, if has_logs => (1, None),
+            let has_output = streams::until_readable(&readers, open, has_logs.then_some(pause));
+            let (index, ready) = {
+                let message = async { Break(runtime::receive(&mut messages).await) };
+                match runtime::race(message, async { Continue(has_output.await) }).await {
+                    Break(message) => match self.handle_message(message) {
+                        Some(over) => break over,
+                        None => continue,
+                    },
+                    Continue(readable) => readable,
+                }
             };
             let more = self.read(index, if has_logs { 16 } else { 4 });
             pause = if more { Duration::ZERO } else { FAST };

@@ -1,9 +1,12 @@
 //! A start's stdin, stdout and stderr: making them, and reading the last two.
 
 use std::fs::File;
+use std::future::poll_fn;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use tokio::io::AsyncWriteExt;
@@ -109,8 +112,29 @@ fn output_pipe() -> io::Result<(OwnedFd, OwnedFd)> {
     Ok((reader.into(), writer.into()))
 }
 
-pub async fn readable(reader: &Reader) -> Option<AsyncFdReadyGuard<'_, OwnedFd>> {
-    reader.as_ref()?.readable().await.ok()
+/// Waits until one of the `open` streams has something, and returns its index and its readiness.
+/// Log files give no such sign, so with a `pause` for them, stderr has its turn after that at the latest.
+pub(crate) async fn until_readable(
+    readers: &Readers,
+    open: [bool; 2],
+    pause: Option<Duration>,
+) -> (usize, Option<AsyncFdReadyGuard<'_, OwnedFd>>) {
+    let mut timer = pause.map(runtime::Timer::new);
+    poll_fn(|context| {
+        for (index, reader) in readers.iter().enumerate() {
+            if let Some(reader) = reader
+                && open[index]
+                && let Poll::Ready(ready) = reader.poll_read_ready(context)
+            {
+                return Poll::Ready((index, ready.ok()));
+            }
+        }
+        match timer.as_mut().is_some_and(|timer| timer.has_run_out(context)) {
+            true => Poll::Ready((1, None)),
+            false => Poll::Pending,
+        }
+    })
+    .await
 }
 
 impl Launch {

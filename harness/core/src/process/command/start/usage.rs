@@ -3,7 +3,7 @@
 use std::io;
 use std::time::Duration;
 
-use crate::base::{At, Error, Result, caller};
+use crate::base::{At, Error, Result, caller, runtime};
 use crate::process::command::Process;
 use crate::sys::{self, Tree};
 
@@ -65,7 +65,7 @@ impl Process {
     #[track_caller]
     pub fn usage(&self) -> impl Future<Output = Result<Usage, Error>> + Send + use<> {
         let (process, caller) = (self.clone(), caller());
-        async move {
+        runtime::boxed(async move {
             let _turn = process.between_restarts().await;
             let (launch, root) = (process.launch(), process.started().map(|(root, _)| root));
             // One scan can miss a process whose siblings are being reaped.
@@ -77,7 +77,7 @@ impl Process {
                 None => Err(launch.gone("measured").await),
             }
             .at(caller)
-        }
+        })
     }
 }
 

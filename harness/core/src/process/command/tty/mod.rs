@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use self::shown::ShownLines;
+pub(crate) use self::typing::Stroke;
 use self::typing::{CTRL_D, Keyboard};
 pub use crate::base::text::{self, WholePieces};
 use crate::base::{At, Caller, Error, Result, lock, scaled};
@@ -261,7 +262,7 @@ impl Process {
 impl Attachment {
     pub(crate) async fn type_in(
         self,
-        strokes: impl IntoIterator<Item = impl FnOnce() -> Vec<u8>>,
+        strokes: Vec<Stroke>,
         step: String,
         caller: Caller,
     ) -> Result<(), Error> {

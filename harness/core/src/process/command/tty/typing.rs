@@ -21,6 +21,9 @@ const ECHO_LIMIT: Duration = Duration::from_secs(10);
 const MAX_PASSWORDS: usize = 4;
 const PASSWORD_WORDS: [&str; 6] = ["password", "passphrase", "passcode", "secret", "token", "key"];
 
+/// Gives the bytes to type once their turn has come, since a program can change what a key sends.
+pub(crate) type Stroke = Box<dyn FnOnce() -> Vec<u8> + Send>;
+
 /// What the keys so far mean for the next.
 #[derive(Default)]
 pub(crate) struct Keyboard {
@@ -37,7 +40,7 @@ impl Launch {
     /// ahead, or hand the terminal to a job. A person is never quick enough to get in between.
     pub async fn type_in(
         &self,
-        strokes: impl IntoIterator<Item = impl FnOnce() -> Vec<u8>>,
+        strokes: Vec<Stroke>,
         step: String,
         caller: Caller,
     ) -> Result<(), Error> {
@@ -61,7 +64,7 @@ impl Launch {
             Ok(())
         };
         let what = format!("{} to read what was typed", self.label());
-        let typed = self.command.scenario.bounded_local(&what, caller, typing).await.flatten();
+        let typed = self.command.scenario.bounded(&what, caller, typing).await.flatten();
         self.report_output();
         typed.map_err(|failure| self.explain(failure).at(caller))?;
         self.step(step, began.unwrap_or_else(sys::now));
