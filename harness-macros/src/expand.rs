@@ -154,50 +154,60 @@ pub(crate) fn describe(
         ..
     } = options;
     let private = quote!(#harness::__private);
+    // Only what differs from a plain test is spelled out, since each edit compiles all of it again.
+    let mut fields = TokenStream::new();
+    for (flag, is_set) in [
+        ("allow_leaks", allow_leaks),
+        ("allow_panics", allow_panics),
+        ("record_output", record_output),
+        ("trace", trace),
+        ("multi_thread", multi_thread),
+    ] {
+        if *is_set {
+            let flag = Ident::new(flag, Span::call_site());
+            fields.extend(quote!(#flag: true,));
+        }
+    }
+    let mut optional = |field: &str, value: Option<&dyn ToTokens>| {
+        if let Some(value) = value {
+            let field = Ident::new(field, Span::call_site());
+            fields.extend(quote!(#field: ::core::option::Option::Some(#value),));
+        }
+    };
     let snapshot = options
         .snapshot
         .then(|| quote!(|name, text| #private::insta::assert_snapshot!(name, text, "evidence")));
-    let [snapshot, snapshot_folder, serial, worker_threads, should_panic, case_of] = [
-        optional(snapshot),
-        optional(options.snapshot_folder.as_ref()),
-        optional(options.serial.as_ref()),
-        optional(options.worker_threads.map(|(threads, _)| threads)),
-        optional(should_panic),
-        optional(parent.as_ref().map(ToString::to_string)),
-    ];
+    optional("snapshot", tokens(&snapshot));
+    optional("snapshot_folder", tokens(&options.snapshot_folder));
+    optional("serial", tokens(&options.serial));
+    optional("worker_threads", tokens(&options.worker_threads.map(|(threads, _)| threads)));
+    optional("should_panic", tokens(&should_panic));
+    optional("case_of", tokens(&parent.as_ref().map(ToString::to_string)));
+    if let Some(millis) = timeout_millis {
+        fields.extend(quote!(timeout: ::core::time::Duration::from_millis(#millis),));
+    }
+    if !requires.is_empty() {
+        fields.extend(quote!(requires: &[#(#requires),*],));
+    }
     let function_name = name.to_string();
     let line = quote_spanned!(parent.as_ref().unwrap_or(name).span()=> ::core::line!());
     quote! {
         #private::Test {
             module: ::core::module_path!(),
             function: #function_name,
-            case_of: #case_of,
             file: ::core::file!(),
             line: #line,
             package: ::core::option_env!("CARGO_PKG_NAME"),
             manifest_dir: ::core::option_env!("CARGO_MANIFEST_DIR"),
             bin_name: ::core::option_env!("CARGO_BIN_NAME"),
             integration: ::core::option_env!("CARGO_TARGET_TMPDIR").is_some(),
-            timeout: ::core::time::Duration::from_millis(#timeout_millis),
-            requires: &[#(#requires),*],
-            snapshot: #snapshot,
-            snapshot_folder: #snapshot_folder,
-            serial: #serial,
-            allow_leaks: #allow_leaks,
-            allow_panics: #allow_panics,
-            record_output: #record_output,
-            trace: #trace,
-            multi_thread: #multi_thread,
-            worker_threads: #worker_threads,
-            should_panic: #should_panic,
             body: #body,
+            #fields
+            ..#private::Test::PLAIN
         }
     }
 }
 
-fn optional(value: Option<impl ToTokens>) -> TokenStream {
-    value.map_or(
-        quote!(::core::option::Option::None),
-        |value| quote!(::core::option::Option::Some(#value)),
-    )
+fn tokens(value: &Option<impl ToTokens>) -> Option<&dyn ToTokens> {
+    Some(value.as_ref()?)
 }

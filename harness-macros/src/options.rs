@@ -12,7 +12,7 @@ const SHARED: &str =
     "`timeout`, `requires`, `allow_leaks`, `allow_panics`, `flavor`, `worker_threads` and `crate`";
 
 pub(crate) struct Options {
-    pub(crate) timeout_millis: u64,
+    pub(crate) timeout_millis: Option<u64>,
     pub(crate) requires: Vec<LitStr>,
     pub(crate) snapshot: bool,
     pub(crate) snapshot_folder: Option<LitStr>,
@@ -36,7 +36,7 @@ impl Options {
     /// A shared set-up has only some of a test's options.
     pub(crate) fn parse_for(tokens: TokenStream, is_shared: bool) -> Result<Self> {
         let mut options = Self {
-            timeout_millis: 60_000,
+            timeout_millis: None,
             requires: Vec::new(),
             snapshot: false,
             snapshot_folder: None,
@@ -86,7 +86,7 @@ impl Options {
             "record_output" => self.record_output = true,
             "allow_panics" => self.allow_panics = true,
             "trace" => self.trace = true,
-            "timeout" => self.timeout_millis = millis(&text("\"30s\"")?)?,
+            "timeout" => self.timeout_millis = Some(millis(&text("\"30s\"")?)?),
             "serial" => self.serial = Some(text("\"database\"")?),
             "crate" => self.harness = text("\"::renamed\"")?.parse()?,
             "snapshot" => {

@@ -49,6 +49,32 @@ pub struct Test {
 }
 
 impl Test {
+    /// A test with no options, less what only the attribute knows.
+    pub const PLAIN: Self = Self {
+        module: "",
+        function: "",
+        case_of: None,
+        file: "",
+        line: 0,
+        package: None,
+        manifest_dir: None,
+        bin_name: None,
+        integration: false,
+        timeout: Duration::from_secs(60),
+        requires: &[],
+        snapshot: None,
+        snapshot_folder: None,
+        serial: None,
+        allow_leaks: false,
+        allow_panics: false,
+        record_output: false,
+        trace: false,
+        multi_thread: false,
+        worker_threads: None,
+        should_panic: None,
+        body: TestBody::Sync(|| Err(Error::internal("a test has no body"))),
+    };
+
     /// The name of the test binary's crate.
     pub fn binary(&self) -> &'static str {
         self.module.split("::").next().unwrap_or_default()
