@@ -203,8 +203,8 @@ fn list(mut lines: Vec<String>) -> String {
 mod tests {
     use super::super::log::FileEvent;
     use super::*;
-    use crate::Verdict::{self, Held, Unproven, Violated};
     use crate::sys::FileId;
+    use harness_base::Verdict::{self, Held, Unproven, Violated};
 
     const TARGET: &str = "/work/secret";
 
