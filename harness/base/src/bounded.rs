@@ -75,6 +75,14 @@ impl<T> Bounded<T> {
         self.first.iter().chain(self.last.iter().map(|(item, _)| item))
     }
 
+    /// The item that was pushed at `position`, if it is kept.
+    pub fn get(&self, position: usize) -> Option<&T> {
+        match position.checked_sub(self.first.len()) {
+            None => Some(&self.first[position]),
+            Some(later) => Some(&self.last.get(later.checked_sub(self.dropped)?)?.0),
+        }
+    }
+
     /// The kept items from the one pushed at `position` on, each with its own position.
     pub fn since(&self, position: usize) -> impl Iterator<Item = (usize, &T)> {
         let resumes = self.first.len() + self.dropped;
@@ -97,6 +105,7 @@ mod tests {
                 let dropped = (0..10).filter_map(|item| list.push(item, 10)).count();
                 assert_eq!((dropped, list.dropped(), list.total()), (6, 6, 10));
                 for from in 0..12 {
+                    assert_eq!(list.get(from), kept.iter().find(|item| **item == from));
                     let wanted = kept.iter().filter(|it| **it >= from).map(|it| (*it, it));
                     assert!(list.since(from).eq(wanted), "{keep:?} from {from}");
                 }

@@ -34,6 +34,7 @@ impl<T> At for Result<T, Error> {
 }
 
 const MAX_TEXT: usize = 8000;
+const MAX_CAUSES: usize = 16;
 
 /// How a check ended. Only [`Held`](Self::Held) passes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -91,7 +92,11 @@ struct ErrorData {
 impl Error {
     #[doc(hidden)]
     pub fn new(verdict: Verdict, message: impl AsRef<str>) -> Self {
-        let message = text::excerpt(message.as_ref(), MAX_TEXT);
+        Self::saying(verdict, message.as_ref())
+    }
+
+    fn saying(verdict: Verdict, message: &str) -> Self {
+        let message = text::excerpt(message, MAX_TEXT);
         let (kind, time) = (ErrorKind::Other, sys::now());
         let (place, notes, reading) = Default::default();
         Self(Box::new(ErrorData { kind, time, verdict, place, message, notes, reading }))
@@ -162,10 +167,14 @@ impl Error {
     /// Adds a labelled fact below the message, unless it is empty.
     #[doc(hidden)]
     pub fn note(mut self, label: &str, fact: impl AsRef<str>) -> Self {
-        if !fact.as_ref().is_empty() {
-            self.0.notes.push((label.into(), text::excerpt(fact.as_ref(), MAX_TEXT)));
-        }
+        self.add_note(label, fact.as_ref());
         self
+    }
+
+    fn add_note(&mut self, label: &str, fact: &str) {
+        if !fact.is_empty() {
+            self.0.notes.push((label.into(), text::excerpt(fact, MAX_TEXT)));
+        }
     }
 
     /// Puts `context` in front of the message.
@@ -279,16 +288,23 @@ pub struct Failure(#[doc(hidden)] pub Error);
 impl<E: Into<Box<dyn std::error::Error + Send + Sync>>> From<E> for Failure {
     #[track_caller]
     fn from(error: E) -> Self {
-        let error = match error.into().downcast::<Error>() {
-            Ok(ours) => *ours,
-            Err(other) => {
-                let causes = std::iter::successors(other.source(), |cause| cause.source());
-                causes.take(16).fold(Error::violated(other.to_string()), |error, cause| {
-                    error.note("cause", cause.to_string())
-                })
-            }
+        Self::of(error.into(), Location::caller())
+    }
+}
+
+impl Failure {
+    fn of(error: Box<dyn std::error::Error + Send + Sync>, caller: Caller) -> Self {
+        let other = match error.downcast::<Error>() {
+            Ok(ours) => return Self(ours.at(caller)),
+            Err(other) => other,
         };
-        Self(error.at(Location::caller()))
+        let (mut error, mut next) = (Error::violated(other.to_string()), other.source());
+        for _ in 0..MAX_CAUSES {
+            let Some(cause) = next else { break };
+            error = error.note("cause", cause.to_string());
+            next = cause.source();
+        }
+        Self(error.at(caller))
     }
 }
 

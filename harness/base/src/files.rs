@@ -102,6 +102,10 @@ pub fn is_open_to_others(folder: &Path) -> bool {
 
 /// The SHA-256 of all that `source` holds, in lower-case hexadecimal.
 pub fn sha256(mut source: impl Read) -> io::Result<String> {
+    sha256_of(&mut source)
+}
+
+fn sha256_of(source: &mut dyn Read) -> io::Result<String> {
     let mut hasher = Sha256::new();
     let mut chunk = vec![0; 64 << 10];
     loop {

@@ -103,17 +103,19 @@ impl Pattern {
     /// The groups of a match that [`find`](Self::find) gave, and the text between `from` and it.
     #[doc(hidden)]
     pub fn captures(&self, text: &str, from: usize, found: Range<usize>) -> Captures {
-        let groups = match &self.0 {
-            Kind::Text(wanted) => vec![(None, Some(wanted.clone()))],
+        let mut groups = Vec::new();
+        match &self.0 {
+            Kind::Text(wanted) => groups.push((None, Some(wanted.clone()))),
             Kind::Regex(regex) => {
-                let captures = regex.captures_at(text, found.start);
-                let texts = captures.iter().flat_map(|it| it.iter());
-                let groups = regex.capture_names().zip(texts);
-                groups
-                    .map(|(name, it)| (name.map(Into::into), it.map(|it| it.as_str().into())))
-                    .collect()
+                if let Some(captures) = regex.captures_at(text, found.start) {
+                    for name in regex.capture_names() {
+                        let text =
+                            captures.get(groups.len()).map(|group| group.as_str().to_owned());
+                        groups.push((name.map(str::to_owned), text));
+                    }
+                }
             }
-        };
+        }
         Captures { before: text[from..found.start].into(), groups }
     }
 }

@@ -129,7 +129,9 @@ impl Removal {
         for entry in Dir::from_fd(inside.try_clone()?)?.iter() {
             let entry = entry?;
             let name = OsStr::from_bytes(entry.file_name().to_bytes());
-            names.extend((name != "." && name != "..").then(|| name.into()));
+            if name != "." && name != ".." {
+                names.push(name.into());
+            }
         }
         self.levels.push(Level { inode: file.st_ino, names });
         self.folder = inside;

@@ -10,6 +10,9 @@ pub fn ascending<T: Ord>(items: &mut [T]) {
 }
 
 pub fn by<T>(items: &mut [T], compare: &dyn Fn(&T, &T) -> Ordering) {
+    if items.len() < 2 {
+        return;
+    }
     let sources = order(items.len(), &|a, b| compare(&items[a], &items[b]));
     arrange(sources, &mut |a, b| items.swap(a, b));
 }

@@ -3,11 +3,12 @@
 //! It keeps both ends of a long test. Named events, other events and routine ones each have their
 //! own room, so that thousands of one kind cannot push out the others.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use super::object;
 use crate::base::{Bounded, Error, Keep, sort, text};
 use crate::sys;
 
@@ -112,10 +113,13 @@ impl Event {
 }
 
 pub struct EventLog {
-    /// Each with which occurrence of its name it is, from 1.
-    named: Bounded<(Event, usize)>,
-    /// For each name: how often it has occurred, and where each occurrence that is kept lies.
-    names: BTreeMap<String, (usize, BTreeMap<usize, usize>)>,
+    named: Bounded<Event>,
+    /// For each of `named`, under the same position, its key in `positions`.
+    keys: Bounded<String>,
+    /// How often each name has occurred.
+    counts: HashMap<String, usize>,
+    /// For each occurrence that is kept, as `name#2`, its position in `named`.
+    positions: HashMap<String, usize>,
     unnamed: Bounded<Event>,
     routine: Bounded<Event>,
     /// How many events have had a text.
@@ -133,7 +137,9 @@ impl Default for EventLog {
     fn default() -> Self {
         Self {
             named: Bounded::of(Keep::Ends, MAX_NAMED),
-            names: BTreeMap::new(),
+            keys: Bounded::of(Keep::Ends, MAX_NAMED),
+            counts: HashMap::new(),
+            positions: HashMap::new(),
             unnamed: Bounded::of(Keep::Ends, MAX_TIMELINE),
             routine: Bounded::of(Keep::Last, MAX_ROUTINE),
             with_text: 0,
@@ -144,70 +150,92 @@ impl Default for EventLog {
 impl EventLog {
     pub fn push(&mut self, event: Event) {
         self.with_text += usize::from(!event.text.is_empty());
-        let has_room =
-            |name: &String| self.names.len() < MAX_NAMED || self.names.contains_key(name);
-        let Some(name) = event.name.clone().filter(has_room) else {
-            let is_routine = event.kind == EventKind::Routine;
-            return drop(
-                if is_routine { &mut self.routine } else { &mut self.unnamed }.push(event, 0),
-            );
-        };
-        let (count, kept) = self.names.entry(name).or_default();
-        *count += 1;
-        kept.insert(*count, self.named.total());
-        if let Some((old, number)) = self.named.push((event, *count), 0) {
-            old.name.and_then(|name| self.names.get_mut(&name)?.1.remove(&number));
+        match &event.name {
+            Some(name) if self.counts.len() < MAX_NAMED || self.counts.contains_key(name) => {
+                let count = self.counts.entry(name.clone()).or_insert(0);
+                *count += 1;
+                let key = format!("{name}#{count}");
+                self.positions.insert(key.clone(), self.named.total());
+                self.named.push(event, 0);
+                if let Some(dropped) = self.keys.push(key, 0) {
+                    self.positions.remove(&dropped);
+                }
+            }
+            _ if event.kind == EventKind::Routine => _ = self.routine.push(event, 0),
+            _ => _ = self.unnamed.push(event, 0),
         }
     }
 
     /// The two times between which the event called `name`, or `name#2`, happened.
     pub fn span(&self, name: &str) -> Result<(u64, u64), Error> {
-        let numbered = name.rsplit_once('#').and_then(|(name, number)| {
-            let ((count, kept), number) = (self.names.get(name)?, number.parse().ok()?);
-            (1..=*count).contains(&number).then(|| kept.get(&number))
-        });
-        let position = match (self.names.get(name), numbered) {
-            (Some((1, kept)), _) => kept.get(&1),
-            (Some((count, _)), _) => {
+        let occurrence = match self.counts.get(name) {
+            Some(1) => Some(format!("{name}#1")),
+            Some(count) => {
                 return Err(Error::unproven(format!(
                     "`{name}` happened {count} times; name one of them, as in `{name}#1`"
                 )));
             }
-            (None, None) if self.names.len() < MAX_NAMED => {
-                let known: Vec<&str> = self.names.keys().take(40).map(String::as_str).collect();
-                let failure = Error::unproven(format!("no event called `{name}` has been seen"));
-                return Err(failure.note("seen", known.join(", ")));
-            }
-            (None, numbered) => numbered.flatten(),
+            None => self.occurrence(name),
         };
-        let kept = position.and_then(|&position| self.named.since(position).next());
-        kept.map(|(_, (event, _))| event.span).ok_or_else(|| {
-            Error::unproven(format!("`{name}` is not among the named events that are kept")).note(
-                "limit",
-                format!("the first and the last {} events, of {MAX_NAMED} names", MAX_NAMED / 2),
-            )
-        })
+        if occurrence.is_none() && self.counts.len() < MAX_NAMED {
+            let failure = Error::unproven(format!("no event called `{name}` has been seen"));
+            return Err(failure.note("seen", self.first_names()));
+        }
+        if let Some(occurrence) = occurrence
+            && let Some(&position) = self.positions.get(&occurrence)
+            && let Some(event) = self.named.get(position)
+        {
+            return Ok(event.span);
+        }
+        let limit =
+            format!("the first and the last {} events, of {MAX_NAMED} names", MAX_NAMED / 2);
+        let failure =
+            Error::unproven(format!("`{name}` is not among the named events that are kept"));
+        Err(failure.note("limit", limit))
+    }
+
+    /// The key in `positions` for a name with a number, if that has occurred.
+    fn occurrence(&self, numbered: &str) -> Option<String> {
+        let (name, number) = numbered.rsplit_once('#')?;
+        let number: usize = number.parse().ok()?;
+        (1 <= number && number <= *self.counts.get(name)?).then(|| format!("{name}#{number}"))
+    }
+
+    fn first_names(&self) -> String {
+        let mut names = Vec::new();
+        for name in self.counts.keys() {
+            names.push(name.clone());
+        }
+        sort::ascending(&mut names);
+        names[..names.len().min(40)].join(", ")
     }
 
     pub fn timeline(&self) -> Timeline {
-        let named = self.named.iter().map(|(event, _)| event);
-        let all = named.chain(self.unnamed.iter()).chain(self.routine.iter());
-        let mut events: Vec<&Event> = all.filter(|event| !event.text.is_empty()).collect();
-        sort::by_key(&mut events, &|event| event.logged);
-        if events.len() > MAX_TIMELINE {
-            events.drain(MAX_TIMELINE / 2..events.len() - MAX_TIMELINE / 2);
+        let mut all = Vec::new();
+        for list in &[&self.named, &self.unnamed, &self.routine] {
+            for event in list.iter() {
+                if !event.text.is_empty() {
+                    all.push(event);
+                }
+            }
         }
-        Timeline {
-            dropped: self.with_text - events.len(),
-            events: events.into_iter().cloned().collect(),
+        sort::by(&mut all, &|a, b| a.logged.cmp(&b.logged));
+        let mut events = Vec::new();
+        for (index, &event) in all.iter().enumerate() {
+            if index < MAX_TIMELINE / 2 || all.len() - index <= MAX_TIMELINE / 2 {
+                events.push(event.clone());
+            }
         }
+        Timeline { dropped: self.with_text - events.len(), events }
     }
 }
 
 impl From<Timeline> for EventLog {
     fn from(timeline: Timeline) -> Self {
         let mut log = Self { with_text: timeline.dropped, ..Self::default() };
-        timeline.events.into_iter().for_each(|event| log.push(event));
+        for event in timeline.events {
+            log.push(event);
+        }
         log
     }
 }
@@ -215,15 +243,19 @@ impl From<Timeline> for EventLog {
 impl Timeline {
     /// Puts it into the full evidence of a test that began at `began`.
     pub fn write_to(&self, document: &mut Value, began: u64) {
-        let entry = |Event { logged, source, kind, text, .. }: &Event| {
-            let mut entry =
-                json!({ "at": seconds(began, *logged), "source": source, "what": text });
+        let mut entries = Vec::new();
+        for Event { logged, source, kind, text, .. } in &self.events {
+            let mut entry = object(&mut [
+                ("at", seconds(began, *logged).into()),
+                ("source", source.as_str().into()),
+                ("what", text.as_str().into()),
+            ]);
             if let EventKind::Start(command) = kind {
                 entry["command"] = command.as_str().into();
             }
-            entry
-        };
-        document["timeline"] = self.events.iter().map(entry).collect();
+            entries.push(entry);
+        }
+        document["timeline"] = Value::Array(entries);
         document["timeline_dropped"] = self.dropped.into();
     }
 }

@@ -47,22 +47,17 @@ struct Forms {
 impl Forms {
     /// Empty parts are left out, so that a part added later does not disturb a stored snapshot.
     fn render(&self) -> Value {
-        let render = |renderer: &mut stable::Renderer<'_>| {
-            let mut stable = json!({ "schema": SCHEMA });
-            for (name, part) in &self.parts {
-                let part = renderer.render(part);
-                if part != json!([]) && part != json!({}) {
-                    stable[name] = part;
-                }
+        let [(_, first), (_, second), (_, third)] = &self.parts;
+        let rendered = stable::render(&[first, second, third], &self.placeholders, self.unordered);
+        let mut stable = object(&mut [("schema", SCHEMA.into())]);
+        for (index, part) in rendered.into_iter().enumerate() {
+            if part != json!([]) && part != json!({}) {
+                stable[self.parts[index].0] = part;
             }
-            // Another crate may have switched serde_json to keeping the order of insertion.
-            stable.sort_all_objects();
-            stable
-        };
-        let mut renderer = stable::Renderer::new(&self.placeholders, self.unordered);
-        let stable = render(&mut renderer);
-        let roles = renderer.roles(self.parts.iter().map(|(_, part)| part));
-        roles.map_or(stable, |roles| render(&mut renderer.with_roles(&roles)))
+        }
+        // Another crate may have switched serde_json to keeping the order of insertion.
+        stable.sort_all_objects();
+        stable
     }
 }
 
@@ -128,10 +123,19 @@ pub fn full_heading(traced: bool) -> Value {
         Backend::Exact if crate::base::settings::in_process() => "commands-only",
         Backend::Exact => "subreaper",
     };
-    json!({
-        "schema": SCHEMA,
-        "form": "full",
-        "containment": containment,
-        "observation": if traced { "traced" } else { "sampled" },
-    })
+    object(&mut [
+        ("schema", SCHEMA.into()),
+        ("form", "full".into()),
+        ("containment", containment.into()),
+        ("observation", if traced { "traced" } else { "sampled" }.into()),
+    ])
+}
+
+/// An object that takes the values of `fields`. `json!` would copy each through a serializer of its type.
+pub fn object(fields: &mut [(&str, Value)]) -> Value {
+    let mut object = serde_json::Map::new();
+    for (key, value) in fields {
+        object.insert((*key).into(), value.take());
+    }
+    Value::Object(object)
 }

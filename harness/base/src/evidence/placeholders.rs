@@ -1,6 +1,5 @@
 //! The values that vary from run to run, and the names that stand for them.
 
-use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::ops::Range;
 use std::path::Path;
@@ -10,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::scratch::folder;
 use crate::base::secret::{self, Decoded, HIDDEN};
-use crate::base::{Pattern, Scratch, Test, sort, text};
+use crate::base::{Pattern, Scratch, Test, VecSet, sort, text};
 
 /// How a digest in a tree of files begins. No pattern for ids of the subject's may hide a change in it.
 pub const DIGEST: &str = "[sha256:";
@@ -140,22 +139,26 @@ impl Placeholders {
 
     /// The values of a shared set-up, for the tests that use it: its `[dir]` becomes `[name:dir]`.
     pub fn export(&self, name: &str) -> Vec<Replacement> {
-        let rules = self.nodes.iter().filter_map(|node| node.rule.as_deref().cloned());
-        let rename = |mut rule: Replacement| {
-            let is_own = rule.placeholder != HIDDEN;
-            if is_own && rule.placeholder.starts_with('[') && !rule.placeholder.contains(':') {
-                rule.placeholder.insert_str(1, &format!("{name}:"));
+        let mut exported = Vec::new();
+        for node in &self.nodes {
+            let Some(rule) = &node.rule else { continue };
+            let mut rule = Replacement::clone(rule);
+            let placeholder = &mut rule.placeholder;
+            if placeholder.starts_with("[package]") || placeholder.starts_with("[workspace]") {
+                continue;
             }
-            rule
-        };
-        let is_everyones = |rule: &Replacement| {
-            ["[package]", "[workspace]"].iter().any(|it| rule.placeholder.starts_with(it))
-        };
-        rules.filter(|rule| !is_everyones(rule)).map(rename).collect()
+            if placeholder != HIDDEN && placeholder.starts_with('[') && !placeholder.contains(':') {
+                placeholder.insert_str(1, &format!("{name}:"));
+            }
+            exported.push(rule);
+        }
+        exported
     }
 
     pub fn import(&mut self, rules: Vec<Replacement>) {
-        rules.into_iter().for_each(|rule| self.add(&rule.value, rule.placeholder, rule.extent));
+        for rule in &rules {
+            self.add(&rule.value, rule.placeholder.clone(), rule.extent);
+        }
     }
 
     pub(super) fn has_field(&self, key: &str) -> bool {
@@ -188,11 +191,11 @@ impl Placeholders {
     pub(super) fn apply_in(&self, text: &str, context: Context<'_>) -> String {
         let mut secrets = secret::spans(context.name, text.as_bytes());
         // The name that the test gives to a credential says more than `[token]`.
-        let (count, matches) = (secrets.len(), OnceLock::new());
+        let count = secrets.len();
+        let matches = if secrets.is_empty() { Vec::new() } else { self.matches(text) };
         secrets.retain(|span| {
             let covers = |it: &Range<usize>| it.start <= span.start && span.end <= it.end;
-            !matches.get_or_init(|| self.matches(text)).iter().any(covers)
-                || text.get(span.clone()).is_some_and(secret::is_declared)
+            !matches.iter().any(covers) || text.get(span.clone()).is_some_and(secret::is_declared)
         });
         let replaced = self.replace_patterns(self.replace(text, context, &secrets));
         if secrets.len() < count { secret::hide(&replaced).into() } else { replaced }
@@ -230,10 +233,11 @@ impl Placeholders {
         matches
     }
 
-    fn replace_patterns(&self, text: String) -> String {
-        self.patterns.iter().fold(text, |text, (pattern, placeholder)| {
-            self.replace_matches(&text, pattern, placeholder)
-        })
+    fn replace_patterns(&self, mut text: String) -> String {
+        for (pattern, placeholder) in &self.patterns {
+            text = self.replace_matches(&text, pattern, placeholder);
+        }
+        text
     }
 
     /// A match may contain placeholders, but never a part of one, as `\d+` would of `[port-1]`.
@@ -267,26 +271,33 @@ impl Placeholders {
     }
 
     fn placeholders_in(&self, text: &str) -> Vec<Range<usize>> {
-        let span = |(start, _)| {
-            let end = start + 1 + text.get(start + 1..)?.find(['[', ']'])? + 1;
-            let name = &text[start..end];
-            (self.names.contains(name) || name == HIDDEN || name.starts_with(DIGEST))
-                .then_some(start..end)
-        };
-        text.match_indices('[').filter_map(span).collect()
+        let mut spans = Vec::new();
+        for (start, _) in text.match_indices('[') {
+            let Some(inside) = text[start + 1..].find(['[', ']']) else { break };
+            let span = start..start + inside + 2;
+            let name = &text[span.clone()];
+            if self.names.contains(name) || name == HIDDEN || name.starts_with(DIGEST) {
+                spans.push(span);
+            }
+        }
+        spans
     }
 
     /// Of two values that overlap, the earlier and then the longer wins. No part of the `secrets` stays.
     fn replace(&self, text: &str, context: Context<'_>, secrets: &[Range<usize>]) -> String {
-        let (mut all, is_crowd) = (Vec::new(), OnceLock::new());
+        let (mut all, mut is_crowd) = (Vec::new(), None);
         for (place, rule) in self.values_in(text) {
             let is_by_chance = rule.is_port()
                 && !is_said_to_be_a_port(context.name, &text[..place.start])
-                && (context.in_crowd || *is_crowd.get_or_init(|| self.is_crowd(text)));
-            all.extend((!is_by_chance).then_some((place, Some(rule))));
+                && (context.in_crowd || *is_crowd.get_or_insert_with(|| self.is_crowd(text)));
+            if !is_by_chance {
+                all.push((place, Some(rule)));
+            }
         }
-        all.extend(secrets.iter().map(|span| (span.clone(), None)));
-        sort::by_key(&mut all, &|(place, _)| (place.start, Reverse(place.end)));
+        for span in secrets {
+            all.push((span.clone(), None));
+        }
+        sort::by(&mut all, &|(a, _), (b, _)| a.start.cmp(&b.start).then(b.end.cmp(&a.end)));
         let (mut out, mut done) = (String::new(), 0);
         for (place, rule) in all {
             if place.start >= done || (rule.is_none() && place.end > done) {
@@ -330,11 +341,13 @@ impl Placeholders {
         while at < bytes.len() {
             let mut length = 1;
             if self.starts[bytes[at] as usize] {
-                let place =
-                    |rule: &'a Replacement| Some((locate(rule, at..at + rule.value.len())?, rule));
-                if let Some(longest) = self.beginning(&bytes[at..]).filter_map(place).last() {
-                    length = longest.1.value.len();
-                    found.push(longest);
+                let mut rules = self.beginning(&bytes[at..]);
+                while let Some(rule) = rules.pop() {
+                    if let Some(place) = locate(rule, at..at + rule.value.len()) {
+                        length = rule.value.len();
+                        found.push((place, rule));
+                        break;
+                    }
                 }
             }
             at += length;
@@ -342,24 +355,32 @@ impl Placeholders {
     }
 
     /// The values with which `bytes` begin, the shortest first.
-    fn beginning<'a>(&'a self, bytes: &[u8]) -> impl Iterator<Item = &'a Replacement> {
-        let path = bytes.iter().scan(&self.nodes[0], |node, &byte| {
-            *node = &self.nodes[node.after(byte)?];
-            Some(node.rule.as_deref())
-        });
-        path.flatten()
+    fn beginning(&self, bytes: &[u8]) -> Vec<&Replacement> {
+        let (mut rules, mut node) = (Vec::new(), &self.nodes[0]);
+        for &byte in bytes {
+            let Some(next) = node.after(byte) else { break };
+            node = &self.nodes[next];
+            if let Some(rule) = &node.rule {
+                rules.push(&**rule);
+            }
+        }
+        rules
     }
 
     /// Whether `text` has many numbers that could have been leased as ports, and were not.
     pub(super) fn is_crowd(&self, text: &str) -> bool {
-        let mut others = HashSet::new();
-        text.split(|c: char| !c.is_ascii_digit()).any(|digits| {
-            digits.len() == 5
-                && digits.parse::<u16>().is_ok_and(|number| number >= 10_000)
-                && !self.beginning(digits.as_bytes()).any(Replacement::is_port)
-                && others.insert(digits)
+        let mut others = VecSet::new();
+        for digits in text.split(|c: char| !c.is_ascii_digit()) {
+            if digits.len() == 5
+                && let Ok(number @ 10_000..) = digits.parse::<u16>()
+                && !self.beginning(digits.as_bytes()).iter().any(|rule| rule.is_port())
+                && others.insert(number)
                 && others.len() >= CROWD
-        })
+            {
+                return true;
+            }
+        }
+        false
     }
 
     /// Whether a list of so many items can be a crowd that matters.

@@ -51,7 +51,7 @@ impl Findings {
 
     /// The report, with the fields that this fixture adds to each form of the evidence.
     pub fn report(mut self, stable: Value, details: Value) -> Report {
-        sort::by_key(&mut self.0, &|(_, error)| error.time());
+        sort::by(&mut self.0, &|a, b| a.1.time().cmp(&b.1.time()));
         Report { findings: self, stable, details, read: Arc::default() }
     }
 }

@@ -34,7 +34,9 @@ impl<'a> Decoded<'a> {
 
     fn at_each(marks: &[u8], text: &'a [u8]) -> Self {
         let mut places = Vec::new();
-        marks.iter().for_each(|&mark| places.extend(occurrences(text, &[mark])));
+        for &mark in marks {
+            places.append(&mut occurrences(text, &[mark]));
+        }
         if places.is_empty() {
             return Self::as_it_is(text);
         }
@@ -89,8 +91,21 @@ pub(super) fn occurrences(text: &[u8], part: &[u8]) -> Vec<usize> {
 }
 
 /// How many of the first bytes `fit`.
-pub(super) fn run(bytes: &[u8], fit: impl Fn(u8) -> bool) -> usize {
-    bytes.iter().position(|&byte| !fit(byte)).unwrap_or(bytes.len())
+pub(super) fn run(bytes: &[u8], fit: &dyn Fn(u8) -> bool) -> usize {
+    let mut count = 0;
+    while count < bytes.len() && fit(bytes[count]) {
+        count += 1;
+    }
+    count
+}
+
+/// How many of the last bytes `fit`.
+pub(super) fn run_back(bytes: &[u8], fit: &dyn Fn(u8) -> bool) -> usize {
+    let mut start = bytes.len();
+    while start > 0 && fit(bytes[start - 1]) {
+        start -= 1;
+    }
+    bytes.len() - start
 }
 
 /// Appends what the start of `rest` stands for, and returns its length.
@@ -108,11 +123,11 @@ fn decode(rest: &[u8], out: &mut Vec<u8>) -> usize {
             at + if byte.is_some() { 2 } else { 0 }
         }
         b'\\' => {
-            let slashes = run(rest, |byte| byte == b'\\');
+            let slashes = run(rest, &|byte| byte == b'\\');
             slashes + unescape(&rest[slashes..], out)
         }
         _ => {
-            let blank = run(rest, |byte| matches!(byte, b'\r' | b'\n' | b' '));
+            let blank = run(rest, &|byte| matches!(byte, b'\r' | b'\n' | b' '));
             let label = &rest[blank..rest.len().min(blank + LONGEST_LABEL)];
             let end = label.starts_with(b"[").then(|| sys::find(label, b"] ")).flatten();
             blank + end.filter(|&end| !label[..end].contains(&b'\n')).map_or(0, |end| end + 2)
@@ -128,7 +143,7 @@ fn unescape(rest: &[u8], out: &mut Vec<u8>) -> usize {
         [mark @ (b'/' | b'"' | b'\''), ..] => (Some((*mark).into()), 1),
         [b'x', ..] => (hex(rest.get(1..3)), 3),
         [b'u', b'{', digits @ ..] => {
-            let count = run(&digits[..digits.len().min(6)], |byte| byte.is_ascii_hexdigit());
+            let count = run(&digits[..digits.len().min(6)], &|byte| byte.is_ascii_hexdigit());
             (hex(Some(&digits[..count])).filter(|_| digits.get(count) == Some(&b'}')), count + 3)
         }
         [b'u', ..] => (hex(rest.get(1..5)), 5),

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::decoded::{Decoded, occurrences, run};
+use super::decoded::{Decoded, occurrences, run, run_back};
 use super::names::{self, Needs};
 use crate::sys;
 
@@ -49,8 +49,9 @@ pub(super) fn credentials(name: &str, text: &[u8]) -> Vec<Found> {
         search.urls();
         search.private_keys();
         search.names();
-        let placed = |it: Found| Found { range: plain.origin(it.range), ..it };
-        found.extend(search.found.into_iter().map(placed));
+        for one in search.found {
+            found.push(Found { range: plain.origin(one.range), ..one });
+        }
     }
     found
 }
@@ -60,8 +61,16 @@ fn parts(name: &str, value: &str) -> Vec<Range<usize>> {
     let name = name.to_ascii_lowercase();
     let mut parts = vec![value];
     if name.ends_with("cookie") && value.trim_end_matches('=').contains('=') {
-        let cookies = value.split(';').take(if name.contains("set") { 1 } else { usize::MAX });
-        parts = cookies.filter_map(|it| Some(it.split_once('=')?.1.trim_matches('"'))).collect();
+        parts.clear();
+        for cookie in value.split(';') {
+            if let Some((_, value)) = cookie.split_once('=') {
+                parts.push(value.trim_matches('"'));
+            }
+            // The rest of a `Set-Cookie` is attributes.
+            if name.contains("set") {
+                break;
+            }
+        }
     } else if let Some((scheme, rest)) = value.split_once(' ')
         && (name.ends_with("authorization") || scheme.eq_ignore_ascii_case("bearer"))
     {
@@ -70,11 +79,15 @@ fn parts(name: &str, value: &str) -> Vec<Range<usize>> {
     } else if value.trim().eq_ignore_ascii_case("bearer") {
         parts.clear();
     }
-    let place = |part: &str| {
+    let mut places = Vec::new();
+    for part in &parts {
+        let part = part.trim();
         let start = part.as_ptr().addr() - value.as_ptr().addr();
-        start..start + part.len()
-    };
-    parts.into_iter().map(str::trim).filter(|part| !part.is_empty()).map(place).collect()
+        if !part.is_empty() {
+            places.push(start..start + part.len());
+        }
+    }
+    places
 }
 
 /// The credentials that well-known programs take after an option whose name does not tell.
@@ -125,7 +138,7 @@ fn ends_a_word(byte: u8) -> bool {
 }
 
 fn is_option(text: &[u8]) -> bool {
-    text.starts_with(b"-") && !names::is_no_option(&text[..run(text, |it| !ends_a_word(it))])
+    text.starts_with(b"-") && !names::is_no_option(&text[..run(text, &|it| !ends_a_word(it))])
 }
 
 fn line(text: &[u8]) -> &[u8] {
@@ -135,6 +148,11 @@ fn line(text: &[u8]) -> &[u8] {
 impl<'a> Search<'a> {
     fn from(&self, at: usize) -> &'a [u8] {
         &self.text[at.min(self.text.len())..self.text.len().min(at + LONGEST_VALUE)]
+    }
+
+    /// As much of the text before `at` as a name can take.
+    fn before(&self, at: usize) -> &'a [u8] {
+        &self.text[at.saturating_sub(LONGEST_NAME)..at]
     }
 
     /// `is_firm` if only data is written so, and no prose: then even a word counts.
@@ -166,12 +184,13 @@ impl<'a> Search<'a> {
 
     /// `scheme://user:password@`, and a token in the user's place.
     fn urls(&mut self) {
-        for start in occurrences(self.text, b"://").into_iter().map(|at| at + 3) {
+        for at in occurrences(self.text, b"://") {
+            let start = at + 3;
             let rest = self.from(start);
-            let url = &rest[..run(rest, |it| !ends_a_word(it) && !b"<>".contains(&it))];
-            let authority = &url[..run(url, |it| !b"/?#".contains(&it))];
+            let url = &rest[..run(rest, &|it| !ends_a_word(it) && !b"<>".contains(&it))];
+            let authority = &url[..run(url, &|it| !b"/?#".contains(&it))];
             // What follows a colon and is no port is a password, which may have a slash in it.
-            let goes_on = matches!(&authority[run(authority, in_name)..], [b':', port @ ..]
+            let goes_on = matches!(&authority[run(authority, &in_name)..], [b':', port @ ..]
                 if port.first().is_some_and(u8::is_ascii_alphanumeric)
                     && !port.iter().all(u8::is_ascii_digit)
                     && !port.eq_ignore_ascii_case(b"port"));
@@ -179,7 +198,7 @@ impl<'a> Search<'a> {
             let Some(end) = end.or_else(|| sys::find(url, b"@").filter(|_| goes_on)) else {
                 continue;
             };
-            let user = run(&url[..end], |byte| byte != b':');
+            let user = run(&url[..end], &|byte| byte != b':');
             self.add("", Needs::Generated, start..start + user, true);
             self.add("", Needs::Nothing, start + end.min(user + 1)..start + end, true);
         }
@@ -194,12 +213,10 @@ impl<'a> Search<'a> {
             let rest = self.from(start);
             let in_key = |byte: u8| byte.is_ascii_alphanumeric() || b"+/=\\\r\n".contains(&byte);
             // An encrypted key has headers, and a key in YAML is indented.
-            let whole = &rest[..run(rest, |byte| in_key(byte) || b" :,-".contains(&byte))];
-            let end = sys::find(whole, b"-----END").unwrap_or_else(|| run(rest, in_key));
+            let whole = &rest[..run(rest, &|byte| in_key(byte) || b" :,-".contains(&byte))];
+            let end = sys::find(whole, b"-----END").unwrap_or_else(|| run(rest, &in_key));
             let key = rest[..end].trim_ascii_end();
-            if sys::find(before, b"BEGIN ").is_some()
-                && names::turns(key.iter()).count() >= names::RANDOM_TURNS
-            {
+            if sys::find(before, b"BEGIN ").is_some() && names::turns_often(key) {
                 let (range, value) = (start..start + key.len(), String::from_utf8_lossy(key));
                 self.found.push(Found { range, value: value.into(), counts: Counts::Always });
             }
@@ -207,16 +224,15 @@ impl<'a> Search<'a> {
     }
 
     fn past_blanks(&self, at: usize) -> usize {
-        at + run(self.from(at), |byte| byte.is_ascii_whitespace())
+        at + run(self.from(at), &|byte| byte.is_ascii_whitespace())
     }
 
     fn names(&mut self) {
         let mut done = 0;
         for at in names::stems(self.text) {
             if at >= done {
-                let before = self.text[..at].iter().rev().take(LONGEST_NAME);
-                let start = at - before.take_while(|&&byte| in_name(byte)).count();
-                let end = at + run(self.from(at), in_name);
+                let start = at - run_back(self.before(at), &in_name);
+                let end = at + run(self.from(at), &in_name);
                 done = self.value_of(start..end).unwrap_or(end);
             }
         }
@@ -224,7 +240,7 @@ impl<'a> Search<'a> {
 
     /// The length of the quotation mark at `at`, which may be escaped, or 0.
     fn quote(&self, at: usize) -> usize {
-        let slashes = run(self.from(at), |byte| byte == b'\\');
+        let slashes = run(self.from(at), &|byte| byte == b'\\');
         if matches!(self.text.get(at + slashes), Some(b'"' | b'\'')) { slashes + 1 } else { 0 }
     }
 
@@ -240,7 +256,7 @@ impl<'a> Search<'a> {
             .iter()
             .find(|it| self.from(at).starts_with(it))
             .map_or(0, |it| it.len());
-        let spaces = run(self.from(at), |byte| byte == b' ');
+        let spaces = run(self.from(at), &|byte| byte == b' ');
         let (name, rest) = (str::from_utf8(name).ok()?, self.from(at + spaces));
         let is_spoken = name.starts_with('-') || name.eq_ignore_ascii_case("bearer");
         let in_query = matches!(before.last(), Some(b'?' | b'&')) || before.ends_with(b"&amp;");
@@ -267,7 +283,7 @@ impl<'a> Search<'a> {
         at += spaces + length;
         let is_label = rest.starts_with(b":") && !is_quoted;
         // JSON may have the value on the next line.
-        let gap = run(self.from(at), |it| it == b' ' || (is_quoted && it.is_ascii_whitespace()));
+        let gap = run(self.from(at), &|it| it == b' ' || (is_quoted && it.is_ascii_whitespace()));
         if is_label && let Some(value) = self.yaml(place.clone(), at + gap, needs) {
             self.add(name, needs, value.clone(), true);
             return Some(value.end);
@@ -278,7 +294,8 @@ impl<'a> Search<'a> {
         let value = self.extent(self.unwrapped(at + gap), takes_the_line, in_query)?;
         if is_label && !is_list && !lower.starts_with("x-") {
             // As in YAML or a header. Prose has `unexpected token: x` and `secret: not found`.
-            let last = before.iter().rev().take(LONGEST_NAME).find(|&&byte| byte != b' ');
+            let near = self.before(place.start);
+            let last = near[..near.len() - run_back(near, &|byte| byte == b' ')].last();
             let is_first = begins_a_line || last.is_none_or(|it| b"\n\"'-<>{,]|".contains(it));
             let is_last =
                 !matches!(self.from(value.end), [b' ', next, ..] if next.is_ascii_alphanumeric());
@@ -296,17 +313,17 @@ impl<'a> Search<'a> {
 
     /// The value at `at` if YAML has a block there, or a password of several words.
     fn yaml(&self, name: Range<usize>, at: usize, needs: Needs) -> Option<Range<usize>> {
-        let before = self.text[..name.start].iter().rev().take(LONGEST_NAME);
-        let indent = before.take_while(|byte| b" -".contains(byte)).count();
+        let indent = run_back(self.before(name.start), &|byte| matches!(byte, b' ' | b'-'));
         if !matches!(self.text[..name.start - indent].last(), None | Some(b'\n')) {
             return None;
         }
         let first = line(self.from(at));
         if let [b'|' | b'>'] | [b'|' | b'>', b'-' | b'+'] = first.trim_ascii_end() {
             let start = at + first.len() + 1;
-            let lines = self.from(start).split_inclusive(|&byte| byte == b'\n');
-            let block = lines.take_while(|line| run(line, |byte| byte == b' ') > indent);
-            let length: usize = block.map(<[u8]>::len).sum();
+            let (block, mut length) = (self.from(start), 0);
+            while run(&block[length..], &|byte| byte == b' ') > indent {
+                length = block.len().min(length + line(&block[length..]).len() + 1);
+            }
             return (length > 0).then_some(start..start + length);
         }
         let words = str::from_utf8(first).ok()?.split(" #").next()?.trim_end();
@@ -341,9 +358,8 @@ impl<'a> Search<'a> {
         let rest = self.from(start);
         if !quote.is_empty() {
             let line = line(rest);
-            let is_unescaped = |&end: &usize| {
-                line[..end].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 0
-            };
+            let is_unescaped =
+                |&end: &usize| run_back(&line[..end], &|byte| byte == b'\\').is_multiple_of(2);
             let cut = || sys::find(line, "…".as_bytes());
             let end = occurrences(line, quote).into_iter().find(is_unescaped).or_else(cut)?;
             // In `printf "password: "; echo "ok"` the first of these quotes closes.
@@ -353,12 +369,12 @@ impl<'a> Search<'a> {
             // An object or a list.
             return None;
         } else if takes_the_line {
-            return Some(start..start + run(rest, |byte| byte == b' ' || !ends_a_word(byte)));
+            return Some(start..start + run(rest, &|byte| byte == b' ' || !ends_a_word(byte)));
         }
-        let mut word = &rest[..run(rest, |byte| !(ends_a_word(byte) || in_query && byte == b'&'))];
+        let mut word = &rest[..run(rest, &|byte| !(ends_a_word(byte) || in_query && byte == b'&'))];
         let begins_a_field = |at: &usize| {
             let rest = &word[at + 1..];
-            let name = run(rest, |byte| in_name(byte) || b"%[]".contains(&byte));
+            let name = run(rest, &|byte| in_name(byte) || b"%[]".contains(&byte));
             word[*at..].starts_with(b"&&")
                 || (b",;&".contains(&word[*at]) && rest.get(name) == Some(&b'='))
         };

@@ -120,12 +120,17 @@ impl Secrets {
         let end = &text.as_bytes()[text.len().saturating_sub(LONGEST_BEGINNING)..];
         // A finished line does not wait for the sake of its last letter.
         let shortest = if text.ends_with('\n') { SHORTEST_PART } else { 1 };
+        if self.0.is_empty() {
+            return 0;
+        }
         let mut start = end.len();
-        for view in views(end).iter().filter(|_| !self.0.is_empty()) {
-            for spelling in self.0.iter().flat_map(|entry| &entry.spellings) {
-                let (length, whole) = (begun(&view.bytes, &spelling.bytes), view.bytes.len());
-                if length >= shortest {
-                    start = start.min(view.origin(whole - length..whole).start);
+        for view in &views(end) {
+            for entry in self.0.iter() {
+                for spelling in &entry.spellings {
+                    let (length, whole) = (begun(&view.bytes, &spelling.bytes), view.bytes.len());
+                    if length >= shortest {
+                        start = start.min(view.origin(whole - length..whole).start);
+                    }
                 }
             }
         }
@@ -140,42 +145,28 @@ impl Secrets {
         is_cut: bool,
         source: Source,
     ) -> Vec<Range<usize>> {
-        let entries = || self.0.iter().filter(|it| it.secret.source >= source);
-        let mut spans = Vec::new();
+        let (mut spans, mut entries) = (Vec::new(), Vec::new());
+        for entry in self.0.iter() {
+            if entry.secret.source >= source {
+                entries.push(&**entry);
+            }
+        }
         for Found { range, value, counts } in found {
             if *counts == Counts::Always && !self.reveals(value) {
                 spans.push(range.clone());
             }
             // A known value may go on past the place at which this one seemed to end.
-            let named = entries().map(|it| &it.secret).filter(|it| it.reach == Reach::Named);
-            let named = named.map(|it| it.value.as_bytes()).filter(|known| {
-                known.len() >= range.len() && text[range.start..].starts_with(known)
-            });
-            spans.extend(named.map(|known| range.start..range.start + known.len()));
-        }
-        if entries().any(|it| !it.spellings.is_empty()) {
-            let views = views(text);
-            for view in &views {
-                let cuts = occurrences(&view.bytes, CUT);
-                for entry in entries() {
-                    if entry.secret.reach == Reach::Anywhere {
-                        let ends = long_ends(&view.bytes, &entry.secret.value);
-                        spans.extend(ends.into_iter().map(|it| view.origin(it)));
-                    }
-                    for spelling in &entry.spellings {
-                        let places = places(&view.bytes, spelling, &cuts, is_cut);
-                        let places = places.into_iter().map(|it| (it.len(), view.origin(it)));
-                        spans.extend(places.filter_map(|(length, span)| {
-                            let is_chance = length < SHORTEST_WRAPPED.min(span.len())
-                                && text[span.clone()].contains(&b'\n');
-                            let is_part = entry.secret.reach == Reach::Word
-                                && spelling.spills.is_none()
-                                && !is_word(text, &span, &views[views.len() - 1]);
-                            (!is_chance && !is_part).then_some(span)
-                        }));
-                    }
+            for Entry { secret, .. } in &entries {
+                if secret.reach == Reach::Named
+                    && secret.value.len() >= range.len()
+                    && text[range.start..].starts_with(secret.value.as_bytes())
+                {
+                    spans.push(range.start..range.start + secret.value.len());
                 }
             }
+        }
+        if entries.iter().any(|entry| !entry.spellings.is_empty()) {
+            spans.append(&mut spelled(&entries, text, is_cut));
         }
         // A secret may be part of the mask itself, which must survive a second pass.
         spans.retain(|span| {
@@ -183,7 +174,7 @@ impl Secrets {
             let around = text.get(around.start..around.end.min(text.len())).unwrap_or_default();
             crate::sys::find(around, HIDDEN.as_bytes()).is_none()
         });
-        sort::by_key(&mut spans, &|span| span.start);
+        sort::by(&mut spans, &|a, b| a.start.cmp(&b.start));
         spans.dedup_by(|next, span| {
             let overlaps = next.start < span.end;
             span.end = if overlaps { span.end.max(next.end) } else { span.end };
@@ -193,15 +184,45 @@ impl Secrets {
     }
 }
 
+/// Where `text` has a spelling of any of the `entries`.
+fn spelled(entries: &[&Entry], text: &[u8], is_cut: bool) -> Vec<Range<usize>> {
+    let (views, mut spans) = (views(text), Vec::new());
+    for view in &views {
+        let cuts = occurrences(&view.bytes, CUT);
+        for Entry { secret, spellings } in entries {
+            if secret.reach == Reach::Anywhere {
+                for place in long_ends(&view.bytes, &secret.value) {
+                    spans.push(view.origin(place));
+                }
+            }
+            for spelling in spellings {
+                for place in places(&view.bytes, spelling, &cuts, is_cut) {
+                    let span = view.origin(place.clone());
+                    let is_chance = place.len() < SHORTEST_WRAPPED.min(span.len())
+                        && text[span.clone()].contains(&b'\n');
+                    let is_part = secret.reach == Reach::Word
+                        && spelling.spills.is_none()
+                        && !is_word(text, &span, &views[views.len() - 1]);
+                    if !is_chance && !is_part {
+                        spans.push(span);
+                    }
+                }
+            }
+        }
+    }
+    spans
+}
+
 /// `text` as it is, and then decoded if that differs.
 fn views(text: &[u8]) -> Vec<Decoded<'_>> {
-    let decoded = Some(Decoded::new(text)).filter(Decoded::differs);
-    [Decoded::as_it_is(text)].into_iter().chain(decoded).collect()
+    let (plain, decoded) = (Decoded::as_it_is(text), Decoded::new(text));
+    if decoded.differs() { vec![plain, decoded] } else { vec![plain] }
 }
 
 fn is_word(text: &[u8], span: &Range<usize>, decoded: &Decoded<'_>) -> bool {
     let before = text[decoded.plain_from(span.start)..span.start].last();
-    ![before, text.get(span.end)].into_iter().flatten().any(u8::is_ascii_alphanumeric)
+    !before.is_some_and(u8::is_ascii_alphanumeric)
+        && !text.get(span.end).is_some_and(u8::is_ascii_alphanumeric)
 }
 
 /// Where `text` has a spelling, or a part of it beside one of the `cuts`.
@@ -213,7 +234,7 @@ fn places(text: &[u8], spelling: &Spelling, cuts: &[usize], is_cut: bool) -> Vec
             let spilt = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/-_".contains(byte);
             place.start -= usize::from(before && text[..start].last().is_some_and(spilt));
             place.end += usize::from(after && text.get(place.end).is_some_and(spilt));
-            place.end += run(&text[place.end..], |byte| byte == b'=').min(2);
+            place.end += run(&text[place.end..], &|byte| byte == b'=').min(2);
         }
         places.push(place);
     }
@@ -221,12 +242,13 @@ fn places(text: &[u8], spelling: &Spelling, cuts: &[usize], is_cut: bool) -> Vec
         if let length @ SHORTEST_PART.. = begun(&text[..cut], bytes) {
             places.push(cut - length..cut);
         }
+        let start = cut + CUT.len();
+        if let length @ 1.. = ended(&text[start..], bytes) {
+            places.push(start..start + length);
+        }
     }
-    for start in cuts.iter().map(|cut| cut + CUT.len()).chain(is_cut.then_some(0)) {
-        let rest = &text[start..];
-        let ends = rest.get(..SHORTEST_PART).map_or(Vec::new(), |first| occurrences(bytes, first));
-        let end = ends.into_iter().map(|at| &bytes[at..]).find(|end| rest.starts_with(end));
-        places.extend(end.map(|end| start..start + end.len()));
+    if is_cut && let length @ 1.. = ended(text, bytes) {
+        places.push(0..length);
     }
     places
 }
@@ -234,23 +256,33 @@ fn places(text: &[u8], spelling: &Spelling, cuts: &[usize], is_cut: bool) -> Vec
 /// Where `text` has a long start or end of `secret`, as a cut that nothing marks leaves them.
 fn long_ends(text: &[u8], secret: &str) -> Vec<Range<usize>> {
     let (bytes, mut places) = (secret.as_bytes(), Vec::new());
-    let [start, end] = spellings::telling_ends(bytes);
-    if start < bytes.len() {
+    let (whole, [start, end]) = (bytes.len(), spellings::telling_ends(bytes));
+    if start < whole {
         for at in occurrences(text, &bytes[..start]) {
-            let same = text[at..].iter().zip(bytes).take_while(|(a, b)| a == b).count();
-            let whole = (1..=same).rfind(|&it| secret.is_char_boundary(it));
-            places.extend(whole.map(|length| at..at + length));
+            let mut same = start;
+            while same < whole && text.get(at + same) == Some(&bytes[same]) {
+                same += 1;
+            }
+            places.push(at..at + secret.floor_char_boundary(same));
         }
     }
-    if end < bytes.len() {
-        for at in occurrences(text, &bytes[bytes.len() - end..]).into_iter().map(|at| at + end) {
-            let pairs = text[..at].iter().rev().zip(bytes.iter().rev());
-            let same = pairs.take_while(|(a, b)| a == b).count();
-            let whole = (1..=same).rfind(|&it| secret.is_char_boundary(bytes.len() - it));
-            places.extend(whole.map(|length| at - length..at));
+    if end < whole {
+        for at in occurrences(text, &bytes[whole - end..]) {
+            let (stop, mut same) = (at + end, end);
+            while same < whole.min(stop) && text[stop - same - 1] == bytes[whole - same - 1] {
+                same += 1;
+            }
+            places.push(stop - (whole - secret.ceil_char_boundary(whole - same))..stop);
         }
     }
     places
+}
+
+/// How many bytes at the start of `text` are the end of `whole`; 0 if too few to tell.
+fn ended(text: &[u8], whole: &[u8]) -> usize {
+    let Some(first) = text.get(..SHORTEST_PART) else { return 0 };
+    let start = occurrences(whole, first).into_iter().find(|&at| text.starts_with(&whole[at..]));
+    start.map_or(0, |start| whole.len() - start)
 }
 
 /// How many bytes at the end of `text` are the beginning of `whole`, but not all of it.

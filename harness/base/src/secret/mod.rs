@@ -54,7 +54,9 @@ pub fn listen(listener: impl Fn(&Secret) + Send + 'static) {
 pub fn learn(secret: &Secret) -> bool {
     let listeners = lock(&LISTENERS);
     let is_new = lock(&KNOWN).learn(secret);
-    listeners.iter().filter(|_| is_new).for_each(|listener| listener(secret));
+    if is_new {
+        listeners.iter().for_each(|listener| listener(secret));
+    }
     is_new
 }
 
@@ -156,10 +158,15 @@ pub fn notice_words(words: &[String]) {
 pub(crate) fn notice_in(name: &str, document: &Value) {
     match document {
         Value::String(text) => drop(credentials(name, text.as_bytes())),
-        Value::Array(items) => (items.iter().enumerate())
-            .for_each(|(index, item)| notice_in(name_of_item(name, items, index), item)),
+        Value::Array(items) => {
+            for (index, item) in items.iter().enumerate() {
+                notice_in(name_of_item(name, items, index), item);
+            }
+        }
         Value::Object(fields) => {
-            fields.iter().for_each(|(key, value)| notice_in(name_of_field(fields, key), value));
+            for (key, value) in fields {
+                notice_in(name_of_field(fields, key), value);
+            }
             if let (Some(Value::String(input)), Some(Value::Array(words))) =
                 (fields.get("stdin"), fields.get("arguments"))
                 && words.iter().filter_map(Value::as_str).any(names::takes_a_credential_on_stdin)
@@ -243,9 +250,13 @@ fn hidden(name: &str, document: &Value) -> Value {
             let is_secret = hide_under(name_of_number(name, &digits), &digits) == HIDDEN;
             if is_secret { HIDDEN.into() } else { document.clone() }
         }
-        Value::Array(items) => (items.iter().enumerate())
-            .map(|(index, item)| hidden(name_of_item(name, items, index), item))
-            .collect(),
+        Value::Array(items) => {
+            let mut shown = Vec::new();
+            for (index, item) in items.iter().enumerate() {
+                shown.push(hidden(name_of_item(name, items, index), item));
+            }
+            Value::Array(shown)
+        }
         Value::Object(fields) => {
             let mut shown = Map::new();
             for (key, value) in fields {

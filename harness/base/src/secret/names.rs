@@ -116,8 +116,13 @@ fn words(name: &str) -> Vec<String> {
         spaced.push(if c.is_ascii_alphabetic() { c.to_ascii_lowercase() } else { ' ' });
         last = c;
     }
-    let words = spaced.split_whitespace().filter(|word| !has(" value confirmation v ", word));
-    words.map(Into::into).collect()
+    let mut words = Vec::new();
+    for word in spaced.split(' ') {
+        if !word.is_empty() && !has(" value confirmation v ", word) {
+            words.push(word.into());
+        }
+    }
+    words
 }
 
 /// `None` unless `name`, of a header, a field, a variable or an option, is a credential's.
@@ -161,7 +166,6 @@ pub(super) fn needs_in_query(name: &str) -> Option<Needs> {
 
 impl Needs {
     pub(super) fn is_met_by(self, value: &str) -> bool {
-        let count = |is: fn(&u8) -> bool| value.bytes().filter(is).count();
         !is_no_credential(value)
             && match self {
                 Self::Nothing => true,
@@ -169,8 +173,8 @@ impl Needs {
                 Self::NoName => Self::NoWord.is_met_by(value) && !is_name(value),
                 Self::Generated => {
                     value.len() >= 16
-                        && count(u8::is_ascii_digit) > 0
-                        && count(u8::is_ascii_alphabetic) >= 4
+                        && count(value, u8::is_ascii_digit) > 0
+                        && count(value, u8::is_ascii_alphabetic) >= 4
                         && !value.contains(' ')
                 }
             }
@@ -220,9 +224,9 @@ fn is_masked(value: &str) -> bool {
 
 /// Whether it is words that are joined, as in `l_paren`, `LeftParen` and `tests/a.sh`.
 fn is_name(value: &str) -> bool {
-    let count = |is: fn(&u8) -> bool| value.bytes().filter(is).count();
-    let (capitals, small) = (count(u8::is_ascii_uppercase), count(u8::is_ascii_lowercase));
-    capitals + small + count(|byte| b"_-./: ".contains(byte)) == value.len()
+    let (capitals, small) =
+        (count(value, u8::is_ascii_uppercase), count(value, u8::is_ascii_lowercase));
+    capitals + small + count(value, |byte| b"_-./: ".contains(byte)) == value.len()
         && capitals.max(small) < value.len()
         && (small == 0 || capitals * 2 <= small)
 }
@@ -230,22 +234,39 @@ fn is_name(value: &str) -> bool {
 /// Whether the word after an option is that one's value, though it begins with a hyphen.
 pub(super) fn is_no_option(word: &[u8]) -> bool {
     word.iter().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(byte))
-        && turns(word.iter()).count() >= RANDOM_TURNS
+        && turns_often(word)
 }
 
-/// How many [`turns`] show that a value is random.
+/// How many turns show that a value is random.
 pub(super) const RANDOM_TURNS: usize = 4;
 
-/// Where a digit follows a letter, a letter a digit, or a capital a small letter.
-pub(super) fn turns<'a>(
-    bytes: impl Iterator<Item = &'a u8> + Clone,
-) -> impl Iterator<Item = usize> {
-    let pairs = bytes.clone().zip(bytes.skip(1)).enumerate();
-    pairs.filter_map(|(at, (a, b))| {
+pub(super) fn turns_often(bytes: &[u8]) -> bool {
+    turn(bytes.len(), &|at| bytes[at], RANDOM_TURNS).is_some()
+}
+
+/// Where `length` bytes turn for the `nth` time, from 1: a digit follows a letter, a letter a digit,
+/// or a capital a small letter.
+pub(super) fn turn(length: usize, byte_at: &dyn Fn(usize) -> u8, nth: usize) -> Option<usize> {
+    let mut count = 0;
+    for at in 1..length {
+        let (a, b) = (byte_at(at - 1), byte_at(at));
         let turns = a.is_ascii_digit() != b.is_ascii_digit()
             || (a.is_ascii_lowercase() && b.is_ascii_uppercase());
-        (turns && a.is_ascii_alphanumeric() && b.is_ascii_alphanumeric()).then_some(at + 1)
-    })
+        count += usize::from(turns && a.is_ascii_alphanumeric() && b.is_ascii_alphanumeric());
+        if count == nth {
+            return Some(at);
+        }
+    }
+    None
+}
+
+/// How many bytes of `value` are of a kind.
+fn count(value: &str, is: fn(&u8) -> bool) -> usize {
+    let mut count = 0;
+    for byte in value.as_bytes() {
+        count += usize::from(is(byte));
+    }
+    count
 }
 
 fn is_identifier(value: &str) -> bool {
@@ -264,7 +285,7 @@ fn is_prose(value: &str) -> bool {
 pub(super) fn is_passphrase(value: &str) -> bool {
     let words = || value.split(' ');
     !value.contains([':', '=', ',', '('])
-        && (words().skip(1).any(|word| turns(word.as_bytes().iter()).count() >= RANDOM_TURNS)
+        && (words().skip(1).any(|word| turns_often(word.as_bytes()))
             || (words().count() >= 3
                 && value.starts_with(char::is_lowercase)
                 && !words().any(|word| has(SENTENCE, word))))

@@ -1,7 +1,7 @@
 //! The ways to write a secret that [`Decoded`] does not undo.
 
 use super::decoded::Decoded;
-use super::names::{RANDOM_TURNS, turns};
+use super::names::{RANDOM_TURNS, turn, turns_often};
 
 /// A shorter line of a secret, such as a lone brace, could be anything.
 const SHORTEST_LINE: usize = 8;
@@ -28,10 +28,16 @@ pub(super) fn of(secret: &str) -> Vec<Spelling> {
         secret.replace('\'', r"'\''"),
     ];
     // A query in which it is not encoded takes it apart.
-    let lines = secret.split(['\n', '&']).map(str::trim).filter(|it| it.len() >= SHORTEST_LINE);
-    let fields = secret.split(['&', '=']).filter(|_| secret.contains('&'));
-    let fields = fields.filter(|it| turns(it.as_bytes().iter()).count() >= RANDOM_TURNS);
-    plain.extend(lines.chain(fields).map(str::to_owned));
+    for line in secret.split(['\n', '&']) {
+        if line.trim().len() >= SHORTEST_LINE {
+            plain.push(line.trim().into());
+        }
+    }
+    for field in secret.split(['&', '=']) {
+        if secret.contains('&') && turns_often(field.as_bytes()) {
+            plain.push(field.into());
+        }
+    }
     let mut all = Vec::new();
     let mut add = |bytes: &[u8], spills| {
         let spelling = Spelling { bytes: bytes.into(), spills };
@@ -51,11 +57,15 @@ pub(super) fn of(secret: &str) -> Vec<Spelling> {
         }
     }
     if secret.len() >= super::SHORTEST_PART {
-        let numbers = Vec::from_iter(secret.bytes().map(|byte| byte.to_string()));
-        add(numbers.join(", ").as_bytes(), None);
-        add(numbers.join(",").as_bytes(), None);
+        let numbers = format!("{:?}", secret.as_bytes());
+        let numbers = &numbers[1..numbers.len() - 1];
+        add(numbers.as_bytes(), None);
+        add(numbers.replace(' ', "").as_bytes(), None);
+        let mut wide = Vec::new();
+        for unit in secret.encode_utf16() {
+            wide.extend_from_slice(&unit.to_le_bytes());
+        }
         // Without its last zero, Latin text is the same in either byte order.
-        let wide = Vec::from_iter(secret.encode_utf16().flat_map(u16::to_le_bytes));
         add(wide.strip_suffix(&[0]).unwrap_or(&wide), None);
     }
     for bytes in [secret.as_bytes(), &Decoded::new(secret.as_bytes()).bytes] {
@@ -74,18 +84,22 @@ pub(super) fn of(secret: &str) -> Vec<Spelling> {
 /// How much of the start of `secret`, and how much of its end, can be nothing else.
 pub(super) fn telling_ends(secret: &[u8]) -> [usize; 2] {
     let most = (secret.len() * 3 / 4).max(SHORTEST_ENDS.1);
-    let (start, end) =
-        (turns(secret.iter()).nth(RANDOM_TURNS), turns(secret.iter().rev()).nth(RANDOM_TURNS));
-    [start, end].map(|random| random.unwrap_or(most).clamp(SHORTEST_ENDS.0, most))
+    let telling = |byte_at: &dyn Fn(usize) -> u8| {
+        turn(secret.len(), byte_at, RANDOM_TURNS + 1).unwrap_or(most).clamp(SHORTEST_ENDS.0, most)
+    };
+    let last = secret.len().saturating_sub(1);
+    [telling(&|at| secret[at]), telling(&|at| secret[last - at])]
 }
 
 /// The characters that `bytes` alone decide, when their first bits have gone into an earlier one.
 fn base64(bytes: &[u8], skipped: usize) -> String {
-    let letter = |bit: usize| {
+    let (mut letters, mut bit) = (String::new(), skipped);
+    while bit + 6 <= bytes.len() * 8 {
         let pair = [bytes[bit / 8], bytes.get(bit / 8 + 1).copied().unwrap_or(0)];
-        char::from(ALPHABET[usize::from(u16::from_be_bytes(pair) >> (10 - bit % 8) & 63)])
-    };
-    (skipped..(bytes.len() * 8).saturating_sub(5)).step_by(6).map(letter).collect()
+        letters.push(ALPHABET[usize::from(u16::from_be_bytes(pair) >> (10 - bit % 8) & 63)].into());
+        bit += 6;
+    }
+    letters
 }
 
 /// The password, if `encoded` is `user:password` in base64.

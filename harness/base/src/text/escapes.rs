@@ -16,7 +16,7 @@ pub const NEXT_START: &str = "\\ start ";
 /// Call it just before adding an escape to `text`, or what reads like one but for its backslash.
 pub fn double_last_backslashes(text: &mut String) {
     let count = text.len() - text.trim_end_matches('\\').len();
-    text.extend(std::iter::repeat_n('\\', count));
+    *text += &"\\".repeat(count);
 }
 
 /// Adds `text`, with the backslashes doubled that come before what `is_lookalike`.
@@ -75,7 +75,7 @@ fn escape(text: &str, is_escaped: fn(char) -> bool) -> String {
     for (at, found) in text.match_indices(is_escaped) {
         push_doubled(&mut shown, &text[done..at], &is_lookalike);
         double_last_backslashes(&mut shown);
-        shown.extend(found.escape_default());
+        let _ = write!(shown, "{}", found.escape_default());
         done = at + found.len();
     }
     push_doubled(&mut shown, &text[done..], &is_lookalike);
@@ -116,7 +116,7 @@ pub fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {
         if is_unprintable(c) {
-            shown.extend(c.escape_default());
+            let _ = write!(shown, "{}", c.escape_default());
         } else {
             shown.push(c);
         }
@@ -137,10 +137,10 @@ pub fn whole_lines(bytes: &[u8], is_cut: bool) -> String {
     }
     if is_cut {
         // A part of a line may have a part of a value that varies, or of a secret.
-        text.replace_range(..text.find('\n').unwrap_or(text.len()), START_MISSING);
+        text = START_MISSING.to_owned() + &text[text.find('\n').unwrap_or(text.len())..];
     }
     if !text.is_empty() && !text.ends_with('\n') {
-        text.extend(["\n", NO_NEWLINE, "\n"]);
+        let _ = writeln!(text, "\n{NO_NEWLINE}");
     }
     text
 }

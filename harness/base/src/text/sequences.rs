@@ -110,24 +110,42 @@ pub fn is_colour(piece: &[u8]) -> bool {
 
 /// `text` without the sequences that only colour it.
 pub fn without_colour(text: &str) -> String {
-    text_pieces(text).map(|(piece, _)| piece).filter(|it| !is_colour(it.as_bytes())).collect()
+    let mut shown = String::new();
+    for (piece, _) in text_pieces(text) {
+        if !is_colour(piece.as_bytes()) {
+            shown += piece;
+        }
+    }
+    shown
 }
 
 /// `text` without the sequences that do more than colour it. An escape that begins none is shown.
 pub fn only_colours(text: &str) -> String {
-    let shown = text_pieces(text).map(|(piece, is_sequence)| match piece {
-        "\x1b" => "␛",
-        _ if is_sequence && !is_colour(piece.as_bytes()) => "",
-        _ => piece,
-    });
-    shown.collect()
+    let mut shown = String::new();
+    for (piece, is_sequence) in text_pieces(text) {
+        if piece == "\x1b" {
+            shown += "␛";
+        } else if !is_sequence || is_colour(piece.as_bytes()) {
+            shown += piece;
+        }
+    }
+    shown
 }
 
 /// As [`printable`], but colours stay, and so does the carriage return of a line's ending.
 pub fn printable_in_colour(text: &str) -> String {
-    let shown = |(piece, _): (&str, bool)| match is_colour(piece.as_bytes()) {
-        true => piece.to_owned(),
-        false => piece.split("\r\n").map(printable).collect::<Vec<_>>().join("\r\n"),
-    };
-    text_pieces(text).map(shown).collect()
+    let mut shown = String::new();
+    for (piece, _) in text_pieces(text) {
+        if is_colour(piece.as_bytes()) {
+            shown += piece;
+            continue;
+        }
+        for (index, line) in piece.split("\r\n").enumerate() {
+            if index > 0 {
+                shown += "\r\n";
+            }
+            shown += &printable(line);
+        }
+    }
+    shown
 }

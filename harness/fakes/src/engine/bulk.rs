@@ -102,9 +102,7 @@ fn digest(
 /// Puts a word in the place of each digest, which only the stable form can have.
 pub(crate) fn drop_digests(value: &mut Value) {
     match value {
-        Value::Object(fields) if fields.keys().any(|key| key.starts_with("\0harness")) => {
-            *value = "[omitted]".into()
-        }
+        _ if stable::is_mark(value) => *value = "[omitted]".into(),
         Value::Object(fields) => fields.values_mut().for_each(drop_digests),
         Value::Array(items) => items.iter_mut().for_each(drop_digests),
         _ => {}

@@ -1,7 +1,7 @@
 //! An inotify instance, with a barrier.
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::{fs, io};
 
 use nix::errno::Errno;
@@ -39,13 +39,15 @@ impl Inotify {
         // SAFETY: FIONREAD writes one `int` through the pointer, which is valid for that.
         Errno::result(unsafe { libc::ioctl(fd, libc::FIONREAD, &raw mut size) })?;
         while events.len() * size_of::<libc::inotify_event>() < size as usize {
-            match self.0.read_events() {
+            let read = match self.0.read_events() {
                 Err(Errno::EAGAIN) => break,
-                read => events.extend(read?),
+                read => read?,
+            };
+            for event in read {
+                events.push(Notice { watch: event.wd, mask: event.mask.bits(), name: event.name });
             }
         }
-        let events = events.into_iter();
-        Ok(events.map(|it| Notice { watch: it.wd, mask: it.mask.bits(), name: it.name }).collect())
+        Ok(events)
     }
 
     /// The events for which any of `pids` watches the inode at `path`.
@@ -56,10 +58,16 @@ impl Inotify {
         let watch = self.0.add_watch(path, AddWatchFlags::IN_DELETE_SELF)?;
         let ours = watches(&format!("/proc/self/fdinfo/{}", self.fd().as_raw_fd()));
         self.unwatch(watch);
-        let same = |(inode, _): &(String, u32)| ours.iter().any(|it| it.0 == *inode);
-        let threads = pids.iter().map(|&pid| live_thread(pid));
-        let theirs = threads.flat_map(|thread| look_into(thread, || watches_of(thread))).flatten();
-        Ok(theirs.filter(same).fold(0, |all, (_, events)| all | events))
+        let mut all = 0;
+        for &pid in pids {
+            let thread = live_thread(pid);
+            for (inode, events) in &look_into(thread, || watches_of(thread)).unwrap_or_default() {
+                if ours.iter().any(|(known, _)| known == inode) {
+                    all |= events;
+                }
+            }
+        }
+        Ok(all)
     }
 
     pub fn fd(&self) -> BorrowedFd<'_> {
@@ -68,9 +76,13 @@ impl Inotify {
 }
 
 fn watches_of(thread: Pid) -> io::Result<Vec<(String, u32)>> {
-    let is_instance = |(_, target): &(_, PathBuf)| target.as_os_str() == "anon_inode:inotify";
-    let instances = descriptors(thread)?.into_iter().filter(is_instance);
-    Ok(instances.flat_map(|(fd, _)| watches(&format!("/proc/{thread}/fdinfo/{fd}"))).collect())
+    let mut all = Vec::new();
+    for (fd, target) in &descriptors(thread)? {
+        if target.as_os_str() == "anon_inode:inotify" {
+            all.append(&mut watches(&format!("/proc/{thread}/fdinfo/{fd}")));
+        }
+    }
+    Ok(all)
 }
 
 /// The inode and the mask in each line such as `inotify wd:1 ino:2a sdev:800001 mask:fc6 ..`.

@@ -57,7 +57,7 @@ impl Segment {
         // SAFETY: `IPC_RMID` reads no buffer.
         let remove = || unsafe { libc::shmctl(self.number as i32, libc::IPC_RMID, null_mut()) };
         if Self::all().contains(&(self, false)) && remove() != 0 {
-            as_user(self.owner, remove);
+            as_user(self.owner, &mut || _ = remove());
         }
     }
 }

@@ -19,7 +19,7 @@ use crate::{self as sys, Backend, FileId, HeldSocket, Pid, Proc};
 pub struct Listeners {
     holders: HashMap<u64, HeldSocket>,
     /// One thread in each network namespace, since each has tables of its own.
-    networks: HashMap<PathBuf, Pid>,
+    networks: Vec<(PathBuf, Pid)>,
     /// Those that hide their descriptors: another user's, or a setuid or non-dumpable program.
     hidden: Vec<Pid>,
 }
@@ -39,7 +39,9 @@ impl Listeners {
                     for (fd, target) in fds {
                         let Some(inode) = socket_inode(&target) else { continue };
                         all.holders.insert(inode, HeldSocket { inode, pid, thread, fd });
-                        all.networks.entry(network.clone()).or_insert(thread);
+                        if !all.networks.iter().any(|(known, _)| *known == network) {
+                            all.networks.push((network.clone(), thread));
+                        }
                     }
                 }
                 // A process that is exiting is closed to us too, but has no command line any more.
@@ -60,7 +62,7 @@ impl Listeners {
     /// Whether none of them hides its sockets, or has them in another network than ours.
     pub fn is_complete(&self) -> bool {
         let ours = fs::read_link("/proc/thread-self/ns/net").unwrap_or_default();
-        self.hidden.is_empty() && self.networks.keys().all(|network| *network == ours)
+        self.hidden.is_empty() && self.networks.iter().all(|(network, _)| *network == ours)
     }
 
     /// Whether one of them listens on this TCP port. For one that hides its descriptors, any
@@ -75,19 +77,22 @@ impl Listeners {
     }
 
     fn holds(&self, protocol: Protocol, port: u16, was_taken: bool) -> bool {
-        let is_open = |pid| !bound(pid, protocol, port).is_empty();
-        let mut sockets = self.networks.values().flat_map(|pid| bound(pid, protocol, port));
-        sockets.any(|inode| self.holders.contains_key(&inode))
-            || (!was_taken && self.hidden.iter().take(4).any(is_open))
+        for (_, thread) in &self.networks {
+            if bound(thread, protocol, port).iter().any(|inode| self.holders.contains_key(inode)) {
+                return true;
+            }
+        }
+        let hidden = &self.hidden[..self.hidden.len().min(4)];
+        !was_taken && hidden.iter().any(|thread| !bound(thread, protocol, port).is_empty())
     }
 
     /// Whether any process at all listens on this TCP port.
     pub fn anyone_has_port(port: u16) -> bool {
-        !bound("self", TCP, port).is_empty()
+        !bound(&"self", TCP, port).is_empty()
     }
 
     pub fn anyone_has_udp_port(port: u16) -> bool {
-        !bound("self", UDP, port).is_empty()
+        !bound(&"self", UDP, port).is_empty()
     }
 
     /// Whether one of them listens on the Unix socket that is now at `path`.
@@ -130,9 +135,12 @@ const TCP: Protocol = ("tcp", "0A");
 const UDP: Protocol = ("udp", "07");
 
 /// The inodes of the sockets that wait on `port`, in the network that `process` is in.
-fn bound(process: impl Display, (name, state): Protocol, port: u16) -> Vec<u64> {
-    let read = |version| fs::read(format!("/proc/{process}/net/{name}{version}"));
-    on_port(&["", "6"].map(|version| read(version).unwrap_or_default()).concat(), port, state)
+fn bound(process: &dyn Display, (name, state): Protocol, port: u16) -> Vec<u64> {
+    let read =
+        |version| fs::read(format!("/proc/{process}/net/{name}{version}")).unwrap_or_default();
+    let mut table = read("");
+    table.append(&mut read("6"));
+    on_port(&table, port, state)
 }
 
 /// The inodes of the sockets on `port` that are in the `wanted` state. It goes
@@ -143,12 +151,12 @@ fn on_port(mut table: &[u8], port: u16, wanted: &str) -> Vec<u64> {
         table = &table[found + local.len()..];
         let row = String::from_utf8_lossy(&table[..sys::find(table, b"\n").unwrap_or(table.len())]);
         // After a peer's port, the next field is no address.
-        if let [peer, state, _, _, _, _, _, inode, ..] =
-            row.split_ascii_whitespace().collect::<Vec<_>>()[..]
-            && peer.contains(':')
-            && state == wanted
+        let mut fields = row.split_ascii_whitespace();
+        if fields.next().is_some_and(|peer| peer.contains(':'))
+            && fields.next() == Some(wanted)
+            && let Some(Ok(inode)) = fields.nth(5).map(str::parse)
         {
-            inodes.extend(inode.parse::<u64>());
+            inodes.push(inode);
         }
     }
     inodes

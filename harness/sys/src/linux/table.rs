@@ -231,7 +231,13 @@ pub fn thread_children(pid: Pid, thread: Pid) -> Vec<Pid> {
     // `take` avoids the `stat` and `lseek` with which `File` guesses the size.
     let _ = File::open(format!("/proc/{pid}/task/{thread}/children"))
         .and_then(|file| file.take(u64::MAX).read_to_string(&mut list));
-    list.split_ascii_whitespace().filter_map(|pid| pid.parse().ok()).collect()
+    let mut children = Vec::new();
+    for word in list.split_ascii_whitespace() {
+        if let Ok(child) = word.parse() {
+            children.push(child);
+        }
+    }
+    children
 }
 
 /// The calling thread, as [`thread_children`] takes it.

@@ -20,31 +20,38 @@ pub(super) fn become_user(User { uid, gid }: User) -> bool {
 }
 
 /// Does `work` as `user`, if we are root. In a container, root may lack what a thing's owner may do.
-pub(super) fn as_user<T>(user: User, work: impl FnOnce() -> T) -> Option<T> {
+pub(super) fn as_user(user: User, work: &mut dyn FnMut()) {
     let set = |call, id: u32| {
         // SAFETY: neither call takes a pointer.
         unsafe { libc::syscall(call, UNCHANGED, id, UNCHANGED) == 0 }
     };
-    let (death, group) = (prctl::get_pdeathsig().ok()?, nix::unistd::getegid().as_raw());
+    let (Ok(death), group) = (prctl::get_pdeathsig(), nix::unistd::getegid().as_raw()) else {
+        return;
+    };
     if user.uid == 0 || !nix::unistd::geteuid().is_root() {
-        return None;
+        return;
     }
-    let done =
-        (set(libc::SYS_setresgid, user.gid) && set(libc::SYS_setresuid, user.uid)).then(work);
+    if set(libc::SYS_setresgid, user.gid) && set(libc::SYS_setresuid, user.uid) {
+        work();
+    }
     set(libc::SYS_setresuid, 0);
     set(libc::SYS_setresgid, group);
     // The kernel clears both with any change of user.
     let _ = prctl::set_pdeathsig(death).and(prctl::set_dumpable(true));
-    done
 }
 
 /// Looks into `/proc/<pid>`, and if that is denied, again as that process's user.
 pub(crate) fn look_into<T>(pid: Pid, mut look: impl FnMut() -> io::Result<T>) -> io::Result<T> {
-    look().or_else(|error| {
-        if error.kind() != io::ErrorKind::PermissionDenied {
-            return Err(error);
-        }
-        let folder = std::fs::metadata(format!("/proc/{pid}"))?;
-        as_user(User { uid: folder.uid(), gid: folder.gid() }, look).unwrap_or(Err(error))
-    })
+    let mut seen = look();
+    if let Err(error) = &seen
+        && error.kind() == io::ErrorKind::PermissionDenied
+    {
+        as_user(user_of(pid)?, &mut || seen = look());
+    }
+    seen
+}
+
+fn user_of(pid: Pid) -> io::Result<User> {
+    let folder = std::fs::metadata(format!("/proc/{pid}"))?;
+    Ok(User { uid: folder.uid(), gid: folder.gid() })
 }

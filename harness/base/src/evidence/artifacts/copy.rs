@@ -5,7 +5,7 @@
 //! first. Links are copied as links, mounts are not entered, and only regular files are opened.
 
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashSet};
+use std::collections::BinaryHeap;
 use std::ffi::OsStr;
 use std::fmt::Display;
 use std::fs;
@@ -38,7 +38,7 @@ struct Selection<'a> {
     considered: usize,
     /// The files and links, each with its size.
     files: Vec<(u64, PathBuf)>,
-    folders: HashSet<PathBuf>,
+    folders: Vec<PathBuf>,
     omitted: Vec<String>,
 }
 
@@ -61,9 +61,11 @@ pub(super) fn copy(scratch: &Scratch, to: &Path) -> io::Result<()> {
 
 impl Selection<'_> {
     fn choose(&mut self) {
-        let tops = [(1, "logs"), (1, "work"), (2, "home"), (2, "tmp")].into_iter();
-        let tops = tops.filter(|(_, name)| self.root.join(name).symlink_metadata().is_ok());
-        self.waiting = tops.map(|(cost, name)| Reverse((cost * LOG_BONUS, name.into()))).collect();
+        for &(cost, name) in &[(1, "logs"), (1, "work"), (2, "home"), (2, "tmp")] {
+            if self.root.join(name).symlink_metadata().is_ok() {
+                self.waiting.push(Reverse((cost * LOG_BONUS, name.into())));
+            }
+        }
         while self.files.len() + self.folders.len() < MAX_ENTRIES
             && let Some(Reverse((cost, path))) = self.waiting.pop()
         {
@@ -71,11 +73,13 @@ impl Selection<'_> {
                 self.omit(&path, error);
             }
         }
-        let rest = std::mem::take(&mut self.waiting).into_sorted_vec();
-        let mut folders: Vec<_> = rest.iter().filter_map(|Reverse((_, it))| it.parent()).collect();
+        let mut folders = Vec::new();
+        for Reverse((_, path)) in std::mem::take(&mut self.waiting).as_slice() {
+            folders.push(path.parent().unwrap_or(path).to_owned());
+        }
         sort::ascending(&mut folders);
         for same in folders.chunk_by(|a, b| a == b) {
-            self.omit(same[0], format!("{} more, past the limit on entries", same.len()));
+            self.omit(&same[0], format!("{} more, past the limit on entries", same.len()));
         }
     }
 
@@ -93,24 +97,35 @@ impl Selection<'_> {
         } else if path.components().count() > MAX_DEPTH || self.considered >= MAX_CONSIDERED {
             return Err(io::Error::other("past the limit on depth or entries"));
         }
-        let (folders, mut files): (Vec<_>, Vec<_>) = (fs::read_dir(from)?.flatten())
-            .take(MAX_LISTED)
-            .partition(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+        let (mut folders, mut files) = (Vec::new(), Vec::new());
+        for entry in fs::read_dir(from)? {
+            let Ok(entry) = entry else { continue };
+            if folders.len() + files.len() == MAX_LISTED {
+                break;
+            } else if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                folders.push(path.join(entry.file_name()));
+            } else {
+                let modified = entry.metadata().and_then(|file| file.modified()).ok();
+                files.push((modified, path.join(entry.file_name())));
+            }
+        }
         self.considered += folders.len() + files.len();
         if path.components().count() > 1 || path == "work" || folders.len() + files.len() > 0 {
-            self.folders.insert(path.into());
+            self.folders.push(path.into());
         }
-        sort::by_key(&mut files, &|file| {
-            Reverse(file.metadata().and_then(|it| it.modified()).ok())
-        });
-        let share = folders.len() as u64 + 1;
-        let ranked = (1..).zip(files).chain(folders.into_iter().map(|folder| (share, folder)));
-        for (rank, entry) in ranked {
-            let bonus = if is_log(&entry.file_name()) { LOG_BONUS } else { 1 };
-            let cost = (cost.saturating_mul(rank) / bonus).max(1);
-            self.waiting.push(Reverse((cost, path.join(entry.file_name()))));
+        sort::by(&mut files, &|a, b| b.0.cmp(&a.0));
+        for (index, (_, file)) in files.iter().enumerate() {
+            self.offer(file, cost.saturating_mul(index as u64 + 1));
+        }
+        for folder in &folders {
+            self.offer(folder, cost.saturating_mul(folders.len() as u64 + 1));
         }
         Ok(())
+    }
+
+    fn offer(&mut self, path: &Path, cost: u64) {
+        let bonus = if path.file_name().is_some_and(is_log) { LOG_BONUS } else { 1 };
+        self.waiting.push(Reverse(((cost / bonus).max(1), path.into())));
     }
 
     /// The smallest files go first, and the rest share what is left equally.

@@ -74,7 +74,7 @@ impl Artifacts {
     /// Writes the evidence and a copy of the test's files, and returns the folder.
     pub fn write(&self, document: &Value, scratch: &Scratch) -> io::Result<&Path> {
         let folder = self.claim()?;
-        files::write_private(&folder.join(EVIDENCE), &serde_json::to_vec_pretty(document)?)?;
+        files::write_private(&folder.join(EVIDENCE), format!("{document:#}").as_bytes())?;
         copy::copy(scratch, folder)?;
         Ok(folder)
     }

@@ -1,12 +1,13 @@
 //! The logs on the page: their ends, with the time of each line.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::base::{Secrets, files, sort, text};
+use crate::evidence::object;
 
 const MAX_TOTAL: u64 = 16 << 20;
 
@@ -25,29 +26,49 @@ pub struct LogTimes {
 }
 
 /// The smallest logs are whole, and the rest share what is left equally.
-pub(super) fn read(folder: &Path, known: &[LogTimes], secrets: &Secrets) -> Vec<Value> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let sized = entries.filter_map(|entry| {
-        let size = entry.metadata().ok().filter(|it| it.is_file())?.len();
-        Some((size, entry.file_name().into_string().ok()?))
-    });
-    let (mut all, mut left, mut logs) = (Vec::from_iter(sized), MAX_TOTAL, Vec::new());
-    sort::ascending(&mut all);
-    for (index, (size, file)) in all.iter().enumerate() {
+pub(super) fn read(folder: &Path, known: &[LogTimes], secrets: &Secrets) -> Value {
+    let (all, mut left, mut logs) = (files_by_size(folder), MAX_TOTAL, Vec::new());
+    for (index, (size, name)) in all.iter().enumerate() {
         let kept = (left / (all.len() - index) as u64).min(*size);
         left -= kept;
+        let Some(file) = name.to_str() else { continue };
         let Ok(bytes) = files::read_part(&folder.join(file), size - kept, kept) else { continue };
         let shown = text::only_colours(&String::from_utf8_lossy(&bytes));
-        let times = known.iter().find(|it| it.file == *file);
-        logs.push(json!({
-            "file": file,
-            "source": times.map(|it| secrets.hide(&it.source)),
-            "instance": times.map(|it| it.instance),
-            "isIncidental": times.is_some_and(|it| it.is_incidental),
-            "reads": times.map(|it| &it.reads),
-            "isCut": kept < *size,
-            "text": secrets.hide(&shown),
-        }));
+        let mut log = object(&mut [
+            ("file", file.into()),
+            ("source", Value::Null),
+            ("instance", Value::Null),
+            ("isIncidental", false.into()),
+            ("reads", Value::Null),
+            ("isCut", (kept < *size).into()),
+            ("text", secrets.hide(&shown).into()),
+        ]);
+        if let Some(times) = known.iter().find(|times| times.file == file) {
+            let mut reads = Vec::new();
+            for &(lines, at) in &times.reads {
+                reads.push(Value::Array(vec![lines.into(), at.into()]));
+            }
+            log["source"] = secrets.hide(&times.source).into();
+            log["instance"] = times.instance.into();
+            log["isIncidental"] = times.is_incidental.into();
+            log["reads"] = Value::Array(reads);
+        }
+        logs.push(log);
     }
-    logs
+    Value::Array(logs)
+}
+
+fn files_by_size(folder: &Path) -> Vec<(u64, PathBuf)> {
+    let mut all = Vec::new();
+    let Ok(entries) = fs::read_dir(folder) else { return all };
+    for entry in entries {
+        if let Ok(entry) = entry
+            && let Ok(metadata) = entry.metadata()
+            && metadata.is_file()
+        {
+            all.push((metadata.len(), entry.file_name().into()));
+        }
+    }
+    sort::ascending(&mut all);
+    all
 }

@@ -12,7 +12,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Event, EventKind, Timeline, seconds};
+use super::{Event, EventKind, Timeline, object, seconds};
 use crate::base::{Error, Secrets, files, secret, text};
 use crate::sys;
 
@@ -67,52 +67,73 @@ impl Page<'_> {
     /// `folder` must have the logs by now.
     pub fn write(&self, folder: &Path) -> io::Result<()> {
         let secrets = secret::known();
-        let screen = |LastScreen { name, columns, text }: &LastScreen| {
-            json!({
-                "name": secrets.hide(name), "columns": columns, "text": secrets.hide(text),
-            })
-        };
-        let data = json!({
-            "test": self.test,
-            "ended": seconds(self.began, sys::now()),
-            "findings": self.findings(&secrets),
-            "events": Vec::from_iter(self.timeline.events.iter().map(|it| self.event(it, &secrets))),
-            "dropped": self.timeline.dropped,
-            "logs": logs::read(&folder.join("logs"), &self.exhibits.logs, &secrets),
-            "screens": Vec::from_iter(self.exhibits.screens.iter().map(screen)),
-            "lastLines": secrets.hide(&self.last_lines),
-            "verdict": self.evidence["verdict"],
-            "cleanup": self.evidence["cleanup"],
-            "panics": self.evidence["panics"],
-            "fixtures": self.evidence["fixtures"],
-            "records": self.evidence["records"],
-        });
         let causes = Vec::from_iter(self.causes.iter().map(ToString::to_string));
         let (title, causes) = (text::html(self.test), text::html(&causes.join("\nthen ")));
-        let mut parts = [&title, STYLE, &causes, SCRIPT].into_iter();
-        let page =
-            TEMPLATE.split("{{}}").flat_map(|piece| [piece, parts.next().unwrap_or_default()]);
-        let page = String::from_iter(page) + &element("data", &data);
+        let (mut page, parts) = (String::new(), [&title, STYLE, &causes, SCRIPT]);
+        for (index, piece) in TEMPLATE.split("{{}}").enumerate() {
+            page += piece;
+            page += parts.get(index).unwrap_or(&"");
+        }
+        page += &element("data", &self.data(folder, &secrets));
         files::write_private(&folder.join(FILE), page.as_bytes())
     }
 
+    fn data(&self, folder: &Path, secrets: &Secrets) -> Value {
+        let (mut events, mut screens) = (Vec::new(), Vec::new());
+        for event in &self.timeline.events {
+            events.push(self.event(event, secrets));
+        }
+        for LastScreen { name, columns, text } in &self.exhibits.screens {
+            screens.push(object(&mut [
+                ("name", secrets.hide(name).into()),
+                ("columns", (*columns).into()),
+                ("text", secrets.hide(text).into()),
+            ]));
+        }
+        let mut data = object(&mut [
+            ("test", self.test.into()),
+            ("ended", seconds(self.began, sys::now()).into()),
+            ("findings", self.findings(secrets)),
+            ("events", Value::Array(events)),
+            ("dropped", self.timeline.dropped.into()),
+            ("logs", logs::read(&folder.join("logs"), &self.exhibits.logs, secrets)),
+            ("screens", Value::Array(screens)),
+            ("lastLines", secrets.hide(&self.last_lines).into()),
+        ]);
+        for key in &["verdict", "cleanup", "panics", "fixtures", "records"] {
+            data[*key] = self.evidence[*key].clone();
+        }
+        data
+    }
+
     /// The causes, and then the findings that are none.
-    fn findings(&self, secrets: &Secrets) -> Vec<Value> {
-        let coded = &self.exhibits.findings;
-        let others = coded.iter().map(|(_, finding)| finding);
-        let others = others.filter(|it| !self.causes.iter().any(|cause| cause.is_same(it)));
-        let entry = |(index, finding): (usize, &Error)| {
-            let notes = finding.notes().iter().map(|(label, fact)| (label, secrets.hide(fact)));
-            json!({
-                "at": seconds(self.began, finding.time()),
-                "isCause": index < self.causes.len(),
-                "code": coded.iter().find(|(_, it)| it.is_same(finding)).map(|(code, _)| code),
-                "place": finding.blamed().map(|(file, line)| format!("{file}:{line}")),
-                "message": secrets.hide(finding.message().trim_end()),
-                "notes": Vec::from_iter(notes),
-            })
-        };
-        self.causes.iter().copied().chain(others).enumerate().map(entry).collect()
+    fn findings(&self, secrets: &Secrets) -> Value {
+        let mut entries = Vec::new();
+        for cause in &self.causes {
+            entries.push(self.finding(cause, true, secrets));
+        }
+        for (_, finding) in &self.exhibits.findings {
+            if !self.causes.iter().any(|cause| cause.is_same(finding)) {
+                entries.push(self.finding(finding, false, secrets));
+            }
+        }
+        Value::Array(entries)
+    }
+
+    fn finding(&self, finding: &Error, is_cause: bool, secrets: &Secrets) -> Value {
+        let mut notes = Vec::new();
+        for (label, fact) in finding.notes() {
+            notes.push(Value::Array(vec![label.as_str().into(), secrets.hide(fact).into()]));
+        }
+        let coded = self.exhibits.findings.iter().find(|(_, other)| other.is_same(finding));
+        object(&mut [
+            ("at", seconds(self.began, finding.time()).into()),
+            ("isCause", is_cause.into()),
+            ("code", coded.map(|(code, _)| code.clone()).into()),
+            ("place", finding.blamed().map(|(file, line)| format!("{file}:{line}")).into()),
+            ("message", secrets.hide(finding.message().trim_end()).into()),
+            ("notes", Value::Array(notes)),
+        ])
     }
 
     fn event(&self, event: &Event, secrets: &Secrets) -> Value {
@@ -120,14 +141,13 @@ impl Page<'_> {
             EventKind::Start(command) => format!("{}: {command}", event.text),
             _ => event.text.clone(),
         };
-        let (source, text) = (secrets.hide(&event.source), secrets.hide(&text));
-        json!([
-            seconds(self.began, event.logged),
-            source,
-            event.instance,
-            event.start,
-            event.topic,
-            text
+        Value::Array(vec![
+            seconds(self.began, event.logged).into(),
+            secrets.hide(&event.source).into(),
+            event.instance.into(),
+            event.start.into(),
+            json!(event.topic),
+            secrets.hide(&text).into(),
         ])
     }
 }
