@@ -134,25 +134,10 @@ pub(super) fn unix_socket(message: &[u8]) -> Option<UnixSocket> {
 
 #[cfg(test)]
 mod tests {
-    use std::net::{TcpListener, TcpStream, UdpSocket};
+    use std::net::{TcpListener, TcpStream};
     use std::os::fd::AsFd;
 
-    use super::{listed_udp, tcp_socket};
-
-    #[test]
-    fn the_list_of_udp_sockets_has_both_ends() {
-        let [server, client] = [(); 2].map(|()| UdpSocket::bind("127.0.0.1:0").unwrap());
-        client.connect(server.local_addr().unwrap()).unwrap();
-
-        let all = listed_udp().unwrap();
-
-        for socket in [server, client] {
-            let inode = nix::sys::stat::fstat(&socket).unwrap().st_ino;
-            let found = all.iter().find(|found| found.inode == Some(inode)).unwrap();
-            assert_eq!(found.local, socket.local_addr().unwrap());
-            assert_eq!(found.remote, socket.peer_addr().ok());
-        }
-    }
+    use super::tcp_socket;
 
     #[test]
     fn it_finds_a_listener_and_a_caller_and_mistakes_neither_for_the_other() {

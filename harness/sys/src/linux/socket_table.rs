@@ -60,3 +60,25 @@ fn listed_udp() -> io::Result<Vec<InetSocket>> {
     };
     Ok(rows.into_iter().map(socket).collect())
 }
+
+#[cfg(test)]
+mod tests {
+    use std::net::UdpSocket;
+
+    use super::listed_udp;
+
+    #[test]
+    fn the_list_of_udp_sockets_has_both_ends() {
+        let [server, client] = [(); 2].map(|()| UdpSocket::bind("127.0.0.1:0").unwrap());
+        client.connect(server.local_addr().unwrap()).unwrap();
+
+        let all = listed_udp().unwrap();
+
+        for socket in [server, client] {
+            let inode = nix::sys::stat::fstat(&socket).unwrap().st_ino;
+            let found = all.iter().find(|found| found.inode == Some(inode)).unwrap();
+            assert_eq!(found.local, socket.local_addr().unwrap());
+            assert_eq!(found.remote, socket.peer_addr().ok());
+        }
+    }
+}
