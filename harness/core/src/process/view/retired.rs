@@ -23,7 +23,7 @@ const PROOF_LIMIT: Duration = Duration::from_secs(5);
 #[derive(Clone, Debug, Default)]
 pub struct Remains {
     /// The view has a warden above all that it should cover.
-    pub(crate) root_captured: bool,
+    pub root_captured: bool,
     /// The members that are alive.
     pub alive: Vec<String>,
     /// Each way in which a member may have slipped out of sight.
