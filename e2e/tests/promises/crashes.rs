@@ -252,6 +252,52 @@ mod exact {
         Ok(())
     }
 
+    /// Its arguments come to more than the trace holds.
+    async fn fill_the_trace(s: &Scenario) -> Result {
+        let script =
+            "n=0; while [ $n -lt 36 ]; do sh -c : $0 $0 $0 $0 $0 $0 $0 $0; n=$((n + 1)); done";
+        sh(s, script).arg("x".repeat(120_000)).run().await?;
+        assert!(s.processes().journal().await.is_err(), "the trace is not full");
+        Ok(())
+    }
+
+    #[harness::e2e(trace)]
+    #[ignore = "fails on purpose; another test runs it"]
+    async fn has_a_supervisor_and_a_full_trace(s: Scenario) -> Result {
+        let early = up(sh(&s, "sh -c 'echo up; read x && kill -SEGV $$' worker; exit 0")).await?;
+        fill_the_trace(&s).await?;
+        match case().as_str() {
+            "born before" => early.write_stdin("crash\n").await?,
+            _ => {
+                sh(&s, SUPERVISOR).run().await?;
+                early.close_stdin();
+            }
+        }
+        Ok(early.wait().await.map(drop)?)
+    }
+
+    #[harness::e2e]
+    #[case::born_before("born before", "worker` (pid ")]
+    #[case::born_after("born after", "whose it was is not known: the trace is full")]
+    async fn a_crash_after_the_trace_is_full_fails_the_test(
+        s: Scenario,
+        #[case] birth: &str,
+        #[case] says: &str,
+    ) -> Result {
+        let test = inner(&s, "crashes::exact::has_a_supervisor_and_a_full_trace", birth);
+        let report = report(&fails(test).await?);
+        assert_says(&report, "was killed by SIGSEGV");
+        assert_says(&report, says);
+        Ok(())
+    }
+
+    #[harness::e2e(trace)]
+    async fn a_meant_crash_of_a_program_passes_after_the_trace_is_full(s: Scenario) -> Result {
+        fill_the_trace(&s).await?;
+        sh(&s, "ulimit -c 0; kill -SEGV $$").may_crash().output().await?;
+        Ok(())
+    }
+
     #[harness::e2e(trace)]
     async fn under_trace_a_meant_crash_passes(s: Scenario) -> Result {
         sh(&s, SUPERVISOR).may_crash().run().await?;

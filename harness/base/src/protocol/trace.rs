@@ -13,6 +13,19 @@ use crate::sys::{self, Id, OsText, Traced};
 const MAX_EVENTS: usize = 200_000;
 const MAX_BYTES: usize = 32 << 20;
 const PAGE: usize = 16 << 10;
+/// How many crashes are noted once the journal is full.
+pub const MAX_LATE_CRASHES: usize = 500;
+
+/// The signals of which a process dies when it crashes.
+pub const CRASH_SIGNALS: [i32; 7] = [
+    libc::SIGSEGV,
+    libc::SIGBUS,
+    libc::SIGILL,
+    libc::SIGFPE,
+    libc::SIGABRT,
+    libc::SIGSYS,
+    libc::SIGTRAP,
+];
 
 /// When, on the clock of [`sys::now`], who and what.
 pub(crate) type TraceEvent = (u64, Id, Traced);
@@ -23,6 +36,8 @@ pub struct Trace {
     pub events: Vec<TraceEvent>,
     /// Events that came after the journal was full.
     pub dropped: u64,
+    /// The first crashes among those, each with its wait status.
+    pub late_crashes: Vec<(Id, i32)>,
 }
 
 /// The whole journal, as the warden has it.
@@ -42,6 +57,7 @@ pub struct Page {
     /// How many events the whole journal has.
     total: usize,
     dropped: u64,
+    late_crashes: Vec<(Id, i32)>,
 }
 
 /// How far a reader has got.
@@ -58,8 +74,15 @@ impl TraceJournal {
         }
         if self.trace.events.len() < MAX_EVENTS && self.bytes <= MAX_BYTES {
             self.trace.events.push((sys::now(), id, event));
-        } else {
-            self.trace.dropped += 1;
+            return;
+        }
+        self.trace.dropped += 1;
+        if let Traced::Exit { status } = event
+            && libc::WIFSIGNALED(status)
+            && CRASH_SIGNALS.contains(&libc::WTERMSIG(status))
+            && self.trace.late_crashes.len() < MAX_LATE_CRASHES
+        {
+            self.trace.late_crashes.push((id, status));
         }
     }
 
@@ -74,7 +97,12 @@ impl TraceJournal {
         }
         let rest = self.lines.get(from..).unwrap_or_default();
         let text = rest[..rest.floor_char_boundary(PAGE)].into();
-        Page { text, total: self.trace.events.len(), dropped: self.trace.dropped }
+        Page {
+            text,
+            total: self.trace.events.len(),
+            dropped: self.trace.dropped,
+            late_crashes: self.trace.late_crashes.clone(),
+        }
     }
 }
 
@@ -90,6 +118,7 @@ impl Trace {
             let page = page_at(at.bytes + partial.len()).await?;
             end.get_or_insert(page.total);
             trace.dropped = page.dropped;
+            trace.late_crashes = page.late_crashes;
             for piece in page.text.split_inclusive('\n') {
                 partial += piece;
                 if piece.ends_with('\n') {

@@ -36,7 +36,7 @@ use crate::scenario::{Probing, Scenario};
 use crate::sys::User;
 use history::CommandEntry;
 use start::input::Input;
-use start::launch::Launch;
+use start::launch::{Launch, StartKind};
 
 pub use endings::unread::judge_unread;
 pub use endings::verdict::{Ending, Endings, MAY_CRASH, how_it_ended};
@@ -423,7 +423,7 @@ impl Command {
             if command.is_listed() {
                 command.scenario.note_action();
             }
-            let launch = Launch::start(&command, input, &entry, 0, caller).await?;
+            let launch = Launch::start(&command, input, &entry, StartKind::Run, caller).await?;
             let guard = launch.sweep_on_drop();
             let _waiting = command.scenario.waiting(&format!("{} to exit", launch.label()), caller);
             let limit = scaled(command.timeout.unwrap_or(Duration::MAX));

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::start::input::Input;
-use super::start::launch::Hold;
+use super::start::launch::{Hold, StartKind};
 use super::{Command, CommandEntry, Launch, Output, ready};
 use crate::base::{
     At, Caller, Error, ErrorKind, Read, Result, Signal, caller, debug, lock, runtime, scaled,
@@ -80,7 +80,7 @@ impl Command {
         let (command, input, entry) = CommandEntry::open(self);
         runtime::boxed(async move {
             let _overlap = entry.overlap();
-            let current = Start::begin(&command, &input, &entry, 1, caller).await?;
+            let current = Start::begin(&command, &input, &entry, StartKind::First, caller).await?;
             let latest = Mutex::new((current, input));
             Ok(Process(Arc::new(Starts { latest, turn: Default::default() })))
         })
@@ -92,11 +92,11 @@ impl Start {
         command: &Arc<Command>,
         input: &Input,
         entry: &CommandEntry,
-        number: usize,
+        kind: StartKind,
         caller: Caller,
     ) -> Result<Arc<Self>, Error> {
         let baseline = ready::Baseline::take(command).await;
-        let launch = Launch::start(command, input.clone(), entry, number, caller).await?;
+        let launch = Launch::start(command, input.clone(), entry, kind, caller).await?;
         entry.step("start".into());
         if !command.ready.is_empty() {
             let guard = launch.sweep_on_drop();
@@ -196,13 +196,13 @@ impl Process {
     pub fn truncated(&self) -> bool {
         let launch = self.launch();
         launch.reading.note(Read::Truncated);
-        launch.state().streams.iter().any(|stream| stream.tail.is_truncated())
+        launch.state().output.streams.iter().any(|stream| stream.tail.is_truncated())
     }
 
     fn bytes(&self, stream: usize, caller: Caller) -> Vec<u8> {
         let launch = self.launch();
         let (bytes, is_cut) = {
-            let tail = &launch.state().streams[stream].tail;
+            let tail = &launch.state().output.streams[stream].tail;
             (tail.bytes().to_vec(), tail.is_truncated())
         };
         if is_cut && !launch.reading.has(Read::CutText) {
@@ -343,7 +343,7 @@ impl Process {
             }
         };
         let _overlap = (!Arc::ptr_eq(&command, &old.command)).then(|| entry.overlap());
-        let next = Start::begin(&command, &input, &entry, old.number + 1, caller).await?;
+        let next = Start::begin(&command, &input, &entry, old.kind.next(), caller).await?;
         *lock(&self.0.latest) = (next, input);
         Ok(output)
     }
@@ -385,7 +385,7 @@ impl Process {
     /// What outlived the program when it was stopped.
     #[doc(hidden)]
     pub fn abandoned(&self) -> Vec<ProcessLabel> {
-        self.launch().state().abandoned.clone()
+        self.launch().state().exits.abandoned.clone()
     }
 
     pub(crate) fn scenario(&self) -> Scenario {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Commands, ready};
+use super::{Commands, StartKind, ready};
 use crate::base::{Signal, place, runtime, scaled};
 use crate::evidence::EventKind;
 use crate::protocol::GRACE;
@@ -14,7 +14,7 @@ use crate::sys::Pid;
 pub async fn catch_up(scenario: &Scenario) {
     let live = Commands::of(scenario).live();
     for launch in live {
-        if launch.number == 0 {
+        if launch.kind == StartKind::Run {
             continue;
         }
         ready::until_tree_rests(&launch).await;
@@ -42,7 +42,7 @@ pub(crate) async fn stop_all(scenario: &Scenario) -> usize {
     let (mut live, mut ended) = (Commands::of(scenario).live(), 0);
     while let Some(launch) = live.pop() {
         // A fixture ends its own tool, in `quiesce`.
-        if launch.number == 0 || launch.command.is_tool {
+        if launch.kind == StartKind::Run || launch.command.is_tool {
             continue;
         }
         let signal = launch.command.signal_to_stop();
@@ -53,7 +53,7 @@ pub(crate) async fn stop_all(scenario: &Scenario) -> usize {
         if launch.command.terminal.is_some() {
             launch.read_now();
             let mut state = launch.state();
-            state.tty.iter_mut().for_each(|tty| tty.freeze());
+            state.output.tty.iter_mut().for_each(|tty| tty.freeze());
             // It was no daemon's launcher, so what it has left is a leak.
             if state.started.is_some_and(|started| !started.program.is_alive()) {
                 continue;

@@ -43,6 +43,8 @@ pub(super) struct ProcessJournal {
     pub(super) records: Vec<Record>,
     /// The tracer's journal overflowed, so nothing since is exact.
     pub(super) trace_overflowed: bool,
+    /// The crashes since then, each with its wait status. Their processes may have no record.
+    pub(super) late_crashes: Vec<(Id, i32)>,
     index: HashMap<Id, usize>,
     latest: HashMap<Pid, Id>,
     trees: VecMap<Id, Tree>,
@@ -99,6 +101,7 @@ pub(super) async fn refresh(scenario: &Scenario, root: Root) -> Result<(), Error
         let trace = scenario.trace_since(&mut read).await?;
         let mut journal = journal(scenario);
         journal.trace_overflowed = trace.dropped > 0;
+        journal.late_crashes = trace.late_crashes;
         trace.events.into_iter().for_each(|(_, id, event)| journal.add_traced(id, event));
     }
     // A starter learns that `exec` has succeeded a moment before the new arguments are in place.

@@ -6,7 +6,7 @@
 use crate::process::command::{Launch, ready};
 use crate::scenario::rest::after_brief_work;
 
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Conduct {
     /// The program itself was alive once the start was ready.
     was_ready: bool,
@@ -28,12 +28,14 @@ impl Launch {
         let program = self.state().started.map(|started| started.program);
         after_brief_work(|| Vec::from_iter(program.and_then(|program| program.row()))).await;
         let lives = self.program_lives();
-        self.state().conduct.was_ready = lives;
+        self.state().exits.conduct.was_ready = lives;
     }
 
     /// With no condition to wait for, a start counts as ready at its first input. A launcher may go first.
     pub(crate) async fn note_input(&self) {
-        if self.command.ready.is_empty() && !self.state().conduct.was_ready && self.program_lives()
+        if self.command.ready.is_empty()
+            && !self.state().exits.conduct.was_ready
+            && self.program_lives()
         {
             self.settle_as_ready().await;
         }
@@ -43,18 +45,18 @@ impl Launch {
     /// Call it before the test gives the program input, or this signal.
     pub(crate) fn note_addressed(&self, signal: Option<i32>) {
         let is_news = {
-            let conduct = &mut self.state().conduct;
+            let conduct = &mut self.state().exits.conduct;
             conduct.was_killed |= signal == Some(libc::SIGKILL);
             !conduct.was_addressed && signal.map_or(conduct.was_ready, |signal| signal != 0)
         };
         if is_news && self.program_lives() {
-            self.state().conduct.was_addressed = true;
+            self.state().exits.conduct.was_addressed = true;
         }
     }
 
     /// Whether the processes that outlive the program's own exit stand in for it.
     pub(crate) fn may_have_daemon(&self) -> bool {
-        let Conduct { was_ready, was_addressed, was_killed } = self.state().conduct;
+        let Conduct { was_ready, was_addressed, was_killed } = self.state().exits.conduct;
         if was_killed || self.command.is_tool {
             true
         } else if self.command.terminal.is_some() {

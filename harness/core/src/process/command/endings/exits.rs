@@ -4,22 +4,30 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
+use super::daemon::Conduct;
 use super::verdict::{Ending, Nature, how_it_ended};
 use crate::base::{Error, ErrorKind, text};
-use crate::process::command::{Endings, Launch};
-use crate::protocol::{Emptied, Exit};
+use crate::process::command::{Endings, Launch, StartKind};
+use crate::protocol::{Emptied, Exit, ProcessLabel};
+use crate::sys::Pid;
 
-/// The program's exit, those of orphans that failed, and that of the last orphan.
-#[derive(Default)]
+/// All that is known of how one start ends.
+#[derive(Clone, Default)]
 pub(crate) struct Exits {
+    /// The program's exit, those of orphans that failed, and that of the last orphan.
     all: Vec<Known>,
+    /// The program's, once it has been judged and may be shown to the test.
+    pub(crate) of_program: Option<Exit>,
+    /// The orphans that the warden had by then, each with a time when it had them.
+    pub(crate) orphans: Vec<(Pid, u64)>,
+    pub(crate) conduct: Conduct,
     /// The signals that the test has sent.
     sent: Vec<i32>,
     pub(crate) input_closed: bool,
     /// The harness is ending the tree after an error, which has told the test enough.
     pub(crate) given_up: bool,
-    /// Processes have outlived the program when it was stopped.
-    pub(crate) abandoned: bool,
+    /// The processes that outlived the program when it was stopped.
+    pub(crate) abandoned: Vec<ProcessLabel>,
     /// When it was stopped, the program was known to be no daemon's launcher.
     pub(crate) has_no_daemon: bool,
 }
@@ -55,6 +63,19 @@ impl Exits {
         !self.has_no_daemon || self.program().is_some_and(|it| it.exit.stopped_with.is_some())
     }
 
+    /// False once the program has been stopped itself, or is known to be no daemon's launcher.
+    fn may_have_daemon(&self) -> bool {
+        !self.has_no_daemon && self.program().is_none_or(|known| known.exit.stopped_with.is_none())
+    }
+
+    /// Whether the exit of the last orphan, which left the tree `emptied`, is the tree's ending.
+    fn is_ended_by(&self, orphan: Exit, emptied: Emptied) -> bool {
+        // Helpers that go by themselves after the program, as by SIGPIPE, have had no stop signal.
+        let orphans_count = self.may_have_daemon() || !self.abandoned.is_empty() || emptied.killed;
+        let has_failed = self.program().is_some_and(|program| program.exit.status != 0);
+        orphans_count && (!has_failed || orphan.stopped_with.is_some())
+    }
+
     fn crash(&self) -> Option<&Known> {
         self.all.iter().filter(|known| known.nature.is_crash).min_by_key(|known| known.exit.at)
     }
@@ -73,8 +94,9 @@ impl Exits {
     /// The exit that says most of how the tree ended.
     fn of_tree(&self) -> Option<&Known> {
         let failed = self.program().filter(|program| program.exit.status != 0);
-        let is_odd =
-            |it: &&Known| it.nature.is_unasked || (it.nature.is_unclean && !self.abandoned);
+        let is_odd = |it: &&Known| {
+            it.nature.is_unasked || (it.nature.is_unclean && self.abandoned.is_empty())
+        };
         self.crash().or(failed).or(self.all.iter().find(is_odd))
     }
 }
@@ -82,66 +104,68 @@ impl Exits {
 impl Launch {
     /// Whether the test is shown the ending of the whole tree, and not only that of the program.
     pub(crate) fn shows_tree(&self) -> bool {
-        self.number > 0 && !self.command.is_tool && self.command.terminal.is_none()
+        self.kind.is_process() && !self.command.is_tool && self.command.terminal.is_none()
     }
 
     /// Hands the exits so far to the scenario. More output, or the tree's end, can change what one is.
     pub(crate) fn review_exits(&self, emptied: Option<Emptied>) {
-        let (all, sent, input_closed, given_up) = {
-            let exits = &mut self.state().exits;
-            emptied.and_then(|it| it.daemon).into_iter().for_each(|exit| exits.add(exit, false));
-            (exits.all.clone(), exits.sent.clone(), exits.input_closed, exits.given_up)
-        };
-        let (has_no_daemon, abandoned) = {
-            let exits = &self.state().exits;
-            let is_stopped = exits.program().is_some_and(|it| it.exit.stopped_with.is_some());
-            (exits.has_no_daemon || is_stopped, exits.abandoned)
-        };
-        // Helpers that go by themselves after the program, as by SIGPIPE, have had no stop signal.
-        let orphans_count = !has_no_daemon || abandoned || emptied.is_some_and(|it| it.killed);
-        let command = &self.command;
-        let has_failed = all.iter().any(|known| known.is_program && known.exit.status != 0);
-        for (index, Known { mut exit, is_program, taken, .. }) in all.into_iter().enumerate() {
-            let last =
-                emptied.filter(|it| it.daemon.map_or(is_program, |daemon| daemon.pid == exit.pid));
-            // A daemon's launcher succeeds and goes. A fixture judges its own tool.
-            let may_be_launcher = exit.status == 0 && command.terminal.is_none() && !has_no_daemon;
-            if is_program && (command.is_tool || (may_be_launcher && last.is_none())) {
-                continue;
-            } else if is_program && may_be_launcher {
-                exit.stopped_with = exit.stopped_with.or(last.and_then(|it| it.stopped_with));
-            }
-            let ends_tree = is_program
-                || (orphans_count
-                    && last.is_some()
-                    && (!has_failed || exit.stopped_with.is_some()));
-            let is_ending =
-                (ends_tree && self.shows_tree()) || (is_program && command.terminal.is_some());
-            let shows_crash = self.state().shows_crash(exit.status);
-            let ending = Ending {
-                serial: self.serial,
-                exit,
-                shows_crash,
-                sent: &sent,
-                stop_signal: command.signal_to_stop().number(),
-                input_closed,
-                killed: last.is_some_and(|it| it.killed),
-                may_crash: command.may_crash,
-                is_server: command.is_server(),
-                only_crash: !is_ending || given_up,
-                is_awaited: is_program && self.number == 0,
-                taken: &taken,
-            };
-            let mut describe = |context: &str| {
-                // Briefly, since several programs may have to share the screen.
-                self.explain_in(3, self.describe(exit, is_program, context)).at(self.caller)
-            };
-            let nature = Endings::of(&command.scenario).note(&ending, &mut describe);
+        if let Some(daemon) = emptied.and_then(|emptied| emptied.daemon) {
+            self.state().exits.add(daemon, false);
+        }
+        let exits = self.state().exits.clone();
+        for (index, known) in exits.all.iter().enumerate() {
+            let Some(nature) = self.review_exit(&exits, known, emptied) else { continue };
             self.state().exits.all[index].nature = nature;
             if nature.is_unasked || (nature.is_crash && nature.fails) {
                 self.save_logs();
             }
         }
+    }
+
+    /// What one of the `exits` is, unless that is not for this start to say, or not yet.
+    fn review_exit(
+        &self,
+        exits: &Exits,
+        known: &Known,
+        emptied: Option<Emptied>,
+    ) -> Option<Nature> {
+        let (command, is_program, mut exit) = (&self.command, known.is_program, known.exit);
+        // The tree's end, if this exit was its last.
+        let last =
+            emptied.filter(|it| it.daemon.map_or(is_program, |daemon| daemon.pid == exit.pid));
+        let has_terminal = command.terminal.is_some();
+        // A fixture judges its own tool.
+        if is_program && command.is_tool {
+            return None;
+        }
+        // A daemon's launcher succeeds and goes, so such an exit counts only if nothing outlives it.
+        if is_program && exit.status == 0 && !has_terminal && exits.may_have_daemon() {
+            exit.stopped_with = exit.stopped_with.or(last?.stopped_with);
+        }
+        let is_ending = match is_program {
+            true => self.shows_tree() || has_terminal,
+            false => self.shows_tree() && last.is_some_and(|last| exits.is_ended_by(exit, last)),
+        };
+        let shows_crash = self.state().output.shows_crash(exit.status);
+        let ending = Ending {
+            serial: self.serial,
+            exit,
+            shows_crash,
+            sent: &exits.sent,
+            stop_signal: command.signal_to_stop().number(),
+            input_closed: exits.input_closed,
+            killed: last.is_some_and(|last| last.killed),
+            may_crash: command.may_crash,
+            is_server: command.is_server(),
+            only_crash: !is_ending || exits.given_up,
+            is_awaited: is_program && self.kind == StartKind::Run,
+            taken: &known.taken,
+        };
+        let mut describe = |context: &str| {
+            // Briefly, since several programs may have to share the screen.
+            self.explain_in(3, self.describe(exit, is_program, context)).at(self.caller)
+        };
+        Some(Endings::of(&command.scenario).note(&ending, &mut describe))
     }
 
     /// The test has been shown how the tree ended, or only how the program did. Returns the

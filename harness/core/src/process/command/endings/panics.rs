@@ -6,14 +6,14 @@ use crate::base::Error;
 use crate::evidence::Topic;
 use crate::process::command::Launch;
 use crate::process::command::output::crash_text::THREAD_DIED;
-use crate::process::command::start::launch::LaunchState;
+use crate::process::command::output::state::OutputState;
 use crate::sys;
 
-impl LaunchState {
+impl OutputState {
     /// The lines of the first panic or report on its stderr.
     fn panic(&mut self) -> Option<String> {
         let text = self.streams[usize::from(!self.is_merged)].crash_text();
-        text.has_panic().then(|| text.messages().next().unwrap_or_default().join("\n"))
+        text.tells_of_failure().then(|| text.messages().next().unwrap_or_default().join("\n"))
     }
 
     /// Whether a process that ended with this wait status has crashed, by what the tree wrote.
@@ -33,8 +33,8 @@ impl Launch {
     /// Puts the first panic on the timeline, once it has come.
     pub(crate) fn note_panic(&self) {
         let mut state = self.state();
-        if state.panicked_at.is_none() && state.panic().is_some() {
-            state.panicked_at = Some(sys::now());
+        if state.output.panicked_at.is_none() && state.output.panic().is_some() {
+            state.output.panicked_at = Some(sys::now());
             drop(state);
             self.event(Topic::Fault, "panicked");
         }
@@ -44,7 +44,11 @@ impl Launch {
     pub(crate) fn judge_panic(&self) {
         let (panic, at, is_excused) = {
             let state = &mut *self.state();
-            (state.panic(), state.panicked_at, state.exits.has_crashed() || state.has_run_tests())
+            (
+                state.output.panic(),
+                state.output.panicked_at,
+                state.exits.has_crashed() || state.output.has_run_tests(),
+            )
         };
         let is_excused = is_excused || self.command.is_tool || self.command.may_crash;
         if let Some((panic, at)) = panic.zip(at).filter(|_| !is_excused) {

@@ -22,21 +22,30 @@ fn all_unread(scenario: &Scenario) -> MutexGuard<'_, Vec<Unread>> {
     lock(scenario.extension())
 }
 
+fn has_read_one(reading: &Reading, wanted: &[Read]) -> bool {
+    wanted.iter().any(|&read| reading.has(read))
+}
+
 impl Unread {
     fn is_settled(&self) -> bool {
-        self.wanted.iter().any(|&read| self.reading.has(read))
+        has_read_one(&self.reading, self.wanted)
             || self.is_void.as_ref().is_some_and(|is_void| is_void.load(SeqCst))
     }
 }
 
 impl Command {
     /// Fails the test at its end unless it has read one of the things `wanted`.
-    pub(crate) fn require(&self, reading: &Reading, wanted: &'static [Read], failure: Error) {
-        if self.is_tool {
+    pub(crate) fn require(
+        &self,
+        reading: &Reading,
+        wanted: &'static [Read],
+        failure: &dyn Fn() -> Error,
+    ) {
+        if self.is_tool || has_read_one(reading, wanted) {
             return;
         }
         let is_void = self.scenario.probing().and_then(|probing| probing.is_not_yet());
-        let new = Unread { reading: reading.clone(), wanted, is_void, failure };
+        let new = Unread { reading: reading.clone(), wanted, is_void, failure: failure() };
         let unread = &mut all_unread(&self.scenario);
         while unread.pop_if(|last| last.is_settled()).is_some() {}
         if unread.len() >= MAX_UNREAD {
@@ -57,7 +66,7 @@ impl Command {
             false => &[Read::Kind, Read::Message],
         };
         let help = "that is no refusal by the program; if it is meant, check the error's `kind()`";
-        self.require(error.reading(), wanted, error.clone().note("help", help));
+        self.require(error.reading(), wanted, &|| error.clone().note("help", help));
     }
 }
 

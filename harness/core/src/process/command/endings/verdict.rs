@@ -8,19 +8,11 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, MutexGuard};
 
 use crate::base::{Error, VecMap, VecSet, lock, text};
+use crate::protocol::trace::CRASH_SIGNALS;
 use crate::protocol::{EndingKey, Exit, FromBody};
 use crate::scenario::Scenario;
 use crate::sys::{Backend, Id, Pid};
 
-const CRASH_SIGNALS: [i32; 7] = [
-    libc::SIGSEGV,
-    libc::SIGBUS,
-    libc::SIGILL,
-    libc::SIGFPE,
-    libc::SIGABRT,
-    libc::SIGSYS,
-    libc::SIGTRAP,
-];
 /// With these, a test asks a program to end, however it then does.
 const ENDING_SIGNALS: [i32; 5] =
     [libc::SIGTERM, libc::SIGINT, libc::SIGQUIT, libc::SIGKILL, libc::SIGABRT];

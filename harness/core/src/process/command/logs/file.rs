@@ -200,14 +200,14 @@ impl Launch {
         let unread = self.unread_log_files();
         let (logs, mut guard) = {
             let mut state = self.state();
-            state.unread_log_files = unread;
-            (std::mem::take(&mut state.log_files), std::mem::take(&mut state.guard))
+            state.output.unread_log_files = unread;
+            (std::mem::take(&mut state.output.log_files), std::mem::take(&mut state.output.guard))
         };
         let has_started = self.state().started.is_some();
         let scenario = &self.command.scenario;
         for mut log in logs.into_iter().filter(|_| has_started) {
             let (label, path) = (self.label(), log.path.display().to_string());
-            if self.number > 0 {
+            if self.kind.is_process() {
                 let key = (self.entry.process, log.path.clone());
                 let written = &mut Commands::of(scenario).written_logs;
                 log.has_changed |= written.contains(&key);
@@ -229,7 +229,7 @@ impl Launch {
                 scenario.fail(failure.at(self.caller));
             }
         }
-        self.state().guard = guard;
+        self.state().output.guard = guard;
     }
 
     /// Names the log files that could not be read so far, for a report.
@@ -240,6 +240,7 @@ impl Launch {
             None => String::new(),
         };
         let state = self.state();
-        state.log_files.iter().map(describe).collect::<String>() + &state.unread_log_files
+        state.output.log_files.iter().map(describe).collect::<String>()
+            + &state.output.unread_log_files
     }
 }

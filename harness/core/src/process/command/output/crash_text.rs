@@ -9,8 +9,6 @@ const PANICKED: i32 = 101;
 /// That of a Go program which panicked, or whose runtime gave up.
 const GO_PANICKED: i32 = 2;
 const SANITIZERS: [&str; 5] = ["Address", "Leak", "Memory", "Thread", "UndefinedBehavior"];
-/// What the messages of Rust, of sanitizers and of Go begin with, and that of a thread in Python or Java.
-const SIGNS: [&str; 4] = [" panicked at ", "Sanitizer:", "panic: ", THREAD_DIED];
 pub(crate) const THREAD_DIED: &str = "Exception in thread ";
 const TRACEBACK: &str = "Traceback (most recent call last):\n";
 /// How much of the end of a stream may be an exception's report.
@@ -18,6 +16,44 @@ const LONGEST_TRACEBACK: u64 = 64 << 10;
 /// More than the longest sign, which may lie across two reads.
 const OVERLAP: u64 = 24;
 const QUOTED: usize = 1024;
+
+/// What a crash's message has in its first line.
+#[derive(Clone, Copy)]
+enum Sign {
+    RustPanic,
+    Sanitizer,
+    GoPanic,
+    /// An exception that has ended a thread, in Python or Java.
+    ThreadDied,
+}
+
+impl Sign {
+    const ALL: [Self; 4] = [Self::RustPanic, Self::Sanitizer, Self::GoPanic, Self::ThreadDied];
+
+    fn text(self) -> &'static [u8] {
+        match self {
+            Self::RustPanic => b" panicked at ",
+            Self::Sanitizer => b"Sanitizer:",
+            Self::GoPanic => b"panic: ",
+            Self::ThreadDied => THREAD_DIED.as_bytes(),
+        }
+    }
+
+    /// Whether its text is such a message where it follows `before`.
+    fn counts_after(self, before: &[u8]) -> bool {
+        match self {
+            Self::RustPanic => true,
+            Self::Sanitizer => SANITIZERS.iter().any(|name| before.ends_with(name.as_bytes())),
+            Self::GoPanic | Self::ThreadDied => line_of(before) == before.len(),
+        }
+    }
+}
+
+/// Where the last line of `text` begins, or as much of it as a quote can have.
+fn line_of(text: &[u8]) -> usize {
+    let near = text.len().saturating_sub(QUOTED / 2);
+    near + line_start(&text[near..])
+}
 
 /// It is kept apart from the stream, whose start may be gone by the time that the program ends.
 #[derive(Debug, Default)]
@@ -35,22 +71,21 @@ impl CrashText {
     pub(crate) fn scan(&mut self, stream: &Tail) {
         let (first, held) = stream.since(0);
         let mut found = Vec::new();
-        for sign in SIGNS {
+        for sign in Sign::ALL {
             let mut at = (self.scanned.saturating_sub(OVERLAP).max(first) - first) as usize;
-            while let Some(skipped) = sys::find(&held[at..], sign.as_bytes()) {
+            while let Some(skipped) = sys::find(&held[at..], sign.text()) {
                 let before = &held[..at + skipped];
-                at += skipped + sign.len();
-                let is_report = SANITIZERS.iter().any(|name| before.ends_with(name.as_bytes()));
-                if first + at as u64 <= self.scanned || (sign == SIGNS[1] && !is_report) {
+                at += skipped + sign.text().len();
+                if first + at as u64 <= self.scanned || !sign.counts_after(before) {
                     continue;
                 }
-                let near = before.len().saturating_sub(QUOTED / 2);
-                let line = near + line_start(&before[near..]);
-                if SIGNS[..2].contains(&sign) || line == before.len() {
-                    self.has_panic |= sign == SIGNS[0];
-                    self.has_report |= sign == SIGNS[1];
-                    self.has_exception |= sign == THREAD_DIED;
-                    found.push(first + line as u64);
+                found.push(first + line_of(before) as u64);
+                match sign {
+                    Sign::RustPanic => self.has_panic = true,
+                    Sign::Sanitizer => self.has_report = true,
+                    Sign::ThreadDied => self.has_exception = true,
+                    // Only its list of goroutines proves one.
+                    Sign::GoPanic => {}
                 }
             }
         }
@@ -75,7 +110,7 @@ impl CrashText {
             let text =
                 stream.since(stream.total().saturating_sub(QUOTED as u64)).1.trim_ascii_end();
             let last = &text[line_start(text)..];
-            last.ends_with(b"==ABORTING") || sys::find(last, SIGNS[1].as_bytes()).is_some()
+            last.ends_with(b"==ABORTING") || sys::find(last, Sign::Sanitizer.text()).is_some()
         };
         // Go lists its goroutines after a panic, a fatal error or a fault.
         let has_goroutines = || {
@@ -89,7 +124,7 @@ impl CrashText {
     }
 
     /// Whether it has a Rust panic, a sanitizer's report, or an exception that has ended a thread.
-    pub(crate) fn has_panic(&self) -> bool {
+    pub(crate) fn tells_of_failure(&self) -> bool {
         self.has_panic || self.has_report || self.has_exception
     }
 

@@ -10,8 +10,8 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::plain_text::Plain;
+use super::state::OutputState;
 use crate::base::{Captures, Error, Pattern, Result, Tail};
-use crate::process::command::start::launch::LaunchState;
 
 /// The oldest of more rounds count as one, which only adds to what is of doubtful age.
 const MAX_ROUNDS: usize = 100_000;
@@ -81,7 +81,7 @@ fn push(rounds: &mut VecDeque<Offsets>, ends: Offsets) {
     rounds.push_back(ends);
 }
 
-impl LaunchState {
+impl OutputState {
     /// The transcript, with all that has been read.
     pub(crate) fn transcript(&mut self) -> &mut Transcript {
         self.transcript.catch_up(self.streams.each_ref().map(|stream| &stream.tail));

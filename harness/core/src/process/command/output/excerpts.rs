@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::base::{Error, files, secret, sort, text};
 use crate::evidence::page::{Exhibits, LastScreen, LogTimes};
-use crate::process::command::{Capture, Commands, Launch};
+use crate::process::command::{Capture, Commands, Launch, StartKind};
 use crate::scenario::ProbedCommand;
 
 /// How much of each stream stays once the test can no longer ask for it.
@@ -18,8 +18,8 @@ const QUOTED_PROGRAMS: usize = 5;
 impl Launch {
     pub(crate) fn shrink_logs(&self) {
         let mut state = self.state();
-        state.streams.iter_mut().for_each(|stream| stream.tail.shrink(LOG_LIMIT));
-        state.transcript = Default::default();
+        state.output.streams.iter_mut().for_each(|stream| stream.tail.shrink(LOG_LIMIT));
+        state.output.transcript = Default::default();
     }
 
     /// `003-api.stdout` and `003-api.stderr`, numbered in the order of starting.
@@ -36,7 +36,7 @@ impl Launch {
         limit: usize,
         mut note: impl FnMut(&Path, &Capture),
     ) -> io::Result<()> {
-        for (stream, file) in self.state().streams.iter_mut().zip(self.log_files(folder)) {
+        for (stream, file) in self.state().output.streams.iter_mut().zip(self.log_files(folder)) {
             stream.echo(true);
             let bytes = stream.tail.bytes();
             let kept = &bytes[bytes.len().saturating_sub(limit)..];
@@ -86,14 +86,14 @@ impl Launch {
     }
 
     /// Adds the command line and the end of each stream, or the screen.
-    pub fn explain(&self, failure: Error) -> Error {
+    pub(crate) fn explain(&self, failure: Error) -> Error {
         self.explain_in(8, failure)
     }
 
     /// The same with this many lines of each stream.
     pub(crate) fn explain_in(&self, lines: usize, failure: Error) -> Error {
-        let status = self.state().exit.map(|(status, _)| status);
-        let [stdout, stderr] = self.state().streams.each_mut().map(|it| it.summary(lines));
+        let status = self.state().exits.of_program.map(|exit| exit.status);
+        let [stdout, stderr] = self.state().output.streams.each_mut().map(|it| it.summary(lines));
         let failure = failure.note("command", self.command.line(500));
         let failure = failure.note("log file", self.unread_log_files());
         let failure = match self.screen_note() {
@@ -110,11 +110,11 @@ impl Launch {
 
     pub(crate) fn silence_hint(&self) -> &'static str {
         let state = self.state();
-        let is_silent = state.streams.iter().all(|it| it.tail.total() == 0);
+        let is_silent = state.output.streams.iter().all(|it| it.tail.total() == 0);
         match is_silent
-            && state.log_files.is_empty()
+            && state.output.log_files.is_empty()
             && state.over.is_none()
-            && state.tty.is_none()
+            && state.output.tty.is_none()
             && !self.is_paused()
         {
             true => {
@@ -127,9 +127,14 @@ impl Launch {
 
     /// Its name in messages, and its last lines with that name before each.
     fn quote(&self) -> (String, String) {
-        let screen =
-            self.state().tty.as_ref().map(|tty| Capture::of_screen(&tty.screen()).last_lines(2).0);
-        let streams = || self.state().streams.each_ref().map(|it| it.last_lines(2).0).concat();
+        let screen = self
+            .state()
+            .output
+            .tty
+            .as_ref()
+            .map(|tty| Capture::of_screen(&tty.screen()).last_lines(2).0);
+        let streams =
+            || self.state().output.streams.each_ref().map(|it| it.last_lines(2).0).concat();
         let mut lines = screen.unwrap_or_else(streams);
         lines.extend(self.is_paused().then(|| "(paused)".into()));
         let quote =
@@ -141,13 +146,13 @@ impl Launch {
 impl ProbedCommand for Launch {
     fn has_exited(&self) -> bool {
         let state = self.state();
-        state.exit.is_some() && !state.exits.given_up
+        state.exits.of_program.is_some() && !state.exits.given_up
     }
 
     fn outline(&self) -> String {
-        let status = self.state().exit.map(|(status, _)| text::ending(status));
+        let status = self.state().exits.of_program.map(|exit| text::ending(exit.status));
         let how = status.filter(|_| self.has_exited()).unwrap_or("had not exited".into());
-        let streams = self.state().streams.each_mut().map(|stream| stream.summary(4));
+        let streams = self.state().output.streams.each_mut().map(|stream| stream.summary(4));
         let lines =
             streams.iter().flat_map(|stream| stream.lines()).map(|line| format!("\n  {line}"));
         format!("`{}`, which {how}{}", self.command.line(300), lines.collect::<String>())
@@ -164,7 +169,7 @@ impl Commands {
         sort::by_key(&mut all, &|launch| launch.serial);
         let screen = |launch: &&std::sync::Arc<Launch>| {
             let (name, state) = (launch.command.name.clone(), launch.state());
-            state.tty.as_ref().map(|it| LastScreen {
+            state.output.tty.as_ref().map(|it| LastScreen {
                 name,
                 columns: it.columns(),
                 text: it.coloured(),
@@ -195,11 +200,13 @@ impl Commands {
     /// The last lines of the programs that are running, and of the last command that was run.
     pub fn last_lines(&self) -> Vec<(String, String)> {
         let listed = || self.launches().filter(|launch| launch.command.is_listed());
-        let running = listed().filter(|launch| launch.number > 0 && launch.state().over.is_none());
+        let running =
+            listed().filter(|launch| launch.kind.is_process() && launch.state().over.is_none());
         let mut running = Vec::from_iter(running);
         sort::by_key(&mut running, &|launch| !launch.is_paused());
-        let last_run =
-            listed().filter(|launch| launch.number == 0).max_by_key(|launch| launch.serial);
+        let last_run = listed()
+            .filter(|launch| launch.kind == StartKind::Run)
+            .max_by_key(|launch| launch.serial);
         running
             .into_iter()
             .take(QUOTED_PROGRAMS)

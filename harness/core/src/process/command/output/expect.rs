@@ -106,7 +106,7 @@ impl Process {
     pub fn skip_output(&self) {
         let launch = self.launch();
         launch.read_now();
-        launch.state().transcript().skip_all();
+        launch.state().output.transcript().skip_all();
     }
 }
 
@@ -119,7 +119,7 @@ impl Launch {
         caller: Caller,
     ) -> Result<(), Error> {
         let scenario = &self.command.scenario;
-        self.state().transcript.settle_doubt(scenario.actions());
+        self.state().output.transcript.settle_doubt(scenario.actions());
         let mut take = |transcript: &mut Transcript, found: &Found| {
             read(transcript, found);
             transcript.pass(found, scenario.actions());
@@ -143,7 +143,7 @@ impl Launch {
         let (mut searched, mut has_rested) = ([0; 2], wanted.pattern.literal().is_some());
         loop {
             let attempt = self.until(|state| {
-                let (is_over, transcript) = (state.over.is_some(), state.transcript());
+                let (is_over, transcript) = (state.over.is_some(), state.output.transcript());
                 match transcript.search(wanted, &mut searched) {
                     Some(found) if transcript.is_at_end(&found) && !has_rested && !is_over => {
                         Some(Continue(()))
@@ -166,7 +166,7 @@ impl Launch {
 
     /// Lets the tree finish what it is in the middle of writing, and reads that. False if it writes on.
     pub(crate) async fn until_written(&self) -> bool {
-        let total = || self.state().streams.each_ref().map(|stream| stream.tail.total());
+        let total = || self.state().output.streams.each_ref().map(|stream| stream.tail.total());
         // It also sleeps while its pipe is full, or until its terminal has answered a query.
         for _ in 0..MAX_WAKINGS {
             let (at_first, mut before) = (total(), [0; 2]);
@@ -188,7 +188,7 @@ impl Launch {
     /// Why the text after the cursor may lack a match.
     pub(crate) fn hint(&self, wanted: &Wanted) -> &'static str {
         let mut state = self.state();
-        let transcript = state.transcript();
+        let transcript = state.output.transcript();
         let has_match = |from: [u64; 2]| {
             (0..2).any(|index| transcript.plain[index].find(&wanted.pattern, from[index]).is_some())
         };
@@ -209,7 +209,7 @@ impl Launch {
         let (screen, is_one_stream) = (self.screen_note(), self.command.merges_stderr);
         let unread = {
             let mut state = self.state();
-            let transcript = state.transcript();
+            let transcript = state.output.transcript();
             [0, 1].map(|index| last_lines(transcript.plain[index].since(transcript.cursor[index])))
         };
         let labelled =

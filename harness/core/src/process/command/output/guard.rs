@@ -235,7 +235,7 @@ fn begins_row(sequence: &[u8]) -> bool {
 impl Launch {
     /// Fails the test for each denied line that has been found since the last call.
     pub(crate) fn report_denied(&self) {
-        let found = std::mem::take(&mut self.state().guard.found);
+        let found = std::mem::take(&mut self.state().output.guard.found);
         for (pattern, caller, line) in found {
             self.event(Topic::Fault, &format!("printed {pattern:?}"));
             self.save_logs();

@@ -3,6 +3,7 @@
 //! | File | Holds |
 //! |---|---|
 //! | `value` | `Output`, which the test is given |
+//! | `state` | all of one start's output, and how each read is passed on |
 //! | `capture` | one stream's last bytes, and its echo |
 //! | `arrivals` | when those bytes came |
 //! | `whole_lines` | a stream as whole lines |
@@ -23,5 +24,6 @@ pub(super) mod expect;
 pub(super) mod guard;
 pub(super) mod plain_text;
 pub(super) mod recorded;
+pub(super) mod state;
 pub(super) mod value;
 pub(super) mod whole_lines;

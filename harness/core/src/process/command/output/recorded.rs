@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::base::{Error, VecMap, secret, text};
 use crate::evidence::stable;
-use crate::process::command::{Commands, Launch};
+use crate::process::command::{Commands, Launch, StartKind};
 
 const MAX_STREAM: usize = 1 << 20;
 const MAX_TOTAL: usize = 16 << 20;
@@ -40,15 +40,17 @@ impl Launch {
                 let is_cut = (kept.len() as u64) < stream.tail.total();
                 (name, text::whole_lines(kept, is_cut), is_cut)
             };
-            match &state.tty {
+            match &state.output.tty {
                 Some(tty) => {
                     let text = tty.all_text();
                     let is_cut = text.starts_with(text::START_MISSING);
                     vec![("screen", text, is_cut)]
                 }
-                None => {
-                    ["stdout", "stderr"].into_iter().zip(&state.streams).map(of_stream).collect()
-                }
+                None => ["stdout", "stderr"]
+                    .into_iter()
+                    .zip(&state.output.streams)
+                    .map(of_stream)
+                    .collect(),
             }
         };
         for (name, text, is_cut) in streams {
@@ -74,8 +76,8 @@ impl Launch {
                     MAX_STREAM.min(self.command.output_limit)
                 ));
             }
-            if self.number > 1 {
-                self.entry.add_output(name, &format!("{}{}\n", text::NEXT_START, self.number));
+            if let StartKind::Restart(number) = self.kind {
+                self.entry.add_output(name, &format!("{}{number}\n", text::NEXT_START));
             }
             self.entry.add_output(name, &text);
         }

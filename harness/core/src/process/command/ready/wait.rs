@@ -124,7 +124,7 @@ pub(crate) async fn wait(launch: &Launch, baseline: Baseline, caller: Caller) ->
     }
     // Only now, since the conditions may be given in any order.
     let actions = scenario.actions();
-    matches.iter().for_each(|found| launch.state().transcript().pass(found, actions));
+    matches.iter().for_each(|found| launch.state().output.transcript().pass(found, actions));
     launch.log("ready", |event| event.about(Topic::Ready).named("ready"));
     launch.settle_as_ready().await;
     Ok(())
@@ -132,9 +132,9 @@ pub(crate) async fn wait(launch: &Launch, baseline: Baseline, caller: Caller) ->
 
 /// Waits until the program has failed, or none of its processes is left to get ready.
 async fn until_ended(launch: &Launch, ready: &Ready) {
-    let has_ended = |state: &mut LaunchState| match state.exit {
-        Some((0, _)) if ready.any_owner => false,
-        Some((0, _)) | None => state.over.is_some(),
+    let has_ended = |state: &mut LaunchState| match state.exits.of_program.map(|exit| exit.status) {
+        Some(0) if ready.any_owner => false,
+        Some(0) | None => state.over.is_some(),
         Some(_) => true,
     };
     launch.until(|state| has_ended(state).then_some(())).await;
@@ -144,7 +144,7 @@ async fn until_printed(launch: &Launch, ready: &Ready, wanted: &Wanted) -> Resul
     // A program that got ready and then exited counts as ready.
     let at_end = async {
         until_ended(launch, ready).await;
-        launch.state().transcript().search(wanted, &mut [0; 2])
+        launch.state().output.transcript().search(wanted, &mut [0; 2])
     };
     let found = runtime::race(at_end, launch.until_match(wanted, &mut |_, _| {})).await;
     found.ok_or_else(|| match wanted.is_line {
@@ -276,7 +276,8 @@ async fn has_socket(launch: &Launch, path: &Path, any_owner: bool) -> bool {
 /// crash that the test's last step has caused. A backtrace takes long to print, so that gets longer.
 pub(crate) async fn until_tree_rests(launch: &Launch) {
     let allowance = || {
-        let is_crashing = launch.state().streams.iter_mut().any(|it| !it.crash_text().is_empty());
+        let is_crashing =
+            launch.state().output.streams.iter_mut().any(|it| !it.crash_text().is_empty());
         if is_crashing { 30 * BRIEF_WORK } else { BRIEF_WORK }
     };
     until_at_rest(|| launch.members(), allowance).await;

@@ -137,7 +137,7 @@ impl Launch {
     }
 
     /// The failure of something that could not be `done`, since the tree has ended.
-    pub async fn gone(&self, done: &str) -> Error {
+    pub(crate) async fn gone(&self, done: &str) -> Error {
         self.is_paused.store(false, SeqCst);
         runtime::timeout(scaled(STOP_GRACE), self.output_at_exit()).await;
         self.explain(self.exit_failure(&format!(", before it could be {done}")))
@@ -184,7 +184,7 @@ impl Launch {
     }
 
     /// Has the warden stop the tree. One that is paused takes no further step before a SIGKILL.
-    pub fn stop(&self, signal: Signal, grace: Duration) {
+    pub(crate) fn stop(&self, signal: Signal, grace: Duration) {
         if signal != Signal::Kill {
             self.thaw();
         }

@@ -20,10 +20,10 @@ impl Launch {
     }
 
     fn output(&self, state: &LaunchState) -> Option<Output> {
-        let (status, _) = state.exit.and(state.exits.status(self.shows_tree()))?;
-        let abandoned = state.abandoned.iter().map(|seen| seen.command.clone()).collect();
-        let streams = state.streams.each_ref().map(|stream| &stream.tail);
-        let screen = state.tty.as_ref().map(Tty::all_text);
+        let (status, _) = state.exits.of_program.and(state.exits.status(self.shows_tree()))?;
+        let abandoned = state.exits.abandoned.iter().map(|seen| seen.command.clone()).collect();
+        let streams = state.output.streams.each_ref().map(|stream| &stream.tail);
+        let screen = state.output.tty.as_ref().map(Tty::all_text);
         Some(Output::new(status, streams, screen, abandoned, self.reading.clone()))
     }
 
@@ -34,25 +34,26 @@ impl Launch {
         let (by_test, has_crashed, has_abandoned) = {
             let exits = &self.state().exits;
             let by_test = exits.status(self.shows_tree()).is_some_and(|(_, by_test)| by_test);
-            (by_test, exits.has_crashed(), exits.abandoned)
+            (by_test, exits.has_crashed(), !exits.abandoned.is_empty())
         };
         // The snapshot of the evidence has the status.
         let is_recorded = command.scenario.has_snapshot() && command.is_listed();
+        let unread = |context: &str, help: &str| {
+            self.explain(self.describe_ending(context)).note("help", help).at(caller)
+        };
         if let Some(unclean) = self.take_exits(was_asked) {
             let wanted: &[Read] =
                 if has_abandoned { &[Read::Ending, Read::Abandoned] } else { &[Read::Ending] };
-            command.require(&self.reading, wanted, unclean);
+            command.require(&self.reading, wanted, &|| unclean.clone());
         } else if output.found_no_program() && !is_recorded {
-            let failure = self.describe_ending(", which says that a program could not be run");
+            let context = ", which says that a program could not be run";
             let help =
                 "that is no refusal; if it is meant, use `fails(code)`, or check its `code()`";
-            let failure = self.explain(failure).note("help", help).at(caller);
-            command.require(&self.reading, &[Read::Code], failure);
+            command.require(&self.reading, &[Read::Code], &|| unread(context, help));
         } else if !(output.is_success() || by_test || has_crashed || was_asked || is_recorded) {
-            let failure = self.describe_ending(", and the test never checked that");
+            let context = ", and the test never checked that";
             let help = "if that is meant, check its `status()` or `code()`, or use `fails(code)`";
-            let failure = self.explain(failure).note("help", help).at(caller);
-            command.require(&self.reading, &[Read::Ending], failure);
+            command.require(&self.reading, &[Read::Ending], &|| unread(context, help));
         }
         if output.is_cut() {
             self.require_truncated(caller);
@@ -62,7 +63,7 @@ impl Launch {
     /// What outlives a stopped program is a leak, unless the test asks what that was. SIGKILL
     /// gives a program no chance to end its children.
     pub(crate) fn judge_abandoned(&self, emptied: Emptied) {
-        let abandoned = self.state().abandoned.clone();
+        let abandoned = self.state().exits.abandoned.clone();
         let Some(signal) = emptied.stopped_with.filter(|&signal| signal != libc::SIGKILL) else {
             return;
         };
@@ -80,7 +81,8 @@ impl Launch {
             .note("leaked", ProcessLabel::list(&abandoned))
             .note("command", self.command.line(500))
             .note("help", help);
-        self.command.require(&self.reading, &[Read::Abandoned], failure.at(self.caller));
+        self.command
+            .require(&self.reading, &[Read::Abandoned], &|| failure.clone().at(self.caller));
     }
 
     /// A test that reads output which has lost its start must ask whether it has.
@@ -89,6 +91,6 @@ impl Launch {
         let failure = format!("the test read only the last {limit} bytes of what {label} wrote");
         let help = "raise its `output_limit`, or check `truncated()`";
         let failure = Error::unproven(failure).note("help", help).at(caller);
-        self.command.require(&self.reading, &[Read::Truncated], failure);
+        self.command.require(&self.reading, &[Read::Truncated], &|| failure.clone());
     }
 }

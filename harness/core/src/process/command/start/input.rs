@@ -135,7 +135,7 @@ impl Process {
         launch.state().exits.input_closed = true;
         launch.note_addressed(None);
         launch.command.scenario.note_action();
-        if let Some(tty) = launch.state().tty.as_ref().filter(|_| launch.is_typed_into) {
+        if let Some(tty) = launch.state().output.tty.as_ref().filter(|_| launch.is_typed_into) {
             tty.press_ctrl_d();
         }
         if launch.stdin.try_lock().map(|mut pipe| *pipe = None).is_err() {

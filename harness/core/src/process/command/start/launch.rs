@@ -7,7 +7,6 @@ use std::collections::VecDeque;
 use std::io;
 use std::ops::ControlFlow::{Break, Continue};
 use std::ops::Deref;
-use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
@@ -22,62 +21,59 @@ use crate::base::{
     text,
 };
 use crate::evidence::{Event, EventKind, Topic};
-use crate::process::command::endings::daemon::Conduct;
 use crate::process::command::endings::exits::Exits;
-use crate::process::command::logs::file::LogFile;
-use crate::process::command::output::capture::Capture;
-use crate::process::command::output::cursor::Transcript;
-use crate::process::command::output::guard::Guard;
-use crate::process::command::output::whole_lines::WholeLines;
-use crate::process::command::tty::Tty;
+use crate::process::command::output::state::OutputState;
 use crate::process::command::{Command, CommandEntry, Commands, Endings, Input};
 use crate::protocol::{FromCommand, ProcessLabel, ProgramSpec, Started, ToCommand};
 use crate::sys::{self, Channel, Proc, Tree};
 
-pub struct Launch {
-    pub command: Arc<Command>,
-    pub entry: CommandEntry,
-    /// Which start of a `Process` this is, from 1; 0 for `run` and `output`.
-    pub number: usize,
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum StartKind {
+    /// The test waits for its exit, as with `run` and `output`.
+    Run,
+    /// The first start of a `Process`.
+    First,
+    /// A later one, with its number, from 2.
+    Restart(usize),
+}
+
+impl StartKind {
+    pub(crate) fn is_process(self) -> bool {
+        self != Self::Run
+    }
+
+    /// The start that takes this one's place.
+    pub(crate) fn next(self) -> Self {
+        match self {
+            Self::Restart(number) => Self::Restart(number + 1),
+            Self::Run | Self::First => Self::Restart(2),
+        }
+    }
+}
+
+pub(crate) struct Launch {
+    pub(crate) command: Arc<Command>,
+    pub(crate) entry: CommandEntry,
+    pub(crate) kind: StartKind,
     /// Which start of any command this is, from 1.
-    pub serial: usize,
-    pub caller: Caller,
-    pub reading: Reading,
+    pub(crate) serial: usize,
+    pub(crate) caller: Caller,
+    pub(crate) reading: Reading,
     /// Its stdin is its terminal.
     pub(crate) is_typed_into: bool,
     pub(crate) is_paused: AtomicBool,
-    pub state: Watched<LaunchState>,
+    pub(crate) state: Watched<LaunchState>,
     /// `None` once the tree is empty.
     control: Mutex<Option<Channel>>,
-    pub stdin: Arc<tokio::sync::Mutex<Option<pipe::Sender>>>,
+    pub(crate) stdin: Arc<tokio::sync::Mutex<Option<pipe::Sender>>>,
 }
 
+/// One lock covers it all, so that a wait sees the output and the ending of one moment.
 #[derive(Default)]
 pub(crate) struct LaunchState {
-    /// Stdout, then stderr.
-    pub(crate) streams: [Capture; 2],
-    /// Each until its end, or until the tree is empty.
-    pub(crate) readers: Readers,
-    /// The program's stderr goes where its stdout does.
-    pub(crate) is_merged: bool,
-    pub(crate) log_files: Vec<LogFile>,
-    /// For a stderr that shares its stream with those.
-    pub(crate) stderr_lines: WholeLines,
-    /// What a report says of the log files, once they are closed.
-    pub(crate) unread_log_files: String,
-    pub(crate) guard: Guard,
-    pub(crate) transcript: Transcript,
-    pub(crate) tty: Option<Tty>,
+    pub(crate) output: OutputState,
     pub(crate) started: Option<Started>,
     pub(crate) exits: Exits,
-    pub(crate) conduct: Conduct,
-    /// When its first panic was read.
-    pub(crate) panicked_at: Option<u64>,
-    /// The wait status, and when it was collected.
-    pub(crate) exit: Option<(i32, u64)>,
-    /// The orphans that the warden had by then, each with a time when it had them.
-    pub(crate) orphans: Vec<(sys::Pid, u64)>,
-    pub(crate) abandoned: Vec<ProcessLabel>,
     /// How many processes the warden had to end, or why the tree is not known to be empty.
     pub(crate) over: Option<Result<usize, Error>>,
     /// The test's warden is sweeping, and may kill this command's warden.
@@ -86,7 +82,7 @@ pub(crate) struct LaunchState {
 }
 
 /// The test's hold on a start. Once that is dropped, nothing can ask for more output than a log has.
-pub struct Hold(Arc<Launch>);
+pub(crate) struct Hold(Arc<Launch>);
 
 impl Deref for Hold {
     type Target = Arc<Launch>;
@@ -104,14 +100,14 @@ impl Drop for Hold {
 
 impl Launch {
     /// Starts the program, and returns once it has been executed.
-    pub async fn start(
+    pub(crate) async fn start(
         command: &Arc<Command>,
         input: Input,
         entry: &CommandEntry,
-        number: usize,
+        kind: StartKind,
         caller: Caller,
     ) -> Result<Hold, Error> {
-        let started = Self::try_start(command, input, entry, number, caller).await;
+        let started = Self::try_start(command, input, entry, kind, caller).await;
         started.inspect_err(|error| command.require_reading_of(error))
     }
 
@@ -119,16 +115,16 @@ impl Launch {
         command: &Arc<Command>,
         input: Input,
         entry: &CommandEntry,
-        number: usize,
+        kind: StartKind,
         caller: Caller,
     ) -> Result<Hold, Error> {
         if command.is_listed() {
             command.scenario.ensure_unfinished(caller)?;
         }
         entry.list().at(caller)?;
-        let program = command.resolve(number > 0).await.at(caller)?;
-        let streams = Streams::open(command, input, number > 0).at(caller)?;
-        let launch = Self::spawn(command, entry, streams, &program, number, caller);
+        let program = command.resolve(kind.is_process()).await.at(caller)?;
+        let streams = Streams::open(command, input, kind.is_process()).at(caller)?;
+        let launch = Self::spawn(command, entry, streams, &program, kind, caller);
         let launch = launch.map_err(|error| command.cannot_start(&error).at(caller))?;
         command.probe.iter().for_each(|probe| probe.note_command(launch.clone()));
         let launch = Hold(launch);
@@ -152,12 +148,12 @@ impl Launch {
             is_given,
         }: Streams,
         program: &ProgramSpec,
-        number: usize,
+        kind: StartKind,
         caller: Caller,
     ) -> io::Result<Arc<Self>> {
         let _core = runtime::core().enter();
-        let follow = |path: &PathBuf| LogFile::new(path, !command.output_rules.is_empty());
-        let log_files = Vec::from_iter(command.log_files.iter().map(follow));
+        let is_typed_into = tty.is_some() && !is_given;
+        let output = OutputState::new(command, readers.clone(), tty);
         let (control, their_control) = Channel::pair()?;
         let messages = sys::readable(control.share())?;
         let theirs = [their_control, their_stdin, their_stdout, their_stderr];
@@ -168,21 +164,12 @@ impl Launch {
         command.scenario.request_launch(theirs, command.watch_for(caller));
         // If this fails the warden has given up, and its next message says why.
         let _ = control.send(program);
-        // A terminal's output is for the screen, which a failure shows.
-        let echo = (command.is_listed() && tty.is_none()).then_some(command.name.as_str());
-        let is_merged = readers[1].is_none();
-        let streams = [false, is_merged && log_files.is_empty()]
-            .map(|closed| Capture::new(command.output_limit, echo, closed));
-        let (is_typed_into, guard) =
-            (tty.is_some() && !is_given, Guard::new(&command.output_rules));
-        let mut state =
-            LaunchState { streams, is_merged, log_files, guard, tty, ..LaunchState::default() };
-        state.readers = readers.clone();
+        let mut state = LaunchState { output, ..LaunchState::default() };
         state.exits.input_closed = is_given && !command.is_server();
         let launch = Arc::new(Self {
             command: command.clone(),
             entry: entry.clone(),
-            number,
+            kind,
             serial,
             caller,
             reading: Reading::default(),
@@ -200,7 +187,7 @@ impl Launch {
     async fn pump(self: Arc<Self>, mut messages: AsyncFd<Channel>, readers: Readers) {
         let (has_logs, mut pause) = (!self.command.log_files.is_empty(), Duration::ZERO);
         let over = loop {
-            let open = self.state().readers.each_ref().map(Option::is_some);
+            let open = self.state().output.readers.each_ref().map(Option::is_some);
             let has_output = streams::until_readable(&readers, open, has_logs.then_some(pause));
             let (index, ready) = {
                 let message = async { Break(runtime::receive(&mut messages).await) };
@@ -227,14 +214,12 @@ impl Launch {
         self.read_last();
         self.judge_panic();
         *lock(&self.control) = None;
-        if self.number > 0 {
+        if self.kind.is_process() {
             self.record_output();
         }
         {
             let mut state = self.state();
-            state.streams.iter_mut().for_each(|stream| stream.closed = true);
-            state.readers = Readers::default();
-            state.tty.iter_mut().for_each(Tty::close);
+            state.output.close();
             state.signallers.clear();
             state.over = Some(over);
         }
@@ -247,7 +232,7 @@ impl Launch {
     /// Takes all that was written before an exit, unfinished lines included.
     fn drain(&self) {
         self.read_now();
-        self.state().streams.iter_mut().for_each(|stream| stream.echo(true));
+        self.state().output.streams.iter_mut().for_each(|stream| stream.echo(true));
     }
 
     /// Handles one message; `Some` when it was the last.
@@ -261,12 +246,14 @@ impl Launch {
         match message {
             Some(FromCommand::Started(started @ Started { program, at, .. })) => {
                 if self.command.is_listed() {
-                    let number =
-                        if self.number > 1 { format!(" {}", self.number) } else { "".into() };
+                    let text = match self.kind {
+                        StartKind::Restart(number) => format!("start {number}"),
+                        _ => "start".into(),
+                    };
                     let kind = EventKind::Start(self.command.line(100));
                     self.command.scenario.liveness().watch(self.serial, program, at);
                     // The instant before the fork, so that all that the program does comes after it.
-                    self.log(&format!("start{number}"), |it| {
+                    self.log(&text, |it| {
                         it.of_kind(kind)
                             .about(Topic::Start)
                             .named("start")
@@ -281,7 +268,7 @@ impl Launch {
             }
             Some(FromCommand::Exited(exit, orphans)) => {
                 self.drain();
-                if self.number == 0 {
+                if self.kind == StartKind::Run {
                     self.record_output();
                 }
                 let alive_at = self.command.scenario.liveness().forget(self.serial);
@@ -294,8 +281,9 @@ impl Launch {
                 });
                 self.state().exits.add(exit, true);
                 self.review_exits(None);
-                let mut state = self.state();
-                (state.orphans, state.exit) = (orphans, Some((exit.status, exit.at)));
+                let exits = &mut self.state().exits;
+                exits.orphans = orphans;
+                exits.of_program = Some(exit);
             }
             Some(FromCommand::OrphanExited(exit)) => {
                 self.drain();
@@ -314,8 +302,7 @@ impl Launch {
                     Topic::Fault,
                     &format!("abandoned {}", text::count(abandoned.len(), "process")),
                 );
-                let mut state = self.state();
-                (state.exits.abandoned, state.abandoned) = (true, abandoned);
+                self.state().exits.abandoned = abandoned;
             }
             Some(FromCommand::Over(emptied)) => {
                 self.drain();
@@ -348,12 +335,12 @@ impl Launch {
         None
     }
 
-    pub fn state(&self) -> MutexGuard<'_, LaunchState> {
+    pub(crate) fn state(&self) -> MutexGuard<'_, LaunchState> {
         self.state.lock()
     }
 
     /// Waits until `check` finds something.
-    pub fn until<T, C>(&self, check: C) -> Until<'_, LaunchState, C>
+    pub(crate) fn until<T, C>(&self, check: C) -> Until<'_, LaunchState, C>
     where
         C: FnMut(&mut LaunchState) -> Option<T>,
     {
@@ -372,7 +359,7 @@ impl Launch {
     }
 
     /// How many processes the signal reached.
-    pub async fn signal(&self, signal: i32, group: bool) -> usize {
+    pub(crate) async fn signal(&self, signal: i32, group: bool) -> usize {
         let (signaller, reached) = oneshot::channel();
         self.note_signal(signal);
         self.note_addressed(Some(signal));
@@ -407,8 +394,8 @@ impl Launch {
     }
 
     /// Ends the whole tree. The warden bounds the wait.
-    pub async fn sweep(&self) {
-        if self.state().exit.is_none() {
+    pub(crate) async fn sweep(&self) {
+        if self.state().exits.of_program.is_none() {
             self.event(Topic::Signal, &format!("given up, {}", self.command.signal_to_stop()));
         }
         self.give_up();
@@ -416,7 +403,7 @@ impl Launch {
     }
 
     /// One scan of the live processes of the tree.
-    pub fn members(&self) -> Vec<Proc> {
+    pub(crate) fn members(&self) -> Vec<Proc> {
         let started = self.state().started;
         let members = started.map(|started| Tree::new(started.root).members()).unwrap_or_default();
         members.into_iter().filter(Proc::is_alive).collect()
@@ -433,23 +420,25 @@ impl Launch {
     }
 
     /// `` `api` ``, or `` `api` (start 2) (paused) ``.
-    pub fn label(&self) -> String {
-        let start =
-            if self.number > 1 { format!(" (start {})", self.number) } else { String::new() };
+    pub(crate) fn label(&self) -> String {
+        let start = match self.kind {
+            StartKind::Restart(number) => format!(" (start {number})"),
+            _ => String::new(),
+        };
         format!("`{}`{start}{}", self.command.name, if self.is_paused() { " (paused)" } else { "" })
     }
 
     /// Each `Process` is a source of its own, and the commands that run to their end are one for each name.
     pub(crate) fn instance(&self) -> usize {
-        if self.number > 0 { self.entry.process } else { 0 }
+        if self.kind.is_process() { self.entry.process } else { 0 }
     }
 
-    pub fn event(&self, topic: Topic, text: &str) {
+    pub(crate) fn event(&self, topic: Topic, text: &str) {
         self.log(text, |event| event.about(topic));
     }
 
     /// Logs an event of this start, once `finish` has added what it knows.
-    pub fn log(&self, text: &str, finish: impl FnOnce(Event) -> Event) {
+    pub(crate) fn log(&self, text: &str, finish: impl FnOnce(Event) -> Event) {
         if self.command.is_listed() {
             let event = Event::new(&self.command.name, text).of_instance(self.instance());
             self.command.scenario.log(finish(event.of_start(self.serial)));

@@ -33,8 +33,8 @@ impl OwningCommand {
     /// after the time `since`. Only the exact back end can say yes.
     pub fn orphaned(&self, pids: &[Pid], since: u64) -> Option<bool> {
         let state = self.launch.state();
-        let found = state.orphans.iter().any(|(pid, at)| *at >= since && pids.contains(pid));
-        (state.exit.is_some() || state.over.is_some()).then_some(found)
+        let found = state.exits.orphans.iter().any(|(pid, at)| *at >= since && pids.contains(pid));
+        (state.exits.of_program.is_some() || state.over.is_some()).then_some(found)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::future::poll_fn;
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
@@ -14,10 +14,8 @@ use tokio::io::unix::{AsyncFd, AsyncFdReadyGuard};
 use tokio::net::unix::pipe;
 
 use super::input::{self, Input, Stdin};
-use super::launch::LaunchState;
 use crate::base::{Error, Result, runtime};
 use crate::process::command::logs::bytes::MAX_READS;
-use crate::process::command::logs::file::LogFile;
 use crate::process::command::tty::Tty;
 use crate::process::command::{Command, Launch};
 use crate::sys;
@@ -144,8 +142,8 @@ impl Launch {
         // A timeout must not wait for the backlog of a program that has been given up.
         if !self.command.log_files.is_empty() && !self.state().exits.given_up {
             self.state.update(|state| {
-                (0..MAX_READS).all(|_| state.read_log_files());
-                state.end_round();
+                (0..MAX_READS).all(|_| state.output.read_log_files());
+                state.output.end_round();
             });
             self.report_output();
         }
@@ -153,27 +151,20 @@ impl Launch {
 
     /// Takes the unfinished last lines, once nothing is left to finish them.
     pub(crate) fn read_last(&self) {
-        {
-            let state = &mut *self.state();
-            let mut rest = state.stderr_lines.after(&[], true);
-            rest.extend(state.log_files.iter_mut().flat_map(LogFile::rest));
-            state.add_to(1, &rest);
-            state.end_round();
-            state.guard.feed(0, &[], true, state.tty.is_some());
-            state.guard.feed(1, &[], true, false);
-            state.tty.iter_mut().for_each(|tty| tty.finish(&mut state.guard));
-        }
+        self.state().output.finish();
         self.close_log_files();
         self.report_denied();
     }
 
     /// Reads both streams in turn, `first` first, up to `rounds` times; true if there may be more.
-    pub fn read(&self, first: usize, rounds: usize) -> bool {
+    pub(crate) fn read(&self, first: usize, rounds: usize) -> bool {
         let more = self.state.update(|state| {
             (0..rounds).all(|_| {
-                let more = state.read(first) | state.read(1 - first) | state.read_log_files();
-                if self.number > 0 {
-                    state.end_round();
+                let more = state.output.read(first)
+                    | state.output.read(1 - first)
+                    | state.output.read_log_files();
+                if self.kind.is_process() {
+                    state.output.end_round();
                 }
                 more
             })
@@ -187,66 +178,5 @@ impl Launch {
         self.report_denied();
         self.report_overload();
         self.note_panic();
-    }
-}
-
-impl LaunchState {
-    pub(crate) fn end_round(&mut self) {
-        self.transcript.end_round(self.streams.each_ref().map(|it| it.tail.total()));
-    }
-
-    /// Reads one stream once; true if there may be more.
-    fn read(&mut self, index: usize) -> bool {
-        let Some(reader) = &self.readers[index] else { return false };
-        if index == 1 && !self.log_files.is_empty() {
-            // By whole lines, so that no line of a log comes in the middle of one.
-            let mut bytes = Vec::new();
-            let read = sys::read_into(reader.as_fd(), &mut bytes, 64 << 10);
-            let is_waiting = read.as_ref().is_err_and(|it| it.kind() == io::ErrorKind::WouldBlock);
-            self.readers[1].take_if(|_| bytes.is_empty() && !is_waiting);
-            let lines = self.stderr_lines.after(&bytes, false);
-            self.add_to(1, &lines);
-            return !bytes.is_empty();
-        }
-        let stream = &mut self.streams[index];
-        let before = stream.tail.total();
-        let more = stream.read(reader.as_fd());
-        if stream.closed {
-            self.readers[index] = None;
-        }
-        self.take_in(index, before);
-        more
-    }
-
-    /// Reads each once; true if there may be more.
-    fn read_log_files(&mut self) -> bool {
-        let read: Vec<Vec<u8>> = self.log_files.iter_mut().filter_map(LogFile::read).collect();
-        read.iter().for_each(|lines| self.add_to(1, lines));
-        !read.is_empty()
-    }
-
-    pub(crate) fn add_to(&mut self, index: usize, bytes: &[u8]) {
-        let before = self.streams[index].tail.total();
-        self.streams[index].push(bytes);
-        self.take_in(index, before);
-    }
-
-    /// Deals with what a stream has had since the offset `before`.
-    fn take_in(&mut self, index: usize, before: u64) {
-        let stream = &mut self.streams[index];
-        if stream.tail.total() == before {
-            return;
-        }
-        stream.arrivals.note(before);
-        // Only where stderr goes is scanned as it comes, which keeps a flood of data on stdout quick.
-        if index == 1 || self.is_merged {
-            stream.crash_text();
-        }
-        let fresh = stream.tail.since(before).1;
-        let tty = self.tty.as_mut().filter(|_| index == 0);
-        self.guard.feed(index, fresh, false, tty.is_some());
-        if let Some(tty) = tty {
-            tty.show(fresh, &mut self.guard);
-        }
     }
 }

@@ -16,7 +16,7 @@ use self::typing::{CTRL_D, Keyboard};
 pub use crate::base::text::{self, WholePieces};
 use crate::base::{At, Caller, Error, Result, lock, scaled};
 use crate::process::command::output::guard::Guard;
-use crate::process::command::start::launch::LaunchState;
+use crate::process::command::output::state::OutputState;
 use crate::process::command::{Command, Launch, Process};
 use crate::sys::{self, Pty};
 
@@ -200,12 +200,17 @@ impl Tty {
 impl Launch {
     /// The screen for a report; nothing without a terminal.
     pub(crate) fn screen_note(&self) -> String {
-        self.state().tty.as_ref().map(|tty| text::end_of_screen(&tty.screen())).unwrap_or_default()
+        self.state()
+            .output
+            .tty
+            .as_ref()
+            .map(|tty| text::end_of_screen(&tty.screen()))
+            .unwrap_or_default()
     }
 
     /// Why its screen can no longer be trusted, if it cannot.
     fn overload(&self) -> Option<Error> {
-        self.state().tty.as_ref().filter(|tty| tty.is_overloaded)?;
+        self.state().output.tty.as_ref().filter(|tty| tty.is_overloaded)?;
         let why = "a few KiB of its output took more than half a second to draw, so the screen stands still";
         let help =
             "if such output is meant, run the program without a terminal, or in a smaller one";
@@ -216,7 +221,7 @@ impl Launch {
     pub(crate) fn report_overload(&self) {
         let is_new =
             |tty: &mut Tty| tty.is_overloaded && !std::mem::replace(&mut tty.is_reported, true);
-        let is_new = self.state().tty.as_mut().is_some_and(is_new);
+        let is_new = self.state().output.tty.as_mut().is_some_and(is_new);
         if let Some(failure) = is_new.then(|| self.overload()).flatten() {
             let failure = failure.note("command", self.command.line(500));
             self.command.scenario.fail(failure.at(self.caller));
@@ -226,16 +231,17 @@ impl Launch {
     /// It is an error if the program has exited.
     pub(crate) fn with_terminal<T>(
         &self,
-        work: impl FnOnce(&mut LaunchState) -> io::Result<T>,
+        work: impl FnOnce(&mut OutputState) -> io::Result<T>,
     ) -> Result<T, Error> {
-        let done = self
-            .state
-            .update(|state| (state.exit.is_none() && state.over.is_none()).then(|| work(state)));
+        let done = self.state.update(|state| {
+            (state.exits.of_program.is_none() && state.over.is_none())
+                .then(|| work(&mut state.output))
+        });
         let done = done.ok_or_else(|| self.exit_failure(", before the test used its terminal"))?;
         done.map_err(|error| Error::unproven(format!("cannot use a terminal: {error}")))
     }
 
-    pub fn step(&self, step: String, began: u64) {
+    pub(crate) fn step(&self, step: String, began: u64) {
         if self.command.scenario.probing().is_none() {
             self.log(&step, |event| event.dated(began));
             self.entry.step(step);
@@ -243,7 +249,7 @@ impl Launch {
     }
 }
 
-impl LaunchState {
+impl OutputState {
     pub(crate) fn terminal(&mut self) -> io::Result<&mut Tty> {
         Ok(self.tty.as_mut().ok_or(io::ErrorKind::NotConnected)?)
     }
@@ -274,8 +280,8 @@ impl Attachment {
         self.0.until_written().await;
         let began = sys::now();
         self.0.command.scenario.note_action();
-        self.0.state().tty.iter().for_each(|tty| lock(&tty.emulator).resize(size));
-        let resized = self.0.with_terminal(|state| state.terminal()?.pty()?.resize(size));
+        self.0.state().output.tty.iter().for_each(|tty| lock(&tty.emulator).resize(size));
+        let resized = self.0.with_terminal(|output| output.terminal()?.pty()?.resize(size));
         resized.map_err(|failure| self.0.explain(failure)).at(caller)?;
         self.0.step(format!("resize {}x{}", size.0, size.1), began);
         Ok(())

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::Tty;
 use crate::base::{Caller, Error, FAST, Result, lock, poll_until, scaled, secret};
 use crate::process::command::Launch;
-use crate::process::command::start::launch::LaunchState;
+use crate::process::command::output::state::OutputState;
 use crate::sys::{self, Typed};
 
 const CTRL_C: u8 = 0x03;
@@ -38,7 +38,7 @@ impl Launch {
     ///
     /// Many programs print a prompt first, and only then turn off the echo, discard what was typed
     /// ahead, or hand the terminal to a job. A person is never quick enough to get in between.
-    pub async fn type_in(
+    pub(crate) async fn type_in(
         &self,
         strokes: Vec<Stroke>,
         step: String,
@@ -55,7 +55,7 @@ impl Launch {
                 let mut rest = &bytes[..];
                 while !rest.is_empty() {
                     let write = || {
-                        let written = self.with_terminal(|state| state.type_some(rest, is_quiet));
+                        let written = self.with_terminal(|output| output.type_some(rest, is_quiet));
                         written.map(|count| Some(count).filter(|count| *count > 0))
                     };
                     rest = &rest[poll_until!(FAST, write().transpose()).await?..];
@@ -73,7 +73,7 @@ impl Launch {
 
     fn prepare_for(&self, typed: &[u8]) -> Result<(), Error> {
         let (echoes, longest_line) =
-            self.with_terminal(|state| Ok(state.terminal()?.pty()?.line_discipline()))?;
+            self.with_terminal(|output| Ok(output.terminal()?.pty()?.line_discipline()))?;
         let is_too_long = |longest: &usize| {
             typed.len() > *longest
                 && typed.split(|byte| b"\r\n".contains(byte)).any(|line| line.len() > *longest)
@@ -92,7 +92,7 @@ impl Launch {
                 state.exits.note_sent(signal);
             }
         }
-        let unechoed = state.tty.as_mut().filter(|_| !echoes);
+        let unechoed = state.output.tty.as_mut().filter(|_| !echoes);
         let passwords = unechoed.map(|tty| tty.note_unechoed(typed, longest_line.is_some()));
         drop(state);
         passwords.iter().flatten().for_each(|password| secret::notice_password(password));
@@ -136,7 +136,7 @@ fn asks_for_password(prompt: &str) -> bool {
             .any(|word| PASSWORD_WORDS.contains(&word) && (word != "key" || prompt.contains("api")))
 }
 
-impl LaunchState {
+impl OutputState {
     /// Types the first of `bytes`, and returns how many there was room for. `is_quiet` is for a
     /// program that is not writing: the end of a typed line then ends its prompt's line too.
     fn type_some(&mut self, bytes: &[u8], is_quiet: bool) -> io::Result<usize> {
