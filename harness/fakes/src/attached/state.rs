@@ -5,6 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use rand::TryRng;
+use rand::rngs::SysRng;
+
 use crate::base::{Caller, Error, Stamp, Watched, files, text};
 use crate::evidence::{Event, Finding, Reason, Topic};
 use crate::fake::relay::{self, Relay};
@@ -96,7 +99,9 @@ impl AttachedCore {
         caller: Caller,
     ) -> io::Result<Arc<Self>> {
         let name = scenario.next_name("attached");
-        let [nonce, secret] = [(); 2].map(|()| text::hex(&rand::random::<[u8; 16]>()));
+        let mut random = [0; 32];
+        SysRng.try_fill_bytes(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
+        let (nonce, secret) = (text::hex(&random[..16]), text::hex(&random[16..]));
         let client = relay::install_client(scenario)?;
         let socket = scenario.scratch().run().join(format!(".{name}"));
         let word = |path: &Path| {

@@ -1,13 +1,16 @@
 //! What a program gets on its stdin.
 
 use std::fs::File;
+use std::future::poll_fn;
 use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::pin::Pin;
 use std::sync::Arc;
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
-use tokio::io::AsyncWriteExt;
+use tokio::io::AsyncWrite;
+use tokio::net::unix::pipe;
 
 use crate::base::{Caller, Error, Result, caller, runtime, secret};
 use crate::process::command::{Command, Process};
@@ -102,7 +105,7 @@ impl Process {
                 let mut pipe = launch.stdin.clone().lock_owned().await;
                 let write = async move {
                     let pipe = pipe.as_mut().ok_or("its stdin is closed")?;
-                    pipe.write_all(&input).await.map_err(|error| error.to_string())
+                    write_all(pipe, &input).await.map_err(|error| error.to_string())
                 };
                 // On the harness's thread, which SIGPIPE cannot kill.
                 let task = runtime::core().run(write);
@@ -142,4 +145,13 @@ impl Process {
             runtime::core().spawn(async move { *launch.stdin.lock().await = None });
         }
     }
+}
+
+/// tokio has this only in its feature `io-util`, which nothing else in the core needs.
+pub(super) async fn write_all(pipe: &mut pipe::Sender, mut bytes: &[u8]) -> io::Result<()> {
+    while !bytes.is_empty() {
+        let count = poll_fn(|context| Pin::new(&mut *pipe).poll_write(context, bytes)).await?;
+        bytes = &bytes[count..];
+    }
+    Ok(())
 }

@@ -9,7 +9,6 @@ use std::task::Poll;
 use std::time::Duration;
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
-use tokio::io::AsyncWriteExt;
 use tokio::io::unix::{AsyncFd, AsyncFdReadyGuard};
 use tokio::net::unix::pipe;
 
@@ -73,7 +72,7 @@ impl Streams {
             (None, Some(Stdin::Bytes(bytes))) => {
                 let (mut ours, theirs) = input_pipe()?;
                 // A program is free to leave its input unread.
-                runtime::spawn(async move { _ = ours.write_all(&bytes).await });
+                runtime::spawn(async move { _ = input::write_all(&mut ours, &bytes).await });
                 (None, theirs)
             }
             _ if tty.is_some() => (None, their_stdout.try_clone()?),
