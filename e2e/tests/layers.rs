@@ -5,9 +5,16 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Folders whose parts import each other in no cycle.
-const ACYCLIC: [&str; 12] = [
+const ACYCLIC: &[&str] = &[
     "warden/src",
     "core/src",
+    "core/src/process",
+    "core/src/process/command/endings",
+    "core/src/process/command/logs",
+    "core/src/process/command/output",
+    "core/src/process/command/setup",
+    "core/src/process/command/start",
+    "core/src/terminal",
     "runner/src/shared",
     "fakes/src",
     "fakes/src/attached",
@@ -100,6 +107,7 @@ fn the_scan_finds_imports() {
 
 #[test]
 fn a_folder_has_no_import_cycle() {
+    let mut cycles = Vec::new();
     for folder in ACYCLIC {
         let mut graph = graph(&source(folder));
         while let Some(leaf) =
@@ -108,6 +116,9 @@ fn a_folder_has_no_import_cycle() {
             graph.remove(&leaf);
             graph.values_mut().for_each(|imports| imports.retain(|it| *it != leaf));
         }
-        assert!(graph.is_empty(), "there is a cycle in `{folder}`, among {graph:#?}");
+        if !graph.is_empty() {
+            cycles.push(format!("there is a cycle in `{folder}`, among {graph:?}"));
+        }
     }
+    assert!(cycles.is_empty(), "{}", cycles.join("\n"));
 }

@@ -175,3 +175,23 @@ async fn cleanups_run_newest_first_while_processes_are_up(s: Scenario) -> Result
     assert!(s.command("true").run().await.unwrap_err().to_string().contains("has finished"));
     Ok(())
 }
+
+/// Without an event, each wait would last until its next check, at least 5 ms after the first.
+#[cfg(target_os = "linux")]
+#[harness::e2e]
+async fn a_new_file_wakes_its_wait_before_the_timer_does(s: Scenario) -> Result {
+    use std::task::{Context, Waker};
+    use std::time::{Duration, Instant};
+
+    for attempt in 0..200 {
+        let (file, began) = (s.dir().join(attempt.to_string()), Instant::now());
+        let mut wait = std::pin::pin!(s.wait_for_file(&file));
+        assert!(wait.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+        std::fs::write(&file, "written")?;
+        wait.await?;
+        if began.elapsed() < Duration::from_millis(4) {
+            return Ok(());
+        }
+    }
+    panic!("no wait ended sooner than polling would have ended it");
+}

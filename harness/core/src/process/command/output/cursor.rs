@@ -10,7 +10,6 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::plain_text::Plain;
-use super::state::OutputState;
 use crate::base::{Captures, Error, Pattern, Result, Tail};
 
 /// The oldest of more rounds count as one, which only adds to what is of doubtful age.
@@ -81,19 +80,6 @@ fn push(rounds: &mut VecDeque<Offsets>, ends: Offsets) {
     rounds.push_back(ends);
 }
 
-impl OutputState {
-    /// The transcript, with all that has been read.
-    pub(crate) fn transcript(&mut self) -> &mut Transcript {
-        self.transcript.catch_up(self.streams.each_ref().map(|stream| &stream.tail));
-        for (plain, stream) in self.transcript.plain.iter_mut().zip(&self.streams) {
-            if stream.closed {
-                plain.close();
-            }
-        }
-        &mut self.transcript
-    }
-}
-
 impl Transcript {
     pub(crate) fn end_round(&mut self, ends: Offsets) {
         let round = (ends, ends == self.last_round.0);
@@ -102,7 +88,7 @@ impl Transcript {
         }
     }
 
-    fn catch_up(&mut self, raw: [&Tail; 2]) {
+    pub(super) fn catch_up(&mut self, raw: [&Tail; 2]) {
         if self.raw_rounds.is_empty() {
             return;
         }

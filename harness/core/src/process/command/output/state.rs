@@ -77,6 +77,17 @@ impl OutputState {
         }
     }
 
+    /// The transcript, with all that has been read.
+    pub(crate) fn transcript(&mut self) -> &mut Transcript {
+        self.transcript.catch_up(self.streams.each_ref().map(|stream| &stream.tail));
+        for (plain, stream) in self.transcript.plain.iter_mut().zip(&self.streams) {
+            if stream.closed {
+                plain.close();
+            }
+        }
+        &mut self.transcript
+    }
+
     pub(crate) fn end_round(&mut self) {
         self.transcript.end_round(self.streams.each_ref().map(|it| it.tail.total()));
     }
