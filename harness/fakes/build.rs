@@ -24,6 +24,9 @@ const INSTRUMENTS: [&str; 4] = ["-fsanitize", "-fprofile", "--coverage", "clang_
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rerun-if-changed=relay");
+    if env::var_os("CARGO_FEATURE_RELAY").is_none() {
+        return;
+    }
     let folder = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     let relay = folder.join("relay");
     // Loading the shared unwinder would be a fifth of the relay's life. Not every toolchain has this one.

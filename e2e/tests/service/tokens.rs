@@ -84,6 +84,44 @@ async fn guards_too_late(s: Scenario) -> Result {
 }
 
 #[harness::e2e]
+#[ignore = "fails on purpose; another test runs it"]
+async fn guards_after_a_head(s: Scenario) -> Result {
+    let service = s.service().await?;
+    let route = service.on("GET", "/").optional();
+    assert_eq!(send(&service, "HEAD /", &[], "").await?.status(), 200);
+    route.bearer(TOKEN);
+    Ok(())
+}
+
+#[harness::e2e]
+#[ignore = "fails on purpose; another test runs it"]
+async fn guards_after_a_listing(s: Scenario) -> Result {
+    let service = s.service().await?;
+    let mcp = service.mcp("/mcp");
+    let headers = [
+        "host: localhost",
+        "content-type: application/json",
+        "accept: application/json, text/event-stream",
+    ];
+    let list = r#"{"jsonrpc":"2.0","id":1,"method":"tools/list"}"#;
+    assert_eq!(send(&service, "POST /mcp", &headers, list).await?.status(), 200);
+    mcp.bearer(TOKEN);
+    Ok(())
+}
+
+#[harness::e2e]
+#[case::head("tokens::guards_after_a_head", "has served a request without this check")]
+#[case::listing("tokens::guards_after_a_listing", "has served a call without this guard")]
+async fn an_answer_that_uses_no_rule_still_makes_a_guard_too_late(
+    s: Scenario,
+    #[case] test: &str,
+    #[case] says: &str,
+) -> Result {
+    assert_has(&e2e::failure_of(&s, test).await?, &[says]);
+    Ok(())
+}
+
+#[harness::e2e]
 async fn a_guard_cannot_be_added_to_a_rule_that_has_served_but_can_be_changed(
     s: Scenario,
 ) -> Result {

@@ -131,7 +131,12 @@ impl Relay {
                 self.input()?.push(frame);
             }
             // Most calls are a line and an exit, and a thread would be much of their cost.
-            _ if is_last && self.output.is_none() && goes_at_once(&frame) => output(body, frame),
+            // Only a failure is worth waking the body for.
+            _ if is_last && self.output.is_none() && goes_at_once(&frame) => {
+                if let Err(error) = output(&frame) {
+                    body.answer(frame.number, Err(error));
+                }
+            }
             _ => self.output()?.push(frame),
         }
         Ok(())
@@ -152,7 +157,9 @@ impl Relay {
             return Ok(queue);
         }
         let body = self.body;
-        Ok(self.output.insert(Queue::start(Box::new(move |frame| output(body, frame)))?))
+        Ok(self.output.insert(Queue::start(Box::new(move |frame| {
+            body.answer(frame.number, output(&frame))
+        }))?))
     }
 
     fn subscribe(&mut self, signal: i32) -> io::Result<()> {
@@ -200,16 +207,15 @@ fn goes_at_once(frame: &Frame) -> bool {
     }
 }
 
-fn output(body: &Body, frame: Frame) {
-    let done = match frame.kind {
+fn output(frame: &Frame) -> io::Result<()> {
+    match frame.kind {
         kind::WRITE_STDOUT => write(STDOUT, &frame.payload),
         kind::WRITE_STDERR => write(STDERR, &frame.payload),
         kind::CLOSE_STDOUT => system::close(STDOUT),
         kind::CLOSE_STDERR => system::close(STDERR),
         kind::DIE => system::die_by(frame.number as i32),
         _ => system::exit(frame.number as i32),
-    };
-    body.answer(frame.number, done);
+    }
 }
 
 /// One `write`, unless the kernel takes only a part.

@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use flate2::read::{DeflateDecoder, MultiGzDecoder, ZlibDecoder};
+use flate2::bufread::{DeflateDecoder, MultiGzDecoder, ZlibDecoder};
 use hyper::body::Bytes;
 use hyper::header::{CONTENT_ENCODING, HeaderMap};
 
@@ -15,33 +15,57 @@ pub(super) enum Undecodable {
 
 /// In the order in which the client has applied them.
 fn codings(headers: &HeaderMap) -> Vec<String> {
-    let all = fields::members(headers, CONTENT_ENCODING.as_str()).map(str::to_ascii_lowercase);
-    all.filter(|coding| coding != "identity").collect()
+    let mut codings = Vec::new();
+    for coding in fields::members(headers, CONTENT_ENCODING.as_str()) {
+        if !coding.eq_ignore_ascii_case("identity") {
+            codings.push(coding.to_ascii_lowercase());
+        }
+    }
+    codings
 }
 
-/// `None` for a coding that this build does not know.
-fn decoder<'a>(coding: &str, bytes: &'a [u8]) -> Option<io::Result<Box<dyn Read + 'a>>> {
-    let has_zlib_header =
-        matches!(bytes, &[a, b, ..] if a & 15 == 8 && u16::from_be_bytes([a, b]) % 31 == 0);
-    Some(Ok(match coding {
-        "gzip" | "x-gzip" => Box::new(MultiGzDecoder::new(bytes)),
-        "deflate" if has_zlib_header => Box::new(ZlibDecoder::new(bytes)),
+/// What `bytes` decode to, or a little more than `limit` of it. `None` for a coding that this build does not know.
+fn undo(coding: &str, bytes: &[u8], limit: usize) -> Option<io::Result<Vec<u8>>> {
+    // Not `read_to_end`, which would be compiled once for each decoder.
+    macro_rules! read {
+        ($decoder:expr) => {{
+            let mut decoder = $decoder;
+            read_up_to(limit, &mut |chunk| decoder.read(chunk))
+        }};
+    }
+    Some(match coding {
+        "gzip" | "x-gzip" => read!(MultiGzDecoder::new(bytes)),
         // RFC 9110 notes that some clients leave the wrapper out.
-        "deflate" => Box::new(DeflateDecoder::new(bytes)),
+        "deflate" => read!(ZlibDecoder::new(bytes))
+            .or_else(|error| read!(DeflateDecoder::new(bytes)).map_err(|_| error)),
         #[cfg(feature = "brotli")]
-        "br" => Box::new(brotli_decompressor::Decompressor::new(bytes, 4096)),
+        "br" => read!(brotli_decompressor::Decompressor::new(bytes, 4096)),
         #[cfg(feature = "zstd")]
         "zstd" => match ruzstd::decoding::StreamingDecoder::new(bytes) {
-            Ok(decoder) => Box::new(decoder),
-            Err(error) => return Some(Err(io::Error::other(error))),
+            Ok(decoder) => read!(decoder),
+            Err(error) => Err(io::Error::other(error)),
         },
         _ => return None,
-    }))
+    })
+}
+
+fn read_up_to(
+    limit: usize,
+    read: &mut dyn FnMut(&mut [u8]) -> io::Result<usize>,
+) -> io::Result<Vec<u8>> {
+    let (mut bytes, mut chunk) = (Vec::new(), vec![0; 32 << 10]);
+    while bytes.len() <= limit {
+        match read(&mut chunk)? {
+            0 => break,
+            count => bytes.extend_from_slice(&chunk[..count]),
+        }
+    }
+    Ok(bytes)
 }
 
 /// The first coding of a request that this build cannot undo.
 pub(super) fn unknown(headers: &HeaderMap) -> Option<String> {
-    codings(headers).into_iter().find(|coding| decoder(coding, &[]).is_none())
+    codings(headers).into_iter().find(|coding| undo(coding, &[], 0).is_none())
 }
 
 /// `None` if `body` is to be taken as it is.
@@ -50,18 +74,18 @@ pub(super) fn decode(
     body: &Bytes,
     limit: usize,
 ) -> Result<Option<Bytes>, Undecodable> {
-    let mut decoded = None::<Bytes>;
-    for coding in codings(headers).iter().rev().filter(|_| !body.is_empty()) {
-        let (source, mut bytes) = (decoded.take().unwrap_or_else(|| body.clone()), Vec::new());
-        let Some(decoder) = decoder(coding, &source) else { return Ok(None) };
-        let read = decoder
-            .and_then(|it| it.take((limit as u64).saturating_add(1)).read_to_end(&mut bytes));
-        if read.map_err(|error| Undecodable::Corrupt(format!("it is not {coding}: {error}")))?
-            > limit
-        {
-            return Err(Undecodable::TooLarge);
-        }
-        decoded = Some(bytes.into());
+    let (mut codings, mut decoded) = (codings(headers), None::<Bytes>);
+    while !body.is_empty()
+        && let Some(coding) = codings.pop()
+    {
+        decoded = match undo(&coding, decoded.as_ref().unwrap_or(body), limit) {
+            None => return Ok(None),
+            Some(Err(error)) => {
+                return Err(Undecodable::Corrupt(format!("it is not {coding}: {error}")));
+            }
+            Some(Ok(bytes)) if bytes.len() > limit => return Err(Undecodable::TooLarge),
+            Some(Ok(bytes)) => Some(bytes.into()),
+        };
     }
     Ok(decoded)
 }

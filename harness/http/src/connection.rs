@@ -11,7 +11,6 @@ use hyper::header::DATE;
 use hyper::http::request::Parts;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
-use hyper_util::rt::TokioIo;
 
 use super::coding::{self, Undecodable};
 use super::exchange::{Delivery, Exchange, Link};
@@ -87,7 +86,7 @@ impl Connection {
             .half_close(true)
             .auto_date_header(false)
             .max_header_size(MAX_HEAD)
-            .serve_connection(TokioIo::new(self.socket.clone()), service)
+            .serve_connection(self.socket.clone(), service)
             .without_shutdown()
             .await;
         let reporter = &self.exchange.server.engine.reporter;

@@ -21,6 +21,8 @@ pub(super) struct Endpoints(pub(super) Watched<Vec<Endpoint>>);
 pub(super) struct Endpoint {
     path: String,
     pub(super) guards: Guards,
+    /// A message has passed them.
+    pub(super) has_admitted: bool,
     /// Those that the test has added.
     pub(super) capabilities: Map<String, Value>,
     /// The level of logging that each session has set.

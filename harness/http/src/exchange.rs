@@ -290,24 +290,29 @@ impl Ticket {
         let give_up = server.give_up.changed();
         // Whatever a handler fails with, the service has seen a request that it could not serve.
         let violated = |why: &dyn Display| Failure(Error::violated(why.to_string()));
+        let mut made = None;
         let work = async {
             let answer =
                 handler(self.request.clone()).await.map_err(|failure| violated(&failure))?;
-            answer.mistake().map(|mistake| violated(&mistake)).map_or(Ok(answer), Err)
+            if let Some(mistake) = answer.mistake() {
+                return Err(violated(&mistake));
+            }
+            made = Some(answer);
+            Ok(())
         };
-        let work = server.commands.gather(work);
+        let work = Box::pin(server.commands.gather(work));
         let probing = rule.usage.counts().unlisted.then(Probing::default);
         let name = || format!("the handler for `{}`", self.request.title());
         let ended = tokio::select! {
             biased;
-            ended = server.engine.run_handler(&rule, (None, probing), name, work) => ended,
+            ended = server.engine.run_handler(&rule, (None, probing), &name, work) => ended,
             () = give_up => return None,
         };
-        let answer = ended.unwrap_or_else(|failure| {
+        if let Err(failure) = ended {
             let failure = failure.note("sent", self.request.excerpt(500));
             server.engine.reporter.add(Reason::HandlerFailed, failure.at(rule.usage.caller));
-            handler_failed()
-        });
+        }
+        let answer = made.unwrap_or_else(handler_failed);
         self.close(&server, Some(&rule), answer.summary());
         Some(answer)
     }
@@ -350,19 +355,21 @@ fn rule_for_get(
     let mut head = (request.method() == "HEAD").then(|| (*request.head).clone())?;
     head.method = hyper::Method::GET;
     let get = Request::new(head.into(), request.body.clone(), None);
-    let answers = matcher::fitting(&server.engine, &get).into_iter().map(|rule| {
-        let refusal = rule.matcher().guards.refusal(&get.head);
-        (rule, refusal)
-    });
-    let mut answers = Vec::from_iter(answers);
-    let first_is_guarded = !answers.first()?.0.matcher().guards.is_empty();
-    answers.retain(|(rule, _)| !first_is_guarded || !rule.matcher().guards.is_empty());
-    let (rule, refusal) = answers.into_iter().min_by_key(|(_, refusal)| refusal.is_some())?;
+    let rules = matcher::fitting(&server.engine, &get);
+    let mut rule = rules.first()?;
+    let mut refusal = rule.matcher().guards.refusal(&get.head);
+    // Past a guard that refuses, only a guarded rule can answer.
+    for later in &rules[1..] {
+        let guards = &later.matcher().guards;
+        if refusal.is_some() && !guards.is_empty() && guards.refusal(&get.head).is_none() {
+            (rule, refusal) = (later, None);
+        }
+    }
     if used_up.is_some_and(|it| it.is_ban() && !it.matcher().covers(&rule.matcher())) {
         return None;
     }
     request.captures = rule.matcher().captures(&get)?;
-    Some((rule, refusal))
+    Some((rule.clone(), refusal))
 }
 
 /// A 500, which no fault ever sends.

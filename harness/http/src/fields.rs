@@ -44,12 +44,18 @@ const SPREAD: [&str; 20] = [
     "x-forwarded-for",
 ];
 
-fn lines<'a>(headers: &'a HeaderMap, name: &str) -> impl Iterator<Item = &'a str> + use<'a> {
-    headers.get_all(name).into_iter().filter_map(|line| str::from_utf8(line.as_bytes()).ok())
+fn lines<'a>(headers: &'a HeaderMap, name: &str) -> Vec<&'a str> {
+    let mut lines = Vec::new();
+    for line in headers.get_all(name) {
+        if let Ok(line) = str::from_utf8(line.as_bytes()) {
+            lines.push(line);
+        }
+    }
+    lines
 }
 
 /// Cuts at each comma that is not in a quoted string.
-fn split(line: &str, is_list: bool) -> impl Iterator<Item = &str> {
+fn split(line: &str, is_list: bool) -> Vec<&str> {
     let (mut is_quoted, mut is_escaped) = (false, false);
     let separates = move |character| {
         let is_literal = std::mem::replace(&mut is_escaped, false);
@@ -57,36 +63,47 @@ fn split(line: &str, is_list: bool) -> impl Iterator<Item = &str> {
         is_quoted ^= character == '"' && !is_literal;
         is_list && character == ',' && !is_quoted
     };
-    line.split(separates).map(str::trim_ascii).filter(|member| !member.is_empty())
+    let mut members = Vec::new();
+    for member in line.split(separates) {
+        if !member.trim_ascii().is_empty() {
+            members.push(member.trim_ascii());
+        }
+    }
+    members
 }
 
 fn is_list(name: &str) -> bool {
     !SINGLE.iter().any(|single| single.eq_ignore_ascii_case(name))
 }
 
-pub(super) fn members<'a>(
-    headers: &'a HeaderMap,
-    name: &str,
-) -> impl Iterator<Item = &'a str> + use<'a> {
-    let is_list = is_list(name);
-    lines(headers, name).flat_map(move |line| split(line, is_list))
+pub(super) fn members<'a>(headers: &'a HeaderMap, name: &str) -> Vec<&'a str> {
+    let (is_list, mut members) = (is_list(name), Vec::new());
+    for line in lines(headers, name) {
+        members.append(&mut split(line, is_list));
+    }
+    members
 }
 
 /// Whether `wanted` is one of its lines, one of its members, or all of them in order.
 pub(super) fn has(headers: &HeaderMap, name: &str, wanted: &str) -> bool {
-    lines(headers, name).chain(members(headers, name)).any(|sent| sent == wanted)
-        || (!wanted.is_empty() && is_list(name) && members(headers, name).eq(split(wanted, true)))
+    let members = members(headers, name);
+    lines(headers, name).contains(&wanted)
+        || members.contains(&wanted)
+        || (!wanted.is_empty() && is_list(name) && members == split(wanted, true))
 }
 
 /// Whether its lines differ, though it is no known list, and one of them is not among those `asked` for.
 pub(super) fn conflicts(headers: &HeaderMap, name: &str, asked: &[&str]) -> bool {
     let all = headers.get_all(name);
-    let asked = Vec::from_iter(asked.iter().flat_map(|it| split(it, is_list(name))));
+    let mut members = Vec::new();
+    for value in asked {
+        members.append(&mut split(value, is_list(name)));
+    }
     !SPREAD.contains(&name)
         && all.iter().any(|line| Some(line) != headers.get(name))
         && all.iter().any(|line| {
             let line = String::from_utf8_lossy(line.as_bytes());
-            split(&line, is_list(name)).any(|member| !asked.contains(&member))
+            split(&line, is_list(name)).iter().any(|member| !members.contains(member))
         })
 }
 
@@ -111,7 +128,7 @@ mod tests {
                 let line = line.join([",", ", ", " ,\t", ",,"].choose(&mut rng).unwrap());
                 headers.append("accept", line.into_bytes().try_into().unwrap());
             }
-            assert_eq!(Vec::from_iter(members(&headers, "accept")), list);
+            assert_eq!(members(&headers, "accept"), list);
             assert!(has(&headers, "accept", &list.join(", ")) && !has(&headers, "accept", "y\""));
         }
     }

@@ -7,6 +7,8 @@ use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+
 use super::fields;
 use super::request::Request;
 use super::response::{Body, Response};
@@ -15,6 +17,7 @@ use crate::base::sort;
 /// Of one response.
 const MAX_BYTES: u64 = 256 << 20;
 const MAX_LISTED: usize = 100_000;
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 const HTML: &str = "text/html; charset=utf-8";
 
 /// The answer for `name`, which is relative to `folder`. Nothing outside that is served.
@@ -43,7 +46,10 @@ pub(super) fn answer(folder: &Path, name: &str, request: &Request) -> io::Result
 
 /// A page of links, which is what pip takes for an index.
 fn listing(folder: &Path) -> io::Result<Response> {
-    let mut entries = fs::read_dir(folder)?.take(MAX_LISTED + 1).collect::<io::Result<Vec<_>>>()?;
+    let mut entries = Vec::new();
+    for entry in fs::read_dir(folder)?.take(MAX_LISTED + 1) {
+        entries.push(entry?);
+    }
     if entries.len() > MAX_LISTED {
         return Err(io::Error::other(format!(
             "{} has more than {MAX_LISTED} entries",
@@ -54,10 +60,7 @@ fn listing(folder: &Path) -> io::Result<Response> {
     let mut page = String::from("<!DOCTYPE html>\n<html><body>\n");
     for entry in entries {
         let (name, slash) = (entry.file_name(), if entry.path().is_dir() { "/" } else { "" });
-        let link = String::from_iter(name.as_encoded_bytes().iter().map(|&byte| match byte {
-            _ if byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) => char::from(byte).into(),
-            _ => format!("%{byte:02X}"),
-        }));
+        let link = percent_encode(name.as_encoded_bytes(), RESERVED);
         let text = crate::base::text::html(&name.to_string_lossy());
         let _ = writeln!(page, r#"<a href="{link}{slash}">{text}{slash}</a><br>"#);
     }
@@ -73,7 +76,7 @@ fn file(path: &Path, request: &Request) -> io::Result<Response> {
         let response = Response::new(status, body).header("accept-ranges", "bytes");
         response.header("etag", &tag).header("last-modified", &modified.to_string())
     };
-    let tags = |name| Vec::from_iter(fields::members(&request.head.headers, name));
+    let tags = |name| fields::members(&request.head.headers, name);
     let date = |name| request.header(name)?.parse::<httpdate::HttpDate>().ok();
     let (wanted, known) = (tags("if-match"), tags("if-none-match"));
     let has_changed = match wanted.is_empty() {

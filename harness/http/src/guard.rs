@@ -85,7 +85,7 @@ impl Guard {
         let headers = request.head.headers.iter().filter(|(name, _)| *name != PROXY_AUTHORIZATION);
         let mut lines = headers.filter_map(|(_, line)| line.to_str().ok());
         lines.any(|line| line.rsplit(' ').next() == Some(self.credential()))
-            || request.query_pairs().any(|(_, value)| value == self.credential())
+            || request.query_pairs().iter().any(|(_, value)| value == self.credential())
     }
 
     /// What is wrong with a request's credential, if anything is. It repeats nothing that was sent.
@@ -167,26 +167,27 @@ macro_rules! guard_methods {
         #[track_caller]
         pub fn bearer(&self, token: &str) -> Self {
             let guard = Guard::bearer(self.server.scenario(), token);
-            self.guard(|guards| guards.add(guard))
+            self.guard(&|guards| guards.add(guard.clone()))
         }
 
         /// The same for Basic authentication with this user and password.
         #[track_caller]
         pub fn basic(&self, user: &str, password: &str) -> Self {
             let guard = Guard::basic(self.server.scenario(), user, password);
-            self.guard(|guards| guards.add(guard))
+            self.guard(&|guards| guards.add(guard.clone()))
         }
 
         /// The same for a key in a header such as `X-Api-Key`.
         #[track_caller]
         pub fn api_key(&self, header: &str, key: &str) -> Self {
             let guard = Guard::api_key(self.server.scenario(), header, key);
-            self.guard(|guards| guards.add(guard))
+            self.guard(&|guards| guards.add(guard.clone()))
         }
 
         /// Gives its 401 this body, such as the JSON error that an SDK expects.
         pub fn unauthorized_body(&self, body: impl Into<Body>) -> Self {
-            self.guard(|guards| guards.body = Some(body.into()))
+            let body = body.into();
+            self.guard(&|guards| guards.body = Some(body.clone()))
         }
     };
 }

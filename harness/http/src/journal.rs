@@ -3,7 +3,7 @@
 //! The stable form must not count polls. So requests that are alike share one line if they are safe to
 //! repeat, or come from a repeated check. It stands where the first came, and has the answer of the last.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
@@ -12,7 +12,7 @@ use super::line::{Line, fields, without_boundary};
 use super::matcher::RouteMatcher;
 use super::request::{Listing, Progress, Proxied, Request, SHOWN_BODY};
 use super::secrets;
-use crate::base::{Error, Result, lock, text};
+use crate::base::{Error, Result, VecSet, lock, text};
 use crate::evidence::stable;
 use crate::fake::engine::{self, Checksum, Journal, Rule, digest_of};
 use crate::scenario::Scenario;
@@ -34,7 +34,7 @@ pub(super) struct RequestJournal {
 #[derive(Default)]
 struct Summary {
     /// The rules of the requests that were not kept.
-    missed: BTreeSet<Option<usize>>,
+    missed: VecSet<Option<usize>>,
     lines: Vec<Line>,
     /// The latest line of each kind.
     line_of: HashMap<Likeness, usize>,
@@ -132,18 +132,24 @@ impl RequestJournal {
         if rule.is_none() || summary.missed.contains(&rule) {
             self.requests.ensure_whole()?;
         }
-        let entries = self.requests.all().into_iter();
-        let wanted = entries.filter(|it| rule.is_none() || it.rule_index() == rule);
-        Ok(wanted.map(|it| it.request).collect())
+        let mut requests = Vec::new();
+        for entry in self.requests.all() {
+            if rule.is_none() || entry.rule_index() == rule {
+                requests.push(entry.request);
+            }
+        }
+        Ok(requests)
     }
 
     /// `with_hosts` is for a service that stands in for several.
     pub(super) fn stable(&self, scenario: &Scenario, unordered: bool, with_hosts: bool) -> Value {
         let summary = lock(&self.summary);
-        let lines = stable::calls(summary.lines.iter().map(|line| {
+        let mut lines = Vec::new();
+        for line in &summary.lines {
             let (began, ended) = if unordered { (0, u64::MAX) } else { line.span };
-            (began, ended, line.stable(scenario, with_hosts))
-        }));
+            lines.push((began, ended, line.stable(scenario, with_hosts)));
+        }
+        let lines = stable::calls(lines);
         match summary.lines.len() {
             0 => json!({}),
             1..=MAX_LINES => json!({ "requests": lines }),
@@ -155,8 +161,14 @@ impl RequestJournal {
     }
 
     pub(super) fn full(&self, scenario: &Scenario) -> Value {
-        let calls = self.requests.calls.lock();
-        calls.kept.iter().take(SHOWN).map(|entry| entry.full(scenario)).collect()
+        let mut entries = Vec::new();
+        for (position, entry) in self.requests.calls.lock().kept.since(0) {
+            if position == SHOWN {
+                break;
+            }
+            entries.push(entry.full(scenario));
+        }
+        Value::Array(entries)
     }
 }
 
@@ -173,13 +185,14 @@ impl engine::Call for RequestEntry {
 /// `POST /pay 200 drop-reply`.
 pub(super) fn outline(request: &Request) -> String {
     let Progress { status, fault, cancelled, .. } = lock(&request.progress).clone();
-    let words = [
-        Some(request.title()),
-        status.map(|status| status.to_string()),
-        fault.map(str::to_owned),
-        cancelled.then(|| "cancelled".into()),
-    ];
-    words.into_iter().flatten().collect::<Vec<_>>().join(" ")
+    let mut line = request.title();
+    if let Some(status) = status {
+        line += &format!(" {status}");
+    }
+    if let Some(fault) = fault {
+        line += &format!(" {fault}");
+    }
+    line + if cancelled { " cancelled" } else { "" }
 }
 
 impl Likeness {
@@ -203,10 +216,11 @@ impl RequestEntry {
 
     fn full(&self, scenario: &Scenario) -> Value {
         let (request, progress) = (&self.request, lock(&self.request.progress).clone());
-        let headers = request.head.headers.iter().map(|(name, value)| {
+        let mut headers = Vec::new();
+        for (name, value) in &request.head.headers {
             let value = secrets::header(name.as_str(), &String::from_utf8_lossy(value.as_bytes()));
-            (name.to_string(), text::excerpt(&value, 300))
-        });
+            headers.push((name.to_string(), text::excerpt(&value, 300)));
+        }
         let mut entry = json!({
             "at": scenario.seconds(self.at),
             "request": request.title(),

@@ -55,12 +55,15 @@ impl Line {
             }
         };
         set("query", fields(form_pairs(request.head.uri.query().unwrap_or_default(), decode)));
-        let matcher = self.rule.as_ref().map(|rule| rule.matcher());
-        let conditions = matcher.iter().flat_map(|matcher| &matcher.conditions);
-        let mut headers = fields(conditions.filter_map(|condition| match condition {
-            Condition::Header(name, value) => Some((name.clone(), value.clone())),
-            _ => None,
-        }));
+        let mut asked = Vec::new();
+        if let Some(rule) = &self.rule {
+            for condition in &rule.matcher().conditions {
+                if let Condition::Header(name, value) = condition {
+                    asked.push((name.clone(), value.clone()));
+                }
+            }
+        }
+        let mut headers = fields(asked);
         if let Some(Proxied(target)) = request.head.extensions.get().filter(|_| with_host)
             && headers.get("host").is_none()
         {
@@ -89,11 +92,17 @@ fn decode(text: &str) -> String {
 
 /// Decoded, with quotes around a segment that has a slash of its own.
 fn path(path: &str) -> String {
-    let segments = path.split('/').map(decode).map(|segment| {
+    let mut segments = Vec::new();
+    for segment in path.split('/') {
+        let segment = decode(segment);
         let needs_quotes = segment.contains('/') || segment.starts_with('\'');
-        if needs_quotes { format!("'{}'", segment.replace('\'', "''")) } else { segment }
-    });
-    Vec::from_iter(segments).join("/")
+        segments.push(if needs_quotes {
+            format!("'{}'", segment.replace('\'', "''"))
+        } else {
+            segment
+        });
+    }
+    segments.join("/")
 }
 
 /// A request's parameters or text, decoded so that placeholders and `redact_field` apply.
@@ -135,7 +144,7 @@ pub(super) fn without_boundary(request: &Request) -> Vec<u8> {
 }
 
 /// An object, in which a name that comes again has a list of values.
-pub(super) fn fields(pairs: impl Iterator<Item = (String, String)>) -> Value {
+pub(super) fn fields(pairs: Vec<(String, String)>) -> Value {
     let mut fields = Map::new();
     for (name, value) in pairs {
         match fields.entry(name).or_insert(Value::Null) {

@@ -10,20 +10,21 @@ use std::task::Poll;
 use std::time::Duration;
 
 use nix::sys::socket::{Backlog, Shutdown, listen};
-use tokio::sync::mpsc;
 
 use super::connection::converse;
 use super::server::Server;
 use super::socket::Socket;
 use super::tcp::Tcp;
-use crate::base::{BoxFuture, Error, FAST, OnDrop, lock, poll_until, runtime, scaled};
+use crate::base::{BoxFuture, Error, FAST, OnDrop, Watched, lock, poll_until, runtime, scaled};
 use crate::evidence::{Reason, Report};
 use crate::fake::accept::Acceptor;
 use crate::fake::engine::{HANDLER_LIMIT, Tasks};
 use crate::scenario::Fixture;
 
-/// Each open connection, by its number. Each order comes with a task, which is held until it is carried out.
-type Connections = Arc<Mutex<HashMap<u64, mpsc::UnboundedSender<(Order, OnDrop)>>>>;
+/// Each open connection, by its number.
+type Connections = Arc<Mutex<HashMap<u64, Orders>>>;
+/// The oldest first. Each comes with a task, which is held until it is carried out.
+type Orders = Arc<Watched<Vec<(Order, OnDrop)>>>;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Order {
@@ -99,7 +100,9 @@ impl Listener {
     fn tell_all(&self, order: Order, tasks: &Tasks) {
         lock(&self.acceptor).iter().for_each(|acceptor| _ = acceptor.accept_waiting());
         let open = &mut *lock(&self.connections);
-        open.values().for_each(|connection| _ = connection.send((order, tasks.begin())));
+        for orders in open.values() {
+            orders.update(|orders| orders.push((order, tasks.begin())));
+        }
         if order != Order::CatchUp {
             open.clear();
         }
@@ -117,10 +120,9 @@ impl Listener {
             stream.set_nonblocking(true)?;
             // It fails on some systems if the client has gone already.
             let _ = stream.set_nodelay(true);
-            let (socket, (order, orders)) =
-                (tokio::net::TcpStream::from_std(stream)?, mpsc::unbounded_channel());
+            let (socket, orders) = (tokio::net::TcpStream::from_std(stream)?, Orders::default());
             let number = NEXT_NUMBER.fetch_add(1, Relaxed);
-            lock(&open).insert(number, order);
+            lock(&open).insert(number, orders.clone());
             let entry = (open.clone(), number);
             runtime::spawn(attend(shared.clone(), Socket::new(Tcp::new(socket)), orders, entry));
             Ok(())
@@ -155,17 +157,18 @@ impl Listener {
 async fn attend(
     server: Arc<Server>,
     socket: Socket,
-    mut orders: mpsc::UnboundedReceiver<(Order, OnDrop)>,
+    orders: Orders,
     (open, number): (Connections, u64),
 ) {
     let mut served = pin!(runtime::catch(converse(server.clone(), socket.clone())));
     let (served, order) = loop {
+        let next = orders.until(|orders| (!orders.is_empty()).then(|| orders.remove(0)));
         let order = tokio::select! {
             biased;
-            order = orders.recv() => order,
+            order = next => order,
             served = &mut served => break (Poll::Ready(served), None),
         };
-        let kind = order.as_ref().map_or(Order::Close, |(kind, _)| *kind);
+        let (kind, order) = (order.0, Some(order.1));
         if kind == Order::CatchUp {
             socket.tcp.set_catching_up(true);
             let polled = runtime::first_poll(served.as_mut()).await;

@@ -140,7 +140,13 @@ impl RouteMatcher {
         let captures = self.captures(parsed.request).unwrap_or_default();
         let is_met =
             |it: &Condition| runtime::catch_now(|| it.is_met_by(parsed, &captures)) == Ok(true);
-        self.conditions.iter().filter(|condition| !is_met(condition)).collect()
+        let mut unmet = Vec::new();
+        for condition in &self.conditions {
+            if !is_met(condition) {
+                unmet.push(condition);
+            }
+        }
+        unmet
     }
 }
 
@@ -197,7 +203,20 @@ pub(super) fn for_calls_to(engine: &Engine<RouteMatcher>, path: &str) -> Vec<Rou
     let takes_calls = |it: &RouteMatcher| {
         !matches!(it.target, Target::Http(_)) && it.path.captures(path).is_some()
     };
-    engine.rules().iter().filter(|rule| takes_calls(&rule.matcher())).cloned().collect()
+    rules_that(engine, &|rule| takes_calls(&rule.matcher()))
+}
+
+fn rules_that(
+    engine: &Engine<RouteMatcher>,
+    are_wanted: &dyn Fn(&RouteRule) -> bool,
+) -> Vec<RouteRule> {
+    let mut wanted = Vec::new();
+    for rule in engine.rules().iter() {
+        if are_wanted(rule) {
+            wanted.push(rule.clone());
+        }
+    }
+    wanted
 }
 
 /// The plain rule that forbids a request for JSON-RPC or MCP. As among plain rules, a narrower one
@@ -239,11 +258,11 @@ pub(super) fn note_refusal(rule: &RouteRule, guards: &Guards, head: &Parts) {
 pub(super) fn fitting(engine: &Engine<RouteMatcher>, request: &Request) -> Vec<RouteRule> {
     let parsed = Parsed::new(request);
     // A closure that panics is reported when the request is served.
-    let fits = |rule: &&RouteRule| {
+    let fits = |rule: &RouteRule| {
         let is_open = rule.usage.counts().is_open();
         is_open && runtime::catch_now(|| rule.matcher().fits(&parsed)) != Ok(false)
     };
-    engine.rules().iter().filter(fits).cloned().collect()
+    rules_that(engine, &fits)
 }
 
 /// The failure for a request that no rule takes, with the nearest rule and how it differs.
@@ -266,19 +285,26 @@ pub(super) fn unexpected(
             "an encoded slash (`%2f`) does not separate segments; write it so in the rule too";
         failure = failure.note("path", hint);
     }
-    let (parsed, rules) = (Parsed::new(request), engine.rules());
-    let aimed_at = rules.iter().filter(|rule| rule.matcher().captures(request).is_some());
-    let aimed_at =
-        used_up.as_ref().or_else(|| aimed_at.min_by_key(|it| it.matcher().unmet(&parsed).len()));
+    let (parsed, mut aimed_at, mut fewest) = (Parsed::new(request), used_up, usize::MAX);
+    if aimed_at.is_none() {
+        for rule in rules_that(engine, &|rule| rule.matcher().captures(request).is_some()) {
+            let unmet = rule.matcher().unmet(&parsed).len();
+            if unmet < fewest {
+                (fewest, aimed_at) = (unmet, Some(rule));
+            }
+        }
+    }
     let without_query = title.split('?').next().unwrap_or_default();
-    let alike = || engine.nearest(without_query, |matcher| Some(matcher.title()));
-    let Some(rule) = aimed_at.cloned().or_else(alike) else {
+    let alike = || engine.nearest(without_query, &|matcher| Some(matcher.title()));
+    let Some(rule) = aimed_at.clone().or_else(alike) else {
         return failure.note("help", "the service has no rules; declare one with `on`");
     };
     let matcher = rule.matcher();
     let mut lines = vec![rule.locate()];
     if aimed_at.is_some() {
-        lines.extend(matcher.unmet(&parsed).iter().map(|condition| condition.contrast(&parsed)));
+        for condition in matcher.unmet(&parsed) {
+            lines.push(condition.contrast(&parsed));
+        }
         let is_doubled = |it: &&Condition| {
             !it.is_closure()
                 && it.is_met_by(&parsed, &[])

@@ -1,6 +1,5 @@
 //! The service as a proxy: requests that come without a tunnel, and which host may have a credential.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -14,7 +13,7 @@ use super::matcher;
 use super::request::{Listing, Proxied, Request, host_of};
 use super::response::{Answer, Response};
 use super::server::Server;
-use crate::base::{Error, lock};
+use crate::base::{Error, VecMap, lock};
 use crate::evidence::Reason;
 
 /// The host and port that a request in the clear asks a proxy for.
@@ -60,10 +59,10 @@ impl Server {
     pub(super) fn check_recipient(&self, request: &Request) {
         let Some(Proxied(target)) = request.head.extensions.get() else { return };
         let host = host_of(target).to_ascii_lowercase();
-        let mut carried = HashMap::<String, Vec<String>>::new();
+        let mut carried = VecMap::<String, Vec<String>>::new();
         let mut note = |guards: &[Guard], named: Option<&str>| {
             for guard in guards.iter().filter(|guard| guard.is_carried_by(request)) {
-                let hosts = carried.entry(guard.credential().into()).or_default();
+                let hosts = carried.or_default(guard.credential().into());
                 hosts.extend(named.map(str::to_ascii_lowercase));
             }
         };
@@ -74,10 +73,9 @@ impl Server {
         }
         #[cfg(feature = "mcp")]
         self.endpoints.0.lock().iter().for_each(|endpoint| note(endpoint.guards.all(), None));
-        for (credential, mut hosts) in carried {
+        while let Some((credential, mut hosts)) = carried.pop_first() {
             if hosts.is_empty() {
-                hosts
-                    .push(lock(&self.recipients).entry(credential).or_insert(host.clone()).clone());
+                hosts.push(lock(&self.recipients).or_insert(credential, host.clone()).clone());
             }
             if !hosts.contains(&host) {
                 let (title, owner) = (request.title(), &hosts[0]);

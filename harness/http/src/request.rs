@@ -1,9 +1,11 @@
 //! A request, as handlers and the journal have it.
 
+use std::borrow::Cow;
 use std::sync::{Arc, Mutex};
 
 use hyper::body::Bytes;
 use hyper::http::request::Parts;
+use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
 use super::{coding, fields};
@@ -109,12 +111,12 @@ impl Request {
 
     /// The first value of a query parameter, decoded.
     pub fn query(&self, name: &str) -> Option<String> {
-        self.query_pairs().find(|(known, _)| known == name).map(|(_, value)| value)
+        self.query_all(name).into_iter().next()
     }
 
     /// Every value of a query parameter, decoded.
     pub fn query_all(&self, name: &str) -> Vec<String> {
-        self.query_pairs().filter(|(known, _)| known == name).map(|(_, value)| value).collect()
+        values_of(name, self.query_pairs())
     }
 
     /// The first value of a field of the form in its body, decoded.
@@ -128,8 +130,7 @@ impl Request {
     /// A `multipart/form-data` body needs the feature `multipart`.
     #[track_caller]
     pub fn form_all(&self, name: &str) -> Result<Vec<String>, Error> {
-        let fields = self.read("a form", Self::form_fields)?.into_iter();
-        Ok(fields.filter(|(known, _)| known == name).map(|(_, value)| value).collect())
+        Ok(values_of(name, self.read("a form", Self::form_fields)?))
     }
 
     /// The fields and files of a `multipart/form-data` body. It needs the feature `multipart`.
@@ -143,7 +144,7 @@ impl Request {
 
     /// The members of a header that is a list, whether they came on one line or on several.
     pub fn header_all(&self, name: &str) -> Vec<&str> {
-        fields::members(&self.head.headers, name).collect()
+        fields::members(&self.head.headers, name)
     }
 
     /// The first value of a header, if that is UTF-8. The case of `name` does not matter.
@@ -311,11 +312,7 @@ impl Request {
 
     /// Has `parse` read the body as `what`.
     #[track_caller]
-    fn read<T>(
-        &self,
-        what: &str,
-        parse: impl FnOnce(&Self) -> Result<T, String>,
-    ) -> Result<T, Error> {
+    fn read<T>(&self, what: &str, parse: fn(&Self) -> Result<T, String>) -> Result<T, Error> {
         let (title, caller) = (self.title(), caller());
         if self.body.len() < self.size {
             let why = format!(
@@ -349,7 +346,7 @@ impl Request {
         let media_type = self.header("content-type").unwrap_or("missing");
         match media_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase().as_str()
         {
-            "application/x-www-form-urlencoded" => Ok(form_pairs(&self.text(), decode).collect()),
+            "application/x-www-form-urlencoded" => Ok(form_pairs(&self.text(), decode)),
             #[cfg(feature = "multipart")]
             "multipart/form-data" => {
                 let field = |part: super::multipart::Part| {
@@ -363,7 +360,7 @@ impl Request {
         }
     }
 
-    pub(super) fn query_pairs(&self) -> impl Iterator<Item = (String, String)> {
+    pub(super) fn query_pairs(&self) -> Vec<(String, String)> {
         form_pairs(self.head.uri.query().unwrap_or_default(), decode)
     }
 
@@ -418,14 +415,25 @@ pub(super) fn host_of(target: &str) -> &str {
 }
 
 /// The decoded fields of a query or a form.
-pub(super) fn form_pairs(
-    form: &str,
-    decode: fn(&str) -> String,
-) -> impl Iterator<Item = (String, String)> {
-    form.split('&').filter(|pair| !pair.is_empty()).map(move |pair| {
-        let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
-        (decode(&name.replace('+', " ")), decode(&value.replace('+', " ")))
-    })
+pub(super) fn form_pairs(form: &str, decode: fn(&str) -> String) -> Vec<(String, String)> {
+    let mut pairs = Vec::new();
+    for pair in form.replace('+', " ").split('&') {
+        if !pair.is_empty() {
+            let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
+            pairs.push((decode(name), decode(value)));
+        }
+    }
+    pairs
+}
+
+fn values_of(name: &str, pairs: Vec<(String, String)>) -> Vec<String> {
+    let mut values = Vec::new();
+    for (known, value) in pairs {
+        if known == name {
+            values.push(value);
+        }
+    }
+    values
 }
 
 /// Undoes percent-encoding. A `%` that begins no escape stays.
@@ -433,14 +441,7 @@ pub(super) fn decode(text: &str) -> String {
     String::from_utf8_lossy(&decode_bytes(text)).into()
 }
 
-pub(super) fn decode_bytes(text: &str) -> Vec<u8> {
-    let mut pieces = text.split('%');
-    let mut bytes = pieces.next().unwrap_or_default().as_bytes().to_vec();
-    for piece in pieces {
-        let digits = piece.get(..2).filter(|digits| !digits.starts_with('+'));
-        let escaped = digits.and_then(|digits| u8::from_str_radix(digits, 16).ok());
-        bytes.push(escaped.unwrap_or(b'%'));
-        bytes.extend(&piece.as_bytes()[if escaped.is_some() { 2 } else { 0 }..]);
-    }
-    bytes
+pub(super) fn decode_bytes(text: &str) -> Cow<'_, [u8]> {
+    // The decoder goes a byte at a time, which is slow unoptimised, and most text has no escape.
+    if text.contains('%') { percent_decode_str(text).into() } else { text.as_bytes().into() }
 }

@@ -6,14 +6,14 @@ use serde_json::Value;
 
 use super::condition::Condition;
 use super::guard::{Guard, Guards, guard_methods};
-use super::matcher::{RouteMatcher, Target, Work};
+use super::matcher::{RouteMatcher, RouteRule, Target, Work};
 use super::path::PathPattern;
 use super::request::Request;
 use super::response::{Answer, Body, Response, RpcResult};
 use super::secrets;
 use super::server::Server;
 use crate::base::{At, Error, Result, caller, debug, lock};
-use crate::fake::engine::{Rule, rule_methods};
+use crate::fake::engine::rule_methods;
 
 /// A rule of a [`Service`](super::Service), which answers with an `A`: a plain route, a JSON-RPC
 /// method or a tool.
@@ -25,7 +25,7 @@ use crate::fake::engine::{Rule, rule_methods};
 /// [Rules](manual/rules/index.html) has an example, and the reason codes.
 pub struct Route<A = Response> {
     pub(super) server: Arc<Server>,
-    rule: Arc<Rule<RouteMatcher>>,
+    rule: RouteRule,
     wrap: fn(A) -> Answer,
 }
 
@@ -139,9 +139,7 @@ impl<A: 'static> Route<A> {
     /// Answers with this.
     #[track_caller]
     pub fn answer(&self, answer: A) -> Self {
-        let answer = (self.wrap)(answer);
-        self.server.misuse(answer.mistake().map(str::to_owned));
-        self.set_work(Work::Fixed(answer))
+        self.set_work(Work::Fixed((self.wrap)(answer)))
     }
 
     /// Answers with what `handler` returns. Its panic or `Err` fails the test.
@@ -165,7 +163,7 @@ impl<A: 'static> Route<A> {
     /// Says that its requests are safe to repeat, as a `GET` is. Equal ones then share a line of the
     /// stable evidence, however often a client polls.
     pub fn polled(&self) -> Self {
-        self.edit(|matcher| matcher.is_polled = true)
+        self.edit(&mut |matcher| matcher.is_polled = true)
     }
 
     /// The requests that it has taken or refused, in order of arrival.
@@ -185,60 +183,75 @@ impl<A: 'static> Route<A> {
         wrap: fn(A) -> Answer,
         default: A,
     ) -> Self {
-        let method = if let Target::Http(method) = &target { method } else { "POST" };
-        let (path, mistake) = PathPattern::for_method(method, path);
-        let (conditions, predicate, guards, is_polled) = Default::default();
-        let matcher = RouteMatcher {
-            target,
-            path,
-            conditions,
-            predicate,
-            guards,
-            is_polled,
-            default: wrap(default),
-        };
-        let rule = server.engine.add(matcher, server.scenario(), caller());
-        rule.usage.counts().optional = mistake.is_some();
-        server.misuse(mistake);
+        let rule = add_rule(server, target, path, wrap(default));
         Self { server: server.clone(), rule, wrap }
     }
 
     #[track_caller]
     fn require(&self, condition: Condition) -> Self {
-        self.narrow(|matcher| matcher.conditions.push(condition))
-    }
-
-    #[track_caller]
-    fn guard(&self, change: impl FnOnce(&mut Guards)) -> Self {
-        self.narrow(|matcher| change(&mut matcher.guards))
-    }
-
-    /// Fails the test if the rule comes to ask more than it has asked of a request that it has served.
-    #[track_caller]
-    fn narrow(&self, change: impl FnOnce(&mut RouteMatcher)) -> Self {
-        let demands =
-            |matcher: Arc<RouteMatcher>| matcher.conditions.len() + matcher.guards.all().len();
-        let (_admission, before) = (lock(&self.server.admission), demands(self.rule.matcher()));
-        let has_served = self.rule.usage.counts().served > 0;
-        self.rule.edit_matcher(change);
-        if has_served && demands(self.rule.matcher()) > before {
-            let mistake = "has served a request without this check; declare it before the client starts, \
-                or give it `times` and add a second rule";
-            self.rule.misuse(mistake, caller());
-        }
+        require(&self.server, &self.rule, condition);
         self.clone()
     }
 
-    pub(super) fn edit(&self, change: impl FnOnce(&mut RouteMatcher)) -> Self {
+    #[track_caller]
+    fn guard(&self, change: &dyn Fn(&mut Guards)) -> Self {
+        narrow(&self.server, &self.rule, &mut |matcher| change(&mut matcher.guards));
+        self.clone()
+    }
+
+    pub(super) fn edit(&self, change: &mut dyn FnMut(&mut RouteMatcher)) -> Self {
         self.rule.edit_matcher(change);
         self.clone()
     }
 
     #[track_caller]
     fn set_work(&self, work: Work) -> Self {
-        self.rule.set_once("an answer", caller());
-        self.rule.edit_answer(|answer| *answer = Some(work));
+        set_work(&self.server, &self.rule, work);
         self.clone()
+    }
+}
+
+#[track_caller]
+fn add_rule(server: &Server, target: Target, path: &str, default: Answer) -> RouteRule {
+    let method = if let Target::Http(method) = &target { method } else { "POST" };
+    let (path, mistake) = PathPattern::for_method(method, path);
+    let (conditions, predicate, guards, is_polled) = Default::default();
+    let matcher = RouteMatcher { target, path, conditions, predicate, guards, is_polled, default };
+    let rule = server.engine.add(matcher, server.scenario(), caller());
+    rule.usage.counts().optional = mistake.is_some();
+    server.misuse(mistake);
+    rule
+}
+
+#[track_caller]
+fn set_work(server: &Server, rule: &RouteRule, work: Work) {
+    if let Work::Fixed(answer) = &work {
+        server.misuse(answer.mistake().map(str::to_owned));
+    }
+    rule.set_once("an answer", caller());
+    rule.edit_answer(|answer| *answer = Some(work));
+}
+
+#[track_caller]
+fn require(server: &Server, rule: &RouteRule, condition: Condition) {
+    narrow(server, rule, &mut |matcher| matcher.conditions.push(condition.clone()));
+}
+
+/// Fails the test if the rule comes to ask more than it has asked of a request that it has answered.
+#[track_caller]
+fn narrow(server: &Server, rule: &RouteRule, change: &mut dyn FnMut(&mut RouteMatcher)) {
+    let demands = || rule.matcher().conditions.len() + rule.matcher().guards.all().len();
+    let (_admission, before) = (lock(&server.admission), demands());
+    let has_answered = {
+        let counts = rule.usage.counts();
+        // A `HEAD` is no use of a rule for `GET`, but has its answer.
+        counts.served > 0 || counts.near_miss.is_some()
+    };
+    rule.edit_matcher(change);
+    if has_answered && demands() > before {
+        let mistake = "has served a request without this check; declare it before the client starts, \
+            or give it `times` and add a second rule";
+        rule.misuse(mistake, caller());
     }
 }
 

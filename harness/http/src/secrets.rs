@@ -1,12 +1,11 @@
 //! Bearer tokens, and the other credentials that a request may carry.
 
-use std::collections::HashSet;
 use std::sync::Mutex;
 
 use hyper::http::request::Parts;
 
 use super::request::Request;
-use crate::base::{lock, secret};
+use crate::base::{VecSet, lock, secret};
 use crate::scenario::Scenario;
 
 /// A shorter password could be any word, and hiding it everywhere would garble the report.
@@ -14,7 +13,7 @@ pub(super) const SHORTEST: usize = 8;
 
 /// The headers that `api_key` has named, in lower case.
 #[derive(Default)]
-struct KeyHeaders(Mutex<HashSet<String>>);
+struct KeyHeaders(Mutex<VecSet<String>>);
 
 /// Has even a wrong key in this header hidden.
 pub(super) fn declare_header(scenario: &Scenario, name: &str) {

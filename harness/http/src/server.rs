@@ -1,17 +1,16 @@
 //! What all the connections of a service share.
 
-use std::collections::{HashMap, HashSet};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::SystemTime;
 
 use httpdate::HttpDate;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::journal::RequestJournal;
 use super::matcher::RouteMatcher;
 use super::response::Response;
-use crate::base::{Caller, Error, Watched, caller, lock, place};
+use crate::base::{Caller, Error, VecMap, VecSet, Watched, caller, lock, place};
 use crate::evidence::{Event, Findings, Report, Topic, stable};
 use crate::fake::engine::Engine;
 use crate::process::command::group::CommandGroup;
@@ -31,7 +30,7 @@ pub(super) struct Server {
     /// The test has made it a client's proxy.
     pub(super) is_proxy: AtomicBool,
     /// For each credential whose rules name no host, the first host that it was sent to.
-    pub(super) recipients: Mutex<HashMap<String, String>>,
+    pub(super) recipients: Mutex<VecMap<String, String>>,
     #[cfg(feature = "tls")]
     pub(super) tls: super::tls::Tls,
     /// What the test has done to it.
@@ -39,7 +38,7 @@ pub(super) struct Server {
     /// The second of the latest `Date`, and how many seconds have had one.
     dated: Mutex<(Option<HttpDate>, usize)>,
     /// The tags and dates of the files that it has served.
-    validators: Mutex<HashSet<String>>,
+    validators: Mutex<VecSet<String>>,
     #[cfg(feature = "mcp")]
     pub(super) endpoints: super::endpoints::Endpoints,
     /// Held while a request gets its rule and its place in the journal, so that both are in one
@@ -84,10 +83,17 @@ impl Server {
 
     /// Whether it stands in for more than one host.
     fn has_many_hosts(&self) -> bool {
-        let rules = self.engine.rules();
-        let tunnels = rules.iter().map(|rule| rule.matcher()).filter(|it| it.is_for_tunnels());
-        let targets = Vec::from_iter(tunnels.map(|it| it.path.text.clone()));
-        targets.iter().any(|target| *target != targets[0] || target.contains('{'))
+        let mut first = None;
+        for rule in self.engine.rules().iter() {
+            let matcher = rule.matcher();
+            let target = &matcher.path.text;
+            if matcher.is_for_tunnels()
+                && (target.contains('{') || first.get_or_insert(target.clone()) != target)
+            {
+                return true;
+            }
+        }
+        false
     }
 
     pub(super) fn new_event(&self, topic: Topic, text: &str) -> Event {
@@ -139,14 +145,14 @@ impl Server {
     }
 
     pub(super) fn report(&self, findings: Findings) -> Report {
-        let (rules, total) = (self.engine.rules(), *self.engine.calls.lock());
-        let rules = rules.iter().map(|rule| {
+        let (mut rules, total) = (Vec::new(), *self.engine.calls.lock());
+        for rule in self.engine.rules().iter() {
             let (title, place, counts) =
                 (rule.matcher().title(), place(rule.usage.caller), rule.usage.counts());
-            json!({ "rule": title, "place": place, "calls": counts.served, "runs": counts.runs })
-        });
+            rules.push(json!({ "rule": title, "place": place, "calls": counts.served, "runs": counts.runs }));
+        }
         let mut details = json!({ "port": self.port, "total": total });
-        details["rules"] = rules.collect();
+        details["rules"] = Value::Array(rules);
         details["requests"] = self.journal.full(self.scenario());
         let mut stable =
             self.journal.stable(self.scenario(), self.engine.is_unordered(), self.has_many_hosts());

@@ -4,14 +4,13 @@
 
 use std::future::poll_fn;
 use std::io::{self, IoSlice};
+use std::mem::MaybeUninit;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use tokio::io::{
-    AsyncBufRead, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, ReadBuf,
-};
+use tokio::io::{AsyncBufRead, AsyncRead, AsyncReadExt, AsyncWrite, BufReader, ReadBuf};
 
 use super::tcp::Tcp;
 use crate::base::{lock, runtime};
@@ -94,7 +93,13 @@ impl Socket {
             wire.echo = false;
             std::mem::take(&mut wire.trailer)
         };
-        let _ = self.write_all(&trailer).await;
+        let mut rest = &trailer[..];
+        while !rest.is_empty()
+            && let Ok(count @ 1..) =
+                poll_fn(|context| Pin::new(&mut self.wire().stream).poll_write(context, rest)).await
+        {
+            rest = &rest[count..];
+        }
         let _ = poll_fn(|context| Pin::new(&mut self.wire().stream).poll_shutdown(context)).await;
         let mut waste = vec![0; 16 << 10];
         let drain = async { while let Ok(1..) = self.tcp.read(&mut waste).await {} };
@@ -102,17 +107,23 @@ impl Socket {
     }
 }
 
-impl AsyncRead for Socket {
+impl hyper::rt::Read for Socket {
     fn poll_read(
         self: Pin<&mut Self>,
         context: &mut Context<'_>,
-        buffer: &mut ReadBuf<'_>,
+        mut cursor: hyper::rt::ReadBufCursor<'_>,
     ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.wire().stream).poll_read(context, buffer)
+        // Only unsafe code can read into the cursor itself.
+        let mut room = [const { MaybeUninit::uninit() }; 64 << 10];
+        let size = room.len().min(cursor.remaining());
+        let mut buffer = ReadBuf::uninit(&mut room[..size]);
+        ready!(Pin::new(&mut self.wire().stream).poll_read(context, &mut buffer))?;
+        cursor.put_slice(buffer.filled());
+        Poll::Ready(Ok(()))
     }
 }
 
-impl AsyncWrite for Socket {
+impl hyper::rt::Write for Socket {
     fn poll_write(
         self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -129,7 +140,11 @@ impl AsyncWrite for Socket {
         let mut wire = self.wire();
         let written = ready!(Pin::new(&mut wire.stream).poll_write_vectored(context, slices));
         if let (true, Ok(count)) = (wire.echo, &written) {
-            wire.trailer.extend(slices.iter().flat_map(|slice| slice.iter()).take(*count));
+            let end = wire.trailer.len() + count;
+            for slice in slices {
+                let part = slice.len().min(end - wire.trailer.len());
+                wire.trailer.extend_from_slice(&slice[..part]);
+            }
         }
         Poll::Ready(written)
     }

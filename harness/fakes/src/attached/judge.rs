@@ -73,7 +73,9 @@ impl AttachedCore {
             (state.run.clone(), state.connections, marked, exited)
         };
         let findings = [self.check_client().err(), self.check_marker(marked)];
-        findings.into_iter().flatten().for_each(|finding| self.report(finding));
+        for finding in findings.into_iter().flatten() {
+            self.report(finding);
+        }
         if connections == 0 {
             let failure = Error::unproven("the attached command was never run");
             return self.report((Reason::NeverRun, failure));
@@ -172,15 +174,19 @@ impl Fixture for AttachedFixture {
         if shared.gated {
             stable["gated"] = true.into();
         }
-        if !state.steps.is_empty() {
-            stable["steps"] = state.steps.iter().map(|(step, _)| step.name()).collect();
+        let (mut steps, mut times) = (Vec::new(), json!({}));
+        for (step, at) in &state.steps {
+            steps.push(step.name().into());
+            times[step.name()] = shared.scenario().seconds(*at).into();
+        }
+        if !steps.is_empty() {
+            stable["steps"] = Value::Array(steps);
         }
         if let Some(status) = state.child_status {
             stable["child"] = text::status(status).into();
         }
         let mut details = stable.clone();
-        let time = |(step, at): &(Step, u64)| (step.name(), shared.scenario().seconds(*at));
-        details["times"] = state.steps.iter().map(time).collect::<Value>();
+        details["times"] = times;
         details["command"] = shared.command.clone().into();
         details["sha256"] = shared.sha256.clone().into();
         details["connections"] = state.connections.into();

@@ -8,13 +8,12 @@ mod judge;
 mod run;
 mod state;
 
-use std::collections::HashSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use crate::base::{Error, ErrorKind, Result, caller, debug, lock, text};
+use crate::base::{Error, ErrorKind, Result, VecSet, caller, debug, lock, runtime, text};
 use crate::evidence::{Event, Report};
 use crate::scenario::{Scenario, Slot};
 use state::AttachedCore;
@@ -70,7 +69,7 @@ impl AttachedCommand {
     #[track_caller]
     pub fn start(self) -> impl Future<Output = Result<Attached, Error>> + Send + use<> {
         let (Self { scenario, delay, gated, marker }, caller) = (self, caller());
-        async move {
+        runtime::boxed(async move {
             scenario.ensure_unfinished(caller)?;
             let refuse = |why: &dyn fmt::Display| {
                 Error::unproven(format!("cannot make an attached command: {why}")).at(caller)
@@ -94,13 +93,13 @@ impl AttachedCommand {
                 Ok(())
             });
             Ok(Attached { shared, slot })
-        }
+        })
     }
 }
 
 /// The markers that the test has chosen.
 #[derive(Default)]
-struct Markers(Mutex<HashSet<PathBuf>>);
+struct Markers(Mutex<VecSet<PathBuf>>);
 
 /// Makes the folders for a marker at `path`, and returns its real path.
 fn reserve(scenario: &Scenario, path: &Path) -> Result<PathBuf, String> {
@@ -157,7 +156,7 @@ impl Attached {
     #[track_caller]
     pub fn wait_for_start(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         let (shared, caller) = (self.shared.clone(), caller());
-        async move {
+        runtime::boxed(async move {
             let started = shared.state.until(|state| match state.child {
                 Some(_) => Some(Ok(())),
                 None if state.busy > 0 => None,
@@ -166,7 +165,7 @@ impl Attached {
             let waited =
                 shared.scenario().bounded("the attached command to be run", caller, started);
             waited.await?.map_err(|finding| finding.context("the attached command did not start"))
-        }
+        })
     }
 
     /// Lets a gated command's work end. It works once, and only while the child is alive.
@@ -175,7 +174,7 @@ impl Attached {
     #[track_caller]
     pub fn release(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         let (shared, caller) = (self.shared.clone(), caller());
-        async move {
+        runtime::boxed(async move {
             // Whatever is already so must be seen before the run can move on.
             shared.check_run().await;
             let refusal = shared.state.update(|state| match state.child {
@@ -197,7 +196,7 @@ impl Attached {
                 return Err(Error::refused(message).at(caller));
             }
             Ok(())
-        }
+        })
     }
 
     /// Hands the report to the test to judge. Whatever goes wrong later fails the test.

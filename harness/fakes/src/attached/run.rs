@@ -11,7 +11,7 @@ use super::state::{AttachedCore, Run, Step};
 use crate::base::{Error, SLOW, Signal, poll_until, runtime, scaled, text};
 use crate::evidence::{Finding, Reason};
 use crate::fake::relay::{Relay, Stream};
-use crate::process::command::{OwningCommand, Process, owner};
+use crate::process::command::{Process, owner};
 use crate::sys::{self, Id};
 
 /// What the client exits with when the run did not reach its end.
@@ -35,10 +35,17 @@ pub(super) async fn run(shared: &AttachedCore, relay: Relay) {
         matches!(&sys::arguments(id.pid)[..], [.., flag, script]
             if *script == *shared.command && flag.to_string_lossy().starts_with('-'))
     };
-    let wrappers = line.iter().skip(1).map(|row| row.id).take_while(is_wrapper);
-    let below_program =
-        std::iter::once(client).chain(wrappers).take_while(|id| Some(*id) != program);
-    let run = Run { relay: relay.clone(), client, launcher, to_collect: below_program.collect() };
+    let mut to_collect = Vec::new();
+    if Some(client) != program {
+        to_collect.push(client);
+        for row in line.get(1..).unwrap_or_default() {
+            if Some(row.id) == program || !is_wrapper(&row.id) {
+                break;
+            }
+            to_collect.push(row.id);
+        }
+    }
+    let run = Run { relay: relay.clone(), client, launcher, to_collect };
     shared.state.update(|state| state.run = Some(Arc::new(run)));
     shared.step(Step::Request, relay.arrived());
     shared.check_run().await;
@@ -70,7 +77,11 @@ pub(super) async fn run(shared: &AttachedCore, relay: Relay) {
     }
     shared.state.update(|state| state.cancelled = true);
     let run = shared.state.lock().run.clone().filter(|_| shared.scenario().is_closing());
-    run.iter().flat_map(|run| &run.launcher).for_each(OwningCommand::excuse_exit);
+    if let Some(run) = run
+        && let Some(launcher) = &run.launcher
+    {
+        launcher.excuse_exit();
+    }
     relay.exit(FAILED);
     if let Some(child) = child {
         let _ = child.stop().await;

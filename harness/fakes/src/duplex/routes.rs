@@ -1,14 +1,13 @@
 //! The duplex worker's answer to each line, and the routes that it remembers.
 
-use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use super::directive::RouteScript;
 use super::{CloseMode, OpenMode};
-use crate::base::Result;
+use crate::base::{Result, VecMap, lock};
 use crate::fake::worker::{Frame, WorkerCall};
 
 const OPEN: &str = "duplexChannelOpen";
@@ -32,7 +31,7 @@ struct OpenRoute {
 
 /// The routes of each launch, oldest first.
 #[derive(Default)]
-pub(super) struct Routes(Mutex<HashMap<usize, Vec<OpenRoute>>>);
+pub(super) struct Routes(Mutex<VecMap<usize, Vec<OpenRoute>>>);
 
 impl Routes {
     pub(super) async fn serve(&self, call: &WorkerCall) -> Result {
@@ -70,16 +69,23 @@ impl Routes {
             None => routes.push(route),
         });
 
-        let data = data.into_iter().map(|params| Frame::notification(DATA, params));
-        let exit = exit.map(|params| Frame::notification("duplexChannel.exit", params));
-        let frames: Vec<Frame> = data.chain(exit).collect();
+        let mut frames = Vec::new();
+        for params in data {
+            frames.push(Frame::notification(DATA, params));
+        }
+        if let Some(params) = exit {
+            frames.push(Frame::notification("duplexChannel.exit", params));
+        }
         match mode {
             OpenMode::NoOpenReply => {}
             OpenMode::MalformedOpen => call.reply(json!({})).await?,
-            _ if batch => call.send([reply].into_iter().chain(frames)).await?,
+            _ if batch => {
+                frames.insert(0, reply);
+                call.send(frames).await?;
+            }
             _ => {
                 for _ in 0..if mode == OpenMode::DuplicateOpenReply { 2 } else { 1 } {
-                    call.send([reply.clone()]).await?;
+                    call.send(vec![reply.clone()]).await?;
                 }
                 if !frames.is_empty() {
                     call.pause(PAUSE);
@@ -117,7 +123,6 @@ impl Routes {
     }
 
     fn of<T>(&self, call: &WorkerCall, work: impl FnOnce(&mut Vec<OpenRoute>) -> T) -> T {
-        let mut launches = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        work(launches.entry(call.launch()).or_default())
+        work(lock(&self.0).or_default(call.launch()))
     }
 }

@@ -54,7 +54,7 @@ pub struct ArmedFault {
 }
 
 impl Action {
-    pub(crate) fn does_work(&self) -> bool {
+    pub fn does_work(&self) -> bool {
         matches!(self, Self::Work(_))
     }
 

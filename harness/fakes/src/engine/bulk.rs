@@ -100,7 +100,7 @@ fn digest(
 }
 
 /// Puts a word in the place of each digest, which only the stable form can have.
-pub(crate) fn drop_digests(value: &mut Value) {
+pub fn drop_digests(value: &mut Value) {
     match value {
         _ if stable::is_mark(value) => *value = "[omitted]".into(),
         Value::Object(fields) => fields.values_mut().for_each(drop_digests),

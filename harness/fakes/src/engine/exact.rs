@@ -1,11 +1,6 @@
 //! JSON with what a parser would lose: the digits of a long integer, and the values of a repeated key.
 
-use std::collections::BTreeMap;
-use std::fmt;
-
-use serde::de::{Deserializer, MapAccess, Visitor};
-use serde_json::value::RawValue;
-use serde_json::{Value, json};
+use serde_json::{Map, Value};
 
 use super::jsonrpc;
 
@@ -18,8 +13,14 @@ pub fn exact_json(text: &[u8]) -> Option<Value> {
 
 fn exact(text: &str) -> Option<Value> {
     match text.as_bytes().first()? {
-        b'[' => jsonrpc::members(text).into_iter().map(exact).collect(),
-        b'{' => serde_json::Deserializer::from_str(text).deserialize_map(Fields).ok()?,
+        b'[' => {
+            let mut items = Vec::new();
+            for member in jsonrpc::members(text) {
+                items.push(exact(member)?);
+            }
+            Some(Value::Array(items))
+        }
+        b'{' => object(text),
         _ => {
             let value: Value = serde_json::from_str(text).ok()?;
             let is_rounded = value.is_f64()
@@ -30,28 +31,20 @@ fn exact(text: &str) -> Option<Value> {
     }
 }
 
-struct Fields;
-
-impl<'a> Visitor<'a> for Fields {
-    type Value = Option<Value>;
-
-    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'a>>(self, mut object: A) -> Result<Self::Value, A::Error> {
-        let mut fields = BTreeMap::<String, Vec<&str>>::new();
-        while let Some((key, text)) = object.next_entry::<_, &RawValue>()? {
-            fields.entry(key).or_default().push(text.get());
+fn object(text: &str) -> Option<Value> {
+    let mut fields = Map::new();
+    for (key, text) in jsonrpc::fields(text)? {
+        if let Value::Array(values) = fields.entry(key).or_insert(Value::Array(Vec::new())) {
+            values.push(exact(text)?);
         }
-        let field = |(key, texts): (String, Vec<&str>)| {
-            let mut values: Vec<_> = texts.into_iter().map(exact).collect::<Option<_>>()?;
-            if values[1..].iter().all(|it| *it == values[0]) {
-                return Some((key, values.pop()?));
-            }
-            values.insert(0, json!("[repeated]"));
-            Some((key, values.into()))
-        };
-        Ok(fields.into_iter().map(field).collect())
     }
+    for field in fields.values_mut() {
+        let values = field.as_array_mut()?;
+        if values[1..].iter().all(|value| *value == values[0]) {
+            *field = values.pop()?;
+        } else {
+            values.insert(0, "[repeated]".into());
+        }
+    }
+    Some(Value::Object(fields))
 }

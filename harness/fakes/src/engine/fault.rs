@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::base::{Error, Result, Watched, caller};
+use crate::base::{BoxFuture, Error, Result, Watched, caller, runtime};
 use crate::scenario::Scenario;
 
 // `harness` has its docs, with its page of the manual.
@@ -192,17 +192,21 @@ impl Gate {
     #[track_caller]
     pub fn wait_for_call(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         let (gate, caller) = (self.clone(), caller());
-        async move {
+        runtime::boxed(async move {
             let scenario = Scenario::current()
                 .ok_or_else(|| Error::unproven("a gate works only in a `#[harness::e2e]` test"))?;
             let reached = gate.0.until(|state| state.reached.then_some(()));
             scenario.bounded("a call to reach the gate", caller, reached).await
-        }
+        })
     }
 
     /// Comes to the gate, and waits until it is open: for a handler that pauses midway.
     pub async fn pass(&self) {
+        self.reach().await;
+    }
+
+    fn reach(&self) -> BoxFuture<'_> {
         self.0.update(|state| state.reached = true);
-        self.0.until(|state| state.open.then_some(())).await;
+        Box::pin(self.0.until(|state| state.open.then_some(())))
     }
 }

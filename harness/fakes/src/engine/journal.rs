@@ -46,7 +46,15 @@ impl<C: Call> Journal<C> {
 
     /// The calls that are kept.
     pub fn all(&self) -> Vec<C> {
-        self.calls.lock().kept.iter().cloned().collect()
+        self.kept_since(0)
+    }
+
+    fn kept_since(&self, position: usize) -> Vec<C> {
+        let mut calls = Vec::new();
+        for (_, call) in self.calls.lock().kept.since(position) {
+            calls.push(call.clone());
+        }
+        calls
     }
 
     /// Fails if a call has been dropped.
@@ -63,8 +71,16 @@ impl<C: Call> Journal<C> {
 
     /// One line for each of the last few calls.
     pub fn recent(&self) -> Vec<String> {
-        let calls: Vec<C> = self.calls.lock().kept.iter().rev().take(RECENT).cloned().collect();
-        calls.iter().rev().map(Call::outline).collect()
+        let count = {
+            let kept = &self.calls.lock().kept;
+            kept.total() - kept.dropped()
+        };
+        let mut lines = Vec::new();
+        for call in &self.kept_since(count.saturating_sub(RECENT)) {
+            lines.push(call.outline());
+        }
+        lines.truncate(RECENT);
+        lines
     }
 
     /// Waits for a call that `fits`, and that no earlier wait with the same `pattern` has returned.
@@ -73,7 +89,7 @@ impl<C: Call> Journal<C> {
         &self,
         scenario: &Scenario,
         (what, pattern): (&str, &str),
-        fits: impl Fn(&C) -> bool,
+        fits: &(dyn Fn(&C) -> bool + Sync),
         caller: Caller,
     ) -> Result<C, Error> {
         let next = self.calls.until(|Calls { kept, cursors }| {

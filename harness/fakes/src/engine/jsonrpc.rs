@@ -1,7 +1,8 @@
 //! JSON-RPC 2.0 messages, whatever carries them.
 
-use std::collections::HashMap;
+use std::fmt;
 
+use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
@@ -50,6 +51,29 @@ pub fn members(text: &str) -> Vec<&str> {
     members.into_iter().map(RawValue::get).collect()
 }
 
+/// The key and the text of each field in its order, if `text` is an object.
+pub(super) fn fields(text: &str) -> Option<Vec<(String, &str)>> {
+    serde_json::Deserializer::from_str(text).deserialize_map(Fields).ok()
+}
+
+struct Fields;
+
+impl<'a> Visitor<'a> for Fields {
+    type Value = Vec<(String, &'a str)>;
+
+    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'a>>(self, mut object: A) -> Result<Self::Value, A::Error> {
+        let mut fields = Vec::new();
+        while let Some((key, text)) = object.next_entry::<_, &RawValue>()? {
+            fields.push((key, text.get()));
+        }
+        Ok(fields)
+    }
+}
+
 /// The id of `message` as it stands in its `text`, or `null` if it has none that is valid.
 ///
 /// Parsing and printing would change `1e3`, `1.10` and an integer of more than 64 bits.
@@ -57,9 +81,13 @@ pub fn id_as_sent(text: &[u8], message: &Value) -> String {
     match &message["id"] {
         Value::Number(id) if id.is_u64() => id.to_string(),
         id @ (Value::Number(_) | Value::String(_)) => {
-            let fields: HashMap<String, &RawValue> =
-                serde_json::from_slice(text).unwrap_or_default();
-            fields.get("id").map_or_else(|| id.to_string(), |raw| raw.get().into())
+            let mut fields = str::from_utf8(text).ok().and_then(fields).unwrap_or_default();
+            while let Some((key, sent)) = fields.pop() {
+                if key == "id" {
+                    return sent.into();
+                }
+            }
+            id.to_string()
         }
         _ => "null".into(),
     }

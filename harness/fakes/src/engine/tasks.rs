@@ -5,10 +5,8 @@ use std::time::Duration;
 
 use crate::base::{Error, OnDrop, VecMap, Watched, runtime};
 
-/// A fake's process. Work for one may go on as long as it lives.
-pub trait FakeProcess: Send + Sync {
-    fn is_gone(&self) -> bool;
-}
+/// Whether a fake's process has ended. Work for one may go on as long as it lives.
+pub type IsGone = Box<dyn Fn() -> bool + Send + Sync>;
 
 #[derive(Clone, Default)]
 pub struct Tasks(Arc<Watched<Running>>);
@@ -20,14 +18,14 @@ struct Running {
 }
 
 struct Task {
-    process: Option<Arc<dyn FakeProcess>>,
+    is_gone: Option<IsGone>,
     /// Words the finding, if it is a handler and is still running.
     describe: Option<Box<dyn Fn() -> Error + Send>>,
 }
 
 impl Task {
     fn is_due(&self) -> bool {
-        self.process.as_ref().is_none_or(|process| process.is_gone())
+        self.is_gone.as_ref().is_none_or(|is_gone| is_gone())
     }
 }
 
@@ -37,20 +35,20 @@ impl Tasks {
         self.begin_handler(None, None)
     }
 
-    /// The same for work that is waited for only once `process` is gone.
-    pub fn begin_for(&self, process: Arc<dyn FakeProcess>) -> OnDrop {
-        self.begin_handler(Some(process), None)
+    /// The same for work that is waited for only once its process is gone.
+    pub fn begin_for(&self, is_gone: IsGone) -> OnDrop {
+        self.begin_handler(Some(is_gone), None)
     }
 
     pub(super) fn begin_handler(
         &self,
-        process: Option<Arc<dyn FakeProcess>>,
+        is_gone: Option<IsGone>,
         describe: Option<Box<dyn Fn() -> Error + Send>>,
     ) -> OnDrop {
         let mut running = self.0.lock();
         running.begun += 1;
         let number = running.begun;
-        running.tasks.insert(number, Task { process, describe });
+        running.tasks.insert(number, Task { is_gone, describe });
         let tasks = self.0.clone();
         OnDrop::new(move || drop(tasks.update(|running| running.tasks.remove(&number))))
     }

@@ -42,6 +42,14 @@ pub struct Counts {
     faults: Vec<Arc<QueuedFault>>,
 }
 
+/// What is to be done for one call.
+pub(super) struct Turn {
+    pub(super) stall: Option<Stall>,
+    pub(super) action: Action,
+    /// The name of the fault that it met.
+    pub(super) fault: Option<&'static str>,
+}
+
 impl Counts {
     /// Whether the rule can take another call.
     pub fn is_open(&self) -> bool {
@@ -72,17 +80,17 @@ impl Usage {
         self.counts().faults.push(QueuedFault::new(plan, caller, self.reporter.clone()));
     }
 
-    /// Counts a call, unless the rule is used up. Returns what to do, and the name of its fault.
-    pub(super) fn serve(&self) -> Option<(Option<Stall>, Action, Option<&'static str>)> {
+    /// Counts a call, unless the rule is used up.
+    pub(super) fn serve(&self) -> Option<Turn> {
         let mut counts = self.counts();
         counts.served += counts.is_open().then_some(1)?;
         self.log(&counts, counts.served, "request");
         if let Some(fault) = counts.faults.iter().find(|fault| !fault.is_spent())
             && let Some((stall, action)) = fault.meet()
         {
-            return Some((stall, action, Some(fault.plan.name())));
+            return Some(Turn { stall, action, fault: Some(fault.plan.name()) });
         }
-        Some((None, Action::Work(None), None))
+        Some(Turn { stall: None, action: Action::Work(None), fault: None })
     }
 
     /// Counts a call whose work has been done. Do so before its caller can see that.
@@ -155,6 +163,8 @@ impl Usage {
 
     /// Reports the faults that fired less often than planned. `rule` reads like `` `git push` ``.
     pub(super) fn judge_faults(&self, rule: &str) {
-        self.counts().faults.iter().for_each(|fault| fault.judge(rule));
+        for fault in &self.counts().faults {
+            fault.judge(rule);
+        }
     }
 }

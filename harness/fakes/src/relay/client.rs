@@ -3,9 +3,11 @@
 //! Its first argument is the socket to call, and its request holds the other arguments and nothing
 //! else. From then on it is a relay like any other.
 
+use std::io::ErrorKind::WouldBlock;
+use std::os::fd::AsFd;
 use std::time::Duration;
 
-use tokio::io::AsyncReadExt;
+use tokio::io::Interest;
 use tokio::net::UnixStream;
 
 use super::connection::Relay;
@@ -25,13 +27,19 @@ pub(crate) enum BadRequest {
 
 /// Reads the first frame that a relay sends, of at most `limit` bytes. `None` if it hangs up first.
 pub(super) async fn read_hello(
-    socket: &mut UnixStream,
+    socket: &UnixStream,
     inbox: &mut Inbox,
     limit: usize,
 ) -> Option<Result<Hello, BadRequest>> {
     loop {
-        inbox.buffer().reserve(MAX_READ / 4);
-        socket.read_buf(inbox.buffer()).await.ok().filter(|count| *count > 0)?;
+        let mut read = || sys::read_into(socket.as_fd(), inbox.buffer(), MAX_READ / 4);
+        // It has mostly come by now, which the runtime would take a turn to find out.
+        let mut count = read();
+        while count.as_ref().is_err_and(|error| error.kind() == WouldBlock) {
+            socket.readable().await.ok()?;
+            count = socket.try_io(Interest::READABLE, &mut read);
+        }
+        count.ok().filter(|count| *count > 0)?;
         if inbox.buffer().len() > limit {
             return Some(Err(BadRequest::Oversized));
         } else if let Some(frame) = inbox.next() {
@@ -44,14 +52,18 @@ pub(super) async fn read_hello(
 
 /// Reads the request of `peer`, which has `limit` in which to make it.
 pub(crate) async fn read_request(
-    mut socket: UnixStream,
+    socket: UnixStream,
     peer: Id,
     limit: Duration,
 ) -> Result<Relay, BadRequest> {
     let (mut inbox, arrived) = (Inbox::default(), sys::now());
-    let read = read_hello(&mut socket, &mut inbox, MAX_REQUEST);
+    let read = read_hello(&socket, &mut inbox, MAX_REQUEST);
     match runtime::timeout(limit, read).await.flatten() {
-        Some(hello) => Ok(Relay::new(socket, peer, hello?, arrived)),
+        Some(hello) => {
+            let (relay, pump) = Relay::new(socket, peer, hello?, arrived);
+            runtime::fakes().spawn(pump);
+            Ok(relay)
+        }
         None if inbox.is_empty() => Err(BadRequest::Silent),
         None => Err(BadRequest::Malformed),
     }

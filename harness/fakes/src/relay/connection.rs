@@ -3,7 +3,7 @@
 //! Requests are appended whole to one buffer, which a task of its own sends, so dropping any future
 //! here loses nothing and garbles nothing. No wait here has a limit but the relay's life.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::os::fd::AsRawFd;
 use std::sync::{Arc, MutexGuard};
@@ -15,8 +15,7 @@ use tokio::net::UnixStream;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot};
 
 use super::messages::{self as kind, Hello, MAX_PAYLOAD, MAX_READ};
-use crate::base::{FAST, Watched, poll_until, runtime, scaled};
-use crate::fake::engine::FakeProcess;
+use crate::base::{BoxFuture, FAST, VecMap, Watched, poll_until, runtime, scaled};
 use crate::protocol::KILL_LIMIT;
 use crate::protocol::wire::{self, Frame, Inbox};
 use crate::sys::{self, Id};
@@ -79,9 +78,9 @@ type Reply = Result<Vec<u8>, Broken>;
 struct ConnectionState {
     outbox: Vec<u8>,
     requests: u32,
-    askers: BTreeMap<u32, (oneshot::Sender<Reply>, Option<OwnedSemaphorePermit>)>,
+    askers: VecMap<u32, (oneshot::Sender<Reply>, Option<OwnedSemaphorePermit>)>,
     /// The wait status of each child that has ended, by the request that started it.
-    reaped: BTreeMap<u32, i32>,
+    reaped: VecMap<u32, i32>,
     /// What a read has brought, until it is taken; and whether one is under way.
     input: Option<Vec<u8>>,
     reading: bool,
@@ -114,7 +113,13 @@ pub(crate) struct Child {
 }
 
 impl Relay {
-    pub(super) fn new(socket: UnixStream, peer: Id, hello: Hello, arrived: u64) -> Self {
+    /// With the future that carries its frames. That must be run to its end on [`runtime::fakes`].
+    pub(super) fn new(
+        socket: UnixStream,
+        peer: Id,
+        hello: Hello,
+        arrived: u64,
+    ) -> (Self, BoxFuture<'static>) {
         let connection = Arc::new(Connection {
             socket,
             state: Watched::default(),
@@ -122,8 +127,8 @@ impl Relay {
             unsent: Notify::new(),
             gone: Watched::default(),
         });
-        runtime::fakes().spawn(connection.clone().pump());
-        Self(Arc::new(Handle { connection, peer, hello: hello.into(), arrived }))
+        let pump = Box::pin(connection.clone().pump());
+        (Self(Arc::new(Handle { connection, peer, hello: hello.into(), arrived })), pump)
     }
 
     /// The relay's process, as the kernel names it.
@@ -275,11 +280,13 @@ impl Relay {
 
     /// Asks the kernel, so it is true by the time that the relay's parent has seen it end.
     pub(crate) fn is_gone(&self) -> bool {
-        self.0.is_gone()
+        sys::has_hung_up(&self.0.connection.socket)
     }
 
-    pub(crate) fn as_process(&self) -> Arc<dyn FakeProcess> {
-        self.0.clone()
+    /// What asks [`is_gone`](Self::is_gone) later.
+    pub(crate) fn watch(&self) -> Box<dyn Fn() -> bool + Send + Sync> {
+        let relay = self.clone();
+        Box::new(move || relay.is_gone())
     }
 
     fn state(&self) -> MutexGuard<'_, ConnectionState> {
@@ -301,12 +308,6 @@ impl Relay {
             self.0.connection.send(state, kind, request, payload);
         }
         Written(answer)
-    }
-}
-
-impl FakeProcess for Handle {
-    fn is_gone(&self) -> bool {
-        sys::has_hung_up(&self.connection.socket)
     }
 }
 
@@ -337,6 +338,7 @@ impl Connection {
 
     async fn pump(self: Arc<Self>) {
         tokio::select! {
+            biased;
             () = self.send_all() => {}
             () = self.listen() => {}
         }
@@ -354,9 +356,11 @@ impl Connection {
             self.unsent.notified().await;
             let bytes = std::mem::take(&mut self.state.lock().outbox);
             let mut rest = &bytes[..];
+            let send = |rest| socket::send(self.socket.as_raw_fd(), rest, sys::NO_SIGPIPE);
+            // There is nearly always room, which the runtime would take a turn to find out.
+            rest = &rest[send(rest).unwrap_or(0)..];
             while !rest.is_empty() && self.socket.writable().await.is_ok() {
-                let send = || Ok(socket::send(self.socket.as_raw_fd(), rest, sys::NO_SIGPIPE)?);
-                match self.socket.try_io(Interest::WRITABLE, send) {
+                match self.socket.try_io(Interest::WRITABLE, || Ok(send(rest)?)) {
                     Ok(count) => rest = &rest[count..],
                     Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
                     Err(_) => break,

@@ -13,7 +13,9 @@ use super::client::read_hello;
 use super::connection::Relay;
 use super::executable::{self, Visibility};
 use super::messages::{self, CLIENT};
-use crate::base::{Caller, Error, FAST, OnDrop, files, lock, poll_until, runtime, scaled, text};
+use crate::base::{
+    BoxFuture, Caller, Error, FAST, OnDrop, files, lock, poll_until, runtime, scaled, text,
+};
 use crate::fake::accept::Acceptor;
 use crate::protocol::fake_paths;
 use crate::protocol::wire::Inbox;
@@ -55,7 +57,7 @@ impl Fakes {
             let accept = move |listener: &UnixListener| {
                 let (socket, _) = listener.accept()?;
                 socket.set_nonblocking(true)?;
-                runtime::spawn(greet(greeter.clone(), UnixStream::from_std(socket)?, sys::now()));
+                runtime::spawn(attend(greeter.clone(), UnixStream::from_std(socket)?, sys::now()));
                 Ok(())
             };
             Acceptor::start(listener, accept, move |failure| {
@@ -81,7 +83,7 @@ pub(crate) fn install(
     name: &str,
     visibility: Visibility,
     caller: Caller,
-    on_launch: impl Fn(Relay) + Send + Sync + 'static,
+    on_launch: Arc<dyn Fn(Relay) + Send + Sync>,
 ) -> Result<PathBuf, Error> {
     scenario.ensure_unfinished(caller)?;
     let refuse =
@@ -102,7 +104,7 @@ pub(crate) fn install(
             io::ErrorKind::AlreadyExists => refuse("there is one of that name already".into()),
             _ => refuse(error.to_string()),
         })?;
-    fakes.installed.push(Fake { path, caller, on_launch: Arc::new(on_launch) });
+    fakes.installed.push(Fake { path, caller, on_launch });
     Ok(executable)
 }
 
@@ -121,7 +123,14 @@ pub(crate) fn install_client(scenario: &Scenario) -> io::Result<PathBuf> {
 
 const DESCRIPTORS: &str = "each fake that is running takes a file descriptor; see `ulimit -n`";
 
-async fn greet(scenario: Scenario, mut socket: UnixStream, arrived: u64) {
+async fn attend(scenario: Scenario, socket: UnixStream, arrived: u64) {
+    if let Some(pump) = greet(scenario, socket, arrived).await {
+        pump.await;
+    }
+}
+
+/// Hands a launch to its fake, and returns what carries its frames.
+async fn greet(scenario: Scenario, socket: UnixStream, arrived: u64) -> Option<BoxFuture<'static>> {
     let peer = sys::peer_pid(&socket).ok().and_then(sys::inspect);
     let (greeter, id) = (scenario.clone(), peer.as_ref().map(|peer| peer.id));
     let _greeted = OnDrop::new(move || {
@@ -131,24 +140,28 @@ async fn greet(scenario: Scenario, mut socket: UnixStream, arrived: u64) {
         }
         greeted.extend(id);
     });
-    let hello = read_hello(&mut socket, &mut Inbox::default(), MAX_HELLO).await;
+    let hello = read_hello(&socket, &mut Inbox::default(), MAX_HELLO).await;
     // A relay that is killed before it can be identified is like one killed before it connects.
-    let Some(Ok(hello)) = hello else { return };
-    let name = text::lossless(hello.fake.file_name().unwrap_or_default());
+    let hello = hello?.ok()?;
+    let name = || text::lossless(hello.fake.file_name().unwrap_or_default());
     let Some(fake) = find(&scenario, &hello.fake) else {
-        let failure = format!("a copy of a fake was run as `{name}`, which names no one fake");
-        return scenario.fail(Error::unproven(failure).note("help", "keep its file name"));
+        let failure = format!("a copy of a fake was run as `{}`, which names no one fake", name());
+        scenario.fail(Error::unproven(failure).note("help", "keep its file name"));
+        return None;
     };
     let failure = match peer {
         Some(peer) if is_owned(&scenario, peer.id) => {
-            return (fake.on_launch)(Relay::new(socket, peer.id, hello, arrived));
+            let (relay, pump) = Relay::new(socket, peer.id, hello, arrived);
+            (fake.on_launch)(relay);
+            return Some(pump);
         }
-        _ if sys::has_hung_up(&socket) => return,
-        Some(peer) => foreign_peer(&format!("the fake `{name}`"), peer.id),
-        None => Error::internal(format!("cannot tell which process ran the fake `{name}`"))
+        _ if sys::has_hung_up(&socket) => return None,
+        Some(peer) => foreign_peer(&format!("the fake `{}`", name()), peer.id),
+        None => Error::internal(format!("cannot tell which process ran the fake `{}`", name()))
             .note("help", DESCRIPTORS),
     };
     scenario.fail(failure.at(fake.caller));
+    None
 }
 
 /// Lets the subject finish what it is in the middle of, and waits for each fake that it has launched by
@@ -184,9 +197,15 @@ pub(crate) async fn await_arrivals(scenario: &Scenario) {
 /// The fake at `path`; or, for a copy that the subject has made, the only one of that name.
 fn find(scenario: &Scenario, path: &Path) -> Option<Fake> {
     let fakes = &Fakes::of(scenario).installed;
-    let mut namesakes = fakes.iter().filter(|fake| fake.path.file_name() == path.file_name());
-    let exact = fakes.iter().find(|fake| fake.path == path);
-    exact.or_else(|| namesakes.next().filter(|_| namesakes.next().is_none())).cloned()
+    let (mut namesakes, mut namesake) = (0, None);
+    for fake in fakes {
+        if fake.path.as_os_str() == path {
+            return Some(fake.clone());
+        } else if fake.path.file_name() == path.file_name() {
+            (namesakes, namesake) = (namesakes + 1, Some(fake));
+        }
+    }
+    namesake.filter(|_| namesakes == 1).cloned()
 }
 
 /// Whether `peer` is in the scenario's tree.

@@ -30,15 +30,14 @@ struct CallInfo {
 
 impl StubCall {
     pub(super) fn new(program: &str, relay: &Relay, variables: Variables) -> Self {
+        let mut lossy = Vec::new();
+        for word in &relay.hello().arguments {
+            lossy.push(word.to_string_lossy().into());
+        }
         let launch = CallInfo {
             program: program.into(),
             arguments: relay.hello().arguments.to_vec(),
-            lossy: relay
-                .hello()
-                .arguments
-                .iter()
-                .map(|word| word.to_string_lossy().into())
-                .collect(),
+            lossy,
             dir: relay.hello().dir.clone(),
             variables,
             pid: relay.peer().pid,
@@ -92,8 +91,11 @@ impl StubCall {
     }
 
     pub(super) fn words(&self) -> Vec<String> {
-        let arguments = self.args_os().iter().map(|word| text::lossless(word));
-        std::iter::once(self.program().to_owned()).chain(arguments).collect()
+        let mut words = vec![self.program().to_owned()];
+        for word in self.args_os() {
+            words.push(text::lossless(word));
+        }
+        words
     }
 
     /// The command line, cut to suit a message.
@@ -105,5 +107,9 @@ impl StubCall {
 debug!(StubCall, |it| "StubCall({})", it.line());
 
 pub(super) fn words(words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Vec<OsString> {
-    words.into_iter().map(|word| word.as_ref().into()).collect()
+    let mut all = Vec::new();
+    for word in words {
+        all.push(word.as_ref().to_owned());
+    }
+    all
 }

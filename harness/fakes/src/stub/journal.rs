@@ -3,7 +3,6 @@
 //! A call lasts from its arrival until its stub is told how to end, which is before the caller can
 //! see that end. So calls that were made one after another never seem to overlap.
 
-use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -12,7 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use serde_json::{Map, Value, json};
 
 use super::call::StubCall;
-use crate::base::{BoxFuture, Caller, Error, lock, scaled, text};
+use crate::base::{BoxFuture, Caller, Error, VecSet, lock, scaled, text};
 use crate::evidence::{Reason, Report, stable};
 use crate::fake::engine::{Bulk, Call, HANDLER_LIMIT, Journal, Tasks};
 use crate::fake::relay::{Relay, Variables};
@@ -40,7 +39,7 @@ pub(super) struct StubJournal {
 /// How one stub's calls show in the evidence.
 pub(super) struct Appearance {
     /// The variables that are shown.
-    pub(super) recorded: Mutex<BTreeSet<String>>,
+    pub(super) recorded: Mutex<VecSet<String>>,
     pub(super) unordered: Arc<AtomicBool>,
 }
 
@@ -85,11 +84,15 @@ impl StubJournal {
     ) -> Arc<Invocation> {
         let (mut running, mut variables) = (lock(&self.running), lock(&self.variables));
         // The caller may have killed a call and made this one before that call's task has noticed.
-        for (call, _) in running.iter().filter(|(_, relay)| relay.is_gone()) {
-            call.end(None);
+        for (call, earlier) in running.iter() {
+            if earlier.is_gone() {
+                call.end(None);
+            }
         }
-        let mut bytes =
-            2 * relay.hello().arguments.iter().map(|word| word.len() + 32).sum::<usize>();
+        let mut bytes = 0;
+        for word in &relay.hello().arguments {
+            bytes += 2 * (word.len() + 32);
+        }
         if *variables != relay.hello().env {
             *variables = relay.hello().env.clone();
             bytes += variables.size();
@@ -116,8 +119,12 @@ impl StubJournal {
         lock(&self.running).retain(|(running, _)| !Arc::ptr_eq(running, call));
     }
 
-    pub(super) fn all(&self) -> impl Iterator<Item = StubCall> + use<> {
-        self.calls.all().into_iter().map(|call| call.progress().call.clone())
+    pub(super) fn all(&self) -> Vec<StubCall> {
+        let mut calls = Vec::new();
+        for entry in &self.calls.all() {
+            calls.push(entry.progress().call.clone());
+        }
+        calls
     }
 
     pub(super) fn add_stdin(&self, call: &Invocation, bytes: &[u8]) {
@@ -180,9 +187,12 @@ impl Invocation {
         if !call.dir().as_os_str().is_empty() {
             fields["dir"] = text::lossless(call.dir().as_os_str()).into();
         }
-        let variable =
-            |name: &String| Some((name.clone(), text::lossless(call.env_os(name)?).into()));
-        let env: Map<_, _> = lock(&self.appearance.recorded).iter().filter_map(variable).collect();
+        let mut env = Map::new();
+        for name in lock(&self.appearance.recorded).iter() {
+            if let Some(value) = call.env_os(name) {
+                env.insert(name.clone(), text::lossless(value).into());
+            }
+        }
         if !env.is_empty() {
             fields["env"] = env.into();
         }

@@ -8,12 +8,12 @@ mod program;
 mod rule;
 mod serve;
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 
-use crate::base::{Caller, Error, Result, caller, debug, lock};
+use crate::base::{BoxFuture, Caller, Error, Result, caller, debug, lock, runtime};
 use crate::evidence::Report;
 use crate::fake::engine::Matcher;
 use crate::fake::relay::{self, Visibility};
@@ -47,9 +47,13 @@ pub fn stub(scenario: &Scenario, name: &str) -> Result<Stub, Error> {
         .map_or_else(|| StubJournal::new(scenario, caller), |it| it.program.journal.clone());
     let program = StubProgram::new(scenario, name, caller, journal.clone());
     let callee = program.clone();
-    let path = relay::install(scenario, name, Visibility::OnPath, caller, move |relay| {
-        serve::begin(&callee, relay);
-    })?;
+    let path = relay::install(
+        scenario,
+        name,
+        Visibility::OnPath,
+        caller,
+        Arc::new(move |relay| serve::begin(&callee, relay)),
+    )?;
     if stubs.is_empty() {
         scenario.adopt(journal, caller);
     }
@@ -63,7 +67,7 @@ pub fn stub_calls(scenario: &Scenario) -> Vec<StubCall> {
     let journal = lock(scenario.extension::<Mutex<Vec<Stub>>>())
         .first()
         .map(|stub| stub.program.journal.clone());
-    journal.map(|journal| journal.all().collect()).unwrap_or_default()
+    journal.map(|journal| journal.all()).unwrap_or_default()
 }
 
 impl Stub {
@@ -119,7 +123,9 @@ impl Stub {
 
     /// The calls so far, in the order in which they arrived.
     pub fn calls(&self) -> Vec<StubCall> {
-        self.program.journal.all().filter(|call| call.program() == self.program.name).collect()
+        let mut calls = self.program.journal.all();
+        calls.retain(|call| call.program() == self.program.name);
+        calls
     }
 
     /// Waits until at least `count` calls have arrived, and returns the calls so far.
@@ -129,10 +135,10 @@ impl Stub {
         count: usize,
     ) -> impl Future<Output = Result<Vec<StubCall>, Error>> + Send + use<> {
         let (stub, caller) = (self.clone(), caller());
-        async move {
+        runtime::boxed(async move {
             stub.program.engine.wait_for_calls(&stub.scenario, count, caller).await?;
             Ok(stub.calls())
-        }
+        })
     }
 
     /// Waits for a call with exactly these arguments, and returns it.
@@ -143,9 +149,16 @@ impl Stub {
         &self,
         arguments: A,
     ) -> impl Future<Output = Result<StubCall, Error>> + Send + use<A> {
-        let (Self { scenario, program, .. }, caller) = (self.clone(), caller());
-        let words = words(arguments);
-        async move {
+        self.next_call(words(arguments), caller())
+    }
+
+    fn next_call(
+        &self,
+        words: Vec<OsString>,
+        caller: Caller,
+    ) -> BoxFuture<'static, Result<StubCall, Error>> {
+        let Self { scenario, program, .. } = self.clone();
+        runtime::boxed(async move {
             let (key, pattern) = (format!("{}{words:?}", program.name), ArgsPattern::Exact(words));
             let what = format!("the call {}", pattern.describe(&program.name));
             let fits = |entry: &Arc<Invocation>| {
@@ -153,9 +166,9 @@ impl Stub {
                 call.program() == program.name && pattern.matches(call)
             };
             let entry =
-                program.journal.calls.wait_for(&scenario, (&what, &key), fits, caller).await?;
+                program.journal.calls.wait_for(&scenario, (&what, &key), &fits, caller).await?;
             Ok(entry.progress().call.clone())
-        }
+        })
     }
 
     /// Hands this stub's report to the test to judge. Whatever goes wrong later fails the test.

@@ -1,6 +1,6 @@
 //! A stub's running process, as its handler drives it, and what a fault does to its output.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::{Arc, Mutex};
@@ -8,7 +8,9 @@ use std::{fmt, io};
 
 use super::call::{StubCall, words};
 use super::journal::{Invocation, StubJournal};
-use crate::base::{At, Caller, Error, ErrorKind, Result, Signal, caller, debug, lock, text};
+use crate::base::{
+    At, BoxFuture, Caller, Error, ErrorKind, Result, Signal, caller, debug, lock, runtime, text,
+};
 use crate::fake::engine::{ArmedFault, Fault};
 use crate::fake::relay::{Broken, Child, Relay, Stream, Written};
 use crate::scenario::Scenario;
@@ -68,17 +70,17 @@ impl StubProcess {
     #[track_caller]
     pub fn read_stdin(&self) -> impl Future<Output = Result<Vec<u8>, Error>> + Send + use<> {
         let (process, caller) = (self.clone(), caller());
-        async move { process.gather(false).await.at(caller) }
+        runtime::boxed(async move { process.gather(false).await.at(caller) })
     }
 
     /// Reads one line, and nothing past it. It has no line ending, and is `None` at the end.
     #[track_caller]
     pub fn read_line(&self) -> impl Future<Output = Result<Option<String>, Error>> + Send + use<> {
         let (process, caller) = (self.clone(), caller());
-        async move {
+        runtime::boxed(async move {
             let line = process.gather(true).await.at(caller)?;
             Ok(String::from_utf8_lossy(&line).lines().next().map(String::from))
-        }
+        })
     }
 
     /// Writes to stdout with one `write`, and waits until that has returned.
@@ -89,7 +91,7 @@ impl StubProcess {
         &self,
         bytes: B,
     ) -> impl Future<Output = Result<(), Error>> + Send + use<B> {
-        self.clone().write(Stream::Stdout, bytes.as_ref().to_vec(), caller())
+        self.write(Stream::Stdout, bytes.as_ref(), caller())
     }
 
     /// Like [`write_stdout`](Self::write_stdout), for stderr.
@@ -98,7 +100,7 @@ impl StubProcess {
         &self,
         bytes: B,
     ) -> impl Future<Output = Result<(), Error>> + Send + use<B> {
-        self.clone().write(Stream::Stderr, bytes.as_ref().to_vec(), caller())
+        self.write(Stream::Stderr, bytes.as_ref(), caller())
     }
 
     /// Closes stdin, so that the caller's writes to it fail.
@@ -125,18 +127,18 @@ impl StubProcess {
     #[track_caller]
     pub fn catch(&self, signal: Signal) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         let (process, caller) = (self.clone(), caller());
-        async move {
+        runtime::boxed(async move {
             lock(&process.0.state).caught.push(signal);
             let subscribed = process.0.relay.subscribe(signal.number()).await;
             process.check(&format!("catch {signal}"), subscribed).await.at(caller)
-        }
+        })
     }
 
     /// Waits, for as long as the stub lives, for the next signal that it catches.
     #[track_caller]
     pub fn wait_for_signal(&self) -> impl Future<Output = Result<Signal, Error>> + Send + use<> {
         let (process, caller) = (self.clone(), caller());
-        async move {
+        runtime::boxed(async move {
             let what = format!("a signal to `{}`", process.call().line());
             if lock(&process.0.state).caught.is_empty() {
                 let failure = Error::unproven(format!("cannot wait for {what}: it catches none"));
@@ -149,7 +151,7 @@ impl StubProcess {
             let signal = caught.iter().copied().find(|signal| signal.number() == number);
             signal
                 .ok_or_else(|| Error::internal("a stub passed on a signal that it does not catch"))
-        }
+        })
     }
 
     /// Starts a child that shares the stub's streams, variables, directory and process group.
@@ -160,13 +162,21 @@ impl StubProcess {
         &self,
         command: C,
     ) -> impl Future<Output = Result<StubChild, Error>> + Send + use<C> {
-        let (parent, words, caller) = (self.clone(), words(command), caller());
-        async move {
+        self.start_child(words(command), caller())
+    }
+
+    fn start_child(
+        &self,
+        words: Vec<OsString>,
+        caller: Caller,
+    ) -> BoxFuture<'static, Result<StubChild, Error>> {
+        let parent = self.clone();
+        runtime::boxed(async move {
             let name = text::command_line(&words);
             let spawned = parent.0.relay.spawn(&words).await;
             let child = parent.check(&format!("start `{name}`"), spawned).await;
             Ok(StubChild { child: child.at(caller)?, parent, name })
-        }
+        })
     }
 
     /// Has the stub exit with `code` when its handler returns.
@@ -240,16 +250,21 @@ impl StubProcess {
         }
     }
 
-    async fn write(self, stream: Stream, bytes: Vec<u8>, caller: Caller) -> Result<(), Error> {
-        let write = async {
-            match self.reply(stream, &bytes).await? {
-                Some(written) => self.check("write", written.done().await).await,
+    fn write(
+        &self,
+        stream: Stream,
+        bytes: &[u8],
+        caller: Caller,
+    ) -> BoxFuture<'static, Result<(), Error>> {
+        let (process, bytes) = (self.clone(), bytes.to_vec());
+        Box::pin(async move {
+            // A flood that a fault swallows must still let its task see that the stub is gone.
+            tokio::task::coop::consume_budget().await;
+            match process.reply(stream, &bytes).await.at(caller)? {
+                Some(written) => process.check("write", written.done().await).await.at(caller),
                 None => Ok(()),
             }
-        };
-        // A flood that a fault swallows must still let its task see that the stub is gone.
-        tokio::task::coop::consume_budget().await;
-        write.await.at(caller)
+        })
     }
 
     /// Queues as much of the answer's `bytes` as the call's fault lets through.
@@ -326,31 +341,37 @@ impl StubProcess {
         close: fn(&Relay) -> Written,
     ) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         let (process, caller) = (self.clone(), caller());
-        async move {
+        runtime::boxed(async move {
             let closed = close(&process.0.relay).done().await;
             process.check(action, closed).await.at(caller)
-        }
+        })
     }
 
     /// Turns the relay's failure into an error; but a handler never sees that its process is gone.
     async fn check<T>(&self, action: &str, result: Result<T, Broken>) -> Result<T, Error> {
-        use io::ErrorKind::{BrokenPipe, ConnectionReset};
         match result {
-            Ok(value) => return Ok(value),
+            Ok(value) => Ok(value),
+            Err(broken) => Err(Box::pin(self.explain(action, broken)).await),
+        }
+    }
+
+    async fn explain(&self, action: &str, broken: Broken) -> Error {
+        use io::ErrorKind::{BrokenPipe, ConnectionReset};
+        match broken {
             // The launcher ignores SIGPIPE, and has handed that down.
-            Err(Broken::Failed(error))
+            Broken::Failed(error)
                 if matches!(error.kind(), BrokenPipe | ConnectionReset)
                     && !lock(&self.0.state).caught.contains(&Signal::Pipe) =>
             {
                 self.0.relay.die(libc::SIGPIPE);
             }
-            Err(Broken::Failed(error)) => return Err(self.cannot(action, &error)),
-            Err(Broken::Gone) => {}
+            Broken::Failed(error) => return self.cannot(action, &error),
+            Broken::Gone => {}
         }
         self.0.relay.gone().await;
         // The call's task drops the handler here. Only a clone in another task goes on.
         tokio::task::yield_now().await;
-        Err(self.cannot(action, &Broken::Gone).of_kind(ErrorKind::Exited))
+        self.cannot(action, &Broken::Gone).of_kind(ErrorKind::Exited)
     }
 
     fn cannot(&self, action: &str, why: &dyn fmt::Display) -> Error {
@@ -368,11 +389,11 @@ impl StubChild {
     #[track_caller]
     pub fn wait(&self) -> impl Future<Output = Result<ExitStatus, Error>> + Send + use<> {
         let (Self { parent, name, child }, caller) = (self.clone(), caller());
-        async move {
+        runtime::boxed(async move {
             let action = format!("wait for `{name}`");
             let status = parent.check(&action, parent.0.relay.wait_for(child).await).await;
             status.map(ExitStatus::from_raw).at(caller)
-        }
+        })
     }
 }
 

@@ -58,7 +58,7 @@ impl StubProgram {
         let joined =
             rules.iter().find(|rule| used_up.is_none() && rule.matcher().matches_once_split(call));
         let alike =
-            || self.engine.nearest(&format!("`{line}`"), |it| Some(it.describe(&self.name)));
+            || self.engine.nearest(&format!("`{line}`"), &|it| Some(it.describe(&self.name)));
         let help = match joined {
             Some(_) => {
                 "that rule matches once its words are split on spaces; give each argument as a string of its own"
@@ -108,8 +108,10 @@ impl StubProgram {
     }
 
     fn report(&self, findings: Findings) -> Report {
-        let rule = |rule: &Arc<Rule<_>>| json!({ "rule": rule.describe(), "served": rule.usage.counts().served });
-        let rules: Vec<_> = self.engine.rules().iter().map(rule).collect();
+        let mut rules = Vec::new();
+        for rule in self.engine.rules().iter() {
+            rules.push(json!({ "rule": rule.describe(), "served": rule.usage.counts().served }));
+        }
         let details =
             json!({ "name": self.name, "calls": *self.engine.calls.lock(), "rules": rules });
         findings.report(json!({ "name": self.name }), details)

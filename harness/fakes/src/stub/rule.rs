@@ -8,6 +8,7 @@ use super::call::StubCall;
 use super::process::StubProcess;
 use crate::base::{BoxFuture, Caller, Result, caller, debug, secret, text};
 use crate::fake::engine::{Matcher, Rule, rule_methods};
+use crate::fake::relay::Stream;
 
 /// A rule of a [`Stub`](super::Stub). It is in force already, so it works as a plain statement.
 ///
@@ -41,32 +42,43 @@ pub(super) struct StubAnswer {
 
 impl StubRule {
     #[track_caller]
-    fn set(&self, part: &'static str, change: impl FnOnce(&mut StubAnswer)) -> Self {
-        self.rule.set_once(part, caller());
-        self.rule.edit_answer(change);
+    fn set_output(&self, stream: Stream, bytes: &[u8]) -> Self {
+        secret::notice_text(bytes);
+        let bytes = Arc::new(bytes.to_vec());
+        if stream == Stream::Stdout {
+            self.rule.set_once("its stdout", caller());
+            self.rule.edit_answer(|answer| answer.stdout = bytes);
+        } else {
+            self.rule.set_once("its stderr", caller());
+            self.rule.edit_answer(|answer| answer.stderr = bytes);
+        }
+        self.clone()
+    }
+
+    fn set_handler(&self, handler: Arc<Handler>, caller: Caller) -> Self {
+        self.rule.set_once("a handler", caller);
+        self.rule.edit_answer(|answer| answer.handler = Some((handler, caller)));
         self.clone()
     }
 
     /// Sets what the answer writes to stdout.
     #[track_caller]
     pub fn stdout(&self, bytes: impl AsRef<[u8]>) -> Self {
-        let bytes = Arc::new(bytes.as_ref().to_vec());
-        secret::notice_text(&bytes);
-        self.set("its stdout", |answer| answer.stdout = bytes)
+        self.set_output(Stream::Stdout, bytes.as_ref())
     }
 
     /// Sets what the answer writes to stderr, after its stdout.
     #[track_caller]
     pub fn stderr(&self, bytes: impl AsRef<[u8]>) -> Self {
-        let bytes = Arc::new(bytes.as_ref().to_vec());
-        secret::notice_text(&bytes);
-        self.set("its stderr", |answer| answer.stderr = bytes)
+        self.set_output(Stream::Stderr, bytes.as_ref())
     }
 
     /// Sets the answer's exit code.
     #[track_caller]
     pub fn exit(&self, code: u8) -> Self {
-        self.set("an exit code", |answer| answer.code = code)
+        self.rule.set_once("an exit code", caller());
+        self.rule.edit_answer(|answer| answer.code = code);
+        self.clone()
     }
 
     /// Has the answer begin by reading stdin to its end, into the journal.
@@ -86,9 +98,7 @@ impl StubRule {
     where
         F: Future<Output = Result> + Send + 'static,
     {
-        let handler: Arc<Handler> = Arc::new(move |process| Box::pin(handler(process)));
-        let caller = caller();
-        self.set("a handler", |answer| answer.handler = Some((handler, caller)))
+        self.set_handler(Arc::new(move |process| Box::pin(handler(process))), caller())
     }
 
     rule_methods!();
@@ -108,11 +118,15 @@ impl ArgsPattern {
     /// Whether it misses `call` only because several arguments were written as one.
     pub(super) fn matches_once_split(&self, call: &StubCall) -> bool {
         let split = |words: &[OsString]| -> Vec<OsString> {
-            let parts = words.iter().flat_map(|word| word.as_bytes().split(|&byte| byte == b' '));
+            let mut parts = Vec::new();
+            for word in words {
+                for part in word.as_bytes().split(|&byte| byte == b' ') {
+                    if !part.is_empty() {
+                        parts.push(OsStr::from_bytes(part).into());
+                    }
+                }
+            }
             parts
-                .filter(|part| !part.is_empty())
-                .map(|part| OsStr::from_bytes(part).into())
-                .collect()
         };
         match self {
             ArgsPattern::Exact(words) | ArgsPattern::Prefix(words)
@@ -133,8 +147,7 @@ impl Matcher for ArgsPattern {
     /// `` `git push` ``, `` `git push …` `` or `` `git` matching "a forced push" ``.
     fn describe(&self, program: &str) -> String {
         let line = |words: &[OsString]| {
-            let arguments = words.iter().map(OsString::as_os_str);
-            let words: Vec<_> = std::iter::once(OsStr::new(program)).chain(arguments).collect();
+            let words = [&[program.into()], words].concat();
             text::excerpt(&text::command_line(&words), 500)
         };
         match self {

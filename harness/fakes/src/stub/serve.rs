@@ -8,7 +8,7 @@ use super::program::StubProgram;
 use super::rule::{ArgsPattern, StubAnswer};
 use crate::base::{Result, runtime, text};
 use crate::evidence::{Event, Reason, Topic};
-use crate::fake::engine::{Action, Engine, FakeProcess, Served};
+use crate::fake::engine::{Action, Engine, IsGone, Served};
 use crate::fake::relay::{Relay, Stream};
 use crate::process::command::owner;
 use crate::scenario::Probing;
@@ -20,8 +20,8 @@ pub(super) fn begin(program: &Arc<StubProgram>, relay: Relay) {
     let (program, journal) = (program.clone(), program.journal.clone());
     let entry = journal.open(&program.name, &program.appearance, &relay);
     let (task, matching) = (
-        program.engine.tasks.begin_for(relay.as_process()),
-        [&program.engine.tasks, &journal.unmatched].map(|tasks| tasks.begin()),
+        program.engine.tasks.begin_for(relay.watch()),
+        (program.engine.tasks.begin(), journal.unmatched.begin()),
     );
     runtime::fakes().spawn(async move {
         let (engine, scenario) = (&program.engine, program.engine.scenario());
@@ -49,7 +49,7 @@ pub(super) fn begin(program: &Arc<StubProgram>, relay: Relay) {
         tokio::select! {
             biased;
             () = relay.gone() => {}
-            () = answer(engine, &process, served, next.unwrap_or_default(), (Some(relay.as_process()), probing)) => {}
+            () = answer(engine, &process, served, next.unwrap_or_default(), (Some(relay.watch()), probing)) => {}
         }
         if let Some(usage) = handled.filter(|_| process.has_unseen_input()) {
             usage.counts().has_unseen_input = true;
@@ -65,7 +65,7 @@ async fn answer(
     process: &StubProcess,
     served: Option<Served<ArgsPattern>>,
     answer: StubAnswer,
-    context: (Option<Arc<dyn FakeProcess>>, Option<Probing>),
+    context: (Option<IsGone>, Option<Probing>),
 ) {
     let Some(Served { rule, stall, action, .. }) = served else {
         return give_up(process, "no rule serves").await;
@@ -84,7 +84,7 @@ async fn answer(
     }
     let caller = answer.handler.as_ref().map_or(rule.usage.caller, |(_, caller)| caller);
     let name = || format!("the handler of `{}`", process.call().line());
-    let ended = engine.run_handler(&rule, context, name, work(process, answer)).await;
+    let ended = engine.run_handler(&rule, context, &name, Box::pin(work(process, answer))).await;
     rule.usage.count_run();
     let Err(failure) = ended else { return process.conclude().await };
     engine.reporter.add(Reason::HandlerFailed, failure.at(caller));

@@ -12,7 +12,7 @@ use super::message::Kind;
 use super::outbox::Out;
 use super::rule::{Step, Trigger};
 use super::script::Script;
-use crate::base::{ErrorKind, OnDrop, Result, lock, runtime, text};
+use crate::base::{ErrorKind, OnDrop, lock, runtime, text};
 use crate::evidence::{Reason, Topic};
 use crate::fake::engine::{Action, Rule, Served, jsonrpc};
 use crate::scenario::Probing;
@@ -22,10 +22,11 @@ use crate::scenario::Probing;
 pub(super) async fn run(
     script: Arc<Script>,
     call: WorkerCall,
-    first: Option<Served<Trigger>>,
+    mut first: Option<Served<Trigger>>,
     following: Vec<Arc<Rule<Trigger>>>,
 ) {
-    for served in first.into_iter().chain(following.iter().filter_map(Rule::serve)) {
+    let mut later = following.iter();
+    while let Some(served) = first.take().or_else(|| later.find_map(Rule::serve)) {
         let steps = served.action.does_work().then(|| served.rule.next_answer());
         let is_launch = matches!(*served.rule.matcher(), Trigger::Launch);
         if let Action::Refuse(_, fault) = &served.action
@@ -102,6 +103,7 @@ async fn take_steps(
     // An answer that is cancelled lets go of its fault, so that the fault can be judged.
     let cancelled = call.clone();
     let _guard = OnDrop::new(move || lock(&cancelled.0.progress).answering = None);
+    let mut is_cut_short = false;
     let work = async {
         if steps.is_empty()
             && call.0.message.is_request()
@@ -116,28 +118,27 @@ async fn take_steps(
                     if failure.0.kind() == ErrorKind::Exited
                         && failure.0.message() == launch.cut_off().message() =>
                 {
-                    return Ok(false);
+                    is_cut_short = true;
+                    break;
                 }
                 ended => ended?,
             }
         }
-        Result::Ok(true)
+        Ok(())
     };
     let (relay, unlisted) = (launch.state().relay.clone(), rule.usage.counts().unlisted);
     let probing = launch.probing.get().cloned().or(unlisted.then(Probing::default));
+    let context = (relay.map(|relay| relay.watch()), probing);
     let name = || format!("the handler for {}", rule.describe());
-    let ended = script
-        .engine
-        .run_handler(&rule, (relay.map(|it| it.as_process()), probing), name, work)
-        .await;
-    let unsent = lock(&call.0.progress).answering.take_if(|_| !matches!(ended, Ok(false)));
+    let ended = script.engine.run_handler(&rule, context, &name, Box::pin(work)).await;
+    let unsent = lock(&call.0.progress).answering.take_if(|_| !is_cut_short);
     let fault = unsent.inspect(|(usage, _)| usage.count_run()).and_then(|(_, fault)| fault);
     match ended {
-        Ok(done) => {
+        Ok(()) => {
             fault.inspect(|it| {
                 it.report_no_effect(&call.0.message.label(), "the rule sent no reply")
             });
-            done
+            !is_cut_short
         }
         Err(failure) => {
             let failure = failure.note("message", text::excerpt(call.text(), 500));

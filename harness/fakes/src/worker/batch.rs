@@ -50,10 +50,16 @@ impl Seat {
         if batch.empty_seats > 0 {
             return Vec::new();
         }
-        let replies = Vec::from_iter(batch.replies.drain(..).flatten());
-        let body = [b"[", &replies.join(&b',')[..], b"]"].concat();
+        let mut body = Vec::new();
+        for reply in &mut batch.replies {
+            if let Some(mut reply) = reply.take() {
+                body.push(if body.is_empty() { b'[' } else { b',' });
+                body.append(&mut reply);
+            }
+        }
+        body.push(b']');
         match batch.fault.take() {
-            _ if replies.is_empty() => Vec::new(),
+            _ if body == b"]" => Vec::new(),
             Some((fault, call)) => fault.damage(&body, &call, |bytes| batch.framing.frame(bytes)),
             None => batch.framing.frame(&body),
         }

@@ -14,8 +14,8 @@ use super::frame::Frame;
 use super::launch::{Pending, WorkerLaunch};
 use super::message::{Kind, Message};
 use super::outbox::Out;
-use super::transcript::{Budget, Position};
-use crate::base::{Caller, Error, Result, caller, debug, lock, sort, text};
+use super::transcript::{Budget, Describe, Position};
+use crate::base::{Caller, Error, Result, caller, debug, lock, runtime, sort, text};
 use crate::fake::engine::{self, ArmedFault, Usage};
 use crate::fake::relay::Stream;
 
@@ -195,7 +195,7 @@ impl WorkerCall {
         let shown = || text::lossless(OsStr::from_bytes(bytes)).into();
         let describe = |budget: &Budget| json!({ "stderr": budget.keep(shown(), bytes.len()) });
         let items = vec![Out::Write(Stream::Stderr, bytes.into())];
-        self.sent(self.0.add(items, describe, None), caller())
+        self.sent(self.0.add(items, Box::new(describe), None), caller())
     }
 
     /// Sends a JSON-RPC request to the host, and gives the whole response, with its `result` or
@@ -223,7 +223,7 @@ impl WorkerCall {
 
     /// Exits with `code`, after all that has been sent. Later messages are not read.
     pub fn exit(&self, code: u8) {
-        self.0.add(vec![Out::Exit(code)], |_| json!({ "exit": code }), None);
+        self.0.add(vec![Out::Exit(code)], Box::new(|_| json!({ "exit": code })), None);
     }
 
     /// Dies as [`Fault::Crash`](crate::engine::Fault::Crash) has it.
@@ -266,13 +266,13 @@ impl WorkerCall {
         let pending = Pending { method: method.into(), caller: caller_line, entry: None, asker };
         self.0.write(vec![Frame::request(id, method.into(), params)], vec![], Some((id, pending)));
         let what = format!("the host of {} to answer `{method}`", launch.label());
-        async move {
+        runtime::boxed(async move {
             let response = launch.reporter.scenario.bounded(&what, caller, response).await?;
             response.map_err(|_| launch.cut_off().at(caller))
-        }
+        })
     }
 
-    fn write(
+    pub(super) fn write(
         &self,
         frames: Vec<Frame>,
         cuts: Vec<usize>,
@@ -291,12 +291,12 @@ impl WorkerCall {
         let sends = &mut lock(&self.0.progress).sends;
         *sends += 1;
         let turn_is_over = sends.is_multiple_of(SENDS_A_TURN);
-        async move {
+        runtime::boxed(async move {
             if turn_is_over {
                 tokio::task::yield_now().await;
             }
             if added && room.await { Ok(()) } else { Err(launch.cut_off().at(caller)) }
-        }
+        })
     }
 }
 
@@ -328,9 +328,11 @@ impl CallData {
             items.push(Out::Write(Stream::Stdout, bytes.split_off(cut)));
             items.push(Out::Pause(SPLIT_PAUSE));
         }
-        items.extend((!bytes.is_empty()).then_some(Out::Write(Stream::Stdout, bytes)));
+        if !bytes.is_empty() {
+            items.push(Out::Write(Stream::Stdout, bytes));
+        }
         items.reverse();
-        self.add(items, |budget| budget.describe(written, cuts.len()), request)
+        self.add(items, Box::new(|budget| budget.describe(written, cuts.len())), request)
     }
 
     fn encode(&self, frame: &Frame, body: Vec<u8>, out: &mut Vec<u8>) {
@@ -356,7 +358,7 @@ impl CallData {
     fn add(
         &self,
         items: Vec<Out>,
-        describe: impl FnOnce(&Budget) -> Value,
+        describe: Describe<'_>,
         request: Option<(u64, Pending)>,
     ) -> bool {
         let mut state = self.launch.state();
@@ -369,7 +371,9 @@ impl CallData {
             pending.asker.take_if(|_| state.input_ended);
             state.pending.insert(id, pending);
         }
-        items.into_iter().for_each(|item| state.outbox.add(item));
+        for item in items {
+            state.outbox.add(item);
+        }
         true
     }
 }

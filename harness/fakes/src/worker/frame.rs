@@ -115,7 +115,7 @@ impl Frame {
     }
 
     /// The frame as a transcript has it. `keep` bounds each of its values.
-    pub(super) fn describe(self, mut keep: impl FnMut(Value) -> Value) -> Value {
+    pub(super) fn describe(self, keep: &dyn Fn(Value) -> Value) -> Value {
         match self.0 {
             Content::Reply(value) => json!({ "reply": keep(value) }),
             Content::Error(error) => json!({ "error": keep(error) }),

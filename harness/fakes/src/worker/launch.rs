@@ -1,6 +1,5 @@
 //! One process of a worker, as the rest of the fixture sees it. It outlasts the process.
 
-use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
@@ -11,7 +10,7 @@ use super::framing::Framing;
 use super::message::Protocol;
 use super::outbox::Outbox;
 use super::transcript::{Budget, Position, Transcript};
-use crate::base::{Caller, Error, ErrorKind, FAST, Watched, lock, poll_until, text};
+use crate::base::{Caller, Error, ErrorKind, FAST, VecMap, Watched, lock, poll_until, text};
 use crate::evidence::{Event, Reason, Topic, stable};
 use crate::fake::engine::drop_digests;
 use crate::fake::relay::{Hello, Relay};
@@ -59,7 +58,7 @@ pub(super) struct WorkerState {
     pub(super) reading: bool,
     pub(super) input_ended: bool,
     pub(super) requests_sent: u64,
-    pub(super) pending: BTreeMap<u64, Pending>,
+    pub(super) pending: VecMap<u64, Pending>,
     /// When it arrived, and when a later launch first found it over.
     pub(super) span: (u64, u64),
 }
@@ -97,7 +96,7 @@ impl WorkerLaunch {
             reading: true,
             input_ended: false,
             requests_sent: 0,
-            pending: BTreeMap::new(),
+            pending: VecMap::new(),
             span: (arrived, u64::MAX),
         });
         let readable =
@@ -186,7 +185,9 @@ impl WorkerLaunch {
             ("input_ended", json!(state.input_ended)),
             ("running", json!(state.relay.is_some())),
         ];
-        facts.into_iter().for_each(|(key, value)| full[key] = value);
+        for (key, value) in facts {
+            full[key] = value;
+        }
         let (began, ended) = if unordered { (0, u64::MAX) } else { state.span };
         let is_listed = self.probing.get().is_none() && !state.transcript.is_unlisted();
         (is_listed.then_some((began, ended, entry)), full)

@@ -20,7 +20,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::base::{At, Caller, Error, Result, Signal, caller, debug};
+use crate::base::{At, BoxFuture, Caller, Error, Result, Signal, caller, debug, runtime};
 use crate::evidence::Report;
 use crate::fake::relay::{self, Visibility};
 use crate::scenario::{Scenario, Slot};
@@ -158,13 +158,13 @@ impl Worker {
         &self,
     ) -> impl Future<Output = Result<WorkerCall, Error>> + Send + use<> {
         let (script, caller) = (self.script.clone(), caller());
-        async move {
+        runtime::boxed(async move {
             let what = format!("`{}` to be launched", script.name());
             let arrival = script.launches.until(|launches| launches.arrivals.pop_front());
             let launch = script.engine.scenario().bounded(&what, caller, arrival).await;
             let launch = launch.map_err(|timeout| script.explain(timeout))?;
             Ok(WorkerCall::new(&launch, Message::event("launch"), Some(Position::Launch)))
-        }
+        })
     }
 
     /// Waits for a message that fits `pattern`, as in [`on`](Self::on), and for its answer to begin.
@@ -175,15 +175,23 @@ impl Worker {
         &self,
         pattern: P,
     ) -> impl Future<Output = Result<WorkerCall, Error>> + Send + use<P> {
-        let (script, pattern, caller) = (self.script.clone(), pattern.into(), caller());
-        async move {
+        self.next_call(pattern.into(), caller())
+    }
+
+    fn next_call(
+        &self,
+        pattern: Value,
+        caller: Caller,
+    ) -> BoxFuture<'static, Result<WorkerCall, Error>> {
+        let script = self.script.clone();
+        runtime::boxed(async move {
             let (key, pattern) = (pattern.to_string(), MessagePattern::Value(pattern));
             let what = format!("`{}` to receive `{}`", script.name(), pattern.label());
             let fits = |call: &WorkerCall| pattern.fits(&call.0.message);
             let call =
-                script.journal.wait_for(script.engine.scenario(), (&what, &key), fits, caller);
+                script.journal.wait_for(script.engine.scenario(), (&what, &key), &fits, caller);
             call.await.map_err(|timeout| script.explain(timeout))
-        }
+        })
     }
 
     /// Waits until at least `count` messages have come, and returns the [`calls`](Self::calls) so far.
@@ -193,13 +201,13 @@ impl Worker {
         count: usize,
     ) -> impl Future<Output = Result<Vec<WorkerCall>, Error>> + Send + use<> {
         let (script, caller) = (self.script.clone(), caller());
-        async move {
+        runtime::boxed(async move {
             let waited =
                 script.engine.wait_for_calls(script.engine.scenario(), count, caller).await;
             waited.map_err(|timeout| script.explain(timeout))?;
             script.journal.ensure_whole().at(caller)?;
             Ok(script.journal.all())
-        }
+        })
     }
 
     /// The messages received so far, over all launches, without responses to the worker's requests.
@@ -233,7 +241,7 @@ impl Worker {
 
     fn install(&self, name: &str, visibility: Visibility, caller: Caller) {
         let (script, scenario) = (self.script.clone(), self.script.engine.scenario());
-        let serve = move |relay| session::begin(&script, relay);
+        let serve = Arc::new(move |relay| session::begin(&script, relay));
         match relay::install(scenario, name, visibility, caller, serve) {
             Ok(path) => {
                 scenario.placeholders().path(&path, name);

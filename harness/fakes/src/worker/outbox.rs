@@ -3,12 +3,11 @@
 //! Adding to it never waits, so a handler runs on without letting a later message overtake it.
 //! Memory is bounded by [`Outbox::room`], which senders and the reader wait for afterwards.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::mpsc;
-
-use crate::base::{Watched, runtime};
+use crate::base::{BoxFuture, Watched, runtime};
 use crate::fake::relay::{Broken, Relay, Stream, Written};
 
 /// How far the worker may be ahead of a host that is not reading.
@@ -31,7 +30,7 @@ impl Out {
 }
 
 pub(super) struct Outbox {
-    queue: mpsc::UnboundedSender<Out>,
+    queue: Arc<Watched<VecDeque<Out>>>,
     added: u64,
     /// How much of that has been taken; `None` once the process can take no more.
     taken: Arc<Watched<Option<u64>>>,
@@ -41,19 +40,21 @@ pub(super) struct Outbox {
 
 impl Outbox {
     /// The outbox, and the future that empties it into `relay` until that is gone.
-    pub(super) fn new(relay: Relay) -> (Self, impl Future<Output = Result<(), Broken>>) {
-        let (queue, items) = mpsc::unbounded_channel();
+    pub(super) fn new(relay: Relay) -> (Self, BoxFuture<'static, Result<(), Broken>>) {
+        let queue = Arc::new(Watched::default());
         let taken = Arc::new(Watched::new(Some(0)));
-        let outbox = Self { queue, added: 0, taken: taken.clone(), closed: false };
+        let outbox = Self { queue: queue.clone(), added: 0, taken: taken.clone(), closed: false };
         let writing = async move {
             let written = tokio::select! {
-                written = write(&relay, items, &taken) => written,
+                biased;
                 () = relay.gone() => Ok(()),
+                written = write(&relay, &queue, &taken) => written,
             };
             taken.update(|taken| *taken = None);
+            *queue.lock() = VecDeque::new();
             written
         };
-        (outbox, writing)
+        (outbox, Box::pin(writing))
     }
 
     pub(super) fn is_closed(&self) -> bool {
@@ -68,7 +69,9 @@ impl Outbox {
         if !self.closed {
             self.closed = matches!(item, Out::Exit(_) | Out::Crash);
             self.added += item.cost();
-            let _ = self.queue.send(item);
+            if self.taken.lock().is_some() {
+                self.queue.update(|queue| queue.push_back(item));
+            }
         }
     }
 
@@ -90,11 +93,12 @@ impl Outbox {
 
 async fn write(
     relay: &Relay,
-    mut items: mpsc::UnboundedReceiver<Out>,
+    queue: &Watched<VecDeque<Out>>,
     progress: &Watched<Option<u64>>,
 ) -> Result<(), Broken> {
     let mut last: Option<Written> = None;
-    while let Some(item) = items.recv().await {
+    loop {
+        let item = queue.until(VecDeque::pop_front).await;
         let cost = item.cost();
         match item {
             Out::Write(stream, bytes) => last = Some(relay.queue(stream, &bytes).await?),
@@ -110,5 +114,4 @@ async fn write(
         }
         progress.update(|taken| *taken = taken.map(|it| it + cost));
     }
-    Ok(())
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::call::WorkerCall;
 use super::frame::Frame;
 use super::message::MessagePattern;
-use crate::base::{BoxFuture, Error, Result, Signal, caller, debug};
+use crate::base::{BoxFuture, Caller, Error, Result, Signal, caller, debug};
 use crate::fake::engine::{Matcher, Rule, rule_methods};
 
 #[derive(Clone)]
@@ -21,9 +21,11 @@ pub(super) enum Trigger {
     Signal(Signal),
 }
 
+type Run = Arc<dyn Fn(WorkerCall) -> BoxFuture<'static, Result> + Send + Sync>;
+
 #[derive(Clone)]
 pub(super) struct Step {
-    pub(super) run: Arc<dyn Fn(WorkerCall) -> BoxFuture<'static, Result> + Send + Sync>,
+    pub(super) run: Run,
     /// It only replies, and so does nothing for a notification.
     pub(super) is_reply: bool,
 }
@@ -86,26 +88,23 @@ impl WorkerRule {
 
     /// Sends [`Frame::notification`].
     pub fn notify(&self, method: &str, params: impl Into<Value>) -> Self {
-        self.send([Frame::notification(method, params)])
+        self.write(vec![Frame::notification(method, params)], Vec::new())
     }
 
     /// Sends a JSON-RPC request to the host, and waits for its response.
     #[track_caller]
     pub fn request(&self, method: &str, params: impl Into<Value>) -> Self {
-        let (method, params, caller) = (method.to_owned(), params.into(), caller());
-        self.step(move |call| call.request_at(&method, params.clone(), caller))
+        self.ask(method.into(), params.into(), caller())
     }
 
     /// Sends these frames in one write.
     pub fn send(&self, frames: impl IntoIterator<Item = Frame>) -> Self {
-        let frames: Vec<Frame> = frames.into_iter().collect();
-        self.step(move |call| call.send(frames.clone()))
+        self.write(frames.into_iter().collect(), Vec::new())
     }
 
     /// Sends one frame in several writes, as [`WorkerCall::send_split`] does.
     pub fn send_split(&self, frame: Frame, cuts: impl IntoIterator<Item = usize>) -> Self {
-        let cuts: Vec<usize> = cuts.into_iter().collect();
-        self.step(move |call| call.send_split(frame.clone(), cuts.clone()))
+        self.write(vec![frame], cuts.into_iter().collect())
     }
 
     /// Writes to stderr.
@@ -116,25 +115,19 @@ impl WorkerRule {
     /// Writes bytes to stderr, which need not be UTF-8.
     pub fn stderr_bytes(&self, bytes: &[u8]) -> Self {
         let bytes = bytes.to_vec();
-        self.step(move |call| call.stderr_bytes(&bytes))
+        self.push(Arc::new(move |call| sending(call.stderr_bytes(&bytes))))
     }
 
     /// Keeps the worker silent for a time, as [`WorkerCall::pause`] does.
     pub fn pause(&self, time: Duration) -> Self {
-        self.push(move |call| async move {
-            call.pause(time);
-            Ok(())
-        })
+        self.act(Box::new(move |call| call.pause(time)))
     }
 
     /// Exits with `code`, after all that has been sent.
     #[track_caller]
     pub fn exit(&self, code: u8) -> Self {
         self.rule.set_once("an exit code", caller());
-        self.push(move |call| async move {
-            call.exit(code);
-            Ok(())
-        })
+        self.act(Box::new(move |call| call.exit(code)))
     }
 
     /// Runs a handler. Its panic or `Err` fails the test, and it is cancelled if the process ends.
@@ -158,7 +151,7 @@ impl WorkerRule {
         F: Future<Output = Result> + Send + 'static,
     {
         self.rule.set_once("a handler", caller());
-        self.push(handler)
+        self.push(Arc::new(move |call| Box::pin(handler(call))))
     }
 
     rule_methods!();
@@ -166,30 +159,37 @@ impl WorkerRule {
     #[track_caller]
     fn set_reply(&self, frame: Frame) -> Self {
         self.rule.set_once("a reply", caller());
-        self.send([frame]);
+        self.write(vec![frame], Vec::new());
         self.rule
             .edit_answer(|steps| steps.last_mut().into_iter().for_each(|it| it.is_reply = true));
         self.clone()
     }
 
-    fn push<F>(&self, step: impl Fn(WorkerCall) -> F + Send + Sync + 'static) -> Self
-    where
-        F: Future<Output = Result> + Send + 'static,
-    {
-        let step = Step { run: Arc::new(move |call| Box::pin(step(call))), is_reply: false };
-        self.rule.edit_answer(|steps| steps.push(step));
+    fn push(&self, run: Run) -> Self {
+        self.rule.edit_answer(|steps| steps.push(Step { run, is_reply: false }));
         self.clone()
     }
 
-    fn step<T, F>(&self, send: impl Fn(WorkerCall) -> F + Send + Sync + 'static) -> Self
-    where
-        F: Future<Output = Result<T, Error>> + Send + 'static,
-    {
-        self.push(move |call| {
-            let sent = send(call);
-            async move { Ok(sent.await.map(drop)?) }
-        })
+    fn act(&self, action: Box<dyn Fn(WorkerCall) + Send + Sync>) -> Self {
+        self.push(Arc::new(move |call| {
+            action(call);
+            Box::pin(std::future::ready(Ok(())))
+        }))
     }
+
+    fn write(&self, frames: Vec<Frame>, cuts: Vec<usize>) -> Self {
+        self.push(Arc::new(move |call| sending(call.write(frames.clone(), cuts.clone(), caller()))))
+    }
+
+    fn ask(&self, method: String, params: Value, caller: Caller) -> Self {
+        self.push(Arc::new(move |call| sending(call.request_at(&method, params.clone(), caller))))
+    }
+}
+
+fn sending<T>(
+    sent: impl Future<Output = Result<T, Error>> + Send + 'static,
+) -> BoxFuture<'static, Result> {
+    Box::pin(async move { Ok(sent.await.map(drop)?) })
 }
 
 debug!(WorkerRule, |it| [("for", it.rule.describe())]);

@@ -1,6 +1,6 @@
 //! What all launches of a worker share: the rules, the calls and the verdict.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use super::message::{Kind, Message};
 use super::outbox::Outbox;
 use super::rule::Trigger;
 use super::transcript::Budget;
-use crate::base::{BoxFuture, Caller, Error, Watched, place, runtime, scaled, text};
+use crate::base::{BoxFuture, Caller, Error, VecMap, Watched, place, runtime, scaled, text};
 use crate::evidence::{EventKind, Findings, Reason, Report, Topic, stable};
 use crate::fake::engine::jsonrpc::RpcKind;
 use crate::fake::engine::{Checksum, Engine, HANDLER_LIMIT, Journal, Rule, digest_of};
@@ -45,7 +45,7 @@ pub(super) struct Launches {
     /// The launches that no wait has taken yet.
     pub(super) arrivals: VecDeque<Arc<WorkerLaunch>>,
     /// How many messages of each name have come.
-    named: HashMap<String, usize>,
+    named: VecMap<String, usize>,
     /// Of the launches that are not kept, once they have ended.
     omitted: Checksum,
 }
@@ -104,7 +104,9 @@ impl Script {
     /// Lets a wait have a launch that is ready for signals and has sent its greeting.
     pub(super) fn announce(&self, launch: &Arc<WorkerLaunch>) {
         self.launches.update(|Launches { arrivals, .. }| {
-            arrivals.extend((arrivals.len() < MAX_LAUNCHES).then(|| launch.clone()));
+            if arrivals.len() < MAX_LAUNCHES {
+                arrivals.push_back(launch.clone());
+            }
         });
     }
 
@@ -156,7 +158,7 @@ impl Script {
             _ => None,
         };
         let nearest =
-            used_up.or_else(|| self.engine.nearest(&message.label(), label)).map(|rule| {
+            used_up.or_else(|| self.engine.nearest(&message.label(), &label)).map(|rule| {
                 let is_open = rule.usage.counts().is_open();
                 let used_up = if is_open { "" } else { ", which has served all its calls" };
                 let pattern = label(&rule.matcher()).unwrap_or_default();
@@ -208,13 +210,18 @@ impl Script {
 
     fn report(&self, findings: Findings) -> Report {
         let (recent, launches) = (self.journal.recent(), self.launches.lock());
-        let kept = launches.kept.iter().take_while(|launch| launch.number <= MAX_LAUNCHES);
-        let (listed, details): (Vec<_>, Vec<_>) =
-            kept.map(|it| it.entries(self.engine.is_unordered())).unzip();
+        let (mut listed, mut details) = (Vec::new(), Vec::new());
+        for launch in &launches.kept {
+            if launch.number <= MAX_LAUNCHES {
+                let (stable, full) = launch.entries(self.engine.is_unordered());
+                listed.extend(stable);
+                details.push(full);
+            }
+        }
         let (name, path) = (&launches.settings.name, text::lossless(launches.path.as_os_str()));
         let mut entry = json!({ "name": name });
-        if listed.iter().any(Option::is_some) {
-            entry["launches"] = stable::calls(listed.into_iter().flatten());
+        if !listed.is_empty() {
+            entry["launches"] = stable::calls(listed);
         }
         let mut full = json!({ "name": name, "path": path, "launches": details, "recent": recent });
         if let omitted @ 1.. = launches.total.saturating_sub(MAX_LAUNCHES) {

@@ -38,7 +38,7 @@ struct Session {
 pub(super) fn begin(script: &Arc<Script>, relay: Relay) {
     let (outbox, writing) = Outbox::new(relay.clone());
     let launch = script.admit(&relay, outbox);
-    let task = script.engine.tasks.begin_for(relay.as_process());
+    let task = script.engine.tasks.begin_for(relay.watch());
     let mut session =
         Session { script: script.clone(), launch: launch.clone(), relay, waiting: JoinSet::new() };
     runtime::fakes().spawn(async move {
@@ -72,18 +72,19 @@ impl Session {
     /// Returns once there is nothing more to do for the process.
     async fn serve(&mut self) -> Result<(), Broken> {
         let (launch, relay) = (self.launch.clone(), self.relay.clone());
-        let signal = |rule: &Arc<Rule<Trigger>>| match *rule.matcher() {
-            Trigger::Signal(signal) => Some(signal),
-            _ => None,
-        };
-        let signals: Vec<Signal> = self.script.engine.rules().iter().filter_map(signal).collect();
+        let mut signals = Vec::new();
+        for rule in self.script.engine.rules().iter() {
+            if let Trigger::Signal(signal) = *rule.matcher() {
+                signals.push(signal);
+            }
+        }
         for signal in &signals {
             if let Err(Broken::Failed(error)) = relay.subscribe(signal.number()).await {
                 let failure = format!("{} cannot handle {signal}: {error}", launch.label());
                 launch.reporter.scenario.fail(Error::unproven(failure).at(launch.reporter.caller));
             }
         }
-        self.event("launch", Position::Launch, |it| matches!(it, Trigger::Launch)).await;
+        self.event("launch", Position::Launch, &|it| matches!(it, Trigger::Launch)).await;
         self.script.announce(&launch);
         let mut decoder = Decoder::new(launch.settings.framing, launch.settings.frame_limit);
         while !launch.state().outbox.is_closed() {
@@ -138,11 +139,13 @@ impl Session {
         {
             let mut state = self.launch.state();
             state.input_ended = true;
-            state.pending.values_mut().for_each(|pending| pending.asker = None);
+            for pending in state.pending.values_mut() {
+                pending.asker = None;
+            }
         }
         self.launch.event(Topic::Other, "end of input");
         let is_for = |it: &Trigger| matches!(it, Trigger::EndOfInput);
-        if !self.event("end of input", Position::EndOfInput, is_for).await {
+        if !self.event("end of input", Position::EndOfInput, &is_for).await {
             self.launch.leaving.set(true);
         }
     }
@@ -151,7 +154,7 @@ impl Session {
         let name = signal.to_string();
         self.launch.event(Topic::Signal, &name);
         let is_for = |it: &Trigger| matches!(it, Trigger::Signal(known) if *known == signal);
-        self.event(&name, Position::Signal(name.clone()), is_for).await;
+        self.event(&name, Position::Signal(name.clone()), &is_for).await;
     }
 
     /// Returns whether a rule took the event.
@@ -159,12 +162,12 @@ impl Session {
         &mut self,
         name: &str,
         position: Position,
-        is_for: impl Fn(&Trigger) -> bool,
+        is_for: &(dyn Fn(&Trigger) -> bool + Sync),
     ) -> bool {
         let launch = self.launch.clone();
         let _task = self.script.engine.tasks.begin();
         let Choice::Served(answer) =
-            self.script.engine.choose(&String::new, &mut |_, it| is_for(it), &is_for)
+            self.script.engine.choose(&String::new, &mut |_, it| is_for(it), is_for)
         else {
             return false;
         };
@@ -244,11 +247,14 @@ impl Session {
         let fits = |trigger: &Trigger| matches!(trigger, Trigger::Message(it) if it.fits(&message));
         let may_fit = |trigger: &Trigger| trigger.has_closure() || fits(trigger);
         let choice = script.engine.choose(&|| message.label(), &mut |_, it| fits(it), &may_fit);
-        let follows = |rule: &&Arc<Rule<Trigger>>| {
-            matches!(&*rule.matcher(), Trigger::After(it) if it.fits(&message))
+        let mut following = Vec::new();
+        for rule in script.engine.rules().iter() {
+            if matches!(&*rule.matcher(), Trigger::After(it) if it.fits(&message))
                 && rule.usage.counts().is_open()
-        };
-        let following: Vec<_> = script.engine.rules().iter().filter(follows).cloned().collect();
+            {
+                following.push(rule.clone());
+            }
+        }
         let taker = match &choice {
             Choice::Served(served) => Some(&served.rule),
             Choice::Unexpected(_) => following.first().filter(|_| !message.is_request()),

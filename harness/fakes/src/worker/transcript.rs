@@ -4,7 +4,6 @@
 //! two directions happened to interleave does not show. Nor does it decide what the limits
 //! leave out, short of the budget for a whole worker.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -12,7 +11,7 @@ use serde_json::{Map, Value, json};
 
 use super::frame::Frame;
 use super::message::{self, Kind, Message, Protocol};
-use crate::base::text;
+use crate::base::{VecMap, text};
 use crate::evidence::stable;
 use crate::fake::engine::{Bulk, exact_json};
 use crate::scenario::Scenario;
@@ -36,6 +35,9 @@ pub(super) enum Position {
     Signal(String),
 }
 
+/// Makes the entry for a send, if there is room for one.
+pub(super) type Describe<'a> = Box<dyn FnOnce(&Budget) -> Value + 'a>;
+
 #[derive(Default)]
 struct TranscriptEntry {
     fields: Map<String, Value>,
@@ -44,7 +46,7 @@ struct TranscriptEntry {
 }
 
 pub(super) struct Transcript {
-    entries: BTreeMap<Position, TranscriptEntry>,
+    entries: VecMap<Position, TranscriptEntry>,
     budget: Budget,
     received: usize,
     /// How many messages and events an `unlisted` rule has taken.
@@ -88,12 +90,14 @@ impl Budget {
     pub(super) fn describe(&self, frames: Vec<(Frame, usize)>, cuts: usize) -> Value {
         let count = frames.len();
         self.spend(count.min(MAX_SENT) * OVERHEAD);
-        let kept = frames.into_iter().take(MAX_SENT);
-        let mut kept = kept.map(|(frame, size)| frame.describe(|value| self.keep(value, size)));
-        let mut send = match count {
-            1 => kept.next().unwrap_or_default(),
-            _ => json!({ "together": kept.collect::<Value>() }),
-        };
+        let mut kept = Vec::new();
+        for (frame, size) in frames {
+            if kept.len() < MAX_SENT {
+                kept.push(frame.describe(&|value| self.keep(value, size)));
+            }
+        }
+        let mut send =
+            if count == 1 { kept.remove(0) } else { json!({ "together": Value::Array(kept) }) };
         if count > MAX_SENT {
             send["together_omitted"] = (count - MAX_SENT).into();
         }
@@ -162,7 +166,7 @@ impl Transcript {
     }
 
     pub(super) fn note(&mut self, position: &Position, key: &str, value: Value) {
-        let fields = &mut self.entries.entry(position.clone()).or_default().fields;
+        let fields = &mut self.entries.or_default(position.clone()).fields;
         fields.entry(key).or_insert(value);
     }
 
@@ -170,7 +174,7 @@ impl Transcript {
     pub(super) fn send(
         &mut self,
         position: Option<&Position>,
-        describe: impl FnOnce(&Budget) -> Value,
+        describe: Describe<'_>,
     ) -> Option<usize> {
         self.sent += 1;
         // A launch that no rule took has an entry only if the test sends through it.
@@ -196,7 +200,8 @@ impl Transcript {
 
     /// The fields of the launch's entry in the stable evidence.
     pub(super) fn stable(&self, unordered: bool) -> Value {
-        let entries = self.entries.values().map(|entry| {
+        let mut entries = Vec::new();
+        for (_, entry) in self.entries.iter() {
             let mut fields = entry.fields.clone();
             if !entry.sent.is_empty() {
                 fields.insert("sent".into(), entry.sent.clone().into());
@@ -204,12 +209,12 @@ impl Transcript {
             if entry.sent_omitted > 0 {
                 fields.insert("sent_omitted".into(), entry.sent_omitted.into());
             }
-            Value::Object(fields)
-        });
+            entries.push(Value::Object(fields));
+        }
         let mut fields = json!({});
         if !self.entries.is_empty() {
             fields["transcript"] =
-                if unordered { stable::unordered(entries) } else { entries.collect() };
+                if unordered { stable::unordered(entries) } else { Value::Array(entries) };
         }
         if let (count @ 1.., messages) = &self.omitted {
             fields["received_omitted"] = (*count).into();
@@ -229,7 +234,9 @@ fn fits(value: &Value, size: usize) -> bool {
 }
 
 fn without(message: &Value, keys: &[&str]) -> Value {
-    let fields = message.as_object().into_iter().flatten();
-    let kept = fields.filter(|(key, _)| !keys.contains(&key.as_str()));
-    Value::Object(kept.map(|(key, value)| (key.clone(), value.clone())).collect())
+    let mut fields = message.as_object().cloned().unwrap_or_default();
+    for key in keys {
+        fields.remove(*key);
+    }
+    Value::Object(fields)
 }

@@ -18,7 +18,7 @@ use super::request::Request;
 use super::response::{Answer, Response, RpcResult};
 use super::route::Route;
 use super::server::Server;
-use crate::base::{At, Caller, Error, Result, caller, debug, runtime};
+use crate::base::{At, BoxFuture, Caller, Error, Result, caller, debug, runtime};
 use crate::evidence::Report;
 use crate::evidence::Topic;
 use crate::scenario::port::Port;
@@ -44,13 +44,13 @@ fn start_service(
     caller: Caller,
 ) -> impl Future<Output = Result<Service, Error>> + Send + use<> {
     let (scenario, port) = (scenario.clone(), scenario.port());
-    async move {
+    runtime::boxed(async move {
         scenario.ensure_unfinished(caller)?;
         let server = Arc::new(Server::new(&scenario, port?, is_https, caller));
         let listener = Arc::new(Listener::new(&server));
         listener.start().await.at(caller)?;
         Ok(Service { slot: scenario.adopt(listener.clone(), caller), server, listener })
-    }
+    })
 }
 
 impl Service {
@@ -91,9 +91,10 @@ impl Service {
     ) -> Route {
         // It takes nothing until it has its closure.
         let route = self.on("", "/{*path}");
-        route.edit(|matcher| {
+        let matches = Arc::new(matches);
+        route.edit(&mut |matcher| {
             matcher.target = Target::Http("*".into());
-            matcher.predicate = Some((label.into(), Arc::new(matches)));
+            matcher.predicate = Some((label.into(), matches.clone()));
         })
     }
 
@@ -113,6 +114,11 @@ impl Service {
     /// ```
     #[track_caller]
     pub fn serve_folder(&self, path: &str, folder: impl AsRef<Path>) -> Route {
+        self.serve_files(path, folder.as_ref())
+    }
+
+    #[track_caller]
+    fn serve_files(&self, path: &str, folder: &Path) -> Route {
         let folder: Arc<Path> = self.server.scenario().dir().join(folder).into();
         self.server.misuse(
             (!folder.is_dir()).then(|| format!("{} is no folder to serve", folder.display())),
@@ -129,7 +135,7 @@ impl Service {
                 Ok(response)
             }
         });
-        route.edit(|matcher| matcher.path = PathPattern::tree(&matcher.path.text))
+        route.edit(&mut |matcher| matcher.path = PathPattern::tree(&matcher.path.text))
     }
 
     /// Closes its port and its connections, so that clients are refused until [`start`](Self::start).
@@ -150,7 +156,7 @@ impl Service {
     #[track_caller]
     pub fn stop(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         let (Self { server, listener, .. }, caller) = (self.clone(), caller());
-        async move {
+        runtime::boxed(async move {
             server
                 .scenario()
                 .bounded("the service to stop", caller, listener.stop())
@@ -158,7 +164,7 @@ impl Service {
                 .at(caller)?;
             server.step(Topic::Outage, "stop");
             Ok(())
-        }
+        })
     }
 
     /// [Stops](Self::stop) it as a machine stops: running handlers are cancelled, and every program that
@@ -180,23 +186,23 @@ impl Service {
     #[track_caller]
     pub fn shut_down(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         let (Self { server, listener, .. }, caller) = (self.clone(), caller());
-        async move {
+        runtime::boxed(async move {
             let what = "the service to shut down";
             server.scenario().bounded(what, caller, listener.shut_down()).await?.at(caller)?;
             server.step(Topic::Outage, "shut down");
             Ok(())
-        }
+        })
     }
 
     /// Listens on its port again after a [`stop`](Self::stop), with the same rules and journal.
     #[track_caller]
     pub fn start(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         let (Self { server, listener, .. }, caller) = (self.clone(), caller());
-        async move {
+        runtime::boxed(async move {
             listener.start().await.at(caller)?;
             server.step(Topic::Recovery, "start");
             Ok(())
-        }
+        })
     }
 
     /// The MCP server at `path`, such as `/mcp`, which takes every request for that path.
@@ -249,10 +255,10 @@ impl Service {
         count: usize,
     ) -> impl Future<Output = Result<Vec<Request>, Error>> + Send + use<> {
         let (server, caller) = (self.server.clone(), caller());
-        async move {
+        runtime::boxed(async move {
             server.engine.wait_for_calls(server.scenario(), count, caller).await?;
             server.journal.requests(None).at(caller)
-        }
+        })
     }
 
     /// Waits for a request with this method and path, written as for [`on`](Self::on), and returns it.
@@ -267,7 +273,7 @@ impl Service {
         let (server, caller) = (self.server.clone(), caller());
         let method = method.to_ascii_uppercase();
         let (path, mistake) = PathPattern::for_method(&method, path);
-        async move {
+        runtime::boxed(async move {
             mistake.map_or(Ok(()), |mistake| Err(Error::unproven(mistake).at(caller)))?;
             let what = format!("the request `{method} {}`", path.text);
             let fits = |RequestEntry { request, .. }: &RequestEntry| {
@@ -275,8 +281,8 @@ impl Service {
                     && path.captures(request.path()).is_some()
             };
             let journal = &server.journal.requests;
-            Ok(journal.wait_for(server.scenario(), (&what, &what), fits, caller).await?.request)
-        }
+            Ok(journal.wait_for(server.scenario(), (&what, &what), &fits, caller).await?.request)
+        })
     }
 
     /// Waits for a request that is `wanted`, and returns the first. One that has come already counts.
@@ -288,9 +294,19 @@ impl Service {
         label: &str,
         mut wanted: F,
     ) -> impl Future<Output = Result<Request, Error>> + Send + use<F> {
-        let (server, what) = (self.server.clone(), format!("the request `{label}`"));
+        let (service, what) = (self.clone(), format!("the request `{label}`"));
         let caller = caller();
-        async move {
+        async move { service.search(&what, &mut wanted, caller).await }
+    }
+
+    fn search<'a>(
+        &'a self,
+        what: &'a str,
+        wanted: &'a mut (dyn FnMut(&Request) -> bool + Send),
+        caller: Caller,
+    ) -> BoxFuture<'a, Result<Request, Error>> {
+        let server = &self.server;
+        Box::pin(async move {
             // Each request is checked until it has had its answer, and then no more.
             let (journal, mut seen, mut open) = (&server.journal.requests, 0, Vec::new());
             let search = async {
@@ -300,20 +316,21 @@ impl Service {
                         seen = position + 1;
                         open.push(entry.request.clone());
                     }
-                    let found = std::mem::take(&mut open).into_iter().find(|request: &Request| {
-                        open.extend((!request.is_over()).then(|| request.clone()));
-                        wanted(request)
-                    });
-                    match (found, whole) {
-                        (Some(request), _) => return Ok(request),
-                        (None, Err(full)) => return Err(full.at(caller)),
-                        (None, Ok(())) => changed.await,
+                    for request in std::mem::take(&mut open) {
+                        if !request.is_over() {
+                            open.push(request.clone());
+                        }
+                        if wanted(&request) {
+                            return Ok(request);
+                        }
                     }
+                    whole.at(caller)?;
+                    changed.await;
                 }
             };
-            let waited = server.scenario().bounded(&what, caller, search).await;
+            let waited = server.scenario().bounded(what, caller, search).await;
             waited.map_err(|timeout| timeout.note("last seen", journal.recent().join("\n")))?
-        }
+        })
     }
 
     /// Hands the report to the test to judge, once what clients have sent is taken in and the handlers that are running have ended.

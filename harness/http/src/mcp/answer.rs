@@ -48,8 +48,12 @@ impl Message {
     /// The 401 for it, if the server's guards refuse it.
     pub(super) fn refusal(&self) -> Delivery {
         let (server, head) = (&self.exchange.server, &self.request.head);
-        let guards = server.endpoints.0.lock()[self.endpoint].guards.clone();
-        let refusal = guards.refusal(head)?;
+        let (guards, refusal) = {
+            let endpoint = &mut server.endpoints.0.lock()[self.endpoint];
+            let refusal = endpoint.guards.refusal(head);
+            endpoint.has_admitted |= refusal.is_none();
+            (endpoint.guards.clone(), refusal?)
+        };
         for rule in matcher::for_calls_to(&server.engine, self.request.path()) {
             matcher::note_refusal(&rule, &guards, head);
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::{catalog, stdio};
-use crate::base::{caller, debug};
+use crate::base::debug;
 use crate::content::{PromptResult, ResourceResult, ToolResult};
 use crate::fake::worker::Worker;
 use crate::guard::{Guard, Guards, guard_methods};
@@ -102,21 +102,17 @@ impl Mcp {
 
     /// Fails the test if it adds a guard after a call has been served without that.
     #[track_caller]
-    fn guard(&self, change: impl FnOnce(&mut Guards)) -> Self {
-        let is_stricter = {
-            let guards = &mut self.server.endpoints.0.lock()[self.index].guards;
-            let before = guards.all().len();
-            change(guards);
-            guards.all().len() > before
+    fn guard(&self, change: &dyn Fn(&mut Guards)) -> Self {
+        let is_late = {
+            let endpoint = &mut self.server.endpoints.0.lock()[self.index];
+            let before = endpoint.guards.all().len();
+            change(&mut endpoint.guards);
+            endpoint.has_admitted && endpoint.guards.all().len() > before
         };
-        let rules = self.server.engine.rules();
-        let mut ours = rules.iter().filter(|rule| rule.matcher().path.text == self.path);
-        if is_stricter && let Some(rule) = ours.find(|rule| rule.usage.counts().served > 0) {
-            rule.misuse(
-                "has served a call without this guard; add it before the client starts",
-                caller(),
-            );
-        }
+        self.server.misuse(is_late.then(|| {
+            let mistake = "has served a call without this guard; add it before the client starts";
+            format!("the MCP server at {} {mistake}", self.path)
+        }));
         self.clone()
     }
 
@@ -187,9 +183,11 @@ impl Route<PromptResult> {
 impl<A: 'static> Route<A> {
     #[track_caller]
     fn list(&self, field: &str, change: impl FnOnce(&mut Value)) -> Self {
-        let mut mistake = None;
-        let route = self.edit(|matcher| {
-            if let Target::Offer(offer) = &mut matcher.target {
+        let (mut change, mut mistake) = (Some(change), None);
+        let route = self.edit(&mut |matcher| {
+            if let Target::Offer(offer) = &mut matcher.target
+                && let Some(change) = change.take()
+            {
                 change(offer.fields.entry(field).or_insert(Value::Null));
                 mistake = catalog::unusable_field(offer, field);
                 mistake.iter().for_each(|_| drop(offer.fields.remove(field)));
