@@ -8,23 +8,24 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use nix::sys::stat::Mode;
-use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::scratch::{folder, inside};
 use super::settings::scaled;
-use crate::sys::{self, FileId};
+use crate::sys::{self, FileId, message};
 
 /// How long a child that another thread has forked may hold our descriptors.
 pub const FORK_LIMIT: Duration = Duration::from_secs(5);
 
 /// Enough of a file's metadata to tell that it was replaced or rewritten.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stamp {
     pub file: FileId,
     size: u64,
     changed: (i64, i64),
 }
+
+message!(Stamp { file, size, changed });
 
 impl Stamp {
     /// Changes with anything about the file.

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering::SeqCst};
 
+use crate::sys::Message;
+
 /// One thing that the test can have asked.
 #[derive(Clone, Copy)]
 pub enum Read {
@@ -33,5 +35,14 @@ impl Reading {
 
     pub fn has(&self, read: Read) -> bool {
         self.0.load(SeqCst) & read as u8 != 0
+    }
+}
+
+/// Another process has read nothing of its copy.
+impl Message for Reading {
+    fn put(&self, _: &mut Vec<u8>) {}
+
+    fn take(_: &mut &[u8]) -> Option<Self> {
+        Some(Self::default())
     }
 }

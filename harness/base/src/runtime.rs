@@ -14,7 +14,6 @@ use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{SigSet, Signal};
-use serde::de::DeserializeOwned;
 use tokio::io::unix::AsyncFd;
 use tokio::runtime::{Builder, EnterGuard};
 use tokio::task::{self, JoinError, JoinHandle};
@@ -23,7 +22,7 @@ use tokio::time::Sleep;
 use super::error::{Error, Failure};
 use super::mutex::lock;
 use super::on_drop::OnDrop;
-use crate::sys::Channel;
+use crate::sys::{Channel, Message};
 
 pub type BoxFuture<'a, T = ()> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
@@ -354,7 +353,7 @@ pub fn panic_message(payload: &(dyn Any + Send)) -> String {
 }
 
 /// The next message on `channel`, or `None` at its end. Dropping the future loses nothing.
-pub async fn receive<T: DeserializeOwned>(channel: &mut AsyncFd<Channel>) -> Option<T> {
+pub async fn receive<T: Message>(channel: &mut AsyncFd<Channel>) -> Option<T> {
     loop {
         let message = channel.get_mut().try_receive();
         if message.is_some() || channel.get_ref().is_closed() {

@@ -40,10 +40,17 @@ const WITHHELD: [&str; 10] = [
 pub(crate) fn adopt_environment(Setup { scratch, spec, .. }: &Setup) {
     let rest = std::env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
     let path = [OsString::from(scratch.bin()), rest].join(":".as_ref());
-    let set = (scratch.variables_for_body().into_iter().chain([("PATH", path)]))
-        .chain(spec.env.iter().map(|(name, value)| (name.as_str(), value.to_os())))
-        .map(|(name, value)| (name.into(), Some(value)));
-    sys::change_env(set.chain(WITHHELD.map(|name| (name.into(), None))));
+    let mut changes = vec![("PATH", Some(path))];
+    for (name, value) in scratch.variables_for_body() {
+        changes.push((name, Some(value)));
+    }
+    for (name, value) in &spec.env {
+        changes.push((name, Some(value.to_os())));
+    }
+    for name in WITHHELD {
+        changes.push((name, None));
+    }
+    sys::change_env(&changes);
 }
 
 pub(crate) fn run_and_exit(test: &'static Test, link: Channel, setup: Setup) -> ! {

@@ -3,71 +3,47 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::process::CommandExt;
-use std::process::Command;
 use std::sync::{Mutex, OnceLock};
 
-use nix::sys::stat::{Mode, umask};
-
 use crate::base::{Test, lock};
-use crate::protocol::shared::Charge;
-use crate::protocol::{self, Setup};
-use crate::roles::{fork_server, warden};
+use crate::protocol::shared::KeeperSpec;
+use crate::protocol::{Role, Setup};
+use crate::roles::warden;
 use crate::sys::{self, Channel};
 
-/// What a forked body carries through `main` and libtest to its test, and its real stdout.
+/// What a body carries through `main` and libtest to its test, and its real stdout.
 static BODY: Mutex<Option<(Channel, Setup, Option<OwnedFd>)>> = Mutex::new(None);
 
-/// What a keeper carries there.
-static KEEPER: Mutex<Option<Charge>> = Mutex::new(None);
+/// What a keeper carries there, with its socket.
+static KEEPER: Mutex<Option<(KeeperSpec, OwnedFd)>> = Mutex::new(None);
 /// The test to which libtest has led this process, if it runs only one.
 static ENTERED: OnceLock<&'static Test> = OnceLock::new();
 
 sys::constructor!(assume);
 
 /// Returns only in a process that should go on to `main`: the runner, a body or a keeper.
-fn assume(early: sys::BeforeMain, arguments: sys::Arguments) {
-    let Some(role) = std::env::var_os(protocol::ROLE) else {
-        #[cfg(feature = "shared")]
-        super::shared::nextest::attend();
-        return;
-    };
-    sys::remove_env(early, protocol::ROLE);
-    // Neither may differ from one developer's shell to the next.
-    sys::seal_inherited(early);
-    umask(Mode::S_IWGRP | Mode::S_IWOTH);
-    // A fork would lack a thread that an earlier constructor has started.
-    let has_threads = sys::own_threads() > 1;
-    if role == protocol::FORK_SERVER {
-        fork_server::serve(early);
-    } else if let Some(setup) = role.to_str().and_then(|it| it.strip_prefix(protocol::BODY)) {
-        let (Ok(link), Ok(setup)) = (warden::take_stdin(), serde_json::from_str(setup)) else {
-            sys::exit_now(1)
-        };
-        return become_body(link, setup);
-    } else if let Some(charge) = role.to_str().and_then(|it| it.strip_prefix(protocol::KEEPER)) {
-        // Out of reach of the signals that end one test's process group.
-        let (Ok(charge), Ok(())) = (serde_json::from_str(charge), sys::lead_new_session()) else {
-            sys::exit_now(1)
-        };
-        sys::set_name("harness-keeper");
-        *lock(&KEEPER) = Some(charge);
-        return;
+fn assume(early: sys::BeforeMain) {
+    match sys::given_role(early) {
+        None => {
+            #[cfg(feature = "shared")]
+            super::shared::nextest::attend();
+        }
+        Some((Role::Warden, runner)) => {
+            let (setup, link) = warden::run(early, Channel::new(runner));
+            let role = Role::Body(setup.clone());
+            sys::prepare_main(early, setup.root.id.pid, &setup.spec.entry, &role, &link);
+            become_body(link, *setup);
+        }
+        Some((Role::Body(setup), link)) => become_body(Channel::new(link), *setup),
+        Some((Role::Keeper(spec), socket)) => {
+            // Out of reach of the signals that end one test's process group.
+            if sys::lead_new_session().is_err() {
+                sys::exit_now(1);
+            }
+            sys::set_name("harness-keeper");
+            *lock(&KEEPER) = Some((spec, socket));
+        }
     }
-    let (link, setup) = warden::run(early);
-    if has_threads {
-        eprintln!("harness: cannot execute the test's process: {:?}", execute_body(&link, &setup));
-        sys::exit_now(1);
-    } else if sys::Arguments::CAN_CHANGE {
-        arguments.set_first(setup.spec.entry.clone());
-    }
-    become_body(link, setup);
-}
-
-/// Returns only if it fails.
-fn execute_body(link: &Channel, setup: &Setup) -> io::Result<()> {
-    let role = format!("{}{}", protocol::BODY, serde_json::to_string(setup)?);
-    Err(this_binary(&role, &setup.spec.entry, link.as_fd().try_clone_to_owned()?)?.exec())
 }
 
 fn become_body(link: Channel, setup: Setup) {
@@ -91,9 +67,9 @@ pub(crate) fn take_body() -> Option<(Channel, Setup)> {
     Some((link, setup))
 }
 
-/// If this process is a keeper, what it is to keep.
+/// If this process is a keeper, what it is to keep, and its socket.
 #[cfg(feature = "shared")]
-pub(crate) fn take_charge() -> Option<Charge> {
+pub(crate) fn take_keeper() -> Option<(KeeperSpec, OwnedFd)> {
     lock(&KEEPER).take()
 }
 
@@ -105,12 +81,4 @@ pub(crate) fn enter(test: &'static Test) {
 #[cfg(feature = "shared")]
 pub(crate) fn entered_test() -> &'static Test {
     ENTERED.get().expect("there is a scenario only in a body")
-}
-
-/// The arguments make libtest run `test` alone, once a body or a keeper has returned to `main`.
-pub(crate) fn this_binary(role: &str, test: &str, link: OwnedFd) -> io::Result<Command> {
-    let mut command = Command::new(sys::own_executable()?);
-    command.arg0(std::env::current_exe()?).env(protocol::ROLE, role).stdin(link);
-    command.args([test, "--exact", "--nocapture", "--include-ignored", "--test-threads=1"]);
-    Ok(command)
 }

@@ -3,13 +3,12 @@
 //! Its name counter restarts in each process and its settings belong to a thread, so each rstest
 //! case gets a suffix, bound on every thread that the harness starts.
 
-use std::collections::BTreeSet;
 use std::panic::catch_unwind;
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use insta::{Comparator, DefaultComparator, Snapshot};
 
-use crate::base::{Error, Test, files, runtime};
+use crate::base::{Error, Test, VecSet, files, runtime};
 use crate::evidence::Evidence;
 use crate::sys::{self, OsText};
 
@@ -119,7 +118,7 @@ const REORDERED: &str = "only the order or the number of entries differs. If tha
     `s.unordered()`, or `unordered()` on one stub or service, or mark a polled rule `unlisted()`";
 
 /// The different lines of a document, less all that depends on their order.
-fn lines(document: &str) -> BTreeSet<String> {
+fn lines(document: &str) -> VecSet<String> {
     let unnumbered = |line: &str| {
         let pieces = line.trim_end_matches(',').split_inclusive(']');
         let pieces = pieces.map(|piece| {

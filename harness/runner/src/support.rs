@@ -23,8 +23,8 @@ pub fn run(test: &'static Test) {
         body::run_and_exit(own, link, setup)
     }
     #[cfg(feature = "shared")]
-    if let Some(charge) = role::take_charge() {
-        crate::shared::keeper::run_and_exit(test, charge)
+    if let Some((spec, socket)) = role::take_keeper() {
+        crate::shared::keeper::run_and_exit(test, spec, socket)
     }
     runner::run(test);
 }

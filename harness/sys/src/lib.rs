@@ -16,9 +16,7 @@ mod bytes;
     allow(dead_code)
 )]
 mod call;
-mod channel;
 mod file_id;
-mod fork;
 mod forward;
 pub mod inotify;
 #[cfg_attr(
@@ -31,18 +29,18 @@ pub mod inotify;
     allow(dead_code)
 )]
 mod intercept;
+mod message;
 mod os_text;
+mod own;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(target_os = "macos", path = "macos/mod.rs")]
 mod platform;
 mod pre_exec;
 mod pty;
 mod reactor;
-mod receipt;
 mod signals;
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 mod sockets;
-mod start;
 mod traced;
 mod tree;
 mod usage;
@@ -51,22 +49,21 @@ mod user;
 pub use activity::*;
 pub use bytes::*;
 pub use call::*;
-pub use channel::*;
 pub use file_id::*;
-pub use fork::*;
 pub use forward::*;
 pub use intercept::cannot_observe;
 // Without the feature these would be the stand-ins, which see nothing.
 #[cfg(feature = "observe")]
 pub use intercept::{Tracee, held_files, locate, process_of, relocate, reopen};
+pub use message::*;
 pub use os_text::*;
+pub use own::*;
 pub use platform::*;
 pub use pre_exec::*;
 pub use pty::*;
 pub use reactor::*;
 pub use signals::*;
 pub use sockets::*;
-pub use start::*;
 pub use traced::*;
 pub use tree::*;
 pub use usage::*;

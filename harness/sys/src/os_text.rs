@@ -4,14 +4,14 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
-use serde::{Deserialize, Serialize};
-
-/// An `OsString` on the wire: text where it can be, since lists of numbers are slow to parse.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// An `OsString` on the wire: text where it can be, since a list of bytes passes one by one.
+#[derive(Clone, Debug)]
 pub enum OsText {
     Text(String),
     Bytes(Vec<u8>),
 }
+
+crate::message! { enum OsText { Text(text), Bytes(list) } }
 
 impl<T: Into<OsString>> From<T> for OsText {
     fn from(word: T) -> Self {

@@ -87,7 +87,7 @@ impl Drop for Signals {
 }
 
 /// Gives every standard signal its default action, and unblocks them all.
-pub fn reset_signals() {
+pub(crate) fn reset_signals() {
     for signal in 1..32 {
         // SAFETY: the default action runs no code of ours. SIGKILL and SIGSTOP refuse, harmlessly.
         unsafe { libc::signal(signal, libc::SIG_DFL) };

@@ -1,11 +1,9 @@
 //! What a tracer reports.
 
-use serde::{Deserialize, Serialize};
-
 use super::{FileId, Id, OsText};
 
 /// One thing that a traced process did.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub enum Traced {
     Fork {
         parent: Id,
@@ -21,3 +19,5 @@ pub enum Traced {
         status: i32,
     },
 }
+
+crate::message!(enum Traced { Fork { parent }, Exec { name, executable, arguments }, Exit { status } });

@@ -3,13 +3,14 @@
 use std::sync::LazyLock;
 
 use nix::unistd;
-use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct User {
     pub uid: u32,
     pub gid: u32,
 }
+
+crate::message!(User { uid, gid });
 
 impl User {
     /// `nobody`, if we are root. Unlike a free number it has a name, which PostgreSQL insists on.

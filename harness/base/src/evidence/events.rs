@@ -5,19 +5,18 @@
 
 use std::collections::HashMap;
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::object;
 use crate::base::{Bounded, Error, Keep, sort, text};
-use crate::sys;
+use crate::sys::{self, message};
 
 const MAX_NAMED: usize = 100_000;
 const MAX_TIMELINE: usize = 10_000;
 const MAX_ROUTINE: usize = 50;
 
 /// Times are on the clock of [`sys::now`].
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Event {
     pub logged: u64,
     pub source: String,
@@ -29,13 +28,13 @@ pub struct Event {
     /// The timeline leaves out an event that has none.
     pub text: String,
     /// What `assert_order` calls it, and the two times between which it happened.
-    #[serde(skip)]
     pub name: Option<String>,
-    #[serde(skip)]
     span: (u64, u64),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+message!(Event { logged, source, instance, start, kind, topic, text, name, span });
+
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum EventKind {
     Plain,
     /// The start of a command, with its command line.
@@ -46,9 +45,10 @@ pub enum EventKind {
     Routine,
 }
 
+message! { enum EventKind { Plain, Start(text), Teardown, Routine } }
+
 /// How the page draws an event.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Topic {
     Other,
     Start,
@@ -65,6 +65,12 @@ pub enum Topic {
     Exit,
     /// An exit that was neither successful nor by the signal that was to stop it.
     Death,
+}
+
+message! {
+    enum Topic {
+        Other, Start, Ready, Call, Signal, Fault, Outage, Partition, Recovery, Exit, Death,
+    }
 }
 
 impl Event {
@@ -127,11 +133,13 @@ pub struct EventLog {
 }
 
 /// The events that have a text, in order of time.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default)]
 pub struct Timeline {
     pub events: Vec<Event>,
     pub(super) dropped: usize,
 }
+
+message!(Timeline { events, dropped });
 
 impl Default for EventLog {
     fn default() -> Self {

@@ -5,11 +5,10 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use serde::{Deserialize, Serialize};
-
 use crate::base::scratch::folder;
 use crate::base::secret::{self, Decoded, HIDDEN};
 use crate::base::{Pattern, Scratch, Test, VecSet, sort, text};
+use crate::sys::message;
 
 /// How a digest in a tree of files begins. No pattern for ids of the subject's may hide a change in it.
 pub const DIGEST: &str = "[sha256:";
@@ -63,15 +62,17 @@ impl Default for Placeholders {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Replacement {
     value: String,
     placeholder: String,
     extent: Extent,
 }
 
+message!(Replacement { value, placeholder, extent });
+
 /// What may stand next to a value for it to match.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug)]
 enum Extent {
     Anywhere,
     /// A whole run of digits.
@@ -79,6 +80,8 @@ enum Extent {
     /// A path that is not random, so that `/src` leaves `/srcs` and `lib/src` alone.
     Path,
 }
+
+message! { enum Extent { Anywhere, Number, Path } }
 
 /// Where a match is in the text as it was written, unless it does not count there.
 type Locate<'a> = dyn Fn(&Replacement, Range<usize>) -> Option<Range<usize>> + 'a;

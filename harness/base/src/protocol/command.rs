@@ -4,14 +4,12 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
 use super::process::ProcessLabel;
 use crate::base::Stamp;
-use crate::sys::{self, Id, OsText, Pid, Root, Spawn, User};
+use crate::sys::{self, Id, OsText, Pid, Root, Spawn, User, message};
 
 /// The first message to a command's warden: what to run.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 pub struct ProgramSpec {
     pub path: OsText,
     /// The program's name, then its arguments.
@@ -27,6 +25,13 @@ pub struct ProgramSpec {
     pub is_observed: bool,
     /// Asks for [`FromCommand::ChildFailed`].
     pub reports_children: bool,
+}
+
+message! {
+    ProgramSpec {
+        path, arguments, env, dir, pinned, stop_signal, takes_terminal, user, is_observed,
+        reports_children,
+    }
 }
 
 impl ProgramSpec {
@@ -50,7 +55,7 @@ impl ProgramSpec {
 }
 
 /// Body to a command's warden.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 pub enum ToCommand {
     /// Signal the program, or its whole process group; answered by [`FromCommand::Signalled`].
     Signal {
@@ -62,8 +67,10 @@ pub enum ToCommand {
     Sweep,
 }
 
+message!(enum ToCommand { Signal { signal, group }, Stop(stop), Sweep });
+
 /// Signal the program, give it `grace`, then end what it abandoned.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 pub struct Stop {
     pub signal: i32,
     pub grace: Duration,
@@ -73,8 +80,10 @@ pub struct Stop {
     pub hangs_up: bool,
 }
 
+message!(Stop { signal, grace, may_have_daemon, hangs_up });
+
 /// A command's warden to the body. Times are on the clock of [`sys::now`].
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 pub enum FromCommand {
     Started(Started),
     /// The program could not be started, with this `errno` and message.
@@ -94,15 +103,24 @@ pub enum FromCommand {
     Survived(Vec<ProcessLabel>),
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+message! {
+    enum FromCommand {
+        Started(started), Refused(errno, why), Signalled(count), Exited(exit, orphans),
+        OrphanExited(exit), ChildFailed(exit, text), Abandoned(list), Over(emptied), Survived(list),
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
 pub struct Started {
     pub root: Root,
     pub program: Id,
     pub at: u64,
 }
 
+message!(Started { root, program, at });
+
 /// How a tree came to be empty.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug)]
 pub struct Emptied {
     /// How many processes the warden had to end.
     pub ended: usize,
@@ -114,8 +132,10 @@ pub struct Emptied {
     pub stopped_with: Option<i32>,
 }
 
+message!(Emptied { ended, daemon, killed, stopped_with });
+
 /// How a process of a command's tree ended.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug)]
 pub struct Exit {
     pub pid: Pid,
     /// The raw wait status.
@@ -125,3 +145,5 @@ pub struct Exit {
     /// The signal with which its warden had begun to end the tree.
     pub stopped_with: Option<i32>,
 }
+
+message!(Exit { pid, status, at, stopped_with });

@@ -2,18 +2,18 @@
 
 use std::ffi::OsString;
 
-use serde::{Deserialize, Serialize};
-
 use crate::base::text;
-use crate::sys::{self, Id, Proc};
+use crate::sys::{self, Id, Proc, message};
 
 /// A process as a report names it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct ProcessLabel {
     pub id: Id,
     pub command: String,
     pub is_paused: bool,
 }
+
+message!(ProcessLabel { id, command, is_paused });
 
 impl ProcessLabel {
     /// At most this many processes are named in one list.

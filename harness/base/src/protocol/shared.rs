@@ -1,34 +1,36 @@
 //! What a shared set-up's keeper says to its body and to the tests that use it, and they to it.
 
-use serde::{Deserialize, Serialize};
-
 use crate::base::secret::Secret;
 use crate::base::{Error, Scratch};
 use crate::evidence::Replacement;
-use crate::sys::Id;
+use crate::sys::{Id, message};
 
 /// Where a set-up's description lies in the test binary, from that of the test which libtest runs.
 pub type Offset = isize;
 
 /// What a keeper is started for.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Charge {
+#[derive(Debug)]
+pub struct KeeperSpec {
     pub set_up: Offset,
     /// The process whose end is that of the run.
     pub owner: Id,
 }
 
+message!(KeeperSpec { set_up, owner });
+
 /// What a body wants of its runner, with one end of a channel.
-#[derive(Debug, Serialize, Deserialize)]
-pub enum Errand {
+#[derive(Debug)]
+pub enum SetUpRequest {
     /// Hand the channel to this set-up's keeper.
     Need(Offset),
     /// The set-up has its value, and answers on the channel. Its runner is its keeper.
     Serve,
 }
 
+message! { enum SetUpRequest { Need(offset), Serve } }
+
 /// To a keeper.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 pub enum ToKeeper {
     /// The channel of a test that uses the set-up comes with this.
     Introduce,
@@ -42,8 +44,10 @@ pub enum ToKeeper {
     End,
 }
 
+message! { enum ToKeeper { Introduce, Check, Heard, Secrets(list), End } }
+
 /// A keeper to its set-up's body.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 pub enum ToHost {
     /// Answered by an [`Offer`], or by the set-up's end.
     Check,
@@ -51,8 +55,10 @@ pub enum ToHost {
     Secrets(Vec<Secret>),
 }
 
+message! { enum ToHost { Check, Secrets(list) } }
+
 /// A keeper to a test. Once the set-up has ended, it says so unasked, and says nothing more.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub enum Answer {
     /// Unasked: its function has returned.
     Up,
@@ -67,7 +73,13 @@ pub enum Answer {
     Ended,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+message! {
+    enum Answer {
+        Up, Secrets(list), Sound(offer, text), Failed(error, text), Skipped(text), Ended,
+    }
+}
+
+#[derive(Clone, Debug)]
 pub struct Offer {
     /// As JSON.
     pub value: String,
@@ -79,9 +91,13 @@ pub struct Offer {
     pub last_lines: String,
 }
 
+message!(Offer { value, scratch, placeholders, secrets, last_lines });
+
 /// What the run has yet to show of a set-up that has ended.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default)]
 pub struct Farewell {
     pub text: String,
     pub has_failed: bool,
 }
+
+message!(Farewell { text, has_failed });

@@ -2,22 +2,21 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 #[cfg(feature = "observe")]
 use super::observe::ToObserver;
-use super::shared::{Errand, Offset};
+use super::shared::{Offset, SetUpRequest};
 use super::watch::Watch;
 use super::{ProgramSpec, trace};
 use crate::base::secret::Secret;
 use crate::base::{Error, Scratch};
 use crate::evidence::page::Exhibits;
 use crate::evidence::{Artifacts, Event, Timeline};
-use crate::sys::{OsText, Pid, Root};
+use crate::sys::{Message, OsText, Pid, Root, message};
 
 /// Runner to warden: the test to supervise. With `in_process`, the body's link comes with it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct TestSpec {
     /// The name with its binary, for the evidence.
     pub test: String,
@@ -34,8 +33,10 @@ pub struct TestSpec {
     pub env: Vec<(String, OsText)>,
 }
 
+message!(TestSpec { test, entry, timeout, serial, trace, in_process, set_up, artifacts, env });
+
 /// What a body needs from its warden in order to begin.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Setup {
     pub spec: TestSpec,
     pub scratch: Scratch,
@@ -43,19 +44,27 @@ pub struct Setup {
     pub began: u64,
 }
 
+message!(Setup { spec, scratch, root, began });
+
 /// Warden to runner.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 pub enum ToRunner {
     /// So that the runner can remove it if the warden is killed.
     Scratch(Scratch),
     /// Hide this in the test's output and its report.
     Secret(Secret),
-    Errand(Errand),
+    SetUpRequest(SetUpRequest),
     Outcome(Box<Outcome>),
 }
 
+message! {
+    enum ToRunner {
+        Scratch(scratch), Secret(secret), SetUpRequest(request), Outcome(outcome),
+    }
+}
+
 /// How a test ended. It passed, or was skipped, if there are no failures.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default)]
 pub struct Outcome {
     pub failures: Vec<Error>,
     /// The started programs that ended unasked, whether or not that is a failure.
@@ -71,6 +80,12 @@ pub struct Outcome {
     pub files: Option<OsText>,
     pub kept: Option<OsText>,
     pub skipped: Option<String>,
+}
+
+message! {
+    Outcome {
+        failures, endings, panics, last_lines, timeline, began, cleanup, files, kept, skipped,
+    }
 }
 
 impl Outcome {
@@ -97,7 +112,7 @@ impl From<Error> for Outcome {
 pub type EndingKey = (usize, Pid);
 
 /// Body to warden.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 pub enum FromBody {
     /// libtest found the test.
     Entered,
@@ -121,7 +136,7 @@ pub enum FromBody {
     #[cfg(feature = "observe")]
     Observe(usize, ToObserver),
     /// For the runner. A descriptor comes with this.
-    Errand(Errand),
+    SetUpRequest(SetUpRequest),
     /// Run this at the end, once all else has ended.
     Defer(Box<DeferredCommand>),
     /// Allow at least this long from now, for a step of the teardown.
@@ -143,8 +158,18 @@ pub enum FromBody {
     Done,
 }
 
+message! {
+    enum FromBody {
+        Entered, Event(event), Failure(error), Panic(text), Secret(secret), Ping, Ended(key, error),
+        Taken(key, flag), LastLines(list), Skipped(text), Launch(watch),
+        #[cfg(feature = "observe")] Observe(number, order), SetUpRequest(request), Defer(command),
+        ExtendDeadline(duration), Resume, Settle { allow_leaks, stopped, commands }, Trace(number),
+        Handover(handover, timeline), Done,
+    }
+}
+
 /// A cleanup that needs no body.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 pub struct DeferredCommand {
     pub program: ProgramSpec,
     pub limit: Duration,
@@ -153,8 +178,10 @@ pub struct DeferredCommand {
     pub place: String,
 }
 
+message!(DeferredCommand { program, limit, line, place });
+
 /// What the body of a failed test leaves for the report and the failure files.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 pub struct Handover {
     pub evidence: Value,
     pub exhibits: Exhibits,
@@ -163,8 +190,30 @@ pub struct Handover {
     pub place: Option<String>,
 }
 
+impl Message for Handover {
+    fn put(&self, bytes: &mut Vec<u8>) {
+        self.evidence.to_string().put(bytes);
+        self.exhibits.put(bytes);
+        self.waits.put(bytes);
+        self.place.put(bytes);
+    }
+
+    fn take(bytes: &mut &[u8]) -> Option<Self> {
+        let json = String::take(bytes)?;
+        // Whatever nests in the evidence had its depth limited where it entered.
+        let mut parser = serde_json::Deserializer::from_str(&json);
+        parser.disable_recursion_limit();
+        Some(Self {
+            evidence: serde::Deserialize::deserialize(&mut parser).ok()?,
+            exhibits: Message::take(bytes)?,
+            waits: Message::take(bytes)?,
+            place: Message::take(bytes)?,
+        })
+    }
+}
+
 /// Warden to body.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 pub enum ToBody {
     Setup(Box<Setup>),
     Pong,
@@ -173,3 +222,5 @@ pub enum ToBody {
     /// The deadline has passed: write the logs and send a [`FromBody::Handover`].
     TimedOut,
 }
+
+message! { enum ToBody { Setup(setup), Pong, Settled(list), Trace(page), TimedOut } }

@@ -3,12 +3,13 @@
 //! The body is traced too, so it may be stopped until the warden attends to it. The journal
 //! therefore travels in pages that fit a socket's buffer, and sending one never waits for the body.
 
-use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 use crate::base::{Error, text};
 use crate::evidence;
-use crate::sys::{self, Id, OsText, Traced};
+use crate::sys::{self, Id, OsText, Traced, message};
 
 const MAX_EVENTS: usize = 200_000;
 const MAX_BYTES: usize = 32 << 20;
@@ -45,20 +46,22 @@ pub struct Trace {
 pub struct TraceJournal {
     pub trace: Trace,
     bytes: usize,
-    /// The first `encoded` events, one line of JSON each.
-    lines: String,
+    /// The first `encoded` events, a frame each.
+    frames: Vec<u8>,
     encoded: usize,
 }
 
-/// Part of the journal's lines, which may begin or end in the middle of one.
-#[derive(Debug, Serialize, Deserialize)]
+/// Part of the journal's frames, which may begin or end in the middle of one.
+#[derive(Debug)]
 pub struct Page {
-    text: String,
+    part: Arc<[u8]>,
     /// How many events the whole journal has.
     total: usize,
     dropped: u64,
     late_crashes: Vec<(Id, i32)>,
 }
+
+message!(Page { part, total, dropped, late_crashes });
 
 /// How far a reader has got.
 #[derive(Clone, Copy, Debug, Default)]
@@ -88,17 +91,16 @@ impl TraceJournal {
 
     /// The page that begins at the byte `from`.
     pub fn page(&mut self, from: usize) -> Page {
-        while self.lines.len() < from + PAGE
+        while self.frames.len() < from + PAGE
             && let Some(event) = self.trace.events.get(self.encoded)
         {
-            self.lines += &serde_json::to_string(event).unwrap_or_default();
-            self.lines.push('\n');
+            self.frames.extend_from_slice(&sys::frame(event).unwrap_or_default());
             self.encoded += 1;
         }
-        let rest = self.lines.get(from..).unwrap_or_default();
-        let text = rest[..rest.floor_char_boundary(PAGE)].into();
+        let rest = self.frames.get(from..).unwrap_or_default();
+        let part = rest[..rest.len().min(PAGE)].into();
         Page {
-            text,
+            part,
             total: self.trace.events.len(),
             dropped: self.trace.dropped,
             late_crashes: self.trace.late_crashes.clone(),
@@ -112,23 +114,23 @@ impl Trace {
         cursor: &mut Cursor,
         page_at: impl Fn(usize) -> F,
     ) -> Result<Self, Error> {
-        let (mut trace, mut at, mut partial) = (Self::default(), *cursor, String::new());
+        let (mut trace, mut at, mut partial) = (Self::default(), *cursor, Vec::new());
         let mut end = None;
         while end.is_none_or(|end| at.events < end) {
             let page = page_at(at.bytes + partial.len()).await?;
             end.get_or_insert(page.total);
             trace.dropped = page.dropped;
             trace.late_crashes = page.late_crashes;
-            for piece in page.text.split_inclusive('\n') {
-                partial += piece;
-                if piece.ends_with('\n') {
-                    trace.events.push(serde_json::from_str(&partial).map_err(|error| {
-                        Error::internal(format!("the trace cannot be read: {error}"))
-                    })?);
-                    at = Cursor { bytes: at.bytes + partial.len(), events: at.events + 1 };
-                    partial.clear();
-                }
+            partial.extend_from_slice(&page.part);
+            let mut rest = &partial[..];
+            while let Some(frame) = sys::take_frame(&mut rest) {
+                let garbled = || Error::internal("the trace cannot be read");
+                trace.events.push(sys::decode(frame).ok_or_else(garbled)?);
+                at.events += 1;
             }
+            let read = partial.len() - rest.len();
+            partial.drain(..read);
+            at.bytes += read;
         }
         *cursor = at;
         Ok(trace)

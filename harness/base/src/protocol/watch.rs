@@ -1,24 +1,28 @@
 //! Whether a command is observed, and for whom.
 
-use serde::{Deserialize, Serialize};
+use crate::sys::message;
 
 /// The variable of `proxy_env()` that has a command kept to loopback.
 pub const LOOPBACK_ONLY: &str = "HARNESS_LOOPBACK_ONLY";
 
 /// Who is told what a command does.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Watch {
     pub journals: Vec<usize>,
     pub recording: Option<usize>,
     pub fence: Option<Fence>,
 }
 
+message!(Watch { journals, recording, fence });
+
 /// Keeps a command to loopback. A failure has the command's name, and the test's line that started it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Fence {
     pub command: String,
     pub place: String,
 }
+
+message!(Fence { command, place });
 
 impl Watch {
     pub fn is_empty(&self) -> bool {

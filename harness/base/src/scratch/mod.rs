@@ -10,12 +10,10 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt, chown, symlink};
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-
 use crate::base::error::Error;
 use crate::base::files;
 use crate::base::removal::{self, Mounts};
-use crate::sys::{Id, OsText, Segment, User, runs_programs};
+use crate::sys::{self, Id, OsText, Segment, User, message, runs_programs};
 use folder::Lock;
 
 /// Where a test's folders go when `TMPDIR` will not do.
@@ -27,12 +25,14 @@ const PROJECT_FILES: [&str; 8] =
 const SHORT_ENOUGH: usize = 60;
 const SEGMENTS: &str = "segments";
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Scratch {
     root: OsText,
     /// Holds the sockets and the fakes. It is `root`, unless they would not work there.
     side: OsText,
 }
+
+message!(Scratch { root, side });
 
 impl Scratch {
     /// Makes the folders. They count as abandoned once the locks are dropped.
@@ -144,7 +144,7 @@ impl Scratch {
     pub fn adopt_segments(&self, members: impl FnOnce() -> Vec<Id>) {
         for segment in Segment::made_by(members) {
             let note = self.root().join(SEGMENTS).join(segment.number.to_string());
-            let _ = files::write_private(&note, &serde_json::to_vec(&segment).unwrap_or_default());
+            let _ = files::write_private(&note, &sys::encode(&segment));
         }
     }
 
@@ -178,8 +178,7 @@ impl Scratch {
 /// Removes one of our folders, and returns what that found wrong.
 pub fn remove(folder: &Path) -> Vec<Error> {
     let notes = fs::read_dir(folder.join(SEGMENTS)).into_iter().flatten().flatten();
-    let segments =
-        notes.filter_map(|note| serde_json::from_slice(&fs::read(note.path()).ok()?).ok());
+    let segments = notes.filter_map(|note| sys::decode(&fs::read(note.path()).ok()?));
     segments.for_each(Segment::remove);
     let obstacles = removal::remove(folder, Mounts::Detach);
     let stays = obstacles.mounts.iter().any(|(_, detached)| detached.is_err());

@@ -4,13 +4,12 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use super::decoded::{Decoded, occurrences, run};
 use super::find::{self, Counts, Found};
 use super::spellings::{self, Spelling};
 use super::{HIDDEN, SHORTEST_PART};
 use crate::base::sort;
+use crate::sys::message;
 
 /// A shorter one may meet a line break by chance.
 const SHORTEST_WRAPPED: usize = 6;
@@ -18,15 +17,17 @@ const SHORTEST_WRAPPED: usize = 6;
 const LONGEST_BEGINNING: usize = 16 << 10;
 const CUT: &[u8] = "…".as_bytes();
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Secret {
     pub(super) value: String,
     pub(super) reach: Reach,
     pub(super) source: Source,
 }
 
+message!(Secret { value, reach, source });
+
 /// Where a value is hidden.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Reach {
     /// The test has revealed it.
     Nowhere,
@@ -37,7 +38,9 @@ pub(super) enum Reach {
     Anywhere,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+message! { enum Reach { Nowhere, Named, Word, Anywhere } }
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Source {
     /// It stood under a credential's name in a message or in output, of which there may be a flood.
     Noticed,
@@ -50,6 +53,8 @@ pub(super) enum Source {
     /// The test has said what it is.
     Test,
 }
+
+message! { enum Source { Noticed, Given, Inherited, Guard, Test } }
 
 impl Secret {
     /// Whether this says that a value is no secret.

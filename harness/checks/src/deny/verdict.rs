@@ -156,7 +156,10 @@ impl Observations<'_> {
     /// The fields of the full evidence.
     pub(super) fn details(&self, seconds: impl Fn(u64) -> f64) -> Value {
         let shown = |path: &Path| text::lossless(path.as_os_str());
-        let parent = |scan: &Scan| scan.parents.last().and_then(|(_, identity)| *identity);
+        let parent = |scan: &Scan| {
+            let file = scan.parents.last()?.1?;
+            Some(json!({ "device": file.device, "inode": file.inode }))
+        };
         let journal = self.seen.journal.iter().map(
             |seen| json!({ "at": seconds(seen.at), "path": shown(&seen.path), "what": seen.what }),
         );

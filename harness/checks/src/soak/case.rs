@@ -155,7 +155,7 @@ impl Case {
 
     fn json(&self, number: usize, findings: &[Finding], full: bool) -> Value {
         let show: fn(&ProcessLabel) -> Value =
-            if full { |seen| json!(seen) } else { |seen| stable::pid(seen.id) };
+            if full { in_full } else { |seen| stable::pid(seen.id) };
         let mut entry = json!({ "round": number });
         let bystanders = self.bystanders.as_ref().filter(|all| !all.is_empty());
         let named = |one: &Bystander| (one.name.clone(), show(&one.process));
@@ -255,6 +255,10 @@ impl SoakLog {
         };
         findings.report(entry(stable), entry(full))
     }
+}
+
+fn in_full(ProcessLabel { id, command, is_paused }: &ProcessLabel) -> Value {
+    json!({ "id": { "pid": id.pid, "start": id.start }, "command": command, "is_paused": is_paused })
 }
 
 #[cfg(test)]

@@ -24,7 +24,7 @@ impl Link {
         let channel = Backlog::new(channel);
         let to_warden = channel.clone();
         secret::listen(move |secret| {
-            if let Ok(bytes) = Channel::encode(&FromBody::Secret(secret.clone())) {
+            if let Ok(bytes) = sys::frame(&FromBody::Secret(secret.clone())) {
                 to_warden.push(bytes, Vec::new());
             }
         });
@@ -48,7 +48,7 @@ impl Scenario {
         let channel = &self.shared.link.channel;
         let is_droppable = matches!(message, FromBody::Event(_) | FromBody::Panic(_));
         if let Some(bytes) =
-            Channel::encode(message).ok().filter(|_| !is_droppable || !channel.is_full())
+            sys::frame(message).ok().filter(|_| !is_droppable || !channel.is_full())
         {
             channel.push(bytes, fds);
         }

@@ -3,7 +3,6 @@
 mod page;
 pub(super) mod report;
 mod test_output;
-mod warden;
 
 use std::io::{self, Write};
 use std::os::fd::{AsFd, AsRawFd};
@@ -18,11 +17,10 @@ use crate::entry::shared::run::{Run, remember_environment};
 use crate::entry::{body, role, snapshot};
 use crate::evidence::Artifacts;
 #[cfg(feature = "shared")]
-use crate::protocol::shared::Errand;
-use crate::protocol::{self, Outcome, TestSpec, ToBody, ToRunner};
-use crate::sys::{self, Channel, Root};
+use crate::protocol::shared::SetUpRequest;
+use crate::protocol::{self, Outcome, Role, TestSpec, ToBody, ToRunner};
+use crate::sys::{self, Channel, Helper, Root};
 use test_output::TestOutput;
-pub(super) use warden::Warden;
 
 pub(crate) fn run(test: &'static Test) {
     secret::leave_to_each_test();
@@ -78,7 +76,7 @@ pub(super) fn spec(test: &Test, in_process: bool) -> TestSpec {
 fn supervise(test: &'static Test) -> Result<(Outcome, Secrets), Error> {
     static RAN_IN_PROCESS: AtomicBool = AtomicBool::new(false);
     settings::check().map_err(Error::unproven)?;
-    if std::env::var_os(protocol::ROLE).is_some() {
+    if sys::has_missed_role() {
         return Err(Error::internal(
             "its constructor did not run before `main`; did the linker drop it?",
         ));
@@ -94,7 +92,7 @@ fn supervise(test: &'static Test) -> Result<(Outcome, Secrets), Error> {
     let opened = (!in_process).then(TestOutput::open).transpose().map_err(internal)?;
     let (output, pipes) = opened.map_or_else(Default::default, |(it, pipes)| (it, Some(pipes)));
     let (link, theirs) = Channel::pair().map_err(internal)?;
-    let warden = Warden::start(test.name(), theirs, pipes).map_err(internal)?;
+    let warden = Helper::start(&Role::Warden, &spec.entry, theirs, pipes).map_err(internal)?;
     // A warden that cannot be sent its test has died, which `collect` reports.
     if in_process {
         let (mut ours, theirs) = Channel::pair().map_err(internal)?;
@@ -116,7 +114,7 @@ fn supervise(test: &'static Test) -> Result<(Outcome, Secrets), Error> {
 /// Waits for the warden's outcome, never for the end of its output, which a survivor could hold.
 fn collect(
     test: &'static Test,
-    warden: Warden,
+    warden: Helper,
     mut link: Channel,
     mut output: TestOutput,
 ) -> (Outcome, Secrets) {
@@ -132,13 +130,13 @@ fn collect(
             }
             Some(ToRunner::Secret(secret)) => drop(output.secrets.learn(&secret)),
             #[cfg(feature = "shared")]
-            Some(ToRunner::Errand(errand)) => {
-                if let (Errand::Need(set_up), Some(channel)) = (errand, link.take_fd()) {
+            Some(ToRunner::SetUpRequest(request)) => {
+                if let (SetUpRequest::Need(set_up), Some(channel)) = (request, link.take_fd()) {
                     set_ups.extend(Run::of_runner().introduce(test, None, set_up, channel));
                 }
             }
             #[cfg(not(feature = "shared"))]
-            Some(ToRunner::Errand(_)) => {}
+            Some(ToRunner::SetUpRequest(_)) => {}
             Some(ToRunner::Outcome(outcome)) => break Some(*outcome),
             None if link.is_closed() => break None,
             // A secret is on the link before the test can print it, and the link is now empty.
@@ -155,7 +153,7 @@ fn collect(
 }
 
 /// Has a warden reaped. If it was killed before it had an outcome, this cleans up in its place.
-pub(super) fn release(warden: Warden, outcome: Option<Outcome>, folders: &[PathBuf]) -> Outcome {
+pub(super) fn release(warden: Helper, outcome: Option<Outcome>, folders: &[PathBuf]) -> Outcome {
     if outcome.is_none() {
         end_remains(&warden, folders);
     }
@@ -167,7 +165,7 @@ pub(super) fn release(warden: Warden, outcome: Option<Outcome>, folders: &[PathB
 }
 
 /// Ends what a dead warden left in its session. It is not reaped yet, so that id is still its own.
-fn end_remains(warden: &Warden, folders: &[PathBuf]) {
+fn end_remains(warden: &Helper, folders: &[PathBuf]) {
     let deadline = Instant::now() + scaled(protocol::KILL_LIMIT);
     loop {
         let remains = Root::remains(warden.pid());

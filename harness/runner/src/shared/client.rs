@@ -15,7 +15,7 @@ use crate::base::{
 use crate::entry::role;
 use crate::evidence::{Findings, Reason, Report, Topic};
 use crate::protocol::FromBody;
-use crate::protocol::shared::{Answer, Errand, Offer, ToKeeper};
+use crate::protocol::shared::{Answer, Offer, SetUpRequest, ToKeeper};
 use crate::scenario::{Fixture, Scenario};
 use crate::sys::{self, Channel};
 
@@ -117,7 +117,8 @@ impl Client {
         let wanted = sys::distance(test, set_up);
         match scenario.is_in_process() {
             true => drop(Run::of_runner().introduce(test, None, wanted, theirs)),
-            false => scenario.send_with(&FromBody::Errand(Errand::Need(wanted)), vec![theirs]),
+            false => scenario
+                .send_with(&FromBody::SetUpRequest(SetUpRequest::Need(wanted)), vec![theirs]),
         }
         let client = Arc::new(Self {
             set_up,

@@ -11,7 +11,7 @@ use crate::base::test::Ended;
 use crate::base::{Caller, Error, SLOW, Watched, runtime, scaled, secret};
 use crate::process::command::{self, Commands, Endings};
 use crate::protocol::FromBody;
-use crate::protocol::shared::{Errand, Offer, ToHost};
+use crate::protocol::shared::{Offer, SetUpRequest, ToHost};
 use crate::scenario::Scenario;
 use crate::sys::{self, Channel};
 
@@ -70,7 +70,7 @@ async fn answer(scenario: &Scenario, name: &str, value: String) -> Ended {
     };
     let (keeper, theirs) =
         open().map_err(|error| Error::internal(format!("cannot reach the tests: {error}")))?;
-    scenario.send_with(&FromBody::Errand(Errand::Serve), vec![theirs]);
+    scenario.send_with(&FromBody::SetUpRequest(SetUpRequest::Serve), vec![theirs]);
     loop {
         let next = wanted.until(|it| (it.check || it.end).then_some(it.end));
         match runtime::timeout(2 * SLOW, next).await {

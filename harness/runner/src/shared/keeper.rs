@@ -1,7 +1,7 @@
 //! The process that runs one shared set-up for as long as the run lasts, and answers for it.
 
 use std::io::{self, PipeReader, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -9,10 +9,12 @@ use std::time::{Duration, Instant};
 use super::run::{self, Run};
 use crate::base::secret::Secret;
 use crate::base::{Error, Secrets, Tail, Test, scaled, text};
-use crate::entry::runner::{self, Warden, report};
-use crate::protocol::shared::{Answer, Charge, Errand, Farewell, Offer, ToHost, ToKeeper};
-use crate::protocol::{Outcome, TestSpec, ToRunner};
-use crate::sys::{self, Channel};
+use crate::entry::runner::{self, report};
+use crate::protocol::shared::{
+    Answer, Farewell, KeeperSpec, Offer, SetUpRequest, ToHost, ToKeeper,
+};
+use crate::protocol::{Outcome, Role, TestSpec, ToRunner};
+use crate::sys::{self, Channel, Helper};
 
 /// How often to see whether the run's owner is alive.
 const CHECK_EVERY: Duration = Duration::from_millis(50);
@@ -34,7 +36,7 @@ struct Keeper {
     key: Option<String>,
     peers: Vec<Peer>,
     /// Until the set-up has ended.
-    warden: Option<(Warden, Channel)>,
+    warden: Option<(Helper, Channel)>,
     folders: Vec<PathBuf>,
     /// Keep the set-ups that this one uses from ending before it.
     needs: Vec<Channel>,
@@ -68,8 +70,8 @@ struct Peer {
     checks: [usize; 2],
 }
 
-pub(crate) fn run_and_exit(test: &'static Test, charge: Charge) -> ! {
-    let (set_up, run) = (sys::at_distance(test, charge.set_up), Run { owner: charge.owner });
+pub(crate) fn run_and_exit(test: &'static Test, spec: KeeperSpec, socket: OwnedFd) -> ! {
+    let (set_up, run) = (sys::at_distance(test, spec.set_up), Run { owner: spec.owner });
     let mut keeper = Keeper {
         test,
         set_up,
@@ -95,10 +97,12 @@ pub(crate) fn run_and_exit(test: &'static Test, charge: Charge) -> ! {
     // If no test has known that it was the last, nextest is gone by the end of the teardown.
     let is_nextest = run.owner.row().as_ref().is_some_and(run::is_nextest);
     let console = is_nextest.then(|| sys::stderr_of(run.owner.pid)).flatten();
-    if let Err(outcome) = keeper.start(&charge) {
+    if let Err(outcome) = keeper.start(&spec) {
         keeper.conclude(*outcome);
     }
-    let _ = keeper.serve(is_nextest);
+    // It stays open to the end, since a socket that refuses a test is taken for a killed keeper's.
+    let listener = UnixListener::from(socket);
+    let _ = keeper.serve(&listener, is_nextest);
     run.leave(keeper.key.as_deref());
     keeper.bid_farewell();
     if let Some((mut console, farewell)) = console.zip(keeper.farewell) {
@@ -109,14 +113,18 @@ pub(crate) fn run_and_exit(test: &'static Test, charge: Charge) -> ! {
 }
 
 impl Keeper {
-    fn start(&mut self, charge: &Charge) -> Result<(), Box<Outcome>> {
+    fn start(&mut self, spec: &KeeperSpec) -> Result<(), Box<Outcome>> {
         runner::check_tools(self.set_up)?;
         let mut start = || {
             let ((link, theirs), (pipe, writer)) = (Channel::pair()?, io::pipe()?);
-            let warden =
-                Warden::start(self.test.name(), theirs, Some([writer.try_clone()?, writer]))?;
+            let warden = Helper::start(
+                &Role::Warden,
+                &self.test.name(),
+                theirs,
+                Some([writer.try_clone()?, writer]),
+            )?;
             let _ = link.send(&TestSpec {
-                set_up: Some(charge.set_up),
+                set_up: Some(spec.set_up),
                 entry: self.test.name(),
                 ..runner::spec(self.set_up, false)
             });
@@ -129,8 +137,7 @@ impl Keeper {
     }
 
     /// Returns when the run is over, and the set-up has ended.
-    fn serve(&mut self, is_nextest: bool) -> io::Result<()> {
-        let listener = UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
+    fn serve(&mut self, listener: &UnixListener, is_nextest: bool) -> io::Result<()> {
         listener.set_nonblocking(true)?;
         let (signals, writer) = io::pipe()?;
         [libc::SIGTERM, libc::SIGINT]
@@ -262,7 +269,7 @@ impl Keeper {
                     _ = self.secrets.learn(&secret)
                 }
                 Some(ToRunner::Secret(secret)) => self.spread(vec![secret]),
-                Some(ToRunner::Errand(Errand::Serve)) => {
+                Some(ToRunner::SetUpRequest(SetUpRequest::Serve)) => {
                     (self.body, self.was_up) = (link.take_fd().map(Channel::new), true);
                     if let Some(body) = &self.body {
                         let _ = body.limit_sends(scaled(SEND_LIMIT));
@@ -270,7 +277,7 @@ impl Keeper {
                     }
                     self.tell_tests(&Answer::Up);
                 }
-                Some(ToRunner::Errand(Errand::Need(other))) => {
+                Some(ToRunner::SetUpRequest(SetUpRequest::Need(other))) => {
                     let (run, asker) = (self.run, Some(self.set_up));
                     self.needs.extend(
                         link.take_fd().and_then(|fd| run.introduce(self.test, asker, other, fd)),

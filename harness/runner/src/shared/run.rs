@@ -11,9 +11,8 @@ use std::process::{Child, Stdio};
 use std::sync::{LazyLock, Mutex, Once, OnceLock};
 
 use crate::base::{Error, Test, files, lock};
-use crate::entry::role;
-use crate::protocol;
-use crate::protocol::shared::{Answer, Charge, Farewell, Offset, ToKeeper};
+use crate::protocol::Role;
+use crate::protocol::shared::{Answer, Farewell, KeeperSpec, Offset, ToKeeper};
 use crate::sys::{self, Channel, Id, Pid, Proc};
 
 /// Between the keys of two set-ups, in the name of a file that says that the first uses the second.
@@ -179,11 +178,10 @@ impl Run {
 
     fn start_keeper(self, test: &Test, set_up: Offset, listener: UnixListener) -> io::Result<()> {
         static REGISTERED: Once = Once::new();
-        let charge = serde_json::to_string(&Charge { set_up, owner: self.owner })?;
-        let part = format!("{}{charge}", protocol::KEEPER);
-        let mut keeper = role::this_binary(&part, &test.name(), listener.into())?;
+        let role = Role::Keeper(KeeperSpec { set_up, owner: self.owner });
+        let mut keeper = sys::helper_command(&role, &test.name(), listener.into())?;
         if let Some(variables) = ENVIRONMENT.get() {
-            keeper.env_clear().envs(variables.iter().cloned()).env(protocol::ROLE, part);
+            sys::replace_helper_env(&mut keeper, variables);
         }
         // nextest would call a process that holds a test's output a leak.
         lock(&KEEPERS).push(keeper.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?);

@@ -76,12 +76,12 @@ pub fn utf8_locale() -> &'static str {
 }
 
 /// How many threads this process has.
-pub fn own_threads() -> usize {
+pub(crate) fn own_threads() -> usize {
     inspect(std::process::id() as Pid).map_or(1, |row| row.threads as usize)
 }
 
 /// Makes this process the parent of every orphan below it.
-pub fn adopt_orphans() -> io::Result<()> {
+pub(crate) fn adopt_orphans() -> io::Result<()> {
     prctl::set_child_subreaper(true).map_err(|error| {
         io::Error::other(format!(
             "this system lets no process adopt orphans ({error}), as under qemu-user; \
@@ -91,7 +91,7 @@ pub fn adopt_orphans() -> io::Result<()> {
 }
 
 /// Asks for SIGKILL when `parent` dies, and exits if it already has.
-pub fn die_with_parent(parent: Pid) {
+pub(crate) fn die_with_parent(parent: Pid) {
     let _ = prctl::set_pdeathsig(Signal::SIGKILL);
     if nix::unistd::getppid().as_raw() != parent {
         super::exit_now(1);

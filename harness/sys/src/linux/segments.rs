@@ -3,13 +3,11 @@
 use std::ptr::null_mut;
 use std::time::{Duration, UNIX_EPOCH};
 
-use serde::{Deserialize, Serialize};
-
 use super::user::as_user;
 use crate::{Id, Pid, User};
 
 /// One segment, with enough to tell it from a later one of the same number.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Segment {
     pub number: u64,
     creator: Pid,
@@ -17,6 +15,8 @@ pub struct Segment {
     /// When it was made, or its mode was last set, in seconds since 1970.
     changed: u64,
 }
+
+crate::message!(Segment { number, creator, owner, changed });
 
 impl Segment {
     /// Every segment, each with whether a process has it attached.

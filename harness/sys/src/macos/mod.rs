@@ -41,15 +41,17 @@ pub fn utf8_locale() -> &'static str {
 }
 
 /// How many threads this process has.
-pub fn own_threads() -> usize {
+pub(crate) fn own_threads() -> usize {
     resources(std::process::id() as Pid).map_or(1, |used| used.threads)
 }
 
 /// Never found: there is no table of System V shared memory to read here.
-#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug)]
 pub struct Segment {
     pub number: u64,
 }
+
+crate::message!(Segment { number });
 
 impl Segment {
     pub fn made_by(_members: impl FnOnce() -> Vec<Id>) -> Vec<Self> {
@@ -60,7 +62,7 @@ impl Segment {
 }
 
 /// Orphans go to launchd here; the portable back end finds them by sampling.
-pub fn adopt_orphans() -> io::Result<()> {
+pub(crate) fn adopt_orphans() -> io::Result<()> {
     Ok(())
 }
 
@@ -125,7 +127,7 @@ pub fn thread_id() -> Pid {
 }
 
 /// macOS has no parent-death signal.
-pub fn die_with_parent(_parent: Pid) {}
+pub(crate) fn die_with_parent(_parent: Pid) {}
 
 /// A process cannot rename itself here; [`inspect`] knows a warden by its executable and session.
 pub fn set_name(_name: &str) {}

@@ -1,17 +1,17 @@
 //! A command's warden: starts one program, and serves it for exactly as long as its tree lives.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use super::leaks;
 use super::reaper::{ALIKE, Reaper};
-use crate::base::{Scratch, scaled};
+use crate::base::{Scratch, VecMap, scaled};
 use crate::protocol::{
     Emptied, Exit, FromCommand, GRACE, ProcessLabel, ProgramSpec, Started, Stop, ToCommand,
 };
-use crate::sys::{self, BeforeMain, Channel, Id, Marker, Pid, Proc};
+use crate::sys::{self, BeforeMain, Channel, Id, Level, Pid, Proc};
 
 /// How long a program's children may outlast it before they count as abandoned, given a core.
 const ABANDON_GRACE: Duration = Duration::from_millis(200);
@@ -30,7 +30,7 @@ struct CommandWarden {
 struct SentExits {
     program: bool,
     /// For each status, how many orphans have ended with it.
-    alike: HashMap<i32, usize>,
+    alike: VecMap<i32, usize>,
     /// The orphans that had been signalled when the program exited, as by the program itself.
     signalled: HashSet<Pid>,
     /// The last orphan to exit, unless it died of such a signal.
@@ -41,7 +41,7 @@ struct SentExits {
 pub(super) fn serve(early: BeforeMain, fds: [OwnedFd; 4], scratch: Scratch) {
     let [control, stdin, stdout, stderr] = fds;
     let mut control = Channel::new(control);
-    let mut reaper = match Reaper::new(early, Marker::COMMAND, false) {
+    let mut reaper = match Reaper::new(early, Level::Command, false) {
         Ok(reaper) => reaper,
         Err(error) => return refuse(&control, &error),
     };
@@ -131,7 +131,7 @@ impl CommandWarden {
             if !(libc::WIFSIGNALED(status) && self.exits.signalled.contains(&pid)) {
                 self.exits.daemon = Some(exit);
             }
-            let alike = self.exits.alike.entry(status).or_default();
+            let alike = self.exits.alike.or_default(status);
             *alike += 1;
             if status != 0 && *alike <= ALIKE {
                 let _ = self.control.send(&FromCommand::OrphanExited(exit));

@@ -5,17 +5,17 @@
 //! `waitpid` says there are no children. A listing can miss a process, so on the exact back end
 //! only that answer proves a tree empty.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, RawFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
-use super::leaks;
 use super::observe::Observer;
-use crate::base::{Bounded, Keep, Scratch, scaled};
+use super::{Member, leaks};
+use crate::base::{Bounded, Keep, Scratch, VecMap, scaled};
 use crate::protocol::trace::TraceJournal;
 use crate::protocol::{GRACE, KILL_LIMIT, ProcessLabel};
-use crate::sys::{self, Backend, BeforeMain, Id, Marker, Pid, Proc, Root, Signals, Tracer, Tree};
+use crate::sys::{self, Backend, BeforeMain, Id, Level, Pid, Proc, Root, Signals, Tracer, Tree};
 
 /// How often to scan for what no SIGCHLD announces.
 const SCAN_EVERY: Duration = Duration::from_millis(10);
@@ -34,7 +34,7 @@ pub(super) struct Reaper {
     signals: Signals,
     tree: Tree,
     /// Children whose status is wanted, with it and the time once they are reaped.
-    watched: HashMap<Pid, Option<(i32, u64)>>,
+    watched: VecMap<Pid, Option<(i32, u64)>>,
     /// The latest children that were reaped and not watched, each with the time.
     orphans: Bounded<(Pid, u64)>,
     /// Every live process that a sweep or stop has met.
@@ -58,26 +58,21 @@ pub(super) struct Reaper {
 }
 
 impl Reaper {
-    /// Turns this process into a warden: a session of its own, and the parent of all orphans.
-    pub(super) fn new(early: BeforeMain, marker: RawFd, trace: bool) -> io::Result<Self> {
+    /// Turns this process into a warden.
+    pub(super) fn new(early: BeforeMain, level: Level, trace: bool) -> io::Result<Self> {
         // To its program, a command's warden is an ordinary parent, which it may signal.
-        let signals = Signals::install(marker == Marker::COMMAND)?;
-        sys::lead_new_session()?;
-        sys::set_name(sys::WARDEN_NAME);
-        if Backend::get() == Backend::Exact {
-            sys::adopt_orphans()?;
-        }
-        let tree = Tree::new(Root::this_process(early, marker)?);
+        let signals = Signals::install(level == Level::Command)?;
+        let tree = Tree::own(early, level)?;
         Ok(Self {
             early,
             scratch: None,
             signals,
             tree,
-            watched: HashMap::new(),
+            watched: VecMap::default(),
             orphans: Bounded::of(Keep::Last, KEPT_ORPHANS),
             ended: HashSet::new(),
             exits: Vec::new(),
-            keeps_exits: marker == Marker::COMMAND,
+            keeps_exits: level == Level::Command,
             parent: None,
             failed_children: Vec::new(),
             known_children: Bounded::of(Keep::Last, KEPT_ORPHANS),
@@ -107,27 +102,25 @@ impl Reaper {
         self.ended.extend(subjects.iter().map(|row| row.id));
     }
 
-    /// Forks. When tracing, the child does not return until the tracer is attached.
-    pub(super) fn fork(&mut self, is_observed: bool) -> io::Result<Option<Pid>> {
+    /// Starts a helper. One that is to be traced does nothing until the tracer is attached.
+    pub(super) fn start(
+        &mut self,
+        role: Member,
+        is_observed: bool,
+    ) -> io::Result<sys::Start<Member>> {
         if !self.traces_all && !is_observed {
-            return sys::fork(self.early);
+            return sys::start_member(self.early, role, None);
         }
-        let (mut held, release) = io::pipe()?;
-        let Some(child) = sys::fork(self.early)? else {
-            drop(release);
-            io::copy(&mut held, &mut io::sink())?;
-            return Ok(None);
-        };
-        self.tracer.seize(child, is_observed).map_err(|error| {
-            sys::kill_child(child, libc::SIGKILL);
+        let refused = |error| {
             let what = if is_observed { "observing it" } else { "`trace`" };
             io::Error::other(format!(
                 "{what} needs ptrace, which is refused here: {error}. The usual causes are a \
                  debugger, strace or another traced test above this one, kernel.yama.ptrace_scope \
                  above 1, and a container's seccomp profile"
             ))
-        })?;
-        Ok(Some(child))
+        };
+        let mut attach = |child| self.tracer.seize(child, is_observed).map_err(refused);
+        sys::start_member(self.early, role, Some(&mut attach))
     }
 
     pub(super) fn watch(&mut self, child: Pid) {

@@ -1,11 +1,10 @@
 //! What the body sends its warden as the test runs, kept so that a report survives the body's death.
 
-use std::collections::{BTreeMap, VecDeque};
 use std::io;
 
 use serde_json::{Value, json};
 
-use crate::base::{Error, Scratch, Verdict, secret, sort};
+use crate::base::{Error, Scratch, VecMap, Verdict, secret, sort};
 use crate::evidence::page::Page;
 use crate::evidence::{self, EventKind, EventLog};
 use crate::protocol::trace::Trace;
@@ -30,8 +29,8 @@ pub(super) struct TestRecord {
     pub(super) stopped: usize,
     pub(super) deferred: Vec<DeferredCommand>,
     pub(super) handover: Option<Box<Handover>>,
-    pub(super) endings: BTreeMap<EndingKey, Error>,
-    taken: VecDeque<Error>,
+    pub(super) endings: VecMap<EndingKey, Error>,
+    taken: Vec<Error>,
 }
 
 impl TestRecord {

@@ -1,7 +1,6 @@
 //! A test's warden: owns the deadline, the scratch folder and the last sweep, and decides
 //! the outcome.
 
-use std::fs::File;
 use std::io;
 use std::ops::ControlFlow;
 use std::os::fd::{AsFd, AsRawFd};
@@ -11,12 +10,12 @@ use super::deadline::Deadline;
 use super::reaper::Reaper;
 use super::record::TestRecord;
 use super::serial::Turn;
-use super::{Became, command, deferred, leaks};
+use super::{Member, command, deferred, leaks};
 use crate::base::scratch::folder::Lock;
 use crate::base::{Error, Scratch, scaled, secret, settings, text};
 use crate::protocol::watch::Watch;
 use crate::protocol::{FromBody, GRACE, Outcome, ProcessLabel, Setup, TestSpec, ToBody, ToRunner};
-use crate::sys::{self, BeforeMain, Channel, FileId, Marker, Pid};
+use crate::sys::{self, BeforeMain, Channel, FileId, Level, Pid, Start};
 
 /// How long a body has to say what it was doing when its time ran out. A thread of the harness's
 /// answers, so this is a wait for a core.
@@ -42,19 +41,20 @@ enum Finish {
     Interrupted,
 }
 
-pub(super) fn supervise(early: BeforeMain, mut runner: Channel) -> Became {
-    let Some(spec) = runner.receive::<TestSpec>(None) else { return Became::Finished };
-    let mut reaper = match Reaper::new(early, Marker::TEST, spec.trace) {
+/// Returns a role only in a process that has been started for it.
+pub(super) fn supervise(early: BeforeMain, mut runner: Channel) -> Option<Member> {
+    let spec: TestSpec = runner.receive(None)?;
+    let mut reaper = match Reaper::new(early, Level::Test, spec.trace) {
         Ok(reaper) => reaper,
         Err(error) => {
             let failure = Error::internal(format!("cannot start the test's warden: {error}"));
             let _ = runner.send(&ToRunner::Outcome(Box::new(failure.into())));
-            return Became::Finished;
+            return None;
         }
     };
     let (mut turn, mut scratch) = (None, None);
     let outcome = match run(&mut reaper, &mut runner, spec, &mut turn, &mut scratch) {
-        Ok(ControlFlow::Break(became)) => return became,
+        Ok(ControlFlow::Break(role)) => return Some(role),
         Ok(ControlFlow::Continue(outcome)) => outcome,
         Err(failure) => {
             if let Some((scratch, _)) = &scratch {
@@ -68,18 +68,18 @@ pub(super) fn supervise(early: BeforeMain, mut runner: Channel) -> Became {
     }
     drop(scratch);
     let _ = runner.send(&ToRunner::Outcome(Box::new(outcome)));
-    Became::Finished
+    None
 }
 
-/// Takes the turn, makes the scratch folder, forks the body and sees the test to its end. What must
-/// be undone after a failure is left in `turn` and `made`. `Break` is the way out for a forked child.
+/// Takes the turn, makes the scratch folder, starts the body and sees the test to its end. What must
+/// be undone after a failure is left in `turn` and `made`. `Break` is the way out for a new member.
 fn run(
     reaper: &mut Reaper,
     runner: &mut Channel,
     spec: TestSpec,
     turn: &mut Option<Turn>,
     made: &mut Option<(Scratch, Vec<Lock>)>,
-) -> Result<ControlFlow<Became, Outcome>, Error> {
+) -> Result<ControlFlow<Member, Outcome>, Error> {
     let internal = |what: &'static str| {
         move |error: io::Error| Error::internal(format!("cannot {what}: {error}"))
     };
@@ -108,12 +108,10 @@ fn run(
         (link, None)
     } else {
         let (link, theirs) = Channel::pair().map_err(internal("make a link to the test"))?;
-        let Some(body) = reaper.fork(false).map_err(internal("start the test's process"))? else {
-            sys::reset_signals();
-            sys::die_with_parent(setup.root.id.pid);
-            sys::lead_new_group();
-            sys::set_name("harness-body");
-            return Ok(ControlFlow::Break(Became::Body(Box::new((Channel::new(theirs), setup)))));
+        let started = reaper.start(Member::Body(setup.into(), theirs), false);
+        let body = match started.map_err(internal("start the test's process"))? {
+            Start::Started(body) => body,
+            Start::ThisProcess(role) => return Ok(ControlFlow::Break(role)),
         };
         reaper.watch(body);
         (link, Some(body))
@@ -136,8 +134,8 @@ fn runner_left(runner: &mut Channel) -> bool {
 }
 
 impl TestWarden<'_> {
-    /// Serves the body until it is gone or its time is up. `Err` is the way out for a forked child.
-    fn watch(&mut self) -> Result<Finish, Became> {
+    /// Serves the body until it is gone or its time is up. `Err` is the way out for a new member.
+    fn watch(&mut self) -> Result<Finish, Member> {
         loop {
             self.reaper.reap();
             let gone = self.body.is_some_and(|body| self.reaper.status(body).is_some());
@@ -164,7 +162,7 @@ impl TestWarden<'_> {
         }
     }
 
-    fn serve(&mut self, message: FromBody) -> Result<(), Became> {
+    fn serve(&mut self, message: FromBody) -> Result<(), Member> {
         match message {
             FromBody::Entered => self.record.entered = true,
             FromBody::Event(event) => self.record.events.push(event),
@@ -186,10 +184,11 @@ impl TestWarden<'_> {
             FromBody::Observe(number, message) => {
                 self.reaper.observer.serve(number, message, || self.link.take_fd(), &self.scratch);
             }
-            FromBody::Errand(errand) => {
+            FromBody::SetUpRequest(request) => {
                 if let Some(channel) = self.link.take_fd() {
-                    let _ =
-                        self.runner.send_with(&ToRunner::Errand(errand), &[channel.as_raw_fd()]);
+                    let _ = self
+                        .runner
+                        .send_with(&ToRunner::SetUpRequest(request), &[channel.as_raw_fd()]);
                 }
             }
             FromBody::Defer(command) => self.record.deferred.push(*command),
@@ -213,20 +212,23 @@ impl TestWarden<'_> {
         Ok(())
     }
 
-    fn launch(&mut self, watch: Watch) -> Result<(), Became> {
+    fn launch(&mut self, watch: Watch) -> Result<(), Member> {
         let Some(fds) = self.link.take_fds() else { return Ok(()) };
-        let forked = match self.reaper.fork(!watch.is_empty()).transpose() {
-            Some(forked) => forked,
-            None => return Err(Became::Command(fds, self.scratch.clone())),
-        };
-        let [control, _, stdout, _] = fds;
-        match forked {
-            Ok(_) if watch.is_empty() => {}
-            Ok(warden) => {
-                let stdout = File::from(stdout).metadata().ok().as_ref().map(FileId::of);
-                self.reaper.observer.adopt(warden, watch, stdout);
+        let is_observed = !watch.is_empty();
+        let [control, _, stdout, _] = &fds;
+        let stdout = is_observed.then(|| FileId::of_open(stdout.as_fd())).flatten();
+        let control = control.try_clone();
+        match self.reaper.start(Member::Command(self.scratch.clone(), fds), is_observed) {
+            Ok(Start::ThisProcess(role)) => return Err(role),
+            Ok(Start::Started(warden)) if is_observed => {
+                self.reaper.observer.adopt(warden, watch, stdout)
             }
-            Err(error) => command::refuse(&Channel::new(control), &error),
+            Ok(Start::Started(_)) => {}
+            Err(error) => {
+                if let Ok(control) = control {
+                    command::refuse(&Channel::new(control), &error);
+                }
+            }
         }
         Ok(())
     }
@@ -293,7 +295,8 @@ impl TestWarden<'_> {
                 break;
             }
             match self.link.try_receive() {
-                Some(FromBody::Launch(_) | FromBody::Errand(_) | FromBody::Settle { .. }) => {}
+                Some(FromBody::Launch(_) | FromBody::SetUpRequest(_) | FromBody::Settle { .. }) => {
+                }
                 #[cfg(feature = "observe")]
                 Some(FromBody::Observe(..)) => {}
                 Some(message) => drop(self.serve(message)),

@@ -8,24 +8,25 @@ use std::os::unix::fs::{DirBuilderExt, symlink};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::base::removal::{self, Mounts};
 use crate::base::{Scratch, Test, files};
-use crate::sys::OsText;
+use crate::sys::{OsText, message};
 
 /// A link in each folder, whose target says which test's it is.
 const OWNER: &str = ".owner";
 const EVIDENCE: &str = "evidence.json";
 
 /// Where one test's failure files go.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Artifacts {
     /// `target/harness/<binary>/<test>`, and the folder to use when that one is another's.
     folders: [OsText; 2],
     owner: String,
 }
+
+message!(Artifacts { folders, owner });
 
 impl Artifacts {
     pub fn of(test: &Test) -> Self {

@@ -3,16 +3,16 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::base::{Secrets, files, sort, text};
 use crate::evidence::object;
+use crate::sys::message;
 
 const MAX_TOTAL: u64 = 16 << 20;
 
 /// Whose a log is, and when its lines came.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 pub struct LogTimes {
     /// Its name in `logs/`.
     pub file: String,
@@ -24,6 +24,8 @@ pub struct LogTimes {
     /// For each read: how many line feeds the log has from there on, and the seconds since the test began.
     pub reads: Vec<(usize, f64)>,
 }
+
+message!(LogTimes { file, source, instance, is_incidental, reads });
 
 /// The smallest logs are whole, and the rest share what is left equally.
 pub(super) fn read(folder: &Path, known: &[LogTimes], secrets: &Secrets) -> Value {

@@ -9,12 +9,11 @@ use std::fs;
 use std::io;
 use std::path::Path;
 
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{Event, EventKind, Timeline, object, seconds};
 use crate::base::{Error, Secrets, files, secret, text};
-use crate::sys;
+use crate::sys::{self, message};
 
 pub use logs::LogTimes;
 
@@ -34,7 +33,7 @@ const SCRIPT: &str = concat!(
 );
 
 /// What only the body knows.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default)]
 pub struct Exhibits {
     pub logs: Vec<LogTimes>,
     pub screens: Vec<LastScreen>,
@@ -42,13 +41,17 @@ pub struct Exhibits {
     pub findings: Vec<(String, Error)>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+message!(Exhibits { logs, screens, findings });
+
+#[derive(Debug)]
 pub struct LastScreen {
     pub name: String,
     pub columns: u16,
     /// With the sequences that colour it. A line that was wrapped is whole.
     pub text: String,
 }
+
+message!(LastScreen { name, columns, text });
 
 pub struct Page<'a> {
     pub test: &'a str,
@@ -146,7 +149,7 @@ impl Page<'_> {
             secrets.hide(&event.source).into(),
             event.instance.into(),
             event.start.into(),
-            json!(event.topic),
+            format!("{:?}", event.topic).to_lowercase().into(),
             secrets.hide(&text).into(),
         ])
     }

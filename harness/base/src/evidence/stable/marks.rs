@@ -66,7 +66,7 @@ pub fn is_mark(value: &Value) -> bool {
 
 /// A process, which becomes `[pid-1]`, `[pid-2]`... in order of appearance.
 pub fn pid(id: Id) -> Value {
-    mark("pid", json!(id))
+    mark("pid", json!({ "pid": id.pid, "start": id.start }))
 }
 
 /// An argument list, which becomes one line, quoted where a word needs it.

@@ -3,11 +3,9 @@
 use std::ffi::OsString;
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
-
 use super::{Spool, SpoolReader};
 use crate::protocol::wire;
-use crate::sys::{self, Pid};
+use crate::sys::{self, Pid, message};
 
 pub const MAX_ENTRIES: usize = 500_000;
 pub const MAX_BYTES: usize = 64 << 20;
@@ -88,7 +86,7 @@ pub struct Entry {
 }
 
 /// A program as a process has executed it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Image {
     pub number: u32,
     /// The one that the process had before, or 0.
@@ -98,7 +96,9 @@ pub struct Image {
     pub script: Option<(String, String)>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+message!(Image { number, parent, name, script });
+
+#[derive(Debug)]
 pub enum Note {
     Image(Image),
     /// The next entry breaks the rule with this number, and was prevented or not.
@@ -112,6 +112,13 @@ pub enum Note {
     Blind(u32, String),
     Full,
     End,
+}
+
+message! {
+    enum Note {
+        Image(image), Forbidden { rule, was_prevented }, Fired(fault, count),
+        Blind(number, text), Full, End,
+    }
 }
 
 pub enum Record {
@@ -157,7 +164,7 @@ impl Spool {
     }
 
     pub fn push_note(&mut self, note: &Note) {
-        self.push(NOTE, 0, &serde_json::to_vec(note).unwrap_or_default());
+        self.push(NOTE, 0, &sys::encode(note));
     }
 }
 
@@ -165,7 +172,7 @@ impl SpoolReader {
     pub fn next_record(&mut self) -> Option<Record> {
         let frame = self.next()?;
         match frame.kind {
-            NOTE => serde_json::from_slice(&frame.payload).ok().map(Record::Note),
+            NOTE => sys::decode(&frame.payload).map(Record::Note),
             _ => Entry::decode(&frame.payload).map(Record::Entry),
         }
     }

@@ -9,14 +9,12 @@ mod spool;
 
 use std::net::SocketAddr;
 
-use serde::{Deserialize, Serialize};
-
-use crate::sys::OsText;
+use crate::sys::{OsText, message};
 
 pub use spool::{Spool, SpoolReader};
 
 /// Each comes with the number of its journal or recording.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 pub enum ToObserver {
     /// Begin a journal. Its file comes with this.
     Journal,
@@ -30,7 +28,13 @@ pub enum ToObserver {
     Finish,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+message! {
+    enum ToObserver {
+        Journal, Rule(rule), Fault(number, spec), Heal, Record(request), Finish,
+    }
+}
+
+#[derive(Clone, Debug)]
 pub enum Rule {
     DenyReads(OsText),
     DenyWrites(OsText),
@@ -38,7 +42,9 @@ pub enum Rule {
     ConnectsOnly(Vec<Allowed>),
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+message! { enum Rule { DenyReads(path), DenyWrites(path), WritesOnly(list), ConnectsOnly(list) } }
+
+#[derive(Clone, Debug)]
 pub enum Allowed {
     /// On any loopback address.
     Port(u16),
@@ -47,7 +53,9 @@ pub enum Allowed {
     Path(OsText),
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+message! { enum Allowed { Port(port), Internet(addr), Path(path) } }
+
+#[derive(Clone, Debug)]
 pub struct FaultSpec {
     pub call: Faulted,
     pub path: OsText,
@@ -57,7 +65,9 @@ pub struct FaultSpec {
     pub calls: usize,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+message!(FaultSpec { call, path, harm, skip, calls });
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Faulted {
     Open,
     Write,
@@ -65,9 +75,13 @@ pub enum Faulted {
     Rename,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+message! { enum Faulted { Open, Write, Sync, Rename } }
+
+#[derive(Clone, Copy, Debug)]
 pub enum Harm {
     Errno(i32),
     /// Write no more than so many bytes.
     Short(u64),
 }
+
+message! { enum Harm { Errno(errno), Short(number) } }

@@ -2,10 +2,8 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use super::{Spool, SpoolReader};
-use crate::sys::{OsText, Pid};
+use crate::sys::{self, OsText, Pid, message};
 
 /// Of the folder's contents and all that is written to it, and of one file.
 pub const MAX_BYTES: usize = 256 << 20;
@@ -18,14 +16,16 @@ pub type Node = usize;
 /// Stands for the folder above the recorded one, and has no other entry.
 pub const ABOVE: Node = 0;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 pub struct Request {
     pub folder: OsText,
     /// For a further run. The steps before [`Step::Begin`] are then left out, as they are the same.
     pub error: Option<DiskError>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+message!(Request { folder, error });
+
+#[derive(Clone, Copy, Debug)]
 pub enum DiskError {
     /// ENOSPC, for this one among the calls that need space.
     Full(usize),
@@ -33,14 +33,15 @@ pub enum DiskError {
     Broken(usize),
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+message! { enum DiskError { Full(number), Broken(number) } }
+
+#[derive(Clone, Debug)]
 pub enum Step {
     /// The next node, which is on the disk like this.
     Node {
         access: Access,
         modified: Time,
         /// A file's contents, or a link's target.
-        #[serde(skip)]
         bytes: Arc<[u8]>,
     },
     /// An entry of a folder that has just become a node.
@@ -61,7 +62,6 @@ pub enum Step {
         modified: Time,
         /// One call has copied these bytes, page by page, and a kill could have come between two.
         can_be_cut: bool,
-        #[serde(skip)]
         bytes: Arc<[u8]>,
     },
     Resize {
@@ -96,40 +96,36 @@ pub enum Step {
     End,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+message! {
+    enum Step {
+        Node { access, modified, bytes }, Entry(folder, name, node), Begin, Point { call, syncs },
+        Names(list), Write { node, offset, modified, can_be_cut, bytes },
+        Resize { node, length, modified }, Touch(node, time), Access(node, access),
+        Sync(node, range), SyncAll, Printed(number), PrintCut, Exited, Died { pid, name, status },
+        Failed, Blind(text), Full(text), End,
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Access {
     /// With the bits for the kind of file.
     pub mode: u32,
     pub owner: (u32, u32),
 }
 
+message!(Access { mode, owner });
+
 /// Seconds and nanoseconds since 1970.
 pub type Time = (i64, i64);
 
-impl Step {
-    fn bytes(&mut self) -> Option<&mut Arc<[u8]>> {
-        match self {
-            Self::Node { bytes, .. } | Self::Write { bytes, .. } => Some(bytes),
-            _ => None,
-        }
-    }
-}
-
 impl Spool {
-    pub fn push_step(&mut self, mut step: Step) {
-        let mut payload = serde_json::to_vec(&step).unwrap_or_default();
-        let length = payload.len() as u32;
-        payload.extend_from_slice(step.bytes().map_or(&[], |bytes| bytes));
-        self.push(0, length, &payload);
+    pub fn push_step(&mut self, step: Step) {
+        self.push(0, 0, &sys::encode(&step));
     }
 }
 
 impl SpoolReader {
     pub fn next_step(&mut self) -> Option<Step> {
-        let frame = self.next()?;
-        let (json, rest) = frame.payload.split_at_checked(frame.number as usize)?;
-        let mut step: Step = serde_json::from_slice(json).ok()?;
-        step.bytes().into_iter().for_each(|bytes| *bytes = rest.into());
-        Some(step)
+        sys::decode(&self.next()?.payload)
     }
 }

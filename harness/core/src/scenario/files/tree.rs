@@ -8,6 +8,7 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use serde::ser::SerializeStruct;
 use serde::{Serialize, Serializer};
 
 use super::globs::Globs;
@@ -48,21 +49,45 @@ enum Kind {
 }
 
 /// An entry with its placeholders.
-#[derive(Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Shown {
     pub(super) path: String,
     pub(super) kind: &'static str,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
     executable: bool,
     /// In octal, unless it is what such an entry usually gets.
-    #[serde(skip_serializing_if = "Option::is_none")]
     mode: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     target: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) lines: Option<Vec<String>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     digest: Option<String>,
+}
+
+/// It leaves out the fields that do not apply.
+impl Serialize for Shown {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Self { path, kind, executable, mode, target, lines, digest } = self;
+        let present =
+            [*executable, mode.is_some(), target.is_some(), lines.is_some(), digest.is_some()];
+        let count = 2 + present.iter().filter(|is_present| **is_present).count();
+        let mut fields = serializer.serialize_struct("Shown", count)?;
+        fields.serialize_field("path", path)?;
+        fields.serialize_field("kind", kind)?;
+        if *executable {
+            fields.serialize_field("executable", executable)?;
+        }
+        if mode.is_some() {
+            fields.serialize_field("mode", mode)?;
+        }
+        if target.is_some() {
+            fields.serialize_field("target", target)?;
+        }
+        if lines.is_some() {
+            fields.serialize_field("lines", lines)?;
+        }
+        if digest.is_some() {
+            fields.serialize_field("digest", digest)?;
+        }
+        fields.end()
+    }
 }
 
 impl Scenario {

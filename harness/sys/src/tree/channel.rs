@@ -1,7 +1,8 @@
-//! The private channel between two harness processes: length-prefixed JSON, with descriptors.
+//! The private channel between two harness processes: framed messages, with descriptors.
 
 use std::collections::VecDeque;
 use std::io::{self, IoSlice, IoSliceMut};
+use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
@@ -11,12 +12,10 @@ use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, sendmsg};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 
 use super::receipt::{self, Receipt};
+use crate::message::{MAX_FRAME, Message, decode, frame, take_frame};
 
-const MAX_FRAME: usize = 256 << 20;
 /// A command's four, and a receipt.
 const MAX_FDS: usize = 5;
 /// How often a send is tried again, a millisecond apart, when there is no room for its descriptors.
@@ -59,13 +58,13 @@ impl Channel {
         self.socket.set_write_timeout(Some(limit))
     }
 
-    pub fn send(&self, message: &impl Serialize) -> io::Result<()> {
+    pub fn send(&self, message: &dyn Message) -> io::Result<()> {
         self.send_with(message, &[])
     }
 
     /// Sends `message`; the peer collects `fds` with [`Self::take_fd`] once it has read it.
-    pub fn send_with(&self, message: &impl Serialize, fds: &[RawFd]) -> io::Result<()> {
-        let frame = Self::encode(message)?;
+    pub fn send_with(&self, message: &dyn Message, fds: &[RawFd]) -> io::Result<()> {
+        let frame = frame(message)?;
         let (mut sent, mut retries, mut receipts) = (0, 0..MAX_RETRIES, Vec::new());
         while sent < frame.len() {
             match self.write(&frame[sent..], if sent == 0 { fds } else { &[] }, MsgFlags::empty()) {
@@ -84,19 +83,7 @@ impl Channel {
         Ok(())
     }
 
-    /// The bytes that carry `message`.
-    pub fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {
-        let mut frame = vec![0; 4];
-        serde_json::to_writer(&mut frame, message)?;
-        let length = frame.len() - 4;
-        if length > MAX_FRAME {
-            return Err(io::Error::other("the message is larger than 256 MiB"));
-        }
-        frame[..4].copy_from_slice(&(length as u32).to_le_bytes());
-        Ok(frame)
-    }
-
-    /// Sends as much of an [encoded](Self::encode) message as fits without waiting. It may start a thread.
+    /// Sends as much of a [`frame`] as fits without waiting. It may start a thread.
     pub fn try_write(&self, bytes: &[u8], fds: &[RawFd]) -> io::Result<usize> {
         let written = self.write(bytes, fds, MsgFlags::MSG_DONTWAIT);
         let (count, receipt) = written
@@ -123,22 +110,23 @@ impl Channel {
     }
 
     /// The next message, if a whole one has arrived. A broken or garbled channel counts as closed.
-    pub fn try_receive<T: DeserializeOwned>(&mut self) -> Option<T> {
+    pub fn try_receive<T: Message>(&mut self) -> Option<T> {
+        let frame = self.next_frame()?;
+        let message = decode(&self.bytes[frame]);
+        self.closed |= message.is_none();
+        message
+    }
+
+    /// Where the contents of the next frame are, if a whole one has arrived.
+    fn next_frame(&mut self) -> Option<Range<usize>> {
         loop {
-            let waiting = &self.bytes[self.consumed..];
-            if let Some((header, rest)) = waiting.split_first_chunk::<4>() {
-                let length = u32::from_le_bytes(*header) as usize;
-                self.closed |= length > MAX_FRAME;
-                if let Some(frame) = rest.get(..length) {
-                    // Whatever nests in a message had its depth limited where it entered.
-                    let mut parser = serde_json::Deserializer::from_slice(frame);
-                    parser.disable_recursion_limit();
-                    let message = T::deserialize(&mut parser).ok();
-                    self.consumed += 4 + length;
-                    self.closed |= message.is_none();
-                    return message;
-                }
+            let mut waiting = &self.bytes[self.consumed..];
+            if let Some(contents) = take_frame(&mut waiting) {
+                self.consumed = self.bytes.len() - waiting.len();
+                return Some(self.consumed - contents.len()..self.consumed);
             }
+            self.closed |=
+                u32::take(&mut waiting).is_some_and(|length| length as usize > MAX_FRAME);
             if self.closed || !self.fill() {
                 return None;
             }
@@ -146,7 +134,7 @@ impl Channel {
     }
 
     /// Waits for the next message; `None` once the channel is closed or `until` has passed.
-    pub fn receive<T: DeserializeOwned>(&mut self, until: Option<Instant>) -> Option<T> {
+    pub fn receive<T: Message>(&mut self, until: Option<Instant>) -> Option<T> {
         loop {
             let message = self.try_receive();
             if message.is_some() || self.closed || until.is_some_and(|at| Instant::now() >= at) {

@@ -4,9 +4,8 @@
 //! constructors can start a thread. The linker of macOS has no priorities.
 
 use std::ffi::{CString, c_char, c_int};
-use std::marker::PhantomData;
 
-/// Has `$run(BeforeMain, Arguments)` called before `main`. Use it once in the crate.
+/// Has `$run(BeforeMain)` called before `main`. Use it once in the crate.
 #[macro_export]
 macro_rules! constructor {
     ($run:path) => {
@@ -30,30 +29,27 @@ macro_rules! constructor {
 /// # Safety
 ///
 /// Only a [`constructor`] may call it, with the arguments that it was given.
-pub unsafe fn enter(count: c_int, list: *mut *const c_char, run: fn(BeforeMain, Arguments)) {
-    run(BeforeMain(PhantomData), Arguments { count, list });
+pub unsafe fn enter(count: c_int, list: *mut *const c_char, run: fn(BeforeMain)) {
+    run(BeforeMain { count, list });
 }
 
 /// Proof that `main` has not begun, so that this is the only thread.
 ///
 /// Only the constructor makes one, and no static or other thread can hold it.
 #[derive(Clone, Copy)]
-pub struct BeforeMain(PhantomData<*const ()>);
-
-/// The argument list that `main` will see.
-#[derive(Clone, Copy)]
-pub struct Arguments {
+pub struct BeforeMain {
+    /// The arguments that `main` will see.
     count: c_int,
     list: *mut *const c_char,
 }
 
-impl Arguments {
-    /// Whether the C library hands the list to constructors. Elsewhere the fields mean nothing.
-    pub const CAN_CHANGE: bool = cfg!(any(target_env = "gnu", target_os = "macos"));
+impl BeforeMain {
+    /// Whether the C library hands the arguments to constructors. Elsewhere the fields mean nothing.
+    pub(super) const HAS_ARGUMENTS: bool = cfg!(any(target_env = "gnu", target_os = "macos"));
 
     /// Replaces the argument after the program's name.
-    pub fn set_first(self, argument: String) {
-        assert!(Self::CAN_CHANGE && self.count > 1);
+    pub(super) fn set_first_argument(self, argument: &str) {
+        assert!(Self::HAS_ARGUMENTS && self.count > 1);
         let argument = CString::new(argument).unwrap_or_default().into_raw();
         // SAFETY: the list is writable and has this slot, no other thread exists to read it, and
         // the string is never freed.

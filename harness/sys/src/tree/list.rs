@@ -9,10 +9,9 @@ use std::io;
 use std::os::fd::{AsFd, RawFd};
 use std::sync::OnceLock;
 
-use serde::{Deserialize, Serialize};
-
 use super::fork::inherit_as;
-use super::{BeforeMain, FileId, inspect, platform};
+use super::{BeforeMain, lead_new_session};
+use crate::{FileId, inspect, platform};
 
 pub type Pid = i32;
 
@@ -37,14 +36,14 @@ impl Backend {
 }
 
 /// A process, as opposed to a PID, which the kernel hands out again.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Id {
     pub pid: Pid,
     /// When it started: clock ticks since boot on Linux, microseconds since 1970 on macOS.
     pub start: u64,
 }
+
+crate::message!(Id { pid, start });
 
 impl Id {
     /// The process that has `pid` now. If none has, the identity matches no later process.
@@ -101,17 +100,33 @@ impl Proc {
     }
 }
 
+/// What a warden owns.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Level {
+    Test,
+    Command,
+}
+
+impl Level {
+    /// The descriptor of its [`Marker`].
+    pub(super) fn marker(self) -> RawFd {
+        match self {
+            Self::Test => 198,
+            Self::Command => 199,
+        }
+    }
+}
+
 /// A nameless file that a warden's descendants inherit at a fixed descriptor number.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Marker {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Marker {
     fd: RawFd,
     file: FileId,
 }
 
-impl Marker {
-    pub const TEST: RawFd = 198;
-    pub const COMMAND: RawFd = 199;
+crate::message!(Marker { fd, file });
 
+impl Marker {
     fn plant(early: BeforeMain, fd: RawFd) -> io::Result<Self> {
         let file = tempfile::NamedTempFile::new()?.into_file();
         inherit_as(early, fd, file.as_fd())?;
@@ -124,21 +139,15 @@ impl Marker {
 }
 
 /// A warden, as another process needs to know it to see its tree.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug)]
 pub struct Root {
     pub id: Id,
     marker: Option<Marker>,
 }
 
-impl Root {
-    /// This process. On the portable back end, plants a marker at descriptor `marker`.
-    pub fn this_process(early: BeforeMain, marker: RawFd) -> io::Result<Self> {
-        let me = inspect(std::process::id() as Pid)
-            .ok_or_else(|| io::Error::other("cannot read the process table; is /proc mounted?"))?;
-        let marker = (Backend::get() == Backend::Portable).then(|| Marker::plant(early, marker));
-        Ok(Self { id: me.id, marker: marker.transpose()? })
-    }
+crate::message!(Root { id, marker });
 
+impl Root {
     /// A warden that was killed. While it is an unreaped zombie, its session is still its own.
     pub fn remains(pid: Pid) -> Vec<Proc> {
         table().filter(|row| row.session == pid && row.is_alive()).collect()
@@ -164,6 +173,19 @@ pub struct Tree {
 }
 
 impl Tree {
+    /// Makes this process a warden: a session of its own, and where possible the parent of all orphans.
+    pub fn own(early: BeforeMain, level: Level) -> io::Result<Self> {
+        lead_new_session()?;
+        platform::set_name(WARDEN_NAME);
+        let marker = match Backend::get() {
+            Backend::Exact => platform::adopt_orphans().map(|()| None)?,
+            Backend::Portable => Some(Marker::plant(early, level.marker())?),
+        };
+        let me = inspect(std::process::id() as Pid)
+            .ok_or_else(|| io::Error::other("cannot read the process table; is /proc mounted?"))?;
+        Ok(Self::new(Root { id: me.id, marker }))
+    }
+
     #[doc(hidden)]
     pub fn new(root: Root) -> Self {
         Self { root, known: HashSet::new() }

@@ -1,14 +1,14 @@
 //! What the harness's methods fail with, and what tests return.
 
+mod serialized;
+
 use std::fmt::{self, Write};
 use std::panic::Location;
-
-use serde::{Deserialize, Serialize};
 
 use super::reading::{Read, Reading};
 use super::text;
 use crate::debug;
-use crate::sys;
+use crate::sys::{self, Message, message};
 
 /// What a test returns. Any error converts into a [`Failure`] with `?`.
 pub type Result<T = (), E = Failure> = std::result::Result<T, E>;
@@ -37,8 +37,7 @@ const MAX_TEXT: usize = 8000;
 const MAX_CAUSES: usize = 16;
 
 /// How a check ended. Only [`Held`](Self::Held) passes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Verdict {
     /// The observations prove the claim.
     Held,
@@ -48,15 +47,27 @@ pub enum Verdict {
     Unproven,
 }
 
+message! { enum Verdict { Held, Violated, Unproven } }
+
 /// What the harness's methods fail with.
 ///
 /// It prints as the line of the test, what happened, and the facts that explain it. The wording
 /// may change between releases.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 pub struct Error(Box<ErrorData>);
 
+impl Message for Error {
+    fn put(&self, bytes: &mut Vec<u8>) {
+        self.0.put(bytes);
+    }
+
+    fn take(bytes: &mut &[u8]) -> Option<Self> {
+        Message::take(bytes).map(Self)
+    }
+}
+
 /// What kind of thing went wrong, for a test that expects an [`Error`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// A program is not there to be run.
@@ -77,7 +88,13 @@ pub enum ErrorKind {
     Other,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+message! {
+    enum ErrorKind {
+        NoSuchProgram, Exited, TimedOut, NoSuchProcess, Ambiguous, NoSuchSession, Refused, Other,
+    }
+}
+
+#[derive(Clone)]
 struct ErrorData {
     kind: ErrorKind,
     time: u64,
@@ -85,9 +102,10 @@ struct ErrorData {
     place: Option<String>,
     message: String,
     notes: Vec<(String, String)>,
-    #[serde(skip)]
     reading: Reading,
 }
+
+message!(ErrorData { kind, time, verdict, place, message, notes, reading });
 
 impl Error {
     #[doc(hidden)]
