@@ -1,6 +1,7 @@
 //! The end of a test: cleanups, stops, the leak check, verdicts, evidence. In that order, so that
 //! no fixture is judged while anything could still write.
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
@@ -20,7 +21,8 @@ struct Progress {
     stopped: AtomicUsize,
     /// The warden has the programs' last lines from before the teardown.
     has_quoted: AtomicBool,
-    evidence: OnceCell<Evidence>,
+    concluded: OnceCell<()>,
+    evidence: OnceLock<Evidence>,
 }
 
 fn progress(scenario: &Scenario) -> &Progress {
@@ -38,7 +40,8 @@ impl Scenario {
             let concluding = scenario.clone();
             let concluded = runtime::core().run(async move {
                 let _teardown = teardown;
-                conclude(&concluding).await
+                conclude(&concluding).await;
+                evidence(&concluding).clone()
             });
             let mut evidence =
                 concluded.await.map_err(|error| Error::internal(error.to_string()))?;
@@ -93,7 +96,7 @@ async fn stop_processes(scenario: &Scenario) {
 }
 
 /// Goes through the whole end of the test, once.
-pub async fn conclude(scenario: &Scenario) -> Evidence {
+pub async fn conclude(scenario: &Scenario) {
     let conclude = || async {
         clean_up(scenario).await;
         scenario.advance_to(Phase::Closed);
@@ -109,9 +112,18 @@ pub async fn conclude(scenario: &Scenario) -> Evidence {
             fixture.report().await;
         }
         Endings::of(scenario).judge();
-        gather(scenario)
+        // Gathering turns findings into failures, and finds credentials to hide in the test's output.
+        let has_commands = Commands::of(scenario).has_entries();
+        if has_commands || scenario.has_fixtures_or_records() {
+            evidence(scenario);
+        }
     };
-    progress(scenario).evidence.get_or_init(conclude).await.clone()
+    progress(scenario).concluded.get_or_init(conclude).await;
+}
+
+/// The evidence of a test that has been [concluded](conclude).
+pub fn evidence(scenario: &Scenario) -> &Evidence {
+    progress(scenario).evidence.get_or_init(|| gather(scenario))
 }
 
 /// Has the warden look for leaks, and end all that is left.

@@ -88,13 +88,14 @@ pub(crate) fn run(test: &'static Test, link: Channel, setup: Setup) {
             ))))),
         },
     }
-    let evidence = runtime::core().block_on(teardown::conclude(&scenario));
+    runtime::core().block_on(teardown::conclude(&scenario));
     runtime::core().block_on(view::judge_traced_crashes(&scenario));
     scenario.judge_late_checks();
     command::judge_unread(&scenario);
-    if !scenario.has_failed()
+    if test.snapshot.is_some()
+        && !scenario.has_failed()
         && scenario.skipped_at().is_none()
-        && let Err(mismatch) = snapshot::compare(test, &evidence)
+        && let Err(mismatch) = snapshot::compare(test, teardown::evidence(&scenario))
     {
         scenario.fail(mismatch);
     }
@@ -102,7 +103,7 @@ pub(crate) fn run(test: &'static Test, link: Channel, setup: Setup) {
         teardown::print_diagnostics(&scenario);
     }
     if scenario.has_failed() || crate::base::settings::keep() {
-        teardown::hand_over(&scenario, evidence.full().clone());
+        teardown::hand_over(&scenario, teardown::evidence(&scenario).full().clone());
     }
     echo::flush();
     scenario.send_done();

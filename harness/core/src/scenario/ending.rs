@@ -53,6 +53,11 @@ impl Scenario {
         Evidence::new(parts, full, &placeholders, unordered)
     }
 
+    pub(crate) fn has_fixtures_or_records(&self) -> bool {
+        let state = self.state();
+        !state.fixtures.is_empty() || !state.records.is_empty()
+    }
+
     /// Adds the exact journal of processes to the full form.
     pub(crate) async fn with_trace(&self, evidence: Evidence) -> Result<Evidence, Error> {
         let trace = self.trace_since(&mut Default::default()).await?;

@@ -65,7 +65,8 @@ struct ScenarioCore {
     home: PathBuf,
     link: link::Link,
     state: Mutex<ScenarioState>,
-    placeholders: Mutex<Placeholders>,
+    /// Made when they are first needed.
+    placeholders: OnceLock<Mutex<Placeholders>>,
     extensions: extensions::Extensions,
     actions: AtomicU64,
 }
@@ -143,7 +144,7 @@ impl Scenario {
             home: scratch.home(),
             link: link::Link::new(link),
             state: Mutex::default(),
-            placeholders: Mutex::new(Placeholders::of(test, scratch)),
+            placeholders: OnceLock::new(),
             extensions: Default::default(),
             actions: AtomicU64::new(0),
             setup,
@@ -165,7 +166,8 @@ impl Scenario {
     }
 
     pub fn placeholders(&self) -> MutexGuard<'_, Placeholders> {
-        lock(&self.shared.placeholders)
+        let usual = || Mutex::new(Placeholders::of(self.shared.test, self.scratch()));
+        lock(self.shared.placeholders.get_or_init(usual))
     }
 
     pub fn scratch(&self) -> &Scratch {

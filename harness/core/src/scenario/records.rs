@@ -19,6 +19,10 @@ pub(super) struct Records {
 }
 
 impl Records {
+    pub(super) fn is_empty(&self) -> bool {
+        self.values.is_empty()
+    }
+
     pub(super) fn all(&self) -> Value {
         self.values.clone().into()
     }

@@ -181,7 +181,9 @@ impl Keeper {
         if is_test {
             let _ = channel.send(&Answer::Secrets(self.heard_secrets.clone()));
             let state = self.ending.as_ref().or(self.was_up.then_some(&Answer::Up));
-            state.inspect(|answer| drop(channel.send(answer)));
+            if let Some(answer) = state {
+                let _ = channel.send(answer);
+            }
         }
         self.peers.push(Peer {
             channel,

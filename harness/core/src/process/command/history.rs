@@ -162,6 +162,10 @@ impl Commands {
         (stable::calls(stable), full.into())
     }
 
+    pub(crate) fn has_entries(&self) -> bool {
+        !self.entries.is_empty()
+    }
+
     /// Moves a start whose tree is empty to the finished ones.
     pub(super) fn retire(&mut self, serial: usize) {
         self.live.get(&serial).inspect(|launch| self.recent_runs.note(launch));
