@@ -46,7 +46,6 @@ pub use settings::scaled;
 pub use signal::Signal;
 pub use tail::Tail;
 pub use test::Test;
-#[allow(unused_imports)]
 pub use vec_map::{VecMap, VecSet};
 pub use wait::Pauses;
 pub use wait::{FAST, SLOW, Until, Watched};

@@ -3,7 +3,6 @@
 //! Each type of B-tree compiles to about fifteen times as much code. A look-up here is as fast, but
 //! adding or removing an entry moves all those after it. So these suit a few thousand entries, or any
 //! number whose keys arrive in order or that are collected at once.
-#![allow(dead_code)]
 
 use std::borrow::Borrow;
 use std::cmp::Ordering;

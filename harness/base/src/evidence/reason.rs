@@ -6,7 +6,6 @@ macro_rules! reasons {
     ($($name:ident = $code:literal,)*) => {
         /// The manual's tables say what each means.
         #[derive(Clone, Copy, PartialEq, Eq)]
-        #[allow(dead_code, reason = "a fixture that gives it may be switched off")]
         pub enum Reason {
             $($name,)*
         }
