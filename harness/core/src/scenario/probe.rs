@@ -246,11 +246,19 @@ impl Scenario {
             above.filter(|above| above.id.start <= row.id.start)
         };
         // An ancestor that exits during a climb breaks it, and has handed its children on by the next.
-        (0..8).find_map(|_| {
-            let start = process.row();
-            let line: Vec<Proc> = std::iter::successors(start, parent).take(4096).collect();
-            tops.contains(&line.last()?.parent).then_some(line)
-        })
+        for _ in 0..8 {
+            let (mut line, mut next) = (Vec::new(), process.row());
+            while let Some(row) = next
+                && line.len() < 4096
+            {
+                next = parent(&row);
+                line.push(row);
+            }
+            if line.last().is_some_and(|top| tops.contains(&top.parent)) {
+                return Some(line);
+            }
+        }
+        None
     }
 
     /// The check that has started `process`, or an ancestor of it, without a `Command`.

@@ -69,8 +69,14 @@ pub fn check_length(length: usize) -> Result<(), Error> {
 
 fn parse(name: &str) -> Result<Key, Error> {
     let refusal = || {
-        let plain = PLAIN.iter().map(|key| key.0).chain(["BTab"]);
-        let names: Vec<_> = plain.chain(SPECIAL.iter().map(|key| key.0)).collect();
+        let mut names = Vec::new();
+        for (name, _) in PLAIN {
+            names.push(name);
+        }
+        names.push("BTab");
+        for (name, _, _) in SPECIAL {
+            names.push(name);
+        }
         Error::refused(format!("{name:?} is not a key that a terminal can send"))
             .note("keys", names.join(" ") + "\nor one ASCII character; as in C-c, M-x, S-Up")
             .note("help", "to type text, use `send_text`")

@@ -182,8 +182,16 @@ impl Commands {
         self.live.is_empty()
     }
 
-    pub(super) fn launches(&self) -> impl Iterator<Item = &Arc<Launch>> {
-        self.finished.iter().chain(self.live.values())
+    /// The finished starts that are kept, and then the live ones.
+    pub(super) fn launches(&self) -> Vec<&Arc<Launch>> {
+        let mut all = Vec::new();
+        for launch in &self.finished {
+            all.push(launch);
+        }
+        for (_, launch) in &self.live {
+            all.push(launch);
+        }
+        all
     }
 }
 
@@ -193,10 +201,14 @@ impl Process {
     #[doc(hidden)]
     pub fn members(&self) -> Option<Vec<sys::Proc>> {
         let launch = self.launch();
-        let mut starts = Commands::of(&launch.command.scenario).live();
-        starts.retain(|it| it.entry.process == launch.entry.process);
-        let is_known = starts.iter().all(|it| it.state().started.is_some());
-        is_known.then(|| starts.iter().flat_map(|it| it.members()).collect())
+        let (live, mut members) = (Commands::of(&launch.command.scenario).live(), Vec::new());
+        for start in live {
+            if start.entry.process == launch.entry.process {
+                start.state().started?;
+                members.append(&mut start.members());
+            }
+        }
+        Some(members)
     }
 
     #[doc(hidden)]

@@ -79,8 +79,12 @@ impl Image {
 
     /// The SHA-256 of the arguments, each followed by a zero byte.
     pub(super) fn digest(&self) -> String {
-        let words = self.arguments.iter().flat_map(|word| [word.as_bytes(), b"\0"]);
-        files::sha256(words.collect::<Vec<_>>().concat().as_slice()).unwrap_or_default()
+        let mut words = Vec::new();
+        for word in &self.arguments {
+            words.extend_from_slice(word.as_bytes());
+            words.push(0);
+        }
+        files::sha256(words.as_slice()).unwrap_or_default()
     }
 
     pub(super) fn size(&self) -> usize {

@@ -184,11 +184,22 @@ impl Processes {
 
 /// The live children of `holders`, lowest holder first; `None` unless the lists stood still.
 fn live_children(holders: &[Pid]) -> Option<Vec<Proc>> {
-    let read = || holders.iter().flat_map(|&pid| Tree::children(pid, 0)).collect::<Vec<_>>();
-    let listed = read();
-    let rows: Vec<Proc> = listed.iter().map(|&pid| sys::inspect(pid)).collect::<Option<_>>()?;
+    let read = || {
+        let mut children = Vec::new();
+        for &holder in holders {
+            children.append(&mut Tree::children(holder, 0));
+        }
+        children
+    };
+    let (listed, mut alive) = (read(), Vec::new());
+    for &pid in &listed {
+        let row = sys::inspect(pid)?;
+        if row.is_alive() {
+            alive.push(row);
+        }
+    }
     // A process hands its children up before it becomes a zombie, so the second reading has them.
-    (read() == listed).then(|| rows.into_iter().filter(Proc::is_alive).collect())
+    (read() == listed).then_some(alive)
 }
 
 /// Whether `a` started before `b`. Within one tick of the clock PIDs tell, though they wrap around.

@@ -13,7 +13,8 @@ impl OutputState {
     /// The lines of the first panic or report on its stderr.
     fn panic(&mut self) -> Option<String> {
         let text = self.streams[usize::from(!self.is_merged)].crash_text();
-        text.tells_of_failure().then(|| text.messages().next().unwrap_or_default().join("\n"))
+        text.tells_of_failure()
+            .then(|| text.messages().first().map(|lines| lines.join("\n")).unwrap_or_default())
     }
 
     /// Whether a process that ended with this wait status has crashed, by what the tree wrote.

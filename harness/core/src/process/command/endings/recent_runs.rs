@@ -1,6 +1,7 @@
 //! The commands that have lately run to their end, and what they were told.
 
 use std::collections::VecDeque;
+use std::ffi::OsString;
 use std::sync::Arc;
 
 use crate::process::command::{Command, Commands, Launch, StartKind};
@@ -25,12 +26,20 @@ impl Commands {
     /// Whether a `run` or an `output` has been under way since that time, with an argument or a
     /// variable that `is_wanted`.
     pub fn has_run_with(&self, since: u64, is_wanted: &dyn Fn(&str) -> bool) -> bool {
-        let running =
-            self.live.values().filter(|it| it.kind == StartKind::Run).map(|it| &it.command);
-        let ended = self.recent_runs.0.iter().take_while(|(at, _)| *at >= since).map(|(_, it)| it);
-        running.chain(ended).any(|command| {
-            let values = command.env.iter().filter_map(|(_, value)| value.as_ref());
-            command.arguments.iter().chain(values).any(|word| is_wanted(&word.to_string_lossy()))
-        })
+        for (_, launch) in &self.live {
+            if launch.kind == StartKind::Run && is_told(&launch.command, is_wanted) {
+                return true;
+            }
+        }
+        self.recent_runs
+            .0
+            .iter()
+            .any(|(ended, command)| *ended >= since && is_told(command, is_wanted))
     }
+}
+
+fn is_told(command: &Command, is_wanted: &dyn Fn(&str) -> bool) -> bool {
+    let is_wanted = |word: &OsString| is_wanted(&word.to_string_lossy());
+    command.arguments.iter().any(is_wanted)
+        || command.env.iter().any(|(_, value)| value.as_ref().is_some_and(is_wanted))
 }

@@ -122,7 +122,10 @@ impl LogFile {
 
     /// The unfinished last lines.
     pub(crate) fn rest(&mut self) -> Vec<u8> {
-        let rest = Vec::from_iter(self.open.iter_mut().flat_map(|it| it.lines.after(&[], true)));
+        let mut rest = Vec::new();
+        for open in &mut self.open {
+            rest.extend_from_slice(&open.lines.after(&[], true));
+        }
         self.note_encoding(&rest);
         rest
     }
@@ -167,8 +170,10 @@ impl OpenLog {
 
     fn read(&mut self, rotations: &mut Option<Rotations>) -> io::Result<Option<Vec<u8>>> {
         // A write is announced once it is done, so one that was only an addition shows below.
-        let was_written =
-            self.writes.iter().flat_map(Inotify::take_queued).any(|it| !it.is_empty());
+        let was_written = self
+            .writes
+            .as_ref()
+            .is_some_and(|writes| writes.take_queued().is_ok_and(|queued| !queued.is_empty()));
         let (mut start, mut bytes, next) = bytes::read(&self.file, self.read.offset)?;
         if let Some(next) = next.filter(|_| bytes.is_empty()) {
             self.has_gaps = true;

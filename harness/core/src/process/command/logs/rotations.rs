@@ -81,7 +81,10 @@ impl Rotations {
     }
 
     pub(crate) fn look(&mut self, log: &Path) {
-        let notices = self.notices.iter().flat_map(Inotify::take_queued).flatten();
+        let notices = match &self.notices {
+            Some(notices) => notices.take_queued().unwrap_or_default(),
+            None => Vec::new(),
+        };
         for Notice { watch, mask, name } in notices {
             let is_log = name.as_deref() == log.file_name();
             self.gaps += isize::from(mask & Notice::OVERFLOW != 0 || (mask & NAMED != 0 && is_log));

@@ -109,27 +109,39 @@ impl Capture {
         let recent = secret::hide_in_end(recent, is_cut);
         let text = String::from_utf8_lossy(&recent);
         let lines = text.trim_end().lines();
-        let last = lines
-            .clone()
-            .rev()
-            .filter(|line| !line.trim().is_empty() && !backtrace::is_frame(line))
-            .take(count);
-        let mut shown: Vec<String> = last.map(quote).collect();
+        let mut shown = Vec::new();
+        for line in lines.clone().rev() {
+            if shown.len() == count {
+                break;
+            } else if !line.trim().is_empty() && !backtrace::is_frame(line) {
+                shown.push(quote(line));
+            }
+        }
         shown.reverse();
         (shown, (!is_cut).then(|| lines.count()))
     }
 
     /// The last `count` lines for a report, after the message of any crash that they do not reach.
     pub fn summary(&mut self, count: usize) -> String {
-        let (last, total) = self.last_lines(count);
+        let (mut last, total) = self.last_lines(count);
         let heading = match total {
             None => Some(format!("(the end of {} bytes)", self.tail.total())),
             Some(total) => (last.len() == count && count < total)
                 .then(|| format!("(last {} of {total} lines)", last.len())),
         };
-        let messages = self.crash_text().messages().flatten().map(|line| quote(&line));
-        let mut shown: Vec<String> = messages.filter(|line| !last.contains(line)).collect();
-        shown.extend(heading.into_iter().chain(last));
+        let mut shown = Vec::new();
+        for message in self.crash_text().messages() {
+            for line in message {
+                let line = quote(&line);
+                if !last.contains(&line) {
+                    shown.push(line);
+                }
+            }
+        }
+        if let Some(heading) = heading {
+            shown.push(heading);
+        }
+        shown.append(&mut last);
         shown.join("\n")
     }
 }

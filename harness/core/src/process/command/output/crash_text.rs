@@ -1,7 +1,7 @@
 //! What a program's output says of a crash: a panic's message, or a sanitizer's report.
 
 use super::whole_lines::line_start;
-use crate::base::{Tail, text};
+use crate::base::{Tail, backtrace, text};
 use crate::sys;
 
 /// The exit code of a Rust program that panicked.
@@ -133,16 +133,19 @@ impl CrashText {
     }
 
     /// The first lines of each kept message.
-    pub(crate) fn messages(&self) -> impl Iterator<Item = Vec<String>> {
-        self.quotes.iter().map(|(_, quote)| {
-            let text = String::from_utf8_lossy(quote);
-            let lines = text.lines().take_while(|line| !line.is_empty());
-            lines
-                .take_while(|line| !crate::base::backtrace::is_frame(line))
-                .take(4)
-                .map(Into::into)
-                .collect()
-        })
+    pub(crate) fn messages(&self) -> Vec<Vec<String>> {
+        let mut messages = Vec::new();
+        for (_, quote) in &self.quotes {
+            let mut lines = Vec::new();
+            for line in String::from_utf8_lossy(quote).lines() {
+                if lines.len() == 4 || line.is_empty() || backtrace::is_frame(line) {
+                    break;
+                }
+                lines.push(line.to_owned());
+            }
+            messages.push(lines);
+        }
+        messages
     }
 }
 

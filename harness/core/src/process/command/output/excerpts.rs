@@ -3,6 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::state::OutputState;
 use crate::base::{Error, files, secret, sort, text};
 use crate::evidence::page::{Exhibits, LastScreen, LogTimes};
 use crate::process::command::{Capture, Commands, Launch, StartKind};
@@ -34,7 +35,7 @@ impl Launch {
         &self,
         folder: &Path,
         limit: usize,
-        mut note: impl FnMut(&Path, &Capture),
+        note: &mut dyn FnMut(&Path, &Capture),
     ) -> io::Result<()> {
         for (stream, file) in self.state().output.streams.iter_mut().zip(self.log_files(folder)) {
             stream.echo(true);
@@ -71,7 +72,7 @@ impl Launch {
             saved.contains(&self.serial) || (saved.len() < MAX_SAVED && saved.insert(self.serial))
         };
         if has_room {
-            let _ = self.write_logs(&scenario.scratch().logs(), LOG_LIMIT, |_, _| {});
+            let _ = self.write_logs(&scenario.scratch().logs(), LOG_LIMIT, &mut |_, _| {});
         }
     }
 
@@ -127,19 +128,22 @@ impl Launch {
 
     /// Its name in messages, and its last lines with that name before each.
     fn quote(&self) -> (String, String) {
-        let screen = self
-            .state()
-            .output
-            .tty
-            .as_ref()
-            .map(|tty| Capture::of_screen(&tty.screen()).last_lines(2).0);
-        let streams =
-            || self.state().output.streams.each_ref().map(|it| it.last_lines(2).0).concat();
-        let mut lines = screen.unwrap_or_else(streams);
-        lines.extend(self.is_paused().then(|| "(paused)".into()));
-        let quote =
-            |line: &String| format!("[{}] {}\n", self.command.name, text::excerpt(line, 160));
-        (self.label(), lines.iter().map(quote).collect())
+        let mut lines = match &self.state().output {
+            OutputState { tty: Some(tty), .. } => Capture::of_screen(&tty.screen()).last_lines(2).0,
+            OutputState { streams: [stdout, stderr], .. } => {
+                let mut lines = stdout.last_lines(2).0;
+                lines.append(&mut stderr.last_lines(2).0);
+                lines
+            }
+        };
+        if self.is_paused() {
+            lines.push("(paused)".into());
+        }
+        let mut quote = String::new();
+        for line in &lines {
+            quote += &format!("[{}] {}\n", self.command.name, text::excerpt(line, 160));
+        }
+        (self.label(), quote)
     }
 }
 
@@ -152,10 +156,13 @@ impl ProbedCommand for Launch {
     fn outline(&self) -> String {
         let status = self.state().exits.of_program.map(|exit| text::ending(exit.status));
         let how = status.filter(|_| self.has_exited()).unwrap_or("had not exited".into());
-        let streams = self.state().output.streams.each_mut().map(|stream| stream.summary(4));
-        let lines =
-            streams.iter().flat_map(|stream| stream.lines()).map(|line| format!("\n  {line}"));
-        format!("`{}`, which {how}{}", self.command.line(300), lines.collect::<String>())
+        let mut outline = format!("`{}`, which {how}", self.command.line(300));
+        for stream in &mut self.state().output.streams {
+            for line in stream.summary(4).lines() {
+                outline += &format!("\n  {line}");
+            }
+        }
+        outline
     }
 }
 
@@ -165,53 +172,61 @@ const SHIM: &str = "126 and 127 mean that something could not be found or run. C
 impl Commands {
     /// The screens of the latest terminals.
     fn last_screens(&self) -> Vec<LastScreen> {
-        let mut all: Vec<_> = self.launches().filter(|it| it.command.terminal.is_some()).collect();
-        sort::by_key(&mut all, &|launch| launch.serial);
-        let screen = |launch: &&std::sync::Arc<Launch>| {
-            let (name, state) = (launch.command.name.clone(), launch.state());
-            state.output.tty.as_ref().map(|it| LastScreen {
-                name,
-                columns: it.columns(),
-                text: it.coloured(),
-            })
-        };
-        all[all.len().saturating_sub(QUOTED_PROGRAMS)..].iter().filter_map(screen).collect()
+        let mut terminals = self.launches();
+        terminals.retain(|launch| launch.command.terminal.is_some());
+        sort::by_key(&mut terminals, &|launch| launch.serial);
+        let mut screens = Vec::new();
+        for launch in &terminals[terminals.len().saturating_sub(QUOTED_PROGRAMS)..] {
+            if let Some(tty) = &launch.state().output.tty {
+                let name = launch.command.name.clone();
+                screens.push(LastScreen { name, columns: tty.columns(), text: tty.coloured() });
+            }
+        }
+        screens
     }
 
     /// The same as text, with its command's name before each line.
     pub(crate) fn screens(&self) -> String {
-        let labelled = |LastScreen { name, text, .. }| {
+        let mut labelled = String::new();
+        for LastScreen { name, text, .. } in self.last_screens() {
             let screen = text::tidy(&text::without_colour(&text));
-            let screen = secret::hide(&screen);
-            screen.lines().map(|line| format!("[screen {name}] {line}\n")).collect::<String>()
-        };
-        text::printable(&self.last_screens().into_iter().map(labelled).collect::<String>())
+            for line in secret::hide(&screen).lines() {
+                labelled += &format!("[screen {name}] {line}\n");
+            }
+        }
+        text::printable(&labelled)
     }
 
     /// Writes the logs into `folder`, and adds their times and the screens to `exhibits`.
     pub(crate) fn exhibit(&self, folder: &Path, exhibits: &mut Exhibits) -> io::Result<()> {
         exhibits.screens = self.last_screens();
-        self.launches().try_for_each(|launch| {
-            let note = |file: &Path, it: &Capture| exhibits.logs.push(launch.log_times(file, it));
-            launch.write_logs(folder, usize::MAX, note)
-        })
+        for launch in self.launches() {
+            let mut note =
+                |file: &Path, stream: &Capture| exhibits.logs.push(launch.log_times(file, stream));
+            launch.write_logs(folder, usize::MAX, &mut note)?;
+        }
+        Ok(())
     }
 
     /// The last lines of the programs that are running, and of the last command that was run.
     pub fn last_lines(&self) -> Vec<(String, String)> {
-        let listed = || self.launches().filter(|launch| launch.command.is_listed());
-        let running =
-            listed().filter(|launch| launch.kind.is_process() && launch.state().over.is_none());
-        let mut running = Vec::from_iter(running);
-        sort::by_key(&mut running, &|launch| !launch.is_paused());
-        let last_run = listed()
-            .filter(|launch| launch.kind == StartKind::Run)
-            .max_by_key(|launch| launch.serial);
-        running
-            .into_iter()
-            .take(QUOTED_PROGRAMS)
-            .chain(last_run)
-            .map(|launch| launch.quote())
-            .collect()
+        let (mut quoted, mut last_run) = (Vec::new(), None::<&Launch>);
+        for launch in self.launches() {
+            if !launch.command.is_listed() {
+                continue;
+            } else if launch.kind == StartKind::Run {
+                if last_run.is_none_or(|last| last.serial < launch.serial) {
+                    last_run = Some(launch);
+                }
+            } else if launch.state().over.is_none() {
+                quoted.push(&**launch);
+            }
+        }
+        sort::by_key(&mut quoted, &|launch| !launch.is_paused());
+        quoted.truncate(QUOTED_PROGRAMS);
+        if let Some(last_run) = last_run {
+            quoted.push(last_run);
+        }
+        quoted.iter().map(|launch| launch.quote()).collect()
     }
 }

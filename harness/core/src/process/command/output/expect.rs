@@ -212,18 +212,20 @@ impl Launch {
             let transcript = state.output.transcript();
             [0, 1].map(|index| last_lines(transcript.plain[index].since(transcript.cursor[index])))
         };
-        let labelled =
-            ["stdout", "stderr"].iter().zip(&unread).filter(|(_, text)| !text.is_empty());
-        let unread: Vec<String> = labelled
-            .map(|(stream, text)| match is_one_stream || !screen.is_empty() {
-                true => text.clone(),
-                false => text.lines().map(|line| format!("[{stream}] {line}\n")).collect(),
-            })
-            .collect();
+        let mut shown = String::new();
+        for (stream, text) in ["stdout", "stderr"].iter().zip(&unread) {
+            if is_one_stream || !screen.is_empty() {
+                shown += text;
+                continue;
+            }
+            for line in text.lines() {
+                shown += &format!("[{stream}] {line}\n");
+            }
+        }
         failure
             .note("command", self.command.line(500))
             .note("log file", self.unread_log_files())
-            .note("unread", if unread.is_empty() { "nothing".into() } else { unread.concat() })
+            .note("unread", if shown.is_empty() { "nothing".into() } else { shown })
             .note("screen", screen)
             .note("hint", self.hint(wanted))
     }

@@ -41,18 +41,24 @@ impl OwningCommand {
 /// The command in whose tree `process` is.
 pub async fn command_of(scenario: &Scenario, process: Id) -> Option<OwningCommand> {
     // Their wardens may have gone on to other commands.
-    let over = Commands::of(scenario)
-        .launches()
-        .filter(|it| it.state().over.is_some())
-        .map(|it| it.serial)
-        .collect::<Vec<_>>();
+    let mut over = Vec::new();
+    for launch in Commands::of(scenario).launches() {
+        if launch.state().over.is_some() {
+            over.push(launch.serial);
+        }
+    }
     let find = |owns: &dyn Fn(Root) -> bool| {
-        let mut launches: Vec<_> = Commands::of(scenario).launches().cloned().collect();
-        launches.retain(|launch| !over.contains(&launch.serial));
-        launches.into_iter().find_map(|launch| {
-            let started = launch.state().started.filter(|started| owns(started.root))?;
-            Some(OwningCommand { launch, program: started.program })
-        })
+        let launches: Vec<_> = Commands::of(scenario).launches().into_iter().cloned().collect();
+        for launch in launches {
+            let started = launch.state().started;
+            if let Some(started) = started
+                && !over.contains(&launch.serial)
+                && owns(started.root)
+            {
+                return Some(OwningCommand { launch, program: started.program });
+            }
+        }
+        None
     };
     let Some(top) = scenario.lineage(process).and_then(|mut line| line.pop()) else {
         let has = |root| Tree::new(root).members().iter().any(|row| row.id == process);
@@ -76,12 +82,15 @@ pub fn is_connected_by_a_check(scenario: &Scenario, client: u16, server: u16) ->
     if !scenario.is_checking() {
         return false;
     }
-    let mut others = Commands::of(scenario).live();
-    others.retain(|launch| launch.command.probe.is_none());
-    if others.iter().any(|launch| launch.state().started.is_none()) {
-        return false;
+    let (live, mut members) = (Commands::of(scenario).live(), Vec::new());
+    for launch in live {
+        if launch.command.probe.is_some() {
+            continue;
+        } else if launch.state().started.is_none() {
+            return false;
+        }
+        members.append(&mut launch.members());
     }
-    let members = Vec::from_iter(others.iter().flat_map(|launch| launch.members()));
     let Some(held) = Listeners::of(&members) else { return members.is_empty() };
     // Looked for last, so that it was open while the others' sockets were listed.
     let find = |host: IpAddr| sys::tcp_socket((host, client).into(), Some((host, server).into()));

@@ -69,7 +69,7 @@ impl Process {
             let _turn = process.between_restarts().await;
             let (launch, root) = (process.launch(), process.started().map(|(root, _)| root));
             // One scan can miss a process whose siblings are being reaped.
-            let measured = root.into_iter().cycle().take(3).find_map(|it| measure(it).transpose());
+            let measured = (0..3).find_map(|_| measure(root?).transpose());
             match measured {
                 Some(usage) => usage.map_err(|error| {
                     Error::unproven(format!("cannot measure {}: {error}", launch.label()))
