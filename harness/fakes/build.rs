@@ -28,11 +28,9 @@ fn main() {
         return;
     }
     let folder = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
-    let relay = folder.join("relay");
-    // Loading the shared unwinder would be a fifth of the relay's life. Not every toolchain has this one.
-    let is_gnu = variable("CARGO_CFG_TARGET_ENV") == "gnu";
-    let is_built = is_gnu && compile(&relay, &["-l", "static:-bundle=gcc_eh"]).is_ok();
-    let failure = if is_built { None } else { compile(&relay, &[]).err() };
+    // Under this name it calls only the socket that it is given, so it can be tried here.
+    let relay = folder.join("harness-client");
+    let failure = build(&relay).err();
     // `cargo check` needs no linker for its target, so this is an error only once a fake is made.
     if failure.is_some() {
         fs::write(&relay, "").expect("OUT_DIR is writable");
@@ -46,16 +44,33 @@ fn variable(name: &str) -> String {
     env::var(name).unwrap_or_default()
 }
 
+/// Loading shared libraries is much of a relay's short life, so it links as few as the toolchain allows.
+fn build(relay: &Path) -> Result<(), String> {
+    if variable("CARGO_CFG_TARGET_ENV") == "gnu" {
+        // With some linkers' arguments, a static glibc links and then crashes.
+        let runs =
+            || Command::new(relay).arg("").output().is_ok_and(|it| it.status.code() == Some(125));
+        let all_static = ["-Ctarget-feature=+crt-static", "-Crelocation-model=static"];
+        if variable("HOST") == variable("TARGET") && compile(relay, &all_static).is_ok() && runs() {
+            return Ok(());
+        }
+        if compile(relay, &["-l", "static:-bundle,+whole-archive=gcc_eh"]).is_ok() {
+            return Ok(());
+        }
+    }
+    compile(relay, &[])
+}
+
 /// It goes past `RUSTC_WRAPPER`, which is how some tools add their instrumentation.
-fn compile(relay: &Path, libraries: &[&str]) -> Result<(), String> {
+fn compile(relay: &Path, linking: &[&str]) -> Result<(), String> {
     let mut rustc = Command::new(env::var_os("RUSTC").unwrap_or("rustc".into()));
     rustc.args(["relay/main.rs", "--crate-name=relay", "--edition=2024", "--cap-lints=allow"]);
     rustc.args(["-Copt-level=s", "-Ccodegen-units=1", "-Cpanic=abort", "-Cstrip=symbols"]);
-    rustc.args(["--target", &variable("TARGET")]).arg("-o").arg(relay).args(libraries);
+    rustc.args(["--target", &variable("TARGET")]).arg("-o").arg(relay);
     if let Ok(linker) = env::var("RUSTC_LINKER") {
         rustc.arg(format!("-Clinker={linker}"));
     }
-    rustc.args(target_flags(&variable("CARGO_ENCODED_RUSTFLAGS")));
+    rustc.args(target_flags(&variable("CARGO_ENCODED_RUSTFLAGS"))).args(linking);
     let _ = fs::remove_file(relay);
     let output = rustc.output().map_err(|error| format!("cannot run rustc: {error}"))?;
     if output.status.success() && relay.is_file() {

@@ -355,10 +355,12 @@ impl Connection {
         loop {
             self.unsent.notified().await;
             let bytes = std::mem::take(&mut self.state.lock().outbox);
-            let mut rest = &bytes[..];
+            if bytes.is_empty() {
+                continue;
+            }
             let send = |rest| socket::send(self.socket.as_raw_fd(), rest, sys::NO_SIGPIPE);
             // There is nearly always room, which the runtime would take a turn to find out.
-            rest = &rest[send(rest).unwrap_or(0)..];
+            let mut rest = &bytes[send(&bytes).unwrap_or(0)..];
             while !rest.is_empty() && self.socket.writable().await.is_ok() {
                 match self.socket.try_io(Interest::WRITABLE, || Ok(send(rest)?)) {
                     Ok(count) => rest = &rest[count..],

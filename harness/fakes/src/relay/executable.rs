@@ -13,7 +13,7 @@ use crate::protocol::fake_paths::{OFF_PATH, ON_PATH};
 use crate::protocol::wire::RELAY_SOCKET;
 use crate::scenario::Scenario;
 
-static RELAY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/relay"));
+static RELAY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/harness-client"));
 /// Why the build script could not compile the relay, if that is empty.
 const BUILD_FAILURE: &str = include_str!(concat!(env!("OUT_DIR"), "/failure"));
 
