@@ -265,7 +265,8 @@ async fn has_socket(launch: &Launch, path: &Path, any_owner: bool) -> bool {
         return true;
     }
     // The kernel's table misses a socket that was renamed, so ask the listener who it is.
-    let connected = runtime::core().run(tokio::net::UnixStream::connect(path.to_owned())).await;
+    let socket = path.to_owned();
+    let connected = runtime::core().run(tokio::net::UnixStream::connect(socket)).await;
     let Ok(Ok(stream)) = connected else { return false };
     any_owner
         || sys::peer_pid(&stream)
