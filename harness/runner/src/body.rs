@@ -1,4 +1,4 @@
-//! Runs one test's own code, in the process that its warden forked, and then the end of the test.
+//! Runs one test's own code, in the process that its warden has started for it, and then the end of the test.
 
 use std::backtrace::{Backtrace, BacktraceStatus};
 use std::ffi::OsString;

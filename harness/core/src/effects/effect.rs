@@ -66,7 +66,7 @@ impl fmt::Display for Chain {
 impl Effect {
     /// What it is.
     pub fn kind(&self) -> Kind {
-        self.entry.deed.kind
+        self.entry.action.kind
     }
 
     /// The file, by its absolute path with no links in it. For a rename, that is the new path.
@@ -74,17 +74,17 @@ impl Effect {
     ///
     /// Of a connect or a bind, only one with a Unix socket has a path.
     pub fn path(&self) -> Option<&Path> {
-        Some(Path::new(&self.entry.deed.target)).filter(|path| path.is_absolute())
+        Some(Path::new(&self.entry.action.target)).filter(|path| path.is_absolute())
     }
 
     /// The old path of a rename, or the file that a new hard link leads to.
     pub fn source(&self) -> Option<&Path> {
-        Some(Path::new(&self.entry.deed.source)).filter(|path| path.is_absolute())
+        Some(Path::new(&self.entry.action.source)).filter(|path| path.is_absolute())
     }
 
     /// The address of a connect or a bind on the internet's protocols.
     pub fn address(&self) -> Option<std::net::SocketAddr> {
-        self.entry.deed.target.to_str()?.parse().ok()
+        self.entry.action.target.to_str()?.parse().ok()
     }
 
     /// The name of the call's error, such as `ENOENT`, or `None` if it succeeded.
@@ -121,7 +121,7 @@ impl Effect {
     /// The path or the address, after a rename's old path.
     pub(super) fn object(&self) -> String {
         let [target, source] =
-            [&self.entry.deed.target, &self.entry.deed.source].map(|it| text::lossless(it));
+            [&self.entry.action.target, &self.entry.action.source].map(|it| text::lossless(it));
         if self.kind() == Kind::Rename { format!("{source} -> {target}") } else { target }
     }
 

@@ -39,7 +39,7 @@ pub(super) fn of(effects: &[Effect], scenario: &Scenario) -> Vec<String> {
     let (mut files, mut lines) = (Files::default(), BTreeSet::new());
     let tmp = scenario.scratch().tmp();
     for effect in effects {
-        let (kind, deed) = (effect.kind(), &effect.entry.deed);
+        let (kind, action) = (effect.kind(), &effect.entry.action);
         let object = || match (effect.address(), effect.path()) {
             (Some(it), _) if kind == Kind::Connect && is_name_server(it) => "[dns]:53".into(),
             (Some(it), _) => address(it, scenario),
@@ -49,7 +49,7 @@ pub(super) fn of(effects: &[Effect], scenario: &Scenario) -> Vec<String> {
         match kind {
             _ if effect.is_forbidden => _ = lines.insert(format!("forbidden {kind} {}", object())),
             Kind::Read | Kind::Sync => {}
-            _ if deed.remark == Remark::Noise => {}
+            _ if action.remark == Remark::Noise => {}
             Kind::Connect => _ = lines.insert(format!("connect {}", object())),
             _ if !effect.may_have_worked() => {}
             Kind::Bind => {
@@ -58,7 +58,7 @@ pub(super) fn of(effects: &[Effect], scenario: &Scenario) -> Vec<String> {
                     files.apply(Kind::Create, path, Path::new(""), Remark::None);
                 }
             }
-            _ => files.apply(kind, deed.target.as_ref(), deed.source.as_ref(), deed.remark),
+            _ => files.apply(kind, action.target.as_ref(), action.source.as_ref(), action.remark),
         }
     }
     lines.into_iter().chain(files.lines(&tmp)).collect()

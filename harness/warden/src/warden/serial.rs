@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use crate::base::files;
 
-/// The turn of one test. Forked children close their copies without ending it.
+/// The turn of one test. Dropping it does not end it, since a new member drops its copy.
 pub(super) struct Turn {
     path: PathBuf,
     _file: File,

@@ -55,7 +55,7 @@ impl fmt::Display for Kind {
 
 /// What a call does, and to what.
 #[derive(Clone, Debug)]
-pub struct Deed {
+pub struct Action {
     pub kind: Kind,
     /// A path, or an address in words. For a rename, the new path.
     pub target: OsString,
@@ -80,7 +80,7 @@ pub struct Entry {
     pub at: u64,
     pub pid: Pid,
     pub image: u32,
-    pub deed: Deed,
+    pub action: Action,
     /// 0 for success.
     pub errno: i32,
 }
@@ -126,11 +126,11 @@ pub enum Record {
     Note(Note),
 }
 
-/// Entries are many, so they are not JSON, which is slow in an unoptimised build.
+/// Entries are many, and the warden tells repeats by their bytes, so they have a compact form of their own.
 impl Entry {
     /// All but its time.
     pub fn identity(&self) -> Vec<u8> {
-        let Deed { kind, target, source, remark } = &self.deed;
+        let Action { kind, target, source, remark } = &self.action;
         let numbers = [self.pid, self.errno, self.image as i32, *kind as i32, *remark as i32];
         [numbers.map(i32::to_le_bytes).as_flattened(), &wire::join([target, source])].concat()
     }
@@ -140,7 +140,7 @@ impl Entry {
         let (numbers, words) = rest.split_at_checked(20)?;
         let number = |index: usize| i32::from_le_bytes(numbers.as_chunks().0[index]);
         let mut words = wire::split(words);
-        let deed = Deed {
+        let action = Action {
             kind: *Kind::ALL.get(number(3) as usize)?,
             target: words.next()?.into(),
             source: words.next()?.into(),
@@ -151,7 +151,7 @@ impl Entry {
             at: u64::from_le_bytes(*at),
             pid: number(0),
             image: number(2) as u32,
-            deed,
+            action,
             errno: number(1),
         })
     }

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use super::faults::Faults;
 use super::members::Member;
 use super::rules::Rule;
-use super::{blindness, deeds};
+use super::{actions, blindness};
 use crate::base::{Scratch, text};
 use crate::protocol::observe::journal::{
-    Deed, Entry, Image, Kind, MAX_BYTES, MAX_ENTRIES, Note, UNFINISHED,
+    Action, Entry, Image, Kind, MAX_BYTES, MAX_ENTRIES, Note, UNFINISHED,
 };
 use crate::protocol::observe::{self, Spool};
 use crate::sys::{self, Call, Tracee};
@@ -65,10 +65,10 @@ impl Journal {
         {
             let why = match sys::held_files(member.pid) {
                 Ok(calls) => {
-                    calls.iter().find_map(|call| rule.breach(call).ok().flatten()).map(|deed| {
+                    calls.iter().find_map(|call| rule.breach(call).ok().flatten()).map(|action| {
                         format!(
                             "had {} open or mapped before the rule against it was made",
-                            text::lossless(&deed.target)
+                            text::lossless(&action.target)
                         )
                     })
                 }
@@ -94,11 +94,11 @@ impl Journal {
         for rule in 0..self.rules.len() {
             match self.rules[rule].breach(call) {
                 Ok(None) => {}
-                Ok(Some(deed)) => {
+                Ok(Some(action)) => {
                     self.breaches += 1;
                     if self.breaches <= MAX_ALARMS || self.has_room() {
                         self.spool.push_note(&Note::Forbidden { rule, was_prevented });
-                        self.spool.push_entry(&identity(member, deed, if was_prevented { libc::EACCES } else { 0 }));
+                        self.spool.push_entry(&identity(member, action, if was_prevented { libc::EACCES } else { 0 }));
                     }
                     self.is_logged = true;
                     return true;
@@ -130,11 +130,12 @@ impl Journal {
         if std::mem::take(&mut self.is_logged) {
             return;
         }
-        for deed in deeds::of(call, !may_have_worked) {
-            if may_have_worked && matches!(deed.kind, Kind::Create | Kind::Rename | Kind::Remove) {
+        for action in actions::of(call, !may_have_worked) {
+            if may_have_worked && matches!(action.kind, Kind::Create | Kind::Rename | Kind::Remove)
+            {
                 self.recent.clear();
             }
-            let identity = identity(member, deed, errno);
+            let identity = identity(member, action, errno);
             if !self.recent.contains(&identity) && self.has_room() {
                 self.spool.push_entry(&identity);
                 self.recent.insert(identity);
@@ -179,6 +180,6 @@ impl Journal {
     }
 }
 
-fn identity(member: &Member, deed: Deed, errno: i32) -> Vec<u8> {
-    Entry { at: 0, pid: member.pid, image: member.image, deed, errno }.identity()
+fn identity(member: &Member, action: Action, errno: i32) -> Vec<u8> {
+    Entry { at: 0, pid: member.pid, image: member.image, action, errno }.identity()
 }

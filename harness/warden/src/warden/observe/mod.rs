@@ -2,7 +2,7 @@
 //!
 //! The test's warden is the tracer, since a process can have only one and `trace` makes it that.
 
-mod deeds;
+mod actions;
 mod denied;
 mod faults;
 mod fence;

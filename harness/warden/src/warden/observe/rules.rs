@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use super::deeds;
+use super::actions;
 use super::denied::Denied;
 use super::region::{TooLarge, real};
 use super::writable::Writable;
 use crate::base::Scratch;
-use crate::protocol::observe::journal::{Deed, Kind};
+use crate::protocol::observe::journal::{Action, Kind};
 use crate::protocol::observe::{self, Allowed};
 use crate::sys::{Call, Made, Peer, Place, Property};
 
@@ -55,7 +55,7 @@ pub(super) fn is_harmless(call: &Call, place: &Place) -> bool {
         call,
         Call::Remove(_) | Call::Rename { .. } | Call::Change(_, Property::Mode | Property::Owner)
     );
-    deeds::is_plumbing(place) && !(lasts && deeds::is_common_device(place))
+    actions::is_plumbing(place) && !(lasts && actions::is_common_device(place))
 }
 
 /// Where the call may put a symbolic link, or a folder that has some.
@@ -105,13 +105,13 @@ impl Rule {
     }
 
     /// What about `call` is forbidden.
-    pub(super) fn breach(&mut self, call: &Call) -> Result<Option<Deed>, TooLarge> {
+    pub(super) fn breach(&mut self, call: &Call) -> Result<Option<Action>, TooLarge> {
         let mut is_forbidden = false;
         match (self, call) {
             (Self::DenyReads(denied), Call::Open { place, reads: true, .. }) => {
                 return Ok(denied
                     .covers(place, Part::File)?
-                    .then(|| deeds::on_file(Kind::Read, place)));
+                    .then(|| actions::on_file(Kind::Read, place)));
             }
             (Self::DenyReads(_), _) => {}
             (Self::DenyWrites(denied), _) => {
@@ -126,15 +126,15 @@ impl Rule {
             (Self::WritesOnly(writable), _) => is_forbidden = !writable.allows(call)?,
             (Self::ConnectsOnly(allowed), _) => {
                 let is_allowed = |peer| {
-                    deeds::is_plumbing_peer(peer) || allowed.iter().any(|it| allows(it, peer))
+                    actions::is_plumbing_peer(peer) || allowed.iter().any(|it| allows(it, peer))
                 };
                 return Ok(contacts(call)
                     .iter()
                     .find(|peer| !is_allowed(peer))
-                    .map(|it| deeds::on_peer(Kind::Connect, it)));
+                    .map(|it| actions::on_peer(Kind::Connect, it)));
             }
         }
-        Ok(is_forbidden.then(|| deeds::of(call, true).pop()).flatten())
+        Ok(is_forbidden.then(|| actions::of(call, true).pop()).flatten())
     }
 
     /// Follows a call that has succeeded.

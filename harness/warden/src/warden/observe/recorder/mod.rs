@@ -10,7 +10,7 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 
 use super::members::Member;
-use super::{deeds, rules};
+use super::{actions, rules};
 use crate::base::text;
 use crate::protocol::observe::Spool;
 use crate::protocol::observe::recording::{DiskError, Node, Request, Step};
@@ -148,7 +148,7 @@ impl Recorder {
     /// Records what the call has done. Without what it has `returned`, it was cut short.
     fn look(&mut self, tracee: &Tracee, call: &Call, returned: Option<u64>) -> io::Result<()> {
         let changed = rules::changes(call).into_iter().map(|(place, _)| place);
-        let changed = changed.filter(|place| !deeds::is_plumbing(place));
+        let changed = changed.filter(|place| !actions::is_plumbing(place));
         if let Some(link) = changed
             .filter(|_| !matches!(call, Call::Open { truncates: false, .. }))
             .find_map(|place| self.nodes.link_to(place))
@@ -253,11 +253,11 @@ fn written_file(call: &Call) -> Option<&Place> {
 
 /// `rename /a -> /b`.
 fn describe(call: &Call) -> String {
-    let Some(deed) = deeds::of(call, false).pop() else { return String::new() };
-    let (target, source) = (text::lossless(&deed.target), text::lossless(&deed.source));
+    let Some(action) = actions::of(call, false).pop() else { return String::new() };
+    let (target, source) = (text::lossless(&action.target), text::lossless(&action.source));
     match call {
         Call::Open { .. } | Call::Resize(_) => format!("truncate {target}"),
         Call::Rename { .. } => format!("rename {source} -> {target}"),
-        _ => format!("{} {target}", deed.kind),
+        _ => format!("{} {target}", action.kind),
     }
 }

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use crate::protocol::observe::journal::{Deed, Kind, Remark};
+use crate::protocol::observe::journal::{Action, Kind, Remark};
 use crate::protocol::wire::RELAY_SOCKET;
 use crate::sys::{Call, Peer, Place, Property};
 
@@ -37,10 +37,10 @@ pub(super) fn is_plumbing_peer(peer: &Peer) -> bool {
     matches!(peer, Peer::Unix(path) if is_service(path) || path.ends_with(RELAY_SOCKET))
 }
 
-pub(super) fn on_file(kind: Kind, place: &Place) -> Deed {
+pub(super) fn on_file(kind: Kind, place: &Place) -> Action {
     let is_noise = kind != Kind::Read && (place.is_unnamed || is_plumbing(place));
     let remark = if is_noise { Remark::Noise } else { Remark::None };
-    Deed { kind, target: name_of(place), source: OsString::new(), remark }
+    Action { kind, target: name_of(place), source: OsString::new(), remark }
 }
 
 /// The kernel calls a file that was made without a name after its inode.
@@ -53,17 +53,18 @@ fn name_of(place: &Place) -> OsString {
     }
 }
 
-pub(super) fn on_peer(kind: Kind, peer: &Peer) -> Deed {
+pub(super) fn on_peer(kind: Kind, peer: &Peer) -> Action {
     let target =
         if let Peer::Unix(path) = peer { path.clone().into() } else { peer.to_string().into() };
     let remark = if is_plumbing_peer(peer) { Remark::Noise } else { Remark::None };
-    Deed { kind, target, source: OsString::new(), remark }
+    Action { kind, target, source: OsString::new(), remark }
 }
 
 /// What the call does if it succeeds, or what it has tried if it `has_failed`. The main thing is last.
-pub(super) fn of(call: &Call, has_failed: bool) -> Vec<Deed> {
-    let from = |deed: Deed, place: &Place| Deed { source: place.path.clone().into(), ..deed };
-    let deed = match call {
+pub(super) fn of(call: &Call, has_failed: bool) -> Vec<Action> {
+    let from =
+        |action: Action, place: &Place| Action { source: place.path.clone().into(), ..action };
+    let action = match call {
         Call::Open { place, reads, writes, truncates } => {
             // Writes to a FIFO or a device are not followed, so opening one stands for them.
             let is_write =
@@ -85,7 +86,7 @@ pub(super) fn of(call: &Call, has_failed: bool) -> Vec<Deed> {
                 (_, Some(_)) => Remark::Replaces,
                 (_, None) => Remark::None,
             };
-            Deed { remark, ..from(on_file(Kind::Rename, to), old) }
+            Action { remark, ..from(on_file(Kind::Rename, to), old) }
         }
         Call::Remove(place) => on_file(Kind::Remove, place),
         Call::Write(place, _)
@@ -97,7 +98,7 @@ pub(super) fn of(call: &Call, has_failed: bool) -> Vec<Deed> {
         Call::Change(place, _) => on_file(Kind::Attributes, place),
         Call::Sync(place) => on_file(Kind::Sync, place),
         Call::SyncMapped(mapping) => on_file(Kind::Sync, &mapping.place),
-        Call::SyncAll(_) => Deed {
+        Call::SyncAll(_) => Action {
             kind: Kind::Sync,
             target: "/".into(),
             source: OsString::new(),
@@ -105,7 +106,7 @@ pub(super) fn of(call: &Call, has_failed: bool) -> Vec<Deed> {
         },
         Call::Connect(peer, None) => on_peer(Kind::Connect, peer),
         Call::Connect(peer, Some(_)) => {
-            Deed { remark: Remark::Noise, ..on_peer(Kind::Connect, peer) }
+            Action { remark: Remark::Noise, ..on_peer(Kind::Connect, peer) }
         }
         Call::Send(_, peers) => {
             return peers.iter().map(|peer| on_peer(Kind::Connect, peer)).collect();
@@ -113,5 +114,5 @@ pub(super) fn of(call: &Call, has_failed: bool) -> Vec<Deed> {
         Call::Bind(peer, _) => on_peer(Kind::Bind, peer),
         Call::Unprotect(_) | Call::Unseen(_) => return Vec::new(),
     };
-    vec![deed]
+    vec![action]
 }
