@@ -1,5 +1,8 @@
 //! What a worker can write, and how a fault damages it.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+
 use serde_json::{Value, json};
 
 use super::framing::Framing;
@@ -116,22 +119,22 @@ impl Frame {
 
     /// The frame as a transcript has it. `keep` bounds each of its values.
     pub(super) fn describe(self, keep: &dyn Fn(Value) -> Value) -> Value {
-        match self.0 {
-            Content::Reply(value) => json!({ "reply": keep(value) }),
-            Content::Error(error) => json!({ "error": keep(error) }),
+        let mut shown = json!({});
+        let (key, value) = match self.0 {
+            Content::Reply(value) => ("reply", value),
+            Content::Error(error) => ("error", error),
             Content::Call(id, method, params) => {
-                let mut call = json!({ if id.is_some() { "request" } else { "notify" }: method });
-                if !params.is_null() {
-                    call["params"] = keep(params);
+                shown[if id.is_some() { "request" } else { "notify" }] = method.into();
+                if params.is_null() {
+                    return shown;
                 }
-                call
+                ("params", params)
             }
-            Content::Json(value) => json!({ "json": keep(value) }),
-            Content::Text(text) => json!({ "text": keep(text.into()) }),
-            Content::Raw(bytes) => {
-                let bytes = std::os::unix::ffi::OsStrExt::from_bytes(&bytes);
-                json!({ "raw": keep(text::lossless(bytes).into()) })
-            }
-        }
+            Content::Json(value) => ("json", value),
+            Content::Text(text) => ("text", text.into()),
+            Content::Raw(bytes) => ("raw", text::lossless(OsStr::from_bytes(&bytes)).into()),
+        };
+        shown[key] = keep(value);
+        shown
     }
 }

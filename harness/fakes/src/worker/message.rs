@@ -145,11 +145,21 @@ fn mend_surrogates(mut rest: &str) -> String {
 }
 
 pub(super) fn depth(value: &Value) -> usize {
+    let mut deepest = 0;
     match value {
-        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
-        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
-        _ => 0,
+        Value::Array(items) => {
+            for item in items {
+                deepest = deepest.max(depth(item));
+            }
+        }
+        Value::Object(fields) => {
+            for field in fields.values() {
+                deepest = deepest.max(depth(field));
+            }
+        }
+        _ => return 0,
     }
+    1 + deepest
 }
 
 /// Which messages a rule or a wait is for.

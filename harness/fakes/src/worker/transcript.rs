@@ -234,9 +234,13 @@ fn fits(value: &Value, size: usize) -> bool {
 }
 
 fn without(message: &Value, keys: &[&str]) -> Value {
-    let mut fields = message.as_object().cloned().unwrap_or_default();
-    for key in keys {
-        fields.remove(*key);
+    let mut kept = Map::new();
+    if let Value::Object(fields) = message {
+        for (key, value) in fields {
+            if !keys.contains(&key.as_str()) {
+                kept.insert(key.clone(), value.clone());
+            }
+        }
     }
-    Value::Object(fields)
+    Value::Object(kept)
 }
