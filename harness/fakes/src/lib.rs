@@ -9,6 +9,10 @@ pub mod duplex;
 #[cfg(feature = "rules")]
 pub mod engine;
 #[cfg(feature = "relay")]
+#[cfg_attr(
+    not(all(feature = "attached", feature = "stub", feature = "worker")),
+    allow(dead_code, unused_imports, reason = "each fake uses a part of it")
+)]
 pub(crate) mod relay;
 #[cfg(feature = "stub")]
 pub mod stub;

@@ -230,11 +230,13 @@ impl Worker {
     }
 
     /// Has an invalid frame fail the test even if a rule answers it.
+    #[cfg(feature = "duplex")]
     pub(crate) fn forbid_invalid(&self) -> Self {
         self.set(|settings| settings.forbids_invalid = true)
     }
 
     /// Sets whether it fails the test if it is never launched, whatever its rules.
+    #[cfg(feature = "duplex")]
     pub(crate) fn require_launch(&self, is_required: bool) -> Self {
         self.set(|settings| settings.is_required = is_required)
     }
