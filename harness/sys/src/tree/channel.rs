@@ -16,6 +16,9 @@ use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, s
 use super::receipt::{self, Receipt};
 use crate::message::{MAX_FRAME, Message, decode, frame, take_frame};
 
+const LEAST_READ: usize = 1024;
+/// Makes room for a read. `Vec::resize` would go byte by byte in an unoptimised build.
+static ZEROS: [u8; 16 << 10] = [0; 16 << 10];
 /// A command's four, and a receipt.
 const MAX_FDS: usize = 5;
 /// How often a send is tried again, a millisecond apart, when there is no room for its descriptors.
@@ -163,11 +166,13 @@ impl Channel {
     fn fill(&mut self) -> bool {
         self.bytes.drain(..self.consumed);
         self.consumed = 0;
-        let mut chunk = [0; 16 << 10];
-        let mut slices = [IoSliceMut::new(&mut chunk)];
+        // The room grows with the message, since each page that a new process touches costs a fault.
+        let start = self.bytes.len();
+        self.bytes.extend_from_slice(&ZEROS[..start.clamp(LEAST_READ, ZEROS.len())]);
+        let mut slices = [IoSliceMut::new(&mut self.bytes[start..])];
         let mut control = nix::cmsg_space!([RawFd; MAX_FDS]);
         let fd = self.socket.as_raw_fd();
-        let count = match recvmsg::<()>(fd, &mut slices, Some(&mut control), MsgFlags::MSG_DONTWAIT)
+        let read = match recvmsg::<()>(fd, &mut slices, Some(&mut control), MsgFlags::MSG_DONTWAIT)
         {
             Ok(received) => {
                 for message in received.cmsgs().into_iter().flatten() {
@@ -179,15 +184,19 @@ impl Channel {
                         self.fds.extend((index > 0 || !receipt::is_used()).then_some(fd));
                     }
                 }
-                received.bytes
+                Ok(received.bytes)
             }
-            Err(Errno::EAGAIN) => return false,
-            Err(Errno::EINTR) => return true,
-            Err(_) => 0,
+            Err(error) => Err(error),
         };
-        self.closed = count == 0;
-        self.bytes.extend_from_slice(&chunk[..count]);
-        count > 0
+        self.bytes.truncate(start + read.unwrap_or(0));
+        match read {
+            Ok(1..) | Err(Errno::EINTR) => true,
+            Err(Errno::EAGAIN) => false,
+            Ok(0) | Err(_) => {
+                self.closed = true;
+                false
+            }
+        }
     }
 }
 
