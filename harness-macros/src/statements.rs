@@ -1,8 +1,8 @@
 //! Has a test note which of its statements it has reached, so that a report can name that line.
 
 use proc_macro2::{Span, TokenTree};
-use quote::{ToTokens, quote_spanned};
-use syn::{Block, Expr, Path, Stmt, parse_quote};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::{Block, Expr, Path, Stmt};
 
 /// Puts a call before each statement of `block`, and of its loops and branches.
 pub(crate) fn mark(block: &mut Block, harness: &Path) {
@@ -11,7 +11,9 @@ pub(crate) fn mark(block: &mut Block, harness: &Path) {
             ends(&statement).filter(|_| !matches!(statement, Stmt::Item(_)))
         {
             let [first, last] = [first, last].map(|span| quote_spanned!(span=> ::core::line!()));
-            block.stmts.push(parse_quote!(#harness::__private::at(#first, #last);));
+            // Verbatim, since parsing is most of what the attribute costs.
+            let call = Expr::Verbatim(quote!(#harness::__private::at(#first, #last)));
+            block.stmts.push(Stmt::Expr(call, Some(Default::default())));
         }
         if let Stmt::Expr(expression, _) = &mut statement {
             descend(expression, harness);
