@@ -9,9 +9,10 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::sync::{Arc, Mutex};
 
+use harness_sys::{self as sys, Channel};
+
 use super::mutex::lock;
 use super::runtime;
-use crate::sys::{self, Channel};
 
 /// Past this, what may be dropped is dropped.
 const MAX_WAITING: usize = 8 << 20;

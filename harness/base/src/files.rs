@@ -7,12 +7,12 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use harness_sys::{self as sys, FileId, message};
 use nix::sys::stat::Mode;
 use sha2::{Digest, Sha256};
 
 use super::scratch::{folder, inside};
 use super::settings::scaled;
-use crate::sys::{self, FileId, message};
 
 /// How long a child that another thread has forked may hold our descriptors.
 pub const FORK_LIMIT: Duration = Duration::from_secs(5);
@@ -111,7 +111,7 @@ fn sha256_of(source: &mut dyn Read) -> io::Result<String> {
     let mut chunk = vec![0; 64 << 10];
     loop {
         match source.read(&mut chunk) {
-            Ok(0) => return Ok(crate::base::text::hex(&hasher.finalize())),
+            Ok(0) => return Ok(crate::text::hex(&hasher.finalize())),
             Ok(count) => hasher.update(&chunk[..count]),
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
             Err(error) => return Err(error),

@@ -49,6 +49,3 @@ pub use test::Test;
 pub use vec_map::{VecMap, VecSet};
 pub use wait::Pauses;
 pub use wait::{FAST, SLOW, Until, Watched};
-
-use crate as base;
-use harness_sys as sys;

@@ -3,10 +3,10 @@
 use std::fmt;
 use std::ops::{Index, Range};
 
+use harness_sys as sys;
 use regex::{Regex, RegexBuilder};
 
 use super::{Error, Result};
-use crate::sys;
 
 /// How far back a search resumes for a regular expression, once more text has come.
 const LONGEST_MATCH: usize = 64 << 10;

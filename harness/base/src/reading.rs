@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering::SeqCst};
 
-use crate::sys::Message;
+use harness_sys::Message;
 
 /// One thing that the test can have asked.
 #[derive(Clone, Copy)]

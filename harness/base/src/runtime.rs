@@ -13,6 +13,7 @@ use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
+use harness_sys::{Channel, Message};
 use nix::sys::signal::{SigSet, Signal};
 use tokio::io::unix::AsyncFd;
 use tokio::runtime::{Builder, EnterGuard};
@@ -22,7 +23,6 @@ use tokio::time::Sleep;
 use super::error::{Error, Failure};
 use super::mutex::lock;
 use super::on_drop::OnDrop;
-use crate::sys::{Channel, Message};
 
 pub type BoxFuture<'a, T = ()> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 

@@ -60,6 +60,6 @@ impl Signal {
 
 impl fmt::Display for Signal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&crate::base::text::signal(self.number()))
+        f.write_str(&crate::text::signal(self.number()))
     }
 }

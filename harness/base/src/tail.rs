@@ -3,7 +3,7 @@
 use std::io;
 use std::os::fd::BorrowedFd;
 
-use crate::sys;
+use harness_sys as sys;
 
 /// The most that one read takes: the capacity of a pipe.
 const CHUNK: usize = 64 << 10;

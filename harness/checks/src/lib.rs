@@ -11,9 +11,3 @@ pub mod proxy;
 pub mod soak;
 #[cfg(feature = "tmux")]
 pub mod tmux;
-
-use harness_base::{self as base, evidence, protocol};
-#[cfg(feature = "tmux")]
-use harness_core::terminal;
-use harness_core::{literal, process, scenario};
-use harness_sys as sys;

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
+use harness_base::evidence::{Reason, Report, Topic};
+use harness_base::{BoxFuture, Caller, Error, Result, Watched, caller, debug, runtime, text};
 use serde_json::json;
 
-use crate::base::{BoxFuture, Caller, Error, Result, Watched, caller, debug, runtime, text};
-use crate::evidence::{Reason, Report, Topic};
 use crate::scenario::{Fixture, Probe, Reporter, Scenario, Slot};
 
 const PERIOD: Duration = Duration::from_millis(10);

@@ -12,9 +12,6 @@ pub mod teardown;
 #[cfg(feature = "screens")]
 pub mod terminal;
 
-use harness_base::{self as base, evidence, protocol};
-use harness_sys as sys;
-
 harness_base::without_feature!(
     "effects",
     "this needs harness's feature `effects`",

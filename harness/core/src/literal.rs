@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::base::{Error, Result};
+use harness_base::{Error, Result};
+
 use crate::scenario::Scenario;
 
 /// `given`, with the test's home in place of `~`. Refuses a glob, a variable or another user's

@@ -5,14 +5,14 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
+use harness_base::evidence::Evidence;
+use harness_base::evidence::page::Exhibits;
+use harness_base::protocol::{FromBody, ToBody};
+use harness_base::{At, Error, FAST, OnDrop, Pauses, Result, caller, echo, runtime};
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
-use crate::base::{At, Error, FAST, OnDrop, Pauses, Result, caller, echo, runtime};
-use crate::evidence::Evidence;
-use crate::evidence::page::Exhibits;
 use crate::process::command::{Commands, Endings, stopping};
-use crate::protocol::{FromBody, ToBody};
 use crate::scenario::{Phase, Scenario};
 
 #[derive(Default)]

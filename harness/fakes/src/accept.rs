@@ -4,10 +4,9 @@ use std::io;
 use std::os::fd::AsFd;
 use std::sync::{Arc, Mutex};
 
+use harness_base::{Error, SLOW, lock, poll_until, runtime};
+use harness_sys as sys;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
-
-use crate::base::{Error, SLOW, lock, poll_until, runtime};
-use crate::sys;
 
 pub struct Acceptor {
     /// Accepts one connection and hands it over. It is locked meanwhile, so that none is in between.

@@ -18,8 +18,3 @@ pub(crate) mod relay;
 pub mod stub;
 #[cfg(feature = "worker")]
 pub mod worker;
-
-use crate as fake;
-use harness_base::{self as base, evidence, protocol};
-use harness_core::{process, scenario};
-use harness_sys as sys;

@@ -6,15 +6,14 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
+use harness_base::{Error, Result, files};
+use harness_core::scenario::Scenario;
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
     KeyUsagePurpose,
 };
 use tokio_rustls::rustls::server::NoServerSessionStorage;
 use tokio_rustls::rustls::{ServerConfig, crypto};
-
-use crate::base::{Error, Result, files};
-use crate::scenario::Scenario;
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
 

@@ -2,12 +2,11 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
+use harness_base::{Caller, Error};
+use harness_core::scenario::Scenario;
+use harness_fakes::engine::Gate;
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
-
-use crate::base::{Caller, Error};
-use crate::fake::engine::Gate;
-use crate::scenario::Scenario;
 
 /// Of one call.
 const MAX_MESSAGES: usize = 100_000;

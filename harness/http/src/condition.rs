@@ -3,12 +3,12 @@
 use std::cell::OnceCell;
 use std::sync::Arc;
 
+use harness_base::text;
+use harness_fakes::engine::includes;
 use serde_json::Value;
 
 use super::request::Request;
 use super::{fields, secrets};
-use crate::base::text;
-use crate::fake::engine::includes;
 
 pub(super) type Predicate = Arc<dyn Fn(&Request) -> bool + Send + Sync>;
 

@@ -6,6 +6,8 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
+use harness_base::Error;
+use harness_base::evidence::{Reason, Topic};
 use hyper::body::{Body, Bytes, Incoming};
 use hyper::header::DATE;
 use hyper::http::request::Parts;
@@ -21,8 +23,6 @@ use super::response::{Answer, Response};
 use super::server::Server;
 use super::socket::Socket;
 use super::{proxying, rpc, secrets};
-use crate::base::Error;
-use crate::evidence::{Reason, Topic};
 
 const MAX_HEAD: usize = 64 << 10;
 const MAX_HEADERS: usize = 100;

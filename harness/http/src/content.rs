@@ -1,10 +1,10 @@
 //! What tools, resources and prompts answer with.
 
 use base64::Engine;
+use harness_base::debug;
 use serde_json::{Value, json};
 
 use super::response::Answer;
-use crate::base::debug;
 
 fn encode(bytes: &[u8]) -> String {
     base64::engine::general_purpose::STANDARD.encode(bytes)

@@ -3,13 +3,13 @@
 use std::any::Any;
 use std::collections::{HashMap, VecDeque};
 
+use harness_base::Watched;
+use harness_sys as sys;
 use serde_json::{Map, Value};
 
 use super::client::Asker;
 use super::guard::Guards;
 use super::request::{CallKind, Request};
-use crate::base::Watched;
-use crate::sys;
 
 pub(super) const SESSION: &str = "mcp-session-id";
 const MAX_CANCELLATIONS: usize = 1000;

@@ -5,19 +5,20 @@ use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::Poll;
 
+use harness_base::evidence::{EventKind, Reason, Topic};
+use harness_base::{Error, Failure, OnDrop, Result, lock, runtime};
+use harness_core::process::command::owner;
+use harness_core::scenario::Probing;
+#[cfg(feature = "mcp")]
+use harness_fakes::engine::Gate;
+use harness_fakes::engine::{Action, ArmedFault, Choice, Matcher, Served, Stall, jsonrpc};
+
 use super::journal;
 use super::matcher::{self, Handler, RouteMatcher, RouteRule, Work};
 use super::request::{CallKind, Listing, Request};
 use super::response::{Answer, Response, RpcResult};
 use super::server::Server;
 use super::socket::Socket;
-use crate::base::{Error, Failure, OnDrop, Result, lock, runtime};
-use crate::evidence::{EventKind, Reason, Topic};
-#[cfg(feature = "mcp")]
-use crate::fake::engine::Gate;
-use crate::fake::engine::{Action, ArmedFault, Choice, Matcher, Served, Stall, jsonrpc};
-use crate::process::command::owner;
-use crate::scenario::Probing;
 
 /// How many requests are sent to the warden one by one.
 const EARLY: usize = 100;

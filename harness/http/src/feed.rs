@@ -4,10 +4,9 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
 
+use harness_base::{Error, caller, lock};
+use harness_core::scenario::Scenario;
 use hyper::body::Bytes;
-
-use crate::base::{Error, caller, lock};
-use crate::scenario::Scenario;
 
 const MAX_BYTES: usize = 256 << 20;
 

@@ -7,12 +7,12 @@ use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
+use harness_base::sort;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 
 use super::fields;
 use super::request::Request;
 use super::response::{Body, Response};
-use crate::base::sort;
 
 /// Of one response.
 const MAX_BYTES: u64 = 256 << 20;
@@ -61,7 +61,7 @@ fn listing(folder: &Path) -> io::Result<Response> {
     for entry in entries {
         let (name, slash) = (entry.file_name(), if entry.path().is_dir() { "/" } else { "" });
         let link = percent_encode(name.as_encoded_bytes(), RESERVED);
-        let text = crate::base::text::html(&name.to_string_lossy());
+        let text = harness_base::text::html(&name.to_string_lossy());
         let _ = writeln!(page, r#"<a href="{link}{slash}">{text}{slash}</a><br>"#);
     }
     Ok(Response::new(200, Body::whole(page + "</body></html>\n", HTML)))

@@ -1,14 +1,14 @@
 //! The credentials that a rule or an MCP server asks for, and its 401.
 
 use base64::Engine;
+use harness_base::{Error, caller};
+use harness_core::scenario::Scenario;
 use hyper::header::{AUTHORIZATION, PROXY_AUTHORIZATION};
 use hyper::http::request::Parts;
 
 use super::request::Request;
 use super::response::{Body, Response};
 use super::secrets;
-use crate::base::{Error, caller};
-use crate::scenario::Scenario;
 
 #[derive(Clone)]
 pub(super) enum Guard {

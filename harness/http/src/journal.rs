@@ -6,17 +6,17 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
+use harness_base::evidence::stable;
+use harness_base::{Error, Result, VecSet, lock, text};
+use harness_core::scenario::Scenario;
+use harness_fakes::engine::{self, Checksum, Journal, Rule, digest_of};
+use harness_sys as sys;
 use serde_json::{Value, json};
 
 use super::line::{Line, fields, without_boundary};
 use super::matcher::RouteMatcher;
 use super::request::{Listing, Progress, Proxied, Request, SHOWN_BODY};
 use super::secrets;
-use crate::base::{Error, Result, VecSet, lock, text};
-use crate::evidence::stable;
-use crate::fake::engine::{self, Checksum, Journal, Rule, digest_of};
-use crate::scenario::Scenario;
-use crate::sys;
 
 const MAX_ENTRIES: usize = 10_000;
 const MAX_BYTES: usize = 64 << 20;

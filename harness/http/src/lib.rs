@@ -61,11 +61,6 @@ pub use request::Request;
 pub use response::{Body, Response, RpcResult};
 pub use route::Route;
 
-use harness_base::{self as base, evidence, protocol};
-use harness_core::{process, scenario};
-use harness_fakes as fake;
-use harness_sys as sys;
-
 harness_base::without_feature!(
     "tls",
     "this needs harness's feature `tls`",

@@ -1,14 +1,14 @@
 //! One request as the stable evidence has it. Requests that mean different things read differently.
 
+use harness_base::text;
+use harness_core::scenario::Scenario;
+use harness_fakes::engine::Bulk;
+use harness_sys as sys;
 use serde_json::{Map, Value, json};
 
 use super::condition::Condition;
 use super::matcher::RouteRule;
 use super::request::{KEPT_BODY, Proxied, Request, decode_bytes, form_pairs};
-use crate::base::text;
-use crate::fake::engine::Bulk;
-use crate::scenario::Scenario;
-use crate::sys;
 
 pub(super) struct Line {
     /// The journal's copy.

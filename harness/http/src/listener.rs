@@ -9,17 +9,17 @@ use std::sync::{Arc, Mutex};
 use std::task::Poll;
 use std::time::Duration;
 
+use harness_base::evidence::{Reason, Report};
+use harness_base::{BoxFuture, Error, FAST, OnDrop, Watched, lock, poll_until, runtime, scaled};
+use harness_core::scenario::Fixture;
+use harness_fakes::accept::Acceptor;
+use harness_fakes::engine::{HANDLER_LIMIT, Tasks};
 use nix::sys::socket::{Backlog, Shutdown, listen};
 
 use super::connection::converse;
 use super::server::Server;
 use super::socket::Socket;
 use super::tcp::Tcp;
-use crate::base::{BoxFuture, Error, FAST, OnDrop, Watched, lock, poll_until, runtime, scaled};
-use crate::evidence::{Reason, Report};
-use crate::fake::accept::Acceptor;
-use crate::fake::engine::{HANDLER_LIMIT, Tasks};
-use crate::scenario::Fixture;
 
 /// Each open connection, by its number.
 type Connections = Arc<Mutex<HashMap<u64, Orders>>>;

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use harness_base::{BoxFuture, Error, Result, runtime, text};
+use harness_fakes::engine::{Choice, Engine, Matcher, Rule};
 use hyper::http::request::Parts;
 
 use super::condition::{Condition, Parsed, Predicate};
@@ -9,8 +11,6 @@ use super::guard::Guards;
 use super::path::{PathPattern, resolve};
 use super::request::{CallKind, Request, decode, host_of};
 use super::response::{Answer, Response};
-use crate::base::{BoxFuture, Error, Result, runtime, text};
-use crate::fake::engine::{Choice, Engine, Matcher, Rule};
 
 pub(super) type Handler = Arc<dyn Fn(Request) -> BoxFuture<'static, Result<Answer>> + Send + Sync>;
 

@@ -3,10 +3,9 @@
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 
+use harness_base::debug;
 use http_body_util::{BodyExt, Full};
 use hyper::body::Bytes;
-
-use crate::base::debug;
 
 const MAX_PARTS: usize = 10_000;
 

@@ -5,6 +5,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
+use harness_fakes::engine::{ArmedFault, Fault};
 use hyper::body::{Bytes, Frame, SizeHint};
 use hyper::header::{CONNECTION, CONTENT_TYPE, HeaderValue};
 use hyper::http::request::Parts;
@@ -14,7 +15,6 @@ use super::feed::Feed;
 use super::request::Request;
 use super::response::{Content, Response};
 use super::socket::Socket;
-use crate::fake::engine::{ArmedFault, Fault};
 
 /// Spaces, so that padded JSON or text still parses and only its size and digest change.
 static PADDING: [u8; 16 << 10] = [b' '; 16 << 10];

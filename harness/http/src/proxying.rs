@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
+use harness_base::evidence::Reason;
+use harness_base::{Error, VecMap, lock};
 use hyper::Method;
 use hyper::body::Bytes;
 use hyper::http::request::Parts;
@@ -13,8 +15,6 @@ use super::matcher;
 use super::request::{Listing, Proxied, Request, host_of};
 use super::response::{Answer, Response};
 use super::server::Server;
-use crate::base::{Error, VecMap, lock};
-use crate::evidence::Reason;
 
 /// The host and port that a request in the clear asks a proxy for.
 pub(super) fn target(server: &Server, head: &Parts) -> Option<String> {

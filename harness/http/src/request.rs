@@ -3,14 +3,14 @@
 use std::borrow::Cow;
 use std::sync::{Arc, Mutex};
 
+use harness_base::{Error, Result, caller, debug, files, lock, text};
+use harness_fakes::engine::exact_json;
 use hyper::body::Bytes;
 use hyper::http::request::Parts;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
 use super::{coding, fields};
-use crate::base::{Error, Result, caller, debug, files, lock, text};
-use crate::fake::engine::exact_json;
 
 /// How much of a body the journal keeps.
 pub(super) const KEPT_BODY: usize = 64 << 10;

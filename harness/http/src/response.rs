@@ -1,12 +1,12 @@
 //! What a route answers with.
 
+use harness_base::{debug, secret};
+use harness_fakes::engine::jsonrpc;
 use hyper::body::Bytes;
 use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use serde_json::Value;
 
 use super::feed::Feed;
-use crate::base::{debug, secret};
-use crate::fake::engine::jsonrpc;
 
 /// An HTTP response, for [`Route::answer`](super::Route::answer) or for a handler to return.
 #[derive(Clone)]

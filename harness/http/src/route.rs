@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use harness_base::{At, Error, Result, caller, debug, lock};
+use harness_fakes::engine::rule_methods;
 use serde_json::Value;
 
 use super::condition::Condition;
@@ -12,8 +14,6 @@ use super::request::Request;
 use super::response::{Answer, Body, Response, RpcResult};
 use super::secrets;
 use super::server::Server;
-use crate::base::{At, Error, Result, caller, debug, lock};
-use crate::fake::engine::rule_methods;
 
 /// A rule of a [`Service`](super::Service), which answers with an `A`: a plain route, a JSON-RPC
 /// method or a tool.

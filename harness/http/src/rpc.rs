@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
+use harness_base::Error;
+use harness_base::evidence::Reason;
+use harness_fakes::engine::jsonrpc::{self, RpcKind};
 use serde_json::Value;
 
 use super::exchange::{Delivery, Exchange};
 use super::matcher;
 use super::request::{CallKind, Request, RpcCall};
 use super::response::{Answer, Response};
-use crate::base::Error;
-use crate::evidence::Reason;
-use crate::fake::engine::jsonrpc::{self, RpcKind};
 
 /// The call that `message` makes in `text`, or why it is no JSON-RPC 2.0 request or notification.
 pub(super) fn call(text: &[u8], message: &Value) -> Result<RpcCall, &'static str> {

@@ -2,11 +2,11 @@
 
 use std::sync::Mutex;
 
+use harness_base::{VecSet, lock, secret};
+use harness_core::scenario::Scenario;
 use hyper::http::request::Parts;
 
 use super::request::Request;
-use crate::base::{VecSet, lock, secret};
-use crate::scenario::Scenario;
 
 /// A shorter password could be any word, and hiding it everywhere would garble the report.
 pub(super) const SHORTEST: usize = 8;

@@ -4,18 +4,18 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::SystemTime;
 
+use harness_base::evidence::{Event, Findings, Report, Topic, stable};
+use harness_base::{Caller, Error, VecMap, VecSet, Watched, caller, lock, place};
+use harness_core::process::command::group::CommandGroup;
+use harness_core::scenario::Scenario;
+use harness_core::scenario::port::Port;
+use harness_fakes::engine::Engine;
 use httpdate::HttpDate;
 use serde_json::{Value, json};
 
 use super::journal::RequestJournal;
 use super::matcher::RouteMatcher;
 use super::response::Response;
-use crate::base::{Caller, Error, VecMap, VecSet, Watched, caller, lock, place};
-use crate::evidence::{Event, Findings, Report, Topic, stable};
-use crate::fake::engine::Engine;
-use crate::process::command::group::CommandGroup;
-use crate::scenario::Scenario;
-use crate::scenario::port::Port;
 
 const BODY_LIMIT: usize = 16 << 20;
 const MAX_DATES: usize = 10_000;

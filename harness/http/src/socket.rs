@@ -10,10 +10,10 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use harness_base::{lock, runtime};
 use tokio::io::{AsyncBufRead, AsyncRead, AsyncReadExt, AsyncWrite, BufReader, ReadBuf};
 
 use super::tcp::Tcp;
-use crate::base::{lock, runtime};
 
 /// How long a client may go on sending after the service has said its last.
 const LINGER: Duration = Duration::from_secs(5);

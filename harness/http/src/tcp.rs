@@ -6,13 +6,12 @@ use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, ready};
 
+use harness_base::lock;
+use harness_sys as sys;
 use nix::errno::Errno;
 use nix::sys::socket::{self, MsgFlags, Shutdown, sockopt};
 use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
 use tokio::net::TcpStream;
-
-use crate::base::lock;
-use crate::sys;
 
 /// Clones are the same socket.
 #[derive(Clone)]

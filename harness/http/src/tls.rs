@@ -5,15 +5,15 @@ use std::future::poll_fn;
 use std::io;
 use std::sync::{Arc, Mutex};
 
+use harness_base::evidence::Reason;
+use harness_base::{Caller, Error, lock};
+use harness_core::scenario::Reporter;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::{self, AlertDescription, ServerConfig};
 
 use super::authority::{Authority, Certificate};
 use super::request::host_of;
 use super::socket::Socket;
-use crate::base::{Caller, Error, lock};
-use crate::evidence::Reason;
-use crate::scenario::Reporter;
 
 /// The first byte of a handshake.
 const HELLO: u8 = 0x16;

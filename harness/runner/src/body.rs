@@ -7,16 +7,16 @@ use std::panic;
 use std::sync::Mutex;
 use std::time::Duration;
 
+use harness_base::protocol::{FromBody, Setup};
+use harness_base::test::{Ended, TestBody};
+use harness_base::{Error, Test, backtrace, echo, lock, place, runtime, text};
+use harness_core::process::{command, view};
+use harness_core::scenario::Scenario;
+use harness_core::teardown;
+use harness_sys::{self as sys, Channel};
 use tokio::runtime::{Builder, Runtime};
 
 use super::snapshot;
-use crate::base::test::{Ended, TestBody};
-use crate::base::{Error, Test, backtrace, echo, lock, place, runtime, text};
-use crate::process::{command, view};
-use crate::protocol::{FromBody, Setup};
-use crate::scenario::Scenario;
-use crate::sys::{self, Channel};
-use crate::teardown;
 
 /// Where and when the test's own thread last panicked.
 static PANICKED: Mutex<Option<(String, u64)>> = Mutex::new(None);
@@ -102,7 +102,7 @@ pub(crate) fn run(test: &'static Test, link: Channel, setup: Setup) {
     if scenario.has_failed() {
         teardown::print_diagnostics(&scenario);
     }
-    if scenario.has_failed() || crate::base::settings::keep() {
+    if scenario.has_failed() || harness_base::settings::keep() {
         teardown::hand_over(&scenario, teardown::evidence(&scenario).full().clone());
     }
     echo::flush();
@@ -135,7 +135,7 @@ fn report_panics(test: &'static Test, scenario: Scenario) {
         scenario.send(&FromBody::Panic(format!("thread '{name}' at {place}:\n{message}")));
         let wanted = std::env::var("RUST_BACKTRACE").unwrap_or_default();
         if matches!(wanted.as_str(), "" | "0" | "full")
-            && crate::base::secret::hide(&whole) == whole
+            && harness_base::secret::hide(&whole) == whole
         {
             usual(info);
         } else {
@@ -146,7 +146,7 @@ fn report_panics(test: &'static Test, scenario: Scenario) {
             let at = info.location().map(ToString::to_string).unwrap_or_default();
             let text = format!("\nthread '{name}' panicked at {at}:\n{whole}\n{frames}");
             let _ = io::stderr()
-                .write_all(crate::base::secret::hide(&backtrace::trim(&text)).as_bytes());
+                .write_all(harness_base::secret::hide(&backtrace::trim(&text)).as_bytes());
         }
         if !test.allow_panics && !runtime::is_catching() && scenario.skipped_at().is_none() {
             let failure = Error::violated(format!("a thread or task panicked: {message}"));

@@ -8,9 +8,3 @@ pub(crate) mod runner;
 pub mod shared;
 pub(crate) mod snapshot;
 pub mod support;
-
-use crate as entry;
-use harness_base::{self as base, evidence, protocol};
-use harness_core::{process, scenario, teardown};
-use harness_sys as sys;
-use harness_warden as roles;

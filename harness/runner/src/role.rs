@@ -5,11 +5,11 @@ use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::{Mutex, OnceLock};
 
-use crate::base::{Test, lock};
-use crate::protocol::shared::KeeperSpec;
-use crate::protocol::{Role, Setup};
-use crate::roles::warden;
-use crate::sys::{self, Channel};
+use harness_base::protocol::shared::KeeperSpec;
+use harness_base::protocol::{Role, Setup};
+use harness_base::{Test, lock};
+use harness_sys::{self as sys, Channel};
+use harness_warden::warden;
 
 /// What a body carries through `main` and libtest to its test, and its real stdout.
 static BODY: Mutex<Option<(Channel, Setup, Option<OwnedFd>)>> = Mutex::new(None);
@@ -48,7 +48,7 @@ fn assume(early: sys::BeforeMain) {
 
 fn become_body(link: Channel, setup: Setup) {
     sys::set_name("harness-body");
-    crate::entry::body::adopt_environment(&setup);
+    crate::body::adopt_environment(&setup);
     *lock(&BODY) = Some((link, setup, mute_stdout().ok()));
 }
 

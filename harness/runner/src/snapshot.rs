@@ -6,11 +6,10 @@
 use std::panic::catch_unwind;
 use std::sync::{Arc, LazyLock, OnceLock};
 
+use harness_base::evidence::Evidence;
+use harness_base::{Error, Test, VecSet, files, runtime};
+use harness_sys::{self as sys, OsText};
 use insta::{Comparator, DefaultComparator, Snapshot};
-
-use crate::base::{Error, Test, VecSet, files, runtime};
-use crate::evidence::Evidence;
-use crate::sys::{self, OsText};
 
 static TEST: OnceLock<&'static Test> = OnceLock::new();
 static CASE: OnceLock<Option<(String, bool)>> = OnceLock::new();

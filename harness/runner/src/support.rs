@@ -5,15 +5,16 @@ use std::fmt::Debug;
 use std::path::PathBuf;
 use std::pin::Pin;
 
-use super::{body, role, runner};
-use crate::base::{Error, Failure, backtrace};
-use crate::process::command::note_binary;
-use crate::scenario::Scenario;
-use crate::sys;
+use harness_base::{Error, Failure, backtrace};
+use harness_core::process::command::note_binary;
+use harness_core::scenario::Scenario;
+use harness_sys as sys;
 
-pub use crate::base::test::{Ended, Test, TestBody, at};
+use super::{body, role, runner};
+
 #[cfg(feature = "shared")]
 pub use crate::shared::support::*;
+pub use harness_base::test::{Ended, Test, TestBody, at};
 
 /// Runs a test as its runner, unless libtest has led a process with another role back here.
 pub fn run(test: &'static Test) {

@@ -76,6 +76,7 @@ macro_rules! message {
     };
     // `?` would instantiate two functions for each type.
     (@take $field:ident, $bytes:ident) => {
+        #[allow(clippy::question_mark)]
         let Some($field) = $crate::Message::take($bytes) else { return None };
     };
 }
@@ -221,7 +222,7 @@ impl<T: Message> Message for Box<T> {
 
 impl<T: Message> Message for Option<T> {
     fn put(&self, bytes: &mut Vec<u8>) {
-        matches!(self, Some(_)).put(bytes);
+        self.is_some().put(bytes);
         if let Some(value) = self {
             value.put(bytes);
         }

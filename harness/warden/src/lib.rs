@@ -4,6 +4,3 @@
 #![allow(missing_docs, reason = "`.ci/docs` checks the items that `harness` shows")]
 
 pub mod warden;
-
-use harness_base::{self as base, evidence, protocol};
-use harness_sys as sys;

@@ -5,10 +5,11 @@ mod serialized;
 use std::fmt::{self, Write};
 use std::panic::Location;
 
+use harness_sys::{self as sys, Message, message};
+
 use super::reading::{Read, Reading};
 use super::text;
 use crate::debug;
-use crate::sys::{self, Message, message};
 
 /// What a test returns. Any error converts into a [`Failure`] with `?`.
 pub type Result<T = (), E = Failure> = std::result::Result<T, E>;
@@ -289,7 +290,7 @@ impl fmt::Display for Error {
         for (label, fact) in &self.0.notes {
             write_note(&mut out, label, fact);
         }
-        f.write_str(&crate::base::secret::hide(&out))
+        f.write_str(&crate::secret::hide(&out))
     }
 }
 

@@ -5,11 +5,11 @@
 
 use std::collections::HashMap;
 
+use harness_sys::{self as sys, message};
 use serde_json::Value;
 
 use super::object;
-use crate::base::{Bounded, Error, Keep, sort, text};
-use crate::sys::{self, message};
+use crate::{Bounded, Error, Keep, sort, text};
 
 const MAX_NAMED: usize = 100_000;
 const MAX_TIMELINE: usize = 10_000;

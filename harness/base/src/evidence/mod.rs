@@ -12,11 +12,11 @@ mod value;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
+use harness_sys::Backend;
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
-use crate::base::{debug, secret};
-use crate::sys::Backend;
+use crate::{debug, secret};
 
 pub use artifacts::Artifacts;
 pub(crate) use events::Timeline;
@@ -120,7 +120,7 @@ debug!(Evidence, |it| "{}", it);
 pub fn full_heading(traced: bool) -> Value {
     let containment = match Backend::get() {
         Backend::Portable => "sampled",
-        Backend::Exact if crate::base::settings::in_process() => "commands-only",
+        Backend::Exact if crate::settings::in_process() => "commands-only",
         Backend::Exact => "subreaper",
     };
     object(&mut [

@@ -5,10 +5,11 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use crate::base::scratch::folder;
-use crate::base::secret::{self, Decoded, HIDDEN};
-use crate::base::{Pattern, Scratch, Test, VecSet, sort, text};
-use crate::sys::message;
+use harness_sys::message;
+
+use crate::scratch::folder;
+use crate::secret::{self, Decoded, HIDDEN};
+use crate::{Pattern, Scratch, Test, VecSet, sort, text};
 
 /// How a digest in a tree of files begins. No pattern for ids of the subject's may hide a change in it.
 pub const DIGEST: &str = "[sha256:";
@@ -484,7 +485,7 @@ mod tests {
             (r"\b", "took 12 at [port-1] é 3"),
         ] {
             let mut placeholders = Placeholders::default();
-            placeholders.pattern(crate::base::regex(source), "x");
+            placeholders.pattern(crate::regex(source), "x");
             placeholders.text("21233", "port-1");
             assert_eq!(placeholders.apply("took 12 at 21233 é 3"), expected, "{source}");
         }

@@ -128,7 +128,7 @@ impl fmt::Display for Reason {
     }
 }
 
-crate::base::debug!(Reason, |reason| "{}", reason);
+crate::debug!(Reason, |reason| "{}", reason);
 
 #[cfg(test)]
 mod tests {

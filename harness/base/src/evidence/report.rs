@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use serde_json::Value;
 
 use super::Reason;
-use crate::base::{Error, Result, Verdict, debug, sort};
+use crate::{Error, Result, Verdict, debug, sort};
 
 /// A reason code, and what it stands for.
 pub type Finding = (Reason, Error);

@@ -4,9 +4,10 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::time::Duration;
 
+use harness_sys::{self as sys, Id, OsText, Pid, Root, Spawn, User, message};
+
 use super::process::ProcessLabel;
-use crate::base::Stamp;
-use crate::sys::{self, Id, OsText, Pid, Root, Spawn, User, message};
+use crate::Stamp;
 
 /// The first message to a command's warden: what to run.
 #[derive(Debug)]

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::base::scratch::folder;
+use crate::scratch::folder;
 
 pub const ON_PATH: &str = "bin";
 pub const OFF_PATH: &str = "fakes";

@@ -13,7 +13,7 @@ pub mod wire;
 
 use std::time::Duration;
 
-use crate::sys::message;
+use harness_sys::message;
 
 pub use command::{Emptied, Exit, FromCommand, ProgramSpec, Started, Stop, ToCommand};
 pub use process::ProcessLabel;

@@ -2,8 +2,9 @@
 
 use std::ffi::OsString;
 
-use crate::base::text;
-use crate::sys::{self, Id, Proc, message};
+use harness_sys::{self as sys, Id, Proc, message};
+
+use crate::text;
 
 /// A process as a report names it.
 #[derive(Clone, Debug)]

@@ -1,9 +1,10 @@
 //! What a shared set-up's keeper says to its body and to the tests that use it, and they to it.
 
-use crate::base::secret::Secret;
-use crate::base::{Error, Scratch};
+use harness_sys::{Id, message};
+
 use crate::evidence::Replacement;
-use crate::sys::{Id, message};
+use crate::secret::Secret;
+use crate::{Error, Scratch};
 
 /// Where a set-up's description lies in the test binary, from that of the test which libtest runs.
 pub type Offset = isize;

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use harness_sys::{Message, OsText, Pid, Root, message};
 use serde_json::Value;
 
 #[cfg(feature = "observe")]
@@ -9,11 +10,10 @@ use super::observe::ToObserver;
 use super::shared::{Offset, SetUpRequest};
 use super::watch::Watch;
 use super::{ProgramSpec, trace};
-use crate::base::secret::Secret;
-use crate::base::{Error, Scratch};
 use crate::evidence::page::Exhibits;
 use crate::evidence::{Artifacts, Event, Timeline};
-use crate::sys::{Message, OsText, Pid, Root, message};
+use crate::secret::Secret;
+use crate::{Error, Scratch};
 
 /// Runner to warden: the test to supervise. With `in_process`, the body's link comes with it.
 #[derive(Clone, Debug)]

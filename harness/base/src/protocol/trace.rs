@@ -5,11 +5,11 @@
 
 use std::sync::Arc;
 
+use harness_sys::{self as sys, Id, OsText, Traced, message};
 use serde_json::{Value, json};
 
-use crate::base::{Error, text};
 use crate::evidence;
-use crate::sys::{self, Id, OsText, Traced, message};
+use crate::{Error, text};
 
 const MAX_EVENTS: usize = 200_000;
 const MAX_BYTES: usize = 32 << 20;

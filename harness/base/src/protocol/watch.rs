@@ -1,6 +1,6 @@
 //! Whether a command is observed, and for whom.
 
-use crate::sys::message;
+use harness_sys::message;
 
 /// The variable of `proxy_env()` that has a command kept to loopback.
 pub const LOOPBACK_ONLY: &str = "HARNESS_LOOPBACK_ONLY";

@@ -8,7 +8,7 @@ use std::io;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
-use crate::sys;
+use harness_sys as sys;
 
 const PREFIX: &str = "harness.";
 const RANDOM: usize = 8;

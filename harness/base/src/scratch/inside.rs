@@ -7,11 +7,10 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Component, Path, PathBuf};
 
+use harness_sys as sys;
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, open, openat};
 use nix::sys::stat::{Mode, mkdirat};
-
-use crate::sys;
 
 /// The kind of the error for a way that leads out.
 pub const LEADS_OUT: io::ErrorKind = io::ErrorKind::CrossesDevices;

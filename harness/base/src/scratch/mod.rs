@@ -10,10 +10,11 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt, chown, symlink};
 use std::path::{Path, PathBuf};
 
-use crate::base::error::Error;
-use crate::base::files;
-use crate::base::removal::{self, Mounts};
-use crate::sys::{self, Id, OsText, Segment, User, message, runs_programs};
+use harness_sys::{self as sys, Id, OsText, Segment, User, message, runs_programs};
+
+use crate::error::Error;
+use crate::files;
+use crate::removal::{self, Mounts};
 use folder::Lock;
 
 /// Where a test's folders go when `TMPDIR` will not do.

@@ -7,12 +7,11 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use harness_sys::{self as sys, User};
 use nix::dir::Dir;
 use nix::fcntl::{AtFlags, OFlag, open};
 use nix::sys::stat::{Mode, fstatat};
 use nix::unistd::fchownat;
-
-use crate::sys::{self, User};
 
 const MAX_DEPTH: usize = 100;
 

@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use crate::base::sort;
-use crate::base::text::sequence_length;
-use crate::sys;
+use harness_sys as sys;
+
+use crate::sort;
+use crate::text::sequence_length;
 
 const ESCAPE: u8 = 0x1b;
 /// How long the `[name] ` before an echoed line may be.

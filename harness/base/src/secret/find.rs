@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
+use harness_sys as sys;
+
 use super::decoded::{Decoded, occurrences, run, run_back};
 use super::names::{self, Needs};
-use crate::sys;
 
 const LONGEST_NAME: usize = 64;
 const LONGEST_VALUE: usize = 8 << 10;

@@ -4,12 +4,13 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
+use harness_sys::message;
+
 use super::decoded::{Decoded, occurrences, run};
 use super::find::{self, Counts, Found};
 use super::spellings::{self, Spelling};
 use super::{HIDDEN, SHORTEST_PART};
-use crate::base::sort;
-use crate::sys::message;
+use crate::sort;
 
 /// A shorter one may meet a line break by chance.
 const SHORTEST_WRAPPED: usize = 6;
@@ -177,7 +178,7 @@ impl Secrets {
         spans.retain(|span| {
             let around = span.end.saturating_sub(HIDDEN.len())..span.start + HIDDEN.len();
             let around = text.get(around.start..around.end.min(text.len())).unwrap_or_default();
-            crate::sys::find(around, HIDDEN.as_bytes()).is_none()
+            harness_sys::find(around, HIDDEN.as_bytes()).is_none()
         });
         sort::by(&mut spans, &|a, b| a.start.cmp(&b.start));
         spans.dedup_by(|next, span| {

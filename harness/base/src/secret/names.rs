@@ -2,7 +2,7 @@
 
 use super::Reach;
 use super::decoded::occurrences;
-use crate::base::sort;
+use crate::sort;
 
 /// Each credential's name has one of these, so that libc can look for them.
 const STEMS: [&str; 27] = [
@@ -90,7 +90,7 @@ pub(super) enum Needs {
 fn has(list: &str, word: &str) -> bool {
     word.len() < 20
         && !word.contains(' ')
-        && crate::sys::find(list.as_bytes(), format!(" {word} ").to_lowercase().as_bytes())
+        && harness_sys::find(list.as_bytes(), format!(" {word} ").to_lowercase().as_bytes())
             .is_some()
 }
 

@@ -106,7 +106,7 @@ fn base64(bytes: &[u8], skipped: usize) -> String {
 pub(super) fn basic_password(encoded: &str) -> Option<String> {
     let (mut bytes, mut bits, mut count) = (Vec::new(), 0_u32, 0);
     for letter in encoded.trim_end_matches('=').bytes() {
-        bits = bits << 6 | crate::sys::find(ALPHABET, &[letter])? as u32;
+        bits = bits << 6 | harness_sys::find(ALPHABET, &[letter])? as u32;
         count += 6;
         if count >= 8 {
             count -= 8;

@@ -29,7 +29,7 @@ pub fn html(text: &str) -> String {
 /// At most `limit` characters of `text`, with an ellipsis if it was cut. Secrets are hidden first,
 /// so that the cut leaves no part of one.
 pub fn excerpt(text: &str, limit: usize) -> String {
-    let text = crate::base::secret::hide(text);
+    let text = crate::secret::hide(text);
     match text.char_indices().nth(limit) {
         Some((cut, _)) => format!("{}…", &text[..cut]),
         None => text.into(),

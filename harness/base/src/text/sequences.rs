@@ -2,8 +2,9 @@
 
 use std::borrow::Cow;
 
+use harness_sys as sys;
+
 use super::printable;
-use crate::sys;
 
 const ESCAPE: u8 = 0x1b;
 /// A sequence that has not ended after this many bytes, such as a title, never will.

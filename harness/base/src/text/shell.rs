@@ -23,7 +23,7 @@ pub fn display_word(word: &str) -> String {
 
 pub fn command_line(words: &[impl AsRef<OsStr>]) -> String {
     let words = Vec::from_iter(words.iter().map(|word| lossless(word.as_ref())));
-    crate::base::secret::notice_words(&words);
+    crate::secret::notice_words(&words);
     line_of(&words)
 }
 

@@ -9,16 +9,16 @@ use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt, lchown, symlink};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use harness_base::protocol::observe::recording::{ABOVE, Access, Node};
+use harness_base::removal::{self, Mounts};
+use harness_base::{Stamp, files, secret};
+use harness_sys::{self as sys, FileId};
 use nix::fcntl::AT_FDCWD;
 use nix::sys::stat::{Mode, SFlag, futimens, mknod};
 use nix::sys::time::TimeSpec;
 use walkdir::WalkDir;
 
 use super::model::{Contents, Disk, FileKind};
-use crate::base::removal::{self, Mounts};
-use crate::base::{Stamp, files, secret};
-use crate::protocol::observe::recording::{ABOVE, Access, Node};
-use crate::sys::{self, FileId};
 
 pub(super) struct Folder {
     path: PathBuf,

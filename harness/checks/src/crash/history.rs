@@ -1,8 +1,9 @@
 //! What a recorded run had done by the time of a crash, and what it went on to do.
 
+use harness_base::protocol::observe::recording::Step;
+use harness_base::text;
+
 use super::run::Run;
-use crate::base::text;
-use crate::protocol::observe::recording::Step;
 
 const SHOWN_BEFORE: usize = 200;
 const SHOWN_AFTER: usize = 20;

@@ -3,11 +3,10 @@
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard};
 
+use harness_base::evidence::{Finding, Findings, Reason, Report};
+use harness_base::{Caller, Error, lock, text};
+use harness_core::scenario::Fixture;
 use serde_json::{Value, json};
-
-use crate::base::{Caller, Error, lock, text};
-use crate::evidence::{Finding, Findings, Reason, Report};
-use crate::scenario::Fixture;
 
 pub(super) struct CrashLog {
     folder: String,

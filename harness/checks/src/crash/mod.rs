@@ -11,10 +11,11 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::base::{Caller, Result, caller, debug};
-use crate::evidence::Report;
-use crate::process::command::Command;
-use crate::scenario::{Scenario, Slot};
+use harness_base::evidence::Report;
+use harness_base::{Caller, Result, caller, debug};
+use harness_core::process::command::Command;
+use harness_core::scenario::{Scenario, Slot};
+
 use log::CrashLog;
 use model::Losses;
 

@@ -3,14 +3,15 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use harness_base::evidence::{Finding, Reason};
+use harness_base::protocol::FromBody;
+use harness_base::protocol::observe::recording::{DiskError, MAX_BYTES, MAX_STEPS, Request, Step};
+use harness_base::protocol::observe::{SpoolReader, ToObserver};
+use harness_base::{Error, OnDrop, text};
+use harness_core::process::command::{Endings, MAY_CRASH, Until};
+use harness_sys as sys;
+
 use super::CrashTest;
-use crate::base::{Error, OnDrop, text};
-use crate::evidence::{Finding, Reason};
-use crate::process::command::{Endings, MAY_CRASH, Until};
-use crate::protocol::FromBody;
-use crate::protocol::observe::recording::{DiskError, MAX_BYTES, MAX_STEPS, Request, Step};
-use crate::protocol::observe::{SpoolReader, ToObserver};
-use crate::sys;
 
 pub(super) struct Run {
     pub(super) steps: Vec<Step>,

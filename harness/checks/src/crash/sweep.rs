@@ -5,18 +5,18 @@ use std::io;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use harness_base::evidence::{Finding, Reason, Topic};
+use harness_base::protocol::observe::recording::DiskError;
+use harness_base::{Error, Result, echo, runtime, text};
+use harness_core::process::command::{Endings, stopping};
+use harness_core::scenario::Probe;
+use harness_sys as sys;
 use serde_json::json;
 
 use super::folder::{self, Folder};
 use super::model::{Crash, Disk, Losses, Model, Promise};
 use super::run::Run;
 use super::{CrashTest, State, history};
-use crate::base::{Error, Result, echo, runtime, text};
-use crate::evidence::{Finding, Reason, Topic};
-use crate::process::command::{Endings, stopping};
-use crate::protocol::observe::recording::DiskError;
-use crate::scenario::Probe;
-use crate::sys;
 
 /// Its name in the timeline.
 const SOURCE: &str = "crash test";

@@ -11,14 +11,14 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use harness_base::{Error, Result, lock, runtime};
+use harness_sys as sys;
+use harness_sys::inotify::{Inotify, Notice, Watch};
 use nix::unistd::{AccessFlags, access};
 
 use super::log::{Sign, TargetLog};
 use super::scan::{self, Met, Scan};
 use super::{Watcher, no_watch, no_watcher};
-use crate::base::{Error, Result, lock, runtime};
-use crate::sys;
-use crate::sys::inotify::{Inotify, Notice, Watch};
 
 pub(super) struct InotifyWatcher {
     inotify: Inotify,

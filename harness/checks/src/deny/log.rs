@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use crate::base::{lock, text};
-use crate::evidence::Topic;
-use crate::scenario::Scenario;
-use crate::sys;
+use harness_base::evidence::Topic;
+use harness_base::{lock, text};
+use harness_core::scenario::Scenario;
+use harness_sys as sys;
 
 const MAX_JOURNAL: usize = 100;
 

@@ -15,15 +15,15 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use serde_json::json;
-
-use crate::base::{
+use harness_base::evidence::Report;
+use harness_base::{
     At, BoxFuture, Caller, Error, ErrorKind, Result, caller, debug, lock, runtime, text,
 };
-use crate::evidence::Report;
-use crate::literal;
-use crate::scenario::{Fixture, Scenario, Slot};
-use crate::sys::{self, Backend, Root, Tracee, Tree};
+use harness_core::literal;
+use harness_core::scenario::{Fixture, Scenario, Slot};
+use harness_sys::{self as sys, Backend, Root, Tracee, Tree};
+use serde_json::json;
+
 use log::{Sign, TargetLog};
 use scan::Scan;
 use verdict::{End, Observations};

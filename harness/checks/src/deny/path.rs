@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use crate::base::{Error, Result, text};
+use harness_base::{Error, Result, text};
 
 /// The full path of the target, with no `.` and no trailing slash.
 pub(super) fn resolve(dir: &Path, given: &Path) -> Result<PathBuf, Error> {

@@ -6,15 +6,15 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 use std::{fs, io};
 
+use harness_base::{Error, Result, files, lock, scaled};
+use harness_core::scenario::Scenario;
+use harness_sys as sys;
 use notify::event::{AccessKind, AccessMode, ModifyKind};
 use notify::{Config, Event, EventKind, RecommendedWatcher, RecursiveMode, Watcher as _};
 
 use super::log::{Sign, TargetLog};
 use super::scan::{Met, Scan};
 use super::{Watcher, no_watch, no_watcher};
-use crate::base::{Error, Result, files, lock, scaled};
-use crate::scenario::Scenario;
-use crate::sys;
 
 const SENTINEL_LIMIT: Duration = Duration::from_secs(2);
 

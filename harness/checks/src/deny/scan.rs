@@ -6,9 +6,10 @@ use std::io::{self, Read};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use harness_base::{Error, Result, files};
+use harness_sys::{self as sys, FileId};
+
 use super::log::Sign;
-use crate::base::{Error, Result, files};
-use crate::sys::{self, FileId};
 
 const MAX_ENTRIES: usize = 50_000;
 const MAX_BYTES: u64 = 256 << 20;

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use harness_base::evidence::{Findings, Reason};
+use harness_base::{Error, text};
 use serde_json::{Value, json};
 
 use super::log::{Observed, Sign};
 use super::scan::{FileEntry, Scan};
-use crate::base::{Error, text};
-use crate::evidence::{Findings, Reason};
 
 const MAX_DIFFERENCES: usize = 100;
 const SHOWN: usize = 8;
@@ -204,10 +204,11 @@ fn list(mut lines: Vec<String>) -> String {
 
 #[cfg(test)]
 mod tests {
+    use harness_base::Verdict::{self, Held, Unproven, Violated};
+    use harness_sys::FileId;
+
     use super::super::log::FileEvent;
     use super::*;
-    use crate::sys::FileId;
-    use harness_base::Verdict::{self, Held, Unproven, Violated};
 
     const TARGET: &str = "/work/secret";
 

@@ -4,10 +4,11 @@ use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::sync::Mutex;
 
+use harness_base::{Error, lock};
+use harness_sys::SocketTable;
+
 use super::holdings::{Holder, Holdings};
 use super::sides::Sides;
-use crate::base::{Error, lock};
-use crate::sys::SocketTable;
 
 const MAX_BYPASSES: usize = 100;
 

@@ -7,10 +7,11 @@ use std::collections::{HashMap, HashSet};
 use std::io;
 use std::net::SocketAddr;
 
+use harness_sys::{self as sys, Closings, InetSocket};
+
 use super::bypass::{Look, Way, is_local, reaches};
 use super::holdings::Holder;
 use super::sides::{TICK, before, is_own};
-use crate::sys::{self, Closings, InetSocket};
 
 /// The two ends of a connection.
 type Ends = (SocketAddr, SocketAddr);

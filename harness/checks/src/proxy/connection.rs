@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Instant;
 
+use harness_sys as sys;
 use mio::net::TcpStream;
 use mio::{Interest, Registry, Token};
 use nix::sys::socket::{setsockopt, sockopt};
@@ -13,7 +14,6 @@ use nix::sys::socket::{setsockopt, sockopt};
 use super::faults::{Faults, Fired, TO_CLIENT, TO_SERVER};
 use super::lane::{Halt, Lane};
 use super::sides::{Crossing, Sides, loopbacks};
-use crate::sys;
 
 pub(super) struct Connection {
     /// The events of its ends have twice this as their token, plus the end.

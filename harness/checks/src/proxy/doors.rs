@@ -5,11 +5,12 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
+use harness_core::process::command::Commands;
+use harness_sys::{self as sys, Meter, MeterReading, OwnCall};
+
 use super::bypass::{Look, Way, unix_label};
 use super::holdings::Holder;
 use super::sides::{TICK, before};
-use crate::process::command::Commands;
-use crate::sys::{self, Meter, MeterReading, OwnCall};
 
 /// By inode.
 #[derive(Default)]

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use crate::base::scaled;
-use crate::process::command::Process;
-use crate::sys::{HeldSocket, Listeners};
+use harness_base::scaled;
+use harness_core::process::command::Process;
+use harness_sys::{HeldSocket, Listeners};
 
 /// How long a warden's message that its program has started may take.
 const START_LIMIT: Duration = Duration::from_secs(10);

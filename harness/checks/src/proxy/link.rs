@@ -3,17 +3,17 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use harness_base::evidence::stable::Steps;
+use harness_base::evidence::{Event, Reason, Report, Topic};
+use harness_base::{At, BoxFuture, Caller, Error, Result, caller, debug, lock};
+use harness_core::scenario::port::Port;
+use harness_core::scenario::{Fixture, Reporter, Scenario, Slot};
+use harness_sys as sys;
 use serde_json::json;
 
 use super::faults::{Change, Fired, TO_CLIENT, TO_SERVER};
 use super::network::Network;
 use super::switch::Control;
-use crate::base::{At, BoxFuture, Caller, Error, Result, caller, debug, lock};
-use crate::evidence::stable::Steps;
-use crate::evidence::{Event, Reason, Report, Topic};
-use crate::scenario::port::Port;
-use crate::scenario::{Fixture, Reporter, Scenario, Slot};
-use crate::sys;
 
 const LONGEST_DELAY: Duration = Duration::from_secs(24 * 3600);
 /// How many faults that have touched nothing are kept for the report.

@@ -8,6 +8,9 @@ use std::os::fd::AsFd;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use harness_base::evidence::Reason;
+use harness_base::{Error, OnDrop, Result, SLOW, Watched, lock, runtime, scaled};
+use harness_sys::{self as sys, Closings, SocketTable};
 use nix::time::{ClockId, clock_gettime};
 
 use super::bypass::{Bypasses, Look};
@@ -15,9 +18,6 @@ use super::callers::Callers;
 use super::doors::Doors;
 use super::holdings::Holdings;
 use super::sides::{Sides, TICK};
-use crate::base::{Error, OnDrop, Result, SLOW, Watched, lock, runtime, scaled};
-use crate::evidence::Reason;
-use crate::sys::{self, Closings, SocketTable};
 
 /// The pause after a look is at least this many times its cost.
 const THRIFT: u32 = 20;

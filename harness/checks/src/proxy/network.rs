@@ -2,10 +2,11 @@
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use harness_base::lock;
+use harness_core::scenario::Scenario;
+
 use super::sides::Sides;
 use super::switch::Control;
-use crate::base::lock;
-use crate::scenario::Scenario;
 
 #[derive(Default)]
 pub(super) struct Network {

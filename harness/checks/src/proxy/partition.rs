@@ -3,17 +3,17 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
+use harness_base::evidence::{Event, Reason, Report, Topic};
+use harness_base::{At, BoxFuture, Caller, Error, Result, caller, debug};
+use harness_core::process::command::Process;
+use harness_core::scenario::{Fixture, Reporter, Scenario, Slot};
+use harness_sys::{self as sys, Backend};
 use serde_json::json;
 
 use super::bypass::Way;
 use super::lookout::Lookout;
 use super::network::Network;
 use super::sides::Sides;
-use crate::base::{At, BoxFuture, Caller, Error, Result, caller, debug};
-use crate::evidence::{Event, Reason, Report, Topic};
-use crate::process::command::Process;
-use crate::scenario::{Fixture, Reporter, Scenario, Slot};
-use crate::sys::{self, Backend};
 
 // `harness` has its docs, with its page of the manual.
 #[derive(Clone)]

@@ -4,13 +4,14 @@ use std::cell::OnceCell;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
+use harness_base::evidence::Reason;
+use harness_base::{Error, scaled};
+use harness_core::process::command::{Commands, Process};
+use harness_core::scenario::Reporter;
+use harness_sys::{self as sys, OwnCall, SocketTable};
+
 use super::faults::Fired;
 use super::holdings::Holdings;
-use crate::base::{Error, scaled};
-use crate::evidence::Reason;
-use crate::process::command::{Commands, Process};
-use crate::scenario::Reporter;
-use crate::sys::{self, OwnCall, SocketTable};
 
 /// The kernel's times for a socket may be off by a tick of its clock, which is at most this.
 pub(super) const TICK: Duration = Duration::from_millis(10);

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
+use harness_base::{Error, Result, SLOW, runtime, sort};
 use mio::net::{TcpListener, UnixStream};
 use mio::{Events, Interest, Poll, Registry, Token};
 use nix::sys::socket::{Backlog, Shutdown, listen, shutdown};
@@ -17,7 +18,6 @@ use super::connection::{Connection, Route};
 use super::faults::{Change, Faults, Fired};
 use super::lane::MAX_HELD;
 use super::sides::{Judge, Sides};
-use crate::base::{Error, Result, SLOW, runtime, sort};
 
 /// A connection is accepted, then refused at one address and answered at the other, then read and written.
 const PASSES_TO_CATCH_UP: usize = 4;

@@ -2,14 +2,14 @@
 
 use std::collections::HashSet;
 
+use harness_base::evidence::{Finding, Findings, Reason, Report, stable};
+use harness_base::protocol::ProcessLabel;
+use harness_base::{Caller, Error, sort, text};
+use harness_core::process::view::Remains;
+use harness_sys::Id;
 use serde_json::{Value, json};
 
 use super::SoakAction;
-use crate::base::{Caller, Error, sort, text};
-use crate::evidence::{Finding, Findings, Reason, Report, stable};
-use crate::process::view::Remains;
-use crate::protocol::ProcessLabel;
-use crate::sys::Id;
 
 /// The processes that make up one start.
 #[derive(Clone, Debug)]
@@ -239,12 +239,12 @@ impl SoakLog {
         }
         if let Some((code, failure)) = self.obstacle.clone() {
             let round = Some(self.cases.len()).filter(|&number| number > 0);
-            add((code, failure.seen_at(crate::sys::now())), round);
+            add((code, failure.seen_at(harness_sys::now())), round);
         } else if let Some(finding) = self.judge_whole().filter(|_| in_order) {
             add(finding, None);
         }
         if let Some((code, failure)) = sampled {
-            add((code, failure.seen_at(crate::sys::now())), None);
+            add((code, failure.seen_at(harness_sys::now())), None);
         }
         let entry = |cases: Vec<Value>| {
             let mut entry = json!({ "name": self.name, "rounds": self.rounds });
@@ -263,8 +263,9 @@ fn in_full(ProcessLabel { id, command, is_paused }: &ProcessLabel) -> Value {
 
 #[cfg(test)]
 mod tests {
+    use harness_base::Verdict::{self, Held, Unproven, Violated};
+
     use super::*;
-    use crate::base::Verdict::{self, Held, Unproven, Violated};
 
     fn seen(pid: i32) -> ProcessLabel {
         ProcessLabel { id: Id { pid, start: 1 }, command: "app".into(), is_paused: false }

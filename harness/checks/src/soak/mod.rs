@@ -5,13 +5,13 @@ mod round;
 
 use std::sync::{Arc, Mutex};
 
+use harness_base::evidence::Report;
+use harness_base::{Caller, Result, Signal, caller, debug, lock};
+use harness_core::process::command::Process;
+use harness_core::process::view::Select;
+use harness_core::scenario::{Fixture, Scenario, Slot};
 use serde_json::Value;
 
-use crate::base::{Caller, Result, Signal, caller, debug, lock};
-use crate::evidence::Report;
-use crate::process::command::Process;
-use crate::process::view::Select;
-use crate::scenario::{Fixture, Scenario, Slot};
 use case::SoakLog;
 
 /// How a [`Soak`] gets handles from the subject and uses them. Write its methods as `async fn`.

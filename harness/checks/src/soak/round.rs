@@ -3,16 +3,16 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use harness_base::evidence::{Finding, Reason, Topic};
+use harness_base::{
+    Error, ErrorKind, FAST, Result, Signal, lock, poll_until, runtime, scaled, text,
+};
+use harness_core::process::view::{OwnedProcess, Select};
+use harness_core::scenario::rest;
 use serde_json::Value;
 
 use super::case::{Bystander, Case, ProcessSet, Try};
 use super::{Soak, SoakAction, SoakDriver};
-use crate::base::{
-    Error, ErrorKind, FAST, Result, Signal, lock, poll_until, runtime, scaled, text,
-};
-use crate::evidence::{Finding, Reason, Topic};
-use crate::process::view::{OwnedProcess, Select};
-use crate::scenario::rest;
 
 const MAX_ROUNDS: usize = 10_000;
 /// How long an old host or helper outside the command's tree has to notice the restart and exit.

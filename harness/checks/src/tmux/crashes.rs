@@ -6,13 +6,14 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
+use harness_base::protocol::Exit;
+use harness_base::{Error, ErrorKind, lock, runtime, scaled, text};
+use harness_core::process::command::{Capture, Ending, Endings, how_it_ended};
+use harness_sys as sys;
+
 use super::pane::Pane;
 use super::server::{ServerProcess, TmuxServer, have_reaped};
 use super::session::CAPTURE_LIMIT;
-use crate::base::{Error, ErrorKind, lock, runtime, scaled, text};
-use crate::process::command::{Capture, Ending, Endings, how_it_ended};
-use crate::protocol::Exit;
-use crate::sys;
 
 const WHERE_TO_DECLARE: &str =
     "for a session that a program makes, `may_crash()` goes on `s.tmux()`";

@@ -6,9 +6,9 @@ use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::OpenOptionsExt;
 
-use crate::base::text::tidy;
-use crate::base::{Error, Result, secret};
-use crate::sys;
+use harness_base::text::tidy;
+use harness_base::{Error, Result, secret};
+use harness_sys as sys;
 
 /// How many of a pane's latest inputs are remembered. That is more lines than its history holds.
 const MAX_INPUTS: usize = 4096;

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
+use harness_base::evidence::{Reason, Report};
+use harness_base::protocol::ProcessLabel;
+use harness_base::{BoxFuture, Error, lock, sort, text};
+use harness_core::process::command::Endings;
+use harness_core::scenario::Fixture;
 use serde_json::json;
 
 use super::server::{Row, TmuxServer};
 use super::session::TmuxSession;
-use crate::base::{BoxFuture, Error, lock, sort, text};
-use crate::evidence::{Reason, Report};
-use crate::process::command::Endings;
-use crate::protocol::ProcessLabel;
-use crate::scenario::Fixture;
 
 impl TmuxServer {
     /// The server hangs up on its panes as it goes, and its warden ends whatever outlives that.

@@ -18,10 +18,11 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
-use crate::base::{Caller, Error, Result, caller, debug, lock};
-use crate::evidence::{Report, Topic};
-use crate::process::command::Command;
-use crate::scenario::{Scenario, Slot};
+use harness_base::evidence::{Report, Topic};
+use harness_base::{Caller, Error, Result, caller, debug, lock};
+use harness_core::process::command::Command;
+use harness_core::scenario::{Scenario, Slot};
+
 use pane::PaneCommand;
 use scripts::PaneScripts;
 use server::TmuxServer;
@@ -92,7 +93,7 @@ impl Tmux {
             tmux: self.clone(),
             name: name.into(),
             command,
-            size: crate::terminal::screen_checks::DEFAULT_SIZE,
+            size: harness_core::terminal::screen_checks::DEFAULT_SIZE,
             has_holder: true,
         }
     }

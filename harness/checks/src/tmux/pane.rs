@@ -3,16 +3,16 @@
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, OnceLock};
 
+use harness_base::evidence::stable;
+use harness_base::protocol::EndingKey;
+use harness_base::{Caller, lock, text};
+use harness_core::process::command::Endings;
+use harness_core::scenario::Scenario;
+use harness_sys::Id;
 use serde_json::{Value, json};
 
 use super::echo::Echoes;
 use super::scripts::PaneScripts;
-use crate::base::{Caller, lock, text};
-use crate::evidence::stable;
-use crate::process::command::Endings;
-use crate::protocol::EndingKey;
-use crate::scenario::Scenario;
-use crate::sys::Id;
 
 #[derive(Default)]
 pub(super) struct Pane {
@@ -80,7 +80,7 @@ impl Pane {
         let screen = lock(&self.screen).clone().unwrap_or_else(|| "(never captured)".into());
         let lines = ["last screen:"].into_iter().chain(screen.lines());
         let shown: String = lines.map(|line| format!("[tmux {}] {line}\n", self.name)).collect();
-        text::printable(&crate::base::secret::hide(&shown))
+        text::printable(&harness_base::secret::hide(&shown))
     }
 
     /// Its entries in the stable and the full evidence.

@@ -4,9 +4,10 @@
 //! last screen. So the pane stays only for a hook, which copies those into buffers and removes it.
 //! tmux runs the hook before it serves any client.
 
+use harness_base::{Caller, Error, Result};
+
 use super::server::TmuxServer;
 use super::session::{HISTORY, STATE};
-use crate::base::{Caller, Error, Result};
 
 impl TmuxServer {
     /// It does nothing to a pane whose program has its own plans for its end.

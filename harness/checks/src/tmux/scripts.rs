@@ -7,9 +7,9 @@
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
-use crate::base::{Error, FAST, Result, files, poll_until, text};
-use crate::process::command::Command;
-use crate::sys::{self, Id};
+use harness_base::{Error, FAST, Result, files, poll_until, text};
+use harness_core::process::command::Command;
+use harness_sys::{self as sys, Id};
 
 /// Its arguments are tmux and the socket. The traps keep it alive through `C-c`, and unlike ignored
 /// signals are not inherited. Its own stderr is closed off, or it would print "Killed". The escapes

@@ -4,17 +4,17 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, OnceLock};
 
+use harness_base::evidence::Findings;
+use harness_base::{
+    At, Blocking, Caller, Error, ErrorKind, Result, SLOW, files, lock, poll_until, runtime, text,
+};
+use harness_core::process::command::{Command, Process, Ready};
+use harness_core::scenario::Scenario;
+use harness_sys::{self as sys, Id, Pid};
 use nix::unistd::{User, geteuid};
 
 use super::pane::{Pane, PaneCommand};
 use super::scripts::PaneScripts;
-use crate::base::{
-    At, Blocking, Caller, Error, ErrorKind, Result, SLOW, files, lock, poll_until, runtime, text,
-};
-use crate::evidence::Findings;
-use crate::process::command::{Command, Process, Ready};
-use crate::scenario::Scenario;
-use crate::sys::{self, Id, Pid};
 
 /// The format that [`Row::parse`] reads.
 pub(super) const ROW: &str = "#{pane_id} #{pane_pid} #{session_name}";

@@ -4,18 +4,19 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use super::pane::Pane;
-use super::server::{TmuxServer, failed};
-use super::words;
-use crate::base::text::tidy;
-use crate::base::{
+use harness_base::evidence::Topic;
+use harness_base::text::tidy;
+use harness_base::{
     At, Caller, Error, ErrorKind, Result, SLOW, caller, debug, lock, poll_until, runtime, scaled,
     text,
 };
-use crate::evidence::Topic;
-use crate::process::view::OwnedProcess;
-use crate::terminal::keys;
-use crate::terminal::screen_checks;
+use harness_core::process::view::OwnedProcess;
+use harness_core::terminal::keys;
+use harness_core::terminal::screen_checks;
+
+use super::pane::Pane;
+use super::server::{TmuxServer, failed};
+use super::words;
 
 pub(super) const CAPTURE_LIMIT: Duration = Duration::from_secs(5);
 /// The flags that capture the history too, with wrapped lines joined.

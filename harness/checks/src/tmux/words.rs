@@ -1,8 +1,8 @@
 //! Names, keys and sizes, as arguments in which tmux finds nothing more than was meant.
 
-use crate::base::{Error, Result};
-use crate::terminal::keys::Key;
-use crate::terminal::screen_checks;
+use harness_base::{Error, Result};
+use harness_core::terminal::keys::Key;
+use harness_core::terminal::screen_checks;
 
 const MAX_NAME: usize = 200;
 

@@ -4,10 +4,10 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
+use harness_base::protocol::observe::journal::{Entry, Image, Kind, UNFINISHED};
+use harness_base::{debug, text};
 use nix::errno::Errno;
 
-use crate::base::{debug, text};
-use crate::protocol::observe::journal::{Entry, Image, Kind, UNFINISHED};
 use crate::scenario::Scenario;
 
 /// How many programs of a chain are kept: the first, and the last ones.
@@ -142,7 +142,7 @@ impl fmt::Display for Effect {
         let error = if self.is_forbidden { Some("forbidden".into()) } else { self.error() };
         let error = error.map_or(String::new(), |error| format!(" ({error})"));
         let line = format!("{}: {} {}{error}", self.chain, self.kind(), self.object());
-        f.write_str(&text::printable(&crate::base::secret::hide(&line)))
+        f.write_str(&text::printable(&harness_base::secret::hide(&line)))
     }
 }
 

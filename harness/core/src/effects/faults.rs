@@ -3,13 +3,13 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use harness_base::evidence::Reason;
+use harness_base::protocol::observe::{FaultSpec, Faulted, Harm, ToObserver};
+use harness_base::{Caller, Error, caller, debug};
 use nix::errno::Errno;
 
 use super::journal::{Journal, Planned};
 use super::{Effects, MAX_RULES};
-use crate::base::{Caller, Error, caller, debug};
-use crate::evidence::Reason;
-use crate::protocol::observe::{FaultSpec, Faulted, Harm, ToObserver};
 use crate::scenario::Scenario;
 
 /// A fault of [`Effects::fail`] or [`Effects::write_short`]. Unless told otherwise, it applies to the next

@@ -4,18 +4,18 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
+use harness_base::evidence::{Reason, Report, stable};
+use harness_base::protocol::FromBody;
+use harness_base::protocol::observe::journal::{Kind, MAX_BYTES, MAX_ENTRIES, Note, Record};
+use harness_base::protocol::observe::{FaultSpec, SpoolReader, ToObserver};
+use harness_base::{BoxFuture, Caller, Error, lock, text};
+use harness_sys as sys;
 use serde_json::{Value, json};
 
 use super::effect::{Chain, Effect};
 use super::summary;
-use crate::base::{BoxFuture, Caller, Error, lock, text};
-use crate::evidence::{Reason, Report, stable};
 use crate::literal;
-use crate::protocol::FromBody;
-use crate::protocol::observe::journal::{Kind, MAX_BYTES, MAX_ENTRIES, Note, Record};
-use crate::protocol::observe::{FaultSpec, SpoolReader, ToObserver};
 use crate::scenario::{Fixture, Reporter, Scenario};
-use crate::sys;
 
 /// How many of the latest effects other than reads the full evidence has.
 const IN_EVIDENCE: usize = 200;

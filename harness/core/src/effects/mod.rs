@@ -9,10 +9,11 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::base::{Caller, Error, caller, debug, text};
-use crate::evidence::{Reason, Report, stable};
+use harness_base::evidence::{Reason, Report, stable};
+use harness_base::protocol::observe::{Allowed, Rule, ToObserver};
+use harness_base::{Caller, Error, caller, debug, text};
+
 use crate::process::command::Command;
-use crate::protocol::observe::{Allowed, Rule, ToObserver};
 use crate::scenario::port::Port;
 use crate::scenario::{Scenario, Slot};
 use journal::{Journal, Stated};

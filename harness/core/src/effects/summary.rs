@@ -6,11 +6,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
+use harness_base::protocol::observe::journal::{Kind, Remark};
+use harness_sys::Lease;
+
 use super::effect::Effect;
 use super::shown;
-use crate::protocol::observe::journal::{Kind, Remark};
 use crate::scenario::Scenario;
-use crate::sys::Lease;
 
 #[derive(Default)]
 struct Files {

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use harness_base::{BoxFuture, Caller, Error, Result, caller, runtime, scaled, text};
+
 use super::Scenario;
-use crate::base::{BoxFuture, Caller, Error, Result, caller, runtime, scaled, text};
 
 /// How long a deferred cleanup may take, unless [`Scenario::within`] says otherwise.
 const CLEANUP_LIMIT: Duration = Duration::from_secs(10);

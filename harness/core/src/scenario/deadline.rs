@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use harness_base::protocol::FromBody;
+use harness_base::{OnDrop, scaled};
+
 use super::Scenario;
-use crate::base::{OnDrop, scaled};
-use crate::protocol::FromBody;
 
 /// What the warden allows for a step of the teardown, beyond the step's own limit.
 const STEP_LIMIT: Duration = Duration::from_secs(45);

@@ -3,13 +3,13 @@
 use std::io;
 use std::path::Path;
 
+use harness_base::evidence::page::Exhibits;
+use harness_base::evidence::{self, Evidence, stable};
+use harness_base::protocol::{FromBody, Handover};
+use harness_base::{Error, Result, text};
 use serde_json::Value;
 
 use super::Scenario;
-use crate::base::{Error, Result, text};
-use crate::evidence::page::Exhibits;
-use crate::evidence::{self, Evidence, stable};
-use crate::protocol::{FromBody, Handover};
 
 const MAX_SHOWN_FINDINGS: usize = 200;
 

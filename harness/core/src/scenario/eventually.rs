@@ -7,12 +7,12 @@ use std::fmt::Display;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
+use harness_base::{Caller, Error, Pauses, Result, SLOW, caller};
 use tokio::time::Sleep;
 
 use super::probe::RoundUnderWay;
 use super::waits::WaitLimit;
 use super::{Probe, Scenario};
-use crate::base::{Caller, Error, Pauses, Result, SLOW, caller};
 
 /// One round of a check of [`Scenario::eventually`](struct.Scenario.html#method.eventually) that can say what it saw.
 #[derive(Clone, Debug, PartialEq, Eq)]

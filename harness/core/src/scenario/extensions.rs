@@ -3,8 +3,9 @@
 use std::any::{Any, TypeId};
 use std::sync::{Mutex, OnceLock};
 
+use harness_base::{VecMap, lock};
+
 use super::Scenario;
-use crate::base::{VecMap, lock};
 
 /// One value of each type. It is a list that only grows, so that it can lend them without a lock.
 #[derive(Default)]

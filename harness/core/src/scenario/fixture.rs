@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
+use harness_base::evidence::{Findings, Reason, Report};
+use harness_base::{BoxFuture, Caller, Error, runtime, sort};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use super::{Phase, Scenario};
-use crate::base::{BoxFuture, Caller, Error, runtime, sort};
-use crate::evidence::{Findings, Reason, Report};
 
 /// Something that watches or serves the subject, and gives a verdict at the end.
 ///

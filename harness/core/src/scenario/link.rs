@@ -4,14 +4,14 @@ use std::collections::VecDeque;
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex, OnceLock};
 
+use harness_base::protocol::trace::{Cursor, Trace};
+use harness_base::protocol::watch::Watch;
+use harness_base::protocol::{FromBody, ToBody};
+use harness_base::{Backlog, Error, lock, runtime, secret};
+use harness_sys::{self as sys, Channel};
 use tokio::sync::oneshot;
 
 use super::Scenario;
-use crate::base::{Backlog, Error, lock, runtime, secret};
-use crate::protocol::trace::{Cursor, Trace};
-use crate::protocol::watch::Watch;
-use crate::protocol::{FromBody, ToBody};
-use crate::sys::{self, Channel};
 
 pub(super) struct Link {
     channel: Arc<Backlog<Channel>>,

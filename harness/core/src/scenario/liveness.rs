@@ -5,9 +5,9 @@
 
 use std::os::fd::OwnedFd;
 
-use crate::base::{VecMap, VecSet};
-use crate::sys::identity::{self, ExitQueue};
-use crate::sys::{self, Id, Pid};
+use harness_base::{VecMap, VecSet};
+use harness_sys::identity::{self, ExitQueue};
+use harness_sys::{self as sys, Id, Pid};
 
 const MOST_POLLED: usize = 8;
 

@@ -27,10 +27,10 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
-use crate::base::{Caller, Error, Result, Scratch, Test, VecMap, debug, lock, runtime};
-use crate::evidence::{self, EventLog, Placeholders};
-use crate::protocol::{FromBody, Setup};
-use crate::sys::{Channel, Root};
+use harness_base::evidence::{self, EventLog, Placeholders};
+use harness_base::protocol::{FromBody, Setup};
+use harness_base::{Caller, Error, Result, Scratch, Test, VecMap, debug, lock, runtime};
+use harness_sys::{Channel, Root};
 
 pub use fixture::{Fixture, Slot};
 pub(crate) use probe::ProbedCommand;

@@ -5,11 +5,12 @@
 
 use std::sync::MutexGuard;
 
+use harness_base::evidence::{Event, EventKind, EventLog, Topic};
+use harness_base::protocol::FromBody;
+use harness_base::{At, Error, Result, caller, lock};
+
 use super::Scenario;
 use super::liveness::Liveness;
-use crate::base::{At, Error, Result, caller, lock};
-use crate::evidence::{Event, EventKind, EventLog, Topic};
-use crate::protocol::FromBody;
 
 impl Scenario {
     pub fn mark(&self, name: &str) {

@@ -6,11 +6,11 @@ use std::sync::{LazyLock, Mutex};
 use std::time::Instant;
 use std::{fmt, io};
 
+use harness_base::{Error, Result, caller, files, lock, scaled};
+use harness_sys::{self as sys, Lease};
 use tokio::net::TcpSocket;
 
 use super::Scenario;
-use crate::base::{Error, Result, caller, files, lock, scaled};
-use crate::sys::{self, Lease};
 
 /// A port that is this test's until it ends, restarts included.
 ///

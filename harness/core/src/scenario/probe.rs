@@ -10,11 +10,11 @@ use std::pin::pin;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, Weak};
 
+use harness_base::{Caller, Error, OnDrop, VecMap, lock};
+use harness_sys::{self as sys, Id, Pid, Proc};
 use serde_json::Value;
 
 use super::Scenario;
-use crate::base::{Caller, Error, OnDrop, VecMap, lock};
-use crate::sys::{self, Id, Pid, Proc};
 
 thread_local!(static CURRENT: RefCell<Option<Probing>> = const { RefCell::new(None) });
 

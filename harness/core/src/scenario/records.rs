@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
+use harness_base::evidence;
+use harness_base::{Caller, Error, caller, sort};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::Scenario;
-use crate::base::{Caller, Error, caller, sort};
-use crate::evidence;
 
 pub(super) const MAX_RECORDS: usize = 10_000;
 

@@ -2,9 +2,10 @@
 
 use std::fmt;
 
+use harness_base::evidence::stable;
+use harness_base::{At, Error, Pattern, Result, caller, secret};
+
 use super::Scenario;
-use crate::base::{At, Error, Pattern, Result, caller, secret};
-use crate::evidence::stable;
 
 impl Scenario {
     pub fn redact(&self, value: &dyn fmt::Display, name: &str) {

@@ -2,9 +2,10 @@
 
 use std::sync::Mutex;
 
+use harness_base::evidence::{Findings, Reason};
+use harness_base::{Caller, Error, lock};
+
 use super::Scenario;
-use crate::base::{Caller, Error, lock};
-use crate::evidence::{Findings, Reason};
 
 /// It gathers findings for the fixture's report. Once that is final, a finding fails the test.
 pub struct Reporter {

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use crate::base::{FAST, poll_until, runtime, scaled};
-use crate::sys::{self, Activity, Proc};
+use harness_base::{FAST, poll_until, runtime, scaled};
+use harness_sys::{self as sys, Activity, Proc};
 
 /// The CPU time, in 10 ms ticks, that a busy program is given to come to rest; and the real time.
 pub(crate) const BRIEF_WORK: u64 = 3;

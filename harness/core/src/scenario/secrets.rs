@@ -2,8 +2,9 @@
 
 use std::fmt::Display;
 
+use harness_base::secret;
+
 use super::Scenario;
-use crate::base::secret;
 
 impl Scenario {
     pub fn secret(&self, value: &dyn Display) {

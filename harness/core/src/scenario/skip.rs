@@ -2,10 +2,11 @@
 
 use std::fmt::Display;
 
+use harness_base::protocol::FromBody;
+use harness_base::{Error, caller, settings, text};
+use harness_sys as sys;
+
 use super::Scenario;
-use crate::base::{Error, caller, settings, text};
-use crate::protocol::FromBody;
-use crate::sys;
 
 impl Scenario {
     #[track_caller]

@@ -4,9 +4,10 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use harness_base::runtime::Timer;
+use harness_base::{BoxFuture, Caller, Error, OnDrop, Result, place, scaled, text};
+
 use super::Scenario;
-use crate::base::runtime::Timer;
-use crate::base::{BoxFuture, Caller, Error, OnDrop, Result, place, scaled, text};
 
 const WAIT_LIMIT: Duration = Duration::from_secs(30);
 

@@ -7,12 +7,12 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use harness_base::{Watched, runtime};
+use harness_sys as sys;
+use harness_sys::inotify::{Inotify, Notice};
 use tokio::io::unix::AsyncFd;
 
 use super::Scenario;
-use crate::base::{Watched, runtime};
-use crate::sys;
-use crate::sys::inotify::{Inotify, Notice};
 
 const WATCHED_PAUSE: Duration = Duration::from_millis(50);
 const UNWATCHED_PAUSE: Duration = Duration::from_millis(5);

@@ -1,6 +1,6 @@
 //! The keys that a test can press, by tmux's names for them, and what a terminal sends for each.
 
-use crate::base::{Error, Result, text};
+use harness_base::{Error, Result, text};
 
 /// The most bytes or keys that one call types.
 pub(super) const MAX_INPUT: usize = 1 << 20;

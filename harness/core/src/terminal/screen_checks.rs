@@ -1,7 +1,7 @@
 //! What a test can wait to see on a screen, and the sizes that a screen can have.
 
-use crate::base::text::tidy;
-use crate::base::{Error, Result};
+use harness_base::text::tidy;
+use harness_base::{Error, Result};
 
 const MAX_SIDE: u16 = 1000;
 

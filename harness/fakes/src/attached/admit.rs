@@ -6,13 +6,14 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::Arc;
 use std::time::Duration;
 
+use harness_base::evidence::{Finding, Reason};
+use harness_base::{Error, runtime, scaled};
+use harness_sys::{self as sys, Id};
+
 use super::run;
 use super::state::AttachedCore;
-use crate::base::{Error, runtime, scaled};
-use crate::evidence::{Finding, Reason};
-use crate::fake::accept::Acceptor;
-use crate::fake::relay::{self, BadRequest, MAX_REQUEST, Relay};
-use crate::sys::{self, Id};
+use crate::accept::Acceptor;
+use crate::relay::{self, BadRequest, MAX_REQUEST, Relay};
 
 /// How long a connection may stay silent, at most.
 const SILENCE: Duration = Duration::from_secs(5);

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use harness_base::evidence::{Finding, Reason, Report};
+use harness_base::{BoxFuture, Error, FAST, poll_until, runtime, scaled, text};
+use harness_core::scenario::Fixture;
+use harness_sys::{self as sys, Id, Tree};
 use serde_json::{Value, json};
 
 use super::state::{AttachedCore, Run, Step};
-use crate::base::{BoxFuture, Error, FAST, poll_until, runtime, scaled, text};
-use crate::evidence::{Finding, Reason, Report};
-use crate::fake::accept::Acceptor;
-use crate::scenario::Fixture;
-use crate::sys::{self, Id, Tree};
+use crate::accept::Acceptor;
 
 /// How long a client that may have been launched, by a subject that did not wait, has to call.
 const ON_ITS_WAY: Duration = Duration::from_secs(1);

@@ -13,9 +13,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use crate::base::{Error, ErrorKind, Result, VecSet, caller, debug, lock, runtime, text};
-use crate::evidence::{Event, Report};
-use crate::scenario::{Scenario, Slot};
+use harness_base::evidence::{Event, Report};
+use harness_base::{Error, ErrorKind, Result, VecSet, caller, debug, lock, runtime, text};
+use harness_core::scenario::{Scenario, Slot};
+
 use state::AttachedCore;
 
 const DELAY: Duration = Duration::from_millis(100);

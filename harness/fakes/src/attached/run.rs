@@ -7,12 +7,13 @@ use std::os::unix::process::ExitStatusExt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use harness_base::evidence::{Finding, Reason};
+use harness_base::{Error, SLOW, Signal, poll_until, runtime, scaled, text};
+use harness_core::process::command::{Process, owner};
+use harness_sys::{self as sys, Id};
+
 use super::state::{AttachedCore, Run, Step};
-use crate::base::{Error, SLOW, Signal, poll_until, runtime, scaled, text};
-use crate::evidence::{Finding, Reason};
-use crate::fake::relay::{Relay, Stream};
-use crate::process::command::{Process, owner};
-use crate::sys::{self, Id};
+use crate::relay::{Relay, Stream};
 
 /// What the client exits with when the run did not reach its end.
 const FAILED: i32 = 125;

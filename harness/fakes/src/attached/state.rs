@@ -5,15 +5,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use harness_base::evidence::{Event, Finding, Reason, Topic};
+use harness_base::{Caller, Error, Stamp, Watched, files, text};
+use harness_core::process::command::OwningCommand;
+use harness_core::scenario::{Reporter, Scenario};
+use harness_sys::Id;
 use rand::TryRng;
 use rand::rngs::SysRng;
 
-use crate::base::{Caller, Error, Stamp, Watched, files, text};
-use crate::evidence::{Event, Finding, Reason, Topic};
-use crate::fake::relay::{self, Relay};
-use crate::process::command::OwningCommand;
-use crate::scenario::{Reporter, Scenario};
-use crate::sys::Id;
+use crate::relay::{self, Relay};
 
 pub(super) struct AttachedCore {
     pub(super) reporter: Reporter,

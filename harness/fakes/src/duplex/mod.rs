@@ -6,11 +6,12 @@ mod routes;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::base::{Error, Result, caller};
-use crate::evidence::Report;
-use crate::fake::engine::FaultPlan;
-use crate::fake::worker::{Worker, WorkerRule};
-use crate::scenario::Scenario;
+use harness_base::evidence::Report;
+use harness_base::{Error, Result, caller};
+use harness_core::scenario::Scenario;
+
+use crate::engine::FaultPlan;
+use crate::worker::{Worker, WorkerRule};
 use routes::{METHODS, Routes};
 
 pub use directive::{CloseMode, Directive, OpenMode};

@@ -3,12 +3,12 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
+use harness_base::{Result, VecMap, lock};
 use serde_json::{Value, json};
 
 use super::directive::RouteScript;
 use super::{CloseMode, OpenMode};
-use crate::base::{Result, VecMap, lock};
-use crate::fake::worker::{Frame, WorkerCall};
+use crate::worker::{Frame, WorkerCall};
 
 const OPEN: &str = "duplexChannelOpen";
 const WRITE: &str = "duplexChannelWrite";

@@ -3,10 +3,11 @@
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
+use harness_base::evidence::Reason;
+use harness_base::{Caller, Error, lock, runtime, text};
+use harness_core::scenario::Reporter;
+
 use super::fault::{Fault, FaultPlan};
-use crate::base::{Caller, Error, lock, runtime, text};
-use crate::evidence::Reason;
-use crate::scenario::Reporter;
 
 /// The most that [`Fault::Pad`] may add to a message.
 const MAX_PAD: usize = 256 << 20;

@@ -4,13 +4,14 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use harness_base::evidence::{Findings, Reason};
+use harness_base::{BoxFuture, Caller, Error, Result, Watched, lock, runtime, scaled, text};
+use harness_core::scenario::{Probing, Reporter, Scenario};
+
 use super::any_rule::{AnyMatcher, AnyRule, Owner};
 use super::matching::edits;
 use super::tasks::{IsGone, Tasks};
 use super::usage::Turn;
-use crate::base::{BoxFuture, Caller, Error, Result, Watched, lock, runtime, scaled, text};
-use crate::evidence::{Findings, Reason};
-use crate::scenario::{Probing, Reporter, Scenario};
 
 /// How long a report waits for the handlers that are running.
 pub const HANDLER_LIMIT: Duration = Duration::from_secs(5);

@@ -3,10 +3,11 @@
 use std::any::Any;
 use std::sync::{Arc, Mutex};
 
+use harness_base::{BoxFuture, Caller, Error, lock, place, text};
+use harness_core::scenario::{Reporter, Scenario};
+
 use super::fault::FaultPlan;
 use super::usage::Usage;
-use crate::base::{BoxFuture, Caller, Error, lock, place, text};
-use crate::scenario::{Reporter, Scenario};
 
 /// A [`Matcher`](super::Matcher) of any type.
 pub(super) trait AnyMatcher: Any + Send + Sync {

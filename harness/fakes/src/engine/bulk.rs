@@ -6,12 +6,12 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use harness_base::evidence::{DIGEST, Placeholders, stable};
+use harness_base::files;
+use harness_core::scenario::Scenario;
 use serde_json::Value;
 
 use super::exact::exact_json;
-use crate::base::files;
-use crate::evidence::{DIGEST, Placeholders, stable};
-use crate::scenario::Scenario;
 
 /// How much is kept of one thing, and of all in a test.
 const MAX_KEPT: usize = 16 << 20;

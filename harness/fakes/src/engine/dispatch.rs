@@ -3,10 +3,11 @@
 use std::ops::Deref;
 use std::sync::{Arc, Mutex};
 
+use harness_base::{Caller, lock};
+use harness_core::scenario::Scenario;
+
 use super::any_engine::{self, AnyEngine, Pick};
 use super::rule::{Matcher, Rule, Served};
-use crate::base::{Caller, lock};
-use crate::scenario::Scenario;
 
 pub struct Engine<M: Matcher> {
     any: AnyEngine,

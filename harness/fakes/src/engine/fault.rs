@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::base::{BoxFuture, Error, Result, Watched, caller, runtime};
-use crate::scenario::Scenario;
+use harness_base::{BoxFuture, Error, Result, Watched, caller, runtime};
+use harness_core::scenario::Scenario;
 
 // `harness` has its docs, with its page of the manual.
 #[derive(Clone, Debug)]

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use crate::base::{Bounded, Caller, Error, Keep, Watched};
-use crate::scenario::Scenario;
+use harness_base::{Bounded, Caller, Error, Keep, Watched};
+use harness_core::scenario::Scenario;
 
 /// How many calls the error of a wait shows.
 const RECENT: usize = 10;

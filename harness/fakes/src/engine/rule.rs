@@ -4,10 +4,11 @@ use std::any::Any;
 use std::ops::Deref;
 use std::sync::{Arc, Mutex};
 
+use harness_base::{BoxFuture, Caller, Error, lock};
+
 use super::action::{Action, Stall};
 use super::any_rule::{AnyMatcher, AnyRule};
 use super::usage::Turn;
-use crate::base::{BoxFuture, Caller, Error, lock};
 
 /// The part of a rule that differs from one kind of fake to the next.
 pub trait Matcher: Clone + Send + Sync + 'static {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::base::{Error, OnDrop, VecMap, Watched, runtime};
+use harness_base::{Error, OnDrop, VecMap, Watched, runtime};
 
 /// Whether a fake's process has ended. Work for one may go on as long as it lives.
 pub type IsGone = Box<dyn Fn() -> bool + Send + Sync>;

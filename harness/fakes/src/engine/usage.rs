@@ -2,11 +2,12 @@
 
 use std::sync::{Arc, MutexGuard};
 
+use harness_base::evidence::{Event, Reason};
+use harness_base::{Caller, Error, Watched, text};
+use harness_core::scenario::Reporter;
+
 use super::action::{Action, QueuedFault, Stall};
 use super::fault::FaultPlan;
-use crate::base::{Caller, Error, Watched, text};
-use crate::evidence::{Event, Reason};
-use crate::scenario::Reporter;
 
 /// How many calls of a named rule are named events.
 const MAX_NAMED: usize = 1000;

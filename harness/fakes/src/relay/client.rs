@@ -7,14 +7,14 @@ use std::io::ErrorKind::WouldBlock;
 use std::os::fd::AsFd;
 use std::time::Duration;
 
+use harness_base::protocol::wire::Inbox;
+use harness_base::runtime;
+use harness_sys::{self as sys, Id};
 use tokio::io::Interest;
 use tokio::net::UnixStream;
 
 use super::connection::Relay;
 use super::messages::{Hello, MAX_READ};
-use crate::base::runtime;
-use crate::protocol::wire::Inbox;
-use crate::sys::{self, Id};
 
 pub(crate) const MAX_REQUEST: usize = 1024;
 

@@ -9,16 +9,16 @@ use std::os::fd::AsRawFd;
 use std::sync::{Arc, MutexGuard};
 use std::{fmt, io};
 
+use harness_base::protocol::KILL_LIMIT;
+use harness_base::protocol::wire::{self, Frame, Inbox};
+use harness_base::{BoxFuture, FAST, VecMap, Watched, poll_until, runtime, scaled};
+use harness_sys::{self as sys, Id};
 use nix::sys::socket::{self, Shutdown, shutdown};
 use tokio::io::Interest;
 use tokio::net::UnixStream;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot};
 
 use super::messages::{self as kind, Hello, MAX_PAYLOAD, MAX_READ};
-use crate::base::{BoxFuture, FAST, VecMap, Watched, poll_until, runtime, scaled};
-use crate::protocol::KILL_LIMIT;
-use crate::protocol::wire::{self, Frame, Inbox};
-use crate::sys::{self, Id};
 
 /// How many bytes may be on their way to the relay's streams. One larger write goes alone.
 const WINDOW: usize = 256 << 10;

@@ -7,11 +7,12 @@ use std::io::{self, Write};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
+use harness_base::protocol::fake_paths::{OFF_PATH, ON_PATH};
+use harness_base::protocol::wire::RELAY_SOCKET;
+use harness_base::{Scratch, files};
+use harness_core::scenario::Scenario;
+
 use super::messages::socket;
-use crate::base::{Scratch, files};
-use crate::protocol::fake_paths::{OFF_PATH, ON_PATH};
-use crate::protocol::wire::RELAY_SOCKET;
-use crate::scenario::Scenario;
 
 static RELAY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/harness-client"));
 /// Why the build script could not compile the relay, if that is empty.

@@ -12,7 +12,7 @@ mod executable;
 mod messages;
 mod server;
 
-use crate::protocol::wire;
+use harness_base::protocol::wire;
 
 pub(crate) use client::{BadRequest, MAX_REQUEST, read_request};
 pub(crate) use connection::{Broken, Child, Relay, Stream, Written};

@@ -7,20 +7,20 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, MutexGuard};
 use std::time::Duration;
 
+use harness_base::protocol::fake_paths;
+use harness_base::protocol::wire::Inbox;
+use harness_base::{
+    BoxFuture, Caller, Error, FAST, OnDrop, files, lock, poll_until, runtime, scaled, text,
+};
+use harness_core::scenario::{Scenario, rest};
+use harness_sys::{self as sys, Backend, Id, Tree};
 use tokio::net::UnixStream;
 
 use super::client::read_hello;
 use super::connection::Relay;
 use super::executable::{self, Visibility};
 use super::messages::{self, CLIENT};
-use crate::base::{
-    BoxFuture, Caller, Error, FAST, OnDrop, files, lock, poll_until, runtime, scaled, text,
-};
-use crate::fake::accept::Acceptor;
-use crate::protocol::fake_paths;
-use crate::protocol::wire::Inbox;
-use crate::scenario::{Scenario, rest};
-use crate::sys::{self, Backend, Id, Tree};
+use crate::accept::Acceptor;
 
 /// More than any system allows for a process's arguments and environment.
 const MAX_HELLO: usize = 16 << 20;

@@ -5,11 +5,11 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use crate::base::{Error, text};
-use crate::protocol::fake_paths::is_fake;
-use crate::protocol::trace::{self, Cursor};
-use crate::scenario::Scenario;
-use crate::sys::{self, Id, Traced};
+use harness_base::protocol::fake_paths::is_fake;
+use harness_base::protocol::trace::{self, Cursor};
+use harness_base::{Error, text};
+use harness_core::scenario::Scenario;
+use harness_sys::{self as sys, Id, Traced};
 
 /// The kernel cuts a process's name to this many bytes.
 const NAME_BYTES: usize = 15;

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::sync::Arc;
 
-use crate::base::{debug, text};
-use crate::fake::relay::{Relay, Variables};
-use crate::sys::Pid;
+use harness_base::{debug, text};
+use harness_sys::Pid;
+
+use crate::relay::{Relay, Variables};
 
 /// One call to a stub, as it stood when this was taken.
 #[derive(Clone)]

@@ -8,15 +8,15 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use harness_base::evidence::{Reason, Report, stable};
+use harness_base::{BoxFuture, Caller, Error, VecSet, lock, scaled, text};
+use harness_core::scenario::{Fixture, Reporter, Scenario};
+use harness_sys as sys;
 use serde_json::{Map, Value, json};
 
 use super::call::StubCall;
-use crate::base::{BoxFuture, Caller, Error, VecSet, lock, scaled, text};
-use crate::evidence::{Reason, Report, stable};
-use crate::fake::engine::{Bulk, Call, HANDLER_LIMIT, Journal, Tasks};
-use crate::fake::relay::{Relay, Variables};
-use crate::scenario::{Fixture, Reporter, Scenario};
-use crate::sys;
+use crate::engine::{Bulk, Call, HANDLER_LIMIT, Journal, Tasks};
+use crate::relay::{Relay, Variables};
 
 const MAX_CALLS: usize = 100_000;
 const MAX_BYTES: usize = 128 << 20;

@@ -13,11 +13,12 @@ use std::path::Path;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 
-use crate::base::{BoxFuture, Caller, Error, Result, caller, debug, lock, runtime};
-use crate::evidence::Report;
-use crate::fake::engine::Matcher;
-use crate::fake::relay::{self, Visibility};
-use crate::scenario::{Scenario, Slot};
+use harness_base::evidence::Report;
+use harness_base::{BoxFuture, Caller, Error, Result, caller, debug, lock, runtime};
+use harness_core::scenario::{Scenario, Slot};
+
+use crate::engine::Matcher;
+use crate::relay::{self, Visibility};
 use call::words;
 use journal::{Invocation, StubJournal};
 use program::StubProgram;

@@ -6,14 +6,15 @@ use std::process::ExitStatus;
 use std::sync::{Arc, Mutex};
 use std::{fmt, io};
 
-use super::call::{StubCall, words};
-use super::journal::{Invocation, StubJournal};
-use crate::base::{
+use harness_base::{
     At, BoxFuture, Caller, Error, ErrorKind, Result, Signal, caller, debug, lock, runtime, text,
 };
-use crate::fake::engine::{ArmedFault, Fault};
-use crate::fake::relay::{Broken, Child, Relay, Stream, Written};
-use crate::scenario::Scenario;
+use harness_core::scenario::Scenario;
+
+use super::call::{StubCall, words};
+use super::journal::{Invocation, StubJournal};
+use crate::engine::{ArmedFault, Fault};
+use crate::relay::{Broken, Child, Relay, Stream, Written};
 
 /// The most that is gathered in memory: of stdin, of one line, or of output to be sent twice.
 const MAX_GATHERED: usize = 64 << 20;
@@ -234,7 +235,7 @@ impl StubProcess {
         loop {
             {
                 let CallState { gathered, has_read, .. } = &mut *lock(&self.0.state);
-                if let Some(end) = one_line.then(|| crate::sys::find(gathered, b"\n")).flatten() {
+                if let Some(end) = one_line.then(|| harness_sys::find(gathered, b"\n")).flatten() {
                     *has_read = true;
                     return Ok(gathered.drain(..=end).collect());
                 }

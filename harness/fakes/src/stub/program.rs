@@ -2,19 +2,19 @@
 
 use std::sync::Arc;
 
+use harness_base::evidence::{Findings, Reason, Report};
+use harness_base::{BoxFuture, Caller, Error, text};
+use harness_core::process::command::Commands;
+use harness_core::scenario::{Fixture, Scenario};
+use harness_sys as sys;
 use serde_json::json;
 
 use super::bypass::Bypasses;
 use super::call::StubCall;
 use super::journal::{Appearance, StubJournal};
 use super::rule::ArgsPattern;
-use crate::base::{BoxFuture, Caller, Error, text};
-use crate::evidence::{Findings, Reason, Report};
-use crate::fake::engine::{Choice, Engine, Matcher, Rule, Served};
-use crate::fake::relay;
-use crate::process::command::Commands;
-use crate::scenario::{Fixture, Scenario};
-use crate::sys;
+use crate::engine::{Choice, Engine, Matcher, Rule, Served};
+use crate::relay;
 
 pub(super) struct StubProgram {
     pub(super) name: String,

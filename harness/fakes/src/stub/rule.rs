@@ -4,11 +4,12 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
+use harness_base::{BoxFuture, Caller, Result, caller, debug, secret, text};
+
 use super::call::StubCall;
 use super::process::StubProcess;
-use crate::base::{BoxFuture, Caller, Result, caller, debug, secret, text};
-use crate::fake::engine::{Matcher, Rule, rule_methods};
-use crate::fake::relay::Stream;
+use crate::engine::{Matcher, Rule, rule_methods};
+use crate::relay::Stream;
 
 /// A rule of a [`Stub`](super::Stub). It is in force already, so it works as a plain statement.
 ///

@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
+use harness_base::evidence::{Event, Reason, Topic};
+use harness_base::{Result, runtime, text};
+use harness_core::process::command::owner;
+use harness_core::scenario::Probing;
+
 use super::journal::Treatment;
 use super::process::{StubProcess, exited};
 use super::program::StubProgram;
 use super::rule::{ArgsPattern, StubAnswer};
-use crate::base::{Result, runtime, text};
-use crate::evidence::{Event, Reason, Topic};
-use crate::fake::engine::{Action, Engine, IsGone, Served};
-use crate::fake::relay::{Relay, Stream};
-use crate::process::command::owner;
-use crate::scenario::Probing;
+use crate::engine::{Action, Engine, IsGone, Served};
+use crate::relay::{Relay, Stream};
 
 /// The exit code of a call that has failed the test.
 const FAILED: u8 = 125;

@@ -4,6 +4,9 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
 
+use harness_base::evidence::{Reason, Topic};
+use harness_base::{ErrorKind, OnDrop, lock, runtime, text};
+use harness_core::scenario::Probing;
 use serde_json::Value;
 
 use super::call::WorkerCall;
@@ -12,10 +15,7 @@ use super::message::Kind;
 use super::outbox::Out;
 use super::rule::{Step, Trigger};
 use super::script::Script;
-use crate::base::{ErrorKind, OnDrop, lock, runtime, text};
-use crate::evidence::{Reason, Topic};
-use crate::fake::engine::{Action, Rule, Served, jsonrpc};
-use crate::scenario::Probing;
+use crate::engine::{Action, Rule, Served, jsonrpc};
 
 /// Runs `first` and then the rules that follow it, until one is cut short. A rule counts as used
 /// only once its turn has come.

@@ -2,9 +2,10 @@
 
 use std::sync::{Arc, Mutex};
 
+use harness_base::lock;
+
 use super::framing::Framing;
-use crate::base::lock;
-use crate::fake::engine::{ArmedFault, Fault, jsonrpc};
+use crate::engine::{ArmedFault, Fault, jsonrpc};
 
 /// One member's place among the replies.
 pub(super) struct Seat {

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use harness_base::{Caller, Error, Result, caller, debug, lock, runtime, sort, text};
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
@@ -15,9 +16,8 @@ use super::launch::{Pending, WorkerLaunch};
 use super::message::{Kind, Message};
 use super::outbox::Out;
 use super::transcript::{Budget, Describe, Position};
-use crate::base::{Caller, Error, Result, caller, debug, lock, runtime, sort, text};
-use crate::fake::engine::{self, ArmedFault, Usage};
-use crate::fake::relay::Stream;
+use crate::engine::{self, ArmedFault, Usage};
+use crate::relay::Stream;
 
 /// Long enough for a host that is reading to see each piece of a split frame on its own.
 const SPLIT_PAUSE: Duration = Duration::from_millis(5);

@@ -3,12 +3,12 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
+use harness_base::text;
 use serde_json::{Value, json};
 
 use super::framing::Framing;
 use super::message::{Kind, Message, Protocol};
-use crate::base::text;
-use crate::fake::engine::{ArmedFault, Fault, jsonrpc};
+use crate::engine::{ArmedFault, Fault, jsonrpc};
 
 /// One thing for a [`Worker`](super::Worker) to write to its stdout.
 #[derive(Clone, Debug)]

@@ -103,7 +103,7 @@ impl Decoder {
             DecoderState::Start if self.framing == Framing::Newline => self.line(&mut &b"\n"[..]),
             DecoderState::Start => self.broken("the input ended inside the headers".into()),
             DecoderState::Body(left) => {
-                let short = crate::base::text::count(left, "byte");
+                let short = harness_base::text::count(left, "byte");
                 self.broken(format!("the input ended {short} short of the Content-Length"))
             }
             DecoderState::SkipLine | DecoderState::SkipBody(_) | DecoderState::Broken => None,
@@ -180,7 +180,7 @@ fn take_line<'a>(input: &mut &'a [u8]) -> &'a [u8] {
 fn content_length(headers: &str) -> Result<usize, String> {
     let mut length = None;
     for line in headers.lines().filter(|line| !line.is_empty()) {
-        let shown = || crate::base::text::excerpt(line, 80);
+        let shown = || harness_base::text::excerpt(line, 80);
         let (name, value) =
             line.split_once(':').ok_or_else(|| format!("`{}` is not a header", shown()))?;
         if name.eq_ignore_ascii_case("content-length") {

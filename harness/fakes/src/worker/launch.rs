@@ -3,6 +3,10 @@
 use std::ffi::OsString;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
+use harness_base::evidence::{Event, Reason, Topic, stable};
+use harness_base::{Caller, Error, ErrorKind, FAST, VecMap, Watched, lock, poll_until, text};
+use harness_core::scenario::{Probing, Reporter};
+use harness_sys::{self as sys, Id};
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
@@ -10,12 +14,8 @@ use super::framing::Framing;
 use super::message::Protocol;
 use super::outbox::Outbox;
 use super::transcript::{Budget, Position, Transcript};
-use crate::base::{Caller, Error, ErrorKind, FAST, VecMap, Watched, lock, poll_until, text};
-use crate::evidence::{Event, Reason, Topic, stable};
-use crate::fake::engine::drop_digests;
-use crate::fake::relay::{Hello, Relay};
-use crate::scenario::{Probing, Reporter};
-use crate::sys::{self, Id};
+use crate::engine::drop_digests;
+use crate::relay::{Hello, Relay};
 
 /// So many reads take more than a pipe or a socket holds, even if the host never stops writing.
 const READS_TO_DRAIN: usize = 32;

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use harness_base::text;
 use serde_json::Value;
 
-use crate::base::text;
-use crate::fake::engine::includes;
-use crate::fake::engine::jsonrpc::{self, RpcKind};
+use crate::engine::includes;
+use crate::engine::jsonrpc::{self, RpcKind};
 
 /// How many arrays and objects may enclose a value.
 pub(super) const MAX_DEPTH: usize = 100;

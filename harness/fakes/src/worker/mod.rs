@@ -18,12 +18,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
+use harness_base::evidence::Report;
+use harness_base::{At, BoxFuture, Caller, Error, Result, Signal, caller, debug, runtime};
+use harness_core::scenario::{Scenario, Slot};
 use serde_json::Value;
 
-use crate::base::{At, BoxFuture, Caller, Error, Result, Signal, caller, debug, runtime};
-use crate::evidence::Report;
-use crate::fake::relay::{self, Visibility};
-use crate::scenario::{Scenario, Slot};
+use crate::relay::{self, Visibility};
 use launch::Settings;
 use message::{Message, MessagePattern};
 use rule::Trigger;

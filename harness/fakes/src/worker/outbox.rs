@@ -7,8 +7,9 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::base::{BoxFuture, Watched, runtime};
-use crate::fake::relay::{Broken, Relay, Stream, Written};
+use harness_base::{BoxFuture, Watched, runtime};
+
+use crate::relay::{Broken, Relay, Stream, Written};
 
 /// How far the worker may be ahead of a host that is not reading.
 const BACKLOG: u64 = 4 << 20;

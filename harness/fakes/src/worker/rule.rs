@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use harness_base::{BoxFuture, Caller, Error, Result, Signal, caller, debug};
 use serde_json::Value;
 
 use super::call::WorkerCall;
 use super::frame::Frame;
 use super::message::MessagePattern;
-use crate::base::{BoxFuture, Caller, Error, Result, Signal, caller, debug};
-use crate::fake::engine::{Matcher, Rule, rule_methods};
+use crate::engine::{Matcher, Rule, rule_methods};
 
 #[derive(Clone)]
 pub(super) enum Trigger {

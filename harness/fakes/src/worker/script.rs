@@ -4,6 +4,10 @@ use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use harness_base::evidence::{EventKind, Findings, Reason, Report, Topic, stable};
+use harness_base::{BoxFuture, Caller, Error, VecMap, Watched, place, runtime, scaled, text};
+use harness_core::scenario::{Fixture, Scenario};
+use harness_sys as sys;
 use serde_json::json;
 
 use super::call::WorkerCall;
@@ -12,13 +16,9 @@ use super::message::{Kind, Message};
 use super::outbox::Outbox;
 use super::rule::Trigger;
 use super::transcript::Budget;
-use crate::base::{BoxFuture, Caller, Error, VecMap, Watched, place, runtime, scaled, text};
-use crate::evidence::{EventKind, Findings, Reason, Report, Topic, stable};
-use crate::fake::engine::jsonrpc::RpcKind;
-use crate::fake::engine::{Checksum, Engine, HANDLER_LIMIT, Journal, Rule, digest_of};
-use crate::fake::relay::{self, Relay};
-use crate::scenario::{Fixture, Scenario};
-use crate::sys;
+use crate::engine::jsonrpc::RpcKind;
+use crate::engine::{Checksum, Engine, HANDLER_LIMIT, Journal, Rule, digest_of};
+use crate::relay::{self, Relay};
 
 const MAX_CALLS: usize = 10_000;
 const MAX_CALL_BYTES: usize = 32 << 20;

@@ -5,6 +5,9 @@
 
 use std::sync::Arc;
 
+use harness_base::evidence::{Reason, Topic};
+use harness_base::{Error, Signal, lock, runtime, text};
+use harness_core::process::command::owner;
 use tokio::task::JoinSet;
 
 use super::answer;
@@ -18,12 +21,9 @@ use super::outbox::{Out, Outbox};
 use super::rule::Trigger;
 use super::script::Script;
 use super::transcript::Position;
-use crate::base::{Error, Signal, lock, runtime, text};
-use crate::evidence::{Reason, Topic};
-use crate::fake::engine::jsonrpc::{self, RpcKind};
-use crate::fake::engine::{Choice, Matcher, Rule, Served};
-use crate::fake::relay::{Broken, Relay, Stream};
-use crate::process::command::owner;
+use crate::engine::jsonrpc::{self, RpcKind};
+use crate::engine::{Choice, Matcher, Rule, Served};
+use crate::relay::{Broken, Relay, Stream};
 
 /// How many answers may be waiting at once.
 const MAX_WAITING: usize = 10_000;

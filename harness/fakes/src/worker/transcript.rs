@@ -7,14 +7,14 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use harness_base::evidence::stable;
+use harness_base::{VecMap, text};
+use harness_core::scenario::Scenario;
 use serde_json::{Map, Value, json};
 
 use super::frame::Frame;
 use super::message::{self, Kind, Message, Protocol};
-use crate::base::{VecMap, text};
-use crate::evidence::stable;
-use crate::fake::engine::{Bulk, exact_json};
-use crate::scenario::Scenario;
+use crate::engine::{Bulk, exact_json};
 
 const MAX_ENTRIES: usize = 200;
 const MAX_SENT: usize = 50;

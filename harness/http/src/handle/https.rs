@@ -4,13 +4,14 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::SeqCst;
 
+use harness_base::evidence::Topic;
+use harness_base::protocol::watch::LOOPBACK_ONLY;
+use harness_base::{Error, Result, caller};
+use harness_core::scenario::Scenario;
+
 use super::Service;
 use crate::authority::{Authority, Certificate};
-use crate::base::{Error, Result, caller};
-use crate::evidence::Topic;
-use crate::protocol::watch::LOOPBACK_ONLY;
 use crate::route::Route;
-use crate::scenario::Scenario;
 
 /// Where OpenSSL, curl, Python, Node, git, pip, cargo, Deno, the AWS SDKs, gRPC and Nix look for authorities.
 const TRUST: [&str; 11] = [

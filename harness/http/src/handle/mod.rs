@@ -7,6 +7,12 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
+use harness_base::evidence::Report;
+use harness_base::evidence::Topic;
+use harness_base::{At, BoxFuture, Caller, Error, Result, caller, debug, runtime};
+use harness_core::scenario::port::Port;
+use harness_core::scenario::{Scenario, Slot};
+
 use super::folder;
 use super::journal::RequestEntry;
 use super::listener::Listener;
@@ -18,11 +24,6 @@ use super::request::Request;
 use super::response::{Answer, Response, RpcResult};
 use super::route::Route;
 use super::server::Server;
-use crate::base::{At, BoxFuture, Caller, Error, Result, caller, debug, runtime};
-use crate::evidence::Report;
-use crate::evidence::Topic;
-use crate::scenario::port::Port;
-use crate::scenario::{Scenario, Slot};
 
 // `harness` has its docs, with its page of the manual.
 #[derive(Clone)]

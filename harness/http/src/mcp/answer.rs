@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
+use harness_base::evidence::{Reason, Topic};
+use harness_base::{Error, text};
+use harness_fakes::engine::jsonrpc::{self, RpcKind};
 use hyper::body::Bytes;
 use serde_json::Value;
 
 use super::catalog::Catalog;
 use super::sdk;
-use crate::base::{Error, text};
 use crate::client::LEVELS;
 use crate::endpoints::SESSION;
-use crate::evidence::{Reason, Topic};
 use crate::exchange::{Delivery, Exchange};
-use crate::fake::engine::jsonrpc::{self, RpcKind};
 use crate::request::{CallKind, Listing, Request, RpcCall};
 use crate::response::{Answer, Content, Response, RpcResult};
 use crate::{matcher, rpc};

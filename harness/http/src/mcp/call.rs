@@ -5,16 +5,16 @@
 
 use std::sync::Arc;
 
+use harness_base::BoxFuture;
+use harness_fakes::engine::jsonrpc::{self, RpcKind};
+use harness_fakes::engine::{ArmedFault, Gate};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use super::answer::{self, Message};
-use crate::base::BoxFuture;
 use crate::client::{Asker, Client, LEVELS, Said};
 use crate::endpoints::SESSION;
 use crate::exchange::{Delivery, Exchange, Link};
-use crate::fake::engine::jsonrpc::{self, RpcKind};
-use crate::fake::engine::{ArmedFault, Gate};
 use crate::request::Request;
 use crate::response::{Answer, Content, Response};
 

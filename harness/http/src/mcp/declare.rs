@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
+use harness_base::debug;
+use harness_fakes::worker::Worker;
 use serde_json::{Value, json};
 
 use super::{catalog, stdio};
-use crate::base::debug;
 use crate::content::{PromptResult, ResourceResult, ToolResult};
-use crate::fake::worker::Worker;
 use crate::guard::{Guard, Guards, guard_methods};
 use crate::matcher::Target;
 use crate::offer::Offer;

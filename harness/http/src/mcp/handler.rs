@@ -1,12 +1,12 @@
 //! What the handler of an MCP call can say to its client before it answers.
 
+use harness_base::{Caller, Error, Result, caller};
+use harness_core::scenario::Scenario;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
-use crate::base::{Caller, Error, Result, caller};
 use crate::client::{Client, LEVELS, Said};
 use crate::request::Request;
-use crate::scenario::Scenario;
 
 /// For the handler of a call to an [`Mcp`](crate::Mcp) server. On any other request, these fail the test.
 impl Request {

@@ -1,9 +1,10 @@
 //! MCP over streamable HTTP. A reply is JSON, or an event stream if other messages come before it.
 
+use harness_base::runtime;
+use harness_fakes::engine::Fault;
+
 use super::call::{self, Turn};
-use crate::base::runtime;
 use crate::exchange::{Delivery, Exchange};
-use crate::fake::engine::Fault;
 use crate::feed::Feed;
 use crate::request::Request;
 use crate::response::{Body, Response};

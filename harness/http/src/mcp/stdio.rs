@@ -5,15 +5,15 @@
 use std::sync::Arc;
 
 use base64::Engine;
+use harness_base::{OnDrop, lock, runtime};
+use harness_fakes::engine::Gate;
+use harness_fakes::worker::{Frame, Worker, WorkerCall};
 use hyper::header::HeaderValue;
 use tokio::sync::mpsc;
 
 use super::call::{self, Turn, VERSION};
-use crate::base::{OnDrop, lock, runtime};
 use crate::endpoints::SESSION;
 use crate::exchange::{Exchange, Link};
-use crate::fake::engine::Gate;
-use crate::fake::worker::{Frame, Worker, WorkerCall};
 use crate::guard::Trusted;
 use crate::request::{Listing, Request};
 use crate::server::Server;

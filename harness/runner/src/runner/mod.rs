@@ -11,15 +11,16 @@ use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use crate::base::{Error, Secrets, Test, files, scaled, scratch, secret, settings, text};
+use harness_base::evidence::Artifacts;
 #[cfg(feature = "shared")]
-use crate::entry::shared::run::{Run, remember_environment};
-use crate::entry::{body, role, snapshot};
-use crate::evidence::Artifacts;
+use harness_base::protocol::shared::SetUpRequest;
+use harness_base::protocol::{self, Outcome, Role, TestSpec, ToBody, ToRunner};
+use harness_base::{Error, Secrets, Test, files, scaled, scratch, secret, settings, text};
+use harness_sys::{self as sys, Channel, Helper, Root};
+
 #[cfg(feature = "shared")]
-use crate::protocol::shared::SetUpRequest;
-use crate::protocol::{self, Outcome, Role, TestSpec, ToBody, ToRunner};
-use crate::sys::{self, Channel, Helper, Root};
+use crate::shared::run::{Run, remember_environment};
+use crate::{body, role, snapshot};
 use test_output::TestOutput;
 
 pub(crate) fn run(test: &'static Test) {

@@ -1,12 +1,12 @@
 //! What the runner adds to a failure's page: the test's output and source, and how to run it again.
 
+use harness_base::evidence::{object, page};
+use harness_base::protocol::Outcome;
+use harness_base::{Secrets, Test};
 use serde_json::{Map, Value};
 
 use super::report;
 use super::test_output::TestOutput;
-use crate::base::{Secrets, Test};
-use crate::evidence::{object, page};
-use crate::protocol::Outcome;
 
 /// How many lines are shown before the one that a finding blames, and after it.
 const CONTEXT: (usize, usize) = (3, 1);

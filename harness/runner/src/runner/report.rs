@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use crate::base::{Secrets, Test, text, write_note};
-use crate::evidence::{Event, EventKind, Topic, page, seconds};
-use crate::protocol::Outcome;
+use harness_base::evidence::{Event, EventKind, Topic, page, seconds};
+use harness_base::protocol::Outcome;
+use harness_base::{Secrets, Test, text, write_note};
 
 const SHOWN_EVENTS: usize = 10;
 const SHOWN_ENDINGS: usize = 5;

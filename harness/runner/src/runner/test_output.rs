@@ -4,8 +4,8 @@ use std::io::{self, IsTerminal, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::LazyLock;
 
-use crate::base::{Secrets, Tail, text};
-use crate::sys::{self, FileId};
+use harness_base::{Secrets, Tail, text};
+use harness_sys::{self as sys, FileId};
 
 /// How much of each stream is kept, where it is shown only at the end.
 const LIMIT: usize = 1 << 20;

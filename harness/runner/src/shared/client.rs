@@ -3,21 +3,21 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use harness_base::evidence::{Findings, Reason, Report, Topic};
+use harness_base::protocol::FromBody;
+use harness_base::protocol::shared::{Answer, Offer, SetUpRequest, ToKeeper};
+use harness_base::secret::{self, Secret};
+use harness_base::{
+    At, BoxFuture, Caller, Error, Result, Test, Watched, echo, lock, runtime, scaled, text,
+};
+use harness_core::scenario::{Fixture, Scenario};
+use harness_sys::{self as sys, Channel};
 use serde::de::DeserializeOwned;
 use serde_json::json;
 use tokio::io::unix::AsyncFd;
 
 use super::run::{self, Run};
-use crate::base::secret::{self, Secret};
-use crate::base::{
-    At, BoxFuture, Caller, Error, Result, Test, Watched, echo, lock, runtime, scaled, text,
-};
-use crate::entry::role;
-use crate::evidence::{Findings, Reason, Report, Topic};
-use crate::protocol::FromBody;
-use crate::protocol::shared::{Answer, Offer, SetUpRequest, ToKeeper};
-use crate::scenario::{Fixture, Scenario};
-use crate::sys::{self, Channel};
+use crate::role;
 
 /// How long its start may take beyond the set-up's own timeout, for the set-ups that it waits for
 /// and for the teardown after a failure. Their wardens end all that long before.

@@ -3,17 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use harness_base::protocol::FromBody;
+use harness_base::protocol::shared::{Offer, SetUpRequest, ToHost};
+use harness_base::test::Ended;
+use harness_base::{Caller, Error, SLOW, Watched, runtime, scaled, secret};
+use harness_core::process::command::{self, Commands, Endings};
+use harness_core::scenario::Scenario;
+use harness_sys::{self as sys, Channel};
 use serde::Serialize;
 use tokio::io::unix::AsyncFd;
 
 use super::{client, value};
-use crate::base::test::Ended;
-use crate::base::{Caller, Error, SLOW, Watched, runtime, scaled, secret};
-use crate::process::command::{self, Commands, Endings};
-use crate::protocol::FromBody;
-use crate::protocol::shared::{Offer, SetUpRequest, ToHost};
-use crate::scenario::Scenario;
-use crate::sys::{self, Channel};
 
 /// How often its thread shows the warden that it is not blocked.
 const BEAT: Duration = Duration::from_millis(250);

@@ -6,15 +6,16 @@ use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use super::run::{self, Run};
-use crate::base::secret::Secret;
-use crate::base::{Error, Secrets, Tail, Test, scaled, text};
-use crate::entry::runner::{self, report};
-use crate::protocol::shared::{
+use harness_base::protocol::shared::{
     Answer, Farewell, KeeperSpec, Offer, SetUpRequest, ToHost, ToKeeper,
 };
-use crate::protocol::{Outcome, Role, TestSpec, ToRunner};
-use crate::sys::{self, Channel, Helper};
+use harness_base::protocol::{Outcome, Role, TestSpec, ToRunner};
+use harness_base::secret::Secret;
+use harness_base::{Error, Secrets, Tail, Test, scaled, text};
+use harness_sys::{self as sys, Channel, Helper};
+
+use super::run::{self, Run};
+use crate::runner::{self, report};
 
 /// How often to see whether the run's owner is alive.
 const CHECK_EVERY: Duration = Duration::from_millis(50);

@@ -11,9 +11,10 @@ use std::process::{Command, Stdio};
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
+use harness_base::{SLOW, files, scaled};
+use harness_sys::{self as sys, Proc};
+
 use super::run::{self, Run};
-use crate::base::{SLOW, files, scaled};
-use crate::sys::{self, Proc};
 
 /// In the run's folder: a line for each test that is over, with its process, binary and name.
 const OVER: &str = "tests.over";

@@ -10,10 +10,10 @@ use std::path::PathBuf;
 use std::process::{Child, Stdio};
 use std::sync::{LazyLock, Mutex, Once, OnceLock};
 
-use crate::base::{Error, Test, files, lock};
-use crate::protocol::Role;
-use crate::protocol::shared::{Answer, Farewell, KeeperSpec, Offset, ToKeeper};
-use crate::sys::{self, Channel, Id, Pid, Proc};
+use harness_base::protocol::Role;
+use harness_base::protocol::shared::{Answer, Farewell, KeeperSpec, Offset, ToKeeper};
+use harness_base::{Error, Test, files, lock};
+use harness_sys::{self as sys, Channel, Id, Pid, Proc};
 
 /// Between the keys of two set-ups, in the name of a file that says that the first uses the second.
 const NEEDS: &str = "-needs-";

@@ -2,12 +2,12 @@
 
 use std::fmt::Debug;
 
+use harness_base::{Error, caller};
+use harness_core::scenario::Scenario;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{client, host};
-use crate::base::{Error, caller};
-use crate::scenario::Scenario;
 use crate::support::{Ended, Test, describe};
 
 /// What a shared set-up may return.
@@ -38,7 +38,7 @@ pub fn serve(
     returned: impl SetUpResult<Value: Serialize>,
 ) -> impl Future<Output = Ended> {
     let (value, caller) = (returned.value(), caller());
-    async move { host::serve(crate::scenario::default(), name, value?, caller).await }
+    async move { host::serve(harness_core::scenario::default(), name, value?, caller).await }
 }
 
 /// A test's call of a set-up.

@@ -5,13 +5,14 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
 
-use super::leaks;
-use super::reaper::{ALIKE, Reaper};
-use crate::base::{Scratch, VecMap, scaled};
-use crate::protocol::{
+use harness_base::protocol::{
     Emptied, Exit, FromCommand, GRACE, ProcessLabel, ProgramSpec, Started, Stop, ToCommand,
 };
-use crate::sys::{self, BeforeMain, Channel, Id, Level, Pid, Proc};
+use harness_base::{Scratch, VecMap, scaled};
+use harness_sys::{self as sys, BeforeMain, Channel, Id, Level, Pid, Proc};
+
+use super::leaks;
+use super::reaper::{ALIKE, Reaper};
 
 /// How long a program's children may outlast it before they count as abandoned, given a core.
 const ABANDON_GRACE: Duration = Duration::from_millis(200);

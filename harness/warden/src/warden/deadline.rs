@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::sys::{self, Pid, RunState};
+use harness_sys::{self as sys, Pid, RunState};
 
 /// How often to see whether the runner is stopped.
 const CHECK_EVERY: Duration = Duration::from_millis(100);

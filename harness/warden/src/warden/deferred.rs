@@ -5,10 +5,11 @@ use std::io;
 use std::os::fd::AsFd;
 use std::time::Instant;
 
+use harness_base::protocol::{DeferredCommand, GRACE, ProgramSpec};
+use harness_base::{Error, Tail, scaled, text};
+use harness_sys as sys;
+
 use super::reaper::Reaper;
-use crate::base::{Error, Tail, scaled, text};
-use crate::protocol::{DeferredCommand, GRACE, ProgramSpec};
-use crate::sys;
 
 /// How much of the end of its output a failure shows.
 const QUOTED: usize = 2000;

@@ -6,10 +6,11 @@
 
 use std::time::{Duration, Instant};
 
+use harness_base::protocol::{KILL_LIMIT, ProcessLabel};
+use harness_base::{Error, scaled, sort, text};
+use harness_sys::{self as sys, Activity, Pid, Proc};
+
 use super::reaper::Reaper;
-use crate::base::{Error, scaled, sort, text};
-use crate::protocol::{KILL_LIMIT, ProcessLabel};
-use crate::sys::{self, Activity, Pid, Proc};
 
 /// How long a process may outlast the body's cleanups.
 const SETTLE: Duration = Duration::from_millis(500);

@@ -16,9 +16,9 @@ mod test;
 
 use std::os::fd::OwnedFd;
 
-use crate::base::Scratch;
-use crate::protocol::Setup;
-use crate::sys::{self, BeforeMain, Channel};
+use harness_base::Scratch;
+use harness_base::protocol::Setup;
+use harness_sys::{self as sys, BeforeMain, Channel};
 
 /// The role of a helper that a test's warden starts, with its open files.
 enum Member {

@@ -1,8 +1,8 @@
 //! Stands in for the observer where no feature needs it, so that no command is observed.
 
-use crate::base::Error;
-use crate::protocol::watch::Watch;
-use crate::sys::{CallStop, FileId, Id, Pid, Traced};
+use harness_base::Error;
+use harness_base::protocol::watch::Watch;
+use harness_sys::{CallStop, FileId, Id, Pid, Traced};
 
 #[derive(Default)]
 pub(super) struct Observer {}

@@ -10,12 +10,15 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
+use harness_base::protocol::trace::TraceJournal;
+use harness_base::protocol::{GRACE, KILL_LIMIT, ProcessLabel};
+use harness_base::{Bounded, Keep, Scratch, VecMap, scaled};
+use harness_sys::{
+    self as sys, Backend, BeforeMain, Id, Level, Pid, Proc, Root, Signals, Tracer, Tree,
+};
+
 use super::observe::Observer;
 use super::{Member, leaks};
-use crate::base::{Bounded, Keep, Scratch, VecMap, scaled};
-use crate::protocol::trace::TraceJournal;
-use crate::protocol::{GRACE, KILL_LIMIT, ProcessLabel};
-use crate::sys::{self, Backend, BeforeMain, Id, Level, Pid, Proc, Root, Signals, Tracer, Tree};
 
 /// How often to scan for what no SIGCHLD announces.
 const SCAN_EVERY: Duration = Duration::from_millis(10);

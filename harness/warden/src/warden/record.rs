@@ -2,14 +2,13 @@
 
 use std::io;
 
+use harness_base::evidence::page::Page;
+use harness_base::evidence::{self, EventKind, EventLog};
+use harness_base::protocol::trace::Trace;
+use harness_base::protocol::{DeferredCommand, EndingKey, Handover, Outcome, TestSpec};
+use harness_base::{Error, Scratch, VecMap, Verdict, secret, sort};
+use harness_sys::OsText;
 use serde_json::{Value, json};
-
-use crate::base::{Error, Scratch, VecMap, Verdict, secret, sort};
-use crate::evidence::page::Page;
-use crate::evidence::{self, EventKind, EventLog};
-use crate::protocol::trace::Trace;
-use crate::protocol::{DeferredCommand, EndingKey, Handover, Outcome, TestSpec};
-use crate::sys::OsText;
 
 const MAX_FAILURES: usize = 50;
 const MAX_PANICS: usize = 20;

@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::PathBuf;
 
-use crate::base::files;
+use harness_base::files;
 
 /// The turn of one test. Dropping it does not end it, since a new member drops its copy.
 pub(super) struct Turn {

@@ -6,16 +6,19 @@ use std::ops::ControlFlow;
 use std::os::fd::{AsFd, AsRawFd};
 use std::time::{Duration, Instant};
 
+use harness_base::protocol::watch::Watch;
+use harness_base::protocol::{
+    FromBody, GRACE, Outcome, ProcessLabel, Setup, TestSpec, ToBody, ToRunner,
+};
+use harness_base::scratch::folder::Lock;
+use harness_base::{Error, Scratch, scaled, secret, settings, text};
+use harness_sys::{self as sys, BeforeMain, Channel, FileId, Level, Pid, Start};
+
 use super::deadline::Deadline;
 use super::reaper::Reaper;
 use super::record::TestRecord;
 use super::serial::Turn;
 use super::{Member, command, deferred, leaks};
-use crate::base::scratch::folder::Lock;
-use crate::base::{Error, Scratch, scaled, secret, settings, text};
-use crate::protocol::watch::Watch;
-use crate::protocol::{FromBody, GRACE, Outcome, ProcessLabel, Setup, TestSpec, ToBody, ToRunner};
-use crate::sys::{self, BeforeMain, Channel, FileId, Level, Pid, Start};
 
 /// How long a body has to say what it was doing when its time ran out. A thread of the harness's
 /// answers, so this is a wait for a core.

@@ -14,10 +14,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
+use harness_sys as sys;
 use nix::fcntl::AT_FDCWD;
 
-use crate::base::{Scratch, files, secret, sort, text};
-use crate::sys;
+use crate::{Scratch, files, secret, sort, text};
 
 const MAX_ENTRIES: usize = 1000;
 const MAX_FILE: u64 = 4 << 20;

@@ -8,11 +8,11 @@ use std::os::unix::fs::{DirBuilderExt, symlink};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use harness_sys::{OsText, message};
 use serde_json::Value;
 
-use crate::base::removal::{self, Mounts};
-use crate::base::{Scratch, Test, files};
-use crate::sys::{OsText, message};
+use crate::removal::{self, Mounts};
+use crate::{Scratch, Test, files};
 
 /// A link in each folder, whose target says which test's it is.
 const OWNER: &str = ".owner";

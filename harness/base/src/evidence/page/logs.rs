@@ -3,11 +3,11 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use harness_sys::message;
 use serde_json::Value;
 
-use crate::base::{Secrets, files, sort, text};
 use crate::evidence::object;
-use crate::sys::message;
+use crate::{Secrets, files, sort, text};
 
 const MAX_TOTAL: u64 = 16 << 20;
 

@@ -9,11 +9,11 @@ use std::fs;
 use std::io;
 use std::path::Path;
 
+use harness_sys::{self as sys, message};
 use serde_json::Value;
 
 use super::{Event, EventKind, Timeline, object, seconds};
-use crate::base::{Error, Secrets, files, secret, text};
-use crate::sys::{self, message};
+use crate::{Error, Secrets, files, secret, text};
 
 pub use logs::LogTimes;
 

@@ -4,11 +4,11 @@
 
 use std::sync::OnceLock;
 
+use harness_sys::Id;
 use serde_json::{Value, json};
 
-use crate::base::secret;
 use crate::evidence::{Placeholders, object};
-use crate::sys::Id;
+use crate::secret;
 
 /// No record or message has it by chance.
 const KEY: &str = "\0harness\0mark";

@@ -9,7 +9,7 @@ mod render;
 
 use serde_json::Value;
 
-use crate::base::{Bounded, Keep, VecSet};
+use crate::{Bounded, Keep, VecSet};
 
 pub use marks::{calls, is_mark, line, lines, pid, set, unordered};
 pub(super) use render::render;

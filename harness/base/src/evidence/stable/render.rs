@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use serde_json::{Map, Value};
 
 use super::marks::{Call, Mark};
-use crate::base::{VecMap, VecSet, files, secret, sort, text};
 use crate::evidence::placeholders::{Context, Placeholders};
+use crate::{VecMap, VecSet, files, secret, sort, text};
 
 /// The stable form of each of the `parts` of one document.
 pub(in crate::evidence) fn render(

@@ -3,9 +3,10 @@
 use std::ffi::OsString;
 use std::fmt;
 
+use harness_sys::{self as sys, Pid, message};
+
 use super::{Spool, SpoolReader};
 use crate::protocol::wire;
-use crate::sys::{self, Pid, message};
 
 pub const MAX_ENTRIES: usize = 500_000;
 pub const MAX_BYTES: usize = 64 << 20;

@@ -9,7 +9,7 @@ mod spool;
 
 use std::net::SocketAddr;
 
-use crate::sys::{OsText, message};
+use harness_sys::{OsText, message};
 
 pub use spool::{Spool, SpoolReader};
 

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use harness_sys::{self as sys, OsText, Pid, message};
+
 use super::{Spool, SpoolReader};
-use crate::sys::{self, OsText, Pid, message};
 
 /// Of the folder's contents and all that is written to it, and of one file.
 pub const MAX_BYTES: usize = 256 << 20;

@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::protocol::observe::recording::{PAGE, Time};
+use harness_base::protocol::observe::recording::{PAGE, Time};
 
 #[derive(Clone)]
 pub(in crate::crash) struct Contents {

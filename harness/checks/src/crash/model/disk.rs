@@ -5,9 +5,10 @@ use std::ffi::OsStr;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 
+use harness_base::protocol::observe::recording::{ABOVE, Access, Node};
+use harness_base::text;
+
 use super::{Before, Change, Contents, Model};
-use crate::base::text;
-use crate::protocol::observe::recording::{ABOVE, Access, Node};
 
 #[derive(Clone)]
 pub(in crate::crash) struct Disk<'a> {

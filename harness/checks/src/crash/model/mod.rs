@@ -12,7 +12,7 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsStr;
 
-use crate::protocol::observe::recording::{ABOVE, Access, Node, Step};
+use harness_base::protocol::observe::recording::{ABOVE, Access, Node, Step};
 
 pub(super) use contents::Contents;
 pub(super) use disk::{Crash, Disk, FileKind};

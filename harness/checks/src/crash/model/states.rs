@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use harness_base::protocol::observe::recording::{Node, PAGE, Step};
+
 use super::disk::{Disk, FileKind, Part};
 use super::{Contents, File, Model};
-use crate::protocol::observe::recording::{Node, PAGE, Step};
 
 impl Model<'_> {
     /// What a kill leaves.

@@ -4,7 +4,8 @@ use std::cell::Cell;
 use std::future::poll_fn;
 use std::pin::pin;
 
-use crate::base::OnDrop;
+use harness_base::OnDrop;
+
 use crate::process::command::Commands;
 use crate::scenario::Scenario;
 

@@ -4,6 +4,9 @@ use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use harness_base::evidence::stable::{self, Steps};
+use harness_base::{Error, OnDrop, Result, VecMap, VecSet, lock, text};
+use harness_sys as sys;
 use serde_json::{Value, json};
 
 use super::endings::recent_runs::RecentRuns;
@@ -11,10 +14,7 @@ use super::group::CommandGroup;
 use super::output::recorded::Recorded;
 use super::setup::environment::OwnPaths;
 use super::{Command, Input, Launch, Process};
-use crate::base::{Error, OnDrop, Result, VecMap, VecSet, lock, text};
-use crate::evidence::stable::{self, Steps};
 use crate::scenario::Scenario;
-use crate::sys;
 
 const MAX_ENTRIES: usize = 100_000;
 /// How many finished starts keep their output for the logs.

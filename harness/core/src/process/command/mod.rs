@@ -30,10 +30,11 @@ use std::ops::{Deref, DerefMut};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::base::{At, Caller, Error, Read, Result, Signal, caller, debug, runtime, scaled, text};
-use crate::protocol::watch::Watch;
+use harness_base::protocol::watch::Watch;
+use harness_base::{At, Caller, Error, Read, Result, Signal, caller, debug, runtime, scaled, text};
+use harness_sys::User;
+
 use crate::scenario::{Probing, Scenario};
-use crate::sys::User;
 use history::CommandEntry;
 use start::input::Input;
 use start::launch::{Launch, StartKind};
@@ -53,7 +54,7 @@ pub use start::usage::Usage;
 const OUTPUT_LIMIT: usize = 8 << 20;
 
 /// Is told the exit and the name of each child of a program that fails, where ptrace can show that.
-type OnFailedChild = std::sync::Arc<dyn Fn(crate::protocol::Exit, &str) + Send + Sync>;
+type OnFailedChild = std::sync::Arc<dyn Fn(harness_base::protocol::Exit, &str) + Send + Sync>;
 
 // `harness` has its docs, with its page of the manual.
 #[derive(Clone)]

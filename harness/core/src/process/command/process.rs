@@ -3,16 +3,17 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use harness_base::evidence::Topic;
+use harness_base::protocol::ProcessLabel;
+use harness_base::{
+    At, Caller, Error, ErrorKind, Read, Result, Signal, caller, debug, lock, runtime, scaled,
+};
+use harness_sys::{Id, Root};
+
 use super::start::input::Input;
 use super::start::launch::{Hold, StartKind};
 use super::{Command, CommandEntry, Launch, Output, ready};
-use crate::base::{
-    At, Caller, Error, ErrorKind, Read, Result, Signal, caller, debug, lock, runtime, scaled,
-};
-use crate::evidence::Topic;
-use crate::protocol::ProcessLabel;
 use crate::scenario::Scenario;
-use crate::sys::{Id, Root};
 
 pub(super) const STOP_GRACE: Duration = Duration::from_secs(5);
 

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use harness_base::evidence::EventKind;
+use harness_base::protocol::GRACE;
+use harness_base::{Signal, place, runtime, scaled};
+use harness_sys::Pid;
+
 use super::{Commands, StartKind, ready};
-use crate::base::{Signal, place, runtime, scaled};
-use crate::evidence::EventKind;
-use crate::protocol::GRACE;
 use crate::scenario::{Probe, Scenario};
-use crate::sys::Pid;
 
 /// Lets the started programs finish what they are in the middle of, and takes in all that they
 /// have printed, and each exit, by then.

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::base::{Caller, Error};
-use crate::evidence::{Finding, Findings, Report};
+use harness_base::evidence::{Finding, Findings, Report};
+use harness_base::{Caller, Error};
+
 use crate::scenario::{Fixture, Scenario};
 
 const MAX_CHECKS: usize = 10_000;

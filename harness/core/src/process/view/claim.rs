@@ -3,13 +3,13 @@
 use std::ffi::{OsStr, OsString};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use harness_base::evidence::{Finding, Reason, stable};
+use harness_base::{At, Error, ErrorKind, FAST, Result, caller, poll_until, runtime, text};
+use harness_sys::{self as sys, Pid};
 use serde_json::{Value, json};
 
 use super::select::ResolvedSelect;
 use super::{OwnedProcess, Processes, Select, check, list};
-use crate::base::{At, Error, ErrorKind, FAST, Result, caller, poll_until, runtime, text};
-use crate::evidence::{Finding, Reason, stable};
-use crate::sys::{self, Pid};
 
 /// What the subject says about one of its processes, for [`Processes::verify`] to check.
 #[derive(Clone, Debug)]

@@ -1,11 +1,12 @@
 //! Crashes that only the exact journal shows, since the process's own parent collected them.
 
+use harness_base::protocol::trace;
+use harness_base::{Error, text};
+use harness_sys::Id;
+
 use super::journal::{ProcessJournal, journal, refresh};
-use crate::base::{Error, text};
 use crate::process::command::{Endings, MAY_CRASH};
-use crate::protocol::trace;
 use crate::scenario::Scenario;
-use crate::sys::Id;
 
 /// Under `trace`, fails the test for each crash in the tree of one of its commands.
 pub async fn judge_traced_crashes(scenario: &Scenario) {

@@ -4,9 +4,9 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::base::{files, text};
-use crate::protocol::ProcessLabel;
-use crate::sys::{self, Backend, FileId, Proc};
+use harness_base::protocol::ProcessLabel;
+use harness_base::{files, text};
+use harness_sys::{self as sys, Backend, FileId, Proc};
 
 /// The kernel cuts a name to this many bytes on Linux, and to one more on macOS.
 const CUT_AT: usize = 15;

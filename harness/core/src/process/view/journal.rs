@@ -7,12 +7,13 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
+use harness_base::protocol::trace::Cursor;
+use harness_base::{Error, FAST, Result, VecMap, VecSet, lock, poll_until, runtime, scaled, sort};
+use harness_sys::{self as sys, Backend, FileId, Id, Pid, Proc, Root, Traced, Tree};
+
 use super::FORK_TO_EXEC;
 use super::image::Image;
-use crate::base::{Error, FAST, Result, VecMap, VecSet, lock, poll_until, runtime, scaled, sort};
-use crate::protocol::trace::Cursor;
 use crate::scenario::Scenario;
-use crate::sys::{self, Backend, FileId, Id, Pid, Proc, Root, Traced, Tree};
 
 const SAMPLE_EVERY: Duration = Duration::from_millis(25);
 const MAX_RECORDS: usize = 250_000;

@@ -14,12 +14,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::base::{
+use harness_base::{
     At, Caller, Error, ErrorKind, FAST, Result, caller, debug, poll_until, runtime, scaled, text,
 };
+use harness_sys::{Id, Root};
+
 use crate::process::command::Process;
 use crate::scenario::Scenario;
-use crate::sys::{Id, Root};
 use journal::{ProcessJournal, journal};
 
 pub use claim::Claim;
@@ -91,7 +92,7 @@ impl Processes {
             view.refresh().await.at(caller)?;
             let journal = journal(&view.scenario);
             if journal.trace_overflowed {
-                return Err(crate::protocol::trace::overflow().at(caller));
+                return Err(harness_base::protocol::trace::overflow().at(caller));
             }
             let records = view.members(&journal).into_iter().map(|index| &journal.records[index]);
             Ok(records.map(|record| OwnedProcess::new(&view, record)).collect())
@@ -226,7 +227,7 @@ impl Processes {
 
     /// Whether a warden is above all that belongs in view, which none is for an in-process body.
     fn is_covered(&self) -> bool {
-        !(matches!(self.scope, Scope::Test) && crate::base::settings::in_process())
+        !(matches!(self.scope, Scope::Test) && harness_base::settings::in_process())
     }
 
     async fn refresh(&self) -> Result<(), Error> {

@@ -1,12 +1,12 @@
 //! Proving that a program never ran, which only the exact journal can do.
 
+use harness_base::evidence::{Finding, Reason, Report};
+use harness_base::protocol::trace;
+use harness_base::{Caller, Error, Result, caller, runtime};
 use serde_json::json;
 
 use super::journal::journal;
 use super::{LISTED, Processes, Select, check};
-use crate::base::{Caller, Error, Result, caller, runtime};
-use crate::evidence::{Finding, Reason, Report};
-use crate::protocol::trace;
 
 /// All that the verdict on "never ran" depends on.
 #[derive(Clone, Debug, Default)]
@@ -106,8 +106,9 @@ impl Processes {
 
 #[cfg(test)]
 mod tests {
+    use harness_base::Verdict;
+
     use super::*;
-    use crate::base::Verdict;
 
     #[test]
     fn changing_one_field_at_a_time_never_holds() {

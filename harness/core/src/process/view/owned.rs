@@ -9,19 +9,19 @@ use std::path::Path;
 use std::process::ExitStatus;
 use std::sync::{Arc, LazyLock};
 
+use harness_base::evidence::{Event, Topic, stable};
+use harness_base::protocol::ProcessLabel;
+use harness_base::{
+    Caller, Error, ErrorKind, FAST, Result, Signal, caller, debug, poll_until, runtime, text,
+};
+use harness_sys::{self as sys, Id, RunState, identity};
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::image::Image;
 use super::journal::Record;
 use super::{Processes, Scope, Select, check};
-use crate::base::{
-    Caller, Error, ErrorKind, FAST, Result, Signal, caller, debug, poll_until, runtime, text,
-};
-use crate::evidence::{Event, Topic, stable};
 use crate::process::command::Endings;
-use crate::protocol::ProcessLabel;
-use crate::sys::{self, Id, RunState, identity};
 
 /// One process that the test owns: a PID, a start time and a boot, never a PID alone.
 ///

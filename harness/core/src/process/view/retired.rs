@@ -6,15 +6,17 @@
 
 use std::time::{Duration, Instant};
 
+use harness_base::evidence::{Finding, Reason, Report};
+use harness_base::{
+    At, Caller, Error, FAST, Result, caller, poll_until, runtime, scaled, settings,
+};
+use harness_sys::{self as sys, Backend, Id, Pid, Proc, Tree};
 use serde_json::json;
 
 use super::image::Image;
 use super::journal::{ProcessJournal, journal};
 use super::{LISTED, OwnedProcess, Processes, Scope, check, list};
-use crate::base::{At, Caller, Error, FAST, Result, caller, poll_until, runtime, scaled, settings};
-use crate::evidence::{Finding, Reason, Report};
 use crate::process::command::Commands;
-use crate::sys::{self, Backend, Id, Pid, Proc, Tree};
 
 /// How long a view in which nothing is seen alive has to prove itself empty.
 const PROOF_LIMIT: Duration = Duration::from_secs(5);
@@ -211,8 +213,9 @@ fn is_older(a: Id, b: Id) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use harness_base::Verdict;
+
     use super::*;
-    use crate::base::Verdict;
 
     #[test]
     fn changing_one_field_at_a_time_never_holds() {

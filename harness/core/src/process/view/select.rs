@@ -5,14 +5,14 @@ use std::fmt;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use harness_base::evidence::stable;
+use harness_base::{Error, Result, debug, files, text};
+use harness_sys::FileId;
 use serde_json::{Value, json};
 
 use super::image::Image;
-use crate::base::{Error, Result, debug, files, text};
-use crate::evidence::stable;
 use crate::lists;
 use crate::scenario::Scenario;
-use crate::sys::FileId;
 
 /// Describes a process by what it runs. A `&str` converts into [`Select::name`].
 #[derive(Clone)]

@@ -3,12 +3,12 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use harness_base::{Result, debug, sort};
 use serde::{Serialize, Serializer};
 use similar::algorithms::{Capture, Compact, Replace, myers};
 use similar::{ChangeTag, DiffOp};
 
 use super::tree::{self, Entry, Shown, Tree};
-use crate::base::{Result, debug, sort};
 
 /// The unchanged lines that are shown on each side of a change.
 const CONTEXT: usize = 2;

@@ -6,15 +6,15 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use harness_base::scratch::inside;
+use harness_base::{At, Error, Result, caller, files, sort};
+use harness_sys::FileId;
 use nix::fcntl::OFlag;
 
 use super::place::cannot_write;
 use super::walk::walk;
 use super::{cannot, nearby};
-use crate::base::scratch::inside;
-use crate::base::{At, Error, Result, caller, files, sort};
 use crate::scenario::Scenario;
-use crate::sys::FileId;
 
 const MAX_ENTRIES: usize = 100_000;
 

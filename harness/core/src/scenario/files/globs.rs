@@ -3,8 +3,7 @@
 use std::path::Path;
 
 use glob::{MatchOptions, Pattern};
-
-use crate::base::{Error, Result};
+use harness_base::{Error, Result};
 
 pub(super) struct Globs(Vec<Glob>);
 

@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
+use harness_base::{At, BoxFuture, Error, Result, caller, text};
 use serde_json::Value;
 
 use super::{cannot, read_bytes};
-use crate::base::{At, BoxFuture, Error, Result, caller, text};
 use crate::scenario::eventually::Attempt;
 use crate::scenario::{Scenario, rest};
 

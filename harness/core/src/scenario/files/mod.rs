@@ -14,9 +14,10 @@ mod write;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use harness_base::{BoxFuture, Error, Result, caller, sort};
+use harness_sys as sys;
+
 use super::{Scenario, rest};
-use crate::base::{BoxFuture, Error, Result, caller, sort};
-use crate::sys;
 
 pub use changes::Changes;
 pub use tree::Tree;
@@ -83,7 +84,7 @@ fn nearby(path: &Path) -> String {
         let mut names: Vec<_> = entries.map(|it| it.file_name().display().to_string()).collect();
         sort::ascending(&mut names);
         let names = if names.is_empty() { "nothing".into() } else { names.join(", ") };
-        Some(format!("{} has {}", folder.display(), crate::base::text::excerpt(&names, 300)))
+        Some(format!("{} has {}", folder.display(), harness_base::text::excerpt(&names, 300)))
     };
     let mut above = path.ancestors().skip(1).filter(|_| !path.exists());
     above.find_map(listing).unwrap_or_default()

@@ -6,10 +6,11 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use crate::base::scratch::owner;
-use crate::base::{Scratch, files, lock};
+use harness_base::scratch::owner;
+use harness_base::{Scratch, files, lock};
+use harness_sys::{self as sys, User};
+
 use crate::scenario::Scenario;
-use crate::sys::{self, User};
 
 #[derive(Default)]
 struct Ownership {

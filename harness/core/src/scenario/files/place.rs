@@ -8,6 +8,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use harness_base::scratch::inside::{self, LEADS_OUT};
+use harness_base::{Error, ErrorKind};
+use harness_sys::{self as sys, FileId};
 use nix::fcntl::{OFlag, openat};
 use nix::sys::stat::{Mode, UtimensatFlags, utimensat};
 use nix::sys::time::TimeSpec;
@@ -15,10 +18,7 @@ use nix::unistd::{UnlinkatFlags, symlinkat, unlinkat};
 
 use super::cannot;
 use super::walk::walk;
-use crate::base::scratch::inside::{self, LEADS_OUT};
-use crate::base::{Error, ErrorKind};
 use crate::scenario::Scenario;
-use crate::sys::{self, FileId};
 
 /// How many of the test's files are searched for the other names of one.
 const MAX_SEARCHED: usize = 100_000;

@@ -8,14 +8,14 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use harness_base::evidence::DIGEST;
+use harness_base::{At, Error, Result, VecMap, caller, debug, files, sort, text};
 use serde::ser::SerializeStruct;
 use serde::{Serialize, Serializer};
 
 use super::globs::Globs;
 use super::walk::walk;
 use super::{MAX_READ, cannot, nearby, read_bytes};
-use crate::base::{At, Error, Result, VecMap, caller, debug, files, sort, text};
-use crate::evidence::DIGEST;
 use crate::scenario::Scenario;
 
 const MAX_ENTRIES: usize = 10_000;

@@ -3,10 +3,10 @@
 use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 
+use harness_base::{Error, Result, sort};
 use walkdir::WalkDir;
 
 use super::cannot;
-use crate::base::{Error, Result, sort};
 
 /// What is below `root`, by its path from there, each folder before its contents. Links below the
 /// root are not followed. What `is_left_out`, given whether it is a folder, is not entered or counted.

@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, SystemTime};
 
+use harness_base::scratch::inside;
+use harness_base::{Error, Result, caller, files, secret};
 use nix::fcntl::OFlag;
 
 use super::place::cannot_write;
-use crate::base::scratch::inside;
-use crate::base::{Error, Result, caller, files, secret};
 use crate::scenario::Scenario;
 
 /// How many actions the test had taken by the end of its last write.

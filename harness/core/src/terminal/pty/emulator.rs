@@ -9,10 +9,10 @@ use alacritty_terminal::index::{Column, Line};
 use alacritty_terminal::term::cell::{Cell, Flags};
 use alacritty_terminal::term::{Config, Osc52, Term, TermMode};
 use alacritty_terminal::vte::ansi::{NamedColor, Processor, Rgb, Timeout};
+use harness_base::{lock, text};
 
 use super::screen::{Row, Screen};
 use super::style;
-use crate::base::{lock, text};
 use crate::process::command::tty;
 
 const SCROLLBACK: usize = 2000;

@@ -6,11 +6,12 @@ mod style;
 
 use std::sync::{Arc, Mutex};
 
-use super::{keys, screen_checks};
-use crate::base::text::tidy;
-use crate::base::{
+use harness_base::text::tidy;
+use harness_base::{
     At, Blocking, Caller, Captures, Error, Pattern, Result, caller, debug, lock, runtime,
 };
+
+use super::{keys, screen_checks};
 use crate::process::command::{Command, Output, Process, Until, tty};
 use emulator::{Emulator, View};
 

@@ -3,10 +3,10 @@
 use std::fmt;
 use std::ops::Deref;
 
+use harness_base::text::tidy;
+use harness_base::{Pattern, debug};
 use serde::{Serialize, Serializer};
 
-use crate::base::text::tidy;
-use crate::base::{Pattern, debug};
 use crate::scenario::Scenario;
 
 /// What a [`Terminal`](super::Terminal) showed at one moment.

@@ -3,10 +3,10 @@
 
 use alacritty_terminal::term::cell::{Cell, Flags};
 use alacritty_terminal::vte::ansi::Color;
+use harness_base::text;
 
 use super::emulator::ECHO;
 use super::screen::Row;
-use crate::base::text;
 
 const COLOURS: [&str; 8] = ["black", "red", "green", "yellow", "blue", "magenta", "cyan", "white"];
 /// Each with its word and its number in an escape sequence.

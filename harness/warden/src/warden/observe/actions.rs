@@ -4,9 +4,9 @@ use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use crate::protocol::observe::journal::{Action, Kind, Remark};
-use crate::protocol::wire::RELAY_SOCKET;
-use crate::sys::{Call, Peer, Place, Property};
+use harness_base::protocol::observe::journal::{Action, Kind, Remark};
+use harness_base::protocol::wire::RELAY_SOCKET;
+use harness_sys::{Call, Peer, Place, Property};
 
 const DEVICES: [&str; 7] = ["null", "zero", "full", "random", "urandom", "tty", "ptmx"];
 /// Where the C library asks about users and hosts.

@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use harness_sys::{self as sys, Call, Place};
 use walkdir::WalkDir;
 
 use super::region::{MAX_SEARCHED, Region, TooLarge, linked, real};
 use super::rules::{self, Part};
-use crate::sys::{self, Call, Place};
 
 /// A path, all that the symbolic links in it lead to, and every place that any of it has moved to.
 #[derive(Default)]

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use harness_base::protocol::observe::{FaultSpec, Faulted, Harm};
+use harness_sys::{Call, Made, Tracee};
+
 use super::region::real;
-use crate::protocol::observe::{FaultSpec, Faulted, Harm};
-use crate::sys::{Call, Made, Tracee};
 
 /// By their numbers, each with its real path.
 #[derive(Default)]

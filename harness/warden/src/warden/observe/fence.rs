@@ -2,11 +2,12 @@
 
 use std::collections::HashSet;
 
+use harness_base::Error;
+use harness_base::protocol::watch::{Fence, LOOPBACK_ONLY};
+use harness_sys::{Call, Peer, Tracee};
+
 use super::members::Member;
 use super::{lookups, rules};
-use crate::base::Error;
-use crate::protocol::watch::{Fence, LOOPBACK_ONLY};
-use crate::sys::{Call, Peer, Tracee};
 
 const MAX_FAILURES: usize = 20;
 

@@ -2,16 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
+use harness_base::protocol::observe::journal::{
+    Action, Entry, Image, Kind, MAX_BYTES, MAX_ENTRIES, Note, UNFINISHED,
+};
+use harness_base::protocol::observe::{self, Spool};
+use harness_base::{Scratch, text};
+use harness_sys::{self as sys, Call, Tracee};
+
 use super::faults::Faults;
 use super::members::Member;
 use super::rules::Rule;
 use super::{actions, blindness};
-use crate::base::{Scratch, text};
-use crate::protocol::observe::journal::{
-    Action, Entry, Image, Kind, MAX_BYTES, MAX_ENTRIES, Note, UNFINISHED,
-};
-use crate::protocol::observe::{self, Spool};
-use crate::sys::{self, Call, Tracee};
 
 /// How many breaches are noted even in a full journal, and how many blind spots at all.
 const MAX_ALARMS: usize = 100;

@@ -5,8 +5,9 @@
 
 use std::fs;
 
+use harness_sys::{Call, Peer, Tracee};
+
 use super::rules;
-use crate::sys::{Call, Peer, Tracee};
 
 const PORT: u16 = 53;
 /// The daemons that look hosts up for the C library, which does it itself if they are not there.

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::rc::Rc;
 
-use crate::base::text;
-use crate::protocol::fake_paths;
-use crate::protocol::observe::journal::Image;
-use crate::protocol::watch::Watch;
-use crate::sys::{self, OsText, Pid};
+use harness_base::protocol::fake_paths;
+use harness_base::protocol::observe::journal::Image;
+use harness_base::protocol::watch::Watch;
+use harness_base::text;
+use harness_sys::{self as sys, OsText, Pid};
 
 /// The length at which the kernel cuts a process's name.
 const SHORT_NAME: usize = 15;

@@ -18,11 +18,14 @@ use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::os::fd::OwnedFd;
 
-use crate::base::{Error, Scratch};
-use crate::protocol::observe::journal::UNFINISHED;
-use crate::protocol::observe::{Spool, ToObserver};
-use crate::protocol::watch::Watch;
-use crate::sys::{self, Call, CallStop, FileId, Id, Made, Peer, Pid, Reach, Traced, Tracee};
+use harness_base::protocol::observe::journal::UNFINISHED;
+use harness_base::protocol::observe::{Spool, ToObserver};
+use harness_base::protocol::watch::Watch;
+use harness_base::{Error, Scratch};
+use harness_sys::{
+    self as sys, Call, CallStop, FileId, Id, Made, Peer, Pid, Reach, Traced, Tracee,
+};
+
 use fence::Fences;
 use journal::Journal;
 use members::{Member, Members};

@@ -7,9 +7,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use harness_sys::{self as sys, Call, FileId, Place};
 use walkdir::WalkDir;
-
-use crate::sys::{self, Call, FileId, Place};
 
 pub(super) const MAX_SEARCHED: usize = 200_000;
 

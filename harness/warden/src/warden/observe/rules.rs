@@ -2,14 +2,15 @@
 
 use std::path::Path;
 
+use harness_base::Scratch;
+use harness_base::protocol::observe::journal::{Action, Kind};
+use harness_base::protocol::observe::{self, Allowed};
+use harness_sys::{Call, Made, Peer, Place, Property};
+
 use super::actions;
 use super::denied::Denied;
 use super::region::{TooLarge, real};
 use super::writable::Writable;
-use crate::base::Scratch;
-use crate::protocol::observe::journal::{Action, Kind};
-use crate::protocol::observe::{self, Allowed};
-use crate::sys::{Call, Made, Peer, Place, Property};
 
 pub(super) enum Rule {
     DenyReads(Denied),

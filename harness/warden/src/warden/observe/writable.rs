@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
+use harness_base::Scratch;
+use harness_sys::{self as sys, Call, Made, Place};
+
 use super::region::{Region, TooLarge, linked};
 use super::rules::{self, Part};
-use crate::base::Scratch;
-use crate::sys::{self, Call, Made, Place};
 
 pub(super) struct Writable {
     roots: Vec<Root>,

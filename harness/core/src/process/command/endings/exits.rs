@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
+use harness_base::protocol::{Emptied, Exit, ProcessLabel};
+use harness_base::{Error, ErrorKind, text};
+use harness_sys::Pid;
+
 use super::daemon::Conduct;
 use super::verdict::{Ending, Nature, how_it_ended};
-use crate::base::{Error, ErrorKind, text};
 use crate::process::command::{Endings, Launch, StartKind};
-use crate::protocol::{Emptied, Exit, ProcessLabel};
-use crate::sys::Pid;
 
 /// All that is known of how one start ends.
 #[derive(Clone, Default)]

@@ -1,13 +1,14 @@
 //! Panics and sanitizers' reports in a program's output. A server outlives the panic of one of its
 //! threads, and a script that of a program which it ran, so neither shows in a status.
 
+use harness_base::Error;
+use harness_base::evidence::Topic;
+use harness_sys as sys;
+
 use super::verdict::MAY_CRASH;
-use crate::base::Error;
-use crate::evidence::Topic;
 use crate::process::command::Launch;
 use crate::process::command::output::crash_text::THREAD_DIED;
 use crate::process::command::output::state::OutputState;
-use crate::sys;
 
 impl OutputState {
     /// The lines of the first panic or report on its stderr.

@@ -4,8 +4,9 @@ use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::sync::Arc;
 
+use harness_sys as sys;
+
 use crate::process::command::{Command, Commands, Launch, StartKind};
-use crate::sys;
 
 const KEPT: usize = 256;
 

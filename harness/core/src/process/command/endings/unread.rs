@@ -3,7 +3,8 @@
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, MutexGuard};
 
-use crate::base::{Error, ErrorKind, Read, Reading, lock};
+use harness_base::{Error, ErrorKind, Read, Reading, lock};
+
 use crate::process::command::Command;
 use crate::scenario::Scenario;
 

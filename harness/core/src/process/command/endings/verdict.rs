@@ -7,11 +7,12 @@
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, MutexGuard};
 
-use crate::base::{Error, VecMap, VecSet, lock, text};
-use crate::protocol::trace::CRASH_SIGNALS;
-use crate::protocol::{EndingKey, Exit, FromBody};
+use harness_base::protocol::trace::CRASH_SIGNALS;
+use harness_base::protocol::{EndingKey, Exit, FromBody};
+use harness_base::{Error, VecMap, VecSet, lock, text};
+use harness_sys::{Backend, Id, Pid};
+
 use crate::scenario::Scenario;
-use crate::sys::{Backend, Id, Pid};
 
 /// With these, a test asks a program to end, however it then does.
 const ENDING_SIGNALS: [i32; 5] =

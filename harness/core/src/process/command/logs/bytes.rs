@@ -4,10 +4,10 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
+use harness_base::text;
 use nix::errno::Errno;
 use nix::unistd::{Whence, lseek};
 
-use crate::base::text;
 use crate::process::command::output::guard::Guard;
 use crate::process::command::output::whole_lines::WholeLines;
 

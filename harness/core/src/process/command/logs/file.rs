@@ -4,15 +4,16 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use harness_base::Error;
+use harness_sys::inotify::{Inotify, Notice};
+use harness_sys::{self as sys, FileId};
+
 use super::bytes::{self, Mark};
 use super::rotations::Rotations;
-use crate::base::Error;
 use crate::process::command::output::guard::Guard;
 use crate::process::command::output::whole_lines::WholeLines;
 use crate::process::command::start::input;
 use crate::process::command::{Command, Commands, Launch};
-use crate::sys::inotify::{Inotify, Notice};
-use crate::sys::{self, FileId};
 
 /// A guard reads a log of up to this size again at the end, for lines that were changed in place.
 const READ_AGAIN: u64 = 16 << 20;

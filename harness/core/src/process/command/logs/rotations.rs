@@ -6,12 +6,13 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use harness_base::{VecMap, VecSet, regex};
+use harness_sys::FileId;
+use harness_sys::inotify::{Inotify, Notice, Watch};
+
 use super::bytes::{self, Mark};
-use crate::base::{VecMap, VecSet, regex};
 use crate::process::command::output::guard::Guard;
 use crate::process::command::start::input;
-use crate::sys::FileId;
-use crate::sys::inotify::{Inotify, Notice, Watch};
 
 const COMPRESSED: [&str; 5] = ["gz", "bz2", "xz", "zst", "zip"];
 const NAMED: u32 = Notice::CREATE | Notice::MOVED_TO;

@@ -1,7 +1,7 @@
 //! When the bytes of a stream came, so that a failure's page can put each line at its time.
 
-use crate::base::Tail;
-use crate::sys;
+use harness_base::Tail;
+use harness_sys as sys;
 
 const MAX_READS: usize = 8192;
 

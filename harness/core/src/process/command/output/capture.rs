@@ -3,9 +3,10 @@
 use std::io;
 use std::os::fd::BorrowedFd;
 
+use harness_base::{Tail, backtrace, echo, secret, text};
+
 use super::arrivals::Arrivals;
 use super::crash_text::CrashText;
-use crate::base::{Tail, backtrace, echo, secret, text};
 
 /// How much of each stream is echoed into the test's own output. The logs have the rest.
 const ECHO_LIMIT: u64 = 64 << 10;

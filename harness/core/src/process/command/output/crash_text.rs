@@ -1,8 +1,9 @@
 //! What a program's output says of a crash: a panic's message, or a sanitizer's report.
 
+use harness_base::{Tail, backtrace, text};
+use harness_sys as sys;
+
 use super::whole_lines::line_start;
-use crate::base::{Tail, backtrace, text};
-use crate::sys;
 
 /// The exit code of a Rust program that panicked.
 const PANICKED: i32 = 101;

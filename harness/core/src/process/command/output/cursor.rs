@@ -9,8 +9,9 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
+use harness_base::{Captures, Error, Pattern, Result, Tail};
+
 use super::plain_text::Plain;
-use crate::base::{Captures, Error, Pattern, Result, Tail};
 
 /// The oldest of more rounds count as one, which only adds to what is of doubtful age.
 const MAX_ROUNDS: usize = 100_000;

@@ -3,9 +3,10 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use harness_base::evidence::page::{Exhibits, LastScreen, LogTimes};
+use harness_base::{Error, files, secret, sort, text};
+
 use super::state::OutputState;
-use crate::base::{Error, files, secret, sort, text};
-use crate::evidence::page::{Exhibits, LastScreen, LogTimes};
 use crate::process::command::{Capture, Commands, Launch, StartKind};
 use crate::scenario::ProbedCommand;
 

@@ -2,8 +2,9 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 
+use harness_base::{At, Caller, Captures, Error, Pattern, Result, caller, runtime, secret, text};
+
 use super::cursor::{Found, Transcript, Wanted};
-use crate::base::{At, Caller, Captures, Error, Pattern, Result, caller, runtime, secret, text};
 use crate::process::command::{Launch, Process};
 use crate::scenario::rest;
 

@@ -2,11 +2,12 @@
 
 use std::borrow::Cow;
 
+use harness_base::evidence::Topic;
+use harness_base::{At, Caller, Error, Pattern, Result, caller, secret, text};
+use harness_sys as sys;
+
 use super::whole_lines::WholeLines;
-use crate::base::{At, Caller, Error, Pattern, Result, caller, secret, text};
-use crate::evidence::Topic;
 use crate::process::command::{Command, Launch};
-use crate::sys;
 
 const BOM: &str = "\u{feff}";
 

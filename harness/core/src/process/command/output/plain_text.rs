@@ -5,8 +5,8 @@
 
 use std::ops::Range;
 
-pub use crate::base::text::{self, WholePieces};
-use crate::base::{Captures, Pattern};
+pub use harness_base::text::{self, WholePieces};
+use harness_base::{Captures, Pattern};
 
 #[derive(Default)]
 pub struct Plain {

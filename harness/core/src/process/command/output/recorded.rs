@@ -1,9 +1,9 @@
 //! The output that `record_output` puts into the evidence.
 
+use harness_base::evidence::stable;
+use harness_base::{Error, VecMap, secret, text};
 use serde_json::Value;
 
-use crate::base::{Error, VecMap, secret, text};
-use crate::evidence::stable;
 use crate::process::command::{Commands, Launch, StartKind};
 
 const MAX_STREAM: usize = 1 << 20;

@@ -3,6 +3,8 @@
 use std::io;
 use std::os::fd::AsFd;
 
+use harness_sys as sys;
+
 use super::capture::Capture;
 use super::cursor::Transcript;
 use super::guard::Guard;
@@ -11,7 +13,6 @@ use crate::process::command::Command;
 use crate::process::command::logs::file::LogFile;
 use crate::process::command::start::streams::Readers;
 use crate::process::command::tty::Tty;
-use crate::sys;
 
 #[derive(Default)]
 pub(crate) struct OutputState {

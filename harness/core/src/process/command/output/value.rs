@@ -5,9 +5,10 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::OnceLock;
 
-use crate::base::{Read, Reading, Tail, text};
+use harness_base::{Read, Reading, Tail, text};
+use harness_sys as sys;
+
 use crate::scenario::Scenario;
-use crate::sys;
 
 const CANNOT_RUN: [&str; 3] = ["not found", "No such file or directory", "Permission denied"];
 const STDOUT: &str = "----- stdout -----";

@@ -1,6 +1,6 @@
 //! A stream as whole lines, however its reads fall.
 
-use crate::sys;
+use harness_sys as sys;
 
 const LONGEST_LINE: usize = 1 << 20;
 const OVERLAP: usize = 64 << 10;

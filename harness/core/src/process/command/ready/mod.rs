@@ -7,7 +7,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::base::{BoxFuture, Pattern, Result};
+use harness_base::{BoxFuture, Pattern, Result};
 
 pub(super) use wait::{Baseline, may_listen, until_tree_rests, wait};
 

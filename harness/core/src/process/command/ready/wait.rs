@@ -6,15 +6,16 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
+use harness_base::evidence::Topic;
+use harness_base::{Caller, Error, FAST, Result, Stamp, poll_until, runtime};
+use harness_sys::{self as sys, Backend, Listeners};
+
 use super::{Condition, Ready, watching};
-use crate::base::{Caller, Error, FAST, Result, Stamp, poll_until, runtime};
-use crate::evidence::Topic;
 use crate::process::command::output::cursor::{Found, Wanted};
 use crate::process::command::start::launch::LaunchState;
 use crate::process::command::{Command, Launch};
 use crate::scenario::Probe;
 use crate::scenario::rest::{BRIEF_WORK, until_at_rest};
-use crate::sys::{self, Backend, Listeners};
 
 /// The coarsest step in which common file systems keep time.
 const FILE_CLOCK_TICK: Duration = Duration::from_millis(20);
@@ -107,7 +108,7 @@ pub(crate) async fn wait(launch: &Launch, baseline: Baseline, caller: Caller) ->
                 }
                 Condition::Udp(_) if before.taken && !ready.any_owner => failure
                     .note("listener", "a process outside this command has that port; if that is intended, use `any_owner()`"),
-                Condition::Watching(_) if failure.kind() == crate::base::ErrorKind::TimedOut => {
+                Condition::Watching(_) if failure.kind() == harness_base::ErrorKind::TimedOut => {
                     failure.note("hint", "only inotify can be seen, and not a program that polls or uses fanotify")
                 }
                 Condition::Socket(ref path) | Condition::File(ref path) => {

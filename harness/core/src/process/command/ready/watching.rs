@@ -4,10 +4,11 @@ use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::path::Path;
 use std::time::Duration;
 
-use crate::base::{Error, FAST, Result, poll_until, runtime};
+use harness_base::{Error, FAST, Result, poll_until, runtime};
+use harness_sys::inotify::{Inotify, Notice};
+use harness_sys::{self as sys, Backend, Pid};
+
 use crate::process::command::Launch;
-use crate::sys::inotify::{Inotify, Notice};
-use crate::sys::{self, Backend, Pid};
 
 const QUIET: Duration = Duration::from_millis(75);
 const QUIET_ATTEMPTS: usize = 4;

@@ -6,13 +6,13 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use serde_json::Value;
-
-use crate::base::scratch::variables;
-use crate::base::{
+use harness_base::scratch::variables;
+use harness_base::{
     BoxFuture, Caller, Error, ErrorKind, Result, SLOW, caller, files, poll_until, runtime, scaled,
     text,
 };
+use serde_json::Value;
+
 use crate::process::command::Command;
 use crate::process::command::process::Until;
 use crate::scenario::Scenario;

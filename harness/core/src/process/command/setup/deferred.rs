@@ -1,8 +1,9 @@
 //! A cleanup that is a command, which the test's warden runs.
 
-use crate::base::{At, Blocking, Error, Result, caller, place, scaled};
+use harness_base::protocol::{DeferredCommand, FromBody};
+use harness_base::{At, Blocking, Error, Result, caller, place, scaled};
+
 use crate::process::command::Command;
-use crate::protocol::{DeferredCommand, FromBody};
 use crate::scenario::Scenario;
 
 const MAX_DEFERRED: usize = 1000;

@@ -4,12 +4,13 @@ use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
+use harness_base::protocol::ProgramSpec;
+use harness_base::scratch::variables;
+use harness_base::{Error, ErrorKind, Result, Stamp, VecMap, files, runtime, secret};
+use harness_sys::{self as sys, OsText};
+
 use super::script;
-use crate::base::scratch::variables;
-use crate::base::{Error, ErrorKind, Result, Stamp, VecMap, files, runtime, secret};
 use crate::process::command::{Command, Commands};
-use crate::protocol::ProgramSpec;
-use crate::sys::{self, OsText};
 
 /// The variables that a command gets from the test. Each has a space on both sides. A word that
 /// ends in `_` stands for all names that begin with it.

@@ -1,9 +1,10 @@
 //! Which commands are kept to loopback. The test's warden does the keeping.
 
-use crate::base::{Caller, Error, Result, place};
+use harness_base::protocol::watch::{Fence, LOOPBACK_ONLY, Watch};
+use harness_base::{Caller, Error, Result, place};
+use harness_sys as sys;
+
 use crate::process::command::Command;
-use crate::protocol::watch::{Fence, LOOPBACK_ONLY, Watch};
-use crate::sys;
 
 impl Command {
     /// Whether it has the variables of `proxy_env()`, on a system where calls can be observed.

@@ -4,9 +4,10 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Stdio;
 
-use crate::base::Error;
+use harness_base::Error;
+use harness_sys as sys;
+
 use crate::process::command::Command;
-use crate::sys;
 
 /// What `std` has no getters for, and a [`Command`] can honour. It pipes every stream, and gives the
 /// program a process group of its own, whether or not it is asked to.

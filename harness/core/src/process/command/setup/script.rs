@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::base::files;
+use harness_base::files;
 
 /// A byte order mark and `#`, in UTF-8 and in both kinds of UTF-16.
 const MARKED: [&[u8]; 3] = [b"\xef\xbb\xbf#!", b"\xff\xfe#\0", b"\xfe\xff\0#"];

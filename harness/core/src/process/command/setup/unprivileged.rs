@@ -8,13 +8,13 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
+use harness_base::scratch::inside;
+use harness_base::{Stamp, VecMap, files, lock, text};
+use harness_sys::{self as sys, User};
 use nix::sys::stat::Mode;
 
-use crate::base::scratch::inside;
-use crate::base::{Stamp, VecMap, files, lock, text};
 use crate::process::command::Command;
 use crate::scenario::Scenario;
-use crate::sys::{self, User};
 
 /// The programs that [`bin!`](macro.bin.html) has named, and the file behind each stand-in.
 #[derive(Default)]

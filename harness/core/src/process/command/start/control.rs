@@ -3,14 +3,15 @@
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use crate::base::{
+use harness_base::evidence::Topic;
+use harness_base::protocol::{Stop, ToCommand};
+use harness_base::{
     At, Caller, Error, FAST, Result, Signal, VecSet, caller, poll_until, runtime, scaled,
 };
-use crate::evidence::Topic;
+use harness_sys::{self as sys, Id};
+
 use crate::process::command::process::STOP_GRACE;
 use crate::process::command::{Launch, Process};
-use crate::protocol::{Stop, ToCommand};
-use crate::sys::{self, Id};
 
 impl Process {
     /// Sends a signal to the program if it lives, and otherwise to the orphans that it left.

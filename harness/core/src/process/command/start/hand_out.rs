@@ -1,10 +1,11 @@
 //! A start's `Output`, and what the test owes for having been given it.
 
+use harness_base::protocol::{Emptied, ProcessLabel};
+use harness_base::{Caller, Error, Read, Result, text};
+
 use super::launch::LaunchState;
-use crate::base::{Caller, Error, Read, Result, text};
 use crate::process::command::tty::Tty;
 use crate::process::command::{Launch, Output};
-use crate::protocol::{Emptied, ProcessLabel};
 
 impl Launch {
     /// The output when the program itself has exited.

@@ -8,11 +8,11 @@ use std::path::{Path, PathBuf};
 use std::pin::Pin;
 use std::sync::Arc;
 
+use harness_base::{Caller, Error, Result, caller, runtime, secret};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use tokio::io::AsyncWrite;
 use tokio::net::unix::pipe;
 
-use crate::base::{Caller, Error, Result, caller, runtime, secret};
 use crate::process::command::{Command, Process};
 
 /// The whole input, if the command has one. Only a start that may yet need it holds it.

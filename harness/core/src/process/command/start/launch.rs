@@ -11,21 +11,21 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
+use harness_base::evidence::{Event, EventKind, Topic};
+use harness_base::protocol::{FromCommand, ProcessLabel, ProgramSpec, Started, ToCommand};
+use harness_base::{
+    At, Caller, Error, ErrorKind, FAST, OnDrop, Reading, Result, Until, Watched, lock, runtime,
+    text,
+};
+use harness_sys::{self as sys, Channel, Proc, Tree};
 use tokio::io::unix::AsyncFd;
 use tokio::net::unix::pipe;
 use tokio::sync::oneshot;
 
 use super::streams::{self, Readers, Streams};
-use crate::base::{
-    At, Caller, Error, ErrorKind, FAST, OnDrop, Reading, Result, Until, Watched, lock, runtime,
-    text,
-};
-use crate::evidence::{Event, EventKind, Topic};
 use crate::process::command::endings::exits::Exits;
 use crate::process::command::output::state::OutputState;
 use crate::process::command::{Command, CommandEntry, Commands, Endings, Input};
-use crate::protocol::{FromCommand, ProcessLabel, ProgramSpec, Started, ToCommand};
-use crate::sys::{self, Channel, Proc, Tree};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum StartKind {

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::base::{FAST, poll_until, runtime, scaled};
+use harness_base::{FAST, poll_until, runtime, scaled};
+use harness_sys::{Backend, Id, Pid, Root, Tree};
+
 use crate::process::command::{Commands, Launch};
 use crate::scenario::{Probing, Scenario};
-use crate::sys::{Backend, Id, Pid, Root, Tree};
 
 /// How long a warden's message that its program has started may take.
 const START_LIMIT: Duration = Duration::from_secs(10);
@@ -77,7 +78,7 @@ pub async fn command_of(scenario: &Scenario, process: Id) -> Option<OwningComman
 pub fn is_connected_by_a_check(scenario: &Scenario, client: u16, server: u16) -> bool {
     use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-    use crate::sys::{self, Listeners};
+    use harness_sys::{self as sys, Listeners};
 
     if !scenario.is_checking() {
         return false;

@@ -8,16 +8,16 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
+use harness_base::{Error, Result, runtime};
+use harness_sys as sys;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use tokio::io::unix::{AsyncFd, AsyncFdReadyGuard};
 use tokio::net::unix::pipe;
 
 use super::input::{self, Input, Stdin};
-use crate::base::{Error, Result, runtime};
 use crate::process::command::logs::bytes::MAX_READS;
 use crate::process::command::tty::Tty;
 use crate::process::command::{Command, Launch};
-use crate::sys;
 
 /// Enough reads to empty the largest pipe that a user may make, or a terminal.
 const READS_TO_EMPTY: usize = 17;

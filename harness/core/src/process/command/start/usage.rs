@@ -3,9 +3,10 @@
 use std::io;
 use std::time::Duration;
 
-use crate::base::{At, Error, Result, caller, runtime};
+use harness_base::{At, Error, Result, caller, runtime};
+use harness_sys::{self as sys, Tree};
+
 use crate::process::command::Process;
-use crate::sys::{self, Tree};
 
 /// What all the processes of a tree use together, as [`Process::usage`] found it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

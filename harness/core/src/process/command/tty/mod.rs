@@ -13,12 +13,13 @@ use std::time::Duration;
 use self::shown::ShownLines;
 pub(crate) use self::typing::Stroke;
 use self::typing::{CTRL_D, Keyboard};
-pub use crate::base::text::{self, WholePieces};
-use crate::base::{At, Caller, Error, Result, lock, scaled};
+pub use harness_base::text::{self, WholePieces};
+use harness_base::{At, Caller, Error, Result, lock, scaled};
+use harness_sys::{self as sys, Pty};
+
 use crate::process::command::output::guard::Guard;
 use crate::process::command::output::state::OutputState;
 use crate::process::command::{Command, Launch, Process};
-use crate::sys::{self, Pty};
 
 /// The CPU time that showing one read may take. An ordinary one takes a hundredth of it.
 const MAX_WORK: Duration = Duration::from_millis(500);

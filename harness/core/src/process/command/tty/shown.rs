@@ -3,8 +3,9 @@
 //! A program may draw a line in parts, or change one word of it, so its output need not have the
 //! text that a person reads.
 
+use harness_base::text;
+
 use super::{CursorLine, Emulator};
-use crate::base::text;
 use crate::process::command::output::guard::Guard;
 
 /// Each of these takes the cursor back, or to another row.

@@ -3,11 +3,12 @@
 use std::io;
 use std::time::Duration;
 
+use harness_base::{Caller, Error, FAST, Result, lock, poll_until, scaled, secret};
+use harness_sys::{self as sys, Typed};
+
 use super::Tty;
-use crate::base::{Caller, Error, FAST, Result, lock, poll_until, scaled, secret};
 use crate::process::command::Launch;
 use crate::process::command::output::state::OutputState;
-use crate::sys::{self, Typed};
 
 const CTRL_C: u8 = 0x03;
 pub(crate) const CTRL_D: u8 = 0x04;

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
-use crate::protocol::observe::recording::MAX_BYTES;
+use harness_base::protocol::observe::recording::MAX_BYTES;
 
 pub(super) fn too_large() -> io::Error {
     io::ErrorKind::FileTooLarge.into()

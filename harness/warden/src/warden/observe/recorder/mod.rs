@@ -9,12 +9,13 @@ mod outside;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 
+use harness_base::protocol::observe::Spool;
+use harness_base::protocol::observe::recording::{DiskError, Node, Request, Step};
+use harness_base::text;
+use harness_sys::{self as sys, Call, FileId, Pid, Place, Property, Tracee};
+
 use super::members::Member;
 use super::{actions, rules};
-use crate::base::text;
-use crate::protocol::observe::Spool;
-use crate::protocol::observe::recording::{DiskError, Node, Request, Step};
-use crate::sys::{self, Call, FileId, Pid, Place, Property, Tracee};
 use nodes::Nodes;
 
 pub(super) struct Recorder {

@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io;
 
+use harness_sys::FileId;
+
 use super::bytes::read;
-use crate::sys::FileId;
 
 /// Of one copy, and of all.
 const MAX_COPY: u64 = 4 << 20;

@@ -5,10 +5,11 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
+use harness_base::protocol::observe::recording::{MAX_BYTES, PAGE, Step};
+use harness_base::text;
+use harness_sys::{self as sys, FileId, Place};
+
 use super::{Nodes, modified, read};
-use crate::base::text;
-use crate::protocol::observe::recording::{MAX_BYTES, PAGE, Step};
-use crate::sys::{self, FileId, Place};
 
 const MAX_MAPPED: usize = 100;
 

@@ -10,13 +10,15 @@ use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use harness_base::protocol::observe::Spool;
+use harness_base::protocol::observe::recording::{
+    ABOVE, Access, MAX_BYTES, MAX_STEPS, Node, Step, Time,
+};
+use harness_sys::{self as sys, FileId, Place, Written};
 use walkdir::WalkDir;
 
 use super::bytes::{read, too_large};
 use super::outside::Outside;
-use crate::protocol::observe::Spool;
-use crate::protocol::observe::recording::{ABOVE, Access, MAX_BYTES, MAX_STEPS, Node, Step, Time};
-use crate::sys::{self, FileId, Place, Written};
 use mapped::Mapped;
 
 pub(super) struct Nodes {
