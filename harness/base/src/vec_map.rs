@@ -59,10 +59,6 @@ impl<K, V> VecMap<K, V> {
         if self.0.is_empty() { None } else { Some(self.0.remove(0)) }
     }
 
-    pub fn pop_last(&mut self) -> Option<(K, V)> {
-        self.0.pop()
-    }
-
     /// Where `key` is in [`as_slice`](Self::as_slice), or else where it would go.
     pub fn position<Q: Ord + ?Sized>(&self, key: &Q) -> Result<usize, usize>
     where

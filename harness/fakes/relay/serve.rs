@@ -30,7 +30,7 @@ pub(crate) fn serve(socket: UnixStream) -> io::Result<()> {
             Ok(count) => inbox.buffer().extend_from_slice(&chunk[..count]),
         }
         let mut frames = Vec::new();
-        while let Some(frame) = inbox.next() {
+        while let Some(frame) = inbox.next_frame() {
             frames.push(frame);
         }
         let is_last = frames.last().is_some_and(|it| matches!(it.kind, kind::EXIT | kind::DIE));
@@ -83,7 +83,7 @@ impl Queue {
     fn start(take: Box<dyn Fn(Frame) + Send>) -> io::Result<&'static Self> {
         let queue: &Self = Box::leak(Box::default());
         thread(Box::new(move || {
-            while let Some(frame) = queue.next() {
+            while let Some(frame) = queue.next_frame() {
                 take(frame);
             }
         }))?;

@@ -46,7 +46,7 @@ impl Inbox {
         self.taken == self.bytes.len()
     }
 
-    pub fn next(&mut self) -> Option<Frame> {
+    pub fn next_frame(&mut self) -> Option<Frame> {
         let (&[kind, a, b, c, d, e, f, g, h], rest) =
             self.bytes[self.taken..].split_first_chunk::<HEADER>()?;
         let payload = rest.get(..u32::from_le_bytes([e, f, g, h]) as usize)?.to_vec();

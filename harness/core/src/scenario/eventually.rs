@@ -65,22 +65,22 @@ impl<T> Observation for Option<T> {
 
 impl Scenario {
     #[track_caller]
-    pub fn eventually<C, F, O: Observation>(&self, label: &str, check: C) -> Eventually<C, F, O> {
-        let check = UsersCheck { begin: check, round: None, output: None };
-        Eventually { wait: Wait::new(self, label, caller()), check }
+    pub fn eventually<C, F>(&self, label: &str, check: C) -> Eventually<C, F> {
+        Eventually { round: None, begin: check, wait: Wait::new(self, label, caller()) }
     }
 }
 
 #[must_use = "a future does nothing until it is awaited"]
-pub struct Eventually<C, F, O: Observation> {
+pub struct Eventually<C, F> {
     /// First, so that a round which is cut short is dropped while its wait lasts.
-    check: UsersCheck<C, F, O>,
+    round: Option<Pin<Box<F>>>,
+    begin: C,
     wait: Box<Wait>,
 }
 
-impl<C, F, O: Observation> Unpin for Eventually<C, F, O> {}
+impl<C, F> Unpin for Eventually<C, F> {}
 
-impl<C, F, O> Future for Eventually<C, F, O>
+impl<C, F, O> Future for Eventually<C, F>
 where
     C: FnMut() -> F,
     F: Future<Output = Result<O>>,
@@ -89,9 +89,10 @@ where
     type Output = Result<O::Output, Error>;
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        let Self { wait, check } = self.get_mut();
-        Poll::Ready(match ready!(wait.poll(check, context)) {
-            Ok(()) => Ok(check.output.take().expect("a check that is done has an output")),
+        let Self { round, begin, wait } = self.get_mut();
+        let mut check = UsersCheck { begin, round, output: None };
+        Poll::Ready(match ready!(wait.poll(&mut check, context)) {
+            Ok(()) => Ok(check.output.expect("a check that is done has an output")),
             Err(failure) => Err(failure),
         })
     }
@@ -104,20 +105,21 @@ trait Check {
     fn drop_round(&mut self);
 }
 
-struct UsersCheck<C, F, O: Observation> {
-    begin: C,
-    round: Option<Pin<Box<F>>>,
+/// It lasts for one poll, so the wait is `Send` even if its output is not.
+struct UsersCheck<'a, C, F, O: Observation> {
+    begin: &'a mut C,
+    round: &'a mut Option<Pin<Box<F>>>,
     output: Option<O::Output>,
 }
 
-impl<C, F, O> Check for UsersCheck<C, F, O>
+impl<C, F, O> Check for UsersCheck<'_, C, F, O>
 where
     C: FnMut() -> F,
     F: Future<Output = Result<O>>,
     O: Observation,
 {
     fn poll_round(&mut self, context: &mut Context<'_>) -> Poll<Result<Attempt>> {
-        let round = match &mut self.round {
+        let round = match &mut *self.round {
             Some(round) => round,
             none => none.insert(Box::pin((self.begin)())),
         };
@@ -134,7 +136,7 @@ where
     }
 
     fn drop_round(&mut self) {
-        self.round = None;
+        *self.round = None;
     }
 }
 

@@ -65,8 +65,8 @@ impl Scenario {
         let (scenario, done) = (self.clone(), Arc::new(OnceLock::new()));
         let told = done.clone();
         runtime::core().spawn(async move {
+            let _however_it_ends = harness_base::OnDrop::new(move || _ = told.set(()));
             scenario.warden_is_done().await;
-            let _ = told.set(());
         });
         done.wait();
     }

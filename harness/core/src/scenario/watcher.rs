@@ -11,6 +11,7 @@ use harness_base::{Watched, runtime};
 use harness_sys as sys;
 use harness_sys::inotify::{Inotify, Notice};
 use tokio::io::unix::AsyncFd;
+use tokio::sync::futures::Notified;
 
 use super::Scenario;
 
@@ -32,6 +33,8 @@ const CHANGES: u32 = Notice::CREATE
 struct FileWatcher {
     inotify: Inotify,
     changes: Watched<()>,
+    /// A wait is listening. Otherwise events stay in the kernel's queue, and a busy folder costs nothing.
+    is_wanted: Watched<bool>,
 }
 
 impl Scenario {
@@ -41,7 +44,7 @@ impl Scenario {
         let watcher = watcher.get_or_init(|| FileWatcher::start().ok());
         loop {
             let changed = match watcher {
-                Some(watcher) if watcher.watch(path) => Some(watcher.changes.changed()),
+                Some(watcher) if watcher.watch(path) => Some(watcher.next_change()),
                 _ => None,
             };
             if is_done() {
@@ -58,7 +61,7 @@ impl Scenario {
 impl FileWatcher {
     fn start() -> io::Result<Arc<Self>> {
         let _core = runtime::core().enter();
-        let watcher = Arc::new(Self { inotify: Inotify::new()?, changes: Watched::default() });
+        let watcher = Arc::new(Self { inotify: Inotify::new()?, changes: Watched::default(), is_wanted: Watched::default() });
         let queue = sys::readable(watcher.inotify.fd().try_clone_to_owned()?)?;
         runtime::spawn(watcher.clone().announce_changes(queue));
         Ok(watcher)
@@ -66,10 +69,18 @@ impl FileWatcher {
 
     async fn announce_changes(self: Arc<Self>, queue: AsyncFd<OwnedFd>) {
         while let Ok(mut ready) = queue.readable().await {
-            let _ = self.inotify.take_queued();
+            self.is_wanted.until_it_is(true).await;
             ready.clear_ready();
+            let _ = self.inotify.take_queued();
+            self.is_wanted.set(false);
             self.changes.notify();
         }
+    }
+
+    fn next_change(&self) -> Notified<'_> {
+        let changed = self.changes.changed();
+        self.is_wanted.set(true);
+        changed
     }
 
     /// Watches the nearest folder above `path` that exists, and says whether it could.

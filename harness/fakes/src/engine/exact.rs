@@ -46,5 +46,7 @@ fn object(text: &str) -> Option<Value> {
             values.insert(0, "[repeated]".into());
         }
     }
+    // With serde_json's `preserve_order`, which any crate can turn on, they are in the client's order.
+    fields.sort_keys();
     Some(Value::Object(fields))
 }

@@ -42,7 +42,7 @@ pub(super) async fn read_hello(
         count.ok().filter(|count| *count > 0)?;
         if inbox.buffer().len() > limit {
             return Some(Err(BadRequest::Oversized));
-        } else if let Some(frame) = inbox.next() {
+        } else if let Some(frame) = inbox.next_frame() {
             return Some(
                 Hello::decode(&frame).filter(|_| inbox.is_empty()).ok_or(BadRequest::Malformed),
             );

@@ -381,7 +381,7 @@ impl Connection {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
                 _ => return,
             }
-            while let Some(frame) = inbox.next() {
+            while let Some(frame) = inbox.next_frame() {
                 self.handle_frame(frame);
             }
             tokio::task::coop::consume_budget().await;

@@ -13,6 +13,7 @@ use super::sdk;
 use crate::client::LEVELS;
 use crate::endpoints::SESSION;
 use crate::exchange::{Delivery, Exchange};
+use crate::guard::Trusted;
 use crate::request::{CallKind, Listing, Request, RpcCall};
 use crate::response::{Answer, Content, Response, RpcResult};
 use crate::{matcher, rpc};
@@ -51,7 +52,7 @@ impl Message {
         let (guards, refusal) = {
             let endpoint = &mut server.endpoints.0.lock()[self.endpoint];
             let refusal = endpoint.guards.refusal(head);
-            endpoint.has_admitted |= refusal.is_none();
+            endpoint.has_admitted |= refusal.is_none() && head.extensions.get::<Trusted>().is_none();
             (endpoint.guards.clone(), refusal?)
         };
         for rule in matcher::for_calls_to(&server.engine, self.request.path()) {

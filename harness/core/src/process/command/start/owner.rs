@@ -41,7 +41,7 @@ impl OwningCommand {
 
 /// The command in whose tree `process` is.
 pub async fn command_of(scenario: &Scenario, process: Id) -> Option<OwningCommand> {
-    // Their wardens may have gone on to other commands.
+    // A command whose tree is already empty owns nothing.
     let mut over = Vec::new();
     for launch in Commands::of(scenario).launches() {
         if launch.state().over.is_some() {
