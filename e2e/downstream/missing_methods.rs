@@ -2,6 +2,11 @@
 
 use harness::{Result, Scenario};
 
+#[harness::shared] // shared
+async fn number(_: Scenario) -> Result<u8> {
+    Ok(1)
+}
+
 #[harness::e2e]
 async fn calls(s: Scenario) -> Result {
     let mut app = s.command("cat").start().await?;
@@ -23,6 +28,7 @@ async fn calls(s: Scenario) -> Result {
     let _ = s.crash_test("data", s.command("true")); // crash
     let _ = s.soak(&mut app, 3); // soak
     let _ = s.tmux(); // tmux
+    assert_eq!(number(&s).await?, 1);
     drop(effects);
     Ok(())
 }

@@ -3,7 +3,7 @@
 use harness::Attached; // attached
 use harness::DeniedTarget; // deny
 use harness::DuplexWorker; // duplex
-use harness::Fault; // stub
+use harness::Fault; // http
 use harness::Mcp; // mcp
 use harness::Service; // http
 use harness::Soak; // soak
@@ -14,11 +14,6 @@ use harness::crash::State; // crash
 use harness::effects::Kind; // effects
 use harness::proxy::Proxy; // proxy
 use harness::terminal::Screen; // terminal
-
-#[harness::shared] // shared
-fn number() -> harness::Result<u8> {
-    Ok(1)
-}
 
 #[harness::e2e]
 fn cases(#[values(1, 2)] _number: u8) {} // rstest

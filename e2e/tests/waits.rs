@@ -195,3 +195,15 @@ async fn a_new_file_wakes_its_wait_before_the_timer_does(s: Scenario) -> Result 
     }
     panic!("no wait ended sooner than polling would have ended it");
 }
+
+#[harness::e2e]
+async fn a_wait_is_send_even_if_its_result_is_not(s: Scenario) -> Result {
+    fn sendable<F: Future + Send>(future: F) -> F {
+        future
+    }
+
+    let wait = s.eventually("a number", || async { Ok(Some(std::rc::Rc::new(7))) });
+
+    assert_eq!(*sendable(wait).await?, 7);
+    Ok(())
+}

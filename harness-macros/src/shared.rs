@@ -1,6 +1,6 @@
 //! The code that `#[harness::shared]` generates.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Error, FnArg, ItemFn, Result, ReturnType};
@@ -34,6 +34,16 @@ fn set_up(mut function: ItemFn, options: &Options) -> Result<TokenStream> {
             "a set-up returns a `Result` of the value for its tests",
         ));
     };
+    if !cfg!(feature = "shared") {
+        // With the signature that its callers expect, so that this is the only error.
+        let error = Error::new(Span::call_site(), "this needs harness's feature `shared`");
+        let (error, visibility) = (error.into_compile_error(), &function.vis);
+        let (asyncness, name) = (signature.asyncness, &signature.ident);
+        return Ok(quote! {
+            #error
+            #visibility #asyncness fn #name(_: &#harness::Scenario) -> #returned { loop {} }
+        });
+    }
     function::validate(&function, options)?;
     let (outer, None) = function::split_attributes(&mut function)? else {
         return Err(Error::new_spanned(

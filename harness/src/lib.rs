@@ -177,9 +177,7 @@ pub use harness_http::Service;
 pub use harness_http::ToolResult;
 #[cfg(feature = "http")]
 pub use harness_http::{Body, Feed, Request, Response, Route, RpcResult};
-pub use harness_macros::e2e;
-#[cfg(feature = "shared")]
-pub use harness_macros::shared;
+pub use harness_macros::{e2e, shared};
 pub use scenario::Scenario;
 /// Any JSON value. It is `serde_json`'s own type.
 pub use serde_json::Value;
@@ -211,7 +209,7 @@ pub mod files {
 }
 
 /// The less common types of a fake [`Service`].
-#[cfg(any(feature = "tls", feature = "multipart"))]
+#[cfg(feature = "http")]
 pub mod http {
     #[cfg(feature = "tls")]
     pub use harness_http::Certificate;

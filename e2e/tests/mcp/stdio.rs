@@ -113,3 +113,15 @@ async fn what_is_not_mcp_fails_the_test(
     e2e::assert_says(report, why);
     Ok(())
 }
+
+#[harness::e2e]
+async fn a_listing_over_stdio_does_not_make_a_guard_too_late(s: Scenario) -> Result {
+    let mcp = s.service().await?.mcp("/mcp");
+    let list = "{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"tools/list\"}\n";
+
+    let output = s.command(mcp.stdio().path()).stdin(list).run().await?;
+    mcp.bearer(TOKEN);
+
+    assert!(output.stdout().contains("\"tools\""), "{output}");
+    Ok(())
+}

@@ -104,6 +104,39 @@ async fn a_change_to_a_stub_changes_no_other_file(s: Scenario) -> Result {
 }
 
 #[harness::e2e]
+#[case::overwritten(r#"cat "$1" > "$0""#)]
+#[case::replaced(r#"cp "$1" new && mv new "$0""#)]
+#[case::linked(r#"ln -sf "$1" "$0""#)]
+#[case::emptied(r#": > "$0""#)]
+async fn a_fake_that_is_replaced_may_have_missed_calls(
+    s: Scenario,
+    #[case] script: &str,
+) -> Result {
+    let (git, worker) = (s.stub("git")?, s.worker());
+    let real = s.write("real", "#!/bin/sh\n")?;
+
+    for fake in [git.path().to_owned(), worker.path()] {
+        sh(&s, script).arg(fake).arg(&real).run().await?;
+    }
+
+    for report in [git.finish().await, worker.finish().await] {
+        assert_eq!((report.verdict(), report.reasons()), (Verdict::Unproven, vec!["bypassed"]));
+    }
+    Ok(())
+}
+
+#[harness::e2e]
+async fn a_stub_that_is_made_executable_again_is_still_the_stub(s: Scenario) -> Result {
+    let git = s.stub("git")?;
+    git.on_any().stdout("fake");
+
+    let output = sh(&s, r#"chmod 700 "$0" && git"#).arg(git.path()).run().await?;
+
+    assert_eq!((output.stdout(), git.finish().await.verdict()), ("fake", Verdict::Held));
+    Ok(())
+}
+
+#[harness::e2e]
 async fn a_copy_outside_the_scratch_folder_finds_its_test_by_the_path(s: Scenario) -> Result {
     let git = s.stub("git")?;
     git.on(["--list"]).stdout("fake").times(1);

@@ -61,7 +61,11 @@ impl Scenario {
 impl FileWatcher {
     fn start() -> io::Result<Arc<Self>> {
         let _core = runtime::core().enter();
-        let watcher = Arc::new(Self { inotify: Inotify::new()?, changes: Watched::default(), is_wanted: Watched::default() });
+        let watcher = Arc::new(Self {
+            inotify: Inotify::new()?,
+            changes: Watched::default(),
+            is_wanted: Watched::default(),
+        });
         let queue = sys::readable(watcher.inotify.fd().try_clone_to_owned()?)?;
         runtime::spawn(watcher.clone().announce_changes(queue));
         Ok(watcher)

@@ -10,7 +10,7 @@ use std::time::Duration;
 use harness_base::protocol::fake_paths;
 use harness_base::protocol::wire::Inbox;
 use harness_base::{
-    BoxFuture, Caller, Error, FAST, OnDrop, files, lock, poll_until, runtime, scaled, text,
+    BoxFuture, Caller, Error, FAST, OnDrop, Stamp, files, lock, poll_until, runtime, scaled, text,
 };
 use harness_core::scenario::{Scenario, rest};
 use harness_sys::{self as sys, Backend, Id, Tree};
@@ -39,6 +39,8 @@ struct Fakes {
 struct Fake {
     /// Below the side folder.
     path: PathBuf,
+    /// Of its executable, as that was made.
+    made: Option<Stamp>,
     caller: Caller,
     on_launch: Arc<dyn Fn(Relay) + Send + Sync>,
 }
@@ -104,7 +106,7 @@ pub(crate) fn install(
             io::ErrorKind::AlreadyExists => refuse("there is one of that name already".into()),
             _ => refuse(error.to_string()),
         })?;
-    fakes.installed.push(Fake { path, caller, on_launch });
+    fakes.installed.push(Fake { path, made: Stamp::of_contents(&executable), caller, on_launch });
     Ok(executable)
 }
 
@@ -112,6 +114,11 @@ pub(crate) fn install(
 pub(crate) fn obstruction(scenario: &Scenario, path: &Path) -> Option<&'static str> {
     if !files::is_executable(path) {
         return Some("its executable was removed, or made unusable");
+    }
+    let (side, now) = (scenario.scratch().side(), Stamp::of_contents(path));
+    let is_changed = |fake: &Fake| side.join(&fake.path) == path && fake.made != now;
+    if Fakes::of(scenario).installed.iter().any(is_changed) {
+        return Some("its executable was overwritten or replaced");
     }
     (!messages::socket(scenario.scratch().side()).exists()).then_some("its socket was removed")
 }

@@ -208,6 +208,17 @@ impl Script {
         }
     }
 
+    fn report_if_obstructed(&self) {
+        let path = self.launches.lock().path.clone();
+        // It has no path if it could not be made, which has failed the test already.
+        if path.is_absolute()
+            && let Some(why) = relay::obstruction(self.engine.scenario(), &path)
+        {
+            let doubt = format!("launches may have missed `{}`: {why}", self.name());
+            self.engine.reporter.add(Reason::Bypassed, Error::unproven(doubt));
+        }
+    }
+
     fn report(&self, findings: Findings) -> Report {
         let (recent, launches) = (self.journal.recent(), self.launches.lock());
         let (mut listed, mut details) = (Vec::new(), Vec::new());
@@ -262,6 +273,7 @@ impl Fixture for Script {
             if self.engine.reporter.findings().is_empty() {
                 self.report_if_never_launched();
             }
+            self.report_if_obstructed();
             self.engine.reporter.close();
             self.so_far()
         })

@@ -52,7 +52,8 @@ impl Message {
         let (guards, refusal) = {
             let endpoint = &mut server.endpoints.0.lock()[self.endpoint];
             let refusal = endpoint.guards.refusal(head);
-            endpoint.has_admitted |= refusal.is_none() && head.extensions.get::<Trusted>().is_none();
+            endpoint.has_admitted |=
+                refusal.is_none() && head.extensions.get::<Trusted>().is_none();
             (endpoint.guards.clone(), refusal?)
         };
         for rule in matcher::for_calls_to(&server.engine, self.request.path()) {

@@ -61,7 +61,7 @@ impl SpoolReader {
     /// The next frame, if all of it is there by now.
     pub(super) fn next(&mut self) -> Option<Frame> {
         loop {
-            if let Some(frame) = self.inbox.next() {
+            if let Some(frame) = self.inbox.next_frame() {
                 return Some(frame);
             }
             let mut chunk = vec![0; CHUNK];
