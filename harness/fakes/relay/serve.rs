@@ -83,7 +83,7 @@ impl Queue {
     fn start(take: Box<dyn Fn(Frame) + Send>) -> io::Result<&'static Self> {
         let queue: &Self = Box::leak(Box::default());
         thread(Box::new(move || {
-            while let Some(frame) = queue.next_frame() {
+            while let Some(frame) = queue.next() {
                 take(frame);
             }
         }))?;
