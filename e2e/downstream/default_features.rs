@@ -38,6 +38,16 @@ async fn a_denied_target_follows_a_link_to_a_missing_file(s: Scenario) -> Result
 }
 
 #[harness::e2e]
+async fn only_the_exact_back_end_proves_a_target_untouched(s: Scenario) -> Result {
+    let is_portable = std::env::var("HARNESS_BACKEND").is_ok_and(|name| name == "portable");
+
+    let report = s.deny_writes("kept")?.finish().await;
+
+    assert_eq!(report.reasons(), if is_portable { vec!["no-barrier"] } else { vec![] });
+    Ok(())
+}
+
+#[harness::e2e]
 async fn a_terminal_shows_a_prompt(s: Scenario) -> Result {
     let script = "test -t 0 && printf 'name? '; read name";
     let mut shell = s.command("sh").args(["-c", script]).terminal().start().await?;

@@ -6,6 +6,7 @@
 mod exact;
 mod log;
 mod path;
+#[cfg(feature = "notify")]
 mod portable;
 mod scan;
 mod verdict;
@@ -175,8 +176,9 @@ impl Denial {
         let mut known = lock(scenario.extension::<Mutex<Option<Arc<dyn Watcher>>>>());
         let watcher: Arc<dyn Watcher> = match (known.clone(), Backend::get()) {
             (Some(watcher), _) => watcher,
-            (None, Backend::Exact) => exact::InotifyWatcher::start()?,
+            #[cfg(feature = "notify")]
             (None, Backend::Portable) => portable::NotifyWatcher::start(scenario)?,
+            (None, _) => exact::InotifyWatcher::start()?,
         };
         let before = known.insert(watcher.clone()).arm(&log)?;
         Ok(Self { scenario: scenario.clone(), log, before: Arc::new(before), watcher })
@@ -206,7 +208,8 @@ impl Fixture for Denial {
             if !before.entries.is_empty() && after.entries == before.entries {
                 note_maps(root, &before, &log);
             }
-            let barrier = watcher.disarm(&log);
+            // A sampled tree may lack the process that has the file mapped.
+            let barrier = watcher.disarm(&log) && Backend::get() == Backend::Exact;
             End { at: sys::now(), after, barrier }
         };
         Box::pin(async {

@@ -79,6 +79,7 @@ impl Scan {
     }
 
     /// Whether `path` was a regular file in this scan, and nothing about it has changed.
+    #[cfg(any(feature = "notify", test))]
     pub(super) fn has_unchanged(&self, path: &Path) -> bool {
         let now =
             path.symlink_metadata().ok().filter(Metadata::is_file).map(|it| FileEntry::of(&it));
