@@ -53,7 +53,7 @@ async fn a_terminal_shows_a_prompt(s: Scenario) -> Result {
     let mut shell = s.command("sh").args(["-c", script]).terminal().start().await?;
 
     shell.expect("name? ").await?;
-    shell.send_line("me").await?;
+    shell.send_text("me\n").await?;
 
     assert!(shell.wait().await?.status().success());
     Ok(())

@@ -3,7 +3,6 @@
 use harness::Attached; // attached
 use harness::DeniedTarget; // deny
 use harness::DuplexWorker; // duplex
-use harness::Fault; // http
 use harness::Mcp; // mcp
 use harness::Service; // http
 use harness::Soak; // soak

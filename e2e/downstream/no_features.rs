@@ -22,7 +22,7 @@ async fn waits_and_process_views(s: Scenario) -> Result {
 
     shell.write_stdin("hello\n").await?;
     s.wait_for_file("note").await?;
-    let cat = s.processes().wait_for(Select::program("cat")).await?;
+    let cat = s.processes().wait_for(Select::name("cat")).await?;
 
     assert_eq!(cat.pid(), shell.pid());
     assert_eq!(invariant.finish().await.verdict(), Verdict::Held);
