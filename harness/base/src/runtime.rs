@@ -246,6 +246,18 @@ pub fn race<'a, T>(
     Race { preferred: Box::pin(preferred), other: Box::pin(other) }
 }
 
+/// Whether `wanted` ends before `other`, or with it.
+pub fn ends_first<'a>(
+    wanted: impl Future<Output = ()> + Send + 'a,
+    other: impl Future<Output = ()> + Send + 'a,
+) -> Race<'a, bool> {
+    let ending = |future: BoxFuture<'a>, is_wanted| async move {
+        future.await;
+        is_wanted
+    };
+    race(ending(Box::pin(wanted), true), ending(Box::pin(other), false))
+}
+
 #[must_use = "a future does nothing until it is awaited"]
 pub struct Race<'a, T> {
     preferred: BoxFuture<'a, T>,

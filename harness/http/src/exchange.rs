@@ -265,11 +265,11 @@ impl Exchange {
         let cancelled = self.server.endpoints.cancelled(&ticket.request);
         #[cfg(not(feature = "mcp"))]
         let cancelled = std::future::pending::<()>();
-        tokio::select! {
-            biased;
-            () = stall.wait() => return Some(()),
-            () = self.link.ends(stall) => {}
-            () = cancelled, if stall.is_delay() => {}
+        let cancelled =
+            async { if stall.is_delay() { cancelled.await } else { std::future::pending().await } };
+        let dropped = runtime::race(self.link.ends(stall), cancelled);
+        if runtime::ends_first(stall.wait(), dropped).await {
+            return Some(());
         }
         if !self.server.scenario().is_closing() {
             lock(&ticket.request.progress).cancelled = true;
@@ -304,11 +304,13 @@ impl Ticket {
         let work = Box::pin(server.commands.gather(work));
         let probing = rule.usage.counts().unlisted.then(Probing::default);
         let name = || format!("the handler for `{}`", self.request.title());
-        let ended = tokio::select! {
-            biased;
-            ended = server.engine.run_handler(&rule, (None, probing), &name, work) => ended,
-            () = give_up => return None,
+        let handling =
+            async { Some(server.engine.run_handler(&rule, (None, probing), &name, work).await) };
+        let given_up = async {
+            give_up.await;
+            None
         };
+        let ended = runtime::race(handling, given_up).await?;
         if let Err(failure) = ended {
             let failure = failure.note("sent", self.request.excerpt(500));
             server.engine.reporter.add(Reason::HandlerFailed, failure.at(rule.usage.caller));

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io;
 use std::net::TcpListener;
+use std::ops::ControlFlow;
 use std::pin::pin;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
@@ -163,10 +164,12 @@ async fn attend(
     let mut served = pin!(runtime::catch(converse(server.clone(), socket.clone())));
     let (served, order) = loop {
         let next = orders.until(|orders| (!orders.is_empty()).then(|| orders.remove(0)));
-        let order = tokio::select! {
-            biased;
-            order = next => order,
-            served = &mut served => break (Poll::Ready(served), None),
+        let ordered = async { ControlFlow::Continue(next.await) };
+        let ended = async { ControlFlow::Break(served.as_mut().await) };
+        let first = runtime::race(ordered, ended).await;
+        let order = match first {
+            ControlFlow::Continue(order) => order,
+            ControlFlow::Break(served) => break (Poll::Ready(served), None),
         };
         let (kind, order) = (order.0, Some(order.1));
         if kind == Order::CatchUp {

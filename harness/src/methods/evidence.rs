@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use serde::Serialize;
+use serde_core::Serialize;
 
 use crate::{Error, Pattern, Result, Scenario};
 

@@ -1,9 +1,9 @@
 //! How serde writes and reads an [`Error`] and its parts. Deriving that would have every user
 //! compile serde's macros.
 
-use serde::de::Error as _;
-use serde::ser::SerializeStruct;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_core::de::Error as _;
+use serde_core::ser::SerializeStruct;
+use serde_core::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
 use super::{Error, ErrorData, ErrorKind, Verdict};

@@ -4,7 +4,7 @@
 //! snapshots. It keeps only the last value of a repeated key, and follows any depth until the stack
 //! overflows.
 
-use serde::ser::{self, Error as _, Serialize, Serializer};
+use serde_core::ser::{self, Error as _, Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
 const MAX_DEPTH: usize = 256;

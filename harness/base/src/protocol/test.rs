@@ -204,7 +204,7 @@ impl Message for Handover {
         let mut parser = serde_json::Deserializer::from_str(&json);
         parser.disable_recursion_limit();
         Some(Self {
-            evidence: serde::Deserialize::deserialize(&mut parser).ok()?,
+            evidence: serde_core::Deserialize::deserialize(&mut parser).ok()?,
             exhibits: Message::take(bytes)?,
             waits: Message::take(bytes)?,
             place: Message::take(bytes)?,

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use harness_base::evidence;
 use harness_base::{Caller, Error, caller, sort};
-use serde::Serialize;
+use serde_core::Serialize;
 use serde_json::{Map, Value};
 
 use super::Scenario;

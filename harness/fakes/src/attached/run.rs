@@ -55,15 +55,13 @@ pub(super) async fn run(shared: &AttachedCore, relay: Relay) {
     let interrupted = poll_until!(SLOW, {
         shared.check_run().await;
         (shared.state.lock().is_lost() || shared.scenario().is_closing() || relay.is_gone())
-            .then_some(())
+            .then_some(Ok(false))
     });
     // Starting is not interrupted, so that the child is always ours to reap.
     let done = match start_child(shared).await {
-        Ok(started) => tokio::select! {
-            biased;
-            () = interrupted => Ok(false),
-            done = work(shared, &relay, child.insert(started)) => done,
-        },
+        Ok(started) => {
+            runtime::race(interrupted, work(shared, &relay, child.insert(started))).await
+        }
         Err(failure) => Err((Reason::HarnessFault, failure)),
     };
     shared.check_run().await;
@@ -109,10 +107,8 @@ async fn work(shared: &AttachedCore, relay: &Relay, child: &Process) -> Result<b
         let _ = child.write_stdin("\n").await;
         std::future::pending().await
     };
-    let output = tokio::select! {
-        output = child.wait() => output.map_err(|lost| (Reason::HarnessFault, lost))?,
-        never = end_child => never,
-    };
+    let exit = async { child.wait().await.map_err(|lost| (Reason::HarnessFault, lost)) };
+    let output = runtime::race(exit, end_child).await?;
     let status = output.status().into_raw();
     if status != 0 {
         if !shared.scenario().is_closing() {

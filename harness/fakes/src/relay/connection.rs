@@ -337,11 +337,7 @@ impl Connection {
     }
 
     async fn pump(self: Arc<Self>) {
-        tokio::select! {
-            biased;
-            () = self.send_all() => {}
-            () = self.listen() => {}
-        }
+        runtime::race(self.send_all(), self.listen()).await;
         self.state.update(|state| {
             (state.gone, state.outbox) = (true, Vec::new());
             state.askers.clear();

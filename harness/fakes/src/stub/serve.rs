@@ -26,32 +26,34 @@ pub(super) fn begin(program: &Arc<StubProgram>, relay: Relay) {
     );
     runtime::fakes().spawn(async move {
         let (engine, scenario) = (&program.engine, program.engine.scenario());
-        let process = StubProcess::new(scenario.clone(), journal.clone(), entry.clone(), relay.clone());
+        let process =
+            StubProcess::new(scenario.clone(), journal.clone(), entry.clone(), relay.clone());
         let arguments = text::command_line(process.call().args_os());
-        let event = Event::new(&program.name, if arguments.is_empty() { "call" } else { &arguments });
+        let event =
+            Event::new(&program.name, if arguments.is_empty() { "call" } else { &arguments });
         scenario.log(event.about(Topic::Call).named("call").since(relay.arrived()));
         // Even a call that is killed at once counts, and may be unexpected.
         let served = program.choose(process.call());
         if let Some(fault) = served.as_ref().and_then(|it| it.fault) {
             scenario.event(&program.name, Topic::Fault, &format!("fault {fault}"));
         }
-        let next = served.as_ref().filter(|it| it.action.does_work()).map(|it| it.rule.next_answer());
+        let next =
+            served.as_ref().filter(|it| it.action.does_work()).map(|it| it.rule.next_answer());
         let probing = owner::probe_behind(scenario, relay.peer()).await;
         entry.progress().treatment = Some(Treatment {
             fault: served.as_ref().and_then(|it| it.fault),
             unexpected: served.is_none(),
-            unlisted: probing.is_some() || served.as_ref().is_some_and(|it| it.rule.usage.counts().unlisted),
+            unlisted: probing.is_some()
+                || served.as_ref().is_some_and(|it| it.rule.usage.counts().unlisted),
         });
         drop(matching);
         engine.calls.update(|calls| *calls += 1);
         journal.calls.calls.notify();
         let has_handler = next.as_ref().is_some_and(|it| it.handler.is_some());
         let handled = served.as_ref().filter(|_| has_handler).map(|it| it.rule.usage.clone());
-        tokio::select! {
-            biased;
-            () = relay.gone() => {}
-            () = answer(engine, &process, served, next.unwrap_or_default(), (Some(relay.watch()), probing)) => {}
-        }
+        let context = (Some(relay.watch()), probing);
+        let answering = answer(engine, &process, served, next.unwrap_or_default(), context);
+        runtime::race(relay.gone(), answering).await;
         if let Some(usage) = handled.filter(|_| process.has_unseen_input()) {
             usage.counts().has_unseen_input = true;
         }

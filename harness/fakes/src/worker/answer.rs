@@ -72,11 +72,9 @@ async fn meet_fault(call: &WorkerCall, served: &Served<Trigger>, is_launch: bool
     if let Some(stall) = &served.stall {
         if is_launch {
             launch.stalled.set(true);
-        }
-        tokio::select! {
-            biased;
-            () = stall.wait() => {}
-            () = launch.leaving.until_it_is(true), if !is_launch => return false,
+            stall.wait().await;
+        } else if !runtime::ends_first(stall.wait(), launch.leaving.until_it_is(true)).await {
+            return false;
         }
     }
     match &served.action {

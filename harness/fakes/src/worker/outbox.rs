@@ -46,11 +46,11 @@ impl Outbox {
         let taken = Arc::new(Watched::new(Some(0)));
         let outbox = Self { queue: queue.clone(), added: 0, taken: taken.clone(), closed: false };
         let writing = async move {
-            let written = tokio::select! {
-                biased;
-                () = relay.gone() => Ok(()),
-                written = write(&relay, &queue, &taken) => written,
+            let gone = async {
+                relay.gone().await;
+                Ok(())
             };
+            let written = runtime::race(gone, write(&relay, &queue, &taken)).await;
             taken.update(|taken| *taken = None);
             *queue.lock() = VecDeque::new();
             written

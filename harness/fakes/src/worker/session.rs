@@ -3,6 +3,7 @@
 //! Each answer runs here until it ends or first waits, and only then goes to a task of its own.
 //! So answers that do not wait keep the order of their messages under any load.
 
+use std::future::pending;
 use std::sync::Arc;
 
 use harness_base::evidence::{Reason, Topic};
@@ -68,6 +69,14 @@ pub(super) fn begin(script: &Arc<Script>, relay: Relay) {
     });
 }
 
+/// What a session attends to next, the most urgent first.
+enum Cue {
+    Signal(i32),
+    Input(Result<Vec<u8>, Broken>),
+    Answered,
+    Gone,
+}
+
 impl Session {
     /// Returns once there is nothing more to do for the process.
     async fn serve(&mut self) -> Result<(), Broken> {
@@ -93,16 +102,42 @@ impl Session {
                 launch.state().outbox.add(Out::Exit(0));
                 break;
             }
-            tokio::select! {
-                biased;
-                Ok(number) = relay.next_signal(), if !signals.is_empty() => {
+            let signal = async {
+                if !signals.is_empty()
+                    && let Ok(number) = relay.next_signal().await
+                {
+                    return Cue::Signal(number);
+                }
+                pending().await
+            };
+            let input = async {
+                if reading {
+                    Cue::Input(Self::read(&launch, &relay).await)
+                } else {
+                    pending().await
+                }
+            };
+            let answer = async {
+                match self.waiting.join_next().await {
+                    Some(_) => Cue::Answered,
+                    None => pending().await,
+                }
+            };
+            let gone = async {
+                relay.gone().await;
+                Cue::Gone
+            };
+            let cue =
+                runtime::race(runtime::race(signal, input), runtime::race(answer, gone)).await;
+            match cue {
+                Cue::Signal(number) => {
                     if let Some(signal) = signals.iter().find(|it| it.number() == number) {
                         self.signal(*signal).await;
                     }
                 }
-                input = Self::read(&launch, &relay), if reading => self.input(&mut decoder, &input?).await,
-                Some(_) = self.waiting.join_next() => {}
-                () = relay.gone() => break,
+                Cue::Input(input) => self.input(&mut decoder, &input?).await,
+                Cue::Answered => {}
+                Cue::Gone => break,
             }
         }
         Ok(())

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use harness_base::{Result, debug, sort};
-use serde::{Serialize, Serializer};
+use serde_core::{Serialize, Serializer};
 use similar::algorithms::{Capture, Compact, Replace, myers};
 use similar::{ChangeTag, DiffOp};
 

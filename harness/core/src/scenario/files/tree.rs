@@ -10,8 +10,8 @@ use std::sync::Arc;
 
 use harness_base::evidence::DIGEST;
 use harness_base::{At, Error, Result, VecMap, caller, debug, files, sort, text};
-use serde::ser::SerializeStruct;
-use serde::{Serialize, Serializer};
+use serde_core::ser::SerializeStruct;
+use serde_core::{Serialize, Serializer};
 
 use super::globs::Globs;
 use super::walk::walk;

@@ -5,7 +5,7 @@ use std::ops::Deref;
 
 use harness_base::text::tidy;
 use harness_base::{Pattern, debug};
-use serde::{Serialize, Serializer};
+use serde_core::{Serialize, Serializer};
 
 use crate::scenario::Scenario;
 
