@@ -165,7 +165,7 @@ pub use harness_fakes::stub::{StubCall, StubChild, StubProcess, StubRule};
 pub use harness_fakes::worker::Worker;
 #[cfg(feature = "worker")]
 pub use harness_fakes::worker::{Frame, Framing, Protocol, WorkerCall, WorkerRule};
-/// An MCP server at one path of a [`Service`](crate::Service). Clones are the same server.
+/// An MCP server at one path of a [`Service`]. Clones are the same server.
 #[cfg(feature = "mcp")]
 #[cfg_attr(doc, doc = harness_macros::manual_page!("mcp"))]
 pub use harness_http::Mcp;
@@ -240,7 +240,7 @@ pub mod proxy {
 /// programs that use tmux themselves.
 #[cfg(feature = "terminal")]
 pub mod terminal {
-    /// A program in a pseudo-terminal, as [`Command::terminal`] starts it.
+    /// A program in a pseudo-terminal, as [`Command::terminal`](crate::Command::terminal) starts it.
     #[cfg_attr(doc, doc = harness_macros::manual_page!("terminal"))]
     pub use harness_core::terminal::Terminal;
     pub use harness_core::terminal::{NewTerminal, Screen};

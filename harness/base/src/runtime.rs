@@ -33,7 +33,7 @@ pub fn boxed<'a, T>(future: impl Future<Output = T> + Send + 'a) -> BoxFuture<'a
 
 const FAKES_THREAD: &str = "harness-fake";
 
-/// One of the harness's own runtimes: [`core`] or [`fakes`].
+/// One of the harness's own runtimes: [`core()`] or [`fakes`].
 pub struct Runtime(tokio::runtime::Runtime);
 
 impl Runtime {

@@ -9,7 +9,7 @@ use harness_base::protocol::shared::KeeperSpec;
 use harness_base::protocol::{Role, Setup};
 use harness_base::{Test, lock};
 use harness_sys::{self as sys, Channel};
-use harness_warden::warden;
+use harness_warden as warden;
 
 /// What a body carries through `main` and libtest to its test, and its real stdout.
 static BODY: Mutex<Option<(Channel, Setup, Option<OwnedFd>)>> = Mutex::new(None);

@@ -4,7 +4,7 @@ use crate::Scenario;
 use crate::effects::Effects;
 
 impl Scenario {
-    /// Begins a journal of effects, for the commands that are [`observed_by`](Command::observed_by) it.
+    /// Begins a journal of effects, for the commands that are [`observed_by`](crate::Command::observed_by) it.
     ///
     /// ```rust,exact
     /// # async fn example(s: harness::Scenario) -> harness::Result {

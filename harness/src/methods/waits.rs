@@ -45,7 +45,7 @@ impl Scenario {
 
     /// Repeats `check` until it says that the wait is over, for at most 30 seconds.
     ///
-    /// `Ok(false)`, `Ok(None)` and [`Attempt::NotYet`] mean "not yet". An `Err` is fatal, and ends
+    /// `Ok(false)`, `Ok(None)` and [`Attempt::NotYet`](crate::Attempt::NotYet) mean "not yet". An `Err` is fatal, and ends
     /// the wait at once. Commands that the check runs, and the fakes that they call, stay out of
     /// the stable evidence. If the wait gives up, its error shows the last of those commands.
     /// That error has the kind [`TimedOut`](crate::ErrorKind::TimedOut); [`within`](Self::within)

@@ -1,7 +1,7 @@
 //! Repeating a test's own check until it says that the wait is over.
 //!
 //! The wait is `Send` only if the check is, so it cannot be a boxed future. It is polled by hand
-//! instead: [`Repeats`] is compiled once, and a user's crate compiles only [`UsersCheck`].
+//! instead: `Repeats` is compiled once, and a user's crate compiles only `UsersCheck`.
 
 use std::fmt::Display;
 use std::pin::Pin;

@@ -243,7 +243,7 @@ impl Scenario {
         std::env::join_paths(folders).unwrap_or(path)
     }
 
-    /// A time on the clock of [`sys::now`], as seconds since the test began.
+    /// A time on the clock of [`harness_sys::now`], as seconds since the test began.
     pub fn seconds(&self, time: u64) -> f64 {
         evidence::seconds(self.shared.setup.began, time)
     }

@@ -17,8 +17,9 @@ use harness_sys::{
     self as sys, Backend, BeforeMain, Id, Level, Pid, Proc, Root, Signals, Tracer, Tree,
 };
 
+use super::leaks;
+use super::member::Member;
 use super::observe::Observer;
-use super::{Member, leaks};
 
 /// How often to scan for what no SIGCHLD announces.
 const SCAN_EVERY: Duration = Duration::from_millis(10);

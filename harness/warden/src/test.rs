@@ -15,10 +15,11 @@ use harness_base::{Error, Scratch, scaled, secret, settings, text};
 use harness_sys::{self as sys, BeforeMain, Channel, FileId, Level, Pid, Start};
 
 use super::deadline::Deadline;
+use super::member::Member;
 use super::reaper::Reaper;
 use super::record::TestRecord;
 use super::serial::Turn;
-use super::{Member, command, deferred, leaks};
+use super::{command, deferred, leaks};
 
 /// How long a body has to say what it was doing when its time ran out. A thread of the harness's
 /// answers, so this is a wait for a core.
