@@ -33,6 +33,7 @@ macro_rules! message {
         const _: () = {
             enum Tag { $($variant),+ }
 
+            #[doc(hidden)]
             impl $crate::Message for $name {
                 fn put(&self, bytes: &mut Vec<u8>) {
                     match self {$(
@@ -63,6 +64,7 @@ macro_rules! message {
         };
     };
     ($name:ident { $($field:ident),+ $(,)? }) => {
+        #[doc(hidden)]
         impl $crate::Message for $name {
             fn put(&self, bytes: &mut Vec<u8>) {
                 $($crate::Message::put(&self.$field, bytes);)+

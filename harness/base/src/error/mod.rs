@@ -57,6 +57,7 @@ message! { enum Verdict { Held, Violated, Unproven } }
 #[derive(Clone)]
 pub struct Error(Box<ErrorData>);
 
+#[doc(hidden)]
 impl Message for Error {
     fn put(&self, bytes: &mut Vec<u8>) {
         self.0.put(bytes);

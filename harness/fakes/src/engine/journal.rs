@@ -9,6 +9,7 @@ use harness_core::scenario::Scenario;
 const RECENT: usize = 10;
 
 /// One call in a journal. Clones are the same call.
+#[doc(hidden)]
 pub trait Call: Clone {
     /// Whether the rules have had it. Until then, a wait neither returns it nor goes past it.
     fn is_matched(&self) -> bool;
