@@ -11,7 +11,6 @@ use harness_base::protocol::{
 use harness_base::{Scratch, VecMap, scaled};
 use harness_sys::{self as sys, BeforeMain, Channel, Id, Level, Pid, Proc};
 
-use super::leaks;
 use super::reaper::{ALIKE, Reaper};
 
 /// How long a program's children may outlast it before they count as abandoned, given a core.
@@ -203,12 +202,12 @@ impl CommandWarden {
                 self.reaper.grace_expired = signal != libc::SIGKILL;
                 return self.reaper.sweep(None, libc::SIGKILL, Duration::ZERO);
             } else if !self.reaper.pause(deadline) {
-                leaks::wait_until_empty(&mut self.reaper, None, Duration::ZERO);
+                self.reaper.wait_until_empty(None, Duration::ZERO);
                 overdue = true;
             }
         }
         if signal != libc::SIGKILL {
-            leaks::wait_until_empty(&mut self.reaper, None, ABANDON_GRACE);
+            self.reaper.wait_until_empty(None, ABANDON_GRACE);
         }
         let abandoned = ProcessLabel::all(&self.reaper.subjects(None));
         if !abandoned.is_empty() {

@@ -14,10 +14,9 @@ use harness_base::protocol::trace::TraceJournal;
 use harness_base::protocol::{GRACE, KILL_LIMIT, ProcessLabel};
 use harness_base::{Bounded, Keep, Scratch, VecMap, scaled};
 use harness_sys::{
-    self as sys, Backend, BeforeMain, Id, Level, Pid, Proc, Root, Signals, Tracer, Tree,
+    self as sys, Activity, Backend, BeforeMain, Id, Level, Pid, Proc, Root, Signals, Tracer, Tree,
 };
 
-use super::leaks;
 use super::member::Member;
 use super::observe::Observer;
 
@@ -30,6 +29,15 @@ const SPIN_TIME: Duration = Duration::from_millis(2);
 const KEPT_ORPHANS: usize = 256;
 /// How many orphans that end with the same status are worth reporting.
 pub(super) const ALIKE: usize = 4;
+/// The CPU time, in 10 ms ticks, that a process may use after the grace period.
+const EXTRA_CPU_TICKS: u64 = 10;
+
+/// The processes that are still alive after a grace period.
+pub(super) struct Lingering {
+    pub(super) members: Vec<Proc>,
+    /// Something is known to be alive, though a scan may have missed it.
+    pub(super) certain: bool,
+}
 
 pub(super) struct Reaper {
     early: BeforeMain,
@@ -340,8 +348,7 @@ impl Reaper {
             if signal == libc::SIGKILL {
                 return self.kill_all(except);
             } else if !self.pause(deadline) {
-                self.grace_expired |=
-                    leaks::wait_until_empty(self, except, Duration::ZERO).is_some();
+                self.grace_expired |= self.wait_until_empty(except, Duration::ZERO).is_some();
                 return self.kill_all(except);
             }
         }
@@ -394,5 +401,39 @@ impl Reaper {
                 return ProcessLabel::all(&self.members(except));
             }
         }
+    }
+
+    /// Waits until nothing is left but the child `except`, or returns what is alive after `grace`.
+    ///
+    /// After the grace period, a process counts as staying once all its threads sleep, it has used some
+    /// more CPU time, or it keeps forking. So a loaded machine, on which an exiting process can wait long
+    /// for a core, makes the check slower but not wrong.
+    pub(super) fn wait_until_empty(
+        &mut self,
+        except: Option<Pid>,
+        grace: Duration,
+    ) -> Option<Lingering> {
+        let settled = Instant::now() + scaled(grace);
+        let give_up_at = settled + scaled(KILL_LIMIT);
+        let mut work = Activity::default();
+        while !self.is_empty(except) {
+            if self.pause(settled) {
+                continue;
+            }
+            let mut members = sys::scan_for_work(|| self.members(except));
+            members.retain(|row| row.is_alive() || Some(row.parent) != except);
+            let (starved, forking) =
+                (work.goes_on(&members, EXTRA_CPU_TICKS), work.keeps_forking());
+            // A starved warden may have yet to pass a signal down, but it is never itself left over.
+            members.retain(|row| !row.is_warden());
+            // One may have ended while its threads were being looked at.
+            members.retain(|row| row.threads <= 1 || row.id.is_alive());
+            let alive = members.iter().any(Proc::is_alive);
+            if forking || (alive && !starved) || !self.pause(give_up_at) {
+                members.retain(|row| row.is_alive() || !alive);
+                return Some(Lingering { members, certain: alive || forking });
+            }
+        }
+        None
     }
 }

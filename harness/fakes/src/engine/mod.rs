@@ -30,4 +30,4 @@ pub use rule::{Matcher, Rule, Served};
 pub use tasks::{IsGone, Tasks};
 pub use usage::Usage;
 
-pub use crate::rule_methods;
+pub use rule::rule_methods;

@@ -124,7 +124,7 @@ impl<M: Matcher> Rule<M> {
 
 /// The public methods that every kind of rule has, for a `Clone` type with a field `rule`.
 #[macro_export]
-macro_rules! rule_methods {
+macro_rules! exported_rule_methods {
     ($($generic:ident)?) => {
         /// Begins the next answer of a sequence. Each call takes the next, and the last one repeats.
         ///
@@ -196,3 +196,4 @@ macro_rules! rule_methods {
         }
     };
 }
+pub use exported_rule_methods as rule_methods;
