@@ -22,6 +22,6 @@ async fn stub_calls(s: Scenario) -> Result {
             times.push(began.elapsed() / CALLS);
         }
     }
-    row("a stub call", median(ours), "a `#!/bin/sh` stub", median(theirs), "at most 3");
+    row("a stub call", median(ours), "a `#!/bin/sh` stub", median(theirs), "at most 2");
     Ok(())
 }
