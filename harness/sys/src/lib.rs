@@ -1,4 +1,5 @@
-//! System calls and platform differences. No other module has `unsafe` code or a platform `cfg`.
+//! System calls and platform differences. Apart from the relay, which can use no crate, nothing else has
+//! `unsafe` code or a platform `cfg`.
 #![allow(missing_docs, reason = "`.ci/docs` checks the items that `harness` shows")]
 #![allow(unsafe_code)]
 // The observer and the proxies use some of what each platform offers.
