@@ -40,7 +40,7 @@ pub fn e2e(options: TokenStream, item: TokenStream) -> TokenStream {
 /// ```
 ///
 /// The other options are `allow_leaks`, `allow_panics`, `flavor`, `worker_threads` and `crate`.
-/// [Shared set-ups](../harness/manual/shared/index.html) has an example and the rules.
+/// [Shared set-ups](../harness/manual/servers/index.html) has an example and the rules.
 #[proc_macro_attribute]
 pub fn shared(options: TokenStream, item: TokenStream) -> TokenStream {
     shared::expand(options.into(), item.into()).into()
@@ -55,5 +55,5 @@ pub fn e2e_case(options: TokenStream, item: TokenStream) -> TokenStream {
 #[doc(hidden)]
 #[proc_macro]
 pub fn manual_page(name: TokenStream) -> TokenStream {
-    manual::page(name.into()).unwrap_or_else(syn::Error::into_compile_error).into()
+    manual::failures(name.into()).unwrap_or_else(syn::Error::into_compile_error).into()
 }

@@ -30,7 +30,7 @@
 //! Mark a function with [`e2e`], and give it a [`Scenario`]. Everything else begins with one of the
 //! scenario's methods, and the examples in these docs call it `s`. Read
 //! [Writing tests](manual::tests) first, or [Migrating](manual::migrating) if you have tests already.
-//! Some fixtures need a [feature](manual::features), which the tables below name.
+//! Some fixtures need a [feature](manual::options), which the tables below name.
 //!
 //! | To | Use |
 //! |---|---|
@@ -51,16 +51,16 @@
 //! | wait for what it prints | [`Process::expect`], [`regex()`], [`Pattern`], [`Captures`] | |
 //! | start, signal and restart a server | [`Process`], [`Ready`], [`Port`], [`Signal`] | |
 //! | pause it, or measure it | [`Process::pause`], [`Usage`] | |
-//! | forbid lines in its log | [Logs](manual::logs) | |
-//! | share one server among all tests | [`shared`], [Shared set-ups](manual::shared) | `shared` |
-//! | break its connections | [Proxies](manual::proxy), [Partitions](manual::partition), [`proxy`] | `proxy` |
+//! | forbid lines in its log | [Logs](manual::servers) | |
+//! | share one server among all tests | [`shared`], [Shared set-ups](manual::servers) | `shared` |
+//! | break its connections | [Proxies](manual::network), [Partitions](manual::network), [`proxy`] | `proxy` |
 //! | find or signal its descendants | [`Processes`], [`Select`], [`OwnedProcess`], [`ProcessState`], [`Claim`], [`Receipt`] | |
 //! | give it a terminal | [Terminals](manual::terminal), [`terminal`] | `terminal` |
 //! | give it a tmux server | [`Tmux`], [`NewTmuxSession`], [`TmuxSession`] | `tmux` |
 //!
 //! # Fake what it talks to
 //!
-//! The fakes answer by [rules](manual::rules), which work alike on all of them.
+//! The fakes answer by [rules](manual::fakes), which work alike on all of them.
 //!
 //! | To fake | Use | Feature |
 //! |---|---|---|
@@ -68,7 +68,7 @@
 //! | a peer on stdin and stdout, such as a language server | [`Worker`], [`WorkerRule`], [`WorkerCall`], [`Frame`], [`Framing`], [`Protocol`] | `worker` |
 //! | a worker of the duplex channel protocol | [`DuplexWorker`], [`Directive`], [`OpenMode`], [`CloseMode`] | `duplex` |
 //! | an HTTP service | [`Service`], [`Route`], [`Request`], [`Response`], [`Body`], [`Feed`], [`RpcResult`] | `http` |
-//! | an HTTPS host | [HTTPS](manual::https), [`http`] | `tls` |
+//! | an HTTPS host | [HTTPS](manual::http), [`http`] | `tls` |
 //! | an MCP server | [`Mcp`], [`ToolResult`], [`mcp`] | `mcp` |
 //! | a refusal, a delay, a lost reply or a crash in any of them | [`Fault`], [`FaultPlan`], [`Gate`] | |
 //!
@@ -80,11 +80,11 @@
 //! | To prove that | Use | Feature |
 //! |---|---|---|
 //! | a file was never written | [`DeniedTarget`] | `deny` |
-//! | the subject kept to its files and servers, or copes with a failing disk | [Effects](manual::effects), [`effects`] | `effects` |
-//! | its data survives a kill or a power cut | [Crash tests](manual::crash), [`crash`] | `crash` |
+//! | the subject kept to its files and servers, or copes with a failing disk | [Effects](manual::files), [`effects`] | `effects` |
+//! | its data survives a kill or a power cut | [Crash tests](manual::files), [`crash`] | `crash` |
 //! | a condition stayed true | [`Invariant`] | |
 //! | one event came before another | [`Scenario::assert_order`] | |
-//! | a program never ran | [tracing](manual::trace) | |
+//! | a program never ran | [tracing](manual::processes) | |
 //! | the subject waits for what it launches | [`Attached`], [`AttachedCommand`] | `attached` |
 //! | no handle survives a restart | [`Soak`], [`SoakDriver`], [`SoakAction`] | `soak` |
 
@@ -99,79 +99,51 @@ mod methods;
 #[doc(hidden)]
 pub mod scenario;
 
-/// The evidence of a test, as [`Scenario::finish`] returns it. Two values
-/// are equal when their stable forms are.
-#[cfg_attr(doc, doc = harness_macros::manual_page!("evidence"))]
 pub use harness_base::evidence::Evidence;
 pub use harness_base::evidence::Report;
 pub use harness_base::{
     Blocking, Captures, Error, ErrorKind, Failure, Pattern, Result, Signal, Verdict, regex,
 };
-/// A path that must not change. Dropping this does not stop the watch.
 #[cfg(feature = "deny")]
-#[cfg_attr(doc, doc = harness_macros::manual_page!("deny-writes"))]
 pub use harness_checks::deny::DeniedTarget;
-/// A series of restarts, as [`Scenario::soak`] describes it.
 #[cfg(feature = "soak")]
-#[cfg_attr(doc, doc = harness_macros::manual_page!("soak"))]
 pub use harness_checks::soak::Soak;
 #[cfg(feature = "soak")]
 pub use harness_checks::soak::{SoakAction, SoakDriver};
-/// A private tmux server. It lives until the test ends, even if this is dropped.
 #[cfg(feature = "tmux")]
-#[cfg_attr(doc, doc = harness_macros::manual_page!("tmux"))]
 pub use harness_checks::tmux::Tmux;
 #[cfg(feature = "tmux")]
 pub use harness_checks::tmux::{NewTmuxSession, TmuxSession};
 pub use harness_core::invariant::Invariant;
-/// A program to run, with a private environment, as [`Scenario::command`] describes it.
-#[cfg_attr(doc, doc = harness_macros::manual_page!("commands"))]
 pub use harness_core::process::command::Command;
 pub use harness_core::process::command::{Output, Process, Ready, Usage};
-/// A view of processes that the test owns. It is cheap to clone.
-#[cfg_attr(doc, doc = harness_macros::manual_page!("processes"))]
 pub use harness_core::process::view::Processes;
 pub use harness_core::process::view::{Claim, OwnedProcess, ProcessState, Receipt, Select};
 pub use harness_core::scenario::eventually::{Attempt, Observation};
 pub use harness_core::scenario::port::Port;
-/// An attached command that is ready for its one run. It is judged even if this is dropped.
 #[cfg(feature = "attached")]
-#[cfg_attr(doc, doc = harness_macros::manual_page!("attached-command"))]
 pub use harness_fakes::attached::Attached;
 #[cfg(feature = "attached")]
 pub use harness_fakes::attached::AttachedCommand;
-/// A fake worker for the duplex channel protocol. Each launch has routes of its own.
 #[cfg(feature = "duplex")]
-#[cfg_attr(doc, doc = harness_macros::manual_page!("duplex-worker"))]
 pub use harness_fakes::duplex::DuplexWorker;
 #[cfg(feature = "duplex")]
 pub use harness_fakes::duplex::{CloseMode, Directive, OpenMode};
-/// A way for a stub, a worker or a service to misbehave.
 #[cfg(any(feature = "http", feature = "stub", feature = "worker"))]
-#[cfg_attr(doc, doc = harness_macros::manual_page!("faults"))]
 pub use harness_fakes::engine::Fault;
 #[cfg(any(feature = "http", feature = "stub", feature = "worker"))]
 pub use harness_fakes::engine::{FaultPlan, Gate};
-/// A fake program, first on `PATH`. It lives until the test ends, even if this is dropped.
 #[cfg(feature = "stub")]
-#[cfg_attr(doc, doc = harness_macros::manual_page!("stubs"))]
 pub use harness_fakes::stub::Stub;
 #[cfg(feature = "stub")]
 pub use harness_fakes::stub::{StubCall, StubChild, StubProcess, StubRule};
-/// A fake executable for a host to launch. Clones are the same worker, and it lives on if they are
-/// dropped.
 #[cfg(feature = "worker")]
-#[cfg_attr(doc, doc = harness_macros::manual_page!("worker"))]
 pub use harness_fakes::worker::Worker;
 #[cfg(feature = "worker")]
 pub use harness_fakes::worker::{Frame, Framing, Protocol, WorkerCall, WorkerRule};
-/// An MCP server at one path of a [`Service`]. Clones are the same server.
 #[cfg(feature = "mcp")]
-#[cfg_attr(doc, doc = harness_macros::manual_page!("mcp"))]
 pub use harness_http::Mcp;
-/// A fake HTTP service. Clones are the same service, and it lives on if they are dropped.
 #[cfg(feature = "http")]
-#[cfg_attr(doc, doc = harness_macros::manual_page!("service"))]
 pub use harness_http::Service;
 #[cfg(feature = "mcp")]
 pub use harness_http::ToolResult;
@@ -187,8 +159,6 @@ pub use serde_json::json;
 /// What [`Scenario::crash_test`] returns, and what its check is given.
 #[cfg(feature = "crash")]
 pub mod crash {
-    /// A crash test, as [`Scenario::crash_test`](crate::Scenario::crash_test) describes it.
-    #[cfg_attr(doc, doc = harness_macros::manual_page!("crash"))]
     pub use harness_checks::crash::CrashTest;
     pub use harness_checks::crash::State;
 }
@@ -197,8 +167,6 @@ pub mod crash {
 #[cfg(feature = "effects")]
 pub mod effects {
     pub use harness_base::protocol::observe::journal::Kind;
-    /// A journal of what some commands do, with rules for what they may. Clones are the same journal.
-    #[cfg_attr(doc, doc = harness_macros::manual_page!("effects"))]
     pub use harness_core::effects::Effects;
     pub use harness_core::effects::{Address, DiskFault, Effect};
 }
@@ -226,11 +194,7 @@ pub mod mcp {
 /// What [`Scenario::proxy`] and [`Scenario::partition`] return.
 #[cfg(feature = "proxy")]
 pub mod proxy {
-    /// A silence between two sets of programs. It lasts until it is healed, even if this is dropped.
-    #[cfg_attr(doc, doc = harness_macros::manual_page!("partition"))]
     pub use harness_checks::proxy::Partition;
-    /// A TCP proxy whose connections the test can break. It runs until the test ends, and is cheap to clone.
-    #[cfg_attr(doc, doc = harness_macros::manual_page!("proxy"))]
     pub use harness_checks::proxy::Proxy;
 }
 
@@ -240,8 +204,6 @@ pub mod proxy {
 /// programs that use tmux themselves.
 #[cfg(feature = "terminal")]
 pub mod terminal {
-    /// A program in a pseudo-terminal, as [`Command::terminal`](crate::Command::terminal) starts it.
-    #[cfg_attr(doc, doc = harness_macros::manual_page!("terminal"))]
     pub use harness_core::terminal::Terminal;
     pub use harness_core::terminal::{NewTerminal, Screen};
 }

@@ -24,7 +24,7 @@ const PERIOD: Duration = Duration::from_millis(10);
 ///
 /// # Reason codes
 ///
-/// [The manual](manual/tests/index.html#reason-codes-of-an-invariant) lists them.
+/// [The manual](manual/reasons/index.html) lists them.
 #[derive(Clone)]
 pub struct Invariant(Slot);
 

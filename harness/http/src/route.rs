@@ -22,7 +22,7 @@ use super::server::Server;
 /// what it served, or to arm a fault later. Among the rules that match a request, the first
 /// declared that is still open serves it.
 ///
-/// [Rules](manual/rules/index.html) has an example, and the reason codes.
+/// [Rules](manual/fakes/index.html) has an example, and the reason codes.
 pub struct Route<A = Response> {
     pub(super) server: Arc<Server>,
     rule: RouteRule,

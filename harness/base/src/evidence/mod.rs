@@ -30,7 +30,10 @@ pub use value::to_value;
 
 const SCHEMA: &str = "harness.evidence.v1";
 
-// `harness` has its docs, with its page of the manual.
+/// The evidence of a test, as `Scenario::finish` returns it. Two values are equal when their stable
+/// forms are.
+///
+/// [Evidence](manual/evidence/index.html) is the guide.
 #[derive(Clone)]
 pub struct Evidence(Arc<Forms>);
 

@@ -4,7 +4,7 @@ use std::fmt;
 
 macro_rules! reasons {
     ($($name:ident = $code:literal,)*) => {
-        /// The manual's tables say what each means.
+        /// `docs/reasons.md` says what each means.
         #[derive(Clone, Copy, PartialEq, Eq)]
         pub enum Reason {
             $($name,)*
@@ -163,13 +163,8 @@ mod tests {
 
     #[test]
     fn the_manual_lists_every_code_and_no_other() {
-        let mut listed = BTreeSet::new();
-        for entry in fs::read_dir(docs()).unwrap() {
-            let path = entry.unwrap().path();
-            if path.extension().is_some_and(|extension| extension == "md") {
-                listed.extend(tabled(&fs::read_to_string(path).unwrap()));
-            }
-        }
+        let page = fs::read_to_string(docs().join("reasons.md")).unwrap();
+        let listed = BTreeSet::from_iter(tabled(&page));
         let known = BTreeSet::from_iter(CODES.iter().map(|code| code.to_string()));
         assert_eq!(known.len(), CODES.len(), "two reasons share a code");
         let unlisted = Vec::from_iter(known.difference(&listed));

@@ -21,7 +21,9 @@ use model::Losses;
 
 const MAX_STATES: usize = 10_000;
 
-// `harness` has its docs, with its page of the manual.
+/// A crash test, as `Scenario::crash_test` describes it.
+///
+/// [Files and disks](../manual/files/index.html) is the guide.
 #[must_use = "a crash test that is never checked fails the test"]
 pub struct CrashTest {
     scenario: Scenario,

@@ -29,7 +29,9 @@ use log::{Sign, TargetLog};
 use scan::Scan;
 use verdict::{End, Observations};
 
-// `harness` has its docs, with its page of the manual.
+/// A path that must not change. Dropping this does not stop the watch.
+///
+/// [Files and disks](manual/files/index.html) is the guide.
 #[derive(Clone)]
 pub struct DeniedTarget {
     path: PathBuf,

@@ -19,7 +19,10 @@ const LONGEST_DELAY: Duration = Duration::from_secs(24 * 3600);
 /// How many faults that have touched nothing are kept for the report.
 const MAX_UNFIRED: usize = 100;
 
-// `harness` has its docs, with its page of the manual.
+/// A TCP proxy whose connections the test can break. It runs until the test ends, and is cheap to
+/// clone.
+///
+/// [Network faults](../manual/network/index.html) is the guide.
 #[derive(Clone)]
 pub struct Proxy {
     link: Arc<Link>,

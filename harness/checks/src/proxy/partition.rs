@@ -15,7 +15,9 @@ use super::lookout::Lookout;
 use super::network::Network;
 use super::sides::Sides;
 
-// `harness` has its docs, with its page of the manual.
+/// A silence between two sets of programs. It lasts until it is healed, even if this is dropped.
+///
+/// [Network faults](../manual/network/index.html) is the guide.
 #[derive(Clone)]
 pub struct Partition {
     split: Arc<Split>,

@@ -45,7 +45,9 @@ pub enum SoakAction {
     Refused(String),
 }
 
-// `harness` has its docs, with its page of the manual.
+/// A series of restarts, as `Scenario::soak` describes it.
+///
+/// [Processes](manual/processes/index.html) is the guide.
 #[must_use = "a soak that is never run fails the test"]
 pub struct Soak<'a> {
     scenario: Scenario,

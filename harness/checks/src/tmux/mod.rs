@@ -39,7 +39,9 @@ const OPTIONS: [[&str; 5]; 5] = [
     [";", "set", "--", "status", "off"],
 ];
 
-// `harness` has its docs, with its page of the manual.
+/// A private tmux server. It lives until the test ends, even if this is dropped.
+///
+/// [Terminals](manual/terminal/index.html) is the guide.
 #[derive(Clone)]
 pub struct Tmux {
     server: Arc<TmuxServer>,

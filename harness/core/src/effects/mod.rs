@@ -23,7 +23,9 @@ pub use faults::DiskFault;
 
 const MAX_RULES: usize = 1000;
 
-// `harness` has its docs, with its page of the manual.
+/// A journal of what some commands do, with rules for what they may. Clones are the same journal.
+///
+/// [Files and disks](../manual/files/index.html) is the guide.
 #[derive(Clone)]
 pub struct Effects {
     journal: Arc<Journal>,

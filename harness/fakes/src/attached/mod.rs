@@ -34,7 +34,9 @@ pub struct AttachedCommand {
     marker: Option<PathBuf>,
 }
 
-// `harness` has its docs, with its page of the manual.
+/// An attached command that is ready for its one run. It is judged even if this is dropped.
+///
+/// [Fake programs](manual/fakes/index.html) is the guide.
 #[derive(Clone)]
 pub struct Attached {
     shared: Arc<AttachedCore>,

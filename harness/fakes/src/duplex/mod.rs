@@ -19,7 +19,9 @@ pub use directive::{CloseMode, Directive, OpenMode};
 /// Room for a directive with more data than a host buffers by default.
 const FRAME_LIMIT: usize = 128 << 20;
 
-// `harness` has its docs, with its page of the manual.
+/// A fake worker for the duplex channel protocol. Each launch has routes of its own.
+///
+/// [Fake programs](manual/fakes/index.html) is the guide.
 #[derive(Clone, Debug)]
 pub struct DuplexWorker {
     worker: Worker,

@@ -6,7 +6,9 @@ use std::time::Duration;
 use harness_base::{BoxFuture, Error, Result, Watched, caller, runtime};
 use harness_core::scenario::Scenario;
 
-// `harness` has its docs, with its page of the manual.
+/// A way for a stub, a worker or a service to misbehave.
+///
+/// [Fake programs](manual/fakes/index.html) is the guide.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Fault {

@@ -28,7 +28,9 @@ pub use call::StubCall;
 pub use process::{StubChild, StubProcess};
 pub use rule::StubRule;
 
-// `harness` has its docs, with its page of the manual.
+/// A fake program, first on `PATH`. It lives until the test ends, even if this is dropped.
+///
+/// [Fake programs](manual/fakes/index.html) is the guide.
 #[derive(Clone)]
 pub struct Stub {
     scenario: Scenario,

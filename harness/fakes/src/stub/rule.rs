@@ -16,7 +16,7 @@ use crate::relay::Stream;
 /// It answers with no output and exit code 0 until told otherwise. It serves any number of calls,
 /// and fails the test if it serves none.
 ///
-/// [Rules](manual/rules/index.html) has an example, and the reason codes.
+/// [Rules](manual/fakes/index.html) has an example, and the reason codes.
 #[derive(Clone)]
 pub struct StubRule {
     pub(super) rule: Arc<Rule<ArgsPattern>>,

@@ -39,7 +39,10 @@ pub use rule::WorkerRule;
 /// More than catching up can take, whatever limit the test has set for waits.
 const CATCH_UP_LIMIT: Duration = Duration::from_secs(60);
 
-// `harness` has its docs, with its page of the manual.
+/// A fake executable for a host to launch. Clones are the same worker, and it lives on if they are
+/// dropped.
+///
+/// [Fake programs](manual/fakes/index.html) is the guide.
 #[derive(Clone)]
 pub struct Worker {
     script: Arc<Script>,

@@ -35,7 +35,7 @@ pub(super) struct Step {
 /// It is in force from the moment it is made, for every launch. A rule with no steps answers a
 /// JSON-RPC request with a null result, and otherwise does nothing.
 ///
-/// [Rules](manual/rules/index.html) has an example, and the reason codes.
+/// [Rules](manual/fakes/index.html) has an example, and the reason codes.
 #[derive(Clone)]
 pub struct WorkerRule {
     pub(super) rule: Arc<Rule<Trigger>>,

@@ -25,7 +25,9 @@ use super::response::{Answer, Response, RpcResult};
 use super::route::Route;
 use super::server::Server;
 
-// `harness` has its docs, with its page of the manual.
+/// A fake HTTP service. Clones are the same service, and it lives on if they are dropped.
+///
+/// [Fake HTTP services](manual/http/index.html) is the guide.
 #[derive(Clone)]
 pub struct Service {
     server: Arc<Server>,

@@ -16,7 +16,9 @@ use crate::response::{Answer, Body, RpcResult};
 use crate::route::Route;
 use crate::server::Server;
 
-// `harness` has its docs, with its page of the manual.
+/// An MCP server at one path of a `Service`. Clones are the same server.
+///
+/// [Fake HTTP services](manual/http/index.html) is the guide.
 #[derive(Clone)]
 pub struct Mcp {
     server: Arc<Server>,

@@ -56,7 +56,9 @@ const OUTPUT_LIMIT: usize = 8 << 20;
 /// Is told the exit and the name of each child of a program that fails, where ptrace can show that.
 type OnFailedChild = std::sync::Arc<dyn Fn(harness_base::protocol::Exit, &str) + Send + Sync>;
 
-// `harness` has its docs, with its page of the manual.
+/// A program to run, with a private environment, as `Scenario::command` describes it.
+///
+/// [Servers](manual/servers/index.html) is the guide.
 #[derive(Clone)]
 #[must_use = "a command does nothing until `run`, `output` or `start`"]
 pub struct Command(Box<Settings>);

@@ -34,7 +34,9 @@ const FORK_TO_EXEC: Duration = Duration::from_secs(1);
 /// At most this many processes are named in one report.
 const LISTED: usize = 50;
 
-// `harness` has its docs, with its page of the manual.
+/// A view of processes that the test owns. It is cheap to clone.
+///
+/// [Processes](manual/processes/index.html) is the guide.
 #[derive(Clone)]
 pub struct Processes {
     scenario: Scenario,

@@ -17,7 +17,9 @@ use emulator::{Emulator, View};
 
 pub use screen::Screen;
 
-// `harness` has its docs, with its page of the manual.
+/// A program in a pseudo-terminal, as `Command::terminal` starts it.
+///
+/// [Terminals](../manual/terminal/index.html) is the guide.
 pub struct Terminal {
     process: Process,
     emulator: Arc<Mutex<Emulator>>,

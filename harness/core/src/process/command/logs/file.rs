@@ -28,7 +28,7 @@ impl Command {
     /// [`deny_output`](Self::deny_output) and reports. A relative `path` is under
     /// [`Scenario::dir`](struct.Scenario.html#method.dir), whatever the command's `current_dir` is.
     ///
-    /// The file may appear late, and may be rotated. [Logs](manual/logs/index.html) has the details.
+    /// The file may appear late, and may be rotated. [Logs](manual/servers/index.html) has the details.
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {

@@ -31,7 +31,7 @@ impl Command {
     /// Fails the test if a line of the program's output has this text or [`regex`](harness_base::regex).
     ///
     /// Every line counts: on either stream or in a [log file](Self::log_file), in every start, during
-    /// the shutdown, and however much output follows. [Logs](manual/logs/index.html) has the details.
+    /// the shutdown, and however much output follows. [Logs](manual/servers/index.html) has the details.
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {
