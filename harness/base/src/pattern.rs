@@ -45,9 +45,15 @@ impl Pattern {
     /// Reads a string as a regular expression.
     #[doc(hidden)]
     pub fn into_regex(self) -> Result<Self, Error> {
-        let Kind::Text(source) = &self.0 else { return Ok(self) };
-        let regex = RegexBuilder::new(source).multi_line(true).crlf(true).build();
-        regex.map(|regex| Self(Kind::Regex(regex))).map_err(|error| {
+        self.compiled().map(|regex| Self(Kind::Regex(regex)))
+    }
+
+    pub(crate) fn compiled(self) -> Result<Regex, Error> {
+        let source = match self.0 {
+            Kind::Text(source) => source,
+            Kind::Regex(regex) => return Ok(regex),
+        };
+        RegexBuilder::new(&source).multi_line(true).crlf(true).build().map_err(|error| {
             Error::refused("that is not a regular expression").note("why", error.to_string())
         })
     }

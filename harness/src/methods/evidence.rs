@@ -103,6 +103,31 @@ impl Scenario {
         self.0.redact_pattern(pattern.into(), name)
     }
 
+    /// Replaces each match of a regular expression in what programs wrote, as insta's filters do.
+    ///
+    /// In the `replacement`, `$1` or `${name}` stands for a group and `$$` for a dollar sign. An empty
+    /// one deletes the match. `^` and `$` match at the ends of lines. An expression that is not valid,
+    /// or a group that it lacks, is [`Refused`](crate::ErrorKind::Refused): write `${1}ms`, not `$1ms`.
+    ///
+    /// Filters apply in the order of these calls, and after the placeholders, so they see `[dir]` and
+    /// `[token]`. They change the text of a displayed [`Output`](crate::Output) or screen, the names and
+    /// contents in a displayed [`Tree`](crate::files::Tree), the result of [`normalize`](Self::normalize),
+    /// recorded output, and the strings in [records](Self::record), even those that were filtered before.
+    /// They never change a status, a verdict, a command line or a fixture's entry in the evidence. For a
+    /// value that varies there, use [`redact_pattern`](Self::redact_pattern).
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// s.filter(r"(\s|\()\d+ms", "$1[TIME]")?;
+    /// s.filter(r"^Downloading .*\n", "")?;
+    /// assert_eq!(s.normalize("Downloading serde\nDone (41ms)\n"), "Done ([TIME])\n");
+    /// # Ok(()) }
+    /// ```
+    #[track_caller]
+    pub fn filter(&self, regex: impl Into<Pattern>, replacement: &str) -> Result<(), Error> {
+        self.0.filter(regex.into(), replacement)
+    }
+
     /// Replaces the value of every JSON field called `key` in the stable evidence with `[key-1]`,
     /// `[key-2]` and so on. Equal values get equal numbers, and `null` and `""` stay as they are.
     ///
@@ -117,8 +142,8 @@ impl Scenario {
         self.0.redact_field(key)
     }
 
-    /// `text` with the [placeholders](crate::Evidence#placeholders) that are known by now, for a
-    /// snapshot or an assertion of your own.
+    /// `text` with the [placeholders](crate::Evidence#placeholders) and the [filters](Self::filter) that
+    /// are known by now, for a snapshot or an assertion of your own.
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {

@@ -23,6 +23,22 @@ impl Scenario {
         self.0.command(program.as_ref())
     }
 
+    /// Sets a variable for every command that the test starts, restarts or defers from now on.
+    ///
+    /// It counts as if each had it from [`Command::env`], and a command's own `env`, `env_remove` or
+    /// `env_clear` wins. The test's own process does not get it, nor do the tools that the harness
+    /// runs for itself, such as [`cargo_build`](Self::cargo_build) and a tmux server.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// s.env("NO_COLOR", "1");
+    /// assert_eq!(s.command("printenv").arg("NO_COLOR").run().await?.stdout(), "1\n");
+    /// # Ok(()) }
+    /// ```
+    pub fn env(&self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) {
+        self.0.env(name.as_ref(), value.as_ref())
+    }
+
     /// Runs `cargo build` with these arguments, and returns the path of the one executable that they
     /// name: an example, or a binary of another package. It is never stale, whatever was built before.
     ///

@@ -2,6 +2,7 @@
 
 mod artifacts;
 mod events;
+mod filters;
 pub mod page;
 mod placeholders;
 mod reason;
@@ -21,6 +22,7 @@ use crate::{debug, secret};
 pub use artifacts::Artifacts;
 pub(crate) use events::Timeline;
 pub use events::{Event, EventKind, EventLog, Topic, seconds};
+pub use filters::Filters;
 pub(crate) use placeholders::Replacement;
 pub use placeholders::{DIGEST, Placeholders};
 pub use reason::Reason;

@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use harness_sys::message;
 
+use super::Filters;
 use crate::scratch::folder;
 use crate::secret::{self, Decoded, HIDDEN};
 use crate::{Pattern, Scratch, Test, VecSet, sort, text};
@@ -42,6 +43,8 @@ pub struct Placeholders {
     /// Every placeholder.
     names: HashSet<String>,
     pub(super) later: Vec<Later>,
+    /// They are for a program's own text alone, so no method here applies them.
+    pub filters: Filters,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -58,8 +61,9 @@ impl Node {
 
 impl Default for Placeholders {
     fn default() -> Self {
-        let (fields, patterns, names, later) = Default::default();
-        Self { nodes: vec![Node::default()], starts: [false; 256], fields, patterns, names, later }
+        let (fields, patterns, names, later, filters) = Default::default();
+        let (nodes, starts) = (vec![Node::default()], [false; 256]);
+        Self { nodes, starts, fields, patterns, names, later, filters }
     }
 }
 

@@ -9,7 +9,7 @@ use std::ffi::OsStr;
 use std::fmt::Write;
 
 pub const START_MISSING: &str = "\\ the start is missing";
-const NO_NEWLINE: &str = "\\ no newline at the end";
+pub(super) const NO_NEWLINE: &str = "\\ no newline at the end";
 /// With a number, it stands before the recorded lines of a later start.
 pub const NEXT_START: &str = "\\ start ";
 
@@ -139,10 +139,39 @@ pub fn whole_lines(bytes: &[u8], is_cut: bool) -> String {
         // A part of a line may have a part of a value that varies, or of a secret.
         text = START_MISSING.to_owned() + &text[text.find('\n').unwrap_or(text.len())..];
     }
+    end_last_line(&mut text);
+    text
+}
+
+fn end_last_line(text: &mut String) {
     if !text.is_empty() && !text.ends_with('\n') {
         let _ = writeln!(text, "\n{NO_NEWLINE}");
     }
-    text
+}
+
+/// Has `change` rewrite the program's own text in [`whole_lines`]. It sees none of the remarks.
+pub fn between_remarks(lines: &str, change: &dyn Fn(&str) -> String) -> String {
+    let (mut changed, mut done) = (String::new(), 0);
+    for (at, _) in lines.match_indices("\\ ") {
+        if at > 0 && lines.as_bytes()[at - 1] != b'\n' {
+            continue;
+        }
+        let Some((line, _)) = lines[at..].split_once('\n').filter(|it| is_remark(it.0)) else {
+            continue;
+        };
+        let own = &lines[done..at];
+        // That line feed is the remark's, which comes back if the changed text needs it.
+        let is_open = line == NO_NEWLINE;
+        changed += &change(own.strip_suffix('\n').filter(|_| is_open).unwrap_or(own));
+        end_last_line(&mut changed);
+        if !is_open {
+            changed.extend([line, "\n"]);
+        }
+        done = at + line.len() + 1;
+    }
+    changed += &change(&lines[done..]);
+    end_last_line(&mut changed);
+    changed
 }
 
 fn is_remark(line: &str) -> bool {

@@ -1,13 +1,15 @@
 //! How values read in reports and evidence, and how users' text stays text in shells and terminals.
 //!
 //! This file cuts text down. `escapes` spells out any bytes, `sequences` finds a terminal's escape
-//! sequences, `shell` quotes words, and `phrases` words numbers.
+//! sequences, `diff` compares lines, `shell` quotes words, and `phrases` words numbers.
 
+mod diff;
 mod escapes;
 mod phrases;
 mod sequences;
 mod shell;
 
+pub use diff::*;
 pub use escapes::*;
 pub use phrases::*;
 pub use sequences::*;

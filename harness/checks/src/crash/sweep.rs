@@ -357,6 +357,6 @@ impl<C: FnMut(State) -> F, F: Future<Output = Result>> Sweep<'_, C> {
     }
 
     fn shown(&self, text: &str) -> String {
-        self.test.scenario.normalize(text)
+        self.test.scenario.with_placeholders(text)
     }
 }

@@ -48,7 +48,7 @@ impl fmt::Display for Chain {
             })?;
             match &image.script {
                 Some((flags, script)) => {
-                    let line = text::excerpt(&Scenario::normalize_current(script), 60);
+                    let line = text::excerpt(&Scenario::with_current_placeholders(script), 60);
                     write!(
                         f,
                         "`{} {flags} {}`",

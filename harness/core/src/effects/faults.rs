@@ -147,7 +147,7 @@ fn name_of(call: Faulted) -> String {
 impl Planned {
     /// The failure, if it has not fired as often as it was to.
     pub(super) fn shortfall(&self, scenario: &Scenario) -> Option<Error> {
-        let (text, calls) = (scenario.normalize(&self.text()), self.spec.calls);
+        let (text, calls) = (scenario.with_placeholders(&self.text()), self.spec.calls);
         let failure = match self.fired {
             0 => Error::unproven(format!("the fault `{text}` never fired")),
             fired if fired < calls && calls != usize::MAX => Error::unproven(format!(

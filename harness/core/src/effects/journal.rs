@@ -133,8 +133,10 @@ impl Journal {
             Note::Fired(fault, times) => state.faults[fault].fired = times,
             Note::Blind(image, what) => {
                 let message = format!("some effects cannot be seen: {} {what}", state.chain(image));
-                self.reporter
-                    .add(Reason::BlindSpot, Error::unproven(self.scenario().normalize(&message)));
+                self.reporter.add(
+                    Reason::BlindSpot,
+                    Error::unproven(self.scenario().with_placeholders(&message)),
+                );
             }
             Note::Full => {
                 let limit = format!("it holds {MAX_ENTRIES} entries, or {} MiB", MAX_BYTES >> 20);
@@ -154,7 +156,7 @@ impl Journal {
             _ => Reason::ForbiddenWrite,
         };
         let [attempt, stated] =
-            [&effect.attempt(), &rule.text].map(|it| self.scenario().normalize(it));
+            [&effect.attempt(), &rule.text].map(|it| self.scenario().with_placeholders(it));
         let outcome = match was_prevented {
             true => "the call failed with EACCES",
             false => "not prevented, since the path changed during the call",
@@ -242,7 +244,7 @@ impl Fixture for Journal {
             .iter()
             .skip(5)
             .take(20)
-            .map(|it| format!("\n  {}", self.scenario().normalize(&it.to_string())));
+            .map(|it| format!("\n  {}", self.scenario().with_placeholders(&it.to_string())));
         match more {
             0 => String::new(),
             _ => format!(

@@ -173,7 +173,7 @@ impl Effects {
         let scenario = self.journal.scenario();
         scenario.await_warden();
         let lines = summary::of(&self.journal.caught_up().effects, scenario);
-        stable::sorted_once(lines.iter().map(|line| scenario.normalize(line)))
+        stable::sorted_once(lines.iter().map(|line| scenario.with_placeholders(line)))
     }
 
     /// Ends the journal, its rules and its faults, and hands the report to the test to judge.

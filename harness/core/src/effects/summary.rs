@@ -90,7 +90,7 @@ fn is_name_server(address: SocketAddr) -> bool {
 pub(super) fn address(address: SocketAddr, scenario: &Scenario) -> String {
     let ((low, high), mut port) = (Lease::ephemeral_ports(), address.port().to_string());
     if address.port() == 0
-        || ((low..=high).contains(&address.port()) && scenario.normalize(&port) == port)
+        || ((low..=high).contains(&address.port()) && scenario.with_placeholders(&port) == port)
     {
         port = "[port]".into();
     }

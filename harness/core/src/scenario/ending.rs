@@ -43,12 +43,15 @@ impl Scenario {
         full["records"] = state.records.all();
         let (records, fixtures) = match unordered {
             true => (
-                state.records.sorted(|value| stable::sort_key(value, &placeholders)),
+                state.records.sorted(|value| {
+                    stable::sort_key(&stable::filtered(value.clone()), &placeholders)
+                }),
                 stable::unordered(stable_fixtures),
             ),
             false => (state.records.all(), stable_fixtures.into()),
         };
         drop(state);
+        let records = stable::filtered(records);
         let parts = [("commands", stable_commands), ("fixtures", fixtures), ("records", records)];
         Evidence::new(parts, full, &placeholders, unordered)
     }

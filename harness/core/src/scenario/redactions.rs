@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use harness_base::evidence::stable;
+use harness_base::evidence::{Filters, stable};
 use harness_base::{At, Error, Pattern, Result, caller, secret};
 
 use super::Scenario;
@@ -27,18 +27,45 @@ impl Scenario {
         self.placeholders().field(key);
     }
 
+    #[track_caller]
+    pub fn filter(&self, pattern: Pattern, replacement: &str) -> Result<(), Error> {
+        self.placeholders().filters.add(pattern, replacement).at(caller())
+    }
+
+    /// A program's own `text`, with the placeholders and then the filters.
     pub fn normalize(&self, text: &str) -> String {
+        let shown = self.with_placeholders(text);
+        self.placeholders().filters.apply(&shown)
+    }
+
+    /// For the harness's own words, which no filter may change.
+    pub fn with_placeholders(&self, text: &str) -> String {
         let unordered = self.state().unordered;
         stable::normalize(text, &self.placeholders(), unordered)
     }
 
-    /// The same for a value that does not hold its scenario.
+    /// [`normalize`](Self::normalize) for a value that does not hold its scenario.
     pub fn normalize_current(text: &str) -> String {
         Self::current().map_or_else(|| text.into(), |scenario| scenario.normalize(text))
     }
 
+    /// The same for [`with_placeholders`](Self::with_placeholders).
+    pub(crate) fn with_current_placeholders(text: &str) -> String {
+        Self::current().map_or_else(|| text.into(), |scenario| scenario.with_placeholders(text))
+    }
+
+    pub(crate) fn current_filters() -> Filters {
+        Self::current().map(|scenario| scenario.placeholders().filters.clone()).unwrap_or_default()
+    }
+
     /// What to digest in place of `bytes`, which need not be text.
     pub(crate) fn normalize_for_digest(bytes: &[u8]) -> Vec<u8> {
-        Self::current().map_or_else(|| bytes.into(), |it| it.placeholders().for_digest(bytes))
+        let Some(scenario) = Self::current() else { return bytes.into() };
+        let placeholders = scenario.placeholders();
+        let normal = placeholders.for_digest(bytes);
+        match str::from_utf8(&normal) {
+            Ok(text) if !text.contains('\0') => placeholders.filters.apply(text).into(),
+            _ => normal,
+        }
     }
 }

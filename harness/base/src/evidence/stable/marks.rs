@@ -18,6 +18,7 @@ pub(super) enum Mark<'a> {
     Pid(&'a Value),
     Line(&'a Value),
     Lines(&'a str),
+    Filtered(&'a Value),
     Set(&'a [Value]),
     Calls(Vec<Call<'a>>),
     /// An index into the list of [`Placeholders`].
@@ -37,6 +38,7 @@ impl<'a> Mark<'a> {
             ("pid", id) => Self::Pid(id),
             ("line", words) => Self::Line(words),
             ("lines", Value::String(text)) => Self::Lines(text),
+            ("filtered", value) => Self::Filtered(value),
             ("set", Value::Array(lines)) => Self::Set(lines),
             ("later", index) => Self::Later(index.as_u64()? as usize),
             ("calls", Value::Array(rows)) => {
@@ -76,9 +78,15 @@ pub fn line(words: impl IntoIterator<Item = String>) -> Value {
     mark("line", words.into())
 }
 
-/// Text, which becomes a list of its lines. A value that spans lines is replaced first.
+/// What a program wrote, which becomes a list of its lines. Placeholders and filters apply first,
+/// since either may span lines.
 pub fn lines(text: &str) -> Value {
     mark("lines", text.into())
+}
+
+/// A value of the test's own, to whose strings its filters apply.
+pub fn filtered(value: Value) -> Value {
+    mark("filtered", value)
 }
 
 /// Lines that become a sorted list, in which those that read alike stand once.

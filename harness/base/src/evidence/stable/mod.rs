@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::{Bounded, Keep, VecSet};
 
-pub use marks::{calls, is_mark, line, lines, pid, set, unordered};
+pub use marks::{calls, filtered, is_mark, line, lines, pid, set, unordered};
 pub(super) use render::render;
 pub use render::{normalize, sort_key};
 

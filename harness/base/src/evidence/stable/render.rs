@@ -23,7 +23,7 @@ pub(in crate::evidence) fn render(
     Renderer { roles: Some(&roles), ..Renderer::new(placeholders, unordered) }.render_each(parts)
 }
 
-/// `text` as it would read in the stable form.
+/// `text` with its placeholders, as in the stable form.
 pub fn normalize(text: &str, placeholders: &Placeholders, unordered: bool) -> String {
     Renderer::new(placeholders, unordered).text(text)
 }
@@ -51,6 +51,8 @@ struct Renderer<'a> {
     placeholders: &'a Placeholders,
     /// All calls count as overlapping, and ports are numbered like other volatile values.
     unordered: bool,
+    /// It is inside a value to which the test's filters apply.
+    is_filtering: bool,
     /// For each kind of numbered value, the number of each value so far.
     numbers: VecMap<String, HashMap<String, usize>>,
     /// While making an outline: the volatile values that it has left out.
@@ -63,8 +65,8 @@ struct Renderer<'a> {
 
 impl<'a> Renderer<'a> {
     fn new(placeholders: &'a Placeholders, unordered: bool) -> Self {
-        let numbers = VecMap::new();
-        Self { placeholders, unordered, numbers, left_out: None, has_ties: false, roles: None }
+        let (is_filtering, numbers, left_out, has_ties, roles) = Default::default();
+        Self { placeholders, unordered, is_filtering, numbers, left_out, has_ties, roles }
     }
 
     /// Two clients that do the same under different ids tie. Which came first is chance, so they are
@@ -92,6 +94,7 @@ impl<'a> Renderer<'a> {
     fn outline<'v>(&self, value: &'v Value) -> Outline<'v> {
         let mut renderer = Self::new(self.placeholders, self.unordered);
         (renderer.left_out, renderer.roles) = (Some(Vec::new()), self.roles);
+        renderer.is_filtering = self.is_filtering;
         let text = renderer.render(value).to_string();
         Outline { value, text, volatiles: renderer.left_out.unwrap_or_default() }
     }
@@ -134,6 +137,10 @@ impl<'a> Renderer<'a> {
             return self.resolve(mark);
         }
         match value {
+            Value::String(text) if self.is_filtering => {
+                let shown = self.text_in(text, context);
+                self.placeholders.filters.apply(&shown).into()
+            }
             Value::String(text) => self.text_in(text, context).into(),
             Value::Number(number) if number.is_u64() => {
                 let digits = number.to_string();
@@ -165,10 +172,18 @@ impl<'a> Renderer<'a> {
                 text::line_of(&texts).into()
             }
             Mark::Lines(whole) => {
-                for line in text::escaped(&self.text(whole)).lines() {
+                let shown = self.text(whole);
+                for line in text::escaped(&self.placeholders.filters.apply_to_lines(shown)).lines()
+                {
                     texts.push(line.into());
                 }
                 texts.into()
+            }
+            Mark::Filtered(value) => {
+                let was_filtering = std::mem::replace(&mut self.is_filtering, true);
+                let rendered = self.render(value);
+                self.is_filtering = was_filtering;
+                rendered
             }
             Mark::Set(lines) => {
                 for line in lines {

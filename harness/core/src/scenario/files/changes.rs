@@ -3,10 +3,9 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use harness_base::text::{self, Hunk};
 use harness_base::{Result, debug, sort};
 use serde_core::{Serialize, Serializer};
-use similar::algorithms::{Capture, Compact, Replace, myers};
-use similar::{ChangeTag, DiffOp};
 
 use super::tree::{self, Entry, Shown, Tree};
 
@@ -115,42 +114,31 @@ fn changed(old: &(&Entry, Shown), new: &(&Entry, Shown)) -> Vec<String> {
         }
         return lines;
     };
-    for (index, group) in similar::group_diff_ops(steps(&old, &new), CONTEXT).iter().enumerate() {
+    let [old, new] = [&old, &new].map(|lines| Vec::from_iter(lines.iter().map(String::as_str)));
+    for (index, hunk) in text::hunks(&old, &new, CONTEXT).iter().enumerate() {
         if index > 0 {
             lines.push("  ...".into());
         }
-        if let Some(start) = unclear_start(group, &old) {
-            lines.push(format!("  at line {}", start + 1));
+        if is_place_unclear(hunk, &old) {
+            lines.push(format!("  at line {}", hunk.old.start + 1));
         }
-        for step in group {
-            for change in step.iter_changes(&old, &new) {
-                let mark = match change.tag() {
-                    ChangeTag::Equal => '|',
-                    ChangeTag::Delete => '-',
-                    ChangeTag::Insert => '+',
-                };
-                lines.push(tree::indented(mark, &change.value()));
-            }
+        for &(mark, line) in &hunk.lines {
+            lines.push(tree::indented(if mark == ' ' { '|' } else { mark }, line));
         }
     }
     lines
 }
 
-/// Where a group of steps begins, if its lines of the `old` text could as well be elsewhere in it.
-fn unclear_start(group: &[DiffOp], old: &[String]) -> Option<usize> {
-    let (first, last) = (group.first()?, group.last()?);
+/// Whether a hunk's lines of the `old` text could as well be elsewhere in it.
+fn is_place_unclear(hunk: &Hunk<'_>, old: &[&str]) -> bool {
     // With less context than the usual, it is at an end of the text.
-    let is_context = |step: &DiffOp| matches!(step, DiffOp::Equal { len: CONTEXT, .. });
-    let shown = &old[first.old_range().start..last.old_range().end];
-    let is_repeated = || old.windows(shown.len()).filter(|lines| *lines == shown).count() > 1;
-    (is_context(first) && is_context(last) && is_repeated()).then(|| first.old_range().start)
-}
-
-/// From `old` to `new`, by Myers' algorithm. `similar::capture_diff` would compile the others too.
-fn steps(old: &[String], new: &[String]) -> Vec<DiffOp> {
-    let mut steps = Compact::new(Replace::new(Capture::new()), old, new);
-    let Ok(()) = myers::diff(&mut steps, old, 0..old.len(), new, 0..new.len());
-    steps.into_inner().into_inner().into_ops()
+    let is_context = |lines: Option<&[(char, &str); CONTEXT]>| {
+        lines.is_some_and(|lines| lines.iter().all(|(mark, _)| *mark == ' '))
+    };
+    let shown = &old[hunk.old.clone()];
+    is_context(hunk.lines.first_chunk())
+        && is_context(hunk.lines.last_chunk())
+        && old.windows(shown.len()).filter(|lines| *lines == shown).count() > 1
 }
 
 impl fmt::Display for Changes {

@@ -42,5 +42,5 @@ impl Commands {
 fn is_told(command: &Command, is_wanted: &dyn Fn(&str) -> bool) -> bool {
     let is_wanted = |word: &OsString| is_wanted(&word.to_string_lossy());
     command.arguments.iter().any(is_wanted)
-        || command.env.iter().any(|(_, value)| value.as_ref().is_some_and(is_wanted))
+        || command.env_changes().iter().any(|(_, value)| value.as_ref().is_some_and(is_wanted))
 }

@@ -175,7 +175,8 @@ impl fmt::Display for Output {
         let mut shown = format!("status: {}\n", self.status_text());
         for (heading, text) in sections {
             shown.extend([heading, "\n"]);
-            for line in text::escaped(&Scenario::normalize_current(&text)).lines() {
+            let text = Scenario::with_current_placeholders(&text);
+            for line in text::escaped(&Scenario::current_filters().apply_to_lines(text)).lines() {
                 let is_heading =
                     [STDOUT, STDERR, SCREEN, END].contains(&line.trim_start_matches('\\'));
                 shown.extend([if is_heading { "\\" } else { "" }, line, "\n"]);

@@ -3,14 +3,16 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use harness_base::protocol::ProgramSpec;
 use harness_base::scratch::variables;
-use harness_base::{Error, ErrorKind, Result, Stamp, VecMap, files, runtime, secret};
+use harness_base::{Error, ErrorKind, Result, Stamp, VecMap, files, lock, runtime, secret};
 use harness_sys::{self as sys, OsText};
 
 use super::script;
 use crate::process::command::{Command, Commands};
+use crate::scenario::Scenario;
 
 /// The variables that a command gets from the test. Each has a space on both sides. A word that
 /// ends in `_` stands for all names that begin with it.
@@ -31,6 +33,16 @@ const ALWAYS: [&str; 7] = [
 ];
 
 type Variables = VecMap<OsString, OsString>;
+
+/// Those that [`Scenario::env`] has set.
+#[derive(Default)]
+struct ForEveryCommand(Mutex<Variables>);
+
+impl Scenario {
+    pub fn env(&self, name: &OsStr, value: &OsStr) {
+        lock(&self.extension::<ForEveryCommand>().0).insert(name.into(), value.into());
+    }
+}
 
 /// Each `PATH` that the test has given a command, with the folder that it started in: the command's
 /// name, and the last time at which one is known to have had it.
@@ -107,7 +119,8 @@ impl Command {
         self.with_variable(name.as_ref(), None)
     }
 
-    /// Removes the variables that were set so far, and those that a command usually gets.
+    /// Removes the variables that were set so far, those of [`Scenario::env`](struct.Scenario.html#method.env),
+    /// and those that a command usually gets.
     ///
     /// [Those that keep it out of your own files](Command#the-environment) stay, such as the private
     /// `HOME` and `TMPDIR`. [`env_remove`](Self::env_remove) removes any of them.
@@ -123,10 +136,22 @@ impl Command {
         self
     }
 
+    /// What the test has set and removed, for every command and then for this one. The last word counts.
+    pub(crate) fn env_changes(&self) -> Vec<(OsString, Option<OsString>)> {
+        let mut changes = Vec::new();
+        if !(self.env_cleared || self.is_tool) {
+            for (name, value) in &*lock(&self.scenario.extension::<ForEveryCommand>().0) {
+                changes.push((name.clone(), Some(value.clone())));
+            }
+        }
+        changes.extend_from_slice(&self.env);
+        changes
+    }
+
     /// Whether the test has set or removed this variable.
     pub(crate) fn sets(&self, name: &str) -> bool {
         (self.env_cleared && !ALWAYS.contains(&name))
-            || self.env.iter().any(|(known, _)| known == name)
+            || self.env_changes().iter().any(|(known, _)| known == name)
     }
 
     /// The variables that the test has removed, or removed and then set.
@@ -157,9 +182,10 @@ impl Command {
     /// `stays` is for a program that may run on while the test does other things.
     pub(crate) async fn resolve(&self, stays: bool) -> Result<ProgramSpec, Error> {
         secret::notice_words(&self.words());
-        for (name, value) in self.env.iter().filter_map(|(name, it)| name.to_str().zip(it.as_ref()))
-        {
-            secret::notice_given(name, value.as_encoded_bytes());
+        for (name, value) in self.env_changes() {
+            if let Some((name, value)) = name.to_str().zip(value) {
+                secret::notice_given(name, value.as_encoded_bytes());
+            }
         }
         let refuse = |why: String| Error::unproven(format!("cannot run `{}`: {why}", self.name));
         if let Some(refusal) = &self.refusal {
@@ -286,12 +312,13 @@ impl Command {
         if self.env_cleared {
             env.retain(&mut |name, _| ALWAYS.iter().any(|kept| name == kept));
         }
+        let changes = self.env_changes();
         // With a cargo home of the test's choice, `cargo install` is meant to put programs there.
-        let cargo_home = self.env.iter().rfind(|(name, _)| name == "CARGO_HOME");
+        let cargo_home = changes.iter().rfind(|(name, _)| name == "CARGO_HOME");
         if cargo_home.is_some_and(|(name, it)| it.is_some() && *it != std::env::var_os(name)) {
             env.remove(OsStr::new("CARGO_INSTALL_ROOT"));
         }
-        for (name, value) in &self.env {
+        for (name, value) in &changes {
             match value {
                 Some(value) => env.insert(name.clone(), value.clone()),
                 None => env.remove(name),

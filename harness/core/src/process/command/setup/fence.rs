@@ -9,7 +9,7 @@ use crate::process::command::Command;
 impl Command {
     /// Whether it has the variables of `proxy_env()`, on a system where calls can be observed.
     pub(crate) fn is_fenced(&self) -> bool {
-        let setting = self.env.iter().rfind(|(name, _)| name == LOOPBACK_ONLY);
+        let setting = self.env_changes().into_iter().rfind(|(name, _)| name == LOOPBACK_ONLY);
         setting.is_some_and(|(_, value)| value.is_some()) && sys::cannot_observe().is_none()
     }
 
