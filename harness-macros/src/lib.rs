@@ -55,5 +55,5 @@ pub fn e2e_case(options: TokenStream, item: TokenStream) -> TokenStream {
 #[doc(hidden)]
 #[proc_macro]
 pub fn manual_page(name: TokenStream) -> TokenStream {
-    manual::failures(name.into()).unwrap_or_else(syn::Error::into_compile_error).into()
+    manual::page(name.into()).unwrap_or_else(syn::Error::into_compile_error).into()
 }
