@@ -32,6 +32,18 @@ fn reveal(line: &str) -> String {
     }
 }
 
+/// The tags and the lines of each fenced block. A longer fence may enclose a shorter one.
+fn blocks<'a>(lines: &[&'a str]) -> Vec<(&'a str, Vec<&'a str>)> {
+    let mut blocks = Vec::new();
+    let mut lines = lines.iter().copied();
+    while let Some(opening) = lines.find(|line| line.starts_with("```")) {
+        let tags = opening.trim_start_matches('`');
+        let fence = &opening[..opening.len() - tags.len()];
+        blocks.push((tags, lines.by_ref().take_while(|line| *line != fence).collect()));
+    }
+    blocks
+}
+
 fn main() {
     let mut pages = Vec::new();
     for source in ["../../README.md", "../../docs", "../../harness"] {
@@ -45,11 +57,11 @@ fn main() {
         let name = page.with_extension("").to_string_lossy().to_lowercase();
         let name = name.replace("../", "").replace("harness/", "").replace(['-', '.', '/'], "_");
         let text = fs::read_to_string(&page).expect("a readable page");
-        let mut lines = markdown(&page, &text).into_iter();
-        for number in 1.. {
-            let Some(tags) = lines.find_map(|line| line.strip_prefix("```")) else { break };
-            let code: Vec<_> =
-                lines.by_ref().take_while(|line| *line != "```").map(reveal).collect();
+        for (number, (tags, lines)) in (1..).zip(blocks(&markdown(&page, &text))) {
+            let code: Vec<_> = lines.into_iter().map(reveal).collect();
+            if code.iter().any(|line| line.contains("scripts!(")) {
+                continue;
+            }
             if !tags.is_empty() && !tags.starts_with("rust") {
                 continue;
             }

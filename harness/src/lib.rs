@@ -1,92 +1,62 @@
-//! End-to-end tests of programs that start other programs: daemons, CLIs, supervisors, agent
-//! runners and plugin hosts.
+//! End-to-end tests of command-line programs, servers and anything else that starts processes.
 //!
 //! ```rust
 //! use harness::{Result, Scenario};
 //!
 //! #[harness::e2e]
-//! async fn the_release_names_its_commit(s: Scenario) -> Result {
-//!     s.stub("git")?.on(["rev-parse", "HEAD"]).stdout("abc123\n");
-//!     let release = s.write("release", "#!/bin/sh\necho released $(git rev-parse HEAD)\n")?;
-//!
-//!     let output = s.command(release).run().await?;
-//!
-//!     assert_eq!(output.stdout(), "released abc123\n");
+//! async fn help_prints_something(s: Scenario) -> Result {
+//!     let output = s.command(harness::bin!("hello")).arg("--help").run().await?;
+//!     assert!(!output.stdout().is_empty());
 //!     Ok(())
 //! }
 //! ```
 //!
-//! Put that in `tests/release.rs`, and run `cargo test`. The harness makes three promises, whose
-//! [guarantees and limits](manual::guarantees) are spelled out in the [manual]:
+//! Put that in `tests/cli.rs`, with your binary's name in place of `hello`, and run `cargo test`. The
+//! harness makes three promises, which [Guarantees and limits](manual::guarantees) spells out:
 //!
-//! - **Nothing outlives a test.** Each test runs in a process of its own, with private folders.
-//!   However it ends, every process that it started is ended too.
-//! - **No pass without proof.** A crash, a leaked process, an unexpected call or an unused rule
-//!   fails the test, even if the test forgot to look.
-//! - **The same behaviour gives the same evidence**, so a test can keep it as a snapshot.
+//! - **Nothing outlives a test.** Each test has its own process and private folders. However it
+//!   ends, every process that it started is ended too.
+//! - **No pass without proof.** A crash, a leaked process or an unexpected call fails a test that
+//!   forgot to look.
+//! - **The same behaviour gives the same evidence**, so you can keep what a test did as a snapshot.
 //!
-//! # Write a test
+//! # Where to begin
 //!
-//! Mark a function with [`e2e`], and give it a [`Scenario`]. Everything else begins with one of the
-//! scenario's methods, and the examples in these docs call it `s`. Read
-//! [Writing tests](manual::tests) first, or [Migrating](manual::migrating) if you have tests already.
-//! Some fixtures need a [feature](manual::options), which the tables below name.
+//! Read the [tutorial](manual::tutorial), or [Migrating](manual::migrating) if you have tests
+//! already. [How a test runs](manual::tests) and [Reading a failure](manual::failures) apply to every
+//! test, and the [manual] has the other pages.
 //!
-//! | To | Use |
-//! |---|---|
-//! | return errors with `?` | [`Result`], [`Failure`] |
-//! | expect an error | [`Error`], [`ErrorKind`] |
-//! | wait until something is true | [`Scenario::eventually`], [`Attempt`], [`Observation`] |
-//! | write a test that is not `async` | [`Blocking`] |
-//! | write JSON | [`json!`], [`Value`] |
+//! A test is a function marked [`e2e`], or a plain file that [`scripts!`](manual::scripts) finds.
+//! Everything that a function does begins with a method of its [`Scenario`], which the examples call
+//! `s`. Each method's docs have its details and limits.
 //!
-//! # Run programs
+//! A test returns a [`Result`], whose [`Failure`] takes any error through `?`. The harness's own
+//! methods fail with an [`Error`], which has an [`ErrorKind`]. [`Blocking`] serves tests that are not
+//! `async`, and [`json!`] builds a [`Value`].
 //!
-//! [`Scenario::command`] describes the program under test, which these docs call the *subject*.
+//! # Guides and their types
 //!
-//! | To | Use | Feature |
+//! Some of these need a [feature](manual::options#features).
+//!
+//! | To | Read | Types |
 //! |---|---|---|
-//! | run it to its exit | [`Command`], [`Output`], [`bin!`] | |
-//! | snapshot its output and its files | [Command-line programs](manual::cli), [`files`] | |
-//! | wait for what it prints | [`Process::expect`], [`regex()`], [`Pattern`], [`Captures`] | |
-//! | start, signal and restart a server | [`Process`], [`Ready`], [`Port`], [`Signal`] | |
-//! | pause it, or measure it | [`Process::pause`], [`Usage`] | |
-//! | forbid lines in its log | [Logs](manual::servers) | |
-//! | share one server among all tests | [`shared`], [Shared set-ups](manual::servers) | `shared` |
-//! | break its connections | [Proxies](manual::network), [Partitions](manual::network), [`proxy`] | `proxy` |
-//! | find or signal its descendants | [`Processes`], [`Select`], [`OwnedProcess`], [`ProcessState`], [`Claim`], [`Receipt`] | |
-//! | give it a terminal | [Terminals](manual::terminal), [`terminal`] | `terminal` |
-//! | give it a tmux server | [`Tmux`], [`NewTmuxSession`], [`TmuxSession`] | `tmux` |
-//!
-//! # Fake what it talks to
-//!
-//! The fakes answer by [rules](manual::fakes), which work alike on all of them.
-//!
-//! | To fake | Use | Feature |
-//! |---|---|---|
-//! | an executable, such as `git` | [`Stub`], [`StubRule`], [`StubCall`], [`StubProcess`], [`StubChild`] | `stub` |
-//! | a peer on stdin and stdout, such as a language server | [`Worker`], [`WorkerRule`], [`WorkerCall`], [`Frame`], [`Framing`], [`Protocol`] | `worker` |
-//! | a worker of the duplex channel protocol | [`DuplexWorker`], [`Directive`], [`OpenMode`], [`CloseMode`] | `duplex` |
-//! | an HTTP service | [`Service`], [`Route`], [`Request`], [`Response`], [`Body`], [`Feed`], [`RpcResult`] | `http` |
-//! | an HTTPS host | [HTTPS](manual::http), [`http`] | `tls` |
-//! | an MCP server | [`Mcp`], [`ToolResult`], [`mcp`] | `mcp` |
-//! | a refusal, a delay, a lost reply or a crash in any of them | [`Fault`], [`FaultPlan`], [`Gate`] | |
-//!
-//! # Prove what happened
-//!
-//! Each check ends in a [`Report`] with a [`Verdict`], and only `Held` passes. The test's
-//! [`Evidence`] gathers them, and `#[harness::e2e(snapshot)]` compares it through `cargo insta`.
-//!
-//! | To prove that | Use | Feature |
-//! |---|---|---|
-//! | a file was never written | [`DeniedTarget`] | `deny` |
-//! | the subject kept to its files and servers, or copes with a failing disk | [Effects](manual::files), [`effects`] | `effects` |
-//! | its data survives a kill or a power cut | [Crash tests](manual::files), [`crash`] | `crash` |
-//! | a condition stayed true | [`Invariant`] | |
-//! | one event came before another | [`Scenario::assert_order`] | |
-//! | a program never ran | [tracing](manual::processes) | |
-//! | the subject waits for what it launches | [`Attached`], [`AttachedCommand`] | `attached` |
-//! | no handle survives a restart | [`Soak`], [`SoakDriver`], [`SoakAction`] | `soak` |
+//! | run a program to its exit | [Command-line programs](manual::cli) | [`Command`], [`Output`], [`bin!`], [`files`] |
+//! | start, signal and restart a server | [Servers](manual::servers) | [`Process`], [`Ready`], [`Port`], [`Signal`], [`Usage`], [`shared`] |
+//! | wait for what it prints | [Servers](manual::servers) | [`Pattern`], [`regex()`], [`Captures`] |
+//! | wait for a condition, or hold one | [How a test runs](manual::tests#waiting) | [`Attempt`], [`Observation`], [`Invariant`] |
+//! | give it a terminal or a tmux server | [Terminals](manual::terminal) | [`terminal`], [`Tmux`], [`NewTmuxSession`], [`TmuxSession`] |
+//! | fake an executable, such as `git` | [Fake programs](manual::fakes) | [`Stub`], [`StubRule`], [`StubCall`], [`StubProcess`], [`StubChild`] |
+//! | fake a peer on stdin and stdout | [Fake programs](manual::fakes) | [`Worker`], [`WorkerRule`], [`WorkerCall`], [`Frame`], [`Framing`], [`Protocol`] |
+//! | fake a worker of the duplex protocol | [Fake programs](manual::fakes) | [`DuplexWorker`], [`Directive`], [`OpenMode`], [`CloseMode`] |
+//! | prove that it waits for what it launches | [Fake programs](manual::fakes) | [`Attached`], [`AttachedCommand`] |
+//! | make a fake misbehave | [Fake programs](manual::fakes) | [`Fault`], [`FaultPlan`], [`Gate`] |
+//! | fake an HTTP or HTTPS service | [Fake HTTP services](manual::http) | [`Service`], [`Route`], [`Request`], [`Response`], [`Body`], [`Feed`], [`RpcResult`], [`http`] |
+//! | fake an MCP server | [Fake HTTP services](manual::http) | [`Mcp`], [`ToolResult`], [`mcp`] |
+//! | break its connections | [Network faults](manual::network) | [`proxy`] |
+//! | find or signal its descendants | [Processes](manual::processes) | [`Processes`], [`Select`], [`OwnedProcess`], [`ProcessState`], [`Claim`], [`Receipt`] |
+//! | prove that no handle survives a restart | [Processes](manual::processes) | [`Soak`], [`SoakDriver`], [`SoakAction`] |
+//! | watch its files, or cut its power | [Files and disks](manual::files) | [`DeniedTarget`], [`effects`], [`crash`] |
+//! | keep or judge what happened | [Evidence](manual::evidence), [Reason codes](manual::reasons) | [`Evidence`], [`Report`], [`Verdict`] |
 
 // These docs link to every fixture, and some may be off.
 #![cfg_attr(not(feature = "full"), allow(rustdoc::broken_intra_doc_links))]
@@ -171,7 +141,7 @@ pub mod effects {
     pub use harness_core::effects::{Address, DiskFault, Effect};
 }
 
-/// What [`Scenario::tree`] returns. [Command-line programs](manual::cli#files) shows how they read.
+/// What [`Scenario::tree`] returns. [Command-line programs](manual::cli) is the guide.
 pub mod files {
     pub use harness_core::scenario::files::{Changes, Tree};
 }
@@ -243,8 +213,27 @@ macro_rules! bin {
     };
 }
 
-/// The running test's [`Scenario`]. It is also an rstest fixture, for your own fixtures to take:
-/// `#[fixture] fn config(#[from(harness::scenario)] s: Scenario) -> PathBuf`.
+/// The running test's [`Scenario`].
+///
+/// This is also an rstest fixture, for your own fixtures to take. To define those, add rstest to your
+/// dev-dependencies. Each is built in the test's own process.
+///
+/// ```
+/// use harness::{Process, Ready, Result, Scenario};
+///
+/// #[rstest::fixture]
+/// async fn echo(#[from(harness::scenario)] s: Scenario) -> Process {
+///     let echo = s.command("sh").args(["-c", "echo up; exec cat"]);
+///     echo.ready(Ready::line("up")).start().await.unwrap()
+/// }
+///
+/// #[harness::e2e]
+/// async fn it_answers(#[future(awt)] echo: Process) -> Result {
+///     echo.write_stdin("ping\n").await?;
+///     echo.wait_for_line("ping").await?;
+///     Ok(())
+/// }
+/// ```
 ///
 /// # Panics
 ///

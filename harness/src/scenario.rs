@@ -6,7 +6,7 @@ use std::fmt;
 ///
 /// A test gets it as a parameter. It is cheap to clone, and all clones are the same scenario.
 ///
-/// [Writing tests](crate::manual::tests) explains waits, verdicts and what happens when a test ends.
+/// [How a test runs](crate::manual::tests) explains waits, verdicts and the end of a test.
 ///
 /// ```rust
 /// use harness::{Result, Scenario};
@@ -19,6 +19,16 @@ use std::fmt;
 ///     Ok(())
 /// }
 /// ```
+///
+/// # The test's own environment
+///
+/// The test's own code keeps cargo's working directory and variables, with three changes:
+///
+/// - Its `HOME`, `XDG_` folders and `TMPDIR` are private. cargo, rustup, pyenv, rbenv, asdf, mise and
+///   Volta are told where they are installed.
+/// - Stubs come first on its `PATH`.
+/// - Variables that would lead to your own tmux, screen or git repository, such as `TMUX` and
+///   `GIT_DIR`, are removed.
 #[derive(Clone)]
 pub struct Scenario(pub(crate) harness_core::scenario::Scenario);
 

@@ -5,15 +5,16 @@ use std::fmt::Display;
 use crate::{Command, Error, Evidence, Result, Scenario};
 
 impl Scenario {
-    /// Has `command` run when the test ends, even by a timeout, a crash or Ctrl-C. It is for what
-    /// is no process of the test's, such as a container or a mount.
+    /// Has `command` run when the test ends, even by a timeout, a crash or Ctrl-C. Use it to undo
+    /// what the harness cannot end by itself, such as a container or a mount.
     ///
     /// Deferred commands run newest first, once the test's process and all others have ended, and
     /// before its folders are removed. Each has 10 seconds or its [`timeout`](Command::timeout).
-    /// One that is unsuccessful fails the test, and does not stop the rest.
+    /// An unsuccessful command fails the test, and the rest still run.
     ///
     /// The test's code is gone by then. So a stub is [`Refused`](crate::ErrorKind::Refused), as is a
-    /// command with input, a readiness condition, or a check of its output.
+    /// command with input, a readiness condition, or a check of its output. If a deferred command
+    /// calls a stub, the stub exits with 125.
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {
@@ -27,11 +28,12 @@ impl Scenario {
         self.0.defer_command(command)
     }
 
-    /// Runs `cleanup` when the test ends, whether it returned, erred or panicked.
+    /// Runs `cleanup` when the test ends, whether it returned, failed or panicked. Use it to log out,
+    /// or to ask a server for its last words.
     ///
     /// Cleanups run newest first, while every [`Process`](crate::Process) is still up, and each
-    /// has 10 seconds. One that fails does not stop the rest, and fails the test. They do not run
-    /// after a timeout or a crash, as a [deferred command](Self::defer_command) does.
+    /// has 10 seconds. A cleanup that fails also fails the test, and the rest still run. After a
+    /// timeout or a crash of the test, only [deferred commands](Self::defer_command) run.
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {
@@ -48,8 +50,10 @@ impl Scenario {
         self.0.defer(cleanup)
     }
 
-    /// Like [`defer`](Self::defer), but after those cleanups have run and every
-    /// [`Process`](crate::Process) has stopped. It may run commands, and the fakes still answer.
+    /// Runs `cleanup` as [`defer`](Self::defer) does, but later, once every
+    /// [`Process`](crate::Process) has stopped. Use it to check the files that a shutdown leaves.
+    ///
+    /// The cleanup may run commands, and the fakes still answer.
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {
@@ -67,7 +71,7 @@ impl Scenario {
         self.0.defer_after_stop(cleanup)
     }
 
-    /// Ends the test early, and returns its evidence: the same each time.
+    /// Ends the test early, and returns its evidence. A second call returns the same.
     ///
     /// Cleanups run, processes stop, leaks are looked for and fixtures are judged. The error is the
     /// first failure, which fails the test even if it is ignored. Nothing can be started afterwards.
