@@ -6,7 +6,9 @@ mod expect;
 mod files;
 mod output;
 mod parity;
+mod quiet;
 mod ready;
+mod stdout;
 
 use std::time::Duration;
 

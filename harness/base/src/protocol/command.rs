@@ -22,6 +22,7 @@ pub struct ProgramSpec {
     /// How to end it when the body is not there to ask.
     pub stop_signal: i32,
     pub takes_terminal: bool,
+    pub closes_stdout: bool,
     pub user: Option<User>,
     pub is_observed: bool,
     /// Asks for [`FromCommand::ChildFailed`].
@@ -30,8 +31,8 @@ pub struct ProgramSpec {
 
 message! {
     ProgramSpec {
-        path, arguments, env, dir, pinned, stop_signal, takes_terminal, user, is_observed,
-        reports_children,
+        path, arguments, env, dir, pinned, stop_signal, takes_terminal, closes_stdout, user,
+        is_observed, reports_children,
     }
 }
 
@@ -49,6 +50,7 @@ impl ProgramSpec {
             dir: self.dir.to_os(),
             streams,
             takes_terminal: self.takes_terminal,
+            closes_stdout: self.closes_stdout,
             user: self.user,
             is_observed: self.is_observed,
         })

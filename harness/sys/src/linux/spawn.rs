@@ -21,6 +21,7 @@ struct Child<'a> {
     env: *const *const c_char,
     streams: [RawFd; 3],
     takes_terminal: bool,
+    closes_stdout: bool,
     user: Option<User>,
     filter: Option<&'a Filter>,
     is_filter_refused: bool,
@@ -49,6 +50,7 @@ pub fn spawn(spawn: Spawn) -> io::Result<Pid> {
         env: env_pointers.as_ptr(),
         streams: spawn.streams.each_ref().map(AsRawFd::as_raw_fd),
         takes_terminal: spawn.takes_terminal,
+        closes_stdout: spawn.closes_stdout,
         user: spawn.user,
         filter: filter.as_ref(),
         is_filter_refused: false,
@@ -92,8 +94,11 @@ extern "C" fn execute(child: *mut c_void) -> c_int {
     unsafe {
         let redirected =
             (0..3).all(|stream| libc::dup2(child.streams[stream], stream as RawFd) >= 0);
+        if child.closes_stdout {
+            libc::close(1);
+        }
         let leads =
-            || if child.takes_terminal { take_terminal(1) } else { libc::setpgid(0, 0) == 0 };
+            || if child.takes_terminal { take_terminal(2) } else { libc::setpgid(0, 0) == 0 };
         let has_moved = || libc::chdir(child.dir.as_ptr()) == 0;
         if redirected && leads() && has_moved() && child.user.is_none_or(become_user) {
             // Only now, since a change of user clears it.

@@ -75,13 +75,16 @@ pub fn spawn(spawn: Spawn) -> io::Result<Pid> {
     if let Some(user) = spawn.user {
         command.gid(user.gid).uid(user.uid);
     }
-    let takes_terminal = spawn.takes_terminal;
+    let (takes_terminal, closes_stdout) = (spawn.takes_terminal, spawn.closes_stdout);
     // SAFETY: the closure makes only system calls, in the child of a single-threaded process.
     unsafe {
         command.pre_exec(move || {
             super::reset_signals();
+            if closes_stdout {
+                libc::close(1);
+            }
             let leads =
-                if takes_terminal { super::take_terminal(1) } else { libc::setpgid(0, 0) == 0 };
+                if takes_terminal { super::take_terminal(2) } else { libc::setpgid(0, 0) == 0 };
             if leads { Ok(()) } else { Err(io::Error::last_os_error()) }
         });
     }

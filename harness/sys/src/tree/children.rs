@@ -17,8 +17,9 @@ pub struct Spawn {
     pub env: Vec<(OsString, OsString)>,
     pub dir: OsString,
     pub streams: [OwnedFd; 3],
-    /// Stdout is a terminal, which is to control a session that the program leads.
+    /// Stderr is a terminal, which is to control a session that the program leads.
     pub takes_terminal: bool,
+    pub closes_stdout: bool,
     pub user: Option<User>,
     /// Its calls are to stop for a tracer, which is attached already.
     #[cfg_attr(not(target_os = "linux"), allow(dead_code))]

@@ -129,6 +129,9 @@ impl CommandEntry {
         if let Some((columns, rows)) = command.terminal.as_ref().map(|it| it.size) {
             common["terminal"] = format!("{columns}x{rows}").into();
         }
+        if let Some(name) = &command.arg0 {
+            common["arg0"] = text::lossless(name).into();
+        }
         let mut full = common.clone();
         record.output.write_to(&mut common, &mut full);
         full["program"] = text::lossless(&command.program).into();

@@ -38,6 +38,7 @@ use crate::scenario::{Probing, Scenario};
 use history::CommandEntry;
 use start::input::Input;
 use start::launch::{Launch, StartKind};
+use start::stdout::Stdout;
 
 pub use endings::unread::judge_unread;
 pub use endings::verdict::{Ending, Endings, MAY_CRASH, how_it_ended};
@@ -70,11 +71,13 @@ pub struct Settings {
     scenario: Scenario,
     program: OsString,
     pub name: String,
+    arg0: Option<OsString>,
     arguments: Vec<OsString>,
     env: Vec<(OsString, Option<OsString>)>,
     env_cleared: bool,
     dir: PathBuf,
     stdin: Input,
+    stdout: Stdout,
     merges_stderr: bool,
     records_output: bool,
     output_rules: output::guard::OutputRules,
@@ -126,11 +129,13 @@ impl Scenario {
             scenario: self.clone(),
             program: program.into(),
             name: text::lossless(Path::new(program).file_name().unwrap_or(program)),
+            arg0: None,
             arguments: Vec::new(),
             env: Vec::new(),
             dir: self.dir().into(),
             env_cleared: false,
             stdin: None,
+            stdout: Stdout::Usual,
             merges_stderr: false,
             records_output: self.records_output(),
             output_rules: Default::default(),
@@ -177,6 +182,22 @@ impl Command {
         for argument in arguments {
             self = self.with_argument(argument.as_ref());
         }
+        self
+    }
+
+    /// Sets the name that the program is called by, its `argv[0]`, as for a binary with several names.
+    ///
+    /// A script does not see it, since the kernel gives its interpreter the script's path. A tmux
+    /// session refuses it.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let output = s.command("sh").arg0("shell").args(["-c", "echo $0"]).run().await?;
+    /// assert_eq!(output.stdout(), "shell\n");
+    /// # Ok(()) }
+    /// ```
+    pub fn arg0(mut self, name: impl AsRef<OsStr>) -> Self {
+        self.arg0 = Some(name.as_ref().into());
         self
     }
 
@@ -359,7 +380,11 @@ impl Command {
 
     /// At most `limit` characters of the command line.
     fn line(&self, limit: usize) -> String {
-        text::excerpt(&text::line_of(&self.words()), limit)
+        let mut line = text::line_of(&self.words());
+        if let Some(name) = &self.arg0 {
+            line += &format!(" (called as {})", text::line_of(&[text::lossless(name)]));
+        }
+        text::excerpt(&line, limit)
     }
 
     /// Runs the program to its exit, which must be successful.

@@ -161,7 +161,8 @@ impl Process {
 
     /// What the latest start has written to stdout so far, as text.
     ///
-    /// It keeps the last 8 MiB, or the command's [limit](Command::output_limit).
+    /// It keeps the last 8 MiB, or the command's [limit](Command::output_limit). It panics if stdout was
+    /// [sent elsewhere](Command::stdout_to).
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {
@@ -200,8 +201,12 @@ impl Process {
         launch.state().output.streams.iter().any(|stream| stream.tail.is_truncated())
     }
 
+    #[track_caller]
     fn bytes(&self, stream: usize, caller: Caller) -> Vec<u8> {
         let launch = self.launch();
+        if let Some(remark) = launch.command.stdout_remark().filter(|_| stream == 0) {
+            panic!("the stdout of {} was {remark}", launch.label());
+        }
         let (bytes, is_cut) = {
             let tail = &launch.state().output.streams[stream].tail;
             (tail.bytes().to_vec(), tail.is_truncated())

@@ -89,6 +89,22 @@ impl Terminal {
         self.process.expect(pattern)
     }
 
+    /// Fails if the output matches within `time`, as [`Process::expect_no`] does.
+    #[track_caller]
+    pub fn expect_no<P: Into<Pattern>>(
+        &self,
+        pattern: P,
+        time: std::time::Duration,
+    ) -> impl Future<Output = Result<(), Error>> + Send + use<P> {
+        self.process.expect_no(pattern, time)
+    }
+
+    /// Waits until the program is at rest and its output is on the screen, as [`Process::settle`] does.
+    #[track_caller]
+    pub fn settle(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
+        self.process.settle()
+    }
+
     /// Moves the cursor of [`expect`](Self::expect) past all that the program has written by now.
     pub fn skip_output(&self) {
         self.process.skip_output();

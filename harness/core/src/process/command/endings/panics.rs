@@ -13,7 +13,7 @@ use crate::process::command::output::state::OutputState;
 impl OutputState {
     /// The lines of the first panic or report on its stderr.
     fn panic(&mut self) -> Option<String> {
-        let text = self.streams[usize::from(!self.is_merged)].crash_text();
+        let text = self.streams[self.stderr_stream()].crash_text();
         text.tells_of_failure()
             .then(|| text.messages().first().map(|lines| lines.join("\n")).unwrap_or_default())
     }

@@ -62,11 +62,16 @@ impl Command {
 
     /// The program never ran, or it hung, which a test that only asks `is_err()` would take for its refusal.
     pub(crate) fn require_reading_of(&self, error: &Error) {
+        let help = "that is no refusal by the program; if it is meant, check the error's `kind()`";
+        self.require_reading(error, help);
+    }
+
+    /// Fails the test at its end if it has dropped `error` unread.
+    pub(crate) fn require_reading(&self, error: &Error, help: &str) {
         let wanted: &[Read] = match error.is(ErrorKind::NoSuchProgram) {
             true => &[Read::Kind],
             false => &[Read::Kind, Read::Message],
         };
-        let help = "that is no refusal by the program; if it is meant, check the error's `kind()`";
         self.require(error.reading(), wanted, &|| error.clone().note("help", help));
     }
 }

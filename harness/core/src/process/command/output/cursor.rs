@@ -39,6 +39,8 @@ pub struct Transcript {
     /// Whether the cursor has passed over such text, and whether unread text has been dropped.
     pub(crate) has_skipped_doubtful: bool,
     pub(crate) has_lost: bool,
+    /// The last place in each plain text, since a skip, at which output is missing.
+    pub(crate) gaps: [Option<u64>; 2],
 }
 
 /// What a wait looks for.
@@ -104,7 +106,9 @@ impl Transcript {
                 let from = std::mem::replace(&mut self.converted[index], ends[index]);
                 if from < ends[index] {
                     let (start, bytes) = raw[index].between(from, ends[index]);
-                    self.has_lost |= start > from;
+                    if start > from {
+                        (self.has_lost, self.gaps[index]) = (true, Some(plain.end()));
+                    }
                     plain.feed(bytes);
                 }
             }
@@ -113,9 +117,9 @@ impl Transcript {
     }
 
     /// Leaves out a terminal's echo, which `raw` has just got, but for this many line feeds.
-    pub(crate) fn pass_over_echo(&mut self, raw: &Tail, feeds: usize) {
-        self.converted[0] = raw.total();
-        self.plain[0].push(&"\n".repeat(feeds));
+    pub(crate) fn pass_over_echo(&mut self, stream: usize, raw: &Tail, feeds: usize) {
+        self.converted[stream] = raw.total();
+        self.plain[stream].push(&"\n".repeat(feeds));
     }
 
     /// Moves the cursor past text of doubtful age, if the test has acted since it came.
@@ -174,7 +178,7 @@ impl Transcript {
 
     pub(crate) fn skip_all(&mut self) {
         self.advance(self.plain.each_ref().map(Plain::end));
-        (self.doubtful, self.has_skipped_doubtful, self.has_lost) = Default::default();
+        (self.doubtful, self.has_skipped_doubtful, self.has_lost, self.gaps) = Default::default();
     }
 
     fn advance(&mut self, to: Offsets) {

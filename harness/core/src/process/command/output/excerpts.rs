@@ -98,7 +98,11 @@ impl Launch {
         let [stdout, stderr] = self.state().output.streams.each_mut().map(|it| it.summary(lines));
         let failure = failure.note("command", self.command.line(500));
         let failure = failure.note("log file", self.unread_log_files());
+        let stdout = self.command.stdout_remark().unwrap_or(stdout);
         let failure = match self.screen_note() {
+            screen if self.command.has_stdout_beside_terminal() => {
+                failure.note("stdout", stdout).note("screen", screen)
+            }
             screen if screen.is_empty() => failure.note("stdout", stdout).note("stderr", stderr),
             screen => failure.note("screen", screen),
         };
@@ -115,6 +119,7 @@ impl Launch {
         let is_silent = state.output.streams.iter().all(|it| it.tail.total() == 0);
         match is_silent
             && state.output.log_files.is_empty()
+            && self.command.stdout_remark().is_none()
             && state.over.is_none()
             && state.output.tty.is_none()
             && !self.is_paused()

@@ -197,6 +197,8 @@ impl Launch {
             UNFINISHED
         } else if has_match([0; 2]) {
             if transcript.has_skipped_doubtful { ORDER_UNKNOWN } else { ALREADY_READ }
+        } else if self.command.has_stdout_beside_terminal() {
+            "its stdout is not its terminal, and only the terminal is searched"
         } else if transcript.has_lost {
             "some output was dropped before it was searched; raise the command's `output_limit`"
         } else {
@@ -226,6 +228,7 @@ impl Launch {
         failure
             .note("command", self.command.line(500))
             .note("log file", self.unread_log_files())
+            .note("stdout", self.command.stdout_remark().unwrap_or_default())
             .note("unread", if shown.is_empty() { "nothing".into() } else { shown })
             .note("screen", screen)
             .note("hint", self.hint(wanted))

@@ -10,6 +10,7 @@
 //! | `plain_text` | a stream without its escape sequences |
 //! | `cursor` | how far the test has read both streams |
 //! | `expect` | the waits that move the cursor |
+//! | `quiet` | the waits for rest and for silence |
 //! | `guard` | lines that must not be printed |
 //! | `crash_text` | panics and sanitizers' reports |
 //! | `excerpts` | what a failure shows and keeps |
@@ -23,6 +24,7 @@ pub(super) mod excerpts;
 pub(super) mod expect;
 pub(super) mod guard;
 pub(super) mod plain_text;
+pub(super) mod quiet;
 pub(super) mod recorded;
 pub(super) mod state;
 pub(super) mod value;

@@ -35,6 +35,9 @@ impl Launch {
         let streams = {
             let state = self.state();
             let of_stream = |(name, stream): (&'static str, &crate::process::command::Capture)| {
+                if let Some(remark) = self.command.stdout_remark().filter(|_| name == "stdout") {
+                    return (name, format!("\\ {remark}\n"), false);
+                }
                 let bytes = stream.tail.bytes();
                 let kept = &bytes[bytes.len().saturating_sub(MAX_STREAM)..];
                 let is_cut = (kept.len() as u64) < stream.tail.total();
@@ -44,7 +47,11 @@ impl Launch {
                 Some(tty) => {
                     let text = tty.all_text();
                     let is_cut = text.starts_with(text::START_MISSING);
-                    vec![("screen", text, is_cut)]
+                    let mut streams = vec![("screen", text, is_cut)];
+                    if self.command.has_stdout_beside_terminal() {
+                        streams.push(of_stream(("stdout", &state.output.streams[0])));
+                    }
+                    streams
                 }
                 None => ["stdout", "stderr"]
                     .into_iter()

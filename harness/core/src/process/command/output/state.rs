@@ -42,14 +42,25 @@ impl OutputState {
             log_files.push(LogFile::new(path, !command.output_rules.is_empty()));
         }
         // A terminal's output is for the screen, which a failure shows.
-        let echo = (command.is_listed() && tty.is_none()).then_some(command.name.as_str());
+        let echo = |is_own_pipe: bool| {
+            (command.is_listed() && (tty.is_none() || is_own_pipe)).then_some(command.name.as_str())
+        };
         let is_merged = readers[1].is_none();
         let streams = [
-            Capture::new(command.output_limit, echo, false),
-            Capture::new(command.output_limit, echo, is_merged && log_files.is_empty()),
+            Capture::new(command.output_limit, echo(!is_merged), readers[0].is_none()),
+            Capture::new(command.output_limit, echo(false), is_merged && log_files.is_empty()),
         ];
         let guard = Guard::new(&command.output_rules);
         Self { streams, readers, is_merged, log_files, guard, tty, ..Self::default() }
+    }
+
+    /// The stream that has the program's stderr, and so its terminal if it has one.
+    pub(crate) fn stderr_stream(&self) -> usize {
+        usize::from(!self.is_merged)
+    }
+
+    fn is_terminal(&self, stream: usize) -> bool {
+        self.tty.is_some() && stream == self.stderr_stream()
     }
 
     /// Takes the unfinished last lines, once nothing is left to finish them.
@@ -60,8 +71,9 @@ impl OutputState {
         }
         self.add_to(1, &rest);
         self.end_round();
-        self.guard.feed(0, &[], true, self.tty.is_some());
-        self.guard.feed(1, &[], true, false);
+        for stream in 0..2 {
+            self.guard.feed(stream, &[], true, self.is_terminal(stream));
+        }
         if let Some(tty) = &mut self.tty {
             tty.finish(&mut self.guard);
         }
@@ -90,7 +102,12 @@ impl OutputState {
     }
 
     pub(crate) fn end_round(&mut self) {
-        self.transcript.end_round(self.streams.each_ref().map(|it| it.tail.total()));
+        let mut ends = self.streams.each_ref().map(|it| it.tail.total());
+        // A prompt that went into the pipe must not pass for one that a person sees.
+        if self.is_terminal(1) {
+            ends[0] = 0;
+        }
+        self.transcript.end_round(ends);
     }
 
     /// Reads one stream once; true if there may be more.
@@ -136,6 +153,7 @@ impl OutputState {
 
     /// Deals with what a stream has had since the offset `before`.
     fn take_in(&mut self, index: usize, before: u64) {
+        let is_terminal = self.is_terminal(index);
         let stream = &mut self.streams[index];
         if stream.tail.total() == before {
             return;
@@ -146,7 +164,7 @@ impl OutputState {
             stream.crash_text();
         }
         let fresh = stream.tail.since(before).1;
-        let tty = self.tty.as_mut().filter(|_| index == 0);
+        let tty = self.tty.as_mut().filter(|_| is_terminal);
         self.guard.feed(index, fresh, false, tty.is_some());
         if let Some(tty) = tty {
             tty.show(fresh, &mut self.guard);

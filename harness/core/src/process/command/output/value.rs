@@ -40,6 +40,10 @@ pub struct Output {
     stderr: Captured,
     /// What its terminal showed, if it had one.
     screen: Option<String>,
+    /// Where its stdout went, if that was not captured.
+    stdout_remark: Option<String>,
+    /// It had a terminal, and that was not its stdout.
+    has_stdout_beside_screen: bool,
     abandoned: Vec<String>,
     reading: Reading,
 }
@@ -74,7 +78,34 @@ impl Output {
         reading: Reading,
     ) -> Self {
         let [stdout, stderr] = streams.map(Captured::of);
-        Self { status, stdout, stderr, screen, abandoned, reading }
+        let (stdout_remark, has_stdout_beside_screen) = (None, false);
+        Self {
+            status,
+            stdout,
+            stderr,
+            screen,
+            stdout_remark,
+            has_stdout_beside_screen,
+            abandoned,
+            reading,
+        }
+    }
+
+    pub(crate) fn with_stdout(
+        self,
+        stdout_remark: Option<String>,
+        has_stdout_beside_screen: bool,
+    ) -> Self {
+        Self { stdout_remark, has_stdout_beside_screen, ..self }
+    }
+
+    /// An empty text in place of what went elsewhere would pass many a check.
+    #[track_caller]
+    fn captured_stdout(&self) -> &Captured {
+        if let Some(remark) = &self.stdout_remark {
+            panic!("the program's stdout was {remark}");
+        }
+        self.read(&self.stdout)
     }
 
     fn read<'a>(&self, stream: &'a Captured) -> &'a Captured {
@@ -114,8 +145,13 @@ impl Output {
     }
 
     /// Stdout as text, with U+FFFD for anything that is not UTF-8.
+    ///
+    /// # Panics
+    ///
+    /// If stdout was [sent elsewhere](crate::process::command::Command::stdout_to).
+    #[track_caller]
     pub fn stdout(&self) -> &str {
-        self.read(&self.stdout).text()
+        self.captured_stdout().text()
     }
 
     /// Stderr as text, with U+FFFD for anything that is not UTF-8.
@@ -124,8 +160,9 @@ impl Output {
     }
 
     /// Stdout as it was written.
+    #[track_caller]
     pub fn stdout_bytes(&self) -> &[u8] {
-        &self.read(&self.stdout).bytes
+        &self.captured_stdout().bytes
     }
 
     /// Stderr as it was written.
@@ -168,9 +205,16 @@ impl fmt::Display for Output {
             .into_iter()
             .for_each(|it| self.reading.note(it));
         let lines = |stream: &Captured| text::whole_lines(&stream.bytes, stream.truncated);
+        let stdout = || match &self.stdout_remark {
+            Some(remark) => format!("\\ {remark}"),
+            None => lines(&self.stdout),
+        };
         let sections = match &self.screen {
+            Some(screen) if self.has_stdout_beside_screen => {
+                vec![(STDOUT, stdout()), (SCREEN, screen.clone())]
+            }
             Some(screen) => vec![(SCREEN, screen.clone())],
-            None => vec![(STDOUT, lines(&self.stdout)), (STDERR, lines(&self.stderr))],
+            None => vec![(STDOUT, stdout()), (STDERR, lines(&self.stderr))],
         };
         let mut shown = format!("status: {}\n", self.status_text());
         for (heading, text) in sections {
@@ -189,6 +233,7 @@ impl fmt::Display for Output {
 }
 
 impl From<Output> for std::process::Output {
+    #[track_caller]
     fn from(output: Output) -> Self {
         Self {
             status: output.status(),

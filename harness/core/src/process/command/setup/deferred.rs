@@ -3,7 +3,7 @@
 use harness_base::protocol::{DeferredCommand, FromBody};
 use harness_base::{At, Blocking, Error, Result, caller, place, scaled};
 
-use crate::process::command::Command;
+use crate::process::command::{Command, Stdout};
 use crate::scenario::Scenario;
 
 const MAX_DEFERRED: usize = 1000;
@@ -19,6 +19,8 @@ impl Scenario {
         let program = command.resolve(false).blocking().at(caller)?;
         if command.stdin.is_some() || command.needs_pipes() {
             return refuse("nothing will be there to write its input or to read its output");
+        } else if command.stdout != Stdout::Usual {
+            return refuse("its stdout is kept for the report, and cannot be sent elsewhere");
         } else if program.is_observed {
             return refuse("its effects would come after they have been judged");
         } else if program.path.as_path().starts_with(self.scratch().bin()) {

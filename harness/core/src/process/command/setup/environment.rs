@@ -11,7 +11,7 @@ use harness_base::{Error, ErrorKind, Result, Stamp, VecMap, files, lock, runtime
 use harness_sys::{self as sys, OsText};
 
 use super::script;
-use crate::process::command::{Command, Commands};
+use crate::process::command::{Command, Commands, Stdout};
 use crate::scenario::Scenario;
 
 /// The variables that a command gets from the test. Each has a space on both sides. A word that
@@ -175,6 +175,10 @@ impl Command {
             let what = "`deny_output`, `log_file`, `observed_by` and `unprivileged` have no effect in a tmux session";
             return Err(Error::refused(what).note("help", "use `terminal()`"));
         }
+        if self.arg0.is_some() || self.stdout != Stdout::Usual {
+            let what = "`arg0` and the `stdout_` methods have no effect in a tmux session";
+            return Err(Error::refused(what).note("help", "use `terminal()`"));
+        }
         self.ensure_unfenced("in a tmux session, as it can in a `terminal()`")?;
         self.resolve(true).await
     }
@@ -207,7 +211,7 @@ impl Command {
             let (_, known) = own_paths.or_insert(search, (self.name.clone(), until));
             *known = until.max(*known);
         }
-        let mut arguments = vec![self.program.clone()];
+        let mut arguments = vec![self.arg0.as_ref().unwrap_or(&self.program).clone()];
         arguments.extend_from_slice(&self.arguments);
         let mut env = Vec::from_iter(env);
         if let Some(user) = self.user {
@@ -242,6 +246,7 @@ impl Command {
             pinned,
             stop_signal: self.signal_to_stop().number(),
             takes_terminal: self.terminal.is_some(),
+            closes_stdout: self.stdout == Stdout::Closed,
             user: self.user,
             is_observed: !self.watch.is_empty() || self.is_fenced(),
             reports_children: self.on_failed_child.is_some(),

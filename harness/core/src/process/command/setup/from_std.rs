@@ -25,8 +25,8 @@ const HAS_NO_INPUT: u32 = 2;
 
 const REFUSAL: &str = "cannot take over a `std::process::Command` with `arg0`, `pre_exec`, another user or \
     group, or a stream that is inherited, discarded or a file";
-const HELP: &str = "leave that out: output is always captured, `stdin_file` gives a file as input, and\n\
-    `unprivileged` gives up root. Or run it with `std` itself";
+const HELP: &str = "leave that out, and use `arg0`, `stdin_file`, `stdout_to` or `unprivileged` on the\n\
+    harness's command. Or run it with `std` itself";
 
 /// Takes over the program, the arguments, the variables and the folder.
 ///

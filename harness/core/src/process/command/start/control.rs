@@ -92,6 +92,7 @@ impl Process {
             let (what, began) = (format!("{} to pause", launch.label()), sys::now());
             // First, so that a pause which is cut short is undone too.
             launch.is_paused.store(true, SeqCst);
+            launch.state().pauses += 1;
             let frozen = launch.command.scenario.bounded(&what, caller, launch.freeze()).await;
             if !frozen
                 .map_err(|timeout| timeout.note("alive", launch.list_alive()))

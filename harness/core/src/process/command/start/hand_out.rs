@@ -25,7 +25,9 @@ impl Launch {
         let abandoned = state.exits.abandoned.iter().map(|seen| seen.command.clone()).collect();
         let streams = state.output.streams.each_ref().map(|stream| &stream.tail);
         let screen = state.output.tty.as_ref().map(Tty::all_text);
-        Some(Output::new(status, streams, screen, abandoned, self.reading.clone()))
+        let output = Output::new(status, streams, screen, abandoned, self.reading.clone());
+        let is_apart = self.command.has_stdout_beside_terminal();
+        Some(output.with_stdout(self.command.stdout_remark(), is_apart))
     }
 
     /// The test is being given `output`, and with it the ending, which it must read if it is bad.

@@ -25,7 +25,7 @@ use tokio::sync::oneshot;
 use super::streams::{self, Readers, Streams};
 use crate::process::command::endings::exits::Exits;
 use crate::process::command::output::state::OutputState;
-use crate::process::command::{Command, CommandEntry, Commands, Endings, Input};
+use crate::process::command::{Command, CommandEntry, Commands, Endings, Input, Stdout};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum StartKind {
@@ -78,6 +78,8 @@ pub(crate) struct LaunchState {
     pub(crate) over: Option<Result<usize, Error>>,
     /// The test's warden is sweeping, and may kill this command's warden.
     pub(crate) is_being_swept: bool,
+    /// How often the test has paused it, or sent it SIGSTOP.
+    pub(crate) pauses: usize,
     signallers: VecDeque<oneshot::Sender<usize>>,
 }
 
@@ -123,7 +125,8 @@ impl Launch {
         }
         entry.list().at(caller)?;
         let program = command.resolve(kind.is_process()).await.at(caller)?;
-        let streams = Streams::open(command, input, kind.is_process()).at(caller)?;
+        let streams =
+            Streams::open(command, input, kind.is_process()).map_err(|it| it.blame(caller))?;
         let launch = Self::spawn(command, entry, streams, &program, kind, caller);
         let launch = launch.map_err(|error| command.cannot_start(&error).at(caller))?;
         command.probe.iter().for_each(|probe| probe.note_command(launch.clone()));
@@ -166,6 +169,9 @@ impl Launch {
         let _ = control.send(program);
         let mut state = LaunchState { output, ..LaunchState::default() };
         state.exits.input_closed = is_given && !command.is_server();
+        if command.stdout == Stdout::BrokenPipe {
+            state.exits.note_sent(libc::SIGPIPE);
+        }
         let launch = Arc::new(Self {
             command: command.clone(),
             entry: entry.clone(),
@@ -369,6 +375,7 @@ impl Launch {
                 return 0;
             }
             state.exits.note_sent(signal);
+            state.pauses += usize::from(signal == libc::SIGSTOP);
             state.signallers.push_back(signaller);
             self.request(&ToCommand::Signal { signal, group });
         }

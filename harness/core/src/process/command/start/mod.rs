@@ -5,6 +5,7 @@
 //! | `launch` | `Launch`: the link to the warden, and the state |
 //! | `streams` | making stdin, stdout and stderr, and reading the last two |
 //! | `input` | writing to stdin |
+//! | `stdout` | sending stdout elsewhere |
 //! | `control` | signals, and freezing the tree |
 //! | `hand_out` | giving the test its `Output` |
 //! | `owner` | which start a process belongs to |
@@ -15,5 +16,6 @@ pub(super) mod hand_out;
 pub(super) mod input;
 pub(super) mod launch;
 pub mod owner;
+pub(super) mod stdout;
 pub(super) mod streams;
 pub(super) mod usage;

@@ -17,13 +17,14 @@ use tokio::net::unix::pipe;
 use super::input::{self, Input, Stdin};
 use crate::process::command::logs::bytes::MAX_READS;
 use crate::process::command::tty::Tty;
-use crate::process::command::{Command, Launch};
+use crate::process::command::{Command, Launch, Stdout};
 
 /// Enough reads to empty the largest pipe that a user may make, or a terminal.
 const READS_TO_EMPTY: usize = 17;
 
 type Reader = Option<Arc<AsyncFd<OwnedFd>>>;
-/// Our ends of stdout and stderr, which never block. A stderr that goes where stdout does has none.
+/// Our ends of stdout and stderr, which never block. A stderr that goes where stdout does has none,
+/// and nor has a stdout that goes elsewhere.
 pub(crate) type Readers = [Reader; 2];
 
 pub(crate) struct Streams {
@@ -52,19 +53,28 @@ impl Streams {
             })?),
             _ => None,
         };
-        Self::make(command, input, file, stays).map_err(|error| command.cannot_start(&error))
+        let elsewhere = command.open_stdout_elsewhere()?;
+        Self::make(command, input, file, elsewhere, stays).map_err(|it| command.cannot_start(&it))
     }
 
-    fn make(command: &Command, input: Input, file: Option<File>, stays: bool) -> io::Result<Self> {
+    fn make(
+        command: &Command,
+        input: Input,
+        file: Option<File>,
+        elsewhere: Option<OwnedFd>,
+        stays: bool,
+    ) -> io::Result<Self> {
         let (_core, is_given) = (runtime::core().enter(), input.is_some());
         let is_guarded = !command.output_rules.is_empty();
         let opened =
             command.terminal.as_ref().map(|spec| Tty::open(spec, is_guarded)).transpose()?;
         let (tty, terminal_ends) = opened.unzip();
-        let (stdout, their_stdout) = terminal_ends.map_or_else(output_pipe, Ok)?;
-        let (stderr, their_stderr) = match tty.is_some() || command.merges_stderr {
-            true => (None, their_stdout.try_clone()?),
-            false => output_pipe().map(|(ours, theirs)| (Some(ours), theirs))?,
+        let (stderr, their_stderr) = terminal_ends.map_or_else(output_pipe, Ok)?;
+        let is_merged = command.stdout == Stdout::Usual && (tty.is_some() || command.merges_stderr);
+        let (stdout, stderr, their_stdout) = match elsewhere {
+            Some(theirs) => (None, Some(stderr), theirs),
+            None if is_merged => (Some(stderr), None, their_stderr.try_clone()?),
+            None => output_pipe().map(|(ours, theirs)| (Some(ours), Some(stderr), theirs))?,
         };
         let is_piped = file.is_none() && (is_given || stays);
         let (stdin, their_stdin) = match (file, input) {
@@ -75,19 +85,21 @@ impl Streams {
                 runtime::spawn(async move { _ = input::write_all(&mut ours, &bytes).await });
                 (None, theirs)
             }
-            _ if tty.is_some() => (None, their_stdout.try_clone()?),
+            _ if tty.is_some() => (None, their_stderr.try_clone()?),
             _ if stays => input_pipe().map(|(ours, theirs)| (Some(ours), theirs))?,
             _ => (None, File::open("/dev/null")?.into()),
         };
         // A program that opens `/dev/stderr` or its terminal opens these anew, which takes their owner.
         if let Some(user) = command.user {
             let own_stdin = is_piped.then_some(&their_stdin);
-            for end in [&their_stdout, &their_stderr].into_iter().chain(own_stdin) {
+            // Any other may be `/dev/null`, which is not ours to give.
+            let own_stdout = stdout.is_some().then_some(&their_stdout);
+            for end in [own_stdin, own_stdout, Some(&their_stderr)].into_iter().flatten() {
                 let _ = std::os::unix::fs::fchown(end, Some(user.uid), None);
             }
         }
         let register = |fd| sys::readable(fd).map(Arc::new);
-        let readers = [Some(register(stdout)?), stderr.map(register).transpose()?];
+        let readers = [stdout.map(register).transpose()?, stderr.map(register).transpose()?];
         Ok(Self {
             theirs: [their_stdin, their_stdout, their_stderr],
             stdin,

@@ -157,15 +157,15 @@ impl OutputState {
         }
         let Typed { count, before, echo, after } =
             tty.pty()?.write_apart(&bytes[..bytes.len() - waking], scaled(ECHO_LIMIT))?;
-        self.add_to_stdout(&before);
+        self.add_output(&before);
         self.add_echo(&echo, is_quiet);
-        self.add_to_stdout(&after);
+        self.add_output(&after);
         Ok(count)
     }
 
-    fn add_to_stdout(&mut self, output: &[u8]) {
+    fn add_output(&mut self, output: &[u8]) {
         for read in output.chunks(4096) {
-            self.add_to(0, read);
+            self.add_to(self.stderr_stream(), read);
         }
         self.end_round();
     }
@@ -173,11 +173,12 @@ impl OutputState {
     fn add_echo(&mut self, echo: &[u8], keeps_line_feeds: bool) {
         // First, so that all before the echo is in the plain text.
         self.transcript();
-        let stream = &mut self.streams[0];
+        let index = self.stderr_stream();
+        let stream = &mut self.streams[index];
         stream.arrivals.note(stream.tail.total());
         stream.push(echo);
         let feeds = echo.iter().filter(|&&byte| keeps_line_feeds && byte == b'\n').count();
-        self.transcript.pass_over_echo(&stream.tail, feeds);
+        self.transcript.pass_over_echo(index, &stream.tail, feeds);
         self.tty.iter_mut().for_each(|tty| tty.show_echo(echo));
     }
 }
