@@ -82,7 +82,8 @@ impl Scenario {
     ///
     /// In the stable evidence, a test's ports are `[port-1]`, `[port-2]`...
     ///
-    /// See [Ports](crate::Command#ports) for what a lease promises.
+    /// No other test on the machine gets the port until this one ends. Programs that do not use the harness
+    /// know nothing of the lease.
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {

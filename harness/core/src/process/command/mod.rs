@@ -57,9 +57,91 @@ const OUTPUT_LIMIT: usize = 8 << 20;
 /// Is told the exit and the name of each child of a program that fails, where ptrace can show that.
 type OnFailedChild = std::sync::Arc<dyn Fn(harness_base::protocol::Exit, &str) + Send + Sync>;
 
-/// A program to run, with a private environment, as `Scenario::command` describes it.
+/// A program to run, as [`Scenario::command`](struct.Scenario.html#method.command) describes it.
 ///
-/// [Servers](manual/servers/index.html) is the guide.
+/// The harness keeps track of each command's *tree*: the program and every process that descends from it,
+/// daemons included. The guides are [Command-line programs](manual/cli/index.html) and
+/// [Servers](manual/servers/index.html).
+///
+/// Output is read as it comes, even while the test blocks. The first 64 KiB of each stream is echoed into
+/// the test's own output.
+///
+/// # The environment
+///
+/// The program starts in a process group of its own, with default signal handling and umask 022. It has no
+/// terminal unless you give it one. It gets only these variables, so add any other with [`env`](Self::env)
+/// or [`pass_env`](Self::pass_env).
+///
+/// | Variables | Value |
+/// |---|---|
+/// | `HOME`, `TMPDIR`, `XDG_{CONFIG,CACHE,DATA,STATE}_HOME`, `XDG_RUNTIME_DIR`, `TMUX_TMPDIR`, `SCREENDIR` | folders that are private to the test |
+/// | `GIT_CEILING_DIRECTORIES`, `GIT_CONFIG_NOSYSTEM` | set so that git stays in the test's folders and reads no system configuration |
+/// | `CARGO_INSTALL_ROOT` | under the private home, unless the command is given a `CARGO_HOME` of its own |
+/// | `PATH` | the test's, with stubs first |
+/// | `LANG`, `LC_ALL` | `C.UTF-8`, or `en_US.UTF-8` before macOS 15 |
+/// | `TZ` | `UTC` |
+/// | `LLVM_PROFILE_FILE`, `GCOV_*`, `GOCOVERDIR`, `NODE_V8_COVERAGE`, `COVERAGE_PROCESS_START`, `COVERAGE_FILE` | the test's, for coverage |
+/// | `ASAN_*`, `LSAN_*`, `MSAN_*`, `TSAN_*`, `UBSAN_*`, `RUST_BACKTRACE`, `RUST_LIB_BACKTRACE` | the test's; `UBSAN_OPTIONS` defaults to `print_summary=1` |
+/// | `LD_LIBRARY_PATH`, `LD_PRELOAD`, `DYLD_*`, `CARGO`, `CARGO_HOME`, `RUSTUP_HOME`, `RUSTUP_TOOLCHAIN` | the test's |
+///
+/// [`env_clear`](Self::env_clear) leaves `HOME`, `TMPDIR`, `TMUX_TMPDIR`, `SCREENDIR`,
+/// `GIT_CEILING_DIRECTORIES`, `CARGO_INSTALL_ROOT` and `RUSTUP_HOME`.
+///
+/// # Errors
+///
+/// | [`kind()`](Error::kind) | When |
+/// |---|---|
+/// | `NoSuchProgram` | The program or its interpreter is missing or not executable, or CRLF or a byte order mark spoils its `#!` line. A test that expects this must ask for the kind. |
+/// | `Refused` | The executable does not have the given `sha256`, a pattern would match any text, or two settings conflict. |
+/// | `Exited` | The program of a `run` was unsuccessful, or a program ended before it was ready, printed the text or got the signal. |
+/// | `TimedOut` | A wait reached its limit. |
+///
+/// # Crashes
+///
+/// A program, or a daemon that it left, has crashed if it:
+///
+/// - ends by a SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGSYS or SIGTRAP that the test did not send, even
+///   if a wrapper shell passes that on as exit code 128 + n;
+/// - prints a Rust panic or a sanitizer's report on stderr, even if it lives on, or prints one on stdout
+///   and ends with it;
+/// - exits with 1 right after Python or Node has reported an uncaught exception, or loses a thread to one
+///   in Python or Java; or
+/// - exits with 2 after listing its goroutines, as a Go program does after a panic.
+///
+/// A crash fails the test whenever it happens: in `run` or `output`, in a wait's check, or at the test's
+/// end. Only [`may_crash`](Self::may_crash) excuses it. A runner of Rust tests, whose stdout ends in
+/// `test result:`, may print their panics. If a process's own parent collects its crash, only the option
+/// [`trace`](manual/processes/index.html) can see that.
+///
+/// # Exits
+///
+/// A started program that exits with an error or by a signal fails the test, unless the test
+/// [waits](Process::wait) for it or has asked it to end. The test asks with the command's stop signal,
+/// SIGTERM, SIGINT, SIGQUIT, SIGABRT or SIGKILL. A `stop` or `restart` after the exit does not excuse it.
+///
+/// Exit code 0 is fine, except from a *server*, which is a program that was [ready](Ready) by a port or a
+/// socket of its own. A server may exit with 0 once the test has asked it to end or has closed its stdin.
+/// If you tell it to quit in any other way, wait for it.
+///
+/// For a program that daemonises, these rules apply to the daemon. What a program leaves running counts
+/// as its daemon, with two exceptions in which it is a leak: the program exited only after the test gave
+/// it a signal or input, or it is a server and nothing listens any more.
+///
+/// # Stopping
+///
+/// 1. The program alone gets its [stop signal](Self::stop_signal).
+/// 2. If it has not exited after its [grace period](Self::grace), it gets SIGKILL.
+/// 3. Processes that outlive it by 200 ms are listed in [`Output::abandoned`]. They get the signal and a
+///    grace period of their own, so that a server behind a start script can shut down properly.
+///
+/// A program that needs SIGKILL or exits with an error fails the test, unless the test checks the
+/// `status()` from `stop` or `restart`. Dying of the stop signal is no error. Abandoned processes are a
+/// leak, unless the test checks `abandoned()` or has the option `allow_leaks`. A program that the test
+/// stops with SIGKILL cannot end its children, so those are no leak.
+///
+/// A loaded machine does not cut a shutdown short. When a grace period ends, a process may use another
+/// 100 ms of CPU time if it has a runnable thread, or waits only for the harness to observe or trace it.
+/// The harness waits up to 20 seconds for it to get that time. The check for leaks makes the same allowance.
 #[derive(Clone)]
 #[must_use = "a command does nothing until `run`, `output` or `start`"]
 pub struct Command(Box<Settings>);
@@ -389,8 +471,9 @@ impl Command {
 
     /// Runs the program to its exit, which must be successful.
     ///
-    /// This returns when the program itself exits. Whatever it leaves running stays alive, and is
-    /// a leak if it is still there when the test ends. Dropping the future ends the whole tree.
+    /// This returns when the program itself exits, even if a child still holds its pipes. Whatever it
+    /// leaves running stays alive, and is a leak if it is still there when the test ends. Dropping the
+    /// future ends the whole tree.
     ///
     /// An unsuccessful exit is an error of the kind [`Exited`](harness_base::ErrorKind::Exited), which shows
     /// the program's last lines. [Errors](Command#errors) has the other kinds.

@@ -149,7 +149,10 @@ impl Start {
 }
 
 impl Process {
-    /// The PID of the program itself, in its latest start. A daemon's launcher may have exited.
+    /// The PID of the program itself, in its latest start.
+    ///
+    /// For a program that daemonises, this is the launcher, which may have exited. Find the daemon through
+    /// [`processes`](Self::processes).
     pub fn pid(&self) -> u32 {
         self.started().map_or(0, |(_, program)| program.pid as u32)
     }

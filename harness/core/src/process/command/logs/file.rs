@@ -28,7 +28,14 @@ impl Command {
     /// [`deny_output`](Self::deny_output) and reports. A relative `path` is under
     /// [`Scenario::dir`](struct.Scenario.html#method.dir), whatever the command's `current_dir` is.
     ///
-    /// The file may appear late, and may be rotated. [Logs](manual/servers/index.html) has the details.
+    /// Older lines do not count, so those of an earlier start cannot make the next one ready. The real stderr
+    /// is then read in whole lines too, so that the two never mix within a line. A file does not say who wrote
+    /// a line, so give each program a log of its own.
+    ///
+    /// The harness looks at the file every 10 ms. It may appear late, with its folder. It may be sized first
+    /// and filled later, since NULs and holes count as not yet written. If it is rotated, the harness follows
+    /// the name to each new file, reads on in the last few that were renamed, and starts again in one that is
+    /// emptied.
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {
@@ -36,6 +43,30 @@ impl Command {
     /// server.log_file("server.log").ready(harness::Ready::line("listening")).start().await?;
     /// # Ok(()) }
     /// ```
+    ///
+    /// # With `deny_output`
+    ///
+    /// A wait misses lines that are rotated away between two looks, or are written before the end of what has
+    /// been read. So when the program has ended, `deny_output` reads the log again if it has had NULs or is at
+    /// most 16 MiB. It also reads each new file beside the log that once had the log's name, is a copy of what
+    /// the log held when it was emptied, or is named as `app.log.1` and `app-2030-01-01.log` are. It does not
+    /// read another program's `app-2.log`.
+    ///
+    /// A log that cannot be judged fails the test as `Unproven`:
+    ///
+    /// | Cause | Remedy |
+    /// |---|---|
+    /// | It never appeared or cannot be read, or its folder cannot be watched. | Check its path, and the limits on inotify. |
+    /// | It was there before, and no start of this `Process` wrote to it. | Check its path. If the program may log nothing, remove the file first. |
+    /// | It was rotated into a compressed file, or emptied or replaced with no copy left beside it. | Turn the compression or the rotation off. |
+    /// | Its folder is new, and another file that was there at the first look has a denied line. | Make the folder before the start. |
+    /// | It is not UTF-8, and a denied pattern is not ASCII. | Have the program write UTF-8. |
+    /// | More than 1 GiB of it was waiting to be read, or any of it when its command timed out. | Lower the level of logging. |
+    ///
+    /// Lines that are written and destroyed between two looks can leave no sign. That happens in a file that
+    /// is emptied again, or is removed before the first look at a new folder. On macOS it also happens in any
+    /// file that is made and removed between two looks, or is written anew with the same bytes. Where that
+    /// matters, have the program log to stderr, which loses nothing.
     pub fn log_file(mut self, path: impl AsRef<Path>) -> Self {
         let path = self.scenario.dir().join(path.as_ref());
         self.log_files.push(path);

@@ -19,8 +19,17 @@ impl Process {
     ///
     /// One cursor marks how far the test has read, and each match moves it on, so no text is matched
     /// twice. It begins after the output that made the program [ready](crate::process::command::Ready), if any did.
-    /// The text need not be a whole line. Escape sequences are left out, and `\r\n` and `\r` read `\n`.
-    /// [Expecting output](struct.Command.html#expecting-output) has the details.
+    /// The text need not be a whole line. Escape sequences are left out, and `\r\n` and `\r` read `\n`, so
+    /// each step of a progress meter is a line.
+    ///
+    /// A regular expression may match up to 64 KiB. If a match reaches the end of the output so far, the
+    /// program may first finish writing, so that `\d+` gets the whole number. If the program pauses in
+    /// mid-line, end the pattern with what follows.
+    ///
+    /// A match lies within one stream. When both are written at almost the same time, two pipes do not show
+    /// which came first. You can expect such text in either order until the test next acts, by input, a signal,
+    /// `write`, `copy` or running a command to its exit. After that it counts as read.
+    /// [`merge_stderr`](crate::process::command::Command::merge_stderr) makes the order exact.
     ///
     /// The wait fails with [`Exited`](harness_base::ErrorKind::Exited) if the whole tree ends first, and with
     /// [`TimedOut`](harness_base::ErrorKind::TimedOut) after 30 seconds or the

@@ -31,7 +31,19 @@ impl Command {
     /// Fails the test if a line of the program's output has this text or [`regex`](harness_base::regex).
     ///
     /// Every line counts: on either stream or in a [log file](Self::log_file), in every start, during
-    /// the shutdown, and however much output follows. [Logs](manual/servers/index.html) has the details.
+    /// the shutdown, and however much output follows. A last line needs no newline, and one of more than
+    /// 1 MiB is judged in overlapping parts. The report quotes the first line for each pattern in each start.
+    ///
+    /// A line is judged as a person reads it, without colours, NULs or a byte order mark. A carriage return
+    /// or a move to another row begins a new line, so an allowed text does not excuse what it overwrites. The
+    /// pattern is also tried on the bytes as they were written, so it can name an escape sequence or a title.
+    ///
+    /// In a terminal, a line of the screen is judged each time that the program leaves it or goes back in it.
+    /// So a word that is redrawn in place is read with the rest of its row. What the test has typed does not
+    /// count, whether the kernel or a line editor shows it.
+    ///
+    /// The start is [`Refused`](harness_base::ErrorKind::Refused) if the pattern has a line feed or matches an
+    /// empty line, or if the command runs in a tmux session.
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {

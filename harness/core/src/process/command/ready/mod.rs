@@ -13,7 +13,8 @@ pub(super) use wait::{Baseline, may_listen, until_tree_rests, wait};
 
 /// A condition that [`Command::start`](crate::process::command::Command::start) waits for.
 ///
-/// [Readiness](struct.Command.html#readiness) says how the wait can fail.
+/// The wait fails at once if the program fails or all its processes exit, and the error shows its status
+/// and its last lines.
 ///
 /// ```
 /// # async fn example(s: harness::Scenario) -> harness::Result {
@@ -57,6 +58,9 @@ impl Ready {
     /// A process of the command's own tree listens on this TCP port.
     ///
     /// Another program's listener does not count, unless you add [`any_owner`](Self::any_owner).
+    ///
+    /// Some processes hide their descriptors: a setuid program or, under root in Docker, one that has changed
+    /// its own user. For those it is enough that the port was closed before the start and is listening now.
     pub fn port(port: impl Into<u16>) -> Self {
         Self::new(Condition::Port(port.into()))
     }
@@ -97,6 +101,9 @@ impl Ready {
 
     /// A process of the command's own tree has an inotify watch that covers this path, so that it will
     /// hear of the test's next change. Name the file that you will change, or the folder that holds it.
+    ///
+    /// Some watchers ignore their first events, so the start then waits until the tree has slept for 75 ms
+    /// without a break. It tries that four times at most.
     ///
     /// A relative path is under [`Scenario::dir`](struct.Scenario.html#method.dir). On macOS the start fails,
     /// since watches cannot be seen there.

@@ -28,7 +28,18 @@ impl Command {
     ///
     /// It is for programs that refuse root, such as PostgreSQL, and for tests of permissions. The
     /// program can use the test's folders, its stubs and [`bin!`](macro.bin.html).
-    /// [Unprivileged commands](Command#unprivileged-commands) has the details.
+    /// Attached commands, readiness, terminals and cleanup work as usual, but a tmux session refuses it.
+    ///
+    /// - The test's folders become that user's at this call and at each start, and so does what `write` and
+    ///   `copy` add later. They stay closed to every other user. The change of owner follows no link, enters
+    ///   no mount, and leaves alone a file with a second hard link.
+    /// - A denied file would count that as a change, so call this before `deny_writes`.
+    /// - A shared set-up's folders stay as they are. The program may read there what is open to all, so `copy`
+    ///   what it must change.
+    /// - A program that is out of that user's reach, as under a home of mode 0700, is run through a link or a
+    ///   copy. The paths from `bin!` are replaced in its arguments and variables too, but not in files.
+    /// - git is told to trust the test's repositories, whichever user runs it.
+    /// - Anything else must be open to that user, such as the folder for coverage profiles.
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {
