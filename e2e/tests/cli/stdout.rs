@@ -61,7 +61,7 @@ async fn an_unprivileged_command_is_given_its_file_and_no_device(s: Scenario) ->
 
 #[harness::e2e]
 async fn a_file_outside_the_test_is_left_alone(s: Scenario) -> Result {
-    let outside = tempfile::tempdir()?;
+    let outside = tempfile::tempdir_in("/tmp")?;
     let theirs = outside.path().join("theirs");
     std::fs::write(&theirs, "kept")?;
     std::os::unix::fs::symlink(&theirs, s.dir().join("link"))?;
