@@ -91,7 +91,7 @@ async fn the_silence_of_a_program_that_has_ended_proves_nothing(s: Scenario) -> 
     let error = s.command("true").start().await?.expect_no("x", LONG).await.unwrap_err();
 
     assert_eq!(error.kind(), ErrorKind::Exited);
-    assert_says(error, "while it was to print no \"x\" for ");
+    assert_says(error, "without printing \"x\"");
     Ok(())
 }
 
@@ -105,7 +105,7 @@ async fn a_paused_program_proves_nothing(s: Scenario) -> Result {
     paused?;
     for error in [meanwhile.unwrap_err(), before.unwrap_err()] {
         assert_eq!(error.verdict(), Verdict::Unproven);
-        assert_says(error, "was stopped, while it was to print no");
+        assert_says(error, "without printing \"x\": it was paused");
     }
     assert_eq!(echo.settle().await.unwrap_err().kind(), ErrorKind::Refused);
     Ok(())
@@ -120,7 +120,7 @@ async fn output_that_was_not_searched_proves_nothing(s: Scenario) -> Result {
     let dropped = flood.expect_no("ERROR", LONG).await.unwrap_err();
     let missing = unlogged.expect_no("ERROR", Duration::ZERO).await.unwrap_err();
 
-    assert_says(dropped, "dropped unsearched");
+    assert_says(dropped, "dropped before it was searched");
     assert_says(missing, "missing.log does not exist");
     flood.expect("1000").await?;
     flood.expect_no("ERROR", Duration::ZERO).await?;

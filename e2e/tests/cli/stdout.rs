@@ -204,3 +204,23 @@ async fn arg0_reaches_the_program_however_it_starts(s: Scenario) -> Result {
     assert_eq!(s.finish().await?.stable()["commands"][0]["arg0"], "alias");
     Ok(())
 }
+
+#[harness::e2e]
+async fn an_observer_sees_writes_to_the_file_and_a_crash_test_refuses(s: Scenario) -> Result {
+    if e2e::is_portable() {
+        return Ok(());
+    }
+    let (effects, echo) = (s.effects(), sh(&s, "echo $0").stdout_to("data/out"));
+    let named = s.command("sh").arg0("alias").args(["-c", "echo $0"]).stdout_to("data/out");
+
+    named.observed_by(&effects).run().await?;
+    assert_eq!(s.read("data/out")?, "alias\n");
+    effects.deny_writes("data/out");
+    echo.clone().observed_by(&effects).output().await?.status();
+    let crashes = s.crash_test("data", echo).check(async |_| Ok(())).await;
+
+    assert_eq!(effects.finish().await.reasons(), ["forbidden-write"]);
+    assert_eq!(crashes.reasons(), ["run-failed"]);
+    assert_says(crashes, "a crash test needs its stdout");
+    Ok(())
+}

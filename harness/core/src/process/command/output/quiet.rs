@@ -210,32 +210,27 @@ impl Launch {
     ) -> Result<(), Error> {
         let pattern = Wanted::output(pattern)?.pattern;
         self.command.ensure_all_is_seen("expect_no")?;
-        let claim = format!("print no {pattern:?} for {}", text::duration(time));
-        let _waiting =
-            self.command.scenario.waiting(&format!("{} to {claim}", self.label()), caller);
-        let Some(breach) = self.until_breach(&pattern, time).await else {
-            let unread = self.unread_log_files();
-            let failure = format!("the log of {} was not searched for {pattern:?}", self.label());
-            return if unread.is_empty() {
-                Ok(())
-            } else {
-                Err(self.explain(Error::unproven(failure)))
-            };
+        let claim = format!("{} without printing {pattern:?}", text::duration(time));
+        let what = format!("{} to go {claim}", self.label());
+        let _waiting = self.command.scenario.waiting(&what, caller);
+        let unproven = |why: &str| {
+            let label = self.label();
+            Error::unproven(format!("cannot prove that {label} goes {claim}: {why}"))
         };
-        let unproven =
-            |why: &str| Error::unproven(format!("{} {why}, while it was to {claim}", self.label()));
-        Err(self.explain(match breach {
-            Breach::Printed { line, .. } => {
-                let failure = format!("{} printed {pattern:?}, which it was not to", self.label());
-                let help =
-                    "unread text from before the call counts too; `skip_output()` leaves it out";
-                Error::violated(failure).note("line", line).note("help", help)
+        let failure = match self.until_breach(&pattern, time).await {
+            None if self.unread_log_files().is_empty() => return Ok(()),
+            None => unproven("its log was not read"),
+            Some(Breach::Printed { line, .. }) => {
+                let failure = format!("{} printed {pattern:?}, which it must not", self.label());
+                let hint = "unread text from before the call counts; `skip_output()` leaves it out";
+                Error::violated(failure).note("line", line).note("hint", hint)
             }
-            Breach::Dropped => unproven("wrote output that was dropped unsearched")
-                .note("help", "raise the command's `output_limit`, or call `skip_output()` first"),
-            Breach::Ended => self.exit_failure(&format!(", while it was to {claim}")),
-            Breach::Paused => unproven("was stopped"),
-        }))
+            Some(Breach::Dropped) => unproven("some output was dropped before it was searched")
+                .note("hint", "raise the command's `output_limit`, or call `skip_output()` first"),
+            Some(Breach::Ended) => self.exit_failure(&format!(", before it had gone {claim}")),
+            Some(Breach::Paused) => unproven("it was paused"),
+        };
+        Err(self.explain(failure))
     }
 
     async fn until_breach(&self, pattern: &Pattern, time: Duration) -> Option<Breach> {

@@ -245,9 +245,10 @@ impl From<Output> for std::process::Output {
 
 impl fmt::Debug for Output {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let stdout = || text::excerpt(&text::lossless_bytes(&self.stdout.bytes), 2000);
         f.debug_struct("Output")
             .field("status", &self.status_text())
-            .field("stdout", &text::excerpt(&text::lossless_bytes(&self.stdout.bytes), 2000))
+            .field("stdout", &self.stdout_remark.clone().unwrap_or_else(stdout))
             .field("stderr", &text::excerpt(&text::lossless_bytes(&self.stderr.bytes), 2000))
             .field("truncated", &self.is_cut())
             .field("abandoned", &self.abandoned)

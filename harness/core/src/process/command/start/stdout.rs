@@ -37,6 +37,7 @@ impl Command {
     /// search stderr alone. [`merge_stderr`](Self::merge_stderr) is refused, since it would hide a panic.
     /// So are [`deny_output`](Self::deny_output) and [`expect_no`](crate::process::command::Process::expect_no),
     /// which would miss lines, unless the path is `/dev/full` or is also a [`log_file`](Self::log_file).
+    /// A crash test, a tmux session and a deferred command refuse any stdout that goes elsewhere.
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {
@@ -123,6 +124,8 @@ impl Command {
             return refuse("`merge_stderr` cannot be used when stdout has a place of its own");
         } else if self.has_stdout_beside_terminal() && !self.log_files.is_empty() {
             return refuse("`log_file` cannot be used in a terminal that is only its stderr");
+        } else if self.watch.recording.is_some() && self.stdout != Stdout::Usual {
+            return refuse("a crash test needs its stdout, to know what it has promised");
         } else if !self.output_rules.is_empty() {
             self.ensure_all_is_seen("deny_output")?;
         }
