@@ -4,6 +4,7 @@ mod faults;
 mod handlers;
 mod journal;
 mod launchers;
+mod pass_through;
 mod relay;
 mod rules;
 #[cfg(feature = "slow")]

@@ -3,6 +3,7 @@
 use std::future::pending;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixDatagram;
+use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -133,6 +134,47 @@ async fn a_stub_that_is_made_executable_again_is_still_the_stub(s: Scenario) -> 
     let output = sh(&s, r#"chmod 700 "$0" && git"#).arg(git.path()).run().await?;
 
     assert_eq!((output.stdout(), git.finish().await.verdict()), ("fake", Verdict::Held));
+    Ok(())
+}
+
+#[harness::e2e]
+#[case::by_its_mode(r#"chmod -x "$0"; touch real; chmod 755 "$0""#)]
+#[case::by_a_move(r#"mv "$0" "$0.off"; touch real; mv "$0.off" "$0""#)]
+async fn a_stub_that_is_disabled_for_a_while_may_have_missed_calls(
+    s: Scenario,
+    #[case] script: &str,
+) -> Result {
+    let (touch, made_up) = (s.stub("touch")?, s.stub("made-up-tool")?);
+
+    sh(&s, script).arg(touch.path()).run().await?;
+    sh(&s, r#"chmod 755 "$0""#).arg(made_up.path()).run().await?;
+
+    assert!(s.dir().join("real").exists());
+    let report = touch.finish().await;
+    assert_eq!((report.verdict(), report.reasons()), (Verdict::Unproven, vec!["bypassed"]));
+    e2e::assert_says(report, "was moved or had its mode set");
+    Ok(made_up.finish().await.held()?)
+}
+
+#[harness::e2e]
+#[case::short(1)]
+#[case::long(1 << 20)]
+async fn a_stub_whose_stdout_is_lost_does_not_succeed(s: Scenario, #[case] size: usize) -> Result {
+    s.stub("tool")?.on_any().stdout("x".repeat(size));
+    let unread = |trap: &str| -> Result<_> {
+        let (script, (reader, pipe)) = (format!("{trap} exec tool"), std::io::pipe()?);
+        drop(reader);
+        Ok(std::process::Command::new("sh").args(["-c", &script]).stdout(pipe).output()?)
+    };
+
+    let closed = sh(&s, "tool >&-").fails(1).await?;
+
+    assert!(closed.stderr().starts_with("tool: write error: "), "{closed:?}");
+    assert_eq!(unread("")?.status.signal(), Some(13));
+    assert_eq!(unread("trap '' PIPE;")?.status.code(), Some(1));
+    if cfg!(target_os = "linux") {
+        e2e::assert_says(sh(&s, "tool >/dev/full").fails(1).await?.stderr(), "No space left");
+    }
     Ok(())
 }
 

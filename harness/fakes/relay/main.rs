@@ -29,11 +29,12 @@ use messages::{CLIENT, Hello, Variables};
 /// The exit code of a relay whose test is gone or has hung up on it.
 const ABANDONED: i32 = 125;
 
-fn run(arguments: Vec<OsString>) -> ! {
+/// `words` is its command line, which begins with the name that it was called by.
+fn run(words: Vec<OsString>) -> ! {
     let path = own_path();
-    match call(&path, arguments) {
+    match call(&path, words.get(1..).unwrap_or_default().to_vec()) {
         Ok(socket) => {
-            if let Err(error) = serve::serve(socket) {
+            if let Err(error) = serve::serve(socket, words) {
                 complain(&path, "cannot go on", &error);
             }
         }

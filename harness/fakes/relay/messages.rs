@@ -27,6 +27,10 @@ pub(crate) const SUBSCRIBE: u8 = 6;
 pub(crate) const SPAWN: u8 = 7;
 /// It is answered with one byte: whether stdin has something that no `INPUT` has brought.
 pub(crate) const HAS_INPUT: u8 = 12;
+/// A write to stdout whose answer nobody awaits. If it fails, a later `EXIT` with 0 exits with 1.
+pub(crate) const WRITE_REPLY: u8 = 13;
+/// The payload is the files to try, as [`join`] has them. It is answered only if none can be executed.
+pub(crate) const EXECUTE: u8 = 14;
 
 // From the body, with a value for the number. `INPUT` answers a read.
 pub(crate) const READ: u8 = 8;

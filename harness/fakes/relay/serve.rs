@@ -4,11 +4,12 @@
 //! Output, input, signals and each child get a thread when they are first needed.
 
 use std::collections::VecDeque;
+use std::ffi::OsString;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
-use std::sync::{Condvar, Mutex};
+use std::sync::{Condvar, Mutex, OnceLock};
 
 use crate::messages as kind;
 use crate::system::{self, STDERR, STDIN, STDOUT};
@@ -17,11 +18,15 @@ use crate::wire::{self, Frame, Inbox};
 /// A stream that is writable takes this much without waiting.
 const SMALL_WRITE: usize = 512;
 
-/// Returns when the body hangs up.
-pub(crate) fn serve(socket: UnixStream) -> io::Result<()> {
+/// Why a `WRITE_REPLY` has failed, if one has.
+static LOST_REPLY: OnceLock<String> = OnceLock::new();
+
+/// Returns when the body hangs up. `words` is the relay's own command line.
+pub(crate) fn serve(socket: UnixStream, words: Vec<OsString>) -> io::Result<()> {
     let body: &Body =
         Box::leak(Box::new(Body { socket, sending: Mutex::new(()), reading: Mutex::new(()) }));
-    let mut relay = Relay { body, output: None, input: None, cancel: None, has_signals: false };
+    let mut relay =
+        Relay { body, words, output: None, input: None, cancel: None, has_signals: false };
     let (mut inbox, mut chunk) = (Inbox::default(), vec![0; kind::MAX_READ]);
     loop {
         match (&body.socket).read(&mut chunk) {
@@ -104,6 +109,7 @@ impl Queue {
 
 struct Relay {
     body: &'static Body,
+    words: Vec<OsString>,
     output: Option<&'static Queue>,
     input: Option<&'static Queue>,
     /// Dropping it cancels a read of stdin.
@@ -123,6 +129,7 @@ impl Relay {
                 body.send(kind::DONE, frame.number, &[has_input.into()]);
             }
             kind::SPAWN => spawn(body, &frame)?,
+            kind::EXECUTE => body.answer(frame.number, Err(execute(&frame, &mut self.words))),
             kind::READ | kind::READ_LINE | kind::CLOSE_STDIN => {
                 if frame.kind == kind::CLOSE_STDIN {
                     self.input()?;
@@ -198,10 +205,28 @@ fn spawn(body: &'static Body, frame: &Frame) -> io::Result<()> {
     }))
 }
 
+/// Becomes the first of the frame's files that this user may run, as a search of `PATH` does.
+fn execute(frame: &Frame, words: &mut [OsString]) -> io::Error {
+    let mut error = io::ErrorKind::NotFound.into();
+    for file in wire::split(&frame.payload) {
+        // A program may find its own files by this path, which must not be the fake's.
+        if let Some(name) = words.first_mut().filter(|it| it.as_encoded_bytes().contains(&b'/')) {
+            *name = file.into();
+        }
+        error = system::execute(file, words);
+        if error.kind() != io::ErrorKind::PermissionDenied {
+            break;
+        }
+    }
+    error
+}
+
 /// Whether [`output`] would not have to wait for the launcher to read.
 fn goes_at_once(frame: &Frame) -> bool {
     match frame.kind {
-        kind::WRITE_STDOUT => frame.payload.len() <= SMALL_WRITE && system::is_writable(STDOUT),
+        kind::WRITE_STDOUT | kind::WRITE_REPLY => {
+            frame.payload.len() <= SMALL_WRITE && system::is_writable(STDOUT)
+        }
         kind::WRITE_STDERR => frame.payload.len() <= SMALL_WRITE && system::is_writable(STDERR),
         _ => true,
     }
@@ -210,12 +235,23 @@ fn goes_at_once(frame: &Frame) -> bool {
 fn output(frame: &Frame) -> io::Result<()> {
     match frame.kind {
         kind::WRITE_STDOUT => write(STDOUT, &frame.payload),
+        kind::WRITE_REPLY => {
+            write(STDOUT, &frame.payload).inspect_err(|error| _ = LOST_REPLY.set(error.to_string()))
+        }
         kind::WRITE_STDERR => write(STDERR, &frame.payload),
         kind::CLOSE_STDOUT => system::close(STDOUT),
         kind::CLOSE_STDERR => system::close(STDERR),
         kind::DIE => system::die_by(frame.number as i32),
-        _ => system::exit(frame.number as i32),
+        _ => exit(frame.number as i32),
     }
+}
+
+/// Like a real program, it does not claim success if its output was lost.
+fn exit(code: i32) -> ! {
+    let Some(why) = LOST_REPLY.get().filter(|_| code == 0) else { system::exit(code) };
+    let name = crate::own_path().file_name().unwrap_or_default().to_owned();
+    let _ = write(STDERR, format!("{}: write error: {why}\n", name.display()).as_bytes());
+    system::exit(1)
 }
 
 /// One `write`, unless the kernel takes only a part.

@@ -1,7 +1,7 @@
 //! What the relay needs of the C library beyond `std`. No crate is at hand to declare it.
 #![allow(unsafe_code)]
 
-use std::ffi::{CStr, OsStr, c_char, c_int, c_short};
+use std::ffi::{CStr, CString, OsStr, OsString, c_char, c_int, c_short};
 use std::fs::File;
 use std::io;
 use std::mem::ManuallyDrop;
@@ -43,6 +43,7 @@ unsafe extern "C" {
     /// Unblocks one signal. Unlike `sigprocmask`, it needs nothing that differs between systems.
     safe fn sigrelse(signal: c_int) -> c_int;
     fn dup2(from: c_int, to: c_int) -> c_int;
+    fn execvp(file: *const c_char, words: *const *const c_char) -> c_int;
     fn fcntl(fd: c_int, command: c_int, ...) -> c_int;
     fn poll(fds: *mut PollFd, count: PollCount, milliseconds: c_int) -> c_int;
     fn setrlimit(resource: c_int, limits: *const [u64; 2]) -> c_int;
@@ -55,7 +56,7 @@ unsafe extern "C" {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn main(count: c_int, list: *const *const c_char) -> c_int {
     let mut arguments = Vec::new();
-    for index in 1..count as usize {
+    for index in 0..count as usize {
         // SAFETY: the C library passes `count` terminated strings.
         let argument = unsafe { CStr::from_ptr(*list.add(index)) };
         arguments.push(OsStr::from_bytes(argument.to_bytes()).into());
@@ -67,6 +68,16 @@ pub(crate) fn exit(code: i32) -> ! {
     _exit(code)
 }
 
+/// Becomes the program in `file`, and returns only if it cannot. `std`'s way would reset SIGPIPE.
+pub(crate) fn execute(file: &OsStr, words: &[OsString]) -> io::Error {
+    let terminated = |word: &OsStr| CString::new(word.as_bytes()).unwrap_or_default();
+    let (file, words) = (terminated(file), Vec::from_iter(words.iter().map(|it| terminated(it))));
+    let list = Vec::from_iter(words.iter().map(|word| word.as_ptr()).chain([std::ptr::null()]));
+    // SAFETY: each string and the list are terminated, and outlive the call.
+    unsafe { execvp(file.as_ptr(), list.as_ptr()) };
+    io::Error::last_os_error()
+}
+
 /// A standard stream, with no buffer.
 pub(crate) fn stream(number: RawFd) -> ManuallyDrop<File> {
     // SAFETY: the standard streams stay open, and this never closes one.
@@ -74,7 +85,7 @@ pub(crate) fn stream(number: RawFd) -> ManuallyDrop<File> {
 }
 
 /// A standard stream that the launcher closed must not become one of our descriptors. Its stand-in
-/// is open the wrong way round, so using it fails as it would have.
+/// is open the wrong way round, so using it fails as it would have, and it closes in [`execute`].
 pub(crate) fn fill_closed_streams() -> io::Result<()> {
     for stream in [STDIN, STDOUT, STDERR] {
         // SAFETY: this command takes no argument, and changes nothing.

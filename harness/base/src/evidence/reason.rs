@@ -77,6 +77,7 @@ reasons! {
     OversizedRequest = "oversized-request",
     ParentCreated = "parent-created",
     ParentReplaced = "parent-replaced",
+    PassThroughFailed = "pass-through-failed",
     Ran = "ran",
     RefusedChangedState = "refused-changed-state",
     RepeatedOption = "repeated-option",

@@ -6,6 +6,7 @@
 use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::os::fd::AsRawFd;
+use std::path::PathBuf;
 use std::sync::{Arc, MutexGuard};
 use std::{fmt, io};
 
@@ -195,13 +196,22 @@ impl Relay {
     /// Like [`write`](Self::write), but waits only while 256 KiB are already on their way, so many
     /// small writes are much quicker. Writes, closes and the exit all happen in the order asked.
     pub(crate) async fn queue(&self, stream: Stream, bytes: &[u8]) -> Result<Written, Broken> {
+        let kind = if stream == Stream::Stdout { kind::WRITE_STDOUT } else { kind::WRITE_STDERR };
+        self.queue_as(kind, bytes).await
+    }
+
+    /// Queues a write to stdout that nobody will wait for. If it fails, an exit with 0 becomes one with 1.
+    pub(crate) async fn queue_reply(&self, bytes: &[u8]) -> Result<Written, Broken> {
+        self.queue_as(kind::WRITE_REPLY, bytes).await
+    }
+
+    async fn queue_as(&self, kind: u8, bytes: &[u8]) -> Result<Written, Broken> {
         if bytes.len() > MAX_PAYLOAD {
             return Err(Broken::Failed(io::Error::other("one write holds at most 256 MiB")));
         }
         let cost = (bytes.len() + OVERHEAD).min(WINDOW) as u32;
         let room = self.0.connection.window.clone().acquire_many_owned(cost).await;
         let room = room.map_err(|_| Broken::Gone)?;
-        let kind = if stream == Stream::Stdout { kind::WRITE_STDOUT } else { kind::WRITE_STDERR };
         Ok(self.ask(&mut self.state(), kind, bytes, Some(room)))
     }
 
@@ -244,6 +254,12 @@ impl Relay {
     /// The raw wait status of a child, once the relay has reaped it.
     pub(crate) async fn wait_for(&self, child: Child) -> Result<i32, Broken> {
         self.0.connection.until(|state| state.reaped.get(&child.request).copied()).await
+    }
+
+    /// Has the relay become the first of `files` that it may run, with its own arguments. If that
+    /// works, the relay is [`Broken::Gone`], though its process lives on.
+    pub(crate) fn execute(&self, files: &[PathBuf]) -> Written {
+        self.ask(&mut self.state(), kind::EXECUTE, &wire::join(files), None)
     }
 
     /// Exits with `code`, after the writes so far.

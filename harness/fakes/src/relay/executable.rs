@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
-use harness_base::protocol::fake_paths::{OFF_PATH, ON_PATH};
+use harness_base::protocol::fake_paths::{self, OFF_PATH, ON_PATH};
 use harness_base::protocol::wire::RELAY_SOCKET;
 use harness_base::{Scratch, files};
 use harness_core::scenario::Scenario;
@@ -80,8 +80,12 @@ pub(super) fn make(scratch: &Scratch, fake: &Path) -> io::Result<PathBuf> {
     Ok(path)
 }
 
-/// Whether the file at `path` is a copy of a fake executable.
-pub(super) fn is_copy(path: &Path) -> bool {
+/// Whether the real `path` is that of a fake executable of any test, or of a copy.
+pub(crate) fn is_fake(path: &Path) -> bool {
+    fake_paths::is_fake(path) || is_copy(path)
+}
+
+fn is_copy(path: &Path) -> bool {
     path.metadata().is_ok_and(|file| file.len() == RELAY.len() as u64)
         && fs::read(path).is_ok_and(|contents| contents == RELAY)
 }

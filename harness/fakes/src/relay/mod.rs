@@ -16,8 +16,8 @@ use harness_base::protocol::wire;
 
 pub(crate) use client::{BadRequest, MAX_REQUEST, read_request};
 pub(crate) use connection::{Broken, Child, Relay, Stream, Written};
-pub(crate) use executable::Visibility;
+pub(crate) use executable::{Visibility, is_fake};
 pub(crate) use messages::{Hello, Variables};
 pub(crate) use server::{
-    await_arrivals, foreign_peer, install, install_client, is_owned, obstruction,
+    await_arrivals, foreign_peer, install, install_client, is_owned, obstruction, was_put_back,
 };

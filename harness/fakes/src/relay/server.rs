@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, MutexGuard};
@@ -41,8 +42,24 @@ struct Fake {
     path: PathBuf,
     /// Of its executable, as that was made.
     made: Option<Stamp>,
+    attributes: Option<Attributes>,
     caller: Caller,
     on_launch: Arc<dyn Fn(Relay) + Send + Sync>,
+}
+
+#[derive(Clone)]
+struct Attributes {
+    /// Its mode, owner, group and number of links.
+    values: (u32, u32, u32, u64),
+    stamp: Stamp,
+}
+
+impl Attributes {
+    fn of(path: &Path) -> Option<Self> {
+        let file = path.metadata().ok()?;
+        let values = (file.mode(), file.uid(), file.gid(), file.nlink());
+        Some(Self { values, stamp: Stamp::of_metadata(&file) })
+    }
 }
 
 impl Fakes {
@@ -106,7 +123,8 @@ pub(crate) fn install(
             io::ErrorKind::AlreadyExists => refuse("there is one of that name already".into()),
             _ => refuse(error.to_string()),
         })?;
-    fakes.installed.push(Fake { path, made: Stamp::of_contents(&executable), caller, on_launch });
+    let (made, attributes) = (Stamp::of_contents(&executable), Attributes::of(&executable));
+    fakes.installed.push(Fake { path, made, attributes, caller, on_launch });
     Ok(executable)
 }
 
@@ -121,6 +139,17 @@ pub(crate) fn obstruction(scenario: &Scenario, path: &Path) -> Option<&'static s
         return Some("its executable was overwritten or replaced");
     }
     (!messages::socket(scenario.scratch().side()).exists()).then_some("its socket was removed")
+}
+
+/// Whether the fake at `path` has been changed and yet is as it was made, as after `chmod -x` and
+/// `chmod +x`, or a move away and back. Only the time of its last change shows that.
+pub(crate) fn was_put_back(scenario: &Scenario, path: &Path) -> bool {
+    let (side, Some(now)) = (scenario.scratch().side(), Attributes::of(path)) else { return false };
+    let is_restored = |made: &Attributes| made.values == now.values && made.stamp != now.stamp;
+    let installed = &Fakes::of(scenario).installed;
+    installed.iter().any(|fake| {
+        side.join(&fake.path) == path && fake.attributes.as_ref().is_some_and(is_restored)
+    })
 }
 
 /// Makes the executable of an attached command's client, in a folder of its own.
@@ -188,9 +217,7 @@ pub(crate) async fn await_arrivals(scenario: &Scenario) {
             Some((theirs, _)) => theirs == socket,
             None => !fake_paths::is_fake(&path),
         };
-        is_ours
-            && !path.ends_with(CLIENT)
-            && (fake_paths::is_fake(&path) || executable::is_copy(&path))
+        is_ours && !path.ends_with(CLIENT) && executable::is_fake(&path)
     };
     let mut awaited = members();
     let arrived = poll_until!(FAST, {

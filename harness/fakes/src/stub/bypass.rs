@@ -5,11 +5,12 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use harness_base::protocol::fake_paths::is_fake;
 use harness_base::protocol::trace::{self, Cursor};
 use harness_base::{Error, text};
 use harness_core::scenario::Scenario;
 use harness_sys::{self as sys, Id, Traced};
+
+use crate::relay::is_fake;
 
 /// The kernel cuts a process's name to this many bytes.
 const NAME_BYTES: usize = 15;
@@ -20,7 +21,10 @@ enum Standing {
     /// It has executed nothing yet, so the test has chosen what it will.
     Fresh,
     Subject,
-    /// It comes from a fake's handler, or from the real program that the test has run.
+    /// It is another fake. Its children are its handler's, but a program that it passes its call
+    /// through to works for the subject.
+    OtherFake,
+    /// It comes from this stub, from a fake's handler, or from the real program that the test has run.
     Excused,
 }
 
@@ -48,7 +52,10 @@ impl Bypasses {
         for (at, id, event) in trace.events {
             match (event, self.standings.get(&id)) {
                 (Traced::Fork { parent }, _) => {
-                    let standing = self.standings.get(&parent).copied().unwrap_or(Standing::Fresh);
+                    let standing = match self.standings.get(&parent) {
+                        Some(Standing::OtherFake) => Standing::Excused,
+                        standing => standing.copied().unwrap_or(Standing::Fresh),
+                    };
                     self.standings.insert(id, standing);
                 }
                 (Traced::Exec { name, executable, arguments }, Some(&standing)) => {
@@ -60,9 +67,13 @@ impl Bypasses {
                     if is_real && at >= self.since && matches!(standing, Standing::Subject) {
                         found.get_or_insert_with(|| bypass(stub, &arguments));
                     }
-                    let is_excused = is_ours || is_real || matches!(standing, Standing::Excused);
-                    self.standings
-                        .insert(id, if is_excused { Standing::Excused } else { Standing::Subject });
+                    let standing = match standing {
+                        Standing::Excused => Standing::Excused,
+                        _ if is_real || (is_ours && file.ends_with(stub)) => Standing::Excused,
+                        _ if is_ours => Standing::OtherFake,
+                        _ => Standing::Subject,
+                    };
+                    self.standings.insert(id, standing);
                 }
                 _ => {}
             }
@@ -96,8 +107,8 @@ fn is_real(
 }
 
 fn bypass(stub: &str, arguments: &[OsString]) -> Error {
-    let help = "a login shell, a new PATH or an absolute path gets past a stub. If that is meant, run the\n\
-        program from the stub's handler, or by its path as a command of the test's";
+    let help = "a login shell, a new PATH or an absolute path gets past a stub. If that is meant, give\n\
+        the stub a rule with `pass_through()`, or run the program by its path as a command of the test's";
     Error::violated(format!("the subject ran the real `{stub}`, and not its stub"))
         .note("ran", text::excerpt(&text::command_line(arguments), 500))
         .note("help", help)

@@ -18,6 +18,7 @@ pub struct StubCall {
     pub(super) stdin: Vec<u8>,
     /// A raw wait status.
     pub(super) status: Option<i32>,
+    pub(super) passed_through: bool,
 }
 
 struct CallInfo {
@@ -43,7 +44,7 @@ impl StubCall {
             variables,
             pid: relay.peer().pid,
         };
-        Self { launch: Arc::new(launch), stdin: Vec::new(), status: None }
+        Self { launch: Arc::new(launch), stdin: Vec::new(), status: None, passed_through: false }
     }
 
     /// The stub's name.
@@ -86,9 +87,15 @@ impl StubCall {
         &self.stdin
     }
 
-    /// How the stub chose to end; `None` while it runs, and if something else ended it.
+    /// How the stub chose to end. It is `None` while the stub runs, if something else ended it, and
+    /// if the call was passed through.
     pub fn status(&self) -> Option<ExitStatus> {
         self.status.map(ExitStatus::from_raw)
+    }
+
+    /// Whether the call was [handed to the real program](super::StubRule::pass_through).
+    pub fn passed_through(&self) -> bool {
+        self.passed_through
     }
 
     pub(super) fn words(&self) -> Vec<String> {

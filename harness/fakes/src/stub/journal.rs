@@ -1,7 +1,8 @@
 //! The one ordered list of calls to all stubs.
 //!
-//! A call lasts from its arrival until its stub is told how to end, which is before the caller can
-//! see that end. So calls that were made one after another never seem to overlap.
+//! A call lasts from its arrival until its stub is told how to end, or to become the real program,
+//! which is before the caller can see that. So calls that were made one after another never seem to
+//! overlap.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -179,11 +180,27 @@ impl Invocation {
         }
     }
 
+    /// Ends the call, as one that the real program takes over.
+    pub(super) fn pass_through(&self) {
+        self.progress().call.passed_through = true;
+        self.end(None);
+    }
+
+    /// Takes that back, since the real program could not be executed.
+    pub(super) fn resume(&self) {
+        let mut progress = self.progress();
+        (progress.ended, progress.call.passed_through) = (None, false);
+    }
+
     /// What both forms of the evidence say of the call, but for its command line.
     fn describe(&self, progress: &Progress) -> Value {
         let call = &progress.call;
-        let status = call.status.map_or("unfinished".into(), text::status);
-        let mut fields = json!({ "status": status });
+        let mut fields = json!({});
+        if call.passed_through {
+            fields["passed_through"] = true.into();
+        } else {
+            fields["status"] = call.status.map_or("unfinished".into(), text::status).into();
+        }
         if !call.dir().as_os_str().is_empty() {
             fields["dir"] = text::lossless(call.dir().as_os_str()).into();
         }

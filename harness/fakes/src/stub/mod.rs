@@ -5,6 +5,7 @@ mod call;
 mod journal;
 mod process;
 mod program;
+mod real;
 mod rule;
 mod serve;
 

@@ -13,6 +13,7 @@ use harness_core::scenario::Scenario;
 
 use super::call::{StubCall, words};
 use super::journal::{Invocation, StubJournal};
+use super::real::{self, Depths};
 use crate::engine::{ArmedFault, Fault};
 use crate::relay::{Broken, Child, Relay, Stream, Written};
 
@@ -261,46 +262,75 @@ impl StubProcess {
         Box::pin(async move {
             // A flood that a fault swallows must still let its task see that the stub is gone.
             tokio::task::coop::consume_budget().await;
-            match process.reply(stream, &bytes).await.at(caller)? {
-                Some(written) => process.check("write", written.done().await).await.at(caller),
-                None => Ok(()),
+            match process.let_through(stream, &bytes).at(caller)? {
+                [] => Ok(()),
+                bytes => {
+                    let written = process.0.relay.write(stream, bytes).await;
+                    process.check("write", written).await.at(caller)
+                }
             }
         })
     }
 
     /// Queues as much of the answer's `bytes` as the call's fault lets through.
-    pub(super) async fn reply(
-        &self,
-        stream: Stream,
-        bytes: &[u8],
-    ) -> Result<Option<Written>, Error> {
-        let bytes = {
-            let mut state = lock(&self.0.state);
-            let before = state.written;
-            state.written += if stream == Stream::Stdout { bytes.len() } else { 0 };
-            let armed = state.fault.clone();
-            let passed = match (armed.as_ref().map(|it| &it.fault), stream) {
-                (Some(Fault::DropReply), _) | (Some(Fault::Garbage), Stream::Stdout) => &[],
-                (Some(Fault::Truncate(limit)), Stream::Stdout) => {
-                    &bytes[..bytes.len().min(limit.saturating_sub(before))]
-                }
-                (Some(Fault::Duplicate), Stream::Stdout) if state.written > MAX_GATHERED => {
-                    return Err(self.cannot("duplicate its output", &"it is more than 64 MiB"));
-                }
-                (Some(Fault::Duplicate), Stream::Stdout) => {
-                    state.copy.extend_from_slice(bytes);
-                    bytes
-                }
-                _ => bytes,
-            };
-            armed.filter(|_| passed.len() < bytes.len()).inspect(|armed| armed.settle());
-            passed
-        };
-        if bytes.is_empty() { Ok(None) } else { self.queue(stream, bytes).await.map(Some) }
+    pub(super) async fn reply(&self, stream: Stream, bytes: &[u8]) -> Result<(), Error> {
+        match self.let_through(stream, bytes)? {
+            [] => Ok(()),
+            bytes => self.queue(stream, bytes).await,
+        }
     }
 
-    pub(super) async fn queue(&self, stream: Stream, bytes: &[u8]) -> Result<Written, Error> {
-        self.check("write", self.0.relay.queue(stream, bytes).await).await
+    fn let_through<'a>(&self, stream: Stream, bytes: &'a [u8]) -> Result<&'a [u8], Error> {
+        let mut state = lock(&self.0.state);
+        let before = state.written;
+        state.written += if stream == Stream::Stdout { bytes.len() } else { 0 };
+        let armed = state.fault.clone();
+        let passed = match (armed.as_ref().map(|it| &it.fault), stream) {
+            (Some(Fault::DropReply), _) | (Some(Fault::Garbage), Stream::Stdout) => &[],
+            (Some(Fault::Truncate(limit)), Stream::Stdout) => {
+                &bytes[..bytes.len().min(limit.saturating_sub(before))]
+            }
+            (Some(Fault::Duplicate), Stream::Stdout) if state.written > MAX_GATHERED => {
+                return Err(self.cannot("duplicate its output", &"it is more than 64 MiB"));
+            }
+            (Some(Fault::Duplicate), Stream::Stdout) => {
+                state.copy.extend_from_slice(bytes);
+                bytes
+            }
+            _ => bytes,
+        };
+        armed.filter(|_| passed.len() < bytes.len()).inspect(|armed| armed.settle());
+        Ok(passed)
+    }
+
+    /// Writes, and does not wait for that. A stub that loses some of its stdout will not exit with 0.
+    pub(super) async fn queue(&self, stream: Stream, bytes: &[u8]) -> Result<(), Error> {
+        let queued = match stream {
+            Stream::Stdout => self.0.relay.queue_reply(bytes).await,
+            Stream::Stderr => self.0.relay.queue(stream, bytes).await,
+        };
+        self.check("write", queued).await.map(drop)
+    }
+
+    /// Has the process become the real program. `count_run` is called before the caller can see that.
+    pub(super) async fn pass_through(
+        &self,
+        depths: &Mutex<Depths>,
+        count_run: &(dyn Fn() + Sync),
+    ) -> Result<(), Error> {
+        let StubCore { scenario, entry, relay, call, .. } = &*self.0;
+        if let Some(fault) = self.swap_fault(None) {
+            let why = "the call is passed through, and the real program's output cannot be changed";
+            fault.report_no_effect(&call.line(), why);
+        }
+        let files = real::find(scenario, call)?;
+        lock(depths).enter(scenario, relay.peer(), call)?;
+        entry.pass_through();
+        count_run();
+        let Err(Broken::Failed(error)) = relay.execute(&files).done().await else { return Ok(()) };
+        entry.resume();
+        let failure = real::cannot(call, &format!("the real program cannot be executed: {error}"));
+        Err(failure.note("found", text::command_line(&files)))
     }
 
     /// Adds what the call's fault puts after the answer, and ends the process.

@@ -1,6 +1,6 @@
 //! One stub's rules and findings, and its verdict.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use harness_base::evidence::{Findings, Reason, Report};
 use harness_base::{BoxFuture, Caller, Error, text};
@@ -12,6 +12,7 @@ use serde_json::json;
 use super::bypass::Bypasses;
 use super::call::StubCall;
 use super::journal::{Appearance, StubJournal};
+use super::real::{self, Depths};
 use super::rule::ArgsPattern;
 use crate::engine::{Choice, Engine, Matcher, Rule, Served};
 use crate::relay;
@@ -21,6 +22,7 @@ pub(super) struct StubProgram {
     pub(super) engine: Engine<ArgsPattern>,
     pub(super) journal: Arc<StubJournal>,
     pub(super) appearance: Arc<Appearance>,
+    pub(super) depths: Mutex<Depths>,
     /// When it was made.
     made: u64,
     bypasses: tokio::sync::Mutex<Bypasses>,
@@ -36,8 +38,8 @@ impl StubProgram {
         let engine = Engine::new(scenario, "stub", name, caller);
         let (recorded, unordered) = (Default::default(), engine.unordered.clone());
         let appearance = Arc::new(Appearance { recorded, unordered });
-        let (made, bypasses) = (sys::now(), Bypasses::new().into());
-        Arc::new(Self { name: name.into(), engine, journal, appearance, made, bypasses })
+        let (depths, made, bypasses) = (Mutex::default(), sys::now(), Bypasses::new().into());
+        Arc::new(Self { name: name.into(), engine, journal, appearance, depths, made, bypasses })
     }
 
     /// The rule that serves `call`. If there is none, that has been reported.
@@ -87,6 +89,17 @@ impl StubProgram {
             return Some(Error::unproven(format!(
                 "the stub `{name}` may have missed calls: {why}"
             )));
+        }
+        // A trace would have shown a run of the real program.
+        if !scenario.is_traced()
+            && relay::was_put_back(scenario, &path)
+            && real::exists(scenario, name)
+        {
+            let failure = format!(
+                "the stub `{name}` may have missed calls: its executable was moved or had its mode set, and is now as before"
+            );
+            let help = "the real program runs while a stub is disabled; give the test `trace` to see whether it did";
+            return Some(Error::unproven(failure).note("help", help));
         }
         let commands = Commands::of(scenario);
         let command = commands.blind_to(&path, self.made).filter(|_| forbids)?;

@@ -39,30 +39,51 @@ pub(super) struct StubAnswer {
     pub(super) stderr: Arc<Vec<u8>>,
     pub(super) handler: Option<(Arc<Handler>, Caller)>,
     pub(super) code: u8,
+    /// Where the test has asked for the real program, in place of all the above.
+    pub(super) pass_through: Option<Caller>,
+    /// Whether the test has set any of those others.
+    is_scripted: bool,
 }
 
 impl StubRule {
+    /// Changes the latest answer, which must come from either the test or the real program.
+    fn edit(&self, is_script: bool, caller: Caller, change: &dyn Fn(&mut StubAnswer)) -> Self {
+        let mut is_both = false;
+        self.rule.edit_answer(|answer| {
+            change(answer);
+            answer.is_scripted |= is_script;
+            is_both = answer.is_scripted && answer.pass_through.is_some();
+        });
+        if is_both {
+            let mistake =
+                "both passes a call through and answers it; for a sequence, put `then` between";
+            self.rule.misuse(mistake, caller);
+        }
+        self.clone()
+    }
+
     #[track_caller]
     fn set_output(&self, stream: Stream, bytes: &[u8]) -> Self {
         secret::notice_text(bytes);
         let bytes = Arc::new(bytes.to_vec());
         if stream == Stream::Stdout {
             self.rule.set_once("its stdout", caller());
-            self.rule.edit_answer(|answer| answer.stdout = bytes);
+            self.edit(true, caller(), &|answer| answer.stdout = bytes.clone())
         } else {
             self.rule.set_once("its stderr", caller());
-            self.rule.edit_answer(|answer| answer.stderr = bytes);
+            self.edit(true, caller(), &|answer| answer.stderr = bytes.clone())
         }
-        self.clone()
     }
 
     fn set_handler(&self, handler: Arc<Handler>, caller: Caller) -> Self {
         self.rule.set_once("a handler", caller);
-        self.rule.edit_answer(|answer| answer.handler = Some((handler, caller)));
-        self.clone()
+        self.edit(true, caller, &|answer| answer.handler = Some((handler.clone(), caller)))
     }
 
     /// Sets what the answer writes to stdout.
+    ///
+    /// If that cannot be written, the stub fails as a real program does: it dies by SIGPIPE, or it
+    /// prints a message and exits with 1 in place of 0. The journal keeps the rule's exit code.
     #[track_caller]
     pub fn stdout(&self, bytes: impl AsRef<[u8]>) -> Self {
         self.set_output(Stream::Stdout, bytes.as_ref())
@@ -78,16 +99,15 @@ impl StubRule {
     #[track_caller]
     pub fn exit(&self, code: u8) -> Self {
         self.rule.set_once("an exit code", caller());
-        self.rule.edit_answer(|answer| answer.code = code);
-        self.clone()
+        self.edit(true, caller(), &|answer| answer.code = code)
     }
 
     /// Has the answer begin by reading stdin to its end, into the journal.
     ///
     /// Without this a stub leaves stdin alone, so that it does not eat the input of a shell loop.
+    #[track_caller]
     pub fn read_stdin(&self) -> Self {
-        self.rule.edit_answer(|answer| answer.read_stdin = true);
-        self.clone()
+        self.edit(true, caller(), &|answer| answer.read_stdin = true)
     }
 
     /// Has the answer run `handler`, after any fixed output. The stub exits when it returns.
@@ -100,6 +120,44 @@ impl StubRule {
         F: Future<Output = Result> + Send + 'static,
     {
         self.set_handler(Arc::new(move |process| Box::pin(handler(process))), caller())
+    }
+
+    /// Has the answer hand the call to the real program. The call is still counted and listed.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let cat = s.stub("cat")?;
+    /// cat.on(["locked"]).stderr("Permission denied\n").exit(1);
+    /// cat.on_any().pass_through();
+    /// s.write("open", "real\n")?;
+    ///
+    /// let output = s.command("sh").args(["-c", "cat locked || cat open"]).run().await?;
+    /// assert_eq!((output.stdout(), cat.calls().len()), ("real\n", 2));
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// The real program is the next one of that name on the call's `PATH` that is not a fake. A call
+    /// with no `PATH` uses the test's. The stub executes that program, which therefore has the same
+    /// process, streams, terminal, variables, folder and signals. Only the caller learns its exit
+    /// status, and a crash or a leak counts as it would with no stub.
+    ///
+    /// The stub stays on `PATH`, so if the real program calls its own name, the rules get that call
+    /// too. The test fails (`pass-through-failed`) and the stub exits with 125 if such calls nest more
+    /// than 32 deep, or if there is no real program that can be executed.
+    ///
+    /// # Limits
+    ///
+    /// - The answer can have no output, exit code or handler of its own, and cannot read stdin.
+    /// - `Refuse`, `Crash`, `Delay` and `Hold` work as usual. A fault that changes the reply has no
+    ///   effect, which fails the test (`unfired-fault`).
+    /// - What the real program starts may get past this stub, and `trace` allows that. For example,
+    ///   git puts its own folder first on the `PATH` of its hooks.
+    /// - A program that finds its installation by looking for itself on `PATH`, as Python does, finds
+    ///   the stub.
+    #[track_caller]
+    pub fn pass_through(&self) -> Self {
+        let caller = caller();
+        self.edit(false, caller, &|answer| answer.pass_through = Some(caller))
     }
 
     rule_methods!();

@@ -11,7 +11,7 @@ use super::journal::Treatment;
 use super::process::{StubProcess, exited};
 use super::program::StubProgram;
 use super::rule::{ArgsPattern, StubAnswer};
-use crate::engine::{Action, Engine, IsGone, Served};
+use crate::engine::{Action, IsGone, Served};
 use crate::relay::{Relay, Stream};
 
 /// The exit code of a call that has failed the test.
@@ -52,7 +52,7 @@ pub(super) fn begin(program: &Arc<StubProgram>, relay: Relay) {
         let has_handler = next.as_ref().is_some_and(|it| it.handler.is_some());
         let handled = served.as_ref().filter(|_| has_handler).map(|it| it.rule.usage.clone());
         let context = (Some(relay.watch()), probing);
-        let answering = answer(engine, &process, served, next.unwrap_or_default(), context);
+        let answering = answer(&program, &process, served, next.unwrap_or_default(), context);
         runtime::race(relay.gone(), answering).await;
         if let Some(usage) = handled.filter(|_| process.has_unseen_input()) {
             usage.counts().has_unseen_input = true;
@@ -64,7 +64,7 @@ pub(super) fn begin(program: &Arc<StubProgram>, relay: Relay) {
 }
 
 async fn answer(
-    engine: &Engine<ArgsPattern>,
+    program: &StubProgram,
     process: &StubProcess,
     served: Option<Served<ArgsPattern>>,
     answer: StubAnswer,
@@ -84,6 +84,15 @@ async fn answer(
             return process.end(exited(1));
         }
         Action::Work(fault) => drop(process.swap_fault(fault)),
+    }
+    let engine = &program.engine;
+    if let Some(caller) = answer.pass_through {
+        let count_run = || rule.usage.count_run();
+        if let Err(failure) = process.pass_through(&program.depths, &count_run).await {
+            engine.reporter.add(Reason::PassThroughFailed, failure.at(caller));
+            give_up(process, "no real program can take").await;
+        }
+        return;
     }
     let caller = answer.handler.as_ref().map_or(rule.usage.caller, |(_, caller)| caller);
     let name = || format!("the handler of `{}`", process.call().line());
