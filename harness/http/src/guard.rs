@@ -162,22 +162,28 @@ macro_rules! guard_methods {
     () => {
         /// Refuses with a 401 unless the request has `Authorization: Bearer <token>`.
         ///
-        /// A refusal is in the journal, but is no use of a rule and no failure. In evidence and
-        /// reports, the token reads `[token]`.
+        /// A refusal is in the journal, but is no use of a rule and no failure. Several rules for one path may
+        /// have different tokens, and a refused request never falls through to a rule with no guard. On an MCP
+        /// server, a guard covers every request, the handshake included. On a tool, it covers only that tool's
+        /// calls.
+        ///
+        /// In evidence and reports, the token reads `[token]`. So does any value under a credential's name in a
+        /// request or a response.
         #[track_caller]
         pub fn bearer(&self, token: &str) -> Self {
             let guard = Guard::bearer(self.server.scenario(), token);
             self.guard(&|guards| guards.add(guard.clone()))
         }
 
-        /// The same for Basic authentication with this user and password.
+        /// Like [`bearer`](Self::bearer), for Basic authentication with this user and password.
         #[track_caller]
         pub fn basic(&self, user: &str, password: &str) -> Self {
             let guard = Guard::basic(self.server.scenario(), user, password);
             self.guard(&|guards| guards.add(guard.clone()))
         }
 
-        /// The same for a key in a header such as `X-Api-Key`.
+        /// Like [`bearer`](Self::bearer), for a key in a header such as `X-Api-Key`. A wrong key in that header
+        /// is hidden too.
         #[track_caller]
         pub fn api_key(&self, header: &str, key: &str) -> Self {
             let guard = Guard::api_key(self.server.scenario(), header, key);

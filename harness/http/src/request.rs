@@ -157,7 +157,10 @@ impl Request {
         self.compressed.as_ref().map_or(&self.body, |(body, _)| body)
     }
 
-    /// The body with its `Content-Encoding` undone, which is what all other methods read.
+    /// The body with its `Content-Encoding` undone, which is what the rules and all other methods read.
+    ///
+    /// The service decodes gzip and deflate. It decodes `br` with the feature `brotli`, and `zstd` with the
+    /// feature `zstd`.
     pub fn decoded_body(&self) -> &[u8] {
         &self.body
     }
@@ -173,7 +176,8 @@ impl Request {
         self.read("JSON", |it| serde_json::from_slice(&it.body).map_err(|error| error.to_string()))
     }
 
-    /// Whether this is the journal's copy of a longer body. Its [`params`](Self::params) are `null`.
+    /// Whether this is the journal's copy of a longer body. Then [`json`](Self::json) is an error, and
+    /// [`params`](Self::params) is `null`.
     pub fn truncated(&self) -> bool {
         self.body.len() < self.size
             || self.compressed.as_ref().is_some_and(|(body, size)| body.len() < *size)

@@ -15,14 +15,32 @@ use super::response::{Answer, Body, Response, RpcResult};
 use super::secrets;
 use super::server::Server;
 
-/// A rule of a [`Service`](super::Service), which answers with an `A`: a plain route, a JSON-RPC
-/// method or a tool.
+/// A rule of a [`Service`](super::Service), which answers with an `A`: a plain route, a JSON-RPC method or a
+/// tool.
 ///
-/// It is in force from the moment it is declared, so it works as a plain statement. Keep it to ask
-/// what it served, or to arm a fault later. Among the rules that match a request, the first
-/// declared that is still open serves it.
+/// It is in force from the moment it is declared, so it works as a plain statement. Keep it to ask what it
+/// served, or to arm a fault later. Among the rules that match a request, the first declared that is still open
+/// serves it.
 ///
-/// [Rules](manual/fakes/index.html) has an example, and the reason codes.
+/// [Fake HTTP services](manual/http/index.html) is the guide.
+///
+/// Adding a condition or a guard to a rule that has answered a request fails the test, since that request went
+/// unchecked. A guard can be replaced at any time.
+///
+/// # Repeated names
+///
+/// A name may come with different values, as in `n=5&n=500`, and a real server might take either. So such a
+/// request fits only a rule that asks for each of the values. That holds for a query, a form and the lines of a
+/// header. A repeated JSON key fits no rule, and a guard refuses credentials that differ.
+///
+/// One value is enough for a name that ends in `[]`, for a standard list such as `Accept`, and for a rule with
+/// `times(0)`. To allow other values, use [`matching`](Self::matching).
+///
+/// # Forbidding requests
+///
+/// `times(0)` forbids a rule's requests with or without credentials. On a plain rule it also forbids the
+/// JSON-RPC and MCP requests that fit, unless their own rule has a narrower path, or more headers or query
+/// parameters. So `on_any().times(0)` leaves those alone.
 pub struct Route<A = Response> {
     pub(super) server: Arc<Server>,
     rule: RouteRule,
@@ -58,9 +76,8 @@ impl Route<RpcResult> {
 }
 
 impl<A: 'static> Route<A> {
-    /// Matches only requests that have this query parameter, once decoded, and no other value for it.
-    ///
-    /// For several values, call it for each. In a list whose name ends in `[]`, one member is enough.
+    /// Matches only requests that have this query parameter, once decoded, and [no other
+    /// value](Self#repeated-names) for it. For several values, call it for each.
     #[track_caller]
     pub fn with_query(&self, name: &str, value: &str) -> Self {
         self.require(Condition::Query(name.into(), value.into()))
@@ -78,9 +95,8 @@ impl<A: 'static> Route<A> {
 
     /// Matches only requests that have this header, or this member in a header that is a list.
     ///
-    /// Unless it is a standard list such as `Accept`, lines that differ must each be asked for.
-    ///
-    /// The value of a credential, such as `X-Api-Key`, is a [secret](struct.Evidence.html#secrets).
+    /// Lines that differ must [each be asked for](Self#repeated-names). The value of a credential, such as
+    /// `X-Api-Key`, is a [secret](manual/evidence/index.html).
     #[track_caller]
     pub fn with_header(&self, name: &str, value: &str) -> Self {
         secrets::hide_wanted(self.server.scenario(), name, value);
@@ -146,6 +162,11 @@ impl<A: 'static> Route<A> {
     ///
     /// Handlers run side by side, off the test's runtime, and should not block. One that has begun
     /// runs to its end whatever the client does.
+    ///
+    /// The client of a handler that fails gets a 500, and the test fails even if that reply is dropped.
+    ///
+    /// A handler can start programs with `s.command(..)`. What they leave running is a leak, unless the service
+    /// is [shut down](crate::Service::shut_down).
     #[track_caller]
     pub fn handle<F>(&self, handler: impl Fn(Request) -> F + Send + Sync + 'static) -> Self
     where

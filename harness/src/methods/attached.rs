@@ -5,7 +5,7 @@ use crate::{AttachedCommand, Scenario};
 impl Scenario {
     /// Describes a command that proves that a subject waits for what it launches.
     ///
-    /// [`Attached`](crate::Attached) has the reason codes and the limits.
+    /// [`Attached`](crate::Attached) has the evidence and the limits.
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {

@@ -5,7 +5,7 @@ use crate::{Error, Result, Scenario, Service};
 impl Scenario {
     /// Starts a fake HTTP service with no routes yet.
     ///
-    /// [`Service`] has the reason codes and the limits.
+    /// [`Service`] has the evidence and the limits.
     ///
     /// ```rust,programs
     /// # async fn example(s: harness::Scenario) -> harness::Result {

@@ -7,7 +7,7 @@ impl Scenario {
     ///
     /// Asking for a name again gives the same stub. One with no rules forbids the program.
     ///
-    /// [`Stub`] has the reason codes and the limits.
+    /// [`Stub`] has the evidence and the limits.
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {

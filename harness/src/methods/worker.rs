@@ -7,7 +7,7 @@ impl Scenario {
     ///
     /// The first is called `worker`, the second `worker-2`, and so on.
     ///
-    /// [`Worker`] has the reason codes and the limits.
+    /// [`Worker`] has the evidence and the limits.
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {

@@ -37,6 +37,47 @@ pub struct AttachedCommand {
 /// An attached command that is ready for its one run. It is judged even if this is dropped.
 ///
 /// [Fake programs](manual/fakes/index.html) is the guide.
+///
+/// # The run
+///
+/// The command line starts a *client*, which calls the test. The run then has four steps.
+///
+/// - `request`: The client sends a random nonce to a Unix socket in a 0700 folder. The kernel names the peer,
+///   which must be the client's own executable, in a process that the test owns. The request selects no
+///   program, argument or path.
+/// - `child-exit`: The test starts a child of its own, which stands for the work. It reaps that child after the
+///   delay or the release.
+/// - `marker`: The test creates the marker exclusively, with a random secret in it.
+/// - `client-exit`: The test checks that the client is alive, that the program of the `Command` that launched
+///   it is still running, and that the client still descends from that program. Then it lets the client exit
+///   with 0.
+///
+/// The verdict is `Held` if these steps happened once, both processes are gone, and the program under test
+/// collected the client's exit status. No time limit decides it, so a correct program cannot be too quick.
+/// Findings are listed in order, and a later success never removes one. A client that is refused, or whose run
+/// is cut short, exits with 125.
+///
+/// # Evidence
+///
+/// Its stable entry has `"kind": "attached_command"`, `name`, `verdict`, `reasons`, `gated`, the `steps` that
+/// happened and the `child`'s status. The full entry adds `command`, `sha256`, `connections`, `client_pid`,
+/// `child_pid` and the time of each step. Neither has the secret. The values that it hands out read
+/// `[attached-command]`, `[attached-sha256]`, `[attached-nonce]`, `[attached-marker]` and `[attached-secret]`.
+///
+/// Each step is a named event, such as `attached.marker`. `attached.client-exit` is logged just before the
+/// client may exit, so whatever that exit causes comes later. A test's second attached command is called
+/// `attached-2`.
+///
+/// # Limits
+///
+/// - The launcher is the `Command`'s own program, so run a daemon in the foreground. If the test's own code
+///   launches the command, the test is the launcher.
+/// - The portable back end cannot always see that a program exited without collecting the client. Use
+///   [`gated`](AttachedCommand::gated) there, since a program that does not wait is sure to be caught only if
+///   it exits before the release.
+/// - Each attached command keeps three file descriptors until the test ends.
+/// - `TMPDIR` must be UTF-8.
+/// - The client is made as a stub is, and has the same limits.
 #[derive(Clone)]
 pub struct Attached {
     shared: Arc<AttachedCore>,
@@ -205,6 +246,9 @@ impl Attached {
     /// Hands the report to the test to judge. Whatever goes wrong later fails the test.
     ///
     /// A run that can end by itself is waited for. One that is still gated is ended.
+    ///
+    /// It waits only one second for a client to connect. If the program may have detached the client, call
+    /// [`wait_for_start`](Self::wait_for_start) first.
     pub fn finish(&self) -> impl Future<Output = Report> + Send + use<> {
         self.slot.clone().finish()
     }

@@ -6,29 +6,75 @@ use std::time::Duration;
 use harness_base::{BoxFuture, Error, Result, Watched, caller, runtime};
 use harness_core::scenario::Scenario;
 
-/// A way for a stub, a worker or a service to misbehave.
+/// A way for a stub, a worker or a service to misbehave. Pass it to a rule's `fault`.
 ///
 /// [Fake programs](manual/fakes/index.html) is the guide.
+///
+/// The *work* of a call is running the rule's answer or handler, and the *reply* is what the caller then
+/// receives.
+///
+/// - A stub's reply is its stdout. `Truncate`, `Pad`, `Duplicate` and `Garbage` leave its stderr and its exit
+///   code alone.
+/// - A worker's reply is the response to a JSON-RPC request, or else the first frame that the answer sends. In
+///   a batch, `DropReply` leaves out one member's reply, and the other faults on a reply damage the whole
+///   frame.
+/// - A service's reply is its response. If an MCP server answers in an event stream, only the reply's event is
+///   hit. Over stdio, an MCP server's faults look like a worker's.
+///
+/// The evidence names a fault in lower case, as in `refuse` and `drop-reply`.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Fault {
     /// Answers with this error message, and does not do the work.
+    ///
+    /// - A stub prints the message on stderr, and exits with 1.
+    /// - A worker sends error -32000. If it has no message to answer, as on a launch, it does as a stub does.
+    /// - A service sends a 503 with the message, or error -32000 to a JSON-RPC call.
+    /// - An MCP tool gives a result with `isError`. A resource or a prompt gets error -32000.
     Refuse(String),
-    /// Waits this long before doing the work. The wait ends if the caller goes away.
+    /// Waits this long before doing the work. If the caller goes away first, the work is not done.
+    ///
+    /// - A worker lets later answers overtake this one, and exits without it if stdin ends first. If the rule
+    ///   is for its launch, it reads nothing during the wait.
+    /// - A service marks the request as `cancelled()` if its client disconnects. An MCP call also ends on
+    ///   `notifications/cancelled`.
     Delay(Duration),
     /// Waits until the test opens the gate before doing the work.
+    ///
+    /// On a stub or a worker, it is otherwise like `Delay`. On a service, the request outlasts its client, so
+    /// the work can be done after the client has given up.
     Hold(Gate),
     /// Does the work, and then never replies.
+    ///
+    /// - A stub prints nothing, and dies by SIGKILL.
+    /// - A worker takes every step but the reply.
+    /// - A service closes the connection with no response.
     DropReply,
     /// Does the work, and cuts the reply off after this many bytes.
+    ///
+    /// - A worker counts the bytes of the framed reply. Add `.exit(1)` to its rule to have it die inside the
+    ///   frame.
+    /// - A service sends the full `Content-Length` and this much of the body, and closes the connection. A
+    ///   stream lacks its last chunk.
     Truncate(usize),
-    /// Does the work, and adds this many bytes to the end of the reply.
+    /// Does the work, and adds this many spaces to the end of the reply.
+    ///
+    /// A worker's frame and a service's response stay well formed, and JSON stays valid. A worker adds at most
+    /// 256 MiB, and more fails the test (`unfired-fault`).
     Pad(usize),
     /// Does the work once, and sends the reply twice.
+    ///
+    /// - A worker sends both copies in one write.
+    /// - A service sends the whole response twice, with `Connection: close`.
+    /// - An MCP server sends an event stream that has the response twice.
     Duplicate,
-    /// Does the work, and replies with bytes that mean nothing.
+    /// Does the work, and replies with bytes that mean nothing and are not UTF-8.
+    ///
+    /// A worker puts them in a correct frame. A service sends them in place of HTTP, and closes the connection.
     Garbage,
     /// Dies abruptly, and does not do the work.
+    ///
+    /// A stub or a worker dies by SIGKILL. A service resets the connection, and goes on serving.
     Crash,
 }
 
@@ -60,6 +106,8 @@ impl Fault {
     /// Has a call meet `next` once this `Delay` or `Hold` is over, as a server does that times out.
     ///
     /// After any other fault, or if `next` is one of those two, the test fails.
+    ///
+    /// The evidence joins the two names, as in `delay+refuse`.
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {

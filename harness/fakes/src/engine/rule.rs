@@ -130,6 +130,12 @@ macro_rules! exported_rule_methods {
         ///
         /// Unless the rule is [`optional`](Self::optional) or has [`times`](Self::times), fewer calls
         /// than the sequence is long fail the test (`unused-rule`).
+        ///
+        /// A call that meets `Fault::Refuse` or `Fault::Crash` does not advance the sequence.
+        ///
+        /// It fails the test to set a part of one answer twice, such as its reply or its handler, so put this
+        /// between the two. That also works in the middle of a test, to change what later calls get. To replace
+        /// an answer that no call has had, write `.repeat(0).then()`.
         #[track_caller]
         pub fn then(&self) -> Self {
             self.rule.then(harness_base::caller());
@@ -145,8 +151,8 @@ macro_rules! exported_rule_methods {
 
         /// Serves exactly `calls` calls, those that meet a fault included.
         ///
-        /// Fewer fail the test (`unused-rule`). Later ones go to other rules, or are unexpected.
-        /// With 0 it forbids its calls, and no wider rule serves them.
+        /// Fewer fail the test (`unused-rule`). Later ones go to other rules, or are unexpected. With 0 it
+        /// forbids its calls, and no wider rule serves them, whichever was declared first.
         #[track_caller]
         pub fn times(&self, calls: usize) -> Self {
             self.rule.times(calls, harness_base::caller());
@@ -162,6 +168,12 @@ macro_rules! exported_rule_methods {
         /// Queues a [`Fault`](crate::engine::Fault) for the next call, behind any that are queued already.
         ///
         /// One that fires less often than planned, or changes nothing, fails the test (`unfired-fault`).
+        ///
+        /// A fault that is queued behind one with `always()` never fires.
+        ///
+        /// The fault meets the next call whoever makes it, even the check of a wait, since the program that a
+        /// test polls may be the one under test. If that check only looks whether something is up, add the
+        /// fault after the wait.
         #[track_caller]
         pub fn fault(&self, plan: impl Into<$crate::engine::FaultPlan>) -> Self {
             self.rule.fault(plan.into(), harness_base::caller());

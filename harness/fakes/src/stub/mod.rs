@@ -32,6 +32,46 @@ pub use rule::StubRule;
 /// A fake program, first on `PATH`. It lives until the test ends, even if this is dropped.
 ///
 /// [Fake programs](manual/fakes/index.html) is the guide.
+///
+/// # Evidence
+///
+/// Each stub has an entry such as `{"kind": "stub", "name": "git", "verdict": "held"}`, to which the full form
+/// adds `calls` and `rules`. Before those entries comes one of the kind `stub_calls`, whose `calls` lists the
+/// calls to all stubs. Calls that overlapped are sorted. Those that a command made within an `eventually` or
+/// `always` check are only in the full form.
+///
+/// | Field of a call | Holds |
+/// |---|---|
+/// | `command`, `dir` | The command line and the working directory. The full form has `program`, `arguments`, `pid` and `at` in place of `command`. |
+/// | `status` | How the stub chose to end, such as `exit 0` or `SIGKILL`. It is `unfinished` if something else ended the stub. |
+/// | `passed_through` | `true`, in place of `status`, if the real program took the call. |
+/// | `env` | The [recorded](Self::record_env) variables that the call had. |
+/// | `stdin` | What the stub read. Past 64 KiB, the stable form has a digest and the full form has the length. |
+/// | `fault` | The name of the fault that fired. |
+/// | `unexpected` | `true` if no rule served the call. |
+///
+/// The arrival of a call is a named event, such as `git.call`. The second call is `git.call#2`.
+///
+/// # Limits
+///
+/// - Each stub is a file of its own, of up to 1.4 MB, so a `chmod` or a write changes no other. If the file is
+///   overwritten or left unusable, the test fails (`bypassed`).
+/// - The test also fails if the file was moved or had its mode set and is as before again, since the real
+///   program may have run meanwhile. That does not apply if there is no real program, or under `trace`, which
+///   sees whether it ran. Only `trace` notices a stub that was disabled and then given a new executable mode,
+///   or whose folder was moved away and back.
+/// - A copy of a stub works if it keeps its name. Outside the test's folders, a copy finds its test through
+///   `PATH`. If the stubs' folder is gone from that, it exits with 125, and the test does not learn of the
+///   call.
+/// - Only a process that the test owns is served, and a call from any other fails the test. The portable back
+///   end cannot recognise a daemon that has left its session and closed its descriptors, so a call from such a
+///   daemon is `Unproven`.
+/// - A stub that is killed before it reaches the test leaves no call. A stub that is still running when the
+///   test ends, outside any `Process`, is a leak.
+/// - The journal holds the first 100,000 calls or 128 MiB, and more fail the test (`journal-full`).
+/// - Each running stub takes a file descriptor in the test.
+/// - The stub's program is compiled when your tests are built. If that fails, as it does with no linker for the
+///   target, the build goes on, and making a stub is an error that has the compiler's message.
 #[derive(Clone)]
 pub struct Stub {
     scenario: Scenario,
@@ -80,7 +120,9 @@ impl Stub {
         &self.path
     }
 
-    /// Adds a rule for exactly these arguments. For none at all, pass `[""; 0]`.
+    /// Adds a rule for exactly these arguments.
+    ///
+    /// Give each argument as a string of its own, as in `["-c", "a.c"]`. For none at all, pass `[""; 0]`.
     #[track_caller]
     pub fn on(&self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> StubRule {
         self.add(ArgsPattern::Exact(words(arguments)), caller())

@@ -85,7 +85,7 @@ impl StubProcess {
         })
     }
 
-    /// Writes to stdout with one `write`, and waits until that has returned.
+    /// Writes at most 256 MiB to stdout with one `write`, and waits until that has returned.
     ///
     /// If the caller has closed its end, the stub dies by SIGPIPE, unless it catches that signal.
     #[track_caller]

@@ -13,10 +13,10 @@ use crate::relay::Stream;
 
 /// A rule of a [`Stub`](super::Stub). It is in force already, so it works as a plain statement.
 ///
-/// It answers with no output and exit code 0 until told otherwise. It serves any number of calls,
-/// and fails the test if it serves none.
+/// It answers with no output and exit code 0 until told otherwise. It serves any number of calls, and fails the
+/// test if it serves none.
 ///
-/// [Rules](manual/fakes/index.html) has an example, and the reason codes.
+/// [Fake programs](manual/fakes/index.html) is the guide.
 #[derive(Clone)]
 pub struct StubRule {
     pub(super) rule: Arc<Rule<ArgsPattern>>,
@@ -114,6 +114,12 @@ impl StubRule {
     ///
     /// An `Err` or a panic fails the test. If the stub is killed, its handler is dropped where it
     /// stands, which is no failure.
+    ///
+    /// There is one exception. If a caller sends input and never ends it, the handler's first read never
+    /// returns, so nothing checks that input. Unless another run came to its end or the rule is
+    /// [`optional`](Self::optional), the test then fails (`handler-hung`).
+    ///
+    /// To have the stub hang, await `std::future::pending()`.
     #[track_caller]
     pub fn handle<F>(&self, handler: impl Fn(StubProcess) -> F + Send + Sync + 'static) -> Self
     where

@@ -15,10 +15,10 @@ pub(super) const MAX_DEPTH: usize = 100;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Protocol {
-    /// A JSON-RPC 2.0 request, notification or response, or a batch of them.
+    /// A JSON-RPC 2.0 request, notification or response, or a batch of them. Blank lines are skipped.
     #[default]
     JsonRpc,
-    /// Any one JSON value.
+    /// Any one JSON value. Blank lines are skipped.
     Json,
     /// Any text.
     Text,

@@ -39,10 +39,57 @@ pub use rule::WorkerRule;
 /// More than catching up can take, whatever limit the test has set for waits.
 const CATCH_UP_LIMIT: Duration = Duration::from_secs(60);
 
-/// A fake executable for a host to launch. Clones are the same worker, and it lives on if they are
-/// dropped.
+/// A fake executable for a host to launch. Clones are the same worker, and it lives on if they are dropped.
 ///
 /// [Fake programs](manual/fakes/index.html) is the guide.
+///
+/// Each launch is a real process. The host can signal it, and reads the end of its output as soon as it is
+/// killed. A worker that the host leaves running is a leak. Settings apply to later launches, and a rule's
+/// counts cover all launches together.
+///
+/// In JSON-RPC, an id comes back exactly as it was sent. An unexpected request gets error -32601, and a request
+/// whose handler fails gets -32603. Each member of a batch is a message of its own, and their replies go out in
+/// order as one frame, once the last is there. Half of a surrogate pair in a JSON string reads as U+FFFD.
+///
+/// # Evidence
+///
+/// The named events are `worker.launch` and `worker.received.<method>`, with the worker's own name in front.
+/// Its entry in the stable evidence looks like this:
+///
+/// ```json
+/// { "kind": "worker", "name": "worker", "verdict": "held",
+///   "launches": [{ "args": "--stdio", "transcript": [
+///     { "received": { "id": 1, "method": "work" }, "fault": "duplicate",
+///       "sent": [{ "notify": "working" }, { "reply": 7 }] },
+///     { "on": "SIGTERM", "sent": [{ "exit": 0 }] }
+///   ] }] }
+/// ```
+///
+/// - An item of a transcript has `received` for a message, `invalid` for a bad frame, or `on` for a launch, the
+///   end of input or a signal. Signals come last, and each kind comes once.
+/// - `sent` lists the answer as the steps gave it, before any fault changed it. Each send is a `reply`,
+///   `error`, `notify`, `request` (with its `response`), `json`, `text`, `raw`, `stderr` or `exit`. Frames that
+///   went in one write are under `together`, and a frame from `send_split` has the field `split`.
+/// - Launches keep their order, but those that overlapped are sorted. Launches by a repeated check, such as
+///   `eventually`, are left out.
+/// - To hide your host's random values, call `s.redact_field("id")`.
+///
+/// The full evidence adds the `path` and the `recent` messages. For each launch it adds `pid`, `dir`,
+/// `started`, `messages_received`, `sends`, `input_ended` and `running`.
+///
+/// # Limits
+///
+/// | What | Limit | Past the limit |
+/// |---|---|---|
+/// | A frame from the host | [`frame_limit`](Self::frame_limit) | The frame is skipped (`frame-too-large`). |
+/// | A frame's headers | 8 KiB | The test fails (`invalid-frame`). |
+/// | A frame's nesting | 100 arrays and objects | The test fails (`frame-too-deep`). |
+/// | One write to the host | 256 MiB | The worker is killed (`frame-too-large`). |
+/// | Output that the host has not read | 4 MiB | Sending and reading wait. |
+/// | Answers that are waiting | 10,000 a launch | The worker exits with 1 (`too-many-calls`). |
+/// | Transcripts | 1,000 launches, 200 messages a launch, 50 sends a message, 8 MiB in all | The rest are counted in `*_omitted` fields. Launches and messages also go into an `omitted_digest`. |
+/// | A value in a transcript | a frame of 16 KiB, 32 deep | The transcript has a digest. |
+/// | Named events | the first 100 of each of 100 methods | The rest are not named. |
 #[derive(Clone)]
 pub struct Worker {
     script: Arc<Script>,
@@ -96,8 +143,8 @@ impl Worker {
 
     /// Adds a rule for the messages that fit `pattern`. The first open rule that fits serves each.
     ///
-    /// A string is a JSON-RPC method, or in [`Protocol::Text`] the whole frame. An object fits a
-    /// message that has all its fields, at any depth.
+    /// A string is a JSON-RPC method, or in [`Protocol::Text`] the whole frame. An object fits a message that
+    /// has all its fields, at any depth. An array fits one of the same length whose items each fit.
     #[track_caller]
     pub fn on(&self, pattern: impl Into<Value>) -> WorkerRule {
         self.rule(Trigger::Message(MessagePattern::Value(pattern.into())))
@@ -115,8 +162,10 @@ impl Worker {
         self.rule(Trigger::Message(MessagePattern::Closure(Arc::new(fits))))
     }
 
-    /// Adds steps that follow each message that fits `pattern`, once the rule that serves it is
-    /// done. All such rules run. A request still needs a rule from [`on`](Self::on).
+    /// Adds steps that follow each message that fits `pattern`, once the rule that serves it is done.
+    ///
+    /// All such rules run. A notification needs no other rule, but a request still needs one from
+    /// [`on`](Self::on).
     #[track_caller]
     pub fn after(&self, pattern: impl Into<Value>) -> WorkerRule {
         self.rule(Trigger::After(MessagePattern::Value(pattern.into())))
@@ -130,12 +179,17 @@ impl Worker {
     }
 
     /// Adds a rule for frames that the protocol does not allow, which otherwise fail the test.
+    ///
+    /// With no such rule, a JSON-RPC worker answers with error -32700 or -32600. After a bad header, a worker
+    /// exits with 1.
     #[track_caller]
     pub fn on_invalid(&self) -> WorkerRule {
         self.rule(Trigger::Invalid)
     }
 
     /// Adds a rule for the end of stdin. The process then exits only if a step says so.
+    ///
+    /// With no such rule, the worker lets its handlers end, and exits with 0.
     #[track_caller]
     pub fn on_end_of_input(&self) -> WorkerRule {
         self.rule(Trigger::EndOfInput)
@@ -215,7 +269,8 @@ impl Worker {
 
     /// The messages received so far, over all launches, without responses to the worker's requests.
     ///
-    /// The first 10,000 are kept, or 32 MiB. If there were more, asking fails the test.
+    /// The first 10,000 are kept, or 32 MiB. If there were more, asking fails the test, and so does a wait that
+    /// might miss its message.
     #[track_caller]
     pub fn calls(&self) -> Vec<WorkerCall> {
         let calls = self.script.journal.all();
@@ -228,6 +283,9 @@ impl Worker {
 
     /// Judges the worker once it has read what its hosts have written, and hands the report to the
     /// test. The worker goes on serving, and whatever goes wrong later fails the test.
+    ///
+    /// The end of the test waits for that reading too. Like a real program, a worker that is killed, exits or
+    /// stops reading never gets what is left in its pipe.
     pub fn finish(&self) -> impl Future<Output = Report> + Send + use<> {
         self.slot.clone().finish()
     }

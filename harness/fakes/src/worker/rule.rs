@@ -32,10 +32,13 @@ pub(super) struct Step {
 
 /// What a [`Worker`](super::Worker) does when something happens: steps, in the order given.
 ///
-/// It is in force from the moment it is made, for every launch. A rule with no steps answers a
-/// JSON-RPC request with a null result, and otherwise does nothing.
+/// It is in force from the moment it is made, for every launch. A rule with no steps answers a JSON-RPC request
+/// with a null result, and otherwise does nothing. One answer has at most one reply or error, one handler and
+/// one exit.
 ///
-/// [Rules](manual/fakes/index.html) has an example, and the reason codes.
+/// Answers start in the order of their messages. Each starts when the one before it has ended, or first waits.
+///
+/// [Fake programs](manual/fakes/index.html) is the guide.
 #[derive(Clone)]
 pub struct WorkerRule {
     pub(super) rule: Arc<Rule<Trigger>>,
@@ -86,7 +89,7 @@ impl WorkerRule {
         self.set_reply(Frame::error_with_data(code, message, data))
     }
 
-    /// Sends [`Frame::notification`].
+    /// Sends [`Frame::notification`]. For no params, pass `()`.
     pub fn notify(&self, method: &str, params: impl Into<Value>) -> Self {
         self.write(vec![Frame::notification(method, params)], Vec::new())
     }
@@ -132,11 +135,11 @@ impl WorkerRule {
 
     /// Runs a handler. Its panic or `Err` fails the test, and it is cancelled if the process ends.
     ///
-    /// Handlers start in the order of their messages, and the next starts when one ends or first
-    /// waits. A request to which it sends no reply stays unanswered.
+    /// A request to which it sends no reply stays unanswered. A handler that blocks its thread stalls every
+    /// answer of that process.
     ///
-    /// A handler returns a [`Result`], whose error can be of any type. So end it with `Ok(..?)`, or
-    /// with `?;` and `Ok(())`: a bare `call.reply(..).await` has another error type.
+    /// A handler returns a [`Result`], whose error can be of any type. So end it with `Ok(..?)`, or with `?;`
+    /// and `Ok(())`: a bare `call.reply(..).await` has another error type.
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {

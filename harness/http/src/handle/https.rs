@@ -37,6 +37,8 @@ pub fn https_service(
 
 impl Service {
     /// The certificate of the test's authority, as PEM. All the test's services have the same one.
+    ///
+    /// The path reads `[ca-file]` in the stable evidence. The authority's key is never written down.
     #[track_caller]
     pub fn ca_file(&self) -> PathBuf {
         let (scenario, caller) = (self.server.scenario(), caller());
@@ -46,17 +48,21 @@ impl Service {
 
     /// `SSL_CERT_FILE` and its like, which have most clients trust [`ca_file`](Self::ca_file). Pass them to
     /// [`Command::envs`](harness_core::process::command::Command::envs).
+    ///
+    /// They cover OpenSSL, curl, Python, Node, git, pip, cargo, Deno, gRPC, Nix and the AWS SDKs. No command
+    /// gets them unasked. Java and programs with built-in authorities read none of them, and must be given the
+    /// file in their own way.
     #[track_caller]
     pub fn trust_env(&self) -> Vec<(&'static str, OsString)> {
         let file = self.ca_file();
         TRUST.iter().map(|name| (*name, file.clone().into())).collect()
     }
 
-    /// Those of [`trust_env`](Self::trust_env), and `HTTPS_PROXY` and its like, which make this service the
-    /// proxy for every host.
+    /// The variables of [`trust_env`](Self::trust_env), and `HTTPS_PROXY` and its like, which make this service
+    /// the proxy for every host but the loopback addresses.
     ///
-    /// On Linux a command that has them [reaches loopback only](effects/struct.Effects.html#behind-a-proxy),
-    /// and an attempt on any other host fails the test.
+    /// On Linux a command that has them [reaches loopback only](effects/struct.Effects.html), and an attempt on
+    /// any other host fails the test.
     #[track_caller]
     pub fn proxy_env(&self) -> Vec<(&'static str, OsString)> {
         self.server.is_proxy.store(true, SeqCst);
@@ -71,6 +77,17 @@ impl Service {
 
     /// Expects tunnels to `host`, as its proxy, and answers for that host itself with its other rules.
     /// It never dials out. Without a port, `host` has 443.
+    ///
+    /// This is a rule for `CONNECT`. A fault on it hits the tunnel, and a guard on it reads
+    /// `Proxy-Authorization` and answers 407. A tunnel to any other host is an `unexpected-request`. So is a
+    /// request for an `http://` address, unless there is a `proxy_for("host:80")`. Each such request is then a
+    /// call of that rule, and meets its guard and its faults. A request in the clear for port 443 or an
+    /// `https://` address gets a 400 (`malformed-request`).
+    ///
+    /// With several hosts, each line of the stable evidence has its `host` among its `headers`. A guard's
+    /// credential belongs to the hosts that its rules name by `with_header("host", ..)`, or else to the first
+    /// host that it is sent to. A request that takes it to another host, in a header or in its query, fails the
+    /// test (`misdirected-credential`).
     ///
     /// ```rust,programs
     /// # async fn example(s: harness::Scenario) -> harness::Result {
@@ -90,6 +107,10 @@ impl Service {
 
     /// Shows this certificate to each client that connects from now on. A bad one fails the test if a client
     /// accepts it (`bad-certificate-accepted`), or if none is shown it (`unfired-fault`).
+    ///
+    /// The rules still answer a client that has accepted it. To test an option such as `--insecure`, expect
+    /// that code in the report of [`finish`](Self::finish). A connection is shown the certificate only if its
+    /// handshake gets that far.
     #[track_caller]
     pub fn certificate(&self, certificate: Certificate) -> Self {
         self.server.tls.show(certificate, caller());

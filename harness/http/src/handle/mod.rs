@@ -28,6 +28,73 @@ use super::server::Server;
 /// A fake HTTP service. Clones are the same service, and it lives on if they are dropped.
 ///
 /// [Fake HTTP services](manual/http/index.html) is the guide.
+///
+/// When the test ends, the service serves what has already reached it, so a request counts even if its client
+/// did not wait for the answer. Then it closes delayed, held, streaming and stalled connections, and gives
+/// running handlers 5 seconds.
+///
+/// # HTTP details
+///
+/// - If no rule takes a `HEAD`, the rule for `GET` answers it, without the body. That rule's handler runs, but
+///   the request is no use of the rule, meets no fault and takes no answer of a sequence.
+/// - The service adds a `Date` to every response that has none. It reads `[date]` in the stable evidence.
+/// - A 204, 205 or 304 has no body, whatever the rule says. A response that HTTP does not allow fails the test
+///   (`handler-failed`).
+/// - The service is more lenient than RFC 9112 in one way: it takes a request with no `Host`.
+/// - If a client stops partway through a request, only the timeline shows that. Requests that are pipelined
+///   behind an answer that cannot be delivered are lost with the connection.
+///
+/// # Evidence
+///
+/// ```json
+/// {
+///   "kind": "service",
+///   "requests": [
+///     { "request": "GET /ready", "status": 200 },
+///     { "request": "POST /pay", "body": { "amount": "5" }, "form": true, "fault": "drop-reply", "status": 200 }
+///   ],
+///   "verdict": "held"
+/// }
+/// ```
+///
+/// | Stable field | Holds |
+/// |---|---|
+/// | `request`, `query` | The method and the path, and the query's fields, decoded. A segment with an encoded slash is in quotes. |
+/// | `headers` | Only the headers that the rule matches on. |
+/// | `body` | JSON, a form's fields or text, decompressed and without a multipart boundary. A body that is binary or past 64 KiB is a digest. |
+/// | `rpc`, `tool`, `resource` or `prompt`, and `params` | What was called, and with what. The JSON-RPC id is left out. |
+/// | `form`, `notification` | `true` if the body is a URL-encoded form, or if the call has no id. |
+/// | `fault` | The name of the fault that fired. |
+/// | `status`, `error` | The status of the answer, even if that was never sent. `error` is a JSON-RPC error's code, or `true` for a tool's error. |
+///
+/// In JSON, an integer that a parser would round reads `"[number 123…]"`, and a key that comes with different
+/// values has `["[repeated]", 9, 1]`. Beside `requests`, `steps` lists each `stop`, `shut down`, `start` and
+/// change of certificate.
+///
+/// Equal requests that were treated alike (served, refused, or hit by the same kind of fault) share a line in
+/// three cases. That line has the position of the first request and the answer to the last.
+///
+/// - Their method is safe to repeat: `GET`, `HEAD`, `OPTIONS`, `TRACE` or `CONNECT`.
+/// - Their rule is [`polled`](Route::polled).
+/// - They come from the check of a wait, such as `eventually`. The portable back end can tell that only while
+///   no other command runs.
+///
+/// An [`unlisted`](Route::unlisted) rule also leaves out the commands of its handler.
+///
+/// The full evidence has `port`, `total`, each rule's `calls` and `runs`, and the first 500 `requests` with
+/// their times, their headers and the start of their decoded bodies. A body that is binary or longer than that
+/// start has a `digest`. The timeline has the first 100 requests and the last 50.
+///
+/// # Limits
+///
+/// | What | Limit | Past the limit |
+/// |---|---|---|
+/// | A request's body | [`body_limit`](Self::body_limit) | The client gets a 413 (`oversized-request`). |
+/// | A request's head | 64 KiB and 100 headers | The client gets a 431 (`oversized-request`). |
+/// | A body in the journal | 64 KiB | The journal's copy is [truncated](Request::truncated). |
+/// | The journal | 10,000 requests or 64 MiB | Routes go on serving and counting. A query or a wait that might miss a request is an error. |
+/// | Lines in the stable form | 1,000 | The entry has `"requests": "[too many]"`, and an `omitted_digest` of them all. |
+/// | A feed, or one response from a folder | 256 MiB | The test fails. |
 #[derive(Clone)]
 pub struct Service {
     server: Arc<Server>,
@@ -69,9 +136,16 @@ impl Service {
 
     /// Expects requests with this method and path. Unless told otherwise, it answers an empty 200.
     ///
-    /// The method `*` stands for any. In the path, `{name}` stands for one segment and a final
-    /// `{*name}` for all the rest; [`Request::capture`] has what they matched. For a `CONNECT`, the
-    /// path is its target, such as `example.com:443`.
+    /// The method `*` stands for any. In the path, `{name}` stands for one segment and a final `{*name}` for
+    /// all the rest; [`Request::capture`] has what they matched.
+    ///
+    /// A path is split at each `/`, and then each segment is percent-decoded, in the rule and the request
+    /// alike. So `/%40me` matches `/@me`. An encoded slash does not separate segments, so `/@me%2fpad` matches
+    /// the rule `/@me%2Fpad` or `/{name}`, and not `/@me/pad`. A report shows an unexpected request's path as
+    /// it was sent.
+    ///
+    /// A path that does not begin with `/` fails the test, except in `on("OPTIONS", "*")` and `on("CONNECT",
+    /// "example.com:443")`. After a 2xx to a `CONNECT`, the service itself answers in the tunnel.
     #[track_caller]
     pub fn on(&self, method: &str, path: &str) -> Route {
         let target = Target::Http(method.to_ascii_uppercase());
@@ -101,10 +175,18 @@ impl Service {
         })
     }
 
-    /// Expects requests for `path` and all below it, and answers from the files of `folder`, as they are
+    /// Expects `GET` requests for `path` and all below it, and answers from the files of `folder`, as they are
     /// at that moment. A relative `folder` is under [`dir`](struct.Scenario.html#method.dir).
     ///
-    /// It serves ranges, conditional requests and listings. A missing file gets a 404, and is no failure.
+    /// - A request for a folder gets its `index.html`, or else a page of links. That is enough for `pip
+    ///   install` from an index, and for `git clone` after `git update-server-info`.
+    /// - A missing file gets a 404, which does not fail the test. So does anything outside the folder that `..`
+    ///   or a link would reach.
+    /// - It serves one range of bytes, and answers `If-None-Match`, `If-Range` and their like. A request for
+    ///   several ranges gets the whole file.
+    /// - A file's `ETag` and `Last-Modified` read `[etag]` and `[date]` in the stable evidence.
+    /// - A rule with `times(0)` for a path in the folder also forbids other spellings of it, such as
+    ///   `/files//secret`.
     ///
     /// ```rust,programs
     /// # async fn example(s: harness::Scenario) -> harness::Result {
@@ -143,8 +225,8 @@ impl Service {
 
     /// Closes its port and its connections, so that clients are refused until [`start`](Self::start).
     ///
-    /// Requests that have arrived still count, and running handlers run to their end. Delayed and held
-    /// ones are cancelled.
+    /// Requests that have arrived still count, and running handlers run to their end. Delayed and held requests
+    /// are cancelled. It is an error if the service is stopped already.
     ///
     /// ```rust,programs
     /// # async fn example(s: harness::Scenario) -> harness::Result {
@@ -175,6 +257,8 @@ impl Service {
     ///
     /// It also works on a service that is stopped. What a handler's own tasks or threads start is not ended.
     ///
+    /// To have this happen when the test ends, call it in `s.defer`.
+    ///
     /// ```rust,programs
     /// # async fn example(s: harness::Scenario) -> harness::Result {
     /// let (service, launch) = (s.service().await?, s.command("sh").args(["-c", "sleep 600 &"]));
@@ -198,6 +282,8 @@ impl Service {
     }
 
     /// Listens on its port again after a [`stop`](Self::stop), with the same rules and journal.
+    ///
+    /// It is an error if the service is running.
     #[track_caller]
     pub fn start(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         let (Self { server, listener, .. }, caller) = (self.clone(), caller());
@@ -217,6 +303,13 @@ impl Service {
 
     /// Expects JSON-RPC 2.0 calls of `method`, posted to `path` singly or in batches. Unless told
     /// otherwise, the result is `null`.
+    ///
+    /// An id comes back exactly as it was sent, and a notification gets a 204. `params` may be any value,
+    /// though the specification allows only objects and arrays. A call that no rule serves gets error -32601.
+    ///
+    /// A body with no call in it goes to a plain rule, if one matches. Anything else that is posted to `path`
+    /// gets error -32700 or -32600, and fails the test (`malformed-request`). One bad member does not cost its
+    /// batch the other replies.
     #[track_caller]
     pub fn on_rpc(&self, path: &str, method: &str) -> Route<RpcResult> {
         let default = RpcResult::ok(serde_json::Value::Null);
@@ -224,6 +317,8 @@ impl Service {
     }
 
     /// Refuses request bodies of more than `bytes`, in place of 16 MiB.
+    ///
+    /// The limit applies to the decoded size too. A request that declares a greater length is refused at once.
     pub fn body_limit(&self, bytes: usize) -> Self {
         self.server.body_limit.store(bytes, SeqCst);
         self.clone()
@@ -235,9 +330,10 @@ impl Service {
         self.clone()
     }
 
-    /// Every request so far, across routes and tools, in order of arrival.
+    /// Every request so far, across routes and tools, in order of arrival. Refused requests are included.
     ///
-    /// It is an error if the journal is full and has missed some; [`Route::runs`] still counts.
+    /// A request is there before its work begins, and its outcome is there before the client can see it. It is
+    /// an error if the journal is full and has missed some; [`Route::runs`] still counts.
     #[track_caller]
     pub fn requests(&self) -> Result<Vec<Request>, Error> {
         let caller = caller();

@@ -19,6 +19,43 @@ use crate::server::Server;
 /// An MCP server at one path of a `Service`. Clones are the same server.
 ///
 /// [Fake HTTP services](manual/http/index.html) is the guide.
+///
+/// It speaks the protocol versions 2024-11-05, 2025-03-26, 2025-06-18, 2025-11-25 and 2026-07-28, which all
+/// give the same stable evidence. Each works with the official TypeScript and Python SDKs. The server passes 31
+/// of the 32 server scenarios of the official conformance suite (0.1.16). The other, `server-sse-polling`,
+/// gives only warnings, since a stream cannot be resumed.
+///
+/// Adding a guard to a server that has answered a request fails the test, since that request went unchecked.
+///
+/// # Methods with no rule
+///
+/// Any client may send `initialize`, `server/discover`, `ping`, `logging/setLevel`, `subscriptions/listen`,
+/// `notifications/*` and the `list` methods. If there are resources, it may also send `resources/subscribe` and
+/// `resources/unsubscribe`. A rule from `service.on_rpc("/mcp", method)` takes any method, these included. If
+/// such a rule gives one of these no answer, the usual answer is sent.
+///
+/// Any other call fails the test (`unexpected-request`). An unknown tool or prompt gets error -32602, an
+/// unknown resource -32002, and an unknown method -32601.
+///
+/// These fail the test as a `malformed-request`:
+///
+/// - a POST that is not one JSON-RPC message, or that has the wrong `Accept` or `Content-Type`;
+/// - a tool call that the SDK rejects;
+/// - a handshake or a `tools/list` with the wrong parameters.
+///
+/// # Evidence
+///
+/// The service's journal has the calls that meet a rule, the unexpected calls and the refusals. The handshake,
+/// `tools/list` and the like differ by client, and are left out. Each call of a tool has a line of its own in
+/// the stable evidence, unless its rule is [`polled`](Route::polled). Equal reads of a resource or a prompt
+/// share a line.
+///
+/// # Limits
+///
+/// - The server speaks only during a call, and a handler may send 100,000 messages for one call. A GET or a
+///   DELETE gets a 405.
+/// - It takes no batches, and lacks the older transport with a separate SSE endpoint.
+/// - The `Host` header must name the loopback address or `localhost`, except through a proxy's tunnel.
 #[derive(Clone)]
 pub struct Mcp {
     server: Arc<Server>,
@@ -43,6 +80,10 @@ impl Mcp {
     /// A new [`Worker`] that is this same server over stdio. Give its [`path`](Worker::path) to a client
     /// as the command to launch.
     ///
+    /// It needs no rules of its own. Its calls are in the service's journal and evidence as if they had been
+    /// posted, but no guard applies to them. Messages are served in order, and only one that has to wait is
+    /// overtaken.
+    ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {
     /// let mcp = s.service().await?.mcp("/mcp");
@@ -59,6 +100,8 @@ impl Mcp {
     }
 
     /// Offers a tool, and expects calls of it. Unless told otherwise, its result has no content.
+    ///
+    /// Several rules for one tool list it once. [`with_json`](Route::with_json) matches on the arguments.
     #[track_caller]
     pub fn on(&self, tool: &str) -> Route<ToolResult> {
         self.offer(CallKind::Tool, tool, ToolResult::into_answer)
@@ -81,6 +124,9 @@ impl Mcp {
 
     /// Expects a handshake, by `initialize` or `server/discover`, so that it can be counted or given a
     /// [fault](Route::fault). Unless told otherwise, it is answered as without this rule.
+    ///
+    /// A client that fails with one of the two may try the other, so give a fault `always()` to refuse it for
+    /// good.
     #[track_caller]
     pub fn on_handshake(&self) -> Route<RpcResult> {
         Route::declare(
@@ -93,6 +139,8 @@ impl Mcp {
     }
 
     /// Announces a capability beyond those that its rules imply, such as `"logging"` with `json!({})`.
+    ///
+    /// The rules imply those for tools, resources, prompts and completions.
     #[track_caller]
     pub fn capability(&self, name: &str, settings: Value) -> Self {
         self.server.misuse(catalog::unusable_capability(name, &settings));

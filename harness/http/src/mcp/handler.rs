@@ -9,6 +9,8 @@ use crate::client::{Client, LEVELS, Said};
 use crate::request::Request;
 
 /// For the handler of a call to an [`Mcp`](crate::Mcp) server. On any other request, these fail the test.
+///
+/// Over HTTP, the reply to a call whose handler uses them comes in an event stream.
 impl Request {
     /// Tells the client how far the work has got, if its call has asked for progress.
     #[track_caller]
@@ -49,6 +51,9 @@ impl Request {
 
     /// Makes a request of the client, such as `elicitation/create` or `sampling/createMessage`, and gives
     /// its result. It is an error if the client answers with one, or not within 30 seconds.
+    ///
+    /// A client of 2026-07-28 is told that input is required, and makes its call again. The handler just goes
+    /// on, and that counts as one call.
     #[track_caller]
     pub fn ask<V: Into<Value>>(
         &self,
