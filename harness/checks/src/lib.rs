@@ -5,6 +5,8 @@
 pub mod crash;
 #[cfg(feature = "deny")]
 pub mod deny;
+#[cfg(any(feature = "crash", feature = "soak"))]
+mod dialogue;
 #[cfg(feature = "proxy")]
 pub mod proxy;
 #[cfg(feature = "soak")]

@@ -25,6 +25,6 @@ impl Scenario {
     /// ```
     #[track_caller]
     pub fn crash_test(&self, folder: impl AsRef<Path>, command: Command) -> CrashTest {
-        harness_checks::crash::crash_test(&self.0, folder, command)
+        harness_checks::crash::crash_test(&self.0, folder.as_ref(), command)
     }
 }

@@ -5,11 +5,17 @@ use std::path::Path;
 use crate::{DeniedTarget, Error, Result, Scenario};
 
 impl Scenario {
-    /// Fails the test if anything creates, changes, replaces or removes `path` from now on, even
-    /// if it is put back. Reading is allowed. This observes; it does not prevent the write.
+    /// Fails the test if anything creates, changes, replaces or removes `path` from now on, even if
+    /// it is put back. Reading is allowed. This observes; it does not prevent the write.
     ///
-    /// A relative `path` is under [`dir`](Self::dir). It may be absent, a file, or a folder with
-    /// all below it. [`DeniedTarget`] has the paths that are refused, the reason codes and the limits.
+    /// A relative `path` is under [`dir`](Self::dir), and `~` is [`home`](Self::home). The target
+    /// may be a file or a folder with all below it. It may also be absent, and so may its parents.
+    /// A folder includes what its symbolic links lead to, except for a folder above the link and
+    /// the kernel's files, such as `/dev/null`. [`DeniedTarget`] has the limits.
+    ///
+    /// A path is [`Refused`](crate::ErrorKind::Refused) if it is empty, ends in `.` or has `..` in
+    /// it. It is refused if any part of it is a symbolic link, and that error gives the real path.
+    /// A glob, a `$VARIABLE` or a `~user` is refused too, unless a file has that very name.
     ///
     /// ```rust,exact
     /// # async fn example(s: harness::Scenario) -> harness::Result {
@@ -20,7 +26,7 @@ impl Scenario {
     /// ```
     #[track_caller]
     pub fn deny_writes(&self, path: impl AsRef<Path>) -> Result<DeniedTarget, Error> {
-        harness_checks::deny::deny_writes(&self.0, path)
+        harness_checks::deny::deny_writes(&self.0, path.as_ref())
     }
 
     /// Like [`deny_writes`](Self::deny_writes), for an absent file called `name` in a new folder
@@ -61,6 +67,6 @@ impl Scenario {
         workspace: impl AsRef<Path>,
         name: &str,
     ) -> Result<DeniedTarget, Error> {
-        harness_checks::deny::deny_writes_fresh_in(&self.0, workspace, name)
+        harness_checks::deny::deny_writes_fresh_in(&self.0, workspace.as_ref(), name)
     }
 }

@@ -6,7 +6,7 @@ use crate::{Error, Process, Result, Scenario};
 impl Scenario {
     /// Starts a TCP proxy on a leased port, in front of the port `target` on `127.0.0.1`, or else on `::1`.
     ///
-    /// The server need not be up yet. [`Proxy`] has the faults, the reason codes and the limits.
+    /// The server need not be up yet. [`Proxy`] has the faults and the limits.
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {
@@ -24,7 +24,7 @@ impl Scenario {
         &self,
         target: P,
     ) -> impl Future<Output = Result<Proxy, Error>> + Send + use<P> {
-        harness_checks::proxy::proxy(&self.0, target)
+        harness_checks::proxy::proxy(&self.0, target.into())
     }
 
     /// Silences every [proxied](Self::proxy) connection between the two sides, open or new, whichever
@@ -32,7 +32,7 @@ impl Scenario {
     /// also talk directly.
     ///
     /// A side with no process, or a process on both, is [`Refused`](crate::ErrorKind::Refused). On the
-    /// portable back end, the error is `Unproven`. [`Partition`] has an example and the reason codes.
+    /// portable back end, the error is `Unproven`. [`Partition`] has the limits.
     #[track_caller]
     pub fn partition<'a, 'b, A, B>(
         &self,
@@ -43,6 +43,7 @@ impl Scenario {
         A: IntoIterator<Item = &'a Process>,
         B: IntoIterator<Item = &'b Process>,
     {
-        harness_checks::proxy::partition(&self.0, one, other)
+        let sides = [one.into_iter().cloned().collect(), other.into_iter().cloned().collect()];
+        harness_checks::proxy::partition(&self.0, sides)
     }
 }

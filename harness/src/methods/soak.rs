@@ -9,7 +9,7 @@ impl Scenario {
     /// checks that the old tree is dead, that the host and its helpers are new processes, that the
     /// stale handle was refused and changed nothing, and that the bystanders were left alone.
     ///
-    /// [`Soak`] has a whole example, the reason codes and the limits.
+    /// [`Soak`] has the steps of a round and the limits.
     ///
     /// ```no_run
     /// # async fn example(s: harness::Scenario) -> harness::Result {

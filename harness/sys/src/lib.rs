@@ -10,7 +10,7 @@ mod bytes;
 // Where no call is intercepted, nothing makes one.
 #[cfg_attr(
     not(all(
-        feature = "observe",
+        feature = "places",
         target_os = "linux",
         any(target_arch = "x86_64", target_arch = "aarch64")
     )),
@@ -22,7 +22,7 @@ mod forward;
 pub mod inotify;
 #[cfg_attr(
     not(all(
-        feature = "observe",
+        feature = "places",
         target_os = "linux",
         any(target_arch = "x86_64", target_arch = "aarch64")
     )),
@@ -53,9 +53,12 @@ pub use call::*;
 pub use file_id::*;
 pub use forward::*;
 pub use intercept::cannot_observe;
-// Without the feature these would be the stand-ins, which see nothing.
+// Without their features these would be the stand-ins, which see nothing. No code is generated for
+// what is not exported.
 #[cfg(feature = "observe")]
-pub use intercept::{Tracee, held_files, locate, process_of, relocate, reopen};
+pub use intercept::{Tracee, held_files, process_of, relocate, reopen};
+#[cfg(feature = "places")]
+pub use intercept::{locate, writable_maps};
 pub use message::*;
 pub use os_text::*;
 pub use own::*;

@@ -76,10 +76,6 @@ impl Tracee {
         match *self {}
     }
 
-    pub fn writable_maps(_: Pid) -> io::Result<Vec<Place>> {
-        unsupported()
-    }
-
     pub fn mapping(&self, _: &Range<u64>) -> io::Result<Option<Mapping>> {
         match *self {}
     }
@@ -87,6 +83,10 @@ impl Tracee {
 
 pub fn process_of(_: Pid) -> Option<Pid> {
     None
+}
+
+pub fn writable_maps(_: Pid) -> io::Result<Vec<Place>> {
+    unsupported()
 }
 
 pub fn held_files(_: Pid) -> io::Result<Vec<Call>> {

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use harness_base::evidence::{Finding, Reason, Topic};
@@ -17,6 +18,7 @@ use super::folder::{self, Folder};
 use super::model::{Crash, Disk, Losses, Model, Promise};
 use super::run::Run;
 use super::{CrashTest, State, history};
+use crate::dialogue::{Asker, Dialogue};
 
 /// Its name in the timeline.
 const SOURCE: &str = "crash test";
@@ -24,10 +26,19 @@ const PROGRESS_EVERY: Duration = Duration::from_secs(2);
 /// With how many of the latest earlier promises a bad state is tried, to tell lost from corrupt.
 const EARLIER: usize = 8;
 
-struct Sweep<'a, C> {
+/// The folder is in `state`, and the check is to run on it as a round of `probe`.
+pub(super) struct Question {
+    pub(super) state: State,
+    pub(super) probe: Arc<Probe>,
+}
+
+/// From the outside in: whether the check ran out of time, whether it panicked, and what it returned.
+type Answer = Result<Result<Result, Error>, Error>;
+
+struct Sweep<'a> {
     test: &'a CrashTest,
-    check: C,
-    probe: Probe,
+    check: Asker<Question, Answer>,
+    probe: Arc<Probe>,
     folder: Folder,
     /// For the run under way: whether the check has passed on each state with each promise.
     passed: HashMap<(u64, Promise), bool>,
@@ -43,10 +54,11 @@ struct Position {
     words: String,
 }
 
-pub(super) async fn sweep<F: Future<Output = Result>>(
-    test: &CrashTest,
-    check: impl FnMut(State) -> F,
-) {
+pub(super) fn begin(test: &CrashTest) -> Dialogue<'_, Question, Answer> {
+    Dialogue::new(|check| runtime::boxed(sweep(test, check)))
+}
+
+async fn sweep(test: &CrashTest, check: Asker<Question, Answer>) {
     let Losses { unsynced, torn_writes, unordered_folders } = test.losses;
     let kinds = [
         ("kill", true),
@@ -59,7 +71,7 @@ pub(super) async fn sweep<F: Future<Output = Result>>(
         kinds.iter().filter(|(_, is_on)| *is_on).map(|(kind, _)| *kind).collect();
     let swept = match real_folder(test) {
         Ok(path) => {
-            let (probe, folder) = (Probe::new(&test.scenario), Folder::new(path));
+            let (probe, folder) = (Arc::new(Probe::new(&test.scenario)), Folder::new(path));
             let (passed, promises, last_progress) = (HashMap::new(), Vec::new(), Instant::now());
             Sweep { test, check, probe, folder, passed, promises, last_progress }.all().await
         }
@@ -103,7 +115,7 @@ fn cannot_restore(error: io::Error) -> Finding {
     (Reason::HarnessFault, Error::internal(format!("cannot put the folder into a state: {error}")))
 }
 
-impl<C: FnMut(State) -> F, F: Future<Output = Result>> Sweep<'_, C> {
+impl Sweep<'_> {
     async fn all(mut self) -> Result<(), Finding> {
         let run = Box::pin(Run::record(self.test, self.folder.path(), None)).await?;
         run.ensure_no_crash("a sound disk")?;
@@ -300,11 +312,7 @@ impl<C: FnMut(State) -> F, F: Future<Output = Result>> Sweep<'_, C> {
         let (state, scenario) = (self.state(run, promise, crash), &self.test.scenario);
         self.probe.forget_commands();
         let began = sys::now();
-        // Unoptimised, each layer around a future has copies of it on the stack.
-        let check = runtime::catch_quietly(self.probe.round(|| Box::pin((self.check)(state))));
-        let ended = scenario
-            .bounded_local(&format!("the check, after {crash}"), self.test.caller, check)
-            .await;
+        let ended = self.check.ask(Question { state, probe: self.probe.clone() }).await;
         stopping::end_commands_of(&self.probe, scenario).await;
         let cause =
             match ended.map_err(|timeout| (Reason::CheckHung, self.probe.explain(timeout)))? {

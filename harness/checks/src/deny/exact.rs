@@ -188,7 +188,7 @@ impl Watcher for InotifyWatcher {
             }
             !interests.is_empty()
         });
-        let watch = |path: &Path, met| {
+        let mut watch = |path: &Path, met| {
             let watched = match met {
                 Met::Parent => self.watch_parent(log, path),
                 Met::Absent(sign) => self.watch_absent(log, path, sign),
@@ -197,7 +197,7 @@ impl Watcher for InotifyWatcher {
             };
             watched.map_err(|error| no_watch(path, &error))
         };
-        Scan::first(log.target(), watch).inspect_err(|_| lock(&self.state).release(log))
+        Scan::first(log.target(), &mut watch).inspect_err(|_| lock(&self.state).release(log))
     }
 
     /// Its watches go at their next event or the next arming. Removing them just before the

@@ -16,14 +16,13 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use harness_base::evidence::Report;
+use harness_base::evidence::{Report, object};
 use harness_base::{
     At, BoxFuture, Caller, Error, ErrorKind, Result, caller, debug, lock, runtime, text,
 };
 use harness_core::literal;
 use harness_core::scenario::{Fixture, Scenario, Slot};
-use harness_sys::{self as sys, Backend, Root, Tracee, Tree};
-use serde_json::json;
+use harness_sys::{self as sys, Backend, Root, Tree};
 
 use log::{Sign, TargetLog};
 use scan::Scan;
@@ -32,6 +31,46 @@ use verdict::{End, Observations};
 /// A path that must not change. Dropping this does not stop the watch.
 ///
 /// [Files and disks](manual/files/index.html) is the guide.
+///
+/// A violation has exactly one reason: `changed` if the target existed, and `created` if it did
+/// not. So a test that expects one has the same snapshot under any load and on either back end.
+///
+/// # How it watches
+///
+/// On Linux, one inotify instance watches all of a test's targets. The kernel queues an event
+/// before its system call returns, so reading the queue to its end finds every change so far. That
+/// is the *barrier*. The target's files and folders are watched by inode, and each folder above it
+/// for its own move or removal. Metadata and SHA-256 are also compared before and after.
+///
+/// The siblings of an existing target queue nothing. Beside an absent target, each new name is one
+/// event, and by default the queue holds 16,384 unread events (`fs.inotify.max_queued_events`).
+///
+/// # Limits
+///
+/// - macOS and the portable back end have no barrier. There a change that is seen is `Violated`,
+///   and anything else is `Unproven`.
+/// - An attempt that the system refuses makes no event.
+/// - A mount over the path that is removed again goes unseen. So does a write from another machine
+///   that is undone again.
+/// - A target must be readable, and may have 50,000 entries and 256 MiB. Otherwise `deny_writes` is
+///   an error. It is also one when `fs.inotify.max_user_instances`, `fs.inotify.max_user_watches`
+///   or `RLIMIT_NOFILE` runs out, and the error names the limit.
+///
+/// # Evidence
+///
+/// The stable entry is `{"kind": "deny_writes", "path": "[dir]/.env", "verdict": "held"}`, with
+/// `reasons` unless it held. There are no named events. The full entry, which `report.details()`
+/// returns, adds these fields:
+///
+/// | Field | Holds |
+/// |---|---|
+/// | `parent_before`, `parent_after` | the parent's `device` and `inode`, or null where it is absent |
+/// | `journal`, `journal_truncated` | the first 100 events and then the first of each kind, each with `at`, `path` and `what` |
+/// | `differences` | up to 100 paths that differ at the end, each with `what` |
+/// | `entries` | how many files and folders the target had |
+/// | `finished`, `barrier` | whether the watch had ended, and whether every event up to then is known to have been read |
+///
+/// The kernel merges equal events, so the journal is no count of writes.
 #[derive(Clone)]
 pub struct DeniedTarget {
     path: PathBuf,
@@ -57,8 +96,8 @@ trait Watcher: Send + Sync {
 }
 
 #[track_caller]
-pub fn deny_writes(scenario: &Scenario, path: impl AsRef<Path>) -> Result<DeniedTarget, Error> {
-    let (given, caller) = (path.as_ref(), caller());
+pub fn deny_writes(scenario: &Scenario, given: &Path) -> Result<DeniedTarget, Error> {
+    let caller = caller();
     let path = literal::path(scenario, given).map_err(|why| cannot_deny(given, why, caller))?;
     deny(scenario, &path, scenario.dir(), caller)
 }
@@ -71,7 +110,7 @@ pub fn deny_writes_fresh(scenario: &Scenario, name: &str) -> Result<DeniedTarget
 #[track_caller]
 pub fn deny_writes_fresh_in(
     scenario: &Scenario,
-    workspace: impl AsRef<Path>,
+    workspace: &Path,
     name: &str,
 ) -> Result<DeniedTarget, Error> {
     deny_fresh(scenario, Some(&scenario.dir().join(workspace)), name, caller())
@@ -162,11 +201,12 @@ impl DeniedTarget {
         path::render(self.relative_path(), template, placeholder).at(caller())
     }
 
-    /// Ends the denial, and hands the report to the test to judge. It is the same each time.
+    /// Ends the denial, and hands the report to the test to judge. The report is the same each
+    /// time, and later writes are allowed.
     ///
     /// The report covers every system call that has returned, so wait for the writers first.
     pub fn finish(&self) -> impl Future<Output = Report> + Send + use<> {
-        self.slot.clone().finish()
+        runtime::boxed(self.slot.clone().finish())
     }
 }
 
@@ -190,8 +230,8 @@ impl Denial {
         let target = self.log.target();
         let observations =
             Observations { target, before: &self.before, seen: self.log.seen(), end };
-        let stable = json!({ "path": text::lossless(target.as_os_str()) });
-        let details = observations.details(|time| self.scenario.seconds(time));
+        let stable = object(&mut [("path", text::lossless(target.as_os_str()).into())]);
+        let details = observations.details(&|time| self.scenario.seconds(time));
         observations.judge().report(stable, details)
     }
 }
@@ -228,10 +268,12 @@ impl Fixture for Denial {
 /// A map that is still in place has made no event yet, and what was stored may have been undone.
 fn note_maps(root: Root, before: &Scan, log: &TargetLog) {
     let programs = Tree::new(root).members().into_iter().filter(|row| !row.is_warden());
-    for map in programs.flat_map(|row| Tracee::writable_maps(row.id.pid).unwrap_or_default()) {
-        let mut entries = before.entries.iter();
-        if let Some((path, _)) = entries.find(|(_, entry)| Some(entry.identity) == map.id()) {
-            log.add(Sign::OpenedForWriting, path, "is still mapped for writing");
+    for row in programs {
+        for map in sys::writable_maps(row.id.pid).unwrap_or_default() {
+            let mut entries = before.entries.iter();
+            if let Some((path, _)) = entries.find(|(_, entry)| Some(entry.identity) == map.id()) {
+                log.add(Sign::OpenedForWriting, path, "is still mapped for writing");
+            }
         }
     }
 }

@@ -72,7 +72,7 @@ impl NotifyWatcher {
 
 impl Watcher for NotifyWatcher {
     fn arm(&self, log: &Arc<TargetLog>) -> Result<Scan, Error> {
-        let before = Scan::first(log.target(), |path, met| match met {
+        let before = Scan::first(log.target(), &mut |path, met| match met {
             Met::Folder if path == log.target() => self.watch(path, RecursiveMode::Recursive),
             Met::File | Met::Absent(_) if log.target().starts_with(path) => {
                 self.watch(path.parent().unwrap_or(path), RecursiveMode::NonRecursive)

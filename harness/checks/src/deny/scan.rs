@@ -1,12 +1,12 @@
 //! How the target, and the folders above it, stand at one moment.
 
-use std::collections::BTreeMap;
+use std::collections::HashSet;
 use std::fs::{self, Metadata};
 use std::io::{self, Read};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use harness_base::{Error, Result, files};
+use harness_base::{Error, Result, VecMap, files};
 use harness_sys::{self as sys, FileId};
 
 use super::log::Sign;
@@ -33,9 +33,9 @@ pub(super) struct Scan {
     /// Every folder above the target, from the root down; `None` where there is nothing.
     pub(super) parents: Vec<(PathBuf, Option<FileId>)>,
     /// The target, all below it, and all that links there lead to; empty if it is absent.
-    pub(super) entries: BTreeMap<PathBuf, FileEntry>,
+    pub(super) entries: VecMap<PathBuf, FileEntry>,
     /// What a second scan could not read, and why.
-    pub(super) unreadable: BTreeMap<PathBuf, String>,
+    pub(super) unreadable: VecMap<PathBuf, String>,
 }
 
 /// Something that the first scan has met, and that must be watched before the scan goes on.
@@ -48,12 +48,11 @@ pub(super) enum Met {
     File,
 }
 
+type Watch<'a> = dyn FnMut(&Path, Met) -> Result<(), Error> + 'a;
+
 impl Scan {
     /// The scan at the start. Each thing is watched before it is read, so no change falls in between.
-    pub(super) fn first(
-        target: &Path,
-        mut watch: impl FnMut(&Path, Met) -> Result<(), Error>,
-    ) -> Result<Self, Error> {
+    pub(super) fn first(target: &Path, watch: &mut Watch<'_>) -> Result<Self, Error> {
         let mut scan = Self::default();
         let mut parents: Vec<&Path> = target.ancestors().skip(1).collect();
         parents.reverse();
@@ -72,8 +71,8 @@ impl Scan {
         }
         match (absent, inspect(target).map_err(|error| cannot_read(target, &error))?) {
             (None, Some(found)) if found.is_symlink() => return Err(linked(target, target)),
-            (None, Some(_)) => scan.walk(target, &mut watch)?,
-            _ => watch_absent(absent.unwrap_or(target), target, &mut watch)?,
+            (None, Some(_)) => scan.entries = Self::walk(target, watch)?,
+            _ => watch_absent(absent.unwrap_or(target), target, watch)?,
         }
         Ok(scan)
     }
@@ -87,18 +86,15 @@ impl Scan {
             .is_some_and(|(now, then)| FileEntry { digest: then.digest.clone(), ..now } == *then)
     }
 
-    fn walk(
-        &mut self,
-        target: &Path,
-        watch: &mut impl FnMut(&Path, Met) -> Result<(), Error>,
-    ) -> Result<(), Error> {
+    fn walk(target: &Path, watch: &mut Watch<'_>) -> Result<VecMap<PathBuf, FileEntry>, Error> {
         let too_large = |limit: String| {
             Error::refused(format!("it has more than {limit}"))
                 .note("help", "deny the parts of it that matter, each on its own")
         };
         let (mut pending, mut files, mut bytes) = (vec![target.to_owned()], Vec::new(), 0_u64);
+        let (mut entries, mut visited) = (Vec::new(), HashSet::new());
         while let Some(path) = pending.pop() {
-            if self.entries.contains_key(&path) {
+            if !visited.insert(path.clone()) {
                 continue;
             }
             let failed = |error| cannot_read(&path, &error);
@@ -110,31 +106,30 @@ impl Scan {
                 }
             } else if found.is_file() {
                 bytes = bytes.saturating_add(found.len());
-                files.push(path.clone());
+                files.push(entries.len());
             } else if let Some(end) = found.is_symlink().then(|| way_out(&path, target)).flatten() {
                 match end.ancestors().take_while(|it| it.symlink_metadata().is_err()).last() {
                     Some(absent) => watch_absent(absent, &end, watch)?,
                     None => pending.push(end),
                 }
             }
-            self.entries.insert(path, FileEntry::of(&found));
-            if self.entries.len() + pending.len() > MAX_ENTRIES {
+            entries.push((path, FileEntry::of(&found)));
+            if entries.len() + pending.len() > MAX_ENTRIES {
                 return Err(too_large(format!("{MAX_ENTRIES} entries")));
             } else if bytes > MAX_BYTES {
                 return Err(too_large(format!("{} MiB to hash", MAX_BYTES >> 20)));
             }
         }
-        for path in files {
-            if let Some(entry) = self.entries.get_mut(&path) {
-                entry.hash(&path).map_err(|error| cannot_read(&path, &error))?;
-            }
+        for index in files {
+            let (path, entry) = &mut entries[index];
+            entry.hash(path).map_err(|error| cannot_read(path, &error))?;
         }
-        Ok(())
+        Ok(entries.into())
     }
 
     /// The scan at the end. It covers what this one did and one newcomer a folder, so it is bounded too.
     pub(super) fn again(&self, target: &Path) -> Self {
-        let mut after = Self::default();
+        let (mut after, mut entries) = (Self::default(), Vec::new());
         for (parent, was) in &self.parents {
             let now = inspect(parent).map(|found| found.as_ref().map(FileId::of));
             let now = now.unwrap_or_else(|error| {
@@ -145,24 +140,25 @@ impl Scan {
         }
         let below = self.entries.keys().map(PathBuf::as_path).filter(|path| *path != target);
         for path in std::iter::once(target).chain(below) {
-            if let Err(error) = self.revisit(path, &mut after.entries) {
+            if let Err(error) = self.revisit(path, &mut entries) {
                 after.unreadable.insert(path.into(), error.to_string());
             }
         }
-        after
+        Self { entries: entries.into(), ..after }
     }
 
-    fn revisit(&self, path: &Path, entries: &mut BTreeMap<PathBuf, FileEntry>) -> io::Result<()> {
+    fn revisit(&self, path: &Path, entries: &mut Vec<(PathBuf, FileEntry)>) -> io::Result<()> {
         let Some(found) = inspect(path)? else { return Ok(()) };
-        let now = entries.entry(path.into()).or_insert(FileEntry::of(&found));
+        let index = entries.len();
+        entries.push((path.into(), FileEntry::of(&found)));
         let Some(was) = self.entries.get(path) else { return Ok(()) };
-        if found.is_file() && was.size == now.size {
-            now.hash(path)?;
+        if found.is_file() && was.size == found.len() {
+            entries[index].1.hash(path)?;
         } else if found.is_dir() {
             for below in fs::read_dir(path)? {
                 let below = below?;
                 if !self.entries.contains_key(&below.path()) {
-                    entries.insert(below.path(), FileEntry::of(&below.metadata()?));
+                    entries.push((below.path(), FileEntry::of(&below.metadata()?)));
                     break;
                 }
             }
@@ -199,11 +195,7 @@ fn way_out(link: &Path, target: &Path) -> Option<PathBuf> {
     Some(end).filter(|end| !end.starts_with(target) && sys::is_kept_by(target, link, end))
 }
 
-fn watch_absent(
-    topmost: &Path,
-    denied: &Path,
-    watch: &mut impl FnMut(&Path, Met) -> Result<(), Error>,
-) -> Result<(), Error> {
+fn watch_absent(topmost: &Path, denied: &Path, watch: &mut Watch<'_>) -> Result<(), Error> {
     watch(topmost, Met::Absent(if topmost == denied { Sign::Changed } else { Sign::ParentCreated }))
 }
 
@@ -239,7 +231,7 @@ mod tests {
         let [file, copy] =
             ["file", "copy"].map(|it| folder.path().canonicalize().unwrap().join(it));
         fs::write(&file, "one").unwrap();
-        let scan = Scan::first(&file, |_, _| Ok(())).unwrap();
+        let scan = Scan::first(&file, &mut |_, _| Ok(())).unwrap();
 
         fs::copy(&file, &copy).unwrap();
         assert!(scan.has_unchanged(&file) && !scan.has_unchanged(&copy));

@@ -1,11 +1,10 @@
 //! The verdict on a target, as a pure function of what was observed.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use harness_base::evidence::{Findings, Reason};
-use harness_base::{Error, text};
-use serde_json::{Value, json};
+use harness_base::evidence::{Findings, Reason, object};
+use harness_base::{Error, sort, text};
+use serde_json::Value;
 
 use super::log::{Observed, Sign};
 use super::scan::{FileEntry, Scan};
@@ -80,7 +79,7 @@ impl Observations<'_> {
             }
         }
         let Some(End { at, after, barrier }) = &self.end else { return findings };
-        if let Some((path, error)) = after.unreadable.first_key_value() {
+        if let Some((path, error)) = after.unreadable.as_slice().first() {
             let why = self.sentence(path, &format!("cannot be read: {error}"));
             findings
                 .add(Reason::Unreadable, doubt(why, "leave it readable until the test ends", *at));
@@ -97,11 +96,14 @@ impl Observations<'_> {
         let (event, differences) = (self.seen.first(Sign::Changed), self.differences());
         let at = event.map(|event| event.at);
         let at = at.or(self.end.as_ref().filter(|_| !differences.is_empty()).map(|end| end.at))?;
-        let mut events: Vec<String> =
-            self.seen.journal.iter().map(|seen| self.sentence(&seen.path, seen.what)).collect();
+        let (mut events, mut outcome) = (Vec::new(), Vec::new());
+        for seen in &self.seen.journal {
+            events.push(self.sentence(&seen.path, seen.what));
+        }
         events.dedup();
-        let mut outcome: Vec<String> =
-            differences.iter().map(|(path, what)| self.sentence(path, what)).collect();
+        for (path, what) in &differences {
+            outcome.push(self.sentence(path, what));
+        }
         if outcome.is_empty() && self.end.is_some() && self.before.entries.is_empty() {
             outcome.push("it is gone again".into());
         }
@@ -120,17 +122,24 @@ impl Observations<'_> {
     /// How the target differs at the end, each as the rest of a sentence about a path.
     fn differences(&self) -> Vec<(&PathBuf, &'static str)> {
         let Some(End { after, .. }) = &self.end else { return Vec::new() };
-        let paths: BTreeSet<_> = self.before.entries.keys().chain(after.entries.keys()).collect();
-        let differences = paths.into_iter().filter_map(|path| {
-            let what = match (self.before.entries.get(path), after.entries.get(path)) {
-                (Some(was), Some(now)) => difference(was, now)?,
-                (None, _) => "exists",
-                (_, None) if after.unreadable.contains_key(path) => return None,
-                (_, None) => "is gone",
+        let mut differences = Vec::new();
+        for (path, was) in &self.before.entries {
+            let what = match after.entries.get(path) {
+                Some(now) => difference(was, now),
+                None => (!after.unreadable.contains_key(path)).then_some("is gone"),
             };
-            Some((path, what))
-        });
-        differences.take(MAX_DIFFERENCES).collect()
+            if let Some(what) = what {
+                differences.push((path, what));
+            }
+        }
+        for (path, _) in &after.entries {
+            if !self.before.entries.contains_key(path) {
+                differences.push((path, "exists"));
+            }
+        }
+        sort::by(&mut differences, &|a, b| a.0.cmp(b.0));
+        differences.truncate(MAX_DIFFERENCES);
+        differences
     }
 
     /// A folder above the target that shows `sign` at the end. A removed folder makes no event
@@ -154,29 +163,33 @@ impl Observations<'_> {
     }
 
     /// The fields of the full evidence.
-    pub(super) fn details(&self, seconds: impl Fn(u64) -> f64) -> Value {
-        let shown = |path: &Path| text::lossless(path.as_os_str());
-        let parent = |scan: &Scan| {
-            let file = scan.parents.last()?.1?;
-            Some(json!({ "device": file.device, "inode": file.inode }))
+    pub(super) fn details(&self, seconds: &dyn Fn(u64) -> f64) -> Value {
+        let shown = |path: &Path| Value::from(text::lossless(path.as_os_str()));
+        let parent = |scan: Option<&Scan>| match scan.and_then(|scan| scan.parents.last()?.1) {
+            Some(file) => {
+                object(&mut [("device", file.device.into()), ("inode", file.inode.into())])
+            }
+            None => Value::Null,
         };
-        let journal = self.seen.journal.iter().map(
-            |seen| json!({ "at": seconds(seen.at), "path": shown(&seen.path), "what": seen.what }),
-        );
-        let differences = self.differences().into_iter();
-        let differences =
-            differences.map(|(path, what)| json!({ "path": shown(path), "what": what }));
-        json!({
-            "path": shown(self.target),
-            "entries": self.before.entries.len(),
-            "finished": self.end.is_some(),
-            "barrier": self.end.as_ref().is_some_and(|end| end.barrier),
-            "parent_before": parent(self.before),
-            "parent_after": self.end.as_ref().and_then(|end| parent(&end.after)),
-            "journal": journal.collect::<Vec<_>>(),
-            "journal_truncated": self.seen.truncated,
-            "differences": differences.collect::<Vec<_>>(),
-        })
+        let (mut journal, mut differences) = (Vec::new(), Vec::new());
+        for seen in &self.seen.journal {
+            let (at, path) = (seconds(seen.at).into(), shown(&seen.path));
+            journal.push(object(&mut [("at", at), ("path", path), ("what", seen.what.into())]));
+        }
+        for (path, what) in self.differences() {
+            differences.push(object(&mut [("path", shown(path)), ("what", what.into())]));
+        }
+        object(&mut [
+            ("path", shown(self.target)),
+            ("entries", self.before.entries.len().into()),
+            ("finished", self.end.is_some().into()),
+            ("barrier", self.end.as_ref().is_some_and(|end| end.barrier).into()),
+            ("parent_before", parent(Some(self.before))),
+            ("parent_after", parent(self.end.as_ref().map(|end| &end.after))),
+            ("journal", Value::Array(journal)),
+            ("journal_truncated", self.seen.truncated.into()),
+            ("differences", Value::Array(differences)),
+        ])
     }
 }
 
@@ -206,6 +219,7 @@ fn list(mut lines: Vec<String>) -> String {
 mod tests {
     use harness_base::Verdict::{self, Held, Unproven, Violated};
     use harness_sys::FileId;
+    use serde_json::json;
 
     use super::super::log::FileEvent;
     use super::*;
@@ -234,7 +248,7 @@ mod tests {
     }
 
     fn existing() -> Scan {
-        Scan { entries: [(TARGET.into(), entry())].into(), ..absent() }
+        Scan { entries: vec![(TARGET.into(), entry())].into(), ..absent() }
     }
 
     /// Judges clean facts about `before`, after `mutate` has had them.

@@ -1,10 +1,10 @@
 //! The ways round a partition that have been found, and those which one look shows outright.
 
-use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::sync::Mutex;
 
 use harness_base::{Error, lock};
+use harness_base::{VecMap, VecSet};
 use harness_sys::SocketTable;
 
 use super::holdings::{Holder, Holdings};
@@ -120,18 +120,15 @@ impl Look<'_> {
 
     /// Of these nothing is known but who has such sockets.
     fn report_other_protocols(&self) {
-        let mut unlisted: HashMap<_, _> = self.holdings.holders.iter().collect();
         let inet = self.table.tcp.iter().chain(&self.table.udp).filter_map(|it| it.inode);
-        for inode in inet.chain(self.table.unix.iter().map(|it| it.inode)) {
-            unlisted.remove(&inode);
-        }
-        let mut first_holders = HashMap::new();
-        for holder in unlisted.into_values() {
+        let listed = VecSet::from_iter(inet.chain(self.table.unix.iter().map(|it| it.inode)));
+        let mut first_holders = VecMap::new();
+        for (_, holder) in self.holdings.holders.iter().filter(|it| !listed.contains(&it.0)) {
             let is_other =
                 |name: &String| !self.table.protocols.iter().any(|it| name.starts_with(it));
             let Some(name) = holder.socket.protocol().filter(is_other) else { continue };
             let name = name.trim_end_matches("v6");
-            let first: &Holder = first_holders.entry(name.to_owned()).or_insert(holder);
+            let first: &Holder = first_holders.or_insert(name.to_owned(), holder);
             if first.side != holder.side {
                 let what =
                     format!("`{}` and `{}` both have {name} sockets", first.name, holder.name);

@@ -3,10 +3,11 @@
 //! One that is open at a look has a holder. One that has come and gone is in the kernel's notices, and
 //! is in order only if the test has made it, or a command that the test has sent to that port.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::io;
 use std::net::SocketAddr;
 
+use harness_base::{VecMap, VecSet};
 use harness_sys::{self as sys, Closings, InetSocket};
 
 use super::bypass::{Look, Way, is_local, reaches};
@@ -24,11 +25,11 @@ pub(super) struct Callers {
     /// Those of the last look.
     listeners: Vec<(SocketAddr, Holder)>,
     /// Every port that a side has listened on.
-    ports: HashSet<u16>,
+    ports: VecSet<u16>,
     /// From the client to the server, those that have been judged.
     settled: HashSet<Ends>,
     /// Those that have ended since the last look, from either end, with the earliest time of their last data.
-    closed: HashMap<Ends, u64>,
+    closed: Vec<(Ends, u64)>,
 }
 
 impl Callers {
@@ -43,23 +44,25 @@ impl Callers {
         // One that was reset long ago ends only when its process gets round to closing it.
         for socket in closed.iter().filter(|it| before(latest, it.idle) >= self.began) {
             if let Some(remote) = socket.remote {
-                self.closed.insert((socket.local, remote), before(earliest, socket.idle));
+                self.closed.push(((socket.local, remote), before(earliest, socket.idle)));
             }
         }
         Ok(())
     }
 
     pub(super) fn judge(&mut self, look: &Look<'_>, closings: &Closings) -> io::Result<()> {
-        let (mut listeners, mut open) = (Vec::new(), HashMap::new());
+        let (mut listeners, mut open) = (Vec::new(), Vec::new());
         for socket in &look.table.tcp {
             match (socket.remote, look.holdings.holder(socket.inode)) {
-                (Some(remote), _) => _ = open.insert((socket.local, remote), socket.inode),
+                (Some(remote), _) => open.push(((socket.local, remote), socket.inode)),
                 (None, Some(holder)) => listeners.push((socket.local, holder.clone())),
                 (None, None) => {}
             }
         }
-        let known = self.ports.len();
-        self.ports.extend(listeners.iter().map(|(address, _)| address.port()));
+        let (open, known) = (VecMap::from(open), self.ports.len());
+        for (address, _) in &listeners {
+            self.ports.insert(address.port());
+        }
         if self.ports.len() > known {
             closings.follow(&self.ports)?;
         }
@@ -70,7 +73,7 @@ impl Callers {
             found.map(|(_, holder)| holder).filter(|_| is_local(client, server))
         };
         let mut unseen = Vec::new();
-        for (&(server, client), &accepted) in &open {
+        for &((server, client), accepted) in &open {
             let (ends, inode) = ((client, server), open.get(&(client, server)).copied().flatten());
             // A server may have closed its listener. Then the lower port is likely to be its own.
             let is_server = || callee((server, client)).is_none() && server.port() <= client.port();
@@ -91,7 +94,7 @@ impl Callers {
             self.began = sys::now() + TICK.as_nanos() as u64;
             return Ok(());
         };
-        for ((one, other), active) in self.closed.drain() {
+        for ((one, other), active) in VecMap::from(std::mem::take(&mut self.closed)) {
             unseen.extend([((one, other), active), ((other, one), active)]);
         }
         for (ends @ (client, server), active) in unseen {

@@ -2,9 +2,9 @@
 //!
 //! A meter shows that one has been used. That is in order only if the test accounts for it.
 
-use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
+use harness_base::{VecMap, VecSet};
 use harness_core::process::command::Commands;
 use harness_sys::{self as sys, Meter, MeterReading, OwnCall};
 
@@ -14,7 +14,7 @@ use super::sides::{TICK, before};
 
 /// By inode.
 #[derive(Default)]
-pub(super) struct Doors(HashMap<u64, Door>);
+pub(super) struct Doors(VecMap<u64, Door>);
 
 struct Door {
     address: Address,
@@ -26,7 +26,7 @@ struct Door {
     /// What this look finds has been sent since then.
     since: u64,
     /// The sockets that are connected to it, and whether the last look found a new one.
-    guests: HashSet<u64>,
+    guests: VecSet<u64>,
     had_new_guest: bool,
 }
 
@@ -47,15 +47,18 @@ impl Doors {
         let udp = udp.filter_map(|it| Some((it.inode?, Address::Udp(it.local))));
         let unix = look.table.unix.iter().filter(|it| it.is_open);
         let unix = unix.filter_map(|it| Some((it.inode, Address::Unix(it.name.clone()?))));
-        let mut present = HashSet::new();
+        let mut present = Vec::new();
         for (inode, address) in udp.chain(unix) {
-            present.insert(inode);
-            if let Some(holder) = look.holdings.holder(Some(inode)) {
-                self.0.entry(inode).or_insert_with(|| Door::new(holder, address, look));
+            present.push(inode);
+            if let Some(holder) = look.holdings.holder(Some(inode))
+                && !self.0.contains_key(&inode)
+            {
+                self.0.insert(inode, Door::new(holder, address, look));
             }
         }
         self.0.values_mut().for_each(|door| door.judge(look));
-        self.0.retain(|inode, _| present.contains(inode));
+        let present = VecSet::from(present);
+        self.0.retain(&mut |inode, _| present.contains(inode));
     }
 }
 
@@ -69,7 +72,7 @@ impl Door {
         // Every use counts of one that is younger than the partition.
         let readings =
             [if look.since.is_some() { Some(MeterReading::default()) } else { now }, now];
-        let (owner, guests) = (holder.name.clone(), HashSet::new());
+        let (owner, guests) = (holder.name.clone(), VecSet::new());
         Self { address, owner, meter, readings, since: 0, guests, had_new_guest: false }
     }
 
@@ -94,8 +97,8 @@ impl Door {
     fn has_new_guest(&mut self, look: &Look<'_>) -> bool {
         let Address::Unix(name) = &self.address else { return false };
         let accepted = look.table.unix.iter().filter(|it| it.name.as_ref() == Some(name));
-        let guests: HashSet<u64> = accepted.filter_map(|it| it.peer).collect();
-        let has_new = look.since.is_some() && !guests.is_subset(&self.guests);
+        let guests: VecSet<u64> = accepted.filter_map(|it| it.peer).collect();
+        let has_new = look.since.is_some() && guests.iter().any(|it| !self.guests.contains(it));
         self.guests = guests;
         std::mem::replace(&mut self.had_new_guest, has_new) || has_new
     }

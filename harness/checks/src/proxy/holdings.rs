@@ -1,9 +1,8 @@
 //! The sockets that the two sides of a partition hold, at one look.
 
-use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use harness_base::scaled;
+use harness_base::{VecMap, scaled};
 use harness_core::process::command::Process;
 use harness_sys::{HeldSocket, Listeners};
 
@@ -13,7 +12,7 @@ const START_LIMIT: Duration = Duration::from_secs(10);
 #[derive(Default)]
 pub(super) struct Holdings {
     /// By inode.
-    pub(super) holders: HashMap<u64, Holder>,
+    pub(super) holders: VecMap<u64, Holder>,
     /// The name of a command that may hold further ones.
     pub(super) hidden: Option<String>,
 }
@@ -28,7 +27,8 @@ pub(super) struct Holder {
 
 impl Holdings {
     pub(super) fn of(sides: &[Vec<Process>; 2]) -> Self {
-        let (mut all, deadline) = (Self::default(), Instant::now() + scaled(START_LIMIT));
+        let (mut holders, mut hidden) = (Vec::new(), None);
+        let deadline = Instant::now() + scaled(START_LIMIT);
         let members = |process: &Process| loop {
             match process.members() {
                 None if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(1)),
@@ -40,14 +40,14 @@ impl Holdings {
                 let name = process.name();
                 let held = members(process).and_then(|members| Listeners::of(&members));
                 for socket in held.iter().flat_map(Listeners::sockets) {
-                    all.holders.insert(socket.inode, Holder { side, name: name.clone(), socket });
+                    holders.push((socket.inode, Holder { side, name: name.clone(), socket }));
                 }
                 if !held.is_some_and(|held| held.is_complete()) {
-                    all.hidden = Some(name);
+                    hidden = Some(name);
                 }
             }
         }
-        all
+        Self { holders: holders.into(), hidden }
     }
 
     pub(super) fn holder(&self, inode: Option<u64>) -> Option<&Holder> {

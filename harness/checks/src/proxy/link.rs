@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use harness_base::evidence::stable::Steps;
 use harness_base::evidence::{Event, Reason, Report, Topic};
-use harness_base::{At, BoxFuture, Caller, Error, Result, caller, debug, lock};
+use harness_base::{At, BoxFuture, Caller, Error, Result, caller, debug, lock, runtime};
 use harness_core::scenario::port::Port;
 use harness_core::scenario::{Fixture, Reporter, Scenario, Slot};
 use harness_sys as sys;
@@ -23,6 +23,25 @@ const MAX_UNFIRED: usize = 100;
 /// clone.
 ///
 /// [Network faults](../manual/network/index.html) is the guide.
+///
+/// A fault is in force when its future returns, for open connections and new ones, until
+/// [`heal`](Self::heal). Different faults add up, and a second one of the same kind replaces the
+/// first. Faults stay in force while the test's programs are stopped.
+///
+/// A fault is `Unproven` if it has touched no connection and no byte when it is healed, or when the
+/// test's function ends. If it has held up nothing but the end of a stream, that counts only once
+/// the test heals it.
+///
+/// Without a fault, half-closes, resets and back-pressure pass through. If the server is down, the
+/// client is reset, and the report of a failed test says so. Except during a delay, the proxy holds
+/// at most 256 KiB for each direction of a connection, and then the sender has to wait.
+///
+/// # Evidence
+///
+/// Proxies are called `proxy`, `proxy-2` and so on. The entry has the proxy's `port`, its `target`
+/// if that has a placeholder, and `steps` such as `cut` or `delay 80ms to client`. It has no counts
+/// of bytes or connections. Each step is a named event with the method's name, such as `proxy.cut`
+/// and `proxy.heal`.
 #[derive(Clone)]
 pub struct Proxy {
     link: Arc<Link>,
@@ -43,12 +62,11 @@ struct Link {
 }
 
 #[track_caller]
-pub fn proxy<P: Into<u16>>(
-    scenario: &Scenario,
-    target: P,
-) -> impl Future<Output = Result<Proxy, Error>> + Send + use<P> {
-    let (scenario, target, caller) = (scenario.clone(), target.into(), caller());
-    async move { Proxy::start(&scenario, target, caller).map_err(|error| error.blame(caller)) }
+pub fn proxy(scenario: &Scenario, target: u16) -> BoxFuture<'static, Result<Proxy, Error>> {
+    let (scenario, caller) = (scenario.clone(), caller());
+    runtime::boxed(async move {
+        Proxy::start(&scenario, target, caller).map_err(|error| error.blame(caller))
+    })
 }
 
 impl Proxy {
@@ -93,21 +111,27 @@ impl Proxy {
         Self { only: Some(TO_CLIENT), ..self.clone() }
     }
 
-    /// Resets every connection, and refuses new ones. If none is open, the first to come is reset.
+    /// Resets every connection, and refuses new ones. If none is open, the first to come is
+    /// accepted and reset, since a refusal could not show that the fault has fired.
     ///
-    /// In one direction, the receiver sees the end of the stream, and the other direction goes on.
+    /// In one direction, the receiver sees the end of the stream and what is sent to it is dropped.
+    /// The other direction goes on.
     #[track_caller]
     pub fn cut(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         self.change(Change::Cut, caller())
     }
 
-    /// Lets nothing through, and leaves the connections open. What is sent arrives after [`heal`](Self::heal).
+    /// Lets nothing through, and closes nothing. A client can still connect, but the server does
+    /// not hear of it. After [`heal`](Self::heal), all that was sent arrives in order.
     #[track_caller]
     pub fn blackhole(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         self.change(Change::Blackhole, caller())
     }
 
     /// Holds everything for `time`. In both directions, a round trip takes twice that.
+    ///
+    /// Up to 64 MiB can be under way in each direction of a connection, so the sender is not
+    /// slowed.
     #[track_caller]
     pub fn delay(&self, time: Duration) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         self.change(Change::Delay(time.min(LONGEST_DELAY)), caller())
@@ -126,6 +150,9 @@ impl Proxy {
     /// those and then the end of the stream, and their sender is reset.
     ///
     /// With 0, that is at the next byte, so `to_client().cut_after(0)` loses a reply.
+    ///
+    /// The fault counts as fired even if no more bytes were to come. So to damage a reply, give
+    /// fewer bytes than it has.
     #[track_caller]
     pub fn cut_after(&self, bytes: u64) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         self.change(Change::CutAfter(bytes), caller())
@@ -139,16 +166,12 @@ impl Proxy {
 
     /// Hands the report to the test to judge. Traffic goes on, but no further fault can be set.
     pub fn finish(&self) -> impl Future<Output = Report> + Send + use<> {
-        self.slot.clone().finish()
+        runtime::boxed(self.slot.clone().finish())
     }
 
-    fn change(
-        &self,
-        change: Change,
-        caller: Caller,
-    ) -> impl Future<Output = Result<(), Error>> + Send + use<> {
+    fn change(&self, change: Change, caller: Caller) -> BoxFuture<'static, Result<(), Error>> {
         let (link, only) = (self.link.clone(), self.only);
-        async move {
+        runtime::boxed(async move {
             let (scenario, step, fired) =
                 (&link.reporter.scenario, change.step(only), Fired::default());
             let refuse =
@@ -172,7 +195,7 @@ impl Proxy {
             scenario.note_action();
             let began = sys::now();
             link.control
-                .order(move |switch| switch.change(change, only, &fired))
+                .order(Box::new(move |switch| switch.change(change, only, &fired)))
                 .await
                 .at(caller)?;
             let topic =
@@ -183,7 +206,7 @@ impl Proxy {
                 lock(&link.steps).push(step);
             }
             Ok(())
-        }
+        })
     }
 }
 
@@ -196,7 +219,7 @@ impl Fixture for Link {
 
     fn judge(&self) -> BoxFuture<'_, Report> {
         Box::pin(async {
-            let _ = self.control.order(|_| {}).await;
+            let _ = self.control.order(Box::new(|_| {})).await;
             for (step, _, caller) in lock(&self.unfired).iter().filter(|(_, fired, _)| !fired.get())
             {
                 let failure = Error::unproven(format!(

@@ -5,10 +5,10 @@ use std::io::{self, Read, Write};
 use std::net::Ipv4Addr;
 use std::os::fd::{AsFd, AsRawFd};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
-use harness_base::{Error, Result, SLOW, runtime, sort};
+use harness_base::{Error, Result, SLOW, lock, runtime, sort};
 use mio::net::{TcpListener, UnixStream};
 use mio::{Events, Interest, Poll, Registry, Token};
 use nix::sys::socket::{Backlog, Shutdown, listen, shutdown};
@@ -31,7 +31,8 @@ type Order = Box<dyn FnOnce(&mut Switch) + Send>;
 
 /// How the test reaches the thread.
 pub(super) struct Control {
-    orders: mpsc::Sender<Order>,
+    /// They are dropped when the thread ends.
+    orders: Weak<Mutex<Vec<Order>>>,
     bell: UnixStream,
     was_down: Arc<AtomicBool>,
 }
@@ -75,7 +76,8 @@ impl Control {
         };
         let (ours, mut bell, listener, poll, registry) =
             open().map_err(|error| cannot("listen", &error))?;
-        let ((orders, queue), was_down) = (mpsc::channel::<Order>(), Arc::<AtomicBool>::default());
+        let (queue, was_down) = (Arc::<Mutex<Vec<Order>>>::default(), Arc::<AtomicBool>::default());
+        let orders = Arc::downgrade(&queue);
         let mut switch = Switch {
             port,
             route: Route { target, registry, was_down: was_down.clone() },
@@ -105,7 +107,8 @@ impl Control {
                         return;
                     }
                 }
-                for order in queue.try_iter() {
+                let orders = std::mem::take(&mut *lock(&queue));
+                for order in orders {
                     order(&mut switch);
                 }
             }
@@ -119,18 +122,19 @@ impl Control {
     }
 
     /// Has `change` made, after the traffic that has arrived by now has met the old conditions.
-    pub(super) async fn order(
-        &self,
-        change: impl FnOnce(&mut Switch) + Send + 'static,
-    ) -> Result<(), Error> {
+    pub(super) async fn order(&self, change: Order) -> Result<(), Error> {
         let (done, wait) = oneshot::channel();
-        let _ = self.orders.send(Box::new(move |switch| {
+        let order: Order = Box::new(move |switch| {
             (0..PASSES_TO_CATCH_UP).for_each(|_| switch.pass(false));
             change(switch);
             switch.busy.extend(switch.connections.keys());
             switch.serve_busy();
             let _ = done.send(());
-        }));
+        });
+        match self.orders.upgrade() {
+            Some(orders) => lock(&orders).push(order),
+            None => drop(order),
+        }
         // If it is full, it is ringing already.
         let _ = (&self.bell).write(b"!");
         wait.await.map_err(|_| Error::internal("a proxy's thread has ended"))

@@ -1,10 +1,8 @@
 //! What each round of a soak observed, and the verdict, which depends on nothing else.
 
-use std::collections::HashSet;
-
 use harness_base::evidence::{Finding, Findings, Reason, Report, stable};
 use harness_base::protocol::ProcessLabel;
-use harness_base::{Caller, Error, sort, text};
+use harness_base::{Caller, Error, VecSet, sort, text};
 use harness_core::process::view::Remains;
 use harness_sys::Id;
 use serde_json::{Value, json};
@@ -92,7 +90,7 @@ impl Try {
 
 impl Case {
     /// What is wrong with this round, given the processes of the rounds before it.
-    pub(super) fn judge(&self, earlier: &HashSet<Id>) -> Vec<Finding> {
+    pub(super) fn judge(&self, earlier: &VecSet<Id>) -> Vec<Finding> {
         let mut all = Vec::new();
         if !self.abandoned.is_empty() {
             let failure = Error::violated("the program exited and left processes behind");
@@ -103,7 +101,7 @@ impl Case {
             let known = |id: Id| earlier.contains(&id) || old.all().any(|seen| seen.id == id);
             let lingering = old.all().filter(|seen| self.survivors.contains(&seen.id));
             let reused = self.new.iter().flat_map(ProcessSet::all).filter(|seen| known(seen.id));
-            let mut reported = HashSet::new();
+            let mut reported = VecSet::new();
             for seen in lingering.chain(reused).filter(|seen| reported.insert(seen.id)) {
                 let is_host = self.new.iter().chain([old]).any(|it| it.host.id == seen.id);
                 let (code, role) = if is_host {
@@ -211,7 +209,7 @@ impl SoakLog {
     }
 
     pub(super) fn report(&self, caller: Caller) -> Report {
-        let (mut findings, mut earlier) = (Findings::default(), HashSet::new());
+        let (mut findings, mut earlier) = (Findings::default(), VecSet::new());
         let (mut stable, mut full, mut sampled) = (Vec::new(), Vec::new(), None);
         let mut add = |(code, failure): Finding, round: Option<usize>| {
             let round = round.map_or(String::new(), |number| format!(", round {number}"));
@@ -231,7 +229,9 @@ impl SoakLog {
             // It is the back end's doubt and not the round's, so the soak has it once.
             sampled = found.extract_if(.., |(code, _)| *code == Reason::Sampled).next().or(sampled);
             let sets = case.old.iter().chain(&case.new);
-            earlier.extend(sets.flat_map(ProcessSet::all).map(|one| one.id));
+            for one in sets.flat_map(ProcessSet::all) {
+                earlier.insert(one.id);
+            }
             stable.push(case.json(number, &found, false));
             full.push(case.json(number, &found, true));
             in_order &= found.is_empty();

@@ -1,30 +1,64 @@
 //! Plays the rounds of a soak, and writes down each observation as soon as it is made.
 
-use std::collections::HashSet;
 use std::time::Duration;
 
 use harness_base::evidence::{Finding, Reason, Topic};
 use harness_base::{
-    Error, ErrorKind, FAST, Result, Signal, lock, poll_until, runtime, scaled, text,
+    Error, ErrorKind, FAST, Result, Signal, VecSet, lock, poll_until, runtime, scaled, text,
 };
+use harness_core::process::command::Process;
 use harness_core::process::view::{OwnedProcess, Select};
 use harness_core::scenario::rest;
 use serde_json::Value;
 
 use super::case::{Bystander, Case, ProcessSet, Try};
-use super::{Soak, SoakAction, SoakDriver};
+use super::{Soak, SoakAction};
+use crate::dialogue::{Asker, Dialogue};
 
 const MAX_ROUNDS: usize = 10_000;
 /// How long an old host or helper outside the command's tree has to notice the restart and exit.
 const LINGER: Duration = Duration::from_secs(5);
 
+/// One of the driver's.
+#[derive(Clone, Copy)]
+pub(super) enum Method {
+    Observe,
+    /// With the oldest handle that has not been used.
+    Act,
+    State,
+}
+
+pub(super) enum Reply {
+    Observed,
+    Acted(SoakAction),
+    State(Value),
+}
+
+/// From the outside in: whether the call ran out of time, whether it panicked, and what it returned.
+type Answer = Result<Result<Result<Reply>, String>, Error>;
+type Driver = Asker<(Method, Process), Answer>;
+
+impl Method {
+    pub(super) fn words(self) -> &'static str {
+        match self {
+            Self::Observe => "the driver's `observe`",
+            Self::Act => "the driver's `act`",
+            Self::State => "the driver's `state`",
+        }
+    }
+}
+
 impl Soak<'_> {
-    pub(super) async fn play(&mut self, driver: &mut impl SoakDriver) {
-        let obstacle = self.rounds(driver).await.err();
-        lock(&self.log).obstacle = obstacle;
+    pub(super) fn begin(&mut self) -> Dialogue<'_, (Method, Process), Answer> {
+        Dialogue::new(|driver| {
+            runtime::boxed(async move {
+                let obstacle = self.rounds(&driver).await.err();
+                lock(&self.log).obstacle = obstacle;
+            })
+        })
     }
 
-    async fn rounds(&mut self, driver: &mut impl SoakDriver) -> Result<(), Finding> {
+    async fn rounds(&mut self, driver: &Driver) -> Result<(), Finding> {
         let rounds = lock(&self.log).rounds;
         if !(1..=MAX_ROUNDS).contains(&rounds) || self.helpers.iter().any(|(_, count)| *count == 0)
         {
@@ -41,7 +75,7 @@ impl Soak<'_> {
             self.scenario.event("soak", Topic::Other, &format!("round {number}"));
             lock(&self.log).cases.push(Case::default());
             self.round(driver, &bystanders).await?;
-            let found = self.note(|case| case.judge(&HashSet::new()));
+            let found = self.note(|case| case.judge(&VecSet::new()));
             if found.iter().any(|(code, _)| *code != Reason::Sampled) {
                 break;
             }
@@ -49,9 +83,9 @@ impl Soak<'_> {
         Ok(())
     }
 
-    async fn round<D: SoakDriver>(
+    async fn round(
         &mut self,
-        driver: &mut D,
+        driver: &Driver,
         bystanders: &[(String, OwnedProcess)],
     ) -> Result<(), Finding> {
         let played = self.restart_and_try(driver).await;
@@ -65,8 +99,8 @@ impl Soak<'_> {
         played
     }
 
-    async fn restart_and_try<D: SoakDriver>(&mut self, driver: &mut D) -> Result<(), Finding> {
-        let stale = self.ask("observe", driver.observe(self.app)).await?;
+    async fn restart_and_try(&mut self, driver: &Driver) -> Result<(), Finding> {
+        self.ask(driver, Method::Observe).await?;
         let (processes, old) = self.processes().await?;
         self.note(|case| case.old = Some(processes));
 
@@ -89,57 +123,59 @@ impl Soak<'_> {
 
         // The fresh handle comes first: a program that numbers its handles from 1 in each start
         // takes the stale one for its own only once it has handed that number out again.
-        let fresh = self.ask("observe", driver.observe(self.app)).await?;
+        self.ask(driver, Method::Observe).await?;
         let (processes, _) = self.processes().await?;
         self.note(|case| case.new = Some(processes));
-        let state = self.ask("state", driver.state(self.app)).await?;
-        let state = self.attempt(driver, stale, state, |case| &mut case.stale).await?;
-        self.attempt(driver, fresh, state, |case| &mut case.fresh).await.map(drop)
+        let state = self.state(driver).await?;
+        let state = self.attempt(driver, state, |case| &mut case.stale).await?;
+        self.attempt(driver, state, |case| &mut case.fresh).await.map(drop)
     }
 
-    /// Acts through `handle`, and returns the state after that.
-    async fn attempt<D: SoakDriver>(
+    /// Acts through the oldest handle, and returns the state after that.
+    async fn attempt(
         &self,
-        driver: &mut D,
-        handle: D::Handle,
+        driver: &Driver,
         before: Value,
         field: fn(&mut Case) -> &mut Option<Try>,
     ) -> Result<Value, Finding> {
-        let action = match self.ask("act", driver.act(self.app, handle)).await? {
-            SoakAction::Refused(why) => SoakAction::Refused(text::excerpt(&why, 300)),
-            done => done,
+        let action = match self.ask(driver, Method::Act).await? {
+            Reply::Acted(SoakAction::Refused(why)) => SoakAction::Refused(text::excerpt(&why, 300)),
+            Reply::Acted(done) => done,
+            _ => unreachable!("`act` gives an action"),
         };
         // An accepted handle is a finding even if the state can no longer be read.
         let tried = Try { action, change: None, is_unread: true };
         self.note(|case| *field(case) = Some(tried.clone()));
         // The program may have answered first, and be acting now.
         rest::after_brief_work(|| self.app.members().unwrap_or_default()).await;
-        let after = self.ask("state", driver.state(self.app)).await?;
+        let after = self.state(driver).await?;
         let short = |state: &Value| text::excerpt(&state.to_string(), 1000);
         let change = (before != after).then(|| [short(&before), short(&after)]);
         self.note(|case| *field(case) = Some(Try { change, is_unread: false, ..tried }));
         Ok(after)
     }
 
+    async fn state(&self, driver: &Driver) -> Result<Value, Finding> {
+        match self.ask(driver, Method::State).await? {
+            Reply::State(state) => Ok(state),
+            _ => unreachable!("`state` gives a state"),
+        }
+    }
+
     /// Waits for one call of the driver.
-    async fn ask<T>(
-        &self,
-        method: &str,
-        call: impl Future<Output = Result<T>>,
-    ) -> Result<T, Finding> {
-        let what = format!("the driver's `{method}`");
-        let failure =
-            match self.scenario.bounded_local(&what, self.caller, runtime::catch(call)).await {
-                Ok(Ok(Ok(answer))) => return Ok(answer),
-                Ok(Ok(Err(failure))) => {
-                    Error::unproven(format!("{what} failed")).note("cause", failure.to_string())
-                }
-                Ok(Err(panic)) => {
-                    let failure = Error::violated(format!("{what} panicked: {panic}"));
-                    return Err((Reason::DriverPanicked, failure));
-                }
-                Err(timeout) => timeout,
-            };
+    async fn ask(&self, driver: &Driver, method: Method) -> Result<Reply, Finding> {
+        let what = method.words();
+        let failure = match driver.ask((method, self.app.clone())).await {
+            Ok(Ok(Ok(answer))) => return Ok(answer),
+            Ok(Ok(Err(failure))) => {
+                Error::unproven(format!("{what} failed")).note("cause", failure.to_string())
+            }
+            Ok(Err(panic)) => {
+                let failure = Error::violated(format!("{what} panicked: {panic}"));
+                return Err((Reason::DriverPanicked, failure));
+            }
+            Err(timeout) => timeout,
+        };
         Err((Reason::DriverFailed, failure))
     }
 

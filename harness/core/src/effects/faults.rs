@@ -28,6 +28,10 @@ impl Effects {
     /// The call is `"open"`, `"write"`, `"sync"` or `"rename"`, and `errno` a name such as `"ENOSPC"`
     /// or `"EIO"`. Any other word fails the test, as does a fault that never fires.
     ///
+    /// A failed call does nothing. A sync is an `fsync`, `fdatasync` or `msync`. A write is any
+    /// call that puts data or space into a file, such as `pwritev`, `copy_file_range` or
+    /// `fallocate`. A store to a memory map is no call, and cannot fail.
+    ///
     /// ```rust,exact
     /// # async fn example(s: harness::Scenario) -> harness::Result {
     /// let effects = s.effects();
@@ -39,6 +43,10 @@ impl Effects {
     /// ```
     #[track_caller]
     pub fn fail(&self, call: &str, path: impl AsRef<Path>, errno: &str) -> DiskFault {
+        self.plan_error(call, path.as_ref(), errno, caller())
+    }
+
+    fn plan_error(&self, call: &str, path: &Path, errno: &str, caller: Caller) -> DiskFault {
         let calls = [Faulted::Open, Faulted::Write, Faulted::Sync, Faulted::Rename];
         let call = calls.into_iter().find(|it| name_of(*it) == call).ok_or_else(|| {
             format!(
@@ -49,19 +57,19 @@ impl Effects {
         let harm = number
             .map(Harm::Errno)
             .ok_or_else(|| format!("`{errno}` is no name of an errno, such as ENOSPC"));
-        self.plan(call.and_then(|call| Ok((call, harm?))), path.as_ref(), caller())
+        self.plan(call.and_then(|call| Ok((call, harm?))), path, caller)
     }
 
     /// Makes a write of more than `bytes` to this file, or to one in this folder, write at most so many.
     /// It returns that count and no error, so the program must write the rest.
     #[track_caller]
     pub fn write_short(&self, path: impl AsRef<Path>, bytes: u64) -> DiskFault {
+        self.plan_short_write(path.as_ref(), bytes, caller())
+    }
+
+    fn plan_short_write(&self, path: &Path, bytes: u64, caller: Caller) -> DiskFault {
         let fault = (bytes > 0).then_some((Faulted::Write, Harm::Short(bytes)));
-        self.plan(
-            fault.ok_or("a short write has at least one byte".into()),
-            path.as_ref(),
-            caller(),
-        )
+        self.plan(fault.ok_or("a short write has at least one byte".into()), path, caller)
     }
 
     /// Ends every fault so far, as when space has been freed.

@@ -1,6 +1,5 @@
 //! The body's side of a journal: reads what the warden has written, and judges it.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
@@ -8,7 +7,7 @@ use harness_base::evidence::{Reason, Report, stable};
 use harness_base::protocol::FromBody;
 use harness_base::protocol::observe::journal::{Kind, MAX_BYTES, MAX_ENTRIES, Note, Record};
 use harness_base::protocol::observe::{FaultSpec, SpoolReader, ToObserver};
-use harness_base::{BoxFuture, Caller, Error, lock, text};
+use harness_base::{BoxFuture, Caller, Error, VecMap, lock, text};
 use harness_sys as sys;
 use serde_json::{Value, json};
 
@@ -32,7 +31,7 @@ pub(super) struct JournalState {
     pub(super) effects: Vec<Effect>,
     pub(super) rules: Vec<Stated>,
     pub(super) faults: Vec<Planned>,
-    chains: HashMap<u32, Chain>,
+    chains: VecMap<u32, Chain>,
     /// The rule that the next entry breaks, and whether that was prevented.
     breach: Option<(usize, bool)>,
     has_ended: bool,

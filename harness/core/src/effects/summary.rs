@@ -2,11 +2,12 @@
 //!
 //! Temporary files have random names, so a file counts under the name that it ends up with.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use harness_base::protocol::observe::journal::{Kind, Remark};
+use harness_base::{VecMap, VecSet};
 use harness_sys::Lease;
 
 use super::effect::Effect;
@@ -18,26 +19,26 @@ struct Files {
     /// What has been touched and is still there, by its present path.
     present: BTreeMap<PathBuf, Touched>,
     /// The first paths of what was there at the start, and is gone.
-    removed: BTreeSet<PathBuf>,
+    removed: Vec<PathBuf>,
     /// The paths of what was made and has been removed again, and of all that was made.
-    passing: BTreeSet<PathBuf>,
-    made: BTreeSet<PathBuf>,
+    passing: Vec<PathBuf>,
+    made: Vec<PathBuf>,
     /// What was done through new hard links, by the first path of the file.
-    through_links: BTreeMap<PathBuf, BTreeSet<Kind>>,
+    through_links: Vec<(PathBuf, Kind)>,
 }
 
 #[derive(Default)]
 struct Touched {
     /// Its path at the start, if it was there.
     origin: Option<PathBuf>,
-    changes: BTreeSet<Kind>,
+    changes: VecSet<Kind>,
     /// If it is a new hard link to a file that was there at the start, that file's path then.
     same_as: Option<PathBuf>,
 }
 
 /// The lines, with real values, and in no order.
 pub(super) fn of(effects: &[Effect], scenario: &Scenario) -> Vec<String> {
-    let (mut files, mut lines) = (Files::default(), BTreeSet::new());
+    let (mut files, mut lines) = (Files::default(), Vec::new());
     let tmp = scenario.scratch().tmp();
     for effect in effects {
         let (kind, action) = (effect.kind(), &effect.entry.action);
@@ -48,13 +49,13 @@ pub(super) fn of(effects: &[Effect], scenario: &Scenario) -> Vec<String> {
             _ => without_pid(effect.object()),
         };
         match kind {
-            _ if effect.is_forbidden => _ = lines.insert(format!("forbidden {kind} {}", object())),
+            _ if effect.is_forbidden => lines.push(format!("forbidden {kind} {}", object())),
             Kind::Read | Kind::Sync => {}
             _ if action.remark == Remark::Noise => {}
-            Kind::Connect => _ = lines.insert(format!("connect {}", object())),
+            Kind::Connect => lines.push(format!("connect {}", object())),
             _ if !effect.may_have_worked() => {}
             Kind::Bind => {
-                lines.insert(format!("bind {}", object()));
+                lines.push(format!("bind {}", object()));
                 if let Some(path) = effect.path() {
                     files.apply(Kind::Create, path, Path::new(""), Remark::None);
                 }
@@ -62,7 +63,9 @@ pub(super) fn of(effects: &[Effect], scenario: &Scenario) -> Vec<String> {
             _ => files.apply(kind, action.target.as_ref(), action.source.as_ref(), action.remark),
         }
     }
-    lines.into_iter().chain(files.lines(&tmp)).collect()
+    let mut lines = VecSet::from(lines).into_vec();
+    lines.append(&mut files.lines(&tmp));
+    lines
 }
 
 /// Programs choose names in `TMPDIR` at random.
@@ -106,7 +109,7 @@ impl Files {
     fn apply(&mut self, kind: Kind, path: &Path, source: &Path, remark: Remark) {
         match (kind, remark) {
             (Kind::Create, _) => {
-                self.made.insert(path.into());
+                self.made.push(path.into());
                 let same_as = Some(source).filter(|it| it.is_absolute()).and_then(|source| {
                     let linked = self.touch(source);
                     linked.same_as.clone().or(linked.origin.clone())
@@ -114,8 +117,8 @@ impl Files {
                 self.present.insert(path.into(), Touched { same_as, ..Touched::default() });
             }
             (Kind::Remove, _) => match self.take(path).swap_remove(0).1.origin {
-                Some(origin) => _ = self.removed.insert(origin),
-                None => _ = self.passing.insert(path.into()),
+                Some(origin) => self.removed.push(origin),
+                None => self.passing.push(path.into()),
             },
             (Kind::Rename, _) => {
                 let (moved, other) = (self.take(source), self.take(path));
@@ -129,7 +132,7 @@ impl Files {
                 self.put(path, moved);
             }
             _ => match self.touch(path).same_as.clone() {
-                Some(origin) => _ = self.through_links.entry(origin).or_default().insert(kind),
+                Some(origin) => self.through_links.push((origin, kind)),
                 None => _ = self.touch(path).changes.insert(kind),
             },
         }
@@ -168,10 +171,15 @@ impl Files {
     }
 
     fn lines(mut self, tmp: &Path) -> Vec<String> {
-        let mut lines = Vec::new();
+        let [removed, passing, made] = [&mut self.removed, &mut self.passing, &mut self.made]
+            .map(|paths| VecSet::from(std::mem::take(paths)));
+        let (mut lines, mut through_links) = (Vec::new(), VecMap::<_, Vec<_>>::new());
+        for (origin, kind) in VecSet::from(std::mem::take(&mut self.through_links)) {
+            through_links.or_default(origin).push(kind);
+        }
         for (path, Touched { origin, changes, .. }) in &self.present {
             let (name, named) = (name(path, tmp), |path| name(path, tmp));
-            if self.removed.remove(path) {
+            if removed.contains(path) {
                 lines.push(format!("replace {name}"));
             } else if origin.is_none() {
                 lines.push(format!("create {name}"));
@@ -180,15 +188,17 @@ impl Files {
             if Some(origin) != self.implied_origin(path).as_ref() {
                 lines.push(format!("rename {} -> {name}", named(origin)));
             }
-            let through_links = self.through_links.remove(origin).unwrap_or_default();
-            lines.extend(changes.union(&through_links).map(|kind| format!("{kind} {name}")));
+            let mut kinds = through_links.get_mut(origin).map(std::mem::take).unwrap_or_default();
+            kinds.extend_from_slice(changes);
+            lines.extend(VecSet::from(kinds).iter().map(|kind| format!("{kind} {name}")));
         }
         let is_lasting =
-            |folder: &&Path| !self.made.contains(*folder) || self.present.contains_key(*folder);
-        let passing = self.passing.iter().filter(|path| !path.starts_with(tmp));
+            |folder: &&Path| !made.contains(*folder) || self.present.contains_key(*folder);
+        let passing = passing.iter().filter(|path| !path.starts_with(tmp));
         let folders = passing.filter_map(|path| path.ancestors().skip(1).find(is_lasting));
         lines.extend(folders.map(|folder| format!("temporary {}", shown(&folder.join("*")))));
-        lines.extend(self.removed.iter().map(|path| format!("remove {}", name(path, tmp))));
+        let gone = removed.iter().filter(|path| !self.present.contains_key(*path));
+        lines.extend(gone.map(|path| format!("remove {}", name(path, tmp))));
         lines
     }
 }

@@ -62,13 +62,6 @@ impl Tracee {
         look_into(self.thread, || fs::read(self.entry("maps")))
     }
 
-    /// The files that `process` can change by a store to its memory.
-    pub fn writable_maps(process: Pid) -> io::Result<Vec<Place>> {
-        let maps = Self::of(process).maps()?;
-        let writable = regions(&maps).filter(|it| it.is_shared() && it.permissions[1] == b'w');
-        writable.map(|region| Ok(Place { handle: None, ..region.place()? })).collect()
-    }
-
     /// The first file that is mapped shared at these addresses.
     pub fn mapping(&self, addresses: &Range<u64>) -> io::Result<Option<Mapping>> {
         let (maps, mut found) = (self.maps()?, None::<Mapping>);
@@ -92,6 +85,17 @@ impl Tracee {
     }
 }
 
+/// The files that `process` can change by a store to its memory.
+pub fn writable_maps(process: Pid) -> io::Result<Vec<Place>> {
+    let (maps, mut places) = (Tracee::of(process).maps()?, Vec::new());
+    for region in regions(&maps) {
+        if region.is_shared() && region.permissions[1] == b'w' {
+            places.push(Place { handle: None, ..region.place()? });
+        }
+    }
+    Ok(places)
+}
+
 /// The calls by which `process` would get what it has now: files to read, and mappings to write to.
 pub fn held_files(process: Pid) -> io::Result<Vec<Call>> {
     let thread = live_thread(process);
@@ -108,7 +112,7 @@ pub fn held_files(process: Pid) -> io::Result<Vec<Call>> {
     for region in regions(&tracee.maps()?) {
         calls.push(reading(Place { handle: None, ..region.place()? }));
     }
-    let maps = Tracee::writable_maps(process)?.into_iter();
+    let maps = writable_maps(process)?.into_iter();
     calls.extend(maps.map(|place| Call::Map { place, is_writable: true }));
     Ok(calls)
 }

@@ -3,15 +3,17 @@
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 mod arch;
+#[cfg(feature = "observe")]
 mod decode;
 mod filter;
 mod mappings;
+#[cfg(feature = "observe")]
 mod peers;
 mod resolve;
 mod tracee;
 
 pub(super) use filter::Filter;
-pub use mappings::held_files;
+pub use mappings::{held_files, writable_maps};
 pub use resolve::{locate, relocate, reopen};
 pub use tracee::{Tracee, process_of};
 

@@ -1,6 +1,5 @@
 //! The kernel's notice of each TCP socket that ends, however short its life was. It names no process.
 
-use std::collections::HashSet;
 use std::io;
 use std::net::Ipv4Addr;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
@@ -30,7 +29,7 @@ impl Closings {
     pub fn open() -> io::Result<Self> {
         let closings = Self(diag::open()?);
         socket::setsockopt(&closings.0, sockopt::RcvBuf, &QUEUE_SIZE)?;
-        closings.follow(&HashSet::new())?;
+        closings.follow(&[])?;
         socket::bind(closings.0.as_raw_fd(), &NetlinkAddr::new(0, GROUPS))?;
         Ok(closings)
     }
@@ -40,7 +39,7 @@ impl Closings {
     }
 
     /// Hears of the connections to and from `ports`. The rest of the machine's would fill the queue.
-    pub fn follow(&self, ports: &HashSet<u16>) -> io::Result<()> {
+    pub fn follow(&self, ports: &[u16]) -> io::Result<()> {
         let step = |code: u32, k: u32, jf| sock_filter { code: code as u16, jt: 0, jf, k };
         let (keep, mut steps) = (step(BPF_RET, u32::MAX, 0), Vec::new());
         for port_at in [diag::HEADER + 4, diag::HEADER + 6] {

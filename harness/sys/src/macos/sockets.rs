@@ -1,6 +1,5 @@
 //! Stand-ins for what only a partition needs. The portable back end makes none.
 
-use std::collections::HashSet;
 use std::io;
 use std::net::SocketAddr;
 use std::os::fd::BorrowedFd;
@@ -46,7 +45,7 @@ impl Closings {
         match *self {}
     }
 
-    pub fn follow(&self, _ports: &HashSet<u16>) -> io::Result<()> {
+    pub fn follow(&self, _ports: &[u16]) -> io::Result<()> {
         match *self {}
     }
 

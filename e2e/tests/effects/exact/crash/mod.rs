@@ -220,3 +220,9 @@ async fn space_that_is_only_set_aside_adds_few_states(s: Scenario) -> Result {
     let test = s.crash_test("log", calls(&s, "open log wc; truncate 8000000; write x 1; fsync"));
     Ok(test.torn_writes().max_states(20).check(async |_| Ok(())).await.held()?)
 }
+
+#[harness::e2e]
+async fn a_crash_test_can_be_a_task_of_its_own(s: Scenario) -> Result {
+    let test = replacing(&s, s.command("mv").args(["new", "data/file"]))?;
+    Ok(tokio::spawn(test.check(|_| async { Ok(()) })).await?.held()?)
+}

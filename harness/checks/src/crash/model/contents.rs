@@ -1,10 +1,11 @@
 //! One version of a file. Copying and comparing one costs what the run has changed, not its size.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 use std::sync::Arc;
 
+use harness_base::VecSet;
 use harness_base::protocol::observe::recording::{PAGE, Time};
 
 #[derive(Clone)]
@@ -64,7 +65,7 @@ impl Contents {
         let cut = self.kept.min(other.kept) / PAGE..self.kept.max(other.kept).div_ceil(PAGE);
         let cut = cut.filter(|_| self.kept != other.kept);
         let all =
-            BTreeSet::from_iter(self.pages.keys().chain(other.pages.keys()).copied().chain(cut));
+            VecSet::from_iter(self.pages.keys().chain(other.pages.keys()).copied().chain(cut));
         let differs = |index: &usize| match (self.pages.get(index), other.pages.get(index)) {
             (Some(ours), Some(theirs)) => ours.hash != theirs.hash,
             _ => self.page(*index) != other.page(*index),

@@ -1,21 +1,21 @@
 //! One state: the folder as the program sees it, less what the crash has lost.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 
 use harness_base::protocol::observe::recording::{ABOVE, Access, Node};
-use harness_base::text;
+use harness_base::{VecMap, VecSet, text};
 
 use super::{Before, Change, Contents, Model};
 
 #[derive(Clone)]
 pub(in crate::crash) struct Disk<'a> {
     model: &'a Model<'a>,
-    entries: BTreeMap<Node, BTreeMap<&'a OsStr, Option<Node>>>,
-    access: BTreeMap<Node, Access>,
-    contents: BTreeMap<Node, (Contents, Part)>,
+    entries: VecMap<(Node, &'a OsStr), Option<Node>>,
+    access: VecMap<Node, Access>,
+    contents: VecMap<Node, (Contents, Part)>,
     /// The calls whose changes are lost, latest first.
     undone: Vec<&'a str>,
 }
@@ -69,26 +69,25 @@ impl<'a> Disk<'a> {
         Self { model, entries, access, contents, undone }
     }
 
-    /// Loses what these changes did to the nodes that `is_lost` picks.
+    /// Has an intact disk lose what these changes did to the nodes that `is_lost` picks.
     pub(super) fn undo(
         mut self,
         changes: &'a [Change<'a>],
         is_lost: impl Fn(Node) -> bool,
     ) -> Self {
+        let (mut entries, mut accesses) = (Vec::new(), Vec::new());
         for change in
             changes.iter().rev().filter(|it| it.undo.iter().any(|(node, _)| is_lost(*node)))
         {
             self.undone.push(change.call);
             for &(node, before) in change.undo.iter().rev().filter(|(node, _)| is_lost(*node)) {
                 match before {
-                    Before::Entry(name, entry) => {
-                        _ = self.entries.entry(node).or_default().insert(name, entry)
-                    }
-                    Before::Access(access) => _ = self.access.insert(node, access),
+                    Before::Entry(name, entry) => entries.push(((node, name), entry)),
+                    Before::Access(access) => accesses.push((node, access)),
                 }
             }
         }
-        self
+        Self { entries: entries.into(), access: accesses.into(), ..self }
     }
 
     pub(super) fn with(mut self, node: Node, contents: Contents, lost: Part) -> Self {
@@ -121,30 +120,32 @@ impl<'a> Disk<'a> {
     }
 
     fn entry(&self, folder: Node, name: &OsStr) -> Option<Node> {
-        let undone = self.entries.get(&folder).and_then(|entries| entries.get(name).copied());
+        let undone = self.entries.get(&(folder, name)).copied();
         undone.unwrap_or_else(|| self.model.nodes[folder].entries.get(name).copied())
     }
 
     /// Sorted by name.
     pub(in crate::crash) fn entries(&self, folder: Node) -> Vec<(&'a OsStr, Node)> {
         let now = &self.model.nodes[folder].entries;
-        let Some(undone) = self.entries.get(&folder) else {
+        let undone = in_folder(self.entries.as_slice(), folder, |((folder, _), _)| *folder);
+        if undone.is_empty() {
             return now.iter().map(|(a, b)| (*a, *b)).collect();
-        };
-        let names = BTreeSet::from_iter(now.keys().chain(undone.keys()).copied());
+        }
+        let undone = undone.iter().map(|((_, name), _)| name);
+        let names = VecSet::from_iter(now.keys().chain(undone).copied());
         names.into_iter().filter_map(|name| Some((name, self.entry(folder, name)?))).collect()
     }
 
     /// Each entry with its depth, and a folder before its contents. A folder with two names has the first.
     fn walk(
         &self,
-        entries: impl Fn(Node) -> Vec<(&'a OsStr, Node)>,
+        entries: &dyn Fn(Node) -> Vec<(&'a OsStr, Node)>,
     ) -> Vec<(usize, &'a OsStr, Node)> {
         let below = |folder, depth| {
             entries(folder).into_iter().rev().map(move |(name, node)| (depth, name, node))
         };
         let (mut found, mut folders, mut rest) =
-            (Vec::new(), BTreeSet::new(), Vec::from_iter(below(ABOVE, 0)));
+            (Vec::new(), HashSet::new(), Vec::from_iter(below(ABOVE, 0)));
         while let Some(entry @ (depth, _, node)) = rest.pop() {
             if self.kind(node) != FileKind::Folder {
                 found.push(entry);
@@ -158,9 +159,9 @@ impl<'a> Disk<'a> {
 
     /// Only the part that is not the same in every state of the run.
     pub(super) fn walk_active(&self) -> Vec<(usize, &'a OsStr, Node)> {
-        self.walk(|folder| {
-            let names = self.model.active.get(&folder).into_iter().flatten();
-            names.filter_map(|name| Some((*name, self.entry(folder, name)?))).collect()
+        self.walk(&|folder| {
+            let names = in_folder(&self.model.active, folder, |(folder, _)| *folder);
+            names.iter().filter_map(|(_, name)| Some((*name, self.entry(folder, name)?))).collect()
         })
     }
 
@@ -172,7 +173,7 @@ impl<'a> Disk<'a> {
             way.push(name);
             (above.iter().chain(way.iter().copied()).collect(), node)
         };
-        self.walk(|folder| self.entries(folder)).into_iter().map(path).collect()
+        self.walk(&|folder| self.entries(folder)).into_iter().map(path).collect()
     }
 
     /// The same for two states of one run only if they are alike.
@@ -199,4 +200,10 @@ impl<'a> Disk<'a> {
         });
         files.chain(self.undone.iter().rev().map(|call| format!("the unsynced `{call}`"))).collect()
     }
+}
+
+/// Those of `names`, which are sorted by their folders, that are in `folder`.
+fn in_folder<T>(names: &[T], folder: Node, folder_of: fn(&T) -> Node) -> &[T] {
+    let start = |folder| names.partition_point(|name| folder_of(name) < folder);
+    &names[start(folder)..start(folder + 1)]
 }

@@ -9,10 +9,11 @@ mod states;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 
 use harness_base::protocol::observe::recording::{ABOVE, Access, Node, Step};
+use harness_base::{VecMap, VecSet};
 
 pub(super) use contents::Contents;
 pub(super) use disk::{Crash, Disk, FileKind};
@@ -42,15 +43,15 @@ pub(super) struct Model<'a> {
     steps: &'a [Step],
     has_ended: bool,
     nodes: Vec<File<'a>>,
-    /// For each folder, the names that the run changes, or below which it changes something.
-    active: HashMap<Node, BTreeSet<&'a OsStr>>,
+    /// The names that the run changes, or below which it changes something, each with its folder.
+    active: VecSet<(Node, &'a OsStr)>,
     /// The nodes that get a name more than once.
-    linked: BTreeSet<Node>,
+    linked: VecSet<Node>,
     unsynced: Vec<Change<'a>>,
     /// How many of those came before the last sync of anything.
     ordered: usize,
     /// For each node that is younger than that sync, how many changes came before it.
-    births: HashMap<Node, usize>,
+    births: VecMap<Node, usize>,
     /// Keeping fewer changes than this gives only states that the last point had too.
     fewest_new: usize,
     /// The call that is about to be made, and the node that it syncs.
@@ -101,7 +102,7 @@ impl<'a> Model<'a> {
             linked,
             unsynced: Vec::new(),
             ordered: 0,
-            births: HashMap::new(),
+            births: VecMap::new(),
             fewest_new: 0,
             call: None,
             points: 0,
@@ -269,21 +270,21 @@ impl<'a> Model<'a> {
 }
 
 /// Finds the [active](Model::active) names and the [linked](Model::linked) nodes.
-fn survey(steps: &[Step]) -> (HashMap<Node, BTreeSet<&OsStr>>, BTreeSet<Node>) {
-    let (mut active, mut changed) = (HashMap::<Node, BTreeSet<&OsStr>>::new(), vec![ABOVE]);
-    let mut names = HashMap::<Node, Vec<(Node, &OsStr)>>::new();
+fn survey(steps: &[Step]) -> (VecSet<(Node, &OsStr)>, VecSet<Node>) {
+    let (mut active, mut changed) = (Vec::new(), vec![ABOVE]);
+    // For each node, every name that it ever has.
+    let made = steps.iter().filter(|step| matches!(step, Step::Node { .. })).count();
+    let mut names = vec![Vec::new(); 1 + made];
     for step in steps {
         match step {
-            Step::Entry(folder, name, node) => {
-                names.entry(*node).or_default().push((*folder, name.as_os_str()))
-            }
+            Step::Entry(folder, name, node) => names[*node].push((*folder, name.as_os_str())),
             Step::Names(all) => {
                 for (folder, name, node) in all {
-                    active.entry(*folder).or_default().insert(name.as_os_str());
+                    active.push((*folder, name.as_os_str()));
                     changed.push(*folder);
-                    node.iter().for_each(|node| {
-                        names.entry(*node).or_default().push((*folder, name.as_os_str()))
-                    });
+                    if let Some(node) = node {
+                        names[*node].push((*folder, name.as_os_str()));
+                    }
                 }
             }
             Step::Write { node, .. }
@@ -295,12 +296,12 @@ fn survey(steps: &[Step]) -> (HashMap<Node, BTreeSet<&OsStr>>, BTreeSet<Node>) {
             _ => {}
         }
     }
-    let linked = names.iter().filter(|(_, names)| names.len() > 1).map(|(node, _)| *node).collect();
+    let linked = (0..names.len()).filter(|node| names[*node].len() > 1).collect();
     while let Some(node) = changed.pop() {
-        for (folder, name) in names.remove(&node).unwrap_or_default() {
-            active.entry(folder).or_default().insert(name);
+        for (folder, name) in std::mem::take(&mut names[node]) {
+            active.push((folder, name));
             changed.push(folder);
         }
     }
-    (active, linked)
+    (active.into(), linked)
 }

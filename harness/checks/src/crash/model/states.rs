@@ -1,7 +1,6 @@
-//! Which states a crash at one point can leave. The manual's page on crash tests says this in words.
+//! Which states a crash at one point can leave. The docs of `CrashTest::power_loss` say this in words.
 
-use std::collections::BTreeSet;
-
+use harness_base::VecSet;
 use harness_base::protocol::observe::recording::{Node, PAGE, Step};
 
 use super::disk::{Disk, FileKind, Part};
@@ -53,7 +52,7 @@ impl Model<'_> {
             .rev()
             .map(|kept| self.intact().undo(&self.unsynced[kept..], |_| true));
         let changes = if self.losses.unordered_folders { &self.unsynced[..] } else { &[] };
-        let owners = BTreeSet::from_iter(
+        let owners = VecSet::from_iter(
             changes.iter().flat_map(|it| &it.undo).map(|(owner, _)| Some(*owner)),
         );
         let chosen = owners.into_iter().chain(changes.first().map(|_| None));
@@ -63,7 +62,7 @@ impl Model<'_> {
         )
     }
 
-    fn unsynced_files(&self, disk: &Disk<'_>) -> BTreeSet<Node> {
+    fn unsynced_files(&self, disk: &Disk<'_>) -> VecSet<Node> {
         let is_unsynced =
             |node: &Node| self.nodes[*node].now.version() != self.nodes[*node].synced.version();
         let nodes = disk.walk_active().into_iter().map(|(_, _, node)| node);
@@ -78,7 +77,7 @@ impl Model<'_> {
 
     /// The unsynced data of no file is lost, of one, of all, or of all but one.
     fn with_lost_files<'d>(&'d self, disk: Disk<'d>) -> impl Iterator<Item = Disk<'d>> {
-        let files = Vec::from_iter(self.unsynced_files(&disk));
+        let files = self.unsynced_files(&disk);
         let count = files.len();
         // With fewer files, the later choices repeat the earlier ones.
         (0..[1, 2, 4].get(count).copied().unwrap_or(2 * count + 2)).map(move |choice| {
@@ -122,7 +121,7 @@ impl File<'_> {
             [end / PAGE - 1, end / PAGE].iter().any(|it| changed.binary_search(it).is_ok())
         };
         let inner = boundaries(old, if is_torn { new } else { old }).filter(is_at_data);
-        let ends = BTreeSet::from_iter(outermost(boundaries(old, new)).into_iter().chain(inner));
+        let ends = VecSet::from_iter(outermost(boundaries(old, new)).into_iter().chain(inner));
         let mut parts =
             Vec::from_iter((old < new).then_some(old).into_iter().chain(ends).map(Part::End));
         for start in changed.into_iter().map(|index| index * PAGE) {

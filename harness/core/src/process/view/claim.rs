@@ -3,10 +3,10 @@
 use std::ffi::{OsStr, OsString};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use harness_base::evidence::{Finding, Reason, stable};
+use harness_base::evidence::{Finding, Reason, object, stable};
 use harness_base::{At, Error, ErrorKind, FAST, Result, caller, poll_until, runtime, text};
 use harness_sys::{self as sys, Pid};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::select::ResolvedSelect;
 use super::{OwnedProcess, Processes, Select, check, list};
@@ -39,6 +39,8 @@ impl Claim {
     }
 
     /// It started at this time, in the unit of [`OwnedProcess::started`].
+    ///
+    /// On Linux that is field 22 of `/proc/PID/stat`.
     pub fn started(mut self, time: u64) -> Self {
         self.started = Some(time);
         self
@@ -133,7 +135,8 @@ impl Claim {
             self.boot_id.as_ref().map(|_| "boot_id".into()),
         ];
         let options = self.options.iter().map(|(name, _)| text::lossless(name));
-        let mut entry = json!({ "claimed": parts.into_iter().flatten().chain(options).collect::<Vec<String>>() });
+        let claimed: Vec<String> = parts.into_iter().flatten().chain(options).collect();
+        let mut entry = object(&mut [("claimed", claimed.into())]);
         if let Some(select) = &self.select {
             entry["select"] = select.stable();
         }
@@ -141,17 +144,23 @@ impl Claim {
     }
 
     fn details(&self) -> Value {
-        let option =
-            |(name, value): &(OsString, OsString)| [name, value].map(|w| text::lossless(w));
-        json!({
-            "pid": self.pid.to_string(),
-            "group": self.group.map(|group| group.to_string()),
-            "started": self.started,
-            "started_at": self.started_at.and_then(|(time, _)| Some(time.duration_since(UNIX_EPOCH).ok()?.as_secs_f64())),
-            "boot_id": self.boot_id,
-            "options": self.options.iter().map(option).collect::<Vec<_>>(),
-            "select": self.select.as_ref().map(ToString::to_string),
-        })
+        let mut options = Vec::new();
+        for (name, value) in &self.options {
+            options.push(Value::Array(vec![
+                text::lossless(name).into(),
+                text::lossless(value).into(),
+            ]));
+        }
+        let started_at = self.started_at.and_then(|(time, _)| time.duration_since(UNIX_EPOCH).ok());
+        object(&mut [
+            ("pid", self.pid.to_string().into()),
+            ("group", self.group.map(|group| group.to_string()).into()),
+            ("started", self.started.into()),
+            ("started_at", started_at.map(|time| time.as_secs_f64()).into()),
+            ("boot_id", self.boot_id.clone().into()),
+            ("options", Value::Array(options)),
+            ("select", self.select.as_ref().map(ToString::to_string).into()),
+        ])
     }
 }
 
@@ -195,7 +204,8 @@ impl Processes {
         runtime::boxed(async move {
             let matcher = claim.select.as_ref().map(|select| select.resolve(&view.scenario));
             let matcher = matcher.transpose().at(caller)?;
-            let (mut stable, mut details) = (claim.stable(), json!({ "claim": claim.details() }));
+            let (mut stable, mut details) =
+                (claim.stable(), object(&mut [("claim", claim.details())]));
             let found = view.locate(&claim).await;
             let refusals = match &found {
                 Ok((process, group)) => {

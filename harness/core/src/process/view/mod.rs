@@ -37,6 +37,69 @@ const LISTED: usize = 50;
 /// A view of processes that the test owns. It is cheap to clone.
 ///
 /// [Processes](manual/processes/index.html) is the guide.
+///
+/// No view has the test's own process or the harness's, so those cannot be selected or signalled.
+/// On Linux a query follows the kernel's lists of children, so its cost depends only on the size of
+/// the tree. The portable back end reads the whole process table.
+///
+/// A view keeps a journal of up to 250,000 processes or 128 MiB of arguments. Past that, its
+/// methods fail with `journal-full`. Sampling takes at most a tenth of a core, so a tree of
+/// thousands is sampled less often. A test may make 10,000 checks.
+///
+/// # Under `trace`
+///
+/// With `#[harness::e2e(trace)]`, the journal is exact from the start of the test. So is a
+/// process's family, which otherwise lacks a daemon whose parent was never seen. Threads, `vfork`,
+/// an exec from a thread and job control all work, and a thread is not listed.
+///
+/// The test fails before it starts where ptrace is refused. The usual causes are a debugger, strace
+/// or another traced test above it, `kernel.yama.ptrace_scope` above 1, a container's seccomp
+/// profile, and the portable back end. `HARNESS_IN_PROCESS` turns tracing off, so that a debugger
+/// can attach.
+///
+/// ## Side effects
+///
+/// - strace, gdb and other tracers fail inside the test.
+/// - LeakSanitizer needs ptrace too, and turns a clean exit into code 1. Set
+///   `ASAN_OPTIONS=detect_leaks=0`.
+/// - A setuid program runs without its new user, unless the test runs as root.
+/// - Signals that are normally ignored interrupt system calls, so `epoll_wait` can return `EINTR`
+///   when a child exits.
+/// - `ps` shows a stopped process as `t` in place of `T`. It also shows a running one so, while
+///   that pauses at a fork, an exec or a signal.
+/// - If the harness's process that watches over the test is killed, the kernel kills every traced
+///   process.
+///
+/// ## Limits of a trace
+///
+/// A trace holds 200,000 events or 32 MiB of arguments, and past that it keeps its beginning. Then
+/// [`journal`](Self::journal) is an error, while `live`, `find` and the waits go on by sampling. A
+/// later crash that a parent collects still fails the test. That failure is `Unproven` if the
+/// process was born after the trace filled, since it is not known whether its command has
+/// `may_crash()`. After 500 later crashes of any kind, the test is `Unproven` too.
+///
+/// A child that is made with `CLONE_UNTRACED` is not followed. One that is made with `CLONE_PARENT`
+/// belongs to the family of the parent that the kernel gives it.
+///
+/// # Evidence
+///
+/// A query adds nothing to the evidence. Each check and each signal is one entry under `fixtures`,
+/// unless it was made inside `eventually` or `always`.
+///
+/// | `kind` | Stable fields | Full fields |
+/// |---|---|---|
+/// | `claim` | `claimed` (which parts), `select`, `process` as `[pid-1]` | `claim`, `process` |
+/// | `signal` | `signal`, `select`, `process` | `signal`, `process` |
+/// | `all_retired` | none | `of`, `root_captured`, `alive`, `lost` |
+/// | `never_ran` | `select` | `of`, `select`, `matches` |
+///
+/// A full `process` has `pid`, `start`, `boot_id`, `command` and `command_sha256`. The last is the
+/// digest of its arguments, each followed by a zero byte.
+///
+/// Only the full evidence has a trace. Its `trace.events` each have `at`, `pid`, `start` and
+/// `event`, and `trace.dropped` counts those that did not fit. A `fork` adds `parent`. An `exec`
+/// adds `executable` and `arguments`, which for a script begin with its interpreter. An `exit` adds
+/// a `status` such as `exit 0` or `SIGKILL`.
 #[derive(Clone)]
 pub struct Processes {
     scenario: Scenario,
@@ -85,8 +148,9 @@ impl Processes {
 
     /// Every process seen so far, dead ones included, in the order they were first seen.
     ///
-    /// Under `trace` it is exact, and an overflow is an error. Otherwise it is sampled every 25 ms
-    /// and misses most short processes, so it never shows that something did not run.
+    /// Under [`trace`](Self#under-trace) it is exact, and an overflow is an error. Otherwise it is
+    /// sampled every 25 ms from the test's first view on. Then it misses most short processes, so
+    /// it never shows that something did not run.
     #[track_caller]
     pub fn journal(&self) -> impl Future<Output = Result<Vec<OwnedProcess>, Error>> + Send + use<> {
         let (view, caller) = (self.clone(), caller());
@@ -102,6 +166,8 @@ impl Processes {
     }
 
     /// The processes that are there now, zombies included, one a line and each under its parent.
+    ///
+    /// Zombies and stopped processes are marked.
     #[track_caller]
     pub fn tree(&self) -> impl Future<Output = Result<String, Error>> + Send + use<> {
         let (view, caller) = (self.clone(), caller());
@@ -112,6 +178,9 @@ impl Processes {
     ///
     /// No match is [`ErrorKind::NoSuchProcess`], and several are [`ErrorKind::Ambiguous`]. Both errors
     /// list the candidates.
+    ///
+    /// A child looks like its parent until it executes a program, so this waits up to a second
+    /// before it calls such a pair ambiguous.
     #[track_caller]
     pub fn find<S: Into<Select>>(
         &self,

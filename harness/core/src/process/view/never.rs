@@ -1,9 +1,8 @@
 //! Proving that a program never ran, which only the exact journal can do.
 
-use harness_base::evidence::{Finding, Reason, Report};
+use harness_base::evidence::{Finding, Reason, Report, object};
 use harness_base::protocol::trace;
 use harness_base::{Caller, Error, Result, caller, runtime};
-use serde_json::json;
 
 use super::journal::journal;
 use super::{LISTED, Processes, Select, check};
@@ -49,6 +48,15 @@ impl History {
 impl Processes {
     /// Checks that nothing in the view has so far executed a program that `select` describes, and
     /// hands the report to the test to judge. It can be `Held` only under `trace`.
+    ///
+    /// It covers every successful exec up to this call, so stop the program first to cover its
+    /// shutdown too. A shell's built-in command, a failed exec, and a script that is run as
+    /// `sh script` execute no program of that name.
+    ///
+    /// A selector gives `invalid-selector` if it could never match, as with a missing executable.
+    /// So does [`Select::name`] with whitespace in it: for `rm -f`, write
+    /// `Select::name("rm").and(Select::arg("-f"))`. So does [`Select::executable`] for a stub whose
+    /// real program is a script, since a script runs as its interpreter.
     #[track_caller]
     pub fn never_ran<S: Into<Select>>(
         &self,
@@ -64,15 +72,16 @@ impl Processes {
     ) -> impl Future<Output = Report> + Send + use<> {
         let view = self.clone();
         runtime::boxed(async move {
-            let mut details = json!({ "select": select.to_string(), "of": &*view.label });
+            let mut details =
+                object(&mut [("select", select.to_string().into()), ("of", (&*view.label).into())]);
             let found = match view.history(&select).await {
                 Ok(history) => {
-                    details["matches"] = json!(history.matches);
+                    details["matches"] = history.matches.clone().into();
                     history.judge(&select)
                 }
                 Err(failure) => vec![failure],
             };
-            let forms = [json!({ "select": select.stable() }), details];
+            let forms = [object(&mut [("select", select.stable())]), details];
             check::keep(&view.scenario, "never_ran", found, forms, caller).await
         })
     }

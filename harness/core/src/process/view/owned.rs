@@ -9,13 +9,13 @@ use std::path::Path;
 use std::process::ExitStatus;
 use std::sync::{Arc, LazyLock};
 
-use harness_base::evidence::{Event, Topic, stable};
+use harness_base::evidence::{Event, Topic, object, stable};
 use harness_base::protocol::ProcessLabel;
 use harness_base::{
     Caller, Error, ErrorKind, FAST, Result, Signal, caller, debug, poll_until, runtime, text,
 };
 use harness_sys::{self as sys, Id, RunState, identity};
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::image::Image;
@@ -27,6 +27,10 @@ use crate::process::command::Endings;
 ///
 /// Two values are equal when they are the same process. Its name, executable and arguments are
 /// those it had when this value was made; [`state`](Self::state) asks the kernel each time.
+///
+/// On Linux a value from `find`, `wait_for` or `verify` also holds a pidfd, unless 32 are open
+/// already or the back end is the portable one. Without a pidfd, two processes that get one PID
+/// within one 10 ms tick cannot be told apart.
 #[derive(Clone)]
 pub struct OwnedProcess {
     view: Processes,
@@ -175,6 +179,9 @@ impl OwnedProcess {
     }
 
     /// What has become of it by now.
+    ///
+    /// A process that the test may not signal is alive, and so is one whose first thread alone has
+    /// exited.
     pub fn state(&self) -> ProcessState {
         let exited = self.pin.as_ref().is_some_and(|pin| sys::is_readable(pin.fd.as_fd()));
         match state_of(self.id) {
@@ -228,6 +235,8 @@ impl OwnedProcess {
     /// Nothing is sent if it has exited, or if its arguments are no longer those it was selected
     /// with; the error is then [`ErrorKind::NoSuchProcess`]. After [`Signal::Kill`], [`Signal::Stop`]
     /// and [`Signal::Cont`], this returns once the signal has had its effect.
+    ///
+    /// Each signal is a named event, such as `agent.SIGKILL`.
     #[track_caller]
     pub fn signal(
         &self,
@@ -281,23 +290,25 @@ impl OwnedProcess {
         let (scenario, name) = (&self.view.scenario, text::lossless(self.name()));
         let event = Event::new(&name, &format!("{signal} to pid {}", self.id.pid));
         scenario.log(event.about(Topic::Signal).named(&signal.to_string()).since(before));
-        let mut stable = json!({ "signal": signal.to_string(), "process": stable::pid(self.id) });
+        let entry =
+            |process| object(&mut [("signal", signal.to_string().into()), ("process", process)]);
+        let mut stable = entry(stable::pid(self.id));
         if let Some(select) = &self.select {
             stable["select"] = select.stable();
         }
-        let details = json!({ "signal": signal.to_string(), "process": self.details() });
+        let details = entry(self.details());
         let _ = check::keep(scenario, "signal", Vec::new(), [stable, details], caller).await;
     }
 
     /// Its entry in the full evidence.
     pub(super) fn details(&self) -> Value {
-        json!({
-            "pid": self.id.pid,
-            "start": self.id.start,
-            "boot_id": self.boot_id(),
-            "command": self.program.line(),
-            "command_sha256": self.program.digest(),
-        })
+        object(&mut [
+            ("pid", self.id.pid.into()),
+            ("start", self.id.start.into()),
+            ("boot_id", self.boot_id().into()),
+            ("command", self.program.line().into()),
+            ("command_sha256", self.program.digest().into()),
+        ])
     }
 }
 

@@ -6,12 +6,11 @@
 
 use std::time::{Duration, Instant};
 
-use harness_base::evidence::{Finding, Reason, Report};
+use harness_base::evidence::{Finding, Reason, Report, object};
 use harness_base::{
     At, Caller, Error, FAST, Result, caller, poll_until, runtime, scaled, settings,
 };
 use harness_sys::{self as sys, Backend, Id, Pid, Proc, Tree};
-use serde_json::json;
 
 use super::image::Image;
 use super::journal::{ProcessJournal, journal};
@@ -64,19 +63,26 @@ impl Processes {
     ///
     /// It is `Held` if every process has exited (zombies count), and none can have been missed.
     /// This does not wait for anything to exit; [`wait_gone`](Self::wait_gone) does.
+    ///
+    /// When a process exits, an ancestor adopts its children. Without `trace`, the harness cannot
+    /// tell such an orphan from the ancestor's own child. So the view of one
+    /// [`OwnedProcess`] is `Unproven` while an ancestor has a live child that
+    /// started after that process, such as a worker's replacement. Use `trace` or `wait_gone`
+    /// there.
     #[track_caller]
     pub fn all_retired(&self) -> impl Future<Output = Report> + Send + use<> {
         let (view, caller) = (self.clone(), caller());
         runtime::boxed(async move {
             let remains = view.remains().await;
             let findings = remains.judge(&view.label);
-            let details = json!({
-                "of": &*view.label,
-                "root_captured": remains.root_captured,
-                "alive": remains.alive,
-                "lost": remains.lost,
-            });
-            check::keep(&view.scenario, "all_retired", findings, [json!({}), details], caller).await
+            let details = object(&mut [
+                ("of", (&*view.label).into()),
+                ("root_captured", remains.root_captured.into()),
+                ("alive", remains.alive.into()),
+                ("lost", remains.lost.into()),
+            ]);
+            check::keep(&view.scenario, "all_retired", findings, [object(&mut []), details], caller)
+                .await
         })
     }
 

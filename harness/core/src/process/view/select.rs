@@ -5,10 +5,10 @@ use std::fmt;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use harness_base::evidence::stable;
+use harness_base::evidence::{object, stable};
 use harness_base::{Error, Result, debug, files, text};
 use harness_sys::FileId;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::image::Image;
 use crate::lists;
@@ -30,6 +30,9 @@ enum Criterion {
 impl Select {
     /// A process with this whole name, however long: the name that the kernel has for it, or the
     /// file name in its first argument. For a script run through `#!/bin/sh`, both count.
+    ///
+    /// A script that starts with `#!/usr/bin/env`, or is run as `sh script`, has the name of its
+    /// interpreter. Select it by [`arg`](Self::arg) with its path.
     pub fn name(name: impl AsRef<OsStr>) -> Self {
         Self(vec![Criterion::Name(name.as_ref().into())])
     }
@@ -39,11 +42,16 @@ impl Select {
     /// A bare name is looked for on `PATH`, and means both a stub and the real program behind it.
     /// Another relative path is under [`Scenario::dir`](struct.Scenario.html#method.dir). Fakes are told apart by path.
     /// A script is refused, since the file that runs is its interpreter.
+    ///
+    /// A missing file is refused too. On macOS, a process is taken to run the file that is now at
+    /// its path.
     pub fn executable(path: impl AsRef<Path>) -> Self {
         Self(vec![Criterion::Executable(path.as_ref().into())])
     }
 
     /// A process with exactly these arguments after the program's own name.
+    ///
+    /// Empty arguments count, and they need not be UTF-8.
     pub fn args(arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
         Self(vec![Criterion::Args(lists::owned::<OsStr>(arguments))])
     }
@@ -96,12 +104,14 @@ impl Select {
 
     pub(super) fn stable(&self) -> Value {
         let entry = |test: &Criterion| match test {
-            Criterion::Name(name) => json!({ "name": text::lossless(name) }),
-            Criterion::Executable(path) => json!({ "executable": text::lossless(path.as_ref()) }),
-            Criterion::Args(all) => {
-                json!({ "args": stable::line(all.iter().map(|word| text::lossless(word))) })
+            Criterion::Name(name) => object(&mut [("name", text::lossless(name).into())]),
+            Criterion::Executable(path) => {
+                object(&mut [("executable", text::lossless(path.as_ref()).into())])
             }
-            Criterion::Arg(word) => json!({ "arg": text::lossless(word) }),
+            Criterion::Args(all) => {
+                object(&mut [("args", stable::line(all.iter().map(|word| text::lossless(word))))])
+            }
+            Criterion::Arg(word) => object(&mut [("arg", text::lossless(word).into())]),
         };
         self.0.iter().map(entry).collect()
     }
