@@ -175,7 +175,7 @@ pub mod proxy {
 #[cfg(feature = "terminal")]
 pub mod terminal {
     pub use harness_core::terminal::Terminal;
-    pub use harness_core::terminal::{NewTerminal, Screen};
+    pub use harness_core::terminal::{Link, Mode, NewTerminal, Screen};
 }
 
 #[doc(hidden)]

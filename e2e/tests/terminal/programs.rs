@@ -66,6 +66,7 @@ async fn less_pages_piped_input_and_follows_the_size(s: Scenario) -> Result {
 
     assert!(less.wait().await?.status().success());
     assert_eq!(less.screen(), "");
+    less.assert_restored().await?;
     Ok(())
 }
 
@@ -81,13 +82,14 @@ async fn vi_edits_wide_characters(s: Scenario) -> Result {
     vi.send_text(":wq\n").await?;
     assert!(vi.wait().await?.status().success());
     assert_eq!(s.read("words")?, "日語 text\n");
+    vi.assert_restored().await?;
     Ok(())
 }
 
 #[harness::e2e(requires = "fzf")]
 async fn fzf_asks_where_the_cursor_is_and_then_filters(s: Scenario) -> Result {
-    let fzf = sh(&s, "echo above; fzf --height 8 > chosen").stdin("apple\nbanana\nbandana\n");
-    let fzf = fzf.terminal().start().await?;
+    let fzf = sh(&s, "echo above >&2; fzf --height 8").stdin("apple\nbanana\nbandana\n");
+    let fzf = fzf.terminal().pipe_stdout().start().await?;
     fzf.wait_for_text("3/3").await?;
 
     fzf.send_text("ban").await?;
@@ -95,8 +97,8 @@ async fn fzf_asks_where_the_cursor_is_and_then_filters(s: Scenario) -> Result {
     assert!(screen.starts_with("above\n"), "{screen}");
     fzf.send_keys(["Up", "Enter"]).await?;
 
-    assert!(fzf.wait().await?.status().success());
-    assert_eq!(s.read("chosen")?, "bandana\n");
+    assert_eq!(fzf.wait().await?.stdout(), "bandana\n");
+    fzf.assert_restored().await?;
     Ok(())
 }
 
@@ -127,5 +129,21 @@ async fn ssh_keygen_hides_the_passphrase_that_it_uses(s: Scenario) -> Result {
     assert!(keygen.wait().await?.status().success());
     assert!(!keygen.scrollback().contains("horse"));
     s.command("ssh-keygen").args(["-y", "-P", "correct horse", "-f", "key"]).run().await?;
+    Ok(())
+}
+
+#[harness::e2e(requires = "fzf")]
+async fn fzf_follows_the_mouse_and_takes_a_paste(s: Scenario) -> Result {
+    let fzf = s.command("fzf").arg("--reverse").stdin("apple\nbanana\nbandana\n");
+    let fzf = fzf.terminal().pipe_stdout().start().await?;
+    fzf.wait_for_text("3/3").await?;
+
+    fzf.paste("ban").await?;
+    fzf.wait_for_screen(|it| it.contains("2/3") && !it.contains("apple")).await?;
+    fzf.click(4, 3).await?;
+    fzf.wait_for_screen(|it| it.contains("  banana")).await?;
+    fzf.send_keys(["Enter"]).await?;
+
+    assert_eq!(fzf.wait().await?.stdout(), "bandana\n");
     Ok(())
 }

@@ -3,7 +3,7 @@
 use e2e::{assert_says, sh};
 use harness::{ErrorKind, Result, Scenario, regex};
 
-use crate::start;
+use crate::{recorder, start};
 
 #[harness::e2e]
 async fn the_program_leads_a_session_whose_terminal_it_is(s: Scenario) -> Result {
@@ -153,16 +153,23 @@ async fn what_is_typed_unseen_is_a_secret(
     "F1 S-F4 F5 F12 Delete C-PageUp",
     "\x1bOP\x1b[1;2S\x1b[15~\x1b[24~\x1b[3~\x1b[5;5~"
 )]
+#[case::control(
+    "",
+    "S-Tab C-[ C-@ C-? C-/ C-A C-S-b C-2 C-7 C-BSpace",
+    "\x1b[Z\x1b\0\x7f\x1f\x01\x02\0\x1f\x08"
+)]
+#[case::keypad("", "KP7 KP+ KPEnter", "7+\r")]
+#[case::application_keypad(r"\033=", "KP7 KP+ KPEnter", "\x1bOw\x1bOk\x1bOM")]
+#[case::other_keys(r"\033[>4;1m", "C-Enter C-1 C-a", "\x1b[27;5;13~\x1b[27;5;49~\x01")]
+#[case::all_other_keys(r"\033[>4;2m", "C-a C-@ S-Tab a", "\x1b[27;5;97~\x1b[27;6;64~\x1b[Za")]
+#[case::after_a_reset(r"\033[?1h\033[>4;2m\033[!p", "Up C-a", "\x1b[A\x01")]
 async fn keys_arrive_as_from_an_xterm(
     s: Scenario,
     #[case] mode: &str,
     #[case] keys: &str,
     #[case] bytes: &str,
 ) -> Result {
-    let script =
-        format!("stty raw -echo; printf '{mode}go'; dd bs=1 count={} of=typed", bytes.len());
-    let terminal = start(&s, &script).await?;
-    terminal.expect("go").await?;
+    let terminal = recorder(&s, mode, bytes.len()).await?;
 
     terminal.send_keys(keys.split(' ')).await?;
 
@@ -177,6 +184,21 @@ async fn keys_arrive_as_from_an_xterm(
 #[case::status(r"\033[5n", "\x1b[0n")]
 #[case::size(r"\033[18t", "\x1b[8;24;80t")]
 #[case::background(r"\033]11;?\007", "\x1b]11;rgb:0000/0000/0000\x07")]
+#[case::palette(
+    r"\033]4;1;?;208;?\007",
+    "\x1b]4;1;rgb:cdcd/0000/0000\x07\x1b]4;208;rgb:ffff/8787/0000\x07"
+)]
+#[case::changed_colour(
+    r"\033]4;1;rgb:12/34/56\007\033]4;1;?\007",
+    "\x1b]4;1;rgb:1212/3434/5656\x07"
+)]
+#[case::reset_colour(
+    r"\033]11;#fff\007\033]111\007\033]11;?\007",
+    "\x1b]11;rgb:0000/0000/0000\x07"
+)]
+#[case::within_margins(r"\033[3;9r\033[?6h\033[2;2H\033[6n", "\x1b[2;2R")]
+#[case::mode(r"\033[?69h\033[?69$p\033[?77$p", "\x1b[?69;1$y\x1b[?77;0$y")]
+#[case::colour_in_a_frame(r"\033[?2026h\033]11;?\033\\", "\x1b]11;rgb:0000/0000/0000\x1b\\")]
 #[case::in_a_frame(r"\033[?2026h\033[6n", "\x1b[1;1R")]
 async fn queries_are_answered(s: Scenario, #[case] query: &str, #[case] answer: &str) -> Result {
     let script =
@@ -206,7 +228,7 @@ async fn what_cannot_be_typed_is_refused(s: Scenario) -> Result {
 
     let refusals = [
         terminal.send_keys(["a", "Return"]).await,
-        terminal.send_keys(["C-Enter"]).await,
+        terminal.send_keys(["a", "C-Enter"]).await,
         terminal.send_text(&"x".repeat(5000)).await,
         terminal.send_text(&"x\n".repeat(1 << 20)).await,
         terminal.resize(1, 24).await,
@@ -215,5 +237,91 @@ async fn what_cannot_be_typed_is_refused(s: Scenario) -> Result {
 
     assert_eq!(refusals.map(|it| it.unwrap_err().kind()), [ErrorKind::Refused; 6]);
     assert_eq!(terminal.screen(), "");
+    Ok(())
+}
+
+#[harness::e2e]
+#[case::nothing_between("", "", false)]
+#[case::one_erased("", "\x7f", false)]
+#[case::ended("", "\n", true)]
+#[case::entered("", "\r", true)]
+#[case::sent_on("", "\x04", true)]
+#[case::cleared("", "\x15", true)]
+#[case::word_erased("", "\x17", true)]
+#[case::a_quoted_end("", "\x16\n", false)]
+#[case::no_end_of_a_line("-icrnl", "\r", false)]
+#[case::single_keys("-icanon", "", true)]
+async fn a_line_that_the_kernel_would_cut_is_refused_across_calls(
+    s: Scenario,
+    #[case] setting: &str,
+    #[case] between: &str,
+    #[case] fits: bool,
+) -> Result {
+    let terminal = start(&s, &format!("stty -echo {setting}; echo up; exec cat > typed")).await?;
+    terminal.expect("up").await?;
+    let most = "x".repeat(if cfg!(target_os = "macos") { 750 } else { 3000 });
+
+    terminal.send_text(&most).await?;
+    terminal.send_text(between).await?;
+    let second = terminal.send_text(&most).await;
+
+    assert_eq!(second.err().map(|it| it.kind()), (!fits).then_some(ErrorKind::Refused));
+    Ok(())
+}
+
+#[cfg(target_os = "linux")]
+#[harness::e2e]
+async fn the_longest_line_arrives_whole_and_no_key_is_added_to_it(s: Scenario) -> Result {
+    let (terminal, line) = (start(&s, "head -n 1 > typed").await?, "x".repeat(4095));
+
+    terminal.send_text(&line).await?;
+    assert_says(terminal.send_keys(["y"]).await.unwrap_err(), "cuts each at 4095 bytes");
+    terminal.send_keys(["Enter"]).await?;
+
+    terminal.wait().await?;
+    assert_eq!(s.read("typed")?, line + "\n");
+    Ok(())
+}
+
+#[harness::e2e]
+async fn a_program_that_reads_single_keys_gets_a_line_of_any_length(s: Scenario) -> Result {
+    let terminal = start(&s, "stty raw -echo; echo up; head -c 50000 > typed").await?;
+    terminal.expect("up").await?;
+
+    terminal.send_text(&"x".repeat(50_000)).await?;
+
+    terminal.wait().await?;
+    assert_eq!(s.read("typed")?.len(), 50_000);
+    Ok(())
+}
+
+#[harness::e2e]
+async fn with_piped_stdout_only_the_result_is_in_the_pipe(s: Scenario) -> Result {
+    let script = r#"[ -t 0 ] && [ ! -t 1 ] && [ -t 2 ] && printf 'Pick: ' >&2; read it; echo "chose $it"
+        echo done > /dev/tty"#;
+    let terminal = sh(&s, script).terminal().pipe_stdout().start().await?;
+
+    terminal.expect("Pick:").await?;
+    terminal.send_text("pear\n").await?;
+
+    let output = terminal.wait().await?;
+    assert_eq!(output.stdout(), "chose pear\n");
+    insta::assert_snapshot!(output, @r"
+    status: exit 0
+    ----- stdout -----
+    chose pear
+    ----- screen -----
+    Pick: pear
+    done
+    ");
+    Ok(())
+}
+
+#[harness::e2e]
+async fn a_prompt_that_goes_into_the_pipe_is_not_seen(s: Scenario) -> Result {
+    let terminal = sh(&s, "echo Pick:").terminal().pipe_stdout().start().await?;
+
+    assert_eq!(terminal.expect("Pick:").await.unwrap_err().kind(), ErrorKind::Exited);
+    assert_eq!(terminal.wait_for_text("Pick:").await.unwrap_err().kind(), ErrorKind::Exited);
     Ok(())
 }

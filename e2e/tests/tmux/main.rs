@@ -93,10 +93,12 @@ async fn text_arrives_byte_for_byte(s: Scenario) -> Result {
 #[harness::e2e(requires = "tmux")]
 async fn keys_arrive_as_a_terminal_sends_them_and_other_words_are_refused(s: Scenario) -> Result {
     let named = "Enter Escape Tab Space BSpace BTab Up S-Up C-Left M-Down PageUp Delete Insert F1 \
-                 F12 C-a C-Space C-\\ C-] C-^ C-_ M-x M-; M-- C-M-a M-Enter";
+                 F12 C-a C-Space C-\\ C-] C-^ C-_ M-x M-; M-- C-M-a M-Enter \
+                 S-Tab C-[ C-@ C-? C-/ C-A C-BSpace KP7 KP+";
     let mut expected = "\r\x1b\t \x7f\x1b[Z\x1b[A\x1b[1;2A\x1b[1;5D\x1b[1;3B\x1b[5~\x1b[3~\x1b[2~\
                         \x1bOP\x1b[24~\x01\0\x1c\x1d\x1e\x1f\x1bx\x1b;\x1b-\x1b\x01\x1b\r"
         .to_owned();
+    expected += "\x1b[Z\x1b\0\x7f\x1f\x01\x087+";
     expected.extend('!'..='~');
     let session = recorder(&s, expected.len()).await?;
 

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::termios::{self, InputFlags, LocalFlags, SetArg};
+use nix::sys::termios::{self, InputFlags, LocalFlags, SetArg, Termios};
 
 use super::{find, platform};
 
@@ -38,6 +38,7 @@ pub struct Pty {
     slave: File,
     /// That end opened again, so that it blocks even if the program has changed its own.
     own_slave: File,
+    at_first: libc::termios,
 }
 
 impl Pty {
@@ -54,7 +55,8 @@ impl Pty {
         let mut settings = termios::tcgetattr(&slave)?;
         settings.input_flags |= InputFlags::IUTF8;
         termios::tcsetattr(&slave, SetArg::TCSANOW, &settings)?;
-        let pty = Self { master: OwnedFd::from(master).into(), slave, own_slave };
+        let (master, at_first) = (OwnedFd::from(master).into(), settings.into());
+        let pty = Self { master, slave, own_slave, at_first };
         pty.resize(size)?;
         Ok(pty)
     }
@@ -88,18 +90,23 @@ impl Pty {
         Ok(written)
     }
 
+    /// How many typed bytes the program could read now.
+    pub fn unread(&self) -> io::Result<usize> {
+        let mut unread: libc::c_int = 0;
+        // SAFETY: FIONREAD writes one `int` through the pointer.
+        Errno::result(unsafe {
+            libc::ioctl(self.slave.as_raw_fd(), libc::FIONREAD, &raw mut unread)
+        })?;
+        Ok(unread as usize)
+    }
+
     /// Types the first of `bytes`, if there is room, and reads their echo. Nothing else may read meanwhile.
     ///
     /// The echo and the program's output come in one stream. But Linux lets one write to a terminal
     /// finish before the next begins, and the echo does not wait for that. So this types in the middle
     /// of a long write of its own, in which all that is not filler is the echo.
     pub fn write_apart(&self, bytes: &[u8], limit: Duration) -> io::Result<Typed> {
-        let mut unread: libc::c_int = 0;
-        // SAFETY: FIONREAD writes one `int` through the pointer.
-        Errno::result(unsafe {
-            libc::ioctl(self.slave.as_raw_fd(), libc::FIONREAD, &raw mut unread)
-        })?;
-        if unread as usize > MAX_UNREAD {
+        if self.unread()? > MAX_UNREAD {
             return Ok(Typed::default());
         }
         let (mut slave, deadline) = (self.own_slave.try_clone()?, Instant::now() + limit);
@@ -151,19 +158,135 @@ impl Pty {
         }
     }
 
-    /// See [`line_discipline`].
-    pub fn line_discipline(&self) -> (bool, Option<usize>) {
+    pub fn line_discipline(&self) -> LineDiscipline {
         line_discipline(&self.master).unwrap_or_default()
+    }
+
+    pub fn settings(&self) -> io::Result<Settings> {
+        let (now, old) = (libc::termios::from(termios::tcgetattr(&self.master)?), &self.at_first);
+        let mut others = Vec::new();
+        let fields =
+            [(now.c_iflag, old.c_iflag), (now.c_oflag, old.c_oflag), (now.c_lflag, old.c_lflag)];
+        for (field, flag, name) in FLAGS {
+            let (now, old) = fields[field];
+            if (now ^ old) & flag != 0 {
+                others.push(format!("{}{name}", if now & flag == 0 { "-" } else { "" }));
+            }
+        }
+        for (index, name, _) in KEYS {
+            if now.c_cc[index] != old.c_cc[index] {
+                others.push(format!("{name} {:#04x}", now.c_cc[index]));
+            }
+        }
+        // The program's descriptors are copies of this one.
+        let status = fcntl(&self.slave, FcntlArg::F_GETFL).unwrap_or(0);
+        Ok(Settings {
+            is_raw: now.c_lflag & libc::ICANON == 0,
+            has_no_echo: now.c_lflag & libc::ECHO == 0,
+            is_non_blocking: status & libc::O_NONBLOCK != 0,
+            others,
+        })
     }
 }
 
-/// Whether the kernel echoes what is typed, and the longest line that it takes, if it edits lines.
-pub fn line_discipline(terminal: impl AsFd) -> Option<(bool, Option<usize>)> {
-    let flags = termios::tcgetattr(terminal).ok()?.local_flags;
-    Some((
-        flags.contains(LocalFlags::ECHO),
-        flags.contains(LocalFlags::ICANON).then_some(platform::LONGEST_LINE),
-    ))
+/// The flags that a person would miss: of input (0), of output (1) and local ones (2).
+const FLAGS: [(usize, libc::tcflag_t, &str); 14] = [
+    (0, libc::ICRNL, "icrnl"),
+    (0, libc::IGNCR, "igncr"),
+    (0, libc::INLCR, "inlcr"),
+    (0, libc::ISTRIP, "istrip"),
+    (0, libc::IUTF8, "iutf8"),
+    (0, libc::IXON, "ixon"),
+    (1, libc::OCRNL, "ocrnl"),
+    (1, libc::ONLCR, "onlcr"),
+    (1, libc::OPOST, "opost"),
+    (2, libc::ECHOCTL, "echoctl"),
+    (2, libc::ECHOE, "echoe"),
+    (2, libc::IEXTEN, "iexten"),
+    (2, libc::ISIG, "isig"),
+    (2, libc::TOSTOP, "tostop"),
+];
+
+/// The special keys, by `stty`'s names.
+const KEYS: [(usize, &str, Editing); 12] = [
+    (libc::VEOL, "eol", Editing::EndsLine),
+    (libc::VEOF, "eof", Editing::EndsLine),
+    (libc::VREPRINT, "rprnt", Editing::Nothing),
+    (libc::VLNEXT, "lnext", Editing::Quotes),
+    (libc::VWERASE, "werase", Editing::ErasesWord),
+    (libc::VKILL, "kill", Editing::EndsLine),
+    (libc::VERASE, "erase", Editing::ErasesCharacter),
+    (libc::VSUSP, "susp", Editing::EndsLine),
+    (libc::VQUIT, "quit", Editing::EndsLine),
+    (libc::VINTR, "intr", Editing::EndsLine),
+    (libc::VSTOP, "stop", Editing::Nothing),
+    (libc::VSTART, "start", Editing::Nothing),
+];
+
+/// How a terminal's settings differ from a new one's.
+#[derive(Clone, Default)]
+pub struct Settings {
+    pub is_raw: bool,
+    pub has_no_echo: bool,
+    pub is_non_blocking: bool,
+    /// As arguments of `stty`.
+    pub others: Vec<String>,
+}
+
+/// What the kernel does with typed bytes.
+#[derive(Default)]
+pub struct LineDiscipline {
+    pub echoes: bool,
+    /// For each byte, if it collects lines.
+    pub editing: Option<[Editing; 256]>,
+}
+
+/// What a byte does to the line that the kernel is collecting.
+#[derive(Clone, Copy)]
+pub enum Editing {
+    Adds,
+    /// The line goes to the program, or is thrown away.
+    EndsLine,
+    ErasesCharacter,
+    ErasesWord,
+    /// The next byte is added, whatever it is.
+    Quotes,
+    Nothing,
+}
+
+pub fn line_discipline(terminal: impl AsFd) -> Option<LineDiscipline> {
+    let settings = termios::tcgetattr(terminal.as_fd()).ok()?;
+    Some(LineDiscipline {
+        echoes: settings.local_flags.contains(LocalFlags::ECHO),
+        editing: settings.local_flags.contains(LocalFlags::ICANON).then(|| editing(&settings)),
+    })
+}
+
+fn editing(settings: &Termios) -> [Editing; 256] {
+    let (input, local) = (settings.input_flags, settings.local_flags);
+    let mut all = [Editing::Adds; 256];
+    if !input.contains(InputFlags::INLCR) {
+        all[usize::from(b'\n')] = Editing::EndsLine;
+    }
+    if input.contains(InputFlags::IGNCR) {
+        all[usize::from(b'\r')] = Editing::Nothing;
+    } else if input.contains(InputFlags::ICRNL) {
+        all[usize::from(b'\r')] = Editing::EndsLine;
+    }
+    for (index, _, editing) in KEYS {
+        let is_signal = matches!(index, libc::VINTR | libc::VQUIT | libc::VSUSP);
+        let is_special = match index {
+            libc::VSTART | libc::VSTOP => input.contains(InputFlags::IXON),
+            libc::VLNEXT | libc::VWERASE | libc::VREPRINT => local.contains(LocalFlags::IEXTEN),
+            _ => !is_signal || local.contains(LocalFlags::ISIG),
+        };
+        let key = settings.control_chars[index];
+        if is_special && key != libc::_POSIX_VDISABLE {
+            let keeps_line = is_signal && local.contains(LocalFlags::NOFLSH);
+            all[usize::from(key)] = if keeps_line { Editing::Nothing } else { editing };
+        }
+    }
+    all
 }
 
 /// Makes this process a session's leader, with `terminal` as its controlling terminal. It makes

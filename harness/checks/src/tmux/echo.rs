@@ -8,7 +8,8 @@ use std::os::unix::fs::OpenOptionsExt;
 
 use harness_base::text::tidy;
 use harness_base::{Error, Result, secret};
-use harness_sys as sys;
+use harness_core::terminal::TypedLine;
+use harness_sys::{self as sys, LineDiscipline};
 
 /// How many of a pane's latest inputs are remembered. That is more lines than its history holds.
 const MAX_INPUTS: usize = 4096;
@@ -19,6 +20,8 @@ const MAX_PASSWORDS: usize = 4;
 pub(super) struct Echoes {
     inputs: Vec<Input>,
     /// The unfinished line that the kernel is collecting.
+    typed: TypedLine,
+    /// The same as text, for a password.
     line: String,
 }
 
@@ -36,23 +39,18 @@ impl Echoes {
         let flags = libc::O_NOCTTY | libc::O_NONBLOCK;
         let terminal = File::options().read(true).custom_flags(flags).open(terminal).ok();
         // In doubt, it echoes.
-        let (echoes, longest_line) =
-            terminal.and_then(sys::line_discipline).unwrap_or((true, None));
+        let discipline = terminal.and_then(sys::line_discipline);
+        let discipline = discipline.unwrap_or(LineDiscipline { echoes: true, editing: None });
+        self.typed.add(&discipline, keys.as_bytes())?;
         let lines = edited(&self.line, keys);
         let mut lines: Vec<&str> = lines.split(['\r', '\n', '\x03', '\x04', '\x15']).collect();
-        if let Some(longest) = longest_line.filter(|it| lines.iter().any(|line| line.len() > *it)) {
-            let why = format!(
-                "while a program reads whole lines, the kernel cuts each at {longest} bytes"
-            );
-            return Err(Error::refused("that line is too long to be typed").note("why", why));
-        }
-        self.line = longest_line.and(lines.pop()).unwrap_or_default().into();
-        if echoes {
+        self.line = discipline.editing.and(lines.pop()).unwrap_or_default().into();
+        if discipline.echoes {
             let before = tidy(before);
             let prompt = before.rsplit('\n').next().unwrap_or_default().into();
             self.inputs.drain(..self.inputs.len().saturating_sub(MAX_INPUTS));
             self.inputs.push(Input { offset: before.len(), prompt, typed: edited("", keys) });
-        } else if longest_line.is_some() && lines.len() <= MAX_PASSWORDS {
+        } else if discipline.editing.is_some() && lines.len() <= MAX_PASSWORDS {
             lines.into_iter().for_each(secret::notice_password);
         }
         Ok(())

@@ -19,7 +19,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use harness_base::evidence::{Report, Topic};
-use harness_base::{Caller, Error, Result, caller, debug, lock};
+use harness_base::{Caller, Error, Result, caller, debug, lock, runtime};
 use harness_core::process::command::Command;
 use harness_core::scenario::{Scenario, Slot};
 
@@ -42,6 +42,41 @@ const OPTIONS: [[&str; 5]; 5] = [
 /// A private tmux server. It lives until the test ends, even if this is dropped.
 ///
 /// [Terminals](manual/terminal/index.html) is the guide.
+///
+/// The server has its own socket, and reads no user or system configuration. To a program it is a tmux
+/// that is already running, whose sessions have the default options and end with their commands. They
+/// get your login shell, or `/bin/sh` if you have none.
+///
+/// It ends after every `Process` has stopped, and takes all that its panes started with it. A process
+/// that outlives its terminal is a leak, unless the test has `allow_leaks`. If the server crashes or is
+/// killed, its report is `Unproven` with the reason `server-lost`.
+///
+/// tmux never interprets your text: `;`, `#{..}`, a leading `-`, key names and target syntax are
+/// ordinary in names, arguments and typed text.
+///
+/// # Crashes
+///
+/// A crash of a pane's command fails the test, unless it [`may_crash`](Self::may_crash). Any other
+/// ending of a session that a program has made is that program's business.
+///
+/// tmux tells no one how such a session ended, so the harness watches the server, and none of its panes,
+/// with ptrace. On macOS, or where ptrace is refused, the crash is seen only if the test has taken the
+/// [`session`](Self::session) before it. A panic that exits with a plain code always needs that handle.
+///
+/// # Evidence
+///
+/// The server has no named events. Its entry lists the sessions by name, each with what the test did
+/// to it, less the typed text. The full entry adds the server's `program`, `pid` and `socket`, and each
+/// session's `pid` and last captured `screen`.
+///
+/// ```json
+/// {"kind": "tmux", "verdict": "held", "sessions": [
+///   {"name": "work", "command": "sh", "steps": ["text", "keys Enter", "resize 100x30", "exit 0", "kill"]}
+/// ]}
+/// ```
+///
+/// A failed test prints each session's last screen, with `[tmux NAME]` before each line. After a
+/// timeout, or a failure that only the end of the test reveals, that is the last one that the test captured.
 #[derive(Clone)]
 pub struct Tmux {
     server: Arc<TmuxServer>,
@@ -88,7 +123,13 @@ impl Tmux {
 
     /// Describes a session whose one pane runs `command`, with its arguments, variables and folder.
     ///
-    /// The command may not have `stdin` or `ready`: type into the session, and wait for its text.
+    /// A program finds the session by this name, such as `proj/main` or `my work`. Only `.`, `:` and `\`,
+    /// which tmux cannot keep in a name, become octal escapes there.
+    ///
+    /// `TERM` is `screen-256color` and `SHELL` is `/bin/sh`, unless the command sets them. Its variables
+    /// need names that a shell accepts.
+    ///
+    /// The command may not have `stdin`, `ready` or `record_output`: type into the session, and wait for its text.
     /// Its [`timeout`](Command::timeout) limits each wait of the session, in place of 30 seconds.
     pub fn new_session(&self, name: &str, command: Command) -> NewTmuxSession {
         NewTmuxSession {
@@ -102,13 +143,17 @@ impl Tmux {
 
     /// The session with exactly this name, which a program may have made through the
     /// [`socket`](Self::socket_path). If there is none, the error is [`NoSuchSession`](harness_base::ErrorKind::NoSuchSession).
+    ///
+    /// To keep the end of a program's session, this gives its pane a `pane-died` hook, which leaves two
+    /// paste buffers named `harness-*`. It does not if the program has set `remain-on-exit` or a
+    /// `pane-exited` hook.
     #[track_caller]
     pub fn session(
         &self,
         name: &str,
     ) -> impl Future<Output = Result<TmuxSession, Error>> + Send + use<> {
         let (server, name, caller) = (self.server.clone(), name.to_owned(), caller());
-        async move {
+        runtime::boxed(async move {
             let rows = server.list(caller).await?;
             let known = server.panes();
             let ours = rows.iter().find_map(|row| {
@@ -128,7 +173,7 @@ impl Tmux {
                 (None, None) => return Err(server.no_session(&name, &rows).at(caller)),
             };
             Ok(TmuxSession::new(server, pane, None))
-        }
+        })
     }
 
     /// The server's socket, for `tmux -S`. The test's first server listens at once, and any other
@@ -141,15 +186,15 @@ impl Tmux {
     #[track_caller]
     pub fn finish(&self) -> impl Future<Output = Report> + Send + use<> {
         let (Self { server, slot }, caller) = (self.clone(), caller());
-        async move {
+        runtime::boxed(async move {
             session::capture_all(&server, caller).await;
             slot.finish().await
-        }
+        })
     }
 }
 
 impl NewTmuxSession {
-    /// Sets the size of the terminal, in place of 80 columns and 24 rows.
+    /// Sets the size of the terminal, in place of 80 columns and 24 rows. Each side may be 2 to 1,000.
     pub fn size(mut self, columns: u16, rows: u16) -> Self {
         self.size = (columns, rows);
         self
@@ -158,20 +203,25 @@ impl NewTmuxSession {
     /// Makes the command itself the process that tmux calls `pane_pid`, as plain `tmux new-session`
     /// does. That is where a program looks for its agent with `pgrep -P`.
     ///
-    /// tmux may then drop what the command prints just before it exits.
+    /// Otherwise that process is a small `/bin/sh` script, the command's parent. Without the script, tmux
+    /// may drop what the command prints just before it exits.
     pub fn as_pane_pid(mut self) -> Self {
         self.has_holder = false;
         self
     }
 
     /// Starts the session, and returns once its command has been executed.
+    ///
+    /// The error is [`NoSuchProgram`](harness_base::ErrorKind::NoSuchProgram) if tmux is not on `PATH`,
+    /// where stubs do not count, or if the command is missing. It is
+    /// [`Refused`](harness_base::ErrorKind::Refused) for a bad size, or a name that is empty or taken.
     #[track_caller]
     pub fn start(self) -> impl Future<Output = Result<TmuxSession, Error>> + Send + use<> {
         let caller = caller();
-        async move {
+        runtime::boxed(async move {
             let context = format!("cannot start the tmux session `{}`", self.name);
             self.launch(caller).await.map_err(|failure| failure.context(&context).at(caller))
-        }
+        })
     }
 
     async fn launch(self, caller: Caller) -> Result<TmuxSession, Error> {

@@ -7,11 +7,12 @@ use std::time::Duration;
 use harness_base::evidence::Topic;
 use harness_base::text::tidy;
 use harness_base::{
-    At, Caller, Error, ErrorKind, Result, SLOW, caller, debug, lock, poll_until, runtime, scaled,
-    text,
+    At, BoxFuture, Caller, Error, ErrorKind, Pauses, Result, SLOW, caller, debug, lock, poll_until,
+    runtime, scaled, text,
 };
 use harness_core::process::view::OwnedProcess;
-use harness_core::terminal::keys;
+use harness_core::scenario::Scenario;
+use harness_core::terminal::keys::{self, Key, KeyModes};
 use harness_core::terminal::screen_checks;
 
 use super::pane::Pane;
@@ -30,7 +31,11 @@ const BATCH: usize = 900;
 ///
 /// When its command exits, a session of the test's own stays with its last screen. One that a program
 /// has made ends, as under any tmux, but this handle keeps its last screen and exit code. Once the
-/// session has been killed, its methods fail with [`ErrorKind::NoSuchSession`].
+/// session has been killed, its methods fail with [`ErrorKind::NoSuchSession`], as they do once the
+/// server has ended.
+///
+/// A wait lasts 30 seconds, or the command's `timeout`, and then fails with [`ErrorKind::TimedOut`] and
+/// shows the screen. Other panes and windows can be driven through the server's socket.
 #[derive(Clone)]
 pub struct TmuxSession {
     server: Arc<TmuxServer>,
@@ -67,29 +72,45 @@ impl TmuxSession {
 
     /// Types `text` byte for byte, up to 1 MiB. A `\n` ends a line; nothing else has a meaning.
     ///
-    /// While the program reads whole lines, one that the kernel would cut is [`ErrorKind::Refused`].
+    /// While the program reads whole lines, the kernel takes at most 4,095 bytes of each (1,023 on macOS),
+    /// and a call that would make one longer is [`ErrorKind::Refused`]. A line that the program reads with
+    /// the echo off becomes a secret. If the command has exited, the error is [`ErrorKind::Exited`].
     #[track_caller]
     pub fn send_text(&self, text: &str) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         let input = keys::check_length(text.len()).map(|()| {
             let words = text.bytes().map(|byte| format!("{byte:02x}")).collect();
             Input { flags: &["-H"], words, typed: text.into(), step: "text".into() }
         });
-        self.clone().type_in(input, caller())
+        runtime::boxed(self.clone().type_in(input, caller()))
     }
 
     /// Presses keys, by tmux's names for them: `Enter`, `Escape`, `Up`, `F1`, `C-c`, `M-x`, `q`.
     ///
+    /// They are the [keys of a terminal](terminal/struct.Terminal.html#method.send_keys), less those that
+    /// need `modifyOtherKeys`.
     /// If one is not a key, none is sent, and the error is [`ErrorKind::Refused`].
     #[track_caller]
     pub fn send_keys<K: IntoIterator<Item: AsRef<str>>>(
         &self,
         keys: K,
     ) -> impl Future<Output = Result<(), Error>> + Send + use<K> {
-        let input = keys::parse_all(keys).map(|(keys, step)| {
-            let typed = keys.iter().map(|key| key.sequences[0].as_str()).collect();
-            Input { flags: &[], words: keys.iter().map(words::key).collect(), typed, step }
+        self.press(keys::parse_all(keys), caller())
+    }
+
+    fn press(
+        &self,
+        parsed: Result<(Vec<Key>, String), Error>,
+        caller: Caller,
+    ) -> BoxFuture<'static, Result<(), Error>> {
+        let input = parsed.and_then(|(keys, step)| {
+            let (mut words, mut typed) = (Vec::new(), String::new());
+            for key in &keys {
+                typed += &key.sequence(KeyModes::default())?;
+                words.push(words::key(key));
+            }
+            Ok(Input { flags: &[], words, typed, step })
         });
-        self.clone().type_in(input, caller())
+        runtime::boxed(self.clone().type_in(input, caller))
     }
 
     async fn type_in(self, input: Result<Input, Error>, caller: Caller) -> Result<(), Error> {
@@ -117,6 +138,7 @@ impl TmuxSession {
     }
 
     /// Resizes the terminal. The program gets SIGWINCH soon after, so wait for what it then draws.
+    /// Each side may be 2 to 1,000.
     #[track_caller]
     pub fn resize(
         &self,
@@ -124,24 +146,26 @@ impl TmuxSession {
         rows: u16,
     ) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         let (session, caller) = (self.clone(), caller());
-        async move {
+        runtime::boxed(async move {
             let [x, y] = words::size((columns, rows)).at(caller)?;
             session.ask("resize-window", &["-x", &x, "-y", &y], caller).await?;
             session.step(format!("resize {x}x{y}"));
             Ok(())
-        }
+        })
     }
 
-    /// The visible screen as plain text, without trailing spaces or trailing empty lines.
+    /// The visible screen as plain text, without trailing spaces or trailing empty lines. It has no
+    /// colours or attributes. Pass it to `s.record` to get placeholders in a snapshot.
     #[track_caller]
     pub fn screen(&self) -> impl Future<Output = Result<String, Error>> + Send + use<> {
         let (session, caller) = (self.clone(), caller());
-        async move { Ok(tidy(&session.capture(&[], caller).await?.text)) }
+        runtime::boxed(async move { Ok(tidy(&session.capture(&[], caller).await?.text)) })
     }
 
-    /// Waits until `text` is on the screen or has scrolled off it, for at most 30 seconds.
+    /// Waits until `text` is on the screen or in the 2,000 lines that have scrolled off it.
     ///
     /// A line that the terminal wrapped counts as one. The terminal's echo of what was typed does not count.
+    /// Old text does until it is cleared, and so does typed text that the program draws itself.
     /// If the command exits without showing it, the error is [`ErrorKind::Exited`] at once.
     #[track_caller]
     pub fn wait_for_text(
@@ -149,7 +173,7 @@ impl TmuxSession {
         text: &str,
     ) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         let (session, text, caller) = (self.clone(), text.to_owned(), caller());
-        async move {
+        runtime::boxed(async move {
             let shows = screen_checks::shows(&text).at(caller)?;
             let what = format!("show {text:?}");
             let mut is_echoed = false;
@@ -166,7 +190,7 @@ impl TmuxSession {
             };
             let help = "that text is only the terminal's echo of what was typed; `wait_for_screen` sees it";
             Err(failure.note("help", if is_echoed { help } else { "" }))
-        }
+        })
     }
 
     /// Waits until the [`screen`](Self::screen) passes `check`, and returns it. It fails as
@@ -178,15 +202,27 @@ impl TmuxSession {
     ) -> impl Future<Output = Result<String, Error>> + use<C> {
         let (session, caller) = (self.clone(), caller());
         async move {
-            let mut passed = None;
-            let passes = |capture: &ScreenCapture| {
-                passed = Some(tidy(&capture.text)).filter(|screen| check(screen));
-                passed.is_some()
+            // Only this loop is compiled for each `check`.
+            let repeat = async {
+                let mut pauses = Pauses::up_to(SLOW);
+                loop {
+                    let capture = session.capture(&[], caller).await?;
+                    let screen = tidy(&capture.text);
+                    if check(&screen) {
+                        return Ok(screen);
+                    } else if capture.is_over {
+                        return Err(session
+                            .exited("before its screen passed the check", &capture)
+                            .at(caller));
+                    }
+                    pauses.pause().await;
+                }
             };
-            let capture = session.until(screen_checks::PASS_THE_CHECK, &[], passes, caller).await?;
-            passed.ok_or_else(|| {
-                session.exited("before its screen passed the check", &capture).at(caller)
-            })
+            let (scenario, what) = session.limit_of(screen_checks::PASS_THE_CHECK);
+            match scenario.bounded_local(&what, caller, repeat).await {
+                Ok(screen) => screen,
+                Err(timeout) => Err(session.with_last_screen(timeout, caller).await),
+            }
         }
     }
 
@@ -197,15 +233,15 @@ impl TmuxSession {
     #[track_caller]
     pub fn wait_for_exit(&self) -> impl Future<Output = Result<i32, Error>> + Send + use<> {
         let (session, caller) = (self.clone(), caller());
-        async move {
-            let capture = session.until("exit", HISTORY, |_| false, caller).await?;
+        runtime::boxed(async move {
+            let capture = session.until("exit", HISTORY, &mut |_| false, caller).await?;
             let code = session.pane.code();
             let unknown = || session.exited("and tmux does not say how", &capture).at(caller);
             let code = code.ok_or_else(unknown)?;
             session.pane.take_ending(&session.server.scenario);
             session.step(format!("exit {code}"));
             Ok(code)
-        }
+        })
     }
 
     /// The process that the session's command became. Its `processes()` are all that runs below it.
@@ -214,7 +250,7 @@ impl TmuxSession {
     #[track_caller]
     pub fn process(&self) -> impl Future<Output = Result<OwnedProcess, Error>> + Send + use<> {
         let (session, caller) = (self.clone(), caller());
-        async move {
+        runtime::boxed(async move {
             let capture = session.capture(&[], caller).await?;
             let view = session.server.running().map(|running| running.process.processes());
             // One scan of the tree can miss a process whose siblings are being reaped.
@@ -234,60 +270,78 @@ impl TmuxSession {
             });
             let found = session.server.scenario.bounded("the pane's process", caller, search).await;
             found?.at(caller)
-        }
+        })
     }
 
     /// Kills the session, which hangs up its terminal. What ignores that runs on until the server ends.
     #[track_caller]
     pub fn kill(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         let (session, caller) = (self.clone(), caller());
-        async move {
+        runtime::boxed(async move {
             session.pane.is_interrupted.fetch_or(!session.pane.has_exited(), SeqCst);
             session.note_ending(caller).await;
             session.ask("kill-session", &[], caller).await?;
             session.step("kill".into());
             Ok(())
-        }
+        })
     }
 
     /// Captures until `is_enough` or the command's end. `what` completes the words "the session to".
     async fn until(
         &self,
         what: &str,
-        flags: &[&str],
-        mut is_enough: impl FnMut(&ScreenCapture) -> bool,
+        flags: &'static [&'static str],
+        is_enough: &mut (dyn FnMut(&ScreenCapture) -> bool + Send),
         caller: Caller,
     ) -> Result<ScreenCapture, Error> {
         let repeat = poll_until!(SLOW, {
             let capture = self.capture(flags, caller).await;
             capture.map(|it| (is_enough(&it) || it.is_over).then_some(it)).transpose()
         });
-        let what = format!("the tmux session `{}` to {what}", self.pane.name);
+        let (scenario, what) = self.limit_of(what);
+        match scenario.bounded(&what, caller, repeat).await {
+            Ok(capture) => capture,
+            Err(timeout) => Err(self.with_last_screen(timeout, caller).await),
+        }
+    }
+
+    /// The scenario that limits a wait for the session to do `what`, and the name of that wait.
+    fn limit_of(&self, what: &str) -> (Scenario, String) {
         let scenario = &self.server.scenario;
         let scenario = self.limit.map_or_else(|| scenario.clone(), |limit| scenario.within(limit));
-        match scenario.bounded_local(&what, caller, repeat).await {
-            Ok(capture) => capture,
-            Err(timeout) => {
-                // If tmux itself hangs, the capture before this one has to do.
-                runtime::timeout(scaled(CAPTURE_LIMIT), self.capture(&[], caller)).await;
-                Err(timeout.note("screen", lock(&self.pane.screen).as_deref().unwrap_or_default()))
-            }
-        }
+        (scenario, format!("the tmux session `{}` to {what}", self.pane.name))
+    }
+
+    fn with_last_screen(&self, timeout: Error, caller: Caller) -> BoxFuture<'_, Error> {
+        runtime::boxed(async move {
+            // If tmux itself hangs, the capture before this one has to do.
+            runtime::timeout(scaled(CAPTURE_LIMIT), self.capture(&[], caller)).await;
+            timeout.note("screen", lock(&self.pane.screen).as_deref().unwrap_or_default())
+        })
     }
 
     /// If the command has exited, hands its ending to the scenario, with all that it showed.
     pub(super) async fn note_ending(&self, caller: Caller) {
         if self.pane.has_unreported_exit() {
             // A program may have given its pane another command since.
-            let exit = self.until("exit", HISTORY, |_| self.pane.started.is_none(), caller);
+            let mut is_enough = |_: &ScreenCapture| self.pane.started.is_none();
+            let exit = self.until("exit", HISTORY, &mut is_enough, caller);
             let last = runtime::timeout(scaled(CAPTURE_LIMIT), exit).await;
             let text = last.and_then(Result::ok).map(|capture| tidy(&capture.text));
             self.pane.note_ending(&self.server, &text.unwrap_or_default());
         }
     }
 
+    fn capture(
+        &self,
+        flags: &'static [&'static str],
+        caller: Caller,
+    ) -> BoxFuture<'_, Result<ScreenCapture, Error>> {
+        runtime::boxed(self.capture_now(flags, caller))
+    }
+
     /// tmux runs both commands in one go, so the state and the text belong together.
-    async fn capture(&self, flags: &[&str], caller: Caller) -> Result<ScreenCapture, Error> {
+    async fn capture_now(&self, flags: &[&str], caller: Caller) -> Result<ScreenCapture, Error> {
         let target = self.target();
         let words = [&["-p", STATE, ";", "capture-pane", "-p", "-t", &target], flags].concat();
         let answer = match self.ask("display-message", &words, caller).await {

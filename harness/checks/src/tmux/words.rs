@@ -34,5 +34,5 @@ pub(super) fn size(size: (u16, u16)) -> Result<[String; 2], Error> {
 
 /// The argument for one key. tmux would type out a name that it does not know or cannot send.
 pub(super) fn key(key: &Key) -> String {
-    key.name.replace(';', r"\;")
+    key.tmux_name().replace(';', r"\;")
 }

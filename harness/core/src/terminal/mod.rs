@@ -5,5 +5,6 @@ pub mod keys;
 mod pty;
 pub mod screen_checks;
 
+pub use crate::process::command::tty::line::TypedLine;
 #[cfg(feature = "terminal")]
-pub use pty::{NewTerminal, Screen, Terminal};
+pub use pty::{Link, Mode, NewTerminal, Screen, Terminal};

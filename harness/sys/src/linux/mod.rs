@@ -58,7 +58,7 @@ pub(super) const HAS_SUBREAPER: bool = true;
 /// A file's watcher reports only what has changed it.
 pub const EVENTS_ARE_CHANGES: bool = true;
 /// Of typed input, while the kernel edits it.
-pub(super) const LONGEST_LINE: usize = 4095;
+pub const LONGEST_LINE: usize = 4095;
 pub(super) const WAIT_ALL: i32 = libc::__WALL;
 pub(super) const OWN_DESCRIPTORS: &str = "/proc/self/fd";
 

@@ -25,7 +25,7 @@ pub(super) const HAS_SUBREAPER: bool = false;
 /// Cloning a file raises an event on the original.
 pub const EVENTS_ARE_CHANGES: bool = false;
 /// Of typed input, while the kernel edits it.
-pub(super) const LONGEST_LINE: usize = 1023;
+pub const LONGEST_LINE: usize = 1023;
 pub(super) const WAIT_ALL: i32 = 0;
 pub(super) const OWN_DESCRIPTORS: &str = "/dev/fd";
 

@@ -1,19 +1,16 @@
-//! Alacritty's terminal emulator, without a window.
+//! Reading a terminal's grid as screens, lines and links.
 
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
-
-use alacritty_terminal::event::{Event, EventListener, WindowSize};
 use alacritty_terminal::grid::Dimensions;
 use alacritty_terminal::index::{Column, Line};
 use alacritty_terminal::term::cell::{Cell, Flags};
-use alacritty_terminal::term::{Config, Osc52, Term, TermMode};
-use alacritty_terminal::vte::ansi::{NamedColor, Processor, Rgb, Timeout};
-use harness_base::{lock, text};
+use alacritty_terminal::vte::Parser;
+use harness_base::text;
 
-use super::screen::{Row, Screen};
+use super::screen::{Link, Row, Screen};
 use super::style;
+use super::xterm::Xterm;
 use crate::process::command::tty;
+use crate::terminal::keys::KeyModes;
 
 const SCROLLBACK: usize = 2000;
 /// How many accents one character can have.
@@ -23,9 +20,8 @@ pub(super) const ECHO: Flags = Flags::from_bits_retain(1 << 15);
 const SPACERS: Flags = Flags::WIDE_CHAR_SPACER.union(Flags::LEADING_WIDE_CHAR_SPACER);
 
 pub(super) struct Emulator {
-    term: Term<Answers>,
-    parser: Processor<NeverWithhold>,
-    answers: Answers,
+    pub(super) xterm: Xterm,
+    parser: Parser,
 }
 
 /// Which part of what the terminal holds is wanted, and in which form.
@@ -44,25 +40,46 @@ pub(super) enum View {
 impl Emulator {
     pub(super) fn new(size: (u16, u16)) -> Self {
         // One more row shows that the start is missing.
-        let config = Config {
-            scrolling_history: SCROLLBACK + 1,
-            osc52: Osc52::Disabled,
-            ..Config::default()
-        };
-        let answers = Answers::default();
-        Self {
-            term: Term::new(config, &Size(size), answers.clone()),
-            parser: Processor::new(),
-            answers,
+        Self { xterm: Xterm::new(size, SCROLLBACK + 1), parser: Parser::new() }
+    }
+
+    pub(super) fn size(&self) -> (u16, u16) {
+        (self.xterm.term.columns() as u16, self.xterm.term.screen_lines() as u16)
+    }
+
+    pub(super) fn key_modes(&self) -> KeyModes {
+        KeyModes {
+            application_cursor: self.xterm.is_on(1),
+            application_keypad: self.xterm.is_on(66),
+            modify_others: self.xterm.state.modify_other_keys,
+            backspace_is_ctrl_h: self.xterm.is_on(67),
+            enter_adds_line_feed: self.xterm.state.new_line,
         }
     }
 
-    pub(super) fn has_application_cursor_keys(&self) -> bool {
-        self.term.mode().contains(TermMode::APP_CURSOR)
+    /// Those of the scrollback and the screen. One that the terminal has wrapped is whole.
+    pub(super) fn links(&self) -> Vec<Link> {
+        let grid = self.xterm.term.grid();
+        let (mut links, mut is_open) = (Vec::<Link>::new(), false);
+        for line in grid.topmost_line().0.max(-(SCROLLBACK as i32))..=grid.bottommost_line().0 {
+            for cell in grid[Line(line)][..].iter().filter(|it| !it.flags.intersects(SPACERS)) {
+                let target = cell.hyperlink();
+                if let Some(url) = target.as_ref().map(|it| it.uri()) {
+                    if !is_open || links.last().is_none_or(|last| last.url != url) {
+                        links.push(Link { text: String::new(), url: url.into() });
+                    }
+                    let last = links.len() - 1;
+                    push_character(cell, &mut links[last].text);
+                }
+                is_open = target.is_some();
+            }
+            is_open &= self.wraps(line);
+        }
+        links
     }
 
     pub(super) fn screen(&self, view: View) -> Screen {
-        let grid = self.term.grid();
+        let grid = self.xterm.term.grid();
         let oldest = grid.topmost_line().0.max(-(SCROLLBACK as i32));
         let top = if matches!(view, View::WithScrollback | View::WithoutEcho) { oldest } else { 0 };
         // Back to the beginning of a line that has scrolled off in part.
@@ -100,16 +117,16 @@ impl Emulator {
 
     /// Whether the line in this row goes on in the next.
     fn wraps(&self, row: i32) -> bool {
-        let grid = self.term.grid();
+        let grid = self.xterm.term.grid();
         row < grid.bottommost_line().0
             && grid[Line(row)][grid.last_column()].flags.contains(Flags::WRAPLINE)
     }
 
     /// The emulator would keep any number of them.
     fn drop_endless_marks(&mut self) {
-        let cursor = self.term.grid().cursor.point;
+        let cursor = self.xterm.term.grid().cursor.point;
         for column in cursor.column.0.saturating_sub(2)..=cursor.column.0 {
-            let cell = &mut self.term.grid_mut()[cursor.line][Column(column)];
+            let cell = &mut self.xterm.term.grid_mut()[cursor.line][Column(column)];
             if cell.zerowidth().is_some_and(|marks| marks.len() > MAX_MARKS) {
                 cell.extra = None;
             }
@@ -125,41 +142,30 @@ fn push_character(cell: &Cell, text: &mut String) {
 
 impl tty::Emulator for Emulator {
     fn feed(&mut self, output: &[u8]) {
-        self.parser.advance(&mut self.term, output);
+        self.parser.advance(&mut self.xterm, output);
         self.drop_endless_marks();
     }
 
     fn feed_echo(&mut self, echo: &[u8]) {
-        self.term.grid_mut().cursor.template.flags.insert(ECHO);
+        self.xterm.term.grid_mut().cursor.template.flags.insert(ECHO);
         self.feed(echo);
-        self.term.grid_mut().cursor.template.flags.remove(ECHO);
+        self.xterm.term.grid_mut().cursor.template.flags.remove(ECHO);
     }
 
     fn take_answers(&mut self) -> Vec<u8> {
-        let (num_cols, num_lines) = (self.term.columns() as u16, self.term.screen_lines() as u16);
-        let answer = |event| match event {
-            Event::PtyWrite(answer) => answer,
-            // White on black, whatever else is asked for.
-            Event::ColorRequest(index, answer) => {
-                let level = if index == NamedColor::Background as usize { 0 } else { 0xff };
-                answer(Rgb { r: level, g: level, b: level })
-            }
-            Event::TextAreaSizeRequest(answer) => {
-                answer(WindowSize { num_cols, num_lines, cell_width: 8, cell_height: 16 })
-            }
-            _ => String::new(),
-        };
-        lock(&self.answers.0).drain(..).map(answer).collect::<String>().into()
+        std::mem::take(&mut self.xterm.answers).into()
     }
 
     fn resize(&mut self, size: (u16, u16)) {
-        self.term.resize(Size(size));
+        self.xterm.resize(size);
     }
 
     fn all_text(&self) -> String {
         let mut lines = text::tidy(&self.screen(View::WithScrollback).whole_lines());
         lines.extend((!lines.is_empty()).then_some('\n'));
-        text::whole_lines(lines.as_bytes(), self.term.history_size() > SCROLLBACK)
+        let doubt = self.unsupported().map(|what| format!("\\ the terminal cannot show {what}\n"));
+        text::whole_lines(lines.as_bytes(), self.xterm.term.history_size() > SCROLLBACK)
+            + &doubt.unwrap_or_default()
     }
 
     fn coloured(&self) -> String {
@@ -167,16 +173,16 @@ impl tty::Emulator for Emulator {
     }
 
     fn columns(&self) -> u16 {
-        self.term.columns() as u16
+        self.xterm.term.columns() as u16
     }
 
     fn capacity(&self) -> usize {
-        let history = if self.term.mode().contains(TermMode::ALT_SCREEN) { 0 } else { SCROLLBACK };
-        self.term.columns() * (self.term.screen_lines() + history - 1)
+        let history = if self.xterm.is_alternate() { 0 } else { SCROLLBACK };
+        self.xterm.term.columns() * (self.xterm.term.screen_lines() + history - 1)
     }
 
     fn cursor_line(&self) -> tty::CursorLine {
-        let (grid, cursor) = (self.term.grid(), &self.term.grid().cursor);
+        let (grid, cursor) = (self.xterm.term.grid(), &self.xterm.term.grid().cursor);
         let (row, column) =
             (cursor.point.line.0, cursor.point.column.0 + usize::from(cursor.input_needs_wrap));
         let first = (grid.topmost_line().0..row).rev().take_while(|&it| self.wraps(it)).last();
@@ -202,44 +208,8 @@ impl tty::Emulator for Emulator {
         text.truncate(text.trim_end_matches(' ').len().max(offset));
         tty::CursorLine { text, cursor: offset, row }
     }
-}
 
-#[derive(Clone, Default)]
-struct Answers(Arc<Mutex<Vec<Event>>>);
-
-impl EventListener for Answers {
-    fn send_event(&self, event: Event) {
-        lock(&self.0).push(event);
-    }
-}
-
-/// A window holds a frame back until it is complete, or a timer ends. A screen must not depend on timers.
-#[derive(Default)]
-struct NeverWithhold;
-
-impl Timeout for NeverWithhold {
-    fn set_timeout(&mut self, _: Duration) {}
-
-    fn clear_timeout(&mut self) {}
-
-    fn pending_timeout(&self) -> bool {
-        false
-    }
-}
-
-/// Columns and rows.
-struct Size((u16, u16));
-
-impl Dimensions for Size {
-    fn total_lines(&self) -> usize {
-        self.screen_lines()
-    }
-
-    fn screen_lines(&self) -> usize {
-        self.0.1.into()
-    }
-
-    fn columns(&self) -> usize {
-        self.0.0.into()
+    fn unsupported(&self) -> Option<&'static str> {
+        self.xterm.state.unsupported
     }
 }

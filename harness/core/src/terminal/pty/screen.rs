@@ -14,6 +14,7 @@ use crate::scenario::Scenario;
 /// As a `str`, it is the real text: one line a row, without spaces at the ends of rows or empty rows
 /// at the bottom. It displays, and serializes as a list of lines, with the evidence's placeholders.
 /// A wrapped line that has a placeholder is then shown whole, since where it wraps would vary.
+/// A path that the program has itself cut short or padded gets no placeholder.
 ///
 /// ```
 /// # async fn example(s: harness::Scenario) -> harness::Result {
@@ -28,6 +29,25 @@ pub struct Screen {
     text: String,
     rows: Vec<Row>,
     cursor: (u16, u16),
+}
+
+/// Text that a program has made a hyperlink, as [`Terminal::links`](super::Terminal::links) lists them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Link {
+    pub(super) text: String,
+    pub(super) url: String,
+}
+
+impl Link {
+    /// What a person sees of it.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Where it leads.
+    pub fn url(&self) -> &str {
+        &self.url
+    }
 }
 
 #[derive(Clone)]

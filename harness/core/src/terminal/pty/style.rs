@@ -7,14 +7,16 @@ use harness_base::text;
 
 use super::emulator::ECHO;
 use super::screen::Row;
+use super::xterm::BLINK;
 
 const COLOURS: [&str; 8] = ["black", "red", "green", "yellow", "blue", "magenta", "cyan", "white"];
 /// Each with its word and its number in an escape sequence.
-const ATTRIBUTES: [(Flags, &str, u8); 7] = [
+const ATTRIBUTES: [(Flags, &str, u8); 8] = [
     (Flags::BOLD, "bold", 1),
     (Flags::DIM, "dim", 2),
     (Flags::ITALIC, "italic", 3),
-    (Flags::ALL_UNDERLINES, "underline", 4),
+    (Flags::UNDERLINE, "underline", 4),
+    (BLINK, "blink", 5),
     (Flags::STRIKEOUT, "strike", 9),
     (Flags::INVERSE, "inverse", 7),
     (Flags::HIDDEN, "hidden", 8),
@@ -96,9 +98,7 @@ impl Pen {
         let mut numbers = vec!["0".to_owned()];
         numbers.extend(attributes(cell).map(|(_, number)| number.to_string()));
         numbers.extend([(38, cell.fg), (48, cell.bg)].iter().filter_map(|(layer, it)| match it {
-            Color::Named(named) => {
-                (*named as usize <= 15).then(|| format!("{layer};5;{}", *named as u8))
-            }
+            Color::Named(_) => None,
             Color::Indexed(index) => Some(format!("{layer};5;{index}")),
             Color::Spec(rgb) => Some(format!("{layer};2;{};{};{}", rgb.r, rgb.g, rgb.b)),
         }));
@@ -115,14 +115,13 @@ fn attributes(cell: &Cell) -> impl Iterator<Item = (&'static str, u8)> {
 /// `None` for the terminal's own.
 fn colour(colour: Color) -> Option<String> {
     let index = match colour {
-        Color::Named(named) => named as usize,
-        Color::Indexed(index) => index.into(),
+        Color::Named(_) => return None,
+        Color::Indexed(index) => usize::from(index),
         Color::Spec(rgb) => return Some(format!("#{:02x}{:02x}{:02x}", rgb.r, rgb.g, rgb.b)),
     };
     match index {
         0..8 => Some(COLOURS[index].into()),
         8..16 => Some(format!("bright-{}", COLOURS[index - 8])),
-        16..256 => Some(format!("color-{index}")),
-        _ => None,
+        _ => Some(format!("color-{index}")),
     }
 }

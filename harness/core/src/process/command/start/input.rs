@@ -97,7 +97,7 @@ impl Process {
         secret::notice_text(&input);
         runtime::boxed(async move {
             if launch.is_typed_into {
-                return launch.type_in(vec![Box::new(|| input)], "text".into(), caller).await;
+                return launch.type_in(vec![Box::new(|| Ok(input))], "text".into(), caller).await;
             }
             launch.command.scenario.note_action();
             launch.note_input().await;
@@ -138,7 +138,7 @@ impl Process {
         launch.state().exits.input_closed = true;
         launch.note_addressed(None);
         launch.command.scenario.note_action();
-        if let Some(tty) = launch.state().output.tty.as_ref().filter(|_| launch.is_typed_into) {
+        if let Some(tty) = launch.state().output.tty.as_mut().filter(|_| launch.is_typed_into) {
             tty.press_ctrl_d();
         }
         if launch.stdin.try_lock().map(|mut pipe| *pipe = None).is_err() {

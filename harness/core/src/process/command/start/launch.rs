@@ -274,6 +274,7 @@ impl Launch {
             }
             Some(FromCommand::Exited(exit, orphans)) => {
                 self.drain();
+                self.state().output.end_frame();
                 if self.kind == StartKind::Run {
                     self.record_output();
                 }

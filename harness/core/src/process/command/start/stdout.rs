@@ -18,7 +18,6 @@ pub(crate) enum Stdout {
     /// To its terminal if it has one, and otherwise into a pipe that we read.
     Usual,
     /// Into a pipe that we read, though it has a terminal.
-    #[allow(dead_code)]
     Piped,
     File(PathBuf),
     BrokenPipe,

@@ -1,7 +1,10 @@
 //! The terminal of one start: showing its output, and answering its queries.
 //!
-//! `typing` writes to it, and `shown` gives a guard the lines on its screen.
+//! `typing` writes to it, and `line` refuses what the kernel would drop. `frames` holds back what is
+//! half drawn, and `shown` gives a guard the lines on its screen.
 
+mod frames;
+pub(crate) mod line;
 mod shown;
 pub(super) mod typing;
 
@@ -10,16 +13,17 @@ use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
+use self::frames::Frames;
 use self::shown::ShownLines;
 pub(crate) use self::typing::Stroke;
 use self::typing::{CTRL_D, Keyboard};
 pub use harness_base::text::{self, WholePieces};
 use harness_base::{At, Caller, Error, Result, lock, scaled};
-use harness_sys::{self as sys, Pty};
+use harness_sys::{self as sys, Pty, Settings};
 
 use crate::process::command::output::guard::Guard;
 use crate::process::command::output::state::OutputState;
-use crate::process::command::{Command, Launch, Process};
+use crate::process::command::{Command, Launch, Process, Stdout};
 
 /// The CPU time that showing one read may take. An ordinary one takes a hundredth of it.
 const MAX_WORK: Duration = Duration::from_millis(500);
@@ -50,6 +54,9 @@ pub(crate) trait Emulator: Send {
     fn capacity(&self) -> usize;
 
     fn cursor_line(&self) -> CursorLine;
+
+    /// What the program has done that the screen does not show rightly, if anything.
+    fn unsupported(&self) -> Option<&'static str>;
 }
 
 /// The line that the cursor is in, up to the cursor or its last character. An echo reads as spaces.
@@ -82,7 +89,10 @@ pub(crate) struct Tty {
     /// `None` once the tree is empty.
     pty: Option<Pty>,
     pub(crate) emulator: Arc<Mutex<dyn Emulator>>,
+    /// The settings that it had then.
+    last_settings: Settings,
     pieces: WholePieces,
+    frames: Frames,
     /// Only a guard needs them.
     pub(crate) shown: Option<ShownLines>,
     pub(crate) keyboard: Keyboard,
@@ -103,6 +113,11 @@ impl Command {
         self.terminal = Some(TerminalSpec { size, emulator: Arc::downgrade(emulator) });
         self
     }
+
+    pub(crate) fn with_piped_stdout(mut self) -> Self {
+        self.stdout = Stdout::Piped;
+        self
+    }
 }
 
 impl Tty {
@@ -117,7 +132,9 @@ impl Tty {
         let tty = Self {
             pty: Some(pty),
             emulator,
+            last_settings: Settings::default(),
             pieces: WholePieces::default(),
+            frames: Frames::default(),
             shown: is_guarded.then(ShownLines::default),
             keyboard: Keyboard::default(),
             is_overloaded: false,
@@ -128,7 +145,12 @@ impl Tty {
     }
 
     pub(crate) fn close(&mut self) {
+        self.last_settings = self.settings();
         self.pty = None;
+    }
+
+    fn settings(&self) -> Settings {
+        self.pty().and_then(Pty::settings).unwrap_or_else(|_| self.last_settings.clone())
     }
 
     pub(crate) fn pty(&self) -> io::Result<&Pty> {
@@ -137,11 +159,26 @@ impl Tty {
 
     /// Shows one read, and gives the guard each line that it finishes.
     pub(crate) fn show(&mut self, output: &[u8], guard: &mut Guard) {
-        let (emulator, began) = (&mut *lock(&self.emulator), sys::thread_time());
-        for (piece, is_sequence) in text::pieces(&self.pieces.after(output, false)) {
+        let whole = self.pieces.after(output, false);
+        let due = self.frames.after(&whole);
+        self.draw(&due, guard);
+    }
+
+    /// Shows a synchronised frame as far as it has come.
+    pub(crate) fn end_frame(&mut self, guard: &mut Guard) {
+        let held = self.frames.end();
+        self.draw(&held, guard);
+    }
+
+    fn draw(&mut self, output: &[u8], guard: &mut Guard) {
+        let shared = self.emulator.clone();
+        let (emulator, began) = (&mut *lock(&shared), sys::thread_time());
+        // A frame can have the bytes of many reads.
+        let limit = scaled(MAX_WORK) * (1 + output.len() as u32 / (64 << 10));
+        for (piece, is_sequence) in text::pieces(output) {
             // A few bytes can ask for any amount of work, as in repeating a character.
             if is_sequence && !text::is_colour(piece) {
-                self.is_overloaded |= sys::thread_time() - began > scaled(MAX_WORK);
+                self.is_overloaded |= sys::thread_time() - began > limit;
             }
             // The emulator would keep all of a sequence that does not end.
             let piece = if piece == b"\x1b" { CANCEL } else { piece };
@@ -155,11 +192,12 @@ impl Tty {
         // A program that reads none of its input loses the answers for which there is no room.
         let answers = emulator.take_answers();
         if !answers.is_empty() {
-            let _ = self.pty().and_then(|pty| pty.write(&answers));
+            self.press(&answers);
         }
     }
 
-    pub(crate) fn show_echo(&mut self, echo: &[u8]) {
+    pub(crate) fn show_echo(&mut self, echo: &[u8], guard: &mut Guard) {
+        self.end_frame(guard);
         let emulator = &mut *lock(&self.emulator);
         self.shown.iter_mut().for_each(|shown| shown.finish(emulator));
         emulator.feed_echo(echo);
@@ -167,14 +205,15 @@ impl Tty {
 
     /// Gives the guard the last line, once no more will come.
     pub(crate) fn finish(&mut self, guard: &mut Guard) {
+        self.end_frame(guard);
         if let Some(shown) = &mut self.shown {
             shown.finish(&*lock(&self.emulator));
             shown.pass_to(guard);
         }
     }
 
-    pub(crate) fn press_ctrl_d(&self) {
-        let _ = self.pty().and_then(|pty| pty.write(&[CTRL_D]));
+    pub(crate) fn press_ctrl_d(&mut self) {
+        self.press(&[CTRL_D]);
     }
 
     pub(crate) fn freeze(&mut self) {
@@ -219,6 +258,14 @@ impl Launch {
         Some(failure.note("why", why).note("help", help))
     }
 
+    /// Why its screen may differ from a real terminal's, if it may.
+    fn unsupported(&self) -> Option<Error> {
+        let what = lock(&self.state().output.tty.as_ref()?.emulator).unsupported()?;
+        let message = format!("{} has used {what}, which its terminal cannot show", self.label());
+        let help = "the screen may be wrong from there on; `expect` still reads the output";
+        Some(Error::unproven(message).note("help", help))
+    }
+
     pub(crate) fn report_overload(&self) {
         let is_new =
             |tty: &mut Tty| tty.is_overloaded && !std::mem::replace(&mut tty.is_reported, true);
@@ -251,6 +298,10 @@ impl Launch {
 }
 
 impl OutputState {
+    pub(crate) fn end_frame(&mut self) {
+        self.tty.iter_mut().for_each(|tty| tty.end_frame(&mut self.guard));
+    }
+
     pub(crate) fn terminal(&mut self) -> io::Result<&mut Tty> {
         Ok(self.tty.as_mut().ok_or(io::ErrorKind::NotConnected)?)
     }
@@ -281,6 +332,7 @@ impl Attachment {
         self.0.until_written().await;
         let began = sys::now();
         self.0.command.scenario.note_action();
+        self.0.state().output.end_frame();
         self.0.state().output.tty.iter().for_each(|tty| lock(&tty.emulator).resize(size));
         let resized = self.0.with_terminal(|output| output.terminal()?.pty()?.resize(size));
         resized.map_err(|failure| self.0.explain(failure)).at(caller)?;
@@ -291,6 +343,49 @@ impl Attachment {
     /// Lets the program finish what it is drawing, such as its answer to the last key.
     pub(crate) async fn until_drawn(&self) {
         self.0.until_written().await;
+    }
+
+    /// Fails the test, which is about to be given a screen, if that may be wrong.
+    pub(crate) fn vouch_for_screen(&self, caller: Caller) {
+        let Some(failure) = self.0.unsupported() else { return };
+        let is_new = |tty: &mut Tty| !std::mem::replace(&mut tty.is_reported, true);
+        if self.0.state().output.tty.as_mut().is_some_and(is_new) {
+            self.0.command.scenario.fail(failure.at(caller));
+        }
+    }
+
+    pub(crate) fn settings(&self) -> Settings {
+        self.0.state().output.tty.as_ref().map(Tty::settings).unwrap_or_default()
+    }
+
+    /// Waits until the program has exited, and fails if it has `left` anything, as a report lists that.
+    pub(crate) async fn judge_leavings(
+        &self,
+        left: &(dyn Fn() -> String + Sync),
+        caller: Caller,
+    ) -> Result<(), Error> {
+        let launch = &self.0;
+        let exit = launch.until(|state| {
+            state.exits.of_program.map(Ok).or_else(|| state.over.clone()?.err().map(Err))
+        });
+        let what = format!("{} to exit", launch.label());
+        let exit = launch.command.scenario.bounded(&what, caller, exit).await.and_then(|it| it);
+        let status = exit.map_err(|failure| launch.explain(failure).at(caller))?.status;
+        launch.until_written().await;
+        let left = left();
+        if left.is_empty() {
+            return Ok(());
+        }
+        let label = launch.label();
+        let failure = match libc::WIFSIGNALED(status) && libc::WTERMSIG(status) == libc::SIGKILL {
+            true => {
+                Error::unproven(format!("SIGKILL gave {label} no chance to restore its terminal"))
+            }
+            false => Error::violated(format!("{label} did not leave its terminal as it found it")),
+        };
+        Err(launch
+            .explain(failure.note("left", left).note("status", text::status(status)))
+            .at(caller))
     }
 
     /// Repeats `check` after any output, until it finds something. `what` completes "the program to".
@@ -306,11 +401,12 @@ impl Attachment {
         let repeat = async {
             loop {
                 let (changed, is_over) = (launch.state.changed(), launch.state().over.is_some());
-                if let Some(failure) = launch.overload() {
+                if let Some(failure) = launch.overload().or_else(|| launch.unsupported()) {
                     return Err(failure);
                 } else if let Some(first) = check() {
                     launch.until_written().await;
-                    return Ok(check().unwrap_or(first));
+                    let found = check().unwrap_or(first);
+                    return launch.unsupported().map_or(Ok(found), Err);
                 } else if is_over {
                     return Err(launch.exit_failure(&format!(", and did not {what}")));
                 }
@@ -319,6 +415,13 @@ impl Attachment {
         };
         let what = format!("{} to {what}", launch.label());
         let found = launch.command.scenario.bounded_local(&what, caller, repeat).await.flatten();
-        found.map_err(|failure| launch.explain(failure).at(caller))
+        found.map_err(|failure| self.explain_wait(failure).at(caller))
+    }
+
+    fn explain_wait(&self, failure: Error) -> Error {
+        let is_held = self.0.state().output.tty.as_ref().is_some_and(|it| it.frames.holds_output());
+        let why =
+            "it has begun a synchronised frame (ESC[?2026h), which is not shown until it ends";
+        self.0.explain(failure).note("why", if is_held { why } else { "" })
     }
 }

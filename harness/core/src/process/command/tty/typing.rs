@@ -3,10 +3,11 @@
 use std::io;
 use std::time::Duration;
 
-use harness_base::{Caller, Error, FAST, Result, lock, poll_until, scaled, secret};
-use harness_sys::{self as sys, Typed};
+use harness_base::{Caller, Error, FAST, Result, lock, poll_until, scaled, secret, text};
+use harness_sys::{self as sys, LONGEST_LINE, Typed};
 
 use super::Tty;
+use super::line::TypedLine;
 use crate::process::command::Launch;
 use crate::process::command::output::state::OutputState;
 
@@ -23,11 +24,12 @@ const MAX_PASSWORDS: usize = 4;
 const PASSWORD_WORDS: [&str; 6] = ["password", "passphrase", "passcode", "secret", "token", "key"];
 
 /// Gives the bytes to type once their turn has come, since a program can change what a key sends.
-pub(crate) type Stroke = Box<dyn FnOnce() -> Vec<u8> + Send>;
+pub(crate) type Stroke = Box<dyn FnOnce() -> Result<Vec<u8>, Error> + Send>;
 
 /// What the keys so far mean for the next.
 #[derive(Default)]
 pub(crate) struct Keyboard {
+    line: TypedLine,
     /// The unfinished line of a password.
     password: String,
     /// Ctrl-S has stopped all output, the echo too.
@@ -51,13 +53,15 @@ impl Launch {
             for stroke in strokes {
                 let is_quiet = self.until_written().await;
                 began.get_or_insert_with(sys::now);
-                let bytes = stroke();
+                // A program that has exited has turned its modes off, which is not the cause.
+                self.with_terminal(|_| Ok(()))?;
+                let bytes = stroke()?;
                 self.prepare_for(&bytes)?;
                 let mut rest = &bytes[..];
                 while !rest.is_empty() {
                     let write = || {
                         let written = self.with_terminal(|output| output.type_some(rest, is_quiet));
-                        written.map(|count| Some(count).filter(|count| *count > 0))
+                        written?.map(|count| Some(count).filter(|count| *count > 0))
                     };
                     rest = &rest[poll_until!(FAST, write().transpose()).await?..];
                 }
@@ -73,18 +77,11 @@ impl Launch {
     }
 
     fn prepare_for(&self, typed: &[u8]) -> Result<(), Error> {
-        let (echoes, longest_line) =
-            self.with_terminal(|output| Ok(output.terminal()?.pty()?.line_discipline()))?;
-        let is_too_long = |longest: &usize| {
-            typed.len() > *longest
-                && typed.split(|byte| b"\r\n".contains(byte)).any(|line| line.len() > *longest)
-        };
-        if let Some(longest) = longest_line.filter(is_too_long) {
-            let why = format!(
-                "while a program reads whole lines, the kernel cuts each at {longest} bytes"
-            );
-            return Err(Error::refused("that line is too long to be typed").note("why", why));
-        }
+        let (discipline, mut line) = self.with_terminal(|output| {
+            let tty = output.terminal()?;
+            Ok((tty.pty()?.line_discipline(), tty.keyboard.line.clone()))
+        })?;
+        line.add(&discipline, typed)?;
         self.command.scenario.note_action();
         let mut state = self.state();
         state.exits.input_closed |= typed.contains(&CTRL_D);
@@ -93,8 +90,8 @@ impl Launch {
                 state.exits.note_sent(signal);
             }
         }
-        let unechoed = state.output.tty.as_mut().filter(|_| !echoes);
-        let passwords = unechoed.map(|tty| tty.note_unechoed(typed, longest_line.is_some()));
+        let unechoed = state.output.tty.as_mut().filter(|_| !discipline.echoes);
+        let passwords = unechoed.map(|tty| tty.note_unechoed(typed, discipline.editing.is_some()));
         drop(state);
         passwords.iter().flatten().for_each(|password| secret::notice_password(password));
         Ok(())
@@ -102,16 +99,28 @@ impl Launch {
 }
 
 impl Tty {
+    /// Types what the test has not asked for as text, as far as there is room.
+    pub(super) fn press(&mut self, bytes: &[u8]) {
+        let Some(pty) = &self.pty else { return };
+        let discipline = pty.line_discipline();
+        let count = pty.write(bytes).unwrap_or(0);
+        let _ = self.keyboard.line.add(&discipline, &bytes[..count]);
+    }
+
     /// Returns the passwords in what is about to be typed with the echo off. A program that reads
     /// single keys has it off too, so there it takes a prompt that asks for one.
     fn note_unechoed(&mut self, typed: &[u8], reads_lines: bool) -> Vec<String> {
         let (line, typed) = (lock(&self.emulator).cursor_line(), String::from_utf8_lossy(typed));
+        // Such as the marks around pasted text.
+        let typed: String = text::text_pieces(&typed).filter(|it| !it.1).map(|it| it.0).collect();
         if !reads_lines {
             self.shown.iter_mut().for_each(|shown| shown.note_typed(&line, &typed));
         }
         let (password, mut passwords) = (&mut self.keyboard.password, Vec::new());
         let is_asked = reads_lines || asks_for_password(line.before_cursor());
-        if !is_asked || typed.lines().count() > MAX_PASSWORDS {
+        if !is_asked
+            || typed.replace("\r\n", "\n").replace('\r', "\n").lines().count() > MAX_PASSWORDS
+        {
             password.clear();
             return passwords;
         }
@@ -138,11 +147,35 @@ fn asks_for_password(prompt: &str) -> bool {
 }
 
 impl OutputState {
-    /// Types the first of `bytes`, and returns how many there was room for. `is_quiet` is for a
-    /// program that is not writing: the end of a typed line then ends its prompt's line too.
-    fn type_some(&mut self, bytes: &[u8], is_quiet: bool) -> io::Result<usize> {
+    /// Types the first of `bytes`, and returns how many there was room for, or refuses them.
+    fn type_some(&mut self, bytes: &[u8], is_quiet: bool) -> io::Result<Result<usize, Error>> {
         let tty = self.terminal()?;
-        if !tty.pty()?.line_discipline().0 {
+        let discipline = tty.pty()?.line_discipline();
+        let room = LONGEST_LINE.saturating_sub(tty.pty()?.unread()?);
+        let mut bytes = &bytes[..bytes.len().min(LONGEST_LINE)];
+        // What waits beyond that room would be cut if the program went back to reading lines.
+        if discipline.editing.is_none() && tty.keyboard.line.overflows_with(bytes) {
+            bytes = &bytes[..bytes.len().min(room)];
+        }
+        if let Err(refusal) = tty.keyboard.line.clone().add(&discipline, bytes) {
+            return Ok(Err(refusal));
+        } else if bytes.is_empty() {
+            return Ok(Ok(0));
+        }
+        let count = self.write_some(bytes, discipline.echoes, is_quiet)?;
+        let line = &mut self.terminal()?.keyboard.line;
+        if count > 0 {
+            let _ = line.add(&discipline, &bytes[..count]);
+            line.is_passed_on &= count <= room;
+        }
+        Ok(Ok(count))
+    }
+
+    /// `is_quiet` is for a program that is not writing: the end of a typed line then ends its
+    /// prompt's line too.
+    fn write_some(&mut self, bytes: &[u8], echoes: bool, is_quiet: bool) -> io::Result<usize> {
+        let tty = self.terminal()?;
+        if !echoes {
             return tty.pty()?.write(bytes);
         }
         let is_flow_key = |key: &&u8| [CTRL_S, CTRL_Q].contains(key);
@@ -179,6 +212,6 @@ impl OutputState {
         stream.push(echo);
         let feeds = echo.iter().filter(|&&byte| keeps_line_feeds && byte == b'\n').count();
         self.transcript.pass_over_echo(index, &stream.tail, feeds);
-        self.tty.iter_mut().for_each(|tty| tty.show_echo(echo));
+        self.tty.iter_mut().for_each(|tty| tty.show_echo(echo, &mut self.guard));
     }
 }
