@@ -4,9 +4,43 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
-use harness::{Attempt, ErrorKind, Ready, Result, Scenario, Signal, Verdict, json};
+use harness::{Attempt, Blocking, ErrorKind, Ready, Result, Scenario, Signal, Verdict, json};
 
 const BRIEF: Duration = Duration::from_millis(100);
+
+#[harness::e2e]
+async fn a_check_may_be_a_plain_closure(s: Scenario) -> Result {
+    let (up, mut looks) = (s.dir().join("up"), 0);
+    s.always("plain", || true);
+    s.always("fallible", || Ok("1".parse::<u8>()? == 1));
+    let server = e2e::sh(&s, "echo 7 > new; mv new up; exec cat");
+    let server = server.ready(Ready::when(move || up.exists()));
+    server.ready(Ready::when(|| Ok("1".parse::<u8>()? == 1))).start().await?;
+
+    let third = s.eventually("the third look", || {
+        looks += 1;
+        (looks == 3).then_some(looks)
+    });
+    assert_eq!(third.await?, 3);
+    let number = s.eventually("a number", || Ok(Some(s.read("up")?.trim().parse::<u8>()?)));
+    assert_eq!(number.await?, 7);
+    s.eventually("a command", || Ok(s.command("true").output().blocking()?.status().success()))
+        .await?;
+    let own = s.clone();
+    tokio::spawn(async move { own.eventually("in a task", || own.dir().exists()).await }).await??;
+
+    assert_eq!(s.finish().await?.stable()["commands"].as_array().unwrap().len(), 1);
+    Ok(())
+}
+
+#[harness::e2e]
+async fn a_plain_check_fails_as_an_async_one_does(s: Scenario) {
+    let never = s.within(BRIEF).eventually("never", || Attempt::<()>::not_yet("depth 7")).await;
+    e2e::assert_says(never.unwrap_err(), "depth 7");
+    let fatal = s.eventually("a file", || Ok(s.read("missing")?.is_empty())).await;
+    e2e::assert_says(fatal.unwrap_err(), "while waiting for `a file`: cannot read");
+    assert_eq!(s.always("never true", || false).finish().await.reasons(), ["broken"]);
+}
 
 #[harness::e2e]
 async fn eventually_returns_what_the_check_found(s: Scenario) -> Result {

@@ -89,7 +89,7 @@ pub use harness_core::process::command::Command;
 pub use harness_core::process::command::{Output, Process, Ready, Usage};
 pub use harness_core::process::view::Processes;
 pub use harness_core::process::view::{Claim, OwnedProcess, ProcessState, Receipt, Select};
-pub use harness_core::scenario::eventually::{Attempt, Observation};
+pub use harness_core::scenario::eventually::{Attempt, Checked, Observation};
 pub use harness_core::scenario::port::Port;
 #[cfg(feature = "attached")]
 pub use harness_fakes::attached::Attached;

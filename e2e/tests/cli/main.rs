@@ -1,14 +1,19 @@
 //! Command-line programs: their output, their files, and talking to them through pipes.
 
+mod arrange;
 mod blocking;
 mod cargo;
+mod comparing;
+mod env;
 mod expect;
 mod files;
+mod filters;
 mod output;
 mod parity;
 mod quiet;
 mod ready;
 mod stdout;
+mod views;
 
 use std::time::Duration;
 

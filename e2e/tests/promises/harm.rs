@@ -326,7 +326,14 @@ mod mounts {
         sh(&s, script).pass_env(["DECOY"]).run().await?;
         for path in ["f", "m/inner/precious", "m/new/file"] {
             assert_eq!(s.write(path, "").unwrap_err().kind(), ErrorKind::Refused);
+            assert_eq!(s.symlink("x", path).unwrap_err().kind(), ErrorKind::Refused);
         }
+        for path in ["f", "m", "m/inner/precious"] {
+            assert_eq!(s.remove(path).unwrap_err().kind(), ErrorKind::Refused);
+            let dated = s.set_modified(path, std::time::UNIX_EPOCH);
+            assert_eq!(dated.unwrap_err().kind(), ErrorKind::Refused);
+        }
+        assert_eq!(s.mkdir("m/new").unwrap_err().kind(), ErrorKind::Refused);
         sh(&s, "umount m f").run().await?;
         Ok(())
     }

@@ -26,6 +26,7 @@ pub mod sort;
 mod tail;
 pub mod test;
 pub mod text;
+pub mod unequal;
 mod vec_map;
 mod wait;
 

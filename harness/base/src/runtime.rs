@@ -361,7 +361,9 @@ pub fn is_catching() -> bool {
 
 pub fn panic_message(payload: &(dyn Any + Send)) -> String {
     let text = payload.downcast_ref::<String>().map(String::as_str);
-    text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("a panic with no message").into()
+    let text =
+        text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("a panic with no message");
+    crate::unequal::with_diff(text).unwrap_or_else(|| text.into())
 }
 
 /// The next message on `channel`, or `None` at its end. Dropping the future loses nothing.

@@ -136,6 +136,7 @@ fn report_panics(test: &'static Test, scenario: Scenario) {
         let wanted = std::env::var("RUST_BACKTRACE").unwrap_or_default();
         if matches!(wanted.as_str(), "" | "0" | "full")
             && harness_base::secret::hide(&whole) == whole
+            && !harness_base::unequal::has_diff(&whole)
         {
             usual(info);
         } else {

@@ -32,9 +32,19 @@ impl Scenario {
 
     /// Proves that the event named `first` came before the one named `second`.
     ///
-    /// [Order of events](crate::manual::tests#order-of-events) lists the names and the limits. The
-    /// error's [verdict](Error::verdict) is `Violated` if they came the other way round, and
-    /// `Unproven` if one has not been seen or the observations cannot order them.
+    /// These events have names:
+    ///
+    /// - each [`mark`](Self::mark);
+    /// - a command's `name.start`, `name.ready`, `name.pause`, `name.resume` and `name.exit`;
+    /// - those of a fake's rule that has a `name`, and those that a fixture's type lists.
+    ///
+    /// A number picks a repeat, so `api.start#2` is the second start. `name.start` is the instant before
+    /// the program is launched, and `name.ready` the moment when the harness saw that it was ready. The
+    /// first and the last 50,000 named events are kept.
+    ///
+    /// The error's [verdict](Error::verdict) is `Violated` if the events came the other way round. It is
+    /// `Unproven` if one has not happened, or if they were too close to tell apart: the harness knows only
+    /// that an exit fell between two polls.
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {
@@ -51,6 +61,8 @@ impl Scenario {
     }
 
     /// Adds a value to the evidence, in both forms. A key's second value is stored as `key#2`.
+    ///
+    /// For a readable diff of a long text, record its lines as a list.
     ///
     /// A number that JSON lacks is stored as `"NaN"`, `"inf"` or `"-inf"`. Inside a repeated check,
     /// only the records of the last round stay. A test fails if it makes more than 10,000 records,
@@ -130,6 +142,7 @@ impl Scenario {
 
     /// Replaces the value of every JSON field called `key` in the stable evidence with `[key-1]`,
     /// `[key-2]` and so on. Equal values get equal numbers, and `null` and `""` stay as they are.
+    /// [`normalize`](Self::normalize) does not apply it.
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {
@@ -158,10 +171,9 @@ impl Scenario {
     /// Has `value` read `[token]` in everything that the harness writes: reports, the test's
     /// output, logs, failure files and both forms of the evidence.
     ///
-    /// A value that stands [under a credential's name](crate::Evidence#secrets) needs no such call.
     /// This also covers what came before it, except output that `--nocapture` has shown already.
-    /// The value is recognised quoted, percent-encoded, in base64, in colour and wrapped. An
-    /// [`Output`](crate::Output) still has the real text.
+    /// [`Output::stdout`](crate::Output::stdout) still has the real text. The manual lists the other
+    /// [places where a secret is not hidden](crate::Evidence#secrets).
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {
@@ -170,6 +182,53 @@ impl Scenario {
     /// assert_eq!(s.finish().await?.stable()["commands"][0]["command"], "echo [token]");
     /// # Ok(()) }
     /// ```
+    ///
+    /// # Values that need no call
+    ///
+    /// A value that stands under a credential's name is a secret anyway. That counts in any fixture, in
+    /// what programs print, and in what the test passes to `write`, `stdin` or `write_stdin`.
+    ///
+    /// | Where | For example |
+    /// |---|---|
+    /// | an option | `--password x`, `--api-key=x`, `curl -u`, `redis-cli -a`, `mysql -p`, `sshpass -p`, `docker login -p` |
+    /// | a variable from `env` or `pass_env`, or in a script | `GITHUB_TOKEN`, `PGPASSWORD=x psql` |
+    /// | a header | `Authorization: Bearer x`, `X-Auth-Key`, `Cookie`, `Set-Cookie` |
+    /// | a query or a form | `?api_key=x`, `client_secret=x` |
+    /// | a field of JSON, TOML or YAML, or a record | `"password": "x"`, `accessToken` |
+    /// | a URL's user part | `postgres://bob:x@db` |
+    /// | a private key in PEM | what follows `-----BEGIN PRIVATE KEY-----` |
+    /// | a terminal | a line that is typed with the echo off, or after a prompt such as `Password: ` |
+    /// | a stub's stdin | the input of `--password-stdin` |
+    ///
+    /// A name is a credential's if it ends in `password`, `passphrase`, `secret`, `token`,
+    /// `authorization`, `cookie`, or a kind of key such as `api_key`. `--token-file`, `max_tokens`,
+    /// `next_page_token` and `--no-password` are not. Some names have other meanings too: under `pass`,
+    /// `auth` or a field that is just `token`, a plain word does not count. Under a lone `token` or `pass`,
+    /// neither does an identifier such as `l_paren`.
+    ///
+    /// An empty value, a boolean, a path, a version, `$VARIABLE`, `<TOKEN>` and what follows `PASS:` never
+    /// count. Nor does a value that the program has masked, such as `sk-****v7Lw`, so a snapshot shows when
+    /// the program stops masking it. In a program's output, what reads like a help text or a message does
+    /// not count either, as in `--password PASSWORD` or `password: too short`.
+    ///
+    /// # How far a value is hidden
+    ///
+    /// A value that is passed to this method is hidden anywhere. For the others, that depends on how likely
+    /// they are to mean something else:
+    ///
+    /// - A value of under 6 characters, a word or number of under 8, and a stock word such as `postgres` are
+    ///   hidden only under a credential's name.
+    /// - Any other word or number of under 16 characters is hidden wherever it is a whole word. So is a word
+    ///   of 5 or more letters that was typed or comes from `pass_env`.
+    /// - Anything else is hidden anywhere. A long random value from `pass_env` is a secret under any name.
+    ///
+    /// The harness follows the first 200 values that it finds in messages and output, and another 200 from
+    /// command lines and variables. It hides later ones only under their names.
+    ///
+    /// A secret is recognised when it is quoted, escaped, percent-encoded, in base64 of either alphabet and
+    /// any alignment, in UTF-16, a list of bytes, divided by colours or at its `&`, wrapped, or cut short.
+    /// Where no `…` marks the cut, that takes 12 characters of a random secret's start or end, and three
+    /// quarters (at least 16 characters) of any other.
     pub fn secret(&self, value: impl Display) {
         self.0.secret(&value)
     }

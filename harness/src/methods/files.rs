@@ -1,6 +1,7 @@
 //! A test's folders, and the files in them.
 
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use crate::files::Tree;
 use crate::{Error, Result, Scenario, Value};
@@ -11,11 +12,13 @@ impl Scenario {
     ///
     /// A relative `from` is under your package's folder, and a relative `to` under
     /// [`dir`](Self::dir). If `to` is a folder already, a file is copied into it. Modes and times are
-    /// kept, and links within a folder stay links. [Files](crate::manual::cli#files) has the details.
+    /// kept, so a copy of a built project is up to date for `make`. Links within a folder stay links.
+    /// Checked-in files get the mode 644 or 755 whatever the checkout's umask was, unless they were
+    /// given another.
     ///
-    /// A file or link that is in the way is replaced, never written through. A `to` outside the
-    /// test's folders, or a folder of more than 100,000 entries, is
-    /// [`Refused`](crate::ErrorKind::Refused).
+    /// A file or link that is in the way is replaced, never written through. That counts as an edit, so
+    /// the new file is newer than all before it. A `to` outside the test's folders, or a folder of more
+    /// than 100,000 entries, is [`Refused`](crate::ErrorKind::Refused).
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {
@@ -84,7 +87,7 @@ impl Scenario {
     ///
     /// As in `.gitignore`, a glob with a `/` before its end is matched against the path from the top,
     /// and any other against each name. One that ends in `/` matches only folders, and one that
-    /// begins with `!` keeps what an earlier one leaves out.
+    /// begins with `!` keeps what an earlier one leaves out. A glob that can have no effect is refused.
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {
@@ -108,7 +111,8 @@ impl Scenario {
     /// executable. It is strictly newer than all that the test's commands have written before.
     ///
     /// Nothing outside the test's folders changes. A symbolic or hard link to a file out there is
-    /// replaced, and a path whose folder is out there is [`Refused`](crate::ErrorKind::Refused).
+    /// replaced. A path that leads out, by a link to a folder, by `..` or into a mount, is
+    /// [`Refused`](crate::ErrorKind::Refused); if you mean it, use `std::fs`.
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {
@@ -125,6 +129,82 @@ impl Scenario {
         self.0.write(path.as_ref(), contents.as_ref())
     }
 
+    /// Makes a folder, with any missing parents, and returns its full path. It may be there already.
+    ///
+    /// A relative `path` is under [`dir`](Self::dir). One that leads out of the test's folders is
+    /// [`Refused`](crate::ErrorKind::Refused).
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// s.mkdir("project/.git")?;
+    /// assert_eq!(s.tree(".")?.to_string(), "project/\nproject/.git/\n");
+    /// # Ok(()) }
+    /// ```
+    #[track_caller]
+    pub fn mkdir(&self, path: impl AsRef<Path>) -> Result<PathBuf, Error> {
+        self.0.mkdir(path.as_ref())
+    }
+
+    /// Makes a symbolic link at `path`, with any missing parent folders, and returns its full path.
+    ///
+    /// As with `ln -s`, the `target` is stored as it is: a relative one starts from the link's folder,
+    /// and it may be missing or anywhere. A file or link that is in the way is replaced.
+    ///
+    /// A relative `path` is under [`dir`](Self::dir). One whose folder is outside the test's is
+    /// [`Refused`](crate::ErrorKind::Refused).
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// s.write("releases/v2/notes", "faster")?;
+    /// s.symlink("v2", "releases/latest")?;
+    /// assert_eq!(s.read("releases/latest/notes")?, "faster");
+    /// # Ok(()) }
+    /// ```
+    #[track_caller]
+    pub fn symlink(
+        &self,
+        target: impl AsRef<Path>,
+        path: impl AsRef<Path>,
+    ) -> Result<PathBuf, Error> {
+        self.0.symlink(target.as_ref(), path.as_ref())
+    }
+
+    /// Removes a file, a link, or a folder with all that it holds. It is an error if nothing is there.
+    ///
+    /// What a link leads to stays. A relative `path` is under [`dir`](Self::dir). That folder itself,
+    /// a mount, and a path whose folder is outside the test's are [`Refused`](crate::ErrorKind::Refused).
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// s.write("cache/index", "")?;
+    /// s.remove("cache")?;
+    /// assert!(!s.dir().join("cache").exists());
+    /// # Ok(()) }
+    /// ```
+    #[track_caller]
+    pub fn remove(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        self.0.remove(path.as_ref())
+    }
+
+    /// Sets the time at which a file or folder was last modified. It must exist.
+    ///
+    /// A relative `path` is under [`dir`](Self::dir), and links are followed. A path that leads out of the
+    /// test's folders, or a hard link to a file out there, is [`Refused`](crate::ErrorKind::Refused).
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// use std::time::{Duration, SystemTime};
+    ///
+    /// s.write("old.log", "")?;
+    /// s.set_modified("old.log", SystemTime::now() - Duration::from_secs(10 * 86_400))?;
+    /// assert_eq!(s.command("find").args([".", "-mtime", "+7"]).run().await?.stdout(), "./old.log\n");
+    /// # Ok(()) }
+    /// ```
+    #[track_caller]
+    pub fn set_modified(&self, path: impl AsRef<Path>, time: SystemTime) -> Result<(), Error> {
+        self.0.set_modified(path.as_ref(), time)
+    }
+
     /// The test's private work folder, where commands start. It is removed when the test ends.
     ///
     /// ```
@@ -137,7 +217,7 @@ impl Scenario {
         self.0.dir()
     }
 
-    /// The private folder that commands have as `HOME`.
+    /// The private folder that commands have as `HOME`. It is removed when the test ends.
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {

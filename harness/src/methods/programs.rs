@@ -42,9 +42,13 @@ impl Scenario {
     /// Runs `cargo build` with these arguments, and returns the path of the one executable that they
     /// name: an example, or a binary of another package. It is never stale, whatever was built before.
     ///
-    /// The build uses the test's own target folder, profile and target. Name any features that it
-    /// needs. It has 15 minutes, which do not count towards the test's timeout. In the stable
-    /// evidence the path is `[bin:name]`, and the build does not appear.
+    /// The build uses the test's own target folder, profile and target, but not its features: add
+    /// `--features` if the program needs any. It has 15 minutes, which do not count towards the test's
+    /// timeout. It needs cargo and the sources, so it does not work from a nextest archive.
+    ///
+    /// The executable is in a folder of its own, where a build with other features cannot replace it, and
+    /// where no other binary stands beside it. In the stable evidence its path is `[bin:name]`, and the
+    /// build does not appear.
     ///
     /// ```no_run
     /// # async fn example(s: harness::Scenario) -> harness::Result {

@@ -2,11 +2,14 @@
 
 use std::time::Duration;
 
-use crate::{Error, Invariant, Observation, Result, Scenario};
+use crate::{Checked, Error, Invariant, Observation, Result, Scenario};
 
 impl Scenario {
     /// Checks an invariant in the background: at once, every 10 ms, and once more when the test's
     /// function ends. [`Invariant`] has its reason codes.
+    ///
+    /// The closure may be [plain or async](Checked). The test fails if it returns `false` or an `Err`,
+    /// panics or hangs.
     ///
     /// This samples, so it can miss a breach between two checks. To prove that a file was never
     /// written, use [`deny_writes`](Self::deny_writes).
@@ -14,16 +17,20 @@ impl Scenario {
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {
     /// let lock = s.dir().join("stale.lock");
-    /// s.always("no stale lock", move || std::future::ready(Ok(!lock.exists())));
+    /// s.always("no stale lock", move || !lock.exists());
     /// s.command("touch").arg("data").run().await?;
     /// # Ok(()) }
     /// ```
     #[track_caller]
-    pub fn always<F>(&self, label: &str, check: impl FnMut() -> F + Send + 'static) -> Invariant
+    pub fn always<R, Form>(
+        &self,
+        label: &str,
+        mut check: impl FnMut() -> R + Send + 'static,
+    ) -> Invariant
     where
-        F: Future<Output = Result<bool>>,
+        R: Checked<Form, Seen = bool>,
     {
-        self.0.always(label, check)
+        self.0.always(label, move || check().into_round())
     }
 
     /// This scenario with another limit for waits, in place of 30 seconds.
@@ -45,29 +52,37 @@ impl Scenario {
 
     /// Repeats `check` until it says that the wait is over, for at most 30 seconds.
     ///
-    /// `Ok(false)`, `Ok(None)` and [`Attempt::NotYet`](crate::Attempt::NotYet) mean "not yet". An `Err` is fatal, and ends
-    /// the wait at once. Commands that the check runs, and the fakes that they call, stay out of
-    /// the stable evidence. If the wait gives up, its error shows the last of those commands.
-    /// That error has the kind [`TimedOut`](crate::ErrorKind::TimedOut); [`within`](Self::within)
-    /// sets another limit.
+    /// The closure may be [plain or async](Checked). `false`, `None` and
+    /// [`Attempt::NotYet`](crate::Attempt::NotYet) mean "not yet", and the wait returns what is in a `Some`
+    /// or an `Attempt::Done`. An `Err` ends the wait at once. A plain closure is never interrupted, so
+    /// only the test's own timeout ends one that hangs.
+    ///
+    /// Commands that the check runs, and the fakes that they call, stay out of the stable evidence. If the
+    /// wait gives up, its error shows what the check saw last, and the last of those commands. That error
+    /// has the kind [`TimedOut`](crate::ErrorKind::TimedOut); [`within`](Self::within) sets another limit.
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {
-    /// s.command("sh").args(["-c", "touch done; exec cat"]).start().await?;
-    /// s.eventually("the job is done", || async { Ok(s.dir().join("done").exists()) }).await?;
+    /// s.command("sh").args(["-c", "echo done > log; exec cat"]).start().await?;
+    /// s.eventually("there is a log", || s.dir().join("log").exists()).await?;
+    /// s.eventually("the job is done", || Ok(s.read("log")?.contains("done"))).await?;
+    ///
+    /// let grep = || s.command("grep").args(["done", "log"]).output();
+    /// s.eventually("grep agrees", || async { Ok(grep().await?.status().success()) }).await?;
     /// # Ok(()) }
     /// ```
     #[track_caller]
-    pub fn eventually<C, F, O>(
+    pub fn eventually<C, R, Form, F, O>(
         &self,
         label: &str,
-        check: C,
-    ) -> impl Future<Output = Result<O::Output, Error>> + use<C, F, O>
+        mut check: C,
+    ) -> impl Future<Output = Result<O::Output, Error>> + use<C, R, Form, F, O>
     where
-        C: FnMut() -> F,
+        C: FnMut() -> R,
+        R: Checked<Form, Seen = O, Round = F>,
         F: Future<Output = Result<O>>,
         O: Observation,
     {
-        self.0.eventually(label, check)
+        self.0.eventually(label, move || check().into_round())
     }
 }

@@ -1,19 +1,22 @@
 //! How values read in reports and evidence, and how users' text stays text in shells and terminals.
 //!
 //! This file cuts text down. `escapes` spells out any bytes, `sequences` finds a terminal's escape
-//! sequences, `diff` compares lines, `shell` quotes words, and `phrases` words numbers.
+//! sequences, `styles` writes colours as tags, `diff` compares lines, `shell` quotes words, and
+//! `phrases` words numbers.
 
 mod diff;
 mod escapes;
 mod phrases;
 mod sequences;
 mod shell;
+mod styles;
 
 pub use diff::*;
 pub use escapes::*;
 pub use phrases::*;
 pub use sequences::*;
 pub use shell::*;
+pub use styles::*;
 
 /// `bytes` from the first that is not a NUL. A long run of them takes little time.
 pub fn after_nuls(mut bytes: &[u8]) -> &[u8] {

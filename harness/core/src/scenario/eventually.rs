@@ -4,6 +4,7 @@
 //! instead: `Repeats` is compiled once, and a user's crate compiles only `UsersCheck`.
 
 use std::fmt::Display;
+use std::future;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
@@ -60,6 +61,59 @@ impl<T> Observation for Option<T> {
 
     fn into_attempt(self) -> Attempt<T> {
         self.map_or_else(|| Attempt::not_yet("None"), Attempt::Done)
+    }
+}
+
+/// What the closure of a repeated check may return: an [`Observation`] such as `bool`, a
+/// `harness::Result` of one, or a future of such a `Result`, as an `async` block is.
+///
+/// The compiler infers `Form`, which only tells those three apart.
+#[diagnostic::on_unimplemented(
+    message = "a check cannot return `{Self}`",
+    note = "return `bool`, `Option` or `Attempt`, or a `harness::Result` of one; an `async` block must end in `Ok(..)`"
+)]
+pub trait Checked<Form> {
+    /// What the check has seen.
+    type Seen: Observation;
+    /// The check as a future.
+    type Round: Future<Output = Result<Self::Seen>>;
+
+    #[doc(hidden)]
+    fn into_round(self) -> Self::Round;
+}
+
+/// The forms of [`Checked`].
+#[doc(hidden)]
+pub mod form {
+    pub enum Plain {}
+    pub enum Fallible {}
+    pub enum Async {}
+}
+
+impl<O: Observation> Checked<form::Plain> for O {
+    type Seen = O;
+    type Round = future::Ready<Result<O>>;
+
+    fn into_round(self) -> Self::Round {
+        future::ready(Ok(self))
+    }
+}
+
+impl<O: Observation> Checked<form::Fallible> for Result<O> {
+    type Seen = O;
+    type Round = future::Ready<Self>;
+
+    fn into_round(self) -> Self::Round {
+        future::ready(self)
+    }
+}
+
+impl<F: Future<Output = Result<O>>, O: Observation> Checked<form::Async> for F {
+    type Seen = O;
+    type Round = F;
+
+    fn into_round(self) -> F {
+        self
     }
 }
 

@@ -377,6 +377,10 @@ impl Command {
     /// Puts the lines of stdout and stderr into this command's entry in the evidence, so that the
     /// snapshot changes when they do. `#[harness::e2e(record_output)]` does that for every command.
     ///
+    /// The lines read as they do in an [`Output`]. A started program is recorded up to its end, including
+    /// what it prints while it is stopped, and `\ start 2` marks where the lines after a restart begin.
+    /// Commands inside a repeated check or in a tmux session are not recorded.
+    ///
     /// The test fails if a recorded stream has more than 1 MiB, or all together more than 16 MiB.
     ///
     /// ```

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use harness_base::text::{self, Hunk};
-use harness_base::{Result, debug, sort};
+use harness_base::{Result, debug, sort, unequal};
 use serde_core::{Serialize, Serializer};
 
 use super::tree::{self, Entry, Shown, Tree};
@@ -13,10 +13,17 @@ use super::tree::{self, Entry, Shown, Tree};
 const CONTEXT: usize = 2;
 /// Longer texts are told apart by their digests, since comparing takes up to quadratic time.
 const MAX_COMPARED_LINES: usize = 2000;
+/// How much a failed `assert_eq!` says before it only counts the other entries that differ.
+const MAX_DIFF: usize = 4000;
 
 /// What was added, removed and changed between two [`Tree`]s, as [`Tree::since`] gives it.
 ///
-/// It displays with the evidence's placeholders, and serializes as the list of those lines.
+/// It displays each entry that was added (`+`), removed (`-`) or changed (`~`), with the changed lines.
+/// Where the lines around a change also occur elsewhere in the file, it adds a remark such as `at line 4`.
+/// It serializes as the list of the lines that it displays.
+///
+/// The display has the placeholders and filters, but the comparison is of the real contents. So a file
+/// whose only change is in a redacted value still counts as changed.
 #[derive(Clone)]
 pub struct Changes {
     before: Tree,
@@ -40,10 +47,46 @@ impl Tree {
     }
 }
 
+impl PartialEq for Tree {
+    fn eq(&self, other: &Self) -> bool {
+        let is_equal = self.0 == other.0;
+        unequal::note(is_equal, self, other, diff);
+        is_equal
+    }
+}
+
+impl Eq for Tree {}
+
+/// For a failed `assert_eq!`. Unlike [`Changes`], it is bounded, and has the real lines of a file of any size.
+fn diff(left: &Tree, right: &Tree) -> String {
+    let (changes, mut shown) = (right.since(left), String::new());
+    let paths = changes.paths();
+    for (index, path) in paths.iter().enumerate() {
+        if shown.len() > MAX_DIFF {
+            return shown + &format!("... and {}", text::count(paths.len() - index, "more path"));
+        }
+        let entries = [left, right].map(|tree| tree.0.get(*path));
+        match entries.map(|entry| entry.map(|entry| entry.shown(path).heading())) {
+            [Some(old), Some(new)] if old == new => shown += &format!("~ {new}\n"),
+            [old, new] => {
+                shown += &old.map_or(String::new(), |old| format!("- {old}\n"));
+                shown += &new.map_or(String::new(), |new| format!("+ {new}\n"));
+            }
+        }
+        if let [Some(old), Some(new)] = entries.map(|entry| entry.and_then(Entry::real_text)) {
+            for line in text::diff(old, new).lines() {
+                shown.extend(["  ", line, "\n"]);
+            }
+        }
+    }
+    shown.pop();
+    shown
+}
+
 impl Changes {
     /// Whether the trees are equal.
     pub fn is_empty(&self) -> bool {
-        self.before == self.after
+        self.before.0 == self.after.0
     }
 
     /// The path of each entry that was added, removed or changed, in order.

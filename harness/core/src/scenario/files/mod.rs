@@ -1,5 +1,6 @@
 //! The files that a test gives its subject, and those that it gets back.
 
+mod arrange;
 mod changes;
 mod clock;
 mod copy;

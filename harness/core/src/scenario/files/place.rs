@@ -99,7 +99,10 @@ impl Place {
     }
 
     pub(super) fn set_modified(&self, time: SystemTime) -> io::Result<()> {
-        let time = TimeSpec::from(time.duration_since(UNIX_EPOCH).unwrap_or_default());
+        let time = match time.duration_since(UNIX_EPOCH) {
+            Ok(after) => TimeSpec::from(after),
+            Err(before) => -TimeSpec::from(before.duration()),
+        };
         let (kept, flags) = (TimeSpec::UTIME_OMIT, UtimensatFlags::NoFollowSymlink);
         Ok(utimensat(&self.folder, self.name(), &kept, &time, flags)?)
     }

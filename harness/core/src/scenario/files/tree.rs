@@ -27,9 +27,38 @@ const TOO_LARGE: &str = "leave out what does not matter with `tree_without`";
 
 /// What a folder held when [`Scenario::tree`](../struct.Scenario.html#method.tree) read it.
 ///
-/// It displays, and serializes, with the evidence's placeholders. Two trees are equal if their
-/// names, kinds, modes, link targets and contents are, as they really were.
-#[derive(Clone, PartialEq, Eq)]
+/// Two trees are equal if their names, kinds, modes, link targets and contents are, as they really
+/// were: no placeholder or filter applies. A failed `assert_eq!` shows the entries and lines that differ.
+///
+/// # Display
+///
+/// A tree displays sorted by name, with the placeholders and filters, and without times or owners. So
+/// it reads the same on any machine. It shows a mode only if that is not the usual 644 or 755.
+///
+/// ```text
+/// bin/
+/// bin/run (executable)
+///   | #!/bin/sh
+///   | exec [dir]/tool
+/// key (mode 600)
+///   | secret
+/// latest -> bin/run
+/// lock (empty)
+/// logo.png ([sha256:b413f47d13ee2fe6])
+/// server.sock (socket)
+/// ```
+///
+/// Text of up to 8 KiB is shown, with a space at the end of a line as `\u{20}`. Larger text and all other
+/// files have the first 16 digits of their SHA-256. Placeholders and filters apply before a file is
+/// measured or digested. In a name, what would read as an arrow or a remark is spelled out, as in
+/// `a -\u{3e} b`.
+///
+/// # In a record
+///
+/// A tree serializes as a list of objects, each with its `path` and its `kind`: `file`, `folder`,
+/// `link`, `socket`, `fifo` or `device`. A link has its `target`. A file has its `lines` or its `digest`,
+/// and `executable` if it is. An unusual `mode` is there in octal, as a string.
+#[derive(Clone)]
 pub struct Tree(pub(super) Arc<VecMap<PathBuf, Entry>>);
 
 #[derive(PartialEq, Eq)]
@@ -171,9 +200,12 @@ impl Entry {
 
     /// The contents of a text file, with their placeholders.
     pub(super) fn text(&self) -> Option<String> {
+        self.real_text().map(Scenario::normalize_current)
+    }
+
+    pub(super) fn real_text(&self) -> Option<&str> {
         let Kind::File(contents) = &self.kind else { return None };
-        let text = str::from_utf8(contents).ok().filter(|text| !text.contains('\0'));
-        text.map(Scenario::normalize_current)
+        str::from_utf8(contents).ok().filter(|text| !text.contains('\0'))
     }
 }
 

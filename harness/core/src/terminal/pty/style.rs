@@ -9,7 +9,6 @@ use super::emulator::ECHO;
 use super::screen::Row;
 use super::xterm::BLINK;
 
-const COLOURS: [&str; 8] = ["black", "red", "green", "yellow", "blue", "magenta", "cyan", "white"];
 /// Each with its word and its number in an escape sequence.
 const ATTRIBUTES: [(Flags, &str, u8); 8] = [
     (Flags::BOLD, "bold", 1),
@@ -62,7 +61,7 @@ pub(super) fn write_tags(rows: &mut [Row]) {
     for row in rows {
         let (mut shown, mut done) = (String::new(), 0);
         for (at, start) in row.text.match_indices(['<', '\x01']) {
-            if start == TAG || is_tag(&row.text[at + 1..]) {
+            if start == TAG || text::is_tag(&row.text[at + 1..]) {
                 shown += &row.text[done..at];
                 text::double_last_backslashes(&mut shown);
                 shown += if start == TAG { "<" } else { "\\<" };
@@ -71,18 +70,6 @@ pub(super) fn write_tags(rows: &mut [Row]) {
         }
         row.text = shown + &row.text[done..];
     }
-}
-
-/// Whether the text after a `<` is the rest of a tag.
-fn is_tag(rest: &str) -> bool {
-    let is_word = |word: &str| {
-        let colour = word.trim_start_matches("on-").trim_start_matches("bright-");
-        COLOURS.contains(&colour)
-            || colour.starts_with("color-")
-            || (colour.starts_with('#') && colour.len() == 7)
-            || ATTRIBUTES.iter().any(|(_, known, _)| *known == word)
-    };
-    rest.split_once('>').is_some_and(|(words, _)| words == "/" || words.split(' ').all(is_word))
 }
 
 /// Knows the look that the last escape sequence has set.
@@ -114,14 +101,9 @@ fn attributes(cell: &Cell) -> impl Iterator<Item = (&'static str, u8)> {
 
 /// `None` for the terminal's own.
 fn colour(colour: Color) -> Option<String> {
-    let index = match colour {
-        Color::Named(_) => return None,
-        Color::Indexed(index) => usize::from(index),
-        Color::Spec(rgb) => return Some(format!("#{:02x}{:02x}{:02x}", rgb.r, rgb.g, rgb.b)),
-    };
-    match index {
-        0..8 => Some(COLOURS[index].into()),
-        8..16 => Some(format!("bright-{}", COLOURS[index - 8])),
-        _ => Some(format!("color-{index}")),
+    match colour {
+        Color::Named(_) => None,
+        Color::Indexed(index) => Some(text::palette_colour(index)),
+        Color::Spec(rgb) => Some(text::rgb_colour(rgb.r, rgb.g, rgb.b)),
     }
 }

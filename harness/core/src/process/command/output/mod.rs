@@ -3,6 +3,7 @@
 //! | File | Holds |
 //! |---|---|
 //! | `value` | `Output`, which the test is given |
+//! | `view` | its text sorted, and with or without colours |
 //! | `state` | all of one start's output, and how each read is passed on |
 //! | `capture` | one stream's last bytes, and its echo |
 //! | `arrivals` | when those bytes came |
@@ -28,4 +29,5 @@ pub(super) mod quiet;
 pub(super) mod recorded;
 pub(super) mod state;
 pub(super) mod value;
+mod view;
 pub(super) mod whole_lines;

@@ -1,25 +1,28 @@
 //! What a program wrote, and how it ended.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
-use harness_base::{Read, Reading, Tail, text};
+use harness_base::{Read, Reading, Tail, secret, text, unequal};
 use harness_sys as sys;
 
+use super::view::{Colours, View};
 use crate::scenario::Scenario;
 
 const CANNOT_RUN: [&str; 3] = ["not found", "No such file or directory", "Permission denied"];
 const STDOUT: &str = "----- stdout -----";
 const STDERR: &str = "----- stderr -----";
 const SCREEN: &str = "----- screen -----";
+const HEADINGS: [&str; 3] = [STDOUT, STDERR, SCREEN];
 const END: &str = "----- end -----";
 
 /// What a program wrote, and how it ended.
 ///
-/// It displays as its status and both streams, with the evidence's placeholders, which is made for
-/// [snapshots](manual/cli/index.html#output). It converts into a `std::process::Output`.
+/// It displays as its status and both streams, with the placeholders and filters that are known by
+/// then, which is made for [snapshots](manual/cli/index.html). It converts into a `std::process::Output`.
 ///
 /// ```
 /// # async fn example(s: harness::Scenario) -> harness::Result {
@@ -33,6 +36,30 @@ const END: &str = "----- end -----";
 /// ");
 /// # Ok(()) }
 /// ```
+///
+/// The display spells out whatever a snapshot would hide:
+///
+/// | You see | It means |
+/// |---|---|
+/// | `\ no newline at the end` | The line above has no line feed. |
+/// | `\ the start is missing` | The stream passed the command's `output_limit`. |
+/// | `\r`, `\u{1b}`, `\xff` | The stream has a control character, or a byte that is not UTF-8. |
+/// | `----- end -----` | The output ends in spaces or empty lines, which insta would otherwise ignore. |
+///
+/// # Comparing
+///
+/// Two outputs are equal if their statuses and the streams or screens that they display are, as they
+/// really were: no placeholder or filter applies. A failed `assert_eq!` shows the lines that differ.
+///
+/// Two runs that fail alike are equal too. So `==` does not count as checking an unsuccessful
+/// [`status`](Self::status), unless the test has checked that of the other side before.
+///
+/// # Views
+///
+/// [`sorted_lines`](Self::sorted_lines), [`without_colors`](Self::without_colors) and
+/// [`styled`](Self::styled) each return an `Output` whose streams read another way: when it is displayed or
+/// compared, and from methods such as [`stdout`](Self::stdout). They can be chained in any order, and
+/// `without_colors` wins over `styled`. Checking the status of a view counts for the original too.
 #[derive(Clone)]
 pub struct Output {
     status: i32,
@@ -46,11 +73,14 @@ pub struct Output {
     has_stdout_beside_screen: bool,
     abandoned: Vec<String>,
     reading: Reading,
+    view: View,
 }
 
 #[derive(Clone)]
 struct Captured {
-    bytes: Vec<u8>,
+    written: Arc<Vec<u8>>,
+    /// The bytes of a view.
+    viewed: Option<Arc<Vec<u8>>>,
     truncated: bool,
     /// The bytes as text, if they are not UTF-8 as they stand.
     repaired: OnceLock<String>,
@@ -58,15 +88,41 @@ struct Captured {
 
 impl Captured {
     fn of(tail: &Tail) -> Self {
-        let (bytes, truncated) = (tail.bytes().to_vec(), tail.is_truncated());
-        Self { bytes, truncated, repaired: OnceLock::new() }
+        let (written, truncated) = (Arc::new(tail.bytes().to_vec()), tail.is_truncated());
+        Self { written, viewed: None, truncated, repaired: OnceLock::new() }
+    }
+
+    fn seen_as(&self, view: View) -> Self {
+        let viewed = Some(Arc::new(view.real(&self.written).into_owned()));
+        Self { viewed, repaired: OnceLock::new(), ..self.clone() }
+    }
+
+    fn bytes(&self) -> &[u8] {
+        self.viewed.as_ref().unwrap_or(&self.written)
     }
 
     fn text(&self) -> &str {
         let repair =
-            |_| &**self.repaired.get_or_init(|| String::from_utf8_lossy(&self.bytes).into());
-        str::from_utf8(&self.bytes).unwrap_or_else(repair)
+            |_| &**self.repaired.get_or_init(|| String::from_utf8_lossy(self.bytes()).into());
+        str::from_utf8(self.bytes()).unwrap_or_else(repair)
     }
+
+    /// The bytes for a message. A view may divide a secret, so those are hidden before it.
+    fn to_quote(&self, view: View) -> Cow<'_, [u8]> {
+        match self.viewed {
+            Some(_) => view.real(&secret::hide_bytes(&self.written)).into_owned().into(),
+            None => self.bytes().into(),
+        }
+    }
+}
+
+/// What stands under one heading of the display.
+enum Section<'a> {
+    Stream(&'a Captured),
+    /// As [`text::whole_lines`].
+    Screen(&'a str),
+    /// The harness's word on a stream that it did not capture.
+    Remark(&'a str),
 }
 
 impl Output {
@@ -88,6 +144,7 @@ impl Output {
             has_stdout_beside_screen,
             abandoned,
             reading,
+            view: View::default(),
         }
     }
 
@@ -139,7 +196,7 @@ impl Output {
     /// Whether a shell, `env` or the loader has ended it because something could not be run.
     pub(crate) fn found_no_program(&self) -> bool {
         let says = |stream: &Captured| {
-            CANNOT_RUN.iter().any(|words| sys::find(&stream.bytes, words.as_bytes()).is_some())
+            CANNOT_RUN.iter().any(|words| sys::find(&stream.written, words.as_bytes()).is_some())
         };
         matches!(self.exit_code(), Some(126 | 127)) && (says(&self.stdout) || says(&self.stderr))
     }
@@ -159,15 +216,15 @@ impl Output {
         self.read(&self.stderr).text()
     }
 
-    /// Stdout as it was written.
+    /// Stdout as bytes.
     #[track_caller]
     pub fn stdout_bytes(&self) -> &[u8] {
-        &self.captured_stdout().bytes
+        self.captured_stdout().bytes()
     }
 
-    /// Stderr as it was written.
+    /// Stderr as bytes.
     pub fn stderr_bytes(&self) -> &[u8] {
-        &self.read(&self.stderr).bytes
+        self.read(&self.stderr).bytes()
     }
 
     /// Whether either stream passed its [limit](crate::process::command::Command::output_limit), so that only its end is here.
@@ -188,6 +245,96 @@ impl Output {
         &self.abandoned
     }
 
+    /// A [view](Self#views) with the lines of each stream sorted by their bytes, for a program that
+    /// prints them in any order. A display sorts them after the placeholders and filters.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let output = s.command("printf").arg(r"pear\napple\n").run().await?;
+    /// assert_eq!(output.sorted_lines().stdout(), "apple\npear\n");
+    /// # Ok(()) }
+    /// ```
+    #[must_use = "it returns a view, and leaves this output as it is"]
+    pub fn sorted_lines(&self) -> Self {
+        self.seen_as(View { is_sorted: true, ..self.view })
+    }
+
+    /// A [view](Self#views) without colours and attributes such as bold. Other escape sequences, such as
+    /// those that move the cursor, stay.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let output = s.command("printf").arg(r"\033[1;31merror\033[0m: no input").run().await?;
+    /// assert_eq!(output.without_colors().stdout(), "error: no input");
+    /// # Ok(()) }
+    /// ```
+    #[must_use = "it returns a view, and leaves this output as it is"]
+    pub fn without_colors(&self) -> Self {
+        self.seen_as(View { colours: Colours::Dropped, ..self.view })
+    }
+
+    /// A [view](Self#views) with colours and attributes as tags, such as `<bold red on-white>error</>`.
+    ///
+    /// The tags are those of a terminal's styled screen. They say how the text looks, whichever sequences
+    /// made it so, and each ends with its line. Filters see the tags. Other escape sequences stay, and a
+    /// byte that is not UTF-8 becomes U+FFFD except in a display.
+    ///
+    /// # Panics
+    ///
+    /// If the program ran in a terminal, since the output has only the plain text of that screen. Use
+    /// the terminal's `styled_screen()`.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let output = s.command("printf").arg(r"\033[1;31merror\033[0m: no input").run().await?;
+    /// assert_eq!(output.styled().stdout(), "<bold red>error</>: no input");
+    /// # Ok(()) }
+    /// ```
+    #[must_use = "it returns a view, and leaves this output as it is"]
+    #[track_caller]
+    pub fn styled(&self) -> Self {
+        // A screen with no tags would pass for a program that uses no colours.
+        assert!(
+            self.screen.is_none(),
+            "a terminal's output has no styles; use its `styled_screen()`"
+        );
+        match self.view.colours {
+            Colours::Dropped => self.clone(),
+            _ => self.seen_as(View { colours: Colours::Tags, ..self.view }),
+        }
+    }
+
+    fn seen_as(&self, view: View) -> Self {
+        let (stdout, stderr) = (self.stdout.seen_as(view), self.stderr.seen_as(view));
+        Self { stdout, stderr, view, ..self.clone() }
+    }
+
+    /// What it displays under `heading`, if it has that.
+    fn section(&self, heading: &str) -> Option<Section<'_>> {
+        match (heading, &self.screen) {
+            (STDOUT, Some(_)) if !self.has_stdout_beside_screen => None,
+            (STDOUT, _) => Some(match &self.stdout_remark {
+                Some(remark) => Section::Remark(remark),
+                None => Section::Stream(&self.stdout),
+            }),
+            (STDERR, None) => Some(Section::Stream(&self.stderr)),
+            (SCREEN, Some(screen)) => Some(Section::Screen(screen)),
+            _ => None,
+        }
+    }
+
+    /// The text under `heading` with its real values, for a message.
+    fn quote(&self, heading: &str) -> String {
+        match self.section(heading) {
+            Some(Section::Stream(stream)) => {
+                text::whole_lines(&stream.to_quote(self.view), stream.truncated)
+            }
+            Some(Section::Screen(screen)) => self.view.in_order(secret::hide(screen).into()),
+            Some(Section::Remark(remark)) => format!("\\ {remark}\n"),
+            None => String::new(),
+        }
+    }
+
     pub(crate) fn is_success(&self) -> bool {
         self.status == 0
     }
@@ -204,23 +351,20 @@ impl fmt::Display for Output {
         [Read::Ending, Read::Code, Read::Truncated]
             .into_iter()
             .for_each(|it| self.reading.note(it));
-        let lines = |stream: &Captured| text::whole_lines(&stream.bytes, stream.truncated);
-        let stdout = || match &self.stdout_remark {
-            Some(remark) => format!("\\ {remark}"),
-            None => lines(&self.stdout),
-        };
-        let sections = match &self.screen {
-            Some(screen) if self.has_stdout_beside_screen => {
-                vec![(STDOUT, stdout()), (SCREEN, screen.clone())]
-            }
-            Some(screen) => vec![(SCREEN, screen.clone())],
-            None => vec![(STDOUT, stdout()), (STDERR, lines(&self.stderr))],
-        };
         let mut shown = format!("status: {}\n", self.status_text());
-        for (heading, text) in sections {
+        for heading in HEADINGS {
+            let lines = match self.section(heading) {
+                Some(Section::Stream(Captured { written, truncated, .. })) => self
+                    .view
+                    .stable(&text::whole_lines(&self.view.without_dropped(written), *truncated)),
+                Some(Section::Screen(screen)) => self.view.stable(screen),
+                Some(Section::Remark(remark)) => {
+                    format!("\\ {}", Scenario::with_current_placeholders(remark))
+                }
+                None => continue,
+            };
             shown.extend([heading, "\n"]);
-            let text = Scenario::with_current_placeholders(&text);
-            for line in text::escaped(&Scenario::current_filters().apply_to_lines(text)).lines() {
+            for line in text::escaped(&lines).lines() {
                 let is_heading =
                     [STDOUT, STDERR, SCREEN, END].contains(&line.trim_start_matches('\\'));
                 shown.extend([if is_heading { "\\" } else { "" }, line, "\n"]);
@@ -229,6 +373,53 @@ impl fmt::Display for Output {
         f.write_str(&shown)?;
         // insta ignores space at the end of a snapshot.
         if shown.trim_end().len() + 1 < shown.len() { writeln!(f, "{END}") } else { Ok(()) }
+    }
+}
+
+impl PartialEq for Output {
+    fn eq(&self, other: &Self) -> bool {
+        let is_alike = |heading: &&str| match (self.section(heading), other.section(heading)) {
+            (Some(Section::Stream(ours)), Some(Section::Stream(theirs))) => {
+                self.read(ours).bytes() == other.read(theirs).bytes()
+                    && ours.truncated == theirs.truncated
+            }
+            (Some(Section::Screen(ours)), Some(Section::Screen(theirs))) => {
+                self.view.in_order(ours.into()) == other.view.in_order(theirs.into())
+            }
+            (Some(Section::Remark(ours)), Some(Section::Remark(theirs))) => ours == theirs,
+            (ours, theirs) => ours.is_none() && theirs.is_none(),
+        };
+        let is_equal = self.status == other.status && HEADINGS.iter().all(is_alike);
+        // What the test knows of how one ended, it now knows of the other.
+        for read in [Read::Ending, Read::Code] {
+            if is_equal && (self.reading.has(read) || other.reading.has(read)) {
+                self.reading.note(read);
+                other.reading.note(read);
+            }
+        }
+        unequal::note(is_equal, self, other, diff);
+        is_equal
+    }
+}
+
+impl Eq for Output {}
+
+/// For a failed `assert_eq!`.
+fn diff(left: &Output, right: &Output) -> String {
+    let mut parts = Vec::new();
+    if left.status != right.status {
+        parts.push(format!("-status: {}\n+status: {}", left.status_text(), right.status_text()));
+    }
+    for heading in HEADINGS {
+        let lines = text::diff(&left.quote(heading), &right.quote(heading));
+        if !lines.is_empty() {
+            parts.push(format!("{heading}\n{lines}"));
+        }
+    }
+    if parts.is_empty() {
+        "(they differ only in what is not shown, such as a secret)".into()
+    } else {
+        parts.join("\n")
     }
 }
 
@@ -245,11 +436,13 @@ impl From<Output> for std::process::Output {
 
 impl fmt::Debug for Output {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let stdout = || text::excerpt(&text::lossless_bytes(&self.stdout.bytes), 2000);
+        let quote = |stream: &Captured| {
+            text::excerpt(&text::lossless_bytes(&stream.to_quote(self.view)), 2000)
+        };
         f.debug_struct("Output")
             .field("status", &self.status_text())
-            .field("stdout", &self.stdout_remark.clone().unwrap_or_else(stdout))
-            .field("stderr", &text::excerpt(&text::lossless_bytes(&self.stderr.bytes), 2000))
+            .field("stdout", &self.stdout_remark.clone().unwrap_or_else(|| quote(&self.stdout)))
+            .field("stderr", &quote(&self.stderr))
             .field("truncated", &self.is_cut())
             .field("abandoned", &self.abandoned)
             .finish()

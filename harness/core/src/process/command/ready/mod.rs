@@ -9,6 +9,8 @@ use std::sync::Arc;
 
 use harness_base::{BoxFuture, Pattern, Result};
 
+use crate::scenario::eventually::Checked;
+
 pub(super) use wait::{Baseline, may_listen, until_tree_rests, wait};
 
 /// A condition that [`Command::start`](crate::process::command::Command::start) waits for.
@@ -127,12 +129,14 @@ impl Ready {
         Self::new(Condition::File(path.as_ref().into()))
     }
 
-    /// `check` returns `Ok(true)`. It is repeated on `Ok(false)`; an `Err` fails the start.
-    pub fn when<F>(check: impl Fn() -> F + Send + Sync + 'static) -> Self
+    /// `check` returns `true`. It is repeated on `false`, and an `Err` fails the start.
+    ///
+    /// The closure may be [plain or async](Checked).
+    pub fn when<R, Form>(check: impl Fn() -> R + Send + Sync + 'static) -> Self
     where
-        F: Future<Output = Result<bool>> + Send + 'static,
+        R: Checked<Form, Seen = bool, Round: Send + 'static>,
     {
-        Self::new(Condition::Check(Arc::new(move || Box::pin(check()))))
+        Self::new(Condition::Check(Arc::new(move || Box::pin(check().into_round()))))
     }
 
     /// Counts a [`port`](Self::port) or [`socket`](Self::socket) as ready once it accepts a
