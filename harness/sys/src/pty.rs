@@ -22,6 +22,8 @@ const FILLER: u8 = 0x1e;
 const FILLER_END: u8 = 0x1f;
 const FILLER_LENGTH: usize = 64 << 10;
 const FILLER_START: [u8; 32] = [FILLER; 32];
+/// How much of it is passed over at once.
+const FILLER_STRIDE: [u8; 1024] = [FILLER; 1024];
 
 /// How many bytes were typed, their echo, and the program's output that was read on each side of it.
 #[derive(Default)]
@@ -124,7 +126,8 @@ impl Pty {
             (Typed { count: count?, before, after: rest, echo: Vec::new() }, &during[..]);
         while let Some((&byte, later)) = during.split_first() {
             typed.echo.extend((byte != FILLER).then_some(byte));
-            during = during.strip_prefix(&FILLER_START).unwrap_or(later);
+            let rest = during.strip_prefix(&FILLER_STRIDE).or(during.strip_prefix(&FILLER_START));
+            during = rest.unwrap_or(later);
         }
         // Elsewhere two writes can mix, and output must not be lost.
         if !cfg!(target_os = "linux") && typed.echo.len() > 3 * typed.count {

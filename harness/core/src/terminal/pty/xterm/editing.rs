@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use alacritty_terminal::grid::Dimensions;
 use alacritty_terminal::index::{Column, Line, Point};
 use alacritty_terminal::term::cell::{Cell, Flags};
 use alacritty_terminal::vte::ansi::{ClearMode, Handler};
@@ -61,7 +62,7 @@ impl Xterm {
     }
 
     fn has_side_margins(&self) -> bool {
-        self.margins.left > 0 || self.margins.right < self.edges().right
+        self.margins.left > 0 || self.margins.right + 1 < self.term.columns()
     }
 
     fn is_between_sides(&self) -> bool {
