@@ -16,6 +16,7 @@ const ACYCLIC: &[&str] = &[
     "core/src/process/command/start",
     "core/src/terminal",
     "runner/src/shared",
+    "scripts/src",
     "fakes/src",
     "fakes/src/attached",
     "fakes/src/engine",

@@ -7,6 +7,7 @@ mod expand;
 mod function;
 mod manual;
 mod options;
+mod scripts;
 mod shared;
 mod statements;
 
@@ -157,6 +158,12 @@ pub fn e2e(options: TokenStream, item: TokenStream) -> TokenStream {
 #[proc_macro_attribute]
 pub fn shared(options: TokenStream, item: TokenStream) -> TokenStream {
     shared::expand(options.into(), item.into()).into()
+}
+
+#[doc = include_str!("scripts.md")]
+#[proc_macro]
+pub fn scripts(input: TokenStream) -> TokenStream {
+    scripts::expand(input.into()).unwrap_or_else(syn::Error::into_compile_error).into()
 }
 
 #[doc(hidden)]

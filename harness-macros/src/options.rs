@@ -7,9 +7,10 @@ use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
 use syn::{Error, LitInt, LitStr, Path, Result, Token};
 
-const KNOWN: &str = "`timeout`, `requires`, `snapshot`, `record_output`, `serial`, `allow_leaks`, `allow_panics`, `trace`, `flavor`, `worker_threads` and `crate`";
-const SHARED: &str =
-    "`timeout`, `requires`, `allow_leaks`, `allow_panics`, `flavor`, `worker_threads` and `crate`";
+/// Which options there are, in the words of the error for any other.
+const OF_A_TEST: &str = "the options are `timeout`, `requires`, `snapshot`, `record_output`, `serial`, `allow_leaks`, `allow_panics`, `trace`, `flavor`, `worker_threads` and `crate`";
+pub(crate) const OF_A_SET_UP: &str = "a set-up's options are `timeout`, `requires`, `allow_leaks`, `allow_panics`, `flavor`, `worker_threads` and `crate`";
+pub(crate) const OF_SCRIPTS: &str = "the options of `scripts!` are `setup`, `timeout`, `requires`, `serial`, `allow_leaks`, `trace` and `crate`";
 
 pub(crate) struct Options {
     pub(crate) timeout_millis: Option<u64>,
@@ -25,16 +26,16 @@ pub(crate) struct Options {
     /// Where `flavor` is, if it is given.
     pub(crate) flavor: Option<Span>,
     pub(crate) worker_threads: Option<(usize, Span)>,
+    pub(crate) setup: Option<Path>,
     pub(crate) harness: Path,
 }
 
 impl Options {
     pub(crate) fn parse(tokens: TokenStream) -> Result<Self> {
-        Self::parse_for(tokens, false)
+        Self::parse_for(tokens, OF_A_TEST)
     }
 
-    /// A shared set-up has only some of a test's options.
-    pub(crate) fn parse_for(tokens: TokenStream, is_shared: bool) -> Result<Self> {
+    pub(crate) fn parse_for(tokens: TokenStream, known: &str) -> Result<Self> {
         let mut options = Self {
             timeout_millis: None,
             requires: Vec::new(),
@@ -48,6 +49,7 @@ impl Options {
             multi_thread: false,
             flavor: None,
             worker_threads: None,
+            setup: None,
             harness: syn::parse_quote!(::harness),
         };
         let mut seen = Vec::new();
@@ -55,8 +57,8 @@ impl Options {
             let name = meta.path.get_ident().map(ToString::to_string).unwrap_or_default();
             if seen.contains(&name) {
                 return Err(meta.error(format!("`{name}` is given twice")));
-            } else if is_shared && !SHARED.contains(&format!("`{name}`")) {
-                return Err(meta.error(format!("unknown option; a set-up's options are {SHARED}")));
+            } else if !known.contains(&format!("`{name}`")) {
+                return Err(meta.error(format!("unknown option; {known}")));
             }
             options.set(&name, &meta)?;
             seen.push(name);
@@ -130,7 +132,8 @@ impl Options {
                     threads => self.worker_threads = Some((threads, meta.path.span())),
                 }
             }
-            _ => return Err(meta.error(format!("unknown option; the options are {KNOWN}"))),
+            "setup" => self.setup = Some(value("prepare")?.parse()?),
+            _ => return Err(meta.error("unknown option")),
         }
         Ok(())
     }

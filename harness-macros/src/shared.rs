@@ -9,7 +9,12 @@ use crate::options::Options;
 use crate::{expand, function, statements};
 
 pub(crate) fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
-    let expand = || set_up(syn::parse2(item.clone())?, &Options::parse_for(options, true)?);
+    let expand = || {
+        set_up(
+            syn::parse2(item.clone())?,
+            &Options::parse_for(options, crate::options::OF_A_SET_UP)?,
+        )
+    };
     // The item stays, so that editors still understand it.
     expand().unwrap_or_else(|error| {
         let error = error.into_compile_error();

@@ -68,6 +68,7 @@ mod methods;
 // Public only for rstest, which calls `scenario::default()` to make the fixture `scenario`.
 #[doc(hidden)]
 pub mod scenario;
+mod scripts;
 
 pub use harness_base::evidence::Evidence;
 pub use harness_base::evidence::Report;
@@ -119,7 +120,7 @@ pub use harness_http::Service;
 pub use harness_http::ToolResult;
 #[cfg(feature = "http")]
 pub use harness_http::{Body, Feed, Request, Response, Route, RpcResult};
-pub use harness_macros::{e2e, shared};
+pub use harness_macros::{e2e, scripts, shared};
 pub use scenario::Scenario;
 /// Any JSON value. It is `serde_json`'s own type.
 pub use serde_json::Value;
@@ -180,6 +181,7 @@ pub mod terminal {
 
 #[doc(hidden)]
 pub mod __private {
+    pub use crate::scripts::Scripts;
     pub use harness_macros::e2e_case;
     pub use harness_runner::support::*;
     pub use insta;

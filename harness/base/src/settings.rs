@@ -19,6 +19,10 @@ pub fn skip_missing() -> bool {
     flag("HARNESS_SKIP_MISSING")
 }
 
+pub fn update() -> bool {
+    flag("HARNESS_UPDATE")
+}
+
 pub fn in_process() -> bool {
     flag("HARNESS_IN_PROCESS")
 }

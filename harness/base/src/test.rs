@@ -2,15 +2,17 @@
 
 use std::path::{Path, PathBuf};
 use std::pin::Pin;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
-use super::error::Error;
+use super::error::{Caller, Error};
 
 /// How a test's own code ended.
 pub type Ended = Result<(), Error>;
 
 /// A test's own code.
+#[derive(Clone, Copy)]
 pub enum TestBody {
     /// A plain function.
     Sync(fn() -> Ended),
@@ -20,11 +22,16 @@ pub enum TestBody {
 
 /// One test, or one rstest case, as the attribute describes it.
 #[allow(missing_docs)]
+#[derive(Clone, Copy)]
 pub struct Test {
     pub module: &'static str,
     pub function: &'static str,
     /// The user's function, when this is one of the cases that rstest made of it.
     pub case_of: Option<&'static str>,
+    /// The function through which libtest reaches it, if the build has made none of its own.
+    pub through: Option<&'static str>,
+    /// The script that it carries out, from the workspace on.
+    pub script: Option<&'static str>,
     pub file: &'static str,
     pub line: u32,
     pub package: Option<&'static str>,
@@ -54,6 +61,8 @@ impl Test {
         module: "",
         function: "",
         case_of: None,
+        through: None,
+        script: None,
         file: "",
         line: 0,
         package: None,
@@ -80,22 +89,36 @@ impl Test {
         self.module.split("::").next().unwrap_or_default()
     }
 
-    /// The name that libtest knows the test by.
+    /// Its name within the test binary.
     pub fn name(&self) -> String {
+        self.path_to(self.function)
+    }
+
+    /// The name that makes libtest run it.
+    pub fn entry(&self) -> String {
+        self.path_to(self.through.unwrap_or(self.function))
+    }
+
+    fn path_to(&self, function: &str) -> String {
         match self.module.split_once("::") {
-            Some((_, modules)) => format!("{modules}::{}", self.function),
-            None => self.function.into(),
+            Some((_, modules)) => format!("{modules}::{function}"),
+            None => function.into(),
         }
     }
 
+    /// The file that has its statements.
+    fn source(&self) -> &'static str {
+        self.script.unwrap_or(self.file)
+    }
+
     pub fn place(&self) -> String {
-        format!("{}:{}", self.file, self.line)
+        format!("{}:{}", self.source(), if self.script.is_some() { 1 } else { self.line })
     }
 
     /// Where the statement begins that the test's function has reached.
     pub fn statement(&self) -> Option<String> {
         let [first, _] = statement_lines();
-        (first > 0).then(|| format!("{}:{first}", self.file))
+        (first > 0).then(|| format!("{}:{first}", self.source()))
     }
 
     /// Adds that statement to a failure that arose elsewhere, as in a helper.
@@ -105,7 +128,10 @@ impl Test {
         };
         match failure.blamed() {
             None => failure.at_place(statement),
-            Some((file, line)) if file == self.file && (first..=last).contains(&line) => failure,
+            Some((file, line)) if file == self.source() && (first..=last).contains(&line) => {
+                failure
+            }
+            Some(_) if self.script.is_some() => failure,
             Some(_) => failure.note("from", statement),
         }
     }
@@ -142,6 +168,18 @@ static STATEMENT: [AtomicU32; 2] = [const { AtomicU32::new(0) }; 2];
 pub fn at(first: u32, last: u32) {
     STATEMENT[0].store(first, Relaxed);
     STATEMENT[1].store(last, Relaxed);
+}
+
+/// The script that this process is carrying out.
+static SCRIPT: OnceLock<&'static str> = OnceLock::new();
+
+/// From now on, whatever is asked of the harness is asked by the line of `file` that [`at`] has named.
+pub fn enter_script(file: &'static str) {
+    let _ = SCRIPT.set(file);
+}
+
+pub(crate) fn script_line() -> Option<Caller> {
+    Some(Caller { file: SCRIPT.get()?, line: statement_lines()[0].max(1) })
 }
 
 fn statement_lines() -> [u32; 2] {

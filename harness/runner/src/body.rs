@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use harness_base::protocol::{FromBody, Setup};
 use harness_base::test::{Ended, TestBody};
-use harness_base::{Error, Test, backtrace, echo, lock, place, runtime, text};
+use harness_base::{Error, Test, backtrace, echo, lock, runtime, text};
 use harness_core::process::{command, view};
 use harness_core::scenario::Scenario;
 use harness_core::teardown;
@@ -123,7 +123,8 @@ fn report_panics(test: &'static Test, scenario: Scenario) {
     let (usual, test_thread) = (panic::take_hook(), std::thread::current().id());
     panic::set_hook(Box::new(move |info| {
         let thread = std::thread::current();
-        let place = info.location().map(place).unwrap_or_default();
+        let place =
+            info.location().map_or(String::new(), |at| format!("{}:{}", at.file(), at.line()));
         if runtime::is_quiet(&place) {
             return;
         } else if thread.id() == test_thread {

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
-use std::sync::{Mutex, OnceLock};
+use std::sync::Mutex;
 
 use harness_base::protocol::shared::KeeperSpec;
 use harness_base::protocol::{Role, Setup};
@@ -16,8 +16,9 @@ static BODY: Mutex<Option<(Channel, Setup, Option<OwnedFd>)>> = Mutex::new(None)
 
 /// What a keeper carries there, with its socket.
 static KEEPER: Mutex<Option<(KeeperSpec, OwnedFd)>> = Mutex::new(None);
-/// The test to which libtest has led this process, if it runs only one.
-static ENTERED: OnceLock<&'static Test> = OnceLock::new();
+
+/// Only its address matters: the places of shared set-ups are measured from it.
+static ORIGIN: Test = Test::PLAIN;
 
 sys::constructor!(assume);
 
@@ -73,12 +74,18 @@ pub(crate) fn take_keeper() -> Option<(KeeperSpec, OwnedFd)> {
     lock(&KEEPER).take()
 }
 
-pub(crate) fn enter(test: &'static Test) {
-    let _ = ENTERED.set(test);
+/// Whether this process has been started for one test, and is no runner. A body has the test's name.
+pub(crate) fn given_test() -> Option<String> {
+    let body = lock(&BODY).as_ref().map(|(_, setup, _)| setup.spec.test.clone());
+    body.or_else(|| lock(&KEEPER).as_ref().map(|_| String::new()))
 }
 
-/// The test by which this body was reached. For a shared set-up, it is the first that asked for one.
+/// How one of our processes tells another which shared set-up it means.
 #[cfg(feature = "shared")]
-pub(crate) fn entered_test() -> &'static Test {
-    ENTERED.get().expect("there is a scenario only in a body")
+pub(crate) fn offset_of(set_up: &'static Test) -> isize {
+    sys::distance(&ORIGIN, set_up)
+}
+
+pub(crate) fn set_up_at(offset: isize) -> &'static Test {
+    sys::at_distance(&ORIGIN, offset)
 }

@@ -8,7 +8,6 @@ use std::pin::Pin;
 use harness_base::{Error, Failure, backtrace};
 use harness_core::process::command::note_binary;
 use harness_core::scenario::Scenario;
-use harness_sys as sys;
 
 use super::{body, role, runner};
 
@@ -19,8 +18,7 @@ pub use harness_base::test::{Ended, Test, TestBody, at};
 /// Runs a test as its runner, unless libtest has led a process with another role back here.
 pub fn run(test: &'static Test) {
     if let Some((link, setup)) = role::take_body() {
-        role::enter(test);
-        let own = setup.spec.set_up.map_or(test, |set_up| sys::at_distance(test, set_up));
+        let own = setup.spec.set_up.map_or(test, role::set_up_at);
         body::run_and_exit(own, link, setup)
     }
     #[cfg(feature = "shared")]
@@ -28,6 +26,22 @@ pub fn run(test: &'static Test) {
         crate::shared::keeper::run_and_exit(test, spec, socket)
     }
     runner::run(test);
+}
+
+/// Runs `others`, which libtest can reach only through `test`, or that test itself if there are none.
+pub fn run_with(test: &'static Test, others: &[&'static Test]) {
+    if let Some(name) = role::given_test() {
+        return run(others.iter().find(|other| runner::full_name(other) == name).unwrap_or(&test));
+    }
+    let mut failure = None;
+    for other in others {
+        failure = failure.or(std::panic::catch_unwind(|| runner::run(other)).err());
+    }
+    match failure {
+        Some(failure) => std::panic::resume_unwind(failure),
+        None if others.is_empty() => runner::run(test),
+        None => {}
+    }
 }
 
 /// What a test may return.

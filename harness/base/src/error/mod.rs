@@ -15,12 +15,18 @@ use crate::debug;
 pub type Result<T = (), E = Failure> = std::result::Result<T, E>;
 
 /// The place in a test that asked for something.
-pub type Caller = &'static Location<'static>;
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Caller {
+    pub(crate) file: &'static str,
+    pub(crate) line: u32,
+}
 
-/// The line that called the `#[track_caller]` function which calls this.
+/// The line that called the `#[track_caller]` function which calls this, or the line of the script
+/// that is being carried out.
 #[track_caller]
 pub fn caller() -> Caller {
-    Location::caller()
+    let location = Location::caller();
+    crate::test::script_line().unwrap_or(Caller { file: location.file(), line: location.line() })
 }
 
 /// Lets a `Result` name the test's line, as [`Error::at`] does.
@@ -221,6 +227,12 @@ impl Error {
         self.0.notes.iter().any(|(known, _)| known == label)
     }
 
+    /// The first note with this label, or nothing.
+    #[doc(hidden)]
+    pub fn note_text(&self, label: &str) -> &str {
+        self.0.notes.iter().find(|(known, _)| known == label).map_or("", |(_, fact)| fact)
+    }
+
     pub(crate) fn notes(&self) -> &[(String, String)] {
         &self.0.notes
     }
@@ -272,8 +284,8 @@ impl Error {
 }
 
 /// `tests/api.rs:12`.
-pub fn place(location: &Location<'_>) -> String {
-    format!("{}:{}", location.file(), location.line())
+pub fn place(caller: Caller) -> String {
+    format!("{}:{}", caller.file, caller.line)
 }
 
 /// Appends an indented, labelled paragraph, with its later lines under its first.
@@ -308,7 +320,7 @@ pub struct Failure(#[doc(hidden)] pub Error);
 impl<E: Into<Box<dyn std::error::Error + Send + Sync>>> From<E> for Failure {
     #[track_caller]
     fn from(error: E) -> Self {
-        Self::of(error.into(), Location::caller())
+        Self::of(error.into(), caller())
     }
 }
 

@@ -234,7 +234,7 @@ impl Fixture for Link {
                         "have the client use the proxy's `port()`, and wait for the fault's effect before `heal()`"
                     }
                 };
-                self.reporter.add(Reason::UnfiredFault, failure.note("help", help).at(caller));
+                self.reporter.add(Reason::UnfiredFault, failure.note("help", help).at(*caller));
             }
             self.reporter.close();
             self.so_far()

@@ -299,7 +299,7 @@ mod tests {
     fn judge(count: usize, mutate: fn(&mut Case) -> Option<()>) -> (Verdict, String) {
         let mut log = SoakLog { cases: vec![case(1), case(2)], ..SoakLog::new("app", 2) };
         log.cases.iter_mut().rev().take(count).for_each(|case| mutate(case).unwrap());
-        let report = log.report(std::panic::Location::caller());
+        let report = log.report(harness_base::caller());
         (report.verdict(), report.reasons().join(" "))
     }
 

@@ -227,7 +227,7 @@ impl Wait {
         context: &mut Context<'_>,
     ) -> Poll<Result<(), Error>> {
         let Self { scenario, label, caller, repeats } = self;
-        let under_way = repeats.get_or_insert_with(|| Repeats::begin(scenario, label, caller));
+        let under_way = repeats.get_or_insert_with(|| Repeats::begin(scenario, label, *caller));
         let outcome = match under_way.poll(check, context) {
             Poll::Ready(Ok(())) => Ok(()),
             Poll::Ready(Err(fatal)) => Err(fatal.0.context(&format!("while waiting for {label}"))),

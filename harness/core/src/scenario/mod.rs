@@ -203,6 +203,10 @@ impl Scenario {
         self.shared.setup.spec.in_process
     }
 
+    pub fn test(&self) -> &'static Test {
+        self.shared.test
+    }
+
     pub(crate) fn records_output(&self) -> bool {
         self.shared.test.record_output
     }
@@ -223,7 +227,7 @@ impl Scenario {
     }
 
     /// The folder of the test's package.
-    pub(crate) fn package_dir(&self) -> PathBuf {
+    pub fn package_dir(&self) -> PathBuf {
         self.shared.test.manifest_dir().unwrap_or_default()
     }
 

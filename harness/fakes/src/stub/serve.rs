@@ -94,7 +94,7 @@ async fn answer(
         }
         return;
     }
-    let caller = answer.handler.as_ref().map_or(rule.usage.caller, |(_, caller)| caller);
+    let caller = answer.handler.as_ref().map_or(rule.usage.caller, |(_, caller)| *caller);
     let name = || format!("the handler of `{}`", process.call().line());
     let ended = engine.run_handler(&rule, context, &name, Box::pin(work(process, answer))).await;
     rule.usage.count_run();

@@ -20,7 +20,7 @@ use harness_sys::{self as sys, Channel, Helper, Root};
 
 #[cfg(feature = "shared")]
 use crate::shared::run::{Run, remember_environment};
-use crate::{body, role, snapshot};
+use crate::{body, snapshot};
 use test_output::TestOutput;
 
 pub(crate) fn run(test: &'static Test) {
@@ -60,10 +60,14 @@ pub(super) fn check_tools(test: &Test) -> Result<(), Box<Outcome>> {
     }))
 }
 
+pub(super) fn full_name(test: &Test) -> String {
+    format!("{}::{}", test.binary(), test.name())
+}
+
 pub(super) fn spec(test: &Test, in_process: bool) -> TestSpec {
     TestSpec {
-        test: format!("{}::{}", test.binary(), test.name()),
-        entry: test.name(),
+        test: full_name(test),
+        entry: test.entry(),
         timeout: scaled(test.timeout),
         serial: test.serial.map(String::from),
         trace: test.trace && !in_process,
@@ -100,7 +104,6 @@ fn supervise(test: &'static Test) -> Result<(Outcome, Secrets), Error> {
         let _ = link.send_with(&spec, &[theirs.as_raw_fd()]);
         drop(theirs);
         if let Some(ToBody::Setup(setup)) = ours.receive(None) {
-            role::enter(test);
             #[cfg(feature = "shared")]
             remember_environment();
             body::adopt_environment(&setup);

@@ -10,6 +10,18 @@ const SHOWN_EVENTS: usize = 10;
 const SHOWN_ENDINGS: usize = 5;
 const SHOWN_FAILURES: usize = 10;
 
+/// What a failure's help may name, and how a script says the same.
+const IN_A_SCRIPT: [(&str, &str); 5] = [
+    ("may_crash()", "put `@may_crash` before the command, or `may-crash = true` into a .toml file"),
+    ("fails(code)", "give the exit code, as in `? 127`"),
+    ("wait()", "add the step `$ @wait`, with the status below it"),
+    ("stop()", "add the step `$ @stop`, with the status below it"),
+    (
+        "allow_leaks",
+        "`$ @start` runs a program in the background, and `allow_leaks` is an option of `scripts!`",
+    ),
+];
+
 pub(crate) fn render(test: &Test, outcome: &Outcome, secrets: &Secrets) -> String {
     let mut out = render_causes(test, outcome, secrets);
     write_note(&mut out, "rerun", &rerun(test));
@@ -25,6 +37,13 @@ pub(crate) fn render_causes(test: &Test, outcome: &Outcome, secrets: &Secrets) -
     let mut out = shown.collect::<Vec<_>>().join("\nthen ");
     if more > 0 {
         out += &format!("\nthen {more} more, listed in evidence.json");
+    }
+    if test.script.is_some() {
+        for (method, step) in IN_A_SCRIPT {
+            if causes.iter().any(|cause| cause.note_text("help").contains(method)) {
+                write_note(&mut out, "script", step);
+            }
+        }
     }
     // A panic's message comes cut short, and without the secrets that were known by then.
     let is_shown = |text: &str| {
@@ -97,7 +116,7 @@ pub(super) fn rerun(test: &Test) -> String {
         Some(bin) => words.extend(["--bin", bin]),
         None => words.push("--lib"),
     }
-    let name = test.name();
+    let name = test.entry();
     words.extend(["--", "--exact", &name]);
     if std::env::args_os().any(|it| it == "--ignored" || it == "--include-ignored") {
         words.push("--include-ignored");

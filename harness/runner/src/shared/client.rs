@@ -113,10 +113,10 @@ impl Client {
             return Ok(known.clone());
         }
         let (_core, (keeper, theirs)) = (runtime::core().enter(), Channel::pair()?);
-        let (answers, test) = (sys::readable(keeper.share())?, role::entered_test());
-        let wanted = sys::distance(test, set_up);
+        let answers = sys::readable(keeper.share())?;
+        let wanted = role::offset_of(set_up);
         match scenario.is_in_process() {
-            true => drop(Run::of_runner().introduce(test, None, wanted, theirs)),
+            true => drop(Run::of_runner().introduce(scenario.test(), None, wanted, theirs)),
             false => scenario
                 .send_with(&FromBody::SetUpRequest(SetUpRequest::Need(wanted)), vec![theirs]),
         }

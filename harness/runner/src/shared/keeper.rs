@@ -72,7 +72,7 @@ struct Peer {
 }
 
 pub(crate) fn run_and_exit(test: &'static Test, spec: KeeperSpec, socket: OwnedFd) -> ! {
-    let (set_up, run) = (sys::at_distance(test, spec.set_up), Run { owner: spec.owner });
+    let (set_up, run) = (crate::role::set_up_at(spec.set_up), Run { owner: spec.owner });
     let mut keeper = Keeper {
         test,
         set_up,
@@ -120,13 +120,13 @@ impl Keeper {
             let ((link, theirs), (pipe, writer)) = (Channel::pair()?, io::pipe()?);
             let warden = Helper::start(
                 &Role::Warden,
-                &self.test.name(),
+                &self.test.entry(),
                 theirs,
                 Some([writer.try_clone()?, writer]),
             )?;
             let _ = link.send(&TestSpec {
                 set_up: Some(spec.set_up),
-                entry: self.test.name(),
+                entry: self.test.entry(),
                 ..runner::spec(self.set_up, false)
             });
             (self.warden, self.pipe) = (Some((warden, link)), Some(pipe));

@@ -130,7 +130,7 @@ impl Run {
         wanted: Offset,
         channel: OwnedFd,
     ) -> Option<Channel> {
-        let set_up = sys::at_distance(test, wanted);
+        let set_up = crate::role::set_up_at(wanted);
         let introduce = || {
             let door = self.door()?;
             // A set-up may need another in the teardown that the door's holder waits for.
@@ -179,7 +179,7 @@ impl Run {
     fn start_keeper(self, test: &Test, set_up: Offset, listener: UnixListener) -> io::Result<()> {
         static REGISTERED: Once = Once::new();
         let role = Role::Keeper(KeeperSpec { set_up, owner: self.owner });
-        let mut keeper = sys::helper_command(&role, &test.name(), listener.into())?;
+        let mut keeper = sys::helper_command(&role, &test.entry(), listener.into())?;
         if let Some(variables) = ENVIRONMENT.get() {
             sys::replace_helper_env(&mut keeper, variables);
         }

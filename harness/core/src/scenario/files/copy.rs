@@ -32,10 +32,18 @@ struct Copying<'a> {
 impl Scenario {
     #[track_caller]
     pub fn copy(&self, from: &Path, to: &Path) -> Result<PathBuf, Error> {
-        self.copy_path(&self.package_dir().join(from), self.dir().join(to)).at(caller())
+        self.copy_without(&self.package_dir().join(from), &self.dir().join(to), &|_, _| false)
+            .at(caller())
     }
 
-    fn copy_path(&self, from: &Path, mut to: PathBuf) -> Result<PathBuf, Error> {
+    /// Both paths are absolute. `is_left_out` is given a path from `from`, and whether it is a folder.
+    pub fn copy_without(
+        &self,
+        from: &Path,
+        to: &Path,
+        is_left_out: &dyn Fn(&Path, bool) -> bool,
+    ) -> Result<PathBuf, Error> {
+        let mut to = to.to_owned();
         self.note_action();
         let failed = |from: &Path, to: &Path, error| {
             cannot_write("copy", from, error).note("to", to.display().to_string())
@@ -44,7 +52,7 @@ impl Scenario {
             from.metadata().map_err(|it| cannot("copy", from, it).note("nearby", nearby(from)))?;
         let mut entries = Vec::new();
         if top.is_dir() {
-            entries = walk(from, MAX_ENTRIES, &|_, _| false)?;
+            entries = walk(from, MAX_ENTRIES, is_left_out)?;
         } else if to.is_dir() || to.as_os_str().as_encoded_bytes().ends_with(b"/") {
             to.extend(from.file_name());
         }

@@ -22,6 +22,7 @@ use super::{Scenario, rest};
 
 pub use changes::Changes;
 pub use tree::Tree;
+pub use walk::walk;
 
 const MAX_READ: u64 = 64 << 20;
 
@@ -63,7 +64,7 @@ impl Scenario {
 }
 
 /// All of a regular file.
-pub(super) fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
+pub fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
     if !path.metadata()?.is_file() {
         return Err(io::Error::other("it is not a regular file"));
     }

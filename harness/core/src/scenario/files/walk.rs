@@ -10,7 +10,7 @@ use super::cannot;
 
 /// What is below `root`, by its path from there, each folder before its contents. Links below the
 /// root are not followed. What `is_left_out`, given whether it is a folder, is not entered or counted.
-pub(super) fn walk(
+pub fn walk(
     root: &Path,
     limit: usize,
     is_left_out: &dyn Fn(&Path, bool) -> bool,

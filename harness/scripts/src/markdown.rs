@@ -1,0 +1,134 @@
+//! Reads the fenced blocks of a `.md` or `.trycmd` file.
+
+use std::iter::Peekable;
+use std::str::SplitInclusive;
+
+use harness_base::{Error, Result};
+
+use crate::script::{Script, Status, StatusPlace, Step, Text};
+use crate::source::Source;
+use crate::words;
+
+struct Lines<'a> {
+    rest: Peekable<SplitInclusive<'a, char>>,
+    /// Where the next line begins.
+    offset: usize,
+    /// The number of the last that was taken.
+    number: u32,
+}
+
+impl<'a> Lines<'a> {
+    fn take_if(&mut self, is_wanted: &dyn Fn(&str) -> bool) -> Option<&'a str> {
+        let line = self.rest.next_if(|line| is_wanted(line))?;
+        self.offset += line.len();
+        self.number += 1;
+        Some(line)
+    }
+
+    fn take(&mut self) -> Option<&'a str> {
+        self.take_if(&|_| true)
+    }
+
+    /// The rest of the next line, if it begins so.
+    fn take_after(&mut self, start: &str) -> Option<&'a str> {
+        self.take_if(&|line| line.starts_with(start)).map(|line| line[start.len()..].trim())
+    }
+}
+
+pub(crate) fn parse(source: &Source) -> Result<Script, Error> {
+    let rest = source.text.split_inclusive('\n').peekable();
+    let (mut lines, mut script) = (Lines { rest, offset: 0, number: 0 }, Script::default());
+    while let Some(line) = lines.take() {
+        let (fence, info) = line.split_at(line.len() - line.trim_start_matches('`').len());
+        if fence.len() < 3 {
+            continue;
+        }
+        let is_inside = |line: &str| !line.starts_with(fence);
+        if has_steps(info.trim()) {
+            while let Some(line) = lines.take_if(&is_inside) {
+                script.steps.push(step(source, line, &mut lines, fence)?);
+            }
+        }
+        while lines.take_if(&is_inside).is_some() {}
+        lines.take();
+    }
+    words::check_order(source, &script.steps)?;
+    Ok(script)
+}
+
+fn has_steps(info: &str) -> bool {
+    let language = info.split(',').next().unwrap_or_default();
+    info.is_empty()
+        || (matches!(language, "console" | "trycmd") && !info.split(',').any(|it| it == "ignore"))
+}
+
+/// The step that begins with `first`, the line that has just been taken.
+fn step(source: &Source, first: &str, lines: &mut Lines<'_>, fence: &str) -> Result<Step, Error> {
+    let line = lines.number;
+    let Some(command) = first.strip_prefix("$ ") else {
+        let help = "a block that is no test needs a language, as in ```text";
+        return Err(source.mistake(line, "expected `$ ` and a command here").note("help", help));
+    };
+    let mut command = without_continuation(command.trim()).to_owned();
+    while let Some(more) = lines.take_after("> ") {
+        command.push('\n');
+        command += without_continuation(more);
+    }
+
+    let status_start = lines.offset;
+    let mut status = None;
+    if let Some(word) = lines.take_after("? ") {
+        status = Status::named(word).or(word.parse().ok().map(Status::Code));
+        if status.is_none() {
+            let message = format!(
+                "`{word}` is no status; write an exit code, `success`, `failed`, `interrupted` or `skipped`"
+            );
+            return Err(source.mistake(lines.number, &message));
+        }
+    }
+
+    let start = lines.offset;
+    while lines.take_if(&|line| !line.starts_with("$ ") && !line.starts_with(fence)).is_some() {}
+    let has_text = !source.text[start..lines.offset].trim().is_empty();
+
+    let mistake = |message: String| source.mistake(line, &message);
+    let all = shlex::split(&command).ok_or_else(|| mistake("a quote is never closed".into()))?;
+    let (action, target) = words::parse(all, status, has_text).map_err(mistake)?;
+    Ok(Step {
+        line,
+        action,
+        target,
+        status,
+        status_place: StatusPlace::Line(status_start..start),
+        text: Some(Text::Below(start..lines.offset)),
+        stderr: None,
+    })
+}
+
+/// A line that goes on in the next may end in a backslash, as in a shell.
+fn without_continuation(line: &str) -> &str {
+    let backslashes = line.len() - line.trim_end_matches('\\').len();
+    &line[..line.len() - backslashes % 2]
+}
+
+/// The text that the lines below a command stand for. Their last line feed only ends the line, so
+/// that output without one can be written down too.
+pub(crate) fn expected_by(lines: &str) -> &str {
+    lines.strip_suffix('\n').unwrap_or(lines)
+}
+
+/// `text` as lines to stand below a step. A character that would end them is elided.
+pub(crate) fn lines_for(text: &str) -> String {
+    let mut lines = String::new();
+    for line in text.split_inclusive('\n') {
+        let ends_the_step = line.starts_with("$ ") || line.starts_with("```");
+        let joins_the_command = line.starts_with("> ") || line.starts_with("? ");
+        if ends_the_step || (joins_the_command && lines.is_empty()) {
+            lines += "[..]";
+            lines += &line[1..];
+        } else {
+            lines += line;
+        }
+    }
+    lines
+}
