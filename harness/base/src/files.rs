@@ -13,6 +13,7 @@ use sha2::{Digest, Sha256};
 
 use super::scratch::{folder, inside};
 use super::settings::scaled;
+use crate::text::floor_boundary;
 
 /// How long a child that another thread has forked may hold our descriptors.
 pub const FORK_LIMIT: Duration = Duration::from_secs(5);
@@ -143,7 +144,7 @@ pub fn file_name(text: &str) -> String {
     if name.len() <= 150 {
         return name;
     }
-    format!("{}-{}", &name[..name.floor_char_boundary(130)], digest(text))
+    format!("{}-{}", &name[..floor_boundary(&name, 130)], digest(text))
 }
 
 /// Twelve characters that stand for `text`.

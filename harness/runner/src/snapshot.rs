@@ -7,6 +7,7 @@ use std::panic::catch_unwind;
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use harness_base::evidence::Evidence;
+use harness_base::text::floor_boundary;
 use harness_base::{Error, Test, VecSet, files, runtime};
 use harness_sys::{self as sys, OsText};
 use insta::{Comparator, DefaultComparator, Snapshot};
@@ -77,7 +78,7 @@ fn fits(test: &Test, name: &str, suffix: &str) -> bool {
 /// The start of the test's whole name, and a digest of it.
 fn shortened(test: &Test) -> String {
     let whole = format!("{}::{}", test.module, test.function).replace("::", "__");
-    format!("{}-{}", &whole[..whole.floor_char_boundary(100)], files::digest(&whole))
+    format!("{}-{}", &whole[..floor_boundary(&whole, 100)], files::digest(&whole))
 }
 
 /// Compares the stable evidence with its snapshot, if the test asked for one.

@@ -18,6 +18,7 @@ mod bytes;
 )]
 mod call;
 mod file_id;
+mod file_lock;
 mod forward;
 pub mod inotify;
 #[cfg_attr(
@@ -51,6 +52,7 @@ pub use activity::*;
 pub use bytes::*;
 pub use call::*;
 pub use file_id::*;
+pub use file_lock::*;
 pub use forward::*;
 pub use intercept::cannot_observe;
 // Without their features these would be the stand-ins, which see nothing. No code is generated for

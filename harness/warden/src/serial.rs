@@ -1,6 +1,6 @@
 //! The lock behind `serial = "key"`, shared by every test process of one user.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::PathBuf;
@@ -27,10 +27,8 @@ impl Turn {
             .mode(0o600)
             .custom_flags(libc::O_NOFOLLOW)
             .open(&path)?;
-        match file.try_lock() {
-            Ok(()) => {}
-            Err(TryLockError::WouldBlock) => return Ok(None),
-            Err(TryLockError::Error(error)) => return Err(error),
+        if !harness_sys::try_lock(&file)? {
+            return Ok(None);
         }
         // The last holder removes the file, so a lock on a file with no name is no turn.
         Ok((file.metadata()?.nlink() > 0).then_some(Self { path, _file: file }))

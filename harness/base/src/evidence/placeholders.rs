@@ -10,6 +10,7 @@ use harness_sys::message;
 use super::Filters;
 use crate::scratch::folder;
 use crate::secret::{self, Decoded, HIDDEN};
+use crate::text::{ceil_boundary, floor_boundary};
 use crate::{Pattern, Scratch, Test, VecSet, sort, text};
 
 /// How a digest in a tree of files begins. No pattern for ids of the subject's may hide a change in it.
@@ -234,7 +235,7 @@ impl Placeholders {
         for (pattern, _) in &self.patterns {
             let mut at = 0;
             while let Some(found) = (at < text.len()).then(|| pattern.find(text, at)).flatten() {
-                at = text.ceil_char_boundary(found.end.max(found.start + 1));
+                at = ceil_boundary(text, found.end.max(found.start + 1));
                 matches.push(found);
             }
         }
@@ -268,7 +269,7 @@ impl Placeholders {
                     .unwrap_or(span.start..span.start);
             }
             if found.is_empty() {
-                at = text.ceil_char_boundary(found.end + 1);
+                at = ceil_boundary(text, found.end + 1);
             } else {
                 out += &text[done..found.start];
                 out += placeholder;
@@ -309,9 +310,9 @@ impl Placeholders {
         let (mut out, mut done) = (String::new(), 0);
         for (place, rule) in all {
             if place.start >= done || (rule.is_none() && place.end > done) {
-                out += &text[done..text.floor_char_boundary(place.start).max(done)];
+                out += &text[done..floor_boundary(text, place.start).max(done)];
                 out += rule.map_or(HIDDEN, |rule| &rule.placeholder);
-                done = text.ceil_char_boundary(place.end);
+                done = ceil_boundary(text, place.end);
             }
         }
         out + &text[done..]
@@ -401,7 +402,7 @@ impl Placeholders {
 fn is_said_to_be_a_port(name: &str, before: &str) -> bool {
     let host = before.strip_suffix(':').and_then(|host| host.chars().next_back());
     let says_so = |text: &str| {
-        let near = text[text.ceil_char_boundary(text.len().saturating_sub(12))..].to_lowercase();
+        let near = text[ceil_boundary(text, text.len().saturating_sub(12))..].to_lowercase();
         let word = near.trim_end_matches(|c: char| !c.is_alphanumeric() && c != '\n');
         ["port", "ports", "listen", "-p"].iter().any(|end| word.ends_with(end))
     };

@@ -40,7 +40,7 @@ pub fn create(parent: &Path) -> io::Result<(PathBuf, Lock)> {
     // Or every folder below would inherit the set-group-id bit of `parent`.
     let _ = fs::set_permissions(&folder, private);
     let file = File::open(&folder)?;
-    let boot = file.try_lock().ok().and_then(|()| sys::identity::boot_id());
+    let boot = sys::try_lock(&file).unwrap_or(false).then(sys::identity::boot_id).flatten();
     symlink(boot.as_deref().unwrap_or("unlocked"), folder.path().join(MARKER))?;
     Ok((folder.keep(), Lock { _folder: file }))
 }
@@ -80,7 +80,7 @@ pub(super) fn abandoned(parent: &Path) -> impl Iterator<Item = (PathBuf, Lock)> 
         let flags = libc::O_DIRECTORY | libc::O_NOFOLLOW;
         let folder = File::options().read(true).custom_flags(flags).open(&path).ok()?;
         (folder.metadata().ok()?.uid() == nix::unistd::geteuid().as_raw()).then_some(())?;
-        folder.try_lock().ok()?;
+        sys::try_lock(&folder).ok()?.then_some(())?;
         // Its maker may have decided to keep it, and gone, since the marker was read.
         is_marked(&path).then_some((path, Lock { _folder: folder }))
     })

@@ -11,6 +11,7 @@ use super::find::{self, Counts, Found};
 use super::spellings::{self, Spelling};
 use super::{HIDDEN, SHORTEST_PART};
 use crate::sort;
+use crate::text::{ceil_boundary, floor_boundary};
 
 /// A shorter one may meet a line break by chance.
 const SHORTEST_WRAPPED: usize = 6;
@@ -269,7 +270,7 @@ fn long_ends(text: &[u8], secret: &str) -> Vec<Range<usize>> {
             while same < whole && text.get(at + same) == Some(&bytes[same]) {
                 same += 1;
             }
-            places.push(at..at + secret.floor_char_boundary(same));
+            places.push(at..at + floor_boundary(secret, same));
         }
     }
     if end < whole {
@@ -278,7 +279,7 @@ fn long_ends(text: &[u8], secret: &str) -> Vec<Range<usize>> {
             while same < whole.min(stop) && text[stop - same - 1] == bytes[whole - same - 1] {
                 same += 1;
             }
-            places.push(stop - (whole - secret.ceil_char_boundary(whole - same))..stop);
+            places.push(stop - (whole - ceil_boundary(secret, whole - same))..stop);
         }
     }
     places

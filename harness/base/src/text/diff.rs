@@ -199,10 +199,7 @@ fn telling_part(line: &str, other: &str) -> String {
     while alike < bytes.len() && alike < others.len() && bytes[alike] == others[alike] {
         alike += 1;
     }
-    let mut start = alike.saturating_sub(MAX_WIDTH / 2);
-    while !line.is_char_boundary(start) {
-        start -= 1;
-    }
+    let start = super::floor_boundary(line, alike.saturating_sub(MAX_WIDTH / 2));
     let (before, rest) = (if start > 0 { "…" } else { "" }, &line[start..]);
     match end_of(rest) {
         Some(end) => format!("{before}{}…", &rest[..end]),

@@ -26,6 +26,24 @@ pub fn after_nuls(mut bytes: &[u8]) -> &[u8] {
     &bytes[bytes.iter().take_while(|&&byte| byte == 0).count()..]
 }
 
+/// The last place between two characters that is not after `at`. `str` has this from Rust 1.91 on.
+pub fn floor_boundary(text: &str, at: usize) -> usize {
+    let mut at = at.min(text.len());
+    while !text.is_char_boundary(at) {
+        at -= 1;
+    }
+    at
+}
+
+/// The first place between two characters that is not before `at`, or the end.
+pub fn ceil_boundary(text: &str, at: usize) -> usize {
+    let mut at = at.min(text.len());
+    while !text.is_char_boundary(at) {
+        at += 1;
+    }
+    at
+}
+
 /// `text` as the contents of an HTML element.
 pub fn html(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;")

@@ -111,7 +111,9 @@ impl PaneScripts {
     }
 
     fn file(&self, extension: &str) -> PathBuf {
-        self.holder.with_added_extension(extension)
+        let mut path = self.holder.clone().into_os_string();
+        path.push(format!(".{extension}"));
+        path.into()
     }
 
     fn number(&self, extension: &str) -> Option<i32> {

@@ -119,7 +119,7 @@ impl NextestTest {
             return Ok(None);
         }
         let closing = run.door()?;
-        closing.lock()?;
+        sys::lock(&closing)?;
         Ok((!has_heir()).then_some(closing))
     }
 

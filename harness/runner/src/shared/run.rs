@@ -135,7 +135,7 @@ impl Run {
             let door = self.door()?;
             // A set-up may need another in the teardown that the door's holder waits for.
             if asker.is_none() {
-                door.lock_shared()?;
+                sys::lock_shared(&door)?;
             }
             let _entered = self.enter()?;
             asker.map_or(Ok(()), |asker| self.note_need(test, asker, set_up))?;

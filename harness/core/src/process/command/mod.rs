@@ -557,10 +557,8 @@ impl Command {
                 }
                 let what = format!("all that {} has started to exit", launch.label());
                 let ended = command.scenario.bounded(&what, caller, launch.output_at_end()).await;
-                ended
-                    .map_err(|timeout| timeout.note("alive", launch.list_alive()))
-                    .flatten()
-                    .at(caller)?;
+                let ended = ended.map_err(|timeout| timeout.note("alive", launch.list_alive()));
+                ended.at(caller)?.at(caller)?;
             }
             guard.cancel();
             let output = output.at(caller)?;

@@ -2,6 +2,7 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 
+use harness_base::text::ceil_boundary;
 use harness_base::{At, Caller, Captures, Error, Pattern, Result, caller, runtime, secret, text};
 
 use super::cursor::{Found, Transcript, Wanted};
@@ -252,7 +253,7 @@ const ORDER_UNKNOWN: &str = "it did print that, but before the test's last actio
     two pipes can tell. Expect it before acting, or keep the exact order with `merge_stderr()`";
 
 fn last_lines(unread: &str) -> String {
-    let start = unread.ceil_char_boundary(unread.len().saturating_sub(SHOWN_BYTES));
+    let start = ceil_boundary(unread, unread.len().saturating_sub(SHOWN_BYTES));
     let feeds = unread[start..].trim_end().rmatch_indices('\n');
     let start = start + feeds.map(|(feed, _)| feed + 1).nth(SHOWN_LINES - 1).unwrap_or(0);
     let end = secret::hide_in_end(&unread.as_bytes()[start..], start > 0);

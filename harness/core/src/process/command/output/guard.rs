@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use harness_base::evidence::Topic;
+use harness_base::text::floor_boundary;
 use harness_base::{At, Caller, Error, Pattern, Result, caller, secret, text};
 use harness_sys as sys;
 
@@ -190,7 +191,7 @@ impl Guard {
     fn find(&mut self, line: &str, is_broken: &dyn Fn(&Pattern) -> bool) {
         for (pattern, caller) in self.rules.denied.extract_if(.., |it| is_broken(&it.0)) {
             let start = pattern.find(line, 0).map_or(0, |found| found.start.saturating_sub(300));
-            let end = &line.as_bytes()[line.floor_char_boundary(start)..];
+            let end = &line.as_bytes()[floor_boundary(line, start)..];
             let shown = secret::hide_in_end(end, start > 0);
             self.found.push((
                 pattern,

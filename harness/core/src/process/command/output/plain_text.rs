@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use harness_base::text::ceil_boundary;
 pub use harness_base::text::{self, WholePieces};
 use harness_base::{Captures, Pattern};
 
@@ -62,7 +63,7 @@ impl Plain {
     }
 
     fn index(&self, offset: u64) -> usize {
-        self.text.ceil_char_boundary(offset.saturating_sub(self.start) as usize)
+        ceil_boundary(&self.text, offset.saturating_sub(self.start) as usize)
     }
 
     pub fn since(&self, offset: u64) -> &str {

@@ -44,7 +44,9 @@ impl Process {
             let settled = launch.command.scenario.bounded(&what, caller, settled).await;
             let settled = settled
                 .map_err(|timeout| timeout.note("why", unrest).note("alive", launch.list_alive()));
-            settled.flatten().map_err(|failure| launch.to_be_read(launch.explain(failure), caller))
+            settled
+                .unwrap_or_else(Err)
+                .map_err(|failure| launch.to_be_read(launch.explain(failure), caller))
         })
     }
 
@@ -263,7 +265,7 @@ impl Launch {
         // A loaded machine may not have let it run yet.
         self.until_written().await;
         if self.members().is_empty() {
-            runtime::timeout(self.command.scenario.wait_limit(), self.until_over()).await.map(drop);
+            let _ = runtime::timeout(self.command.scenario.wait_limit(), self.until_over()).await;
         }
         let breach = vigil.look(&mut self.state(), has_terminal);
         breach.or_else(|| self.is_stopped().then_some(Breach::Paused))

@@ -98,7 +98,7 @@ pub(crate) async fn wait(launch: &Launch, baseline: Baseline, caller: Caller) ->
             }
         };
         let waited = scenario.bounded(&what, caller, wait).await;
-        let found = waited.map_err(|timeout| probe.explain(timeout.note("alive", launch.list_alive()))).flatten().map_err(|failure| {
+        let found = waited.unwrap_or_else(|timeout| Err(probe.explain(timeout.note("alive", launch.list_alive())))).map_err(|failure| {
             match ready.condition {
                 // Asked of the kernel's table, so that a stranger's listener gets no connection.
                 Condition::Port(port) if !ready.any_owner && (before.taken || Listeners::anyone_has_port(port)) => failure

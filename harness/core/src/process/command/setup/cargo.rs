@@ -1,7 +1,7 @@
 //! Has cargo build an executable that it does not build for the tests by itself.
 
 use std::ffi::OsString;
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -36,7 +36,7 @@ impl Scenario {
             let late =
                 || Error::timed_out(format!("it did not end within {}", text::duration(limit)));
             let built = runtime::timeout(limit, build(&scenario, &arguments, caller)).await;
-            let built = built.ok_or_else(late).flatten();
+            let built = built.unwrap_or_else(|| Err(late()));
             let path = built.map_err(|failure| failure.context(&context).blame(caller))?;
             let name = path.file_name().unwrap_or_default().display();
             scenario.placeholders().path(&path, &format!("bin:{name}"));
@@ -63,11 +63,9 @@ async fn build(
     let own = builds.join(files::digest(&format!("{package:?}{arguments:?}")));
     fs::create_dir_all(&own).map_err(unusable)?;
     let turn = File::create(builds.join("lock")).map_err(unusable)?;
-    let locked = poll_until!(
-        SLOW,
-        Some(turn.try_lock()).filter(|it| !matches!(it, Err(TryLockError::WouldBlock)))
-    );
-    locked.await.map_err(|error| unusable(error.into()))?;
+    let locked =
+        poll_until!(SLOW, Some(harness_sys::try_lock(&turn)).filter(|it| !matches!(it, Ok(false))));
+    locked.await.map_err(unusable)?;
 
     let cargo = command(scenario, profile, arguments).start_for(caller).await?;
     let output = cargo.wait_for(Until::ProgramExits, caller).await?;

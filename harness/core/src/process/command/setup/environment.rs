@@ -226,7 +226,7 @@ impl Command {
             let file = path.clone();
             let digest =
                 runtime::core().run_blocking(move || files::sha256(File::open(file)?)).await;
-            let digest = digest.map_err(Into::into).flatten();
+            let digest = digest.unwrap_or_else(|error| Err(error.into()));
             let digest = digest
                 .map_err(|error| refuse(format!("cannot read {}: {error}", path.display())))?;
             if digest != *wanted {

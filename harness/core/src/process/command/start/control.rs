@@ -94,11 +94,8 @@ impl Process {
             launch.is_paused.store(true, SeqCst);
             launch.state().pauses += 1;
             let frozen = launch.command.scenario.bounded(&what, caller, launch.freeze()).await;
-            if !frozen
-                .map_err(|timeout| timeout.note("alive", launch.list_alive()))
-                .flatten()
-                .at(caller)?
-            {
+            let frozen = frozen.map_err(|timeout| timeout.note("alive", launch.list_alive()));
+            if !frozen.at(caller)?.at(caller)? {
                 return Err(launch.gone("paused").await.at(caller));
             }
             launch.read_now();

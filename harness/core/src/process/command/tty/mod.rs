@@ -414,7 +414,8 @@ impl Attachment {
             }
         };
         let what = format!("{} to {what}", launch.label());
-        let found = launch.command.scenario.bounded_local(&what, caller, repeat).await.flatten();
+        let found =
+            launch.command.scenario.bounded_local(&what, caller, repeat).await.unwrap_or_else(Err);
         found.map_err(|failure| self.explain_wait(failure).at(caller))
     }
 

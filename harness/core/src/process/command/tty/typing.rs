@@ -69,7 +69,7 @@ impl Launch {
             Ok(())
         };
         let what = format!("{} to read what was typed", self.label());
-        let typed = self.command.scenario.bounded(&what, caller, typing).await.flatten();
+        let typed = self.command.scenario.bounded(&what, caller, typing).await.unwrap_or_else(Err);
         self.report_output();
         typed.map_err(|failure| self.explain(failure).at(caller))?;
         self.step(step, began.unwrap_or_else(sys::now));
