@@ -1,5 +1,5 @@
-//! Gathers the Rust examples of the README, the manual and the API docs into one test file, so that
-//! each is compiled and run as written. rustdoc only compiles them.
+//! Gathers the Rust examples and the scripts of the README, the manual and the API docs into one test
+//! file, so that each is compiled and run as written. rustdoc only compiles the former.
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
@@ -44,7 +44,22 @@ fn blocks<'a>(lines: &[&'a str]) -> Vec<(&'a str, Vec<&'a str>)> {
     blocks
 }
 
+/// Has an example's `scripts!` run `script`, in place of the reader's folder.
+fn with_scripts(code: &str, script: &Path) -> String {
+    let Some((before, rest)) = code.split_once("scripts!(\"") else { return code.into() };
+    let (_, after) = rest.split_once('"').expect("a whole string");
+    format!("{before}scripts!({script:?}{after}")
+}
+
 fn main() {
+    let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
+    let (scripts, stand_in) = (out.join("scripts"), out.join("stand_in.trycmd"));
+    if scripts.exists() {
+        fs::remove_dir_all(&scripts).expect("OUT_DIR is writable");
+    }
+    fs::create_dir(&scripts).expect("OUT_DIR is writable");
+    fs::write(&stand_in, "$ hello\n...\n").expect("OUT_DIR is writable");
+
     let mut pages = Vec::new();
     for source in ["../../README.md", "../../docs", "../../harness"] {
         println!("cargo::rerun-if-changed={source}");
@@ -52,15 +67,15 @@ fn main() {
     }
     pages.retain(|page| page.extension().is_some_and(|it| it == "md" || it == "rs"));
     pages.sort();
-    let mut examples = String::new();
+    let mut examples = format!("harness::scripts!({scripts:?});\n");
     for page in pages {
         let name = page.with_extension("").to_string_lossy().to_lowercase();
         let name = name.replace("../", "").replace("harness/", "").replace(['-', '.', '/'], "_");
         let text = fs::read_to_string(&page).expect("a readable page");
         for (number, (tags, lines)) in (1..).zip(blocks(&markdown(&page, &text))) {
-            let code: Vec<_> = lines.into_iter().map(reveal).collect();
-            if code.iter().any(|line| line.contains("scripts!(")) {
-                continue;
+            if tags == "markdown" {
+                fs::write(scripts.join(format!("{name}_{number}.md")), lines.join("\n") + "\n")
+                    .expect("OUT_DIR is writable");
             }
             if !tags.is_empty() && !tags.starts_with("rust") {
                 continue;
@@ -70,13 +85,13 @@ fn main() {
             }
             // As in the suites, a module called `exact` needs the Linux back end.
             let module = if tags.contains("exact") { "exact" } else { "example" };
-            let code = code.join("\n");
+            let code = Vec::from_iter(lines.into_iter().map(reveal)).join("\n");
+            let code = with_scripts(&code, &stand_in);
             writeln!(examples, "mod {name}_{number} {{ mod {module} {{\n{code}\n}} }}")
                 .expect("a string grows");
         }
     }
     // Their evidence is not stored here: the suites have the snapshots.
     let examples = examples.replace(", snapshot)]", ")]").replace("(snapshot)]", "]");
-    let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     fs::write(out.join("examples.rs"), examples).expect("OUT_DIR is writable");
 }

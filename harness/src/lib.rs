@@ -26,7 +26,7 @@
 //! already. [How a test runs](manual::tests) and [Reading a failure](manual::failures) apply to every
 //! test, and the [manual] has the other pages.
 //!
-//! A test is a function marked [`e2e`], or a plain file that [`scripts!`](manual::scripts) finds.
+//! A test is a function marked [`e2e`], or a plain file that [`scripts!`] finds.
 //! Everything that a function does begins with a method of its [`Scenario`], which the examples call
 //! `s`. Each method's docs have its details and limits.
 //!
@@ -41,9 +41,10 @@
 //! | To | Read | Types |
 //! |---|---|---|
 //! | run a program to its exit | [Command-line programs](manual::cli) | [`Command`], [`Output`], [`bin!`], [`files`] |
+//! | write tests as plain files | [Scripts](manual::scripts) | [`scripts!`] |
 //! | start, signal and restart a server | [Servers](manual::servers) | [`Process`], [`Ready`], [`Port`], [`Signal`], [`Usage`], [`shared`] |
 //! | wait for what it prints | [Servers](manual::servers) | [`Pattern`], [`regex()`], [`Captures`] |
-//! | wait for a condition, or hold one | [How a test runs](manual::tests#waiting) | [`Attempt`], [`Observation`], [`Invariant`] |
+//! | wait for a condition, or hold one | [How a test runs](manual::tests#waiting) | [`Attempt`], [`Checked`], [`Observation`], [`Invariant`] |
 //! | give it a terminal or a tmux server | [Terminals](manual::terminal) | [`terminal`], [`Tmux`], [`NewTmuxSession`], [`TmuxSession`] |
 //! | fake an executable, such as `git` | [Fake programs](manual::fakes) | [`Stub`], [`StubRule`], [`StubCall`], [`StubProcess`], [`StubChild`] |
 //! | fake a peer on stdin and stdout | [Fake programs](manual::fakes) | [`Worker`], [`WorkerRule`], [`WorkerCall`], [`Frame`], [`Framing`], [`Protocol`] |
