@@ -53,12 +53,12 @@ fn with_scripts(code: &str, script: &Path) -> String {
 
 fn main() {
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
-    let (scripts, stand_in) = (out.join("scripts"), out.join("stand_in.trycmd"));
+    let (scripts, stand_in) = (out.join("scripts"), out.join("stand_in.md"));
     if scripts.exists() {
         fs::remove_dir_all(&scripts).expect("OUT_DIR is writable");
     }
     fs::create_dir(&scripts).expect("OUT_DIR is writable");
-    fs::write(&stand_in, "$ hello\n...\n").expect("OUT_DIR is writable");
+    fs::write(&stand_in, "```console\n$ hello\n...\n```\n").expect("OUT_DIR is writable");
 
     let mut pages = Vec::new();
     for source in ["../../README.md", "../../docs", "../../harness"] {

@@ -21,10 +21,6 @@ const PERIOD: Duration = Duration::from_millis(10);
 /// assert_eq!(invariant.finish().await.reasons(), ["broken"]);
 /// # Ok(()) }
 /// ```
-///
-/// # Reason codes
-///
-/// [The manual](manual/reasons/index.html) lists them.
 #[derive(Clone)]
 pub struct Invariant(Slot);
 

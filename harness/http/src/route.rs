@@ -96,7 +96,7 @@ impl<A: 'static> Route<A> {
     /// Matches only requests that have this header, or this member in a header that is a list.
     ///
     /// Lines that differ must [each be asked for](Self#repeated-names). The value of a credential, such as
-    /// `X-Api-Key`, is a [secret](manual/evidence/index.html).
+    /// `X-Api-Key`, is a [secret](manual/evidence/index.html#secrets).
     #[track_caller]
     pub fn with_header(&self, name: &str, value: &str) -> Self {
         secrets::hide_wanted(self.server.scenario(), name, value);

@@ -81,7 +81,7 @@ impl Scenario {
     }
 
     /// Replaces a volatile `value` of your own with `[name]` throughout the stable evidence, and
-    /// wherever else [placeholders](crate::Evidence#placeholders) apply.
+    /// wherever else [placeholders](crate::manual::evidence#placeholders) apply.
     ///
     /// It also applies to what was gathered before the call. A value made of digits matches only
     /// a whole number.
@@ -155,7 +155,7 @@ impl Scenario {
         self.0.redact_field(key)
     }
 
-    /// `text` with the [placeholders](crate::Evidence#placeholders) and the [filters](Self::filter) that
+    /// `text` with the [placeholders](crate::manual::evidence#placeholders) and the [filters](Self::filter) that
     /// are known by now, for a snapshot or an assertion of your own.
     ///
     /// ```
@@ -173,7 +173,7 @@ impl Scenario {
     ///
     /// This also covers what came before it, except output that `--nocapture` has shown already.
     /// [`Output::stdout`](crate::Output::stdout) still has the real text. The manual lists the other
-    /// [places where a secret is not hidden](crate::Evidence#secrets).
+    /// [places where a secret is not hidden](crate::manual::evidence#secrets).
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {

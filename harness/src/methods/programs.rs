@@ -69,7 +69,7 @@ impl Scenario {
     ///
     /// Without `trace`, the journal begins with the test's first view.
     ///
-    /// [`Processes`] has the reason codes and the limits.
+    /// [`Processes`] has the limits.
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {

@@ -6,7 +6,7 @@ use crate::{Checked, Error, Invariant, Observation, Result, Scenario};
 
 impl Scenario {
     /// Checks an invariant in the background: at once, every 10 ms, and once more when the test's
-    /// function ends. [`Invariant`] has its reason codes.
+    /// function ends. It has three [reason codes](crate::manual::reasons#invariants).
     ///
     /// The closure may be [plain or async](Checked). The test fails if it returns `false` or an `Err`,
     /// panics or hangs.

@@ -144,7 +144,7 @@ mod tests {
         here.ancestors().map(|folder| folder.join("docs")).find(|docs| docs.is_dir()).unwrap()
     }
 
-    /// The codes in the tables of `page`, from each column with one of the headings for them.
+    /// The codes in the tables of `page`, from each column with the heading `Code`.
     fn tabled(page: &str) -> Vec<String> {
         let (mut codes, mut column) = (Vec::new(), None);
         for line in page.lines() {
@@ -155,8 +155,7 @@ mod tests {
                 let cell: &str = cells.nth(column).unwrap();
                 codes.extend(cell.split('`').skip(1).step_by(2).map(String::from));
             } else {
-                column =
-                    cells.position(|cell| ["Code", "Reason", "Reason when false"].contains(&cell));
+                column = cells.position(|cell| cell == "Code");
             }
         }
         codes

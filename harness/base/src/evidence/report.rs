@@ -113,7 +113,7 @@ impl Report {
 
     /// A short code for each kind of thing that went wrong, earliest first; empty when it held.
     ///
-    /// Each fixture's type lists its codes, as [`Stub`](struct.Stub.html#reason-codes) does.
+    /// [Reason codes](manual/reasons/index.html) says what each means.
     /// The report's `Display` form has the explanations.
     pub fn reasons(&self) -> Vec<&str> {
         let mut codes = Vec::new();

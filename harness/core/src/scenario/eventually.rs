@@ -78,7 +78,7 @@ pub trait Checked<Form> {
     /// The check as a future.
     type Round: Future<Output = Result<Self::Seen>>;
 
-    #[doc(hidden)]
+    /// Makes that future.
     fn into_round(self) -> Self::Round;
 }
 
