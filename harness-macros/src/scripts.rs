@@ -183,7 +183,8 @@ fn binaries() -> Vec<TokenStream> {
 }
 
 fn is_script(name: &str) -> bool {
-    Path::new(name).extension().is_some_and(|it| it == "md" || it == "trycmd" || it == "toml")
+    let extension = Path::new(name).extension().unwrap_or_default().to_ascii_lowercase();
+    extension == "md" || extension == "trycmd" || extension == "toml"
 }
 
 fn stem(name: &str) -> &str {

@@ -91,6 +91,9 @@ async fn a_mismatch_shows_the_file_the_line_and_what_differs(s: Scenario) -> Res
 #[case::leak("$ true\n$ sh -c 'sleep 600 &'", "left by   `sh` (tests/cli/cases/new.md:3)")]
 #[case::unused_stub("$ true\n$ @stub git push", "new.md:3: ")]
 #[case::never_ready("$ @start sh -c 'echo not ready'\nready", "new.md:2: `sh` exited")]
+#[case::unfinished_line("$ @start printf 'count 1'\ncount 1", "new.md:2: `printf` exited")]
+#[case::text_is_not_split("$ @start echo job 7\n$ @expect job #1", "before it printed")]
+#[case::block_in_a_list("$ @start cat\n```\n- a\n  ```console", "5: this block would not be run")]
 #[case::port_of_nobody("$ @start true [PORT]\n$ @ready port [PORT]", "before port")]
 #[case::dies_in_the_background("$ @start sh -c 'exit 3'", "exited with code 3")]
 #[case::waited_for("$ @start sh -c 'exit 3'\n$ @wait", "3: `sh` exited with code 3, but")]
@@ -130,6 +133,10 @@ async fn a_script_fails_for_the_right_reason(
     "bin.name = 'echo'\nargs = 'a'\nstderr = \"a\\n\"\n",
     "the stderr of `echo a`"
 )]
+#[case::exact_bytes(
+    "bin.name = 'echo'\nargs = 'ab'\nbinary = true\nstdout = 'a[..]'\n",
+    "from byte 1 on"
+)]
 #[case::too_slow("bin.name = 'sleep'\nargs = '600'\ntimeout = '20ms'\n", "did not exit")]
 #[case::no_folder("bin.name = 'true'\nfs.cwd = 'gone'\n", "cannot read")]
 async fn a_toml_script_fails_for_the_right_reason(
@@ -154,7 +161,33 @@ async fn a_folder_without_a_script_fails(s: Scenario) -> Result {
 #[harness::e2e]
 async fn a_script_that_skips_all_says_so(s: Scenario) -> Result {
     add(&s, "new.toml", "bin.name = 'false'\nstatus = 'skipped'\n")?;
-    assert_says(runner(&s).run().await?.stderr(), "SKIPPED");
+    add(&s, "new.md", block("$ true") + "~~~console\n$ false\n~~~\n")?;
+    let output = runner(&s).run().await?;
+    assert_says(output.stderr(), "new.toml: its script says so");
+    assert_says(output.stderr(), "new.md: the block at tests/cli/cases/new.md:4");
+    Ok(())
+}
+
+#[harness::e2e]
+async fn a_script_reads_copies_of_the_files_that_trycmd_would_show_it(s: Scenario) -> Result {
+    let data = s.write("data/list", "a\n")?;
+    s.write("target/CACHEDIR.TAG", "")?;
+    let change = "for it; do cat $it; echo b >> $it; done";
+    add(
+        &s,
+        "implicit.toml",
+        "bin.name = 'sh'\nargs = ['-c', 'ls . tests/*; rm -r data']\nstdout = \".:\\ndata\\ntests\\n\\ntests/cli:\\n\"\n",
+    )?;
+    add(&s, "dot.md", block("$ ls .\n...\ndata\ntests\n"))?;
+    add(&s, "own.md", block("$ touch mine\n$ ls .\nmine\n\n$ echo [PORT]\n[[..]PORT]\n"))?;
+    add(&s, "links.md", block(&format!("$ sh -c '{change}' sh relative absolute\na\na\nb\n")))?;
+    s.symlink("../../../../data/list", format!("{CASES}/links.in/relative"))?;
+    s.symlink(&data, format!("{CASES}/links.in/absolute"))?;
+    let before = s.tree(".")?;
+
+    runner(&s).run().await?;
+
+    assert_eq!(s.tree(".")?, before);
     Ok(())
 }
 
@@ -165,10 +198,14 @@ async fn each_difference_from_the_out_folder_is_reported_and_the_input_stays(
     add(
         &s,
         "new.md",
-        block("$ sh -c 'echo b > text; printf \"\\0b\" > data; mkdir kind; ln -s b link'"),
+        block(
+            "$ sh -c 'echo b > text; printf \"\\0b\" > data; mkdir kind; touch bom; ln -s b link'",
+        ),
     )?;
     add(&s, "new.in/text", "a\n")?;
-    for (name, contents) in [("text", "a\n"), ("data", "\0a"), ("kind", ""), ("gone", "")] {
+    for (name, contents) in
+        [("text", "a\n"), ("data", "\0a"), ("kind", ""), ("gone", ""), ("bom", "\u{feff}")]
+    {
         add(&s, &format!("new.out/{name}"), contents)?;
     }
     s.symlink("a", format!("{CASES}/new.out/link"))?;
@@ -177,6 +214,7 @@ async fn each_difference_from_the_out_folder_is_reported_and_the_input_stays(
 
     assert_says(&report, "`text` is not as expected\n  expected  tests/cli/cases/new.out/text:1");
     assert_says(&report, "`data` is not as expected, from byte 1 on");
+    assert_says(&report, "`bom` is not as expected");
     assert_says(&report, "`kind` is a folder, but should be a file");
     assert_says(&report, "`gone` is missing, but should be a file");
     assert_says(&report, "`link` is a link to b, but should be a link to a");
@@ -222,7 +260,9 @@ async fn an_update_changes_only_what_differs(
     runner(&s).env("HARNESS_UPDATE", "1").run().await?;
 
     for (name, _, after) in files {
-        assert_eq!(read(&s, name)?, saved(after), "in {name}");
+        // What a program writes has a BOM only if the program means it to.
+        let after = if name.contains(".out") { after.replace('\n', ending) } else { saved(after) };
+        assert_eq!(read(&s, name)?, after, "in {name}");
     }
     runner(&s).run().await?;
     Ok(())
@@ -234,6 +274,7 @@ async fn an_update_changes_only_what_differs(
 #[case::signal("$ sh -c 'kill $$'")]
 #[case::leak("$ sh -c 'sleep 600 &'")]
 #[case::not_found("$ sh -c nothing")]
+#[case::no_text_left("$ @start true\n$ @wait\nold")]
 #[case::unused_stub("$ @stub git push")]
 async fn an_update_accepts_no_other_fault(s: Scenario, #[case] step: &str) -> Result {
     let script = block(&format!("$ echo new\n{step}"));

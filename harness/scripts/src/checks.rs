@@ -21,6 +21,7 @@ pub(crate) struct Checks {
     pub(crate) folder: Folder,
     /// The folder from which reports name files.
     pub(crate) workspace: PathBuf,
+    pub(crate) has_words: bool,
     /// Each `[PORT]` that the script has used, with its number.
     pub(crate) ports: Vec<(String, String)>,
     /// The files other than the script that are to change.
@@ -35,9 +36,16 @@ impl Checks {
         whole_lines(&self.source.text[range.clone()])
     }
 
-    /// `text`, with a leased port for each `[PORT]`, `[PORT2]` or `[PORT_ADMIN]`.
-    pub(crate) fn with_ports(&mut self, text: &str) -> Result<String, Error> {
+    /// `text`, with the folder for each `[CWD]` or `[ROOT]`, and a leased port for each `[PORT]`, `[PORT2]` or
+    /// `[PORT_ADMIN]`. trycmd would leave them as they are.
+    pub(crate) fn filled(&mut self, text: &str) -> Result<String, Error> {
+        if !self.has_words {
+            return Ok(text.into());
+        }
         let mut filled = text.to_owned();
+        for (folder, name) in self.folders() {
+            filled = filled.replace(name, &folder.to_string_lossy());
+        }
         for (start, _) in text.match_indices("[PORT") {
             let is_inside = |it: char| it.is_ascii_uppercase() || it.is_ascii_digit() || it == '_';
             let Some(rest) = text[start + 1..].trim_start_matches(is_inside).strip_prefix(']')
@@ -58,10 +66,14 @@ impl Checks {
         Ok(filled)
     }
 
+    fn folders(&self) -> [(&Path, &str); 2] {
+        [(&self.folder.cwd, "[CWD]"), (&self.folder.root, "[ROOT]")]
+    }
+
     /// `text` as an expected one spells it: with line feeds, and names for the folders and ports.
     fn with_names(&self, text: &str) -> String {
         let mut text = with_line_feeds(text);
-        for (folder, name) in [(&self.folder.cwd, "[CWD]"), (&self.folder.root, "[ROOT]")] {
+        for (folder, name) in self.folders() {
             text = text.replace(&*folder.to_string_lossy(), name);
         }
         for (name, number) in &self.ports {
@@ -129,19 +141,18 @@ impl Checks {
                 unless_updating(differs(what, &old, &new, &self.source, start))?;
                 self.source.replace(range.clone(), toml::quoted(&new));
             }
-            Text::File(path) => self.compare_with_file(what, path, actual)?,
+            Text::File(path) | Text::Made(path) => {
+                let mut file = Source::read(path, &self.workspace)?;
+                if matches!(expected, Text::Made(_)) {
+                    file.keep_bom();
+                }
+                let actual = if file.has_bom() { without_bom(actual) } else { actual };
+                let Some(new) = self.correction(&file.text, actual) else { return Ok(()) };
+                unless_updating(differs(what, &file.text, &new, &file, 0))?;
+                file.replace(0..file.text.len(), new);
+                self.changed_texts.push(file);
+            }
         }
-        Ok(())
-    }
-
-    fn compare_with_file(&mut self, what: &str, path: &Path, actual: &str) -> Result<(), Error> {
-        let mut file = Source::read(path, &self.workspace)?;
-        // A BOM in the file may be an editor's. One in the output is the program's.
-        let actual = if file.has_bom() { without_bom(actual) } else { actual };
-        let Some(new) = self.correction(&file.text, actual) else { return Ok(()) };
-        unless_updating(differs(what, &file.text, &new, &file, 0))?;
-        file.replace(0..file.text.len(), new);
-        self.changed_texts.push(file);
         Ok(())
     }
 
@@ -152,21 +163,41 @@ impl Checks {
         expected: &Text,
         actual: &[u8],
     ) -> Result<(), Error> {
-        let Text::File(path) = expected else { return self.compare(what, expected, actual) };
-        let old = source::read(path, &self.workspace)?;
+        let (old, place) = match expected {
+            Text::File(path) | Text::Made(path) => {
+                (source::read(path, &self.workspace)?, source::shown(path, &self.workspace))
+            }
+            Text::Quoted(old, range) => {
+                (old.clone().into(), self.source.place(self.source.line_at(range.start)))
+            }
+            Text::Below(_) => return self.compare(what, expected, actual),
+        };
         if old == actual {
             return Ok(());
         }
         let same = old.iter().zip(actual).take_while(|(old, new)| old == new).count();
         let failure = Error::violated(format!("{what} is not as expected, from byte {same} on"));
         let sizes = [old.len(), actual.len()].map(|size| text::count(size, "byte"));
-        let expected = format!("{} ({})", source::shown(path, &self.workspace), sizes[0]);
-        let failure = failure.note("expected", expected).note("actual", &sizes[1]);
-        if secret::hide_bytes(actual) != actual {
-            return Err(failure.note("why", "it holds a secret, so it cannot be stored"));
+        let failure =
+            failure.note("expected", format!("{place} ({})", sizes[0])).note("actual", &sizes[1]);
+        match (expected, str::from_utf8(actual)) {
+            _ if secret::hide_bytes(actual) != actual => {
+                return Err(failure.note("why", "it holds a secret, so it cannot be stored"));
+            }
+            (Text::File(path) | Text::Made(path), _) => {
+                unless_updating(failure)?;
+                self.changed_data.push((path.clone(), actual.into()));
+            }
+            (Text::Quoted(_, range), Ok(text)) => {
+                unless_updating(failure)?;
+                self.source.replace(range.clone(), toml::quoted(text));
+            }
+            _ => {
+                return Err(
+                    failure.note("help", "keep what is not UTF-8 in a file beside the script")
+                );
+            }
         }
-        unless_updating(failure)?;
-        self.changed_data.push((path.clone(), actual.into()));
         Ok(())
     }
 

@@ -40,17 +40,21 @@ pub(crate) fn parse(source: &Source) -> Result<Script, Error> {
     let (mut lines, mut script) = (Lines { rest, offset: 0, number: 0 }, Script::default());
     while let Some(line) = lines.take() {
         let (fence, info) = line.split_at(line.len() - line.trim_start_matches('`').len());
-        if fence.len() < 3 {
-            continue;
-        }
         let is_inside = |line: &str| !line.starts_with(fence);
-        if has_steps(info.trim()) {
+        if fence.len() >= 3 && has_steps(info.trim()) {
             while let Some(line) = lines.take_if(&is_inside) {
                 script.steps.push(step(source, line, &mut lines, fence)?);
             }
+        } else if looks_like_steps(line) {
+            script.passed_over.get_or_insert(lines.number);
         }
-        while lines.take_if(&is_inside).is_some() {}
-        lines.take();
+        if fence.len() >= 3 {
+            while lines.take_if(&is_inside).is_some() {}
+            // The block before it was never closed.
+            if lines.take().is_some_and(looks_like_steps) {
+                script.passed_over.get_or_insert(lines.number);
+            }
+        }
     }
     words::check_order(source, &script.steps)?;
     Ok(script)
@@ -60,6 +64,15 @@ fn has_steps(info: &str) -> bool {
     let language = info.split(',').next().unwrap_or_default();
     info.is_empty()
         || (matches!(language, "console" | "trycmd") && !info.split(',').any(|it| it == "ignore"))
+}
+
+/// Whether a reader would take the line for the start of a block of steps.
+fn looks_like_steps(line: &str) -> bool {
+    let line = line.trim_start().to_ascii_lowercase();
+    let info = line.trim_start_matches(['`', '~']);
+    line.len() - info.len() >= 3
+        && ["console", "trycmd"].iter().any(|it| info.trim_start().starts_with(it))
+        && !info.contains("ignore")
 }
 
 /// The step that begins with `first`, the line that has just been taken.
@@ -92,8 +105,7 @@ fn step(source: &Source, first: &str, lines: &mut Lines<'_>, fence: &str) -> Res
     let has_text = !source.text[start..lines.offset].trim().is_empty();
 
     let mistake = |message: String| source.mistake(line, &message);
-    let all = shlex::split(&command).ok_or_else(|| mistake("a quote is never closed".into()))?;
-    let (action, target) = words::parse(all, status, has_text).map_err(mistake)?;
+    let (action, target) = words::parse(&command, status, has_text).map_err(mistake)?;
     Ok(Step {
         line,
         action,

@@ -43,6 +43,10 @@ pub(crate) fn merge(expected: &str, actual: &[Line<'_>]) -> String {
         }
         match piece {
             Piece::Kept(old) => merged += expected[old],
+            // Or it would stand for any lines from then on.
+            Piece::Changed(_, new) | Piece::Added(new) if is_any_lines(shown[new]) => {
+                merged += &shown[new].replace("...", "..[..]");
+            }
             Piece::Changed(old, new) => merged += &merge_line(expected[old], &actual[new]),
             Piece::Added(new) => merged += shown[new],
         }
@@ -204,6 +208,7 @@ mod tests {
             ["version [..]\n", "error: no such thing\n", "error: no such thing\n"],
             ["a [..]", "a 1\nb\n", "a [..]\nb\n"],
             ["a", "a\n", "a\n"],
+            ["", "...\n", "..[..]\n"],
             ["a\n", "", ""],
         ] {
             assert_eq!(merged(expected, actual), wanted, "{expected:?} and {actual:?}");

@@ -8,13 +8,12 @@ use harness_base::{Error, Result, settings};
 use harness_core::scenario::files::walk;
 
 use crate::checks::Checks;
+use crate::folder::MAX_ENTRIES;
 use crate::script::Text;
 use crate::source;
 
-const MAX_ENTRIES: usize = 100_000;
-
 pub(crate) fn compare(checks: &mut Checks, expected: &Path) -> Result<(), Error> {
-    let is_input = checks.folder.base == expected.canonicalize().ok();
+    let is_input = checks.folder.base.as_deref() == Some(expected);
     for (path, wanted) in walk(expected, MAX_ENTRIES, &|path, _| path.ends_with(".keep"))? {
         let (old, new) = (expected.join(&path), checks.folder.root.join(&path));
         let (what, found) = (format!("`{}`", path.display()), new.symlink_metadata().ok());
@@ -49,9 +48,9 @@ fn compare_file(checks: &mut Checks, what: &str, old: &Path, new: &Path) -> Resu
     if expected == actual {
         Ok(())
     } else if is_text(&expected) && is_text(&actual) {
-        checks.compare(what, &Text::File(old.into()), &actual)
+        checks.compare(what, &Text::Made(old.into()), &actual)
     } else {
-        checks.compare_data(what, &Text::File(old.into()), &actual)
+        checks.compare_data(what, &Text::Made(old.into()), &actual)
     }
 }
 

@@ -9,7 +9,7 @@ use harness_core::process::command::{Command, Output, judge_unread};
 use harness_core::scenario::Scenario;
 
 use crate::checks::Checks;
-use crate::folder::Folder;
+use crate::folder::{Folder, real_folder};
 use crate::script::{Action, Invocation, Program, Script, Status, Step};
 use crate::source::Source;
 use crate::started::Started;
@@ -17,6 +17,9 @@ use crate::{markdown, out, toml};
 
 /// What a shell would have acted on.
 const OPERATORS: [&str; 9] = ["|", "||", "&", "&&", ";", "<", ">", ">>", "2>&1"];
+
+const FENCE: &str =
+    "steps stand in a block that opens with just ```console, at the start of a line";
 
 /// A binary of the package: its name and its path.
 pub type Binary = (&'static str, PathBuf);
@@ -50,15 +53,16 @@ pub fn run(
 ) -> Result<(), Error> {
     test::enter_script(name);
     let source = Source::read(&workspace.join(name), workspace)?;
-    let is_toml = name.ends_with(".toml");
-    let script = if is_toml { toml::parse(&source, workspace)? } else { markdown::parse(&source)? };
-    if !has_command_to_run(scenario, &script)? {
+    let script =
+        if source.is_toml() { toml::parse(&source, workspace)? } else { markdown::parse(&source)? };
+    if !has_command_to_run(scenario, &source, &script)? {
         return Ok(());
     }
 
     let checks = Checks {
         scenario: scenario.clone(),
-        folder: Folder::prepare(scenario, &source, &script)?,
+        folder: Folder::prepare(scenario, workspace, &source, &script)?,
+        has_words: script.has_words(),
         source,
         workspace: workspace.into(),
         ports: Vec::new(),
@@ -73,24 +77,34 @@ pub fn run(
         }
     }
 
-    let expected_files = run.checks.source.path.with_extension("out");
-    if expected_files.exists() || settings::update() {
+    let expected_files = run.checks.source.beside("out").map(real_folder).transpose()?;
+    if expected_files.is_some() || settings::update() {
         // Every program has stopped after this, and every crash and leak is known.
         scenario.finish().blocking()?;
         judge_unread(scenario);
     }
-    if expected_files.exists() {
+    if let Some(expected_files) = expected_files {
         out::compare(&mut run.checks, &expected_files)?;
     }
     if scenario.has_failed() { Ok(()) } else { run.checks.save() }
 }
 
-fn has_command_to_run(scenario: &Scenario, script: &Script) -> Result<bool, Error> {
+/// What trycmd would skip in silence is skipped with a notice.
+fn has_command_to_run(
+    scenario: &Scenario,
+    source: &Source,
+    script: &Script,
+) -> Result<bool, Error> {
     let is_command = |step: &&Step| matches!(step.action, Action::Run(_) | Action::Start(_));
     let mut commands = script.steps.iter().filter(is_command).peekable();
+    if let Some(line) = script.passed_over {
+        if script.has_words() || commands.peek().is_none() {
+            return Err(source.mistake(line, "this block would not be run").note("help", FENCE));
+        }
+        scenario.send(&FromBody::Skipped(format!("the block at {}; {FENCE}", source.place(line))));
+    }
     if commands.peek().is_none() {
-        let help = "in Markdown, a command is a line that begins with `$ `, in a block that begins with \
-            ```console at the start of a line";
+        let help = if source.is_toml() { "give it `bin.name` or `args`" } else { FENCE };
         return Err(Error::unproven("this script has no command").note("help", help));
     }
     let has_one = commands.any(|step| step.status != Some(Status::Skipped));
@@ -125,7 +139,7 @@ impl Run<'_> {
     }
 
     pub(crate) fn input_below(&mut self, step: &Step) -> Result<String, Error> {
-        self.checks.with_ports(&self.checks.lines_below(step))
+        self.checks.filled(&self.checks.lines_below(step))
     }
 
     fn run(&mut self, step: &Step, invocation: &Invocation) -> Result<(), Error> {
@@ -173,18 +187,18 @@ impl Run<'_> {
 
     pub(crate) fn command(&mut self, invocation: &Invocation) -> Result<Command, Error> {
         let scenario = self.checks.scenario.clone();
-        self.checks.folder.provide_for(&scenario, invocation)?;
+        self.checks.folder.provide_for(invocation)?;
         let program = self.program(&invocation.program)?;
         let mut command = scenario.command(&program).current_dir(&self.checks.folder.cwd);
         for argument in &invocation.arguments {
-            command = command.arg(self.checks.with_ports(argument)?);
+            command = command.arg(self.checks.filled(argument)?);
         }
         if invocation.clears_env {
             command = command.env_clear();
         }
         for (name, value) in &invocation.env {
             command = match value {
-                Some(value) => command.env(name, self.checks.with_ports(value)?),
+                Some(value) => command.env(name, self.checks.filled(value)?),
                 None => command.env_remove(name),
             };
         }
@@ -245,7 +259,7 @@ impl Run<'_> {
         let stub = harness_fakes::stub::stub(&self.checks.scenario, &words[0])?;
         let mut arguments = Vec::new();
         for word in &words[1..] {
-            arguments.push(self.checks.with_ports(word)?);
+            arguments.push(self.checks.filled(word)?);
         }
         let rule = match arguments.pop_if(|last| last == "...") {
             Some(_) => stub.on_prefix(arguments),

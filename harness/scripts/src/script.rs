@@ -11,6 +11,15 @@ use harness_base::Signal;
 pub(crate) struct Script {
     pub(crate) steps: Vec<Step>,
     pub(crate) files: Files,
+    /// The first line of a block that looks as if it had steps, and is not run.
+    pub(crate) passed_over: Option<u32>,
+}
+
+impl Script {
+    /// Whether it goes beyond trycmd's format, and so is free of trycmd's rules.
+    pub(crate) fn has_words(&self) -> bool {
+        self.steps.iter().any(|step| !matches!(&step.action, Action::Run(it) if !it.may_crash))
+    }
 }
 
 /// trycmd's `fs`. The paths are from the script's folder.
@@ -43,6 +52,7 @@ pub(crate) enum Action {
     Tree(String),
     Expect(Option<String>),
     SendText(Option<String>),
+    #[cfg_attr(not(feature = "terminal"), allow(dead_code))]
     SendKeys(Vec<String>),
     CloseStdin,
     Signal(Signal),
@@ -139,6 +149,8 @@ pub(crate) enum Text {
     Below(Range<usize>),
     /// A TOML string, and where it stands with its quotes.
     Quoted(String, Range<usize>),
-    /// A file of its own.
+    /// A file beside the script.
     File(PathBuf),
+    /// A file of the `.out` folder, in which a BOM is the program's and not an editor's.
+    Made(PathBuf),
 }

@@ -13,6 +13,8 @@ pub(crate) struct Source {
     /// The path as reports show it.
     pub(crate) name: String,
     saved: String,
+    /// The bytes of its BOM, if that is not in the text.
+    bom: usize,
     pub(crate) text: String,
     edits: Vec<(Range<usize>, String)>,
 }
@@ -27,8 +29,23 @@ impl Source {
             Error::unproven("this file is not UTF-8; save it in that encoding")
                 .at_place(format!("{name}:{line}"))
         })?;
-        let text = with_line_feeds(without_bom(&saved));
-        Ok(Self { path: path.into(), name, saved, text, edits: Vec::new() })
+        let (bom, text) =
+            (saved.len() - without_bom(&saved).len(), with_line_feeds(without_bom(&saved)));
+        Ok(Self { path: path.into(), name, saved, bom, text, edits: Vec::new() })
+    }
+
+    /// Has any BOM count as text.
+    pub(crate) fn keep_bom(&mut self) {
+        self.text.insert_str(0, &self.saved[..std::mem::take(&mut self.bom)]);
+    }
+
+    pub(crate) fn is_toml(&self) -> bool {
+        self.path.extension().is_some_and(|it| it.eq_ignore_ascii_case("toml"))
+    }
+
+    /// Its namesake with this extension. A broken link counts, so that it cannot turn a check off.
+    pub(crate) fn beside(&self, extension: &str) -> Option<PathBuf> {
+        Some(self.path.with_extension(extension)).filter(|it| it.symlink_metadata().is_ok())
     }
 
     /// The number of the line that has this byte of the text.
@@ -77,7 +94,7 @@ impl Source {
     }
 
     pub(crate) fn has_bom(&self) -> bool {
-        self.saved.starts_with(BOM)
+        self.bom > 0
     }
 
     /// Writes the changes. A line that stays keeps its own ending, and a new one gets the first line's.
@@ -107,7 +124,7 @@ impl Source {
 
     /// Where a byte of the text is in the file.
     fn saved_offset(&self, offset: usize) -> usize {
-        let mut at = offset + self.saved.len() - without_bom(&self.saved).len();
+        let mut at = offset + self.bom;
         for (pair, _) in self.saved.match_indices("\r\n") {
             if pair >= at {
                 break;

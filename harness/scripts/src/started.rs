@@ -53,7 +53,7 @@ impl Run<'_> {
         for Step { action, line, .. } in later {
             let Action::Ready(readiness) = action else { break };
             command = command.ready(match readiness {
-                Readiness::Port(port) => match self.checks.with_ports(port)?.parse::<u16>() {
+                Readiness::Port(port) => match self.checks.filled(port)?.parse::<u16>() {
                     Ok(port) => Ready::port(port),
                     Err(_) => {
                         return Err(self
@@ -84,7 +84,7 @@ impl Run<'_> {
             (Action::Expect(None), _) => self.expect_lines(process, step),
             (Action::SendText(text), _) => {
                 let text = match text {
-                    Some(text) => self.checks.with_ports(text)?,
+                    Some(text) => self.checks.filled(text)?,
                     None => self.input_below(step)?,
                 };
                 match &handle {
@@ -132,7 +132,7 @@ impl Run<'_> {
     fn expect_lines(&mut self, process: &Process, step: &Step) -> Result<(), Error> {
         for line in self.checks.lines_below(step).lines() {
             if !line.trim().is_empty() && !is_any_lines(line) {
-                let whole: Pattern = regex(format!("^{} *$", self.expression(line.trim_end())?));
+                let whole: Pattern = regex(format!(r"^{} *\n", self.expression(line.trim_end())?));
                 process.expect(whole).blocking()?;
             }
         }
@@ -141,12 +141,7 @@ impl Run<'_> {
 
     /// A regular expression for a text with elisions.
     fn expression(&mut self, text: &str) -> Result<String, Error> {
-        let mut text = self.checks.with_ports(text)?.replace("[EXE]", std::env::consts::EXE_SUFFIX);
-        for (name, folder) in
-            [("[CWD]", &self.checks.folder.cwd), ("[ROOT]", &self.checks.folder.root)]
-        {
-            text = text.replace(name, &folder.to_string_lossy());
-        }
+        let text = self.checks.filled(text)?.replace("[EXE]", std::env::consts::EXE_SUFFIX);
         Ok(regex::escape(&text).replace(&regex::escape(ANY_TEXT), ".*?"))
     }
 
@@ -161,16 +156,24 @@ impl Run<'_> {
         if step.status.is_some() || matches!(step.action, Action::Wait) {
             self.compare_status(name, step, output)?;
         }
+        let Some(expected) =
+            step.text.as_ref().filter(|_| !self.checks.lines_below(step).is_empty())
+        else {
+            return Ok(());
+        };
         let what = format!("the output of {name}");
-        match (&step.text, handle) {
-            (Some(expected), Handle::Piped(_)) if !self.checks.lines_below(step).is_empty() => {
-                self.checks.compare(&what, expected, output.stdout_bytes())
+        match handle {
+            // An update would leave no text, and so no check.
+            _ if output.stdout().trim().is_empty()
+                && !self.checks.fits(&self.checks.lines_below(step), "") =>
+            {
+                Err(Error::violated(format!("{name} printed nothing")))
             }
+            Handle::Piped(_) => self.checks.compare(&what, expected, output.stdout_bytes()),
             #[cfg(feature = "terminal")]
-            (_, Handle::Terminal(terminal)) if !self.checks.lines_below(step).is_empty() => {
+            Handle::Terminal(terminal) => {
                 self.checks.compare_lines(&what, step, &terminal.scrollback())
             }
-            _ => Ok(()),
         }
     }
 

@@ -30,16 +30,18 @@ pub(crate) fn parse(source: &Source, root: &Path) -> Result<Script, Error> {
     })?;
     let mut entries = Vec::new();
     flatten(source, "", &document, &mut entries);
-    let Some(first_key) = entries.iter().map(|entry| entry.offset).min() else {
+    let is_alone =
+        ["stdin", "stdout", "stderr", "in", "out"].iter().all(|it| source.beside(it).is_none());
+    if entries.is_empty() && is_alone {
         return Ok(Script::default());
-    };
+    }
 
     let (mut command, mut files) = (Box::<Invocation>::default(), Files::default());
-    let beside = |extension| Some(source.path.with_extension(extension)).filter(|it| it.exists());
     let (mut stdout, mut stderr) =
-        (beside("stdout").map(Text::File), beside("stderr").map(Text::File));
+        (source.beside("stdout").map(Text::File), source.beside("stderr").map(Text::File));
     let mut status = None;
-    let mut status_place = StatusPlace::NewKey(start_of_keys(&source.text));
+    let first_key = start_of_keys(&source.text);
+    let mut status_place = StatusPlace::NewKey(first_key);
     let (mut line, mut is_ignored) = (source.line_at(first_key), false);
     for entry in &entries {
         match &*entry.key {
@@ -95,13 +97,13 @@ pub(crate) fn parse(source: &Source, root: &Path) -> Result<Script, Error> {
             }
         }
     }
-    if let (None, Some(file)) = (&command.stdin, beside("stdin")) {
+    if let (None, Some(file)) = (&command.stdin, source.beside("stdin")) {
         command.stdin = Some(source::read(&file, root)?);
     }
     let status = if is_ignored { Some(Status::Skipped) } else { status };
     let action = Action::Run(command);
     let step = Step { line, action, target: None, status, status_place, text: stdout, stderr };
-    Ok(Script { steps: vec![step], files })
+    Ok(Script { steps: vec![step], files, passed_over: None })
 }
 
 fn flatten<'a>(source: &'a Source, prefix: &str, table: &'a Value<'a>, all: &mut Vec<Entry<'a>>) {
@@ -120,7 +122,7 @@ fn flatten<'a>(source: &'a Source, prefix: &str, table: &'a Value<'a>, all: &mut
 fn start_of_keys(text: &str) -> usize {
     let mut offset = 0;
     for line in text.split_inclusive('\n') {
-        if !line.trim().is_empty() && !line.trim().starts_with('#') {
+        if !line.ends_with('\n') || (!line.trim().is_empty() && !line.trim().starts_with('#')) {
             break;
         }
         offset += line.len();

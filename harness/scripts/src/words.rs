@@ -15,20 +15,23 @@ const SIGNALS: [Signal; 14] = {
 
 /// What the step does, and the started program that it names.
 pub(crate) fn parse(
-    mut words: Vec<String>,
+    line: &str,
     status: Option<Status>,
     has_text: bool,
 ) -> Result<(Action, Option<String>), String> {
-    let first = match words.first() {
-        Some(first) if first.starts_with('@') && first != "@may_crash" => words.remove(0),
-        _ => return Ok((Action::Run(invocation(words)?), None)),
+    let split = |text| shlex::split(text).ok_or("a quote is never closed");
+    let (first, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+    let Some(word) = first.strip_prefix('@').filter(|word| *word != "may_crash") else {
+        return Ok((Action::Run(invocation(split(line)?)?), None));
     };
-    let (target, word) = match first[1..].rsplit_once('.') {
+    let (target, word) = match word.rsplit_once('.') {
         Some((target, word)) => (Some(target.to_owned()), word),
-        None => (None, &first[1..]),
+        None => (None, word),
     };
+    // A text is taken as it stands, quotes and all.
+    let text = (!rest.is_empty()).then(|| rest.to_owned());
+    let words = if matches!(word, "expect" | "send_text") { Vec::new() } else { split(rest)? };
     let usage = |rest: &str| Err(format!("expected `@{word}{rest}`"));
-    let joined = (!words.is_empty()).then(|| words.join(" "));
     let action = match (word, &words[..]) {
         ("write", [path]) => Action::Write(path.clone()),
         ("write", _) => return usage(" PATH"),
@@ -48,11 +51,11 @@ pub(crate) fn parse(
             Action::Ready(Readiness::Socket(path.clone()))
         }
         ("ready", _) => return usage(" port [PORT]`, `@ready socket PATH` or `@ready file PATH"),
-        ("expect" | "send_text", _) if joined.is_some() == has_text => {
+        ("expect" | "send_text", _) if text.is_some() == has_text => {
             return Err(format!("`@{word}` needs a text, either on its own line or below it"));
         }
-        ("expect", _) => Action::Expect(joined),
-        ("send_text", _) => Action::SendText(joined),
+        ("expect", _) => Action::Expect(text),
+        ("send_text", _) => Action::SendText(text),
         ("send_keys", []) => return usage(" KEYS"),
         ("send_keys", _) => Action::SendKeys(words),
         ("signal", [name]) => Action::Signal(signal(name)?),
