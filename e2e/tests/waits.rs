@@ -43,6 +43,24 @@ async fn a_plain_check_fails_as_an_async_one_does(s: Scenario) {
 }
 
 #[harness::e2e]
+#[should_panic(expected = "`done` returns `Option<bool>`")]
+async fn a_plain_check_cannot_return_an_optional_bool(s: Scenario) {
+    let _ = s.eventually("done", || Some(false)).await;
+}
+
+#[harness::e2e]
+#[should_panic(expected = "`done` returns `Option<bool>`")]
+async fn a_fallible_check_cannot_return_an_optional_bool(s: Scenario) {
+    let _ = s.eventually("done", || Ok(Some(true))).await;
+}
+
+#[harness::e2e]
+async fn an_async_check_can_return_an_optional_bool(s: Scenario) -> Result {
+    assert!(!s.eventually("an answer", || async { Ok(Some(false)) }).await?);
+    Ok(())
+}
+
+#[harness::e2e]
 async fn eventually_returns_what_the_check_found(s: Scenario) -> Result {
     let mut looks = 0;
     let found = s.eventually("the third look", || {

@@ -14,9 +14,21 @@ async fn outputs_are_equal_by_status_and_streams(s: Scenario) -> Result {
         assert_eq!(sh(&s, script).output().await?, output);
         outputs.push(output);
     }
-    let discarded = s.command("true").stdout_to("/dev/null").run().await?;
-    assert_ne!(discarded, s.command("true").run().await?);
     Ok(())
+}
+
+#[harness::e2e]
+#[should_panic(expected = "cannot compare an output whose stdout was not captured")]
+async fn outputs_that_went_to_one_file_are_not_equal(s: Scenario) {
+    let echo = |word| s.command("echo").arg(word).stdout_to("out").run();
+    assert_eq!(echo("a").await.unwrap(), echo("b").await.unwrap());
+}
+
+#[harness::e2e]
+#[should_panic(expected = "cannot compare an output whose stdout was not captured")]
+async fn an_output_that_went_to_a_file_is_not_unequal(s: Scenario) {
+    let echo = s.command("echo");
+    assert_ne!(echo.clone().run().await.unwrap(), echo.stdout_to("out").run().await.unwrap());
 }
 
 #[harness::e2e]

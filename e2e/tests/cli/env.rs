@@ -1,7 +1,7 @@
 //! Variables for every command of a test.
 
 use e2e::{assert_says, failure_of, sh};
-use harness::{Ready, Result, Scenario, Signal, json};
+use harness::{ErrorKind, Ready, Result, Scenario, Signal, json};
 
 const SHOW: &str = "echo ${MODE-unset}";
 
@@ -59,6 +59,47 @@ async fn defers_a_command_that_fails(s: Scenario) -> Result {
 async fn a_deferred_command_gets_it(s: Scenario) -> Result {
     assert_says(failure_of(&s, "env::defers_a_command_that_fails").await?, "mode is all");
     Ok(())
+}
+
+#[harness::e2e]
+#[ignore = "fails on purpose; another test runs it"]
+async fn sets_what_cannot_be_set(s: Scenario) {
+    for (name, value) in [("A=B", "1"), ("", "1"), ("C\0", "1"), ("D", "1\0")] {
+        s.env(name, value);
+    }
+    s.env(format!("API_TOKEN=sk-{:x}", 0x4f9a_1c77_u32), "");
+}
+
+#[harness::e2e]
+async fn a_variable_that_cannot_be_set_fails_at_its_call(s: Scenario) -> Result {
+    let report = failure_of(&s, "env::sets_what_cannot_be_set").await?;
+    assert_says(&report, "`A=B`: its name has a `=`");
+    assert_says(&report, "its name is empty");
+    assert_says(&report, r"`C\u{0}`: its name has a NUL byte");
+    assert_says(&report, "`D`: its value has a NUL byte");
+    assert_says(&report, &format!("{}:", file!()));
+    assert!(!report.contains("4f9a1c77"), "{report}");
+
+    let error = s.command("true").env("A=B", "1").run().await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Refused);
+    assert_says(error, "`A=B`");
+    Ok(())
+}
+
+#[harness::e2e]
+async fn a_crash_tests_program_and_its_check_get_it(s: Scenario) -> Result {
+    if e2e::is_portable() {
+        return Ok(());
+    }
+    s.mkdir("data")?;
+    let test = s.crash_test("data", sh(&s, r#"test "$MODE" = all && : > data/file"#));
+    s.env("MODE", "all");
+
+    let report = test.check(async |_| {
+        assert_eq!(sh(&s, SHOW).run().await?.stdout(), "all\n");
+        Ok(())
+    });
+    Ok(report.await.held()?)
 }
 
 #[cfg(feature = "programs")]

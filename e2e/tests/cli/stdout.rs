@@ -206,6 +206,19 @@ async fn arg0_reaches_the_program_however_it_starts(s: Scenario) -> Result {
 }
 
 #[harness::e2e]
+async fn arg0_is_refused_for_a_script(s: Scenario) -> Result {
+    sh(&s, r"printf '#!/bin/sh\necho ${0##*/}' > tool; chmod +x tool").run().await?;
+    s.symlink("tool", "alias")?;
+
+    let error = s.command("./tool").arg0("alias").run().await.unwrap_err();
+
+    assert_eq!(error.kind(), ErrorKind::Refused);
+    assert_says(error, "tool, a `#!` script");
+    assert_eq!(s.command("./alias").run().await?.stdout(), "alias\n");
+    Ok(())
+}
+
+#[harness::e2e]
 async fn an_observer_sees_writes_to_the_file_and_a_crash_test_refuses(s: Scenario) -> Result {
     if e2e::is_portable() {
         return Ok(());

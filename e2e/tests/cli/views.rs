@@ -61,6 +61,25 @@ async fn only_what_styles_the_text_goes(s: Scenario) -> Result {
 }
 
 #[harness::e2e]
+async fn a_style_that_is_left_on_shows(s: Scenario) -> Result {
+    let tidy = printed(&s, r"\033[31merror\n\033[39m").await?.styled();
+    assert_eq!(tidy.stdout(), "<red>error</>\n");
+
+    for (format, expected) in [
+        (r"\033[31merror\n", "<red>error</><still red></>\n"),
+        (r"\033[31merror", "<red>error</><still red></>"),
+        (r"\033[1;31merror\033[39m\n", "<bold red>error</><still bold></>\n"),
+        (r"\033[31merror\033[m\n\033[4m", "<red>error</><still underline></>\n"),
+    ] {
+        let output = printed(&s, format).await?.styled();
+        assert_eq!(output.stdout(), expected);
+        assert_says(&output, expected);
+        assert_ne!(output, tidy);
+    }
+    Ok(())
+}
+
+#[harness::e2e]
 async fn the_tags_are_those_of_a_terminal(s: Scenario) -> Result {
     let lines = [
         r"\033[1;2;3;4;7;8;9ma\033[22mb\033[23;24mc\033[27;28md\033[29me",

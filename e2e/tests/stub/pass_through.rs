@@ -45,6 +45,56 @@ async fn some_calls_are_faked_and_the_rest_are_real(s: Scenario) -> Result {
 }
 
 #[harness::e2e]
+#[case::used_up(1, &["-f"])]
+#[case::forbidden(0, &["-f"])]
+#[case::all_forbidden(0, &[])]
+async fn a_call_that_fits_a_used_up_rule_is_never_real(
+    s: Scenario,
+    #[case] times: usize,
+    #[case] prefix: &[&str],
+) -> Result {
+    let (rm, file) = (s.stub("rm")?, s.write("file", "")?);
+    rm.on_prefix(prefix).times(times);
+    rm.on_prefix(["-f"]).pass_through().optional();
+    rm.on_any().pass_through().optional();
+
+    sh(&s, "rm -f file; rm -f file").fails(125).await?;
+
+    assert!(file.exists());
+    let report = rm.finish().await;
+    assert_eq!(report.reasons(), ["unexpected-call"]);
+    assert_says(report, ".then().pass_through()");
+    Ok(())
+}
+
+#[harness::e2e]
+#[case::none(0, "real\nreal\n")]
+#[case::one(1, "fake\nreal\n")]
+async fn a_sequence_makes_the_later_calls_real(
+    s: Scenario,
+    #[case] faked: usize,
+    #[case] expected: &str,
+) -> Result {
+    s.write("file", "real\n")?;
+    s.stub("cat")?.on(["file"]).stdout("fake\n").repeat(faked).then().pass_through();
+
+    assert_eq!(sh(&s, "cat file; cat file").run().await?.stdout(), expected);
+    Ok(())
+}
+
+#[harness::e2e]
+async fn the_real_program_gets_the_variables_of_every_command(s: Scenario) -> Result {
+    s.stub("tool")?.on_any().pass_through();
+    program(&s, "real/tool", "#!/bin/sh\necho $MODE")?;
+    s.env("MODE", "all");
+    s.env("PATH", format!("{}:{}/real", std::env::var("PATH")?, s.dir().display()));
+
+    assert_eq!(sh(&s, "tool").run().await?.stdout(), "all\n");
+    assert!(s.stub_calls()[0].passed_through());
+    Ok(())
+}
+
+#[harness::e2e]
 async fn the_real_program_starts_as_it_would_with_no_stub(s: Scenario) -> Result {
     let probe = r#"#!/bin/sh
         test $$ = "$1" && echo same process; shift; printf '<%s>' "$@"; pwd

@@ -29,12 +29,15 @@ impl Scenario {
     /// `env_clear` wins. The test's own process does not get it, nor do the tools that the harness
     /// runs for itself, such as [`cargo_build`](Self::cargo_build) and a tmux server.
     ///
+    /// The test fails if the name is empty or has a `=`, or if the name or the value has a NUL byte.
+    ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {
     /// s.env("NO_COLOR", "1");
     /// assert_eq!(s.command("printenv").arg("NO_COLOR").run().await?.stdout(), "1\n");
     /// # Ok(()) }
     /// ```
+    #[track_caller]
     pub fn env(&self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) {
         self.0.env(name.as_ref(), value.as_ref())
     }

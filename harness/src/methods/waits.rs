@@ -1,5 +1,6 @@
 //! Waiting for a condition, and holding one.
 
+use std::any::type_name;
 use std::time::Duration;
 
 use crate::{Checked, Error, Invariant, Observation, Result, Scenario};
@@ -57,6 +58,9 @@ impl Scenario {
     /// or an `Attempt::Done`. An `Err` ends the wait at once. A plain closure is never interrupted, so
     /// only the test's own timeout ends one that hangs.
     ///
+    /// `Some(false)` would end the wait too, so this panics if a plain closure returns `Option<bool>`.
+    /// An async closure may return that type, and its wait does end on `Some(false)`.
+    ///
     /// Commands that the check runs, and the fakes that they call, stay out of the stable evidence. If the
     /// wait gives up, its error shows what the check saw last, and the last of those commands. That error
     /// has the kind [`TimedOut`](crate::ErrorKind::TimedOut); [`within`](Self::within) sets another limit.
@@ -64,8 +68,8 @@ impl Scenario {
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {
     /// s.command("sh").args(["-c", "echo done > log; exec cat"]).start().await?;
-    /// s.eventually("there is a log", || s.dir().join("log").exists()).await?;
-    /// s.eventually("the job is done", || Ok(s.read("log")?.contains("done"))).await?;
+    /// // The log may not be there yet, so `s.read("log")?` could end the wait with an error.
+    /// s.eventually("the job is done", || s.read("log").is_ok_and(|log| log.contains("done"))).await?;
     ///
     /// let grep = || s.command("grep").args(["done", "log"]).output();
     /// s.eventually("grep agrees", || async { Ok(grep().await?.status().success()) }).await?;
@@ -83,6 +87,17 @@ impl Scenario {
         F: Future<Output = Result<O>>,
         O: Observation,
     {
+        refuse_optional_bool(label, type_name::<R>());
         self.0.eventually(label, move || check().into_round())
     }
+}
+
+/// It goes by name, since no bound can leave out one type, and a `TypeId` needs `'static`.
+#[track_caller]
+fn refuse_optional_bool(label: &str, returned: &str) {
+    assert!(
+        returned != type_name::<Option<bool>>() && returned != type_name::<Result<Option<bool>>>(),
+        "the check for `{label}` returns `Option<bool>`, so `Some(false)` would end the wait; \
+         compare it with `== Some(true)`, or return an `Attempt` to wait for either value"
+    );
 }

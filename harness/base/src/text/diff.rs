@@ -6,8 +6,8 @@ use std::ops::Range;
 use similar::DiffOp;
 use similar::algorithms::{Capture, Compact, Replace, myers};
 
-use super::escapes::NO_NEWLINE;
-use super::{count, escaped, with_visible_end};
+use super::count;
+use super::escapes::{NO_NEWLINE, with_all_visible};
 use crate::secret;
 
 /// The unchanged lines that [`diff`] shows on each side of a change.
@@ -44,7 +44,7 @@ pub fn hunks<'a>(old: &[&'a str], new: &[&'a str], context: usize) -> Vec<Hunk<'
 /// The hunks of a unified diff, in which `-` marks what was `expected` and `+` what is `actual`.
 /// It is empty only if they are equal, and otherwise has no line feed at its end.
 ///
-/// Control characters, a space at the end of a line and a missing last line feed are spelled out,
+/// Invisible characters, a space at the end of a line and a missing last line feed are spelled out,
 /// and secrets are hidden. Of many differences it has the first, and of a long line the part that differs.
 pub fn diff(expected: &str, actual: &str) -> String {
     if expected == actual {
@@ -177,8 +177,7 @@ fn write_hunk(shown: &mut String, Hunk { old, new, lines }: &Hunk<'_>) {
         for (row, (mark, line)) in run.iter().take(MAX_RUN).enumerate() {
             let other = opposite.and_then(|run| run.get(row)).map_or("", |(_, other)| other);
             let part = telling_part(line.strip_suffix('\n').unwrap_or(line), other);
-            let part = with_visible_end(&escaped(&part)).replace('\t', "\\t");
-            let _ = writeln!(shown, "{mark}{part}");
+            let _ = writeln!(shown, "{mark}{}", with_all_visible(&part));
             if !line.ends_with('\n') {
                 let _ = writeln!(shown, "{NO_NEWLINE}");
             }
@@ -225,6 +224,15 @@ mod tests {
         assert_eq!(shown, format!("@@ -1,5 +1,5 @@\n a\n-b\n-c\n-    d\n-e\n{added}"));
         assert_eq!(diff("", "a\n"), "@@ -0,0 +1,1 @@\n+a");
         assert_eq!(diff("a", "a"), "");
+    }
+
+    #[test]
+    fn invisible_characters_are_spelled_out_and_differ_from_their_spelling() {
+        for c in ['\u{a0}', '\u{ad}', '\u{301}', '\u{200b}', '\u{2028}', '\u{3164}', '\u{feff}'] {
+            let code = c.escape_unicode();
+            let shown = diff(&format!("é{code}語{code}\n"), &format!("é{c}語{c}\n"));
+            assert_eq!(shown, format!("@@ -1,1 +1,1 @@\n-é\\{code}語\\{code}\n+é{code}語{code}"));
+        }
     }
 
     #[test]

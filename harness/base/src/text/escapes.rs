@@ -95,7 +95,22 @@ pub fn escaped_line(text: &str) -> String {
 
 /// An [`escaped`] line with a space at its end spelled out, since editors and insta drop those.
 pub fn with_visible_end(line: &str) -> String {
-    let is_space = |c: &char| c.is_whitespace() && !is_unprintable(*c);
+    escape_end(line, |c| c.is_whitespace() && !is_unprintable(*c))
+}
+
+/// A line for a diff, with all spelled out that an eye would miss. It is not for snapshots, since
+/// it follows the compiler's version of Unicode.
+pub(super) fn with_all_visible(line: &str) -> String {
+    // `Debug` spells out unusual spaces, formatting characters and combining marks, but not blank letters.
+    let is_unseen = |c: char| {
+        is_unprintable(c)
+            || (!c.is_ascii() && c.escape_debug().len() > 1)
+            || matches!(c, '\u{115f}' | '\u{1160}' | '\u{2800}' | '\u{3164}' | '\u{ffa0}')
+    };
+    escape_end(&escape(line, is_unseen), |c| matches!(c, ' ' | '\t')).replace('\t', "\\t")
+}
+
+fn escape_end(line: &str, is_space: fn(&char) -> bool) -> String {
     let Some(last) = line.chars().next_back() else { return String::new() };
     let lookalike = line.rsplit_once('\\').map(|(_, part)| part).filter(|part| {
         part.find('}') == part.len().checked_sub(1) && spelled(part).is_some_and(|c| is_space(&c))

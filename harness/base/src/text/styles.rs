@@ -62,6 +62,7 @@ pub fn without_styles(bytes: &[u8]) -> Vec<u8> {
 }
 
 /// `text` with tags in their place, as a terminal's screen has them: none nests or passes the end of a line.
+/// If a style is never turned off, the last line ends in an empty tag such as `<still red></>`.
 pub fn with_tags(text: &str) -> String {
     let (mut shown, mut style, mut words) = (String::new(), Style::default(), String::new());
     let mut line: Vec<Run> = Vec::new();
@@ -87,6 +88,11 @@ pub fn with_tags(text: &str) -> String {
         }
     });
     write_line(&mut shown, &line);
+    if !words.is_empty() {
+        let end = if shown.ends_with('\n') { shown.pop() } else { None };
+        write_line(&mut shown, &[Run { words: format!("still {words}"), text: String::new() }]);
+        shown.extend(end);
+    }
     shown
 }
 

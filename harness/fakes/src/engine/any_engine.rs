@@ -101,6 +101,9 @@ impl AnyEngine {
                     }
                 }
             }
+            if used_up.is_some() && rule.usage.counts().passes_through {
+                break;
+            }
             let Some(turn) = rule.usage.serve() else {
                 used_up = Some(rule.index);
                 continue;

@@ -48,6 +48,7 @@ impl<M: Matcher> Engine<M> {
     }
 
     /// Gives a call to the first rule that `fits` it and is not used up, unless a narrower one forbids it.
+    /// A call that has got past a used-up rule is unexpected if it comes to one that passes calls through.
     ///
     /// `may_fit` is the same without the test's closures, which see only the calls that come to them.
     pub fn choose(

@@ -28,6 +28,8 @@ pub struct Counts {
     pub optional: bool,
     /// The stable evidence leaves its calls out.
     pub unlisted: bool,
+    /// One of its answers runs the real program, so it takes no call that a used-up rule has left.
+    pub(crate) passes_through: bool,
     pub name: Option<String>,
     /// How a call has come that was no use of it.
     pub near_miss: Option<&'static str>,

@@ -61,9 +61,19 @@ impl StubProgram {
             rules.iter().find(|rule| used_up.is_none() && rule.matcher().matches_once_split(call));
         let alike =
             || self.engine.nearest(&format!("`{line}`"), &|it| Some(it.describe(&self.name)));
+        let is_kept_from = |rule: &Arc<Rule<ArgsPattern>>| {
+            let pattern = rule.matcher();
+            used_up.as_ref().is_some_and(|earlier| earlier.index < rule.index)
+                && rule.usage.counts().passes_through
+                && (pattern.has_closure() || pattern.matches(call))
+        };
         let help = match joined {
             Some(_) => {
                 "that rule matches once its words are split on spaces; give each argument as a string of its own"
+            }
+            None if rules.iter().any(is_kept_from) => {
+                "a call that fits a used-up rule is never passed through; if it is meant to be real,\n\
+                 write `.repeat(n).then().pass_through()` in place of that rule's `.times(n)`"
             }
             None => "if the call is right, add a rule for it",
         };

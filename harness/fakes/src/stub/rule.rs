@@ -142,6 +142,13 @@ impl StubRule {
     /// # Ok(()) }
     /// ```
     ///
+    /// **Take care with `on_any`.** A call that misses your other rules then runs for real: `git -C w push`
+    /// does not fit the prefix `push`. If the program can do harm, pass on only the calls that you name.
+    ///
+    /// A call that fits an earlier rule which has used up its [`times`](Self::times), even `times(0)`, is
+    /// never passed through, and fails the test (`unexpected-call`). To fake the first call and have the
+    /// later ones be real, end that rule in `.then().pass_through()` and give it no `times`.
+    ///
     /// The real program is the next one of that name on the call's `PATH` that is not a fake. A call
     /// with no `PATH` uses the test's. The stub executes that program, which therefore has the same
     /// process, streams, terminal, variables, folder and signals. Only the caller learns its exit
@@ -163,6 +170,7 @@ impl StubRule {
     #[track_caller]
     pub fn pass_through(&self) -> Self {
         let caller = caller();
+        self.rule.usage.counts().passes_through = true;
         self.edit(false, caller, &|answer| answer.pass_through = Some(caller))
     }
 

@@ -269,8 +269,8 @@ impl Command {
 
     /// Sets the name that the program is called by, its `argv[0]`, as for a binary with several names.
     ///
-    /// A script does not see it, since the kernel gives its interpreter the script's path. A tmux
-    /// session refuses it.
+    /// It is refused for a `#!` script, since the kernel gives the interpreter the script's path in its
+    /// place. A tmux session refuses it too.
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {

@@ -50,6 +50,7 @@ const END: &str = "----- end -----";
 ///
 /// Two outputs are equal if their statuses and the streams or screens that they display are, as they
 /// really were: no placeholder or filter applies. A failed `assert_eq!` shows the lines that differ.
+/// Comparing panics if either stdout was [sent elsewhere](crate::process::command::Command::stdout_to).
 ///
 /// Two runs that fail alike are equal too. So `==` does not count as checking an unsuccessful
 /// [`status`](Self::status), unless the test has checked that of the other side before.
@@ -279,6 +280,9 @@ impl Output {
     /// made it so, and each ends with its line. Filters see the tags. Other escape sequences stay, and a
     /// byte that is not UTF-8 becomes U+FFFD except in a display.
     ///
+    /// A style that is on at the end of a stream would stay on in the user's terminal. The last line then
+    /// ends in an empty tag such as `<still red></>`.
+    ///
     /// # Panics
     ///
     /// If the program ran in a terminal, since the output has only the plain text of that screen. Use
@@ -377,7 +381,14 @@ impl fmt::Display for Output {
 }
 
 impl PartialEq for Output {
+    #[track_caller]
     fn eq(&self, other: &Self) -> bool {
+        if let Some(remark) = self.stdout_remark.as_ref().or(other.stdout_remark.as_ref()) {
+            panic!(
+                "cannot compare an output whose stdout was {remark}; \
+                 compare `status()`, `stderr()` and any file on their own"
+            );
+        }
         let is_alike = |heading: &&str| match (self.section(heading), other.section(heading)) {
             (Some(Section::Stream(ours)), Some(Section::Stream(theirs))) => {
                 self.read(ours).bytes() == other.read(theirs).bytes()
@@ -386,7 +397,6 @@ impl PartialEq for Output {
             (Some(Section::Screen(ours)), Some(Section::Screen(theirs))) => {
                 self.view.in_order(ours.into()) == other.view.in_order(theirs.into())
             }
-            (Some(Section::Remark(ours)), Some(Section::Remark(theirs))) => ours == theirs,
             (ours, theirs) => ours.is_none() && theirs.is_none(),
         };
         let is_equal = self.status == other.status && HEADINGS.iter().all(is_alike);

@@ -7,7 +7,9 @@ use std::sync::Mutex;
 
 use harness_base::protocol::ProgramSpec;
 use harness_base::scratch::variables;
-use harness_base::{Error, ErrorKind, Result, Stamp, VecMap, files, lock, runtime, secret};
+use harness_base::{
+    Error, ErrorKind, Result, Stamp, VecMap, caller, files, lock, runtime, secret, text,
+};
 use harness_sys::{self as sys, OsText};
 
 use super::script;
@@ -39,9 +41,26 @@ type Variables = VecMap<OsString, OsString>;
 struct ForEveryCommand(Mutex<Variables>);
 
 impl Scenario {
+    #[track_caller]
     pub fn env(&self, name: &OsStr, value: &OsStr) {
+        if let Some(refusal) = refusal_to_set(name, value) {
+            return self.fail(refusal.at(caller()));
+        }
         lock(&self.extension::<ForEveryCommand>().0).insert(name.into(), value.into());
     }
+}
+
+/// Why no program can be given this variable, if none can.
+fn refusal_to_set(name: &OsStr, value: &OsStr) -> Option<Error> {
+    let why = match name.as_encoded_bytes() {
+        [] => "its name is empty",
+        name if name.contains(&b'=') => "its name has a `=`",
+        name if name.contains(&0) => "its name has a NUL byte",
+        _ if value.as_encoded_bytes().contains(&0) => "its value has a NUL byte",
+        _ => return None,
+    };
+    let name = text::escaped_line(&text::lossless(name));
+    Some(Error::refused(format!("cannot set the variable `{name}`: {why}")))
 }
 
 /// Each `PATH` that the test has given a command, with the folder that it started in: the command's
@@ -76,6 +95,9 @@ impl Command {
     }
 
     fn with_variable(mut self, name: &OsStr, value: Option<&OsStr>) -> Self {
+        if let Some(refusal) = value.and_then(|value| refusal_to_set(name, value)) {
+            self.refusal = Some(refusal);
+        }
         self.env.push((name.into(), value.map(OsString::from)));
         self
     }
@@ -203,6 +225,12 @@ impl Command {
         let env = self.variables();
         let mut path =
             self.locate(&env).map_err(|why| refuse(why).of_kind(ErrorKind::NoSuchProgram))?;
+        if self.arg0.is_some() && files::read_part(&path, 0, 2).is_ok_and(|start| start == b"#!") {
+            let what = format!("`arg0` has no effect on {}, a `#!` script", path.display());
+            return Err(
+                Error::refused(what).note("help", "run a `symlink` to it that has that name")
+            );
+        }
         if self.sets("PATH") {
             let until = if stays { u64::MAX } else { sys::now() };
             let search =

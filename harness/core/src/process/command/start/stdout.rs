@@ -32,7 +32,7 @@ impl Command {
     /// fails as on a full disk.
     ///
     /// The harness then captures only stderr. [`Output::stdout`](crate::process::command::Output::stdout)
-    /// panics, a snapshot says where stdout went, and waits such as [`Ready::line`](crate::process::command::Ready::line)
+    /// and `==` panic, a snapshot says where stdout went, and waits such as [`Ready::line`](crate::process::command::Ready::line)
     /// search stderr alone. [`merge_stderr`](Self::merge_stderr) is refused, since it would hide a panic.
     /// So are [`deny_output`](Self::deny_output) and [`expect_no`](crate::process::command::Process::expect_no),
     /// which would miss lines, unless the path is `/dev/full` or is also a [`log_file`](Self::log_file).
