@@ -36,8 +36,9 @@ impl Scenario {
 
     /// This scenario with another limit for waits, in place of 30 seconds.
     ///
-    /// The limit covers readiness, `eventually`, each `wait_for_*` and each deferred cleanup, for
-    /// whatever is made through the returned value. The test's own timeout still applies.
+    /// The limit covers readiness, `eventually`, `expect`, each `wait_for_*` and each deferred cleanup, for
+    /// whatever is made through the returned value. It does not cover a command's `run` or a process's
+    /// `wait`, which only the command's `timeout` limits. The test's own timeout still applies.
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {

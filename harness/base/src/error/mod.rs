@@ -315,6 +315,9 @@ impl std::error::Error for Error {}
 ///
 /// It converts from everything that `Box<dyn Error + Send + Sync>` does, which includes
 /// `anyhow::Error`, `String` and `&str`. Its `Debug` form is the readable one.
+///
+/// The harness's methods fail with an [`Error`] instead, so a helper that returns a [`Result`] ends in
+/// `Ok(command.output().await?)`.
 pub struct Failure(#[doc(hidden)] pub Error);
 
 impl<E: Into<Box<dyn std::error::Error + Send + Sync>>> From<E> for Failure {

@@ -33,7 +33,7 @@ pub use value::to_value;
 const SCHEMA: &str = "harness.evidence.v1";
 
 /// The evidence of a test, as `Scenario::finish` returns it. Two values are equal when their stable
-/// forms are.
+/// forms are. It also displays and serializes as its stable form.
 ///
 /// [Evidence](manual/evidence/index.html) is the guide.
 #[derive(Clone)]

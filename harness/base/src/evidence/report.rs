@@ -71,6 +71,7 @@ impl IntoIterator for Findings {
 /// a violation. The harness requires every other verdict to be [`Verdict::Held`], and that includes
 /// a report that the test took and had not read by its end. Reading means [`verdict`](Self::verdict),
 /// [`reasons`](Self::reasons), [`held`](Self::held) or `==`; printing it or its details does not count.
+/// Reading a clone counts too. `Scenario::finish` ends the test, so read a report before that.
 ///
 /// ```
 /// # async fn example(s: harness::Scenario) -> harness::Result {

@@ -168,6 +168,8 @@ macro_rules! exported_rule_methods {
         /// Queues a [`Fault`](crate::engine::Fault) for the next call, behind any that are queued already.
         ///
         /// One that fires less often than planned, or changes nothing, fails the test (`unfired-fault`).
+        /// For example, `Truncate` changes nothing if the whole reply fits, and neither does `Refuse` on a
+        /// JSON-RPC notification whose rule only replies.
         ///
         /// A fault that is queued behind one with `always()` never fires.
         ///

@@ -57,6 +57,9 @@ impl Processes {
     /// So does [`Select::name`] with whitespace in it: for `rm -f`, write
     /// `Select::name("rm").and(Select::arg("-f"))`. So does [`Select::executable`] for a stub whose
     /// real program is a script, since a script runs as its interpreter.
+    ///
+    /// A report that the test never reads must be `Held`. Inside `eventually` or `always`, only the
+    /// closure's result counts.
     #[track_caller]
     pub fn never_ran<S: Into<Select>>(
         &self,

@@ -191,7 +191,7 @@ impl OwnedProcess {
         }
     }
 
-    /// A view of this process and all that is known to descend from it.
+    /// A view of this process and all that is known to descend from it, which is its *family*.
     pub fn processes(&self) -> Processes {
         let label = format!("the family of {self}").into();
         Processes { scope: Scope::Family(self.id), label, ..self.view.clone() }

@@ -69,6 +69,9 @@ impl Processes {
     /// [`OwnedProcess`] is `Unproven` while an ancestor has a live child that
     /// started after that process, such as a worker's replacement. Use `trace` or `wait_gone`
     /// there.
+    ///
+    /// A report that the test never reads must be `Held`. Inside `eventually` or `always`, only the
+    /// closure's result counts.
     #[track_caller]
     pub fn all_retired(&self) -> impl Future<Output = Report> + Send + use<> {
         let (view, caller) = (self.clone(), caller());
