@@ -112,6 +112,33 @@ async fn a_paused_program_proves_nothing(s: Scenario) -> Result {
 }
 
 #[harness::e2e]
+async fn a_program_that_a_signal_has_stopped_is_not_at_rest(s: Scenario) -> Result {
+    let parent = sh(&s, "echo up; cat; true").ready(Ready::line("up")).start().await?;
+    parent.settle().await?;
+
+    parent.signal(Signal::Stop).await?;
+
+    assert_says(parent.settle().await.unwrap_err(), "a signal has stopped it");
+    parent.signal(Signal::Cont).await?;
+    parent.settle().await?;
+    parent.close_stdin();
+    Ok(parent.wait().await.map(drop)?)
+}
+
+#[harness::e2e]
+async fn a_program_needs_one_open_stream_to_be_heard(s: Scenario) -> Result {
+    let heard = sh(&s, "exec >&-; read line").start().await?;
+    let mute = sh(&s, "exec >&- 2>&-; read line").start().await?;
+
+    heard.expect_no("x", Duration::ZERO).await?;
+    let error = mute.expect_no("x", Duration::ZERO).await.unwrap_err();
+
+    assert_eq!(error.verdict(), Verdict::Unproven);
+    assert_says(error, "it has closed its stdout and its stderr");
+    Ok(())
+}
+
+#[harness::e2e]
 async fn output_that_was_not_searched_proves_nothing(s: Scenario) -> Result {
     let flood = sh(&s, "echo ERROR; seq 1000; exec cat").output_limit(100).start().await?;
     let unlogged = s.command("cat").log_file("missing.log").start().await?;
@@ -131,7 +158,7 @@ async fn output_that_was_not_searched_proves_nothing(s: Scenario) -> Result {
 async fn a_terminal_has_both_and_its_echo_is_no_output(s: Scenario) -> Result {
     let asker = sh(&s, "read a; read b; echo got $a; read c").terminal().start().await?;
 
-    asker.send_text("word\n").await?;
+    asker.send_text("word one\n").await?;
     asker.expect_no("word", BRIEF).await?;
     asker.send_text("\n").await?;
     asker.settle().await?;

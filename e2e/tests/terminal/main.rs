@@ -7,6 +7,7 @@ mod pointer;
 #[cfg(feature = "programs")]
 mod programs;
 mod screens;
+mod silence;
 mod typing;
 mod xterm;
 

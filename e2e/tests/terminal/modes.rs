@@ -2,7 +2,7 @@
 
 use e2e::assert_says;
 use harness::terminal::Mode;
-use harness::{Result, Scenario, Signal};
+use harness::{Result, Scenario, Signal, Verdict};
 
 use crate::start;
 
@@ -11,6 +11,7 @@ use crate::start;
 #[case::echo("stty -echo", "stty echo", Mode::NoEcho, "stty -echo")]
 #[case::signals("stty -isig", "stty isig", Mode::OtherSettings, "stty -isig")]
 #[case::key("stty intr ^A", "stty intr ^C", Mode::OtherSettings, "stty intr 0x01")]
+#[case::size("stty rows 3", "stty rows 24", Mode::OtherSettings, "stty rows 3 cols 80")]
 #[case::screen("csi ?47h", "csi ?47l", Mode::AlternateScreen, "the alternate screen")]
 #[case::cursor("csi ?25l", "csi ?25h", Mode::HiddenCursor, "the cursor hidden")]
 #[case::shape("csi '6 q'", "csi '2 q'", Mode::CursorShape, "the cursor's shape")]
@@ -19,12 +20,21 @@ use crate::start;
 #[case::paste("csi ?2004h", "csi ?2004l", Mode::BracketedPaste, "bracketed paste")]
 #[case::keys("csi ?1h", "csi !p", Mode::ApplicationKeys, "application keys")]
 #[case::other_keys("csi '>4;2m'", "csi '>4m'", Mode::ModifiedKeys, "codes for keys")]
+#[case::keyboard("csi 2h", "csi 2l", Mode::LockedKeyboard, "the keyboard locked")]
 #[case::style("csi 31m", "csi 39m", Mode::Style, "a colour")]
 #[case::link("osc '8;;x:y'", "osc '8;;'", Mode::Link, "link")]
 #[case::lines(r"printf '\033(0'", r"printf '\033(B'", Mode::LineDrawing, "line drawing")]
 #[case::insert("csi 4h", "csi 4l", Mode::Insert, "insert mode")]
 #[case::wrap("csi ?7l", "csi ?7h", Mode::NoWrap, "do not wrap")]
 #[case::margins("csi '2;9r'", "csi r", Mode::Margins, "margins")]
+#[case::memory(r"printf '\033l'", r"printf '\033m'", Mode::Margins, "memory lock")]
+#[case::tabs(
+    "csi 3g",
+    r"printf '        \033H%.0s' 1 2 3 4 5 6 7 8 9",
+    Mode::TabStops,
+    "tab stops"
+)]
+#[case::sequence(r"printf '\033]0;title'", r"printf '\007'", Mode::OpenSequence, "has not ended")]
 #[case::palette("osc '4;1;blue'", "osc 104", Mode::Palette, "own colours")]
 #[case::frame("csi ?2026h", "csi ?2026l", Mode::OpenFrame, "frame")]
 async fn what_a_program_leaves_behind_is_named(
@@ -53,6 +63,40 @@ async fn a_terminal_that_no_longer_blocks_is_not_restored(s: Scenario) -> Result
     let terminal = start(&s, "dd iflag=nonblock count=0").await?;
 
     assert_says(terminal.assert_restored().await.unwrap_err(), "O_NONBLOCK");
+    Ok(())
+}
+
+#[cfg(all(target_os = "linux", feature = "programs"))]
+#[harness::e2e(requires = "python3")]
+async fn a_terminal_whose_output_is_stopped_is_not_restored(s: Scenario) -> Result {
+    let script = "import termios; termios.tcflow(1, termios.TCOOFF)";
+    let terminal = s.command("python3").args(["-c", script]).terminal().start().await?;
+
+    assert_says(terminal.assert_restored().await.unwrap_err(), "the output stopped");
+    Ok(())
+}
+
+#[harness::e2e]
+async fn a_terminal_that_cannot_show_a_mode_cannot_say_that_it_is_undone(s: Scenario) -> Result {
+    let error = start(&s, r"printf '\033[?2l'").await?.assert_restored().await.unwrap_err();
+
+    assert_eq!(error.verdict(), Verdict::Unproven);
+    assert_says(error, "the mode of a VT52");
+    Ok(())
+}
+
+#[harness::e2e]
+#[ignore = "fails on purpose; another test runs it"]
+async fn hides_the_cursor(s: Scenario) -> Result {
+    Ok(start(&s, r"printf '\033[?25l'").await?.assert_restored().await?)
+}
+
+#[harness::e2e]
+async fn the_report_has_what_was_left_and_does_not_blame_the_exit(s: Scenario) -> Result {
+    let report = e2e::failure_of(&s, "modes::hides_the_cursor").await?;
+
+    assert_says(&report, "the cursor hidden");
+    assert!(!report.contains("exited with code 0"), "{report}");
     Ok(())
 }
 
@@ -100,5 +144,17 @@ async fn a_link_is_whole_even_if_it_is_wrapped_or_styled(s: Scenario) -> Result 
 
     let pairs: Vec<_> = links.iter().map(|link| (link.text(), link.url())).collect();
     assert_eq!(pairs, [("long name", "x:1;2"), ("b", "x:3")]);
+    Ok(())
+}
+
+#[harness::e2e]
+async fn a_title_and_a_link_can_have_many_semicolons(s: Scenario) -> Result {
+    let text = "a;".repeat(40);
+    let terminal = start(&s, &format!(r"printf '\033]2;{text}\007\033]8;;{text}\033\\x'")).await?;
+
+    terminal.wait().await?;
+
+    assert_eq!(terminal.links()[0].url(), text);
+    assert_eq!(terminal.title(), Some(text));
     Ok(())
 }

@@ -60,6 +60,28 @@ async fn a_password_that_is_echoed_is_seen_even_if_it_is_a_secret_and_wraps(s: S
 }
 
 #[harness::e2e]
+#[case::in_a_line("stty -echo; printf Kennwort:", "keys [token]")]
+#[case::as_single_keys("stty -icanon -echo; printf 'Your PIN please:'", "keys [token]")]
+#[case::no_password("stty -icanon -echo; printf 'Pin which version:'", "keys u n t e r 2")]
+async fn keys_that_spell_a_password_are_hidden(
+    s: Scenario,
+    #[case] prompt: &str,
+    #[case] step: &str,
+) -> Result {
+    let terminal = start(&s, &format!("{prompt}; read word; echo; echo got $word")).await?;
+    terminal.expect(":").await?;
+
+    terminal.send_text("h").await?;
+    terminal.send_keys(["u", "n", "t", "e", "r", "2"]).await?;
+    terminal.send_keys(["Enter"]).await?;
+
+    terminal.wait().await?;
+    assert_eq!(terminal.screen().to_string().ends_with("got [token]"), step == "keys [token]");
+    assert_says(s.finish().await?.stable(), &format!(r#""text","{step}","keys Enter""#));
+    Ok(())
+}
+
+#[harness::e2e]
 async fn the_echo_is_no_answer(s: Scenario) -> Result {
     let (silent, answering) =
         (start(&s, "read a; read b").await?, start(&s, "read a; read b; echo $b").await?);

@@ -1,5 +1,6 @@
 //! What `TERM` promises. The screens of the first test were read back from xterm 379.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use e2e::{assert_says, failure_of, sh};
@@ -85,6 +86,44 @@ async fn the_cursor_returns_to_its_text_after_a_resize_on_the_alternate_screen(
     terminal.wait().await?;
     assert_eq!(terminal.screen(), "1234567890ab\nend");
     Ok(())
+}
+
+#[harness::e2e]
+#[case::with_room(r"top\n12345678", "", "top\n1234\n5678\n!")]
+#[case::without_room(r"top\n12345678\n12345678\n", "", "1234\n5678\n1234\n5678\n!")]
+#[case::after_a_clear(r"12345678\n\033[H\033[2Jtop\n123456", "", "top\n1234\n56!")]
+#[case::below_the_cursor(r"top\n12345678\033[H", "", "!op\n1234\n5678")]
+#[case::behind_the_alternate_screen(r"top\n123456\033[?1049h", r"\033[?1049l", "top\n1234\n56!")]
+async fn a_narrower_screen_uses_its_empty_rows_before_it_scrolls(
+    s: Scenario,
+    #[case] before: &str,
+    #[case] after: &str,
+    #[case] screen: &str,
+) -> Result {
+    let script = format!("stty -echo; printf '{before}'; read key; printf '{after}!'");
+    let terminal = sh(&s, &script).terminal().size(10, 5).start().await?;
+    terminal.expect("top").await?;
+
+    terminal.resize(4, 5).await?;
+    terminal.send_keys(["Enter"]).await?;
+
+    terminal.wait().await?;
+    assert_eq!(terminal.screen(), screen);
+    Ok(())
+}
+
+#[harness::e2e(timeout = "30m")]
+#[ignore = "`.ci/xterm` runs it, and compares the screens with those of a real xterm"]
+async fn draws_the_cases(s: Scenario) -> Result {
+    let (folder, mut screens) = (PathBuf::from(std::env::var("CASES")?), Vec::new());
+    for case in std::fs::read_to_string(folder.join("cases"))?.split('\0') {
+        let terminal =
+            s.command("sh").args(["-c", r#"stty -opost; printf %s "$0""#, case]).terminal();
+        let terminal = terminal.size(12, 6).start().await?;
+        terminal.wait().await?;
+        screens.push(terminal.screen().replace('\n', "|"));
+    }
+    Ok(std::fs::write(folder.join("ours"), screens.join("\n"))?)
 }
 
 #[harness::e2e]

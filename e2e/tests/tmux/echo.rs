@@ -78,6 +78,17 @@ async fn a_line_that_is_typed_with_the_echo_off_is_a_secret(s: Scenario) -> Resu
 }
 
 #[harness::e2e(requires = "tmux")]
+async fn keys_that_spell_a_password_are_hidden(s: Scenario) -> Result {
+    let session = started(&s, "stty -echo; echo name:; read x").await?;
+
+    session.send_keys(["h", "u", "n", "t", "e", "r", "2", "Enter"]).await?;
+
+    session.wait_for_exit().await?;
+    assert_says(s.finish().await?.stable(), "keys [token]");
+    Ok(())
+}
+
+#[harness::e2e(requires = "tmux")]
 async fn a_line_that_the_kernel_would_cut_is_refused(s: Scenario) -> Result {
     let session = started(&s, "echo name:; read x; echo got ${#x}").await?;
     session.send_text(&"x".repeat(1000)).await?;

@@ -79,6 +79,11 @@ impl WholePieces {
         }
         all
     }
+
+    /// Whether the stream so far ends inside a sequence.
+    pub fn is_in_sequence(&self) -> bool {
+        self.0.first() == Some(&ESCAPE)
+    }
 }
 
 /// How many of the last bytes are the beginning of a sequence or of a character.

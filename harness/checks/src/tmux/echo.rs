@@ -8,7 +8,7 @@ use std::os::unix::fs::OpenOptionsExt;
 
 use harness_base::text::tidy;
 use harness_base::{Error, Result, secret};
-use harness_core::terminal::TypedLine;
+use harness_core::terminal::{TypedLine, password};
 use harness_sys::{self as sys, LineDiscipline};
 
 /// How many of a pane's latest inputs are remembered. That is more lines than its history holds.
@@ -34,8 +34,8 @@ struct Input {
 
 impl Echoes {
     /// Notes what is about to be typed into `terminal`, or refuses what the kernel would cut.
-    /// `before` is the terminal's text, with its history.
-    pub(super) fn add(&mut self, terminal: &str, before: &str, keys: &str) -> Result<(), Error> {
+    /// `before` is the terminal's text, with its history. Returns whether a password is being read.
+    pub(super) fn add(&mut self, terminal: &str, before: &str, keys: &str) -> Result<bool, Error> {
         let flags = libc::O_NOCTTY | libc::O_NONBLOCK;
         let terminal = File::options().read(true).custom_flags(flags).open(terminal).ok();
         // In doubt, it echoes.
@@ -45,15 +45,19 @@ impl Echoes {
         let lines = edited(&self.line, keys);
         let mut lines: Vec<&str> = lines.split(['\r', '\n', '\x03', '\x04', '\x15']).collect();
         self.line = discipline.editing.and(lines.pop()).unwrap_or_default().into();
+        let before = tidy(before);
+        let prompt = before.rsplit('\n').next().unwrap_or_default();
         if discipline.echoes {
-            let before = tidy(before);
-            let prompt = before.rsplit('\n').next().unwrap_or_default().into();
             self.inputs.drain(..self.inputs.len().saturating_sub(MAX_INPUTS));
-            self.inputs.push(Input { offset: before.len(), prompt, typed: edited("", keys) });
+            self.inputs.push(Input {
+                offset: before.len(),
+                prompt: prompt.into(),
+                typed: edited("", keys),
+            });
         } else if discipline.editing.is_some() && lines.len() <= MAX_PASSWORDS {
             lines.into_iter().for_each(secret::notice_password);
         }
-        Ok(())
+        Ok((discipline.editing.is_some() && !discipline.echoes) || password::is_asked_by(prompt))
     }
 
     /// Whether `text` is somewhere in `lines` where it does not end in an echo. `has_scrolled` says

@@ -13,7 +13,7 @@ use harness_base::{
 use harness_core::process::view::OwnedProcess;
 use harness_core::scenario::Scenario;
 use harness_core::terminal::keys::{self, Key, KeyModes};
-use harness_core::terminal::screen_checks;
+use harness_core::terminal::{password, screen_checks};
 
 use super::pane::Pane;
 use super::server::{TmuxServer, failed};
@@ -63,6 +63,8 @@ struct Input {
     typed: String,
     /// For the evidence.
     step: String,
+    /// The step names keys that could spell a password.
+    has_text: bool,
 }
 
 impl TmuxSession {
@@ -79,7 +81,13 @@ impl TmuxSession {
     pub fn send_text(&self, text: &str) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         let input = keys::check_length(text.len()).map(|()| {
             let words = text.bytes().map(|byte| format!("{byte:02x}")).collect();
-            Input { flags: &["-H"], words, typed: text.into(), step: "text".into() }
+            Input {
+                flags: &["-H"],
+                words,
+                typed: text.into(),
+                step: "text".into(),
+                has_text: false,
+            }
         });
         runtime::boxed(self.clone().type_in(input, caller()))
     }
@@ -103,18 +111,20 @@ impl TmuxSession {
         caller: Caller,
     ) -> BoxFuture<'static, Result<(), Error>> {
         let input = parsed.and_then(|(keys, step)| {
-            let (mut words, mut typed) = (Vec::new(), String::new());
+            let (mut words, mut typed, mut has_text) = (Vec::new(), String::new(), false);
             for key in &keys {
-                typed += &key.sequence(KeyModes::default())?;
+                let sequence = key.sequence(KeyModes::default())?;
+                has_text |= password::is_text(&sequence);
+                typed += &sequence;
                 words.push(words::key(key));
             }
-            Ok(Input { flags: &[], words, typed, step })
+            Ok(Input { flags: &[], words, typed, step, has_text })
         });
         runtime::boxed(self.clone().type_in(input, caller))
     }
 
     async fn type_in(self, input: Result<Input, Error>, caller: Caller) -> Result<(), Error> {
-        let Input { flags, words, typed, step } = input.at(caller)?;
+        let Input { flags, words, typed, mut step, has_text } = input.at(caller)?;
         let _keyboard = self.pane.keyboard.lock().await;
         // A program may turn the echo off just after it has shown its prompt.
         if let Some(running) = self.server.running() {
@@ -124,7 +134,10 @@ impl TmuxSession {
         if capture.is_over {
             return Err(self.exited("before it could be typed into", &capture).at(caller));
         }
-        lock(&self.pane.echoes).add(&capture.terminal, &capture.text, &typed).at(caller)?;
+        let added = lock(&self.pane.echoes).add(&capture.terminal, &capture.text, &typed);
+        if added.at(caller)? && has_text {
+            password::hide(&mut step);
+        }
         if typed.contains(['\x03', '\x04', '\x1c']) {
             self.pane.is_interrupted.store(true, SeqCst);
         }

@@ -1,6 +1,8 @@
 //! The keys that a test can press, by tmux's names for them, and what a terminal sends for each.
 
-use harness_base::{Error, Result, text};
+use harness_base::{Error, Result, secret, text};
+
+use crate::process::command::tty::password;
 
 /// The most bytes or keys that one call types.
 pub(super) const MAX_INPUT: usize = 1 << 20;
@@ -79,12 +81,17 @@ pub fn parse_all(names: impl IntoIterator<Item: AsRef<str>>) -> Result<(Vec<Key>
 }
 
 fn parse_names(names: &[String]) -> Result<(Vec<Key>, String), Error> {
-    let mut keys = Vec::new();
+    let (mut keys, mut spelled) = (Vec::new(), String::new());
     for name in names {
-        keys.push(Key::parse(name).ok_or_else(|| no_such_key(name))?);
+        let key = Key::parse(name).ok_or_else(|| no_such_key(name))?;
+        spelled += &key.sequence(KeyModes::default()).unwrap_or_default();
+        keys.push(key);
     }
     check_length(keys.len())?;
-    let step = format!("keys {}", text::excerpt(&names.join(" "), 200));
+    let mut step = format!("keys {}", text::excerpt(&names.join(" "), 200));
+    if secret::hide(&spelled) != spelled {
+        password::hide(&mut step);
+    }
     Ok((keys, step))
 }
 

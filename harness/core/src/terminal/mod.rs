@@ -5,6 +5,6 @@ pub mod keys;
 mod pty;
 pub mod screen_checks;
 
-pub use crate::process::command::tty::line::TypedLine;
+pub use crate::process::command::tty::{line::TypedLine, password};
 #[cfg(feature = "terminal")]
 pub use pty::{Link, Mode, NewTerminal, Screen, Terminal};

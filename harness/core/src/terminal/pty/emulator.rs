@@ -3,7 +3,7 @@
 use alacritty_terminal::grid::Dimensions;
 use alacritty_terminal::index::{Column, Line};
 use alacritty_terminal::term::cell::{Cell, Flags};
-use alacritty_terminal::vte::Parser;
+use alacritty_terminal::vte::{Parser, Perform};
 use harness_base::text;
 
 use super::screen::{Link, Row, Screen};
@@ -122,6 +122,11 @@ impl Emulator {
             && grid[Line(row)][grid.last_column()].flags.contains(Flags::WRAPLINE)
     }
 
+    fn parse(&mut self, bytes: &[u8]) {
+        self.parser.advance(&mut self.xterm, bytes);
+        self.drop_endless_marks();
+    }
+
     /// The emulator would keep any number of them.
     fn drop_endless_marks(&mut self) {
         let cursor = self.xterm.term.grid().cursor.point;
@@ -142,13 +147,21 @@ fn push_character(cell: &Cell, text: &mut String) {
 
 impl tty::Emulator for Emulator {
     fn feed(&mut self, output: &[u8]) {
-        self.parser.advance(&mut self.xterm, output);
-        self.drop_endless_marks();
+        match output {
+            // The parser would drop all after the 16th semicolon of a title or a link.
+            [0x1b, b']', string @ ..] if !matches!(string.last(), Some(0x18 | 0x1a)) => {
+                self.parse(tty::CANCEL);
+                let mut text = string.to_vec();
+                text.retain(|byte| *byte >= b' ');
+                self.xterm.osc_dispatch(&[&text], string.ends_with(b"\x07"));
+            }
+            _ => self.parse(output),
+        }
     }
 
     fn feed_echo(&mut self, echo: &[u8]) {
         self.xterm.term.grid_mut().cursor.template.flags.insert(ECHO);
-        self.feed(echo);
+        self.parse(echo);
         self.xterm.term.grid_mut().cursor.template.flags.remove(ECHO);
     }
 
@@ -166,6 +179,14 @@ impl tty::Emulator for Emulator {
         let doubt = self.unsupported().map(|what| format!("\\ the terminal cannot show {what}\n"));
         text::whole_lines(lines.as_bytes(), self.xterm.term.history_size() > SCROLLBACK)
             + &doubt.unwrap_or_default()
+    }
+
+    fn with_and_without_echo(&self) -> [String; 2] {
+        [View::WithScrollback, View::WithoutEcho].map(|view| self.screen(view).whole_lines())
+    }
+
+    fn shown_lines(&self) -> usize {
+        (0..self.xterm.term.screen_lines() as i32).filter(|&row| !self.wraps(row)).count()
     }
 
     fn coloured(&self) -> String {

@@ -117,7 +117,7 @@ impl Process {
     pub fn skip_output(&self) {
         let launch = self.launch();
         launch.read_now();
-        launch.state().output.transcript().skip_all();
+        launch.state().output.skip_all();
     }
 }
 

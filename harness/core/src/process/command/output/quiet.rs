@@ -3,15 +3,19 @@
 use std::time::Duration;
 
 use harness_base::{Caller, Error, FAST, Pattern, Result, caller, runtime, secret, text};
-use harness_sys::{self as sys, Id};
+use harness_sys::{self as sys, Id, Proc, RunState};
 
 use super::cursor::{Offsets, Wanted};
+use super::plain_text::Plain;
 use crate::process::command::start::launch::LaunchState;
+use crate::process::command::tty::Tty;
+use crate::process::command::tty::watch::ScreenWatch;
 use crate::process::command::{Launch, Process};
 use crate::scenario::rest;
 
 /// A tree with a quick timer never sleeps from one look to the next, so this many silent looks will do.
 const SILENT_LOOKS: usize = 10;
+const OUTPUT_STOPPED: &str = "its terminal's output is stopped, as by `C-s`; `C-q` starts it again";
 
 impl Process {
     /// Waits until the program's whole tree is at rest, and all that it has printed has arrived.
@@ -19,11 +23,12 @@ impl Process {
     /// Use it to check that an action has had no effect, or no further one. A tree is at rest when all its
     /// threads are asleep or gone, and for 10 ms it has printed nothing and started no process. A program
     /// that waits for a timer or for another program is asleep too, so use [`expect`](Self::expect) or
-    /// [`expect_no`](Self::expect_no) for what comes after a delay.
+    /// [`expect_no`](Self::expect_no) for what comes after a delay. A program that has exited is at rest too.
     ///
     /// A tree that stays busy gives [`TimedOut`](harness_base::ErrorKind::TimedOut) after 30 seconds or
-    /// the [`Command::timeout`](crate::process::command::Command::timeout), and a [paused](Self::pause) one
-    /// gives [`Refused`](harness_base::ErrorKind::Refused). The test fails if it drops such an error unread.
+    /// the [`Command::timeout`](crate::process::command::Command::timeout). The error is
+    /// [`Refused`](harness_base::ErrorKind::Refused) if the program is [paused](Self::pause) or stopped by a signal,
+    /// or if its terminal's output is stopped. The test fails if it drops such an error unread.
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {
@@ -53,15 +58,19 @@ impl Process {
     /// Watches the output for `time`, and fails as soon as it matches a text or a [`regex`](harness_base::regex).
     ///
     /// It searches all that [`expect`](Self::expect) would, so unread text from before the call counts too;
-    /// [`skip_output`](Self::skip_output) leaves that out. It does not move the cursor. `HARNESS_TIME_SCALE`
-    /// does not stretch `time`, since the program's own timers keep their pace. Instead, a program that is
-    /// busy when the time is up may first finish. Text that the program keeps in a buffer is not seen.
+    /// [`skip_output`](Self::skip_output) leaves that out. It does not move the cursor. Text that an earlier
+    /// wait has passed over does not count, so use [`deny_output`](crate::process::command::Command::deny_output)
+    /// to check that something is never printed. Text that the program keeps in a buffer is not seen.
+    ///
+    /// `HARNESS_TIME_SCALE` does not stretch `time`, since the program's own timers keep their pace. Instead, a
+    /// program that is busy when the time is up gets 30 ms more of CPU time. To wait for longer work, call
+    /// [`settle`](Self::settle) first.
     ///
     /// Silence proves nothing if the program could not speak, or was not heard. So it is also an error if the
-    /// program ends ([`Exited`](harness_base::ErrorKind::Exited)), is paused at any moment, writes more than its
-    /// [`output_limit`](crate::process::command::Command::output_limit) between two searches, or has a
-    /// [`log_file`](crate::process::command::Command::log_file) that cannot be read. The test fails if it drops
-    /// any error of this method unread.
+    /// program ends ([`Exited`](harness_base::ErrorKind::Exited)), is paused at any moment, has closed all its
+    /// streams, writes more than its [`output_limit`](crate::process::command::Command::output_limit) between two
+    /// searches, or has a [`log_file`](crate::process::command::Command::log_file) that cannot be read or a terminal
+    /// whose output is stopped. The test fails if it drops any error of this method unread.
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {
@@ -110,6 +119,9 @@ struct Vigil {
     searched: Offsets,
     /// How often the tree had been paused when it began.
     pauses: usize,
+    screen: Option<ScreenWatch>,
+    /// A stdout beside a terminal, which no other wait reads; and how much of it has been converted.
+    pipe: Option<(Plain, u64)>,
 }
 
 /// What ends an `expect_no` early.
@@ -119,35 +131,64 @@ enum Breach {
         line: String,
         may_grow: bool,
     },
+    /// The screen has it, in this line.
+    Shown {
+        line: String,
+        is_echo: bool,
+    },
     Dropped,
     Ended,
-    Paused,
+    /// The program could not speak, for this reason.
+    Muted(&'static str),
 }
 
+const PAUSED: Breach = Breach::Muted("it was paused");
+
 impl Vigil {
-    fn look(&mut self, state: &mut LaunchState, has_terminal: bool) -> Option<Breach> {
-        let (transcript, mut has_lost) = (state.output.transcript(), false);
-        for (index, plain) in transcript.plain.iter().enumerate() {
+    fn look(&mut self, state: &mut LaunchState) -> Option<Breach> {
+        let mut has_lost = false;
+        if let Some((plain, converted)) = &mut self.pipe {
+            let (start, bytes) = state.output.streams[0].tail.since(*converted);
+            (has_lost, *converted) = (start > *converted, start + bytes.len() as u64);
+            plain.forget_before(self.searched[0].saturating_sub(2 * self.pattern.reach() as u64));
+            plain.feed(bytes);
+        }
+        let transcript = state.output.transcript();
+        let stdout = self.pipe.as_ref().map_or(&transcript.plain[0], |(plain, _)| plain);
+        for (index, plain) in [stdout, &transcript.plain[1]].into_iter().enumerate() {
             let (from, searched) = (self.from[index], self.searched[index]);
             let resumed = searched.saturating_sub(self.pattern.reach() as u64);
             if let Some(found) = plain.find(&self.pattern, from.max(resumed)) {
                 let may_grow = found.end == plain.end() && self.pattern.literal().is_none();
                 let end = plain.end_of_line(&found).unwrap_or(plain.end());
-                let line = text::excerpt(&secret::hide(plain.line(&(found.start..end))), 1000);
+                let line = plain.line(&(found.start..end)).into();
                 return Some(Breach::Printed { line, may_grow });
             }
             has_lost |= plain.start() > searched || transcript.gaps[index] >= Some(from);
             self.searched[index] = plain.end();
         }
+        let watched = self.screen.as_ref().zip(state.output.tty.as_ref());
+        if let Some((line, may_grow)) = watched.and_then(|(screen, tty)| screen.sighted(tty)) {
+            return Some(Breach::Printed { line, may_grow });
+        }
         // A daemon's launcher succeeds and goes.
-        let has_exited = state.exits.of_program.is_some_and(|it| it.status != 0 || has_terminal);
+        let has_exited =
+            state.exits.of_program.is_some_and(|it| it.status != 0 || watched.is_some());
         if has_lost {
             Some(Breach::Dropped)
         } else if has_exited || state.over.is_some() {
             Some(Breach::Ended)
         } else {
-            (state.pauses != self.pauses).then_some(Breach::Paused)
+            (state.pauses != self.pauses).then_some(PAUSED)
         }
+    }
+
+    /// The same, and then at the whole screen, which takes too long to do after each read.
+    fn look_closely(&mut self, state: &mut LaunchState) -> Option<Breach> {
+        self.look(state).or_else(|| {
+            let (line, is_echo) = self.screen.as_ref()?.shown(state.output.tty.as_ref()?)?;
+            Some(Breach::Shown { line, is_echo })
+        })
     }
 }
 
@@ -165,8 +206,7 @@ impl Launch {
         *unrest = "it keeps running";
         loop {
             if self.is_paused() {
-                let failure = format!("{} cannot finish its work", self.label());
-                return Err(Error::refused(failure).note("help", "`resume()` it first"));
+                return Err(self.cannot_finish().note("help", "`resume()` it first"));
             } else if self.state().over.is_some() {
                 return self.until_over().await.map(drop);
             }
@@ -182,13 +222,34 @@ impl Launch {
                 Some((last, now)) => {
                     silent_looks += 1;
                     if last.sleeps == now.sleeps || silent_looks == SILENT_LOOKS {
-                        return Ok(());
+                        return self.finish_settling();
                     }
                 }
             }
             last = now;
             runtime::sleep(FAST).await;
         }
+    }
+
+    fn cannot_finish(&self) -> Error {
+        Error::refused(format!("{} cannot finish its work", self.label()))
+    }
+
+    /// A tree that is held up looks as if it were at rest.
+    fn finish_settling(&self) -> Result<(), Error> {
+        if self.is_stopped() {
+            let why = "a signal has stopped it; `Signal::Cont` lets it go on";
+            return Err(self.cannot_finish().note("why", why));
+        } else if self.is_output_stopped() {
+            return Err(self.cannot_finish().note("why", OUTPUT_STOPPED));
+        }
+        self.give_up_frame();
+        Ok(())
+    }
+
+    fn give_up_frame(&self) {
+        self.state.update(|state| state.output.give_up_frame());
+        self.report_output();
     }
 
     /// `None` if it stays busy, or is empty and about to be reported as over.
@@ -219,42 +280,60 @@ impl Launch {
             let label = self.label();
             Error::unproven(format!("cannot prove that {label} goes {claim}: {why}"))
         };
+        let violated = |did: &str, line: &str, hint: &str| {
+            let failure = format!("{} {did} {pattern:?}, which it must not", self.label());
+            let line = text::excerpt(&secret::hide(line), 1000);
+            let hint = format!("{hint} counts; `skip_output()` leaves it out");
+            Error::violated(failure).note("line", line).note("hint", hint)
+        };
         let failure = match self.until_breach(&pattern, time).await {
-            None if self.unread_log_files().is_empty() => return Ok(()),
-            None => unproven("its log was not read"),
+            None if !self.unread_log_files().is_empty() => unproven("its log was not read"),
+            None => return self.unsupported().map_or(Ok(()), |doubt| Err(self.explain(doubt))),
             Some(Breach::Printed { line, .. }) => {
-                let failure = format!("{} printed {pattern:?}, which it must not", self.label());
-                let hint = "unread text from before the call counts; `skip_output()` leaves it out";
-                Error::violated(failure).note("line", line).note("hint", hint)
+                violated("printed", &line, "unread text from before the call")
             }
+            Some(Breach::Shown { line, is_echo: false }) => {
+                violated("shows", &line, "text that was drawn before the call")
+            }
+            Some(Breach::Shown { line, is_echo: true }) => violated(
+                "lets its terminal echo",
+                &line,
+                "the echo of a password, or of a whole line,",
+            ),
             Some(Breach::Dropped) => unproven("some output was dropped before it was searched")
                 .note("hint", "raise the command's `output_limit`, or call `skip_output()` first"),
             Some(Breach::Ended) => self.exit_failure(&format!(", before it had gone {claim}")),
-            Some(Breach::Paused) => unproven("it was paused"),
+            Some(Breach::Muted(why)) => unproven(why),
         };
         Err(self.explain(failure))
     }
 
     async fn until_breach(&self, pattern: &Pattern, time: Duration) -> Option<Breach> {
-        let (actions, has_terminal) =
-            (self.command.scenario.actions(), self.command.terminal.is_some());
+        let actions = self.command.scenario.actions();
         let mut vigil = {
             let state = &mut *self.state();
             state.output.transcript.settle_doubt(actions);
-            let from = state.output.transcript.cursor;
-            Vigil { pattern: pattern.clone(), from, searched: from, pauses: state.pauses }
+            let (from, pauses) = (state.output.transcript.cursor, state.pauses);
+            let screen = state.output.watch_screen(pattern);
+            let pipe = state.output.unread_pipe().map(|start| (Plain::default(), start));
+            Vigil { pattern: pattern.clone(), from, searched: from, pauses, screen, pipe }
         };
         if self.is_stopped() {
-            return Some(Breach::Paused);
+            return Some(PAUSED);
         }
         let watch = async {
             loop {
-                let breach = self.until(|state| vigil.look(state, has_terminal)).await;
-                if !matches!(breach, Breach::Printed { may_grow: true, .. }) {
+                let first = vigil.look_closely(&mut self.state());
+                let breach = match first {
+                    Some(breach) => breach,
+                    None => self.until(|state| vigil.look(state)).await,
+                };
+                if !matches!(breach, Breach::Printed { may_grow: true, .. } | Breach::Shown { .. })
+                {
                     return breach;
                 }
                 self.until_written().await;
-                if let Some(breach) = vigil.look(&mut self.state(), has_terminal) {
+                if let Some(breach) = vigil.look_closely(&mut self.state()) {
                     return breach;
                 }
             }
@@ -267,13 +346,34 @@ impl Launch {
         if self.members().is_empty() {
             let _ = runtime::timeout(self.command.scenario.wait_limit(), self.until_over()).await;
         }
-        let breach = vigil.look(&mut self.state(), has_terminal);
-        breach.or_else(|| self.is_stopped().then_some(Breach::Paused))
+        self.give_up_frame();
+        let breach = vigil.look_closely(&mut self.state());
+        breach.or_else(|| self.muted())
     }
 
-    /// Whether it is paused, or a signal has stopped all its processes.
+    /// Why it cannot print now, if it cannot.
+    fn muted(&self) -> Option<Breach> {
+        if self.is_stopped() {
+            return Some(PAUSED);
+        } else if self.is_output_stopped() {
+            return Some(Breach::Muted(OUTPUT_STOPPED));
+        }
+        let output = &self.state().output;
+        let is_closed = output.readers.iter().all(Option::is_none) && output.log_files.is_empty();
+        is_closed.then_some(Breach::Muted("it has closed its stdout and its stderr"))
+    }
+
+    /// Whether it is paused, or a signal has stopped the program or all that it has left.
+    /// A shell's suspended job does not count.
     fn is_stopped(&self) -> bool {
-        let members = self.members();
-        self.is_paused() || (!members.is_empty() && members.iter().all(sys::is_stopped))
+        let (members, program) = (self.members(), self.state().started.map(|it| it.program));
+        let is_stopped = |row: &Proc| row.state == RunState::Stopped && sys::is_stopped(row);
+        self.is_paused()
+            || members.iter().any(|row| Some(row.id) == program && is_stopped(row))
+            || (!members.is_empty() && members.iter().all(is_stopped))
+    }
+
+    fn is_output_stopped(&self) -> bool {
+        self.state().output.tty.as_ref().is_some_and(Tty::is_output_stopped)
     }
 }

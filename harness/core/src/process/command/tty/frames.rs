@@ -1,6 +1,7 @@
 //! Holding back a synchronised frame until the program has ended it, so that no screen is half drawn.
 //!
-//! A window also gives up after a time. A screen must not depend on timers.
+//! A window also gives up after a time. A screen must not depend on timers, so here the waits for rest
+//! and for silence give up.
 
 use std::borrow::Cow;
 

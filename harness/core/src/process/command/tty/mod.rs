@@ -1,12 +1,15 @@
 //! The terminal of one start: showing its output, and answering its queries.
 //!
-//! `typing` writes to it, and `line` refuses what the kernel would drop. `frames` holds back what is
-//! half drawn, and `shown` gives a guard the lines on its screen.
+//! `typing` writes to it, `password` says when that is secret, and `line` refuses what the kernel would
+//! drop. `frames` holds back what is half drawn. `shown` gives a guard the lines on its screen, and
+//! `watch` searches those for `expect_no`.
 
 mod frames;
 pub(crate) mod line;
+pub mod password;
 mod shown;
 pub(super) mod typing;
+pub(super) mod watch;
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -17,6 +20,7 @@ use self::frames::Frames;
 use self::shown::ShownLines;
 pub(crate) use self::typing::Stroke;
 use self::typing::{CTRL_D, Keyboard};
+use self::watch::Skipped;
 pub use harness_base::text::{self, WholePieces};
 use harness_base::{At, Caller, Error, Result, lock, scaled};
 use harness_sys::{self as sys, Pty, Settings};
@@ -28,10 +32,11 @@ use crate::process::command::{Command, Launch, Process, Stdout};
 /// The CPU time that showing one read may take. An ordinary one takes a hundredth of it.
 const MAX_WORK: Duration = Duration::from_millis(500);
 /// Ends any sequence.
-const CANCEL: &[u8] = b"\x18";
+pub(crate) const CANCEL: &[u8] = b"\x18";
 
 /// Turns a program's output into a screen.
 pub(crate) trait Emulator: Send {
+    /// Shows one of the [`text::pieces`] of the output, or a part of one that is text.
     fn feed(&mut self, output: &[u8]);
 
     /// The same for the kernel's echo of what was typed.
@@ -44,6 +49,13 @@ pub(crate) trait Emulator: Send {
 
     /// The scrollback and the screen as [`text::whole_lines`]. A line that was wrapped is whole.
     fn all_text(&self) -> String;
+
+    /// The scrollback and the screen, with wrapped lines joined; and the same with a NUL for each byte
+    /// of the echo, spaces aside.
+    fn with_and_without_echo(&self) -> [String; 2];
+
+    /// How many of those lines are on the screen.
+    fn shown_lines(&self) -> usize;
 
     /// The screen alone, with the sequences that colour it.
     fn coloured(&self) -> String;
@@ -93,8 +105,9 @@ pub(crate) struct Tty {
     last_settings: Settings,
     pieces: WholePieces,
     frames: Frames,
-    /// Only a guard needs them.
+    /// Only a guard or a watch needs them.
     pub(crate) shown: Option<ShownLines>,
+    skipped: Skipped,
     pub(crate) keyboard: Keyboard,
     /// Its output took too long to show, so the screen stands still; and whether the test has failed for that.
     is_overloaded: bool,
@@ -136,6 +149,7 @@ impl Tty {
             pieces: WholePieces::default(),
             frames: Frames::default(),
             shown: is_guarded.then(ShownLines::default),
+            skipped: Skipped::default(),
             keyboard: Keyboard::default(),
             is_overloaded: false,
             is_reported: false,
@@ -151,6 +165,10 @@ impl Tty {
 
     fn settings(&self) -> Settings {
         self.pty().and_then(Pty::settings).unwrap_or_else(|_| self.last_settings.clone())
+    }
+
+    pub(crate) fn is_output_stopped(&self) -> bool {
+        self.pty().is_ok_and(Pty::is_output_stopped)
     }
 
     pub(crate) fn pty(&self) -> io::Result<&Pty> {
@@ -259,7 +277,7 @@ impl Launch {
     }
 
     /// Why its screen may differ from a real terminal's, if it may.
-    fn unsupported(&self) -> Option<Error> {
+    pub(crate) fn unsupported(&self) -> Option<Error> {
         let what = lock(&self.state().output.tty.as_ref()?.emulator).unsupported()?;
         let message = format!("{} has used {what}, which its terminal cannot show", self.label());
         let help = "the screen may be wrong from there on; `expect` still reads the output";
@@ -300,6 +318,13 @@ impl Launch {
 impl OutputState {
     pub(crate) fn end_frame(&mut self) {
         self.tty.iter_mut().for_each(|tty| tty.end_frame(&mut self.guard));
+    }
+
+    /// Shows what the program has left in an open frame, as a window does after a time.
+    pub(crate) fn give_up_frame(&mut self) {
+        if self.tty.as_ref().is_some_and(|tty| tty.frames.holds_output()) {
+            self.end_frame();
+        }
     }
 
     pub(crate) fn terminal(&mut self) -> io::Result<&mut Tty> {
@@ -358,6 +383,11 @@ impl Attachment {
         self.0.state().output.tty.as_ref().map(Tty::settings).unwrap_or_default()
     }
 
+    /// Whether the output so far ends inside an escape sequence.
+    pub(crate) fn is_in_sequence(&self) -> bool {
+        self.0.state().output.tty.as_ref().is_some_and(|tty| tty.pieces.is_in_sequence())
+    }
+
     /// Waits until the program has exited, and fails if it has `left` anything, as a report lists that.
     pub(crate) async fn judge_leavings(
         &self,
@@ -372,8 +402,14 @@ impl Attachment {
         let exit = launch.command.scenario.bounded(&what, caller, exit).await.and_then(|it| it);
         let status = exit.map_err(|failure| launch.explain(failure).at(caller))?.status;
         launch.until_written().await;
+        // The test has waited for it, so it must not pass for the cause of a failure.
+        if status == 0 {
+            launch.take_exits(false);
+        }
         let left = left();
-        if left.is_empty() {
+        if let Some(doubt) = launch.overload().or_else(|| launch.unsupported()) {
+            return Err(launch.explain(doubt.note("left", left)).at(caller));
+        } else if left.is_empty() {
             return Ok(());
         }
         let label = launch.label();

@@ -1,10 +1,13 @@
-//! The lines that a terminal shows, for a guard: each as it stands when the program leaves it.
+//! The lines that a terminal shows, for a guard or a watch: each as it stands when the program leaves it.
 //!
 //! A program may draw a line in parts, or change one word of it, so its output need not have the
 //! text that a person reads.
 
+use std::sync::Weak;
+
 use harness_base::text;
 
+use super::watch::Sighting;
 use super::{CursorLine, Emulator};
 use crate::process::command::output::guard::Guard;
 
@@ -19,6 +22,7 @@ pub(crate) struct ShownLines {
     /// How many bytes have changed the cursor's line since it was last taken.
     changes: usize,
     editor: Option<EditedLine>,
+    pub(super) watches: Vec<Weak<Sighting>>,
 }
 
 /// A line editor prints what is typed itself. That is the test's text, and not the program's.
@@ -75,7 +79,13 @@ impl ShownLines {
     }
 
     pub(crate) fn pass_to(&mut self, guard: &mut Guard) {
-        self.finished.drain(..).for_each(|line| guard.judge_shown(&line));
+        self.watches.retain(|watch| watch.strong_count() > 0);
+        for line in self.finished.drain(..) {
+            guard.judge_shown(&line);
+            for watch in &self.watches {
+                watch.upgrade().inspect(|watch| watch.judge(&line));
+            }
+        }
     }
 
     fn take(&mut self, line: String) {

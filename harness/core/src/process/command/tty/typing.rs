@@ -6,8 +6,8 @@ use std::time::Duration;
 use harness_base::{Caller, Error, FAST, Result, lock, poll_until, scaled, secret, text};
 use harness_sys::{self as sys, LONGEST_LINE, Typed};
 
-use super::Tty;
 use super::line::TypedLine;
+use super::{CursorLine, Tty, password};
 use crate::process::command::Launch;
 use crate::process::command::output::state::OutputState;
 
@@ -21,7 +21,6 @@ const CTRL_BACKSLASH: u8 = 0x1c;
 const ECHO_LIMIT: Duration = Duration::from_secs(10);
 /// How many lines of one text can be passwords. More are data.
 const MAX_PASSWORDS: usize = 4;
-const PASSWORD_WORDS: [&str; 6] = ["password", "passphrase", "passcode", "secret", "token", "key"];
 
 /// Gives the bytes to type once their turn has come, since a program can change what a key sends.
 pub(crate) type Stroke = Box<dyn FnOnce() -> Result<Vec<u8>, Error> + Send>;
@@ -44,7 +43,7 @@ impl Launch {
     pub(crate) async fn type_in(
         &self,
         strokes: Vec<Stroke>,
-        step: String,
+        mut step: String,
         caller: Caller,
     ) -> Result<(), Error> {
         let mut began = None;
@@ -56,7 +55,10 @@ impl Launch {
                 // A program that has exited has turned its modes off, which is not the cause.
                 self.with_terminal(|_| Ok(()))?;
                 let bytes = stroke()?;
-                self.prepare_for(&bytes)?;
+                if self.prepare_for(&bytes)? && password::is_text(&String::from_utf8_lossy(&bytes))
+                {
+                    password::hide(&mut step);
+                }
                 let mut rest = &bytes[..];
                 while !rest.is_empty() {
                     let write = || {
@@ -76,11 +78,17 @@ impl Launch {
         Ok(())
     }
 
-    fn prepare_for(&self, typed: &[u8]) -> Result<(), Error> {
-        let (discipline, mut line) = self.with_terminal(|output| {
+    /// Returns whether the program is reading a password.
+    fn prepare_for(&self, typed: &[u8]) -> Result<bool, Error> {
+        let (discipline, mut line, cursor) = self.with_terminal(|output| {
             let tty = output.terminal()?;
-            Ok((tty.pty()?.line_discipline(), tty.keyboard.line.clone()))
+            let cursor = lock(&tty.emulator).cursor_line();
+            Ok((tty.pty()?.line_discipline(), tty.keyboard.line.clone(), cursor))
         })?;
+        let reads_lines = discipline.editing.is_some();
+        // A program that reads single keys has the echo off anyway, so there it takes a prompt.
+        let is_password =
+            (reads_lines && !discipline.echoes) || password::is_asked_by(cursor.before_cursor());
         line.add(&discipline, typed)?;
         self.command.scenario.note_action();
         let mut state = self.state();
@@ -91,10 +99,11 @@ impl Launch {
             }
         }
         let unechoed = state.output.tty.as_mut().filter(|_| !discipline.echoes);
-        let passwords = unechoed.map(|tty| tty.note_unechoed(typed, discipline.editing.is_some()));
+        let passwords = unechoed
+            .map(|tty| tty.note_unechoed(typed, (!reads_lines).then_some(&cursor), is_password));
         drop(state);
         passwords.iter().flatten().for_each(|password| secret::notice_password(password));
-        Ok(())
+        Ok(is_password)
     }
 }
 
@@ -107,17 +116,21 @@ impl Tty {
         let _ = self.keyboard.line.add(&discipline, &bytes[..count]);
     }
 
-    /// Returns the passwords in what is about to be typed with the echo off. A program that reads
-    /// single keys has it off too, so there it takes a prompt that asks for one.
-    fn note_unechoed(&mut self, typed: &[u8], reads_lines: bool) -> Vec<String> {
-        let (line, typed) = (lock(&self.emulator).cursor_line(), String::from_utf8_lossy(typed));
+    /// Returns the passwords in what is about to be typed with the echo off. `edited` is the cursor's
+    /// line, if the program reads single keys.
+    fn note_unechoed(
+        &mut self,
+        typed: &[u8],
+        edited: Option<&CursorLine>,
+        is_asked: bool,
+    ) -> Vec<String> {
+        let typed = String::from_utf8_lossy(typed);
         // Such as the marks around pasted text.
         let typed: String = text::text_pieces(&typed).filter(|it| !it.1).map(|it| it.0).collect();
-        if !reads_lines {
-            self.shown.iter_mut().for_each(|shown| shown.note_typed(&line, &typed));
+        if let Some(line) = edited {
+            self.shown.iter_mut().for_each(|shown| shown.note_typed(line, &typed));
         }
         let (password, mut passwords) = (&mut self.keyboard.password, Vec::new());
-        let is_asked = reads_lines || asks_for_password(line.before_cursor());
         if !is_asked
             || typed.replace("\r\n", "\n").replace('\r', "\n").lines().count() > MAX_PASSWORDS
         {
@@ -135,15 +148,6 @@ impl Tty {
         passwords.extend((typed.len() > 1).then(|| password.clone()));
         passwords
     }
-}
-
-/// Whether it reads as `Password: `, `API key: ***` or `? Token › ` does.
-fn asks_for_password(prompt: &str) -> bool {
-    let prompt = prompt.trim_end_matches([' ', '*', '•']).to_lowercase();
-    let mut words = prompt.split(|c: char| !c.is_alphabetic());
-    prompt.ends_with([':', '?', '>', '›'])
-        && words
-            .any(|word| PASSWORD_WORDS.contains(&word) && (word != "key" || prompt.contains("api")))
 }
 
 impl OutputState {

@@ -3,9 +3,7 @@
 //! One that is not here leaves xterm's screen as it is.
 
 use alacritty_terminal::grid::Dimensions;
-use alacritty_terminal::vte::ansi::{
-    CharsetIndex, Handler, Hyperlink, StandardCharset, TabulationClearMode,
-};
+use alacritty_terminal::vte::ansi::{CharsetIndex, Handler, Hyperlink, StandardCharset};
 use alacritty_terminal::vte::{Params, Perform};
 
 use super::{CELL, Xterm};
@@ -48,11 +46,14 @@ impl Perform for Xterm {
                 self.index();
                 self.carriage_return();
             }
-            ([], b'H') => self.term.set_horizontal_tabstop(),
+            ([], b'H') => self.switch_tab_stop(true),
             ([], b'M') => self.reverse_index(),
             ([], b'Z') => self.answers += "\x1b[?6c",
             ([], b'c') => self.reset(),
-            ([], b'l') if self.row() < self.margins.bottom => self.move_top_margin(self.row()),
+            ([], b'l') if self.row() < self.margins.bottom => {
+                self.move_top_margin(self.row());
+                self.state.is_memory_locked = true;
+            }
             ([], b'm') => self.move_top_margin(0),
             ([], b'n') => self.use_charset(CharsetIndex::G2),
             ([], b'o') => self.use_charset(CharsetIndex::G3),
@@ -109,8 +110,8 @@ impl Perform for Xterm {
             ([], 'e') => self.go_to(self.position().0 + count, self.position().1),
             ([], 'I') => self.tab_forward(first.max(1)),
             ([], 'Z') => self.tab_back(count),
-            ([], 'g') if first == 0 => self.term.clear_tabs(TabulationClearMode::Current),
-            ([], 'g') if first == 3 => self.term.clear_tabs(TabulationClearMode::All),
+            ([], 'g') if first == 0 => self.switch_tab_stop(false),
+            ([], 'g') if first == 3 => self.clear_tab_stops(),
             ([] | [b'?'], 'J') => self.erase_in_screen(first),
             ([] | [b'?'], 'K') => self.erase_in_row(first),
             ([], 'X') => self.erase_characters(count),

@@ -184,6 +184,7 @@ impl Xterm {
     pub(super) fn move_top_margin(&mut self, top: usize) {
         let cursor = self.term.grid().cursor.clone();
         self.margins.top = top;
+        self.state.is_memory_locked = false;
         self.term.set_scrolling_region(top + 1, Some(self.margins.bottom + 1));
         self.term.grid_mut().cursor = cursor;
     }

@@ -7,12 +7,14 @@
 //! |---|---|
 //! | `controls` | which function each control and sequence stands for |
 //! | `editing` | moving the cursor and the text, within the margins |
-//! | `switches` | modes, the two screens, and resets |
+//! | `resizing` | wrapping the text anew |
+//! | `switches` | modes, tab stops, the two screens, and resets |
 //! | `colours` | attributes and the palette |
 
 mod colours;
 mod controls;
 mod editing;
+mod resizing;
 mod switches;
 
 use alacritty_terminal::event::VoidListener;
@@ -44,6 +46,11 @@ pub(super) struct State {
     /// The same when the program last saved each.
     saved_switches: Vec<u16>,
     pub(super) inserts: bool,
+    pub(super) is_keyboard_locked: bool,
+    /// In the first row, that leaves the margins as they are.
+    pub(super) is_memory_locked: bool,
+    /// The columns that have gained or lost a tab stop.
+    switched_tabs: Vec<u16>,
     /// A line feed also returns the cursor, and Enter sends both.
     pub(super) new_line: bool,
     pub(super) modify_other_keys: u16,
@@ -89,19 +96,6 @@ impl Xterm {
             earlier_titles: Vec::new(),
             answers: String::new(),
         }
-    }
-
-    pub(super) fn resize(&mut self, size: (u16, u16)) {
-        let size = Size(size);
-        if Margins::around(&size) == self.edges() {
-            return;
-        }
-        if let Some(alternate) = &mut self.state.alternate {
-            alternate.resize(false, size.screen_lines(), size.columns());
-        }
-        self.state.has_reflowed = self.is_alternate();
-        self.term.resize(size);
-        self.margins = self.edges();
     }
 
     /// The margins of the whole screen.

@@ -1,7 +1,10 @@
-//! Modes, the two screens, and resets. A private mode goes by its number in "XTerm Control Sequences".
+//! Modes, tab stops, the two screens, and resets. A private mode goes by its number in "XTerm Control Sequences".
 
+use alacritty_terminal::grid::Dimensions;
 use alacritty_terminal::term::TermMode;
-use alacritty_terminal::vte::ansi::{CharsetIndex, ClearMode, Handler, NamedPrivateMode};
+use alacritty_terminal::vte::ansi::{
+    CharsetIndex, ClearMode, Handler, NamedPrivateMode, TabulationClearMode,
+};
 
 use super::{SavedCursor, State, Xterm};
 
@@ -10,6 +13,7 @@ const ON_AT_FIRST: [u16; 2] = [7, 25];
 /// Of each group, one mode at most is on.
 const MOUSE_EVENTS: [u16; 4] = [9, 1000, 1002, 1003];
 const MOUSE_ENCODINGS: [u16; 4] = [1005, 1006, 1015, 1016];
+const TAB_WIDTH: u16 = 8;
 const OTHERS: [u16; 16] = [1, 5, 6, 7, 12, 25, 40, 45, 66, 67, 69, 1004, 1007, 1042, 2004, 2026];
 
 impl Xterm {
@@ -28,6 +32,7 @@ impl Xterm {
 
     pub(super) fn switch_standard(&mut self, mode: u16, is_on: bool) {
         match mode {
+            2 => self.state.is_keyboard_locked = is_on,
             4 => self.state.inserts = is_on,
             12 if !is_on => self.cannot_show("the terminal's own echo"),
             20 => self.state.new_line = is_on,
@@ -98,10 +103,35 @@ impl Xterm {
 
     pub(super) fn report_standard(&self, mode: u16) -> u8 {
         match mode {
+            2 => 2 - u8::from(self.state.is_keyboard_locked),
             4 => 2 - u8::from(self.state.inserts),
             20 => 2 - u8::from(self.state.new_line),
             _ => 0,
         }
+    }
+
+    /// Sets or clears the stop in the cursor's column.
+    pub(super) fn switch_tab_stop(&mut self, is_set: bool) {
+        match is_set {
+            true => self.term.set_horizontal_tabstop(),
+            false => self.term.clear_tabs(TabulationClearMode::Current),
+        }
+        let column = self.column() as u16;
+        put(&mut self.state.switched_tabs, column, is_set != column.is_multiple_of(TAB_WIDTH));
+    }
+
+    pub(super) fn clear_tab_stops(&mut self) {
+        self.term.clear_tabs(TabulationClearMode::All);
+        self.state.switched_tabs =
+            (0..self.term.columns() as u16).step_by(TAB_WIDTH.into()).collect();
+    }
+
+    /// A stop in the first or the last column makes no difference.
+    pub(in super::super) fn has_other_tab_stops(&self) -> bool {
+        self.state
+            .switched_tabs
+            .iter()
+            .any(|&it| (1..self.edges().right).contains(&usize::from(it)))
     }
 
     /// Each screen keeps its text, and there is one cursor for both.
@@ -159,6 +189,7 @@ impl Xterm {
         self.state.saved_cursors[usize::from(self.is_alternate())] = SavedCursor::default();
         self.state.palette.retain(|(index, _)| *index > 255);
         self.state.inserts = false;
+        self.state.is_keyboard_locked = false;
         self.state.modify_other_keys = 0;
         self.state.cursor_shape = 0;
     }
