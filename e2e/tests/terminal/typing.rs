@@ -82,6 +82,16 @@ async fn keys_that_spell_a_password_are_hidden(
 }
 
 #[harness::e2e]
+async fn keys_that_spell_a_known_secret_are_hidden_without_a_prompt(s: Scenario) -> Result {
+    s.secret("hunter2");
+
+    start(&s, "exec cat").await?.send_keys(["h", "u", "n", "t", "e", "r", "2"]).await?;
+
+    assert_says(s.finish().await?.stable(), "keys [token]");
+    Ok(())
+}
+
+#[harness::e2e]
 async fn the_echo_is_no_answer(s: Scenario) -> Result {
     let (silent, answering) =
         (start(&s, "read a; read b").await?, start(&s, "read a; read b; echo $b").await?);
