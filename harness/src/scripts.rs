@@ -52,11 +52,11 @@ impl Scripts {
                 None => Ok(()),
             };
         };
-        let mut binaries = Vec::new();
+        let mut binaries = harness_scripts::Binaries(Vec::new());
         for (name, built) in self.binaries {
-            binaries.push((*name, support::bin(name, built)));
+            binaries.0.push((*name, support::bin(name, built)));
         }
-        harness_scripts::offer_binaries(&scenario.0, &binaries)?;
+        binaries.offer(&scenario.0)?;
         (self.setup)(&scenario)?;
         harness_scripts::run(&scenario.0, &self.workspace(), script, &binaries)
     }

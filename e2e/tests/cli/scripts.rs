@@ -94,6 +94,7 @@ async fn a_mismatch_shows_the_file_the_line_and_what_differs(s: Scenario) -> Res
 #[case::unfinished_line("$ @start printf 'count 1'\ncount 1", "new.md:2: `printf` exited")]
 #[case::text_is_not_split("$ @start echo job 7\n$ @expect job #1", "before it printed")]
 #[case::block_in_a_list("$ @start cat\n```\n- a\n  ```console", "5: this block would not be run")]
+#[case::beside_a_skipped_block("$ sh -c 'sleep 600 &'\n```\n~~~console", "the test leaked")]
 #[case::port_of_nobody("$ @start true [PORT]\n$ @ready port [PORT]", "before port")]
 #[case::dies_in_the_background("$ @start sh -c 'exit 3'", "exited with code 3")]
 #[case::waited_for("$ @start sh -c 'exit 3'\n$ @wait", "3: `sh` exited with code 3, but")]

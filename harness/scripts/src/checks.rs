@@ -3,9 +3,9 @@
 
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::ExitStatus;
 
 use harness_base::{Error, Result, secret, settings, text};
+use harness_core::process::command::Output;
 use harness_core::scenario::Scenario;
 
 use crate::folder::Folder;
@@ -34,6 +34,11 @@ impl Checks {
     pub(crate) fn lines_below(&self, step: &Step) -> String {
         let Some(Text::Below(range)) = &step.text else { return String::new() };
         whole_lines(&self.source.text[range.clone()])
+    }
+
+    /// The same, to be given to a program.
+    pub(crate) fn input_below(&mut self, step: &Step) -> Result<String, Error> {
+        self.filled(&self.lines_below(step))
     }
 
     /// `text`, with the folder for each `[CWD]` or `[ROOT]`, and a leased port for each `[PORT]`, `[PORT2]` or
@@ -222,10 +227,14 @@ impl Checks {
         &mut self,
         name: &str,
         step: &Step,
-        actual: ExitStatus,
+        output: &Output,
     ) -> Result<(), Error> {
-        let expected = step.status.unwrap_or(Status::Code(0));
+        let (expected, actual) = (step.status.unwrap_or(Status::Code(0)), output.status());
         if expected.allows(actual) {
+            // Only the very code excuses a 126 or 127, by which a shell says that it found no program.
+            if matches!(expected, Status::Code(_)) {
+                output.code();
+            }
             return Ok(());
         }
         let ending = text::ending(actual.into_raw());

@@ -8,9 +8,10 @@
 //! | `elisions`, `merge` | whether a text fits what is expected, and the least change that makes it fit |
 //! | `folder` | the files that a script starts with |
 //! | `checks`, `out` | comparing a text, a status or a folder, or noting how to update it |
-//! | `run`, `started` | carrying out the steps |
+//! | `run` | carrying out the steps, through `commands` and `started` |
 
 mod checks;
+mod commands;
 mod elisions;
 mod folder;
 mod listing;
@@ -24,5 +25,6 @@ mod started;
 mod toml;
 mod words;
 
+pub use commands::Binaries;
 pub use listing::list;
-pub use run::{Binary, offer_binaries, run};
+pub use run::run;
