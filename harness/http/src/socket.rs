@@ -11,16 +11,16 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use harness_base::{lock, runtime};
-use tokio::io::{AsyncBufRead, AsyncRead, AsyncReadExt, AsyncWrite, BufReader, ReadBuf};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::tcp::Tcp;
 
 /// How long a client may go on sending after the service has said its last.
 const LINGER: Duration = Duration::from_secs(5);
 
-pub(super) trait Stream: AsyncBufRead + AsyncWrite + Send + Unpin {}
+pub(super) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 
-impl<T: AsyncBufRead + AsyncWrite + Send + Unpin> Stream for T {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 #[derive(Clone)]
 pub(super) struct Socket {
@@ -30,6 +30,8 @@ pub(super) struct Socket {
 
 pub(super) struct Wire {
     stream: Box<dyn Stream>,
+    /// What has been taken from the stream and is still to be read, with the next byte last.
+    ahead: Vec<u8>,
     /// The connection ends once hyper has written all that it holds.
     pub(super) cut: bool,
     /// The connection ends with a reset.
@@ -44,10 +46,9 @@ pub(super) struct Wire {
 
 impl Socket {
     pub(super) fn new(tcp: Tcp) -> Self {
-        let (cut, reset, echo, trailer, tunnel) = Default::default();
-        // Only to look ahead. A larger read goes past the buffer.
-        let stream = Box::new(BufReader::with_capacity(64, tcp.clone()));
-        Self { tcp, wire: Arc::new(Mutex::new(Wire { stream, cut, reset, echo, trailer, tunnel })) }
+        let (ahead, cut, reset, echo, trailer, tunnel) = Default::default();
+        let wire = Wire { stream: Box::new(tcp.clone()), ahead, cut, reset, echo, trailer, tunnel };
+        Self { tcp, wire: Arc::new(Mutex::new(wire)) }
     }
 
     pub(super) fn wire(&self) -> MutexGuard<'_, Wire> {
@@ -55,23 +56,34 @@ impl Socket {
     }
 
     /// Puts `stream` in the place of what it reads and writes, and returns that.
+    #[cfg(feature = "tls")]
     pub(super) fn swap(&self, stream: impl Stream + 'static) -> Box<dyn Stream> {
-        std::mem::replace(&mut self.wire().stream, Box::new(stream))
+        let mut wire = self.wire();
+        let old = std::mem::replace(&mut wire.stream, Box::new(stream));
+        if wire.ahead.is_empty() {
+            return old;
+        }
+        let ahead = io::Cursor::new(Vec::from_iter(wire.ahead.drain(..).rev()));
+        let (reader, writer) = tokio::io::split(old);
+        Box::new(tokio::io::join(tokio::io::AsyncReadExt::chain(ahead, reader), writer))
     }
 
     /// Has `bytes` read again.
-    pub(super) fn unread(&self, bytes: Vec<u8>) {
-        if !bytes.is_empty() {
-            let (reader, writer) = tokio::io::split(self.swap(tokio::io::empty()));
-            let reader = io::Cursor::new(bytes).chain(BufReader::new(reader));
-            self.swap(tokio::io::join(reader, writer));
-        }
+    pub(super) fn unread(&self, mut bytes: Vec<u8>) {
+        bytes.reverse();
+        self.wire().ahead.append(&mut bytes);
     }
 
     /// The next byte, which stays to be read. `None` if the client has closed its end.
     pub(super) fn poll_peek(&self, context: &mut Context<'_>) -> Poll<Option<u8>> {
-        let stream = &mut self.wire().stream;
-        Pin::new(stream).poll_fill_buf(context).map(|read| read.ok()?.first().copied())
+        let Wire { stream, ahead, .. } = &mut *self.wire();
+        if ahead.is_empty() {
+            let mut room = [0; 64];
+            let mut buffer = ReadBuf::new(&mut room);
+            let _ = ready!(Pin::new(stream).poll_read(context, &mut buffer));
+            ahead.extend(buffer.filled().iter().rev());
+        }
+        Poll::Ready(ahead.last().copied())
     }
 
     /// Ready when the client has closed its end, or the service is closing.
@@ -102,7 +114,15 @@ impl Socket {
         }
         let _ = poll_fn(|context| Pin::new(&mut self.wire().stream).poll_shutdown(context)).await;
         let mut waste = vec![0; 16 << 10];
-        let drain = async { while let Ok(1..) = self.tcp.read(&mut waste).await {} };
+        let drain = poll_fn(|context| {
+            loop {
+                let mut buffer = ReadBuf::new(&mut waste);
+                let read = ready!(Pin::new(&mut self.tcp).poll_read(context, &mut buffer));
+                if read.is_err() || buffer.filled().is_empty() {
+                    return Poll::Ready(());
+                }
+            }
+        });
         runtime::timeout(LINGER, drain).await;
     }
 }
@@ -113,11 +133,18 @@ impl hyper::rt::Read for Socket {
         context: &mut Context<'_>,
         mut cursor: hyper::rt::ReadBufCursor<'_>,
     ) -> Poll<io::Result<()>> {
+        let Wire { stream, ahead, .. } = &mut *self.wire();
+        if !ahead.is_empty() {
+            let mut next = ahead.split_off(ahead.len().saturating_sub(cursor.remaining()));
+            next.reverse();
+            cursor.put_slice(&next);
+            return Poll::Ready(Ok(()));
+        }
         // Only unsafe code can read into the cursor itself.
         let mut room = [const { MaybeUninit::uninit() }; 64 << 10];
         let size = room.len().min(cursor.remaining());
         let mut buffer = ReadBuf::uninit(&mut room[..size]);
-        ready!(Pin::new(&mut self.wire().stream).poll_read(context, &mut buffer))?;
+        ready!(Pin::new(stream).poll_read(context, &mut buffer))?;
         cursor.put_slice(buffer.filled());
         Poll::Ready(Ok(()))
     }

@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 use std::ffi::OsString;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::path::PathBuf;
 use std::sync::{Arc, MutexGuard};
 use std::{fmt, io};
@@ -387,8 +387,9 @@ impl Connection {
         let mut inbox = Inbox::default();
         while self.socket.readable().await.is_ok() {
             let buffer = inbox.buffer();
-            buffer.reserve(MAX_READ / 4);
-            match self.socket.try_read_buf(buffer) {
+            let room = (buffer.capacity() - buffer.len()).max(MAX_READ / 4);
+            let read = || sys::read_into(self.socket.as_fd(), buffer, room);
+            match self.socket.try_io(Interest::READABLE, read) {
                 Ok(1..) if buffer.len() <= MAX_PAYLOAD => {}
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
                 _ => return,
