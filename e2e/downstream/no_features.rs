@@ -2,6 +2,20 @@
 
 use harness::{Ready, Result, Scenario, Select, Signal, Verdict, regex};
 
+harness::scripts!("tests/cases");
+
+#[harness::e2e]
+async fn a_word_whose_feature_is_off_names_it(s: Scenario) -> Result {
+    s.write("tests/cases/new.md", "```\n$ @stub git\n$ git\n```\n")?;
+    let runner = s.command(std::env::current_exe()?).args(["--exact", "cases::added_files"]);
+    let runner = runner.pass_env(["CARGO_PKG_NAME"]).env("CARGO_MANIFEST_DIR", s.dir());
+
+    let output = runner.env("HARNESS_ARTIFACTS", s.dir()).fails(101).await?;
+
+    assert!(output.stdout().contains("new.md:2: `@stub` needs harness's feature `stub`"));
+    Ok(())
+}
+
 #[harness::e2e]
 async fn commands_and_files(s: Scenario) -> Result {
     s.write("fruit", "pear\napple\n")?;
