@@ -1,0 +1,6 @@
+harness::scripts!();
+harness::scripts!("tests/**/*.md");
+harness::scripts!("tests/cases", snapshot);
+harness::scripts!("tests/cases");
+
+fn main() {}
