@@ -112,6 +112,49 @@ async fn a_narrower_screen_uses_its_empty_rows_before_it_scrolls(
     Ok(())
 }
 
+#[harness::e2e]
+#[case::wide_at_the_new_edge("top日本", 4, "top\n日本\n!")]
+#[case::wide_at_the_old_edge("top456789日本", 20, "top456789日本!")]
+#[case::below_the_cursor(r"top4567890abcdefgh\nlast\033[2;1H", 12, "top4567890!b\ncdefgh\nlast")]
+async fn a_resize_keeps_the_text_and_the_cursors_place_in_it(
+    s: Scenario,
+    #[case] output: &str,
+    #[case] columns: u16,
+    #[case] screen: &str,
+) -> Result {
+    let script = format!("stty -echo; printf '{output}'; read key; printf !");
+    let terminal = sh(&s, &script).terminal().size(10, 5).start().await?;
+    terminal.expect("top").await?;
+
+    terminal.resize(columns, 5).await?;
+    terminal.send_keys(["Enter"]).await?;
+
+    terminal.wait().await?;
+    assert_eq!(terminal.screen(), screen);
+    Ok(())
+}
+
+#[harness::e2e]
+async fn a_character_keeps_its_first_64_accents(s: Scenario) -> Result {
+    let terminal = start(&s, r"printf 'e\314\201\033[999b!'").await?;
+
+    terminal.wait().await?;
+
+    assert_eq!(terminal.screen(), format!("e{}!", "\u{301}".repeat(64)).as_str());
+    Ok(())
+}
+
+#[harness::e2e]
+async fn a_long_link_is_whole(s: Scenario) -> Result {
+    let url = "a;".repeat(1000);
+    let terminal = start(&s, &format!(r"printf '\033]8;;{url}\007text\033]8;;\007'")).await?;
+
+    terminal.wait().await?;
+
+    assert_eq!(terminal.links()[0].url(), url);
+    Ok(())
+}
+
 #[harness::e2e(timeout = "30m")]
 #[ignore = "`.ci/xterm` runs it, and compares the screens with those of a real xterm"]
 async fn draws_the_cases(s: Scenario) -> Result {

@@ -1,26 +1,22 @@
 //! Reading a terminal's grid as screens, lines and links.
 
-use alacritty_terminal::grid::Dimensions;
-use alacritty_terminal::index::{Column, Line};
-use alacritty_terminal::term::cell::{Cell, Flags};
-use alacritty_terminal::vte::{Parser, Perform};
-use harness_base::text;
+use std::ops::Range;
 
+use harness_base::text;
+use vte::{Parser, Perform};
+
+use super::grid::Cell;
 use super::screen::{Link, Row, Screen};
-use super::style;
+use super::style::{self, Style};
 use super::xterm::Xterm;
 use crate::process::command::tty;
 use crate::terminal::keys::KeyModes;
 
 const SCROLLBACK: usize = 2000;
-/// How many accents one character can have.
-const MAX_MARKS: usize = 64;
-/// Marks the cells of the kernel's echo. The emulator has no use for this bit, and copies it as it does a style.
-pub(super) const ECHO: Flags = Flags::from_bits_retain(1 << 15);
-const SPACERS: Flags = Flags::WIDE_CHAR_SPACER.union(Flags::LEADING_WIDE_CHAR_SPACER);
 
 pub(super) struct Emulator {
     pub(super) xterm: Xterm,
+    /// Its buffer for a title or a link has a fixed size, which is enough since `feed` takes those past it.
     parser: Parser,
 }
 
@@ -44,7 +40,7 @@ impl Emulator {
     }
 
     pub(super) fn size(&self) -> (u16, u16) {
-        (self.xterm.term.columns() as u16, self.xterm.term.screen_lines() as u16)
+        (self.xterm.grid.columns as u16, self.xterm.grid.rows.len() as u16)
     }
 
     pub(super) fn key_modes(&self) -> KeyModes {
@@ -59,19 +55,18 @@ impl Emulator {
 
     /// Those of the scrollback and the screen. One that the terminal has wrapped is whole.
     pub(super) fn links(&self) -> Vec<Link> {
-        let grid = self.xterm.term.grid();
+        let grid = &self.xterm.grid;
         let (mut links, mut is_open) = (Vec::<Link>::new(), false);
-        for line in grid.topmost_line().0.max(-(SCROLLBACK as i32))..=grid.bottommost_line().0 {
-            for cell in grid[Line(line)][..].iter().filter(|it| !it.flags.intersects(SPACERS)) {
-                let target = cell.hyperlink();
-                if let Some(url) = target.as_ref().map(|it| it.uri()) {
-                    if !is_open || links.last().is_none_or(|last| last.url != url) {
+        for line in self.rows() {
+            for cell in grid.line(line).iter().filter(|it| !it.is_padding()) {
+                if let Some(url) = cell.link.as_deref() {
+                    if !is_open || links.last().is_none_or(|last| last.url != *url) {
                         links.push(Link { text: String::new(), url: url.into() });
                     }
                     let last = links.len() - 1;
                     push_character(cell, &mut links[last].text);
                 }
-                is_open = target.is_some();
+                is_open = cell.link.is_some();
             }
             is_open &= self.wraps(line);
         }
@@ -79,20 +74,20 @@ impl Emulator {
     }
 
     pub(super) fn screen(&self, view: View) -> Screen {
-        let grid = self.xterm.term.grid();
-        let oldest = grid.topmost_line().0.max(-(SCROLLBACK as i32));
+        let grid = &self.xterm.grid;
+        let Range { start: oldest, end } = self.rows();
         let top = if matches!(view, View::WithScrollback | View::WithoutEcho) { oldest } else { 0 };
         // Back to the beginning of a line that has scrolled off in part.
         let first = (oldest..top).rev().take_while(|&line| self.wraps(line)).last().unwrap_or(top);
         let (mut marker, mut pen) = (style::Marker::default(), style::Pen::default());
-        let rows = (first..=grid.bottommost_line().0).map(|line| {
-            let cells = grid[Line(line)][..].iter().filter(|cell| !cell.flags.intersects(SPACERS));
+        let rows = (first..end).map(|line| {
+            let cells = grid.line(line).iter().filter(|cell| !cell.is_padding());
             let (mut text, wraps) = (String::new(), self.wraps(line));
             for cell in cells {
                 match view {
-                    View::Styled => marker.switch_to(cell, &mut text),
-                    View::Coloured => pen.switch_to(cell, &mut text),
-                    View::WithoutEcho if cell.flags.contains(ECHO) && cell.c > ' ' => {
+                    View::Styled => marker.switch_to(cell.style, &mut text),
+                    View::Coloured => pen.switch_to(cell.style, &mut text),
+                    View::WithoutEcho if cell.is_echo && cell.character > ' ' => {
                         let start = text.len();
                         push_character(cell, &mut text);
                         text.replace_range(start.., &"\0".repeat(text.len() - start));
@@ -103,46 +98,38 @@ impl Emulator {
                 push_character(cell, &mut text);
             }
             if !wraps {
-                marker.end(&mut text);
-                pen.switch_to(&Cell::default(), &mut text);
+                marker.switch_to(Style::PLAIN, &mut text);
+                pen.switch_to(Style::PLAIN, &mut text);
             }
             Row { text, wraps, is_shown: line >= top }
         });
-        let (cursor, mut rows) = (grid.cursor.point, Vec::from_iter(rows));
+        let (cursor, mut rows) = (grid.cursor, Vec::from_iter(rows));
         if view == View::Styled {
             rows.split_inclusive_mut(|row| !row.wraps).for_each(style::write_tags);
         }
-        Screen::new(rows, (cursor.column.0 as u16, cursor.line.0 as u16))
+        Screen::new(rows, (cursor.column as u16, cursor.row as u16))
     }
 
     /// Whether the line in this row goes on in the next.
     fn wraps(&self, row: i32) -> bool {
-        let grid = self.xterm.term.grid();
-        row < grid.bottommost_line().0
-            && grid[Line(row)][grid.last_column()].flags.contains(Flags::WRAPLINE)
+        let grid = &self.xterm.grid;
+        row + 1 < grid.rows.len() as i32 && grid.line(row)[grid.columns - 1].wraps
+    }
+
+    /// The numbers of the rows. Those of the scrollback are negative.
+    fn rows(&self) -> Range<i32> {
+        let grid = &self.xterm.grid;
+        -(grid.scrollback.len().min(SCROLLBACK) as i32)..grid.rows.len() as i32
     }
 
     fn parse(&mut self, bytes: &[u8]) {
         self.parser.advance(&mut self.xterm, bytes);
-        self.drop_endless_marks();
-    }
-
-    /// The emulator would keep any number of them.
-    fn drop_endless_marks(&mut self) {
-        let cursor = self.xterm.term.grid().cursor.point;
-        for column in cursor.column.0.saturating_sub(2)..=cursor.column.0 {
-            let cell = &mut self.xterm.term.grid_mut()[cursor.line][Column(column)];
-            if cell.zerowidth().is_some_and(|marks| marks.len() > MAX_MARKS) {
-                cell.extra = None;
-            }
-        }
     }
 }
 
-/// A tab stays in the cell where it began.
 fn push_character(cell: &Cell, text: &mut String) {
-    text.push(if cell.c == '\t' { ' ' } else { cell.c });
-    text.extend(cell.zerowidth().unwrap_or_default());
+    text.push(if cell.character == '\t' { ' ' } else { cell.character });
+    text.push_str(cell.marks());
 }
 
 impl tty::Emulator for Emulator {
@@ -160,9 +147,9 @@ impl tty::Emulator for Emulator {
     }
 
     fn feed_echo(&mut self, echo: &[u8]) {
-        self.xterm.term.grid_mut().cursor.template.flags.insert(ECHO);
+        self.xterm.is_echoing = true;
         self.parse(echo);
-        self.xterm.term.grid_mut().cursor.template.flags.remove(ECHO);
+        self.xterm.is_echoing = false;
     }
 
     fn take_answers(&mut self) -> Vec<u8> {
@@ -177,7 +164,7 @@ impl tty::Emulator for Emulator {
         let mut lines = text::tidy(&self.screen(View::WithScrollback).whole_lines());
         lines.extend((!lines.is_empty()).then_some('\n'));
         let doubt = self.unsupported().map(|what| format!("\\ the terminal cannot show {what}\n"));
-        text::whole_lines(lines.as_bytes(), self.xterm.term.history_size() > SCROLLBACK)
+        text::whole_lines(lines.as_bytes(), self.xterm.grid.scrollback.len() > SCROLLBACK)
             + &doubt.unwrap_or_default()
     }
 
@@ -186,7 +173,7 @@ impl tty::Emulator for Emulator {
     }
 
     fn shown_lines(&self) -> usize {
-        (0..self.xterm.term.screen_lines() as i32).filter(|&row| !self.wraps(row)).count()
+        (0..self.xterm.grid.rows.len() as i32).filter(|&row| !self.wraps(row)).count()
     }
 
     fn coloured(&self) -> String {
@@ -194,33 +181,34 @@ impl tty::Emulator for Emulator {
     }
 
     fn columns(&self) -> u16 {
-        self.xterm.term.columns() as u16
+        self.xterm.grid.columns as u16
     }
 
     fn capacity(&self) -> usize {
         let history = if self.xterm.is_alternate() { 0 } else { SCROLLBACK };
-        self.xterm.term.columns() * (self.xterm.term.screen_lines() + history - 1)
+        self.xterm.grid.columns * (self.xterm.grid.rows.len() + history - 1)
     }
 
     fn cursor_line(&self) -> tty::CursorLine {
-        let (grid, cursor) = (self.xterm.term.grid(), &self.xterm.term.grid().cursor);
+        let (grid, cursor) = (&self.xterm.grid, self.xterm.grid.cursor);
         let (row, column) =
-            (cursor.point.line.0, cursor.point.column.0 + usize::from(cursor.input_needs_wrap));
-        let first = (grid.topmost_line().0..row).rev().take_while(|&it| self.wraps(it)).last();
+            (cursor.row as i32, cursor.column + usize::from(cursor.is_about_to_wrap));
+        let first =
+            (-(grid.scrollback.len() as i32)..row).rev().take_while(|&it| self.wraps(it)).last();
         let last = (row..).find(|&it| !self.wraps(it)).unwrap_or(row);
         let (mut text, mut offset) = (String::new(), 0);
         for line in first.unwrap_or(row)..=last {
             let mut in_tab = false;
-            for (index, cell) in grid[Line(line)][..].iter().enumerate() {
+            for (index, cell) in grid.line(line).iter().enumerate() {
                 // A tab reads as it was written, and not as the spaces up to its stop.
-                in_tab = in_tab && cell.c == ' ' && index % 8 != 0;
-                if cell.flags.contains(ECHO) {
+                in_tab = in_tab && cell.character == ' ' && index % 8 != 0;
+                if cell.is_echo {
                     text.push(' ');
-                } else if !in_tab && !cell.flags.intersects(SPACERS) {
-                    text.push(cell.c);
-                    text.extend(cell.zerowidth().unwrap_or_default());
+                } else if !in_tab && !cell.is_padding() {
+                    text.push(cell.character);
+                    text.push_str(cell.marks());
                 }
-                in_tab |= cell.c == '\t';
+                in_tab |= cell.character == '\t';
                 if (line, index) < (row, column) {
                     offset = text.len();
                 }

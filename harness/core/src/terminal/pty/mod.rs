@@ -7,9 +7,10 @@
 //! | `reading` | reading the screen, and waiting for it |
 //! | `modes` | what a program has changed in its terminal, and the check that it has undone that |
 //! | `screen`, `style` | what the test is given of a screen |
-//! | `emulator`, `xterm` | the grid, and what the output does to it |
+//! | `grid`, `xterm`, `emulator` | the cells, what the output does to them, and reading them |
 
 mod emulator;
+mod grid;
 mod input;
 mod modes;
 mod pointer;

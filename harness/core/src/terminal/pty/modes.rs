@@ -2,11 +2,11 @@
 
 use std::sync::Mutex;
 
-use alacritty_terminal::term::cell::Cell;
 use harness_base::{Error, Result, caller, lock, runtime};
 
 use super::Terminal;
 use super::emulator::Emulator;
+use super::style::Style;
 use crate::process::command::tty;
 
 /// One way in which a program has changed its terminal, as [`Terminal::modes`] lists them.
@@ -111,10 +111,9 @@ impl Terminal {
 fn in_force(terminal: &tty::Attachment, emulator: &Mutex<Emulator>) -> Vec<(Mode, String)> {
     let (settings, is_in_sequence) = (terminal.settings(), terminal.is_in_sequence());
     let xterm = &lock(emulator).xterm;
-    let (state, pen, plain) = (&xterm.state, &xterm.term.grid().cursor.template, Cell::default());
+    let (state, pen) = (&xterm.state, &xterm.state.pen);
     let others = format!("other settings: stty {}", settings.others.join(" "));
     let has_other_keys = state.modify_other_keys > 0 || state.new_line || xterm.is_on(67);
-    let has_style = (pen.fg, pen.bg, pen.flags) != (plain.fg, plain.bg, plain.flags);
     let has_margins = xterm.margins != xterm.edges() || state.is_memory_locked;
     let all = [
         (settings.is_raw, Mode::Raw, "raw mode: stty -icanon"),
@@ -143,13 +142,9 @@ fn in_force(terminal: &tty::Attachment, emulator: &Mutex<Emulator>) -> Vec<(Mode
         ),
         (has_other_keys, Mode::ModifiedKeys, "other codes for keys, as after ESC[>4;2m"),
         (state.is_keyboard_locked, Mode::LockedKeyboard, "the keyboard locked; ESC[2l unlocks it"),
-        (has_style, Mode::Style, "a colour or an attribute; ESC[m ends it"),
-        (pen.hyperlink().is_some(), Mode::Link, "an open link; ESC]8;;BEL ends it"),
-        (
-            xterm.has_line_drawing_in(state.charset),
-            Mode::LineDrawing,
-            "line drawing; ESC(B SI ends it",
-        ),
+        (pen.style != Style::PLAIN, Mode::Style, "a colour or an attribute; ESC[m ends it"),
+        (pen.link.is_some(), Mode::Link, "an open link; ESC]8;;BEL ends it"),
+        (pen.draws_lines(), Mode::LineDrawing, "line drawing; ESC(B SI ends it"),
         (state.inserts, Mode::Insert, "insert mode; ESC[4l ends it"),
         (!xterm.is_on(7), Mode::NoWrap, "lines that do not wrap; ESC[?7h wraps them"),
         (has_margins, Mode::Margins, "margins or a memory lock; ESC[r ESC[?69l clears them"),

@@ -1,52 +1,70 @@
-//! Writes colours and attributes as tags, such as `<bold red>error</>`, or as escape sequences.
+//! Colours and attributes, and writing them as tags, such as `<bold red>error</>`, or as escape sequences.
 //! Users' snapshots hold the words of the tags.
 
-use alacritty_terminal::term::cell::{Cell, Flags};
-use alacritty_terminal::vte::ansi::Color;
 use harness_base::text;
 
-use super::emulator::ECHO;
 use super::screen::Row;
-use super::xterm::BLINK;
 
-/// Each with its word and its number in an escape sequence.
-const ATTRIBUTES: [(Flags, &str, u8); 8] = [
-    (Flags::BOLD, "bold", 1),
-    (Flags::DIM, "dim", 2),
-    (Flags::ITALIC, "italic", 3),
-    (Flags::UNDERLINE, "underline", 4),
-    (BLINK, "blink", 5),
-    (Flags::STRIKEOUT, "strike", 9),
-    (Flags::INVERSE, "inverse", 7),
-    (Flags::HIDDEN, "hidden", 8),
+/// Each with its number in an escape sequence.
+const ATTRIBUTES: [(&str, u8); 8] = [
+    ("bold", 1),
+    ("dim", 2),
+    ("italic", 3),
+    ("underline", 4),
+    ("blink", 5),
+    ("strike", 9),
+    ("inverse", 7),
+    ("hidden", 8),
 ];
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Style {
+    pub(super) text: Colour,
+    pub(super) background: Colour,
+    /// Each attribute has the bit of its number.
+    pub(super) attributes: u16,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Colour {
+    #[default]
+    Default,
+    Indexed(u8),
+    Rgb(u8, u8, u8),
+}
+
+impl Style {
+    pub(super) const PLAIN: Self =
+        Self { text: Colour::Default, background: Colour::Default, attributes: 0 };
+
+    /// Any style does, unless it is only bold, dim, italic or hidden.
+    pub(super) fn shows_on_a_space(self) -> bool {
+        Self { attributes: self.attributes & !(1 << 1 | 1 << 2 | 1 << 3 | 1 << 8), ..self }
+            != Self::PLAIN
+    }
+}
 
 /// Stands for the `<` of a tag, until [`write_tags`]. No cell holds a control.
 const TAG: &str = "\x01";
 
 /// Knows the tag that is open, if one is.
 #[derive(Default)]
-pub(super) struct Marker(String);
+pub(super) struct Marker(Style);
 
 impl Marker {
-    /// Adds the tags that have to come before `cell`.
-    pub(super) fn switch_to(&mut self, cell: &Cell, text: &mut String) {
-        let mut words: Vec<String> = attributes(cell).map(|(word, _)| word.into()).collect();
-        words.extend(colour(cell.fg));
-        words.extend(colour(cell.bg).map(|name| format!("on-{name}")));
-        let style = words.join(" ");
-        if style != self.0 {
-            self.end(text);
-            if !style.is_empty() {
-                text.extend([TAG, &style, ">"]);
-            }
-            self.0 = style;
+    /// Adds the tags that have to come before text in this style.
+    pub(super) fn switch_to(&mut self, style: Style, text: &mut String) {
+        if style == self.0 {
+            return;
         }
-    }
-
-    pub(super) fn end(&mut self, text: &mut String) {
-        if !std::mem::take(&mut self.0).is_empty() {
+        if std::mem::replace(&mut self.0, style) != Style::PLAIN {
             text.extend([TAG, "/>"]);
+        }
+        let mut words: Vec<String> = attributes(style).map(|(word, _)| word.into()).collect();
+        words.extend(colour(style.text));
+        words.extend(colour(style.background).map(|name| format!("on-{name}")));
+        if !words.is_empty() {
+            text.extend([TAG, &words.join(" "), ">"]);
         }
     }
 }
@@ -74,36 +92,37 @@ pub(super) fn write_tags(rows: &mut [Row]) {
 
 /// Knows the look that the last escape sequence has set.
 #[derive(Default)]
-pub(super) struct Pen(Cell);
+pub(super) struct Pen(Style);
 
 impl Pen {
-    /// Adds the sequence that has to come before `cell`.
-    pub(super) fn switch_to(&mut self, cell: &Cell, text: &mut String) {
-        if (cell.fg, cell.bg, cell.flags | ECHO) == (self.0.fg, self.0.bg, self.0.flags | ECHO) {
+    /// Adds the sequence that has to come before text in this style.
+    pub(super) fn switch_to(&mut self, style: Style, text: &mut String) {
+        if style == self.0 {
             return;
         }
         let mut numbers = vec!["0".to_owned()];
-        numbers.extend(attributes(cell).map(|(_, number)| number.to_string()));
-        numbers.extend([(38, cell.fg), (48, cell.bg)].iter().filter_map(|(layer, it)| match it {
-            Color::Named(_) => None,
-            Color::Indexed(index) => Some(format!("{layer};5;{index}")),
-            Color::Spec(rgb) => Some(format!("{layer};2;{};{};{}", rgb.r, rgb.g, rgb.b)),
-        }));
+        numbers.extend(attributes(style).map(|(_, number)| number.to_string()));
+        numbers.extend([(38, style.text), (48, style.background)].iter().filter_map(
+            |(layer, it)| match it {
+                Colour::Default => None,
+                Colour::Indexed(index) => Some(format!("{layer};5;{index}")),
+                Colour::Rgb(r, g, b) => Some(format!("{layer};2;{r};{g};{b}")),
+            },
+        ));
         text.extend(["\x1b[", &numbers.join(";"), "m"]);
-        self.0 = cell.clone();
+        self.0 = style;
     }
 }
 
-fn attributes(cell: &Cell) -> impl Iterator<Item = (&'static str, u8)> {
-    let set = ATTRIBUTES.iter().filter(|(flags, ..)| cell.flags.intersects(*flags));
-    set.map(|(_, word, number)| (*word, *number))
+fn attributes(style: Style) -> impl Iterator<Item = (&'static str, u8)> {
+    ATTRIBUTES.into_iter().filter(move |(_, number)| style.attributes & 1 << number != 0)
 }
 
 /// `None` for the terminal's own.
-fn colour(colour: Color) -> Option<String> {
+fn colour(colour: Colour) -> Option<String> {
     match colour {
-        Color::Named(_) => None,
-        Color::Indexed(index) => Some(text::palette_colour(index)),
-        Color::Spec(rgb) => Some(text::rgb_colour(rgb.r, rgb.g, rgb.b)),
+        Colour::Default => None,
+        Colour::Indexed(index) => Some(text::palette_colour(index)),
+        Colour::Rgb(r, g, b) => Some(text::rgb_colour(r, g, b)),
     }
 }

@@ -1,13 +1,9 @@
 //! The attributes and colours of text, and the palette.
 
-use alacritty_terminal::term::cell::Flags;
-use alacritty_terminal::vte::ansi::{Color, NamedColor, Rgb};
-use alacritty_terminal::vte::{Params, ParamsIter};
+use vte::{Params, ParamsIter};
 
+use super::super::style::{Colour, Style};
 use super::Xterm;
-
-/// Alacritty has no bit for it. This one is free, since all kinds of underline are one here.
-pub(in super::super) const BLINK: Flags = Flags::UNDERCURL;
 
 /// The colours of the text, the background and the cursor follow those of the palette.
 const TEXT: usize = 256;
@@ -20,29 +16,27 @@ const FIRST_16: [u32; 16] = [
 
 impl Xterm {
     pub(super) fn set_attributes(&mut self, all: &Params) {
-        let (pen, mut all) = (&mut self.term.grid_mut().cursor.template, all.iter());
+        let (pen, mut all) = (&mut self.state.pen.style, all.iter());
         while let Some(parameter) = all.next() {
             match parameter[0] {
-                0 => {
-                    pen.fg = Color::Named(NamedColor::Foreground);
-                    pen.bg = Color::Named(NamedColor::Background);
-                    pen.flags = Flags::empty();
-                }
-                4 if parameter == [4, 0] => pen.flags.remove(Flags::UNDERLINE),
-                number @ 1..=9 => pen.flags.insert(attribute(number)),
-                21 => pen.flags.insert(Flags::UNDERLINE),
-                22 => pen.flags.remove(Flags::BOLD | Flags::DIM),
-                number @ (23..=25 | 27..=29) => pen.flags.remove(attribute(number - 20)),
-                number @ 30..=37 => pen.fg = Color::Indexed(number as u8 - 30),
-                number @ 40..=47 => pen.bg = Color::Indexed(number as u8 - 40),
-                number @ 90..=97 => pen.fg = Color::Indexed(number as u8 - 90 + 8),
-                number @ 100..=107 => pen.bg = Color::Indexed(number as u8 - 100 + 8),
-                38 => pen.fg = colour(parameter, &mut all).unwrap_or(pen.fg),
-                48 => pen.bg = colour(parameter, &mut all).unwrap_or(pen.bg),
+                0 => *pen = Style::PLAIN,
+                4 if parameter == [4, 0] => pen.attributes &= !(1 << 4),
+                // Fast blinking and a double underline.
+                6 => pen.attributes |= 1 << 5,
+                21 => pen.attributes |= 1 << 4,
+                number @ 1..=9 => pen.attributes |= 1 << number,
+                22 => pen.attributes &= !(1 << 1 | 1 << 2),
+                number @ 23..=29 => pen.attributes &= !(1 << (number - 20)),
+                number @ 30..=37 => pen.text = Colour::Indexed(number as u8 - 30),
+                number @ 40..=47 => pen.background = Colour::Indexed(number as u8 - 40),
+                number @ 90..=97 => pen.text = Colour::Indexed(number as u8 - 90 + 8),
+                number @ 100..=107 => pen.background = Colour::Indexed(number as u8 - 100 + 8),
+                38 => pen.text = colour(parameter, &mut all).unwrap_or(pen.text),
+                48 => pen.background = colour(parameter, &mut all).unwrap_or(pen.background),
                 // The colour of an underline.
                 58 => _ = colour(parameter, &mut all),
-                39 => pen.fg = Color::Named(NamedColor::Foreground),
-                49 => pen.bg = Color::Named(NamedColor::Background),
+                39 => pen.text = Colour::Default,
+                49 => pen.background = Colour::Default,
                 _ => {}
             }
         }
@@ -92,21 +86,8 @@ impl Xterm {
     }
 }
 
-fn attribute(number: u16) -> Flags {
-    match number {
-        1 => Flags::BOLD,
-        2 => Flags::DIM,
-        3 => Flags::ITALIC,
-        4 => Flags::UNDERLINE,
-        5 | 6 => BLINK,
-        7 => Flags::INVERSE,
-        8 => Flags::HIDDEN,
-        _ => Flags::STRIKEOUT,
-    }
-}
-
 /// Its numbers follow `parameter` after colons, or are the `later` parameters.
-fn colour(parameter: &[u16], later: &mut ParamsIter<'_>) -> Option<Color> {
+fn colour(parameter: &[u16], later: &mut ParamsIter<'_>) -> Option<Colour> {
     let mut numbers = parameter[1..].to_vec();
     if numbers.is_empty() {
         numbers.push(later.next()?[0]);
@@ -116,10 +97,8 @@ fn colour(parameter: &[u16], later: &mut ParamsIter<'_>) -> Option<Color> {
     }
     let byte = |number: u16| u8::try_from(number).ok();
     match numbers[..] {
-        [5, index, ..] => Some(Color::Indexed(byte(index)?)),
-        [2, r, g, b] | [2, _, r, g, b, ..] => {
-            Some(Color::Spec(Rgb { r: byte(r)?, g: byte(g)?, b: byte(b)? }))
-        }
+        [5, index, ..] => Some(Colour::Indexed(byte(index)?)),
+        [2, r, g, b] | [2, _, r, g, b, ..] => Some(Colour::Rgb(byte(r)?, byte(g)?, byte(b)?)),
         _ => None,
     }
 }

@@ -2,16 +2,14 @@
 //!
 //! One that is not here leaves xterm's screen as it is.
 
-use alacritty_terminal::grid::Dimensions;
-use alacritty_terminal::vte::ansi::{CharsetIndex, Handler, Hyperlink, StandardCharset};
-use alacritty_terminal::vte::{Params, Perform};
+use std::sync::Arc;
+
+use vte::{Params, Perform};
 
 use super::{CELL, Xterm};
 
 /// How many titles xterm keeps for a program to return to.
 const MAX_TITLES: usize = 10;
-const CHARSETS: [CharsetIndex; 4] =
-    [CharsetIndex::G0, CharsetIndex::G1, CharsetIndex::G2, CharsetIndex::G3];
 
 impl Perform for Xterm {
     fn print(&mut self, character: char) {
@@ -30,8 +28,8 @@ impl Perform for Xterm {
                 }
             }
             b'\r' => self.carriage_return(),
-            0x0e => self.use_charset(CharsetIndex::G1),
-            0x0f => self.use_charset(CharsetIndex::G0),
+            0x0e => self.state.pen.charset = 1,
+            0x0f => self.state.pen.charset = 0,
             _ => {}
         }
     }
@@ -51,17 +49,14 @@ impl Perform for Xterm {
             ([], b'Z') => self.answers += "\x1b[?6c",
             ([], b'c') => self.reset(),
             ([], b'l') if self.row() < self.margins.bottom => {
-                self.move_top_margin(self.row());
-                self.state.is_memory_locked = true;
+                (self.margins.top, self.state.is_memory_locked) = (self.row(), true);
             }
-            ([], b'm') => self.move_top_margin(0),
-            ([], b'n') => self.use_charset(CharsetIndex::G2),
-            ([], b'o') => self.use_charset(CharsetIndex::G3),
+            ([], b'm') => (self.margins.top, self.state.is_memory_locked) = (0, false),
+            ([], b'n') => self.state.pen.charset = 2,
+            ([], b'o') => self.state.pen.charset = 3,
             ([b'#'], b'8') => self.fill_for_alignment(),
             ([slot @ b'('..=b'+'], b'0' | b'B') => {
-                let drawing = StandardCharset::SpecialCharacterAndLineDrawing;
-                let charset = if last == b'0' { drawing } else { StandardCharset::Ascii };
-                self.term.configure_charset(CHARSETS[usize::from(slot - b'(')], charset);
+                self.state.pen.line_drawing[usize::from(slot - b'(')] = last == b'0';
             }
             (
                 [b'('..=b'+'],
@@ -70,7 +65,7 @@ impl Perform for Xterm {
             | ([b'('..=b'+'], b'H' | b'K' | b'Q' | b'R' | b'Y' | b'Z') => {
                 self.cannot_show("a national character set");
             }
-            ([], b'N' | b'O') if self.has_line_drawing_in(CHARSETS[usize::from(last - b'L')]) => {
+            ([], b'N' | b'O') if self.state.pen.line_drawing[usize::from(last - b'L')] => {
                 self.cannot_show("a single shift of the character set");
             }
             ([], b'6' | b'9') => self.cannot_show("scrolling sideways"),
@@ -108,7 +103,7 @@ impl Perform for Xterm {
             ([], 'a') => self.go_to(self.position().0, self.position().1 + count),
             ([], 'd') => self.go_to(count - 1, self.position().1),
             ([], 'e') => self.go_to(self.position().0 + count, self.position().1),
-            ([], 'I') => self.tab_forward(first.max(1)),
+            ([], 'I') => self.tab_forward(count),
             ([], 'Z') => self.tab_back(count),
             ([], 'g') if first == 0 => self.switch_tab_stop(false),
             ([], 'g') if first == 3 => self.clear_tab_stops(),
@@ -174,7 +169,7 @@ impl Perform for Xterm {
             Ok(0 | 2) => self.title = Some(rest.into()),
             Ok(8) => {
                 let uri = rest.split_once(';').unwrap_or_default().1.to_owned();
-                self.term.set_hyperlink((!uri.is_empty()).then_some(Hyperlink { id: None, uri }));
+                self.state.pen.link = (!uri.is_empty()).then(|| Arc::new(uri));
             }
             Ok(command) => {
                 self.use_palette(command, rest, if ends_in_bell { "\x07" } else { "\x1b\\" })
@@ -187,7 +182,7 @@ impl Perform for Xterm {
 impl Xterm {
     /// The reply to a sequence, if it is a query.
     fn answer(&self, intermediates: &[u8], last: char, number: u16) -> Option<String> {
-        let (rows, columns) = (self.term.screen_lines(), self.term.columns());
+        let (rows, columns) = (self.grid.rows.len(), self.grid.columns);
         let (row, column) = self.position();
         Some(match (intermediates, last, number) {
             // A VT102, so that programs count on no more than `TERM` promises.
@@ -204,14 +199,5 @@ impl Xterm {
             ([b'?', b'$'], 'p', _) => format!("\x1b[?{number};{}$y", self.report(number)),
             _ => return None,
         })
-    }
-
-    pub(super) fn use_charset(&mut self, index: CharsetIndex) {
-        self.state.charset = index;
-        self.term.set_active_charset(index);
-    }
-
-    pub(in super::super) fn has_line_drawing_in(&self, index: CharsetIndex) -> bool {
-        self.term.grid().cursor.charsets[index] != StandardCharset::Ascii
     }
 }

@@ -1,22 +1,26 @@
-//! Moving the cursor and the text, within the margins. Rows and columns count from 0.
+//! Printing, and moving the cursor and the text, within the margins. Rows and columns count from 0.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use alacritty_terminal::grid::Dimensions;
-use alacritty_terminal::index::{Column, Line, Point};
-use alacritty_terminal::term::cell::{Cell, Flags};
-use alacritty_terminal::vte::ansi::{ClearMode, Handler};
 use unicode_width::UnicodeWidthChar;
 
+use super::super::grid::{Cell, Cursor, Part};
+use super::super::style::Colour;
 use super::{Margins, Xterm};
+
+/// How many accents one character can have.
+const MAX_MARKS: usize = 64;
+/// What the characters from `_` to `~` stand for in DEC's special graphics.
+const LINE_DRAWING: &str = " ◆▒␉␌␍␊°±␤␋┘┐┌└┼⎺⎻─⎼⎽├┤┴┬│≤≥π≠£·";
 
 impl Xterm {
     pub(super) fn row(&self) -> usize {
-        self.term.grid().cursor.point.line.0 as usize
+        self.grid.cursor.row
     }
 
     pub(super) fn column(&self) -> usize {
-        self.term.grid().cursor.point.column.0
+        self.grid.cursor.column
     }
 
     /// What a program's positions are relative to.
@@ -36,18 +40,15 @@ impl Xterm {
     }
 
     pub(super) fn place(&mut self, row: usize, column: usize) {
-        let cursor = &mut self.term.grid_mut().cursor;
-        cursor.point = Point::new(Line(row as i32), Column(column));
-        cursor.input_needs_wrap = false;
+        self.grid.cursor = Cursor { row, column, is_about_to_wrap: false };
     }
 
-    /// A character in the last column leaves the cursor there, and the next one wraps.
     fn is_about_to_wrap(&self) -> bool {
-        self.term.grid().cursor.input_needs_wrap
+        self.grid.cursor.is_about_to_wrap
     }
 
     fn stay(&mut self) {
-        self.term.grid_mut().cursor.input_needs_wrap = false;
+        self.grid.cursor.is_about_to_wrap = false;
     }
 
     /// Where the cursor stops. A margin stops it only from the inside.
@@ -57,16 +58,20 @@ impl Xterm {
             top: if self.row() < margins.top { 0 } else { margins.top },
             bottom: if self.row() > margins.bottom { edges.bottom } else { margins.bottom },
             left: if self.column() < margins.left { 0 } else { margins.left },
-            right: if self.column() > margins.right { edges.right } else { margins.right },
+            right: self.right_limit(),
         }
     }
 
+    fn right_limit(&self) -> usize {
+        if self.column() > self.margins.right { self.grid.columns - 1 } else { self.margins.right }
+    }
+
     fn has_side_margins(&self) -> bool {
-        self.margins.left > 0 || self.margins.right + 1 < self.term.columns()
+        self.margins.left > 0 || self.margins.right + 1 < self.grid.columns
     }
 
     fn is_between_sides(&self) -> bool {
-        (self.margins.left..=self.margins.right).contains(&self.column())
+        self.margins.left <= self.column() && self.column() <= self.margins.right
     }
 
     pub(super) fn move_up(&mut self, count: usize) {
@@ -86,7 +91,7 @@ impl Xterm {
     }
 
     pub(super) fn move_right(&mut self, count: usize) {
-        self.place(self.row(), (self.column() + count).min(self.limits().right));
+        self.place(self.row(), (self.column() + count).min(self.right_limit()));
     }
 
     pub(super) fn carriage_return(&mut self) {
@@ -94,28 +99,28 @@ impl Xterm {
     }
 
     pub(super) fn tab(&mut self) {
-        // This leaves the tab in its first cell, so that a guard can read it as it was written.
-        if !self.is_about_to_wrap() {
-            self.term.put_tab(1);
-            self.stop_at_right_margin();
+        let Cursor { row, column, is_about_to_wrap: false } = self.grid.cursor else { return };
+        // The tab stays in its first cell, so that a guard can read it as it was written.
+        let cell = &mut self.grid.cells(row, column + 1)[column];
+        if cell.character == ' ' {
+            cell.character = '\t';
         }
+        self.tab_forward(1);
     }
 
-    pub(super) fn tab_forward(&mut self, count: u16) {
-        self.term.move_forward_tabs(count);
-        self.stop_at_right_margin();
+    pub(super) fn tab_forward(&mut self, mut count: usize) {
+        let mut column = self.column();
+        while count > 0 && column < self.margins.right {
+            column += 1;
+            count -= usize::from(self.is_tab_stop(column));
+        }
+        self.grid.cursor.column = column.min(self.margins.right);
     }
 
-    fn stop_at_right_margin(&mut self) {
-        self.term.grid_mut().cursor.point.column.0 = self.column().min(self.margins.right);
-    }
-
-    pub(super) fn tab_back(&mut self, count: usize) {
-        for _ in 0..count.min(self.column()) {
-            let before = self.column();
-            self.term.move_backward_tabs(1);
-            let stop = if self.column() == before { 0 } else { self.column() };
-            self.term.grid_mut().cursor.point.column.0 = stop.max(self.frame().left);
+    pub(super) fn tab_back(&mut self, mut count: usize) {
+        while count > 0 && self.column() > self.frame().left {
+            self.grid.cursor.column -= 1;
+            count -= usize::from(self.is_tab_stop(self.column()));
         }
     }
 
@@ -137,39 +142,75 @@ impl Xterm {
         self.stay();
     }
 
-    pub(super) fn write(&mut self, character: char) {
-        if !self.state.inserts && !self.has_side_margins() {
-            return self.term.input(character);
-        }
-        let width = character.width().unwrap_or(0);
-        if width == 0 {
-            return self.term.input(character);
-        }
-        let has_room = self.column() + width <= self.limits().right + 1;
-        if self.is_on(7) && (self.is_about_to_wrap() || !has_room) {
-            if !self.has_side_margins() {
-                self.term.grid_mut().cursor_cell().flags.insert(Flags::WRAPLINE);
-            }
-            self.index();
-            self.place(self.row(), self.margins.left);
+    pub(super) fn write(&mut self, mut character: char) {
+        let width = match character.width() {
+            None => return,
+            Some(0) => return self.add_mark(character),
+            Some(1) => 1,
+            Some(_) => 2,
+        };
+        let has_room = self.column() + width <= self.right_limit() + 1;
+        if (self.is_about_to_wrap() || !has_room) && self.is_on(7) {
+            self.wrap();
         } else if !has_room {
+            self.grid.cursor.is_about_to_wrap |= !self.state.inserts && !self.has_side_margins();
             return;
         }
-        let (end, right) = (self.column() + width, self.limits().right);
         if self.state.inserts {
             self.insert_characters(width);
         }
-        self.term.input(character);
-        if end > right {
-            self.place(self.row(), right);
-            self.term.grid_mut().cursor.input_needs_wrap = true;
+        if self.state.pen.draws_lines() && matches!(character, '_'..='~') {
+            character = LINE_DRAWING.chars().nth(character as usize - '_' as usize).unwrap_or(' ');
+        }
+        let (column, right) = (self.column(), self.right_limit());
+        if width == 1 {
+            self.put(column, character, Part::Whole);
+        } else {
+            self.put(column, character, Part::Left);
+            self.put(column + 1, ' ', Part::Right);
+        }
+        let is_full = column + width > right;
+        self.grid.cursor.column = if is_full { right } else { column + width };
+        self.grid.cursor.is_about_to_wrap |= is_full;
+    }
+
+    fn put(&mut self, column: usize, character: char, part: Part) {
+        let (style, link, is_echo) =
+            (self.state.pen.style, self.state.pen.link.clone(), self.is_echoing);
+        let cell = Cell { character, marks: None, style, link, part, is_echo, wraps: false };
+        self.grid.put(column, cell);
+    }
+
+    /// Goes on in the next row. Between side margins, that begins a line of its own.
+    fn wrap(&mut self) {
+        let Cursor { row, column, is_about_to_wrap } = self.grid.cursor;
+        if !self.has_side_margins() {
+            if !is_about_to_wrap && !self.state.inserts {
+                self.put(column, ' ', Part::Gap);
+            }
+            self.grid.cells(row, column + 1)[column].wraps = true;
+        }
+        self.index();
+        self.place(self.row(), self.margins.left);
+    }
+
+    /// Adds it to the character before the cursor.
+    fn add_mark(&mut self, mark: char) {
+        let Cursor { row, column, is_about_to_wrap } = self.grid.cursor;
+        let cells = self.grid.cells(row, column + 1);
+        let mut column = column.saturating_sub(usize::from(!is_about_to_wrap));
+        if matches!(cells[column].part, Part::Right) {
+            column = column.saturating_sub(1);
+        }
+        if cells[column].marks().chars().count() < MAX_MARKS {
+            Arc::make_mut(cells[column].marks.get_or_insert_default()).push(mark);
         }
     }
 
     pub(super) fn set_rows(&mut self, first: u16, last: u16) {
         if let Some((top, bottom)) = span(first, last, self.edges().bottom) {
-            self.margins.bottom = bottom;
-            self.move_top_margin(top);
+            (self.margins.top, self.margins.bottom) = (top, bottom);
+            self.state.is_memory_locked = false;
             self.go_to(0, 0);
         }
     }
@@ -181,37 +222,26 @@ impl Xterm {
         }
     }
 
-    pub(super) fn move_top_margin(&mut self, top: usize) {
-        let cursor = self.term.grid().cursor.clone();
-        self.margins.top = top;
-        self.state.is_memory_locked = false;
-        self.term.set_scrolling_region(top + 1, Some(self.margins.bottom + 1));
-        self.term.grid_mut().cursor = cursor;
-    }
-
     pub(super) fn clear_margins(&mut self) {
         self.margins = self.edges();
-        self.move_top_margin(0);
+        self.state.is_memory_locked = false;
     }
 
     pub(super) fn fill_for_alignment(&mut self) {
-        self.term.decaln();
+        let letter = Cell { character: 'E', ..Cell::blank(Colour::Default) };
+        for row in 0..self.grid.rows.len() {
+            self.cells(row).fill(letter.clone());
+        }
         self.clear_margins();
         self.switch(6, false);
     }
 
     pub(super) fn scroll_up(&mut self, count: usize) {
-        match self.has_side_margins() {
-            true => self.shift_rows(self.margins.top, count, true),
-            false => self.term.scroll_up(count),
-        }
+        self.scroll(self.margins.top, count, true);
     }
 
     pub(super) fn scroll_down(&mut self, count: usize) {
-        match self.has_side_margins() {
-            true => self.shift_rows(self.margins.top, count, false),
-            false => self.term.scroll_down(count),
-        }
+        self.scroll(self.margins.top, count, false);
     }
 
     pub(super) fn insert_rows(&mut self, count: usize) {
@@ -224,24 +254,31 @@ impl Xterm {
 
     fn edit_rows(&mut self, count: usize, is_upward: bool) {
         let Margins { top, bottom, left, .. } = self.margins;
-        if !(top..=bottom).contains(&self.row()) || !self.is_between_sides() {
-            return;
-        } else if self.has_side_margins() {
-            self.shift_rows(self.row(), count, is_upward);
-        } else if is_upward {
-            self.term.delete_lines(count);
-        } else {
-            self.term.insert_blank_lines(count);
+        if (top..=bottom).contains(&self.row()) && self.is_between_sides() {
+            self.scroll(self.row(), count, is_upward);
+            self.place(self.row(), left);
         }
-        self.place(self.row(), left);
     }
 
-    /// Scrolls what is between the side margins, from the row `top` down.
-    fn shift_rows(&mut self, top: usize, count: usize, is_upward: bool) {
+    /// Scrolls what is within the margins, from the row `top` down.
+    fn scroll(&mut self, top: usize, count: usize, is_upward: bool) {
+        if self.has_side_margins() {
+            return self.scroll_between_sides(top, count, is_upward);
+        }
+        let (bottom, background) = (self.margins.bottom, self.state.pen.style.background);
+        for _ in 0..count.min(bottom + 1 - top) {
+            match is_upward {
+                true => self.grid.scroll_up(top, bottom, background),
+                false => self.grid.scroll_down(top, bottom, background),
+            }
+        }
+    }
+
+    fn scroll_between_sides(&mut self, top: usize, count: usize, is_upward: bool) {
         let Margins { bottom, left, right, .. } = self.margins;
         for row in top..=bottom {
-            self.divide(row, left);
-            self.divide(row, right + 1);
+            self.grid.divide(row, left);
+            self.grid.divide(row, right + 1);
         }
         for step in 0..=bottom - top {
             let row = if is_upward { top + step } else { bottom - step };
@@ -251,7 +288,7 @@ impl Xterm {
             }
             let source = if is_upward { row + count } else { row - count };
             for column in left..=right {
-                let cell = std::mem::take(&mut self.cells(source)[column]);
+                let cell = self.cells(source)[column].clone();
                 self.cells(row)[column] = cell;
             }
         }
@@ -276,9 +313,13 @@ impl Xterm {
         let (row, start, end) = (self.row(), self.column(), self.margins.right + 1);
         self.is_between_sides().then_some(())?;
         self.stay();
-        self.divide(row, start);
-        self.divide(row, end);
-        self.cells(row)[end - 1].flags.remove(Flags::WRAPLINE | Flags::LEADING_WIDE_CHAR_SPACER);
+        self.grid.divide(row, start);
+        self.grid.divide(row, end);
+        let last = &mut self.cells(row)[end - 1];
+        last.wraps = false;
+        if matches!(last.part, Part::Gap) {
+            last.part = Part::Whole;
+        }
         Some((row, start, end))
     }
 
@@ -304,46 +345,30 @@ impl Xterm {
     }
 
     pub(super) fn erase_in_screen(&mut self, part: u16) {
-        let edges = self.edges();
+        let (edges, background) = (self.edges(), self.state.pen.style.background);
         let rows = match part {
             0 => self.row() + 1..edges.bottom + 1,
             1 => 0..self.row(),
             2 => {
-                self.term.clear_screen(ClearMode::All);
+                self.grid.clear(background);
                 return self.stay();
             }
-            3 => return self.term.clear_screen(ClearMode::Saved),
+            3 => return self.grid.scrollback.clear(),
             _ => return,
         };
         self.stay();
         self.erase_in_row(part);
-        let grid = self.term.grid_mut();
-        let template = grid.cursor.template.clone();
         for row in rows {
-            grid[Line(row as i32)].reset(&template);
+            self.grid.rows[row].clear(background);
         }
     }
 
     fn erase(&mut self, row: usize, columns: Range<usize>) {
-        self.divide(row, columns.start);
-        self.divide(row, columns.end);
-        let blank = Cell::from(self.term.grid().cursor.template.bg);
-        self.cells(row)[columns].fill(blank);
-    }
-
-    /// Blanks a wide character that has one half on each side of the place before `column`.
-    fn divide(&mut self, row: usize, column: usize) {
-        let cells = self.cells(row);
-        if column > 0
-            && cells.get(column).is_some_and(|it| it.flags.contains(Flags::WIDE_CHAR_SPACER))
-        {
-            cells[column].flags.remove(Flags::WIDE_CHAR_SPACER);
-            cells[column - 1].clear_wide();
-        }
+        self.grid.erase(row, columns, self.state.pen.style.background);
     }
 
     fn cells(&mut self, row: usize) -> &mut [Cell] {
-        &mut self.term.grid_mut()[Line(row as i32)][..]
+        self.grid.cells(row, self.grid.columns)
     }
 }
 

@@ -1,12 +1,9 @@
-//! What xterm does with a program's output, on Alacritty's grid.
-//!
-//! `TERM` promises an xterm. Alacritty prints, scrolls and reflows, but it reads many sequences in its
-//! own way, or not at all. So they are interpreted here:
+//! What xterm does with a program's output, since `TERM` promises an xterm.
 //!
 //! | File | Has |
 //! |---|---|
 //! | `controls` | which function each control and sequence stands for |
-//! | `editing` | moving the cursor and the text, within the margins |
+//! | `editing` | printing, and moving the cursor and the text, within the margins |
 //! | `resizing` | wrapping the text anew |
 //! | `switches` | modes, tab stops, the two screens, and resets |
 //! | `colours` | attributes and the palette |
@@ -17,19 +14,20 @@ mod editing;
 mod resizing;
 mod switches;
 
-use alacritty_terminal::event::VoidListener;
-use alacritty_terminal::grid::{Cursor, Dimensions, Grid};
-use alacritty_terminal::term::cell::Cell;
-use alacritty_terminal::term::{Config, Term};
-use alacritty_terminal::vte::ansi::CharsetIndex;
+use std::sync::Arc;
 
-pub(super) use colours::BLINK;
+use super::grid::{Cursor, Grid};
+use super::style::Style;
 
 /// The size of a cell in pixels.
 pub(super) const CELL: (usize, usize) = (8, 16);
 
 pub(super) struct Xterm {
-    pub(super) term: Term<VoidListener>,
+    /// The screen that is shown, and the other one. That keeps the cursor as it was when it was last shown.
+    pub(super) grid: Grid,
+    hidden: Grid,
+    /// What is now printed is the kernel's echo.
+    pub(super) is_echoing: bool,
     pub(super) state: State,
     pub(super) margins: Margins,
     pub(super) title: Option<String>,
@@ -38,9 +36,11 @@ pub(super) struct Xterm {
     pub(super) answers: String,
 }
 
-/// All that a full reset clears, apart from the grid.
+/// All that a full reset clears, apart from the grids.
 #[derive(Default)]
 pub(super) struct State {
+    pub(super) pen: Pen,
+    is_alternate: bool,
     /// The private modes that are not as they were at first.
     switched: Vec<u16>,
     /// The same when the program last saved each.
@@ -49,13 +49,12 @@ pub(super) struct State {
     pub(super) is_keyboard_locked: bool,
     /// In the first row, that leaves the margins as they are.
     pub(super) is_memory_locked: bool,
-    /// The columns that have gained or lost a tab stop.
-    switched_tabs: Vec<u16>,
+    /// Whether each of the first columns has gained or lost a tab stop.
+    switched_tabs: Vec<bool>,
     /// A line feed also returns the cursor, and Enter sends both.
     pub(super) new_line: bool,
     pub(super) modify_other_keys: u16,
     pub(super) cursor_shape: u16,
-    pub(super) charset: CharsetIndex,
     /// The colours that the program has changed, by their index; `None` for one that it gave by name.
     pub(super) palette: Vec<(usize, Option<[u8; 3]>)>,
     /// The first thing that it did which xterm would show and we cannot.
@@ -63,16 +62,30 @@ pub(super) struct State {
     last_printed: Option<char>,
     /// One for the main screen and one for the alternate.
     saved_cursors: [SavedCursor; 2],
-    /// What the alternate screen has while it is not shown.
-    alternate: Option<Grid<Cell>>,
     /// The size has changed while the main screen was not shown.
     has_reflowed: bool,
 }
 
+/// How new text is printed.
+#[derive(Clone, Default)]
+pub(super) struct Pen {
+    pub(super) style: Style,
+    pub(super) link: Option<Arc<String>>,
+    /// Which of the four character sets draw lines, and which one is in use.
+    line_drawing: [bool; 4],
+    charset: usize,
+}
+
+impl Pen {
+    pub(super) fn draws_lines(&self) -> bool {
+        self.line_drawing[self.charset]
+    }
+}
+
 #[derive(Clone, Default)]
 struct SavedCursor {
-    cursor: Cursor<Cell>,
-    charset: CharsetIndex,
+    cursor: Cursor,
+    pen: Pen,
     is_relative: bool,
 }
 
@@ -86,12 +99,14 @@ pub(super) struct Margins {
 }
 
 impl Xterm {
-    pub(super) fn new(size: (u16, u16), history: usize) -> Self {
-        let config = Config { scrolling_history: history, ..Config::default() };
+    pub(super) fn new(size: (u16, u16), scrollback: usize) -> Self {
+        let (columns, rows) = (usize::from(size.0), usize::from(size.1));
         Self {
-            term: Term::new(config, &Size(size), VoidListener),
+            grid: Grid::new(columns, rows, scrollback),
+            hidden: Grid::new(columns, rows, 0),
+            is_echoing: false,
             state: State::default(),
-            margins: Margins::around(&Size(size)),
+            margins: Margins { top: 0, bottom: rows - 1, left: 0, right: columns - 1 },
             title: None,
             earlier_titles: Vec::new(),
             answers: String::new(),
@@ -100,33 +115,10 @@ impl Xterm {
 
     /// The margins of the whole screen.
     pub(super) fn edges(&self) -> Margins {
-        Margins::around(&self.term)
+        Margins { top: 0, bottom: self.grid.rows.len() - 1, left: 0, right: self.grid.columns - 1 }
     }
 
     fn cannot_show(&mut self, what: &'static str) {
         self.state.unsupported.get_or_insert(what);
-    }
-}
-
-impl Margins {
-    fn around(size: &impl Dimensions) -> Self {
-        Self { top: 0, bottom: size.screen_lines() - 1, left: 0, right: size.columns() - 1 }
-    }
-}
-
-/// Columns and rows.
-struct Size((u16, u16));
-
-impl Dimensions for Size {
-    fn total_lines(&self) -> usize {
-        self.screen_lines()
-    }
-
-    fn screen_lines(&self) -> usize {
-        self.0.1.into()
-    }
-
-    fn columns(&self) -> usize {
-        self.0.0.into()
     }
 }

@@ -1,19 +1,14 @@
 //! Modes, tab stops, the two screens, and resets. A private mode goes by its number in "XTerm Control Sequences".
 
-use alacritty_terminal::grid::Dimensions;
-use alacritty_terminal::term::TermMode;
-use alacritty_terminal::vte::ansi::{
-    CharsetIndex, ClearMode, Handler, NamedPrivateMode, TabulationClearMode,
-};
-
-use super::{SavedCursor, State, Xterm};
+use super::super::grid::Grid;
+use super::{Pen, SavedCursor, State, Xterm};
 
 /// Wrapping, and showing the cursor.
 const ON_AT_FIRST: [u16; 2] = [7, 25];
 /// Of each group, one mode at most is on.
 const MOUSE_EVENTS: [u16; 4] = [9, 1000, 1002, 1003];
 const MOUSE_ENCODINGS: [u16; 4] = [1005, 1006, 1015, 1016];
-const TAB_WIDTH: u16 = 8;
+const TAB_WIDTH: usize = 8;
 const OTHERS: [u16; 16] = [1, 5, 6, 7, 12, 25, 40, 45, 66, 67, 69, 1004, 1007, 1042, 2004, 2026];
 
 impl Xterm {
@@ -22,7 +17,7 @@ impl Xterm {
     }
 
     pub(in super::super) fn is_alternate(&self) -> bool {
-        self.term.mode().contains(TermMode::ALT_SCREEN)
+        self.state.is_alternate
     }
 
     /// The mode that says which events of the mouse are reported, if any are.
@@ -54,8 +49,6 @@ impl Xterm {
             // Unless it has been allowed, xterm ignores this, and `tput init` sends it.
             (3, _) if self.is_on(40) => self.cannot_show("a switch between 80 and 132 columns"),
             (6, _) => self.go_to(0, 0),
-            (7, true) => self.term.set_private_mode(NamedPrivateMode::LineWrap.into()),
-            (7, false) => self.term.unset_private_mode(NamedPrivateMode::LineWrap.into()),
             (38, true) => self.cannot_show("the mode of a Tektronix"),
             (69, false) => (self.margins.left, self.margins.right) = (0, self.edges().right),
             (47, _) | (1047, true) => self.show_alternate(is_on),
@@ -110,28 +103,28 @@ impl Xterm {
         }
     }
 
+    pub(super) fn is_tab_stop(&self, column: usize) -> bool {
+        let switched = &*self.state.switched_tabs;
+        column.is_multiple_of(TAB_WIDTH) != (column < switched.len() && switched[column])
+    }
+
     /// Sets or clears the stop in the cursor's column.
     pub(super) fn switch_tab_stop(&mut self, is_set: bool) {
-        match is_set {
-            true => self.term.set_horizontal_tabstop(),
-            false => self.term.clear_tabs(TabulationClearMode::Current),
-        }
-        let column = self.column() as u16;
-        put(&mut self.state.switched_tabs, column, is_set != column.is_multiple_of(TAB_WIDTH));
+        let column = self.column();
+        self.state.switched_tabs.resize(self.grid.columns, false);
+        self.state.switched_tabs[column] = is_set != column.is_multiple_of(TAB_WIDTH);
     }
 
     pub(super) fn clear_tab_stops(&mut self) {
-        self.term.clear_tabs(TabulationClearMode::All);
-        self.state.switched_tabs =
-            (0..self.term.columns() as u16).step_by(TAB_WIDTH.into()).collect();
+        self.state.switched_tabs.clear();
+        for column in 0..self.grid.columns {
+            self.state.switched_tabs.push(column.is_multiple_of(TAB_WIDTH));
+        }
     }
 
     /// A stop in the first or the last column makes no difference.
     pub(in super::super) fn has_other_tab_stops(&self) -> bool {
-        self.state
-            .switched_tabs
-            .iter()
-            .any(|&it| (1..self.edges().right).contains(&usize::from(it)))
+        (1..self.edges().right).any(|it| self.is_tab_stop(it) != it.is_multiple_of(TAB_WIDTH))
     }
 
     /// Each screen keeps its text, and there is one cursor for both.
@@ -139,42 +132,29 @@ impl Xterm {
         if is_wanted == self.is_alternate() {
             return;
         }
-        let cursor = self.term.grid().cursor.clone();
-        if is_wanted {
-            self.term.swap_alt();
-            match self.state.alternate.take() {
-                Some(earlier) => *self.term.grid_mut() = earlier,
-                None => {
-                    self.term.grid_mut().cursor.template = Default::default();
-                    self.term.clear_screen(ClearMode::All);
-                }
-            }
-        } else {
-            self.state.alternate = Some(self.term.grid().clone());
-            self.term.swap_alt();
-            if std::mem::take(&mut self.state.has_reflowed) {
-                self.state.saved_cursors[0].cursor.point = self.term.grid().cursor.point;
-            }
+        if std::mem::take(&mut self.state.has_reflowed) {
+            self.state.saved_cursors[0].cursor = self.hidden.cursor;
         }
-        self.term.grid_mut().cursor = cursor;
+        self.hidden.cursor = self.grid.cursor;
+        std::mem::swap(&mut self.grid, &mut self.hidden);
+        self.state.is_alternate = is_wanted;
     }
 
     pub(super) fn save_cursor(&mut self) {
         self.state.saved_cursors[usize::from(self.is_alternate())] = SavedCursor {
-            cursor: self.term.grid().cursor.clone(),
-            charset: self.state.charset,
+            cursor: self.grid.cursor,
+            pen: self.state.pen.clone(),
             is_relative: self.is_on(6),
         };
     }
 
     pub(super) fn restore_cursor(&mut self) {
-        let SavedCursor { mut cursor, charset, is_relative } =
+        let SavedCursor { mut cursor, pen, is_relative } =
             self.state.saved_cursors[usize::from(self.is_alternate())].clone();
         let limits = if is_relative { self.margins } else { self.edges() };
-        cursor.point.line.0 = cursor.point.line.0.min(limits.bottom as i32);
-        cursor.point.column.0 = cursor.point.column.0.min(limits.right);
-        self.term.grid_mut().cursor = cursor;
-        self.use_charset(charset);
+        cursor.row = cursor.row.min(limits.bottom);
+        cursor.column = cursor.column.min(limits.right);
+        (self.grid.cursor, self.state.pen) = (cursor, pen);
         put(&mut self.state.switched, 6, is_relative);
     }
 
@@ -183,9 +163,7 @@ impl Xterm {
         self.state.switched.retain(|mode| ![1, 6, 25, 45, 66, 69].contains(mode));
         self.switch(7, true);
         self.clear_margins();
-        self.use_charset(CharsetIndex::G0);
-        let cursor = &mut self.term.grid_mut().cursor;
-        (cursor.template, cursor.charsets) = Default::default();
+        self.state.pen = Pen::default();
         self.state.saved_cursors[usize::from(self.is_alternate())] = SavedCursor::default();
         self.state.palette.retain(|(index, _)| *index > 255);
         self.state.inserts = false;
@@ -195,7 +173,10 @@ impl Xterm {
     }
 
     pub(super) fn reset(&mut self) {
-        self.term.reset_state();
+        self.show_alternate(false);
+        for grid in [&mut self.grid, &mut self.hidden] {
+            *grid = Grid::new(grid.columns, grid.rows.len(), grid.max_scrollback);
+        }
         self.state = State::default();
         self.margins = self.edges();
     }
