@@ -138,6 +138,10 @@ async fn a_script_fails_for_the_right_reason(
     "bin.name = 'echo'\nargs = 'ab'\nbinary = true\nstdout = 'a[..]'\n",
     "from byte 1 on"
 )]
+#[case::other_folder(
+    "bin.name = 'pwd'\nfs = { base = '..', cwd = '.' }\nstdout = '[ROOT][..]'\n",
+    "+[CWD]"
+)]
 #[case::too_slow("bin.name = 'sleep'\nargs = '600'\ntimeout = '20ms'\n", "did not exit")]
 #[case::no_folder("bin.name = 'true'\nfs.cwd = 'gone'\n", "cannot read")]
 async fn a_toml_script_fails_for_the_right_reason(
@@ -177,12 +181,24 @@ async fn a_script_reads_copies_of_the_files_that_trycmd_would_show_it(s: Scenari
     add(
         &s,
         "implicit.toml",
-        "bin.name = 'sh'\nargs = ['-c', 'ls . tests/*; rm -r data']\nstdout = \".:\\ndata\\ntests\\n\\ntests/cli:\\n\"\n",
+        "bin.name = 'sh'\nargs = ['-c', 'ls . tests/*; rm -r data']\nstdout = \".:\\nbin\\ndata\\ntests\\n\\ntests/cli:\\n\"\n",
     )?;
-    add(&s, "dot.md", block("$ ls .\n...\ndata\ntests\n"))?;
-    add(&s, "own.md", block("$ touch mine\n$ ls .\nmine\n\n$ echo [PORT]\n[[..]PORT]\n"))?;
-    add(&s, "links.md", block(&format!("$ sh -c '{change}' sh relative absolute\na\na\nb\n")))?;
+    s.write("bin/tool", "#!/bin/sh\nexec \"$@\"\n")?;
+    add(&s, "dot.md", block("$ bin/tool ls .\nbin\ndata\ntests\n"))?;
+    let named = "$ test -f data/list\n? 1\n$ bin/tool mv data/list moved\n$ bin/tool ls ./data\n$ cat moved\na\n";
+    add(&s, "named.md", block(named))?;
+    add(
+        &s,
+        "own.md",
+        block("$ touch mine\n$ bin/tool ls .\nbin\nmine\n\n$ echo [PORT]\n[[..]PORT]\n"),
+    )?;
+    add(
+        &s,
+        "links.md",
+        block(&format!("$ sh -c '{change}' sh relative absolute\na\na\nb\n\n$ touch broken")),
+    )?;
     s.symlink("../../../../data/list", format!("{CASES}/links.in/relative"))?;
+    s.symlink(s.dir().join("data/new"), format!("{CASES}/links.in/broken"))?;
     s.symlink(&data, format!("{CASES}/links.in/absolute"))?;
     let before = s.tree(".")?;
 
@@ -245,6 +261,16 @@ async fn an_update_changes_only_what_differs(
             "# Notes\nbin.name = 'sh'\nargs = ['-c', 'echo \\\"a\\\\\\\\; echo $$ >&2; echo new >&2; echo 2 > made; exit 3']\nstdout = '' # stays\n",
             "# Notes\nstatus.code = 3\nbin.name = 'sh'\nargs = ['-c', 'echo \\\"a\\\\\\\\; echo $$ >&2; echo new >&2; echo 2 > made; exit 3']\nstdout = \"\"\"\n\"a\\\\\n\"\"\" # stays\n",
         ),
+        (
+            "status.md",
+            "```\n$ sh -c 'echo a; exit 2'\n? 1",
+            "```\n$ sh -c 'echo a; exit 2'\n? 2\na\n\n",
+        ),
+        (
+            "quote.md",
+            "````\n$ printf '> a\\n```\\n'\n? 1\n> a\n```\n\n````\n",
+            "````\n$ printf '> a\\n```\\n'\n? 0\n> a\n```\n\n````\n",
+        ),
         ("new.stderr", "[..]\nold\n", "[..]\nnew\n"),
         (
             "other.toml",
@@ -282,6 +308,16 @@ async fn an_update_accepts_no_other_fault(s: Scenario, #[case] step: &str) -> Re
     add(&s, "new.md", &script)?;
     failure(runner(&s).env("HARNESS_UPDATE", "1")).await?;
     assert_eq!(read(&s, "new.md")?, script);
+    Ok(())
+}
+
+#[harness::e2e]
+async fn an_update_hides_a_secret_that_is_recognised_only_later(s: Scenario) -> Result {
+    s.reveal("k3y0fth3d4y12345");
+    add(&s, "new.md", block("$ cat key\n$ sed s/^/token=/ key"))?;
+    add(&s, "new.in/key", "k3y0fth3d4y12345\n")?;
+    runner(&s).env("HARNESS_UPDATE", "1").run().await?;
+    assert_says(read(&s, "new.md")?, "$ cat key\n[token]\n");
     Ok(())
 }
 

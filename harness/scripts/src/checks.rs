@@ -32,7 +32,7 @@ pub(crate) struct Checks {
 impl Checks {
     /// The lines below a step, ending in one line feed unless there are none.
     pub(crate) fn lines_below(&self, step: &Step) -> String {
-        let Some(Text::Below(range)) = &step.text else { return String::new() };
+        let Some(Text::Below(range, _)) = &step.text else { return String::new() };
         whole_lines(&self.source.text[range.clone()])
     }
 
@@ -95,10 +95,14 @@ impl Checks {
         text
     }
 
+    fn lines<'a>(&self, shown: &'a str, plain: &'a str) -> Vec<elisions::Line<'a>> {
+        elisions::lines(shown, plain, self.folder.root == self.folder.cwd)
+    }
+
     pub(crate) fn fits(&self, expected: &str, actual: &str) -> bool {
         let plain = self.with_names(actual);
-        elisions::fits(expected, &elisions::lines(&plain, &plain))
-            || elisions::fits(expected, &elisions::lines(&self.scenario.normalize(&plain), &plain))
+        elisions::fits(expected, &self.lines(&plain, &plain))
+            || elisions::fits(expected, &self.lines(&self.scenario.normalize(&plain), &plain))
     }
 
     /// `None` if `actual` fits, and otherwise the nearest text that it would fit.
@@ -107,7 +111,7 @@ impl Checks {
             return None;
         }
         let plain = self.with_names(actual);
-        Some(merge::merge(expected, &elisions::lines(&self.scenario.normalize(&plain), &plain)))
+        Some(merge::merge(expected, &self.lines(&self.scenario.normalize(&plain), &plain)))
     }
 
     /// Compares the bytes that are called `what`, as in "the output of `ls`".
@@ -126,7 +130,7 @@ impl Checks {
                 .note("help", help));
         };
         match expected {
-            Text::Below(range) => {
+            Text::Below(range, fence) => {
                 let old = markdown::expected_by(&self.source.text[range.clone()]);
                 let Some(new) = self.correction(old, actual) else { return Ok(()) };
                 let mut failure = differs(what, old, &new, &self.source, range.start);
@@ -136,7 +140,7 @@ impl Checks {
                 }
                 unless_updating(failure)?;
                 let ending = if new.is_empty() { "" } else { "\n" };
-                self.replace_lines(range.clone(), markdown::lines_for(&new) + ending);
+                self.replace_lines(range.clone(), markdown::lines_for(&new, *fence) + ending);
             }
             Text::Quoted(old, range) => {
                 let old = with_line_feeds(old);
@@ -175,7 +179,7 @@ impl Checks {
             Text::Quoted(old, range) => {
                 (old.clone().into(), self.source.place(self.source.line_at(range.start)))
             }
-            Text::Below(_) => return self.compare(what, expected, actual),
+            Text::Below(..) => return self.compare(what, expected, actual),
         };
         if old == actual {
             return Ok(());
@@ -213,13 +217,13 @@ impl Checks {
         step: &Step,
         actual: &str,
     ) -> Result<(), Error> {
-        let (Some(Text::Below(range)), old) = (&step.text, self.lines_below(step)) else {
+        let (Some(Text::Below(range, fence)), old) = (&step.text, self.lines_below(step)) else {
             return Ok(());
         };
         let Some(new) = self.correction(&old, &whole_lines(actual)) else { return Ok(()) };
         unless_updating(differs(what, &old, &new, &self.source, range.start))?;
         let end = range.end.min(range.start + old.len());
-        self.replace_lines(range.start..end, markdown::lines_for(&new));
+        self.replace_lines(range.start..end, markdown::lines_for(&new, *fence));
         Ok(())
     }
 
@@ -246,7 +250,9 @@ impl Checks {
         let Some(code) = actual.code() else { return Err(failure) };
         unless_updating(failure)?;
         match &step.status_place {
-            StatusPlace::Line(range) if code == 0 => {
+            StatusPlace::Line(range)
+                if code == 0 && !markdown::joins_the_command(&self.source.text[range.end..]) =>
+            {
                 self.source.replace(range.clone(), String::new())
             }
             StatusPlace::Line(range) => self.replace_lines(range.clone(), format!("? {code}\n")),

@@ -1,9 +1,9 @@
 //! Makes a step's command, and judges one that runs to its exit.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use harness_base::{Blocking, Error, ErrorKind, Result, Signal, scaled, text};
+use harness_base::{Blocking, Error, ErrorKind, Result, Signal, files, scaled, text};
 use harness_core::process::command::{Command, Output};
 use harness_core::scenario::Scenario;
 
@@ -72,8 +72,11 @@ impl Binaries {
         invocation: &Invocation,
     ) -> Result<Command, Error> {
         let scenario = checks.scenario.clone();
-        checks.folder.provide_for(invocation)?;
         let program = self.program(&scenario, &invocation.program)?;
+        // `test -f src/main.rs` asks what the program under test has made, and must not find a copy.
+        if checks.source.is_toml() || !is_standard_tool(&scenario, &program) {
+            checks.folder.provide_for(invocation)?;
+        }
         let mut command = scenario.command(&program).current_dir(&checks.folder.cwd);
         for argument in &invocation.arguments {
             command = command.arg(checks.filled(argument)?);
@@ -137,12 +140,17 @@ impl Binaries {
         }
         for word in checks.folder.not_provided(invocation) {
             let hint = format!(
-                "the script has a private folder; write `./{word}` for a copy of the package's"
+                "the script has a private folder, without the package's `{word}`; put it into a `.in` folder"
             );
             failure = failure.note("hint", hint);
         }
         failure
     }
+}
+
+fn is_standard_tool(scenario: &Scenario, program: &Path) -> bool {
+    program.parent() == Some("".as_ref())
+        && files::which(program.as_os_str(), &scenario.original_path()).is_some()
 }
 
 /// Runs a command that is meant to be killed if it passes its timeout.

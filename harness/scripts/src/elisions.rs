@@ -8,15 +8,17 @@ pub(crate) struct Line<'a> {
     pub(crate) shown: &'a str,
     /// As it was. An expected line may spell it either way.
     pub(crate) plain: &'a str,
+    /// `[ROOT]` is the same folder as `[CWD]`, which is how the line has it.
+    is_one_folder: bool,
 }
 
 /// A filter that adds or removes lines leaves only the `shown` ones to go by.
-pub(crate) fn lines<'a>(shown: &'a str, plain: &'a str) -> Vec<Line<'a>> {
+pub(crate) fn lines<'a>(shown: &'a str, plain: &'a str, is_one_folder: bool) -> Vec<Line<'a>> {
     let count = |text: &str| text.split_inclusive('\n').count();
     let plain = if shown == plain || count(shown) == count(plain) { plain } else { shown };
     let mut lines = Vec::new();
     for (shown, plain) in shown.split_inclusive('\n').zip(plain.split_inclusive('\n')) {
-        lines.push(Line { shown, plain });
+        lines.push(Line { shown, plain, is_one_folder });
     }
     lines
 }
@@ -29,6 +31,8 @@ impl Line<'_> {
     pub(crate) fn fits(&self, expected: &str) -> bool {
         if expected == self.plain || expected == self.shown {
             return true;
+        } else if self.is_one_folder && expected.contains("[ROOT]") {
+            return self.fits(&expected.replace("[ROOT]", "[CWD]"));
         }
         // trycmd reads each backslash as a slash, for the sake of Windows' paths.
         fits_text(expected, self.shown)
@@ -42,9 +46,6 @@ fn fits_text(expected: &str, actual: &str) -> bool {
         return expected == actual;
     }
     let expected = expected.replace("[EXE]", std::env::consts::EXE_SUFFIX);
-    // Where the two are one folder, it is shown as the second.
-    let is_one_folder = expected.contains("[ROOT]") && !actual.contains("[ROOT]");
-    let expected = if is_one_folder { expected.replace("[ROOT]", "[CWD]") } else { expected };
     let Some((first, rest)) = expected.split_once(ANY_TEXT) else { return expected == actual };
     let (middle, last) = rest.rsplit_once(ANY_TEXT).unwrap_or(("", rest));
     let Some(mut actual) = actual.strip_prefix(first).and_then(|it| it.strip_suffix(last)) else {

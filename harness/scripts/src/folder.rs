@@ -2,7 +2,7 @@
 //!
 //! trycmd runs most scripts in the checkout itself: in their `.in` folder, or else in the package's.
 //! Here the first is copied. The second would get in the way of a script that makes its own files, so
-//! that gets only what its commands name.
+//! that gets only what is named to the program under test.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -112,7 +112,7 @@ impl Folder {
         Ok(())
     }
 
-    /// The arguments of `command` that trycmd would have found as files, and that are not here.
+    /// The arguments of `command` that are files of the package, and that are not here.
     pub(crate) fn not_provided(&self, command: &Invocation) -> Vec<String> {
         let mut missing = command.arguments.clone();
         missing.retain(|word| {
@@ -126,14 +126,16 @@ impl Folder {
     fn copy(&mut self, from: &Path, to: &Path) -> Result<(), Error> {
         let has_scripts = self.scripts.starts_with(from);
         // With all the scripts in each one's copy, a suite's time would grow as the square of their number.
-        let scripts = self.base.is_none().then(|| self.scripts.clone());
+        let mut left_out = Vec::from_iter(self.base.is_none().then(|| self.scripts.clone()));
+        // The program may have removed those.
+        left_out.extend_from_slice(&self.named);
         let is_left_out = |path: &Path, is_folder: bool| {
             let whole = from.join(path);
             // A `.keep` is there only so that git keeps its folder.
             path.ends_with(".keep")
                 || (has_scripts
                     && (path == Path::new(".git") || (is_folder && is_generated(&whole))))
-                || Some(whole) == scripts
+                || left_out.contains(&whole)
         };
         let is_there =
             |path: &Path, is_folder: bool| !is_folder && to.join(path).symlink_metadata().is_ok();
@@ -153,12 +155,11 @@ impl Folder {
     /// Has the copy of a link into the checkout lead to a copy of its target, where it can do no harm.
     fn redirect(&mut self, from: &Path, link: &Path, to: &Path) -> Result<(), Error> {
         let original = from.join(link);
-        let (Ok(text), Ok(target)) = (original.read_link(), original.canonicalize()) else {
-            return Ok(());
-        };
+        let Ok(text) = original.read_link() else { return Ok(()) };
+        let spelled = plain(&original.with_file_name(&text));
+        let target = original.canonicalize().unwrap_or(spelled.clone());
         // trycmd too copies a sandbox's links as they are.
-        let stays_inside =
-            self.original.is_none() || plain(&original.with_file_name(&text)).starts_with(from);
+        let stays_inside = self.original.is_none() || spelled.starts_with(from);
         if !target.starts_with(&self.checkout) || (text.is_relative() && stays_inside) {
             return Ok(());
         }
@@ -171,7 +172,10 @@ impl Folder {
         let copy = folder.join(target.file_name().unwrap_or_default());
         if known.is_none() {
             self.linked.push(target.clone());
-            self.copy(&target, &copy)?;
+            self.scenario.mkdir(&folder)?;
+            if target.exists() {
+                self.copy(&target, &copy)?;
+            }
         }
         self.scenario.symlink(&copy, &to.join(link)).map(drop)
     }

@@ -112,7 +112,7 @@ fn step(source: &Source, first: &str, lines: &mut Lines<'_>, fence: &str) -> Res
         target,
         status,
         status_place: StatusPlace::Line(status_start..start),
-        text: Some(Text::Below(start..lines.offset)),
+        text: Some(Text::Below(start..lines.offset, fence.len())),
         stderr: None,
     })
 }
@@ -130,12 +130,11 @@ pub(crate) fn expected_by(lines: &str) -> &str {
 }
 
 /// `text` as lines to stand below a step. A character that would end them is elided.
-pub(crate) fn lines_for(text: &str) -> String {
-    let mut lines = String::new();
+pub(crate) fn lines_for(text: &str, fence: usize) -> String {
+    let (mut lines, fence) = (String::new(), "`".repeat(fence));
     for line in text.split_inclusive('\n') {
-        let ends_the_step = line.starts_with("$ ") || line.starts_with("```");
-        let joins_the_command = line.starts_with("> ") || line.starts_with("? ");
-        if ends_the_step || (joins_the_command && lines.is_empty()) {
+        let ends_the_step = line.starts_with("$ ") || line.starts_with(&fence);
+        if ends_the_step || (lines.is_empty() && joins_the_command(line)) {
             lines += "[..]";
             lines += &line[1..];
         } else {
@@ -143,4 +142,9 @@ pub(crate) fn lines_for(text: &str) -> String {
         }
     }
     lines
+}
+
+/// Whether this text, right below a command, would not be read as its output.
+pub(crate) fn joins_the_command(text: &str) -> bool {
+    text.starts_with("> ") || text.starts_with("? ")
 }

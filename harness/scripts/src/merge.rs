@@ -51,7 +51,9 @@ pub(crate) fn merge(expected: &str, actual: &[Line<'_>]) -> String {
             Piece::Added(new) => merged += shown[new],
         }
     }
-    if elisions::fits(&merged, actual) { merged } else { shown.concat() }
+    // Nothing but `...` would fit any text from then on.
+    let has_a_line = !merged.split_inclusive('\n').all(is_any_lines);
+    if has_a_line && elisions::fits(&merged, actual) { merged } else { shown.concat() }
 }
 
 /// The new line, with the old one's elisions if it is still much the same line.
@@ -192,7 +194,7 @@ mod tests {
     use super::*;
 
     fn merged(expected: &str, actual: &str) -> String {
-        merge(expected, &elisions::lines(actual, actual))
+        merge(expected, &elisions::lines(actual, actual, true))
     }
 
     #[test]
@@ -210,6 +212,7 @@ mod tests {
             ["a", "a\n", "a\n"],
             ["", "...\n", "..[..]\n"],
             ["a\n", "", ""],
+            ["usage\n...\n", "", ""],
         ] {
             assert_eq!(merged(expected, actual), wanted, "{expected:?} and {actual:?}");
         }

@@ -145,8 +145,8 @@ pub(crate) enum StatusPlace {
 }
 
 pub(crate) enum Text {
-    /// The lines below a step, as they stand in the script.
-    Below(Range<usize>),
+    /// The lines below a step, as they stand in the script, and the length of the fence around them.
+    Below(Range<usize>, usize),
     /// A TOML string, and where it stands with its quotes.
     Quoted(String, Range<usize>),
     /// A file beside the script.

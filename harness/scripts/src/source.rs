@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use harness_base::{Error, Result, sort};
+use harness_base::{Error, Result, secret, sort};
 use harness_core::scenario::files::read_bytes;
 
 const BOM: char = '\u{feff}';
@@ -87,9 +87,9 @@ impl Source {
 
     /// Makes sure that a new line can begin at `offset`, which may be the end of a file with no last line feed.
     pub(crate) fn end_last_line(&mut self, offset: usize) {
-        let line_feed = (offset..offset, "\n".to_owned());
-        if !self.text[..offset].ends_with('\n') && !self.edits.contains(&line_feed) {
-            self.edits.push(line_feed);
+        let is_replaced = self.edits.iter().any(|(range, _)| range.end == offset);
+        if !self.text[..offset].ends_with('\n') && !is_replaced {
+            self.edits.push((offset..offset, "\n".into()));
         }
     }
 
@@ -97,21 +97,22 @@ impl Source {
         self.bom > 0
     }
 
-    /// Writes the changes. A line that stays keeps its own ending, and a new one gets the first line's.
+    /// Writes the changes. New lines get the first line's ending.
     pub(crate) fn save(mut self) -> Result<(), Error> {
         if self.edits.is_empty() {
             return Ok(());
         }
         sort::by(&mut self.edits, &|a, b| (a.0.start, a.0.end).cmp(&(b.0.start, b.0.end)));
-        let ending = match self.saved.find(['\r', '\n']).map(|at| &self.saved[at..]) {
-            Some(rest) if rest.starts_with("\r\n") => "\r\n",
-            Some(rest) => &rest[..1],
-            None => "\n",
+        let ending = match self.saved.split_once('\n') {
+            Some((first, _)) if first.ends_with('\r') => "\r\n",
+            None if self.saved.contains('\r') => "\r",
+            _ => "\n",
         };
         let (mut updated, mut done) = (String::new(), 0);
         for (range, new) in &self.edits {
             updated += &self.saved[done..self.saved_offset(range.start)];
-            updated += &new.replace('\n', ending);
+            // A later step may have shown that something in it is a secret.
+            updated += &secret::hide(new).replace('\n', ending);
             done = self.saved_offset(range.end);
         }
         updated += &self.saved[done..];

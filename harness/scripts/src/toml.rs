@@ -110,7 +110,8 @@ fn flatten<'a>(source: &'a Source, prefix: &str, table: &'a Value<'a>, all: &mut
     let Some(table) = table.as_table() else { return };
     for (name, value) in table {
         let key = format!("{prefix}{}", name.name);
-        if value.as_table().is_some() {
+        let is_section = matches!(&*key, "env" | "env.add" | "fs");
+        if value.as_table().is_some_and(|table| is_section || !table.is_empty()) {
             flatten(source, &format!("{key}."), value, all);
         } else {
             all.push(Entry { source, key, offset: name.span.end, value });
