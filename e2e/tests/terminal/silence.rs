@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use e2e::{assert_says, sh};
-use harness::{ErrorKind, Result, Scenario, Verdict};
+use harness::{Result, Scenario};
 
 use crate::start;
 
@@ -105,9 +105,9 @@ async fn silence_proves_nothing_while_the_output_is_stopped(s: Scenario) -> Resu
 
     terminal.send_keys(["C-s", "Enter"]).await?;
 
-    assert_eq!(terminal.settle().await.unwrap_err().kind(), ErrorKind::Refused);
+    assert_eq!(terminal.settle().await.unwrap_err().kind(), harness::ErrorKind::Refused);
     let error = terminal.expect_no("ERROR", Duration::ZERO).await.unwrap_err();
-    assert_eq!(error.verdict(), Verdict::Unproven);
+    assert_eq!(error.verdict(), harness::Verdict::Unproven);
     assert_says(error, "output is stopped");
     terminal.send_keys(["C-q"]).await?;
     terminal.settle().await?;
