@@ -110,7 +110,10 @@ impl Selection<'_> {
             }
         }
         self.considered += folders.len() + files.len();
-        if path.components().count() > 1 || path == "work" || folders.len() + files.len() > 0 {
+        if path.components().count() > 1
+            || path == Path::new("work")
+            || folders.len() + files.len() > 0
+        {
             self.folders.push(path.into());
         }
         sort::by(&mut files, &|a, b| b.0.cmp(&a.0));

@@ -16,6 +16,7 @@ use crate::scenario::Scenario;
 
 /// How many actions the test had taken by the end of its last write.
 #[derive(Default)]
+#[allow(dead_code, reason = "Rust 1.88 does not see that `Default` makes one")]
 struct LastWrite(AtomicU64);
 
 impl Scenario {
