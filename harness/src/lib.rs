@@ -56,7 +56,8 @@
 //! | break its connections | [Network faults](manual::network) | [`proxy`] |
 //! | find or signal its descendants | [Processes](manual::processes) | [`Processes`], [`Select`], [`OwnedProcess`], [`ProcessState`], [`Claim`], [`Receipt`] |
 //! | prove that no handle survives a restart | [Processes](manual::processes) | [`Soak`], [`SoakDriver`], [`SoakAction`] |
-//! | watch its files, or cut its power | [Files and disks](manual::files) | [`DeniedTarget`], [`effects`], [`crash`] |
+//! | watch its files, or make its disk fail | [Files and disks](manual::files) | [`DeniedTarget`], [`effects`] |
+//! | find out whether its data survives a crash | [Crash tests](manual::crashes) | [`crash`] |
 //! | keep or judge what happened | [Evidence](manual::evidence), [Reason codes](manual::reasons) | [`Evidence`], [`Report`], [`Verdict`] |
 
 // These docs link to every fixture, and some may be off.

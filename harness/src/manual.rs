@@ -38,6 +38,9 @@ pub mod processes {}
 #[doc = harness_macros::manual_page!("files")]
 pub mod files {}
 
+#[doc = harness_macros::manual_page!("crashes")]
+pub mod crashes {}
+
 #[doc = harness_macros::manual_page!("options")]
 pub mod options {}
 

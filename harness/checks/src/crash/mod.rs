@@ -24,7 +24,7 @@ const MAX_STATES: usize = 10_000;
 
 /// A crash test, as `Scenario::crash_test` describes it.
 ///
-/// [Files and disks](../manual/files/index.html) is the guide.
+/// [Crash tests](../manual/crashes/index.html) is the guide.
 ///
 /// A *point* is the moment before a call that changes or syncs something in the folder. The stores
 /// to a memory map that come between two such calls or prints have a point too.
