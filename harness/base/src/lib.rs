@@ -27,6 +27,8 @@ mod tail;
 pub mod test;
 pub mod text;
 pub mod unequal;
+#[cfg(feature = "observe")]
+pub mod unsynced;
 mod vec_map;
 mod wait;
 

@@ -90,7 +90,8 @@ pub enum Call {
     /// These addresses become writable.
     Unprotect(Range<u64>),
     Change(Place, Property),
-    Sync(Place),
+    /// With whether it covers the mode and the owner too, as `fsync` does and `fdatasync` does not.
+    Sync(Place, bool),
     SyncMapped(Mapping),
     /// Of every file system, or of the one that this file is on.
     SyncAll(Option<FileId>),

@@ -7,7 +7,7 @@ use std::os::unix::fs::FileTypeExt;
 use libc::{AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW};
 
 use super::filter::{FCHMODAT2, FICLONE, FICLONERANGE, FILE_SETATTR, REMOVEXATTRAT, SETXATTRAT};
-use super::tracee::FOREIGN;
+use super::tracee::{FOREIGN, PAGE};
 use super::{Tracee, arch};
 use crate::{Call, FileId, Made, Place, Property, Writing};
 
@@ -89,11 +89,15 @@ impl Tracee {
             }
             libc::SYS_mprotect | libc::SYS_pkey_mprotect => Call::Unprotect(a..a.saturating_add(b)),
 
-            libc::SYS_fsync | libc::SYS_fdatasync => Call::Sync(open(a)?),
+            libc::SYS_fsync | libc::SYS_fdatasync => {
+                Call::Sync(open(a)?, number == libc::SYS_fsync)
+            }
             libc::SYS_sync => Call::SyncAll(None),
             libc::SYS_syncfs => Call::SyncAll(open(a)?.id()),
             libc::SYS_msync if has(c, libc::MS_SYNC) => {
-                return Ok(self.mapping(&(a..a.saturating_add(b)))?.map(Call::SyncMapped));
+                // The kernel syncs whole pages.
+                let end = a.saturating_add(b).checked_next_multiple_of(PAGE).unwrap_or(a);
+                return Ok(self.mapping(&(a..end))?.map(Call::SyncMapped));
             }
 
             libc::SYS_fchmod => Call::Change(open(a)?, Property::Mode),

@@ -19,7 +19,7 @@ const GET_SYSCALL_INFO: isize = 0x420e;
 /// The kernel's own codes for a call that a signal has interrupted, and that it may begin again.
 const INTERRUPTED: std::ops::RangeInclusive<i32> = 512..=516;
 /// The smallest page.
-const PAGE: u64 = 4096;
+pub(super) const PAGE: u64 = 4096;
 
 pub struct Tracee {
     pub(super) thread: Pid,

@@ -96,7 +96,7 @@ pub(super) fn of(call: &Call, has_failed: bool) -> Vec<Action> {
         | Call::Map { place, .. } => on_file(Kind::Write, place),
         Call::Change(place, Property::Mode | Property::Access) => on_file(Kind::Mode, place),
         Call::Change(place, _) => on_file(Kind::Attributes, place),
-        Call::Sync(place) => on_file(Kind::Sync, place),
+        Call::Sync(place, _) => on_file(Kind::Sync, place),
         Call::SyncMapped(mapping) => on_file(Kind::Sync, &mapping.place),
         Call::SyncAll(_) => Action {
             kind: Kind::Sync,

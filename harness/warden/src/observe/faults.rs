@@ -40,7 +40,7 @@ impl Faults {
             Call::Write(place, _) | Call::Allocate { place, .. } | Call::Reflink(place) => {
                 (Faulted::Write, [place; 2])
             }
-            Call::Sync(place) => (Faulted::Sync, [place; 2]),
+            Call::Sync(place, _) => (Faulted::Sync, [place; 2]),
             Call::SyncMapped(mapping) => (Faulted::Sync, [&mapping.place; 2]),
             Call::Rename { from, to, .. } => (Faulted::Rename, [from, to]),
             _ => return (None, None),

@@ -50,7 +50,7 @@ impl Recorder {
     /// The node that the call syncs.
     fn synced(&self, call: &Call) -> Option<Node> {
         match call {
-            Call::Sync(place) => self.nodes.to_sync(place.id()?),
+            Call::Sync(place, _) => self.nodes.to_sync(place.id()?),
             Call::SyncMapped(mapping) => self.nodes.to_sync(self.nodes.mapped_file(mapping.inode)?),
             _ => None,
         }
@@ -188,7 +188,7 @@ impl Recorder {
             Call::Change(place, property) => {
                 self.nodes.changed(place, matches!(property, Property::Times { .. }))
             }
-            Call::Sync(place) => {
+            Call::Sync(place, _) => {
                 if let Some(id) = place.id().filter(|_| returned.is_some()) {
                     self.nodes.synced(id, None);
                 }
