@@ -26,6 +26,7 @@ const ACYCLIC: &[&str] = &[
     "checks/src",
     "checks/src/proxy",
     "checks/src/tmux",
+    "network/src",
 ];
 
 fn source(path: &str) -> PathBuf {

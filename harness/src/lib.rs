@@ -164,6 +164,10 @@ pub mod mcp {
     pub use harness_http::{Content, PromptResult, ResourceResult};
 }
 
+/// The network of an isolated test.
+#[cfg(feature = "isolated")]
+pub mod network {}
+
 /// What [`Scenario::proxy`] and [`Scenario::partition`] return.
 #[cfg(feature = "proxy")]
 pub mod proxy {

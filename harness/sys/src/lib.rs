@@ -32,6 +32,8 @@ pub mod inotify;
 )]
 mod intercept;
 mod message;
+#[cfg(feature = "isolated")]
+mod network;
 mod os_text;
 mod own;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
@@ -62,6 +64,8 @@ pub use intercept::{Tracee, held_files, process_of, relocate, reopen};
 #[cfg(feature = "places")]
 pub use intercept::{locate, writable_maps};
 pub use message::*;
+#[cfg(feature = "isolated")]
+pub use network::*;
 pub use os_text::*;
 pub use own::*;
 pub use platform::*;

@@ -1,0 +1,22 @@
+//! The calls for private networks that only Linux has.
+
+use std::io;
+use std::os::fd::{BorrowedFd, OwnedFd};
+
+use nix::sched::{self, CloneFlags};
+use nix::sys::socket::{self, AddressFamily, SockFlag, SockProtocol, SockType};
+
+/// Moves this thread into a new, empty network.
+pub(super) fn leave_network() -> io::Result<()> {
+    Ok(sched::unshare(CloneFlags::CLONE_NEWNET)?)
+}
+
+/// Moves this thread into a namespace of any kind.
+pub(super) fn join(namespace: BorrowedFd<'_>) -> io::Result<()> {
+    Ok(sched::setns(namespace, CloneFlags::empty())?)
+}
+
+pub(super) fn routing_socket() -> io::Result<OwnedFd> {
+    let (family, protocol) = (AddressFamily::Netlink, SockProtocol::NetlinkRoute);
+    Ok(socket::socket(family, SockType::Raw, SockFlag::SOCK_CLOEXEC, protocol)?)
+}
