@@ -177,6 +177,7 @@ pub(crate) fn describe(
     let snapshot = options
         .snapshot
         .then(|| quote!(|name, text| #private::insta::assert_snapshot!(name, text, "evidence")));
+    optional("isolated", tokens(&options.isolated.then(|| quote!(#private::prepare_isolated))));
     optional("snapshot", tokens(&snapshot));
     optional("snapshot_folder", tokens(&options.snapshot_folder));
     optional("serial", tokens(&options.serial));

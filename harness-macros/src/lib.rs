@@ -42,6 +42,9 @@ use proc_macro::TokenStream;
 /// - `allow_leaks` has processes that are still running at the end ended without failing the test.
 /// - `allow_panics` lets other threads and tasks panic without failing the test.
 /// - `trace` follows [every fork, exec and exit](../harness/manual/processes/index.html).
+/// - `isolated` gives the test [a network, a process table and IPC of its own](../harness/manual/isolation/index.html),
+///   in which every port is free. It needs the feature `isolated`, and Linux. On a machine that
+///   refuses namespaces the test fails, or is skipped with `HARNESS_SKIP_MISSING=1`.
 /// - `flavor = "multi_thread"` and `worker_threads = 4` choose the tokio runtime of an `async fn`,
 ///   which has one thread by default. `tokio::time::pause` works: the harness's deadlines and fakes
 ///   keep real time, while your own timers jump ahead whenever the test waits for a process.

@@ -8,9 +8,9 @@ use syn::spanned::Spanned;
 use syn::{Error, LitInt, LitStr, Path, Result, Token};
 
 /// Which options there are, in the words of the error for any other.
-const OF_A_TEST: &str = "the options are `timeout`, `requires`, `snapshot`, `record_output`, `serial`, `allow_leaks`, `allow_panics`, `trace`, `flavor`, `worker_threads` and `crate`";
+const OF_A_TEST: &str = "the options are `timeout`, `requires`, `snapshot`, `record_output`, `serial`, `allow_leaks`, `allow_panics`, `trace`, `isolated`, `flavor`, `worker_threads` and `crate`";
 pub(crate) const OF_A_SET_UP: &str = "a set-up's options are `timeout`, `requires`, `allow_leaks`, `allow_panics`, `flavor`, `worker_threads` and `crate`";
-pub(crate) const OF_SCRIPTS: &str = "the options of `scripts!` are `setup`, `timeout`, `requires`, `serial`, `allow_leaks`, `trace` and `crate`";
+pub(crate) const OF_SCRIPTS: &str = "the options of `scripts!` are `setup`, `timeout`, `requires`, `serial`, `allow_leaks`, `trace`, `isolated` and `crate`";
 
 pub(crate) struct Options {
     pub(crate) timeout_millis: Option<u64>,
@@ -22,6 +22,7 @@ pub(crate) struct Options {
     pub(crate) allow_panics: bool,
     pub(crate) record_output: bool,
     pub(crate) trace: bool,
+    pub(crate) isolated: bool,
     pub(crate) multi_thread: bool,
     /// Where `flavor` is, if it is given.
     pub(crate) flavor: Option<Span>,
@@ -46,6 +47,7 @@ impl Options {
             allow_panics: false,
             record_output: false,
             trace: false,
+            isolated: false,
             multi_thread: false,
             flavor: None,
             worker_threads: None,
@@ -81,13 +83,19 @@ impl Options {
         };
         let text = |example| value(example)?.parse().and_then(not_empty);
         match name {
-            "allow_leaks" | "allow_panics" | "record_output" | "trace" if has_value => {
+            "allow_leaks" | "allow_panics" | "record_output" | "trace" | "isolated"
+                if has_value =>
+            {
                 return Err(meta.error(format!("`{name}` takes no value")));
             }
             "allow_leaks" => self.allow_leaks = true,
             "record_output" => self.record_output = true,
             "allow_panics" => self.allow_panics = true,
             "trace" => self.trace = true,
+            "isolated" if !cfg!(feature = "isolated") => {
+                return Err(meta.error("this needs harness's feature `isolated`"));
+            }
+            "isolated" => self.isolated = true,
             "timeout" => self.timeout_millis = Some(millis(&text("\"30s\"")?)?),
             "serial" => self.serial = Some(text("\"database\"")?),
             "crate" => self.harness = text("\"::renamed\"")?.parse()?,

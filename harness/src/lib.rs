@@ -53,6 +53,7 @@
 //! | make a fake misbehave | [Fake programs](manual::fakes) | [`Fault`], [`FaultPlan`], [`Gate`] |
 //! | fake an HTTP or HTTPS service | [Fake HTTP services](manual::http) | [`Service`], [`Route`], [`Request`], [`Response`], [`Body`], [`Feed`], [`RpcResult`], [`http`] |
 //! | fake an MCP server | [Fake HTTP services](manual::http) | [`Mcp`], [`ToolResult`], [`mcp`] |
+//! | give it fixed ports and a network of its own | [Isolated tests](manual::isolation) | [`e2e`] |
 //! | break its connections | [Network faults](manual::network) | [`proxy`] |
 //! | find or signal its descendants | [Processes](manual::processes) | [`Processes`], [`Select`], [`OwnedProcess`], [`ProcessState`], [`Claim`], [`Receipt`] |
 //! | prove that no handle survives a restart | [Processes](manual::processes) | [`Soak`], [`SoakDriver`], [`SoakAction`] |
@@ -63,6 +64,8 @@
 // These docs link to every fixture, and some may be off.
 #![cfg_attr(not(feature = "full"), allow(rustdoc::broken_intra_doc_links))]
 
+#[cfg(feature = "isolated")]
+mod isolated;
 // Its examples need features that may be off. `e2e/manual` runs them.
 #[cfg(all(doc, not(doctest)))]
 pub mod manual;
@@ -187,6 +190,8 @@ pub mod terminal {
 
 #[doc(hidden)]
 pub mod __private {
+    #[cfg(feature = "isolated")]
+    pub use crate::isolated::prepare_isolated;
     pub use crate::scripts::Scripts;
     pub use harness_macros::e2e_case;
     pub use harness_runner::support::*;

@@ -29,6 +29,9 @@ pub mod fakes {}
 #[doc = harness_macros::manual_page!("http")]
 pub mod http {}
 
+#[doc = harness_macros::manual_page!("isolation")]
+pub mod isolation {}
+
 #[doc = harness_macros::manual_page!("network")]
 pub mod network {}
 

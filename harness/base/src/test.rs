@@ -48,6 +48,8 @@ pub struct Test {
     pub allow_panics: bool,
     pub record_output: bool,
     pub trace: bool,
+    /// If it is isolated: what its body does before the test's own code.
+    pub isolated: Option<fn() -> Ended>,
     pub multi_thread: bool,
     pub worker_threads: Option<usize>,
     /// What the panic's message must contain, if a panic is expected.
@@ -78,6 +80,7 @@ impl Test {
         allow_panics: false,
         record_output: false,
         trace: false,
+        isolated: None,
         multi_thread: false,
         worker_threads: None,
         should_panic: None,

@@ -69,7 +69,9 @@ pub(crate) fn run(test: &'static Test, link: Channel, setup: Setup) {
         // For good, since none of the test's own code is left to run.
         std::mem::forget(teardown::begin(&scenario));
     };
+    let prepared = test.isolated.map_or(Ok(()), |prepare| prepare());
     match test.body {
+        _ if prepared.is_err() => end_body(Ok(prepared)),
         TestBody::Sync(body) => {
             end_body(runtime::catch_now(body));
             if scenario.has_cleanups() {

@@ -32,6 +32,11 @@ fn assume(early: sys::BeforeMain) {
         Some((Role::Warden, runner)) => {
             let (setup, link) = warden::run(early, Channel::new(runner));
             let role = Role::Body(setup.clone());
+            #[cfg(feature = "isolated")]
+            if setup.spec.isolated {
+                // In case the body has to be executed.
+                sys::pass_on_capabilities(true);
+            }
             sys::prepare_main(early, setup.root.id.pid, &setup.spec.entry, &role, &link);
             become_body(link, *setup);
         }
@@ -49,6 +54,10 @@ fn assume(early: sys::BeforeMain) {
 
 fn become_body(link: Channel, setup: Setup) {
     sys::set_name("harness-body");
+    #[cfg(feature = "isolated")]
+    if setup.spec.isolated {
+        sys::pass_on_capabilities(false);
+    }
     crate::body::adopt_environment(&setup);
     *lock(&BODY) = Some((link, setup, mute_stdout().ok()));
 }

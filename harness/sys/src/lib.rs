@@ -42,6 +42,8 @@ mod platform;
 mod pre_exec;
 mod pty;
 mod reactor;
+#[cfg(feature = "isolated")]
+mod refusal;
 mod signals;
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 mod sockets;
@@ -72,6 +74,8 @@ pub use platform::*;
 pub use pre_exec::*;
 pub use pty::*;
 pub use reactor::*;
+#[cfg(feature = "isolated")]
+pub use refusal::*;
 pub use signals::*;
 pub use sockets::*;
 pub use traced::*;

@@ -7,16 +7,35 @@ use harness_sys::{self as sys, Pid, RunState};
 /// How often to see whether the runner is stopped.
 const CHECK_EVERY: Duration = Duration::from_millis(100);
 
+/// The runner's process, as a warden can see it.
+pub(super) enum Runner {
+    Beside(Pid),
+    #[cfg(feature = "isolated")]
+    Outside(sys::Outsider),
+}
+
+impl Runner {
+    fn is_stopped(&self) -> bool {
+        match self {
+            Self::Beside(pid) => {
+                sys::inspect(*pid).is_some_and(|row| row.state == RunState::Stopped)
+            }
+            #[cfg(feature = "isolated")]
+            Self::Outside(runner) => runner.is_stopped(),
+        }
+    }
+}
+
 pub(super) struct Deadline {
     own: Instant,
     /// During the teardown: when that began, and until when its current step may last.
     teardown: Option<(Instant, Instant)>,
-    runner: Option<Pid>,
+    runner: Option<Runner>,
     checked: Instant,
 }
 
 impl Deadline {
-    pub(super) fn new(timeout: Duration, runner: Option<Pid>) -> Self {
+    pub(super) fn new(timeout: Duration, runner: Option<Runner>) -> Self {
         let now = Instant::now();
         Self { own: now + timeout, teardown: None, runner, checked: now }
     }
@@ -37,8 +56,7 @@ impl Deadline {
     pub(super) fn has_passed(&mut self) -> bool {
         let now = Instant::now();
         if now >= self.next_check() {
-            if self.runner.and_then(sys::inspect).is_some_and(|row| row.state == RunState::Stopped)
-            {
+            if self.runner.as_ref().is_some_and(Runner::is_stopped) {
                 let lost = now - self.checked;
                 self.own += lost;
                 self.teardown.iter_mut().for_each(|(_, until)| *until += lost);

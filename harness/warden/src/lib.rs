@@ -8,6 +8,8 @@
 mod command;
 mod deadline;
 mod deferred;
+#[cfg(feature = "isolated")]
+mod isolation;
 mod leaks;
 mod member;
 #[cfg_attr(not(feature = "observe"), path = "no_observe.rs")]

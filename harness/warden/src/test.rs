@@ -14,7 +14,7 @@ use harness_base::scratch::folder::Lock;
 use harness_base::{Error, Scratch, scaled, secret, settings, text};
 use harness_sys::{self as sys, BeforeMain, Channel, FileId, Level, Pid, Start};
 
-use super::deadline::Deadline;
+use super::deadline::{Deadline, Runner};
 use super::member::Member;
 use super::reaper::Reaper;
 use super::record::TestRecord;
@@ -48,6 +48,13 @@ enum Finish {
 /// Returns a role only in a process that has been started for it.
 pub(super) fn supervise(early: BeforeMain, mut runner: Channel) -> Option<Member> {
     let spec: TestSpec = runner.receive(None)?;
+    let process = match take_place(early, &spec, sys::peer_pid(&runner).ok()) {
+        Ok(process) => process,
+        Err(outcome) => {
+            let _ = runner.send(&ToRunner::Outcome(outcome));
+            return None;
+        }
+    };
     let mut reaper = match Reaper::new(early, Level::Test, spec.trace) {
         Ok(reaper) => reaper,
         Err(error) => {
@@ -57,7 +64,7 @@ pub(super) fn supervise(early: BeforeMain, mut runner: Channel) -> Option<Member
         }
     };
     let (mut turn, mut scratch) = (None, None);
-    let outcome = match run(&mut reaper, &mut runner, spec, &mut turn, &mut scratch) {
+    let outcome = match run(&mut reaper, &mut runner, process, spec, &mut turn, &mut scratch) {
         Ok(ControlFlow::Break(role)) => return Some(role),
         Ok(ControlFlow::Continue(outcome)) => outcome,
         Err(failure) => {
@@ -75,11 +82,28 @@ pub(super) fn supervise(early: BeforeMain, mut runner: Channel) -> Option<Member
     None
 }
 
+/// Enters the test's own namespaces, if it is to have any. Returns how the `runner` is seen from there.
+#[cfg_attr(not(feature = "isolated"), expect(unused_variables))]
+fn take_place(
+    early: BeforeMain,
+    spec: &TestSpec,
+    runner: Option<Pid>,
+) -> Result<Option<Runner>, Box<Outcome>> {
+    #[cfg(feature = "isolated")]
+    if spec.isolated {
+        let runner = runner.and_then(sys::Outsider::of);
+        super::isolation::enter(early, spec)?;
+        return Ok(runner.map(Runner::Outside));
+    }
+    Ok(runner.map(Runner::Beside))
+}
+
 /// Takes the turn, makes the scratch folder, starts the body and sees the test to its end. What must
 /// be undone after a failure is left in `turn` and `made`. `Break` is the way out for a new member.
 fn run(
     reaper: &mut Reaper,
     runner: &mut Channel,
+    process: Option<Runner>,
     spec: TestSpec,
     turn: &mut Option<Turn>,
     made: &mut Option<(Scratch, Vec<Lock>)>,
@@ -122,8 +146,7 @@ fn run(
     };
     // A body that is stopped or wedged must not hold us past the deadline.
     let _ = link.limit_sends(scaled(Duration::from_secs(5)));
-    let (deadline, record) =
-        (Deadline::new(spec.timeout, sys::peer_pid(runner).ok()), TestRecord::default());
+    let (deadline, record) = (Deadline::new(spec.timeout, process), TestRecord::default());
     let mut warden =
         TestWarden { reaper, runner, spec, scratch, began, link, body, deadline, record };
     Ok(warden

@@ -25,6 +25,7 @@ pub struct TestSpec {
     pub timeout: Duration,
     pub serial: Option<String>,
     pub trace: bool,
+    pub isolated: bool,
     pub in_process: bool,
     /// The shared set-up that the body is to run, in place of the test.
     pub set_up: Option<Offset>,
@@ -33,7 +34,9 @@ pub struct TestSpec {
     pub env: Vec<(String, OsText)>,
 }
 
-message!(TestSpec { test, entry, timeout, serial, trace, in_process, set_up, artifacts, env });
+message! {
+    TestSpec { test, entry, timeout, serial, trace, isolated, in_process, set_up, artifacts, env }
+}
 
 /// What a body needs from its warden in order to begin.
 #[derive(Clone, Debug)]

@@ -199,6 +199,11 @@ impl Scenario {
         self.shared.setup.spec.timeout
     }
 
+    /// Whether the test has a network, mounts, IPC and a process table of its own.
+    pub fn is_isolated(&self) -> bool {
+        self.shared.setup.spec.isolated
+    }
+
     pub fn is_in_process(&self) -> bool {
         self.shared.setup.spec.in_process
     }

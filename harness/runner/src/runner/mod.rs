@@ -71,6 +71,7 @@ pub(super) fn spec(test: &Test, in_process: bool) -> TestSpec {
         timeout: scaled(test.timeout),
         serial: test.serial.map(String::from),
         trace: test.trace && !in_process,
+        isolated: test.isolated.is_some(),
         in_process,
         set_up: None,
         artifacts: Artifacts::of(test),
@@ -87,6 +88,12 @@ fn supervise(test: &'static Test) -> Result<(Outcome, Secrets), Error> {
         ));
     }
     let in_process = settings::in_process();
+    if in_process && test.isolated.is_some() {
+        let failure = Error::unproven("HARNESS_IN_PROCESS=1 cannot run an isolated test");
+        return Err(failure
+            .note("why", "the runner cannot move into namespaces, since it has threads")
+            .note("help", "attach the debugger to `harness-body`, or take out `isolated`"));
+    }
     if in_process && RAN_IN_PROCESS.swap(true, Ordering::SeqCst) {
         return Err(Error::unproven(
             "HARNESS_IN_PROCESS=1 runs one test; choose it with `--exact`",
@@ -150,20 +157,28 @@ fn collect(
             }
         }
     };
-    let outcome = release(warden, outcome, &folders);
+    let outcome = release(test, warden, outcome, &folders);
     output.finish();
     page::complete(test, &outcome, &output);
     (outcome, std::mem::take(&mut output.secrets))
 }
 
 /// Has a warden reaped. If it was killed before it had an outcome, this cleans up in its place.
-pub(super) fn release(warden: Helper, outcome: Option<Outcome>, folders: &[PathBuf]) -> Outcome {
+pub(super) fn release(
+    test: &Test,
+    warden: Helper,
+    outcome: Option<Outcome>,
+    folders: &[PathBuf],
+) -> Outcome {
     if outcome.is_none() {
         end_remains(&warden, folders);
     }
     warden.release();
     outcome.unwrap_or_else(|| {
-        let cleanup = "its session was ended; a process that had left the session may remain";
+        let cleanup = match test.isolated {
+            Some(_) => "all of the test's processes ended with it",
+            None => "its session was ended; a process that had left the session may remain",
+        };
         Error::unproven("the test's warden was killed").note("cleanup", cleanup).into()
     })
 }

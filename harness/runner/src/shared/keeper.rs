@@ -292,7 +292,7 @@ impl Keeper {
             }
         };
         if let Some((warden, _)) = self.warden.take() {
-            self.conclude(runner::release(warden, outcome, &self.folders));
+            self.conclude(runner::release(self.set_up, warden, outcome, &self.folders));
         }
     }
 

@@ -1,5 +1,7 @@
 //! Linux: a subreaper, `/proc`, pidfds and ptrace.
 
+#[cfg(feature = "isolated")]
+mod capabilities;
 #[cfg(feature = "proxy")]
 mod closings;
 mod diag;
@@ -8,8 +10,14 @@ pub mod identity;
 pub(super) mod inotify;
 #[cfg(feature = "proxy")]
 mod meter;
+#[cfg(feature = "isolated")]
+mod mounts;
+#[cfg(feature = "isolated")]
+mod namespaces;
 #[cfg(feature = "proxy")]
 mod own_calls;
+#[cfg(feature = "isolated")]
+mod refusal;
 mod segments;
 #[cfg(feature = "proxy")]
 mod socket_table;
@@ -31,12 +39,16 @@ use nix::sys::signal::Signal;
 
 use super::{FileId, Pid};
 
+#[cfg(feature = "isolated")]
+pub use capabilities::pass_on_capabilities;
 #[cfg(feature = "proxy")]
 pub use closings::Closings;
 pub use diag::tcp_socket;
 pub use files::{SEARCH, detach, is_open_for_writing, mount_of, runs_programs};
 #[cfg(feature = "proxy")]
 pub use meter::Meter;
+#[cfg(feature = "isolated")]
+pub use namespaces::{Inside, Outsider, open_network, start_isolated};
 pub(super) use nix::pty::ptsname_r;
 #[cfg(feature = "proxy")]
 pub use own_calls::{has_called, remember_own_calls};

@@ -3,7 +3,7 @@
 //! Sweeps read these by the thousand in unoptimised builds, and a name in them need not be UTF-8.
 
 use std::fs::{self, File};
-use std::io::Read;
+use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
 use crate::{self as sys, Pid};
@@ -42,8 +42,12 @@ pub(super) struct Stat {
 
 impl Stat {
     pub(super) fn of(thread: Pid) -> Option<Self> {
+        Self::read(&File::open(format!("/proc/{thread}/stat")).ok()?)
+    }
+
+    pub(super) fn read(file: &File) -> Option<Self> {
         let mut buffer = [0; 2048];
-        let length = File::open(format!("/proc/{thread}/stat")).ok()?.read(&mut buffer).ok()?;
+        let length = file.read_at(&mut buffer, 0).ok()?;
         Self::parse(&buffer[..length])
     }
 

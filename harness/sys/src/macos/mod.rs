@@ -3,6 +3,8 @@
 mod files;
 pub mod identity;
 pub(super) mod inotify;
+#[cfg(feature = "isolated")]
+mod namespaces;
 mod sockets;
 mod table;
 
@@ -17,6 +19,8 @@ use nix::sys::socket::{getsockopt, sockopt};
 use super::{CallStop, HeldSocket, Id, Pid, Proc, Spawn, Traced};
 
 pub use files::{SEARCH, detach, is_open_for_writing, mount_of, runs_programs};
+#[cfg(feature = "isolated")]
+pub use namespaces::{Inside, Outsider, open_network, pass_on_capabilities, start_isolated};
 pub use sockets::{Closings, Meter, has_called, remember_own_calls, tcp_socket};
 pub(super) use table::{all_pids, children};
 pub use table::{arguments, inspect, open_file, resources, signal, with_threads};
