@@ -92,12 +92,17 @@ impl Calls {
             }
             ["truncate", length] => self.file().set_len(number(length) as u64)?,
             ["fsync"] => self.file().sync_all()?,
+            ["fdatasync"] => self.file().sync_data()?,
             ["fsync", path] => File::open(path)?.sync_all()?,
             ["rename", from, to] => fs::rename(from, to)?,
             ["link", from, to] => fs::hard_link(from, to)?,
             ["symlink", target, path] => std::os::unix::fs::symlink(target, path)?,
             ["unlink", path] => fs::remove_file(path)?,
             ["mkdir", path] => fs::create_dir(path)?,
+            ["rmdir", path] => fs::remove_dir(path)?,
+            ["umask", mask] => {
+                _ = unsafe { libc::umask(u16::from_str_radix(mask, 8).expect("octal") as _) }
+            }
             ["fchmod", mode] => {
                 self.make(&["chmod", &format!("/proc/self/fd/{}", self.file().as_raw_fd()), mode])?
             }
@@ -123,8 +128,9 @@ impl Calls {
             ["store", letter] => unsafe {
                 (self.map.0 as *mut u8).write_bytes(letter.as_bytes()[0], self.map.1)
             },
-            ["msync"] => {
-                _ = checked(unsafe { libc::msync(self.map.0 as _, self.map.1, libc::MS_SYNC) })?
+            ["msync"] => self.make(&["msync", &self.map.1.to_string()])?,
+            ["msync", length] => {
+                _ = checked(unsafe { libc::msync(self.map.0 as _, number(length), libc::MS_SYNC) })?
             }
 
             ["connect", path] if path.contains('/') => _ = UnixStream::connect(path)?,
@@ -204,6 +210,9 @@ impl Calls {
                         number(length) as _,
                     )
                     .into()
+                }
+                ["allocate", length] => {
+                    libc::fallocate(self.file().as_raw_fd(), 0, 0, number(length) as _).into()
                 }
                 ["sendmsg", port] => {
                     return self.make(&["sendmsg", port, &libc::AF_INET.to_string()]);

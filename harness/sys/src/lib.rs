@@ -17,6 +17,8 @@ mod bytes;
     allow(dead_code)
 )]
 mod call;
+#[cfg(feature = "observe")]
+mod file_data;
 mod file_id;
 mod file_lock;
 mod forward;
@@ -55,6 +57,8 @@ mod user;
 pub use activity::*;
 pub use bytes::*;
 pub use call::*;
+#[cfg(feature = "observe")]
+pub use file_data::*;
 pub use file_id::*;
 pub use file_lock::*;
 pub use forward::*;

@@ -9,6 +9,7 @@ use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt, lchown, symlink};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use harness_base::protocol::observe::Data;
 use harness_base::protocol::observe::recording::{ABOVE, Access, Node};
 use harness_base::removal::{self, Mounts};
 use harness_base::{Stamp, files, secret};
@@ -22,24 +23,41 @@ use super::model::{Contents, Disk, FileKind};
 
 pub(super) struct Folder {
     path: PathBuf,
-    /// What each real file is known to hold, for as long as it has that stamp.
-    known: HashMap<FileId, (Stamp, Contents)>,
+    known: Known,
+}
+
+/// What each real file is known to hold, for as long as it has that stamp.
+struct Known {
+    files: HashMap<FileId, (Stamp, Contents)>,
+    /// Otherwise a check could change a file unseen, through a memory map, so nothing is known.
+    stamps_tell: bool,
 }
 
 /// One pass over the folder.
 struct Pass<'a> {
     disk: &'a Disk<'a>,
-    known: &'a mut HashMap<FileId, (Stamp, Contents)>,
+    known: &'a mut Known,
     mount: u64,
     /// Where each folder, and each file that has several names, has been put.
     placed: HashMap<Node, PathBuf>,
     /// The real files with several names that stand for some node already.
     taken: HashSet<FileId>,
+    /// Next comes the last. A folder can be too deep for recursion.
+    to_do: Vec<Task>,
+}
+
+enum Task {
+    /// Make the path, which is as the metadata says, be this node.
+    Put(PathBuf, Node, Option<Metadata>),
+    /// Give a folder its mode, now that it is filled.
+    Close(PathBuf, Node),
 }
 
 impl Folder {
     pub(super) fn new(path: PathBuf) -> Self {
-        Self { path, known: HashMap::new() }
+        let sample = tempfile::tempfile_in(path.parent().unwrap_or(&path));
+        let stamps_tell = sample.and_then(|it| sys::stores_change_times(&it)).unwrap_or(false);
+        Self { path, known: Known { files: HashMap::new(), stamps_tell } }
     }
 
     pub(super) fn path(&self) -> &Path {
@@ -54,12 +72,19 @@ impl Folder {
         if self.above().canonicalize()? != self.above() {
             return Err(io::Error::other("a folder above it has become a link"));
         }
+        let Some(&(_, top)) = disk.entries(ABOVE).first() else { return remove(&self.path) };
         let (mount, (placed, taken)) = (sys::mount_of(AT_FDCWD, self.above())?, Default::default());
-        let mut pass = Pass { disk, known: &mut self.known, mount, placed, taken };
-        match disk.entries(ABOVE).first() {
-            Some((_, node)) => pass.put(&self.path, *node, self.path.symlink_metadata().ok()),
-            None => remove(&self.path),
+        let to_do = vec![Task::Put(self.path.clone(), top, self.path.symlink_metadata().ok())];
+        let mut pass = Pass { disk, known: &mut self.known, mount, placed, taken, to_do };
+        while let Some(task) = pass.to_do.pop() {
+            match task {
+                Task::Put(path, node, found) => pass.put(&path, node, found)?,
+                Task::Close(path, node) => {
+                    set_access(&path, &path.symlink_metadata()?, disk.access(node))?;
+                }
+            }
         }
+        Ok(())
     }
 
     /// A path at which the folder is not as `disk` has it.
@@ -77,11 +102,10 @@ impl Folder {
             let contents = disk.contents(node);
             let is_same = match disk.kind(node) {
                 _ if disk.access(node).mode != file.mode() => false,
-                FileKind::File if holds(&self.known, &file).is_some_and(|it| it.is(contents)) => {
-                    true
-                }
+                FileKind::File if self.known.holds(&file).is_some_and(|it| it.is(contents)) => true,
                 FileKind::File => {
-                    file.size() == contents.length() && fs::read(path)? == contents.to_vec()
+                    file.size() == contents.length() as u64
+                        && contents.equals(&Data::read(&File::open(path)?)?)
                 }
                 FileKind::Link => fs::read_link(path)?.as_os_str().as_bytes() == contents.to_vec(),
                 _ => true,
@@ -89,32 +113,34 @@ impl Folder {
             if !is_same {
                 return Ok(Some(path.into()));
             } else if file.is_file() {
-                remember(&mut self.known, &file, contents);
+                self.known.remember(&file, contents);
             }
         }
         Ok(expected.next().map(|(path, _)| path))
     }
 }
 
-fn holds<'a>(
-    known: &'a HashMap<FileId, (Stamp, Contents)>,
-    file: &Metadata,
-) -> Option<&'a Contents> {
-    let (stamp, contents) = known.get(&FileId::of(file))?;
-    (*stamp == Stamp::of_metadata(file) && contents.modified == (file.mtime(), file.mtime_nsec()))
-        .then_some(contents)
-}
+impl Known {
+    fn holds(&self, file: &Metadata) -> Option<&Contents> {
+        let (stamp, contents) = self.files.get(&FileId::of(file))?;
+        (*stamp == Stamp::of_metadata(file)
+            && contents.modified == (file.mtime(), file.mtime_nsec()))
+            .then_some(contents)
+    }
 
-fn remember(known: &mut HashMap<FileId, (Stamp, Contents)>, file: &Metadata, contents: &Contents) {
-    // A write shows in the file's time only once the file system's clock has moved on from that.
-    let tick = Duration::from_millis(if file.mtime_nsec() == 0 { 2000 } else { 20 });
-    let age = file
-        .modified()
-        .map(|time| SystemTime::now().duration_since(time).unwrap_or_else(|it| it.duration()));
-    match age.is_ok_and(|age| age > tick) {
-        true => known.insert(FileId::of(file), (Stamp::of_metadata(file), contents.clone())),
-        false => known.remove(&FileId::of(file)),
-    };
+    fn remember(&mut self, file: &Metadata, contents: &Contents) {
+        // A write shows in the file's time only once the file system's clock has moved on from that.
+        let tick = Duration::from_millis(if file.mtime_nsec() == 0 { 2000 } else { 20 });
+        let age = file
+            .modified()
+            .map(|time| SystemTime::now().duration_since(time).unwrap_or_else(|it| it.duration()));
+        match self.stamps_tell && age.is_ok_and(|age| age > tick) {
+            true => {
+                self.files.insert(FileId::of(file), (Stamp::of_metadata(file), contents.clone()))
+            }
+            false => self.files.remove(&FileId::of(file)),
+        };
+    }
 }
 
 fn remove(path: &Path) -> io::Result<()> {
@@ -140,8 +166,8 @@ impl Pass<'_> {
                     clear().and_then(|()| fs::create_dir(path))?;
                 }
                 self.placed.insert(node, path.into());
-                self.fill(path, node, usable)?;
-                path.symlink_metadata()?
+                self.to_do.push(Task::Close(path.into(), node));
+                return self.fill(path, node, usable);
             }
             (_, Some(first)) => {
                 if usable.map(FileId::of) != Some(FileId::of(&first.symlink_metadata()?)) {
@@ -168,11 +194,11 @@ impl Pass<'_> {
                 path.symlink_metadata()?
             }
         };
-        if kind != FileKind::Folder && self.disk.may_have_links(node) {
+        if self.disk.may_have_links(node) {
             self.placed.insert(node, path.into());
         }
         if set_access(path, &file, access)? && kind == FileKind::File {
-            remember(self.known, &path.symlink_metadata()?, self.disk.contents(node));
+            self.known.remember(&path.symlink_metadata()?, self.disk.contents(node));
         }
         Ok(())
     }
@@ -193,15 +219,15 @@ impl Pass<'_> {
                 Err(_) => remove(&entry.path())?,
             }
         }
-        wanted
-            .into_iter()
-            .zip(there)
-            .try_for_each(|((name, node), found)| self.put(&path.join(name), node, found))
+        for ((name, node), found) in wanted.into_iter().zip(there).rev() {
+            self.to_do.push(Task::Put(path.join(name), node, found));
+        }
+        Ok(())
     }
 
     /// Brings a file up to date where it lies. `None` if that cannot be done.
     fn update(&mut self, path: &Path, node: Node, file: &Metadata) -> io::Result<Option<Metadata>> {
-        let (wanted, Some(present)) = (self.disk.contents(node), holds(self.known, file)) else {
+        let (wanted, Some(present)) = (self.disk.contents(node), self.known.holds(file)) else {
             return Ok(None);
         };
         let is_linked = file.nlink() > 1;
@@ -219,7 +245,9 @@ impl Pass<'_> {
 
     fn create(&mut self, path: &Path, node: Node) -> io::Result<Metadata> {
         let (file, contents) = (File::create_new(path)?, self.disk.contents(node));
-        file.write_all_at(contents.base(), 0)?;
+        for (offset, bytes) in contents.base().parts {
+            file.write_all_at(&bytes, offset)?;
+        }
         self.write(&file, contents, contents.changed_pages())
     }
 
@@ -229,7 +257,7 @@ impl Pass<'_> {
         contents: &Contents,
         pages: Vec<usize>,
     ) -> io::Result<Metadata> {
-        file.set_len(contents.length())?;
+        file.set_len(contents.length() as u64)?;
         for (offset, bytes) in pages.into_iter().map(|index| contents.used_part(index)) {
             file.write_all_at(&bytes, offset)?;
         }
@@ -239,7 +267,7 @@ impl Pass<'_> {
             &TimeSpec::new(contents.modified.0, contents.modified.1),
         )?;
         let written = file.metadata()?;
-        remember(self.known, &written, contents);
+        self.known.remember(&written, contents);
         Ok(written)
     }
 }
@@ -262,16 +290,29 @@ pub(super) fn keep(disk: &Disk<'_>, to: &Path) -> io::Result<()> {
     files::create_private_dir(to)?;
     for (path, node) in disk.paths(Path::new("")) {
         let path = to.join(OsStr::from_bytes(&secret::hide_bytes(path.as_os_str().as_bytes())));
-        let bytes = disk.contents(node).to_vec();
+        let contents = disk.contents(node);
         match disk.kind(node) {
             FileKind::Folder => fs::create_dir(path)?,
-            FileKind::Link => symlink(OsStr::from_bytes(&secret::hide_bytes(&bytes)), path)?,
+            FileKind::Link => {
+                symlink(OsStr::from_bytes(&secret::hide_bytes(&contents.to_vec())), path)?
+            }
             FileKind::File => {
-                fs::write(&path, secret::hide_bytes(&bytes))?;
+                keep_file(contents, &path)?;
                 fs::set_permissions(path, Permissions::from_mode(disk.access(node).mode & 0o777))?;
             }
             FileKind::Other => {}
         }
     }
     Ok(())
+}
+
+fn keep_file(contents: &Contents, path: &Path) -> io::Result<()> {
+    // Hiding a secret can change the length, and so move all that comes after it.
+    let (file, mut moved) = (File::create_new(path)?, 0);
+    for (offset, bytes) in contents.stretches() {
+        let shown = secret::hide_bytes(&bytes);
+        file.write_all_at(&shown, offset.saturating_add_signed(moved))?;
+        moved += shown.len() as i64 - bytes.len() as i64;
+    }
+    file.set_len((contents.length() as u64).saturating_add_signed(moved))
 }

@@ -1,6 +1,7 @@
 //! Crash tests of small programs, whose right answers are known.
 
 mod crashes;
+mod real;
 mod states;
 mod verdicts;
 
@@ -45,7 +46,12 @@ pub(super) fn worst(report: &Report) -> &str {
 #[case::sync_rename("open data/t wc; write n 10240; fsync; rename data/t data/file", ["held", "lost", "lost"])]
 #[case::sync_rename_sync("open data/t wc; write n 10240; fsync; rename data/t data/file; fsync data", ["held"; 3])]
 #[case::rename_sync("open data/t wc; write n 10240; rename data/t data/file; fsync; fsync data", ["held", "corrupt", "corrupt"])]
-#[case::syncs_the_file_for_the_folder("open data/t wc; write n 10240; fsync; rename data/t data/file; fsync", ["held", "held", "lost"])]
+#[case::syncs_the_file_for_the_folder("open data/t wc; write n 10240; fsync; rename data/t data/file; fsync", ["held", "lost", "lost"])]
+#[case::syncs_another_file("open data/t wc; write n 10240; fsync; rename data/t data/file; open data/log wc; write x 1; fdatasync", ["held", "lost", "lost"])]
+#[case::syncs_another_folder("mkdir data/d; open data/t wc; write n 10240; fsync; rename data/t data/file; fsync data/d", ["held", "lost", "lost"])]
+#[case::links_and_unlinks("open data/t wc; write n 10240; fsync; link data/t data/u; unlink data/t; rename data/u data/file; fsync data", ["held"; 3])]
+#[case::msync_of_a_page("open data/t rwc; truncate 10240; map 10240 w; store n; msync 8194; rename data/t data/file; fsync data", ["held"; 3])]
+#[case::after_a_scratch_file("open s wc; write x 10; unlink s; write x 10; open data/t wc; unlink data/t; open data/t wc; write n 10240; fsync; rename data/t data/file; fsync data", ["held"; 3])]
 #[case::o_sync("open data/t wcs; write n 10240; rename data/t data/file; fsync data", ["held"; 3])]
 #[case::msync("open data/t rwc; truncate 10240; map 10240 w; store n; msync; rename data/t data/file; fsync data", ["held"; 3])]
 #[case::no_msync("open data/t rwc; truncate 10240; map 10240 w; store n; rename data/t data/file; fsync data", ["held", "corrupt", "corrupt"])]

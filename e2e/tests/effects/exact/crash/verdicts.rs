@@ -86,7 +86,7 @@ async fn the_report_tells_the_first_bad_state_and_keeps_a_copy(s: Scenario) -> R
 )]
 #[case::too_large(
     "data",
-    "dd if=/dev/null of=data/big bs=1 seek=300000000",
+    "dd if=/dev/zero of=data/big bs=270000000 count=1",
     "too-large",
     "/data/big"
 )]

@@ -3,6 +3,7 @@
 //! The answers are too long for the link, and the warden must never wait for the body. So each
 //! journal and recording is a nameless file, which the warden appends to and the body reads.
 
+mod data;
 pub mod journal;
 pub mod recording;
 mod spool;
@@ -11,6 +12,7 @@ use std::net::SocketAddr;
 
 use harness_sys::{OsText, message};
 
+pub use data::Data;
 pub use spool::{Spool, SpoolReader};
 
 /// Each comes with the number of its journal or recording.

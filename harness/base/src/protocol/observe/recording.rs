@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use harness_sys::{self as sys, OsText, Pid, message};
 
-use super::{Spool, SpoolReader};
+use super::{Data, Spool, SpoolReader};
 
-/// Of the folder's contents and all that is written to it, and of one file.
+/// Of the folder's contents and all that is written to it. Holes do not count.
 pub const MAX_BYTES: usize = 256 << 20;
 pub const MAX_STEPS: usize = 400_000;
 /// What the kernel writes to the disk at once.
@@ -43,7 +43,7 @@ pub enum Step {
         access: Access,
         modified: Time,
         /// A file's contents, or a link's target.
-        bytes: Arc<[u8]>,
+        data: Data,
     },
     /// An entry of a folder that has just become a node.
     Entry(Node, OsText, Node),
@@ -56,7 +56,11 @@ pub enum Step {
         syncs: Option<Node>,
     },
     /// Entries of folders change, all at once.
-    Names(Vec<(Node, OsText, Option<Node>)>),
+    Names {
+        entries: Vec<(Node, OsText, Option<Node>)>,
+        /// The call has made the node, and not merely named it.
+        creates: bool,
+    },
     Write {
         node: Node,
         offset: u64,
@@ -65,6 +69,12 @@ pub enum Step {
         can_be_cut: bool,
         bytes: Arc<[u8]>,
     },
+    /// Any part of a file may have changed.
+    Rewrite {
+        node: Node,
+        modified: Time,
+        data: Data,
+    },
     Resize {
         node: Node,
         length: u64,
@@ -72,8 +82,7 @@ pub enum Step {
     },
     Touch(Node, Time),
     Access(Node, Access),
-    /// The node is on the disk now, or these bytes of it are.
-    Sync(Node, Option<(u64, u64)>),
+    Sync(Node, Synced),
     SyncAll,
 
     /// The command has written so many bytes to its stdout by now.
@@ -99,13 +108,25 @@ pub enum Step {
 
 message! {
     enum Step {
-        Node { access, modified, bytes }, Entry(folder, name, node), Begin, Point { call, syncs },
-        Names(list), Write { node, offset, modified, can_be_cut, bytes },
+        Node { access, modified, data }, Entry(folder, name, node), Begin, Point { call, syncs },
+        Names { entries, creates }, Rewrite { node, modified, data },
+        Write { node, offset, modified, can_be_cut, bytes },
         Resize { node, length, modified }, Touch(node, time), Access(node, access),
-        Sync(node, range), SyncAll, Printed(number), PrintCut, Exited, Died { pid, name, status },
+        Sync(node, synced), SyncAll, Printed(number), PrintCut, Exited, Died { pid, name, status },
         Failed, Blind(text), Full(text), End,
     }
 }
+
+/// How much of a node a sync has put on the disk.
+#[derive(Clone, Copy, Debug)]
+pub enum Synced {
+    All,
+    /// All but its mode and its owner.
+    Data,
+    Bytes(u64, u64),
+}
+
+message! { enum Synced { All, Data, Bytes(start, end) } }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Access {

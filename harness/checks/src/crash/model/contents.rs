@@ -6,12 +6,15 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use harness_base::VecSet;
+use harness_base::protocol::observe::Data;
 use harness_base::protocol::observe::recording::{PAGE, Time};
+
+use super::mix;
 
 #[derive(Clone)]
 pub(in crate::crash) struct Contents {
     /// What the file had at first, and how much of that no truncation has taken.
-    base: Arc<[u8]>,
+    base: Arc<Data>,
     kept: usize,
     length: usize,
     /// The pages that differ from that. They have zeros beyond the length.
@@ -29,18 +32,19 @@ struct Page {
 }
 
 impl Contents {
-    pub(super) fn new(base: Arc<[u8]>, modified: Time) -> Self {
-        let (kept, length) = (base.len(), base.len());
-        Self { base, kept, length, pages: Arc::default(), sum: 0, modified, touched: None }
+    pub(super) fn new(base: Data, modified: Time) -> Self {
+        let (length, base) = (base.length as usize, Arc::new(base));
+        Self { base, kept: length, length, pages: Arc::default(), sum: 0, modified, touched: None }
     }
 
-    pub(in crate::crash) fn length(&self) -> u64 {
-        self.length as u64
+    pub(in crate::crash) fn length(&self) -> usize {
+        self.length
     }
 
     /// Tells versions of one file apart.
-    pub(super) fn version(&self) -> (u64, usize, usize, Option<Time>) {
-        (self.sum, self.kept, self.length, self.touched)
+    pub(super) fn version(&self) -> u64 {
+        let (seconds, nanoseconds) = self.touched.unwrap_or((0, -1));
+        mix(&[self.sum, self.kept as u64, self.length as u64, seconds as u64, nanoseconds as u64])
     }
 
     pub(in crate::crash) fn has_base_of(&self, other: &Self) -> bool {
@@ -51,8 +55,8 @@ impl Contents {
         self.has_base_of(other) && self.version() == other.version()
     }
 
-    pub(in crate::crash) fn base(&self) -> &[u8] {
-        &self.base[..self.kept]
+    pub(in crate::crash) fn base(&self) -> Data {
+        self.base.start(self.kept as u64)
     }
 
     /// Where it differs from its [base](Self::base).
@@ -60,17 +64,27 @@ impl Contents {
         self.pages.keys().copied().collect()
     }
 
+    /// All its pages but the holes.
+    fn used_pages(&self) -> VecSet<usize> {
+        let kept = self.base.pages().into_iter().filter(|index| index * PAGE < self.kept);
+        kept.chain(self.pages.keys().copied()).collect()
+    }
+
     /// Where it differs from another version.
     pub(in crate::crash) fn pages_unlike(&self, other: &Self) -> Vec<usize> {
         let cut = self.kept.min(other.kept) / PAGE..self.kept.max(other.kept).div_ceil(PAGE);
-        let cut = cut.filter(|_| self.kept != other.kept);
-        let all =
-            VecSet::from_iter(self.pages.keys().chain(other.pages.keys()).copied().chain(cut));
-        let differs = |index: &usize| match (self.pages.get(index), other.pages.get(index)) {
+        let mut all = if self.kept == other.kept { Vec::new() } else { self.base.pages() };
+        all.retain(|index| cut.contains(index));
+        if !Arc::ptr_eq(&self.pages, &other.pages) {
+            all.extend(self.pages.keys());
+            all.extend(other.pages.keys().filter(|index| !self.pages.contains_key(index)));
+        }
+        all.retain(|index| match (self.pages.get(index), other.pages.get(index)) {
+            _ if index * PAGE >= self.length => false,
             (Some(ours), Some(theirs)) => ours.hash != theirs.hash,
             _ => self.page(*index) != other.page(*index),
-        };
-        all.into_iter().filter(|index| index * PAGE < self.length).filter(differs).collect()
+        });
+        VecSet::from(all).into_vec()
     }
 
     /// Where a page begins, and its bytes up to the file's end.
@@ -80,29 +94,47 @@ impl Contents {
         ((index * PAGE) as u64, bytes)
     }
 
+    /// The stretches between its holes, each with its offset.
+    pub(in crate::crash) fn stretches(&self) -> Vec<(u64, Vec<u8>)> {
+        let mut stretches = Vec::<(u64, Vec<u8>)>::new();
+        for (offset, bytes) in self.used_pages().into_iter().map(|index| self.used_part(index)) {
+            match stretches.last_mut() {
+                Some((start, last)) if *start + last.len() as u64 == offset => last.extend(bytes),
+                _ => stretches.push((offset, bytes)),
+            }
+        }
+        stretches
+    }
+
+    /// For a small file, or a link's target.
     pub(in crate::crash) fn to_vec(&self) -> Vec<u8> {
-        let mut bytes = vec![0; self.length.next_multiple_of(PAGE)];
-        bytes[..self.kept].copy_from_slice(self.base());
-        self.pages
-            .iter()
-            .for_each(|(index, page)| bytes[index * PAGE..][..PAGE].copy_from_slice(&page.bytes));
-        bytes.truncate(self.length);
-        bytes
+        let mut all = vec![0; self.length];
+        for (offset, bytes) in self.stretches() {
+            all[offset as usize..][..bytes.len()].copy_from_slice(&bytes);
+        }
+        all
+    }
+
+    pub(in crate::crash) fn equals(&self, data: &Data) -> bool {
+        let pages = VecSet::from_iter(self.used_pages().into_iter().chain(data.pages()));
+        self.length as u64 == data.length && pages.iter().all(|it| self.page(*it) == data.page(*it))
     }
 
     fn base_page(&self, index: usize) -> Vec<u8> {
-        let (mut bytes, rest) =
-            (vec![0; PAGE], self.base().get(index * PAGE..).unwrap_or_default());
-        let count = rest.len().min(PAGE);
-        bytes[..count].copy_from_slice(&rest[..count]);
+        let mut bytes = self.base.page(index);
+        let kept = self.kept.saturating_sub(index * PAGE).min(PAGE);
+        bytes[kept..].copy_from_slice(&[0; PAGE][kept..]);
         bytes
     }
 
-    fn page(&self, index: usize) -> Vec<u8> {
+    pub(super) fn page(&self, index: usize) -> Vec<u8> {
         self.pages.get(&index).map_or_else(|| self.base_page(index), |page| page.bytes.clone())
     }
 
     fn set_page(&mut self, index: usize, bytes: Vec<u8>) {
+        if self.page(index) == bytes {
+            return;
+        }
         let is_changed = bytes != self.base_page(index);
         let pages = Arc::make_mut(&mut self.pages);
         self.sum = self.sum.wrapping_sub(pages.remove(&index).map_or(0, |old| old.hash));
@@ -125,10 +157,17 @@ impl Contents {
         }
     }
 
+    pub(super) fn rewrite(&mut self, data: &Data) {
+        self.resize(data.length as usize);
+        for index in VecSet::from_iter(self.used_pages().into_iter().chain(data.pages())) {
+            self.set_page(index, data.page(index));
+        }
+    }
+
     pub(super) fn resize(&mut self, length: usize) {
         if length < self.length {
             let (last, mut page) = (length / PAGE, self.page(length / PAGE));
-            let gone = Arc::make_mut(&mut self.pages).split_off(&(last + 1));
+            let gone = Arc::make_mut(&mut self.pages).split_off(&last);
             self.sum = gone.values().fold(self.sum, |sum, page| sum.wrapping_sub(page.hash));
             self.kept = self.kept.min(length);
             page[length % PAGE..].copy_from_slice(&[0; PAGE][length % PAGE..]);
@@ -140,7 +179,12 @@ impl Contents {
     /// Takes these bytes from another version, as far as this one reaches.
     pub(super) fn take_from(&mut self, other: &Self, bytes: Range<usize>) {
         let end = bytes.end.min(self.length);
-        for index in (bytes.start / PAGE..end.div_ceil(PAGE)).filter(|_| bytes.start < end) {
+        let wanted = bytes.start / PAGE..end.div_ceil(PAGE);
+        let pages = match wanted.len() {
+            0..=16 => wanted.collect(),
+            _ => self.pages_unlike(other).into_iter().filter(|it| wanted.contains(it)).collect(),
+        };
+        for index in Vec::into_iter(pages).filter(|_| bytes.start < end) {
             let (from, to) = (bytes.start.max(index * PAGE), end.min((index + 1) * PAGE));
             self.write(from, &other.page(index)[from % PAGE..][..to - from]);
         }

@@ -2,37 +2,33 @@
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use harness_base::protocol::observe::recording::{ABOVE, Access, Node};
 use harness_base::{VecMap, VecSet, text};
 
-use super::{Before, Change, Contents, Model};
+use super::file::{Part, Remains};
+use super::{Before, Change, Contents, Model, entry_hash, file_hash};
 
 #[derive(Clone)]
 pub(in crate::crash) struct Disk<'a> {
     model: &'a Model<'a>,
-    entries: VecMap<(Node, &'a OsStr), Option<Node>>,
-    access: VecMap<Node, Access>,
-    contents: VecMap<Node, (Contents, Part)>,
-    /// The calls whose changes are lost, latest first.
-    undone: Vec<&'a str>,
+    names: Arc<Names<'a>>,
+    contents: VecMap<Node, Remains<'a>>,
 }
 
-/// What a file has lost.
-#[derive(Clone, Copy)]
-pub(super) enum Part {
-    AllUnsynced,
-    /// All from this byte on.
-    End(usize),
-    /// What was written to these bytes.
-    Bytes(usize, usize),
-    /// What a write had not copied yet when its process was killed.
-    RestOfWrite {
-        written: usize,
-        of: usize,
-    },
+/// Where names and modes are not as the program sees them.
+#[derive(Default)]
+struct Names<'a> {
+    entries: VecMap<(Node, &'a OsStr), Option<Node>>,
+    access: VecMap<Node, Access>,
+    /// How many more names each node has.
+    counts: VecMap<Node, isize>,
+    /// What all that adds to the fingerprint.
+    sum: u64,
+    /// The calls whose changes are lost, latest first.
+    undone: Vec<&'a str>,
 }
 
 /// The mildest that can leave a state.
@@ -65,21 +61,18 @@ impl FileKind {
 
 impl<'a> Disk<'a> {
     pub(super) fn intact(model: &'a Model<'a>) -> Self {
-        let (entries, access, contents, undone) = Default::default();
-        Self { model, entries, access, contents, undone }
+        Self { model, names: Arc::default(), contents: VecMap::new() }
     }
 
-    /// Has an intact disk lose what these changes did to the nodes that `is_lost` picks.
-    pub(super) fn undo(
-        mut self,
-        changes: &'a [Change<'a>],
-        is_lost: impl Fn(Node) -> bool,
+    /// Without what these changes, latest first, did to the nodes that `is_lost` picks.
+    pub(super) fn undoing(
+        model: &'a Model<'a>,
+        changes: &mut dyn Iterator<Item = &'a Change<'a>>,
+        is_lost: &dyn Fn(Node) -> bool,
     ) -> Self {
-        let (mut entries, mut accesses) = (Vec::new(), Vec::new());
-        for change in
-            changes.iter().rev().filter(|it| it.undo.iter().any(|(node, _)| is_lost(*node)))
-        {
-            self.undone.push(change.call);
+        let (mut entries, mut accesses, mut undone) = (Vec::new(), Vec::new(), Vec::new());
+        for change in changes.filter(|it| it.undo.iter().any(|(node, _)| is_lost(*node))) {
+            undone.push(change.call);
             for &(node, before) in change.undo.iter().rev().filter(|(node, _)| is_lost(*node)) {
                 match before {
                     Before::Entry(name, entry) => entries.push(((node, name), entry)),
@@ -87,18 +80,37 @@ impl<'a> Disk<'a> {
                 }
             }
         }
-        Self { entries: entries.into(), access: accesses.into(), ..self }
+        let mut names =
+            Names { entries: entries.into(), access: accesses.into(), undone, ..Names::default() };
+        for ((folder, name), then) in &names.entries {
+            let now = model.nodes[*folder].entries.get(name).copied();
+            for (node, count) in [(now, -1), (*then, 1)] {
+                let Some(node) = node else { continue };
+                *names.counts.or_default(node) += count;
+                names.sum = names
+                    .sum
+                    .wrapping_add(entry_hash(*folder, name, node).wrapping_mul(count as u64));
+            }
+        }
+        for node in VecSet::from_iter(names.counts.keys().chain(names.access.keys()).copied()) {
+            let file = &model.nodes[node];
+            let count = file.names + names.counts.get(&node).unwrap_or(&0);
+            let access = names.access.get(&node).copied().unwrap_or(file.access);
+            names.sum = names.sum.wrapping_add(file_hash(node, count, access, file.now()));
+            names.sum = names.sum.wrapping_sub(model.hash_of(node));
+        }
+        Self { model, names: names.into(), contents: VecMap::new() }
     }
 
-    pub(super) fn with(mut self, node: Node, contents: Contents, lost: Part) -> Self {
-        self.contents.insert(node, (contents, lost));
+    pub(super) fn with(mut self, node: Node, remains: Remains<'a>) -> Self {
+        self.contents.insert(node, remains);
         self
     }
 
     pub(in crate::crash) fn crash(&self) -> Crash {
         match self.contents.values().next() {
-            Some((_, Part::RestOfWrite { .. })) => Crash::KillInWrite,
-            None if self.undone.is_empty() => Crash::Kill,
+            Some(Remains { lost: Part::RestOfWrite { .. }, .. }) => Crash::KillInWrite,
+            None if self.names.undone.is_empty() => Crash::Kill,
             _ => Crash::PowerCut,
         }
     }
@@ -108,102 +120,114 @@ impl<'a> Disk<'a> {
     }
 
     pub(in crate::crash) fn access(&self, node: Node) -> Access {
-        self.access.get(&node).copied().unwrap_or(self.model.nodes[node].access)
+        self.names.access.get(&node).copied().unwrap_or(self.model.nodes[node].access)
     }
 
     pub(in crate::crash) fn contents(&self, node: Node) -> &Contents {
-        self.contents.get(&node).map_or(&self.model.nodes[node].now, |(contents, _)| contents)
+        self.contents.get(&node).map_or(self.model.nodes[node].now(), |it| &it.contents)
     }
 
     pub(in crate::crash) fn may_have_links(&self, node: Node) -> bool {
         self.model.linked.contains(&node)
     }
 
-    fn entry(&self, folder: Node, name: &OsStr) -> Option<Node> {
-        let undone = self.entries.get(&(folder, name)).copied();
-        undone.unwrap_or_else(|| self.model.nodes[folder].entries.get(name).copied())
+    /// How many entries lead to that node.
+    pub(super) fn names_of(&self, node: Node) -> isize {
+        self.model.nodes[node].names + self.names.counts.get(&node).unwrap_or(&0)
     }
 
     /// Sorted by name.
     pub(in crate::crash) fn entries(&self, folder: Node) -> Vec<(&'a OsStr, Node)> {
-        let now = &self.model.nodes[folder].entries;
-        let undone = in_folder(self.entries.as_slice(), folder, |((folder, _), _)| *folder);
-        if undone.is_empty() {
-            return now.iter().map(|(a, b)| (*a, *b)).collect();
+        let (now, undone) = (&self.model.nodes[folder].entries, self.names.entries.as_slice());
+        let start = |folder| undone.partition_point(|((it, _), _)| *it < folder);
+        let mut entries = Vec::from_iter(now.iter().map(|(name, node)| (*name, *node)));
+        for ((_, name), then) in undone[start(folder)..start(folder + 1)].iter().rev() {
+            match (entries.binary_search_by(|(it, _)| it.cmp(name)), *then) {
+                (Ok(at), Some(node)) => entries[at].1 = node,
+                (Ok(at), None) => _ = entries.remove(at),
+                (Err(at), Some(node)) => entries.insert(at, (name, node)),
+                (Err(_), None) => {}
+            }
         }
-        let undone = undone.iter().map(|((_, name), _)| name);
-        let names = VecSet::from_iter(now.keys().chain(undone).copied());
-        names.into_iter().filter_map(|name| Some((name, self.entry(folder, name)?))).collect()
+        entries
     }
 
-    /// Each entry with its depth, and a folder before its contents. A folder with two names has the first.
-    fn walk(
-        &self,
-        entries: &dyn Fn(Node) -> Vec<(&'a OsStr, Node)>,
-    ) -> Vec<(usize, &'a OsStr, Node)> {
-        let below = |folder, depth| {
-            entries(folder).into_iter().rev().map(move |(name, node)| (depth, name, node))
+    /// Everything, for a folder that lies in `above`, and a folder before its contents. One that has
+    /// two names has the first.
+    pub(in crate::crash) fn paths(&self, above: &Path) -> Vec<(PathBuf, Node)> {
+        let below = |path: &Path, folder| {
+            let entries = self.entries(folder).into_iter().rev();
+            Vec::from_iter(entries.map(|(name, node)| (path.join(name), node)))
         };
-        let (mut found, mut folders, mut rest) =
-            (Vec::new(), HashSet::new(), Vec::from_iter(below(ABOVE, 0)));
-        while let Some(entry @ (depth, _, node)) = rest.pop() {
+        let (mut found, mut folders, mut rest) = (Vec::new(), HashSet::new(), below(above, ABOVE));
+        while let Some((path, node)) = rest.pop() {
             if self.kind(node) != FileKind::Folder {
-                found.push(entry);
+                found.push((path, node));
             } else if folders.insert(node) {
-                found.push(entry);
-                rest.extend(below(node, depth + 1));
+                rest.extend(below(&path, node));
+                found.push((path, node));
             }
         }
         found
     }
 
-    /// Only the part that is not the same in every state of the run.
-    pub(super) fn walk_active(&self) -> Vec<(usize, &'a OsStr, Node)> {
-        self.walk(&|folder| {
-            let names = in_folder(&self.model.active, folder, |(folder, _)| *folder);
-            names.iter().filter_map(|(_, name)| Some((*name, self.entry(folder, name)?))).collect()
-        })
-    }
-
-    /// Everything, for a folder that lies in `above`.
-    pub(in crate::crash) fn paths(&self, above: &Path) -> Vec<(PathBuf, Node)> {
-        let mut way = Vec::new();
-        let path = |(depth, name, node)| {
-            way.truncate(depth);
-            way.push(name);
-            (above.iter().chain(way.iter().copied()).collect(), node)
-        };
-        self.walk(&|folder| self.entries(folder)).into_iter().map(path).collect()
-    }
-
     /// The same for two states of one run only if they are alike.
     pub(in crate::crash) fn fingerprint(&self) -> u64 {
-        let mut hasher = DefaultHasher::new();
-        for entry @ (_, _, node) in self.walk_active() {
-            (entry, self.access(node), self.contents(node).version()).hash(&mut hasher);
+        let mut sum = self.model.sum.wrapping_add(self.names.sum);
+        for (node, remains) in &self.contents {
+            let hash =
+                |contents| file_hash(*node, self.names_of(*node), self.access(*node), contents);
+            sum = sum
+                .wrapping_add(hash(&remains.contents))
+                .wrapping_sub(hash(self.model.nodes[*node].now()));
         }
-        hasher.finish()
+        sum
+    }
+
+    /// The calls at fault: those whose work is lost, or else the last that was made.
+    pub(in crate::crash) fn blamed(&self) -> Vec<String> {
+        let lost =
+            self.contents.values().map(|it| it.call).chain(self.names.undone.iter().rev().copied());
+        let mut calls = VecSet::from_iter(lost.filter(|call| !call.is_empty())).into_vec();
+        if calls.is_empty() {
+            calls.extend(self.model.last_change);
+        }
+        calls.into_iter().map(String::from).collect()
     }
 
     /// What is lost, in words, from the folder at `top`.
     pub(in crate::crash) fn losses(&self, top: &Path) -> Vec<String> {
-        let files = self.paths(top.parent().unwrap_or(top)).into_iter().filter_map(|(path, node)| {
-            let (path, (contents, part)) = (text::lossless(path.as_os_str()), self.contents.get(&node)?);
-            let (length, whole) = (contents.length(), self.model.nodes[node].now.length());
-            Some(match part {
-                Part::AllUnsynced if length == whole => format!("the unsynced writes to {path}"),
-                Part::AllUnsynced => format!("the unsynced writes to {path}, which has {length} bytes in place of {whole}"),
-                Part::RestOfWrite { written, of } => format!("the rest of that write, after {written} of its {of} bytes"),
-                Part::End(from) => format!("the unsynced end of {path}, from byte {from} of {whole}"),
-                Part::Bytes(from, to) => format!("the unsynced writes to bytes {from} to {to} of {path}"),
-            })
-        });
-        files.chain(self.undone.iter().rev().map(|call| format!("the unsynced `{call}`"))).collect()
+        let mut losses = Vec::new();
+        for (path, node) in self.paths(top.parent().unwrap_or(top)) {
+            let whole = self.model.nodes[node].now().length();
+            let path = text::lossless(path.as_os_str());
+            losses.extend(self.contents.get(&node).map(|it| describe(it, &path, whole)));
+        }
+        losses.extend(self.names.undone.iter().rev().map(|call| format!("the unsynced `{call}`")));
+        losses
     }
 }
 
-/// Those of `names`, which are sorted by their folders, that are in `folder`.
-fn in_folder<T>(names: &[T], folder: Node, folder_of: fn(&T) -> Node) -> &[T] {
-    let start = |folder| names.partition_point(|name| folder_of(name) < folder);
-    &names[start(folder)..start(folder + 1)]
+/// `whole` is the length that the program saw.
+fn describe(remains: &Remains<'_>, path: &str, whole: usize) -> String {
+    let length = remains.contents.length();
+    match remains.lost {
+        Part::Writes { are_all, zeros } => {
+            let writes = match remains.call.starts_with("sync") {
+                true => format!("the writes to {path} that a failed sync had dropped"),
+                false if are_all => format!("the unsynced writes to {path}"),
+                false => format!("the later of the unsynced writes to {path}"),
+            };
+            match zeros {
+                Some(from) => format!("{writes}, which has zeros in bytes {from} to {length}"),
+                None if length == whole => writes,
+                None => format!("{writes}, which has {length} bytes in place of {whole}"),
+            }
+        }
+        Part::RestOfWrite { written, of } => {
+            format!("the rest of that write, after {written} of its {of} bytes")
+        }
+        Part::End(from) => format!("the unsynced end of {path}, from byte {from} of {whole}"),
+        Part::Bytes(from, to) => format!("the unsynced writes to bytes {from} to {to} of {path}"),
+    }
 }

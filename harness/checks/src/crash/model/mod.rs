@@ -1,22 +1,28 @@
 //! From the steps of a recording to the states that a crash could leave. It touches no file.
 //!
-//! It keeps each file as the program sees it and as the disk is sure to have it, and a list of the
-//! changes to names that the disk may not have yet.
+//! It keeps the versions that each [file](file) has had since its last sync, and the changes of names
+//! that the disk may not have yet. [`states`] chooses among their losses, and each is a [`Disk`].
 
 mod contents;
 mod disk;
+mod file;
 mod states;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
 use std::ffi::OsStr;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::ops::Range;
 
-use harness_base::protocol::observe::recording::{ABOVE, Access, Node, Step};
-use harness_base::{VecMap, VecSet};
+use harness_base::VecSet;
+use harness_base::protocol::observe::Data;
+use harness_base::protocol::observe::recording::{Access, Node, Step, Synced};
+use harness_base::unsynced::{Edit, Entry, Number, Unsynced};
+use harness_sys::OsText;
 
 pub(super) use contents::Contents;
 pub(super) use disk::{Crash, Disk, FileKind};
+use file::{File, Moment};
 
 /// `S_IFDIR`, whose type differs between systems.
 const FOLDER: u32 = 0o040_000;
@@ -43,33 +49,37 @@ pub(super) struct Model<'a> {
     steps: &'a [Step],
     has_ended: bool,
     nodes: Vec<File<'a>>,
-    /// The names that the run changes, or below which it changes something, each with its folder.
-    active: VecSet<(Node, &'a OsStr)>,
+    /// For each node, how many changes of names came before it.
+    births: Vec<Number>,
     /// The nodes that get a name more than once.
     linked: VecSet<Node>,
-    unsynced: Vec<Change<'a>>,
-    /// How many of those came before the last sync of anything.
-    ordered: usize,
-    /// For each node that is younger than that sync, how many changes came before it.
-    births: VecMap<Node, usize>,
+    /// The files that have unsynced data.
+    dirty: VecSet<Node>,
+    unsynced: Unsynced<Change<'a>>,
+    /// With unordered folders: all that has been done to each since it was synced itself.
+    since_folder_sync: Vec<Change<'a>>,
+    /// The sum of the hashes of all entries and named files.
+    sum: u64,
+    /// How many syncs there have been, and how many the whole run has.
+    syncs: usize,
+    all_syncs: usize,
+    /// How many changes of names came before the last sync of anything.
+    changes_at_sync: Number,
     /// Keeping fewer changes than this gives only states that the last point had too.
-    fewest_new: usize,
+    fewest_new: Number,
+    /// Names have changed since the last point.
+    has_new_names: bool,
     /// The call that is about to be made, and the node that it syncs.
     call: Option<(&'a str, Option<Node>)>,
     points: usize,
     promises: Vec<Promise>,
     failed_call: Option<&'a str>,
-    has_changed: bool,
-}
-
-struct File<'a> {
-    access: Access,
-    entries: BTreeMap<&'a OsStr, Node>,
-    now: Contents,
-    synced: Contents,
+    /// The latest call that has changed the folder.
+    last_change: Option<&'a str>,
 }
 
 /// What one call has done to names and modes.
+#[derive(Clone)]
 struct Change<'a> {
     call: &'a str,
     /// For each node that it has changed, how that was before.
@@ -82,47 +92,44 @@ enum Before<'a> {
     Access(Access),
 }
 
-impl File<'_> {
-    fn new(access: Access, contents: Contents) -> Self {
-        Self { access, entries: BTreeMap::new(), synced: contents.clone(), now: contents }
-    }
-}
-
 impl<'a> Model<'a> {
     /// As things were when the command started.
     pub(super) fn new(steps: &'a [Step], losses: Losses) -> Self {
         let above = Access { mode: FOLDER, owner: (0, 0) };
-        let (active, linked) = survey(steps);
         let mut model = Self {
             losses,
             steps,
             has_ended: false,
-            nodes: vec![File::new(above, Contents::new([].into(), (0, 0)))],
-            active,
-            linked,
-            unsynced: Vec::new(),
-            ordered: 0,
-            births: VecMap::new(),
+            nodes: vec![File::new(above, Contents::new(Data::default(), (0, 0)))],
+            births: vec![0],
+            linked: linked_nodes(steps),
+            dirty: VecSet::new(),
+            unsynced: Unsynced::default(),
+            since_folder_sync: Vec::new(),
+            sum: 0,
+            syncs: 0,
+            all_syncs: steps.iter().filter(|step| is_sync(step)).count(),
+            changes_at_sync: 0,
             fewest_new: 0,
+            has_new_names: false,
             call: None,
             points: 0,
             promises: vec![Promise::default()],
             failed_call: None,
-            has_changed: false,
+            last_change: None,
         };
         while let Some(step) =
             model.steps.split_off_first().filter(|step| !matches!(step, Step::Begin))
         {
             model.apply(step);
         }
-        model.births.clear();
         model
     }
 
     /// Goes on to the next point, and last to the end of the run. False after that.
     pub(super) fn advance(&mut self) -> bool {
         if self.points > 0 {
-            self.fewest_new = usize::MAX;
+            (self.fewest_new, self.has_new_names) = (Number::MAX, false);
         }
         while let Some(step) = self.steps.split_off_first() {
             if let Step::Point { call, syncs } = step {
@@ -137,12 +144,19 @@ impl<'a> Model<'a> {
 
     pub(super) fn finished(mut self) -> Self {
         while self.advance() {}
+        // Its states are then all those of the end.
+        self.fewest_new = 0;
         self
     }
 
     /// `None` at the end of the run.
     pub(super) fn next_call(&self) -> Option<&'a str> {
         self.call.map(|(call, _)| call)
+    }
+
+    /// Whether the next call makes anything safe.
+    fn is_at_sync(&self) -> bool {
+        self.steps.iter().take_while(|step| !matches!(step, Step::Point { .. })).any(is_sync)
     }
 
     /// How many it has come to.
@@ -166,142 +180,198 @@ impl<'a> Model<'a> {
 
     /// Whether the folder has ever been other than at the start.
     pub(super) fn has_changed(&self) -> bool {
-        self.has_changed
+        self.last_change.is_some()
     }
 
     fn apply(&mut self, step: &'a Step) {
         match step {
-            Step::Node { access, modified, bytes } => {
-                self.births.insert(self.nodes.len(), self.unsynced.len());
-                self.nodes.push(File::new(*access, Contents::new(bytes.clone(), *modified)));
+            Step::Node { access, modified, data } => {
+                self.births.push(self.unsynced.next_number());
+                self.nodes.push(File::new(*access, Contents::new(data.clone(), *modified)));
             }
-            Step::Entry(folder, name, node) => {
-                _ = self.nodes[*folder].entries.insert(name.as_os_str(), *node)
+            Step::Entry(folder, name, node) => _ = self.set_entry(*folder, name, Some(*node)),
+            Step::Names { entries, creates } => self.rename(entries, *creates),
+            Step::Access(node, access) if self.nodes[*node].access != *access => {
+                let before = self.nodes[*node].access;
+                self.alter(*node, &mut |file| file.access = *access);
+                self.note_change(Edit::Access(*node), vec![(*node, Before::Access(before))]);
             }
-            Step::Names(names) => {
-                let mut undo = Vec::new();
-                for (folder, name, node) in names {
-                    let (entries, name) = (&mut self.nodes[*folder].entries, name.as_os_str());
-                    let before =
-                        node.map_or(entries.get(name).copied(), |node| entries.insert(name, node));
-                    if node.is_none() {
-                        entries.remove(name);
-                    }
-                    undo.extend(
-                        (before != *node).then_some((*folder, Before::Entry(name, before))),
-                    );
-                }
-                self.note_change(undo);
+            Step::Write { node, offset, modified, bytes, .. } => {
+                let start = *offset as usize;
+                self.edit(*node, Some(start..start + bytes.len()), &|contents| {
+                    contents.write(start, bytes);
+                    contents.modified = *modified;
+                });
             }
-            Step::Access(node, access) => {
-                let before = std::mem::replace(&mut self.nodes[*node].access, *access);
-                self.note_change(Vec::from_iter(
-                    (before != *access).then_some((*node, Before::Access(before))),
-                ));
-            }
-            Step::Write { node, offset, modified, bytes, .. } => self.edit(*node, |contents| {
-                contents.write(*offset as usize, bytes);
+            Step::Rewrite { node, modified, data } => self.edit(*node, Some(0..0), &|contents| {
+                contents.rewrite(data);
                 contents.modified = *modified;
             }),
-            Step::Resize { node, length, modified } => self.edit(*node, |contents| {
+            Step::Resize { node, length, modified } => self.edit(*node, None, &|contents| {
                 contents.resize(*length as usize);
                 contents.modified = *modified;
             }),
             Step::Touch(node, time) => {
-                self.edit(*node, |it| (it.modified, it.touched) = (*time, Some(*time)))
+                self.edit(*node, Some(0..0), &|it| (it.modified, it.touched) = (*time, Some(*time)))
             }
-            Step::Sync(node, bytes) => {
-                let File { now, synced, .. } = &mut self.nodes[*node];
-                match bytes {
-                    None => *synced = now.clone(),
-                    Some((start, end)) => {
-                        synced.resize(now.length() as usize);
-                        synced.take_from(now, *start as usize..*end as usize);
-                        synced.modified = now.modified;
-                    }
-                }
-                self.commit(|owner| owner == *node);
-            }
+            Step::Sync(node, synced) => self.sync(*node, *synced),
             Step::SyncAll => {
-                self.nodes.iter_mut().for_each(|file| file.synced = file.now.clone());
-                self.commit(|_| true);
+                self.dirty.clone().into_iter().for_each(|node| self.sync_data(node, None));
+                self.unsynced.sync_all(Number::MAX);
+                self.note_sync(&|_| true);
             }
             Step::Printed(bytes) => {
                 self.note_promise(Promise { printed: *bytes as usize, ..self.promise() })
             }
             Step::Exited => self.note_promise(Promise { exited: true, ..self.promise() }),
-            Step::Failed => self.failed_call = self.failed_call.or(self.next_call()),
-            Step::Begin | Step::Point { .. } | Step::PrintCut => {}
+            Step::Failed => {
+                self.failed_call = self.failed_call.or(self.next_call());
+                if let Some((call, Some(node))) = self.call {
+                    self.nodes[node].fail_sync(call);
+                }
+            }
+            Step::Access(..) | Step::Begin | Step::Point { .. } | Step::PrintCut => {}
             Step::Died { .. } | Step::Blind(_) | Step::Full(_) | Step::End => {}
         }
     }
 
-    fn note_change(&mut self, undo: Vec<(Node, Before<'a>)>) {
-        if !undo.is_empty() {
-            self.unsynced.push(Change { call: self.next_call().unwrap_or_default(), undo });
-            (self.fewest_new, self.has_changed) = (self.fewest_new.min(self.unsynced.len()), true);
+    fn hash_of(&self, node: Node) -> u64 {
+        let file = &self.nodes[node];
+        file_hash(node, file.names, file.access, file.now())
+    }
+
+    /// Changes a file, and keeps the sum right.
+    fn alter(&mut self, node: Node, change: &mut dyn FnMut(&mut File<'a>)) {
+        self.sum = self.sum.wrapping_sub(self.hash_of(node));
+        change(&mut self.nodes[node]);
+        self.sum = self.sum.wrapping_add(self.hash_of(node));
+    }
+
+    fn set_entry(&mut self, folder: Node, name: &'a OsText, after: Option<Node>) -> Entry {
+        let (entries, name) = (&mut self.nodes[folder].entries, name.as_os_str());
+        let before = match after {
+            Some(node) => entries.insert(name, node),
+            None => entries.remove(name),
+        };
+        for (node, count) in [(before, -1), (after, 1)] {
+            let Some(node) = node else { continue };
+            self.alter(node, &mut |file| file.names += count);
+            self.sum =
+                self.sum.wrapping_add(entry_hash(folder, name, node).wrapping_mul(count as u64));
+        }
+        Entry { folder, name: name.into(), before, after }
+    }
+
+    fn rename(&mut self, names: &'a [(Node, OsText, Option<Node>)], creates: bool) {
+        let (mut entries, mut undo, mut moves_a_folder) = (Vec::new(), Vec::new(), false);
+        for (folder, name, node) in names {
+            let entry = self.set_entry(*folder, name, *node);
+            if entry.before == entry.after {
+                continue;
+            } else if let Some(file) = node.filter(|_| !creates).map(|it| &mut self.nodes[it]) {
+                moves_a_folder |= FileKind::of(file.access.mode) == FileKind::Folder;
+                file.note_rename();
+            }
+            undo.push((*folder, Before::Entry(name.as_os_str(), entry.before)));
+            entries.push(entry);
+        }
+        match &entries[..] {
+            [] => {}
+            [entry] if creates => self.note_change(Edit::Create(entry), undo),
+            entries => self.note_change(Edit::Names { entries, moves_a_folder }, undo),
         }
     }
 
-    fn edit(&mut self, node: Node, edit: impl FnOnce(&mut Contents)) {
-        let contents = &mut self.nodes[node].now;
-        let before = contents.version();
-        edit(contents);
-        if contents.version() != before {
-            self.fewest_new = self.fewest_new.min(self.births.get(&node).copied().unwrap_or(0));
-            self.has_changed = true;
+    fn note_change(&mut self, edit: Edit<'_>, undo: Vec<(Node, Before<'a>)>) {
+        let change = Change { call: self.next_call().unwrap_or_default(), undo };
+        (self.has_new_names, self.last_change) = (true, Some(change.call));
+        self.since_folder_sync.extend(self.losses.unordered_folders.then(|| change.clone()));
+        self.unsynced.push(edit, change);
+    }
+
+    /// `written` is `None` for a change of the length alone.
+    fn edit(&mut self, node: Node, written: Option<Range<usize>>, edit: &dyn Fn(&mut Contents)) {
+        let call = self.next_call().unwrap_or_default();
+        let made = Moment { call, changes: self.unsynced.next_number(), syncs: self.syncs };
+        let mut has_changed = false;
+        self.alter(node, &mut |file| has_changed = file.edit(made, written.clone(), edit));
+        if has_changed {
+            self.dirty.insert(node);
+            self.fewest_new = self.fewest_new.min(self.births[node]);
+            self.last_change = Some(call);
         }
+    }
+
+    fn sync(&mut self, node: Node, synced: Synced) {
+        let bytes = match synced {
+            Synced::Bytes(start, end) => Some(start as usize..end as usize),
+            Synced::Data | Synced::All => None,
+        };
+        self.sync_data(node, bytes);
+        self.unsynced.sync(node, matches!(synced, Synced::All), Number::MAX);
+        self.note_sync(&|owner| owner == node);
+    }
+
+    fn sync_data(&mut self, node: Node, bytes: Option<Range<usize>>) {
+        self.nodes[node].sync(bytes);
+        if self.nodes[node].versions() == 1 {
+            self.dirty.remove(&node);
+        }
+    }
+
+    fn note_sync(&mut self, is_synced: &dyn Fn(Node) -> bool) {
+        for change in &mut self.since_folder_sync {
+            change.undo.retain(|(owner, _)| !is_synced(*owner));
+        }
+        self.since_folder_sync.retain(|change| !change.undo.is_empty());
+        (self.syncs, self.changes_at_sync) = (self.syncs + 1, self.unsynced.next_number());
+        self.fewest_new = 0;
     }
 
     fn note_promise(&mut self, promise: Promise) {
         self.promises.push(promise);
         self.fewest_new = 0;
     }
-
-    /// A sync puts all earlier changes on the disk, unless folders are unordered.
-    fn commit(&mut self, is_synced: impl Fn(Node) -> bool) {
-        for change in &mut self.unsynced {
-            change.undo.retain(|(owner, _)| self.losses.unordered_folders && !is_synced(*owner));
-        }
-        self.unsynced.retain(|change| !change.undo.is_empty());
-        (self.ordered, self.fewest_new) = (self.unsynced.len(), 0);
-        self.births.clear();
-    }
 }
 
-/// Finds the [active](Model::active) names and the [linked](Model::linked) nodes.
-fn survey(steps: &[Step]) -> (VecSet<(Node, &OsStr)>, VecSet<Node>) {
-    let (mut active, mut changed) = (Vec::new(), vec![ABOVE]);
-    // For each node, every name that it ever has.
-    let made = steps.iter().filter(|step| matches!(step, Step::Node { .. })).count();
-    let mut names = vec![Vec::new(); 1 + made];
+fn is_sync(step: &Step) -> bool {
+    matches!(step, Step::Sync(..) | Step::SyncAll)
+}
+
+fn linked_nodes(steps: &[Step]) -> VecSet<Node> {
+    let mut names = vec![0];
     for step in steps {
         match step {
-            Step::Entry(folder, name, node) => names[*node].push((*folder, name.as_os_str())),
-            Step::Names(all) => {
-                for (folder, name, node) in all {
-                    active.push((*folder, name.as_os_str()));
-                    changed.push(*folder);
-                    if let Some(node) = node {
-                        names[*node].push((*folder, name.as_os_str()));
-                    }
-                }
-            }
-            Step::Write { node, .. }
-            | Step::Resize { node, .. }
-            | Step::Touch(node, _)
-            | Step::Access(node, _) => {
-                changed.push(*node);
+            Step::Node { .. } => names.push(0),
+            Step::Entry(_, _, node) => names[*node] += 1,
+            Step::Names { entries, .. } => {
+                entries.iter().filter_map(|(_, _, node)| *node).for_each(|node| names[node] += 1)
             }
             _ => {}
         }
     }
-    let linked = (0..names.len()).filter(|node| names[*node].len() > 1).collect();
-    while let Some(node) = changed.pop() {
-        for (folder, name) in std::mem::take(&mut names[node]) {
-            active.push((folder, name));
-            changed.push(folder);
-        }
+    (0..names.len()).filter(|node| names[*node] > 1).collect()
+}
+
+fn entry_hash(folder: Node, name: &OsStr, node: Node) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one((folder, name, node))
+}
+
+/// A file with no name is no part of a state.
+fn file_hash(node: Node, names: isize, access: Access, contents: &Contents) -> u64 {
+    let Access { mode, owner: (user, group) } = access;
+    match names {
+        0 => 0,
+        _ => mix(&[node as u64, mode.into(), user.into(), group.into(), contents.version()]),
     }
-    (active.into(), linked)
+}
+
+/// A hash of a few numbers. Unoptimised, the standard one takes ten times as long.
+fn mix(numbers: &[u64]) -> u64 {
+    let mut hash = 0x9e37_79b9_7f4a_7c15_u64;
+    for number in numbers {
+        let product = u128::from(hash ^ number) * 0xd6e8_feb8_6659_fd93;
+        hash = (product >> 64) as u64 ^ product as u64;
+    }
+    hash
 }

@@ -1,10 +1,26 @@
 //! Which states a crash at one point can leave. The docs of `CrashTest::power_loss` say this in words.
+//!
+//! There are too many mixes of losses to try in a long run. So each point gets the simplest, and
+//! those that ext4 and btrfs are known to leave. The mixes only grow until the next sync, so just
+//! before each, and at the end, all are tried if they are few.
+
+use std::collections::HashSet;
+use std::iter::once;
 
 use harness_base::VecSet;
-use harness_base::protocol::observe::recording::{Node, PAGE, Step};
+use harness_base::protocol::observe::recording::{Node, Step};
+use harness_base::unsynced::Number;
 
-use super::disk::{Disk, FileKind, Part};
-use super::{Contents, File, Model};
+use super::Model;
+use super::disk::Disk;
+use super::file::{Lengths, Part, Remains, outermost_boundaries};
+
+/// How many states a run may spend on trying every mix. Its syncs and its end share them evenly.
+const MIXES: usize = 1000;
+/// Before the end, only so many of the latest changes of names are lost out of order.
+const RECENT: usize = 8;
+
+type States<'d> = Box<dyn Iterator<Item = Disk<'d>> + Send + 'd>;
 
 impl Model<'_> {
     /// What a kill leaves.
@@ -13,16 +29,37 @@ impl Model<'_> {
     }
 
     pub(in crate::crash) fn without_unsynced_data(&self) -> Disk<'_> {
-        self.losing(self.intact(), self.unsynced_files(&self.intact()))
+        self.without_data(self.intact())
     }
 
     /// The states of this point, of which some may be alike. Those of the last point may be left out.
-    pub(in crate::crash) fn states(&self) -> impl Iterator<Item = Disk<'_>> {
-        let after_a_power_cut = self.losses.unsynced.then(|| {
-            self.names().flat_map(|disk| self.with_lost_files(disk)).chain(self.with_lost_pages())
-        });
-        let after_a_kill = [self.intact()].into_iter().chain(self.with_a_cut_write());
-        after_a_kill.chain(after_a_power_cut.into_iter().flatten())
+    pub(in crate::crash) fn states(&self) -> States<'_> {
+        let after_a_kill = once(self.intact()).chain(self.with_a_cut_write());
+        if !self.losses.unsynced {
+            return Box::new(after_a_kill);
+        }
+        let after_a_power_cut: [fn(&Self) -> States<'_>; 5] = [
+            Self::with_names_in_order,
+            Self::with_lost_pages,
+            Self::with_names_out_of_order,
+            Self::with_unordered_folders,
+            Self::with_every_mix,
+        ];
+        Box::new(after_a_kill.chain(after_a_power_cut.into_iter().flat_map(|states| states(self))))
+    }
+
+    /// How many distinct pairs of a state and a promise are still to come. It stops counting above `limit`.
+    pub(in crate::crash) fn count_states(mut self, limit: usize) -> usize {
+        let mut seen = HashSet::new();
+        while self.advance() {
+            for disk in self.states() {
+                seen.insert((disk.fingerprint(), self.promise()));
+                if seen.len() > limit {
+                    return seen.len();
+                }
+            }
+        }
+        seen.len()
     }
 
     /// The write that is about to be made ends at its first page boundary, or at its last.
@@ -32,120 +69,168 @@ impl Model<'_> {
             if let Step::Write { node, offset, modified, can_be_cut: true, bytes } = step
                 && let Some(file) = self.nodes.get(*node)
             {
-                let start = *offset as usize;
-                for end in outermost(boundaries(start, start + bytes.len())) {
-                    let mut contents = file.now.clone();
+                let (start, call) = (*offset as usize, self.next_call().unwrap_or_default());
+                for end in outermost_boundaries(start, start + bytes.len()) {
+                    let mut contents = file.now().clone();
                     contents.write(start, &bytes[..end - start]);
                     contents.modified = *modified;
-                    let part = Part::RestOfWrite { written: end - start, of: bytes.len() };
-                    states.push(self.intact().with(*node, contents, part));
+                    let lost = Part::RestOfWrite { written: end - start, of: bytes.len() };
+                    states.push(self.intact().with(*node, Remains { contents, lost, call }));
                 }
             }
         }
         states
     }
 
-    /// Each way to lose changes of names: the latest so many, or all of one folder, or all.
-    fn names(&self) -> impl Iterator<Item = Disk<'_>> {
-        let fewest = self.fewest_new.clamp(self.ordered, self.unsynced.len());
-        let in_order = (fewest..=self.unsynced.len())
-            .rev()
-            .map(|kept| self.intact().undo(&self.unsynced[kept..], |_| true));
-        let changes = if self.losses.unordered_folders { &self.unsynced[..] } else { &[] };
+    fn is_at_end(&self) -> bool {
+        self.call.is_none()
+    }
+
+    /// Whether some states may be possible for the last time.
+    fn is_last_chance(&self) -> bool {
+        self.is_at_end() || self.is_at_sync()
+    }
+
+    fn without_names(&self, lost: &VecSet<Number>) -> Disk<'_> {
+        let mut changes = lost.iter().rev().filter_map(|number| self.unsynced.get(*number));
+        Disk::undoing(self, &mut changes, &|_| true)
+    }
+
+    fn without_names_from(&self, first: Number) -> Disk<'_> {
+        let numbers = self.unsynced.numbers().rev().take_while(|number| *number >= first);
+        Disk::undoing(self, &mut numbers.filter_map(|number| self.unsynced.get(number)), &|_| true)
+    }
+
+    fn unsynced_files(&self, disk: &Disk<'_>) -> Vec<Node> {
+        self.dirty.iter().copied().filter(|node| disk.names_of(*node) > 0).collect()
+    }
+
+    fn without_data<'d>(&'d self, disk: Disk<'d>) -> Disk<'d> {
+        let files = self.unsynced_files(&disk).into_iter();
+        files.fold(disk, |disk, node| disk.with(node, self.nodes[node].as_synced()))
+    }
+
+    /// The lengths that can be on the disk if the changes of names are, up to that one.
+    fn lengths(&self, before: Number) -> Lengths {
+        let is_any = self.losses.torn_writes || self.is_at_end();
+        Lengths { before, appended_before: if is_any { usize::MAX } else { self.syncs } }
+    }
+
+    /// The latest changes of names are lost: any number of those since the last sync, or all.
+    fn with_names_in_order(&self) -> States<'_> {
+        let oldest = self.fewest_new.max(self.changes_at_sync);
+        let recent = self.unsynced.numbers().rev().take_while(move |number| *number >= oldest);
+        let firsts = Vec::from_iter(once(Number::MAX).chain(recent)).into_iter();
+        let in_order =
+            firsts.flat_map(|first| self.with_lost_files(self.without_names_from(first), first));
+        let has_older = self.unsynced.numbers().next().is_some_and(|it| it < self.changes_at_sync);
+        let none = (has_older && self.fewest_new == 0).then(|| self.without_names_from(0));
+        Box::new(
+            in_order
+                .chain(none.into_iter().flat_map(|disk| [disk.clone(), self.without_data(disk)])),
+        )
+    }
+
+    /// The unsynced data of no file is lost, of one, of all, or of all but one. Where it is, the
+    /// file has its old length, or the one that it had before the change of names `first`.
+    fn with_lost_files<'d>(&'d self, disk: Disk<'d>, first: Number) -> States<'d> {
+        let files = self.unsynced_files(&disk);
+        let old = Vec::from_iter(files.iter().map(|it| self.nodes[*it].as_synced()));
+        let lengths = self.lengths(first);
+        let new = Vec::from_iter(files.iter().map(|it| self.nodes[*it].with_only_lengths(lengths)));
+        let count = files.len();
+        // With fewer files, the later choices repeat the earlier ones.
+        let choices = 0..[1, 2, 4].get(count).copied().unwrap_or(2 * count + 2);
+        Box::new(choices.flat_map(move |choice| {
+            let lost = Vec::from_iter(
+                match choice {
+                    0 => 0..0,
+                    _ if choice <= count => choice - 1..choice,
+                    _ => 0..count,
+                }
+                .filter(|index| Some(*index) != choice.checked_sub(count + 2)),
+            );
+            let losing = |remains: &[Remains<'d>]| {
+                lost.iter()
+                    .fold(disk.clone(), |disk, it| disk.with(files[*it], remains[*it].clone()))
+            };
+            let differs = |it: &usize| old[*it].contents.version() != new[*it].contents.version();
+            let has_new_lengths = choice < count + 2 && lost.iter().any(differs);
+            once(losing(&old)).chain(has_new_lengths.then(|| losing(&new)))
+        }))
+    }
+
+    /// Part of one file's unsynced data is lost. There is most of that just before its sync, and at the end.
+    fn with_lost_pages(&self) -> States<'_> {
+        let is_torn = self.losses.torn_writes;
+        let is_due =
+            move |node: &Node| is_torn || self.call.is_none_or(|(_, syncs)| syncs == Some(*node));
+        let files = self.unsynced_files(&self.intact()).into_iter().filter(is_due);
+        Box::new(files.flat_map(move |node| {
+            self.nodes[node]
+                .without_a_part(is_torn)
+                .map(move |remains| self.intact().with(node, remains))
+        }))
+    }
+
+    /// One change of names is lost, with those that need it. At the last chance also: it is lost
+    /// with all later ones, or it alone is kept; each with all unsynced data, and with none.
+    fn with_names_out_of_order(&self) -> States<'_> {
+        let is_thorough = self.is_at_end()
+            || (self.is_at_sync() && self.changes_at_sync < self.unsynced.next_number());
+        let count = match () {
+            () if self.is_at_end() => usize::MAX,
+            () if is_thorough || self.has_new_names => RECENT,
+            () => 0,
+        };
+        let numbers = Vec::from_iter(self.unsynced.numbers().rev().take(count)).into_iter();
+        Box::new(numbers.flat_map(move |number| {
+            let mut disks = vec![self.without_names(&self.unsynced.lose(&mut |it| it == number))];
+            if is_thorough {
+                disks.push(self.without_names_from(number));
+                disks.push(self.without_names(&self.unsynced.keep(&|it| it == number)));
+                disks.extend(disks.clone().into_iter().map(|disk| self.without_data(disk)));
+            }
+            disks
+        }))
+    }
+
+    /// All the changes to one folder since its own sync are lost, or those to every folder.
+    fn with_unordered_folders(&self) -> States<'_> {
+        let changes = &self.since_folder_sync;
         let owners = VecSet::from_iter(
             changes.iter().flat_map(|it| &it.undo).map(|(owner, _)| Some(*owner)),
         );
         let chosen = owners.into_iter().chain(changes.first().map(|_| None));
-        in_order.chain(
-            chosen
-                .map(move |it| self.intact().undo(changes, |node| it.is_none_or(|it| it == node))),
-        )
+        Box::new(chosen.flat_map(move |owner| {
+            let is_lost = |node| owner.is_none_or(|it| it == node);
+            self.with_lost_files(Disk::undoing(self, &mut changes.iter().rev(), &is_lost), 0)
+        }))
     }
 
-    fn unsynced_files(&self, disk: &Disk<'_>) -> VecSet<Node> {
-        let is_unsynced =
-            |node: &Node| self.nodes[*node].now.version() != self.nodes[*node].synced.version();
-        let nodes = disk.walk_active().into_iter().map(|(_, _, node)| node);
-        nodes.filter(|node| disk.kind(*node) == FileKind::File).filter(is_unsynced).collect()
+    fn with_every_mix(&self) -> States<'_> {
+        let limit = if self.is_last_chance() { MIXES / (self.all_syncs + 1) } else { 0 };
+        Box::new(self.every_mix(limit).into_iter().flatten())
     }
 
-    fn losing<'d>(&self, disk: Disk<'d>, files: impl IntoIterator<Item = Node>) -> Disk<'d> {
-        files.into_iter().fold(disk, |disk, node| {
-            disk.with(node, self.nodes[node].synced.clone(), Part::AllUnsynced)
-        })
-    }
-
-    /// The unsynced data of no file is lost, of one, of all, or of all but one.
-    fn with_lost_files<'d>(&'d self, disk: Disk<'d>) -> impl Iterator<Item = Disk<'d>> {
-        let files = self.unsynced_files(&disk);
-        let count = files.len();
-        // With fewer files, the later choices repeat the earlier ones.
-        (0..[1, 2, 4].get(count).copied().unwrap_or(2 * count + 2)).map(move |choice| {
-            let is_lost = |index: &usize| match choice {
-                0 => false,
-                _ if choice <= count => *index == choice - 1,
-                _ => Some(*index) != choice.checked_sub(count + 2),
-            };
-            self.losing(disk.clone(), (0..count).filter(is_lost).map(|index| files[index]))
-        })
-    }
-
-    /// Part of one file's unsynced data is lost. There is most of that just before its sync, and at the end.
-    fn with_lost_pages(&self) -> impl Iterator<Item = Disk<'_>> {
-        let is_due = |node: &Node| {
-            self.losses.torn_writes || self.call.is_none_or(|(_, syncs)| syncs == Some(*node))
-        };
-        self.unsynced_files(&self.intact()).into_iter().filter(is_due).flat_map(move |node| {
-            let file = &self.nodes[node];
-            let parts = file.parts(self.losses.torn_writes).into_iter();
-            parts.map(move |part| self.intact().with(node, file.without(part), part))
-        })
-    }
-}
-
-/// Where pages begin, strictly between these two offsets.
-fn boundaries(start: usize, end: usize) -> impl DoubleEndedIterator<Item = usize> {
-    (start / PAGE + 1..end.div_ceil(PAGE)).map(|index| index * PAGE)
-}
-
-fn outermost(mut all: impl DoubleEndedIterator<Item = usize>) -> Vec<usize> {
-    all.next().into_iter().chain(all.next_back()).collect()
-}
-
-impl File<'_> {
-    fn parts(&self, is_torn: bool) -> Vec<Part> {
-        let (old, new) = (self.synced.length() as usize, self.now.length() as usize);
-        let changed = self.now.pages_unlike(&self.synced);
-        // Within space that has only been set aside, one end is as good as another.
-        let is_at_data = |end: &usize| {
-            [end / PAGE - 1, end / PAGE].iter().any(|it| changed.binary_search(it).is_ok())
-        };
-        let inner = boundaries(old, if is_torn { new } else { old }).filter(is_at_data);
-        let ends = VecSet::from_iter(outermost(boundaries(old, new)).into_iter().chain(inner));
-        let mut parts =
-            Vec::from_iter((old < new).then_some(old).into_iter().chain(ends).map(Part::End));
-        for start in changed.into_iter().map(|index| index * PAGE) {
-            let (middle, end) = (start + PAGE / 2, new.min(start + PAGE));
-            parts.extend((start < old).then(|| Part::Bytes(start, end.min(old))));
-            if is_torn {
-                parts.extend(
-                    [(start, end), (middle, end)]
-                        .iter()
-                        .filter(|it| it.0 < end)
-                        .map(|it| Part::Bytes(it.0, it.1)),
-                );
+    /// `None` if there are more than `limit`.
+    pub(super) fn every_mix(&self, limit: usize) -> Option<Vec<Disk<'_>>> {
+        let (mut all, lengths) = (Vec::new(), self.lengths(Number::MAX));
+        for lost in self.unsynced.every_loss(limit)?.iter().rev() {
+            let mut disks = vec![self.without_names(lost)];
+            for node in self.unsynced_files(&disks[0]) {
+                let is_within = |choices: usize| all.len() + disks.len() * choices <= limit;
+                let file = Some(&self.nodes[node]).filter(|it| is_within(it.versions()))?;
+                let choices =
+                    Some(file.every_remains(lengths)).filter(|it| is_within(it.len() + 1))?;
+                for index in 0..disks.len() {
+                    for remains in &choices {
+                        disks.push(disks[index].clone().with(node, remains.clone()));
+                    }
+                }
             }
+            all.extend(disks);
         }
-        parts
-    }
-
-    fn without(&self, part: Part) -> Contents {
-        let mut contents = self.now.clone();
-        match part {
-            Part::End(from) => contents.resize(from),
-            Part::Bytes(from, to) => contents.take_from(&self.synced, from..to),
-            Part::AllUnsynced | Part::RestOfWrite { .. } => contents = self.synced.clone(),
-        }
-        contents
+        (all.len() <= limit).then_some(all)
     }
 }

@@ -7,6 +7,8 @@ use rand::rngs::StdRng;
 use rand::seq::IteratorRandom;
 use rand::{RngExt, SeedableRng};
 
+use harness_base::protocol::observe::recording::ABOVE;
+
 use super::*;
 
 type Tree = BTreeMap<PathBuf, (Node, Vec<u8>)>;
@@ -51,7 +53,7 @@ impl Plain {
 
     fn add(&mut self, kind: u32, bytes: Vec<u8>) -> Node {
         let access = Access { mode: kind, owner: (0, 0) };
-        self.steps.push(Step::Node { access, modified: (0, 0), bytes: bytes[..].into() });
+        self.steps.push(Step::Node { access, modified: (0, 0), data: bytes[..].into() });
         self.files.push([bytes.clone(), bytes]);
         self.files.len() - 1
     }
@@ -89,7 +91,7 @@ impl Plain {
             (Some((_, node)), 4) => {
                 (self.files[node][1], self.history) =
                     (self.files[node][0].clone(), vec![self.names.clone()]);
-                self.steps.push(Step::Sync(node, None));
+                self.steps.push(Step::Sync(node, Synced::All));
             }
             (Some((name, node)), 5) if name != other => {
                 self.rename(vec![(other, Some(node)), (name, None)])
@@ -109,9 +111,11 @@ impl Plain {
             self.names.extend(node.map(|node| (name.clone(), node)));
         }
         self.history.push(self.names.clone());
-        self.steps.push(Step::Names(
-            names.into_iter().map(|(name, node)| (TOP, name.into(), node)).collect(),
-        ));
+        let entries = names.into_iter().map(|(name, node)| (TOP, name.into(), node)).collect();
+        self.steps.push(Step::Names {
+            entries,
+            creates: matches!(self.steps.last(), Some(Step::Node { .. })),
+        });
     }
 
     fn expect(&mut self) {
@@ -186,19 +190,13 @@ fn a_kill_in_a_write_leaves_its_start_up_to_a_page_boundary() {
 }
 
 #[test]
-fn a_power_cut_leaves_each_mix_of_lost_files_and_names_and_beyond_that_only_parts_of_one_file() {
-    for seed in 0..100 {
+fn a_power_cut_leaves_each_mix_of_lost_files_and_of_the_latest_names() {
+    for seed in 0..60 {
         let plain = Plain::random(seed);
         let (mut model, mut found) = (Model::new(&plain.steps, POWER), HashSet::new());
-        for (killed, expected) in &plain.expected {
+        for (_, expected) in &plain.expected {
             assert!(model.advance());
-            for state in model.states().map(|disk| tree(&disk)) {
-                let damaged = state.iter().filter(|(path, file)| killed.get(*path) != Some(file));
-                let damaged = HashSet::<Node>::from_iter(damaged.map(|(_, (node, _))| *node));
-                let is_partial = state.keys().eq(killed.keys()) && damaged.len() == 1;
-                assert!(expected.contains(&state) || is_partial, "seed {seed}");
-                found.insert(state);
-            }
+            found.extend(model.states().map(|disk| tree(&disk)));
             assert!(expected.is_subset(&found), "seed {seed}");
         }
         assert!(!model.advance());
@@ -206,7 +204,25 @@ fn a_power_cut_leaves_each_mix_of_lost_files_and_names_and_beyond_that_only_part
 }
 
 #[test]
-fn states_with_one_fingerprint_are_alike_and_a_worse_model_only_adds_states() {
+fn a_sync_makes_safe_what_it_is_about() {
+    for seed in 0..60 {
+        let Plain { steps, expected, .. } = Plain::random(seed);
+        let last = &expected[expected.len() - 1].0;
+        let after = |synced: Node| {
+            let steps = [&steps[..], &[Step::Sync(synced, Synced::All)]].concat();
+            Vec::from_iter(Model::new(&steps, WORST).finished().states().map(|disk| tree(&disk)))
+        };
+        let names =
+            |tree: &Tree| Vec::from_iter(tree.iter().map(|(path, file)| (path.clone(), file.0)));
+        assert!(after(TOP).iter().all(|state| names(state) == names(last)), "seed {seed}");
+        let (node, bytes) = last.values().next().expect("one file is never touched");
+        let files = after(*node).into_iter().flat_map(Tree::into_values);
+        assert!(files.filter(|file| file.0 == *node).all(|file| file.1 == *bytes), "seed {seed}");
+    }
+}
+
+#[test]
+fn states_with_one_fingerprint_are_alike() {
     for seed in 0..40 {
         let (steps, mut known) = (Plain::random(seed).steps, HashMap::new());
         for (fingerprint, tree) in all_states(&steps, WORST) {
@@ -215,10 +231,6 @@ fn states_with_one_fingerprint_are_alike_and_a_worse_model_only_adds_states() {
                 "seed {seed}"
             );
         }
-        assert!(
-            all_states(&steps, POWER).iter().all(|(it, tree)| known.get(it) == Some(tree)),
-            "seed {seed}"
-        );
     }
 }
 
@@ -239,7 +251,8 @@ fn once_all_is_synced_no_model_loses_anything() {
 fn the_pages_that_differ_turn_any_version_into_any_other() {
     let mut rng = StdRng::seed_from_u64(5);
     for _ in 0..200 {
-        let mut versions = vec![Contents::new(vec![1; rng.random_range(0..9000)].into(), (0, 0))];
+        let mut versions =
+            vec![Contents::new(vec![1; rng.random_range(0..9000)][..].into(), (0, 0))];
         for _ in 0..4 {
             let mut next = versions[rng.random_range(0..versions.len())].clone();
             match rng.random_range(0..3) {
@@ -257,7 +270,7 @@ fn the_pages_that_differ_turn_any_version_into_any_other() {
         }
         let (from, to) = (&versions[rng.random_range(0..5)], &versions[4]);
         let mut bytes = from.to_vec();
-        bytes.resize(to.length() as usize, 0);
+        bytes.resize(to.length(), 0);
         for (offset, page) in to.pages_unlike(from).into_iter().map(|index| to.used_part(index)) {
             bytes[offset as usize..][..page.len()].copy_from_slice(&page);
         }

@@ -10,7 +10,7 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 
 use harness_base::protocol::observe::Spool;
-use harness_base::protocol::observe::recording::{DiskError, Node, Request, Step};
+use harness_base::protocol::observe::recording::{DiskError, Node, Request, Step, Synced};
 use harness_base::text;
 use harness_sys::{self as sys, Call, FileId, Pid, Place, Property, Tracee};
 
@@ -188,16 +188,16 @@ impl Recorder {
             Call::Change(place, property) => {
                 self.nodes.changed(place, matches!(property, Property::Times { .. }))
             }
-            Call::Sync(place, _) => {
+            Call::Sync(place, is_fsync) => {
                 if let Some(id) = place.id().filter(|_| returned.is_some()) {
-                    self.nodes.synced(id, None);
+                    self.nodes.synced(id, if *is_fsync { Synced::All } else { Synced::Data });
                 }
                 Ok(())
             }
             Call::SyncMapped(mapping) => {
                 let file = self.nodes.mapped_file(mapping.inode).filter(|_| returned.is_some());
                 file.into_iter().for_each(|id| {
-                    self.nodes.synced(id, Some((mapping.bytes.start, mapping.bytes.end)))
+                    self.nodes.synced(id, Synced::Bytes(mapping.bytes.start, mapping.bytes.end))
                 });
                 Ok(())
             }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io;
 
+use harness_base::protocol::observe::Data;
 use harness_sys::FileId;
 
 use super::bytes::read;
@@ -70,26 +71,25 @@ impl Outside {
 
     /// It has been synced, or is gone.
     pub(super) fn forget(&mut self, id: FileId) {
-        let _ = self.take(id, &[]);
+        let _ = self.take(id, &Data::default());
     }
 
-    /// What the disk has of a file whose contents are `now`, unless it has just those.
-    pub(super) fn take(&mut self, id: FileId, now: &[u8]) -> io::Result<Option<Vec<u8>>> {
-        let on_disk = match self.files.remove(&id) {
-            None => return Ok(None),
-            Some(OnDisk::Start(length)) => now[..now.len().min(length as usize)].to_vec(),
+    /// What the disk has of a file whose contents are `now`, if that may be less.
+    pub(super) fn take(&mut self, id: FileId, now: &Data) -> io::Result<Option<Data>> {
+        match self.files.remove(&id) {
+            None => Ok(None),
+            Some(OnDisk::Start(length)) => Ok((length < now.length).then(|| now.start(length))),
             Some(OnDisk::Copy(copy)) => {
                 self.copied -= copy.len() as u64;
-                copy
+                Ok(Some(copy[..].into()))
             }
             Some(OnDisk::Unknown) => {
                 let why = format!(
                     "a file of over {} MiB was overwritten outside the folder, and not synced",
                     MAX_COPY >> 20
                 );
-                return Err(io::Error::other(why));
+                Err(io::Error::other(why))
             }
-        };
-        Ok(Some(on_disk).filter(|it| it != now))
+        }
     }
 }

@@ -6,18 +6,18 @@ use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
 use std::fs::{self, File, Metadata};
 use std::io;
-use std::os::unix::ffi::OsStringExt;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use harness_base::protocol::observe::Spool;
 use harness_base::protocol::observe::recording::{
-    ABOVE, Access, MAX_BYTES, MAX_STEPS, Node, Step, Time,
+    ABOVE, Access, MAX_BYTES, MAX_STEPS, Node, Step, Synced, Time,
 };
+use harness_base::protocol::observe::{Data, Spool};
 use harness_sys::{self as sys, FileId, Place, Written};
 use walkdir::WalkDir;
 
-use super::bytes::{read, too_large};
+use super::bytes::read;
 use super::outside::Outside;
 use mapped::Mapped;
 
@@ -166,39 +166,31 @@ impl Nodes {
 
     fn add(&mut self, path: &Path, file: &Metadata) -> io::Result<Node> {
         let (id, modified) = (FileId::of(file), modified(file));
-        let bytes = match file.file_type() {
-            _ if self.is_quiet => Vec::new(),
-            kind if kind.is_symlink() => fs::read_link(path)?.into_os_string().into_vec(),
-            kind if kind.is_file() && file.size() > MAX_BYTES as u64 => {
-                return Err(io::Error::new(
-                    io::ErrorKind::FileTooLarge,
-                    format!("read {}", path.display()),
-                ));
+        let data = match file.file_type() {
+            _ if self.is_quiet => Data::default(),
+            kind if kind.is_symlink() => fs::read_link(path)?.as_os_str().as_bytes().into(),
+            kind if kind.is_file() && file.size() > 0 => {
+                Data::read(&File::open(path)?).map_err(|error| match error.kind() {
+                    kind @ io::ErrorKind::FileTooLarge => {
+                        io::Error::new(kind, format!("read {}", path.display()))
+                    }
+                    _ => error,
+                })?
             }
-            kind if kind.is_file() && file.size() > 0 => read(&File::open(path)?, 0, file.size())?,
-            _ => Vec::new(),
+            _ => Data::default(),
         };
         self.last += 1;
         self.known.insert(id, self.last);
-        let on_disk = self.outside.take(id, &bytes)?;
-        let first = on_disk.as_ref().unwrap_or(&bytes)[..].into();
-        self.push(Step::Node { access: access(file), modified, bytes: first });
-        if on_disk.is_some() {
-            let node = self.last;
-            self.push(Step::Resize { node, length: bytes.len() as u64, modified });
-            self.push(Step::Write {
-                node,
-                offset: 0,
-                modified,
-                can_be_cut: false,
-                bytes: bytes[..].into(),
-            });
+        self.reset_map(id, &data);
+        let (node, access) = (self.last, access(file));
+        match self.outside.take(id, &data)? {
+            None => self.push(Step::Node { access, modified, data }),
+            Some(on_disk) => {
+                self.push(Step::Node { access, modified, data: on_disk });
+                self.push(Step::Rewrite { node, modified, data });
+            }
         }
-        self.mapped
-            .iter_mut()
-            .filter(|it| it.id == id)
-            .for_each(|it| it.contents.clone_from(&bytes));
-        Ok(self.last)
+        Ok(node)
     }
 
     fn forget(&mut self, id: FileId) {
@@ -208,19 +200,21 @@ impl Nodes {
     }
 
     pub(super) fn created(&mut self, place: &Place) -> io::Result<()> {
-        if self.folder_of(place).is_none() {
-            // Its inode may have been another's.
-            place
-                .path
-                .symlink_metadata()
-                .iter()
-                .for_each(|file| self.outside.forget(FileId::of(file)));
+        // Its inode may have been another's.
+        if let Ok(file) = place.path.symlink_metadata()
+            && !self.known.contains_key(&FileId::of(&file))
+        {
+            self.forget(FileId::of(&file));
         }
-        self.renamed(&[place])
+        self.note_names(&[place], true)
     }
 
     /// Records what these names stand for now.
     pub(super) fn renamed(&mut self, places: &[&Place]) -> io::Result<()> {
+        self.note_names(places, false)
+    }
+
+    fn note_names(&mut self, places: &[&Place], creates: bool) -> io::Result<()> {
         let mut names = Vec::new();
         for place in places {
             if let Some(folder) = self.folder_of(place) {
@@ -232,7 +226,7 @@ impl Nodes {
             }
         }
         if !names.is_empty() {
-            self.push(Step::Names(names));
+            self.push(Step::Names { entries: names, creates });
         }
         // The inode of a file with no name left will be used again.
         for file in places.iter().filter_map(|place| sys::relocate(place).ok()?.file) {
@@ -248,6 +242,10 @@ impl Nodes {
         if let Some(file) =
             place.file.as_ref().filter(|it| it.is_file() && self.at(place).is_none())
         {
+            // A file that was made without a name may have the inode of one that is gone.
+            if place.is_unnamed && file.size() == 0 {
+                self.outside.forget(FileId::of(file));
+            }
             self.outside.before_change(FileId::of(file), file.size(), from(file.size()), || {
                 sys::reopen(place)
             });
@@ -269,7 +267,7 @@ impl Nodes {
                 bytes,
             });
             if written.is_synced {
-                self.push(Step::Sync(node, Some((offset, end))));
+                self.push(Step::Sync(node, Synced::Bytes(offset, end)));
             }
         } else if let Some((id, Ok(file))) =
             place.id().filter(|_| written.is_synced).map(|id| (id, sys::reopen(place)))
@@ -284,9 +282,6 @@ impl Nodes {
         let Some((node, file)) = self.at(place).zip(sys::relocate(place)?.file) else {
             return Ok(());
         };
-        if file.size() > MAX_BYTES as u64 {
-            return Err(too_large());
-        }
         self.follow_in_map(place, file.size(), 0, &[]);
         self.push(Step::Resize { node, length: file.size(), modified: modified(&file) });
         Ok(())
@@ -294,9 +289,13 @@ impl Nodes {
 
     /// For a call that may have changed any part of the file.
     pub(super) fn read_whole(&mut self, place: &Place) -> io::Result<()> {
-        self.resized(place)?;
-        let size = sys::relocate(place)?.file.map_or(0, |file| file.size());
-        self.wrote(place, Written { offset: 0, is_synced: false, can_be_cut: false }, size)
+        let Some((node, id)) = self.at(place).zip(place.id()) else { return Ok(()) };
+        let file = sys::reopen(place)?;
+        let (modified, data) = (modified(&file.metadata()?), Data::read(&file)?);
+        self.reset_map(id, &data);
+        self.push(Step::Resize { node, length: data.length, modified });
+        self.push(Step::Rewrite { node, modified, data });
+        Ok(())
     }
 
     pub(super) fn changed(&mut self, place: &Place, is_time: bool) -> io::Result<()> {
@@ -312,13 +311,15 @@ impl Nodes {
         Ok(())
     }
 
-    pub(super) fn synced(&mut self, id: FileId, bytes: Option<(u64, u64)>) {
-        match bytes.zip(self.mapped.iter().find(|it| it.id == id)) {
-            Some((bytes, mapped)) => self.outside.synced_part(id, bytes, &mapped.file),
-            None => self.outside.forget(id),
+    pub(super) fn synced(&mut self, id: FileId, synced: Synced) {
+        match (synced, self.mapped.iter().find(|it| it.id == id)) {
+            (Synced::Bytes(start, end), Some(mapped)) => {
+                self.outside.synced_part(id, (start, end), &mapped.file)
+            }
+            _ => self.outside.forget(id),
         }
         self.expect_stores();
-        self.to_sync(id).into_iter().for_each(|node| self.push(Step::Sync(node, bytes)));
+        self.to_sync(id).into_iter().for_each(|node| self.push(Step::Sync(node, synced)));
     }
 
     /// Whether `file` is on the folder's file system. On a layered one, only folders have its device.
