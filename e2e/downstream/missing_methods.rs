@@ -26,6 +26,7 @@ async fn calls(s: Scenario) -> Result {
     let effects = s.effects(); // effects
     let _ = s.command("true").observed_by(&()).run(); // effects
     let _ = s.crash_test("data", s.command("true")); // crash
+    let _ = s.rng(); // rng
     let _ = s.soak(&mut app, 3); // soak
     let _ = s.tmux(); // tmux
     assert_eq!(number(&s).await?, 1);

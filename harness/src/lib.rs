@@ -144,7 +144,8 @@ pub mod crash {
 pub mod effects {
     pub use harness_base::protocol::observe::journal::Kind;
     pub use harness_core::effects::Effects;
-    pub use harness_core::effects::{Address, DiskFault, Effect};
+    pub use harness_core::effects::{Address, Effect};
+    pub use harness_core::faults::{Call, DiskFault, Errno, Named};
 }
 
 /// What [`Scenario::tree`] returns. [Command-line programs](manual::cli) is the guide.
@@ -176,6 +177,12 @@ pub mod network {}
 pub mod proxy {
     pub use harness_checks::proxy::Partition;
     pub use harness_checks::proxy::Proxy;
+}
+
+/// What [`Scenario::rng`] returns.
+#[cfg(feature = "rng")]
+pub mod rng {
+    pub use harness_core::rng::SeededRng;
 }
 
 /// Programs that need a terminal.

@@ -78,6 +78,11 @@ impl Calls {
                 ]);
             }
             ["read"] => _ = self.file().read(&mut [0; 100])?,
+            ["show"] => println!("{}", io::read_to_string(self.file())?),
+            ["pread"] => _ = self.file().read_at(&mut [0; 100], 0)?,
+            ["readv"] => {
+                _ = self.file().read_vectored(&mut [io::IoSliceMut::new(&mut [0; 100])])?
+            }
             ["write", word, times] => self.file().write_all(&text(word, times))?,
             ["write-once", word, times] => _ = self.file().write(&text(word, times))?,
             ["writev", one, other] => {
@@ -159,6 +164,23 @@ impl Calls {
                     });
                 }
             }),
+            ["background", ..] => {
+                let mut calls = Calls { file: Some(self.file().try_clone()?), ..Calls::default() };
+                let call = words[1..].join(" ");
+                std::thread::spawn(move || {
+                    let result = calls.make(&Vec::from_iter(call.split(' ')));
+                    println!(
+                        "{call}: {}",
+                        result.map_or_else(|it| it.to_string(), |()| "done".into())
+                    );
+                });
+            }
+            ["handle-usr1"] => {
+                extern "C" fn handle(_: i32) {
+                    unsafe { libc::write(1, b"handled\n".as_ptr().cast(), 8) };
+                }
+                unsafe { libc::signal(libc::SIGUSR1, handle as *const () as usize) };
+            }
             ["chatter"] => {
                 let (begun, has_begun) = std::sync::mpsc::channel();
                 std::thread::spawn(move || {
@@ -229,6 +251,26 @@ impl Calls {
                         as _
                 }
                 ["syncfs", path] => libc::syncfs(File::open(path)?.as_raw_fd()).into(),
+                ["sync"] => libc::syscall(libc::SYS_sync),
+                // These two go to stdout.
+                ["sendfile"] => {
+                    libc::sendfile(1, self.file().as_raw_fd(), std::ptr::null_mut(), 100) as _
+                }
+                ["splice"] => {
+                    let none = std::ptr::null_mut();
+                    libc::splice(self.file().as_raw_fd(), none, 1, none, 100, 0) as _
+                }
+                ["copy", to] => {
+                    let (from, to, none) = (self.file(), File::create(to)?, std::ptr::null_mut());
+                    libc::copy_file_range(from.as_raw_fd(), none, to.as_raw_fd(), none, 100, 0) as _
+                }
+                ["append-synced", one, other] => {
+                    let buffers = ["", one, other].map(|it| IoSlice::new(it.as_bytes()));
+                    let (fd, flags) = (self.file().as_raw_fd(), libc::RWF_APPEND | libc::RWF_DSYNC);
+                    let count = libc::pwritev2(fd, buffers.as_ptr().cast(), 3, 0, flags);
+                    assert_eq!(std::hint::black_box(&buffers)[1].len(), one.len());
+                    count as _
+                }
                 ["hide"] => libc::prctl(libc::PR_SET_DUMPABLE, 0).into(),
                 ["io_uring"] => {
                     libc::syscall(libc::SYS_io_uring_setup, 1, [0_u64; 15].as_mut_ptr())

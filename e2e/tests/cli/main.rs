@@ -12,6 +12,7 @@ mod output;
 mod parity;
 mod quiet;
 mod ready;
+mod rng;
 mod scripts;
 mod stdout;
 mod views;

@@ -27,6 +27,22 @@ pub fn in_process() -> bool {
     flag("HARNESS_IN_PROCESS")
 }
 
+/// Where a test's seed comes from.
+pub enum Seed {
+    FromName,
+    Given(u64),
+    Random,
+}
+
+/// `None` for a value that means nothing.
+pub fn seed() -> Option<Seed> {
+    match var_os("HARNESS_SEED").unwrap_or_default().to_str()? {
+        "" => Some(Seed::FromName),
+        "random" => Some(Seed::Random),
+        number => Some(Seed::Given(number.parse().ok()?)),
+    }
+}
+
 fn time_scale() -> Option<f64> {
     static SCALE: OnceLock<Option<f64>> = OnceLock::new();
     *SCALE.get_or_init(|| match var_os("HARNESS_TIME_SCALE").filter(|value| !value.is_empty()) {
@@ -47,6 +63,9 @@ pub fn scaled(time: Duration) -> Duration {
 pub fn check() -> Result<(), &'static str> {
     if time_scale().is_none() {
         return Err("HARNESS_TIME_SCALE must be a positive number, such as 3 or 1.5");
+    }
+    if seed().is_none() {
+        return Err("HARNESS_SEED must be `random`, or a whole number from 0 that fits 64 bits");
     }
     if var_os("HARNESS_BACKEND").is_some_and(|name| !name.is_empty() && name != "portable") {
         return Err("HARNESS_BACKEND must be `portable`, or unset");

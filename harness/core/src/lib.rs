@@ -3,10 +3,14 @@
 
 #[cfg(feature = "effects")]
 pub mod effects;
+#[cfg(feature = "faults")]
+pub mod faults;
 pub mod invariant;
 pub mod lists;
 pub mod literal;
 pub mod process;
+#[cfg(feature = "rng")]
+pub mod rng;
 pub mod scenario;
 pub mod teardown;
 #[cfg(feature = "screens")]

@@ -25,3 +25,18 @@ pub fn path(scenario: &Scenario, given: &Path) -> Result<PathBuf, Error> {
     }
     Ok(path)
 }
+
+/// The full path for a rule or a fault. One that would never match is a finding.
+#[cfg(feature = "faults")]
+pub fn full_path(
+    reporter: &super::scenario::Reporter,
+    given: &Path,
+    caller: harness_base::Caller,
+) -> PathBuf {
+    let path = path(&reporter.scenario, given).unwrap_or_else(|why| {
+        let failure = why.context(&format!("cannot use {given:?}")).at(caller);
+        reporter.add(harness_base::evidence::Reason::Invalid, failure);
+        given.into()
+    });
+    reporter.scenario.dir().join(path).components().collect()
+}

@@ -81,6 +81,8 @@ pub async fn clean_up_wholly(scenario: &Scenario) {
 
 async fn clean_up(scenario: &Scenario) {
     scenario.judge_early_checks().await;
+    #[cfg(feature = "faults")]
+    crate::faults::release_held_calls(scenario);
     scenario.run_cleanups().await;
     while scenario.has_cleanups_after_stop() {
         stop_processes(scenario).await;

@@ -20,6 +20,8 @@ mod effects;
 mod http;
 #[cfg(feature = "proxy")]
 mod proxy;
+#[cfg(feature = "rng")]
+mod rng;
 #[cfg(feature = "soak")]
 mod soak;
 #[cfg(feature = "stub")]
@@ -65,6 +67,7 @@ without_feature!(
     crate::Scenario,
     [proxy(target), partition(one, other)]
 );
+without_feature!("rng", "this needs harness's feature `rng`", crate::Scenario, [rng()]);
 without_feature!(
     "soak",
     "this needs harness's feature `soak`",

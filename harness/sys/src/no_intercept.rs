@@ -29,6 +29,13 @@ impl Filter {
     }
 }
 
+pub(super) fn is_stepped(_: Pid) -> bool {
+    false
+}
+
+pub(super) fn step_like_its_process(_: Pid) {}
+
+#[derive(Clone)]
 pub enum Tracee {}
 
 impl Tracee {
@@ -47,6 +54,50 @@ impl Tracee {
     pub fn fail(&self, _: i32) {}
 
     pub fn pretend_success(&self) {}
+
+    pub fn block_handlers(&self) -> u64 {
+        match *self {}
+    }
+
+    pub fn is_same_call(&self, _: &Self) -> bool {
+        match *self {}
+    }
+
+    pub fn is_read(&self) -> bool {
+        match *self {}
+    }
+
+    pub fn source(&self) -> io::Result<Option<Place>> {
+        match *self {}
+    }
+
+    pub fn file_to_map(&self) -> io::Result<Option<Place>> {
+        match *self {}
+    }
+
+    pub fn read_nothing(&mut self) {}
+
+    pub fn pretend_failure(&self, _: i32) {}
+
+    pub fn set_signal_mask(&self, _: u64) {}
+
+    pub fn sleep(&mut self) {}
+
+    pub fn rewind(&self) {}
+
+    pub fn interrupt(_: Pid) {}
+
+    pub fn at_step(_: Pid) -> Option<Self> {
+        None
+    }
+
+    pub fn set_stepped(_: Pid, _: bool) -> bool {
+        false
+    }
+
+    pub fn threads_of(_: Pid) -> Vec<Pid> {
+        Vec::new()
+    }
 
     pub fn reach(&self) -> Reach {
         match *self {}
@@ -86,6 +137,10 @@ pub fn process_of(_: Pid) -> Option<Pid> {
 }
 
 pub fn writable_maps(_: Pid) -> io::Result<Vec<Place>> {
+    unsupported()
+}
+
+pub fn mapped_files(_: Pid) -> io::Result<Vec<Place>> {
     unsupported()
 }
 

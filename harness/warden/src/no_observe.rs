@@ -18,6 +18,12 @@ impl Observer {
 
     pub(super) fn flush(&mut self) {}
 
+    pub(super) fn next_flush(&self) -> Option<std::time::Instant> {
+        None
+    }
+
+    pub(super) fn release_held_calls(&mut self) {}
+
     pub(super) fn take_failures(&mut self) -> Vec<Error> {
         Vec::new()
     }

@@ -158,7 +158,9 @@ impl Reaper {
     pub(super) fn wait(&mut self, fds: &[BorrowedFd<'_>], until: Option<Instant>) {
         let sample = (Backend::get() == Backend::Portable).then(|| Instant::now() + SAMPLE_EVERY);
         let all = [&[self.signals.as_fd()], fds].concat();
-        let woken = sys::wait_readable(&all, until.into_iter().chain(sample).min());
+        // Only the portable back end samples, and it observes nothing.
+        let own = sample.or(self.observer.next_flush());
+        let woken = sys::wait_readable(&all, until.into_iter().chain(own).min());
         self.signals.clear();
         if woken == 0 && sample.is_some() {
             self.tree.members();

@@ -206,6 +206,7 @@ impl TestWarden<'_> {
             FromBody::Taken(key, was_success) => self.record.take_ending(key, was_success),
             FromBody::LastLines(lines) => self.record.outcome.last_lines = lines,
             FromBody::Skipped(reason) => self.record.outcome.skipped = Some(reason),
+            FromBody::Seed(seed) => self.record.outcome.seed = Some(seed),
             FromBody::Launch(watch) => self.launch(watch)?,
             #[cfg(feature = "observe")]
             FromBody::Observe(number, message) => {
@@ -350,6 +351,7 @@ impl TestWarden<'_> {
                 && self.reaper.pause(until)
             {}
         }
+        self.reaper.observer.release_held_calls();
         let survivors = self.reaper.sweep(None, libc::SIGTERM, scaled(GRACE));
         self.record.outcome.failures.extend(survived(&survivors));
         self.record.outcome.failures.extend(self.reaper.observer.take_failures());

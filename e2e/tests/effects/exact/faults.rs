@@ -2,6 +2,7 @@
 
 use e2e::{assert_says, sh};
 use harness::Verdict::Unproven;
+use harness::effects::{Call, Errno};
 use harness::{Result, Scenario};
 
 use super::{calls, finding};
@@ -35,6 +36,43 @@ async fn the_chosen_call_fails_and_does_nothing(
     Ok(())
 }
 
+#[harness::e2e]
+#[case::a_folder(Call::Create, "mkdir d/new")]
+#[case::a_file(Call::Create, "open d/new wc")]
+#[case::a_hard_link(Call::Create, "link d/old d/new")]
+#[case::a_symbolic_link(Call::Create, "symlink old d/new")]
+#[case::a_socket(Call::Create, "bind d/new")]
+#[case::a_removal(Call::Remove, "unlink d/old")]
+#[case::a_whole_file_system(Call::Sync, "syncfs .")]
+async fn names_and_file_systems_fail_too(
+    s: Scenario,
+    #[case] call: Call,
+    #[case] last: &str,
+) -> Result {
+    s.write("d/old", "")?;
+    let effects = s.effects();
+    effects.fail(call, "d", Errno::ENOSPC);
+
+    let spared = "mkdir other; -mkdir d; open d/old wc; -unlink d/missing; syncfs /proc";
+    let output = calls(&s, &format!("{spared}; {last}")).observed_by(&effects).fails(1).await?;
+
+    assert_says(output.stderr(), &format!("{last}: No space left on device"));
+    assert!(s.dir().join("d/old").exists() && !s.dir().join("d/new").exists());
+    Ok(())
+}
+
+#[harness::e2e]
+async fn the_names_may_be_in_variables(s: Scenario) -> Result {
+    let (effects, call, errno) = (s.effects(), String::from("open"), String::from("ELOOP"));
+    effects.fail(&call, "a", &errno);
+    effects.fail(call, "b", errno);
+
+    let output = calls(&s, "-open a wc; -open b wc").observed_by(&effects).run().await?;
+
+    assert_eq!(output.stderr().matches("Too many levels").count(), 2);
+    Ok(())
+}
+
 #[harness::e2e(snapshot = "../../../../snapshots")]
 async fn it_applies_to_the_chosen_calls(s: Scenario) -> Result {
     let effects = s.effects();
@@ -55,6 +93,8 @@ async fn it_applies_to_the_chosen_calls(s: Scenario) -> Result {
 #[case::one_that_writes_the_rest("write ab 5", "ababababab")]
 #[case::at_an_offset("pwrite 0 ab 5", "ababababab")]
 #[case::from_several_buffers("writev abcd efgh", "abc")]
+#[case::appended_by_a_flag("write x 2; append-synced abcd efgh", "xxabc")]
+#[case::appended_from_a_small_buffer("write x 2; append-synced ab cdef", "xxab")]
 #[case::only_one_that_is_long_enough("write-once x 3; write-once y 4", "xxxyyy")]
 async fn a_short_write_writes_only_so_much(
     s: Scenario,

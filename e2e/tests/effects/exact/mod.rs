@@ -1,11 +1,13 @@
 mod blind_spots;
 mod crash;
 mod faults;
+mod held_calls;
 mod journal;
 mod links;
 mod paths;
 #[cfg(feature = "programs")]
 mod proxied;
+mod read_faults;
 mod rules;
 mod together;
 #[cfg(feature = "programs")]

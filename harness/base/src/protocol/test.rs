@@ -83,11 +83,13 @@ pub struct Outcome {
     pub files: Option<OsText>,
     pub kept: Option<OsText>,
     pub skipped: Option<String>,
+    /// That of its random choices, if it made any.
+    pub seed: Option<u64>,
 }
 
 message! {
     Outcome {
-        failures, endings, panics, last_lines, timeline, began, cleanup, files, kept, skipped,
+        failures, endings, panics, last_lines, timeline, began, cleanup, files, kept, skipped, seed,
     }
 }
 
@@ -134,6 +136,8 @@ pub enum FromBody {
     LastLines(Vec<(String, String)>),
     /// The test has called `skip`, and may.
     Skipped(String),
+    /// The test makes random choices, from this seed.
+    Seed(u64),
     /// Start a warden for a command. Its control socket, stdin, stdout and stderr come with this.
     Launch(Watch),
     #[cfg(feature = "observe")]
@@ -164,7 +168,7 @@ pub enum FromBody {
 message! {
     enum FromBody {
         Entered, Event(event), Failure(error), Panic(text), Secret(secret), Ping, Ended(key, error),
-        Taken(key, flag), LastLines(list), Skipped(text), Launch(watch),
+        Taken(key, flag), LastLines(list), Skipped(text), Seed(number), Launch(watch),
         #[cfg(feature = "observe")] Observe(number, order), SetUpRequest(request), Defer(command),
         ExtendDeadline(duration), Resume, Settle { allow_leaks, stopped, commands }, Trace(number),
         Handover(handover, timeline), Done,

@@ -9,11 +9,13 @@ pub const LOOPBACK_ONLY: &str = "HARNESS_LOOPBACK_ONLY";
 #[derive(Clone, Debug, Default)]
 pub struct Watch {
     pub journals: Vec<usize>,
+    /// The sets of disk faults that apply to it.
+    pub faults: Vec<usize>,
     pub recording: Option<usize>,
     pub fence: Option<Fence>,
 }
 
-message!(Watch { journals, recording, fence });
+message!(Watch { journals, faults, recording, fence });
 
 /// Keeps a command to loopback. A failure has the command's name, and the test's line that started it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -26,6 +28,9 @@ message!(Fence { command, place });
 
 impl Watch {
     pub fn is_empty(&self) -> bool {
-        self.journals.is_empty() && self.recording.is_none() && self.fence.is_none()
+        self.journals.is_empty()
+            && self.faults.is_empty()
+            && self.recording.is_none()
+            && self.fence.is_none()
     }
 }

@@ -1,18 +1,19 @@
 //! The body's side of a journal: reads what the warden has written, and judges it.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use harness_base::evidence::{Reason, Report, stable};
 use harness_base::protocol::FromBody;
 use harness_base::protocol::observe::journal::{Kind, MAX_BYTES, MAX_ENTRIES, Note, Record};
-use harness_base::protocol::observe::{FaultSpec, SpoolReader, ToObserver};
+use harness_base::protocol::observe::{SpoolReader, ToObserver};
 use harness_base::{BoxFuture, Caller, Error, VecMap, lock, text};
 use harness_sys as sys;
 use serde_json::{Value, json};
 
 use super::effect::{Chain, Effect};
 use super::summary;
+use crate::faults::Faults;
 use crate::literal;
 use crate::scenario::{Fixture, Reporter, Scenario};
 
@@ -21,7 +22,8 @@ const IN_EVIDENCE: usize = 200;
 
 pub(super) struct Journal {
     pub(super) number: usize,
-    pub(super) reporter: Reporter,
+    pub(super) reporter: Arc<Reporter>,
+    pub(super) faults: Arc<Faults>,
     state: Mutex<JournalState>,
 }
 
@@ -30,7 +32,6 @@ pub(super) struct JournalState {
     reader: Option<SpoolReader>,
     pub(super) effects: Vec<Effect>,
     pub(super) rules: Vec<Stated>,
-    pub(super) faults: Vec<Planned>,
     chains: VecMap<u32, Chain>,
     /// The rule that the next entry breaks, and whether that was prevented.
     breach: Option<(usize, bool)>,
@@ -42,18 +43,10 @@ pub(super) struct Stated {
     pub(super) caller: Caller,
 }
 
-pub(super) struct Planned {
-    pub(super) spec: FaultSpec,
-    pub(super) caller: Caller,
-    pub(super) is_sent: bool,
-    /// How many calls it has hit, which is known when the journal has ended.
-    pub(super) fired: usize,
-}
-
 impl Journal {
     pub(super) fn begin(scenario: &Scenario, caller: Caller) -> Self {
         let (number, reporter) =
-            (scenario.next_number("observer"), Reporter::new(scenario, caller));
+            (scenario.next_number("observer"), Arc::new(Reporter::new(scenario, caller)));
         let mut state = JournalState::default();
         match SpoolReader::create_in(scenario.scratch().root()) {
             Ok((reader, file)) => {
@@ -65,7 +58,7 @@ impl Journal {
                 Error::internal(format!("cannot make a journal: {error}")),
             ),
         }
-        Self { number, reporter, state: state.into() }
+        Self { number, faults: Faults::new(reporter.clone()), reporter, state: state.into() }
     }
 
     pub(super) fn scenario(&self) -> &Scenario {
@@ -76,32 +69,12 @@ impl Journal {
         lock(&self.state)
     }
 
-    /// The full path for a rule or a fault. One that would never match is a finding.
     pub(super) fn path(&self, given: &Path, caller: Caller) -> PathBuf {
-        let path = literal::path(self.scenario(), given).unwrap_or_else(|why| {
-            self.reporter
-                .add(Reason::Invalid, why.context(&format!("cannot use {given:?}")).at(caller));
-            given.into()
-        });
-        self.scenario().dir().join(path).components().collect()
+        literal::full_path(&self.reporter, given, caller)
     }
 
     pub(super) fn send(&self, message: ToObserver) {
         self.scenario().send(&FromBody::Observe(self.number, message));
-    }
-
-    /// Returns once every fault is in force.
-    pub(super) fn send_faults(&self) {
-        let mut has_sent = false;
-        for (number, fault) in
-            self.state().faults.iter_mut().enumerate().filter(|(_, it)| !it.is_sent)
-        {
-            self.send(ToObserver::Fault(number, fault.spec.clone()));
-            (fault.is_sent, has_sent) = (true, true);
-        }
-        if has_sent {
-            self.scenario().await_warden();
-        }
     }
 
     /// The state, with all that the warden has written by now.
@@ -129,7 +102,6 @@ impl Journal {
                 _ = state.chains.insert(image.number, state.chain(image.parent).then(image))
             }
             Note::Forbidden { rule, was_prevented } => state.breach = Some((rule, was_prevented)),
-            Note::Fired(fault, times) => state.faults[fault].fired = times,
             Note::Blind(image, what) => {
                 let message = format!("some effects cannot be seen: {} {what}", state.chain(image));
                 self.reporter.add(
@@ -184,9 +156,6 @@ impl Journal {
                 failure.note("help", "give a command `.observed_by(&effects)`"),
             );
         }
-        for failure in state.faults.iter().filter_map(|it| it.shortfall(self.scenario())) {
-            self.reporter.add(Reason::UnfiredFault, failure);
-        }
     }
 }
 
@@ -206,6 +175,7 @@ impl Fixture for Journal {
             self.send(ToObserver::Finish);
             self.scenario().warden_is_done().await;
             self.judge_ending();
+            self.faults.finish().await;
             self.reporter.close();
             self.so_far()
         })
@@ -215,9 +185,7 @@ impl Fixture for Journal {
         let state = self.caught_up();
         let mut common = json!({});
         let rules = Vec::from_iter(state.rules.iter().map(|rule| rule.text.clone()));
-        for (name, list) in
-            [("rules", rules), ("faults", state.faults.iter().map(Planned::text).collect())]
-        {
+        for (name, list) in [("rules", rules), ("faults", self.faults.texts())] {
             if !list.is_empty() {
                 common[name] = list.into();
             }

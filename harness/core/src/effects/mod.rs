@@ -20,7 +20,6 @@ use crate::scenario::{Scenario, Slot};
 use journal::{Journal, Stated};
 
 pub use effect::Effect;
-pub use faults::DiskFault;
 
 const MAX_RULES: usize = 1000;
 
@@ -129,13 +128,12 @@ impl Command {
     ///
     /// Where that cannot be done, as on macOS, starting it is [`Refused`](harness_base::ErrorKind::Refused).
     pub fn observed_by(mut self, effects: &Effects) -> Self {
-        effects.journal.send_faults();
         if effects.journal.reporter.is_closed() {
             let why = format!("cannot observe `{}`: those effects have been finished", self.name);
             self.refusal = Some(Error::refused(why));
         }
         self.watch.journals.push(effects.journal.number);
-        self
+        effects.journal.faults.apply_to(self)
     }
 }
 

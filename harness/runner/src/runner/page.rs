@@ -24,7 +24,7 @@ pub(super) fn complete(test: &Test, outcome: &Outcome, output: &TestOutput) {
     }
     let run = object(&mut [
         ("place", test.place().into()),
-        ("rerun", report::rerun(test).into()),
+        ("rerun", report::rerun(test, outcome).into()),
         ("output", output.text().into()),
         ("sources", sources.into()),
     ]);

@@ -24,7 +24,7 @@ const IN_A_SCRIPT: [(&str, &str); 5] = [
 
 pub(crate) fn render(test: &Test, outcome: &Outcome, secrets: &Secrets) -> String {
     let mut out = render_causes(test, outcome, secrets);
-    write_note(&mut out, "rerun", &rerun(test));
+    write_note(&mut out, "rerun", &rerun(test, outcome));
     out
 }
 
@@ -67,9 +67,12 @@ pub(crate) fn render_causes(test: &Test, outcome: &Outcome, secrets: &Secrets) -
     secrets.hide(&out).into_owned() + &file_notes(test, outcome)
 }
 
-/// The notes that name the evidence folder, its page and a kept scratch folder.
+/// The notes that name the seed, the evidence folder, its page and a kept scratch folder.
 pub(crate) fn file_notes(test: &Test, outcome: &Outcome) -> String {
     let mut out = String::new();
+    if let Some(seed) = outcome.seed {
+        write_note(&mut out, "seed", &seed.to_string());
+    }
     for (label, folder) in [("files", &outcome.files), ("kept", &outcome.kept)] {
         if let Some(folder) = folder {
             write_note(&mut out, label, &test.shown_folder(folder.as_path()));
@@ -104,7 +107,7 @@ fn timeline(events: &[Event], began: u64) -> String {
     lines.join("\n")
 }
 
-pub(super) fn rerun(test: &Test) -> String {
+pub(super) fn rerun(test: &Test, outcome: &Outcome) -> String {
     let mut words = vec!["cargo", "test"];
     words.extend(test.package.into_iter().flat_map(|package| ["-p", package]));
     // A crate's name has underscores where its target's may have hyphens; the path has the truth.
@@ -121,5 +124,9 @@ pub(super) fn rerun(test: &Test) -> String {
     if std::env::args_os().any(|it| it == "--ignored" || it == "--include-ignored") {
         words.push("--include-ignored");
     }
-    words.into_iter().map(text::quote).collect::<Vec<_>>().join(" ")
+    let command = words.into_iter().map(text::quote).collect::<Vec<_>>().join(" ");
+    match outcome.seed {
+        Some(seed) => format!("HARNESS_SEED={seed} {command}"),
+        None => command,
+    }
 }

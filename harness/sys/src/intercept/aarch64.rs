@@ -49,3 +49,19 @@ pub(super) fn set_result(thread: Pid, result: i64) -> io::Result<()> {
 pub(super) fn set_arguments(thread: Pid, arguments: [u64; 6]) -> io::Result<()> {
     change(thread, |registers| registers[1..6].copy_from_slice(&arguments[1..]))
 }
+
+/// Has a thread that is held after a call make this one, from the instruction before `next`.
+pub(super) fn rewind(
+    thread: Pid,
+    next: u64,
+    number: c_long,
+    arguments: [u64; 6],
+) -> io::Result<()> {
+    // So that the kernel does not begin the interrupted call again as well.
+    set_number(thread, -1)?;
+    change(thread, |registers| {
+        registers[..6].copy_from_slice(&arguments);
+        registers[8] = number as u64;
+        registers[32] = next - 4;
+    })
+}

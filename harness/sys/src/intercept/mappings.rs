@@ -96,6 +96,15 @@ pub fn writable_maps(process: Pid) -> io::Result<Vec<Place>> {
     Ok(places)
 }
 
+/// The files that `process` can read by a load from its memory.
+pub fn mapped_files(process: Pid) -> io::Result<Vec<Place>> {
+    let mut places = Vec::new();
+    for region in regions(&Tracee::of(live_thread(process)).maps()?) {
+        places.push(Place { handle: None, ..region.place()? });
+    }
+    Ok(places)
+}
+
 /// The calls by which `process` would get what it has now: files to read, and mappings to write to.
 pub fn held_files(process: Pid) -> io::Result<Vec<Call>> {
     let thread = live_thread(process);
@@ -109,9 +118,7 @@ pub fn held_files(process: Pid) -> io::Result<Vec<Call>> {
             calls.push(reading(Place { handle: None, ..place }));
         }
     }
-    for region in regions(&tracee.maps()?) {
-        calls.push(reading(Place { handle: None, ..region.place()? }));
-    }
+    calls.extend(mapped_files(process)?.into_iter().map(reading));
     let maps = writable_maps(process)?.into_iter();
     calls.extend(maps.map(|place| Call::Map { place, is_writable: true }));
     Ok(calls)

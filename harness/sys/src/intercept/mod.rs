@@ -9,11 +9,17 @@ mod filter;
 mod mappings;
 #[cfg(feature = "observe")]
 mod peers;
+#[cfg(feature = "observe")]
+mod reads;
 mod resolve;
+#[cfg(feature = "observe")]
+mod sleep;
 mod tracee;
 
 pub(super) use filter::Filter;
-pub use mappings::{held_files, writable_maps};
+pub use mappings::{held_files, mapped_files, writable_maps};
+#[cfg(feature = "observe")]
+pub(super) use reads::{is_stepped, step_like_its_process};
 pub use resolve::{locate, relocate, reopen};
 pub use tracee::{Tracee, process_of};
 

@@ -16,17 +16,24 @@ use crate::{self as sys, Pid, Place, Writing, Written};
 /// Stands for any call of another processor's.
 pub(super) const FOREIGN: c_long = -2;
 const GET_SYSCALL_INFO: isize = 0x420e;
+/// `PTRACE_SYSCALL_INFO_ENTRY`.
+const AT_ENTRY: u8 = 1;
 /// The kernel's own codes for a call that a signal has interrupted, and that it may begin again.
 const INTERRUPTED: std::ops::RangeInclusive<i32> = 512..=516;
 /// The smallest page.
 pub(super) const PAGE: u64 = 4096;
 
+#[derive(Clone)]
 pub struct Tracee {
     pub(super) thread: Pid,
     pub(super) number: c_long,
     pub(super) arguments: [u64; 6],
+    /// Its next instruction and its stack, which tell this call from one in a signal handler.
+    pub(super) pointers: [u64; 2],
     /// Its registers have other arguments, which the program must not find there afterwards.
     is_altered: bool,
+    /// The address of a word in its memory that has been changed likewise, and what was there.
+    altered_word: Option<(u64, u64)>,
 }
 
 /// `ptrace_syscall_info`, which libc has for glibc alone.
@@ -57,15 +64,31 @@ pub fn process_of(thread: Pid) -> Option<Pid> {
 
 impl Tracee {
     pub fn before_call(thread: Pid) -> io::Result<Self> {
-        let info = info(thread)?;
+        Ok(Self::entering(thread, &info(thread)?))
+    }
+
+    /// The call that a [stepped](Self::set_stepped) thread is held before, or `None` if it is held after one.
+    pub fn at_step(thread: Pid) -> Option<Self> {
+        let info = info(thread).ok().filter(|info| info.stop as u8 == AT_ENTRY)?;
+        Some(Self::entering(thread, &info))
+    }
+
+    fn entering(thread: Pid, info: &Info) -> Self {
         let is_foreign = info.arch != arch::NATIVE || info.value >= arch::FIRST_FOREIGN.into();
         let number = if is_foreign { FOREIGN } else { info.value };
-        Ok(Self { thread, number, arguments: info.arguments, is_altered: false })
+        Self { number, arguments: info.arguments, pointers: info.pointers, ..Self::of(thread) }
     }
 
     /// For looking at a process that is not held.
     pub(super) fn of(thread: Pid) -> Self {
-        Self { thread, number: -1, arguments: [0; 6], is_altered: false }
+        Self {
+            thread,
+            number: -1,
+            arguments: [0; 6],
+            pointers: [0; 2],
+            is_altered: false,
+            altered_word: None,
+        }
     }
 
     /// Lets a held thread go on.
@@ -90,38 +113,87 @@ impl Tracee {
         let _ = arch::set_result(self.thread, 0);
     }
 
+    /// Has a read take nothing, and holds the thread again for [`Self::pretend_failure`]. A call that is
+    /// skipped before the filters have seen it would reach the program's own as a bad number.
+    pub fn read_nothing(&mut self) {
+        let mut arguments = self.arguments;
+        arguments[2] = 0;
+        self.alter(self.number, arguments);
+        self.follow();
+    }
+
+    /// Has the call that has just returned fail with `errno` instead.
+    pub fn pretend_failure(&self, errno: i32) {
+        if self.result().is_some() {
+            let _ = arch::set_result(self.thread, (-errno).into());
+        }
+    }
+
     /// Has a write take at most `limit` bytes. False if it asks for no more than that.
     pub fn shorten(&mut self, limit: u64) -> bool {
-        let (mut number, mut arguments) = (self.number, self.arguments);
-        let count = match number {
+        let count = match self.number {
             libc::SYS_write | libc::SYS_pwrite64 => 2,
             libc::SYS_sendfile => 3,
             libc::SYS_splice | libc::SYS_copy_file_range => 4,
-            _ => {
-                // The list of buffers is the program's, so the call becomes one with a single buffer.
-                let words = self.words(arguments[1], 2 * arguments[2].min(1024) as usize);
-                let words = words.unwrap_or_default();
-                let mut buffers = words.chunks(2).filter(|buffer| buffer[1] > 0);
-                let total =
-                    buffers.clone().fold(0_u64, |sum, buffer| sum.saturating_add(buffer[1]));
-                let Some(first) = buffers.next().filter(|_| total > limit) else { return false };
-                let has_offset = number != libc::SYS_writev && arguments[3] as i64 != -1;
-                number = if has_offset { libc::SYS_pwrite64 } else { libc::SYS_write };
-                (arguments[1], arguments[2]) = (first[0], first[1]);
-                2
-            }
+            _ => return self.shorten_list(limit),
         };
-        self.is_altered = number != self.number || arguments[count] > limit;
-        arguments[count] = arguments[count].min(limit);
-        self.is_altered
-            && arch::set_number(self.thread, number)
-                .and(arch::set_arguments(self.thread, arguments))
-                .is_ok()
+        let mut arguments = self.arguments;
+        arguments[count] = limit;
+        self.arguments[count] > limit && self.alter(self.number, arguments)
+    }
+
+    /// The same for a call with a list of buffers, which then writes from the first alone.
+    fn shorten_list(&mut self, limit: u64) -> bool {
+        let mut arguments = self.arguments;
+        let [_, list, count, offset, _, flags] = arguments;
+        let words = self.words(list, 2 * count.min(1024) as usize).unwrap_or_default();
+        let buffers = words.as_chunks::<2>().0;
+        let total = buffers.iter().fold(0_u64, |sum, [_, length]| sum.saturating_add(*length));
+        let first = buffers.iter().position(|[_, length]| *length > 0);
+        let Some(first) = first.filter(|_| total > limit) else { return false };
+        let [start, length] = buffers[first];
+        if self.number != libc::SYS_pwritev2 || flags as i32 == 0 {
+            // The list is the program's, so this becomes a call that needs none.
+            let has_offset = self.number != libc::SYS_writev && offset as i64 != -1;
+            (arguments[1], arguments[2]) = (start, length.min(limit));
+            return self
+                .alter(if has_offset { libc::SYS_pwrite64 } else { libc::SYS_write }, arguments);
+        }
+        // No other call takes these flags, so the list is changed until this one returns.
+        let entry = list + (first * size_of::<libc::iovec>()) as u64;
+        if length > limit {
+            if self.write_word(entry + 8, limit).is_err() {
+                return false;
+            }
+            self.altered_word = Some((entry + 8, length));
+        }
+        (arguments[1], arguments[2]) = (entry, 1);
+        self.alter(self.number, arguments)
+    }
+
+    /// Puts another call in its place. False if the thread has been killed.
+    pub(super) fn alter(&mut self, number: c_long, arguments: [u64; 6]) -> bool {
+        self.is_altered = true;
+        arch::set_number(self.thread, number)
+            .and(arch::set_arguments(self.thread, arguments))
+            .is_ok()
+    }
+
+    fn write_word(&self, address: u64, word: u64) -> io::Result<()> {
+        let request = libc::PTRACE_POKEDATA as isize;
+        // SAFETY: the address is in the tracee, and the request uses none of our memory.
+        Errno::result(unsafe {
+            libc::syscall(libc::SYS_ptrace, request, self.thread, address, word)
+        })?;
+        Ok(())
     }
 
     /// What the call has returned, or its `errno`. `None` if the thread has been killed.
     pub fn result(&self) -> Option<Result<u64, i32>> {
         let value = info(self.thread).ok()?.value;
+        if let Some((address, word)) = self.altered_word {
+            self.write_word(address, word).ok()?;
+        }
         if self.is_altered {
             arch::set_number(self.thread, self.number)
                 .and(arch::set_arguments(self.thread, self.arguments))

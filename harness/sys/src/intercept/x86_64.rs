@@ -80,3 +80,17 @@ pub(super) fn set_arguments(thread: Pid, arguments: [u64; 6]) -> io::Result<()> 
     ];
     registers.into_iter().zip(&arguments[1..]).try_for_each(|(it, value)| set(thread, it, *value))
 }
+
+/// Has a thread that is held after a call make this one, from the instruction before `next`.
+pub(super) fn rewind(
+    thread: Pid,
+    next: u64,
+    number: c_long,
+    arguments: [u64; 6],
+) -> io::Result<()> {
+    // So that the kernel does not begin the interrupted call again as well.
+    set_number(thread, -1)?;
+    set_arguments(thread, arguments)?;
+    set(thread, offset_of!(Registers, rax), number as u64)?;
+    set(thread, offset_of!(Registers, rip), next - 2)
+}

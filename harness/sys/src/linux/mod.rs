@@ -57,7 +57,7 @@ pub(super) use sockets::protocol_at;
 pub use sockets::{Lease, Listeners, peer_pid};
 pub use spawn::spawn;
 pub(super) use stat::labelled;
-pub(super) use table::{all_pids, children, descriptors, live_thread};
+pub(super) use table::{all_pids, children, descriptors, live_thread, threads};
 pub use table::{
     arguments, inspect, is_stopped, open_file, resources, signal, sleeps, thread_children,
     thread_id, with_preempted, with_threads,

@@ -139,7 +139,7 @@ fn numbered_entries(folder: &str) -> Vec<Pid> {
     numbers
 }
 
-fn threads(pid: Pid) -> Vec<Pid> {
+pub(crate) fn threads(pid: Pid) -> Vec<Pid> {
     numbered_entries(&format!("/proc/{pid}/task"))
 }
 

@@ -35,12 +35,17 @@ pub(super) fn is_tracer() -> bool {
 pub enum Resume {
     Continue = libc::PTRACE_CONT as isize,
     Listen = libc::PTRACE_LISTEN as isize,
-    /// Until the call that it is in returns.
+    /// Until the call that it is in returns, or else until its next call.
     ToResult = libc::PTRACE_SYSCALL as isize,
 }
 
 /// This fails only when the tracee was killed meanwhile, and then its exit follows.
 pub(crate) fn resume(pid: Pid, how: Resume, signal: usize) {
+    #[cfg(feature = "observe")]
+    let how = match how {
+        Resume::Continue if crate::intercept::is_stepped(pid) => Resume::ToResult,
+        how => how,
+    };
     // SAFETY: none of these requests takes a pointer.
     unsafe { libc::syscall(libc::SYS_ptrace, how as isize, pid, 0_usize, signal) };
 }
@@ -137,6 +142,10 @@ impl Tracer {
                 record(id, Traced::Exit { status });
             }
             return None;
+        }
+        #[cfg(feature = "observe")]
+        if status >> 16 == libc::PTRACE_EVENT_STOP {
+            crate::intercept::step_like_its_process(pid);
         }
         let (mut how, mut deliver) = (Resume::Continue, 0);
         match (status >> 16, libc::WSTOPSIG(status)) {

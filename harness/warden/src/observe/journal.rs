@@ -1,15 +1,14 @@
-//! The warden's side of one `Effects`: its rules, its faults, and the journal that it writes.
+//! The warden's side of one `Effects`: its rules, and the journal that it writes.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashSet};
 
 use harness_base::protocol::observe::journal::{
     Action, Entry, Image, Kind, MAX_BYTES, MAX_ENTRIES, Note, UNFINISHED,
 };
 use harness_base::protocol::observe::{self, Spool};
 use harness_base::{Scratch, text};
-use harness_sys::{self as sys, Call, Tracee};
+use harness_sys::{self as sys, Call};
 
-use super::faults::Faults;
 use super::members::Member;
 use super::rules::Rule;
 use super::{actions, blindness};
@@ -21,9 +20,6 @@ pub(super) struct Journal {
     spool: Spool,
     scratch: Scratch,
     rules: Vec<Rule>,
-    pub(super) faults: Faults,
-    /// How often each fault has had an effect.
-    fired: BTreeMap<usize, usize>,
     /// The entries since a name last changed. To repeat one of them says nothing new.
     recent: BTreeSet<Vec<u8>>,
     entries: usize,
@@ -36,22 +32,10 @@ pub(super) struct Journal {
 
 impl Journal {
     pub(super) fn new(spool: Spool, scratch: &Scratch) -> Self {
-        let (rules, faults, fired, recent, blind_spots) = Default::default();
+        let (rules, recent, blind_spots) = Default::default();
         let (scratch, (entries, breaches, is_full, is_logged)) =
             (scratch.clone(), Default::default());
-        Self {
-            spool,
-            scratch,
-            rules,
-            faults,
-            fired,
-            recent,
-            entries,
-            is_full,
-            breaches,
-            blind_spots,
-            is_logged,
-        }
+        Self { spool, scratch, rules, recent, entries, is_full, breaches, blind_spots, is_logged }
     }
 
     /// Reading a descriptor and storing to a mapping make no call that stops, so a rule that comes
@@ -83,7 +67,6 @@ impl Journal {
     /// Takes in what the test itself may have done to the files.
     pub(super) fn refresh(&mut self) {
         self.rules.iter_mut().for_each(Rule::refresh);
-        self.faults.refresh();
     }
 
     pub(super) fn limits_contacts(&self) -> bool {
@@ -111,15 +94,6 @@ impl Journal {
             }
         }
         false
-    }
-
-    /// Applies the faults, and returns the `errno` if the call is to fail.
-    pub(super) fn harm(&mut self, call: &Call, tracee: &mut Tracee) -> Option<i32> {
-        let (fault, errno) = self.faults.apply(call, tracee);
-        if let Some(fault) = fault {
-            *self.fired.entry(fault).or_default() += 1;
-        }
-        errno
     }
 
     /// `errno` is 0 for success.
@@ -173,9 +147,6 @@ impl Journal {
     }
 
     pub(super) fn finish(mut self) {
-        for (&fault, &times) in &self.fired {
-            self.spool.push_note(&Note::Fired(fault, times));
-        }
         self.spool.push_note(&Note::End);
         self.flush();
     }

@@ -100,6 +100,10 @@ impl Members {
         self.processes.get(&process).cloned()
     }
 
+    pub(super) fn all(&self) -> impl Iterator<Item = &Member> {
+        self.processes.values()
+    }
+
     /// The running programs that this journal is kept for.
     pub(super) fn of_journal(&self, number: usize) -> impl Iterator<Item = &Member> {
         self.processes

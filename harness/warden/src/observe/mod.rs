@@ -17,6 +17,7 @@ mod writable;
 use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::os::fd::OwnedFd;
+use std::time::Instant;
 
 use harness_base::protocol::observe::journal::UNFINISHED;
 use harness_base::protocol::observe::{Spool, ToObserver};
@@ -26,6 +27,7 @@ use harness_sys::{
     self as sys, Call, CallStop, FileId, Id, Made, Peer, Pid, Reach, Traced, Tracee,
 };
 
+use faults::Faults;
 use fence::Fences;
 use journal::Journal;
 use members::{Member, Members};
@@ -39,6 +41,7 @@ pub(super) struct Observer {
     members: Members,
     journals: BTreeMap<usize, Journal>,
     recorders: BTreeMap<usize, Recorder>,
+    faults: Faults,
     fences: Fences,
     /// For each thread, the call whose result is awaited.
     pending: HashMap<Pid, Pending>,
@@ -72,8 +75,7 @@ impl Observer {
             (ToObserver::Rule(rule), Some(journal)) => {
                 journal.add_rule(rule, self.members.of_journal(number))
             }
-            (ToObserver::Fault(index, fault), Some(journal)) => journal.faults.set(index, fault),
-            (ToObserver::Heal, Some(journal)) => journal.faults.clear(),
+            (ToObserver::Faults(order), _) => self.order_faults(number, order, file),
             (ToObserver::Finish, Some(journal)) => {
                 let unfinished =
                     self.pending.values().filter(|it| it.member.watch.journals.contains(&number));
@@ -93,6 +95,7 @@ impl Observer {
     /// `warden` is about to start a command that has `stdout`.
     pub(super) fn adopt(&mut self, warden: Pid, watch: Watch, stdout: Option<FileId>) {
         each(&mut self.journals, &watch).for_each(Journal::refresh);
+        self.faults.refresh();
         if let Some(recorder) = recorder(&mut self.recorders, &watch) {
             recorder.stdout = stdout;
         }
@@ -101,7 +104,10 @@ impl Observer {
 
     pub(super) fn follow(&mut self, id: Id, event: &Traced) {
         match event {
-            Traced::Fork { parent } => self.members.fork(parent.pid, id.pid),
+            Traced::Fork { parent } => {
+                self.members.fork(parent.pid, id.pid);
+                self.follow_reads(id.pid);
+            }
             Traced::Exec { name, executable, arguments } => {
                 // It has ended every other thread, one of which may have had this PID.
                 self.members
@@ -113,6 +119,7 @@ impl Observer {
                     each(&mut self.journals, &member.watch)
                         .for_each(|journal| journal.add_image(&image));
                 }
+                self.follow_reads(id.pid);
             }
             Traced::Exit { status } => {
                 if let Some(member) = self.members.get(id.pid)
@@ -138,13 +145,24 @@ impl Observer {
                     let result = pending.tracee.result();
                     self.after_call(thread, pending, result);
                 }
-                None => Tracee::release(thread),
+                None => self.at_other_stop(thread),
             },
         }
     }
 
     pub(super) fn flush(&mut self) {
         self.journals.values_mut().for_each(Journal::flush);
+        self.faults.flush();
+    }
+
+    /// When [`Self::flush`] must next be called, though nothing has happened.
+    pub(super) fn next_flush(&self) -> Option<Instant> {
+        self.faults.holds.next_end()
+    }
+
+    /// Lets every slow or hung call go on, so that its process can heed a signal.
+    pub(super) fn release_held_calls(&mut self) {
+        self.faults.release();
     }
 
     /// What the fences have found since this was last called.
@@ -154,6 +172,7 @@ impl Observer {
 
     fn end_thread(&mut self, thread: Pid) {
         self.members.end_thread(thread);
+        self.faults.end_thread(thread);
         self.recorders
             .values_mut()
             .for_each(|recorder| recorder.waiting.retain(|it| *it != thread));
@@ -168,14 +187,21 @@ impl Observer {
             // Its command's warden was killed before we met it. It gets what an untraced one would.
             return tracee.map_or_else(|_| Tracee::release(thread), |it| it.fail(libc::ENOSYS));
         };
-        let tracee = match tracee {
+        let mut tracee = match tracee {
             Ok(tracee) => tracee,
             Err(error) => {
                 self.cannot_see(&member, &error, Reach::Unknown);
                 return Tracee::release(thread);
             }
         };
-        match self.call_of(&tracee, &member) {
+        if self.faults.holds.keeps(thread, &mut tracee) {
+            return;
+        }
+        let call = self.call_of(&tracee, &member);
+        if !matches!(call, Ok(Some(_))) {
+            self.faults.holds.has_waited(thread);
+        }
+        match call {
             Ok(Some(call)) => self.decide(thread, Pending { tracee, call, member }),
             Ok(None) => Tracee::release(thread),
             Err(error) => {
@@ -202,6 +228,7 @@ impl Observer {
             Reach::Anywhere | Reach::Unknown => true,
         };
         let is_wanted = stdout.is_some()
+            || self.faults.apply_to(member)
             || each(&mut self.journals, &member.watch).next().is_some()
             || (member.watch.fence.is_some() && may_leave);
         if !is_wanted {
@@ -225,8 +252,10 @@ impl Observer {
             Some(Call::Connect(peer, _)) => Some(Call::Connect(peer, None)),
             Some(Call::Send(channel, peers)) if peers.is_empty() => {
                 let peer = self.peers.get(&channel).cloned();
-                (peer.is_some() || stdout == Some(Some(channel)))
-                    .then(|| Call::Send(channel, Vec::from_iter(peer)))
+                (peer.is_some()
+                    || stdout == Some(Some(channel))
+                    || self.faults.need_reads_of(member))
+                .then(|| Call::Send(channel, Vec::from_iter(peer)))
             }
             call => call,
         })
@@ -241,14 +270,15 @@ impl Observer {
         if recorder.as_mut().is_some_and(|recorder| recorder.holds_back(thread, call)) {
             return;
         }
+        if self.faults.holds(thread, member, Some(call), tracee) {
+            return;
+        }
         let mut errno = None;
         for journal in each(&mut self.journals, &member.watch) {
             errno = journal.forbids(member, call, true).then_some(libc::EACCES).or(errno);
         }
         errno = errno.or_else(|| self.fences.forbids(member, tracee, call).then_some(libc::EACCES));
-        errno = errno.or_else(|| {
-            each(&mut self.journals, &member.watch).find_map(|it| it.harm(call, tracee))
-        });
+        errno = errno.or_else(|| self.faults.harm(member, Some(call), tracee));
         errno = errno.or_else(|| recorder?.before(thread, tracee, call));
         if let Some(errno) = errno {
             tracee.fail(errno);

@@ -107,8 +107,6 @@ pub enum Note {
         rule: usize,
         was_prevented: bool,
     },
-    /// The fault with this number has had an effect so many times in all.
-    Fired(usize, usize),
     /// This image did what the words say, which hides effects.
     Blind(u32, String),
     Full,
@@ -117,8 +115,7 @@ pub enum Note {
 
 message! {
     enum Note {
-        Image(image), Forbidden { rule, was_prevented }, Fired(fault, count),
-        Blind(number, text), Full, End,
+        Image(image), Forbidden { rule, was_prevented }, Blind(number, text), Full, End,
     }
 }
 

@@ -4,6 +4,8 @@
 //! journal and recording is a nameless file, which the warden appends to and the body reads.
 
 mod data;
+pub mod fault_names;
+pub mod faults;
 pub mod journal;
 pub mod recording;
 mod spool;
@@ -21,9 +23,7 @@ pub enum ToObserver {
     /// Begin a journal. Its file comes with this.
     Journal,
     Rule(Rule),
-    /// Put this in force, in place of any with the same number.
-    Fault(usize, FaultSpec),
-    Heal,
+    Faults(faults::Order),
     /// Begin a recording, with the folder as it is now. Its file comes with this.
     Record(recording::Request),
     /// Write the last record, and forget it.
@@ -32,7 +32,7 @@ pub enum ToObserver {
 
 message! {
     enum ToObserver {
-        Journal, Rule(rule), Fault(number, spec), Heal, Record(request), Finish,
+        Journal, Rule(rule), Faults(order), Record(request), Finish,
     }
 }
 
@@ -56,34 +56,3 @@ pub enum Allowed {
 }
 
 message! { enum Allowed { Port(port), Internet(addr), Path(path) } }
-
-#[derive(Clone, Debug)]
-pub struct FaultSpec {
-    pub call: Faulted,
-    pub path: OsText,
-    pub harm: Harm,
-    /// How many calls it lets through, and how many it then applies to.
-    pub skip: usize,
-    pub calls: usize,
-}
-
-message!(FaultSpec { call, path, harm, skip, calls });
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Faulted {
-    Open,
-    Write,
-    Sync,
-    Rename,
-}
-
-message! { enum Faulted { Open, Write, Sync, Rename } }
-
-#[derive(Clone, Copy, Debug)]
-pub enum Harm {
-    Errno(i32),
-    /// Write no more than so many bytes.
-    Short(u64),
-}
-
-message! { enum Harm { Errno(errno), Short(number) } }

@@ -1,0 +1,28 @@
+//! Random choices that repeat.
+
+use crate::Scenario;
+use crate::rng::SeededRng;
+
+impl Scenario {
+    /// Returns random numbers that are the same in each run of this test. Each call gives another stream.
+    ///
+    /// The seed comes from the test's name, with its module and its case, so renaming the test changes
+    /// the numbers. `HARNESS_SEED=7` sets the seed, and `HARNESS_SEED=random` takes a new one for each
+    /// test. The report of a failure shows the seed, and its `rerun` line sets it. The stable evidence
+    /// does not have it.
+    ///
+    /// Streams are handed out in the order of the calls. So get one for each task before you start the
+    /// tasks. Fixtures that make random choices have streams of their own, which your calls do not shift.
+    ///
+    /// ```
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// let mut rng = s.rng();
+    /// let text = rng.pick(&["a", "é", "語"]).repeat(rng.below(100) as usize);
+    /// assert_eq!(s.command("printf").args(["%s", &text]).run().await?.stdout(), text);
+    /// # Ok(()) }
+    /// ```
+    #[inline]
+    pub fn rng(&self) -> SeededRng {
+        harness_core::rng::stream(&self.0, "")
+    }
+}
