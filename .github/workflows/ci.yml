@@ -22,6 +22,8 @@ jobs:
           node-version: 22
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - run: rustup component add clippy rustfmt
+      # Isolated tests of an ordinary user. The container is privileged and we are root, so this needs no sudo.
+      - run: sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
       - if: failure()
         uses: actions/upload-artifact@v4
@@ -34,6 +36,8 @@ jobs:
     timeout-minutes: 40
     env:
       INSTA_UPDATE: "no"
+      # macOS cannot isolate a test.
+      HARNESS_SKIP_MISSING: "1"
     steps:
       - uses: actions/checkout@v5
       - run: cargo clippy --workspace --all-targets -- -D warnings

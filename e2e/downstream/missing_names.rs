@@ -14,5 +14,8 @@ use harness::effects::Kind; // effects
 use harness::proxy::Proxy; // proxy
 use harness::terminal::Screen; // terminal
 
+#[harness::e2e(isolated)] // isolated
+fn alone() {}
+
 #[harness::e2e]
 fn cases(#[values(1, 2)] _number: u8) {} // rstest

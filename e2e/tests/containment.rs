@@ -44,6 +44,10 @@ fn overflow(depth: u64) -> u64 {
 #[harness::e2e]
 #[ignore = "fails on purpose; another test runs it"]
 fn subject() {
+    leave_and_end();
+}
+
+fn leave_and_end() {
     plant(&variable("LEFTOVER"));
     let no_core = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: the pointer is to a live `rlimit`.
@@ -75,6 +79,9 @@ fn an_earlier_test() {}
 enum Warden {
     Executed,
     Forked,
+    /// It is process 1 of the test's own namespaces.
+    #[cfg(target_os = "linux")]
+    Isolated,
 }
 
 impl Warden {
@@ -82,6 +89,8 @@ impl Warden {
         match self {
             Self::Executed => e2e::inner(s, test),
             Self::Forked => e2e::inner(s, test).args(["an_earlier_test", "--test-threads=1"]),
+            #[cfg(target_os = "linux")]
+            Self::Isolated => e2e::inner(s, &format!("isolated::{test}")),
         }
     }
 }
@@ -175,7 +184,10 @@ async fn cell(s: Scenario, warden: Warden, leftover: &str, ending: &str) -> Resu
 /// Each of these leftovers against every ending.
 macro_rules! matrix {
     ($name:ident, $warden:expr, $($leftover:literal),+) => {
-        #[harness::e2e]
+        matrix! { [] cell, $name, $warden, $($leftover),+ }
+    };
+    ([$($option:tt)*] $cell:ident, $name:ident, $warden:expr, $($leftover:literal),+) => {
+        #[harness::e2e($($option)*)]
         async fn $name(
             s: Scenario,
             #[values($($leftover),+)] leftover: &str,
@@ -185,7 +197,7 @@ macro_rules! matrix {
             )]
             ending: &str,
         ) -> Result {
-            cell(s, $warden, leftover, ending).await
+            $cell(s, $warden, leftover, ending).await
         }
     };
 }
@@ -243,6 +255,165 @@ mod exact {
         let report = e2e::failure_of(&s, "exact::ignores_a_killed_command_warden").await?;
         assert!(report.contains("the warden of `sh` was killed"), "{report}");
         Ok(())
+    }
+}
+
+/// The tests that watch are isolated too, so what they look at is not the machine's own memory.
+#[cfg(target_os = "linux")]
+mod isolated {
+    use std::fs;
+
+    use super::*;
+
+    /// Nothing has either attached, so only the end of their namespaces removes them.
+    fn share_memory() {
+        fs::write("/dev/shm/leftover", "left").unwrap();
+        // SAFETY: this takes no pointers.
+        assert!(unsafe { libc::shmget(libc::IPC_PRIVATE, 4096, 0o600) } >= 0);
+    }
+
+    /// How many System V segments, and how many POSIX objects, there are.
+    fn shared_memory() -> Result<[usize; 2]> {
+        let segments = fs::read_to_string("/proc/sysvipc/shm")?.lines().skip(1).count();
+        Ok([segments, entries("/dev/shm".as_ref()).len()])
+    }
+
+    #[harness::e2e(isolated)]
+    #[ignore = "fails on purpose; another test runs it"]
+    fn subject() {
+        share_memory();
+        leave_and_end();
+    }
+
+    #[harness::e2e(isolated, timeout = "5s")]
+    #[ignore = "fails on purpose; another test runs it"]
+    fn blocking_subject() {
+        share_memory();
+        plant(&variable("LEFTOVER"));
+        block();
+    }
+
+    async fn isolated_cell(s: Scenario, warden: Warden, leftover: &str, ending: &str) -> Result {
+        cell(s, warden, leftover, ending).await?;
+        assert_eq!(shared_memory()?, [0, 0]);
+        Ok(())
+    }
+
+    matrix! { [isolated] isolated_cell, matrix, Warden::Isolated, "daemon" }
+
+    /// The wardens below a process, the outermost first.
+    fn wardens_below(pid: u32) -> Vec<u32> {
+        let mut wardens = Vec::new();
+        for thread in fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten() {
+            let children = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
+            for child in children.split_whitespace().filter_map(|it| it.parse().ok()) {
+                if e2e::process(child).is_some_and(|(_, name)| name == "harness-warden") {
+                    wardens.push(child);
+                    wardens.extend(wardens_below(child));
+                }
+            }
+        }
+        wardens
+    }
+
+    #[harness::e2e(isolated)]
+    #[ignore = "fails on purpose; another test runs it"]
+    async fn has_a_command_too(s: Scenario) -> Result {
+        share_memory();
+        let daemon = s.command(harness::bin!("leftover")).args(["daemon", &variable("WITNESS")]);
+        daemon.ready(Ready::line("ready")).start().await?;
+        plant(&variable("LEFTOVER"));
+        block()
+    }
+
+    /// All of `victims` are stopped before any is killed, so none of them gets to clean up.
+    async fn massacre(s: Scenario, leftover: &str, victims: &str) -> Result {
+        let witness = Witness::new(&s)?;
+        let runner = witness.watch(e2e::inner(&s, "isolated::has_a_command_too"));
+        let runner = runner.env("LEFTOVER", leftover).may_crash().start().await?;
+        let (daemon, planted) = (witness.leftover().await?, witness.leftover().await?);
+        let [stand_in, warden, commands] = wardens_below(runner.pid())[..] else {
+            return Err("it has other wardens than those three".into());
+        };
+        let (pids, says) = match victims {
+            "all" => (vec![runner.pid(), stand_in, warden, commands], ""),
+            "wardens" => (vec![stand_in, warden, commands], "the test's warden was killed"),
+            "warden" => (vec![warden], "all of the test's processes ended with it"),
+            _ => (vec![stand_in], "the test was interrupted"),
+        };
+
+        let began = Instant::now();
+        for &pid in &pids {
+            signal::kill(Pid::from_raw(pid as i32), signal::SIGSTOP)?;
+            let is_stopped = || async move { Ok(e2e::process(pid).is_some_and(|it| it.0 == 'T')) };
+            s.eventually("it stops", is_stopped).await?;
+        }
+        // From the inside out, so that no PID is freed before its turn.
+        for &pid in pids.iter().rev() {
+            signal::kill(Pid::from_raw(pid as i32), signal::SIGKILL)?;
+        }
+        gone(daemon).await?;
+        gone(planted).await?;
+        let output = runner.wait().await?;
+
+        println!("clean after {} ms", began.elapsed().as_millis());
+        assert_eq!(shared_memory()?, [0, 0]);
+        assert_eq!(output.code(), (victims != "all").then_some(101));
+        e2e::assert_says(output.stdout(), says);
+        // With nobody left to remove them, the folders wait for the next run.
+        assert_eq!(entries(&witness.temp).is_empty(), victims != "all");
+        Ok(())
+    }
+
+    #[harness::e2e(isolated)]
+    async fn matrix_of_sigkill_to_the_runner_and_every_warden(
+        s: Scenario,
+        #[values(
+            "child",
+            "grandchild",
+            "orphan",
+            "session",
+            "daemon",
+            "deaf",
+            "stopped",
+            "forker"
+        )]
+        leftover: &str,
+    ) -> Result {
+        massacre(s, leftover, "all").await
+    }
+
+    #[harness::e2e(isolated)]
+    async fn matrix_of_sigkill_to_some(
+        s: Scenario,
+        #[values("wardens", "warden", "stand_in")] victims: &str,
+    ) -> Result {
+        massacre(s, "daemon", victims).await
+    }
+
+    #[harness::e2e]
+    #[ignore = "another test runs it"]
+    fn shares_memory_in_the_open() {
+        // Alone, it would leave that on the machine.
+        variable("IS_WATCHED");
+        share_memory();
+    }
+
+    #[harness::e2e(isolated)]
+    async fn without_isolation_that_memory_would_stay(s: Scenario) -> Result {
+        e2e::inner(&s, "isolated::shares_memory_in_the_open").env("IS_WATCHED", "1").run().await?;
+        assert_eq!(shared_memory()?, [1, 1]);
+        Ok(())
+    }
+
+    #[cfg(feature = "slow")]
+    mod exact {
+        use super::*;
+
+        matrix! {
+            [isolated] isolated_cell, matrix, Warden::Isolated,
+            "child", "grandchild", "orphan", "session", "deaf", "stopped", "files", "forker"
+        }
     }
 }
 

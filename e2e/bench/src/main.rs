@@ -1,6 +1,6 @@
 //! Measures every figure in `docs/speed.md`, each beside what it is compared with.
 //!
-//! Name parts to run only those: `tests`, `inside`, `effects`, `shared`, `growth`, `matrix`, `page`, `build`.
+//! Name parts to run only those: `tests`, `isolated`, `inside`, `effects`, `shared`, `growth`, `matrix`, `page`, `build`.
 
 mod builds;
 
@@ -19,6 +19,7 @@ fn main() {
     println!("| Work | harness | Compared with | Ratio | Aim |\n|---|---|---|---|---|");
     for (name, part) in [
         ("tests", per_test as fn()),
+        ("isolated", isolated),
         ("inside", inside),
         ("effects", || print_rows("effects")),
         ("shared", shared),
@@ -93,6 +94,23 @@ fn per_test() {
     row("the same, async and through `s.command`", commanded, "nextest", all - none, "at most 0.7");
     row("the same, with `snapshot`", snapshots, "nextest", all - none, "");
     row("the same, in a 200 MB binary", large, "nextest", all_large - none_large, "");
+}
+
+/// What `isolated` adds. One test runs at a time, so that no wait hides behind another's work.
+fn isolated() {
+    let alone = ["isolated", "supervised"].map(|name| {
+        let mut tests = suite(name);
+        tests.arg("--test-threads=1");
+        tests
+    });
+    let nextest = ["isolated", "supervised"]
+        .map(|name| cargo(HERE, &format!("nextest run --test-threads=1 --test {name}")));
+    for (work, commands) in
+        [("what `isolated` adds to a test", alone), ("the same, under nextest", nextest)]
+    {
+        let [isolated, usual] = race(commands).map(|time| time / 300);
+        row(work, isolated.saturating_sub(usual), "the aim", Duration::from_millis(3), "at most 1");
+    }
 }
 
 fn inside() {

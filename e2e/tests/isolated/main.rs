@@ -3,4 +3,9 @@
 //! They need a machine that allows namespaces. On any other, set `HARNESS_SKIP_MISSING=1`.
 #![cfg(target_os = "linux")]
 
+mod fixtures;
+mod machines;
+mod refusals;
+mod shared;
+mod users;
 mod world;

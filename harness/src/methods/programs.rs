@@ -90,7 +90,7 @@ impl Scenario {
     /// In the stable evidence, a test's ports are `[port-1]`, `[port-2]`...
     ///
     /// No other test on the machine gets the port until this one ends. Programs that do not use the harness
-    /// know nothing of the lease.
+    /// know nothing of the lease. In an isolated test, it is a port of that test's own network.
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {

@@ -121,7 +121,11 @@ fn run(
         }
     }
     spec.artifacts.clear();
-    let scratch = made.insert(Scratch::create()?).0.clone();
+    #[cfg(feature = "isolated")]
+    let temp = super::isolation::temp_folder(&spec);
+    #[cfg(not(feature = "isolated"))]
+    let temp = std::env::temp_dir();
+    let scratch = made.insert(Scratch::create(&temp)?).0.clone();
     if spec.set_up.is_some() {
         scratch.lend().map_err(internal("open the set-up's folders to its tests"))?;
     }

@@ -1,5 +1,7 @@
 //! What a shared set-up's keeper says to its body and to the tests that use it, and they to it.
 
+use std::net::SocketAddr;
+
 use harness_sys::{Id, message};
 
 use crate::evidence::Replacement;
@@ -41,11 +43,13 @@ pub enum ToKeeper {
     Heard,
     /// The test has these secrets, which it may give to the set-up's programs.
     Secrets(Vec<Secret>),
+    /// A socket that listens in an isolated test, on one of the set-up's addresses, comes with this.
+    Bridge,
     /// No test is left. Answered by a [`Farewell`], or by `None` if that has been given before.
     End,
 }
 
-message! { enum ToKeeper { Introduce, Check, Heard, Secrets(list), End } }
+message! { enum ToKeeper { Introduce, Check, Heard, Secrets(list), Bridge, End } }
 
 /// A keeper to its set-up's body.
 #[derive(Debug)]
@@ -85,6 +89,8 @@ pub struct Offer {
     /// As JSON.
     pub value: String,
     pub scratch: Scratch,
+    /// Where on loopback it serves, if tests can be isolated.
+    pub addresses: Vec<SocketAddr>,
     pub placeholders: Vec<Replacement>,
     /// Those that it had when its function returned, which do not depend on any test.
     pub secrets: Vec<Secret>,
@@ -92,7 +98,7 @@ pub struct Offer {
     pub last_lines: String,
 }
 
-message!(Offer { value, scratch, placeholders, secrets, last_lines });
+message!(Offer { value, scratch, addresses, placeholders, secrets, last_lines });
 
 /// What the run has yet to show of a set-up that has ended.
 #[derive(Debug, Default)]

@@ -36,9 +36,8 @@ pub struct Scratch {
 message!(Scratch { root, side });
 
 impl Scratch {
-    /// Makes the folders. They count as abandoned once the locks are dropped.
-    pub fn create() -> Result<(Self, Vec<Lock>), Error> {
-        let temp = std::env::temp_dir();
+    /// Makes the folders, in `temp` if that suits. They count as abandoned once the locks are dropped.
+    pub fn create(temp: &Path) -> Result<(Self, Vec<Lock>), Error> {
         let internal = |error| {
             Error::internal(format!("cannot make a scratch folder in {}: {error}", temp.display()))
                 .note("help", "free some space there, or point TMPDIR somewhere else")

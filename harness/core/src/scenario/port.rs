@@ -58,13 +58,22 @@ impl Scenario {
     #[track_caller]
     pub fn port(&self) -> Result<Port, Error> {
         let caller = caller();
-        let (port, lease) = lease()
+        // An isolated test cannot see a set-up's leases, and may yet be given its ports.
+        let parity = (self.is_isolated() || self.is_shared()).then(|| self.is_shared().into());
+        let (port, lease) = lease(parity)
             .map_err(|error| Error::internal(format!("cannot lease a port: {error}")).at(caller))?;
-        lock(self.extension::<Mutex<Vec<Lease>>>()).push(lease);
+        lock(self.extension::<Leases>()).push((port, lease));
         self.placeholders().text(&port.to_string(), &format!("port-{}", self.next_number("port")));
         Ok(Port(port))
     }
+
+    #[inline]
+    pub fn leased_ports(&self) -> Vec<u16> {
+        lock(self.extension::<Leases>()).iter().map(|(port, _)| *port).collect()
+    }
 }
+
+type Leases = Mutex<Vec<(u16, Lease)>>;
 
 /// Numbers that evidence is likely to hold for other reasons, and must keep.
 fn is_common(port: u16) -> bool {
@@ -77,7 +86,8 @@ fn is_common(port: u16) -> bool {
         || [11_211, 12_345, 15_672, 23_456, 27_017, 31_337].contains(&port)
 }
 
-fn lease() -> io::Result<(u16, Lease)> {
+/// With a `parity`, the port is even for 0 and odd for 1.
+fn lease(parity: Option<u16>) -> io::Result<(u16, Lease)> {
     const LOWEST: u16 = 10_000;
     const COUNT: u64 = (u16::MAX - LOWEST) as u64;
     /// It shares no factor with `COUNT`, so the search meets each port once.
@@ -91,7 +101,7 @@ fn lease() -> io::Result<(u16, Lease)> {
     let first = sys::now();
     for step in 0..COUNT {
         let port = LOWEST + ((first + step * STRIDE) % COUNT) as u16;
-        if is_common(port) || !(crowded || outside(&port)) {
+        if is_common(port) || parity == Some(1 - port % 2) || !(crowded || outside(&port)) {
             continue;
         }
         match Lease::take(port).and_then(|lease| ensure_free(port).map(|()| lease)) {

@@ -16,6 +16,7 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 use tokio::io::unix::AsyncFd;
 
+use super::bridge;
 use super::run::{self, Run};
 use crate::role;
 
@@ -167,6 +168,10 @@ impl Client {
             learn(&offer.secrets);
             self.scenario.placeholders().import(std::mem::take(&mut offer.placeholders));
             self.scenario.borrow_folders(offer.scratch.clone());
+            let opened = bridge::open(&self.scenario, &offer.addresses, &lock(&self.keeper));
+            if let Err(why) = opened {
+                return self.fail_alone(run::unusable(self.set_up, why));
+            }
             self.scenario.event(self.set_up.function, Topic::Ready, "shared set-up is up");
         }
         echo::write(output);
@@ -184,6 +189,13 @@ impl Client {
                 self.tell(&ToKeeper::Heard);
             }
         });
+    }
+
+    /// The same for what is no fault of the set-up's, so that the keeper is not told.
+    fn fail_alone(&self, failure: Error) {
+        let failure = failure.at(self.caller);
+        self.scenario.fail(failure.clone());
+        self.state.update(|heard| heard.failure = Some(failure));
     }
 
     /// Waits for the set-up's function, while the test's own deadline stands still.

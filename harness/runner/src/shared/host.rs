@@ -13,7 +13,7 @@ use harness_sys::{self as sys, Channel};
 use serde::Serialize;
 use tokio::io::unix::AsyncFd;
 
-use super::{client, value};
+use super::{bridge, client, value};
 
 /// How often its thread shows the warden that it is not blocked.
 const BEAT: Duration = Duration::from_millis(250);
@@ -56,8 +56,9 @@ async fn beat(scenario: &Scenario) -> Ended {
 async fn answer(scenario: &Scenario, name: &str, value: String) -> Ended {
     // What comes later depends on the tests that have run, so it must not shape a test's evidence.
     let (secrets, placeholders) = (secret::all(), scenario.placeholders().export(name));
-    let scratch = scenario.scratch().clone();
-    let mut offer = Offer { value, scratch, placeholders, secrets, last_lines: String::new() };
+    let (scratch, addresses) = (scenario.scratch().clone(), bridge::addresses(scenario));
+    let mut offer =
+        Offer { value, scratch, addresses, placeholders, secrets, last_lines: String::new() };
     command::judge_unread(scenario);
     if !is_sound(scenario).await {
         return Ok(());

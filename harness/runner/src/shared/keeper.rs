@@ -14,6 +14,7 @@ use harness_base::secret::Secret;
 use harness_base::{Error, Secrets, Tail, Test, scaled, text};
 use harness_sys::{self as sys, Channel, Helper};
 
+use super::bridge::Bridges;
 use super::run::{self, Run};
 use crate::runner::{self, report};
 
@@ -69,6 +70,8 @@ struct Peer {
     wants_farewell: bool,
     /// How many of its checks wait for the body's next one, and for the one under way.
     checks: [usize; 2],
+    /// A test has its runner's, which last until that leaves.
+    bridges: Bridges,
 }
 
 pub(crate) fn run_and_exit(test: &'static Test, spec: KeeperSpec, socket: OwnedFd) -> ! {
@@ -151,7 +154,7 @@ impl Keeper {
             }
             while let Ok((peer, _)) = listener.accept() {
                 peer.set_nonblocking(false)?;
-                self.admit(Channel::new(peer), false);
+                self.admit(Channel::new(peer), None);
             }
             self.hear_peers();
             self.read_output();
@@ -177,7 +180,9 @@ impl Keeper {
         }
     }
 
-    fn admit(&mut self, channel: Channel, is_test: bool) {
+    /// A test comes with the `bridges` of the runner that has introduced it.
+    fn admit(&mut self, channel: Channel, bridges: Option<Bridges>) {
+        let is_test = bridges.is_some();
         let _ = channel.limit_sends(scaled(SEND_LIMIT));
         if is_test {
             let _ = channel.send(&Answer::Secrets(self.heard_secrets.clone()));
@@ -192,6 +197,7 @@ impl Keeper {
             is_user: false,
             wants_farewell: false,
             checks: [0; 2],
+            bridges: bridges.unwrap_or_default(),
         });
     }
 
@@ -201,10 +207,16 @@ impl Keeper {
             match peer.channel.try_receive() {
                 Some(ToKeeper::Introduce) => {
                     peer.is_user = true;
-                    peer.channel
-                        .take_fd()
-                        .into_iter()
-                        .for_each(|fd| self.admit(Channel::new(fd), true));
+                    if let Some(test) = peer.channel.take_fd() {
+                        let bridges = peer.bridges.clone();
+                        self.admit(Channel::new(test), Some(bridges));
+                    }
+                }
+                Some(ToKeeper::Bridge) => {
+                    if let Some(listener) = peer.channel.take_fd() {
+                        // If it cannot be served it is closed, so the test's connections are refused.
+                        let _ = peer.bridges.add(listener);
+                    }
                 }
                 Some(ToKeeper::Check) => peer.checks[0] += 1,
                 Some(ToKeeper::Heard) => self.farewell = None,
@@ -213,7 +225,11 @@ impl Keeper {
                 None => index += 1,
             }
         }
-        self.peers.retain(|peer| !peer.channel.is_closed());
+        for peer in self.peers.extract_if(.., |peer| peer.channel.is_closed()) {
+            if !peer.is_test {
+                peer.bridges.close();
+            }
+        }
     }
 
     /// What one test gives to a server, another can show. So all get to know each other's secrets.
@@ -381,6 +397,8 @@ impl Keeper {
 
     fn announce(&mut self, answer: Answer, farewell: Farewell) {
         self.tell_tests(&answer);
+        // Its ports may be somebody else's from now on.
+        self.peers.iter().for_each(|peer| peer.bridges.close());
         self.needs.clear();
         (self.body, self.ending, self.farewell) = (None, Some(answer), Some(farewell));
     }

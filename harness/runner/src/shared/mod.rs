@@ -4,6 +4,8 @@
 //! lasts as long as the run and answers the tests that use it. Only a runner can start one, since
 //! whatever a body starts ends with its test.
 
+#[cfg_attr(not(feature = "isolated"), path = "no_bridge.rs")]
+mod bridge;
 pub(crate) mod client;
 pub(crate) mod host;
 pub(crate) mod keeper;

@@ -82,7 +82,8 @@ impl Run {
 
     pub(super) fn folder(self) -> PathBuf {
         let (user, Id { pid, start }) = (nix::unistd::geteuid(), self.owner);
-        files::common_temp().join(format!("harness-run-{user}-{pid}-{start}"))
+        let table = sys::identity::table_id();
+        files::common_temp().join(format!("harness-run-{user}-{pid}-{start}-{table}"))
     }
 
     /// Locked while a test ends the set-ups, and shared while a test is introduced to one.

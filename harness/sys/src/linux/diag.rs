@@ -47,6 +47,17 @@ pub fn tcp_socket(local: SocketAddr, remote: Option<SocketAddr>) -> Option<InetS
     found.filter(|socket| socket.remote == remote)
 }
 
+/// Every socket of a protocol whose state is in the mask `states`.
+pub(super) fn inet_sockets(protocol: i32, states: u32) -> io::Result<Vec<InetSocket>> {
+    let mut all = Vec::new();
+    for family in [libc::AF_INET, libc::AF_INET6] {
+        let request: &[&[u8]] =
+            &[&[family as u8, protocol as u8, 0, 0], &states.to_ne_bytes(), &[0; 48]];
+        ask(&request.concat(), true, &mut |message| all.extend(inet_socket(message)))?;
+    }
+    Ok(all)
+}
+
 pub(super) fn open() -> io::Result<OwnedFd> {
     let (family, protocol) = (AddressFamily::Netlink, SockProtocol::NetlinkSockDiag);
     Ok(socket::socket(family, SockType::Raw, SockFlag::SOCK_CLOEXEC, protocol)?)

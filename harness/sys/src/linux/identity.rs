@@ -62,6 +62,12 @@ pub fn executable(pid: Pid) -> Option<(PathBuf, FileId)> {
     })
 }
 
+/// Tells our process table from the machine's others, in which the same PIDs are other processes.
+#[inline]
+pub fn table_id() -> u64 {
+    FileId::at("/proc/self/ns/pid").map_or(0, |namespace| namespace.inode)
+}
+
 /// What start times count from.
 pub fn boot_id() -> Option<String> {
     Some(fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?.trim().into())

@@ -8,6 +8,8 @@ mod diag;
 mod files;
 pub mod identity;
 pub(super) mod inotify;
+#[cfg(feature = "isolated")]
+mod loopback;
 #[cfg(feature = "proxy")]
 mod meter;
 #[cfg(feature = "isolated")]
@@ -45,6 +47,8 @@ pub use capabilities::pass_on_capabilities;
 pub use closings::Closings;
 pub use diag::tcp_socket;
 pub use files::{SEARCH, detach, is_open_for_writing, mount_of, runs_programs};
+#[cfg(feature = "isolated")]
+pub use loopback::loopback_listeners;
 #[cfg(feature = "proxy")]
 pub use meter::Meter;
 #[cfg(feature = "isolated")]

@@ -42,9 +42,13 @@ impl Step {
 impl Refusal {
     /// `has_users` says whether a user namespace was among those wanted.
     pub(super) fn of(step: Step, has_users: bool, error: io::Error) -> Self {
-        let failure = format!("cannot {}: {error}", step.action());
+        let mut failure = format!("cannot {}: {error}", step.action());
         let (cause, cure) = match error.raw_os_error() {
-            Some(libc::ENOSPC) if step == Step::Create => Some(limit(has_users)),
+            // Its own words would speak of a full disk.
+            Some(libc::ENOSPC) if step == Step::Create => {
+                failure = "the kernel allows no more namespaces".into();
+                Some(limit(has_users))
+            }
             Some(libc::EPERM | libc::EACCES | libc::EROFS | libc::ENOSYS) => {
                 Some(denial(step, has_users))
             }

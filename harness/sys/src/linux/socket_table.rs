@@ -4,7 +4,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use super::diag::{ask, inet_socket, unix_socket};
+use super::diag::{ask, inet_sockets, unix_socket};
 use crate::{InetSocket, SocketTable};
 
 /// Every state of TCP but half-open, `TIME_WAIT` and closed.
@@ -32,16 +32,6 @@ impl SocketTable {
     pub fn read_tcp() -> io::Result<Vec<InetSocket>> {
         inet_sockets(libc::IPPROTO_TCP, IN_USE)
     }
-}
-
-fn inet_sockets(protocol: i32, states: u32) -> io::Result<Vec<InetSocket>> {
-    let mut all = Vec::new();
-    for family in [libc::AF_INET, libc::AF_INET6] {
-        let request: &[&[u8]] =
-            &[&[family as u8, protocol as u8, 0, 0], &states.to_ne_bytes(), &[0; 48]];
-        ask(&request.concat(), true, &mut |message| all.extend(inet_socket(message)))?;
-    }
-    Ok(all)
 }
 
 /// The UDP sockets from `/proc`, for a kernel without `udp_diag`.

@@ -27,9 +27,10 @@ pub struct Listeners {
 impl Listeners {
     /// `None` where the back end cannot tell whose a socket is.
     pub fn of(members: &[Proc]) -> Option<Self> {
-        if Backend::get() == Backend::Portable {
-            return None;
-        }
+        (Backend::get() == Backend::Exact).then(|| Self::look(members))
+    }
+
+    pub(super) fn look(members: &[Proc]) -> Self {
         let mut all = Self::default();
         for pid in members.iter().map(|member| member.id.pid) {
             let thread = live_thread(pid);
@@ -52,7 +53,7 @@ impl Listeners {
                 Err(_) => {}
             }
         }
-        Some(all)
+        all
     }
 
     pub fn sockets(&self) -> Vec<HeldSocket> {

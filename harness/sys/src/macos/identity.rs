@@ -60,3 +60,8 @@ pub fn listed_start_time(process: Id) -> SystemTime {
 pub fn start_time(process: Id) -> SystemTime {
     SystemTime::UNIX_EPOCH + Duration::from_micros(process.start)
 }
+
+/// There is only one process table.
+pub fn table_id() -> u64 {
+    0
+}

@@ -20,7 +20,9 @@ use super::{CallStop, HeldSocket, Id, Pid, Proc, Spawn, Traced};
 
 pub use files::{SEARCH, detach, is_open_for_writing, mount_of, runs_programs};
 #[cfg(feature = "isolated")]
-pub use namespaces::{Inside, Outsider, open_network, pass_on_capabilities, start_isolated};
+pub use namespaces::{
+    Inside, Outsider, loopback_listeners, open_network, pass_on_capabilities, start_isolated,
+};
 pub use sockets::{Closings, Meter, has_called, remember_own_calls, tcp_socket};
 pub(super) use table::{all_pids, children};
 pub use table::{arguments, inspect, open_file, resources, signal, with_threads};

@@ -1,9 +1,10 @@
 //! macOS has no namespaces, so it refuses to isolate a test.
 
 use std::io;
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use crate::{BeforeMain, Pid, Refusal, Start};
+use crate::{BeforeMain, Pid, Proc, Refusal, Start};
 
 pub fn start_isolated(_: BeforeMain) -> Result<Start<Inside>, Refusal> {
     let cause = "macOS has none; run the test on Linux, as in a virtual machine";
@@ -20,6 +21,10 @@ impl Inside {
 
 pub fn open_network() -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
+}
+
+pub fn loopback_listeners(_members: &[Proc]) -> Vec<SocketAddr> {
+    Vec::new()
 }
 
 pub fn pass_on_capabilities(_is_passed: bool) {}

@@ -23,6 +23,12 @@ const FORK_SERVER: &str = "fork-server";
 /// An earlier constructor has started a thread, which a fork would lack.
 static HAS_THREADS: AtomicBool = AtomicBool::new(false);
 
+/// Whether this helper may have a second thread, which only the C library's own fork can cope with.
+#[cfg(feature = "isolated")]
+pub fn may_have_threads() -> bool {
+    HAS_THREADS.load(SeqCst)
+}
+
 /// A helper, whose PID stays its own until it is [released](Self::release).
 pub struct Helper(Origin);
 
