@@ -4,5 +4,5 @@ use harness_base::test::Ended;
 
 /// The namespaces are ready by now, and the scenario has begun. An error fails the test.
 pub fn prepare_isolated() -> Ended {
-    Ok(())
+    harness_network::set_up(&crate::scenario().0)
 }

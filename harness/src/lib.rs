@@ -170,7 +170,9 @@ pub mod mcp {
 
 /// The network of an isolated test.
 #[cfg(feature = "isolated")]
-pub mod network {}
+pub mod network {
+    pub use harness_network::Outside;
+}
 
 /// What [`Scenario::proxy`] and [`Scenario::partition`] return.
 #[cfg(feature = "proxy")]

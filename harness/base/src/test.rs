@@ -115,7 +115,12 @@ impl Test {
     }
 
     pub fn place(&self) -> String {
-        format!("{}:{}", self.source(), if self.script.is_some() { 1 } else { self.line })
+        super::error::place(self.caller())
+    }
+
+    /// The test itself, as the caller of what every test gets unasked.
+    pub fn caller(&self) -> Caller {
+        Caller { file: self.source(), line: if self.script.is_some() { 1 } else { self.line } }
     }
 
     /// Where the statement begins that the test's function has reached.

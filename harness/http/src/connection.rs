@@ -39,10 +39,13 @@ struct Connection {
     certificate: Option<super::authority::Certificate>,
 }
 
-pub(super) async fn converse(server: Arc<Server>, socket: Socket) {
-    let mut tunnel = None::<String>;
+/// `served_as` is the host and port that the client has connected to, if those are not the service's own.
+/// Such a connection is treated as a tunnel there.
+pub(super) async fn converse(server: Arc<Server>, socket: Socket, served_as: Option<String>) {
+    let (mut tunnel, mut is_direct) = (served_as, true);
     loop {
-        let needs_tls = tunnel.as_ref().map_or(server.is_https, |target| target.ends_with(":443"));
+        let needs_tls = (is_direct && server.is_https)
+            || tunnel.as_ref().is_some_and(|target| target.ends_with(":443"));
         #[cfg(feature = "tls")]
         let Some(certificate) = (match needs_tls || tunnel.is_some() {
             true => {
@@ -69,7 +72,7 @@ pub(super) async fn converse(server: Arc<Server>, socket: Socket) {
             #[cfg(feature = "tls")]
             certificate,
         };
-        tunnel = connection.serve().await;
+        (tunnel, is_direct) = (connection.serve().await, false);
         if tunnel.is_none() {
             break;
         }

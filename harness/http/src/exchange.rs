@@ -136,12 +136,8 @@ impl Exchange {
     /// Whether its client is the work of a repeated check.
     fn is_for_a_check(&self) -> bool {
         match &self.link {
-            Link::Socket(socket) => socket.tcp.peer_port().is_some_and(|client| {
-                owner::is_connected_by_a_check(
-                    self.server.scenario(),
-                    client,
-                    self.server.port.number(),
-                )
+            Link::Socket(socket) => socket.tcp.ends().is_some_and(|[client, server]| {
+                owner::is_connected_by_a_check(self.server.scenario(), client, server)
             }),
             #[cfg(feature = "mcp")]
             Link::Stdio { .. } => false,

@@ -15,6 +15,7 @@ mod connection;
 mod content;
 #[cfg(feature = "mcp")]
 mod endpoints;
+mod entrance;
 mod exchange;
 mod feed;
 mod fields;
@@ -66,6 +67,13 @@ harness_base::without_feature!(
     "this needs harness's feature `tls`",
     Service,
     [ca_file(), trust_env(), proxy_env(), proxy_for(host), certificate(certificate)]
+);
+
+harness_base::without_feature!(
+    "isolated",
+    "this needs harness's feature `isolated`",
+    Service,
+    [serve_as(name)]
 );
 
 harness_base::without_feature!("mcp", "this needs harness's feature `mcp`", Service, [mcp(path)]);

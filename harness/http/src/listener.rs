@@ -18,6 +18,7 @@ use harness_fakes::engine::{HANDLER_LIMIT, Tasks};
 use nix::sys::socket::{Backlog, Shutdown, listen};
 
 use super::connection::converse;
+use super::entrance::Entrance;
 use super::server::Server;
 use super::socket::Socket;
 use super::tcp::Tcp;
@@ -37,10 +38,15 @@ enum Order {
     HangUp,
 }
 
+struct Ports {
+    entrances: Vec<Entrance>,
+    /// One for each entrance, or none while the service is stopped.
+    acceptors: Vec<Arc<Acceptor>>,
+}
+
 pub(super) struct Listener {
     server: Arc<Server>,
-    /// `None` while the service is stopped.
-    acceptor: Mutex<Option<Arc<Acceptor>>>,
+    ports: Mutex<Ports>,
     /// Held while it stops or starts.
     turn: tokio::sync::Mutex<()>,
     connections: Connections,
@@ -48,32 +54,48 @@ pub(super) struct Listener {
 
 impl Listener {
     pub(super) fn new(server: &Arc<Server>) -> Self {
-        let (acceptor, turn, connections) = Default::default();
-        Self { server: server.clone(), acceptor, turn, connections }
+        let (turn, connections) = Default::default();
+        let entrances = vec![Entrance::Own(server.port.addr())];
+        let ports = Mutex::new(Ports { entrances, acceptors: Vec::new() });
+        Self { server: server.clone(), ports, turn, connections }
     }
 
     pub(super) async fn start(&self) -> Result<(), Error> {
-        let (_turn, address) = (self.turn.lock().await, self.server.port.addr());
-        let mut acceptor = lock(&self.acceptor);
-        if acceptor.is_some() {
+        let _turn = self.turn.lock().await;
+        let Ports { entrances, acceptors } = &mut *lock(&self.ports);
+        if !acceptors.is_empty() {
             return Err(Error::refused("cannot start the service: it is running"));
         }
-        let failed = |error| Error::internal(format!("cannot serve on {address}: {error}"));
-        *acceptor = Some(self.listen().map_err(failed)?);
+        for entrance in entrances {
+            acceptors.push(self.listen(entrance)?);
+        }
+        Ok(())
+    }
+
+    /// Listens there too, whenever the service runs.
+    #[cfg(feature = "isolated")]
+    pub(super) fn add(&self, entrance: Entrance) -> Result<(), Error> {
+        let Ports { entrances, acceptors } = &mut *lock(&self.ports);
+        if !acceptors.is_empty() {
+            acceptors.push(self.listen(&entrance)?);
+        }
+        entrances.push(entrance);
         Ok(())
     }
 
     /// Returns once every connection is refused or closed. What has arrived by then is judged.
     pub(super) async fn stop(&self) -> Result<(), Error> {
         let _turn = self.turn.lock().await;
-        let acceptor = lock(&self.acceptor).take();
-        acceptor
-            .ok_or_else(|| Error::refused("cannot stop the service: it is stopped"))?
-            .close()
-            .await;
-        // A child that another thread has just forked has the socket too, until it executes its program.
-        let address = self.server.port.addr();
-        poll_until!(FAST, TcpListener::bind(address).ok().map(drop)).await;
+        let acceptors = std::mem::take(&mut lock(&self.ports).acceptors);
+        if acceptors.is_empty() {
+            return Err(Error::refused("cannot stop the service: it is stopped"));
+        }
+        for acceptor in acceptors {
+            acceptor.close().await;
+        }
+        // A child that another thread has just forked has the sockets too, until it executes its program.
+        let are_free = || lock(&self.ports).entrances.iter().all(|it| it.bind().is_ok());
+        poll_until!(FAST, are_free().then_some(())).await;
         let closing = Tasks::default();
         self.tell_all(Order::HangUp, &closing);
         let stuck =
@@ -83,7 +105,7 @@ impl Listener {
 
     /// Stops if it runs, cancels the handlers that are running, and ends all that handlers have started.
     pub(super) async fn shut_down(&self) -> Result<(), Error> {
-        if lock(&self.acceptor).is_some() {
+        if !lock(&self.ports).acceptors.is_empty() {
             self.stop().await?;
         }
         let server = &self.server;
@@ -99,7 +121,7 @@ impl Listener {
 
     /// Gives `order` to each connection that has been made by now, as one of `tasks`.
     fn tell_all(&self, order: Order, tasks: &Tasks) {
-        lock(&self.acceptor).iter().for_each(|acceptor| _ = acceptor.accept_waiting());
+        lock(&self.ports).acceptors.iter().for_each(|acceptor| _ = acceptor.accept_waiting());
         let open = &mut *lock(&self.connections);
         for orders in open.values() {
             orders.update(|orders| orders.push((order, tasks.begin())));
@@ -109,10 +131,15 @@ impl Listener {
         }
     }
 
-    fn listen(&self) -> io::Result<Arc<Acceptor>> {
+    fn listen(&self, entrance: &Entrance) -> Result<Arc<Acceptor>, Error> {
+        let failed = |error| Error::internal(format!("cannot serve on {entrance}: {error}"));
+        self.accept_at(entrance).map_err(failed)
+    }
+
+    fn accept_at(&self, entrance: &Entrance) -> io::Result<Arc<Acceptor>> {
         static NEXT_NUMBER: AtomicU64 = AtomicU64::new(0);
         let server = &self.server;
-        let socket = TcpListener::bind(server.port.addr())?;
+        let (socket, served_as) = (entrance.bind()?, entrance.served_as());
         listen(&socket, Backlog::MAXCONN)?;
         let reporter = server.engine.reporter.clone();
         let (shared, open) = (server.clone(), self.connections.clone());
@@ -125,7 +152,8 @@ impl Listener {
             let number = NEXT_NUMBER.fetch_add(1, Relaxed);
             lock(&open).insert(number, orders.clone());
             let entry = (open.clone(), number);
-            runtime::spawn(attend(shared.clone(), Socket::new(Tcp::new(socket)), orders, entry));
+            let socket = Socket::new(Tcp::new(socket));
+            runtime::spawn(attend(shared.clone(), socket, served_as.clone(), orders, entry));
             Ok(())
         };
         let report = move |failure: Error| {
@@ -158,10 +186,11 @@ impl Listener {
 async fn attend(
     server: Arc<Server>,
     socket: Socket,
+    served_as: Option<String>,
     orders: Orders,
     (open, number): (Connections, u64),
 ) {
-    let mut served = pin!(runtime::catch(converse(server.clone(), socket.clone())));
+    let mut served = pin!(runtime::catch(converse(server.clone(), socket.clone(), served_as)));
     let (served, order) = loop {
         let next = orders.until(|orders| (!orders.is_empty()).then(|| orders.remove(0)));
         let ordered = async { ControlFlow::Continue(next.await) };

@@ -40,7 +40,7 @@ pub struct Request {
     pub(super) listing: Listing,
 }
 
-/// Marks a request that has come to the service as the proxy for this host and port.
+/// Marks a request that has come to the service as the proxy for this host and port, or under that name.
 #[derive(Clone)]
 pub(super) struct Proxied(pub(super) String);
 

@@ -29,6 +29,8 @@ pub(super) struct Server {
     pub(super) is_https: bool,
     /// The test has made it a client's proxy.
     pub(super) is_proxy: AtomicBool,
+    /// The names that it is served under, each with its main port.
+    pub(super) names: Mutex<VecSet<String>>,
     /// For each credential whose rules name no host, the first host that it was sent to.
     pub(super) recipients: Mutex<VecMap<String, String>>,
     #[cfg(feature = "tls")]
@@ -59,6 +61,7 @@ impl Server {
             body_limit: BODY_LIMIT.into(),
             is_https,
             is_proxy: false.into(),
+            names: Mutex::default(),
             recipients: Mutex::default(),
             validators: Mutex::default(),
             #[cfg(feature = "tls")]
@@ -83,7 +86,11 @@ impl Server {
 
     /// Whether it stands in for more than one host.
     fn has_many_hosts(&self) -> bool {
-        let mut first = None;
+        let names = lock(&self.names).clone();
+        let mut first = names.iter().next().cloned();
+        if names.len() > 1 {
+            return true;
+        }
         for rule in self.engine.rules().iter() {
             let matcher = rule.matcher();
             let target = &matcher.path.text;

@@ -1,6 +1,7 @@
 //! The bottom of a connection, which stops waiting once the service is closing.
 
 use std::io::{self, IoSlice};
+use std::net::SocketAddr;
 use std::os::fd::AsRawFd;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
@@ -54,8 +55,10 @@ impl Tcp {
         lock(&self.0).sent
     }
 
-    pub(super) fn peer_port(&self) -> Option<u16> {
-        Some(lock(&self.0).stream.peer_addr().ok()?.port())
+    /// The client's address, and the one that it has connected to.
+    pub(super) fn ends(&self) -> Option<[SocketAddr; 2]> {
+        let stream = &lock(&self.0).stream;
+        Some([stream.peer_addr().ok()?, stream.local_addr().ok()?])
     }
 
     /// Has the connection end with a reset.

@@ -1,2 +1,9 @@
 //! The network of an isolated test. It runs in the body.
 #![allow(missing_docs, reason = "`.ci/docs` checks the items that `harness` shows")]
+
+mod gateway;
+mod names;
+mod strays;
+
+pub use gateway::{Gateway, ServedPort, outside, set_up};
+pub use strays::Outside;

@@ -18,6 +18,8 @@ mod duplex;
 mod effects;
 #[cfg(feature = "http")]
 mod http;
+#[cfg(feature = "isolated")]
+mod outside;
 #[cfg(feature = "proxy")]
 mod proxy;
 #[cfg(feature = "rng")]
@@ -61,6 +63,12 @@ without_feature!(
 );
 without_feature!("effects", "this needs harness's feature `effects`", crate::Scenario, [effects()]);
 without_feature!("http", "this needs harness's feature `http`", crate::Scenario, [service()]);
+without_feature!(
+    "isolated",
+    "this needs harness's feature `isolated`",
+    crate::Scenario,
+    [outside()]
+);
 without_feature!(
     "proxy",
     "this needs harness's feature `proxy`",

@@ -14,6 +14,7 @@ pub trait OwnsOneFd: AsRawFd {}
 impl OwnsOneFd for OwnedFd {}
 impl OwnsOneFd for Channel {}
 impl OwnsOneFd for std::net::TcpListener {}
+impl OwnsOneFd for std::net::UdpSocket {}
 impl OwnsOneFd for std::os::unix::net::UnixListener {}
 
 /// Lets async code wait until `source` can be read.

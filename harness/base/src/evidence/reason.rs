@@ -99,6 +99,7 @@ reasons! {
     TooManyStates = "too-many-states",
     UnansweredRequest = "unanswered-request",
     Unclear = "unclear",
+    UnexpectedAttempt = "unexpected-attempt",
     UnexpectedCall = "unexpected-call",
     UnexpectedRequest = "unexpected-request",
     Unfinished = "unfinished",

@@ -23,6 +23,9 @@ impl Scenario {
         let until = self.skipped_at().unwrap_or(u64::MAX);
         for fixture in fixtures {
             let report = fixture.latest();
+            if fixture.is_unused() && report.findings.is_empty() {
+                continue;
+            }
             let failures = fixture.failures(&report).into_iter();
             failures
                 .filter(|failure| failure.time() < until)
@@ -57,8 +60,8 @@ impl Scenario {
     }
 
     pub(crate) fn has_fixtures_or_records(&self) -> bool {
-        let state = self.state();
-        !state.fixtures.is_empty() || !state.records.is_empty()
+        self.fixtures().iter().any(|fixture| !fixture.is_unused())
+            || !self.state().records.is_empty()
     }
 
     /// Adds the exact journal of processes to the full form.

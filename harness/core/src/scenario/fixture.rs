@@ -33,6 +33,12 @@ pub trait Fixture: Send + Sync + 'static {
     /// certain, and the details. It must not block.
     fn so_far(&self) -> Report;
 
+    /// Whether the evidence leaves it out. That is for one which the test has not asked for, and
+    /// which has nothing to report.
+    fn is_unused(&self) -> bool {
+        false
+    }
+
     /// Lines to print if the test fails or times out. It must not block.
     fn diagnostics(&self) -> String {
         String::new()
@@ -68,7 +74,7 @@ impl Scenario {
 
     /// The same for a check that is over. After [`Self::finish`] it is too late for the evidence,
     /// but still counts, through [`Self::judge_late_checks`].
-    pub(crate) fn adopt_check(&self, check: Arc<dyn Fixture>, caller: Caller) -> Slot {
+    pub fn adopt_check(&self, check: Arc<dyn Fixture>, caller: Caller) -> Slot {
         let (slot, mut state) = (Slot::new(check, caller), self.state());
         match state.phase {
             Phase::Closed => state.late_checks.push(slot.clone()),
@@ -117,6 +123,10 @@ impl Slot {
 
     pub(crate) async fn quiesce(&self) {
         self.0.fixture.quiesce().await;
+    }
+
+    pub(super) fn is_unused(&self) -> bool {
+        self.0.fixture.is_unused()
     }
 
     pub(crate) fn diagnostics(&self) -> String {

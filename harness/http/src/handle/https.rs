@@ -50,7 +50,7 @@ impl Service {
     /// [`Command::envs`](harness_core::process::command::Command::envs).
     ///
     /// They cover OpenSSL, curl, Python, Node, git, pip, cargo, Deno, gRPC, Nix and the AWS SDKs. No command
-    /// gets them unasked. Java and programs with built-in authorities read none of them, and must be given the
+    /// gets them unasked, except after `serve_as`. Java and programs with built-in authorities read none of them, and must be given the
     /// file in their own way.
     #[track_caller]
     pub fn trust_env(&self) -> Vec<(&'static str, OsString)> {

@@ -2,6 +2,8 @@
 
 #[cfg(feature = "tls")]
 pub mod https;
+#[cfg(feature = "isolated")]
+mod names;
 
 use std::path::Path;
 use std::sync::Arc;

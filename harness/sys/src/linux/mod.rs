@@ -52,6 +52,8 @@ pub use loopback::loopback_listeners;
 #[cfg(feature = "proxy")]
 pub use meter::Meter;
 #[cfg(feature = "isolated")]
+pub use mounts::{cover, make_extensible};
+#[cfg(feature = "isolated")]
 pub use namespaces::{Inside, Outsider, open_network, start_isolated};
 pub(super) use nix::pty::ptsname_r;
 #[cfg(feature = "proxy")]

@@ -61,6 +61,30 @@ pub(super) fn renew_shared_memory(in_use: &[PathBuf]) -> io::Result<()> {
     kept.into_iter().try_for_each(Kept::restore)
 }
 
+/// Has `target` show the file `source`, to this test alone. If `target` is a link, the link itself is
+/// covered, since what it leads to may be missing or be replaced.
+pub fn cover(target: &Path, source: &Path) -> io::Result<()> {
+    let target = open(target, OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC, Mode::empty())?;
+    let target = format!("/proc/self/fd/{}", target.as_raw_fd());
+    Ok(mount(Some(source), &*target, NOTHING, MsFlags::MS_BIND, NOTHING)?)
+}
+
+/// Has `folder` show the same entries as now, and lets this test alone add to them.
+pub fn make_extensible(folder: &Path) -> io::Result<()> {
+    let old = File::open(folder)?;
+    let old = PathBuf::from(format!("/proc/self/fd/{}", old.as_raw_fd()));
+    mount(Some("tmpfs"), folder, Some("tmpfs"), MsFlags::empty(), Some("mode=755"))?;
+    for entry in fs::read_dir(&old)? {
+        let entry = entry?;
+        let path = folder.join(entry.file_name());
+        match fs::read_link(entry.path()) {
+            Ok(target) => std::os::unix::fs::symlink(target, path)?,
+            Err(_) => Kept { path, ..Kept::open(entry.path())? }.restore()?,
+        }
+    }
+    Ok(())
+}
+
 /// The entry of `/dev/shm` that `path` is in, or will be.
 fn entry_of_shared_memory(path: &Path) -> Option<PathBuf> {
     let (existing, device) = path.ancestors().find_map(|it| Some((it, device_of(it)?)))?;

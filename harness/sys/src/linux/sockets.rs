@@ -87,6 +87,18 @@ impl Listeners {
         !was_taken && hidden.iter().any(|thread| !bound(thread, protocol, port).is_empty())
     }
 
+    /// The one among them that has a UDP socket on `port`, connected or not, if just one has.
+    #[cfg(feature = "isolated")]
+    pub fn udp_sender(&self, port: u16) -> Option<Pid> {
+        let mut inodes = Vec::new();
+        for (_, thread) in &self.networks {
+            inodes.append(&mut bound(thread, UDP, port));
+            inodes.append(&mut bound(thread, ("udp", "01"), port));
+        }
+        let [inode] = inodes[..] else { return None };
+        Some(self.holders.get(&inode)?.pid)
+    }
+
     /// Whether any process at all listens on this TCP port.
     pub fn anyone_has_port(port: u16) -> bool {
         !bound(&"self", TCP, port).is_empty()

@@ -21,7 +21,8 @@ use super::{CallStop, HeldSocket, Id, Pid, Proc, Spawn, Traced};
 pub use files::{SEARCH, detach, is_open_for_writing, mount_of, runs_programs};
 #[cfg(feature = "isolated")]
 pub use namespaces::{
-    Inside, Outsider, loopback_listeners, open_network, pass_on_capabilities, start_isolated,
+    Inside, Outsider, cover, loopback_listeners, make_extensible, open_network,
+    pass_on_capabilities, start_isolated,
 };
 pub use sockets::{Closings, Meter, has_called, remember_own_calls, tcp_socket};
 pub(super) use table::{all_pids, children};
@@ -166,6 +167,11 @@ impl Listeners {
     }
 
     pub fn sockets(&self) -> Vec<HeldSocket> {
+        match *self {}
+    }
+
+    #[cfg(feature = "isolated")]
+    pub fn udp_sender(&self, _port: u16) -> Option<Pid> {
         match *self {}
     }
 

@@ -40,3 +40,11 @@ impl Outsider {
         match *self {}
     }
 }
+
+pub fn cover(_target: &std::path::Path, _source: &std::path::Path) -> std::io::Result<()> {
+    Err(std::io::ErrorKind::Unsupported.into())
+}
+
+pub fn make_extensible(_folder: &std::path::Path) -> std::io::Result<()> {
+    Err(std::io::ErrorKind::Unsupported.into())
+}

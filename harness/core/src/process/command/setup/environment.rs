@@ -48,6 +48,11 @@ impl Scenario {
         }
         lock(&self.extension::<ForEveryCommand>().0).insert(name.into(), value.into());
     }
+
+    /// The same for a variable of the harness's own, which gives way to the test's.
+    pub fn env_unless_set(&self, name: &str, value: OsString) {
+        lock(&self.extension::<ForEveryCommand>().0).or_insert(name.into(), value);
+    }
 }
 
 /// Why no program can be given this variable, if none can.

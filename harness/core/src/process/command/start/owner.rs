@@ -1,5 +1,6 @@
 //! Which command a process belongs to.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -73,11 +74,13 @@ pub async fn command_of(scenario: &Scenario, process: Id) -> Option<OwningComman
     runtime::timeout(scaled(START_LIMIT), started).await
 }
 
-/// Whether the loopback connection from the port `client` to `server` is a wait's check's: one is in
+/// Whether the IPv4 connection from `client` to `server` is a wait's check's: one is in
 /// the middle of a round, and no other command holds the socket. If that cannot be seen, it is not.
-pub fn is_connected_by_a_check(scenario: &Scenario, client: u16, server: u16) -> bool {
-    use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-
+pub fn is_connected_by_a_check(
+    scenario: &Scenario,
+    client: SocketAddr,
+    server: SocketAddr,
+) -> bool {
     use harness_sys::{self as sys, Listeners};
 
     if !scenario.is_checking() {
@@ -94,8 +97,7 @@ pub fn is_connected_by_a_check(scenario: &Scenario, client: u16, server: u16) ->
     }
     let Some(held) = Listeners::of(&members) else { return members.is_empty() };
     // Looked for last, so that it was open while the others' sockets were listed.
-    let find = |host: IpAddr| sys::tcp_socket((host, client).into(), Some((host, server).into()));
-    let socket = find(Ipv4Addr::LOCALHOST.into()).or_else(|| find(Ipv6Addr::LOCALHOST.into()));
+    let socket = sys::tcp_socket(client, Some(server));
     socket.and_then(|socket| socket.inode).is_some_and(|inode| {
         held.is_complete() && held.sockets().iter().all(|socket| socket.inode != inode)
     })
