@@ -6,6 +6,7 @@ use harness::{Result, Scenario};
 async fn calls(s: Scenario) -> Result {
     let service = s.service().await?;
     let _ = service.mcp("/mcp"); // mcp
+    let _ = service.serve_as("example.invalid"); // isolated
     let _ = service.ca_file(); // tls
     let _ = s.command("curl").envs(service.trust_env()); // tls
     let _ = s.command("curl").envs(service.proxy_env()); // tls

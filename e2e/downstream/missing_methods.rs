@@ -24,6 +24,7 @@ async fn calls(s: Scenario) -> Result {
     let _ = s.proxy(s.port()?).await?; // proxy
     let _ = s.partition([&app], [&app]).await?; // proxy
     let effects = s.effects(); // effects
+    let _ = s.outside(); // isolated
     let _ = s.command("true").observed_by(&()).run(); // effects
     let _ = s.crash_test("data", s.command("true")); // crash
     let _ = s.rng(); // rng

@@ -3,9 +3,12 @@
 //! They need a machine that allows namespaces. On any other, set `HARNESS_SKIP_MISSING=1`.
 #![cfg(target_os = "linux")]
 
+mod dns;
 mod fixtures;
 mod machines;
+mod outside;
 mod refusals;
+mod serve_as;
 mod shared;
 mod users;
 mod world;

@@ -205,16 +205,23 @@ impl Names {
             let entry = book.entries.get(&name).filter(|entry| entry.owner != Owner::Outside);
             return inside(entry.map_or(Answer::NoSuchName, |it| answer_with(it.address.into())));
         }
-        if name != question.name && secret::hide(&question.name) != question.name {
-            // In lower case, the secret in it would not be recognised.
-            secret::declare(&name, true);
-        }
+        keep_secrets_in_lower_case(&question.name);
         let is_for_address = dns::FOR_CONNECTING.contains(&question.kind);
         let address = is_for_address.then(|| book.outside_address(&name)).flatten();
         let kind = (!is_for_address).then(|| dns::kind_name(question.kind));
         Resolution {
             answer: address.map_or(Answer::Empty, |address| answer_with(address.into())),
             outside: Some(LookUp { host: name, kind }),
+        }
+    }
+}
+
+/// A name is shown in lower case, in which a secret that is part of it would not be recognised.
+fn keep_secrets_in_lower_case(name: &str) {
+    let has_secret = |text: &str| secret::hide(text) != text;
+    for part in name.split('.').chain([name]) {
+        if has_secret(part) && !has_secret(&part.to_ascii_lowercase()) {
+            secret::declare(&part.to_ascii_lowercase(), true);
         }
     }
 }

@@ -86,7 +86,7 @@ impl Attempt {
         }
         Error::violated(format!("something tried to {action}, which is outside the test"))
             .note("from host", self.from.as_deref().unwrap_or_default())
-            .note("looked up by", asker)
+            .note("asked by", asker)
             .note("help", help)
     }
 }

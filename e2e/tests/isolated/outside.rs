@@ -1,0 +1,249 @@
+//! Nothing gets out of an isolated test, and each attempt is named.
+
+use std::io::ErrorKind;
+use std::net::{TcpListener, TcpStream, ToSocketAddrs, UdpSocket};
+use std::os::fd::FromRawFd;
+
+use e2e::{assert_says, failure_of, sh};
+use harness::{Command, Ready, Result, Scenario, json};
+
+fn toss(s: &Scenario, target: &str) -> Command {
+    s.command(harness::bin!("peer")).args(["do", "toss", "tcp", target])
+}
+
+fn any_address(target: &str) -> &'static str {
+    if target.starts_with('[') { "[::]:0" } else { "0.0.0.0:0" }
+}
+
+/// Sends `datagram`, and returns the error that comes back for it.
+fn refusal_of(socket: &UdpSocket, target: &str, datagram: &[u8]) -> Result<std::io::Error> {
+    socket.connect(target)?;
+    socket.send(datagram)?;
+    Ok(socket.recv(&mut [0; 64]).err().ok_or("it was answered")?)
+}
+
+#[harness::e2e(isolated, snapshot = "../../../snapshots")]
+fn every_kind_of_attempt_is_refused_and_listed(s: Scenario) -> Result {
+    s.outside()?.allow("*");
+    let _wildcards = (TcpListener::bind("[::]:443")?, UdpSocket::bind("[::]:443")?);
+
+    for target in
+        ["Api.Example.invalid:443", "192.0.2.1:443", "[2001:db8::1]:443", "10.213.9.9:443"]
+    {
+        for _ in 0..3 {
+            assert_eq!(
+                TcpStream::connect(target).unwrap_err().kind(),
+                ErrorKind::ConnectionRefused
+            );
+            let refusal = refusal_of(&UdpSocket::bind(any_address(target))?, target, b"x")?;
+            assert_eq!(refusal.kind(), ErrorKind::ConnectionRefused);
+        }
+    }
+    "only-looked-up.invalid:1".to_socket_addrs()?;
+    Ok(())
+}
+
+#[harness::e2e(isolated)]
+#[case::ipv4("192.0.2.1", libc::AF_INET, libc::IPPROTO_ICMP, 8)]
+#[case::ipv6("[2001:db8::1]", libc::AF_INET6, libc::IPPROTO_ICMPV6, 128)]
+fn a_ping_is_refused(
+    s: Scenario,
+    #[case] host: &str,
+    #[case] family: i32,
+    #[case] protocol: i32,
+    #[case] echo: u8,
+) -> Result {
+    let outside = s.outside()?.expect(host);
+    // SAFETY: the call takes no pointer.
+    let socket = unsafe { libc::socket(family, libc::SOCK_DGRAM, protocol) };
+    assert!(socket >= 0);
+    // SAFETY: the descriptor is new, and nothing else owns it.
+    let socket = unsafe { UdpSocket::from_raw_fd(socket) };
+
+    for _ in 0..2 {
+        let refusal = refusal_of(&socket, &format!("{host}:1"), &[echo, 0, 0, 0, 0, 0, 0, 1])?;
+        assert!(
+            matches!(refusal.raw_os_error(), Some(libc::EHOSTUNREACH | libc::EACCES)),
+            "{refusal}"
+        );
+    }
+    assert_eq!(outside.attempts(), [format!("{} (ping)", host.trim_matches(['[', ']']))]);
+    Ok(())
+}
+
+#[harness::e2e(isolated)]
+async fn what_stays_inside_is_no_attempt_and_adds_no_evidence(s: Scenario) -> Result {
+    s.outside()?.allow("unused.invalid");
+    let machine = std::fs::read_to_string("/proc/sys/kernel/hostname")?;
+    let _servers = (TcpListener::bind("0.0.0.0:53")?, UdpSocket::bind("0.0.0.0:53")?);
+
+    for name in ["localhost", "app.localhost", machine.trim()] {
+        TcpStream::connect((name, 53))?;
+    }
+    let socket = UdpSocket::bind("0.0.0.0:0")?;
+    socket.set_broadcast(true)?;
+    for neighbours in ["255.255.255.255:9", "10.213.255.255:9", "224.0.0.251:5353"] {
+        socket.send_to(b"x", neighbours)?;
+    }
+    socket.connect("192.0.2.1:53")?;
+    assert_eq!(TcpListener::bind("192.0.2.1:80").unwrap_err().kind(), ErrorKind::AddrNotAvailable);
+
+    let evidence = s.finish().await?;
+    assert_eq!(evidence.stable(), &json!({ "schema": "harness.evidence.v1" }));
+    assert_eq!(evidence.full()["fixtures"], json!([]));
+    Ok(())
+}
+
+#[harness::e2e(isolated)]
+async fn an_attempt_can_be_allowed_expected_and_awaited(s: Scenario) -> Result {
+    let outside = s.outside()?.expect("*.Metrics.invalid:443").expect("192.0.2.1");
+    let wait = outside.wait_for_attempt("[2001:DB8::1]:25");
+
+    for target in ["a.b.metrics.invalid:443", "192.0.2.1:1", "[2001:db8::1]:25", "late.invalid:80"]
+    {
+        toss(&s, target).fails(1).await?;
+    }
+
+    wait.await?;
+    outside.allow("late.invalid.");
+    Ok(())
+}
+
+#[harness::e2e(isolated)]
+fn a_long_flood_on_an_allowed_target_hides_nothing(s: Scenario) -> Result {
+    let outside = s.outside()?.allow("*");
+    for target in ["192.0.2.1:8125", "[2001:db8::1]:8125"] {
+        let socket = UdpSocket::bind(any_address(target))?;
+        for round in 0..20_000 {
+            socket.send_to(b"x", target)?;
+            if round == 2 {
+                outside.attempts();
+            }
+        }
+        socket.send_to(b"x", target.replace("8125", "8126"))?;
+        socket.send_to(
+            b"x",
+            target.replace("1:", "2:").replace("1]", "2]").replace("2002:", "2001:"),
+        )?;
+    }
+    assert_eq!(outside.attempts().len(), 6, "{outside:?}");
+    Ok(())
+}
+
+#[harness::e2e(isolated)]
+#[ignore = "fails on purpose; another test runs it"]
+async fn swallows_the_error(s: Scenario) -> Result {
+    s.outside()?.allow("api.example.invalid:80").allow("*.api.example.invalid");
+    sh(&s, r#""$1" do toss tcp api.example.invalid:443 || true"#)
+        .arg(harness::bin!("peer"))
+        .run()
+        .await?;
+    Ok(())
+}
+
+#[harness::e2e(isolated)]
+#[ignore = "fails on purpose; another test runs it"]
+async fn calls_home_as_it_stops(s: Scenario) -> Result {
+    let script = r#"trap '"$1" do toss tcp 192.0.2.9:4317; exit 0' TERM; echo up; while :; do sleep 0.01; done"#;
+    sh(&s, script).arg(harness::bin!("peer")).ready(Ready::line("up")).start().await?;
+    Ok(())
+}
+
+#[harness::e2e(isolated)]
+#[ignore = "fails on purpose; another test runs it"]
+fn only_looks_up(s: Scenario) -> Result {
+    s.secret("Hunter2Hunter2");
+    "Hunter2Hunter2.leak.invalid:1".to_socket_addrs()?;
+    "plain.invalid:1".to_socket_addrs()?;
+    Ok(())
+}
+
+#[harness::e2e(isolated)]
+#[ignore = "fails on purpose; another test runs it"]
+async fn sends_after_the_finish(s: Scenario) -> Result {
+    s.finish().await?;
+    UdpSocket::bind("[::]:0")?.send_to(b"x", "[2001:db8::1]:123")?;
+    Ok(())
+}
+
+#[harness::e2e(isolated)]
+#[ignore = "fails on purpose; another test runs it"]
+fn expects_in_vain(s: Scenario) -> Result {
+    s.outside()?.expect("updates.invalid:443");
+    "updates.invalid:443".to_socket_addrs()?;
+    Ok(())
+}
+
+#[harness::e2e(isolated)]
+#[ignore = "fails on purpose; another test runs it"]
+fn allows_a_url(s: Scenario) -> Result {
+    s.outside()?.allow("https://example.invalid");
+    Ok(())
+}
+
+#[harness::e2e(isolated)]
+#[ignore = "fails on purpose; another test runs it"]
+fn tries_too_many_ports(s: Scenario) -> Result {
+    let (outside, socket) = (s.outside()?.allow("*"), UdpSocket::bind("0.0.0.0:0")?);
+    for port in 1..=1001 {
+        socket.send_to(b"x", ("192.0.2.1", port))?;
+        if port % 100 == 0 {
+            outside.attempts();
+        }
+    }
+    Ok(())
+}
+
+/// The harness's reader cannot run while this process is stopped.
+#[harness::e2e(isolated)]
+#[ignore = "fails on purpose; another test runs it"]
+fn overflows(s: Scenario) -> Result {
+    s.outside()?.allow("*");
+    let socket = UdpSocket::bind("0.0.0.0:0")?;
+    let (body, target) = (nix::unistd::getpid(), std::net::SocketAddr::from(([192, 0, 2, 1], 9)));
+    // SAFETY: the child makes only system calls.
+    if let nix::unistd::ForkResult::Parent { child } = unsafe { nix::unistd::fork()? } {
+        nix::sys::wait::waitpid(child, None)?;
+        return Ok(());
+    }
+    let _ = nix::sys::signal::kill(body, nix::sys::signal::SIGSTOP);
+    for _ in 0..20_000 {
+        let _ = socket.send_to(&[0; 1400], target);
+    }
+    let _ = nix::sys::signal::kill(body, nix::sys::signal::SIGCONT);
+    // SAFETY: it ends the child without running any of the parent's code.
+    unsafe { libc::_exit(0) }
+}
+
+#[harness::e2e(isolated)]
+#[case::swallowed("swallows_the_error", &[
+    "something tried to connect to api.example.invalid:443, which is outside the test",
+    r#"`s.outside()?.allow("api.example.invalid:443")`, or `expect`"#,
+    r#"`service.serve_as("api.example.invalid")?`"#,
+])]
+#[case::at_shutdown("calls_home_as_it_stops", &["tried to connect to 192.0.2.9:4317"])]
+#[case::look_up("only_looks_up", &["tried to look up plain.invalid", "tried to look up [token].leak.invalid"])]
+#[case::late("sends_after_the_finish", &["tried to send a datagram to [2001:db8::1]:123"])]
+#[case::unmet("expects_in_vain", &["nothing tried to reach updates.invalid:443", "updates.invalid (look-up)"])]
+#[case::bad_target("allows_a_url", &["is no target: give a host and perhaps a port"])]
+#[case::full("tries_too_many_ports", &["more than 1000 different attempts"])]
+#[case::overflow("overflows", &["came too fast to be read"])]
+async fn the_test_fails(s: Scenario, #[case] test: &str, #[case] parts: &[&str]) -> Result {
+    let report = failure_of(&s, &format!("outside::{test}")).await?;
+
+    for part in parts {
+        assert_says(&report, part);
+    }
+    assert!(!report.to_lowercase().contains("hunter2"), "{report}");
+    if test == "swallows_the_error" && !e2e::is_portable() {
+        assert_says(&report, "asked by  `peer`");
+    }
+    Ok(())
+}
+
+#[harness::e2e]
+fn there_is_no_outside_without_isolation(s: Scenario) {
+    let refusal = s.outside().unwrap_err();
+    assert_eq!(refusal.kind(), harness::ErrorKind::Refused);
+    assert_says(refusal, "#[harness::e2e(isolated)]");
+}
