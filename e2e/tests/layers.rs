@@ -23,6 +23,7 @@ const ACYCLIC: &[&str] = &[
     "fakes/src/stub",
     "fakes/src/worker",
     "http/src",
+    "network/src",
     "checks/src",
     "checks/src/proxy",
     "checks/src/tmux",

@@ -166,6 +166,7 @@ fn claim_every_address(netlink: &Netlink) -> io::Result<()> {
     netlink.set_up(LOOPBACK)?;
     // Once a network has a routing rule, the kernel answers only from the addresses in this table.
     netlink.add_route(&Route { table: LOCAL_TABLE, ..all(Ipv4Addr::UNSPECIFIED.into()) })?;
+    sys::set_network_option("ipv4/ip_unprivileged_port_start", "0")?;
     sys::set_network_option("ipv4/icmp_ratemask", "0")?;
     sys::set_network_option("ipv4/icmp_echo_ignore_all", "1")?;
     if has_ipv6(netlink.add_route(&all(Ipv6Addr::UNSPECIFIED.into())))? {
