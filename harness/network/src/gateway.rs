@@ -127,7 +127,8 @@ impl Gateway {
         let address = names::ipv6_of(address);
         if has_ipv6(host.add_address(HOST_DEVICE, address.into(), 128))? {
             // The kernel adds a route like this too, but only a moment later.
-            host.add_route(&Route { is_local: true, ..Route::new(address, 128, HOST_DEVICE) })?;
+            let own = Route::new(address, 128, HOST_DEVICE);
+            host.add_route(&Route { is_local: true, table: LOCAL_TABLE, ..own })?;
             host.add_route(&Route::new(Ipv6Addr::UNSPECIFIED, 0, HOST_DEVICE))?;
             gateway.add_route(&Route::new(address, 128, plug.index))?;
         }
