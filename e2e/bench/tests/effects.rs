@@ -75,6 +75,31 @@ async fn observed(
     Ok(())
 }
 
+/// Reads stop only while a fault on them is in force. Here it waits for a file that is read last.
+#[harness::e2e(timeout = "10m")]
+async fn reads(s: Scenario) -> Result {
+    s.write("data", vec![7; 5 << 20])?;
+    s.write("last", "text")?;
+    let mut times: [Vec<Duration>; 3] = Default::default();
+    for round in 0..3 * ROUNDS {
+        let mut command = sh(&s, "dd if=data of=/dev/null bs=512; cat last || true");
+        if round % 3 > 0 {
+            let effects = s.effects();
+            if round % 3 == 2 {
+                effects.fail("read", "last", "EIO");
+            }
+            command = command.observed_by(&effects);
+        }
+        let began = Instant::now();
+        command.run().await?;
+        times[round % 3].push(began.elapsed());
+    }
+    let [native, observed, with_fault] = times.map(median);
+    row("dd of 10,000 blocks, observed", observed, "not observed", native, "");
+    row("the same while a read fault is in force", with_fault, "observed", observed, "");
+    Ok(())
+}
+
 /// The time of a whole crash test of three transfers, beside `others` files of `size` bytes, and its states.
 async fn sweep(s: &Scenario, others: usize, size: usize) -> Result<(Duration, u64)> {
     let sqlite = || s.command("sqlite3").arg("data/db");

@@ -175,6 +175,12 @@ impl Calls {
                     );
                 });
             }
+            ["hoard", path] => loop {
+                std::mem::forget(File::open(path)?);
+            },
+            ["use-memory", mebibytes] => {
+                _ = std::hint::black_box(vec![1_u8; number(mebibytes) << 20])
+            }
             ["handle-usr1"] => {
                 extern "C" fn handle(_: i32) {
                     unsafe { libc::write(1, b"handled\n".as_ptr().cast(), 8) };

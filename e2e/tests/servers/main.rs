@@ -4,6 +4,7 @@ mod cleanups;
 mod control;
 #[cfg(feature = "programs")]
 mod etcd;
+mod limits;
 mod logs;
 mod partition;
 #[cfg(feature = "programs")]

@@ -33,6 +33,7 @@ pub mod inotify;
     allow(dead_code)
 )]
 mod intercept;
+mod limits;
 mod message;
 #[cfg(feature = "isolated")]
 mod network;
@@ -69,6 +70,7 @@ pub use intercept::cannot_observe;
 pub use intercept::{Tracee, held_files, mapped_files, process_of, relocate, reopen};
 #[cfg(feature = "places")]
 pub use intercept::{locate, writable_maps};
+pub use limits::*;
 pub use message::*;
 #[cfg(feature = "isolated")]
 pub use network::*;

@@ -102,8 +102,13 @@ impl CommandWarden {
         let (ended, killed) = (self.reaper.ended(None), self.reaper.grace_expired);
         let program = self.reaper.status(self.program);
         let daemon = self.exits.daemon.filter(|it| program.is_some_and(|(_, at)| at <= it.at));
-        let over =
-            FromCommand::Over(Emptied { ended, daemon, killed, stopped_with: self.stopping });
+        let over = FromCommand::Over(Emptied {
+            ended,
+            daemon,
+            killed,
+            stopped_with: self.stopping,
+            peak_memory: sys::reaped_peak_memory(),
+        });
         let _ = self.control.send(&if survivors.is_empty() {
             over
         } else {
@@ -124,7 +129,8 @@ impl CommandWarden {
             let orphans = self.reaper.orphans();
             let pids = orphans.iter().map(|&(pid, _)| pid);
             self.exits.signalled = pids.filter(|&pid| sys::is_signalled_or_gone(pid)).collect();
-            let _ = self.control.send(&FromCommand::Exited(exit, orphans));
+            let _ =
+                self.control.send(&FromCommand::Exited(exit, orphans, sys::reaped_peak_memory()));
         }
         for (pid, status, at) in std::mem::take(&mut self.reaper.exits) {
             let exit = Exit { pid, status, at, stopped_with };

@@ -4,7 +4,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::time::Duration;
 
-use harness_sys::{self as sys, Id, OsText, Pid, Root, Spawn, User, message};
+use harness_sys::{self as sys, Id, Limits, OsText, Pid, Root, Spawn, User, message};
 
 use super::process::ProcessLabel;
 use crate::Stamp;
@@ -24,6 +24,7 @@ pub struct ProgramSpec {
     pub takes_terminal: bool,
     pub closes_stdout: bool,
     pub user: Option<User>,
+    pub limits: Limits,
     pub is_observed: bool,
     /// Asks for [`FromCommand::ChildFailed`].
     pub reports_children: bool,
@@ -32,7 +33,7 @@ pub struct ProgramSpec {
 message! {
     ProgramSpec {
         path, arguments, env, dir, pinned, stop_signal, takes_terminal, closes_stdout, user,
-        is_observed, reports_children,
+        limits, is_observed, reports_children,
     }
 }
 
@@ -52,6 +53,7 @@ impl ProgramSpec {
             takes_terminal: self.takes_terminal,
             closes_stdout: self.closes_stdout,
             user: self.user,
+            limits: self.limits,
             is_observed: self.is_observed,
         })
     }
@@ -94,7 +96,8 @@ pub enum FromCommand {
     /// How many processes, or groups, the signal reached.
     Signalled(usize),
     /// With the orphans that the warden has, or has lately reaped, each with a time when it had them.
-    Exited(Exit, Vec<(Pid, u64)>),
+    /// Then [the peak memory](sys::reaped_peak_memory) so far.
+    Exited(Exit, Vec<(Pid, u64)>, Option<u64>),
     /// An orphan has ended unsuccessfully. Of those that end alike, only the first few are sent.
     OrphanExited(Exit),
     /// A child of the program has ended unsuccessfully. Its name may be empty.
@@ -108,7 +111,7 @@ pub enum FromCommand {
 
 message! {
     enum FromCommand {
-        Started(started), Refused(errno, why), Signalled(count), Exited(exit, orphans),
+        Started(started), Refused(errno, why), Signalled(count), Exited(exit, orphans, peak),
         OrphanExited(exit), ChildFailed(exit, text), Abandoned(list), Over(emptied), Survived(list),
     }
 }
@@ -133,9 +136,10 @@ pub struct Emptied {
     pub killed: bool,
     /// The signal with which the warden ended the tree, unless that ended by itself.
     pub stopped_with: Option<i32>,
+    pub peak_memory: Option<u64>,
 }
 
-message!(Emptied { ended, daemon, killed, stopped_with });
+message!(Emptied { ended, daemon, killed, stopped_with, peak_memory });
 
 /// How a process of a command's tree ended.
 #[derive(Clone, Copy, Debug)]

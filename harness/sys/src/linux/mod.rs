@@ -78,6 +78,8 @@ pub const EVENTS_ARE_CHANGES: bool = true;
 /// Of typed input, while the kernel edits it.
 pub const LONGEST_LINE: usize = 4095;
 pub(super) const WAIT_ALL: i32 = libc::__WALL;
+/// The unit of `ru_maxrss`, in bytes.
+pub(super) const PEAK_UNIT: u64 = 1024;
 pub(super) const OWN_DESCRIPTORS: &str = "/proc/self/fd";
 
 /// Where the C library keeps the list of variables.

@@ -9,9 +9,12 @@ use std::os::fd::{AsRawFd, RawFd};
 use nix::errno::Errno;
 use nix::sys::signal::{SigSet, SigmaskHow};
 
-use super::user::become_user;
+use super::user::{become_user, forgo_raising_limits};
 use crate::intercept::Filter;
-use crate::{Pid, Spawn, User, die_with_parent, exit_now, reset_signals, take_terminal};
+use crate::{
+    Limits, Pid, Spawn, User, die_with_parent, exit_now, limits_refused, reset_signals,
+    take_terminal,
+};
 
 /// What the child reads, and where it leaves its error. It shares our memory until it executes.
 struct Child<'a> {
@@ -23,6 +26,8 @@ struct Child<'a> {
     takes_terminal: bool,
     closes_stdout: bool,
     user: Option<User>,
+    limits: Limits,
+    are_limits_refused: bool,
     filter: Option<&'a Filter>,
     is_filter_refused: bool,
     parent: Pid,
@@ -52,6 +57,8 @@ pub fn spawn(spawn: Spawn) -> io::Result<Pid> {
         takes_terminal: spawn.takes_terminal,
         closes_stdout: spawn.closes_stdout,
         user: spawn.user,
+        limits: spawn.limits,
+        are_limits_refused: false,
         filter: filter.as_ref(),
         is_filter_refused: false,
         parent: std::process::id() as Pid,
@@ -76,7 +83,9 @@ pub fn spawn(spawn: Spawn) -> io::Result<Pid> {
         (pid, errno) => {
             let _ = nix::sys::wait::waitpid(nix::unistd::Pid::from_raw(pid), None);
             let error = io::Error::from_raw_os_error(errno);
-            if child.is_filter_refused {
+            if child.are_limits_refused {
+                return Err(limits_refused(&error));
+            } else if child.is_filter_refused {
                 let why =
                     format!("observing it needs a seccomp filter, which is refused here: {error}");
                 return Err(io::Error::other(why));
@@ -100,7 +109,18 @@ extern "C" fn execute(child: *mut c_void) -> c_int {
         let leads =
             || if child.takes_terminal { take_terminal(2) } else { libc::setpgid(0, 0) == 0 };
         let has_moved = || libc::chdir(child.dir.as_ptr()) == 0;
-        if redirected && leads() && has_moved() && child.user.is_none_or(become_user) {
+        let mut is_limited = || {
+            let is_set =
+                child.limits.is_empty() || (child.limits.impose() && forgo_raising_limits());
+            child.are_limits_refused = !is_set;
+            is_set
+        };
+        if redirected
+            && leads()
+            && has_moved()
+            && is_limited()
+            && child.user.is_none_or(become_user)
+        {
             // Only now, since a change of user clears it.
             die_with_parent(child.parent);
             reset_signals();

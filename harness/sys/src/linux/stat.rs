@@ -137,6 +137,13 @@ pub(super) fn resident_memory(thread: Pid) -> Option<u64> {
     Some(pages * setting(libc::_SC_PAGESIZE))
 }
 
+/// The most that it has had since it executed its program.
+pub(super) fn peak_memory(thread: Pid) -> Option<u64> {
+    let status = fs::read(format!("/proc/{thread}/status")).ok()?;
+    let kibibytes: u64 = after(&status, "\nVmHWM:")?.strip_suffix(" kB")?.parse().ok()?;
+    Some(kibibytes * 1024)
+}
+
 pub(super) fn from_ticks(ticks: u64) -> Duration {
     Duration::from_millis(ticks * 1000 / setting(libc::_SC_CLK_TCK))
 }

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use nix::errno::Errno;
 
 use super::identity::open_pidfd;
-use super::stat::{Stat, Status, from_ticks, resident_memory};
+use super::stat::{Stat, Status, from_ticks, peak_memory, resident_memory};
 use super::user::look_into;
 use crate::{FileId, Id, Pid, Proc, Resources, RunState};
 
@@ -212,6 +212,7 @@ pub fn resources(pid: Pid) -> io::Result<Resources> {
     let stat = Stat::of(thread).ok_or(io::ErrorKind::NotFound)?;
     Ok(Resources {
         memory: resident_memory(thread).ok_or(io::ErrorKind::NotFound)?,
+        peak_memory: peak_memory(thread).unwrap_or(0),
         // From the moment that it begins to exit, only root may look.
         descriptors: if stat.has_memory { descriptors? } else { descriptors.unwrap_or(0) },
         threads: stat.threads as usize,

@@ -19,6 +19,29 @@ pub(super) fn become_user(User { uid, gid }: User) -> bool {
     }
 }
 
+/// Gives up the capability to raise limits, for all that is executed from here on. It leaves the reason in
+/// `errno` if it cannot, and only makes system calls.
+pub(super) fn forgo_raising_limits() -> bool {
+    const CAP_SYS_RESOURCE: usize = 24;
+    const VERSION_3: u32 = 0x2008_0522;
+    // The effective, permitted and inheritable sets: first their low halves, then their high ones.
+    let (mut header, mut sets) = ([VERSION_3, 0], [0_u32; 6]);
+    // SAFETY: both arrays have the layout that this version stands for, and outlive the calls.
+    unsafe {
+        if libc::syscall(libc::SYS_capget, &raw mut header, &raw mut sets) != 0 {
+            return false;
+        } else if sets[1] & (1 << CAP_SYS_RESOURCE) == 0 {
+            return true;
+        }
+        for set in &mut sets[..3] {
+            *set &= !(1 << CAP_SYS_RESOURCE);
+        }
+        // Executing gives root all that is in its bounding set.
+        (libc::prctl(libc::PR_CAPBSET_DROP, CAP_SYS_RESOURCE) == 0 || libc::geteuid() != 0)
+            && libc::syscall(libc::SYS_capset, &raw mut header, &raw const sets) == 0
+    }
+}
+
 /// Does `work` as `user`, if we are root. In a container, root may lack what a thing's owner may do.
 pub(super) fn as_user(user: User, work: &mut dyn FnMut()) {
     let set = |call, id: u32| {

@@ -34,6 +34,8 @@ pub const EVENTS_ARE_CHANGES: bool = false;
 /// Of typed input, while the kernel edits it.
 pub const LONGEST_LINE: usize = 1023;
 pub(super) const WAIT_ALL: i32 = 0;
+/// The unit of `ru_maxrss`, in bytes.
+pub(super) const PEAK_UNIT: u64 = 1;
 pub(super) const OWN_DESCRIPTORS: &str = "/dev/fd";
 
 /// Where the C library keeps the list of variables.
@@ -82,7 +84,8 @@ pub fn spawn(spawn: Spawn) -> io::Result<Pid> {
     if let Some(user) = spawn.user {
         command.gid(user.gid).uid(user.uid);
     }
-    let (takes_terminal, closes_stdout) = (spawn.takes_terminal, spawn.closes_stdout);
+    let (takes_terminal, closes_stdout, limits) =
+        (spawn.takes_terminal, spawn.closes_stdout, spawn.limits);
     // SAFETY: the closure makes only system calls, in the child of a single-threaded process.
     unsafe {
         command.pre_exec(move || {
@@ -92,10 +95,19 @@ pub fn spawn(spawn: Spawn) -> io::Result<Pid> {
             }
             let leads =
                 if takes_terminal { super::take_terminal(2) } else { libc::setpgid(0, 0) == 0 };
-            if leads { Ok(()) } else { Err(io::Error::last_os_error()) }
+            if leads && limits.impose() { Ok(()) } else { Err(io::Error::last_os_error()) }
         });
     }
-    Ok(command.spawn()?.id() as Pid)
+    match command.spawn() {
+        Ok(child) => Ok(child.id() as Pid),
+        Err(error)
+            if !limits.is_empty()
+                && matches!(error.raw_os_error(), Some(libc::EPERM | libc::EINVAL)) =>
+        {
+            Err(super::limits_refused(&error))
+        }
+        Err(error) => Err(error),
+    }
 }
 
 /// The path of a pseudo-terminal's other end.

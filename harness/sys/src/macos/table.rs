@@ -124,10 +124,10 @@ fn mach_time(units: u64) -> Duration {
 
 /// What `pid` uses. Once it has exited, the error's kind is `NotFound`.
 pub fn resources(pid: Pid) -> io::Result<Resources> {
-    let mut used = MaybeUninit::<libc::rusage_info_v2>::zeroed();
+    let mut used = MaybeUninit::<libc::rusage_info_v4>::zeroed();
     // SAFETY: the buffer has the size that its flavour stands for, holds only integers, and was zeroed.
     let used = unsafe {
-        libc::proc_pid_rusage(pid, libc::RUSAGE_INFO_V2, used.as_mut_ptr().cast());
+        libc::proc_pid_rusage(pid, libc::RUSAGE_INFO_V4, used.as_mut_ptr().cast());
         used.assume_init()
     };
     let task = task_info(pid)?;
@@ -139,6 +139,7 @@ pub fn resources(pid: Pid) -> io::Result<Resources> {
     };
     Ok(Resources {
         memory: task.pti_resident_size,
+        peak_memory: used.ri_lifetime_max_phys_footprint,
         descriptors: listed.max(0) as usize / size_of::<libc::proc_fdinfo>(),
         threads: task.pti_threadnum as usize,
         cpu: mach_time(used.ri_user_time + used.ri_system_time),

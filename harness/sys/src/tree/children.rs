@@ -7,7 +7,7 @@ use std::os::fd::OwnedFd;
 use nix::errno::Errno;
 
 use super::Pid;
-use crate::{User, platform};
+use crate::{Limits, User, platform};
 
 /// Everything about a program that a warden is to start.
 pub struct Spawn {
@@ -21,6 +21,7 @@ pub struct Spawn {
     pub takes_terminal: bool,
     pub closes_stdout: bool,
     pub user: Option<User>,
+    pub limits: Limits,
     /// Its calls are to stop for a tracer, which is attached already.
     #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     pub is_observed: bool,

@@ -32,7 +32,7 @@ use std::time::Duration;
 
 use harness_base::protocol::watch::Watch;
 use harness_base::{At, Caller, Error, Read, Result, Signal, caller, debug, runtime, scaled, text};
-use harness_sys::User;
+use harness_sys::{Limits, User};
 
 use crate::scenario::{Probing, Scenario};
 use history::CommandEntry;
@@ -168,6 +168,7 @@ pub struct Settings {
     /// Whom it runs as, if not as we do.
     user: Option<User>,
     is_unprivileged: bool,
+    limits: Limits,
     pub watch: Watch,
     /// Why it must not be run.
     pub(crate) refusal: Option<Error>,
@@ -225,6 +226,7 @@ impl Scenario {
             terminal: None,
             user: None,
             is_unprivileged: false,
+            limits: Limits::default(),
             watch: Watch::default(),
             refusal: None,
             timeout: None,

@@ -9,7 +9,7 @@ use harness_base::{Error, ErrorKind, text};
 use harness_sys::Pid;
 
 use super::daemon::Conduct;
-use super::verdict::{Ending, Nature, how_it_ended};
+use super::verdict::{Ending, Nature, how_it_ended, signal_of};
 use crate::process::command::{Endings, Launch, StartKind};
 
 /// All that is known of how one start ends.
@@ -22,6 +22,8 @@ pub(crate) struct Exits {
     /// The orphans that the warden had by then, each with a time when it had them.
     pub(crate) orphans: Vec<(Pid, u64)>,
     pub(crate) conduct: Conduct,
+    /// That of the largest process which has exited.
+    pub(crate) peak_memory: Option<u64>,
     /// The signals that the test has sent.
     sent: Vec<i32>,
     pub(crate) input_closed: bool,
@@ -220,7 +222,15 @@ impl Launch {
             false => format!("a process that {} left (pid {})", self.label(), exit.pid),
         };
         let launcher = program.filter(|_| !is_program && !self.command.is_tool).map(text::ending);
+        let met_limit = self.command.limits.file_size.is_some()
+            && signal_of(exit.status) == Some(libc::SIGXFSZ);
+        let why = if met_limit {
+            "it wrote past its `file_size_limit`, and does not handle SIGXFSZ"
+        } else {
+            ""
+        };
         Error::violated(format!("{who} {} after {after}{context}", how_it_ended(exit.status)))
+            .note("why", why)
             .note("launcher", launcher.unwrap_or_default())
             .of_kind(ErrorKind::Exited)
     }

@@ -86,7 +86,7 @@ pub struct Nature {
 }
 
 /// The signal that ended a process, by its wait status or as a shell passes one on.
-fn signal_of(status: i32) -> Option<i32> {
+pub(super) fn signal_of(status: i32) -> Option<i32> {
     match libc::WIFEXITED(status) {
         true => Some(libc::WEXITSTATUS(status) - 128).filter(|signal| (1..32).contains(signal)),
         false => Some(libc::WTERMSIG(status)),

@@ -97,6 +97,7 @@ impl Launch {
         let status = self.state().exits.of_program.map(|exit| exit.status);
         let [stdout, stderr] = self.state().output.streams.each_mut().map(|it| it.summary(lines));
         let failure = failure.note("command", self.command.line(500));
+        let failure = failure.note("limits", self.command.limits_text());
         let failure = failure.note("log file", self.unread_log_files());
         let stdout = self.command.stdout_remark().unwrap_or(stdout);
         let failure = match self.screen_note() {

@@ -73,6 +73,7 @@ pub struct Output {
     /// It had a terminal, and that was not its stdout.
     has_stdout_beside_screen: bool,
     abandoned: Vec<String>,
+    pub(crate) peak_memory: Option<u64>,
     reading: Reading,
     view: View,
 }
@@ -144,6 +145,7 @@ impl Output {
             stdout_remark,
             has_stdout_beside_screen,
             abandoned,
+            peak_memory: None,
             reading,
             view: View::default(),
         }

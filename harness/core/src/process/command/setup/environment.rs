@@ -202,8 +202,8 @@ impl Command {
             let what = "`deny_output`, `log_file`, `observed_by` and `unprivileged` have no effect in a tmux session";
             return Err(Error::refused(what).note("help", "use `terminal()`"));
         }
-        if self.arg0.is_some() || self.stdout != Stdout::Usual {
-            let what = "`arg0` and the `stdout_` methods have no effect in a tmux session";
+        if self.arg0.is_some() || self.stdout != Stdout::Usual || !self.limits.is_empty() {
+            let what = "limits, `arg0` and the `stdout_` methods have no effect in a tmux session";
             return Err(Error::refused(what).note("help", "use `terminal()`"));
         }
         self.ensure_unfenced("in a tmux session, as it can in a `terminal()`")?;
@@ -281,6 +281,7 @@ impl Command {
             takes_terminal: self.terminal.is_some(),
             closes_stdout: self.stdout == Stdout::Closed,
             user: self.user,
+            limits: self.limits,
             is_observed: !self.watch.is_empty() || self.is_fenced(),
             reports_children: self.on_failed_child.is_some(),
         })
@@ -327,6 +328,15 @@ impl Command {
             && let Ok(absolute) = std::path::absolute(&profile)
         {
             *profile = absolute.into();
+        }
+        // The limit would end the program as it writes its coverage, and leave a broken file.
+        if self.limits.file_size.is_some() {
+            if let Some(profile) = env.get_mut(&OsString::from("LLVM_PROFILE_FILE")) {
+                *profile = "/dev/null".into();
+            }
+            for name in ["NODE_V8_COVERAGE", "COVERAGE_PROCESS_START"] {
+                env.remove(&OsString::from(name));
+            }
         }
         let locale = sys::utf8_locale();
         let own =

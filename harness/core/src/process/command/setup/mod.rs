@@ -5,6 +5,7 @@
 //! | `environment` | its variables, and exactly what is executed |
 //! | `script` | why a script cannot run |
 //! | `unprivileged` | running as an ordinary user |
+//! | `limits` | limits on its descriptors and its files |
 //! | `fence` | keeping it to loopback |
 //! | `from_std` | a command made of the standard library's |
 //! | `cargo` | an executable that cargo must build first |
@@ -15,5 +16,6 @@ pub(super) mod deferred;
 pub(super) mod environment;
 pub(super) mod fence;
 pub(super) mod from_std;
+pub(super) mod limits;
 pub(super) mod script;
 pub(super) mod unprivileged;

@@ -25,7 +25,8 @@ impl Launch {
         let abandoned = state.exits.abandoned.iter().map(|seen| seen.command.clone()).collect();
         let streams = state.output.streams.each_ref().map(|stream| &stream.tail);
         let screen = state.output.tty.as_ref().map(Tty::all_text);
-        let output = Output::new(status, streams, screen, abandoned, self.reading.clone());
+        let mut output = Output::new(status, streams, screen, abandoned, self.reading.clone());
+        output.peak_memory = state.exits.peak_memory;
         let is_apart = self.command.has_stdout_beside_terminal();
         Some(output.with_stdout(self.command.stdout_remark(), is_apart))
     }

@@ -272,7 +272,7 @@ impl Launch {
                 }
                 self.state().started = Some(started);
             }
-            Some(FromCommand::Exited(exit, orphans)) => {
+            Some(FromCommand::Exited(exit, orphans, peak_memory)) => {
                 self.drain();
                 self.state().output.end_frame();
                 if self.kind == StartKind::Run {
@@ -290,6 +290,7 @@ impl Launch {
                 self.review_exits(None);
                 let exits = &mut self.state().exits;
                 exits.orphans = orphans;
+                exits.peak_memory = peak_memory;
                 exits.of_program = Some(exit);
             }
             Some(FromCommand::OrphanExited(exit)) => {
@@ -313,6 +314,7 @@ impl Launch {
             }
             Some(FromCommand::Over(emptied)) => {
                 self.drain();
+                self.state().exits.peak_memory = emptied.peak_memory;
                 self.review_exits(Some(emptied));
                 self.judge_abandoned(emptied);
                 return Some(Ok(emptied.ended));
