@@ -164,6 +164,19 @@ impl Faults {
         self.caught_up().planned.iter().map(Planned::text).collect()
     }
 
+    /// For a failed test: the hung calls that it has not healed, which may be why a wait gave up.
+    pub fn diagnostics(&self) -> String {
+        let mut lines = String::new();
+        for planned in &self.caught_up().planned {
+            if matches!(planned.spec.harm, Harm::Hang) && planned.fired > 0 && !planned.is_healed {
+                let fault = self.scenario().with_placeholders(&planned.text());
+                lines +=
+                    &format!("[faults] a call hung at `{fault}`, and `heal()` was not called\n");
+            }
+        }
+        lines
+    }
+
     fn scenario(&self) -> &Scenario {
         &self.reporter.scenario
     }

@@ -133,6 +133,30 @@ async fn a_slow_call_takes_its_time_and_may_then_fail(s: Scenario) -> Result {
 }
 
 #[harness::e2e]
+async fn no_call_is_lost_or_repeated_in_a_storm(s: Scenario) -> Result {
+    s.write("other", "")?;
+    let effects = s.effects();
+    effects.delay(Call::Write, "log", Duration::from_millis(1)).times(400);
+    let script = "handle-usr1; print up; append-at-once 4 100 log; wait; open other r; -read";
+    let program = calls(&s, script).ready(harness::Ready::line("up"));
+    let program = program.observed_by(&effects).start().await?;
+
+    for round in 0..20 {
+        if round == 10 {
+            effects.fail(Call::Read, "other", Errno::EIO);
+        }
+        program.signal(Signal::Usr1).await?;
+        program.signal(Signal::Stop).await?;
+        program.signal(Signal::Cont).await?;
+    }
+    program.write_stdin("\n").await?;
+
+    assert!(program.wait().await?.status().success());
+    assert_eq!(s.read("log")?, "line\n".repeat(400));
+    Ok(())
+}
+
+#[harness::e2e]
 async fn a_wait_says_which_fault_has_not_fired(s: Scenario) -> Result {
     let effects = s.within(BRIEF).effects();
     assert_eq!(effects.wait_for_faults().await.unwrap_err().kind(), ErrorKind::Refused);
@@ -157,7 +181,8 @@ async fn promises_before_its_sync(s: Scenario) -> Result {
 async fn a_program_that_does_not_wait_for_its_sync_is_caught(s: Scenario) -> Result {
     let report = failure_of(&s, "exact::held_calls::promises_before_its_sync").await?;
 
-    assert_says(&report, "printed");
+    assert_says(&report, "`calls` printed");
+    assert_says(&report, "a call hung at `sync [dir]/log: hang, always`");
     assert_says(&report, "1 process ended, none left");
     Ok(())
 }

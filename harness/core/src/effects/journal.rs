@@ -212,13 +212,14 @@ impl Fixture for Journal {
             .skip(5)
             .take(20)
             .map(|it| format!("\n  {}", self.scenario().with_placeholders(&it.to_string())));
-        match more {
+        let further = match more {
             0 => String::new(),
             _ => format!(
                 "[effects] {}:{}\n",
                 text::count(more, "further forbidden call"),
                 String::from_iter(lines)
             ),
-        }
+        };
+        further + &self.faults.diagnostics()
     }
 }

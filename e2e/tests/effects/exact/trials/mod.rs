@@ -1,4 +1,5 @@
 //! Real programs.
 
 mod answers;
+mod faults;
 mod witness;
