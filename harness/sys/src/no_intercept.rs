@@ -35,7 +35,18 @@ pub(super) fn is_stepped(_: Pid) -> bool {
 
 pub(super) fn step_like_its_process(_: Pid) {}
 
-#[derive(Clone)]
+pub struct Postponed(());
+
+impl Postponed {
+    pub fn rewind(&self) {}
+
+    pub fn is(&self, _: &Tracee) -> bool {
+        false
+    }
+
+    pub fn end(&self) {}
+}
+
 pub enum Tracee {}
 
 impl Tracee {
@@ -55,11 +66,7 @@ impl Tracee {
 
     pub fn pretend_success(&self) {}
 
-    pub fn block_handlers(&self) -> u64 {
-        match *self {}
-    }
-
-    pub fn is_same_call(&self, _: &Self) -> bool {
+    pub fn postpone(&mut self) -> Postponed {
         match *self {}
     }
 
@@ -79,11 +86,7 @@ impl Tracee {
 
     pub fn pretend_failure(&self, _: i32) {}
 
-    pub fn set_signal_mask(&self, _: u64) {}
-
     pub fn sleep(&mut self) {}
-
-    pub fn rewind(&self) {}
 
     pub fn interrupt(_: Pid) {}
 

@@ -21,6 +21,8 @@ pub use mappings::{held_files, mapped_files, writable_maps};
 #[cfg(feature = "observe")]
 pub(super) use reads::{is_stepped, step_like_its_process};
 pub use resolve::{locate, relocate, reopen};
+#[cfg(feature = "observe")]
+pub use sleep::Postponed;
 pub use tracee::{Tracee, process_of};
 
 /// Why calls cannot be observed here.

@@ -12,18 +12,42 @@ use crate::platform::labelled;
 const GET_SIGNAL_MASK: isize = 0x420a;
 const SET_SIGNAL_MASK: isize = 0x420b;
 
-impl Tracee {
-    /// Blocks the signals that have a handler, which a wait for a disk does not run. Returns the former mask.
-    pub fn block_handlers(&self) -> u64 {
-        let status = fs::read(self.entry("status")).unwrap_or_default();
-        let handled = labelled(&status, "\nSigCgt:", 16).unwrap_or(0);
-        let former = self.transfer_mask(GET_SIGNAL_MASK, 0);
-        self.set_signal_mask(former | handled);
-        former
+/// The call that a thread waits at.
+pub struct Postponed {
+    call: Tracee,
+    /// The signals that the thread itself had blocked.
+    own_mask: u64,
+}
+
+impl Postponed {
+    /// Lets the thread go on from its sleep, to this call.
+    pub fn rewind(&self) {
+        let Tracee { thread, pointers: [next, _], number, arguments, .. } = self.call;
+        let _ = arch::rewind(thread, next, number, arguments);
+        Tracee::release(thread);
     }
 
-    pub fn set_signal_mask(&self, mask: u64) {
-        self.transfer_mask(SET_SIGNAL_MASK, mask);
+    /// Whether the thread has come to it again.
+    pub fn is(&self, call: &Tracee) -> bool {
+        (self.call.number, self.call.pointers) == (call.number, call.pointers)
+    }
+
+    /// The thread is held at it again, and is to make it now.
+    pub fn end(&self) {
+        self.call.transfer_mask(SET_SIGNAL_MASK, self.own_mask);
+    }
+}
+
+impl Tracee {
+    /// Begins to [sleep](Self::sleep), and blocks the signals that have a handler, which a wait for a disk
+    /// does not run.
+    pub fn postpone(&mut self) -> Postponed {
+        let status = fs::read(self.entry("status")).unwrap_or_default();
+        let handled = labelled(&status, "\nSigCgt:", 16).unwrap_or(0);
+        let own_mask = self.transfer_mask(GET_SIGNAL_MASK, 0);
+        self.transfer_mask(SET_SIGNAL_MASK, own_mask | handled);
+        self.sleep();
+        Postponed { call: self.clone(), own_mask }
     }
 
     fn transfer_mask(&self, request: isize, mut mask: u64) -> u64 {
@@ -34,20 +58,10 @@ impl Tracee {
         mask
     }
 
-    /// Has it sleep in place of the call, and holds it again when it wakes, for [`Self::rewind`].
+    /// Has it sleep in place of the call, and holds it again when it wakes, for [`Postponed::rewind`].
     pub fn sleep(&mut self) {
         self.alter(libc::SYS_ppoll, [0; 6]);
         self.follow();
-    }
-
-    /// Lets it go on, to the call that it slept in place of.
-    pub fn rewind(&self) {
-        let _ = arch::rewind(self.thread, self.pointers[0], self.number, self.arguments);
-        Self::release(self.thread);
-    }
-
-    pub fn is_same_call(&self, other: &Self) -> bool {
-        (self.number, self.pointers) == (other.number, other.pointers)
     }
 
     /// Brings a thread to a stop soon, even from a sleep.

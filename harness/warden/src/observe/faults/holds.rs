@@ -6,7 +6,7 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Instant;
 
-use harness_sys::{Pid, Tracee};
+use harness_sys::{Pid, Postponed, Tracee};
 
 #[derive(Default)]
 pub(in crate::observe) struct Holds {
@@ -16,12 +16,10 @@ pub(in crate::observe) struct Holds {
 }
 
 struct Hold {
-    call: Tracee,
+    call: Postponed,
     /// The set that its fault belongs to.
     set: usize,
     until: Option<Instant>,
-    /// The signals that the thread itself had blocked.
-    own_mask: u64,
     is_asleep: bool,
     is_over: bool,
 }
@@ -34,10 +32,8 @@ impl Holds {
         set: usize,
         until: Option<Instant>,
     ) {
-        let (call, own_mask) = (tracee.clone(), tracee.block_handlers());
-        tracee.sleep();
-        self.held
-            .insert(thread, Hold { call, set, until, own_mask, is_asleep: true, is_over: false });
+        let call = tracee.postpone();
+        self.held.insert(thread, Hold { call, set, until, is_asleep: true, is_over: false });
     }
 
     pub(super) fn has(&self, thread: Pid) -> bool {
@@ -56,8 +52,7 @@ impl Holds {
 
     /// Has the thread sleep again, if it has come back to a call whose wait is not over.
     pub(in crate::observe) fn keeps(&mut self, thread: Pid, tracee: &mut Tracee) -> bool {
-        let Some(hold) = self.held.get_mut(&thread).filter(|hold| hold.call.is_same_call(tracee))
-        else {
+        let Some(hold) = self.held.get_mut(&thread).filter(|hold| hold.call.is(tracee)) else {
             return false;
         };
         if !hold.is_over {
@@ -65,7 +60,7 @@ impl Holds {
             tracee.sleep();
             return true;
         }
-        tracee.set_signal_mask(hold.own_mask);
+        hold.call.end();
         self.held.remove(&thread);
         self.waited.insert(thread);
         false
