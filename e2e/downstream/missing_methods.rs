@@ -26,6 +26,8 @@ async fn calls(s: Scenario) -> Result {
     let effects = s.effects(); // effects
     let _ = s.outside(); // isolated
     let _ = s.command("true").observed_by(&()).run(); // effects
+    let _ = s.disk("data"); // disk
+    let _ = s.command("true").on_disk(&()).run(); // disk
     let _ = s.crash_test("data", s.command("true")); // crash
     let _ = s.rng(); // rng
     let _ = s.soak(&mut app, 3); // soak

@@ -59,6 +59,7 @@
 //! | prove that no handle survives a restart | [Processes](manual::processes) | [`Soak`], [`SoakDriver`], [`SoakAction`] |
 //! | watch its files, or make its disk fail | [Files and disks](manual::files) | [`DeniedTarget`], [`effects`] |
 //! | find out whether its data survives a crash | [Crash tests](manual::crashes) | [`crash`] |
+//! | cut the power of a running server, or fill its disk | [Disks](manual::disks) | [`disk`] |
 //! | keep or judge what happened | [Evidence](manual::evidence), [Reason codes](manual::reasons) | [`Evidence`], [`Report`], [`Verdict`] |
 
 // These docs link to every fixture, and some may be off.
@@ -137,6 +138,15 @@ pub use serde_json::json;
 pub mod crash {
     pub use harness_checks::crash::CrashTest;
     pub use harness_checks::crash::State;
+}
+
+/// What [`Scenario::disk`] returns. [Disks](manual::disks) is the guide.
+#[cfg(feature = "disk")]
+pub mod disk {
+    pub use harness_checks::disk::Disk;
+    pub use harness_checks::disk::{Losses, PowerCut};
+    pub use harness_core::faults::{Call, DiskFault, Errno, Named};
+    pub use harness_core::process::command::OnDisk;
 }
 
 /// What [`Scenario::effects`] returns, and the entries of its journal.

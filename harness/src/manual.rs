@@ -44,6 +44,9 @@ pub mod files {}
 #[doc = harness_macros::manual_page!("crashes")]
 pub mod crashes {}
 
+#[doc = harness_macros::manual_page!("disks")]
+pub mod disks {}
+
 #[doc = harness_macros::manual_page!("options")]
 pub mod options {}
 

@@ -1,6 +1,6 @@
 //! Measures every figure in `docs/speed.md`, each beside what it is compared with.
 //!
-//! Name parts to run only those: `tests`, `isolated`, `inside`, `effects`, `shared`, `growth`, `matrix`, `page`, `build`.
+//! Name parts to run only those: `tests`, `isolated`, `inside`, `effects`, `disks`, `shared`, `growth`, `matrix`, `page`, `build`.
 
 mod builds;
 
@@ -22,6 +22,7 @@ fn main() {
         ("isolated", isolated),
         ("inside", inside),
         ("effects", || print_rows("effects")),
+        ("disks", || print_rows("disks")),
         ("shared", shared),
         ("growth", growth),
         ("matrix", matrix),

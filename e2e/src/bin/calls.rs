@@ -151,6 +151,12 @@ impl Calls {
                 _ = self.socket.as_ref().expect("a socket").send_to(b"hi", address)?
             }
 
+            ["space", path] => {
+                let mut space: libc::statvfs = unsafe { std::mem::zeroed() };
+                checked(unsafe { libc::statvfs(CString::new(path)?.as_ptr(), &raw mut space) })?;
+                let bytes = |blocks| u128::from(blocks) * u128::from(space.f_frsize);
+                println!("{} of {}", bytes(space.f_bavail), bytes(space.f_blocks));
+            }
             ["print", word] => println!("{word}"),
             ["wait"] => _ = io::stdin().read_line(&mut String::new())?,
             ["thread", ..] => std::thread::scope(|it| {

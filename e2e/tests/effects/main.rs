@@ -19,8 +19,15 @@ async fn on_the_portable_back_end(s: Scenario) -> Result {
     assert_eq!(refused.kind(), ErrorKind::Refused);
     e2e::assert_says(refused, "cannot observe `true`: it needs");
 
+    let disk = s.disk("data")?;
+    assert_eq!(
+        s.command("true").on_disk(&disk).run().await.unwrap_err().kind(),
+        ErrorKind::Refused
+    );
+    assert_eq!(disk.power_cut().await.unwrap_err().kind(), ErrorKind::Refused);
+
     let crashes = s.crash_test(".", s.command("true")).check(async |_| Ok(())).await;
-    for report in [effects.finish().await, crashes] {
+    for report in [effects.finish().await, disk.finish().await, crashes] {
         assert_eq!((report.verdict(), report.reasons()), (Verdict::Unproven, vec!["unsupported"]));
     }
     Ok(())

@@ -10,6 +10,7 @@ pub mod echo;
 mod error;
 pub mod evidence;
 mod features;
+pub mod file_clock;
 pub mod files;
 mod mutex;
 mod on_drop;

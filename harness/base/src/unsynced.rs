@@ -141,7 +141,8 @@ impl<T> Unsynced<T> {
         self.settle(self.numbers().filter(|number| *number < began).collect())
     }
 
-    fn settle(&mut self, mut safe: Vec<Number>) -> Vec<T> {
+    /// Makes these changes safe, with all that they need, and returns them.
+    pub fn settle(&mut self, mut safe: Vec<Number>) -> Vec<T> {
         let (mut settled, mut folders) = (Vec::new(), VecSet::new());
         while let Some(number) = safe.pop() {
             let Some(change) = self.changes.remove(&number) else { continue };

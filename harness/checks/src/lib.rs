@@ -7,6 +7,8 @@ pub mod crash;
 pub mod deny;
 #[cfg(any(feature = "crash", feature = "soak"))]
 mod dialogue;
+#[cfg(feature = "disk")]
+pub mod disk;
 #[cfg(feature = "proxy")]
 pub mod proxy;
 #[cfg(feature = "soak")]

@@ -22,7 +22,7 @@ pub use harness_base::protocol::observe::faults::Call;
 const MAX_FAULTS: usize = 1000;
 
 pub struct Faults {
-    number: usize,
+    pub number: usize,
     reporter: Arc<Reporter>,
     state: Mutex<FaultsState>,
 }

@@ -17,6 +17,13 @@ pub mod teardown;
 pub mod terminal;
 
 harness_base::without_feature!(
+    "disk",
+    "this needs harness's feature `disk`",
+    process::command::Command,
+    [on_disk(disk)]
+);
+
+harness_base::without_feature!(
     "effects",
     "this needs harness's feature `effects`",
     process::command::Command,

@@ -12,6 +12,8 @@ mod attached;
 mod crash;
 #[cfg(feature = "deny")]
 mod deny;
+#[cfg(feature = "disk")]
+mod disk;
 #[cfg(feature = "duplex")]
 mod duplex;
 #[cfg(feature = "effects")]
@@ -55,6 +57,7 @@ without_feature!(
     crate::Scenario,
     [deny_writes(path), deny_writes_fresh(name), deny_writes_fresh_in(workspace, name)]
 );
+without_feature!("disk", "this needs harness's feature `disk`", crate::Scenario, [disk(folder)]);
 without_feature!(
     "duplex",
     "this needs harness's feature `duplex`",

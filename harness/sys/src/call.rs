@@ -95,6 +95,8 @@ pub enum Call {
     SyncMapped(Mapping),
     /// Of every file system, or of the one that this file is on.
     SyncAll(Option<FileId>),
+    /// Asks how much room the file system of this file has.
+    Space(Place),
     /// With the socket if it is one of UDP, for which connecting sends nothing.
     Connect(Peer, Option<FileId>),
     /// A write to a pipe, a terminal or a socket, with the addresses that it names.

@@ -11,15 +11,22 @@ use nix::unistd::{Whence, lseek};
 
 /// The parts of `file` that are no holes, in order. It moves the file's position.
 pub fn data_ranges(file: &File) -> io::Result<Vec<Range<u64>>> {
-    let (mut ranges, mut end) = (Vec::new(), 0);
-    loop {
-        let start = match lseek(file, end, Whence::SeekData) {
-            Err(Errno::ENXIO) => return Ok(ranges),
+    data_within(file, 0..u64::MAX)
+}
+
+/// The same among these of its `bytes`.
+pub fn data_within(file: &File, bytes: Range<u64>) -> io::Result<Vec<Range<u64>>> {
+    let (mut ranges, mut at) = (Vec::new(), bytes.start);
+    while at < bytes.end {
+        let start = match lseek(file, at as libc::off_t, Whence::SeekData) {
+            Err(Errno::ENXIO) => break,
             start => start?,
         };
-        end = lseek(file, start, Whence::SeekHole)?;
-        ranges.push(start as u64..end as u64);
+        at = lseek(file, start, Whence::SeekHole)? as u64;
+        ranges.push(start as u64..at.min(bytes.end));
     }
+    ranges.retain(|range| !range.is_empty());
+    Ok(ranges)
 }
 
 /// Whether a store to a memory map changes the time of a file like `empty`. On tmpfs it need not.

@@ -19,6 +19,8 @@ mod bytes;
 mod call;
 #[cfg(feature = "observe")]
 mod file_data;
+#[cfg(feature = "disk")]
+mod file_edit;
 mod file_id;
 mod file_lock;
 mod forward;
@@ -60,6 +62,8 @@ pub use bytes::*;
 pub use call::*;
 #[cfg(feature = "observe")]
 pub use file_data::*;
+#[cfg(feature = "disk")]
+pub use file_edit::*;
 pub use file_id::*;
 pub use file_lock::*;
 pub use forward::*;

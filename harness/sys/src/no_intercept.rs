@@ -60,6 +60,17 @@ impl Tracee {
         match *self {}
     }
 
+    #[cfg(feature = "disk")]
+    pub fn edit(&self, _: &Call) -> io::Result<Option<super::FileEdit>> {
+        match *self {}
+    }
+
+    #[cfg(feature = "disk")]
+    pub fn report_space(&self, _size: u64, _blocks: u64, _free: u64) {}
+
+    #[cfg(feature = "disk")]
+    pub fn freeze(_: Pid) {}
+
     pub fn follow(&self) {}
 
     pub fn fail(&self, _: i32) {}

@@ -1,5 +1,6 @@
 mod blind_spots;
 mod crash;
+mod disk;
 mod faults;
 mod held_calls;
 mod journal;

@@ -120,6 +120,9 @@ impl Tracee {
             FILE_SETATTR => Call::Change(self.at(a, b, e)?, Property::Extended),
             libc::SYS_ioctl => Call::Change(open(a)?, Property::Extended),
 
+            libc::SYS_statfs => Call::Space(self.at(HERE, a, 0)?),
+            libc::SYS_fstatfs => Call::Space(open(a)?),
+
             libc::SYS_connect => return self.connect(a as RawFd, b, c),
             libc::SYS_bind => return self.bind(b, c),
             libc::SYS_sendto => self.send(a as RawFd, [(e, f)])?,

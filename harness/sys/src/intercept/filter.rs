@@ -32,6 +32,7 @@ const ALWAYS: &[c_long] = {
         SYS_removexattr, SYS_lremovexattr, SYS_fremovexattr, REMOVEXATTRAT,
         SYS_connect, SYS_bind, SYS_sendto, SYS_sendmsg, SYS_sendmmsg,
         SYS_io_uring_enter, SYS_io_submit, SYS_open_by_handle_at, SYS_pidfd_getfd,
+        #[cfg(feature = "disk")] SYS_statfs, #[cfg(feature = "disk")] SYS_fstatfs,
         SYS_mount, SYS_move_mount, SYS_pivot_root, SYS_setns,
     ]
 };

@@ -5,6 +5,8 @@
 mod arch;
 #[cfg(feature = "observe")]
 mod decode;
+#[cfg(feature = "disk")]
+mod disk;
 mod filter;
 mod mappings;
 #[cfg(feature = "observe")]

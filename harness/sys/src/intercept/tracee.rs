@@ -34,6 +34,8 @@ pub struct Tracee {
     is_altered: bool,
     /// The address of a word in its memory that has been changed likewise, and what was there.
     altered_word: Option<(u64, u64)>,
+    /// The most that it has been told to write.
+    pub(super) limit: u64,
 }
 
 /// `ptrace_syscall_info`, which libc has for glibc alone.
@@ -88,6 +90,7 @@ impl Tracee {
             pointers: [0; 2],
             is_altered: false,
             altered_word: None,
+            limit: u64::MAX,
         }
     }
 
@@ -131,6 +134,7 @@ impl Tracee {
 
     /// Has a write take at most `limit` bytes. False if it asks for no more than that.
     pub fn shorten(&mut self, limit: u64) -> bool {
+        self.limit = limit;
         let count = match self.number {
             libc::SYS_write | libc::SYS_pwrite64 => 2,
             libc::SYS_sendfile => 3,
@@ -165,7 +169,7 @@ impl Tracee {
             if self.write_word(entry + 8, limit).is_err() {
                 return false;
             }
-            self.altered_word = Some((entry + 8, length));
+            self.altered_word.get_or_insert((entry + 8, length));
         }
         (arguments[1], arguments[2]) = (entry, 1);
         self.alter(self.number, arguments)
@@ -179,7 +183,7 @@ impl Tracee {
             .is_ok()
     }
 
-    fn write_word(&self, address: u64, word: u64) -> io::Result<()> {
+    pub(super) fn write_word(&self, address: u64, word: u64) -> io::Result<()> {
         let request = libc::PTRACE_POKEDATA as isize;
         // SAFETY: the address is in the tracee, and the request uses none of our memory.
         Errno::result(unsafe {

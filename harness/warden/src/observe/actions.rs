@@ -112,7 +112,7 @@ pub(super) fn of(call: &Call, has_failed: bool) -> Vec<Action> {
             return peers.iter().map(|peer| on_peer(Kind::Connect, peer)).collect();
         }
         Call::Bind(peer, _) => on_peer(Kind::Bind, peer),
-        Call::Unprotect(_) | Call::Unseen(_) => return Vec::new(),
+        Call::Unprotect(_) | Call::Space(_) | Call::Unseen(_) => return Vec::new(),
     };
     vec![action]
 }

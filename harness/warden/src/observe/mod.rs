@@ -4,6 +4,8 @@
 
 mod actions;
 mod denied;
+#[cfg_attr(not(feature = "disk"), path = "no_disk.rs")]
+mod disk;
 mod faults;
 mod fence;
 mod journal;
@@ -27,6 +29,7 @@ use harness_sys::{
     self as sys, Call, CallStop, FileId, Id, Made, Peer, Pid, Reach, Traced, Tracee,
 };
 
+use disk::Disks;
 use faults::Faults;
 use fence::Fences;
 use journal::Journal;
@@ -41,6 +44,7 @@ pub(super) struct Observer {
     members: Members,
     journals: BTreeMap<usize, Journal>,
     recorders: BTreeMap<usize, Recorder>,
+    disks: Disks,
     faults: Faults,
     fences: Fences,
     /// For each thread, the call whose result is awaited.
@@ -55,6 +59,16 @@ struct Pending {
     tracee: Tracee,
     call: Call,
     member: Member,
+}
+
+/// What a disk wants done with a call.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(not(feature = "disk"), allow(dead_code))]
+enum Course {
+    /// It need not know the result.
+    Release,
+    Follow,
+    Fail(i32),
 }
 
 impl Observer {
@@ -76,6 +90,11 @@ impl Observer {
                 journal.add_rule(rule, self.members.of_journal(number))
             }
             (ToObserver::Faults(order), _) => self.order_faults(number, order, file),
+            #[cfg(feature = "disk")]
+            (ToObserver::Disk(message), _) => {
+                let waiting = self.disks.serve(number, message, file, scratch);
+                waiting.into_iter().for_each(|thread| self.before_call(thread));
+            }
             (ToObserver::Finish, Some(journal)) => {
                 let unfinished =
                     self.pending.values().filter(|it| it.member.watch.journals.contains(&number));
@@ -106,6 +125,7 @@ impl Observer {
         match event {
             Traced::Fork { parent } => {
                 self.members.fork(parent.pid, id.pid);
+                self.members.get(id.pid).inspect(|member| self.disks.meet(id, member));
                 self.follow_reads(id.pid);
             }
             Traced::Exec { name, executable, arguments } => {
@@ -135,6 +155,7 @@ impl Observer {
     pub(super) fn forget(&mut self, thread: Pid) {
         self.end_thread(thread);
         self.members.remove(thread);
+        self.disks.forget(thread);
     }
 
     pub(super) fn hold(&mut self, thread: Pid, stop: CallStop) {
@@ -173,6 +194,7 @@ impl Observer {
     fn end_thread(&mut self, thread: Pid) {
         self.members.end_thread(thread);
         self.faults.end_thread(thread);
+        self.disks.end_thread(thread);
         self.recorders
             .values_mut()
             .for_each(|recorder| recorder.waiting.retain(|it| *it != thread));
@@ -228,6 +250,7 @@ impl Observer {
             Reach::Anywhere | Reach::Unknown => true,
         };
         let is_wanted = stdout.is_some()
+            || self.disks.wants(member)
             || self.faults.apply_to(member)
             || each(&mut self.journals, &member.watch).next().is_some()
             || (member.watch.fence.is_some() && may_leave);
@@ -270,8 +293,10 @@ impl Observer {
         if recorder.as_mut().is_some_and(|recorder| recorder.holds_back(thread, call)) {
             return;
         }
-        if self.faults.holds(thread, member, Some(call), tracee) {
+        if self.disks.holds_back(thread, member, call) {
             return;
+        } else if self.faults.holds(thread, member, Some(call), tracee) {
+            return self.disks.delayed(thread, member, call);
         }
         let mut errno = None;
         for journal in each(&mut self.journals, &member.watch) {
@@ -280,10 +305,22 @@ impl Observer {
         errno = errno.or_else(|| self.fences.forbids(member, tracee, call).then_some(libc::EACCES));
         errno = errno.or_else(|| self.faults.harm(member, Some(call), tracee));
         errno = errno.or_else(|| recorder?.before(thread, tracee, call));
-        if let Some(errno) = errno {
+        let course = match errno {
+            Some(errno) => {
+                self.disks.refused(thread, member, call);
+                Course::Fail(errno)
+            }
+            None => self.disks.before(thread, member, tracee, call),
+        };
+        if let Course::Fail(errno) = course {
             tracee.fail(errno);
             return each(&mut self.journals, &member.watch)
                 .for_each(|it| it.log(member, call, errno));
+        }
+        let Watch { journals, recording, fence, .. } = &*member.watch;
+        let is_only_on_disk = journals.is_empty() && recording.is_none() && fence.is_none();
+        if course == Course::Release && is_only_on_disk && !self.faults.apply_to(member) {
+            return Tracee::release(thread);
         }
         tracee.follow();
         self.pending.insert(thread, pending);
@@ -304,13 +341,18 @@ impl Observer {
         }
         let waiting = recorder(&mut self.recorders, &member.watch)
             .map(|it| it.after(thread, &tracee, &call, result));
+        let next_on_disk = self.disks.after(thread, &member, &tracee, &call, result);
         if result.is_some() {
             Tracee::release(thread);
         }
         let errno = result.map_or(UNFINISHED, |result| result.err().unwrap_or(0));
         each(&mut self.journals, &member.watch)
             .for_each(|journal| journal.log(&member, &call, errno));
-        waiting.into_iter().flatten().for_each(|thread| self.before_call(thread));
+        waiting
+            .into_iter()
+            .flatten()
+            .chain(next_on_disk)
+            .for_each(|thread| self.before_call(thread));
     }
 
     /// Checks that a successful call did what it was taken for. Another thread can change where a
@@ -347,6 +389,7 @@ impl Observer {
     fn note_blind(&mut self, member: &Member, what: &str) {
         each(&mut self.journals, &member.watch)
             .for_each(|journal| journal.note_blind(member, what));
+        self.disks.note_blind(member, what);
         if let Some(recorder) = recorder(&mut self.recorders, &member.watch) {
             recorder.note_blind(format!("`{}` {what}", member.name));
         }

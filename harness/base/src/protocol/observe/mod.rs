@@ -4,6 +4,8 @@
 //! journal and recording is a nameless file, which the warden appends to and the body reads.
 
 mod data;
+#[cfg(feature = "disk")]
+pub mod disk;
 pub mod fault_names;
 pub mod faults;
 pub mod journal;
@@ -24,6 +26,8 @@ pub enum ToObserver {
     Journal,
     Rule(Rule),
     Faults(faults::Order),
+    #[cfg(feature = "disk")]
+    Disk(disk::ToDisk),
     /// Begin a recording, with the folder as it is now. Its file comes with this.
     Record(recording::Request),
     /// Write the last record, and forget it.
@@ -32,7 +36,7 @@ pub enum ToObserver {
 
 message! {
     enum ToObserver {
-        Journal, Rule(rule), Faults(order), Record(request), Finish,
+        Journal, Rule(rule), Faults(order), #[cfg(feature = "disk")] Disk(message), Record(request), Finish,
     }
 }
 

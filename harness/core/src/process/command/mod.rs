@@ -50,6 +50,8 @@ pub use process::Until;
 pub use ready::Ready;
 pub use setup::unprivileged::note_binary;
 pub use start::owner::{self, OwningCommand};
+#[cfg(feature = "disk")]
+pub use start::power::{OnDisk, Outage};
 pub use start::usage::Usage;
 
 const OUTPUT_LIMIT: usize = 8 << 20;

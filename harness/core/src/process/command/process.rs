@@ -122,7 +122,9 @@ impl Start {
             Until::ProgramExits => self.launch.output_at_exit().await,
         };
         let output = output.at(caller)?;
-        if !std::mem::replace(&mut *lock(&self.end_seen), true) {
+        if !std::mem::replace(&mut *lock(&self.end_seen), true)
+            && !self.launch.state().has_lost_power
+        {
             self.launch.entry.step(output.status_text());
         }
         Ok(output)
@@ -136,7 +138,7 @@ impl Start {
         if signal != Signal::Kill && !launch.command.is_tool {
             ready::until_tree_rests(launch).await;
         }
-        if !*lock(&self.end_seen) {
+        if !*lock(&self.end_seen) && !launch.state().has_lost_power {
             launch.entry.step(format!("{verb} with {signal}"));
             launch.event(Topic::Signal, &signal.to_string());
         }
@@ -302,7 +304,8 @@ impl Process {
     ///
     /// `command` has its own arguments, readiness and other settings. What the old one
     /// [denied](Command::deny_output) stays denied, and its [log files](Command::log_file) are
-    /// followed on unless the new one names any. So it is with [`observed_by`](Command::observed_by).
+    /// followed on unless the new one names any. So it is with [`observed_by`](Command::observed_by),
+    /// and with `on_disk`.
     /// A terminal's program cannot be replaced.
     ///
     /// ```
@@ -345,9 +348,7 @@ impl Process {
                 if new.log_files.is_empty() {
                     new.log_files.clone_from(&old.command.log_files);
                 }
-                if new.watch.is_empty() {
-                    new.watch.clone_from(&old.command.watch);
-                }
+                new.watch.inherit(&old.command.watch);
                 old.entry.succeed_with(new)
             }
         };

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use harness_base::scratch::inside;
-use harness_base::{At, Error, Result, caller, files, sort};
+use harness_base::{At, Error, Result, caller, file_clock, files, sort};
 use harness_sys::FileId;
 use nix::fcntl::OFlag;
 
@@ -158,13 +158,13 @@ impl Copying<'_> {
             return Ok(());
         }
         sort::ascending(&mut self.rewritten);
-        let mut time = self.scenario.let_file_clock_pass(SystemTime::now())?;
+        let mut time = file_clock::let_pass(self.scenario.scratch().root(), SystemTime::now())?;
         for of_one_age in self.rewritten.chunk_by(|a, b| a.0 == b.0) {
             time += Duration::from_micros(1);
             for (_, path) in of_one_age {
                 self.scenario.place(path)?.set_modified(time)?;
             }
         }
-        self.scenario.let_file_clock_pass(time).map(drop)
+        file_clock::let_pass(self.scenario.scratch().root(), time).map(drop)
     }
 }

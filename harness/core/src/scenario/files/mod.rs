@@ -2,7 +2,6 @@
 
 mod arrange;
 mod changes;
-mod clock;
 mod copy;
 mod globs;
 mod json;

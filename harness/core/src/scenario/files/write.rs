@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, SystemTime};
 
 use harness_base::scratch::inside;
-use harness_base::{Error, Result, caller, files, secret};
+use harness_base::{Error, Result, caller, file_clock, files, secret};
 use nix::fcntl::OFlag;
 
 use super::place::cannot_write;
@@ -43,7 +43,7 @@ impl Scenario {
         // A run of new files waits for one tick, and not for one each.
         let (LastWrite(last), actions) = (self.extension(), self.actions());
         if last.swap(actions + 1, SeqCst) != actions || old.is_some() {
-            self.let_file_clock_pass(SystemTime::now())?;
+            file_clock::let_pass(self.scratch().root(), SystemTime::now())?;
         }
         self.note_action();
         if old.as_ref().is_some_and(|old| self.reaches_out(old)) {

@@ -241,7 +241,7 @@ impl Recorder {
 }
 
 /// The file whose contents the call changes.
-fn written_file(call: &Call) -> Option<&Place> {
+pub(super) fn written_file(call: &Call) -> Option<&Place> {
     match call {
         Call::Open { place, truncates: true, .. }
         | Call::Write(place, _)
@@ -253,7 +253,7 @@ fn written_file(call: &Call) -> Option<&Place> {
 }
 
 /// `rename /a -> /b`.
-fn describe(call: &Call) -> String {
+pub(super) fn describe(call: &Call) -> String {
     let Some(action) = actions::of(call, false).pop() else { return String::new() };
     let (target, source) = (text::lossless(&action.target), text::lossless(&action.source));
     match call {

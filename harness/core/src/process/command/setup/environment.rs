@@ -199,7 +199,7 @@ impl Command {
                 .note("help", "record its `screen()`"));
         }
         if self.needs_pipes() || self.is_unprivileged || !self.watch.is_empty() {
-            let what = "`deny_output`, `log_file`, `observed_by` and `unprivileged` have no effect in a tmux session";
+            let what = "`deny_output`, `log_file`, `observed_by`, `on_disk` and `unprivileged` have no effect in a tmux session";
             return Err(Error::refused(what).note("help", "use `terminal()`"));
         }
         if self.arg0.is_some() || self.stdout != Stdout::Usual || !self.limits.is_empty() {

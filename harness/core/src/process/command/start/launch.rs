@@ -80,6 +80,8 @@ pub(crate) struct LaunchState {
     pub(crate) is_being_swept: bool,
     /// How often the test has paused it, or sent it SIGSTOP.
     pub(crate) pauses: usize,
+    /// A power cut has ended it, or is about to.
+    pub(crate) has_lost_power: bool,
     signallers: VecDeque<oneshot::Sender<usize>>,
 }
 
@@ -124,6 +126,8 @@ impl Launch {
             command.scenario.ensure_unfinished(caller)?;
         }
         entry.list().at(caller)?;
+        #[cfg(feature = "disk")]
+        let _between_cuts = command.between_cuts().await.at(caller)?;
         let program = command.resolve(kind.is_process()).await.at(caller)?;
         let streams =
             Streams::open(command, input, kind.is_process()).map_err(|it| it.blame(caller))?;
@@ -198,10 +202,14 @@ impl Launch {
             let (index, ready) = {
                 let message = async { Break(runtime::receive(&mut messages).await) };
                 match runtime::race(message, async { Continue(has_output.await) }).await {
-                    Break(message) => match self.handle_message(message) {
-                        Some(over) => break over,
-                        None => continue,
-                    },
+                    Break(message) => {
+                        #[cfg(feature = "disk")]
+                        let message = self.heard_on_disk(message).await;
+                        match self.handle_message(message) {
+                            Some(over) => break over,
+                            None => continue,
+                        }
+                    }
                     Continue(readable) => readable,
                 }
             };

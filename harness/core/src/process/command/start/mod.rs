@@ -9,6 +9,7 @@
 //! | `control` | signals, and freezing the tree |
 //! | `hand_out` | giving the test its `Output` |
 //! | `owner` | which start a process belongs to |
+//! | `power` | starts on a disk, and their end by a power cut |
 //! | `usage` | what the tree uses of the machine |
 
 pub(super) mod control;
@@ -16,6 +17,8 @@ pub(super) mod hand_out;
 pub(super) mod input;
 pub(super) mod launch;
 pub mod owner;
+#[cfg(feature = "disk")]
+pub(super) mod power;
 pub(super) mod stdout;
 pub(super) mod streams;
 pub(super) mod usage;

@@ -1,0 +1,128 @@
+//! A power cut, and what it has lost.
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use harness_base::evidence::{Event, Topic};
+use harness_base::protocol::observe::disk::ToDisk;
+use harness_base::{At, BoxFuture, Caller, Error, Result, debug, runtime, text};
+use harness_core::process::command::Outage;
+use harness_core::rng;
+use harness_sys as sys;
+
+use super::log::DiskLog;
+
+/// The future of [`Disk::power_cut`](super::Disk::power_cut). Once it has begun, the cut runs to
+/// its end even if this is dropped.
+#[must_use = "the power is not cut until this is awaited"]
+pub struct PowerCut {
+    log: Arc<DiskLog>,
+    caller: Caller,
+    seed: Option<u64>,
+    begun: Option<BoxFuture<'static, Result<Losses, Error>>>,
+}
+
+/// What a power cut has dropped. It displays as its [lines](Self::lines), or as `nothing`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Losses(pub(super) Vec<String>);
+
+impl PowerCut {
+    pub(super) fn new(log: Arc<DiskLog>, caller: Caller) -> Self {
+        Self { log, caller, seed: None, begun: None }
+    }
+
+    /// Keeps a part of what is unsynced, as a real disk may. The test's seed chooses which.
+    ///
+    /// Any of the changes of names can be kept, with the earlier ones that it needs. Each file is left as
+    /// it was after any of its unsynced writes, or before them all. It can have a later length than
+    /// that, and so zeros at its end, or be cut at a boundary of 4 KiB within what was appended.
+    ///
+    /// The same seed makes the same choices if the programs have done the same. Of a file with over 32
+    /// unsynced writes, only 16 to 32 versions are remembered, and of a mapped one only the first and the last.
+    pub fn keep_some(mut self) -> Self {
+        let name = self.log.shown_folder();
+        self.seed = Some(rng::stream(self.log.scenario(), &format!("disk {name}")).below(u64::MAX));
+        self
+    }
+}
+
+impl Future for PowerCut {
+    type Output = Result<Losses, Error>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        let Self { log, caller, seed, begun } = &mut *self;
+        begun.get_or_insert_with(|| begin(log.clone(), *seed, *caller)).as_mut().poll(context)
+    }
+}
+
+fn begin(
+    log: Arc<DiskLog>,
+    seed: Option<u64>,
+    caller: Caller,
+) -> BoxFuture<'static, Result<Losses, Error>> {
+    runtime::boxed(async move {
+        let (scenario, folder) = (log.scenario().clone(), log.shown_folder());
+        let refusal = match sys::cannot_observe() {
+            None if log.reporter.is_closed() => Some("the disk has been finished"),
+            why => why,
+        };
+        if let Some(why) = refusal {
+            return Err(
+                Error::refused(format!("cannot cut the power of {folder}: {why}")).at(caller)
+            );
+        }
+        let _waiting = scenario.waiting(&format!("the power cut of {folder}"), caller);
+        scenario.note_action();
+        log.note_cut(seed.is_some());
+        // In a task, so that no program is dead while the folder still has what is unsynced.
+        let cut = runtime::core().run(async move { cut(&log, seed).await }).await;
+        cut.map_err(|error| Error::internal(error.to_string())).at(caller)?.at(caller)
+    })
+}
+
+async fn cut(log: &DiskLog, seed: Option<u64>) -> Result<Losses, Error> {
+    let _turn = log.turn.lock().await;
+    let scenario = log.scenario();
+    let (outage, began) = (Outage::begin(scenario, log.number).await, sys::now());
+    log.send(ToDisk::Kill);
+    let dark = outage.until_dark().await;
+    log.send(ToDisk::RollBack(seed));
+    scenario.warden_is_done().await;
+    dark?;
+    let losses = log.take_losses()?;
+    let lost = match &losses.0[..] {
+        [first, rest @ ..] if !rest.is_empty() => {
+            format!("{first}, and {}", text::count(rest.len(), "more thing"))
+        }
+        _ => losses.to_string(),
+    };
+    let event = Event::new("disk", &format!("power cut of {}: lost {lost}", log.shown_folder()));
+    scenario.log(
+        event.of_instance(log.number).about(Topic::Fault).named("cut").since(began).dated(began),
+    );
+    Ok(losses)
+}
+
+debug!(PowerCut, |it| [("folder", it.log.folder), ("keeps_some", it.seed.is_some())]);
+
+impl Losses {
+    /// One for each file that has lost data, and then one for each lost change of a name or a mode.
+    ///
+    /// Paths have their placeholders, such as `[dir]`. After 100 lines, the last one counts the rest.
+    pub fn lines(&self) -> &[String] {
+        &self.0
+    }
+
+    /// Whether the folder is just as the programs have left it.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+impl fmt::Display for Losses {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.is_empty() { f.write_str("nothing") } else { f.write_str(&self.0.join("\n")) }
+    }
+}
