@@ -103,7 +103,7 @@ impl Launch {
     ) -> Option<FromCommand> {
         let exit = match &mut message {
             _ if self.command.watch.disk.is_none() => return message,
-            Some(FromCommand::Exited(exit, _) | FromCommand::OrphanExited(exit)) => Some(exit),
+            Some(FromCommand::Exited(exit, ..) | FromCommand::OrphanExited(exit)) => Some(exit),
             Some(FromCommand::Over(Emptied { daemon, .. })) => daemon.as_mut(),
             _ => return message,
         };
