@@ -133,10 +133,11 @@ pub use serde_json::Value;
 /// Builds a JSON value, for records, replies and messages. It is `serde_json`'s own macro.
 pub use serde_json::json;
 
-/// What [`Scenario::crash_test`] returns, and what its check is given.
+/// What [`Scenario::crash_test`] returns, and what its check and its workload are given.
 #[cfg(feature = "crash")]
 pub mod crash {
     pub use harness_checks::crash::CrashTest;
+    pub use harness_checks::crash::Promises;
     pub use harness_checks::crash::State;
 }
 

@@ -158,6 +158,7 @@ impl Calls {
                 println!("{} of {}", bytes(space.f_bavail), bytes(space.f_blocks));
             }
             ["print", word] => println!("{word}"),
+            ["print-at-once", lines] => io::stdout().write_all(format!("{lines}\n").as_bytes())?,
             ["wait"] => _ = io::stdin().read_line(&mut String::new())?,
             ["thread", ..] => std::thread::scope(|it| {
                 it.spawn(|| self.make(&words[1..])).join().expect("no panic")

@@ -95,7 +95,7 @@ async fn a_crash_tests_program_and_its_check_get_it(s: Scenario) -> Result {
     let test = s.crash_test("data", sh(&s, r#"test "$MODE" = all && : > data/file"#));
     s.env("MODE", "all");
 
-    let report = test.check(async |_| {
+    let report = test.allow_ruin().check(async |_| {
         assert_eq!(sh(&s, SHOW).run().await?.stdout(), "all\n");
         Ok(())
     });

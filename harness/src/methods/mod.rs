@@ -49,7 +49,7 @@ without_feature!(
     "crash",
     "this needs harness's feature `crash`",
     crate::Scenario,
-    [crash_test(folder, command)]
+    [crash_test(folder, command), crash_test_with(folder, workload)]
 );
 without_feature!(
     "deny",

@@ -14,9 +14,11 @@ pub struct Notice {
 
 /// The kernel's `IN_*` bits, spelled out so that their users compile everywhere.
 impl Notice {
+    pub const ACCESS: u32 = 0x1;
     pub const MODIFY: u32 = 0x2;
     pub const ATTRIB: u32 = 0x4;
     pub const CLOSE_WRITE: u32 = 0x8;
+    pub const CLOSE_NOWRITE: u32 = 0x10;
     pub const MOVED_FROM: u32 = 0x40;
     pub const MOVED_TO: u32 = 0x80;
     pub const CREATE: u32 = 0x100;

@@ -52,7 +52,7 @@ impl Findings {
     /// The report, with the fields that this fixture adds to each form of the evidence.
     pub fn report(mut self, stable: Value, details: Value) -> Report {
         sort::by(&mut self.0, &|a, b| a.1.time().cmp(&b.1.time()));
-        Report { findings: self, stable, details, read: Arc::default() }
+        Report { findings: self, stable, details, remarks: String::new(), read: Arc::default() }
     }
 }
 
@@ -91,6 +91,9 @@ pub struct Report {
     #[doc(hidden)]
     pub stable: Value,
     details: Value,
+    /// What it displays after the findings, though it is none.
+    #[doc(hidden)]
+    pub remarks: String,
     /// Whether this or a clone has been read.
     read: Arc<AtomicBool>,
 }
@@ -147,7 +150,8 @@ impl PartialEq for Report {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:?}", self.findings.verdict())?;
-        self.findings.0.iter().try_for_each(|(code, error)| write!(f, "\n[{code}] {error}"))
+        self.findings.0.iter().try_for_each(|(code, error)| write!(f, "\n[{code}] {error}"))?;
+        f.write_str(&self.remarks)
     }
 }
 

@@ -27,9 +27,15 @@ pub(super) fn around(run: &Run, point: usize) -> [Vec<String>; 2] {
             }
             Step::Printed(end) if *end as usize > printed => {
                 let from = std::mem::replace(&mut printed, *end as usize);
-                let fresh = String::from_utf8_lossy(&run.stdout[from..printed]);
-                format!("print {:?}", text::excerpt(&fresh, 200))
+                match &run.notes {
+                    Some(notes) => format!("promise {:?}", text::excerpt(&notes[from], 200)),
+                    None => {
+                        let fresh = String::from_utf8_lossy(&run.stdout[from..printed]);
+                        format!("print {:?}", text::excerpt(&fresh, 200))
+                    }
+                }
             }
+            Step::Exited if run.notes.is_some() => "return Ok".into(),
             Step::Exited => "exit 0".into(),
             _ => continue,
         };

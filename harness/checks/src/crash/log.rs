@@ -8,6 +8,8 @@ use harness_base::{Caller, Error, lock, text};
 use harness_core::scenario::Fixture;
 use serde_json::{Value, json};
 
+use super::faults::{Faults, Group};
+
 pub(super) struct CrashLog {
     folder: String,
     caller: Caller,
@@ -18,14 +20,16 @@ pub(super) struct CrashLog {
 pub(super) struct Progress {
     /// The kinds of crash, once the test has begun.
     pub(super) crashes: Vec<&'static str>,
+    /// It goes past the first corrupt state, so the counts of the groups mean something.
+    pub(super) keeps_going: bool,
     pub(super) points: usize,
     pub(super) states: usize,
+    /// How many states are known of. Each disk error and each recovery adds some. 0 for too many.
+    pub(super) total: usize,
     pub(super) runs: usize,
-    /// The first state that has lost work, and what has ended the sweep early.
-    pub(super) loss: Option<Error>,
+    pub(super) faults: Faults,
+    /// What has ended the sweep early, or has left it without a proof.
     pub(super) ending: Option<Finding>,
-    /// For each bad state that is reported, its facts.
-    pub(super) bad: Vec<Value>,
     pub(super) is_over: bool,
 }
 
@@ -42,31 +46,56 @@ impl CrashLog {
 impl Progress {
     /// The worst comes first, since `held()` gives only that.
     pub(super) fn findings(&self) -> Findings {
-        let mut findings = Findings::default();
-        if let Some(loss) = self.loss.clone() {
-            let corruption = self
-                .ending
-                .as_ref()
-                .filter(|(code, _)| matches!(*code, Reason::Corrupt | Reason::Crashed));
-            let time = corruption.map_or(loss.time(), |(_, failure)| failure.time() + 1);
-            findings.add(Reason::Lost, loss.seen_at(time));
+        let (mut findings, groups) = (Findings::default(), self.faults.unaccepted());
+        let crash = self.ending.as_ref().filter(|(code, _)| *code == Reason::Crashed);
+        let mut time = crash.map_or(0, |(_, failure)| failure.time());
+        for (index, group) in groups.iter().enumerate() {
+            let mut failure = group.example.failure.clone();
+            if self.keeps_going && index == 0 {
+                let all = Vec::from_iter(groups.iter().map(|group| summary(group)));
+                failure = failure.note("faults", all.join("\n"));
+            }
+            time = failure.time().max(time + 1);
+            findings.add(group.fault.reason, failure.seen_at(time));
         }
         self.ending.clone().into_iter().for_each(|(code, failure)| findings.add(code, failure));
         findings
     }
 
-    /// `64 states, at 76 points`.
+    /// `64 states, at 76 points`, or `12 of 64 states, at 76 points`.
     pub(super) fn tally(&self) -> String {
         let reruns = match self.runs {
             0 | 1 => String::new(),
             runs => format!(" and in {} with disk errors", text::count(runs - 1, "run")),
         };
-        format!(
-            "{}, at {}{reruns}",
-            text::count(self.states, "state"),
-            text::count(self.points, "point")
-        )
+        format!("{}, at {}{reruns}", self.states_so_far(), text::count(self.points, "point"))
     }
+
+    pub(super) fn states_so_far(&self) -> String {
+        match self.is_over || self.total < self.states {
+            true => text::count(self.states, "state"),
+            false => format!("{} of {}", self.states, text::count(self.total, "state")),
+        }
+    }
+
+    /// A line for each accepted fault, each after a line break.
+    pub(super) fn acceptances(&self) -> String {
+        let accepted = self.faults.groups.iter().filter(|group| group.is_accepted());
+        accepted.map(|group| format!("\n[accepted] {}", summary(group))).collect()
+    }
+}
+
+/// ``3 corrupt states, by `write /a` ``.
+fn summary(group: &Group) -> String {
+    let states = text::count(group.states, &format!("{} state", group.fault.reason));
+    format!("{states}, by `{}`", group.fault.calls.join("` and `"))
+}
+
+fn facts(group: &Group) -> Value {
+    let mut facts = group.example.facts.clone();
+    facts["calls"] = group.fault.calls.clone().into();
+    facts["states"] = group.states.into();
+    facts
 }
 
 impl Fixture for CrashLog {
@@ -86,14 +115,23 @@ impl Fixture for CrashLog {
             };
             findings.add(Reason::Unfinished, failure.at(self.caller));
         }
-        let stable = json!({ "folder": self.folder, "crashes": progress.crashes });
+        let Faults { patterns, groups, .. } = &progress.faults;
+        let mut stable = json!({ "folder": self.folder, "crashes": progress.crashes });
+        if !patterns.is_empty() {
+            stable["accepts"] = patterns.iter().map(|pattern| pattern.source()).collect();
+        }
         let mut details = stable.clone();
         for (name, count) in
             [("points", progress.points), ("states", progress.states), ("runs", progress.runs)]
         {
             details[name] = count.into();
         }
-        details["bad"] = progress.bad.clone().into();
-        findings.report(stable, details)
+        details["bad"] = groups.iter().filter(|it| !it.is_accepted()).map(facts).collect();
+        if !patterns.is_empty() {
+            details["accepted"] = groups.iter().filter(|it| it.is_accepted()).map(facts).collect();
+        }
+        let mut report = findings.report(stable, details);
+        report.remarks = progress.acceptances();
+        report
     }
 }

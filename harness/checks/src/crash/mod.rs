@@ -1,28 +1,51 @@
 //! Crash tests: one recorded run, and then the user's check on each state that a crash could leave.
+//!
+//! | File | Holds |
+//! |---|---|
+//! | `sweep` | the order of it all |
+//! | `recording`, `run`, `workload` | making a run, and what it has done and promised |
+//! | `model`, `folder` | the states, and putting the folder into one |
+//! | `user`, `state`, `judge` | running the check on a state |
+//! | `faults`, `example`, `history`, `log` | the bad states, and the report |
+//! | `proofs`, `beside` | why a pass, or a bad state, may prove nothing |
 
+mod beside;
+mod example;
+mod faults;
 mod folder;
 mod history;
+mod judge;
 mod log;
 mod model;
+mod proofs;
+mod recording;
 mod run;
+mod state;
 mod sweep;
+mod user;
+mod workload;
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use harness_base::evidence::Report;
-use harness_base::{BoxFuture, Caller, Result, caller, debug, runtime};
+use harness_base::{BoxFuture, Caller, Pattern, Result, caller, debug, runtime, text};
 use harness_core::process::command::Command;
 use harness_core::scenario::{Scenario, Slot};
 
 use log::CrashLog;
 use model::Losses;
-use sweep::Question;
+use user::{Question, Task};
+use workload::Workload;
+
+pub use state::State;
+pub use workload::Promises;
 
 const MAX_STATES: usize = 10_000;
+/// Its name in the timeline.
+const SOURCE: &str = "crash test";
 
-/// A crash test, as `Scenario::crash_test` describes it.
+/// A crash test, as `Scenario::crash_test` or `Scenario::crash_test_with` describes it.
 ///
 /// [Crash tests](../manual/crashes/index.html) is the guide.
 ///
@@ -35,12 +58,31 @@ const MAX_STATES: usize = 10_000;
 /// such boundary, and at its last.
 ///
 /// The test stops at the first corrupt state, and then also reports the first lost one if it has
-/// met any. All of it counts against the test's `timeout`. If the command fails, whatever it has
+/// met any. [`keep_going`](Self::keep_going) and [`accept`](Self::accept) take it further. It crashes
+/// your program's recovery only under [`crash_recovery`](Self::crash_recovery).
+///
+/// All of it counts against the test's `timeout`. If the command fails, whatever it has
 /// left running is killed.
 ///
 /// The run is observed as under `Effects`, with the same side effects and blind spots. While it is
 /// recorded, one call at a time touches the folder, and other orders of the program's threads are
 /// not tried.
+///
+/// # Tests that could not fail
+///
+/// When every state has passed, the test makes sure that one could have failed. For that it calls the
+/// check a few more times, on folders that no crash leaves. The check's commands may fail or crash in
+/// those calls, and a call that takes ten times as long as the slowest so far counts as a failure.
+///
+/// | Reason | The test is `Unproven` if |
+/// |---|---|
+/// | `check-blind` | the check passes with the last promise even when the folder is emptied, overwritten, short of a file, littered, or as it was at the start. See [`allow_ruin`](Self::allow_ruin). |
+/// | `nothing-promised` | the check never asks whether the run had exited, and either asks for promises of which there are none, or ignores those of a workload. A workload must note at least one. |
+/// | `buffered-promises` | the command wrote many acknowledgements at once, after work that it had done step by step. That shows in its only write to stdout, or in one of 4,000 bytes or more. |
+/// | `blind-spot` | one of the first 300 states passes only with a file that the run wrote elsewhere in the test's folders. To find out, the harness moves those files away for a while, if the check has read any. |
+///
+/// It is also a `blind-spot` if the run replaces a link by which the folder is reached, or if a state is
+/// bad and the run had kept a journal next to the folder.
 ///
 /// # Programs that crash
 ///
@@ -51,52 +93,92 @@ const MAX_STATES: usize = 10_000;
 ///
 /// # Evidence
 ///
-/// The stable evidence has the recorded run as a command, and an entry with the `folder` and the
-/// kinds of `crashes`. It has no counts, and none of the check's commands. `report.details()` adds
-/// the numbers of `points`, `states` and `runs`, and the facts of each `bad` state with the calls
-/// `before` and `after` its crash. The page of a failure shows those.
+/// The stable evidence has the recorded run as a command, and an entry with the `folder`, the kinds of
+/// `crashes` and any patterns that it `accepts`. It has no counts, and none of the commands of the check
+/// or of a workload. `report.details()` adds the numbers of `points`, `states` and `runs`. It has one
+/// state for each fault that is `bad` or `accepted`, with the `calls` at fault, the number of `states`,
+/// and the calls `before` and `after` its crash. The page of a failure shows those.
 #[must_use = "a crash test that is never checked fails the test"]
-pub struct CrashTest {
+pub struct CrashTest<W = ()> {
+    plan: Plan,
+    workload: W,
+}
+
+/// All of a crash test but the user's closures.
+struct Plan {
     scenario: Scenario,
     folder: PathBuf,
-    command: Command,
+    /// `None` if a workload runs in its place.
+    command: Option<Command>,
     losses: Losses,
     has_disk_errors: bool,
+    crashes_recovery: bool,
+    keeps_going: bool,
+    accepted: Vec<Pattern>,
+    allows_ruin: bool,
     max_states: usize,
     log: Arc<CrashLog>,
     slot: Slot,
     caller: Caller,
 }
 
-/// What the command had promised by the time of the crash that the folder now shows.
-///
-/// It displays as that crash, such as ``a kill before `write [dir]/data/log` ``.
-#[derive(Clone)]
-pub struct State {
-    stdout: Arc<str>,
-    exited: bool,
-    crash: String,
+#[track_caller]
+pub fn crash_test(scenario: &Scenario, folder: &Path, command: Command) -> CrashTest {
+    CrashTest { plan: Plan::new(scenario, folder, Some(command)), workload: () }
 }
 
 #[track_caller]
-pub fn crash_test(scenario: &Scenario, folder: &Path, command: Command) -> CrashTest {
-    let (folder, caller) =
-        (scenario.dir().join(folder).components().collect::<PathBuf>(), caller());
-    let log = Arc::new(CrashLog::new(&folder, caller));
-    CrashTest {
-        scenario: scenario.clone(),
-        folder,
-        command,
-        losses: Losses::default(),
-        has_disk_errors: false,
-        max_states: MAX_STATES,
-        slot: scenario.adopt(log.clone(), caller),
-        log,
-        caller,
+pub fn crash_test_with<W>(scenario: &Scenario, folder: &Path, workload: W) -> CrashTest<W> {
+    CrashTest { plan: Plan::new(scenario, folder, None), workload }
+}
+
+impl Plan {
+    #[track_caller]
+    fn new(scenario: &Scenario, folder: &Path, command: Option<Command>) -> Self {
+        let (folder, caller) =
+            (scenario.dir().join(folder).components().collect::<PathBuf>(), caller());
+        let log = Arc::new(CrashLog::new(&folder, caller));
+        Self {
+            scenario: scenario.clone(),
+            folder,
+            command,
+            losses: Losses::default(),
+            has_disk_errors: false,
+            crashes_recovery: false,
+            keeps_going: false,
+            accepted: Vec::new(),
+            allows_ruin: false,
+            max_states: MAX_STATES,
+            slot: scenario.adopt(log.clone(), caller),
+            log,
+            caller,
+        }
+    }
+
+    /// What a message calls that which runs.
+    fn subject(&self) -> String {
+        self.command.as_ref().map_or("the workload".into(), |it| format!("`{}`", it.name))
+    }
+
+    fn shown(&self, text: &str) -> String {
+        self.scenario.with_placeholders(text)
+    }
+
+    fn shown_folder(&self) -> String {
+        self.shown(&text::lossless(self.folder.as_os_str()))
+    }
+
+    /// Whether a real path is inside the test's own folders.
+    fn owns(&self, path: &Path) -> bool {
+        self.scenario.scratch().private().iter().any(|ours| path.starts_with(ours))
+    }
+
+    fn finish(&self) -> BoxFuture<'static, Report> {
+        runtime::boxed(self.slot.clone().finish())
     }
 }
 
-impl CrashTest {
+impl<W: Workload> CrashTest<W> {
     /// Adds the states that a power cut could leave, at each point and at the end of the run.
     ///
     /// # The model
@@ -130,7 +212,7 @@ impl CrashTest {
     /// - other orders of the program's threads than the recorded one;
     /// - extended attributes, and the times of folders.
     pub fn power_loss(mut self) -> Self {
-        self.losses.unsynced = true;
+        self.plan.losses.unsynced = true;
         self
     }
 
@@ -139,7 +221,7 @@ impl CrashTest {
     /// At every point, any one unsafe page or its second half can be lost, even if that leaves
     /// zeros in the middle of a file. Appended data can be lost from any of its page boundaries.
     pub fn torn_writes(mut self) -> Self {
-        self.losses.torn_writes = true;
+        self.plan.losses.torn_writes = true;
         self.power_loss()
     }
 
@@ -148,78 +230,148 @@ impl CrashTest {
     ///
     /// A power cut can then lose all the unsafe changes to one folder, or to every folder.
     pub fn unordered_folders(mut self) -> Self {
-        self.losses.unordered_folders = true;
+        self.plan.losses.unordered_folders = true;
         self.power_loss()
     }
 
-    /// Also runs the command again twice for each point: once with ENOSPC for that call if it needs
-    /// space, and once with EIO from that call on.
+    /// Also repeats the run with each of these errors, at each call that it applies to.
     ///
-    /// The command may fail then, but it may not crash. The check gets what the run has left, with
-    /// that run's promises. With [`power_loss`](Self::power_loss), each run is also checked without
-    /// its unsynced data, which catches an ignored error of `fsync`.
+    /// | Error | Catches a program that |
+    /// |---|---|
+    /// | ENOSPC for one call that needs space | ignores an error |
+    /// | EIO from one call on | cannot give up safely |
+    /// | EIO for one `fsync`, `fdatasync`, `msync` or `syncfs` | tries the sync again and goes on |
+    /// | a write that takes only its first byte | ignores the count |
     ///
-    /// A failed call does nothing here, whereas a real disk can write a part, and a real failed
-    /// `fsync` can drop data for good. Whatever the command does outside the folder, it does in
-    /// every run.
+    /// The command or the workload may fail then, and a server may exit, but nothing may crash. The check
+    /// gets what the run has left, with that run's promises. With [`power_loss`](Self::power_loss), it
+    /// also gets up to 50 states that a power cut after that run could leave. Only those show the harm of
+    /// a failed sync: as on Linux, its data never reaches the disk unless it is written again.
+    ///
+    /// Whatever a run does outside the folder, it does every time.
     pub fn disk_errors(mut self) -> Self {
-        self.has_disk_errors = true;
+        self.plan.has_disk_errors = true;
         self
     }
 
-    /// Gives up, as `Unproven`, after this many states in place of 10,000.
+    /// Also crashes the recovery, which is all that the check's commands do to a state that passes.
+    ///
+    /// Those commands are recorded as the run was. The check then runs again on each state that a second
+    /// crash could leave, of the same kinds and with the same promises. These states count against
+    /// [`max_states`](Self::max_states), and there can be many times as many as before.
+    ///
+    /// The check must be able to run on whatever its own commands leave half done, and its own code must
+    /// not change the folder. If no command of it ever does, the test is `Unproven`. The recovery is taken
+    /// to begin with all of the state on the disk. Runs with disk errors have no second crash.
+    ///
+    /// ```rust,exact
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// s.write("data/config", "old")?;
+    /// let save = "printf new > data/next && mv data/next data/ready && mv data/ready data/config";
+    /// let recover = "if [ -e data/ready ]; then new=$(cat data/ready); rm data/ready; printf $new > data/config; fi";
+    ///
+    /// let test = s.crash_test("data", s.command("sh").args(["-c", save])).crash_recovery();
+    /// let report = test.check(async |_| {
+    ///     s.command("sh").args(["-c", recover]).run().await?;
+    ///     assert_ne!(s.read("data/config")?, "");
+    ///     Ok(())
+    /// });
+    /// assert_eq!(report.await.reasons(), ["corrupt"]);
+    /// # Ok(()) }
+    /// ```
+    pub fn crash_recovery(mut self) -> Self {
+        self.plan.crashes_recovery = true;
+        self
+    }
+
+    /// Goes on past a corrupt state, and groups the bad states by the calls at fault.
+    ///
+    /// Those are the calls whose work a power cut has lost, or for a kill the call that left the folder
+    /// bad. A state that has lost a group's calls and others too counts for that group. Each group has a
+    /// count, and one example with a copy of the folder. The first finding lists all the groups.
+    ///
+    /// The test still stops at a program's crash, and at 20 groups.
+    pub fn keep_going(mut self) -> Self {
+        self.plan.keeps_going = true;
+        self
+    }
+
+    /// Accepts a known fault, and goes on past it. `call` is text or a [`regex`](../fn.regex.html) that is
+    /// found in the call at fault, as the report's line `at fault` has it. Call this once for each fault.
+    ///
+    /// An accepted fault shows in the report and in the evidence. A pattern that accepts no state fails the
+    /// test as an `unused-rule`, and a program's crash is never accepted.
+    ///
+    /// A state with several calls at fault is accepted if all of them are. If only some are, the check must
+    /// fail on it at the same line, and with the same message apart from numbers, as where only accepted
+    /// calls are at fault. Your check cannot show a second fault after the assertion at which it fails.
+    ///
+    /// After a disk error the call reads `write (failed) [dir]/log`, and in a recovery
+    /// `write (in the recovery) [dir]/log`. So accepting `write [dir]/log` hides neither.
+    ///
+    /// ```rust,exact
+    /// # async fn example(s: harness::Scenario) -> harness::Result {
+    /// s.write("data/count", "1\n")?;
+    /// let save = s.command("sh").args(["-c", "echo 2 > data/count"]);
+    ///
+    /// let report = s.crash_test("data", save).accept("truncate [dir]/data/count").check(async |_| {
+    ///     assert_ne!(s.read("data/count")?, "");
+    ///     Ok(())
+    /// });
+    /// report.await.held()?;
+    /// # Ok(()) }
+    /// ```
+    pub fn accept(mut self, call: impl Into<Pattern>) -> Self {
+        self.plan.accepted.push(call.into());
+        self
+    }
+
+    /// Lets the check pass even on a folder that is ruined, which otherwise leaves the test `Unproven`.
+    ///
+    /// That is for a program that is meant to start afresh, as with a cache that it can build again.
+    pub fn allow_ruin(mut self) -> Self {
+        self.plan.allows_ruin = true;
+        self
+    }
+
+    /// Sets the most states that the test may have, in place of 10,000. With more it is `Unproven`.
+    ///
+    /// The run's states are counted first. If they are too many, only the first 300 are searched for a bad one.
     pub fn max_states(mut self, states: usize) -> Self {
-        self.max_states = states;
+        self.plan.max_states = states;
         self
     }
 
-    /// Runs the command, and then `check` on each state. An `Err` or a panic makes that state a bad one.
+    /// Makes the run, and then calls `check` on each state. An `Err` or a panic makes that state a bad one.
     ///
     /// Before each call the folder is put into one state, at its own path. The check may change it,
-    /// and whatever its commands leave running is killed. In the end the folder is as the command left it.
+    /// and whatever its commands leave running is killed. In the end the folder is as the run left it.
     ///
-    /// The check runs first on the undamaged folder, and then once for each distinct pair of a
-    /// state and a promise. Each call has 30 seconds, or the limit of `Scenario::within`. Only the
-    /// folder is put back, with its modes, owners, hard links and files' times.
+    /// The check runs first on the undamaged folder, then once for each distinct pair of a state and a
+    /// promise, and last on [a few ruins](Self#tests-that-could-not-fail). Each call has 30 seconds, or the
+    /// limit of `Scenario::within`. Only the folder is put back, with its modes, owners, hard links and
+    /// files' times.
     pub async fn check<F: Future<Output = Result>>(
         self,
         mut check: impl FnMut(State) -> F,
     ) -> Report {
-        let mut sweep = sweep::begin(&self);
-        while let Some(Question { state, probe }) = sweep.question().await {
-            let what = format!("the check, after {state}");
+        let Self { plan, mut workload } = self;
+        let mut sweep = sweep::begin(&plan);
+        while let Some(Question { task, probe, scenario, what }) = sweep.question().await {
             // Unoptimised, each layer around a future has copies of it on the stack.
-            let round = runtime::catch_quietly(probe.round(|| Box::pin(check(state))));
-            let ended = self.scenario.bounded_local(&what, self.caller, round).await;
+            let round = probe.round(|| async {
+                match task {
+                    Task::Workload(promises) => Box::pin(workload.run(promises)).await,
+                    Task::Check(state) => Box::pin(check(state)).await,
+                }
+            });
+            let round = runtime::catch_quietly(round);
+            let ended = scenario.bounded_local(&what, plan.caller, round).await;
             sweep.answer(ended);
         }
         drop(sweep);
-        self.finish().await
-    }
-
-    fn finish(&self) -> BoxFuture<'static, Report> {
-        runtime::boxed(self.slot.clone().finish())
+        plan.finish().await
     }
 }
 
-debug!(CrashTest, |it| [("folder", it.folder), ("command", it.command)]);
-
-impl State {
-    /// What the command had written to its stdout, such as the acknowledgements of its transactions.
-    pub fn stdout(&self) -> &str {
-        &self.stdout
-    }
-
-    /// Whether the command had exited successfully, and so had said that all its work was done.
-    pub fn exited(&self) -> bool {
-        self.exited
-    }
-}
-
-impl fmt::Display for State {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.crash)
-    }
-}
-
-debug!(State, |it| [("crash", it.crash), ("stdout", it.stdout), ("exited", it.exited)]);
+debug!(CrashTest<W>, |it| [("folder", it.plan.folder), ("command", it.plan.command)]);

@@ -1,71 +1,85 @@
-//! One run of the command, with the warden's recording of it.
+//! What one run has done, from the warden's recording of it.
 
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use harness_base::Error;
 use harness_base::evidence::{Finding, Reason};
-use harness_base::protocol::FromBody;
-use harness_base::protocol::observe::recording::{DiskError, MAX_BYTES, MAX_STEPS, Request, Step};
-use harness_base::protocol::observe::{SpoolReader, ToObserver};
-use harness_base::{Error, OnDrop, text};
-use harness_core::process::command::{Endings, MAY_CRASH, Until};
-use harness_sys as sys;
+use harness_base::protocol::observe::recording::{Aside, Step};
 
-use super::CrashTest;
+use super::model::Promise;
 
 pub(super) struct Run {
+    /// For a workload, [`Step::Printed`] counts its notes.
     pub(super) steps: Vec<Step>,
     pub(super) stdout: Arc<[u8]>,
+    /// `None` unless it is a workload's.
+    pub(super) notes: Option<Vec<String>>,
+    /// Where it has written outside the folder.
+    pub(super) beside: Vec<Beside>,
     /// As in `exit 1`.
     pub(super) status: String,
     /// The crash in it that has failed the test.
     pub(super) crash: Option<Error>,
 }
 
+pub(super) struct Beside {
+    pub(super) path: PathBuf,
+    pub(super) is_synced: bool,
+}
+
 impl Run {
+    /// Puts each promise among the steps where it was made.
+    pub(super) fn new(recorded: Vec<Step>, stdout: &[u8], notes: Option<Vec<String>>) -> Self {
+        let (mut steps, mut beside) = (Vec::new(), Vec::new());
+        // The places among the steps of each thing said, and of each promise.
+        let (mut said, mut promises) = (Vec::new(), Vec::<(usize, Step)>::new());
+        for step in recorded {
+            // Nobody knows of a sync before it has returned, so what is said meanwhile comes before it.
+            let is_syncing =
+                matches!(steps.last(), Some(Step::Point { call, .. }) if call.starts_with("sync "));
+            let now = steps.len() - usize::from(is_syncing);
+            let (place, promise) = match step {
+                Step::Aside(Aside::Said) => {
+                    said.push(now);
+                    continue;
+                }
+                Step::Aside(Aside::Beside { path, is_synced }) => {
+                    beside.push(Beside { path: path.as_path().into(), is_synced });
+                    continue;
+                }
+                Step::Aside(Aside::Noted(number)) => {
+                    let place = number.and_then(|number| said.get(number).copied()).unwrap_or(now);
+                    match promises.len() < notes.as_ref().map_or(0, Vec::len) {
+                        true => (place, Step::Printed(promises.len() as u64 + 1)),
+                        false => (place, Step::Exited),
+                    }
+                }
+                Step::Printed(_) | Step::PrintCut | Step::Exited => (now, step),
+                _ => {
+                    steps.push(step);
+                    continue;
+                }
+            };
+            promises.push((place.max(promises.last().map_or(0, |(last, _)| *last)), promise));
+        }
+        let (steps, status) = (merge(steps, promises), String::new());
+        let mut run = Self { steps, stdout: stdout.into(), notes, beside, status, crash: None };
+        run.settle_cut_prints();
+        run
+    }
+
     /// The folder as it was before.
     pub(super) fn start(&self) -> &[Step] {
         &self.steps[..self.steps.iter().position(|step| matches!(step, Step::Begin)).unwrap_or(0)]
     }
 
-    /// Without an `error` the command must succeed. With one, the folder must be as at the start of the
-    /// run that comes with it.
-    pub(super) async fn record(
-        test: &CrashTest,
-        folder: &Path,
-        error: Option<(DiskError, &Run)>,
-    ) -> Result<Self, Finding> {
-        let (scenario, number) = (test.scenario.clone(), test.scenario.next_number("observer"));
-        let (mut reader, file) =
-            SpoolReader::create_in(scenario.scratch().root()).map_err(|error| {
-                (Reason::HarnessFault, Error::internal(format!("cannot make a recording: {error}")))
-            })?;
-        let request = Request { folder: folder.into(), error: error.map(|(error, _)| error) };
-        scenario.send_with(&FromBody::Observe(number, ToObserver::Record(request)), vec![file]);
-        let finish =
-            OnDrop::new(move || scenario.send(&FromBody::Observe(number, ToObserver::Finish)));
-        let mut command = test.command.clone();
-        command.watch.recording = Some(number);
-        test.log.progress().runs += 1;
-        let began = sys::now();
-        let output =
-            command.complete(error.is_none().then_some(0), Until::TreeIsGone, test.caller).await;
-        drop(finish);
-        test.scenario.warden_is_done().await;
-
-        let output = output.map_err(|failure| {
-            (Reason::RunFailed, failure.context("the crash test's run failed").into_unproven())
-        })?;
-        let mut steps = error.map_or(Vec::new(), |(_, first)| first.start().to_vec());
-        steps.extend(std::iter::from_fn(|| reader.next_step()));
-        // The verdict is about what it left, however it ended.
-        let (is_cut, _) = (output.truncated(), output.status());
-        let crash =
-            Endings::of(&test.scenario).crash_since(began).or_else(|| hidden_crash(test, &steps));
-        let (stdout, status) = (output.stdout_bytes().into(), output.status_text());
-        let mut run = Self { steps, stdout, status, crash };
-        run.settle_cut_prints();
-        run.ensure_whole(is_cut).map(|()| run)
+    /// The part of its stdout, and the notes, that `promise` stands for.
+    pub(super) fn promised(&self, promise: Promise) -> (Arc<str>, Arc<[String]>) {
+        match &self.notes {
+            Some(notes) => ("".into(), notes[..promise.printed].into()),
+            None => (String::from_utf8_lossy(&self.stdout[..promise.printed]).into(), [].into()),
+        }
     }
 
     /// Ends the sweep if a program has crashed. `when` says what the disk was doing.
@@ -73,6 +87,11 @@ impl Run {
         let Some(crash) = &self.crash else { return Ok(()) };
         let failure = Error::violated(format!("the crash test's run crashed, with {when}"));
         Err((Reason::Crashed, failure.note("crash", crash.message())))
+    }
+
+    /// Whether the steps say when each byte of its stdout was written.
+    pub(super) fn has_all_prints(&self) -> bool {
+        printed(&self.steps) == self.stdout.len() as u64
     }
 
     /// Puts what is not accounted for down to the last write that was cut, so that no promise is too early.
@@ -88,62 +107,18 @@ impl Run {
             }
         }
     }
-
-    fn ensure_whole(&self, is_output_cut: bool) -> Result<(), Finding> {
-        let blind = |what: &str| {
-            (Reason::BlindSpot, Error::unproven(format!("the run cannot be recorded: {what}")))
-        };
-        for step in &self.steps {
-            match step {
-                Step::Blind(what) => return Err(blind(what)),
-                Step::Full(attempt) => {
-                    let limit = format!(
-                        "{} MiB with all that is written, or {MAX_STEPS} files and changes",
-                        MAX_BYTES >> 20
-                    );
-                    return Err((
-                        Reason::TooLarge,
-                        Error::unproven(format!(
-                            "the folder is too large to record: the limit is {limit}"
-                        ))
-                        .note("cannot", attempt),
-                    ));
-                }
-                _ => {}
-            }
-        }
-        if !matches!(self.steps.last(), Some(Step::End)) {
-            Err((
-                Reason::HarnessFault,
-                Error::internal("the recording breaks off; is the disk full?"),
-            ))
-        } else if is_output_cut {
-            let failure = Error::unproven(
-                "the command printed more than is kept, so its promises are not known",
-            );
-            Err((Reason::TooLarge, failure.note("help", "raise its `output_limit`")))
-        } else if printed(&self.steps) != self.stdout.len() as u64 {
-            Err(blind("part of its stdout was written unseen, so it is not known when"))
-        } else {
-            Ok(())
-        }
-    }
 }
 
-/// Fails the test for a crash that no status has shown, such as that of a server which a script has run.
-fn hidden_crash(test: &CrashTest, steps: &[Step]) -> Option<Error> {
-    let failure = steps.iter().filter(|_| !test.command.may_crash).find_map(|step| match step {
-        Step::Died { pid, name, status }
-            if Endings::of(&test.scenario).is_unseen_crash(&[*pid], *status) =>
-        {
-            let (command, ending) = (&test.command.name, text::ending(*status));
-            Some(Error::violated(format!("`{command}` > `{name}` {ending}")))
+/// Puts each of the `promises` before the step that has its index.
+fn merge(steps: Vec<Step>, promises: Vec<(usize, Step)>) -> Vec<Step> {
+    let (mut merged, mut promises) = (Vec::new(), promises.into_iter().peekable());
+    for (index, step) in steps.into_iter().enumerate() {
+        while let Some((_, promise)) = promises.next_if(|(place, _)| *place <= index) {
+            merged.push(promise);
         }
-        _ => None,
-    })?;
-    let failure = failure.note("help", MAY_CRASH).at(test.caller);
-    test.scenario.fail(failure.clone());
-    Some(failure)
+        merged.push(step);
+    }
+    merged
 }
 
 /// How many bytes of stdout these steps account for.

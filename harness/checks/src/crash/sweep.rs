@@ -1,193 +1,268 @@
-//! Puts the folder into each state in turn, and has the user's check judge it.
-
-use std::collections::HashMap;
-use std::io;
-use std::path::PathBuf;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+//! The order of a crash test: the run, each crash of it and of its recoveries, and the disk errors.
 
 use harness_base::evidence::{Finding, Reason, Topic};
 use harness_base::protocol::observe::recording::DiskError;
 use harness_base::{Error, Result, echo, runtime, text};
-use harness_core::process::command::{Endings, stopping};
-use harness_core::scenario::Probe;
-use harness_sys as sys;
-use serde_json::json;
+use harness_sys::{self as sys, Place};
 
-use super::folder::{self, Folder};
-use super::model::{Crash, Disk, Losses, Model, Promise};
+use super::beside::Leftovers;
+use super::example::Position;
+use super::judge::{Case, Judge, Origin, Outcome, Series, Stop};
+use super::model::{Crash, Disk, Losses, Model};
+use super::recording::{self, Rerun};
 use super::run::Run;
-use super::{CrashTest, State, history};
+use super::user::{Answer, Question, User};
+use super::{Plan, SOURCE, proofs};
 use crate::dialogue::{Asker, Dialogue};
 
-/// Its name in the timeline.
-const SOURCE: &str = "crash test";
-const PROGRESS_EVERY: Duration = Duration::from_secs(2);
-/// With how many of the latest earlier promises a bad state is tried, to tell lost from corrupt.
-const EARLIER: usize = 8;
+/// How many of the states at the end of a run with a disk error are tried.
+const AFTER_AN_ERROR: usize = 50;
 
-/// The folder is in `state`, and the check is to run on it as a round of `probe`.
-pub(super) struct Question {
-    pub(super) state: State,
-    pub(super) probe: Arc<Probe>,
-}
-
-/// From the outside in: whether the check ran out of time, whether it panicked, and what it returned.
-type Answer = Result<Result<Result, Error>, Error>;
+/// Each kind of disk error, with the words that come before its call.
+const DISK_ERRORS: [(fn(usize) -> DiskError, &str); 4] = [
+    (DiskError::Full, "a full disk (ENOSPC) at"),
+    (DiskError::Broken, "a broken disk (EIO) from"),
+    (DiskError::FailedSync, "one failed sync (EIO) at"),
+    (DiskError::ShortWrite, "a short write at"),
+];
 
 struct Sweep<'a> {
-    test: &'a CrashTest,
-    check: Asker<Question, Answer>,
-    probe: Arc<Probe>,
-    folder: Folder,
-    /// For the run under way: whether the check has passed on each state with each promise.
-    passed: HashMap<(u64, Promise), bool>,
-    /// What that run has promised so far, from nothing on.
-    promises: Vec<Promise>,
-    last_progress: Instant,
+    plan: &'a Plan,
+    judge: Judge<'a>,
+    has_crashed_a_recovery: bool,
 }
 
-/// Where in a run a crash comes.
-struct Position {
-    /// The number of the call that it comes before or in, from 1.
-    point: usize,
-    words: String,
+pub(super) fn begin(plan: &Plan) -> Dialogue<'_, Question, Answer> {
+    Dialogue::new(|asker| runtime::boxed(sweep(plan, asker)))
 }
 
-pub(super) fn begin(test: &CrashTest) -> Dialogue<'_, Question, Answer> {
-    Dialogue::new(|check| runtime::boxed(sweep(test, check)))
+async fn sweep(plan: &Plan, asker: Asker<Question, Answer>) {
+    announce(plan);
+    let swept = match real_folder(plan) {
+        Ok(place) => {
+            let judge = Judge::new(User::new(plan, asker, place));
+            Box::pin(Sweep { plan, judge, has_crashed_a_recovery: false }.all()).await
+        }
+        Err(finding) => Err(finding.into()),
+    };
+    let mut progress = plan.log.progress();
+    if let Err(Stop::With((code, failure))) = swept {
+        progress.ending = Some((code, failure.at(plan.caller)));
+    }
+    progress.is_over = true;
+    let verdict = format!("{:?}", progress.findings().verdict()).to_lowercase();
+    let (line, accepted) =
+        (format!("{verdict} after {}", progress.tally()), progress.acceptances());
+    let topic = if progress.findings().is_empty() { Topic::Exit } else { Topic::Death };
+    drop(progress);
+    plan.scenario.event(SOURCE, topic, &line);
+    echo::write(&format!("[crash test] {line}{accepted}\n"));
 }
 
-async fn sweep(test: &CrashTest, check: Asker<Question, Answer>) {
-    let Losses { unsynced, torn_writes, unordered_folders } = test.losses;
+fn announce(plan: &Plan) {
+    let Losses { unsynced, torn_writes, unordered_folders } = plan.losses;
     let kinds = [
         ("kill", true),
         ("power-loss", unsynced),
         ("torn-writes", torn_writes),
         ("unordered-folders", unordered_folders),
-        ("disk-errors", test.has_disk_errors),
+        ("disk-errors", plan.has_disk_errors),
+        ("recovery", plan.crashes_recovery),
     ];
-    test.log.progress().crashes =
-        kinds.iter().filter(|(_, is_on)| *is_on).map(|(kind, _)| *kind).collect();
-    let swept = match real_folder(test) {
-        Ok(path) => {
-            let (probe, folder) = (Arc::new(Probe::new(&test.scenario)), Folder::new(path));
-            let (passed, promises, last_progress) = (HashMap::new(), Vec::new(), Instant::now());
-            Sweep { test, check, probe, folder, passed, promises, last_progress }.all().await
-        }
-        Err(finding) => Err(finding),
-    };
-    let mut progress = test.log.progress();
-    if let Err((code, failure)) = swept {
-        progress.ending = Some((code, failure.at(test.caller)));
-    }
-    progress.is_over = true;
-    let line =
-        format!("{:?} after {}", progress.findings().verdict(), progress.tally()).to_lowercase();
-    let topic = if progress.findings().is_empty() { Topic::Exit } else { Topic::Death };
-    drop(progress);
-    test.scenario.event(SOURCE, topic, &line);
-    echo::write(&format!("[crash test] {line}\n"));
+    let mut progress = plan.log.progress();
+    progress.crashes = kinds.iter().filter(|(_, is_on)| *is_on).map(|(kind, _)| *kind).collect();
+    progress.keeps_going = plan.keeps_going;
+    progress.faults.patterns.clone_from(&plan.accepted);
 }
 
 /// The folder is emptied again and again, so it must be the test's own.
-fn real_folder(test: &CrashTest) -> Result<PathBuf, Finding> {
+fn real_folder(plan: &Plan) -> Result<Place, Finding> {
     if let Some(why) = sys::cannot_observe() {
         return Err((
             Reason::Unsupported,
             Error::refused(format!("a crash test cannot run here: {why}")),
         ));
     }
+    for pattern in &plan.accepted {
+        let refusal = |error: Error| (Reason::Invalid, error.context("cannot accept every fault"));
+        pattern.clone().not_empty().map_err(refusal)?;
+    }
     let place =
-        sys::locate(&test.folder, true).ok().filter(|it| it.file.is_some() || it.parent.is_some());
+        sys::locate(&plan.folder, true).ok().filter(|it| it.file.is_some() || it.parent.is_some());
     let refuse = |why| {
         (
             Reason::Invalid,
-            Error::refused(format!("cannot crash-test {}: {why}", test.folder.display())),
+            Error::refused(format!("cannot crash-test {}: {why}", plan.folder.display())),
         )
     };
-    let path = place.ok_or_else(|| refuse("the folder above it does not exist"))?.path;
-    let is_ours = test.scenario.scratch().private().iter().any(|ours| path.starts_with(ours));
-    is_ours.then_some(path).ok_or_else(|| refuse("it is not inside the test's own folders"))
+    let place = place.ok_or_else(|| refuse("the folder above it does not exist"))?;
+    let is_ours = plan.owns(&place.path);
+    is_ours.then_some(place).ok_or_else(|| refuse("it is not inside the test's own folders"))
 }
 
-fn cannot_restore(error: io::Error) -> Finding {
-    (Reason::HarnessFault, Error::internal(format!("cannot put the folder into a state: {error}")))
+/// `ending` says when a crash comes that no call follows.
+fn crash_in_words(disk: &Disk<'_>, next_call: Option<&str>, ending: &str) -> String {
+    let when = next_call.map_or(ending.into(), |call| format!("before `{call}`"));
+    match (disk.crash(), next_call) {
+        (Crash::KillInWrite, Some(call)) => format!("a kill in the middle of `{call}`"),
+        (Crash::PowerCut, _) => format!("a power cut {when}"),
+        _ => format!("a kill {when}"),
+    }
 }
 
 impl Sweep<'_> {
-    async fn all(mut self) -> Result<(), Finding> {
-        let run = Box::pin(Run::record(self.test, self.folder.path(), None)).await?;
+    async fn all(mut self) -> Result<(), Stop> {
+        let run = Box::pin(recording::record(&self.judge.user, None)).await?;
         run.ensure_no_crash("a sound disk")?;
         let end = self.confirm(&run)?;
-        let swept = self.crashes(&run, &end).await;
-        let restored = self.folder.put(&end.intact()).map_err(cannot_restore);
-        swept.and(restored)
+        let swept = Box::pin(self.everything_after(&run, &end)).await;
+        let restored = self.judge.user.put(&end.intact());
+        swept.and(restored.map_err(Stop::With))
     }
 
-    /// The model at the end of `run`, which must be what the folder has.
     fn confirm<'r>(&mut self, run: &'r Run) -> Result<Model<'r>, Finding> {
-        let end = Model::new(&run.steps, self.test.losses).finished();
-        (self.passed, self.promises) = (HashMap::new(), vec![Promise::default()]);
-        let Some(path) = self.folder.first_difference(&end.intact()).map_err(cannot_restore)?
-        else {
-            return Ok(end);
+        let help = match self.plan.command {
+            Some(_) => "only the command and its descendants may change the folder",
+            None => {
+                "only the commands that the workload starts may change the folder, and not its own code; \
+                 prepare the folder before the crash test"
+            }
         };
-        let path = self.shown(&text::lossless(path.as_os_str()));
-        let failure = Error::unproven(format!(
-            "{path} has changed in a way that the recording does not have"
-        ));
-        Err((
-            Reason::BlindSpot,
-            failure.note("help", "only the command and its descendants may change the folder"),
-        ))
+        self.judge.user.confirm(run, self.plan.losses, help)
     }
 
-    async fn crashes(&mut self, run: &Run, end: &Model<'_>) -> Result<(), Finding> {
-        let (name, folder) =
-            (&self.test.command.name, self.shown(&text::lossless(self.test.folder.as_os_str())));
+    async fn everything_after(&mut self, run: &Run, end: &Model<'_>) -> Result<(), Stop> {
+        let plan = self.plan;
         if !end.has_changed() {
-            return Err((
-                Reason::ChangedNothing,
-                Error::unproven(format!(
-                    "`{name}` changed nothing in {folder}, so no crash can harm it"
-                )),
-            ));
+            let (subject, folder) = (plan.subject(), plan.shown_folder());
+            let message = format!("{subject} changed nothing in {folder}, so no crash can harm it");
+            return Err(Stop::With((Reason::ChangedNothing, Error::unproven(message))));
         }
-        self.test.log.progress().points = end.points();
-        let points = text::count(end.points(), "point");
-        self.test.scenario.event(SOURCE, Topic::Start, &format!("checking {points}"));
-        if let Some(cause) = self.ask(&end.intact(), run, end.promise(), "no crash").await? {
-            let failure = Error::unproven(format!(
-                "the check fails on {folder} as `{name}` left it, with no crash"
-            ));
-            return Err((Reason::FailsUndamaged, failure.note("check", cause.to_string())));
-        }
-        self.test.log.progress().states += 1;
-
-        let mut model = Model::new(&run.steps, self.test.losses);
-        while model.advance() {
-            let call = model.next_call().map(|call| self.shown(call));
-            let when = match &call {
-                Some(call) => format!("before `{call}`"),
-                None => format!("after `{name}` had exited"),
-            };
-            let position = Position {
-                point: if call.is_some() { model.points() } else { usize::MAX },
-                words: format!("at point {} of {}", model.points().min(end.points()), end.points()),
-            };
-            for disk in model.states() {
-                let crash = match (disk.crash(), &call) {
-                    (Crash::KillInWrite, Some(call)) => format!("a kill in the middle of `{call}`"),
-                    (Crash::PowerCut, _) => format!("a power cut {when}"),
-                    _ => format!("a kill {when}"),
-                };
-                self.try_state(&disk, run, model.promise(), &crash, &position).await?;
+        let leftovers = Leftovers::watch(plan, run);
+        Box::pin(self.crashes(run, end)).await?;
+        if plan.has_disk_errors {
+            for (error, words) in DISK_ERRORS {
+                Box::pin(self.disk_errors(run, error, words)).await?;
             }
         }
-        if self.test.has_disk_errors {
-            self.disk_errors(run, DiskError::Full, "a full disk (ENOSPC) at").await?;
-            self.disk_errors(run, DiskError::Broken, "a broken disk (EIO) from").await?;
+        self.ensure_patterns_are_used()?;
+        if !plan.log.progress().faults.unaccepted().is_empty() {
+            return Ok(());
+        }
+        Box::pin(proofs::all(&mut self.judge.user, run, end, leftovers)).await?;
+        if plan.crashes_recovery && !self.has_crashed_a_recovery {
+            let failure = Error::unproven(format!(
+                "no command of the check changed {}, so there was no recovery to crash",
+                plan.shown_folder()
+            ));
+            let help =
+                "have the check run the recovery as a command, or leave out `crash_recovery()`";
+            return Err(Stop::With((Reason::UnfiredFault, failure.note("help", help))));
+        }
+        Ok(())
+    }
+
+    fn ensure_patterns_are_used(&self) -> Result<(), Finding> {
+        let progress = self.plan.log.progress();
+        let Some(pattern) = progress.faults.unused_patterns().next() else { return Ok(()) };
+        let failure = Error::violated(format!("`accept({pattern:?})` has accepted no bad state"));
+        let help = "if that fault has been mended, remove the line; a state is accepted once all its calls at fault are";
+        Err((Reason::UnusedRule, failure.note("help", help)))
+    }
+
+    /// Tries the undamaged folder, and then each crash of the first run.
+    async fn crashes(&mut self, run: &Run, end: &Model<'_>) -> Result<(), Stop> {
+        let plan = self.plan;
+        let total = Model::new(&run.steps, plan.losses).count_states(plan.max_states);
+        self.judge.has_too_many = total > plan.max_states;
+        plan.log.progress().total = if self.judge.has_too_many { 0 } else { total };
+        plan.log.progress().points = end.points();
+        let points = text::count(end.points(), "point");
+        plan.scenario.event(SOURCE, Topic::Start, &format!("checking {points}"));
+
+        let mut series = Series::new(run, Origin::FirstRun);
+        let (disk, position) = (end.intact(), Position::of(end, end));
+        let (promise, crash) = (end.promise(), "no crash");
+        let undamaged = Case { disk: &disk, promise, crash, position: &position, next_call: None };
+        let last_recovery = match self.judge.ask_and_record(&mut series, &undamaged).await? {
+            Outcome::Passed(recovery) => self.confirm_recovery(recovery)?,
+            Outcome::Failed(objection) => {
+                let (subject, folder) = (plan.subject(), plan.shown_folder());
+                let failure = Error::unproven(format!(
+                    "the check fails on {folder} as {subject} left it, with no crash"
+                ));
+                let failure = failure.note("check", objection.cause.to_string());
+                return Err(Stop::With((Reason::FailsUndamaged, failure)));
+            }
+        };
+        plan.log.progress().states += 1;
+
+        let ending = match plan.command {
+            Some(_) => format!("after {} had exited", plan.subject()),
+            None => "after the workload had ended".into(),
+        };
+        let mut model = Model::new(&run.steps, plan.losses);
+        while model.advance() {
+            let (call, promise) = (model.next_call().map(|it| plan.shown(it)), model.promise());
+            let next_call = call.as_deref();
+            let position = Position::of(&model, end);
+            for disk in model.states() {
+                let crash = crash_in_words(&disk, next_call, &ending);
+                let case =
+                    Case { disk: &disk, promise, crash: &crash, position: &position, next_call };
+                let recovery = self.judge.judge(&mut series, &case).await?;
+                if let Some(recovery) = self.confirm_recovery(recovery)? {
+                    Box::pin(self.crash_recovery(&series, &case, &recovery)).await?;
+                }
+            }
+        }
+        if let Some(recovery) = last_recovery {
+            let case = Case { crash: &format!("a kill {ending}"), ..undamaged };
+            Box::pin(self.crash_recovery(&series, &case, &recovery)).await?;
+        }
+        Ok(())
+    }
+
+    /// Keeps a recovery that has changed the folder, which must still be as that left it.
+    fn confirm_recovery(&mut self, recovery: Option<Run>) -> Result<Option<Run>, Finding> {
+        let Some(recovery) = recovery else { return Ok(None) };
+        let help = "under `crash_recovery()`, only the check's commands may change the folder, and not its own code";
+        let has_changed =
+            self.judge.user.confirm(&recovery, Losses::default(), help)?.has_changed();
+        Ok(has_changed.then_some(recovery))
+    }
+
+    /// Tries each crash of the `recovery` from the `first` crash.
+    async fn crash_recovery(
+        &mut self,
+        first_series: &Series<'_>,
+        first: &Case<'_>,
+        recovery: &Run,
+    ) -> Result<(), Stop> {
+        let (plan, promise) = (self.plan, first.promise);
+        self.has_crashed_a_recovery = true;
+        let lost = first.disk.losses(self.judge.user.folder.path());
+        let mut series = Series::new(recovery, Origin::Recovery { first: first_series.run, lost });
+        series.promises.clone_from(&first_series.promises);
+        let new = || Model::new(&recovery.steps, plan.losses);
+        let (mut model, end) = (new(), new().finished());
+        // The check has passed on the state that the recovery began with.
+        series.answers.insert((model.intact().fingerprint(), promise), None);
+        if !self.judge.has_too_many {
+            plan.log.progress().total += new().count_states(plan.max_states).saturating_sub(1);
+        }
+        while model.advance() {
+            let call = model.next_call().map(|call| plan.shown(call));
+            let (next_call, mut position) = (call.as_deref(), Position::of(&model, &end));
+            position.words =
+                format!("{}, and {} of the recovery", first.position.words, position.words);
+            for disk in model.states() {
+                let second = crash_in_words(&disk, next_call, "after its last call");
+                let crash = format!("{}, and then in the recovery {second}", first.crash);
+                let case =
+                    Case { disk: &disk, promise, crash: &crash, position: &position, next_call };
+                self.judge.judge(&mut series, &case).await?;
+            }
         }
         Ok(())
     }
@@ -198,173 +273,42 @@ impl Sweep<'_> {
         first: &Run,
         error: fn(usize) -> DiskError,
         words: &str,
-    ) -> Result<(), Finding> {
-        let (start, test) = (Model::new(&first.steps, Losses::default()), self.test);
+    ) -> Result<(), Stop> {
+        let (start, plan) = (Model::new(&first.steps, Losses::default()), self.plan);
         for index in 0.. {
-            self.folder.put(&start.intact()).map_err(cannot_restore)?;
-            let record =
-                || Box::pin(Run::record(test, self.folder.path(), Some((error(index), first))));
-            let what = format!("`{}` to end, with {words} call {}", test.command.name, index + 1);
-            let run =
-                test.scenario.bounded_local(&what, test.caller, self.probe.round(record)).await;
-            stopping::end_commands_of(&self.probe, &test.scenario).await;
-            let run = run.map_err(|timeout| (Reason::RunFailed, timeout))??;
+            self.judge.user.put(&start.intact())?;
+            let numbered = format!("{words} call {}", index + 1);
+            let rerun = Rerun { first, error: error(index), words: &numbered };
+            let run = Box::pin(recording::record(&self.judge.user, Some(rerun))).await?;
             let end = self.confirm(&run)?;
-            let Some(call) = end.failed_call() else { return run.ensure_no_crash("a sound disk") };
-            let crash = format!("{words} `{}`", self.shown(call));
-            run.ensure_no_crash(&crash)?;
-            let words = format!("at call {}; the run ended with {}", index + 1, run.status);
-            let ending = Position { point: usize::MAX, words };
-            self.promises.extend(end.promises());
-            self.try_state(&end.intact(), &run, end.promise(), &crash, &ending).await?;
-            if test.losses.unsynced {
-                let crash = format!("{crash}, and a power cut after the run");
-                self.try_state(&end.without_unsynced_data(), &run, end.promise(), &crash, &ending)
-                    .await?;
-            }
-        }
-        Ok(())
-    }
-
-    async fn try_state(
-        &mut self,
-        disk: &Disk<'_>,
-        run: &Run,
-        promise: Promise,
-        crash: &str,
-        position: &Position,
-    ) -> Result<(), Finding> {
-        if self.promises.last() != Some(&promise) {
-            self.promises.push(promise);
-        }
-        let fingerprint = disk.fingerprint();
-        if self.passed.contains_key(&(fingerprint, promise)) {
-            return Ok(());
-        }
-        self.count_state(&position.words)?;
-        let began = sys::now();
-        let Some(cause) = self.ask(disk, run, promise, crash).await? else { return Ok(()) };
-        let cause = if cause.has_note("command") { cause } else { self.probe.explain(cause) };
-
-        // If it would have done for an earlier promise, it is sound, and only too old. One on
-        // which a program crashes is not.
-        let earlier = self.promises.iter().rev().filter(|it| **it != promise).take(EARLIER);
-        let mut earlier = Vec::from_iter(earlier.copied().chain([Promise::default()]));
-        if Endings::of(&self.test.scenario).crash_since(began).is_some() {
-            earlier.clear();
-        }
-        let mut is_sound =
-            earlier.iter().any(|it| self.passed.get(&(fingerprint, *it)) == Some(&true));
-        for promise in earlier {
-            if !is_sound && !self.passed.contains_key(&(fingerprint, promise)) {
-                is_sound = self.ask(disk, run, promise, crash).await?.is_none();
-            }
-        }
-        if is_sound && self.test.log.progress().loss.is_some() {
-            return Ok(());
-        }
-        let state = self.state(run, promise, crash);
-        let (code, failure) = self.report(disk, &state, is_sound, (run, position), &cause);
-        // After a loss the search goes on, since corruption is the worse news.
-        if !is_sound {
-            return Err((code, failure));
-        }
-        self.test.log.progress().loss = Some(failure.at(self.test.caller));
-        Ok(())
-    }
-
-    fn count_state(&mut self, position: &str) -> Result<(), Finding> {
-        let mut progress = self.test.log.progress();
-        if progress.states >= self.test.max_states {
-            let failure = Error::unproven(format!(
-                "the crash test gave up after {}, {position}",
-                text::count(progress.states, "state")
-            ));
-            return Err((
-                Reason::TooManyStates,
-                failure.note("help", "give the command less to do, or raise `max_states`"),
-            ));
-        } else if self.last_progress.elapsed() >= PROGRESS_EVERY {
-            self.last_progress = Instant::now();
-            echo::write(&format!(
-                "[crash test] {} checked, {position}\n",
-                text::count(progress.states, "state")
-            ));
-        }
-        progress.states += 1;
-        Ok(())
-    }
-
-    fn state(&self, run: &Run, promise: Promise, crash: &str) -> State {
-        let stdout = String::from_utf8_lossy(&run.stdout[..promise.printed]).into();
-        State { stdout, exited: promise.exited, crash: crash.into() }
-    }
-
-    /// Runs the check on `disk`, and returns why it has failed.
-    async fn ask(
-        &mut self,
-        disk: &Disk<'_>,
-        run: &Run,
-        promise: Promise,
-        crash: &str,
-    ) -> Result<Option<Error>, Finding> {
-        self.folder.put(disk).map_err(cannot_restore)?;
-        let (state, scenario) = (self.state(run, promise, crash), &self.test.scenario);
-        self.probe.forget_commands();
-        let began = sys::now();
-        let ended = self.check.ask(Question { state, probe: self.probe.clone() }).await;
-        stopping::end_commands_of(&self.probe, scenario).await;
-        let cause =
-            match ended.map_err(|timeout| (Reason::CheckHung, self.probe.explain(timeout)))? {
-                Ok(checked) => checked.err().map(|failure| failure.0),
-                Err(panic) => Some(panic),
+            let Some(call) = end.failed_call().map(|call| plan.shown(call)) else {
+                return Ok(run.ensure_no_crash("a sound disk")?);
             };
-        // A check that expects a refusal would take a crash for one.
-        let cause = Endings::of(scenario).crash_since(began).or(cause);
-        self.passed.insert((disk.fingerprint(), promise), cause.is_none());
-        Ok(cause)
-    }
+            let failure = format!("{words} `{call}`");
+            run.ensure_no_crash(&failure)?;
 
-    fn report(
-        &self,
-        disk: &Disk<'_>,
-        state: &State,
-        is_sound: bool,
-        (run, Position { point, words: position }): (&Run, &Position),
-        cause: &Error,
-    ) -> Finding {
-        let folder = self.shown(&text::lossless(self.test.folder.as_os_str()));
-        let (code, message) = match is_sound {
-            true => (
-                Reason::Lost,
-                format!("{state} can undo work in {folder} that had been reported done"),
-            ),
-            false => (Reason::Corrupt, format!("{state} can leave {folder} corrupt")),
-        };
-        let lost = Vec::from_iter(disk.losses(self.folder.path()).iter().map(|it| self.shown(it)));
-        let name = format!("crash-{}-{code}", self.test.scenario.next_number("crash state"));
-        let copy = self.test.scenario.keep_for_report(&name, |copy| folder::keep(disk, copy));
-        let copy = copy.unwrap_or_else(|error| format!("cannot be kept: {error}"));
-        let lines = Vec::from_iter(state.stdout().lines());
-        let [before, after] = history::around(run, *point)
-            .map(|steps| Vec::from_iter(steps.iter().map(|it| self.shown(it))));
-        self.test.scenario.event(SOURCE, Topic::Fault, &format!("{code} after {state}"));
-        let progress = &mut *self.test.log.progress();
-        progress.bad.push(json!({
-            "reason": code.code(), "crash": state.crash, "lost": lost, "stdout": state.stdout(), "exited": state.exited,
-            "error": cause.to_string(), "copy": copy, "before": before, "after": after,
-        }));
-        let more = (lost.len() > 12).then(|| format!("and {} more", lost.len() - 12));
-        let failure = Error::violated(message)
-            .note("lost", Vec::from_iter(lost.into_iter().take(12).chain(more)).join("\n"))
-            .note("printed", lines[lines.len().saturating_sub(5)..].join("\n"))
-            .note("check", cause.to_string())
-            .note("state", copy)
-            .note("found", format!("in state {}, {position}", progress.states));
-        (code, failure)
-    }
-
-    fn shown(&self, text: &str) -> String {
-        self.test.scenario.with_placeholders(text)
+            let words = format!("at call {}; the run ended with {}", index + 1, run.status);
+            let position = Position { point: usize::MAX, words };
+            let mut series = Series::new(&run, Origin::DiskError(call));
+            series.promises.extend(end.promises());
+            let all_lost = plan.losses.unsynced.then(|| end.without_unsynced_data());
+            let others = end.states().take(AFTER_AN_ERROR);
+            for disk in [end.intact()].into_iter().chain(all_lost).chain(others) {
+                let crash = match disk.crash() {
+                    Crash::PowerCut => format!("{failure}, and a power cut after the run"),
+                    _ => failure.clone(),
+                };
+                let promise = end.promise();
+                let case = Case {
+                    disk: &disk,
+                    promise,
+                    crash: &crash,
+                    position: &position,
+                    next_call: None,
+                };
+                self.judge.judge(&mut series, &case).await?;
+            }
+        }
+        Ok(())
     }
 }

@@ -34,7 +34,7 @@ use harness_sys::{Channel, Root};
 
 pub use fixture::{Fixture, Slot};
 pub(crate) use probe::ProbedCommand;
-pub use probe::{Probe, Probing};
+pub use probe::{Probe, Probing, Terms};
 pub use reporter::Reporter;
 
 const MAX_FAILURES: usize = 50;

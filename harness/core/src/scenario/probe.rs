@@ -34,6 +34,18 @@ struct Round {
     commands: Vec<Arc<dyn ProbedCommand>>,
     /// If the check is a wait's: set once this round is known to have said "not yet".
     is_not_yet: Option<Arc<AtomicBool>>,
+    terms: Terms,
+}
+
+/// What holds for every command of a round, and of the checks inside it.
+#[derive(Clone, Copy, Default)]
+pub struct Terms {
+    /// The crash test's recording that they are part of.
+    pub recording: Option<usize>,
+    /// The harness is doing them harm, so they may exit unasked, and the test need not read how.
+    pub may_fail: bool,
+    /// They are given what no crash can leave, so they may also crash and print what is denied.
+    pub may_crash: bool,
 }
 
 impl Round {
@@ -55,7 +67,7 @@ pub(crate) trait ProbedCommand: Send + Sync {
 
 /// Says that some work belongs to a repeated check, which may be over by now.
 #[derive(Clone, Default)]
-pub struct Probing(Weak<Mutex<Round>>, Arc<[usize]>);
+pub struct Probing(Weak<Mutex<Round>>, Arc<[usize]>, Terms);
 
 /// The children that checks have started behind the harness's back, as with `std::process`.
 #[derive(Default)]
@@ -87,9 +99,15 @@ impl RoundUnderWay {
 
 impl Probe {
     pub fn new(scenario: &Scenario) -> Self {
-        let outer = scenario.probing().unwrap_or_default().1;
+        let Probing(_, outer, terms) = scenario.probing().unwrap_or_default();
         let numbers = outer.iter().copied().chain([scenario.next_number("probe")]).collect();
-        Self { scenario: scenario.clone(), round: Arc::default(), numbers }
+        let round = Arc::new(Mutex::new(Round { terms, ..Round::default() }));
+        Self { scenario: scenario.clone(), round, numbers }
+    }
+
+    /// For the rounds that begin from now on.
+    pub fn set_terms(&self, terms: Terms) {
+        lock(&self.round).terms = terms;
     }
 
     /// The check of a wait, whose commands may be unsuccessful in every round but the last.
@@ -124,7 +142,8 @@ impl Probe {
             rounds.fetch_add(1, SeqCst);
             OnDrop::new(move || _ = rounds.fetch_sub(1, SeqCst))
         });
-        let probing = Probing(Arc::downgrade(&self.round), self.numbers.clone());
+        let terms = lock(&self.round).terms;
+        let probing = Probing(Arc::downgrade(&self.round), self.numbers.clone(), terms);
         RoundUnderWay { scenario: self.scenario.clone(), probing, _counted }
     }
 
@@ -154,6 +173,10 @@ impl Drop for Probe {
 impl Probing {
     pub(super) fn current() -> Option<Self> {
         CURRENT.try_with(|current| current.borrow().clone()).ok().flatten()
+    }
+
+    pub(crate) fn terms(&self) -> Terms {
+        self.2
     }
 
     /// For a wait's check: what will tell whether the round that is under way said "not yet".

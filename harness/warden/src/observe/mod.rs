@@ -86,6 +86,10 @@ impl Observer {
             (ToObserver::Record(request), _) => {
                 self.recorders.insert(number, Recorder::new(Spool::new(file()), &request));
             }
+            (ToObserver::Cue(cue), _) => {
+                let waiting = self.recorders.get_mut(&number).map(|recorder| recorder.cue(cue));
+                waiting.into_iter().flatten().for_each(|thread| self.before_call(thread));
+            }
             (ToObserver::Rule(rule), Some(journal)) => {
                 journal.add_rule(rule, self.members.of_journal(number))
             }
@@ -243,13 +247,13 @@ impl Observer {
 
     /// The call, if anyone wants to know of it.
     fn call_of(&mut self, tracee: &Tracee, member: &Member) -> io::Result<Option<Call>> {
-        let stdout = recorder(&mut self.recorders, &member.watch).map(|it| it.stdout);
+        let is_recorded = recorder(&mut self.recorders, &member.watch).is_some();
         let may_leave = match tracee.reach() {
             Reach::None => false,
             Reach::Connected => !self.peers.is_empty(),
             Reach::Anywhere | Reach::Unknown => true,
         };
-        let is_wanted = stdout.is_some()
+        let is_wanted = is_recorded
             || self.disks.wants(member)
             || self.faults.apply_to(member)
             || each(&mut self.journals, &member.watch).next().is_some()
@@ -275,8 +279,9 @@ impl Observer {
             Some(Call::Connect(peer, _)) => Some(Call::Connect(peer, None)),
             Some(Call::Send(channel, peers)) if peers.is_empty() => {
                 let peer = self.peers.get(&channel).cloned();
+                let recorder = recorder(&mut self.recorders, &member.watch);
                 (peer.is_some()
-                    || stdout == Some(Some(channel))
+                    || recorder.is_some_and(|recorder| recorder.hears(channel))
                     || self.faults.need_reads_of(member))
                 .then(|| Call::Send(channel, Vec::from_iter(peer)))
             }
@@ -290,7 +295,7 @@ impl Observer {
             return tracee.fail(libc::ECONNREFUSED);
         }
         let mut recorder = recorder(&mut self.recorders, &member.watch);
-        if recorder.as_mut().is_some_and(|recorder| recorder.holds_back(thread, call)) {
+        if recorder.as_mut().is_some_and(|recorder| recorder.holds_back(thread, member, call)) {
             return;
         }
         if self.disks.holds_back(thread, member, call) {
@@ -304,7 +309,7 @@ impl Observer {
         }
         errno = errno.or_else(|| self.fences.forbids(member, tracee, call).then_some(libc::EACCES));
         errno = errno.or_else(|| self.faults.harm(member, Some(call), tracee));
-        errno = errno.or_else(|| recorder?.before(thread, tracee, call));
+        errno = errno.or_else(|| recorder?.before(thread, member, tracee, call));
         let course = match errno {
             Some(errno) => {
                 self.disks.refused(thread, member, call);

@@ -18,7 +18,7 @@ async fn sweep(s: &Scenario, case: &str, declare: fn(Command) -> Command) -> Res
         "in the check" => format!("[ -d data/a ] || {{ {CRASH}; }}"),
         _ => "true".into(),
     };
-    let test = s.crash_test("data", declare(sh(s, &save))).disk_errors();
+    let test = s.crash_test("data", declare(sh(s, &save))).disk_errors().allow_ruin();
     let report = test.check(async |state| {
         let recovery = declare(sh(s, &recover)).output().await?;
         assert!(recovery.status().success() || !state.exited() || case != "in the check");

@@ -1,9 +1,12 @@
 //! Crash tests of small programs, whose right answers are known.
 
 mod crashes;
+mod faults;
+mod proofs;
 mod real;
 mod states;
 mod verdicts;
+mod workloads;
 
 use harness::crash::CrashTest;
 use harness::{Command, Report, Result, Scenario};
@@ -95,6 +98,16 @@ async fn ways_to_replace_a_file(
 )]
 #[case::ignores_its_sync(
     "open data/t wc; write n 10240; -fsync; rename data/t data/file; fsync data",
+    "held",
+    "corrupt"
+)]
+#[case::ignores_a_short_write(
+    "open data/t wc; write-once n 10240; fsync; rename data/t data/file; fsync data",
+    "corrupt",
+    "corrupt"
+)]
+#[case::ignores_its_syncfs(
+    "open data/t wc; write n 10240; -syncfs data; rename data/t data/file; syncfs data",
     "held",
     "corrupt"
 )]
@@ -214,6 +227,7 @@ async fn exiting_while_a_thread_prints_is_no_blind_spot(s: Scenario) -> Result {
     for round in 0..20 {
         let folder = format!("data-{round}");
         s.crash_test(&folder, calls(&s, &format!("chatter; mkdir {folder}")))
+            .allow_ruin()
             .check(async |_| Ok(()))
             .await
             .held()?;
@@ -224,11 +238,11 @@ async fn exiting_while_a_thread_prints_is_no_blind_spot(s: Scenario) -> Result {
 #[harness::e2e]
 async fn space_that_is_only_set_aside_adds_few_states(s: Scenario) -> Result {
     let test = s.crash_test("log", calls(&s, "open log wc; truncate 8000000; write x 1; fsync"));
-    Ok(test.torn_writes().max_states(20).check(async |_| Ok(())).await.held()?)
+    Ok(test.torn_writes().max_states(20).allow_ruin().check(async |_| Ok(())).await.held()?)
 }
 
 #[harness::e2e]
 async fn a_crash_test_can_be_a_task_of_its_own(s: Scenario) -> Result {
     let test = replacing(&s, s.command("mv").args(["new", "data/file"]))?;
-    Ok(tokio::spawn(test.check(|_| async { Ok(()) })).await?.held()?)
+    Ok(tokio::spawn(test.allow_ruin().check(|_| async { Ok(()) })).await?.held()?)
 }

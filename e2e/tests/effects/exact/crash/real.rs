@@ -53,7 +53,7 @@ async fn is_tried(s: &Scenario, line: &str) -> Result<bool> {
     }
     let is_found = Cell::new(false);
     let test = s.crash_test("data", calls(s, &format!("umask 022; {script}"))).power_loss();
-    let report = test.check(async |crash| {
+    let report = test.allow_ruin().check(async |crash| {
         is_found.set(is_found.get() || (crash.exited() && state(s)? == left));
         assert!(!is_found.get(), "there is no need to go on");
         Ok(())

@@ -44,7 +44,7 @@ async fn they_are_what_stopping_the_program_there_leaves_whatever_the_check_does
     set_up().await?;
     let seen = RefCell::new(Vec::new());
 
-    let report = s.crash_test("data", calls(&s, script)).check(async |_| {
+    let report = s.crash_test("data", calls(&s, script)).allow_ruin().check(async |_| {
         let state = look(&s).await?;
         let harms = [
             "rm -rf data",
@@ -92,10 +92,11 @@ async fn threads_take_turns_and_each_write_is_a_point(s: Scenario) -> Result {
     s.write("log", "")?;
     let lengths = RefCell::new(Vec::new());
 
-    let report = s.crash_test("log", calls(&s, "append-at-once 4 10 log")).check(async |_| {
-        lengths.borrow_mut().push(s.read("log")?.lines().count());
-        Ok(())
-    });
+    let report =
+        s.crash_test("log", calls(&s, "append-at-once 4 10 log")).allow_ruin().check(async |_| {
+            lengths.borrow_mut().push(s.read("log")?.lines().count());
+            Ok(())
+        });
 
     report.await.held()?;
     assert_eq!(lengths.into_inner(), Vec::from_iter([40].into_iter().chain(0..40)));
@@ -120,7 +121,7 @@ async fn a_daemon_is_recorded_to_its_end(s: Scenario) -> Result {
 async fn what_a_check_has_started_is_gone_before_the_next(s: Scenario) -> Result {
     let (bystander, last) = (s.command("cat").start().await?, RefCell::new(None));
 
-    let report = s.crash_test("data", sh(&s, "mkdir data data/a")).check(async |_| {
+    let report = s.crash_test("data", sh(&s, "mkdir data data/a")).allow_ruin().check(async |_| {
         let server = s.command("cat").start().await?;
         assert!(last.replace(Some(server.pid())).is_none_or(|pid| !e2e::is_alive(pid)));
         Ok(())

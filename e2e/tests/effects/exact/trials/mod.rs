@@ -2,4 +2,5 @@
 
 mod answers;
 mod faults;
+mod stores;
 mod witness;

@@ -30,13 +30,15 @@ pub enum ToObserver {
     Disk(disk::ToDisk),
     /// Begin a recording, with the folder as it is now. Its file comes with this.
     Record(recording::Request),
+    Cue(recording::Cue),
     /// Write the last record, and forget it.
     Finish,
 }
 
 message! {
     enum ToObserver {
-        Journal, Rule(rule), Faults(order), #[cfg(feature = "disk")] Disk(message), Record(request), Finish,
+        Journal, Rule(rule), Faults(order), #[cfg(feature = "disk")] Disk(message), Record(request),
+        Cue(cue), Finish,
     }
 }
 

@@ -22,9 +22,51 @@ pub struct Request {
     pub folder: OsText,
     /// For a further run. The steps before [`Step::Begin`] are then left out, as they are the same.
     pub error: Option<DiskError>,
+    pub subject: Subject,
+    /// The links by which the test's name for the folder leads to it.
+    pub links: Vec<OsText>,
 }
 
-message!(Request { folder, error });
+message!(Request { folder, error, subject, links });
+
+/// What is recorded, which decides what counts as a promise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Subject {
+    /// One command, which promises by its stdout and its exit.
+    Command,
+    /// All the commands of a workload, whose promises come as [`Cue`]s.
+    Workload,
+    /// All the commands of a check, which promise nothing.
+    Recovery,
+}
+
+message! { enum Subject { Command, Workload, Recovery } }
+
+/// What the body says while a workload runs.
+#[derive(Clone, Copy, Debug)]
+pub enum Cue {
+    /// The test has noted a promise that a program has made in words.
+    Acknowledged,
+    /// It has noted one that holds from now on.
+    Promised,
+    /// No client is at work.
+    AtRest,
+}
+
+message! { enum Cue { Acknowledged, Promised, AtRest } }
+
+/// A step that is no business of the model's.
+#[derive(Clone, Debug)]
+pub enum Aside {
+    /// A workload's program is about to say something. These are numbered from 0.
+    Said,
+    /// The workload's next promise, which dates from that thing said or else from now.
+    Noted(Option<usize>),
+    /// The run has written at this path outside the folder.
+    Beside { path: OsText, is_synced: bool },
+}
+
+message! { enum Aside { Said, Noted(said), Beside { path, is_synced } } }
 
 #[derive(Clone, Copy, Debug)]
 pub enum DiskError {
@@ -32,9 +74,13 @@ pub enum DiskError {
     Full(usize),
     /// EIO, from this call on.
     Broken(usize),
+    /// EIO, for this one among the syncs.
+    FailedSync(usize),
+    /// This one among the writes takes one byte. If it asks for no more, the next that does is cut.
+    ShortWrite(usize),
 }
 
-message! { enum DiskError { Full(number), Broken(number) } }
+message! { enum DiskError { Full(number), Broken(number), FailedSync(number), ShortWrite(number) } }
 
 #[derive(Clone, Debug)]
 pub enum Step {
@@ -99,6 +145,7 @@ pub enum Step {
     },
     /// The call of the last point was made to fail.
     Failed,
+    Aside(Aside),
     /// The words say what cannot be recorded.
     Blind(String),
     /// A limit has been passed. The words may say in trying to do what.
@@ -113,7 +160,7 @@ message! {
         Write { node, offset, modified, can_be_cut, bytes },
         Resize { node, length, modified }, Touch(node, time), Access(node, access),
         Sync(node, synced), SyncAll, Printed(number), PrintCut, Exited, Died { pid, name, status },
-        Failed, Blind(text), Full(text), End,
+        Failed, Aside(aside), Blind(text), Full(text), End,
     }
 }
 

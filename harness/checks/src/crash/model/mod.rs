@@ -226,12 +226,17 @@ impl<'a> Model<'a> {
             Step::Exited => self.note_promise(Promise { exited: true, ..self.promise() }),
             Step::Failed => {
                 self.failed_call = self.failed_call.or(self.next_call());
-                if let Some((call, Some(node))) = self.call {
-                    self.nodes[node].fail_sync(call);
+                match self.call {
+                    Some((call, Some(node))) => self.nodes[node].fail_sync(call),
+                    // That is `syncfs`.
+                    Some((call @ "sync /", None)) => {
+                        self.dirty.iter().for_each(|node| self.nodes[*node].fail_sync(call))
+                    }
+                    _ => {}
                 }
             }
             Step::Access(..) | Step::Begin | Step::Point { .. } | Step::PrintCut => {}
-            Step::Died { .. } | Step::Blind(_) | Step::Full(_) | Step::End => {}
+            Step::Aside(_) | Step::Died { .. } | Step::Blind(_) | Step::Full(_) | Step::End => {}
         }
     }
 

@@ -14,7 +14,7 @@ use super::group::CommandGroup;
 use super::output::recorded::Recorded;
 use super::setup::environment::OwnPaths;
 use super::{Command, Input, Launch, Process};
-use crate::scenario::Scenario;
+use crate::scenario::{Probing, Scenario, Terms};
 
 const MAX_ENTRIES: usize = 100_000;
 /// How many finished starts keep their output for the logs.
@@ -36,6 +36,8 @@ pub struct Commands {
     /// Each guarded log that a `Process` has written to, by [`CommandEntry::process`].
     pub(super) written_logs: VecSet<(usize, PathBuf)>,
     pub(super) recorded_bytes: usize,
+    /// The latest of a crash test's recordings in which a command may crash.
+    pub recording_with_crashes: Option<usize>,
 }
 
 /// One `run`, `output` or `start` in the evidence.
@@ -60,10 +62,30 @@ struct CommandRecord {
     last_pid: Option<sys::Pid>,
 }
 
+impl Command {
+    /// Those of the repeated check that has started it.
+    pub(super) fn terms(&self) -> Terms {
+        self.probe.as_ref().map(Probing::terms).unwrap_or_default()
+    }
+
+    fn take_on_terms(&mut self) {
+        let terms = self.terms();
+        self.watch.recording = self.watch.recording.or(terms.recording);
+        if terms.may_crash {
+            self.may_crash = true;
+            self.output_rules = Default::default();
+        }
+        if self.may_crash && self.watch.recording.is_some() {
+            Commands::of(&self.scenario).recording_with_crashes = self.watch.recording;
+        }
+    }
+}
+
 impl CommandEntry {
     /// Begins the span, at the call rather than at the first poll.
     pub(super) fn open(mut command: Command) -> (Arc<Command>, Input, Self) {
         command.probe = command.scenario.probing().filter(|_| !command.is_tool);
+        command.take_on_terms();
         Commands::of(&command.scenario).probed |= command.probe.is_some();
         let record = CommandRecord { span: (sys::now(), u64::MAX), ..CommandRecord::default() };
         let (input, command) = (command.stdin.take(), Arc::new(command));

@@ -2,28 +2,42 @@
 //!
 //! Files are known by their inodes, so it makes no difference by which name or link they are reached.
 
+mod beside;
 mod bytes;
 mod nodes;
 mod outside;
+mod speakers;
 
 use std::io;
 use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 
 use harness_base::protocol::observe::Spool;
-use harness_base::protocol::observe::recording::{DiskError, Node, Request, Step, Synced};
+use harness_base::protocol::observe::recording::{
+    Aside, Cue, DiskError, Node, Request, Step, Subject, Synced,
+};
 use harness_base::text;
 use harness_sys::{self as sys, Call, FileId, Pid, Place, Property, Tracee};
 
 use super::members::Member;
 use super::{actions, rules};
+use beside::Beside;
 use nodes::Nodes;
+use speakers::Speakers;
 
 pub(super) struct Recorder {
     nodes: Nodes,
+    folder: PathBuf,
+    /// The links by which the test's name for the folder leads to it.
+    links: Vec<PathBuf>,
+    subject: Subject,
+    speakers: Speakers,
+    beside: Beside,
     pub(super) stdout: Option<FileId>,
     printed: u64,
-    /// The thread whose call is touching the folder, and those that are held until it has returned.
+    /// The thread whose call is touching the folder.
     turn: Option<Pid>,
+    /// The threads that are held until that call has returned, or the clients have reacted.
     pub(super) waiting: Vec<Pid>,
     error: Option<DiskError>,
     /// How many calls have come that it could apply to.
@@ -37,6 +51,11 @@ impl Recorder {
         let nodes = Nodes::of(spool, request.folder.as_path(), request.error.is_some());
         Self {
             nodes,
+            folder: request.folder.as_path().into(),
+            links: request.links.iter().map(|link| link.as_path().into()).collect(),
+            subject: request.subject,
+            speakers: Speakers::new(),
+            beside: Beside::default(),
             stdout: None,
             printed: 0,
             turn: None,
@@ -73,15 +92,84 @@ impl Recorder {
         }
     }
 
+    /// Whether writes to this pipe, terminal or socket are of interest.
+    pub(super) fn hears(&self, channel: FileId) -> bool {
+        match self.subject {
+            Subject::Command => self.stdout == Some(channel),
+            Subject::Workload => true,
+            Subject::Recovery => false,
+        }
+    }
+
+    /// Whether a workload could learn from the call, which leaves the folder alone, how far a program is.
+    fn speaks(&self, call: &Call) -> bool {
+        let changes_a_file = || {
+            let is_open = matches!(call, Call::Open { truncates: false, .. });
+            !is_open && rules::changes(call).iter().any(|(place, _)| !actions::is_plumbing(place))
+        };
+        self.subject == Subject::Workload && (matches!(call, Call::Send(..)) || changes_a_file())
+    }
+
     /// Whether `thread` must wait for its turn.
-    pub(super) fn holds_back(&mut self, thread: Pid, call: &Call) -> bool {
-        let must_wait = self.turn.is_some() && self.touches(call);
+    pub(super) fn holds_back(&mut self, thread: Pid, member: &Member, call: &Call) -> bool {
+        let must_wait = match self.touches(call) {
+            true => self.turn.is_some(),
+            false => self.speaks(call) && self.speakers.holds_back(member),
+        };
         self.waiting.extend(must_wait.then_some(thread));
         must_wait
     }
 
+    /// Returns the threads that may now try again.
+    pub(super) fn cue(&mut self, cue: Cue) -> Vec<Pid> {
+        if matches!(cue, Cue::AtRest) {
+            self.speakers.note_rest();
+        } else {
+            let said = self.speakers.date_note().filter(|_| matches!(cue, Cue::Acknowledged));
+            self.nodes.read_mapped();
+            self.nodes.push(Step::Aside(Aside::Noted(said)));
+        }
+        std::mem::take(&mut self.waiting)
+    }
+
+    /// Tells the speakers of a workload's call.
+    fn listen(&mut self, member: &Member, call: &Call) {
+        let opens_inside =
+            matches!(call, Call::Open { place, .. } if self.nodes.at(place).is_some());
+        if matches!(call, Call::Bind(..)) {
+            self.speakers.note_bind(member);
+        }
+        if self.touches(call) {
+            self.speakers.note_use(member);
+            self.speakers.note_news();
+        } else if opens_inside {
+            self.speakers.note_use(member);
+        } else if self.speaks(call) {
+            let channel = if let Call::Send(channel, _) = call { Some(*channel) } else { None };
+            self.speakers.note_words(member, channel);
+            self.nodes.read_mapped();
+            self.nodes.push(Step::Aside(Aside::Said));
+        }
+        if let Call::Remove(place) | Call::Rename { from: place, .. } = call
+            && self.touches(call)
+            && self.nodes.folder_of(place).is_some()
+            && self.nodes.at(place).is_none()
+        {
+            self.note_blind(format!("none of its commands has made {}", place.path.display()));
+        }
+    }
+
     /// Returns the `errno` if the call is to fail.
-    pub(super) fn before(&mut self, thread: Pid, tracee: &Tracee, call: &Call) -> Option<i32> {
+    pub(super) fn before(
+        &mut self,
+        thread: Pid,
+        member: &Member,
+        tracee: &mut Tracee,
+        call: &Call,
+    ) -> Option<i32> {
+        if self.subject == Subject::Workload {
+            self.listen(member, call);
+        }
         if !self.touches(call) {
             let from = |size| match call {
                 Call::Write(_, writing) => {
@@ -102,9 +190,10 @@ impl Recorder {
         self.nodes.read_mapped();
         self.nodes.push(Step::Point { call: describe(call), syncs: self.synced(call) });
         let errno = self.error_for(call);
-        if errno.is_some() {
+        if errno.is_some() || self.cuts_short(tracee, call) {
             self.nodes.push(Step::Failed);
-        } else if !matches!(call, Call::Write(_, writing) if writing.may_block) {
+        }
+        if errno.is_none() && !matches!(call, Call::Write(_, writing) if writing.may_block) {
             self.turn = Some(thread);
         }
         errno
@@ -115,15 +204,31 @@ impl Recorder {
             call,
             Call::Remove(_) | Call::Change(..) | Call::Resize(_) | Call::Open { .. }
         );
+        let is_sync = matches!(call, Call::Sync(..) | Call::SyncMapped(_) | Call::SyncAll(_));
         let index = self.candidates;
         let (counts, errno) = match self.error? {
-            // `sync` cannot fail.
-            _ if matches!(call, Call::SyncAll(_)) => (false, None),
+            // `sync` cannot fail, though `syncfs` can.
+            _ if matches!(call, Call::SyncAll(None)) => (false, None),
             DiskError::Full(chosen) => (needs_space, (index == chosen).then_some(libc::ENOSPC)),
             DiskError::Broken(first) => (true, (index >= first).then_some(libc::EIO)),
+            DiskError::FailedSync(chosen) => (is_sync, (index == chosen).then_some(libc::EIO)),
+            DiskError::ShortWrite(_) => (false, None),
         };
         self.candidates += usize::from(counts);
         errno.filter(|_| counts)
+    }
+
+    /// Makes the call a short write, if it is the one to be.
+    fn cuts_short(&mut self, tracee: &mut Tracee, call: &Call) -> bool {
+        let (Some(DiskError::ShortWrite(chosen)), Call::Write(..)) = (self.error, call) else {
+            return false;
+        };
+        self.candidates += 1;
+        let is_cut = self.candidates > chosen && tracee.shorten(1);
+        if is_cut {
+            self.error = None;
+        }
+        is_cut
     }
 
     /// Returns the threads that may now try again.
@@ -140,6 +245,7 @@ impl Recorder {
             self.nodes.cannot(&format!("follow `{}`", describe(call)), &error);
         }
         if self.turn.take_if(|turn| *turn == thread).is_some() {
+            self.speakers.note_news();
             std::mem::take(&mut self.waiting)
         } else {
             Vec::new()
@@ -161,6 +267,8 @@ impl Recorder {
             );
             self.note_blind(why);
         }
+        self.guard_the_way(call);
+        self.beside.follow(call, &self.folder);
         match call {
             Call::Create { place, .. } | Call::Bind(_, Some(place)) => self.nodes.created(place),
             Call::Link { to, .. } => self.nodes.renamed(&[to]),
@@ -205,7 +313,7 @@ impl Recorder {
                 self.nodes.synced_all();
                 Ok(())
             }
-            Call::Send(channel, _) if Some(*channel) == self.stdout => {
+            Call::Send(channel, _) if self.subject == Subject::Command && self.hears(*channel) => {
                 self.printed += returned.unwrap_or(0);
                 self.nodes.read_mapped();
                 self.nodes.push(if returned.is_some() {
@@ -219,7 +327,35 @@ impl Recorder {
         }
     }
 
+    /// No state has the links and folders by which the folder is reached, so they must stay.
+    fn guard_the_way(&mut self, call: &Call) {
+        let places = match call {
+            Call::Remove(place) => [place, place],
+            Call::Rename { from, to, .. } => [from, to],
+            _ => return,
+        };
+        let is_on_the_way = |place: &&Place| {
+            let leads_on = |path: &PathBuf| path.starts_with(&place.path);
+            let is_above = leads_on(&self.folder) || self.links.iter().any(leads_on);
+            is_above && !place.path.starts_with(&self.folder)
+        };
+        if let Some(place) = places.into_iter().find(is_on_the_way) {
+            let (call, path) = (describe(call), place.path.display());
+            self.note_blind(format!(
+                "`{call}` changed {path}, by which the folder is reached; crash-test the folder that holds it"
+            ));
+        }
+    }
+
     pub(super) fn exited(&mut self, member: &Member, status: i32) {
+        if self.subject == Subject::Workload && self.speakers.note_exit(member) {
+            self.nodes.read_mapped();
+            self.nodes.push(Step::Aside(Aside::Said));
+        }
+        if member.is_program && self.subject != Subject::Command {
+            // The body knows how it has ended, and whether the test had asked for that.
+            return;
+        }
         if member.is_program && status == 0 {
             self.nodes.read_mapped();
             self.nodes.push(Step::Exited);
@@ -234,7 +370,18 @@ impl Recorder {
     }
 
     /// Returns the threads that were held back.
-    pub(super) fn finish(self) -> Vec<Pid> {
+    pub(super) fn finish(mut self) -> Vec<Pid> {
+        for (path, is_synced) in std::mem::take(&mut self.beside).into_sorted() {
+            // The link may have been made only after the write.
+            let place = Place { path, ..Place::default() };
+            if let Some(link) = self.nodes.link_to(&place) {
+                let (path, link) = (place.path.display(), link.display());
+                self.note_blind(format!(
+                    "it wrote {path} outside the folder, where the link {link} leads; crash-test a folder that holds both"
+                ));
+            }
+            self.nodes.push(Step::Aside(Aside::Beside { path: place.path.into(), is_synced }));
+        }
         self.nodes.finish();
         self.waiting
     }

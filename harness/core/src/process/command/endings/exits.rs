@@ -160,7 +160,7 @@ impl Launch {
             killed: last.is_some_and(|last| last.killed),
             may_crash: command.may_crash,
             is_server: command.is_server(),
-            only_crash: !is_ending || exits.given_up,
+            only_crash: !is_ending || exits.given_up || command.terms().may_fail,
             is_awaited: is_program && self.kind == StartKind::Run,
             taken: &known.taken,
         };

@@ -42,7 +42,7 @@ impl Command {
         wanted: &'static [Read],
         failure: &dyn Fn() -> Error,
     ) {
-        if self.is_tool || has_read_one(reading, wanted) {
+        if self.is_tool || self.terms().may_fail || has_read_one(reading, wanted) {
             return;
         }
         let is_void = self.scenario.probing().and_then(|probing| probing.is_not_yet());

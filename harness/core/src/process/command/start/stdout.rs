@@ -123,7 +123,7 @@ impl Command {
             return refuse("`merge_stderr` cannot be used when stdout has a place of its own");
         } else if self.has_stdout_beside_terminal() && !self.log_files.is_empty() {
             return refuse("`log_file` cannot be used in a terminal that is only its stderr");
-        } else if self.watch.recording.is_some() && self.stdout != Stdout::Usual {
+        } else if self.watch.recording != self.terms().recording && self.stdout != Stdout::Usual {
             return refuse("a crash test needs its stdout, to know what it has promised");
         } else if !self.output_rules.is_empty() {
             self.ensure_all_is_seen("deny_output")?;
