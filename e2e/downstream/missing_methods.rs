@@ -23,6 +23,9 @@ async fn calls(s: Scenario) -> Result {
     let _ = s.command("sh").terminal().start().await?; // terminal
     let _ = s.proxy(s.port()?).await?; // proxy
     let _ = s.partition([&app], [&app]).await?; // proxy
+    let _ = s.host("db")?; // isolated
+    let _ = s.link(&(), &()); // isolated
+    let _ = s.command("true").on_host(&()).run(); // isolated
     let effects = s.effects(); // effects
     let _ = s.outside(); // isolated
     let _ = s.command("true").observed_by(&()).run(); // effects

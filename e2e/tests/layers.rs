@@ -28,6 +28,7 @@ const ACYCLIC: &[&str] = &[
     "checks/src/proxy",
     "checks/src/tmux",
     "network/src",
+    "network/src/hosts",
 ];
 
 fn source(path: &str) -> PathBuf {

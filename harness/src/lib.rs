@@ -54,7 +54,7 @@
 //! | fake an HTTP or HTTPS service | [Fake HTTP services](manual::http) | [`Service`], [`Route`], [`Request`], [`Response`], [`Body`], [`Feed`], [`RpcResult`], [`http`] |
 //! | fake an MCP server | [Fake HTTP services](manual::http) | [`Mcp`], [`ToolResult`], [`mcp`] |
 //! | give it fixed ports and a network of its own | [Isolated tests](manual::isolation) | [`e2e`] |
-//! | break its connections | [Network faults](manual::network) | [`proxy`] |
+//! | break its connections | [Network faults](manual::network) | [`network`], [`proxy`] |
 //! | find or signal its descendants | [Processes](manual::processes) | [`Processes`], [`Select`], [`OwnedProcess`], [`ProcessState`], [`Claim`], [`Receipt`] |
 //! | prove that no handle survives a restart | [Processes](manual::processes) | [`Soak`], [`SoakDriver`], [`SoakAction`] |
 //! | watch its files, or make its disk fail | [Files and disks](manual::files) | [`DeniedTarget`], [`effects`] |
@@ -182,13 +182,15 @@ pub mod mcp {
 /// The network of an isolated test.
 #[cfg(feature = "isolated")]
 pub mod network {
-    pub use harness_network::Outside;
+    pub use harness_checks::outage::{Partition, Side};
+    pub use harness_core::host::Host;
+    pub use harness_network::{Link, Outside};
 }
 
 /// What [`Scenario::proxy`] and [`Scenario::partition`] return.
 #[cfg(feature = "proxy")]
 pub mod proxy {
-    pub use harness_checks::proxy::Partition;
+    pub use harness_checks::outage::{Partition, Side};
     pub use harness_checks::proxy::Proxy;
 }
 

@@ -1,6 +1,6 @@
 //! Measures every figure in `docs/speed.md`, each beside what it is compared with.
 //!
-//! Name parts to run only those: `tests`, `isolated`, `inside`, `effects`, `disks`, `shared`, `growth`, `matrix`, `page`, `build`.
+//! Name parts to run only those: `tests`, `isolated`, `inside`, `effects`, `disks`, `hosts`, `shared`, `growth`, `matrix`, `page`, `build`.
 
 mod builds;
 
@@ -23,6 +23,7 @@ fn main() {
         ("inside", inside),
         ("effects", || print_rows("effects")),
         ("disks", || print_rows("disks")),
+        ("hosts", hosts),
         ("shared", shared),
         ("growth", growth),
         ("matrix", matrix),
@@ -122,6 +123,15 @@ fn inside() {
 fn print_rows(name: &str) {
     let (_, printed) = run(suite(name).args(["--test-threads=1", "--show-output"]));
     printed.lines().filter(|line| line.starts_with("| ")).for_each(|line| println!("{line}"));
+}
+
+fn hosts() {
+    let [many, few] = race(["50", "5"].map(|size| {
+        let mut test = suite("hosts");
+        test.env("SIZE", size);
+        test
+    }));
+    row("a test with 50 hosts", many, "5 hosts", few, "at most 12");
 }
 
 fn shared() {

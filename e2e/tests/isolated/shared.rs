@@ -59,6 +59,17 @@ async fn so_are_its_other_ports_and_those_of_the_set_ups_that_it_uses(s: Scenari
 }
 
 #[harness::e2e(isolated)]
+async fn hosts_reach_it_too_and_cannot_have_its_ports(s: Scenario) -> Result {
+    let host = s.host("a")?;
+    let (address, port) = counter(&s).await?;
+
+    assert_eq!(host.run_blocking(|| ask(address, b"four"))?, "4");
+    let rival = s.command("cat").on_host(&host).ready(Ready::port(port)).start().await;
+    assert_says(rival.unwrap_err(), "127.0.0.1 has a shared set-up");
+    Ok(())
+}
+
+#[harness::e2e(isolated)]
 async fn a_deferred_command_still_reaches_it(s: Scenario) -> Result {
     let address = echo(&s).await?.addr().to_string();
     let runner = e2e::inner(&s, "shared::pings").env("ADDRESS", address);

@@ -9,6 +9,8 @@ pub mod deny;
 mod dialogue;
 #[cfg(feature = "disk")]
 pub mod disk;
+#[cfg(feature = "outage")]
+pub mod outage;
 #[cfg(feature = "proxy")]
 pub mod proxy;
 #[cfg(feature = "soak")]

@@ -5,6 +5,8 @@
 pub mod effects;
 #[cfg(feature = "faults")]
 pub mod faults;
+#[cfg(feature = "isolated")]
+pub mod host;
 pub mod invariant;
 pub mod lists;
 pub mod literal;
@@ -28,6 +30,13 @@ harness_base::without_feature!(
     "this needs harness's feature `effects`",
     process::command::Command,
     [observed_by(effects)]
+);
+
+harness_base::without_feature!(
+    "isolated",
+    "this needs harness's feature `isolated`",
+    process::command::Command,
+    [on_host(host)]
 );
 
 harness_base::without_feature!(

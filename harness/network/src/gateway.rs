@@ -87,18 +87,15 @@ impl Gateway {
         })
     }
 
-    #[allow(dead_code)]
     pub(crate) fn namespace(&self) -> &NetNamespace {
         &self.namespace
     }
 
-    #[allow(dead_code)]
     pub(crate) fn own_plug(&self) -> Plug {
         Plug::of(OWN_ADDRESS)
     }
 
     /// Gives a new network its device, `address` and routes, and makes `name` lead there.
-    #[allow(dead_code)]
     pub(crate) fn plug_in(
         &self,
         namespace: &NetNamespace,

@@ -2,8 +2,10 @@
 #![allow(missing_docs, reason = "`.ci/docs` checks the items that `harness` shows")]
 
 mod gateway;
+mod hosts;
 mod names;
 mod strays;
 
 pub use gateway::{Gateway, ServedPort, outside, set_up};
+pub use hosts::{Link, host, link, partition};
 pub use strays::Outside;

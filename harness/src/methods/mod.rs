@@ -18,10 +18,14 @@ mod disk;
 mod duplex;
 #[cfg(feature = "effects")]
 mod effects;
+#[cfg(feature = "isolated")]
+mod hosts;
 #[cfg(feature = "http")]
 mod http;
 #[cfg(feature = "isolated")]
 mod outside;
+#[cfg(any(feature = "isolated", feature = "proxy"))]
+mod partition;
 #[cfg(feature = "proxy")]
 mod proxy;
 #[cfg(feature = "rng")]
@@ -70,13 +74,15 @@ without_feature!(
     "isolated",
     "this needs harness's feature `isolated`",
     crate::Scenario,
-    [outside()]
+    [host(name), link(from, to), outside()]
 );
+without_feature!("proxy", "this needs harness's feature `proxy`", crate::Scenario, [proxy(target)]);
+#[cfg(not(feature = "isolated"))]
 without_feature!(
     "proxy",
-    "this needs harness's feature `proxy`",
+    "this needs harness's feature `proxy`, or `isolated` for hosts",
     crate::Scenario,
-    [proxy(target), partition(one, other)]
+    [partition(one, other)]
 );
 without_feature!("rng", "this needs harness's feature `rng`", crate::Scenario, [rng()]);
 without_feature!(

@@ -1,7 +1,7 @@
-//! Proxies and partitions.
+//! Proxies.
 
-use crate::proxy::{Partition, Proxy};
-use crate::{Error, Process, Result, Scenario};
+use crate::proxy::Proxy;
+use crate::{Error, Result, Scenario};
 
 impl Scenario {
     /// Starts a TCP proxy on a leased port, in front of the port `target` on `127.0.0.1`, or else on `::1`.
@@ -25,25 +25,5 @@ impl Scenario {
         target: P,
     ) -> impl Future<Output = Result<Proxy, Error>> + Send + use<P> {
         harness_checks::proxy::proxy(&self.0, target.into())
-    }
-
-    /// Silences every [proxied](Self::proxy) connection between the two sides, open or new, whichever
-    /// side has made it. All other connections go on, and the partition is `Unproven` if the sides
-    /// also talk directly.
-    ///
-    /// A side with no process, or a process on both, is [`Refused`](crate::ErrorKind::Refused). On the
-    /// portable back end, the error is `Unproven`. [`Partition`] has the limits.
-    #[track_caller]
-    pub fn partition<'a, 'b, A, B>(
-        &self,
-        one: A,
-        other: B,
-    ) -> impl Future<Output = Result<Partition, Error>> + Send + use<A, B>
-    where
-        A: IntoIterator<Item = &'a Process>,
-        B: IntoIterator<Item = &'b Process>,
-    {
-        let sides = [one.into_iter().cloned().collect(), other.into_iter().cloned().collect()];
-        harness_checks::proxy::partition(&self.0, sides)
     }
 }

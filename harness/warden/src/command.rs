@@ -65,6 +65,12 @@ fn start(
     streams: [OwnedFd; 3],
 ) -> io::Result<(Pid, i32)> {
     let program: ProgramSpec = control.receive(None).ok_or(io::ErrorKind::UnexpectedEof)?;
+    #[cfg(feature = "isolated")]
+    if let Some(host) = &program.host {
+        let moved = sys::move_to_host(host.network.as_path(), &host.name);
+        let explain = |error| format!("cannot enter the host `{}`: {error}", host.name);
+        moved.map_err(|error| io::Error::other(explain(error)))?;
+    }
     let at = sys::now();
     let pid = program.spawn(streams)?;
     reaper.watch(pid);

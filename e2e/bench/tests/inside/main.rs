@@ -2,6 +2,8 @@
 
 mod commands;
 mod fakes;
+mod hosts;
 mod proxies;
+mod streams;
 mod terminals;
 mod trees;

@@ -1,11 +1,13 @@
 //! Latency and throughput through a proxy, beside socat.
 
-use std::io::{self, Read, Write};
-use std::net::{Shutdown, TcpListener, TcpStream};
-use std::time::{Duration, Instant};
+use std::io;
+use std::net::{TcpListener, TcpStream};
+use std::time::Duration;
 
 use bench::{median, row};
 use harness::{Blocking, Port, Ready, Result, Scenario};
+
+use crate::streams::{echo, gibibyte, round_trip, sink};
 
 /// Has `measure` take turns through our proxy and socat, in front of a server that does `serve`.
 fn race(
@@ -37,28 +39,10 @@ fn race(
 
 #[harness::e2e(timeout = "5m")]
 fn latency(s: Scenario) -> Result {
-    let echo = |client: TcpStream| io::copy(&mut &client, &mut &client).map(drop);
-    race(&s, "a round trip through a proxy", echo, |mut server| {
-        let began = Instant::now();
-        for _ in 0..5000 {
-            server.write_all(&[1; 64])?;
-            server.read_exact(&mut [0; 64])?;
-        }
-        Ok(began.elapsed() / 5000)
-    })
+    race(&s, "a round trip through a proxy", echo, round_trip)
 }
 
 #[harness::e2e(timeout = "5m")]
 fn throughput(s: Scenario) -> Result {
-    let sink = |mut client: TcpStream| {
-        let mut block = vec![0; 256 << 10];
-        while client.read(&mut block)? > 0 {}
-        Ok(())
-    };
-    race(&s, "1 GiB through a proxy", sink, |mut server| {
-        let (block, began) = (vec![1; 256 << 10], Instant::now());
-        (0..4096).try_for_each(|_| server.write_all(&block))?;
-        server.shutdown(Shutdown::Write)?;
-        server.read(&mut [0]).map(|_| began.elapsed())
-    })
+    race(&s, "1 GiB through a proxy", sink, gibibyte)
 }

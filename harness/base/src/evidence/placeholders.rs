@@ -124,6 +124,11 @@ impl Placeholders {
         self.add(value, format!("[{name}]"), extent);
     }
 
+    /// `address` becomes `[name]` wherever no other digit stands next to it.
+    pub fn address(&mut self, address: std::net::Ipv4Addr, name: &str) {
+        self.add(&address.to_string(), format!("[{name}]"), Extent::Number);
+    }
+
     /// `path` becomes `[name]` wherever it is a whole path or the start of one.
     pub fn path(&mut self, path: &Path, name: &str) {
         self.add(&text::lossless(path.as_os_str()), format!("[{name}]"), Extent::Path);

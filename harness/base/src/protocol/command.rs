@@ -28,14 +28,25 @@ pub struct ProgramSpec {
     pub is_observed: bool,
     /// Asks for [`FromCommand::ChildFailed`].
     pub reports_children: bool,
+    pub host: Option<HostSpec>,
 }
 
 message! {
     ProgramSpec {
         path, arguments, env, dir, pinned, stop_signal, takes_terminal, closes_stdout, user,
-        limits, is_observed, reports_children,
+        limits, is_observed, reports_children, host,
     }
 }
+
+/// A host of an isolated test.
+#[derive(Debug)]
+pub struct HostSpec {
+    pub name: String,
+    /// Where the body has its network open, in `/proc`.
+    pub network: OsText,
+}
+
+message!(HostSpec { name, network });
 
 impl ProgramSpec {
     /// Starts it as a child of this process, which must be a warden.

@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use harness_sys::message;
 
-pub use command::{Emptied, Exit, FromCommand, ProgramSpec, Started, Stop, ToCommand};
+pub use command::{Emptied, Exit, FromCommand, HostSpec, ProgramSpec, Started, Stop, ToCommand};
 pub use process::ProcessLabel;
 pub use test::{
     DeferredCommand, EndingKey, FromBody, Handover, Outcome, Setup, TestSpec, ToBody, ToRunner,

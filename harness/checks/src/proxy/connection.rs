@@ -11,9 +11,10 @@ use mio::net::TcpStream;
 use mio::{Interest, Registry, Token};
 use nix::sys::socket::{setsockopt, sockopt};
 
-use super::faults::{Faults, Fired, TO_CLIENT, TO_SERVER};
+use super::faults::{Faults, TO_CLIENT, TO_SERVER};
 use super::lane::{Halt, Lane};
 use super::sides::{Crossing, Sides, loopbacks};
+use crate::outage::Fired;
 
 pub(super) struct Connection {
     /// The events of its ends have twice this as their token, plus the end.

@@ -1,38 +1,12 @@
 //! The faults that are in force in one direction, and whether each has touched any traffic.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU8, Ordering::SeqCst};
 use std::time::Duration;
+
+use crate::outage::{Fired, milliseconds};
 
 /// Directions are indices, and so are the ends that they lead away from.
 pub(super) const TO_SERVER: usize = 0;
 pub(super) const TO_CLIENT: usize = 1;
-
-#[derive(Clone, Default)]
-pub(super) struct Fired(Arc<AtomicU8>);
-
-const MET_AN_END: u8 = 1;
-const FIRED: u8 = 2;
-
-impl Fired {
-    pub(super) fn set(&self) {
-        self.0.store(FIRED, SeqCst);
-    }
-
-    /// It has held up bytes, or only the end of a stream. That may be no more than the test's function
-    /// dropping its sockets, so it counts once the test has gone on to [heal](Self::heal) the fault.
-    pub(super) fn hold(&self, has_bytes: bool) {
-        self.0.fetch_max(if has_bytes { FIRED } else { MET_AN_END }, SeqCst);
-    }
-
-    pub(super) fn heal(&self) {
-        let _ = self.0.compare_exchange(MET_AN_END, FIRED, SeqCst, SeqCst);
-    }
-
-    pub(super) fn get(&self) -> bool {
-        self.0.load(SeqCst) == FIRED
-    }
-}
 
 #[derive(Default)]
 pub(super) struct Faults {
@@ -70,7 +44,7 @@ impl Change {
     /// How the stable evidence has it.
     pub(super) fn step(self, only: Option<usize>) -> String {
         let amount = match self {
-            Self::Delay(time) => format!(" {}ms", time.as_micros() as f64 / 1000.0),
+            Self::Delay(time) => format!(" {}", milliseconds(time)),
             Self::Throttle(rate) => format!(" {rate}B/s"),
             Self::CutAfter(bytes) => format!(" {bytes}B"),
             Self::Cut | Self::Blackhole | Self::Heal => String::new(),

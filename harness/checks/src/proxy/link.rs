@@ -1,23 +1,19 @@
 //! A proxy's handle, and its verdict.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
-use harness_base::evidence::stable::Steps;
-use harness_base::evidence::{Event, Reason, Report, Topic};
-use harness_base::{At, BoxFuture, Caller, Error, Result, caller, debug, lock, runtime};
+use harness_base::evidence::{Reason, Report};
+use harness_base::{At, BoxFuture, Caller, Error, Result, caller, debug, runtime};
 use harness_core::scenario::port::Port;
 use harness_core::scenario::{Fixture, Reporter, Scenario, Slot};
 use harness_sys as sys;
 use serde_json::json;
 
-use super::faults::{Change, Fired, TO_CLIENT, TO_SERVER};
+use super::faults::{Change, TO_CLIENT, TO_SERVER};
 use super::network::Network;
 use super::switch::Control;
-
-const LONGEST_DELAY: Duration = Duration::from_secs(24 * 3600);
-/// How many faults that have touched nothing are kept for the report.
-const MAX_UNFIRED: usize = 100;
+use crate::outage::{FaultSteps, Fired, delay_within_limits};
 
 /// A TCP proxy whose connections the test can break. It runs until the test ends, and is cheap to
 /// clone.
@@ -51,14 +47,10 @@ pub struct Proxy {
 }
 
 struct Link {
-    name: String,
     port: Port,
     target: u16,
     control: Arc<Control>,
-    reporter: Arc<Reporter>,
-    steps: Mutex<Steps>,
-    /// The faults that had not fired when they were last looked at.
-    unfired: Mutex<Vec<(String, Fired, Caller)>>,
+    steps: FaultSteps,
 }
 
 #[track_caller]
@@ -77,6 +69,7 @@ impl Proxy {
         }
         sys::remember_own_calls();
         let (port, reporter) = (scenario.port()?, Arc::new(Reporter::new(scenario, caller)));
+        scenario.serve_on_every_host(port.number())?;
         let control = {
             let (mut network, reporter) = (Network::of(scenario), reporter.clone());
             let server = network.server_behind(target);
@@ -87,8 +80,8 @@ impl Proxy {
             network.proxies.push((control.clone(), port.number(), server));
             control
         };
-        let (name, (steps, unfired)) = (scenario.next_name("proxy"), Default::default());
-        let link = Arc::new(Link { name, port, target, control, reporter, steps, unfired });
+        let steps = FaultSteps::new("proxy", scenario.next_name("proxy"), reporter);
+        let link = Arc::new(Link { port, target, control, steps });
         let slot = scenario.adopt(link.clone(), caller);
         scenario.judge_before_teardown(slot.clone());
         Ok(Self { link, slot, only: None })
@@ -134,7 +127,7 @@ impl Proxy {
     /// slowed.
     #[track_caller]
     pub fn delay(&self, time: Duration) -> impl Future<Output = Result<(), Error>> + Send + use<> {
-        self.change(Change::Delay(time.min(LONGEST_DELAY)), caller())
+        self.change(Change::Delay(delay_within_limits(time)), caller())
     }
 
     /// Limits each direction of each connection to this many bytes a second.
@@ -172,39 +165,21 @@ impl Proxy {
     fn change(&self, change: Change, caller: Caller) -> BoxFuture<'static, Result<(), Error>> {
         let (link, only) = (self.link.clone(), self.only);
         runtime::boxed(async move {
-            let (scenario, step, fired) =
-                (&link.reporter.scenario, change.step(only), Fired::default());
-            let refuse =
-                |why| Err(Error::refused(format!("cannot set `{step}`: {why}")).at(caller));
+            let (step, fired) = (change.step(only), Fired::default());
+            let refuse = |why| Err(FaultSteps::refusal(&step, why, caller));
             match change {
                 Change::Heal => {}
                 Change::Throttle(0) => return refuse("to let nothing through, use `blackhole()`"),
                 Change::Delay(Duration::ZERO) => return refuse("to end a delay, use `heal()`"),
-                _ if link.reporter.is_closed() => {
-                    return refuse("the proxy has been judged already");
-                }
-                _ => {
-                    let unfired = &mut *lock(&link.unfired);
-                    unfired.retain(|(_, fired, _)| !fired.get());
-                    unfired.extend(
-                        (unfired.len() < MAX_UNFIRED)
-                            .then(|| (step.clone(), fired.clone(), caller)),
-                    );
-                }
+                _ => link.steps.expect(&step, &fired, caller)?,
             }
-            scenario.note_action();
+            link.steps.reporter.scenario.note_action();
             let began = sys::now();
             link.control
                 .order(Box::new(move |switch| switch.change(change, only, &fired)))
                 .await
                 .at(caller)?;
-            let topic =
-                if matches!(change, Change::Heal) { Topic::Recovery } else { Topic::Outage };
-            scenario
-                .log(Event::new(&link.name, &step).about(topic).named(change.name()).since(began));
-            if scenario.probing().is_none() {
-                lock(&link.steps).push(step);
-            }
+            link.steps.record(change.name(), step, began);
             Ok(())
         })
     }
@@ -220,44 +195,33 @@ impl Fixture for Link {
     fn judge(&self) -> BoxFuture<'_, Report> {
         Box::pin(async {
             let _ = self.control.order(Box::new(|_| {})).await;
-            for (step, _, caller) in lock(&self.unfired).iter().filter(|(_, fired, _)| !fired.get())
-            {
-                let failure = Error::unproven(format!(
-                    "the fault `{step}` on `{}` touched no traffic",
-                    self.name
-                ));
-                let help = match step.starts_with("cut_after") {
-                    true => {
-                        "no connection carried that many bytes in one direction after the fault was set"
-                    }
-                    false => {
-                        "have the client use the proxy's `port()`, and wait for the fault's effect before `heal()`"
-                    }
-                };
-                self.reporter.add(Reason::UnfiredFault, failure.note("help", help).at(*caller));
-            }
-            self.reporter.close();
+            self.steps.judge(&|step| match step.starts_with("cut_after") {
+                true => "no connection carried that many bytes in one direction after the fault was set",
+                false => {
+                    "have the client use the proxy's `port()`, and wait for the fault's effect before `heal()`"
+                }
+            });
             self.so_far()
         })
     }
 
     fn so_far(&self) -> Report {
-        let mut stable = json!({ "name": self.name, "port": self.port });
-        lock(&self.steps).write_to(&mut stable);
+        let mut stable = json!({ "name": self.steps.name, "port": self.port });
+        self.steps.write_to(&mut stable);
         let (mut details, target) = (stable.clone(), self.target.to_string());
         details["target"] = self.target.into();
         // A port that the harness has not handed out may differ from run to run.
-        if self.reporter.scenario.placeholders().apply(&target) != target {
+        if self.steps.reporter.scenario.placeholders().apply(&target) != target {
             stable["target"] = self.target.into();
         }
-        self.reporter.findings().report(stable, details)
+        self.steps.reporter.findings().report(stable, details)
     }
 
     fn diagnostics(&self) -> String {
         if !self.control.was_down() {
             return String::new();
         }
-        let (name, target) = (&self.name, self.target);
+        let (name, target) = (&self.steps.name, self.target);
         format!(
             "[{name}] reset a client, as nothing listened on port {target} of 127.0.0.1 or ::1\n"
         )

@@ -15,4 +15,4 @@ mod sides;
 mod switch;
 
 pub use link::{Proxy, proxy};
-pub use partition::{Partition, partition};
+pub use partition::partition;

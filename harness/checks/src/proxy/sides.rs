@@ -10,8 +10,8 @@ use harness_core::process::command::{Commands, Process};
 use harness_core::scenario::Reporter;
 use harness_sys::{self as sys, OwnCall, SocketTable};
 
-use super::faults::Fired;
 use super::holdings::Holdings;
+use crate::outage::Fired;
 
 /// The kernel's times for a socket may be off by a tick of its clock, which is at most this.
 pub(super) const TICK: Duration = Duration::from_millis(10);

@@ -15,9 +15,10 @@ use nix::sys::socket::{Backlog, Shutdown, listen, shutdown};
 use tokio::sync::oneshot;
 
 use super::connection::{Connection, Route};
-use super::faults::{Change, Faults, Fired};
+use super::faults::{Change, Faults};
 use super::lane::MAX_HELD;
 use super::sides::{Judge, Sides};
+use crate::outage::Fired;
 
 /// A connection is accepted, then refused at one address and answered at the other, then read and written.
 const PASSES_TO_CATCH_UP: usize = 4;

@@ -71,9 +71,35 @@ impl Scenario {
     pub fn leased_ports(&self) -> Vec<u16> {
         lock(self.extension::<Leases>()).iter().map(|(port, _)| *port).collect()
     }
+
+    /// Says that this process serves a TCP port of `127.0.0.1`, so that it is the same on every host.
+    #[cfg_attr(not(feature = "isolated"), allow(unused_variables))]
+    pub fn serve_on_every_host(&self, port: u16) -> Result<(), Error> {
+        #[cfg(feature = "isolated")]
+        {
+            let served = self.extension::<ServedPorts>();
+            lock(&served.ports).push(port);
+            if let Some(route) = served.route.get() {
+                route(self, port)?;
+            }
+        }
+        Ok(())
+    }
 }
 
 type Leases = Mutex<Vec<(u16, Lease)>>;
+
+/// The ports of [`Scenario::serve_on_every_host`].
+#[cfg(feature = "isolated")]
+#[derive(Default)]
+pub struct ServedPorts {
+    pub ports: Mutex<Vec<u16>>,
+    /// Leads a new one to the hosts, once there are any.
+    pub route: std::sync::OnceLock<RoutePort>,
+}
+
+#[cfg(feature = "isolated")]
+type RoutePort = fn(&Scenario, u16) -> Result<(), Error>;
 
 /// Numbers that evidence is likely to hold for other reasons, and must keep.
 fn is_common(port: u16) -> bool {

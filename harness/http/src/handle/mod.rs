@@ -119,6 +119,7 @@ fn start_service(
     runtime::boxed(async move {
         scenario.ensure_unfinished(caller)?;
         let server = Arc::new(Server::new(&scenario, port?, is_https, caller));
+        scenario.serve_on_every_host(server.port.number()).at(caller)?;
         let listener = Arc::new(Listener::new(&server));
         listener.start().await.at(caller)?;
         Ok(Service { slot: scenario.adopt(listener.clone(), caller), server, listener })

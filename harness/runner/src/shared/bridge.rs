@@ -46,6 +46,9 @@ pub(super) fn open(
         if !scenario.is_isolated() {
             continue;
         }
+        if address.ip() == Ipv4Addr::LOCALHOST {
+            scenario.serve_on_every_host(address.port()).map_err(|error| error.to_string())?;
+        }
         let listener = net::TcpListener::bind(address);
         let sent = listener.and_then(|it| keeper.send_with(&ToKeeper::Bridge, &[it.as_raw_fd()]));
         sent.map_err(|error| match error.kind() {

@@ -21,7 +21,7 @@ mod own_calls;
 #[cfg(feature = "isolated")]
 mod refusal;
 mod segments;
-#[cfg(feature = "proxy")]
+#[cfg(any(feature = "isolated", feature = "proxy"))]
 mod socket_table;
 mod sockets;
 mod spawn;

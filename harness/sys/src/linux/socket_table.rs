@@ -1,17 +1,18 @@
-//! Lists every socket of the machine.
+//! Lists every socket of this thread's network.
 
 use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use super::diag::{ask, inet_sockets, unix_socket};
-use crate::{InetSocket, SocketTable};
+use crate::{InetSocket, SocketTable, UnixSocket};
 
 /// Every state of TCP but half-open, `TIME_WAIT` and closed.
 const IN_USE: u32 = 0b1111_0011_0110;
 
 impl SocketTable {
     /// Only TCP is essential. A kernel may lack the modules for the others.
+    #[cfg(feature = "proxy")]
     pub fn read() -> io::Result<Self> {
         let mut table = Self { tcp: Self::read_tcp()?, ..Self::default() };
         table.protocols.extend(["TCP", "MPTCP", "NETLINK", "ALG"]);
@@ -19,11 +20,8 @@ impl SocketTable {
             table.udp = udp;
             table.protocols.push("UDP");
         }
-        let names_and_peers = 0b101_u32.to_ne_bytes();
-        let request: &[&[u8]] =
-            &[&[libc::AF_UNIX as u8, 0, 0, 0], &[0xff; 4], &[0; 4], &names_and_peers, &[0xff; 8]];
-        let mut add = |message: &[u8]| table.unix.extend(unix_socket(message));
-        if ask(&request.concat(), true, &mut add).is_ok() {
+        if let Ok(unix) = Self::read_unix() {
+            table.unix = unix;
             table.protocols.push("UNIX");
         }
         Ok(table)
@@ -32,9 +30,19 @@ impl SocketTable {
     pub fn read_tcp() -> io::Result<Vec<InetSocket>> {
         inet_sockets(libc::IPPROTO_TCP, IN_USE)
     }
+
+    pub fn read_unix() -> io::Result<Vec<UnixSocket>> {
+        let names_and_peers = 0b101_u32.to_ne_bytes();
+        let request: &[&[u8]] =
+            &[&[libc::AF_UNIX as u8, 0, 0, 0], &[0xff; 4], &[0; 4], &names_and_peers, &[0xff; 8]];
+        let mut all = Vec::new();
+        ask(&request.concat(), true, &mut |message| all.extend(unix_socket(message)))?;
+        Ok(all)
+    }
 }
 
 /// The UDP sockets from `/proc`, for a kernel without `udp_diag`.
+#[cfg(feature = "proxy")]
 fn listed_udp() -> io::Result<Vec<InetSocket>> {
     let mut rows = procfs::net::udp().map_err(io::Error::other)?;
     match procfs::net::udp6() {

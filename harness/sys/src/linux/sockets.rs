@@ -60,10 +60,15 @@ impl Listeners {
         self.holders.values().copied().collect()
     }
 
+    /// Whether none of them hides its sockets.
+    pub fn hides_none(&self) -> bool {
+        self.hidden.is_empty()
+    }
+
     /// Whether none of them hides its sockets, or has them in another network than ours.
     pub fn is_complete(&self) -> bool {
         let ours = fs::read_link("/proc/thread-self/ns/net").unwrap_or_default();
-        self.hidden.is_empty() && self.networks.iter().all(|(network, _)| *network == ours)
+        self.hides_none() && self.networks.iter().all(|(network, _)| *network == ours)
     }
 
     /// Whether one of them listens on this TCP port. For one that hides its descriptors, any
@@ -101,17 +106,17 @@ impl Listeners {
 
     /// Whether any process at all listens on this TCP port.
     pub fn anyone_has_port(port: u16) -> bool {
-        !bound(&"self", TCP, port).is_empty()
+        !bound(&"thread-self", TCP, port).is_empty()
     }
 
     pub fn anyone_has_udp_port(port: u16) -> bool {
-        !bound(&"self", UDP, port).is_empty()
+        !bound(&"thread-self", UDP, port).is_empty()
     }
 
     /// Whether one of them listens on the Unix socket that is now at `path`.
     pub fn has_socket(&self, path: &Path) -> bool {
         let Some(wanted) = FileId::at(path) else { return false };
-        let table = fs::read("/proc/net/unix").unwrap_or_default();
+        let table = fs::read("/proc/thread-self/net/unix").unwrap_or_default();
         table.split(|&byte| byte == b'\n').filter_map(parse_listener).any(|(inode, bound)| {
             // The table has the path as it was given, perhaps relative to the holder's directory.
             let resolve = |thread| Path::new(&format!("/proc/{thread}/cwd")).join(bound);

@@ -187,6 +187,10 @@ impl Listeners {
         match *self {}
     }
 
+    pub fn hides_none(&self) -> bool {
+        match *self {}
+    }
+
     pub fn is_complete(&self) -> bool {
         match *self {}
     }

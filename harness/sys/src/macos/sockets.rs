@@ -23,6 +23,10 @@ impl SocketTable {
         Err(io::ErrorKind::Unsupported.into())
     }
 
+    pub fn read_unix() -> io::Result<Vec<crate::UnixSocket>> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
     pub fn read_tcp() -> io::Result<Vec<InetSocket>> {
         Err(io::ErrorKind::Unsupported.into())
     }

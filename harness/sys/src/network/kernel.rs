@@ -16,6 +16,12 @@ pub(super) fn join(namespace: BorrowedFd<'_>) -> io::Result<()> {
     Ok(sched::setns(namespace, CloneFlags::empty())?)
 }
 
+/// Gives this process, and those that it starts, a hostname of their own.
+pub(super) fn take_hostname(name: &str) -> io::Result<()> {
+    sched::unshare(CloneFlags::CLONE_NEWUTS)?;
+    Ok(nix::unistd::sethostname(name)?)
+}
+
 pub(super) fn routing_socket() -> io::Result<OwnedFd> {
     let (family, protocol) = (AddressFamily::Netlink, SockProtocol::NetlinkRoute);
     Ok(socket::socket(family, SockType::Raw, SockFlag::SOCK_CLOEXEC, protocol)?)

@@ -3,12 +3,17 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::path::Path;
 
 use super::kernel;
+use crate::FileId;
 
 /// A network, which lasts for as long as this, or a thread or a socket in it.
 #[derive(Debug)]
-pub struct NetNamespace(File);
+pub struct NetNamespace {
+    file: File,
+    id: FileId,
+}
 
 /// Takes its thread back to a network when it is dropped.
 struct WayBack(NetNamespace);
@@ -22,7 +27,12 @@ impl Drop for WayBack {
 impl NetNamespace {
     /// The one that this thread is in.
     pub fn current() -> io::Result<Self> {
-        File::open("/proc/thread-self/ns/net").map(Self)
+        let file = File::open("/proc/thread-self/ns/net")?;
+        Ok(Self { id: FileId::of(&file.metadata()?), file })
+    }
+
+    pub fn id(&self) -> FileId {
+        self.id
     }
 
     /// A new one, which has only a loopback device that is down.
@@ -53,8 +63,14 @@ impl NetNamespace {
 
 impl AsFd for NetNamespace {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
+        self.file.as_fd()
     }
+}
+
+/// Moves this process, which has one thread, into the network that is open at `network` in `/proc`.
+pub fn move_to_host(network: &Path, hostname: &str) -> io::Result<()> {
+    kernel::join(File::open(network)?.as_fd())?;
+    kernel::take_hostname(hostname)
 }
 
 /// Sets an option of this thread's network, such as `ipv4/ip_forward`.

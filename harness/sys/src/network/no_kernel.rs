@@ -15,6 +15,10 @@ pub(super) fn join(_namespace: BorrowedFd<'_>) -> io::Result<()> {
     refuse()
 }
 
+pub(super) fn take_hostname(_name: &str) -> io::Result<()> {
+    refuse()
+}
+
 pub(super) fn routing_socket() -> io::Result<OwnedFd> {
     refuse()
 }

@@ -99,7 +99,12 @@ pub fn filter(socket: BorrowedFd<'_>, program: &[Instruction]) -> io::Result<()>
     set_option(socket, libc::SOL_SOCKET, libc::SO_ATTACH_FILTER, &program)
 }
 
-fn set_option<T>(socket: BorrowedFd<'_>, level: i32, name: i32, value: &T) -> io::Result<()> {
+pub(super) fn set_option<T>(
+    socket: BorrowedFd<'_>,
+    level: i32,
+    name: i32,
+    value: &T,
+) -> io::Result<()> {
     let (place, size) = (std::ptr::from_ref(value).cast(), size_of::<T>() as libc::socklen_t);
     // SAFETY: the kernel only reads `value`, and the instructions that it may point to.
     Errno::result(unsafe { libc::setsockopt(socket.as_raw_fd(), level, name, place, size) })?;

@@ -154,6 +154,10 @@ impl CommandEntry {
         if let Some(name) = &command.arg0 {
             common["arg0"] = text::lossless(name).into();
         }
+        #[cfg(feature = "isolated")]
+        if let Some(host) = &command.host {
+            common["host"] = host.name().into();
+        }
         let mut full = common.clone();
         record.output.write_to(&mut common, &mut full);
         full["program"] = text::lossless(&command.program).into();

@@ -171,6 +171,8 @@ pub struct Settings {
     user: Option<User>,
     is_unprivileged: bool,
     limits: Limits,
+    #[cfg(feature = "isolated")]
+    host: Option<crate::host::Host>,
     pub watch: Watch,
     /// Why it must not be run.
     pub(crate) refusal: Option<Error>,
@@ -229,6 +231,8 @@ impl Scenario {
             user: None,
             is_unprivileged: false,
             limits: Limits::default(),
+            #[cfg(feature = "isolated")]
+            host: None,
             watch: Watch::default(),
             refusal: None,
             timeout: None,

@@ -349,6 +349,10 @@ impl Process {
                     new.log_files.clone_from(&old.command.log_files);
                 }
                 new.watch.inherit(&old.command.watch);
+                #[cfg(feature = "isolated")]
+                if new.host.is_none() {
+                    new.host.clone_from(&old.command.host);
+                }
                 old.entry.succeed_with(new)
             }
         };

@@ -57,6 +57,12 @@ impl Ready {
             && !self.any_owner
     }
 
+    /// Whether it waits for the command's own listener on this TCP port.
+    #[cfg(feature = "isolated")]
+    pub(super) fn is_port(&self, port: u16) -> bool {
+        matches!(self.condition, Condition::Port(wanted) if wanted == port) && !self.any_owner
+    }
+
     /// A process of the command's own tree listens on this TCP port.
     ///
     /// Another program's listener does not count, unless you add [`any_owner`](Self::any_owner).

@@ -1,7 +1,7 @@
 //! Waits for the conditions of a start.
 
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream, UdpSocket};
+use std::net::{SocketAddr, TcpStream, UdpSocket};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
@@ -57,10 +57,10 @@ impl Baseline {
                     }
                 }
                 Condition::Port(port) if Backend::get() == Backend::Portable => {
-                    before.taken = accepts(*port)
+                    before.taken = accepts(command, *port)
                 }
-                Condition::Port(port) => before.taken = Listeners::anyone_has_port(*port),
-                Condition::Udp(port) => before.taken = anyone_has_udp_port(*port),
+                Condition::Port(port) => before.taken = anyone_has_port(command, *port),
+                Condition::Udp(port) => before.taken = anyone_has_udp_port(command, *port),
                 _ => {}
             }
             all.push(before);
@@ -101,7 +101,7 @@ pub(crate) async fn wait(launch: &Launch, baseline: Baseline, caller: Caller) ->
         let found = waited.unwrap_or_else(|timeout| Err(probe.explain(timeout.note("alive", launch.list_alive())))).map_err(|failure| {
             match ready.condition {
                 // Asked of the kernel's table, so that a stranger's listener gets no connection.
-                Condition::Port(port) if !ready.any_owner && (before.taken || Listeners::anyone_has_port(port)) => failure
+                Condition::Port(port) if !ready.any_owner && (before.taken || anyone_has_port(&launch.command, port)) => failure
                     .note("listener", "a process outside this command has that port; if that is intended, use `any_owner()`"),
                 Condition::Port(port) if Listeners::of(&launch.members()).is_some_and(|it| it.has_udp_port(port, true)) => {
                     failure.note("hint", "it has bound that port for UDP, and `Ready::port` waits for a TCP listener; use `Ready::udp`")
@@ -199,13 +199,15 @@ async fn is_ready(
         Condition::Port(port) => {
             match Listeners::of(&launch.members()).filter(|_| !ready.any_owner) {
                 Some(listeners) => listeners.has_port(*port, before.taken),
-                None => (ready.any_owner || !before.taken) && accepts(*port),
+                None => (ready.any_owner || !before.taken) && accepts(&launch.command, *port),
             }
         }
         Condition::Udp(port) => match Listeners::of(&launch.members()).filter(|_| !ready.any_owner)
         {
             Some(listeners) => listeners.has_udp_port(*port, before.taken),
-            None => (ready.any_owner || !before.taken) && anyone_has_udp_port(*port),
+            None => {
+                (ready.any_owner || !before.taken) && anyone_has_udp_port(&launch.command, *port)
+            }
         },
         // These have waits of their own. A tree that has ended watches nothing.
         Condition::Line(_) | Condition::Output(_) | Condition::Watching(_) => false,
@@ -217,35 +219,39 @@ async fn is_ready(
     })
 }
 
-fn accepts(port: u16) -> bool {
-    let addresses: [SocketAddr; 2] =
-        [(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()];
-    addresses
-        .iter()
-        .any(|address| TcpStream::connect_timeout(address, Duration::from_millis(100)).is_ok())
+fn accepts(command: &Command, port: u16) -> bool {
+    let accepts = |address| TcpStream::connect_timeout(address, Duration::from_millis(100)).is_ok();
+    let addresses = command.addresses(port);
+    command.in_network(|| addresses.iter().any(accepts))
+}
+
+fn anyone_has_port(command: &Command, port: u16) -> bool {
+    command.in_network(|| Listeners::anyone_has_port(port))
 }
 
 /// Without the kernel's table, an empty datagram shows it: one to a closed port is refused.
-fn anyone_has_udp_port(port: u16) -> bool {
-    let is_open = |host: IpAddr| {
-        let socket = UdpSocket::bind((host, 0))?;
-        socket.connect((host, port))?;
+fn anyone_has_udp_port(command: &Command, port: u16) -> bool {
+    let is_open = |address: &SocketAddr| {
+        let socket = UdpSocket::bind((address.ip(), 0))?;
+        socket.connect(address)?;
         socket.set_read_timeout(Some(Duration::from_millis(20)))?;
         socket.send(&[])?;
         io::Result::Ok(
             !socket.recv(&mut [0]).is_err_and(|it| it.kind() == io::ErrorKind::ConnectionRefused),
         )
     };
-    match Backend::get() {
+    command.in_network(|| match Backend::get() {
         Backend::Exact => Listeners::anyone_has_udp_port(port),
-        Backend::Portable => [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]
-            .into_iter()
-            .any(|host| is_open(host).unwrap_or(false)),
-    }
+        Backend::Portable => command.addresses(port).iter().any(|it| is_open(it).unwrap_or(false)),
+    })
 }
 
 /// False if the tree surely has none of the listeners that made it ready.
 pub(crate) fn may_listen(launch: &Launch) -> bool {
+    launch.command.in_network(|| may_listen_here(launch))
+}
+
+fn may_listen_here(launch: &Launch) -> bool {
     let Some(listeners) = Listeners::of(&launch.members()).filter(Listeners::is_complete) else {
         return true;
     };
@@ -262,7 +268,8 @@ async fn has_socket(launch: &Launch, path: &Path, any_owner: bool) -> bool {
         return false;
     }
     let members = launch.members();
-    if !any_owner && Listeners::of(&members).is_some_and(|listeners| listeners.has_socket(path)) {
+    let is_held = || Listeners::of(&members).is_some_and(|listeners| listeners.has_socket(path));
+    if !any_owner && launch.command.in_network(is_held) {
         return true;
     }
     // The kernel's table misses a socket that was renamed, so ask the listener who it is.

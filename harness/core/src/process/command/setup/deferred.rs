@@ -16,6 +16,7 @@ impl Scenario {
             Err(Error::refused(format!("cannot defer `{}`: {why}", command.name)).at(caller))
         };
         command.ensure_unfenced("once it is deferred").at(caller)?;
+        command.ensure_on_no_host("once it is deferred").at(caller)?;
         let program = command.resolve(false).blocking().at(caller)?;
         if command.stdin.is_some() || command.needs_pipes() {
             return refuse("nothing will be there to write its input or to read its output");

@@ -207,6 +207,7 @@ impl Command {
             return Err(Error::refused(what).note("help", "use `terminal()`"));
         }
         self.ensure_unfenced("in a tmux session, as it can in a `terminal()`")?;
+        self.ensure_on_no_host("in a tmux session, as it can in a `terminal()`")?;
         self.resolve(true).await
     }
 
@@ -284,6 +285,7 @@ impl Command {
             limits: self.limits,
             is_observed: !self.watch.is_empty() || self.is_fenced(),
             reports_children: self.on_failed_child.is_some(),
+            host: self.host_spec()?,
         })
     }
 

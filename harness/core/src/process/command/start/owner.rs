@@ -97,9 +97,15 @@ pub fn is_connected_by_a_check(
     }
     let Some(held) = Listeners::of(&members) else { return members.is_empty() };
     // Looked for last, so that it was open while the others' sockets were listed.
-    let socket = sys::tcp_socket(client, Some(server));
+    let find = || sys::tcp_socket(client, Some(server));
+    let socket = find();
+    #[cfg(feature = "isolated")]
+    let socket = socket.or_else(|| {
+        let hosts = crate::host::Host::all(scenario);
+        hosts.iter().find(|host| host.address() == client.ip())?.enter(find)
+    });
     socket.and_then(|socket| socket.inode).is_some_and(|inode| {
-        held.is_complete() && held.sockets().iter().all(|socket| socket.inode != inode)
+        held.hides_none() && held.sockets().iter().all(|socket| socket.inode != inode)
     })
 }
 

@@ -1,0 +1,160 @@
+//! The faults that are in force from one host to another, and what they do to a packet.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use harness_checks::outage::Fired;
+use harness_core::rng::SeededRng;
+
+use super::packet::Packet;
+use super::routes::Path;
+
+pub(super) enum Change {
+    Blackhole,
+    Cut,
+    Delay(Duration),
+    Loss(Chance),
+    Duplicate(Chance),
+    /// Ends all of those, and no partition.
+    Heal,
+    Partition,
+    EndPartition,
+}
+
+pub(super) struct Chance {
+    pub(super) share: f64,
+    pub(super) rng: SeededRng,
+}
+
+#[derive(Default)]
+pub(super) struct Lane {
+    faults: Faults,
+    partitions: Vec<Fired>,
+    /// Each with when it came. Only the delay has been applied, so later faults meet them too.
+    held: VecDeque<(Instant, Packet)>,
+    /// As the gateway has it now.
+    pub(super) path: Path,
+}
+
+#[derive(Default)]
+struct Faults {
+    silence: Option<Fired>,
+    cut: Option<Fired>,
+    delay: Option<(Duration, Fired)>,
+    loss: Option<(Chance, Fired)>,
+    duplicate: Option<(Chance, Fired)>,
+}
+
+pub(super) enum Fate {
+    Passes,
+    PassesTwice,
+    Dropped,
+    Refused,
+}
+
+impl Lane {
+    /// `fired` is that of the new fault, or of the partition that ends.
+    pub(super) fn change(&mut self, change: Change, fired: Fired) {
+        let faults = &mut self.faults;
+        match change {
+            Change::Blackhole => faults.silence = Some(fired),
+            Change::Cut => faults.cut = Some(fired),
+            Change::Delay(time) => faults.delay = Some((time, fired)),
+            Change::Loss(chance) => faults.loss = Some((chance, fired)),
+            Change::Duplicate(chance) => faults.duplicate = Some((chance, fired)),
+            Change::Heal => {
+                let Faults { silence, cut, delay, loss, duplicate } = std::mem::take(faults);
+                let by_chance = [loss, duplicate].map(|fault| fault.map(|(_, fired)| fired));
+                let others = [silence, cut, delay.map(|(_, fired)| fired)];
+                by_chance.iter().chain(&others).flatten().for_each(Fired::heal);
+            }
+            Change::Partition => self.partitions.push(fired),
+            Change::EndPartition => {
+                fired.heal();
+                self.partitions.retain(|known| !known.is(&fired));
+            }
+        }
+    }
+
+    pub(super) fn is_silent(&self) -> bool {
+        self.faults.silence.is_some() || !self.partitions.is_empty()
+    }
+
+    /// The path that its faults need.
+    pub(super) fn needed_path(&self) -> Path {
+        let faults = &self.faults;
+        if self.is_silent() || faults.cut.is_some() {
+            Path::Stopped
+        } else if faults.delay.is_some() || faults.loss.is_some() || faults.duplicate.is_some() {
+            Path::Carried
+        } else {
+            Path::Direct
+        }
+    }
+
+    fn delay(&self) -> Option<&(Duration, Fired)> {
+        self.faults.delay.as_ref().filter(|_| !self.is_silent() && self.faults.cut.is_none())
+    }
+
+    /// Whether a packet that comes now has to be [held](Self::hold).
+    pub(super) fn delays(&self) -> bool {
+        self.delay().is_some()
+    }
+
+    pub(super) fn hold(&mut self, packet: Packet) {
+        if let Some((_, fired)) = self.delay() {
+            fired.hold(packet.has_substance());
+        }
+        self.held.push_back((Instant::now(), packet));
+    }
+
+    /// When the oldest of the held packets is to go on.
+    pub(super) fn due(&self) -> Option<Instant> {
+        let (arrival, _) = self.held.front()?;
+        Some(*arrival + self.delay().map_or(Duration::ZERO, |(time, _)| *time))
+    }
+
+    pub(super) fn release(&mut self, now: Instant) -> Option<Packet> {
+        self.due().filter(|due| *due <= now)?;
+        let (_, packet) = self.held.pop_front()?;
+        if let Some((_, fired)) = self.delay() {
+            fired.hold(packet.has_substance());
+        }
+        Some(packet)
+    }
+
+    /// Decides on a packet that has had its delay, and notes which faults have touched it.
+    pub(super) fn fate(&mut self, packet: &Packet) -> Fate {
+        let (faults, has_substance) = (&mut self.faults, packet.has_substance());
+        let mut is_silent = false;
+        for fired in self.partitions.iter().chain(&faults.silence) {
+            fired.hold(has_substance);
+            is_silent = true;
+        }
+        if let Some(fired) = &faults.cut {
+            if !packet.is_reset() {
+                // Even an acknowledgement that is refused ends its connection.
+                fired.hold(!packet.is_notice());
+                return Fate::Refused;
+            } else if !is_silent {
+                // It is by resets that a cut takes effect.
+                return Fate::Passes;
+            }
+        }
+        let strikes = |fault: &mut Option<(Chance, Fired)>| {
+            let Some((chance, fired)) = fault else { return false };
+            let is_chosen = chance.rng.chance(chance.share);
+            if is_chosen {
+                fired.hold(has_substance);
+            }
+            is_chosen
+        };
+        if is_silent || strikes(&mut faults.loss) {
+            Fate::Dropped
+        } else if strikes(&mut faults.duplicate) {
+            Fate::PassesTwice
+        } else {
+            Fate::Passes
+        }
+    }
+}
