@@ -8,6 +8,7 @@ use std::sync::Arc;
 use harness_base::protocol::observe::recording::{ABOVE, Access, Node};
 use harness_base::{VecMap, VecSet, text};
 
+use super::btrfs::View;
 use super::file::{Part, Remains};
 use super::{Before, Change, Contents, Model, entry_hash, file_hash};
 
@@ -29,6 +30,8 @@ struct Names<'a> {
     sum: u64,
     /// The calls whose changes are lost, latest first.
     undone: Vec<&'a str>,
+    /// Any of those may be lost only in part.
+    is_replayed: bool,
 }
 
 /// The mildest that can leave a state.
@@ -80,8 +83,32 @@ impl<'a> Disk<'a> {
                 }
             }
         }
-        let mut names =
-            Names { entries: entries.into(), access: accesses.into(), undone, ..Names::default() };
+        Self::of(
+            model,
+            Names { entries: entries.into(), access: accesses.into(), undone, ..Names::default() },
+        )
+    }
+
+    /// With the names that btrfs has.
+    pub(super) fn replayed(model: &'a Model<'a>, view: &View<'a>) -> Self {
+        let mut names = Names { is_replayed: true, ..Names::default() };
+        for &((folder, name), (node, call)) in &view.entries {
+            if model.nodes[folder].entries.get(name).copied() != node {
+                names.entries.insert((folder, name), node);
+                names.undone.push(call);
+            }
+        }
+        for &(node, (access, call)) in &view.access {
+            if model.nodes[node].access != access {
+                names.access.insert(node, access);
+                names.undone.push(call);
+            }
+        }
+        names.undone = VecSet::from(names.undone).into_vec();
+        Self::of(model, names)
+    }
+
+    fn of(model: &'a Model<'a>, mut names: Names<'a>) -> Self {
         for ((folder, name), then) in &names.entries {
             let now = model.nodes[*folder].entries.get(name).copied();
             for (node, count) in [(now, -1), (*then, 1)] {
@@ -94,7 +121,7 @@ impl<'a> Disk<'a> {
         }
         for node in VecSet::from_iter(names.counts.keys().chain(names.access.keys()).copied()) {
             let file = &model.nodes[node];
-            let count = file.names + names.counts.get(&node).unwrap_or(&0);
+            let count = file.names.len() as isize + names.counts.get(&node).unwrap_or(&0);
             let access = names.access.get(&node).copied().unwrap_or(file.access);
             names.sum = names.sum.wrapping_add(file_hash(node, count, access, file.now()));
             names.sum = names.sum.wrapping_sub(model.hash_of(node));
@@ -133,7 +160,7 @@ impl<'a> Disk<'a> {
 
     /// How many entries lead to that node.
     pub(super) fn names_of(&self, node: Node) -> isize {
-        self.model.nodes[node].names + self.names.counts.get(&node).unwrap_or(&0)
+        self.model.nodes[node].names.len() as isize + self.names.counts.get(&node).unwrap_or(&0)
     }
 
     /// Sorted by name.
@@ -203,7 +230,12 @@ impl<'a> Disk<'a> {
             let path = text::lossless(path.as_os_str());
             losses.extend(self.contents.get(&node).map(|it| describe(it, &path, whole)));
         }
-        losses.extend(self.names.undone.iter().rev().map(|call| format!("the unsynced `{call}`")));
+        for call in self.names.undone.iter().rev() {
+            losses.push(match self.names.is_replayed {
+                true => format!("all or half of `{call}`, as on btrfs"),
+                false => format!("the unsynced `{call}`"),
+            });
+        }
         losses
     }
 }
@@ -214,7 +246,7 @@ fn describe(remains: &Remains<'_>, path: &str, whole: usize) -> String {
     match remains.lost {
         Part::Writes { are_all, zeros } => {
             let writes = match remains.call.starts_with("sync") {
-                true => format!("the writes to {path} that a failed sync had dropped"),
+                true => format!("the writes to {path} that `{}` has dropped", remains.call),
                 false if are_all => format!("the unsynced writes to {path}"),
                 false => format!("the later of the unsynced writes to {path}"),
             };

@@ -9,9 +9,9 @@ use std::ops::Range;
 
 use harness_base::VecSet;
 use harness_base::protocol::observe::recording::{Access, Node, PAGE};
-use harness_base::unsynced::Number;
 
 use super::Contents;
+use super::btrfs::Name;
 
 /// Beyond so many versions, writes in a row count as one.
 const MANY_VERSIONS: usize = 32;
@@ -21,10 +21,12 @@ const SECTOR: usize = 512;
 pub(super) struct File<'a> {
     pub(super) access: Access,
     pub(super) entries: BTreeMap<&'a OsStr, Node>,
-    /// How many entries lead to it.
-    pub(super) names: isize,
+    /// The entries that lead to it.
+    pub(super) names: Vec<Name<'a>>,
     /// From what the disk is sure to have, to what the program sees.
     versions: Vec<Version<'a>>,
+    /// As it was when the recording met it.
+    first: Contents,
     /// The pages that a failed sync has marked as written, and that call.
     dropped: (VecSet<usize>, &'a str),
 }
@@ -34,26 +36,36 @@ struct Version<'a> {
     contents: Contents,
     made: Moment<'a>,
     is_resized: bool,
-    /// The file was renamed when it had these contents, upon which ext4 and btrfs may write them.
-    is_flushed: bool,
+    /// The point at which the file, with these contents, has replaced another. ext4 and btrfs write it then.
+    flushed: Option<usize>,
 }
 
 /// When in the run a call was made.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Moment<'a> {
     pub(super) call: &'a str,
-    /// How many changes of names came before it, and how many syncs.
-    pub(super) changes: Number,
+    pub(super) point: usize,
+    /// How many syncs came before it.
     pub(super) syncs: usize,
 }
 
 /// Which lengths can be on the disk without their data.
 #[derive(Clone, Copy)]
 pub(super) struct Lengths {
-    /// Those that were set before this change of names.
-    pub(super) before: Number,
+    /// Those that were set before this point.
+    pub(super) before: usize,
     /// Of those that appending has set, only the ones from before this sync.
     pub(super) appended_before: usize,
+}
+
+/// Which unsynced data a file system has written of its own accord.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Flushed {
+    Nothing,
+    /// That of each file which has replaced another.
+    Replacing,
+    /// And of each that was closed after a truncation to nothing.
+    Rewritten,
 }
 
 /// What is left of a file.
@@ -80,15 +92,15 @@ pub(super) enum Part {
 
 impl<'a> Version<'a> {
     fn new(contents: Contents, made: Moment<'a>) -> Self {
-        Self { contents, made, is_resized: false, is_flushed: false }
+        Self { contents, made, is_resized: false, flushed: None }
     }
 }
 
 impl<'a> File<'a> {
     pub(super) fn new(access: Access, contents: Contents) -> Self {
         let (entries, dropped) = Default::default();
-        let versions = vec![Version::new(contents, Moment::default())];
-        Self { access, entries, names: 0, versions, dropped }
+        let versions = vec![Version::new(contents.clone(), Moment::default())];
+        Self { access, entries, names: Vec::new(), versions, first: contents, dropped }
     }
 
     pub(super) fn now(&self) -> &Contents {
@@ -119,8 +131,8 @@ impl<'a> File<'a> {
         let (count, before) = (self.versions.len(), self.now().version());
         let last = &mut self.versions[count - 1];
         let is_resized = written.is_none();
-        let goes_on =
-            !(is_resized || last.is_resized || last.is_flushed) && last.made.syncs == made.syncs;
+        let goes_on = !(is_resized || last.is_resized || last.flushed.is_some())
+            && last.made.syncs == made.syncs;
         if count >= 4 * MANY_VERSIONS || (count >= MANY_VERSIONS && goes_on) {
             edit(&mut last.contents);
             return last.contents.version() != before;
@@ -135,8 +147,16 @@ impl<'a> File<'a> {
         true
     }
 
-    pub(super) fn note_rename(&mut self) {
-        self.versions.last_mut().into_iter().for_each(|last| last.is_flushed = true);
+    pub(super) fn note_replacing(&mut self, point: usize) {
+        self.versions.last_mut().into_iter().for_each(|last| _ = last.flushed.get_or_insert(point));
+    }
+
+    /// When a file with no name is synced, btrfs drops it from the log, with what earlier syncs put there.
+    pub(super) fn unsync(&mut self, call: &'a str) {
+        if self.synced().version() != self.first.version() {
+            self.versions[0].made.call = call;
+            self.versions.insert(0, Version::new(self.first.clone(), Moment::default()));
+        }
     }
 
     /// Linux marks the pages as written even so, and a later sync passes them over.
@@ -162,6 +182,8 @@ impl<'a> File<'a> {
 
     /// Every truncation so far is safe with those bytes.
     fn sync_part(&mut self, written: &Contents, bytes: Range<usize>) {
+        // Whole pages are written.
+        let bytes = bytes.start / PAGE * PAGE..bytes.end.next_multiple_of(PAGE);
         let last_resize = self.versions.iter().rposition(|it| it.is_resized).unwrap_or(0);
         let mut versions = Vec::<Version<'a>>::new();
         for (index, version) in self.versions.iter().enumerate() {
@@ -176,12 +198,17 @@ impl<'a> File<'a> {
         self.versions = versions;
     }
 
-    /// The data of one version, after the truncations up to another, and with the length of that.
+    /// The data of one version with the length of another. No block survives a truncation between them.
     fn with_length_of(&self, data: usize, length: usize) -> Contents {
-        let mut contents = self.versions[data].contents.clone();
-        let lengths = self.versions[data..=length.max(data)].iter().map(|it| it.contents.length());
-        contents.resize(lengths.min().unwrap_or_default());
-        contents.resize(self.versions[length].contents.length());
+        let between = &self.versions[data.min(length)..=data.max(length)];
+        let shortest = between.iter().map(|it| it.contents.length()).min().unwrap_or_default();
+        let mut contents = between[0].contents.clone();
+        if length < data {
+            contents.take_from(&self.versions[data].contents, 0..shortest.next_multiple_of(PAGE));
+        } else {
+            contents.resize(shortest);
+            contents.resize(self.versions[length].contents.length());
+        }
         contents
     }
 
@@ -205,7 +232,7 @@ impl<'a> File<'a> {
     fn has_own_length(&self, index: usize, lengths: Lengths) -> bool {
         let Version { contents, made, is_resized, .. } = &self.versions[index];
         let is_appended = self.versions[index - 1].contents.length() < contents.length();
-        made.changes <= lengths.before
+        made.point < lengths.before
             && (*is_resized || (is_appended && made.syncs < lengths.appended_before))
     }
 
@@ -215,17 +242,92 @@ impl<'a> File<'a> {
         self.remains(0, self.with_length_of(0, latest.unwrap_or(0)))
     }
 
+    /// The latest version that has been written so, before that point.
+    fn flushed_before(&self, point: usize, what: Flushed) -> usize {
+        let (mut flushed, mut is_emptied) = (0, false);
+        for (index, version) in
+            self.versions.iter().enumerate().filter(|_| what != Flushed::Nothing)
+        {
+            let next = self.versions.get(index + 1).map(|it| it.made.point);
+            is_emptied |=
+                what == Flushed::Rewritten && version.is_resized && version.contents.length() == 0;
+            // A close is not recorded, so a call on something else stands for it.
+            let is_closed =
+                is_emptied && next != Some(version.made.point + 1) && !version.is_resized;
+            if version.flushed.is_some_and(|it| it < point)
+                || (is_closed && version.made.point < point)
+            {
+                flushed = index;
+            }
+            is_emptied &= !is_closed;
+        }
+        flushed
+    }
+
+    /// When btrfs logs only that a file exists, it may log the length of data that it leaves out.
+    pub(super) fn with_logged_length(&self) -> Remains<'a> {
+        let mut contents = self.synced().clone();
+        contents.resize(
+            self.versions[self.flushed_before(usize::MAX, Flushed::Rewritten)].contents.length(),
+        );
+        self.remains(0, contents)
+    }
+
+    /// What is left if the file system's last commit came just before that point. ext4 commits a
+    /// new length at once if an append lands in a block that the file has.
+    pub(super) fn after_commit(
+        &self,
+        point: usize,
+        flushed: Flushed,
+        is_ext4: bool,
+    ) -> Remains<'a> {
+        let data = self.flushed_before(point, flushed);
+        let mut contents = self.versions[data].contents.clone();
+        let (mut in_blocks, mut committed) = (contents.length().next_multiple_of(PAGE), data);
+        // A resize makes ext4 write the last page with the next commit.
+        let mut last_page = None;
+        for (index, version) in self.versions.iter().enumerate().skip(data + 1) {
+            let (length, before) =
+                (version.contents.length(), self.versions[index - 1].contents.length());
+            if version.made.point >= point {
+                break;
+            } else if version.is_resized {
+                contents.resize(length);
+                in_blocks = in_blocks.min(length.next_multiple_of(PAGE));
+                let end = length.min(before);
+                if is_ext4 && end <= in_blocks {
+                    last_page =
+                        Some((end / PAGE * PAGE..end.next_multiple_of(PAGE), version.made.syncs));
+                }
+            } else if is_ext4 && before < length && before < in_blocks {
+                contents.resize(length.min(in_blocks));
+            }
+            if let Some((page, _)) = last_page.as_ref().filter(|it| it.1 == version.made.syncs) {
+                contents.take_from(&version.contents, page.clone());
+            }
+            committed = index;
+        }
+        // ext4 overwrites the blocks that a file has, with no commit.
+        let latest = self.flushed_before(usize::MAX, flushed);
+        if is_ext4 && latest > data {
+            let since =
+                self.versions[committed.min(latest)..=latest].iter().map(|it| it.contents.length());
+            let end = in_blocks.min(since.min().unwrap_or_default().next_multiple_of(PAGE));
+            contents.take_from(&self.versions[latest].contents, 0..end);
+        }
+        self.remains(data, contents)
+    }
+
     /// Everything that can be left, short of the whole file, if each version's data is written whole.
     pub(super) fn every_remains(&self, lengths: Lengths) -> Vec<Remains<'a>> {
         let (mut all, mut seen) = (Vec::new(), VecSet::from_iter([self.now().version()]));
         for data in 0..self.versions.len() {
             for length in 0..self.versions.len() {
-                let (had, contents) =
-                    (self.versions[data].contents.length(), self.with_length_of(data, length));
+                let contents = self.with_length_of(data, length);
                 let mut found = Vec::new();
-                if length <= data && contents.length() <= had {
+                if length <= data {
                     found.push(contents);
-                } else if length > data && self.has_own_length(length, lengths) {
+                } else if self.has_own_length(length, lengths) {
                     // An append can have got as far as the end of the page that it began in.
                     let page_end =
                         self.versions[length - 1].contents.length().next_multiple_of(PAGE);

@@ -3,6 +3,7 @@
 //! It keeps the versions that each [file](file) has had since its last sync, and the changes of names
 //! that the disk may not have yet. [`states`] chooses among their losses, and each is a [`Disk`].
 
+mod btrfs;
 mod contents;
 mod disk;
 mod file;
@@ -20,6 +21,7 @@ use harness_base::protocol::observe::recording::{Access, Node, Step, Synced};
 use harness_base::unsynced::{Edit, Entry, Number, Unsynced};
 use harness_sys::OsText;
 
+use btrfs::Log;
 pub(super) use contents::Contents;
 pub(super) use disk::{Crash, Disk, FileKind};
 use file::{File, Moment};
@@ -58,10 +60,12 @@ pub(super) struct Model<'a> {
     unsynced: Unsynced<Change<'a>>,
     /// With unordered folders: all that has been done to each since it was synced itself.
     since_folder_sync: Vec<Change<'a>>,
+    /// What btrfs has if it never commits, if it did after the sync before last, and after the last.
+    logs: [Log<'a>; 3],
     /// The sum of the hashes of all entries and named files.
     sum: u64,
-    /// How many syncs there have been, and how many the whole run has.
-    syncs: usize,
+    /// The point of each sync so far, and how many the whole run has.
+    syncs: Vec<usize>,
     all_syncs: usize,
     /// How many changes of names came before the last sync of anything.
     changes_at_sync: Number,
@@ -82,6 +86,7 @@ pub(super) struct Model<'a> {
 #[derive(Clone)]
 struct Change<'a> {
     call: &'a str,
+    point: usize,
     /// For each node that it has changed, how that was before.
     undo: Vec<(Node, Before<'a>)>,
 }
@@ -106,8 +111,9 @@ impl<'a> Model<'a> {
             dirty: VecSet::new(),
             unsynced: Unsynced::default(),
             since_folder_sync: Vec::new(),
+            logs: Default::default(),
             sum: 0,
-            syncs: 0,
+            syncs: Vec::new(),
             all_syncs: steps.iter().filter(|step| is_sync(step)).count(),
             changes_at_sync: 0,
             fewest_new: 0,
@@ -123,6 +129,7 @@ impl<'a> Model<'a> {
         {
             model.apply(step);
         }
+        model.commit_logs();
         model
     }
 
@@ -219,6 +226,7 @@ impl<'a> Model<'a> {
                 self.dirty.clone().into_iter().for_each(|node| self.sync_data(node, None));
                 self.unsynced.sync_all(Number::MAX);
                 self.note_sync(&|_| true);
+                self.commit_logs();
             }
             Step::Printed(bytes) => {
                 self.note_promise(Promise { printed: *bytes as usize, ..self.promise() })
@@ -242,7 +250,7 @@ impl<'a> Model<'a> {
 
     fn hash_of(&self, node: Node) -> u64 {
         let file = &self.nodes[node];
-        file_hash(node, file.names, file.access, file.now())
+        file_hash(node, file.names.len() as isize, file.access, file.now())
     }
 
     /// Changes a file, and keeps the sum right.
@@ -260,7 +268,10 @@ impl<'a> Model<'a> {
         };
         for (node, count) in [(before, -1), (after, 1)] {
             let Some(node) = node else { continue };
-            self.alter(node, &mut |file| file.names += count);
+            self.alter(node, &mut |file| match count {
+                1 => file.names.push((folder, name)),
+                _ => file.names.retain(|it| *it != (folder, name)),
+            });
             self.sum =
                 self.sum.wrapping_add(entry_hash(folder, name, node).wrapping_mul(count as u64));
         }
@@ -275,7 +286,9 @@ impl<'a> Model<'a> {
                 continue;
             } else if let Some(file) = node.filter(|_| !creates).map(|it| &mut self.nodes[it]) {
                 moves_a_folder |= FileKind::of(file.access.mode) == FileKind::Folder;
-                file.note_rename();
+                if entry.before.is_some() {
+                    file.note_replacing(self.points);
+                }
             }
             undo.push((*folder, Before::Entry(name.as_os_str(), entry.before)));
             entries.push(entry);
@@ -288,7 +301,11 @@ impl<'a> Model<'a> {
     }
 
     fn note_change(&mut self, edit: Edit<'_>, undo: Vec<(Node, Before<'a>)>) {
-        let change = Change { call: self.next_call().unwrap_or_default(), undo };
+        let change =
+            Change { call: self.next_call().unwrap_or_default(), point: self.points, undo };
+        if self.losses.unsynced {
+            self.logs.iter_mut().for_each(|log| log.note(&change, &self.nodes));
+        }
         (self.has_new_names, self.last_change) = (true, Some(change.call));
         self.since_folder_sync.extend(self.losses.unordered_folders.then(|| change.clone()));
         self.unsynced.push(edit, change);
@@ -297,7 +314,8 @@ impl<'a> Model<'a> {
     /// `written` is `None` for a change of the length alone.
     fn edit(&mut self, node: Node, written: Option<Range<usize>>, edit: &dyn Fn(&mut Contents)) {
         let call = self.next_call().unwrap_or_default();
-        let made = Moment { call, changes: self.unsynced.next_number(), syncs: self.syncs };
+        let made = Moment { call, point: self.points, syncs: self.syncs.len() };
+        self.logs.iter_mut().for_each(|log| log.touch(node));
         let mut has_changed = false;
         self.alter(node, &mut |file| has_changed = file.edit(made, written.clone(), edit));
         if has_changed {
@@ -312,9 +330,22 @@ impl<'a> Model<'a> {
             Synced::Bytes(start, end) => Some(start as usize..end as usize),
             Synced::Data | Synced::All => None,
         };
-        self.sync_data(node, bytes);
+        if self.nodes[node].names.is_empty() {
+            let call = self.next_call().unwrap_or_default();
+            self.nodes[node].unsync(call);
+            self.dirty.insert(node);
+        } else {
+            self.sync_data(node, bytes);
+        }
         self.unsynced.sync(node, matches!(synced, Synced::All), Number::MAX);
         self.note_sync(&|owner| owner == node);
+        self.logs.swap(1, 2);
+        self.logs[2] = Log::after_commit(self.points, &self.nodes);
+        self.logs[..2].iter_mut().for_each(|log| log.sync(node, self.points, &self.nodes));
+    }
+
+    fn commit_logs(&mut self) {
+        self.logs.fill_with(|| Log::after_commit(self.points, &self.nodes));
     }
 
     fn sync_data(&mut self, node: Node, bytes: Option<Range<usize>>) {
@@ -329,8 +360,8 @@ impl<'a> Model<'a> {
             change.undo.retain(|(owner, _)| !is_synced(*owner));
         }
         self.since_folder_sync.retain(|change| !change.undo.is_empty());
-        (self.syncs, self.changes_at_sync) = (self.syncs + 1, self.unsynced.next_number());
-        self.fewest_new = 0;
+        self.syncs.push(self.points);
+        (self.changes_at_sync, self.fewest_new) = (self.unsynced.next_number(), 0);
     }
 
     fn note_promise(&mut self, promise: Promise) {

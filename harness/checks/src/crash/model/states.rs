@@ -13,7 +13,7 @@ use harness_base::unsynced::Number;
 
 use super::Model;
 use super::disk::Disk;
-use super::file::{Lengths, Part, Remains, outermost_boundaries};
+use super::file::{File, Flushed, Lengths, Part, Remains, outermost_boundaries};
 
 /// How many states a run may spend on trying every mix. Its syncs and its end share them evenly.
 const MIXES: usize = 1000;
@@ -38,10 +38,12 @@ impl Model<'_> {
         if !self.losses.unsynced {
             return Box::new(after_a_kill);
         }
-        let after_a_power_cut: [fn(&Self) -> States<'_>; 5] = [
+        let after_a_power_cut: [fn(&Self) -> States<'_>; 7] = [
             Self::with_names_in_order,
             Self::with_lost_pages,
             Self::with_names_out_of_order,
+            Self::as_on_ext4,
+            Self::as_on_btrfs,
             Self::with_unordered_folders,
             Self::with_every_mix,
         ];
@@ -105,15 +107,28 @@ impl Model<'_> {
         self.dirty.iter().copied().filter(|node| disk.names_of(*node) > 0).collect()
     }
 
-    fn without_data<'d>(&'d self, disk: Disk<'d>) -> Disk<'d> {
-        let files = self.unsynced_files(&disk).into_iter();
-        files.fold(disk, |disk, node| disk.with(node, self.nodes[node].as_synced()))
+    fn with_each_file<'d>(
+        &'d self,
+        mut disk: Disk<'d>,
+        left: &dyn Fn(&File<'d>) -> Remains<'d>,
+    ) -> Disk<'d> {
+        for node in self.unsynced_files(&disk) {
+            let remains = left(&self.nodes[node]);
+            if remains.contents.version() != self.nodes[node].now().version() {
+                disk = disk.with(node, remains);
+            }
+        }
+        disk
     }
 
-    /// The lengths that can be on the disk if the changes of names are, up to that one.
-    fn lengths(&self, before: Number) -> Lengths {
+    fn without_data<'d>(&'d self, disk: Disk<'d>) -> Disk<'d> {
+        self.with_each_file(disk, &File::as_synced)
+    }
+
+    /// The lengths that can be on the disk if the changes of names are, up to that point.
+    fn lengths(&self, before: usize) -> Lengths {
         let is_any = self.losses.torn_writes || self.is_at_end();
-        Lengths { before, appended_before: if is_any { usize::MAX } else { self.syncs } }
+        Lengths { before, appended_before: if is_any { usize::MAX } else { self.syncs.len() } }
     }
 
     /// The latest changes of names are lost: any number of those since the last sync, or all.
@@ -136,7 +151,7 @@ impl Model<'_> {
     fn with_lost_files<'d>(&'d self, disk: Disk<'d>, first: Number) -> States<'d> {
         let files = self.unsynced_files(&disk);
         let old = Vec::from_iter(files.iter().map(|it| self.nodes[*it].as_synced()));
-        let lengths = self.lengths(first);
+        let lengths = self.lengths(self.unsynced.get(first).map_or(usize::MAX, |it| it.point));
         let new = Vec::from_iter(files.iter().map(|it| self.nodes[*it].with_only_lengths(lengths)));
         let count = files.len();
         // With fewer files, the later choices repeat the earlier ones.
@@ -195,6 +210,40 @@ impl Model<'_> {
         }))
     }
 
+    /// ext4 commits all names and lengths at once: at most syncs, and when its timer runs out.
+    fn as_on_ext4(&self) -> States<'_> {
+        let syncs = self.syncs.iter().rev().copied().chain([0]);
+        let mut commits =
+            Vec::from_iter(syncs.take(if self.is_last_chance() { RECENT / 2 } else { 0 }));
+        if self.is_at_end() {
+            commits.extend((1..=self.points + 1).rev().take(4 * RECENT));
+        }
+        Box::new(commits.into_iter().flat_map(|point| {
+            let is_later =
+                |number: &Number| self.unsynced.get(*number).is_some_and(|it| it.point >= point);
+            let first = self.unsynced.numbers().rev().take_while(is_later).last();
+            self.after_commit(self.without_names_from(first.unwrap_or(Number::MAX)), point, true)
+        }))
+    }
+
+    fn as_on_btrfs(&self) -> States<'_> {
+        let logs = self.logs[..if self.is_last_chance() { 2 } else { 0 }].iter();
+        let disks = logs.flat_map(|log| {
+            [&log.replayed, &log.replay()].map(|it| (log, Disk::replayed(self, it)))
+        });
+        Box::new(disks.flat_map(|(log, disk)| {
+            let with_lengths = self.with_each_file(disk.clone(), &File::with_logged_length);
+            self.after_commit(disk, log.began, false).into_iter().chain([with_lengths])
+        }))
+    }
+
+    /// Gives `disk` the data that it has if the last commit came just before that point.
+    fn after_commit<'d>(&'d self, disk: Disk<'d>, point: usize, is_ext4: bool) -> [Disk<'d>; 3] {
+        [Flushed::Nothing, Flushed::Replacing, Flushed::Rewritten].map(|it| {
+            self.with_each_file(disk.clone(), &|file| file.after_commit(point, it, is_ext4))
+        })
+    }
+
     /// All the changes to one folder since its own sync are lost, or those to every folder.
     fn with_unordered_folders(&self) -> States<'_> {
         let changes = &self.since_folder_sync;
@@ -204,7 +253,10 @@ impl Model<'_> {
         let chosen = owners.into_iter().chain(changes.first().map(|_| None));
         Box::new(chosen.flat_map(move |owner| {
             let is_lost = |node| owner.is_none_or(|it| it == node);
-            self.with_lost_files(Disk::undoing(self, &mut changes.iter().rev(), &is_lost), 0)
+            self.with_lost_files(
+                Disk::undoing(self, &mut changes.iter().rev(), &is_lost),
+                Number::MAX,
+            )
         }))
     }
 
@@ -215,7 +267,7 @@ impl Model<'_> {
 
     /// `None` if there are more than `limit`.
     pub(super) fn every_mix(&self, limit: usize) -> Option<Vec<Disk<'_>>> {
-        let (mut all, lengths) = (Vec::new(), self.lengths(Number::MAX));
+        let (mut all, lengths) = (Vec::new(), self.lengths(usize::MAX));
         for lost in self.unsynced.every_loss(limit)?.iter().rev() {
             let mut disks = vec![self.without_names(lost)];
             for node in self.unsynced_files(&disks[0]) {

@@ -30,6 +30,8 @@ pub(super) struct Nodes {
     /// The folder above the recorded one, and the name that this has there.
     above: (Option<FileId>, OsString),
     known: HashMap<FileId, Node>,
+    /// The files that have no name left, until their inodes are seen to be used again.
+    deleted: HashMap<FileId, Node>,
     last: Node,
     outside: Outside,
     /// For each place that a symbolic link in it has led to, that link.
@@ -57,6 +59,7 @@ impl Nodes {
             is_quiet,
             above,
             known,
+            deleted: HashMap::new(),
             last: ABOVE,
             outside,
             links,
@@ -87,7 +90,7 @@ impl Nodes {
             self.spool.push_step(step);
         }
         // So that no call is held up for nothing.
-        (self.known, self.mapped, self.above.0) = Default::default();
+        (self.known, self.deleted, self.mapped, self.above.0) = Default::default();
     }
 
     pub(super) fn cannot(&mut self, what: &str, error: &io::Error) {
@@ -116,7 +119,11 @@ impl Nodes {
     }
 
     pub(super) fn to_sync(&self, id: FileId) -> Option<Node> {
-        self.known.get(&id).copied().or((Some(id) == self.above.0).then_some(ABOVE))
+        self.known
+            .get(&id)
+            .or(self.deleted.get(&id))
+            .copied()
+            .or((Some(id) == self.above.0).then_some(ABOVE))
     }
 
     /// The node at `path`, if anything is there. One that is new is recorded with all below it.
@@ -195,6 +202,7 @@ impl Nodes {
 
     fn forget(&mut self, id: FileId) {
         self.known.remove(&id);
+        self.deleted.remove(&id);
         self.outside.forget(id);
         self.mapped.retain(|it| it.id != id);
     }
@@ -231,7 +239,9 @@ impl Nodes {
         // The inode of a file with no name left will be used again.
         for file in places.iter().filter_map(|place| sys::relocate(place).ok()?.file) {
             if file.nlink() == 0 {
-                self.forget(FileId::of(&file));
+                let (id, node) = (FileId::of(&file), self.known.get(&FileId::of(&file)).copied());
+                self.forget(id);
+                self.deleted.extend(node.map(|node| (id, node)));
             }
         }
         Ok(())
