@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use harness_base::evidence::{Finding, Reason};
 use harness_base::protocol::observe::recording::Subject;
 use harness_base::{Error, echo, text};
+use harness_core::scenario::Terms;
 
 use super::beside;
 use super::example::{BadState, Position};
@@ -163,7 +164,9 @@ impl<'a> Judge<'a> {
     ) -> Result<Option<Objection>, Finding> {
         self.user.put(case.disk)?;
         let state = self.user.state(series.promiser(), promise, case.crash);
-        let answer = self.user.check(state, None).await?;
+        // With an earlier promise the state is known to be bad, and its programs' exits have been told.
+        let terms = Terms { may_fail: promise != case.promise, ..Terms::default() };
+        let answer = self.user.check(state, terms).await?;
         series.answers.insert((case.disk.fingerprint(), promise), answer.clone());
         Ok(answer)
     }
@@ -183,7 +186,8 @@ impl<'a> Judge<'a> {
         let recording = Recording::begin(&self.user, Subject::Recovery, None)?;
         plan.scenario.warden_is_done().await;
         let state = self.user.state(series.run, case.promise, case.crash);
-        let outcome = match self.user.check(state, Some(recording.number)).await? {
+        let terms = Terms { recording: Some(recording.number), ..Terms::default() };
+        let outcome = match self.user.check(state, terms).await? {
             Some(objection) => Outcome::Failed(objection),
             None => match recording.finish(&[], None).await? {
                 Run { crash: Some(cause), .. } => {

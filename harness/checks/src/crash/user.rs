@@ -128,17 +128,20 @@ impl<'a> User<'a> {
         ended
     }
 
-    /// Runs the check on the folder as it is, with its commands in `recording`.
+    /// Runs the check on the folder as it is, with these `terms` for its commands.
     pub(super) async fn check(
         &mut self,
         state: State,
-        recording: Option<usize>,
+        terms: Terms,
     ) -> Result<Option<Objection>, Finding> {
-        let (scenario, terms) = (&self.plan.scenario, Terms { recording, ..Terms::default() });
+        let scenario = &self.plan.scenario;
         let (began, stopwatch) = (sys::now(), Instant::now());
         let ended = self.call_check(state, terms, scenario.clone()).await;
         self.slowest_check = self.slowest_check.max(stopwatch.elapsed());
         let cause = ended.map_err(|timeout| (Reason::CheckHung, timeout))?;
+        if cause.is_some() {
+            stopping::take_exits_of(&self.probe, scenario, began);
+        }
         // A check that expects a refusal would take a crash for one.
         Ok(match Endings::of(scenario).crash_since(began) {
             Some(crash) => Some(Objection { cause: crash, is_crash: true }),

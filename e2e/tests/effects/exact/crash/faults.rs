@@ -153,6 +153,26 @@ async fn a_pattern_must_pick_out_a_fault(
 }
 
 #[harness::e2e]
+async fn a_server_may_exit_on_an_accepted_state(s: Scenario) -> Result {
+    let report = replacing_two(&s, IN_PLACE)?.accept("truncate").check(async |_| {
+        let script = "read request; [ -s data/a ] || exit 3; : > answered; exec cat";
+        let server = sh(&s, script).start().await?;
+        server.write_stdin("get\n").await?;
+        let has_answered = || std::fs::remove_file(s.dir().join("answered")).is_ok();
+        let outcome = || {
+            Ok(if has_answered() {
+                Some(true)
+            } else {
+                (!e2e::is_alive(server.pid())).then_some(false)
+            })
+        };
+        assert!(s.eventually("an answer or an exit", async || outcome()).await?);
+        Ok(())
+    });
+    Ok(report.await.held()?)
+}
+
+#[harness::e2e]
 #[ignore = "fails on purpose; another test runs it"]
 async fn crashes_on_an_accepted_state(s: Scenario) -> Result {
     let report = replacing_two(&s, IN_PLACE)?.accept("truncate").check(async |_| {

@@ -5,8 +5,6 @@ use std::net::TcpStream;
 
 use harness::{Command, Port, Ready, Result, Scenario};
 
-use super::super::crash::worst;
-
 fn redis(s: &Scenario, port: Port, fsync: &str) -> Command {
     let server =
         s.command("redis-server").args(["--port", &port.to_string(), "--bind", "127.0.0.1"]);
@@ -24,14 +22,15 @@ fn ask_redis(port: Port, request: &str) -> Result<String> {
 }
 
 #[harness::e2e(requires = "redis-server", timeout = "5m")]
-#[case::always("always", "held")]
-#[case::no("no", "lost")]
+#[case::always("always", &[])]
+#[case::no("no", &["corrupt", "lost"])]
 async fn redis_under_power_loss(
     s: Scenario,
     #[case] fsync: &str,
-    #[case] expected: &str,
+    #[case] expected: &[&str],
 ) -> Result {
     let (port, _) = (s.port()?, s.mkdir("data")?);
+    redis(&s, port, fsync).start().await?.stop().await?;
 
     let test = s.crash_test_with("data", async |promises| {
         let _server = redis(&s, port, fsync).start().await?;
@@ -50,7 +49,7 @@ async fn redis_under_power_loss(
     });
 
     let report = report.await;
-    assert_eq!(worst(&report), expected, "{report}");
+    assert_eq!(report.reasons(), expected, "{report}");
     Ok(())
 }
 

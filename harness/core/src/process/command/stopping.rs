@@ -38,6 +38,17 @@ pub async fn end_commands_of(probe: &Probe, scenario: &Scenario) {
     }
 }
 
+/// A check has failed, which tells of the exits of the programs that it has started since `time`.
+pub fn take_exits_of(probe: &Probe, scenario: &Scenario, time: u64) {
+    let launches = Vec::from_iter(Commands::of(scenario).launches().into_iter().cloned());
+    for launch in launches {
+        let is_recent = launch.state().started.is_some_and(|started| started.at >= time);
+        if is_recent && launch.command.probe.as_ref().is_some_and(|work| probe.owns(work)) {
+            launch.take_exits(false);
+        }
+    }
+}
+
 /// Stops every `Process`, newest first, and returns how many processes that ended.
 pub(crate) async fn stop_all(scenario: &Scenario) -> usize {
     let (mut live, mut ended) = (Commands::of(scenario).live(), 0);
