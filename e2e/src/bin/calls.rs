@@ -130,6 +130,7 @@ impl Calls {
                     libc::mprotect(self.map.0 as _, self.map.1, libc::PROT_WRITE)
                 })?
             }
+            ["load"] => _ = unsafe { (self.map.0 as *const u8).read_volatile() },
             ["store", letter] => unsafe {
                 (self.map.0 as *mut u8).write_bytes(letter.as_bytes()[0], self.map.1)
             },
@@ -204,6 +205,8 @@ impl Calls {
                 });
                 has_begun.recv().expect("the thread runs");
             }
+            ["fill", folder, count] => (0..number(count))
+                .try_for_each(|index| fs::write(format!("{folder}/{index}"), "x"))?,
             ["probe", count] => {
                 let folder = vec!["x".repeat(250); 15].join("/");
                 (0..number(count)).for_each(|index| _ = File::open(format!("{folder}/{index}")));

@@ -11,7 +11,7 @@ use harness_core::scenario::Terms;
 use super::beside;
 use super::example::{BadState, Position};
 use super::faults::{self, Fault, MAX_GROUPS, Standing};
-use super::model::{Crash, Disk, Promise};
+use super::model::{Count, Crash, Disk, FILES_IN_A_STATE, Promise};
 use super::recording::Recording;
 use super::run::Run;
 use super::user::{Objection, User};
@@ -37,8 +37,8 @@ impl From<Finding> for Stop {
 
 pub(super) struct Judge<'a> {
     pub(super) user: User<'a>,
-    /// The first run alone has more states than the test allows.
-    pub(super) has_too_many: bool,
+    /// Set if the first run alone has more states than the test allows.
+    pub(super) too_many: Option<Count>,
     last_progress: Instant,
 }
 
@@ -101,7 +101,7 @@ impl<'r> Series<'r> {
 
 impl<'a> Judge<'a> {
     pub(super) fn new(user: User<'a>) -> Self {
-        Self { user, has_too_many: false, last_progress: Instant::now() }
+        Self { user, too_many: None, last_progress: Instant::now() }
     }
 
     /// Returns the recording of the recovery from a sound state, if that is to be crashed.
@@ -135,15 +135,25 @@ impl<'a> Judge<'a> {
 
     fn count_state(&mut self, position: &str) -> Result<(), Finding> {
         let max_states = self.user.plan.max_states;
-        let limit = if self.has_too_many { max_states.min(SAMPLE) } else { max_states };
+        let sample = self.too_many.as_ref().map(|count| SAMPLE.min(count.states - 1));
+        let limit = max_states.min(sample.unwrap_or(max_states));
         let mut progress = self.user.plan.log.progress();
         if progress.states >= limit {
             let failure = Error::unproven(format!(
                 "the crash test has more states than its limit of {max_states}, and gave up after {}, {position}",
                 text::count(progress.states, "state")
             ));
+            let weight = match &self.too_many {
+                Some(count) if count.weight > count.states => {
+                    format!("a state counts once for each {FILES_IN_A_STATE} files in the folder")
+                }
+                _ => String::new(),
+            };
             let help = "give the run less to do, or raise `max_states`";
-            return Err((Reason::TooManyStates, failure.note("help", help)));
+            return Err((
+                Reason::TooManyStates,
+                failure.note("counted", weight).note("help", help),
+            ));
         } else if self.last_progress.elapsed() >= PROGRESS_EVERY {
             self.last_progress = Instant::now();
             echo::write(&format!(

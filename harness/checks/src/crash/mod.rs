@@ -183,32 +183,52 @@ impl<W: Workload> CrashTest<W> {
     ///
     /// # The model
     ///
-    /// The model is a file system that keeps changes of names in order, and writes data when it
-    /// likes. What the folder has at the start is on the disk.
+    /// What the folder has at the start is on the disk. After that, only these are safe:
     ///
-    /// - A file's data is safe after a successful `fsync`, `fdatasync`, `sync` or `syncfs`.
-    ///   `O_SYNC` and `O_DSYNC` cover their own write, and `msync` covers its range.
-    /// - A creation, a rename, a removal or a change of mode is safe after any later sync in the
-    ///   folder, or of the folder above it.
-    /// - A power cut loses any number of the unsafe changes of names, from the latest back. With
-    ///   each such loss, it loses the unsafe data of no file, of one, of all, or of all but one.
-    /// - Just before a file is synced, and at the end, a power cut can also lose a part of that
-    ///   file. The part is any one overwritten page of 4 KiB, or what was appended, from its start
-    ///   or from its first or last page boundary.
+    /// | What | Is safe after a successful |
+    /// |---|---|
+    /// | a file's data | `fsync` or `fdatasync` of that file. `O_SYNC`, `O_DSYNC` and `msync` cover their own pages. |
+    /// | a creation | sync of the new file, or of its folder |
+    /// | a rename, a link or a removal | sync of its folder |
+    /// | a change of mode or owner | `fsync` of that file |
+    /// | all of them | `sync` or `syncfs` |
+    ///
+    /// - Changes to one name, or to the names and mode of one file, reach the disk in order. So a safe one
+    ///   makes those before it safe. Any others can be lost while later ones are kept.
+    /// - A file can have the data of any moment since its last sync, with the length of another. So it can be
+    ///   empty after a truncation, or end in zeros after an append. Those zeros are tried once something else
+    ///   has been synced after the append, and at the end of the run.
+    /// - A file can lose any one overwritten page of 4 KiB, or what was appended from its first or last
+    ///   page boundary.
     /// - A file that is moved or linked into the folder brings its unsafe data along.
+    /// - btrfs breaks that order in some cases, and those are tried too. For example, a file that has moved
+    ///   keeps both names if only its new folder is synced. One that is linked into another folder and then
+    ///   removed is gone if only its old folder is synced.
     ///
-    /// A bad state is one that the model allows. Your disk may be kinder: ext4 often rescues a file
-    /// that replaces another by a rename.
+    /// # The states that are tried
+    ///
+    /// A long run has too many mixes of those losses. So the test tries these:
+    ///
+    /// - At each point, any number of the latest changes of names are lost. With each such loss, the unsafe data
+    ///   of no file is lost, of one, of all, or of all but one. Or one of the latest eight changes is lost alone.
+    /// - Just before each sync, and at the end, it adds what ext4 and btrfs are known to leave, and the
+    ///   losses of a part of a file.
+    /// - There it also tries every mix, if they are few. The run's syncs and its end share 1,000 states for that.
+    ///
+    /// [The guide](../manual/crashes/index.html#how-true-the-states-are) says how that compares with real disks.
+    /// A bad state is one that the model allows, and your disk may be kinder. For example, ext4 often rescues a
+    /// file that replaces another by a rename.
     ///
     /// # What the model leaves out
     ///
     /// A pass says nothing about these:
     ///
-    /// - other mixes of losses, such as two lost pages, or two lost files of four;
+    /// - two lost pages, and in a long run other mixes of losses, such as two lost files of four;
     /// - a disk that says it has synced and has not, and damage to data that was safe;
     /// - a crash between two stores to a memory map, unless a call on the folder or a print comes
     ///   between them;
     /// - lost entries of a folder that was filled outside and then moved in;
+    /// - writes to a file that has been removed, if that removal is lost;
     /// - other orders of the program's threads than the recorded one;
     /// - extended attributes, and the times of folders.
     pub fn power_loss(mut self) -> Self {
@@ -218,15 +238,16 @@ impl<W: Workload> CrashTest<W> {
 
     /// Adds [power loss](Self::power_loss) on a disk that tears writes.
     ///
-    /// At every point, any one unsafe page or its second half can be lost, even if that leaves
-    /// zeros in the middle of a file. Appended data can be lost from any of its page boundaries.
+    /// At every point, any one unsafe page can be lost, even if that leaves zeros in the middle of a file. If
+    /// several of its sectors of 512 bytes have changed, the first or the second half of those can be lost.
+    /// Appended data can be lost from any of its page boundaries, or be zeros, even just before its own sync.
     pub fn torn_writes(mut self) -> Self {
         self.plan.losses.torn_writes = true;
         self.power_loss()
     }
 
     /// Adds [power loss](Self::power_loss) in which a folder's entries are safe only once that very
-    /// folder is synced. That is all that POSIX promises.
+    /// folder is synced, even those of new files. That is all that POSIX promises.
     ///
     /// A power cut can then lose all the unsafe changes to one folder, or to every folder.
     pub fn unordered_folders(mut self) -> Self {
@@ -337,6 +358,7 @@ impl<W: Workload> CrashTest<W> {
     /// Sets the most states that the test may have, in place of 10,000. With more it is `Unproven`.
     ///
     /// The run's states are counted first. If they are too many, only the first 300 are searched for a bad one.
+    /// Each state is compared with the whole folder, so one with more than 500 files counts once for each 500.
     pub fn max_states(mut self, states: usize) -> Self {
         self.plan.max_states = states;
         self

@@ -173,9 +173,11 @@ impl Sweep<'_> {
     /// Tries the undamaged folder, and then each crash of the first run.
     async fn crashes(&mut self, run: &Run, end: &Model<'_>) -> Result<(), Stop> {
         let plan = self.plan;
-        let total = Model::new(&run.steps, plan.losses).count_states(plan.max_states);
-        self.judge.has_too_many = total > plan.max_states;
-        plan.log.progress().total = if self.judge.has_too_many { 0 } else { total };
+        let count = Model::new(&run.steps, plan.losses).count_states(plan.max_states);
+        match count.weight > plan.max_states {
+            true => self.judge.too_many = Some(count),
+            false => plan.log.progress().total = count.states,
+        }
         plan.log.progress().points = end.points();
         let points = text::count(end.points(), "point");
         plan.scenario.event(SOURCE, Topic::Start, &format!("checking {points}"));
@@ -248,8 +250,9 @@ impl Sweep<'_> {
         let (mut model, end) = (new(), new().finished());
         // The check has passed on the state that the recovery began with.
         series.answers.insert((model.intact().fingerprint(), promise), None);
-        if !self.judge.has_too_many {
-            plan.log.progress().total += new().count_states(plan.max_states).saturating_sub(1);
+        if self.judge.too_many.is_none() {
+            plan.log.progress().total +=
+                new().count_states(plan.max_states).states.saturating_sub(1);
         }
         while model.advance() {
             let call = model.next_call().map(|call| plan.shown(call));

@@ -2,6 +2,7 @@
 
 mod crashes;
 mod faults;
+mod losses;
 mod proofs;
 mod real;
 mod states;

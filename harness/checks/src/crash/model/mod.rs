@@ -25,6 +25,7 @@ use btrfs::Log;
 pub(super) use contents::Contents;
 pub(super) use disk::{Crash, Disk, FileKind};
 use file::{File, Moment};
+pub(super) use states::{Count, FILES_IN_A_STATE};
 
 /// `S_IFDIR`, whose type differs between systems.
 const FOLDER: u32 = 0o040_000;
@@ -64,6 +65,8 @@ pub(super) struct Model<'a> {
     logs: [Log<'a>; 3],
     /// The sum of the hashes of all entries and named files.
     sum: u64,
+    /// How many entries all folders have.
+    entries: usize,
     /// The point of each sync so far, and how many the whole run has.
     syncs: Vec<usize>,
     all_syncs: usize,
@@ -113,6 +116,7 @@ impl<'a> Model<'a> {
             since_folder_sync: Vec::new(),
             logs: Default::default(),
             sum: 0,
+            entries: 0,
             syncs: Vec::new(),
             all_syncs: steps.iter().filter(|step| is_sync(step)).count(),
             changes_at_sync: 0,
@@ -268,6 +272,7 @@ impl<'a> Model<'a> {
         };
         for (node, count) in [(before, -1), (after, 1)] {
             let Some(node) = node else { continue };
+            self.entries = self.entries.saturating_add_signed(count);
             self.alter(node, &mut |file| match count {
                 1 => file.names.push((folder, name)),
                 _ => file.names.retain(|it| *it != (folder, name)),

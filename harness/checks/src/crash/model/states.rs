@@ -20,6 +20,14 @@ const MIXES: usize = 1000;
 /// Before the end, only so many of the latest changes of names are lost out of order.
 const RECENT: usize = 8;
 
+/// A state of a folder with more files than this takes longer to put in place, and weighs more.
+pub(in crate::crash) const FILES_IN_A_STATE: usize = 500;
+
+pub(in crate::crash) struct Count {
+    pub(in crate::crash) states: usize,
+    pub(in crate::crash) weight: usize,
+}
+
 type States<'d> = Box<dyn Iterator<Item = Disk<'d>> + Send + 'd>;
 
 impl Model<'_> {
@@ -50,18 +58,20 @@ impl Model<'_> {
         Box::new(after_a_kill.chain(after_a_power_cut.into_iter().flat_map(|states| states(self))))
     }
 
-    /// How many distinct pairs of a state and a promise are still to come. It stops counting above `limit`.
-    pub(in crate::crash) fn count_states(mut self, limit: usize) -> usize {
-        let mut seen = HashSet::new();
-        while self.advance() {
+    /// Counts the distinct pairs of a state and a promise that are still to come, until they weigh more than `limit`.
+    pub(in crate::crash) fn count_states(mut self, limit: usize) -> Count {
+        let (mut seen, mut files) = (HashSet::new(), 0);
+        while files <= limit.saturating_mul(FILES_IN_A_STATE) && self.advance() {
             for disk in self.states() {
-                seen.insert((disk.fingerprint(), self.promise()));
-                if seen.len() > limit {
-                    return seen.len();
+                if seen.insert((disk.fingerprint(), self.promise())) {
+                    files += self.entries.max(FILES_IN_A_STATE);
+                }
+                if files > limit.saturating_mul(FILES_IN_A_STATE) {
+                    break;
                 }
             }
         }
-        seen.len()
+        Count { states: seen.len(), weight: files.div_ceil(FILES_IN_A_STATE) }
     }
 
     /// The write that is about to be made ends at its first page boundary, or at its last.
