@@ -37,3 +37,11 @@ pub fn row(work: &str, ours: Duration, other: &str, theirs: Duration, aim: &str)
         ours.div_duration_f64(theirs)
     );
 }
+
+/// The CPU time that this process has used.
+pub fn cpu_time() -> Duration {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the call only fills the structure in.
+    unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}

@@ -144,3 +144,41 @@ async fn sweeps(s: Scenario) -> Result {
     row("the same beside 1,000 files of 50 MB in all", more, "100 of 5 MB", usual, "about 1");
     Ok(())
 }
+
+/// The CPU time for each state of a crash test that appends `size` records, to one file or to one each.
+async fn cost_of_a_state(s: &Scenario, file: &str, size: usize) -> Result<Duration> {
+    sh(s, "rm -rf data; mkdir data; echo start > data/first").run().await?;
+    let script = format!(
+        "for n in $(seq {size}); do printf %0100d $n >> data/{file}; sync data/{file}; done"
+    );
+
+    let began = bench::cpu_time();
+    let report = s.crash_test("data", sh(s, &script)).power_loss().check(async |_| {
+        assert_eq!(s.read("data/first")?, "start\n");
+        Ok(())
+    });
+    let report = report.await;
+    report.held()?;
+    Ok((bench::cpu_time() - began) / report.details()["states"].as_u64().ok_or("no count")? as u32)
+}
+
+#[harness::e2e(timeout = "10m")]
+#[case("files", "$n", 70)]
+#[case("appends", "log", 200)]
+async fn states(
+    s: Scenario,
+    #[case] what: &str,
+    #[case] file: &str,
+    #[case] size: usize,
+) -> Result {
+    let mut costs: [Vec<Duration>; 2] = Default::default();
+    for _ in 0..3 {
+        for (costs, size) in costs.iter_mut().zip([size, 10 * size]) {
+            costs.push(cost_of_a_state(&s, file, size).await?);
+        }
+    }
+    let [few, many] = costs.map(median);
+    let work = format!("CPU for each state of a crash test, with {} {what}", 10 * size);
+    row(&work, many, &format!("with {size}"), few, "at most 12");
+    Ok(())
+}
