@@ -6,39 +6,26 @@
 //! port from any program.
 
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddrV4, TcpListener};
-use std::os::fd::AsFd;
+use std::net::{Ipv4Addr, SocketAddrV4, TcpListener};
 use std::path::Path;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
-use harness_base::{At, Error, Result, caller, lock};
+use harness_base::{At, Error, Result, caller};
 use harness_core::scenario::Scenario;
-use harness_sys::netlink::{End, LOCAL_TABLE, LOOPBACK, Netlink, Route, Veth};
-use harness_sys::{self as sys, NetNamespace};
+use harness_sys::NetNamespace;
+use harness_sys::netlink::Netlink;
 
 pub(crate) use crate::names::OWN_ADDRESS;
-use crate::names::{self, HOST_PREFIX, Names, Target};
+use crate::names::{Names, Target};
 use crate::strays::{Guard, Outside};
-
-/// The index of `eth0`, on every host.
-pub(crate) const HOST_DEVICE: u32 = 2;
-/// Lower indices are kept for the gateway's other devices.
-const FIRST_FAR_END: u32 = 10;
+pub(crate) use crate::wiring::Plug;
+use crate::wiring::Wiring;
 
 pub struct Gateway {
     namespace: Arc<NetNamespace>,
-    netlink: Mutex<Netlink>,
+    wiring: Wiring,
     names: Arc<Names>,
     guard: Arc<Guard>,
-}
-
-/// A host's line to the gateway.
-#[derive(Clone, Copy)]
-pub(crate) struct Plug {
-    /// Of the far end, in the gateway.
-    pub(crate) index: u32,
-    /// Both ends have it, so neither needs ARP.
-    pub(crate) mac: [u8; 6],
 }
 
 /// One port of a name that a fake serves.
@@ -68,15 +55,9 @@ pub fn outside(scenario: &Scenario) -> Result<Outside, Error> {
 impl Gateway {
     fn new(scenario: &Scenario) -> io::Result<Self> {
         let names = Arc::new(Names::install(scenario.scratch().root())?);
-        let namespace = Arc::new(NetNamespace::create()?);
-        let (netlink, guard) = namespace.enter(|| -> io::Result<_> {
-            let netlink = Netlink::open()?;
-            claim_every_address(&netlink)?;
-            Ok((Mutex::new(netlink), Guard::start(scenario, names.clone())?))
-        })??;
-        let gateway = Self { namespace, netlink, names, guard };
-        gateway.connect(&Netlink::open()?, OWN_ADDRESS)?;
-        Ok(gateway)
+        let wiring = Wiring::finish()?;
+        let guard = wiring.namespace.enter(|| Guard::start(scenario, names.clone()))??;
+        Ok(Self { namespace: wiring.namespace.clone(), wiring, names, guard })
     }
 
     /// `what` is the method that needs it.
@@ -104,32 +85,8 @@ impl Gateway {
     ) -> Result<Plug, Error> {
         self.names.add_host(name, address)?;
         let host = namespace.enter(Netlink::open).and_then(|opened| opened);
-        host.and_then(|host| self.connect(&host, address))
+        host.and_then(|host| self.wiring.connect(&host, address))
             .map_err(|error| Error::internal(format!("cannot connect the host `{name}`: {error}")))
-    }
-
-    fn connect(&self, host: &Netlink, address: Ipv4Addr) -> io::Result<Plug> {
-        let (gateway, plug) = (lock(&self.netlink), Plug::of(address));
-        host.add_veth(&Veth {
-            near: End::new("eth0", HOST_DEVICE, plug.mac),
-            far: End::new(&format!("port{}", plug.index), plug.index, plug.mac),
-            far_network: Some(self.namespace.as_fd()),
-        })?;
-        gateway.set_up(plug.index)?;
-        host.set_up(HOST_DEVICE)?;
-        host.add_address(HOST_DEVICE, address.into(), HOST_PREFIX)?;
-        host.add_route(&Route::new(Ipv4Addr::UNSPECIFIED, 0, HOST_DEVICE))?;
-        gateway.add_route(&Route { table: LOCAL_TABLE, ..Route::new(address, 32, plug.index) })?;
-        gateway.wait_until_running(plug.index)?;
-        let address = names::ipv6_of(address);
-        if has_ipv6(host.add_address(HOST_DEVICE, address.into(), 128))? {
-            // The kernel adds a route like this too, but only a moment later.
-            let own = Route::new(address, 128, HOST_DEVICE);
-            host.add_route(&Route { is_local: true, table: LOCAL_TABLE, ..own })?;
-            host.add_route(&Route::new(Ipv6Addr::UNSPECIFIED, 0, HOST_DEVICE))?;
-            gateway.add_route(&Route::new(address, 128, plug.index))?;
-        }
-        Ok(plug)
     }
 
     /// Makes `target` a fake's: a name or an address, which has the `usual_ports` unless it names one.
@@ -155,44 +112,6 @@ impl Gateway {
         self.names.files.trust(authority).map_err(|error| {
             Error::internal(format!("cannot add the test's authority to the system's: {error}"))
         })
-    }
-}
-
-/// Readies the network that this thread is in to refuse whatever comes, and at any rate.
-fn claim_every_address(netlink: &Netlink) -> io::Result<()> {
-    let all = |to: IpAddr| Route { is_local: true, ..Route::new(to, 0, LOOPBACK) };
-    netlink.set_up(LOOPBACK)?;
-    // Once a network has a routing rule, the kernel answers only from the addresses in this table.
-    netlink.add_route(&Route { table: LOCAL_TABLE, ..all(Ipv4Addr::UNSPECIFIED.into()) })?;
-    sys::set_network_option("ipv4/ip_unprivileged_port_start", "0")?;
-    sys::set_network_option("ipv4/icmp_ratemask", "0")?;
-    sys::set_network_option("ipv4/icmp_echo_ignore_all", "1")?;
-    if has_ipv6(netlink.add_route(&all(Ipv6Addr::UNSPECIFIED.into())))? {
-        sys::set_network_option("ipv6/icmp/ratelimit", "0")?;
-        // Linux has had these two since 5.2.
-        let _ = sys::set_network_option("ipv6/icmp/ratemask", "\n");
-        let _ = sys::set_network_option("ipv6/icmp/echo_ignore_all", "1");
-    }
-    Ok(())
-}
-
-/// Whether a step that needs IPv6 has worked. Where that is off, no program can use it either.
-fn has_ipv6(step: io::Result<()>) -> io::Result<bool> {
-    use io::ErrorKind::{PermissionDenied, Unsupported};
-
-    match step {
-        Err(error) if matches!(error.kind(), PermissionDenied | Unsupported) => Ok(false),
-        step => step.map(|()| true),
-    }
-}
-
-impl Plug {
-    fn of(address: Ipv4Addr) -> Self {
-        let [a, b, c, d] = address.octets();
-        Self {
-            index: FIRST_FAR_END + u32::from(u16::from_be_bytes([c, d])),
-            mac: [2, 0, a, b, c, d],
-        }
     }
 }
 

@@ -5,7 +5,9 @@ mod gateway;
 mod hosts;
 mod names;
 mod strays;
+mod wiring;
 
 pub use gateway::{Gateway, ServedPort, outside, set_up};
 pub use hosts::{Link, host, link, partition};
 pub use strays::Outside;
+pub use wiring::begin_wiring;

@@ -54,11 +54,12 @@ fn assume(early: sys::BeforeMain) {
 
 fn become_body(link: Channel, setup: Setup) {
     sys::set_name("harness-body");
+    crate::body::adopt_environment(&setup);
     #[cfg(feature = "isolated")]
     if setup.spec.isolated {
         sys::pass_on_capabilities(false);
+        harness_network::begin_wiring();
     }
-    crate::body::adopt_environment(&setup);
     *lock(&BODY) = Some((link, setup, mute_stdout().ok()));
 }
 
