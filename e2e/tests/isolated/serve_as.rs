@@ -200,4 +200,27 @@ mod programs {
         assert!(!client.output().await?.status().success());
         Ok(())
     }
+
+    #[cfg(feature = "slow")]
+    #[harness::e2e(isolated, requires = ["java", "keytool"], timeout = "5m")]
+    async fn java_needs_a_store_for_https(s: Scenario) -> Result {
+        let program = "class Get { public static void main(String[] words) throws Exception {
+            new java.net.URI(words[0]).toURL().openStream().transferTo(System.out); } }";
+        s.write("Get.java", program)?;
+        let service = s.service().await?.serve_as("api.invalid")?;
+        service.on("GET", "/").reply(200, "hello");
+        let keytool =
+            s.command("keytool").args(["-importcert", "-noprompt", "-file"]).arg(service.ca_file());
+        keytool.args(["-keystore", "trust.p12", "-storepass", "changeit"]).run().await?;
+        let store =
+            ["-Djavax.net.ssl.trustStore=trust.p12", "-Djavax.net.ssl.trustStorePassword=changeit"];
+        let get = |options: &[&str], url| s.command("java").args(options).args(["Get.java", url]);
+
+        assert_eq!(get(&[], "http://api.invalid").run().await?.stdout(), "hello");
+        assert_eq!(get(&store, "https://api.invalid").run().await?.stdout(), "hello");
+        get(&[], "https://api.invalid").fails(1).await?;
+
+        assert_eq!(service.finish().await.reasons(), ["handshake-failed"]);
+        Ok(())
+    }
 }

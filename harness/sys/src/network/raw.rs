@@ -52,7 +52,7 @@ pub fn drops(socket: BorrowedFd<'_>) -> io::Result<u32> {
 
 /// Takes one packet, and keeps as much of its start as `buffer` holds.
 pub fn receive(socket: BorrowedFd<'_>, buffer: &mut [u8]) -> io::Result<Received> {
-    let (mut parts, mut control) = ([IoSliceMut::new(buffer)], [0; 64]);
+    let (mut parts, mut control) = ([IoSliceMut::new(buffer)], nix::cmsg_space!(libc::in6_pktinfo));
     let message = socket::recvmsg::<SockaddrStorage>(
         socket.as_raw_fd(),
         &mut parts,
