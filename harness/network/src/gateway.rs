@@ -18,8 +18,8 @@ use harness_sys::netlink::Netlink;
 pub(crate) use crate::names::OWN_ADDRESS;
 use crate::names::{Names, Target};
 use crate::strays::{Guard, Outside};
-pub(crate) use crate::wiring::Plug;
 use crate::wiring::Wiring;
+pub(crate) use crate::wiring::{HOST_DEVICE, Plug};
 
 pub struct Gateway {
     namespace: Arc<NetNamespace>,
