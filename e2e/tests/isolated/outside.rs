@@ -110,9 +110,46 @@ async fn an_attempt_can_be_allowed_expected_and_awaited(s: Scenario) -> Result {
 }
 
 #[harness::e2e(isolated)]
+async fn an_attempt_names_its_host(s: Scenario) -> Result {
+    let (outside, db) = (s.outside()?.allow("*"), s.host("db")?);
+    let _wildcard = TcpListener::bind("[::]:443")?;
+
+    for target in ["api.invalid:443", "[2001:db8::1]:443", "10.213.0.77:443"] {
+        toss(&s, target).on_host(&db).fails(1).await?;
+    }
+    let socket = db.run_blocking(|| UdpSocket::bind("0.0.0.0:0"))?;
+    assert_eq!(refusal_of(&socket, "192.0.2.1:53", b"x")?.kind(), ErrorKind::ConnectionRefused);
+    "api.invalid:1".to_socket_addrs()?;
+
+    let attempts = [
+        "10.213.0.77:443 from db",
+        "192.0.2.1:53 (udp) from db",
+        "[2001:db8::1]:443 from db",
+        "api.invalid (look-up)",
+        "api.invalid:443 from db",
+    ];
+    assert_eq!(outside.attempts(), attempts);
+    Ok(())
+}
+
+#[harness::e2e(isolated)]
+fn a_host_can_be_tried_before_it_is_made_and_take_the_machines_name(s: Scenario) -> Result {
+    let machine = std::fs::read_to_string("/proc/sys/kernel/hostname")?;
+    assert!(TcpStream::connect("late:80").is_err());
+
+    for name in ["late", machine.trim()].into_iter().filter(|name| !name.starts_with("localhost")) {
+        let address = s.host(name)?.address();
+        assert_eq!(Vec::from_iter((name, 80).to_socket_addrs()?), [(address, 80).into()]);
+    }
+    Ok(())
+}
+
+#[harness::e2e(isolated)]
 fn a_long_flood_on_an_allowed_target_hides_nothing(s: Scenario) -> Result {
     let outside = s.outside()?.allow("*");
-    for target in ["192.0.2.1:8125", "[2001:db8::1]:8125"] {
+    for [target, neighbour] in
+        [["192.0.2.1:8125", "192.0.2.2:8125"], ["[2001:db8::1]:8125", "[2001:db8::2]:8125"]]
+    {
         let socket = UdpSocket::bind(any_address(target))?;
         for round in 0..20_000 {
             socket.send_to(b"x", target)?;
@@ -121,10 +158,7 @@ fn a_long_flood_on_an_allowed_target_hides_nothing(s: Scenario) -> Result {
             }
         }
         socket.send_to(b"x", target.replace("8125", "8126"))?;
-        socket.send_to(
-            b"x",
-            target.replace("1:", "2:").replace("1]", "2]").replace("2002:", "2001:"),
-        )?;
+        socket.send_to(b"x", neighbour)?;
     }
     assert_eq!(outside.attempts().len(), 6, "{outside:?}");
     Ok(())
@@ -216,6 +250,15 @@ fn overflows(s: Scenario) -> Result {
 }
 
 #[harness::e2e(isolated)]
+#[ignore = "fails on purpose; another test runs it"]
+fn loses_its_resolv_conf(_s: Scenario) -> Result {
+    // SAFETY: the path is terminated.
+    assert_eq!(unsafe { libc::umount2(c"/etc/resolv.conf".as_ptr(), libc::UMOUNT_NOFOLLOW) }, 0);
+    Ok(())
+}
+
+#[harness::e2e(isolated)]
+#[case::unwatched("loses_its_resolv_conf", &["/etc/resolv.conf was replaced"])]
 #[case::swallowed("swallows_the_error", &[
     "something tried to connect to api.example.invalid:443, which is outside the test",
     r#"`s.outside()?.allow("api.example.invalid:443")`, or `expect`"#,

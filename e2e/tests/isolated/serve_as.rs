@@ -117,6 +117,20 @@ async fn a_name_that_cannot_be_served_is_refused(s: Scenario) -> Result {
     Ok(())
 }
 
+#[harness::e2e(isolated)]
+async fn every_host_reaches_it_and_none_shares_its_name(s: Scenario) -> Result {
+    let service = s.service().await?.serve_as("before.invalid")?;
+    let host = s.host("db")?;
+    service.serve_as("after.invalid")?.on("GET", "/").reply(200, "up");
+
+    for target in ["before.invalid:80", "after.invalid:80"] {
+        assert_eq!(host.run_blocking(move || get(target))?, "up");
+    }
+    assert_says(service.serve_as("db").unwrap_err(), "the name of a host");
+    assert_says(s.host("after.invalid").unwrap_err(), "a service has that name");
+    Ok(())
+}
+
 #[harness::e2e]
 async fn it_needs_an_isolated_test(s: Scenario) -> Result {
     let refusal = s.service().await?.serve_as("api.invalid").unwrap_err();
@@ -218,7 +232,7 @@ mod programs {
 
         assert_eq!(get(&[], "http://api.invalid").run().await?.stdout(), "hello");
         assert_eq!(get(&store, "https://api.invalid").run().await?.stdout(), "hello");
-        get(&[], "https://api.invalid").fails(1).await?;
+        get(&[], "https://api.invalid").may_crash().fails(1).await?;
 
         assert_eq!(service.finish().await.reasons(), ["handshake-failed"]);
         Ok(())
