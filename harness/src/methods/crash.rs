@@ -32,7 +32,7 @@ impl Scenario {
     ///
     /// Every command that the workload starts is recorded, restarts included. It [notes](Promises::note) each
     /// promise that it is given, and the check gets those that had been made by the time of the crash. What
-    /// the workload leaves running is killed when it returns.
+    /// the workload leaves running is killed once it has returned, and the programs have come to rest.
     ///
     /// The workload must succeed, and has the rest of the test's `timeout` to do so. Under
     /// [`disk_errors`](CrashTest::disk_errors) it is called again for each error, on the folder as it first

@@ -178,7 +178,7 @@ impl Plan {
     }
 }
 
-impl<W: Workload> CrashTest<W> {
+impl<W> CrashTest<W> {
     /// Adds the states that a power cut could leave, at each point and at the end of the run.
     ///
     /// # The model
@@ -376,7 +376,10 @@ impl<W: Workload> CrashTest<W> {
     pub async fn check<F: Future<Output = Result>>(
         self,
         mut check: impl FnMut(State) -> F,
-    ) -> Report {
+    ) -> Report
+    where
+        W: Workload,
+    {
         let Self { plan, mut workload } = self;
         let mut sweep = sweep::begin(&plan);
         while let Some(Question { task, probe, scenario, what }) = sweep.question().await {

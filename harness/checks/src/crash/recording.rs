@@ -150,6 +150,8 @@ async fn record_workload(user: &User<'_>, rerun: Option<Rerun<'_>>) -> Result<Ru
     let rests = promises.report_rests();
     let ended = user.call(question).await;
     let notes = promises.close(matches!(ended, Ok(None))).await;
+    // What a server does just after its last reply belongs to the run.
+    stopping::catch_up(scenario).await;
     stopping::end_commands_of(&probe, scenario).await;
     drop(rests);
 

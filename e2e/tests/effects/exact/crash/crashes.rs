@@ -61,3 +61,34 @@ async fn unless_it_may_crash(
 ) -> Result {
     Ok(sweep(&s, case, Command::may_crash).await?.held()?)
 }
+
+#[harness::e2e]
+#[ignore = "fails on purpose; another test runs it"]
+async fn a_workload_ignores_a_crash(s: Scenario) -> Result {
+    let script = std::env::var("SCRIPT")?;
+    let test = s.crash_test_with("data", async |promises| {
+        sh(&s, &script).output().await?.status();
+        promises.note("done");
+        Ok(())
+    });
+    let report = test.disk_errors().allow_ruin().check(async |state| {
+        state.promises();
+        Ok(())
+    });
+    println!("{:?}", report.await.reasons());
+    Ok(())
+}
+
+#[harness::e2e]
+#[case::the_program(format!("mkdir data || {{ {CRASH}; }}"))]
+#[case::its_child(format!("mkdir data || sh -c '{CRASH}'; true"))]
+async fn a_workload_may_fail_on_a_disk_error_but_not_crash(
+    s: Scenario,
+    #[case] script: String,
+) -> Result {
+    let inner = e2e::inner(&s, "exact::crash::crashes::a_workload_ignores_a_crash");
+    let output = inner.env("SCRIPT", script).fails(101).await?;
+    assert_says(output.stdout(), r#"["crashed"]"#);
+    assert_says(output.stdout(), "SIGSEGV");
+    Ok(())
+}

@@ -53,6 +53,27 @@ async fn redis_under_power_loss(
     Ok(())
 }
 
+#[harness::e2e(requires = "sqlite3")]
+async fn sqlites_file_alone_is_a_blind_spot(s: Scenario) -> Result {
+    let sqlite = |sql: &str| s.command("sqlite3").args(["-bail", "db", sql]);
+    sqlite(
+        "create table a(n); create table b(n); insert into a values(1); insert into b values(0)",
+    )
+    .run()
+    .await?;
+    let transfer = sqlite("begin; update a set n=0; update b set n=1; commit");
+
+    let report = s.crash_test("db", transfer).check(async |_| {
+        assert_eq!(sqlite("select a.n + b.n from a, b").run().await?.stdout(), "1\n");
+        Ok(())
+    });
+
+    let report = report.await;
+    assert_eq!(report.reasons(), ["blind-spot"]);
+    e2e::assert_says(report, "also kept [dir]/db-journal");
+    Ok(())
+}
+
 /// Puts each key of its input, or with no input only lists the keys. The map is a sparse file of 1 GiB.
 const LMDB: &str = "
 import lmdb, sys
