@@ -44,12 +44,14 @@ pub(super) fn on_file(kind: Kind, place: &Place) -> Action {
 }
 
 /// The kernel calls a file that was made without a name after its inode.
+pub(super) fn never_had_a_name(place: &Place) -> bool {
+    place.is_unnamed && place.id().is_some_and(|id| place.path.ends_with(format!("#{}", id.inode)))
+}
+
 fn name_of(place: &Place) -> OsString {
-    match place.id().filter(|_| place.is_unnamed) {
-        Some(id) if place.path.ends_with(format!("#{}", id.inode)) => {
-            place.path.with_file_name("[unnamed]").into()
-        }
-        _ => place.path.clone().into(),
+    match never_had_a_name(place) {
+        true => place.path.with_file_name("[unnamed]").into(),
+        false => place.path.clone().into(),
     }
 }
 

@@ -14,6 +14,7 @@ use super::file::File;
 use super::{Before, Change, FileKind};
 
 const MAX_LOG: usize = 64;
+const MAX_REPLAYS: usize = 4;
 
 pub(super) type Name<'a> = (Node, &'a OsStr);
 
@@ -32,8 +33,9 @@ pub(super) struct Log<'a> {
     /// The nodes from this one on are younger.
     first_new: Node,
     committed: View<'a>,
-    /// What a mount would find.
-    pub(super) replayed: View<'a>,
+    /// What a mount would find: the log of the last sync, or one of the latest since, which any other
+    /// program's sync can have written.
+    pub(super) replays: Vec<View<'a>>,
     /// Each logged file or folder, with its names.
     names: VecMap<Node, Vec<Name<'a>>>,
     /// The committed entries, and the files, whose removal is logged.
@@ -80,7 +82,12 @@ fn is_folder(file: &File<'_>) -> bool {
 
 impl<'a> Log<'a> {
     pub(super) fn after_commit(point: usize, nodes: &[File<'a>]) -> Self {
-        Self { began: point, first_new: nodes.len(), ..Self::default() }
+        Self {
+            began: point,
+            first_new: nodes.len(),
+            replays: vec![View::default()],
+            ..Self::default()
+        }
     }
 
     pub(super) fn touch(&mut self, node: Node) {
@@ -90,7 +97,8 @@ impl<'a> Log<'a> {
     /// `nodes` have that change already.
     pub(super) fn note(&mut self, change: &Change<'a>, nodes: &[File<'a>]) {
         self.committed.note(change);
-        self.replayed.note(change);
+        self.replays.iter_mut().for_each(|view| view.note(change));
+        let mut has_altered_log = false;
         let (mut named, mut left) = (None, None);
         for &(folder, before) in &change.undo {
             self.touch(folder);
@@ -105,10 +113,10 @@ impl<'a> Log<'a> {
             self.listed.remove(&(folder, name));
             named = named.or(after);
             let Some(before) = before else { continue };
-            self.names
-                .get_mut(&before)
-                .into_iter()
-                .for_each(|all| all.retain(|it| *it != (folder, name)));
+            if let Some(names) = self.names.get_mut(&before) {
+                names.retain(|it| *it != (folder, name));
+                has_altered_log = true;
+            }
             match named {
                 Some(node) if node == before => left = Some((folder, name)),
                 Some(_) if is_folder(&nodes[before]) => {}
@@ -121,27 +129,52 @@ impl<'a> Log<'a> {
                 None => _ = self.unlinked.insert(before),
             }
         }
-        let Some(node) = named else { return };
+        has_altered_log |=
+            named.is_some_and(|node| self.note_new_name(node, change.undo[0].0, left, nodes));
+        if has_altered_log && self.size() <= MAX_LOG {
+            if self.replays.len() == MAX_REPLAYS {
+                self.replays.remove(1);
+            }
+            self.replays.push(self.replay());
+        }
+    }
+
+    fn size(&self) -> usize {
+        self.committed.entries.len() + self.committed.access.len() + self.names.len()
+    }
+
+    /// `node` has got a name in `to`, perhaps in place of the one that it has `left`. Returns whether that is logged.
+    fn note_new_name(
+        &mut self,
+        node: Node,
+        to: Node,
+        left: Option<Name<'a>>,
+        nodes: &[File<'a>],
+    ) -> bool {
         if !is_folder(&nodes[node]) && nodes[node].names.len() + usize::from(left.is_some()) > 1 {
             self.unlinked.insert(node);
         }
         let is_logged = self.names.contains_key(&node);
         let is_folder_logged = left.is_some_and(|(folder, _)| self.names.contains_key(&folder));
         if let Some((folder, name)) = left {
-            let has_moved = change.undo[0].0 != folder;
+            let has_moved = to != folder;
             if has_moved {
                 self.unlinked.insert(node);
             }
             if has_moved && !is_logged && !is_folder_logged {
                 self.unlinked.insert(folder);
             }
-            if is_folder_logged {
+            let is_committed =
+                self.committed.entries.get(&(folder, name)).is_some_and(|it| it.0 == Some(node));
+            if is_folder_logged && is_committed {
                 self.removed.insert((folder, name));
             }
         }
         if is_logged || is_folder_logged {
-            self.log_with_parents(node, nodes);
+            self.log_node(node, nodes);
+            self.log_new_folders_above(node, nodes);
         }
+        is_logged || is_folder_logged
     }
 
     /// `point` is that of the sync.
@@ -150,7 +183,7 @@ impl<'a> Log<'a> {
             return;
         }
         // A commit can come at any time, and this one keeps a long run cheap.
-        if self.committed.entries.len() + self.committed.access.len() + self.names.len() > MAX_LOG {
+        if self.size() > MAX_LOG {
             *self = Self::after_commit(point, nodes);
             return;
         }
@@ -161,7 +194,7 @@ impl<'a> Log<'a> {
         self.log_with_parents(node, nodes);
         match self.needs_commit {
             true => *self = Self::after_commit(point, nodes),
-            false => self.replayed = self.replay(),
+            false => self.replays = vec![self.replay()],
         }
     }
 
@@ -178,6 +211,10 @@ impl<'a> Log<'a> {
                 self.log_folder(folder, nodes);
             }
         }
+        self.log_new_folders_above(node, nodes);
+    }
+
+    fn log_new_folders_above(&mut self, node: Node, nodes: &[File<'a>]) {
         let mut above = nodes[node].names.clone();
         while let Some((folder, _)) = above.pop() {
             if folder >= self.first_new && !self.names.contains_key(&folder) {
@@ -230,8 +267,7 @@ impl<'a> Log<'a> {
         }
     }
 
-    /// What a mount would find if the log were written now, as any program's sync can cause.
-    pub(super) fn replay(&self) -> View<'a> {
+    fn replay(&self) -> View<'a> {
         let mut view = self.committed.clone();
         view.access.retain(&mut |node, _| !self.modes.contains(node));
         self.removed.iter().for_each(|name| view.set(*name, None));

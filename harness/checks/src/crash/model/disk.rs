@@ -130,7 +130,9 @@ impl<'a> Disk<'a> {
     }
 
     pub(super) fn with(mut self, node: Node, remains: Remains<'a>) -> Self {
-        self.contents.insert(node, remains);
+        if remains.contents.version() != self.model.nodes[node].now().version() {
+            self.contents.insert(node, remains);
+        }
         self
     }
 

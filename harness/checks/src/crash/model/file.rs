@@ -36,6 +36,8 @@ struct Version<'a> {
     contents: Contents,
     made: Moment<'a>,
     is_resized: bool,
+    /// It was written to beyond its end.
+    has_gap: bool,
     /// The point at which the file, with these contents, has replaced another. ext4 and btrfs write it then.
     flushed: Option<usize>,
 }
@@ -60,12 +62,14 @@ pub(super) struct Lengths {
 
 /// Which unsynced data a file system has written of its own accord.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Flushed {
+enum Flushed {
     Nothing,
     /// That of each file which has replaced another.
     Replacing,
     /// And of each that was closed after a truncation to nothing.
     Rewritten,
+    /// And of each that was closed at all, since its truncation may have come before its last sync.
+    Closed,
 }
 
 /// What is left of a file.
@@ -92,7 +96,7 @@ pub(super) enum Part {
 
 impl<'a> Version<'a> {
     fn new(contents: Contents, made: Moment<'a>) -> Self {
-        Self { contents, made, is_resized: false, flushed: None }
+        Self { contents, made, is_resized: false, has_gap: false, flushed: None }
     }
 }
 
@@ -137,7 +141,8 @@ impl<'a> File<'a> {
             edit(&mut last.contents);
             return last.contents.version() != before;
         }
-        let mut next = Version { is_resized, ..Version::new(last.contents.clone(), made) };
+        let has_gap = written.is_some_and(|bytes| bytes.start > last.contents.length());
+        let mut next = Version { is_resized, has_gap, ..Version::new(last.contents.clone(), made) };
         edit(&mut next.contents);
         if next.contents.version() == before {
             last.contents.modified = next.contents.modified;
@@ -251,6 +256,7 @@ impl<'a> File<'a> {
             let next = self.versions.get(index + 1).map(|it| it.made.point);
             is_emptied |=
                 what == Flushed::Rewritten && version.is_resized && version.contents.length() == 0;
+            is_emptied |= what == Flushed::Closed;
             // A close is not recorded, so a call on something else stands for it.
             let is_closed =
                 is_emptied && next != Some(version.made.point + 1) && !version.is_resized;
@@ -264,8 +270,25 @@ impl<'a> File<'a> {
         flushed
     }
 
+    /// What ext4, or else btrfs, is known to leave if its last commit came just before that point. The
+    /// likeliest come first, and in the same order for every file.
+    pub(super) fn likely_remains(&self, point: usize, is_ext4: bool) -> Vec<Remains<'a>> {
+        let all = [Flushed::Nothing, Flushed::Replacing, Flushed::Rewritten, Flushed::Closed];
+        let mut remains = Vec::from(all.map(|flushed| self.after_commit(point, flushed, is_ext4)));
+        if !is_ext4 {
+            remains[3] = self.with_logged_length();
+            remains
+                .push(self.with_only_lengths(Lengths { before: usize::MAX, appended_before: 0 }));
+            // btrfs writes a file that it truncates.
+            let resized =
+                self.versions.iter().rposition(|it| it.is_resized && it.made.point < point);
+            remains.extend(resized.map(|it| self.remains(it, self.versions[it].contents.clone())));
+        }
+        remains
+    }
+
     /// When btrfs logs only that a file exists, it may log the length of data that it leaves out.
-    pub(super) fn with_logged_length(&self) -> Remains<'a> {
+    fn with_logged_length(&self) -> Remains<'a> {
         let mut contents = self.synced().clone();
         contents.resize(
             self.versions[self.flushed_before(usize::MAX, Flushed::Rewritten)].contents.length(),
@@ -275,16 +298,11 @@ impl<'a> File<'a> {
 
     /// What is left if the file system's last commit came just before that point. ext4 commits a
     /// new length at once if an append lands in a block that the file has.
-    pub(super) fn after_commit(
-        &self,
-        point: usize,
-        flushed: Flushed,
-        is_ext4: bool,
-    ) -> Remains<'a> {
+    fn after_commit(&self, point: usize, flushed: Flushed, is_ext4: bool) -> Remains<'a> {
         let data = self.flushed_before(point, flushed);
         let mut contents = self.versions[data].contents.clone();
         let (mut in_blocks, mut committed) = (contents.length().next_multiple_of(PAGE), data);
-        // A resize makes ext4 write the last page with the next commit.
+        // A resize, or a write beyond the end, makes ext4 write the last page with the next commit.
         let mut last_page = None;
         for (index, version) in self.versions.iter().enumerate().skip(data + 1) {
             let (length, before) =
@@ -294,13 +312,13 @@ impl<'a> File<'a> {
             } else if version.is_resized {
                 contents.resize(length);
                 in_blocks = in_blocks.min(length.next_multiple_of(PAGE));
-                let end = length.min(before);
-                if is_ext4 && end <= in_blocks {
-                    last_page =
-                        Some((end / PAGE * PAGE..end.next_multiple_of(PAGE), version.made.syncs));
-                }
             } else if is_ext4 && before < length && before < in_blocks {
                 contents.resize(length.min(in_blocks));
+            }
+            let end = length.min(before);
+            if is_ext4 && (version.is_resized || version.has_gap) && end <= in_blocks {
+                last_page =
+                    Some((end / PAGE * PAGE..end.next_multiple_of(PAGE), version.made.syncs));
             }
             if let Some((page, _)) = last_page.as_ref().filter(|it| it.1 == version.made.syncs) {
                 contents.take_from(&version.contents, page.clone());

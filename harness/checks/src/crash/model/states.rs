@@ -13,13 +13,15 @@ use harness_base::unsynced::Number;
 
 use super::Model;
 use super::disk::Disk;
-use super::file::{File, Flushed, Lengths, Part, Remains, outermost_boundaries};
+use super::file::{Lengths, Part, Remains, outermost_boundaries};
 
 /// How many states a run may spend on trying every mix. Its syncs and its end share them evenly.
 const MIXES: usize = 1000;
 /// Before the end, only so many of the latest changes of names are lost out of order.
 const RECENT: usize = 8;
 
+/// In how many ways at most the files can be left differently by one commit.
+const LIKELY_MIXES: usize = 16;
 /// A state of a folder with more files than this takes longer to put in place, and weighs more.
 pub(in crate::crash) const FILES_IN_A_STATE: usize = 500;
 
@@ -117,22 +119,9 @@ impl Model<'_> {
         self.dirty.iter().copied().filter(|node| disk.names_of(*node) > 0).collect()
     }
 
-    fn with_each_file<'d>(
-        &'d self,
-        mut disk: Disk<'d>,
-        left: &dyn Fn(&File<'d>) -> Remains<'d>,
-    ) -> Disk<'d> {
-        for node in self.unsynced_files(&disk) {
-            let remains = left(&self.nodes[node]);
-            if remains.contents.version() != self.nodes[node].now().version() {
-                disk = disk.with(node, remains);
-            }
-        }
-        disk
-    }
-
     fn without_data<'d>(&'d self, disk: Disk<'d>) -> Disk<'d> {
-        self.with_each_file(disk, &File::as_synced)
+        let files = self.unsynced_files(&disk).into_iter();
+        files.fold(disk, |disk, node| disk.with(node, self.nodes[node].as_synced()))
     }
 
     /// The lengths that can be on the disk if the changes of names are, up to that point.
@@ -238,20 +227,35 @@ impl Model<'_> {
 
     fn as_on_btrfs(&self) -> States<'_> {
         let logs = self.logs[..if self.is_last_chance() { 2 } else { 0 }].iter();
-        let disks = logs.flat_map(|log| {
-            [&log.replayed, &log.replay()].map(|it| (log, Disk::replayed(self, it)))
-        });
-        Box::new(disks.flat_map(|(log, disk)| {
-            let with_lengths = self.with_each_file(disk.clone(), &File::with_logged_length);
-            self.after_commit(disk, log.began, false).into_iter().chain([with_lengths])
-        }))
+        let views = logs.flat_map(|log| log.replays.iter().map(|view| (log.began, view)));
+        Box::new(
+            views.flat_map(|(point, view)| {
+                self.after_commit(Disk::replayed(self, view), point, false)
+            }),
+        )
     }
 
-    /// Gives `disk` the data that it has if the last commit came just before that point.
-    fn after_commit<'d>(&'d self, disk: Disk<'d>, point: usize, is_ext4: bool) -> [Disk<'d>; 3] {
-        [Flushed::Nothing, Flushed::Replacing, Flushed::Rewritten].map(|it| {
-            self.with_each_file(disk.clone(), &|file| file.after_commit(point, it, is_ext4))
-        })
+    /// Gives `disk` the data that it is likely to have if the last commit came just before that point.
+    fn after_commit<'d>(&'d self, disk: Disk<'d>, point: usize, is_ext4: bool) -> Vec<Disk<'d>> {
+        let (mut alike, mut mixed) = (vec![disk.clone(); 4], vec![disk.clone()]);
+        for node in self.unsynced_files(&disk) {
+            let (mut choices, mut seen) =
+                (self.nodes[node].likely_remains(point, is_ext4), VecSet::new());
+            alike = alike
+                .into_iter()
+                .zip(&choices)
+                .map(|(disk, it)| disk.with(node, it.clone()))
+                .collect();
+            choices.retain(|it| seen.insert(it.contents.version()));
+            if mixed.len() * choices.len() > LIKELY_MIXES {
+                mixed.clear();
+            }
+            let each = |disk: &Disk<'d>| {
+                Vec::from_iter(choices.iter().map(|it| disk.clone().with(node, it.clone())))
+            };
+            mixed = mixed.iter().flat_map(each).collect();
+        }
+        if mixed.is_empty() { alike } else { mixed }
     }
 
     /// All the changes to one folder since its own sync are lost, or those to every folder.

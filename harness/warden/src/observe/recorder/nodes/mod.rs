@@ -17,6 +17,7 @@ use harness_base::protocol::observe::{Data, Spool};
 use harness_sys::{self as sys, FileId, Place, Written};
 use walkdir::WalkDir;
 
+use super::super::actions;
 use super::bytes::read;
 use super::outside::Outside;
 use mapped::Mapped;
@@ -253,7 +254,8 @@ impl Nodes {
             place.file.as_ref().filter(|it| it.is_file() && self.at(place).is_none())
         {
             // A file that was made without a name may have the inode of one that is gone.
-            if place.is_unnamed && file.size() == 0 {
+            if actions::never_had_a_name(place) && file.size() == 0 {
+                self.deleted.remove(&FileId::of(file));
                 self.outside.forget(FileId::of(file));
             }
             self.outside.before_change(FileId::of(file), file.size(), from(file.size()), || {
@@ -278,6 +280,10 @@ impl Nodes {
             });
             if written.is_synced {
                 self.push(Step::Sync(node, Synced::Bytes(offset, end)));
+            }
+        } else if let Some(&node) = place.id().and_then(|id| self.deleted.get(&id)) {
+            if written.is_synced {
+                self.push(Step::Sync(node, Synced::Data));
             }
         } else if let Some((id, Ok(file))) =
             place.id().filter(|_| written.is_synced).map(|id| (id, sys::reopen(place)))
