@@ -235,12 +235,18 @@ fn overflows(s: Scenario) -> Result {
     s.outside()?.allow("*");
     let socket = UdpSocket::bind("0.0.0.0:0")?;
     let (body, target) = (nix::unistd::getpid(), std::net::SocketAddr::from(([192, 0, 2, 1], 9)));
-    // SAFETY: the child makes only system calls.
+    // SAFETY: the child takes no lock but the allocator's, which `fork` leaves free.
     if let nix::unistd::ForkResult::Parent { child } = unsafe { nix::unistd::fork()? } {
         nix::sys::wait::waitpid(child, None)?;
         return Ok(());
     }
     let _ = nix::sys::signal::kill(body, nix::sys::signal::SIGSTOP);
+    for thread in std::fs::read_dir(format!("/proc/{body}/task"))?.flatten() {
+        let stat = thread.path().join("stat");
+        while std::fs::read_to_string(&stat).is_ok_and(|stat| !stat.contains(") T ")) {
+            std::thread::yield_now();
+        }
+    }
     for _ in 0..20_000 {
         let _ = socket.send_to(&[0; 1400], target);
     }
