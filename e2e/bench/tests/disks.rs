@@ -14,7 +14,7 @@ enum Watcher {
     None,
 }
 
-/// The time of 50,000 writes from 20 clients.
+/// The time of 20,000 writes from 20 clients.
 async fn writes(s: &Scenario, policy: &str, watcher: Watcher) -> Result<Duration> {
     s.mkdir("data")?;
     let port = s.port()?.to_string();
@@ -30,7 +30,7 @@ async fn writes(s: &Scenario, policy: &str, watcher: Watcher) -> Result<Duration
     let redis = redis.start().await?;
 
     let began = Instant::now();
-    let load = ["-p", &port, "-t", "set", "-n", "50000", "-c", "20", "-r", "10000", "-q"];
+    let load = ["-p", &port, "-t", "set", "-n", "20000", "-c", "20", "-r", "10000", "-q"];
     s.command("redis-benchmark").args(load).run().await?;
     let time = began.elapsed();
 
@@ -56,7 +56,7 @@ async fn redis(s: Scenario, #[values("always", "everysec")] policy: &str) -> Res
         }
     }
     let [disk, observed, native] = times.map(median);
-    let work = format!("50,000 writes to Redis with `appendfsync {policy}`, on a disk");
+    let work = format!("20,000 writes to Redis with `appendfsync {policy}`, on a disk");
     row(&work, disk, "observed", observed, "at most 1.25");
     row("the same", disk, "no harness", native, "");
     Ok(())

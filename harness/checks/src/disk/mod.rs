@@ -57,8 +57,9 @@ pub use cut::{Losses, PowerCut};
 /// - 1 GiB of old bytes, and 500,000 separate unsynced parts of one file;
 /// - for a file that is moved in, 64 MiB of old bytes of all files outside the folder.
 ///
-/// Once 64 removals are unsynced, a further removed file keeps a hard link outside the folder until
-/// its removal is synced. A program that still has it open can see that in its count of links.
+/// A removed file takes its space on the real disk until its removal is synced. Once 64 are kept so, a
+/// further one that has synced data keeps a hard link outside the folder, which a program that still has
+/// it open can see in its count of links. One that has none can only come back empty.
 ///
 /// # Evidence
 ///

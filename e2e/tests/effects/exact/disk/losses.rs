@@ -130,6 +130,20 @@ async fn more_files_can_be_removed_than_a_process_can_hold_open(s: Scenario) -> 
 }
 
 #[harness::e2e]
+async fn any_number_of_scratch_files_have_no_name_elsewhere(s: Scenario) -> Result {
+    let (disk, effects) = (s.disk("data")?, s.effects());
+    effects.writes_only(["data"]);
+    let scratch = "open scratch wc; write x 1; unlink scratch; write y 1; ".repeat(100);
+    let script = format!("{scratch}open last wc; fsync .; {scratch}write z 1; unlink last");
+    calls(&s, &disk, &script).observed_by(&effects).run().await?;
+
+    disk.power_cut().await?;
+
+    assert_eq!(listing(disk.path())?, "last=");
+    Ok(())
+}
+
+#[harness::e2e]
 async fn a_huge_sparse_file_is_neither_read_nor_filled(s: Scenario) -> Result {
     let (disk, length) = (s.disk("data")?, 1 << 40);
     let file = File::create(disk.path().join("big"))?;

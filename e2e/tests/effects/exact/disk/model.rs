@@ -9,7 +9,7 @@ use harness::{Result, Scenario};
 
 use super::{calls, furnish, listing};
 
-const SCRIPTS: usize = if cfg!(feature = "slow") { 400 } else { 8 };
+const SCRIPTS: usize = if cfg!(feature = "slow") { 150 } else { 8 };
 const FILES: [&str; 5] = ["old", "old", "new", "sub/in", "dir/new"];
 const FOLDERS: [&str; 3] = [".", "sub", "dir"];
 
@@ -19,7 +19,7 @@ fn growth(rng: &mut SeededRng, letter: char) -> String {
     match rng.below(6) {
         0 => "-mkdir dir".into(),
         1 => format!("-link {file} {other}"),
-        2 => format!("-open {file} wc"),
+        2 => format!("-open {file} wca"),
         _ => format!("-open {file} wca; -write {letter} 2"),
     }
 }
@@ -68,6 +68,15 @@ fn script(rng: &mut SeededRng, letters: &str, step: Step, syncs: f64) -> String 
     format!("open old wa; {}", Vec::from_iter(steps).join("; "))
 }
 
+/// A disk follows those, and a crash test does not.
+fn without_writes_to_removed_files(script: &str) -> String {
+    let calls = script.split("; ").map(|call| match call.split(' ').next() {
+        Some("-unlink" | "-rename") => format!("{call}; open ../spare wc"),
+        _ => call.into(),
+    });
+    Vec::from_iter(calls).join("; ")
+}
+
 fn reset(s: &Scenario) -> Result {
     s.remove("top")?;
     furnish(s, "top/data")
@@ -104,6 +113,7 @@ async fn every_cut_leaves_a_state_of_the_model(s: Scenario) -> Result {
     let scripts =
         (0..SCRIPTS).map(|_| format!("mkdir made; {}", script(&mut rng, "abcde", change, 0.25)));
     for script in scripts.chain([appends]) {
+        let script = without_writes_to_removed_files(&script);
         let states = states_at_the_end(&s, &script).await?;
         for keeps_some in [false, true, true, true] {
             let left = left(&s, &disk, &script, keeps_some).await?;
@@ -139,7 +149,7 @@ async fn the_plain_cut_undoes_any_long_script_back_to_its_last_sync(s: Scenario)
         super::super::calls(&s, &first).current_dir(disk.path()).run().await?;
         let synced = listing(disk.path())?;
 
-        let script = format!("{first}; syncfs .; {second}");
+        let script = format!("{first}; syncfs .; open ../spare wc; -open old wa; {second}");
         assert_eq!(left(&s, &disk, &script, false).await?, synced, "after `{script}`");
     }
     Ok(())

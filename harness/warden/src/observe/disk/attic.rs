@@ -1,7 +1,8 @@
 //! Keeps files that a program has removed, until their removal is on the disk.
 //!
 //! A descriptor keeps one without the program's knowing. But descriptors are few, so the rest get
-//! a hard link in a folder of ours, which a program that still has one open could count.
+//! a hard link in a folder of ours, which a program that still has one open could count. A scratch file, which
+//! is the usual one to be open still, needs neither.
 
 use std::fs::{self, DirBuilder, File};
 use std::io;
@@ -26,6 +27,8 @@ pub(super) struct Attic {
 pub(super) enum Kept {
     Held(Box<Place>),
     Linked(PathBuf),
+    /// None of its data was ever synced, so it comes back empty.
+    Blank,
 }
 
 impl Kept {
@@ -33,6 +36,7 @@ impl Kept {
         match self {
             Self::Held(place) => Ok(sys::relocate(place)?.path),
             Self::Linked(path) => Ok(path.clone()),
+            Self::Blank => Err(io::ErrorKind::NotFound.into()),
         }
     }
 
@@ -40,6 +44,7 @@ impl Kept {
         match self {
             Self::Held(place) => sys::reopen(place),
             Self::Linked(path) => File::open(path),
+            Self::Blank => Err(io::ErrorKind::NotFound.into()),
         }
     }
 }
@@ -59,10 +64,12 @@ impl Attic {
         Ok(self.folder.join(self.names.to_string()))
     }
 
-    /// For a file that is about to lose its last name: a link to it, if it is not to be held.
-    pub(super) fn spare_link(&mut self, place: &Place) -> io::Result<Option<Kept>> {
+    /// For a file that is about to lose its last name: what is to be kept, unless that is a descriptor.
+    pub(super) fn spare(&mut self, place: &Place, is_blank: bool) -> io::Result<Option<Kept>> {
         if self.held < PLENTY {
             return Ok(None);
+        } else if is_blank {
+            return Ok(Some(Kept::Blank));
         }
         let path = self.new_path()?;
         fs::hard_link(&place.path, &path)?;
@@ -84,7 +91,7 @@ impl Attic {
         match kept {
             Some(Kept::Held(_)) => self.held -= 1,
             Some(Kept::Linked(path)) => _ = fs::remove_file(path),
-            None => {}
+            Some(Kept::Blank) | None => {}
         }
     }
 }

@@ -15,6 +15,7 @@ use super::super::{actions, rules};
 use super::attic::Kept;
 use super::ledger::{Begun, Scope};
 use super::space::Fit;
+use super::tree::Item;
 use super::versions::WHOLE;
 use super::{Course, Disk};
 
@@ -32,7 +33,7 @@ struct Claim {
 }
 
 enum Work {
-    /// With a link to the file that is to lose its last name.
+    /// With what is to be kept of the file that is to lose its last name.
     Names(Option<Kept>),
     /// With no `edit`, it sets the file's time. A write `was_cut` to the space that is left.
     Edit {
@@ -162,12 +163,8 @@ impl Disk {
                 }
                 self.ledger.map(place)?;
             }
-            Call::Remove(place) | Call::Rename { to: place, swaps: false, .. } => {
-                if let Some(id) =
-                    place.id().filter(|_| place.file.as_ref().is_some_and(|it| it.nlink() == 1))
-                {
-                    self.ledger.outside.forget(id);
-                }
+            Call::Remove(_) | Call::Rename { .. } => {
+                deleted_by(call).and_then(Place::id).inspect(|id| self.ledger.outside.forget(*id));
             }
             Call::Space(place) if self.capacity.is_some() && self.is_below(place) => {
                 return Ok(Ok(Work::Space));
@@ -234,9 +231,14 @@ impl Disk {
             Call::Remove(place) | Call::Rename { to: place, .. } => place,
             _ => return Ok(Ok(Work::Names(None))),
         };
-        let item = tree.at(leaving).and_then(|node| tree.get(node));
-        let is_last_name = item.is_some_and(|item| item.kind.is_file() && item.names.len() == 1);
-        Ok(Ok(Work::Names(if is_last_name { tree.attic.spare_link(leaving)? } else { None })))
+        let is_last_name = |item: &Item| item.kind.is_file() && item.names.len() == 1;
+        let Some(node) = tree.at(leaving).filter(|it| tree.get(*it).is_some_and(is_last_name))
+        else {
+            return Ok(Ok(Work::Names(None)));
+        };
+        let is_deleted = deleted_by(call).is_some_and(|place| place.id() == leaving.id());
+        let is_blank = is_deleted && self.ledger.has_no_synced_data(node, leaving);
+        Ok(Ok(Work::Names(self.ledger.tree.attic.spare(leaving, is_blank)?)))
     }
 
     fn prepare_edit(
@@ -376,4 +378,14 @@ impl Disk {
         }
         Ok(())
     }
+}
+
+/// The file from which the call takes the only name.
+fn deleted_by(call: &Call) -> Option<&Place> {
+    let place = match call {
+        Call::Remove(place) => place,
+        Call::Rename { from, to, swaps: false } if from.id() != to.id() => to,
+        _ => return None,
+    };
+    place.file.as_ref().is_some_and(|file| file.nlink() == 1).then_some(place)
 }

@@ -16,7 +16,7 @@ use super::attic::{Attic, Kept};
 use super::outside::Outside;
 use super::store::Store;
 use super::too_large;
-use super::tree::{Differences, Stamp, Tree, access, blocks_of};
+use super::tree::{Differences, Item, Stamp, Tree, access, blocks_of};
 use super::versions::{Era, Now, Versions, WHOLE};
 
 const MAX_STORED: u64 = 1 << 30;
@@ -153,6 +153,11 @@ impl Ledger {
         stamps.is_none_or(|(stamp, file)| stamp == Stamp::of(file))
     }
 
+    pub(super) fn has_no_synced_data(&self, node: Node, place: &Place) -> bool {
+        let synced = self.files.get(&node).and_then(Versions::synced_length);
+        synced.or(place.file.as_ref().map(|file| file.len())) == Some(0)
+    }
+
     /// With no `edit`, only the file's time is about to change.
     pub(super) fn before_edit(
         &mut self,
@@ -245,6 +250,9 @@ impl Ledger {
         }
         for (node, place) in displaced {
             self.tree.hold(node, place, spare)?;
+            if self.tree.get(node).is_some_and(Item::is_blank) {
+                self.files.remove(&node);
+            }
         }
         for node in std::mem::take(&mut self.tree.arrivals) {
             let Some(item) = self.tree.get_mut(node) else { continue };

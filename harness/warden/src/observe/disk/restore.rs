@@ -177,6 +177,8 @@ impl Restoration<'_> {
         let item = self.item(node)?;
         if item.kind.is_dir() {
             return fs::create_dir(path);
+        } else if item.is_blank() {
+            return File::create_new(path).map(drop);
         } else if item.kind.is_symlink() {
             return symlink(&item.target, path);
         } else if !item.kind.is_file() {

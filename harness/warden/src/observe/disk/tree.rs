@@ -102,6 +102,11 @@ impl Item {
         }
     }
 
+    /// Whether it has been removed, and none of its data is kept.
+    pub(super) fn is_blank(&self) -> bool {
+        matches!(self.kept, Some(Kept::Blank))
+    }
+
     fn size_in_blocks(&self) -> u64 {
         if self.kind.is_dir() { 1 } else { self.blocks.covered() }
     }
@@ -388,7 +393,7 @@ impl Tree {
         }
     }
 
-    /// An unsynced change has taken the name of `place` from `node`. `spare` is a link to what was there.
+    /// An unsynced change has taken the name of `place` from `node`. `spare` may keep what was there.
     pub(super) fn hold(
         &mut self,
         node: Node,
@@ -404,7 +409,8 @@ impl Tree {
         let has_moved = now.file.as_ref().is_some_and(|file| file.nlink() > 0);
         if item.kind.is_file() || (item.kind.is_dir() && has_moved) {
             item.kept = Some(spare.take().map_or_else(|| self.attic.hold(now), Ok)?);
-        } else {
+        }
+        if item.kept.is_none() || item.is_blank() {
             // Its inode will be another's.
             self.known.remove(&item.id);
         }

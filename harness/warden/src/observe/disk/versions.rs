@@ -105,6 +105,11 @@ impl Versions {
         self.spans.is_empty() && self.doomed.is_empty() && self.syncs.is_empty()
     }
 
+    /// The length that the disk is sure to have, unless that is the present one.
+    pub(super) fn synced_length(&self) -> Option<u64> {
+        self.spans.first().map(|span| span.length)
+    }
+
     /// These `bytes` are about to change.
     pub(super) fn before_edit(&mut self, now: Now<'_>, bytes: &Range<u64>) -> io::Result<()> {
         let goes_on = self.spans.last().is_some_and(|last| {
