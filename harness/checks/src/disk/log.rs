@@ -226,6 +226,6 @@ impl Fixture for DiskLog {
                 lines += "  and more, which the evidence has\n";
             }
         }
-        lines
+        lines + &self.faults.diagnostics()
     }
 }

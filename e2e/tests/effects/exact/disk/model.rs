@@ -79,6 +79,7 @@ fn without_writes_to_removed_files(script: &str) -> String {
 
 fn reset(s: &Scenario) -> Result {
     s.remove("top")?;
+    s.write("top/data/untouched", "u")?;
     furnish(s, "top/data")
 }
 
@@ -88,14 +89,17 @@ async fn states_at_the_end(s: &Scenario, script: &str) -> Result<BTreeSet<String
     let (folder, states) = (s.dir().join("top/data"), Mutex::new(BTreeSet::new()));
     let command = super::super::calls(s, script).current_dir(&folder);
     let report = s.crash_test(&folder, command).power_loss().check(async |state| {
+        // A crash test also tries its check on a ruined folder.
+        if s.read("top/data/untouched")? != "u" {
+            return Err("it is ruined".into());
+        }
         let listing = listing(&folder)?;
         if state.exited() {
             states.lock().expect("no panic").insert(listing);
         }
         Ok(())
     });
-    // This check accepts anything, and a script may change nothing.
-    report.await.verdict();
+    report.await.held()?;
     Ok(states.into_inner()?)
 }
 
