@@ -17,7 +17,7 @@ use super::outside::Outside;
 use super::store::Store;
 use super::too_large;
 use super::tree::{Differences, Item, Stamp, Tree, access, blocks_of};
-use super::versions::{Era, Now, Versions, WHOLE};
+use super::versions::{Era, Now, Versions, WHOLE, whole_pages};
 
 const MAX_STORED: u64 = 1 << 30;
 const MAX_CHANGES: usize = 200_000;
@@ -200,7 +200,8 @@ impl Ledger {
             FileEdit::Shift(_) => self.tree.measure(node, &file, &|| sys::reopen(place))?,
         }
         if let FileEdit::Write { bytes, is_synced: true } = edit {
-            let scope = Scope::File { id: FileId::of(&file), bytes: bytes.clone(), access: false };
+            let scope =
+                Scope::File { id: FileId::of(&file), bytes: whole_pages(bytes), access: false };
             let begun = self.begin_sync(scope, true)?;
             self.end_sync(begun, Some(true));
         }

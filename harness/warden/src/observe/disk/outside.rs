@@ -14,7 +14,7 @@ use harness_sys::{self as sys, FileEdit, FileId, Place};
 use super::store::Store;
 use super::too_large;
 use super::tree::Stamp;
-use super::versions::{Era, Now, Versions, WHOLE};
+use super::versions::{Era, Now, Versions, WHOLE, whole_pages};
 
 const MAX_STORED: u64 = 64 << 20;
 const MAX_FILES: usize = 100_000;
@@ -73,7 +73,7 @@ impl Outside {
             versions.after_edit(&bytes, resized);
             versions.keep_oldest();
             if matches!(edit, FileEdit::Write { is_synced: true, .. }) && !versions.is_mapped {
-                versions.synced_part(Era::MAX, &bytes, size.max(bytes.end));
+                versions.synced_part(Era::MAX, &whole_pages(&bytes), size.max(bytes.end));
             }
             Ok(())
         });

@@ -18,6 +18,16 @@ const MAX_VERSIONS: usize = 32;
 const MAX_PIECES: usize = 500_000;
 pub(super) const WHOLE: Range<u64> = 0..u64::MAX;
 
+/// A write with `O_SYNC` syncs the whole pages of its `bytes`.
+pub(super) fn whole_pages(bytes: &Range<u64>) -> Range<u64> {
+    let page = PAGE as u64;
+    if bytes.is_empty() {
+        0..0
+    } else {
+        bytes.start / page * page..bytes.end.div_ceil(page).saturating_mul(page)
+    }
+}
+
 /// Counts the syncs that have begun on a disk. A sync covers what was edited in earlier eras.
 pub(super) type Era = u64;
 
