@@ -139,6 +139,7 @@ mod sentinel {
     }
 }
 
+/// Debian has no Consul. Run `micromamba create -p DIR -c conda-forge consul`, and add `DIR/bin` to `PATH`.
 #[cfg(feature = "slow")]
 mod consul {
     use super::*;
