@@ -2,7 +2,8 @@
 //!
 //! A change is safe once its folder is synced. A creation is also safe once the new file is, and a
 //! change of mode after an `fsync` of its file. Changes to one name or one file reach the disk in
-//! order. All others can be lost independently, as on btrfs, which logs only what a sync is about.
+//! order. Any other can be kept without an earlier one, as on btrfs, which logs only what a sync is
+//! about. But that takes a sync, so the changes since the last one are kept only with all before them.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
@@ -36,6 +37,8 @@ pub enum Edit<'a> {
 pub struct Unsynced<T> {
     changes: BTreeMap<Number, Change<T>>,
     next: Number,
+    /// The changes before this one can overtake earlier ones.
+    first_in_order: Number,
     latest: HashMap<Subject, Number>,
     creations: HashMap<Node, Number>,
     /// For each folder, the changes to its entries. Some of them may be safe by now.
@@ -62,7 +65,7 @@ enum Subject {
 impl<T> Default for Unsynced<T> {
     fn default() -> Self {
         let (changes, next, latest, creations, inside, accesses) = Default::default();
-        Self { changes, next, latest, creations, inside, accesses }
+        Self { changes, next, first_in_order: 0, latest, creations, inside, accesses }
     }
 }
 
@@ -129,6 +132,7 @@ impl<T> Unsynced<T> {
     /// A sync of `node` has succeeded, which began when [`next_number`](Self::next_number) was `began`.
     /// Only `fsync` covers `access`. Returns the changes that are safe now.
     pub fn sync(&mut self, node: Node, access: bool, began: Number) -> Vec<T> {
+        self.allow_overtaking(began.min(self.next));
         let mut safe = Vec::from_iter(self.creations.get(&node).copied());
         safe.extend(self.accesses.get(&node).filter(|_| access));
         safe.extend(self.inside.get(&node).into_iter().flatten());
@@ -136,7 +140,19 @@ impl<T> Unsynced<T> {
         self.settle(safe)
     }
 
-    /// The same for a sync of the whole file system.
+    /// Lets the changes before that one be kept out of order, as after any sync.
+    pub fn allow_overtaking(&mut self, before: Number) {
+        self.first_in_order = self.first_in_order.max(before);
+    }
+
+    /// Whether that change is lost with those earlier ones.
+    fn goes_with(&self, number: Number, lost: &VecSet<Number>) -> bool {
+        let needs = &self.changes[&number].needs;
+        (number >= self.first_in_order && !lost.is_empty())
+            || needs.iter().any(|it| lost.contains(it))
+    }
+
+    /// As [`sync`](Self::sync), for the whole file system.
     pub fn sync_all(&mut self, began: Number) -> Vec<T> {
         self.settle(self.numbers().filter(|number| *number < began).collect())
     }
@@ -171,9 +187,9 @@ impl<T> Unsynced<T> {
     /// The changes that `is_lost` picks, and all that need one of them. Undo them from the last to the first.
     pub fn lose(&self, is_lost: &mut dyn FnMut(Number) -> bool) -> VecSet<Number> {
         let mut lost = VecSet::new();
-        for (number, change) in &self.changes {
-            if change.needs.iter().any(|needed| lost.contains(needed)) || is_lost(*number) {
-                lost.insert(*number);
+        for number in self.numbers() {
+            if self.goes_with(number, &lost) || is_lost(number) {
+                lost.insert(number);
             }
         }
         lost
@@ -181,10 +197,11 @@ impl<T> Unsynced<T> {
 
     /// What is lost if only the changes that `is_kept` picks reach the disk, with all that they need.
     pub fn keep(&self, is_kept: &dyn Fn(Number) -> bool) -> VecSet<Number> {
-        let (mut needed, mut lost) = (VecSet::<Number>::new(), Vec::new());
+        let (mut needed, mut lost, mut needs_all) = (VecSet::<Number>::new(), Vec::new(), false);
         for (number, change) in self.changes.iter().rev() {
-            if needed.remove(number) || is_kept(*number) {
+            if needed.remove(number) || needs_all || is_kept(*number) {
                 change.needs.iter().for_each(|it| _ = needed.insert(*it));
+                needs_all |= *number >= self.first_in_order;
             } else {
                 lost.push(*number);
             }
@@ -195,12 +212,12 @@ impl<T> Unsynced<T> {
     /// Every set of changes that can be lost, unless there are more than `limit`.
     pub fn every_loss(&self, limit: usize) -> Option<Vec<VecSet<Number>>> {
         let mut sets = vec![VecSet::new()];
-        for (number, change) in &self.changes {
+        for number in self.numbers() {
             for index in 0..sets.len() {
-                if !change.needs.iter().any(|needed| sets[index].contains(needed)) {
+                if !self.goes_with(number, &sets[index]) {
                     sets.push(sets[index].clone());
                 }
-                sets[index].insert(*number);
+                sets[index].insert(number);
             }
             if sets.len() > limit {
                 return None;

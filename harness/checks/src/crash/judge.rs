@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 
 use harness_base::evidence::{Finding, Reason};
 use harness_base::protocol::observe::recording::Subject;
-use harness_base::{Error, echo, text};
+use harness_base::{Error, echo, scaled, text};
 use harness_core::scenario::Terms;
 
 use super::beside;
 use super::example::{BadState, Position};
 use super::faults::{self, Fault, MAX_GROUPS, Standing};
-use super::model::{Count, Crash, Disk, FILES_IN_A_STATE, Promise};
+use super::model::{Count, Crash, Disk, Promise};
 use super::recording::Recording;
 use super::run::Run;
 use super::user::{Objection, User};
@@ -21,6 +21,8 @@ const PROGRESS_EVERY: Duration = Duration::from_secs(2);
 const EARLIER: usize = 8;
 /// How many states are tried of a run that has too many.
 const SAMPLE: usize = 300;
+/// About the least that it takes to see whether one file is as a state has it.
+const TIME_FOR_A_FILE: Duration = Duration::from_micros(8);
 
 /// Why a sweep ends early.
 pub(super) enum Stop {
@@ -37,8 +39,8 @@ impl From<Finding> for Stop {
 
 pub(super) struct Judge<'a> {
     pub(super) user: User<'a>,
-    /// Set if the first run alone has more states than the test allows.
-    pub(super) too_many: Option<Count>,
+    /// Set if the first run alone has more states than the test allows, or has time for.
+    too_many: Option<Count>,
     last_progress: Instant,
 }
 
@@ -104,6 +106,20 @@ impl<'a> Judge<'a> {
         Self { user, too_many: None, last_progress: Instant::now() }
     }
 
+    /// `count` is that of the first run.
+    pub(super) fn expect(&mut self, count: Count) {
+        let plan = self.user.plan;
+        let least_time = TIME_FOR_A_FILE.mul_f64(count.files as f64);
+        match count.states > plan.max_states || least_time > scaled(plan.scenario.test().timeout) {
+            true => self.too_many = Some(count),
+            false => plan.log.progress().total = count.states,
+        }
+    }
+
+    pub(super) fn has_too_many(&self) -> bool {
+        self.too_many.is_some()
+    }
+
     /// Returns the recording of the recovery from a sound state, if that is to be crashed.
     pub(super) async fn judge(
         &mut self,
@@ -139,21 +155,25 @@ impl<'a> Judge<'a> {
         let limit = max_states.min(sample.unwrap_or(max_states));
         let mut progress = self.user.plan.log.progress();
         if progress.states >= limit {
-            let failure = Error::unproven(format!(
-                "the crash test has more states than its limit of {max_states}, and gave up after {}, {position}",
-                text::count(progress.states, "state")
-            ));
-            let weight = match &self.too_many {
-                Some(count) if count.weight > count.states => {
-                    format!("a state counts once for each {FILES_IN_A_STATE} files in the folder")
+            let (excess, setting) = match self.too_many {
+                Some(Count { states, files }) if states <= max_states => {
+                    let timeout = text::duration(scaled(self.user.plan.scenario.test().timeout));
+                    let each = files / states;
+                    (
+                        format!(
+                            "{states} states of about {each} files each, too many for its timeout of {timeout}"
+                        ),
+                        "the `timeout`",
+                    )
                 }
-                _ => String::new(),
+                _ => (format!("more states than its limit of {max_states}"), "`max_states`"),
             };
-            let help = "give the run less to do, or raise `max_states`";
-            return Err((
-                Reason::TooManyStates,
-                failure.note("counted", weight).note("help", help),
+            let tried = text::count(progress.states, "state");
+            let failure = Error::unproven(format!(
+                "the crash test has {excess}, and gave up after {tried}, {position}"
             ));
+            let help = format!("give the run less to do, or raise {setting}");
+            return Err((Reason::TooManyStates, failure.note("help", help)));
         } else if self.last_progress.elapsed() >= PROGRESS_EVERY {
             self.last_progress = Instant::now();
             echo::write(&format!(

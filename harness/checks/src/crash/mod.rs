@@ -194,7 +194,8 @@ impl<W> CrashTest<W> {
     /// | all of them | `sync` or `syncfs` |
     ///
     /// - Changes to one name, or to the names and mode of one file, reach the disk in order. So a safe one
-    ///   makes those before it safe. Any others can be lost while later ones are kept.
+    ///   makes those before it safe. Any other can be lost while a later one is kept, once something has been
+    ///   synced after both, and at the end of the run.
     /// - A file can have the data of any moment since its last sync, with the length of another. So it can be
     ///   empty after a truncation, or end in zeros after an append. Those zeros are tried once something else
     ///   has been synced after the append, and at the end of the run.
@@ -249,7 +250,8 @@ impl<W> CrashTest<W> {
     /// Adds [power loss](Self::power_loss) in which a folder's entries are safe only once that very
     /// folder is synced, even those of new files. That is all that POSIX promises.
     ///
-    /// A power cut can then lose all the unsafe changes to one folder, or to every folder.
+    /// A power cut can then lose all the unsafe changes to one folder, or to every folder. And at any point it can
+    /// keep a change of names without an earlier one.
     pub fn unordered_folders(mut self) -> Self {
         self.plan.losses.unordered_folders = true;
         self.power_loss()
@@ -358,7 +360,7 @@ impl<W> CrashTest<W> {
     /// Sets the most states that the test may have, in place of 10,000. With more it is `Unproven`.
     ///
     /// The run's states are counted first. If they are too many, only the first 300 are searched for a bad one.
-    /// Each state is compared with the whole folder, so one with more than 500 files counts once for each 500.
+    /// The same goes for a folder with so many files that its states cannot be put in place within the test's `timeout`.
     pub fn max_states(mut self, states: usize) -> Self {
         self.plan.max_states = states;
         self

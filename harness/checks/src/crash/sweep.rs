@@ -18,8 +18,11 @@ use crate::dialogue::{Asker, Dialogue};
 /// How many of the states at the end of a run with a disk error are tried.
 const AFTER_AN_ERROR: usize = 50;
 
+/// Makes a kind of disk error hit the call with that number.
+type AtCall = fn(usize) -> DiskError;
+
 /// Each kind of disk error, with the words that come before its call.
-const DISK_ERRORS: [(fn(usize) -> DiskError, &str); 4] = [
+const DISK_ERRORS: [(AtCall, &str); 4] = [
     (DiskError::Full, "a full disk (ENOSPC) at"),
     (DiskError::Broken, "a broken disk (EIO) from"),
     (DiskError::FailedSync, "one failed sync (EIO) at"),
@@ -174,10 +177,7 @@ impl Sweep<'_> {
     async fn crashes(&mut self, run: &Run, end: &Model<'_>) -> Result<(), Stop> {
         let plan = self.plan;
         let count = Model::new(&run.steps, plan.losses).count_states(plan.max_states);
-        match count.weight > plan.max_states {
-            true => self.judge.too_many = Some(count),
-            false => plan.log.progress().total = count.states,
-        }
+        self.judge.expect(count);
         plan.log.progress().points = end.points();
         let points = text::count(end.points(), "point");
         plan.scenario.event(SOURCE, Topic::Start, &format!("checking {points}"));
@@ -250,7 +250,7 @@ impl Sweep<'_> {
         let (mut model, end) = (new(), new().finished());
         // The check has passed on the state that the recovery began with.
         series.answers.insert((model.intact().fingerprint(), promise), None);
-        if self.judge.too_many.is_none() {
+        if !self.judge.has_too_many() {
             plan.log.progress().total +=
                 new().count_states(plan.max_states).states.saturating_sub(1);
         }
@@ -271,12 +271,7 @@ impl Sweep<'_> {
     }
 
     /// Goes on until a run ends before the call that was to fail.
-    async fn disk_errors(
-        &mut self,
-        first: &Run,
-        error: fn(usize) -> DiskError,
-        words: &str,
-    ) -> Result<(), Stop> {
+    async fn disk_errors(&mut self, first: &Run, error: AtCall, words: &str) -> Result<(), Stop> {
         let (start, plan) = (Model::new(&first.steps, Losses::default()), self.plan);
         for index in 0.. {
             self.judge.user.put(&start.intact())?;

@@ -2,6 +2,7 @@
 
 use e2e::{assert_says, sh};
 use harness::Verdict::Unproven;
+use harness::crash::CrashTest;
 use harness::{Result, Scenario};
 
 use super::super::assert_reasons;
@@ -64,6 +65,7 @@ async fn a_truncation_can_be_kept_without_the_write_after_it(
 #[harness::e2e]
 #[case::removed_first("unlink data/job; fsync data; open data/done wc; fsync", "held")]
 #[case::removed("unlink data/job; open data/done wc; fsync", "corrupt")]
+#[case::in_order_until_the_sync("unlink data/job; open data/done wc; fsync data", "held")]
 #[case::renamed("rename data/job data/old; open data/done wc; fsync", "corrupt")]
 #[case::moved_and_both_synced("rename data/job data/d/job; fsync data; fsync data/d", "held")]
 #[case::moved("rename data/job data/d/job; fsync data/d", "corrupt")]
@@ -156,13 +158,17 @@ async fn a_deep_folder_is_put_back_too(s: Scenario) -> Result {
 }
 
 #[harness::e2e]
-async fn a_state_of_many_files_counts_for_more(s: Scenario) -> Result {
-    calls(&s, "mkdir data; fill data 1500").run().await?;
+#[case::kills(|test| test, "files each, too many for its timeout of")]
+#[case::power_cuts(CrashTest::power_loss, "more states than its limit of 10000")]
+async fn thousands_of_files_are_refused_in_time(
+    s: Scenario,
+    #[case] model: fn(CrashTest) -> CrashTest,
+    #[case] said: &str,
+) -> Result {
+    let test = s.crash_test("data", calls(&s, "mkdir data; fill data 4000"));
 
-    let test = s.crash_test("data", sh(&s, "cd data; mkdir a b c")).max_states(10);
-    let report = test.check(async |_| Ok(s.read("data/0").map(drop)?)).await;
+    let report = model(test).check(async |_| Ok(())).await;
 
-    let said = assert_reasons(&report, Unproven, &["too-many-states"]);
-    assert_says(said, "a state counts once for each 500 files");
+    assert_says(assert_reasons(&report, Unproven, &["too-many-states"]), said);
     Ok(())
 }

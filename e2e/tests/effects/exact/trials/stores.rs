@@ -30,7 +30,6 @@ async fn redis_under_power_loss(
     #[case] expected: &[&str],
 ) -> Result {
     let (port, _) = (s.port()?, s.mkdir("data")?);
-    redis(&s, port, fsync).start().await?.stop().await?;
 
     let test = s.crash_test_with("data", async |promises| {
         let _server = redis(&s, port, fsync).start().await?;

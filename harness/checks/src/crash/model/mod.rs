@@ -25,7 +25,7 @@ use btrfs::Log;
 pub(super) use contents::Contents;
 pub(super) use disk::{Crash, Disk, FileKind};
 use file::{File, Moment};
-pub(super) use states::{Count, FILES_IN_A_STATE};
+pub(super) use states::Count;
 
 /// `S_IFDIR`, whose type differs between systems.
 const FOLDER: u32 = 0o040_000;
@@ -74,8 +74,8 @@ pub(super) struct Model<'a> {
     changes_at_sync: Number,
     /// Keeping fewer changes than this gives only states that the last point had too.
     fewest_new: Number,
-    /// Names have changed since the last point.
-    has_new_names: bool,
+    /// Since the last point, some change of names has become able to overtake others.
+    has_new_orders: bool,
     /// The call that is about to be made, and the node that it syncs.
     call: Option<(&'a str, Option<Node>)>,
     points: usize,
@@ -121,7 +121,7 @@ impl<'a> Model<'a> {
             all_syncs: steps.iter().filter(|step| is_sync(step)).count(),
             changes_at_sync: 0,
             fewest_new: 0,
-            has_new_names: false,
+            has_new_orders: false,
             call: None,
             points: 0,
             promises: vec![Promise::default()],
@@ -134,13 +134,16 @@ impl<'a> Model<'a> {
             model.apply(step);
         }
         model.commit_logs();
+        if losses.unordered_folders {
+            model.unsynced.allow_overtaking(Number::MAX);
+        }
         model
     }
 
     /// Goes on to the next point, and last to the end of the run. False after that.
     pub(super) fn advance(&mut self) -> bool {
         if self.points > 0 {
-            (self.fewest_new, self.has_new_names) = (Number::MAX, false);
+            (self.fewest_new, self.has_new_orders) = (Number::MAX, false);
         }
         while let Some(step) = self.steps.split_off_first() {
             if let Step::Point { call, syncs } = step {
@@ -150,6 +153,8 @@ impl<'a> Model<'a> {
             self.apply(step);
         }
         self.call = None;
+        // Some other program will sync before long.
+        self.unsynced.allow_overtaking(Number::MAX);
         !std::mem::replace(&mut self.has_ended, true)
     }
 
@@ -311,7 +316,8 @@ impl<'a> Model<'a> {
         if self.losses.unsynced {
             self.logs.iter_mut().for_each(|log| log.note(&change, &self.nodes));
         }
-        (self.has_new_names, self.last_change) = (true, Some(change.call));
+        self.last_change = Some(change.call);
+        self.has_new_orders |= self.losses.unordered_folders;
         self.since_folder_sync.extend(self.losses.unordered_folders.then(|| change.clone()));
         self.unsynced.push(edit, change);
     }
@@ -366,6 +372,7 @@ impl<'a> Model<'a> {
         }
         self.since_folder_sync.retain(|change| !change.undo.is_empty());
         self.syncs.push(self.points);
+        self.has_new_orders |= self.changes_at_sync < self.unsynced.next_number();
         (self.changes_at_sync, self.fewest_new) = (self.unsynced.next_number(), 0);
     }
 

@@ -22,12 +22,14 @@ const RECENT: usize = 8;
 
 /// In how many ways at most the files can be left differently by one commit.
 const LIKELY_MIXES: usize = 16;
-/// A state of a folder with more files than this takes longer to put in place, and weighs more.
-pub(in crate::crash) const FILES_IN_A_STATE: usize = 500;
 
+/// How much there is to try.
+#[derive(Clone, Copy)]
 pub(in crate::crash) struct Count {
+    /// The distinct pairs of a state and a promise.
     pub(in crate::crash) states: usize,
-    pub(in crate::crash) weight: usize,
+    /// The entries of all their folders together, each of which has to be compared with the real one.
+    pub(in crate::crash) files: usize,
 }
 
 type States<'d> = Box<dyn Iterator<Item = Disk<'d>> + Send + 'd>;
@@ -60,20 +62,19 @@ impl Model<'_> {
         Box::new(after_a_kill.chain(after_a_power_cut.into_iter().flat_map(|states| states(self))))
     }
 
-    /// Counts the distinct pairs of a state and a promise that are still to come, until they weigh more than `limit`.
+    /// Counts the states that are still to come, until there are more than `limit`.
     pub(in crate::crash) fn count_states(mut self, limit: usize) -> Count {
         let (mut seen, mut files) = (HashSet::new(), 0);
-        while files <= limit.saturating_mul(FILES_IN_A_STATE) && self.advance() {
+        while seen.len() <= limit && self.advance() {
             for disk in self.states() {
-                if seen.insert((disk.fingerprint(), self.promise())) {
-                    files += self.entries.max(FILES_IN_A_STATE);
-                }
-                if files > limit.saturating_mul(FILES_IN_A_STATE) {
+                if seen.len() > limit {
                     break;
+                } else if seen.insert((disk.fingerprint(), self.promise())) {
+                    files += self.entries;
                 }
             }
         }
-        Count { states: seen.len(), weight: files.div_ceil(FILES_IN_A_STATE) }
+        Count { states: seen.len(), files }
     }
 
     /// The write that is about to be made ends at its first page boundary, or at its last.
@@ -194,7 +195,7 @@ impl Model<'_> {
             || (self.is_at_sync() && self.changes_at_sync < self.unsynced.next_number());
         let count = match () {
             () if self.is_at_end() => usize::MAX,
-            () if is_thorough || self.has_new_names => RECENT,
+            () if is_thorough || self.has_new_orders => RECENT,
             () => 0,
         };
         let numbers = Vec::from_iter(self.unsynced.numbers().rev().take(count)).into_iter();
@@ -227,7 +228,9 @@ impl Model<'_> {
 
     fn as_on_btrfs(&self) -> States<'_> {
         let logs = self.logs[..if self.is_last_chance() { 2 } else { 0 }].iter();
-        let views = logs.flat_map(|log| log.replays.iter().map(|view| (log.began, view)));
+        let count = if self.is_at_end() { usize::MAX } else { 1 };
+        let views =
+            logs.flat_map(move |log| log.replays.iter().take(count).map(|view| (log.began, view)));
         Box::new(
             views.flat_map(|(point, view)| {
                 self.after_commit(Disk::replayed(self, view), point, false)
