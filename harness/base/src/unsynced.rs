@@ -5,7 +5,7 @@
 //! order. Any other can be kept without an earlier one, as on btrfs, which logs only what a sync is
 //! about. But that takes a sync, so the changes since the last one are kept only with all before them.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsString;
 
 use crate::VecSet;
@@ -41,8 +41,8 @@ pub struct Unsynced<T> {
     first_in_order: Number,
     latest: HashMap<Subject, Number>,
     creations: HashMap<Node, Number>,
-    /// For each folder, the changes to its entries. Some of them may be safe by now.
-    inside: HashMap<Node, Vec<Number>>,
+    /// For each folder, the changes to its entries.
+    inside: HashMap<Node, BTreeSet<Number>>,
     accesses: HashMap<Node, Number>,
 }
 
@@ -115,7 +115,7 @@ impl<T> Unsynced<T> {
             subjects.push(Subject::Name(entry.folder, entry.name.clone()));
             subjects.extend([entry.before, entry.after].into_iter().flatten().map(Subject::File));
             needs.extend(self.creations.get(&entry.folder));
-            self.inside.entry(entry.folder).or_default().push(number);
+            self.inside.entry(entry.folder).or_default().insert(number);
             // A folder is emptied before it is removed.
             let is_removed = |node: &Node| entries.iter().all(|it| it.after != Some(*node));
             if let Some(removed) = entry.before.filter(is_removed) {
@@ -159,12 +159,18 @@ impl<T> Unsynced<T> {
 
     /// Makes these changes safe, with all that they need, and returns them.
     pub fn settle(&mut self, mut safe: Vec<Number>) -> Vec<T> {
-        let (mut settled, mut folders) = (Vec::new(), VecSet::new());
+        let mut settled = Vec::new();
         while let Some(number) = safe.pop() {
             let Some(change) = self.changes.remove(&number) else { continue };
             for subject in change.subjects {
                 match subject {
-                    Subject::Name(folder, _) => _ = folders.insert(folder),
+                    Subject::Name(folder, _) => {
+                        let rest = self.inside.entry(folder).or_default();
+                        rest.remove(&number);
+                        if rest.is_empty() {
+                            self.inside.remove(&folder);
+                        }
+                    }
                     Subject::File(node) => {
                         forget(&mut self.creations, &node, number);
                         forget(&mut self.accesses, &node, number);
@@ -175,11 +181,6 @@ impl<T> Unsynced<T> {
             }
             safe.extend(change.needs);
             settled.push(change.undo);
-        }
-        for folder in folders {
-            let mut rest = self.inside.remove(&folder).unwrap_or_default();
-            rest.retain(|number| self.changes.contains_key(number));
-            self.inside.extend((!rest.is_empty()).then_some((folder, rest)));
         }
         settled
     }

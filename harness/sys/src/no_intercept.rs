@@ -69,7 +69,6 @@ impl Tracee {
     pub fn report_space(&self, _size: u64, _blocks: u64, _free: u64) {}
 
     #[cfg(feature = "disk")]
-    pub fn freeze(_: Pid) {}
 
     pub fn follow(&self) {}
 

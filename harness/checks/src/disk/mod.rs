@@ -109,7 +109,7 @@ impl Disk {
     ///
     /// - A sync covers only what was complete when it began, and only once it has returned.
     /// - The bytes whose sync was made to fail are lost even if a later sync succeeds, unless the
-    ///   program writes them again.
+    ///   program writes to their page of 4 KiB again.
     /// - Only the folder loses anything. A file whose move into it is lost is gone, and one whose move
     ///   out of it is lost comes back as a copy.
     ///

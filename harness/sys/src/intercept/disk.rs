@@ -1,14 +1,11 @@
 //! What a disk needs of a tracee: the bytes that a call is about to change, and standing still.
 
-use std::fs;
 use std::io;
 use std::mem::offset_of;
 
 use super::Tracee;
-use crate::{Call, FileEdit, Pid};
+use crate::{Call, FileEdit};
 
-const INTERRUPT: isize = 0x4207;
-/// The most that Linux writes in one call.
 const LONGEST_WRITE: u64 = 0x7fff_f000;
 
 impl Tracee {
@@ -74,16 +71,6 @@ impl Tracee {
         ];
         for (offset, value) in fields {
             let _ = self.write_word(self.arguments[1] + offset as u64, value);
-        }
-    }
-
-    /// Has each thread of a traced `process` stop before it returns from a call.
-    pub fn freeze(process: Pid) {
-        for entry in fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten() {
-            if let Some(thread) = entry.file_name().to_str().and_then(|it| it.parse::<Pid>().ok()) {
-                // SAFETY: the request takes no pointer, and reaches only a tracee of ours.
-                unsafe { libc::syscall(libc::SYS_ptrace, INTERRUPT, thread, 0_usize, 0_usize) };
-            }
         }
     }
 }

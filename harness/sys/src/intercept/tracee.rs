@@ -106,6 +106,7 @@ impl Tracee {
 
     /// Lets the thread go on as if the call had failed with `errno`.
     pub fn fail(&self, errno: i32) {
+        let _ = self.restore();
         let _ =
             arch::set_number(self.thread, -1).and(arch::set_result(self.thread, (-errno).into()));
         Self::release(self.thread);
@@ -192,17 +193,22 @@ impl Tracee {
         Ok(())
     }
 
+    /// Puts back what has been altered.
+    fn restore(&self) -> io::Result<()> {
+        if let Some((address, word)) = self.altered_word {
+            self.write_word(address, word)?;
+        }
+        if self.is_altered {
+            arch::set_number(self.thread, self.number)?;
+            arch::set_arguments(self.thread, self.arguments)?;
+        }
+        Ok(())
+    }
+
     /// What the call has returned, or its `errno`. `None` if the thread has been killed.
     pub fn result(&self) -> Option<Result<u64, i32>> {
         let value = info(self.thread).ok()?.value;
-        if let Some((address, word)) = self.altered_word {
-            self.write_word(address, word).ok()?;
-        }
-        if self.is_altered {
-            arch::set_number(self.thread, self.number)
-                .and(arch::set_arguments(self.thread, self.arguments))
-                .ok()?;
-        }
+        self.restore().ok()?;
         Some(match value {
             -4095..0 if INTERRUPTED.contains(&(-value as i32)) => Err(libc::EINTR),
             -4095..0 => Err(-value as i32),

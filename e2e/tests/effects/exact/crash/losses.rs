@@ -88,15 +88,16 @@ async fn a_later_name_can_be_kept_without_an_earlier_one(
 }
 
 #[harness::e2e]
-#[case::one(500, "held")]
-#[case::two(510, "corrupt")]
+#[case::one("open file w; pwrite 500 n 10; fsync", "held")]
+#[case::two("open file w; pwrite 510 n 10; fsync", "corrupt")]
+#[case::two_with_o_sync("open file ws; pwrite 510 n 10", "corrupt")]
 async fn a_write_tears_between_sectors(
     s: Scenario,
-    #[case] at: usize,
+    #[case] script: &str,
     #[case] expected: &str,
 ) -> Result {
     s.write("file", "o".repeat(4096))?;
-    let test = s.crash_test("file", calls(&s, &format!("open file w; pwrite {at} n 10; fsync")));
+    let test = s.crash_test("file", calls(&s, script));
 
     let report = test.torn_writes().check(async |_| {
         assert!([4096, 4086].contains(&s.read("file")?.matches('o').count()));

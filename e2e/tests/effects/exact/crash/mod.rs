@@ -54,6 +54,8 @@ pub(super) fn worst(report: &Report) -> &str {
 #[case::syncs_another_file("open data/t wc; write n 10240; fsync; rename data/t data/file; open data/log wc; write x 1; fdatasync", ["held", "lost", "lost"])]
 #[case::syncs_another_folder("mkdir data/d; open data/t wc; write n 10240; fsync; rename data/t data/file; fsync data/d", ["held", "lost", "lost"])]
 #[case::links_and_unlinks("open data/t wc; write n 10240; fsync; link data/t data/u; unlink data/t; rename data/u data/file; fsync data", ["held"; 3])]
+#[case::o_sync_outside_over_a_longer_file("open t wc; write x 20000; fsync; open t wts; write n 10240; rename t data/file; fsync data", ["held"; 3])]
+#[case::moved_out_and_back("open data/t wc; write n 5000; fsync; rename data/t t; write n 5240; fsync; rename t data/file; fsync data", ["held"; 3])]
 #[case::msync_of_a_page("open data/t rwc; truncate 10240; map 10240 w; store n; msync 8194; rename data/t data/file; fsync data", ["held"; 3])]
 #[case::after_a_scratch_file("open s wc; write x 10; unlink s; write x 10; open data/t wc; unlink data/t; open data/t wc; write n 10240; fsync; rename data/t data/file; fsync data", ["held"; 3])]
 #[case::o_sync("open data/t wcs; write n 10240; rename data/t data/file; fsync data", ["held"; 3])]
@@ -162,6 +164,10 @@ async fn a_kill_can_cut_a_write_between_pages(
 #[harness::e2e]
 #[case::appended_and_synced_first("pwrite 8192 r 10; fsync; pwrite 0 1 1; fsync", "held")]
 #[case::appended("pwrite 8192 r 10; pwrite 0 1 1; fsync", "corrupt")]
+#[case::before_a_syncfs(
+    "pwrite 8192 - 10; fsync; pwrite 8192 r 10; pwrite 0 1 1; syncfs .",
+    "corrupt"
+)]
 #[case::overwritten("pwrite 8192 - 10; fsync; pwrite 8192 r 10; pwrite 0 1 1; fsync", "corrupt")]
 async fn writes_to_one_file_reach_the_disk_in_any_order(
     s: Scenario,

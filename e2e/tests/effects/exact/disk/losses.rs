@@ -182,7 +182,7 @@ async fn what_the_test_writes_between_programs_is_on_the_disk(s: Scenario) -> Re
 #[harness::e2e]
 #[case::retried("write x 2; -fsync; fsync", "old=old__")]
 #[case::not_retried("write x 2; -fsync", "old=old")]
-#[case::followed("write x 2; -fsync; write y 1; fsync", "old=old__y")]
+#[case::followed_in_its_page("write x 2; -fsync; write y 1; fsync", "old=oldxxy")]
 #[case::written_again("write x 2; -fsync; pwrite 3 x 2; fsync", "old=oldxx")]
 #[case::written_again_but_not_synced("pwrite 0 x 2; -fsync; fsync; pwrite 0 y 2", "old=old")]
 #[case::mapped("map 3 w; store x; -msync; msync", "old=old")]

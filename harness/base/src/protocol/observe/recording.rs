@@ -171,9 +171,11 @@ pub enum Synced {
     /// All but its mode and its owner.
     Data,
     Bytes(u64, u64),
+    /// Nothing, since it has been removed.
+    Nothing,
 }
 
-message! { enum Synced { All, Data, Bytes(start, end) } }
+message! { enum Synced { All, Data, Bytes(start, end), Nothing } }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Access {

@@ -170,9 +170,14 @@ impl<'a> Model<'a> {
         self.call.map(|(call, _)| call)
     }
 
+    /// What the next call does.
+    fn next_steps(&self) -> impl Iterator<Item = &'a Step> + use<'a> {
+        self.steps.iter().take_while(|step| !matches!(step, Step::Point { .. }))
+    }
+
     /// Whether the next call makes anything safe.
     fn is_at_sync(&self) -> bool {
-        self.steps.iter().take_while(|step| !matches!(step, Step::Point { .. })).any(is_sync)
+        self.next_steps().any(is_sync)
     }
 
     /// How many it has come to.
@@ -337,16 +342,14 @@ impl<'a> Model<'a> {
     }
 
     fn sync(&mut self, node: Node, synced: Synced) {
-        let bytes = match synced {
-            Synced::Bytes(start, end) => Some(start as usize..end as usize),
-            Synced::Data | Synced::All => None,
-        };
-        if self.nodes[node].names.is_empty() {
-            let call = self.next_call().unwrap_or_default();
-            self.nodes[node].unsync(call);
-            self.dirty.insert(node);
-        } else {
-            self.sync_data(node, bytes);
+        match synced {
+            Synced::All | Synced::Data => self.sync_data(node, None),
+            Synced::Bytes(start, end) => self.sync_data(node, Some(start as usize..end as usize)),
+            Synced::Nothing => {
+                let call = self.next_call().unwrap_or_default();
+                self.nodes[node].unsync(call);
+                self.dirty.insert(node);
+            }
         }
         self.unsynced.sync(node, matches!(synced, Synced::All), Number::MAX);
         self.note_sync(&|owner| owner == node);

@@ -80,7 +80,7 @@ impl Model<'_> {
     /// The write that is about to be made ends at its first page boundary, or at its last.
     fn with_a_cut_write(&self) -> Vec<Disk<'_>> {
         let mut states = Vec::new();
-        for step in self.steps.iter().take_while(|step| !matches!(step, Step::Point { .. })) {
+        for step in self.next_steps() {
             if let Step::Write { node, offset, modified, can_be_cut: true, bytes } = step
                 && let Some(file) = self.nodes.get(*node)
             {
@@ -178,8 +178,10 @@ impl Model<'_> {
     /// Part of one file's unsynced data is lost. There is most of that just before its sync, and at the end.
     fn with_lost_pages(&self) -> States<'_> {
         let is_torn = self.losses.torn_writes;
-        let is_due =
-            move |node: &Node| is_torn || self.call.is_none_or(|(_, syncs)| syncs == Some(*node));
+        let are_all_due = is_torn || self.next_steps().any(|step| matches!(step, Step::SyncAll));
+        let is_due = move |node: &Node| {
+            are_all_due || self.call.is_none_or(|(_, syncs)| syncs == Some(*node))
+        };
         let files = self.unsynced_files(&self.intact()).into_iter().filter(is_due);
         Box::new(files.flat_map(move |node| {
             self.nodes[node]

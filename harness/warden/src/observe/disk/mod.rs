@@ -283,7 +283,7 @@ impl Disk {
     fn kill(&mut self, scratch: &Scratch) {
         self.is_off = true;
         // All stand still first, so that none returns from a call that tells of another's death.
-        self.programs.keys().for_each(|process| Tracee::freeze(*process));
+        self.programs.keys().flat_map(|it| Tracee::threads_of(*it)).for_each(Tracee::interrupt);
         scratch.adopt_segments(|| self.programs.values().copied().collect());
         // A tracee keeps its PID until we have collected its exit.
         self.programs.keys().for_each(|process| sys::kill_child(*process, libc::SIGKILL));

@@ -136,7 +136,10 @@ impl Outside {
     ) -> io::Result<Option<Versions>> {
         let why = match self.files.remove(&id).filter(|known| known.born == born) {
             Some(Outsider { versions: Some(versions), .. }) => return Ok(Some(versions)),
-            Some(_) => format!("over {} MiB were overwritten or mapped", MAX_STORED >> 20),
+            Some(_) => format!(
+                "over {} MiB were overwritten, or over {MAX_MAPPED} files mapped,",
+                MAX_STORED >> 20
+            ),
             None if self.has_overflowed => format!("over {MAX_FILES} files were written"),
             None => return Ok(None),
         };

@@ -143,12 +143,13 @@ impl Versions {
         now.store.save(&mut last.old, bytes, now.file.len(), now.open)
     }
 
-    /// These bytes have been written, which gives them a new chance if their sync had failed.
+    /// These bytes have been written, which gives their pages a new chance if their sync had failed.
     /// The file may have been `resized` to some length.
     pub(super) fn after_edit(&mut self, bytes: &Range<u64>, resized: Option<u64>) {
         if let Some(last) = self.spans.last_mut() {
             last.resized = Lengths::join(last.resized, resized.map(Lengths::only));
-            rescue(&mut self.doomed, last, bytes);
+            let dirty = if resized.is_some() { bytes.clone() } else { whole_pages(bytes) };
+            rescue(&mut self.doomed, last, &dirty);
         }
     }
 

@@ -50,10 +50,14 @@ impl Outside {
 
     /// These bytes of it are on the disk now.
     pub(super) fn synced_part(&mut self, id: FileId, (start, end): (u64, u64), file: &File) {
-        let end = file.metadata().map_or(start, |file| end.min(file.len()));
+        let length = file.metadata().map_or(start, |file| file.len());
+        let end = end.min(length);
         match self.files.get_mut(&id).filter(|_| start < end) {
-            Some(OnDisk::Start(length)) if start <= *length => *length = end.max(*length),
+            Some(OnDisk::Start(synced)) if start <= *synced => *synced = end.max(*synced),
             Some(OnDisk::Copy(copy)) => {
+                // Every truncation so far is safe with them.
+                self.copied -= (copy.len() as u64).saturating_sub(length);
+                copy.truncate(length as usize);
                 let grown = end.saturating_sub(copy.len() as u64);
                 let Some(bytes) =
                     (end <= MAX_COPY).then(|| read(file, start, end - start).ok()).flatten()

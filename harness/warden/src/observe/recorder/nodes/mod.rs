@@ -14,6 +14,7 @@ use harness_base::protocol::observe::recording::{
     ABOVE, Access, MAX_BYTES, MAX_STEPS, Node, Step, Synced, Time,
 };
 use harness_base::protocol::observe::{Data, Spool};
+use harness_base::text;
 use harness_sys::{self as sys, FileId, Place, Written};
 use walkdir::WalkDir;
 
@@ -189,6 +190,7 @@ impl Nodes {
         };
         self.last += 1;
         self.known.insert(id, self.last);
+        self.deleted.remove(&id);
         self.reset_map(id, &data);
         let (node, access) = (self.last, access(file));
         match self.outside.take(id, &data)? {
@@ -279,11 +281,14 @@ impl Nodes {
                 bytes,
             });
             if written.is_synced {
+                // The power can fail while the call waits for the disk.
+                let call = format!("sync {}", text::lossless(place.path.as_os_str()));
+                self.push(Step::Point { call, syncs: Some(node) });
                 self.push(Step::Sync(node, Synced::Bytes(offset, end)));
             }
         } else if let Some(&node) = place.id().and_then(|id| self.deleted.get(&id)) {
             if written.is_synced {
-                self.push(Step::Sync(node, Synced::Data));
+                self.push(Step::Sync(node, Synced::Nothing));
             }
         } else if let Some((id, Ok(file))) =
             place.id().filter(|_| written.is_synced).map(|id| (id, sys::reopen(place)))
@@ -335,6 +340,7 @@ impl Nodes {
             _ => self.outside.forget(id),
         }
         self.expect_stores();
+        let synced = if self.deleted.contains_key(&id) { Synced::Nothing } else { synced };
         self.to_sync(id).into_iter().for_each(|node| self.push(Step::Sync(node, synced)));
     }
 
