@@ -188,7 +188,7 @@ impl<W> CrashTest<W> {
     /// | What | Is safe after a successful |
     /// |---|---|
     /// | a file's data | `fsync` or `fdatasync` of that file. `O_SYNC`, `O_DSYNC` and `msync` cover their own pages. |
-    /// | a creation | sync of the new file, or of its folder |
+    /// | a creation, with the new folders above it | sync of the new file, or of its folder |
     /// | a rename, a link or a removal | sync of its folder |
     /// | a change of mode or owner | `fsync` of that file |
     /// | all of them | `sync` or `syncfs` |
@@ -201,6 +201,8 @@ impl<W> CrashTest<W> {
     ///   has been synced after the append, and at the end of the run.
     /// - A file can lose any one overwritten page of 4 KiB, or what was appended from its first or last
     ///   page boundary.
+    /// - After a move between folders, a sync of either makes it safe. But if the run never syncs the new folder,
+    ///   the new name can be lost in the end.
     /// - A file that is moved or linked into the folder brings its unsafe data along.
     /// - btrfs breaks that order in some cases, and those are tried too. For example, a file that has moved
     ///   keeps both names if only its new folder is synced. One that is linked into another folder and then

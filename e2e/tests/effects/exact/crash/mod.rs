@@ -52,6 +52,8 @@ pub(super) fn worst(report: &Report) -> &str {
 #[case::rename_sync("open data/t wc; write n 10240; rename data/t data/file; fsync; fsync data", ["held", "corrupt", "corrupt"])]
 #[case::syncs_the_file_for_the_folder("open data/t wc; write n 10240; fsync; rename data/t data/file; fsync", ["held", "lost", "lost"])]
 #[case::syncs_another_file("open data/t wc; write n 10240; fsync; rename data/t data/file; open data/log wc; write x 1; fdatasync", ["held", "lost", "lost"])]
+#[case::syncs_the_old_folder("mkdir data/d; open data/d/t wc; write n 10240; fsync; rename data/d/t data/file; fsync data/d", ["held", "lost", "lost"])]
+#[case::syncs_both_folders("mkdir data/d; open data/d/t wc; write n 10240; fsync; rename data/d/t data/file; fsync data/d; fsync data", ["held"; 3])]
 #[case::syncs_another_folder("mkdir data/d; open data/t wc; write n 10240; fsync; rename data/t data/file; fsync data/d", ["held", "lost", "lost"])]
 #[case::links_and_unlinks("open data/t wc; write n 10240; fsync; link data/t data/u; unlink data/t; rename data/u data/file; fsync data", ["held"; 3])]
 #[case::o_sync_outside_over_a_longer_file("open t wc; write x 20000; fsync; open t wts; write n 10240; rename t data/file; fsync data", ["held"; 3])]

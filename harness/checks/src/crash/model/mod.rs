@@ -61,6 +61,8 @@ pub(super) struct Model<'a> {
     unsynced: Unsynced<Change<'a>>,
     /// With unordered folders: all that has been done to each since it was synced itself.
     since_folder_sync: Vec<Change<'a>>,
+    /// The moves to another folder that has not been synced since, each with whether the old one has.
+    moves: Vec<(Change<'a>, bool)>,
     /// What btrfs has if it never commits, if it did after the sync before last, and after the last.
     logs: [Log<'a>; 3],
     /// The sum of the hashes of all entries and named files.
@@ -114,6 +116,7 @@ impl<'a> Model<'a> {
             dirty: VecSet::new(),
             unsynced: Unsynced::default(),
             since_folder_sync: Vec::new(),
+            moves: Vec::new(),
             logs: Default::default(),
             sum: 0,
             entries: 0,
@@ -324,6 +327,15 @@ impl<'a> Model<'a> {
         self.last_change = Some(change.call);
         self.has_new_orders |= self.losses.unordered_folders;
         self.since_folder_sync.extend(self.losses.unordered_folders.then(|| change.clone()));
+        // A later change to its new name takes the move's place.
+        self.moves.retain(|(earlier, _)| {
+            !change.undo.iter().any(|it| is_same_name(it, &earlier.undo[0]))
+        });
+        if self.losses.unsynced
+            && matches!(edit, Edit::Names { entries: [new, old], .. } if new.folder != old.folder && old.after.is_none())
+        {
+            self.moves.push((change.clone(), false));
+        }
         self.unsynced.push(edit, change);
     }
 
@@ -374,6 +386,10 @@ impl<'a> Model<'a> {
             change.undo.retain(|(owner, _)| !is_synced(*owner));
         }
         self.since_folder_sync.retain(|change| !change.undo.is_empty());
+        self.moves.retain_mut(|(change, is_old_synced)| {
+            *is_old_synced |= is_synced(change.undo[1].0);
+            !is_synced(change.undo[0].0)
+        });
         self.syncs.push(self.points);
         self.has_new_orders |= self.changes_at_sync < self.unsynced.next_number();
         (self.changes_at_sync, self.fewest_new) = (self.unsynced.next_number(), 0);
@@ -383,6 +399,10 @@ impl<'a> Model<'a> {
         self.promises.push(promise);
         self.fewest_new = 0;
     }
+}
+
+fn is_same_name(one: &(Node, Before<'_>), other: &(Node, Before<'_>)) -> bool {
+    matches!((one.1, other.1), (Before::Entry(a, _), Before::Entry(b, _)) if (one.0, a) == (other.0, b))
 }
 
 fn is_sync(step: &Step) -> bool {

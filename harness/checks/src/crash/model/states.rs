@@ -50,10 +50,11 @@ impl Model<'_> {
         if !self.losses.unsynced {
             return Box::new(after_a_kill);
         }
-        let after_a_power_cut: [fn(&Self) -> States<'_>; 7] = [
+        let after_a_power_cut: [fn(&Self) -> States<'_>; 8] = [
             Self::with_names_in_order,
             Self::with_lost_pages,
             Self::with_names_out_of_order,
+            Self::with_half_a_move,
             Self::as_on_ext4,
             Self::as_on_btrfs,
             Self::with_unordered_folders,
@@ -209,6 +210,15 @@ impl Model<'_> {
                 disks.extend(disks.clone().into_iter().map(|disk| self.without_data(disk)));
             }
             disks
+        }))
+    }
+
+    /// Nothing promises the new name of what has moved, if the run has synced only its old folder.
+    fn with_half_a_move(&self) -> States<'_> {
+        let moves =
+            self.moves.iter().filter(|(_, is_old_synced)| *is_old_synced && self.is_at_end());
+        Box::new(moves.map(|(change, _)| {
+            Disk::undoing(self, &mut once(change), &|it| it == change.undo[0].0)
         }))
     }
 
