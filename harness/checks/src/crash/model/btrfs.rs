@@ -13,6 +13,7 @@ use harness_base::{VecMap, VecSet};
 use super::file::File;
 use super::{Before, Change, FileKind};
 
+/// With more changed names and logged files than this, the next sync commits.
 const MAX_LOG: usize = 64;
 const MAX_REPLAYS: usize = 4;
 

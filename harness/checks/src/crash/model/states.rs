@@ -19,7 +19,9 @@ use super::file::{Lengths, Part, Remains, outermost_boundaries};
 const MIXES: usize = 1000;
 /// Before the end, only so many of the latest changes of names are lost out of order.
 const RECENT: usize = 8;
-
+/// At how many of the latest syncs ext4 may have made its last commit, and in the end at how many points.
+const COMMITS_AT_SYNCS: usize = 4;
+const COMMITS_AT_POINTS: usize = 32;
 /// In how many ways at most the files can be left differently by one commit.
 const LIKELY_MIXES: usize = 16;
 
@@ -158,20 +160,18 @@ impl Model<'_> {
         // With fewer files, the later choices repeat the earlier ones.
         let choices = 0..[1, 2, 4].get(count).copied().unwrap_or(2 * count + 2);
         Box::new(choices.flat_map(move |choice| {
-            let lost = Vec::from_iter(
-                match choice {
-                    0 => 0..0,
-                    _ if choice <= count => choice - 1..choice,
-                    _ => 0..count,
-                }
-                .filter(|index| Some(*index) != choice.checked_sub(count + 2)),
-            );
+            let (range, spared) = match choice {
+                0 => (0..0, None),
+                _ if choice <= count => (choice - 1..choice, None),
+                _ => (0..count, choice.checked_sub(count + 2)),
+            };
+            let lost = Vec::from_iter(range.filter(|index| Some(*index) != spared));
             let losing = |remains: &[Remains<'d>]| {
                 lost.iter()
                     .fold(disk.clone(), |disk, it| disk.with(files[*it], remains[*it].clone()))
             };
             let differs = |it: &usize| old[*it].contents.version() != new[*it].contents.version();
-            let has_new_lengths = choice < count + 2 && lost.iter().any(differs);
+            let has_new_lengths = spared.is_none() && lost.iter().any(differs);
             once(losing(&old)).chain(has_new_lengths.then(|| losing(&new)))
         }))
     }
@@ -196,11 +196,8 @@ impl Model<'_> {
     fn with_names_out_of_order(&self) -> States<'_> {
         let is_thorough = self.is_at_end()
             || (self.is_at_sync() && self.changes_at_sync < self.unsynced.next_number());
-        let count = match () {
-            () if self.is_at_end() => usize::MAX,
-            () if is_thorough || self.has_new_orders => RECENT,
-            () => 0,
-        };
+        let recent = if is_thorough || self.has_new_orders { RECENT } else { 0 };
+        let count = if self.is_at_end() { usize::MAX } else { recent };
         let numbers = Vec::from_iter(self.unsynced.numbers().rev().take(count)).into_iter();
         Box::new(numbers.flat_map(move |number| {
             let mut disks = vec![self.without_names(&self.unsynced.lose(&mut |it| it == number))];
@@ -226,9 +223,9 @@ impl Model<'_> {
     fn as_on_ext4(&self) -> States<'_> {
         let syncs = self.syncs.iter().rev().copied().chain([0]);
         let mut commits =
-            Vec::from_iter(syncs.take(if self.is_last_chance() { RECENT / 2 } else { 0 }));
+            Vec::from_iter(syncs.take(if self.is_last_chance() { COMMITS_AT_SYNCS } else { 0 }));
         if self.is_at_end() {
-            commits.extend((1..=self.points + 1).rev().take(4 * RECENT));
+            commits.extend((1..=self.points + 1).rev().take(COMMITS_AT_POINTS));
         }
         Box::new(commits.into_iter().flat_map(|point| {
             let is_later =
@@ -295,7 +292,7 @@ impl Model<'_> {
     }
 
     /// `None` if there are more than `limit`.
-    pub(super) fn every_mix(&self, limit: usize) -> Option<Vec<Disk<'_>>> {
+    fn every_mix(&self, limit: usize) -> Option<Vec<Disk<'_>>> {
         let (mut all, lengths) = (Vec::new(), self.lengths(usize::MAX));
         for lost in self.unsynced.every_loss(limit)?.iter().rev() {
             let mut disks = vec![self.without_names(lost)];

@@ -178,7 +178,7 @@ fn a_kill_in_a_write_leaves_its_start_up_to_a_page_boundary() {
                         file.resize(file.len().max(end), 0);
                         file[start..end].copy_from_slice(&bytes[..end - start]);
                     }
-                    wanted.push(state);
+                    wanted.extend((state != point[0].0).then_some(state));
                 }
             }
             cuts += wanted.len();

@@ -1,0 +1,112 @@
+//! The data and the lengths that ext4 and btrfs are known to leave. `.ci/disks` compares them with the real thing.
+
+use harness_base::protocol::observe::recording::PAGE;
+
+use super::{File, Lengths, Remains};
+
+/// Which unsynced data a file system has written of its own accord.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Flushed {
+    Nothing,
+    /// That of each file which has replaced another.
+    Replacing,
+    /// And of each that was closed after a truncation to nothing.
+    Rewritten,
+    /// And of each that was closed at all, since its truncation may have come before its last sync.
+    Closed,
+}
+
+impl<'a> File<'a> {
+    /// The latest version that has been written so, before that point.
+    fn flushed_before(&self, point: usize, what: Flushed) -> usize {
+        let (mut flushed, mut is_emptied) = (0, false);
+        for (index, version) in
+            self.versions.iter().enumerate().filter(|_| what != Flushed::Nothing)
+        {
+            let next = self.versions.get(index + 1).map(|it| it.made.point);
+            is_emptied |=
+                what == Flushed::Rewritten && version.is_resized && version.contents.length() == 0;
+            is_emptied |= what == Flushed::Closed;
+            // A close is not recorded, so a call on something else stands for it.
+            let is_closed =
+                is_emptied && next != Some(version.made.point + 1) && !version.is_resized;
+            if version.flushed.is_some_and(|it| it < point)
+                || (is_closed && version.made.point < point)
+            {
+                flushed = index;
+            }
+            is_emptied &= !is_closed;
+        }
+        flushed
+    }
+
+    /// What ext4, or else btrfs, is known to leave if its last commit came just before that point. The
+    /// likeliest come first, and in the same order for every file.
+    pub(in crate::crash::model) fn likely_remains(
+        &self,
+        point: usize,
+        is_ext4: bool,
+    ) -> Vec<Remains<'a>> {
+        let all = [Flushed::Nothing, Flushed::Replacing, Flushed::Rewritten, Flushed::Closed];
+        let mut remains = Vec::from(all.map(|flushed| self.after_commit(point, flushed, is_ext4)));
+        if !is_ext4 {
+            remains[3] = self.with_logged_length();
+            remains
+                .push(self.with_only_lengths(Lengths { before: usize::MAX, appended_before: 0 }));
+            // btrfs writes a file that it truncates.
+            let resized =
+                self.versions.iter().rposition(|it| it.is_resized && it.made.point < point);
+            remains.extend(resized.map(|it| self.remains(it, self.versions[it].contents.clone())));
+        }
+        remains
+    }
+
+    /// When btrfs logs only that a file exists, it may log the length of data that it leaves out.
+    fn with_logged_length(&self) -> Remains<'a> {
+        let mut contents = self.synced().clone();
+        contents.resize(
+            self.versions[self.flushed_before(usize::MAX, Flushed::Rewritten)].contents.length(),
+        );
+        self.remains(0, contents)
+    }
+
+    /// What is left if the file system's last commit came just before that point. ext4 commits a
+    /// new length at once if an append lands in a block that the file has.
+    fn after_commit(&self, point: usize, flushed: Flushed, is_ext4: bool) -> Remains<'a> {
+        let data = self.flushed_before(point, flushed);
+        let mut contents = self.versions[data].contents.clone();
+        let (mut in_blocks, mut committed) = (contents.length().next_multiple_of(PAGE), data);
+        // A resize, or a write beyond the end, makes ext4 write the last page with the next commit.
+        let mut last_page = None;
+        for (index, version) in self.versions.iter().enumerate().skip(data + 1) {
+            let (length, before) =
+                (version.contents.length(), self.versions[index - 1].contents.length());
+            if version.made.point >= point {
+                break;
+            } else if version.is_resized {
+                contents.resize(length);
+                in_blocks = in_blocks.min(length.next_multiple_of(PAGE));
+            } else if is_ext4 && before < length && before < in_blocks {
+                contents.resize(length.min(in_blocks));
+            }
+            let end = length.min(before);
+            if is_ext4 && (version.is_resized || version.has_gap) && end <= in_blocks {
+                last_page =
+                    Some((end / PAGE * PAGE..end.next_multiple_of(PAGE), version.made.syncs));
+            }
+            if let Some((page, _)) = last_page.as_ref().filter(|it| it.1 == version.made.syncs) {
+                contents.take_from(&version.contents, page.clone());
+            }
+            committed = index;
+        }
+        // ext4 overwrites the blocks that a file has, with no commit.
+        let latest = self.flushed_before(usize::MAX, flushed);
+        if is_ext4 && latest > data {
+            let since =
+                self.versions[committed.min(latest)..=latest].iter().map(|it| it.contents.length());
+            let end = in_blocks.min(since.min().unwrap_or_default().next_multiple_of(PAGE));
+            contents.take_from(&self.versions[latest].contents, 0..end);
+        }
+        self.remains(data, contents)
+    }
+}
