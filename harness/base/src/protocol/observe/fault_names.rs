@@ -8,7 +8,7 @@ use super::faults::Call;
 ///
 /// A string that names none fails the test as `invalid`.
 pub trait Named<T> {
-    #[doc(hidden)]
+    /// The name, as a string has it.
     fn name(&self) -> &str;
 }
 

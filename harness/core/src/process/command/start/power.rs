@@ -18,7 +18,7 @@ pub struct Outage<'a> {
     launches: Vec<std::sync::Arc<Launch>>,
 }
 
-/// What [`Command::on_disk`] takes, which is a [`Disk`](disk/struct.Disk.html).
+/// What [`Command::on_disk`] takes, which is a `Disk`.
 pub trait OnDisk {
     #[doc(hidden)]
     fn take(&self, command: Command) -> Command;
