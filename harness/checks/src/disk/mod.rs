@@ -111,7 +111,8 @@ impl Disk {
     /// - The bytes whose sync was made to fail are lost even if a later sync succeeds, unless the
     ///   program writes to their page of 4 KiB again.
     /// - Only the folder loses anything. A file whose move into it is lost is gone, and one whose move
-    ///   out of it is lost comes back as a copy.
+    ///   out of it is lost comes back as a copy. A file with something unsynced and a hard link outside the
+    ///   folder stays as it is there, and the folder gets a copy.
     ///
     /// It works with no program running too, and any number of times. It fails if the disk has met a
     /// [blind spot or a limit](Self#the-verdict).

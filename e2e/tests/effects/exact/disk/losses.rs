@@ -114,6 +114,37 @@ async fn the_folder_itself_comes_back_with_its_hard_links(s: Scenario) -> Result
 }
 
 #[harness::e2e]
+#[case::linked_in("open ../out wc; write x 2; link ../out new; fsync .", "new= old=old")]
+#[case::linked_out("open old wa; write x 2; link old ../out", "old=old")]
+#[case::renamed("link old ../out; open old wt; rename old new", "old=old")]
+#[case::with_twins("link old new; fsync .; link old ../out; open new wt", "new=old old=old")]
+#[case::only_its_mode("link old ../out; chmod old 400", "old=old")]
+#[case::in_a_folder_that_left(
+    "mkdir d; link old d/f; rename d ../d; link old ../out; open old wt",
+    "old=old"
+)]
+async fn a_file_with_a_name_outside_is_not_changed_there(
+    s: Scenario,
+    #[case] script: &str,
+    #[case] left: &str,
+) -> Result {
+    let (disk, out) = (s.disk("data")?, s.dir().join("out"));
+    furnish(&s, "data")?;
+    calls(&s, &disk, script).run().await?;
+    let look = || -> Result<_> {
+        let file = out.metadata()?;
+        Ok((s.read(&out)?, file.mode(), file.modified()?))
+    };
+    let before = look()?;
+
+    disk.power_cut().await?;
+
+    assert_eq!(look()?, before);
+    assert_eq!(listing(disk.path())?, format!("{left} sub/ sub/in=in"));
+    Ok(())
+}
+
+#[harness::e2e]
 async fn more_files_can_be_removed_than_a_process_can_hold_open(s: Scenario) -> Result {
     let disk = s.disk("data")?;
     for number in 0..1100 {

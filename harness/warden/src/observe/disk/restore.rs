@@ -23,6 +23,8 @@ struct Restoration<'a> {
     entries: HashMap<Node, BTreeMap<OsString, Option<Node>>>,
     /// The modes and owners to be set in the end.
     access: HashMap<Node, Access>,
+    /// The files that are to change and have a name outside the folder too. A copy takes their place.
+    shared: HashSet<Node>,
     /// Where things wait between their old name and their new one.
     stage: PathBuf,
 }
@@ -39,9 +41,10 @@ struct Wanted {
 pub(super) fn roll_back(ledger: &mut Ledger, mut dice: Option<Dice>) -> io::Result<Vec<String>> {
     let stage = ledger.tree.attic.new_path()?;
     fs::create_dir(&stage)?;
-    let (entries, access) = Default::default();
-    let mut restoration = Restoration { ledger, entries, access, stage };
+    let (entries, access, shared) = Default::default();
+    let mut restoration = Restoration { ledger, entries, access, shared, stage };
     let calls = restoration.choose_names(dice.as_mut());
+    restoration.find_shared()?;
     let wanted = restoration.wanted();
     restoration.open_folders(&wanted)?;
     restoration.stage_files(&wanted)?;
@@ -87,6 +90,25 @@ impl Restoration<'_> {
         lost.iter().map(|change| change.call.clone()).collect()
     }
 
+    fn find_shared(&mut self) -> io::Result<()> {
+        let tree = &self.ledger.tree;
+        let is_present = |node| tree.get(node).is_some_and(|item| item.is_present);
+        for &node in self.ledger.files.keys().chain(self.access.keys()) {
+            let Some(item) = tree.get(node).filter(|it| it.is_present && !it.kind.is_dir()) else {
+                continue;
+            };
+            let names = Vec::from_iter(item.names.iter().filter(|(folder, _)| is_present(*folder)));
+            if tree.path_of(node)?.symlink_metadata()?.nlink() > names.len() as u64 {
+                self.shared.insert(node);
+                for (folder, name) in names {
+                    let entries = self.entries.entry(*folder).or_default();
+                    entries.entry(name.clone()).or_insert(Some(node));
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Every name, and a folder before its entries.
     fn wanted(&self) -> Vec<Wanted> {
         let tree = &self.ledger.tree;
@@ -109,7 +131,9 @@ impl Restoration<'_> {
                     }
                     rest.push((node, path.clone()));
                 }
-                let is_in_place = folder.is_present && folder.entries.get(&name) == Some(&node);
+                let is_in_place = folder.is_present
+                    && folder.entries.get(&name) == Some(&node)
+                    && !self.shared.contains(&node);
                 wanted.push(Wanted { path, node, is_in_place });
             }
         }
@@ -142,7 +166,8 @@ impl Restoration<'_> {
                 continue;
             };
             for (name, before) in entries {
-                if let Some(node) = folder.entries.get(name).filter(|now| Some(**now) != *before) {
+                let goes = |now: &&Node| Some(**now) != *before || self.shared.contains(now);
+                if let Some(node) = folder.entries.get(name).filter(goes) {
                     taken.push((*number, name, *node));
                 }
             }
@@ -161,7 +186,7 @@ impl Restoration<'_> {
             let (item, path) = (self.item(node)?, self.staged(node));
             if !staged.insert(node) {
                 continue;
-            } else if !item.is_present {
+            } else if !item.is_present || self.shared.contains(&node) {
                 let access = item.access;
                 self.revive(node, &path)?;
                 self.access.entry(node).or_insert(access);
@@ -172,7 +197,7 @@ impl Restoration<'_> {
         Ok(())
     }
 
-    /// Makes a copy of what has been removed, or has been moved out and is no longer ours to change.
+    /// Makes a copy of what has been removed, or has a name outside and so is not ours to change.
     fn revive(&self, node: Node, path: &Path) -> io::Result<()> {
         let item = self.item(node)?;
         if item.kind.is_dir() {
