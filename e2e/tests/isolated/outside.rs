@@ -110,6 +110,53 @@ async fn an_attempt_can_be_allowed_expected_and_awaited(s: Scenario) -> Result {
 }
 
 #[harness::e2e(isolated)]
+fn a_target_can_name_a_protocol_and_covers_the_look_up_that_leads_to_it(s: Scenario) -> Result {
+    s.outside()?.expect("*:123/udp").expect("api.invalid/tcp").allow("spelled.invalid:443");
+
+    UdpSocket::bind("0.0.0.0:0")?.send_to(b"x", "time.invalid:123")?;
+    assert!(TcpStream::connect("api.invalid:443").is_err());
+    "spelled.invalid:443".to_socket_addrs()?;
+    Ok(())
+}
+
+#[harness::e2e(isolated)]
+async fn the_address_of_a_name_reads_as_that_name(s: Scenario) -> Result {
+    s.outside()?.allow("*.invalid");
+    s.secret("Hunter2Hunter2");
+    s.redact("4f9a1c", "bucket");
+    s.service().await?.serve_as("served.invalid")?.serve_as("192.0.2.7")?;
+    let address_of = |name: &str| -> Result<String> {
+        Ok((name, 443).to_socket_addrs()?.next().ok_or("it has no address")?.to_string())
+    };
+
+    let mut names = vec!["served.invalid".to_owned()];
+    names.extend((0..300).map(|number| format!("n{number}.invalid")));
+    for name in names {
+        let address = address_of(&name)?;
+        assert_eq!(s.normalize(&address), format!("[host:{name}]:443"));
+        assert_eq!(address.len(), "198.18.100.100:443".len());
+    }
+    for (name, shown) in [
+        ("Hunter2Hunter2.invalid", "[host:[token].invalid]:443"),
+        ("4f9a1c.invalid", "[host:[bucket].invalid]:443"),
+        ("192.0.2.7", "192.0.2.7:443"),
+    ] {
+        assert_eq!(s.normalize(&address_of(name)?), shown);
+    }
+    let address = address_of("known-later.invalid")?;
+    s.secret("known-later");
+    assert_eq!(s.normalize(&address), "[host:[token].invalid]:443");
+    Ok(())
+}
+
+#[harness::e2e(isolated)]
+fn a_deferred_command_cannot_get_out(s: Scenario) -> Result {
+    let script = r#""$1" do toss tcp 192.0.2.1:80; [ $? = 1 ]"#;
+    s.defer_command(sh(&s, script).arg(harness::bin!("peer")))?;
+    Ok(())
+}
+
+#[harness::e2e(isolated)]
 async fn an_attempt_names_its_host(s: Scenario) -> Result {
     let (outside, db) = (s.outside()?.allow("*"), s.host("db")?);
     let _wildcard = TcpListener::bind("[::]:443")?;
@@ -210,6 +257,25 @@ fn expects_in_vain(s: Scenario) -> Result {
 
 #[harness::e2e(isolated)]
 #[ignore = "fails on purpose; another test runs it"]
+fn strays_beside_its_targets(s: Scenario) -> Result {
+    s.outside()?.allow("*:123").expect("api.invalid:443/tcp");
+    "telemetry.invalid:443".to_socket_addrs()?;
+    UdpSocket::bind("0.0.0.0:0")?.send_to(b"x", "api.invalid:443")?;
+    Ok(())
+}
+
+#[harness::e2e(isolated)]
+#[ignore = "fails on purpose; another test runs it"]
+fn calls_home_in_a_cleanup(s: Scenario) {
+    let toss = toss(&s, "192.0.2.1:80");
+    s.defer_after_stop(async move {
+        toss.fails(1).await?;
+        Ok(())
+    });
+}
+
+#[harness::e2e(isolated)]
+#[ignore = "fails on purpose; another test runs it"]
 fn allows_a_url(s: Scenario) -> Result {
     s.outside()?.allow("https://example.invalid");
     Ok(())
@@ -274,6 +340,12 @@ fn loses_its_resolv_conf(_s: Scenario) -> Result {
 #[case::look_up("only_looks_up", &["tried to look up plain.invalid", "tried to look up [token].leak.invalid"])]
 #[case::late("sends_after_the_finish", &["tried to send a datagram to [2001:db8::1]:123"])]
 #[case::unmet("expects_in_vain", &["nothing tried to reach updates.invalid:443", "updates.invalid (look-up)"])]
+#[case::beside("strays_beside_its_targets", &[
+    "tried to look up telemetry.invalid",
+    "tried to send a datagram to api.invalid:443",
+    "nothing tried to reach api.invalid:443/tcp",
+])]
+#[case::cleanup("calls_home_in_a_cleanup", &["tried to connect to 192.0.2.1:80"])]
 #[case::bad_target("allows_a_url", &["is no target: give a host and perhaps a port"])]
 #[case::full("tries_too_many_ports", &["more than 1000 different attempts"])]
 #[case::overflow("overflows", &["came too fast to be read"])]

@@ -1,15 +1,21 @@
 //! A service under another host's name.
 
 use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::{TcpListener, TcpStream, ToSocketAddrs};
 
 use e2e::{assert_says, failure_of, sh};
 use harness::{ErrorKind, Result, Scenario};
 
+const TOKEN: &str = "top-secret-token";
+const WITH_TOKEN: &str = "authorization: Bearer top-secret-token\r\n";
+
 /// The whole response to a request with these further lines in its head.
 fn send(target: &str, request: &str, lines: &str) -> std::io::Result<String> {
+    send_for(target.trim_end_matches(":80"), target, request, lines)
+}
+
+fn send_for(host: &str, target: &str, request: &str, lines: &str) -> std::io::Result<String> {
     let (mut stream, mut response) = (TcpStream::connect(target)?, String::new());
-    let host = target.trim_end_matches(":80");
     write!(stream, "{request} HTTP/1.1\r\nhost: {host}\r\nconnection: close\r\n{lines}\r\n")?;
     stream.read_to_string(&mut response).map(|_| response)
 }
@@ -72,15 +78,100 @@ async fn a_large_upload_is_no_flood_and_polls_share_a_line(s: Scenario) -> Resul
 
 #[harness::e2e(isolated)]
 async fn credentials_and_tls_are_judged_as_under_a_proxy(s: Scenario) -> Result {
-    let service = s.service().await?.serve_as("api.invalid")?.serve_as("cdn.invalid")?;
-    service.on("GET", "/").bearer("top-secret-token");
+    let service = s.service().await?.serve_as("api.invalid:80")?.serve_as("cdn.invalid:80")?;
+    service.serve_as("api.invalid:443")?.on("GET", "/").bearer(TOKEN);
 
     for target in ["api.invalid:80", "cdn.invalid:80"] {
-        send(target, "GET /", "authorization: Bearer top-secret-token\r\n")?;
+        send(target, "GET /", WITH_TOKEN)?;
     }
     assert_says(send("api.invalid:443", "GET /", "")?, "came without TLS");
 
     assert_eq!(service.finish().await.reasons(), ["misdirected-credential", "malformed-request"]);
+    Ok(())
+}
+
+#[harness::e2e(isolated)]
+async fn a_credential_may_go_in_the_clear_only_to_a_port_that_the_test_names(
+    s: Scenario,
+) -> Result {
+    let (unsaid, said) = (s.service().await?, s.service().await?);
+    unsaid.serve_as("api.invalid")?.on("GET", "/").bearer(TOKEN);
+    said.serve_as("old.invalid:80")?.serve_as("old.invalid:443")?.on("GET", "/").bearer(TOKEN);
+
+    assert_says(send("api.invalid:80", "GET /", "")?, "401");
+    for target in ["api.invalid:80", "old.invalid:80"] {
+        assert_says(send(target, "GET /", WITH_TOKEN)?, "200");
+    }
+
+    assert_eq!(unsaid.finish().await.reasons(), ["insecure-request"]);
+    Ok(())
+}
+
+#[harness::e2e(isolated)]
+#[ignore = "fails on purpose; another test runs it"]
+async fn spills_a_credential(s: Scenario) -> Result {
+    s.service().await?.serve_as("api.invalid")?.on("GET", "/user").bearer(TOKEN);
+    s.service().await?.serve_as("cdn.invalid:80")?.on("GET", "/file");
+
+    send("cdn.invalid:80", "GET /file", WITH_TOKEN)?;
+    send("api.invalid:80", "GET /user", WITH_TOKEN)?;
+    send_for("other.invalid", "cdn.invalid:80", "GET /file", "")?;
+    Ok(())
+}
+
+#[harness::e2e(isolated)]
+async fn the_report_says_where_a_request_went_wrong(s: Scenario) -> Result {
+    let report = failure_of(&s, "serve_as::spills_a_credential").await?;
+
+    assert_says(&report, "`GET /file` took a credential for api.invalid to cdn.invalid");
+    assert_says(&report, "`GET /user` took a credential to api.invalid without TLS");
+    assert_says(&report, r#"`serve_as("api.invalid:80")` in place of"#);
+    assert_says(&report, r#"came to cdn.invalid, but asked for the host "other.invalid""#);
+    assert!(!report.contains(TOKEN), "{report}");
+    Ok(())
+}
+
+#[harness::e2e(isolated)]
+async fn a_credential_belongs_to_one_name_across_services(s: Scenario) -> Result {
+    let (api, admin, cdn) = (s.service().await?, s.service().await?, s.service().await?);
+    api.serve_as("api.invalid:80")?.on("GET", "/").bearer(TOKEN);
+    admin.serve_as("api.invalid:8080")?.on("GET", "/");
+    cdn.serve_as("cdn.invalid:80")?.on("GET", "/");
+
+    for target in ["api.invalid:80", "api.invalid:8080", "cdn.invalid:80"] {
+        send(target, "GET /", WITH_TOKEN)?;
+    }
+
+    assert_eq!(cdn.finish().await.reasons(), ["misdirected-credential"]);
+    Ok(())
+}
+
+#[harness::e2e(isolated)]
+async fn a_name_answers_for_itself_and_for_hosts_that_a_rule_names(s: Scenario) -> Result {
+    let service = s.service().await?.serve_as("api.invalid")?;
+    service.on("GET", "/").with_header("host", "front.invalid");
+    service.on("GET", "/");
+    let address = "api.invalid:80".to_socket_addrs()?.next().ok_or("it has no address")?;
+    let ask_for = |host: &str| send_for(host, "api.invalid:80", "GET /", "");
+
+    for host in ["API.invalid.:80", &address.to_string(), "front.invalid"] {
+        assert_says(ask_for(host)?, "200 OK");
+    }
+    assert_says(ask_for("other.invalid")?, "400 Bad Request");
+
+    assert_eq!(service.finish().await.reasons(), ["malformed-request"]);
+    Ok(())
+}
+
+#[harness::e2e(isolated)]
+async fn a_proxy_can_have_a_served_name(s: Scenario) -> Result {
+    let service = s.service().await?.serve_as("proxy.invalid:3128")?;
+    service.proxy_for("api.invalid:80");
+    service.on("GET", "/");
+
+    let response = send_for("api.invalid", "proxy.invalid:3128", "GET http://api.invalid/", "")?;
+
+    assert_says(response, "200 OK");
     Ok(())
 }
 
@@ -212,6 +303,45 @@ mod programs {
 
         service.certificate(Certificate::WrongHost);
         assert!(!client.output().await?.status().success());
+        Ok(())
+    }
+
+    #[harness::e2e(isolated, requires = "curl")]
+    async fn the_evidence_has_each_scheme(s: Scenario) -> Result {
+        let service = s.service().await?.serve_as("api.invalid:8443")?;
+        service.on("GET", "/");
+
+        let urls = ["https://api.invalid:8443", "http://api.invalid:8443"];
+        for url in urls {
+            s.command("curl").args(["-sSf", url]).run().await?;
+        }
+
+        let line = |scheme| json!({ "request": "GET /", "scheme": scheme, "status": 200 });
+        let evidence = s.finish().await?;
+        assert_eq!(
+            evidence.stable()["fixtures"][0]["requests"],
+            json!([line("https"), line("http")])
+        );
+        Ok(())
+    }
+
+    #[harness::e2e(isolated, requires = "curl")]
+    async fn a_fallback_to_http_after_a_bad_certificate_fails(s: Scenario) -> Result {
+        let secure = s.https_service().await?.serve_as("api.invalid")?;
+        let plain = s.service().await?.serve_as("api.invalid:80")?.serve_as("other.invalid")?;
+        secure.on("GET", "/");
+        plain.on("GET", "/");
+        let curl = |url| s.command("curl").args(["-sSf", url]);
+        curl("https://api.invalid").run().await?;
+
+        secure.certificate(Certificate::Expired);
+        curl("https://api.invalid").fails(60).await?;
+        curl("http://api.invalid").run().await?;
+        assert_eq!(plain.finish().await.reasons(), ["insecure-request"]);
+
+        curl("http://other.invalid").run().await?;
+        secure.certificate(Certificate::Valid);
+        curl("http://api.invalid").run().await?;
         Ok(())
     }
 

@@ -18,7 +18,7 @@ use super::coding::{self, Undecodable};
 use super::exchange::{Delivery, Exchange, Link};
 use super::matcher::{RouteMatcher, Target};
 use super::outgoing::{self, Outgoing};
-use super::request::{Proxied, Request};
+use super::request::{Proxied, Request, Scheme};
 use super::response::{Answer, Response};
 use super::server::Server;
 use super::socket::Socket;
@@ -35,6 +35,8 @@ struct Connection {
     lacks_tls: bool,
     /// The target of the tunnel.
     tunnel: Option<String>,
+    /// `http` or `https`, if that target is a served name to which the client has connected.
+    scheme: Option<&'static str>,
     #[cfg(feature = "tls")]
     certificate: Option<super::authority::Certificate>,
 }
@@ -64,10 +66,12 @@ pub(super) async fn converse(server: Arc<Server>, socket: Socket, served_as: Opt
         #[cfg(not(feature = "tls"))]
         let certificate = None::<()>;
         let exchange = Exchange { server: server.clone(), link: Link::Socket(socket.clone()) };
+        let scheme = if certificate.is_some() { "https" } else { "http" };
         let connection = Connection {
             exchange,
             socket: socket.clone(),
             lacks_tls: needs_tls && certificate.is_none(),
+            scheme: (is_direct && tunnel.is_some()).then_some(scheme),
             tunnel,
             #[cfg(feature = "tls")]
             certificate,
@@ -123,9 +127,15 @@ impl Connection {
     ) -> io::Result<hyper::Response<Outgoing>> {
         let (mut head, body) = request.into_parts();
         let server = &self.exchange.server;
-        let target = self.tunnel.is_none().then(|| proxying::target(server, &head)).flatten();
-        if let Some(target) = self.tunnel.as_ref().or(target.as_ref()) {
+        let is_direct = self.tunnel.is_none() || self.scheme.is_some();
+        let target = is_direct.then(|| proxying::target(server, &head)).flatten();
+        if let Some(target) = target.as_ref().or(self.tunnel.as_ref()) {
             head.extensions.insert(Proxied(target.clone()));
+        }
+        // A proxy may have a served name too, but what it is asked to pass on is not for that name.
+        let is_for_proxy = target.is_some() || head.method == hyper::Method::CONNECT;
+        if let Some(scheme) = self.scheme.filter(|_| !is_for_proxy) {
+            head.extensions.insert(Scheme(scheme));
         }
         let head = Arc::new(head);
         secrets::conceal_presented(server.scenario(), &head);
@@ -141,6 +151,8 @@ impl Connection {
             || (self.lacks_tls && head.method != hyper::Method::CONNECT)
         {
             self.exchange.malformed(bare(), "came without TLS")
+        } else if let Some(flaw) = self.check_served(&bare()) {
+            self.exchange.malformed(bare(), &flaw)
         } else if let Some(target) = &target
             && let Some(outcome) = Box::pin(self.exchange.ask_proxy(&head, target)).await
         {
@@ -153,6 +165,21 @@ impl Connection {
             response = response.header(DATE.as_str(), &server.date());
         }
         outgoing::prepare(&self.socket, response, fault, head)
+    }
+
+    /// Judges a request for a served name, and returns the flaw for which it must be refused.
+    #[cfg(feature = "isolated")]
+    fn check_served(&self, request: &Request) -> Option<String> {
+        let (server, target) = (&self.exchange.server, self.tunnel.as_ref()?);
+        if request.scheme()? == "http" {
+            server.check_plain_request(request, target);
+        }
+        server.wrong_host(request, target)
+    }
+
+    #[cfg(not(feature = "isolated"))]
+    fn check_served(&self, _: &Request) -> Option<String> {
+        None
     }
 }
 

@@ -204,7 +204,8 @@ impl Likeness {
             Some(call) => format!("{} {}", call.id.is_some(), request.exact_params()).into(),
             None => without_boundary(request),
         };
-        let target = format!("{} {host}{path}?{query} {name}", request.method());
+        let (method, scheme) = (request.method(), request.scheme().unwrap_or_default());
+        let target = format!("{method} {scheme}{host}{path}?{query} {name}");
         Self { treatment, target, content: (content, request.checksum) }
     }
 }
@@ -234,6 +235,9 @@ impl RequestEntry {
             "cancelled": progress.cancelled,
         });
         entry["headers"] = fields(headers);
+        if let Some(scheme) = request.scheme() {
+            entry["scheme"] = scheme.into();
+        }
         if let Some(digest) = request.digest() {
             entry["digest"] = digest.into();
         }

@@ -40,6 +40,8 @@ mod response;
 mod route;
 mod rpc;
 mod secrets;
+#[cfg(feature = "isolated")]
+mod served;
 mod server;
 mod socket;
 mod tcp;

@@ -54,6 +54,7 @@ impl Line {
                 line[name] = value;
             }
         };
+        set("scheme", request.scheme().into());
         set("query", fields(form_pairs(request.head.uri.query().unwrap_or_default(), decode)));
         let mut asked = Vec::new();
         if let Some(rule) = &self.rule {

@@ -59,6 +59,19 @@ impl Server {
     pub(super) fn check_recipient(&self, request: &Request) {
         let Some(Proxied(target)) = request.head.extensions.get() else { return };
         let host = host_of(target).to_ascii_lowercase();
+        let mut carried = self.credentials_in(request);
+        while let Some((credential, mut hosts)) = carried.pop_first() {
+            if hosts.is_empty() {
+                hosts.push(lock(&self.recipients).or_insert(credential, host.clone()).clone());
+            }
+            self.check_owners(request, &host, &hosts);
+        }
+        #[cfg(feature = "isolated")]
+        self.check_others_credentials(request, &host);
+    }
+
+    /// The credentials of its guards that `request` carries, each with the hosts that its rules name.
+    pub(super) fn credentials_in(&self, request: &Request) -> VecMap<String, Vec<String>> {
         let mut carried = VecMap::<String, Vec<String>>::new();
         let mut note = |guards: &[Guard], named: Option<&str>| {
             for guard in guards.iter().filter(|guard| guard.is_carried_by(request)) {
@@ -73,17 +86,17 @@ impl Server {
         }
         #[cfg(feature = "mcp")]
         self.endpoints.0.lock().iter().for_each(|endpoint| note(endpoint.guards.all(), None));
-        while let Some((credential, mut hosts)) = carried.pop_first() {
-            if hosts.is_empty() {
-                hosts.push(lock(&self.recipients).or_insert(credential, host.clone()).clone());
-            }
-            if !hosts.contains(&host) {
-                let (title, owner) = (request.title(), &hosts[0]);
-                let message = format!("`{title}` took a credential for {owner} to {host}");
-                let help = "if both may have it, give each a rule with that guard and `.with_header(\"host\", name)`";
-                let failure = Error::violated(message).note("help", help);
-                self.engine.reporter.add(Reason::MisdirectedCredential, failure);
-            }
+        carried
+    }
+
+    /// Reports `request` unless `host` is among the `owners` of a credential that it carries.
+    pub(super) fn check_owners(&self, request: &Request, host: &str, owners: &[String]) {
+        if !owners.iter().any(|owner| owner == host) {
+            let (title, owner) = (request.title(), &owners[0]);
+            let message = format!("`{title}` took a credential for {owner} to {host}");
+            let help = "if both may have it, give each a rule with that guard and `.with_header(\"host\", name)`";
+            let failure = Error::violated(message).note("help", help);
+            self.engine.reporter.add(Reason::MisdirectedCredential, failure);
         }
     }
 }

@@ -44,6 +44,10 @@ pub struct Request {
 #[derive(Clone)]
 pub(super) struct Proxied(pub(super) String);
 
+/// Marks a request that has come under a served name, with `http` or `https`.
+#[derive(Clone)]
+pub(super) struct Scheme(pub(super) &'static str);
+
 /// How a request shows in the stable evidence.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Listing {
@@ -234,6 +238,11 @@ impl Request {
     /// The same, with `body` as what its body decodes to.
     pub(super) fn decoded(self, body: Bytes) -> Self {
         Self { compressed: Some((self.body, self.size)), size: body.len(), body, ..self }
+    }
+
+    /// `None` unless it has come under a served name.
+    pub(super) fn scheme(&self) -> Option<&'static str> {
+        self.head.extensions.get().map(|Scheme(scheme)| *scheme)
     }
 
     /// Whether making it again changes nothing, by its method.

@@ -65,6 +65,10 @@ impl Tls {
         let chosen = self.choose(host, reporter);
         let (turn, certificate, config) =
             chosen.map_err(|it| reporter.add(Reason::HarnessFault, it)).ok()?;
+        #[cfg(feature = "isolated")]
+        if let Some(target) = tunnel.filter(|_| certificate != Certificate::Valid) {
+            super::served::note_bad_certificate(&reporter.scenario, target);
+        }
         let handshake = TlsAcceptor::from(config).accept(socket.swap(tokio::io::empty()));
         let sent_before = socket.tcp.sent();
         let shaken = handshake.into_fallible().await;

@@ -16,7 +16,7 @@ use harness_sys::NetNamespace;
 use harness_sys::netlink::Netlink;
 
 pub(crate) use crate::names::OWN_ADDRESS;
-use crate::names::{Names, Target};
+use crate::names::{self, Names, Target};
 use crate::strays::{Guard, Outside};
 use crate::wiring::Wiring;
 pub(crate) use crate::wiring::{HOST_DEVICE, Plug};
@@ -92,11 +92,14 @@ impl Gateway {
     /// Makes `target` a fake's: a name or an address, which has the `usual_ports` unless it names one.
     pub fn serve(&self, target: &str, usual_ports: &[u16]) -> Result<Vec<ServedPort>, Error> {
         let refuse = |why: &str| Error::refused(format!("cannot serve as {target:?}: {why}"));
-        let Target { host, port } = Target::parse(target).map_err(refuse)?;
+        let Target { host, port, .. } = Target::parse(target).map_err(refuse)?;
         let ports = port.map_or(usual_ports.to_vec(), |port| vec![port]);
         // What was tried before now was tried outside.
         self.guard.catch_up();
         let address = self.names.add_served(&host, &ports).map_err(|why| refuse(&why))?;
+        if host != address.to_string() {
+            names::add_placeholder(self.guard.scenario(), address, &host);
+        }
         let mut served = Vec::new();
         for port in ports {
             let address = SocketAddrV4::new(address, port);
@@ -118,6 +121,10 @@ impl Gateway {
 impl ServedPort {
     pub fn bind(&self) -> io::Result<TcpListener> {
         self.namespace.enter(|| TcpListener::bind(self.address))?
+    }
+
+    pub fn address(&self) -> SocketAddrV4 {
+        self.address
     }
 
     /// `name:port`.

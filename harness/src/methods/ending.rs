@@ -16,6 +16,9 @@ impl Scenario {
     /// command with input, a readiness condition, or a check of its output. If a deferred command
     /// calls a stub, the stub exits with 125.
     ///
+    /// In an isolated test, the name server and the watch on the outside are gone too. The command
+    /// still cannot get out, but an attempt does not fail the test. [`defer`](Self::defer) is watched.
+    ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {
     /// let outside = format!("/tmp/example-{}.lock", std::process::id());

@@ -316,7 +316,11 @@ impl Placeholders {
         for (place, rule) in all {
             if place.start >= done || (rule.is_none() && place.end > done) {
                 out += &text[done..floor_boundary(text, place.start).max(done)];
-                out += rule.map_or(HIDDEN, |rule| &rule.placeholder);
+                match rule {
+                    // It has a host's name, a part of which may since have become a secret.
+                    Some(rule) if rule.is_address() => out += &secret::hide(&rule.placeholder),
+                    _ => out += rule.map_or(HIDDEN, |rule| &rule.placeholder),
+                }
                 done = ceil_boundary(text, place.end);
             }
         }
@@ -417,8 +421,14 @@ fn is_said_to_be_a_port(name: &str, before: &str) -> bool {
 }
 
 impl Replacement {
+    fn is_address(&self) -> bool {
+        matches!(self.extent, Extent::Number) && self.value.contains('.')
+    }
+
     fn is_port(&self) -> bool {
-        matches!(self.extent, Extent::Number) && self.placeholder.contains("port-")
+        matches!(self.extent, Extent::Number)
+            && !self.is_address()
+            && self.placeholder.contains("port-")
     }
 
     fn stands_between(&self, before: &str, after: &str) -> bool {

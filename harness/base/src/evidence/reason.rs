@@ -65,6 +65,7 @@ reasons! {
     MarkerAltered = "marker-altered",
     MarkerForged = "marker-forged",
     MisdirectedCredential = "misdirected-credential",
+    InsecureRequest = "insecure-request",
     NeverCalled = "never-called",
     NeverRun = "never-run",
     NoBarrier = "no-barrier",

@@ -114,6 +114,10 @@ impl Service {
     #[track_caller]
     pub fn certificate(&self, certificate: Certificate) -> Self {
         self.server.tls.show(certificate, caller());
+        #[cfg(feature = "isolated")]
+        if certificate == Certificate::Valid {
+            self.server.forget_bad_certificate();
+        }
         self.server.step(Topic::Other, &format!("certificate {}", certificate.name()));
         self.clone()
     }

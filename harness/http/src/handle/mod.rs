@@ -62,6 +62,7 @@ use super::server::Server;
 /// | Stable field | Holds |
 /// |---|---|
 /// | `request`, `query` | The method and the path, and the query's fields, decoded. A segment with an encoded slash is in quotes. |
+/// | `scheme` | `http` or `https`, for a request to a name of `serve_as`. |
 /// | `headers` | Only the headers that the rule matches on. |
 /// | `body` | JSON, a form's fields or text, decompressed and without a multipart boundary. A body that is binary or past 64 KiB is a digest. |
 /// | `rpc`, `tool`, `resource` or `prompt`, and `params` | What was called, and with what. The JSON-RPC id is left out. |

@@ -1,10 +1,13 @@
 //! The test's means to put a service under another host's name.
 
+use std::sync::Arc;
+
 use harness_base::{At, Error, Result, caller, lock};
 use harness_network::Gateway;
 
 use super::Service;
 use crate::entrance::Entrance;
+use crate::served::{self, Site};
 
 impl Service {
     /// Makes `name` lead to this service, for every program of an [isolated](manual/isolation/index.html) test
@@ -15,12 +18,24 @@ impl Service {
     /// client begins with. An IPv4 address will do for a name. Any other port of the name is still
     /// [outside](network/struct.Outside.html).
     ///
-    /// Each name has an address of its own. So two services can serve two names on one port, and a program can
-    /// still listen on that port itself. One service can have several names, and then its evidence and its
-    /// credentials follow the rules of [`proxy_for`](Self::proxy_for).
+    /// Each name has an address of its own, which reads `[host:name]` in the stable evidence. So two services can
+    /// serve two names on one port, and a program can still listen on that port itself. The evidence has each
+    /// request's `scheme`, and its `host` too if the service has several names.
     ///
     /// It is [`Refused`](harness_base::ErrorKind::Refused) in a test that is not isolated, for a name that is a host's,
     /// and for a port of a name that is served already.
+    ///
+    /// # What fails the test
+    ///
+    /// | A request that | Code | If it is meant |
+    /// |---|---|---|
+    /// | takes a guard's credential to port 80 of a name that was served with no port, and so has HTTPS too | `insecure-request` | serve `name:80`, and `name:443` if both are needed |
+    /// | comes without TLS once its name has shown a bad [`certificate`](Self::certificate), until the valid one is back | `insecure-request` | expect that code from [`finish`](Self::finish) |
+    /// | takes a guard's credential to another name, of this service or of any other | `misdirected-credential` | give that name a rule with the same guard |
+    /// | has a `Host` that is neither the name nor its address, and so gets a 400 | `malformed-request` | name that host in a rule, by `with_header("host", ..)` |
+    ///
+    /// Among one service's names, a credential belongs where [`proxy_for`](Self::proxy_for) says. A fallback to
+    /// HTTP cannot be told from another request in the clear, so the second row holds for every client.
     ///
     /// # Trust
     ///
@@ -65,7 +80,15 @@ impl Service {
         #[cfg(feature = "tls")]
         self.spread_trust(gateway)?;
         lock(&self.server.names).insert(ports[0].target().into());
+        let has_both = ports.len() > 1;
         for port in ports {
+            served::sites(self.server.scenario()).push(Site {
+                target: port.target().into(),
+                address: *port.address().ip(),
+                server: Arc::downgrade(&self.server),
+                is_beside_https: has_both && port.address().port() == 80,
+                has_shown_bad_certificate: false,
+            });
             self.listener.add(Entrance::Named(port))?;
         }
         Ok(())

@@ -15,18 +15,22 @@ use std::path::Path;
 use std::sync::Mutex;
 
 use harness_base::{Error, Result, VecMap, VecSet, lock, secret};
+use harness_core::scenario::Scenario;
 
 use dns::{Answer, Question};
 use files::Files;
 pub(crate) use server::{Asker, NameServer};
-pub(crate) use target::Target;
+pub(crate) use target::{Target, Transport};
 
 /// The address of the test's own host. The other hosts share its prefix.
 pub(crate) const OWN_ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 213, 0, 1);
 pub(crate) const HOST_PREFIX: u8 = 16;
-/// Names get the addresses that follow it, from a range that is set aside for tests (RFC 2544).
+/// It is in a range that is set aside for tests (RFC 2544), from which names get their addresses too.
 pub(crate) const NAME_SERVER: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::new(198, 18, 0, 1), 53);
 const NAME_PREFIX: u8 = 15;
+/// Names' addresses are all as long as this, so that a program's columns do not depend on which it was given.
+const FIRST_NAME_ADDRESS: Ipv4Addr = Ipv4Addr::new(198, 18, 100, 100);
+const NAMES_IN_A_ROW: u32 = 150;
 /// The first 96 bits of each host's IPv6 address. It has one only so that its strays can be sent.
 const IPV6_PREFIX: u128 = 0xfd0a_00d5 << 96;
 /// A resolver that is given no domain to search takes the machine's. Nothing is in this one.
@@ -66,6 +70,8 @@ pub(crate) struct LookUp {
     pub(crate) host: String,
     /// What is wanted, such as `SRV` or `reverse`, unless that is the way to connect.
     pub(crate) kind: Option<String>,
+    /// The address that the name has been given, if it had none before.
+    pub(crate) new_address: Option<Ipv4Addr>,
 }
 
 struct Resolution {
@@ -207,13 +213,22 @@ impl Names {
         }
         keep_secrets_in_lower_case(&question.name);
         let is_for_address = dns::FOR_CONNECTING.contains(&question.kind);
+        let is_new = book.owner(&name).is_none();
         let address = is_for_address.then(|| book.outside_address(&name)).flatten();
         let kind = (!is_for_address).then(|| dns::kind_name(question.kind));
         Resolution {
             answer: address.map_or(Answer::Empty, |address| answer_with(address.into())),
-            outside: Some(LookUp { host: name, kind }),
+            outside: Some(LookUp { host: name, kind, new_address: address.filter(|_| is_new) }),
         }
     }
+}
+
+/// Has the address that `name` was given read `[host:name]`, since it depends on the order of look-ups.
+pub(crate) fn add_placeholder(scenario: &Scenario, address: Ipv4Addr, name: &str) {
+    let mut placeholders = scenario.placeholders();
+    // A part of the name may be a secret, or may vary too.
+    let name = placeholders.apply(name);
+    placeholders.address(address, &format!("host:{name}"));
 }
 
 /// A name is shown in lower case, in which a secret that is part of it would not be recognised.
@@ -245,7 +260,9 @@ impl Book {
 
     /// One that nothing has yet, since `names` grows with each address that is given out.
     fn next_address(&self) -> Ipv4Addr {
-        (NAME_SERVER.ip().to_bits() + 1 + self.names.len() as u32).into()
+        let taken = self.names.len() as u32;
+        let (row, column) = (taken / NAMES_IN_A_ROW, taken % NAMES_IN_A_ROW);
+        (FIRST_NAME_ADDRESS.to_bits() + (row << 8) + column).into()
     }
 
     /// `None` once too many have been given out.
@@ -279,7 +296,8 @@ impl Book {
             None => Answer::NoSuchName,
         };
         let is_inside = known.is_some() || stays_near(address) || ipv4.is_some_and(is_reserved);
-        let look_up = LookUp { host: address.to_string(), kind: Some("reverse".into()) };
+        let look_up =
+            LookUp { host: address.to_string(), kind: Some("reverse".into()), new_address: None };
         Resolution { answer, outside: (!is_inside).then_some(look_up) }
     }
 }

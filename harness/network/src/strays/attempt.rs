@@ -4,7 +4,7 @@ use std::fmt;
 
 use harness_base::Error;
 
-use crate::names::Target;
+use crate::names::{Target, Transport};
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Attempt {
@@ -34,6 +34,14 @@ impl Attempt {
         }
     }
 
+    fn transport(&self) -> Option<Transport> {
+        match self.way {
+            Way::Tcp(_) => Some(Transport::Tcp),
+            Way::Udp(_) => Some(Transport::Udp),
+            _ => None,
+        }
+    }
+
     pub(super) fn is_look_up(&self) -> bool {
         matches!(self.way, Way::LookUp | Way::Query(_))
     }
@@ -46,11 +54,14 @@ impl Attempt {
     }
 
     pub(super) fn is_on(&self, target: &Target) -> bool {
-        target.has_host(&self.host) && (target.port.is_none() || target.port == self.port())
+        target.has_host(&self.host)
+            && (target.port.is_none() || target.port == self.port())
+            && (target.transport.is_none() || target.transport == self.transport())
     }
 
+    /// A look-up has no port, so `*:123` would allow every one if a wildcard were enough.
     pub(super) fn is_allowed_by(&self, target: &Target) -> bool {
-        self.is_on(target) || (self.way == Way::LookUp && target.has_host(&self.host))
+        self.is_on(target) || (self.way == Way::LookUp && target.host == self.host)
     }
 
     /// The host, with the port if there is one.

@@ -76,6 +76,10 @@ impl Guard {
         Ok(guard)
     }
 
+    pub(crate) fn scenario(&self) -> &Scenario {
+        &self.log.scenario
+    }
+
     /// From now on, connections to `address` are a fake's business.
     pub(crate) fn pass_over(&self, address: SocketAddrV4) -> io::Result<()> {
         let flow = Flow { source: None, destination: address.into() };
@@ -180,7 +184,11 @@ impl Guard {
     }
 }
 
-fn note_look_up(log: &Log, names: &Names, LookUp { host, kind }: LookUp, asker: Asker) {
+fn note_look_up(log: &Log, names: &Names, look_up: LookUp, asker: Asker) {
+    let LookUp { host, kind, new_address } = look_up;
+    if let Some(address) = new_address {
+        names::add_placeholder(&log.scenario, address, &host);
+    }
     let (from, way) =
         (names.other_host_at(asker.address.ip()), kind.map_or(Way::LookUp, Way::Query));
     log.add(Attempt { host, from, way }, &|| program_of(&log.scenario, asker));

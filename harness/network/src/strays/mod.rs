@@ -23,7 +23,7 @@ use log::Rule;
 ///
 /// Every attempt to reach it is refused at once. Unless the test [allows](Self::allow) or [expects](Self::expect)
 /// the attempt, it also fails the test (`unexpected-attempt`), even if the program says nothing of it. That holds
-/// for the test's own code too, and until the last program has stopped.
+/// for the test's own code too, and until the test's process ends, which is after its started programs have stopped.
 ///
 /// # What counts
 ///
@@ -49,12 +49,17 @@ use log::Rule;
 /// Each attempt is listed once, in alphabetical order, with the host that made it unless that is the test's own. A
 /// test that makes no attempt has no such entry. The timeline has the first time of each.
 ///
+/// The address that a name is given depends on the order of look-ups, so wherever a program prints it, it reads
+/// `[host:example.com]`. To redact a part of that name, call `redact` before the look-up.
+///
 /// # Limits
 ///
 /// - A packet does not say which program sent it. On the Linux back end, a report names the program that looked
 ///   the name up.
 /// - Past 1,000 different attempts the test is `Unproven` (`journal-full`). So it is if packets come faster than
 ///   they can be read (`overflow`).
+/// - A command of `defer_command` runs after the test's process has ended. It gets nowhere either, but its attempts
+///   are not reported. Use `defer` or `defer_after_stop` for a cleanup that should be watched.
 /// - Packets of other protocols, such as SCTP, get nowhere either, but are not reported.
 /// - A daemon of the machine that is reached by a path, such as Docker's or D-Bus, can still act on a program's
 ///   behalf. nscd, systemd-resolved and Avahi have their own sockets hidden.
@@ -71,9 +76,13 @@ impl Outside {
     /// | `target` | Covers |
     /// |---|---|
     /// | `example.com`, `192.0.2.1`, `2001:db8::1` | any attempt on that host |
-    /// | `example.com:443`, `[2001:db8::1]:53` | TCP and UDP to that port, and the look-up that comes first |
-    /// | `*.example.com`, `*.example.com:443` | the same for each name below that one, but not for itself |
-    /// | `*`, `*:123` | the same for any host |
+    /// | `example.com:443`, `[2001:db8::1]:53` | TCP and UDP to that port, and a look-up of that name |
+    /// | `example.com:443/tcp`, `192.0.2.1/udp` | the same for only one of the two |
+    /// | `*.example.com`, `*.example.com:443` | each name below that one, but not itself |
+    /// | `*`, `*:123` | any host |
+    ///
+    /// A wildcard with a port, `/tcp` or `/udp` covers a look-up only if such an attempt follows it. If the program
+    /// may stop between the two, spell the name out, or give the wildcard alone.
     ///
     /// Anything else for a target fails the test.
     #[track_caller]
@@ -83,7 +92,7 @@ impl Outside {
 
     /// [Allows](Self::allow) attempts on `target`, and fails the test if none has come by its end (`unused-rule`).
     ///
-    /// If `target` has a port, a look-up alone is not enough.
+    /// If `target` has a port, a look-up alone is not enough. A datagram is, unless `target` ends in `/tcp`.
     #[track_caller]
     pub fn expect(&self, target: &str) -> Self {
         self.add_or_fail(target, true, caller())
@@ -91,7 +100,7 @@ impl Outside {
 
     /// [Allows](Self::allow) attempts on `target`, and waits for one. One that has come already counts.
     ///
-    /// If `target` has no port, the look-up ends the wait.
+    /// If `target` is only a host, the look-up ends the wait.
     ///
     /// ```rust,programs
     /// #[harness::e2e(isolated)]
@@ -132,7 +141,7 @@ impl Outside {
     fn add(&self, text: &str, is_required: bool, caller: Caller) -> Result<Target, Error> {
         self.0.log.scenario.ensure_unfinished(caller)?;
         let refuse = |why| Error::refused(format!("{text:?} is no target: {why}")).at(caller);
-        let target = Target::parse(text).map_err(refuse)?;
+        let target = Target::parse_with_transport(text).map_err(refuse)?;
         self.0.log.add_rule(Rule {
             target: target.clone(),
             text: text.into(),
