@@ -24,6 +24,12 @@ async fn a_program_that_leaks_descriptors_runs_out(s: Scenario) -> Result {
 }
 
 #[harness::e2e]
+async fn a_huge_file_size_limit_stops_no_write(s: Scenario) -> Result {
+    sh(&s, "echo a > file").file_size_limit(u64::MAX - 1).run().await?;
+    Ok(())
+}
+
+#[harness::e2e]
 async fn they_hold_for_children_and_restarts_and_cannot_be_raised(s: Scenario) -> Result {
     let script =
         "sh -c 'ulimit -n 65; ulimit -f unlimited; echo $(ulimit -n) $(ulimit -f)'; exec cat";

@@ -6,11 +6,12 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use harness_base::evidence::Reason;
-use harness_base::protocol::FromBody;
 use harness_base::protocol::observe::fault_names::{call_named, errno_named};
 use harness_base::protocol::observe::faults::{ALWAYS, FaultSpec, Harm, Note, Order};
 use harness_base::protocol::observe::{SpoolReader, ToObserver};
+use harness_base::protocol::{FromBody, ToBody};
 use harness_base::{BoxFuture, Caller, Error, FAST, debug, lock, poll_until, runtime, text};
+use harness_sys::Pid;
 
 use crate::literal;
 use crate::process::command::Command;
@@ -24,6 +25,8 @@ const MAX_FAULTS: usize = 1000;
 pub struct Faults {
     pub number: usize,
     reporter: Arc<Reporter>,
+    /// A fault that fires during the teardown has fired.
+    counts_teardown: bool,
     state: Mutex<FaultsState>,
 }
 
@@ -41,35 +44,66 @@ struct Planned {
     is_sent: bool,
     is_healed: bool,
     fired: usize,
+    /// It has fired during a teardown that does not count.
+    was_late: bool,
 }
 
-/// Whether any fixture of the test has a slow or hung call.
+/// What the faults of all the test's fixtures need.
 #[derive(Default)]
-struct HasHolds(AtomicBool);
+struct Needs {
+    /// Some call may be slow or hung.
+    has_holds: AtomicBool,
+    /// The warden must be told when the teardown begins.
+    awaits_teardown: AtomicBool,
+}
 
 /// A failed, short, slow or hung call. Unless told otherwise, it applies to the next call that it fits.
 ///
 /// It is in force at the end of the statement that describes it, for running programs too. So do not
 /// keep it in a variable. If it never fires, the test fails with the reason `unfired-fault`.
+///
+/// A failed or short call stays in force while the teardown stops the programs. A firing then counts for
+/// `Effects`, but not for a `Disk`.
 pub struct DiskFault {
     faults: Arc<Faults>,
     /// `None` if it was refused.
     number: Option<usize>,
 }
 
-/// Lets every slow or hung call of the test go on, so that its programs can stop.
+/// Lets every slow or hung call of the test go on, so that its programs can stop. The teardown
+/// begins with this.
 pub(crate) fn release_held_calls(scenario: &Scenario) {
-    if scenario.extension::<HasHolds>().0.swap(false, SeqCst) {
+    if scenario.extension::<Needs>().awaits_teardown.swap(false, SeqCst) {
         scenario.send(&FromBody::Observe(0, ToObserver::Faults(Order::Release)));
         scenario.await_warden();
     }
 }
 
+/// The processes that sleep in a slow call.
+pub(crate) async fn delayed(scenario: &Scenario) -> Vec<Pid> {
+    if scenario.extension::<Needs>().has_holds.load(SeqCst)
+        && let Ok(ToBody::Delayed(processes)) = scenario.ask(&FromBody::Delayed).await
+    {
+        return processes;
+    }
+    Vec::new()
+}
+
 impl Faults {
     /// Its findings go to the fixture's `reporter`.
     pub fn new(reporter: Arc<Reporter>) -> Arc<Self> {
+        Self::make(reporter, true)
+    }
+
+    /// The same, for faults that must fire before the teardown.
+    pub fn due_before_teardown(reporter: Arc<Reporter>) -> Arc<Self> {
+        reporter.scenario.extension::<Needs>().awaits_teardown.store(true, SeqCst);
+        Self::make(reporter, false)
+    }
+
+    fn make(reporter: Arc<Reporter>, counts_teardown: bool) -> Arc<Self> {
         let number = reporter.scenario.next_number("faults");
-        Arc::new(Self { number, reporter, state: Mutex::default() })
+        Arc::new(Self { number, reporter, counts_teardown, state: Mutex::default() })
     }
 
     /// Has the command observed, and under these faults.
@@ -150,6 +184,14 @@ impl Faults {
         for planned in &state.planned {
             if let Some(shortfall) = planned.shortfall(self.scenario()) {
                 let help = match planned.fired {
+                    _ if planned.was_late => {
+                        "a call met it only while the teardown stopped the program; if that is the \
+                         one you mean, `stop()` the program in the test"
+                    }
+                    0 if planned.spec.call == Call::Sync => {
+                        "a program that opens its file with O_SYNC or O_DSYNC makes no sync; \
+                         use `Call::Write` for it"
+                    }
                     0 => "",
                     _ => "if that is fine, give `times` a smaller number, or use `always()`",
                 };
@@ -232,11 +274,20 @@ impl Faults {
             state.reader = Some(reader);
         }
         if harm.is_hold() {
-            self.scenario().extension::<HasHolds>().0.store(true, SeqCst);
+            let needs = self.scenario().extension::<Needs>();
+            needs.has_holds.store(true, SeqCst);
+            needs.awaits_teardown.store(true, SeqCst);
         }
         let path = literal::full_path(&self.reporter, path, caller).into();
         let spec = FaultSpec { call, path, harm, skip: 0, calls: 1 };
-        state.planned.push(Planned { spec, caller, is_sent: false, is_healed: false, fired: 0 });
+        state.planned.push(Planned {
+            spec,
+            caller,
+            is_sent: false,
+            is_healed: false,
+            fired: 0,
+            was_late: false,
+        });
         Ok(state.planned.len() - 1)
     }
 
@@ -259,7 +310,10 @@ impl Faults {
         let mut state = self.state();
         while let Some(note) = state.reader.as_mut().and_then(Note::read) {
             match note {
-                Note::Fired(number) => state.planned[number].fired += 1,
+                Note::FiredLate(number) if !self.counts_teardown => {
+                    state.planned[number].was_late = true
+                }
+                Note::Fired(number) | Note::FiredLate(number) => state.planned[number].fired += 1,
                 Note::Blind(number, why) => {
                     let planned = &state.planned[number];
                     let message =

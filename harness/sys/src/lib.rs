@@ -71,7 +71,9 @@ pub use intercept::cannot_observe;
 // Without their features these would be the stand-ins, which see nothing. No code is generated for
 // what is not exported.
 #[cfg(feature = "observe")]
-pub use intercept::{Postponed, Tracee, held_files, mapped_files, process_of, relocate, reopen};
+pub use intercept::{
+    Postponed, Tracee, held_files, mapped_files, process_of, relocate, reopen, writable_files,
+};
 #[cfg(feature = "places")]
 pub use intercept::{locate, writable_maps};
 pub use limits::*;

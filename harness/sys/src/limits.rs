@@ -20,6 +20,8 @@ impl Limits {
     pub(crate) fn impose(&self) -> bool {
         let set = |resource, limit: Option<u64>| {
             let Some(limit) = limit else { return true };
+            // The kernel compares a file's offset with it as a signed number.
+            let limit = if limit > i64::MAX as u64 { libc::RLIM_INFINITY as _ } else { limit };
             let limit = libc::rlimit { rlim_cur: limit as _, rlim_max: limit as _ };
             // SAFETY: the call only reads `limit`.
             unsafe { libc::setrlimit(resource, &limit) == 0 }

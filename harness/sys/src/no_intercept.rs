@@ -153,6 +153,10 @@ pub fn writable_maps(_: Pid) -> io::Result<Vec<Place>> {
     unsupported()
 }
 
+pub fn writable_files(_: Pid) -> io::Result<Vec<Place>> {
+    unsupported()
+}
+
 pub fn mapped_files(_: Pid) -> io::Result<Vec<Place>> {
     unsupported()
 }

@@ -216,6 +216,10 @@ impl TestWarden<'_> {
             FromBody::Observe(number, message) => {
                 self.reaper.observer.serve(number, message, || self.link.take_fd(), &self.scratch);
             }
+            #[cfg(feature = "observe")]
+            FromBody::Delayed => {
+                drop(self.link.send(&ToBody::Delayed(self.reaper.observer.delayed())))
+            }
             FromBody::SetUpRequest(request) => {
                 if let Some(channel) = self.link.take_fd() {
                     let _ = self

@@ -133,6 +133,34 @@ async fn a_slow_call_takes_its_time_and_may_then_fail(s: Scenario) -> Result {
 }
 
 #[harness::e2e]
+#[case::in_the_main_thread("open log wc; fsync; print saved; wait")]
+#[case::in_another("open log wc; thread fsync; print saved; wait")]
+async fn settling_waits_for_a_slow_call(s: Scenario, #[case] script: &str) -> Result {
+    let effects = s.effects();
+    effects.delay(Call::Sync, "log", 4 * BRIEF);
+    let program = calls(&s, script).observed_by(&effects).start().await?;
+    effects.wait_for_faults().await?;
+
+    program.settle().await?;
+
+    assert_says(program.stdout(), "saved");
+    Ok(())
+}
+
+#[harness::e2e]
+async fn a_program_at_a_hung_call_is_at_rest_until_it_is_healed(s: Scenario) -> Result {
+    let (effects, program) = hung(&s, SAVE).await?;
+    program.settle().await?;
+    assert_eq!(program.stdout(), "");
+
+    effects.heal();
+    program.settle().await?;
+
+    assert_eq!(program.stdout(), "saved\n");
+    Ok(())
+}
+
+#[harness::e2e]
 async fn no_call_is_lost_or_repeated_in_a_storm(s: Scenario) -> Result {
     s.write("other", "")?;
     let effects = s.effects();

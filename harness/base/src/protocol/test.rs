@@ -157,6 +157,9 @@ pub enum FromBody {
         /// The warden of each command whose tree may live, and how to name that command.
         commands: Vec<(Pid, String)>,
     },
+    /// Which threads are in a call that a fault makes slow; answered by [`ToBody::Delayed`].
+    #[cfg(feature = "observe")]
+    Delayed,
     /// A page of the trace, from this byte on; answered by [`ToBody::Trace`].
     Trace(usize),
     /// The timeline has the routine events, which were too many to send one by one.
@@ -171,7 +174,7 @@ message! {
         Taken(key, flag), LastLines(list), Skipped(text), Seed(number), Launch(watch),
         #[cfg(feature = "observe")] Observe(number, order), SetUpRequest(request), Defer(command),
         ExtendDeadline(duration), Resume, Settle { allow_leaks, stopped, commands }, Trace(number),
-        Handover(handover, timeline), Done,
+        #[cfg(feature = "observe")] Delayed, Handover(handover, timeline), Done,
     }
 }
 
@@ -226,8 +229,16 @@ pub enum ToBody {
     Pong,
     Settled(Vec<Error>),
     Trace(trace::Page),
+    /// The processes of those threads.
+    #[cfg(feature = "observe")]
+    Delayed(Vec<Pid>),
     /// The deadline has passed: write the logs and send a [`FromBody::Handover`].
     TimedOut,
 }
 
-message! { enum ToBody { Setup(setup), Pong, Settled(list), Trace(page), TimedOut } }
+message! {
+    enum ToBody {
+        Setup(setup), Pong, Settled(list), Trace(page), #[cfg(feature = "observe")] Delayed(list),
+        TimedOut,
+    }
+}

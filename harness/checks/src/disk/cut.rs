@@ -35,9 +35,15 @@ impl PowerCut {
 
     /// Keeps a part of what is unsynced, as a real disk may. The test's seed chooses which.
     ///
-    /// Any of the changes of names can be kept, with the earlier ones that it needs. Each file is left as
-    /// it was after any of its unsynced writes, or before them all. It can have a later length than
-    /// that, and so zeros at its end, or be cut at a boundary of 4 KiB within what was appended.
+    /// Each of these outcomes has a chance of at least one in five, if such changes are unsynced:
+    ///
+    /// - Every change of names is kept, and no data.
+    /// - Every change of names is kept, and each file has its new length with zeros for the new data.
+    /// - All is kept but one overwritten page of 4 KiB, of one file.
+    ///
+    /// Otherwise it is a mix. Any of the changes of names can be kept, with the earlier ones that it needs.
+    /// Each file is left as it was after any of its unsynced writes, or before them all. It can have a later
+    /// length than that, or be cut at a boundary of 4 KiB within what was appended.
     ///
     /// The same seed makes the same choices if the programs have done the same. Of a file with over 32
     /// unsynced writes, only 16 to 32 versions are remembered, and of a mapped one only the first and the last.
@@ -86,7 +92,7 @@ async fn cut(log: &DiskLog, seed: Option<u64>) -> Result<Losses, Error> {
     let _turn = log.turn.lock().await;
     let scenario = log.scenario();
     let (outage, began) = (Outage::begin(scenario, log.number).await, sys::now());
-    log.send(ToDisk::Kill);
+    log.send(ToDisk::Kill(outage.bystanders()));
     let dark = outage.until_dark().await;
     log.send(ToDisk::RollBack(seed));
     scenario.warden_is_done().await;

@@ -61,7 +61,7 @@ impl DiskLog {
         let (reader, file) = SpoolReader::create_in(scenario.scratch().root())
             .map_err(|error| Error::internal(format!("cannot make a disk: {error}")).at(caller))?;
         let reporter = Arc::new(Reporter::new(scenario, caller));
-        let (faults, turn) = (Faults::new(reporter.clone()), Default::default());
+        let (faults, turn) = (Faults::due_before_teardown(reporter.clone()), Default::default());
         let number = faults.number;
         let begin = ToObserver::Disk(ToDisk::Begin(folder.clone().into()));
         scenario.send_with(&FromBody::Observe(number, begin), vec![file]);

@@ -36,7 +36,7 @@ pub use cut::{Losses, PowerCut};
 /// |---|---|
 /// | `nothing-observed` | No command ran on it. |
 /// | `changed-nothing` | Its programs never tried to change the folder, as when its path is mistyped. A disk with faults and no power cut may be only read. |
-/// | `unfired-fault` | A fault, or a capacity of 0, met too few calls. |
+/// | `unfired-fault` | A fault, or a capacity of 0, met too few calls before the teardown. |
 /// | `blind-spot` | One of the blind spots of `Effects` occurred, or one of those below. |
 /// | `too-large` | It passed one of the limits below. |
 ///
@@ -44,6 +44,16 @@ pub use cut::{Losses, PowerCut};
 /// link leads out of the folder. Nor can it tell what is left of a change that another process makes
 /// while its programs run. It notices such a change by the names, modes, lengths and times of the
 /// files, so it misses one that is undone again, or that is made to a file which a program has mapped.
+///
+/// A cut is a blind spot too in these cases:
+///
+/// - A running command that is not on the disk has a file of the folder open or mapped for writing.
+/// - The folder has changed since the disk's last program ended, while a process that the test has started
+///   on no disk is running. The disk cannot tell that one's writes from the test's own, so make yours before
+///   you start it, or before the disk's next program.
+/// - A symbolic link leads out of the folder to data that a program has not synced.
+/// - A mapped file was synced again after a failed sync, with the same bytes. They are safe only if the
+///   program has stored them again, which cannot be seen.
 ///
 /// After a blind spot or a limit, a power cut still kills the programs, but then fails.
 ///
@@ -134,7 +144,7 @@ impl Disk {
     }
 
     /// Gives the disk room for so many bytes, at once and for running programs too. `u64::MAX` lifts
-    /// the limit, and 0 fills the disk, whatever it holds.
+    /// the limit, and 0 fills the disk, whatever it holds: no write can then make a file longer.
     ///
     /// Space is counted in blocks of 4 KiB. A file takes those in which it has data, and a folder
     /// below the disk's takes one. Removing, truncating and punching holes free them at once, even if

@@ -105,6 +105,18 @@ pub fn mapped_files(process: Pid) -> io::Result<Vec<Place>> {
     Ok(places)
 }
 
+/// The files that `process` has open or mapped for writing.
+pub fn writable_files(process: Pid) -> io::Result<Vec<Place>> {
+    let thread = live_thread(process);
+    let (tracee, mut places) = (Tracee::of(thread), writable_maps(thread)?);
+    for (fd, _) in look_into(thread, || descriptors(thread))? {
+        if tracee.state_of(fd).is_ok_and(|(_, flags)| flags & libc::O_ACCMODE != libc::O_RDONLY) {
+            places.extend(tracee.descriptor(fd).map(|place| Place { handle: None, ..place }));
+        }
+    }
+    Ok(places)
+}
+
 /// The calls by which `process` would get what it has now: files to read, and mappings to write to.
 pub fn held_files(process: Pid) -> io::Result<Vec<Call>> {
     let thread = live_thread(process);

@@ -19,7 +19,7 @@ mod sleep;
 mod tracee;
 
 pub(super) use filter::Filter;
-pub use mappings::{held_files, mapped_files, writable_maps};
+pub use mappings::{held_files, mapped_files, writable_files, writable_maps};
 #[cfg(feature = "observe")]
 pub(super) use reads::{is_stepped, step_like_its_process};
 pub use resolve::{locate, relocate, reopen};

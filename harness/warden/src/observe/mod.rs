@@ -185,6 +185,12 @@ impl Observer {
         self.faults.holds.next_end()
     }
 
+    /// The processes that sleep in a call which will go on by itself.
+    pub(super) fn delayed(&mut self) -> Vec<Pid> {
+        let threads = self.faults.holds.passing();
+        threads.filter_map(|thread| Some(self.members.of_thread(thread)?.pid)).collect()
+    }
+
     /// Lets every slow or hung call go on, so that its process can heed a signal.
     pub(super) fn release_held_calls(&mut self) {
         self.faults.release();

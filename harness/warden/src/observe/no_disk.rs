@@ -9,6 +9,8 @@ use super::members::Member;
 pub(super) struct Disks {}
 
 impl Disks {
+    pub(super) fn begin_teardown(&mut self) {}
+
     pub(super) fn wants(&mut self, _: &Member) -> bool {
         false
     }

@@ -80,3 +80,11 @@ async fn statvfs_tells_of_the_capacity(s: Scenario) -> Result {
     assert!(!lines[3].ends_with(" of 40960"));
     Ok(())
 }
+
+#[harness::e2e]
+async fn at_a_capacity_of_0_no_file_grows_even_within_its_block(s: Scenario) -> Result {
+    let disk = s.disk("data")?;
+    s.write("data/log", "old")?;
+    disk.capacity(0);
+    assert_refusals(&s, &disk, "open log w; pwrite 0 x 3; -pwrite 3 y 1; -allocate 4").await
+}

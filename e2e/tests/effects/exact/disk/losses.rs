@@ -216,7 +216,7 @@ async fn what_the_test_writes_between_programs_is_on_the_disk(s: Scenario) -> Re
 #[case::followed_in_its_page("write x 2; -fsync; write y 1; fsync", "old=oldxxy")]
 #[case::written_again("write x 2; -fsync; pwrite 3 x 2; fsync", "old=oldxx")]
 #[case::written_again_but_not_synced("pwrite 0 x 2; -fsync; fsync; pwrite 0 y 2", "old=old")]
-#[case::mapped("map 3 w; store x; -msync; msync", "old=old")]
+#[case::mapped("map 3 w; store x; -msync", "old=old")]
 #[case::stored_again("map 3 w; store x; -msync; store y; msync", "old=y*3")]
 async fn a_failed_sync_loses_its_data_for_good(
     s: Scenario,
@@ -289,7 +289,7 @@ async fn threads_that_append_at_once_lose_just_their_own(s: Scenario) -> Result 
 async fn keeping_some_leaves_versions_that_the_file_had(s: Scenario) -> Result {
     let (disk, mut seen) = (s.disk("data")?, BTreeSet::new());
     let script = "for n in $(seq 100 199); do printf $n 1<> data/count; done";
-    for _ in 0..12 {
+    for _ in 0..24 {
         s.write("data/count", "099")?;
         sh(&s, script).on_disk(&disk).run().await?;
         disk.power_cut().keep_some().await?;
@@ -297,6 +297,35 @@ async fn keeping_some_leaves_versions_that_the_file_had(s: Scenario) -> Result {
     }
     assert!(seen.len() > 2 && seen.iter().all(|count| (99..200).contains(count)), "{seen:?}");
     Ok(())
+}
+
+#[harness::e2e]
+#[case::a_name_without_its_data("open new wc; write x 3; rename new old", "old=")]
+#[case::a_length_without_its_data("open new wc; write x 3; rename new old", "old=_*3")]
+#[case::a_header_without_its_body(
+    "open old w; truncate 9000; fsync; pwrite 8192 b 1; pwrite 0 h 1",
+    "old=hld_*8997"
+)]
+#[case::half_of_one_write(
+    "open old w; truncate 8192; fsync; pwrite 0 n 8192",
+    "old=old_*4093n*4096"
+)]
+async fn keeping_some_soon_finds_what_does_harm(
+    s: Scenario,
+    #[case] script: &str,
+    #[case] left: &str,
+) -> Result {
+    let disk = s.disk("data")?;
+    for _ in 0..60 {
+        s.remove("data")?;
+        furnish(&s, "data")?;
+        calls(&s, &disk, script).run().await?;
+        disk.power_cut().keep_some().await?;
+        if listing(disk.path())? == format!("{left} sub/ sub/in=in") {
+            return Ok(());
+        }
+    }
+    Err(format!("no cut left `{left}`").into())
 }
 
 #[harness::e2e]
@@ -316,8 +345,10 @@ async fn the_seed_decides_what_is_kept(s: Scenario) -> Result {
 #[ignore = "another test runs it"]
 async fn keeps_some(s: Scenario) -> Result {
     let disk = s.disk("data")?;
-    sh(&s, "for n in $(seq 30); do echo $n > data/$n; done").on_disk(&disk).run().await?;
-    disk.power_cut().keep_some().await?;
-    println!("left: {}", listing(disk.path())?);
+    for _ in 0..3 {
+        sh(&s, "for n in $(seq 30); do echo $n >> data/$n; done").on_disk(&disk).run().await?;
+        disk.power_cut().keep_some().await?;
+        println!("left: {}", listing(disk.path())?);
+    }
     Ok(())
 }

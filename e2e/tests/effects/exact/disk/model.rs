@@ -114,9 +114,11 @@ async fn left(s: &Scenario, disk: &Disk, script: &str, keeps_some: bool) -> Resu
 async fn every_cut_leaves_a_state_of_the_model(s: Scenario) -> Result {
     let (disk, mut rng, mut distinct) = (s.disk("top/data")?, s.rng(), BTreeSet::new());
     let appends = "open old wa; write a 4000; write b 4000; write c 400".to_owned();
+    let overwrites =
+        "open old wa; write a 9000; fsync; open old w; pwrite 8000 b 2000; pwrite 0 c 5000";
     let scripts =
         (0..SCRIPTS).map(|_| format!("mkdir made; {}", script(&mut rng, "abcde", change, 0.25)));
-    for script in scripts.chain([appends]) {
+    for script in scripts.chain([appends, overwrites.into(), overwrites.into()]) {
         let script = without_writes_to_removed_files(&script);
         let states = states_at_the_end(&s, &script).await?;
         for keeps_some in [false, true, true, true] {

@@ -33,6 +33,7 @@ async fn a_disk_that_met_nothing_is_unproven(s: Scenario) -> Result {
     let report = unproven(&idle, "unfired-fault").await;
     assert_says(&report, "no call met the capacity of 0");
     assert_says(&report, "the fault `sync [dir]/idle: EIO` never fired");
+    assert_says(&report, "O_SYNC");
     Ok(())
 }
 
@@ -91,6 +92,10 @@ async fn a_program_s_own_later_write_does_not_hide_another_s(s: Scenario) -> Res
     "symlink ../wal wal; mkdir ../wal; open wal/1 wc",
     "where the link [dir]/data/wal leads"
 )]
+#[case::link_made_later(
+    "mkdir ../new; open ../new/1 wc; write x 1; rename ../new ../v2; symlink ../v2 now; fsync .",
+    "[dir]/v2/1 has unsynced data outside the folder, where the link [dir]/data/now leads"
+)]
 async fn what_it_cannot_undo_is_a_blind_spot(
     s: Scenario,
     #[case] script: &str,
@@ -100,6 +105,92 @@ async fn what_it_cannot_undo_is_a_blind_spot(
     calls(&s, &disk, script).run().await?;
     assert_says(disk.power_cut().await.unwrap_err(), why);
     assert_says(unproven(&disk, "blind-spot").await, why);
+    Ok(())
+}
+
+#[harness::e2e]
+async fn a_link_to_synced_data_outside_is_no_blind_spot(s: Scenario) -> Result {
+    let disk = s.disk("data")?;
+    calls(&s, &disk, "open ../out wc; write x 1; fsync; symlink ../out now").run().await?;
+    disk.power_cut().await?;
+    Ok(())
+}
+
+#[harness::e2e]
+async fn a_store_of_the_same_bytes_after_a_failed_sync_is_a_blind_spot(s: Scenario) -> Result {
+    let disk = s.disk("data")?;
+    furnish(&s, "data")?;
+    disk.fail(Call::Sync, "data", Errno::EIO);
+    calls(&s, &disk, "open old rw; map 3 w; store x; -msync; store x; msync").run().await?;
+    let why = "the mapped file [dir]/data/old was synced again after a failed sync";
+    assert_says(disk.power_cut().await.unwrap_err(), why);
+    assert_says(unproven(&disk, "blind-spot").await, why);
+    Ok(())
+}
+
+#[harness::e2e]
+#[case::holds_a_file(
+    "exec 3>> data/log",
+    "is not on the disk, and has [dir]/data/log open for writing"
+)]
+#[case::has_closed_it("echo x >> data/log", "[dir]/data/log has changed while ")]
+async fn a_server_that_lacks_on_disk_is_a_blind_spot(
+    s: Scenario,
+    #[case] script: &str,
+    #[case] why: &str,
+    #[values(false, true)] was_cut_before: bool,
+) -> Result {
+    let disk = s.disk("data")?;
+    calls(&s, &disk, "open log wc; fsync .").run().await?;
+    let server = sh(&s, &format!("read go; {script}; echo saved; read go")).start().await?;
+    if was_cut_before {
+        disk.power_cut().await?;
+    }
+    server.write_stdin("\n").await?;
+    server.wait_for_line("saved").await?;
+
+    assert_says(disk.power_cut().await.unwrap_err(), why);
+    assert_says(unproven(&disk, "blind-spot").await, "give it `.on_disk(&disk)`");
+    Ok(())
+}
+
+#[harness::e2e]
+async fn readers_and_other_disks_programs_may_run_during_a_cut(s: Scenario) -> Result {
+    let (disk, other) = (s.disk("data")?, s.disk("other")?);
+    let peer = calls(&s, &other, "open log wc; print up; wait");
+    peer.ready(Ready::line("up")).start().await?;
+    calls(&s, &disk, "mkdir made").run().await?;
+    s.write("data/first", "1")?;
+    disk.power_cut().await?;
+
+    s.write("data/second", "2")?;
+    sh(&s, "exec 3< data/first; echo up; read go").ready(Ready::line("up")).start().await?;
+    disk.power_cut().await?;
+
+    s.write("data/third", "3")?;
+    calls(&s, &disk, "mkdir made").run().await?;
+    disk.power_cut().await?;
+    Ok(())
+}
+
+#[harness::e2e]
+async fn what_only_the_teardown_meets_has_not_fired(s: Scenario) -> Result {
+    let report = failure_of(&s, "exact::disk::verdicts::writes_only_as_it_stops").await?;
+    assert_says(&report, "the fault `write [dir]/data/log: EIO` never fired");
+    assert_says(&report, "`stop()` the program in the test");
+    assert_says(&report, "no call met the capacity of 0");
+    Ok(())
+}
+
+#[harness::e2e]
+#[ignore = "fails on purpose; another test runs it"]
+async fn writes_only_as_it_stops(s: Scenario) -> Result {
+    let disk = s.disk("data")?;
+    let script = "trap 'echo >> data/log; true > data/new; exit 0' TERM; : > data/log; echo up; \
+        while :; do read line; done";
+    sh(&s, script).ready(Ready::line("up")).on_disk(&disk).start().await?;
+    disk.fail(Call::Write, "data/log", Errno::EIO);
+    disk.capacity(0);
     Ok(())
 }
 

@@ -1,6 +1,6 @@
 //! What the body asks of a disk, which the test's warden keeps, and what it is told.
 
-use harness_sys::{self as sys, OsText, message};
+use harness_sys::{self as sys, OsText, Pid, message};
 
 use super::{Spool, SpoolReader};
 
@@ -14,15 +14,29 @@ pub enum ToDisk {
     /// Begin one, for the folder at this real path. The file for its notes comes with this.
     Begin(OsText),
     Capacity(u64),
+    /// For every disk, whatever the number: a program is about to start on none, so what the folder has
+    /// by now is not its work.
+    Accept,
     /// The first half of a power cut.
-    Kill,
+    Kill(Vec<Bystander>),
     /// The second half, once the programs are gone. With a seed, some of what is unsynced is kept.
     RollBack(Option<u64>),
     /// Write the last note, and forget it.
     Finish,
 }
 
-message! { enum ToDisk { Begin(folder), Capacity(bytes), Kill, RollBack(seed), Finish } }
+message! { enum ToDisk { Begin(folder), Capacity(bytes), Accept, Kill(list), RollBack(seed), Finish } }
+
+/// A command that runs during a cut, and is not on that disk.
+#[derive(Debug)]
+pub struct Bystander {
+    pub label: String,
+    pub processes: Vec<Pid>,
+    /// The test has started it without waiting for its end, and on no disk at all.
+    pub is_suspect: bool,
+}
+
+message!(Bystander { label, processes, is_suspect });
 
 #[derive(Debug)]
 pub enum DiskNote {

@@ -62,7 +62,8 @@ pub enum Call {
     /// `fallocate`. A store to a memory map is no call, and cannot fail.
     Write,
     /// `fsync`, `fdatasync` or `msync`, or a `syncfs` of the file system that the path is on. `sync` has
-    /// no result, so it can only be slow or hung.
+    /// no result, so it can only be slow or hung. A write to a file that was opened with `O_SYNC` or
+    /// `O_DSYNC` is a [`Write`](Self::Write).
     Sync,
     /// A rename from the path or to it.
     Rename,
@@ -92,12 +93,14 @@ impl Harm {
 pub enum Note {
     /// The fault with this number has had an effect. One that lasts says so only once.
     Fired(usize),
+    /// The same, during the teardown.
+    FiredLate(usize),
     /// A read may have got past the fault with this number, for this reason.
     Blind(usize, String),
     End,
 }
 
-message! { enum Note { Fired(fault), Blind(fault, text), End } }
+message! { enum Note { Fired(fault), FiredLate(fault), Blind(fault, text), End } }
 
 impl Note {
     pub fn write(&self, spool: &mut Spool) {

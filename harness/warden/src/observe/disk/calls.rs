@@ -41,6 +41,8 @@ enum Work {
         edit: Option<FileEdit>,
         was_cut: bool,
     },
+    /// A rename that concerns no name in the folder.
+    MoveOutside,
     Access,
     Sync(Begun),
     Space,
@@ -165,6 +167,9 @@ impl Disk {
             }
             Call::Remove(_) | Call::Rename { .. } => {
                 deleted_by(call).and_then(Place::id).inspect(|id| self.ledger.outside.forget(*id));
+                if matches!(call, Call::Rename { .. }) {
+                    return Ok(Ok(Work::MoveOutside));
+                }
             }
             Call::Space(place) if self.capacity.is_some() && self.is_below(place) => {
                 return Ok(Ok(Work::Space));
@@ -356,6 +361,9 @@ impl Disk {
                     }
                 }
                 self.ledger.after_edit(node, place, edit.as_ref().filter(|_| !has_failed))?;
+            }
+            (Work::MoveOutside, Call::Rename { from, to, .. }) if !has_failed => {
+                self.ledger.outside.rename(from, &to.path)
             }
             (Work::Access, Call::Change(place, _)) => {
                 self.ledger.set_access(describe(call), place)?

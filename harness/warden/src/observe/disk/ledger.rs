@@ -8,7 +8,7 @@ use std::time::SystemTime;
 
 use harness_base::file_clock;
 use harness_base::protocol::observe::disk::BLOCK;
-use harness_base::protocol::observe::recording::{Access, Node};
+use harness_base::protocol::observe::recording::{ABOVE, Access, Node};
 use harness_base::unsynced::{Edit, Entry, Number, Unsynced};
 use harness_sys::{self as sys, FileEdit, FileId, Place};
 
@@ -81,8 +81,10 @@ impl Ledger {
     }
 
     /// Takes all that the test has done to the folder, while no program ran, to be on the disk.
-    pub(super) fn wake(&mut self) -> io::Result<()> {
+    /// Returns one path that has changed, if the folder was known before.
+    pub(super) fn wake(&mut self) -> io::Result<Option<PathBuf>> {
         self.outside.wake();
+        let was_known = self.tree.get(ABOVE).is_some();
         let found = self.tree.survey()?;
         for node in std::mem::take(&mut self.tree.arrivals) {
             self.tree.get(node).inspect(|item| self.outside.forget(item.id));
@@ -96,7 +98,7 @@ impl Ledger {
         }
         found.entries.iter().filter_map(|it| it.before).for_each(|node| self.tree.review(node));
         self.forget_dropped();
-        Ok(())
+        Ok(found.first_path.filter(|_| was_known))
     }
 
     /// The changes that could not be lost without taking some of the test's own along.
@@ -145,6 +147,36 @@ impl Ledger {
             file_clock::let_pass(&self.beside, SystemTime::now())?;
         }
         Ok(None)
+    }
+
+    /// The length of a file in the folder, as the last survey has found it.
+    pub(super) fn size_of(&self, node: Node) -> Option<u64> {
+        Some(self.tree.get(node).filter(|item| item.is_present)?.stamp?.size)
+    }
+
+    pub(super) fn is_overwritten(&self, node: Node) -> bool {
+        let file = self.files.get(&node).zip(self.size_of(node));
+        file.is_some_and(|(versions, size)| versions.is_overwritten(size))
+    }
+
+    /// Fails if a roll-back could not give what a real cut leaves.
+    pub(super) fn ensure_no_doubt(&self) -> io::Result<()> {
+        let behind_link = |path| Some((path, self.tree.link_over(path)?));
+        if let Some((path, link)) = self.outside.unsynced().filter_map(behind_link).min() {
+            let (path, link) = (path.display(), link.display());
+            return Err(io::Error::other(format!(
+                "{path} has unsynced data outside the folder, where the link {link} leads"
+            )));
+        }
+        let in_doubt = self.files.iter().filter(|(_, versions)| versions.is_in_doubt());
+        if let Some(path) = in_doubt.filter_map(|(node, _)| self.tree.path_of(*node).ok()).min() {
+            return Err(io::Error::other(format!(
+                "the mapped file {} was synced again after a failed sync; that saves its bytes only \
+                 if the program has stored them again, and a store of the same bytes cannot be seen",
+                path.display()
+            )));
+        }
+        Ok(())
     }
 
     /// Whether the file at `place` is as the last call has left it.

@@ -26,17 +26,16 @@ mod versions;
 use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::os::fd::OwnedFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use harness_base::Scratch;
 use harness_base::protocol::observe::Spool;
-use harness_base::protocol::observe::disk::{BLOCK, DiskNote, MAX_LOSSES, ToDisk};
+use harness_base::protocol::observe::disk::{BLOCK, Bystander, DiskNote, MAX_LOSSES, ToDisk};
 use harness_sys::{self as sys, Call, Id, Pid, Tracee};
 
 use super::Course;
 use super::members::Member;
 use calls::Running;
-use dice::Dice;
 use ledger::{Begun, Ledger};
 use space::Capacity;
 
@@ -56,6 +55,8 @@ struct Disk {
     waiting: Vec<Pid>,
     /// Its programs have been killed, and the folder is yet to be rolled back.
     is_off: bool,
+    /// During a cut: a command on no disk, whose work a change to the folder may be.
+    suspect: Option<String>,
     /// It has lost track for good.
     is_stopped: bool,
     /// What the body has been told: the last, of the present capacity.
@@ -72,6 +73,12 @@ fn too_large(limit: String) -> io::Error {
 fn changed_by_another(path: &Path) -> io::Error {
     let why = "was changed by a process that is not on the disk, while its programs ran";
     io::Error::other(format!("{} {why}", path.display()))
+}
+
+fn not_on_disk(what: &str) -> DiskNote {
+    DiskNote::Blind(format!(
+        "{what}; if that command keeps its data there, give it `.on_disk(&disk)`"
+    ))
 }
 
 impl Disks {
@@ -93,14 +100,23 @@ impl Disks {
                 disk.capacity = (bytes != u64::MAX).then_some(Capacity(bytes / BLOCK));
                 (disk.was_full, disk.capacities) = (false, disk.capacities + 1);
             }
-            (ToDisk::Kill, Some(disk)) => disk.kill(scratch),
-            (ToDisk::RollBack(seed), Some(disk)) => disk.roll_back(seed.map(Dice)),
+            (ToDisk::Accept, _) => self.0.values_mut().for_each(Disk::accept),
+            (ToDisk::Kill(bystanders), Some(disk)) => {
+                disk.kill(scratch);
+                disk.check(bystanders);
+            }
+            (ToDisk::RollBack(seed), Some(disk)) => disk.roll_back(seed),
             (ToDisk::Finish, Some(_)) => {
                 return self.0.remove(&number).map(Disk::finish).unwrap_or_default();
             }
             (_, None) => {}
         }
         Vec::new()
+    }
+
+    /// The test is ending, so a call that meets a capacity from now on proves nothing.
+    pub(super) fn begin_teardown(&mut self) {
+        self.0.values_mut().for_each(|disk| disk.was_full = true);
     }
 
     fn of(&mut self, member: &Member) -> Option<&mut Disk> {
@@ -218,6 +234,7 @@ impl Disk {
             delayed: HashMap::new(),
             waiting: Vec::new(),
             is_off: false,
+            suspect: None,
             is_stopped: false,
             was_used: false,
             was_touched: false,
@@ -263,9 +280,18 @@ impl Disk {
         self.cannot(&format!("follow `{}`", super::recorder::describe(call)), error);
     }
 
-    fn wake(&mut self) {
-        if !self.is_stopped {
-            self.ledger.wake().unwrap_or_else(|error| self.cannot("read the folder", &error));
+    /// Returns a path that has changed while no program ran.
+    fn wake(&mut self) -> Option<PathBuf> {
+        if self.is_stopped {
+            return None;
+        }
+        self.ledger.wake().inspect_err(|error| self.cannot("read the folder", error)).ok()?
+    }
+
+    fn accept(&mut self) {
+        if self.programs.is_empty() && !self.is_off && self.ledger.tree.folder().is_dir() {
+            self.wake();
+            self.ledger.outside.rest();
         }
     }
 
@@ -289,16 +315,40 @@ impl Disk {
         self.programs.keys().for_each(|process| sys::kill_child(*process, libc::SIGKILL));
     }
 
-    fn roll_back(&mut self, dice: Option<Dice>) {
+    /// A command that writes to the folder, and is not on the disk, would come through the cut unharmed.
+    fn check(&mut self, bystanders: Vec<Bystander>) {
+        let folder = self.ledger.tree.folder();
+        for Bystander { label, processes, is_suspect } in bystanders {
+            let files =
+                processes.into_iter().flat_map(|it| sys::writable_files(it).unwrap_or_default());
+            let files = files.filter(|it| it.is_file() && !it.is_unnamed).map(|it| it.path);
+            if let Some(path) = files.filter(|path| path.starts_with(&folder)).min() {
+                let path = path.display();
+                self.stop(not_on_disk(&format!(
+                    "{label} is not on the disk, and has {path} open for writing"
+                )));
+            } else if is_suspect {
+                self.suspect.get_or_insert(label);
+            }
+        }
+    }
+
+    fn roll_back(&mut self, seed: Option<u64>) {
         self.is_off = false;
         if !self.programs.is_empty() {
             self.stop(DiskNote::Blind("a process has outlived the power cut".into()));
         }
-        self.wake();
+        let suspect = self.suspect.take();
+        if let Some((path, label)) = self.wake().zip(suspect.as_ref()) {
+            let path = path.display();
+            self.stop(not_on_disk(&format!(
+                "{path} has changed while {label} ran, which is not on the disk"
+            )));
+        }
         if self.is_stopped {
             return;
         }
-        match restore::roll_back(&mut self.ledger, dice) {
+        match restore::roll_back(&mut self.ledger, seed) {
             Ok(mut losses) => {
                 let more = losses.len().saturating_sub(MAX_LOSSES);
                 losses.truncate(MAX_LOSSES);
@@ -307,6 +357,10 @@ impl Disk {
             Err(error) => self.cannot("roll the folder back", &error),
         }
         self.ledger.clear();
+        if suspect.is_some() {
+            // So that the next cut can tell what has changed.
+            self.wake();
+        }
     }
 
     /// Returns the threads that were held back.

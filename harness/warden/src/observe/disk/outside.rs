@@ -124,6 +124,27 @@ impl Outside {
         }
     }
 
+    /// The paths of those that still have something to lose.
+    pub(super) fn unsynced(&self) -> impl Iterator<Item = &Path> {
+        let is_unsynced = |(id, it): &(&FileId, &Outsider)| {
+            !it.versions.as_ref().is_some_and(Versions::is_empty) && look(&it.path, **id).is_some()
+        };
+        self.files.iter().filter(is_unsynced).map(|(_, it)| it.path.as_path())
+    }
+
+    /// What was at `from` has been renamed.
+    pub(super) fn rename(&mut self, from: &Place, to: &Path) {
+        if let Some(outsider) = from.id().and_then(|id| self.files.get_mut(&id)) {
+            outsider.path = to.into();
+        } else if from.file.as_ref().is_some_and(Metadata::is_dir) {
+            for outsider in self.files.values_mut() {
+                if let Ok(below) = outsider.path.strip_prefix(&from.path) {
+                    outsider.path = to.join(below);
+                }
+            }
+        }
+    }
+
     pub(super) fn forget(&mut self, id: FileId) {
         self.files.remove(&id);
     }

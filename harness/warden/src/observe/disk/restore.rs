@@ -16,6 +16,7 @@ use nix::sys::stat::{Mode, SFlag, mknod};
 use super::dice::Dice;
 use super::ledger::Ledger;
 use super::tree::{Item, access};
+use super::versions::Fate;
 
 struct Restoration<'a> {
     ledger: &'a mut Ledger,
@@ -37,20 +38,54 @@ struct Wanted {
     is_in_place: bool,
 }
 
-/// With no `dice`, all that is unsynced is lost. Returns the losses in words.
-pub(super) fn roll_back(ledger: &mut Ledger, mut dice: Option<Dice>) -> io::Result<Vec<String>> {
+/// What kind of state a cut leaves.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Plan {
+    AllLost,
+    /// Every change of names is kept, and no data.
+    OnlyNames,
+    /// The same, with the files' lengths.
+    OnlyLengths,
+    /// All is kept but one overwritten page of one file.
+    PageLost,
+    /// The dice decide each change and each file by itself.
+    Mix,
+}
+
+impl Plan {
+    /// A mix seldom loses just what does harm, so those states have their own turns.
+    fn choose(ledger: &Ledger, dice: &mut Dice) -> Self {
+        let mut plans = vec![Self::Mix, Self::Mix];
+        let is_resized = |node: &Node| {
+            let lengths = ledger.size_of(*node).zip(ledger.files[node].synced_length());
+            lengths.is_some_and(|(size, synced)| size != synced)
+        };
+        let has_names_and_data = !ledger.names.is_empty() && !ledger.files.is_empty();
+        plans.extend(has_names_and_data.then_some(Self::OnlyNames));
+        plans.extend(ledger.files.keys().any(is_resized).then_some(Self::OnlyLengths));
+        let has_pages = ledger.files.keys().any(|node| ledger.is_overwritten(*node));
+        plans.extend(has_pages.then_some(Self::PageLost));
+        plans[dice.below(plans.len() as u64) as usize]
+    }
+}
+
+/// With no `seed`, all that is unsynced is lost. Returns the losses in words.
+pub(super) fn roll_back(ledger: &mut Ledger, seed: Option<u64>) -> io::Result<Vec<String>> {
+    ledger.ensure_no_doubt()?;
+    let dice = &mut Dice(seed.unwrap_or(0));
+    let plan = if seed.is_some() { Plan::choose(ledger, dice) } else { Plan::AllLost };
     let stage = ledger.tree.attic.new_path()?;
     fs::create_dir(&stage)?;
     let (entries, access, shared) = Default::default();
     let mut restoration = Restoration { ledger, entries, access, shared, stage };
-    let calls = restoration.choose_names(dice.as_mut());
+    let calls = restoration.choose_names(plan, dice);
     restoration.find_shared()?;
     let wanted = restoration.wanted();
     restoration.open_folders(&wanted)?;
     restoration.stage_files(&wanted)?;
     restoration.take_names()?;
     restoration.give_names(&wanted)?;
-    let mut losses = restoration.roll_back_files(&wanted, dice.as_mut())?;
+    let mut losses = restoration.roll_back_files(&wanted, plan, dice)?;
     restoration.set_access(&wanted)?;
     removal::remove(&restoration.stage, Mounts::Leave);
     losses.extend(calls.iter().map(|call| format!("the unsynced `{call}`")));
@@ -67,11 +102,12 @@ impl Restoration<'_> {
     }
 
     /// Returns the calls that are lost.
-    fn choose_names(&mut self, dice: Option<&mut Dice>) -> Vec<String> {
+    fn choose_names(&mut self, plan: Plan, dice: &mut Dice) -> Vec<String> {
         let names = &self.ledger.names;
-        let lost = match dice {
-            None => names.lose(&mut |_| true),
-            Some(dice) => {
+        let lost = match plan {
+            Plan::AllLost => names.lose(&mut |_| true),
+            Plan::OnlyNames | Plan::OnlyLengths | Plan::PageLost => return Vec::new(),
+            Plan::Mix => {
                 // A loss takes all that needs it along, so among many changes few must be picked.
                 let odds = [2, 4, names.len() as u64 + 1][dice.below(3) as usize];
                 names.lose(&mut |_| dice.below(odds) == 0)
@@ -250,9 +286,15 @@ impl Restoration<'_> {
     fn roll_back_files(
         &mut self,
         wanted: &[Wanted],
-        mut dice: Option<&mut Dice>,
+        plan: Plan,
+        dice: &mut Dice,
     ) -> io::Result<Vec<String>> {
-        let mut losses = Vec::new();
+        let (mut losses, mut torn) = (Vec::new(), None);
+        if plan == Plan::PageLost {
+            let nodes = wanted.iter().map(|it| it.node);
+            let nodes = Vec::from_iter(nodes.filter(|node| self.ledger.is_overwritten(*node)));
+            torn = nodes.get(dice.below(nodes.len().max(1) as u64) as usize).copied();
+        }
         for Wanted { path, node, .. } in wanted {
             let Some(versions) = self.ledger.files.remove(node) else { continue };
             let before = path.symlink_metadata()?;
@@ -262,7 +304,14 @@ impl Restoration<'_> {
             }
             let mut options = File::options();
             let file = options.read(true).write(true).custom_flags(libc::O_NOFOLLOW).open(path)?;
-            if versions.roll_back(&file, dice.as_deref_mut())? {
+            let fate = match plan {
+                Plan::AllLost | Plan::OnlyNames => Fate::Lost,
+                Plan::OnlyLengths => Fate::OnlyLength,
+                Plan::PageLost if torn == Some(*node) => Fate::PageLost(dice),
+                Plan::PageLost => Fate::Kept,
+                Plan::Mix => Fate::Any(dice),
+            };
+            if versions.roll_back(&file, fate)? {
                 let (length, whole) = (file.metadata()?.len(), before.len());
                 let mut loss = format!("unsynced writes to {}", text::lossless(path.as_os_str()));
                 if length != whole {

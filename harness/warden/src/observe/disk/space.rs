@@ -43,6 +43,10 @@ impl Capacity {
         else {
             return Fit::Whole;
         };
+        let length = place.file.as_ref().map_or(0, |file| file.len());
+        if self.0 == 0 && !bytes.is_empty() && bytes.end > length {
+            return Fit::Nothing;
+        }
         let (item, mut unknown) =
             (tree.at(place).and_then(|node| tree.get(node)), Ranges::default());
         if item.is_none() {

@@ -179,7 +179,12 @@ impl Tree {
         if self.links.is_empty() || self.at(place).or(self.folder_of(place)).is_some() {
             return None;
         }
-        place.path.ancestors().find_map(|it| self.links.get(it)).map(PathBuf::as_path)
+        self.link_over(&place.path)
+    }
+
+    /// A link in the folder that leads to `path`, or to a folder above it.
+    pub(super) fn link_over(&self, path: &Path) -> Option<&Path> {
+        path.ancestors().find_map(|it| self.links.get(it)).map(PathBuf::as_path)
     }
 
     /// The folder itself takes none.

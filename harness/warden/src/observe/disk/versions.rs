@@ -43,6 +43,19 @@ pub(super) struct Versions {
     syncs: Vec<Era>,
     /// A program can store to it, so the spans have all of its bytes.
     pub(super) is_mapped: bool,
+    /// Doomed bytes were synced again while it was mapped, perhaps after a store of just the same.
+    may_be_stored_again: bool,
+}
+
+/// What a power cut does to the unsynced data of a file.
+pub(super) enum Fate<'a> {
+    Lost,
+    /// Its length reaches the disk, and nothing else does.
+    OnlyLength,
+    /// All is kept but one of the pages that were overwritten.
+    PageLost(&'a mut Dice),
+    Kept,
+    Any(&'a mut Dice),
 }
 
 /// Some edits in a row, with how the file was before them.
@@ -118,6 +131,17 @@ impl Versions {
     /// The length that the disk is sure to have, unless that is the present one.
     pub(super) fn synced_length(&self) -> Option<u64> {
         self.spans.first().map(|span| span.length)
+    }
+
+    /// Whether a file that now has that `size` has had some of its synced bytes changed.
+    pub(super) fn is_overwritten(&self, size: u64) -> bool {
+        let synced = 0..size.min(self.synced_length().unwrap_or(0));
+        self.spans.iter().any(|span| !span.old.within(&synced).is_empty())
+    }
+
+    /// Whether nothing tells if the bytes of a failed sync have been saved since.
+    pub(super) fn is_in_doubt(&self) -> bool {
+        self.may_be_stored_again && !self.doomed.is_empty()
     }
 
     /// These `bytes` are about to change.
@@ -222,6 +246,9 @@ impl Versions {
         length: u64,
         has_succeeded: Option<bool>,
     ) {
+        if self.is_mapped && has_succeeded == Some(true) {
+            self.may_be_stored_again |= !self.doomed.within(bytes).is_empty();
+        }
         match has_succeeded {
             Some(true) if *bytes == WHOLE => {
                 self.spans.retain(|span| span.era >= era);
@@ -265,12 +292,22 @@ impl Versions {
         }
     }
 
-    /// Makes `file` the version that was synced, or one that the `dice` choose. True if that loses anything.
-    pub(super) fn roll_back(mut self, file: &File, dice: Option<&mut Dice>) -> io::Result<bool> {
+    /// Makes `file` what its `fate` leaves. True if that loses anything.
+    pub(super) fn roll_back(mut self, file: &File, fate: Fate<'_>) -> io::Result<bool> {
         let before = file.metadata()?;
-        let choice = dice.map_or_else(Choice::default, |dice| self.choose(before.len(), dice));
         let (mut length, mut modified) = (before.len(), before.modified()?);
         let mut has_lost = false;
+        let choice = match fate {
+            _ if self.spans.is_empty() => Choice::default(),
+            Fate::Lost => Choice::default(),
+            Fate::OnlyLength => self.only_lengths(0..self.spans.len(), length),
+            Fate::PageLost(dice) => {
+                has_lost = put_back(file, &self.overwritten_page(length, dice), length)?;
+                self.all_kept()
+            }
+            Fate::Kept => self.all_kept(),
+            Fate::Any(dice) => self.choose(length, dice),
+        };
         let mut undone = self.spans.split_off(choice.kept).into_iter();
         if let Some(mut first) = undone.next() {
             undone.for_each(|later| first.absorb(later));
@@ -299,13 +336,7 @@ impl Versions {
             1 => Choice { kept, ..Choice::default() },
             2 => {
                 let until = kept + 1 + dice.below((count - kept) as u64) as usize;
-                let skipped = &self.spans[kept..until];
-                let cuts = skipped.iter().filter_map(|span| Some(span.resized?.shortest));
-                let shortest = cuts.fold(skipped[0].length, u64::min);
-                let last = self.spans.get(until).map_or(size, |span| span.length);
-                let has_zeros =
-                    skipped.iter().any(|span| !span.old.within(&(shortest..last)).is_empty());
-                Choice { kept, lengths: Some(Lengths { shortest, last }), has_zeros }
+                self.only_lengths(kept..until, size)
             }
             3 if !boundaries.is_empty() => {
                 let last =
@@ -313,8 +344,39 @@ impl Versions {
                 let lengths = Some(Lengths::only(last));
                 Choice { kept: count, lengths, has_zeros: false }
             }
-            _ => Choice { kept: count, ..Choice::default() },
+            _ => self.all_kept(),
         }
+    }
+
+    fn all_kept(&self) -> Choice {
+        Choice { kept: self.spans.len(), ..Choice::default() }
+    }
+
+    /// The earlier spans are kept, and the lengths of these. The file now has that `size`.
+    fn only_lengths(&self, spans: Range<usize>, size: u64) -> Choice {
+        let skipped = &self.spans[spans.clone()];
+        let cuts = skipped.iter().filter_map(|span| Some(span.resized?.shortest));
+        let shortest = cuts.fold(skipped[0].length, u64::min);
+        let last = self.spans.get(spans.end).map_or(size, |span| span.length);
+        let has_zeros = skipped.iter().any(|span| !span.old.within(&(shortest..last)).is_empty());
+        Choice { kept: spans.start, lengths: Some(Lengths { shortest, last }), has_zeros }
+    }
+
+    /// The synced bytes of one of the pages that have been overwritten.
+    fn overwritten_page(&mut self, size: u64, dice: &mut Dice) -> Ranges<Old> {
+        self.keep_oldest();
+        let (first, mut old) = (&self.spans[0], Ranges::default());
+        let end = size.min(first.length);
+        let parts = first.old.within(&(0..end));
+        if !parts.is_empty() {
+            let (part, _) = &parts[dice.below(parts.len() as u64) as usize];
+            let byte = part.start + dice.below(part.end - part.start);
+            let page = whole_pages(&(byte..byte + 1));
+            for (bytes, value) in first.old.within(&(page.start..page.end.min(end))) {
+                old.add(bytes, value);
+            }
+        }
+        old
     }
 }
 

@@ -91,6 +91,12 @@ impl Holds {
         }
     }
 
+    /// The threads whose wait ends without the test's doing anything more.
+    pub(in crate::observe) fn passing(&self) -> impl Iterator<Item = Pid> {
+        let passing = self.held.iter().filter(|(_, hold)| hold.is_over || hold.until.is_some());
+        passing.map(|(thread, _)| *thread)
+    }
+
     /// When the next delay is over.
     pub(in crate::observe) fn next_end(&self) -> Option<Instant> {
         self.held.values().filter(|hold| !hold.is_over).filter_map(|hold| hold.until).min()

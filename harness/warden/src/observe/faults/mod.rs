@@ -40,6 +40,8 @@ struct Fault {
     real_path: PathBuf,
     has_fired: bool,
     is_blind: bool,
+    /// The teardown has begun since it was set.
+    is_late: bool,
 }
 
 /// A call, with the file that it reads, which is looked up only if a fault asks.
@@ -64,8 +66,10 @@ impl Faults {
             }
             (Order::Set(index, spec), Some(set)) => {
                 let real_path = real(spec.path.as_path());
-                set.faults
-                    .insert(index, Fault { spec, real_path, has_fired: false, is_blind: false });
+                set.faults.insert(
+                    index,
+                    Fault { spec, real_path, has_fired: false, is_blind: false, is_late: false },
+                );
             }
             (Order::Heal, Some(set)) => {
                 set.faults.clear();
@@ -86,6 +90,7 @@ impl Faults {
     pub(super) fn release(&mut self) {
         for set in self.sets.values_mut() {
             set.faults.retain(|_, fault| !fault.spec.harm.is_hold());
+            set.faults.values_mut().for_each(|fault| fault.is_late = true);
         }
         self.holds.end(None);
     }
@@ -230,7 +235,8 @@ impl Fault {
     fn count_firing(&mut self, number: usize, spool: &mut Spool) {
         let lasts = self.spec.calls == ALWAYS;
         if !(lasts && self.has_fired) {
-            Note::Fired(number).write(spool);
+            let note = if self.is_late { Note::FiredLate(number) } else { Note::Fired(number) };
+            note.write(spool);
         }
         self.spec.calls -= usize::from(!lasts);
         self.has_fired = true;

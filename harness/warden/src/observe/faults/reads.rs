@@ -19,6 +19,9 @@ impl Observer {
         file: impl FnOnce() -> Option<OwnedFd>,
     ) {
         let needs_reads = matches!(&order, Order::Set(_, spec) if spec.call == Kind::Read);
+        if matches!(order, Order::Release) {
+            self.disks.begin_teardown();
+        }
         self.faults.serve(set, order, file);
         if !needs_reads {
             return;

@@ -24,6 +24,7 @@ impl Process {
     /// threads are asleep or gone, and for 10 ms it has printed nothing and started no process. A program
     /// that waits for a timer or for another program is asleep too, so use [`expect`](Self::expect) or
     /// [`expect_no`](Self::expect_no) for what comes after a delay. A program that has exited is at rest too.
+    /// So is one at a disk fault's `hang`, but not one at its `delay`.
     ///
     /// A tree that stays busy gives [`TimedOut`](harness_base::ErrorKind::TimedOut) after 30 seconds or
     /// the [`Command::timeout`](crate::process::command::Command::timeout). The error is
@@ -210,7 +211,17 @@ impl Launch {
             } else if self.state().over.is_some() {
                 return self.until_over().await.map(drop);
             }
+            #[cfg(feature = "faults")]
+            let was_delayed = self.is_delayed().await;
             let now = self.look_when_asleep().await;
+            #[cfg(feature = "faults")]
+            let now = match was_delayed || self.is_delayed().await {
+                true => {
+                    *unrest = "one of its calls is waiting for the end of a `delay`";
+                    None
+                }
+                false => now,
+            };
             match last.as_ref().zip(now.as_ref()) {
                 None => silent_looks = 0,
                 Some((last, now)) if last.members != now.members => {
@@ -229,6 +240,15 @@ impl Launch {
             last = now;
             runtime::sleep(FAST).await;
         }
+    }
+
+    /// Whether one of its threads sleeps only because a fault makes its call slow.
+    #[cfg(feature = "faults")]
+    async fn is_delayed(&self) -> bool {
+        let delayed = crate::faults::delayed(&self.command.scenario).await;
+        !delayed.is_empty()
+            && self.members().iter().any(|row| delayed.contains(&row.id.pid))
+            && !self.is_stopped()
     }
 
     fn cannot_finish(&self) -> Error {

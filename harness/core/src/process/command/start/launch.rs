@@ -127,7 +127,7 @@ impl Launch {
         }
         entry.list().at(caller)?;
         #[cfg(feature = "disk")]
-        let _between_cuts = command.between_cuts().await.at(caller)?;
+        let _between_cuts = command.between_cuts(kind).await.at(caller)?;
         let program = command.resolve(kind.is_process()).await.at(caller)?;
         let streams =
             Streams::open(command, input, kind.is_process()).map_err(|it| it.blame(caller))?;

@@ -1,10 +1,15 @@
 //! The starts that are on a disk, and their end by a power cut. The test's warden does the killing.
 
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
 use harness_base::evidence::Topic;
-use harness_base::protocol::{Emptied, FromCommand};
+use harness_base::protocol::observe::ToObserver;
+use harness_base::protocol::observe::disk::{Bystander, ToDisk};
+use harness_base::protocol::{Emptied, FromBody, FromCommand};
 use harness_base::{Error, Result};
 use tokio::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
+use super::launch::StartKind;
 use crate::process::command::{Command, Commands, Launch};
 use crate::scenario::Scenario;
 
@@ -12,10 +17,15 @@ use crate::scenario::Scenario;
 #[derive(Default)]
 struct Mains(RwLock<()>);
 
+/// Whether any command of the test has been on a disk.
+#[derive(Default)]
+struct HasUsedDisks(AtomicBool);
+
 /// While this lasts, no command starts on a disk.
 pub struct Outage<'a> {
     _mains: RwLockReadGuard<'a, ()>,
     launches: Vec<std::sync::Arc<Launch>>,
+    others: Vec<std::sync::Arc<Launch>>,
 }
 
 /// What [`Command::on_disk`] takes, which is a `Disk`.
@@ -54,8 +64,18 @@ impl Command {
     }
 
     /// If it is on a disk: waits for the end of any power cut, and keeps the next one waiting.
-    pub(crate) async fn between_cuts(&self) -> Result<Option<RwLockWriteGuard<'_, ()>>, Error> {
+    pub(crate) async fn between_cuts(
+        &self,
+        kind: StartKind,
+    ) -> Result<Option<RwLockWriteGuard<'_, ()>>, Error> {
+        let has_used_disks = &self.scenario.extension::<HasUsedDisks>().0;
         if self.watch.disk.is_none() {
+            let is_first_suspect = kind == StartKind::First
+                && has_used_disks.load(SeqCst)
+                && !live(&self.scenario).iter().any(|it| it.is_suspect());
+            if is_first_suspect {
+                self.scenario.send(&FromBody::Observe(0, ToObserver::Disk(ToDisk::Accept)));
+            }
             return Ok(None);
         } else if self.watch.recording.is_some() {
             return Err(Error::refused(format!(
@@ -63,16 +83,23 @@ impl Command {
                 self.name
             )));
         }
+        has_used_disks.store(true, SeqCst);
         Ok(Some(self.scenario.extension::<Mains>().0.write().await))
     }
+}
+
+fn live(scenario: &Scenario) -> Vec<std::sync::Arc<Launch>> {
+    let mut launches = Commands::of(scenario).live();
+    launches.retain(|it| it.state().over.is_none());
+    launches
 }
 
 impl<'a> Outage<'a> {
     /// The programs on that `disk` are about to be killed, which the test has asked for.
     pub async fn begin(scenario: &'a Scenario, disk: usize) -> Self {
         let mains = scenario.extension::<Mains>().0.read().await;
-        let mut launches = Commands::of(scenario).live();
-        launches.retain(|it| it.command.watch.disk == Some(disk) && it.state().over.is_none());
+        let (launches, others): (Vec<_>, _) =
+            live(scenario).into_iter().partition(|it| it.command.watch.disk == Some(disk));
         for launch in &launches {
             launch.state().has_lost_power = true;
             launch.note_addressed(Some(libc::SIGKILL));
@@ -82,20 +109,38 @@ impl<'a> Outage<'a> {
                 launch.event(Topic::Signal, "power cut");
             }
         }
-        Self { _mains: mains, launches }
+        Self { _mains: mains, launches, others }
+    }
+
+    /// The commands that go on running.
+    pub fn bystanders(&self) -> Vec<Bystander> {
+        let mut bystanders = Vec::new();
+        for launch in &self.others {
+            let processes = Vec::from_iter(launch.members().iter().map(|row| row.id.pid));
+            if !processes.is_empty() {
+                let (label, is_suspect) = (launch.label(), launch.is_suspect());
+                bystanders.push(Bystander { label, processes, is_suspect });
+            }
+        }
+        bystanders
     }
 
     /// Waits until all their trees are gone.
     pub async fn until_dark(&self) -> Result<(), Error> {
         for launch in &self.launches {
             launch.until_over().await?;
-            launch.is_paused.store(false, std::sync::atomic::Ordering::SeqCst);
+            launch.is_paused.store(false, SeqCst);
         }
         Ok(())
     }
 }
 
 impl Launch {
+    /// Whether it could be a server that was meant to be on a disk.
+    fn is_suspect(&self) -> bool {
+        self.kind.is_process() && self.command.watch.disk.is_none()
+    }
+
     /// A message of its warden, as it reads for a start that may be on a disk.
     pub(crate) async fn heard_on_disk(
         &self,
