@@ -2,10 +2,13 @@
 
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream, ToSocketAddrs, UdpSocket};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use e2e::{assert_says, failure_of, sh};
 use harness::network::Host;
 use harness::{Command, ErrorKind, Ready, Result, Scenario, Signal, json};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::machines::{inner_on, need_user_namespaces};
 
@@ -193,19 +196,97 @@ async fn a_client_for_each_host_keeps_its_pool(s: Scenario) -> Result {
 
 #[harness::e2e(isolated)]
 #[ignore = "fails on purpose; another test runs it"]
-async fn shares_a_pool(s: Scenario) -> Result {
+async fn shares_connections(s: Scenario) -> Result {
     web_server(&s)?;
-    let (a, b) = (s.host("a")?, s.host("b")?);
-    let mut pooled = a.run(tokio::net::TcpStream::connect("server:80")).await?;
-    b.run(tokio::io::AsyncWriteExt::write_all(&mut pooled, b"GET / HTTP/1.1\r\n\r\n")).await?;
+    let [a, b, c, d] = [s.host("a")?, s.host("b")?, s.host("c")?, s.host("d")?];
+    let mut borrowed = a.run(tokio::net::TcpStream::connect("server:80")).await?;
+    b.run(borrowed.write_all(b"GET / HTTP/1.1\r\n\r\n")).await?;
+
+    let mut moved = TcpStream::connect("server:80")?;
+    c.run_blocking(move || moved.write_all(b"GET / HTTP/1.1\r\n\r\n"))?;
+
+    let pool = reqwest::Client::new();
+    pool.get("http://server/").send().await?.bytes().await?;
+    d.run(async move { pool.get("http://server/").send().await }).await?;
     Ok(())
 }
 
 #[harness::e2e(isolated)]
 async fn a_connection_from_another_host_is_reported(s: Scenario) -> Result {
-    let report = failure_of(&s, "hosts::shares_a_pool").await?;
-    assert_says(report, "code that was to run on `b` has reached `server` from `a`");
+    let report = failure_of(&s, "hosts::shares_connections").await?;
+    assert_says(&report, "code that was to run on `b` has reached `server` from `a`");
+    assert_says(&report, "on `c` has reached `server` from the test's own host");
+    assert_says(&report, "on `d` waited for a task that has reached `server` from the test's own");
     Ok(())
+}
+
+#[harness::e2e(isolated)]
+async fn what_others_send_during_a_run_is_not_its_traffic(s: Scenario) -> Result {
+    web_server(&s)?;
+    let (a, sent) = (s.host("a")?, Arc::new(AtomicUsize::new(0)));
+    let (mut stream, count) = (tokio::net::TcpStream::connect("server:80").await?, sent.clone());
+    let load = tokio::spawn(async move {
+        while stream.write_all(b"!").await.is_ok() && stream.read(&mut [0; 64]).await.is_ok() {
+            count.fetch_add(1, SeqCst);
+        }
+    });
+    let mut sibling = tokio::net::TcpStream::connect("server:80").await?;
+
+    let idle = a.run(s.eventually("some load", || async { Ok(sent.load(SeqCst) > 3) }));
+    let (idle, beside) = tokio::join!(idle, sibling.write_all(b"!"));
+
+    load.abort();
+    idle?;
+    Ok(beside?)
+}
+
+#[harness::e2e(isolated)]
+async fn a_worker_answers_on_a_host(s: Scenario) -> Result {
+    let (a, b) = (s.host("a")?, s.host("b")?);
+    let worker = s.worker().protocol(harness::Protocol::Text);
+    worker.on("PING").reply("PONG");
+    let split = s.partition([&a], [&b]).await?;
+
+    for host in [&a, &b] {
+        let script = sh(&s, r#"echo PING | "$1""#).arg(worker.path());
+        assert_eq!(script.on_host(host).run().await?.stdout(), "PONG\n");
+    }
+
+    assert_eq!(split.finish().await.reasons(), ["unfired-fault"]);
+    Ok(())
+}
+
+#[harness::e2e(isolated)]
+async fn the_systems_files_tell_a_program_of_its_own_host(s: Scenario) -> Result {
+    let (a, b) = (s.host("a")?, s.host("b")?);
+    let machine = std::fs::read_to_string("/etc/hostname").ok();
+    let mac = || sh(&s, "cat /sys/class/net/eth0/address");
+
+    assert_eq!(mac().on_host(&a).run().await?.stdout(), "02:00:0a:d5:00:02\n");
+    assert_eq!(mac().on_host(&b).run().await?.stdout(), "02:00:0a:d5:00:03\n");
+    assert_eq!(mac().run().await?.stdout(), "02:00:0a:d5:00:01\n");
+    if machine.is_some() {
+        assert_eq!(sh(&s, "cat /etc/hostname").on_host(&b).run().await?.stdout(), "b\n");
+    }
+    assert_eq!(std::fs::read_to_string("/etc/hostname").ok(), machine);
+    Ok(())
+}
+
+#[harness::e2e(isolated)]
+async fn what_the_test_mounts_later_reaches_a_program_on_a_host(s: Scenario) -> Result {
+    use nix::mount::{MsFlags, mount, umount};
+
+    s.write("covered", "old\n")?;
+    s.write("cover", "new\n")?;
+    let reader = sh(&s, "echo up; read go; echo $(cat covered); read end").ready(Ready::line("up"));
+    let reader = reader.on_host(&s.host("a")?).start().await?;
+    let (source, target) = (s.dir().join("cover"), s.dir().join("covered"));
+
+    mount(Some(&source), &target, None::<&str>, MsFlags::MS_BIND, None::<&str>)?;
+
+    reader.write_stdin("go\n").await?;
+    reader.expect("new").await?;
+    Ok(umount(&target)?)
 }
 
 #[harness::e2e(isolated)]
@@ -274,6 +355,18 @@ mod exact {
 
         assert_eq!(s.processes().find(Select::name("peer")).await?.pid(), client.pid());
         assert_says(s.finish().await?.stable(), "connect [host:b]:80");
+        Ok(())
+    }
+
+    #[harness::e2e(isolated)]
+    async fn a_program_on_a_host_can_be_on_a_disk(s: Scenario) -> Result {
+        let (a, disk) = (s.host("a")?, s.disk("data")?);
+        s.write("data/old", "kept")?;
+        sh(&s, "rm data/old; echo lost > data/new").on_host(&a).on_disk(&disk).run().await?;
+
+        disk.power_cut().await?;
+
+        assert_eq!(sh(&s, "cat data/*").on_host(&a).run().await?.stdout(), "kept");
         Ok(())
     }
 

@@ -380,6 +380,198 @@ async fn a_fault_that_touched_nothing_is_unproven(s: Scenario) -> Result {
     Ok(())
 }
 
+/// Has the two ends talk until TCP delays its acknowledgements, so that the last one is still to come.
+fn chat((client, server): &mut (TcpStream, TcpStream)) -> io::Result<()> {
+    for _ in 0..5 {
+        client.write_all(b"?")?;
+        server.read_exact(&mut [0])?;
+        server.write_all(b"!")?;
+        client.read_exact(&mut [0])?;
+    }
+    Ok(())
+}
+
+/// A figure of a host's TCP, from the file `snmp` or `netstat`.
+fn tcp_count(host: &Host, file: &str, heading: &str) -> Result<u64> {
+    let path = format!("/proc/thread-self/net/{file}");
+    let table = host.run_blocking(|| std::fs::read_to_string(path))?;
+    let mut rows = table.lines().filter(|row| row.starts_with("Tcp")).map(|row| row.split(' '));
+    let mut columns = rows.next().ok_or("no headings")?.zip(rows.next().ok_or("no figures")?);
+    Ok(columns.find(|(name, _)| *name == heading).ok_or("no such figure")?.1.parse()?)
+}
+
+#[harness::e2e(isolated)]
+async fn bytes_that_are_sent_again_after_they_arrived_fire_nothing(s: Scenario) -> Result {
+    let [a, b] = nodes(&s);
+    let (mut ends, there) = (a.connect(&b)?, s.link(&a.host, &b.host));
+    there.blackhole().await?;
+    ends.1.write_all(b"arrives, but is never acknowledged")?;
+    ends.0.read_exact(&mut [0; 34])?;
+    let split = s.partition([&a.host], [&b.host]).await?;
+    let before = tcp_count(&b.host, "snmp", "RetransSegs")?;
+
+    s.eventually("a retransmission", || async {
+        Ok(tcp_count(&b.host, "snmp", "RetransSegs")? > before)
+    })
+    .await?;
+
+    split.heal().await?;
+    there.heal().await?;
+    assert_eq!(split.finish().await.reasons(), ["unfired-fault"]);
+    assert_eq!(there.finish().await.reasons(), ["unfired-fault"]);
+    Ok(())
+}
+
+#[harness::e2e(isolated)]
+async fn a_partition_right_after_a_chat_fires_nothing(s: Scenario) -> Result {
+    let [a, b] = nodes(&s);
+    let mut ends = a.connect(&b)?;
+    chat(&mut ends)?;
+    let split = s.partition([&a.host], [&b.host]).await?;
+    // The client's own acknowledgement may have got through just in time.
+    s.eventually("two retransmissions, or no need for any", || async {
+        let sockets =
+            b.host.run_blocking(|| std::fs::read_to_string("/proc/thread-self/net/tcp"))?;
+        let is_waiting = sockets.contains(" 01 00000001:");
+        Ok(!is_waiting || tcp_count(&b.host, "snmp", "RetransSegs")? > 1)
+    })
+    .await?;
+
+    drop(ends);
+
+    assert_eq!(split.finish().await.reasons(), ["unfired-fault"]);
+    Ok(())
+}
+
+#[harness::e2e(isolated)]
+async fn a_partition_fires_on_new_bytes_after_a_chat(s: Scenario) -> Result {
+    let [a, b] = nodes(&s);
+    let mut ends = a.connect(&b)?;
+    chat(&mut ends)?;
+    s.partition([&a.host], [&b.host]).await?;
+    Ok(ends.0.write_all(b"!")?)
+}
+
+#[harness::e2e(isolated)]
+async fn a_lost_acknowledgement_fires_if_bytes_wait_for_it(s: Scenario) -> Result {
+    let [a, b] = nodes(&s);
+    let (mut client, mut server) = a.connect(&b)?;
+    let before = tcp_count(&a.host, "snmp", "OutSegs")?;
+    s.link(&a.host, &b.host).blackhole().await?;
+    server.write_all(b"1")?;
+    client.read_exact(&mut [0])?;
+    s.eventually("an acknowledgement", || async {
+        Ok(tcp_count(&a.host, "snmp", "OutSegs")? > before)
+    })
+    .await?;
+
+    // More than TCP sends before it hears of the first byte.
+    server.set_nonblocking(true)?;
+    assert!(server.write(&[0; 1 << 20])? > 20_000);
+    Ok(())
+}
+
+#[harness::e2e(isolated)]
+async fn keep_alives_fire_nothing_until_a_connection_times_out(s: Scenario) -> Result {
+    use nix::sys::socket::{setsockopt, sockopt};
+
+    let [a, b, c] = nodes(&s);
+    let (patient, mut hasty) = (a.connect(&b)?, c.connect(&b)?);
+    let lasting = s.partition([&a.host], [&b.host]).await?;
+    let fatal = s.partition([&c.host], [&b.host]).await?;
+    for (client, tries) in [(&patient.0, 100), (&hasty.0, 1)] {
+        setsockopt(client, sockopt::TcpKeepIdle, &1)?;
+        setsockopt(client, sockopt::TcpKeepInterval, &1)?;
+        setsockopt(client, sockopt::TcpKeepCount, &tries)?;
+        setsockopt(client, sockopt::KeepAlive, &true)?;
+    }
+
+    assert_eq!(hasty.0.read(&mut [0]).unwrap_err().kind(), Io::TimedOut);
+
+    assert!(tcp_count(&a.host, "netstat", "TCPKeepAlive")? > 0);
+    lasting.heal().await?;
+    fatal.heal().await?;
+    assert_eq!(lasting.finish().await.reasons(), ["unfired-fault"]);
+    Ok(())
+}
+
+#[harness::e2e(isolated)]
+async fn the_end_of_a_stream_fires_a_fault_that_is_healed(s: Scenario) -> Result {
+    let [a, b] = nodes(&s);
+    let (client, _server) = a.connect(&b)?;
+    let healed = s.partition([&a.host], [&b.host]).await?;
+    let lasting = s.partition([&a.host], [&b.host]).await?;
+
+    drop(client);
+
+    healed.heal().await?;
+    assert_eq!(lasting.finish().await.reasons(), ["unfired-fault"]);
+    Ok(())
+}
+
+#[harness::e2e(isolated)]
+async fn a_broadcast_fires_a_fault_only_if_somebody_listens(s: Scenario) -> Result {
+    let [a, b] = nodes(&s);
+    a.socket.set_broadcast(true)?;
+    b.socket.join_multicast_v4(&GROUP, &Ipv4Addr::UNSPECIFIED)?;
+    let (all, other_group) = (Ipv4Addr::BROADCAST, Ipv4Addr::new(239, 1, 2, 4));
+    for (address, port, is_heard) in [
+        (all, 7, true),
+        (all, 9, false),
+        (GROUP, 7, true),
+        (GROUP, 9, false),
+        (other_group, 7, false),
+    ] {
+        let split = s.partition([&a.host], [&b.host]).await?;
+        a.socket.send_to(&[0; 4000], (address, port))?;
+        split.heal().await?;
+        assert_eq!(split.finish().await.reasons().is_empty(), is_heard, "{address}:{port}");
+    }
+    Ok(())
+}
+
+#[harness::e2e(isolated)]
+async fn a_heal_of_the_wrong_direction_is_refused(s: Scenario) -> Result {
+    let [a, b] = nodes(&s);
+    let (there, back) = (s.link(&a.host, &b.host), s.link(&b.host, &a.host));
+    there.blackhole().await?;
+    a.send(&b, "lost");
+
+    let refusal = back.heal().await.unwrap_err();
+
+    assert_eq!(refusal.kind(), ErrorKind::Refused);
+    assert_says(refusal, "cannot heal `b->a`: it has no fault, but `a->b` has");
+    back.both_ways().heal().await?;
+    back.heal().await?;
+    assert_eq!(b.heard_with_marker(&a), [""; 0]);
+    Ok(())
+}
+
+#[harness::e2e(isolated)]
+#[ignore = "fails on purpose; another test runs it"]
+async fn forgets_to_await(s: Scenario) -> Result {
+    let [a, b] = nodes(&s);
+    let split = s.partition([&a.host], [&b.host]).await?;
+    a.send(&b, "lost");
+    let _heal = split.heal();
+    let _split = s.partition([&a.host], [&b.host]);
+    let _silence = s.link(&a.host, &b.host).blackhole();
+    let _cut = s.proxy(80_u16).await?.cut();
+    let _outage = s.disk("data")?.power_cut().keep_some();
+    Ok(())
+}
+
+#[harness::e2e(isolated)]
+async fn a_fault_that_is_never_awaited_fails_the_test(s: Scenario) -> Result {
+    let report = failure_of(&s, "links::forgets_to_await").await?;
+    for method in ["heal", "partition", "blackhole", "cut", "power_cut"] {
+        assert_says(&report, &format!("`{method}` was never awaited"));
+    }
+    let line = include_str!("links.rs").lines().position(|line| line.contains("let _silence"));
+    assert_says(report, &format!("links.rs:{}", line.ok_or("no such line")? + 1));
+    Ok(())
+}
+
 #[harness::e2e(isolated)]
 async fn a_flood_into_a_silence_is_no_loss(s: Scenario) -> Result {
     let [a, b] = nodes(&s);

@@ -17,3 +17,5 @@ pub mod proxy;
 pub mod soak;
 #[cfg(feature = "tmux")]
 pub mod tmux;
+#[cfg(any(feature = "disk", feature = "outage"))]
+pub mod unawaited;

@@ -1,7 +1,8 @@
 //! Partitions, of hosts or of programs behind proxies.
 
-use harness_base::BoxFuture;
+use harness_base::{BoxFuture, caller};
 use harness_checks::outage::{Member, Partition, Side};
+use harness_checks::unawaited::must_await;
 
 use crate::{Error, Result, Scenario};
 
@@ -29,7 +30,8 @@ impl Scenario {
         T: Side + 'static,
     {
         let one = one.into_iter().map(T::member).collect();
-        self.split([one, other.into_iter().map(T::member).collect()])
+        let start = self.split([one, other.into_iter().map(T::member).collect()]);
+        must_await(&self.0, "partition", caller(), start)
     }
 
     #[track_caller]

@@ -7,20 +7,22 @@ use std::task::{Context, Poll};
 
 use harness_base::evidence::{Event, Topic};
 use harness_base::protocol::observe::disk::ToDisk;
-use harness_base::{At, BoxFuture, Caller, Error, Result, debug, runtime, text};
+use harness_base::{At, BoxFuture, Caller, Error, OnDrop, Result, debug, runtime, text};
 use harness_core::process::command::Outage;
 use harness_core::rng;
 use harness_sys as sys;
 
 use super::log::DiskLog;
+use crate::unawaited::fail_if_dropped;
 
 /// The future of [`Disk::power_cut`](super::Disk::power_cut). Once it has begun, the cut runs to
-/// its end even if this is dropped.
+/// its end even if this is dropped. To drop it without awaiting it fails the test.
 #[must_use = "the power is not cut until this is awaited"]
 pub struct PowerCut {
     log: Arc<DiskLog>,
     caller: Caller,
     seed: Option<u64>,
+    unawaited: Option<OnDrop>,
     begun: Option<BoxFuture<'static, Result<Losses, Error>>>,
 }
 
@@ -30,7 +32,8 @@ pub struct Losses(pub(super) Vec<String>);
 
 impl PowerCut {
     pub(super) fn new(log: Arc<DiskLog>, caller: Caller) -> Self {
-        Self { log, caller, seed: None, begun: None }
+        let unawaited = Some(fail_if_dropped(log.scenario(), "power_cut", caller));
+        Self { log, caller, seed: None, unawaited, begun: None }
     }
 
     /// Keeps a part of what is unsynced, as a real disk may. The test's seed chooses which.
@@ -58,7 +61,10 @@ impl Future for PowerCut {
     type Output = Result<Losses, Error>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        let Self { log, caller, seed, begun } = &mut *self;
+        let Self { log, caller, seed, unawaited, begun } = &mut *self;
+        if let Some(unawaited) = unawaited.take() {
+            unawaited.cancel();
+        }
         begun.get_or_insert_with(|| begin(log.clone(), *seed, *caller)).as_mut().poll(context)
     }
 }

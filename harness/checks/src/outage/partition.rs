@@ -13,13 +13,15 @@ use harness_sys as sys;
 use serde_json::json;
 
 use super::Fired;
+use crate::unawaited::must_await;
 
 /// A silence between two sets of hosts or programs. It lasts until it is healed, even if this is
 /// dropped.
 ///
 /// [Network faults](../manual/network/index.html) is the guide.
 ///
-/// It is `Unproven` if it has held up nothing when it is healed, or when the test's function ends.
+/// It is `Unproven` unless it [fires](../network/struct.Link.html#when-a-fault-has-fired) before it
+/// is healed, or before the test's function ends.
 /// Several partitions can be in force at once, and each is healed alone.
 ///
 /// # Between hosts
@@ -187,7 +189,7 @@ impl Partition {
     #[track_caller]
     pub fn heal(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         let (split, caller) = (self.split.clone(), caller());
-        runtime::boxed(async move {
+        let future = runtime::boxed(async move {
             let (scenario, began) = (&split.barrier.reporter().scenario, sys::now());
             scenario.note_action();
             split.barrier.lift().await.at(caller)?;
@@ -196,7 +198,8 @@ impl Partition {
                 scenario.log(event.about(Topic::Recovery).named("heal").since(began));
             }
             Ok(())
-        })
+        });
+        must_await(&self.split.barrier.reporter().scenario, "heal", caller, future)
     }
 
     /// Hands the report to the test to judge. It does not heal the partition.

@@ -14,6 +14,7 @@ use super::faults::{Change, TO_CLIENT, TO_SERVER};
 use super::network::Network;
 use super::switch::Control;
 use crate::outage::{FaultSteps, Fired, delay_within_limits};
+use crate::unawaited::must_await;
 
 /// A TCP proxy whose connections the test can break. It runs until the test ends, and is cheap to
 /// clone.
@@ -22,11 +23,12 @@ use crate::outage::{FaultSteps, Fired, delay_within_limits};
 ///
 /// A fault is in force when its future returns, for open connections and new ones, until
 /// [`heal`](Self::heal). Different faults add up, and a second one of the same kind replaces the
-/// first. Faults stay in force while the test's programs are stopped.
+/// first. Faults stay in force while the test's programs are stopped. To drop the future of a
+/// fault or of `heal` without awaiting it fails the test.
 ///
-/// A fault is `Unproven` if it has touched no connection and no byte when it is healed, or when the
-/// test's function ends. If it has held up nothing but the end of a stream, that counts only once
-/// the test heals it.
+/// A fault is `Unproven` unless it has touched a connection or a byte by the time that it is healed,
+/// or that the test's function ends. Holding up the end of a stream is enough only for a fault that the
+/// test heals, because every test ends its streams when it returns.
 ///
 /// Without a fault, half-closes, resets and back-pressure pass through. If the server is down, the
 /// client is reset, and the report of a failed test says so. Except during a delay, the proxy holds
@@ -164,7 +166,7 @@ impl Proxy {
 
     fn change(&self, change: Change, caller: Caller) -> BoxFuture<'static, Result<(), Error>> {
         let (link, only) = (self.link.clone(), self.only);
-        runtime::boxed(async move {
+        let future = runtime::boxed(async move {
             let (step, fired) = (change.step(only), Fired::default());
             let refuse = |why| Err(FaultSteps::refusal(&step, why, caller));
             match change {
@@ -181,7 +183,8 @@ impl Proxy {
                 .at(caller)?;
             link.steps.record(change.name(), step, began);
             Ok(())
-        })
+        });
+        must_await(&self.link.steps.reporter.scenario, change.name(), caller, future)
     }
 }
 

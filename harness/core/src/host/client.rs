@@ -4,15 +4,14 @@
 //! enters the host for each poll, and the tasks that it spawns go to threads which stay there.
 
 use std::future::poll_fn;
-use std::net::IpAddr;
 use std::pin::pin;
+use std::task::Context;
 
-use harness_base::evidence::Reason;
-use harness_base::{Caller, Error, caller, runtime};
-use harness_sys::{self as sys, OwnSocket};
+use harness_base::{caller, runtime};
 use tokio::runtime::{Builder, Runtime};
 
 use super::Host;
+use super::visit::Visit;
 
 impl Host {
     /// Runs `future` on this host: every socket that it opens is there, whichever library opens it.
@@ -35,9 +34,13 @@ impl Host {
     /// host a client of its own, if clients keep a pool of connections or a thread, and make it
     /// inside `run`.
     ///
-    /// The test fails with the reason `bypassed` if a `run` opens no socket, the test has none on this
-    /// host, and meanwhile it sends to a host by a TCP connection from elsewhere. That catches a client
-    /// whose pool was filled on another side, but not one which also opens connections here.
+    /// The test fails with the reason `bypassed` if a `run` has no socket on this host, and reaches a
+    /// host by a connection from elsewhere. It may send on that itself, or be woken by a tokio task that
+    /// has sent on it, as with a client's pool. What other tasks send meanwhile does not count.
+    ///
+    /// That check misses datagrams from an unconnected socket, and a client which hands its work to another
+    /// thread and blocks. It is left out while the test has any socket on this host. To see who sends, a test binary with the feature
+    /// `isolated` has its own `send` and `writev`, which are the calls that Rust's sockets make.
     ///
     /// Commands are not moved by this; they have [`on_host`](crate::process::command::Command::on_host).
     #[track_caller]
@@ -45,8 +48,12 @@ impl Host {
         let (host, caller) = (self.clone(), caller());
         async move {
             let visit = Visit::begin(&host, caller);
-            let mut future = pin!(host.within(|| future.into_future()));
-            let output = poll_fn(|context| host.within(|| future.as_mut().poll(context))).await;
+            let mut future = pin!(visit.step(|| future.into_future()));
+            let polled = poll_fn(|context| {
+                let waker = visit.waker(context.waker());
+                visit.step(|| future.as_mut().poll(&mut Context::from_waker(&waker)))
+            });
+            let output = polled.await;
             visit.end();
             output
         }
@@ -63,15 +70,27 @@ impl Host {
     ///     Ok(())
     /// }
     /// ```
+    ///
+    /// A closure that returns a future does not compile, since the future would do its work later, off
+    /// the host. The compiler then says that it cannot infer `UseRunForAFuture`; use [`run`](Self::run) instead.
+    ///
+    /// ```compile_fail
+    /// # async fn example(host: harness::network::Host) {
+    /// host.run_blocking(|| tokio::net::TcpStream::connect("db:80")).await;
+    /// # }
+    /// ```
     #[track_caller]
-    pub fn run_blocking<T>(&self, work: impl FnOnce() -> T) -> T {
+    pub fn run_blocking<T: NoFuture<UseRunForAFuture>, UseRunForAFuture>(
+        &self,
+        work: impl FnOnce() -> T,
+    ) -> T {
         let visit = Visit::begin(self, caller());
-        let output = self.within(work);
+        let output = visit.step(work);
         visit.end();
         output
     }
 
-    fn within<T>(&self, work: impl FnOnce() -> T) -> T {
+    pub(super) fn within<T>(&self, work: impl FnOnce() -> T) -> T {
         let _tasks = self.runtime().enter();
         self.enter(work)
     }
@@ -94,59 +113,9 @@ impl Host {
     }
 }
 
-/// One `run`, with how things stood before it.
-struct Visit<'a> {
-    host: &'a Host,
-    caller: Caller,
-    sockets: Vec<OwnSocket>,
-    calls: u64,
-}
+/// Every type has this once, but a future has it twice, so the compiler refuses to choose for one.
+pub trait NoFuture<Marker> {}
 
-impl<'a> Visit<'a> {
-    fn begin(host: &'a Host, caller: Caller) -> Self {
-        Self { host, caller, sockets: sys::own_sockets(), calls: host.enter(sys::calls_made) }
-    }
+impl<T> NoFuture<()> for T {}
 
-    /// Reports a visit whose traffic has all come from elsewhere.
-    fn end(self) {
-        let (host, reporter) = (self.host, &self.host.0.reporter);
-        let is_here = |socket: &OwnSocket| socket.network == host.network().id();
-        if self.sockets.iter().any(is_here) || host.enter(sys::calls_made) != self.calls {
-            return;
-        }
-        let sockets = sys::own_sockets();
-        if sockets.iter().any(is_here) {
-            return;
-        }
-        let hosts = Host::all(&reporter.scenario);
-        let host_at = |address: IpAddr| hosts.iter().find(|it| it.address() == address);
-        for socket in sockets.iter().filter(|it| self.has_sent(it) && !is_accepted(it, &sockets)) {
-            let Some(remote) = socket.remote else { continue };
-            let Some(server) = host_at(remote.ip()) else { continue };
-            let origin = match host_at(socket.local.ip()) {
-                Some(origin) => format!("`{}`", origin.name()),
-                None => "the test's own host".into(),
-            };
-            let message = format!(
-                "code that was to run on `{}` has reached `{}` from {origin}",
-                host.name(),
-                server.name(),
-            );
-            let help = "a connection stays on the host where it was opened; give each host a\n\
-                client of its own, and make it inside `run`";
-            let failure = Error::unproven(message).note("help", help).at(self.caller);
-            return reporter.add(Reason::Bypassed, failure);
-        }
-    }
-
-    fn has_sent(&self, socket: &OwnSocket) -> bool {
-        let is_same = |old: &&OwnSocket| (old.local, old.remote) == (socket.local, socket.remote);
-        socket.segments_sent > self.sockets.iter().find(is_same).map_or(0, |it| it.segments_sent)
-    }
-}
-
-/// Whether it is the end that a server in the test's own code has.
-fn is_accepted(socket: &OwnSocket, all: &[OwnSocket]) -> bool {
-    let place = |it: &OwnSocket| (it.network, it.local.port());
-    all.iter().any(|listener| listener.remote.is_none() && place(listener) == place(socket))
-}
+impl<T: IntoFuture> NoFuture<bool> for T {}

@@ -1,6 +1,7 @@
 //! A machine in the network of an isolated test. The crate for that network makes and connects them.
 
 mod client;
+mod visit;
 
 use std::net::Ipv4Addr;
 use std::os::fd::{AsFd, AsRawFd};
@@ -21,6 +22,11 @@ use crate::scenario::{Reporter, Scenario};
 /// A host has its own ports, its own loopback, and one device `eth0` with an IPv4
 /// [address](Self::address) to which its name resolves. Hosts do not reach each other by IPv6. They
 /// share the test's files, processes and clock, and so its Unix sockets that have a path.
+///
+/// A command on a host finds its own name in `/etc/hostname`, and its own MAC address in
+/// `/sys/class/net`. For that it has mounts of its own, so a file system that it mounts shows only to
+/// the processes that it starts. The test's own code sees neither file change, even in
+/// [`run`](Self::run). `/etc/machine-id` and the boot ID are the same on all hosts.
 ///
 /// [`Command::on_host`](crate::process::command::Command::on_host) puts a program there, and
 /// [`run`](Self::run) a client in the test's own code.

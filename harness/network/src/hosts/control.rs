@@ -6,6 +6,7 @@ use std::os::unix::net::UnixStream;
 use std::sync::mpsc;
 
 use harness_base::{Error, Result, runtime};
+use harness_core::host::Host;
 use harness_sys::NetNamespace;
 use tokio::sync::oneshot;
 
@@ -58,10 +59,10 @@ impl Control {
     }
 
     /// Returns once the host gets what is sent to all.
-    pub(super) fn add_host(&self, plug: Plug) -> Result<(), Error> {
+    pub(super) fn add_host(&self, host: Host, plug: Plug) -> Result<(), Error> {
         let (done, outcome) = mpsc::channel();
         self.send(Box::new(move |switch| {
-            switch.add_host(plug);
+            switch.add_host(host, plug);
             let _ = done.send(());
         }));
         outcome.recv().map_err(|_| has_ended())

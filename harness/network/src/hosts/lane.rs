@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 use harness_checks::outage::Fired;
 use harness_core::rng::SeededRng;
 
-use super::packet::Packet;
+use super::packet::{Content, Packet};
 use super::routes::Path;
+use super::stake::Stakes;
 
 pub(super) enum Change {
     Blackhole,
@@ -26,8 +27,8 @@ pub(super) struct Chance {
     pub(super) rng: SeededRng,
 }
 
-#[derive(Default)]
 pub(super) struct Lane {
+    stakes: Stakes,
     faults: Faults,
     partitions: Vec<Fired>,
     /// Each with when it came. Only the delay has been applied, so later faults meet them too.
@@ -53,8 +54,14 @@ pub(super) enum Fate {
 }
 
 impl Lane {
+    pub(super) fn new(stakes: Stakes) -> Self {
+        let (faults, partitions, held, path) = Default::default();
+        Self { stakes, faults, partitions, held, path }
+    }
+
     /// `fired` is that of the new fault, or of the partition that ends.
     pub(super) fn change(&mut self, change: Change, fired: Fired) {
+        self.review_silences();
         let faults = &mut self.faults;
         match change {
             Change::Blackhole => faults.silence = Some(fired),
@@ -74,6 +81,28 @@ impl Lane {
                 self.partitions.retain(|known| !known.is(&fired));
             }
         }
+        if !self.is_silent() {
+            self.stakes.forget_quiet_connections();
+        }
+    }
+
+    /// Credits the silences with what has come of the packets that they dropped earlier.
+    pub(super) fn review_silences(&mut self) {
+        let silences = || self.partitions.iter().chain(&self.faults.silence);
+        if silences().any(|fired| !fired.get()) {
+            let stake = self.stakes.of_quiet_connections();
+            silences().for_each(|fired| stake.credit(fired));
+        }
+    }
+
+    /// Whether it has something for a heal to end.
+    pub(super) fn has_faults(&self) -> bool {
+        let Faults { silence, cut, delay, loss, duplicate } = &self.faults;
+        silence.is_some()
+            || cut.is_some()
+            || delay.is_some()
+            || loss.is_some()
+            || duplicate.is_some()
     }
 
     pub(super) fn is_silent(&self) -> bool {
@@ -82,10 +111,9 @@ impl Lane {
 
     /// The path that its faults need.
     pub(super) fn needed_path(&self) -> Path {
-        let faults = &self.faults;
-        if self.is_silent() || faults.cut.is_some() {
+        if self.is_silent() || self.faults.cut.is_some() {
             Path::Stopped
-        } else if faults.delay.is_some() || faults.loss.is_some() || faults.duplicate.is_some() {
+        } else if self.has_faults() {
             Path::Carried
         } else {
             Path::Direct
@@ -103,7 +131,7 @@ impl Lane {
 
     pub(super) fn hold(&mut self, packet: Packet) {
         if let Some((_, fired)) = self.delay() {
-            fired.hold(packet.has_substance());
+            self.stakes.touch(&packet, fired);
         }
         self.held.push_back((Instant::now(), packet));
     }
@@ -118,23 +146,26 @@ impl Lane {
         self.due().filter(|due| *due <= now)?;
         let (_, packet) = self.held.pop_front()?;
         if let Some((_, fired)) = self.delay() {
-            fired.hold(packet.has_substance());
+            self.stakes.touch(&packet, fired);
         }
         Some(packet)
     }
 
     /// Decides on a packet that has had its delay, and notes which faults have touched it.
     pub(super) fn fate(&mut self, packet: &Packet) -> Fate {
-        let (faults, has_substance) = (&mut self.faults, packet.has_substance());
+        let (faults, stakes) = (&mut self.faults, &mut self.stakes);
         let mut is_silent = false;
         for fired in self.partitions.iter().chain(&faults.silence) {
-            fired.hold(has_substance);
+            stakes.silence(packet, fired);
             is_silent = true;
         }
         if let Some(fired) = &faults.cut {
             if !packet.is_reset() {
-                // Even an acknowledgement that is refused ends its connection.
-                fired.hold(!packet.is_notice());
+                match packet.content() {
+                    // Even an acknowledgement that is refused ends its connection.
+                    Content::Segment { .. } => fired.set(),
+                    _ => stakes.touch(packet, fired),
+                }
                 return Fate::Refused;
             } else if !is_silent {
                 // It is by resets that a cut takes effect.
@@ -145,7 +176,7 @@ impl Lane {
             let Some((chance, fired)) = fault else { return false };
             let is_chosen = chance.rng.chance(chance.share);
             if is_chosen {
-                fired.hold(has_substance);
+                stakes.touch(packet, fired);
             }
             is_chosen
         };

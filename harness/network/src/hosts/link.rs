@@ -6,6 +6,7 @@ use std::time::Duration;
 use harness_base::evidence::Report;
 use harness_base::{At, BoxFuture, Caller, Error, Result, VecMap, caller, debug, lock, runtime};
 use harness_checks::outage::{FaultSteps, Fired, delay_within_limits, milliseconds};
+use harness_checks::unawaited::must_await;
 use harness_core::host::Host;
 use harness_core::rng;
 use harness_core::scenario::{Fixture, Reporter, Scenario, Slot};
@@ -25,9 +26,24 @@ use super::switch::{Switch, Way};
 /// add up, and a second one of the same kind replaces the first. Faults stay in force while the
 /// test's programs are stopped.
 ///
-/// A fault is `Unproven` if it has touched no packet when it is healed, or when the test's function
-/// ends. If it has touched nothing but the kernel's own answers, such as acknowledgements and the ends
-/// of streams, that counts only once the test heals it.
+/// To drop the future of a fault or of `heal` without awaiting it fails the test.
+///
+/// # When a fault has fired
+///
+/// A fault or a partition must fire before it is healed, or before the test's function ends. Otherwise
+/// the test is `Unproven`, with the reason `unfired-fault`.
+///
+/// | What it has touched | Has it fired? |
+/// |---|---|
+/// | A new connection, or bytes that have not arrived yet | Yes |
+/// | An acknowledgement, while more bytes are waiting to be sent | Yes |
+/// | A datagram for the host, or a broadcast or multicast for which the host has a socket | Yes |
+/// | Any open connection, if the fault is `cut` | Yes |
+/// | Only the news that a connection has ended or timed out, or that a port is closed | Yes if the test heals it, and otherwise no |
+/// | Only keep-alives, other acknowledgements, bytes that TCP sends again though they have arrived, or broadcasts that nobody there listens to | No |
+///
+/// The end of a connection needs the heal because every test closes its sockets when it returns, which
+/// proves nothing about a fault that is still in force.
 ///
 /// # Limits
 ///
@@ -137,6 +153,9 @@ impl Link {
     ///
     /// What a delay is holding arrives at once, in order. Only a packet that is sent during this very
     /// call may be overtaken.
+    ///
+    /// It is [`Refused`](../enum.ErrorKind.html#variant.Refused) if this link has no fault and the way
+    /// back has one, since the hosts have then probably been swapped.
     #[track_caller]
     pub fn heal(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         self.take(Step::Heal, caller())
@@ -149,20 +168,39 @@ impl Link {
 
     fn take(&self, step: Step, caller: Caller) -> BoxFuture<'static, Result<(), Error>> {
         let link = self.clone();
-        runtime::boxed(async move {
+        let future = runtime::boxed(async move {
             let (steps, fired) = (&link.ends.steps, Fired::default());
             let text = step.text() + if link.is_both_ways { " both ways" } else { "" };
             if let Some(why) = link.flaw(step) {
                 return Err(FaultSteps::refusal(&text, why, caller));
-            } else if !matches!(step, Step::Heal) {
-                steps.expect(&text, &fired, caller)?;
+            }
+            match step {
+                Step::Heal => link.ensure_right_way(caller).await?,
+                _ => steps.expect(&text, &fired, caller)?,
             }
             steps.reporter.scenario.note_action();
             let began = sys::now();
             link.put_into_force(step, fired).await.at(caller)?;
             steps.record(step.method(), text, began);
             Ok(())
-        })
+        });
+        must_await(&self.ends.steps.reporter.scenario, step.method(), caller, future)
+    }
+
+    /// Refuses a heal that would miss the faults, which are on the way back.
+    async fn ensure_right_way(&self, caller: Caller) -> Result<(), Error> {
+        let Ends { from, to, steps } = &*self.ends;
+        let (way, control) =
+            (Way::between(from, to), &Network::of(&steps.reporter.scenario).control);
+        let is_swapped =
+            move |switch: &mut Switch| Ok(!switch.has_faults(way) && switch.has_faults(way.back()));
+        if self.is_both_ways || !control.order(is_swapped).await.at(caller)? {
+            return Ok(());
+        }
+        let back = format!("{}->{}", to.name(), from.name());
+        let refusal = format!("cannot heal `{}`: it has no fault, but `{back}` has", steps.name);
+        let help = "swap the hosts, or heal both directions with `both_ways().heal()`";
+        Err(Error::refused(refusal).note("help", help).at(caller))
     }
 
     fn flaw(&self, step: Step) -> Option<&'static str> {

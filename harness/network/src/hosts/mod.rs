@@ -12,6 +12,7 @@
 //! | `control` | how they reach the switch's thread |
 //! | `switch` | taking packets in and sending them on |
 //! | `lane` | the faults of one direction, and what they do to a packet |
+//! | `stake` | whether a packet matters to a program, so that a fault has fired |
 //! | `packet` | reading a packet, and making the answers of a cut |
 //! | `routes` | the kernel's settings, routes and rules |
 
@@ -23,6 +24,7 @@ mod network;
 mod packet;
 mod partition;
 mod routes;
+mod stake;
 mod switch;
 
 pub use link::{Link, link};

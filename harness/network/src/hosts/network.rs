@@ -65,9 +65,10 @@ fn add_host(scenario: &Scenario, name: &str, caller: Caller) -> Result<Host, Err
     let fakes = lock(&scenario.extension::<ServedPorts>().ports).clone();
     let prepare = || routes::prepare_host(address).and_then(|()| routes::lead_to_fakes(&fakes));
     namespace.enter(prepare).map_err(cannot)?.map_err(cannot)?;
-    network.control.add_host(plug)?;
+    let host = Host::new(name, address, namespace, &network.reporter);
+    network.control.add_host(host.clone(), plug)?;
     scenario.log(Event::new("network", &format!("host {name} at {address}")));
-    Ok(Host::new(name, address, namespace, &network.reporter))
+    Ok(host)
 }
 
 /// Leads the port of a new fake to the hosts that there are.
@@ -109,7 +110,7 @@ impl Network {
 
     /// Returns once every fault has seen the packets that have come by now.
     pub(super) async fn catch_up(&self) -> Result<(), Error> {
-        *lock(&self.losses) = self.control.order(Switch::losses).await?;
+        *lock(&self.losses) = self.control.order(Switch::review).await?;
         Ok(())
     }
 

@@ -13,7 +13,9 @@ const HEADER: usize = 20;
 const ICMP: u8 = 1;
 const IGMP: u8 = 2;
 const TCP: u8 = 6;
+const UDP: u8 = 17;
 
+const FIN: u8 = 0x01;
 const SYN: u8 = 0x02;
 const RESET: u8 = 0x04;
 const ACK: u8 = 0x10;
@@ -24,6 +26,23 @@ const ECHO_REQUEST: u8 = 8;
 
 #[derive(Clone)]
 pub(super) struct Packet(Frame);
+
+pub(super) enum Content {
+    /// Of a TCP connection that has been made.
+    Segment {
+        from: SocketAddrV4,
+        to: SocketAddrV4,
+        has_data: bool,
+        is_last: bool,
+        is_reset: bool,
+    },
+    /// For this port of UDP.
+    Datagram(u16),
+    Notice,
+    LaterFragment,
+    /// Such as the start of a connection, or a ping.
+    Other,
+}
 
 #[derive(Clone, Copy)]
 struct Segment {
@@ -83,23 +102,26 @@ impl Packet {
     }
 
     /// An answer of ICMP, such as the word that a port is closed.
-    pub(super) fn is_notice(&self) -> bool {
+    fn is_notice(&self) -> bool {
         let kind = self.payload().and_then(<[u8]>::first);
         self.0.bytes[IP + 9] == ICMP && kind != Some(&ECHO_REQUEST)
     }
 
-    /// False for what a kernel sends by itself, if only because a program has closed its socket: a
-    /// notice, or a TCP segment that only acknowledges or ends something.
-    pub(super) fn has_substance(&self) -> bool {
-        let bytes = &self.0.bytes;
-        let tcp = IP + self.header_size();
-        if self.is_notice() {
-            return false;
-        } else if bytes[IP + 9] != TCP || bytes.len() < tcp + HEADER {
-            return true;
+    pub(super) fn content(&self) -> Content {
+        let (bytes, Some(payload)) = (&self.0.bytes, self.payload()) else {
+            return Content::LaterFragment;
+        };
+        match self.segment() {
+            Some(Segment { from, to, flags, .. }) if flags & SYN == 0 => {
+                let headers = self.header_size() + 4 * usize::from(payload[12] >> 4);
+                let has_data = usize::from(short(bytes, IP + 2)) != headers;
+                let (is_last, is_reset) = (flags & FIN != 0, flags & RESET != 0);
+                Content::Segment { from, to, has_data, is_last, is_reset }
+            }
+            _ if self.is_notice() => Content::Notice,
+            _ if bytes[IP + 9] == UDP && payload.len() >= 4 => Content::Datagram(short(payload, 2)),
+            _ => Content::Other,
         }
-        let headers = tcp - IP + 4 * usize::from(bytes[tcp + 12] >> 4);
-        bytes[tcp + 13] & SYN != 0 || usize::from(short(bytes, IP + 2)) != headers
     }
 
     pub(super) fn is_reset(&self) -> bool {

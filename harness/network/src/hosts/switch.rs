@@ -14,6 +14,7 @@ use harness_sys::{self as sys, SocketTable, Tap, TapSpec};
 use super::lane::{Change, Fate, Lane};
 use super::packet::Packet;
 use super::routes::{self, BROADCAST, CARRIED_END, Path, STOPPED_END, address_of, number_of};
+use super::stake::Stakes;
 use crate::gateway::Plug;
 
 /// How many packets can wait for the thread. That is about three times what one TCP connection may
@@ -56,6 +57,8 @@ pub(super) struct Switch {
     stopped: Option<Tap>,
     /// By the hosts' numbers.
     plugs: Vec<Plug>,
+    /// All but the test's own, whose number is 0.
+    hosts: Vec<Host>,
     /// Only those with a fault.
     lanes: VecMap<Way, Lane>,
     held_bytes: usize,
@@ -79,11 +82,12 @@ impl Switch {
         let (device, broadcast) = (CARRIED_END, Some(BROADCAST));
         let carried =
             Tap::open(&TapSpec { device, broadcast, slots: MAX_WAITING, slot_size: 2048 })?;
-        let (lanes, losses) = Default::default();
-        Ok(Self { kernel, carried, stopped: None, plugs: vec![own], lanes, held_bytes: 0, losses })
+        let (stopped, hosts, lanes, losses) = Default::default();
+        Ok(Self { kernel, carried, stopped, plugs: vec![own], hosts, lanes, held_bytes: 0, losses })
     }
 
-    pub(super) fn add_host(&mut self, plug: Plug) {
+    pub(super) fn add_host(&mut self, host: Host, plug: Plug) {
+        self.hosts.push(host);
         self.plugs.push(plug);
     }
 
@@ -103,7 +107,9 @@ impl Switch {
         self.release_due();
     }
 
-    pub(super) fn losses(&mut self) -> io::Result<Losses> {
+    /// Brings up to date which faults have fired, and tells what was lost without one.
+    pub(super) fn review(&mut self) -> io::Result<Losses> {
+        self.lanes.values_mut().for_each(Lane::review_silences);
         self.losses.overrun += u64::from(self.carried.take_overflow()?);
         if let Some(stopped) = &self.stopped {
             self.losses.unseen += u64::from(stopped.take_overflow()?);
@@ -115,7 +121,10 @@ impl Switch {
     pub(super) fn change(&mut self, changes: Vec<(Way, Change)>, fired: &Fired) -> io::Result<()> {
         let mut ways = Vec::new();
         for (way, change) in changes {
-            self.lanes.or_default(way).change(change, fired.clone());
+            let [from, to] = [way.from, way.to].map(|number| self.hosts[number - 1].clone());
+            self.lanes
+                .or_insert(way, Lane::new(Stakes::new(from, to)))
+                .change(change, fired.clone());
             ways.push(way);
         }
         // Before the path changes, so that no packet overtakes these.
@@ -177,6 +186,10 @@ impl Switch {
             }
         }
         Ok(())
+    }
+
+    pub(super) fn has_faults(&self, way: Way) -> bool {
+        self.lanes.get(&way).is_some_and(Lane::has_faults)
     }
 
     fn is_silent(&self, way: Way) -> bool {

@@ -25,6 +25,43 @@ const LISTENING: u8 = 10;
 
 /// The TCP socket that is connected from `local` to `remote`, or with no `remote` listens there.
 pub fn tcp_socket(local: SocketAddr, remote: Option<SocketAddr>) -> Option<InetSocket> {
+    let socket = inet_socket(&tcp_message(local, remote)?)?;
+    // For a connection that is gone, it names a listener on that port if there is one.
+    (socket.remote == remote).then_some(socket)
+}
+
+/// `None` unless the end at `local` of that connection is open or closing. It needs Linux 4.19.
+#[cfg(feature = "isolated")]
+pub fn tcp_progress(local: SocketAddr, remote: SocketAddr) -> Option<crate::TcpProgress> {
+    const ESTABLISHED: u8 = 1;
+    const FIN_WAIT_1: u8 = 4;
+    const FIN_WAIT_2: u8 = 5;
+    const CLOSE_WAIT: u8 = 8;
+    const LAST_ACK: u8 = 9;
+    const CLOSING: u8 = 11;
+    /// Where `tcp_info` has these.
+    const BYTES_RECEIVED: usize = 128;
+    const BYTES_NOT_SENT: usize = 144;
+    const BYTES_SENT: usize = 200;
+    const BYTES_SENT_AGAIN: usize = 208;
+
+    let message = tcp_message(local, Some(remote))?;
+    let socket = inet_socket(&message).filter(|socket| socket.remote == Some(remote))?;
+    let (state, info) = (message[1], attribute(&message[INET_MESSAGE..], TCP_INFO)?);
+    let count = |at: usize| Some(u64::from_ne_bytes(*info.get(at..)?.first_chunk()?));
+    let is_ending = matches!(state, FIN_WAIT_1 | LAST_ACK | CLOSING);
+    Some(crate::TcpProgress {
+        sent: count(BYTES_SENT)?.saturating_sub(count(BYTES_SENT_AGAIN)?),
+        // The kernel counts the end of the stream as a byte.
+        unsent: number(info, BYTES_NOT_SENT)?.saturating_sub(is_ending.into()).into(),
+        is_ending,
+        received: count(BYTES_RECEIVED)?,
+        is_held: socket.inode.is_some() || matches!(state, ESTABLISHED | CLOSE_WAIT),
+        is_receiving: matches!(state, ESTABLISHED | FIN_WAIT_1 | FIN_WAIT_2),
+    })
+}
+
+fn tcp_message(local: SocketAddr, remote: Option<SocketAddr>) -> Option<Vec<u8>> {
     let octets = |address: SocketAddr| match address.ip() {
         IpAddr::V4(host) => [&host.octets()[..], &[0; 12]].concat(),
         IpAddr::V6(host) => host.octets().to_vec(),
@@ -42,9 +79,8 @@ pub fn tcp_socket(local: SocketAddr, remote: Option<SocketAddr>) -> Option<InetS
         &[0xff; 8], // no cookie
     ];
     let mut found = None;
-    ask(&request.concat(), false, &mut |message| found = inet_socket(message)).ok()?;
-    // For a connection that is gone, it names a listener on that port if there is one.
-    found.filter(|socket| socket.remote == remote)
+    ask(&request.concat(), false, &mut |message| found = Some(message.to_vec())).ok()?;
+    found
 }
 
 /// Every socket of a protocol whose state is in the mask `states`.

@@ -45,12 +45,16 @@ use super::{FileId, Pid};
 pub use capabilities::pass_on_capabilities;
 #[cfg(feature = "proxy")]
 pub use closings::Closings;
+#[cfg(feature = "isolated")]
+pub use diag::tcp_progress;
 pub use diag::tcp_socket;
 pub use files::{SEARCH, detach, is_open_for_writing, mount_of, runs_programs};
 #[cfg(feature = "isolated")]
 pub use loopback::loopback_listeners;
 #[cfg(feature = "proxy")]
 pub use meter::Meter;
+#[cfg(feature = "isolated")]
+pub(super) use mounts::show_host;
 #[cfg(feature = "isolated")]
 pub use mounts::{cover, make_extensible};
 #[cfg(feature = "isolated")]

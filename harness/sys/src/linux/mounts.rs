@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use nix::fcntl::{OFlag, open};
 use nix::mount::{MsFlags, mount};
+use nix::sched::{CloneFlags, unshare};
 use nix::sys::stat::Mode;
 use nix::sys::statvfs::{FsFlags, statvfs};
 
@@ -37,6 +38,21 @@ pub(super) fn renew_sys() -> io::Result<()> {
     }
     renew("sysfs", "/sys")?;
     kept.into_iter().try_for_each(Kept::restore)
+}
+
+/// Has `/sys` and `/etc/hostname` show the network and the hostname of this process, which has one
+/// thread, to it and to those that it starts. What the test mounts later still reaches them.
+pub(crate) fn show_host() -> io::Result<()> {
+    const HOSTNAME: &str = "/etc/hostname";
+    // The test's mounts have been made private, so they are shared with nothing outside it.
+    mount(NOTHING, "/", NOTHING, MsFlags::MS_REC | MsFlags::MS_SHARED, NOTHING)?;
+    unshare(CloneFlags::CLONE_NEWNS)?;
+    mount(NOTHING, "/", NOTHING, MsFlags::MS_REC | MsFlags::MS_SLAVE, NOTHING)?;
+    renew_sys()?;
+    if fs::symlink_metadata(HOSTNAME).is_ok() {
+        cover(HOSTNAME.as_ref(), "/proc/sys/kernel/hostname".as_ref())?;
+    }
+    Ok(())
 }
 
 /// POSIX shared memory, semaphores and message queues. Some people build in `/dev/shm`, so the

@@ -16,10 +16,12 @@ pub(super) fn join(namespace: BorrowedFd<'_>) -> io::Result<()> {
     Ok(sched::setns(namespace, CloneFlags::empty())?)
 }
 
-/// Gives this process, and those that it starts, a hostname of their own.
+/// Gives this process, and those that it starts, a hostname of their own, and files that agree with
+/// that and with their network.
 pub(super) fn take_hostname(name: &str) -> io::Result<()> {
     sched::unshare(CloneFlags::CLONE_NEWUTS)?;
-    Ok(nix::unistd::sethostname(name)?)
+    nix::unistd::sethostname(name)?;
+    crate::platform::show_host()
 }
 
 pub(super) fn routing_socket() -> io::Result<OwnedFd> {

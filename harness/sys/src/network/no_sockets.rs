@@ -1,9 +1,10 @@
-//! Stands in for `tap` and `own_sockets` where there are no private networks.
+//! Stands in for what looks at packets and sockets, where there are no private networks.
 
 use std::io;
+use std::net::SocketAddr;
 use std::os::fd::{AsFd, BorrowedFd};
 
-use super::{Frame, OwnSocket, TapSpec};
+use super::{Frame, OwnSocket, TapSpec, TcpProgress};
 
 pub enum Tap {}
 
@@ -33,6 +34,12 @@ impl AsFd for Tap {
 
 pub fn own_sockets() -> Vec<OwnSocket> {
     Vec::new()
+}
+
+pub fn report_own_sends(_listener: Option<fn(OwnSocket)>) {}
+
+pub fn tcp_progress(_local: SocketAddr, _remote: SocketAddr) -> Option<TcpProgress> {
+    None
 }
 
 pub fn calls_made() -> u64 {

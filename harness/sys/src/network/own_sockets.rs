@@ -11,8 +11,6 @@ use crate::FileId;
 
 /// Opens the network of a socket.
 const SIOCGSKNS: u32 = 0x894C;
-/// Where `tcp_info` has `tcpi_data_segs_out`, in words.
-const DATA_SEGMENTS_OUT: usize = 39;
 
 /// Those of IPv4 and IPv6. One that another thread opens or closes meanwhile may be missing.
 pub fn own_sockets() -> Vec<OwnSocket> {
@@ -24,7 +22,7 @@ pub fn own_sockets() -> Vec<OwnSocket> {
     sockets
 }
 
-fn inspect(fd: RawFd) -> Option<OwnSocket> {
+pub(super) fn inspect(fd: RawFd) -> Option<OwnSocket> {
     let local = getsockname::<SockaddrStorage>(fd).ok()?;
     if !matches!(local.family()?, AddressFamily::Inet | AddressFamily::Inet6) {
         return None;
@@ -34,17 +32,10 @@ fn inspect(fd: RawFd) -> Option<OwnSocket> {
         let opened = libc::ioctl(fd, SIOCGSKNS as _);
         (opened >= 0).then(|| File::from_raw_fd(opened))?
     };
-    let mut info = [0_u32; DATA_SEGMENTS_OUT + 1];
-    let mut size = size_of_val(&info) as u32;
-    // SAFETY: at most `size` bytes are written to `info`. For another protocol it stays as it is.
-    unsafe {
-        libc::getsockopt(fd, libc::IPPROTO_TCP, libc::TCP_INFO, info.as_mut_ptr().cast(), &mut size)
-    };
     Some(OwnSocket {
         network: FileId::of(&network.metadata().ok()?),
         local: address(&local)?,
         remote: getpeername(fd).ok().as_ref().and_then(address),
-        segments_sent: info[DATA_SEGMENTS_OUT],
     })
 }
 

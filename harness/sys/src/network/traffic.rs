@@ -27,11 +27,27 @@ pub struct Frame {
     pub is_whole: bool,
 }
 
+#[derive(Clone, Copy, PartialEq)]
 pub struct OwnSocket {
     /// As [`NetNamespace::id`](super::NetNamespace::id) has it.
     pub network: FileId,
     pub local: SocketAddr,
     pub remote: Option<SocketAddr>,
-    /// Of TCP, with data in them.
-    pub segments_sent: u32,
+}
+
+/// How far one end of a TCP connection has got.
+#[derive(Clone, Copy)]
+pub struct TcpProgress {
+    /// The bytes that it has sent at least once.
+    pub sent: u64,
+    /// The bytes that its program has written, and that it has not sent yet.
+    pub unsent: u64,
+    /// The bytes that have come in order. The end of the stream counts as one.
+    pub received: u64,
+    /// A program has it, or can still accept it.
+    pub is_held: bool,
+    /// Its program has ended its stream, and no acknowledgement of that has come.
+    pub is_ending: bool,
+    /// The end of the other's stream has not come.
+    pub is_receiving: bool,
 }
