@@ -49,8 +49,8 @@ pub use cut::{Losses, PowerCut};
 ///
 /// - A running command that is not on the disk has a file of the folder open or mapped for writing.
 /// - The folder has changed since the disk's last program ended, while a process that the test has started
-///   on no disk is running. The disk cannot tell that one's writes from the test's own, so make yours before
-///   you start it, or before the disk's next program.
+///   on no disk is running. What `s.write` and its like have changed does not count. But the disk cannot
+///   tell that process's writes from those of `std::fs` or of another command, so make those before you start it.
 /// - A symbolic link leads out of the folder to data that a program has not synced.
 /// - A mapped file was synced again after a failed sync, with the same bytes. They are safe only if the
 ///   program has stored them again, which cannot be seen.

@@ -148,6 +148,7 @@ async fn a_server_that_lacks_on_disk_is_a_blind_spot(
     }
     server.write_stdin("\n").await?;
     server.wait_for_line("saved").await?;
+    s.write("data/ours", "")?;
 
     assert_says(disk.power_cut().await.unwrap_err(), why);
     assert_says(unproven(&disk, "blind-spot").await, "give it `.on_disk(&disk)`");
@@ -163,12 +164,14 @@ async fn readers_and_other_disks_programs_may_run_during_a_cut(s: Scenario) -> R
     s.write("data/first", "1")?;
     disk.power_cut().await?;
 
-    s.write("data/second", "2")?;
+    sh(&s, "echo 2 > data/second").run().await?;
     sh(&s, "exec 3< data/first; echo up; read go").ready(Ready::line("up")).start().await?;
     disk.power_cut().await?;
 
-    s.write("data/third", "3")?;
+    std::fs::write(disk.path().join("third"), "3")?;
     calls(&s, &disk, "mkdir made").run().await?;
+    s.write("data/deep/fourth", "4")?;
+    s.remove("data/second")?;
     disk.power_cut().await?;
     Ok(())
 }

@@ -17,6 +17,8 @@ pub enum ToDisk {
     /// For every disk, whatever the number: a program is about to start on none, so what the folder has
     /// by now is not its work.
     Accept,
+    /// For every disk: the test itself is about to change what is at this real path.
+    OwnWrite(OsText),
     /// The first half of a power cut.
     Kill(Vec<Bystander>),
     /// The second half, once the programs are gone. With a seed, some of what is unsynced is kept.
@@ -25,7 +27,11 @@ pub enum ToDisk {
     Finish,
 }
 
-message! { enum ToDisk { Begin(folder), Capacity(bytes), Accept, Kill(list), RollBack(seed), Finish } }
+message! {
+    enum ToDisk {
+        Begin(folder), Capacity(bytes), Accept, OwnWrite(path), Kill(list), RollBack(seed), Finish,
+    }
+}
 
 /// A command that runs during a cut, and is not on that disk.
 #[derive(Debug)]

@@ -36,6 +36,8 @@ impl Scenario {
         if !self.scratch().private().iter().any(|ours| real.starts_with(ours)) {
             return Err(io::Error::new(LEADS_OUT, "it is not inside the test's own folders"));
         }
+        #[cfg(feature = "disk")]
+        self.tell_disks_of_write(&real);
         self.open_own_folder(&real)?;
         self.give_file(&real).map(|()| real)
     }
@@ -54,6 +56,8 @@ impl Scenario {
         let (parent, name) =
             path.parent().zip(path.file_name()).ok_or(io::ErrorKind::IsADirectory)?;
         let parent = inside::resolve(parent)?;
+        #[cfg(feature = "disk")]
+        self.tell_disks_of_write(&parent.join(name));
         Ok(Place { folder: self.open_own_folder(&parent)?, path: parent.join(name) })
     }
 

@@ -81,8 +81,8 @@ impl Ledger {
     }
 
     /// Takes all that the test has done to the folder, while no program ran, to be on the disk.
-    /// Returns one path that has changed, if the folder was known before.
-    pub(super) fn wake(&mut self) -> io::Result<Option<PathBuf>> {
+    /// Returns the paths that have changed, if the folder was known before.
+    pub(super) fn wake(&mut self) -> io::Result<Vec<PathBuf>> {
         self.outside.wake();
         let was_known = self.tree.get(ABOVE).is_some();
         let found = self.tree.survey()?;
@@ -98,7 +98,7 @@ impl Ledger {
         }
         found.entries.iter().filter_map(|it| it.before).for_each(|node| self.tree.review(node));
         self.forget_dropped();
-        Ok(found.first_path.filter(|_| was_known))
+        Ok(if was_known { found.paths } else { Vec::new() })
     }
 
     /// The changes that could not be lost without taking some of the test's own along.
@@ -135,7 +135,7 @@ impl Ledger {
 
     /// The last program has ended. Returns a path that something else has changed meanwhile.
     pub(super) fn rest(&mut self) -> io::Result<Option<PathBuf>> {
-        if let Some(path) = self.tree.survey()?.first_path {
+        if let Some(path) = self.tree.survey()?.paths.into_iter().next() {
             return Ok(Some(path));
         }
         self.outside.rest();

@@ -23,7 +23,7 @@ mod store;
 mod tree;
 mod versions;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
@@ -57,6 +57,8 @@ struct Disk {
     is_off: bool,
     /// During a cut: a command on no disk, whose work a change to the folder may be.
     suspect: Option<String>,
+    /// What the test itself has changed since the folder was last listed.
+    own_writes: BTreeSet<PathBuf>,
     /// It has lost track for good.
     is_stopped: bool,
     /// What the body has been told: the last, of the present capacity.
@@ -99,6 +101,9 @@ impl Disks {
             (ToDisk::Capacity(bytes), Some(disk)) => {
                 disk.capacity = (bytes != u64::MAX).then_some(Capacity(bytes / BLOCK));
                 (disk.was_full, disk.capacities) = (false, disk.capacities + 1);
+            }
+            (ToDisk::OwnWrite(path), _) => {
+                self.0.values_mut().for_each(|disk| disk.note_own_write(path.as_path()))
             }
             (ToDisk::Accept, _) => self.0.values_mut().for_each(Disk::accept),
             (ToDisk::Kill(bystanders), Some(disk)) => {
@@ -235,6 +240,7 @@ impl Disk {
             waiting: Vec::new(),
             is_off: false,
             suspect: None,
+            own_writes: BTreeSet::new(),
             is_stopped: false,
             was_used: false,
             was_touched: false,
@@ -280,12 +286,26 @@ impl Disk {
         self.cannot(&format!("follow `{}`", super::recorder::describe(call)), error);
     }
 
-    /// Returns a path that has changed while no program ran.
+    fn note_own_write(&mut self, path: &Path) {
+        let folder = self.ledger.tree.folder();
+        if !self.is_stopped && (path.starts_with(&folder) || folder.starts_with(path)) {
+            self.own_writes.insert(path.into());
+        }
+    }
+
+    /// Returns a path that has changed while no program ran, and not by the test's own hand.
     fn wake(&mut self) -> Option<PathBuf> {
         if self.is_stopped {
             return None;
         }
-        self.ledger.wake().inspect_err(|error| self.cannot("read the folder", error)).ok()?
+        let own = std::mem::take(&mut self.own_writes);
+        let is_own = |path: &PathBuf| {
+            let leads_to_one =
+                own.range(path.clone()..).next().is_some_and(|it| it.starts_with(path));
+            leads_to_one || path.ancestors().any(|it| own.contains(it))
+        };
+        let changed = self.ledger.wake().inspect_err(|error| self.cannot("read the folder", error));
+        changed.ok()?.into_iter().find(|path| !is_own(path))
     }
 
     fn accept(&mut self) {

@@ -71,7 +71,7 @@ pub(super) struct Differences {
     pub(super) entries: Vec<Entry>,
     pub(super) contents: Vec<Node>,
     pub(super) modes: Vec<Node>,
-    pub(super) first_path: Option<PathBuf>,
+    pub(super) paths: Vec<PathBuf>,
 }
 
 impl Stamp {
@@ -260,7 +260,7 @@ impl Tree {
                 }
                 if let Some(entry) = self.set_entry(folder, &name, after) {
                     found.entries.push(entry);
-                    found.first_path.get_or_insert(path);
+                    found.paths.push(path);
                 }
             }
         }
@@ -285,7 +285,7 @@ impl Tree {
             self.measure(node, file, &|| File::open(path))?;
         }
         if has_other_mode || has_other_contents {
-            found.first_path.get_or_insert_with(|| path.into());
+            found.paths.push(path.into());
         }
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! The starts that are on a disk, and their end by a power cut. The test's warden does the killing.
 
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use harness_base::evidence::Topic;
@@ -85,6 +86,16 @@ impl Command {
         }
         has_used_disks.store(true, SeqCst);
         Ok(Some(self.scenario.extension::<Mains>().0.write().await))
+    }
+}
+
+impl Scenario {
+    /// So that no disk takes the change at this real path for the work of a server that is not on it.
+    pub(crate) fn tell_disks_of_write(&self, path: &Path) {
+        if self.extension::<HasUsedDisks>().0.load(SeqCst) {
+            let write = ToDisk::OwnWrite(path.to_owned().into());
+            self.send(&FromBody::Observe(0, ToObserver::Disk(write)));
+        }
     }
 }
 
