@@ -158,6 +158,6 @@ impl Drop for Hidden<'_> {
 }
 
 /// A link that the check has made could lead out of the test's folders.
-fn has_no_link_above(file: &Path) -> bool {
+pub(super) fn has_no_link_above(file: &Path) -> bool {
     file.parent().is_some_and(|above| above.canonicalize().is_ok_and(|real| real == above))
 }

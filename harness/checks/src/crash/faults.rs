@@ -1,14 +1,15 @@
 //! The bad states, in groups by the calls at fault, and which of those the test has accepted.
 
+use harness_base::Error;
 use harness_base::evidence::Reason;
-use harness_base::{Error, Pattern, VecSet};
 use serde_json::Value;
+
+use super::accept::Accept;
 
 /// With so many groups that are not accepted, a crash test stops.
 pub(super) const MAX_GROUPS: usize = 20;
-/// Of the calls that one accepted group lists, and of the symptoms that are remembered.
+/// Of the calls that one accepted group lists.
 const MAX_CALLS: usize = 20;
-const MAX_SYMPTOMS: usize = 1000;
 
 /// What is wrong with one state.
 #[derive(Clone)]
@@ -20,14 +21,16 @@ pub(super) struct Fault {
     pub(super) also_lost: Vec<String>,
     /// How the check has failed, less the numbers that differ from state to state.
     pub(super) symptom: String,
+    /// The same in full, as the report has it.
+    pub(super) failure: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Standing {
-    /// By the pattern with this index.
+    /// By the `accept` with this index.
     Accepted(usize),
-    /// Some of its calls are accepted and some are not. It is a finding, unless the accepted ones turn
-    /// out to give the same symptom by themselves.
+    /// It has an accepted call among others. It is a finding, unless the accepted ones turn out to give
+    /// the same symptom by themselves.
     Mixed,
     Found,
 }
@@ -36,6 +39,8 @@ pub(super) struct Group {
     pub(super) fault: Fault,
     pub(super) standing: Standing,
     pub(super) states: usize,
+    /// A program has crashed on its example.
+    pub(super) is_crash: bool,
     pub(super) example: Example,
 }
 
@@ -47,16 +52,13 @@ pub(super) struct Example {
 
 #[derive(Default)]
 pub(super) struct Faults {
-    pub(super) patterns: Vec<Pattern>,
+    pub(super) accepts: Vec<Accept>,
     pub(super) groups: Vec<Group>,
-    /// The patterns that have accepted a state.
-    used: VecSet<usize>,
-    /// The symptoms of the accepted states, each with a pattern that has accepted it.
-    symptoms: VecSet<(usize, String)>,
 }
 
 pub(super) fn symptom(reason: Reason, cause: &Error) -> String {
-    let words = String::from_iter(cause.message().chars().filter(|it| !it.is_ascii_digit()));
+    let said = [cause.message(), cause.note_text("stdout"), cause.note_text("stderr")].join("\n");
+    let words = String::from_iter(said.chars().filter(|it| !it.is_ascii_digit()));
     format!("{reason} {:?} {words}", cause.blamed())
 }
 
@@ -68,13 +70,17 @@ pub(super) fn marked(call: &str, mark: &str) -> String {
 
 impl Fault {
     /// Whether the folder is still as bad as this fault has left it, so that the calls of `later` are not
-    /// to blame. One on the same path may have mended it, and left another fault to show.
+    /// to blame.
     pub(super) fn lasts_into(&self, later: &Self) -> bool {
+        self.symptom == later.symptom && !self.may_be_mended_by(later)
+    }
+
+    /// Another call on the same path may have mended it, and left another fault to show.
+    pub(super) fn may_be_mended_by(&self, later: &Self) -> bool {
         let path = |call: &str| call.rsplit(' ').next().map(String::from);
-        let may_mend = |call: &String| {
+        later.calls.iter().any(|call| {
             !self.calls.contains(call) && self.calls.iter().any(|own| path(own) == path(call))
-        };
-        self.symptom == later.symptom && !later.calls.iter().any(may_mend)
+        })
     }
 
     /// Whether its calls are enough to explain `other`, which has lost those and perhaps more.
@@ -105,26 +111,26 @@ impl Group {
 }
 
 impl Faults {
-    /// The indices of the patterns that match any of these calls.
+    /// The indices of the `accepts` that match any of these calls.
     fn matching(&self, calls: &[String]) -> Vec<usize> {
-        let matches =
-            |index: &usize| calls.iter().any(|call| self.patterns[*index].find(call, 0).is_some());
-        (0..self.patterns.len()).filter(matches).collect()
+        let matches = |index: &usize| calls.iter().any(|call| self.accepts[*index].matches(call));
+        (0..self.accepts.len()).filter(matches).collect()
     }
 
-    fn accepts_all_calls_of(&self, fault: &Fault) -> bool {
+    pub(super) fn accepts_all_calls_of(&self, fault: &Fault) -> bool {
         fault.calls.chunks(1).all(|call| !self.matching(call).is_empty())
     }
 
     pub(super) fn standing_of(&self, fault: &Fault) -> Standing {
-        let patterns = [self.matching(&fault.calls), self.matching(&fault.also_lost)].concat();
-        let has_met = |pattern: &usize| self.symptoms.contains(&(*pattern, fault.symptom.clone()));
-        match patterns.first() {
-            None => Standing::Found,
-            Some(&first) if self.accepts_all_calls_of(fault) => Standing::Accepted(first),
-            Some(_) => {
-                patterns.into_iter().find(has_met).map_or(Standing::Mixed, Standing::Accepted)
+        let (own, others) = (self.matching(&fault.calls), self.matching(&fault.also_lost));
+        let knowing = own.iter().chain(&others).find(|it| self.accepts[**it].knows(fault));
+        let with_room = own.iter().find(|it| self.accepts[**it].has_room_for(fault));
+        match knowing.or(with_room.filter(|_| self.accepts_all_calls_of(fault))) {
+            Some(&index) => Standing::Accepted(index),
+            None if others.is_empty() && (own.is_empty() || fault.calls.len() == 1) => {
+                Standing::Found
             }
+            None => Standing::Mixed,
         }
     }
 
@@ -135,14 +141,14 @@ impl Faults {
             return false;
         };
         self.groups[index].states += states;
-        if self.accepts_all_calls_of(fault) {
+        if let Some(accept) = self.accepter(fault) {
             let calls = &mut self.groups[index].fault.calls;
             for call in &fault.calls {
                 if calls.len() < MAX_CALLS && !calls.contains(call) {
                     calls.push(call.clone());
                 }
             }
-            if self.learn(fault) {
+            if self.learn(accept, fault) {
                 self.regroup();
             }
         }
@@ -150,30 +156,41 @@ impl Faults {
     }
 
     pub(super) fn add(&mut self, fault: Fault, example: Example) {
-        if self.accepts_all_calls_of(&fault) {
-            self.learn(&fault);
+        if let Some(accept) = self.accepter(&fault) {
+            self.learn(accept, &fault);
         }
         let standing = self.standing_of(&fault);
-        self.groups.push(Group { fault, standing, states: 1, example });
+        self.groups.push(Group { fault, standing, states: 1, is_crash: false, example });
         self.regroup();
     }
 
     /// No pattern accepts a state on which a program crashes, and no other group hides it.
     pub(super) fn add_crash(&mut self, fault: Fault, example: Example) {
         self.forget_mixed();
-        self.groups.push(Group { fault, standing: Standing::Found, states: 1, example });
+        self.groups.push(Group {
+            fault,
+            standing: Standing::Found,
+            states: 1,
+            is_crash: true,
+            example,
+        });
     }
 
-    /// Notes a fault that has only accepted calls. Returns whether its symptom is new.
-    fn learn(&mut self, fault: &Fault) -> bool {
-        let mut is_new = false;
-        for pattern in self.matching(&fault.calls) {
-            self.used.insert(pattern);
-            if self.symptoms.len() < MAX_SYMPTOMS {
-                is_new |= self.symptoms.insert((pattern, fault.symptom.clone()));
+    /// The `accept` that takes the fault, if that has only accepted calls.
+    fn accepter(&self, fault: &Fault) -> Option<usize> {
+        let Standing::Accepted(index) = self.standing_of(fault) else { return None };
+        self.accepts_all_calls_of(fault).then_some(index)
+    }
+
+    /// Returns whether the symptom is new.
+    fn learn(&mut self, accept: usize, fault: &Fault) -> bool {
+        for call in fault.calls.chunks(1) {
+            let matching = self.matching(call);
+            if let Some(&first) = matching.first().filter(|_| !matching.contains(&accept)) {
+                self.accepts[first].is_used = true;
             }
         }
-        is_new
+        self.accepts[accept].learn(fault)
     }
 
     /// Hands each group to another that explains it, since the states come in any order.
@@ -206,10 +223,5 @@ impl Faults {
     /// Forgets what a sweep that stops at a sure finding had no time to settle.
     pub(super) fn forget_mixed(&mut self) {
         self.groups.retain(|group| group.standing != Standing::Mixed);
-    }
-
-    pub(super) fn unused_patterns(&self) -> impl Iterator<Item = &Pattern> {
-        let unused = (0..self.patterns.len()).filter(|index| !self.used.contains(index));
-        unused.map(|index| &self.patterns[index])
     }
 }

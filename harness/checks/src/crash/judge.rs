@@ -13,6 +13,7 @@ use super::example::{BadState, Position};
 use super::faults::{self, Fault, MAX_GROUPS, Standing};
 use super::model::{Count, Crash, Disk, Promise};
 use super::recording::Recording;
+use super::repair::Damage;
 use super::run::Run;
 use super::user::{Objection, User};
 
@@ -54,8 +55,10 @@ pub(super) struct Series<'r> {
     pub(super) answers: HashMap<(u64, Promise), Option<Objection>>,
     /// The bad states that have been filed, each with the calls that led to it.
     filed: HashSet<(u64, Promise, Vec<String>)>,
-    /// What is wrong with the folder as the program sees it, and since which call.
-    open_fault: Option<Fault>,
+    /// What is wrong with the folder as the program sees it, and since which calls.
+    open_faults: Vec<Fault>,
+    /// The last point at which nothing was.
+    sound_point: usize,
 }
 
 pub(super) enum Origin<'r> {
@@ -89,7 +92,7 @@ pub(super) enum Outcome {
 impl<'r> Series<'r> {
     pub(super) fn new(run: &'r Run, origin: Origin<'r>) -> Self {
         let (answers, filed, promises) = (HashMap::new(), HashSet::new(), vec![Promise::default()]);
-        Self { run, origin, promises, answers, filed, open_fault: None }
+        Self { run, origin, promises, answers, filed, open_faults: Vec::new(), sound_point: 0 }
     }
 
     /// The run whose promises count.
@@ -140,7 +143,10 @@ impl<'a> Judge<'a> {
         };
         match outcome {
             Outcome::Passed(recovery) => {
-                series.open_fault.take_if(|_| case.disk.crash() == Crash::Kill);
+                if case.disk.crash() == Crash::Kill {
+                    series.open_faults.clear();
+                    series.sound_point = case.position.point;
+                }
                 Ok(recovery)
             }
             Outcome::Failed(objection) => {
@@ -290,11 +296,10 @@ impl<'a> Judge<'a> {
         let is_sound = !is_crash && self.is_sound(series, case).await?;
         let reason = if is_sound { Reason::Lost } else { Reason::Corrupt };
         let symptom = faults::symptom(reason, &cause);
-        let mut fault = Fault { reason, calls, also_lost, symptom };
-        match &series.open_fault {
-            Some(open) if open.lasts_into(&fault) => fault.calls.clone_from(&open.calls),
-            _ if case.disk.crash() == Crash::Kill => series.open_fault = Some(fault.clone()),
-            _ => {}
+        let failure = plan.shown(&cause.to_string());
+        let mut fault = Fault { reason, calls, also_lost, symptom, failure };
+        if !is_crash {
+            self.trace_back(series, case, &mut fault).await?;
         }
 
         let bad = BadState {
@@ -319,6 +324,37 @@ impl<'a> Judge<'a> {
             plan.log.progress().faults.add(fault, example);
         }
         self.may_go_on()
+    }
+
+    /// Blames an earlier call, if the folder is only as bad as that has left it.
+    async fn trace_back(
+        &mut self,
+        series: &mut Series<'_>,
+        case: &Case<'_>,
+        fault: &mut Fault,
+    ) -> Result<(), Finding> {
+        let is_kill = case.disk.crash() == Crash::Kill;
+        if is_kill {
+            series.open_faults.retain(|open| !open.may_be_mended_by(fault));
+        }
+        if let Some(open) = series.open_faults.iter().rfind(|open| open.lasts_into(fault)) {
+            let could_hide = open.calls != fault.calls
+                && fault.reason == Reason::Corrupt
+                && self.user.plan.log.progress().faults.accepts_all_calls_of(open);
+            let calls = series.open_faults.iter().flat_map(|it| &it.calls).map(String::as_str);
+            let damage =
+                Damage { run: series.run, calls: calls.collect(), sound_point: series.sound_point };
+            let state = self.user.state(series.promiser(), case.promise, case.crash);
+            if !could_hide || !damage.hides_more(&mut self.user, case, state).await? {
+                fault.calls.clone_from(&open.calls);
+                return Ok(());
+            }
+        }
+        if is_kill {
+            series.open_faults.drain(..series.open_faults.len().saturating_sub(MAX_GROUPS));
+            series.open_faults.push(fault.clone());
+        }
+        Ok(())
     }
 
     /// Counts the state if its fault has a group already.

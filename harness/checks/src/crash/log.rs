@@ -8,7 +8,11 @@ use harness_base::{Caller, Error, lock, text};
 use harness_core::scenario::Fixture;
 use serde_json::{Value, json};
 
+use super::accept::Accept;
 use super::faults::{Faults, Group};
+
+const ANOTHER_SYMPTOM: &str = "this call is accepted, but for another failure of the check\n\
+                               if this one is known too, name it with `accept_if(call, failure)`";
 
 pub(super) struct CrashLog {
     folder: String,
@@ -51,6 +55,9 @@ impl Progress {
         let mut time = crash.map_or(0, |(_, failure)| failure.time());
         for (index, group) in groups.iter().enumerate() {
             let mut failure = group.example.failure.clone();
+            if !group.is_crash && self.faults.accepts_all_calls_of(&group.fault) {
+                failure = failure.note("help", ANOTHER_SYMPTOM);
+            }
             if self.keeps_going && index == 0 {
                 let all = Vec::from_iter(groups.iter().map(|group| summary(group)));
                 failure = failure.note("faults", all.join("\n"));
@@ -115,10 +122,10 @@ impl Fixture for CrashLog {
             };
             findings.add(Reason::Unfinished, failure.at(self.caller));
         }
-        let Faults { patterns, groups, .. } = &progress.faults;
+        let Faults { accepts, groups } = &progress.faults;
         let mut stable = json!({ "folder": self.folder, "crashes": progress.crashes });
-        if !patterns.is_empty() {
-            stable["accepts"] = patterns.iter().map(|pattern| pattern.source()).collect();
+        if !accepts.is_empty() {
+            stable["accepts"] = accepts.iter().map(Accept::for_evidence).collect();
         }
         let mut details = stable.clone();
         for (name, count) in
@@ -127,7 +134,7 @@ impl Fixture for CrashLog {
             details[name] = count.into();
         }
         details["bad"] = groups.iter().filter(|it| !it.is_accepted()).map(facts).collect();
-        if !patterns.is_empty() {
+        if !accepts.is_empty() {
             details["accepted"] = groups.iter().filter(|it| it.is_accepted()).map(facts).collect();
         }
         let mut report = findings.report(stable, details);

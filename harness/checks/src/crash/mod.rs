@@ -7,8 +7,10 @@
 //! | `model`, `folder` | the states, and putting the folder into one |
 //! | `user`, `state`, `judge` | running the check on a state |
 //! | `faults`, `example`, `history`, `log` | the bad states, and the report |
+//! | `accept`, `repair` | known faults, and what those could hide |
 //! | `proofs`, `beside` | why a pass, or a bad state, may prove nothing |
 
+mod accept;
 mod beside;
 mod example;
 mod faults;
@@ -19,6 +21,7 @@ mod log;
 mod model;
 mod proofs;
 mod recording;
+mod repair;
 mod run;
 mod state;
 mod sweep;
@@ -33,6 +36,7 @@ use harness_base::{BoxFuture, Caller, Pattern, Result, caller, debug, runtime, t
 use harness_core::process::command::Command;
 use harness_core::scenario::{Scenario, Slot};
 
+use accept::Accept;
 use log::CrashLog;
 use model::Losses;
 use user::{Question, Task};
@@ -77,8 +81,8 @@ const SOURCE: &str = "crash test";
 /// | Reason | The test is `Unproven` if |
 /// |---|---|
 /// | `check-blind` | the check passes with the last promise even when the folder is emptied, overwritten, short of a file, littered, or as it was at the start. See [`allow_ruin`](Self::allow_ruin). |
-/// | `nothing-promised` | the check never asks whether the run had exited, and either asks for promises of which there are none, or ignores those of a workload. A workload must note at least one. |
-/// | `buffered-promises` | the command wrote many acknowledgements at once, after work that it had done step by step. That shows in its only write to stdout, or in one of 4,000 bytes or more. |
+/// | `nothing-promised` | the check asks for `stdout()` or `promises()`, and they never change its answer, even on the folder as it was at the start. Or it never asks `exited()`, and a workload notes nothing or the check ignores the notes. |
+/// | `buffered-promises` | the command wrote many acknowledgements at once, after work that it had done step by step. That shows in its only write to stdout, or in one of 4,000 bytes or more. Work that one sync makes safe is one step, so a group commit passes. |
 /// | `blind-spot` | one of the first 300 states passes only with a file that the run wrote elsewhere in the test's folders. To find out, the harness moves those files away for a while, if the check has read any. |
 ///
 /// It is also a `blind-spot` if the run replaces a link by which the folder is reached, or if a state is
@@ -114,7 +118,7 @@ struct Plan {
     has_disk_errors: bool,
     crashes_recovery: bool,
     keeps_going: bool,
-    accepted: Vec<Pattern>,
+    accepted: Vec<Accept>,
     allows_ruin: bool,
     max_states: usize,
     log: Arc<CrashLog>,
@@ -267,13 +271,19 @@ impl<W> CrashTest<W> {
     /// | EIO from one call on | cannot give up safely |
     /// | EIO for one `fsync`, `fdatasync`, `msync` or `syncfs` | tries the sync again and goes on |
     /// | a write that takes only its first byte | ignores the count |
+    /// | the same, and then ENOSPC once | goes on after half a record |
     ///
     /// The command or the workload may fail then, and a server may exit, but nothing may crash. The check
     /// gets what the run has left, with that run's promises. With [`power_loss`](Self::power_loss), it
     /// also gets up to 50 states that a power cut after that run could leave. Only those show the harm of
     /// a failed sync: as on Linux, its data never reaches the disk unless it is written again.
     ///
-    /// Whatever a run does outside the folder, it does every time.
+    /// The errors also hit the writes and syncs of a file that the run makes outside the folder and then
+    /// moves in. There, a failed sync that is tried again counts as made. Such a file is known by its place among
+    /// the files that the run writes outside, so the test is a `blind-spot` if that differs from run to run.
+    ///
+    /// Reads never fail, and no crash is tried while the program handles an error. Whatever a run does outside
+    /// the folder, it does every time.
     pub fn disk_errors(mut self) -> Self {
         self.plan.has_disk_errors = true;
         self
@@ -322,14 +332,20 @@ impl<W> CrashTest<W> {
     }
 
     /// Accepts a known fault, and goes on past it. `call` is text or a [`regex`](../fn.regex.html) that is
-    /// found in the call at fault, as the report's line `at fault` has it. Call this once for each fault.
+    /// found in the call at fault, as the report's line `at fault` has it. Text must end with a whole word, path
+    /// or folder, so `data/count` does not accept `data/count.bak`. Call this once for each fault.
     ///
     /// An accepted fault shows in the report and in the evidence. A pattern that accepts no state fails the
     /// test as an `unused-rule`, and a program's crash is never accepted.
     ///
-    /// A state with several calls at fault is accepted if all of them are. If only some are, the check must
-    /// fail on it at the same line, and with the same message apart from numbers, as where only accepted
-    /// calls are at fault. Your check cannot show a second fault after the assertion at which it fails.
+    /// It accepts either corrupt states or lost ones, and for each call one symptom: the first that the test
+    /// meets. A symptom is the line at which the check fails, with its message and the output of a command
+    /// that has failed, apart from numbers. To say which symptoms you mean, use [`accept_if`](Self::accept_if).
+    ///
+    /// A state with several calls at fault is accepted if all of them are, or if it has an accepted symptom.
+    /// While an accepted call leaves the folder corrupt, the states of later calls are also tried with that call's
+    /// file repaired, from an earlier or a later moment of the run. If no repair helps, the later call is at fault.
+    /// Otherwise your check cannot show a second fault after the assertion at which it fails.
     ///
     /// After a disk error the call reads `write (failed) [dir]/log`, and in a recovery
     /// `write (in the recovery) [dir]/log`. So accepting `write [dir]/log` hides neither.
@@ -347,13 +363,24 @@ impl<W> CrashTest<W> {
     /// # Ok(()) }
     /// ```
     pub fn accept(mut self, call: impl Into<Pattern>) -> Self {
-        self.plan.accepted.push(call.into());
+        self.plan.accepted.push(Accept::new(call.into(), None));
+        self
+    }
+
+    /// Accepts a known fault as [`accept`](Self::accept) does, and says how the check fails on it.
+    ///
+    /// `failure` is text or a [`regex`](../fn.regex.html) that is found in the report's line `check`. Every
+    /// such state of that call is accepted, whether it is corrupt or lost. Use it for a fault that shows in
+    /// several ways, or to make sure that no other fault of the same call takes its place.
+    pub fn accept_if(mut self, call: impl Into<Pattern>, failure: impl Into<Pattern>) -> Self {
+        self.plan.accepted.push(Accept::new(call.into(), Some(failure.into())));
         self
     }
 
     /// Lets the check pass even on a folder that is ruined, which otherwise leaves the test `Unproven`.
     ///
-    /// That is for a program that is meant to start afresh, as with a cache that it can build again.
+    /// That is for a program that is meant to start afresh, as with a cache that it can build again. Nor need
+    /// the promises then change the check's answer.
     pub fn allow_ruin(mut self) -> Self {
         self.plan.allows_ruin = true;
         self

@@ -19,6 +19,8 @@ use super::user::User;
 
 /// How many of the folder's paths are removed, each by itself.
 const MAX_REMOVALS: usize = 16;
+/// At how many points, and with how many promises, the check is tried to see whether promises matter to it.
+const SAMPLES: usize = 8;
 /// A write to stdout of so many bytes is likely to be that of a full buffer.
 const FULL_BUFFER: usize = 4000;
 
@@ -29,14 +31,20 @@ pub(super) async fn all(
     leftovers: Leftovers,
 ) -> Result<(), Finding> {
     ensure_a_promise(user, run)?;
+    let words = if run.notes.is_some() { &user.interest.promises } else { &user.interest.stdout };
+    let asks_for_words = words.load(Relaxed);
     ensure_no_buffering(user, run, end).await?;
     leftovers.ensure_no_rescue(user, run, end).await?;
     let has_failed = !user.plan.log.progress().faults.groups.is_empty();
-    if has_failed || user.plan.allows_ruin {
-        Ok(())
-    } else {
-        ensure_ruin_fails(user, run, end).await
+    if user.plan.allows_ruin {
+        return Ok(());
+    } else if !has_failed {
+        Box::pin(ensure_ruin_fails(user, run, end)).await?;
     }
+    if asks_for_words {
+        Box::pin(ensure_promises_matter(user, run, end)).await?;
+    }
+    Ok(())
 }
 
 /// The promises that the check asks for must be of a kind that the run makes.
@@ -70,6 +78,77 @@ fn ensure_a_promise(user: &User<'_>, run: &Run) -> Result<(), Finding> {
     Err((Reason::NothingPromised, Error::unproven(message).note("help", help)))
 }
 
+/// What was printed or noted must change the check's answer somewhere. Most checks show that at once, since
+/// the folder at the start breaks the last promise. The other trials are for work that undoes itself, and the like.
+async fn ensure_promises_matter(
+    user: &mut User<'_>,
+    run: &Run,
+    end: &Model<'_>,
+) -> Result<(), Finding> {
+    let (all, last_point) = (end.promise().printed, end.points() + 1);
+    let earlier = end.promises().iter().step_by(end.promises().len().div_ceil(SAMPLES));
+    let earlier = earlier.map(|it| it.printed).filter(|printed| *printed < all);
+    let mut trials = vec![Trial { point: Some(1), printed: all, exited: false }];
+    trials.extend(earlier.map(|printed| Trial { printed, ..trials[0] }).collect::<Vec<_>>());
+    let points = (2..=last_point).rev().step_by(last_point.div_ceil(SAMPLES));
+    trials.extend(points.map(Some).chain([None]).map(|point| Trial {
+        point,
+        printed: all,
+        exited: false,
+    }));
+    trials.extend([1, last_point].map(|it| Trial { point: Some(it), printed: all, exited: true }));
+    for trial in trials.into_iter().filter(|trial| trial.printed > 0) {
+        let without = Trial { printed: 0, ..trial };
+        if trial.passes(user, run, end).await? != without.passes(user, run, end).await? {
+            return Ok(());
+        }
+    }
+    let (words, help) = match &run.notes {
+        Some(_) => {
+            ("the workload has noted".into(), "compare the notes with what the check looks for")
+        }
+        None => (
+            format!("{} has printed to its stdout", user.plan.subject()),
+            "compare its stdout with what the check looks for, or have the check ask only `exited()`",
+        ),
+    };
+    let failure = Error::unproven(format!(
+        "the check passes on {} as it was at the start, even with all that {words}",
+        user.plan.shown_folder()
+    ));
+    let (stdout, notes) = run.promised(end.promise());
+    let last = notes.last().map(String::as_str).or(stdout.split_inclusive('\n').next_back());
+    let last = last.map_or("nothing".into(), |last| format!("{last:?}"));
+    Err((Reason::NothingPromised, failure.note("last said", last).note("help", help)))
+}
+
+/// A folder with a promise that was not made there.
+#[derive(Clone, Copy)]
+struct Trial {
+    /// The folder is as a kill there leaves it. Without one, it is as at the end with every file empty.
+    point: Option<usize>,
+    printed: usize,
+    exited: bool,
+}
+
+impl Trial {
+    async fn passes(
+        self,
+        user: &mut User<'_>,
+        run: &Run,
+        end: &Model<'_>,
+    ) -> Result<bool, Finding> {
+        let Self { point, printed, exited } = self;
+        kill_at(user, run, point.unwrap_or(usize::MAX), printed)?;
+        if point.is_none() {
+            let top = user.folder.path();
+            Ruin::Overwritten(b"").apply(top, &paths_of(top, end));
+        }
+        let crash = "a change of the promises, to see whether the check heeds them";
+        Ok(user.passes_quickly(user.state(run, Promise { printed, exited }, crash)).await)
+    }
+}
+
 /// A write to stdout that may have come out of a buffer.
 struct Lump {
     /// Its bytes of the run's stdout.
@@ -96,7 +175,8 @@ fn lump(run: &Run) -> Option<Lump> {
 }
 
 /// Lines that were written at once may acknowledge work that was done step by step. That shows where a
-/// state keeps the promise of the first lines, which the start does not, and breaks that of all.
+/// state keeps the promise of the first lines, which the start does not, and breaks that of all. Work that one
+/// sync makes safe is one step.
 async fn ensure_no_buffering(
     user: &mut User<'_>,
     run: &Run,
@@ -125,7 +205,8 @@ async fn ensure_no_buffering(
                 false => failing = middle,
             }
         }
-        let state = kill_at(user, run, passing, all)?;
+        let commit = next_sync(run, passing).filter(|sync| *sync <= points);
+        let state = kill_at(user, run, commit.unwrap_or(passing), all)?;
         if !user.passes_trial(state).await {
             let failure = Error::unproven(format!(
                 "{} wrote {} to its stdout at once, long after the work that the first of them acknowledge",
@@ -138,6 +219,17 @@ async fn ensure_no_buffering(
         }
     }
     Ok(())
+}
+
+/// The first point from this one on whose call is a sync.
+fn next_sync(run: &Run, from: usize) -> Option<usize> {
+    let mut model = Model::new(&run.steps, Losses::default());
+    while model.advance() {
+        if model.points() >= from && model.next_call()?.starts_with("sync ") {
+            return Some(model.points());
+        }
+    }
+    None
 }
 
 /// Puts the folder as a kill at this point leaves it. The state has so many bytes of stdout.
@@ -163,17 +255,13 @@ enum Ruin {
 /// With the last promise, the check must fail on the folder as it was at the start, or on some ruin of it.
 async fn ensure_ruin_fails(user: &mut User<'_>, run: &Run, end: &Model<'_>) -> Result<(), Finding> {
     let top = user.folder.path().to_owned();
-    let paths_of = |model: &Model<'_>| {
-        let paths = model.intact().paths(top.parent().unwrap_or(&top));
-        Vec::from_iter(paths.into_iter().map(|(path, _)| path))
-    };
     let start = Model::new(&run.steps, Losses::default());
-    let paths = paths_of(end);
+    let paths = paths_of(&top, end);
     let ruins = [
         Ruin::Emptied,
         Ruin::Overwritten(b"\xff\xfe ruined on purpose, to see whether the check can fail \xff"),
         Ruin::Overwritten(b""),
-        Ruin::Littered(paths_of(&start)),
+        Ruin::Littered(paths_of(&top, &start)),
     ];
     let removals = paths.iter().take(MAX_REMOVALS).map(|path| Ruin::Without(path.clone()));
     let state =
@@ -197,6 +285,12 @@ async fn ensure_ruin_fails(user: &mut User<'_>, run: &Run, end: &Model<'_>) -> R
                 if a copy elsewhere restores the data, crash-test a folder that holds both\n\
                 if the program is meant to start afresh, as with a cache, add `allow_ruin()`";
     Err((Reason::CheckBlind, failure.note("help", help)))
+}
+
+/// All that the folder at `top` has.
+fn paths_of(top: &Path, model: &Model<'_>) -> Vec<PathBuf> {
+    let paths = model.intact().paths(top.parent().unwrap_or(top));
+    paths.into_iter().map(|(path, _)| path).collect()
 }
 
 impl Ruin {

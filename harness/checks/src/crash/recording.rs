@@ -22,6 +22,8 @@ use super::{Plan, Promises};
 pub(super) struct Rerun<'a> {
     pub(super) first: &'a Run,
     pub(super) error: DiskError,
+    /// The files outside the folder that the error can hit too.
+    pub(super) moved_in: &'a [usize],
     /// As in `a full disk (ENOSPC) at call 3`.
     pub(super) words: &'a str,
 }
@@ -51,6 +53,7 @@ impl<'a> Recording<'a> {
         let request = Request {
             folder: user.folder.path().into(),
             error: rerun.map(|rerun| rerun.error),
+            moved_in: rerun.map_or(Vec::new(), |rerun| rerun.moved_in.into()),
             subject,
             links: user.links.iter().map(Into::into).collect(),
         };

@@ -17,6 +17,8 @@ pub(super) struct Run {
     pub(super) notes: Option<Vec<String>>,
     /// Where it has written outside the folder.
     pub(super) beside: Vec<Beside>,
+    /// The numbers of the files that it has written outside the folder and then moved in.
+    pub(super) moved_in: Vec<usize>,
     /// As in `exit 1`.
     pub(super) status: String,
     /// The crash in it that has failed the test.
@@ -31,7 +33,7 @@ pub(super) struct Beside {
 impl Run {
     /// Puts each promise among the steps where it was made.
     pub(super) fn new(recorded: Vec<Step>, stdout: &[u8], notes: Option<Vec<String>>) -> Self {
-        let (mut steps, mut beside) = (Vec::new(), Vec::new());
+        let (mut steps, mut beside, mut moved_in) = (Vec::new(), Vec::new(), Vec::new());
         // The places among the steps of each thing said, and of each promise.
         let (mut said, mut promises) = (Vec::new(), Vec::<(usize, Step)>::new());
         for step in recorded {
@@ -46,6 +48,10 @@ impl Run {
                 }
                 Step::Aside(Aside::Beside { path, is_synced }) => {
                     beside.push(Beside { path: path.as_path().into(), is_synced });
+                    continue;
+                }
+                Step::Aside(Aside::MovedIn(number)) => {
+                    moved_in.push(number);
                     continue;
                 }
                 Step::Aside(Aside::Noted(number)) => {
@@ -64,7 +70,8 @@ impl Run {
             promises.push((place.max(promises.last().map_or(0, |(last, _)| *last)), promise));
         }
         let (steps, status) = (merge(steps, promises), String::new());
-        let mut run = Self { steps, stdout: stdout.into(), notes, beside, status, crash: None };
+        let mut run =
+            Self { steps, stdout: stdout.into(), notes, beside, moved_in, status, crash: None };
         run.settle_cut_prints();
         run
     }

@@ -22,11 +22,12 @@ const AFTER_AN_ERROR: usize = 50;
 type AtCall = fn(usize) -> DiskError;
 
 /// Each kind of disk error, with the words that come before its call.
-const DISK_ERRORS: [(AtCall, &str); 4] = [
+const DISK_ERRORS: [(AtCall, &str); 5] = [
     (DiskError::Full, "a full disk (ENOSPC) at"),
     (DiskError::Broken, "a broken disk (EIO) from"),
     (DiskError::FailedSync, "one failed sync (EIO) at"),
     (DiskError::ShortWrite, "a short write at"),
+    (DiskError::FillsUp, "a short write and then a full disk (ENOSPC) at"),
 ];
 
 struct Sweep<'a> {
@@ -75,7 +76,7 @@ fn announce(plan: &Plan) {
     let mut progress = plan.log.progress();
     progress.crashes = kinds.iter().filter(|(_, is_on)| *is_on).map(|(kind, _)| *kind).collect();
     progress.keeps_going = plan.keeps_going;
-    progress.faults.patterns.clone_from(&plan.accepted);
+    progress.faults.accepts.clone_from(&plan.accepted);
 }
 
 /// The folder is emptied again and again, so it must be the test's own.
@@ -86,7 +87,7 @@ fn real_folder(plan: &Plan) -> Result<Place, Finding> {
             Error::refused(format!("a crash test cannot run here: {why}")),
         ));
     }
-    for pattern in &plan.accepted {
+    for pattern in plan.accepted.iter().flat_map(|it| [&it.call].into_iter().chain(&it.failure)) {
         let refusal = |error: Error| (Reason::Invalid, error.context("cannot accept every fault"));
         pattern.clone().not_empty().map_err(refusal)?;
     }
@@ -111,6 +112,17 @@ fn crash_in_words(disk: &Disk<'_>, next_call: Option<&str>, ending: &str) -> Str
         (Crash::PowerCut, _) => format!("a power cut {when}"),
         _ => format!("a kill {when}"),
     }
+}
+
+fn unlike_runs(plan: &Plan) -> Finding {
+    let failure = Error::unproven(format!(
+        "the runs differ in the files that they write outside {}, so errors cannot be tried on those that they move in",
+        plan.shown_folder()
+    ));
+    (
+        Reason::BlindSpot,
+        failure.note("help", "crash-test a folder that holds the temporary files too"),
+    )
 }
 
 impl Sweep<'_> {
@@ -144,8 +156,9 @@ impl Sweep<'_> {
         let leftovers = Leftovers::watch(plan, run);
         Box::pin(self.crashes(run, end)).await?;
         if plan.has_disk_errors {
+            let moved_in = Box::pin(self.moved_in_by_a_rerun(run)).await?;
             for (error, words) in DISK_ERRORS {
-                Box::pin(self.disk_errors(run, error, words)).await?;
+                Box::pin(self.disk_errors(run, &moved_in, error, words)).await?;
             }
         }
         self.ensure_patterns_are_used()?;
@@ -167,8 +180,11 @@ impl Sweep<'_> {
 
     fn ensure_patterns_are_used(&self) -> Result<(), Finding> {
         let progress = self.plan.log.progress();
-        let Some(pattern) = progress.faults.unused_patterns().next() else { return Ok(()) };
-        let failure = Error::violated(format!("`accept({pattern:?})` has accepted no bad state"));
+        let Some(unused) = progress.faults.accepts.iter().find(|it| !it.is_used) else {
+            return Ok(());
+        };
+        let failure =
+            Error::violated(format!("`{}` has accepted no bad state", unused.as_written()));
         let help = "if that fault has been mended, remove the line; a state is accepted once all its calls at fault are";
         Err((Reason::UnusedRule, failure.note("help", help)))
     }
@@ -270,17 +286,38 @@ impl Sweep<'_> {
         Ok(())
     }
 
+    /// The first run may have written files that later ones do not, such as a cache, so its numbers differ.
+    async fn moved_in_by_a_rerun(&mut self, first: &Run) -> Result<Vec<usize>, Finding> {
+        if first.moved_in.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.judge.user.put(&Model::new(&first.steps, Losses::default()).intact())?;
+        let (error, words) = (DiskError::Full(usize::MAX), "a sound disk");
+        let rerun = Rerun { first, error, moved_in: &[], words };
+        let run = Box::pin(recording::record(&self.judge.user, Some(rerun))).await?;
+        run.ensure_no_crash(words)?;
+        Ok(run.moved_in)
+    }
+
     /// Goes on until a run ends before the call that was to fail.
-    async fn disk_errors(&mut self, first: &Run, error: AtCall, words: &str) -> Result<(), Stop> {
+    async fn disk_errors(
+        &mut self,
+        first: &Run,
+        moved_in: &[usize],
+        error: AtCall,
+        words: &str,
+    ) -> Result<(), Stop> {
         let (start, plan) = (Model::new(&first.steps, Losses::default()), self.plan);
         for index in 0.. {
             self.judge.user.put(&start.intact())?;
             let numbered = format!("{words} call {}", index + 1);
-            let rerun = Rerun { first, error: error(index), words: &numbered };
+            let rerun = Rerun { first, error: error(index), moved_in, words: &numbered };
             let run = Box::pin(recording::record(&self.judge.user, Some(rerun))).await?;
             let end = self.confirm(&run)?;
             let Some(call) = end.failed_call().map(|call| plan.shown(call)) else {
-                return Ok(run.ensure_no_crash("a sound disk")?);
+                run.ensure_no_crash("a sound disk")?;
+                let is_alike = run.moved_in == moved_in && moved_in.len() == first.moved_in.len();
+                return if is_alike { Ok(()) } else { Err(unlike_runs(plan).into()) };
             };
             let failure = format!("{words} `{call}`");
             run.ensure_no_crash(&failure)?;

@@ -63,20 +63,22 @@ impl Promises {
     /// something when it writes to a socket, a pipe or a file outside the folder, and when it exits.
     /// That covers each command that uses the folder or binds an address, and not a mere client.
     ///
-    /// Note a promise straight after its reply. To keep later words from hiding that reply, such as a
-    /// line of a log or the reply to another client, the program is held back until your note comes or
-    /// the test has been idle for about 50 ms.
+    /// Note a promise straight after its reply, before you send another request such as a read of the same
+    /// data. To keep later words from hiding that reply, such as the reply to another client, the program is
+    /// held back until your note comes or the test has been idle for about 50 ms. A client command that has
+    /// had its reply and is still running gets two seconds more.
     ///
-    /// A server, which is a command that binds an address, must reply through a socket. A note for which
-    /// no reply was seen dates from the moment at which you make it.
+    /// A server, which is a command that binds an address, must reply through a socket. Whatever else it
+    /// writes after a reply is its log, and dates no promise. A note for which no reply was seen dates from the
+    /// moment at which you make it.
     pub fn note(&self, promise: impl Display) {
         self.add(promise.to_string(), Cue::Acknowledged);
     }
 
     /// Notes a promise that holds only from this moment on.
     ///
-    /// Use it where the promise rests on something other than a program's words: on time that has passed,
-    /// on a connection that was closed, or on a file in the folder that the test has seen.
+    /// Use it where the promise rests on something other than a reply: on time that has passed, on a connection
+    /// that was closed, on a line of a server's log, or on a file that the test has seen.
     pub fn note_now(&self, promise: impl Display) {
         self.add(promise.to_string(), Cue::Promised);
     }

@@ -118,6 +118,80 @@ async fn a_fault_that_outlasts_an_accepted_one_is_found(s: Scenario) -> Result {
     Ok(())
 }
 
+/// `b` is empty only while `a` is.
+#[harness::e2e]
+async fn a_fault_within_an_accepted_one_is_found(
+    s: Scenario,
+    #[values("b a", "a b")] order: &str,
+    #[values("true", "echo $f is empty >&2")] complaint: &str,
+) -> Result {
+    let save = "{ printf new > data/b; mkdir data/x; printf new; } > data/a";
+    let verify = format!("for f in {order}; do [ -s data/$f ] || {{ {complaint}; exit 1; }}; done");
+    let sweep = async |accepted: &[&str]| {
+        sh(&s, "rm -rf data; mkdir data; echo old > data/a; echo old > data/b").run().await?;
+        let test = accepted.iter().fold(s.crash_test("data", sh(&s, save)), |test, name| {
+            test.accept(format!("truncate [dir]/data/{name}"))
+        });
+        Result::<_>::Ok(test.check(async |_| Ok(sh(&s, &verify).run().await.map(drop)?)).await)
+    };
+
+    let report = assert_reasons(&sweep(&["a"]).await?, Violated, &["corrupt"]);
+    assert_says(report, "at fault  truncate [dir]/data/b\n");
+    Ok(sweep(&["a", "b"]).await?.held()?)
+}
+
+#[harness::e2e]
+#[case::only_torn("fsync; ", None, &[])]
+#[case::also_unsynced("", None, &["lost"])]
+#[case::named_and_also_unsynced("", Some("torn"), &["lost"])]
+#[case::both_named("", Some("torn|gone"), &[])]
+async fn an_accepted_call_is_accepted_for_one_symptom(
+    s: Scenario,
+    #[case] sync: &str,
+    #[case] failure: Option<&str>,
+    #[case] reasons: &[&str],
+) -> Result {
+    s.write("log", "")?;
+    let save = calls(&s, &format!("open log wa; write a 5000; {sync}print ok"));
+    let test = s.crash_test("log", save).power_loss();
+    let test = match failure {
+        Some(failure) => test.accept_if("write [dir]/log", harness::regex(failure)),
+        None => test.accept("write [dir]/log"),
+    };
+
+    let report = test.check(async |state| {
+        let log = s.read("log")?;
+        assert!(log.is_empty() || log == "a".repeat(5000), "torn");
+        assert!(!log.is_empty() || state.stdout().is_empty(), "gone");
+        Ok(())
+    });
+
+    let said =
+        assert_reasons(&report.await, if reasons.is_empty() { Held } else { Violated }, reasons);
+    assert_eq!(said.contains("`accept_if(call, failure)`"), !reasons.is_empty(), "{said}");
+    Ok(())
+}
+
+#[harness::e2e]
+#[case::a_file("truncate [dir]/data/a", "corrupt")]
+#[case::a_folder("truncate [dir]/data", "held")]
+async fn accepted_text_ends_with_a_name(
+    s: Scenario,
+    #[case] pattern: &str,
+    #[case] expected: &str,
+) -> Result {
+    s.write("data/a.bak", "old")?;
+    let script = "open data/a wt; write new 1; open data/a.bak wt; write new 1";
+
+    let report = replacing_two(&s, script)?.accept(pattern).check(async |_| {
+        assert!(!s.read("data/a")?.is_empty() && !s.read("data/a.bak")?.is_empty());
+        Ok(())
+    });
+
+    assert_eq!(worst(&report.await), expected);
+    Ok(())
+}
+
 #[harness::e2e]
 async fn a_state_that_has_also_lost_harmless_calls_is_accepted(s: Scenario) -> Result {
     let script = "open data/junk wc; write x 1; open data/s wc; write new 1; rename data/s data/a";

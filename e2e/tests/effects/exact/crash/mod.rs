@@ -121,6 +121,21 @@ async fn ways_to_replace_a_file(
     "lost",
     "lost"
 )]
+#[case::careful_outside(
+    "open t wct; write n 10240; fsync; rename t data/file; fsync data",
+    "held",
+    "held"
+)]
+#[case::ignores_its_write_outside(
+    "open t wct; -write n 10240; fsync; rename t data/file; fsync data",
+    "corrupt",
+    "corrupt"
+)]
+#[case::ignores_its_sync_outside(
+    "open t wct; write n 10240; -fsync; rename t data/file; fsync data",
+    "held",
+    "corrupt"
+)]
 async fn ways_to_meet_a_disk_error(
     s: Scenario,
     #[case] script: &str,
@@ -133,6 +148,36 @@ async fn ways_to_meet_a_disk_error(
     let report =
         is_replaced(&s, replacing(&s, calls(&s, script))?.disk_errors().power_loss()).await;
     assert_eq!(worst(&report), with_power_loss, "{report}");
+    Ok(())
+}
+
+#[harness::e2e]
+#[case::gives_up("exit 1", "held")]
+#[case::goes_on_after_half_a_record("continue", "corrupt")]
+async fn a_full_disk_can_take_part_of_a_write(
+    s: Scenario,
+    #[case] on_error: &str,
+    #[case] expected: &str,
+) -> Result {
+    s.write("log", "")?;
+    let save = format!("for key in a b; do echo $key >> log || {on_error}; done");
+
+    let report = s.crash_test("log", e2e::sh(&s, &save)).disk_errors().check(async |_| {
+        assert!(s.read("log")?.lines().all(|line| line.len() == 1));
+        Ok(())
+    });
+
+    let report = report.await;
+    assert_eq!(worst(&report), expected, "{report}");
+    assert_eq!(report.to_string().contains("and then a full disk"), expected != "held");
+    Ok(())
+}
+
+#[harness::e2e]
+async fn errors_outside_need_runs_that_are_alike(s: Scenario) -> Result {
+    let save = "mkdir lock && cat new > t && mv t data/file && rmdir lock";
+    let report = is_replaced(&s, replacing(&s, e2e::sh(&s, save))?.disk_errors()).await;
+    assert_eq!(report.reasons(), ["blind-spot"], "{report}");
     Ok(())
 }
 

@@ -14,6 +14,8 @@ use super::calls;
 #[case::one_message("write a 3; print ok\nok\nok", "")]
 #[case::a_summary("write a 1; write a 1; write a 1; print saved\nbye", "")]
 #[case::buffered("write a 1; write a 1; write a 1; print-at-once ok\nok\nok", "buffered-promises")]
+#[case::group_commit("write a 1; write a 1; write a 1; fsync; print ok\nok\nok", "")]
+#[case::two_commits("write a 1; fsync; write a 1; fsync; print ok\nok", "buffered-promises")]
 #[case::with_a_heading("write a 1; write a 1; print-at-once hi\nok\nok", "buffered-promises")]
 #[case::never_printed("write a 1; write a 1", "nothing-promised")]
 async fn acknowledgements_must_be_written_as_they_are_made(
@@ -36,6 +38,56 @@ async fn acknowledgements_must_be_written_as_they_are_made(
         _ => assert_says(assert_reasons(&report.await, Unproven, &[reason]), "flush"),
     }
     Ok(())
+}
+
+/// The check wants `data/job` between the words `added` and `done`.
+#[harness::e2e]
+#[case::the_right_word("mkdir data/job; echo added", Held)]
+#[case::work_that_undoes_itself("mkdir data/job; echo added; echo done; rmdir data/job", Held)]
+#[case::another_word("mkdir data/job; echo Added", Unproven)]
+#[case::another_stream("mkdir data/job; echo added >&2", Unproven)]
+async fn the_check_must_heed_some_promise(
+    s: Scenario,
+    #[case] script: &str,
+    #[case] verdict: harness::Verdict,
+    #[values("stdout", "notes")] kind: &str,
+) -> Result {
+    s.write("data/id", "")?;
+    let check = |said: String, exited: bool| {
+        s.read("data/id")?;
+        let is_due = said.contains("added") && !said.contains("done") && !exited;
+        assert!(!is_due || s.dir().join("data/job").exists());
+        Ok(())
+    };
+
+    let report = if kind == "stdout" {
+        let test = s.crash_test("data", sh(&s, script));
+        test.check(async |state| check(state.stdout().into(), state.exited())).await
+    } else {
+        let test = s.crash_test_with("data", async |promises| {
+            for step in script.split(';') {
+                sh(&s, step).run().await?.stdout().lines().for_each(|line| promises.note(line));
+            }
+            Ok(())
+        });
+        test.check(async |state| check(state.promises().concat(), state.exited())).await
+    };
+
+    assert_reasons(&report, verdict, if verdict == Held { &[] } else { &["nothing-promised"] });
+    Ok(())
+}
+
+#[harness::e2e]
+async fn stdout_may_matter_only_after_the_exit(s: Scenario) -> Result {
+    s.write("data/id", "")?;
+
+    let report = s.crash_test("data", sh(&s, "mkdir data/7; echo 7")).check(async |state| {
+        let made = s.dir().join("data").join(state.stdout().trim());
+        assert!(made.exists() || !state.exited());
+        Ok(())
+    });
+
+    Ok(report.await.held()?)
 }
 
 #[harness::e2e]

@@ -22,7 +22,7 @@ async fn the_evidence_has_no_counts_and_none_of_the_checks_commands(s: Scenario)
     });
 
     let report = report.await;
-    assert_eq!((&report.details()["points"], &report.details()["runs"]), (&5.into(), &18.into()));
+    assert_eq!((&report.details()["points"], &report.details()["runs"]), (&5.into(), &20.into()));
     Ok(report.held()?)
 }
 

@@ -68,6 +68,31 @@ async fn a_promise_dates_from_the_reply(
 }
 
 #[harness::e2e]
+#[case::careful("write sync reply log", "held")]
+#[case::logs_after_its_sync("write reply sync log", "lost")]
+#[case::says_more_after_its_sync("write reply sync reply", "lost")]
+async fn a_client_command_may_be_slow_to_exit(
+    s: Scenario,
+    #[case] steps: &str,
+    #[case] expected: &str,
+) -> Result {
+    let (port, _) = (s.port()?, s.write("data/log", "")?);
+    let client =
+        sh(&s, &format!("\"$1\" add {port} one && sleep 0.2")).arg(harness::bin!("ledger"));
+
+    let test = s.crash_test_with("data", async |promises| {
+        let _server = ledger(&s, port, steps).start().await?;
+        client.clone().run().await?;
+        promises.note("one");
+        Ok(())
+    });
+
+    let report = test.power_loss().check(async |state| has_all_promised(&s, &state)).await;
+    assert_eq!(worst(&report), expected, "{report}");
+    Ok(())
+}
+
+#[harness::e2e]
 #[case::note(false, "lost")]
 #[case::note_now(true, "held")]
 async fn a_note_may_come_long_after_the_sync(

@@ -22,12 +22,14 @@ pub struct Request {
     pub folder: OsText,
     /// For a further run. The steps before [`Step::Begin`] are then left out, as they are the same.
     pub error: Option<DiskError>,
+    /// The error can also hit these files outside the folder, as [`Aside::MovedIn`] numbers them.
+    pub moved_in: Vec<usize>,
     pub subject: Subject,
     /// The links by which the test's name for the folder leads to it.
     pub links: Vec<OsText>,
 }
 
-message!(Request { folder, error, subject, links });
+message!(Request { folder, error, moved_in, subject, links });
 
 /// What is recorded, which decides what counts as a promise.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,9 +66,11 @@ pub enum Aside {
     Noted(Option<usize>),
     /// The run has written at this path outside the folder.
     Beside { path: OsText, is_synced: bool },
+    /// It has moved in a file that it wrote outside the folder. Those are numbered by their first writes.
+    MovedIn(usize),
 }
 
-message! { enum Aside { Said, Noted(said), Beside { path, is_synced } } }
+message! { enum Aside { Said, Noted(said), Beside { path, is_synced }, MovedIn(number) } }
 
 #[derive(Clone, Copy, Debug)]
 pub enum DiskError {
@@ -78,9 +82,11 @@ pub enum DiskError {
     FailedSync(usize),
     /// This one among the writes takes one byte. If it asks for no more, the next that does is cut.
     ShortWrite(usize),
+    /// The same, and then ENOSPC for the next call that needs space.
+    FillsUp(usize),
 }
 
-message! { enum DiskError { Full(number), Broken(number), FailedSync(number), ShortWrite(number) } }
+message! { enum DiskError { Full(number), Broken(number), FailedSync(number), ShortWrite(number), FillsUp(number) } }
 
 #[derive(Clone, Debug)]
 pub enum Step {

@@ -4,6 +4,7 @@
 
 mod beside;
 mod bytes;
+mod drafts;
 mod nodes;
 mod outside;
 mod speakers;
@@ -22,6 +23,7 @@ use harness_sys::{self as sys, Call, FileId, Pid, Place, Property, Tracee};
 use super::members::Member;
 use super::{actions, rules};
 use beside::Beside;
+use drafts::Drafts;
 use nodes::Nodes;
 use speakers::Speakers;
 
@@ -33,6 +35,7 @@ pub(super) struct Recorder {
     subject: Subject,
     speakers: Speakers,
     beside: Beside,
+    drafts: Drafts,
     pub(super) stdout: Option<FileId>,
     printed: u64,
     /// The thread whose call is touching the folder.
@@ -56,6 +59,7 @@ impl Recorder {
             subject: request.subject,
             speakers: Speakers::new(),
             beside: Beside::default(),
+            drafts: Drafts::new(request.moved_in.clone()),
             stdout: None,
             printed: 0,
             turn: None,
@@ -182,7 +186,7 @@ impl Recorder {
             if let Some(place) = mapped.or(written_file(call)) {
                 self.nodes.before_outside_write(place, from);
             }
-            return None;
+            return if self.drafts.follow(call) { self.harm_draft(tracee, call) } else { None };
         } else if matches!(call, Call::Reflink(_)) {
             // As on most file systems, so that the states are the same on all.
             return Some(libc::EOPNOTSUPP);
@@ -195,6 +199,16 @@ impl Recorder {
         }
         if errno.is_none() && !matches!(call, Call::Write(_, writing) if writing.may_block) {
             self.turn = Some(thread);
+        }
+        errno
+    }
+
+    /// A call on a file that is yet to be moved in has a point only if the error hits it.
+    fn harm_draft(&mut self, tracee: &mut Tracee, call: &Call) -> Option<i32> {
+        let errno = self.error_for(call);
+        if errno.is_some() || self.cuts_short(tracee, call) {
+            self.nodes.push(Step::Point { call: describe(call), syncs: None });
+            self.nodes.push(Step::Failed);
         }
         errno
     }
@@ -212,7 +226,7 @@ impl Recorder {
             DiskError::Full(chosen) => (needs_space, (index == chosen).then_some(libc::ENOSPC)),
             DiskError::Broken(first) => (true, (index >= first).then_some(libc::EIO)),
             DiskError::FailedSync(chosen) => (is_sync, (index == chosen).then_some(libc::EIO)),
-            DiskError::ShortWrite(_) => (false, None),
+            DiskError::ShortWrite(_) | DiskError::FillsUp(_) => (false, None),
         };
         self.candidates += usize::from(counts);
         errno.filter(|_| counts)
@@ -220,13 +234,16 @@ impl Recorder {
 
     /// Makes the call a short write, if it is the one to be.
     fn cuts_short(&mut self, tracee: &mut Tracee, call: &Call) -> bool {
-        let (Some(DiskError::ShortWrite(chosen)), Call::Write(..)) = (self.error, call) else {
+        let (Some(DiskError::ShortWrite(chosen) | DiskError::FillsUp(chosen)), Call::Write(..)) =
+            (self.error, call)
+        else {
             return false;
         };
         self.candidates += 1;
         let is_cut = self.candidates > chosen && tracee.shorten(1);
         if is_cut {
-            self.error = None;
+            let fills_up = matches!(self.error, Some(DiskError::FillsUp(_)));
+            self.error = fills_up.then_some(DiskError::Full(self.candidates));
         }
         is_cut
     }
@@ -269,6 +286,14 @@ impl Recorder {
         }
         self.guard_the_way(call);
         self.beside.follow(call, &self.folder);
+        if let Call::Rename { from, to, .. } | Call::Link { from, to } = call
+            && to.path.starts_with(&self.folder)
+            && (from.is_unnamed || !from.path.starts_with(&self.folder))
+        {
+            for number in self.drafts.take(from) {
+                self.nodes.push(Step::Aside(Aside::MovedIn(number)));
+            }
+        }
         match call {
             Call::Create { place, .. } | Call::Bind(_, Some(place)) => self.nodes.created(place),
             Call::Link { to, .. } => self.nodes.renamed(&[to]),

@@ -7,11 +7,15 @@
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixDatagram;
 use std::rc::Rc;
+use std::time::{Duration, Instant};
 
 use harness_base::protocol::watch::Watch;
 use harness_sys::FileId;
 
 use super::super::members::Member;
+
+/// How long a call is held back for a client command that has had a reply, and neither exits nor asks again.
+const PATIENCE: Duration = Duration::from_secs(2);
 
 pub(super) struct Speakers {
     all: Vec<Speaker>,
@@ -25,6 +29,10 @@ pub(super) struct Speakers {
     has_news: bool,
     /// How often the test has been at rest since a call was first held back.
     rests: Option<usize>,
+    /// When that was.
+    held_since: Instant,
+    /// The number of the last thing that a server has said through a socket.
+    last_reply: Option<usize>,
 }
 
 /// One start of a command, with all its processes.
@@ -38,6 +46,10 @@ struct Speaker {
     last_said: Option<usize>,
     /// How many of its possible acknowledgements no note has been dated by.
     unclaimed: usize,
+    /// The number of the last thing that it has said through a socket.
+    last_sent: Option<usize>,
+    /// It has used up the [`PATIENCE`], which it can do only once.
+    is_given_up: bool,
 }
 
 impl Speaker {
@@ -45,12 +57,27 @@ impl Speaker {
     fn knows_folder(&self) -> bool {
         self.uses_folder || self.is_server
     }
+
+    /// Whether it is a client that may yet tell the test of that reply, even if it sleeps now.
+    fn may_pass_on(&self, reply: Option<usize>) -> bool {
+        let is_running = !self.program_has_exited && !self.is_given_up;
+        is_running && !self.knows_folder() && self.last_sent.is_some() && self.last_sent < reply
+    }
 }
 
 impl Speakers {
     pub(super) fn new() -> Self {
         let sockets = UnixDatagram::unbound().ok().and_then(|it| FileId::of_open(it.as_fd()));
-        Self { all: Vec::new(), sockets, said: 0, awaited: 0, has_news: false, rests: None }
+        Self {
+            all: Vec::new(),
+            sockets,
+            said: 0,
+            awaited: 0,
+            has_news: false,
+            rests: None,
+            held_since: Instant::now(),
+            last_reply: None,
+        }
     }
 
     fn of(&mut self, member: &Member) -> &mut Speaker {
@@ -66,6 +93,8 @@ impl Speakers {
             program_has_exited: false,
             last_said: None,
             unclaimed: 0,
+            last_sent: None,
+            is_given_up: false,
         });
         &mut self.all[index]
     }
@@ -89,8 +118,8 @@ impl Speakers {
     /// Whether `member` must wait before it says anything.
     pub(super) fn holds_back(&mut self, member: &Member) -> bool {
         let must_wait = self.awaited > 0 && self.has_news && self.of(member).knows_folder();
-        if must_wait {
-            self.rests.get_or_insert(0);
+        if must_wait && self.rests.is_none() {
+            (self.rests, self.held_since) = (Some(0), Instant::now());
         }
         must_wait
     }
@@ -101,9 +130,15 @@ impl Speakers {
         let number = self.next_number();
         let speaker = self.of(member);
         let may_acknowledge = is_socket || (channel.is_some() && !speaker.is_server);
+        if speaker.is_server && !is_socket && speaker.unclaimed > 0 {
+            // That is its log, and the next note is for the reply before it.
+            return;
+        }
         speaker.last_said = Some(number);
+        speaker.last_sent = is_socket.then_some(number).or(speaker.last_sent);
         speaker.unclaimed += usize::from(may_acknowledge);
         if speaker.knows_folder() {
+            self.last_reply = is_socket.then_some(number).or(self.last_reply);
             self.awaited += usize::from(may_acknowledge);
             self.has_news = false;
         }
@@ -138,8 +173,13 @@ impl Speakers {
 
     /// Only the second rest is known to have begun after the call was held back.
     pub(super) fn note_rest(&mut self) {
-        self.rests = self.rests.map(|rests| rests + 1);
-        if self.rests == Some(2) {
+        let Some(rests) = &mut self.rests else { return };
+        *rests += 1;
+        for client in self.all.iter_mut().filter(|it| it.may_pass_on(self.last_reply)) {
+            client.is_given_up = self.held_since.elapsed() >= PATIENCE;
+            *rests = 0;
+        }
+        if *rests == 2 {
             (self.awaited, self.rests) = (0, None);
         }
     }
