@@ -71,11 +71,17 @@ async fn git(
     let set_up = "rm -rf data; git init -q --template= data; cd data; echo 1 > a; echo 1 > b; git add .; git commit -qm one; echo 2 >> a; echo 3 >> b";
     let recover = "set -e; cd data; find .git -name '*.lock' -exec rm {} +; git fsck; git log --format=%s; git commit -qam three --allow-empty";
 
-    for (model, expected) in models(answers) {
+    for (column, (model, expected)) in models(answers).enumerate() {
         sh(&s, set_up).run().await?;
         let commit = s.command("git").args(commit.split(' ')).current_dir("data");
 
-        let report = model(s.crash_test("data", commit)).check(async |state| {
+        let mut test = model(s.crash_test("data", commit));
+        if column == 2 {
+            // If the disk fills up while git writes the message, it commits the part that it has written.
+            test = test.accept_if("write (failed) [dir]/data/.git/COMMIT_EDITMSG", "two");
+        }
+
+        let report = test.check(async |state| {
             let log = sh(&s, recover).run().await?;
             assert!(!state.exited() || log.stdout().contains("two\n"));
             Ok(())
