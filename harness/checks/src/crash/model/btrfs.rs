@@ -172,8 +172,7 @@ impl<'a> Log<'a> {
             }
         }
         if is_logged || is_folder_logged {
-            self.log_node(node, nodes);
-            self.log_new_folders_above(node, nodes);
+            self.log_with_parents(node, false, nodes);
         }
         is_logged || is_folder_logged
     }
@@ -192,30 +191,30 @@ impl<'a> Log<'a> {
         if is_folder(&nodes[node]) {
             self.log_folder(node, nodes);
         }
-        self.log_with_parents(node, nodes);
+        self.log_with_parents(node, true, nodes);
+        // The sync of a file with no name may only write the log as it was.
+        let earlier = self.replays.pop().filter(|_| nodes[node].names.is_empty());
         match self.needs_commit {
             true => *self = Self::after_commit(point, nodes),
-            false => self.replays = vec![self.replay()],
+            false => self.replays = [self.replay()].into_iter().chain(earlier).collect(),
         }
     }
 
-    fn log_with_parents(&mut self, node: Node, nodes: &[File<'a>]) {
+    /// If its names have changed, the folders that had it at the commit are logged too. Only a sync
+    /// logs one `again`. So are the new folders above it.
+    fn log_with_parents(&mut self, node: Node, again: bool, nodes: &[File<'a>]) {
         let is_unlinked = self.unlinked.contains(&node);
         self.log_node(node, nodes);
-        if is_unlinked {
-            let unchanged =
-                nodes[node].names.iter().filter(|it| !self.committed.entries.contains_key(*it));
-            for (folder, _) in
-                Vec::from_iter(unchanged.copied().chain(self.committed.names_of(node)))
-            {
-                self.needs_commit |= nodes[folder].names.is_empty();
+        let unchanged =
+            nodes[node].names.iter().filter(|it| !self.committed.entries.contains_key(*it));
+        let names = Vec::from_iter(unchanged.copied().chain(self.committed.names_of(node)));
+        for (folder, _) in names.into_iter().filter(|_| is_unlinked) {
+            self.needs_commit |= nodes[folder].names.is_empty();
+            let has_changed = self.committed.entries.keys().any(|it| it.0 == folder);
+            if has_changed && (again || !self.names.contains_key(&folder)) {
                 self.log_folder(folder, nodes);
             }
         }
-        self.log_new_folders_above(node, nodes);
-    }
-
-    fn log_new_folders_above(&mut self, node: Node, nodes: &[File<'a>]) {
         let mut above = nodes[node].names.clone();
         while let Some((folder, _)) = above.pop() {
             if folder >= self.first_new && !self.names.contains_key(&folder) {

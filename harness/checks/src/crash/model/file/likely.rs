@@ -49,7 +49,14 @@ impl<'a> File<'a> {
     ) -> Vec<Remains<'a>> {
         let all = [Flushed::Nothing, Flushed::Replacing, Flushed::Rewritten, Flushed::Closed];
         let mut remains = Vec::from(all.map(|flushed| self.after_commit(point, flushed, is_ext4)));
-        if !is_ext4 {
+        if is_ext4 {
+            // Its last page can be on its way to the disk while the program writes to it again.
+            let mut contents = remains[0].contents.clone();
+            let end = contents.length();
+            contents.take_from(self.now(), end.saturating_sub(1) / PAGE * PAGE..end);
+            remains.push(self.remains(0, contents));
+        } else {
+            remains.extend(self.at_partial_sync.clone().map(|contents| self.remains(0, contents)));
             remains[3] = self.with_logged_length();
             remains
                 .push(self.with_only_lengths(Lengths { before: usize::MAX, appended_before: 0 }));
@@ -86,11 +93,11 @@ impl<'a> File<'a> {
             } else if version.is_resized {
                 contents.resize(length);
                 in_blocks = in_blocks.min(length.next_multiple_of(PAGE));
-            } else if is_ext4 && before < length && before < in_blocks {
+            } else if is_ext4 && before < length && version.offset.max(before) < in_blocks {
                 contents.resize(length.min(in_blocks));
             }
             let end = length.min(before);
-            if is_ext4 && (version.is_resized || version.has_gap) && end <= in_blocks {
+            if is_ext4 && (version.is_resized || version.offset > before) && end <= in_blocks {
                 last_page =
                     Some((end / PAGE * PAGE..end.next_multiple_of(PAGE), version.made.syncs));
             }

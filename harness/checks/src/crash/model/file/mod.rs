@@ -31,6 +31,8 @@ pub(super) struct File<'a> {
     versions: Vec<Version<'a>>,
     /// As it was when the recording met it.
     first: Contents,
+    /// As it was at its last sync, if that was only of a part. btrfs syncs the whole file even so.
+    at_partial_sync: Option<Contents>,
     /// The pages that a failed sync has marked as written, and that call.
     dropped: (VecSet<usize>, &'a str),
 }
@@ -40,8 +42,8 @@ struct Version<'a> {
     contents: Contents,
     made: Moment<'a>,
     is_resized: bool,
-    /// It was written to beyond its end.
-    has_gap: bool,
+    /// Where the write began that made it.
+    offset: usize,
     /// The point at which the file, with these contents, has replaced another. ext4 and btrfs write it then.
     flushed: Option<usize>,
 }
@@ -57,7 +59,7 @@ pub(super) struct Moment<'a> {
 
 impl<'a> Version<'a> {
     fn new(contents: Contents, made: Moment<'a>) -> Self {
-        Self { contents, made, is_resized: false, has_gap: false, flushed: None }
+        Self { contents, made, is_resized: false, offset: 0, flushed: None }
     }
 }
 
@@ -65,7 +67,15 @@ impl<'a> File<'a> {
     pub(super) fn new(access: Access, contents: Contents) -> Self {
         let (entries, dropped) = Default::default();
         let versions = vec![Version::new(contents.clone(), Moment::default())];
-        Self { access, entries, names: Vec::new(), versions, first: contents, dropped }
+        Self {
+            access,
+            entries,
+            names: Vec::new(),
+            versions,
+            first: contents,
+            at_partial_sync: None,
+            dropped,
+        }
     }
 
     pub(super) fn now(&self) -> &Contents {
@@ -102,8 +112,8 @@ impl<'a> File<'a> {
             edit(&mut last.contents);
             return last.contents.version() != before;
         }
-        let has_gap = written.is_some_and(|bytes| bytes.start > last.contents.length());
-        let mut next = Version { is_resized, has_gap, ..Version::new(last.contents.clone(), made) };
+        let offset = written.map_or(0, |bytes| bytes.start);
+        let mut next = Version { is_resized, offset, ..Version::new(last.contents.clone(), made) };
         edit(&mut next.contents);
         if next.contents.version() == before {
             last.contents.modified = next.contents.modified;
@@ -136,6 +146,7 @@ impl<'a> File<'a> {
         for page in &self.dropped.0 {
             written.take_from(self.synced(), page * PAGE..(page + 1) * PAGE);
         }
+        self.at_partial_sync = bytes.is_some().then(|| written.clone());
         match bytes {
             None => self.versions = vec![Version::new(written, Moment::default())],
             Some(bytes) => self.sync_part(&written, bytes),
