@@ -193,7 +193,8 @@ impl<'a> Log<'a> {
         }
         self.log_with_parents(node, true, nodes);
         // The sync of a file with no name may only write the log as it was.
-        let earlier = self.replays.pop().filter(|_| nodes[node].names.is_empty());
+        let is_removed = nodes[node].names.is_empty() && !is_folder(&nodes[node]);
+        let earlier = self.replays.pop().filter(|_| is_removed);
         match self.needs_commit {
             true => *self = Self::after_commit(point, nodes),
             false => self.replays = [self.replay()].into_iter().chain(earlier).collect(),
