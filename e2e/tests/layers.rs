@@ -23,7 +23,6 @@ const ACYCLIC: &[&str] = &[
     "fakes/src/stub",
     "fakes/src/worker",
     "http/src",
-    "network/src",
     "checks/src",
     "checks/src/proxy",
     "checks/src/tmux",

@@ -9,12 +9,12 @@ use harness_base::evidence::Reason;
 use harness_base::protocol::observe::fault_names::{call_named, errno_named};
 use harness_base::protocol::observe::faults::{ALWAYS, FaultSpec, Harm, Note, Order};
 use harness_base::protocol::observe::{SpoolReader, ToObserver};
+use harness_base::protocol::watch::Watch;
 use harness_base::protocol::{FromBody, ToBody};
 use harness_base::{BoxFuture, Caller, Error, FAST, debug, lock, poll_until, runtime, text};
 use harness_sys::Pid;
 
 use crate::literal;
-use crate::process::command::Command;
 use crate::scenario::{Reporter, Scenario};
 
 pub use harness_base::protocol::observe::fault_names::{Errno, Named};
@@ -106,11 +106,10 @@ impl Faults {
         Arc::new(Self { number, reporter, counts_teardown, state: Mutex::default() })
     }
 
-    /// Has the command observed, and under these faults.
-    pub fn apply_to(&self, mut command: Command) -> Command {
+    /// Has the command with that `watch` observed, and under these faults.
+    pub fn apply_to(&self, watch: &mut Watch) {
         self.send_planned();
-        command.watch.faults.push(self.number);
-        command
+        watch.faults.push(self.number);
     }
 
     pub fn fail(

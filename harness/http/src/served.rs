@@ -20,8 +20,6 @@ pub(super) struct Site {
     pub(super) server: Weak<Server>,
     /// It is a port 80 that has come with 443, so the test has not asked for plain HTTP.
     pub(super) is_beside_https: bool,
-    /// A client has begun a handshake with a bad certificate, and the valid one is not back yet.
-    pub(super) has_shown_bad_certificate: bool,
 }
 
 pub(super) fn sites(scenario: &Scenario) -> MutexGuard<'_, Vec<Site>> {
@@ -39,12 +37,14 @@ fn servers(scenario: &Scenario) -> Vec<Arc<Server>> {
     servers
 }
 
-/// It must come before the handshake, since a client may fall back before its refusal has been read.
 #[cfg(feature = "tls")]
-pub(super) fn note_bad_certificate(scenario: &Scenario, target: &str) {
-    for site in sites(scenario).iter_mut().filter(|site| site.target == target) {
-        site.has_shown_bad_certificate = true;
-    }
+fn has_shown_bad_certificate(scenario: &Scenario, site: &Site) -> bool {
+    super::tls::badly_certified(scenario).contains(&site.target)
+}
+
+#[cfg(not(feature = "tls"))]
+fn has_shown_bad_certificate(_: &Scenario, _: &Site) -> bool {
+    false
 }
 
 impl Site {
@@ -56,8 +56,8 @@ impl Site {
 impl Server {
     #[cfg(feature = "tls")]
     pub(super) fn forget_bad_certificate(&self) {
-        for site in sites(self.scenario()).iter_mut().filter(|site| site.is_of(self)) {
-            site.has_shown_bad_certificate = false;
+        for site in sites(self.scenario()).iter().filter(|site| site.is_of(self)) {
+            super::tls::badly_certified(self.scenario()).remove(&site.target);
         }
     }
 
@@ -86,7 +86,8 @@ impl Server {
         let (name, title) = (host_of(target), request.title());
         let (mut is_downgrade, mut is_beside_https) = (false, false);
         for site in sites(self.scenario()).iter() {
-            is_downgrade |= site.has_shown_bad_certificate && host_of(&site.target) == name;
+            is_downgrade |=
+                host_of(&site.target) == name && has_shown_bad_certificate(self.scenario(), site);
             is_beside_https |= site.is_beside_https && site.target == target;
         }
         let has_guard = |server: &Arc<Server>| !server.credentials_in(request).is_empty();

@@ -65,9 +65,10 @@ impl Tls {
         let chosen = self.choose(host, reporter);
         let (turn, certificate, config) =
             chosen.map_err(|it| reporter.add(Reason::HarnessFault, it)).ok()?;
+        // Before the handshake, since a client may fall back before its refusal has been read.
         #[cfg(feature = "isolated")]
         if let Some(target) = tunnel.filter(|_| certificate != Certificate::Valid) {
-            super::served::note_bad_certificate(&reporter.scenario, target);
+            badly_certified(&reporter.scenario).insert(target.into());
         }
         let handshake = TlsAcceptor::from(config).accept(socket.swap(tokio::io::empty()));
         let sent_before = socket.tcp.sent();
@@ -170,4 +171,14 @@ impl Tls {
             reporter.add(Reason::HandshakeFailed, failure);
         }
     }
+}
+
+/// Each `name:port` at which a client has begun a handshake with a bad certificate, until the valid one is back.
+#[cfg(feature = "isolated")]
+pub(super) fn badly_certified(
+    scenario: &harness_core::scenario::Scenario,
+) -> impl std::ops::DerefMut<Target = harness_base::VecSet<String>> {
+    #[derive(Default)]
+    struct Targets(Mutex<harness_base::VecSet<String>>);
+    lock(&scenario.extension::<Targets>().0)
 }

@@ -181,9 +181,10 @@ impl Disk {
 }
 
 impl OnDisk for Disk {
-    fn take(&self, command: Command) -> Command {
+    fn take(&self, mut command: Command) -> Command {
         let refusal = self.log.reporter.is_closed().then_some("that has been finished");
-        self.log.faults.apply_to(command).on_disk_number(self.log.number, refusal)
+        self.log.faults.apply_to(&mut command.watch);
+        command.on_disk_number(self.log.number, refusal)
     }
 }
 

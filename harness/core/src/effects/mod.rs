@@ -133,7 +133,8 @@ impl Command {
             self.refusal = Some(Error::refused(why));
         }
         self.watch.journals.push(effects.journal.number);
-        effects.journal.faults.apply_to(self)
+        effects.journal.faults.apply_to(&mut self.watch);
+        self
     }
 }
 

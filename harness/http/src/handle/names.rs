@@ -87,7 +87,6 @@ impl Service {
                 address: *port.address().ip(),
                 server: Arc::downgrade(&self.server),
                 is_beside_https: has_both && port.address().port() == 80,
-                has_shown_bad_certificate: false,
             });
             self.listener.add(Entrance::Named(port))?;
         }

@@ -60,7 +60,11 @@ impl<'a> File<'a> {
             remains[3] = self.with_logged_length();
             remains
                 .push(self.with_only_lengths(Lengths { before: usize::MAX, appended_before: 0 }));
-            // btrfs writes a file that it truncates.
+            // It may log the length of a file that has shrunk, and keep the old blocks.
+            let mut contents = self.synced().clone();
+            contents.resize(contents.length().min(self.now().length()));
+            remains.push(self.remains(0, contents));
+            // It writes a file that it truncates.
             let resized =
                 self.versions.iter().rposition(|it| it.is_resized && it.made.point < point);
             remains.extend(resized.map(|it| self.remains(it, self.versions[it].contents.clone())));
