@@ -130,9 +130,10 @@ impl<'a> Disk<'a> {
     }
 
     pub(super) fn with(mut self, node: Node, remains: Remains<'a>) -> Self {
-        if remains.contents.version() != self.model.nodes[node].now().version() {
-            self.contents.insert(node, remains);
-        }
+        match remains.contents.version() == self.model.nodes[node].now().version() {
+            true => self.contents.remove(&node),
+            false => self.contents.insert(node, remains),
+        };
         self
     }
 

@@ -7,13 +7,13 @@
 use std::collections::HashSet;
 use std::iter::once;
 
-use harness_base::VecSet;
 use harness_base::protocol::observe::recording::{Node, Step};
 use harness_base::unsynced::Number;
+use harness_base::{VecMap, VecSet};
 
 use super::Model;
 use super::disk::Disk;
-use super::file::{Lengths, Part, Remains, outermost_boundaries};
+use super::file::{File, Lengths, Part, Remains, outermost_boundaries};
 
 /// How many states a run may spend on trying every mix. Its syncs and its end share them evenly.
 const MIXES: usize = 1000;
@@ -249,10 +249,29 @@ impl Model<'_> {
 
     /// Gives `disk` the data that it is likely to have if the last commit came just before that point.
     fn after_commit<'d>(&'d self, disk: Disk<'d>, point: usize, is_ext4: bool) -> Vec<Disk<'d>> {
+        let mut disks = self.with_mixes_of(&disk, &|file| file.likely_remains(point, is_ext4));
+        // In the end, each file in turn was closed at another moment than the usual one.
+        let files = self.unsynced_files(&disk);
+        if self.is_at_end() && files.len() <= RECENT {
+            let usual = VecMap::from_iter(disks.iter().map(|it| (it.fingerprint(), it.clone())));
+            for node in files {
+                for remains in self.nodes[node].remains_after_any_close(point, is_ext4) {
+                    disks.extend(usual.values().map(|it| it.clone().with(node, remains.clone())));
+                }
+            }
+        }
+        disks
+    }
+
+    /// Each mix of the files' `choices`. If those are too many, all files take the same of the first four.
+    fn with_mixes_of<'d>(
+        &'d self,
+        disk: &Disk<'d>,
+        choices: &dyn Fn(&File<'d>) -> Vec<Remains<'d>>,
+    ) -> Vec<Disk<'d>> {
         let (mut alike, mut mixed) = (vec![disk.clone(); 4], vec![disk.clone()]);
-        for node in self.unsynced_files(&disk) {
-            let (mut choices, mut seen) =
-                (self.nodes[node].likely_remains(point, is_ext4), VecSet::new());
+        for node in self.unsynced_files(disk) {
+            let (mut choices, mut seen) = (choices(&self.nodes[node]), VecSet::new());
             alike = alike
                 .into_iter()
                 .zip(&choices)

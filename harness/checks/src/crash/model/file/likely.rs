@@ -4,6 +4,8 @@ use harness_base::protocol::observe::recording::PAGE;
 
 use super::{File, Lengths, Remains};
 
+const FEW_VERSIONS: usize = 8;
+
 /// Which unsynced data a file system has written of its own accord.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Flushed {
@@ -48,7 +50,10 @@ impl<'a> File<'a> {
         is_ext4: bool,
     ) -> Vec<Remains<'a>> {
         let all = [Flushed::Nothing, Flushed::Replacing, Flushed::Rewritten, Flushed::Closed];
-        let mut remains = Vec::from(all.map(|flushed| self.after_commit(point, flushed, is_ext4)));
+        let mut remains = Vec::from(all.map(|what| {
+            let [data, latest] = [point, usize::MAX].map(|it| self.flushed_before(it, what));
+            self.after_commit(point, data, latest, is_ext4)
+        }));
         if is_ext4 {
             // Its last page can be on its way to the disk while the program writes to it again.
             let mut contents = remains[0].contents.clone();
@@ -57,7 +62,8 @@ impl<'a> File<'a> {
             remains.push(self.remains(0, contents));
         } else {
             remains.extend(self.at_partial_sync.clone().map(|contents| self.remains(0, contents)));
-            remains[3] = self.with_logged_length();
+            remains[3] =
+                self.with_length_logged_at(self.flushed_before(usize::MAX, Flushed::Rewritten));
             remains
                 .push(self.with_only_lengths(Lengths { before: usize::MAX, appended_before: 0 }));
             // It may log the length of a file that has shrunk, and keep the old blocks.
@@ -72,19 +78,37 @@ impl<'a> File<'a> {
         remains
     }
 
+    /// The same if the file can have been closed, and so written, after any of its few writes.
+    pub(in crate::crash::model) fn remains_after_any_close(
+        &self,
+        point: usize,
+        is_ext4: bool,
+    ) -> Vec<Remains<'a>> {
+        let mut remains = Vec::new();
+        for (index, version) in
+            self.versions.iter().enumerate().filter(|_| self.versions.len() <= FEW_VERSIONS)
+        {
+            let data = if version.made.point < point { index } else { 0 };
+            remains.push(self.after_commit(point, data, index, is_ext4));
+            if !is_ext4 {
+                remains.push(self.with_length_logged_at(index));
+            }
+        }
+        remains
+    }
+
     /// When btrfs logs only that a file exists, it may log the length of data that it leaves out.
-    fn with_logged_length(&self) -> Remains<'a> {
+    fn with_length_logged_at(&self, version: usize) -> Remains<'a> {
         let mut contents = self.synced().clone();
-        contents.resize(
-            self.versions[self.flushed_before(usize::MAX, Flushed::Rewritten)].contents.length(),
-        );
+        contents.resize(self.versions[version].contents.length());
         self.remains(0, contents)
     }
 
     /// What is left if the file system's last commit came just before that point. ext4 commits a
     /// new length at once if an append lands in a block that the file has.
-    fn after_commit(&self, point: usize, flushed: Flushed, is_ext4: bool) -> Remains<'a> {
-        let data = self.flushed_before(point, flushed);
+    ///
+    /// The version `data` was written before that commit, and the version `latest` since.
+    fn after_commit(&self, point: usize, data: usize, latest: usize, is_ext4: bool) -> Remains<'a> {
         let mut contents = self.versions[data].contents.clone();
         let (mut in_blocks, mut committed) = (contents.length().next_multiple_of(PAGE), data);
         // A resize, or a write beyond the end, makes ext4 write the last page with the next commit.
@@ -111,7 +135,6 @@ impl<'a> File<'a> {
             committed = index;
         }
         // ext4 overwrites the blocks that a file has, with no commit.
-        let latest = self.flushed_before(usize::MAX, flushed);
         if is_ext4 && latest > data {
             let since =
                 self.versions[committed.min(latest)..=latest].iter().map(|it| it.contents.length());
