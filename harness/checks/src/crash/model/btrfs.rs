@@ -177,8 +177,8 @@ impl<'a> Log<'a> {
         is_logged || is_folder_logged
     }
 
-    /// `point` is that of the sync.
-    pub(super) fn sync(&mut self, node: Node, point: usize, nodes: &[File<'a>]) {
+    /// `point` is that of the sync, which may be no `fsync` but one of data alone.
+    pub(super) fn sync(&mut self, node: Node, is_fsync: bool, point: usize, nodes: &[File<'a>]) {
         if !self.touched.remove(&node) {
             return;
         }
@@ -187,22 +187,23 @@ impl<'a> Log<'a> {
             *self = Self::after_commit(point, nodes);
             return;
         }
+        let was_logged = self.names.contains_key(&node);
         self.modes.insert(node);
         if is_folder(&nodes[node]) {
             self.log_folder(node, nodes);
         }
-        self.log_with_parents(node, true, nodes);
-        // The sync of a file with no name may only write the log as it was.
+        self.log_with_parents(node, !was_logged, nodes);
+        // A sync of data alone, or of a file with no name, may only write the log as it was.
         let is_removed = nodes[node].names.is_empty() && !is_folder(&nodes[node]);
-        let earlier = self.replays.pop().filter(|_| is_removed);
+        let earlier = self.replays.pop().filter(|_| is_removed || (was_logged && !is_fsync));
         match self.needs_commit {
             true => *self = Self::after_commit(point, nodes),
             false => self.replays = [self.replay()].into_iter().chain(earlier).collect(),
         }
     }
 
-    /// If its names have changed, the folders that had it at the commit are logged too. Only a sync
-    /// logs one `again`. So are the new folders above it.
+    /// If its names have changed, the folders that had it at the commit are logged too. Only a file's
+    /// first sync logs one `again`. So are the new folders above it.
     fn log_with_parents(&mut self, node: Node, again: bool, nodes: &[File<'a>]) {
         let is_unlinked = self.unlinked.contains(&node);
         self.log_node(node, nodes);

@@ -354,6 +354,10 @@ impl<'a> Model<'a> {
     }
 
     fn sync(&mut self, node: Node, synced: Synced) {
+        // A commit leaves unsynced data as it is.
+        if self.dirty.contains(&node) {
+            self.logs.iter_mut().for_each(|log| log.touch(node));
+        }
         match synced {
             Synced::All | Synced::Data => self.sync_data(node, None),
             Synced::Bytes(start, end) => self.sync_data(node, Some(start as usize..end as usize)),
@@ -367,7 +371,9 @@ impl<'a> Model<'a> {
         self.note_sync(&|owner| owner == node);
         self.logs.swap(1, 2);
         self.logs[2] = Log::after_commit(self.points, &self.nodes);
-        self.logs[..2].iter_mut().for_each(|log| log.sync(node, self.points, &self.nodes));
+        self.logs[..2].iter_mut().for_each(|log| {
+            log.sync(node, matches!(synced, Synced::All), self.points, &self.nodes)
+        });
     }
 
     fn commit_logs(&mut self) {
