@@ -177,8 +177,8 @@ impl<'a> Log<'a> {
         is_logged || is_folder_logged
     }
 
-    /// `point` is that of the sync, which may be no `fsync` but one of data alone.
-    pub(super) fn sync(&mut self, node: Node, is_fsync: bool, point: usize, nodes: &[File<'a>]) {
+    /// `point` is that of the sync.
+    pub(super) fn sync(&mut self, node: Node, point: usize, nodes: &[File<'a>]) {
         if !self.touched.remove(&node) {
             return;
         }
@@ -193,9 +193,9 @@ impl<'a> Log<'a> {
             self.log_folder(node, nodes);
         }
         self.log_with_parents(node, !was_logged, nodes);
-        // A sync of data alone, or of a file with no name, may only write the log as it was.
+        // The sync of a file with no name may only write the log as it was.
         let is_removed = nodes[node].names.is_empty() && !is_folder(&nodes[node]);
-        let earlier = self.replays.pop().filter(|_| is_removed || (was_logged && !is_fsync));
+        let earlier = self.replays.pop().filter(|_| is_removed);
         match self.needs_commit {
             true => *self = Self::after_commit(point, nodes),
             false => self.replays = [self.replay()].into_iter().chain(earlier).collect(),

@@ -371,9 +371,7 @@ impl<'a> Model<'a> {
         self.note_sync(&|owner| owner == node);
         self.logs.swap(1, 2);
         self.logs[2] = Log::after_commit(self.points, &self.nodes);
-        self.logs[..2].iter_mut().for_each(|log| {
-            log.sync(node, matches!(synced, Synced::All), self.points, &self.nodes)
-        });
+        self.logs[..2].iter_mut().for_each(|log| log.sync(node, self.points, &self.nodes));
     }
 
     fn commit_logs(&mut self) {
