@@ -98,7 +98,7 @@ async fn the_real_program_gets_the_variables_of_every_command(s: Scenario) -> Re
 async fn the_real_program_starts_as_it_would_with_no_stub(s: Scenario) -> Result {
     let probe = r#"#!/bin/sh
         test $$ = "$1" && echo same process; shift; printf '<%s>' "$@"; pwd
-        env | grep -v '^CALLER=' | sort | cksum; ls /dev/fd
+        env | grep -v '^CALLER=' | sort; ls /dev/fd
         true 2>/dev/null 3<&0 || echo no stdin; kill -PIPE $$; exit 7"#;
     program(&s, "real/tool", probe)?;
     let script = r#"cd real; trap '' PIPE; exec tool $$ '' 'a b' <&-"#;
