@@ -5,8 +5,10 @@ const PLUMBING: [&str; 8] =
     ["harness", "tokio", "std", "core", "alloc", "test", "anyhow", "__rustc"];
 const PLUMBING_FILES: [&str; 5] = ["/rustc/", "/rustlib/", "harness/src/", "/tokio-", "/anyhow-"];
 /// What follows `harness` in the names of our other crates, and of their folders.
-const PARTS: [&str; 10] =
-    ["sys", "base", "warden", "core", "runner", "scripts", "fakes", "http", "checks", "network"];
+const PARTS: [&str; 11] = [
+    "sys", "base", "warden", "core", "runner", "scripts", "fakes", "http", "checks", "network",
+    "chaos",
+];
 
 /// Whether a line is part of a backtrace, as Rust, a sanitizer, Java or Node prints one.
 pub fn is_frame(line: &str) -> bool {

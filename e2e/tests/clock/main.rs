@@ -1,0 +1,1 @@
+//! A clock for unmodified programs.

@@ -1,0 +1,2 @@
+//! Faults drawn from a seed, and the histories of what clients saw. It runs in the body.
+#![allow(missing_docs, reason = "`.ci/docs` checks the items that `harness` shows")]
