@@ -181,6 +181,7 @@ pub(crate) fn describe(
     optional("snapshot", tokens(&snapshot));
     optional("snapshot_folder", tokens(&options.snapshot_folder));
     optional("serial", tokens(&options.serial));
+    optional("seed", tokens(&options.seed));
     optional("worker_threads", tokens(&options.worker_threads.map(|(threads, _)| threads)));
     optional("should_panic", tokens(&should_panic));
     optional("case_of", tokens(&parent.as_ref().map(ToString::to_string)));

@@ -39,6 +39,8 @@ use proc_macro::TokenStream;
 /// - `record_output` puts what each command printed into the evidence.
 /// - `serial = "key"` makes tests with the same key take turns, across all of one user's processes.
 ///   The deadline starts when the test's turn comes.
+/// - `seed = 7` gives the test's [random choices](../harness/manual/tests/index.html#random-choices) that seed,
+///   in place of the one from its name. `HARNESS_SEED` and `HARNESS_SEEDS` still override it.
 /// - `allow_leaks` has processes that are still running at the end ended without failing the test.
 /// - `allow_panics` lets other threads and tasks panic without failing the test.
 /// - `trace` follows [every fork, exec and exit](../harness/manual/processes/index.html).

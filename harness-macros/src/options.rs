@@ -8,7 +8,7 @@ use syn::spanned::Spanned;
 use syn::{Error, LitInt, LitStr, Path, Result, Token};
 
 /// Which options there are, in the words of the error for any other.
-const OF_A_TEST: &str = "the options are `timeout`, `requires`, `snapshot`, `record_output`, `serial`, `allow_leaks`, `allow_panics`, `trace`, `isolated`, `flavor`, `worker_threads` and `crate`";
+const OF_A_TEST: &str = "the options are `timeout`, `requires`, `snapshot`, `record_output`, `serial`, `seed`, `allow_leaks`, `allow_panics`, `trace`, `isolated`, `flavor`, `worker_threads` and `crate`";
 pub(crate) const OF_A_SET_UP: &str = "a set-up's options are `timeout`, `requires`, `allow_leaks`, `allow_panics`, `flavor`, `worker_threads` and `crate`";
 pub(crate) const OF_SCRIPTS: &str = "the options of `scripts!` are `setup`, `timeout`, `requires`, `serial`, `allow_leaks`, `trace`, `isolated` and `crate`";
 
@@ -18,6 +18,7 @@ pub(crate) struct Options {
     pub(crate) snapshot: bool,
     pub(crate) snapshot_folder: Option<LitStr>,
     pub(crate) serial: Option<LitStr>,
+    pub(crate) seed: Option<u64>,
     pub(crate) allow_leaks: bool,
     pub(crate) allow_panics: bool,
     pub(crate) record_output: bool,
@@ -43,6 +44,7 @@ impl Options {
             snapshot: false,
             snapshot_folder: None,
             serial: None,
+            seed: None,
             allow_leaks: false,
             allow_panics: false,
             record_output: false,
@@ -98,6 +100,7 @@ impl Options {
             "isolated" => self.isolated = true,
             "timeout" => self.timeout_millis = Some(millis(&text("\"30s\"")?)?),
             "serial" => self.serial = Some(text("\"database\"")?),
+            "seed" => self.seed = Some(value("7")?.parse::<LitInt>()?.base10_parse()?),
             "crate" => self.harness = text("\"::renamed\"")?.parse()?,
             "snapshot" => {
                 self.snapshot = true;

@@ -44,6 +44,8 @@ pub struct Test {
     pub snapshot: Option<fn(&str, &str)>,
     pub snapshot_folder: Option<&'static str>,
     pub serial: Option<&'static str>,
+    /// In place of the one that comes from its name.
+    pub seed: Option<u64>,
     pub allow_leaks: bool,
     pub allow_panics: bool,
     pub record_output: bool,
@@ -76,6 +78,7 @@ impl Test {
         snapshot: None,
         snapshot_folder: None,
         serial: None,
+        seed: None,
         allow_leaks: false,
         allow_panics: false,
         record_output: false,

@@ -14,6 +14,8 @@ pub mod process;
 #[cfg(feature = "rng")]
 pub mod rng;
 pub mod scenario;
+#[cfg(feature = "chaos")]
+pub mod schedule;
 pub mod teardown;
 #[cfg(feature = "screens")]
 pub mod terminal;

@@ -40,10 +40,13 @@ pub fn stream(scenario: &Scenario, name: &str) -> SeededRng {
 }
 
 fn choose_seed(scenario: &Scenario) -> u64 {
-    let seed = match settings::seed() {
-        Some(Seed::Given(seed)) => seed,
-        Some(Seed::Random) => RandomState::new().hash_one(harness_sys::now()),
-        Some(Seed::FromName) | None => {
+    // A set-up serves tests with many seeds, and the `rerun` of each must find it as it was.
+    let setting = settings::seed().filter(|_| !scenario.is_shared());
+    let seed = match (setting, scenario.test().seed) {
+        (Some(Seed::Given(seed)), _) => seed,
+        (Some(Seed::Random), _) => RandomState::new().hash_one(harness_sys::now()),
+        (Some(Seed::FromName) | None, Some(seed)) => seed,
+        (Some(Seed::FromName) | None, None) => {
             let [a, b, c, d, ..] = digest(&scenario.test().name());
             u32::from_le_bytes([a, b, c, d]).into()
         }

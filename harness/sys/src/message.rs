@@ -63,16 +63,16 @@ macro_rules! message {
             }
         };
     };
-    ($name:ident { $($field:ident),+ $(,)? }) => {
+    ($name:ident { $($(#[$condition:meta])* $field:ident),+ $(,)? }) => {
         #[doc(hidden)]
         impl $crate::Message for $name {
             fn put(&self, bytes: &mut Vec<u8>) {
-                $($crate::Message::put(&self.$field, bytes);)+
+                $($(#[$condition])* $crate::Message::put(&self.$field, bytes);)+
             }
 
             fn take(bytes: &mut &[u8]) -> Option<Self> {
-                $($crate::message!(@take $field, bytes);)+
-                Some(Self { $($field),+ })
+                $($(#[$condition])* $crate::message!(@take $field, bytes);)+
+                Some(Self { $($(#[$condition])* $field),+ })
             }
         }
     };

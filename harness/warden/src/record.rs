@@ -45,6 +45,15 @@ impl TestRecord {
         }
     }
 
+    /// Shrinking takes a schedule that is past the limit for an empty one.
+    #[cfg(feature = "chaos")]
+    pub(super) fn add_schedule(&mut self, schedule: harness_base::protocol::Schedule) {
+        const MAX_SCHEDULES: usize = 1000;
+        if self.outcome.schedules.len() < MAX_SCHEDULES {
+            self.outcome.schedules.push(schedule);
+        }
+    }
+
     pub(super) fn take_ending(&mut self, key: EndingKey, was_success: bool) {
         let ending = self.endings.remove(&key).filter(|_| !was_success);
         self.taken

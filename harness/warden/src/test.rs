@@ -211,6 +211,8 @@ impl TestWarden<'_> {
             FromBody::LastLines(lines) => self.record.outcome.last_lines = lines,
             FromBody::Skipped(reason) => self.record.outcome.skipped = Some(reason),
             FromBody::Seed(seed) => self.record.outcome.seed = Some(seed),
+            #[cfg(feature = "chaos")]
+            FromBody::Schedule(schedule) => self.record.add_schedule(schedule),
             FromBody::Launch(watch) => self.launch(watch)?,
             #[cfg(feature = "observe")]
             FromBody::Observe(number, message) => {
@@ -241,6 +243,10 @@ impl TestWarden<'_> {
                 let _ = self.link.send(&ToBody::Trace(self.reaper.journal.page(from)));
             }
             FromBody::Handover(handover, timeline) => {
+                #[cfg(feature = "chaos")]
+                if self.spec.trial.is_some() || !self.record.outcome.schedules.is_empty() {
+                    self.record.outcome.findings = handover.exhibits.findings.clone();
+                }
                 (self.record.handover, self.record.events) = (Some(handover), timeline.into());
             }
             FromBody::Done => self.record.done = true,

@@ -17,6 +17,8 @@ use harness_sys::message;
 
 pub use command::{Emptied, Exit, FromCommand, HostSpec, ProgramSpec, Started, Stop, ToCommand};
 pub use process::ProcessLabel;
+#[cfg(feature = "chaos")]
+pub use test::Schedule;
 pub use test::{
     DeferredCommand, EndingKey, FromBody, Handover, Outcome, Setup, TestSpec, ToBody, ToRunner,
 };

@@ -32,11 +32,30 @@ pub struct TestSpec {
     pub artifacts: Artifacts,
     /// Variables for the body, besides `PATH` and `TMPDIR`.
     pub env: Vec<(String, OsText)>,
+    /// In a rerun that shrinks a failure: the faults to carry out, in place of the test's own.
+    #[cfg(feature = "chaos")]
+    pub trial: Option<Vec<Schedule>>,
 }
 
 message! {
-    TestSpec { test, entry, timeout, serial, trace, isolated, in_process, set_up, artifacts, env }
+    TestSpec {
+        test, entry, timeout, serial, trace, isolated, in_process, set_up, artifacts, env,
+        #[cfg(feature = "chaos")] trial,
+    }
 }
+
+/// The faults of one `s.chaos`.
+#[cfg(feature = "chaos")]
+#[derive(Clone, Debug)]
+pub struct Schedule {
+    /// The line of the test that has asked for it.
+    pub place: String,
+    /// A line of text for each.
+    pub faults: Vec<String>,
+}
+
+#[cfg(feature = "chaos")]
+message!(Schedule { place, faults });
 
 /// What a body needs from its warden in order to begin.
 #[derive(Clone, Debug)]
@@ -85,11 +104,18 @@ pub struct Outcome {
     pub skipped: Option<String>,
     /// That of its random choices, if it made any.
     pub seed: Option<u64>,
+    /// The schedules that it began, in that order.
+    #[cfg(feature = "chaos")]
+    pub schedules: Vec<Schedule>,
+    /// Under a schedule: its fixtures' findings, which give some failures a reason code.
+    #[cfg(feature = "chaos")]
+    pub findings: Vec<(String, Error)>,
 }
 
 message! {
     Outcome {
         failures, endings, panics, last_lines, timeline, began, cleanup, files, kept, skipped, seed,
+        #[cfg(feature = "chaos")] schedules, #[cfg(feature = "chaos")] findings,
     }
 }
 
@@ -138,6 +164,9 @@ pub enum FromBody {
     Skipped(String),
     /// The test makes random choices, from this seed.
     Seed(u64),
+    /// The test is about to carry this out.
+    #[cfg(feature = "chaos")]
+    Schedule(Schedule),
     /// Start a warden for a command. Its control socket, stdin, stdout and stderr come with this.
     Launch(Watch),
     #[cfg(feature = "observe")]
@@ -172,6 +201,7 @@ message! {
     enum FromBody {
         Entered, Event(event), Failure(error), Panic(text), Secret(secret), Ping, Ended(key, error),
         Taken(key, flag), LastLines(list), Skipped(text), Seed(number), Launch(watch),
+        #[cfg(feature = "chaos")] Schedule(schedule),
         #[cfg(feature = "observe")] Observe(number, order), SetUpRequest(request), Defer(command),
         ExtendDeadline(duration), Resume, Settle { allow_leaks, stopped, commands }, Trace(number),
         #[cfg(feature = "observe")] Delayed, Handover(handover, timeline), Done,

@@ -208,6 +208,12 @@ impl Scenario {
         self.shared.setup.spec.in_process
     }
 
+    /// In a rerun that shrinks a failure: the faults to carry out.
+    #[cfg(feature = "chaos")]
+    pub(crate) fn trial(&self) -> Option<&[harness_base::protocol::Schedule]> {
+        self.shared.setup.spec.trial.as_deref()
+    }
+
     pub fn test(&self) -> &'static Test {
         self.shared.test
     }

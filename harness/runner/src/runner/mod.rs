@@ -76,6 +76,8 @@ pub(super) fn spec(test: &Test, in_process: bool) -> TestSpec {
         set_up: None,
         artifacts: Artifacts::of(test),
         env: snapshot::environment(test),
+        #[cfg(feature = "chaos")]
+        trial: None,
     }
 }
 

@@ -39,6 +39,12 @@ impl Artifacts {
         Self { folders, owner }
     }
 
+    /// A folder of another run of the same test, which must leave that of the first alone.
+    #[inline]
+    pub fn elsewhere(&self, folder: &Path) -> Self {
+        Self { folders: [folder.into(), folder.into()], owner: self.owner.clone() }
+    }
+
     /// Removes what this test's last run left. A folder without its mark is someone else's.
     pub fn clear(&self) {
         for folder in self.folders.iter().map(OsText::as_path) {
