@@ -4,7 +4,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::SystemTime;
 
-use harness_base::evidence::{Event, Findings, Report, Topic, stable};
+use harness_base::evidence::{Event, Findings, Report, Span, SpanKind, Topic, stable};
 use harness_base::{Caller, Error, VecMap, VecSet, Watched, caller, lock, place};
 use harness_core::process::command::group::CommandGroup;
 use harness_core::scenario::Scenario;
@@ -112,6 +112,13 @@ impl Server {
     }
 
     pub(super) fn step(&self, topic: Topic, step: &str) {
+        let port = self.port.number();
+        let span = Span::new(SpanKind::Fault, "service", "stopped").of_instance(port.into());
+        match topic {
+            Topic::Outage => self.scenario().begin_span(&format!("service/{port}"), span),
+            Topic::Recovery => self.scenario().end_span(&format!("service/{port}")),
+            _ => {}
+        }
         self.event(topic, step);
         if self.scenario().probing().is_none() {
             lock(&self.steps).push(step.into());

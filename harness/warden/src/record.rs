@@ -3,7 +3,7 @@
 use std::io;
 
 use harness_base::evidence::page::Page;
-use harness_base::evidence::{self, EventKind, EventLog};
+use harness_base::evidence::{self, EventKind, EventLog, SpanLog};
 use harness_base::protocol::trace::Trace;
 use harness_base::protocol::{DeferredCommand, EndingKey, Handover, Outcome, TestSpec};
 use harness_base::{Error, Scratch, VecMap, Verdict, secret, sort};
@@ -21,6 +21,7 @@ const RECENT_EVENTS: usize = 40;
 pub(super) struct TestRecord {
     pub(super) outcome: Outcome,
     pub(super) events: EventLog,
+    pub(super) spans: SpanLog,
     /// The body has reached the test, and its end.
     pub(super) entered: bool,
     pub(super) done: bool,
@@ -95,7 +96,8 @@ impl TestRecord {
         let folder = spec.artifacts.write(&evidence, scratch)?;
         let (test, causes) = (&spec.test, self.outcome.causes(MAX_FAILURES).concat());
         let last_lines = self.outcome.last_lines.iter().map(|(_, lines)| &**lines).collect();
-        Page { test, began, causes, last_lines, timeline, exhibits, evidence: &evidence }
+        let (spans, evidence) = (&self.spans, &evidence);
+        Page { test, began, causes, last_lines, timeline, spans, exhibits, evidence }
             .write(folder)?;
         Ok(folder.into())
     }

@@ -197,6 +197,7 @@ impl TestWarden<'_> {
         match message {
             FromBody::Entered => self.record.entered = true,
             FromBody::Event(event) => self.record.events.push(event),
+            FromBody::Span(key, at, next) => _ = self.record.spans.change(&key, at, next),
             FromBody::Failure(failure) => self.record.fail(failure),
             FromBody::Panic(panic) => self.record.add_panic(panic),
             FromBody::Secret(token) => {

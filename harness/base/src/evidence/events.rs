@@ -57,10 +57,8 @@ pub enum Topic {
     Signal,
     /// Something was made to go wrong, or was seen to.
     Fault,
-    /// A fault that lasts until its source's `Recovery`.
+    /// The start of a fault that lasts, and so has a [`Span`](super::Span).
     Outage,
-    /// The same for one that concerns other sources too.
-    Partition,
     Recovery,
     Exit,
     /// An exit that was neither successful nor by the signal that was to stop it.
@@ -69,7 +67,7 @@ pub enum Topic {
 
 message! {
     enum Topic {
-        Other, Start, Ready, Call, Signal, Fault, Outage, Partition, Recovery, Exit, Death,
+        Other, Start, Ready, Call, Signal, Fault, Outage, Recovery, Exit, Death,
     }
 }
 

@@ -7,6 +7,7 @@ pub mod page;
 mod placeholders;
 mod reason;
 mod report;
+mod spans;
 pub mod stable;
 mod value;
 
@@ -28,6 +29,7 @@ pub use placeholders::{DIGEST, Placeholders};
 pub use reason::Reason;
 pub use report::Report;
 pub use report::{Finding, Findings};
+pub use spans::{Span, SpanKind, SpanLog};
 pub use value::to_value;
 
 const SCHEMA: &str = "harness.evidence.v1";

@@ -11,7 +11,7 @@ use super::shared::{Offset, SetUpRequest};
 use super::watch::Watch;
 use super::{ProgramSpec, trace};
 use crate::evidence::page::Exhibits;
-use crate::evidence::{Artifacts, Event, Timeline};
+use crate::evidence::{Artifacts, Event, Span, Timeline};
 use crate::secret::Secret;
 use crate::{Error, Scratch};
 
@@ -148,6 +148,8 @@ pub enum FromBody {
     /// libtest found the test.
     Entered,
     Event(Event),
+    /// The arguments of [`SpanLog::change`](crate::evidence::SpanLog::change).
+    Span(String, u64, Option<Span>),
     Failure(Error),
     Panic(String),
     /// Hide this in the report, the evidence and the test's output.
@@ -205,6 +207,7 @@ message! {
         #[cfg(feature = "observe")] Observe(number, order), SetUpRequest(request), Defer(command),
         ExtendDeadline(duration), Resume, Settle { allow_leaks, stopped, commands }, Trace(number),
         #[cfg(feature = "observe")] Delayed, Handover(handover, timeline), Done,
+        Span(key, time, next),
     }
 }
 

@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use harness_base::evidence::{Event, Topic};
+use harness_base::evidence::{Event, Span, SpanKind, Topic};
 use harness_base::protocol::observe::disk::ToDisk;
 use harness_base::{At, BoxFuture, Caller, Error, OnDrop, Result, debug, runtime, text};
 use harness_core::process::command::Outage;
@@ -110,7 +110,10 @@ async fn cut(log: &DiskLog, seed: Option<u64>) -> Result<Losses, Error> {
         }
         _ => losses.to_string(),
     };
-    let event = Event::new("disk", &format!("power cut of {}: lost {lost}", log.shown_folder()));
+    let text = format!("power cut of {}", log.shown_folder());
+    let span = Span::new(SpanKind::Fault, "disk", &text).of_instance(log.number);
+    scenario.begin_span("disk", span.since(began).until(sys::now()));
+    let event = Event::new("disk", &format!("{text}: lost {lost}"));
     scenario.log(
         event.of_instance(log.number).about(Topic::Fault).named("cut").since(began).dated(began),
     );

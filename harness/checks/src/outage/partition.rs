@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use harness_base::evidence::{Event, Reason, Report, Topic};
+use harness_base::evidence::{Event, Reason, Report, Span, SpanKind, Topic};
 use harness_base::{At, BoxFuture, Error, Result, caller, debug, runtime};
 #[cfg(feature = "isolated")]
 use harness_core::host::Host;
@@ -164,8 +164,11 @@ impl Partition {
         scenario.note_action();
         split.barrier.raise().await?;
         let [one, other] = split.barrier.names().map(|names| names.join(", "));
-        let event = Event::new(&split.name, &format!("{one} | {other}"));
-        scenario.log(event.about(Topic::Partition).named("start").since(began));
+        let sides = format!("{one} | {other}");
+        let span = Span::new(SpanKind::Partition, &split.name, &sides).since(began);
+        scenario.begin_span(&split.name, span);
+        scenario
+            .log(Event::new(&split.name, &sides).about(Topic::Outage).named("start").since(began));
         Ok(Self { split, slot })
     }
 
@@ -194,6 +197,7 @@ impl Partition {
             scenario.note_action();
             split.barrier.lift().await.at(caller)?;
             if !split.is_healed.swap(true, SeqCst) {
+                scenario.end_span(&split.name);
                 let event = Event::new(&split.name, "heal");
                 scenario.log(event.about(Topic::Recovery).named("heal").since(began));
             }

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use harness_base::evidence::stable::Steps;
-use harness_base::evidence::{Event, Reason, Topic};
+use harness_base::evidence::{Event, Reason, Span, SpanKind, Topic};
 use harness_base::{Caller, Error, Result, lock};
 use harness_core::scenario::Reporter;
 use serde_json::Value;
@@ -65,6 +65,17 @@ impl FaultSteps {
         if scenario.probing().is_none() {
             lock(&self.steps).push(step);
         }
+    }
+
+    /// Begins the span of a step in one `direction` of a `lane`. A heal ends all of that direction's.
+    pub fn draw(&self, lane: &str, direction: usize, method: &str, text: &str, began: u64) {
+        let (scenario, key) =
+            (&self.reporter.scenario, format!("{}/{lane}/{direction}", self.kind));
+        if method == "heal" {
+            return scenario.end_span(&key);
+        }
+        let span = Span::new(SpanKind::Fault, lane, text).since(began);
+        scenario.begin_span(&format!("{key}/{method}"), span);
     }
 
     /// Reports each fault that has not fired, with the `help` for its step, and makes the findings final.

@@ -181,6 +181,12 @@ impl Proxy {
                 .order(Box::new(move |switch| switch.change(change, only, &fired)))
                 .await
                 .at(caller)?;
+            for direction in [TO_SERVER, TO_CLIENT] {
+                if only.is_none_or(|only| only == direction) {
+                    let text = change.step(Some(direction));
+                    link.steps.draw(&link.steps.name, direction, change.name(), &text, began);
+                }
+            }
             link.steps.record(change.name(), step, began);
             Ok(())
         });

@@ -78,6 +78,7 @@ impl Scenario {
     /// Gives the warden what a failed test leaves behind, with the findings among the `exhibits`.
     pub(crate) fn hand_over(&self, evidence: Value, mut exhibits: Exhibits) {
         for fixture in self.fixtures() {
+            exhibits.spans.append(&mut fixture.spans());
             for (reason, failure) in fixture.latest().findings {
                 if exhibits.findings.len() < MAX_SHOWN_FINDINGS {
                     exhibits.findings.push((reason.to_string(), failure));

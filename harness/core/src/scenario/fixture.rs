@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use harness_base::evidence::{Findings, Reason, Report};
+use harness_base::evidence::{Findings, Reason, Report, Span};
 use harness_base::{BoxFuture, Caller, Error, runtime, sort};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
@@ -42,6 +42,11 @@ pub trait Fixture: Send + Sync + 'static {
     /// Lines to print if the test fails or times out. It must not block.
     fn diagnostics(&self) -> String {
         String::new()
+    }
+
+    /// What it adds to the page of a failure, such as clients' operations. It must not block.
+    fn spans(&self) -> Vec<Span> {
+        Vec::new()
     }
 }
 
@@ -131,6 +136,10 @@ impl Slot {
 
     pub(crate) fn diagnostics(&self) -> String {
         self.0.fixture.diagnostics()
+    }
+
+    pub(super) fn spans(&self) -> Vec<Span> {
+        self.0.fixture.spans()
     }
 
     pub(crate) async fn report(&self) -> &Report {

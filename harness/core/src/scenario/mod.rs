@@ -18,6 +18,7 @@ mod reporter;
 pub mod rest;
 mod secrets;
 mod skip;
+mod spans;
 pub mod waits;
 mod watcher;
 
@@ -27,7 +28,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
-use harness_base::evidence::{self, EventLog, Placeholders};
+use harness_base::evidence::{self, EventLog, Placeholders, SpanLog};
 use harness_base::protocol::{FromBody, Setup};
 use harness_base::{Caller, Error, Result, Scratch, Test, VecMap, debug, lock, runtime};
 use harness_sys::{Channel, Root};
@@ -74,6 +75,7 @@ struct ScenarioCore {
 #[derive(Default)]
 struct ScenarioState {
     events: EventLog,
+    spans: SpanLog,
     records: records::Records,
     unordered: bool,
     failures: Vec<Error>,

@@ -181,6 +181,11 @@ impl Link {
             steps.reporter.scenario.note_action();
             let began = sys::now();
             link.put_into_force(step, fired).await.at(caller)?;
+            steps.draw(&steps.name, 0, step.method(), &step.text(), began);
+            if link.is_both_ways {
+                let back = format!("{}->{}", link.ends.to.name(), link.ends.from.name());
+                steps.draw(&back, 0, step.method(), &step.text(), began);
+            }
             steps.record(step.method(), text, began);
             Ok(())
         });

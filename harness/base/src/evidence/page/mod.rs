@@ -12,7 +12,7 @@ use std::path::Path;
 use harness_sys::{self as sys, message};
 use serde_json::Value;
 
-use super::{Event, EventKind, Timeline, object, seconds};
+use super::{Event, EventKind, Span, SpanLog, Timeline, object, seconds};
 use crate::{Error, Secrets, files, secret, text};
 
 pub use logs::LogTimes;
@@ -39,9 +39,11 @@ pub struct Exhibits {
     pub screens: Vec<LastScreen>,
     /// Every fixture's findings with their codes, even those that the test has read.
     pub findings: Vec<(String, Error)>,
+    /// Those that are not in the warden's [`SpanLog`].
+    pub spans: Vec<Span>,
 }
 
-message!(Exhibits { logs, screens, findings });
+message!(Exhibits { logs, screens, findings, spans });
 
 #[derive(Debug)]
 pub struct LastScreen {
@@ -61,6 +63,7 @@ pub struct Page<'a> {
     /// What the programs had last printed when the test failed.
     pub last_lines: String,
     pub timeline: &'a Timeline,
+    pub spans: &'a SpanLog,
     pub exhibits: &'a Exhibits,
     /// The full evidence, with its secrets hidden.
     pub evidence: &'a Value,
@@ -82,9 +85,14 @@ impl Page<'_> {
     }
 
     fn data(&self, folder: &Path, secrets: &Secrets) -> Value {
-        let (mut events, mut screens) = (Vec::new(), Vec::new());
+        let (mut events, mut spans, mut screens) = (Vec::new(), Vec::new(), Vec::new());
         for event in &self.timeline.events {
             events.push(self.event(event, secrets));
+        }
+        for list in [&self.spans.all(), &self.exhibits.spans] {
+            for span in list {
+                spans.push(self.span(span, secrets));
+            }
         }
         for LastScreen { name, columns, text } in &self.exhibits.screens {
             screens.push(object(&mut [
@@ -99,6 +107,8 @@ impl Page<'_> {
             ("findings", self.findings(secrets)),
             ("events", Value::Array(events)),
             ("dropped", self.timeline.dropped.into()),
+            ("spans", Value::Array(spans)),
+            ("droppedSpans", self.spans.dropped().into()),
             ("logs", logs::read(&folder.join("logs"), &self.exhibits.logs, secrets)),
             ("screens", Value::Array(screens)),
             ("lastLines", secrets.hide(&self.last_lines).into()),
@@ -151,6 +161,19 @@ impl Page<'_> {
             event.start.into(),
             format!("{:?}", event.topic).to_lowercase().into(),
             secrets.hide(&text).into(),
+        ])
+    }
+
+    fn span(&self, span: &Span, secrets: &Secrets) -> Value {
+        Value::Array(vec![
+            seconds(self.began, span.from).into(),
+            seconds(self.began, span.to).into(),
+            secrets.hide(&span.lane).into(),
+            span.instance.into(),
+            format!("{:?}", span.kind).to_lowercase().into(),
+            secrets.hide(&span.text).into(),
+            secrets.hide(&span.result).into(),
+            span.is_marked.into(),
         ])
     }
 }

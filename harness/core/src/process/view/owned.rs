@@ -9,7 +9,7 @@ use std::path::Path;
 use std::process::ExitStatus;
 use std::sync::{Arc, LazyLock};
 
-use harness_base::evidence::{Event, Topic, object, stable};
+use harness_base::evidence::{Event, Span, SpanKind, Topic, object, stable};
 use harness_base::protocol::ProcessLabel;
 use harness_base::{
     Caller, Error, ErrorKind, FAST, Result, Signal, caller, debug, poll_until, runtime, text,
@@ -288,8 +288,17 @@ impl OwnedProcess {
 
     async fn note(&self, signal: Signal, before: u64, caller: Caller) {
         let (scenario, name) = (&self.view.scenario, text::lossless(self.name()));
-        let event = Event::new(&name, &format!("{signal} to pid {}", self.id.pid));
+        let text = format!("{signal} to pid {}", self.id.pid);
+        let event = Event::new(&name, &text);
         scenario.log(event.about(Topic::Signal).named(&signal.to_string()).since(before));
+        let key = format!("pid/{}", self.id.pid);
+        let span = Span::new(SpanKind::Fault, &name, &text);
+        match signal {
+            Signal::Stop => scenario.begin_span(&key, span.since(before)),
+            Signal::Kill => scenario.begin_span(&key, span.since(before).until(sys::now())),
+            Signal::Cont => scenario.end_span(&key),
+            _ => {}
+        }
         let entry =
             |process| object(&mut [("signal", signal.to_string().into()), ("process", process)]);
         let mut stable = entry(stable::pid(self.id));

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use harness_base::evidence::Topic;
+use harness_base::evidence::{Span, SpanKind, Topic};
 use harness_base::protocol::{Stop, ToCommand};
 use harness_base::{
     At, Caller, Error, FAST, Result, Signal, VecSet, caller, poll_until, runtime, scaled,
@@ -99,6 +99,7 @@ impl Process {
                 return Err(launch.gone("paused").await.at(caller));
             }
             launch.read_now();
+            launch.begin_fault("pause", "paused", began);
             launch.note_step("pause", began);
             Ok(())
         })
@@ -126,6 +127,40 @@ impl Process {
 impl Launch {
     pub(crate) fn is_paused(&self) -> bool {
         self.is_paused.load(SeqCst)
+    }
+
+    /// Begins a span on its lane. The next start of its `Process` ends one whose `key` is `down`.
+    fn begin_fault(&self, key: &str, text: &str, began: u64) {
+        #[cfg(feature = "isolated")]
+        let text = &match &self.command.host {
+            Some(host) if host.name() != self.command.name => format!("{text} on {}", host.name()),
+            _ => text.into(),
+        };
+        let span = Span::new(SpanKind::Fault, &self.command.name, text).since(began);
+        if self.kind.is_process() && self.command.is_listed() {
+            let key = format!("process/{}/{key}", self.instance());
+            self.command.scenario.begin_span(&key, span.of_instance(self.instance()));
+        }
+    }
+
+    pub(super) fn end_fault(&self, key: &str) {
+        self.command.scenario.end_span(&format!("process/{}/{key}", self.instance()));
+    }
+
+    /// Begins or ends the fault that a `signal` is about to make, if it is one of those.
+    pub(super) fn note_fault(&self, signal: i32) {
+        let (is_over, has_lost_power) = {
+            let state = self.state();
+            (state.over.is_some(), state.has_lost_power)
+        };
+        match signal {
+            _ if is_over || self.command.scenario.is_closing() => {}
+            libc::SIGKILL if has_lost_power => self.begin_fault("down", "power cut", sys::now()),
+            libc::SIGKILL => self.begin_fault("down", "killed", sys::now()),
+            libc::SIGSTOP => self.begin_fault("pause", "paused", sys::now()),
+            libc::SIGCONT => self.end_fault("pause"),
+            _ => {}
+        }
     }
 
     fn note_step(&self, step: &str, began: u64) {
@@ -178,6 +213,7 @@ impl Launch {
         let was_paused = self.is_paused.swap(false, SeqCst);
         if was_paused {
             self.members().iter().rev().for_each(|row| drop(sys::signal(row.id, &[libc::SIGCONT])));
+            self.end_fault("pause");
         }
         was_paused
     }

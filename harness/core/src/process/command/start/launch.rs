@@ -227,6 +227,7 @@ impl Launch {
         self.drain();
         self.read_last();
         self.judge_panic();
+        self.end_fault("pause");
         *lock(&self.control) = None;
         if self.kind.is_process() {
             self.record_output();
@@ -264,6 +265,7 @@ impl Launch {
                         StartKind::Restart(number) => format!("start {number}"),
                         _ => "start".into(),
                     };
+                    self.end_fault("down");
                     let kind = EventKind::Start(self.command.line(100));
                     self.command.scenario.liveness().watch(self.serial, program, at);
                     // The instant before the fork, so that all that the program does comes after it.
@@ -394,6 +396,7 @@ impl Launch {
     }
 
     pub(crate) fn note_signal(&self, signal: i32) {
+        self.note_fault(signal);
         let program = self.state().started.map(|started| started.program.pid);
         program.inspect(|&program| {
             Endings::of(&self.command.scenario).note_signal_under(program, signal)
