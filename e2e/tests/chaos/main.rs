@@ -1,1 +1,3 @@
 //! Faults drawn from a seed, and checked histories.
+
+mod seeds;

@@ -26,6 +26,8 @@ sys::constructor!(assume);
 fn assume(early: sys::BeforeMain) {
     match sys::given_role(early) {
         None => {
+            #[cfg(feature = "rng")]
+            super::runner::seeds::shards::answer_nextest();
             #[cfg(feature = "shared")]
             super::shared::nextest::attend();
         }

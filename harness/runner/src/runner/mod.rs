@@ -1,37 +1,42 @@
-//! The test as libtest sees it: starts a warden, shows the output, and passes on the verdict.
+//! The test as libtest sees it: has it run, shows the output, and passes on the verdict.
 
+mod attempt;
 mod page;
+#[cfg(feature = "rng")]
+mod progress;
 pub(super) mod report;
+#[cfg(feature = "rng")]
+pub(super) mod seeds;
+#[cfg(feature = "chaos")]
+mod shrink;
 mod test_output;
 
 use std::io::{self, Write};
-use std::os::fd::{AsFd, AsRawFd};
-use std::path::PathBuf;
-use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
 
-use harness_base::evidence::Artifacts;
-#[cfg(feature = "shared")]
-use harness_base::protocol::shared::SetUpRequest;
-use harness_base::protocol::{self, Outcome, Role, TestSpec, ToBody, ToRunner};
-use harness_base::{Error, Secrets, Test, files, scaled, scratch, secret, settings, text};
-use harness_sys::{self as sys, Channel, Helper, Root};
+use harness_base::protocol::Outcome;
+use harness_base::{Error, Test, files, secret, settings, text};
+use harness_sys as sys;
 
+use attempt::Attempt;
+pub(super) use attempt::full_name;
 #[cfg(feature = "shared")]
-use crate::shared::run::{Run, remember_environment};
-use crate::{body, snapshot};
-use test_output::TestOutput;
+pub(super) use attempt::{release, spec};
 
 pub(crate) fn run(test: &'static Test) {
     secret::leave_to_each_test();
-    let outcome = match check_tools(test) {
-        Ok(()) => supervise(test),
-        Err(outcome) => Ok((*outcome, Secrets::default())),
+    let Attempt { outcome, mut output, .. } = match check_tools(test) {
+        Ok(()) => carry_out(test).unwrap_or_else(|failure| Attempt::unbegun(failure.into())),
+        Err(outcome) => Attempt::unbegun(*outcome),
     };
-    let (outcome, secrets) = outcome.unwrap_or_else(|failure| (failure.into(), Secrets::default()));
+    output.finish();
+    page::complete(test, &outcome, &output);
+    let secrets = std::mem::take(&mut output.secrets);
+    drop(output);
     if let Some(first) = outcome.failures.first() {
         eprintln!("{}", report::render(test, &outcome, &secrets));
+        #[cfg(feature = "chaos")]
+        shrink::follow_up(test, &outcome, &secrets);
         // Unlike `panic!`, this fails the test without adding a message and a backtrace of ours.
         std::panic::resume_unwind(Box::new(secrets.hide(first.message()).into_owned()));
     }
@@ -60,28 +65,23 @@ pub(super) fn check_tools(test: &Test) -> Result<(), Box<Outcome>> {
     }))
 }
 
-pub(super) fn full_name(test: &Test) -> String {
-    format!("{}::{}", test.binary(), test.name())
-}
-
-pub(super) fn spec(test: &Test, in_process: bool) -> TestSpec {
-    TestSpec {
-        test: full_name(test),
-        entry: test.entry(),
-        timeout: scaled(test.timeout),
-        serial: test.serial.map(String::from),
-        trace: test.trace && !in_process,
-        isolated: test.isolated.is_some(),
-        in_process,
-        set_up: None,
-        artifacts: Artifacts::of(test),
-        env: snapshot::environment(test),
-        #[cfg(feature = "chaos")]
-        trial: None,
+/// Runs the test as often as the settings ask, and returns the run to report.
+fn carry_out(test: &'static Test) -> Result<Attempt, Error> {
+    check_settings(test)?;
+    #[cfg(feature = "chaos")]
+    shrink::check()?;
+    #[cfg(feature = "rng")]
+    if let Some(last) = seeds::sweep(test)? {
+        return Ok(last);
     }
+    #[cfg(feature = "chaos")]
+    if let Some(last) = shrink::provoke(test) {
+        return Ok(last);
+    }
+    Ok(Attempt::run(test, &attempt::spec(test, settings::in_process())))
 }
 
-fn supervise(test: &'static Test) -> Result<(Outcome, Secrets), Error> {
+fn check_settings(test: &Test) -> Result<(), Error> {
     static RAN_IN_PROCESS: AtomicBool = AtomicBool::new(false);
     settings::check().map_err(Error::unproven)?;
     if sys::has_missed_role() {
@@ -101,104 +101,5 @@ fn supervise(test: &'static Test) -> Result<(Outcome, Secrets), Error> {
             "HARNESS_IN_PROCESS=1 runs one test; choose it with `--exact`",
         ));
     }
-    let internal = |error| Error::internal(format!("cannot start the test's warden: {error}"));
-    let spec = spec(test, in_process);
-    let opened = (!in_process).then(TestOutput::open).transpose().map_err(internal)?;
-    let (output, pipes) = opened.map_or_else(Default::default, |(it, pipes)| (it, Some(pipes)));
-    let (link, theirs) = Channel::pair().map_err(internal)?;
-    let warden = Helper::start(&Role::Warden, &spec.entry, theirs, pipes).map_err(internal)?;
-    // A warden that cannot be sent its test has died, which `collect` reports.
-    if in_process {
-        let (mut ours, theirs) = Channel::pair().map_err(internal)?;
-        let _ = link.send_with(&spec, &[theirs.as_raw_fd()]);
-        drop(theirs);
-        if let Some(ToBody::Setup(setup)) = ours.receive(None) {
-            #[cfg(feature = "shared")]
-            remember_environment();
-            body::adopt_environment(&setup);
-            body::run(test, ours, *setup);
-        }
-    } else {
-        let _ = link.send(&spec);
-    }
-    Ok(collect(test, warden, link, output))
-}
-
-/// Waits for the warden's outcome, never for the end of its output, which a survivor could hold.
-fn collect(
-    test: &'static Test,
-    warden: Helper,
-    mut link: Channel,
-    mut output: TestOutput,
-) -> (Outcome, Secrets) {
-    let mut folders = Vec::new();
-    #[cfg(feature = "shared")]
-    let mut set_ups = Vec::new();
-    let outcome = loop {
-        match link.try_receive() {
-            Some(ToRunner::Scratch(scratch)) => {
-                static SEARCHED: Once = Once::new();
-                SEARCHED.call_once(|| scratch.remove_abandoned());
-                folders.extend([scratch.root(), scratch.side()].map(PathBuf::from));
-            }
-            Some(ToRunner::Secret(secret)) => drop(output.secrets.learn(&secret)),
-            #[cfg(feature = "shared")]
-            Some(ToRunner::SetUpRequest(request)) => {
-                if let (SetUpRequest::Need(set_up), Some(channel)) = (request, link.take_fd()) {
-                    set_ups.extend(Run::of_runner().introduce(test, None, set_up, channel));
-                }
-            }
-            #[cfg(not(feature = "shared"))]
-            Some(ToRunner::SetUpRequest(_)) => {}
-            Some(ToRunner::Outcome(outcome)) => break Some(*outcome),
-            None if link.is_closed() => break None,
-            // A secret is on the link before the test can print it, and the link is now empty.
-            None => {
-                output.pass_on();
-                output.wait(link.as_fd());
-            }
-        }
-    };
-    let outcome = release(test, warden, outcome, &folders);
-    output.finish();
-    page::complete(test, &outcome, &output);
-    (outcome, std::mem::take(&mut output.secrets))
-}
-
-/// Has a warden reaped. If it was killed before it had an outcome, this cleans up in its place.
-pub(super) fn release(
-    test: &Test,
-    warden: Helper,
-    outcome: Option<Outcome>,
-    folders: &[PathBuf],
-) -> Outcome {
-    if outcome.is_none() {
-        end_remains(&warden, folders);
-    }
-    warden.release();
-    outcome.unwrap_or_else(|| {
-        let cleanup = match test.isolated {
-            Some(_) => "all of the test's processes ended with it",
-            None => "its session was ended; a process that had left the session may remain",
-        };
-        Error::unproven("the test's warden was killed").note("cleanup", cleanup).into()
-    })
-}
-
-/// Ends what a dead warden left in its session. It is not reaped yet, so that id is still its own.
-fn end_remains(warden: &Helper, folders: &[PathBuf]) {
-    let deadline = Instant::now() + scaled(protocol::KILL_LIMIT);
-    loop {
-        let remains = Root::remains(warden.pid());
-        if remains.is_empty() || Instant::now() >= deadline {
-            break;
-        }
-        for row in remains {
-            let _ = sys::signal(row.id, &[libc::SIGKILL]);
-        }
-        std::thread::sleep(Duration::from_millis(2));
-    }
-    for folder in folders {
-        scratch::remove(folder);
-    }
+    Ok(())
 }

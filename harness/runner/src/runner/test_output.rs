@@ -40,6 +40,12 @@ fn mode() -> Mode {
     *MODE
 }
 
+/// Whether what is printed stays unseen until the test is over, and is lost if it is interrupted.
+#[cfg(feature = "chaos")]
+pub(super) fn is_captured() -> bool {
+    mode() == Mode::Captured
+}
+
 fn own_stream(number: i32) -> Option<FileId> {
     sys::open_file(std::process::id() as sys::Pid, number)
 }
@@ -116,6 +122,14 @@ impl TestOutput {
         }
     }
 
+    /// For a run that is not reported: shows the rest only if the start has been shown.
+    #[cfg(feature = "rng")]
+    pub(crate) fn discard(&mut self) {
+        if mode() == Mode::Live {
+            self.finish();
+        }
+    }
+
     /// The end of each stream, for the page.
     pub(crate) fn text(&self) -> String {
         let end = |OutputStream { tail, .. }: &OutputStream| {
@@ -132,6 +146,8 @@ impl Drop for TestOutput {
     fn drop(&mut self) {
         if self.ended.is_some() {
             ENDING.into_iter().for_each(sys::default_action);
+            // A signal that came after the last look must not be lost, since another run may follow.
+            self.pass_on();
         }
     }
 }

@@ -99,7 +99,7 @@ pub(crate) fn run_and_exit(test: &'static Test, spec: KeeperSpec, socket: OwnedF
         is_interrupted: false,
     };
     // If no test has known that it was the last, nextest is gone by the end of the teardown.
-    let is_nextest = run.owner.row().as_ref().is_some_and(run::is_nextest);
+    let is_nextest = run.owner.row().as_ref().is_some_and(crate::lineage::is_nextest);
     let console = is_nextest.then(|| sys::stderr_of(run.owner.pid)).flatten();
     if let Err(outcome) = keeper.start(&spec) {
         keeper.conclude(*outcome);

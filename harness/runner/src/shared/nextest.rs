@@ -15,6 +15,7 @@ use harness_base::{SLOW, files, scaled};
 use harness_sys::{self as sys, Proc};
 
 use super::run::{self, Run};
+use crate::lineage::lineage;
 
 /// In the run's folder: a line for each test that is over, with its process, binary and name.
 const OVER: &str = "tests.over";
@@ -83,7 +84,7 @@ impl NextestTest {
     /// If no test is left to do it, the right to end the set-ups. None can be asked for meanwhile.
     fn close(&self, run: Run) -> io::Result<Option<File>> {
         let is_child = |row: &Proc| row.parent == run.owner.pid;
-        let Some(me) = run::lineage().find(is_child) else { return Ok(None) };
+        let Some(me) = lineage().find(is_child) else { return Ok(None) };
         let (log, line) =
             (run.folder().join(OVER), format!("{}{}", me.id.pid, self.label(&self.name)));
         let entered = run.enter()?;

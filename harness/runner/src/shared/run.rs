@@ -13,7 +13,9 @@ use std::sync::{LazyLock, Mutex, Once, OnceLock};
 use harness_base::protocol::Role;
 use harness_base::protocol::shared::{Answer, Farewell, KeeperSpec, Offset, ToKeeper};
 use harness_base::{Error, Test, files, lock};
-use harness_sys::{self as sys, Channel, Id, Pid, Proc};
+use harness_sys::{self as sys, Channel, Id, Pid};
+
+use crate::lineage::{is_nextest, lineage};
 
 /// Between the keys of two set-ups, in the name of a file that says that the first uses the second.
 const NEEDS: &str = "-needs-";
@@ -53,18 +55,6 @@ pub(super) fn key(test: &Test, set_up: &'static Test) -> String {
 /// Whether a file of a run's folder is a keeper's socket.
 pub(super) fn is_key(file: &str) -> bool {
     !file.contains(NEEDS) && !file.contains('.')
-}
-
-/// This process and those above it. Past a warden is another test, of which this whole run is a part.
-pub(super) fn lineage() -> impl Iterator<Item = Proc> {
-    let me = sys::inspect(std::process::id() as Pid);
-    std::iter::successors(me, |row| sys::inspect(row.parent))
-        .take(17)
-        .take_while(|row| !row.is_warden())
-}
-
-pub(super) fn is_nextest(row: &Proc) -> bool {
-    sys::find(&row.name, b"nextest").is_some()
 }
 
 impl Run {
