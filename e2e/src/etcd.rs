@@ -1,6 +1,6 @@
 //! A cluster of the real etcd, whose three nodes reach each other through proxies.
 
-use harness::{Port, Process, Ready, Result, Scenario, Signal};
+use harness::{Command, Port, Process, Ready, Result, Scenario, Signal};
 
 /// The nodes, named `n0` to `n2`.
 pub struct Cluster {
@@ -17,6 +17,11 @@ fn url(port: Port) -> String {
 impl Cluster {
     /// Starts the nodes, which may not have a leader yet.
     pub async fn start(s: &Scenario) -> Result<Self> {
+        Self::start_with(s, |node| node).await
+    }
+
+    /// The same, with a change to each node's command.
+    pub async fn start_with(s: &Scenario, change: impl Fn(Command) -> Command) -> Result<Self> {
         let (ports, mut links) = ([s.port()?, s.port()?, s.port()?], vec![]);
         for port in ports {
             links.push(s.proxy(port).await?.port());
@@ -30,7 +35,7 @@ impl Cluster {
             let etcd = etcd.args(["--listen-peer-urls", &url(port), "--initial-cluster", &peers]);
             let etcd = etcd.args(["--initial-advertise-peer-urls", &url(links[n])]);
             let etcd = etcd.deny_output("panic").stop_signal(Signal::Kill).ready(Ready::port(port));
-            cluster.nodes.push(etcd.start().await?);
+            cluster.nodes.push(change(etcd).start().await?);
             cluster.urls.push(api);
         }
         Ok(cluster)

@@ -1,6 +1,7 @@
 //! Support for the scenario suites, which use only the public API of `harness`.
 
 pub mod etcd;
+pub mod postgres;
 
 use std::path::PathBuf;
 

@@ -2,13 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use harness::{Command, Port, Process, Ready, Result, Scenario, Signal, regex};
+use e2e::postgres::{initdb, psql, server};
+use harness::{Port, Process, Result, Scenario, Signal, regex};
 
 #[harness::shared(requires = "initdb")]
 async fn template(s: Scenario) -> Result<PathBuf> {
-    let initdb =
-        s.command("initdb").args(["--no-sync", "--auth=trust", "--username=postgres", "data"]);
-    initdb.unprivileged().run().await?;
+    initdb(&s).run().await?;
     Ok(s.dir().join("data"))
 }
 
@@ -20,32 +19,7 @@ async fn database(s: Scenario) -> Result<Port> {
 }
 
 async fn start(s: &Scenario, data: &Path, port: Port) -> Result<Process> {
-    let name = data.file_name().unwrap_or_default().to_string_lossy();
-    let server = s.command("postgres").name(&name).arg("-D").arg(data).args([
-        "-F",
-        "-k",
-        "",
-        "-p",
-        &port.to_string(),
-    ]);
-    // With this, it leaves nothing in /dev/shm when it is killed.
-    let server = server.args(["-c", "dynamic_shared_memory_type=mmap"]).unprivileged();
-    let server = server.deny_output(regex("PANIC|terminated by signal")).stop_signal(Signal::Int);
-    Ok(server.ready(Ready::output("ready to accept")).start().await?)
-}
-
-fn psql(s: &Scenario, port: Port) -> Command {
-    s.command("psql").args([
-        "-XqAt",
-        "-v",
-        "ON_ERROR_STOP=1",
-        "-h",
-        "127.0.0.1",
-        "-U",
-        "postgres",
-        "-p",
-        &port.to_string(),
-    ])
+    Ok(server(s, data, port).start().await?)
 }
 
 async fn sql(s: &Scenario, port: Port, statement: &str) -> Result<String> {
