@@ -18,12 +18,11 @@ use harness_sys::netlink::Netlink;
 pub(crate) use crate::names::OWN_ADDRESS;
 use crate::names::{self, Names, Target};
 use crate::strays::{Guard, Outside};
-use crate::wiring::Wiring;
+use crate::wiring;
 pub(crate) use crate::wiring::{HOST_DEVICE, Plug};
 
 pub struct Gateway {
     namespace: Arc<NetNamespace>,
-    wiring: Wiring,
     names: Arc<Names>,
     guard: Arc<Guard>,
 }
@@ -54,10 +53,10 @@ pub fn outside(scenario: &Scenario) -> Result<Outside, Error> {
 
 impl Gateway {
     fn new(scenario: &Scenario) -> io::Result<Self> {
-        let names = Arc::new(Names::install(scenario.scratch().root())?);
-        let wiring = Wiring::finish()?;
-        let guard = wiring.namespace.enter(|| Guard::start(scenario, names.clone()))??;
-        Ok(Self { namespace: wiring.namespace.clone(), wiring, names, guard })
+        let namespace = Arc::new(wiring::receive_gateway()?);
+        let names = Arc::new(Names::new(scenario.scratch().root())?);
+        let guard = namespace.enter(|| Guard::start(scenario, names.clone()))??;
+        Ok(Self { namespace, names, guard })
     }
 
     /// `what` is the method that needs it.
@@ -85,7 +84,7 @@ impl Gateway {
     ) -> Result<Plug, Error> {
         self.names.add_host(name, address)?;
         let host = namespace.enter(Netlink::open).and_then(|opened| opened);
-        host.and_then(|host| self.wiring.connect(&host, address))
+        host.and_then(|host| wiring::connect(&self.namespace, &host, address))
             .map_err(|error| Error::internal(format!("cannot connect the host `{name}`: {error}")))
     }
 

@@ -1,4 +1,4 @@
-//! The network of an isolated test. It runs in the body.
+//! The network of an isolated test. It runs in the body, except that the warden [wires](wire) it.
 #![allow(missing_docs, reason = "`.ci/docs` checks the items that `harness` shows")]
 
 mod gateway;
@@ -10,4 +10,4 @@ mod wiring;
 pub use gateway::{Gateway, ServedPort, outside, set_up};
 pub use hosts::{Link, host, link, partition};
 pub use strays::Outside;
-pub use wiring::begin_wiring;
+pub use wiring::{expect_wiring, wire};

@@ -2,13 +2,12 @@
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-use std::os::fd::AsFd;
-use std::sync::{Arc, Mutex};
-use std::thread::{self, JoinHandle};
+use std::os::fd::{AsFd, AsRawFd};
+use std::sync::Mutex;
 
-use harness_base::lock;
+use harness_base::{Scratch, lock};
 use harness_sys::netlink::{End, LOCAL_TABLE, LOOPBACK, Netlink, Route, Veth};
-use harness_sys::{self as sys, NetNamespace};
+use harness_sys::{self as sys, Channel, NetNamespace};
 
 use crate::names::{self, HOST_PREFIX, OWN_ADDRESS};
 
@@ -17,13 +16,11 @@ pub(crate) const HOST_DEVICE: u32 = 2;
 /// Lower indices are kept for the gateway's other devices.
 const FIRST_FAR_END: u32 = 10;
 
-/// It begins before there is a scenario to keep it in.
-static UNDER_WAY: Mutex<Option<JoinHandle<io::Result<Wiring>>>> = Mutex::new(None);
+/// Leads to the warden. It comes before there is a scenario to keep it in.
+static WARDEN: Mutex<Option<Channel>> = Mutex::new(None);
 
-pub(crate) struct Wiring {
-    pub(crate) namespace: Arc<NetNamespace>,
-    netlink: Mutex<Netlink>,
-}
+/// The warden's answer: the gateway comes with it, or else this is the error, and whether a part of the kernel is missing.
+type Failure = Option<(String, bool)>;
 
 /// A host's line to the gateway.
 #[derive(Clone, Copy)]
@@ -34,58 +31,73 @@ pub(crate) struct Plug {
     pub(crate) mac: [u8; 6],
 }
 
-/// Has the kernel's share of the set-up done on another thread, while the body finds its way to its test.
-pub fn begin_wiring() {
-    *lock(&UNDER_WAY) = thread::Builder::new().spawn(Wiring::new).ok();
+/// Covers the files of names, makes a gateway, connects the test's network to it, and sends it to the `body`.
+/// The warden does this while the body starts.
+pub fn wire(scratch: &Scratch, body: &Channel) {
+    // Only a test that has ended takes no answer.
+    let _ = match names::cover_files(scratch.root()).and_then(|()| make_gateway()) {
+        Ok(gateway) => body.send_with(&Failure::None, &[gateway.as_fd().as_raw_fd()]),
+        Err(error) => {
+            body.send(&Some((error.to_string(), error.kind() == io::ErrorKind::Unsupported)))
+        }
+    };
 }
 
-impl Wiring {
-    /// A new gateway, to which the network of this thread is connected.
-    fn new() -> io::Result<Self> {
-        let namespace = Arc::new(NetNamespace::create()?);
-        let netlink = namespace.enter(|| -> io::Result<_> {
-            let netlink = Netlink::open()?;
-            claim_every_address(&netlink)?;
-            Ok(Mutex::new(netlink))
-        })??;
-        let wiring = Self { namespace, netlink };
-        wiring.connect(&Netlink::open()?, OWN_ADDRESS)?;
-        Ok(wiring)
-    }
+fn make_gateway() -> io::Result<NetNamespace> {
+    let gateway = NetNamespace::create()?;
+    gateway.enter(claim_every_address)??;
+    connect(&gateway, &Netlink::open()?, OWN_ADDRESS)?;
+    Ok(gateway)
+}
 
-    /// Waits for what has [begun](begin_wiring), or does it now if no thread could be started.
-    pub(crate) fn finish() -> io::Result<Self> {
-        let Some(thread) = lock(&UNDER_WAY).take() else { return Self::new() };
-        thread.join().unwrap_or_else(|_| Err(io::Error::other("its thread has panicked")))
-    }
+/// Tells the body where its gateway will come from.
+pub fn expect_wiring(warden: Channel) {
+    *lock(&WARDEN) = Some(warden);
+}
 
-    pub(crate) fn connect(&self, host: &Netlink, address: Ipv4Addr) -> io::Result<Plug> {
-        let (gateway, plug) = (lock(&self.netlink), Plug::of(address));
-        host.add_veth(&Veth {
-            near: End::new("eth0", HOST_DEVICE, plug.mac),
-            far: End::new(&format!("port{}", plug.index), plug.index, plug.mac),
-            far_network: Some(self.namespace.as_fd()),
-        })?;
-        gateway.set_up(plug.index)?;
-        host.set_up(HOST_DEVICE)?;
-        host.add_address(HOST_DEVICE, address.into(), HOST_PREFIX)?;
-        host.add_route(&Route::new(Ipv4Addr::UNSPECIFIED, 0, HOST_DEVICE))?;
-        gateway.add_route(&Route { table: LOCAL_TABLE, ..Route::new(address, 32, plug.index) })?;
-        gateway.wait_until_running(plug.index)?;
-        let address = names::ipv6_of(address);
-        if has_ipv6(host.add_address(HOST_DEVICE, address.into(), 128))? {
-            // The kernel adds a route like this too, but only a moment later.
-            let own = Route::new(address, 128, HOST_DEVICE);
-            host.add_route(&Route { is_local: true, table: LOCAL_TABLE, ..own })?;
-            host.add_route(&Route::new(Ipv6Addr::UNSPECIFIED, 0, HOST_DEVICE))?;
-            gateway.add_route(&Route::new(address, 128, plug.index))?;
-        }
-        Ok(plug)
+/// Waits for the warden to have made it.
+pub(crate) fn receive_gateway() -> io::Result<NetNamespace> {
+    let gone = || io::Error::other("the test's warden has gone");
+    let mut warden = lock(&WARDEN).take().ok_or_else(gone)?;
+    if let Some((why, is_missing)) = warden.receive::<Failure>(None).ok_or_else(gone)? {
+        let kind = if is_missing { io::ErrorKind::Unsupported } else { io::ErrorKind::Other };
+        return Err(io::Error::new(kind, why));
     }
+    NetNamespace::from_open(warden.take_fd().ok_or_else(gone)?.into())
+}
+
+/// Connects a `host` to the gateway, which is `namespace`.
+pub(crate) fn connect(
+    namespace: &NetNamespace,
+    host: &Netlink,
+    address: Ipv4Addr,
+) -> io::Result<Plug> {
+    let (gateway, plug) = (namespace.enter(Netlink::open)??, Plug::of(address));
+    host.add_veth(&Veth {
+        near: End::new("eth0", HOST_DEVICE, plug.mac),
+        far: End::new(&format!("port{}", plug.index), plug.index, plug.mac),
+        far_network: Some(namespace.as_fd()),
+    })?;
+    gateway.set_up(plug.index)?;
+    host.set_up(HOST_DEVICE)?;
+    host.add_address(HOST_DEVICE, address.into(), HOST_PREFIX)?;
+    host.add_route(&Route::new(Ipv4Addr::UNSPECIFIED, 0, HOST_DEVICE))?;
+    gateway.add_route(&Route { table: LOCAL_TABLE, ..Route::new(address, 32, plug.index) })?;
+    gateway.wait_until_running(plug.index)?;
+    let address = names::ipv6_of(address);
+    if has_ipv6(host.add_address(HOST_DEVICE, address.into(), 128))? {
+        // The kernel adds a route like this too, but only a moment later.
+        let own = Route::new(address, 128, HOST_DEVICE);
+        host.add_route(&Route { is_local: true, table: LOCAL_TABLE, ..own })?;
+        host.add_route(&Route::new(Ipv6Addr::UNSPECIFIED, 0, HOST_DEVICE))?;
+        gateway.add_route(&Route::new(address, 128, plug.index))?;
+    }
+    Ok(plug)
 }
 
 /// Readies the network that this thread is in to refuse whatever comes, and at any rate.
-fn claim_every_address(netlink: &Netlink) -> io::Result<()> {
+fn claim_every_address() -> io::Result<()> {
+    let netlink = Netlink::open()?;
     let all = |to: IpAddr| Route { is_local: true, ..Route::new(to, 0, LOOPBACK) };
     netlink.set_up(LOOPBACK)?;
     // Once a network has a routing rule, the kernel answers only from the addresses in this table.

@@ -8,6 +8,8 @@ use std::sync::Mutex;
 use harness_base::protocol::shared::KeeperSpec;
 use harness_base::protocol::{Role, Setup};
 use harness_base::{Test, lock};
+#[cfg(feature = "isolated")]
+use harness_network::wire;
 use harness_sys::{self as sys, Channel};
 use harness_warden as warden;
 
@@ -32,7 +34,7 @@ fn assume(early: sys::BeforeMain) {
             super::shared::nextest::attend();
         }
         Some((Role::Warden, runner)) => {
-            let (setup, link) = warden::run(early, Channel::new(runner));
+            let (setup, link) = warden::run(early, Channel::new(runner), wire);
             let role = Role::Body(setup.clone());
             #[cfg(feature = "isolated")]
             if setup.spec.isolated {
@@ -58,12 +60,23 @@ fn become_body(link: Channel, setup: Setup) {
     sys::set_name("harness-body");
     crate::body::adopt_environment(&setup);
     #[cfg(feature = "isolated")]
-    if setup.spec.isolated {
-        sys::pass_on_capabilities(false);
-        harness_network::begin_wiring();
-    }
+    let link = if setup.spec.isolated { take_line_for_wiring(link) } else { link };
     *lock(&BODY) = Some((link, setup, mute_stdout().ok()));
 }
+
+/// The warden's first message to an isolated test has the link over which its network will come.
+#[cfg(feature = "isolated")]
+fn take_line_for_wiring(mut link: Channel) -> Channel {
+    sys::pass_on_capabilities(false);
+    if let Some(line) = link.receive::<()>(None).and_then(|()| link.take_fd()) {
+        harness_network::expect_wiring(Channel::new(line));
+    }
+    link
+}
+
+/// No test is isolated.
+#[cfg(not(feature = "isolated"))]
+fn wire(_: &harness_base::Scratch, _: &Channel) {}
 
 /// Hides libtest's "running 1 test", and returns the real stdout.
 fn mute_stdout() -> io::Result<OwnedFd> {

@@ -19,7 +19,7 @@ use super::member::Member;
 use super::reaper::Reaper;
 use super::record::TestRecord;
 use super::serial::Turn;
-use super::{command, deferred, leaks};
+use super::{Wire, command, deferred, leaks};
 
 /// How long a body has to say what it was doing when its time ran out. A thread of the harness's
 /// answers, so this is a wait for a core.
@@ -46,7 +46,7 @@ enum Finish {
 }
 
 /// Returns a role only in a process that has been started for it.
-pub(super) fn supervise(early: BeforeMain, mut runner: Channel) -> Option<Member> {
+pub(super) fn supervise(early: BeforeMain, mut runner: Channel, wire: Wire) -> Option<Member> {
     let spec: TestSpec = runner.receive(None)?;
     let process = match take_place(early, &spec, sys::peer_pid(&runner).ok()) {
         Ok(process) => process,
@@ -64,7 +64,8 @@ pub(super) fn supervise(early: BeforeMain, mut runner: Channel) -> Option<Member
         }
     };
     let (mut turn, mut scratch) = (None, None);
-    let outcome = match run(&mut reaper, &mut runner, process, spec, &mut turn, &mut scratch) {
+    let outcome = match run(&mut reaper, &mut runner, process, spec, wire, &mut turn, &mut scratch)
+    {
         Ok(ControlFlow::Break(role)) => return Some(role),
         Ok(ControlFlow::Continue(outcome)) => outcome,
         Err(failure) => {
@@ -105,6 +106,7 @@ fn run(
     runner: &mut Channel,
     process: Option<Runner>,
     spec: TestSpec,
+    wire: Wire,
     turn: &mut Option<Turn>,
     made: &mut Option<(Scratch, Vec<Lock>)>,
 ) -> Result<ControlFlow<Member, Outcome>, Error> {
@@ -140,12 +142,16 @@ fn run(
         (link, None)
     } else {
         let (link, theirs) = Channel::pair().map_err(internal("make a link to the test"))?;
+        let wiring = spec.isolated.then(|| line_for_wiring(&link)).transpose();
+        let wiring = wiring.map_err(internal("make a link to the test"))?;
         let started = reaper.start(Member::Body(setup.into(), theirs), false);
         let body = match started.map_err(internal("start the test's process"))? {
             Start::Started(body) => body,
             Start::ThisProcess(role) => return Ok(ControlFlow::Break(role)),
         };
         reaper.watch(body);
+        // Now, since the body has a way to go before it needs its network.
+        wiring.inspect(|wiring| wire(&scratch, wiring));
         (link, Some(body))
     };
     // A body that is stopped or wedged must not hold us past the deadline.
@@ -156,6 +162,12 @@ fn run(
     Ok(warden
         .watch()
         .map_or_else(ControlFlow::Break, |end| ControlFlow::Continue(warden.conclude(end))))
+}
+
+/// A second link to a body, which gets its end as the first message on `link`.
+fn line_for_wiring(link: &Channel) -> io::Result<Channel> {
+    let (ours, theirs) = Channel::pair()?;
+    link.send_with(&(), &[theirs.as_raw_fd()]).map(|()| ours)
 }
 
 /// The runner says nothing during a test, so its link only ever closes.

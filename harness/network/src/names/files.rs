@@ -43,33 +43,35 @@ pub(crate) struct Files {
 }
 
 impl Files {
-    pub(super) fn install(folder: &Path) -> io::Result<Self> {
+    pub(super) fn of(folder: &Path) -> io::Result<Self> {
         let (machine_names, has_authority) = (machine_names()?, Mutex::default());
-        let mut files =
-            Self { folder: folder.into(), machine_names, resolv_conf: None, has_authority };
+        let resolv_conf = FileId::at(RESOLV_CONF);
+        Ok(Self { folder: folder.into(), machine_names, resolv_conf, has_authority })
+    }
+
+    pub(super) fn install(self) -> io::Result<()> {
         if !exists(RESOLV_CONF) {
             sys::make_extensible(Path::new("/etc"))?;
             File::create(RESOLV_CONF)?;
         }
         let server = NAME_SERVER.ip();
         let settings = format!("nameserver {server}\nsearch {SEARCH_DOMAIN}\noptions ndots:0\n");
-        files.cover(RESOLV_CONF.as_ref(), settings.as_bytes())?;
-        files.resolv_conf = FileId::at(RESOLV_CONF);
+        self.cover(RESOLV_CONF.as_ref(), settings.as_bytes())?;
         // The name server knows these names too, so a machine that has no such file needs none.
         if exists(HOSTS) {
             let mut lines = LOOPBACK_LINES.to_owned();
-            if !files.machine_names.is_empty() {
-                lines += &format!("{OWN_ADDRESS} {}\n", files.machine_names.join(" "));
+            if !self.machine_names.is_empty() {
+                lines += &format!("{OWN_ADDRESS} {}\n", self.machine_names.join(" "));
             }
-            files.cover(HOSTS.as_ref(), lines.as_bytes())?;
+            self.cover(HOSTS.as_ref(), lines.as_bytes())?;
         }
         if let Some(settings) = fs::read(NSSWITCH_CONF).ok().and_then(|it| with_plain_hosts(&it)) {
-            files.cover(NSSWITCH_CONF.as_ref(), settings.as_bytes())?;
+            self.cover(NSSWITCH_CONF.as_ref(), settings.as_bytes())?;
         }
         for socket in DAEMONS.into_iter().filter(|socket| exists(socket)) {
             sys::cover(socket.as_ref(), "/dev/null".as_ref())?;
         }
-        Ok(files)
+        Ok(())
     }
 
     /// The machine's full name, and its short one if that is another.

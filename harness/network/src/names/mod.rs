@@ -112,10 +112,15 @@ fn is_localhost(name: &str) -> bool {
     name == "localhost" || name.ends_with(".localhost") || files::LOOPBACK_NAMES.contains(&name)
 }
 
+/// Leads every resolver to our server, with files that are put into `folder`.
+pub(crate) fn cover_files(folder: &Path) -> io::Result<()> {
+    Files::of(folder)?.install()
+}
+
 impl Names {
-    /// `folder` takes the files that cover the machine's.
-    pub(crate) fn install(folder: &Path) -> io::Result<Self> {
-        let (files, mut book) = (Files::install(folder)?, Book::default());
+    /// `folder` has the files that [cover](cover_files) the machine's.
+    pub(crate) fn new(folder: &Path) -> io::Result<Self> {
+        let (files, mut book) = (Files::of(folder)?, Book::default());
         for name in files.machine_names().iter().rev() {
             book.enter(name, Entry { address: OWN_ADDRESS, owner: Owner::Machine });
         }

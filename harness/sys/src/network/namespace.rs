@@ -27,7 +27,10 @@ impl Drop for WayBack {
 impl NetNamespace {
     /// The one that this thread is in.
     pub fn current() -> io::Result<Self> {
-        let file = File::open("/proc/thread-self/ns/net")?;
+        Self::from_open(File::open("/proc/thread-self/ns/net")?)
+    }
+
+    pub fn from_open(file: File) -> io::Result<Self> {
         Ok(Self { id: FileId::of(&file.metadata()?), file })
     }
 
