@@ -133,6 +133,12 @@ pub use serde_json::Value;
 /// Builds a JSON value, for records, replies and messages. It is `serde_json`'s own macro.
 pub use serde_json::json;
 
+/// What [`Scenario::chaos`] returns. [Chaos](manual::chaos) is the guide.
+#[cfg(feature = "chaos")]
+pub mod chaos {
+    pub use harness_chaos::chaos::Chaos;
+}
+
 /// What [`Scenario::crash_test`] returns, and what its check and its workload are given.
 #[cfg(feature = "crash")]
 pub mod crash {

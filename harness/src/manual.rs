@@ -47,6 +47,9 @@ pub mod crashes {}
 #[doc = harness_macros::manual_page!("disks")]
 pub mod disks {}
 
+#[doc = harness_macros::manual_page!("chaos")]
+pub mod chaos {}
+
 #[doc = harness_macros::manual_page!("options")]
 pub mod options {}
 

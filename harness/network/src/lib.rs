@@ -8,6 +8,6 @@ mod strays;
 mod wiring;
 
 pub use gateway::{Gateway, ServedPort, outside, set_up};
-pub use hosts::{Link, host, link, partition};
+pub use hosts::{Disturbance, Harm, Link, host, link, partition};
 pub use strays::Outside;
 pub use wiring::{expect_wiring, wire};

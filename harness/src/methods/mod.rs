@@ -8,6 +8,8 @@ mod waits;
 
 #[cfg(feature = "attached")]
 mod attached;
+#[cfg(feature = "chaos")]
+mod chaos;
 #[cfg(feature = "crash")]
 mod crash;
 #[cfg(feature = "deny")]
@@ -49,6 +51,7 @@ without_feature!(
     crate::Scenario,
     [attached_command()]
 );
+without_feature!("chaos", "this needs harness's feature `chaos`", crate::Scenario, [chaos(nodes)]);
 without_feature!(
     "crash",
     "this needs harness's feature `crash`",

@@ -50,8 +50,14 @@ impl PowerCut {
     ///
     /// The same seed makes the same choices if the programs have done the same. Of a file with over 32
     /// unsynced writes, only 16 to 32 versions are remembered, and of a mapped one only the first and the last.
-    pub fn keep_some(mut self) -> Self {
-        let name = self.log.shown_folder();
+    pub fn keep_some(self) -> Self {
+        self.keep_some_for("")
+    }
+
+    /// The same with a stream of numbers that only cuts for this `purpose` take from.
+    #[doc(hidden)]
+    pub fn keep_some_for(mut self, purpose: &str) -> Self {
+        let name = self.log.shown_folder() + purpose;
         self.seed = Some(rng::stream(self.log.scenario(), &format!("disk {name}")).below(u64::MAX));
         self
     }
@@ -89,7 +95,9 @@ fn begin(
         scenario.note_action();
         log.note_cut(seed.is_some());
         // In a task, so that no program is dead while the folder still has what is unsynced.
-        let cut = runtime::core().run(async move { cut(&log, seed).await }).await;
+        let probing = scenario.probing();
+        let cut = async move { scenario.on_behalf_of(probing, cut(&log, seed)).await };
+        let cut = runtime::core().run(cut).await;
         cut.map_err(|error| Error::internal(error.to_string())).at(caller)?.at(caller)
     })
 }

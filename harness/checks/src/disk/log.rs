@@ -84,7 +84,11 @@ impl DiskLog {
     pub(super) fn note_cut(&self, keeps_some: bool) {
         let mut state = lock(&self.state);
         state.was_cut = true;
-        state.steps.push(if keeps_some { "power cut, keeping some" } else { "power cut" }.into());
+        if self.scenario().probing().is_none() {
+            state
+                .steps
+                .push(if keeps_some { "power cut, keeping some" } else { "power cut" }.into());
+        }
     }
 
     pub(super) fn set_capacity(&self, bytes: u64, caller: Caller) {

@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 use harness_base::evidence::Report;
 use harness_base::{Caller, Error, Result, caller, debug, lock, runtime};
 use harness_core::literal;
-use harness_core::process::command::{Command, OnDisk};
+use harness_core::process::command::{Command, OnDisk, Process};
 use harness_core::scenario::{Scenario, Slot};
 
 use log::DiskLog;
@@ -98,7 +98,15 @@ pub fn disk(scenario: &Scenario, folder: &Path, caller: Caller) -> Result<Disk, 
     }
     let log = Arc::new(DiskLog::begin(scenario, real.clone(), caller)?);
     folders.push(real);
-    Ok(Disk { slot: scenario.adopt(log.clone(), caller), log })
+    let disk = Disk { slot: scenario.adopt(log.clone(), caller), log };
+    lock(scenario.extension::<Mutex<Vec<Disk>>>()).push(disk.clone());
+    Ok(disk)
+}
+
+pub fn disk_of(scenario: &Scenario, process: &Process) -> Option<Disk> {
+    let number = process.disk_number()?;
+    let disks = lock(scenario.extension::<Mutex<Vec<Disk>>>());
+    disks.iter().find(|disk| disk.log.number == number).cloned()
 }
 
 impl Disk {

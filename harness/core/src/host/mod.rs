@@ -5,6 +5,7 @@ mod visit;
 
 use std::net::Ipv4Addr;
 use std::os::fd::{AsFd, AsRawFd};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use harness_base::protocol::HostSpec;
@@ -51,6 +52,7 @@ struct Machine {
     address: Ipv4Addr,
     network: NetNamespace,
     reporter: Arc<Reporter>,
+    uses: AtomicUsize,
     /// For the tasks that the test's code spawns there. It is never shut down.
     runtime: OnceLock<&'static tokio::runtime::Runtime>,
 }
@@ -65,9 +67,15 @@ impl Host {
         reporter: &Arc<Reporter>,
     ) -> Self {
         let (scenario, reporter) = (&reporter.scenario, reporter.clone());
-        let runtime = OnceLock::new();
-        let host =
-            Self(Arc::new(Machine { name: name.into(), address, network, reporter, runtime }));
+        let (uses, runtime) = Default::default();
+        let host = Self(Arc::new(Machine {
+            name: name.into(),
+            address,
+            network,
+            reporter,
+            uses,
+            runtime,
+        }));
         scenario.placeholders().address(address, &format!("host:{name}"));
         lock(scenario.extension::<Mutex<Vec<Self>>>()).push(host.clone());
         host
@@ -92,6 +100,16 @@ impl Host {
     #[doc(hidden)]
     pub fn network(&self) -> &NetNamespace {
         &self.0.network
+    }
+
+    /// How many commands have run there, not counting restarts, and how often the test's own code has.
+    #[doc(hidden)]
+    pub fn uses(&self) -> usize {
+        self.0.uses.load(Relaxed)
+    }
+
+    pub(crate) fn note_use(&self) {
+        self.0.uses.fetch_add(1, Relaxed);
     }
 
     /// Does `work` with this thread in the host's network.

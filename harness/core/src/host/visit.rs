@@ -61,6 +61,7 @@ struct Outer(Option<u64>);
 impl<'a> Visit<'a> {
     pub(super) fn begin(host: &'a Host, caller: Caller) -> Self {
         static COUNT: AtomicU64 = AtomicU64::new(0);
+        host.note_use();
         let (number, sockets) = (COUNT.fetch_add(1, Relaxed), sys::own_sockets());
         let is_watched = !has_any_on(host, &sockets);
         if is_watched {

@@ -17,6 +17,11 @@ impl Scenario {
         scaled(self.limit.unwrap_or(WAIT_LIMIT))
     }
 
+    /// A clone whose waits may take that much longer.
+    pub fn with_more_time(&self, time: Duration) -> Self {
+        self.within(self.limit.unwrap_or(WAIT_LIMIT).saturating_add(time))
+    }
+
     /// Has a timeout's report list `what` among the test's waits, until the result is dropped.
     pub fn waiting(&self, what: &str, caller: Caller) -> OnDrop {
         let (scenario, key) = (self.clone(), self.next_number("wait"));

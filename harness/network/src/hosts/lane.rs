@@ -19,7 +19,8 @@ pub(super) enum Change {
     /// Ends all of those, and no partition.
     Heal,
     Partition,
-    EndPartition,
+    /// Ends one fault or partition, and no other.
+    End,
 }
 
 pub(super) struct Chance {
@@ -59,7 +60,7 @@ impl Lane {
         Self { stakes, faults, partitions, held, path }
     }
 
-    /// `fired` is that of the new fault, or of the partition that ends.
+    /// `fired` is that of the new fault, or of the one that ends.
     pub(super) fn change(&mut self, change: Change, fired: Fired) {
         self.review_silences();
         let faults = &mut self.faults;
@@ -76,9 +77,13 @@ impl Lane {
                 by_chance.iter().chain(&others).flatten().for_each(Fired::heal);
             }
             Change::Partition => self.partitions.push(fired),
-            Change::EndPartition => {
+            Change::End => {
                 fired.heal();
                 self.partitions.retain(|known| !known.is(&fired));
+                faults.cut.take_if(|known| known.is(&fired));
+                faults.delay.take_if(|(_, known)| known.is(&fired));
+                faults.loss.take_if(|(_, known)| known.is(&fired));
+                faults.duplicate.take_if(|(_, known)| known.is(&fired));
             }
         }
         if !self.is_silent() {

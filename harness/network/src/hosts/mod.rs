@@ -8,6 +8,7 @@
 //! |---|---|
 //! | `network` | making a host, and the verdict on the switch itself |
 //! | `link`, `partition` | the handles that set faults, and their verdicts |
+//! | `disturbance` | the same faults with no verdict, for chaos |
 //! | `bypass` | Unix sockets that lead round a partition |
 //! | `control` | how they reach the switch's thread |
 //! | `switch` | taking packets in and sending them on |
@@ -18,6 +19,7 @@
 
 mod bypass;
 mod control;
+mod disturbance;
 mod lane;
 mod link;
 mod network;
@@ -27,6 +29,7 @@ mod routes;
 mod stake;
 mod switch;
 
+pub use disturbance::{Disturbance, Harm};
 pub use link::{Link, link};
 pub use network::host;
 pub use partition::partition;

@@ -122,7 +122,7 @@ impl Barrier for BetweenHosts {
     fn lift(&self) -> BoxFuture<'_, Result<(), Error>> {
         self.look_for_bypasses();
         self.is_lifted.store(true, SeqCst);
-        self.change(|| Change::EndPartition)
+        self.change(|| Change::End)
     }
 
     fn catch_up(&self) -> BoxFuture<'_> {

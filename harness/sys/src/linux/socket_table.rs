@@ -31,6 +31,13 @@ impl SocketTable {
         inet_sockets(libc::IPPROTO_TCP, IN_USE)
     }
 
+    /// With the connections that have been closed within a minute, unless that was by a reset.
+    #[cfg(feature = "isolated")]
+    pub fn read_tcp_and_closed() -> io::Result<Vec<InetSocket>> {
+        const TIME_WAIT: u32 = 1 << 6;
+        inet_sockets(libc::IPPROTO_TCP, IN_USE | TIME_WAIT)
+    }
+
     pub fn read_unix() -> io::Result<Vec<UnixSocket>> {
         let names_and_peers = 0b101_u32.to_ne_bytes();
         let request: &[&[u8]] =

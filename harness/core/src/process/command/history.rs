@@ -86,6 +86,8 @@ impl CommandEntry {
     pub(super) fn open(mut command: Command) -> (Arc<Command>, Input, Self) {
         command.probe = command.scenario.probing().filter(|_| !command.is_tool);
         command.take_on_terms();
+        #[cfg(feature = "isolated")]
+        command.host.iter().for_each(crate::host::Host::note_use);
         Commands::of(&command.scenario).probed |= command.probe.is_some();
         let record = CommandRecord { span: (sys::now(), u64::MAX), ..CommandRecord::default() };
         let (input, command) = (command.stdin.take(), Arc::new(command));

@@ -16,6 +16,8 @@ mod endings;
 pub mod group;
 mod history;
 mod logs;
+#[cfg(feature = "chaos")]
+mod node;
 mod output;
 mod process;
 mod ready;

@@ -81,7 +81,9 @@ impl Command {
         let (command, input, entry) = CommandEntry::open(self);
         runtime::boxed(async move {
             let _overlap = entry.overlap();
-            let current = Start::begin(&command, &input, &entry, StartKind::First, caller).await?;
+            let current =
+                Start::begin(&command, &input, &entry, StartKind::First, Duration::ZERO, caller)
+                    .await?;
             let latest = Mutex::new((current, input));
             Ok(Process(Arc::new(Starts { latest, turn: Default::default() })))
         })
@@ -94,6 +96,7 @@ impl Start {
         input: &Input,
         entry: &CommandEntry,
         kind: StartKind,
+        patience: Duration,
         caller: Caller,
     ) -> Result<Arc<Self>, Error> {
         let baseline = ready::Baseline::take(command).await;
@@ -101,7 +104,7 @@ impl Start {
         entry.step("start".into());
         if !command.ready.is_empty() {
             let guard = launch.sweep_on_drop();
-            if let Err(failure) = ready::wait(&launch, baseline, caller).await {
+            if let Err(failure) = ready::wait(&launch, baseline, patience, caller).await {
                 entry.step("not ready".into());
                 launch.sweep().await;
                 let failure = launch.explain(failure).at(caller);
@@ -130,7 +133,12 @@ impl Start {
         Ok(output)
     }
 
-    async fn stop(&self, verb: &str, signal: Signal, caller: Caller) -> Result<Output, Error> {
+    pub(super) async fn stop(
+        &self,
+        verb: &str,
+        signal: Signal,
+        caller: Caller,
+    ) -> Result<Output, Error> {
         let launch = &self.launch;
         let _waiting =
             launch.command.scenario.waiting(&format!("{} to stop", launch.label()), caller);
@@ -297,7 +305,7 @@ impl Process {
         &mut self,
         signal: Signal,
     ) -> impl Future<Output = Result<Output, Error>> + Send + use<'_> {
-        runtime::boxed(self.replace(signal, None, caller()))
+        runtime::boxed(self.replace(signal, None, Duration::ZERO, caller()))
     }
 
     /// Like [`restart`](Self::restart), but from now on the process is `command`, as in an upgrade.
@@ -322,13 +330,15 @@ impl Process {
         signal: Signal,
         command: Command,
     ) -> impl Future<Output = Result<Output, Error>> + Send + use<'_> {
-        runtime::boxed(self.replace(signal, Some(command), caller()))
+        runtime::boxed(self.replace(signal, Some(command), Duration::ZERO, caller()))
     }
 
-    async fn replace(
+    /// `patience` is added to the time for each condition of readiness.
+    pub(super) async fn replace(
         &self,
         signal: Signal,
         new: Option<Command>,
+        patience: Duration,
         caller: Caller,
     ) -> Result<Output, Error> {
         let _turn = self.0.turn.lock().await;
@@ -357,7 +367,8 @@ impl Process {
             }
         };
         let _overlap = (!Arc::ptr_eq(&command, &old.command)).then(|| entry.overlap());
-        let next = Start::begin(&command, &input, &entry, old.kind.next(), caller).await?;
+        let next =
+            Start::begin(&command, &input, &entry, old.kind.next(), patience, caller).await?;
         *lock(&self.0.latest) = (next, input);
         Ok(output)
     }
@@ -374,6 +385,12 @@ impl Process {
     /// Waits for the end of any restart, and keeps the next one waiting until the result is dropped.
     pub(super) async fn between_restarts(&self) -> tokio::sync::MutexGuard<'_, ()> {
         self.0.turn.lock().await
+    }
+
+    /// The same with no wait.
+    #[cfg(feature = "chaos")]
+    pub(super) fn unless_restarting(&self) -> Option<tokio::sync::MutexGuard<'_, ()>> {
+        self.0.turn.try_lock().ok()
     }
 
     /// The warden and the program of the latest start.

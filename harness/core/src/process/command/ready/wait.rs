@@ -70,7 +70,12 @@ impl Baseline {
 }
 
 /// Waits for every condition in turn.
-pub(crate) async fn wait(launch: &Launch, baseline: Baseline, caller: Caller) -> Result<(), Error> {
+pub(crate) async fn wait(
+    launch: &Launch,
+    baseline: Baseline,
+    patience: Duration,
+    caller: Caller,
+) -> Result<(), Error> {
     let (scenario, label) = (&launch.command.scenario, launch.label());
     let mut matches = Vec::new();
     for (ready, before) in launch.command.ready.iter().zip(baseline.0) {
@@ -97,7 +102,7 @@ pub(crate) async fn wait(launch: &Launch, baseline: Baseline, caller: Caller) ->
                 None => until_met(launch, ready, before, &probe).await.map(|()| None),
             }
         };
-        let waited = scenario.bounded(&what, caller, wait).await;
+        let waited = scenario.with_more_time(patience).bounded(&what, caller, wait).await;
         let found = waited.unwrap_or_else(|timeout| Err(probe.explain(timeout.note("alive", launch.list_alive())))).map_err(|failure| {
             match ready.condition {
                 // Asked of the kernel's table, so that a stranger's listener gets no connection.

@@ -11,7 +11,7 @@ use harness_base::{Error, Result};
 use tokio::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use super::launch::StartKind;
-use crate::process::command::{Command, Commands, Launch};
+use crate::process::command::{Command, Commands, Launch, Process};
 use crate::scenario::Scenario;
 
 /// Keeps starts and power cuts apart. Cuts share it, so that several disks can lose power at once.
@@ -86,6 +86,13 @@ impl Command {
         }
         has_used_disks.store(true, SeqCst);
         Ok(Some(self.scenario.extension::<Mains>().0.write().await))
+    }
+}
+
+impl Process {
+    #[doc(hidden)]
+    pub fn disk_number(&self) -> Option<usize> {
+        self.launch().command.watch.disk
     }
 }
 

@@ -1,0 +1,235 @@
+//! Plays a schedule beside the workload, and watches the nodes and their clients meanwhile.
+//!
+//! A fault begins only once all those are over that the schedule ends before it. So a slow restart
+//! puts off the rest, and the limit of nodes down holds. Nothing puts off the end of a fault, so a node
+//! that cannot be ready under the others is soon free of them.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use harness_base::evidence::Reason;
+use harness_base::{Error, OnDrop, Result, lock, runtime, scaled, text};
+use harness_core::scenario::Probe;
+use harness_core::schedule;
+use harness_sys as sys;
+
+use super::act::carry_out;
+use super::clients::Clients;
+use super::draw::draw;
+use super::fault::Fault;
+use super::options::{Options, Rules, refusal};
+use super::record::{Entry, Phase, Progress, Record};
+
+const NANOS_PER_MILLI: u64 = 1_000_000;
+/// The time between two looks at the nodes.
+const LOOK: Duration = Duration::from_millis(40);
+/// How long the workload may go on after its time, if no client has come back since the last faults.
+const LINGER: Duration = Duration::from_secs(5);
+
+fn millis(time: Duration) -> u64 {
+    time.as_millis().min(u32::MAX.into()) as u64
+}
+
+/// The faults for that time, as they are drawn or replayed.
+pub(super) fn plan(
+    record: &Record,
+    options: &Options,
+    time: Duration,
+) -> Result<Vec<Fault>, Error> {
+    let rules = Rules { options, nodes: &record.nodes };
+    rules.check()?;
+    match &options.replay {
+        Some(lines) => rules.read(lines, millis(time)),
+        None => draw(rules, record.rng.clone(), millis(time)),
+    }
+}
+
+/// Starts the schedule, which is abandoned when the result is dropped.
+pub(super) fn begin(record: &Arc<Record>, time: Duration) -> Result<OnDrop, Error> {
+    let is_new = |progress: &mut Progress| {
+        let is_new = progress.phase == Phase::New && !record.reporter.is_closed();
+        progress.phase = progress.phase.max(if is_new { Phase::Running } else { Phase::New });
+        is_new
+    };
+    if !record.progress.update(is_new) {
+        let refusal = refusal("it has been run or judged already", "make another with `s.chaos`");
+        record.reporter.add(Reason::Invalid, refusal.clone().at(record.reporter.caller));
+        return Err(refusal.at(record.reporter.caller));
+    }
+    let owner = record.clone();
+    let done = OnDrop::new(move || owner.progress.update(|it| it.phase = Phase::Done));
+    if let Err(refusal) = prepare(record, time) {
+        record.fail(Reason::Invalid, refusal.clone());
+        return Err(refusal.at(record.reporter.caller));
+    }
+    let owner = record.clone();
+    // There, since a user's fault and a check of readiness are the test's own code.
+    runtime::fakes().spawn(async move {
+        let _done = done;
+        runtime::race(play(&owner, millis(time)), watch(&owner)).await;
+    });
+    let owner = record.clone();
+    Ok(OnDrop::new(move || owner.abandon("`during` was dropped", "await it to its end")))
+}
+
+fn prepare(record: &Record, time: Duration) -> Result<(), Error> {
+    let (scenario, options) = (record.scenario(), lock(&record.options).clone());
+    if time >= scenario.timeout() {
+        let (time, timeout) = (text::duration(time), text::duration(scenario.timeout()));
+        let why = format!("it is to last {time}, and the test's timeout is {timeout}");
+        return Err(refusal(&why, "raise that, as in `#[harness::e2e(timeout = \"10m\")]`"));
+    }
+    let mut faults = plan(record, &options, time)?;
+    if let Some(node) = record.nodes.0.iter().find(|node| !node.process.is_running()) {
+        return Err(refusal(&format!("`{}` is not running", node.name), ""));
+    }
+    let lines = Vec::from_iter(faults.iter().map(|fault| fault.line(&record.nodes)));
+    let kept = schedule::announce(scenario, record.reporter.caller, &lines);
+    if let Some(kept) = &kept {
+        faults = Rules { options: &options, nodes: &record.nodes }.read(kept, millis(time))?;
+    }
+    let mut progress = record.progress.lock();
+    for fault in faults {
+        let (line, (times, fired)) = (fault.line(&record.nodes), Default::default());
+        progress.entries.push(Entry { fault, line, times, fired, is_followed: false });
+    }
+    progress.owed = if options.replay.is_some() { Vec::new() } else { options.kinds };
+    (progress.is_shrunk, progress.began) = (kept.is_some(), sys::now());
+    Ok(())
+}
+
+/// Takes the outcome of the workload, if it has ended by itself, and waits until all is healed.
+pub(super) async fn end(record: &Record, outcome: Option<Result>) -> Result<(), Error> {
+    match outcome {
+        Some(Err(failure)) => {
+            // The end of a node is the likelier cause.
+            check_nodes(record);
+            let failure = record.progress.lock().explain(failure.0, None);
+            record.fail(Reason::DriverFailed, failure);
+        }
+        Some(Ok(())) if is_early(&record.progress.lock()) => {
+            let help = "have it loop for ever, or until `is_over()`; `during` ends it";
+            record.abandon("the workload ended", help);
+        }
+        _ => {}
+    }
+    record.progress.update(Progress::stop);
+    let _waiting = record.scenario().waiting("the chaos to be healed", record.reporter.caller);
+    record.until(Phase::Done).await;
+    record.progress.lock().failure.clone().map_or(Ok(()), Err)
+}
+
+/// Whether the last fault is not due yet. A workload that keeps its own time cannot know of slow restarts.
+fn is_early(progress: &Progress) -> bool {
+    let is_ahead = |last: &Entry| sys::now() < progress.began + last.fault.at * NANOS_PER_MILLI;
+    !progress.is_shrunk && progress.entries.last().is_some_and(is_ahead)
+}
+
+async fn play(record: &Arc<Record>, time: u64) {
+    let is_complete = runtime::ends_first(
+        async { begin_faults(record, time).await },
+        record.until(Phase::Healing),
+    );
+    if is_complete.await {
+        let is_settled = |it: &mut Progress| it.phase > Phase::Running || !it.waits_for_client();
+        let settled = record.progress.until(|progress| is_settled(progress).then_some(()));
+        runtime::timeout(scaled(LINGER).min(record.scenario().wait_limit()), settled).await;
+    }
+    record.progress.update(|progress| progress.phase = Phase::Healing);
+    let is_healed = |progress: &mut Progress| !progress.entries.iter().any(Entry::is_under_way);
+    record.progress.until(|progress| is_healed(progress).then_some(())).await;
+    check_nodes(record);
+}
+
+async fn begin_faults(record: &Arc<Record>, time: u64) {
+    let (mut origin, faults) = {
+        let progress = record.progress.lock();
+        (progress.began, Vec::from_iter(progress.entries.iter().map(|it| it.fault.clone())))
+    };
+    let longest = faults.iter().map(|fault| fault.lasts).max().unwrap_or(0);
+    let patience = Duration::from_millis(longest);
+    for (index, fault) in faults.iter().enumerate() {
+        reach(record, &mut origin, index, fault.at).await;
+        let begin = |progress: &mut Progress| {
+            let is_running = progress.phase == Phase::Running;
+            progress.entries[index].times.extend(is_running.then(sys::now));
+            is_running
+        };
+        // Or a fault that ends the node would hide that it has ended by itself.
+        check_nodes(record);
+        if !record.progress.update(begin) {
+            return;
+        }
+        let (record, owner) = (record.clone(), record.clone());
+        let over = OnDrop::new(move || {
+            owner.progress.update(|it| it.entries[index].times.resize(4, sys::now()));
+        });
+        runtime::spawn(async move {
+            let _over = over;
+            // As a repeated check, it adds no steps to the stable evidence, which then holds for every seed.
+            Probe::new(record.scenario()).round(|| carry_out(&record, index, patience)).await;
+        });
+    }
+    reach(record, &mut origin, faults.len(), time).await;
+}
+
+/// Waits until it is `time` in the schedule, after its first `count` faults. `origin` is when its
+/// time began, and is moved by as much as one of them has been late.
+async fn reach(record: &Record, origin: &mut u64, count: usize, time: u64) {
+    let latest_origin = |progress: &mut Progress| {
+        let mut due = progress.entries[..count].iter().filter(|entry| entry.fault.end() <= time);
+        due.try_fold(*origin, |origin, entry| {
+            Some(origin.max(entry.over()?.saturating_sub(entry.fault.end() * NANOS_PER_MILLI)))
+        })
+    };
+    *origin = record.progress.until(latest_origin).await;
+    let rest = (*origin + time * NANOS_PER_MILLI).saturating_sub(sys::now());
+    runtime::sleep(Duration::from_nanos(rest)).await;
+}
+
+/// It never ends.
+async fn watch(record: &Record) {
+    // How many steps the faults have taken, unless that may be making calls, as a check of readiness does.
+    let stage = |progress: &Progress| {
+        let entries = &progress.entries;
+        let is_quiet = !entries.iter().any(Entry::is_changing);
+        is_quiet.then(|| entries.iter().map(|entry| entry.times.len()).sum::<usize>())
+    };
+    let is_open = |entry: &Entry| entry.was_in_force() && !entry.is_followed;
+    let (mut clients, mut last_stage, mut since) = (Clients::default(), None, Instant::now());
+    loop {
+        runtime::sleep(LOOK).await;
+        check_nodes(record);
+        let before = stage(&record.progress.lock());
+        if before.is_none() || !record.progress.lock().entries.iter().any(is_open) {
+            continue;
+        }
+        let has_seen_one = clients.look(record.scenario(), &record.nodes, since);
+        if before != std::mem::replace(&mut last_stage, before) {
+            since = Instant::now();
+        } else if has_seen_one {
+            record.progress.update(|progress| {
+                if stage(progress) == before {
+                    progress.note_client();
+                }
+            });
+        }
+    }
+}
+
+/// Fails if a node has ended that no fault has in hand.
+fn check_nodes(record: &Record) {
+    let failure = {
+        let progress = record.progress.lock();
+        let holds = |entry: &&Entry| entry.is_under_way() && entry.fault.kind().ends_nodes();
+        let held =
+            Vec::from_iter(progress.entries.iter().filter(holds).flat_map(|it| &it.fault.nodes));
+        let mut free = record.nodes.0.iter().enumerate().filter(|(node, _)| !held.contains(&node));
+        if progress.failure.is_some() {
+            return;
+        }
+        let Some(ending) = free.find_map(|(_, node)| node.process.ending()) else { return };
+        progress.explain(ending.context("a node ended by itself"), None)
+    };
+    record.fail(Reason::Crashed, failure);
+}
