@@ -1,10 +1,10 @@
 //! Faults drawn from a seed, and checked histories.
 
-mod seeds;
 #[cfg(target_os = "linux")]
 mod faults;
 mod nodes;
 #[cfg(target_os = "linux")]
 mod schedules;
+mod seeds;
 #[cfg(target_os = "linux")]
 mod verdicts;

@@ -94,7 +94,10 @@ pub(super) fn follow_up(test: &'static Test, first: &Outcome, secrets: &Secrets)
         Some(Wish::Within(limit)) => limit,
         Some(Wish::Unsaid) if seeds::are_many(test) => scaled(USUAL_TIME),
         _ => {
-            return print(&[("shrink", format!("HARNESS_SHRINK=1 {}", report::rerun(test, first)))]);
+            return print(&[(
+                "shrink",
+                format!("HARNESS_SHRINK=1 {}", report::rerun(test, first)),
+            )]);
         }
     };
     if test_output::is_captured() {
