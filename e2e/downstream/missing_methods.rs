@@ -34,6 +34,7 @@ async fn calls(s: Scenario) -> Result {
     let _ = s.crash_test("data", s.command("true")); // crash
     let _ = s.crash_test_with("data", ()); // crash
     let _ = s.chaos([&app]); // chaos
+    let _ = s.history(()); // history
     let _ = s.rng(); // rng
     let _ = s.soak(&mut app, 3); // soak
     let _ = s.tmux(); // tmux

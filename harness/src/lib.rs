@@ -60,6 +60,7 @@
 //! | watch its files, or make its disk fail | [Files and disks](manual::files) | [`DeniedTarget`], [`effects`] |
 //! | find out whether its data survives a crash | [Crash tests](manual::crashes) | [`crash`] |
 //! | cut the power of a running server, or fill its disk | [Disks](manual::disks) | [`disk`] |
+//! | check what the clients of a store saw | [Histories](manual::histories) | [`history`] |
 //! | keep or judge what happened | [Evidence](manual::evidence), [Reason codes](manual::reasons) | [`Evidence`], [`Report`], [`Verdict`] |
 
 // These docs link to every fixture, and some may be off.
@@ -168,6 +169,14 @@ pub mod effects {
 /// What [`Scenario::tree`] returns. [Command-line programs](manual::cli) is the guide.
 pub mod files {
     pub use harness_core::scenario::files::{Changes, Tree};
+}
+
+/// What [`Scenario::history`] returns, and its models. [Histories](manual::histories) is the guide.
+#[cfg(feature = "history")]
+pub mod history {
+    pub use harness_chaos::history::History;
+    pub use harness_chaos::history::{Checkable, Model, Pending};
+    pub use harness_chaos::history::{Register, RegisterOperation, Set, SetOperation};
 }
 
 /// The less common types of a fake [`Service`].

@@ -50,6 +50,9 @@ pub mod disks {}
 #[doc = harness_macros::manual_page!("chaos")]
 pub mod chaos {}
 
+#[doc = harness_macros::manual_page!("histories")]
+pub mod histories {}
+
 #[doc = harness_macros::manual_page!("options")]
 pub mod options {}
 

@@ -2,6 +2,7 @@
 
 #[cfg(target_os = "linux")]
 mod faults;
+mod history;
 mod nodes;
 #[cfg(target_os = "linux")]
 mod schedules;

@@ -4,5 +4,6 @@
 #[cfg(feature = "chaos")]
 pub mod chaos;
 #[cfg(feature = "history")]
-#[allow(dead_code)]
+pub mod history;
+#[cfg(feature = "history")]
 mod lanes;

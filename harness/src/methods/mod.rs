@@ -20,6 +20,8 @@ mod disk;
 mod duplex;
 #[cfg(feature = "effects")]
 mod effects;
+#[cfg(feature = "history")]
+mod history;
 #[cfg(feature = "isolated")]
 mod hosts;
 #[cfg(feature = "http")]
@@ -72,6 +74,12 @@ without_feature!(
     [duplex_worker()]
 );
 without_feature!("effects", "this needs harness's feature `effects`", crate::Scenario, [effects()]);
+without_feature!(
+    "history",
+    "this needs harness's feature `history`",
+    crate::Scenario,
+    [history(model)]
+);
 without_feature!("http", "this needs harness's feature `http`", crate::Scenario, [service()]);
 without_feature!(
     "isolated",
