@@ -175,7 +175,11 @@ mod exact {
 
         chaos.during(ms(350), counter).await?;
 
-        assert_eq!(most, 2);
+        assert!(most <= 2, "{most} were down at once");
+        let report = chaos.finish().await;
+        let time = |fault: usize, end| report.details()["schedule"][fault][end].as_f64().unwrap();
+        assert!(time(0, "from") + 0.25 <= time(0, "to") && time(0, "to") <= time(1, "from"));
+        assert!(time(1, "to") <= time(3, "from"));
         Ok(())
     }
 

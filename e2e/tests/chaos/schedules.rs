@@ -160,7 +160,7 @@ mod exact {
             (one().partitions(), "start every node with `.on_host(&host)`"),
             (s.chaos(&pair).packet_faults(), "give each node a host of its own"),
             (one().power_cuts(), "power cuts need a disk, and `cat` is on none"),
-            (s.chaos(&pair).power_cuts(), "takes down sh/1, sh/2, which share a disk"),
+            (s.chaos(&pair).power_cuts(), "takes down sh@h/1, sh@h/2, which share a disk"),
             (s.chaos(&pair[..1]).power_cuts(), "would kill `sh`, which is no node"),
             (one().clock_skews(), "start every node with `.on_clock(&clock)`"),
             (one().kills().at_most_down(0), "`at_most_down` is 0"),

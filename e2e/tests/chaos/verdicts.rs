@@ -217,15 +217,40 @@ mod exact {
     }
 
     #[harness::e2e(isolated)]
-    async fn a_node_that_hangs_at_its_restart_is_given_up(s: Scenario) -> Result {
-        let nodes = cluster(&s.within(ms(1500)), &["a", "b"], &["hangs"]).await?;
-        let lines = ["at 0s for 10ms: kill a", "at 0s for 400ms: partition a | b"];
-        let chaos = s.chaos(&nodes).replay(&lines);
+    async fn a_way_round_a_partition_is_unproven(s: Scenario) -> Result {
+        use std::os::unix::net::{UnixListener, UnixStream};
 
-        let error = chaos.during(ms(400), clients(&["b"])).await.unwrap_err();
+        let (a, b, path) = (s.host("a")?, s.host("b")?, s.socket_path("round"));
+        let one = member(&s, "a").arg("peer=b").on_host(&a).start().await?;
+        let other = member(&s, "b").arg("peer=a").on_host(&b).start().await?;
+        let listener = a.run_blocking(|| UnixListener::bind(&path))?;
+        let _ends = (b.run_blocking(|| UnixStream::connect(&path))?, listener.accept()?);
+        let lines = ["at 0s for 10ms: partition a | b", "at 0s for 10ms: pause a"];
+        let chaos = s.chaos([&one, &other]).replay(&lines);
 
-        assert_says(&error, "gave up waiting for `a` (start 2) to listen on port 7000");
-        report(&chaos, "restart-failed").await;
+        chaos.during(ms(10), clients(&["a"])).await?;
+
+        assert_says(report(&chaos, "bypassed").await, "`b` is connected to the Unix socket");
+        Ok(())
+    }
+
+    #[harness::e2e]
+    async fn brief_commands_are_seen_as_clients_without_isolation(s: Scenario) -> Result {
+        let port = s.port()?;
+        s.write("data/log", "")?;
+        let ledger = |verb| s.command(harness::bin!("ledger")).args([verb, &port.to_string()]);
+        let server = ledger("serve").args(["write", "reply"]).ready(Ready::port(port));
+        let chaos = s.chaos([&server.start().await?]).kills();
+        let client = async {
+            loop {
+                ledger("add").arg("line").output().await?.status();
+                sleep(ms(50)).await;
+            }
+        };
+
+        chaos.during(ms(100), client).await?;
+
+        assert_eq!(chaos.finish().await.verdict(), Verdict::Held);
         Ok(())
     }
 
@@ -290,6 +315,36 @@ mod exact {
         assert_says(&panic, "a wrong answer");
         let line = panic.lines().find(|line| line.contains("at 0ms for 30s: pause a  # "));
         assert_says(line.unwrap_or(&panic), "IN FORCE");
+        Ok(())
+    }
+}
+
+#[cfg(feature = "slow")]
+mod trials {
+    use super::*;
+
+    #[harness::e2e(isolated)]
+    async fn a_node_that_hangs_at_its_restart_is_given_up(s: Scenario) -> Result {
+        let nodes = cluster(&s.within(ms(5000)), &["a", "b"], &["hangs"]).await?;
+        let chaos = s.chaos(&nodes).replay(&["at 0s for 10ms: kill a"]);
+
+        let error = chaos.during(ms(10), clients(&["b"])).await.unwrap_err();
+
+        assert_says(&error, "gave up waiting for `a` (start 2) to listen on port 7000");
+        report(&chaos, "restart-failed").await;
+        Ok(())
+    }
+
+    #[harness::e2e(isolated)]
+    async fn a_node_that_is_cut_off_for_longer_than_its_limit_is_waited_for(s: Scenario) -> Result {
+        let nodes = cluster(&s.within(ms(5000)), &["a", "b"], &["quorum"]).await?;
+        let lines = ["at 0s for 7s: partition a | b", "at 500ms for 10ms: kill a"];
+        let chaos = s.chaos(&nodes).replay(&lines);
+
+        chaos.during(ms(7000), clients(&["b"])).await?;
+
+        let kill = &chaos.finish().await.details()["schedule"][1].clone();
+        assert!(kill["to"].as_f64() > Some(7.0), "{kill}");
         Ok(())
     }
 }

@@ -10,7 +10,7 @@ impl Scenario {
     /// and then run a workload [`during`](Chaos::during) them. [Chaos](crate::manual::chaos) is the guide.
     ///
     /// The schedule calls a node by its [name](crate::Command::name). Nodes of the same name get their
-    /// positions added, as in `etcd/1`.
+    /// hosts added, as in `etcd@a`, or else their positions, as in `etcd/1`.
     ///
     /// ```
     /// # async fn example(s: harness::Scenario) -> harness::Result {

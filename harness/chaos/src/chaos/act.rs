@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::clock::clock_of;
 use harness_base::evidence::{Event, Reason, Span, SpanKind, Topic};
-use harness_base::{BoxFuture, Error, ErrorKind, Result, lock, runtime};
+use harness_base::{BoxFuture, Caller, Error, ErrorKind, Result, lock, runtime};
 use harness_checks::outage::Fired;
 use harness_network::{Disturbance, Harm};
 use harness_sys as sys;
@@ -42,19 +42,19 @@ pub(super) async fn carry_out(record: &Record, index: usize, patience: Duration)
     scenario.log(Event::new(&record.name, &what).about(Topic::Fault));
     scenario.begin_span(&key, Span::new(span_kind(&kind), &lane, &what));
 
-    let made = act.check(act.make().await, "make");
+    let made = act.check(act.make().await, false);
+    if made && !kind.is_of_network() {
+        act.fired.set();
+    }
     act.mark();
     if made {
-        if !kind.is_of_network() {
-            act.fired.set();
-        }
         let lasts = Duration::from_millis(act.fault.lasts);
         runtime::timeout(lasts, record.until(Phase::Healing)).await;
     }
     act.mark();
     // A fault that failed may have been made for some of its nodes.
     let undone = act.undo().await;
-    if made && act.check(undone, "undo") && act.fault.lasts > 0 {
+    if made && act.check(undone, true) && act.fault.lasts > 0 {
         scenario.log(Event::new(&record.name, &format!("end of {what}")));
     }
     scenario.end_span(&key);
@@ -75,27 +75,27 @@ impl Act<'_> {
     }
 
     /// Whether it went well. If not, that is reported.
-    fn check(&self, outcome: Result<(), Error>, verb: &str) -> bool {
-        let Err(failure) = outcome else { return true };
-        let (line, kind) = (&self.line, self.fault.kind());
-        // Asking for the kind says that the error has not been dropped unread.
+    fn check(&self, outcome: Result<(), Error>, is_undo: bool) -> bool {
+        let Err(mut failure) = outcome else { return true };
+        let (kind, verb) = (self.fault.kind(), if is_undo { "undo" } else { "make" });
+        // Asking for the kind also says that the error has not been dropped unread.
         let has_exited = failure.kind() == ErrorKind::Exited;
-        let (reason, context) = match kind {
-            Kind::Own(_) => (Reason::FaultFailed, format!("cannot {verb} a fault")),
-            _ if verb == "undo" && kind.ends_nodes() => {
-                (Reason::RestartFailed, "a node did not come back".into())
+        let (mut reason, mut context) = (Reason::FaultFailed, format!("cannot {verb} a fault"));
+        if !matches!(kind, Kind::Own(_)) {
+            failure = failure.blame(self.caller());
+            if is_undo && kind.ends_nodes() {
+                (reason, context) = (Reason::RestartFailed, "a node did not come back".into());
+            } else if has_exited {
+                (reason, context) = (Reason::Crashed, "a node ended by itself".into());
             }
-            _ if has_exited => (Reason::Crashed, "a node ended by itself".into()),
-            _ => (Reason::FaultFailed, format!("cannot {verb} a fault")),
-        };
-        let failure = failure.context(&context).note("fault", line);
+        }
+        let failure = failure.context(&context).note("fault", &self.line);
         let failure = self.record.progress.lock().explain(failure, Some(self.index));
-        let is_own = matches!(kind, Kind::Own(_));
-        self.record.fail(reason, if is_own { failure } else { failure.blame(self.caller()) });
+        self.record.fail(reason, failure);
         false
     }
 
-    fn caller(&self) -> harness_base::Caller {
+    fn caller(&self) -> Caller {
         self.record.reporter.caller
     }
 

@@ -20,15 +20,24 @@ pub(super) fn is_of_word(letter: char) -> bool {
     letter.is_alphanumeric() || "-_.".contains(letter)
 }
 
+/// Adds its `suffix` to each name that is empty, or not the only one.
+fn tell_apart(names: &mut [String], suffix: &dyn Fn(usize) -> Option<String>) {
+    let before = names.to_vec();
+    for (node, name) in names.iter_mut().enumerate() {
+        if name.is_empty() || before.iter().filter(|other| *other == name).count() > 1 {
+            name.extend(suffix(node));
+        }
+    }
+}
+
 impl Nodes {
     pub(super) fn new(scenario: &Scenario, processes: Vec<Process>) -> Self {
         let word = |process: &Process| process.name().replace(|it| !is_of_word(it), "_");
-        let (words, mut nodes) = (Vec::from_iter(processes.iter().map(word)), Vec::new());
-        for (index, process) in processes.into_iter().enumerate() {
-            let mut name = words[index].clone();
-            if name.is_empty() || words.iter().filter(|word| **word == name).count() > 1 {
-                name += &format!("/{}", index + 1);
-            }
+        let mut names = Vec::from_iter(processes.iter().map(word));
+        tell_apart(&mut names, &|node| Some(format!("@{}", processes[node].host()?.name())));
+        tell_apart(&mut names, &|node| Some(format!("/{}", node + 1)));
+        let mut nodes = Vec::new();
+        for (name, process) in names.into_iter().zip(processes) {
             let (host, disk) = (process.host(), disk_of(scenario, &process));
             nodes.push(Node { name, process, host, disk });
         }

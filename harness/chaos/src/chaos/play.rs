@@ -69,7 +69,10 @@ pub(super) fn begin(record: &Arc<Record>, time: Duration) -> Result<OnDrop, Erro
         runtime::race(play(&owner, millis(time)), watch(&owner)).await;
     });
     let owner = record.clone();
-    Ok(OnDrop::new(move || owner.abandon("`during` was dropped", "await it to its end")))
+    Ok(OnDrop::new(move || match std::thread::panicking() {
+        true => owner.abandon("a panic stopped the schedule", ""),
+        false => owner.abandon("`during` was dropped", "await it to its end"),
+    }))
 }
 
 fn prepare(record: &Record, time: Duration) -> Result<(), Error> {
@@ -126,10 +129,7 @@ fn is_early(progress: &Progress) -> bool {
 }
 
 async fn play(record: &Arc<Record>, time: u64) {
-    let is_complete = runtime::ends_first(
-        async { begin_faults(record, time).await },
-        record.until(Phase::Healing),
-    );
+    let is_complete = runtime::ends_first(begin_faults(record, time), record.until(Phase::Healing));
     if is_complete.await {
         let is_settled = |it: &mut Progress| it.phase > Phase::Running || !it.waits_for_client();
         let settled = record.progress.until(|progress| is_settled(progress).then_some(()));
