@@ -246,3 +246,31 @@ mod exact {
         Ok(())
     }
 }
+
+#[cfg(feature = "slow")]
+mod trials {
+    use super::*;
+
+    #[harness::e2e(isolated, timeout = "3m")]
+    async fn every_kind_at_a_high_pace_leaves_a_whole_cluster(s: Scenario) -> Result {
+        let (names, mut nodes) = (["a", "b", "c", "d", "e"], Vec::new());
+        let hosts = names.map(|name| s.host(name).unwrap());
+        for (name, host) in names.into_iter().zip(&hosts) {
+            s.write(format!("{name}/log"), "")?;
+            let peers = names.iter().filter(|it| **it != name).map(|it| format!("peer={it}"));
+            let node = member(&s, name).args(peers).args(["calls", "sync"]).on_host(host);
+            nodes.push(node.on_disk(&s.disk(name)?).start().await?);
+            ask(name, "add").await?;
+        }
+        let chaos = s.chaos(&nodes).partitions().packet_faults().pauses().kills().power_cuts();
+        let chaos = chaos.partial_power_cuts().lasting(ms(20)..=ms(200)).calm(ms(10)..=ms(50));
+
+        chaos.during(ms(10_000), clients(&names)).await?;
+
+        catch_up(&s).await?;
+        for name in names {
+            assert_eq!(ask(name, "length").await?, 1);
+        }
+        Ok(())
+    }
+}

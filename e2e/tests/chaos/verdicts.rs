@@ -156,6 +156,27 @@ mod exact {
     }
 
     #[harness::e2e(isolated)]
+    async fn an_error_of_any_client_ends_them_all(s: Scenario) -> Result {
+        let node = &single(&s, &[]).await?;
+        let [chaos, empty] = [(); 2].map(|()| s.chaos([node]).replay(&["at 10s for 1s: pause a"]));
+        let client = |number| async move {
+            match number {
+                0 => Ok(()),
+                1 => pending().await,
+                _ => Err(format!("pid {}", ask("localhost", "pid").await?))?,
+            }
+        };
+
+        let error = chaos.during_all(ms(40_000), (0..3).map(client)).await.unwrap_err();
+
+        assert_says(error, &format!("pid {}", node.pid()));
+        report(&chaos, "driver-failed").await;
+        assert!(empty.during_all(ms(40_000), (0..0).map(client)).await.is_err());
+        report(&empty, "unfinished").await;
+        Ok(())
+    }
+
+    #[harness::e2e(isolated)]
     async fn a_during_that_is_dropped_heals_all_and_is_unproven(s: Scenario) -> Result {
         let node = single(&s, &[]).await?;
         let chaos = s.chaos([&node]).replay(&["at 0s for 30s: pause a"]);
@@ -238,7 +259,8 @@ mod exact {
     async fn brief_commands_are_seen_as_clients_without_isolation(s: Scenario) -> Result {
         let port = s.port()?;
         s.write("data/log", "")?;
-        let ledger = |verb| s.command(harness::bin!("ledger")).args([verb, &port.to_string()]);
+        let ledger =
+            |verb: &str| s.command(harness::bin!("ledger")).args([verb, &port.to_string()]);
         let server = ledger("serve").args(["write", "reply"]).ready(Ready::port(port));
         let chaos = s.chaos([&server.start().await?]).kills();
         let client = async {

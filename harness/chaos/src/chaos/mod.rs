@@ -21,6 +21,7 @@ mod options;
 mod play;
 mod record;
 
+use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::ops::RangeInclusive;
 use std::pin::pin;
@@ -259,6 +260,29 @@ impl Chaos {
             };
             chaos.end(outcome).await
         }
+    }
+
+    /// Like [`during`](Self::during), with several clients that run side by side. The first error ends them all.
+    ///
+    /// They share one task, so none of them may block.
+    pub fn during_all<C: IntoIterator<Item = W>, W: Future<Output = Result>>(
+        &self,
+        time: Duration,
+        clients: C,
+    ) -> impl Future<Output = Result<(), Error>> + use<C, W> {
+        let mut clients = VecDeque::from_iter(clients.into_iter().map(Box::pin));
+        let workload = poll_fn(move |context| {
+            for _ in 0..clients.len() {
+                let Some(mut client) = clients.pop_front() else { break };
+                if client.as_mut().poll(context)?.is_pending() {
+                    clients.push_back(client);
+                }
+            }
+            // Or the first could use up tokio's budget for the task each time.
+            clients.rotate_left(clients.len().min(1));
+            if clients.is_empty() { Poll::Ready(Ok(())) } else { Poll::Pending }
+        });
+        self.during(time, workload)
     }
 
     /// Whether the schedule has ended. A workload that blocks cannot be dropped, so it must loop on this.
