@@ -29,6 +29,8 @@ async fn calls(s: Scenario) -> Result {
     let effects = s.effects(); // effects
     let _ = s.outside(); // isolated
     let _ = s.command("true").observed_by(&()).run(); // effects
+    let _ = s.clock(); // clock
+    let _ = s.command("true").on_clock(&()).run(); // clock
     let _ = s.disk("data"); // disk
     let _ = s.command("true").on_disk(&()).run(); // disk
     let _ = s.crash_test("data", s.command("true")); // crash

@@ -140,6 +140,13 @@ pub mod chaos {
     pub use harness_chaos::chaos::Chaos;
 }
 
+/// What [`Scenario::clock`] returns. [The clock](manual::clock) is the guide.
+#[cfg(feature = "clock")]
+pub mod clock {
+    pub use harness_checks::clock::Clock;
+    pub use harness_core::process::command::OnClock;
+}
+
 /// What [`Scenario::crash_test`] returns, and what its check and its workload are given.
 #[cfg(feature = "crash")]
 pub mod crash {

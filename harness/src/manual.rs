@@ -53,6 +53,9 @@ pub mod chaos {}
 #[doc = harness_macros::manual_page!("histories")]
 pub mod histories {}
 
+#[doc = harness_macros::manual_page!("clock")]
+pub mod clock {}
+
 #[doc = harness_macros::manual_page!("options")]
 pub mod options {}
 

@@ -1,1 +1,6 @@
 //! A clock for unmodified programs.
+
+#[cfg(feature = "programs")]
+mod programs;
+mod together;
+mod waits;

@@ -106,7 +106,7 @@ async fn a_hung_sync_outlasts_any_jump(s: Scenario) -> Result {
 #[harness::e2e(trace)]
 async fn with_trace(s: Scenario) -> Result {
     let job = on_clock(&s, "echo up; sleep 3600; mkdir backup; echo saved").start().await?;
-    let real = sh(&s, "sleep 3600; echo woke").start().await?;
+    let real = sh(&s, "sleep 3600; echo woke").off_clock().start().await?;
 
     prints_in_an_hour(&s, &job, "saved").await?;
 

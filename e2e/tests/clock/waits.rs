@@ -29,7 +29,7 @@ async fn waits(s: &Scenario, clock: Option<&Clock>, time: &str, prefixes: &str) 
     let command = waiter(s, &format!("wait {time} {prefixes}")).env("SEMAPHORE", id.to_string());
     Ok(match clock {
         Some(clock) => command.on_clock(clock).name("on-clock").start().await?,
-        None => command.name("off-clock").start().await?,
+        None => command.off_clock().name("off-clock").start().await?,
     })
 }
 
@@ -95,7 +95,7 @@ async fn read(reader: &Process) -> Result<BTreeMap<String, i64>> {
 #[harness::e2e]
 async fn each_way_to_read_a_clock_follows(s: Scenario) -> Result {
     let clock = s.clock();
-    let (reader, real) = (waiter(&s, "read").on_clock(&clock), waiter(&s, "read"));
+    let (reader, real) = (waiter(&s, "read").on_clock(&clock), waiter(&s, "read").off_clock());
     let (reader, real) = (reader.start().await?, real.start().await?);
     let assert_ahead = async |wall: i64, steady: i64| -> Result {
         let (before, seen, after) = (read(&real).await?, read(&reader).await?, read(&real).await?);

@@ -1,6 +1,8 @@
 //! The fixtures that watch or disturb the subject. They run in the body.
 #![allow(missing_docs, reason = "`.ci/docs` checks the items that `harness` shows")]
 
+#[cfg(feature = "clock")]
+pub mod clock;
 #[cfg(feature = "crash")]
 pub mod crash;
 #[cfg(feature = "deny")]
@@ -17,5 +19,5 @@ pub mod proxy;
 pub mod soak;
 #[cfg(feature = "tmux")]
 pub mod tmux;
-#[cfg(any(feature = "disk", feature = "outage"))]
+#[cfg(any(feature = "clock", feature = "disk", feature = "outage"))]
 pub mod unawaited;

@@ -21,6 +21,13 @@ pub mod teardown;
 pub mod terminal;
 
 harness_base::without_feature!(
+    "clock",
+    "this needs harness's feature `clock`",
+    process::command::Command,
+    [on_clock(clock), off_clock()]
+);
+
+harness_base::without_feature!(
     "disk",
     "this needs harness's feature `disk`",
     process::command::Command,

@@ -10,6 +10,8 @@ mod waits;
 mod attached;
 #[cfg(feature = "chaos")]
 mod chaos;
+#[cfg(feature = "clock")]
+mod clock;
 #[cfg(feature = "crash")]
 mod crash;
 #[cfg(feature = "deny")]
@@ -54,6 +56,7 @@ without_feature!(
     [attached_command()]
 );
 without_feature!("chaos", "this needs harness's feature `chaos`", crate::Scenario, [chaos(nodes)]);
+without_feature!("clock", "this needs harness's feature `clock`", crate::Scenario, [clock()]);
 without_feature!(
     "crash",
     "this needs harness's feature `crash`",

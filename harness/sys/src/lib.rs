@@ -17,6 +17,8 @@ mod bytes;
     allow(dead_code)
 )]
 mod call;
+#[cfg(feature = "clock")]
+mod clock;
 #[cfg(feature = "observe")]
 mod file_data;
 #[cfg(feature = "disk")]
@@ -60,6 +62,8 @@ mod user;
 pub use activity::*;
 pub use bytes::*;
 pub use call::*;
+#[cfg(feature = "clock")]
+pub use clock::*;
 #[cfg(feature = "observe")]
 pub use file_data::*;
 #[cfg(feature = "disk")]
@@ -67,6 +71,8 @@ pub use file_edit::*;
 pub use file_id::*;
 pub use file_lock::*;
 pub use forward::*;
+#[cfg(feature = "clock")]
+pub use intercept::Timekeeper;
 pub use intercept::cannot_observe;
 // Without their features these would be the stand-ins, which see nothing. No code is generated for
 // what is not exported.

@@ -9,6 +9,13 @@ use std::path::Path;
 
 use super::{Call, Mapping, Pid, Place, Reach, Writing, Written};
 
+#[cfg(feature = "clock")]
+#[path = "no_clock.rs"]
+mod clock;
+
+#[cfg(feature = "clock")]
+pub use clock::Timekeeper;
+
 fn unsupported<T>() -> io::Result<T> {
     Err(io::ErrorKind::Unsupported.into())
 }
@@ -20,7 +27,7 @@ pub fn cannot_observe() -> Option<&'static str> {
 pub(super) enum Filter {}
 
 impl Filter {
-    pub(super) fn new() -> io::Result<Self> {
+    pub(super) fn new(_is_observed: bool, _is_on_clock: bool) -> io::Result<Self> {
         unsupported()
     }
 

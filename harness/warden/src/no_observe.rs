@@ -14,6 +14,12 @@ impl Observer {
 
     pub(super) fn forget(&mut self, _thread: Pid) {}
 
+    pub(super) fn stopped(&mut self, _thread: Pid, _status: i32) {}
+
+    pub(super) fn cannot_wait(&self) -> bool {
+        false
+    }
+
     pub(super) fn hold(&mut self, _thread: Pid, _: CallStop) {}
 
     pub(super) fn flush(&mut self) {}

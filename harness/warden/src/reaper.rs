@@ -192,6 +192,7 @@ impl Reaper {
         for _ in 0..4096 {
             let (pid, status) = match sys::reap_one() {
                 Ok(Some(reaped)) => reaped,
+                Ok(None) if self.observer.cannot_wait() => return false,
                 Ok(None) if spin_until.is_some_and(|until| Instant::now() < until) => {
                     std::thread::yield_now();
                     continue;
@@ -240,6 +241,9 @@ impl Reaper {
             }
         }
         let (journal, observer) = (&mut self.journal, &mut self.observer);
+        if libc::WIFSTOPPED(status) {
+            observer.stopped(pid, status);
+        }
         let stop = self.tracer.step(pid, status, |id, event| {
             observer.follow(id, &event);
             if self.traces_all {

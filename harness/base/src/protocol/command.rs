@@ -26,6 +26,7 @@ pub struct ProgramSpec {
     pub user: Option<User>,
     pub limits: Limits,
     pub is_observed: bool,
+    pub is_on_clock: bool,
     /// Asks for [`FromCommand::ChildFailed`].
     pub reports_children: bool,
     pub host: Option<HostSpec>,
@@ -34,7 +35,7 @@ pub struct ProgramSpec {
 message! {
     ProgramSpec {
         path, arguments, env, dir, pinned, stop_signal, takes_terminal, closes_stdout, user,
-        limits, is_observed, reports_children, host,
+        limits, is_observed, is_on_clock, reports_children, host,
     }
 }
 
@@ -66,6 +67,7 @@ impl ProgramSpec {
             user: self.user,
             limits: self.limits,
             is_observed: self.is_observed,
+            is_on_clock: self.is_on_clock,
         })
     }
 }

@@ -15,9 +15,28 @@ pub struct Watch {
     /// A disk has the number of its set of faults.
     pub disk: Option<usize>,
     pub fence: Option<Fence>,
+    pub clock: Clocked,
 }
 
-message!(Watch { journals, faults, recording, disk, fence });
+message!(Watch { journals, faults, recording, disk, fence, clock });
+
+/// Whether a command goes by the test's clock.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Clocked {
+    #[default]
+    Unsaid,
+    Off,
+    /// Once it is started, with a number that all starts of a process share.
+    On(usize),
+}
+
+message! { enum Clocked { Unsaid, Off, On(number) } }
+
+impl Clocked {
+    pub fn number(self) -> Option<usize> {
+        if let Self::On(number) = self { Some(number) } else { None }
+    }
+}
 
 /// Keeps a command to loopback. A failure has the command's name, and the test's line that started it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -29,17 +48,27 @@ pub struct Fence {
 message!(Fence { command, place });
 
 impl Watch {
+    /// Whether it need not be traced.
     pub fn is_empty(&self) -> bool {
-        self.journals.is_empty()
-            && self.faults.is_empty()
-            && self.recording.is_none()
-            && self.fence.is_none()
+        !self.is_observed() && self.clock.number().is_none()
     }
 
-    /// For a command that takes the place of an `old` one: keeps its journals and its disk, unless it names others.
+    /// Whether anyone is told what it does to files and addresses.
+    pub fn is_observed(&self) -> bool {
+        !self.journals.is_empty()
+            || !self.faults.is_empty()
+            || self.recording.is_some()
+            || self.fence.is_some()
+    }
+
+    /// For a command that takes the place of an `old` one: keeps its journals, its disk and its clock, unless it names others.
     pub fn inherit(&mut self, old: &Self) {
-        if self.is_empty() {
-            return self.clone_from(old);
+        if self.clock == Clocked::Unsaid {
+            self.clock = old.clock;
+        }
+        if !self.is_observed() {
+            *self = Self { clock: self.clock, ..old.clone() };
+            return;
         }
         let (takes_journals, takes_disk) = (self.journals.is_empty(), self.disk.is_none());
         for &set in &old.faults {

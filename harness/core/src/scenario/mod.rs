@@ -1,6 +1,7 @@
 //! A test's handle on everything that it owns.
 
 mod cleanups;
+mod date;
 mod deadline;
 mod ending;
 pub mod eventually;
@@ -33,6 +34,7 @@ use harness_base::protocol::{FromBody, Setup};
 use harness_base::{Caller, Error, Result, Scratch, Test, VecMap, debug, lock, runtime};
 use harness_sys::{Channel, Root};
 
+pub use date::Calendar;
 pub use fixture::{Fixture, Slot};
 pub(crate) use probe::ProbedCommand;
 pub use probe::{Probe, Probing, Terms};

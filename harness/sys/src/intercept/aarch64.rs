@@ -11,6 +11,8 @@ use crate::Pid;
 pub(super) const NATIVE: u32 = 0xc000_00b7;
 pub(super) const FIRST_FOREIGN: u32 = u32::MAX;
 pub(super) const OLDER: &[c_long] = &[];
+#[cfg(feature = "clock")]
+pub(super) const IO_PGETEVENTS: c_long = 292;
 
 const NT_ARM_SYSTEM_CALL: c_int = 0x404;
 
@@ -39,6 +41,14 @@ fn change(thread: Pid, change: impl FnOnce(&mut [u64; 34])) -> io::Result<()> {
 
 pub(super) fn set_number(thread: Pid, number: c_long) -> io::Result<()> {
     transfer(libc::PTRACE_SETREGSET as isize, thread, NT_ARM_SYSTEM_CALL, &mut (number as c_int))
+}
+
+/// What is in the register for a call's result.
+#[cfg(feature = "clock")]
+pub(super) fn result(thread: Pid) -> io::Result<i64> {
+    let mut registers = [0_i64; 34];
+    transfer(libc::PTRACE_GETREGSET as isize, thread, libc::NT_PRSTATUS, &mut registers)?;
+    Ok(registers[0])
 }
 
 pub(super) fn set_result(thread: Pid, result: i64) -> io::Result<()> {

@@ -6,6 +6,10 @@ use std::mem::offset_of;
 use libc::{BPF_JEQ, BPF_JGE, BPF_JSET, c_long, seccomp_data as Data, sock_filter as Step};
 
 use super::arch;
+use super::when::When;
+
+const STOP: u32 = libc::SECCOMP_RET_TRACE;
+const ALLOW: u32 = libc::SECCOMP_RET_ALLOW;
 
 // Too new for libc, and the same on every processor.
 pub(super) const FCHMODAT2: c_long = 452;
@@ -37,13 +41,12 @@ const ALWAYS: &[c_long] = {
     ]
 };
 
-/// A call, one of its arguments, a test, and the values for which the call stops.
-const SOMETIMES: &[(c_long, usize, u32, &[u32])] = &[
-    (libc::SYS_mmap, 3, BPF_JSET, &[libc::MAP_SHARED as u32]),
-    (libc::SYS_mprotect, 2, BPF_JSET, &[libc::PROT_WRITE as u32]),
-    (libc::SYS_pkey_mprotect, 2, BPF_JSET, &[libc::PROT_WRITE as u32]),
-    (libc::SYS_ioctl, 1, BPF_JEQ, &[FICLONE, FICLONERANGE, FS_IOC_SETFLAGS, FS_IOC_FSSETXATTR]),
-    (libc::SYS_seccomp, 1, BPF_JSET, &[libc::SECCOMP_FILTER_FLAG_NEW_LISTENER as u32]),
+const SOMETIMES: &[(c_long, When)] = &[
+    (libc::SYS_mmap, When::Has(3, libc::MAP_SHARED as u32)),
+    (libc::SYS_mprotect, When::Has(2, libc::PROT_WRITE as u32)),
+    (libc::SYS_pkey_mprotect, When::Has(2, libc::PROT_WRITE as u32)),
+    (libc::SYS_ioctl, When::Is(1, &[FICLONE, FICLONERANGE, FS_IOC_SETFLAGS, FS_IOC_FSSETXATTR])),
+    (libc::SYS_seccomp, When::Has(1, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER as u32)),
 ];
 
 pub(crate) struct Filter(Vec<Step>);
@@ -64,29 +67,77 @@ fn answer_if(test: u32, value: u32, action: u32) -> [Step; 2] {
     [step(libc::BPF_JMP | test, value, 0, 1), answer(action)]
 }
 
+/// The steps that decide a call whose number has matched.
+fn decide(when: When) -> Vec<Step> {
+    let argument = |index: usize| load(offset_of!(Data, args) + 8 * index);
+    let mut steps = Vec::new();
+    match when {
+        When::Always => return vec![answer(STOP)],
+        When::Has(index, flag) => {
+            steps.push(argument(index));
+            steps.extend(answer_if(BPF_JSET, flag, STOP));
+        }
+        When::Is(index, values) => {
+            steps.push(argument(index));
+            steps.extend(values.iter().flat_map(|&value| answer_if(BPF_JEQ, value, STOP)));
+        }
+        When::Positive(index) => {
+            steps.push(argument(index));
+            steps.extend(answer_if(BPF_JSET, 1 << 31, ALLOW));
+            steps.extend(answer_if(BPF_JGE, 1, STOP));
+        }
+        When::Points(index) => {
+            for half in [0, 4] {
+                steps.push(load(offset_of!(Data, args) + 8 * index + half));
+                steps.extend(answer_if(BPF_JGE, 1, STOP));
+            }
+        }
+        When::PointsIf { pointer, argument: index, mask, values } => {
+            steps.extend([argument(index), step(libc::BPF_ALU | libc::BPF_AND, mask, 0, 0)]);
+            for &value in values {
+                add_case(&mut steps, value, When::Points(pointer));
+            }
+        }
+    }
+    steps.push(answer(ALLOW));
+    steps
+}
+
+/// Has `when` decide, if what has been loaded is `value`.
+fn add_case(steps: &mut Vec<Step>, value: u32, when: When) {
+    let case = decide(when);
+    steps.push(step(libc::BPF_JMP | BPF_JEQ, value, 0, case.len() as u8));
+    steps.extend(case);
+}
+
 impl Filter {
-    pub fn new() -> io::Result<Self> {
-        let (stop, allow) = (libc::SECCOMP_RET_TRACE, libc::SECCOMP_RET_ALLOW);
+    #[cfg_attr(not(feature = "clock"), expect(unused_variables))]
+    pub fn new(is_observed: bool, is_on_clock: bool) -> io::Result<Self> {
         let mut steps = vec![
             load(offset_of!(Data, arch)),
             step(libc::BPF_JMP | BPF_JEQ, arch::NATIVE, 1, 0),
-            answer(stop),
+            answer(STOP),
             load(offset_of!(Data, nr)),
         ];
-        steps.extend(answer_if(BPF_JGE, arch::FIRST_FOREIGN, stop));
-        // A ring's operations make no calls. Programs fall back as they do on a kernel without it.
-        let missing = libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32;
-        steps.extend(answer_if(BPF_JEQ, libc::SYS_io_uring_setup as u32, missing));
-        for &number in ALWAYS.iter().chain(arch::OLDER) {
-            steps.extend(answer_if(BPF_JEQ, number as u32, stop));
+        steps.extend(answer_if(BPF_JGE, arch::FIRST_FOREIGN, STOP));
+        if is_observed {
+            // A ring's operations make no calls. Programs fall back as they do on a kernel without it.
+            let missing = libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32;
+            steps.extend(answer_if(BPF_JEQ, libc::SYS_io_uring_setup as u32, missing));
+            for &number in ALWAYS.iter().chain(arch::OLDER) {
+                add_case(&mut steps, number as u32, When::Always);
+            }
+            for &(number, when) in SOMETIMES {
+                add_case(&mut steps, number as u32, when);
+            }
         }
-        for &(number, argument, test, values) in SOMETIMES {
-            steps.push(step(libc::BPF_JMP | BPF_JEQ, number as u32, 0, 2 * values.len() as u8 + 2));
-            steps.push(load(offset_of!(Data, args) + 8 * argument));
-            steps.extend(values.iter().flat_map(|&value| answer_if(test, value, stop)));
-            steps.push(answer(allow));
+        #[cfg(feature = "clock")]
+        if is_on_clock {
+            for (number, when) in super::clock::stopping() {
+                add_case(&mut steps, number as u32, when);
+            }
         }
-        steps.push(answer(allow));
+        steps.push(answer(ALLOW));
         Ok(Self(steps))
     }
 

@@ -3,6 +3,8 @@
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 mod arch;
+#[cfg(feature = "clock")]
+mod clock;
 #[cfg(feature = "observe")]
 mod decode;
 #[cfg(feature = "disk")]
@@ -17,7 +19,10 @@ mod resolve;
 #[cfg(feature = "observe")]
 mod sleep;
 mod tracee;
+mod when;
 
+#[cfg(feature = "clock")]
+pub use clock::Timekeeper;
 pub(super) use filter::Filter;
 pub use mappings::{held_files, mapped_files, writable_files, writable_maps};
 #[cfg(feature = "observe")]

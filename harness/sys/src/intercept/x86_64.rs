@@ -13,6 +13,9 @@ pub(super) const NATIVE: u32 = 0xc000_003e;
 /// Calls from this number on are those of x32.
 pub(super) const FIRST_FOREIGN: u32 = 0x4000_0000;
 
+#[cfg(feature = "clock")]
+pub(super) const IO_PGETEVENTS: c_long = 333;
+
 pub(super) const OLDER: &[c_long] = &[
     libc::SYS_open,
     libc::SYS_creat,
@@ -63,6 +66,18 @@ fn set(thread: Pid, register: usize, value: u64) -> io::Result<()> {
 
 pub(super) fn set_number(thread: Pid, number: c_long) -> io::Result<()> {
     set(thread, offset_of!(Registers, orig_rax), number as u64)
+}
+
+/// What is in the register for a call's result.
+#[cfg(feature = "clock")]
+pub(super) fn result(thread: Pid) -> io::Result<i64> {
+    let (request, mut value) = (libc::PTRACE_PEEKUSER as isize, 0_i64);
+    let register = offset_of!(Registers, rax);
+    // SAFETY: the request writes one word, and `value` outlives the call.
+    Errno::result(unsafe {
+        libc::syscall(libc::SYS_ptrace, request, thread, register, &raw mut value)
+    })?;
+    Ok(value)
 }
 
 pub(super) fn set_result(thread: Pid, result: i64) -> io::Result<()> {

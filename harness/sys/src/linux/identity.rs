@@ -22,7 +22,7 @@ pub fn pidfd(id: Id) -> Option<OwnedFd> {
     open_pidfd(id.pid).filter(|_| Backend::get() == Backend::Exact && id.row().is_some())
 }
 
-pub(super) fn open_pidfd(pid: Pid) -> Option<OwnedFd> {
+pub(crate) fn open_pidfd(pid: Pid) -> Option<OwnedFd> {
     // SAFETY: `pidfd_open` takes no pointers.
     let fd = Errno::result(unsafe { libc::syscall(libc::SYS_pidfd_open, pid, 0) }).ok()?;
     // SAFETY: the result is a new descriptor that nothing else owns.

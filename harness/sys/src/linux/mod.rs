@@ -73,6 +73,8 @@ pub use table::{
     thread_id, with_preempted, with_threads,
 };
 pub use trace::Tracer;
+#[cfg(feature = "clock")]
+pub(super) use trace::has_stop;
 pub(super) use trace::{Resume, resume};
 pub(super) use user::look_into;
 

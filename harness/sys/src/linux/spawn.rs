@@ -47,7 +47,8 @@ pub fn spawn(spawn: Spawn) -> io::Result<Pid> {
         all.iter().map(|one| one.as_ptr()).chain([std::ptr::null()]).collect::<Vec<_>>()
     };
     let (argument_pointers, env_pointers) = (pointers(&arguments), pointers(&env));
-    let filter = spawn.is_observed.then(Filter::new).transpose()?;
+    let filter = || Filter::new(spawn.is_observed, spawn.is_on_clock);
+    let filter = (spawn.is_observed || spawn.is_on_clock).then(filter).transpose()?;
     let mut child = Child {
         path: c_string(&spawn.path)?,
         dir: c_string(&spawn.dir)?,

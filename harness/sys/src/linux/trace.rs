@@ -209,7 +209,7 @@ impl Tracer {
 }
 
 /// Whether `thread` has come to a stop that we have yet to collect.
-pub(super) fn has_stop(thread: Pid) -> bool {
+pub(crate) fn has_stop(thread: Pid) -> bool {
     // nix gives an error for a stop by a real-time signal.
     !matches!(peek(thread), Ok(WaitStatus::StillAlive) | Err(Errno::ECHILD))
 }

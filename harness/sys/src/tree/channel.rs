@@ -222,11 +222,18 @@ impl AsRawFd for Channel {
 /// Returns a mask with bit `n` set when `fds[n]` can be read.
 pub fn wait_readable(fds: &[BorrowedFd<'_>], until: Option<Instant>) -> u32 {
     let mut polled: Vec<_> = fds.iter().map(|fd| PollFd::new(*fd, PollFlags::POLLIN)).collect();
+    // A program on a clock may be waiting for less than a millisecond.
+    #[cfg(target_os = "linux")]
+    let limit = until.map(|at| at.saturating_duration_since(Instant::now()).into());
+    #[cfg(target_os = "linux")]
+    let _ = nix::poll::ppoll(&mut polled, limit, None);
+    #[cfg(not(target_os = "linux"))]
     let _ = poll(&mut polled, timeout_until(until));
     polled.iter().rev().fold(0, |mask, fd| mask << 1 | u32::from(fd.any().unwrap_or(true)))
 }
 
 /// The limit of a `poll` that is to end at `until`, and not before.
+#[cfg_attr(target_os = "linux", allow(dead_code))]
 pub(crate) fn timeout_until(until: Option<Instant>) -> PollTimeout {
     until.map_or(PollTimeout::NONE, |at| {
         let millis = at.saturating_duration_since(Instant::now()).as_micros().div_ceil(1000);

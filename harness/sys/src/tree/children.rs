@@ -25,6 +25,9 @@ pub struct Spawn {
     /// Its calls are to stop for a tracer, which is attached already.
     #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     pub is_observed: bool,
+    /// The same for the calls that have to do with time.
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    pub is_on_clock: bool,
 }
 
 /// Signals a child that has not been reaped, whose PID therefore cannot have been reused.

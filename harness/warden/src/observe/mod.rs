@@ -3,6 +3,8 @@
 //! The test's warden is the tracer, since a process can have only one and `trace` makes it that.
 
 mod actions;
+#[cfg_attr(not(feature = "clock"), path = "no_clock.rs")]
+mod clock;
 mod denied;
 #[cfg_attr(not(feature = "disk"), path = "no_disk.rs")]
 mod disk;
@@ -29,6 +31,7 @@ use harness_sys::{
     self as sys, Call, CallStop, FileId, Id, Made, Peer, Pid, Reach, Traced, Tracee,
 };
 
+use clock::Clock;
 use disk::Disks;
 use faults::Faults;
 use fence::Fences;
@@ -44,6 +47,7 @@ pub(super) struct Observer {
     members: Members,
     journals: BTreeMap<usize, Journal>,
     recorders: BTreeMap<usize, Recorder>,
+    clock: Clock,
     disks: Disks,
     faults: Faults,
     fences: Fences,
@@ -94,6 +98,8 @@ impl Observer {
                 journal.add_rule(rule, self.members.of_journal(number))
             }
             (ToObserver::Faults(order), _) => self.order_faults(number, order, file),
+            #[cfg(feature = "clock")]
+            (ToObserver::Clock(message), _) => self.clock.serve(message, file()),
             #[cfg(feature = "disk")]
             (ToObserver::Disk(message), _) => {
                 let waiting = self.disks.serve(number, message, file, scratch);
@@ -129,7 +135,10 @@ impl Observer {
         match event {
             Traced::Fork { parent } => {
                 self.members.fork(parent.pid, id.pid);
-                self.members.get(id.pid).inspect(|member| self.disks.meet(id, member));
+                if let Some(member) = self.members.get(id.pid) {
+                    self.disks.meet(id, member);
+                    self.clock.forked(member);
+                }
                 self.follow_reads(id.pid);
             }
             Traced::Exec { name, executable, arguments } => {
@@ -139,7 +148,9 @@ impl Observer {
                     .into_iter()
                     .for_each(|thread| self.end_thread(thread));
                 let path = executable.as_ref().map(|(path, _)| path.as_path());
+                self.clock.hear_news(&self.members);
                 if let Some((member, image)) = self.members.exec(id.pid, name, path, arguments) {
+                    self.clock.executed(&member);
                     each(&mut self.journals, &member.watch)
                         .for_each(|journal| journal.add_image(&image));
                 }
@@ -158,13 +169,20 @@ impl Observer {
     /// A thread or a process has exited.
     pub(super) fn forget(&mut self, thread: Pid) {
         self.end_thread(thread);
+        self.clock.forget(thread, &self.members);
         self.members.remove(thread);
         self.disks.forget(thread);
+    }
+
+    /// A thread has stopped with this wait status, and is about to be held or to go on.
+    pub(super) fn stopped(&mut self, thread: Pid, status: i32) {
+        self.clock.stopped(thread, status);
     }
 
     pub(super) fn hold(&mut self, thread: Pid, stop: CallStop) {
         match stop {
             CallStop::Before => self.before_call(thread),
+            CallStop::After if self.clock.after(thread) => {}
             CallStop::After => match self.pending.remove(&thread) {
                 Some(pending) => {
                     let result = pending.tracee.result();
@@ -178,11 +196,17 @@ impl Observer {
     pub(super) fn flush(&mut self) {
         self.journals.values_mut().for_each(Journal::flush);
         self.faults.flush();
+        self.clock.flush(&mut self.members, &self.faults);
     }
 
     /// When [`Self::flush`] must next be called, though nothing has happened.
     pub(super) fn next_flush(&self) -> Option<Instant> {
-        self.faults.holds.next_end()
+        self.faults.holds.next_end().into_iter().chain(self.clock.next_flush()).min()
+    }
+
+    /// Whether [`Self::flush`] is more urgent than to stay awake for the next stop.
+    pub(super) fn cannot_wait(&self) -> bool {
+        self.clock.cannot_wait()
     }
 
     /// The processes that sleep in a call which will go on by itself.
@@ -226,7 +250,7 @@ impl Observer {
                 return Tracee::release(thread);
             }
         };
-        if self.faults.holds.keeps(thread, &mut tracee) {
+        if self.faults.holds.keeps(thread, &mut tracee) || self.clock.before(&member, &tracee) {
             return;
         }
         let call = self.call_of(&tracee, &member);

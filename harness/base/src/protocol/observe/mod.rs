@@ -3,6 +3,8 @@
 //! The answers are too long for the link, and the warden must never wait for the body. So each
 //! journal and recording is a nameless file, which the warden appends to and the body reads.
 
+#[cfg(feature = "clock")]
+pub mod clock;
 mod data;
 #[cfg(feature = "disk")]
 pub mod disk;
@@ -28,6 +30,8 @@ pub enum ToObserver {
     Faults(faults::Order),
     #[cfg(feature = "disk")]
     Disk(disk::ToDisk),
+    #[cfg(feature = "clock")]
+    Clock(clock::ToClock),
     /// Begin a recording, with the folder as it is now. Its file comes with this.
     Record(recording::Request),
     Cue(recording::Cue),
@@ -38,7 +42,7 @@ pub enum ToObserver {
 message! {
     enum ToObserver {
         Journal, Rule(rule), Faults(order), #[cfg(feature = "disk")] Disk(message), Record(request),
-        Cue(cue), Finish,
+        #[cfg(feature = "clock")] Clock(message), Cue(cue), Finish,
     }
 }
 

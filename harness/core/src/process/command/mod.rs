@@ -51,6 +51,8 @@ pub use process::Process;
 pub use process::Until;
 pub use ready::Ready;
 pub use setup::unprivileged::note_binary;
+#[cfg(feature = "clock")]
+pub use start::clock::OnClock;
 pub use start::owner::{self, OwningCommand};
 #[cfg(feature = "disk")]
 pub use start::power::{OnDisk, Outage};

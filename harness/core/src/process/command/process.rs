@@ -313,7 +313,7 @@ impl Process {
     /// `command` has its own arguments, readiness and other settings. What the old one
     /// [denied](Command::deny_output) stays denied, and its [log files](Command::log_file) are
     /// followed on unless the new one names any. So it is with [`observed_by`](Command::observed_by),
-    /// and with `on_disk`.
+    /// and with `on_disk` and `on_clock`.
     /// A terminal's program cannot be replaced.
     ///
     /// ```

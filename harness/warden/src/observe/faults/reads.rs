@@ -32,7 +32,9 @@ impl Observer {
             }
             for thread in Tracee::threads_of(member.pid) {
                 // One whose call is followed, or that waits at one, has a stop ahead anyway.
-                let will_stop = self.pending.contains_key(&thread) || self.faults.holds.has(thread);
+                let will_stop = self.pending.contains_key(&thread)
+                    || self.faults.holds.has(thread)
+                    || self.clock.follows(thread);
                 if Tracee::set_stepped(thread, true) && !will_stop {
                     Tracee::interrupt(thread);
                 }

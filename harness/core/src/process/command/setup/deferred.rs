@@ -24,6 +24,8 @@ impl Scenario {
             return refuse("its stdout is kept for the report, and cannot be sent elsewhere");
         } else if program.is_observed {
             return refuse("its effects would come after they have been judged");
+        } else if program.is_on_clock {
+            return refuse("the clock is there only while the test runs");
         } else if program.path.as_path().starts_with(self.scratch().bin()) {
             return refuse("it is a stub, and those answer only while the test runs");
         } else if self.next_number("deferred command") > MAX_DEFERRED {

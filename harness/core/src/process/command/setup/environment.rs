@@ -199,7 +199,7 @@ impl Command {
                 .note("help", "record its `screen()`"));
         }
         if self.needs_pipes() || self.is_unprivileged || !self.watch.is_empty() {
-            let what = "`deny_output`, `log_file`, `observed_by`, `on_disk` and `unprivileged` have no effect in a tmux session";
+            let what = "`deny_output`, `log_file`, `observed_by`, `on_clock`, `on_disk` and `unprivileged` have no effect in a tmux session";
             return Err(Error::refused(what).note("help", "use `terminal()`"));
         }
         if self.arg0.is_some() || self.stdout != Stdout::Usual || !self.limits.is_empty() {
@@ -283,7 +283,8 @@ impl Command {
             closes_stdout: self.stdout == Stdout::Closed,
             user: self.user,
             limits: self.limits,
-            is_observed: !self.watch.is_empty() || self.is_fenced(),
+            is_observed: self.watch.is_observed() || self.is_fenced(),
+            is_on_clock: self.watch.clock.number().is_some(),
             reports_children: self.on_failed_child.is_some(),
             host: self.host_spec()?,
         })

@@ -1,6 +1,6 @@
 //! Which commands are kept to loopback. The test's warden does the keeping.
 
-use harness_base::protocol::watch::{Fence, LOOPBACK_ONLY, Watch};
+use harness_base::protocol::watch::{Clocked, Fence, LOOPBACK_ONLY, Watch};
 use harness_base::{Caller, Error, Result, place};
 use harness_sys as sys;
 
@@ -13,10 +13,11 @@ impl Command {
         setting.is_some_and(|(_, value)| value.is_some()) && sys::cannot_observe().is_none()
     }
 
-    /// Who is told of the calls of the start that `caller` asks for.
-    pub(crate) fn watch_for(&self, caller: Caller) -> Watch {
+    /// Who is told of the calls of the start that `caller` asks for, of the process with this number.
+    pub(crate) fn watch_for(&self, process: usize, caller: Caller) -> Watch {
         let fence = || Fence { command: self.name.clone(), place: place(caller) };
-        Watch { fence: self.is_fenced().then(fence), ..self.watch.clone() }
+        let clock = self.watch.clock.number().map_or(self.watch.clock, |_| Clocked::On(process));
+        Watch { fence: self.is_fenced().then(fence), clock, ..self.watch.clone() }
     }
 
     /// For a start that could not be observed: why it had to be, if the test has not asked for that.

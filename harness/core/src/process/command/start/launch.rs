@@ -168,7 +168,7 @@ impl Launch {
         if command.is_listed() {
             command.scenario.liveness().expect(serial);
         }
-        command.scenario.request_launch(theirs, command.watch_for(caller));
+        command.scenario.request_launch(theirs, command.watch_for(entry.process, caller));
         // If this fails the warden has given up, and its next message says why.
         let _ = control.send(program);
         let mut state = LaunchState { output, ..LaunchState::default() };
@@ -190,6 +190,8 @@ impl Launch {
             stdin: Arc::new(stdin.into()),
         });
         Commands::of(&command.scenario).live.insert(launch.serial, launch.clone());
+        #[cfg(feature = "clock")]
+        launch.note_if_forgotten();
         runtime::spawn(launch.clone().pump(messages, readers));
         Ok(launch)
     }

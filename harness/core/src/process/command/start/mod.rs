@@ -10,8 +10,11 @@
 //! | `hand_out` | giving the test its `Output` |
 //! | `owner` | which start a process belongs to |
 //! | `power` | starts on a disk, and their end by a power cut |
+//! | `clock` | starts on the clock, and those that seem forgotten |
 //! | `usage` | what the tree uses of the machine |
 
+#[cfg(feature = "clock")]
+pub(super) mod clock;
 pub(super) mod control;
 pub(super) mod hand_out;
 pub(super) mod input;

@@ -1,0 +1,96 @@
+//! What the body asks of the clock, which the test's warden keeps, and what it is told.
+//! Times are in nanoseconds.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::time::Duration;
+
+use harness_sys::{self as sys, Pid, message};
+
+/// More than a [`ClockState`] can take, since its lists are bounded.
+const MAX_STATE: usize = 16 << 10;
+
+#[derive(Debug)]
+pub enum ToClock {
+    /// The file for its [`ClockState`] comes with this.
+    Begin,
+    /// A channel for the [`Outcome`] comes with this. Closing it calls off what is left.
+    Change(Change, Option<Care>),
+}
+
+message! { enum ToClock { Begin, Change(change, care) } }
+
+#[derive(Clone, Copy, Debug)]
+pub enum Change {
+    /// Since 1970.
+    Set(i64),
+    /// For the command with this number.
+    Skew(usize, i64),
+    /// In steps of at least `step`, each to the next deadline.
+    Pass { time: i64, step: i64 },
+}
+
+message! { enum Change { Set(date), Skew(command, skew), Pass { time, step } } }
+
+/// Asks for rest before and after each step, and for proof that the change was seen.
+#[derive(Debug)]
+pub struct Care {
+    /// What [`ClockState::unseen`] calls the change.
+    pub number: usize,
+    pub limit: Duration,
+    pub body: Pid,
+}
+
+message!(Care { number, limit, body });
+
+#[derive(Debug)]
+pub enum Outcome {
+    Done,
+    /// This program has not come to rest, after so much time has passed, if any step was made.
+    Restless(String, Option<i64>),
+    /// So many steps have let so much time pass. The latest were for the deadlines of this program.
+    Slow {
+        program: String,
+        steps: i64,
+        passed: i64,
+    },
+}
+
+message! { enum Outcome { Done, Restless(program, passed), Slow { program, steps, passed } } }
+
+/// The warden rewrites this in a file, where the body can read it at any time.
+#[derive(Debug, Default)]
+pub struct ClockState {
+    /// How far it is ahead of the machine's clock.
+    pub wall: i64,
+    pub steady: i64,
+    /// A program has run on it, and one has read it or waited on it.
+    pub was_used: bool,
+    pub was_consulted: bool,
+    /// The changes that no program has seen.
+    pub unseen: Vec<usize>,
+    /// Sentences on the programs that it cannot serve.
+    pub blind_spots: Vec<String>,
+    /// The programs that have made an io_uring.
+    pub with_rings: Vec<String>,
+}
+
+message!(ClockState { wall, steady, was_used, was_consulted, unseen, blind_spots, with_rings });
+
+impl ClockState {
+    pub fn write_to(&self, file: &File) {
+        let _ = sys::frame(self).and_then(|frame| file.write_all_at(&frame, 0));
+    }
+
+    pub fn read_from(file: &File) -> Self {
+        let read = || {
+            let mut bytes = vec![0; MAX_STATE];
+            let _ = file.read_at(&mut bytes, 0);
+            bytes
+        };
+        // A read can overlap a write.
+        let mut bytes = read();
+        while std::mem::replace(&mut bytes, read()) != bytes {}
+        sys::take_frame(&mut &bytes[..]).and_then(sys::decode).unwrap_or_default()
+    }
+}

@@ -1,0 +1,198 @@
+//! The body's side of the clock: asks the warden for changes, and judges what that has noted.
+
+use std::fs::File;
+use std::io;
+use std::sync::Mutex;
+use std::time::{Duration, SystemTime};
+
+use harness_base::evidence::stable::Steps;
+use harness_base::evidence::{Reason, Report};
+use harness_base::protocol::FromBody;
+use harness_base::protocol::observe::ToObserver;
+use harness_base::protocol::observe::clock::{Care, Change, ClockState, Outcome, ToClock};
+use harness_base::{BoxFuture, Caller, Error, Result, VecMap, lock, runtime, scaled, text};
+use harness_core::scenario::{Calendar, Fixture, Reporter, Scenario};
+use harness_sys::{self as sys, Channel};
+use serde_json::json;
+
+use super::change::in_words;
+
+/// How long programs that have yet to read the clock may go on working when it is judged.
+const LAST_CHANCE: Duration = Duration::from_secs(5);
+
+pub(super) struct ClockLog {
+    pub(super) reporter: Reporter,
+    /// Held throughout a change.
+    pub(super) turn: tokio::sync::Mutex<()>,
+    /// It holds the [`ClockState`].
+    file: io::Result<File>,
+    record: Mutex<Record>,
+}
+
+#[derive(Default)]
+struct Record {
+    stable: Steps,
+    full: Steps,
+    /// How many changes the test has asked for.
+    count: usize,
+    /// The latest of them and those that are unseen, by their numbers.
+    changes: VecMap<usize, (String, Caller)>,
+    /// In seconds, by the number of the command.
+    skews: VecMap<usize, f64>,
+}
+
+fn send(scenario: &Scenario, message: ToClock, file: std::os::fd::OwnedFd) {
+    scenario.send_with(&FromBody::Observe(0, ToObserver::Clock(message)), vec![file]);
+}
+
+impl ClockLog {
+    pub(super) fn begin(scenario: &Scenario, caller: Caller) -> Self {
+        let file = tempfile::tempfile_in(scenario.scratch().root()).and_then(|file| {
+            send(scenario, ToClock::Begin, file.try_clone()?.into());
+            Ok(file)
+        });
+        let (turn, record) = Default::default();
+        Self { reporter: Reporter::new(scenario, caller), turn, file, record }
+    }
+
+    fn state(&self) -> ClockState {
+        self.file.as_ref().map(ClockState::read_from).unwrap_or_default()
+    }
+
+    /// How much time all jumps have added.
+    pub(super) fn passed(&self) -> Duration {
+        Duration::from_nanos(self.state().steady as u64)
+    }
+
+    pub(super) fn skew_of(&self, command: usize) -> f64 {
+        lock(&self.record).skews.get(&command).copied().unwrap_or(0.0)
+    }
+
+    /// Returns the change's number.
+    pub(super) fn note_step(&self, [stable, full]: [String; 2], caller: Caller) -> usize {
+        let (unseen, record) = (self.state().unseen, &mut *lock(&self.record));
+        // How often a repeated check runs is not the test's behaviour.
+        if self.reporter.scenario.probing().is_none() {
+            record.stable.push(stable);
+        }
+        record.full.push(full.clone());
+        record.count += 1;
+        record.changes.retain(&mut |number, _| unseen.contains(number));
+        record.changes.insert(record.count, (full, caller));
+        record.count
+    }
+
+    pub(super) async fn ask(&self, change: Change, care: Option<Care>) -> Result<Outcome, Error> {
+        let connect = || {
+            let (_core, (ours, theirs)) = (runtime::core().enter(), Channel::pair()?);
+            io::Result::Ok((sys::readable(ours)?, theirs))
+        };
+        let (mut reply, theirs) = connect()
+            .map_err(|error| Error::internal(format!("cannot reach the clock: {error}")))?;
+        send(&self.reporter.scenario, ToClock::Change(change, care), theirs);
+        let outcome = runtime::receive(&mut reply).await;
+        if let (Change::Skew(command, skew), Some(Outcome::Done)) = (change, &outcome) {
+            lock(&self.record).skews.insert(command, skew as f64 / 1e9);
+        }
+        outcome.ok_or_else(|| Error::unproven("the test's warden is gone"))
+    }
+
+    fn judge_ending(&self, state: &ClockState) {
+        let add = |reason, failure: Error, help| {
+            self.reporter.add(reason, failure.note("help", self.reporter.help_unless_failed(help)));
+        };
+        if let Some(why) = sys::cannot_observe() {
+            let failure = Error::unproven(format!("a clock cannot work here: {why}"));
+            return self.reporter.add(Reason::Unsupported, failure);
+        } else if let Err(error) = &self.file {
+            let failure = Error::internal(format!("cannot make a file for the clock: {error}"));
+            return self.reporter.add(Reason::HarnessFault, failure);
+        } else if !state.was_used {
+            let failure = Error::unproven("no command has run on the clock");
+            return add(Reason::NothingObserved, failure, "give a command `.on_clock(&clock)`");
+        }
+        for name in self.reporter.scenario.forgotten_by_clock() {
+            let failure = Error::unproven(format!("`{name}` kept real time while the clock moved"));
+            let help = "give its command `.on_clock(&clock)`, or `.off_clock()` if that is meant";
+            add(Reason::NotOnClock, failure, help);
+        }
+        for why in &state.blind_spots {
+            let failure = Error::unproven(format!("the clock has a blind spot: {why}"));
+            self.reporter.add(Reason::BlindSpot, failure);
+        }
+        if !state.blind_spots.is_empty() {
+            return;
+        } else if !state.was_consulted {
+            let failure =
+                Error::unproven("no program on the clock read it, or waited with a timeout");
+            return add(Reason::NothingObserved, failure, "see that the right command is on it");
+        }
+        let record = lock(&self.record);
+        for (words, caller) in state.unseen.iter().filter_map(|it| record.changes.get(it)) {
+            let failure = Error::unproven(format!(
+                "no program saw the clock's {words}: it moved no deadline, and none read the time \
+                 afterwards"
+            ));
+            let help =
+                "change the clock once the program is waiting, or ask it something afterwards";
+            add(Reason::UnseenJump, failure.at(*caller), help);
+        }
+    }
+}
+
+impl Calendar for ClockLog {
+    fn now(&self) -> SystemTime {
+        let ahead = self.state().wall;
+        let (now, offset) = (SystemTime::now(), Duration::from_nanos(ahead.unsigned_abs()));
+        if ahead < 0 { now - offset } else { now + offset }
+    }
+
+    fn skews(&self) -> (f64, f64) {
+        let widen = |(least, most): (f64, f64), skew: &f64| (least.min(*skew), most.max(*skew));
+        lock(&self.record).skews.values().fold((0.0, 0.0), widen)
+    }
+}
+
+impl Fixture for ClockLog {
+    fn kind(&self) -> &'static str {
+        "clock"
+    }
+
+    fn judge(&self) -> BoxFuture<'_, Report> {
+        Box::pin(async {
+            let scenario = &self.reporter.scenario;
+            scenario.warden_is_done().await;
+            let state = self.state();
+            if !(state.was_consulted && state.unseen.is_empty()) && !scenario.has_failed() {
+                let body = std::process::id() as sys::Pid;
+                let care = Care { number: 0, limit: scaled(LAST_CHANCE), body };
+                let _ = self.ask(Change::Pass { time: 0, step: 0 }, Some(care)).await;
+            }
+            self.judge_ending(&self.state());
+            self.reporter.close();
+            self.so_far()
+        })
+    }
+
+    fn so_far(&self) -> Report {
+        let (record, mut stable, mut full) = (lock(&self.record), json!({}), json!({}));
+        record.stable.write_to(&mut stable);
+        record.full.write_to(&mut full);
+        self.reporter.findings().report(stable, full)
+    }
+
+    fn diagnostics(&self) -> String {
+        let (state, date, passed) = (self.state(), in_words(self.now()), self.passed());
+        let mut lines =
+            format!("[clock] it is {date}, and jumps have added {}\n", text::duration(passed));
+        for name in &state.with_rings {
+            lines += &format!("[clock] `{name}` has an io_uring, whose timeouts keep real time\n");
+        }
+        if !self.reporter.is_closed() {
+            let forgotten = self.reporter.scenario.forgotten_by_clock();
+            lines.extend(forgotten.iter().map(|name| format!("[clock] `{name}` is not on it\n")));
+            lines.extend(state.blind_spots.iter().map(|why| format!("[clock] {why}\n")));
+        }
+        lines
+    }
+}

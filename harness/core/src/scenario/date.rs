@@ -1,0 +1,28 @@
+//! The date on the test's clock, for the crates that do not know the clock's own.
+
+use std::sync::{Arc, OnceLock};
+use std::time::SystemTime;
+
+use super::Scenario;
+
+pub trait Calendar: Send + Sync {
+    fn now(&self) -> SystemTime;
+
+    fn skews(&self) -> (f64, f64);
+}
+
+impl Scenario {
+    /// `None` if the test has no clock. No program's skew is in it.
+    pub fn clock_time(&self) -> Option<SystemTime> {
+        self.calendar().get().map(|calendar| calendar.now())
+    }
+
+    /// The least and the greatest skew in force, in seconds. 0 counts as one.
+    pub fn clock_skews(&self) -> (f64, f64) {
+        self.calendar().get().map_or((0.0, 0.0), |calendar| calendar.skews())
+    }
+
+    pub fn calendar(&self) -> &OnceLock<Arc<dyn Calendar>> {
+        self.extension()
+    }
+}

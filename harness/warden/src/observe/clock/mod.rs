@@ -1,0 +1,213 @@
+//! The test's clock: carries out the body's changes, each between two rests, and notes who has seen them.
+//!
+//! `sys::Timekeeper` serves the programs' calls. The steps of a change are taken here, and not in the body,
+//! since only the tracer can tell cheaply that a stopped thread is about to go on.
+
+mod proof;
+mod rest;
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::os::fd::OwnedFd;
+use std::time::Instant;
+
+use harness_base::protocol::observe::clock::{Care, Change, Outcome, ToClock};
+use harness_sys::{self as sys, Channel, Offsets, Pid, Timekeeper, Tracee};
+
+use super::faults::Faults;
+use super::members::{Member, Members};
+use proof::Proof;
+use rest::Rest;
+
+#[derive(Default)]
+pub(super) struct Clock {
+    keeper: Timekeeper,
+    offsets: Offsets,
+    proof: Proof,
+    /// The changes that wait for no rest.
+    jolts: Vec<(Change, Channel)>,
+    /// The others. The first is under way.
+    jobs: VecDeque<Job>,
+}
+
+struct Job {
+    change: Change,
+    care: Care,
+    reply: Channel,
+    began: Instant,
+    rest: Rest,
+    steps: i64,
+    passed: i64,
+    /// Whose deadline the latest step went to.
+    pacer: Option<Pid>,
+}
+
+impl Clock {
+    pub(super) fn serve(&mut self, message: ToClock, file: Option<OwnedFd>) {
+        let Some(file) = file else { return };
+        match message {
+            ToClock::Begin => self.proof.file = Some(File::from(file)),
+            ToClock::Change(change, None) => self.jolts.push((change, Channel::new(file))),
+            ToClock::Change(change, Some(care)) => self.jobs.push_back(Job {
+                change,
+                rest: Rest::new(care.body),
+                care,
+                reply: Channel::new(file),
+                began: Instant::now(),
+                steps: 0,
+                passed: 0,
+                pacer: None,
+            }),
+        }
+    }
+
+    pub(super) fn forked(&mut self, member: &Member) {
+        // Until it executes, a command's program has its warden's memory.
+        if let Some(command) = member.watch.clock.number().filter(|_| !member.is_program) {
+            self.keeper.forked(member.pid, command);
+        }
+    }
+
+    pub(super) fn executed(&mut self, member: &Member) {
+        if let Some(command) = member.watch.clock.number() {
+            self.keeper.executed(member.pid, command);
+            self.proof.note_use();
+        }
+    }
+
+    pub(super) fn forget(&mut self, thread: Pid, members: &Members) {
+        self.hear_news(members);
+        self.keeper.forget(thread);
+    }
+
+    pub(super) fn stopped(&mut self, thread: Pid, status: i32) {
+        self.keeper.stopped(thread, status);
+    }
+
+    /// Returns whether the call was the clock's to see to.
+    pub(super) fn before(&mut self, member: &Member, tracee: &Tracee) -> bool {
+        self.keeper.before(member.pid, tracee)
+    }
+
+    pub(super) fn after(&mut self, thread: Pid) -> bool {
+        self.keeper.after(thread)
+    }
+
+    pub(super) fn follows(&self, thread: Pid) -> bool {
+        self.keeper.follows(thread)
+    }
+
+    pub(super) fn next_flush(&self) -> Option<Instant> {
+        self.jobs.front().map(|job| job.rest.next_look()).or(self.keeper.next_wake())
+    }
+
+    /// Whether [`Self::flush`] is more urgent than to wait for the next stop.
+    pub(super) fn cannot_wait(&self) -> bool {
+        !self.jobs.is_empty() || self.keeper.next_wake().is_some_and(|at| at <= Instant::now())
+    }
+
+    pub(super) fn flush(&mut self, members: &mut Members, faults: &Faults) {
+        self.keeper.wake();
+        self.hear_news(members);
+        while self.keeper.can_change() && !self.jolts.is_empty() {
+            let (change, reply) = self.jolts.remove(0);
+            self.apply(change);
+            let _ = reply.send(&Outcome::Done);
+        }
+        if let Some(mut job) = self.jobs.pop_front() {
+            match self.go_on_with(&mut job, members, faults) {
+                None => self.jobs.push_front(job),
+                Some(outcome) => {
+                    self.keeper.set_parking(false);
+                    self.hear_news(members);
+                    let _ = job.reply.send(&outcome);
+                }
+            }
+        }
+    }
+
+    /// Call it before a process leaves `members`, or gets another name there.
+    pub(super) fn hear_news(&mut self, members: &Members) {
+        for (process, news) in std::mem::take(&mut self.keeper.news) {
+            members.get(process).inspect(|member| self.proof.hear(member, news));
+        }
+    }
+
+    /// Takes the next step, if all is at rest.
+    fn go_on_with(
+        &mut self,
+        job: &mut Job,
+        members: &mut Members,
+        faults: &Faults,
+    ) -> Option<Outcome> {
+        if sys::has_hung_up(&job.reply) {
+            return Some(Outcome::Done);
+        }
+        let is_complete = match job.change {
+            Change::Pass { time, .. } => job.passed == time,
+            _ => job.steps > 0,
+        };
+        let is_edge = is_complete || job.steps == 0;
+        let busy = job.rest.look(&mut self.keeper, members, faults, is_edge);
+        if busy.is_none() && is_complete {
+            return Some(Outcome::Done);
+        } else if job.began.elapsed() >= job.care.limit {
+            return Some(job.failure(busy, members));
+        } else if busy.is_none() && self.keeper.can_change() {
+            self.step(job, members);
+        }
+        None
+    }
+
+    fn step(&mut self, job: &mut Job, members: &Members) {
+        if job.steps == 0 {
+            self.keeper.listen();
+        }
+        let deadlines = self.keeper.deadlines();
+        if job.steps == 0 {
+            self.proof.expect(job.care.number, job.change, &deadlines, members);
+        }
+        let mut change = job.change;
+        if let Change::Pass { time, step } = &mut change {
+            let next = deadlines.iter().min_by_key(|due| due.left);
+            *time = next.map_or(i64::MAX, |due| due.left).max(*step).min(*time - job.passed);
+            job.passed += *time;
+            job.pacer = next.map(|due| due.process);
+        }
+        job.steps += 1;
+        self.apply(change);
+        job.rest.begin_again(&mut self.keeper);
+    }
+
+    fn apply(&mut self, change: Change) {
+        match change {
+            Change::Set(date) => self.offsets.wall = date - Timekeeper::real_date(),
+            Change::Skew(command, skew) => _ = self.offsets.skews.insert(command, skew),
+            Change::Pass { time, .. } => {
+                self.offsets.wall += time;
+                self.offsets.steady += time;
+            }
+        }
+        // First, so that no fake answers a program with an earlier date than the program has.
+        self.proof.note_offsets(&self.offsets);
+        self.keeper.change(&self.offsets);
+    }
+}
+
+impl Job {
+    /// Why it has run out of time.
+    fn failure(&self, busy: Option<Pid>, members: &Members) -> Outcome {
+        let name = |process: Option<Pid>| {
+            let member = process.and_then(|it| members.get(it)).map(|it| it.name.to_string());
+            let other = || Some(String::from_utf8_lossy(&sys::inspect(process?)?.name).into());
+            member.filter(|name| !name.is_empty()).or_else(other).unwrap_or("a program".into())
+        };
+        let has_steps_left = matches!(self.change, Change::Pass { time, .. } if self.passed < time);
+        if self.steps > 0 && has_steps_left && self.rest.has_lasted() < self.care.limit / 2 {
+            let (steps, passed) = (self.steps, self.passed);
+            return Outcome::Slow { program: name(self.pacer), steps, passed };
+        }
+        let busy = self.rest.busiest().or(busy);
+        Outcome::Restless(name(busy), (self.steps > 0).then_some(self.passed))
+    }
+}
