@@ -7,5 +7,6 @@ mod nodes;
 #[cfg(target_os = "linux")]
 mod schedules;
 mod seeds;
+mod shrinking;
 #[cfg(target_os = "linux")]
 mod verdicts;

@@ -5,7 +5,13 @@ use harness_base::protocol::Outcome;
 use harness_base::{Error, Verdict};
 
 /// Failures that say that the faults were too few or never came. Fewer would only fail the more surely.
-const NOT_FROM_FAULTS: [Reason; 3] = [Reason::Invalid, Reason::NeverRun, Reason::UnfiredFault];
+const NOT_FROM_FAULTS: [Reason; 5] = [
+    Reason::IdleSchedule,
+    Reason::Invalid,
+    Reason::NeverRun,
+    Reason::Unfinished,
+    Reason::UnfiredFault,
+];
 
 /// What stays the same when a failure comes again.
 #[derive(PartialEq)]
@@ -18,11 +24,14 @@ pub(super) struct Likeness {
 }
 
 impl Likeness {
-    /// That of the first failure, if faults may have caused it.
+    /// That of the first failure. If faults cannot have caused that, then of the first violation.
     pub(super) fn to_shrink(outcome: &Outcome) -> Option<Self> {
-        let first = Self::of(outcome.failures.first()?, outcome);
-        let is_hopeless = NOT_FROM_FAULTS.iter().any(|it| first.code.as_deref() == Some(it.code()));
-        (!is_hopeless && !was_interrupted(outcome)).then_some(first)
+        let mut all = outcome.failures.iter().map(|failure| Self::of(failure, outcome));
+        let first = all.next().filter(|_| !was_interrupted(outcome))?;
+        match NOT_FROM_FAULTS.iter().any(|it| first.code.as_deref() == Some(it.code())) {
+            true => all.find(|later| later.verdict == Verdict::Violated),
+            false => Some(first),
+        }
     }
 
     pub(super) fn is_in(&self, outcome: &Outcome) -> bool {
