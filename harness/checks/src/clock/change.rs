@@ -106,7 +106,10 @@ impl Request {
         scenario.log(event.named(self.method()));
         let (number, limit) = (log.note_step(words, caller), scenario.wait_limit());
         let care = Care { number, limit, body: std::process::id() as sys::Pid };
-        self.judge(log.ask(change, Some(care)).await.at(caller)?, limit).at(caller)
+        scenario.catch_up_with_programs();
+        let outcome = log.ask(change, Some(care)).await.at(caller)?;
+        scenario.catch_up_with_programs();
+        self.judge(outcome, limit).at(caller)
     }
 
     fn judge(&self, outcome: Outcome, limit: Duration) -> Result<(), Error> {

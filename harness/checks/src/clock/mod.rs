@@ -54,8 +54,8 @@ use log::ClockLog;
 /// | `not-on-clock` | A started program ran at or after a change of the whole clock, and is neither `on_clock` nor `off_clock`. |
 /// | `blind-spot` | A program is 32-bit, has no vDSO that can be patched, was waiting in an io_uring at a jump, or had a timerfd with `TFD_TIMER_CANCEL_ON_SET` at a `set` or a `skew`. Or it is hidden from its tracer, as the child of a process that is not dumpable is. |
 ///
-/// Timerfds and the timeouts of sockets are reached with `pidfd_getfd`. Docker allows that only with
-/// `--cap-add SYS_PTRACE`, and without it they are a blind spot too.
+/// Timerfds are moved through `pidfd_getfd`. Docker allows that only with `--cap-add SYS_PTRACE`, and
+/// without it they are a blind spot too.
 ///
 /// # Evidence
 ///

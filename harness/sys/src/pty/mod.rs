@@ -95,6 +95,11 @@ impl Pty {
         Ok(unread as usize)
     }
 
+    /// Returns once what has been typed has reached the program, which the kernel sees to when asked for input.
+    pub fn deliver_input(&self) {
+        crate::is_readable(std::os::fd::AsFd::as_fd(&self.slave));
+    }
+
     /// Whether Ctrl-S or `tcflow` has stopped the output. Nothing else may read meanwhile.
     ///
     /// Otherwise either the program's end has room, or ours has something to read.

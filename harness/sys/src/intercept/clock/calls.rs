@@ -16,8 +16,20 @@ const FUTEX_WAIT: c_long = 455;
 const FUTEX_WAITS: &[u32] = &[0, 6, 9, 11, 13];
 const FUTEX_OPERATION: u32 = 0x7f;
 
-/// `SO_RCVTIMEO` and `SO_SNDTIMEO`, under their old and their new numbers.
+/// `SO_RCVTIMEO` and `SO_SNDTIMEO` under their old numbers, and then under their new ones.
 const SOCKET_TIMEOUTS: &[u32] = &[20, 21, 66, 67];
+
+/// The calls that those apply to.
+#[rustfmt::skip]
+pub(super) const RECEIVING: &[c_long] = {
+    use libc::*;
+    &[SYS_read, SYS_readv, SYS_recvfrom, SYS_recvmsg, SYS_recvmmsg, SYS_accept, SYS_accept4]
+};
+#[rustfmt::skip]
+pub(super) const SENDING: &[c_long] = {
+    use libc::*;
+    &[SYS_write, SYS_writev, SYS_sendto, SYS_sendmsg, SYS_sendmmsg, SYS_sendfile, SYS_connect]
+};
 
 /// Those that stop for the tracer. A wait with no timeout does not.
 pub(in crate::intercept) fn stopping() -> Vec<(c_long, When)> {
@@ -86,6 +98,11 @@ pub(super) struct Waiting {
     pub(super) output: Output,
     /// Its `errno` when the time is up, or 0.
     pub(super) errno: i32,
+}
+
+/// Whether it has done nothing if it fails with EINTR.
+pub(super) fn only_waits(number: c_long) -> bool {
+    number == libc::SYS_semop || RECEIVING.contains(&number) || waiting(number, [0; 6]).is_some()
 }
 
 /// `None` if the call is no wait, or waits for CPU time.

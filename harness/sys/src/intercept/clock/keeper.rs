@@ -38,8 +38,8 @@ pub struct Timekeeper {
     pub(super) next_setters: Vec<(Pid, Tracee)>,
     /// The processes that may have a timerfd, once any has set one.
     pub(super) with_timerfds: Option<BTreeSet<Pid>>,
-    /// A program has given a socket a timeout, or has made an io_uring. Descriptors can be passed on.
-    pub(super) has_socket_timeouts: bool,
+    pub(super) socket_timeouts: sockets::Timeouts,
+    /// Any program has made an io_uring, which it can pass on.
     pub(super) has_rings: bool,
     /// While [parking](Self::set_parking): the threads that are held after a timeout, and their processes.
     pub(super) parked: Option<Vec<(Pid, Pid)>>,
@@ -76,9 +76,8 @@ impl Timekeeper {
 
     /// A thread has exited. If it is the first of a process, all have.
     pub fn forget(&mut self, thread: Pid) {
-        if self.programs.remove(&thread).is_some() {
-            self.timers.retain(|(process, _), _| *process != thread);
-        }
+        self.programs.remove(&thread);
+        self.timers.retain(|(process, _), _| *process != thread);
         self.waits.retain(|it, wait| *it != thread && wait.process != thread);
         self.socket_waits.retain(|it, wait| *it != thread && wait.process != thread);
         self.followed.retain(|it, (process, _)| *it != thread && *process != thread);
@@ -256,7 +255,9 @@ impl Timekeeper {
 
     /// If time `passes`, that is also when a wait in an io_uring comes to matter.
     fn find_socket_waits(&mut self, passes: bool) {
-        if !(self.has_socket_timeouts || (self.has_rings && passes)) {
+        let (has_timeouts, minds_rings) =
+            (!self.socket_timeouts.is_empty(), self.has_rings && passes);
+        if !has_timeouts && !minds_rings {
             return;
         }
         self.socket_waits.retain(|&thread, wait| wait.goes_on(thread));
@@ -266,17 +267,12 @@ impl Timekeeper {
                     continue;
                 }
                 let is_in_ring = |(number, _)| number == libc::SYS_io_uring_enter;
-                if self.has_rings && passes && sockets::call_of(thread).is_some_and(is_in_ring) {
+                if minds_rings && sockets::call_of(thread).is_some_and(is_in_ring) {
                     let why = "was waiting in an io_uring, whose timeouts keep real time";
                     self.news.push((process, ClockNews::Blind(why.into())));
-                } else if self.has_socket_timeouts {
-                    match SocketWait::find(program, thread) {
-                        Ok(wait) => self.socket_waits.extend(wait.map(|wait| (thread, wait))),
-                        Err(error) => {
-                            let what = "waits on a socket whose timeout cannot be read";
-                            self.news.extend(blindness(process, what, &error));
-                        }
-                    }
+                } else if has_timeouts {
+                    let wait = SocketWait::find(program, thread, &self.socket_timeouts);
+                    self.socket_waits.extend(wait.map(|wait| (thread, wait)));
                 }
             }
         }

@@ -8,6 +8,7 @@
 //! | `calls`, `serve` | which calls stop, and what becomes of each |
 //! | `reads` | the calls that read the time |
 //! | `waits`, `sockets`, `timers`, `timerfds` | the four kinds of deadline |
+//! | `signals` | keeping ignored signals from ending a wait |
 //! | `rest` | whether processes are asleep |
 
 mod calls;
@@ -21,6 +22,7 @@ mod program;
 mod reads;
 mod rest;
 mod serve;
+mod signals;
 mod sockets;
 mod time;
 mod timerfds;

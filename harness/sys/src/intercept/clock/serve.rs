@@ -1,12 +1,12 @@
 //! What becomes of each call that has to do with time.
 
 use super::keeper::Timekeeper;
+use super::signals::{self, Signals, bit};
 use super::timers::{ALARM, Timer};
 use super::waits::{Phase, Wait};
-use super::{calls, reads, timerfds};
+use super::{calls, reads, sockets, timerfds};
 use crate::intercept::tracee::FOREIGN;
 use crate::intercept::{Tracee, arch};
-use crate::platform::labelled;
 use crate::{Base, ClockNews, Pid};
 
 impl Timekeeper {
@@ -55,7 +55,7 @@ impl Timekeeper {
         match call.number {
             libc::SYS_timer_delete if first >= 0 => _ = self.timers.remove(&(process, first)),
             libc::SYS_setsockopt if second == libc::SOL_SOCKET => {
-                self.has_socket_timeouts = true;
+                self.socket_timeouts.note(&self.programs[&process], call);
                 self.note_wait(process);
             }
             libc::SYS_io_uring_setup => {
@@ -112,13 +112,21 @@ impl Timekeeper {
         if let Some(wait) = self.socket_waits.remove(&thread) {
             wait.finish(thread);
         }
-        let signal = status >> 8;
-        if (1..=64).contains(&signal) && self.waits.contains_key(&thread) {
-            let status = std::fs::read(format!("/proc/{thread}/status")).unwrap_or_default();
-            if labelled(&status, "\nSigCgt:", 16).unwrap_or(0) >> (signal - 1) & 1 != 0 {
+        let signal @ 1..=64 = status >> 8 else { return };
+        if self.waits.contains_key(&thread) {
+            if Signals::of(thread).handled() & bit(signal) != 0 {
                 // The handler ends the suspended wait. The same call is a new one from here on.
                 self.waits.remove(&thread);
             }
+        // This is for the waits that we do not follow. AArch64 has forgotten the call by now.
+        } else if cfg!(target_arch = "x86_64")
+            && !self.programs.is_empty()
+            && signals::has_failed(thread)
+            && Signals::of(thread).ignored() & bit(signal) != 0
+            && signal != libc::SIGCONT
+            && sockets::call_of(thread).is_some_and(|(number, _)| calls::only_waits(number))
+        {
+            signals::begin_again(thread);
         }
     }
 

@@ -3,29 +3,28 @@
 //! Holding every read would cost too much. So these are found asleep when the clock is about to change,
 //! and count from then. A thread is in the same call for as long as it has not been scheduled again.
 
+use std::collections::BTreeMap;
+use std::fs;
 use std::os::fd::RawFd;
-use std::os::unix::fs::FileTypeExt;
-use std::{fs, io};
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::os::unix::net::UnixStream;
 
 use libc::c_long;
-use nix::sys::socket::{getsockopt, sockopt};
 
+use super::calls::{RECEIVING, SENDING};
 use super::program::Program;
+use super::signals;
 use super::time::{Deadline, Unit};
 use crate::Pid;
-use crate::intercept::arch;
+use crate::intercept::{Tracee, arch};
 use crate::platform::{labelled, look_into};
 
-#[rustfmt::skip]
-const RECEIVING: &[c_long] = {
-    use libc::*;
-    &[SYS_read, SYS_readv, SYS_recvfrom, SYS_recvmsg, SYS_recvmmsg, SYS_accept, SYS_accept4]
-};
-#[rustfmt::skip]
-const SENDING: &[c_long] = {
-    use libc::*;
-    &[SYS_write, SYS_writev, SYS_sendto, SYS_sendmsg, SYS_sendmmsg, SYS_sendfile, SYS_connect]
-};
+const MAX_TIMEOUTS: usize = 10_000;
+
+/// The latest timeouts that programs have set, by a socket's inode and whether they are for receiving.
+/// They serve where a socket cannot be borrowed, and miss only what it has from its listener.
+#[derive(Default)]
+pub(super) struct Timeouts(BTreeMap<(u64, bool), [i64; 2]>);
 
 pub(super) struct SocketWait {
     pub(super) process: Pid,
@@ -51,30 +50,44 @@ fn sleeps(thread: Pid) -> Option<u64> {
     labelled(&status, "\nvoluntary_ctxt_switches:", 10)
 }
 
-impl SocketWait {
-    pub(super) fn find(program: &Program, thread: Pid) -> io::Result<Option<Self>> {
-        let Some((sleeps, (number, fd))) = sleeps(thread).zip(call_of(thread)) else {
-            return Ok(None);
-        };
-        let file = || look_into(thread, || fs::metadata(format!("/proc/{thread}/fd/{fd}")));
-        if !(RECEIVING.contains(&number) || SENDING.contains(&number))
-            || !file()?.file_type().is_socket()
-        {
-            return Ok(None);
+/// The inode of the socket that a thread has open as `fd`.
+fn socket(thread: Pid, fd: RawFd) -> Option<u64> {
+    let file = look_into(thread, || fs::metadata(format!("/proc/{thread}/fd/{fd}"))).ok()?;
+    file.file_type().is_socket().then(|| file.ino())
+}
+
+impl Timeouts {
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// `call` is about to set one.
+    pub(super) fn note(&mut self, program: &Program, call: &Tracee) {
+        let [fd, _, option, value, ..] = call.arguments;
+        let key = socket(call.thread, fd as RawFd).map(|inode| (inode, option % 2 == 0));
+        self.0.extend(key.zip(program.read(value)));
+        if self.0.len() > MAX_TIMEOUTS {
+            self.0.pop_first();
         }
-        let socket = program.borrow(fd)?;
-        let timeout = match RECEIVING.contains(&number) {
-            true => getsockopt(&socket, sockopt::ReceiveTimeout)?,
-            false => getsockopt(&socket, sockopt::SendTimeout)?,
+    }
+}
+
+impl SocketWait {
+    pub(super) fn find(program: &Program, thread: Pid, timeouts: &Timeouts) -> Option<Self> {
+        let (sleeps, (number, fd)) = (sleeps(thread)?, call_of(thread)?);
+        let receives = RECEIVING.contains(&number);
+        let inode = (receives || SENDING.contains(&number)).then(|| socket(thread, fd))??;
+        let socket = program.borrow(fd).ok().map(UnixStream::from);
+        let length = match &socket {
+            Some(socket) if receives => socket.read_timeout().ok()??.as_nanos().try_into().ok()?,
+            Some(socket) => socket.write_timeout().ok()??.as_nanos().try_into().ok()?,
+            None => Unit::Micro.join(*timeouts.0.get(&(inode, receives))?).filter(|it| *it > 0)?,
         };
-        let is_unix = std::os::unix::net::UnixStream::from(socket).local_addr().is_ok();
+        let is_unix = socket.is_some_and(|socket| socket.local_addr().is_ok());
         let goes_on = number == libc::SYS_connect && !is_unix;
         let errno = if goes_on { libc::EINPROGRESS } else { libc::EAGAIN };
-        let length = Unit::Micro.join([timeout.tv_sec(), timeout.tv_usec()]).filter(|it| *it > 0);
-        Ok(length.map(|length| {
-            let deadline = program.deadline_in(length);
-            Self { process: program.pid, deadline, sleeps, errno, is_ending: false }
-        }))
+        let deadline = program.deadline_in(length);
+        Some(Self { process: program.pid, deadline, sleeps, errno, is_ending: false })
     }
 
     pub(super) fn goes_on(&self, thread: Pid) -> bool {
@@ -83,7 +96,7 @@ impl SocketWait {
 
     /// The thread has stopped on its way out of the call.
     pub(super) fn finish(&self, thread: Pid) {
-        if self.is_ending && arch::result(thread).is_ok_and(|it| it == (-libc::EINTR).into()) {
+        if self.is_ending && signals::has_failed(thread) {
             let _ = arch::set_result(thread, (-self.errno).into());
         }
     }

@@ -34,6 +34,12 @@ impl Base {
 
 /// What the machine's own clock reads.
 pub(super) fn real(clock: clockid_t) -> Option<i64> {
+    // These two cannot be read on a machine that has no hardware clock.
+    let clock = match clock {
+        libc::CLOCK_REALTIME_ALARM => libc::CLOCK_REALTIME,
+        libc::CLOCK_BOOTTIME_ALARM => libc::CLOCK_BOOTTIME,
+        clock => clock,
+    };
     let time = nix::time::clock_gettime(nix::time::ClockId::from_raw(clock)).ok()?;
     Some(time.tv_sec() * SECOND + time.tv_nsec())
 }

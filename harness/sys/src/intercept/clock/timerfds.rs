@@ -105,11 +105,12 @@ impl Timerfd {
             return Err(io::Error::other("only the real date can cancel it"));
         }
         let mut left = setting.left.saturating_sub(gain(base));
-        if left <= 0 {
-            ticks += 1 + (-left).checked_div(interval).unwrap_or(0) as u64;
-            left = (-left).checked_rem(interval).map_or(0, |late| interval - late);
+        if left <= 0 && interval > 0 {
+            ticks += (1 + -left / interval) as u64;
+            left = interval - -left % interval;
         }
-        if left > 0 && flags & libc::TFD_TIMER_ABSTIME != 0 {
+        left = left.max(1);
+        if flags & libc::TFD_TIMER_ABSTIME != 0 {
             left = left.saturating_add(real(clock).unwrap_or(0));
         }
         let (fd, words) = (self.file.as_raw_fd(), [interval, left].map(|it| Unit::Nano.split(it)));

@@ -3,15 +3,16 @@
 //! No other process can change these in the kernel, so they are never armed there. We answer their calls,
 //! and send their signals.
 
-use std::{fs, io};
+use std::io;
 
 use libc::clockid_t;
 use nix::errno::Errno;
 
 use super::program::Program;
+use super::signals::{Signals, bit};
 use super::time::{Deadline, Unit};
 use crate::intercept::Tracee;
-use crate::platform::{labelled, look_into};
+use crate::platform::look_into;
 use crate::{Base, Pid};
 
 /// The id under which a process's one alarm is kept. The kernel gives no timer a negative one.
@@ -111,10 +112,8 @@ impl Timer {
     }
 
     fn is_pending(&self, process: Pid) -> bool {
-        let status = fs::read(format!("/proc/{}/status", self.thread.unwrap_or(process)));
-        let label = if self.thread.is_some() { "\nSigPnd:" } else { "\nShdPnd:" };
-        let pending = labelled(&status.unwrap_or_default(), label, 16).unwrap_or(0);
-        self.signal != 0 && pending >> (self.signal - 1) & 1 != 0
+        let [own, shared] = Signals::of(self.thread.unwrap_or(process)).pending();
+        self.signal != 0 && bit(self.signal) & if self.thread.is_some() { own } else { shared } != 0
     }
 
     fn send(&self, process: Pid, timer: i32) -> io::Result<()> {

@@ -7,13 +7,12 @@
 use super::calls::{Output, Timeout, Waiting};
 use super::layout;
 use super::program::Program;
+use super::signals::{self, Signals};
 use super::time::{Deadline, Unit};
 use crate::intercept::{Tracee, arch};
 use crate::platform::labelled;
 use crate::{Base, Pid};
 
-/// `ERESTARTNOHAND`: the kernel begins the call again, unless a handler runs, which makes it EINTR.
-const AGAIN_UNLESS_HANDLED: i64 = -514;
 /// A wait that is no longer than this may well be a part of some work.
 const NAP: i64 = 10_000_000;
 
@@ -125,9 +124,11 @@ impl Wait {
             }
             let _ = arch::set_result(thread, (-self.waiting.errno).into());
         } else if is_interrupted {
-            // A tracee is woken even by a signal that it ignores, and `epoll_wait` would fail for that.
-            if arch::result(thread).is_ok_and(|result| result == (-libc::EINTR).into()) {
-                let _ = arch::set_result(thread, AGAIN_UNLESS_HANDLED);
+            if signals::has_failed(thread) {
+                if !Signals::of(thread).has_idle_one() {
+                    return false;
+                }
+                signals::begin_again(thread);
             }
             self.phase = Phase::Suspended;
         }

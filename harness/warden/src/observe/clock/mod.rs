@@ -9,6 +9,7 @@ mod rest;
 use std::collections::VecDeque;
 use std::fs::File;
 use std::os::fd::OwnedFd;
+use std::rc::Rc;
 use std::time::Instant;
 
 use harness_base::protocol::observe::clock::{Care, Change, Outcome, ToClock};
@@ -39,7 +40,7 @@ struct Job {
     steps: i64,
     passed: i64,
     /// Whose deadline the latest step went to.
-    pacer: Option<Pid>,
+    pacer: Option<Rc<str>>,
 }
 
 impl Clock {
@@ -152,7 +153,7 @@ impl Clock {
         if busy.is_none() && is_complete {
             return Some(Outcome::Done);
         } else if job.began.elapsed() >= job.care.limit {
-            return Some(job.failure(busy, members));
+            return Some(job.failure(busy));
         } else if busy.is_none() && self.keeper.can_change() {
             self.step(job, members);
         }
@@ -172,7 +173,7 @@ impl Clock {
             let next = deadlines.iter().min_by_key(|due| due.left);
             *time = next.map_or(i64::MAX, |due| due.left).max(*step).min(*time - job.passed);
             job.passed += *time;
-            job.pacer = next.map(|due| due.process);
+            job.pacer = next.and_then(|due| members.get(due.process)).map(|it| it.name.clone());
         }
         job.steps += 1;
         self.apply(change);
@@ -196,18 +197,17 @@ impl Clock {
 
 impl Job {
     /// Why it has run out of time.
-    fn failure(&self, busy: Option<Pid>, members: &Members) -> Outcome {
-        let name = |process: Option<Pid>| {
-            let member = process.and_then(|it| members.get(it)).map(|it| it.name.to_string());
-            let other = || Some(String::from_utf8_lossy(&sys::inspect(process?)?.name).into());
-            member.filter(|name| !name.is_empty()).or_else(other).unwrap_or("a program".into())
-        };
+    fn failure(&self, busy: Option<Pid>) -> Outcome {
         let has_steps_left = matches!(self.change, Change::Pass { time, .. } if self.passed < time);
-        if self.steps > 0 && has_steps_left && self.rest.has_lasted() < self.care.limit / 2 {
+        if let Some(pacer) = &self.pacer
+            && has_steps_left
+            && self.rest.has_lasted() < self.care.limit / 2
+        {
             let (steps, passed) = (self.steps, self.passed);
-            return Outcome::Slow { program: name(self.pacer), steps, passed };
+            return Outcome::Slow { program: pacer.to_string(), steps, passed };
         }
-        let busy = self.rest.busiest().or(busy);
-        Outcome::Restless(name(busy), (self.steps > 0).then_some(self.passed))
+        let busy = self.rest.busiest().or(busy).and_then(sys::inspect);
+        let name = busy.map_or("a program".into(), |it| String::from_utf8_lossy(&it.name).into());
+        Outcome::Restless(name, (self.steps > 0).then_some(self.passed))
     }
 }

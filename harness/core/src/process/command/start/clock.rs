@@ -4,6 +4,7 @@ use std::sync::Mutex;
 
 use harness_base::lock;
 use harness_base::protocol::watch::Clocked;
+use harness_sys::Pty;
 
 use super::launch::Launch;
 use crate::process::command::{Command, Commands, Process};
@@ -73,6 +74,17 @@ impl Scenario {
         lock(&self.extension::<Forgotten>().0).get_or_insert_default();
         let live = Commands::of(self).live();
         live.iter().for_each(|launch| launch.note_if_forgotten());
+    }
+
+    /// Passes on what is on its way to or from the programs though no process is at work: the kernel
+    /// delivers a terminal's bytes in a thread of its own, and log files are polled.
+    pub fn catch_up_with_programs(&self) {
+        let live = Commands::of(self).live();
+        for launch in live {
+            let _ =
+                launch.state().output.terminal().and_then(|it| it.pty().map(Pty::deliver_input));
+            launch.read_now();
+        }
     }
 
     pub fn forgotten_by_clock(&self) -> Vec<String> {
