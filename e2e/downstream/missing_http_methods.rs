@@ -11,6 +11,7 @@ async fn calls(s: Scenario) -> Result {
     let _ = s.command("curl").envs(service.trust_env()); // tls
     let _ = s.command("curl").envs(service.proxy_env()); // tls
     let _ = service.proxy_for("example.invalid"); // tls
+    let _ = service.certificate_until(std::time::UNIX_EPOCH); // tls
     let _ = service.on("POST", "/").with_part("file", "text"); // multipart
     let _ = service.requests()?[0].parts()?; // multipart
     Ok(())

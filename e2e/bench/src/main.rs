@@ -1,6 +1,6 @@
 //! Measures every figure in `docs/speed.md`, each beside what it is compared with.
 //!
-//! Name parts to run only those: `tests`, `isolated`, `inside`, `effects`, `disks`, `hosts`, `history`, `shared`, `growth`, `matrix`, `page`, `build`.
+//! Name parts to run only those: `tests`, `isolated`, `inside`, `effects`, `disks`, `clock`, `hosts`, `history`, `shared`, `growth`, `matrix`, `page`, `build`.
 
 mod builds;
 
@@ -23,6 +23,7 @@ fn main() {
         ("inside", inside),
         ("effects", || print_rows("effects")),
         ("disks", || print_rows("disks")),
+        ("clock", || print_rows("clock")),
         ("hosts", hosts),
         ("history", || print_rows("history")),
         ("shared", shared),

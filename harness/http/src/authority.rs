@@ -4,7 +4,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use harness_base::{Error, Result, files};
 use harness_core::scenario::Scenario;
@@ -15,16 +15,18 @@ use rcgen::{
 use tokio_rustls::rustls::server::NoServerSessionStorage;
 use tokio_rustls::rustls::{ServerConfig, crypto};
 
-const DAY: Duration = Duration::from_secs(24 * 3600);
+/// From 1970 to the last second of 9999, with which RFC 5280 says that a certificate has no end.
+const FOR_EVER: Duration = Duration::from_secs(253_402_300_799);
 
 /// What a service shows to its clients, for [`Service::certificate`](crate::Service::certificate).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Certificate {
     /// One that the test's authority has issued for the service's address, or for the host of a tunnel.
+    /// It is valid at every date, so it suits a client on any clock.
     #[default]
     Valid,
-    /// The same, but it has expired.
+    /// The same, but it expired in 1970.
     Expired,
     /// The same, but for the host `wrong-host.invalid`.
     WrongHost,
@@ -48,12 +50,12 @@ pub(super) struct Authority {
     pub(super) file: PathBuf,
 }
 
-/// Valid for a month before and after now.
+/// Valid at every date, since a clock may be set or skewed at any time, and not every client is on it.
 fn parameters(name: &str, hosts: &[&str]) -> Result<CertificateParams> {
     let mut parameters = CertificateParams::new(Vec::from_iter(hosts.iter().map(|&it| it.into())))?;
     parameters.distinguished_name.push(DnType::CommonName, name);
-    parameters.not_before = (SystemTime::now() - 30 * DAY).into();
-    parameters.not_after = (SystemTime::now() + 30 * DAY).into();
+    parameters.not_before = UNIX_EPOCH.into();
+    parameters.not_after = (UNIX_EPOCH + FOR_EVER).into();
     Ok(parameters)
 }
 
@@ -86,6 +88,7 @@ impl Authority {
     pub(super) fn configure(
         &self,
         certificate: Certificate,
+        until: Option<SystemTime>,
         host: Option<&str>,
     ) -> Result<Arc<ServerConfig>> {
         let hosts = match host {
@@ -97,8 +100,9 @@ impl Authority {
             (parameters("harness fake service", hosts)?, KeyPair::generate()?);
         parameters.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         parameters.use_authority_key_identifier_extension = true;
-        if certificate == Certificate::Expired {
-            parameters.not_after = (SystemTime::now() - 2 * DAY).into();
+        if let Some(end) = until.or((certificate == Certificate::Expired).then_some(UNIX_EPOCH)) {
+            let earliest = UNIX_EPOCH + Duration::from_secs(1);
+            parameters.not_after = end.clamp(earliest, UNIX_EPOCH + FOR_EVER).into();
         }
         let stranger =
             (certificate == Certificate::Untrusted).then(|| new_issuer("untrusted authority"));
@@ -115,7 +119,7 @@ impl Authority {
             .with_no_client_auth()
             .with_single_cert(vec![issued.into()], key.into())?;
         config.alpn_protocols = vec![b"http/1.1".into(), b"http/1.0".into()];
-        if certificate != Certificate::Valid {
+        if certificate != Certificate::Valid || until.is_some() {
             // A client that resumes a session is shown no certificate.
             config.session_storage = Arc::new(NoServerSessionStorage {});
         }

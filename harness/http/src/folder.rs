@@ -6,6 +6,7 @@ use std::io;
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use harness_base::sort;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
@@ -21,7 +22,13 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b
 const HTML: &str = "text/html; charset=utf-8";
 
 /// The answer for `name`, which is relative to `folder`. Nothing outside that is served.
-pub(super) fn answer(folder: &Path, name: &str, request: &Request) -> io::Result<Response> {
+/// `date_of` gives the date to show for the time at which a file was modified.
+pub(super) fn answer(
+    folder: &Path,
+    name: &str,
+    request: &Request,
+    date_of: &dyn Fn(SystemTime) -> SystemTime,
+) -> io::Result<Response> {
     let folder = folder.canonicalize()?;
     let find = |path: &Path| path.canonicalize().ok().filter(|it| it.starts_with(&folder));
     let depth = name.split('/').try_fold(0usize, |depth, segment| match segment {
@@ -30,10 +37,10 @@ pub(super) fn answer(folder: &Path, name: &str, request: &Request) -> io::Result
         _ => Some(depth + 1),
     });
     match depth.and_then(|_| find(&folder.join(name.trim_start_matches('/')))) {
-        Some(path) if path.is_file() => file(&path, request),
+        Some(path) if path.is_file() => file(&path, request, date_of),
         Some(path) if path.is_dir() && request.path().ends_with('/') => {
             let index = find(&path.join("index.html")).filter(|it| it.is_file());
-            index.map_or_else(|| listing(&path), |index| file(&index, request))
+            index.map_or_else(|| listing(&path), |index| file(&index, request, date_of))
         }
         Some(path) if path.is_dir() => {
             let query = request.head.uri.query().map_or(String::new(), |query| format!("?{query}"));
@@ -67,11 +74,15 @@ fn listing(folder: &Path) -> io::Result<Response> {
     Ok(Response::new(200, Body::whole(page + "</body></html>\n", HTML)))
 }
 
-fn file(path: &Path, request: &Request) -> io::Result<Response> {
+fn file(
+    path: &Path,
+    request: &Request,
+    date_of: &dyn Fn(SystemTime) -> SystemTime,
+) -> io::Result<Response> {
     let file = File::open(path)?;
     let metadata = file.metadata()?;
     let (tag, size) = (tag(&metadata), metadata.len());
-    let modified = httpdate::HttpDate::from(metadata.modified()?.max(std::time::UNIX_EPOCH));
+    let modified = httpdate::HttpDate::from(date_of(metadata.modified()?).max(UNIX_EPOCH));
     let respond = |status, body: Body| {
         let response = Response::new(status, body).header("accept-ranges", "bytes");
         response.header("etag", &tag).header("last-modified", &modified.to_string())

@@ -68,7 +68,14 @@ harness_base::without_feature!(
     "tls",
     "this needs harness's feature `tls`",
     Service,
-    [ca_file(), trust_env(), proxy_env(), proxy_for(host), certificate(certificate)]
+    [
+        ca_file(),
+        trust_env(),
+        proxy_env(),
+        proxy_for(host),
+        certificate(certificate),
+        certificate_until(date)
+    ]
 );
 
 harness_base::without_feature!(

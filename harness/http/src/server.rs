@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use harness_base::evidence::{Event, Findings, Report, Span, SpanKind, Topic, stable};
 use harness_base::{Caller, Error, VecMap, VecSet, Watched, caller, lock, place};
@@ -41,6 +41,8 @@ pub(super) struct Server {
     dated: Mutex<(Option<HttpDate>, usize)>,
     /// The tags and dates of the files that it has served.
     validators: Mutex<VecSet<String>>,
+    /// The date on the test's clock that it has given out for each real time of a file.
+    file_dates: Mutex<VecMap<SystemTime, SystemTime>>,
     #[cfg(feature = "mcp")]
     pub(super) endpoints: super::endpoints::Endpoints,
     /// Held while a request gets its rule and its place in the journal, so that both are in one
@@ -64,6 +66,7 @@ impl Server {
             names: Mutex::default(),
             recipients: Mutex::default(),
             validators: Mutex::default(),
+            file_dates: Mutex::default(),
             #[cfg(feature = "tls")]
             tls: Default::default(),
             steps: Mutex::default(),
@@ -127,11 +130,29 @@ impl Server {
 
     /// The value for a `Date` header. It reads `[date]` in the stable evidence.
     pub(super) fn date(&self) -> String {
-        let now = HttpDate::from(SystemTime::now());
+        let now = HttpDate::from(self.scenario().clock_time().unwrap_or_else(SystemTime::now));
         let (date, (latest, count)) = (now.to_string(), &mut *lock(&self.dated));
         if latest.replace(now) != Some(now) && *count < MAX_DATES {
             *count += 1;
             self.scenario().placeholders().text(&date, "date");
+        }
+        date
+    }
+
+    /// The `Last-Modified` of a file. The kernel stamps one with the real time, so one that the test has written
+    /// is dated by the clock when it is first served. None is later than the `Date`, as RFC 9110 demands.
+    pub(super) fn file_date(&self, modified: SystemTime) -> SystemTime {
+        let Some(now) = self.scenario().clock_time() else { return modified };
+        let dates = &mut *lock(&self.file_dates);
+        if let Some(&known) = dates.get(&modified).filter(|known| **known <= now) {
+            return known;
+        }
+        // A second more, since the stamps are coarse.
+        let running = Duration::from_secs_f64(self.scenario().seconds(harness_sys::now()) + 1.0);
+        let is_new = modified.elapsed().is_ok_and(|age| age < running);
+        let date = if is_new { now } else { modified.min(now) };
+        if dates.len() < MAX_DATES {
+            dates.insert(modified, date);
         }
         date
     }

@@ -4,10 +4,11 @@ use std::collections::HashMap;
 use std::future::poll_fn;
 use std::io;
 use std::sync::{Arc, Mutex};
+use std::time::SystemTime;
 
 use harness_base::evidence::Reason;
 use harness_base::{Caller, Error, lock};
-use harness_core::scenario::Reporter;
+use harness_core::scenario::{Reporter, Scenario};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::{self, AlertDescription, ServerConfig};
 
@@ -22,13 +23,48 @@ const CERTIFICATE_BYTES: usize = 320;
 const MAX_CONFIGURATIONS: usize = 100;
 const GIVE_AUTHORITY: &str =
     "give the command `.envs(service.trust_env())`, or the client `service.ca_file()`";
+const OTHER_DATE: &str = "the client's date is later than the test's, by which the certificate has not expired;\n\
+    give its command `.on_clock(&clock)`, and move the date with that clock alone";
 
 #[derive(Default)]
 pub(super) struct Tls(Mutex<TlsState>);
 
+/// What the test has asked a service to show.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(super) struct Choice {
+    pub(super) certificate: Certificate,
+    /// The date at which a valid one expires.
+    pub(super) until: Option<SystemTime>,
+}
+
+impl Choice {
+    /// What it is to a client whose clock is `skew` seconds ahead of the test's.
+    fn seen_with(self, skew: f64, scenario: &Scenario) -> Certificate {
+        let now = scenario.clock_time().unwrap_or_else(SystemTime::now);
+        let overdue = |end| match now.duration_since(end) {
+            Ok(past) => past.as_secs_f64(),
+            Err(ahead) => -ahead.duration().as_secs_f64(),
+        };
+        match self.until {
+            Some(end) if overdue(end) + skew > 0.0 => Certificate::Expired,
+            _ => self.certificate,
+        }
+    }
+
+    /// What it is to the client that is most behind. A certificate counts in whole seconds.
+    fn at_best(self, scenario: &Scenario) -> Certificate {
+        self.seen_with(scenario.clock_skews().0 - 1.0, scenario)
+    }
+
+    /// What it is to the client that is most ahead.
+    fn at_worst(self, scenario: &Scenario) -> Certificate {
+        self.seen_with(scenario.clock_skews().1 + 1.0, scenario)
+    }
+}
+
 #[derive(Default)]
 struct TlsState {
-    certificate: Certificate,
+    choice: Choice,
     /// How often the test has changed it.
     turn: usize,
     /// Each bad one that no client has been sent, with its turn.
@@ -36,15 +72,27 @@ struct TlsState {
     /// A client has been shown a certificate, and one has shown that it trusts the authority.
     is_used: bool,
     is_trusted: bool,
-    /// By the certificate, and the host of the tunnel.
-    configurations: HashMap<(Certificate, Option<String>), Arc<ServerConfig>>,
+    /// By the choice, and the host of the tunnel.
+    configurations: HashMap<(Choice, Option<String>), Arc<ServerConfig>>,
+}
+
+impl TlsState {
+    /// A certificate that is withdrawn before it expires has never been a bad one.
+    fn end_turn(&mut self, scenario: &Scenario) {
+        if self.choice.at_best(scenario) == Certificate::Valid {
+            self.unshown.retain(|(turn, ..)| *turn != self.turn);
+        }
+        self.turn += 1;
+    }
 }
 
 impl Tls {
-    pub(super) fn show(&self, certificate: Certificate, caller: Caller) {
+    pub(super) fn show(&self, choice: Choice, scenario: &Scenario, caller: Caller) {
         let state = &mut *lock(&self.0);
-        if std::mem::replace(&mut state.certificate, certificate) != certificate {
-            state.turn += 1;
+        if state.choice != choice {
+            state.end_turn(scenario);
+            state.choice = choice;
+            let certificate = choice.until.map_or(choice.certificate, |_| Certificate::Expired);
             let is_bad = certificate != Certificate::Valid;
             state.unshown.extend(is_bad.then_some((state.turn, certificate, caller)));
         }
@@ -63,8 +111,9 @@ impl Tls {
         }
         let host = tunnel.map(|target| host_of(target).trim_matches(['[', ']']));
         let chosen = self.choose(host, reporter);
-        let (turn, certificate, config) =
+        let (turn, choice, config) =
             chosen.map_err(|it| reporter.add(Reason::HarnessFault, it)).ok()?;
+        let certificate = choice.at_best(&reporter.scenario);
         // Before the handshake, since a client may fall back before its refusal has been read.
         #[cfg(feature = "isolated")]
         if let Some(target) = tunnel.filter(|_| certificate != Certificate::Valid) {
@@ -76,7 +125,7 @@ impl Tls {
         {
             let mut state = lock(&self.0);
             let is_shown = socket.tcp.sent() - sent_before >= CERTIFICATE_BYTES;
-            state.unshown.retain(|(known, ..)| !(is_shown && *known == turn));
+            state.unshown.retain(|it| !(is_shown && (it.0, it.1) == (turn, certificate)));
             state.is_used |= is_shown || certificate == Certificate::Valid;
         }
         match shaken {
@@ -89,7 +138,7 @@ impl Tls {
                 let event =
                     format!("handshake with the {} certificate: {error}", certificate.name());
                 log_failure(&event);
-                self.note_refusal(&error, certificate, reporter);
+                self.note_refusal(&error, choice.at_worst(&reporter.scenario), reporter);
                 None
             }
         }
@@ -99,19 +148,20 @@ impl Tls {
         &self,
         host: Option<&str>,
         reporter: &Reporter,
-    ) -> Result<(usize, Certificate, Arc<ServerConfig>), Error> {
-        let TlsState { certificate, turn, configurations, .. } = &mut *lock(&self.0);
-        let key = (*certificate, host.map(String::from));
+    ) -> Result<(usize, Choice, Arc<ServerConfig>), Error> {
+        let TlsState { choice, turn, configurations, .. } = &mut *lock(&self.0);
+        let key = (*choice, host.map(String::from));
         if let Some(config) = configurations.get(&key) {
-            return Ok((*turn, *certificate, config.clone()));
+            return Ok((*turn, *choice, config.clone()));
         }
-        let config = Authority::of(&reporter.scenario)?.configure(*certificate, host);
+        let config =
+            Authority::of(&reporter.scenario)?.configure(choice.certificate, choice.until, host);
         let config =
             config.map_err(|why| Error::internal(format!("cannot make a certificate: {why}")))?;
         if configurations.len() < MAX_CONFIGURATIONS {
             configurations.insert(key, config.clone());
         }
-        Ok((*turn, *certificate, config))
+        Ok((*turn, *choice, config))
     }
 
     /// A client may refuse a bad certificate in any way, so long as it knows the authority.
@@ -125,10 +175,12 @@ impl Tls {
             || (certificate != Certificate::Untrusted && says(AlertDescription::UnknownCA))
         {
             let message = format!("a client's TLS handshake with the service failed: {cause}");
-            reporter.add(
-                Reason::HandshakeFailed,
-                Error::unproven(message).note("help", GIVE_AUTHORITY),
-            );
+            let help = match cause {
+                rustls::Error::NoApplicationProtocol => "the service speaks HTTP/1.x, so no gRPC",
+                _ if says(AlertDescription::CertificateExpired) => OTHER_DATE,
+                _ => GIVE_AUTHORITY,
+            };
+            reporter.add(Reason::HandshakeFailed, Error::unproven(message).note("help", help));
         }
     }
 
@@ -139,11 +191,19 @@ impl Tls {
         request: impl FnOnce() -> String,
         reporter: &Reporter,
     ) {
-        lock(&self.0).is_trusted = true;
+        let mut state = lock(&self.0);
+        state.is_trusted = true;
+        let is_dated = state.choice.until.is_some() && reporter.scenario.clock_time().is_some();
+        drop(state);
         if certificate != Certificate::Valid {
             let (name, request) = (certificate.name(), request());
             let message = format!("a client accepted the {name} certificate, and sent `{request}`");
-            reporter.add(Reason::BadCertificateAccepted, Error::violated(message));
+            let mut failure = Error::violated(message);
+            if is_dated {
+                let help = "it has expired by the test's clock, which a command reads only with `.on_clock(&clock)`";
+                failure = failure.note("help", help);
+            }
+            reporter.add(Reason::BadCertificateAccepted, failure);
         }
     }
 
@@ -151,6 +211,7 @@ impl Tls {
     /// refused a good one too. Some refuse only by hanging up.
     pub(super) fn judge(&self, reporter: &Reporter) {
         let state = &mut *lock(&self.0);
+        state.end_turn(&reporter.scenario);
         for (_, certificate, caller) in std::mem::take(&mut state.unshown) {
             let message = format!("no client was shown the {} certificate", certificate.name());
             let help = "only a new connection to an `https_service`, or a new tunnel, is shown one,\n\
@@ -176,7 +237,7 @@ impl Tls {
 /// Each `name:port` at which a client has begun a handshake with a bad certificate, until the valid one is back.
 #[cfg(feature = "isolated")]
 pub(super) fn badly_certified(
-    scenario: &harness_core::scenario::Scenario,
+    scenario: &Scenario,
 ) -> impl std::ops::DerefMut<Target = harness_base::VecSet<String>> {
     #[derive(Default)]
     struct Targets(Mutex<harness_base::VecSet<String>>);

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::SeqCst;
+use std::time::SystemTime;
 
 use harness_base::evidence::Topic;
 use harness_base::protocol::watch::LOOPBACK_ONLY;
@@ -12,6 +13,7 @@ use harness_core::scenario::Scenario;
 use super::Service;
 use crate::authority::{Authority, Certificate};
 use crate::route::Route;
+use crate::tls::Choice;
 
 /// Where OpenSSL, curl, Python, Node, git, pip, cargo, Deno, the AWS SDKs, gRPC and Nix look for authorities.
 const TRUST: [&str; 11] = [
@@ -113,12 +115,27 @@ impl Service {
     /// handshake gets that far.
     #[track_caller]
     pub fn certificate(&self, certificate: Certificate) -> Self {
-        self.server.tls.show(certificate, caller());
+        self.show(Choice { certificate, until: None }, certificate.name())
+    }
+
+    /// Shows a certificate that is valid until `date`, by the [test's clock](manual/clock/index.html) if it has
+    /// one. Call it again to renew the certificate, or [`certificate`](Self::certificate) for one with no end.
+    ///
+    /// Once that date has passed, it is judged as [`Certificate::Expired`] is. While it has passed for some
+    /// programs and not for others, because of a skew, a client may accept it or refuse it.
+    #[track_caller]
+    pub fn certificate_until(&self, date: SystemTime) -> Self {
+        self.show(Choice { certificate: Certificate::Valid, until: Some(date) }, "expiring")
+    }
+
+    #[track_caller]
+    fn show(&self, choice: Choice, name: &str) -> Self {
+        self.server.tls.show(choice, self.server.scenario(), caller());
         #[cfg(feature = "isolated")]
-        if certificate == Certificate::Valid {
+        if choice.certificate == Certificate::Valid {
             self.server.forget_bad_certificate();
         }
-        self.server.step(Topic::Other, &format!("certificate {}", certificate.name()));
+        self.server.step(Topic::Other, &format!("certificate {name}"));
         self.clone()
     }
 }

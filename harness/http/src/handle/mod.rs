@@ -39,7 +39,8 @@ use super::server::Server;
 ///
 /// - If no rule takes a `HEAD`, the rule for `GET` answers it, without the body. That rule's handler runs, but
 ///   the request is no use of the rule, meets no fault and takes no answer of a sequence.
-/// - The service adds a `Date` to every response that has none. It reads `[date]` in the stable evidence.
+/// - The service adds a `Date` to every response that has none, by the [test's clock](manual/clock/index.html) if
+///   there is one. It reads `[date]` in the stable evidence.
 /// - A 204, 205 or 304 has no body, whatever the rule says. A response that HTTP does not allow fails the test
 ///   (`handler-failed`).
 /// - The service is more lenient than RFC 9112 in one way: it takes a request with no `Host`.
@@ -189,6 +190,8 @@ impl Service {
     /// - It serves one range of bytes, and answers `If-None-Match`, `If-Range` and their like. A request for
     ///   several ranges gets the whole file.
     /// - A file's `ETag` and `Last-Modified` read `[etag]` and `[date]` in the stable evidence.
+    /// - In a test with a [clock](manual/clock/index.html), a file that was written during the test has the date at
+    ///   which it was first served. Any other has its own date, or the clock's if that is earlier.
     /// - A rule with `times(0)` for a path in the folder also forbids other spellings of it, such as
     ///   `/files//secret`.
     ///
@@ -216,13 +219,13 @@ impl Service {
         let route = self.on("GET", path).handle(move |request| {
             let (folder, server) = (folder.clone(), server.upgrade());
             let answer = move || {
-                folder::answer(&folder, request.capture("path").unwrap_or_default(), &request)
-            };
-            async move {
-                let response = runtime::fakes().run_blocking(answer).await??;
+                let name = request.capture("path").unwrap_or_default();
+                let date_of = |time| server.as_ref().map_or(time, |it| it.file_date(time));
+                let response = folder::answer(&folder, name, &request, &date_of)?;
                 server.inspect(|server| server.redact_validators(&response));
-                Ok(response)
-            }
+                std::io::Result::Ok(response)
+            };
+            async move { Ok(runtime::fakes().run_blocking(answer).await??) }
         });
         route.edit(&mut |matcher| matcher.path = PathPattern::tree(&matcher.path.text))
     }
