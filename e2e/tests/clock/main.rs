@@ -1,8 +1,12 @@
 //! A clock for unmodified programs.
 
-mod changes;
-#[cfg(feature = "programs")]
-mod programs;
-mod together;
-mod verdicts;
-mod waits;
+mod exact {
+    mod changes;
+    #[cfg(feature = "programs")]
+    mod fakes;
+    #[cfg(feature = "programs")]
+    mod programs;
+    mod together;
+    mod verdicts;
+    mod waits;
+}

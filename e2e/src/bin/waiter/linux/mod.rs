@@ -6,6 +6,7 @@ mod reads;
 mod timers;
 mod waits;
 
+use std::io::Write;
 use std::os::unix::thread::JoinHandleExt;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::{io, ptr, thread};
@@ -52,12 +53,13 @@ fn wait(time: Time, prefixes: &[&str]) {
     unsafe { sigaction(SIGUSR1, &action, ptr::null_mut()) };
 
     let mut waits = Vec::from_iter(waits::all().into_iter().chain(timers::all()));
-    // With no prefix: all but those that need a process to themselves.
+    // With no prefix: all but those that have tests of their own.
     waits.retain(|(name, _)| match prefixes {
-        [] => !name.starts_with("alarm") && !name.starts_with("cancel"),
+        [] => !["alarm", "cancel", "recvmmsg"].iter().any(|prefix| name.starts_with(prefix)),
         _ => prefixes.iter().any(|prefix| name.starts_with(prefix)),
     });
     static OPEN: AtomicUsize = AtomicUsize::new(0);
+    let mut first_line = io::stdout().lock();
     OPEN.store(waits.len(), SeqCst);
     let threads = Vec::from_iter(waits.into_iter().map(|wait| {
         thread::spawn(move || {
@@ -68,7 +70,8 @@ fn wait(time: Time, prefixes: &[&str]) {
         })
     }));
     let ids = Vec::from_iter(threads.iter().map(JoinHandleExt::as_pthread_t));
-    println!("ready");
+    writeln!(first_line, "ready").unwrap();
+    drop(first_line);
     // No thread is joined, so that each id stays valid.
     for line in io::stdin().lines() {
         match &*line.unwrap() {
@@ -104,9 +107,7 @@ fn clocks() -> impl Iterator<Item = (String, clockid_t, bool)> {
         ("tai", CLOCK_TAI, "date"),
     ];
     clocks.into_iter().flat_map(|(name, clock, deadline)| {
-        // Linux makes a date of a relative wait on TAI.
-        let relative = if clock == CLOCK_TAI { "tai for a date" } else { name };
-        [(relative.into(), clock, false), (format!("{name} until a {deadline}"), clock, true)]
+        [(name.into(), clock, false), (format!("{name} until a {deadline}"), clock, true)]
     })
 }
 

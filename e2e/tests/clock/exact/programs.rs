@@ -111,7 +111,7 @@ async fn a_statement_of_postgresql_times_out(s: Scenario) -> Result {
     postgres::initdb(&s).run().await?;
     postgres::server(&s, &s.dir().join("data"), port).on_clock(&clock).start().await?;
     let statement = "do $$ begin raise notice 'begun'; perform pg_sleep(7200); end $$";
-    let session = postgres::psql(&s, port).args(["-c", "set statement_timeout = '1h'"]);
+    let session = postgres::psql(&s, port).off_clock().args(["-c", "set statement_timeout = '1h'"]);
     let session = session.args(["-c", statement]).ready(Ready::line("begun")).start().await?;
     let asleep = "select count(*) from pg_stat_activity where wait_event = 'PgSleep'";
     let asleep = postgres::psql(&s, port).args(["-c", asleep]);

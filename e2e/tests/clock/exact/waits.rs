@@ -33,6 +33,10 @@ async fn waits(s: &Scenario, clock: Option<&Clock>, time: &str, prefixes: &str) 
     })
 }
 
+async fn year(s: &Scenario) -> Result<String> {
+    Ok(s.command("date").args(["-u", "+%Y"]).on_clock(&s.clock()).run().await?.stdout().into())
+}
+
 fn outcomes(waiter: &Process) -> Outcomes {
     let printed = waiter.stdout();
     printed
@@ -148,6 +152,7 @@ async fn no_wait_ends_a_minute_early_and_then_each_does(
     // With offsets from the start, so that no absolute deadline is a real one.
     clock.set(UNIX_EPOCH + IN_2000).await?;
     clock.jump(24 * HOUR).await?;
+    assert_eq!(year(&s).await?, "2000\n");
     let waiter = waits(&s, Some(&clock), "3600 0", prefixes).await?;
 
     for time in [30 * MINUTE, 29 * MINUTE] {
@@ -292,7 +297,7 @@ async fn a_step_of_the_date_moves_only_the_deadlines_that_are_dates(
 }
 
 #[harness::e2e]
-async fn setting_the_date_cancels_a_timerfd_that_asks_for_it(s: Scenario) -> Result {
+async fn a_timerfd_that_a_new_date_should_cancel_is_a_blind_spot(s: Scenario) -> Result {
     let clock = s.clock();
     let waiter = waits(&s, Some(&clock), "3600 0", "cancel").await?;
 
@@ -300,7 +305,28 @@ async fn setting_the_date_cancels_a_timerfd_that_asks_for_it(s: Scenario) -> Res
     assert_ended(&waiter, &Outcomes::new());
     clock.set(clock.now() - MINUTE).await?;
 
-    e2e::assert_says(waiter.stdout(), ": ECANCELED");
+    let report = clock.finish().await;
+    assert_eq!(report.reasons(), ["blind-spot"]);
+    e2e::assert_says(report, "only the real date can cancel it");
+    Ok(())
+}
+
+/// It has one of its two datagrams when the second jump comes, and an interruption would make it return.
+#[harness::e2e]
+async fn recvmmsg_keeps_real_time_and_is_not_disturbed(s: Scenario) -> Result {
+    let clock = s.clock();
+    let short = waits(&s, Some(&clock), "1 0", "recvmmsg").await?;
+    assert_eq!(timeouts(&s, "recvmmsg").await?, once_done(&short).await?);
+    let waiter = waits(&s, Some(&clock), "3600 0", "recvmmsg").await?;
+
+    clock.jump(HOUR).await?;
+    clock.set(UNIX_EPOCH + IN_2040).await?;
+    clock.jump(HOUR).await?;
+
+    assert_eq!(year(&s).await?, "2040\n");
+    assert_ended(&waiter, &Outcomes::new());
+    disturb(&waiter, "handled").await?;
+    e2e::assert_says(waiter.stdout(), "recvmmsg: 1, 60 min left");
     Ok(())
 }
 
@@ -344,6 +370,7 @@ async fn a_blocked_write_is_whole_though_timers_are_moved_meanwhile(s: Scenario)
 
     clock.jump(45 * MINUTE).await?;
     clock.set(UNIX_EPOCH + IN_2000).await?;
+    assert_eq!(year(&s).await?, "2000\n");
     clock.advance(15 * MINUTE).await?;
     writer.write_stdin("\n").await?;
 

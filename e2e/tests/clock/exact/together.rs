@@ -77,7 +77,7 @@ fn saver(s: &Scenario) -> Command {
 #[harness::e2e]
 async fn a_slow_sync_takes_real_time_and_a_jump_waits_for_it(s: Scenario) -> Result {
     let (disk, delay) = (s.disk("data")?, Duration::from_millis(200));
-    disk.delay(Call::Sync, "log", delay);
+    disk.delay(Call::Sync, "data/log", delay);
     let (saver, began) = (saver(&s).on_disk(&disk).start().await?, Instant::now());
 
     prints_in_an_hour(&s, &saver, "saved").await?;
@@ -89,7 +89,7 @@ async fn a_slow_sync_takes_real_time_and_a_jump_waits_for_it(s: Scenario) -> Res
 #[harness::e2e]
 async fn a_hung_sync_outlasts_any_jump(s: Scenario) -> Result {
     let (clock, disk) = (s.clock(), s.disk("data")?);
-    disk.hang(Call::Sync, "log").always();
+    disk.hang(Call::Sync, "data/log").always();
     let saver = saver(&s).on_disk(&disk).start().await?;
     let watchdog = on_clock(&s, "echo up; sleep 7200; echo stuck").start().await?;
     clock.jump(HOUR).await?;

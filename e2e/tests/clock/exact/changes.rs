@@ -29,7 +29,7 @@ fn spinner(s: &Scenario, first: &str) -> Command {
     sh(s, &format!("{first}; while :; do :; done")).name("spinner")
 }
 
-#[harness::e2e(snapshot = "../../../snapshots")]
+#[harness::e2e(snapshot = "../../../../snapshots")]
 async fn the_evidence_has_each_change_but_no_date(s: Scenario) -> Result {
     let clock = s.clock();
     clock.set(std::time::SystemTime::now() + 24 * HOUR).await?;
