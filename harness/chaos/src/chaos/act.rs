@@ -102,7 +102,7 @@ impl Act<'_> {
     async fn make(&self) -> Result<(), Error> {
         let nodes = &self.record.nodes;
         match &self.fault.action {
-            Action::Pause => self.for_each(&|node| Box::pin(node.process.pause())).await,
+            Action::Pause => self.for_each(&|node| node.process.pause_for(self.caller())).await,
             Action::Kill => self.for_each(&|node| node.process.kill_for(self.caller())).await,
             Action::PowerCut | Action::PartialPowerCut => {
                 let mut cuts: Vec<Step<'_>> = Vec::new();

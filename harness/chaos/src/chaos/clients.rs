@@ -5,14 +5,21 @@
 
 use std::collections::{HashMap, HashSet};
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use harness_base::{VecSet, runtime, scaled};
 use harness_core::host::Host;
 use harness_core::scenario::Scenario;
 use harness_sys::{self as sys, InetSocket, Listeners, SocketTable};
 
 use super::nodes::Nodes;
+use super::record::{Entry, Phase, Progress, Record};
 
+/// The least time between two looks.
+const PAUSE: Duration = Duration::from_millis(25);
+/// How long the workload may go on after its time, if no client has come back since the last faults.
+const LINGER: Duration = Duration::from_secs(5);
 /// The coarsest step in which the kernel says how long a connection has been idle.
 const JIFFY: Duration = Duration::from_millis(10);
 
@@ -26,16 +33,67 @@ struct Connection {
 }
 
 #[derive(Default)]
-pub(super) struct Clients {
+struct Clients {
     /// Where a node has been seen to listen.
-    ports: HashSet<(Place, u16)>,
+    ports: VecSet<(Place, u16)>,
     /// The connections to those ports at the last look, each with whether a node has made it.
     known: HashMap<Connection, bool>,
 }
 
+/// Notes each client that it sees, for as long as the verdict needs one. It never ends.
+pub(super) async fn watch(record: &Arc<Record>) {
+    // How many steps the faults have taken. During one there may be calls, as by a check of readiness.
+    let stage = |progress: &Progress| {
+        let is_quiet = !progress.entries.iter().any(Entry::is_changing);
+        is_quiet.then(|| progress.entries.iter().map(|entry| entry.times.len()).sum::<usize>())
+    };
+    let (mut clients, mut last_stage) = (Clients::default(), None);
+    let (mut since, mut pause) = (Instant::now(), PAUSE);
+    loop {
+        runtime::sleep(pause).await;
+        let before = {
+            let progress = record.progress.lock();
+            stage(&progress).filter(|_| progress.waits_for_client())
+        };
+        if before.is_none() {
+            pause = PAUSE;
+            continue;
+        }
+        // The tables of a busy network have tens of thousands of rows.
+        let (owner, began) = (record.clone(), Instant::now());
+        let look = move || (clients.look(owner.scenario(), &owner.nodes, since), clients);
+        let has_seen_one;
+        (has_seen_one, clients) = runtime::fakes().run_blocking(look).await.unwrap_or_default();
+        pause = began.elapsed().max(PAUSE);
+        let is_first = std::mem::replace(&mut last_stage, before) != before;
+        if is_first {
+            since = Instant::now();
+        }
+        record.progress.update(|progress| {
+            progress.looks += 1;
+            if has_seen_one && !is_first && stage(progress) == before {
+                progress.note_client();
+            }
+        });
+    }
+}
+
+/// After the last fault: gives a client time to come back, and [`watch`] the looks to see that.
+pub(super) async fn linger(record: &Record) {
+    let until_looks = |count: usize| {
+        record.progress.until(move |it| {
+            (it.phase > Phase::Running || !it.waits_for_client() || it.looks >= count).then_some(())
+        })
+    };
+    let limit = scaled(LINGER).min(record.scenario().wait_limit());
+    runtime::timeout(limit, until_looks(usize::MAX)).await;
+    let looks = record.progress.lock().looks;
+    until_looks(looks + 3).await;
+}
+
 impl Clients {
     /// Whether a client has connected since the last look, or has had data on a connection `since` then.
-    pub(super) fn look(&mut self, scenario: &Scenario, nodes: &Nodes, since: Instant) -> bool {
+    fn look(&mut self, scenario: &Scenario, nodes: &Nodes, since: Instant) -> bool {
         let hosts = Host::all(scenario);
         let mut sockets = Vec::new();
         for place in (0..hosts.len()).map(Some).chain([None]) {
@@ -52,6 +110,7 @@ impl Clients {
             }
         }
 
+        let may_have_clients = Vec::from_iter(hosts.iter().map(|host| has_clients(host, nodes)));
         let before = std::mem::take(&mut self.known);
         for (place, socket) in &sockets {
             let Some(remote) = socket.remote else { continue };
@@ -63,7 +122,9 @@ impl Clients {
             for (caller, server, is_own_call) in
                 [(far, near, false), (near, far, is_of_node(socket))]
             {
-                if self.ports.contains(&(server.0, server.1.port())) {
+                if caller.0.is_none_or(|host| may_have_clients[host])
+                    && self.ports.contains(&(server.0, server.1.port()))
+                {
                     let connection = Connection { caller, server };
                     *self.known.entry(connection).or_default() |=
                         is_own_call || before.get(&connection) == Some(&true);
@@ -71,10 +132,8 @@ impl Clients {
             }
         }
 
-        let may_have_clients = Vec::from_iter(hosts.iter().map(|host| has_clients(host, nodes)));
         self.known.iter().any(|(connection, &is_own_call)| {
             !is_own_call
-                && connection.caller.0.is_none_or(|host| may_have_clients[host])
                 && (!before.contains_key(connection) || has_had_data(&hosts, connection, since))
         })
     }

@@ -86,7 +86,7 @@ use record::{Phase, Progress, Record};
 ///
 /// The stable entry has the `nodes`, and the kinds of `faults` or the lines of a `replay`. It has no drawn
 /// schedule, and the nodes and disks get no steps from one, so a snapshot holds for every seed. The full
-/// entry adds the `schedule`: for each fault its `line`, the test's time `from` and `to`, and whether it `touched` anything.
+/// entry adds the `schedule`: for each fault its `line`, the test's time `from` and `to`, and whether it `fired`.
 #[derive(Clone)]
 #[must_use = "chaos does nothing until `during` is awaited"]
 pub struct Chaos {

@@ -1,30 +1,26 @@
-//! Plays a schedule beside the workload, and watches the nodes and their clients meanwhile.
+//! Plays a schedule beside the workload, and watches the nodes meanwhile.
 //!
 //! A fault begins only once all those are over that the schedule ends before it. So a slow restart
 //! puts off the rest, and the limit of nodes down holds. Nothing puts off the end of a fault, so a node
 //! that cannot be ready under the others is soon free of them.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use harness_base::evidence::Reason;
-use harness_base::{Error, OnDrop, Result, lock, runtime, scaled, text};
+use harness_base::{Error, OnDrop, Result, SLOW, lock, runtime, text};
 use harness_core::scenario::Probe;
 use harness_core::schedule;
 use harness_sys as sys;
 
 use super::act::carry_out;
-use super::clients::Clients;
+use super::clients;
 use super::draw::draw;
 use super::fault::Fault;
 use super::options::{Options, Rules, refusal};
 use super::record::{Entry, Phase, Progress, Record};
 
 const NANOS_PER_MILLI: u64 = 1_000_000;
-/// The time between two looks at the nodes.
-const LOOK: Duration = Duration::from_millis(40);
-/// How long the workload may go on after its time, if no client has come back since the last faults.
-const LINGER: Duration = Duration::from_secs(5);
 
 fn millis(time: Duration) -> u64 {
     time.as_millis().min(u32::MAX.into()) as u64
@@ -66,7 +62,11 @@ pub(super) fn begin(record: &Arc<Record>, time: Duration) -> Result<OnDrop, Erro
     // There, since a user's fault and a check of readiness are the test's own code.
     runtime::fakes().spawn(async move {
         let _done = done;
-        runtime::race(play(&owner, millis(time)), watch(&owner)).await;
+        runtime::race(
+            play(&owner, millis(time)),
+            runtime::race(watch_nodes(&owner), clients::watch(&owner)),
+        )
+        .await;
     });
     let owner = record.clone();
     Ok(OnDrop::new(move || match std::thread::panicking() {
@@ -131,9 +131,7 @@ fn is_early(progress: &Progress) -> bool {
 async fn play(record: &Arc<Record>, time: u64) {
     let is_complete = runtime::ends_first(begin_faults(record, time), record.until(Phase::Healing));
     if is_complete.await {
-        let is_settled = |it: &mut Progress| it.phase > Phase::Running || !it.waits_for_client();
-        let settled = record.progress.until(|progress| is_settled(progress).then_some(()));
-        runtime::timeout(scaled(LINGER).min(record.scenario().wait_limit()), settled).await;
+        clients::linger(record).await;
     }
     record.progress.update(|progress| progress.phase = Phase::Healing);
     let is_healed = |progress: &mut Progress| !progress.entries.iter().any(Entry::is_under_way);
@@ -188,32 +186,10 @@ async fn reach(record: &Record, origin: &mut u64, count: usize, time: u64) {
 }
 
 /// It never ends.
-async fn watch(record: &Record) {
-    // How many steps the faults have taken, unless that may be making calls, as a check of readiness does.
-    let stage = |progress: &Progress| {
-        let entries = &progress.entries;
-        let is_quiet = !entries.iter().any(Entry::is_changing);
-        is_quiet.then(|| entries.iter().map(|entry| entry.times.len()).sum::<usize>())
-    };
-    let is_open = |entry: &Entry| entry.was_in_force() && !entry.is_followed;
-    let (mut clients, mut last_stage, mut since) = (Clients::default(), None, Instant::now());
+async fn watch_nodes(record: &Record) {
     loop {
-        runtime::sleep(LOOK).await;
+        runtime::sleep(SLOW).await;
         check_nodes(record);
-        let before = stage(&record.progress.lock());
-        if before.is_none() || !record.progress.lock().entries.iter().any(is_open) {
-            continue;
-        }
-        let has_seen_one = clients.look(record.scenario(), &record.nodes, since);
-        if before != std::mem::replace(&mut last_stage, before) {
-            since = Instant::now();
-        } else if has_seen_one {
-            record.progress.update(|progress| {
-                if stage(progress) == before {
-                    progress.note_client();
-                }
-            });
-        }
     }
 }
 

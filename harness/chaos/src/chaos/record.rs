@@ -49,6 +49,8 @@ pub(super) struct Progress {
     /// When the schedule began, and when it was stopped before its end.
     pub(super) began: u64,
     pub(super) cut_short: Option<u64>,
+    /// How often the nodes' ports have been looked at for a client.
+    pub(super) looks: usize,
     /// The first failure that stopped it.
     pub(super) failure: Option<Error>,
 }
@@ -60,7 +62,7 @@ pub(super) struct Entry {
     pub(super) times: Vec<u64>,
     /// It has had its effect, which for a fault of the network is to meet a packet.
     pub(super) fired: Fired,
-    /// A client has used a node since it came into force.
+    /// A client has been seen to use a node since it came into force.
     pub(super) is_followed: bool,
 }
 
@@ -243,7 +245,7 @@ impl Fixture for Record {
         let entry = |entry: &Entry| {
             let seconds = |time| self.scenario().seconds(time);
             let (from, to) = (entry.times.first().copied().map(seconds), entry.over().map(seconds));
-            json!({ "line": entry.line, "from": from, "to": to, "touched": entry.has_touched() })
+            json!({ "line": entry.line, "from": from, "to": to, "fired": entry.fired.get() })
         };
         details["schedule"] = progress.entries.iter().map(entry).collect();
         self.reporter.findings().report(stable, details)

@@ -6,7 +6,7 @@ use std::time::Duration;
 use harness_base::evidence::{Span, SpanKind, Topic};
 use harness_base::protocol::{Stop, ToCommand};
 use harness_base::{
-    At, Caller, Error, FAST, Result, Signal, VecSet, caller, poll_until, runtime, scaled,
+    At, BoxFuture, Caller, Error, FAST, Result, Signal, VecSet, caller, poll_until, runtime, scaled,
 };
 use harness_sys::{self as sys, Id};
 
@@ -87,7 +87,12 @@ impl Process {
     /// ```
     #[track_caller]
     pub fn pause(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
-        let (launch, caller) = (self.launch(), caller());
+        self.pause_for(caller())
+    }
+
+    #[doc(hidden)]
+    pub fn pause_for(&self, caller: Caller) -> BoxFuture<'static, Result<(), Error>> {
+        let launch = self.launch();
         runtime::boxed(async move {
             let (what, began) = (format!("{} to pause", launch.label()), sys::now());
             // First, so that a pause which is cut short is undone too.
