@@ -124,6 +124,35 @@ mod exact {
     }
 
     #[harness::e2e(isolated)]
+    async fn a_jump_stays_and_a_skew_of_one_node_ends(s: Scenario) -> Result {
+        const HOUR: f64 = 3_600_000.0;
+        let mut nodes = Vec::new();
+        for name in ["a", "b"] {
+            nodes
+                .push(member(&s, name).on_host(&s.host(name)?).on_clock(&s.clock()).start().await?);
+        }
+        let start = ask("a", "date").await? as f64;
+        let hours = async |name| -> Result<f64> {
+            Ok(((ask(name, "date").await? as f64 - start) / HOUR).round())
+        };
+        let lines = ["at 0s: clock-jump 5h", "at 10ms for 20s: clock-skew -2h b"];
+        let chaos = s.chaos(&nodes).replay(&lines);
+        let workload = async {
+            while hours("b").await? != 3.0 {
+                tokio::time::sleep(ms(5)).await;
+            }
+            assert_eq!(hours("a").await?, 5.0);
+            chaos.note_answer();
+            Ok(())
+        };
+
+        chaos.during(ms(30_000), workload).await?;
+
+        assert_eq!([hours("a").await?, hours("b").await?], [5.0, 5.0]);
+        Ok(())
+    }
+
+    #[harness::e2e(isolated)]
     async fn a_fault_of_the_users_is_started_and_undone_on_one_node(s: Scenario) -> Result {
         let nodes = cluster(&s, &ABC, &[]).await?;
         let (pids, calls) =
@@ -258,12 +287,22 @@ mod trials {
         for (name, host) in names.into_iter().zip(&hosts) {
             s.write(format!("{name}/log"), "")?;
             let peers = names.iter().filter(|it| **it != name).map(|it| format!("peer={it}"));
-            let node = member(&s, name).args(peers).args(["calls", "sync"]).on_host(host);
+            let node = member(&s, name)
+                .on_clock(&s.clock())
+                .args(peers)
+                .arg("sync")
+                .args((name == "a").then_some("calls"))
+                .on_host(host);
             nodes.push(node.on_disk(&s.disk(name)?).start().await?);
             ask(name, "add").await?;
         }
         let chaos = s.chaos(&nodes).partitions().packet_faults().pauses().kills().power_cuts();
-        let chaos = chaos.partial_power_cuts().lasting(ms(20)..=ms(200)).calm(ms(10)..=ms(50));
+        let chaos = chaos
+            .partial_power_cuts()
+            .clock_jumps()
+            .clock_skews()
+            .lasting(ms(20)..=ms(200))
+            .calm(ms(10)..=ms(50));
 
         chaos.during(ms(10_000), clients(&names)).await?;
 

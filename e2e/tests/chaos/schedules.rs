@@ -11,18 +11,18 @@ use crate::nodes::ms;
 
 const MINUTE: Duration = Duration::from_secs(60);
 
-/// Each with a host and a disk, which one cut then shows to be in use.
+/// Each with a host, a disk that it has written to, and the clock, which it has read.
 async fn idle_nodes(s: &Scenario, names: &[&str]) -> Result<Vec<Process>> {
     let mut nodes = Vec::new();
     for name in names {
-        let node = e2e::sh(s, "echo > $1/file; echo up; exec cat").arg(name).name(name);
-        let node = node.on_host(&s.host(name)?).on_disk(&s.disk(name)?);
+        let node = e2e::sh(s, "date > $1/file; echo up; exec cat").arg(name).name(name);
+        let node = node.on_host(&s.host(name)?).on_disk(&s.disk(name)?).on_clock(&s.clock());
         nodes.push(node.ready(harness::Ready::line("up")).start().await?);
     }
     Ok(nodes)
 }
 
-fn with_all_kinds(chaos: Chaos) -> Chaos {
+fn with_most_kinds(chaos: Chaos) -> Chaos {
     let chaos = chaos.partitions().packet_faults().pauses().kills().power_cuts();
     chaos.partial_power_cuts().fault("own", |_| async { Ok(()) }, |_| async { Ok(()) })
 }
@@ -59,35 +59,37 @@ mod exact {
     async fn a_seed_gives_the_same_schedule_in_every_release(s: Scenario) -> Result {
         let nodes = idle_nodes(&s, &["a", "b", "c", "d", "e"]).await?;
 
-        let lines = lines_of(with_all_kinds(s.chaos(&nodes)), MINUTE).await?;
+        let lines =
+            lines_of(with_most_kinds(s.chaos(&nodes)).clock_jumps().clock_skews(), MINUTE).await?;
 
         insta::assert_snapshot!(lines.join("\n"), @"
-        at 880ms for 1.02s: delay 100ms b
-        at 2.47s for 1.05s: power-cut d
-        at 2.93s for 2.88s: cut a
-        at 6.89s for 2.51s: partial-power-cut b
-        at 10.54s for 1.23s: partition b | a, c, d, e
-        at 12.45s for 2.69s: pause d, e
-        at 15.75s for 1.34s: own c
-        at 15.92s for 2.67s: power-cut d
-        at 19.68s for 2.81s: kill a
-        at 22.11s for 1.58s: pause b
-        at 24.57s for 2.17s: power-cut d, e
-        at 28.15s for 1.99s: own c
-        at 29.98s for 2.75s: kill e
-        at 33.78s for 2.32s: pause b
-        at 33.84s for 2.27s: kill a
-        at 36.9s for 2.19s: partial-power-cut b, d
-        at 40.47s for 1.28s: cut c
-        at 41.14s for 2.59s: partition a -> b, c, d, e
-        at 42.23s for 2.3s: partial-power-cut b
-        at 43.5s for 2.31s: power-cut a
-        at 46.44s for 1.44s: kill c, d
-        at 46.73s for 2.58s: loss 50% b
-        at 48.93s for 2.17s: partition e | a, b, c, d
-        at 50.23s for 1.88s: power-cut a
-        at 53.47s for 2.43s: partition a, b | c, d, e
-        at 56.86s for 1.81s: partition e | a, b, c, d
+        at 960ms for 1.4s: cut a
+        at 2.35s for 1.98s: pause c
+        at 5.34s for 2.1s: clock-skew -3600s b
+        at 6.31s for 2.94s: kill b
+        at 8.3s for 2.32s: partial-power-cut d
+        at 9.63s for 1.16s: power-cut e
+        at 11.44s for 2.03s: partition a | b, c, d, e
+        at 14.8s: clock-jump 600s
+        at 16.98s for 2.65s: clock-skew +600s d
+        at 20.72s for 2.81s: own a
+        at 23.15s for 1.58s: own b
+        at 26.12s for 1.21s: power-cut b, d
+        at 28.53s for 1.3s: partial-power-cut d
+        at 29.61s for 1.06s: own b
+        at 32.1s for 1.63s: kill b
+        at 34.6s for 1.79s: pause a, b
+        at 37.67s for 2.79s: own c
+        at 39.56s: clock-jump 30s
+        at 40.1s: clock-jump 3600s
+        at 41.37s for 2.82s: partial-power-cut b, e
+        at 42.08s for 2.69s: partition a, c | b, e
+        at 42.86s for 1.91s: cut a
+        at 44.21s for 1.32s: partition a, b | d, e
+        at 46.72s for 1.43s: partition a, b, d, e -> c
+        at 49.04s for 2.91s: delay 50ms e
+        at 52.95s for 2.59s: power-cut d, e
+        at 56.1s for 2s: kill d, e
         ");
         Ok(())
     }
@@ -101,7 +103,7 @@ mod exact {
             let given = rng.chance(0.5).then(|| 1 + rng.below(nodes.len() as u64) as usize);
             let limit = given.unwrap_or(if nodes.len() == 5 { 2 } else { 1 });
             let new =
-                || given.into_iter().fold(with_all_kinds(s.chaos(nodes)), Chaos::at_most_down);
+                || given.into_iter().fold(with_most_kinds(s.chaos(nodes)), Chaos::at_most_down);
             let time = *rng.pick(&[300, 2000, 30_000]) + rng.below(1000);
 
             let lines = lines_of(new(), ms(time)).await?;
@@ -193,7 +195,7 @@ mod exact {
             ("at 1s for 1s: delay 0s a", "`0s` changes nothing"),
             ("at 1s for 1s: partition a, b", "needs `|` or `->`"),
             ("at 1s for 1s: partition a | a, b", "the host of a is on both sides"),
-            ("at 1s: clock-jump 1h", "clock jumps need a clock"),
+            ("at 1s for 1s: clock-jump 1h", "a jump takes no time"),
             ("at 4s for 2s: kill a", "it ends after the 5s that `during` has"),
             ("at 1s for 1s: kill a, b", "2 nodes would be down at once"),
             ("at 1.5s for 1s: kill a\nat 1s for 1s: pause b", "`at_most_down` is 1"),

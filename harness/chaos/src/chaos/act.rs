@@ -4,9 +4,9 @@ use std::future::poll_fn;
 use std::task::Poll;
 use std::time::Duration;
 
-use super::clock::clock_of;
 use harness_base::evidence::{Event, Reason, Span, SpanKind, Topic};
 use harness_base::{BoxFuture, Caller, Error, ErrorKind, Result, lock, runtime};
+use harness_checks::clock::clock_of;
 use harness_checks::outage::Fired;
 use harness_network::{Disturbance, Harm};
 use harness_sys as sys;

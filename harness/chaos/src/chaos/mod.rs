@@ -13,7 +13,6 @@
 
 mod act;
 mod clients;
-mod clock;
 mod draw;
 mod fault;
 mod nodes;

@@ -4,8 +4,8 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::clock::clock_of;
 use harness_base::{BoxFuture, Error, Result, sort};
+use harness_checks::clock::clock_of;
 use harness_core::process::command::Process;
 
 use super::fault::{Action, Fault, Kind, VERBS, show_time};
