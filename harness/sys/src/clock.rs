@@ -35,8 +35,8 @@ pub enum ClockNews {
     Read(Base),
     /// It has waited with a timeout, or has set a timer.
     Waited,
-    /// It has made an io_uring, whose timeouts keep real time.
-    MadeRing,
+    /// It uses this, whose timeouts keep real time.
+    Uses(&'static str),
     /// The words say why the clock cannot serve it.
     Blind(String),
 }

@@ -76,6 +76,17 @@ async fn a_jump_after_the_last_read(s: Scenario) -> Result {
 }
 
 #[harness::e2e]
+async fn a_jump_that_is_given_up_before_it_is_made(s: Scenario) -> Result {
+    let spinner = sh(&s, "date; while :; do :; done").on_clock(&s.clock()).start().await?;
+    spinner.wait_for_line(":").await?;
+
+    assert!(tokio::time::timeout(Duration::from_millis(20), s.clock().jump(HOUR)).await.is_err());
+    spinner.stop().await?;
+
+    assert_unproven(&s, "unseen-jump", "jump 3600s").await
+}
+
+#[harness::e2e]
 async fn a_date_that_only_meets_a_wait_for_a_length_of_time(s: Scenario) -> Result {
     sleeper(&s).start().await?;
 
@@ -168,19 +179,21 @@ async fn a_32_bit_program(s: Scenario) -> Result {
 
 #[harness::e2e]
 #[ignore = "fails on purpose; another test runs it"]
-async fn forgets_two_things(s: Scenario) -> Result {
+async fn forgets_three_things(s: Scenario) -> Result {
     sleeper(&s).start().await?;
     s.command("cat").name("server").start().await?;
     s.clock().jump(HOUR).await?;
+    let _ = s.clock().jump(Duration::MAX).await;
     drop(s.clock().advance(HOUR));
     Ok(())
 }
 
 #[harness::e2e]
 async fn a_test_fails_for_what_it_forgot(s: Scenario) -> Result {
-    let report = failure_of(&s, "exact::verdicts::forgets_two_things").await?;
+    let report = failure_of(&s, "exact::verdicts::forgets_three_things").await?;
 
     assert_says(&report, "`advance` was never awaited");
+    assert_says(&report, "the test dropped this error");
     assert_says(&report, "or `.off_clock()` if that is meant");
     assert_says(&report, "clock: jump 3600s");
     Ok(())

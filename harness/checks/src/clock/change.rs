@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use harness_base::evidence::{Event, Topic};
+use harness_base::evidence::{Event, Span, SpanKind, Topic};
 use harness_base::protocol::observe::clock::{Care, Change, Outcome};
-use harness_base::{At, BoxFuture, Caller, Error, Result, runtime, text};
+use harness_base::{At, BoxFuture, Caller, Error, Read, Result, runtime, text};
 use harness_core::process::command::Process;
 use harness_core::scenario::{Calendar, Scenario};
 use harness_sys as sys;
@@ -88,28 +88,56 @@ impl Request {
         runtime::boxed(async move { log.ask(self.check(&log)?, None).await.map(drop) })
     }
 
+    /// An error is all that tells a test that time has not passed, so it must be read.
     pub(super) async fn make(
         self,
         log: Arc<ClockLog>,
         scenario: Scenario,
         caller: Caller,
     ) -> Result<(), Error> {
+        self.try_make(&log, &scenario, caller).await.at(caller).inspect_err(|error| {
+            let failure =
+                error.clone().note("help", "the test dropped this error; pass it on with `?`");
+            scenario.require(error.reading(), &[Read::Kind, Read::Message], failure);
+        })
+    }
+
+    async fn try_make(
+        &self,
+        log: &ClockLog,
+        scenario: &Scenario,
+        caller: Caller,
+    ) -> Result<(), Error> {
         let words = self.words();
         let _waiting = scenario.waiting(&format!("the clock's {}", words[1]), caller);
         let _turn = log.turn.lock().await;
-        let change = self.check(&log).at(caller)?;
+        let change = self.check(log)?;
         if !matches!(self, Self::Skew(..)) {
             scenario.note_clock_moved();
         }
         scenario.note_action();
-        let event = Event::new("clock", &words[1]).about(Topic::Fault);
-        scenario.log(event.named(self.method()));
+        self.announce(change, &words[1], scenario);
         let (number, limit) = (log.note_step(words, caller), scenario.wait_limit());
         let care = Care { number, limit, body: std::process::id() as sys::Pid };
         scenario.catch_up_with_programs();
-        let outcome = log.ask(change, Some(care)).await.at(caller)?;
+        let outcome = log.ask(change, Some(care)).await?;
         scenario.catch_up_with_programs();
-        self.judge(outcome, limit).at(caller)
+        self.judge(outcome, limit).inspect_err(|_| log.excuse(number))
+    }
+
+    /// Puts it on the timeline. All but an `advance` are faults, which a history's report names.
+    fn announce(&self, change: Change, words: &str, scenario: &Scenario) {
+        let (event, span) =
+            (Event::new("clock", words), Span::new(SpanKind::Fault, "clock", words));
+        let is_fault = !matches!(self, Self::Advance(..));
+        let topic = if is_fault { Topic::Fault } else { Topic::Other };
+        scenario.log(event.about(topic).named(self.method()));
+        match change {
+            Change::Skew(command, 0) => scenario.end_span(&format!("clock/{command}")),
+            Change::Skew(command, _) => scenario.begin_span(&format!("clock/{command}"), span),
+            _ if is_fault => scenario.begin_span("clock/jump", span.until(sys::now())),
+            _ => {}
+        }
     }
 
     fn judge(&self, outcome: Outcome, limit: Duration) -> Result<(), Error> {

@@ -20,6 +20,9 @@ use super::change::in_words;
 /// How long programs that have yet to read the clock may go on working when it is judged.
 const LAST_CHANCE: Duration = Duration::from_secs(5);
 
+/// After so many, the changes that have been seen are forgotten.
+const KEPT_CHANGES: usize = 1000;
+
 pub(super) struct ClockLog {
     pub(super) reporter: Reporter,
     /// Held throughout a change.
@@ -77,9 +80,16 @@ impl ClockLog {
         }
         record.full.push(full.clone());
         record.count += 1;
-        record.changes.retain(&mut |number, _| unseen.contains(number));
+        if record.changes.len() >= KEPT_CHANGES {
+            record.changes.retain(&mut |number, _| unseen.contains(number));
+        }
         record.changes.insert(record.count, (full, caller));
         record.count
+    }
+
+    /// The test has been told that this change has failed, so nothing need have seen it.
+    pub(super) fn excuse(&self, number: usize) {
+        lock(&self.record).changes.remove(&number);
     }
 
     pub(super) async fn ask(&self, change: Change, care: Option<Care>) -> Result<Outcome, Error> {
@@ -114,7 +124,7 @@ impl ClockLog {
         for name in self.reporter.scenario.forgotten_by_clock() {
             let failure = Error::unproven(format!("`{name}` kept real time while the clock moved"));
             let help = "give its command `.on_clock(&clock)`, or `.off_clock()` if that is meant";
-            add(Reason::NotOnClock, failure, help);
+            self.reporter.add(Reason::NotOnClock, failure.note("help", help));
         }
         for why in &state.blind_spots {
             let failure = Error::unproven(format!("the clock has a blind spot: {why}"));
@@ -182,11 +192,11 @@ impl Fixture for ClockLog {
     }
 
     fn diagnostics(&self) -> String {
-        let (state, date, passed) = (self.state(), in_words(self.now()), self.passed());
-        let mut lines =
-            format!("[clock] it is {date}, and jumps have added {}\n", text::duration(passed));
-        for name in &state.with_rings {
-            lines += &format!("[clock] `{name}` has an io_uring, whose timeouts keep real time\n");
+        let (state, mut lines) = (self.state(), String::new());
+        if (state.wall, state.steady) != (0, 0) {
+            let (date, passed) = (in_words(self.now()), text::duration(self.passed()));
+            lines += &format!("[clock] it is {date}, and jumps have added {passed}\n");
+            lines.extend(state.real_waits.iter().map(|what| format!("[clock] {what}\n")));
         }
         if !self.reporter.is_closed() {
             let forgotten = self.reporter.scenario.forgotten_by_clock();

@@ -31,7 +31,8 @@ use log::ClockLog;
 /// on for half a second of CPU time. A reply that is delayed in real time is not waited for.
 ///
 /// A change fails after 30 seconds, or the limit of `s.within(..).clock()`. That happens to a program that
-/// never sleeps, such as one that reads the clock in a loop. Dropping a change's future ends it where it is.
+/// never sleeps, such as one that reads the clock in a loop. The test fails if it drops such an error
+/// unread. Dropping a change's future ends it where it is.
 ///
 /// # What follows the clock
 ///

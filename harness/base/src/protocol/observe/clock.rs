@@ -67,15 +67,15 @@ pub struct ClockState {
     /// A program has run on it, and one has read it or waited on it.
     pub was_used: bool,
     pub was_consulted: bool,
-    /// The changes that no program has seen.
+    /// The changes that no program has seen, from the moment that they are asked for.
     pub unseen: Vec<usize>,
     /// Sentences on the programs that it cannot serve.
     pub blind_spots: Vec<String>,
-    /// The programs that have made an io_uring.
-    pub with_rings: Vec<String>,
+    /// The same on those that have waits which keep real time.
+    pub real_waits: Vec<String>,
 }
 
-message!(ClockState { wall, steady, was_used, was_consulted, unseen, blind_spots, with_rings });
+message!(ClockState { wall, steady, was_used, was_consulted, unseen, blind_spots, real_waits });
 
 impl ClockState {
     pub fn write_to(&self, file: &File) {

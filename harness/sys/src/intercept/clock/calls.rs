@@ -49,6 +49,7 @@ pub(in crate::intercept) fn stopping() -> Vec<(c_long, When)> {
         (SYS_semtimedop, When::Points(3)),
         (SYS_mq_timedsend, When::Points(4)),
         (SYS_mq_timedreceive, When::Points(4)),
+        (SYS_recvmmsg, When::Points(4)),
         (SYS_io_getevents, When::Points(4)),
         (arch::IO_PGETEVENTS, When::Points(4)),
         (SYS_clock_gettime, When::Is(0, &[0, 1, 4, 5, 6, 7, 8, 9, 11])),

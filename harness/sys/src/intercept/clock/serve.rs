@@ -60,7 +60,10 @@ impl Timekeeper {
             }
             libc::SYS_io_uring_setup => {
                 self.has_rings = true;
-                self.news.push((process, ClockNews::MadeRing));
+                self.news.push((process, ClockNews::Uses("an io_uring")));
+            }
+            libc::SYS_recvmmsg if call.arguments[4] != 0 => {
+                self.news.push((process, ClockNews::Uses("`recvmmsg`")));
             }
             FOREIGN => {
                 let why = "made a system call of a foreign architecture";

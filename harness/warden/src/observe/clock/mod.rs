@@ -49,16 +49,13 @@ impl Clock {
         match message {
             ToClock::Begin => self.proof.file = Some(File::from(file)),
             ToClock::Change(change, None) => self.jolts.push((change, Channel::new(file))),
-            ToClock::Change(change, Some(care)) => self.jobs.push_back(Job {
-                change,
-                rest: Rest::new(care.body),
-                care,
-                reply: Channel::new(file),
-                began: Instant::now(),
-                steps: 0,
-                passed: 0,
-                pacer: None,
-            }),
+            ToClock::Change(change, Some(care)) => {
+                self.proof.note_request(care.number, change);
+                let (rest, reply, began) =
+                    (Rest::new(care.body), Channel::new(file), Instant::now());
+                let (steps, passed, pacer) = (0, 0, None);
+                self.jobs.push_back(Job { change, care, reply, began, rest, steps, passed, pacer });
+            }
         }
     }
 

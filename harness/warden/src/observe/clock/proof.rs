@@ -41,6 +41,15 @@ impl Proof {
         self.save();
     }
 
+    /// It has been asked for, and is unseen if it is never made.
+    pub(super) fn note_request(&mut self, number: usize, change: Change) {
+        let is_idle = matches!(change, Change::Skew(_, 0) | Change::Pass { time: 0, .. });
+        if !is_idle && self.state.unseen.len() < MAX_UNSEEN {
+            self.state.unseen.push(number);
+            self.save();
+        }
+    }
+
     /// `change` is about to be made, while these deadlines are pending.
     pub(super) fn expect(
         &mut self,
@@ -56,11 +65,10 @@ impl Proof {
         });
         let meets =
             |due: &Due| members.get(due.process).is_some_and(|it| shows(change, it, due.base));
-        let is_exempt =
-            matches!(change, Change::Skew(_, 0)) || self.state.unseen.len() >= MAX_UNSEEN;
-        if !is_exempt && !deadlines.iter().any(meets) {
+        if deadlines.iter().any(meets) {
+            self.state.unseen.retain(|it| *it != number);
+        } else if self.state.unseen.contains(&number) {
             self.awaited.push((number, change));
-            self.state.unseen.push(number);
         }
     }
 
@@ -75,7 +83,10 @@ impl Proof {
             ClockNews::Blind(why) => {
                 add(&mut self.state.blind_spots, format!("`{}` {why}", member.name));
             }
-            ClockNews::MadeRing => add(&mut self.state.with_rings, member.name.to_string()),
+            ClockNews::Uses(what) => {
+                let note = format!("`{}` uses {what}, whose timeouts keep real time", member.name);
+                add(&mut self.state.real_waits, note);
+            }
             ClockNews::Waited => self.state.was_consulted |= !member.is_fake,
             ClockNews::Read(base) => {
                 let is_seen = |(_, change): &mut (_, _)| shows(*change, member, base);

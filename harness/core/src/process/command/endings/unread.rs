@@ -34,8 +34,27 @@ impl Unread {
     }
 }
 
-impl Command {
+impl Scenario {
     /// Fails the test at its end unless it has read one of the things `wanted`.
+    pub fn require(&self, reading: &Reading, wanted: &'static [Read], failure: Error) {
+        let is_void = self.probing().and_then(|probing| probing.is_not_yet());
+        let new = Unread { reading: reading.clone(), wanted, is_void, failure };
+        let unread = &mut all_unread(self);
+        while unread.pop_if(|last| last.is_settled()).is_some() {}
+        if unread.len() >= MAX_UNREAD {
+            unread.retain(|it| !it.is_settled());
+        }
+        if unread.len() < MAX_UNREAD {
+            unread.push(new);
+        } else {
+            let limit = format!("{MAX_UNREAD} results are unread");
+            self.fail(new.failure.note("limit", limit));
+        }
+    }
+}
+
+impl Command {
+    /// [`Scenario::require`], unless this command may fail.
     pub(crate) fn require(
         &self,
         reading: &Reading,
@@ -45,19 +64,7 @@ impl Command {
         if self.is_tool || self.terms().may_fail || has_read_one(reading, wanted) {
             return;
         }
-        let is_void = self.scenario.probing().and_then(|probing| probing.is_not_yet());
-        let new = Unread { reading: reading.clone(), wanted, is_void, failure: failure() };
-        let unread = &mut all_unread(&self.scenario);
-        while unread.pop_if(|last| last.is_settled()).is_some() {}
-        if unread.len() >= MAX_UNREAD {
-            unread.retain(|it| !it.is_settled());
-        }
-        if unread.len() < MAX_UNREAD {
-            unread.push(new);
-        } else {
-            let limit = format!("{MAX_UNREAD} results are unread");
-            self.scenario.fail(new.failure.note("limit", limit));
-        }
+        self.scenario.require(reading, wanted, failure());
     }
 
     /// The program never ran, or it hung, which a test that only asks `is_err()` would take for its refusal.
