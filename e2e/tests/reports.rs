@@ -229,7 +229,9 @@ async fn only_the_failing_tests_output_is_shown_and_it_is_labelled(s: Scenario) 
         assert!(output.stdout().contains(says), "{says:?} is not in:\n{}", output.stdout());
     }
     assert!(!output.stdout().contains("passing") && !output.stdout().contains('\x1b'));
-    assert_eq!((output.stdout().matches("running ").count(), output.stderr()), (1, ""));
+    assert_eq!(output.stdout().matches("running ").count(), 1);
+    // It names the index.
+    assert_eq!(output.stderr().lines().count(), 1);
     Ok(())
 }
 

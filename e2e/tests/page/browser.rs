@@ -25,10 +25,13 @@ async fn browse(s: &Scenario, subject: &str, check: &str) -> Result {
 #[case::it_is_readable_in_light_and_dark("shop", "themes")]
 #[case::text_stays_text_and_secrets_hidden("hostile", "hostile")]
 #[case::the_causes_need_no_script("hostile", "without-scripts")]
-#[case::a_screen_has_its_colours("screen", "screen")]
+#[case::a_screen_has_its_grid_and_readable_colours("screen", "screen")]
 #[case::a_snapshot_has_its_difference("snapshot", "snapshot")]
 #[case::a_test_that_timed_out_has_its_logs("timeout", "timeout")]
-#[case::a_test_that_aborted_has_the_logs_that_were_saved("abort", "abort")]
+#[case::a_test_that_aborted_has_its_logs("dies", "abort")]
+#[case::namesakes_are_told_apart_and_each_fault_has_a_bar("namesakes", "namesakes")]
+#[case::long_texts_are_whole_or_their_cuts_shown("wordy", "cuts")]
+#[case::it_fits_a_narrow_window_and_a_phone("shop", "narrow")]
 async fn page(s: Scenario, #[case] subject: &str, #[case] check: &str) -> Result {
     browse(&s, subject, check).await
 }
@@ -48,6 +51,11 @@ mod exact {
     #[harness::e2e(requires = ["node", "chromium-headless-shell"], timeout = "3m")]
     async fn a_crash_is_shown_among_the_calls_of_its_run(s: Scenario) -> Result {
         super::browse(&s, "crash", "crash").await
+    }
+
+    #[harness::e2e(requires = ["node", "chromium-headless-shell"], timeout = "3m")]
+    async fn a_history_opens_on_its_offending_operations(s: Scenario) -> Result {
+        super::browse(&s, "stale_read", "history").await
     }
 
     #[harness::e2e(requires = ["node", "chromium-headless-shell", "etcd", "etcdctl"], timeout = "4m")]

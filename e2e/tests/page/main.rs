@@ -2,6 +2,7 @@
 
 #[cfg(feature = "programs")]
 mod browser;
+mod index;
 mod subjects;
 
 use std::path::PathBuf;
@@ -43,5 +44,38 @@ async fn a_test_that_passes_writes_nothing(s: Scenario) -> Result {
     assert_says(inner(&s, "subjects::passes").run().await?.stdout(), " 1 passed");
 
     assert!(!s.dir().join("artifacts").exists());
+    Ok(())
+}
+
+#[harness::e2e]
+async fn an_ending_that_is_no_failure_follows_the_failures(s: Scenario) -> Result {
+    let report = inner(&s, "subjects::namesakes").fails(101).await?;
+
+    let parts =
+        ["`sh` exited with code 3", "the test gives up", "also ", "`migrate` exited with code 0"];
+    let (_, report) =
+        report.stdout().split_once("\ne2e/tests/page/subjects.rs").ok_or("no report")?;
+    let places = parts.map(|part| report.find(part));
+    assert!(places[0].is_some() && places.is_sorted(), "{report}");
+    assert_says(
+        report,
+        &format!("from      e2e/tests/page/subjects.rs:{}", subjects::THIRD_SERVER),
+    );
+    Ok(())
+}
+
+#[harness::e2e]
+async fn the_ends_of_the_logs_outlive_the_tests_process(
+    s: Scenario,
+    #[values("exit", "kill")] death: &str,
+) -> Result {
+    let report = inner(&s, "subjects::dies").env("DEATH", death).fails(101).await?;
+
+    assert_says(report.stdout(), "before the test reached its end");
+    let log = |file: &str| s.read(format!("artifacts/page/subjects.dies/logs/{file}"));
+    assert_eq!(log("001-echo.stdout")?, "[token]\n");
+    assert_eq!(log("002-db.stdout")?, "up\nfarewell\n");
+    let flood = log("003-awk.stdout")?;
+    assert!(flood.ends_with("\n49999\n50000\n") && flood.len() > 50_000);
     Ok(())
 }

@@ -153,12 +153,7 @@ async fn a_careless_test_fails(
     let report = report(&printed);
     assert_says(&report, cause);
     assert_says(&report, cure);
-    // A program's own exit, even a harmless one, comes first.
-    assert_eq!(
-        report.matches("\nthen ").count(),
-        usize::from(matches!(case, "deserter-told" | "deserter-unready")),
-        "{report}"
-    );
+    assert!(!report.contains("\nthen "), "{report}");
     Ok(())
 }
 

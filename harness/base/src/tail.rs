@@ -48,7 +48,8 @@ impl Tail {
     /// Lowers the limit, and gives back the memory.
     pub fn shrink(&mut self, limit: usize) {
         self.limit = self.limit.min(limit);
-        self.buffer = self.bytes().to_vec();
+        self.buffer.drain(..self.buffer.len().saturating_sub(self.limit));
+        self.buffer.shrink_to_fit();
     }
 
     /// The kept bytes.

@@ -132,19 +132,34 @@ impl Test {
         (first > 0).then(|| format!("{}:{first}", self.source()))
     }
 
-    /// Adds that statement to a failure that arose elsewhere, as in a helper.
+    /// That statement, if `line` of `file` is elsewhere, as in a helper.
+    fn statement_around(&self, file: &str, line: u32) -> Option<String> {
+        let [first, last] = statement_lines();
+        let is_within = file == self.source() && (first..=last).contains(&line);
+        self.statement().filter(|_| !is_within && self.script.is_none())
+    }
+
+    /// The same for a caller.
+    pub fn statement_beyond(&self, caller: Caller) -> Option<String> {
+        self.statement_around(caller.file, caller.line)
+    }
+
+    /// Adds that statement to a failure that arose elsewhere.
     pub fn locate(&self, failure: Error) -> Error {
-        let (Some(statement), [first, last]) = (self.statement(), statement_lines()) else {
-            return failure;
-        };
-        match failure.blamed() {
-            None => failure.at_place(statement),
-            Some((file, line)) if file == self.source() && (first..=last).contains(&line) => {
-                failure
+        match (failure.blamed(), self.statement()) {
+            (None, Some(statement)) => failure.at_place(statement),
+            (Some((file, line)), _) => {
+                let statement = self.statement_around(file, line);
+                failure.note("from", statement.unwrap_or_default())
             }
-            Some(_) if self.script.is_some() => failure,
-            Some(_) => failure.note("from", statement),
+            (None, None) => failure,
         }
+    }
+
+    /// The text of the file in a place such as `tests/api.rs:12`, and the number of the line.
+    pub fn read_source(&self, place: &str) -> Option<(String, usize)> {
+        let (file, line) = place.rsplit_once(':')?;
+        Some((std::fs::read_to_string(self.workspace()?.join(file)).ok()?, line.parse().ok()?))
     }
 
     /// The package's folder. The run-time value is right even in a relocated archive.

@@ -56,6 +56,7 @@ pub(super) struct Server {
 
 impl Server {
     pub(super) fn new(scenario: &Scenario, port: Port, is_https: bool, caller: Caller) -> Self {
+        scenario.describe_lane("service", port.number().into(), &format!("port {port}"));
         Self {
             engine: Engine::new(scenario, "service", "", caller),
             journal: RequestJournal::new(),

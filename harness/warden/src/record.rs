@@ -1,8 +1,9 @@
 //! What the body sends its warden as the test runs, kept so that a report survives the body's death.
 
+use std::fs::File;
 use std::io;
 
-use harness_base::evidence::page::Page;
+use harness_base::evidence::page::{self, Page};
 use harness_base::evidence::{self, EventKind, EventLog, SpanLog};
 use harness_base::protocol::trace::Trace;
 use harness_base::protocol::{DeferredCommand, EndingKey, Handover, Outcome, TestSpec};
@@ -29,6 +30,7 @@ pub(super) struct TestRecord {
     pub(super) stopped: usize,
     pub(super) deferred: Vec<DeferredCommand>,
     pub(super) handover: Option<Box<Handover>>,
+    pub(super) spare_logs: Option<File>,
     pub(super) endings: VecMap<EndingKey, Error>,
     taken: Vec<Error>,
 }
@@ -57,8 +59,8 @@ impl TestRecord {
 
     pub(super) fn take_ending(&mut self, key: EndingKey, was_success: bool) {
         let ending = self.endings.remove(&key).filter(|_| !was_success);
-        self.taken
-            .extend(ending.map(|it| it.note("seen", "by the test, which may have expected it")));
+        let seen = "by the test, which may have expected it";
+        self.taken.extend(ending.map(|it| it.note("seen", seen).into_aside()));
         self.taken.drain(..self.taken.len().saturating_sub(MAX_TAKEN));
     }
 
@@ -90,14 +92,19 @@ impl TestRecord {
     ) -> io::Result<OsText> {
         let (body, exhibits) = self.handover.take().map(|it| (it.evidence, it.exhibits)).unzip();
         let mut evidence = self.document(body, &spec.test, trace.map(|trace| (trace, began)));
-        let (timeline, exhibits) = (&self.events.timeline(), &exhibits.unwrap_or_default());
+        let has_logs = exhibits.is_some();
+        let (timeline, exhibits) = (&self.events.timeline(), &mut exhibits.unwrap_or_default());
         timeline.write_to(&mut evidence, began);
         secret::hide_in(&mut evidence);
         let folder = spec.artifacts.write(&evidence, scratch)?;
-        let (test, causes) = (&spec.test, self.outcome.causes(MAX_FAILURES).concat());
+        if !has_logs && let Some(spare) = &self.spare_logs {
+            exhibits.logs = page::restore(spare, &folder.join("logs"));
+        }
+        let [mut causes, mut failures, asides] = self.outcome.causes(MAX_FAILURES);
+        causes.append(&mut failures);
         let last_lines = self.outcome.last_lines.iter().map(|(_, lines)| &**lines).collect();
-        let (spans, evidence) = (&self.spans, &evidence);
-        Page { test, began, causes, last_lines, timeline, spans, exhibits, evidence }
+        let (test, spans, evidence) = (&spec.test, &self.spans, &evidence);
+        Page { test, began, causes, asides, last_lines, timeline, spans, exhibits, evidence }
             .write(folder)?;
         Ok(folder.into())
     }

@@ -242,6 +242,7 @@ impl TestWarden<'_> {
                         .send_with(&ToRunner::SetUpRequest(request), &[channel.as_raw_fd()]);
                 }
             }
+            FromBody::SpareLogs => self.record.spare_logs = self.link.take_fd().map(Into::into),
             FromBody::Defer(command) => self.record.deferred.push(*command),
             FromBody::ExtendDeadline(time) => self.deadline.extend(time),
             FromBody::Resume => self.deadline.resume(),

@@ -111,9 +111,12 @@ struct ErrorData {
     message: String,
     notes: Vec<(String, String)>,
     reading: Reading,
+    /// The `instance` in the events of the `Process` that it is about, or 0.
+    process: usize,
+    is_aside: bool,
 }
 
-message!(ErrorData { kind, time, verdict, place, message, notes, reading });
+message!(ErrorData { kind, time, verdict, place, message, notes, reading, process, is_aside });
 
 impl Error {
     #[doc(hidden)]
@@ -124,8 +127,10 @@ impl Error {
     fn saying(verdict: Verdict, message: &str) -> Self {
         let message = text::excerpt(message, MAX_TEXT);
         let (kind, time) = (ErrorKind::Other, sys::now());
-        let (place, notes, reading) = Default::default();
-        Self(Box::new(ErrorData { kind, time, verdict, place, message, notes, reading }))
+        let (place, notes, reading, process, is_aside) = Default::default();
+        let data =
+            ErrorData { kind, time, verdict, place, message, notes, reading, process, is_aside };
+        Self(Box::new(data))
     }
 
     /// The subject was seen to misbehave.
@@ -169,6 +174,28 @@ impl Error {
     pub fn of_kind(mut self, kind: ErrorKind) -> Self {
         self.0.kind = kind;
         self
+    }
+
+    /// Says which `Process` it is about, since several may have one name.
+    #[doc(hidden)]
+    pub fn of_process(mut self, instance: usize) -> Self {
+        self.0.process = instance;
+        self
+    }
+
+    pub(crate) fn process(&self) -> usize {
+        self.0.process
+    }
+
+    /// For a program's ending that a report tells of, though it is no failure.
+    #[doc(hidden)]
+    pub fn into_aside(mut self) -> Self {
+        self.0.is_aside = true;
+        self
+    }
+
+    pub(crate) fn is_aside(&self) -> bool {
+        self.0.is_aside
     }
 
     /// Blames the test's line, unless one is blamed already.

@@ -42,7 +42,7 @@ by_name!(ErrorKind {
 
 impl Serialize for Error {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let ErrorData { kind, time, verdict, place, message, notes, reading: _ } = &*self.0;
+        let ErrorData { kind, time, verdict, place, message, notes, .. } = &*self.0;
         let mut fields = serializer.serialize_struct("Error", 6)?;
         fields.serialize_field("kind", kind)?;
         fields.serialize_field("time", time)?;
@@ -59,6 +59,8 @@ impl<'de> Deserialize<'de> for Error {
         let fields = Value::deserialize(deserializer)?;
         let read = || {
             serde_json::Result::Ok(Self(Box::new(ErrorData {
+                process: 0,
+                is_aside: false,
                 kind: Deserialize::deserialize(&fields["kind"])?,
                 time: Deserialize::deserialize(&fields["time"])?,
                 verdict: Deserialize::deserialize(&fields["verdict"])?,

@@ -120,16 +120,22 @@ message! {
 }
 
 impl Outcome {
-    /// The first few `endings`, since a program that has ended is the likeliest cause of whatever
-    /// failed afterwards; and the failures that those do not tell of, without repeats.
-    pub fn causes(&self, endings: usize) -> [Vec<&Error>; 2] {
+    /// The first few `endings` that are failures, since a program that has ended is the likeliest cause of
+    /// whatever failed afterwards; the failures that those do not tell of, without repeats; and the
+    /// first few endings that are no failures.
+    pub fn causes(&self, endings: usize) -> [Vec<&Error>; 3] {
         let (mut ended, mut failures) = (Vec::new(), Vec::from_iter(&self.failures));
-        for ending in self.endings.iter().take(endings) {
+        let mut asides = Vec::new();
+        for ending in &self.endings {
             let same = failures.iter().position(|it| it.message().contains(ending.message()));
-            ended.push(same.map_or(ending, |index| failures.remove(index)));
+            if !ending.is_aside() && ended.len() < endings {
+                ended.push(same.map_or(ending, |index| failures.remove(index)));
+            } else if ending.is_aside() && same.is_none() && asides.len() < endings {
+                asides.push(ending);
+            }
         }
         failures.dedup_by_key(|failure| failure.to_string());
-        [ended, failures]
+        [ended, failures, asides]
     }
 }
 
@@ -175,6 +181,8 @@ pub enum FromBody {
     Observe(usize, ToObserver),
     /// For the runner. A descriptor comes with this.
     SetUpRequest(SetUpRequest),
+    /// The file of the [`SpareLogs`](crate::evidence::page::SpareLogs) comes with this.
+    SpareLogs,
     /// Run this at the end, once all else has ended.
     Defer(Box<DeferredCommand>),
     /// Allow at least this long from now, for a step of the teardown.
@@ -207,7 +215,7 @@ message! {
         #[cfg(feature = "observe")] Observe(number, order), SetUpRequest(request), Defer(command),
         ExtendDeadline(duration), Resume, Settle { allow_leaks, stopped, commands }, Trace(number),
         #[cfg(feature = "observe")] Delayed, Handover(handover, timeline), Done,
-        Span(key, time, next),
+        Span(key, time, next), SpareLogs,
     }
 }
 

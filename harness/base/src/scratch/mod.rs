@@ -124,11 +124,6 @@ impl Scratch {
         self.root().join("tmp")
     }
 
-    /// Holds the logs of programs that ended unasked. It is made with the first.
-    pub fn logs(&self) -> PathBuf {
-        self.root().join("logs")
-    }
-
     /// First on `PATH`. It is made with the first stub.
     pub fn bin(&self) -> PathBuf {
         self.side().join("bin")

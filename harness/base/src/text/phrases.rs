@@ -1,6 +1,6 @@
 //! How counts, times, signals and exit statuses read.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 /// `1 process`, `2 processes`.
 pub fn count(number: usize, noun: &str) -> String {
@@ -38,4 +38,23 @@ pub fn ending(raw: i32) -> String {
     } else {
         format!("was killed by {}", signal(libc::WTERMSIG(raw)))
     }
+}
+
+/// `2026-03-01 14:05:09 UTC`.
+pub fn date(time: SystemTime) -> String {
+    let seconds = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs();
+    let (mut year, mut month, mut day) = (1970, 1, seconds / 86_400);
+    loop {
+        let length = match month {
+            2 => 28 + u64::from(year % 4 == 0 && (year % 100 != 0 || year % 400 == 0)),
+            4 | 6 | 9 | 11 => 30,
+            _ => 31,
+        };
+        if day < length {
+            break;
+        }
+        (year, month, day) = (year + month / 12, month % 12 + 1, day - length);
+    }
+    let (hour, minute, second) = (seconds / 3600 % 24, seconds / 60 % 60, seconds % 60);
+    format!("{year}-{month:02}-{:02} {hour:02}:{minute:02}:{second:02} UTC", day + 1)
 }

@@ -98,6 +98,7 @@ pub fn disk(scenario: &Scenario, folder: &Path, caller: Caller) -> Result<Disk, 
     }
     let log = Arc::new(DiskLog::begin(scenario, real.clone(), caller)?);
     folders.push(real);
+    scenario.describe_lane("disk", log.number, &log.shown_folder());
     let disk = Disk { slot: scenario.adopt(log.clone(), caller), log };
     lock(scenario.extension::<Mutex<Vec<Disk>>>()).push(disk.clone());
     Ok(disk)

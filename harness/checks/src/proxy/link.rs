@@ -83,6 +83,7 @@ impl Proxy {
             control
         };
         let steps = FaultSteps::new("proxy", scenario.next_name("proxy"), reporter);
+        scenario.describe_lane(&steps.name, 0, &format!("to port {target}"));
         let link = Arc::new(Link { port, target, control, steps });
         let slot = scenario.adopt(link.clone(), caller);
         scenario.judge_before_teardown(slot.clone());

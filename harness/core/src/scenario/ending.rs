@@ -77,14 +77,19 @@ impl Scenario {
 
     /// Gives the warden what a failed test leaves behind, with the findings among the `exhibits`.
     pub(crate) fn hand_over(&self, evidence: Value, mut exhibits: Exhibits) {
+        let mut omitted = 0;
         for fixture in self.fixtures() {
             exhibits.spans.append(&mut fixture.spans());
             for (reason, failure) in fixture.latest().findings {
                 if exhibits.findings.len() < MAX_SHOWN_FINDINGS {
                     exhibits.findings.push((reason.to_string(), failure));
+                } else {
+                    omitted += 1;
                 }
             }
         }
+        exhibits.omitted.push(("finding".into(), omitted));
+        exhibits.lanes = self.lane_notes();
         let waits = self.state().waits.values().take(20).cloned().collect();
         let (place, timeline) = (self.shared.test.statement(), self.state().events.timeline());
         let handover = Handover { evidence, exhibits, waits, place };

@@ -29,6 +29,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
+use harness_base::evidence::page::LaneNote;
 use harness_base::evidence::{self, EventLog, Placeholders, SpanLog};
 use harness_base::protocol::{FromBody, Setup};
 use harness_base::{Caller, Error, Result, Scratch, Test, VecMap, debug, lock, runtime};
@@ -78,6 +79,7 @@ struct ScenarioCore {
 struct ScenarioState {
     events: EventLog,
     spans: SpanLog,
+    lanes: Vec<LaneNote>,
     records: records::Records,
     unordered: bool,
     failures: Vec<Error>,

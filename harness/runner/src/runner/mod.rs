@@ -1,6 +1,7 @@
 //! The test as libtest sees it: has it run, shows the output, and passes on the verdict.
 
 mod attempt;
+mod index;
 mod page;
 #[cfg(feature = "rng")]
 mod progress;
@@ -25,6 +26,7 @@ pub(super) use attempt::{release, spec};
 
 pub(crate) fn run(test: &'static Test) {
     secret::leave_to_each_test();
+    index::note_test(test);
     let Attempt { outcome, mut output, .. } = match check_tools(test) {
         Ok(()) => carry_out(test).unwrap_or_else(|failure| Attempt::unbegun(failure.into())),
         Err(outcome) => Attempt::unbegun(*outcome),
@@ -34,12 +36,14 @@ pub(crate) fn run(test: &'static Test) {
     let secrets = std::mem::take(&mut output.secrets);
     drop(output);
     if let Some(first) = outcome.failures.first() {
+        index::note_failure(test, &outcome, &secrets);
         eprintln!("{}", report::render(test, &outcome, &secrets));
         #[cfg(feature = "chaos")]
         shrink::follow_up(test, &outcome, &secrets);
         // Unlike `panic!`, this fails the test without adding a message and a backtrace of ours.
         std::panic::resume_unwind(Box::new(secrets.hide(first.message()).into_owned()));
     }
+    index::note_test(test);
     let (name, kept) = (test.name(), || report::file_notes(test, &outcome));
     let notice = match &outcome.skipped {
         Some(reason) => {

@@ -30,11 +30,17 @@ pub(crate) fn render(test: &Test, outcome: &Outcome, secrets: &Secrets) -> Strin
 
 /// All but how to run it again.
 pub(crate) fn render_causes(test: &Test, outcome: &Outcome, secrets: &Secrets) -> String {
-    let [mut causes, failures] = outcome.causes(SHOWN_ENDINGS);
-    let more = failures.len().saturating_sub(SHOWN_FAILURES) + outcome.endings.len() - causes.len();
+    let [mut causes, failures, asides] = outcome.causes(SHOWN_ENDINGS);
+    let [all_endings, all_failures, all_asides] = outcome.causes(usize::MAX);
     causes.extend(failures.into_iter().take(SHOWN_FAILURES));
-    let shown = causes.iter().map(|cause| (*cause).clone().at_place(test.place()).to_string());
-    let mut out = shown.collect::<Vec<_>>().join("\nthen ");
+    let all = all_endings.len() + all_failures.len() + all_asides.len();
+    let (mut out, more) = (String::new(), all.saturating_sub(causes.len() + asides.len()));
+    for (word, list) in [("\nthen ", &causes), ("\nalso ", &asides)] {
+        for &cause in list {
+            out += if out.is_empty() { "" } else { word };
+            out += &cause.clone().at_place(test.place()).to_string();
+        }
+    }
     if more > 0 {
         out += &format!("\nthen {more} more, listed in evidence.json");
     }

@@ -134,7 +134,9 @@ impl TestOutput {
     pub(crate) fn text(&self) -> String {
         let end = |OutputStream { tail, .. }: &OutputStream| {
             let hidden = self.secrets.hide_in_end(tail.bytes(), tail.is_truncated());
-            text::only_colours(&String::from_utf8_lossy(&hidden))
+            let notice =
+                if tail.is_truncated() { "[harness: only the last MiB of output]\n" } else { "" };
+            notice.to_owned() + &text::only_colours(&String::from_utf8_lossy(&hidden))
         };
         self.streams.iter().map(end).collect()
     }

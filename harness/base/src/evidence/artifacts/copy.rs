@@ -42,7 +42,7 @@ struct Selection<'a> {
     omitted: Vec<String>,
 }
 
-/// Copies `work`, `home`, `tmp` and the saved logs into `to`, and lists what did not fit.
+/// Copies `work`, `home` and `tmp` into `to`, and lists what did not fit.
 pub(super) fn copy(scratch: &Scratch, to: &Path) -> io::Result<()> {
     let root = scratch.root();
     let mount = sys::mount_of(AT_FDCWD, root.parent().unwrap_or(root))?;
@@ -61,7 +61,7 @@ pub(super) fn copy(scratch: &Scratch, to: &Path) -> io::Result<()> {
 
 impl Selection<'_> {
     fn choose(&mut self) {
-        for &(cost, name) in &[(1, "logs"), (1, "work"), (2, "home"), (2, "tmp")] {
+        for &(cost, name) in &[(1, "work"), (2, "home"), (2, "tmp")] {
             if self.root.join(name).symlink_metadata().is_ok() {
                 self.waiting.push(Reverse((cost * LOG_BONUS, name.into())));
             }
@@ -163,7 +163,7 @@ fn is_log(name: &OsStr) -> bool {
         .any(|word| ["log", "logs", "logfile", "stderr", "stdout"].contains(&word))
 }
 
-/// Never replaces a file: a log that the body has written is newer than a saved one.
+/// Never replaces a file.
 fn copy_end(from: &Path, to: &Path, skipped: u64, kept: u64) -> io::Result<()> {
     if to.symlink_metadata().is_ok() {
         return Ok(());

@@ -30,12 +30,11 @@ message!(Artifacts { folders, owner });
 
 impl Artifacts {
     pub fn of(test: &Test) -> Self {
-        static ROOT: LazyLock<PathBuf> = LazyLock::new(root);
         let (package, name) = (test.package.unwrap_or_default(), test.name());
         let owner = files::digest(&format!("{package} {} {name}", test.file));
         let name = name.replace("::", ".");
         let folders = [name.clone(), format!("{name}-{package}-{owner:.6}")]
-            .map(|name| ROOT.join(test.binary()).join(files::file_name(&name)).into());
+            .map(|name| Self::root().join(test.binary()).join(files::file_name(&name)).into());
         Self { folders, owner }
     }
 
@@ -43,6 +42,17 @@ impl Artifacts {
     #[inline]
     pub fn elsewhere(&self, folder: &Path) -> Self {
         Self { folders: [folder.into(), folder.into()], owner: self.owner.clone() }
+    }
+
+    /// The folder that has a folder for each test binary.
+    pub fn root() -> &'static Path {
+        static ROOT: LazyLock<PathBuf> = LazyLock::new(root);
+        &ROOT
+    }
+
+    /// Whether a folder is some test's, and not the user's.
+    pub fn is_marked(folder: &Path) -> bool {
+        folder.join(OWNER).is_symlink()
     }
 
     /// Removes what this test's last run left. A folder without its mark is someone else's.

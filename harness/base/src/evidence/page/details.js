@@ -3,15 +3,17 @@
 /**
  * @param {Data} data
  * @param {Run | null} run
+ * @param {Model} model
  */
-function drawStory(data, run) {
+function drawStory(data, run, model) {
   const [suite, ...name] = data.test.split("::");
   const verdict = byId("verdict", HTMLElement);
-  verdict.classList.toggle("held", data.findings.every((it) => !it.isCause));
+  verdict.classList.toggle("held", data.findings.every((it) => it.role !== "cause"));
   verdict.textContent = verdict.classList.contains("held") ? "Passed" : `Failed: ${data.verdict}`;
   byId("suite", HTMLElement).textContent = run?.place ?? suite;
   byId("test", HTMLElement).textContent = name.join("::");
-  byId("findings", HTMLElement).append(...data.findings.map((it, index) => drawFinding(it, index, run?.sources[it.place ?? ""])));
+  drawRun(run);
+  byId("findings", HTMLElement).append(...data.findings.map((it, index) => drawFinding(it, index, model.findings[index].lane, run)));
 
   const fixtures = data.fixtures ?? [];
   const crashes = fixtures.flatMap((it) => (it.kind === "crash" && Array.isArray(it.bad) ? it.bad : []));
@@ -19,7 +21,11 @@ function drawStory(data, run) {
   const isShown = (panic) => data.findings.some((it) => it.message.includes(panic.slice(panic.indexOf("\n") + 1)));
   const panics = (data.panics ?? []).filter((it) => !isShown(it));
   // insta prints each difference as a table, between two rules.
-  const differences = [...withoutColour(run?.output ?? "").matchAll(/^─+┬─+\n([^]*?)\n─+┴─+$/gm)].map(([, table]) => table);
+  const output = withoutColour(run?.output ?? "");
+  const tables = output.split(/\n─+┴─+$/m).slice(0, -1).map((before) => before.split(/^─+┬─+\n/m));
+  // One whose first rule is missing begins with the notice of that cut.
+  const differences = tables.filter((parts) => parts.length > 1 || parts[0].startsWith("[harness: ")).map((parts) => parts[parts.length - 1]);
+  const described = model.lanes.filter(laneFacts);
   byId("details", HTMLElement).append(
     ...differences.map((it) => panel("Difference from the snapshot", "− stored, + now", true, () => drawDifference(it))),
     ...crashes.map((it) => drawCrash(/** @type {BadState} */ (it))),
@@ -27,6 +33,7 @@ function drawStory(data, run) {
     ...(data.lastLines ? [panel("The programs' last lines", "", data.screens.length === 0, () => html("pre", "", data.lastLines))] : []),
     ...(run?.output ? [panel("The test's output", "", false, () => html("pre", "", inColour(run.output)))] : []),
     ...(panics.length > 0 ? [panel("Other panics", "", true, () => drawValue(panics))] : []),
+    ...(described.length > 0 ? [panel("What the lanes are", "", false, () => drawFields(described.map((it) => [it.name, laneFacts(it)])))] : []),
     ...fixtures.map(({ kind, verdict, findings, ...rest }) =>
       panel(`${rest.name ?? ""}`.startsWith(`${kind}`) ? `${rest.name}` : `${kind} ${rest.name ?? ""}`, `${verdict}`, false, () => drawValue(rest)),
     ),
@@ -36,24 +43,45 @@ function drawStory(data, run) {
 }
 
 /**
+ * Says when the test failed, and in which run.
+ * @param {Run | null} run
+ */
+function drawRun(run) {
+  const date = byId("date", HTMLElement);
+  const minutes = (Date.now() - Date.parse(date.innerText.replace(" ", "T").replace(" UTC", "Z"))) / 60_000;
+  const [size, unit] = minutes >= 2880 ? [1440, "day"] : minutes >= 120 ? [60, "hour"] : [1, "minute"];
+  const age = minutes >= 1 ? `, ${count(Math.floor(minutes / size), unit)} ago` : "";
+  const index = run?.index ? [" · ", Object.assign(html("a", "", "all failures"), { href: run.index })] : [];
+  byId("when", HTMLElement).append(date, age, ...index, html("span", "", run?.name ?? ""));
+  const stale = document.getElementById("stale");
+  if (stale) byId("story", HTMLElement).prepend(stale);
+}
+
+/**
  * @param {Finding} finding
  * @param {number} index
- * @param {Source | undefined} source
+ * @param {Lane | null} lane That of the process which it is about.
+ * @param {Run | null} run
  * @returns {HTMLElement}
  */
-function drawFinding({ at, isCause, code, place, message, notes }, index, source) {
-  const role = !isCause ? "Read by the test" : index === 0 ? "First cause" : "Then";
+function drawFinding({ at, role, code, place, message, notes }, index, lane, run) {
+  const heading = { cause: index === 0 ? "First cause" : "Then", aside: "Also, though no failure", read: "Read by the test" }[role];
+  const sources = [place, notes.find(([label]) => label === "from")?.[1]].flatMap((it) => run?.sources[it ?? ""] ?? []);
+  /** @type {[string, string][]} */
+  const which = lane && lane.name !== lane.source ? [["lane", [lane.name, lane.remark].filter(Boolean).join(": ")]] : [];
+  const isCut = [message, ...notes.map(([, fact]) => fact)].some((text) => text.length > 2000 && text.endsWith("…"));
   const link = Object.assign(html("a", "", `at ${at.toFixed(3)} s`), { href: `#finding-${index + 1}` });
   const [headline, ...rest] = message.replace(/,? (as )?shown above,?/, "").split("\n");
   const words = headline.split(/`([^`\n]+)`/).map((piece, n) => (n % 2 === 1 ? html("code", "", piece) : piece));
   return html(
     "li",
-    !isCause ? "finding read" : index === 0 ? "finding first" : "finding",
-    html("p", "about", html("b", "", `${index + 1}. ${role}`), ...[place, code].flatMap((it) => (it ? [html("code", "", it)] : [])), link),
+    role !== "cause" ? "finding read" : index === 0 ? "finding first" : "finding",
+    html("p", "about", html("b", "", `${index + 1}. ${heading}`), ...[place, code].flatMap((it) => (it ? [html("code", "", it)] : [])), link),
     html("p", "message", ...words),
     html("pre", "", rest.join("\n")),
-    ...(notes.length > 0 ? [drawFields(notes)] : []),
-    ...(source ? [drawSource(source)] : []),
+    ...(which.length + notes.length > 0 ? [drawFields([...which, ...notes])] : []),
+    ...(isCut ? [html("p", "notice", "This is cut short. The test's output has the whole of a panic's message.")] : []),
+    ...sources.map(drawSource),
   );
 }
 
@@ -87,26 +115,13 @@ function panel(title, remark, isOpen, contents) {
 }
 
 /**
- * @param {number} columns
- * @param {string} text
- * @returns {HTMLElement}
- */
-function drawScreen(columns, text) {
-  const screen = html("pre", "screen", inColour(text.replace(/ +$/gm, "").trimEnd()));
-  screen.style.width = `${columns + 0.5}ch`;
-  screen.style.fontSize = `clamp(9px, (100cqw - 18px) / ${0.61 * (columns + 0.5)}, 13px)`;
-  const frame = html("div", "", screen);
-  frame.style.containerType = "inline-size";
-  return frame;
-}
-
-/**
  * @param {string} table
  * @returns {HTMLElement}
  */
 function drawDifference(table) {
-  const lines = table.split("\n").slice(0, 2000).map((line) => line.slice(line.indexOf("│") + 1));
-  return html("div", "", ...lines.map((line) => html("pre", { "+": "added", "-": "removed" }[line[0]] ?? "", line || " ")));
+  // Each run of like lines is one element, since there may be many thousands.
+  const runs = table.replace(/^.*?│/gm, "").concat("\n").match(/(?:\+[^\n]*\n)+|(?:-[^\n]*\n)+|(?:(?![+-])[^\n]*\n)+/g) ?? [];
+  return html("div", "", ...runs.map((run) => html("pre", { "+": "added", "-": "removed" }[run[0]] ?? "", run)));
 }
 
 /** @typedef {{reason: string, crash: string, lost?: string[], before?: string[], after?: string[]}} BadState */
@@ -150,7 +165,10 @@ function drawFields(fields) {
  * @returns {HTMLElement}
  */
 function drawValue(value) {
-  if (value === null || typeof value !== "object") return html("pre", "", `${value}`);
+  if (value === null || typeof value !== "object") {
+    const lines = `${value}`.split(/(?<=\n)/);
+    return lines.length > 1 && lines.length <= 200 ? html("pre", "hanging", ...lines.map((line) => html("div", "", line))) : html("pre", "", `${value}`);
+  }
   const all = Array.isArray(value) ? value : Object.entries(value);
   const more = all.length > 500 ? [html("p", "", `and ${all.length - 500} more, in evidence.json`)] : [];
   const shown = Array.isArray(value)

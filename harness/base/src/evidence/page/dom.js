@@ -59,3 +59,21 @@ function colourOf(lane) {
   const colours = ["accent", "teal", "purple", "warn", "good", "ink"];
   return `var(--${lane ? colours[lane.index % colours.length] : "bad"})`;
 }
+
+/**
+ * @param {number} number
+ * @param {string} noun
+ * @returns {string}
+ */
+function count(number, noun) {
+  return `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+}
+
+/**
+ * About how many narrow characters a text is as wide as.
+ * @param {string} text
+ * @returns {number}
+ */
+function columnsOf(text) {
+  return [...text].reduce((sum, letter) => sum + (letter >= "\u2e80" ? 2 : 1), 0);
+}

@@ -1,23 +1,6 @@
-// The timeline: a lane for each process and fixture. All of a lane's like marks are one path, so that
-// thousands of events make few elements.
+// The timeline: its axis, and a lane for each process, fixture and client.
 
-const LANE_HEIGHT = 30;
 const MARGIN = 12;
-
-/** Each is drawn from its middle. Those that come first get a caption first. @type {Record<Topic, string>} */
-const SHAPES = {
-  partition: "m-3 -4h1v8h-1zm5 0h1v8h-1z",
-  outage: "m-3 -4h1v8h-1zm5 0h1v8h-1z",
-  fault: "m-4 -4l8 8m0 -8l-8 8",
-  death: "m-3.5 -3.5h7v7h-7z",
-  signal: "m0 -4.5l4.5 4.5l-4.5 4.5l-4.5 -4.5z",
-  recovery: "m0 -4l4 7h-8z",
-  ready: "m-3 0a3 3 0 1 0 6 0a3 3 0 1 0 -6 0",
-  start: "m-3 -4l6 4l-6 4z",
-  call: "m0 -5v10",
-  other: "m-1 -1h2v2h-2z",
-  exit: "m-2.5 -2.5h5v5h-5z",
-};
 
 class Timeline {
   #plot = byId("plot", SVGSVGElement);
@@ -26,6 +9,8 @@ class Timeline {
   #range = svg("rect", { class: "range", height: "100%" });
   #at = 0;
   #width = 0;
+  /** Where each lane begins, and where the last one ends. */
+  #tops = [0];
   #model;
   #axis;
 
@@ -35,12 +20,17 @@ class Timeline {
    */
   constructor(model, choose) {
     this.#model = model;
-    const moments = model.rows.filter((row) => row.kind === "event" || row.kind === "finding");
+    const moments = model.rows.filter((row) => ["event", "finding", "operation"].includes(row.kind));
     this.#axis = new Axis(moments.map((row) => row.at), model.ended);
-    this.#plot.style.height = `${Math.max(1, model.lanes.length) * LANE_HEIGHT}px`;
+    for (const lane of model.lanes) this.#tops.push(this.#tops[lane.index] + heightOf(lane));
+    this.#plot.style.height = `${Math.max(LANE_HEIGHT, this.#tops[model.lanes.length])}px`;
     this.#plot.setAttribute("aria-valuemax", String(model.ended));
-    this.#drawLegend(new Set(moments.map((row) => row.topic)));
+    this.#drawLegend(new Set(moments.map((row) => row.topic)), new Set(model.lanes.flatMap((lane) => lane.spans.map(lookOf))));
     for (const target of [this.#plot, this.#ruler]) this.#followPointer(target, choose);
+    this.#plot.onmousemove = (event) => {
+      const span = this.#spanAt(event);
+      byId("lanes", HTMLElement).title = span ? printable(`${span.text}\n${span.from.toFixed(3)} s to ${span.to.toFixed(3)} s`) : "";
+    };
     new ResizeObserver(() => this.#draw()).observe(byId("lanes", HTMLElement));
   }
 
@@ -66,6 +56,43 @@ class Timeline {
     const [middle, half] = [this.#axis.place(this.#at), 0.5 / Math.max(factor, 1e-9)];
     this.#axis.show(middle - half, middle + half);
     this.#draw();
+  }
+
+  /**
+   * Zooms to these operations, and scrolls to the first of their lanes.
+   * @param {Row[]} rows
+   */
+  showOperations(rows) {
+    const places = rows.flatMap(({ at, span }) => [at, span?.to ?? at]).map((at) => this.#axis.place(at));
+    const [from, to] = [places.reduce((a, b) => Math.min(a, b)), places.reduce((a, b) => Math.max(a, b))];
+    this.#axis.show(from - 0.2 * (to - from), to + 0.2 * (to - from));
+    this.#draw();
+    const lanes = byId("lanes", HTMLElement);
+    const indices = [...new Set(rows.map((row) => row.lane?.index ?? 0))];
+    const [top, bottom] = [this.#tops[Math.min(...indices)], this.#tops[Math.max(...indices) + 1]];
+    lanes.scrollTop = Math.min(top, bottom + this.#ruler.clientHeight - lanes.clientHeight);
+  }
+
+  /**
+   * @param {MouseEvent} event
+   * @returns {{lane: Lane | undefined, track: number}}
+   */
+  #trackAt(event) {
+    const y = event.clientY - this.#plot.getBoundingClientRect().top;
+    const index = this.#tops.findIndex((top) => top > y) - 1;
+    return { lane: this.#model.lanes[index], track: Math.max(0, Math.floor((y - this.#tops[index] - 4) / TRACK_HEIGHT)) };
+  }
+
+  /**
+   * @param {MouseEvent} event
+   * @returns {Span | undefined}
+   */
+  #spanAt(event) {
+    const [{ lane, track }, x] = [this.#trackAt(event), event.clientX - this.#plot.getBoundingClientRect().left];
+    /** @type {(span: Span) => number} */
+    const distance = ({ from, to }) => Math.max(0, this.#x(from) - x, x - this.#x(to));
+    const near = lane?.spans.filter((span) => span.kind !== "life" && span.track === Math.min(track, lane.tracks - 1) && distance(span) <= 5);
+    return near?.find((span) => span.isMarked) ?? near?.sort((a, b) => distance(a) - distance(b))[0];
   }
 
   /** @type {(at: number) => number} */
@@ -98,26 +125,36 @@ class Timeline {
           this.#axis.show(place(Math.min(from, to)), place(Math.max(from, to)));
           return this.#draw();
         }
-        const lane = this.#model.lanes[Math.floor((event.clientY - this.#plot.getBoundingClientRect().top) / LANE_HEIGHT)];
+        const { lane } = this.#trackAt(event);
         /** @type {(row: Row) => number} */
         const distance = (row) => Math.abs(this.#x(row.at) - to);
         const marks = target === this.#plot ? (lane?.events ?? []) : this.#model.findings;
-        const [row] = marks.filter((row) => distance(row) <= 8).sort((a, b) => distance(a) - distance(b));
+        const operation = target === this.#plot ? this.#spanAt(event)?.row : undefined;
+        const [row = operation] = marks.filter((row) => distance(row) <= 8).sort((a, b) => distance(a) - distance(b));
         choose(row?.at ?? this.#axis.moment(place(to)), row);
       };
     };
   }
 
-  /** @param {Set<Topic | undefined>} used */
-  #drawLegend(used) {
+  /**
+   * @param {Set<Topic | undefined>} used
+   * @param {Set<string>} looks
+   */
+  #drawLegend(used, looks) {
     /** @type {[Topic, string][]} */
     const names = [
-      ["start", "start"], ["ready", "ready"], ["call", "call"], ["signal", "signal"], ["fault", "fault"], ["outage", "lasting fault"],
-      ["partition", "partition"], ["recovery", "recovery"], ["exit", "exit"], ["death", "bad exit"],
+      ["start", "start"], ["ready", "ready"], ["call", "call"], ["signal", "signal"], ["fault", "fault"],
+      ["outage", "outage"], ["recovery", "recovery"], ["exit", "exit"], ["death", "bad exit"],
     ];
     for (const [topic, name] of names.filter(([topic]) => used.has(topic))) {
       const icon = svg("svg", {});
       icon.append(svg("path", { class: `mark ${topic}`, d: `M7 6${SHAPES[topic]}` }));
+      byId("legend", HTMLElement).append(html("li", "", icon, name));
+    }
+    const bars = { down: "in force", ok: "ok", failed: "failed", unknown: "unknown", offender: "offending", omitted: "left out" };
+    for (const [look, name] of Object.entries(bars).filter(([look]) => looks.has(look))) {
+      const icon = svg("svg", {});
+      icon.append(svg("path", { class: `span ${look}`, d: "M1 2h11v8h-11z" }));
       byId("legend", HTMLElement).append(html("li", "", icon, name));
     }
   }
@@ -144,6 +181,9 @@ class Timeline {
       ruler.append(svg("text", { x, y: 30, "text-anchor": x < 30 ? "start" : "middle" }, label));
       free = x + 50;
     }
+    for (const { from, to, kind } of this.#model.lanes.flatMap((lane) => lane.spans)) {
+      if (kind === "partition") under.append(svg("rect", { class: "split", ...this.#box(from, to), height: "100%" }));
+    }
     /** @type {number[]} */
     const flags = [];
     for (const [index, { at }] of this.#model.findings.entries()) {
@@ -156,7 +196,8 @@ class Timeline {
       ruler.append(svg("circle", { class: "flag", cx: x, cy: 10, r: 8 }), svg("text", { class: "number", x, y: 14 }, `${index + 1}`));
     }
     this.#ruler.replaceChildren(ruler);
-    this.#plot.replaceChildren(under, ...this.#model.lanes.map((lane) => this.#drawLane(lane)), this.#range, this.#cursor);
+    const lanes = this.#model.lanes.map((lane) => new LaneDrawing(lane, this.#tops[lane.index], this.#width, this.#x).group);
+    this.#plot.replaceChildren(under, ...lanes, this.#range, this.#cursor);
     this.#moveCursor();
   }
 
@@ -165,50 +206,4 @@ class Timeline {
     const [left, right] = [from, to].map((at) => Math.min(this.#width, Math.max(0, this.#x(at))));
     return { x: left, width: right - left };
   };
-
-  /**
-   * @param {Lane} lane
-   * @returns {SVGElement}
-   */
-  #drawLane(lane) {
-    const group = svg("g", { "data-lane": lane.name });
-    group.style.color = colourOf(lane);
-    const y = lane.index * LANE_HEIGHT + 19;
-    /** @type {(moments: number[], top: number, shape: string) => string} */
-    const path = (moments, top, shape) => {
-      const places = new Set(moments.map((at) => Math.round(this.#x(at))));
-      return [...places].filter((x) => x >= 0 && x <= this.#width).map((x) => `M${x} ${top}${shape}`).join("");
-    };
-    /** @type {(isLife: boolean) => string} */
-    const bars = (isLife) => {
-      const boxes = lane.spans.filter((it) => (it.kind === "life") === isLife).map((it) => this.#box(it.from, it.to));
-      return boxes.map(({ x, width }) => `M${x} ${y - 4}h${width}v8h${-width}z`).join("");
-    };
-    for (const { from, to } of lane.spans.filter((it) => it.kind === "partition")) {
-      group.append(svg("rect", { class: "split", ...this.#box(from, to), height: "100%" }));
-    }
-    group.append(
-      svg("path", { class: "life", d: bars(true) }),
-      svg("path", { class: "down", d: bars(false) }),
-      svg("path", { class: "lines", d: path(lane.output, y + 6, "v3") }),
-    );
-    /** @type {[number, number][]} */
-    const taken = [];
-    for (const [topic, shape] of Object.entries(SHAPES)) {
-      const events = lane.events.filter((row) => row.topic === topic);
-      if (events.length === 0) continue;
-      group.insertBefore(svg("path", { class: `mark ${topic}`, d: path(events.map((row) => row.at), y, shape) }), group.querySelector(".mark"));
-      const inView = events.filter((row) => this.#x(row.at) >= 0 && this.#x(row.at) <= this.#width);
-      // A caption would only mislead among marks that are too many to tell apart.
-      for (const { at, text } of inView.length > this.#width / 60 ? [] : inView) {
-        const words = topic === "start" ? text.split(":")[0] : text.length > 32 ? `${text.slice(0, 31)}…` : text;
-        const length = 6.2 * words.length + 8;
-        const left = Math.min(this.#x(at) - 4, this.#width - length);
-        if (taken.some(([from, to]) => left < to && from < left + length)) continue;
-        taken.push([left, left + length]);
-        group.append(svg("text", { class: "caption", x: left, y: y - 8 }, words));
-      }
-    }
-    return group;
-  }
 }

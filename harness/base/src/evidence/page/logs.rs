@@ -1,9 +1,8 @@
 //! The logs on the page: their ends, with the time of each line.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use harness_sys::message;
+use harness_sys::{self as sys, message};
 use serde_json::Value;
 
 use crate::evidence::object;
@@ -12,7 +11,7 @@ use crate::{Secrets, files, sort, text};
 const MAX_TOTAL: u64 = 16 << 20;
 
 /// Whose a log is, and when its lines came.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct LogTimes {
     /// Its name in `logs/`.
     pub file: String,
@@ -21,56 +20,51 @@ pub struct LogTimes {
     pub instance: usize,
     /// It is not the test's own command, but a repeated check's or a fixture's.
     pub is_incidental: bool,
+    /// How many bytes the file lacks at its start.
+    pub skipped: u64,
     /// For each read: how many line feeds the log has from there on, and the seconds since the test began.
     pub reads: Vec<(usize, f64)>,
 }
 
-message!(LogTimes { file, source, instance, is_incidental, reads });
+message!(LogTimes { file, source, instance, is_incidental, skipped, reads });
+
+pub fn line_feeds(mut bytes: &[u8]) -> usize {
+    let mut count = 0;
+    while let Some(feed) = sys::find(bytes, b"\n") {
+        (count, bytes) = (count + 1, &bytes[feed + 1..]);
+    }
+    count
+}
 
 /// The smallest logs are whole, and the rest share what is left equally.
 pub(super) fn read(folder: &Path, known: &[LogTimes], secrets: &Secrets) -> Value {
-    let (all, mut left, mut logs) = (files_by_size(folder), MAX_TOTAL, Vec::new());
-    for (index, (size, name)) in all.iter().enumerate() {
-        let kept = (left / (all.len() - index) as u64).min(*size);
-        left -= kept;
-        let Some(file) = name.to_str() else { continue };
-        let Ok(bytes) = files::read_part(&folder.join(file), size - kept, kept) else { continue };
-        let shown = text::only_colours(&String::from_utf8_lossy(&bytes));
-        let mut log = object(&mut [
-            ("file", file.into()),
-            ("source", Value::Null),
-            ("instance", Value::Null),
-            ("isIncidental", false.into()),
-            ("reads", Value::Null),
-            ("isCut", (kept < *size).into()),
-            ("text", secrets.hide(&shown).into()),
-        ]);
-        if let Some(times) = known.iter().find(|times| times.file == file) {
-            let mut reads = Vec::new();
-            for &(lines, at) in &times.reads {
-                reads.push(Value::Array(vec![lines.into(), at.into()]));
-            }
-            log["source"] = secrets.hide(&times.source).into();
-            log["instance"] = times.instance.into();
-            log["isIncidental"] = times.is_incidental.into();
-            log["reads"] = Value::Array(reads);
+    let (mut all, mut left, mut logs) = (Vec::new(), MAX_TOTAL, Vec::new());
+    for log in known {
+        if let Ok(metadata) = folder.join(&log.file).metadata() {
+            all.push((metadata.len(), log));
         }
-        logs.push(log);
+    }
+    sort::by(&mut all, &|a, b| a.0.cmp(&b.0));
+    for (index, &(size, log)) in all.iter().enumerate() {
+        let kept = (left / (all.len() - index) as u64).min(size);
+        left -= kept;
+        let Ok(bytes) = files::read_part(&folder.join(&log.file), size - kept, kept) else {
+            continue;
+        };
+        let (shown, mut reads) = (text::only_colours(&String::from_utf8_lossy(&bytes)), Vec::new());
+        for &(lines, at) in &log.reads {
+            reads.push(Value::Array(vec![lines.into(), at.into()]));
+        }
+        logs.push(object(&mut [
+            ("file", log.file.as_str().into()),
+            ("source", secrets.hide(&log.source).into()),
+            ("instance", log.instance.into()),
+            ("isIncidental", log.is_incidental.into()),
+            ("reads", Value::Array(reads)),
+            ("lost", log.skipped.into()),
+            ("onlyInFile", (size - kept).into()),
+            ("text", secrets.hide(&shown).into()),
+        ]));
     }
     Value::Array(logs)
-}
-
-fn files_by_size(folder: &Path) -> Vec<(u64, PathBuf)> {
-    let mut all = Vec::new();
-    let Ok(entries) = fs::read_dir(folder) else { return all };
-    for entry in entries {
-        if let Ok(entry) = entry
-            && let Ok(metadata) = entry.metadata()
-            && metadata.is_file()
-        {
-            all.push((metadata.len(), entry.file_name().into()));
-        }
-    }
-    sort::ascending(&mut all);
-    all
 }

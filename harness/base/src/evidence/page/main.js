@@ -6,14 +6,14 @@ document.addEventListener("DOMContentLoaded", () => {
   /** @type {Run | null} */
   const run = JSON.parse(document.getElementById("run")?.textContent ?? "null");
   const model = new Model(data);
-  byId("plain", HTMLElement).remove();
   byId("page", HTMLElement).hidden = false;
-  drawStory(data, run);
-  const omitted = [
-    data.dropped > 0 && `${data.dropped} events are left out`,
-    model.cutLogs > 0 && `${model.cutLogs} of the logs lack their start; see logs/`,
-  ];
-  byId("omitted", HTMLElement).textContent = omitted.filter(Boolean).join(". ");
+  drawStory(data, run, model);
+  byId("plain", HTMLElement).remove();
+  const omitted = Object.entries({ ...data.omitted, operation: model.cuts.operations }).flatMap(([noun, number]) =>
+    number > 0 ? [noun === "log" ? `the output of ${count(number, "earlier command")}` : count(number, noun)] : [],
+  );
+  if (model.cuts.logs > 0) omitted.push(`the start of ${count(model.cuts.logs, "log")}`);
+  byId("omitted", HTMLElement).textContent = omitted.length > 0 ? `Left out: ${omitted.join(", ")}.` : "";
 
   /** @type {{at: number, row?: Row}} */
   let now = { at: 0 };
@@ -31,10 +31,16 @@ document.addEventListener("DOMContentLoaded", () => {
   const follow = (hash) => chooseRow(model.findings[Number(hash.replace("#finding-", "")) - 1]);
   /** @type {(direction: 1 | -1) => void} */
   const stepEvent = (direction) => {
-    const events = model.rows.filter((row) => row.kind === "finding" || (row.kind === "event" && row.lane?.isShown));
+    const events = model.rows.filter((row) => row.kind === "finding" || (["event", "operation"].includes(row.kind) && row.lane?.isShown));
     if (direction < 0) events.reverse();
     const index = now.row ? events.indexOf(now.row) : -1;
     chooseRow(index >= 0 ? events[index + 1] : events.find((row) => (row.at - now.at) * direction > 0));
+  };
+
+  const stepOffender = () => {
+    const row = model.offenders[(model.offenders.findIndex((row) => row === now.row) + 1) % model.offenders.length];
+    if (row) timeline.showOperations(model.offenders);
+    chooseRow(row);
   };
 
   const search = byId("search", HTMLInputElement);
@@ -49,6 +55,7 @@ document.addEventListener("DOMContentLoaded", () => {
     Home: () => log.stepRow(-Infinity),
     End: () => log.stepRow(Infinity),
     f: () => chooseRow(model.findings[(model.findings.findIndex((row) => row === now.row) + 1) % model.findings.length]),
+    o: stepOffender,
     n: () => log.stepMatch(1),
     N: () => log.stepMatch(-1),
     "/": () => (search.focus(), search.select()),
@@ -59,7 +66,8 @@ document.addEventListener("DOMContentLoaded", () => {
   };
   document.onkeydown = (event) => {
     // Where there is other text to scroll, the keys that scroll are the browser's.
-    const scrolls = event.key.length > 1 && event.target instanceof Element && event.target.closest("#story, #line");
+    const [target, isPageLong] = [event.target instanceof Element ? event.target : null, document.body.scrollHeight > innerHeight];
+    const scrolls = event.key.length > 1 && (target?.closest("#story, #line") || (isPageLong && !target?.closest("#log, #plot, #search")));
     /** @type {Record<string, () => void>} */
     const inSearch = { Enter: () => log.stepMatch(event.shiftKey ? -1 : 1), Escape: () => byId("log", HTMLElement).focus() };
     const action = (event.target === search ? inSearch : keys)[event.key];
@@ -67,12 +75,15 @@ document.addEventListener("DOMContentLoaded", () => {
     event.preventDefault();
     action();
   };
-  for (const [id, key] of [["zoom-in", "+"], ["zoom-out", "-"], ["zoom-all", "0"]]) byId(id, HTMLElement).onclick = keys[key];
+  for (const [id, key] of [["zoom-in", "+"], ["zoom-out", "-"], ["zoom-all", "0"], ["offenders", "o"]]) byId(id, HTMLElement).onclick = keys[key];
   for (const link of byId("findings", HTMLElement).querySelectorAll("a")) {
     link.onclick = () => (follow(link.hash), byId("log", HTMLElement).focus());
   }
   window.onhashchange = () => follow(location.hash);
 
   choose(model.findings[0]?.at ?? model.ended, model.findings[0]);
+  for (const element of document.querySelectorAll("#offenders, #offenders-key")) element.toggleAttribute("hidden", model.offenders.length === 0);
+  // A program's death comes before whatever its clients saw of it.
+  if (!model.findings[0]?.lane && !location.hash) stepOffender();
   follow(location.hash);
 });

@@ -4,10 +4,12 @@
 //! has the shape of that JSON. Each text of the subject's has its secrets hidden here.
 
 mod logs;
+mod spare;
 
 use std::fs;
 use std::io;
 use std::path::Path;
+use std::time::SystemTime;
 
 use harness_sys::{self as sys, message};
 use serde_json::Value;
@@ -15,7 +17,8 @@ use serde_json::Value;
 use super::{Event, EventKind, Span, SpanLog, Timeline, object, seconds};
 use crate::{Error, Secrets, files, secret, text};
 
-pub use logs::LogTimes;
+pub use logs::{LogTimes, line_feeds};
+pub use spare::{SpareLog, SpareLogs, restore};
 
 pub const FILE: &str = "report.html";
 
@@ -25,7 +28,10 @@ const SCRIPT: &str = concat!(
     include_str!("data.js"),
     include_str!("dom.js"),
     include_str!("colours.js"),
+    include_str!("screen.js"),
+    include_str!("names.js"),
     include_str!("axis.js"),
+    include_str!("bars.js"),
     include_str!("lanes.js"),
     include_str!("log.js"),
     include_str!("details.js"),
@@ -41,15 +47,35 @@ pub struct Exhibits {
     pub findings: Vec<(String, Error)>,
     /// Those that are not in the warden's [`SpanLog`].
     pub spans: Vec<Span>,
+    pub lanes: Vec<LaneNote>,
+    /// For each kind of thing that there was no room for: its name, and how many of it.
+    pub omitted: Vec<(String, usize)>,
 }
 
-message!(Exhibits { logs, screens, findings, spans });
+message!(Exhibits { logs, screens, findings, spans, lanes, omitted });
+
+/// What tells a lane from others of its kind.
+#[derive(Clone, Debug)]
+pub struct LaneNote {
+    /// Both as in its events.
+    pub source: String,
+    pub instance: usize,
+    pub remark: String,
+    /// A process's command line.
+    pub command: String,
+    /// The test's statement that made it: its place, and its first line.
+    pub place: String,
+    pub code: String,
+}
+
+message!(LaneNote { source, instance, remark, command, place, code });
 
 #[derive(Debug)]
 pub struct LastScreen {
     pub name: String,
     pub columns: u16,
-    /// With the sequences that colour it. A line that was wrapped is whole.
+    /// With the sequences that colour it, and those that `screen.js` lists. A line that was wrapped
+    /// is whole, so that a secret in it can be found.
     pub text: String,
 }
 
@@ -60,6 +86,8 @@ pub struct Page<'a> {
     pub began: u64,
     /// The first cause comes first.
     pub causes: Vec<&'a Error>,
+    /// The programs whose unasked endings were no failures.
+    pub asides: Vec<&'a Error>,
     /// What the programs had last printed when the test failed.
     pub last_lines: String,
     pub timeline: &'a Timeline,
@@ -75,11 +103,8 @@ impl Page<'_> {
         let secrets = secret::known();
         let causes = Vec::from_iter(self.causes.iter().map(ToString::to_string));
         let (title, causes) = (text::html(self.test), text::html(&causes.join("\nthen ")));
-        let (mut page, parts) = (String::new(), [&title, STYLE, &causes, SCRIPT]);
-        for (index, piece) in TEMPLATE.split("{{}}").enumerate() {
-            page += piece;
-            page += parts.get(index).unwrap_or(&"");
-        }
+        let date = text::date(SystemTime::now());
+        let mut page = fill(TEMPLATE, &[&title, STYLE, &date, &causes, SCRIPT]);
         page += &element("data", &self.data(folder, &secrets));
         files::write_private(&folder.join(FILE), page.as_bytes())
     }
@@ -101,14 +126,30 @@ impl Page<'_> {
                 ("text", secrets.hide(text).into()),
             ]));
         }
+        let (mut lanes, mut omitted) = (Vec::new(), object(&mut []));
+        for LaneNote { source, instance, remark, command, place, code } in &self.exhibits.lanes {
+            lanes.push(object(&mut [
+                ("source", secrets.hide(source).into()),
+                ("instance", (*instance).into()),
+                ("remark", secrets.hide(remark).into()),
+                ("command", secrets.hide(command).into()),
+                ("place", place.as_str().into()),
+                ("code", secrets.hide(code).into()),
+            ]));
+        }
+        omitted["event"] = self.timeline.dropped.into();
+        omitted["fault"] = self.spans.dropped().into();
+        for (noun, count) in &self.exhibits.omitted {
+            omitted[noun] = (*count).into();
+        }
         let mut data = object(&mut [
             ("test", self.test.into()),
             ("ended", seconds(self.began, sys::now()).into()),
             ("findings", self.findings(secrets)),
             ("events", Value::Array(events)),
-            ("dropped", self.timeline.dropped.into()),
             ("spans", Value::Array(spans)),
-            ("droppedSpans", self.spans.dropped().into()),
+            ("lanes", Value::Array(lanes)),
+            ("omitted", omitted),
             ("logs", logs::read(&folder.join("logs"), &self.exhibits.logs, secrets)),
             ("screens", Value::Array(screens)),
             ("lastLines", secrets.hide(&self.last_lines).into()),
@@ -123,17 +164,20 @@ impl Page<'_> {
     fn findings(&self, secrets: &Secrets) -> Value {
         let mut entries = Vec::new();
         for cause in &self.causes {
-            entries.push(self.finding(cause, true, secrets));
+            entries.push(self.finding(cause, "cause", secrets));
+        }
+        for aside in &self.asides {
+            entries.push(self.finding(aside, "aside", secrets));
         }
         for (_, finding) in &self.exhibits.findings {
             if !self.causes.iter().any(|cause| cause.is_same(finding)) {
-                entries.push(self.finding(finding, false, secrets));
+                entries.push(self.finding(finding, "read", secrets));
             }
         }
         Value::Array(entries)
     }
 
-    fn finding(&self, finding: &Error, is_cause: bool, secrets: &Secrets) -> Value {
+    fn finding(&self, finding: &Error, role: &str, secrets: &Secrets) -> Value {
         let mut notes = Vec::new();
         for (label, fact) in finding.notes() {
             notes.push(Value::Array(vec![label.as_str().into(), secrets.hide(fact).into()]));
@@ -141,7 +185,8 @@ impl Page<'_> {
         let coded = self.exhibits.findings.iter().find(|(_, other)| other.is_same(finding));
         object(&mut [
             ("at", seconds(self.began, finding.time()).into()),
-            ("isCause", is_cause.into()),
+            ("role", role.into()),
+            ("process", finding.process().into()),
             ("code", coded.map(|(code, _)| code.clone()).into()),
             ("place", finding.blamed().map(|(file, line)| format!("{file}:{line}")).into()),
             ("message", secrets.hide(finding.message().trim_end()).into()),
@@ -176,6 +221,16 @@ impl Page<'_> {
             span.is_marked.into(),
         ])
     }
+}
+
+/// The `template`, with one of the `parts` for each `{{}}`.
+pub fn fill(template: &str, parts: &[&str]) -> String {
+    let mut filled = String::new();
+    for (index, piece) in template.split("{{}}").enumerate() {
+        filled += piece;
+        filled += parts.get(index).unwrap_or(&"");
+    }
+    filled
 }
 
 /// Adds what only the runner knows to the page in `folder`.

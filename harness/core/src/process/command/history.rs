@@ -17,21 +17,27 @@ use super::{Command, Input, Launch, Process};
 use crate::scenario::{Probing, Scenario, Terms};
 
 const MAX_ENTRIES: usize = 100_000;
-/// How many finished starts keep their output for the logs.
-const KEPT_LOGS: usize = 50;
+/// How many finished starts keep their output for the logs: at least, and as long as they are small.
+const KEPT_LOGS: [usize; 2] = [50, 500];
+const KEPT_BYTES: usize = 16 << 20;
+/// What a terminal's grid counts as.
+const TERMINAL_BYTES: usize = 256 << 10;
 
 #[derive(Default)]
 pub struct Commands {
     entries: Vec<CommandEntry>,
     /// Every start whose tree may live, by its serial number.
     pub(super) live: VecMap<usize, Arc<Launch>>,
-    /// The latest of the others.
-    finished: VecDeque<Arc<Launch>>,
+    /// The latest of the others, each with its size.
+    finished: VecDeque<(Arc<Launch>, usize)>,
+    finished_bytes: usize,
+    /// How many of the test's own starts have had output that is no longer kept.
+    pub(super) dropped_logs: usize,
     /// Whether a repeated check has ever run a command.
     pub(super) probed: bool,
     pub(super) recent_runs: RecentRuns,
     pub(super) own_paths: OwnPaths,
-    /// The serial numbers of the starts whose logs are in the scratch folder.
+    /// The serial numbers of the starts whose logs later ones must not push out.
     pub(super) saved_logs: VecSet<usize>,
     /// Each guarded log that a `Process` has written to, by [`CommandEntry::process`].
     pub(super) written_logs: VecSet<(usize, PathBuf)>,
@@ -199,13 +205,37 @@ impl Commands {
 
     /// Moves a start whose tree is empty to the finished ones.
     pub(super) fn retire(&mut self, serial: usize) {
-        self.live.get(&serial).inspect(|launch| self.recent_runs.note(launch));
-        self.finished.extend(self.live.remove(&serial));
-        if self.finished.len() > KEPT_LOGS {
-            // A probe's or a tool's output goes first, lest it crowd out the test's own.
-            let unlisted = self.finished.iter().position(|launch| !launch.command.is_listed());
-            self.finished.remove(unlisted.unwrap_or(0));
+        let Some(launch) = self.live.remove(&serial) else { return };
+        self.recent_runs.note(&launch);
+        let mut size = if launch.command.terminal.is_some() { TERMINAL_BYTES } else { 0 };
+        for stream in &launch.state().output.streams {
+            size += stream.tail.bytes().len();
         }
+        self.finished_bytes += size;
+        self.finished.push_back((launch, size));
+        while self.finished.len() > KEPT_LOGS[usize::from(self.finished_bytes <= KEPT_BYTES)]
+            && let Some(position) = self.first_to_go()
+            && let Some((launch, size)) = self.finished.remove(position)
+        {
+            self.finished_bytes -= size;
+            self.dropped_logs += usize::from(launch.forget_logs() && launch.command.is_listed());
+        }
+    }
+
+    /// A probe's or a tool's output goes first, lest it crowd out the test's own. The latest stays.
+    fn first_to_go(&self) -> Option<usize> {
+        let mut oldest = None;
+        for position in 0..self.finished.len() - 1 {
+            let (launch, _) = &self.finished[position];
+            let is_listed = launch.command.is_listed();
+            if (is_listed && oldest.is_some()) || self.saved_logs.contains(&launch.serial) {
+                continue;
+            } else if !is_listed {
+                return Some(position);
+            }
+            oldest = Some(position);
+        }
+        oldest
     }
 
     /// Whether the tree of every start is known to be empty.
@@ -216,7 +246,7 @@ impl Commands {
     /// The finished starts that are kept, and then the live ones.
     pub(super) fn launches(&self) -> Vec<&Arc<Launch>> {
         let mut all = Vec::new();
-        for launch in &self.finished {
+        for (launch, _) in &self.finished {
             all.push(launch);
         }
         for (_, launch) in &self.live {

@@ -459,6 +459,14 @@ impl Command {
         !self.is_tool && self.probe.is_none()
     }
 
+    fn host_name(&self) -> Option<&str> {
+        #[cfg(feature = "isolated")]
+        if let Some(host) = &self.host {
+            return Some(host.name());
+        }
+        None
+    }
+
     /// Whether it is ready once it listens.
     fn is_server(&self) -> bool {
         self.ready.iter().any(Ready::is_listening)

@@ -5,7 +5,7 @@ use std::ops::Range;
 use harness_base::text;
 use vte::{Parser, Perform};
 
-use super::grid::Cell;
+use super::grid::{Cell, Part};
 use super::screen::{Link, Row, Screen};
 use super::style::{self, Style};
 use super::xterm::Xterm;
@@ -13,6 +13,13 @@ use crate::process::command::tty;
 use crate::terminal::keys::KeyModes;
 
 const SCROLLBACK: usize = 2000;
+
+// What the page's `screen.js` reads. They pass for colours, so that a secret is found across them.
+const CELL_END: &str = "\x1b[1000m";
+const NARROW_CELL: &str = "\x1b[1001m";
+const WIDE_CELL: &str = "\x1b[1002m";
+const CURSOR: &str = "\x1b[1003m";
+const TOP: &str = "\x1b[1004m";
 
 pub(super) struct Emulator {
     pub(super) xterm: Xterm,
@@ -26,7 +33,7 @@ pub(super) enum View {
     Plain,
     /// With tags.
     Styled,
-    /// With escape sequences.
+    /// With escape sequences, for its colours and for what the page needs to know of its grid.
     Coloured,
     WithScrollback,
     /// The same with a NUL for each byte of the echo, spaces aside.
@@ -81,12 +88,16 @@ impl Emulator {
         let first = (oldest..top).rev().take_while(|&line| self.wraps(line)).last().unwrap_or(top);
         let (mut marker, mut pen) = (style::Marker::default(), style::Pen::default());
         let rows = (first..end).map(|line| {
-            let cells = grid.line(line).iter().filter(|cell| !cell.is_padding());
             let (mut text, wraps) = (String::new(), self.wraps(line));
-            for cell in cells {
+            for (column, cell) in grid.line(line).iter().enumerate() {
                 match view {
+                    _ if cell.is_padding() => continue,
                     View::Styled => marker.switch_to(cell.style, &mut text),
-                    View::Coloured => pen.switch_to(cell.style, &mut text),
+                    View::Coloured => {
+                        pen.switch_to(cell.style, &mut text);
+                        self.push_cell(cell, line, column, &mut text);
+                        continue;
+                    }
                     View::WithoutEcho if cell.is_echo && cell.character > ' ' => {
                         let start = text.len();
                         push_character(cell, &mut text);
@@ -108,6 +119,24 @@ impl Emulator {
             rows.split_inclusive_mut(|row| !row.wraps).for_each(style::write_tags);
         }
         Screen::new(rows, (cursor.column as u16, cursor.row as u16))
+    }
+
+    /// Adds a cell's character, with its width if a browser's font might give it another.
+    fn push_cell(&self, cell: &Cell, row: i32, column: usize, text: &mut String) {
+        let (cursor, is_wide) = (self.xterm.grid.cursor, matches!(cell.part, Part::Left));
+        let columns = column..=column + usize::from(is_wide);
+        if row == 0 && column == 0 {
+            *text += TOP;
+        }
+        if row == cursor.row as i32 && columns.contains(&cursor.column) && self.xterm.is_on(25) {
+            *text += CURSOR;
+        }
+        if cell.character.is_ascii() && cell.marks.is_none() {
+            return push_character(cell, text);
+        }
+        *text += if is_wide { WIDE_CELL } else { NARROW_CELL };
+        push_character(cell, text);
+        *text += CELL_END;
     }
 
     /// Whether the line in this row goes on in the next.

@@ -166,7 +166,8 @@ impl Launch {
         };
         let mut describe = |context: &str| {
             // Briefly, since several programs may have to share the screen.
-            self.explain_in(3, self.describe(exit, is_program, context)).at(self.caller)
+            let ending = self.explain_in(3, self.describe(exit, is_program, context));
+            ending.at(self.caller).note("from", self.started_from.as_deref().unwrap_or_default())
         };
         Some(Endings::of(&command.scenario).note(&ending, &mut describe))
     }

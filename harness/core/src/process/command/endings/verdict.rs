@@ -203,6 +203,7 @@ impl<'a> Endings<'a> {
             let is_sent = nature.is_unasked || (is_crash && ending.is_awaited);
             endings.open.insert(key, Open { status, failure, is_crash, is_sent });
             if is_sent {
+                let error = if nature.fails { error } else { error.into_aside() };
                 self.0.send(&FromBody::Ended(key, error));
             }
         }

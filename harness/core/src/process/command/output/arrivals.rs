@@ -1,6 +1,7 @@
 //! When the bytes of a stream came, so that a failure's page can put each line at its time.
 
 use harness_base::Tail;
+use harness_base::evidence::page::line_feeds;
 use harness_sys as sys;
 
 const MAX_READS: usize = 8192;
@@ -24,10 +25,8 @@ impl Arrivals {
     pub(crate) fn by_line(&self, stream: &Tail) -> Vec<(usize, u64)> {
         let (mut reads, mut feeds, mut end) = (Vec::new(), 0, stream.total());
         for &(offset, time) in self.0.iter().rev() {
-            let (start, mut bytes) = stream.between(offset, end);
-            while let Some(feed) = sys::find(bytes, b"\n") {
-                (feeds, bytes) = (feeds + 1, &bytes[feed + 1..]);
-            }
+            let (start, bytes) = stream.between(offset, end);
+            feeds += line_feeds(bytes);
             reads.push((feeds, time));
             if start > offset {
                 break;

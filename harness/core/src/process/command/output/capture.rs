@@ -3,6 +3,7 @@
 use std::io;
 use std::os::fd::BorrowedFd;
 
+use harness_base::evidence::page::SpareLog;
 use harness_base::{Tail, backtrace, echo, secret, text};
 
 use super::arrivals::Arrivals;
@@ -18,6 +19,7 @@ pub struct Capture {
     /// No more will come, so a last line needs no line feed.
     pub closed: bool,
     pub arrivals: Arrivals,
+    pub(super) spare: SpareLog,
     crash: CrashText,
     /// `None` when it is off or spent.
     echo: Option<Echo>,

@@ -1,92 +1,19 @@
-//! What a failure shows and keeps of a command's output.
+//! What a failure shows of a command's output.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use harness_base::evidence::page::{Exhibits, LastScreen, LogTimes};
-use harness_base::{Error, files, secret, sort, text};
+use harness_base::evidence::page::{Exhibits, LastScreen};
+use harness_base::{Error, secret, sort, text};
 
 use super::state::OutputState;
 use crate::process::command::{Capture, Commands, Launch, StartKind};
 use crate::scenario::ProbedCommand;
 
-/// How much of each stream stays once the test can no longer ask for it.
-const LOG_LIMIT: usize = 1 << 20;
-/// How many logs of programs that ended unasked are saved. Half are for endings that were not taken.
-const MAX_SAVED: usize = 100;
 /// How many running programs a report quotes.
 const QUOTED_PROGRAMS: usize = 5;
 
 impl Launch {
-    pub(crate) fn shrink_logs(&self) {
-        let mut state = self.state();
-        state.output.streams.iter_mut().for_each(|stream| stream.tail.shrink(LOG_LIMIT));
-        state.output.transcript = Default::default();
-    }
-
-    /// `003-api.stdout` and `003-api.stderr`, numbered in the order of starting.
-    fn log_files(&self, folder: &Path) -> [PathBuf; 2] {
-        let name = files::file_name(&secret::hide(&self.command.name));
-        ["stdout", "stderr"]
-            .map(|stream| folder.join(format!("{:03}-{name}.{stream}", self.serial)))
-    }
-
-    /// `note` is shown each stream that has a log, as it was when that was written.
-    fn write_logs(
-        &self,
-        folder: &Path,
-        limit: usize,
-        note: &mut dyn FnMut(&Path, &Capture),
-    ) -> io::Result<()> {
-        for (stream, file) in self.state().output.streams.iter_mut().zip(self.log_files(folder)) {
-            stream.echo(true);
-            let bytes = stream.tail.bytes();
-            let kept = &bytes[bytes.len().saturating_sub(limit)..];
-            if stream.tail.total() > 0 {
-                let is_cut = (kept.len() as u64) < stream.tail.total();
-                files::write_private(&file, &secret::hide_in_end(kept, is_cut))?;
-                note(&file, stream);
-            }
-        }
-        Ok(())
-    }
-
-    fn log_times(&self, file: &Path, stream: &Capture) -> LogTimes {
-        let reads = stream.arrivals.by_line(&stream.tail).into_iter();
-        LogTimes {
-            file: file.file_name().unwrap_or_default().to_string_lossy().into(),
-            source: self.command.name.clone(),
-            instance: self.instance(),
-            is_incidental: !self.command.is_listed(),
-            reads: reads
-                .map(|(feeds, time)| (feeds, self.command.scenario.seconds(time)))
-                .collect(),
-        }
-    }
-
-    /// Puts the logs in the scratch folder, where neither later commands nor the body's death can
-    /// lose them.
-    pub(crate) fn save_logs(&self) {
-        let scenario = &self.command.scenario;
-        let has_room = {
-            let saved = &mut Commands::of(scenario).saved_logs;
-            saved.contains(&self.serial) || (saved.len() < MAX_SAVED && saved.insert(self.serial))
-        };
-        if has_room {
-            let _ = self.write_logs(&scenario.scratch().logs(), LOG_LIMIT, &mut |_, _| {});
-        }
-    }
-
-    /// The test has taken the ending, so its logs may make way.
-    pub(crate) fn release_logs(&self, was_success: bool) {
-        let scenario = &self.command.scenario;
-        let saved = &mut Commands::of(scenario).saved_logs;
-        if (was_success || saved.len() > MAX_SAVED / 2) && saved.remove(&self.serial) {
-            let files = self.log_files(&scenario.scratch().logs());
-            files.iter().for_each(|file| drop(std::fs::remove_file(file)));
-        }
-    }
-
     /// Adds the command line and the end of each stream, or the screen.
     pub(crate) fn explain(&self, failure: Error) -> Error {
         self.explain_in(8, failure)
@@ -96,7 +23,7 @@ impl Launch {
     pub(crate) fn explain_in(&self, lines: usize, failure: Error) -> Error {
         let status = self.state().exits.of_program.map(|exit| exit.status);
         let [stdout, stderr] = self.state().output.streams.each_mut().map(|it| it.summary(lines));
-        let failure = failure.note("command", self.command.line(500));
+        let failure = failure.of_process(self.instance()).note("command", self.command.line(500));
         let failure = failure.note("limits", self.command.limits_text());
         let failure = failure.note("log file", self.unread_log_files());
         let stdout = self.command.stdout_remark().unwrap_or(stdout);
@@ -206,11 +133,15 @@ impl Commands {
 
     /// Writes the logs into `folder`, and adds their times and the screens to `exhibits`.
     pub(crate) fn exhibit(&self, folder: &Path, exhibits: &mut Exhibits) -> io::Result<()> {
+        let (launches, mut terminals) = (self.launches(), 0);
+        for launch in &launches {
+            terminals += usize::from(launch.command.terminal.is_some());
+        }
         exhibits.screens = self.last_screens();
-        for launch in self.launches() {
-            let mut note =
-                |file: &Path, stream: &Capture| exhibits.logs.push(launch.log_times(file, stream));
-            launch.write_logs(folder, usize::MAX, &mut note)?;
+        exhibits.omitted.push(("screen".into(), terminals - exhibits.screens.len()));
+        exhibits.omitted.push(("log".into(), self.dropped_logs));
+        for launch in &launches {
+            launch.write_logs(folder, &mut exhibits.logs)?;
         }
         Ok(())
     }

@@ -14,7 +14,8 @@
 //! | `quiet` | the waits for rest and for silence |
 //! | `guard` | lines that must not be printed |
 //! | `crash_text` | panics and sanitizers' reports |
-//! | `excerpts` | what a failure shows and keeps |
+//! | `excerpts` | what a failure shows |
+//! | `kept` | the logs that it keeps |
 //! | `recorded` | what goes into the evidence |
 
 pub(super) mod arrivals;
@@ -24,6 +25,7 @@ pub(super) mod cursor;
 pub(super) mod excerpts;
 pub(super) mod expect;
 pub(super) mod guard;
+mod kept;
 pub(super) mod plain_text;
 pub(super) mod quiet;
 pub(super) mod recorded;

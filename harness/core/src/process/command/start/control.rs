@@ -136,9 +136,8 @@ impl Launch {
 
     /// Begins a span on its lane. The next start of its `Process` ends one whose `key` is `down`.
     fn begin_fault(&self, key: &str, text: &str, began: u64) {
-        #[cfg(feature = "isolated")]
-        let text = &match &self.command.host {
-            Some(host) if host.name() != self.command.name => format!("{text} on {}", host.name()),
+        let text = &match self.command.host_name() {
+            Some(host) if host != self.command.name => format!("{text} on {host}"),
             _ => text.into(),
         };
         let span = Span::new(SpanKind::Fault, &self.command.name, text).since(began);

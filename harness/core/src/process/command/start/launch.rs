@@ -58,6 +58,8 @@ pub(crate) struct Launch {
     /// Which start of any command this is, from 1.
     pub(crate) serial: usize,
     pub(crate) caller: Caller,
+    /// The test's own statement, if a helper has started this `Process`.
+    pub(crate) started_from: Option<String>,
     pub(crate) reading: Reading,
     /// Its stdin is its terminal.
     pub(crate) is_typed_into: bool,
@@ -176,12 +178,27 @@ impl Launch {
         if command.stdout == Stdout::BrokenPipe {
             state.exits.note_sent(libc::SIGPIPE);
         }
+        let is_own = kind.is_process() && command.is_listed();
+        if is_own && kind == StartKind::First {
+            let host = command.host_name().map_or(String::new(), |host| format!("on {host}"));
+            command.scenario.describe_process(
+                &command.name,
+                entry.process,
+                &host,
+                command.line(2000),
+            );
+        }
         let launch = Arc::new(Self {
             command: command.clone(),
             entry: entry.clone(),
             kind,
             serial,
             caller,
+            started_from: if is_own {
+                command.scenario.test().statement_beyond(caller)
+            } else {
+                None
+            },
             reading: Reading::default(),
             is_typed_into,
             is_paused: AtomicBool::new(false),

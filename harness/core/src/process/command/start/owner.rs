@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use harness_base::VecSet;
 use harness_base::{FAST, poll_until, runtime, scaled};
 use harness_sys::{Backend, Id, Pid, Root, Tree};
 
@@ -43,10 +44,10 @@ impl OwningCommand {
 /// The command in whose tree `process` is.
 pub async fn command_of(scenario: &Scenario, process: Id) -> Option<OwningCommand> {
     // A command whose tree is already empty owns nothing.
-    let mut over = Vec::new();
+    let mut over = VecSet::new();
     for launch in Commands::of(scenario).launches() {
         if launch.state().over.is_some() {
-            over.push(launch.serial);
+            over.insert(launch.serial);
         }
     }
     let find = |owns: &dyn Fn(Root) -> bool| {

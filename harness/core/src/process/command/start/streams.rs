@@ -155,6 +155,7 @@ impl Launch {
             self.state.update(|state| {
                 (0..MAX_READS).all(|_| state.output.read_log_files());
                 state.output.end_round();
+                self.copy_logs(&mut state.output, false);
             });
             self.report_output();
         }
@@ -163,6 +164,7 @@ impl Launch {
     /// Takes the unfinished last lines, once nothing is left to finish them.
     pub(crate) fn read_last(&self) {
         self.state().output.finish();
+        self.copy_logs(&mut self.state().output, false);
         self.close_log_files();
         self.report_denied();
     }
@@ -170,7 +172,7 @@ impl Launch {
     /// Reads both streams in turn, `first` first, up to `rounds` times; true if there may be more.
     pub(crate) fn read(&self, first: usize, rounds: usize) -> bool {
         let more = self.state.update(|state| {
-            (0..rounds).all(|_| {
+            let more = (0..rounds).all(|_| {
                 let more = state.output.read(first)
                     | state.output.read(1 - first)
                     | state.output.read_log_files();
@@ -178,7 +180,9 @@ impl Launch {
                     state.output.end_round();
                 }
                 more
-            })
+            });
+            self.copy_logs(&mut state.output, more);
+            more
         });
         self.report_output();
         more
