@@ -23,10 +23,8 @@ impl Way {
         match self {
             Self::Clock => command.on_clock(&s.clock()),
             Self::Native => command,
-            Self::Faketime => command.envs([
-                ("LD_PRELOAD", "/usr/$LIB/faketime/libfaketime.so.1"),
-                ("FAKETIME", "+1h"),
-            ]),
+            Self::Faketime => command
+                .envs([("LD_PRELOAD", "/usr/$LIB/faketime/libfaketime.so.1"), ("FAKETIME", "+1h")]),
         }
     }
 }
@@ -105,7 +103,9 @@ async fn redis(s: Scenario) -> Result {
 async fn advance(s: Scenario, #[values("C", "Node")] language: &str) -> Result {
     let ticker = match language {
         "C" => s.command(compile(&s, r#"for (;;) { write(1, ".\n", 2); sleep(1); }"#).await?),
-        _ => s.command("node").args(["-e", "console.log('.'); setInterval(console.log, 1000, '.')"]),
+        _ => {
+            s.command("node").args(["-e", "console.log('.'); setInterval(console.log, 1000, '.')"])
+        }
     };
     let (clock, mut times) = (s.clock(), Vec::new());
     let ticker = ticker.on_clock(&clock).ready(Ready::line(".")).start().await?;
@@ -118,7 +118,9 @@ async fn advance(s: Scenario, #[values("C", "Node")] language: &str) -> Result {
     }
     let time = median(times);
     let speed = HOUR.div_duration_f64(time);
-    let work = format!("`advance` by an hour, with a tick each second in {language} ({speed:.0} times as fast)");
+    let work = format!(
+        "`advance` by an hour, with a tick each second in {language} ({speed:.0} times as fast)"
+    );
     row(&work, time, "the aim of 500 times", HOUR / 500, "at most 1");
     Ok(())
 }

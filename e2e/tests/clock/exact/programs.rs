@@ -135,17 +135,23 @@ mod trials {
 
     /// A member's log shows each election, and each link to a peer that it has given up on.
     #[harness::e2e(requires = ["etcd", "etcdctl"], timeout = "10m")]
-    async fn three_members_of_etcd_keep_their_leader_as_time_passes(s: Scenario) -> Result {
-        let clock = s.clock();
+    #[case::from_deadline_to_deadline(MINUTE / 2, None)]
+    #[case::in_steps_of_a_heartbeat(5 * MINUTE, Some(Duration::from_millis(100)))]
+    async fn three_members_of_etcd_keep_their_leader(
+        s: Scenario,
+        #[case] time: Duration,
+        #[case] step: Option<Duration>,
+    ) -> Result {
+        let clock = s.within(8 * MINUTE).clock();
         let cluster = Cluster::start_with(&s, |node| node.on_clock(&clock)).await?;
         let leader = s.eventually("a leader", || cluster.leader_among(&[0, 1, 2])).await?;
-        let lease = s.eventually("a lease", || cluster.ask(leader, &["lease", "grant", "120"]));
-        let lease = format!("--lease={}", lease.await?.split(' ').nth(1).ok_or("no lease")?);
-        let put = ["put", "key", "value", &lease];
-        s.eventually("it is written", || cluster.ask(leader, &put)).await?;
-        let get = async |node| s.eventually("a read", || cluster.ask(node, &["get", "key"])).await;
+        let ask = async |node, words: &[&str]| {
+            s.eventually("an answer", || cluster.ask(node, words)).await
+        };
+        let granted = ask(leader, &["lease", "grant", "3600"]).await?;
+        let lease = granted.split(' ').nth(1).ok_or("no lease")?;
         for node in 0..3 {
-            get(node).await?;
+            ask(node, &["get", "key"]).await?;
         }
         let upsets = || {
             let logs = String::from_iter(cluster.nodes.iter().map(|node| node.stderr()));
@@ -153,14 +159,20 @@ mod trials {
         };
         let before = upsets();
 
-        clock.advance(MINUTE).await?;
-        assert_eq!(get(leader).await?, "key\nvalue\n");
-        clock.advance(MINUTE + Duration::from_secs(1)).await?;
+        match step {
+            Some(step) => clock.advance_in_steps(time, step).await?,
+            None => clock.advance(time).await?,
+        }
 
-        assert_eq!(get(leader).await?, "");
         assert!(before[0] > 0);
         assert_eq!(upsets(), before);
         assert_eq!(s.eventually("a leader", || cluster.leader_among(&[0, 1, 2])).await?, leader);
+        let state = ask(leader, &["lease", "timetolive", lease]).await?;
+        let left = state.split_once("remaining(").and_then(|it| it.1.split_once('s'));
+        assert!(
+            (1..=3600 - time.as_secs()).contains(&left.ok_or("no time")?.0.parse()?),
+            "{state}"
+        );
         Ok(())
     }
 }
