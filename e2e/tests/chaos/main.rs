@@ -3,6 +3,7 @@
 #[cfg(target_os = "linux")]
 mod faults;
 mod history;
+#[cfg(target_os = "linux")]
 mod nodes;
 #[cfg(target_os = "linux")]
 mod schedules;

@@ -71,25 +71,27 @@ mod exact {
         at 9.63s for 1.16s: power-cut e
         at 11.44s for 2.03s: partition a | b, c, d, e
         at 14.8s: clock-jump 600s
-        at 16.98s for 2.65s: clock-skew +600s d
-        at 20.72s for 2.81s: own a
-        at 23.15s for 1.58s: own b
-        at 26.12s for 1.21s: power-cut b, d
-        at 28.53s for 1.3s: partial-power-cut d
-        at 29.61s for 1.06s: own b
-        at 32.1s for 1.63s: kill b
-        at 34.6s for 1.79s: pause a, b
-        at 37.67s for 2.79s: own c
-        at 39.56s: clock-jump 30s
-        at 40.1s: clock-jump 3600s
-        at 41.37s for 2.82s: partial-power-cut b, e
-        at 42.08s for 2.69s: partition a, c | b, e
-        at 42.86s for 1.91s: cut a
-        at 44.21s for 1.32s: partition a, b | d, e
-        at 46.72s for 1.43s: partition a, b, d, e -> c
-        at 49.04s for 2.91s: delay 50ms e
-        at 52.95s for 2.59s: power-cut d, e
-        at 56.1s for 2s: kill d, e
+        at 15.94s for 2.51s: own e
+        at 19.33s for 1.98s: power-cut b
+        at 19.92s for 1.81s: own c
+        at 20.83s for 1.02s: duplicate 100% e
+        at 22.78s for 1.74s: partial-power-cut c
+        at 24.04s for 2.52s: power-cut d
+        at 27.22s for 1.65s: kill a, b
+        at 29.66s for 2.5s: pause a
+        at 32.8s for 1.38s: partial-power-cut a, c
+        at 33.19s for 1.28s: partition a, d | b, e
+        at 35.85s for 1.28s: power-cut b, e
+        at 38.62s: clock-jump 2s
+        at 39.67s for 1.91s: cut a
+        at 41.02s for 1.32s: partition a, b | d, e
+        at 41.5s for 1.1s: pause d, e
+        at 43.71s for 1.97s: kill b, e
+        at 47.01s for 1.63s: partition a, b, c, d -> e
+        at 48.6s for 2.6s: cut b
+        at 52.53s for 1.17s: own a
+        at 54.97s for 2.1s: clock-skew -200ms e
+        at 55.75s for 2.55s: kill e
         ");
         Ok(())
     }
@@ -97,7 +99,7 @@ mod exact {
     #[harness::e2e(isolated)]
     async fn every_drawn_schedule_keeps_the_rules(s: Scenario) -> Result {
         let (all, mut rng) = (idle_nodes(&s, &["a", "b", "c", "d", "e"]).await?, s.rng());
-        let (mut shapes, mut fullest) = (BTreeSet::new(), 0);
+        let mut fullest = 0;
         for _ in 0..150 {
             let nodes = &all[..2 + rng.below(4) as usize];
             let given = rng.chance(0.5).then(|| 1 + rng.below(nodes.len() as u64) as usize);
@@ -110,7 +112,7 @@ mod exact {
 
             let faults = Vec::from_iter(lines.iter().map(|line| parts(line)));
             let mut kinds = BTreeSet::new();
-            for &(at, end, verb, rest) in &faults {
+            for &(at, end, verb, _) in &faults {
                 assert!(0 < at && at < end && end < time, "{lines:#?}");
                 let is_of_packets = |verb| ["delay", "loss", "duplicate", "cut"].contains(&verb);
                 let in_force = faults.iter().filter(|other| (other.0..other.1).contains(&at));
@@ -120,16 +122,26 @@ mod exact {
                 assert_eq!(BTreeSet::from_iter(&down).len(), down.len(), "{lines:#?}");
                 fullest = fullest.max(down.len());
                 kinds.insert(if is_of_packets(verb) { "packets" } else { verb });
-                if verb == "partition" && nodes.len() == 5 {
-                    let sides = rest.split(['|', '>']).map(|side| side.split(',').count());
-                    shapes.insert((rest.contains("->"), Vec::from_iter(sides)));
-                }
             }
             assert_eq!(kinds.len(), 7, "{lines:#?}");
             let some = Vec::from_iter(lines.iter().map(|it| &**it).filter(|_| rng.chance(0.7)));
             assert_eq!(lines_of(new().replay(&some), ms(time)).await?, some);
         }
         assert!(fullest >= 3);
+        Ok(())
+    }
+
+    #[harness::e2e(isolated)]
+    async fn partitions_take_every_shape(s: Scenario) -> Result {
+        let nodes = idle_nodes(&s, &["a", "b", "c", "d", "e"]).await?;
+
+        let lines = lines_of(s.chaos(&nodes).partitions(), 10 * MINUTE).await?;
+
+        let mut shapes = BTreeSet::new();
+        for (.., sides) in lines.iter().map(|line| parts(line)) {
+            let sizes = sides.split(['|', '>']).map(|side| side.split(',').count());
+            shapes.insert((sides.contains("->"), Vec::from_iter(sizes)));
+        }
         let wanted =
             [(false, [1, 4]), (false, [2, 2]), (false, [2, 3]), (true, [1, 4]), (true, [4, 1])];
         assert_eq!(shapes, wanted.map(|(is_one_way, sides)| (is_one_way, sides.to_vec())).into());
@@ -139,11 +151,13 @@ mod exact {
     #[harness::e2e(isolated)]
     async fn the_pace_is_as_chosen(s: Scenario) -> Result {
         let node = s.command("cat").start().await?;
-        let chaos = s.chaos([&node]).kills().lasting(ms(200)..=ms(200)).calm(ms(1050)..=ms(1050));
+        for _ in 0..20 {
+            let chaos = s.chaos([&node]).kills().lasting(ms(200)..=ms(200));
 
-        let lines = lines_of(chaos, ms(4000)).await?;
+            let lines = lines_of(chaos.calm(ms(1050)..=ms(1050)), ms(4000)).await?;
 
-        assert_eq!(lines, ["at 1.05s for 200ms: kill cat", "at 2.3s for 200ms: kill cat"]);
+            assert_eq!(lines, ["at 1.05s for 200ms: kill cat", "at 2.3s for 200ms: kill cat"]);
+        }
         Ok(())
     }
 

@@ -1,7 +1,7 @@
 //! Draws a schedule. Users keep seeds, so no release may change how a schedule follows from one.
 //!
 //! A schedule is a row of rounds. Each has a calm, a leading fault, and perhaps further faults that
-//! begin while the one before is in force. The leading faults take their kinds from a shuffled deck,
+//! begin while another is in force. The leading faults take their kinds from a shuffled deck,
 //! and the rounds of the first deck leave room for each other.
 
 use std::ops::RangeInclusive;
@@ -100,7 +100,7 @@ impl Drawing<'_> {
                 self.faults.push(fault);
             }
             at += self.within(Bounds { least: 0, most: lasts - TICK }, u64::MAX);
-            if at + lasting.least > end || !self.rng.chance(0.5) {
+            if at >= over || at + lasting.least > end || !self.rng.chance(0.5) {
                 break;
             }
             kind = self.rng.pick(&self.rules.options.kinds);
