@@ -9,12 +9,7 @@ use std::time::SystemTime;
 use nix::errno::Errno;
 use nix::unistd::{Whence, lseek};
 
-/// The parts of `file` that are no holes, in order. It moves the file's position.
-pub fn data_ranges(file: &File) -> io::Result<Vec<Range<u64>>> {
-    data_within(file, 0..u64::MAX)
-}
-
-/// The same among these of its `bytes`.
+/// The parts of these `bytes` of `file` that are no holes, in order. It moves the file's position.
 pub fn data_within(file: &File, bytes: Range<u64>) -> io::Result<Vec<Range<u64>>> {
     let (mut ranges, mut at) = (Vec::new(), bytes.start);
     while at < bytes.end {

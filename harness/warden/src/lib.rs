@@ -19,14 +19,11 @@ mod record;
 mod serial;
 mod test;
 
-use harness_base::Scratch;
 use harness_base::protocol::Setup;
 use harness_sys::{self as sys, BeforeMain, Channel};
 
 use member::Member;
-
-/// Sets up the network of an isolated test whose scratch folder is this, and tells the body.
-pub type Wire = fn(&Scratch, &Channel);
+pub use test::Wire;
 
 /// Acts as a test's warden. Returns only in a process that is to be the body, with its link to the warden.
 pub fn run(early: BeforeMain, runner: Channel, wire: Wire) -> (Box<Setup>, Channel) {

@@ -19,11 +19,14 @@ use super::member::Member;
 use super::reaper::Reaper;
 use super::record::TestRecord;
 use super::serial::Turn;
-use super::{Wire, command, deferred, leaks};
+use super::{command, deferred, leaks};
 
 /// How long a body has to say what it was doing when its time ran out. A thread of the harness's
 /// answers, so this is a wait for a core.
 const HANDOVER_LIMIT: Duration = Duration::from_secs(10);
+
+/// Sets up the network of an isolated test whose scratch folder is this, and tells the body.
+pub type Wire = fn(&Scratch, &Channel);
 
 struct TestWarden<'a> {
     reaper: &'a mut Reaper,

@@ -28,7 +28,7 @@ impl From<&[u8]> for Data {
 impl Data {
     /// The error's kind is `FileTooLarge` if a recording could not hold it.
     pub fn read(file: &File) -> io::Result<Self> {
-        let (length, ranges) = (file.metadata()?.len(), sys::data_ranges(file)?);
+        let (length, ranges) = (file.metadata()?.len(), sys::data_within(file, 0..u64::MAX)?);
         if ranges.iter().map(|range| range.end - range.start).sum::<u64>() > MAX_BYTES as u64 {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
