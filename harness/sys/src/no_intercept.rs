@@ -75,8 +75,6 @@ impl Tracee {
     #[cfg(feature = "disk")]
     pub fn report_space(&self, _size: u64, _blocks: u64, _free: u64) {}
 
-    #[cfg(feature = "disk")]
-
     pub fn follow(&self) {}
 
     pub fn fail(&self, _: i32) {}

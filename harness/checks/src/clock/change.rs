@@ -39,7 +39,7 @@ impl Request {
     /// How the stable evidence has it, and how all else does.
     fn words(&self) -> [String; 2] {
         let words = match self {
-            Self::Set(date) => return ["set".into(), format!("set to {}", in_words(*date))],
+            Self::Set(date) => return ["set".into(), format!("set to {}", text::date(*date))],
             Self::Jump(time) => format!("jump {}", text::duration(*time)),
             Self::Advance(time, None) => format!("advance {}", text::duration(*time)),
             Self::Advance(time, Some(step)) => {
@@ -172,18 +172,4 @@ impl Request {
         };
         Err(Error::timed_out(message).note("help", help))
     }
-}
-
-/// `2040-01-01 00:00:00 UTC`.
-pub(super) fn in_words(date: SystemTime) -> String {
-    let seconds = date.duration_since(UNIX_EPOCH).unwrap_or_default().min(LAST_DATE).as_secs();
-    let (mut year, mut month, mut day) = (1970, 1, seconds / 86_400);
-    loop {
-        let is_leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
-        let days = [31, 28 + u64::from(is_leap), 31, 30, 31, 30, 31, 31, 30, 31, 30, 31][month - 1];
-        let Some(later) = day.checked_sub(days) else { break };
-        (year, month, day) = (year + month / 12, month % 12 + 1, later);
-    }
-    let (day, hour, minute) = (day + 1, seconds / 3600 % 24, seconds / 60 % 60);
-    format!("{year}-{month:02}-{day:02} {hour:02}:{minute:02}:{:02} UTC", seconds % 60)
 }

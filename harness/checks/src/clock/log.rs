@@ -15,8 +15,6 @@ use harness_core::scenario::{Calendar, Fixture, Reporter, Scenario};
 use harness_sys::{self as sys, Channel};
 use serde_json::json;
 
-use super::change::in_words;
-
 /// How long programs that have yet to read the clock may go on working when it is judged.
 const LAST_CHANCE: Duration = Duration::from_secs(5);
 
@@ -173,7 +171,8 @@ impl Fixture for ClockLog {
             let scenario = &self.reporter.scenario;
             scenario.warden_is_done().await;
             let state = self.state();
-            if !(state.was_consulted && state.unseen.is_empty()) && !scenario.has_failed() {
+            let lacks_proof = !state.was_consulted || !state.unseen.is_empty();
+            if lacks_proof && !scenario.has_failed() {
                 let body = std::process::id() as sys::Pid;
                 let care = Care { number: 0, limit: scaled(LAST_CHANCE), body };
                 let _ = self.ask(Change::Pass { time: 0, step: 0 }, Some(care)).await;
@@ -194,7 +193,7 @@ impl Fixture for ClockLog {
     fn diagnostics(&self) -> String {
         let (state, mut lines) = (self.state(), String::new());
         if (state.wall, state.steady) != (0, 0) {
-            let (date, passed) = (in_words(self.now()), text::duration(self.passed()));
+            let (date, passed) = (text::date(self.now()), text::duration(self.passed()));
             lines += &format!("[clock] it is {date}, and jumps have added {passed}\n");
             lines.extend(state.real_waits.iter().map(|what| format!("[clock] {what}\n")));
         }

@@ -15,6 +15,7 @@ use crate::{Base, Pid};
 
 const SET_TICKS: u32 = 0x4008_5400;
 const KCMP_FILE: i32 = 0;
+const UNSET: &[u8] = b"it_value: (0, 0)\nit_interval: (0, 0)";
 
 /// One that we have borrowed.
 pub(super) struct Timerfd {
@@ -53,12 +54,16 @@ pub(super) fn translate(program: &Program, call: &mut Tracee) -> Option<Base> {
     Some(base)
 }
 
-/// Adds those of `program` to `all`, unless they are there already. Returns whether it has any.
+/// Adds those of `program` that are set to `all`, unless they are there already. Returns whether it has any.
 pub(super) fn gather(program: &Program, all: &mut Vec<Timerfd>) -> io::Result<bool> {
     let thread = live_thread(program.pid);
     let mut open = look_into(thread, || descriptors(thread))?;
     open.retain(|(_, target)| target.as_os_str() == "anon_inode:[timerfd]");
     'files: for &(fd, _) in &open {
+        let is_unset = |text: Vec<u8>| crate::find(&text, UNSET).is_some();
+        if describe(thread, fd).is_none_or(is_unset) {
+            continue;
+        }
         let file = match program.borrow(fd) {
             Err(error) if error.raw_os_error() == Some(libc::EBADF) => continue,
             file => file?,
