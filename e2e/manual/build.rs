@@ -86,7 +86,11 @@ fn main() {
             // As in the suites, a module called `exact` needs the Linux back end.
             let module = if tags.contains("exact") { "exact" } else { "example" };
             let code = Vec::from_iter(lines.into_iter().map(reveal)).join("\n");
-            let code = with_scripts(&code, &stand_in);
+            let mut code = with_scripts(&code, &stand_in);
+            if tags.contains("no_run") {
+                code = code
+                    .replace("#[harness::e2e", "#[ignore = \"the suites run it\"] #[harness::e2e");
+            }
             writeln!(examples, "mod {name}_{number} {{ mod {module} {{\n{code}\n}} }}")
                 .expect("a string grows");
         }

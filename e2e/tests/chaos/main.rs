@@ -3,6 +3,8 @@
 #[cfg(target_os = "linux")]
 mod faults;
 mod history;
+#[cfg(all(feature = "programs", target_os = "linux"))]
+mod known;
 #[cfg(target_os = "linux")]
 mod nodes;
 #[cfg(target_os = "linux")]

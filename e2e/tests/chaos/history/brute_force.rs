@@ -1,40 +1,59 @@
 //! The checker against a search of every order, on small histories.
 
+use std::collections::HashSet;
+
 use harness::history::Model;
 use harness::rng::SeededRng;
 use harness::{Scenario, Value, Verdict};
 
 use super::simulation::{Call, Load, Outcome, Request, Store, check, offenders};
 
-const HISTORIES: usize = if cfg!(feature = "slow") { 20_000 } else { 1000 };
+const HISTORIES: usize = if cfg!(feature = "slow") { 10_000 } else { 1000 };
 
-/// Whether the calls that are `left` can follow in some order. One that is not `required` may be skipped.
-fn has_order(calls: &[Call], left: u32, required: u32, states: [Option<u64>; 2]) -> bool {
-    let left_calls = || (0..calls.len()).filter(|number| left >> number & 1 == 1);
-    let is_ok = |number: &usize| matches!(calls[*number].outcome, Outcome::Ok(_));
-    if left_calls().filter(is_ok).all(|number| required >> number & 1 == 0) {
-        return true;
+/// Tries each order of some calls. Sets of calls are bits.
+struct Orders<'a> {
+    calls: &'a [Call],
+    /// Those that succeeded and are not among these may be skipped too.
+    required: u32,
+    /// For each call, those that had succeeded before it began.
+    earlier: Vec<u32>,
+    tried: HashSet<(u32, [Option<u64>; 2])>,
+}
+
+impl Orders<'_> {
+    fn can_follow(&mut self, left: u32, states: [Option<u64>; 2]) -> bool {
+        left & self.required == 0
+            || self.tried.insert((left, states))
+                && (0..self.calls.len()).any(|number| self.can_be_next(number, left, states))
     }
-    left_calls().any(|number| {
-        let (call, mut states) = (&calls[number], states);
-        let earlier = left_calls().filter(is_ok).filter(|other| calls[*other].ended < call.began);
-        let skipped = earlier.fold(0, |set, other| set | 1 << other);
+
+    fn can_be_next(&mut self, number: usize, left: u32, mut states: [Option<u64>; 2]) -> bool {
+        let (call, skipped) = (&self.calls[number], self.earlier[number] & left);
+        if left >> number & 1 == 0 || skipped & self.required != 0 {
+            return false;
+        }
         let result = Store.step(&mut states[call.key], &(call.key, call.request));
-        skipped & required == 0
-            && [Outcome::Unknown, Outcome::Ok(result)].contains(&call.outcome)
-            && has_order(calls, left & !skipped & !(1 << number), required, states)
-    })
+        [Outcome::Unknown, Outcome::Ok(result)].contains(&call.outcome)
+            && self.can_follow(left & !skipped & !(1 << number), states)
+    }
+}
+
+fn has_order(calls: &[Call], required: u32) -> bool {
+    let succeeded_by = |time| {
+        let has = |call: &Call| matches!(call.outcome, Outcome::Ok(_)) && call.ended < time;
+        calls.iter().rev().fold(0, |set, call| set << 1 | u32::from(has(call)))
+    };
+    let earlier = calls.iter().map(|call| succeeded_by(call.began)).collect();
+    let required = required & succeeded_by(usize::MAX);
+    Orders { calls, required, earlier, tried: HashSet::new() }.can_follow(u32::MAX, [None; 2])
 }
 
 /// Makes one call say something else, which may or may not still be possible.
-fn distort(rng: &mut SeededRng, calls: &mut [Call]) {
-    let values = calls.len() as u64;
-    let call = &mut calls[rng.below(values) as usize];
+fn distort(rng: &mut SeededRng, calls: &mut [Call], values: u64) {
+    let call = &mut calls[rng.below(calls.len() as u64) as usize];
     call.outcome = match call.request {
-        Request::Read | Request::Take if rng.chance(0.2) => Outcome::Ok(Value::Null),
-        Request::Read | Request::Take => {
-            Outcome::Ok((rng.below(values) / (1 + rng.below(3))).into())
-        }
+        Request::Read | Request::Take if rng.chance(0.1) => Outcome::Ok(Value::Null),
+        Request::Read | Request::Take => Outcome::Ok(rng.below(values).into()),
         _ if rng.chance(0.3) => Outcome::Failed,
         Request::Swap(..) => Outcome::Ok(rng.chance(0.5).into()),
         _ => Outcome::Ok(Value::Null),
@@ -44,8 +63,9 @@ fn distort(rng: &mut SeededRng, calls: &mut [Call]) {
 #[harness::e2e(timeout = "20m")]
 #[case::reads_and_writes(b"rw", false)]
 #[case::swaps(b"rrwss", false)]
+#[case::mostly_swaps(b"rsss", false)]
 #[case::custom_register(b"rrws", true)]
-#[case::custom_counter(b"rraawt", true)]
+#[case::custom_counter(b"rrraahwt", true)]
 async fn it_agrees_on_every_small_history(
     s: Scenario,
     #[case] mix: &'static [u8],
@@ -54,27 +74,27 @@ async fn it_agrees_on_every_small_history(
     let (mut rng, mut violations) = (s.rng(), 0);
     for _ in 0..HISTORIES {
         let load = Load {
-            calls: 3 + rng.below(7) as usize,
-            clients: 1 + rng.below(5) as usize,
-            keys: *rng.pick(&[1, 1, 1, 2]),
-            values: *rng.pick(&[None, Some(2), Some(3)]),
-            trouble: *rng.pick(&[0.0, 0.15, 0.35]),
+            calls: 4 + rng.below(13) as usize,
+            clients: *rng.pick(&[1, 1, 2, 2, 3, 5]),
+            keys: *rng.pick(&[1, 1, 1, 1, 1, 2]),
+            values: *rng.pick(&[None, Some(2), Some(2), Some(3)]),
+            trouble: *rng.pick(&[0.0, 0.2, 0.5, 0.5]),
             mix,
         };
         let mut calls = load.simulate(&mut rng);
-        (0..rng.below(4)).for_each(|_| distort(&mut rng, &mut calls));
-        let all = (1 << calls.len()) - 1;
+        let values = load.values.unwrap_or(load.calls as u64);
+        (0..rng.below(4)).for_each(|_| distort(&mut rng, &mut calls, values));
 
         let report = check(&s, &calls, is_custom).await;
 
         let is_violated = report.verdict() == Verdict::Violated;
-        assert_eq!(is_violated, !has_order(&calls, all, all, [None; 2]), "{report}\n{calls:#?}");
+        assert_eq!(is_violated, !has_order(&calls, u32::MAX), "{report}\n{calls:#?}");
         assert!(!report.reasons().contains(&"too-many-states"), "{report}\n{calls:#?}");
         if is_violated {
             violations += 1;
             // So they have no order by themselves, and no other call can excuse them.
             let shown = offenders(&report).iter().fold(0, |set, number| set | 1 << number);
-            assert!(!has_order(&calls, all, shown, [None; 2]), "{report}\n{calls:#?}");
+            assert!(!has_order(&calls, shown), "{report}\n{calls:#?}");
         }
     }
     assert!((HISTORIES / 5..HISTORIES * 4 / 5).contains(&violations), "{violations}");

@@ -31,11 +31,30 @@ async fn a_stale_read_is_shown_with_the_two_writes(s: Scenario) {
 
     insta::assert_snapshot!(without_times(&history.finish().await), @r"
     the history of the key `x` is not linearizable
-    why       read(x) of client bob found 7, but it began after write(x, 49) of client ann had ended, and nothing can have written that value between the two
+    why       read(x) of client bob found 7, but it began after write(x, 49) of client ann had ended,
+    and nothing can have written 7 between the two
     client ann  write(x, 7)   ok
     client ann  write(x, 49)  ok
     client bob  read(x)       ok: 7
     ");
+}
+
+#[harness::e2e]
+async fn a_stale_read_is_set_against_what_had_ended_before_it(s: Scenario) {
+    let history = s.history(Register);
+    history.begin(0, Register::write("x", 1)).ok(());
+    drop(history.begin(0, Register::write("x", 2)));
+    history.begin(1, Register::read("x")).ok(2);
+    history.begin(2, Register::read("x")).ok(1);
+    assert_says(without_times(&history.finish().await), "after read(x) of client 1 had found 2");
+
+    let history = s.history(Register);
+    history.begin(0, Register::write("x", 1)).ok(());
+    history.begin(0, Register::write("x", 2)).ok(());
+    let stale = history.begin(2, Register::read("x"));
+    history.begin(1, Register::read("x")).ok(2);
+    stale.ok(1);
+    assert_says(without_times(&history.finish().await), "after write(x, 2) of client 0 had ended");
 }
 
 #[harness::e2e]

@@ -4,7 +4,7 @@ use harness::history::{Checkable, History, Model, Register};
 use harness::rng::SeededRng;
 use harness::{Report, Scenario, Value};
 
-/// A register, which can also add to its value, or hand it out and forget it.
+/// A register, which can also add to its value, halve it, or hand it out and forget it.
 pub struct Store;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -13,6 +13,7 @@ pub enum Request {
     Write(u64),
     Swap(Option<u64>, u64),
     Add(u64),
+    Halve,
     Take,
 }
 
@@ -30,6 +31,7 @@ impl Model for Store {
             Request::Take => return state.take().into(),
             Request::Swap(old, _) if old != *state => return false.into(),
             Request::Swap(_, new) | Request::Write(new) => *state = Some(new),
+            Request::Halve => *state = state.map(|value| value / 2),
             Request::Add(more) => *state = Some(state.unwrap_or(0) + more),
         }
         if matches!(request, Request::Swap(..)) { true.into() } else { Value::Null }
@@ -66,7 +68,7 @@ pub struct Load {
     pub values: Option<u64>,
     /// A letter for each kind of request, as often as it is likely.
     pub mix: &'static [u8],
-    /// The share of the calls that are unknown, and of those that fail.
+    /// The share of the changes whose outcome is unknown. Fewer reads are, and fewer calls fail.
     pub trouble: f64,
 }
 
@@ -80,6 +82,7 @@ impl Load {
             b's' if self.values.is_some() && rng.chance(0.5) => Request::Swap(Some(other), new),
             b's' => Request::Swap(state, new),
             b'a' => Request::Add(1 + rng.below(2)),
+            b'h' => Request::Halve,
             _ => Request::Take,
         }
     }
@@ -93,7 +96,7 @@ impl Load {
             if calls.len() == self.calls && busy.iter().all(Option::is_none) {
                 break;
             }
-            if !delayed.is_empty() && rng.chance(0.05) {
+            if !delayed.is_empty() && rng.chance(0.15) {
                 let (key, request) = delayed.swap_remove(rng.below(delayed.len() as u64) as usize);
                 Store.step(&mut states[key], &(key, request));
             }
@@ -109,11 +112,12 @@ impl Load {
                 None => {}
                 Some((number, false)) => {
                     let Call { key, request, outcome, .. } = &mut calls[number];
-                    if rng.chance(self.trouble) {
+                    let unknown = self.trouble / if *request == Request::Read { 5.0 } else { 1.0 };
+                    if rng.chance(self.trouble / 5.0) {
                         *outcome = Outcome::Failed;
-                    } else if !rng.chance(self.trouble) {
+                    } else if !rng.chance(unknown) {
                         *outcome = Outcome::Ok(Store.step(&mut states[*key], &(*key, *request)));
-                    } else if rng.chance(0.6) {
+                    } else if rng.chance(0.8) {
                         delayed.push((*key, *request));
                     }
                     busy[client] = Some((number, true));

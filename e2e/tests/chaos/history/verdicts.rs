@@ -54,6 +54,20 @@ async fn an_unknown_write_takes_effect_only_once_and_not_before_it_began(s: Scen
 }
 
 #[harness::e2e]
+async fn of_two_equal_operations_the_first_may_have_changed_nothing(s: Scenario) -> Result {
+    let history = s.history(Store);
+    let first = history.begin(0, (0, Request::Halve));
+    history.begin(2, (0, Request::Write(4))).ok(());
+    let second = history.begin(1, (0, Request::Halve));
+    history.begin(2, (0, Request::Read)).ok(2);
+    first.ok(());
+    second.ok(());
+    history.begin(2, (0, Request::Read)).ok(2);
+
+    Ok(history.finish().await.held()?)
+}
+
+#[harness::e2e]
 async fn a_history_in_which_nothing_succeeded_is_unproven(s: Scenario) {
     let (empty, history) = (s.history(Set), s.history(Register));
     history.begin(0, Register::write("x", 1)).fail();

@@ -17,7 +17,7 @@ const STEPS_PER_OPERATION: u64 = 500;
 const STEPS_PER_KEY: u64 = 50_000;
 /// What narrowing may spend on a key, in allowances, and how many more steps once it has a violation.
 const NARROWING_ALLOWANCES: u64 = 4;
-const NARROWING_STEPS: u64 = 20_000_000;
+pub(super) const NARROWING_STEPS: u64 = 20_000_000;
 /// It ends when it has found this many operations to be needed.
 pub(super) const MAX_CORE: usize = 10;
 

@@ -196,7 +196,10 @@ impl Log {
     fn faults(&self, from: u64, to: u64) -> String {
         let (faults, mut lines) = (self.reporter.scenario.faults_between(from, to), Vec::new());
         for fault in faults.iter().take(SHOWN_FAULTS) {
-            lines.push(format!("{}  {fault}", self.period(fault.from, fault.to)));
+            // A lane of chaos only repeats the kind of its faults.
+            let is_drawn = fault.lane.starts_with("chaos") && fault.lane.contains(": ");
+            let text = if is_drawn { fault.text.clone() } else { fault.to_string() };
+            lines.push(format!("{}  {text}", self.period(fault.from, fault.to)));
         }
         if faults.len() > SHOWN_FAULTS {
             lines.push(format!("and {} more", faults.len() - SHOWN_FAULTS));

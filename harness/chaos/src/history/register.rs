@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::item::Numbers;
 use super::linear::{self, Object};
 use super::record::{Checkable, Checker, Flaw, Record, is_foreign, kinds, shown};
-use super::search::{self, Action, Cost, Effect, NEVER, Operation, Stop};
+use super::search::{self, Action, Cause, Cost, Effect, NEVER, Operation, Stop};
 
 // An action is the value that an operation found and the one that it left, by their numbers, or these.
 /// A write finds any value.
@@ -195,6 +195,17 @@ impl<'a> Cell<'a> {
         sought
     }
 
+    /// A write that one of `core` has seen while `culprit` was under way, if that alone contradicts it.
+    fn plainer_cause(&mut self, core: &[usize], culprit: usize) -> Option<usize> {
+        let began = self.records[culprit].began;
+        let other = *core.iter().find(|it| **it != culprit && self.records[**it].ended > began)?;
+        let write = self.source(other).filter(|write| self.records[*write].ended < began)?;
+        let mut required = vec![false; self.records.len()];
+        (required[write], required[culprit]) = (true, true);
+        let stop = self.search(&required, &mut { linear::NARROWING_STEPS }).err()?;
+        (stop.cause == Cause::NoOrder).then_some(write)
+    }
+
     /// The last operation to try to write what `reader` found. One that can have done so comes first.
     fn source(&self, reader: usize) -> Option<usize> {
         let (value, end) = (found(self.records[reader])?, self.records[reader].ended);
@@ -255,22 +266,33 @@ impl Object for Cell<'_> {
 
     fn explain(&mut self, core: &mut Vec<usize>) -> Option<String> {
         let culprit = *core.iter().max_by_key(|number| self.records[**number].ended)?;
+        if let Some(write) = self.plainer_cause(core, culprit) {
+            *core = vec![culprit, write];
+        }
         let before = Vec::from_iter(core.iter().copied().filter(|number| *number != culprit));
         let (last, source) = (self.records[culprit], self.source(culprit));
+        let value = found(last).map(shown).unwrap_or_default();
         let reason = match (&before[..], source) {
             ([], None) => Some("nothing had written that".into()),
             ([], Some(source)) if !can_have_written(self.records[source]) => {
                 Some("the only attempts to write that had no effect".into())
             }
-            ([other], _) if self.records[*other].ended < last.began => Some(format!(
-                "it began after {} had ended, and nothing can have written that value between the two",
-                self.records[*other].phrase()
-            )),
+            ([other], _) if self.records[*other].ended < last.began => {
+                let other = self.records[*other];
+                let did = match (written(other), found(other)) {
+                    (None, Some(value)) => format!("found {}", shown(value)),
+                    _ => "ended".into(),
+                };
+                let other = other.phrase();
+                Some(format!(
+                    "it began after {other} had {did},\nand nothing can have written {value} between the two"
+                ))
+            }
             _ => None::<String>,
         };
         for reader in core[..core.len().min(linear::MAX_CORE)].to_vec() {
             core.extend(self.source(reader));
         }
-        Some(format!("{} found {}, but {}", last.phrase(), shown(found(last)?), reason?))
+        Some(format!("{} found {value}, but {}", last.phrase(), found(last).and(reason)?))
     }
 }

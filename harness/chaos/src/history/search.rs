@@ -270,10 +270,13 @@ impl Search<'_, '_> {
         }
     }
 
-    /// The node after `operation`, unless that is impossible or leads nowhere new.
+    /// The node after `operation`, unless that is impossible or changes nothing.
     fn after(&mut self, node: &Node, operation: &Operation) -> Option<Node> {
         self.cost.steps += 1;
         let state = (self.apply)(node.state, operation.action, &mut self.cost)?;
+        if state == node.state {
+            return None;
+        }
         let mut excused = node.excused;
         if let Effect::Overwrites = operation.effect {
             for &index in &self.plan.under_way[node.at] {
@@ -284,11 +287,7 @@ impl Search<'_, '_> {
                 }
             }
         }
-        (state != node.state || excused != node.excused).then(|| Node {
-            state,
-            excused,
-            ..node.clone()
-        })
+        Some(Node { state, excused, ..node.clone() })
     }
 
     /// Takes `node` past the ends that leave no choice, and keeps it if it is of use.

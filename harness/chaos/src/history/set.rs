@@ -9,8 +9,6 @@ use serde_json::Value;
 use super::item::Numbers;
 use super::record::{Checkable, Checker, Flaw, Record, is_foreign, kinds, shown};
 
-const SHOWN_ELEMENTS: usize = 3;
-
 /// The model of a set to which clients only add. It finds lost writes at any number of clients.
 ///
 /// A read must have each element that was added or read before it began, and may have those whose
@@ -226,10 +224,11 @@ impl<'a> Elements<'a> {
         None
     }
 
-    /// Shows the first of the `missing` elements, each with the first read that lacks it.
+    /// Shows the first, the middle and the last `missing` element, each with the first read that lacks it.
     fn lacking(&self, reason: Reason, message: &str, missing: &[usize]) -> Flaw {
         let (mut shown, mut why) = (Vec::new(), String::new());
-        for &element in missing.iter().take(SHOWN_ELEMENTS) {
+        for place in [0, missing.len() / 2, missing.len() - 1] {
+            let element = missing[place];
             let Element { adds, witness, .. } = &self.elements[element];
             let witness = witness.expect("only a proven element can be missing");
             let is_later = |read: usize| self.records[witness].ended < self.records[read].began;
