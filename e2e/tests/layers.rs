@@ -17,6 +17,7 @@ const ACYCLIC: &[&str] = &[
     "core/src/terminal",
     "runner/src/shared",
     "scripts/src",
+    "chaos/src/chaos",
     "fakes/src",
     "fakes/src/attached",
     "fakes/src/engine",

@@ -160,9 +160,15 @@ mod exact {
         let counter = calls.clone();
         let stop = move |node: Process| {
             *counter.lock().unwrap() += 1;
-            async move { Ok(drop(node.stop().await?)) }
+            async move {
+                node.stop().await?;
+                Ok(())
+            }
         };
-        let start = |mut node: Process| async move { Ok(drop(node.restart(Signal::Term).await?)) };
+        let start = |mut node: Process| async move {
+            node.restart(Signal::Term).await?;
+            Ok(())
+        };
         let chaos = s.chaos(&nodes).fault("shutdown", stop, start);
         let lines = chaos.schedule(ms(300))?;
 

@@ -281,7 +281,10 @@ mod exact {
         let node = single(&s, &[]).await?;
         let nothing = |_| async { Ok(()) };
         let failing = s.chaos([&node]).fault("flood", |_| async { Err("no water")? }, nothing);
-        let stop = |node: Process| async move { Ok(drop(node.stop().await?)) };
+        let stop = |node: Process| async move {
+            node.stop().await?;
+            Ok(())
+        };
         let deadly = s.chaos([&node]).fault("shutdown", stop, nothing);
 
         assert!(failing.during(ms(100), clients(&HERE)).await.is_err());

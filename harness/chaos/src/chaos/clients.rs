@@ -101,7 +101,7 @@ impl Clients {
             sockets.extend(table.into_iter().flatten().map(|socket| (place, socket)));
         }
         let members = Vec::from_iter(nodes.0.iter().flat_map(|it| it.process.members()).flatten());
-        let held = Listeners::of(&members).unwrap_or_default().sockets();
+        let held = Listeners::of(&members).map(|it| it.sockets()).unwrap_or_default();
         let held: HashSet<u64> = held.iter().map(|socket| socket.inode).collect();
         let is_of_node = |socket: &InetSocket| socket.inode.is_some_and(|it| held.contains(&it));
         for (place, socket) in &sockets {

@@ -161,13 +161,17 @@ impl Chaos {
     ///
     /// ```
     /// # fn example(s: harness::Scenario, nodes: Vec<harness::Process>) {
-    /// use harness::Signal;
+    /// use harness::{Process, Result, Signal};
     ///
-    /// let chaos = s.chaos(&nodes).fault(
-    ///     "shutdown",
-    ///     |node| async move { Ok(drop(node.stop().await?)) },
-    ///     |mut node| async move { Ok(drop(node.restart(Signal::Term).await?)) },
-    /// );
+    /// async fn stop(node: Process) -> Result {
+    ///     node.stop().await?;
+    ///     Ok(())
+    /// }
+    /// async fn start(mut node: Process) -> Result {
+    ///     node.restart(Signal::Term).await?;
+    ///     Ok(())
+    /// }
+    /// let chaos = s.chaos(&nodes).fault("shutdown", stop, start);
     /// # }
     /// ```
     pub fn fault<S, U>(
