@@ -79,3 +79,47 @@ async fn the_ends_of_the_logs_outlive_the_tests_process(
     assert!(flood.ends_with("\n49999\n50000\n") && flood.len() > 50_000);
     Ok(())
 }
+
+#[cfg(all(target_os = "linux", feature = "programs"))]
+mod exact {
+    use harness::Value;
+
+    use super::*;
+
+    #[harness::e2e(isolated)]
+    async fn each_fault_lasts_until_its_own_end(s: Scenario) -> Result {
+        let page = s.read(page_of(&s, "faults").await?)?;
+
+        let data = page.lines().find_map(|line| line.split_once(r#"json" id="data">"#));
+        let data: Value =
+            serde_json::from_str(data.ok_or("no data")?.1.trim_end_matches("</script>"))?;
+        let mut changes = Vec::new();
+        for span in data["spans"].as_array().ok_or("no spans")? {
+            let [lane, text] = [2, 5].map(|field| span[field].as_str().unwrap());
+            for (field, sign) in [(0, '+'), (1, '-')] {
+                changes.push((span[field].as_f64().unwrap(), format!("{sign} {lane}: {text}")));
+            }
+        }
+        changes.retain(|(at, _)| *at <= data["ended"].as_f64().unwrap());
+        changes.sort_by(|a, b| a.0.total_cmp(&b.0));
+        assert_eq!(
+            Vec::from_iter(changes.into_iter().map(|(_, change)| change)),
+            [
+                "+ a->b: delay 5ms",
+                "+ b->a: delay 5ms",
+                "+ a->b: loss 50%",
+                "- a->b: loss 50%",
+                "+ a->b: loss 25%",
+                "- a->b: delay 5ms",
+                "- a->b: loss 25%",
+                "+ service: stopped",
+                "- service: stopped",
+                "+ db: power cut on a",
+                "+ disk: power cut of [dir]/data",
+                "- disk: power cut of [dir]/data",
+                "- db: power cut on a",
+            ]
+        );
+        Ok(())
+    }
+}

@@ -234,3 +234,21 @@ async fn a_read_sees_the_last_write(s: Scenario) -> Result {
     assert_eq!(read.unwrap_or_default().trim(), "blue", "n{old} answered with an old value");
     Ok(())
 }
+
+#[harness::e2e(isolated)]
+#[ignore = "fails on purpose; another test runs it"]
+async fn faults(s: Scenario) -> Result {
+    let (a, b, disk) = (s.host("a")?, s.host("b")?, s.disk("data")?);
+    let mut db = parrot(&s, "db").on_host(&a).on_disk(&disk).start().await?;
+    let service = s.service().await?;
+
+    s.link(&a, &b).both_ways().delay(Duration::from_millis(5)).await?;
+    s.link(&a, &b).loss(0.5).await?;
+    s.link(&a, &b).loss(0.25).await?;
+    s.link(&a, &b).heal().await?;
+    service.stop().await?;
+    service.start().await?;
+    disk.power_cut().await?;
+    db.restart(Signal::Kill).await?;
+    std::process::abort()
+}
