@@ -160,7 +160,7 @@ impl Chaos {
     /// on other threads than the test's, and an error or a panic in either fails the test.
     ///
     /// ```
-    /// # fn example(s: harness::Scenario, nodes: Vec<harness::Process>) {
+    /// # #[allow(unused)] fn choose(s: harness::Scenario, nodes: Vec<harness::Process>) {
     /// use harness::{Process, Result, Signal};
     ///
     /// async fn stop(node: Process) -> Result {
