@@ -3,6 +3,8 @@
 mod exact {
     mod changes;
     #[cfg(feature = "programs")]
+    mod delays;
+    #[cfg(feature = "programs")]
     mod fakes;
     #[cfg(feature = "programs")]
     mod programs;

@@ -3,13 +3,15 @@
 use std::fs::File;
 use std::io;
 use std::sync::Mutex;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use harness_base::evidence::stable::Steps;
 use harness_base::evidence::{Reason, Report};
 use harness_base::protocol::FromBody;
 use harness_base::protocol::observe::ToObserver;
-use harness_base::protocol::observe::clock::{Care, Change, ClockState, Outcome, ToClock};
+use harness_base::protocol::observe::clock::{
+    Care, Change, ClockState, FirstDelay, Outcome, ToClock,
+};
 use harness_base::{BoxFuture, Caller, Error, Result, VecMap, lock, runtime, scaled, text};
 use harness_core::scenario::{Calendar, Fixture, Reporter, Scenario};
 use harness_sys::{self as sys, Channel};
@@ -50,6 +52,7 @@ impl ClockLog {
     pub(super) fn begin(scenario: &Scenario, caller: Caller) -> Self {
         let file = tempfile::tempfile_in(scenario.scratch().root()).and_then(|file| {
             send(scenario, ToClock::Begin, file.try_clone()?.into());
+            send(scenario, ToClock::Bell, super::delays::listen(scenario)?);
             Ok(file)
         });
         let (turn, record) = Default::default();
@@ -58,11 +61,6 @@ impl ClockLog {
 
     fn state(&self) -> ClockState {
         self.file.as_ref().map(ClockState::read_from).unwrap_or_default()
-    }
-
-    /// How much time all jumps have added.
-    pub(super) fn passed(&self) -> Duration {
-        Duration::from_nanos(self.state().steady as u64)
     }
 
     pub(super) fn skew_of(&self, command: usize) -> f64 {
@@ -158,6 +156,18 @@ impl Calendar for ClockLog {
     fn skews(&self) -> (f64, f64) {
         let widen = |(least, most): (f64, f64), skew: &f64| (least.min(*skew), most.max(*skew));
         lock(&self.record).skews.values().fold((0.0, 0.0), widen)
+    }
+
+    fn passed(&self) -> Duration {
+        Duration::from_nanos(self.state().steady as u64)
+    }
+
+    fn stop_at(&self, due: Option<Instant>) {
+        let Ok(file) = &self.file else { return };
+        // In this order, the moment between the two reads makes it later, and not earlier.
+        let ahead = due.map(|due| due.saturating_duration_since(Instant::now()).as_nanos());
+        let end = ahead.map(|ahead| ahead + u128::from(sys::now()));
+        FirstDelay::write_to(file, end.map(|end| end.try_into().unwrap_or(i64::MAX)));
     }
 }
 

@@ -1,6 +1,7 @@
 //! The clock: the test's handle. The test's warden keeps the time.
 
 mod change;
+mod delays;
 mod log;
 
 use std::sync::{Arc, OnceLock};
@@ -80,6 +81,7 @@ pub fn clock(scenario: &Scenario, caller: Caller) -> Clock {
         let slot = scenario.adopt(log.clone(), caller);
         scenario.judge_before_teardown(slot.clone());
         let _ = scenario.calendar().set(log.clone());
+        scenario.announce_alarms();
         (log, slot)
     });
     Clock { log: log.clone(), slot: slot.clone(), scenario: scenario.clone() }

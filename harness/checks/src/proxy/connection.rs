@@ -100,8 +100,8 @@ impl Connection {
         faults: &[Faults; 2],
         route: &Route,
         buffer: &mut [u8],
+        now: Instant,
     ) -> io::Result<()> {
-        let now = Instant::now();
         let served = self.read(route, buffer, now).and_then(|()| self.forward(faults, route, now));
         served.inspect_err(|_| self.reset(now))
     }

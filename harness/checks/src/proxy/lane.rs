@@ -32,6 +32,8 @@ pub(super) struct Lane {
     is_severed: bool,
     /// The time up to which a throttle's allowance has been used.
     paced_until: Option<Instant>,
+    /// How far the test's clock was ahead when the throttle began to hold it up.
+    first_lead: Duration,
     /// Nothing but a delay holds it up.
     pub(super) is_delayed: bool,
     /// How many bytes have passed since `cut_after` was set.
@@ -152,7 +154,13 @@ impl Lane {
     /// How many of the `wanted` bytes a throttle allows now, or when to ask again.
     fn allowance(&mut self, wanted: usize, rate: u64, now: Instant) -> Result<usize, Instant> {
         let time_of = |bytes: usize| Duration::from_secs_f64(bytes as f64 / rate as f64);
-        let oldest = now.checked_sub(LONGEST_BURST + time_of(1)).unwrap_or(now);
+        let lead = now.saturating_duration_since(Instant::now());
+        if self.paced_until.is_none() {
+            self.first_lead = lead;
+        }
+        // Time that the clock has skipped is saved up in full.
+        let longest = LONGEST_BURST + time_of(1) + lead.saturating_sub(self.first_lead);
+        let oldest = now.checked_sub(longest).unwrap_or(now);
         let since = *self.paced_until.insert(self.paced_until.unwrap_or(now).max(oldest));
         let due = since + time_of(wanted).min(PACE.max(time_of(1)));
         let saved = ((now - since).as_secs_f64() * rate as f64) as usize;

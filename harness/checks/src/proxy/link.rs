@@ -76,8 +76,12 @@ impl Proxy {
             let (mut network, reporter) = (Network::of(scenario), reporter.clone());
             let server = network.server_behind(target);
             let report = move |failure| reporter.add(Reason::HarnessFault, failure);
-            let control =
-                Control::start([port.number(), target, server], network.partitions.clone(), report);
+            let control = Control::start(
+                scenario,
+                [port.number(), target, server],
+                network.partitions.clone(),
+                report,
+            );
             let control = Arc::new(control?);
             network.proxies.push((control.clone(), port.number(), server));
             control

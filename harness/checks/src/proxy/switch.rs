@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use harness_base::{Error, Result, SLOW, lock, runtime, sort};
+use harness_core::scenario::{Alarm, Scenario};
 use mio::net::{TcpListener, UnixStream};
 use mio::{Events, Interest, Poll, Registry, Token};
 use nix::sys::socket::{Backlog, Shutdown, listen, shutdown};
@@ -34,7 +35,7 @@ type Order = Box<dyn FnOnce(&mut Switch) + Send>;
 pub(super) struct Control {
     /// They are dropped when the thread ends.
     orders: Weak<Mutex<Vec<Order>>>,
-    bell: UnixStream,
+    bell: Arc<UnixStream>,
     was_down: Arc<AtomicBool>,
 }
 
@@ -54,6 +55,8 @@ pub(super) struct Switch {
     busy: Vec<usize>,
     /// When those that wait for a time are due.
     alarms: BTreeSet<(Instant, usize)>,
+    /// It is set for the first of them, and tells the time by which they are due.
+    clock: Alarm,
     faults: [Faults; 2],
     partitions: Vec<Arc<Sides>>,
     poll: Poll,
@@ -65,6 +68,7 @@ pub(super) struct Switch {
 
 impl Control {
     pub(super) fn start(
+        scenario: &Scenario,
         [port, target, server]: [u16; 3],
         partitions: Vec<Arc<Sides>>,
         report: impl Fn(Error) + Send + 'static,
@@ -73,12 +77,12 @@ impl Control {
             let (poll, (ours, mut theirs)) = (Poll::new()?, UnixStream::pair()?);
             let registry = poll.registry().try_clone()?;
             registry.register(&mut theirs, BELL, Interest::READABLE)?;
-            io::Result::Ok((ours, theirs, bind(port, &registry)?, poll, registry))
+            io::Result::Ok((Arc::new(ours), theirs, bind(port, &registry)?, poll, registry))
         };
         let (ours, mut bell, listener, poll, registry) =
             open().map_err(|error| cannot("listen", &error))?;
         let (queue, was_down) = (Arc::<Mutex<Vec<Order>>>::default(), Arc::<AtomicBool>::default());
-        let orders = Arc::downgrade(&queue);
+        let (orders, our_bell) = (Arc::downgrade(&queue), Arc::downgrade(&ours));
         let mut switch = Switch {
             port,
             route: Route { target, registry, was_down: was_down.clone() },
@@ -89,6 +93,7 @@ impl Control {
             last_key: 0,
             busy: Vec::new(),
             alarms: BTreeSet::new(),
+            clock: scenario.alarm(move || our_bell.upgrade().iter().for_each(|bell| ring(bell))),
             faults: Default::default(),
             partitions,
             poll,
@@ -136,10 +141,14 @@ impl Control {
             Some(orders) => lock(&orders).push(order),
             None => drop(order),
         }
-        // If it is full, it is ringing already.
-        let _ = (&self.bell).write(b"!");
+        ring(&self.bell);
         wait.await.map_err(|_| Error::internal("a proxy's thread has ended"))
     }
+}
+
+fn ring(mut bell: &UnixStream) {
+    // If it is full, it is ringing already.
+    let _ = bell.write(b"!");
 }
 
 fn bind(port: u16, registry: &Registry) -> io::Result<TcpListener> {
@@ -192,9 +201,10 @@ impl Switch {
 
     /// Deals with what is ready.
     fn pass(&mut self, waits: bool) {
-        let due = self.alarms.first().map(|alarm| alarm.0).into_iter().chain(self.accept_at).min();
+        let left = self.clock.set(self.alarms.first().map(|alarm| alarm.0));
+        let until_accept = self.accept_at.map(|at| at.saturating_duration_since(Instant::now()));
         let mut limit = match waits && self.busy.is_empty() {
-            true => due.map(|due| due.saturating_duration_since(Instant::now())),
+            true => left.into_iter().chain(until_accept).min(),
             false => Some(Duration::ZERO),
         };
         // Often enough for every socket to have its turn.
@@ -203,10 +213,10 @@ impl Switch {
                 break;
             }
         }
-        let now = Instant::now();
+        let now = self.clock.now();
         self.busy
             .extend(self.alarms.iter().take_while(|alarm| alarm.0 <= now).map(|alarm| alarm.1));
-        if self.accept_at.take_if(|at| *at <= now).is_some() {
+        if self.accept_at.take_if(|at| *at <= Instant::now()).is_some() {
             self.accept();
         }
         self.serve_busy();
@@ -267,7 +277,10 @@ impl Switch {
             }
             // The second read mostly finds nothing more, which saves a pass.
             for _ in 0..2 {
-                if let Err(error) = connection.serve(&self.faults, &self.route, &mut self.buffer) {
+                let now = self.clock.now();
+                if let Err(error) =
+                    connection.serve(&self.faults, &self.route, &mut self.buffer, now)
+                {
                     (self.report)(cannot("call its server", &error));
                 }
                 if !connection.is_busy() {

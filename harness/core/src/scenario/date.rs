@@ -1,7 +1,7 @@
 //! The date on the test's clock, for the crates that do not know the clock's own.
 
 use std::sync::{Arc, OnceLock};
-use std::time::SystemTime;
+use std::time::{Duration, Instant, SystemTime};
 
 use super::Scenario;
 
@@ -9,6 +9,12 @@ pub trait Calendar: Send + Sync {
     fn now(&self) -> SystemTime;
 
     fn skews(&self) -> (f64, f64);
+
+    /// How much time all jumps have added.
+    fn passed(&self) -> Duration;
+
+    /// When the first of the test's delays ends, with that time in it.
+    fn stop_at(&self, due: Option<Instant>);
 }
 
 impl Scenario {

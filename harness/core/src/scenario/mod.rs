@@ -3,6 +3,8 @@
 mod cleanups;
 mod date;
 mod deadline;
+#[cfg_attr(not(feature = "clock"), path = "no_delays.rs")]
+mod delays;
 mod ending;
 pub mod eventually;
 mod extensions;
@@ -36,6 +38,7 @@ use harness_base::{Caller, Error, Result, Scratch, Test, VecMap, debug, lock, ru
 use harness_sys::{Channel, Root};
 
 pub use date::Calendar;
+pub use delays::Alarm;
 pub use fixture::{Fixture, Slot};
 pub(crate) use probe::ProbedCommand;
 pub use probe::{Probe, Probing, Terms};

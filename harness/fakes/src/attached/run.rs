@@ -102,7 +102,7 @@ async fn work(shared: &AttachedCore, relay: &Relay, child: &Process) -> Result<b
     let mut alive_at = sys::now();
     let end_child = async {
         shared.state.until(|state| (state.released || !shared.gated).then_some(())).await;
-        runtime::sleep(shared.delay).await;
+        shared.scenario().delay(shared.delay).await;
         alive_at = sys::now();
         let _ = child.write_stdin("\n").await;
         std::future::pending().await

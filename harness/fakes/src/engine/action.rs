@@ -4,8 +4,8 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
 use harness_base::evidence::Reason;
-use harness_base::{Caller, Error, lock, runtime, text};
-use harness_core::scenario::Reporter;
+use harness_base::{Caller, Error, lock, text};
+use harness_core::scenario::{Reporter, Scenario};
 
 use super::fault::{Fault, FaultPlan};
 
@@ -25,6 +25,7 @@ pub struct Stall {
     wait: Fault,
     /// What has its effect as soon as the wait is over.
     next: Option<Arc<ArmedFault>>,
+    scenario: Scenario,
 }
 
 /// A fault that a test has put on a rule.
@@ -67,7 +68,7 @@ impl Action {
 impl Stall {
     pub async fn wait(&self) {
         match &self.wait {
-            Fault::Delay(time) => runtime::sleep(*time).await,
+            Fault::Delay(time) => self.scenario.delay(*time).await,
             Fault::Hold(gate) => gate.pass().await,
             _ => {}
         }
@@ -102,19 +103,19 @@ impl QueuedFault {
         }
         let (fault, before) = (self.plan.fault.clone(), self.plan.before.clone());
         let armed = Arc::new(ArmedFault { fault, queued: self.clone(), is_settled: false.into() });
+        let stall = |wait, next| Stall { wait, next, scenario: self.reporter.scenario.clone() };
         let (wait, action) = match &armed.fault {
             Fault::Refuse(message) => (None, Action::Refuse(message.clone(), armed.clone())),
             Fault::Crash => (None, Action::Crash),
             wait @ (Fault::Delay(_) | Fault::Hold(_)) => (Some(wait.clone()), Action::Work(None)),
             _ => {
-                let stall = before.map(|wait| Stall { wait, next: None });
-                return Some((stall, Action::Work(Some(armed))));
+                return Some((before.map(|wait| stall(wait, None)), Action::Work(Some(armed))));
             }
         };
         if before.is_none() {
             armed.settle();
         }
-        Some((before.or(wait).map(|wait| Stall { wait, next: Some(armed) }), action))
+        Some((before.or(wait).map(|wait| stall(wait, Some(armed))), action))
     }
 
     /// Reports it, unless it has fired as often as planned, or calls in progress may yet see to that.

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use harness_base::{BoxFuture, Watched, runtime};
+use harness_core::scenario::Scenario;
 
 use crate::relay::{Broken, Relay, Stream, Written};
 
@@ -41,7 +42,10 @@ pub(super) struct Outbox {
 
 impl Outbox {
     /// The outbox, and the future that empties it into `relay` until that is gone.
-    pub(super) fn new(relay: Relay) -> (Self, BoxFuture<'static, Result<(), Broken>>) {
+    pub(super) fn new(
+        scenario: Scenario,
+        relay: Relay,
+    ) -> (Self, BoxFuture<'static, Result<(), Broken>>) {
         let queue = Arc::new(Watched::default());
         let taken = Arc::new(Watched::new(Some(0)));
         let outbox = Self { queue: queue.clone(), added: 0, taken: taken.clone(), closed: false };
@@ -50,7 +54,7 @@ impl Outbox {
                 relay.gone().await;
                 Ok(())
             };
-            let written = runtime::race(gone, write(&relay, &queue, &taken)).await;
+            let written = runtime::race(gone, write(&scenario, &relay, &queue, &taken)).await;
             taken.update(|taken| *taken = None);
             *queue.lock() = VecDeque::new();
             written
@@ -93,6 +97,7 @@ impl Outbox {
 }
 
 async fn write(
+    scenario: &Scenario,
     relay: &Relay,
     queue: &Watched<VecDeque<Out>>,
     progress: &Watched<Option<u64>>,
@@ -108,7 +113,7 @@ async fn write(
                     // A stream that cannot be written to is the host's doing.
                     let _ = last.done().await;
                 }
-                runtime::sleep(time).await;
+                scenario.delay(time).await;
             }
             Out::Exit(code) => relay.exit(code.into()),
             Out::Crash => relay.die(libc::SIGKILL),

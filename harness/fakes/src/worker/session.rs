@@ -37,7 +37,7 @@ struct Session {
 }
 
 pub(super) fn begin(script: &Arc<Script>, relay: Relay) {
-    let (outbox, writing) = Outbox::new(relay.clone());
+    let (outbox, writing) = Outbox::new(script.engine.scenario().clone(), relay.clone());
     let launch = script.admit(&relay, outbox);
     let task = script.engine.tasks.begin_for(relay.watch());
     let mut session =

@@ -3,10 +3,11 @@
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 
 use harness_base::{Error, Result, runtime};
 use harness_core::host::Host;
+use harness_core::scenario::Scenario;
 use harness_sys::NetNamespace;
 use tokio::sync::oneshot;
 
@@ -17,16 +18,23 @@ type Order = Box<dyn FnOnce(&mut Switch) + Send>;
 
 pub(super) struct Control {
     orders: mpsc::Sender<Order>,
-    bell: UnixStream,
+    bell: Arc<UnixStream>,
 }
 
 impl Control {
     /// The thread runs until this is dropped.
-    pub(super) fn start(gateway: &NetNamespace, own: Plug) -> Result<Self, Error> {
+    pub(super) fn start(
+        scenario: &Scenario,
+        gateway: &NetNamespace,
+        own: Plug,
+    ) -> Result<Self, Error> {
         let open = || {
-            let (switch, (ours, theirs)) = (Switch::open(own)?, UnixStream::pair()?);
+            let (ours, theirs) = UnixStream::pair()?;
             ours.set_nonblocking(true)?;
-            io::Result::Ok((switch, ours, theirs))
+            let ours = Arc::new(ours);
+            let bell = Arc::downgrade(&ours);
+            let clock = scenario.alarm(move || bell.upgrade().iter().for_each(|bell| ring(bell)));
+            io::Result::Ok((Switch::open(own, clock)?, ours, theirs))
         };
         let (orders, queue) = mpsc::channel::<Order>();
         let start = || {
@@ -70,10 +78,14 @@ impl Control {
 
     fn send(&self, order: Order) {
         if self.orders.send(order).is_ok() {
-            // If it is full, it is ringing already.
-            let _ = (&self.bell).write(b"!");
+            ring(&self.bell);
         }
     }
+}
+
+fn ring(mut bell: &UnixStream) {
+    // If it is full, it is ringing already.
+    let _ = bell.write(b"!");
 }
 
 fn has_ended() -> Error {

@@ -134,11 +134,11 @@ impl Lane {
         self.delay().is_some()
     }
 
-    pub(super) fn hold(&mut self, packet: Packet) {
+    pub(super) fn hold(&mut self, packet: Packet, now: Instant) {
         if let Some((_, fired)) = self.delay() {
             self.stakes.touch(&packet, fired);
         }
-        self.held.push_back((Instant::now(), packet));
+        self.held.push_back((now, packet));
     }
 
     /// When the oldest of the held packets is to go on.

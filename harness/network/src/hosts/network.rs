@@ -95,7 +95,7 @@ impl Network {
     fn start(scenario: &Scenario, gateway: &Gateway, caller: Caller) -> Result<Arc<Self>, Error> {
         let cannot = |error: io::Error| Error::unproven(format!("cannot connect hosts: {error}"));
         routes::prepare_own_host().map_err(cannot)?;
-        let control = Control::start(gateway.namespace(), gateway.own_plug())?;
+        let control = Control::start(scenario, gateway.namespace(), gateway.own_plug())?;
         let reporter = Arc::new(Reporter::new(scenario, caller));
         let network = Arc::new(Self { control, reporter, losses: Mutex::default() });
         scenario.judge_before_teardown(scenario.adopt(network.clone(), caller));

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use harness_base::{VecMap, VecSet};
 use harness_checks::outage::Fired;
 use harness_core::host::Host;
+use harness_core::scenario::Alarm;
 use harness_sys::netlink::Netlink;
 use harness_sys::{self as sys, SocketTable, Tap, TapSpec};
 
@@ -62,6 +63,8 @@ pub(super) struct Switch {
     /// Only those with a fault.
     lanes: VecMap<Way, Lane>,
     held_bytes: usize,
+    /// It is set for the first held packet, and tells the time by which they are due.
+    clock: Alarm,
     losses: Losses,
 }
 
@@ -76,14 +79,24 @@ impl Way {
 }
 
 impl Switch {
-    pub(super) fn open(own: Plug) -> io::Result<Self> {
+    pub(super) fn open(own: Plug, clock: Alarm) -> io::Result<Self> {
         let kernel = Netlink::open()?;
         routes::prepare_gateway(&kernel, own)?;
         let (device, broadcast) = (CARRIED_END, Some(BROADCAST));
         let carried =
             Tap::open(&TapSpec { device, broadcast, slots: MAX_WAITING, slot_size: 2048 })?;
         let (stopped, hosts, lanes, losses) = Default::default();
-        Ok(Self { kernel, carried, stopped, plugs: vec![own], hosts, lanes, held_bytes: 0, losses })
+        Ok(Self {
+            kernel,
+            carried,
+            stopped,
+            plugs: vec![own],
+            hosts,
+            lanes,
+            held_bytes: 0,
+            clock,
+            losses,
+        })
     }
 
     pub(super) fn add_host(&mut self, host: Host, plug: Plug) {
@@ -93,7 +106,8 @@ impl Switch {
 
     /// Waits until there is something to do or `bell` can be read, and does a batch of it.
     pub(super) fn serve(&mut self, bell: BorrowedFd<'_>) -> bool {
-        let due = self.lanes.values().filter_map(Lane::due).min();
+        let left = self.clock.set(self.lanes.values().filter_map(Lane::due).min());
+        let due = left.map(|left| Instant::now() + left);
         let stopped = self.stopped.as_ref().unwrap_or(&self.carried);
         let ready = sys::wait_readable(&[bell, self.carried.as_fd(), stopped.as_fd()], due);
         self.take_packets(BATCH);
@@ -232,12 +246,12 @@ impl Switch {
             self.losses.unheld += 1;
         } else {
             self.held_bytes += size;
-            lane.hold(packet);
+            lane.hold(packet, self.clock.now());
         }
     }
 
     fn release_due(&mut self) {
-        let (now, mut due) = (Instant::now(), Vec::new());
+        let (now, mut due) = (self.clock.now(), Vec::new());
         for (way, lane) in self.lanes.iter() {
             if lane.due().is_some_and(|due| due <= now) {
                 due.push(*way);

@@ -14,11 +14,13 @@ const MAX_STATE: usize = 16 << 10;
 pub enum ToClock {
     /// The file for its [`ClockState`] comes with this.
     Begin,
+    /// A socket comes with this, for a byte whenever time has passed while there is a [`FirstDelay`].
+    Bell,
     /// A channel for the [`Outcome`] comes with this. Closing it calls off what is left.
     Change(Change, Option<Care>),
 }
 
-message! { enum ToClock { Begin, Change(change, care) } }
+message! { enum ToClock { Begin, Bell, Change(change, care) } }
 
 #[derive(Clone, Copy, Debug)]
 pub enum Change {
@@ -92,5 +94,21 @@ impl ClockState {
         let mut bytes = read();
         while std::mem::replace(&mut bytes, read()) != bytes {}
         sys::take_frame(&mut &bytes[..]).and_then(sys::decode).unwrap_or_default()
+    }
+}
+
+/// When the first of the body's delays ends, by `sys::now` and the steady offset. The body writes it after
+/// the [`ClockState`].
+pub struct FirstDelay;
+
+impl FirstDelay {
+    pub fn write_to(file: &File, end: Option<i64>) {
+        let _ = file.write_all_at(&end.unwrap_or(0).to_ne_bytes(), MAX_STATE as u64);
+    }
+
+    pub fn read_from(file: &File) -> Option<i64> {
+        let mut bytes = [0; 8];
+        file.read_exact_at(&mut bytes, MAX_STATE as u64).ok()?;
+        Some(i64::from_ne_bytes(bytes)).filter(|end| *end > 0)
     }
 }

@@ -3,6 +3,7 @@
 //! `sys::Timekeeper` serves the programs' calls. The steps of a change are taken here, and not in the body,
 //! since only the tracer can tell cheaply that a stopped thread is about to go on.
 
+mod delays;
 mod proof;
 mod rest;
 
@@ -17,6 +18,7 @@ use harness_sys::{self as sys, Channel, Offsets, Pid, Timekeeper, Tracee};
 
 use super::faults::Faults;
 use super::members::{Member, Members};
+use delays::Delays;
 use proof::Proof;
 use rest::Rest;
 
@@ -25,6 +27,7 @@ pub(super) struct Clock {
     keeper: Timekeeper,
     offsets: Offsets,
     proof: Proof,
+    delays: Option<Delays>,
     /// The changes that wait for no rest.
     jolts: Vec<(Change, Channel)>,
     /// The others. The first is under way.
@@ -48,6 +51,9 @@ impl Clock {
         let Some(file) = file else { return };
         match message {
             ToClock::Begin => self.proof.file = Some(File::from(file)),
+            ToClock::Bell => {
+                self.delays = self.proof.file.as_ref().and_then(|state| Delays::new(state, file));
+            }
             ToClock::Change(change, None) => self.jolts.push((change, Channel::new(file))),
             ToClock::Change(change, Some(care)) => {
                 self.proof.note_request(care.number, change);
@@ -161,7 +167,9 @@ impl Clock {
         if job.steps == 0 {
             self.keeper.listen();
         }
-        let deadlines = self.keeper.deadlines();
+        let mut deadlines = self.keeper.deadlines();
+        deadlines
+            .extend(self.delays.as_ref().and_then(|it| it.first(job.care.body, &self.offsets)));
         if job.steps == 0 {
             self.proof.expect(job.care.number, job.change, &deadlines, members);
         }
@@ -170,7 +178,8 @@ impl Clock {
             let next = deadlines.iter().min_by_key(|due| due.left);
             *time = next.map_or(i64::MAX, |due| due.left).max(*step).min(*time - job.passed);
             job.passed += *time;
-            job.pacer = next.and_then(|due| members.get(due.process)).map(|it| it.name.clone());
+            job.pacer = next
+                .map(|due| members.get(due.process).map_or("harness".into(), |it| it.name.clone()));
         }
         job.steps += 1;
         self.apply(change);
@@ -189,6 +198,7 @@ impl Clock {
         // First, so that no fake answers a program with an earlier date than the program has.
         self.proof.note_offsets(&self.offsets);
         self.keeper.change(&self.offsets);
+        self.delays.iter().for_each(Delays::ring);
     }
 }
 

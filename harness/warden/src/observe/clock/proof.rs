@@ -63,8 +63,11 @@ impl Proof {
             (Change::Skew(one, _), Change::Skew(other, _)) => one != other,
             _ => true,
         });
-        let meets =
-            |due: &Due| members.get(due.process).is_some_and(|it| shows(change, it, due.base));
+        let meets = |due: &Due| match members.get(due.process) {
+            Some(member) => shows(change, member, due.base),
+            // It is the body's, for a delay.
+            None => matches!(change, Change::Pass { .. }),
+        };
         if deadlines.iter().any(meets) {
             self.state.unseen.retain(|it| *it != number);
         } else if self.state.unseen.contains(&number) {
