@@ -24,7 +24,7 @@ while True:
     with socket.create_connection(('127.0.0.1', sys.argv[1])) as server:
         server.send(b'GET / HTTP/1.0\r\n\r\n')
         print(server.makefile().read().split()[1])
-    time.sleep(600)";
+    time.time(); time.sleep(600)";
     Ok(python(s, script).arg(port.to_string()).start().await?)
 }
 
@@ -136,8 +136,8 @@ while True:
     print(round((time.time() - began) / 60))";
     let client = python(&s, script).arg(far.address().to_string()).on_host(&near).start().await?;
 
-    s.clock().advance(HOUR + MINUTE).await?;
+    s.clock().advance(31 * MINUTE).await?;
 
-    assert_eq!(client.stdout(), "20\n40\n60\n");
+    assert_eq!(client.stdout(), "10\n20\n30\n");
     Ok(())
 }

@@ -29,7 +29,7 @@ use log::ClockLog;
 /// A program that has not yet begun its wait would miss a jump. So each change first waits until all
 /// threads of the programs are asleep or paused, and returns once they are so again. What they have printed
 /// has reached the test by then. The fakes and the test's other commands are waited for too, unless they go
-/// on for half a second of CPU time. A reply that is delayed in real time is not waited for.
+/// on for half a second of CPU time. A sleep in the test's own code, such as in a handler, is not waited for.
 ///
 /// A change fails after 30 seconds, or the limit of `s.within(..).clock()`. That happens to a program that
 /// never sleeps, such as one that reads the clock in a loop. The test fails if it drops such an error
@@ -41,6 +41,9 @@ use log::ClockLog;
 /// - The timeouts of sleeps, futexes, `poll`, `select`, epoll, signal waits, semaphores and message queues.
 /// - `alarm`, `setitimer`, POSIX timers and timerfds. An alarm's signal names the harness as its sender.
 /// - A socket's own timeouts, which count from the first change that finds the call waiting.
+/// - The delays that the test asks for: `Fault::Delay`, a worker's `pause`, an attached command's `delay`, and
+///   the delays and throttles of proxies and links. That holds for any client, even one that is not on the
+///   clock. In one step, a throttle lets through at most the 256 KiB that its proxy holds.
 ///
 /// These keep real time: the times of files, CPU time, the processor's counter, the times in `/proc`,
 /// TCP's own timers, and the timeouts of io_uring and of `recvmmsg`.
