@@ -2,7 +2,6 @@
 #![allow(missing_docs, reason = "`.ci/docs` checks the items that `harness` shows")]
 
 pub(crate) mod body;
-#[cfg(any(feature = "rng", feature = "shared"))]
 pub(crate) mod lineage;
 pub(crate) mod role;
 pub(crate) mod runner;

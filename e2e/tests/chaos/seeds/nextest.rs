@@ -79,6 +79,9 @@ async fn the_shard_with_a_failing_seed_fails_and_names_the_whole_test(s: Scenari
             .join("artifacts/chaos/seeds.subjects.follows_the_plan.seeds_3..6/report.html")
             .exists()
     );
+
+    nextest(&s, "6")?.arg(PLANNED).run().await?;
+    assert!(!s.dir().join("artifacts/index.html").exists());
     Ok(())
 }
 
@@ -92,15 +95,26 @@ async fn a_test_without_a_seed_runs_once_in_a_shard(s: Scenario) -> Result {
 }
 
 #[harness::e2e(requires = "cargo-nextest")]
-async fn an_exact_filter_works_without_shards_and_is_refused_with_them(s: Scenario) -> Result {
-    let exact =
-        nextest(&s, "3")?.args(["-E", &format!("test(=seeds::{PLANNED}) | test(is_plain)"), "-j1"]);
+#[case::exact("test(=seeds::subjects::follows_the_plan)")]
+#[case::regex("test(/follows_the_plan$/)")]
+#[case::glob("test(#*follows_the_plan)")]
+async fn a_filter_on_whole_names_misses_no_seed(
+    s: Scenario,
+    #[case] filter: &str,
+    #[values(false, true)] is_in_settings: bool,
+) -> Result {
+    let (mut run, filter) = (nextest(&s, "3")?, format!("{filter} | test(is_plain)"));
+    if is_in_settings {
+        s.write(".config/nextest.toml", format!("[profile.default]\ndefault-filter = '{filter}'"))?;
+    } else {
+        run = run.args(["-E", &filter]);
+    }
 
-    exact.clone().run().await?;
+    for shard in ["slice:1/2", "slice:2/2"] {
+        run.clone().args(["--partition", shard]).run().await?;
+    }
+
     assert_eq!(take_seeds(&s)?, ["0", "1", "2", "plain"]);
-
-    let refused = exact.args(["--partition", "count:1/2"]).fails(104).await?;
-    assert_says(refused.stderr(), &format!("write `test(seeds::{PLANNED}::seeds_)`"));
     Ok(())
 }
 

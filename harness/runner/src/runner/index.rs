@@ -11,8 +11,10 @@ use std::time::{Duration, Instant, SystemTime};
 
 use harness_base::evidence::{Artifacts, page};
 use harness_base::protocol::Outcome;
-use harness_base::{Secrets, Test, files, scaled, secret, sort, text};
+use harness_base::{Secrets, Test, files, scaled, scratch, secret, sort, text};
 use harness_sys::{self as sys, Pid};
+
+use crate::lineage::{is_nextest, lineage};
 
 /// The second is for a folder in which the first is the user's own.
 const NAMES: [&str; 2] = ["index.html", "harness-index.html"];
@@ -40,17 +42,8 @@ static NAMED: OnceLock<String> = OnceLock::new();
 
 impl Run {
     fn find() -> Self {
-        let mut owner = sys::Id::of(std::process::id() as Pid);
-        let mut above = sys::inspect(owner.pid);
-        // Past a warden is another test, of which this whole run is a part.
-        for _ in 0..16 {
-            let Some(row) = above.filter(|row| !row.is_warden()) else { break };
-            if row.name == b"cargo" || sys::find(&row.name, b"nextest").is_some() {
-                owner = row.id;
-                break;
-            }
-            above = sys::inspect(row.parent);
-        }
+        let starter = lineage().find(|row| row.name == b"cargo" || is_nextest(row));
+        let owner = starter.map_or_else(|| sys::Id::of(std::process::id() as Pid), |row| row.id);
         let mut words = sys::arguments(owner.pid);
         if let Some(program) = words.first_mut() {
             *program = Path::new(program).file_name().unwrap_or_default().into();
@@ -63,10 +56,9 @@ impl Run {
 
 /// Takes a test off the index, and has the index say which run is the latest. Makes none.
 pub(super) fn note_test(test: &Test) {
-    let Some((_, index)) = find_index() else { return };
-    let is_current = index.starts_with(&heading());
-    if !index.is_empty() && (!is_current || index.contains(&label(test))) {
-        let _ = rewrite();
+    let Some((_, index)) = find_index().filter(|(_, index)| !index.is_empty()) else { return };
+    if !index.starts_with(&heading()) || index.contains(&label(test)) {
+        let _ = rewrite(test);
     }
 }
 
@@ -97,7 +89,7 @@ pub(super) fn note_failure(test: &Test, outcome: &Outcome, secrets: &Secrets) {
         format!("<li>{name} <small>{place}, <time>{date}</time></small><p>{message}</p></li>");
     let entry = format!("{}\n{}\n{item}\n", RUN.id, text::html(&secrets.hide(&RUN.name)));
     if files::write_private(&folder.join(ENTRY), entry.as_bytes()).is_ok()
-        && let Ok(index) = rewrite()
+        && let Ok(index) = rewrite(test)
         && NAMED.set(test.shown_folder(&index).trim_end_matches('/').into()).is_ok()
     {
         sys::at_exit(name_index);
@@ -143,8 +135,8 @@ fn find_index() -> Option<(PathBuf, String)> {
     free
 }
 
-/// Writes the index, or removes it if no failure is left.
-fn rewrite() -> io::Result<PathBuf> {
+/// Writes the index, or removes it if no failure is left. `test` is the one that runs now.
+fn rewrite(test: &Test) -> io::Result<PathBuf> {
     let (root, deadline) = (File::open(Artifacts::root())?, Instant::now() + scaled(LOCK_LIMIT));
     while sys::try_lock(&root).is_ok_and(|is_ours| !is_ours) && Instant::now() < deadline {
         std::thread::sleep(Duration::from_millis(1));
@@ -153,7 +145,13 @@ fn rewrite() -> io::Result<PathBuf> {
     let mut entries = Vec::new();
     for binary in &folders_in(Artifacts::root()) {
         for folder in &folders_in(binary) {
-            if let Some(entry) = read_entry(folder) {
+            let Some(entry) = read_entry(folder) else { continue };
+            // A test clears its own folder, but not those that shards gave to parts of its seeds.
+            let is_part =
+                folder.file_name().unwrap_or_default().to_string_lossy().contains(".seeds_");
+            if is_part && entry.contains(&label(test)) && !entry.starts_with(&RUN.id) {
+                scratch::remove(folder);
+            } else {
                 entries.push(entry);
             }
         }

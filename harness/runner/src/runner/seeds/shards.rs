@@ -75,7 +75,9 @@ fn list() -> io::Result<()> {
     let Ok(Some(seeds)) = range::wanted() else { return Ok(()) };
     let Some(nextest) = lineage().skip(1).find(is_nextest) else { return Ok(()) };
     let words = texts(sys::arguments(nextest.id.pid));
-    let Some(count) = count_parts(&words) else { return Ok(()) };
+    let Some(count) = count_parts(&words).filter(|_| !may_need_whole_names(&words)) else {
+        return Ok(());
+    };
     let listed = again()?.env_remove(range::VARIABLE).stderr(Stdio::inherit()).output()?;
     if !listed.status.success() {
         return Err(io::Error::other(format!("listing the tests ended with {}", listed.status)));
@@ -86,12 +88,6 @@ fn list() -> io::Result<()> {
             writeln!(stdout, "{line}")?;
             continue;
         };
-        if selects_exactly(&words, test) {
-            let help = format!("so an exact filter would miss them; write `test({test}{MARK})`");
-            return Err(io::Error::other(format!(
-                "the parts of `{test}` have longer names, {help}"
-            )));
-        }
         for part in divide(&seeds, count) {
             writeln!(stdout, "{}: test", name(test, &part))?;
         }
@@ -109,12 +105,18 @@ fn count_parts(words: &[String]) -> Option<u64> {
     Some(if value.starts_with("hash:") { shards.saturating_mul(PARTS_FOR_HASH) } else { shards })
 }
 
-fn selects_exactly(words: &[String], test: &str) -> bool {
-    let is_exact = words.iter().any(|word| word == "--exact");
-    let (equal, anchored) = (format!("test(={test})"), format!("^{test}$"));
-    words
+/// Whether nextest's command line or settings have a filter that could match a test and miss its parts.
+/// Settings in a file of another name may have one.
+fn may_need_whole_names(words: &[String]) -> bool {
+    let here = std::env::current_dir().unwrap_or_default();
+    let mut text = words.concat();
+    for folder in here.ancestors() {
+        text += &std::fs::read_to_string(folder.join(".config/nextest.toml")).unwrap_or_default();
+    }
+    text.retain(|letter| !letter.is_whitespace());
+    ["--exact", "config-file", "test(=", "test(/", "test(#"]
         .iter()
-        .any(|word| is_exact && word == test || word.contains(&equal) || word.contains(&anchored))
+        .any(|filter| text.contains(filter))
 }
 
 /// At most `count` parts of about one size, none of them empty.
