@@ -290,8 +290,8 @@ impl Object for Cell<'_> {
             }
             _ => None::<String>,
         };
-        for reader in core[..core.len().min(linear::MAX_CORE)].to_vec() {
-            core.extend(self.source(reader));
+        for place in 0..core.len().min(linear::MAX_CORE) {
+            core.extend(self.source(core[place]));
         }
         Some(format!("{} found {value}, but {}", last.phrase(), found(last).and(reason)?))
     }
