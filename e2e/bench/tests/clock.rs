@@ -22,8 +22,9 @@ impl Way {
     fn apply(self, s: &Scenario, command: Command) -> Command {
         match self {
             Self::Clock => command.on_clock(&s.clock()),
-            Self::Native => command,
+            Self::Native => command.off_clock(),
             Self::Faketime => command
+                .off_clock()
                 .envs([("LD_PRELOAD", "/usr/$LIB/faketime/libfaketime.so.1"), ("FAKETIME", "+1h")]),
         }
     }
@@ -36,7 +37,7 @@ async fn compile(s: &Scenario, main: &str) -> Result<PathBuf> {
     Ok(s.dir().join("a.out"))
 }
 
-#[harness::e2e(timeout = "10m")]
+#[harness::e2e(requires = "faketime", timeout = "10m")]
 async fn reads(s: Scenario) -> Result {
     let reads = format!("for (int n = 0; n < {READS}; n++) clock_gettime(CLOCK_REALTIME, &now);");
     let main = format!(r#"struct timespec now; {reads} printf("%ld", now.tv_sec);"#);
@@ -79,7 +80,7 @@ async fn writes(s: &Scenario, way: Way) -> Result<Option<Duration>> {
     Ok(time)
 }
 
-#[harness::e2e(timeout = "10m")]
+#[harness::e2e(requires = "faketime", timeout = "10m")]
 async fn redis(s: Scenario) -> Result {
     s.clock().jump(HOUR).await?;
     let mut times: [Vec<Duration>; 2] = Default::default();
@@ -107,7 +108,7 @@ async fn advance(s: Scenario, #[values("C", "Node")] language: &str) -> Result {
             s.command("node").args(["-e", "console.log('.'); setInterval(console.log, 1000, '.')"])
         }
     };
-    let (clock, mut times) = (s.clock(), Vec::new());
+    let (clock, mut times) = (s.within(HOUR).clock(), Vec::new());
     let ticker = ticker.on_clock(&clock).ready(Ready::line(".")).start().await?;
     for _ in 0..3 {
         let (before, began) = (ticker.stdout().lines().count(), Instant::now());

@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use harness_base::evidence::{Event, Findings, Report, Span, SpanKind, Topic, stable};
 use harness_base::{Caller, Error, VecMap, VecSet, Watched, caller, lock, place};
@@ -42,6 +42,7 @@ pub(super) struct Server {
     /// The tags and dates of the files that it has served.
     validators: Mutex<VecSet<String>>,
     /// The date on the test's clock that it has given out for each real time of a file.
+    #[cfg(feature = "clock")]
     file_dates: Mutex<VecMap<SystemTime, SystemTime>>,
     #[cfg(feature = "mcp")]
     pub(super) endpoints: super::endpoints::Endpoints,
@@ -67,6 +68,7 @@ impl Server {
             names: Mutex::default(),
             recipients: Mutex::default(),
             validators: Mutex::default(),
+            #[cfg(feature = "clock")]
             file_dates: Mutex::default(),
             #[cfg(feature = "tls")]
             tls: Default::default(),
@@ -142,6 +144,7 @@ impl Server {
 
     /// The `Last-Modified` of a file. The kernel stamps one with the real time, so one that the test has written
     /// is dated by the clock when it is first served. None is later than the `Date`, as RFC 9110 demands.
+    #[cfg(feature = "clock")]
     pub(super) fn file_date(&self, modified: SystemTime) -> SystemTime {
         let Some(now) = self.scenario().clock_time() else { return modified };
         let dates = &mut *lock(&self.file_dates);
@@ -149,13 +152,18 @@ impl Server {
             return known;
         }
         // A second more, since the stamps are coarse.
-        let running = Duration::from_secs_f64(self.scenario().seconds(harness_sys::now()) + 1.0);
-        let is_new = modified.elapsed().is_ok_and(|age| age < running);
+        let running = self.scenario().seconds(harness_sys::now()) + 1.0;
+        let is_new = modified.elapsed().is_ok_and(|age| age.as_secs_f64() < running);
         let date = if is_new { now } else { modified.min(now) };
         if dates.len() < MAX_DATES {
             dates.insert(modified, date);
         }
         date
+    }
+
+    #[cfg(not(feature = "clock"))]
+    pub(super) fn file_date(&self, modified: SystemTime) -> SystemTime {
+        modified
     }
 
     /// Keeps a file's tag and date out of the stable evidence, since they differ from run to run.

@@ -27,7 +27,8 @@ pub fn wake() {
 
 pub fn all() -> Vec<Wait> {
     let mut waits = Vec::<Wait>::new();
-    let plain: &[(&str, fn(Time) -> String)] = &[
+    type Plain = (&'static str, fn(Time) -> String);
+    let plain: &[Plain] = &[
         ("nanosleep", |time| sleep_with(time, |time, left| call!(SYS_nanosleep, time, left))),
         ("nanosleep in place", |time| time.given_to(|time| call!(SYS_nanosleep, time, time))),
         ("nanosleep with no remainder", |time| time.given_to(|time| call!(SYS_nanosleep, time, 0))),
