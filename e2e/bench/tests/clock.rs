@@ -1,7 +1,7 @@
 //! Programs on a clock, beside native ones and libfaketime.
 
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use bench::{median, row};
 use harness::{Command, Ready, Result, Scenario, Signal};
@@ -42,7 +42,7 @@ async fn reads(s: Scenario) -> Result {
     let reads = format!("for (int n = 0; n < {READS}; n++) clock_gettime(CLOCK_REALTIME, &now);");
     let main = format!(r#"struct timespec now; {reads} printf("%ld", now.tv_sec);"#);
     let (reader, mut times) = (compile(&s, &main).await?, <[Vec<Duration>; 3]>::default());
-    s.clock().jump(HOUR).await?;
+    s.clock().set(SystemTime::now() + HOUR).await?;
     for _ in 0..ROUNDS {
         for (times, way) in times.iter_mut().zip([Way::Clock, Way::Native, Way::Faketime]) {
             let began = Instant::now();
@@ -82,7 +82,7 @@ async fn writes(s: &Scenario, way: Way) -> Result<Option<Duration>> {
 
 #[harness::e2e(requires = "faketime", timeout = "10m")]
 async fn redis(s: Scenario) -> Result {
-    s.clock().jump(HOUR).await?;
+    s.clock().set(SystemTime::now() + HOUR).await?;
     let mut times: [Vec<Duration>; 2] = Default::default();
     for _ in 0..ROUNDS {
         for (times, way) in times.iter_mut().zip([Way::Clock, Way::Native]) {

@@ -20,6 +20,8 @@ use super::socket::Socket;
 const HELLO: u8 = 0x16;
 /// All that a server can send before its certificate is shorter, and any certificate is longer.
 const CERTIFICATE_BYTES: usize = 320;
+/// A certificate counts in whole seconds, so this near its end a client may accept it or refuse it.
+const MARGIN: f64 = 1.0;
 const MAX_CONFIGURATIONS: usize = 100;
 const GIVE_AUTHORITY: &str =
     "give the command `.envs(service.trust_env())`, or the client `service.ca_file()`";
@@ -50,16 +52,6 @@ impl Choice {
             _ => self.certificate,
         }
     }
-
-    /// What it is to the client that is most behind. A certificate counts in whole seconds.
-    fn at_best(self, scenario: &Scenario) -> Certificate {
-        self.seen_with(scenario.clock_skews().0 - 1.0, scenario)
-    }
-
-    /// What it is to the client that is most ahead.
-    fn at_worst(self, scenario: &Scenario) -> Certificate {
-        self.seen_with(scenario.clock_skews().1 + 1.0, scenario)
-    }
 }
 
 #[derive(Default)]
@@ -72,26 +64,21 @@ struct TlsState {
     /// A client has been shown a certificate, and one has shown that it trusts the authority.
     is_used: bool,
     is_trusted: bool,
+    /// A client has been shown a certificate after the end that the test gave it.
+    has_expired: bool,
     /// By the choice, and the host of the tunnel.
     configurations: HashMap<(Choice, Option<String>), Arc<ServerConfig>>,
-}
-
-impl TlsState {
-    /// A certificate that is withdrawn before it expires has never been a bad one.
-    fn end_turn(&mut self, scenario: &Scenario) {
-        if self.choice.at_best(scenario) == Certificate::Valid {
-            self.unshown.retain(|(turn, ..)| *turn != self.turn);
-        }
-        self.turn += 1;
-    }
 }
 
 impl Tls {
     pub(super) fn show(&self, choice: Choice, scenario: &Scenario, caller: Caller) {
         let state = &mut *lock(&self.0);
         if state.choice != choice {
-            state.end_turn(scenario);
-            state.choice = choice;
+            // One that is replaced before it expires has never been a bad one.
+            if state.choice.seen_with(-MARGIN, scenario) == Certificate::Valid {
+                state.unshown.retain(|(turn, ..)| *turn != state.turn);
+            }
+            (state.turn, state.choice) = (state.turn + 1, choice);
             let certificate = choice.until.map_or(choice.certificate, |_| Certificate::Expired);
             let is_bad = certificate != Certificate::Valid;
             state.unshown.extend(is_bad.then_some((state.turn, certificate, caller)));
@@ -113,7 +100,8 @@ impl Tls {
         let chosen = self.choose(host, reporter);
         let (turn, choice, config) =
             chosen.map_err(|it| reporter.add(Reason::HarnessFault, it)).ok()?;
-        let certificate = choice.at_best(&reporter.scenario);
+        let skew = choice.until.map_or(Some(0.0), |_| skew_of_client(socket, &reporter.scenario));
+        let certificate = choice.seen_with(skew.unwrap_or(f64::MIN) - MARGIN, &reporter.scenario);
         // Before the handshake, since a client may fall back before its refusal has been read.
         #[cfg(feature = "isolated")]
         if let Some(target) = tunnel.filter(|_| certificate != Certificate::Valid) {
@@ -126,11 +114,19 @@ impl Tls {
             let mut state = lock(&self.0);
             let is_shown = socket.tcp.sent() - sent_before >= CERTIFICATE_BYTES;
             state.unshown.retain(|it| !(is_shown && (it.0, it.1) == (turn, certificate)));
+            state.has_expired |= is_shown && certificate != choice.certificate;
             state.is_used |= is_shown || certificate == Certificate::Valid;
         }
         match shaken {
             Ok(stream) => {
                 socket.swap(stream);
+                if skew.is_none() {
+                    let failure = Error::unproven(
+                        "cannot tell whether the certificate had expired for a client",
+                    )
+                    .note("why", "a program has a skew, and the connection is no command's own");
+                    reporter.add(Reason::BlindSpot, failure);
+                }
                 Some(Some(certificate))
             }
             Err((error, stream)) => {
@@ -138,7 +134,8 @@ impl Tls {
                 let event =
                     format!("handshake with the {} certificate: {error}", certificate.name());
                 log_failure(&event);
-                self.note_refusal(&error, choice.at_worst(&reporter.scenario), reporter);
+                let latest = skew.unwrap_or(f64::MAX) + MARGIN;
+                self.note_refusal(&error, choice.seen_with(latest, &reporter.scenario), reporter);
                 None
             }
         }
@@ -211,8 +208,17 @@ impl Tls {
     /// refused a good one too. Some refuse only by hanging up.
     pub(super) fn judge(&self, reporter: &Reporter) {
         let state = &mut *lock(&self.0);
-        state.end_turn(&reporter.scenario);
-        for (_, certificate, caller) in std::mem::take(&mut state.unshown) {
+        let is_fresh = state.choice.seen_with(-MARGIN, &reporter.scenario) == Certificate::Valid;
+        for (turn, certificate, caller) in std::mem::take(&mut state.unshown) {
+            if is_fresh && turn == state.turn {
+                // After an expiry it is a renewal.
+                if !state.has_expired {
+                    let help = "move the clock past its end and let a client connect, or replace it with `Certificate::Valid`";
+                    let failure = Error::unproven("the certificate never expired for any client");
+                    reporter.add(Reason::UnfiredFault, failure.note("help", help).at(caller));
+                }
+                continue;
+            }
             let message = format!("no client was shown the {} certificate", certificate.name());
             let help = "only a new connection to an `https_service`, or a new tunnel, is shown one,\n\
                 and only if the handshake gets that far";
@@ -232,6 +238,16 @@ impl Tls {
             reporter.add(Reason::HandshakeFailed, failure);
         }
     }
+}
+
+#[cfg(feature = "clock")]
+fn skew_of_client(socket: &Socket, scenario: &Scenario) -> Option<f64> {
+    harness_core::process::command::owner::skew_of_client(scenario, socket.tcp.ends()?)
+}
+
+#[cfg(not(feature = "clock"))]
+fn skew_of_client(_: &Socket, _: &Scenario) -> Option<f64> {
+    Some(0.0)
 }
 
 /// Each `name:port` at which a client has begun a handshake with a bad certificate, until the valid one is back.

@@ -120,6 +120,7 @@ async fn curl_refuses_a_certificate_a_year_on_until_it_is_renewed(s: Scenario) -
     let clock = s.clock();
     let service = https(&s).await?.certificate_until(clock.now() + YEAR);
 
+    assert_eq!(curl(&s, &service, "/").run().await?.stdout(), "ok");
     clock.jump(YEAR - MINUTE).await?;
     assert_eq!(curl(&s, &service, "/").run().await?.stdout(), "ok");
     clock.jump(2 * MINUTE).await?;
@@ -138,8 +139,32 @@ async fn each_client_judges_an_end_by_its_own_skew(s: Scenario) -> Result {
     assert_eq!(fetch_with_skew(&s, &service, two_days).await?, "60");
     clock.jump(2 * DAY).await?;
     assert_eq!(fetch_with_skew(&s, &service, -two_days).await?, "ok");
+    Ok(())
+}
 
-    service.certificate(Certificate::Valid);
+#[harness::e2e(requires = "curl")]
+async fn only_the_skewed_client_is_blamed_for_accepting(s: Scenario) -> Result {
+    let clock = s.clock();
+    let (good, bad, hidden) = (https(&s).await?, https(&s).await?, https(&s).await?);
+    let script = e2e::sh(&s, "while read url; do curl -sk $url; echo; done");
+    let client = script.on_clock(&clock).start().await?;
+    clock.skew(&client, 2.0 * DAY.as_secs_f64()).await?;
+    for service in [&good, &bad, &hidden] {
+        service.certificate_until(clock.now() + DAY);
+    }
+
+    curl(&s, &good, "/").run().await?;
+    for port in [bad.port(), s.proxy(hidden.port()).await?.port()] {
+        client.write_stdin(format!("https://{}\n", port.addr())).await?;
+        client.expect("ok").await?;
+    }
+
+    finding(&bad, Verdict::Violated, "bad-certificate-accepted").await;
+    let said = finding(&good, Verdict::Unproven, "unfired-fault").await;
+    assert_says(said, "the certificate never expired");
+    let said =
+        finding(&hidden.certificate(Certificate::Valid), Verdict::Unproven, "blind-spot").await;
+    assert_says(said, "cannot tell whether the certificate had expired");
     Ok(())
 }
 
@@ -173,6 +198,7 @@ async fn the_help_for_a_refusal_has_its_real_cause(s: Scenario) -> Result {
 
     // This client is a year ahead of the test.
     curl_off_the_clock(&s, &dated, "/").fails(60).await?;
+    dated.certificate(Certificate::Valid);
     let only_h2 = "import socket, ssl, sys; context = ssl.create_default_context()
 context.set_alpn_protocols(['h2'])
 try: context.wrap_socket(socket.create_connection(('127.0.0.1', sys.argv[1])), server_hostname='localhost')

@@ -153,9 +153,8 @@ impl Calendar for ClockLog {
         if ahead < 0 { now - offset } else { now + offset }
     }
 
-    fn skews(&self) -> (f64, f64) {
-        let widen = |(least, most): (f64, f64), skew: &f64| (least.min(*skew), most.max(*skew));
-        lock(&self.record).skews.values().fold((0.0, 0.0), widen)
+    fn skew(&self, command: usize) -> f64 {
+        self.skew_of(command)
     }
 
     fn passed(&self) -> Duration {

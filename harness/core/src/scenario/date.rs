@@ -8,7 +8,8 @@ use super::Scenario;
 pub trait Calendar: Send + Sync {
     fn now(&self) -> SystemTime;
 
-    fn skews(&self) -> (f64, f64);
+    /// In seconds, by the number that a command has on the clock.
+    fn skew(&self, command: usize) -> f64;
 
     /// How much time all jumps have added.
     fn passed(&self) -> Duration;
@@ -21,11 +22,6 @@ impl Scenario {
     /// `None` if the test has no clock. No program's skew is in it.
     pub fn clock_time(&self) -> Option<SystemTime> {
         self.calendar().get().map(|calendar| calendar.now())
-    }
-
-    /// The least and the greatest skew in force, in seconds. 0 counts as one.
-    pub fn clock_skews(&self) -> (f64, f64) {
-        self.calendar().get().map_or((0.0, 0.0), |calendar| calendar.skews())
     }
 
     pub fn calendar(&self) -> &OnceLock<Arc<dyn Calendar>> {

@@ -121,8 +121,9 @@ impl Service {
     /// Shows a certificate that is valid until `date`, by the [test's clock](manual/clock/index.html) if it has
     /// one. Call it again to renew the certificate, or [`certificate`](Self::certificate) for one with no end.
     ///
-    /// Once that date has passed, it is judged as [`Certificate::Expired`] is. While it has passed for some
-    /// programs and not for others, because of a skew, a client may accept it or refuse it.
+    /// Once that date has passed for a client, with its command's skew, the certificate is judged as
+    /// [`Certificate::Expired`] is. If it is still shown when the test ends, and no client has met an expired
+    /// one, the test fails (`unfired-fault`).
     #[track_caller]
     pub fn certificate_until(&self, date: SystemTime) -> Self {
         self.show(Choice { certificate: Certificate::Valid, until: Some(date) }, "expiring")

@@ -82,7 +82,7 @@ pub fn is_connected_by_a_check(
     client: SocketAddr,
     server: SocketAddr,
 ) -> bool {
-    use harness_sys::{self as sys, Listeners};
+    use harness_sys::Listeners;
 
     if !scenario.is_checking() {
         return false;
@@ -98,16 +98,42 @@ pub fn is_connected_by_a_check(
     }
     let Some(held) = Listeners::of(&members) else { return members.is_empty() };
     // Looked for last, so that it was open while the others' sockets were listed.
-    let find = || sys::tcp_socket(client, Some(server));
+    inode_of(scenario, client, server).is_some_and(|inode| {
+        held.hides_none() && held.sockets().iter().all(|socket| socket.inode != inode)
+    })
+}
+
+/// The skew of the command that has connected from `client` to `server`. `None` if some command has a skew,
+/// and none is seen to hold that connection.
+#[cfg(feature = "clock")]
+pub fn skew_of_client(scenario: &Scenario, [client, server]: [SocketAddr; 2]) -> Option<f64> {
+    let Some(calendar) = scenario.calendar().get() else { return Some(0.0) };
+    let skew = |launch: &Arc<Launch>| calendar.skew(launch.entry.process);
+    let live = Commands::of(scenario).live();
+    if live.iter().all(|launch| skew(launch) == 0.0) {
+        return Some(0.0);
+    }
+    let inode = inode_of(scenario, client, server)?;
+    let holds = |launch: &&Arc<Launch>| {
+        let held = harness_sys::Listeners::of(&launch.members());
+        held.is_some_and(|held| held.sockets().iter().any(|socket| socket.inode == inode))
+    };
+    // A program can be quicker than its warden's message that it has started.
+    let is_starting = |launch: &&Arc<Launch>| launch.state().started.is_none();
+    live.iter().find(holds).or_else(|| live.iter().find(is_starting)).map(skew)
+}
+
+/// Of the client's end of an IPv4 connection.
+#[cfg_attr(not(feature = "isolated"), expect(unused_variables))]
+fn inode_of(scenario: &Scenario, client: SocketAddr, server: SocketAddr) -> Option<u64> {
+    let find = || harness_sys::tcp_socket(client, Some(server));
     let socket = find();
     #[cfg(feature = "isolated")]
     let socket = socket.or_else(|| {
         let hosts = crate::host::Host::all(scenario);
         hosts.iter().find(|host| host.address() == client.ip())?.enter(find)
     });
-    socket.and_then(|socket| socket.inode).is_some_and(|inode| {
-        held.hides_none() && held.sockets().iter().all(|socket| socket.inode != inode)
-    })
+    socket?.inode
 }
 
 /// The repeated check that has started `process` or an ancestor of it, if one has.
