@@ -89,6 +89,7 @@ async fn a_key_past_the_budget_is_unproven_and_hides_no_violation(s: Scenario) -
     assert_says(&report, "the key `hard` could not be checked");
     assert_says(&report, "7 operations, 6 of them unknown");
     assert_says(&report, "more keys");
+    assert_says(&report, "keep the state small");
     hard(1_000_000).finish().await.held()?;
 
     let history = hard(0);

@@ -1,8 +1,10 @@
 //! What a violation shows.
 
+use std::collections::VecDeque;
+
 use e2e::{assert_says, failure_of};
-use harness::history::{Register, Set};
-use harness::{Report, Result, Scenario};
+use harness::history::{Model, Register, Set};
+use harness::{Report, Result, Scenario, Value};
 
 use super::simulation::{Request, Store};
 
@@ -88,6 +90,49 @@ async fn a_custom_model_says_what_it_would_have_returned(s: Scenario) {
     assert!(text.lines().count() < 20, "{text}");
 }
 
+struct Queue;
+
+impl Model for Queue {
+    type State = VecDeque<u8>;
+    /// A push, or a pop.
+    type Operation = Option<u8>;
+
+    fn initial(&self) -> VecDeque<u8> {
+        VecDeque::new()
+    }
+
+    fn step(&self, queue: &mut VecDeque<u8>, pushed: &Option<u8>) -> Value {
+        queue.extend(pushed);
+        if pushed.is_some() { Value::Null } else { queue.pop_front().into() }
+    }
+}
+
+#[harness::e2e]
+async fn an_early_operation_is_shown_if_it_names_the_expected_result(s: Scenario) {
+    let history = s.history(Queue);
+    (0..50).for_each(|item| history.begin(0, Some(item)).ok(()));
+    history.begin(1, None).ok(49);
+
+    let text = without_times(&history.finish().await);
+
+    assert!(["Some(0)", "Some(49)", "ok: 49"].iter().all(|row| text.contains(row)), "{text}");
+}
+
+#[harness::e2e]
+async fn long_values_that_begin_alike_can_be_told_apart(s: Scenario) {
+    let (history, long) =
+        (s.history(Register), |middle| format!("{0}{middle}{0}", "a".repeat(500)));
+    history.begin(0, Register::write("x", long(1))).ok(());
+    history.begin(0, Register::write("x", long(2))).ok(());
+    history.begin(0, Register::read("x")).ok(long(1));
+
+    let text = without_times(&history.finish().await);
+
+    let rows = text.lines().filter(|line| line.starts_with("client"));
+    let digests = Vec::from_iter(rows.map(|row| &row.split_once("…#").unwrap().1[..6]));
+    assert!(digests[0] == digests[2] && digests[0] != digests[1], "{text}");
+}
+
 #[harness::e2e]
 async fn secrets_and_control_characters_are_not_shown(s: Scenario) {
     let secret = format!("quote\"{}", "hunter2".repeat(20));
@@ -102,7 +147,7 @@ async fn secrets_and_control_characters_are_not_shown(s: Scenario) {
     assert_says(text, r#"write([token], {"note":"[token]","password":"[token]"})"#);
 }
 
-fn json_with(secret: &str) -> harness::Value {
+fn json_with(secret: &str) -> Value {
     harness::json!({ "note": secret, "password": "hunter2-hunter2" })
 }
 

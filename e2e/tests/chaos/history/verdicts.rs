@@ -68,6 +68,25 @@ async fn of_two_equal_operations_the_first_may_have_changed_nothing(s: Scenario)
 }
 
 #[harness::e2e]
+async fn a_whole_number_is_one_value_however_it_is_written(s: Scenario) {
+    let (register, set, store) = (s.history(Register), s.history(Set), s.history(Store));
+    register.begin(0, Register::write("x", json!({ "n": [1.0, -0.0] }))).ok(());
+    register.begin(0, Register::swap("x", json!({ "n": [1, 0.0] }), -2)).ok(true);
+    register.begin(0, Register::read("x")).ok(-2.0);
+    for element in [1.0, 1.5, 1e300, 2e300] {
+        set.begin(0, Set::add(element)).ok(());
+    }
+    set.begin(0, Set::read()).ok(json!([1, 1.5, 1e300, 2e300]));
+    store.begin(0, (0, Request::Write(1))).ok(());
+    store.begin(0, (0, Request::Read)).ok(1.0);
+
+    let history = s.history(Register);
+    history.begin(0, Register::write("x", 1.5)).ok(());
+    history.begin(0, Register::read("x")).ok(1);
+    assert_eq!(history.finish().await.reasons(), ["not-linearizable"]);
+}
+
+#[harness::e2e]
 async fn a_history_in_which_nothing_succeeded_is_unproven(s: Scenario) {
     let (empty, history) = (s.history(Set), s.history(Register));
     history.begin(0, Register::write("x", 1)).fail();

@@ -26,6 +26,9 @@ pub(super) trait Object {
     /// Those that are not `required` may also not have happened.
     fn search(&mut self, required: &[bool], steps: &mut u64) -> Result<(), Stop>;
 
+    /// What makes this model's search easier.
+    fn advice(&self) -> &'static str;
+
     /// Says why `core` has no order, if there is more to say than that. It may add operations that
     /// help the reader.
     fn explain(&mut self, core: &mut Vec<usize>) -> Option<String>;
@@ -91,7 +94,7 @@ impl<'a> Key<'a> {
         let Err(stop) = object.search(&all, &mut steps) else { return Ok(()) };
         match self.narrow(&mut *object, &stop) {
             Some(core) => Err((Cause::NoOrder, self.violation(&mut *object, core))),
-            None => Err((stop.cause, self.undecided(&stop))),
+            None => Err((stop.cause, self.undecided(&stop, object.advice()))),
         }
     }
 
@@ -154,7 +157,7 @@ impl<'a> Key<'a> {
         Flaw::new(Reason::NotLinearizable, error.note("why", why), &shown)
     }
 
-    fn undecided(&self, stop: &Stop) -> Flaw {
+    fn undecided(&self, stop: &Stop, advice: &str) -> Flaw {
         let why = match stop.cause {
             Cause::Overlap => {
                 format!("over {MAX_OVERLAP} of its operations were under way at once")
@@ -164,9 +167,10 @@ impl<'a> Key<'a> {
         };
         let unknown = self.records.iter().filter(|it| it.result().is_none() && !it.has_failed());
         let size = text::count(self.records.len(), "operation");
-        let mut help = "spread the operations over more keys, with fewer clients on each; write \
-            each value only once; call `fail()` where an operation surely did nothing"
-            .to_owned();
+        let mut help = format!(
+            "spread the operations over more keys, with fewer clients on each;\n{advice};\n\
+            call `fail()` where an operation surely did nothing"
+        );
         if stop.cause == Cause::Steps {
             help += "; or raise `budget`";
         }

@@ -24,7 +24,7 @@ use serde_json::Value;
 use log::Log;
 pub use model::Model;
 pub use record::Checkable;
-use record::{AnyOperation, Checker, Outcome};
+use record::{AnyOperation, Checker, Outcome, canonical};
 pub use register::{Register, RegisterOperation};
 pub use set::{Set, SetOperation};
 
@@ -112,7 +112,7 @@ impl Pending {
 
     /// The operation has taken effect, with this result.
     pub fn ok(mut self, result: impl Into<Value>) {
-        self.end(Outcome::Ok(result.into()));
+        self.end(Outcome::Ok(canonical(result.into())));
     }
 
     /// The operation surely did nothing and never will, as when its connection was refused. After a

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::item::{Item, Numbers};
 use super::linear::{self, Object};
-use super::record::{Checkable, Checker, Flaw, Record, is_foreign, kind, kinds, shown};
+use super::record::{Checkable, Checker, Flaw, Record, canonical, is_foreign, kind, kinds, shown};
 use super::search::{self, Action, Cause, Cost, Effect, Operation, Stop};
 
 /// In an action, the result of an operation whose outcome is unknown.
@@ -58,7 +58,8 @@ const SHOWN_RESULTS: usize = 5;
 /// # Ok(()) }
 /// ```
 pub trait Model: Send + Sync + 'static {
-    /// What the store holds under one key. The search copies it at each step, so keep it small.
+    /// What the store holds under one key. Keep it small: the search copies it at each step, and must
+    /// keep a state for each order that no result has ruled out yet, as of the items in a long queue.
     type State: Clone + Eq + Hash + 'static;
     /// What a client asks for. A report shows its `Debug` form.
     type Operation: Debug + Eq + Hash + Send + Sync + 'static;
@@ -95,7 +96,7 @@ impl<M: Model> AnyModel for M {
     fn step(&self, state: &dyn Item, operation: &dyn Item) -> (Box<dyn Item>, Value) {
         let mut state = state.get::<M::State>().clone();
         let result = Model::step(self, &mut state, operation.get());
-        (Box::new(state), result)
+        (Box::new(state), canonical(result))
     }
 
     fn key(&self, operation: &dyn Item) -> String {
@@ -175,6 +176,23 @@ impl<'a> Part<'a> {
         }
         Self { model, records, operations, items: items.items, expected: None }
     }
+
+    /// Only the start of a long `core` is shown. An operation that names an expected result, as
+    /// `Push(7)` does for a pop, is likely to be why it is expected.
+    fn bring_forward(&self, core: &mut [usize], results: &[String]) {
+        let mut moved = 0;
+        for place in 0..core.len() {
+            let text = self.records[core[place]].text();
+            let mut words = text.split(|c: char| "()[]{},: ".contains(c));
+            if words.any(|word| results.iter().any(|result| result == word)) {
+                core[moved..=place].rotate_right(1);
+                moved += 1;
+            }
+            if moved == SHOWN_RESULTS {
+                break;
+            }
+        }
+    }
 }
 
 impl Object for Part<'_> {
@@ -203,6 +221,10 @@ impl Object for Part<'_> {
         })
     }
 
+    fn advice(&self) -> &'static str {
+        "keep the state small, as by taking as often as adding, or start a new key every few dozen operations"
+    }
+
     fn explain(&mut self, core: &mut Vec<usize>) -> Option<String> {
         let (culprit, expected) = self.expected.take().filter(|it| core.contains(&it.0))?;
         let (record, kinds) = (self.records[culprit], kinds(&mut expected.iter()));
@@ -212,6 +234,7 @@ impl Object for Part<'_> {
         let first = distinct.items.iter().take(SHOWN_RESULTS);
         let mut texts = Vec::from_iter(first.map(|value| shown(value.get())));
         sort::ascending(&mut texts);
+        self.bring_forward(core, &texts);
         if distinct.items.len() > SHOWN_RESULTS {
             texts.push(format!("one of {} others", distinct.items.len() - SHOWN_RESULTS));
         }

@@ -1,16 +1,18 @@
 //! What a history keeps of an operation, and what a model's check makes of those.
 
 use std::fmt::Debug;
-use std::hash::Hash;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use harness_base::evidence::Reason;
 use harness_base::{Error, runtime, secret, text};
-use serde_json::Value;
+use serde_json::{Number, Value};
 
 use super::item::Item;
 use super::search::NEVER;
 
-const MAX_TEXT: usize = 80;
+/// How many characters are shown of a value or a name, and of a whole operation.
+const MAX_VALUE: usize = 48;
+const MAX_OPERATION: usize = 160;
 
 pub trait AnyOperation: Item + Debug + Send + Sync {}
 
@@ -87,12 +89,12 @@ impl Record {
     /// `write("x", 1)`.
     pub(super) fn text(&self) -> String {
         let text = runtime::catch_now(|| format!("{:?}", self.operation));
-        text::escaped_line(&text::excerpt(&text.unwrap_or_else(|panic| panic), MAX_TEXT))
+        text::escaped_line(&cut(&text.unwrap_or_else(|panic| panic), MAX_OPERATION))
     }
 
     /// `client 2`.
     pub(super) fn client(&self) -> String {
-        format!("client {}", text::escaped_line(&text::excerpt(&self.client, MAX_TEXT)))
+        format!("client {}", text::escaped_line(&cut(&self.client, MAX_VALUE)))
     }
 
     /// `write("x", 1) of client 2`.
@@ -123,7 +125,36 @@ impl Flaw {
 pub(super) fn shown(value: &Value) -> String {
     let mut value = value.clone();
     secret::hide_in(&mut value);
-    text::excerpt(&value.to_string(), MAX_TEXT)
+    cut(&value.to_string(), MAX_VALUE)
+}
+
+/// A text that is cut ends in a digest, which tells it from others with the same start.
+fn cut(text: &str, limit: usize) -> String {
+    let (whole, start) = (secret::hide(text), text::excerpt(text, limit));
+    if start == whole {
+        return start;
+    }
+    let digest = BuildHasherDefault::<DefaultHasher>::new().hash_one(&whole);
+    format!("{start}#{:06x}", digest >> 40)
+}
+
+/// `value` with `1` for each `1.0`, since JSON has one kind of number.
+pub(super) fn canonical(mut value: Value) -> Value {
+    fn visit(value: &mut Value) {
+        match value {
+            Value::Number(number) if number.is_f64() => {
+                let whole = number.as_f64().filter(|it| it.fract() == 0.0).map(|it| it as i128);
+                if let Some(whole) = whole.and_then(Number::from_i128) {
+                    *number = whole;
+                }
+            }
+            Value::Array(items) => items.iter_mut().for_each(visit),
+            Value::Object(fields) => fields.values_mut().for_each(visit),
+            _ => {}
+        }
+    }
+    visit(&mut value);
+    value
 }
 
 pub(super) fn kind(value: &Value) -> &'static str {

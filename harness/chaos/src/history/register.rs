@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::item::Numbers;
 use super::linear::{self, Object};
-use super::record::{Checkable, Checker, Flaw, Record, is_foreign, kinds, shown};
+use super::record::{Checkable, Checker, Flaw, Record, canonical, is_foreign, kinds, shown};
 use super::search::{self, Action, Cause, Cost, Effect, NEVER, Operation, Stop};
 
 // An action is the value that an operation found and the one that it left, by their numbers, or these.
@@ -61,7 +61,7 @@ impl Register {
 
     /// Its result is `()`. To delete a key is to write `()`, which is null.
     pub fn write(key: impl Display, value: impl Into<Value>) -> RegisterOperation {
-        RegisterOperation { key: key.to_string(), request: Request::Write(value.into()) }
+        RegisterOperation { key: key.to_string(), request: Request::Write(canonical(value.into())) }
     }
 
     /// Writes `new` if the key holds `old`. Its result is a `bool`: whether it did.
@@ -70,7 +70,8 @@ impl Register {
         old: impl Into<Value>,
         new: impl Into<Value>,
     ) -> RegisterOperation {
-        RegisterOperation { key: key.to_string(), request: Request::Swap(old.into(), new.into()) }
+        let request = Request::Swap(canonical(old.into()), canonical(new.into()));
+        RegisterOperation { key: key.to_string(), request }
     }
 }
 
@@ -262,6 +263,10 @@ impl Object for Cell<'_> {
             operations.push(Operation { action: (old, new), ..operation });
         }
         search::search(&operations, &mut apply, steps)
+    }
+
+    fn advice(&self) -> &'static str {
+        "write each value only once"
     }
 
     fn explain(&mut self, core: &mut Vec<usize>) -> Option<String> {

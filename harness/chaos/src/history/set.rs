@@ -7,7 +7,7 @@ use harness_base::{Error, sort, text};
 use serde_json::Value;
 
 use super::item::Numbers;
-use super::record::{Checkable, Checker, Flaw, Record, is_foreign, kinds, shown};
+use super::record::{Checkable, Checker, Flaw, Record, canonical, is_foreign, kinds, shown};
 
 /// The model of a set to which clients only add. It finds lost writes at any number of clients.
 ///
@@ -38,7 +38,7 @@ pub struct SetOperation(Option<Value>);
 impl Set {
     /// Its result is `()`.
     pub fn add(element: impl Into<Value>) -> SetOperation {
-        SetOperation(Some(element.into()))
+        SetOperation(Some(canonical(element.into())))
     }
 
     /// Its result is a list of all the elements, in any order.
