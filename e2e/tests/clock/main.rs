@@ -8,6 +8,7 @@ mod exact {
     mod fakes;
     #[cfg(feature = "programs")]
     mod programs;
+    mod stamps;
     mod together;
     mod verdicts;
     mod waits;

@@ -41,9 +41,6 @@ pub(super) struct Server {
     dated: Mutex<(Option<HttpDate>, usize)>,
     /// The tags and dates of the files that it has served.
     validators: Mutex<VecSet<String>>,
-    /// The date on the test's clock that it has given out for each real time of a file.
-    #[cfg(feature = "clock")]
-    file_dates: Mutex<VecMap<SystemTime, SystemTime>>,
     #[cfg(feature = "mcp")]
     pub(super) endpoints: super::endpoints::Endpoints,
     /// Held while a request gets its rule and its place in the journal, so that both are in one
@@ -68,8 +65,6 @@ impl Server {
             names: Mutex::default(),
             recipients: Mutex::default(),
             validators: Mutex::default(),
-            #[cfg(feature = "clock")]
-            file_dates: Mutex::default(),
             #[cfg(feature = "tls")]
             tls: Default::default(),
             steps: Mutex::default(),
@@ -142,28 +137,10 @@ impl Server {
         date
     }
 
-    /// The `Last-Modified` of a file. The kernel stamps one with the real time, so one that the test has written
-    /// is dated by the clock when it is first served. None is later than the `Date`, as RFC 9110 demands.
-    #[cfg(feature = "clock")]
+    /// The `Last-Modified` of a file. None is later than the `Date`, as RFC 9110 demands.
     pub(super) fn file_date(&self, modified: SystemTime) -> SystemTime {
-        let Some(now) = self.scenario().clock_time() else { return modified };
-        let dates = &mut *lock(&self.file_dates);
-        if let Some(&known) = dates.get(&modified).filter(|known| **known <= now) {
-            return known;
-        }
-        // A second more, since the stamps are coarse.
-        let running = self.scenario().seconds(harness_sys::now()) + 1.0;
-        let is_new = modified.elapsed().is_ok_and(|age| age.as_secs_f64() < running);
-        let date = if is_new { now } else { modified.min(now) };
-        if dates.len() < MAX_DATES {
-            dates.insert(modified, date);
-        }
-        date
-    }
-
-    #[cfg(not(feature = "clock"))]
-    pub(super) fn file_date(&self, modified: SystemTime) -> SystemTime {
-        modified
+        let Some(calendar) = self.scenario().calendar().get() else { return modified };
+        calendar.file_date(modified, false).min(calendar.now())
     }
 
     /// Keeps a file's tag and date out of the stable evidence, since they differ from run to run.

@@ -62,6 +62,12 @@ impl Timekeeper {
         None
     }
 
+    pub fn date_of_file(&self, stamp: i64) -> i64 {
+        stamp
+    }
+
+    pub fn choose_file_time(&mut self, _time: i64) {}
+
     pub fn real_date() -> i64 {
         0
     }

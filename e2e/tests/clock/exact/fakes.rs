@@ -68,7 +68,6 @@ async fn a_served_file_is_dated_by_the_clock(
     s: Scenario,
     #[values(2000, 2040)] year: u32,
 ) -> Result {
-    s.write("public/new", "1")?;
     for (name, year) in [("public/past", 1990), ("public/future", 2100)] {
         s.write(name, "")?;
         s.set_modified(name, new_year(year))?;
@@ -77,18 +76,20 @@ async fn a_served_file_is_dated_by_the_clock(
     service.serve_folder("/", "public");
     let date_of = |path| header(curl(&s, &service, path), "last-modified");
     clock.set(new_year(year)).await?;
+    s.write("public/new", "1")?;
+    clock.jump(DAY / 24).await?;
 
     let first = date_of("/new").await?;
     assert_says(&first, &format!("01 Jan {year} 00:0"));
     assert_says(date_of("/past").await?, "01 Jan 1990 00:00:00");
-    assert_says(date_of("/future").await?, &format!("01 Jan {year} 00:0"));
+    assert_says(date_of("/future").await?, &format!("01 Jan {year} 01:0"));
 
     clock.jump(DAY).await?;
     let if_newer = curl(&s, &service, "/new").args(["-w", "%{http_code}", "--time-cond", &first]);
     assert_eq!(if_newer.clone().run().await?.stdout(), "304");
     s.write("public/new", "2")?;
     assert_eq!(if_newer.run().await?.stdout(), "2200");
-    assert_says(date_of("/new").await?, &format!("02 Jan {year} 00:0"));
+    assert_says(date_of("/new").await?, &format!("02 Jan {year} 01:0"));
 
     clock.set(new_year(1995)).await?;
     assert_says(date_of("/new").await?, "01 Jan 1995 00:0");

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::sync::Mutex;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use harness_base::evidence::stable::Steps;
 use harness_base::evidence::{Reason, Report};
@@ -159,6 +159,17 @@ impl Calendar for ClockLog {
 
     fn passed(&self) -> Duration {
         Duration::from_nanos(self.state().steady as u64)
+    }
+
+    fn file_date(&self, modified: SystemTime, is_chosen: bool) -> SystemTime {
+        let ask = || {
+            let time = modified.duration_since(UNIX_EPOCH).ok()?.as_nanos().try_into().ok()?;
+            let ((mut reply, theirs), scenario) = (Channel::pair().ok()?, &self.reporter.scenario);
+            send(scenario, ToClock::FileTime(time, is_chosen), theirs);
+            let date: i64 = reply.receive(Some(Instant::now() + scenario.wait_limit()))?;
+            Some(UNIX_EPOCH + Duration::from_nanos(date.max(0) as u64))
+        };
+        ask().unwrap_or(modified)
     }
 
     fn stop_at(&self, due: Option<Instant>) {

@@ -45,8 +45,17 @@ use log::ClockLog;
 ///   the delays and throttles of proxies and links. That holds for any client, even one that is not on the
 ///   clock. In one step, a throttle lets through at most the 256 KiB that its proxy holds.
 ///
-/// These keep real time: the times of files, CPU time, the processor's counter, the times in `/proc`,
+/// These keep real time: CPU time, the processor's counter, the times in `/proc`,
 /// TCP's own timers, and the timeouts of io_uring and of `recvmmsg`.
+///
+/// # The times of files
+///
+/// `stat` and its relatives show a program what its own clock, with its skew, read when the kernel stamped the
+/// file. A time that a program or `Scenario::set_modified` has set reads back as it was set. The files
+/// themselves keep real stamps, which is what the test, other commands and an io_uring see.
+///
+/// Before Linux 6.13, each step waits for the next tick of the clock that stamps files, which takes up to 10 ms.
+/// To read the times of a file that was stamped over 250,000 steps ago is a `blind-spot`.
 ///
 /// # The verdict
 ///

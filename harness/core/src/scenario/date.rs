@@ -16,6 +16,9 @@ pub trait Calendar: Send + Sync {
 
     /// When the first of the test's delays ends, with that time in it.
     fn stop_at(&self, due: Option<Instant>);
+
+    /// The date that programs are shown for a file's time. One that the test has chosen stays as it is.
+    fn file_date(&self, modified: SystemTime, is_chosen: bool) -> SystemTime;
 }
 
 impl Scenario {

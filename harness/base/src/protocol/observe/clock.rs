@@ -18,9 +18,12 @@ pub enum ToClock {
     Bell,
     /// A channel for the [`Outcome`] comes with this. Closing it calls off what is left.
     Change(Change, Option<Care>),
+    /// A file's time of modification, and whether the test is about to set it. A channel comes with this,
+    /// for the date that programs are shown.
+    FileTime(i64, bool),
 }
 
-message! { enum ToClock { Begin, Bell, Change(change, care) } }
+message! { enum ToClock { Begin, Bell, Change(change, care), FileTime(time, is_chosen) } }
 
 #[derive(Clone, Copy, Debug)]
 pub enum Change {

@@ -68,6 +68,7 @@ impl Scenario {
             }
             let place = self.place(&real)?;
             place.found()?;
+            self.calendar().get().inspect(|calendar| _ = calendar.file_date(time, true));
             place.set_modified(time).map(|()| real)
         });
         dated.map(drop)

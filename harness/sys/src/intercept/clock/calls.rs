@@ -2,8 +2,8 @@
 
 use libc::{c_long, clockid_t};
 
-use super::reads;
 use super::time::Unit;
+use super::{reads, stamps};
 use crate::intercept::arch;
 use crate::intercept::when::When;
 
@@ -68,7 +68,8 @@ pub(in crate::intercept) fn stopping() -> Vec<(c_long, When)> {
         SYS_timer_create, SYS_timer_settime, SYS_timer_gettime, SYS_timer_getoverrun, SYS_timer_delete,
         #[cfg(target_arch = "x86_64")] SYS_alarm,
     ];
-    calls.extend(always.iter().chain(reads::ALWAYS).map(|&number| (number, When::Always)));
+    let others = [reads::ALWAYS, stamps::READING, stamps::SETTING].concat();
+    calls.extend(always.iter().chain(&others).map(|&number| (number, When::Always)));
     calls
 }
 

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use super::program::Program;
 use super::rest;
 use super::sockets::{self, SocketWait};
+use super::stamps::Stamps;
 use super::time::{STEADY_CLOCKS, WALL_CLOCKS, real};
 use super::timerfds::{self, Timerfd};
 use super::timers::{ALARM, Timer};
@@ -25,6 +26,7 @@ pub struct Timekeeper {
     pub news: Vec<(Pid, ClockNews)>,
     offsets: Offsets,
     generation: i64,
+    pub(super) stamps: Stamps,
     pub(super) programs: BTreeMap<Pid, Program>,
     /// By thread, as are the next two.
     pub(super) waits: BTreeMap<Pid, Wait>,
@@ -106,6 +108,7 @@ impl Timekeeper {
             let (new, old) = (program.share_of(offsets), program.share_of(&self.offsets));
             gains.push((timerfd, [new[0] - old[0], new[1] - old[1]]));
         }
+        self.stamps.note_change(offsets);
         self.offsets.clone_from(offsets);
         self.generation += 1;
         for (&process, program) in &mut self.programs {

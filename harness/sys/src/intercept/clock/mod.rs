@@ -7,6 +7,7 @@
 //! | `program` | one process: its memory, and its offsets |
 //! | `calls`, `serve` | which calls stop, and what becomes of each |
 //! | `reads` | the calls that read the time |
+//! | `stamps` | the times of files |
 //! | `waits`, `sockets`, `timers`, `timerfds` | the four kinds of deadline |
 //! | `signals` | keeping ignored signals from ending a wait |
 //! | `rest` | whether processes are asleep |
@@ -24,6 +25,7 @@ mod rest;
 mod serve;
 mod signals;
 mod sockets;
+mod stamps;
 mod time;
 mod timerfds;
 mod timers;

@@ -4,7 +4,7 @@ use super::keeper::Timekeeper;
 use super::signals::{self, Signals, bit};
 use super::timers::{ALARM, Timer};
 use super::waits::{Phase, Wait};
-use super::{calls, reads, sockets, timerfds};
+use super::{calls, reads, sockets, stamps, timerfds};
 use crate::intercept::tracee::FOREIGN;
 use crate::intercept::{Tracee, arch};
 use crate::{Base, ClockNews, Pid};
@@ -30,6 +30,9 @@ impl Timekeeper {
             _ if program.vdso.contains(&call.pointers[0]) => return false,
             libc::SYS_clock_gettime | libc::SYS_timer_create => self.follow(process, call.clone()),
             number if reads::ALWAYS.contains(&number) => self.follow(process, call.clone()),
+            number if stamps::READING.contains(&number) && !self.stamps.are_real() => {
+                self.follow(process, call.clone());
+            }
             #[cfg(target_arch = "x86_64")]
             libc::SYS_alarm => return self.serve_timer(process, ALARM, call),
             libc::SYS_setitimer | libc::SYS_getitimer => {
@@ -65,6 +68,7 @@ impl Timekeeper {
             libc::SYS_recvmmsg if call.arguments[4] != 0 => {
                 self.news.push((process, ClockNews::Uses("`recvmmsg`")));
             }
+            number if stamps::SETTING.contains(&number) => self.note_file_times(process, call),
             FOREIGN => {
                 let why = "made a system call of a foreign architecture";
                 self.news.push((process, ClockNews::Blind(why.into())));
@@ -95,6 +99,9 @@ impl Timekeeper {
                 Some(Ok(_)) if call.number == libc::SYS_timer_create => {
                     let created = Timer::created(program, &call);
                     self.timers.extend(created.map(|(id, timer)| ((process, id), timer)));
+                }
+                Some(Ok(_)) if stamps::READING.contains(&call.number) => {
+                    self.show_file_times(process, &call);
                 }
                 Some(Ok(result)) => {
                     let base = reads::answer(program, &call, result as i64);

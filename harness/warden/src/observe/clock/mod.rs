@@ -54,6 +54,12 @@ impl Clock {
             ToClock::Bell => {
                 self.delays = self.proof.file.as_ref().and_then(|state| Delays::new(state, file));
             }
+            ToClock::FileTime(time, is_chosen) => {
+                if is_chosen {
+                    self.keeper.choose_file_time(time);
+                }
+                let _ = Channel::new(file).send(&self.keeper.date_of_file(time));
+            }
             ToClock::Change(change, None) => self.jolts.push((change, Channel::new(file))),
             ToClock::Change(change, Some(care)) => {
                 self.proof.note_request(care.number, change);
