@@ -160,8 +160,12 @@ impl Request {
                 (format!("`{program}` did not come to rest within {limit}, {state}"), help.into())
             }
             Outcome::Slow { program, steps, passed } => {
+                let pacer = match program.is_empty() {
+                    true => "a delayed fake, proxy or link".into(),
+                    false => format!("`{program}`"),
+                };
                 let help = format!(
-                    "it stops at each deadline, and `{program}` has one about every {}. Use \
+                    "it stops at each deadline, and {pacer} has one about every {}. Use \
                      `advance_in_steps` with a longer step, or `jump`, or take the clock from \
                      `s.within(..)`",
                     length(passed / steps)

@@ -53,7 +53,8 @@ pub enum Outcome {
     Done,
     /// This program has not come to rest, after so much time has passed, if any step was made.
     Restless(String, Option<i64>),
-    /// So many steps have let so much time pass. The latest were for the deadlines of this program.
+    /// So many steps have let so much time pass. The latest were for the deadlines of this program,
+    /// which has no name if they were the body's delays.
     Slow {
         program: String,
         steps: i64,

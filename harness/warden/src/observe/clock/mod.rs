@@ -184,8 +184,8 @@ impl Clock {
             let next = deadlines.iter().min_by_key(|due| due.left);
             *time = next.map_or(i64::MAX, |due| due.left).max(*step).min(*time - job.passed);
             job.passed += *time;
-            job.pacer = next
-                .map(|due| members.get(due.process).map_or("harness".into(), |it| it.name.clone()));
+            job.pacer =
+                next.map(|due| members.get(due.process).map_or("".into(), |it| it.name.clone()));
         }
         job.steps += 1;
         self.apply(change);
