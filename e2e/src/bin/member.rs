@@ -10,6 +10,10 @@
 //! | `slow` | takes 150 ms to start |
 //! | `once` | fails to start if it has run before |
 //! | `hangs` | never listens if it has run before |
+//! | `deaf` | listens and never accepts, if it has run before |
+//! | `wedges` | accepts and never answers, if it has run before |
+//! | `read-only` | answers a `set` with an error, if it has run before |
+//! | `forgets` | starts without the value of the last `set` |
 //! | `sync` | syncs `NAME/log` before it answers an `add` |
 
 use std::collections::BTreeMap;
@@ -60,8 +64,16 @@ fn main() -> io::Result<()> {
         sleep(BEAT);
     }
     let syncs = has("sync");
-    for client in TcpListener::bind(("0.0.0.0", port))?.incoming().flatten() {
-        spawn(move || serve(name, syncs, &client));
+    if has("forgets") {
+        let _ = fs::remove_file(format!("{name}.value"));
+    }
+    let flaw = ["deaf", "wedges", "read-only"].into_iter().find(|flaw| has_run && has(flaw));
+    let listener = TcpListener::bind(("0.0.0.0", port))?;
+    if flaw == Some("deaf") {
+        sleep(Duration::MAX);
+    }
+    for client in listener.incoming().flatten() {
+        spawn(move || serve(name, syncs, flaw, &client));
     }
     Ok(())
 }
@@ -101,9 +113,21 @@ fn hear(socket: &UdpSocket) -> io::Result<()> {
     }
 }
 
-fn serve(name: &str, syncs: bool, mut client: &TcpStream) -> io::Result<()> {
+fn serve(name: &str, syncs: bool, flaw: Option<&str>, mut client: &TcpStream) -> io::Result<()> {
     for line in BufReader::new(client).lines() {
         let answer = match &*line? {
+            _ if flaw == Some("wedges") => continue,
+            set if set.starts_with("set ") && flaw == Some("read-only") => {
+                return client.write_all(b"read-only\n");
+            }
+            set if set.starts_with("set ") => {
+                fs::write(format!("{name}.next"), &set[4..])?;
+                fs::rename(format!("{name}.next"), format!("{name}.value"))?;
+                0
+            }
+            "get" => {
+                fs::read_to_string(format!("{name}.value")).map_or(0, |it| it.parse().unwrap())
+            }
             "pid" => std::process::id().into(),
             "date" => date(),
             "abort" => std::process::abort(),

@@ -1,5 +1,6 @@
 //! Each kind of fault happens, as the nodes and their clients see it.
 
+use std::io::Write;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
@@ -142,7 +143,6 @@ mod exact {
                 tokio::time::sleep(ms(5)).await;
             }
             assert_eq!(hours("a").await?, 5.0);
-            chaos.note_answer();
             Ok(())
         };
 
@@ -204,6 +204,7 @@ mod exact {
                 // Those that are down at two looks were down together, if no fault fits in between.
                 let together = down.into_iter().filter(is_down).count();
                 most = most.max(if began.elapsed() < ms(100) { together } else { 0 });
+                let _ = tokio::time::timeout(ms(50), ask("a", "pid")).await;
                 tokio::time::sleep(ms(10)).await;
             }
         };
@@ -239,7 +240,8 @@ mod exact {
         let (chaos, first) = (s.chaos([&node]).kills(), node.pid());
         let workload = async {
             while !chaos.is_over() {
-                let _ = std::net::TcpStream::connect(("localhost", PORT));
+                let server = std::net::TcpStream::connect(("localhost", PORT));
+                let _ = server.and_then(|mut server| server.write_all(b"pid\n"));
                 std::thread::sleep(ms(5));
             }
             Ok(())

@@ -8,6 +8,8 @@ mod known;
 #[cfg(target_os = "linux")]
 mod nodes;
 #[cfg(target_os = "linux")]
+mod recovery;
+#[cfg(target_os = "linux")]
 mod schedules;
 mod seeds;
 mod shrinking;

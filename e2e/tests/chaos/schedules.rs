@@ -22,6 +22,11 @@ async fn idle_nodes(s: &Scenario, names: &[&str]) -> Result<Vec<Process>> {
     Ok(nodes)
 }
 
+async fn ready_cat(s: &Scenario) -> Result<Process> {
+    let cat = e2e::sh(s, "echo up; exec cat").name("cat");
+    Ok(cat.ready(harness::Ready::line("up")).start().await?)
+}
+
 fn with_most_kinds(chaos: Chaos) -> Chaos {
     let chaos = chaos.partitions().packet_faults().pauses().kills().power_cuts();
     chaos.partial_power_cuts().fault("own", |_| async { Ok(()) }, |_| async { Ok(()) })
@@ -66,32 +71,32 @@ mod exact {
         at 960ms for 1.4s: cut a
         at 2.35s for 1.98s: pause c
         at 5.34s for 2.1s: clock-skew -3600s b
-        at 6.31s for 2.94s: kill b
-        at 8.3s for 2.32s: partial-power-cut d
-        at 9.63s for 1.16s: power-cut e
+        at 6.31s for 2.94s: kill d
+        at 8.3s for 2.32s: partial-power-cut e
+        at 9.63s for 1.16s: power-cut b
         at 11.44s for 2.03s: partition a | b, c, d, e
         at 14.8s: clock-jump 600s
         at 15.94s for 2.51s: own e
-        at 19.33s for 1.98s: power-cut b
-        at 19.92s for 1.81s: own c
+        at 19.33s for 1.98s: power-cut c
+        at 19.92s for 1.81s: own d
         at 20.83s for 1.02s: duplicate 100% e
         at 22.78s for 1.74s: partial-power-cut c
         at 24.04s for 2.52s: power-cut d
         at 27.22s for 1.65s: kill a, b
         at 29.66s for 2.5s: pause a
-        at 32.8s for 1.38s: partial-power-cut a, c
-        at 33.19s for 1.28s: partition a, d | b, e
-        at 35.85s for 1.28s: power-cut b, e
+        at 32.8s for 1.38s: partial-power-cut b, d
+        at 33.19s for 1.28s: partition c, e | b, d
+        at 35.85s for 1.28s: power-cut a, e
         at 38.62s: clock-jump 2s
-        at 39.67s for 1.91s: cut a
-        at 41.02s for 1.32s: partition a, b | d, e
-        at 41.5s for 1.1s: pause d, e
-        at 43.71s for 1.97s: kill b, e
+        at 39.67s for 1.91s: cut d
+        at 41.02s for 1.32s: partition b, d | a, c
+        at 41.5s for 1.1s: pause b, e
+        at 43.71s for 1.97s: kill c, e
         at 47.01s for 1.63s: partition a, b, c, d -> e
-        at 48.6s for 2.6s: cut b
+        at 48.6s for 2.6s: cut c
         at 52.53s for 1.17s: own a
         at 54.97s for 2.1s: clock-skew -200ms e
-        at 55.75s for 2.55s: kill e
+        at 55.75s for 2.55s: kill a
         ");
         Ok(())
     }
@@ -132,6 +137,22 @@ mod exact {
     }
 
     #[harness::e2e(isolated)]
+    async fn no_node_has_a_second_fault_before_each_has_had_one(s: Scenario) -> Result {
+        let nodes = idle_nodes(&s, &["a", "b", "c"]).await?;
+        for _ in 0..20 {
+            let lines = lines_of(s.chaos(&nodes).kills().pauses(), MINUTE).await?;
+
+            for kind in ["kill", "pause"] {
+                let faults = lines.iter().map(|line| parts(line)).filter(|it| it.2 == kind);
+                let hit = Vec::from_iter(faults.map(|fault| fault.3));
+                let is_whole = |deck: &[&str]| BTreeSet::from_iter(deck).len() == deck.len();
+                assert!(hit.len() > 3 && hit.chunks(3).all(is_whole), "{lines:#?}");
+            }
+        }
+        Ok(())
+    }
+
+    #[harness::e2e(isolated)]
     async fn partitions_take_every_shape(s: Scenario) -> Result {
         let nodes = idle_nodes(&s, &["a", "b", "c", "d", "e"]).await?;
 
@@ -150,7 +171,7 @@ mod exact {
 
     #[harness::e2e(isolated)]
     async fn the_pace_is_as_chosen(s: Scenario) -> Result {
-        let node = s.command("cat").start().await?;
+        let node = ready_cat(&s).await?;
         for _ in 0..20 {
             let chaos = s.chaos([&node]).kills().lasting(ms(200)..=ms(200));
 
@@ -164,7 +185,7 @@ mod exact {
     #[harness::e2e(isolated)]
     async fn what_cannot_work_is_refused_with_the_cure(s: Scenario) -> Result {
         let (host, disk) = (s.host("h")?, s.disk("data")?);
-        let plain = s.command("cat").start().await?;
+        let (plain, unready) = (ready_cat(&s).await?, s.command("cat").start().await?);
         let housed = e2e::sh(&s, "echo > data/file; echo up; exec cat").on_host(&host);
         let housed = housed.on_disk(&disk).ready(harness::Ready::line("up"));
         let pair = [housed.clone().start().await?, housed.start().await?];
@@ -178,6 +199,7 @@ mod exact {
             (one().power_cuts(), "power cuts need a disk, and `cat` is on none"),
             (s.chaos(&pair).power_cuts(), "takes down sh@h/1, sh@h/2, which share a disk"),
             (s.chaos(&pair[..1]).power_cuts(), "would kill `sh`, which is no node"),
+            (s.chaos([&unready]).kills(), "start every node with `.ready(..)`"),
             (one().clock_skews(), "start every node with `.on_clock(&clock)`"),
             (one().kills().at_most_down(0), "`at_most_down` is 0"),
             (one().kills().lasting(ms(2)..=ms(1)), "`lasting` has the empty range"),

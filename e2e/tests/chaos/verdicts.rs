@@ -42,7 +42,7 @@ mod exact {
 
         chaos.during(ms(400), pending()).await?;
 
-        assert_says(report(&chaos, "idle-schedule").await, "no client used a node afterwards");
+        assert_says(report(&chaos, "no-fresh-success").await, "no node answered a client");
         Ok(())
     }
 
@@ -55,7 +55,7 @@ mod exact {
 
         chaos.during(ms(300), clients(&["other"])).await?;
 
-        report(&chaos, "idle-schedule").await;
+        report(&chaos, "no-fresh-success").await;
         Ok(())
     }
 
@@ -66,7 +66,7 @@ mod exact {
 
         chaos.during(ms(300), pending()).await?;
 
-        report(&chaos, "idle-schedule").await;
+        report(&chaos, "no-fresh-success").await;
         Ok(())
     }
 
@@ -83,7 +83,7 @@ mod exact {
 
         chaos.during(ms(300), client).await?;
 
-        report(&chaos, "idle-schedule").await;
+        report(&chaos, "no-fresh-success").await;
         Ok(())
     }
 
@@ -294,7 +294,8 @@ mod exact {
             report(&failing, "fault-failed").await,
             "start of `flood` on `a` failed: no water",
         );
-        assert_says(report(&deadly, "crashed").await, ": shutdown a");
+        let says = "the undo of `shutdown` on `a` has not brought it back";
+        assert_says(report(&deadly, "fault-failed").await, says);
         Ok(())
     }
 

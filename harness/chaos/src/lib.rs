@@ -7,3 +7,5 @@ pub mod chaos;
 pub mod history;
 #[cfg(feature = "history")]
 mod lanes;
+#[cfg(feature = "history")]
+mod recovery;

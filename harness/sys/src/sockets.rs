@@ -18,6 +18,8 @@ pub struct InetSocket {
     pub remote: Option<SocketAddr>,
     /// For how long no data has passed. A [`SocketTable`] leaves this at zero.
     pub idle: Duration,
+    /// How many bytes it has sent, each counted once. That too is zero in a table, and before Linux 4.19.
+    pub sent: u64,
 }
 
 #[derive(Debug)]

@@ -147,11 +147,12 @@ async fn several_schedules_are_shrunk_together(s: Scenario) -> Result {
 }
 
 #[harness::e2e]
-async fn a_schedule_that_touched_nothing_is_not_shrunk(s: Scenario) -> Result {
+async fn a_schedule_that_was_not_finished_is_not_shrunk(s: Scenario) -> Result {
     let output = shrinking(&s, "idle").fails(101).await?;
 
-    assert_says(output.stdout(), "touched nothing");
-    assert!(!output.to_string().contains("shrunk") && output.stderr().is_empty(), "{output}");
+    assert_says(output.stdout(), "the workload ended after");
+    assert!(!output.to_string().contains("shrunk"), "{output}");
+    assert!(!output.stderr().contains("the workload ended"), "{output}");
     Ok(())
 }
 

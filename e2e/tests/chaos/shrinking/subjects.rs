@@ -24,8 +24,6 @@ fn case() -> String {
 
 async fn chaos(s: &Scenario, kinds: &[&'static str]) -> Result<Chaos> {
     let node = s.command("cat").name("a").start().await?;
-    // Or it would wait long for a client.
-    let s = if case() == "idle" { s.within(TICK * 100) } else { s.clone() };
     let mut chaos = s.chaos([&node]).lasting(TICK..=TICK).calm(TICK..=TICK);
     for &kind in kinds {
         let start = move |_| async move {
@@ -41,11 +39,12 @@ const KINDS: [&str; 6] = ["dust", "noise", "rain", "salt", "wind", "wound"];
 
 /// Long enough for one fault of each of so many `kinds`.
 async fn endure(chaos: Chaos, kinds: u32) -> Result {
+    if case() == "idle" {
+        return Ok(chaos.during(TICK * 1000, async { Ok(()) }).await?);
+    }
     let workload = async {
         while !chaos.is_over() {
-            if case() != "idle" {
-                chaos.note_answer();
-            }
+            chaos.note_answer();
             tokio::time::sleep(TICK / 2).await;
         }
         Ok(())
@@ -61,7 +60,6 @@ async fn judge(s: &Scenario) -> Result {
     let hurts = has_seen("salt") && has_seen("wound");
     let fails = match &*case() {
         "always" => true,
-        "idle" => false,
         "once" => run == 1,
         "flaky" => hurts && run % 2 == 0,
         "dies" if hurts => std::process::exit(3),

@@ -153,7 +153,14 @@ impl Act<'_> {
             let code = async { hook(node.process.clone()).await };
             let code = runtime::run_user_code(|| what.clone(), code);
             let scenario = self.record.scenario().with_more_time(self.patience);
-            scenario.bounded(&what, self.caller(), code).await?
+            let outcome = scenario.bounded(&what, self.caller(), code).await;
+            let was_paused = !is_start && node.process.wake().await;
+            outcome??;
+            if was_paused {
+                return Err(Error::unproven(format!("{what} has left it paused")));
+            }
+            let ending = if is_start { None } else { node.process.ending() };
+            ending.map_or(Ok(()), |it| Err(it.context(&format!("{what} has not brought it back"))))
         })
     }
 

@@ -2,7 +2,7 @@
 //!
 //! A schedule is a row of rounds. Each has a calm, a leading fault, and perhaps further faults that
 //! begin while another is in force. The leading faults take their kinds from a shuffled deck,
-//! and the rounds of the first deck leave room for each other.
+//! and the rounds of the first deck leave room for each other. A fault goes to the nodes that have had the fewest.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
@@ -132,7 +132,7 @@ impl Drawing<'_> {
         };
         let wanted = 1 + self.below(most);
         let mut fault = Fault { at, lasts, action, nodes: Vec::new() };
-        for group in self.shuffled(groups) {
+        for group in self.least_hit_first(kind, groups) {
             let mut larger = fault.clone();
             larger.nodes = joined(&[fault.nodes.clone(), group]);
             if fault.nodes.len() < wanted && self.rules.conflict(&larger, &self.faults).is_none() {
@@ -143,13 +143,13 @@ impl Drawing<'_> {
     }
 
     fn partition(&mut self, at: u64, lasts: u64, is_first: bool) -> Fault {
-        let hosts = self.shuffled(self.rules.nodes.by_host());
+        let hosts = self.least_hit_first(&Kind::Partitions, self.rules.nodes.by_host());
         let (count, shapes) = (hosts.len(), if is_first { 2 } else { 4 });
         let (sides, is_one_way) = match self.below(shapes) {
             0 => (hosts.split_at(1), false),
             2 => (hosts.split_at(*self.rng.pick(&[1, count - 1])), true),
             // The host that is left out reaches both sides.
-            3 if count > 2 => (hosts[1..].split_at((count - 1) / 2), false),
+            3 if count > 2 => (hosts[..count - 1].split_at((count - 1) / 2), false),
             _ => (hosts.split_at(count / 2), false),
         };
         let action = Action::Partition { others: joined(sides.1), is_one_way };
@@ -172,6 +172,16 @@ impl Drawing<'_> {
 
     fn below(&mut self, limit: usize) -> usize {
         self.rng.below(limit as u64) as usize
+    }
+
+    /// By how many faults of this `kind` they have had, then by how many of any, and then by chance.
+    fn least_hit_first(&mut self, kind: &Kind, groups: Vec<Vec<usize>>) -> Vec<Vec<usize>> {
+        let mut groups = self.shuffled(groups);
+        sort::by_key(&mut groups, &|group| {
+            let hits = self.faults.iter().filter(|fault| fault.nodes.contains(&group[0]));
+            (hits.clone().filter(|fault| fault.kind() == *kind).count(), hits.count())
+        });
+        groups
     }
 
     fn shuffled<T>(&mut self, mut items: Vec<T>) -> Vec<T> {

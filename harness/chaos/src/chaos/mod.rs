@@ -8,8 +8,9 @@
 //! | `draw` | how a schedule follows from a seed |
 //! | `play` | when each fault begins, and how the schedule ends |
 //! | `act` | making and undoing one fault |
-//! | `clients` | whether the workload uses the nodes |
-//! | `record` | how far the schedule has got, and the verdict |
+//! | `clients` | what the nodes' sockets show of their clients |
+//! | `proof` | what a schedule must show, and the verdict |
+//! | `record` | how far the schedule has got, and its report |
 
 mod act;
 mod clients;
@@ -18,6 +19,7 @@ mod fault;
 mod nodes;
 mod options;
 mod play;
+mod proof;
 mod record;
 
 use std::collections::VecDeque;
@@ -37,7 +39,7 @@ use harness_core::scenario::{Reporter, Scenario, Slot};
 use fault::Kind;
 use nodes::Nodes;
 use options::{Hook, Options, OwnFault};
-use record::{Phase, Progress, Record};
+use record::{Phase, Record};
 
 /// Faults for some nodes, as [`Scenario::chaos`](../struct.Scenario.html#method.chaos) makes it. Choose
 /// their kinds, and then run a workload [`during`](Self::during) them. Clones are the same chaos.
@@ -48,7 +50,8 @@ use record::{Phase, Progress, Record};
 ///
 /// It is drawn whole before it starts. It follows from the test's [seed](../struct.Scenario.html#method.rng),
 /// the order of the nodes, the options and the time, and is the same in every release. It has rounds:
-/// after a [calm](Self::calm) comes a fault, and up to three more may overlap that. Each kind occurs at least once.
+/// after a [calm](Self::calm) comes a fault, and up to three more may overlap that. Each kind occurs at least once,
+/// and goes first to the nodes that have had it least.
 ///
 /// A fault is over when it is undone, which for a kill means that the node is ready again. The rest of the
 /// schedule waits for that, so restarts lengthen it, and no fault begins between a restart and its
@@ -57,9 +60,15 @@ use record::{Phase, Progress, Record};
 ///
 /// # The verdict
 ///
-/// A fault has *touched* something if it had its effect, and a client used a node afterwards. For a
-/// fault of the network, the effect is that it [fired](../network/struct.Link.html#when-a-fault-has-fired).
-/// One such fault of each kind is enough, and in a [replay](Self::replay) one of any kind.
+/// A node must answer a client after the last fault is over. The best witness that the test has decides that:
+///
+/// 1. If the workload records a [history](../manual/histories/index.html), an operation must succeed.
+/// 2. Otherwise, if the test has ever called [`note_answer`](Self::note_answer), it must do so again.
+/// 3. Otherwise a node must send data to a client over TCP.
+///
+/// One fault of each kind must also have *touched* something, and in a [replay](Self::replay) one of any kind.
+/// A fault of the network has if it [fired](../network/struct.Link.html#when-a-fault-has-fired). A fault
+/// of a node has unless that node only listens on TCP, and has had no connection.
 ///
 /// | Reason | When |
 /// |---|---|
@@ -68,18 +77,19 @@ use record::{Phase, Progress, Record};
 /// | `fault-failed` | A fault could not be made or undone. |
 /// | `driver-failed` | The workload returned an error. |
 /// | `unfinished` | The workload ended before the last fault was due, or `during` was dropped. |
+/// | `no-fresh-success` | No node answered a client after the last fault. |
 /// | `idle-schedule`, `unfired-fault` | No fault touched anything, or none of one kind did. |
 /// | `bypassed` | The sides of a partition were connected by a Unix socket. |
 /// | `never-run`, `invalid` | `during` was not awaited, or was refused. |
 ///
 /// # Limits
 ///
-/// A client is seen by its TCP connection to a port of a node, and only with the Linux back end. Any other
-/// must call [`note_answer`](Self::note_answer). So must one that resets each of its connections.
+/// TCP is seen only with the Linux back end, and any data counts, even a greeting or an error. One
+/// node's answer is enough.
 ///
 /// The kernel does not say who made a connection that is closed. So a node's own brief call passes
 /// for a client's if it comes from the test's own host, or from one that has clients too. So does a call
-/// through a proxy.
+/// through a proxy. A history and `note_answer` have none of these doubts about what an answer is.
 ///
 /// # Evidence
 ///
@@ -101,8 +111,9 @@ pub fn chaos(scenario: &Scenario, nodes: Vec<Process>, caller: Caller) -> Chaos 
         rng: rng::stream(scenario, "chaos"),
         options: Default::default(),
         progress: Default::default(),
+        clients: Default::default(),
     });
-    let slot = scenario.adopt(record.clone(), caller);
+    let slot = scenario.adopt(Arc::new(play::Judge(record.clone())), caller);
     scenario.judge_before_teardown(slot.clone());
     Chaos { record, slot }
 }
@@ -127,13 +138,14 @@ impl Chaos {
         self.with(Kind::Pauses)
     }
 
-    /// Kills nodes with SIGKILL, and restarts them.
+    /// Kills nodes with SIGKILL, and restarts them. Every node must have a condition of
+    /// [readiness](../struct.Command.html#method.ready), which tells that it has come back.
     pub fn kills(self) -> Self {
         self.with(Kind::Kills)
     }
 
     /// [Cuts the power](../disk/struct.Disk.html#method.power_cut) of nodes' disks, and restarts the nodes.
-    /// Every node must be on a disk, and every process on those disks must be a node.
+    /// Every node must be on a disk and have a condition of readiness, and every process on those disks must be a node.
     pub fn power_cuts(self) -> Self {
         self.with(Kind::PowerCuts)
     }
@@ -156,7 +168,7 @@ impl Chaos {
     /// Adds a fault of your own, whose `name` is one word. `start` gets a node, and `undo` later gets the
     /// same one, even if `start` has failed.
     ///
-    /// The node counts as down in between. It may end then, if it is running again after `undo`. Both run
+    /// The node counts as down in between. It may end, but must be running and not paused after `undo`. Both run
     /// on other threads than the test's, and an error or a panic in either fails the test.
     ///
     /// ```
@@ -235,8 +247,8 @@ impl Chaos {
     ///
     /// | The workload | What happens |
     /// |---|---|
-    /// | loops for ever, as is usual | It is dropped when the time is over. If no client has come back since the last faults, it gets up to 5 seconds more. Tasks and threads that it has started go on. |
-    /// | returns `Ok` | The schedule ends. That is an error unless its last fault was due by then. |
+    /// | loops for ever, as is usual | It is dropped when the time is over and a node has [answered](Self#the-verdict) since the last fault. It gets up to the limit of a wait for that. Tasks and threads that it has started go on. |
+    /// | returns `Ok` | The schedule ends. That is an error unless its last fault was due by then, and an answer must still follow that fault. |
     /// | returns an error | The schedule ends, and this returns that error, with the faults that were in force. |
     /// | panics, or is dropped with this future | The faults are healed in the background, and the test fails. |
     ///
@@ -294,10 +306,11 @@ impl Chaos {
         self.record.progress.lock().phase > Phase::Running
     }
 
-    /// Says that a node has just answered a client that [cannot be seen](Self#limits), such as one that uses
-    /// UDP, a Unix socket or the node's stdin.
+    /// Says that a node has just given a client a good answer. Once it is called, data on a TCP connection
+    /// no longer counts as one. A client that uses UDP, a Unix socket or the node's stdin [needs it](Self#limits).
     pub fn note_answer(&self) {
-        self.record.progress.update(Progress::note_client);
+        let mut progress = self.record.progress.lock();
+        (progress.noted, progress.unused) = (Some(harness_sys::now()), Vec::new());
     }
 
     /// Ends the chaos, and hands the report to the test to judge.

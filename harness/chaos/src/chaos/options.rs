@@ -109,6 +109,19 @@ impl Rules<'_> {
         } else if matches!(kind, Kind::ClockJumps | Kind::ClockSkews) {
             need("clock", &|node| clock_of(&node.process).is_some())?;
         }
+        if (*kind == Kind::Kills || kind.is_of_disks())
+            && let Some(node) = self.nodes.0.iter().find(|node| !node.process.can_be_ready())
+        {
+            let why = format!(
+                "nothing would tell whether `{}` comes back after {}",
+                node.name,
+                kind.name()
+            );
+            return Err(refusal(
+                &why,
+                "start every node with `.ready(..)`, such as `Ready::port(port)`",
+            ));
+        }
         Ok(())
     }
 

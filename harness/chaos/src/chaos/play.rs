@@ -7,17 +7,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use harness_base::evidence::Reason;
-use harness_base::{Error, OnDrop, Result, SLOW, lock, runtime, text};
-use harness_core::scenario::Probe;
+use harness_base::evidence::{Reason, Report};
+use harness_base::{BoxFuture, Error, OnDrop, Result, SLOW, lock, runtime, text};
+use harness_core::scenario::{Fixture, Probe};
 use harness_core::schedule;
 use harness_sys as sys;
 
 use super::act::carry_out;
-use super::clients;
 use super::draw::draw;
 use super::fault::Fault;
 use super::options::{Options, Rules, refusal};
+use super::proof;
 use super::record::{Entry, Phase, Progress, Record};
 
 const NANOS_PER_MILLI: u64 = 1_000_000;
@@ -64,7 +64,7 @@ pub(super) fn begin(record: &Arc<Record>, time: Duration) -> Result<OnDrop, Erro
         let _done = done;
         runtime::race(
             play(&owner, millis(time)),
-            runtime::race(watch_nodes(&owner), clients::watch(&owner)),
+            runtime::race(watch_nodes(&owner), proof::watch(&owner)),
         )
         .await;
     });
@@ -94,9 +94,12 @@ fn prepare(record: &Record, time: Duration) -> Result<(), Error> {
     let mut progress = record.progress.lock();
     for fault in faults {
         let (line, (times, fired)) = (fault.line(&record.nodes), Default::default());
-        progress.entries.push(Entry { fault, line, times, fired, is_followed: false });
+        progress.entries.push(Entry { fault, line, times, fired });
     }
     progress.owed = if options.replay.is_some() { Vec::new() } else { options.kinds };
+    if progress.noted.is_none() {
+        progress.unused = record.nodes.all();
+    }
     (progress.is_shrunk, progress.began) = (kept.is_some(), sys::now());
     Ok(())
 }
@@ -131,12 +134,15 @@ fn is_early(progress: &Progress) -> bool {
 async fn play(record: &Arc<Record>, time: u64) {
     let is_complete = runtime::ends_first(begin_faults(record, time), record.until(Phase::Healing));
     if is_complete.await {
-        clients::linger(record).await;
+        proof::linger(record).await;
     }
     record.progress.update(|progress| progress.phase = Phase::Healing);
     let is_healed = |progress: &mut Progress| !progress.entries.iter().any(Entry::is_under_way);
     record.progress.until(|progress| is_healed(progress).then_some(())).await;
     check_nodes(record);
+    // So that an answer after `during` can be told from an earlier one.
+    proof::look(record, false).await;
+    proof::tell_histories(record);
 }
 
 async fn begin_faults(record: &Arc<Record>, time: u64) {
@@ -197,10 +203,8 @@ async fn watch_nodes(record: &Record) {
 fn check_nodes(record: &Record) {
     let failure = {
         let progress = record.progress.lock();
-        let holds = |entry: &&Entry| entry.is_under_way() && entry.fault.kind().ends_nodes();
-        let held =
-            Vec::from_iter(progress.entries.iter().filter(holds).flat_map(|it| &it.fault.nodes));
-        let mut free = record.nodes.0.iter().enumerate().filter(|(node, _)| !held.contains(&node));
+        let held = progress.held();
+        let mut free = record.nodes.0.iter().enumerate().filter(|(node, _)| !held.contains(node));
         if progress.failure.is_some() {
             return;
         }
@@ -208,4 +212,42 @@ fn check_nodes(record: &Record) {
         progress.explain(ending.context("a node ended by itself"), None)
     };
     record.fail(Reason::Crashed, failure);
+}
+
+/// The chaos as a fixture of the test.
+pub(super) struct Judge(pub(super) Arc<Record>);
+
+impl Fixture for Judge {
+    fn kind(&self) -> &'static str {
+        "chaos"
+    }
+
+    fn judge(&self) -> BoxFuture<'_, Report> {
+        Box::pin(async {
+            let record = &self.0;
+            if record.progress.lock().phase == Phase::New {
+                let help =
+                    record.reporter.help_unless_failed("add `.during(time, workload).await?`");
+                let failure = Error::unproven("the chaos never ran").note("help", help);
+                record.reporter.add(Reason::NeverRun, failure);
+            } else {
+                record.abandon("the chaos was judged", "wait for `during` to return");
+                // An undo, and a restart's conditions, have a limit each.
+                record.scenario().extend_deadline(record.scenario().wait_limit());
+                record.until(Phase::Done).await;
+                proof::look(record, true).await;
+                proof::judge(record);
+            }
+            record.reporter.close();
+            record.so_far()
+        })
+    }
+
+    fn so_far(&self) -> Report {
+        self.0.so_far()
+    }
+
+    fn diagnostics(&self) -> String {
+        self.0.diagnostics()
+    }
 }

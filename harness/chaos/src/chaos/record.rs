@@ -1,15 +1,16 @@
-//! How far a schedule has got, and the verdict on it.
+//! How far a schedule has got, and its report.
 
 use std::sync::Mutex;
 
 use harness_base::evidence::{Reason, Report};
-use harness_base::{BoxFuture, Error, Watched, lock, text};
+use harness_base::{Error, Watched, lock, text};
 use harness_checks::outage::Fired;
 use harness_core::rng::SeededRng;
-use harness_core::scenario::{Fixture, Reporter, Scenario};
+use harness_core::scenario::{Reporter, Scenario};
 use harness_sys as sys;
 use serde_json::json;
 
+use super::clients::Clients;
 use super::fault::{Fault, Kind};
 use super::nodes::Nodes;
 use super::options::Options;
@@ -25,6 +26,7 @@ pub(super) struct Record {
     pub(super) rng: SeededRng,
     pub(super) options: Mutex<Options>,
     pub(super) progress: Watched<Progress>,
+    pub(super) clients: Mutex<Clients>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,8 +51,12 @@ pub(super) struct Progress {
     /// When the schedule began, and when it was stopped before its end.
     pub(super) began: u64,
     pub(super) cut_short: Option<u64>,
-    /// How often the nodes' ports have been looked at for a client.
-    pub(super) looks: usize,
+    /// When `note_answer` was last called.
+    pub(super) noted: Option<u64>,
+    /// A node has sent data to a client since the last fault.
+    pub(super) has_sent_answer: bool,
+    /// The nodes that nothing has used so far, though that could be seen.
+    pub(super) unused: Vec<usize>,
     /// The first failure that stopped it.
     pub(super) failure: Option<Error>,
 }
@@ -62,8 +68,6 @@ pub(super) struct Entry {
     pub(super) times: Vec<u64>,
     /// It has had its effect, which for a fault of the network is to meet a packet.
     pub(super) fired: Fired,
-    /// A client has been seen to use a node since it came into force.
-    pub(super) is_followed: bool,
 }
 
 impl Entry {
@@ -86,10 +90,6 @@ impl Entry {
     pub(super) fn is_under_way(&self) -> bool {
         self.has_begun() && self.over().is_none()
     }
-
-    fn has_touched(&self) -> bool {
-        self.fired.get() && self.is_followed
-    }
 }
 
 impl Progress {
@@ -99,23 +99,28 @@ impl Progress {
         }
     }
 
-    pub(super) fn note_client(&mut self) {
-        if self.phase == Phase::Running {
-            self.entries.iter_mut().for_each(|entry| entry.is_followed |= entry.was_in_force());
-        }
+    /// When the last fault was over, once no other can follow.
+    pub(super) fn healed(&self) -> Option<u64> {
+        let is_done =
+            |it: &Entry| it.over().is_some() || !it.has_begun() && self.phase > Phase::Running;
+        let last = self.entries.iter().filter_map(Entry::over).max();
+        last.filter(|_| self.entries.iter().all(is_done))
     }
 
-    /// Whether only a client is missing for the schedule, or one of its kinds, to have touched something.
-    pub(super) fn waits_for_client(&self) -> bool {
-        let waits = |kind| {
-            self.of_kind(kind).any(|entry| entry.fired.get())
-                && !self.of_kind(kind).any(Entry::has_touched)
-        };
-        !self.is_shrunk && self.owed.iter().map(Some).chain([None]).any(waits)
+    /// The nodes that a fault may have ended.
+    pub(super) fn held(&self) -> Vec<usize> {
+        let holds = |entry: &&Entry| entry.is_under_way() && entry.fault.kind().ends_nodes();
+        Vec::from_iter(self.entries.iter().filter(holds).flat_map(|it| it.fault.nodes.clone()))
+    }
+
+    pub(super) fn has_touched(&self, entry: &Entry) -> bool {
+        let Fault { nodes, .. } = &entry.fault;
+        let is_for_all = nodes.is_empty() || entry.fault.kind().is_of_network();
+        entry.fired.get() && (is_for_all || nodes.iter().any(|node| !self.unused.contains(node)))
     }
 
     /// With no kind, all.
-    fn of_kind(&self, kind: Option<&Kind>) -> impl Iterator<Item = &Entry> {
+    pub(super) fn of_kind(&self, kind: Option<&Kind>) -> impl Iterator<Item = &Entry> {
         self.entries.iter().filter(move |entry| kind.is_none_or(|it| entry.fault.kind() == *it))
     }
 
@@ -162,40 +167,6 @@ impl Record {
         self.progress.until(|progress| (progress.phase >= phase).then_some(())).await;
     }
 
-    fn judge_touches(&self) {
-        let progress = self.progress.lock();
-        let why_idle = |kind| {
-            if progress.of_kind(kind).any(Entry::has_touched) {
-                None
-            } else if progress.of_kind(kind).any(|entry| entry.fired.get()) {
-                let help = "keep the workload's clients at the nodes to the end, and have them connect again\n\
-                    after an error. Only TCP is seen, and only on Linux: any other client must call\n\
-                    `note_answer()` when a node has answered it";
-                Some(("no client used a node afterwards", help))
-            } else if progress.of_kind(kind).any(Entry::was_in_force) {
-                let help = "have the nodes reach each other by their hosts' names or addresses, or\n\
-                    lengthen `lasting`";
-                Some(("no traffic between the nodes met them", help))
-            } else {
-                Some(("none began", "give it a fault, and a workload that lasts to the end"))
-            }
-        };
-        let add = |reason, what: &str, (why, help)| {
-            let failure = Error::unproven(format!("{what} touched nothing: {why}"));
-            self.reporter.add(reason, failure.note("help", self.reporter.help_unless_failed(help)));
-        };
-        if progress.failure.is_some() || progress.is_shrunk {
-            return;
-        } else if let Some(idle) = why_idle(None) {
-            return add(Reason::IdleSchedule, "the faults of the schedule", idle);
-        }
-        for kind in &progress.owed {
-            if let Some(idle) = why_idle(Some(kind)) {
-                add(Reason::UnfiredFault, &format!("the faults `{}`", kind.name()), idle);
-            }
-        }
-    }
-
     /// When a fault was in force by the test's time, and what came of it.
     fn remark(&self, entry: &Entry, cut_short: Option<u64>) -> String {
         let Some(&began) = entry.times.first() else { return "never began".into() };
@@ -208,32 +179,8 @@ impl Record {
         };
         format!("{} to {}{outcome}", time(began), time(over))
     }
-}
 
-impl Fixture for Record {
-    fn kind(&self) -> &'static str {
-        "chaos"
-    }
-
-    fn judge(&self) -> BoxFuture<'_, Report> {
-        Box::pin(async {
-            if self.progress.lock().phase == Phase::New {
-                let help = self.reporter.help_unless_failed("add `.during(time, workload).await?`");
-                let failure = Error::unproven("the chaos never ran").note("help", help);
-                self.reporter.add(Reason::NeverRun, failure);
-            } else {
-                self.abandon("the chaos was judged", "wait for `during` to return");
-                // An undo, and a restart's conditions, have a limit each.
-                self.scenario().extend_deadline(self.scenario().wait_limit());
-                self.until(Phase::Done).await;
-                self.judge_touches();
-            }
-            self.reporter.close();
-            self.so_far()
-        })
-    }
-
-    fn so_far(&self) -> Report {
+    pub(super) fn so_far(&self) -> Report {
         let (options, progress) = (lock(&self.options).clone(), self.progress.lock());
         let nodes = Vec::from_iter(self.nodes.0.iter().map(|node| node.name.as_str()));
         let mut stable = json!({ "name": self.name, "nodes": nodes });
@@ -251,7 +198,7 @@ impl Fixture for Record {
         self.reporter.findings().report(stable, details)
     }
 
-    fn diagnostics(&self) -> String {
+    pub(super) fn diagnostics(&self) -> String {
         let progress = self.progress.lock();
         let (entries, name) = (&progress.entries, &self.name);
         let first = entries.iter().filter(|it| it.has_begun()).count().saturating_sub(SHOWN);

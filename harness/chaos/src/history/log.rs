@@ -8,8 +8,10 @@ use harness_base::{BoxFuture, Caller, Error, lock, runtime, scaled, sort};
 use harness_core::scenario::{Fixture, Reporter, Scenario};
 use serde_json::{Value, json};
 
+use super::aftermath;
 use super::item::Item;
 use super::record::{AnyOperation, Checker, Flaw, Outcome, Record, shown};
+use crate::recovery::{Pulse, Recovery};
 
 const MAX_RECORDS: usize = 500_000;
 const MAX_BYTES: usize = 128 << 20;
@@ -24,6 +26,7 @@ pub(super) struct Log {
     checker: Arc<dyn Checker>,
     number: usize,
     state: Mutex<State>,
+    pulse: Arc<Mutex<Pulse>>,
 }
 
 #[derive(Default)]
@@ -59,7 +62,10 @@ fn size(value: &Value) -> usize {
 
 impl Log {
     pub(super) fn new(scenario: &Scenario, checker: Box<dyn Checker>, caller: Caller) -> Self {
+        let pulse = Arc::default();
+        Recovery::of(scenario).pulses.push(Arc::clone(&pulse));
         Self {
+            pulse,
             reporter: Reporter::new(scenario, caller),
             checker: checker.into(),
             number: scenario.next_number("history"),
@@ -83,6 +89,7 @@ impl Log {
         let began = state.counter;
         let Some(records) = state.open_records(bytes) else {
             let is_late = !state.is_full;
+            self.close_pulse();
             drop(state);
             // A client may outlive the test's function.
             if is_late && !self.reporter.scenario.is_closing() {
@@ -92,6 +99,7 @@ impl Log {
             return None;
         };
         records.push(Record::new(client, operation, began));
+        self.beat(&records[records.len() - 1]);
         state.counter += 1;
         Some(state.records.len() - 1)
     }
@@ -105,6 +113,7 @@ impl Log {
         (record.outcome, record.to) = (outcome, harness_sys::now());
         match record.outcome {
             Outcome::Ok(_) => {
+                self.beat(record);
                 record.ended = ended;
                 state.counter += 1;
                 state.succeeded += 1;
@@ -114,12 +123,32 @@ impl Log {
         }
     }
 
+    /// For an operation that has just begun or succeeded.
+    fn beat(&self, record: &Record) {
+        let pulse = &mut *lock(&self.pulse);
+        let times = if record.result().is_some() { &mut pulse.succeeded } else { &mut pulse.tried };
+        for (time, is_of_sort) in times.iter_mut().zip(self.checker.access(record)) {
+            if is_of_sort {
+                *time = record.from.max(*time);
+            }
+        }
+    }
+
+    fn close_pulse(&self) -> Pulse {
+        let mut pulse = lock(&self.pulse);
+        if pulse.closed == 0 {
+            pulse.closed = harness_sys::now();
+        }
+        *pulse
+    }
+
     async fn check(&self) {
         let (records, budget, succeeded, failed, is_full) = {
             let mut state = lock(&self.state);
             state.is_closed = true;
             (state.records.clone(), state.budget, state.succeeded, state.failed, state.is_full)
         };
+        let pulse = self.close_pulse();
         if is_full {
             let limits = format!("{MAX_RECORDS} operations or {} MiB", MAX_BYTES >> 20);
             let failure =
@@ -137,7 +166,15 @@ impl Log {
         }
         self.reporter.scenario.extend_deadline(scaled(CHECK_LIMIT));
         let (checker, shared) = (self.checker.clone(), records.clone());
-        let check = move || runtime::catch_now(|| checker.check(&shared, budget));
+        let scenario = self.reporter.scenario.clone();
+        let check = move || {
+            let mut flaws = checker.check(&shared, budget);
+            if flaws.is_empty() && !is_full {
+                flaws.extend(aftermath::check(&scenario, &*checker, &shared, pulse));
+            }
+            flaws
+        };
+        let check = move || runtime::catch_now(check);
         match runtime::fakes().run_blocking(check).await {
             Ok(Ok(flaws)) => flaws.into_iter().for_each(|flaw| self.report(&records, flaw)),
             Ok(Err(panic)) => {

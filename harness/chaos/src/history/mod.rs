@@ -1,8 +1,9 @@
 //! What clients saw, checked against a model.
 //!
 //! `log` keeps the `record`s and reports. `set`, `register` and `model` each check one kind of model.
-//! The last two ask `linear`, which runs a `search` for each key.
+//! The last two ask `linear`, which runs a `search` for each key. `aftermath` asks for proof from after the faults.
 
+mod aftermath;
 mod item;
 mod linear;
 mod log;

@@ -57,6 +57,16 @@ pub trait Checker: Send + Sync {
         false
     }
 
+    /// Whether the operation reads, and whether it writes or still may.
+    fn access(&self, _: &Record) -> [bool; 2] {
+        [true; 2]
+    }
+
+    /// Whether the store could have lost all that it had at each of these `times`, and no result would show it.
+    fn could_hide_loss(&self, _: &[Record], _times: &[u64]) -> bool {
+        false
+    }
+
     /// `records` are in order of their beginning, and at least one has succeeded.
     fn check(&self, records: &[Record], budget: u64) -> Vec<Flaw>;
 }

@@ -123,6 +123,29 @@ impl Checker for Register {
         written(record).is_none()
     }
 
+    fn access(&self, record: &Record) -> [bool; 2] {
+        match operation(record).request {
+            Request::Read => [true, false],
+            Request::Write(_) => [false, true],
+            Request::Swap(..) => [true, can_have_written(record)],
+        }
+    }
+
+    fn could_hide_loss(&self, records: &[Record], times: &[u64]) -> bool {
+        let mut writes = HashMap::<_, Vec<u64>>::new();
+        for record in records.iter().filter(|record| can_have_written(record)) {
+            if let Some(value) = written(record).filter(|value| !value.is_null()) {
+                writes.entry((&operation(record).key, value)).or_default().push(record.from);
+            }
+        }
+        let has_found_survivor = |reader: &Record| {
+            let writes = writes.get(&(&operation(reader).key, found(reader)?))?;
+            let last = writes[..writes.partition_point(|from| *from < reader.to)].last()?;
+            Some(times.iter().any(|time| (*last..reader.from).contains(time)))
+        };
+        !records.iter().any(|record| has_found_survivor(record) == Some(true))
+    }
+
     fn check(&self, records: &[Record], budget: u64) -> Vec<Flaw> {
         let (kinds, mut has_seen_write) = (kinds(&mut records.iter().filter_map(written)), false);
         for (index, record) in records.iter().enumerate() {

@@ -92,6 +92,10 @@ impl Checker for Set {
         "set"
     }
 
+    fn access(&self, record: &Record) -> [bool; 2] {
+        [added(record).is_none(), added(record).is_some()]
+    }
+
     fn check(&self, records: &[Record], _budget: u64) -> Vec<Flaw> {
         let mut set = Elements { records, ..Elements::default() };
         if let Err(flaw) = set.gather() {

@@ -21,7 +21,7 @@ const UNIX_MESSAGE: usize = 16;
 const TCP_INFO: u16 = 2;
 const UNIX_NAME: u16 = 0;
 const UNIX_PEER: u16 = 2;
-const LISTENING: u8 = 10;
+pub(super) const LISTENING: u8 = 10;
 
 /// The TCP socket that is connected from `local` to `remote`, or with no `remote` listens there.
 pub fn tcp_socket(local: SocketAddr, remote: Option<SocketAddr>) -> Option<InetSocket> {
@@ -42,20 +42,17 @@ pub fn tcp_progress(local: SocketAddr, remote: SocketAddr) -> Option<crate::TcpP
     /// Where `tcp_info` has these.
     const BYTES_RECEIVED: usize = 128;
     const BYTES_NOT_SENT: usize = 144;
-    const BYTES_SENT: usize = 200;
-    const BYTES_SENT_AGAIN: usize = 208;
 
     let message = tcp_message(local, Some(remote))?;
     let socket = inet_socket(&message).filter(|socket| socket.remote == Some(remote))?;
     let (state, info) = (message[1], attribute(&message[INET_MESSAGE..], TCP_INFO)?);
-    let count = |at: usize| Some(u64::from_ne_bytes(*info.get(at..)?.first_chunk()?));
     let is_ending = matches!(state, FIN_WAIT_1 | LAST_ACK | CLOSING);
     Some(crate::TcpProgress {
-        sent: count(BYTES_SENT)?.saturating_sub(count(BYTES_SENT_AGAIN)?),
+        sent: bytes_sent(info)?,
         // The kernel counts the end of the stream as a byte.
         unsent: number(info, BYTES_NOT_SENT)?.saturating_sub(is_ending.into()).into(),
         is_ending,
-        received: count(BYTES_RECEIVED)?,
+        received: count(info, BYTES_RECEIVED)?,
         is_held: socket.inode.is_some() || matches!(state, ESTABLISHED | CLOSE_WAIT),
         is_receiving: matches!(state, ESTABLISHED | FIN_WAIT_1 | FIN_WAIT_2),
     })
@@ -135,6 +132,15 @@ fn number(bytes: &[u8], at: usize) -> Option<u32> {
     Some(u32::from_ne_bytes(*bytes.get(at..)?.first_chunk()?))
 }
 
+fn count(bytes: &[u8], at: usize) -> Option<u64> {
+    Some(u64::from_ne_bytes(*bytes.get(at..)?.first_chunk()?))
+}
+
+/// From a `tcp_info`, without those that were sent again.
+fn bytes_sent(info: &[u8]) -> Option<u64> {
+    Some(count(info, 200)?.saturating_sub(count(info, 208)?))
+}
+
 fn attribute(mut rest: &[u8], wanted: u16) -> Option<&[u8]> {
     loop {
         let size = usize::from(u16::from_ne_bytes(*rest.first_chunk()?));
@@ -161,6 +167,7 @@ pub(super) fn inet_socket(message: &[u8]) -> Option<InetSocket> {
         local: address(4, 8)?,
         remote: address(6, 24).filter(|remote| remote.port() != 0),
         idle: Duration::from_millis(since_sent.min(since_received).into()),
+        sent: bytes_sent(info).unwrap_or(0),
     })
 }
 

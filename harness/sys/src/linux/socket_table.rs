@@ -31,13 +31,6 @@ impl SocketTable {
         inet_sockets(libc::IPPROTO_TCP, IN_USE)
     }
 
-    /// With the connections that have been closed within a minute, unless that was by a reset.
-    #[cfg(feature = "isolated")]
-    pub fn read_tcp_and_closed() -> io::Result<Vec<InetSocket>> {
-        const TIME_WAIT: u32 = 1 << 6;
-        inet_sockets(libc::IPPROTO_TCP, IN_USE | TIME_WAIT)
-    }
-
     pub fn read_unix() -> io::Result<Vec<UnixSocket>> {
         let names_and_peers = 0b101_u32.to_ne_bytes();
         let request: &[&[u8]] =
@@ -62,6 +55,7 @@ fn listed_udp() -> io::Result<Vec<InetSocket>> {
         local: canonical(row.local_address),
         remote: Some(canonical(row.remote_address)).filter(|remote| remote.port() != 0),
         idle: Duration::ZERO,
+        sent: 0,
     };
     Ok(rows.into_iter().map(socket).collect())
 }

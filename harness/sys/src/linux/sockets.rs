@@ -10,6 +10,7 @@ use std::{fs, io};
 
 use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, UnixAddr, sockopt};
 
+use super::diag;
 use super::table::{descriptors, live_thread};
 use super::user::look_into;
 use crate::{self as sys, Backend, FileId, HeldSocket, Pid, Proc};
@@ -154,6 +155,20 @@ const UDP: Protocol = ("udp", "07");
 
 /// The inodes of the sockets that wait on `port`, in the network that `process` is in.
 fn bound(process: &dyn Display, (name, state): Protocol, port: u16) -> Vec<u64> {
+    // The table in `/proc` takes seconds to read when many connections have just been closed.
+    let network = |process: &dyn Display| fs::read_link(format!("/proc/{process}/ns/net")).ok();
+    if (name, state) == TCP
+        && network(process).is_some_and(|it| Some(it) == network(&"thread-self"))
+        && let Ok(listeners) = diag::inet_sockets(libc::IPPROTO_TCP, 1 << diag::LISTENING)
+    {
+        let mut inodes = Vec::new();
+        for listener in listeners {
+            if listener.local.port() == port {
+                inodes.push(listener.inode.unwrap_or(0));
+            }
+        }
+        return inodes;
+    }
     let read =
         |version| fs::read(format!("/proc/{process}/net/{name}{version}")).unwrap_or_default();
     let mut table = read("");

@@ -27,10 +27,6 @@ impl SocketTable {
         Err(io::ErrorKind::Unsupported.into())
     }
 
-    pub fn read_tcp_and_closed() -> io::Result<Vec<InetSocket>> {
-        Err(io::ErrorKind::Unsupported.into())
-    }
-
     pub fn read_tcp() -> io::Result<Vec<InetSocket>> {
         Err(io::ErrorKind::Unsupported.into())
     }

@@ -35,6 +35,25 @@ impl Process {
         Some(exit.into_iter().fold(failure, |failure, exit| failure.seen_at(exit.at)))
     }
 
+    /// Whether its command has a condition of readiness.
+    #[doc(hidden)]
+    pub fn can_be_ready(&self) -> bool {
+        !self.launch().command.ready.is_empty()
+    }
+
+    /// Lets it go on if the test has paused it or sent it SIGSTOP, and says whether that was so.
+    #[doc(hidden)]
+    pub fn wake(&self) -> BoxFuture<'_, bool> {
+        Box::pin(async move {
+            let (launch, now) = (self.launch(), harness_sys::now());
+            let is_stopped = self.scenario().faults_between(now, now).iter().any(|span| {
+                (&span.lane, span.instance) == (&launch.command.name, launch.instance())
+                    && span.text.starts_with("paused")
+            });
+            launch.thaw() || is_stopped && launch.signal(libc::SIGCONT, true).await > 0
+        })
+    }
+
     /// The label of a running process that shares its disk, and is none of `known`.
     #[doc(hidden)]
     pub fn other_on_its_disk(&self, known: &[Self]) -> Option<String> {

@@ -203,7 +203,7 @@ async fn is_ready(
     Ok(match &ready.condition {
         Condition::Port(port) => {
             match Listeners::of(&launch.members()).filter(|_| !ready.any_owner) {
-                Some(listeners) => listeners.has_port(*port, before.taken),
+                Some(held) => launch.command.in_network(|| held.has_port(*port, before.taken)),
                 None => (ready.any_owner || !before.taken) && accepts(&launch.command, *port),
             }
         }
