@@ -17,9 +17,11 @@ const FOR_EVER: Duration = Duration::from_secs(250 * 365 * 86_400);
 
 type Ring = Arc<dyn Fn() + Send + Sync>;
 
-/// Those that are set, by when they are due and by their numbers.
+/// The alarms that are set, by when they are due and by their numbers.
+type Pending = VecMap<(Instant, usize), Ring>;
+
 #[derive(Default)]
-struct Alarms(Mutex<VecMap<(Instant, usize), Ring>>);
+struct Alarms(Mutex<Pending>);
 
 /// A deadline at which an `advance` stops. Its owner does the waiting, in real time.
 pub struct Alarm {
@@ -54,7 +56,7 @@ impl Scenario {
     }
 
     /// Tells the clock of the earliest alarm, after `change`.
-    fn change_alarms(&self, change: &dyn Fn(&mut VecMap<(Instant, usize), Ring>)) {
+    fn change_alarms(&self, change: &dyn Fn(&mut Pending)) {
         let alarms = &mut *lock(&self.extension::<Alarms>().0);
         change(alarms);
         if let Some(calendar) = self.calendar().get() {
