@@ -115,7 +115,7 @@ async fn advance(s: Scenario, #[values("C", "Node")] language: &str) -> Result {
         clock.advance(HOUR).await?;
         times.push(began.elapsed());
         let ticks = ticker.stdout().lines().count() - before;
-        assert!(ticks >= 3590, "{ticks} ticks");
+        assert!(ticks >= 3570, "{ticks} ticks");
     }
     let time = median(times);
     let speed = HOUR.div_duration_f64(time);

@@ -27,6 +27,9 @@ pub struct Due {
     pub process: Pid,
     pub base: Base,
     pub left: i64,
+    /// For a wait that has begun during an advance: how much sooner it might have been due, had the steps
+    /// before it taken no real time. It is at most a tenth of the wait.
+    pub leeway: i64,
 }
 
 /// Something that a process has done.

@@ -36,6 +36,8 @@ impl Timekeeper {
 
     pub fn change(&mut self, _: &Offsets) {}
 
+    pub fn set_advancing(&mut self, _advances: bool) {}
+
     pub fn listen(&mut self) {}
 
     pub fn deadlines(&mut self) -> Vec<Due> {

@@ -116,6 +116,22 @@ async fn a_jump_does_not_wait_for_good_for_a_program_that_keeps_real_time(s: Sce
     Ok(())
 }
 
+#[cfg(target_arch = "x86_64")]
+#[harness::e2e]
+async fn a_terminals_own_timeout_follows(s: Scenario) -> Result {
+    let (clock, script) = (s.clock(), "stty -icanon min 0 time 250; echo up; cat; echo locked");
+    let session = sh(&s, script).on_clock(&clock).terminal().start().await?;
+    session.expect("up").await?;
+
+    clock.jump(Duration::from_secs(5)).await?;
+    assert!(!session.screen().contains("locked"));
+    clock.jump(Duration::from_secs(20)).await?;
+
+    assert_says(session.screen(), "locked");
+    assert!(session.wait().await?.status().success());
+    Ok(())
+}
+
 #[harness::e2e]
 async fn a_program_that_never_rests_is_named_and_the_clock_stays(s: Scenario) -> Result {
     let clock = s.within(Duration::from_millis(300)).clock();
@@ -239,6 +255,54 @@ except BlockingIOError: print('timed out')";
         assert_eq!(reader.stdout(), "up\n");
         s.clock().advance(MINUTE).await?;
         assert_eq!(reader.stdout(), "up\ntimed out\n");
+        Ok(())
+    }
+
+    #[harness::e2e(requires = "python3")]
+    #[case::receiving("SO_RCVTIMEO", "near.recv(1)")]
+    #[case::sending("SO_SNDTIMEO", "near.send(b'x')")]
+    #[cfg(target_arch = "x86_64")]
+    async fn an_ignored_signal_leaves_a_sockets_deadline_as_it_is(
+        s: Scenario,
+        #[case] option: &str,
+        #[case] call: &str,
+        #[values(false, true)] is_observed: bool,
+    ) -> Result {
+        let script = format!(
+            "import os, socket, struct, time
+if not os.fork(): time.sleep(1800); os._exit(0)
+near, far = socket.socketpair()
+near.setsockopt(socket.SOL_SOCKET, socket.{option}, struct.pack('ll', 3600, 0))
+near.send(bytes(1 << 24), socket.MSG_DONTWAIT)
+print('up')
+try: {call}
+except BlockingIOError: print('timed out')"
+        );
+        let mut python = s.command("python3").args(["-uc", &script]).on_clock(&s.clock());
+        if is_observed {
+            python = python.observed_by(&s.effects());
+        }
+        ends_in_an_hour(&s, &python.ready(Ready::line("up")).start().await?, "timed out").await
+    }
+
+    #[harness::e2e(requires = "python3")]
+    async fn the_real_time_of_an_advance_counts(s: Scenario) -> Result {
+        let script = "began = time.monotonic()
+print('up')
+for tick in range(1, 1000):
+    time.sleep(max(0, began + 10 * tick - time.monotonic()))
+    until = time.monotonic() + 0.1
+    while time.monotonic() < until: pass";
+        let (clock, _worker) = (s.clock(), start(&s, script).await?);
+        clock.jump(Duration::ZERO).await?;
+        let (real, date) = (std::time::Instant::now(), clock.now());
+
+        clock.advance(Duration::from_secs(55)).await?;
+
+        // Five turns of work have taken half a second, which the steps have left out.
+        let added = clock.now().duration_since(date)? - real.elapsed();
+        assert!(added < Duration::from_millis(54_600), "{added:?}");
+        assert!(clock.now() >= date + Duration::from_secs(55));
         Ok(())
     }
 

@@ -15,7 +15,7 @@ fn new_year(year: u32) -> SystemTime {
 }
 
 fn curl_off_the_clock(s: &Scenario, service: &Service, path: &str) -> Command {
-    s.command("curl").args(["-sS", &(service.url() + path)]).envs(service.trust_env())
+    s.command("curl").args(["-sS", &(service.url() + path)]).envs(service.trust_env()).off_clock()
 }
 
 fn curl(s: &Scenario, service: &Service, path: &str) -> Command {
@@ -77,6 +77,7 @@ async fn a_served_file_is_dated_by_the_clock(
     let date_of = |path| header(curl(&s, &service, path), "last-modified");
     clock.set(new_year(year)).await?;
     s.write("public/new", "1")?;
+    s.command("true").on_clock(&clock).run().await?;
     clock.jump(DAY / 24).await?;
 
     let first = date_of("/new").await?;
@@ -120,6 +121,7 @@ async fn certificates_suit_every_date_and_skew(s: Scenario) -> Result {
 async fn curl_refuses_a_certificate_a_year_on_until_it_is_renewed(s: Scenario) -> Result {
     let clock = s.clock();
     let service = https(&s).await?.certificate_until(clock.now() + YEAR);
+    curl(&s, &service, "/").run().await?;
 
     assert_eq!(curl(&s, &service, "/").run().await?.stdout(), "ok");
     clock.jump(YEAR - MINUTE).await?;

@@ -50,6 +50,7 @@ async fn a_jump_that_leaves_a_wait_unfinished_is_seen(s: Scenario) -> Result {
 
 #[harness::e2e]
 async fn a_jump_with_no_program_running_is_seen_by_a_later_read(s: Scenario) -> Result {
+    date(&s).run().await?;
     s.clock().jump(HOUR).await?;
 
     date(&s).start().await?;
@@ -58,7 +59,17 @@ async fn a_jump_with_no_program_running_is_seen_by_a_later_read(s: Scenario) -> 
 }
 
 #[harness::e2e]
+async fn a_jump_before_any_program_has_run(s: Scenario) -> Result {
+    s.clock().jump(HOUR).await?;
+
+    date(&s).run().await?;
+
+    assert_unproven(&s, "unseen-jump", "use `set` for a starting date").await
+}
+
+#[harness::e2e]
 async fn a_jump_before_the_wait_begins(s: Scenario) -> Result {
+    date(&s).run().await?;
     s.clock().jump(HOUR).await?;
 
     sleeper(&s).start().await?;
@@ -132,6 +143,31 @@ async fn a_started_program_that_lacks_on_clock(
     }
 
     assert_unproven(&s, "not-on-clock", "`server` kept real time while the clock moved").await
+}
+
+#[harness::e2e]
+async fn a_later_run_of_a_program_that_has_been_on_the_clock(s: Scenario) -> Result {
+    s.clock().set(UNIX_EPOCH + HOUR).await?;
+
+    s.command("date").name("check").run().await?;
+    date(&s).run().await?;
+
+    assert_unproven(&s, "not-on-clock", "`check` kept real time").await
+}
+
+#[harness::e2e]
+async fn a_run_that_is_under_way_at_a_jump(s: Scenario) -> Result {
+    sleeper(&s).start().await?;
+    sh(&s, "mkfifo begun gate").run().await?;
+
+    let (job, jump) = tokio::join!(sh(&s, "echo > begun; cat gate").name("job").run(), async {
+        s.command("cat").arg("begun").run().await?;
+        s.clock().jump(HOUR).await?;
+        s.command("tee").arg("gate").run().await
+    });
+    job.and(jump)?;
+
+    assert_unproven(&s, "not-on-clock", "`job` kept real time").await
 }
 
 #[harness::e2e]

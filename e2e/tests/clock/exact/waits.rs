@@ -151,6 +151,7 @@ async fn no_wait_ends_a_minute_early_and_then_each_does(
     };
     // With offsets from the start, so that no absolute deadline is a real one.
     clock.set(UNIX_EPOCH + IN_2000).await?;
+    s.command("true").on_clock(&clock).run().await?;
     clock.jump(24 * HOUR).await?;
     assert_eq!(year(&s).await?, "2000\n");
     let waiter = waits(&s, Some(&clock), "3600 0", prefixes).await?;
@@ -172,6 +173,7 @@ async fn real_time_ends_a_wait_at_any_date(
 ) -> Result {
     let clock = s.clock();
     clock.set(UNIX_EPOCH + date).await?;
+    s.command("true").on_clock(&clock).run().await?;
     clock.jump(HOUR).await?;
 
     let waiter = waits(&s, Some(&clock), "1 0", "").await?;
@@ -202,6 +204,7 @@ async fn real_time_ends_what_a_jump_has_left(s: Scenario) -> Result {
 async fn an_odd_timeout_gets_the_kernels_answer(s: Scenario, #[case] time: &str) -> Result {
     let clock = s.clock();
     clock.set(UNIX_EPOCH + IN_2040).await?;
+    s.command("true").on_clock(&clock).run().await?;
     clock.jump(HOUR).await?;
 
     let waiter = waits(&s, Some(&clock), time, "").await?;
@@ -321,6 +324,7 @@ async fn recvmmsg_keeps_real_time_and_is_not_disturbed(s: Scenario) -> Result {
 
     clock.jump(HOUR).await?;
     clock.set(UNIX_EPOCH + IN_2040).await?;
+    s.command("true").on_clock(&clock).run().await?;
     clock.jump(HOUR).await?;
 
     assert_eq!(year(&s).await?, "2040\n");

@@ -112,9 +112,7 @@ impl Request {
         let _waiting = scenario.waiting(&format!("the clock's {}", words[1]), caller);
         let _turn = log.turn.lock().await;
         let change = self.check(log)?;
-        if !matches!(self, Self::Skew(..)) {
-            scenario.note_clock_moved();
-        }
+        let _moving = (!matches!(self, Self::Skew(..))).then(|| scenario.while_clock_moves());
         scenario.note_action();
         self.announce(change, &words[1], scenario);
         let (number, limit) = (log.note_step(words, caller), scenario.wait_limit());

@@ -134,13 +134,19 @@ impl ClockLog {
             return add(Reason::NothingObserved, failure, "see that the right command is on it");
         }
         let record = lock(&self.record);
-        for (words, caller) in state.unseen.iter().filter_map(|it| record.changes.get(it)) {
-            let failure = Error::unproven(format!(
-                "no program saw the clock's {words}: it moved no deadline, and none read the time \
-                 afterwards"
-            ));
-            let help =
-                "change the clock once the program is waiting, or ask it something afterwards";
+        for number in &state.unseen {
+            let Some((words, caller)) = record.changes.get(number) else { continue };
+            let (why, help) = match state.premature.contains(number) {
+                true => (
+                    "none had run on it yet",
+                    "start the program first, or use `set` for a starting date",
+                ),
+                false => (
+                    "it moved no deadline, and none read the time afterwards",
+                    "change the clock once the program is waiting, or ask it something afterwards",
+                ),
+            };
+            let failure = Error::unproven(format!("no program saw the clock's {words}: {why}"));
             add(Reason::UnseenJump, failure.at(*caller), help);
         }
     }

@@ -40,7 +40,8 @@ use log::ClockLog;
 /// - The date and monotonic time, in all their kinds. Monotonic time never goes back.
 /// - The timeouts of sleeps, futexes, `poll`, `select`, epoll, signal waits, semaphores and message queues.
 /// - `alarm`, `setitimer`, POSIX timers and timerfds. An alarm's signal names the harness as its sender.
-/// - A socket's own timeouts, which count from the first change that finds the call waiting.
+/// - A socket's own timeouts, and a terminal's `VTIME` for a read's first byte. They count from the first
+///   change that finds the call waiting. On AArch64, such a read of a terminal is a blind spot.
 /// - The delays that the test asks for: `Fault::Delay`, a worker's `pause`, an attached command's `delay`, and
 ///   the delays and throttles of proxies and links. That holds for any client, even one that is not on the
 ///   clock. In one step, a throttle lets through at most the 256 KiB that its proxy holds.
@@ -64,8 +65,8 @@ use log::ClockLog;
 /// | Reason | When |
 /// |---|---|
 /// | `nothing-observed` | No command ran on it, or no program read it or waited with a timeout. |
-/// | `unseen-jump` | No program had a deadline that a change moved, and none read the time while the change was in force. |
-/// | `not-on-clock` | A started program ran at or after a change of the whole clock, and is neither `on_clock` nor `off_clock`. |
+/// | `unseen-jump` | No program had a deadline that a change moved, and none read the time while the change was in force. Or a `jump` or an `advance` came before any program had run. |
+/// | `not-on-clock` | A command that is neither `on_clock` nor `off_clock` ran during a change of the whole clock, or was started after one. Or it was only run after one, and its program has run on the clock too. |
 /// | `blind-spot` | A program is 32-bit, has no vDSO that can be patched, was waiting in an io_uring at a jump, or had a timerfd with `TFD_TIMER_CANCEL_ON_SET` at a `set` or a `skew`. Or it is hidden from its tracer, as the child of a process that is not dumpable is. |
 ///
 /// Timerfds are moved through `pidfd_getfd`. Docker allows that only with `--cap-add SYS_PTRACE`, and
@@ -156,7 +157,10 @@ impl Clock {
     /// Lets `time` pass from one deadline to the next, with a [rest](Self#rest) after each.
     ///
     /// So a timer that repeats fires each time, and an idle hour is one step. No step is shorter than a
-    /// millisecond. The real time that this takes comes on top of `time`.
+    /// millisecond. The real time that this takes counts towards `time`.
+    ///
+    /// A loop of sleeps falls behind by the real time of each turn, as it always does. So that this does not
+    /// cost it its last turn, the clock goes on to such a deadline if it is less than a tenth of a sleep away.
     ///
     /// ```rust,exact
     /// # async fn example(s: harness::Scenario) -> harness::Result {

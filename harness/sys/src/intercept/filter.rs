@@ -99,7 +99,8 @@ fn decide(when: When) -> Vec<Step> {
             }
         }
     }
-    steps.push(answer(ALLOW));
+    // Only `ioctl` has two cases, which are of this kind.
+    steps.push(if let When::Is(..) = when { load(offset_of!(Data, nr)) } else { answer(ALLOW) });
     steps
 }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use harness_sys::{self as sys, Pid, message};
 
 /// More than a [`ClockState`] can take, since its lists are bounded.
-const MAX_STATE: usize = 16 << 10;
+const MAX_STATE: usize = 32 << 10;
 
 #[derive(Debug)]
 pub enum ToClock {
@@ -31,7 +31,7 @@ pub enum Change {
     Set(i64),
     /// For the command with this number.
     Skew(usize, i64),
-    /// In steps of at least `step`, each to the next deadline.
+    /// In steps of at least `step`, each to the next deadline. The real time between them counts.
     Pass { time: i64, step: i64 },
 }
 
@@ -75,13 +75,24 @@ pub struct ClockState {
     pub was_consulted: bool,
     /// The changes that no program has seen, from the moment that they are asked for.
     pub unseen: Vec<usize>,
+    /// Those of them that let time pass before any program had run.
+    pub premature: Vec<usize>,
     /// Sentences on the programs that it cannot serve.
     pub blind_spots: Vec<String>,
     /// The same on those that have waits which keep real time.
     pub real_waits: Vec<String>,
 }
 
-message!(ClockState { wall, steady, was_used, was_consulted, unseen, blind_spots, real_waits });
+message!(ClockState {
+    wall,
+    steady,
+    was_used,
+    was_consulted,
+    unseen,
+    premature,
+    blind_spots,
+    real_waits
+});
 
 impl ClockState {
     pub fn write_to(&self, file: &File) {

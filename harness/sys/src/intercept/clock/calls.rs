@@ -19,7 +19,11 @@ const FUTEX_OPERATION: u32 = 0x7f;
 /// `SO_RCVTIMEO` and `SO_SNDTIMEO` under their old numbers, and then under their new ones.
 const SOCKET_TIMEOUTS: &[u32] = &[20, 21, 66, 67];
 
-/// The calls that those apply to.
+/// `TCSETS`, `TCSETSW` and `TCSETSF`, and the same for `termios2`.
+pub(super) const TERMINAL_SETTINGS: &[u32] =
+    &[0x5402, 0x5403, 0x5404, 0x402c_542b, 0x402c_542c, 0x402c_542d];
+
+/// The calls that a file's timeout applies to.
 #[rustfmt::skip]
 pub(super) const RECEIVING: &[c_long] = {
     use libc::*;
@@ -53,6 +57,7 @@ pub(in crate::intercept) fn stopping() -> Vec<(c_long, When)> {
         (SYS_io_getevents, When::Points(4)),
         (arch::IO_PGETEVENTS, When::Points(4)),
         (SYS_clock_gettime, When::Is(0, &[0, 1, 4, 5, 6, 7, 8, 9, 11])),
+        (SYS_ioctl, When::Is(1, TERMINAL_SETTINGS)),
         (SYS_setsockopt, When::Is(2, SOCKET_TIMEOUTS)),
         #[cfg(target_arch = "x86_64")]
         (SYS_epoll_wait, When::Positive(3)),
@@ -104,7 +109,10 @@ pub(super) struct Waiting {
 
 /// Whether it has done nothing if it fails with EINTR.
 pub(super) fn only_waits(number: c_long) -> bool {
-    number == libc::SYS_semop || RECEIVING.contains(&number) || waiting(number, [0; 6]).is_some()
+    number == libc::SYS_semop
+        || RECEIVING.contains(&number)
+        || SENDING.contains(&number)
+        || waiting(number, [0; 6]).is_some()
 }
 
 /// `None` if the call is no wait, or waits for CPU time.

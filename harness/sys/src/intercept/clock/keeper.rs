@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::program::Program;
 use super::rest;
-use super::sockets::{self, SocketWait};
+use super::stalls::{self, Stall};
 use super::stamps::Stamps;
 use super::time::{STEADY_CLOCKS, WALL_CLOCKS, real};
 use super::timerfds::{self, Timerfd};
@@ -30,7 +30,7 @@ pub struct Timekeeper {
     pub(super) programs: BTreeMap<Pid, Program>,
     /// By thread, as are the next two.
     pub(super) waits: BTreeMap<Pid, Wait>,
-    pub(super) socket_waits: BTreeMap<Pid, SocketWait>,
+    pub(super) stalls: BTreeMap<Pid, Stall>,
     /// The other calls whose results we await, each with its process.
     pub(super) followed: BTreeMap<Pid, (Pid, Tracee)>,
     /// By process and id.
@@ -40,11 +40,13 @@ pub struct Timekeeper {
     pub(super) next_setters: Vec<(Pid, Tracee)>,
     /// The processes that may have a timerfd, once any has set one.
     pub(super) with_timerfds: Option<BTreeSet<Pid>>,
-    pub(super) socket_timeouts: sockets::Timeouts,
+    pub(super) file_timeouts: stalls::Timeouts,
     /// Any program has made an io_uring, which it can pass on.
     pub(super) has_rings: bool,
     /// While [parking](Self::set_parking): the threads that are held after a timeout, and their processes.
     pub(super) parked: Option<Vec<(Pid, Pid)>>,
+    /// The real time that earlier advances have taken, and when the present one began.
+    slip: (Duration, Option<Instant>),
     /// No deadline that is left to us comes before this.
     next_wake: Option<Instant>,
 }
@@ -81,7 +83,7 @@ impl Timekeeper {
         self.programs.remove(&thread);
         self.timers.retain(|(process, _), _| *process != thread);
         self.waits.retain(|it, wait| *it != thread && wait.process != thread);
-        self.socket_waits.retain(|it, wait| *it != thread && wait.process != thread);
+        self.stalls.retain(|it, wait| *it != thread && wait.process != thread);
         self.followed.retain(|it, (process, _)| *it != thread && *process != thread);
         self.next_setters.retain(|(process, call)| call.thread != thread && *process != thread);
         self.parked.iter_mut().for_each(|all| all.retain(|it| it.0 != thread && it.1 != thread));
@@ -101,7 +103,7 @@ impl Timekeeper {
 
     /// Puts other offsets in force, and ends what is due by them. The steady one must not get less.
     pub fn change(&mut self, offsets: &Offsets) {
-        self.find_socket_waits(offsets.steady != self.offsets.steady);
+        self.find_stalls(offsets.steady != self.offsets.steady);
         let mut gains = Vec::new();
         for timerfd in self.timerfds() {
             let program = &self.programs[&timerfd.process];
@@ -125,6 +127,21 @@ impl Timekeeper {
         self.end_what_is_due();
     }
 
+    /// It matters for [`Due::leeway`].
+    pub fn set_advancing(&mut self, advances: bool) {
+        let (earlier, began) = self.slip;
+        self.slip = (
+            earlier + began.map_or(Duration::ZERO, |it| it.elapsed()),
+            advances.then(Instant::now),
+        );
+    }
+
+    /// For a wait of this length that begins now.
+    pub(super) fn leeway(&self, length: i64) -> i64 {
+        let (earlier, Some(began)) = self.slip else { return 0 };
+        ((earlier + began.elapsed()).as_nanos() as i64).min(length / 10)
+    }
+
     /// Has the next read by each process be [news](ClockNews::Read).
     pub fn listen(&mut self) {
         self.programs.values_mut().for_each(|it| it.report(WALL_CLOCKS | STEADY_CLOCKS));
@@ -135,26 +152,25 @@ impl Timekeeper {
 
     /// All that is pending.
     pub fn deadlines(&mut self) -> Vec<Due> {
-        self.find_socket_waits(false);
+        self.find_stalls(false);
         let mut all = Vec::new();
+        let mut add = |process, base, left, leeway| all.push(Due { process, base, left, leeway });
         for timerfd in self.timerfds() {
-            let process = timerfd.process;
-            all.extend(timerfd.setting().map(|it| Due { process, base: it.base, left: it.left }));
+            timerfd.setting().inspect(|it| add(timerfd.process, it.base, it.left, 0));
         }
-        for &(_, process) in self.parked.iter().flatten() {
-            all.push(Due { process, base: Base::Steady, left: 0 });
-        }
-        let waits = self.waits.values().map(|it| (it.process, it.deadline, it.phase));
-        let sockets = self.socket_waits.values().map(|it| (it.process, it.deadline, Phase::Asleep));
-        let timers =
-            self.timers.iter().filter_map(|(key, it)| Some((key.0, it.deadline?, Phase::Asleep)));
-        for (process, deadline, phase) in waits.chain(sockets).chain(timers) {
-            let Some(program) = self.programs.get(&process) else { continue };
-            let left = program.left_until(deadline);
+        self.parked.iter().flatten().for_each(|&(_, process)| add(process, Base::Steady, 0, 0));
+        let left = |process, deadline| Some(self.programs.get(&process)?.left_until(deadline));
+        for wait in self.waits.values() {
             // A paused process's wait stays overdue until it is resumed.
-            if left > 0 || phase != Phase::Suspended {
-                all.push(Due { process, base: deadline.base, left });
+            let is_pending = |left: &i64| *left > 0 || wait.phase != Phase::Suspended;
+            if let Some(left) = left(wait.process, wait.deadline).filter(is_pending) {
+                add(wait.process, wait.deadline.base, left, wait.leeway);
             }
+        }
+        let stalls = self.stalls.values().map(|it| (it.process, it.deadline, it.leeway));
+        let timers = self.timers.iter().filter_map(|(key, it)| Some((key.0, it.deadline?, 0)));
+        for (process, deadline, leeway) in stalls.chain(timers) {
+            left(process, deadline).inspect(|&left| add(process, deadline.base, left, leeway));
         }
         all
     }
@@ -223,7 +239,7 @@ impl Timekeeper {
                 _ => wait.end(),
             }
         }
-        self.socket_waits.retain(|&thread, wait| {
+        self.stalls.retain(|&thread, wait| {
             match self.programs[&wait.process].left_until(wait.deadline) {
                 left @ 1.. => next = next.min(left),
                 _ if !wait.goes_on(thread) => return false,
@@ -257,25 +273,33 @@ impl Timekeeper {
     }
 
     /// If time `passes`, that is also when a wait in an io_uring comes to matter.
-    fn find_socket_waits(&mut self, passes: bool) {
+    fn find_stalls(&mut self, passes: bool) {
         let (has_timeouts, minds_rings) =
-            (!self.socket_timeouts.is_empty(), self.has_rings && passes);
+            (!self.file_timeouts.is_empty(), self.has_rings && passes);
         if !has_timeouts && !minds_rings {
             return;
         }
-        self.socket_waits.retain(|&thread, wait| wait.goes_on(thread));
+        self.stalls.retain(|&thread, wait| wait.goes_on(thread));
         for (&process, program) in &self.programs {
             for thread in threads(process) {
-                if self.waits.contains_key(&thread) || self.socket_waits.contains_key(&thread) {
+                if self.waits.contains_key(&thread) || self.stalls.contains_key(&thread) {
                     continue;
                 }
                 let is_in_ring = |(number, _)| number == libc::SYS_io_uring_enter;
-                if minds_rings && sockets::call_of(thread).is_some_and(is_in_ring) {
+                if minds_rings && stalls::call_of(thread).is_some_and(is_in_ring) {
                     let why = "was waiting in an io_uring, whose timeouts keep real time";
                     self.news.push((process, ClockNews::Blind(why.into())));
-                } else if has_timeouts {
-                    let wait = SocketWait::find(program, thread, &self.socket_timeouts);
-                    self.socket_waits.extend(wait.map(|wait| (thread, wait)));
+                } else if has_timeouts
+                    && let Some(mut stall) = Stall::find(program, thread, &self.file_timeouts)
+                {
+                    if !stall.can_be_ended() {
+                        let why = "was reading a terminal with `VTIME`, which keeps real time here";
+                        self.news.push((process, ClockNews::Blind(why.into())));
+                        continue;
+                    }
+                    stall.leeway = self.leeway(stall.length);
+                    self.stalls.insert(thread, stall);
+                    self.news.push((process, ClockNews::Waited));
                 }
             }
         }

@@ -8,7 +8,7 @@
 //! | `calls`, `serve` | which calls stop, and what becomes of each |
 //! | `reads` | the calls that read the time |
 //! | `stamps` | the times of files |
-//! | `waits`, `sockets`, `timers`, `timerfds` | the four kinds of deadline |
+//! | `waits`, `stalls`, `timers`, `timerfds` | the four kinds of deadline |
 //! | `signals` | keeping ignored signals from ending a wait |
 //! | `rest` | whether processes are asleep |
 
@@ -24,7 +24,7 @@ mod reads;
 mod rest;
 mod serve;
 mod signals;
-mod sockets;
+mod stalls;
 mod stamps;
 mod time;
 mod timerfds;

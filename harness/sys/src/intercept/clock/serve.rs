@@ -4,7 +4,7 @@ use super::keeper::Timekeeper;
 use super::signals::{self, Signals, bit};
 use super::timers::{ALARM, Timer};
 use super::waits::{Phase, Wait};
-use super::{calls, reads, sockets, stamps, timerfds};
+use super::{calls, reads, stalls, stamps, timerfds};
 use crate::intercept::tracee::FOREIGN;
 use crate::intercept::{Tracee, arch};
 use crate::{Base, ClockNews, Pid};
@@ -12,11 +12,20 @@ use crate::{Base, ClockNews, Pid};
 impl Timekeeper {
     /// A thread of `process` is held before `call`. Returns whether that is now seen to.
     pub fn before(&mut self, process: Pid, call: &Tracee) -> bool {
+        if call.number == libc::SYS_ioctl
+            && calls::TERMINAL_SETTINGS.contains(&(call.arguments[1] as u32))
+        {
+            self.programs.get(&process).and_then(|it| self.file_timeouts.note(it, call));
+            // The observer would take it for a change of a file.
+            Tracee::release(call.thread);
+            return true;
+        }
         let Some(program) = self.programs.get(&process) else { return false };
         let first = call.arguments[0] as i32;
         if let Some(waiting) = calls::waiting(call.number, call.arguments) {
             let suspended = self.waits.remove(&call.thread).filter(|it| it.goes_on_as(call));
             let Some(mut wait) = Wait::begin(program, call.clone(), waiting) else { return false };
+            wait.leeway = self.leeway(program.left_until(wait.deadline));
             suspended.inspect(|suspended| wait.take_over(suspended));
             self.follow_wait(call, wait);
             return true;
@@ -58,8 +67,7 @@ impl Timekeeper {
         match call.number {
             libc::SYS_timer_delete if first >= 0 => _ = self.timers.remove(&(process, first)),
             libc::SYS_setsockopt if second == libc::SOL_SOCKET => {
-                self.socket_timeouts.note(&self.programs[&process], call);
-                self.note_wait(process);
+                self.file_timeouts.note(&self.programs[&process], call);
             }
             libc::SYS_io_uring_setup => {
                 self.has_rings = true;
@@ -119,10 +127,19 @@ impl Timekeeper {
 
     /// A thread has come to any kind of stop, with this wait status.
     pub fn stopped(&mut self, thread: Pid, status: i32) {
-        if let Some(wait) = self.socket_waits.remove(&thread) {
-            wait.finish(thread);
+        let signal = status >> 8;
+        let is_ignored =
+            || signal != libc::SIGCONT && Signals::of(thread).ignored() & bit(signal) != 0;
+        if let Some(stall) = self.stalls.get_mut(&thread) {
+            let is_at_call =
+                signal == libc::SIGTRAP | 0x80 || status >> 16 == libc::PTRACE_EVENT_SECCOMP;
+            if !stall.outlasts_stop(thread, is_at_call || (signal <= 64 && is_ignored())) {
+                self.stalls.remove(&thread);
+            }
         }
-        let signal @ 1..=64 = status >> 8 else { return };
+        if signal > 64 {
+            return;
+        }
         if self.waits.contains_key(&thread) {
             if Signals::of(thread).handled() & bit(signal) != 0 {
                 // The handler ends the suspended wait. The same call is a new one from here on.
@@ -132,9 +149,8 @@ impl Timekeeper {
         } else if cfg!(target_arch = "x86_64")
             && !self.programs.is_empty()
             && signals::has_failed(thread)
-            && Signals::of(thread).ignored() & bit(signal) != 0
-            && signal != libc::SIGCONT
-            && sockets::call_of(thread).is_some_and(|(number, _)| calls::only_waits(number))
+            && is_ignored()
+            && stalls::call_of(thread).is_some_and(|(number, _)| calls::only_waits(number))
         {
             signals::begin_again(thread);
         }

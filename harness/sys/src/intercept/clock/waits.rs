@@ -26,6 +26,8 @@ pub(super) struct Wait {
     /// What was in the place for its remainder, which a sleep that lasts its time leaves alone.
     unwritten: Option<[i64; 2]>,
     pub(super) is_nap: bool,
+    /// See [`Due::leeway`](crate::Due::leeway).
+    pub(super) leeway: i64,
     pub(super) phase: Phase,
 }
 
@@ -66,8 +68,18 @@ impl Wait {
             }
             _ => None,
         };
-        let phase = Phase::Asleep;
-        Some(Self { process, call, waiting, deadline, kernel_offset, unwritten, is_nap, phase })
+        let (leeway, phase) = (0, Phase::Asleep);
+        Some(Self {
+            process,
+            call,
+            waiting,
+            deadline,
+            kernel_offset,
+            unwritten,
+            is_nap,
+            leeway,
+            phase,
+        })
     }
 
     /// Whether `call` is the kernel's way of going on with this one.
@@ -79,7 +91,7 @@ impl Wait {
     /// For the call that goes on with a `suspended` one, and has been given its timeout anew.
     pub(super) fn take_over(&mut self, suspended: &Self) {
         (self.deadline, self.is_nap) = (suspended.deadline, suspended.is_nap);
-        self.kernel_offset = None;
+        (self.leeway, self.kernel_offset) = (suspended.leeway, None);
     }
 
     /// Its time is up. A call that can do its work at once still does.

@@ -22,7 +22,7 @@ impl Delays {
     /// It is up to date while the body is at rest.
     pub(super) fn first(&self, body: Pid, offsets: &Offsets) -> Option<Due> {
         let left = FirstDelay::read_from(&self.file)? - sys::now() as i64 - offsets.steady;
-        Some(Due { process: body, base: Base::Steady, left })
+        Some(Due { process: body, base: Base::Steady, left, leeway: 0 })
     }
 
     /// Wakes the body, once it can read that time has passed.

@@ -41,7 +41,10 @@ struct Job {
     began: Instant,
     rest: Rest,
     steps: i64,
-    passed: i64,
+    /// What the steps have added, and when the first was taken.
+    added: i64,
+    first_step: Option<Instant>,
+    is_complete: bool,
     /// Whose deadline the latest step went to.
     pacer: Option<Rc<str>>,
 }
@@ -63,10 +66,7 @@ impl Clock {
             ToClock::Change(change, None) => self.jolts.push((change, Channel::new(file))),
             ToClock::Change(change, Some(care)) => {
                 self.proof.note_request(care.number, change);
-                let (rest, reply, began) =
-                    (Rest::new(care.body), Channel::new(file), Instant::now());
-                let (steps, passed, pacer) = (0, 0, None);
-                self.jobs.push_back(Job { change, care, reply, began, rest, steps, passed, pacer });
+                self.jobs.push_back(Job::new(change, care, Channel::new(file)));
             }
         }
     }
@@ -129,6 +129,7 @@ impl Clock {
                 None => self.jobs.push_front(job),
                 Some(outcome) => {
                     self.keeper.set_parking(false);
+                    self.keeper.set_advancing(false);
                     self.hear_news(members);
                     let _ = job.reply.send(&outcome);
                 }
@@ -153,13 +154,9 @@ impl Clock {
         if sys::has_hung_up(&job.reply) {
             return Some(Outcome::Done);
         }
-        let is_complete = match job.change {
-            Change::Pass { time, .. } => job.passed == time,
-            _ => job.steps > 0,
-        };
-        let is_edge = is_complete || job.steps == 0;
+        let is_edge = job.is_complete || job.steps == 0;
         let busy = job.rest.look(&mut self.keeper, members, faults, is_edge);
-        if busy.is_none() && is_complete {
+        if busy.is_none() && job.is_complete {
             return Some(Outcome::Done);
         } else if job.began.elapsed() >= job.care.limit {
             return Some(job.failure(busy));
@@ -180,12 +177,24 @@ impl Clock {
             self.proof.expect(job.care.number, job.change, &deadlines, members);
         }
         let mut change = job.change;
-        if let Change::Pass { time, step } = &mut change {
+        job.is_complete = true;
+        if let Change::Pass { time, step } = &mut change
+            && step < time
+        {
+            self.keeper.set_advancing(true);
+            let left = *time - job.passed();
+            // A loop of sleeps falls behind by the real time of each turn, and must not lose its last for that.
+            let late = deadlines.iter().filter(|due| due.left.saturating_sub(due.leeway) <= left);
+            let left = late.fold(left.max(0), |left, due| left.max(due.left));
             let next = deadlines.iter().min_by_key(|due| due.left);
-            *time = next.map_or(i64::MAX, |due| due.left).max(*step).min(*time - job.passed);
-            job.passed += *time;
+            *time = next.map_or(left, |due| due.left.max(*step).min(left));
+            job.is_complete = *time == left;
             job.pacer =
                 next.map(|due| members.get(due.process).map_or("".into(), |it| it.name.clone()));
+        }
+        if let Change::Pass { time, .. } = change {
+            job.added += time;
+            job.first_step.get_or_insert_with(Instant::now);
         }
         job.steps += 1;
         self.apply(change);
@@ -209,18 +218,37 @@ impl Clock {
 }
 
 impl Job {
+    fn new(change: Change, care: Care, reply: Channel) -> Self {
+        Self {
+            change,
+            rest: Rest::new(care.body),
+            care,
+            reply,
+            began: Instant::now(),
+            steps: 0,
+            added: 0,
+            first_step: None,
+            is_complete: matches!(change, Change::Pass { time: 0, .. }),
+            pacer: None,
+        }
+    }
+
+    /// How far the clock has moved since the first step, with the real time beneath it.
+    fn passed(&self) -> i64 {
+        self.added + self.first_step.map_or(0, |it| it.elapsed().as_nanos() as i64)
+    }
+
     /// Why it has run out of time.
     fn failure(&self, busy: Option<Pid>) -> Outcome {
-        let has_steps_left = matches!(self.change, Change::Pass { time, .. } if self.passed < time);
         if let Some(pacer) = &self.pacer
-            && has_steps_left
+            && !self.is_complete
             && self.rest.has_lasted() < self.care.limit / 2
         {
-            let (steps, passed) = (self.steps, self.passed);
+            let (steps, passed) = (self.steps, self.passed());
             return Outcome::Slow { program: pacer.to_string(), steps, passed };
         }
         let busy = self.rest.busiest().or(busy).and_then(sys::inspect);
         let name = busy.map_or("a program".into(), |it| String::from_utf8_lossy(&it.name).into());
-        Outcome::Restless(name, (self.steps > 0).then_some(self.passed))
+        Outcome::Restless(name, (self.steps > 0).then(|| self.passed()))
     }
 }

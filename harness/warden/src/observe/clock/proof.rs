@@ -71,7 +71,11 @@ impl Proof {
         if deadlines.iter().any(meets) {
             self.state.unseen.retain(|it| *it != number);
         } else if self.state.unseen.contains(&number) {
-            self.awaited.push((number, change));
+            // A later read shows the new date, but no program can tell that time has passed.
+            match change {
+                Change::Pass { .. } if !self.state.was_used => self.state.premature.push(number),
+                _ => self.awaited.push((number, change)),
+            }
         }
     }
 

@@ -1,18 +1,38 @@
 //! Which commands are on the test's clock, and which seem to have been forgotten.
 
-use std::sync::Mutex;
+use std::ffi::OsString;
+use std::sync::MutexGuard;
 
-use harness_base::lock;
 use harness_base::protocol::watch::Clocked;
+use harness_base::{OnDrop, lock};
 use harness_sys::Pty;
 
 use super::launch::Launch;
 use crate::process::command::{Command, Commands, Process};
 use crate::scenario::Scenario;
 
-/// The names of the started programs that are not said to be on or off the clock. `None` until it is moved.
+/// Of the commands that are said to be neither on nor off the clock, these may have been meant for it.
 #[derive(Default)]
-struct Forgotten(Mutex<Option<Vec<String>>>);
+struct Forgotten {
+    has_moved: bool,
+    is_moving: bool,
+    /// The names of those that ran while it moved, and of those that were started afterwards.
+    names: Vec<String>,
+    /// The names and programs of those that were only run afterwards.
+    later_runs: Vec<(String, OsString)>,
+    /// The programs of the commands that have been on it.
+    programs: Vec<OsString>,
+}
+
+fn forgotten(scenario: &Scenario) -> MutexGuard<'_, Forgotten> {
+    lock(scenario.extension())
+}
+
+fn add_once<T: PartialEq>(list: &mut Vec<T>, item: T) {
+    if !list.contains(&item) {
+        list.push(item);
+    }
+}
 
 /// What [`Command::on_clock`] takes, which is a `Clock`.
 pub trait OnClock {}
@@ -36,8 +56,8 @@ impl Command {
     /// Says that the program is meant to keep real time, though the test moves its clock.
     ///
     /// Otherwise a started program that is not [`on_clock`](Self::on_clock) makes the clock's report
-    /// `Unproven`, since it may be the one whose timeout the test is about. A command that is `run` to its
-    /// end needs neither.
+    /// `Unproven`, since it may be the one whose timeout the test is about. So does a command that is
+    /// `run` while the clock changes, or afterwards if its program has run on the clock too.
     pub fn off_clock(mut self) -> Self {
         self.watch.clock = Clocked::Off;
         self
@@ -56,24 +76,37 @@ impl Process {
 
 impl Launch {
     pub(super) fn note_if_forgotten(&self) {
-        let command = &self.command;
-        if self.kind.is_process()
-            && !command.is_tool
-            && command.watch.clock == Clocked::Unsaid
-            && let Some(names) = &mut *lock(&command.scenario.extension::<Forgotten>().0)
-            && !names.contains(&command.name)
-        {
-            names.push(command.name.clone());
+        let (command, all) = (&self.command, &mut *forgotten(&self.command.scenario));
+        let (name, program) = (command.name.clone(), command.program.clone());
+        match command.watch.clock {
+            Clocked::On(_) => add_once(&mut all.programs, program),
+            Clocked::Unsaid if all.has_moved && !command.is_tool => {
+                match all.is_moving || self.kind.is_process() {
+                    true => add_once(&mut all.names, name),
+                    false => add_once(&mut all.later_runs, (name, program)),
+                }
+            }
+            _ => {}
         }
     }
 }
 
 impl Scenario {
-    /// From now on it matters whether a started program is on the clock.
-    pub fn note_clock_moved(&self) {
-        lock(&self.extension::<Forgotten>().0).get_or_insert_default();
-        let live = Commands::of(self).live();
-        live.iter().for_each(|launch| launch.note_if_forgotten());
+    /// The whole clock is being changed, until the result is dropped.
+    pub fn while_clock_moves(&self) -> OnDrop {
+        {
+            let mut all = forgotten(self);
+            (all.has_moved, all.is_moving) = (true, true);
+        }
+        let (live, scenario) = (Commands::of(self).live(), self.clone());
+        for launch in live {
+            // A `run` returns when its program exits, a moment before its tree is known to be empty.
+            let has_exited = launch.state().exits.of_program.is_some();
+            if !has_exited || !launch.members().is_empty() {
+                launch.note_if_forgotten();
+            }
+        }
+        OnDrop::new(move || forgotten(&scenario).is_moving = false)
     }
 
     /// Passes on what is on its way to or from the programs though no process is at work: the kernel
@@ -88,6 +121,11 @@ impl Scenario {
     }
 
     pub fn forgotten_by_clock(&self) -> Vec<String> {
-        lock(&self.extension::<Forgotten>().0).clone().unwrap_or_default()
+        let all = forgotten(self);
+        let mut names = all.names.clone();
+        for (name, _) in all.later_runs.iter().filter(|run| all.programs.contains(&run.1)) {
+            add_once(&mut names, name.clone());
+        }
+        names
     }
 }
