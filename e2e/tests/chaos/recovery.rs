@@ -167,23 +167,42 @@ mod exact {
     }
 
     #[harness::e2e(isolated)]
-    async fn writes_that_hide_a_loss_prove_nothing(s: Scenario) -> Result {
-        let (node, history) = (single(&s, &["forgets"]).await?, begun_history(&s).await);
-        let first = node.pid();
+    #[case::always("forgets", usize::MAX, &["nothing-observed"])]
+    #[case::twice("", 2, &[])]
+    #[case::twice_and_rightly("forgets", 2, &["not-linearizable"])]
+    async fn a_kill_is_repeated_while_writes_hide_what_it_loses(
+        s: Scenario,
+        #[case] option: &str,
+        #[case] hidden: usize,
+        #[case] reasons: &[&str],
+    ) -> Result {
+        let (node, history) = (single(&s, &[option]).await?, begun_history(&s).await);
+        let chaos = patient_if(hidden == 2, &s).chaos([&node]).replay(&KILL);
+        let mut starts = vec![u64::from(node.pid())];
         let client = async {
             drop(history.begin(0, Register::write("other", 1)));
             for value in 2.. {
-                sleep(ms(5)).await;
-                let _ = node.pid() != first && write(&history, value).await && read(&history).await;
+                let Some(pid) = answer("pid").await else { continue };
+                starts.push(pid);
+                starts.dedup();
+                if starts.len() - 1 > hidden {
+                    let _ = read(&history).await && write(&history, value).await;
+                } else if write(&history, value).await {
+                    let (read, found) =
+                        (history.begin(0, Register::read("x")), answer("get").await);
+                    if found.is_some() && answer("pid").await == Some(pid) {
+                        read.ok(found);
+                    }
+                }
             }
             Ok(())
         };
 
-        s.chaos([&node]).replay(&KILL).during(ms(10), client).await?;
+        chaos.during(ms(10), client).await?;
+        while !(write(&history, 0xffff).await && read(&history).await) {}
 
         let report = history.finish().await;
-        assert_eq!(report.reasons(), ["nothing-observed"], "{report}");
-        assert_says(report, "no read found a value from before that");
+        assert_eq!(report.reasons(), reasons, "{report}");
         Ok(())
     }
 

@@ -7,10 +7,14 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use harness_base::lock;
 use harness_core::scenario::Scenario;
 
+/// Whether a history that is being read could hide, so far, the loss of all data at each of these times.
+pub(crate) type LossCheck = Arc<dyn Fn(&[u64]) -> bool + Send + Sync>;
+
 #[derive(Default)]
 pub(crate) struct Recovery {
-    /// One for each history.
+    /// Each history has one of each.
     pub(crate) pulses: Vec<Arc<Mutex<Pulse>>>,
+    pub(crate) loss_checks: Vec<LossCheck>,
     /// When the last fault of the last schedule was over.
     pub(crate) healed: u64,
     /// Moments at which kills and power cuts had all the nodes of a schedule down.

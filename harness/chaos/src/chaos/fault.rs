@@ -86,9 +86,14 @@ impl Kind {
         matches!(self, Self::PowerCuts | Self::PartialPowerCuts)
     }
 
+    /// Whether it kills its nodes.
+    pub(super) fn is_deadly(&self) -> bool {
+        self.is_of_disks() || *self == Self::Kills
+    }
+
     /// Whether its nodes may end, and are started again when it is over.
     pub(super) fn ends_nodes(&self) -> bool {
-        self.is_of_disks() || matches!(self, Self::Kills | Self::Own(_))
+        self.is_deadly() || matches!(self, Self::Own(_))
     }
 
     pub(super) fn takes_nodes_down(&self) -> bool {

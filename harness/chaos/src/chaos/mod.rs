@@ -58,6 +58,9 @@ use record::{Phase, Record};
 /// readiness unless it was due before the restart. Faults that are in force end on time. A node
 /// therefore has its usual time to get ready after the last fault that could keep it from that.
 ///
+/// If all nodes were killed at once, a history of a `Register` needs a read that finds a value from before
+/// that. Until it has one, that fault is repeated after the schedule, up to 30 times within the limit of a wait.
+///
 /// # The verdict
 ///
 /// A node must answer a client after the last fault is over. The best witness that the test has decides that:

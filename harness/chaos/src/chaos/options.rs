@@ -109,7 +109,7 @@ impl Rules<'_> {
         } else if matches!(kind, Kind::ClockJumps | Kind::ClockSkews) {
             need("clock", &|node| clock_of(&node.process).is_some())?;
         }
-        if (*kind == Kind::Kills || kind.is_of_disks())
+        if kind.is_deadly()
             && let Some(node) = self.nodes.0.iter().find(|node| !node.process.can_be_ready())
         {
             let why = format!(

@@ -5,7 +5,7 @@
 //! that cannot be ready under the others is soon free of them.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use harness_base::evidence::{Reason, Report};
 use harness_base::{BoxFuture, Error, OnDrop, Result, SLOW, lock, runtime, text};
@@ -21,6 +21,9 @@ use super::proof;
 use super::record::{Entry, Phase, Progress, Record};
 
 const NANOS_PER_MILLI: u64 = 1_000_000;
+/// How often all nodes are taken down again for the sake of a history, and for how many milliseconds.
+const MAX_REPEATS: usize = 30;
+const REPEAT_LASTS: u64 = 10;
 
 fn millis(time: Duration) -> u64 {
     time.as_millis().min(u32::MAX.into()) as u64
@@ -93,8 +96,8 @@ fn prepare(record: &Record, time: Duration) -> Result<(), Error> {
     }
     let mut progress = record.progress.lock();
     for fault in faults {
-        let (line, (times, fired)) = (fault.line(&record.nodes), Default::default());
-        progress.entries.push(Entry { fault, line, times, fired });
+        let line = fault.line(&record.nodes);
+        progress.entries.push(Entry::new(fault, line));
     }
     progress.owed = if options.replay.is_some() { Vec::new() } else { options.kinds };
     if progress.noted.is_none() {
@@ -135,6 +138,7 @@ async fn play(record: &Arc<Record>, time: u64) {
     let is_complete = runtime::ends_first(begin_faults(record, time), record.until(Phase::Healing));
     if is_complete.await {
         proof::linger(record).await;
+        repeat_blackout(record).await;
     }
     record.progress.update(|progress| progress.phase = Phase::Healing);
     let is_healed = |progress: &mut Progress| !progress.entries.iter().any(Entry::is_under_way);
@@ -154,27 +158,56 @@ async fn begin_faults(record: &Arc<Record>, time: u64) {
     let patience = Duration::from_millis(longest);
     for (index, fault) in faults.iter().enumerate() {
         reach(record, &mut origin, index, fault.at).await;
-        let begin = |progress: &mut Progress| {
-            let is_running = progress.phase == Phase::Running;
-            progress.entries[index].times.extend(is_running.then(sys::now));
-            is_running
-        };
-        // Or a fault that ends the node would hide that it has ended by itself.
-        check_nodes(record);
-        if !record.progress.update(begin) {
+        if !begin_fault(record, index, patience) {
             return;
         }
-        let (record, owner) = (record.clone(), record.clone());
-        let over = OnDrop::new(move || {
-            owner.progress.update(|it| it.entries[index].times.resize(4, sys::now()));
-        });
-        runtime::spawn(async move {
-            let _over = over;
-            // As a repeated check, it adds no steps to the stable evidence, which then holds for every seed.
-            Probe::new(record.scenario()).round(|| carry_out(&record, index, patience)).await;
-        });
     }
     reach(record, &mut origin, faults.len(), time).await;
+}
+
+/// False if the schedule has stopped.
+fn begin_fault(record: &Arc<Record>, index: usize, patience: Duration) -> bool {
+    let begin = |progress: &mut Progress| {
+        let is_running = progress.phase == Phase::Running;
+        progress.entries[index].times.extend(is_running.then(sys::now));
+        is_running
+    };
+    // Or a fault that ends the node would hide that it has ended by itself.
+    check_nodes(record);
+    if !record.progress.update(begin) {
+        return false;
+    }
+    let (record, owner) = (record.clone(), record.clone());
+    let over = OnDrop::new(move || {
+        owner.progress.update(|it| it.entries[index].times.resize(4, sys::now()));
+    });
+    runtime::spawn(async move {
+        let _over = over;
+        // As a repeated check, it adds no steps to the stable evidence, which then holds for every seed.
+        Probe::new(record.scenario()).round(|| carry_out(&record, index, patience)).await;
+    });
+    true
+}
+
+/// Takes all nodes down again, until a read has shown what survives that.
+async fn repeat_blackout(record: &Arc<Record>) {
+    let began = Instant::now();
+    for _ in 0..MAX_REPEATS {
+        let has_time = began.elapsed() < record.scenario().wait_limit();
+        let Some(like) = proof::unproven_blackout(record).filter(|_| has_time) else { return };
+        let fault = Fault { lasts: REPEAT_LASTS, nodes: record.nodes.all(), ..like };
+        // A replay makes it by itself, so its line is only a comment.
+        let line = format!("# again: {}", fault.what(&record.nodes));
+        let index = record.progress.update(|progress| {
+            progress.entries.push(Entry::new(fault, line));
+            progress.entries.len() - 1
+        });
+        if !begin_fault(record, index, Duration::ZERO) {
+            return;
+        }
+        record.progress.until(|progress| progress.entries[index].over()).await;
+        proof::linger(record).await;
+    }
 }
 
 /// Waits until it is `time` in the schedule, after its first `count` faults. `origin` is when its

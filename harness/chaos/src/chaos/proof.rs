@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use harness_base::evidence::Reason;
 use harness_base::{Error, FAST, SLOW, lock, poll_until, runtime, scaled};
 
-use super::fault::Kind;
+use super::fault::{Fault, Kind};
 use super::record::{Entry, Phase, Progress, Record};
 use crate::recovery::Recovery;
 
@@ -111,20 +111,37 @@ pub(super) async fn linger(record: &Record) {
     runtime::timeout(record.scenario().wait_limit(), done).await;
 }
 
+/// When kills and power cuts had all nodes down, each with the fault that began then.
+fn blackouts<'a>(record: &Record, progress: &'a Progress) -> Vec<(u64, &'a Fault)> {
+    let is_deadly = |entry: &&Entry| entry.fired.get() && entry.fault.kind().is_deadly();
+    let deadly = progress.entries.iter().filter(is_deadly);
+    let has_all_down = |(time, _): &(u64, _)| {
+        let in_force = deadly.clone().filter(|it| (it.times[1]..=it.times[2]).contains(time));
+        in_force.map(|entry| entry.fault.nodes.len()).sum::<usize>() == record.nodes.0.len()
+    };
+    deadly.clone().map(|entry| (entry.times[1], &entry.fault)).filter(has_all_down).collect()
+}
+
+/// After the last fault: one that took all nodes down, if the workload answers and no read has shown
+/// yet what survives that. Whether a read or a write comes first after it is often a matter of chance.
+pub(super) fn unproven_blackout(record: &Record) -> Option<Fault> {
+    let (times, fault) = {
+        let progress = record.progress.lock();
+        let (_, answers) = answers(record, &progress)?;
+        let (times, faults): (Vec<_>, Vec<_>) = blackouts(record, &progress).into_iter().unzip();
+        (times, faults.last().copied().filter(|_| !answers.contains(&Some(false)))?.clone())
+    };
+    let checks = Recovery::of(record.scenario()).loss_checks.clone();
+    checks.iter().any(|could_hide_loss| could_hide_loss(&times)).then_some(fault)
+}
+
 /// Tells the histories of a schedule that has run its course.
 pub(super) fn tell_histories(record: &Record) {
     let progress = record.progress.lock();
     let Some(healed) = progress.healed().filter(|_| progress.failure.is_none()) else { return };
-    let is_deadly = |kind: Kind| kind == Kind::Kills || kind.is_of_disks();
-    let deadly = progress.entries.iter().filter(|it| it.fired.get() && is_deadly(it.fault.kind()));
     let mut recovery = Recovery::of(record.scenario());
     recovery.healed = recovery.healed.max(healed);
-    for time in deadly.clone().map(|entry| entry.times[1]) {
-        let in_force = deadly.clone().filter(|it| (it.times[1]..=it.times[2]).contains(&time));
-        if in_force.map(|entry| entry.fault.nodes.len()).sum::<usize>() == record.nodes.0.len() {
-            recovery.blackouts.push(time);
-        }
-    }
+    recovery.blackouts.extend(blackouts(record, &progress).into_iter().map(|(time, _)| time));
 }
 
 pub(super) fn judge(record: &Record) {

@@ -71,6 +71,10 @@ pub(super) struct Entry {
 }
 
 impl Entry {
+    pub(super) fn new(fault: Fault, line: String) -> Self {
+        Self { fault, line, times: Vec::new(), fired: Fired::default() }
+    }
+
     pub(super) fn has_begun(&self) -> bool {
         !self.times.is_empty()
     }

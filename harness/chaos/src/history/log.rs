@@ -73,6 +73,13 @@ impl Log {
         }
     }
 
+    pub(super) fn could_hide_loss(&self, times: &[u64]) -> bool {
+        let (state, [read, _]) = (lock(&self.state), lock(&self.pulse).tried);
+        !state.is_closed
+            && times.iter().any(|time| *time < read)
+            && self.checker.could_hide_loss(&state.records, times)
+    }
+
     pub(super) fn set_budget(&self, steps: u64) {
         lock(&self.state).budget = steps;
     }

@@ -22,6 +22,7 @@ use harness_base::{Caller, caller, debug, runtime};
 use harness_core::scenario::{Scenario, Slot};
 use serde_json::Value;
 
+use crate::recovery::Recovery;
 use log::Log;
 pub use model::Model;
 pub use record::Checkable;
@@ -66,6 +67,9 @@ pub fn history<M: Checkable>(scenario: &Scenario, model: M, caller: Caller) -> H
 
 fn adopt(scenario: &Scenario, checker: Box<dyn Checker>, caller: Caller) -> (Arc<Log>, Slot) {
     let log = Arc::new(Log::new(scenario, checker, caller));
+    let weak = Arc::downgrade(&log);
+    let check = move |times: &[u64]| weak.upgrade().is_some_and(|log| log.could_hide_loss(times));
+    Recovery::of(scenario).loss_checks.push(Arc::new(check));
     (log.clone(), scenario.adopt(log, caller))
 }
 
