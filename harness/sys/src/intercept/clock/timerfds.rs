@@ -14,6 +14,9 @@ use crate::platform::{descriptors, labelled, live_thread, look_into};
 use crate::{Base, Pid};
 
 const SET_TICKS: u32 = 0x4008_5400;
+/// A timer is late by as long as it took to read it. So a reading that took over this many nanoseconds is repeated.
+const PROMPT: i64 = 20_000;
+const MAX_READINGS: usize = 10;
 const KCMP_FILE: i32 = 0;
 const UNSET: &[u8] = b"it_value: (0, 0)\nit_interval: (0, 0)";
 
@@ -27,6 +30,8 @@ pub(super) struct Timerfd {
 pub(super) struct Setting {
     pub(super) base: Base,
     pub(super) left: i64,
+    /// What its clock read just after that was so.
+    read_at: i64,
     interval: i64,
     clock: clockid_t,
     flags: i32,
@@ -94,18 +99,30 @@ impl Timerfd {
     pub(super) fn setting(&self) -> Option<Setting> {
         self.times()?;
         let text = describe(std::process::id() as Pid, self.file.as_raw_fd())?;
-        let (interval, left) = self.times()?;
         let clock = labelled(&text, "clockid:", 10)? as clockid_t;
+        let read = || Some((real(clock)?, self.times()?, real(clock)?));
+        let is_prompt =
+            |reading: &Option<(i64, _, i64)>| reading.is_none_or(|it| it.2 - it.0 < PROMPT);
+        let mut readings = std::iter::repeat_with(read).take(MAX_READINGS);
+        let (_, (interval, left), read_at) = readings.find(is_prompt).unwrap_or_else(read)?;
         let flags = labelled(&text, "settime flags:", 8)? as i32;
         let is_absolute = flags & libc::TFD_TIMER_ABSTIME != 0;
         let base = if is_absolute { Base::of(clock)? } else { Base::Steady };
-        Some(Setting { base, left, interval, clock, flags, ticks: labelled(&text, "ticks:", 10)? })
+        Some(Setting {
+            base,
+            left,
+            read_at,
+            interval,
+            clock,
+            flags,
+            ticks: labelled(&text, "ticks:", 10)?,
+        })
     }
 
     /// Has the time pass for it that `gain` gives for its base. That may be negative.
     pub(super) fn pass(&self, gain: impl Fn(Base) -> i64) -> io::Result<()> {
         let Some(setting) = self.setting().filter(|it| gain(it.base) != 0) else { return Ok(()) };
-        let Setting { base, interval, clock, flags, mut ticks, .. } = setting;
+        let Setting { base, read_at, interval, clock, mut flags, mut ticks, .. } = setting;
         if flags & libc::TFD_TIMER_CANCEL_ON_SET != 0 && gain(base) != gain(Base::Steady) {
             return Err(io::Error::other("only the real date can cancel it"));
         }
@@ -114,11 +131,13 @@ impl Timerfd {
             ticks += (1 + -left / interval) as u64;
             left = interval - -left % interval;
         }
-        left = left.max(1);
-        if flags & libc::TFD_TIMER_ABSTIME != 0 {
-            left = left.saturating_add(real(clock).unwrap_or(0));
+        // A time on the clock does not drift. On a wall clock it would make the timer one for a date.
+        if Base::of(clock) == Some(Base::Steady) {
+            flags |= libc::TFD_TIMER_ABSTIME;
         }
-        let (fd, words) = (self.file.as_raw_fd(), [interval, left].map(|it| Unit::Nano.split(it)));
+        let origin = if flags & libc::TFD_TIMER_ABSTIME == 0 { real(clock) } else { Some(0) };
+        let time = (read_at.saturating_add(left) - origin.unwrap_or(read_at)).max(1);
+        let (fd, words) = (self.file.as_raw_fd(), [interval, time].map(|it| Unit::Nano.split(it)));
         // SAFETY: the kernel reads an `itimerspec`, which is these four words, and then one word.
         unsafe {
             let none = std::ptr::null_mut();
