@@ -16,7 +16,10 @@ jobs:
       options: --init --privileged
     timeout-minutes: 40
     steps:
+      # The upgrade starts from the latest release's commit.
       - uses: actions/checkout@v5
+        with:
+          fetch-depth: 0
       - uses: actions/setup-node@v5
         with:
           node-version: 22
@@ -25,6 +28,7 @@ jobs:
       # Isolated tests of an ordinary user. The container is privileged and we are root, so this needs no sudo.
       - run: sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
+      - run: .ci/compat
       - if: failure()
         uses: actions/upload-artifact@v4
         with:
