@@ -145,16 +145,18 @@ fn run(
         (link, None)
     } else {
         let (link, theirs) = Channel::pair().map_err(internal("make a link to the test"))?;
-        let wiring = spec.isolated.then(|| line_for_wiring(&link)).transpose();
-        let wiring = wiring.map_err(internal("make a link to the test"))?;
         let started = reaper.start(Member::Body(setup.into(), theirs), false);
         let body = match started.map_err(internal("start the test's process"))? {
             Start::Started(body) => body,
             Start::ThisProcess(role) => return Ok(ControlFlow::Break(role)),
         };
         reaper.watch(body);
-        // Now, since the body has a way to go before it needs its network.
-        wiring.inspect(|wiring| wire(&scratch, wiring));
+        // Now, since the body has a way to go before it needs its network. Without a line, it fails or times out.
+        if spec.isolated
+            && let Ok(line) = line_for_wiring(&link)
+        {
+            wire(&scratch, &line);
+        }
         (link, Some(body))
     };
     // A body that is stopped or wedged must not hold us past the deadline.
@@ -167,7 +169,8 @@ fn run(
         .map_or_else(ControlFlow::Break, |end| ControlFlow::Continue(warden.conclude(end))))
 }
 
-/// A second link to a body, which gets its end as the first message on `link`.
+/// A second link to a body, which gets its end as the first message on `link`. On the portable back
+/// end, this waits until the body has taken it.
 fn line_for_wiring(link: &Channel) -> io::Result<Channel> {
     let (ours, theirs) = Channel::pair()?;
     link.send_with(&(), &[theirs.as_raw_fd()]).map(|()| ours)
