@@ -204,9 +204,12 @@ impl Observer {
         self.faults.holds.next_end().into_iter().chain(self.clock.next_flush()).min()
     }
 
-    /// Whether [`Self::flush`] is more urgent than to stay awake for the next stop.
+    /// Whether [`Self::flush`] is more urgent than to stay awake for the next stop. So it is if only the
+    /// clock stops calls, since those are too far apart to be worth a core.
     pub(super) fn cannot_wait(&self) -> bool {
         self.clock.cannot_wait()
+            || self.members.all().any(|member| member.watch.clock.number().is_some())
+                && !self.members.all().any(|member| member.watch.is_observed())
     }
 
     /// The processes that sleep in a call which will go on by itself.
